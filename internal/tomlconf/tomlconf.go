@@ -1,0 +1,127 @@
+// Package tomlconf loads TOML into structs strictly. Every error names the
+// file, the line and the key.
+//
+// Fields are matched by their `toml` tags, and embedded structs lend theirs.
+// Values that are already in the target are the defaults. A field may be a
+// string, bool, number, time.Duration, encoding.TextUnmarshaler, or a struct,
+// pointer, slice or string-keyed map of these. A struct with a Validate method
+// is checked once it is filled.
+package tomlconf
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+	"golang.org/x/text/encoding/unicode"
+)
+
+const maxFileBytes = 1 << 20
+
+// Tables is a TOML table whose keys are fixed at run time. Each key has a list
+// of pointers to structs, which share the keys of that key's table.
+type Tables map[string][]any
+
+// Ignored accepts any value: a section that is another program's business.
+type Ignored struct{}
+
+// KeyError is a fault in the value of one key.
+type KeyError struct {
+	path keyPath
+	err  error
+}
+
+func (e *KeyError) Error() string {
+	if len(e.path) == 0 {
+		return e.err.Error()
+	}
+	return e.path.String() + ": " + e.err.Error()
+}
+
+func (e *KeyError) Unwrap() error { return e.err }
+
+// Invalid returns the error with which a Validate method blames one of its
+// struct's keys. A key in a nested table is written with dots.
+func Invalid(key, format string, args ...any) error {
+	var path keyPath
+	for part := range strings.SplitSeq(key, ".") {
+		path = append(path, part)
+	}
+	return &KeyError{path: path, err: fmt.Errorf(format, args...)}
+}
+
+// Load fills the struct that target points to from a file.
+func Load(path string, target any) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if err != nil {
+		return err
+	}
+	if len(data) > maxFileBytes {
+		return fmt.Errorf("%s: a configuration file may have at most 1 MiB", path)
+	}
+	return Parse(path, data, target)
+}
+
+// Parse is Load for content that is already in memory.
+func Parse(name string, data []byte, target any) error {
+	text := normalise(data)
+	var tree map[string]any
+	if _, err := toml.Decode(text, &tree); err != nil {
+		var syntax toml.ParseError
+		if !errors.As(err, &syntax) {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		return describeSyntax(name, text, syntax)
+	}
+	b := binder{root: reflect.TypeOf(target).Elem()}
+	b.bind(nil, tree, reflect.ValueOf(target).Elem())
+
+	const mostReported = 10
+	type located struct {
+		line int
+		err  error
+	}
+	var faults []located
+	for _, fault := range b.faults[:min(len(b.faults), mostReported)] {
+		if line := locate(text, tree, fault.path); line > 0 {
+			faults = append(faults, located{line, fmt.Errorf("%s:%d: %w", name, line, fault)})
+		} else {
+			faults = append(faults, located{0, fmt.Errorf("%s: %w", name, fault)})
+		}
+	}
+	slices.SortStableFunc(faults, func(a, b located) int { return a.line - b.line })
+	errs := make([]error, len(faults))
+	for i, fault := range faults {
+		errs[i] = fault.err
+	}
+	return errors.Join(errs...)
+}
+
+// normalise undoes what Windows editors do: a byte order mark, UTF-16, CRLF.
+func normalise(data []byte) string {
+	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
+		if decoded, err := unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(data); err == nil {
+			data = decoded
+		}
+	}
+	return strings.ReplaceAll(strings.TrimPrefix(string(data), "\ufeff"), "\r\n", "\n")
+}
+
+func describeSyntax(name, text string, syntax toml.ParseError) error {
+	// The parser's own line number is one too high for a fault at a line's end.
+	start := max(0, min(syntax.Position.Start, len(text)))
+	line := strings.Count(text[:start], "\n")
+	source := strings.TrimSpace(strings.Split(text, "\n")[line])
+	return fmt.Errorf("%s:%d: %s, in %.80q", name, line+1, syntax.Message, source)
+}

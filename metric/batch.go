@@ -1,0 +1,62 @@
+package metric
+
+// Producer identifies one life of a process that numbers batches.
+type Producer struct {
+	Node    string `json:"node"`
+	Cluster string `json:"cluster,omitempty"`
+	// Epoch is chosen at random at each start.
+	Epoch   string `json:"epoch"`
+	Started Time   `json:"started"`
+}
+
+// Batch is the unit of delivery: it is stored whole, once, or not at all.
+type Batch struct {
+	// First and Last are the sequence numbers that the batch accounts for,
+	// counted from 1 within an epoch. They differ only where it stands in for
+	// batches that were lost, and then it has a Gap.
+	First, Last uint64
+	Tables      []Table
+	Spans       []Span
+	Gaps        []Gap
+	// Final marks the last batch of an epoch that ends in good order.
+	Final bool
+}
+
+// Reset empties b, keeping its memory.
+func (b *Batch) Reset() {
+	*b = Batch{Tables: b.Tables[:0], Spans: b.Spans[:0], Gaps: b.Gaps[:0]}
+}
+
+// AddTable appends a copy of t, reusing the memory of earlier tables.
+func (b *Batch) AddTable(t *Table) {
+	if n := len(b.Tables); n < cap(b.Tables) {
+		b.Tables = b.Tables[:n+1]
+	} else {
+		b.Tables = append(b.Tables, Table{})
+	}
+	b.Tables[len(b.Tables)-1].CopyFrom(t)
+}
+
+// GapReason says why rows were lost.
+type GapReason string
+
+// The reasons for a gap.
+const (
+	// GapOverflow means that the node's buffer filled while no root took its data.
+	GapOverflow GapReason = "buffer_overflow"
+	// GapUncleanExit means that an epoch ended without its final batch, as in a crash.
+	GapUncleanExit GapReason = "unclean_exit"
+	// GapStoreBehind means that the store lacks batches that were acknowledged,
+	// as after a restore from backup.
+	GapStoreBehind GapReason = "store_behind"
+)
+
+// Gap records that rows of a node, with ticks from From to To inclusive, may
+// be missing.
+type Gap struct {
+	From   Time      `json:"from"`
+	To     Time      `json:"to"`
+	Reason GapReason `json:"reason"`
+	// Rows is how many were lost, 0 if unknown.
+	Rows uint64 `json:"rows,omitempty"`
+}

@@ -1,0 +1,162 @@
+// Package metric is Strobe's data model: schemas, rows, jobs and counter
+// arithmetic. It does no I/O and imports nothing else of Strobe.
+package metric
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// Kind says how a metric behaves over time.
+type Kind string
+
+// The kinds of metric.
+const (
+	// Gauge is a level at the moment of reading.
+	Gauge Kind = "gauge"
+	// Counter is a running total, which falls only when its source is reset.
+	Counter Kind = "counter"
+)
+
+// Type says how a metric's values are represented.
+type Type uint8
+
+// The types of value. The zero Type is Uint, which nearly all kernel values are.
+const (
+	Uint Type = iota
+	Int
+	Float
+	Text
+)
+
+var typeNames = [...]string{Uint: "uint64", Int: "int64", Float: "float64", Text: "text"}
+
+func (t Type) String() string {
+	if int(t) >= len(typeNames) {
+		return fmt.Sprintf("type(%d)", uint8(t))
+	}
+	return typeNames[t]
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (t Type) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (t *Type) UnmarshalText(text []byte) error {
+	i := slices.Index(typeNames[:], string(text))
+	if i < 0 {
+		return fmt.Errorf("unknown value type %q", text)
+	}
+	*t = Type(i)
+	return nil
+}
+
+// Widen returns the type that holds values of both t and other.
+func (t Type) Widen(other Type) Type {
+	switch {
+	case t == other:
+		return t
+	case t == Text || other == Text:
+		return Text
+	default:
+		return Float
+	}
+}
+
+// Metric describes one column of a set.
+type Metric struct {
+	// Name ends in the unit: "rx_bytes".
+	Name string `json:"name"`
+	Kind Kind   `json:"kind"`
+	Type Type   `json:"type"`
+	Unit string `json:"unit,omitempty"`
+	Help string `json:"help,omitempty"`
+	// Slack is how far a counter may step back without that being a reset.
+	Slack uint64 `json:"slack,omitempty"`
+}
+
+// Schema lists the metrics of a set, in column order. It is immutable once in
+// use: a source whose columns change makes a new Schema.
+type Schema struct {
+	Set     string   `json:"set"`
+	Metrics []Metric `json:"metrics"`
+}
+
+// Index returns the position of the named metric, or -1.
+func (s *Schema) Index(name string) int {
+	return slices.IndexFunc(s.Metrics, func(m Metric) bool { return m.Name == name })
+}
+
+// Union returns the metrics of s followed by those that only other has, with
+// types widened where the two differ. It returns s itself if that changes
+// nothing, and other if s is nil.
+func (s *Schema) Union(other *Schema) *Schema {
+	if s == nil || s == other {
+		return other
+	}
+	merged := slices.Clone(s.Metrics)
+	for i, at := range other.Positions(s) {
+		if at < 0 {
+			merged = append(merged, other.Metrics[i])
+		} else {
+			merged[at].Type = merged[at].Type.Widen(other.Metrics[i].Type)
+		}
+	}
+	if slices.Equal(merged, s.Metrics) {
+		return s
+	}
+	return &Schema{Set: s.Set, Metrics: merged}
+}
+
+// Positions returns, for each metric of s, its index in other, or -1.
+func (s *Schema) Positions(other *Schema) []int {
+	index := make(map[string]int, len(other.Metrics))
+	for i, m := range other.Metrics {
+		index[m.Name] = i + 1
+	}
+	positions := make([]int, len(s.Metrics))
+	for i, m := range s.Metrics {
+		positions[i] = index[m.Name] - 1
+	}
+	return positions
+}
+
+// Validate reports why no store could hold s.
+func (s *Schema) Validate() error {
+	if s == nil {
+		return errors.New("missing schema")
+	}
+	if err := CheckSetName(s.Set); err != nil {
+		return err
+	}
+	if len(s.Metrics) == 0 || len(s.Metrics) > MaxMetrics {
+		return fmt.Errorf("set %s has %d metrics; it needs 1 to %d", s.Set, len(s.Metrics), MaxMetrics)
+	}
+	seen := make(map[string]bool, len(s.Metrics))
+	for _, m := range s.Metrics {
+		if err := m.validate(); err != nil {
+			return fmt.Errorf("set %s: %w", s.Set, err)
+		}
+		if seen[m.Name] {
+			return fmt.Errorf("set %s has two metrics named %s", s.Set, m.Name)
+		}
+		seen[m.Name] = true
+	}
+	return nil
+}
+
+func (m Metric) validate() error {
+	if err := CheckMetricName(m.Name); err != nil {
+		return err
+	}
+	switch {
+	case m.Kind != Gauge && m.Kind != Counter:
+		return fmt.Errorf("metric %s has unknown kind %q", m.Name, m.Kind)
+	case m.Type > Text, m.Type == Text && m.Kind == Counter:
+		return fmt.Errorf("metric %s: a %s cannot have type %s", m.Name, m.Kind, m.Type)
+	case len(m.Unit) > maxNameBytes || len(m.Help) > maxHelpBytes:
+		return fmt.Errorf("metric %s: the unit may have %d bytes and the help %d", m.Name, maxNameBytes, maxHelpBytes)
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package metric
+
+import "time"
+
+// Table is one reading of one set on one node: a row for each instance. It is
+// made to be refilled on every tick, and then allocates nothing.
+type Table struct {
+	Schema *Schema
+	// Time is the tick, a multiple of Interval.
+	Time   Time
+	Offset Offset
+	// Interval is the sampling interval, or 0 if unknown, as for imported rows.
+	Interval time.Duration
+	Rows     []Row
+}
+
+// Row holds one instance's values, in the order of the schema.
+type Row struct {
+	// Instance is the CPU, device, port or file system; empty if the set has none.
+	Instance string
+	// Job is the ID of the one job that the row belongs to, or empty.
+	Job string
+	Vector
+}
+
+// Reset empties t for a reading with the given schema.
+func (t *Table) Reset(schema *Schema) {
+	t.Schema, t.Rows = schema, t.Rows[:0]
+}
+
+// Add appends a row of nulls. The pointer is good until the next row is added.
+func (t *Table) Add(instance string) *Row {
+	row := t.nextRow()
+	if row.Instance != instance {
+		row.Instance = CleanText(instance)
+	}
+	return row
+}
+
+// AddBytes is Add for a name that lies in a read buffer. It allocates only if
+// the row in this position had another name on the last reading.
+func (t *Table) AddBytes(instance []byte) *Row {
+	row := t.nextRow()
+	if row.Instance != string(instance) {
+		row.Instance = CleanText(string(instance))
+	}
+	return row
+}
+
+func (t *Table) nextRow() *Row {
+	row := t.grow()
+	row.Job = ""
+	row.Reset(len(t.Schema.Metrics))
+	return row
+}
+
+// grow appends a row that keeps the memory of whichever row was there before.
+func (t *Table) grow() *Row {
+	if n := len(t.Rows); n < cap(t.Rows) {
+		t.Rows = t.Rows[:n+1]
+	} else {
+		t.Rows = append(t.Rows, Row{})
+	}
+	return &t.Rows[len(t.Rows)-1]
+}
+
+// CopyFrom makes t a copy of other, reusing its memory.
+func (t *Table) CopyFrom(other *Table) {
+	t.Reset(other.Schema)
+	t.Time, t.Offset, t.Interval = other.Time, other.Offset, other.Interval
+	for i := range other.Rows {
+		from, to := &other.Rows[i], t.grow()
+		to.Instance, to.Job = from.Instance, from.Job
+		to.CopyFrom(&from.Vector)
+	}
+}
+
+// Series is a stretch of one instance's rows on one node, by column and in
+// time order. It is the form in which stores return data.
+type Series struct {
+	Schema   *Schema
+	Node     string
+	Instance string
+	// Interval is the sampling interval, or 0 if unknown.
+	Interval time.Duration
+	Times    []Time
+	Offsets  []Offset
+	Jobs     []string
+	// Columns follows the order of the schema.
+	Columns []Vector
+}
+
+// Len returns the number of rows.
+func (s *Series) Len() int { return len(s.Times) }
+
+// At returns the moment at which row i was read.
+func (s *Series) At(i int) Time { return s.Times[i].At(s.Offsets[i]) }
+
+// Value returns the value of a column in row i.
+func (s *Series) Value(i, column int) Value {
+	return s.Columns[column].Get(i, s.Schema.Metrics[column].Type)
+}

@@ -1,0 +1,91 @@
+package metric
+
+import (
+	"math"
+	"strconv"
+)
+
+// Value is one reading. The zero Value is null: unknown, which is never 0.
+type Value struct {
+	bits  uint64
+	text  string
+	typ   Type
+	known bool
+}
+
+// UintValue returns a Value of type Uint.
+func UintValue(x uint64) Value { return Value{bits: x, typ: Uint, known: true} }
+
+// IntValue returns a Value of type Int.
+func IntValue(x int64) Value { return Value{bits: uint64(x), typ: Int, known: true} }
+
+// FloatValue returns a Value of type Float, or null if x is NaN or infinite.
+func FloatValue(x float64) Value {
+	if math.IsNaN(x) || math.IsInf(x, 0) {
+		return Value{}
+	}
+	return Value{bits: math.Float64bits(x), typ: Float, known: true}
+}
+
+// TextValue returns a Value of type Text, or null if text is empty: CSV could
+// not tell the two apart.
+func TextValue(text string) Value {
+	if text == "" {
+		return Value{}
+	}
+	return Value{text: CleanText(text), typ: Text, known: true}
+}
+
+// IsNull reports whether v is unknown.
+func (v Value) IsNull() bool { return !v.known }
+
+// Type returns the type of a Value that is not null.
+func (v Value) Type() Type { return v.typ }
+
+// Float returns v as a number; ok is false for null and for text.
+func (v Value) Float() (x float64, ok bool) {
+	switch {
+	case !v.known || v.typ == Text:
+		return 0, false
+	case v.typ == Uint:
+		return float64(v.bits), true
+	case v.typ == Int:
+		return float64(int64(v.bits)), true
+	default:
+		return math.Float64frombits(v.bits), true
+	}
+}
+
+// As converts v to a type that Type.Widen gave for it.
+func (v Value) As(wider Type) Value {
+	switch {
+	case !v.known || v.typ == wider:
+		return v
+	case wider == Text:
+		return TextValue(v.String())
+	default:
+		x, _ := v.Float()
+		return FloatValue(x)
+	}
+}
+
+// Append appends v in a form that parses back exactly. Null appends nothing.
+func (v Value) Append(dst []byte) []byte {
+	switch {
+	case !v.known:
+		return dst
+	case v.typ == Uint:
+		return strconv.AppendUint(dst, v.bits, 10)
+	case v.typ == Int:
+		return strconv.AppendInt(dst, int64(v.bits), 10)
+	case v.typ == Text:
+		return append(dst, v.text...)
+	}
+	x := math.Float64frombits(v.bits)
+	if size := math.Abs(x); size != 0 && (size < 1e-6 || size >= 1e21) {
+		return strconv.AppendFloat(dst, x, 'e', -1, 64)
+	}
+	return strconv.AppendFloat(dst, x, 'f', -1, 64)
+}
+
+func (v Value) String() string { return string(v.Append(nil)) }

@@ -1,0 +1,150 @@
+package samplers
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"strobe/internal/suggest"
+	"strobe/internal/tomlconf"
+	"strobe/samplers/internal/source"
+)
+
+// Config is the [sampling] and [samplers] sections of strobed's file.
+type Config struct {
+	Sampling sampling        `toml:"sampling"`
+	Samplers tomlconf.Tables `toml:"samplers"`
+}
+
+type sampling struct {
+	Interval time.Duration `toml:"interval"`
+	Only     []name        `toml:"only"`
+}
+
+func (s *sampling) Validate() error {
+	if s.Only != nil && len(s.Only) == 0 {
+		return tomlconf.Invalid("only", "is empty, so nothing would be sampled; leave it out to sample all that the host has")
+	}
+	return validateInterval(s.Interval)
+}
+
+// settings are the keys that every [samplers.NAME] table has.
+type settings struct {
+	Enabled  *bool          `toml:"enabled"`
+	Interval *time.Duration `toml:"interval"`
+	source.Filter
+}
+
+func (s *settings) Validate() error {
+	if s.Interval == nil {
+		return nil
+	}
+	return validateInterval(*s.Interval)
+}
+
+// name is the name of a sampler that exists.
+type name string
+
+func (n *name) UnmarshalText(text []byte) error {
+	if names := Names(); !slices.Contains(names, string(text)) {
+		return fmt.Errorf("there is no sampler %q; the nearest is %q", text, suggest.Nearest(string(text), names))
+	}
+	*n = name(text)
+	return nil
+}
+
+// CheckInterval reports why interval cannot be a sampling interval.
+func CheckInterval(interval time.Duration) error {
+	if interval < 10*time.Millisecond || interval > time.Hour || interval%time.Millisecond != 0 {
+		return fmt.Errorf("must be a whole number of milliseconds from 10ms to 1h, not %s", interval)
+	}
+	return nil
+}
+
+func validateInterval(interval time.Duration) error {
+	if err := CheckInterval(interval); err != nil {
+		return tomlconf.Invalid("interval", "%w", err)
+	}
+	return nil
+}
+
+// DefaultConfig samples all that the host has, once a second.
+func DefaultConfig() Config {
+	c := Config{Sampling: sampling{Interval: time.Second}, Samplers: tomlconf.Tables{}}
+	for _, def := range definitions() {
+		c.Samplers[def.Name] = []any{&settings{}}
+		if def.Options != nil {
+			c.Samplers[def.Name] = append(c.Samplers[def.Name], def.Options())
+		}
+	}
+	return c
+}
+
+// Only restricts c to the named samplers, as the key of that name does.
+func (c *Config) Only(names ...string) error {
+	c.Sampling.Only = make([]name, len(names))
+	for i, text := range names {
+		if err := c.Sampling.Only[i].UnmarshalText([]byte(text)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Host is where samplers run.
+type Host struct {
+	// Root is the directory that holds proc and sys.
+	Root string
+	// Secrets are files that commands run by samplers must not be able to read.
+	Secrets []string
+}
+
+// Plans returns every sampler as c sets it up, enabled or not.
+func (c *Config) Plans(host Host) []Plan {
+	live := source.Env{Root: host.Root}.IsLive()
+	var plans []Plan
+	for _, def := range definitions() {
+		tables := c.Samplers[def.Name]
+		set := tables[0].(*settings)
+		plan := Plan{
+			Name:     def.Name,
+			Enabled:  c.enables(&def, set),
+			Interval: max(c.Sampling.Interval, def.MinInterval),
+			Quick:    def.NeverBlocks && live,
+			OnChange: def.OnChange,
+		}
+		if set.Interval != nil {
+			plan.Interval = *set.Interval
+		}
+		plan.ReadInterval = readInterval(plan.Interval, def.MaxInterval)
+		env := source.Env{Root: host.Root, Secrets: host.Secrets, Filter: set.Filter, Interval: plan.ReadInterval}
+		if len(tables) > 1 {
+			env.Options = tables[1]
+		}
+		open := def.Open
+		plan.Open = func() (Sampler, error) { return open(env) }
+		plans = append(plans, plan)
+	}
+	return plans
+}
+
+func (c *Config) enables(def *source.Definition, set *settings) bool {
+	listed := slices.Contains(c.Sampling.Only, name(def.Name))
+	switch {
+	case c.Sampling.Only != nil && !listed:
+		return false
+	case set.Enabled != nil:
+		return *set.Enabled
+	default:
+		return listed || !def.OptIn
+	}
+}
+
+// readInterval returns the longest divisor of interval that is within limit.
+func readInterval(interval, limit time.Duration) time.Duration {
+	for parts := time.Duration(1); ; parts++ {
+		if limit == 0 || interval/parts <= limit && interval%(parts*time.Microsecond) == 0 {
+			return interval / parts
+		}
+	}
+}

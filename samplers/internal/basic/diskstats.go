@@ -1,0 +1,78 @@
+package basic
+
+import (
+	"strobe/metric"
+	"strobe/samplers/internal/source"
+)
+
+// sectorBytes is the kernel's unit of accounting, whatever the device's own.
+const sectorBytes = 512
+
+func diskstats() source.Definition {
+	def := source.Definition{
+		Name:        "diskstats",
+		Help:        "Block devices and partitions, from /proc/diskstats. Discards need Linux 4.18 and flushes 5.5.",
+		Instance:    "the device: `sda`, `nvme0n1p1`",
+		NeverBlocks: true,
+		Metrics: []metric.Metric{
+			source.Counter("read", "ops", "Reads completed"),
+			source.Counter("read_merged", "ops", "Reads merged into an adjacent one"),
+			source.Counter("read", "bytes", "Bytes read"),
+			source.Counter("read_time", "ms", "Time spent on reads, summed over requests"),
+			source.Counter("write", "ops", "Writes completed"),
+			source.Counter("write_merged", "ops", "Writes merged into an adjacent one"),
+			source.Counter("write", "bytes", "Bytes written"),
+			source.Counter("write_time", "ms", "Time spent on writes, summed over requests"),
+			source.Gauge("in_flight", "ops", "Requests in progress"),
+			source.Counter("busy", "ms", "Time with at least one request in progress"),
+			source.Counter("weighted_busy", "ms", "Busy time multiplied by the number of requests in progress"),
+			source.Counter("discard", "ops", "Discards completed"),
+			source.Counter("discard_merged", "ops", "Discards merged into an adjacent one"),
+			source.Counter("discard", "bytes", "Bytes discarded"),
+			source.Counter("discard_time", "ms", "Time spent on discards, summed over requests"),
+			source.Counter("flush", "ops", "Cache flushes completed"),
+			source.Counter("flush_time", "ms", "Time spent on cache flushes"),
+		},
+	}
+	def.Open = func(env source.Env) (source.Sampler, error) {
+		return openFileSampler(env.Path("proc/diskstats"), diskstatsParser(def.Schema(), env.Filter))
+	}
+	return def
+}
+
+func diskstatsParser(schema *metric.Schema, filter source.Filter) parser {
+	scales := make([]uint64, len(schema.Metrics))
+	for i, m := range schema.Metrics {
+		if scales[i] = 1; m.Unit == "bytes" {
+			scales[i] = sectorBytes
+		}
+	}
+	return func(data []byte, t *metric.Table) bool {
+		t.Reset(schema)
+		ok := true // a diskless node's file is empty
+		for len(data) > 0 {
+			var line []byte
+			line, data = source.NextLine(data)
+			major, line := source.NextField(line)
+			_, line = source.NextField(line)
+			name, fields := source.NextField(line)
+			if _, isNumber := source.ParseUint(major); !isNumber || len(name) == 0 {
+				ok = ok && len(major) == 0
+				continue
+			}
+			if !filter.KeepsBytes(name) {
+				continue
+			}
+			const oldestKernelFields = 11
+			row := t.AddBytes(name)
+			count, good := source.SetFields(row, fields, scales)
+			if count < oldestKernelFields {
+				// Shorter lines have other meanings for their columns.
+				good = false
+				clear(row.Known)
+			}
+			ok = ok && good
+		}
+		return ok
+	}
+}

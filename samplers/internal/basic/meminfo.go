@@ -1,0 +1,103 @@
+package basic
+
+import (
+	"strings"
+
+	"strobe/metric"
+	"strobe/samplers/internal/source"
+)
+
+// meminfoHelp describes the keys of /proc/meminfo, in the kernel's order.
+var meminfoHelp = [][2]string{
+	{"MemTotal", "Usable physical memory"},
+	{"MemFree", "Memory that is not used at all"},
+	{"MemAvailable", "Estimate of what programs could still take without swapping"},
+	{"Buffers", "Cached blocks of raw devices"},
+	{"Cached", "Page cache, shared memory and tmpfs included"},
+	{"SwapCached", "Pages that are both in memory and in swap"},
+	{"Active", "Pages used lately"},
+	{"Inactive", "Pages not used lately, which are reclaimed first"},
+	{"Active(anon)", "Active pages with no file behind them"},
+	{"Inactive(anon)", "Inactive pages with no file behind them"},
+	{"Active(file)", "Active page cache"},
+	{"Inactive(file)", "Inactive page cache"},
+	{"Unevictable", "Pages that cannot be reclaimed"},
+	{"Mlocked", "Pages locked with mlock"},
+	{"SwapTotal", "Swap space"},
+	{"SwapFree", "Unused swap space"},
+	{"Zswap", "Memory taken by compressed swap"},
+	{"Zswapped", "Uncompressed size of what zswap holds"},
+	{"Dirty", "Pages waiting to be written"},
+	{"Writeback", "Pages being written"},
+	{"AnonPages", "Mapped pages with no file behind them"},
+	{"Mapped", "Mapped pages of files"},
+	{"Shmem", "Shared memory and tmpfs"},
+	{"KReclaimable", "Kernel memory that can be reclaimed"},
+	{"Slab", "Caches of kernel objects"},
+	{"SReclaimable", "The part of the slab that can be reclaimed"},
+	{"SUnreclaim", "The part of the slab that cannot"},
+	{"KernelStack", "Kernel stacks"},
+	{"PageTables", "Page tables"},
+	{"SecPageTables", "Page tables of virtual machines and IOMMUs"},
+	{"NFS_Unstable", "Pages sent to an NFS server and not yet committed"},
+	{"Bounce", "Bounce buffers of block devices"},
+	{"WritebackTmp", "Write buffers of FUSE"},
+	{"CommitLimit", "What may be allocated under strict overcommit"},
+	{"Committed_AS", "What has been allocated, touched or not"},
+	{"VmallocTotal", "Size of the vmalloc address range"},
+	{"VmallocUsed", "Used part of the vmalloc range"},
+	{"VmallocChunk", "Largest free part of the vmalloc range"},
+	{"Percpu", "Per-CPU kernel data"},
+	{"HardwareCorrupted", "Memory taken out of use after errors"},
+	{"AnonHugePages", "Transparent huge pages with no file behind them"},
+	{"ShmemHugePages", "Shared memory in huge pages"},
+	{"ShmemPmdMapped", "Shared memory mapped as huge pages"},
+	{"FileHugePages", "Page cache in huge pages"},
+	{"FilePmdMapped", "Page cache mapped as huge pages"},
+	{"CmaTotal", "Memory set aside for contiguous allocations"},
+	{"CmaFree", "Unused part of that"},
+	{"HugePages_Total", "Huge pages in the pool"},
+	{"HugePages_Free", "Huge pages not yet allocated"},
+	{"HugePages_Rsvd", "Huge pages promised but not yet touched"},
+	{"HugePages_Surp", "Huge pages beyond the configured pool"},
+	{"Hugepagesize", "Default size of a huge page"},
+	{"Hugetlb", "Memory in huge page pools of all sizes"},
+	{"DirectMap4k", "Memory that the kernel maps with 4 KiB pages"},
+	{"DirectMap2M", "Memory that the kernel maps with 2 MiB pages"},
+	{"DirectMap1G", "Memory that the kernel maps with 1 GiB pages"},
+}
+
+func meminfo() source.Definition {
+	def := source.Definition{
+		Name:        "meminfo",
+		Help:        "Memory use, from /proc/meminfo. A node has a column for each line that its kernel prints.",
+		Extra:       "Any other line becomes a gauge: its key in lower case with underscores, then `_bytes` or `_pages`.",
+		NeverBlocks: true,
+		Open: func(env source.Env) (source.Sampler, error) {
+			return openFileSampler(env.Path("proc/meminfo"), newKeyedParser("meminfo", describeMeminfo, env.Filter))
+		},
+	}
+	for _, entry := range meminfoHelp {
+		unit := "kB"
+		if strings.HasPrefix(entry[0], "HugePages_") {
+			unit = ""
+		}
+		m, _ := describeMeminfo(entry[0], unit)
+		def.Metrics = append(def.Metrics, m)
+	}
+	return def
+}
+
+func describeMeminfo(key, unit string) (metric.Metric, uint64) {
+	help := ""
+	for _, entry := range meminfoHelp {
+		if entry[0] == key {
+			help = entry[1]
+		}
+	}
+	// A key that lost its unit must not turn into another metric.
+	if unit == "kB" || help != "" && !strings.HasPrefix(key, "HugePages_") {
+		return source.Gauge(metric.Identifier(key), "bytes", help), 1024
+	}
+	return source.Gauge(metric.Identifier(key), "pages", help), 1
+}

@@ -1,0 +1,64 @@
+package basic
+
+import (
+	"bytes"
+	"slices"
+
+	"strobe/metric"
+	"strobe/samplers/internal/source"
+)
+
+func netdev() source.Definition {
+	def := source.Definition{
+		Name:        "netdev",
+		Help:        "Network interfaces, from /proc/net/dev. RDMA traffic bypasses these counters.",
+		Instance:    "the interface: `eth0`",
+		NeverBlocks: true,
+		Metrics: []metric.Metric{
+			source.Counter("rx", "bytes", "Bytes received"),
+			source.Counter("rx", "packets", "Packets received"),
+			source.Counter("rx", "errors", "Bad packets received"),
+			source.Counter("rx_dropped", "packets", "Packets received but not processed"),
+			source.Counter("rx_fifo", "errors", "Receive queue overruns"),
+			source.Counter("rx_frame", "errors", "Packets with a bad length, checksum or alignment"),
+			source.Counter("rx_compressed", "packets", "Compressed packets received"),
+			source.Counter("rx_multicast", "packets", "Multicast packets received"),
+			source.Counter("tx", "bytes", "Bytes sent"),
+			source.Counter("tx", "packets", "Packets sent"),
+			source.Counter("tx", "errors", "Failures to send"),
+			source.Counter("tx_dropped", "packets", "Packets dropped before sending"),
+			source.Counter("tx_fifo", "errors", "Send queue underruns"),
+			source.Counter("tx_collision", "events", "Collisions while sending"),
+			source.Counter("tx_carrier", "errors", "Losses of carrier while sending"),
+			source.Counter("tx_compressed", "packets", "Compressed packets sent"),
+		},
+	}
+	def.Open = func(env source.Env) (source.Sampler, error) {
+		return openFileSampler(env.Path("proc/net/dev"), netdevParser(def.Schema(), env.Filter))
+	}
+	return def
+}
+
+func netdevParser(schema *metric.Schema, filter source.Filter) parser {
+	scales := slices.Repeat([]uint64{1}, len(schema.Metrics))
+	return func(data []byte, t *metric.Table) bool {
+		t.Reset(schema)
+		ok := len(data) > 0
+		for len(data) > 0 {
+			var line []byte
+			line, data = source.NextLine(data)
+			// Old kernels put no blank after the colon, and allow one in the name.
+			colon := bytes.LastIndexByte(line, ':')
+			if colon < 0 {
+				isHeading := bytes.IndexByte(line, '|') >= 0
+				ok = ok && (isHeading || len(bytes.TrimSpace(line)) == 0)
+				continue
+			}
+			if name, _ := source.NextField(line[:colon]); filter.KeepsBytes(name) {
+				count, good := source.SetFields(t.AddBytes(name), line[colon+1:], scales)
+				ok = ok && good && count == len(scales)
+			}
+		}
+		return ok
+	}
+}

@@ -1,0 +1,205 @@
+package source
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxFileBytes is ten times the job_stats of a busy Lustre server.
+const maxFileBytes = 256 << 20
+
+var (
+	errTooLarge  = errors.New("larger than 256 MiB")
+	errNotNumber = errors.New("does not hold a number")
+)
+
+// File is a source that is read whole, again and again, with no allocation
+// once its buffer has grown, even while it keeps failing.
+//
+// A kernel file stays open between reads, and is opened again after a failure.
+// Any other file is opened for each read, since its writer may replace it.
+type File struct {
+	path     []byte // ends in NUL
+	fd       int
+	inKernel bool
+	quick    bool
+	buf      []byte
+	failure  *fs.PathError
+}
+
+// NewFile returns a File that is opened when it is first read.
+func NewFile(path string) *File {
+	return &File{path: append([]byte(path), 0), fd: -1}
+}
+
+// OpenFile returns a File that could be opened just now. The error has been
+// through Classify.
+func OpenFile(path string) (*File, error) {
+	f := NewFile(path)
+	if err := f.open(); err != nil {
+		return nil, Classify(err)
+	}
+	return f, nil
+}
+
+// OpenQuickFile is OpenFile for a kernel file whose reads never wait. They
+// bypass the Go scheduler, which would otherwise wake its monitor thread on
+// every tick.
+func OpenQuickFile(path string) (*File, error) {
+	f, err := OpenFile(path)
+	if err == nil {
+		f.quick = true
+	}
+	return f, err
+}
+
+// Path returns the file's path.
+func (f *File) Path() string { return string(f.path[:len(f.path)-1]) }
+
+// Read returns the file's content, which is good until the next read.
+func (f *File) Read() ([]byte, error) { return f.read(false) }
+
+// ReadLine returns the first line, without blanks around it. For the
+// one-value files of sysfs, that takes one system call where Read takes two.
+func (f *File) ReadLine() ([]byte, error) {
+	data, err := f.read(true)
+	line, _ := NextLine(data)
+	return bytes.TrimSpace(line), err
+}
+
+// ReadUint returns the number that is the file's first line.
+func (f *File) ReadUint() (uint64, error) {
+	line, err := f.ReadLine()
+	if err != nil {
+		return 0, err
+	}
+	value, ok := ParseUint(line)
+	if !ok {
+		return 0, f.Fail(errNotNumber)
+	}
+	return value, nil
+}
+
+// Fail returns an error that names the file. Given the same cause as last
+// time, it does not allocate.
+func (f *File) Fail(cause error) error { return f.fail("read", cause) }
+
+func (f *File) fail(op string, cause error) error {
+	if f.failure == nil || f.failure.Op != op || !errors.Is(f.failure.Err, cause) {
+		f.failure = &fs.PathError{Op: op, Path: f.Path(), Err: cause}
+	}
+	return f.failure
+}
+
+// Close releases the descriptor. A later read opens the file again.
+func (f *File) Close() error {
+	if f.fd < 0 {
+		return nil
+	}
+	fd := f.fd
+	f.fd = -1
+	return unix.Close(fd)
+}
+
+func (f *File) read(oneLine bool) ([]byte, error) {
+	if f.fd < 0 {
+		if err := f.open(); err != nil {
+			return nil, err
+		}
+	}
+	err := f.fill(oneLine)
+	if err != nil || !f.inKernel {
+		_ = f.Close() // nothing was written
+	}
+	if err != nil {
+		return nil, f.Fail(err)
+	}
+	return f.buf, nil
+}
+
+// fill reads until the kernel returns nothing: files such as /proc/net/dev
+// come a page at a time, so a short read is not their end.
+func (f *File) fill(oneLine bool) error {
+	f.buf = f.buf[:0]
+	for {
+		if len(f.buf) == cap(f.buf) {
+			if len(f.buf) >= maxFileBytes {
+				return errTooLarge
+			}
+			f.buf = slices.Grow(f.buf, max(len(f.buf), 64))
+		}
+		free := f.buf[len(f.buf):cap(f.buf)]
+		n, err := f.pread(free, int64(len(f.buf)))
+		if errors.Is(err, unix.EINTR) {
+			continue
+		}
+		if err != nil || n == 0 {
+			return err
+		}
+		f.buf = f.buf[:len(f.buf)+n]
+		if oneLine && bytes.IndexByte(free[:n], '\n') >= 0 {
+			return nil
+		}
+	}
+}
+
+func (f *File) pread(into []byte, offset int64) (int, error) {
+	const offsetFitsRegister = unsafe.Sizeof(uintptr(0)) == 8
+	if !f.quick || !f.inKernel || !offsetFitsRegister {
+		return unix.Pread(f.fd, into, offset)
+	}
+	n, _, errno := unix.RawSyscall6(unix.SYS_PREAD64,
+		uintptr(f.fd), uintptr(unsafe.Pointer(&into[0])), uintptr(len(into)), uintptr(offset), 0, 0)
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
+}
+
+func (f *File) open() error {
+	// O_NONBLOCK keeps a FIFO with no writer from holding us in open.
+	const flags = unix.O_RDONLY | unix.O_CLOEXEC | unix.O_NONBLOCK | unix.O_NOCTTY
+	cwd := unix.AT_FDCWD
+	for {
+		// unix.Open would copy the path on each call.
+		fd, _, errno := unix.Syscall6(unix.SYS_OPENAT, uintptr(cwd), uintptr(unsafe.Pointer(&f.path[0])), flags, 0, 0, 0)
+		switch errno {
+		case unix.EINTR:
+		case 0:
+			var stat unix.Statfs_t
+			f.fd = int(fd)
+			f.inKernel = unix.Fstatfs(f.fd, &stat) == nil && isKernelFS(&stat)
+			return nil
+		default:
+			return f.fail("open", errno)
+		}
+	}
+}
+
+func isKernelFS(stat *unix.Statfs_t) bool {
+	switch stat.Type {
+	case unix.PROC_SUPER_MAGIC, unix.SYSFS_MAGIC, unix.DEBUGFS_MAGIC, unix.CGROUP_SUPER_MAGIC, unix.CGROUP2_SUPER_MAGIC:
+		return true
+	}
+	return false
+}
+
+// IsLive reports whether the root's proc is the kernel's own, not a copy.
+func (e Env) IsLive() bool {
+	var stat unix.Statfs_t
+	return unix.Statfs(e.Path("proc"), &stat) == nil && stat.Type == unix.PROC_SUPER_MAGIC
+}
+
+// ReadString returns the first line of a file that is read only once, such as
+// a name found during discovery.
+func ReadString(path string) (string, error) {
+	f := NewFile(path)
+	defer f.Close()
+	line, err := f.ReadLine()
+	return string(line), err
+}

@@ -1,0 +1,118 @@
+// Package source holds what every sampler is made of: the interface, files
+// that are reread without allocating, and parsers that work on bytes in place.
+package source
+
+import (
+	"path/filepath"
+	"time"
+
+	"strobe/metric"
+)
+
+// Sampler turns one source into the rows of one set. Its methods are called
+// from one goroutine at a time.
+type Sampler interface {
+	// Sample resets t to the current schema and adds a row for each instance
+	// that exists now. What cannot be read stays null. The rows are kept even
+	// if there is an error, which says what was missed; with an error and no
+	// rows, the caller repeats the last instances as nulls.
+	Sample(t *metric.Table) error
+	Close() error
+}
+
+// Rescanner is a Sampler that finds its instances by listing directories.
+// Rescan is called every few seconds, between reads, and may allocate. It
+// keeps the files and state of instances that are still there.
+type Rescanner interface {
+	Rescan() error
+}
+
+// Definition declares a sampler. The metric reference is generated from it.
+type Definition struct {
+	// Name names the sampler, its set and its TOML table.
+	Name string
+	// Help says what is read, and from where, in a sentence or two.
+	Help string
+	// Instance says what a row stands for; empty if there is a single row.
+	Instance string
+	// Metrics are the columns that are known in advance.
+	Metrics []metric.Metric
+	// Extra says how further columns are named, if the host decides on some.
+	Extra string
+	// Describe, if set, declares such a column from its name alone, so that it
+	// keeps its kind through a CSV file.
+	Describe func(name string) (metric.Metric, bool)
+
+	// MinInterval slows a costly source down: it is the default interval
+	// wherever the node's is shorter.
+	MinInterval time.Duration
+	// MaxInterval is the longest time between reads that still gives right
+	// values, or 0. With a longer interval, the reads in between are not stored.
+	MaxInterval time.Duration
+	// NeverBlocks promises that Open, Rescan and Sample only read kernel memory
+	// and are quick. Such samplers share the tick's goroutine on a live host.
+	NeverBlocks bool
+	// OptIn samplers run only if they are enabled by name.
+	OptIn bool
+	// OnChange sets are stored only when a value differs from the last reading.
+	OnChange bool
+
+	// Options returns a pointer to a struct with the sampler's own TOML keys,
+	// set to their defaults. It is nil if there are none.
+	Options func() any
+	// Open finds the source. If this host lacks it, or denies it, the error
+	// comes from Absent or Blocked. It is tried again every few seconds.
+	Open func(Env) (Sampler, error)
+}
+
+// Schema returns a schema of the declared metrics.
+func (d *Definition) Schema() *metric.Schema {
+	return &metric.Schema{Set: d.Name, Metrics: d.Metrics}
+}
+
+// Env is what a sampler is opened with.
+type Env struct {
+	// Root is the directory that holds proc and sys.
+	Root string
+	// Secrets are files that a command run by the sampler must not be able to read.
+	Secrets []string
+	// Filter selects instances or, in a set without any, metrics.
+	Filter Filter
+	// Interval is the time between reads.
+	Interval time.Duration
+	// Options is what Definition.Options returned, filled in from TOML.
+	Options any
+}
+
+// Path returns a path under the root.
+func (e Env) Path(elements ...string) string {
+	return filepath.Join(e.Root, filepath.Join(elements...))
+}
+
+// Counter declares an unsigned counter named stem_unit, or just unit.
+func Counter(stem, unit, help string) metric.Metric {
+	m := Gauge(stem, unit, help)
+	m.Kind = metric.Counter
+	return m
+}
+
+// Gauge declares an unsigned gauge named stem_unit, or just unit.
+func Gauge(stem, unit, help string) metric.Metric {
+	name := unit
+	if stem != "" {
+		name = stem + "_" + unit
+	}
+	return metric.Metric{Name: name, Kind: metric.Gauge, Unit: unit, Help: help}
+}
+
+// FloatGauge declares a gauge with fractions, named stem_unit.
+func FloatGauge(stem, unit, help string) metric.Metric {
+	m := Gauge(stem, unit, help)
+	m.Type = metric.Float
+	return m
+}
+
+// Text declares a column of text.
+func Text(name, help string) metric.Metric {
+	return metric.Metric{Name: name, Kind: metric.Gauge, Type: metric.Text, Help: help}
+}

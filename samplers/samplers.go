@@ -1,0 +1,71 @@
+// Package samplers turns the sources of a Linux host into rows.
+package samplers
+
+import (
+	"slices"
+	"time"
+
+	"strobe/metric"
+	"strobe/samplers/internal/basic"
+	"strobe/samplers/internal/source"
+)
+
+type (
+	// Sampler turns one source into the rows of one set.
+	Sampler = source.Sampler
+	// Rescanner is a Sampler that has to be told to look for new instances.
+	Rescanner = source.Rescanner
+	// BlockedError means that a source exists, and an administrator must act
+	// before it can be read.
+	BlockedError = source.BlockedError
+)
+
+// ErrAbsent matches errors that mean that a host does not have a source.
+var ErrAbsent = source.ErrAbsent
+
+// Plan says how to run one sampler.
+type Plan struct {
+	Name    string
+	Enabled bool
+	// Interval is the time between stored readings. ReadInterval divides it,
+	// and is shorter only where a counter could otherwise wrap unseen.
+	Interval, ReadInterval time.Duration
+	// Quick samplers never block, so they can share one goroutine.
+	Quick bool
+	// OnChange sets are stored only when they differ from the last reading.
+	OnChange bool
+	// Open finds the source. After an error it may be called again.
+	Open func() (Sampler, error)
+}
+
+// definitions lists every sampler, in the order of reading and of the manual.
+func definitions() []source.Definition {
+	return slices.Concat(
+		basic.Definitions(),
+	)
+}
+
+// Names returns the names of all samplers, which are those of their sets.
+func Names() []string {
+	var names []string
+	for _, def := range definitions() {
+		names = append(names, def.Name)
+	}
+	return names
+}
+
+// Describe returns the declaration of a metric, if a sampler has one.
+func Describe(set, name string) (metric.Metric, bool) {
+	for _, def := range definitions() {
+		if def.Name != set {
+			continue
+		}
+		if i := def.Schema().Index(name); i >= 0 {
+			return def.Metrics[i], true
+		}
+		if def.Describe != nil {
+			return def.Describe(name)
+		}
+	}
+	return metric.Metric{}, false
+}
