@@ -1,0 +1,119 @@
+package command
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Process is a command that was started. When it ends, whatever is left of its
+// process group is killed. Its methods may be called from any goroutine.
+type Process struct {
+	// Stdout is the command's output. It takes deadlines.
+	Stdout *os.File
+
+	stderr *stderrTail
+	done   chan struct{}
+	err    error
+
+	// mu keeps Close from signalling an ID that has been given out again.
+	mu     sync.Mutex
+	pid    int
+	reaped bool
+}
+
+// Done is closed once the command has ended. After Close that is soon, unless
+// the command is stuck in the kernel.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// Wait waits for the command to end. Unless it exited with status 0, the error
+// says how it did, and quotes the last line of its standard error.
+func (p *Process) Wait() error {
+	<-p.done
+	return p.err
+}
+
+// Close kills the process group and closes Stdout. It does not wait.
+func (p *Process) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.reaped {
+		p.killGroup()
+	}
+	if err := p.Stdout.Close(); !errors.Is(err, os.ErrClosed) {
+		return err
+	}
+	return nil
+}
+
+func (p *Process) killGroup() {
+	_ = unix.Kill(-p.pid, unix.SIGKILL) // fails only if none is left
+}
+
+func (p *Process) wait() {
+	defer close(p.done)
+	// While the leader is a zombie, no other group can have its ID.
+	var info unix.Siginfo
+	var err error = unix.EINTR
+	for errors.Is(err, unix.EINTR) {
+		err = unix.Waitid(unix.P_PID, p.pid, &info, unix.WEXITED|unix.WNOWAIT, nil)
+	}
+	var status unix.WaitStatus
+	p.mu.Lock()
+	if err == nil {
+		p.killGroup()
+		_, err = unix.Wait4(p.pid, &status, unix.WNOHANG, nil)
+	}
+	p.reaped = true
+	p.mu.Unlock()
+
+	lastLine := p.stderr.finish()
+	switch {
+	case err != nil:
+		p.err = os.NewSyscallError("wait", err)
+	case status.Signaled():
+		p.err = fmt.Errorf("ended by %s", unix.SignalName(status.Signal()))
+	case status.ExitStatus() != 0:
+		p.err = fmt.Errorf("exit status %d", status.ExitStatus())
+	}
+	if p.err != nil && len(lastLine) > 0 {
+		p.err = fmt.Errorf("%w: %q", p.err, lastLine)
+	}
+}
+
+// stderrTail drains a command's standard error, and keeps the end of it.
+type stderrTail struct {
+	pipe *os.File
+	tail chan []byte
+}
+
+func watchStderr(pipe *os.File) *stderrTail {
+	s := &stderrTail{pipe: pipe, tail: make(chan []byte, 1)}
+	go func() {
+		defer pipe.Close()
+		const keptBytes = 200
+		buf, kept := make([]byte, 1024), 0
+		for {
+			n, err := pipe.Read(buf[kept:])
+			kept = copy(buf, buf[max(0, kept+n-keptBytes):kept+n])
+			if err != nil {
+				s.tail <- buf[:kept]
+				return
+			}
+		}
+	}()
+	return s
+}
+
+// finish returns the last line.
+func (s *stderrTail) finish() []byte {
+	// A process that left the group could hold the pipe open for good.
+	_ = s.pipe.SetReadDeadline(time.Now().Add(time.Second)) // fails if already drained
+	tail := bytes.TrimSpace(<-s.tail)
+	return tail[bytes.LastIndexByte(tail, '\n')+1:]
+}
