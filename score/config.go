@@ -1,0 +1,77 @@
+package score
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"strobe/internal/tomlconf"
+	"strobe/internal/units"
+)
+
+const (
+	shareByNode = "node"
+	shareByRank = "rank"
+)
+
+// Config is the [score] section: the limits that no node can report for itself.
+// The zero value is the default.
+type Config struct {
+	// LustreBandwidth is what each file system can deliver to all its clients.
+	LustreBandwidth map[string]bandwidth `toml:"lustre_bandwidth"`
+	// FairShare says among what a job divides that: "node", the default, or "rank".
+	FairShare string `toml:"fair_share"`
+	// MemoryBandwidth is a node's peak, in bytes per second.
+	MemoryBandwidth bandwidth `toml:"memory_bandwidth"`
+	// Power is a node's limit in watts. Unset, it is the node's RAPL limit.
+	Power watts `toml:"power"`
+}
+
+// Validate reports the first key with an impossible value.
+func (c *Config) Validate() error {
+	if !slices.Contains([]string{"", shareByNode, shareByRank}, c.FairShare) {
+		return tomlconf.Invalid("fair_share", "must be %q or %q, not %.80q", shareByNode, shareByRank, c.FairShare)
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.LustreBandwidth)) {
+		if err := validateLimit("lustre_bandwidth."+name, float64(c.LustreBandwidth[name])); err != nil {
+			return err
+		}
+	}
+	if err := validateLimit("memory_bandwidth", float64(c.MemoryBandwidth)); err != nil {
+		return err
+	}
+	return validateLimit("power", float64(c.Power))
+}
+
+func validateLimit(key string, limit float64) error {
+	if limit < 0 || !isFinite(limit) {
+		return tomlconf.Invalid(key, "must be a positive amount, not %g", limit)
+	}
+	return nil
+}
+
+func isFinite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
+
+// bandwidth is in bytes per second.
+type bandwidth float64
+
+func (b *bandwidth) UnmarshalText(text []byte) error {
+	value, ok := units.Parse(string(text), "B/s")
+	if !ok {
+		return fmt.Errorf(`%.80q is not a bandwidth in bytes per second, such as "80GB/s"`, text)
+	}
+	*b = bandwidth(value)
+	return nil
+}
+
+type watts float64
+
+func (w *watts) UnmarshalText(text []byte) error {
+	value, ok := units.Parse(string(text), "W")
+	if !ok {
+		return fmt.Errorf(`%.80q is not a power, such as "700W"`, text)
+	}
+	*w = watts(value)
+	return nil
+}

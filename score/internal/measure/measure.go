@@ -1,0 +1,107 @@
+// Package measure streams a set's rows into tallies of one quantity, for each
+// span of a job. It knows about intervals, and nothing of limits or scores.
+package measure
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+
+	"strobe/metric"
+	"strobe/store"
+)
+
+// margin reaches the readings that enclose a span, also if the nearest are lost.
+const margin = 3
+
+// Source returns rows ordered by day, node, instance and time.
+type Source interface {
+	Schema(set string) *metric.Schema
+	Scan(ctx context.Context, q store.Query) iter.Seq2[*metric.Series, error]
+}
+
+// Probe says how to get a quantity from a set.
+type Probe struct {
+	Set string
+	// Instances and Match narrow the instances, when they are set.
+	Instances []string
+	Match     func(instance string) bool
+	// Kind is Counter if the quantity is the rate of the terms, per second.
+	Kind  metric.Kind
+	Terms []Term
+	// Divisor, if set, converts the terms to the quantity's unit.
+	Divisor float64
+	// Capacity, if set, names the gauge that says how much an instance can take.
+	Capacity string
+	Combine  Combination
+	// Own marks rows that are the job's alone. Outside its spans they belong to
+	// another run of the same ID.
+	Own bool
+}
+
+// Term is a column that goes into a quantity.
+type Term struct {
+	Metric   string
+	Subtract bool
+	// Optional lets an instance that never has the column do without it.
+	Optional bool
+}
+
+// Combination says what becomes of a node's instances.
+type Combination int
+
+// The ways to combine instances.
+const (
+	Sum Combination = iota
+	// Mean is for a probe with one term.
+	Mean
+	Apart
+)
+
+// Read measures a probe on some of a job's nodes. It returns a Track for each
+// of them that has a reading, or for each instance if they are kept Apart.
+func Read(ctx context.Context, src Source, job *metric.Job, nodes []string, probe Probe) ([]*Track, error) {
+	if len(nodes) == 0 || !probe.fits(src.Schema(probe.Set)) {
+		return nil, nil
+	}
+	query := store.Query{
+		Set: probe.Set, Metrics: probe.columns(), Nodes: nodes, Instances: probe.Instances,
+		From: job.Start, To: job.End, Margin: margin,
+	}
+	p := newPass(job, &probe, layout{})
+	err := p.run(ctx, src.Scan(ctx, query))
+	if err == nil && p.provisional {
+		p = newPass(job, &probe, p.layout())
+		err = p.run(ctx, src.Scan(ctx, query))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading set %s: %w", probe.Set, err)
+	}
+	return p.tracks(), nil
+}
+
+func (p *Probe) fits(schema *metric.Schema) bool {
+	return schema != nil && !slices.ContainsFunc(p.Terms, func(t Term) bool {
+		return !t.Optional && schema.Index(t.Metric) < 0
+	})
+}
+
+// columns lists the terms, and then the capacity unless it is one of them.
+func (p *Probe) columns() []string {
+	var names []string
+	for _, term := range p.Terms {
+		names = append(names, term.Metric)
+	}
+	if p.Capacity != "" && !slices.Contains(names, p.Capacity) {
+		names = append(names, p.Capacity)
+	}
+	return names
+}
+
+func (p *Probe) convert(value float64) float64 {
+	if p.Divisor == 0 {
+		return value
+	}
+	return value / p.Divisor
+}

@@ -1,0 +1,103 @@
+package measure
+
+import "strobe/metric"
+
+const microsecond = 1e-6
+
+// Tally sums up a quantity over one span. All of it scales with the quantity
+// or not at all, so limits can be applied afterwards.
+type Tally struct {
+	Span metric.Span
+	// Total is the sum of each value times its seconds.
+	Total float64
+	Peak  float64
+	// ActiveSeconds and ActiveSamples leave out the zeros.
+	Seconds, ActiveSeconds float64
+	Samples, ActiveSamples int
+	// Received and Missed count ticks.
+	Received, Missed int64
+	Timeline         Timeline
+
+	// instant is a level that was read within the span but stands for none of its time.
+	instant    float64
+	instantAt  metric.Time
+	hasInstant bool
+}
+
+// position returns the time by which a reading is placed in the span. The edges
+// of an inferred span are ticks: by its moment of reading, the first row would
+// bring in a sliver of whatever ran before.
+func (t *Tally) position(r *reading) metric.Time {
+	if t.Span.Inferred {
+		return r.tick
+	}
+	return r.at
+}
+
+func (t *Tally) holds(r *reading) bool {
+	at := t.position(r)
+	return at >= t.Span.From && at <= t.Span.To
+}
+
+// add takes the value that held between two readings, and reports whether any
+// of that time lies in the span.
+func (t *Tally) add(value float64, since, until *reading) bool {
+	begin, end := t.position(since), t.position(until)
+	from, to := max(begin, t.Span.From), min(end, t.Span.To)
+	if to <= from {
+		return false
+	}
+	seconds := float64(until.at-since.at) * microsecond
+	if to-from < end-begin {
+		seconds *= float64(to-from) / float64(end-begin)
+	}
+	t.weigh(value, seconds)
+	t.Timeline.add(value, from, to)
+	return true
+}
+
+func (t *Tally) weigh(value, seconds float64) {
+	t.Samples++
+	t.Seconds += seconds
+	if value > 0 {
+		t.ActiveSamples++
+		t.ActiveSeconds += seconds
+		t.Total += value * seconds
+		t.Peak = max(t.Peak, value)
+	}
+}
+
+func (t *Tally) addInstant(level float64, r *reading) {
+	t.Peak = max(t.Peak, level)
+	t.instant, t.instantAt, t.hasInstant = level, t.position(r), true
+}
+
+func (t *Tally) count(tick metric.Time, missing ticks) {
+	from := firstDue(&t.Span)
+	if tick >= from && tick <= t.Span.To {
+		t.Received++
+	}
+	t.Missed += missing.within(from, t.Span.To)
+}
+
+func (t *Tally) finish(last *reading) {
+	due := t.Span.To
+	if t.Span.Open {
+		// The latest tick's row may still be on its way.
+		due -= last.interval
+	}
+	t.Missed += ticksAfter(last).within(firstDue(&t.Span), due)
+
+	if t.Samples == 0 && t.hasInstant {
+		t.weigh(t.instant, microsecond)
+		t.Timeline.addInstant(t.instant, t.instantAt)
+	}
+	// A span that falls between two ticks is due one sample.
+	if t.Received+t.Missed == 0 {
+		if t.Samples > 0 {
+			t.Received = 1
+		} else {
+			t.Missed = 1
+		}
+	}
+}

@@ -1,0 +1,114 @@
+package measure
+
+import (
+	"slices"
+
+	"strobe/metric"
+)
+
+// Track is a quantity on one node, over the job.
+type Track struct {
+	Node string
+	// Instance is empty unless instances are kept Apart.
+	Instance string
+	// Instances is how many went into the quantity, and Capacity the sum of
+	// theirs, or 0 if one is unknown.
+	Instances int
+	Capacity  float64
+	// Interval is the latest sampling interval, or 0 if unknown.
+	Interval metric.Time
+	// Tallies has an entry for each of the job's spans on the node.
+	Tallies []Tally
+
+	started  bool
+	previous reading
+}
+
+func newTrack(key trackKey, job *metric.Job, spans []metric.Span) *Track {
+	t := &Track{Node: key.node, Instance: key.instance, Tallies: make([]Tally, len(spans))}
+	for i, span := range spans {
+		t.Tallies[i] = Tally{Span: span, Timeline: Timeline{from: job.Start, to: job.End}}
+	}
+	return t
+}
+
+// Measured reports whether the quantity is known for any part of the job.
+func (t *Track) Measured() bool {
+	return slices.ContainsFunc(t.Tallies, func(tally Tally) bool { return tally.Samples > 0 })
+}
+
+// Total returns the quantity times the seconds that it held: bytes, or joules.
+func (t *Track) Total() float64 {
+	var total float64
+	for i := range t.Tallies {
+		total += t.Tallies[i].Total
+	}
+	return total
+}
+
+// Mean returns the time-weighted mean of a Measured track.
+func (t *Track) Mean() float64 {
+	var seconds float64
+	for i := range t.Tallies {
+		seconds += t.Tallies[i].Seconds
+	}
+	return t.Total() / seconds
+}
+
+func (t *Track) holds(r *reading) bool {
+	for i := range t.Tallies {
+		if t.Tallies[i].holds(r) {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *Track) add(r *reading, probe *Probe) {
+	if t.started && r.at <= t.previous.at {
+		return
+	}
+	missing := ticksBefore(r)
+	if t.started {
+		missing = ticksBetween(&t.previous, r)
+	}
+	for i := range t.Tallies {
+		t.Tallies[i].count(r.tick, missing)
+	}
+	if probe.Kind == metric.Counter {
+		t.addRate(r, probe)
+	} else {
+		t.addLevel(r, probe.convert(r.value), t.started && missing.count == 0)
+	}
+	t.previous, t.started = *r, true
+}
+
+func (t *Track) addRate(r *reading, probe *Probe) {
+	if !t.started || r.restarts != t.previous.restarts {
+		return
+	}
+	increase := metric.Increase{From: t.previous.at, To: r.at, Delta: r.value - t.previous.value}
+	rate := probe.convert(increase.Rate())
+	for i := range t.Tallies {
+		t.Tallies[i].add(rate, &t.previous, r)
+	}
+}
+
+func (t *Track) addLevel(r *reading, level float64, followsPrevious bool) {
+	since := &t.previous
+	if !followsPrevious {
+		since = &reading{tick: r.tick - r.interval, at: r.at - r.interval}
+	}
+	for i := range t.Tallies {
+		if tally := &t.Tallies[i]; !tally.add(level, since, r) && tally.holds(r) {
+			tally.addInstant(level, r)
+		}
+	}
+}
+
+func (t *Track) finish() {
+	t.Interval = t.previous.interval
+	for i := range t.Tallies {
+		t.Tallies[i].finish(&t.previous)
+	}
+}

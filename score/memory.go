@@ -1,0 +1,63 @@
+package score
+
+import (
+	"cmp"
+	"context"
+
+	"strobe/metric"
+	"strobe/score/internal/measure"
+)
+
+const memTotal = "mem_total_bytes"
+
+func (s *scorer) memory(ctx context.Context) ([]Resource, error) {
+	tracks, err := s.readFirst(ctx,
+		s.ownProbe(metric.Gauge, "memory_bytes", 1),
+		memoryLess("mem_available_bytes"),
+		// Kernels before 3.14 do not estimate what is available.
+		memoryLess("mem_free_bytes", "buffers_bytes", "cached_bytes"))
+	if err != nil {
+		return nil, err
+	}
+	unlimited := func(t *track, span *metric.Span) bool { return memoryLimit(t, span) == 0 }
+	if err := s.fillCapacities(ctx, tracks, unlimited, reported(measure.Probe{Set: "meminfo", Capacity: memTotal})); err != nil {
+		return nil, err
+	}
+	return []Resource{s.rate(definition{
+		name: "memory", unit: unitBytes, limit: memoryLimit,
+		noLimit: "neither the allocation nor the node's physical memory is known",
+		noData: "no memory data covers the job: it takes a row of set meminfo with mem_total_bytes and " +
+			"mem_available_bytes, or of set job with memory_bytes",
+	}, tracks)}, nil
+}
+
+// memoryLimit holds a whole node against its physical memory, since its use
+// includes the system's, which no allocation bounds.
+func memoryLimit(t *track, span *metric.Span) float64 {
+	if t.own {
+		return cmp.Or(float64(span.MemoryBytes), t.Capacity)
+	}
+	return t.Capacity
+}
+
+func memoryLess(unused ...string) measure.Probe {
+	probe := measure.Probe{Set: "meminfo", Kind: metric.Gauge, Terms: terms(memTotal), Capacity: memTotal}
+	for _, column := range unused {
+		probe.Terms = append(probe.Terms, measure.Term{Metric: column, Subtract: true})
+	}
+	return probe
+}
+
+func (s *scorer) memoryBandwidth(ctx context.Context) ([]Resource, error) {
+	const name = "memory_bandwidth"
+	tracks, err := s.readFirst(ctx,
+		measure.Probe{Set: name, Kind: metric.Counter, Terms: terms("total_bytes")},
+		measure.Probe{Set: name, Kind: metric.Counter, Terms: terms("read_bytes", "write_bytes")})
+	if err != nil {
+		return nil, err
+	}
+	return s.rateIfMeasured(definition{
+		name: name, unit: unitBytesPerSecond, limit: fixedLimit(float64(s.cfg.MemoryBandwidth)),
+		noLimit: "a node's peak is unknown: set memory_bandwidth under [score]",
+	}, tracks), nil
+}

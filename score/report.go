@@ -1,0 +1,138 @@
+package score
+
+import (
+	"encoding/json"
+
+	"strobe/metric"
+)
+
+// Report holds a job's scores. Its JSON keeps all that WriteTable and WriteCSV need.
+type Report struct {
+	Job JobSummary `json:"job"`
+	// DurationSeconds is the time scored: so far, if the job is running.
+	DurationSeconds float64    `json:"duration_seconds"`
+	Resources       []Resource `json:"resources"`
+}
+
+// MarshalJSON adds the list of findings that readers expect, which is empty.
+func (r Report) MarshalJSON() ([]byte, error) {
+	type fields Report
+	return json.Marshal(struct {
+		fields
+		Findings [0]struct{} `json:"findings"`
+	}{fields: fields(r)})
+}
+
+// JobSummary identifies a run of a job. What is unknown is nil.
+type JobSummary struct {
+	ID      string      `json:"id"`
+	Cluster *string     `json:"cluster"`
+	User    *string     `json:"user"`
+	Name    *string     `json:"name"`
+	Start   metric.Time `json:"start"`
+	// End is nil while the job is running.
+	End     *metric.Time `json:"end"`
+	Nodes   []string     `json:"nodes"`
+	Running bool         `json:"running"`
+}
+
+// Summarize returns the summary of a job.
+func Summarize(job metric.Job) JobSummary {
+	summary := JobSummary{
+		ID: job.ID, Cluster: unlessEmpty(job.Cluster), User: unlessEmpty(job.User), Name: unlessEmpty(job.Name),
+		Start: job.Start, Nodes: job.Nodes(), Running: job.Running,
+	}
+	if !job.Running {
+		summary.End = new(job.End)
+	}
+	return summary
+}
+
+func unlessEmpty(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+// Resource holds the scores of one resource. A figure that is unknown is nil.
+type Resource struct {
+	Name string `json:"resource"`
+	// Instance is the file system or port, and empty for other resources.
+	Instance string `json:"instance"`
+	// Unit is that of Limit, UsageValue and PeakValue, which are per node.
+	Unit  string   `json:"unit"`
+	Limit *float64 `json:"limit"`
+	// Shared means that the figures include what other jobs did on the same nodes.
+	Shared bool `json:"shared"`
+
+	UsagePct     *float64 `json:"usage_pct"`
+	UsageScore   *int     `json:"usage_score"`
+	PeakPct      *float64 `json:"peak_pct"`
+	PeakScore    *int     `json:"peak_score"`
+	SigmaPct     *float64 `json:"sigma_pct"`
+	BalanceScore *int     `json:"balance_score"`
+	ActivityPct  *float64 `json:"activity_pct"`
+	MeanPct      *float64 `json:"mean_pct"`
+	CoveragePct  *float64 `json:"coverage_pct"`
+
+	// UsageValue and PeakValue are known also when the limit is not.
+	UsageValue *float64 `json:"usage_value"`
+	PeakValue  *float64 `json:"peak_value"`
+	// EnergyJoules is the total of all nodes over the time measured. Only power has it.
+	EnergyJoules *float64 `json:"energy_joules,omitempty"`
+	// TimelinePct is MeanPct in each of some equal slices of the job, or nil where
+	// nothing was measured. With no limit it is relative to PeakValue.
+	TimelinePct []*float64 `json:"timeline_pct"`
+
+	// Reasons says why each nil figure is unknown, by its name in JSON.
+	Reasons map[string]string `json:"reasons"`
+}
+
+// The units of resources.
+const (
+	unitCPUs           = "cpus"
+	unitBytes          = "bytes"
+	unitBytesPerSecond = "bytes_per_second"
+	unitWatts          = "watts"
+	unitPercent        = "percent"
+)
+
+// figure is a number of a Resource that may be unknown.
+type figure struct {
+	name  string
+	value *float64
+}
+
+// figures lists the numbers that every resource has.
+func (r *Resource) figures() []figure {
+	asFloat := func(score *int) *float64 {
+		if score == nil {
+			return nil
+		}
+		return new(float64(*score))
+	}
+	return []figure{
+		{"limit", r.Limit},
+		{"usage_pct", r.UsagePct}, {"usage_score", asFloat(r.UsageScore)},
+		{"peak_pct", r.PeakPct}, {"peak_score", asFloat(r.PeakScore)},
+		{"sigma_pct", r.SigmaPct}, {"balance_score", asFloat(r.BalanceScore)},
+		{"activity_pct", r.ActivityPct}, {"mean_pct", r.MeanPct}, {"coverage_pct", r.CoveragePct},
+		{"usage_value", r.UsageValue}, {"peak_value", r.PeakValue},
+	}
+}
+
+func (r *Resource) explain(reason string, figures ...string) {
+	for _, name := range figures {
+		r.Reasons[name] = reason
+	}
+}
+
+// explainRest gives a reason to every unknown figure that has none yet.
+func (r *Resource) explainRest(reason string) {
+	for _, f := range r.figures() {
+		if f.value == nil && r.Reasons[f.name] == "" {
+			r.Reasons[f.name] = reason
+		}
+	}
+}

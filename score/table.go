@@ -1,0 +1,164 @@
+package score
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"strobe/internal/termtext"
+	"strobe/score/internal/grid"
+)
+
+const (
+	tableWidth = 100
+	// Scores and coverage below these are coloured to draw the eye.
+	poorBalance  = 4
+	thinCoverage = 90
+)
+
+// Style says how a table is drawn.
+type Style struct {
+	// Color allows ANSI escape sequences.
+	Color bool
+}
+
+// WriteTable writes the report for a person to read, within 100 columns.
+func (r *Report) WriteTable(w io.Writer, style Style) error {
+	page := grid.Page{Width: tableWidth, Color: style.Color}
+	r.writeHeading(&page)
+	page.Blank()
+
+	var notes footnotes
+	rows := [][]grid.Cell{headerRow()}
+	for i := range r.Resources {
+		rows = append(rows, resourceRows(&r.Resources[i], &notes)...)
+	}
+	const leftAligned = 2
+	page.Table(rows, leftAligned)
+	page.Blank()
+
+	for _, res := range r.Resources {
+		if res.EnergyJoules != nil {
+			page.Paragraph("", "Energy: "+formatEnergy(*res.EnergyJoules), grid.Plain)
+			page.Blank()
+		}
+	}
+	if slices.ContainsFunc(r.Resources, func(res Resource) bool { return res.Shared }) {
+		page.Paragraph("* ", "measured on nodes shared with other jobs, whose use is included", grid.Plain)
+	}
+	for i, note := range notes {
+		page.Paragraph(superscript(i+1)+" ", termtext.Escape(note), grid.Plain)
+	}
+	page.Paragraph("", "Scores [1] to [10]: usage (the mean while active) and peak rise with the share of a node's limit; "+
+		"balance rises as the spread between nodes falls. Over time: _ is zero, · is no data.", grid.Faint)
+	_, err := io.WriteString(w, page.String())
+	return err
+}
+
+func (r *Report) writeHeading(page *grid.Page) {
+	job := &r.Job
+	title := "Job " + job.ID
+	if job.Name != nil {
+		title += " (" + *job.Name + ")"
+	}
+	if job.User != nil {
+		title += ", user " + *job.User
+	}
+	if job.Cluster != nil {
+		title += ", cluster " + *job.Cluster
+	}
+	page.Paragraph("", termtext.Escape(title), grid.Bold)
+
+	ran := "ran"
+	if job.Running {
+		ran = "running for"
+	}
+	page.Paragraph("", fmt.Sprintf("%s, started %s, %s %s", termtext.Escape(formatNodes(job.Nodes)),
+		job.Start.UTC().Format(time.RFC3339), ran, formatSeconds(r.DurationSeconds)), grid.Plain)
+}
+
+func headerRow() []grid.Cell {
+	var row []grid.Cell
+	for _, title := range []string{"RESOURCE", "OVER TIME", "USAGE", "PEAK", "BALANCE", "LIMIT", "COVERAGE"} {
+		row = append(row, grid.Cell{Text: title, Look: grid.Bold})
+	}
+	return row
+}
+
+func resourceRows(r *Resource, notes *footnotes) [][]grid.Cell {
+	name := strings.TrimSpace(r.Name + " " + r.Instance)
+	if r.Shared {
+		name = r.Name + "*" + strings.TrimPrefix(name, r.Name)
+	}
+	unknown := func(figure string) grid.Cell {
+		return grid.Cell{Text: "-" + notes.mark(r.Reasons[figure]), Look: grid.Faint}
+	}
+	scored := func(figure string, pct *float64, score *int) grid.Cell {
+		if pct == nil || score == nil {
+			return unknown(figure)
+		}
+		return grid.Cell{Text: fmt.Sprintf("%s %4s", formatPercent(*pct), "["+strconv.Itoa(*score)+"]")}
+	}
+	usage, peak := scored("usage_pct", r.UsagePct, r.UsageScore), scored("peak_pct", r.PeakPct, r.PeakScore)
+	balance := scored("sigma_pct", r.SigmaPct, r.BalanceScore)
+	if r.BalanceScore != nil && *r.BalanceScore < poorBalance {
+		balance.Look = grid.Warning
+	}
+	var limit, coverage grid.Cell
+	if r.Limit == nil {
+		limit = unknown("limit")
+	} else {
+		limit.Text = formatAmount(*r.Limit, r.Unit)
+	}
+	if r.CoveragePct == nil {
+		coverage = unknown("coverage_pct")
+	} else if coverage.Text = formatPercent(*r.CoveragePct); *r.CoveragePct < thinCoverage {
+		coverage.Look = grid.Warning
+	}
+	rows := [][]grid.Cell{{
+		{Text: termtext.Escape(name)}, {Text: sparkline(r.TimelinePct), Look: grid.Accent}, usage, peak, balance, limit, coverage,
+	}}
+	if r.UsagePct == nil && r.UsageValue != nil && r.PeakValue != nil && *r.PeakValue > 0 {
+		rows = append(rows, []grid.Cell{
+			{}, {Text: "(scaled to its peak)", Look: grid.Faint},
+			{Text: formatAmount(*r.UsageValue, r.Unit)}, {Text: formatAmount(*r.PeakValue, r.Unit)},
+		})
+	}
+	return rows
+}
+
+func sparkline(timelinePct []*float64) string {
+	bars := []rune("▁▂▃▄▅▆▇█")
+	line := make([]rune, len(timelinePct))
+	for i, pct := range timelinePct {
+		switch {
+		case pct == nil:
+			line[i] = '·'
+		case *pct <= 0:
+			line[i] = '_'
+		default:
+			eighths := math.Round(min(*pct, 100) / 100 * float64(len(bars)))
+			line[i] = bars[max(1, int(eighths))-1]
+		}
+	}
+	return string(line)
+}
+
+// footnotes are reasons, in the order of their first use.
+type footnotes []string
+
+func (f *footnotes) mark(reason string) string {
+	if !slices.Contains(*f, reason) {
+		*f = append(*f, reason)
+	}
+	return superscript(slices.Index(*f, reason) + 1)
+}
+
+func superscript(n int) string {
+	digits := []rune("⁰¹²³⁴⁵⁶⁷⁸⁹")
+	return strings.Map(func(digit rune) rune { return digits[digit-'0'] }, strconv.Itoa(n))
+}
