@@ -10,11 +10,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxFileBytes is ten times the job_stats of a busy Lustre server.
-const maxFileBytes = 256 << 20
+const (
+	// maxFileBytes is ten times the job_stats of a busy Lustre server.
+	maxFileBytes = 256 << 20
+	// smallFileBytes is the most that sysfs and sysctl handlers print.
+	smallFileBytes = 4096
+
+	// O_NONBLOCK keeps a FIFO with no writer from holding us in open.
+	readFlags = unix.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY
+)
 
 var (
-	errTooLarge  = errors.New("larger than 256 MiB")
+	errTooLarge  = errors.New("file is too large")
 	errNotNumber = errors.New("does not hold a number")
 )
 
@@ -26,6 +33,8 @@ var (
 type File struct {
 	path     []byte // ends in NUL
 	fd       int
+	guard    *Guard
+	limit    int
 	inKernel bool
 	quick    bool
 	buf      []byte
@@ -34,7 +43,7 @@ type File struct {
 
 // NewFile returns a File that is opened when it is first read.
 func NewFile(path string) *File {
-	return &File{path: append([]byte(path), 0), fd: -1}
+	return &File{path: append([]byte(path), 0), fd: -1, limit: maxFileBytes}
 }
 
 // OpenFile returns a File that could be opened just now. The error has been
@@ -128,10 +137,11 @@ func (f *File) fill(oneLine bool) error {
 	f.buf = f.buf[:0]
 	for {
 		if len(f.buf) == cap(f.buf) {
-			if len(f.buf) >= maxFileBytes {
-				return errTooLarge
-			}
 			f.buf = slices.Grow(f.buf, max(len(f.buf), 64))
+			if f.inKernel && len(f.buf) < smallFileBytes {
+				// Simple handlers cannot continue: they end, or print anew.
+				f.buf = f.buf[:0]
+			}
 		}
 		free := f.buf[len(f.buf):cap(f.buf)]
 		n, err := f.pread(free, int64(len(f.buf)))
@@ -144,6 +154,9 @@ func (f *File) fill(oneLine bool) error {
 		f.buf = f.buf[:len(f.buf)+n]
 		if oneLine && bytes.IndexByte(free[:n], '\n') >= 0 {
 			return nil
+		}
+		if len(f.buf) > f.limit {
+			return errTooLarge
 		}
 	}
 }
@@ -161,22 +174,32 @@ func (f *File) pread(into []byte, offset int64) (int, error) {
 	return int(n), nil
 }
 
-func (f *File) open() error {
-	// O_NONBLOCK keeps a FIFO with no writer from holding us in open.
-	const flags = unix.O_RDONLY | unix.O_CLOEXEC | unix.O_NONBLOCK | unix.O_NOCTTY
+func (f *File) open() (err error) {
+	if f.guard != nil {
+		f.fd, err = f.guard.open(f.path)
+	} else {
+		f.fd, err = openPath(f.path, readFlags)
+	}
+	if err != nil {
+		return f.fail("open", err)
+	}
+	var stat unix.Statfs_t
+	f.inKernel = unix.Fstatfs(f.fd, &stat) == nil && isKernelFS(&stat)
+	return nil
+}
+
+// openPath takes a path that ends in NUL, where unix.Open would copy it on
+// each call. With an error, the descriptor is -1.
+func openPath(path []byte, flags uintptr) (int, error) {
 	cwd := unix.AT_FDCWD
 	for {
-		// unix.Open would copy the path on each call.
-		fd, _, errno := unix.Syscall6(unix.SYS_OPENAT, uintptr(cwd), uintptr(unsafe.Pointer(&f.path[0])), flags, 0, 0, 0)
+		fd, _, errno := unix.Syscall6(unix.SYS_OPENAT, uintptr(cwd), uintptr(unsafe.Pointer(&path[0])), flags|unix.O_CLOEXEC, 0, 0, 0)
 		switch errno {
 		case unix.EINTR:
 		case 0:
-			var stat unix.Statfs_t
-			f.fd = int(fd)
-			f.inKernel = unix.Fstatfs(f.fd, &stat) == nil && isKernelFS(&stat)
-			return nil
+			return int(fd), nil
 		default:
-			return f.fail("open", errno)
+			return -1, errno
 		}
 	}
 }

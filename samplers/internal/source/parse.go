@@ -48,19 +48,53 @@ func ParseUint(field []byte) (value uint64, ok bool) {
 func ParseInt(field []byte) (value int64, ok bool) {
 	digits, negative := bytes.CutPrefix(field, []byte("-"))
 	size, ok := ParseUint(digits)
-	if !ok || size > math.MaxInt64 {
-		return 0, false
-	}
-	if negative {
+	switch {
+	case ok && negative && size <= -math.MinInt64:
 		return -int64(size), true
+	case ok && size <= math.MaxInt64:
+		return int64(size), true
 	}
-	return int64(size), true
+	return 0, false
 }
 
-// ParseFloat parses a whole field as a finite number.
+// ParseFloat parses a whole field as a finite decimal number.
 func ParseFloat(field []byte) (value float64, ok bool) {
+	// strconv allocates its errors, and takes NaN, Inf and hexadecimal.
+	if !isDecimal(field) {
+		return 0, false
+	}
 	value, err := strconv.ParseFloat(unsafe.String(unsafe.SliceData(field), len(field)), 64)
-	return value, err == nil && !math.IsNaN(value) && !math.IsInf(value, 0)
+	if err != nil {
+		return 0, false
+	}
+	return value, true
+}
+
+func isDecimal(field []byte) bool {
+	rest, digits := skipDigits(skipSign(field))
+	if len(rest) > 0 && rest[0] == '.' {
+		var fraction int
+		rest, fraction = skipDigits(rest[1:])
+		digits += fraction
+	}
+	if digits > 0 && len(rest) > 0 && (rest[0] == 'e' || rest[0] == 'E') {
+		rest, digits = skipDigits(skipSign(rest[1:]))
+	}
+	return digits > 0 && len(rest) == 0
+}
+
+func skipSign(field []byte) []byte {
+	if len(field) > 0 && (field[0] == '+' || field[0] == '-') {
+		return field[1:]
+	}
+	return field
+}
+
+func skipDigits(field []byte) (rest []byte, count int) {
+	for count < len(field) && field[count]-'0' <= 9 {
+		count++
+	}
+	return field[count:], count
 }
 
 // SetScaled sets a column to the number in field times scale. If the field is
