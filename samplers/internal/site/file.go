@@ -1,0 +1,278 @@
+package site
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"strobe/metric"
+	"strobe/samplers/internal/source"
+)
+
+// maxFiles bounds the descriptors that stay open.
+const maxFiles = 2048
+
+var (
+	errNoMatch  = errors.New("no file matches")
+	errNoKey    = errors.New("no line starts with the key")
+	errNoNumber = errors.New("the field does not hold a number")
+)
+
+func file() source.Definition {
+	return source.Definition{
+		Name:     "file",
+		Help:     "A site's own numbers, read from the files that `[[samplers.file.metrics]]` tables name.",
+		Instance: "the table's `instance`, followed by the names that the wildcards in its path matched: `thermal_zone0`",
+		Extra:    "Each table gives a column, named by its `name` and `unit`.",
+		Options:  func() any { return &fileOptions{} },
+		Open:     openFiles,
+	}
+}
+
+type fileSampler struct {
+	env     source.Env
+	metrics []fileMetric
+	guard   source.Guard
+
+	schema *metric.Schema
+	// needs is what each column has had to hold so far.
+	needs     []needs
+	instances []string
+	cells     []fileCell
+	// unfilled says which tables the last scan could not serve.
+	unfilled error
+}
+
+// fileCell is one value of the set, and where it comes from.
+type fileCell struct {
+	cellID
+	row, column int
+	file        *source.File
+	value       number
+}
+
+type cellID struct {
+	metric *fileMetric
+	match
+}
+
+func openFiles(env source.Env) (source.Sampler, error) {
+	metrics := env.Options.(*fileOptions).Metrics
+	if len(metrics) == 0 {
+		return nil, source.Absent("no files are configured; add a [[samplers.file.metrics]] table with name, unit and path")
+	}
+	s := &fileSampler{env: env, metrics: metrics}
+	columns := source.NewColumns("file")
+	for i := range metrics {
+		declared := metrics[i].declare()
+		column := columns.Add(declared.Name, declared)
+		if column < 0 {
+			return nil, fmt.Errorf("%q cannot name a metric", declared.Name)
+		}
+		if column == len(s.needs) {
+			s.needs = append(s.needs, 0)
+		}
+		if !isWhole(metrics[i].scale()) {
+			s.needs[column] = needsFraction
+		}
+	}
+	s.schema = columns.Schema()
+	s.scan()
+	if err := s.checkAccess(); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// checkAccess returns an error if there is no file that may be read.
+func (s *fileSampler) checkAccess() error {
+	err := s.unfilled
+	for i := range s.cells {
+		if _, err = s.cells[i].read(); !errors.Is(err, fs.ErrPermission) {
+			return nil
+		}
+	}
+	switch {
+	case err == nil:
+		return source.Absent("include and exclude leave no file to read")
+	case errors.Is(err, errNoMatch) && !errors.Is(err, fs.ErrPermission):
+		return source.Absent("%v", err)
+	}
+	return source.Classify(err)
+}
+
+// Rescan leaves its complaints to Sample, which reports them on every tick.
+func (s *fileSampler) Rescan() error {
+	s.scan()
+	return nil
+}
+
+func (s *fileSampler) scan() {
+	s.guard.Forbid(s.env.Secrets)
+	previous := make(map[cellID]*source.File, len(s.cells))
+	for _, cell := range s.cells {
+		previous[cell.cellID] = cell.file
+	}
+	s.cells, s.instances, s.unfilled = s.cells[:0], s.instances[:0], nil
+	rows, filled := map[string]int{}, map[[2]int]bool{}
+	for i := range s.metrics {
+		m := &s.metrics[i]
+		name := m.declare().Name
+		column := s.schema.Index(name)
+		for _, found := range s.find(m, name, rows) {
+			row, known := rows[found.instance]
+			if !known {
+				row, s.instances = len(rows), append(s.instances, found.instance)
+				rows[found.instance] = row
+			}
+			if filled[[2]int{row, column}] {
+				s.complain(name, fmt.Errorf("%s is a second file for instance %q", found.path, found.instance))
+				continue
+			}
+			filled[[2]int{row, column}] = true
+			id := cellID{m, found}
+			if previous[id] == nil {
+				previous[id] = s.guard.NewFile(found.path)
+			}
+			s.cells = append(s.cells, fileCell{cellID: id, row: row, column: column, file: previous[id]})
+			delete(previous, id)
+		}
+	}
+	for _, gone := range previous {
+		_ = gone.Close() // only read
+	}
+}
+
+// find returns the files of one table, or none if they would overfill the set.
+func (s *fileSampler) find(m *fileMetric, name string, rows map[string]int) []match {
+	matches, err := glob(match{s.env.Root, m.Instance}, m.pathParts())
+	if err == nil && len(matches) == 0 {
+		err = fmt.Errorf("%w %s", errNoMatch, s.env.Path(m.Path))
+	}
+	if err != nil {
+		s.complain(name, source.Classify(err))
+	}
+	matches = slices.DeleteFunc(matches, func(found match) bool { return !keeps(&s.env.Filter, found.instance, name) })
+	rowCount := len(rows)
+	for _, found := range matches {
+		if _, known := rows[found.instance]; !known {
+			rowCount++
+		}
+	}
+	if len(s.cells)+len(matches) > maxFiles || rowCount*len(s.needs) > maxCells {
+		s.complain(name, fmt.Errorf("left out, as its %d files take the set past %d files, or past %d instances times metrics",
+			len(matches), maxFiles, maxCells))
+		return nil
+	}
+	return matches
+}
+
+// complain keeps the first complaint of a scan, but any other before a lack of
+// matches, which is normal where one configuration serves unlike nodes.
+func (s *fileSampler) complain(name string, err error) {
+	if s.unfilled == nil || errors.Is(s.unfilled, errNoMatch) && !errors.Is(err, errNoMatch) {
+		s.unfilled = fmt.Errorf("%s: %w", name, err)
+	}
+}
+
+func (s *fileSampler) Sample(t *metric.Table) error {
+	var firstErr error
+	for i := range s.cells {
+		cell := &s.cells[i]
+		var err error
+		if cell.value, err = cell.read(); firstErr == nil {
+			firstErr = err
+		}
+		s.needs[cell.column] |= cell.value.needs
+	}
+	s.widenSchema()
+	t.Reset(s.schema)
+	for _, instance := range s.instances {
+		t.Add(instance)
+	}
+	for i := range s.cells {
+		cell := &s.cells[i]
+		t.Rows[cell.row].Set(cell.column, cell.value.as(s.schema.Metrics[cell.column].Type))
+	}
+	if firstErr == nil {
+		return s.unfilled
+	}
+	return firstErr
+}
+
+func (s *fileSampler) widenSchema() {
+	inUse := s.schema
+	for column := range inUse.Metrics {
+		m := &inUse.Metrics[column]
+		if typ := s.needs[column].narrowestType(m.Kind); typ != m.Type {
+			if s.schema == inUse {
+				s.schema = &metric.Schema{Set: inUse.Set, Metrics: slices.Clone(inUse.Metrics)}
+			}
+			s.schema.Metrics[column].Type = typ
+		}
+	}
+}
+
+func (s *fileSampler) Close() error {
+	var err error
+	for _, cell := range s.cells {
+		err = errors.Join(err, cell.file.Close())
+	}
+	return err
+}
+
+// read's errors never quote the file, which the daemon may read and those who
+// see its log may not.
+func (c *fileCell) read() (number, error) {
+	read := c.file.Read
+	if c.metric.Key == "" {
+		read = c.file.ReadLine
+	}
+	data, err := read()
+	if err != nil {
+		return number{}, err
+	}
+	value, err := extractNumber(data, c.metric.Key, c.metric.field())
+	if err != nil {
+		return number{}, c.file.Fail(err)
+	}
+	return value.times(c.metric.scale()), nil
+}
+
+// extractNumber takes a field of the first line or, given a key, of what
+// follows it on the first line that starts with it.
+func extractNumber(data []byte, key string, field int) (number, error) {
+	line, rest := source.NextLine(bytes.TrimPrefix(data, []byte(byteOrderMark)))
+	for found := key == ""; !found; {
+		if line, found = cutKey(line, key); !found {
+			if len(rest) == 0 {
+				return number{}, errNoKey
+			}
+			line, rest = source.NextLine(rest)
+		}
+	}
+	var word []byte
+	for range min(field, len(line)+1) {
+		word, line = source.NextField(line)
+	}
+	if value := parseNumber(word); value.known {
+		return value, nil
+	}
+	return number{}, errNoNumber
+}
+
+// cutKey takes "key value", "key: value" and "key=value".
+func cutKey(line []byte, key string) (rest []byte, found bool) {
+	line = bytes.TrimSpace(line)
+	if len(line) < len(key) || string(line[:len(key)]) != key {
+		return nil, false
+	}
+	after := line[len(key):]
+	if rest = bytes.TrimSpace(after); len(rest) > 0 && (rest[0] == ':' || rest[0] == '=') {
+		return rest[1:], true
+	}
+	last := key[len(key)-1]
+	return rest, len(rest) < len(after) || last == ':' || last == '='
+}

@@ -1,0 +1,54 @@
+package site
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// match is a path that fits a pattern. Its instance is made of the names that
+// wildcards matched.
+type match struct{ path, instance string }
+
+func isPattern(text string) bool { return strings.ContainsAny(text, `*?[\`) }
+
+// glob returns what lies under from and fits the parts of a pattern. Unlike
+// filepath.Glob it reports a directory that it may not enter, and skips hidden
+// files, which are how most writers prepare a replacement.
+func glob(from match, parts []string) ([]match, error) {
+	for len(parts) > 0 && !isPattern(parts[0]) {
+		from.path, parts = filepath.Join(from.path, parts[0]), parts[1:]
+	}
+	if len(parts) == 0 {
+		if _, err := os.Lstat(from.path); err != nil {
+			return nil, unlessMissing(err)
+		}
+		return []match{from}, nil
+	}
+	entries, err := os.ReadDir(from.path)
+	firstErr := unlessMissing(err)
+	var matches []match
+	for _, entry := range entries {
+		name := entry.Name()
+		if fits, _ := path.Match(parts[0], name); !fits || name[0] == '.' && parts[0][0] != '.' {
+			continue
+		}
+		more, err := glob(match{filepath.Join(from.path, name), path.Join(from.instance, name)}, parts[1:])
+		if matches = append(matches, more...); firstErr == nil {
+			firstErr = err
+		}
+	}
+	return matches, firstErr
+}
+
+func unlessMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,24 @@
+// Package site holds the samplers through which a site adds values of its own,
+// from files and from commands, with no Go code.
+package site
+
+import "strobe/samplers/internal/source"
+
+// maxCells bounds instances times metrics in one set. A table takes memory for
+// its nulls too.
+const maxCells = 1 << 16
+
+const byteOrderMark = "\ufeff"
+
+// Definitions returns the samplers of this package.
+func Definitions() []source.Definition {
+	return []source.Definition{file(), exec()}
+}
+
+// keeps applies a filter to the instance or, if there is none, to the metric.
+func keeps(filter *source.Filter, instance, name string) bool {
+	if instance == "" {
+		return filter.Keeps(name)
+	}
+	return filter.Keeps(instance)
+}
