@@ -1,0 +1,240 @@
+package source
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"math/bits"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"strobe/metric"
+)
+
+var errUnexpected = errors.New("unexpected content")
+
+// Decoder turns what a file holds into a value. For content that is well
+// formed but means "unknown", it returns null and true.
+type Decoder func(content []byte) (value metric.Value, ok bool)
+
+// Times returns a Decoder for a whole number, which it multiplies by scale.
+func Times(scale uint64) Decoder {
+	return func(content []byte) (metric.Value, bool) {
+		number, ok := ParseUint(content)
+		overflow, product := bits.Mul64(number, scale)
+		return metric.UintValue(product), ok && overflow == 0
+	}
+}
+
+// Thousandths decodes a signed number of thousandths as a float.
+func Thousandths(content []byte) (metric.Value, bool) {
+	number, ok := ParseInt(content)
+	return metric.FloatValue(float64(number) / 1000), ok
+}
+
+// ZeroIsUnknown wraps the Decoder of a limit or rate that is 0 when not set.
+func ZeroIsUnknown(decode Decoder) Decoder {
+	return func(content []byte) (metric.Value, bool) {
+		value, ok := decode(content)
+		if number, _ := value.Float(); number == 0 {
+			return metric.Value{}, ok
+		}
+		return value, ok
+	}
+}
+
+// Cell says where one value of a row comes from.
+type Cell struct {
+	Column int
+	Path   string
+	Decode Decoder
+	// Whole gives Decode all of the file, and not just its first line.
+	Whole bool
+
+	fixed         metric.Value
+	isPowerStatus bool
+	file          *File
+	answered      bool
+}
+
+// Member is one instance of a Group.
+type Member struct {
+	Instance string
+	Cells    []Cell
+}
+
+// Add takes a column from the first of paths that exists, and reports whether
+// one does. It opens none of them.
+func (m *Member) Add(column int, decode Decoder, paths ...string) bool {
+	for _, path := range paths {
+		// A denied file is kept, so that reading it says how to get access.
+		if err := unix.Stat(path, new(unix.Stat_t)); err == nil || errors.Is(err, unix.EACCES) {
+			m.Cells = append(m.Cells, Cell{Column: column, Path: path, Decode: decode})
+			return true
+		}
+	}
+	return false
+}
+
+// AddText gives a column a text that stays until the next scan.
+func (m *Member) AddText(column int, text string) {
+	m.Cells = append(m.Cells, Cell{Column: column, fixed: metric.TextValue(text)})
+}
+
+// Scan lists the instances that exist now. It may return some with an error.
+type Scan func() (*metric.Schema, []Member, error)
+
+// Group is a Sampler and Rescanner for a source that keeps each value in a
+// file of its own, as sysfs does.
+type Group struct {
+	scan    Scan
+	schema  *metric.Schema
+	members []Member
+	denial  Denial
+}
+
+// OpenGroup returns a Group, or Absent with the given cause if the first scan
+// finds nothing.
+func OpenGroup(scan Scan, nothingFound string) (Sampler, error) {
+	g := &Group{scan: scan}
+	err := g.Rescan()
+	switch {
+	case len(g.members) > 0:
+		return g, nil
+	case err != nil:
+		return nil, err
+	}
+	return nil, Absent("%s", nothingFound)
+}
+
+// Rescan implements Rescanner.
+func (g *Group) Rescan() error {
+	schema, members, err := g.scan()
+	type key struct {
+		path   string
+		column int
+	}
+	old := map[key]*Cell{}
+	for _, m := range g.members {
+		for i := range m.Cells {
+			old[key{m.Cells[i].Path, m.Cells[i].Column}] = &m.Cells[i]
+		}
+	}
+	for _, m := range members {
+		for i := range m.Cells {
+			cell := &m.Cells[i]
+			if before := old[key{cell.Path, cell.Column}]; before != nil && before.file != nil {
+				cell.file, cell.answered, before.file = before.file, before.answered, nil
+			} else if cell.Path != "" {
+				cell.file = NewFile(cell.Path)
+			}
+		}
+	}
+	closeErr := g.Close()
+	g.schema, g.members = schema, members
+	if err != nil {
+		return Classify(err)
+	}
+	return closeErr
+}
+
+// Sample implements Sampler. The error is that of the first value missed.
+func (g *Group) Sample(t *metric.Table) error {
+	t.Reset(g.schema)
+	var first error
+	for _, m := range g.members {
+		first = cmp.Or(first, m.fill(t.Add(m.Instance)))
+	}
+	return g.denial.Explain(first)
+}
+
+func (m *Member) fill(row *metric.Row) (first error) {
+	asleep := false
+	for i := range m.Cells {
+		switch cell := &m.Cells[i]; {
+		case cell.isPowerStatus:
+			status, _ := cell.file.ReadLine() // if the device has gone, its other files say so
+			asleep = string(status) == "suspended"
+		case cell.file == nil:
+			row.Set(cell.Column, cell.fixed)
+		case !asleep:
+			value, err := cell.read()
+			row.Set(cell.Column, value)
+			first = cmp.Or(first, err)
+		}
+	}
+	return first
+}
+
+// Close implements Sampler.
+func (g *Group) Close() error {
+	var err error
+	for _, m := range g.members {
+		for _, cell := range m.Cells {
+			if cell.file != nil {
+				err = errors.Join(err, cell.file.Close())
+			}
+		}
+	}
+	return err
+}
+
+func (c *Cell) read() (metric.Value, error) {
+	var content []byte
+	var err error
+	if c.Whole {
+		content, err = c.file.Read()
+	} else {
+		content, err = c.file.ReadLine()
+	}
+	if err != nil {
+		// Drivers publish files for features that a device lacks.
+		if !c.answered && meansUnsupported(err) {
+			return metric.Value{}, nil
+		}
+		return metric.Value{}, err
+	}
+	value, ok := c.Decode(bytes.TrimSpace(content))
+	if !ok {
+		return metric.Value{}, c.file.Fail(errUnexpected)
+	}
+	c.answered = true
+	return value, nil
+}
+
+func meansUnsupported(err error) bool {
+	return errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EOPNOTSUPP) ||
+		errors.Is(err, unix.ENODATA) || errors.Is(err, unix.ENXIO)
+}
+
+// Denial adds the remedy to a File's "permission denied", without allocating
+// while the same file keeps failing. The zero value is ready.
+type Denial struct{ last *BlockedError }
+
+// Explain returns err, as a *BlockedError if a capability would cure it. That
+// is not so for EPERM, which drivers return for a device that is being reset.
+func (d *Denial) Explain(err error) error {
+	if !errors.Is(err, unix.EACCES) {
+		return err
+	}
+	if d.last == nil || !errors.Is(d.last.Cause, err) {
+		d.last = &BlockedError{Cause: err, Fix: FixReadAccess}
+	}
+	return d.last
+}
+
+// EntryNames returns the sorted names in a directory, whatever their type:
+// what is a link in sysfs is a directory in a copy of it. A directory that is
+// not there has none.
+func EntryNames(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
+		return nil, nil
+	}
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names, err
+}
