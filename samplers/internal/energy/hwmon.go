@@ -1,0 +1,153 @@
+package energy
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"strobe/metric"
+	"strobe/samplers/internal/source"
+)
+
+type hwmonOptions struct {
+	Cores bool `toml:"cores"`
+	Disks bool `toml:"disks"`
+}
+
+func hwmon() source.Definition {
+	def := source.Definition{
+		Name:     "hwmon",
+		Help:     "Power, energy and temperature sensors, from /sys/class/hwmon. Sensors overlap, so do not add them up.",
+		Instance: "the chip, its device and the sensor: `coretemp.0/temp1`, `k10temp-0000:00:18.3/temp1`",
+		Metrics: []metric.Metric{
+			sensorEnergy:      source.Counter("energy", "uj", "Energy used"),
+			sensorPower:       source.Gauge("power", "uw", "Power; the sensor's own average if it has no other reading"),
+			sensorLimit:       source.Gauge("power_limit", "uw", "Power cap; null if there is none"),
+			sensorTemperature: source.FloatGauge("temperature", "celsius", "Temperature"),
+			sensorLabel:       source.Text("label", "What the driver or firmware calls the sensor"),
+		},
+		// A read may be a command to a drive, or go over I2C or IPMI.
+		MinInterval: 10 * time.Second,
+		Options:     func() any { return &hwmonOptions{} },
+	}
+	def.Open = func(env source.Env) (source.Sampler, error) {
+		s := &chipScanner{
+			class:   env.Path("sys/class/hwmon"),
+			schema:  def.Schema(),
+			filter:  env.Filter,
+			options: env.Options.(*hwmonOptions),
+		}
+		return source.OpenGroup(s.scan, "no sensors to sample in "+s.class)
+	}
+	return def
+}
+
+type chipScanner struct {
+	class   string
+	schema  *metric.Schema
+	filter  source.Filter
+	options *hwmonOptions
+}
+
+type chip struct {
+	// dir holds the sensors' files.
+	dir, device  string
+	driver, name string
+}
+
+func (s *chipScanner) scan() (*metric.Schema, []source.Member, error) {
+	entries, firstErr := source.EntryNames(s.class)
+	slices.SortFunc(entries, shortestFirst)
+	var members []source.Member
+	count := map[string]int{}
+	for _, entry := range entries {
+		c := identifyChip(filepath.Join(s.class, entry))
+		if count[c.name]++; count[c.name] > 1 {
+			c.name = fmt.Sprintf("%s-%d", c.name, count[c.name])
+		}
+		// Asking a disk for its temperature can spin it up, or keep it spinning.
+		if c.driver == "drivetemp" && !s.options.Disks {
+			continue
+		}
+		files, err := source.EntryNames(c.dir)
+		firstErr = cmp.Or(firstErr, err)
+		for _, sensor := range sensorNames(files) {
+			if m, wanted := s.sensor(c, sensor); wanted {
+				members = append(members, m)
+			}
+		}
+	}
+	return s.schema, members, firstErr
+}
+
+// identifyChip names a chip by its device, as hwmon numbers change at boot.
+func identifyChip(dir string) chip {
+	c := chip{dir: dir, device: filepath.Join(dir, "device")}
+	// Old drivers keep their files with the device.
+	for _, place := range []string{dir, c.device} {
+		if driver, _ := source.ReadString(filepath.Join(place, "name")); driver != "" {
+			c.dir, c.driver = place, driver
+			break
+		}
+	}
+	device := source.DeviceName(c.device)
+	switch {
+	case device == "":
+		c.name = cmp.Or(c.driver, filepath.Base(dir))
+	case strings.HasPrefix(device, c.driver):
+		c.name = device
+	default:
+		c.name = c.driver + "-" + device
+	}
+	return c
+}
+
+// sensorNames returns "temp1" for "temp1_input", and so on.
+func sensorNames(files []string) []string {
+	var sensors []string
+	for _, file := range files {
+		if sensor, item, _ := strings.Cut(file, "_"); item == "input" || item == "average" {
+			sensors = append(sensors, sensor)
+		}
+	}
+	slices.SortFunc(sensors, shortestFirst)
+	return slices.Compact(sensors)
+}
+
+func (s *chipScanner) sensor(c chip, sensor string) (m source.Member, wanted bool) {
+	m.Instance = c.name + "/" + sensor
+	if !s.filter.Keeps(m.Instance) {
+		return m, false
+	}
+	stem := filepath.Join(c.dir, sensor)
+	switch strings.TrimRight(sensor, "0123456789") {
+	case "temp":
+		m.Add(sensorTemperature, source.Thousandths, stem+"_input")
+	case "energy":
+		m.Add(sensorEnergy, source.Times(1), stem+"_input")
+	case "power":
+		m.Add(sensorPower, source.Times(1), stem+"_input", stem+"_average")
+		m.Add(sensorLimit, source.ZeroIsUnknown(source.Times(1)), stem+"_cap")
+	default:
+		return m, false
+	}
+	label, err := source.ReadString(stem + "_label")
+	if err != nil {
+		// ACPI power meters, as on Grace, have their label here.
+		label, _ = source.ReadString(stem + "_oem_info")
+	}
+	// Reading a core's sensor interrupts that core. The labels are those of
+	// coretemp and amd_energy.
+	if !s.options.Cores && (strings.HasPrefix(label, "Core ") && c.driver == "coretemp" || strings.HasPrefix(label, "Ecore")) {
+		return m, false
+	}
+	m.AddText(sensorLabel, label)
+	m.LetSleep(c.device)
+	return m, true
+}
+
+// shortestFirst puts hwmon9 before hwmon10.
+func shortestFirst(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) }

@@ -1,0 +1,216 @@
+package energy
+
+import (
+	"cmp"
+	"errors"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"strobe/metric"
+	"strobe/samplers/internal/source"
+)
+
+const (
+	zoneEnergy = iota
+	zoneLimit
+	zoneRating
+)
+
+const totalInstance = "all"
+
+var errZoneReplaced = errors.New("now belongs to another zone")
+
+func rapl() source.Definition {
+	def := source.Definition{
+		Name: "rapl",
+		Help: "Energy of processors and memory, from the RAPL zones in /sys/class/powercap.",
+		Instance: "the zone: `package-0`, `package-0/dram`, `psys`; or `all`, which is packages plus DRAM, " +
+			"and null unless each of them is known",
+		Metrics: []metric.Metric{
+			zoneEnergy: source.Counter("energy", "uj", "Energy used. It starts at the register's value and does not wrap; it falls only after a stretch that could not be measured"),
+			zoneLimit:  source.Gauge("power_limit", "uw", "Long-term power limit; firmware may put it far above what the zone can draw. For `all`, the sum over packages and any DRAM that has one"),
+			zoneRating: source.Gauge("rated_power", "uw", "Thermal design power. For `all`, the sum over packages and any DRAM that has one"),
+		},
+		// This leaves room for a failed read within the shortest cycle.
+		MaxInterval: shortestCycle / 3,
+	}
+	def.Open = func(env source.Env) (source.Sampler, error) {
+		s := &raplSampler{env: env, class: env.Path("sys/class/powercap"), schema: def.Schema(), now: sinceBoot}
+		if err := s.Rescan(); len(s.zones) == 0 {
+			return nil, cmp.Or(err, source.Absent("no RAPL zones in %s", s.class))
+		}
+		if err := s.checkAccess(); err != nil {
+			return nil, err // and no file is open
+		}
+		return s, nil
+	}
+	return def
+}
+
+type zone struct {
+	zoneDir
+	meter
+	// energy is nil while the zone is excluded or gone.
+	energy        *source.File
+	limit, rating uint64
+	inTotal       bool
+	// vanished is set from the loss of the file until it is read again.
+	vanished bool
+}
+
+type raplSampler struct {
+	env    source.Env
+	class  string
+	schema *metric.Schema
+	now    func() time.Duration
+	denial source.Denial
+
+	// zones keeps those that have gone: the total lacks them, and their tallies
+	// must fall if they return.
+	zones []*zone
+	// unlisted is set if the last scan may have missed a zone.
+	unlisted  bool
+	showTotal bool
+	total     tally
+	lastSum   uint64
+}
+
+// checkAccess fails if every zone is denied, as for any user but root.
+func (s *raplSampler) checkAccess() (denied error) {
+	for _, z := range s.zones {
+		if z.energy == nil {
+			continue
+		}
+		if _, denied = z.energy.ReadLine(); !errors.Is(denied, unix.EACCES) {
+			return nil
+		}
+	}
+	return s.denial.Explain(denied)
+}
+
+func (s *raplSampler) Rescan() error {
+	dirs, err := listZones(s.class)
+	s.unlisted = err != nil
+	for _, z := range s.zones {
+		if z.energy != nil && !slices.Contains(dirs, z.zoneDir) {
+			err = errors.Join(err, z.energy.Close())
+			z.energy, z.broken = nil, true
+		}
+	}
+	for _, dir := range dirs {
+		z := s.zoneFor(dir)
+		if !s.env.Filter.Keeps(dir.instance) {
+			continue
+		}
+		if z.energy == nil {
+			z.zoneDir, z.energy = dir, source.NewFile(filepath.Join(dir.path, "energy_uj"))
+		}
+		z.wrapsAt = cmp.Or(dir.number("max_energy_range_uj"), z.wrapsAt)
+		// Settings are read here, as each read interrupts a CPU of that package.
+		z.limit, z.rating = dir.number("constraint_0_power_limit_uw"), dir.number("constraint_0_max_power_uw")
+	}
+	s.showTotal = s.env.Filter.Keeps(totalInstance) && slices.ContainsFunc(s.zones, (*zone).isPackage)
+	return s.denial.Explain(err)
+}
+
+func (s *raplSampler) zoneFor(dir zoneDir) *zone {
+	if i := slices.IndexFunc(s.zones, func(z *zone) bool { return z.instance == dir.instance }); i >= 0 {
+		return s.zones[i]
+	}
+	z := &zone{zoneDir: dir, inTotal: dir.isMemory() || dir.isPackage() && !s.repeatsADie(dir)}
+	s.zones = append(s.zones, z)
+	return z
+}
+
+func (s *raplSampler) repeatsADie(dir zoneDir) bool {
+	socket, isDie := dir.socket()
+	return isDie && slices.ContainsFunc(s.zones, func(z *zone) bool {
+		other, _ := z.socket()
+		return z.isPackage() && other == socket
+	}) && diesShareRegister(s.env)
+}
+
+func (s *raplSampler) Sample(t *metric.Table) error {
+	t.Reset(s.schema)
+	if s.showTotal {
+		t.Add(totalInstance)
+	}
+	var firstErr error
+	var sum uint64
+	now, complete := s.now(), !s.unlisted
+	for _, z := range s.zones {
+		known := false
+		if z.energy != nil {
+			err := s.sampleZone(z, t.Add(z.instance), now)
+			known, firstErr = err == nil, cmp.Or(firstErr, err)
+		}
+		if z.inTotal {
+			sum, complete = sum+z.value, complete && known
+		}
+	}
+	if s.showTotal && complete {
+		s.total.advance(sum, sum-s.lastSum)
+		s.lastSum = sum
+		t.Rows[0].SetUint(zoneEnergy, s.total.value)
+		setIfKnown(&t.Rows[0], zoneLimit, s.sumOf(func(z *zone) uint64 { return z.limit }))
+		setIfKnown(&t.Rows[0], zoneRating, s.sumOf(func(z *zone) uint64 { return z.rating }))
+	}
+	return s.denial.Explain(firstErr)
+}
+
+func (s *raplSampler) sampleZone(z *zone, row *metric.Row, now time.Duration) error {
+	setIfKnown(row, zoneLimit, z.limit)
+	setIfKnown(row, zoneRating, z.rating)
+	raw, err := z.energy.ReadUint()
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENODEV) {
+		z.vanished, z.broken = true, true
+	}
+	if err != nil {
+		return err
+	}
+	if z.vanished {
+		// Directories are numbered in the order in which packages come online.
+		if name, _ := zoneName(s.class, z.path); name != z.name {
+			return z.energy.Fail(errZoneReplaced)
+		}
+		z.vanished = false
+	}
+	if !z.observe(raw, now) && z.inTotal {
+		s.total.broken = true
+	}
+	row.SetUint(zoneEnergy, z.value)
+	return nil
+}
+
+// sumOf adds up a setting over the total's zones. It is 0 if a package lacks it.
+func (s *raplSampler) sumOf(setting func(*zone) uint64) (sum uint64) {
+	for _, z := range s.zones {
+		if !z.inTotal {
+			continue
+		}
+		if setting(z) == 0 && z.isPackage() {
+			return 0
+		}
+		sum += setting(z)
+	}
+	return sum
+}
+
+func setIfKnown(row *metric.Row, column int, setting uint64) {
+	if setting != 0 {
+		row.SetUint(column, setting)
+	}
+}
+
+func (s *raplSampler) Close() error {
+	var err error
+	for _, z := range s.zones {
+		if z.energy != nil {
+			err = errors.Join(err, z.energy.Close())
+		}
+	}
+	return err
+}
