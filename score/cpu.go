@@ -27,7 +27,7 @@ func (s *scorer) cpu(ctx context.Context) ([]Resource, error) {
 	}
 	return []Resource{s.rate(definition{
 		name: "cpu", unit: unitCPUs, limit: cpuLimit, ceiling: cpuCeiling,
-		noLimit: "neither the allocation nor the node's number of CPUs is known",
+		noLimit: "the node's number of CPUs is unknown, and no allocation applies",
 		noData:  "no CPU data covers the job: it takes two rows of set cpu with user_ms, or of set job with cpu_us",
 	}, tracks)}, nil
 }

@@ -47,14 +47,18 @@ func (r *Report) WriteTable(w io.Writer, style Style) error {
 			page.Blank()
 		}
 	}
-	if slices.ContainsFunc(r.Resources, func(res Resource) bool { return res.Shared }) {
+	anyShared := slices.ContainsFunc(r.Resources, func(res Resource) bool { return res.Shared })
+	if anyShared {
 		page.Paragraph("* ", "measured on nodes shared with other jobs, whose use is included", grid.Plain)
 	}
 	for i, note := range notes {
 		page.Paragraph(superscript(i+1)+" ", termtext.Escape(note), grid.Plain)
 	}
-	page.Paragraph("", "Scores [1] to [10]: usage (the mean while active) and peak rise with the share of a node's limit; "+
-		"balance rises as the spread between nodes falls. Over time: _ is zero, · is no data.", grid.Faint)
+	if anyShared || len(notes) > 0 {
+		page.Blank()
+	}
+	page.Paragraph("", "Usage (the mean while active) and peak are shares of a node's limit, scored [1] to [10].", grid.Faint)
+	page.Paragraph("", "Balance is the spread between nodes; [10] is even. Over time, _ is zero and · is no data.", grid.Faint)
 	_, err := io.WriteString(w, page.String())
 	return err
 }
@@ -90,9 +94,12 @@ func headerRow() []grid.Cell {
 }
 
 func resourceRows(r *Resource, notes *footnotes) [][]grid.Cell {
-	name := strings.TrimSpace(r.Name + " " + r.Instance)
+	name := r.Name
 	if r.Shared {
-		name = r.Name + "*" + strings.TrimPrefix(name, r.Name)
+		name += "*"
+	}
+	if r.Instance != "" {
+		name += " " + r.Instance
 	}
 	unknown := func(figure string) grid.Cell {
 		return grid.Cell{Text: "-" + notes.mark(r.Reasons[figure]), Look: grid.Faint}
@@ -105,8 +112,13 @@ func resourceRows(r *Resource, notes *footnotes) [][]grid.Cell {
 	}
 	usage, peak := scored("usage_pct", r.UsagePct, r.UsageScore), scored("peak_pct", r.PeakPct, r.PeakScore)
 	balance := scored("sigma_pct", r.SigmaPct, r.BalanceScore)
-	if r.BalanceScore != nil && *r.BalanceScore < poorBalance {
-		balance.Look = grid.Warning
+	if r.BalanceScore != nil {
+		if !strings.HasPrefix(balance.Text, "<") {
+			balance.Text = "±" + balance.Text
+		}
+		if *r.BalanceScore < poorBalance {
+			balance.Look = grid.Warning
+		}
 	}
 	var limit, coverage grid.Cell
 	if r.Limit == nil {

@@ -18,7 +18,8 @@ type Tally struct {
 	Received, Missed int64
 	Timeline         Timeline
 
-	// instant is a level that was read within the span but stands for none of its time.
+	// instant is a level that was read within the span but stands for none of its
+	// time. It serves if there is no other.
 	instant    float64
 	instantAt  metric.Time
 	hasInstant bool
@@ -68,7 +69,10 @@ func (t *Tally) weigh(value, seconds float64) {
 }
 
 func (t *Tally) addInstant(level float64, r *reading) {
-	t.Peak = max(t.Peak, level)
+	if t.Span.Inferred {
+		// The row is tagged as the job's, so its level is one that the job reached.
+		t.Peak = max(t.Peak, level)
+	}
 	t.instant, t.instantAt, t.hasInstant = level, t.position(r), true
 }
 

@@ -72,6 +72,11 @@ func (t *Track) add(r *reading, probe *Probe) {
 	if t.started {
 		missing = ticksBetween(&t.previous, r)
 	}
+	if probe.Own && r.at < r.tick && missing.count > 0 {
+		// A job may end between a tick and its read. The closing read, which is
+		// filed under the tick after, then stands in for it.
+		missing.count--
+	}
 	for i := range t.Tallies {
 		t.Tallies[i].count(r.tick, missing)
 	}

@@ -1,0 +1,198 @@
+package score
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"iter"
+	"math"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"strobe/metric"
+	"strobe/store"
+)
+
+func TestMain(m *testing.M) {
+	flag.Parse()
+	given := os.Getenv("RAPID_SEED") != ""
+	flag.Visit(func(f *flag.Flag) { given = given || f.Name == "rapid.seed" })
+	mustSet := func(name, value string) {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+	if !given {
+		mustSet("rapid.seed", "1")
+	}
+	mustSet("rapid.nofailfile", "true")
+	os.Exit(m.Run())
+}
+
+const (
+	second = metric.Time(1e6)
+	day    = 24 * 60 * 60 * second
+	// epoch is a midnight, so that tests reach into two days' partitions.
+	epoch = 20000 * day
+)
+
+// In a list of values, null is a null and skip is a missing row.
+var null, skip = math.NaN(), math.Inf(1)
+
+func at(seconds float64) metric.Time { return epoch + metric.Time(math.Round(seconds*1e6)) }
+
+type columns map[string][]float64
+
+// series is an instance's rows. Unless times says otherwise, they are an
+// interval apart from second 0 on.
+type series struct {
+	set, node, instance string
+	columns             columns
+	times, offsets      []float64
+	// interval is a second if unset.
+	interval time.Duration
+	imported bool
+}
+
+func (s *series) step() time.Duration { return cmp.Or(s.interval, time.Second) }
+
+func (s *series) tick(row int) metric.Time {
+	if s.times != nil {
+		return at(s.times[row])
+	}
+	return epoch.Add(time.Duration(row) * s.step())
+}
+
+func (s *series) rows(q store.Query) []int {
+	margin := time.Duration(q.Margin) * s.step()
+	if s.imported {
+		margin = time.Duration(q.Margin) * 5 * time.Minute
+	}
+	var length int
+	for _, values := range s.columns {
+		length = len(values)
+	}
+	var rows []int
+	for row := range length {
+		wanted := s.tick(row) >= q.From.Add(-margin) && s.tick(row) <= q.To.Add(margin)
+		for _, values := range s.columns {
+			wanted = wanted && values[row] != skip
+		}
+		if wanted {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+// memorySource is a Source that keeps to no more than the interface promises.
+type memorySource struct {
+	series []series
+	// chunkRows is 3 if unset.
+	chunkRows     int
+	typ           metric.Type
+	reverseOrder  bool
+	scansOfTheSet map[string]int
+}
+
+func sourceOf(all ...series) *memorySource { return &memorySource{series: all, typ: metric.Float} }
+
+func (m *memorySource) Schema(set string) *metric.Schema {
+	var schema *metric.Schema
+	for _, s := range m.series {
+		for name := range s.columns {
+			if s.set == set {
+				schema = schema.Union(&metric.Schema{Set: set, Metrics: []metric.Metric{{Name: name, Type: m.typ}}})
+			}
+		}
+	}
+	return schema
+}
+
+type piece struct {
+	*series
+	day  metric.Time
+	rows []int
+}
+
+func (m *memorySource) pieces(q store.Query) []piece {
+	selects := func(names []string, name string) bool { return len(names) == 0 || slices.Contains(names, name) }
+	var pieces []piece
+	for i := range m.series {
+		s := &m.series[i]
+		if s.set != q.Set || !selects(q.Nodes, s.node) || !selects(q.Instances, s.instance) {
+			continue
+		}
+		for _, row := range s.rows(q) {
+			n, today := len(pieces), s.tick(row)/day
+			if n == 0 || pieces[n-1].series != s || pieces[n-1].day != today || len(pieces[n-1].rows) == cmp.Or(m.chunkRows, 3) {
+				pieces, n = append(pieces, piece{series: s, day: today}), n+1
+			}
+			pieces[n-1].rows = append(pieces[n-1].rows, row)
+		}
+	}
+	slices.SortStableFunc(pieces, func(a, b piece) int {
+		byName := cmp.Or(strings.Compare(a.node, b.node), strings.Compare(a.instance, b.instance))
+		if m.reverseOrder {
+			byName = -byName
+		}
+		return cmp.Or(cmp.Compare(a.day, b.day), byName)
+	})
+	return pieces
+}
+
+func (m *memorySource) Scan(_ context.Context, q store.Query) iter.Seq2[*metric.Series, error] {
+	if m.scansOfTheSet == nil {
+		m.scansOfTheSet = map[string]int{}
+	}
+	m.scansOfTheSet[q.Set]++
+	return func(yield func(*metric.Series, error) bool) {
+		// One chunk is refilled, so that holding on to it shows.
+		chunk := &metric.Series{Schema: &metric.Schema{Set: q.Set}, Columns: make([]metric.Vector, len(q.Metrics))}
+		for _, name := range q.Metrics {
+			chunk.Schema.Metrics = append(chunk.Schema.Metrics, metric.Metric{Name: name, Type: m.typ})
+		}
+		for _, p := range m.pieces(q) {
+			if m.fill(chunk, p); !yield(chunk, nil) {
+				return
+			}
+		}
+	}
+}
+
+func (m *memorySource) fill(chunk *metric.Series, p piece) {
+	chunk.Node, chunk.Instance, chunk.Interval = p.node, p.instance, p.step()
+	if p.imported {
+		chunk.Interval = 0
+	}
+	chunk.Times, chunk.Offsets = chunk.Times[:0], chunk.Offsets[:0]
+	for _, row := range p.rows {
+		offset := metric.NoOffset
+		if p.offsets != nil {
+			offset = metric.Offset(math.Round(p.offsets[row] * 1e6))
+		}
+		chunk.Times, chunk.Offsets = append(chunk.Times, p.tick(row)), append(chunk.Offsets, offset)
+	}
+	for c, column := range chunk.Schema.Metrics {
+		chunk.Columns[c].Reset(len(p.rows))
+		for i, row := range p.rows {
+			if values := p.columns[column.Name]; values != nil && !math.IsNaN(values[row]) {
+				chunk.Columns[c].Set(i, valueOf(values[row], m.typ))
+			}
+		}
+	}
+}
+
+func valueOf(x float64, typ metric.Type) metric.Value {
+	switch typ {
+	case metric.Uint:
+		return metric.UintValue(uint64(x))
+	case metric.Int:
+		return metric.IntValue(int64(x))
+	default:
+		return metric.FloatValue(x)
+	}
+}
