@@ -1,0 +1,127 @@
+package gpu
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"strobe/metric"
+	"strobe/samplers/internal/command"
+)
+
+// Bounds on what a faulty program can make us hold.
+const (
+	mostGPUs    = 256
+	longestLine = 4096
+)
+
+// reading is the latest line about one GPU.
+type reading struct {
+	address string
+	values  metric.Vector
+	at      time.Time
+}
+
+// readings is written by a child's reader, and outlasts the child.
+type readings struct {
+	mu sync.Mutex
+	// list is sorted by address.
+	list   []reading
+	latest time.Time
+}
+
+func (r *readings) store(next reading) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.latest = next.at
+	i, found := slices.BinarySearchFunc(r.list, next.address, func(old reading, address string) int {
+		return strings.Compare(old.address, address)
+	})
+	if found {
+		r.list[i] = next
+	} else if len(r.list) < mostGPUs {
+		r.list = slices.Insert(r.list, i, next)
+	}
+}
+
+func (r *readings) lastHeard() time.Time {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.latest
+}
+
+// child is one run of nvidia-smi.
+type child struct {
+	process *command.Process
+	started time.Time
+	// done is closed once the process has gone, and the rest may be read.
+	done chan struct{}
+	// complaint is the first line that was not about a GPU: nvidia-smi writes
+	// its errors to standard output.
+	complaint string
+	err       error
+}
+
+func startChild(spec command.Spec, q query, into *readings, now func() time.Time) (*child, error) {
+	process, err := command.Start(spec)
+	if err != nil {
+		return nil, err
+	}
+	c := &child{process: process, started: now(), done: make(chan struct{})}
+	go func() {
+		defer close(c.done)
+		defer c.kill()
+		lines := bufio.NewScanner(process.Stdout)
+		lines.Buffer(nil, longestLine)
+		for lines.Scan() {
+			if address, values, ok := q.parse(lines.Text()); ok {
+				into.store(reading{address, values, now()})
+			} else if c.complaint == "" {
+				c.complaint = strings.TrimSpace(lines.Text())
+			}
+		}
+		if errors.Is(lines.Err(), bufio.ErrTooLong) {
+			c.complaint = "a line is too long"
+			c.kill()
+		}
+		c.err = process.Wait()
+	}()
+	return c, nil
+}
+
+func (c *child) kill() {
+	_ = c.process.Close() // only a pipe is closed, and nothing was written to it
+}
+
+func (c *child) hasEnded() bool {
+	select {
+	case <-c.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// endsWithin waits for the child to end by itself.
+func (c *child) endsWithin(limit time.Duration) bool {
+	select {
+	case <-c.done:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}
+
+// failure says why a child that has ended gives no readings.
+func (c *child) failure() error {
+	err := cmp.Or(c.err, errors.New("exit status 0"))
+	if c.complaint == "" {
+		return fmt.Errorf("nvidia-smi: %w", err)
+	}
+	return fmt.Errorf("nvidia-smi: %.200s (%w)", c.complaint, err)
+}
