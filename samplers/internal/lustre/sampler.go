@@ -1,0 +1,197 @@
+package lustre
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"strobe/metric"
+	"strobe/samplers/internal/source"
+)
+
+// statsBufferBytes holds a whole stats file.
+const statsBufferBytes = 8 << 10
+
+// statsSet describes a set that is read from one stats file per device.
+type statsSet struct {
+	deviceType, statsFile string
+	// what names the thing that a row stands for, in messages.
+	what string
+	// instanceOf returns the row that a device belongs to, or "" for none.
+	instanceOf func(device string) string
+	layout     layout
+	levels     []level
+}
+
+// define completes def with the set's columns and its Open.
+func (set *statsSet) define(def source.Definition) source.Definition {
+	def.Metrics = slices.Clone(set.layout.metrics)
+	for _, l := range set.levels {
+		def.Metrics = append(def.Metrics, l.Metric)
+	}
+	def.Open = func(env source.Env) (source.Sampler, error) {
+		s := &statsSampler{statsSet: set, tree: tree{env}, schema: def.Schema(), parser: newStatsParser(&set.layout)}
+		s.scan()
+		if err := s.check(); err != nil {
+			return nil, err
+		}
+		s.buf = make([]byte, statsBufferBytes)
+		return s, nil
+	}
+	return def
+}
+
+type statsSampler struct {
+	*statsSet
+	tree      tree
+	schema    *metric.Schema
+	parser    *statsParser
+	buf       []byte
+	instances []*instance
+	// unmatched warns of include patterns that select nothing.
+	unmatched error
+}
+
+// check returns nil if there is something to read or to warn of.
+func (s *statsSampler) check() error {
+	var blocked error
+	for _, in := range s.instances {
+		for _, d := range in.devices {
+			err := d.hidden
+			if d.stats != nil {
+				err = d.stats.checkAccess()
+			}
+			if err == nil || slices.ContainsFunc(in.levels, func(f *file) bool { return f != nil }) {
+				return nil
+			}
+			blocked = cmp.Or(blocked, err)
+		}
+	}
+	if blocked == nil && s.unmatched == nil {
+		return source.Absent("no %s in %s, or its twins in procfs and debugfs", s.what, s.tree.Path(sysRoot, s.deviceType))
+	}
+	return blocked
+}
+
+func (s *statsSampler) Rescan() error {
+	s.scan()
+	return nil
+}
+
+func (s *statsSampler) scan() {
+	devicesOf := map[string][]string{}
+	for _, device := range s.tree.devices(s.deviceType) {
+		if name := s.instanceOf(device); name != "" {
+			devicesOf[name] = append(devicesOf[name], device)
+		}
+	}
+	known := make(map[string]*instance, len(s.instances))
+	for _, in := range s.instances {
+		known[in.name] = in
+	}
+	names := slices.Sorted(maps.Keys(devicesOf))
+	s.instances, s.unmatched = nil, s.tree.Filter.CheckIncludes(s.what, names)
+	for _, name := range names {
+		if !s.tree.Filter.Keeps(name) {
+			continue
+		}
+		in := known[name]
+		if in == nil {
+			in = &instance{name: name, totals: make([]uint64, len(s.layout.metrics)), levels: make([]*file, len(s.levels))}
+		}
+		if in.devices = s.findDevices(devicesOf[name], in.devices); len(in.devices) == 0 {
+			continue
+		}
+		for i, l := range s.levels {
+			if in.levels[i].needsFinding() {
+				in.levels[i] = l.find(s.tree, s.deviceType, name)
+			}
+		}
+		s.instances = append(s.instances, in)
+	}
+}
+
+func (s *statsSampler) findDevices(names []string, known []*device) []*device {
+	var found []*device
+	for _, name := range names {
+		var d *device
+		if i := slices.IndexFunc(known, func(d *device) bool { return d.name == name }); i >= 0 {
+			d = known[i]
+		} else {
+			d = newDevice(name, len(s.layout.metrics))
+		}
+		if d.stats.needsFinding() {
+			d.gone, d.hidden = false, nil
+			if d.stats = s.tree.find(s.deviceType, name, s.statsFile); d.stats == nil {
+				d.hidden = s.tree.hidden(s.deviceType, name, s.statsFile)
+			}
+		}
+		if d.stats != nil || d.hidden != nil {
+			found = append(found, d)
+		}
+	}
+	return found
+}
+
+func (s *statsSampler) Sample(t *metric.Table) error {
+	t.Reset(s.schema)
+	var failure error
+	for _, in := range s.instances {
+		failure = cmp.Or(failure, s.readDevices(in))
+		row := t.Add(in.name)
+		for column := range in.totals {
+			if s.layout.isTime(column) && !s.parser.hasTimes {
+				continue
+			}
+			if total, ok := in.advance(column); ok {
+				row.SetUint(column, total)
+			}
+		}
+		for i, f := range in.levels {
+			if f != nil {
+				failure = cmp.Or(failure, s.levels[i].read(f, row, len(in.totals)+i))
+			}
+		}
+	}
+	return cmp.Or(failure, s.unmatched)
+}
+
+// readDevices reads an instance's stats files. That a mount has gone is a
+// failure only if it leaves none.
+func (s *statsSampler) readDevices(in *instance) error {
+	var failure, vanished error
+	anyLeft := false
+	for _, d := range in.devices {
+		err := s.readDevice(d)
+		if d.gone = errors.Is(err, fs.ErrNotExist); d.gone {
+			vanished = err
+		} else {
+			anyLeft, failure = true, cmp.Or(failure, err)
+		}
+	}
+	if !anyLeft {
+		return vanished
+	}
+	return failure
+}
+
+func (s *statsSampler) readDevice(d *device) error {
+	clear(d.now.Known)
+	if d.stats == nil {
+		return d.hidden
+	}
+	s.parser.begin()
+	if err := d.stats.stream(s.buf, s.parser.consume); err != nil {
+		return err
+	}
+	understood := s.parser.end()
+	d.take(s.parser)
+	if !understood {
+		return d.stats.Fail(errMalformed)
+	}
+	return nil
+}
+
+func (s *statsSampler) Close() error { return nil }
