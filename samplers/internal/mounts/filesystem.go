@@ -1,0 +1,259 @@
+package mounts
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/bits"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"strobe/internal/tomlconf"
+	"strobe/metric"
+	"strobe/samplers/internal/source"
+)
+
+const (
+	totalBytesColumn = iota
+	freeBytesColumn
+	availableBytesColumn
+	totalInodesColumn
+	freeInodesColumn
+	typeColumn
+	deviceColumn
+)
+
+type filesystemOptions struct {
+	// ExcludeTypes are left out in addition to pseudo file systems.
+	ExcludeTypes []source.Pattern `toml:"exclude_types"`
+	// Timeout is how long a reading waits for the slowest mount.
+	Timeout time.Duration `toml:"timeout"`
+}
+
+func (o *filesystemOptions) Validate() error {
+	if o.Timeout <= 0 {
+		return tomlconf.Invalid("timeout", "must be positive, not %s", o.Timeout)
+	}
+	return nil
+}
+
+func filesystem() source.Definition {
+	def := source.Definition{
+		Name: "filesystem",
+		Help: "Space and inodes of mounted file systems, tmpfs included, from statfs. Left out are pseudo file systems, " +
+			"read-only images, users' own FUSE mounts, and automounts that can expire, which asking would keep mounted.",
+		Instance: "the mount point, one for each file system however often it is mounted: `/tmp`",
+		// For a network file system, each node's statfs is a request to its servers.
+		MinInterval: time.Minute,
+		Metrics: []metric.Metric{
+			totalBytesColumn:     source.Gauge("total", "bytes", "Size of the file system; null if it has no limit"),
+			freeBytesColumn:      source.Gauge("free", "bytes", "Free space, with that reserved for root"),
+			availableBytesColumn: source.Gauge("available", "bytes", "Free space that users may fill"),
+			totalInodesColumn:    source.Gauge("total", "inodes", "Inodes, used and free; null if they have no limit"),
+			freeInodesColumn:     source.Gauge("free", "inodes", "Free inodes"),
+			typeColumn:           source.Text("type", "Type of file system, such as xfs or tmpfs"),
+			deviceColumn:         source.Text("device", "What is mounted: a block device, or a server's export"),
+		},
+		Options: func() any { return &filesystemOptions{Timeout: 2 * time.Second} },
+	}
+	def.Open = func(env source.Env) (source.Sampler, error) { return openFilesystem(env, def.Schema()) }
+	return def
+}
+
+type filesystemSampler struct {
+	schema       *metric.Schema
+	root         string
+	filter       source.Filter
+	excludeTypes source.Filter
+	timeout      time.Duration
+	mountinfo    *source.File
+	stat         func(*mount) (unix.Statfs_t, error)
+
+	// asked holds the calls that have not been collected, by superblock.
+	asked map[string]*statCall
+}
+
+// statCall is one statfs, on a goroutine of its own since nothing can interrupt it.
+type statCall struct {
+	done chan struct{}
+	stat unix.Statfs_t
+	err  error
+	// late is set once a reading has given up waiting.
+	late bool
+}
+
+func (c *statCall) finished() bool {
+	select {
+	case <-c.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func openFilesystem(env source.Env, schema *metric.Schema) (source.Sampler, error) {
+	if !env.IsLive() {
+		return nil, source.Absent("%s is not a running kernel's procfs, so there are no mounts to ask", env.Path("proc"))
+	}
+	root, err := filepath.Abs(env.Root)
+	if err == nil {
+		root, err = filepath.EvalSymlinks(root)
+	}
+	if err != nil {
+		return nil, err
+	}
+	// Only our own mounts can be asked, so they are what is listed. In a
+	// container, the host's are those beneath the root.
+	procSelf := env.Path("proc/self")
+	mountinfo, err := source.OpenFile(filepath.Join(procSelf, "mountinfo"))
+	if err != nil {
+		return nil, err
+	}
+	options := env.Options.(*filesystemOptions)
+	return &filesystemSampler{
+		schema: schema, root: root, filter: env.Filter, mountinfo: mountinfo,
+		excludeTypes: source.Filter{Exclude: options.ExcludeTypes},
+		timeout:      min(options.Timeout, env.Interval/2),
+		stat:         func(m *mount) (unix.Statfs_t, error) { return statMount(procSelf, m) },
+		asked:        map[string]*statCall{},
+	}, nil
+}
+
+// Sample lists the mounts each time: that costs less than asking them does,
+// and far less than listing them every few seconds between readings.
+func (s *filesystemSampler) Sample(t *metric.Table) error {
+	t.Reset(s.schema)
+	data, err := s.mountinfo.Read()
+	if err != nil {
+		return err
+	}
+	all, understood := parseMountinfo(data)
+	mounts, unmatched := s.choose(all)
+	s.ask(mounts)
+
+	deadline, cancel := context.WithTimeout(context.Background(), s.timeout)
+	defer cancel()
+	var failure error
+	for _, m := range mounts {
+		stat, err := s.collect(deadline, &m)
+		if errors.Is(err, errUnmounted) {
+			continue
+		}
+		instance, _ := within(s.root, m.point)
+		row := t.Add(instance)
+		row.Set(typeColumn, metric.TextValue(m.fsType))
+		row.Set(deviceColumn, metric.TextValue(m.device))
+		if err == nil {
+			setCapacity(row, &stat)
+		}
+		failure = cmp.Or(failure, err)
+	}
+	if !understood {
+		failure = cmp.Or(failure, s.mountinfo.Fail(errMalformed))
+	}
+	return cmp.Or(failure, unmatched)
+}
+
+// choose returns the mounts to report, and a warning of includes that match none.
+func (s *filesystemSampler) choose(all []mount) ([]mount, error) {
+	var expiring []string
+	for _, m := range all {
+		if m.fsType == "autofs" && !slices.Contains(m.options, "timeout=0") {
+			expiring = append(expiring, m.point)
+		}
+	}
+	var instances []string
+	var kept []mount
+	for _, m := range uncovered(all) {
+		instance, underRoot := within(s.root, m.point)
+		canExpire := slices.ContainsFunc(expiring, func(dir string) bool {
+			_, beneath := within(dir, m.point)
+			return beneath
+		})
+		if !underRoot || canExpire || hasNoCapacity(m.fsType) || isUsersFUSE(&m) || !s.excludeTypes.Keeps(m.fsType) {
+			continue
+		}
+		if instances = append(instances, instance); s.filter.Keeps(instance) {
+			kept = append(kept, m)
+		}
+	}
+	return onePerFileSystem(kept), s.filter.CheckIncludes("mount point that can be sampled", instances)
+}
+
+func hasNoCapacity(fsType string) bool {
+	switch fsType {
+	case "autofs", "binder", "binfmt_misc", "bpf", "cgroup", "cgroup2", "configfs", "cpuset", "debugfs", "devpts",
+		"devtmpfs", "efivarfs", "erofs", "fuse.lxcfs", "fusectl", "hugetlbfs", "iso9660", "mqueue", "nfsd", "nsfs", "proc",
+		"pstore", "ramfs", "resctrl", "rpc_pipefs", "securityfs", "selinuxfs", "squashfs", "sysfs", "tracefs":
+		return true
+	}
+	return false
+}
+
+// isUsersFUSE reports whether a user's program serves the mount, and so could
+// hold one of our threads for as long as it liked.
+func isUsersFUSE(m *mount) bool {
+	return strings.HasPrefix(m.fsType, "fuse") && !slices.Contains(m.options, "user_id=0")
+}
+
+// ask starts a call for each mount that is not still stuck in an earlier one.
+func (s *filesystemSampler) ask(mounts []mount) {
+	for superblock, call := range s.asked {
+		if call.finished() {
+			delete(s.asked, superblock)
+		}
+	}
+	for _, m := range mounts {
+		if s.asked[m.superblock] != nil {
+			continue
+		}
+		call := &statCall{done: make(chan struct{})}
+		s.asked[m.superblock] = call
+		go func() {
+			call.stat, call.err = s.stat(&m)
+			close(call.done)
+		}()
+	}
+}
+
+// collect waits for a mount's answer. The answer to an earlier reading's call
+// is neither waited for nor used.
+func (s *filesystemSampler) collect(deadline context.Context, m *mount) (unix.Statfs_t, error) {
+	call := s.asked[m.superblock]
+	if !call.late {
+		select {
+		case <-call.done:
+		case <-deadline.Done():
+			call.late = !call.finished()
+		}
+	}
+	if call.late {
+		return unix.Statfs_t{}, fmt.Errorf("statfs %s: no answer within %s", m.point, s.timeout)
+	}
+	return call.stat, source.Classify(call.err)
+}
+
+func setCapacity(row *metric.Row, stat *unix.Statfs_t) {
+	setBlocks := func(column int, blocks uint64) {
+		if overflow, size := bits.Mul64(blocks, uint64(cmp.Or(stat.Frsize, stat.Bsize))); overflow == 0 {
+			row.SetUint(column, size)
+		}
+	}
+	// A file system with no limit reports zeros, which would read as full.
+	if stat.Blocks > 0 {
+		setBlocks(totalBytesColumn, stat.Blocks)
+		setBlocks(freeBytesColumn, stat.Bfree)
+		setBlocks(availableBytesColumn, stat.Bavail)
+	}
+	if stat.Files > 0 {
+		row.SetUint(totalInodesColumn, stat.Files)
+		row.SetUint(freeInodesColumn, stat.Ffree)
+	}
+}
+
+func (s *filesystemSampler) Close() error { return s.mountinfo.Close() }

@@ -1,0 +1,150 @@
+package mounts
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"strobe/metric"
+	"strobe/samplers/internal/source"
+)
+
+func nfs() source.Definition {
+	layout := newNFSLayout()
+	def := source.Definition{
+		Name:        "nfs",
+		Help:        "Traffic and requests of each NFS mount, from mountstats. No request goes to the server.",
+		Instance:    "the mount point: `/home`. Mounts of one server file system share their counters, and only one of them has a row",
+		Metrics:     layout.metrics,
+		MinInterval: time.Second,
+	}
+	def.Open = func(env source.Env) (source.Sampler, error) { return openNFS(env, def.Schema(), layout) }
+	return def
+}
+
+type nfsSampler struct {
+	schema                *metric.Schema
+	filter                source.Filter
+	mountstats, mountinfo *source.File
+	parser                mountstatsParser
+
+	// mounts is keyed by the mount point as it is printed.
+	mounts map[string]*nfsMount
+	// aliases are mount points whose counters are reported under another.
+	aliases   map[string]bool
+	unmatched error
+
+	// reading numbers the calls of Sample, and table is being filled.
+	reading uint64
+	table   *metric.Table
+}
+
+type nfsMount struct {
+	point    string
+	wanted   bool
+	lastSeen uint64
+	row      int
+}
+
+func openNFS(env source.Env, schema *metric.Schema, layout *nfsLayout) (source.Sampler, error) {
+	mountstats, err := openMountstats(env)
+	if err != nil {
+		return nil, err
+	}
+	s := &nfsSampler{
+		schema: schema, filter: env.Filter, mounts: map[string]*nfsMount{},
+		mountstats: mountstats, mountinfo: source.NewFile(filepath.Join(filepath.Dir(mountstats.Path()), "mountinfo")),
+	}
+	s.parser = mountstatsParser{layout: layout, rowFor: s.rowFor}
+	if err := s.Sample(&metric.Table{}); err == nil && len(s.mounts) == 0 {
+		_ = s.Close() // nothing was written
+		return nil, source.Absent("no NFS mount in %s", mountstats.Path())
+	}
+	s.findAliases()
+	return s, nil
+}
+
+// openMountstats prefers the mounts of process 1. Ours may lack some: systemd's
+// ProtectHome hides /home, and a container has mounts of its own.
+func openMountstats(env source.Env) (*source.File, error) {
+	file, err := source.OpenFile(env.Path("proc/1/mountstats"))
+	inContainer := filepath.Clean(env.Root) != "/" && env.IsLive()
+	if err == nil || inContainer && errors.Is(err, fs.ErrPermission) {
+		return file, err
+	}
+	return source.OpenFile(env.Path("proc/self/mountstats"))
+}
+
+func (s *nfsSampler) Rescan() error {
+	s.findAliases()
+	return nil
+}
+
+// findAliases tells which mounts share a superblock, and so their counters.
+// Without mountinfo, each mount has a row.
+func (s *nfsSampler) findAliases() {
+	data, _ := s.mountinfo.Read()
+	mounts, _ := parseMountinfo(data)
+	mounts = slices.DeleteFunc(uncovered(mounts), func(m mount) bool { return !isNFS(m.fsType) || !s.filter.Keeps(m.point) })
+	s.aliases = map[string]bool{}
+	for _, m := range mounts {
+		s.aliases[m.point] = true
+	}
+	for _, m := range onePerFileSystem(mounts) {
+		delete(s.aliases, m.point)
+	}
+}
+
+func (s *nfsSampler) Sample(t *metric.Table) error {
+	t.Reset(s.schema)
+	data, err := s.mountstats.Read()
+	if err != nil {
+		return err
+	}
+	s.table = t
+	s.reading++
+	before := len(s.mounts)
+	if !s.parser.parse(data) {
+		err = s.mountstats.Fail(errMalformed)
+	}
+	withNew := len(s.mounts)
+	maps.DeleteFunc(s.mounts, func(_ string, m *nfsMount) bool { return m.lastSeen != s.reading })
+	if s.reading == 1 || withNew != before || withNew != len(s.mounts) {
+		s.checkIncludes()
+	}
+	return cmp.Or(err, s.unmatched)
+}
+
+func (s *nfsSampler) checkIncludes() {
+	var points []string
+	for _, m := range s.mounts {
+		points = append(points, m.point)
+	}
+	s.unmatched = s.filter.CheckIncludes("NFS mount point", points)
+}
+
+func (s *nfsSampler) rowFor(printed []byte) *metric.Row {
+	m := s.mounts[string(printed)]
+	if m == nil {
+		point := unescape(string(printed))
+		m = &nfsMount{point: point, wanted: s.filter.Keeps(point)}
+		s.mounts[string(printed)] = m
+	}
+	stacked := m.lastSeen == s.reading
+	m.lastSeen = s.reading
+	switch {
+	case !m.wanted || s.aliases[m.point]:
+		return nil
+	case stacked:
+		// The later mount is the one that applications reach.
+		return &s.table.Rows[m.row]
+	}
+	m.row = len(s.table.Rows)
+	return s.table.Add(m.point)
+}
+
+func (s *nfsSampler) Close() error { return errors.Join(s.mountstats.Close(), s.mountinfo.Close()) }

@@ -1,0 +1,40 @@
+package mounts
+
+import (
+	"strobe/metric"
+	"strobe/samplers/internal/source"
+)
+
+// sums adds fields up into the columns of a row. One bad field makes its column
+// null, since a partial sum would look like a reset and then a spike.
+type sums struct {
+	row     *metric.Row
+	spoiled []bool
+	// malformed is set by any bad field, and is the caller's to clear.
+	malformed bool
+}
+
+func (s *sums) begin(row *metric.Row) {
+	if s.row = row; len(s.spoiled) != row.Len() {
+		s.spoiled = make([]bool, row.Len())
+	}
+	clear(s.spoiled)
+	clear(row.Bits)
+	clear(row.Known)
+}
+
+func (s *sums) add(column int, field []byte) {
+	value, ok := source.ParseUint(field)
+	if !ok {
+		s.spoiled[column], s.malformed = true, true
+	}
+	s.row.Bits[column] += value
+	s.row.Known[column] = !s.spoiled[column]
+}
+
+// splitFields fills fields from line, with empty ones past its end.
+func splitFields(fields [][]byte, line []byte) {
+	for i := range fields {
+		fields[i], line = source.NextField(line)
+	}
+}
