@@ -1,0 +1,270 @@
+package kernel
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"strobe/metric"
+	"strobe/samplers/internal/source"
+)
+
+const (
+	deviceColumn = iota
+	systemColumn
+	interruptColumns
+)
+
+const (
+	// maxInterruptSources bounds the rows where a driver's names hide its queues.
+	maxInterruptSources = 256
+	otherDevices        = "other"
+	// The file can have megabytes, so it is streamed. This holds a line for 8,192 CPUs.
+	interruptLineBytes = 96 << 10
+)
+
+func interrupts() source.Definition {
+	def := source.Definition{
+		Name: "interrupts",
+		Help: "Interrupts, from /proc/interrupts, added up once by CPU and once by source. " +
+			"The kernel's time to print that file grows with CPUs times lines.",
+		Instance: "a CPU, `cpu0`; a kind of the kernel's own interrupts, `system/LOC`; " +
+			"or a device with all its queues, `device/nvme0q`. Past 256 sources, devices go to `device/other`",
+		MinInterval: time.Minute,
+		Metrics: []metric.Metric{
+			source.Counter("device", "events", "Interrupts on numbered lines: devices, and on Arm the timer"),
+			source.Counter("system", "events", "Interrupts on named lines: the timer, calls between CPUs, and so on. A few lines overlap, such as NMI and PMI"),
+		},
+	}
+	def.Open = func(env source.Env) (source.Sampler, error) {
+		file, err := source.OpenFile(env.Path("proc/interrupts"))
+		if err != nil {
+			return nil, err
+		}
+		return &interruptSampler{
+			file:   file,
+			buf:    make([]byte, interruptLineBytes),
+			schema: def.Schema(),
+			filter: env.Filter,
+			byName: map[string]*interruptRow{},
+		}, nil
+	}
+	return def
+}
+
+type interruptSampler struct {
+	file   *source.File
+	buf    []byte
+	schema *metric.Schema
+	filter source.Filter
+
+	heading []byte
+	cpus    []*interruptRow
+	sources []*interruptRow
+	byName  map[string]*interruptRow
+
+	// Of this reading:
+	sawHeading, sound bool
+	counts            []uint64
+	name              []byte
+}
+
+type interruptRow struct {
+	name string
+	kept bool
+	sums [interruptColumns]interruptSum
+}
+
+// interruptSum adds up counts that are 32 bits each, so that it falls when one
+// wraps, and that come and go with their CPUs, so that it can leap as well.
+type interruptSum struct {
+	tally source.Tally
+	last  uint64
+	// Of this reading:
+	sum              uint64
+	present, unknown bool
+}
+
+func (s *interruptSum) publish(row *metric.Row, column int) {
+	if !s.present || s.unknown {
+		return
+	}
+	if s.sum < s.last {
+		s.tally.Miss()
+		s.last = s.sum
+	}
+	row.SetUint(column, s.tally.Add(s.sum-s.last))
+	s.last = s.sum
+}
+
+func (s *interruptSampler) Sample(t *metric.Table) error {
+	t.Reset(s.schema)
+	s.sawHeading, s.sound = false, true
+	for row := range s.rows {
+		for i := range row.sums {
+			sum := &row.sums[i]
+			sum.sum, sum.present, sum.unknown = 0, false, false
+		}
+	}
+	if err := s.file.Stream(s.buf, s.parseLines); err != nil {
+		return err
+	}
+	if !s.sawHeading {
+		return s.file.Fail(errMalformed)
+	}
+	s.sources = slices.DeleteFunc(s.sources, func(row *interruptRow) bool {
+		gone := !row.sums[deviceColumn].present && !row.sums[systemColumn].present
+		if gone {
+			delete(s.byName, row.name)
+		}
+		return gone
+	})
+	for row := range s.rows {
+		if row.kept {
+			values := t.Add(row.name)
+			for column := range row.sums {
+				row.sums[column].publish(values, column)
+			}
+		}
+	}
+	if !s.sound {
+		return s.file.Fail(errMalformed)
+	}
+	return nil
+}
+
+func (s *interruptSampler) rows(yield func(*interruptRow) bool) {
+	for _, list := range [...][]*interruptRow{s.cpus, s.sources} {
+		for _, row := range list {
+			if !yield(row) {
+				return
+			}
+		}
+	}
+}
+
+func (s *interruptSampler) parseLines(data []byte) (more bool) {
+	if !s.sawHeading {
+		var line []byte
+		line, data = source.NextLine(data)
+		s.sawHeading = len(s.cpus) > 0 && bytes.Equal(line, s.heading) || s.parseHeading(line)
+		if !s.sawHeading {
+			return false
+		}
+	}
+	for line := range bytes.Lines(data) {
+		s.parseCounts(line)
+	}
+	return true
+}
+
+// parseHeading learns the CPUs from "CPU0 CPU1 CPU8".
+func (s *interruptSampler) parseHeading(line []byte) bool {
+	previous := map[string]*interruptRow{}
+	for _, row := range s.cpus {
+		previous[row.name] = row
+	}
+	var cpus []*interruptRow
+	taken := map[string]bool{}
+	for field := range bytes.FieldsSeq(line) {
+		digits, isCPU := bytes.CutPrefix(field, []byte("CPU"))
+		name := "cpu" + string(digits)
+		if _, isNumber := source.ParseUint(digits); !isCPU || !isNumber || taken[name] {
+			return false
+		}
+		row := previous[name]
+		if row == nil {
+			row = s.newRow(name)
+		}
+		cpus, taken[name] = append(cpus, row), true
+	}
+	if len(cpus) == 0 {
+		return false
+	}
+	// A CPU that comes back brings all its old counts with it.
+	if !slices.Equal(cpus, s.cpus) {
+		for _, row := range s.sources {
+			row.sums[deviceColumn].tally.Miss()
+			row.sums[systemColumn].tally.Miss()
+		}
+	}
+	s.heading, s.cpus = bytes.Clone(line), cpus
+	return true
+}
+
+func (s *interruptSampler) newRow(name string) *interruptRow {
+	return &interruptRow{name: name, kept: s.filter.Keeps(name)}
+}
+
+// parseCounts reads "24: 1 0  IO-APIC 5-edge  timer" or "LOC: 1 0  Local timer interrupts".
+func (s *interruptSampler) parseCounts(line []byte) {
+	if line = bytes.TrimSpace(line); len(line) == 0 {
+		return
+	}
+	label, rest, hasLabel := bytes.Cut(line, []byte(":"))
+	if !hasLabel {
+		s.spoil(deviceColumn)
+		s.spoil(systemColumn)
+		return
+	}
+	s.counts = s.counts[:0]
+	for range s.cpus {
+		field, after := source.NextField(rest)
+		count, ok := source.ParseUint(field)
+		if !ok {
+			break
+		}
+		s.counts, rest = append(s.counts, count), after
+	}
+
+	column := systemColumn
+	if _, numbered := source.ParseUint(label); numbered {
+		column, s.name = deviceColumn, appendDeviceName(append(s.name[:0], "device/"...), rest)
+	} else {
+		s.name = append(append(s.name[:0], "system/"...), label...)
+	}
+	sum := &s.sourceRow(column).sums[column]
+	sum.present = true
+	switch {
+	case column == systemColumn && len(s.counts) == 1 && len(rest) == 0:
+		// Lines such as ERR have one count for the whole node.
+		sum.sum += s.counts[0]
+	case len(s.counts) < len(s.cpus):
+		sum.unknown = true
+		s.spoil(column)
+	default:
+		for i, count := range s.counts {
+			ofCPU := &s.cpus[i].sums[column]
+			ofCPU.sum, ofCPU.present = ofCPU.sum+count, true
+			sum.sum += count
+		}
+	}
+}
+
+// spoil makes a column unknown for all CPUs, whose sums lack a line.
+func (s *interruptSampler) spoil(column int) {
+	s.sound = false
+	for _, row := range s.cpus {
+		row.sums[column].unknown = true
+	}
+}
+
+// sourceRow returns the row for s.name.
+func (s *interruptSampler) sourceRow(column int) *interruptRow {
+	row := s.byName[string(s.name)]
+	limit := maxInterruptSources
+	if column == systemColumn {
+		limit *= 2 // these lines come last, and must not be crowded out
+	}
+	if row == nil && len(s.sources) >= limit {
+		s.name = append(s.name[:bytes.IndexByte(s.name, '/')+1], otherDevices...)
+		row = s.byName[string(s.name)]
+	}
+	if row == nil {
+		row = s.newRow(string(s.name))
+		s.sources, s.byName[row.name] = append(s.sources, row), row
+	}
+	return row
+}
+
+func (s *interruptSampler) Close() error { return s.file.Close() }
