@@ -1,0 +1,188 @@
+package perf
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"math"
+	"runtime"
+	"slices"
+	"strconv"
+	"time"
+
+	"strobe/metric"
+	"strobe/samplers/internal/source"
+)
+
+const msrSet = "msr"
+
+func msr() source.Definition {
+	return source.Definition{
+		Name: msrSet,
+		Help: "The model-specific registers of x86 CPUs that the configuration lists, from /dev/cpu/N/msr, " +
+			"which is opened read-only. Each value read interrupts its CPU.",
+		Instance:    "`cpu0` or `socket0`, as a register's `per` says",
+		Extra:       "Each of `[[samplers.msr.registers]]` is a column: its `name`, followed by its unit.",
+		MinInterval: 10 * time.Second,
+		// The quickest counters in common use, those of energy, wrap in a few minutes.
+		MaxInterval: time.Minute,
+		Options:     func() any { return &msrOptions{} },
+		Open:        openMSR,
+	}
+}
+
+type msrSampler struct {
+	env       source.Env
+	registers []register
+	columns   []column
+	schema    *metric.Schema
+	online    []int
+	rows      []*msrRow
+}
+
+type msrRow struct {
+	instance string
+	scope    scope
+	device   msrDevice
+	counters []wrappingCounter
+}
+
+func openMSR(env source.Env) (source.Sampler, error) {
+	options := env.Options.(*msrOptions)
+	if len(options.Registers) == 0 {
+		return nil, source.Absent("no register is configured; add [[samplers.msr.registers]] with name and address")
+	}
+	s := &msrSampler{env: env, registers: options.Registers, columns: options.columns()}
+	s.schema = schemaOf(msrSet, s.columns)
+	if err := s.Rescan(); err != nil {
+		return nil, err
+	}
+	var fault error
+	for _, row := range s.rows {
+		if row.device.err == nil {
+			return s, nil
+		}
+		fault = cmp.Or(fault, row.device.err)
+	}
+	if errors.Is(fault, fs.ErrNotExist) && env.IsLive() && runtime.GOARCH == "amd64" {
+		return nil, source.Blocked(fault, fixMSRDriver)
+	}
+	return nil, cmp.Or(source.Classify(fault), source.Absent("there is no instance that include and exclude let through"))
+}
+
+func (s *msrSampler) Rescan() error {
+	online, err := s.env.OnlineCPUs()
+	if errors.Is(err, fs.ErrNotExist) {
+		online, err = source.ListNumbered(s.env.Path("dev/cpu"), "")
+	}
+	if err != nil {
+		return source.Classify(err)
+	}
+	if !slices.Equal(online, s.online) {
+		rows, err := s.planRows(online)
+		if err != nil {
+			return err
+		}
+		s.adopt(rows)
+		s.online = online
+	}
+	for _, row := range s.rows {
+		row.device.open()
+	}
+	return nil
+}
+
+// planRows reads each socket through its first CPU.
+func (s *msrSampler) planRows(online []int) ([]*msrRow, error) {
+	var rows []*msrRow
+	for _, per := range []scope{perSocket, perCPU} {
+		if !slices.ContainsFunc(s.registers, func(r register) bool { return r.scope() == per }) {
+			continue
+		}
+		covered := map[string]bool{}
+		for _, cpu := range online {
+			instance := cpuInstance(cpu)
+			if per == perSocket {
+				var err error
+				if instance, err = s.env.SocketOf(cpu); err != nil {
+					return nil, err
+				}
+			}
+			if !covered[instance] && s.env.Filter.Keeps(instance) {
+				covered[instance] = true
+				rows = append(rows, &msrRow{
+					instance: instance,
+					scope:    per,
+					device:   msrDevice{path: s.env.Path("dev/cpu", strconv.Itoa(cpu), "msr"), fd: -1},
+					counters: make([]wrappingCounter, len(s.registers)),
+				})
+			}
+		}
+	}
+	return rows, nil
+}
+
+func (s *msrSampler) adopt(rows []*msrRow) {
+	_ = s.Close() // nothing was written
+	for _, row := range rows {
+		if i := slices.IndexFunc(s.rows, func(old *msrRow) bool { return old.instance == row.instance }); i >= 0 {
+			row.counters = s.rows[i].counters
+		}
+	}
+	s.rows = rows
+}
+
+func (s *msrSampler) Sample(t *metric.Table) error {
+	t.Reset(s.schema)
+	var fault error
+	for _, row := range s.rows {
+		values := t.Add(row.instance)
+		for i := range s.registers {
+			r := &s.registers[i]
+			if r.scope() != row.scope {
+				continue
+			}
+			whole, err := row.device.read(*r.Address)
+			if err != nil {
+				fault = cmp.Or(fault, err)
+				row.counters[i].miss()
+				continue
+			}
+			value := r.Bits.extract(whole)
+			// A counter of 64 bits never wraps: if it falls, it was reset.
+			if largest := r.Bits.largest(); r.Counter && largest < math.MaxUint64 {
+				value = row.counters[i].extend(value, largest)
+			}
+			values.Set(i, s.columns[i].value(value))
+		}
+	}
+	return fault
+}
+
+func (s *msrSampler) Close() error {
+	var err error
+	for _, row := range s.rows {
+		err = errors.Join(err, row.device.close())
+	}
+	return err
+}
+
+// wrappingCounter extends a narrow counter to 64 bits.
+type wrappingCounter struct {
+	tally   source.Tally
+	last    uint64
+	started bool
+}
+
+func (c *wrappingCounter) extend(value, largest uint64) uint64 {
+	increase := (value - c.last) & largest
+	c.last, c.started = value, true
+	return c.tally.Add(increase)
+}
+
+// miss notes a failed read, during which the counter may have wrapped twice.
+func (c *wrappingCounter) miss() {
+	if c.started {
+		c.tally.Miss()
+	}
+}

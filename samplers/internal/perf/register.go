@@ -1,0 +1,74 @@
+package perf
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"strobe/internal/tomlconf"
+	"strobe/metric"
+)
+
+type msrOptions struct {
+	Registers []register `toml:"registers"`
+}
+
+func (o *msrOptions) Validate() error { return checkDistinct(msrSet, "registers", o.columns()) }
+
+func (o *msrOptions) columns() []column {
+	var columns []column
+	for _, r := range o.Registers {
+		if r.Counter {
+			columns = append(columns, r.column(metric.Counter, "events", 1))
+		} else {
+			columns = append(columns, r.column(metric.Gauge, "raw", 1))
+		}
+	}
+	return columns
+}
+
+// register is a configured model-specific register, or some bits of one.
+type register struct {
+	naming
+	Address *uint32  `toml:"address"`
+	Per     scope    `toml:"per"`
+	Bits    bitRange `toml:"bits"`
+	Counter bool     `toml:"counter"`
+}
+
+func (r *register) Validate() error {
+	if r.Address == nil {
+		return tomlconf.Invalid("address", "is missing; it is the register's number, such as 0xE8")
+	}
+	if r.scope() != perCPU && r.scope() != perSocket {
+		return tomlconf.Invalid("per", `must be "cpu" or "socket", not %.40q`, r.Per)
+	}
+	return r.validate()
+}
+
+func (r *register) scope() scope { return cmp.Or(r.Per, perCPU) }
+
+// bitRange is a field of a register. The zero bitRange is all of it.
+type bitRange struct{ below, above uint }
+
+// UnmarshalText takes "4" or "16-22", and "22:16" as processor manuals have it.
+func (b *bitRange) UnmarshalText(text []byte) error {
+	from, to, isRange := strings.Cut(strings.Replace(string(text), ":", "-", 1), "-")
+	if !isRange {
+		to = from
+	}
+	first, firstErr := strconv.ParseUint(from, 10, 6)
+	last, lastErr := strconv.ParseUint(to, 10, 6)
+	if firstErr != nil || lastErr != nil {
+		return fmt.Errorf(`must be a bit or a range within 0 to 63, such as "16-22", not %.40q`, text)
+	}
+	*b = bitRange{below: uint(min(first, last)), above: uint(63 - max(first, last))}
+	return nil
+}
+
+// largest returns the field's highest value.
+func (b bitRange) largest() uint64 { return math.MaxUint64 >> (b.below + b.above) }
+
+func (b bitRange) extract(register uint64) uint64 { return register >> b.below & b.largest() }

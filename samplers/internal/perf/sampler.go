@@ -1,0 +1,213 @@
+package perf
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"strobe/metric"
+	"strobe/samplers/internal/pmu"
+	"strobe/samplers/internal/source"
+)
+
+// eventSampler counts the events of a layout, and adds them up into rows.
+type eventSampler struct {
+	set  string
+	env  source.Env
+	plan planner
+	open opener
+
+	host    *host
+	columns []column
+	schema  *metric.Schema
+	problem error
+	rows    []*eventRow
+}
+
+type eventRow struct {
+	instance string
+	counters []*counter
+	cells    []cell
+}
+
+// cell is one value of a row. It is known only if all its counters are.
+type cell struct {
+	tally    source.Tally
+	counters int
+	// Of this reading:
+	known    int
+	increase uint64
+}
+
+func openEventSampler(set string, env source.Env, plan planner, open opener) (source.Sampler, error) {
+	s := &eventSampler{set: set, env: env, plan: plan, open: open}
+	if err := s.Rescan(); err != nil {
+		return nil, err
+	}
+	var fault, absence error
+	for c := range s.counters {
+		switch {
+		case c.handle != nil:
+			return s, nil
+		case errors.Is(c.err, source.ErrAbsent):
+			absence = cmp.Or(absence, c.err)
+		default:
+			fault = cmp.Or(fault, c.err)
+		}
+	}
+	return nil, cmp.Or(fault, absence, s.problem, source.Absent("there is no instance that include and exclude let through"))
+}
+
+func (s *eventSampler) counters(yield func(*counter) bool) {
+	for _, row := range s.rows {
+		for _, c := range row.counters {
+			if !yield(c) {
+				return
+			}
+		}
+	}
+}
+
+func (s *eventSampler) Sample(t *metric.Table) error {
+	t.Reset(s.schema)
+	var fault error
+	for _, row := range s.rows {
+		for _, c := range row.counters {
+			increase, known := c.advance()
+			if known {
+				for _, i := range c.columns {
+					row.cells[i].known++
+					row.cells[i].increase += increase
+				}
+			} else if fault == nil && !errors.Is(c.err, source.ErrAbsent) {
+				fault = c.err
+			}
+		}
+		values := t.Add(row.instance)
+		for i := range row.cells {
+			cell := &row.cells[i]
+			if cell.counters > 0 && cell.known == cell.counters {
+				values.Set(i, s.columns[i].value(cell.tally.Add(cell.increase)))
+			} else {
+				cell.tally.Miss()
+			}
+			cell.known, cell.increase = 0, 0
+		}
+	}
+	return cmp.Or(fault, s.problem)
+}
+
+// Rescan follows CPUs and PMUs that come and go, and opens failed events again.
+func (s *eventSampler) Rescan() error {
+	pmus, err := source.EntryNames(s.env.Path(pmu.Dir))
+	if err != nil {
+		return source.Classify(err)
+	}
+	if len(pmus) == 0 {
+		return source.Absent("no PMU in %s", s.env.Path(pmu.Dir))
+	}
+	online, err := s.env.OnlineCPUs()
+	if err != nil {
+		return source.Classify(err)
+	}
+	// Planning reads hundreds of files, so it waits for a reason.
+	if s.host == nil || !slices.Equal(pmus, s.host.pmus) || !slices.Equal(online, s.host.online) {
+		h := &host{env: s.env, online: online, pmus: pmus}
+		layout, err := s.plan(h)
+		if err != nil {
+			return err
+		}
+		s.host = h
+		s.adopt(layout)
+	}
+	for _, row := range s.rows {
+		for _, c := range row.counters {
+			if c.handle == nil && !errors.Is(c.err, source.ErrAbsent) {
+				s.start(row, c)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *eventSampler) start(row *eventRow, c *counter) {
+	h, err := s.open(s.env, c.target)
+	if err != nil {
+		c.fail(err)
+		return
+	}
+	c.handle, c.last, c.err = h, reading{}, nil
+	// Where a cell has had a value, the new event missed the start of this interval.
+	for _, i := range c.columns {
+		if cell := &row.cells[i]; cell.tally != (source.Tally{}) {
+			cell.tally.Miss()
+		}
+	}
+}
+
+// adopt keeps the rows whose events are the same, and makes the others anew.
+func (s *eventSampler) adopt(l *layout) {
+	previous := map[string]*eventRow{}
+	for _, row := range s.rows {
+		previous[row.instance] = row
+	}
+	rows := groupIntoRows(l, s.env.Filter)
+	for i, row := range rows {
+		old := previous[row.instance]
+		if old == nil {
+			continue
+		}
+		if slices.Equal(l.columns, s.columns) &&
+			slices.EqualFunc(old.counters, row.counters, func(a, b *counter) bool { return a.equal(&b.probe) }) {
+			rows[i] = old
+			delete(previous, row.instance)
+			continue
+		}
+		for to, c := range l.columns {
+			if from := slices.Index(s.columns, c); from >= 0 {
+				row.cells[to].tally = old.cells[from].tally
+			}
+		}
+	}
+	for _, row := range previous {
+		for _, c := range row.counters {
+			_ = c.close() // its counts are of no more use
+		}
+	}
+	if !slices.Equal(l.columns, s.columns) {
+		s.columns, s.schema = l.columns, schemaOf(s.set, l.columns)
+	}
+	s.rows, s.problem = rows, l.problem
+}
+
+func groupIntoRows(l *layout, filter source.Filter) []*eventRow {
+	var rows []*eventRow
+	byInstance := map[string]*eventRow{}
+	for _, p := range l.probes {
+		if !filter.Keeps(p.instance) {
+			continue
+		}
+		row := byInstance[p.instance]
+		if row == nil {
+			row = &eventRow{instance: p.instance, cells: make([]cell, len(l.columns))}
+			rows, byInstance[p.instance] = append(rows, row), row
+		}
+		row.counters = append(row.counters, &counter{probe: p})
+		for _, i := range p.columns {
+			row.cells[i].counters++
+		}
+	}
+	// Shorter names first puts cpu9 before cpu10.
+	slices.SortFunc(rows, func(a, b *eventRow) int {
+		return cmp.Or(len(a.instance)-len(b.instance), cmp.Compare(a.instance, b.instance))
+	})
+	return rows
+}
+
+func (s *eventSampler) Close() error {
+	var err error
+	for c := range s.counters {
+		err = errors.Join(err, c.close())
+	}
+	return err
+}
