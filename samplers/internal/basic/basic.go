@@ -20,6 +20,11 @@ var errMalformed = errors.New("unexpected content")
 // understood all of it.
 type parser func(data []byte, t *metric.Table) (ok bool)
 
+func isNumber(field []byte) bool {
+	_, ok := source.ParseUint(field)
+	return ok
+}
+
 // fileSampler is a sampler of one procfs file.
 type fileSampler struct {
 	file  *source.File
@@ -37,7 +42,11 @@ func openFileSampler(path string, parse parser) (source.Sampler, error) {
 func (s *fileSampler) Sample(t *metric.Table) error {
 	data, err := s.file.Read()
 	// After a failed read there is no data, and parsing that resets the table.
-	if ok := s.parse(data, t); !ok && err == nil {
+	ok := s.parse(data, t)
+	if len(t.Schema.Metrics) == 0 {
+		t.Reset(t.Schema) // no store takes a row without columns
+	}
+	if !ok && err == nil {
 		return s.file.Fail(errMalformed)
 	}
 	return err

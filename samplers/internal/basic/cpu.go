@@ -76,14 +76,17 @@ func cpuParser(schema *metric.Schema, filter source.Filter) parser {
 				if totalRow >= 0 {
 					ok = setNodeValue(&t.Rows[totalRow], key, fields) && ok
 				}
-			case len(number) == 0:
+			case len(number) == 0 && !sawTotal:
 				if sawTotal = true; filter.Keeps("all") {
-					totalRow, row = len(t.Rows), t.Add("all")
+					totalRow = len(t.Rows)
+					row = t.Add("all")
 				}
-			default:
+			case isNumber(number):
 				if online++; filter.KeepsBytes(key) {
 					row = t.AddBytes(key)
 				}
+			default:
+				ok = false
 			}
 			if row != nil {
 				const oldestKernelFields = 4

@@ -10,8 +10,9 @@ const sectorBytes = 512
 
 func diskstats() source.Definition {
 	def := source.Definition{
-		Name:        "diskstats",
-		Help:        "Block devices and partitions, from /proc/diskstats. Discards need Linux 4.18 and flushes 5.5.",
+		Name: "diskstats",
+		Help: "Block devices and partitions, from /proc/diskstats. Discards need Linux 4.18 and flushes 5.5. " +
+			"The kernel prints times in 32 bits; their wrap shows as a reset.",
 		Instance:    "the device: `sda`, `nvme0n1p1`",
 		NeverBlocks: true,
 		Metrics: []metric.Metric{
@@ -54,9 +55,9 @@ func diskstatsParser(schema *metric.Schema, filter source.Filter) parser {
 			var line []byte
 			line, data = source.NextLine(data)
 			major, line := source.NextField(line)
-			_, line = source.NextField(line)
+			minor, line := source.NextField(line)
 			name, fields := source.NextField(line)
-			if _, isNumber := source.ParseUint(major); !isNumber || len(name) == 0 {
+			if !isNumber(major) || !isNumber(minor) || len(name) == 0 {
 				ok = ok && len(major) == 0
 				continue
 			}

@@ -14,8 +14,8 @@ func loadavg() source.Definition {
 		NeverBlocks: true,
 		Metrics: []metric.Metric{
 			source.FloatGauge("load1", "tasks", "Threads runnable or in uninterruptible sleep, averaged over 1 minute"),
-			source.FloatGauge("load5", "tasks", "The same over 5 minutes"),
-			source.FloatGauge("load15", "tasks", "The same over 15 minutes"),
+			source.FloatGauge("load5", "tasks", "Threads runnable or in uninterruptible sleep, averaged over 5 minutes"),
+			source.FloatGauge("load15", "tasks", "Threads runnable or in uninterruptible sleep, averaged over 15 minutes"),
 			source.Gauge("runnable", "tasks", "Threads running or ready to run"),
 			source.Gauge("total", "tasks", "Threads that exist"),
 			source.Gauge("last", "pid", "The process ID given out last"),

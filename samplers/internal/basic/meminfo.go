@@ -35,7 +35,7 @@ var meminfoHelp = [][2]string{
 	{"KReclaimable", "Kernel memory that can be reclaimed"},
 	{"Slab", "Caches of kernel objects"},
 	{"SReclaimable", "The part of the slab that can be reclaimed"},
-	{"SUnreclaim", "The part of the slab that cannot"},
+	{"SUnreclaim", "The part of the slab that cannot be reclaimed"},
 	{"KernelStack", "Kernel stacks"},
 	{"PageTables", "Page tables"},
 	{"SecPageTables", "Page tables of virtual machines and IOMMUs"},
@@ -55,7 +55,9 @@ var meminfoHelp = [][2]string{
 	{"FileHugePages", "Page cache in huge pages"},
 	{"FilePmdMapped", "Page cache mapped as huge pages"},
 	{"CmaTotal", "Memory set aside for contiguous allocations"},
-	{"CmaFree", "Unused part of that"},
+	{"CmaFree", "Unused memory among that set aside for contiguous allocations"},
+	{"Unaccepted", "Memory that a confidential guest has not accepted yet"},
+	{"Balloon", "Memory handed back to the hypervisor"},
 	{"HugePages_Total", "Huge pages in the pool"},
 	{"HugePages_Free", "Huge pages not yet allocated"},
 	{"HugePages_Rsvd", "Huge pages promised but not yet touched"},
@@ -71,33 +73,59 @@ func meminfo() source.Definition {
 	def := source.Definition{
 		Name:        "meminfo",
 		Help:        "Memory use, from /proc/meminfo. A node has a column for each line that its kernel prints.",
-		Extra:       "Any other line becomes a gauge: its key in lower case with underscores, then `_bytes` or `_pages`.",
+		Extra:       "Any other line becomes a gauge: its key in lower case with underscores, then `_bytes` or, if it has no unit, `_pages`.",
 		NeverBlocks: true,
 		Open: func(env source.Env) (source.Sampler, error) {
 			return openFileSampler(env.Path("proc/meminfo"), newKeyedParser("meminfo", describeMeminfo, env.Filter))
 		},
+		Describe: func(name string) (metric.Metric, bool) {
+			stem, unit := cutUnit(name)
+			return source.Gauge(stem, unit, ""), unit == "bytes" || unit == "pages"
+		},
 	}
 	for _, entry := range meminfoHelp {
-		unit := "kB"
-		if strings.HasPrefix(entry[0], "HugePages_") {
-			unit = ""
-		}
-		m, _ := describeMeminfo(entry[0], unit)
+		m, _ := describeMeminfo(entry[0], "", nil)
 		def.Metrics = append(def.Metrics, m)
 	}
 	return def
 }
 
-func describeMeminfo(key, unit string) (metric.Metric, uint64) {
-	help := ""
-	for _, entry := range meminfoHelp {
-		if entry[0] == key {
-			help = entry[1]
-		}
-	}
+func describeMeminfo(key, unit string, _ []byte) (metric.Metric, uint64) {
+	stem, help := meminfoStem(key), helpFor(key, meminfoHelp)
+	switch {
+	case unit == "" && strings.HasPrefix(key, "HugePages_"):
+		return source.Gauge(stem, "hugepages", help), 1
 	// A key that lost its unit must not turn into another metric.
-	if unit == "kB" || help != "" && !strings.HasPrefix(key, "HugePages_") {
-		return source.Gauge(metric.Identifier(key), "bytes", help), 1024
+	case unit == "kB", unit == "" && help != "":
+		return source.Gauge(stem, "bytes", help), 1024
+	case unit == "":
+		return source.Gauge(stem, "pages", help), 1
 	}
-	return source.Gauge(metric.Identifier(key), "pages", help), 1
+	return metric.Metric{}, 0
+}
+
+// meminfoStem spells out the keys that would not read as words.
+func meminfoStem(key string) string {
+	if size, found := strings.CutPrefix(key, "DirectMap"); found {
+		return metric.Identifier("direct_map_" + strings.ToLower(size))
+	}
+	switch key {
+	case "KReclaimable":
+		return "kernel_reclaimable"
+	case "SReclaimable":
+		return "slab_reclaimable"
+	case "SUnreclaim":
+		return "slab_unreclaimable"
+	case "Hugepagesize":
+		return "huge_page_size"
+	case "HugePages_Total":
+		return "total"
+	case "HugePages_Free":
+		return "free"
+	case "HugePages_Rsvd":
+		return "reserved"
+	case "HugePages_Surp":
+		return "surplus"
+	}
+	return metric.Identifier(key)
 }

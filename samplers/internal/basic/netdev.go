@@ -54,9 +54,17 @@ func netdevParser(schema *metric.Schema, filter source.Filter) parser {
 				ok = ok && (isHeading || len(bytes.TrimSpace(line)) == 0)
 				continue
 			}
-			if name, _ := source.NextField(line[:colon]); filter.KeepsBytes(name) {
-				count, good := source.SetFields(t.AddBytes(name), line[colon+1:], scales)
-				ok = ok && good && count == len(scales)
+			if name, _ := source.NextField(line[:colon]); len(name) == 0 {
+				ok = false
+			} else if filter.KeepsBytes(name) {
+				row := t.AddBytes(name)
+				count, good := source.SetFields(row, line[colon+1:], scales)
+				if count < len(scales) {
+					// There is no telling which field is missing.
+					good = false
+					clear(row.Known)
+				}
+				ok = ok && good
 			}
 		}
 		return ok

@@ -1,6 +1,8 @@
 package basic
 
 import (
+	"bytes"
+	"slices"
 	"strings"
 
 	"strobe/metric"
@@ -25,7 +27,7 @@ var vmstatHelp = [][2]string{
 	{"pgfault", "Page faults"},
 	{"pgmajfault", "Page faults that needed I/O"},
 	{"pgscan_direct", "Pages scanned by processes that had to reclaim memory themselves"},
-	{"pgsteal_direct", "Pages that such processes reclaimed"},
+	{"pgsteal_direct", "Pages that processes reclaimed themselves"},
 	{"compact_stall", "Times that a process waited for memory to be compacted"},
 	{"thp_fault_alloc", "Page faults served with a huge page"},
 	{"thp_fault_fallback", "Page faults that wanted a huge page and got none"},
@@ -37,14 +39,16 @@ func vmstat() source.Definition {
 		Name: "vmstat",
 		Help: "Virtual memory activity, from /proc/vmstat. A node has a column for each line that its kernel prints.",
 		Extra: "Every other line keeps the kernel's name, followed by its unit. " +
-			"Those that start with `nr_` are gauges, but for a few totals; the rest are counters.",
+			"Those that start with `nr_` are gauges, but for a few totals; the rest are counters. " +
+			"The size of a page is `page_size_bytes` in the set `host`.",
 		NeverBlocks: true,
 		Open: func(env source.Env) (source.Sampler, error) {
 			return openFileSampler(env.Path("proc/vmstat"), newKeyedParser("vmstat", describeVmstat, env.Filter))
 		},
 		Describe: func(name string) (metric.Metric, bool) {
-			for _, key := range []string{name[:max(0, strings.LastIndexByte(name, '_'))], name} {
-				if m, _ := describeVmstat(key, ""); m.Name == name {
+			stem, _ := cutUnit(name)
+			for _, key := range []string{stem, name} {
+				if m, _ := describeVmstat(key, "", nil); m.Name == name {
 					return m, true
 				}
 			}
@@ -52,41 +56,58 @@ func vmstat() source.Definition {
 		},
 	}
 	for _, entry := range vmstatHelp {
-		m, _ := describeVmstat(entry[0], "")
+		m, _ := describeVmstat(entry[0], "", nil)
 		def.Metrics = append(def.Metrics, m)
 	}
 	return def
 }
 
-func describeVmstat(key, _ string) (metric.Metric, uint64) {
-	declare, unit, scale := source.Counter, "events", uint64(1)
+func describeVmstat(key, _ string, file []byte) (metric.Metric, uint64) {
+	// Linux 4.8 began to count stacks in KiB, and dropped nr_alloc_batch.
+	if key == "nr_kernel_stack" && bytes.Contains(file, []byte("nr_alloc_batch ")) {
+		key = "nr_kernel_stacks"
+	}
+	kind, unit, scale := classifyVmstat(key)
+	m := source.Gauge(strings.TrimSuffix(metric.Identifier(key), "_"+unit), unit, helpFor(key, vmstatHelp))
+	m.Kind = kind
+	return m, scale
+}
+
+// classifyVmstat follows the kernel's use of each key, which the file does not show.
+func classifyVmstat(key string) (kind metric.Kind, unit string, scale uint64) {
 	switch key {
 	case "pgpgin", "pgpgout":
-		unit, scale = "bytes", 1024
+		return metric.Counter, "bytes", 1024
 	case "nr_kernel_stack", "nr_shadow_call_stack":
-		declare, unit, scale = source.Gauge, "bytes", 1024
+		return metric.Gauge, "bytes", 1024
+	case "nr_indirectly_reclaimable":
+		return metric.Gauge, "bytes", 1
+	case "nr_kernel_stacks":
+		return metric.Gauge, "stacks", 1
 	case "nr_anon_transparent_hugepages", "nr_shmem_hugepages", "nr_shmem_pmdmapped", "nr_file_hugepages", "nr_file_pmdmapped":
-		declare, unit = source.Gauge, "hugepages"
+		return metric.Gauge, "hugepages", 1
 	case "workingset_nodes":
-		declare, unit = source.Gauge, "nodes"
-	case "nr_dirtied", "nr_written", "nr_throttled_written", "nr_vmscan_write", "nr_vmscan_immediate_reclaim",
-		"nr_foll_pin_acquired", "nr_foll_pin_released", "pswpin", "pswpout":
-		unit = "pages"
+		return metric.Gauge, "nodes", 1
+	case "workingset_nodereclaim":
+		return metric.Counter, "nodes", 1
+	case "slabs_scanned":
+		return metric.Counter, "objects", 1
 	case "pgfault", "pgmajfault", "pgscan_direct_throttle", "pgreuse":
-	default:
-		switch {
-		case strings.HasPrefix(key, "nr_tlb_"):
-		case strings.HasPrefix(key, "nr_"):
-			declare, unit = source.Gauge, "pages"
-		case strings.HasPrefix(key, "pg"):
-			unit = "pages"
-		}
+		return metric.Counter, "events", 1
+	case "nr_dirtied", "nr_written", "nr_throttled_written", "nr_vmscan_write", "nr_vmscan_immediate_reclaim",
+		"nr_foll_pin_acquired", "nr_foll_pin_released", "kswapd_inodesteal", "numa_pte_updates", "numa_pages_migrated",
+		"compact_isolated", "compact_migrate_scanned", "compact_free_scanned",
+		"compact_daemon_migrate_scanned", "compact_daemon_free_scanned":
+		return metric.Counter, "pages", 1
 	}
-	help := ""
-	for _, entry := range vmstatHelp {
-		if entry[0] == key {
-			help = entry[1]
-		}
+	startsWith := func(prefixes ...string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 	}
-	return declare(strings.TrimSuffix(metric.Identifier(key), "_"+unit), unit, help), scale
+	switch {
+	case startsWith("nr_") && !startsWith("nr_tlb_"):
+		return metric.Gauge, "pages", 1
+	case startsWith("pg", "pswp", "zswp", "swp", "swap_ra", "workingset_", "unevictable_pgs_", "balloon_"):
+		return metric.Counter, "pages", 1
+	}
+	return metric.Counter, "events", 1
 }
