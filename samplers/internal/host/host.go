@@ -1,0 +1,135 @@
+// Package host holds the sampler of a node's inventory.
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/shirou/gopsutil/v3/common"
+	"github.com/shirou/gopsutil/v3/mem"
+
+	"strobe/metric"
+	"strobe/samplers/internal/source"
+)
+
+// Definitions returns the samplers of this package.
+func Definitions() []source.Definition {
+	def := source.Definition{
+		Name:        "host",
+		Help:        "What the node is: processors, memory, kernel and operating system. Stored at start and on change.",
+		MinInterval: time.Minute,
+		OnChange:    true,
+		Metrics: []metric.Metric{
+			source.Text("cpu_vendor", "Maker of the first CPU"),
+			source.Text("cpu_model", "Model of the first CPU"),
+			source.Gauge("cpu", "sockets", "Sockets with a CPU online"),
+			source.Gauge("physical", "cores", "Cores with a CPU online"),
+			source.Gauge("logical", "cpus", "Hardware threads that are online"),
+			source.Gauge("numa", "nodes", "NUMA nodes, those without CPUs included"),
+			source.Gauge("mem_total", "bytes", "Usable physical memory"),
+			source.Gauge("page_size", "bytes", "Size of the pages that vmstat counts"),
+			source.Text("kernel", "Kernel release, as `uname -r` prints it"),
+			source.Text("os", "Name and version of the distribution"),
+			source.Text("architecture", "Machine type, as `uname -m` prints it"),
+			source.Text("boot_id", "Random ID that changes with each boot"),
+		},
+	}
+	def.Open = func(env source.Env) (source.Sampler, error) { return open(def.Schema(), env) }
+	return []source.Definition{def}
+}
+
+// facts are values by the name of their metric.
+type facts map[string]metric.Value
+
+// setCount takes 0 for unknown, as gopsutil gives that for a missing file.
+func (f facts) setCount(name string, count int) {
+	if count > 0 {
+		f[name] = metric.UintValue(uint64(count))
+	}
+}
+
+type sampler struct {
+	env        source.Env
+	schema     *metric.Schema
+	processors processors
+}
+
+func open(schema *metric.Schema, env source.Env) (source.Sampler, error) {
+	if _, err := os.Stat(env.Path("proc")); err != nil {
+		return nil, source.Classify(err)
+	}
+	schema.Metrics = slices.DeleteFunc(slices.Clone(schema.Metrics), func(m metric.Metric) bool { return !env.Filter.Keeps(m.Name) })
+	if len(schema.Metrics) == 0 {
+		return nil, source.Absent("include and exclude leave no metric")
+	}
+	s := &sampler{env: env, schema: schema}
+	if found, err := s.gather(); err == nil && len(found) == 0 {
+		return nil, source.Absent("nothing under %s describes the host", env.Root)
+	}
+	return s, nil
+}
+
+func (s *sampler) Sample(t *metric.Table) error {
+	found, err := s.gather()
+	t.Reset(s.schema)
+	row := t.Add("")
+	for column, m := range s.schema.Metrics {
+		row.Set(column, found[m.Name])
+	}
+	return err
+}
+
+func (s *sampler) Close() error { return nil }
+
+func (s *sampler) gather() (facts, error) {
+	found := facts{}
+	var errs []error
+	for _, read := range []func(source.Env, facts) error{s.processors.read, readNUMA, readMemory, readKernel, readOS} {
+		errs = append(errs, read(s.env, found))
+	}
+	return found, errors.Join(errs...)
+}
+
+func readNUMA(env source.Env, into facts) error {
+	nodes, err := source.ListNumbered(env.Path("sys/devices/system/node"), "node")
+	into.setCount("numa_nodes", len(nodes))
+	return unlessMissing(err)
+}
+
+func readMemory(env source.Env, into facts) error {
+	memory, err := askGopsutil(env, "proc/meminfo", mem.VirtualMemoryWithContext)
+	if memory != nil && memory.Total > 0 {
+		into["mem_total_bytes"] = metric.UintValue(memory.Total)
+	}
+	return err
+}
+
+// askGopsutil calls the library under the root, about the named source. It
+// panics on some empty and cut files.
+func askGopsutil[T any](env source.Env, about string, call func(context.Context) (T, error)) (result T, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("unexpected content: %v", cause)
+		}
+		if err = unlessMissing(err); err != nil {
+			err = fmt.Errorf("read %s: %w", env.Path(about), err)
+		}
+	}()
+	return call(context.WithValue(context.Background(), common.EnvKey, common.EnvMap{
+		common.HostProcEnvKey: env.Path("proc"),
+		common.HostSysEnvKey:  env.Path("sys"),
+	}))
+}
+
+// unlessMissing lets a fact be null without fault where the host does not state it.
+func unlessMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
