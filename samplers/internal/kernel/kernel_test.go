@@ -187,6 +187,7 @@ func FuzzInterrupts(f *testing.F) { fuzz(f, interrupts(), nil) }
 
 func benchmark(b *testing.B, s source.Sampler) {
 	var table metric.Table
+	_ = s.Sample(&table) // the first reading sizes the buffers
 	b.ReportAllocs()
 	for b.Loop() {
 		if err := s.Sample(&table); err != nil {

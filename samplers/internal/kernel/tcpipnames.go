@@ -114,8 +114,10 @@ func nameNetCounter(key string) metric.Metric {
 	protocol, name, _ := strings.Cut(key, ":")
 	protocol = strings.TrimSuffix(strings.ToLower(protocol), "ext")
 	// Identifier would split a plural such as "ACKs" before its last capital.
-	name = strings.NewReplacer("ACKs", "Acks", "OKs", "Oks", "RTOs", "Rtos").Replace(strings.TrimPrefix(name, "TCP"))
-	stem := metric.Identifier(protocol + "_" + name)
+	for _, plural := range [...][2]string{{"ACKs", "Acks"}, {"OKs", "Oks"}, {"RTOs", "Rtos"}} {
+		name = strings.ReplaceAll(name, plural[0], plural[1])
+	}
+	stem := metric.Identifier(protocol + "_" + strings.TrimPrefix(name, "TCP"))
 	for _, unit := range netUnits {
 		if short, found := strings.CutSuffix(stem, "_"+unit[0]); found {
 			return source.Counter(short, unit[1], "")

@@ -47,6 +47,7 @@ func BenchmarkSample(b *testing.B) {
 				defer b.ReportMetric(1, "stand-in")
 			}
 			var table metric.Table
+			_ = s.Sample(&table) // the first reading sizes the buffers
 			b.ReportAllocs()
 			for b.Loop() {
 				if err := s.Sample(&table); err != nil {
