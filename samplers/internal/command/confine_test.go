@@ -74,6 +74,24 @@ func TestDaemonKeepsItsPrivileges(t *testing.T) {
 	}
 }
 
+func TestMainThreadIsNeverConfined(t *testing.T) {
+	// A new process is most likely to offer its main thread for the first command.
+	for range 10 {
+		status := parseStatus(daemon{Service: true}.run(t, `cat /proc/$PPID/status`))
+		if want := fmt.Sprintf("%016x", 1<<unix.CAP_DAC_READ_SEARCH); status["CapEff"] != want {
+			t.Fatalf("the daemon has capabilities %q, want %s", status["CapEff"], want)
+		}
+	}
+}
+
+func TestSecretsOutOfReachBlockNothing(t *testing.T) {
+	closed := filepath.Join(t.TempDir(), "closed")
+	must(t, os.Mkdir(closed, 0))
+	spec := shell("")
+	spec.Secrets = []string{filepath.Join(closed, "key"), closed + "-not"}
+	must(t, Check(spec))
+}
+
 func TestKeyCannotBeRead(t *testing.T) {
 	for name, c := range map[string]struct {
 		daemon   daemon

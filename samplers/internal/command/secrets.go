@@ -22,12 +22,13 @@ type secret struct {
 	hardLinks uint64
 }
 
-// findSecrets leaves out files that do not exist.
-func findSecrets(paths []string) ([]secret, error) {
+// findSecrets leaves out files that do not exist, and those out of reach of the
+// very user who will run the command, as when one tries a configuration.
+func findSecrets(paths []string, sameUser bool) ([]secret, error) {
 	var secrets []secret
 	for _, path := range paths {
 		s, err := findSecret(path)
-		if errors.Is(err, fs.ErrNotExist) {
+		if errors.Is(err, fs.ErrNotExist) || sameUser && errors.Is(err, fs.ErrPermission) {
 			continue
 		}
 		if err == nil {

@@ -39,7 +39,7 @@ func onDisposableThread(work func()) {
 // command is to have, and with nothing that outlasts exec.
 func confineThread(user *syscall.Credential, secretPaths []string) error {
 	// Finding the secrets may take the privileges that are about to go.
-	secrets, err := findSecrets(secretPaths)
+	secrets, err := findSecrets(secretPaths, user == nil)
 	if err != nil {
 		return err
 	}
