@@ -1,0 +1,154 @@
+package rowcodec
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"time"
+
+	"strobe/metric"
+)
+
+// Encoder encodes tables of one schema and interval. It allocates only when
+// the instances change.
+type Encoder struct{ state }
+
+// NewEncoder returns an Encoder for a valid schema.
+func NewEncoder(schema *metric.Schema, interval time.Duration) *Encoder {
+	return &Encoder{newState(schema, interval)}
+}
+
+// Append appends the encoding of t. After an error, dst and the Encoder are as
+// they were.
+func (e *Encoder) Append(dst []byte, t *metric.Table) ([]byte, error) {
+	sameInstances := e.hasInstancesOf(t)
+	err := e.check(t)
+	if err == nil && !sameInstances {
+		err = checkInstances(t.Rows)
+	}
+	if err != nil {
+		return dst, fmt.Errorf("set %s: %w", e.last.Schema.Set, err)
+	}
+
+	dst = binary.AppendVarint(dst, int64(t.Time-e.last.Time.Add(e.last.Interval)))
+	e.last.Time = t.Time
+	if t.Offset == metric.NoOffset {
+		dst = append(dst, 0)
+	} else {
+		dst = binary.AppendUvarint(dst, zigzag(int64(t.Offset))+1)
+	}
+	if sameInstances {
+		dst = append(dst, 0)
+	} else {
+		dst = e.appendInstances(dst, t.Rows)
+	}
+	for i := range t.Rows {
+		dst = e.appendRow(dst, &t.Rows[i], &e.last.Rows[i])
+	}
+	return dst, nil
+}
+
+func (e *Encoder) hasInstancesOf(t *metric.Table) bool {
+	if len(t.Rows) != len(e.last.Rows) {
+		return false
+	}
+	for i := range t.Rows {
+		if t.Rows[i].Instance != e.last.Rows[i].Instance {
+			return false
+		}
+	}
+	return true
+}
+
+func (e *Encoder) appendInstances(dst []byte, rows []metric.Row) []byte {
+	previous := make(map[string]int, len(e.last.Rows))
+	for i := range e.last.Rows {
+		previous[e.last.Rows[i].Instance] = i + 1
+	}
+	next := make([]metric.Row, len(rows))
+	dst = binary.AppendUvarint(dst, uint64(len(rows))+1)
+	for i := range rows {
+		name := rows[i].Instance
+		dst = binary.AppendUvarint(dst, uint64(previous[name]))
+		if at := previous[name]; at > 0 {
+			next[i] = e.last.Rows[at-1]
+		} else {
+			dst, next[i] = AppendBytes(dst, name), e.newRow(name)
+		}
+	}
+	e.last.Rows = next
+	return dst
+}
+
+func (e *Encoder) appendRow(dst []byte, row, last *metric.Row) []byte {
+	flagsAt := len(dst)
+	dst = append(dst, 0)
+	if row.Job != last.Job {
+		dst[flagsAt] |= hasJob
+		dst, last.Job = AppendBytes(dst, row.Job), row.Job
+	}
+	if !slices.Equal(row.Known, last.Known) {
+		dst[flagsAt] |= hasKnown
+		bitmapAt := len(dst)
+		dst = appendZeros(dst, bitmapBytes(row.Len()))
+		for i, known := range row.Known {
+			if setKnown(last, i, known); known {
+				dst[bitmapAt+i/8] |= 1 << (i % 8)
+			}
+		}
+	}
+
+	bitmapAt := len(dst)
+	dst = appendZeros(dst, bitmapBytes(row.Len()))
+	valuesAt := len(dst)
+	for i, known := range row.Known {
+		switch {
+		case !known:
+			continue
+		case e.hasText && e.last.Schema.Metrics[i].Type == metric.Text:
+			if row.Texts[i] == last.Texts[i] {
+				continue
+			}
+			dst, last.Texts[i] = AppendBytes(dst, row.Texts[i]), row.Texts[i]
+		case row.Bits[i] == last.Bits[i]:
+			continue
+		default:
+			dst, last.Bits[i] = appendNumber(dst, last.Bits[i], row.Bits[i]), row.Bits[i]
+		}
+		dst[bitmapAt+i/8] |= 1 << (i % 8)
+	}
+	if len(dst) == valuesAt {
+		return dst[:bitmapAt]
+	}
+	dst[flagsAt] |= hasChanges
+	return dst
+}
+
+func appendZeros(dst []byte, n int) []byte {
+	dst = slices.Grow(dst, n)[:len(dst)+n]
+	clear(dst[len(dst)-n:])
+	return dst
+}
+
+func setKnown(row *metric.Row, i int, known bool) {
+	if row.Known[i] = known; !known {
+		row.Bits[i] = 0
+		if len(row.Texts) > 0 {
+			row.Texts[i] = ""
+		}
+	}
+}
+
+func appendNumber(dst []byte, previous, current uint64) []byte {
+	steps, scale := int64(current-previous), uint64(stepsOf1)
+	switch {
+	case steps%1024 == 0:
+		steps, scale = steps/1024, stepsOf1024
+	case steps%10 == 0:
+		steps, scale = steps/10, stepsOf10
+	}
+	if z := zigzag(steps); z < 1<<54 {
+		return binary.AppendUvarint(dst, z<<2|scale)
+	}
+	return binary.LittleEndian.AppendUint64(append(dst, verbatim), current)
+}

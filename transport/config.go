@@ -1,0 +1,110 @@
+// Package transport delivers a producer's batches to a root: each one once, in
+// order, and acknowledged only when it is durable.
+package transport
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	"strobe/internal/tomlconf"
+	"strobe/internal/units"
+)
+
+const defaultPort = "7411"
+
+// DefaultAddress is where an aggregator listens, and a node looks for it, by default.
+const DefaultAddress Address = "127.0.0.1:" + defaultPort
+
+// Address is a host and a TCP port.
+type Address string
+
+// UnmarshalText parses "host:port", or a host alone for the default port.
+func (a *Address) UnmarshalText(text []byte) error {
+	host, port, err := net.SplitHostPort(string(text))
+	if _, ipErr := netip.ParseAddr(string(text)); ipErr == nil || !strings.Contains(string(text), ":") {
+		host, port, err = string(text), defaultPort, nil
+	}
+	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || len(text) == 0 || strings.ContainsAny(host, " \t\n/,[]") {
+		return fmt.Errorf("%q is not a host and a port up to 65535, such as \"agg1:7411\" or \"[::1]:7411\"", text)
+	}
+	*a = Address(net.JoinHostPort(host, port))
+	return nil
+}
+
+func (a Address) isLoopback() bool {
+	host, _, _ := net.SplitHostPort(string(a))
+	ip, err := netip.ParseAddr(host)
+	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
+}
+
+// Upstream is the [upstream] section: where a producer sends.
+type Upstream struct {
+	// Addresses are tried in turn. All must lead to the same store.
+	Addresses []Address `toml:"addresses"`
+	// Buffer bounds the memory for data that has not been acknowledged.
+	Buffer units.Size `toml:"buffer"`
+}
+
+// DefaultUpstream sends to an aggregator on the same host.
+func DefaultUpstream() Upstream {
+	return Upstream{Addresses: []Address{DefaultAddress}, Buffer: 32 << 20}
+}
+
+// Validate reports an impossible value.
+func (u *Upstream) Validate() error {
+	if len(u.Addresses) == 0 {
+		return tomlconf.Invalid("addresses", "needs at least one aggregator, such as [\"agg1:7411\"]")
+	}
+	for _, address := range u.Addresses {
+		host, port, _ := net.SplitHostPort(string(address))
+		if number, _ := strconv.Atoi(port); host == "" || number == 0 {
+			return tomlconf.Invalid("addresses", "%q needs a host, and a port other than 0", address)
+		}
+	}
+	if u.Buffer < 16<<10 || u.Buffer > 16<<30 {
+		return tomlconf.Invalid("buffer", "must be from 16KiB to 16GiB, not %s", u.Buffer)
+	}
+	return nil
+}
+
+// Security is the [security] section. Its zero value allows loopback only.
+type Security struct {
+	// KeyFile holds the cluster key, from which both ends derive TLS 1.3 credentials.
+	KeyFile string `toml:"key_file"`
+	// Insecure allows any address with no encryption and no authentication.
+	Insecure bool `toml:"insecure"`
+}
+
+// Validate reports a contradiction, or a key file that cannot be used.
+func (s *Security) Validate() error {
+	if s.KeyFile == "" {
+		return nil
+	}
+	if s.Insecure {
+		return tomlconf.Invalid("insecure", "cannot be true together with key_file; remove one of them")
+	}
+	if _, err := readKeys(s.KeyFile); err != nil {
+		return tomlconf.Invalid("key_file", "%w", err)
+	}
+	return nil
+}
+
+var errNeedsKey = errors.New("is not a loopback address, and no key is set. " +
+	"Run `strobe keygen /etc/strobe/cluster.key` once, copy that file to every node and aggregator, " +
+	"and add key_file = \"/etc/strobe/cluster.key\" under [security] on each")
+
+// Permits reports why these addresses may not be used with this security.
+func (s *Security) Permits(addresses ...Address) error {
+	for _, address := range addresses {
+		if s.loopbackOnly() && !address.isLoopback() {
+			return fmt.Errorf("%s %w", address, errNeedsKey)
+		}
+	}
+	return nil
+}
+
+func (s *Security) loopbackOnly() bool { return s.KeyFile == "" && !s.Insecure }

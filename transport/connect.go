@@ -1,0 +1,96 @@
+package transport
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"syscall"
+	"time"
+
+	"strobe/transport/internal/wire"
+)
+
+const (
+	handshakeTimeout = 10 * time.Second
+	// silenceLimit is how long a producer waits for any sign of life while it
+	// has data outstanding. A root that is merely slow gives one every busyEvery.
+	silenceLimit = 10 * time.Second
+	busyEvery    = 2 * time.Second
+)
+
+var errPeerLacksTLS = errors.New("this end uses TLS and the peer does not; give both the same [security] key_file")
+
+// keepAlive finds a dead peer on an idle connection within half a minute.
+func keepAlive() net.KeepAliveConfig {
+	return net.KeepAliveConfig{Enable: true, Idle: 15 * time.Second, Interval: 5 * time.Second, Count: 3}
+}
+
+// control checks the address that a name resolved to, since "localhost" is
+// only loopback by convention.
+func (s Security) control(_, address string, _ syscall.RawConn) error {
+	return s.Permits(Address(address))
+}
+
+// Listen opens the port for a Receiver.
+func Listen(ctx context.Context, address Address, security Security) (net.Listener, error) {
+	if err := security.Permits(address); err != nil {
+		return nil, err
+	}
+	config := net.ListenConfig{Control: security.control, KeepAliveConfig: keepAlive()}
+	return config.Listen(ctx, "tcp", string(address))
+}
+
+// DialFunc opens a connection to an aggregator.
+type DialFunc func(ctx context.Context, address Address) (net.Conn, error)
+
+func (s Security) dialTCP(ctx context.Context, address Address) (net.Conn, error) {
+	if err := s.Permits(address); err != nil {
+		return nil, err
+	}
+	dialer := net.Dialer{Timeout: 5 * time.Second, Control: s.control, KeepAliveConfig: keepAlive()}
+	return dialer.DialContext(ctx, "tcp", string(address))
+}
+
+// Probe reports why an aggregator could not be sent to. It sends no data.
+func Probe(ctx context.Context, address Address, security Security) error {
+	config, err := security.tlsConfig()
+	if err != nil {
+		return err
+	}
+	raw, err := security.dialTCP(ctx, address)
+	if err != nil {
+		return err
+	}
+	defer raw.Close()
+	defer context.AfterFunc(ctx, func() { raw.Close() })()
+	_, err = handshake(raw, config, tls.Client, wire.Greet)
+	return err
+}
+
+// handshake secures a new connection, if there is a TLS configuration, and
+// agrees on the protocol. It leaves the handshake's deadline in force.
+func handshake(raw net.Conn, config *tls.Config,
+	secure func(net.Conn, *tls.Config) *tls.Conn, greet func(io.ReadWriter) (int, error),
+) (net.Conn, error) {
+	if err := raw.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
+		return nil, err
+	}
+	conn := raw
+	if config != nil {
+		conn = secure(raw, config)
+	}
+	_, err := greet(conn)
+	var notTLS tls.RecordHeaderError
+	var alert *net.OpError
+	switch {
+	case errors.As(err, &notTLS) && notTLS.Conn != nil:
+		_, _ = io.WriteString(raw, wire.TLSRequired) // a courtesy; we close either way
+		return nil, errPeerLacksTLS
+	case errors.As(err, &alert) && alert.Op == "remote error":
+		return nil, fmt.Errorf("the peer refused our cluster key (%w); copy the same key file to both ends", err)
+	}
+	return conn, err
+}

@@ -1,0 +1,165 @@
+// Package backlog keeps a producer's batches until the root has made them durable.
+package backlog
+
+import (
+	"fmt"
+	"slices"
+
+	"strobe/internal/rowcodec"
+	"strobe/metric"
+	"strobe/transport/internal/wire"
+)
+
+const (
+	// window is how many bytes may await acknowledgement. It paces the replay
+	// after an outage to what the root can commit.
+	window = 256 << 10
+	// entryOverhead is what a batch costs beyond its payload.
+	entryOverhead = 64
+	// maxLostSpans keeps the stand-in for lost batches within a frame.
+	maxLostSpans = 1024
+)
+
+// Backlog is a bounded queue of encoded batches. When it is full the oldest
+// go, and a gap record takes their place. It is not safe for concurrent use.
+//
+// A batch can only be decoded after those before it. So each one that leaves,
+// acknowledged or lost, passes through a decoder, whose state is the context
+// in which the rest can be sent again.
+type Backlog struct {
+	limit int
+	bytes int
+	// entries[head:] are the batches numbered from left+1.
+	entries []entry
+	head    int
+	left    uint64
+	spare   [][]byte
+
+	context *wire.Decoder
+	scratch metric.Batch
+	// lost stands in for batches that left unacknowledged. It has no Gaps if there are none.
+	lost metric.Batch
+}
+
+type entry struct {
+	payload []byte
+	// before is the total size of all earlier batches.
+	before int64
+}
+
+// New returns a Backlog of at most limit bytes, or one batch if that is more.
+// It takes memory only as it fills.
+func New(limit int) *Backlog {
+	return &Backlog{limit: limit, context: wire.NewDecoder(&rowcodec.SchemaCache{})}
+}
+
+// Newest returns the number of the last batch that was added.
+func (b *Backlog) Newest() uint64 { return b.left + uint64(len(b.entries)-b.head) }
+
+// Empty reports whether all has been acknowledged.
+func (b *Backlog) Empty() bool { return b.head == len(b.entries) && !b.Overflowed() }
+
+// Overflowed reports whether batches were lost and the root has yet to learn it.
+func (b *Backlog) Overflowed() bool { return len(b.lost.Gaps) > 0 }
+
+// Add seals the encoder's batch and queues it.
+func (b *Backlog) Add(encoder *wire.Encoder) {
+	var e entry
+	if n := len(b.spare); n > 0 {
+		e.payload, b.spare = b.spare[n-1][:0], b.spare[:n-1]
+	}
+	e.payload = encoder.Seal(e.payload, b.Newest()+1)
+	if n := len(b.entries); n > b.head {
+		e.before = b.entries[n-1].before + int64(len(b.entries[n-1].payload))
+	}
+	b.entries = append(b.entries, e)
+	b.bytes += cap(e.payload) + entryOverhead
+	for b.bytes > b.limit && len(b.entries)-b.head > 1 {
+		b.loseOldest()
+	}
+}
+
+// Acknowledge lets go of the batches up to seq, which is at most Newest.
+func (b *Backlog) Acknowledge(seq uint64) {
+	if seq >= b.lost.Last {
+		b.lost = metric.Batch{}
+	}
+	for b.left < seq {
+		b.removeOldest(func(*metric.Table) {})
+	}
+}
+
+func (b *Backlog) removeOldest(visit func(*metric.Table)) {
+	payload := b.entries[b.head].payload
+	if err := b.context.Decode(payload, &b.scratch, visit); err != nil {
+		panic(fmt.Sprintf("backlog: batch %d does not decode: %v", b.left+1, err))
+	}
+	b.bytes -= cap(payload) + entryOverhead
+	if len(b.spare) < 4 {
+		b.spare = append(b.spare, payload)
+	}
+	b.entries[b.head] = entry{}
+	b.left++
+	if b.head++; 2*b.head >= len(b.entries) {
+		b.entries, b.head = slices.Delete(b.entries, 0, b.head), 0
+	}
+	if len(b.entries) == 0 && cap(b.entries) > 64 {
+		b.entries = nil // the outage is over
+	}
+}
+
+func (b *Backlog) loseOldest() {
+	if !b.Overflowed() {
+		b.lost = metric.Batch{First: b.left + 1, Gaps: []metric.Gap{{From: metric.MaxTime, Reason: metric.GapOverflow}}}
+	}
+	gap := &b.lost.Gaps[0]
+	cover := func(t metric.Time) { gap.From, gap.To = min(gap.From, t), max(gap.To, t) }
+	b.removeOldest(func(t *metric.Table) {
+		cover(t.Time)
+		gap.Rows += uint64(len(t.Rows))
+	})
+	b.lost.Last = b.left
+
+	// Jobs are small and matter more than rows, so they outlive their batches.
+	for _, span := range b.scratch.Spans {
+		cover(span.To)
+		b.lost.Spans = slices.DeleteFunc(b.lost.Spans, func(old metric.Span) bool {
+			return old.Job == span.Job && old.From == span.From
+		})
+		if len(b.lost.Spans) == maxLostSpans {
+			// Keep the ends of jobs whose start the root may have, or they would never close.
+			b.lost.Spans = slices.Delete(b.lost.Spans, maxLostSpans/2, maxLostSpans/2+1)
+		}
+		b.lost.Spans = append(b.lost.Spans, span)
+	}
+}
+
+// Cursor is how far one connection has been served. The zero value is a new one.
+type Cursor struct {
+	// Sent is the last batch that the peer has been given.
+	Sent    uint64
+	started bool
+}
+
+// AppendFrames appends what the cursor's peer should be sent next, if anything.
+func (b *Backlog) AppendFrames(dst []byte, stream uint32, c *Cursor) ([]byte, error) {
+	if !c.started || c.Sent < b.left {
+		if b.Overflowed() {
+			dst = wire.AppendFrame(dst, wire.FrameBatch, stream, wire.AppendLoss(nil, &b.lost))
+		}
+		var err error
+		if dst, err = b.context.AppendContext(dst, stream); err != nil {
+			return nil, err
+		}
+		*c = Cursor{Sent: b.left, started: true}
+	}
+	waiting := b.entries[b.head:]
+	for _, e := range waiting[c.Sent-b.left:] {
+		if e.before-waiting[0].before >= window {
+			break
+		}
+		dst = wire.AppendFrame(dst, wire.FrameBatch, stream, e.payload)
+		c.Sent++
+	}
+	return dst, nil
+}

@@ -1,0 +1,136 @@
+package wire
+
+import (
+	"encoding/binary"
+	"fmt"
+	"time"
+
+	"strobe/internal/rowcodec"
+	"strobe/metric"
+)
+
+// The items that a batch is made of.
+const (
+	itemDeclare = iota + 1
+	itemTable
+	itemSpan
+	itemGap
+	itemFinal
+)
+
+// Limits on one producer. They bound the memory that it can make a root use.
+const (
+	maxSets        = 256
+	maxBatchValues = 4 << 20
+	maxBatchItems  = 1 << 16
+	maxStateValues = 8 << 20
+	maxInterval    = 24 * time.Hour
+)
+
+// Encoder builds the items of one producer's batches. Each table is a
+// difference from the set's previous one, in whichever batch that was.
+type Encoder struct {
+	sets        map[string]*encodedSet
+	stateValues int
+
+	items  []byte
+	count  int
+	values int
+}
+
+type encodedSet struct {
+	slot     int
+	schema   *metric.Schema
+	interval time.Duration
+	encoder  *rowcodec.Encoder
+	values   int
+}
+
+// AddTable adds t to the batch. After an error the batch is as it was.
+func (e *Encoder) AddTable(t *metric.Table) error {
+	set, items := e.sets[t.Schema.Set], e.items
+	values := len(t.Rows) * len(t.Schema.Metrics)
+	stateValues, slot := e.stateValues+values, len(e.sets)
+	if set != nil {
+		stateValues, slot = stateValues-set.values, set.slot
+	}
+	if slot >= maxSets || stateValues > maxStateValues {
+		return fmt.Errorf("set %s: a node may have %d sets with %d values in all", t.Schema.Set, maxSets, maxStateValues)
+	}
+	if set == nil || set.schema != t.Schema || set.interval != t.Interval {
+		if err := t.Schema.Validate(); err != nil {
+			return err
+		}
+		if t.Interval < 0 || t.Interval > maxInterval || t.Interval%time.Microsecond != 0 {
+			return fmt.Errorf("set %s: impossible interval %s", t.Schema.Set, t.Interval)
+		}
+		set = &encodedSet{slot: slot, schema: t.Schema, interval: t.Interval, encoder: rowcodec.NewEncoder(t.Schema, t.Interval)}
+		items = appendDeclare(items, slot, t)
+	}
+	items, err := set.encoder.Append(appendItem(items, itemTable, slot), t)
+	if err != nil {
+		return err
+	}
+	if e.sets == nil {
+		e.sets = map[string]*encodedSet{}
+	}
+	e.sets[t.Schema.Set], set.values = set, values
+	e.items, e.stateValues = items, stateValues
+	e.count, e.values = e.count+1, e.values+values
+	return nil
+}
+
+// AddSpan adds a valid span to the batch.
+func (e *Encoder) AddSpan(span metric.Span) {
+	e.items = appendJSONItem(e.items, itemSpan, span)
+	e.count++
+}
+
+// AddFinal marks the batch as the last of its epoch.
+func (e *Encoder) AddFinal() { e.items = append(e.items, itemFinal) }
+
+// Empty reports whether the batch has no items.
+func (e *Encoder) Empty() bool { return len(e.items) == 0 }
+
+// Full reports whether the batch must be sealed before more is added. Up to
+// this point, the largest table still fits.
+func (e *Encoder) Full() bool {
+	return len(e.items) >= 64<<10 || e.values >= metric.MaxTableValues || e.count >= 4096
+}
+
+// Seal appends the payload of batch number seq, and starts the next batch.
+func (e *Encoder) Seal(dst []byte, seq uint64) []byte {
+	dst = append(appendNumbers(dst, seq, seq), e.items...)
+	e.items, e.count, e.values = e.items[:0], 0, 0
+	return dst
+}
+
+// AppendLoss appends the payload of a batch that stands in for lost ones,
+// with their gaps and spans but no tables.
+func AppendLoss(dst []byte, b *metric.Batch) []byte {
+	dst = appendNumbers(dst, b.First, b.Last)
+	for _, gap := range b.Gaps {
+		dst = appendJSONItem(dst, itemGap, gap)
+	}
+	for _, span := range b.Spans {
+		dst = appendJSONItem(dst, itemSpan, span)
+	}
+	return dst
+}
+
+func appendNumbers(dst []byte, first, last uint64) []byte {
+	return binary.AppendUvarint(binary.AppendUvarint(dst, first), last-first)
+}
+
+func appendItem(dst []byte, kind byte, slot int) []byte {
+	return binary.AppendUvarint(append(dst, kind), uint64(slot))
+}
+
+func appendDeclare(dst []byte, slot int, t *metric.Table) []byte {
+	dst = binary.AppendUvarint(appendItem(dst, itemDeclare, slot), uint64(t.Interval.Microseconds()))
+	return rowcodec.AppendBytes(dst, rowcodec.AppendSchema(nil, t.Schema))
+}
+
+func appendJSONItem(dst []byte, kind byte, value any) []byte {
+	return rowcodec.AppendBytes(append(dst, kind), mustJSON(value))
+}

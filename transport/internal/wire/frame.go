@@ -1,0 +1,140 @@
+// Package wire is the protocol between a producer and an aggregator, as
+// docs/formats.md specifies it: frames, and the batches inside them.
+package wire
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+
+	"strobe/metric"
+)
+
+// FrameType says what a frame holds.
+type FrameType byte
+
+// The types of frame. Open, Context and Batch go toward the root, and the
+// rest away from it.
+const (
+	FrameOpen FrameType = iota + 1
+	FrameOpened
+	FrameRefused
+	FrameContext
+	FrameBatch
+	FrameAck
+	FrameBusy
+)
+
+const (
+	// MaxDataBytes bounds the payload of a Context or Batch frame.
+	MaxDataBytes = 16 << 20
+	// MaxControlBytes bounds the payload of any other.
+	MaxControlBytes = 64 << 10
+
+	headerBytes = 9
+)
+
+// Frame is one message. A connection carries a stream for each producer.
+type Frame struct {
+	Type    FrameType
+	Stream  uint32
+	Payload []byte
+}
+
+// Open is the payload of FrameOpen.
+type Open struct {
+	metric.Producer
+	// Store is the ID of the store that the producer holds data for, if any.
+	Store string `json:"store,omitempty"`
+}
+
+// Opened is the payload of FrameOpened.
+type Opened struct {
+	Store string `json:"store"`
+	// Acknowledged is the last batch of the epoch that is durable.
+	Acknowledged uint64 `json:"acknowledged"`
+}
+
+// AppendFrame appends a frame.
+func AppendFrame(dst []byte, typ FrameType, stream uint32, payload []byte) []byte {
+	dst = binary.BigEndian.AppendUint32(append(dst, byte(typ)), stream)
+	dst = binary.BigEndian.AppendUint32(dst, uint32(len(payload)))
+	return append(dst, payload...)
+}
+
+// AppendJSONFrame appends a frame that holds an Open or an Opened.
+func AppendJSONFrame[T Open | Opened](dst []byte, typ FrameType, stream uint32, message T) []byte {
+	return AppendFrame(dst, typ, stream, mustJSON(message))
+}
+
+// AppendAck appends an acknowledgement of all batches up to seq.
+func AppendAck(dst []byte, stream uint32, seq uint64) []byte {
+	var payload [8]byte
+	binary.BigEndian.PutUint64(payload[:], seq)
+	return AppendFrame(dst, FrameAck, stream, payload[:])
+}
+
+// ParseAck returns the sequence number in the payload of FrameAck.
+func ParseAck(payload []byte) (uint64, error) {
+	if len(payload) != 8 {
+		return 0, fmt.Errorf("an acknowledgement of %d bytes", len(payload))
+	}
+	return binary.BigEndian.Uint64(payload), nil
+}
+
+// mustJSON is for our own structs of strings and integers, which always marshal.
+func mustJSON(value any) []byte {
+	data, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}
+
+// FrameReader reads frames from a peer that may send anything.
+type FrameReader struct {
+	r      io.Reader
+	header [headerBytes]byte
+	buf    []byte
+}
+
+// NewFrameReader returns a FrameReader. It does no buffering of its own.
+func NewFrameReader(r io.Reader) *FrameReader { return &FrameReader{r: r} }
+
+// Next returns the next frame, whose payload is good until the next call. The
+// error is io.EOF only if the input ends between frames.
+func (f *FrameReader) Next() (Frame, error) {
+	if _, err := io.ReadFull(f.r, f.header[:]); err != nil {
+		return Frame{}, err
+	}
+	frame := Frame{Type: FrameType(f.header[0]), Stream: binary.BigEndian.Uint32(f.header[1:])}
+	size, limit := binary.BigEndian.Uint32(f.header[5:]), uint32(MaxControlBytes)
+	switch {
+	case frame.Type < FrameOpen || frame.Type > FrameBusy:
+		return Frame{}, fmt.Errorf("unknown frame type %d", frame.Type)
+	case frame.Type == FrameBatch || frame.Type == FrameContext:
+		limit = MaxDataBytes
+	}
+	if size > limit {
+		return Frame{}, fmt.Errorf("a frame of %d bytes, and the limit is %d", size, limit)
+	}
+
+	// Memory follows the bytes that arrive, not the size that was claimed.
+	const step = 64 << 10
+	if f.buf = f.buf[:0]; cap(f.buf) > max(step, 4*int(size)) {
+		f.buf = nil
+	}
+	for have := 0; have < int(size); have = len(f.buf) {
+		more := min(int(size)-have, max(have, step))
+		f.buf = slices.Grow(f.buf, more)[:have+more]
+		if _, err := io.ReadFull(f.r, f.buf[have:]); err == io.EOF {
+			return Frame{}, io.ErrUnexpectedEOF
+		} else if err != nil {
+			return Frame{}, err
+		}
+	}
+	frame.Payload = f.buf
+	return frame, nil
+}
