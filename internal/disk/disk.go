@@ -1,0 +1,112 @@
+// Package disk is the narrow view that Strobe has of a directory that it
+// writes, so that tests can fill it, tear writes and cut its power.
+package disk
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+)
+
+// ErrLocked means that another process holds a lock.
+var ErrLocked = errors.New("locked by another process")
+
+// File is an open file. What is written is durable only after Sync.
+type File interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+	Size() (int64, error)
+	Truncate(size int64) error
+	Sync() error
+}
+
+// Dir is a tree of files, named by slash-separated relative paths. Creating
+// and renaming are durable when they return, and make missing directories.
+type Dir interface {
+	// Path returns the name to show to a person.
+	Path(name string) string
+	Open(name string) (File, error)
+	// Create opens a file for writing, and keeps any content that it has.
+	Create(name string) (File, error)
+	// List returns the names in a directory, sorted; none if it does not exist.
+	List(name string) ([]string, error)
+	Rename(from, to string) error
+	// Remove removes a file or a tree, if there is one.
+	Remove(name string) error
+	// Lock takes a lock that ends with the process, or returns ErrLocked.
+	Lock(name string) (io.Closer, error)
+}
+
+// Exists reports whether a file exists.
+func Exists(dir Dir, name string) (bool, error) {
+	file, err := dir.Open(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	return true, file.Close()
+}
+
+// ReadFile returns a file's content.
+func ReadFile(dir Dir, name string) ([]byte, error) {
+	file, err := dir.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return ReadAll(file)
+}
+
+// ReadAll returns the content that a file has now.
+func ReadAll(file File) ([]byte, error) {
+	size, err := file.Size()
+	if err != nil {
+		return nil, err
+	}
+	data := make([]byte, size)
+	n, err := file.ReadAt(data, 0)
+	if err == io.EOF {
+		err = nil
+	}
+	return data[:n], err
+}
+
+// WriteFile makes data the durable content of a file. A crash may leave part of it.
+func WriteFile(dir Dir, name string, data []byte) error {
+	file, err := dir.Create(name)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteAt(data, 0)
+	return errors.Join(err, file.Truncate(int64(len(data))), file.Sync(), file.Close())
+}
+
+// ReadJSON parses a file into value.
+func ReadJSON(dir Dir, name string, value any) error {
+	data, err := ReadFile(dir, name)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, value); err != nil {
+		return fmt.Errorf("%s is damaged: %w", dir.Path(name), err)
+	}
+	return nil
+}
+
+// ReplaceJSON replaces a file with value. A crash leaves the old content or the new.
+func ReplaceJSON(dir Dir, name string, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	temporary := path.Join(path.Dir(name), "."+path.Base(name)+".new")
+	if err := WriteFile(dir, temporary, append(data, '\n')); err != nil {
+		return err
+	}
+	return dir.Rename(temporary, name)
+}

@@ -1,0 +1,132 @@
+package disk
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// OS is a Dir in the operating system's file system. What it creates is closed
+// to other users.
+type OS string
+
+// Path implements Dir.
+func (d OS) Path(name string) string { return filepath.Join(string(d), name) }
+
+// Open implements Dir.
+func (d OS) Open(name string) (File, error) { return wrap(os.Open(d.Path(name))) }
+
+// Create implements Dir.
+func (d OS) Create(name string) (File, error) { return wrap(d.create(name)) }
+
+func (d OS) create(name string) (*os.File, error) {
+	const flags = os.O_RDWR | syscall.O_NOFOLLOW
+	path := d.Path(name)
+	file, err := os.OpenFile(path, flags, 0)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return file, err
+	}
+	if err := makeDir(filepath.Dir(path)); err != nil {
+		return nil, err
+	}
+	if file, err = os.OpenFile(path, flags|os.O_CREATE, 0o640); err != nil {
+		return nil, err
+	}
+	if err := syncDir(filepath.Dir(path)); err != nil {
+		return nil, errors.Join(err, file.Close(), os.Remove(path))
+	}
+	return file, nil
+}
+
+// List implements Dir.
+func (d OS) List(name string) ([]string, error) {
+	entries, err := os.ReadDir(d.Path(name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names, err
+}
+
+// Rename implements Dir.
+func (d OS) Rename(from, to string) error {
+	from, to = d.Path(from), d.Path(to)
+	if err := makeDir(filepath.Dir(to)); err != nil {
+		return err
+	}
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	if err := syncDir(filepath.Dir(to)); err != nil || filepath.Dir(from) == filepath.Dir(to) {
+		return err
+	}
+	return syncDir(filepath.Dir(from))
+}
+
+// Remove implements Dir.
+func (d OS) Remove(name string) error { return os.RemoveAll(d.Path(name)) }
+
+// Lock implements Dir.
+func (d OS) Lock(name string) (io.Closer, error) {
+	file, err := d.create(name)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		file.Close()
+		if errors.Is(err, syscall.EWOULDBLOCK) {
+			return nil, ErrLocked
+		}
+		return nil, &fs.PathError{Op: "lock", Path: d.Path(name), Err: err}
+	}
+	return file, nil
+}
+
+func makeDir(path string) error {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := makeDir(filepath.Dir(path)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(path, 0o750); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return syncDir(filepath.Dir(path))
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	// Some network file systems cannot sync a directory, and need not.
+	if err := dir.Sync(); err != nil && !errors.Is(err, syscall.EINVAL) {
+		return err
+	}
+	return nil
+}
+
+type osFile struct{ *os.File }
+
+func wrap(file *os.File, err error) (File, error) {
+	if err != nil {
+		return nil, err
+	}
+	return osFile{file}, nil
+}
+
+func (f osFile) Size() (int64, error) {
+	info, err := f.Stat()
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
+}

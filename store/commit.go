@@ -1,0 +1,145 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"path"
+	"time"
+
+	"strobe/internal/disk"
+	"strobe/store/internal/journal"
+)
+
+const (
+	// commitPause gathers batches into groups, so that syncs stay few however
+	// many nodes there are.
+	commitPause = 20 * time.Millisecond
+	// maxStreams is ten thousand nodes with two dozen sets each.
+	maxStreams = 1 << 18
+)
+
+// committer writes the journal. It is the only user of its fields.
+type committer struct {
+	*Writer
+	number uint64
+	file   disk.File
+	begun  time.Time
+	spare  []byte
+}
+
+func (w *Writer) commitAll(ctx context.Context, first uint64) error {
+	c := committer{Writer: w, number: first}
+	defer func() {
+		if c.file != nil {
+			c.file.Close()
+		}
+		w.progress.end()
+	}()
+	chores := time.NewTicker(250 * time.Millisecond)
+	defer chores.Stop()
+	for closing := false; !closing && ctx.Err() == nil; {
+		var imports []string
+		select {
+		case <-w.appended:
+		case <-chores.C:
+			imports = c.waitingImports()
+		case <-w.closing:
+			closing, imports = true, c.waitingImports()
+		}
+		due := c.file != nil && time.Since(c.begun) >= w.config.FlushInterval
+		if err := c.commit(closing || due || len(imports) > 0); err != nil {
+			return err
+		}
+		for _, name := range imports {
+			if err := w.retry("import", func() error { return c.adopt(name) }); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-time.After(commitPause):
+		case <-w.closing:
+		}
+	}
+	return nil
+}
+
+// commit syncs what has been appended as one record, acknowledges it, and ends
+// the segment if it is full or seal is set.
+func (c *committer) commit(seal bool) error {
+	c.mu.Lock()
+	record, offset := c.segment.TakeRecord(c.spare)
+	if seal = !c.segment.Empty() && (seal || c.segment.Full() || c.segment.Streams() >= maxStreams); seal {
+		c.segment = &journal.Encoder{}
+	}
+	receipts := c.waiting
+	c.waiting, c.writing = nil, receipts
+	close(c.committed)
+	c.committed = make(chan struct{})
+	c.mu.Unlock()
+
+	if c.spare = record; len(record) > 0 {
+		if err := c.retry("journal", func() error { return c.write(record, offset) }); err != nil {
+			return err
+		}
+		c.progress.publish(c.number, offset+int64(len(record)))
+	}
+	c.mu.Lock()
+	c.writing = nil
+	c.mu.Unlock()
+	for _, r := range receipts {
+		r.acknowledge(r.last)
+	}
+	if !seal {
+		return nil
+	}
+	c.file.Close() // it has been synced
+	c.file = nil
+	c.nextSegment()
+	return nil
+}
+
+// write may be repeated. A failed sync can leave pages marked clean, so each
+// attempt writes them again.
+func (c *committer) write(record []byte, offset int64) (err error) {
+	if c.file == nil {
+		if c.file, err = c.dir.Create(journal.Name(c.number)); err != nil {
+			return err
+		}
+		c.begun = time.Now()
+	}
+	if _, err := c.file.WriteAt(record, offset); err != nil {
+		return err
+	}
+	return c.file.Sync()
+}
+
+func (c *committer) nextSegment() {
+	c.number++
+	c.progress.publish(c.number, 0)
+}
+
+func (c *committer) waitingImports() []string {
+	names, err := c.dir.List(readyDir)
+	if err != nil {
+		c.log.Error("cannot look for imports", "error", err)
+	}
+	return names
+}
+
+// adopt moves an import's segments into the journal. After a crash, the rest follow.
+func (c *committer) adopt(name string) error {
+	from := path.Join(readyDir, name)
+	segments, err := c.dir.List(from)
+	if err != nil {
+		return err
+	}
+	for _, segment := range segments {
+		err := c.dir.Rename(path.Join(from, segment), journal.Name(c.number))
+		// A rename that fails to sync has still taken the number.
+		if moved, statErr := disk.Exists(c.dir, journal.Name(c.number)); err != nil && !moved {
+			return errors.Join(err, statErr)
+		}
+		c.nextSegment()
+	}
+	return c.dir.Remove(from)
+}

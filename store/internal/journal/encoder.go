@@ -1,0 +1,151 @@
+package journal
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"time"
+
+	"strobe/internal/rowcodec"
+	"strobe/metric"
+)
+
+// A segment is read into memory whole, and a stream is decoded whole, so both
+// are bounded.
+const (
+	maxSegmentBytes = 64 << 20
+	maxStreamValues = 16 << 20
+	// rowOverhead is what a decoded row costs beyond its values, in values.
+	rowOverhead = 4
+)
+
+// Encoder builds the records of one segment. The zero value is an empty segment.
+type Encoder struct {
+	schemas   map[*metric.Schema]int
+	streams   map[streamKey]*encodedStream
+	producers map[metric.Producer]int
+
+	record  []byte
+	offset  int64
+	full    bool
+	scratch []byte
+}
+
+// streamKey holds all that decides which Parquet file a table goes to, so that
+// files can be built one at a time, and queries can skip what they do not need.
+type streamKey struct {
+	node     string
+	schema   *metric.Schema
+	interval time.Duration
+	day      Day
+}
+
+type encodedStream struct {
+	id      int
+	encoder *rowcodec.Encoder
+	values  int
+}
+
+func (e *Encoder) begin(item byte) {
+	if e.schemas == nil {
+		e.schemas, e.streams, e.producers = map[*metric.Schema]int{}, map[streamKey]*encodedStream{}, map[metric.Producer]int{}
+	}
+	if len(e.record) == 0 {
+		e.record = append(e.record, make([]byte, headerBytes)...)
+	}
+	e.record = append(e.record, item)
+}
+
+func (e *Encoder) appendNumbers(numbers ...uint64) {
+	for _, n := range numbers {
+		e.record = binary.AppendUvarint(e.record, n)
+	}
+}
+
+func (e *Encoder) addJSON(item byte, value any) {
+	data, _ := json.Marshal(value) // structs of strings and integers always marshal
+	e.begin(item)
+	e.record = rowcodec.AppendBytes(e.record, data)
+}
+
+// AddTable adds a node's table, whose schema must be valid.
+func (e *Encoder) AddTable(node string, t *metric.Table) error {
+	if len(t.Rows) == 0 {
+		return nil
+	}
+	key := streamKey{node, t.Schema, t.Interval, DayOf(t.Time)}
+	stream := e.streams[key]
+	if stream == nil {
+		stream = &encodedStream{id: len(e.streams), encoder: rowcodec.NewEncoder(t.Schema, t.Interval)}
+	}
+	var err error
+	if e.scratch, err = stream.encoder.Append(e.scratch[:0], t); err != nil {
+		return err
+	}
+	if stream.id == len(e.streams) {
+		e.declare(key)
+		e.streams[key] = stream
+	}
+	e.begin(itemTable)
+	e.appendNumbers(uint64(stream.id))
+	e.record = rowcodec.AppendBytes(e.record, e.scratch)
+	stream.values += len(t.Rows) * (len(t.Schema.Metrics) + rowOverhead)
+	e.full = e.full || stream.values >= maxStreamValues
+	return nil
+}
+
+func (e *Encoder) declare(key streamKey) {
+	schema, known := e.schemas[key.schema]
+	if !known {
+		e.begin(itemSchema)
+		e.record = rowcodec.AppendBytes(e.record, rowcodec.AppendSchema(nil, key.schema))
+		schema = len(e.schemas)
+		e.schemas[key.schema] = schema
+	}
+	e.begin(itemStream)
+	e.record = rowcodec.AppendBytes(e.record, key.node)
+	e.appendNumbers(uint64(schema), uint64(key.interval.Microseconds()), uint64(key.day))
+}
+
+// AddSpan adds a valid span.
+func (e *Encoder) AddSpan(span metric.Span) { e.addJSON(itemSpan, span) }
+
+// AddPosition adds a position. It becomes durable together with the rest of its record.
+func (e *Encoder) AddPosition(p Position) {
+	id, known := e.producers[p.Producer]
+	if !known {
+		e.addJSON(itemProducer, p.Producer)
+		id = len(e.producers)
+		e.producers[p.Producer] = id
+	}
+	var final uint64
+	if p.Final {
+		final = 1
+	}
+	e.begin(itemPosition)
+	e.appendNumbers(uint64(id), p.Seq, uint64(p.LastTime), final)
+}
+
+// Pending returns the size of the record being built.
+func (e *Encoder) Pending() int { return len(e.record) }
+
+// Streams returns how many streams the segment has. Each costs the Encoder a table.
+func (e *Encoder) Streams() int { return len(e.streams) }
+
+// Empty reports whether nothing has been added to the segment.
+func (e *Encoder) Empty() bool { return e.offset == 0 && len(e.record) == 0 }
+
+// Full reports whether the segment should take no more.
+func (e *Encoder) Full() bool { return e.full || e.offset+int64(len(e.record)) >= maxSegmentBytes }
+
+// TakeRecord returns the record that was being built, if any, and where in the
+// segment it belongs. The next is built in spare.
+func (e *Encoder) TakeRecord(spare []byte) (record []byte, offset int64) {
+	record, offset = e.record, e.offset
+	if len(record) > 0 {
+		copy(record, magic)
+		binary.LittleEndian.PutUint32(record[4:], uint32(len(record)-headerBytes))
+		binary.LittleEndian.PutUint32(record[8:], checksum(offset, record[headerBytes:]))
+	}
+	e.record, e.offset = spare[:0], offset+int64(len(record))
+	return record, offset
+}

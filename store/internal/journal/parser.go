@@ -1,0 +1,138 @@
+package journal
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"strobe/internal/rowcodec"
+	"strobe/metric"
+)
+
+// Stream is the tables of one node that share a schema, an interval and a day.
+type Stream struct {
+	Node     string
+	Schema   *metric.Schema
+	Interval time.Duration
+	Day      Day
+
+	tables [][]byte
+}
+
+// Clone returns a copy that does not hold on to the rest of the segment.
+func (s *Stream) Clone() *Stream {
+	clone := *s
+	clone.tables = make([][]byte, len(s.tables))
+	for i, table := range s.tables {
+		clone.tables[i] = bytes.Clone(table)
+	}
+	return &clone
+}
+
+// Segment is the content of a segment, as far as it has been parsed.
+type Segment struct {
+	Streams []*Stream
+	// Spans are in the order of arrival.
+	Spans []metric.Span
+	// Positions holds the last of each epoch, in the order of their arrival.
+	Positions []Position
+	// Size is the length of the records that were parsed.
+	Size int64
+
+	cache     rowcodec.SchemaCache
+	schemas   []*metric.Schema
+	producers []metric.Producer
+	// latest finds a node's last entry in Positions.
+	latest map[string]int
+}
+
+// Parse reads a whole segment, and keeps data. Only the last record can be
+// unfinished, since each is synced before the next is written, so bad bytes
+// at the end are no error: Size tells where they start.
+func Parse(data []byte) (*Segment, error) {
+	s := &Segment{}
+	return s, s.Feed(data, func(stream *Stream, table []byte) error {
+		stream.tables = append(stream.tables, table)
+		return nil
+	})
+}
+
+// Feed parses the records in data, which follows the first Size bytes of the
+// segment. Tables go to visit, each as its stream's rowcodec wrote it.
+func (s *Segment) Feed(data []byte, visit func(stream *Stream, table []byte) error) error {
+	for {
+		payload, ok := nextRecord(data, s.Size)
+		if !ok {
+			break
+		}
+		r := rowcodec.NewReader(payload)
+		for r.Len() > 0 {
+			s.parseItem(&r, visit)
+		}
+		if r.Err() != nil {
+			return fmt.Errorf("the record at byte %d: %w", s.Size, r.Err())
+		}
+		data, s.Size = data[headerBytes+len(payload):], s.Size+int64(headerBytes+len(payload))
+	}
+	if holdsRecord(data, s.Size) {
+		return fmt.Errorf("the record at byte %d is damaged, and sound ones follow it", s.Size)
+	}
+	return nil
+}
+
+func (s *Segment) parseItem(r *rowcodec.Reader, visit func(*Stream, []byte) error) {
+	switch item := r.Byte(); item {
+	case itemSchema:
+		schema, err := s.cache.Parse(r.Bytes())
+		r.Fail(err)
+		s.schemas = append(s.schemas, schema)
+	case itemStream:
+		stream := &Stream{Node: string(r.Bytes()), Schema: pick(r, "a schema ID", s.schemas)}
+		stream.Interval = time.Duration(min(r.Uvarint(), microsPerDay)) * time.Microsecond
+		stream.Day = Day(r.Count("a day", int(DayOf(metric.MaxTime))))
+		if r.Fail(metric.CheckNodeName(stream.Node)); r.Err() == nil {
+			s.Streams = append(s.Streams, stream)
+		}
+	case itemTable:
+		if stream, table := pick(r, "a stream ID", s.Streams), r.Bytes(); r.Err() == nil {
+			r.Fail(visit(stream, table))
+		}
+	case itemSpan:
+		var span metric.Span
+		r.Fail(json.Unmarshal(r.Bytes(), &span))
+		r.Fail(span.Validate())
+		s.Spans = append(s.Spans, span)
+	case itemProducer:
+		var producer metric.Producer
+		r.Fail(json.Unmarshal(r.Bytes(), &producer))
+		s.producers = append(s.producers, producer)
+	case itemPosition:
+		s.addPosition(Position{
+			Producer: pick(r, "a producer ID", s.producers),
+			Seq:      r.Uvarint(), LastTime: metric.Time(min(r.Uvarint(), uint64(metric.MaxTime))), Final: r.Uvarint() != 0,
+		})
+	default:
+		r.Fail(fmt.Errorf("unknown item %d", item))
+	}
+}
+
+func (s *Segment) addPosition(p Position) {
+	if at, ok := s.latest[p.Node]; ok && s.Positions[at].Epoch == p.Epoch {
+		s.Positions[at] = p
+		return
+	}
+	if s.latest == nil {
+		s.latest = map[string]int{}
+	}
+	s.latest[p.Node] = len(s.Positions)
+	s.Positions = append(s.Positions, p)
+}
+
+// pick reads an index into what has been declared so far.
+func pick[T any](r *rowcodec.Reader, what string, declared []T) (chosen T) {
+	if i := r.Count(what, len(declared)-1); r.Err() == nil {
+		chosen = declared[i]
+	}
+	return chosen
+}

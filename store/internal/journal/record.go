@@ -1,0 +1,115 @@
+// Package journal is the format of the store's write-ahead log, as
+// docs/formats.md specifies it. The log is a run of numbered segments, each of
+// which can be read alone.
+package journal
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"strobe/internal/disk"
+	"strobe/metric"
+)
+
+const (
+	// magic begins each record, and ends in the format's version.
+	magic       = "\xf5SJ\x01"
+	headerBytes = 12
+)
+
+// The items that a record is made of.
+const (
+	itemSchema = iota + 1
+	itemStream
+	itemTable
+	itemSpan
+	itemProducer
+	itemPosition
+)
+
+// Position is how much of an epoch the store has.
+type Position struct {
+	metric.Producer
+	// Seq is the last batch, and LastTime the latest tick in any.
+	Seq      uint64      `json:"seq"`
+	LastTime metric.Time `json:"last_time"`
+	Final    bool        `json:"final,omitempty"`
+}
+
+// Day counts days since the Unix epoch, in UTC.
+type Day int
+
+const microsPerDay = 24 * 60 * 60 * 1e6
+
+// DayOf returns the day in which t lies.
+func DayOf(t metric.Time) Day { return Day(t / microsPerDay) }
+
+// Start returns the day's first instant.
+func (d Day) Start() metric.Time { return metric.Time(d) * microsPerDay }
+
+// Directory returns the name of the day's partition: "date=2026-01-31".
+func (d Day) Directory() string { return "date=" + d.Start().UTC().Format(time.DateOnly) }
+
+// ParseDirectory is the inverse of Day.Directory.
+func ParseDirectory(name string) (Day, bool) {
+	start, err := time.Parse("date="+time.DateOnly, name)
+	return DayOf(metric.TimeOf(start)), err == nil
+}
+
+// Name returns the path of a segment within the store.
+func Name(segment uint64) string { return fmt.Sprintf("journal/%010d.log", segment) }
+
+// List returns the numbers of the segments that exist, in order.
+func List(dir disk.Dir) ([]uint64, error) {
+	names, err := dir.List("journal")
+	var segments []uint64
+	for _, name := range names {
+		if n, err := strconv.ParseUint(strings.TrimSuffix(name, ".log"), 10, 64); err == nil && Name(n) == "journal/"+name {
+			segments = append(segments, n)
+		}
+	}
+	slices.Sort(segments)
+	return segments, err
+}
+
+// checksum covers the record's offset too, so that bytes inside a record
+// cannot pass for one.
+func checksum(offset int64, payload []byte) uint32 {
+	table := crc32.MakeTable(crc32.Castagnoli) // cached by the library
+	sum := crc32.Checksum(binary.LittleEndian.AppendUint64(nil, uint64(offset)), table)
+	return crc32.Update(sum, table, payload)
+}
+
+// nextRecord returns the payload of the record at the start of data, if that
+// is whole and sound.
+func nextRecord(data []byte, offset int64) (payload []byte, ok bool) {
+	if len(data) < headerBytes || string(data[:len(magic)]) != magic {
+		return nil, false
+	}
+	size := uint64(binary.LittleEndian.Uint32(data[4:]))
+	if size > uint64(len(data)-headerBytes) {
+		return nil, false
+	}
+	payload = data[headerBytes : headerBytes+size]
+	return payload, checksum(offset, payload) == binary.LittleEndian.Uint32(data[8:])
+}
+
+// holdsRecord reports whether a sound record starts anywhere in data.
+func holdsRecord(data []byte, offset int64) bool {
+	for {
+		at := bytes.Index(data, []byte(magic))
+		if at < 0 {
+			return false
+		}
+		if _, ok := nextRecord(data[at:], offset+int64(at)); ok {
+			return true
+		}
+		data, offset = data[at+1:], offset+int64(at)+1
+	}
+}

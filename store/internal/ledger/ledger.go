@@ -1,0 +1,112 @@
+// Package ledger tracks how much of each producer the store has, and which
+// jobs are running.
+package ledger
+
+import (
+	"cmp"
+	"slices"
+
+	"strobe/metric"
+	"strobe/store/internal/journal"
+)
+
+// keptEpochs is how many of a node's epochs are remembered. An earlier one may
+// still resend batches that the store has.
+const keptEpochs = 4
+
+// Ledger is the state that the journal's positions and spans add up to.
+type Ledger struct {
+	// epochs has each node's current epoch last.
+	epochs map[string][]journal.Position
+	open   map[string][]metric.Span
+}
+
+// New returns a Ledger that starts from what Positions and OpenSpans returned.
+func New(positions []journal.Position, open []metric.Span) *Ledger {
+	l := &Ledger{epochs: map[string][]journal.Position{}, open: map[string][]metric.Span{}}
+	for _, p := range positions {
+		l.SetPosition(p)
+	}
+	for _, span := range open {
+		l.SetSpan(span)
+	}
+	return l
+}
+
+// Apply adds a segment, and returns the spans that it closes.
+func (l *Ledger) Apply(segment *journal.Segment) (closed []metric.Span) {
+	for _, p := range segment.Positions {
+		l.SetPosition(p)
+	}
+	for _, span := range segment.Spans {
+		if l.SetSpan(span); !span.Open {
+			closed = append(closed, span)
+		}
+	}
+	return closed
+}
+
+// Position returns how much of a producer's epoch there is, which may be nothing.
+func (l *Ledger) Position(producer metric.Producer) journal.Position {
+	for _, p := range l.epochs[producer.Node] {
+		if p.Epoch == producer.Epoch {
+			return p
+		}
+	}
+	return journal.Position{Producer: producer, LastTime: producer.Started}
+}
+
+// Current returns the position of the epoch that a node wrote to last.
+func (l *Ledger) Current(node string) (journal.Position, bool) {
+	if epochs := l.epochs[node]; len(epochs) > 0 {
+		return epochs[len(epochs)-1], true
+	}
+	return journal.Position{}, false
+}
+
+// SetPosition records a position, and makes its epoch the node's current one.
+func (l *Ledger) SetPosition(p journal.Position) {
+	others := slices.DeleteFunc(l.epochs[p.Node], func(old journal.Position) bool { return old.Epoch == p.Epoch })
+	l.epochs[p.Node] = append(others[max(0, len(others)-keptEpochs+1):], p)
+}
+
+// SetSpan records that a span is open or closed.
+func (l *Ledger) SetSpan(span metric.Span) {
+	open := slices.DeleteFunc(l.open[span.Node], func(old metric.Span) bool { return old.Job == span.Job && old.From == span.From })
+	if span.Open {
+		open = append(open, span)
+	}
+	if l.open[span.Node] = open; len(open) == 0 {
+		delete(l.open, span.Node)
+	}
+}
+
+// OpenSpansOf returns a node's open spans, reaching to its latest tick.
+func (l *Ledger) OpenSpansOf(node string) []metric.Span {
+	spans := slices.Clone(l.open[node])
+	current, _ := l.Current(node)
+	for i := range spans {
+		spans[i].To = max(spans[i].To, current.LastTime)
+	}
+	return spans
+}
+
+// OpenSpans returns the open spans of all nodes.
+func (l *Ledger) OpenSpans() []metric.Span {
+	var spans []metric.Span
+	for node := range l.open {
+		spans = append(spans, l.OpenSpansOf(node)...)
+	}
+	slices.SortStableFunc(spans, func(a, b metric.Span) int { return cmp.Compare(a.Node, b.Node) })
+	return spans
+}
+
+// Positions returns all positions, each node's current one after its others.
+func (l *Ledger) Positions() []journal.Position {
+	var positions []journal.Position
+	for _, epochs := range l.epochs {
+		positions = append(positions, epochs...)
+	}
+	slices.SortStableFunc(positions, func(a, b journal.Position) int { return cmp.Compare(a.Node, b.Node) })
+	return positions
+}

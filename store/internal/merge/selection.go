@@ -1,0 +1,50 @@
+package merge
+
+import (
+	"slices"
+	"time"
+
+	"strobe/metric"
+)
+
+// unknownInterval stands in for the interval of imported rows in a margin.
+const unknownInterval = 5 * time.Minute
+
+// Selection says which rows and columns a Source should give.
+type Selection struct {
+	// Schema has the columns, with types at least as wide as any source's.
+	Schema *metric.Schema
+	// Nodes and Instances are sorted. Empty means all.
+	Nodes, Instances []string
+	From, To         metric.Time
+	// Margin widens From and To by this many sampling intervals.
+	Margin int
+}
+
+// All selects every row.
+func All(schema *metric.Schema) *Selection { return &Selection{Schema: schema, To: metric.MaxTime} }
+
+// Bounds returns the first and last tick wanted of rows with the given interval.
+func (s *Selection) Bounds(interval time.Duration) (from, to metric.Time) {
+	if interval == 0 {
+		interval = unknownInterval
+	}
+	margin := time.Duration(s.Margin) * interval
+	return s.From.Add(-margin), s.To.Add(margin)
+}
+
+// HasNode reports whether a node is selected.
+func (s *Selection) HasNode(node string) bool { return anyWithin(s.Nodes, node, node) }
+
+// HasNodeWithin reports whether any node from first to last is selected.
+func (s *Selection) HasNodeWithin(first, last string) bool { return anyWithin(s.Nodes, first, last) }
+
+// HasInstance reports whether an instance is selected.
+func (s *Selection) HasInstance(instance string) bool {
+	return anyWithin(s.Instances, instance, instance)
+}
+
+func anyWithin(names []string, first, last string) bool {
+	at, _ := slices.BinarySearch(names, first)
+	return len(names) == 0 || at < len(names) && names[at] <= last
+}

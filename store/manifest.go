@@ -1,0 +1,134 @@
+package store
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"strobe/internal/disk"
+	"strobe/metric"
+	"strobe/store/internal/jobindex"
+	"strobe/store/internal/journal"
+)
+
+const (
+	formatVersion = 1
+
+	manifestName  = "manifest.json"
+	positionsName = "state/positions.json"
+	lockName      = "lock"
+)
+
+var errNoStore = errors.New("holds no Strobe store")
+
+// manifest is the store's commit point. Replacing it moves a segment's rows
+// from the journal to Parquet, for all readers at once.
+type manifest struct {
+	Format int    `json:"format"`
+	ID     string `json:"id"`
+	// Cluster is the first one that a node named. Jobs that name none belong to it.
+	Cluster string   `json:"cluster,omitempty"`
+	Formats []Format `json:"formats"`
+	// Archived is the last segment that the rest of the manifest accounts for.
+	Archived uint64 `json:"archived"`
+	// Kept are the archived segments that have no Parquet, and so stay.
+	Kept     []keptSegment             `json:"kept,omitempty"`
+	Sets     map[string]*metric.Schema `json:"sets"`
+	JobFiles jobindex.Sizes            `json:"job_files"`
+	Running  []metric.Span             `json:"running,omitempty"`
+}
+
+type keptSegment struct {
+	Number uint64        `json:"number"`
+	Days   []journal.Day `json:"days"`
+}
+
+func readManifest(dir disk.Dir) (*manifest, error) {
+	// The version is read alone, since a later format may change all the rest.
+	var version struct {
+		Format int `json:"format"`
+	}
+	err := disk.ReadJSON(dir, manifestName, &version)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%s %w: it has no %s", dir.Path("."), errNoStore, manifestName)
+	case err != nil:
+		return nil, err
+	case version.Format > formatVersion:
+		return nil, fmt.Errorf("the store in %s has format %d, which is newer than the %d that this version of Strobe knows; upgrade Strobe",
+			dir.Path("."), version.Format, formatVersion)
+	}
+	m := &manifest{}
+	if err := disk.ReadJSON(dir, manifestName, m); err != nil {
+		return nil, err
+	}
+	if m.Format < 1 || m.ID == "" || m.Sets == nil || m.JobFiles == nil {
+		return nil, fmt.Errorf("%s is not the manifest of a Strobe store", dir.Path(manifestName))
+	}
+	return m, nil
+}
+
+// manifestOrNew returns the manifest, or one for a new store if dir holds
+// nothing that a store would take for its own. It writes nothing.
+func manifestOrNew(dir disk.Dir) (m *manifest, isNew bool, err error) {
+	if m, err = readManifest(dir); !errors.Is(err, errNoStore) {
+		return m, false, err
+	}
+	for _, name := range []string{"journal", "parquet", "csv", "jobs", "state", incomingDir} {
+		if entries, err := dir.List(name); err != nil {
+			return nil, false, err
+		} else if len(entries) > 0 {
+			return nil, false, fmt.Errorf("%s has files in %s/ but no %s; restore that from a backup, or choose another directory",
+				dir.Path("."), name, manifestName)
+		}
+	}
+	return &manifest{
+		Format: formatVersion, ID: rand.Text(), Formats: []Format{Parquet},
+		Sets: map[string]*metric.Schema{}, JobFiles: jobindex.Sizes{},
+	}, true, nil
+}
+
+func (m *manifest) writes(format Format) bool { return slices.Contains(m.Formats, format) }
+
+// learn adds what a segment says of the store's sets and cluster.
+func (m *manifest) learn(segment *journal.Segment) {
+	seen := map[*metric.Schema]bool{}
+	for _, stream := range segment.Streams {
+		if !seen[stream.Schema] {
+			seen[stream.Schema] = true
+			m.Sets[stream.Schema.Set] = m.Sets[stream.Schema.Set].Union(stream.Schema)
+		}
+	}
+	for _, position := range segment.Positions {
+		if m.Cluster == "" {
+			m.Cluster = position.Cluster
+		}
+	}
+}
+
+func readPositions(dir disk.Dir) (positions []journal.Position, err error) {
+	if err = disk.ReadJSON(dir, positionsName, &positions); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return positions, err
+}
+
+// readSegment returns a segment, and the size of its file.
+func readSegment(dir disk.Dir, number uint64) (*journal.Segment, int64, error) {
+	data, err := disk.ReadFile(dir, journal.Name(number))
+	if err != nil {
+		return nil, 0, err
+	}
+	segment, err := journal.Parse(data)
+	if err != nil {
+		return nil, 0, damaged(dir, number, err)
+	}
+	return segment, int64(len(data)), nil
+}
+
+func damaged(dir disk.Dir, number uint64, cause error) error {
+	return fmt.Errorf("%s: %w; restore the file from a backup, or move it away to go on without its rows",
+		dir.Path(journal.Name(number)), cause)
+}
