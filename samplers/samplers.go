@@ -7,6 +7,15 @@ import (
 
 	"strobe/metric"
 	"strobe/samplers/internal/basic"
+	"strobe/samplers/internal/energy"
+	"strobe/samplers/internal/fabric"
+	"strobe/samplers/internal/gpu"
+	"strobe/samplers/internal/host"
+	"strobe/samplers/internal/kernel"
+	"strobe/samplers/internal/lustre"
+	"strobe/samplers/internal/mounts"
+	"strobe/samplers/internal/perf"
+	"strobe/samplers/internal/site"
 	"strobe/samplers/internal/source"
 )
 
@@ -42,6 +51,15 @@ type Plan struct {
 func definitions() []source.Definition {
 	return slices.Concat(
 		basic.Definitions(),
+		kernel.Definitions(),
+		lustre.Definitions(),
+		mounts.Definitions(),
+		fabric.Definitions(),
+		energy.Definitions(),
+		perf.Definitions(),
+		gpu.Definitions(),
+		host.Definitions(),
+		site.Definitions(),
 	)
 }
 

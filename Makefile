@@ -1,0 +1,49 @@
+GO ?= go
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+LDFLAGS = -s -w -X strobe/internal/version.Stamp=$(VERSION)
+
+.PHONY: build test race lint cross demo bench fuzz test-vm docs clean
+
+# Static programs in bin/.
+build:
+	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+test:
+	$(GO) test $(TESTFLAGS) ./...
+
+race:
+	$(GO) test -race $(TESTFLAGS) ./...
+
+lint:
+	$(GO) vet ./...
+	$(GO) tool -modfile=.ci/lint.mod golangci-lint run
+
+cross:
+	for arch in arm64 ppc64le; do \
+		CGO_ENABLED=0 GOARCH=$$arch $(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/$$arch/ ./cmd/... || exit; \
+	done
+
+demo: build
+	scripts/demo
+
+# Needs a C compiler for the baseline, and a machine that is doing nothing else.
+bench: build
+	$(CC) -O2 -Wall -Wextra -Werror -o bin/baseline bench/baseline/baseline.c
+	$(GO) run ./bench $(BENCHFLAGS)
+	$(GO) test -p 1 -run '^$$' -bench . -benchmem -benchtime 300ms ./... | grep -v -e '^?' -e '^ok' -e '^PASS' -e '^go' -e '^cpu:' -e '^pkg:'
+
+# Every fuzz target in turn.
+FUZZTIME ?= 30s
+fuzz:
+	scripts/fuzz $(FUZZTIME)
+
+# Soft RoCE and NFS on a real kernel, under QEMU.
+test-vm: build
+	test/vm/run
+
+# Rewrites docs/metrics.md from the samplers' declarations.
+docs:
+	$(GO) test ./samplers -run TestMetricReference -update
+
+clean:
+	rm -rf bin demo-data

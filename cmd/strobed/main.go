@@ -1,0 +1,93 @@
+// Command strobed samples one node and sends the rows to an aggregator.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"strobe/daemon"
+	"strobe/internal/logging"
+	"strobe/internal/version"
+)
+
+const usage = `Usage: strobed [--config FILE] [--check]
+
+Samples this node on ticks that all nodes share, and sends the rows to an aggregator.
+
+Flags:
+  --config FILE  The configuration (default ` + daemon.DefaultConfigFile + `).
+  --check        Only validate the file.
+  --version      Print the version.
+  -h, --help     Show this help.
+
+Examples:
+  strobed --config /etc/strobe/strobed.toml --check
+  strobed --config /dev/null     # all defaults: every second, to 127.0.0.1:7411
+`
+
+func main() {
+	flags := flag.NewFlagSet("strobed", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	path := flags.String("config", daemon.DefaultConfigFile, "")
+	check := flags.Bool("check", false, "")
+	showVersion := flags.Bool("version", false, "")
+	err := flags.Parse(os.Args[1:])
+	if err == nil && flags.NArg() > 0 {
+		err = fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	}
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+		fmt.Print(usage)
+	case err != nil:
+		fmt.Fprintf(os.Stderr, "strobed: %v; see strobed --help\n", err)
+		os.Exit(2)
+	case *showVersion:
+		fmt.Println("strobed", version.String())
+	default:
+		if err := run(*path, *check); err != nil {
+			fmt.Fprintln(os.Stderr, "strobed:", err)
+			os.Exit(1)
+		}
+	}
+}
+
+func run(path string, checkOnly bool) error {
+	if !checkOnly {
+		shrinkRuntime()
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	config, err := daemon.LoadConfig(path)
+	if err != nil {
+		return err
+	}
+	if checkOnly {
+		fmt.Println(path, "is valid")
+		return nil
+	}
+	return daemon.Run(ctx, config, logging.New(os.Stderr, slog.LevelInfo))
+}
+
+// shrinkRuntime sizes Go's runtime for a daemon that is nearly always idle.
+// The runtime sets up state for every CPU before main, and never returns it, so
+// the only way to a small GOMAXPROCS is to start again with one.
+func shrinkRuntime() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(25) // the first collection is then at 1 MiB, not 4
+	}
+	if os.Getenv("GOMAXPROCS") != "" {
+		return
+	}
+	if self, err := os.Executable(); err == nil && os.Unsetenv("GOMAXPROCS") == nil {
+		// If this fails, the daemon is only larger.
+		_ = syscall.Exec(self, os.Args, append(os.Environ(), "GOMAXPROCS=1"))
+	}
+}

@@ -1,0 +1,88 @@
+package daemon
+
+import (
+	"os"
+	"strings"
+
+	"strobe/internal/control"
+	"strobe/internal/tomlconf"
+	"strobe/metric"
+	"strobe/samplers"
+	"strobe/transport"
+)
+
+// DefaultConfigFile is where strobed looks for its configuration.
+const DefaultConfigFile = "/etc/strobe/strobed.toml"
+
+// Config is strobed's configuration file.
+type Config struct {
+	Node Node `toml:"node"`
+	samplers.Config
+	Upstream transport.Upstream `toml:"upstream"`
+	Security transport.Security `toml:"security"`
+}
+
+// Node is the [node] section.
+type Node struct {
+	Name    string `toml:"name"`
+	Cluster string `toml:"cluster"`
+	// StateDir keeps running jobs across a restart. Empty keeps nothing.
+	StateDir string `toml:"state_dir"`
+	// Socket is where `strobe job` reaches the daemon. Empty opens none.
+	Socket string `toml:"socket"`
+	// Root is the directory that holds proc and sys.
+	Root string `toml:"root"`
+}
+
+// DefaultConfig returns the configuration of an empty file.
+func DefaultConfig() Config {
+	host, _ := os.Hostname() // without one, Validate asks for a name
+	short, _, _ := strings.Cut(host, ".")
+	return Config{
+		Node:     Node{Name: short, StateDir: "/var/lib/strobed", Socket: control.DefaultSocket, Root: "/"},
+		Config:   samplers.DefaultConfig(),
+		Upstream: transport.DefaultUpstream(),
+	}
+}
+
+// LoadConfig reads and validates a file.
+func LoadConfig(path string) (Config, error) {
+	config := DefaultConfig()
+	err := tomlconf.Load(path, &config)
+	return config, err
+}
+
+// Validate reports a conflict between sections.
+func (c *Config) Validate() error {
+	if err := c.Security.Permits(c.Upstream.Addresses...); err != nil {
+		return tomlconf.Invalid("upstream.addresses", "%w", err)
+	}
+	return nil
+}
+
+// Plans returns every sampler as c sets it up, enabled or not.
+func (c *Config) Plans() []samplers.Plan {
+	host := samplers.Host{Root: c.Node.Root}
+	if c.Security.KeyFile != "" {
+		host.Secrets = []string{c.Security.KeyFile}
+	}
+	return c.Config.Plans(host)
+}
+
+// Validate reports an impossible value.
+func (n *Node) Validate() error {
+	const longestSocketPath = 107
+	if err := metric.CheckNodeName(n.Name); err != nil {
+		return tomlconf.Invalid("name", "%w", err)
+	}
+	if err := metric.CheckClusterName(n.Cluster); err != nil && n.Cluster != "" {
+		return tomlconf.Invalid("cluster", "%w", err)
+	}
+	if len(n.Socket) > longestSocketPath {
+		return tomlconf.Invalid("socket", "has %d bytes, and Linux allows a socket's path %d", len(n.Socket), longestSocketPath)
+	}
+	if info, err := os.Stat(n.Root); err != nil || !info.IsDir() {
+		return tomlconf.Invalid("root", "%q is not a directory", n.Root)
+	}
+	return nil
+}

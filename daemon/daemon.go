@@ -1,0 +1,111 @@
+// Package daemon is what runs on a node: it samples on the shared ticks, tags
+// rows with their job, and hands them to a sender.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"strobe/daemon/internal/jobs"
+	"strobe/daemon/internal/tick"
+	"strobe/internal/control"
+	"strobe/internal/disk"
+	"strobe/metric"
+	"strobe/samplers"
+	"strobe/transport"
+)
+
+// drainTimeout is how long a stopping daemon waits for its last acknowledgement.
+const drainTimeout = 5 * time.Second
+
+// Sink takes what a Daemon produces, from several goroutines. It must not block,
+// and must not keep a table.
+type Sink interface {
+	Send(*metric.Table) error
+	SendSpan(metric.Span) error
+	// Flush sends what is waiting without the usual delay.
+	Flush()
+}
+
+// Daemon samples one node.
+type Daemon struct {
+	plans []samplers.Plan
+	sink  Sink
+	log   *slog.Logger
+	jobs  *jobs.Tracker
+}
+
+// New returns a Daemon that runs those of plans that are enabled.
+func New(node Node, plans []samplers.Plan, sink Sink, log *slog.Logger) *Daemon {
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // if unknown, jobs survive a reboot
+	options := jobs.Options{
+		Node: node.Name, Cluster: node.Cluster, Boot: strings.TrimSpace(string(boot)), Report: sink.SendSpan, Log: log,
+	}
+	if node.StateDir != "" {
+		options.State = disk.OS(node.StateDir)
+	}
+	return &Daemon{plans: plans, sink: sink, log: log, jobs: jobs.New(options)}
+}
+
+// StartJob records that a job holds this node from span.From on.
+func (d *Daemon) StartJob(span metric.Span) error {
+	defer d.sink.Flush()
+	return d.jobs.Start(span)
+}
+
+// EndJob records that a job left this node at span.To.
+func (d *Daemon) EndJob(span metric.Span) error {
+	defer d.sink.Flush()
+	return d.jobs.End(span)
+}
+
+// Sample runs the samplers until ctx ends. It returns within a second of that,
+// even if a source hangs.
+func (d *Daemon) Sample(ctx context.Context) error {
+	clock, err := tick.NewClock()
+	if err != nil {
+		return err
+	}
+	defer clock.Close()
+	defer context.AfterFunc(ctx, func() { clock.Close() })()
+	if err := d.schedule(clock); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+// Run is strobed: it samples and delivers until ctx ends, and then delivers
+// what it still holds, within a bounded time.
+func Run(ctx context.Context, config Config, log *slog.Logger) error {
+	// The socket comes first: it is how a second daemon finds out about the first.
+	socket, err := listen(config.Node.Socket)
+	if errors.Is(err, fs.ErrPermission) && config.Node.Socket == control.DefaultSocket {
+		log.Warn("`strobe job` cannot reach this daemon; set [node] socket to a path that this user may create", "error", err)
+	} else if err != nil {
+		return err
+	}
+	defer socket.close()
+	sender, err := transport.NewSender(transport.SenderOptions{
+		Node: config.Node.Name, Cluster: config.Node.Cluster, Upstream: config.Upstream, Security: config.Security, Log: log,
+	})
+	if err != nil {
+		return err
+	}
+	d := New(config.Node, config.Plans(), sender, log)
+	socket.serve(d)
+	log.Info("sampling", "node", config.Node.Name, "interval", config.Sampling.Interval)
+	err = d.Sample(ctx)
+	socket.close()
+
+	drainCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+	defer cancel()
+	if err := sender.Close(drainCtx); err != nil {
+		log.Error("stopping with undelivered rows; the root will record a gap when this node returns", "error", err)
+	}
+	return err
+}

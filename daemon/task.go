@@ -1,0 +1,227 @@
+package daemon
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"strobe/metric"
+	"strobe/samplers"
+)
+
+// rescanEvery is how soon new hardware and mounts are noticed.
+const rescanEvery = 10 * time.Second
+
+// task is one sampler and what is known of it. As a runner, it reads in the
+// caller's goroutine.
+//
+// Its two halves may be used from different goroutines: maintain and read touch
+// the source, while publish and publishNulls touch the sink.
+type task struct {
+	plan  samplers.Plan
+	clock clock
+	sink  Sink
+	job   func() string
+	log   *slog.Logger
+
+	sampler    samplers.Sampler
+	maintained metric.Time
+	scanErr    error
+	table      metric.Table
+
+	// schema and instances are those of the last rows that were published.
+	schema    *metric.Schema
+	instances []string
+	nulls     metric.Table
+	sent      metric.Table
+	health    health
+	failures  int
+}
+
+type health int
+
+const (
+	unknown health = iota
+	absent
+	working
+	failing
+	hung
+)
+
+func (t *task) run(tick metric.Time) {
+	if t.sampler != nil {
+		t.publish(t.read(tick))
+	} else {
+		t.report(t.scanErr)
+	}
+	if t.needsMaintenance(tick) {
+		t.maintain()
+	}
+}
+
+func (t *task) stop() {
+	if t.sampler != nil {
+		_ = guard(t.sampler.Close) // it only reads, and we are leaving
+	}
+}
+
+func (t *task) needsMaintenance(tick metric.Time) bool {
+	return tick.Sub(t.maintained).Abs() >= rescanEvery-t.plan.ReadInterval/2
+}
+
+// maintain opens the sampler, or has it look for instances that came or went.
+func (t *task) maintain() {
+	t.maintained = t.clock.Now()
+	if rescanner, ok := t.sampler.(samplers.Rescanner); ok {
+		t.scanErr = guard(rescanner.Rescan)
+	} else if t.sampler == nil {
+		t.scanErr = guard(func() error {
+			sampler, err := t.plan.Open()
+			if err == nil {
+				t.sampler = sampler
+			}
+			return err
+		})
+	}
+}
+
+// read fills t.table, and returns what went wrong.
+func (t *task) read(tick metric.Time) error {
+	offset, job := metric.Offset(t.clock.Now()-tick), t.job()
+	t.table.Rows = t.table.Rows[:0]
+	err := guard(func() error { return t.sampler.Sample(&t.table) })
+	t.table.Time, t.table.Offset, t.table.Interval = tick, offset, t.plan.Interval
+	for i := range t.table.Rows {
+		if row := &t.table.Rows[i]; row.Job == "" {
+			row.Job = job
+		}
+	}
+	if err == nil {
+		return t.scanErr
+	}
+	return err
+}
+
+// guard keeps a fault in one sampler from stopping the rest.
+func guard(f func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("bug in the sampler: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return f()
+}
+
+// publish sends what read left in t.table.
+func (t *task) publish(readErr error) {
+	table := &t.table
+	var sendErr error
+	if len(table.Rows) == 0 || len(table.Schema.Metrics) == 0 {
+		if readErr == nil || errors.Is(readErr, samplers.ErrAbsent) {
+			t.instances = t.instances[:0]
+		}
+		t.publishNulls(table.Time)
+	} else {
+		t.noteInstances()
+		sendErr = t.send(table)
+	}
+	if readErr == nil {
+		readErr = sendErr
+	}
+	t.report(readErr)
+}
+
+// publishNulls says that the last instances are unknown at a tick.
+func (t *task) publishNulls(tick metric.Time) {
+	if len(t.instances) == 0 {
+		return
+	}
+	t.nulls.Reset(t.schema)
+	t.nulls.Time, t.nulls.Offset, t.nulls.Interval = tick, metric.NoOffset, t.plan.Interval
+	for _, instance := range t.instances {
+		t.nulls.Add(instance).Job = t.job()
+	}
+	_ = t.send(&t.nulls) // the failure that led here is the one to report
+}
+
+func (t *task) send(table *metric.Table) error {
+	if t.plan.ReadInterval != t.plan.Interval && table.Time.Truncate(t.plan.Interval) != table.Time {
+		return nil
+	}
+	if t.plan.OnChange {
+		if sameValues(table, &t.sent) {
+			return nil
+		}
+		t.sent.CopyFrom(table)
+	}
+	return t.sink.Send(table)
+}
+
+// noteInstances remembers the table's instances, and drops a row that repeats
+// one, as when devices change between two pages of a file.
+func (t *task) noteInstances() {
+	t.schema = t.table.Schema
+	if slices.EqualFunc(t.table.Rows, t.instances, func(row metric.Row, name string) bool { return row.Instance == name }) {
+		return
+	}
+	seen := make(map[string]bool, len(t.table.Rows))
+	t.instances = t.instances[:0]
+	t.table.Rows = slices.DeleteFunc(t.table.Rows, func(row metric.Row) bool {
+		if seen[row.Instance] {
+			return true
+		}
+		seen[row.Instance], t.instances = true, append(t.instances, row.Instance)
+		return false
+	})
+}
+
+func sameValues(a, b *metric.Table) bool {
+	return a.Schema == b.Schema && slices.EqualFunc(a.Rows, b.Rows, func(x, y metric.Row) bool {
+		for i, m := range a.Schema.Metrics {
+			if x.Get(i, m.Type) != y.Get(i, m.Type) {
+				return false
+			}
+		}
+		return x.Instance == y.Instance
+	})
+}
+
+// report logs once for each change of health, not once for each tick.
+func (t *task) report(err error) {
+	now := working
+	if errors.Is(err, samplers.ErrAbsent) {
+		now = absent
+	} else if err != nil {
+		now = failing
+	}
+	if now == failing {
+		t.failures++
+	}
+	before := t.health
+	switch t.health = now; {
+	case now == before, before == unknown && now != failing:
+	case now == failing:
+		t.log.Warn("sampler failed; what it cannot read is null", "error", err)
+	case now == absent:
+		t.log.Info("source has gone", "cause", err)
+	case before == absent:
+		t.log.Info("source has appeared")
+	case t.failures > 1:
+		// A single failed read has had its one line.
+		t.log.Info("sampler works again", "failed_reads", t.failures)
+	}
+	if now != failing {
+		t.failures = 0
+	}
+}
+
+// reportHang is report for a read that has not returned.
+func (t *task) reportHang(since time.Duration) {
+	if t.failures++; t.health != hung {
+		t.health = hung
+		t.log.Warn("source does not answer; its values are null until it does", "waited", since)
+	}
+}

@@ -1,0 +1,106 @@
+package daemon
+
+import (
+	"sync"
+	"time"
+
+	"strobe/metric"
+)
+
+// readDeadline is how long a read may take, if its interval is shorter, before
+// the source counts as hung.
+const readDeadline = 2 * time.Second
+
+// worker is a runner for a source that may block. It has a goroutine of its
+// own and at most one read in flight, so a late source misses only its own ticks.
+type worker struct {
+	task  *task
+	ticks chan metric.Time
+
+	// mu guards the rest, and the task's publishing half.
+	mu sync.Mutex
+	// busy says that the goroutine has the task's reading half, since began.
+	busy  bool
+	began metric.Time
+	// owed says that the tick in began has no rows yet.
+	owed bool
+	// waiting is a tick that came while the source was being opened or rescanned.
+	waiting metric.Time
+	stopped bool
+}
+
+func startWorker(t *task, group *sync.WaitGroup) *worker {
+	w := &worker{task: t, ticks: make(chan metric.Time, 1), busy: true, began: t.clock.Now()}
+	group.Go(func() {
+		defer t.stop()
+		t.maintain()
+		w.rest()
+		for tick := range w.ticks {
+			w.serve(tick)
+			w.rest()
+		}
+	})
+	return w
+}
+
+func (w *worker) run(tick metric.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	waited := tick.Sub(w.began).Abs()
+	switch {
+	case !w.busy:
+		w.dispatch(tick)
+	case waited >= max(readDeadline, w.task.plan.ReadInterval):
+		w.task.reportHang(waited)
+		if w.owed {
+			w.task.publishNulls(w.began)
+		}
+		w.task.publishNulls(tick)
+		w.owed, w.waiting = false, 0
+	case !w.owed:
+		w.waiting = tick
+	}
+}
+
+// dispatch hands a tick to the goroutine, unless there is nothing to do, so
+// that a source which the host lacks costs no wake-up.
+func (w *worker) dispatch(tick metric.Time) {
+	if w.task.sampler == nil {
+		if w.task.report(w.task.scanErr); !w.task.needsMaintenance(tick) {
+			return
+		}
+	}
+	w.busy, w.began, w.owed = true, tick, w.task.sampler != nil
+	w.ticks <- tick
+}
+
+func (w *worker) serve(tick metric.Time) {
+	if w.task.sampler != nil {
+		err := w.task.read(tick)
+		w.mu.Lock()
+		if w.owed { // or else it came too late, and nulls have taken its place
+			w.task.publish(err)
+		}
+		w.owed = false
+		w.mu.Unlock()
+	}
+	if w.task.needsMaintenance(tick) {
+		w.task.maintain()
+	}
+}
+
+func (w *worker) rest() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.busy = false; w.waiting != 0 && !w.stopped {
+		w.dispatch(w.waiting)
+	}
+	w.waiting = 0
+}
+
+func (w *worker) stop() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.stopped = true
+	close(w.ticks)
+}

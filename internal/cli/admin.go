@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"fmt"
+	"log/slog"
+
+	"strobe/aggregate"
+	"strobe/transport"
+)
+
+type aggregateCommand struct {
+	Config string `default:"/etc/strobe/aggregate.toml" placeholder:"FILE" help:"The configuration (default ${default})."`
+	Check  bool   `help:"Only validate the file."`
+}
+
+func (*aggregateCommand) Help() string {
+	return examples("Runs until SIGTERM, and then writes out what it holds.",
+		"strobe aggregate --config /etc/strobe/aggregate.toml --check",
+		"strobe aggregate --config /etc/strobe/aggregate.toml")
+}
+
+func (c *aggregateCommand) Run() error {
+	ctx := untilSignal()
+	config, err := aggregate.LoadConfig(c.Config)
+	if err != nil {
+		return err
+	}
+	if c.Check {
+		fmt.Println(c.Config, "is valid")
+		return nil
+	}
+	return aggregate.Run(ctx, config, newLog(slog.LevelInfo))
+}
+
+type keygenCommand struct {
+	File string `arg:"" help:"Where to write the key. It must not exist."`
+}
+
+func (*keygenCommand) Help() string {
+	return examples("Whoever has the key can write as any node, so keep it from users.", "strobe keygen /etc/strobe/cluster.key")
+}
+
+func (c *keygenCommand) Run() error {
+	if err := transport.GenerateKey(c.File); err != nil {
+		return err
+	}
+	warn("wrote %s; copy it to every node and aggregator, and name it in [security] key_file", c.File)
+	return nil
+}

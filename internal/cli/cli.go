@@ -1,0 +1,111 @@
+// Package cli holds the commands of strobe.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"strobe/internal/control"
+	"strobe/internal/logging"
+	"strobe/internal/tabular"
+	"strobe/internal/termtext"
+	"strobe/internal/version"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+const description = `Monitors HPC clusters and scores their jobs.
+
+Examples:
+
+    strobe run -- make -j8                       # score one command, with no set-up
+    strobe aggregate --config aggregate.toml     # collect from the nodes' strobed
+    strobe score --data /var/lib/strobe 4211     # how did job 4211 go?`
+
+type commands struct {
+	Version kong.VersionFlag `help:"Print the version."`
+
+	Run       runCommand       `cmd:"" help:"Monitor a command and print its scores."`
+	Score     scoreCommand     `cmd:"" help:"Score a job's use of each resource."`
+	Jobs      jobsCommand      `cmd:"" help:"List the jobs in a store."`
+	Query     queryCommand     `cmd:"" help:"Print the stored rows of a set."`
+	Sample    sampleCommand    `cmd:"" help:"Print one reading of this host."`
+	Doctor    doctorCommand    `cmd:"" help:"Say what this host offers, what is missing, and the fix."`
+	Aggregate aggregateCommand `cmd:"" help:"Take rows from nodes and store them."`
+	Job       jobCommand       `cmd:"" help:"Tell the local strobed that a job starts or ends."`
+	Import    importCommand    `cmd:"" help:"Add existing data to a store."`
+	Keygen    keygenCommand    `cmd:"" help:"Write a new cluster key."`
+}
+
+type dataFlag struct {
+	Data string `required:"" placeholder:"DIR" help:"The store's directory."`
+}
+
+type formatFlag struct {
+	Format tabular.Format `enum:"table,csv,json" default:"table" help:"Output format: table, csv or json."`
+}
+
+// exitStatus is an error that only sets the exit status.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// Main runs the command line, on the main thread, and returns the exit status.
+func Main(args []string) int {
+	parser := kong.Must(&commands{}, kong.Name("strobe"), kong.Description(description),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.WithHyphenPrefixedParameters(true),
+		kong.Vars{"version": "strobe " + version.String(), "socket": control.DefaultSocket})
+	parsed, err := parser.Parse(args)
+	if err != nil {
+		help := "strobe"
+		var parseErr *kong.ParseError
+		if errors.As(err, &parseErr) && parseErr.Context.Selected() != nil {
+			help += " " + parseErr.Context.Selected().Path()
+		}
+		warn("%v; see %s --help", err, help)
+		return exitUsage
+	}
+	var status exitStatus
+	switch err := parsed.Run(); {
+	case err == nil:
+		return 0
+	case errors.As(err, &status):
+		return int(status)
+	default:
+		warn("%v", err)
+		return exitFailure
+	}
+}
+
+// warn prints to standard error. Messages may quote text from anywhere.
+func warn(format string, args ...any) {
+	for line := range strings.SplitSeq(fmt.Sprintf(format, args...), "\n") {
+		fmt.Fprintln(os.Stderr, "strobe:", termtext.Escape(line))
+	}
+}
+
+// examples formats the end of a command's help.
+func examples(text string, lines ...string) string {
+	return strings.TrimSpace(text + "\n\nExamples:\n\n    " + strings.Join(lines, "\n    "))
+}
+
+// untilSignal returns a context that ends at SIGTERM or SIGINT. A second signal
+// ends the program.
+func untilSignal() context.Context {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	context.AfterFunc(ctx, stop)
+	return ctx
+}
+
+func newLog(level slog.Level) *slog.Logger { return logging.New(os.Stderr, level) }

@@ -1,0 +1,35 @@
+package cli
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"strobe/metric"
+)
+
+// instant is a time on the command line.
+type instant struct {
+	metric.Time
+	given bool
+}
+
+func (i *instant) UnmarshalText(text []byte) error {
+	word := strings.Replace(string(text), " ", "T", 1)
+	seconds, epochErr := strconv.ParseFloat(word, 64)
+	ago, agoErr := time.ParseDuration(word)
+	day, dayErr := time.Parse(time.DateOnly, word)
+	switch {
+	case word == "now" || agoErr == nil && ago < 0:
+		i.Time = metric.TimeOf(time.Now()).Add(ago)
+	case epochErr == nil && seconds >= 0 && seconds < float64(metric.MaxTime)/1e6:
+		i.Time = metric.Time(seconds*1e6 + 0.5)
+	case dayErr == nil:
+		i.Time = metric.TimeOf(day)
+	case i.Time.UnmarshalText([]byte(word)) != nil:
+		return fmt.Errorf("%q is not a time such as 2026-01-31T14:05:00Z, 2026-01-31 (midnight UTC), 1769868300 or -10m", text)
+	}
+	i.given = true
+	return nil
+}

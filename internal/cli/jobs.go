@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+
+	"strobe/internal/tabular"
+	"strobe/metric"
+	"strobe/score"
+	"strobe/store"
+)
+
+// nodesShown is how many of a job's nodes a table has room for.
+const nodesShown = 4
+
+type jobsCommand struct {
+	dataFlag
+	formatFlag
+}
+
+func (*jobsCommand) Help() string {
+	return examples("Lists each run of each job, oldest first. A running job has no end.",
+		"strobe jobs --data /var/lib/strobe",
+		"strobe jobs --data /var/lib/strobe --format json")
+}
+
+func (c *jobsCommand) Run() error {
+	reader, err := store.OpenReader(c.Data)
+	if err != nil {
+		return err
+	}
+	jobs, err := reader.Jobs()
+	if err != nil {
+		return err
+	}
+	if c.Format == tabular.JSON {
+		return printJobsJSON(jobs)
+	}
+	out := tabular.New(os.Stdout, c.Format, "id", "cluster", "user", "name", "start", "end", "nodes")
+	for _, job := range jobs {
+		nodes := job.Nodes()
+		if c.Format == tabular.Table && len(nodes) > nodesShown {
+			nodes = append(nodes[:nodesShown-1], fmt.Sprintf("and %d more", len(nodes)-nodesShown+1))
+		}
+		end := ""
+		if !job.Running {
+			end = job.End.String()
+		}
+		if err := out.TextRow(job.ID, job.Cluster, job.User, job.Name, job.Start.String(), end, strings.Join(nodes, " ")); err != nil {
+			return err
+		}
+	}
+	return out.Flush()
+}
+
+func printJobsJSON(jobs []metric.Job) error {
+	out := bufio.NewWriter(os.Stdout)
+	for _, job := range jobs {
+		if err := json.NewEncoder(out).Encode(score.Summarize(job)); err != nil {
+			return err
+		}
+	}
+	return out.Flush()
+}

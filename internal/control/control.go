@@ -1,0 +1,87 @@
+// Package control is the protocol of strobed's local socket: one line of JSON
+// each way, on a connection of its own.
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+)
+
+// DefaultSocket is where strobed listens by default.
+const DefaultSocket = "/run/strobe/strobed.sock"
+
+// The operations.
+const (
+	StartJob = "job_start"
+	EndJob   = "job_end"
+)
+
+const (
+	maxMessageBytes = 64 << 10
+	timeout         = 5 * time.Second
+)
+
+// Request asks the daemon for one operation.
+type Request struct {
+	Op          string `json:"op"`
+	Job         string `json:"job"`
+	User        string `json:"user,omitempty"`
+	Name        string `json:"name,omitempty"`
+	CPUs        int    `json:"cpus,omitempty"`
+	MemoryBytes uint64 `json:"memory_bytes,omitempty"`
+	GPUs        int    `json:"gpus,omitempty"`
+}
+
+type response struct {
+	Error string `json:"error,omitempty"`
+}
+
+// Call sends a request and returns the daemon's error, if any.
+func Call(ctx context.Context, socket string, request Request) error {
+	conn, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, "unix", socket)
+	if err != nil {
+		return fmt.Errorf("cannot reach strobed; is it running, and is --socket its [node] socket? %w", err)
+	}
+	defer conn.Close()
+	if err := conn.SetDeadline(time.Now().Add(timeout)); err != nil {
+		return err
+	}
+	// A refusal may come before the request is read, so its answer counts first.
+	writeErr := json.NewEncoder(conn).Encode(request)
+	var answer response
+	if err := json.NewDecoder(io.LimitReader(conn, maxMessageBytes)).Decode(&answer); err != nil {
+		return fmt.Errorf("no answer from strobed: %w", errors.Join(writeErr, err))
+	}
+	if answer.Error != "" {
+		return errors.New(answer.Error)
+	}
+	return nil
+}
+
+// Receive reads the request on a new connection.
+func Receive(conn net.Conn) (request Request, err error) {
+	if err := conn.SetReadDeadline(time.Now().Add(timeout)); err != nil {
+		return request, err
+	}
+	if err := json.NewDecoder(io.LimitReader(conn, maxMessageBytes)).Decode(&request); err != nil {
+		return request, fmt.Errorf("a request must be one JSON object of at most 64 KiB: %w", err)
+	}
+	return request, nil
+}
+
+// Reply reports an outcome and closes the connection.
+func Reply(conn net.Conn, outcome error) {
+	defer conn.Close()
+	var answer response
+	if outcome != nil {
+		answer.Error = outcome.Error()
+	}
+	if conn.SetWriteDeadline(time.Now().Add(timeout)) == nil {
+		_ = json.NewEncoder(conn).Encode(answer) // a caller that has gone needs no answer
+	}
+}

@@ -1,0 +1,119 @@
+package proctree
+
+import (
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
+	"strobe/metric"
+)
+
+const jiffy = 10 * time.Millisecond
+
+// Schema is that of the set `job`. Like every schema, it is never changed.
+var Schema = &metric.Schema{Set: "job", Metrics: []metric.Metric{
+	{Name: "cpu_us", Kind: metric.Counter, Unit: "us", Help: "CPU time of the job's processes, those that have exited included"},
+	{Name: "memory_bytes", Kind: metric.Gauge, Unit: "bytes", Help: "Their anonymous and shared memory, each page counted once; page cache is left out"},
+	{Name: "live_processes", Kind: metric.Gauge, Unit: "processes", Help: "How many there are"},
+}}
+
+// The columns of Schema.
+const (
+	cpuColumn = iota
+	memoryColumn
+	processesColumn
+)
+
+// Origin fills table with the tree as it was at its start.
+func (t *Tree) Origin(table *metric.Table) { t.addRow(table).SetUint(cpuColumn, 0) }
+
+func (t *Tree) addRow(table *metric.Table) *metric.Row {
+	table.Reset(Schema)
+	row := table.Add(t.job)
+	row.Job = t.job
+	return row
+}
+
+// Sample fills table with the tree's use so far.
+func (t *Tree) Sample(table *metric.Table) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	row := t.addRow(table)
+	procs, err := t.walker.walk()
+	if err != nil {
+		return err
+	}
+	times := map[int]cpuTime{}
+	for _, proc := range procs {
+		if used, ok := readCPUTime(proc); ok {
+			times[proc.PID] = used
+		}
+	}
+	row.SetUint(cpuColumn, uint64(t.cpu.update(t.reaped, times, isGone).Microseconds()))
+	row.SetUint(processesColumn, uint64(len(times)))
+	if bytes, ok := t.memory.total(procs); ok {
+		row.SetUint(memoryColumn, bytes)
+	}
+	return nil
+}
+
+// Close does nothing. It makes a Tree a sampler.
+func (*Tree) Close() error { return nil }
+
+func isGone(pid int) bool { return unix.Kill(pid, 0) == unix.ESRCH }
+
+// cpuTime is what a process has used itself, and what the children that it
+// has waited for did.
+type cpuTime struct{ own, children time.Duration }
+
+func readCPUTime(proc procfs.Proc) (cpuTime, bool) {
+	stat, err := proc.Stat()
+	if err != nil {
+		return cpuTime{}, false
+	}
+	used := cpuTime{time.Duration(stat.UTime+stat.STime) * jiffy, time.Duration(stat.CUTime+stat.CSTime) * jiffy}
+	// The process's CPU clock has the same time without the rounding to 10 ms.
+	const schedulerClock = 2
+	var exact unix.Timespec
+	if unix.ClockGettime(^int32(proc.PID)<<3|schedulerClock, &exact) == nil {
+		used.own = time.Duration(exact.Nano())
+	}
+	return used, true
+}
+
+// cpuLedger makes a total that never falls from readings of processes that come and go.
+//
+// A process's time passes to its parent when that waits for it. Parents are
+// read first, so time in transit is missed for one reading, never counted
+// twice. If a parent ignores SIGCHLD the kernel drops its children's time, and
+// then what was last seen of them is kept.
+type cpuLedger struct {
+	live map[int]cpuTime
+	// owed is the time of processes found gone at the last reading, less what
+	// parents had gained by then.
+	reaped, owed, dropped, total time.Duration
+}
+
+func (l *cpuLedger) update(reaped time.Duration, live map[int]cpuTime, isGone func(pid int) bool) time.Duration {
+	sum, gained, gone := reaped, reaped-l.reaped, time.Duration(0)
+	for pid, before := range l.live {
+		if _, ok := live[pid]; ok {
+			continue
+		}
+		if isGone(pid) {
+			// Parents report their children's time in whole jiffies, user and system apart.
+			gone += max(0, before.own+before.children-2*jiffy)
+		} else {
+			live[pid] = before // it was changing parents during the walk
+		}
+	}
+	for pid, used := range live {
+		sum, gained = sum+used.own+used.children, gained+used.children-l.live[pid].children
+	}
+	l.dropped += max(0, l.owed-gained)
+	l.owed = max(0, gone-max(0, gained-l.owed))
+	l.live, l.reaped = live, reaped
+	l.total = max(l.total, sum+l.dropped+l.owed)
+	return l.total
+}

@@ -1,0 +1,44 @@
+package samplers
+
+import (
+	"context"
+	"errors"
+
+	"strobe/metric"
+)
+
+// Reading is the outcome of opening a sampler and reading it once. It may have
+// both rows and an error.
+type Reading struct {
+	Table metric.Table
+	Err   error
+}
+
+// ReadOnce returns a reading for each plan. They are taken side by side, and a
+// source that has not answered when ctx ends is abandoned.
+func ReadOnce(ctx context.Context, plans []Plan) []Reading {
+	pending := make([]chan Reading, len(plans))
+	for i, plan := range plans {
+		pending[i] = make(chan Reading, 1)
+		go func() {
+			var r Reading
+			sampler, err := plan.Open()
+			if r.Err = err; err == nil {
+				r.Err = sampler.Sample(&r.Table)
+				_ = sampler.Close() // the reading stands
+			}
+			pending[i] <- r
+		}()
+	}
+	readings := make([]Reading, len(plans))
+	for i, result := range pending {
+		select {
+		case readings[i] = <-result:
+		case <-ctx.Done():
+			if readings[i].Err = errors.New("the source did not answer in time"); len(result) > 0 {
+				readings[i] = <-result
+			}
+		}
+	}
+	return readings
+}
