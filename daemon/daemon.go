@@ -28,12 +28,13 @@ const drainTimeout = 5 * time.Second
 type Sink interface {
 	Send(*metric.Table) error
 	SendSpan(metric.Span) error
-	// Flush sends what is waiting without the usual delay.
+	// Flush sends what has been gathered, as one batch.
 	Flush()
 }
 
 // Daemon samples one node.
 type Daemon struct {
+	node  string
 	plans []samplers.Plan
 	sink  Sink
 	log   *slog.Logger
@@ -49,7 +50,7 @@ func New(node Node, plans []samplers.Plan, sink Sink, log *slog.Logger) *Daemon 
 	if node.StateDir != "" {
 		options.State = disk.OS(node.StateDir)
 	}
-	return &Daemon{plans: plans, sink: sink, log: log, jobs: jobs.New(options)}
+	return &Daemon{node: node.Name, plans: plans, sink: sink, log: log, jobs: jobs.New(options)}
 }
 
 // StartJob records that a job holds this node from span.From on.

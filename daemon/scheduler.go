@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,6 +23,8 @@ type clock interface {
 // runner reads one sampler when it is told to, and never blocks in doing so.
 type runner interface {
 	run(tick metric.Time)
+	// reading reports whether rows of an earlier tick may still come.
+	reading() bool
 	stop()
 }
 
@@ -46,17 +49,19 @@ func (d *Daemon) schedule(clock clock) error {
 		waitAtMost(&workers, stopTimeout)
 	}()
 
+	batches := batcher{sink: d.sink, phase: sendPhase(d.node), at: metric.MaxTime}
 	for previous := clock.Now(); ; {
 		next := metric.MaxTime
 		for i := range entries {
 			next = min(next, entries[i].schedule.Next())
 		}
-		if err := clock.WaitUntil(next); err != nil {
+		if err := clock.WaitUntil(min(next, batches.at)); err != nil {
 			return err
 		}
 		now := clock.Now()
 		if now < previous {
 			d.log.Warn("the clock stepped back; ticks that have been taken are skipped", "from", previous, "to", now)
+			batches.at = now
 		} else if now.Sub(next) > 10*time.Second {
 			d.log.Warn("the clock stepped forward, or the node stood still", "from", next, "to", now)
 		}
@@ -64,13 +69,18 @@ func (d *Daemon) schedule(clock clock) error {
 
 		for i := range entries {
 			e := &entries[i]
-			if at, due := e.schedule.Advance(now); due {
+			at, due := e.schedule.Advance(now)
+			if !due && e.eager && now >= next {
+				at, due = next, true
+			}
+			if due {
 				e.runner.run(at)
 				e.eager = false
-			} else if e.eager && now >= next {
-				e.runner.run(next)
-				e.eager = false
+				batches.plan(now)
 			}
+		}
+		if batches.due(now) {
+			batches.flush(now, slices.ContainsFunc(entries, func(e entry) bool { return e.runner.reading() }))
 		}
 	}
 }

@@ -62,6 +62,8 @@ func (t *task) run(tick metric.Time) {
 	}
 }
 
+func (*task) reading() bool { return false }
+
 func (t *task) stop() {
 	if t.sampler != nil {
 		_ = guard(t.sampler.Close) // it only reads, and we are leaving
@@ -191,6 +193,9 @@ func sameValues(a, b *metric.Table) bool {
 
 // report logs once for each change of health, not once for each tick.
 func (t *task) report(err error) {
+	if err == nil && t.health == working {
+		return
+	}
 	now := working
 	if errors.Is(err, samplers.ErrAbsent) {
 		now = absent

@@ -98,6 +98,12 @@ func (w *worker) rest() {
 	w.waiting = 0
 }
 
+func (w *worker) reading() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.owed || w.waiting != 0
+}
+
 func (w *worker) stop() {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -51,7 +51,11 @@ func (s Security) dialTCP(ctx context.Context, address Address) (net.Conn, error
 		return nil, err
 	}
 	dialer := net.Dialer{Timeout: 5 * time.Second, Control: s.control, KeepAliveConfig: keepAlive()}
-	return dialer.DialContext(ctx, "tcp", string(address))
+	conn, err := dialer.DialContext(ctx, "tcp", string(address))
+	if err != nil {
+		return nil, err
+	}
+	return newQuietConn(conn.(*net.TCPConn))
 }
 
 // Probe reports why an aggregator could not be sent to. It sends no data.

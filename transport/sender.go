@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"log/slog"
 	"sync"
 	"time"
@@ -15,8 +14,6 @@ import (
 	"strobe/transport/internal/backlog"
 	"strobe/transport/internal/wire"
 )
-
-const batchEvery = time.Second
 
 var errSenderClosed = errors.New("the sender is closed")
 
@@ -31,7 +28,7 @@ type SenderOptions struct {
 }
 
 // Sender is one epoch of a producer. It gathers tables and spans into a batch
-// about once a second, and keeps each batch until a root has made it durable.
+// until Flush, and keeps each batch until a root has made it durable.
 // Its methods are safe for concurrent use, and only Close waits for the network.
 type Sender struct {
 	producer  metric.Producer
@@ -39,16 +36,12 @@ type Sender struct {
 	dial      DialFunc
 	tls       *tls.Config
 	log       *slog.Logger
-	// phase is when in each second this node sends. All nodes sample at the same
-	// moment, and must not all send then.
-	phase time.Duration
 
-	mu        sync.Mutex
-	encoder   wire.Encoder
-	backlog   *backlog.Backlog
-	sealTimer *time.Timer
-	store     string
-	closed    bool
+	mu      sync.Mutex
+	encoder wire.Encoder
+	backlog *backlog.Backlog
+	store   string
+	closed  bool
 
 	ready   chan struct{} // there may be something to write
 	closing chan struct{}
@@ -65,10 +58,6 @@ func NewSender(options SenderOptions) (*Sender, error) {
 	if err != nil {
 		return nil, err
 	}
-	hash := fnv.New64a()
-	hash.Write([]byte(options.Node))
-	// The multiplier spreads names that differ only in their last digits.
-	spread := hash.Sum64() * 0x9e3779b97f4a7c15 >> 16
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Sender{
 		producer: metric.Producer{
@@ -78,7 +67,6 @@ func NewSender(options SenderOptions) (*Sender, error) {
 		dial:      options.Dial,
 		tls:       config,
 		log:       options.Log,
-		phase:     time.Duration(spread % uint64(batchEvery)),
 		backlog:   backlog.New(int(options.Upstream.Buffer)),
 		ready:     make(chan struct{}, 1),
 		closing:   make(chan struct{}),
@@ -88,8 +76,6 @@ func NewSender(options SenderOptions) (*Sender, error) {
 	if s.dial == nil {
 		s.dial = options.Security.dialTCP
 	}
-	s.sealTimer = time.AfterFunc(time.Hour, s.Flush)
-	s.sealTimer.Stop()
 	go s.deliver(ctx)
 	return s, nil
 }
@@ -117,19 +103,16 @@ func (s *Sender) add(encode func() error) error {
 	if s.closed {
 		return errSenderClosed
 	}
-	first := s.encoder.Empty()
 	if err := encode(); err != nil {
 		return err
 	}
 	if s.encoder.Full() {
 		s.seal()
-	} else if first {
-		s.sealTimer.Reset(batchEvery - (time.Duration(time.Now().UnixNano())-s.phase)%batchEvery)
 	}
 	return nil
 }
 
-// Flush ends the current batch now. It does not wait for delivery.
+// Flush ends the current batch, if there is one. It does not wait for delivery.
 func (s *Sender) Flush() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -154,7 +137,6 @@ func (s *Sender) Close(ctx context.Context) error {
 	s.mu.Lock()
 	if !s.closed {
 		s.closed = true
-		s.sealTimer.Stop()
 		s.encoder.AddFinal()
 		s.seal()
 		close(s.closing)

@@ -21,23 +21,19 @@ type keyedParser struct {
 	filter   source.Filter
 	columns  *source.Columns
 	lines    []keyedLine
+	keys     []byte
 }
 
+// keyedLine is small, and the keys are packed together, because caches are cold
+// on every tick and misses are most of the cost.
 type keyedLine struct {
-	// start is the key as printed, with any colon; or all of a line that has no value.
-	start     string
+	// keyBytes is the length of the key as printed, with any colon; or of all of
+	// a line that has no value.
+	keyBytes  int32
+	scale     uint32
+	column    int16 // -1 if not wanted
 	whole     bool
 	malformed bool
-	column    int // -1 if not wanted
-	scale     uint64
-}
-
-func (l *keyedLine) matches(line []byte) bool {
-	n := len(l.start)
-	if l.whole {
-		return string(line) == l.start
-	}
-	return len(line) > n && line[n] <= ' ' && string(line[:n]) == l.start
 }
 
 func newKeyedParser(set string, describe describer, filter source.Filter) parser {
@@ -56,30 +52,51 @@ func (p *keyedParser) parse(data []byte, t *metric.Table) bool {
 
 func (p *keyedParser) fill(data []byte, t *metric.Table) (ok, sameKeys bool) {
 	t.Reset(p.columns.Schema())
-	row, ok := t.Add(""), true
-	for i := range p.lines {
-		expected := &p.lines[i]
-		var line []byte
-		line, data = source.NextLine(data)
-		if !expected.matches(line) {
+	row, keys, ok := t.Add(""), p.keys, true
+	for _, expected := range p.lines {
+		n := int(expected.keyBytes)
+		if len(data) < n || string(data[:n]) != string(keys[:n]) {
 			return false, false
 		}
-		if expected.column >= 0 {
-			value, _ := source.NextField(line[len(expected.start):])
-			ok = source.SetScaled(row, expected.column, value, expected.scale) && ok
-		} else if expected.malformed {
+		data, keys = data[n:], keys[n:]
+		if expected.column >= 0 && len(data) > 0 && data[0] == ' ' {
+			if taken := source.SetPlain(row, int(expected.column), data, uint64(expected.scale)); taken > 0 {
+				data = skipLine(data[taken:])
+				continue
+			}
+		}
+		var rest []byte
+		rest, data = source.NextLine(data)
+		switch {
+		case expected.whole != (len(rest) == 0), len(rest) > 0 && rest[0] > ' ':
+			return false, false
+		case expected.column >= 0:
+			value, _ := source.NextField(rest)
+			ok = source.SetScaled(row, int(expected.column), value, uint64(expected.scale)) && ok
+		case expected.malformed:
 			ok = false
 		}
 	}
 	return ok, len(data) == 0
 }
 
+// skipLine is for a line's last few bytes, where a library search would cost more.
+func skipLine(data []byte) []byte {
+	for i, c := range data {
+		if c == '\n' {
+			return data[i+1:]
+		}
+	}
+	return nil
+}
+
 func (p *keyedParser) learn(file []byte) {
-	p.lines = p.lines[:0]
+	p.lines, p.keys = p.lines[:0], p.keys[:0]
 	for data := file; len(data) > 0; {
 		var line []byte
 		line, data = source.NextLine(data)
-		p.lines = append(p.lines, p.learnLine(line, file))
+		learned := p.learnLine(line, file)
+		p.lines, p.keys = append(p.lines, learned), append(p.keys, line[:learned.keyBytes]...)
 	}
 }
 
@@ -88,7 +105,7 @@ func (p *keyedParser) learnLine(line, file []byte) keyedLine {
 	value, rest := source.NextField(afterKey)
 	unit, _ := source.NextField(rest)
 	// Any change to such a line makes us learn again.
-	unusable := keyedLine{start: string(line), whole: true, malformed: len(key) > 0, column: -1}
+	unusable := keyedLine{keyBytes: int32(len(line)), whole: true, malformed: len(key) > 0, column: -1}
 	// Some kernels let an estimate dip below zero for a moment.
 	if !isNumber(bytes.TrimPrefix(value, []byte("-"))) {
 		return unusable
@@ -98,9 +115,9 @@ func (p *keyedParser) learnLine(line, file []byte) keyedLine {
 	if scale == 0 {
 		return unusable
 	}
-	learned := keyedLine{start: string(line[:len(line)-len(afterKey)]), column: -1, scale: scale}
+	learned := keyedLine{keyBytes: int32(len(line) - len(afterKey)), column: -1, scale: uint32(scale)}
 	if p.filter.Keeps(m.Name) {
-		learned.column = p.columns.Add(name+" "+m.Unit, m)
+		learned.column = int16(p.columns.Add(name+" "+m.Unit, m))
 		learned.malformed = learned.column < 0
 	}
 	return learned

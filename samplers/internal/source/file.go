@@ -145,7 +145,7 @@ func (f *File) fill(oneLine bool) error {
 		}
 		free := f.buf[len(f.buf):cap(f.buf)]
 		n, err := f.pread(free, int64(len(f.buf)))
-		if errors.Is(err, unix.EINTR) {
+		if err != nil && errors.Is(err, unix.EINTR) {
 			continue
 		}
 		if err != nil || n == 0 {

@@ -59,6 +59,9 @@ func ParseInt(field []byte) (value int64, ok bool) {
 
 // ParseFloat parses a whole field as a finite decimal number.
 func ParseFloat(field []byte) (value float64, ok bool) {
+	if value, ok := parseShortDecimal(field); ok {
+		return value, true
+	}
 	// strconv allocates its errors, and takes NaN, Inf and hexadecimal.
 	if !isDecimal(field) {
 		return 0, false
@@ -68,6 +71,26 @@ func ParseFloat(field []byte) (value float64, ok bool) {
 		return 0, false
 	}
 	return value, true
+}
+
+// parseShortDecimal reads the likes of "0.52" without touching strconv's code
+// and tables. Both operands of the division are exact, so it rounds as strconv does.
+func parseShortDecimal(field []byte) (value float64, ok bool) {
+	const exactDigits = 15
+	digits, divisor, afterPoint := 0, 1.0, false
+	for _, c := range field {
+		switch {
+		case c == '.' && !afterPoint:
+			afterPoint = true
+		case c-'0' > 9 || digits == exactDigits:
+			return 0, false
+		default:
+			if value, digits = value*10+float64(c-'0'), digits+1; afterPoint {
+				divisor *= 10
+			}
+		}
+	}
+	return value / divisor, digits > 0
 }
 
 func isDecimal(field []byte) bool {
@@ -109,12 +132,37 @@ func SetScaled(row *metric.Row, column int, field []byte, scale uint64) bool {
 	return true
 }
 
+// SetPlain is a fast path for what the kernel nearly always prints: spaces, then
+// a number that ends at a blank. It sets a column as SetScaled does, and returns
+// how many bytes it took; or does nothing and returns 0.
+func SetPlain(row *metric.Row, column int, data []byte, scale uint64) int {
+	start := 0
+	for start < len(data) && data[start] == ' ' {
+		start++
+	}
+	end, value := start, uint64(0)
+	for ; end < len(data) && data[end]-'0' <= 9; end++ {
+		value = value*10 + uint64(data[end]-'0')
+	}
+	const safeDigits = 19
+	overflow, product := bits.Mul64(value, scale)
+	if end == start || end-start > safeDigits || overflow != 0 || end < len(data) && data[end] > ' ' {
+		return 0
+	}
+	row.SetUint(column, product)
+	return end
+}
+
 // SetFields fills the first columns of row from the numbers in line, each
 // times its scale. It returns how many fields there were, up to len(scales),
 // and whether all were good.
 func SetFields(row *metric.Row, line []byte, scales []uint64) (count int, ok bool) {
 	ok = true
 	for column, scale := range scales {
+		if n := SetPlain(row, column, line, scale); n > 0 {
+			line = line[n:]
+			continue
+		}
 		var field []byte
 		if field, line = NextField(line); len(field) == 0 {
 			return column, ok
