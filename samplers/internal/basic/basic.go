@@ -3,8 +3,6 @@
 package basic
 
 import (
-	"errors"
-
 	"strobe/metric"
 	"strobe/samplers/internal/source"
 )
@@ -13,8 +11,6 @@ import (
 func Definitions() []source.Definition {
 	return []source.Definition{cpu(), meminfo(), vmstat(), netdev(), diskstats(), loadavg()}
 }
-
-var errMalformed = errors.New("unexpected content")
 
 // parser fills a table from a file's content, and reports whether it
 // understood all of it.
@@ -47,7 +43,7 @@ func (s *fileSampler) Sample(t *metric.Table) error {
 		t.Reset(t.Schema) // no store takes a row without columns
 	}
 	if !ok && err == nil {
-		return s.file.Fail(errMalformed)
+		return s.file.Fail(source.ErrMalformed)
 	}
 	return err
 }

@@ -101,13 +101,6 @@ func reader(t *testing.T, name string) func(content string) *sourcetest.Reading 
 	}
 }
 
-func expectInstances(t *testing.T, r *sourcetest.Reading, want ...string) {
-	t.Helper()
-	if got := r.Instances(); !slices.Equal(got, want) {
-		t.Errorf("instances are %q, want %q", got, want)
-	}
-}
-
 func TestDefinitions(t *testing.T) {
 	for _, def := range Definitions() {
 		must(t, def.Schema().Validate())
@@ -164,7 +157,7 @@ func TestDevicesComeAndGo(t *testing.T) {
 			}
 			r := read(content)
 			must(t, r.Err)
-			expectInstances(t, r, devices...)
+			r.ExpectInstances(devices...)
 			for _, device := range devices {
 				r.Expect(device, values{first: fmt.Sprint(device[0])})
 			}
@@ -178,7 +171,7 @@ func TestOldKernelsAndDisklessNodes(t *testing.T) {
 	r.Expect("all", values{"softirq_ms": "70", "steal_ms": "", "forked_tasks": "", "online_cpus": ""})
 	r = reader(t, "diskstats")("")
 	must(t, r.Err)
-	expectInstances(t, r)
+	r.ExpectInstances()
 }
 
 func TestFilesOfManyPages(t *testing.T) {
@@ -218,11 +211,11 @@ func TestGarbageCostsOnlyItsOwnValues(t *testing.T) {
 		read, good := reader(t, c.name), examples()[paths[c.name]]
 		before := read(good)
 		r := read(strings.Replace(good, c.good, c.bad, 1))
-		if !errors.Is(r.Err, errMalformed) {
+		if !errors.Is(r.Err, source.ErrMalformed) {
 			t.Errorf("%s with %q: got %v", c.name, c.bad, r.Err)
 		}
 		r.Expect(c.instance, c.want)
-		expectInstances(t, r, before.Instances()...)
+		r.ExpectInstances(before.Instances()...)
 		if after := read(good); after.Err != nil || fmt.Sprint(after.Rows) != fmt.Sprint(before.Rows) {
 			t.Errorf("%s did not recover from %q: %v", c.name, c.bad, after.Err)
 		}
@@ -257,7 +250,7 @@ func TestFilter(t *testing.T) {
 	}
 	sample("cpu", "all").Expect("all", values{"online_cpus": "2"})
 	for name, instance := range (values{"cpu": "cpu1", "netdev": "eth0", "diskstats": "sda1"}) {
-		expectInstances(t, sample(name, source.Pattern(instance)), instance)
+		sample(name, source.Pattern(instance)).ExpectInstances(instance)
 	}
 	for name, want := range map[string][2]string{
 		"meminfo": {"cached_bytes", "5120"}, "vmstat": {"pgfault_events", "3"}, "loadavg": {"load5_tasks", "1.5"},
@@ -266,7 +259,7 @@ func TestFilter(t *testing.T) {
 		if r.Expect("", values{want[0]: want[1]}); len(r.Schema.Metrics) != 1 {
 			t.Errorf("%s has %d metrics", name, len(r.Schema.Metrics))
 		}
-		expectInstances(t, sample(name, "nothing"))
+		sample(name, "nothing").ExpectInstances()
 	}
 }
 

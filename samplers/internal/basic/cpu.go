@@ -48,7 +48,7 @@ func cpu() source.Definition {
 			source.Counter("softirq", "events", "Soft interrupts served (`all` only)"),
 			source.Counter("context_switch", "events", "Context switches (`all` only)"),
 			source.Counter("forked", "tasks", "Processes and threads created (`all` only)"),
-			source.Gauge("running", "tasks", "Threads running or ready to run (`all` only)"),
+			source.Gauge("runnable", "tasks", "Threads running or ready to run (`all` only)"),
 			source.Gauge("blocked", "tasks", "Threads waiting for I/O (`all` only)"),
 			source.Gauge("boot_time", "seconds", "When the node booted, since the Unix epoch; moves when the clock is stepped (`all` only)"),
 			source.Gauge("online", "cpus", "Logical CPUs that are online (`all` only)"),

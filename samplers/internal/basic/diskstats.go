@@ -12,27 +12,27 @@ func diskstats() source.Definition {
 	def := source.Definition{
 		Name: "diskstats",
 		Help: "Block devices and partitions, from /proc/diskstats. Discards need Linux 4.18 and flushes 5.5. " +
-			"The kernel prints times in 32 bits; their wrap shows as a reset.",
+			"The kernel prints times as 32 bits of milliseconds; their wrap shows as a reset.",
 		Instance:    "the device: `sda`, `nvme0n1p1`",
 		NeverBlocks: true,
 		Metrics: []metric.Metric{
 			source.Counter("read", "ops", "Reads completed"),
 			source.Counter("read_merged", "ops", "Reads merged into an adjacent one"),
 			source.Counter("read", "bytes", "Bytes read"),
-			source.Counter("read_time", "ms", "Time spent on reads, summed over requests"),
+			source.Counter("read_time", "us", "Time spent on reads, summed over requests"),
 			source.Counter("write", "ops", "Writes completed"),
 			source.Counter("write_merged", "ops", "Writes merged into an adjacent one"),
 			source.Counter("write", "bytes", "Bytes written"),
-			source.Counter("write_time", "ms", "Time spent on writes, summed over requests"),
+			source.Counter("write_time", "us", "Time spent on writes, summed over requests"),
 			source.Gauge("in_flight", "ops", "Requests in progress"),
 			source.Counter("busy", "ms", "Time with at least one request in progress"),
 			source.Counter("weighted_busy", "ms", "Busy time multiplied by the number of requests in progress"),
 			source.Counter("discard", "ops", "Discards completed"),
 			source.Counter("discard_merged", "ops", "Discards merged into an adjacent one"),
 			source.Counter("discard", "bytes", "Bytes discarded"),
-			source.Counter("discard_time", "ms", "Time spent on discards, summed over requests"),
+			source.Counter("discard_time", "us", "Time spent on discards, summed over requests"),
 			source.Counter("flush", "ops", "Cache flushes completed"),
-			source.Counter("flush_time", "ms", "Time spent on cache flushes"),
+			source.Counter("flush_time", "us", "Time spent on cache flushes"),
 		},
 	}
 	def.Open = func(env source.Env) (source.Sampler, error) {
@@ -44,8 +44,13 @@ func diskstats() source.Definition {
 func diskstatsParser(schema *metric.Schema, filter source.Filter) parser {
 	scales := make([]uint64, len(schema.Metrics))
 	for i, m := range schema.Metrics {
-		if scales[i] = 1; m.Unit == "bytes" {
+		switch m.Unit {
+		case "bytes":
 			scales[i] = sectorBytes
+		case "us":
+			scales[i] = source.MicrosPerMilli
+		default:
+			scales[i] = 1
 		}
 	}
 	return func(data []byte, t *metric.Table) bool {

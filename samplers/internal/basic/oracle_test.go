@@ -66,7 +66,7 @@ func cpuOracle(t *testing.T, root string) expected {
 	want := expected{"all": times(stat.CPUTotal)}
 	for name, x := range map[string]uint64{
 		"interrupt_events": stat.IRQTotal, "softirq_events": stat.SoftIRQTotal, "context_switch_events": stat.ContextSwitches,
-		"forked_tasks": stat.ProcessCreated, "running_tasks": stat.ProcessesRunning, "blocked_tasks": stat.ProcessesBlocked,
+		"forked_tasks": stat.ProcessCreated, "runnable_tasks": stat.ProcessesRunning, "blocked_tasks": stat.ProcessesBlocked,
 		"boot_time_seconds": stat.BootTime, "online_cpus": uint64(len(stat.CPU)),
 	} {
 		want["all"][name] = float64(x)
@@ -156,16 +156,16 @@ func diskstatsOracle(t *testing.T, root string) expected {
 	want := expected{}
 	for _, d := range disks {
 		row := map[string]uint64{
-			"read_ops": d.ReadIOs, "read_merged_ops": d.ReadMerges, "read_bytes": d.ReadSectors * 512, "read_time_ms": d.ReadTicks,
-			"write_ops": d.WriteIOs, "write_merged_ops": d.WriteMerges, "write_bytes": d.WriteSectors * 512, "write_time_ms": d.WriteTicks,
+			"read_ops": d.ReadIOs, "read_merged_ops": d.ReadMerges, "read_bytes": d.ReadSectors * 512, "read_time_us": d.ReadTicks * 1000,
+			"write_ops": d.WriteIOs, "write_merged_ops": d.WriteMerges, "write_bytes": d.WriteSectors * 512, "write_time_us": d.WriteTicks * 1000,
 			"in_flight_ops": d.IOsInProgress, "busy_ms": d.IOsTotalTicks, "weighted_busy_ms": d.WeightedIOTicks,
 		}
 		if d.IoStatsCount >= 18 {
 			row["discard_ops"], row["discard_merged_ops"] = d.DiscardIOs, d.DiscardMerges
-			row["discard_bytes"], row["discard_time_ms"] = d.DiscardSectors*512, d.DiscardTicks
+			row["discard_bytes"], row["discard_time_us"] = d.DiscardSectors*512, d.DiscardTicks*1000
 		}
 		if d.IoStatsCount >= 20 {
-			row["flush_ops"], row["flush_time_ms"] = d.FlushRequestsCompleted, d.TimeSpentFlushing
+			row["flush_ops"], row["flush_time_us"] = d.FlushRequestsCompleted, d.TimeSpentFlushing*1000
 		}
 		want[d.DeviceName] = floats(row)
 	}

@@ -19,7 +19,7 @@ func TestCrayPM(t *testing.T) {
 	})
 	sampler := open(t, crayPM(), root)
 	r := sourcetest.MustSample(t, sampler)
-	expectInstances(t, r, "accel0", "cpu", "cpu0", "memory", "node")
+	r.ExpectInstances("accel0", "cpu", "cpu0", "memory", "node")
 	r.Expect("node", map[string]string{"energy_uj": "1360621494000000", "power_uw": "512000000", "power_limit_uw": ""})
 	r.Expect("cpu", map[string]string{"energy_uj": "7000000", "power_uw": ""})
 	r.Expect("cpu0", map[string]string{"temperature_celsius": "41"})
@@ -33,5 +33,5 @@ func TestCrayPM(t *testing.T) {
 	r.Expect("node", map[string]string{"energy_uj": "3000000", "power_uw": ""})
 
 	env := source.Env{Root: root, Filter: source.Filter{Include: []source.Pattern{"accel*"}}}
-	expectInstances(t, sourcetest.MustSample(t, sourcetest.Open(t, crayPM(), env)), "accel0")
+	sourcetest.MustSample(t, sourcetest.Open(t, crayPM(), env)).ExpectInstances("accel0")
 }

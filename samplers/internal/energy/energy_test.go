@@ -3,7 +3,6 @@ package energy
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"testing"
 
 	"strobe/samplers/internal/source"
@@ -20,13 +19,6 @@ func must(t testing.TB, err error) {
 func open(t testing.TB, def source.Definition, root string) source.Sampler {
 	t.Helper()
 	return sourcetest.Open(t, def, sourcetest.Env(def, root))
-}
-
-func expectInstances(t *testing.T, r *sourcetest.Reading, want ...string) {
-	t.Helper()
-	if !slices.Equal(r.Instances(), want) {
-		t.Errorf("instances = %q, want %q", r.Instances(), want)
-	}
 }
 
 func TestAbsentOnAnEmptyHost(t *testing.T) {

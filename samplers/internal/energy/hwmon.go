@@ -60,7 +60,7 @@ type chip struct {
 
 func (s *chipScanner) scan() (*metric.Schema, []source.Member, error) {
 	entries, firstErr := source.EntryNames(s.class)
-	slices.SortFunc(entries, shortestFirst)
+	slices.SortFunc(entries, source.ShortestFirst)
 	var members []source.Member
 	count := map[string]int{}
 	for _, entry := range entries {
@@ -113,7 +113,7 @@ func sensorNames(files []string) []string {
 			sensors = append(sensors, sensor)
 		}
 	}
-	slices.SortFunc(sensors, shortestFirst)
+	slices.SortFunc(sensors, source.ShortestFirst)
 	return slices.Compact(sensors)
 }
 
@@ -148,6 +148,3 @@ func (s *chipScanner) sensor(c chip, sensor string) (m source.Member, wanted boo
 	m.LetSleep(c.device)
 	return m, true
 }
-
-// shortestFirst puts hwmon9 before hwmon10.
-func shortestFirst(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) }

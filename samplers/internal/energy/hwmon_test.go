@@ -44,7 +44,7 @@ func TestHwmonInACopiedTree(t *testing.T) {
 		chips + "10/name": "twin\n", chips + "10/energy1_input": "12\n",
 	})
 	r := sourcetest.MustSample(t, open(t, hwmon(), root))
-	expectInstances(t, r, "power_meter/power1", "amdgpu-0000:09:00.0/power1", "twin/energy1", "twin-2/energy1")
+	r.ExpectInstances("power_meter/power1", "amdgpu-0000:09:00.0/power1", "twin/energy1", "twin-2/energy1")
 	r.Expect("power_meter/power1", map[string]string{"power_uw": "250000000", "label": "Grace Power Socket 0"})
 	r.Expect("amdgpu-0000:09:00.0/power1", map[string]string{"power_uw": "5", "power_limit_uw": "9"})
 	r.Expect("twin-2/energy1", map[string]string{"energy_uj": "12"})
@@ -55,9 +55,9 @@ func TestHwmonLeavesCoresAndDisksAloneUnlessAsked(t *testing.T) {
 		chips + "0/name": "coretemp\n", chips + "0/temp1_input": "1\n", chips + "0/temp2_input": "2\n", chips + "0/temp2_label": "Core 0\n",
 		chips + "1/name": "drivetemp\n", chips + "1/temp1_input": "3\n",
 	})
-	expectInstances(t, sourcetest.MustSample(t, open(t, hwmon(), root)), "coretemp/temp1")
+	sourcetest.MustSample(t, open(t, hwmon(), root)).ExpectInstances("coretemp/temp1")
 	env := source.Env{Root: root, Options: &hwmonOptions{Cores: true, Disks: true}, Filter: source.Filter{Exclude: []source.Pattern{"core*/temp1"}}}
-	expectInstances(t, sourcetest.MustSample(t, sourcetest.Open(t, hwmon(), env)), "coretemp/temp2", "drivetemp/temp1")
+	sourcetest.MustSample(t, sourcetest.Open(t, hwmon(), env)).ExpectInstances("coretemp/temp2", "drivetemp/temp1")
 }
 
 func TestHwmonLetsDevicesSleep(t *testing.T) {

@@ -74,8 +74,7 @@ type raplSampler struct {
 	// unlisted is set if the last scan may have missed a zone.
 	unlisted  bool
 	showTotal bool
-	total     tally
-	lastSum   uint64
+	total     source.Tally
 }
 
 // checkAccess fails if every zone is denied, as for any user but root.
@@ -97,7 +96,8 @@ func (s *raplSampler) Rescan() error {
 	for _, z := range s.zones {
 		if z.energy != nil && !slices.Contains(dirs, z.zoneDir) {
 			err = errors.Join(err, z.energy.Close())
-			z.energy, z.broken = nil, true
+			z.energy = nil
+			z.Miss()
 		}
 	}
 	for _, dir := range dirs {
@@ -152,9 +152,8 @@ func (s *raplSampler) Sample(t *metric.Table) error {
 		}
 	}
 	if s.showTotal && complete {
-		s.total.advance(sum, sum-s.lastSum)
-		s.lastSum = sum
-		t.Rows[0].SetUint(zoneEnergy, s.total.value)
+		total, _ := s.total.Follow(sum, 0)
+		t.Rows[0].SetUint(zoneEnergy, total)
 		setIfKnown(&t.Rows[0], zoneLimit, s.sumOf(func(z *zone) uint64 { return z.limit }))
 		setIfKnown(&t.Rows[0], zoneRating, s.sumOf(func(z *zone) uint64 { return z.rating }))
 	}
@@ -166,7 +165,8 @@ func (s *raplSampler) sampleZone(z *zone, row *metric.Row, now time.Duration) er
 	setIfKnown(row, zoneRating, z.rating)
 	raw, err := z.energy.ReadUint()
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENODEV) {
-		z.vanished, z.broken = true, true
+		z.vanished = true
+		z.Miss()
 	}
 	if err != nil {
 		return err
@@ -179,7 +179,7 @@ func (s *raplSampler) sampleZone(z *zone, row *metric.Row, now time.Duration) er
 		z.vanished = false
 	}
 	if !z.observe(raw, now) && z.inTotal {
-		s.total.broken = true
+		s.total.Miss()
 	}
 	row.SetUint(zoneEnergy, z.value)
 	return nil

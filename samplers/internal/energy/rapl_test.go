@@ -99,7 +99,7 @@ func TestRAPLAgreesWithProcfs(t *testing.T) {
 		must(t, err)
 		sampler := open(t, rapl(), root)
 		r := sourcetest.MustSample(t, sampler)
-		expectInstances(t, r, "all", "package-0", "package-0/core", "package-10")
+		r.ExpectInstances("all", "package-0", "package-0/core", "package-10")
 		for _, zone := range zones {
 			energy, err := zone.GetEnergyMicrojoules()
 			must(t, err)
@@ -174,7 +174,7 @@ func TestRAPLTotal(t *testing.T) {
 			r := sourcetest.Sample(t, open(t, rapl(), sourcetest.Tree(t, files)))
 			r.Expect("all", map[string]string{"energy_uj": test.total})
 			if test.instances != nil {
-				expectInstances(t, r, test.instances...)
+				r.ExpectInstances(test.instances...)
 			}
 		})
 	}
@@ -184,7 +184,7 @@ func TestRAPLTotalLacksExcludedZones(t *testing.T) {
 	env := sourcetest.Env(rapl(), sourcetest.Tree(t, zoneFiles(":0 package-0 1", ":0:0 dram garbage")))
 	env.Filter.Exclude = []source.Pattern{"*/dram"}
 	r := sourcetest.MustSample(t, sourcetest.Open(t, rapl(), env))
-	expectInstances(t, r, "all", "package-0")
+	r.ExpectInstances("all", "package-0")
 	r.Expect("all", map[string]string{"energy_uj": ""})
 }
 
@@ -284,7 +284,7 @@ func FuzzMeter(f *testing.F) {
 		var tracker metric.CounterTracker
 		var now time.Duration
 		// Each fall needs a lower value to fall to.
-		start = restartValue + start%(packageRange-restartValue)
+		start = source.RestartValue + start%(packageRange-source.RestartValue)
 		for _, gap := range slices.Insert(gaps, 0, 0) {
 			m.observe((start+watts*uint64(now.Microseconds()))%packageRange, now)
 			increase, ok := tracker.Observe(metric.Time(now.Microseconds()), metric.UintValue(m.value))

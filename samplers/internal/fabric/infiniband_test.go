@@ -36,13 +36,6 @@ func open(t testing.TB, def source.Definition, root string) source.Sampler {
 	return sourcetest.Open(t, def, sourcetest.Env(def, root))
 }
 
-func expectInstances(t *testing.T, r *sourcetest.Reading, want ...string) {
-	t.Helper()
-	if !slices.Equal(r.Instances(), want) {
-		t.Errorf("instances = %q, want %q", r.Instances(), want)
-	}
-}
-
 func TestInfinibandAgreesWithProcfs(t *testing.T) {
 	root := testenv.Capture(t, "procfs")
 	fs, err := sysfs.NewFS(filepath.Join(root, "sys"))
@@ -51,7 +44,7 @@ func TestInfinibandAgreesWithProcfs(t *testing.T) {
 	must(t, err)
 	sampler := open(t, infiniband(), root)
 	r := sourcetest.MustSample(t, sampler)
-	expectInstances(t, r, "hfi1_0/1", "mlx4_0/1", "mlx4_0/2", "mlx5_0/1")
+	r.ExpectInstances("hfi1_0/1", "mlx4_0/1", "mlx4_0/2", "mlx5_0/1")
 	for _, device := range devices {
 		for _, port := range device.Ports {
 			c, state := port.Counters, uint64(port.StateID)
@@ -157,7 +150,7 @@ func TestInfinibandFaultsCostOnlyTheirOwnValues(t *testing.T) {
 	if r.Err == nil {
 		t.Error("garbage was not reported")
 	}
-	expectInstances(t, r, "irdma0/1", "mlx5_0/1")
+	r.ExpectInstances("irdma0/1", "mlx5_0/1")
 	r.Expect("irdma0/1", map[string]string{"state": "4", "rx_bytes": ""})
 	r.Expect("mlx5_0/1", map[string]string{"rx_bytes": "", "rx_packets": "", "tx_bytes": "8", "link_rate_bytes_per_second": "312500000"})
 	sourcetest.ExpectNoAllocs(t, sampler)
@@ -220,7 +213,7 @@ func TestInfinibandNeverOpensWhatIsExcluded(t *testing.T) {
 	for _, filter := range []source.Filter{{Exclude: []source.Pattern{"mlx5_0"}}, {Include: []source.Pattern{"mlx5_1/1"}}} {
 		env := sourcetest.Env(infiniband(), root)
 		env.Filter = filter
-		expectInstances(t, sourcetest.MustSample(t, sourcetest.Open(t, infiniband(), env)), "mlx5_1/1")
+		sourcetest.MustSample(t, sourcetest.Open(t, infiniband(), env)).ExpectInstances("mlx5_1/1")
 		if _, err := unix.Read(watcher, make([]byte, 4096)); !errors.Is(err, unix.EAGAIN) {
 			t.Errorf("with %v, a file of mlx5_0 was opened", filter)
 		}
@@ -235,6 +228,6 @@ func TestInfinibandFollowsDevicesThatComeAndGo(t *testing.T) {
 	sourcetest.Sample(t, sampler).Expect("mlx5_0/1", map[string]string{"state": ""})
 	must(t, sampler.(source.Rescanner).Rescan())
 	r := sourcetest.MustSample(t, sampler)
-	expectInstances(t, r, "mlx5_1/1")
+	r.ExpectInstances("mlx5_1/1")
 	r.Expect("mlx5_1/1", map[string]string{"hw_out_of_buffer_count": "7"})
 }

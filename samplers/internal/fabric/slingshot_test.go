@@ -22,7 +22,7 @@ func TestSlingshot(t *testing.T) {
 	})
 	sampler := open(t, slingshot(), root)
 	r := sourcetest.MustSample(t, sampler)
-	expectInstances(t, r, "cxi0", "cxi1", "cxi2")
+	r.ExpectInstances("cxi0", "cxi1", "cxi2")
 	r.Expect("cxi0", map[string]string{
 		"rx_bytes": "1000", "tx_bytes": "4294967295", "link_up": "1",
 		"link_rate_bytes_per_second": "25000000000", "hw_hni_pcs_uncorrected_cw_count": "9",
@@ -42,6 +42,6 @@ func TestSlingshot(t *testing.T) {
 		Filter:  source.Filter{Exclude: []source.Pattern{"cxi[12]"}},
 		Options: &slingshotOptions{[]source.Pattern{"hni_tx_*"}},
 	}))
-	expectInstances(t, r, "cxi0")
+	r.ExpectInstances("cxi0")
 	r.Expect("cxi0", map[string]string{"hw_hni_tx_ok_64_count": "5"})
 }

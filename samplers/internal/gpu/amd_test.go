@@ -32,7 +32,7 @@ func TestAMDAgreesWithProcfs(t *testing.T) {
 	cards, err := fs.ClassDRMCardAMDGPUStats()
 	must(t, err)
 	r := sourcetest.MustSample(t, sourcetest.Open(t, amdGPU(), sourcetest.Env(amdGPU(), root)))
-	expectInstances(t, r, "0000:09:00.0")
+	r.ExpectInstances("0000:09:00.0")
 	r.Expect("0000:09:00.0", map[string]string{
 		"utilization_pct": fmt.Sprint(cards[0].GPUBusyPercent), "uuid": cards[0].UniqueID, "power_uw": "",
 		"memory_used_bytes": fmt.Sprint(cards[0].MemoryVRAMUsed), "memory_total_bytes": fmt.Sprint(cards[0].MemoryVRAMSize),
@@ -86,7 +86,7 @@ func TestAMDFindsEachGPUOnce(t *testing.T) {
 	}
 	sampler := sourcetest.Open(t, amdGPU(), env)
 	r := sourcetest.Sample(t, sampler)
-	expectInstances(t, r, "0000:c1:00.0")
+	r.ExpectInstances("0000:c1:00.0")
 	r.Expect("0000:c1:00.0", map[string]string{"utilization_pct": "", "ecc_corrected_errors": "20", "ecc_uncorrected_errors": "1"})
 	sourcetest.ExpectNoAllocs(t, sampler)
 }

@@ -2,7 +2,6 @@ package gpu
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,13 +14,6 @@ func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-func expectInstances(t *testing.T, r *sourcetest.Reading, want ...string) {
-	t.Helper()
-	if !slices.Equal(r.Instances(), want) {
-		t.Errorf("instances = %q, want %q", r.Instances(), want)
 	}
 }
 

@@ -172,7 +172,7 @@ func TestNvidiaNoticesADriverAndItsGPUsAtOnce(t *testing.T) {
 	s.remove("refusal")
 	s.write("proc/driver/nvidia/gpus/"+first+"/information", "")
 	must(t, sampler.open())
-	expectInstances(t, sourcetest.MustSample(t, sampler), first)
+	sourcetest.MustSample(t, sampler).ExpectInstances(first)
 
 	for _, address := range []string{"0000:0b:00.0", "0000:0c:00.0"} {
 		s.addGPU("gpu"+address, map[string]string{"pci.bus_id": address})

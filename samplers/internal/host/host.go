@@ -29,7 +29,7 @@ func Definitions() []source.Definition {
 			source.Text("cpu_model", "Model of the first CPU"),
 			source.Gauge("cpu", "sockets", "Sockets with a CPU online"),
 			source.Gauge("physical", "cores", "Cores with a CPU online"),
-			source.Gauge("logical", "cpus", "Hardware threads that are online"),
+			source.Gauge("online", "cpus", "Logical CPUs that are online"),
 			source.Gauge("numa", "nodes", "NUMA nodes, those without CPUs included"),
 			source.Gauge("mem_total", "bytes", "Usable physical memory"),
 			source.Gauge("page_size", "bytes", "Size of the pages that vmstat counts"),

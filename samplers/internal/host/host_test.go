@@ -77,7 +77,7 @@ func TestArchitectures(t *testing.T) {
 			t.Fatal(err)
 		}
 		expectOnly(sourcetest.MustSample(t, openAt(t, root)), values{
-			"cpu_vendor": want[0], "cpu_model": want[1], "cpu_sockets": "2", "physical_cores": "6", "logical_cpus": "12",
+			"cpu_vendor": want[0], "cpu_model": want[1], "cpu_sockets": "2", "physical_cores": "6", "online_cpus": "12",
 			"numa_nodes": "2", "mem_total_bytes": "1024000", "kernel": "4.18.0-553.el8_10", "os": "Rocky Linux 8.10", "boot_id": "0a-1b",
 		})
 	}
@@ -85,9 +85,9 @@ func TestArchitectures(t *testing.T) {
 
 func TestCapturesShowNothingOfThisMachine(t *testing.T) {
 	expectOnly(sourcetest.MustSample(t, openAt(t, testenv.Capture(t, "node_exporter"))),
-		values{"logical_cpus": "8", "numa_nodes": "3", "mem_total_bytes": "3831959552"})
+		values{"online_cpus": "8", "numa_nodes": "3", "mem_total_bytes": "3831959552"})
 	expectOnly(sourcetest.MustSample(t, openAt(t, testenv.Capture(t, "procfs"))),
-		values{"logical_cpus": "8", "mem_total_bytes": "16042172416"})
+		values{"online_cpus": "8", "mem_total_bytes": "16042172416"})
 }
 
 func TestLiveHost(t *testing.T) {
@@ -112,7 +112,7 @@ func TestLiveHost(t *testing.T) {
 	}
 	r := sourcetest.MustSample(t, openAt(t, "/"))
 	r.Expect("", values{
-		"logical_cpus": fmt.Sprint(len(stat.CPU)), "mem_total_bytes": fmt.Sprint(*memory.MemTotalBytes),
+		"online_cpus": fmt.Sprint(len(stat.CPU)), "mem_total_bytes": fmt.Sprint(*memory.MemTotalBytes),
 		"cpu_sockets": distinct("socket"), "physical_cores": distinct("socket,core"),
 		"kernel": run("uname", "-r"), "architecture": run("uname", "-m"), "page_size_bytes": run("getconf", "PAGESIZE"),
 		"boot_id": run("cat", "/proc/sys/kernel/random/boot_id"), "os": run("sh", "-c", `. /etc/os-release; echo "$PRETTY_NAME"`),
@@ -127,9 +127,9 @@ func TestCPUInfoIsReadOnlyAfterHotplug(t *testing.T) {
 	sampler := openAt(t, root)
 	grown := machine(x86Record, 8)
 	sourcetest.Write(t, root, values{"proc/cpuinfo": grown["proc/cpuinfo"], "proc/meminfo": "MemTotal: 1 kB\n"})
-	sourcetest.MustSample(t, sampler).Expect("", values{"logical_cpus": "4", "mem_total_bytes": "1024"})
+	sourcetest.MustSample(t, sampler).Expect("", values{"online_cpus": "4", "mem_total_bytes": "1024"})
 	sourcetest.Write(t, root, grown)
-	sourcetest.MustSample(t, sampler).Expect("", values{"logical_cpus": "8", "physical_cores": "4"})
+	sourcetest.MustSample(t, sampler).Expect("", values{"online_cpus": "8", "physical_cores": "4"})
 }
 
 func TestLargeNodeLeavesNoGarbage(t *testing.T) {
@@ -142,7 +142,7 @@ func TestLargeNodeLeavesNoGarbage(t *testing.T) {
 	}
 	collections, _ := read()
 	sampler := openAt(t, root)
-	sourcetest.MustSample(t, sampler).Expect("", values{"logical_cpus": "256", "physical_cores": "128"})
+	sourcetest.MustSample(t, sampler).Expect("", values{"online_cpus": "256", "physical_cores": "128"})
 	if now, heap := read(); now != collections+1 || heap > 1<<20 {
 		t.Errorf("%d collections left %d bytes, want one that leaves under 1 MiB", now-collections, heap)
 	}
@@ -150,11 +150,11 @@ func TestLargeNodeLeavesNoGarbage(t *testing.T) {
 
 func TestGarbageCostsOnlyItsOwnValues(t *testing.T) {
 	for _, c := range []struct{ files, want values }{
-		{values{"proc/meminfo": "MemTotal: lots\n"}, values{"mem_total_bytes": "", "logical_cpus": "4"}},
-		{values{"sys/devices/system/cpu/cpu0/topology/core_id": ""}, values{"cpu_model": "", "logical_cpus": "4", "mem_total_bytes": "1024000"}},
+		{values{"proc/meminfo": "MemTotal: lots\n"}, values{"mem_total_bytes": "", "online_cpus": "4"}},
+		{values{"sys/devices/system/cpu/cpu0/topology/core_id": ""}, values{"cpu_model": "", "online_cpus": "4", "mem_total_bytes": "1024000"}},
 		{
 			values{"proc/cpuinfo": strings.Replace(machine(x86Record, 4)["proc/cpuinfo"], "processor\t: 2\n", "processor\t: 2\nstepping: ?\n", 1)},
-			values{"cpu_vendor": "AuthenticAMD", "cpu_sockets": "", "logical_cpus": "4"},
+			values{"cpu_vendor": "AuthenticAMD", "cpu_sockets": "", "online_cpus": "4"},
 		},
 	} {
 		root := sourcetest.Tree(t, machine(x86Record, 4))

@@ -27,10 +27,10 @@ type processors struct {
 func (p *processors) read(env source.Env, into facts) error {
 	online, _ := source.ReadString(env.Path("sys/devices/system/cpu/online")) // without it, no change shows
 	// With no count at all, nothing could be opened, and trying again is cheap.
-	if online != p.online || p.found["logical_cpus"].IsNull() {
+	if online != p.online || p.found["online_cpus"].IsNull() {
 		p.online, p.found = online, facts{}
 		p.err = readProcessors(env, p.found)
-		if count, _ := p.found["logical_cpus"].Float(); count >= manyCPUs {
+		if count, _ := p.found["online_cpus"].Float(); count >= manyCPUs {
 			// The daemon hardly allocates, so no collection would come by itself.
 			debug.FreeOSMemory()
 		}
@@ -56,7 +56,7 @@ func readProcessors(env source.Env, into facts) error {
 	if logical == 0 {
 		logical, logicalErr = askGopsutil(env, "proc/stat", counter(true))
 	}
-	into.setCount("logical_cpus", logical)
+	into.setCount("online_cpus", logical)
 	return errors.Join(infoErr, coresErr, logicalErr)
 }
 

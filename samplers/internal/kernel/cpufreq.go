@@ -2,7 +2,6 @@ package kernel
 
 import (
 	"cmp"
-	"os"
 	"slices"
 	"strconv"
 	"time"
@@ -72,11 +71,6 @@ type cpufreqRow struct {
 // cpuDrivers tells which drivers are loaded.
 type cpuDrivers struct{ frequency, thermal bool }
 
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
 func (s *cpufreqSampler) Rescan() error {
 	online, err := s.env.OnlineCPUs()
 	if err != nil || len(online) == 0 {
@@ -84,7 +78,7 @@ func (s *cpufreqSampler) Rescan() error {
 	}
 	// Looking at every CPU costs as much as a reading, and a driver serves all
 	// of them or none. That need not hold in a copy.
-	drivers := cpuDrivers{exists(s.env.CPUPath(online[0], "cpufreq")), exists(s.env.CPUPath(online[0], "thermal_throttle"))}
+	drivers := cpuDrivers{source.Exists(s.env.CPUPath(online[0], "cpufreq")), source.Exists(s.env.CPUPath(online[0], "thermal_throttle"))}
 	if s.env.IsLive() && drivers == s.drivers && (slices.Equal(online, s.online) || drivers == cpuDrivers{}) {
 		return nil
 	}
@@ -101,7 +95,7 @@ func (s *cpufreqSampler) findRows() {
 		s.addRow("cpu"+strconv.Itoa(cpu), cpu, false)
 	}
 	for _, cpu := range s.online {
-		if !exists(s.env.CPUPath(cpu, "thermal_throttle")) {
+		if !source.Exists(s.env.CPUPath(cpu, "thermal_throttle")) {
 			continue
 		}
 		if socket, err := s.env.SocketOf(cpu); err == nil && !covered[socket] {
@@ -121,7 +115,7 @@ func (s *cpufreqSampler) addRow(instance string, cpu int, isSocket bool) (added 
 			names = column.ofSocket
 		}
 		for _, name := range names {
-			if path := s.env.CPUPath(cpu, name); exists(path) {
+			if path := s.env.CPUPath(cpu, name); source.Exists(path) {
 				row.files[i], added = source.NewFile(path), true
 				break
 			}
@@ -160,7 +154,7 @@ func (s *cpufreqSampler) Sample(t *metric.Table) error {
 			// Each open file would hold a page of kernel memory until the next, distant reading.
 			_ = file.Close()
 			if err == nil && !source.SetScaled(values, column, text, cpufreqColumns[i].scale) && string(text) != "<unknown>" {
-				err = file.Fail(errMalformed)
+				err = file.Fail(source.ErrMalformed)
 			}
 			fault = cmp.Or(fault, err)
 		}

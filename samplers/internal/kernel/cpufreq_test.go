@@ -29,7 +29,7 @@ func cpufreqTree(cpus, perSocket int) values {
 func TestFrequencyAndThrottling(t *testing.T) {
 	root := sourcetest.Tree(t, cpufreqTree(4, 2))
 	r := sourcetest.MustSample(t, open(t, cpufreq(), root))
-	expectInstances(t, r, "cpu0", "cpu1", "cpu2", "cpu3", "socket0", "socket1")
+	r.ExpectInstances("cpu0", "cpu1", "cpu2", "cpu3", "socket0", "socket1")
 	r.Expect("cpu3", values{"current_hz": "2000003000", "limit_hz": "3500000000", "throttle_events": "3", "throttle_ms": "30"})
 	r.Expect("socket1", values{"throttle_events": "101", "throttle_ms": "900", "current_hz": ""})
 }
@@ -49,7 +49,7 @@ func TestFrequencyFollowsCPUsAndDrivers(t *testing.T) {
 	env.Filter.Exclude = []source.Pattern{"cpu1"}
 	s := sourcetest.Open(t, cpufreq(), env)
 	r := sourcetest.MustSample(t, s)
-	expectInstances(t, r, "cpu0", "cpu8", "cpu9")
+	r.ExpectInstances("cpu0", "cpu8", "cpu9")
 	r.Expect("cpu0", values{"current_hz": ""})
 	r.Expect("cpu8", values{"current_hz": "1200195000"})
 	if len(r.Schema.Metrics) != 1 {
@@ -59,6 +59,6 @@ func TestFrequencyFollowsCPUsAndDrivers(t *testing.T) {
 	sourcetest.Write(t, env.Root, values{cpuDir + "online": "0-1,8\n", cpuDir + "cpu8/thermal_throttle/core_throttle_count": "4\n"})
 	rescan(t, s)
 	r = sourcetest.MustSample(t, s)
-	expectInstances(t, r, "cpu0", "cpu8")
+	r.ExpectInstances("cpu0", "cpu8")
 	r.Expect("cpu8", values{"throttle_events": "4"})
 }

@@ -79,7 +79,6 @@ type interruptRow struct {
 // wraps, and that come and go with their CPUs, so that it can leap as well.
 type interruptSum struct {
 	tally source.Tally
-	last  uint64
 	// Of this reading:
 	sum              uint64
 	present, unknown bool
@@ -89,12 +88,8 @@ func (s *interruptSum) publish(row *metric.Row, column int) {
 	if !s.present || s.unknown {
 		return
 	}
-	if s.sum < s.last {
-		s.tally.Miss()
-		s.last = s.sum
-	}
-	row.SetUint(column, s.tally.Add(s.sum-s.last))
-	s.last = s.sum
+	counter, _ := s.tally.Follow(s.sum, 0)
+	row.SetUint(column, counter)
 }
 
 func (s *interruptSampler) Sample(t *metric.Table) error {
@@ -110,7 +105,7 @@ func (s *interruptSampler) Sample(t *metric.Table) error {
 		return err
 	}
 	if !s.sawHeading {
-		return s.file.Fail(errMalformed)
+		return s.file.Fail(source.ErrMalformed)
 	}
 	s.sources = slices.DeleteFunc(s.sources, func(row *interruptRow) bool {
 		gone := !row.sums[deviceColumn].present && !row.sums[systemColumn].present
@@ -128,7 +123,7 @@ func (s *interruptSampler) Sample(t *metric.Table) error {
 		}
 	}
 	if !s.sound {
-		return s.file.Fail(errMalformed)
+		return s.file.Fail(source.ErrMalformed)
 	}
 	return nil
 }

@@ -46,7 +46,7 @@ func TestInterruptsByCPUAndBySource(t *testing.T) {
 	env := sourcetest.Env(interrupts(), sourcetest.Tree(t, examples()["interrupts"]))
 	env.Filter.Exclude = []source.Pattern{"system/RES"}
 	r := sourcetest.MustSample(t, sourcetest.Open(t, interrupts(), env))
-	expectInstances(t, r, "cpu0", "cpu8", "device/timer", "device/nvme0q", "system/LOC", "system/ERR")
+	r.ExpectInstances("cpu0", "cpu8", "device/timer", "device/nvme0q", "system/LOC", "system/ERR")
 	r.Expect("cpu0", values{"device_events": "345", "system_events": "1005"})
 	r.Expect("cpu8", values{"device_events": "4020", "system_events": "2006"})
 	r.Expect("device/nvme0q", values{"device_events": "4321", "system_events": ""})
@@ -81,12 +81,12 @@ func TestInterruptsAcrossWrapsHotplugAndGarbage(t *testing.T) {
 	}{
 		{"CPU0 CPU1\n1: 1 1  chip  a\nLOC: 100 4294967290 Local\n", "100", "4294967390", 4, false},
 		// After a wrap, and whenever CPUs change, the sum falls as in a reset.
-		{"CPU0 CPU1\nLOC: 110 4 Local\n", "110", "0", 3, false},
-		{"CPU0 CPU1\nLOC: 150 44 Local\n", "150", "80", 3, false},
-		{"CPU0 CPU1 CPU2\nLOC: 160 54 900000 Local\n", "160", "40", 4, false},
+		{"CPU0 CPU1\nLOC: 110 4 Local\n", "110", "1000000", 3, false},
+		{"CPU0 CPU1\nLOC: 150 44 Local\n", "150", "1000080", 3, false},
+		{"CPU0 CPU1 CPU2\nLOC: 160 54 900000 Local\n", "160", "1000000", 4, false},
 		{"CPU0 CPU1 CPU2\nLOC: 170 x 900010 Local\n", "", "", 4, true},
-		{"CPU0 CPU1 CPU2\nLOC: 180 74 900020 Local\n1: 1\n", "180", "100", 5, true},
-		{"CPU0\nLOC: 190 Local\n", "190", "0", 2, false},
+		{"CPU0 CPU1 CPU2\nLOC: 180 74 900020 Local\n1: 1\n", "180", "1000060", 5, true},
+		{"CPU0\nLOC: 190 Local\n", "190", "1000000", 2, false},
 	} {
 		sourcetest.Write(t, root, values{"proc/interrupts": step.content})
 		r := sourcetest.Sample(t, s)

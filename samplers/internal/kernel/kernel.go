@@ -3,8 +3,6 @@
 package kernel
 
 import (
-	"errors"
-
 	"strobe/samplers/internal/source"
 )
 
@@ -13,14 +11,12 @@ func Definitions() []source.Definition {
 	return []source.Definition{pressure(), numa(), tcpip(), cpufreq(), interrupts()}
 }
 
-var errMalformed = errors.New("unexpected content")
-
 // parseFile reads a file and passes its content to parse, which reports
 // whether it understood all of it.
 func parseFile(file *source.File, parse func(data []byte) bool) error {
 	data, err := file.Read()
 	if err == nil && !parse(data) {
-		return file.Fail(errMalformed)
+		return file.Fail(source.ErrMalformed)
 	}
 	return err
 }

@@ -75,13 +75,6 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func expectInstances(t *testing.T, r *sourcetest.Reading, want ...string) {
-	t.Helper()
-	if !slices.Equal(r.Instances(), want) {
-		t.Errorf("instances %q, want %q", r.Instances(), want)
-	}
-}
-
 func rescan(t *testing.T, s source.Sampler) {
 	t.Helper()
 	if err := s.(source.Rescanner).Rescan(); err != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"strobe/metric"
@@ -29,8 +30,8 @@ var numaLines = [...]struct{ key, unit, help string }{
 	{"Shmem", "bytes", "Shared memory and tmpfs"},
 	{"Slab", "bytes", "Caches of kernel objects"},
 	{"AnonHugePages", "bytes", "Transparent huge pages with no file behind them"},
-	{"HugePages_Total", "pages", "Huge pages in the pool"},
-	{"HugePages_Free", "pages", "Huge pages not yet allocated"},
+	{"HugePages_Total", "hugepages", "Huge pages in the pool"},
+	{"HugePages_Free", "hugepages", "Huge pages not yet allocated"},
 	{"numa_hit", "events", "Allocations meant for this node, and served by it"},
 	{"numa_miss", "events", "Allocations meant for another node, and served by this one"},
 	{"numa_foreign", "events", "Allocations meant for this node, and served by another"},
@@ -52,7 +53,7 @@ func numa() source.Definition {
 		if line.unit == "events" {
 			declare = source.Counter
 		}
-		def.Metrics = append(def.Metrics, declare(metric.Identifier(line.key), line.unit, line.help))
+		def.Metrics = append(def.Metrics, declare(metric.Identifier(strings.TrimPrefix(line.key, "HugePages_")), line.unit, line.help))
 	}
 	def.Open = func(env source.Env) (source.Sampler, error) {
 		s := &numaSampler{env: env, schema: def.Schema()}

@@ -30,7 +30,7 @@ func TestLiveNUMA(t *testing.T) {
 
 func TestCapturedNUMA(t *testing.T) {
 	r := sourcetest.MustSample(t, open(t, numa(), testenv.Capture(t, "node_exporter")))
-	expectInstances(t, r, "node0", "node1", "node2")
+	r.ExpectInstances("node0", "node1", "node2")
 	expected := exporterValues(t)
 	for _, node := range r.Instances() {
 		for column, line := range numaLines {
@@ -63,8 +63,8 @@ func TestNUMANodesComeAndGo(t *testing.T) {
 	}
 	rescan(t, s)
 	r := sourcetest.Sample(t, s)
-	expectInstances(t, r, "node12")
-	r.Expect("node12", values{"mem_total_bytes": "", "active_bytes": "", "huge_pages_free_pages": "3", "other_node_events": "5"})
+	r.ExpectInstances("node12")
+	r.Expect("node12", values{"mem_total_bytes": "", "active_bytes": "", "free_hugepages": "3", "other_node_events": "5"})
 	if r.Err == nil {
 		t.Error("a bad value was not reported")
 	}

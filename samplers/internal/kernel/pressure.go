@@ -28,13 +28,13 @@ func pressure() source.Definition {
 		NeverBlocks: true,
 		Metrics: []metric.Metric{
 			source.Counter("some", "us", "Time in which at least one task was stalled (not for `irq`)"),
-			source.FloatGauge("some_avg10", "percent", "The share of such time, averaged over 10 seconds"),
-			source.FloatGauge("some_avg60", "percent", "The same over 1 minute"),
-			source.FloatGauge("some_avg300", "percent", "The same over 5 minutes"),
+			source.FloatGauge("some_avg10", "pct", "The share of such time, averaged over 10 seconds"),
+			source.FloatGauge("some_avg60", "pct", "The same over 1 minute"),
+			source.FloatGauge("some_avg300", "pct", "The same over 5 minutes"),
 			source.Counter("full", "us", "Time in which all tasks that had work were stalled (not for `cpu`)"),
-			source.FloatGauge("full_avg10", "percent", "The share of such time, averaged over 10 seconds"),
-			source.FloatGauge("full_avg60", "percent", "The same over 1 minute"),
-			source.FloatGauge("full_avg300", "percent", "The same over 5 minutes"),
+			source.FloatGauge("full_avg10", "pct", "The share of such time, averaged over 10 seconds"),
+			source.FloatGauge("full_avg60", "pct", "The same over 1 minute"),
+			source.FloatGauge("full_avg300", "pct", "The same over 5 minutes"),
 		},
 	}
 	def.Open = func(env source.Env) (source.Sampler, error) { return openPressure(env, def.Schema()) }

@@ -25,7 +25,7 @@ func pressureByProcfs(root string, averages bool) map[[2]string]float64 {
 			found[[2]string{resource, kind + "_us"}] = float64(line.Total)
 			for name, value := range map[string]float64{"avg10": line.Avg10, "avg60": line.Avg60, "avg300": line.Avg300} {
 				if averages {
-					found[[2]string{resource, kind + "_" + name + "_percent"}] = value
+					found[[2]string{resource, kind + "_" + name + "_pct"}] = value
 				}
 			}
 		}
@@ -46,11 +46,11 @@ func TestCapturedPressure(t *testing.T) {
 				t.Errorf("%s: %v is %v, want %v", capture, key, got, want)
 			}
 		}
-		r.Expect("cpu", values{"full_us": "", "full_avg10_percent": ""})
+		r.Expect("cpu", values{"full_us": "", "full_avg10_pct": ""})
 	}
 
 	r := sourcetest.MustSample(t, open(t, pressure(), testenv.Capture(t, "node_exporter")))
-	expectInstances(t, r, "cpu", "memory", "io", "irq")
+	r.ExpectInstances("cpu", "memory", "io", "irq")
 	for series, want := range exporterValues(t) {
 		if rest, found := strings.CutPrefix(series, "node_pressure_"); found {
 			words := strings.Split(rest, "_")
@@ -73,7 +73,7 @@ func TestABadPressureFieldCostsOnlyItself(t *testing.T) {
 	if r.Err == nil || !strings.Contains(r.Err.Error(), "pressure/memory") {
 		t.Errorf("error %v", r.Err)
 	}
-	expectInstances(t, r, "memory", "io")
-	r.Expect("memory", values{"some_avg60_percent": "", "some_us": "159886802", "full_avg60_percent": "0.33"})
-	r.Expect("io", values{"some_avg60_percent": "0.34"})
+	r.ExpectInstances("memory", "io")
+	r.Expect("memory", values{"some_avg60_pct": "", "some_us": "159886802", "full_avg60_pct": "0.33"})
+	r.Expect("io", values{"some_avg60_pct": "0.34"})
 }

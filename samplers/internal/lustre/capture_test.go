@@ -40,7 +40,7 @@ func TestCaptureOf210(t *testing.T) {
 		t.Errorf("connections = %q", r.Instances())
 	}
 	r = sampleCapture(t, ost(), name)
-	expectInstances(t, r, "lustrefs-OST0000", "lustrefs-OST0002", "lustrefs-OST0004", "lustrefs-OST0006")
+	r.ExpectInstances("lustrefs-OST0000", "lustrefs-OST0002", "lustrefs-OST0004", "lustrefs-OST0006")
 	r.Expect("lustrefs-OST0000", files{
 		"write_bytes": "16552048697344", "read_bytes": "0", "statfs_ops": "35359",
 		"total_bytes": "48300408438784", "free_inodes": "45927028", "evictions": "",

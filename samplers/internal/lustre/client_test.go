@@ -50,7 +50,7 @@ func TestClientIsFoundOnceInAnyRoot(t *testing.T) {
 			tree[root+"/llite/scratch-ffff9e9480276800/stats"] = bytesRead(4096)
 		}
 		r := openTree(t, client(), tree).good()
-		expectInstances(t, r, "scratch")
+		r.ExpectInstances("scratch")
 		r.Expect("scratch", files{"read_bytes": "4096", "write_bytes": "0"})
 	}
 }
@@ -155,10 +155,10 @@ func TestMountsComeAndGo(t *testing.T) {
 	n := openTree(t, client(), files{mountA: bytesRead(1)})
 	n.write(files{home: bytesRead(2)})
 	n.rescan()
-	expectInstances(t, n.good(), "my-home", "scratch")
+	n.good().ExpectInstances("my-home", "scratch")
 	n.remove(filepath.Dir(mountA))
 	n.rescan()
-	expectInstances(t, n.good(), "my-home")
+	n.good().ExpectInstances("my-home")
 }
 
 func TestFilter(t *testing.T) {
@@ -166,19 +166,19 @@ func TestFilter(t *testing.T) {
 	opens := countOpens(t, filepath.Join(root, home))
 	n := open(t, client(), root, source.Filter{Exclude: []source.Pattern{"my-*"}})
 	n.rescan()
-	expectInstances(t, n.good(), "scratch")
+	n.good().ExpectInstances("scratch")
 	if opens() != 0 {
 		t.Error("an excluded file was opened")
 	}
 
 	n = open(t, client(), root, source.Filter{Include: []source.Pattern{"work"}})
-	expectInstances(t, n.bad(`"work"`))
+	n.bad(`"work"`).ExpectInstances()
 	n.write(files{debugRoot + "/llite/work-ffff0000/stats": bytesRead(3)})
 	n.rescan()
-	expectInstances(t, n.good(), "work")
+	n.good().ExpectInstances("work")
 
 	n = open(t, client(), root, source.Filter{Include: []source.Pattern{"scratch", "typo"}})
-	expectInstances(t, n.bad(`["typo"]`), "scratch")
+	n.bad(`["typo"]`).ExpectInstances("scratch")
 }
 
 func TestDebugfsNotMounted(t *testing.T) {
@@ -241,6 +241,6 @@ func TestOSC(t *testing.T) {
 		debugRoot + "/osc/a-osc-b-OST000a-osc-ffff8d0011223000/stats": bytesRead(2),
 		debugRoot + "/osc/a-osc-b-OST000b-osc-MDT0000/stats":          bytesRead(4),
 	}).good()
-	expectInstances(t, r, "a-osc-b-OST000a")
+	r.ExpectInstances("a-osc-b-OST000a")
 	r.Expect("a-osc-b-OST000a", files{"read_bytes": "3", "lock_ops": "4"})
 }

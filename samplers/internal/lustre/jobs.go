@@ -160,7 +160,7 @@ func (s *jobsSampler) readTarget() error {
 		return err
 	}
 	if !s.parser.end() {
-		return s.current.file.Fail(errMalformed)
+		return s.current.file.Fail(source.ErrMalformed)
 	}
 	return nil
 }

@@ -89,7 +89,7 @@ func TestBadJobStatsCostOnlyTheirOwnValues(t *testing.T) {
 			r.Expect("fs-OST0000/1", files{"write_bytes": "10"})
 			r.Expect("fs-OST0001/1", files{"write_bytes": "30"})
 			if c.second == "" {
-				expectInstances(t, r, "fs-OST0000/1", "fs-OST0001/1")
+				r.ExpectInstances("fs-OST0000/1", "fs-OST0001/1")
 			} else {
 				r.Expect(c.second, files{"write_bytes": "", "write_ops": "1"})
 			}
@@ -99,15 +99,15 @@ func TestBadJobStatsCostOnlyTheirOwnValues(t *testing.T) {
 
 func TestJobsAndTargetsComeAndGo(t *testing.T) {
 	n := openTree(t, jobs(), files{ostJobs: ""})
-	expectInstances(t, n.good())
+	n.good().ExpectInstances()
 	n.write(files{ostJobs: job("1", 10) + job("2", 20), otherOSTJobs: job("1", 30)})
 	n.rescan()
-	expectInstances(t, n.good(), "fs-OST0000/1", "fs-OST0000/2", "fs-OST0001/1")
+	n.good().ExpectInstances("fs-OST0000/1", "fs-OST0000/2", "fs-OST0001/1")
 	n.write(files{ostJobs: job("2", 25)})
 	n.remove(filepath.Dir(otherOSTJobs))
 	n.rescan()
 	r := n.good()
-	expectInstances(t, r, "fs-OST0000/2")
+	r.ExpectInstances("fs-OST0000/2")
 	r.Expect("fs-OST0000/2", files{"write_bytes": "25"})
 	if remembered := len(n.sampler.(*jobsSampler).targets[0].entries); remembered != 1 {
 		t.Errorf("%d IDs are remembered", remembered)
@@ -123,9 +123,9 @@ func TestJobsFilter(t *testing.T) {
 		{Exclude: []source.Pattern{"*0001", "*/kworker"}},
 		{Include: []source.Pattern{"*/1"}, Exclude: []source.Pattern{"fs-OST0001/*"}},
 	} {
-		expectInstances(t, open(t, jobs(), root, filter).good(), "fs-OST0000/1")
+		open(t, jobs(), root, filter).good().ExpectInstances("fs-OST0000/1")
 	}
-	expectInstances(t, open(t, jobs(), root, source.Filter{Include: []source.Pattern{"work-*"}}).bad("work-*"))
+	open(t, jobs(), root, source.Filter{Include: []source.Pattern{"work-*"}}).bad("work-*").ExpectInstances()
 	if opens() != 0 {
 		t.Error("an excluded target was opened")
 	}

@@ -22,7 +22,7 @@ func lnet() source.Definition {
 		Help: "Lustre's network layer, over all its interfaces, from lnet/stats. " +
 			"This traffic is also part of the `infiniband` or `netdev` counters.",
 		// A read takes the lock that every LNet message needs.
-		MinInterval: time.Second,
+		MinInterval: 100 * time.Millisecond,
 		Metrics: []metric.Metric{
 			source.Gauge("in_flight", "messages", "Messages in progress"),
 			source.Gauge("peak_in_flight", "messages", "Most messages that have been in progress at once"),
@@ -74,12 +74,12 @@ func openLNet(env source.Env, all *metric.Schema) (source.Sampler, error) {
 func findLNetStats(env source.Env) (*file, error) {
 	inDebugfs, inProcfs := env.Path("sys/kernel/debug/lnet/stats"), env.Path("proc/sys/lnet/stats")
 	for _, path := range []string{inDebugfs, inProcfs} {
-		if exists(path) {
+		if source.Exists(path) {
 			f := newFile(path)
 			return f, f.checkAccess()
 		}
 	}
-	if exists(env.Path("sys/module/lnet")) {
+	if source.Exists(env.Path("sys/module/lnet")) {
 		return nil, debugfsError(inDebugfs)
 	}
 	return nil, source.Absent("no %s or %s", inDebugfs, inProcfs)
@@ -99,7 +99,7 @@ func (s *lnetSampler) Sample(t *metric.Table) error {
 		return false
 	})
 	if err == nil && !understood {
-		err = s.file.Fail(errMalformed)
+		err = s.file.Fail(source.ErrMalformed)
 	}
 	s.followWraps()
 	for column, field := range s.fields {

@@ -9,8 +9,6 @@
 package lustre
 
 import (
-	"errors"
-
 	"strobe/samplers/internal/source"
 )
 
@@ -18,5 +16,3 @@ import (
 func Definitions() []source.Definition {
 	return []source.Definition{client(), osc(), ost(), mdt(), jobs(), lnet()}
 }
-
-var errMalformed = errors.New("unexpected content")

@@ -67,13 +67,6 @@ func (n *node) bad(text string) *sourcetest.Reading {
 	return r
 }
 
-func expectInstances(t *testing.T, r *sourcetest.Reading, want ...string) {
-	t.Helper()
-	if got := r.Instances(); !slices.Equal(got, want) {
-		t.Errorf("instances = %q, want %q", got, want)
-	}
-}
-
 func expectBlocked(t *testing.T, err error, cause, fix string) {
 	t.Helper()
 	var blocked *source.BlockedError

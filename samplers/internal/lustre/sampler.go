@@ -189,7 +189,7 @@ func (s *statsSampler) readDevice(d *device) error {
 	understood := s.parser.end()
 	d.take(s.parser)
 	if !understood {
-		return d.stats.Fail(errMalformed)
+		return d.stats.Fail(source.ErrMalformed)
 	}
 	return nil
 }

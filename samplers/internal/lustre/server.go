@@ -7,6 +7,10 @@ import (
 	"strobe/samplers/internal/source"
 )
 
+// serverMinInterval is a floor because each read adds up counters of every CPU,
+// for each of a server's targets.
+const serverMinInterval = 100 * time.Millisecond
+
 func ost() source.Definition {
 	set := targetSet("obdfilter", "stats", "Lustre OST")
 	l := &set.layout
@@ -21,7 +25,7 @@ func ost() source.Definition {
 		Name:        "lustre_ost",
 		Help:        "Lustre object storage targets: requests from obdfilter/*/stats, and capacity. Times are null up to Lustre 2.12.",
 		Instance:    "the OST: `scratch-OST000a`",
-		MinInterval: time.Second,
+		MinInterval: serverMinInterval,
 	})
 }
 
@@ -44,7 +48,7 @@ func mdt() source.Definition {
 		Name:        "lustre_mdt",
 		Help:        "Lustre metadata targets: requests from mdt/*/md_stats, and capacity. Times are null up to Lustre 2.12.",
 		Instance:    "the MDT: `scratch-MDT0000`",
-		MinInterval: time.Second,
+		MinInterval: serverMinInterval,
 	})
 }
 
@@ -88,7 +92,7 @@ func (l level) read(f *file, row *metric.Row, column int) error {
 	}
 	value, ok := l.decode(line)
 	if !ok {
-		return f.Fail(errMalformed)
+		return f.Fail(source.ErrMalformed)
 	}
 	row.Set(column, value)
 	return nil

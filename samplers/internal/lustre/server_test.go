@@ -60,5 +60,5 @@ func TestLNetFilterSelectsMetrics(t *testing.T) {
 	if r.Expect("", files{"rx_messages": "5", "rx_bytes": "9"}); len(r.Schema.Metrics) != 2 {
 		t.Errorf("metrics = %v", r.Schema.Metrics)
 	}
-	expectInstances(t, open(t, lnet(), root, source.Filter{Include: []source.Pattern{"typo"}}).bad("typo"))
+	open(t, lnet(), root, source.Filter{Include: []source.Pattern{"typo"}}).bad("typo").ExpectInstances()
 }

@@ -42,7 +42,7 @@ func (t tree) devices(deviceType string) []string {
 // find returns a device's file from the first root that has it, or nil.
 func (t tree) find(deviceType, device, name string) *file {
 	for _, root := range roots() {
-		if path := t.Path(root, deviceType, device, name); exists(path) {
+		if path := t.Path(root, deviceType, device, name); source.Exists(path) {
 			return newFile(path)
 		}
 	}
@@ -52,15 +52,10 @@ func (t tree) find(deviceType, device, name string) *file {
 // hidden says why a device that sysfs shows has no such file in any root. It
 // returns nil if sysfs does not show the device.
 func (t tree) hidden(deviceType, device, name string) error {
-	if !exists(t.Path(sysRoot, deviceType, device)) {
+	if !source.Exists(t.Path(sysRoot, deviceType, device)) {
 		return nil
 	}
 	return debugfsError(t.Path(debugRoot, deviceType, device, name))
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
 
 // debugfsError explains why a file that should be in debugfs is out of sight.

@@ -154,7 +154,7 @@ func (s *filesystemSampler) Sample(t *metric.Table) error {
 		failure = cmp.Or(failure, err)
 	}
 	if !understood {
-		failure = cmp.Or(failure, s.mountinfo.Fail(errMalformed))
+		failure = cmp.Or(failure, s.mountinfo.Fail(source.ErrMalformed))
 	}
 	return cmp.Or(failure, unmatched)
 }

@@ -3,8 +3,6 @@
 package mounts
 
 import (
-	"errors"
-
 	"strobe/samplers/internal/source"
 )
 
@@ -12,5 +10,3 @@ import (
 func Definitions() []source.Definition {
 	return []source.Definition{nfs(), nfsRPC(), filesystem()}
 }
-
-var errMalformed = errors.New("unexpected content")

@@ -53,6 +53,14 @@ func (l *nfsLayout) column(stem, unit, help string, fields ...int) []term {
 	return terms
 }
 
+// scale converts the kernel's milliseconds.
+func (l *nfsLayout) scale(column int) uint64 {
+	if l.metrics[column].Unit == "us" {
+		return source.MicrosPerMilli
+	}
+	return 1
+}
+
 func newNFSLayout() *nfsLayout {
 	l := &nfsLayout{byOperation: map[string][]term{}}
 	ofBytes := func(stem, help string, fields ...int) {
@@ -74,12 +82,12 @@ func newNFSLayout() *nfsLayout {
 	ofAll("rpc", "errors", "Requests that ended in an error, such as a missing file; needs Linux 5.3", opErrors)
 	ofAll("rpc_tx", "bytes", "Bytes sent, with RPC headers", opBytesSent)
 	ofAll("rpc_rx", "bytes", "Bytes received, with RPC headers", opBytesReceived)
-	ofAll("rpc_time", "ms", "Time spent in rpc_ops, queueing included, summed over them", opTotalTime)
-	ofAll("rpc_round_trip", "ms", "The part of rpc_time_ms spent waiting for the server", opRoundTripTime)
+	ofAll("rpc_time", "us", "Time spent in rpc_ops, queueing included, summed over them", opTotalTime)
+	ofAll("rpc_round_trip_time", "us", "The part of rpc_time_us spent waiting for the server", opRoundTripTime)
 
 	for _, p := range procedures() {
 		terms := l.column(p.stem, "ops", p.help, opRequests)
-		terms = append(terms, l.column(p.stem+"_time", "ms", "Time spent in "+p.stem+"_ops, summed over them", opTotalTime)...)
+		terms = append(terms, l.column(p.stem+"_time", "us", "Time spent in "+p.stem+"_ops, summed over them", opTotalTime)...)
 		for _, name := range p.names {
 			l.byOperation[name] = terms
 		}
@@ -123,7 +131,7 @@ func (p *mountstatsParser) parse(data []byte) (ok bool) {
 			// There is a line for each connection: protocol, port, binds, connects.
 			var fields [4][]byte
 			if splitFields(fields[:], rest); string(fields[0]) != "udp" {
-				p.sums.add(p.layout.connectsColumn, fields[3])
+				p.sums.add(p.layout.connectsColumn, fields[3], 1)
 			}
 		}
 	}
@@ -160,7 +168,7 @@ func (p *mountstatsParser) addOperation(key, rest []byte) {
 func (p *mountstatsParser) add(terms []term, fields [][]byte) {
 	for _, t := range terms {
 		if t.field != opErrors || len(fields[t.field]) > 0 {
-			p.sums.add(t.column, fields[t.field])
+			p.sums.add(t.column, fields[t.field], p.layout.scale(t.column))
 		}
 	}
 }

@@ -109,7 +109,7 @@ func (s *nfsSampler) Sample(t *metric.Table) error {
 	s.reading++
 	before := len(s.mounts)
 	if !s.parser.parse(data) {
-		err = s.mountstats.Fail(errMalformed)
+		err = s.mountstats.Fail(source.ErrMalformed)
 	}
 	withNew := len(s.mounts)
 	maps.DeleteFunc(s.mounts, func(_ string, m *nfsMount) bool { return m.lastSeen != s.reading })

@@ -52,9 +52,9 @@ device old:/apps mounted on /apps with fstype nfs statvers=1.1
 	r.Expect("/my home", files{
 		"read_bytes": "1030", "write_bytes": "2000", "direct_read_bytes": "30", "server_read_bytes": "700", "server_write_bytes": "600",
 		"rpc_ops": "25", "rpc_transmissions": "27", "rpc_timeouts": "1", "rpc_errors": "2", "rpc_tx_bytes": "4144", "rpc_rx_bytes": "1424",
-		"rpc_time_ms": "115", "rpc_round_trip_ms": "98", "read_ops": "12", "read_time_ms": "86", "write_ops": "5", "connects": "3",
+		"rpc_time_us": "115000", "rpc_round_trip_time_us": "98000", "read_ops": "12", "read_time_us": "86000", "write_ops": "5", "connects": "3",
 	})
-	r.Expect("/apps", files{"write_bytes": "6", "readdir_ops": "3", "readdir_time_ms": "5", "open_ops": "", "rpc_errors": "", "connects": ""})
+	r.Expect("/apps", files{"write_bytes": "6", "readdir_ops": "3", "readdir_time_us": "5000", "open_ops": "", "rpc_errors": "", "connects": ""})
 	sourcetest.ExpectNoAllocs(t, sampler)
 }
 

@@ -77,7 +77,7 @@ func (s *rpcSampler) Sample(t *metric.Table) error {
 	}
 	data, err := s.file.Read()
 	if !s.parse(data, t.Add("")) && err == nil {
-		err = s.file.Fail(errMalformed)
+		err = s.file.Fail(source.ErrMalformed)
 	}
 	return cmp.Or(err, s.unmatched)
 }
@@ -104,7 +104,7 @@ func (s *rpcSampler) parse(data []byte, row *metric.Row) (ok bool) {
 		splitFields(fields[:], line)
 		for _, t := range s.terms[string(label)] {
 			if uint64(t.field) < count {
-				s.sums.add(t.column, fields[t.field])
+				s.sums.add(t.column, fields[t.field], 1)
 			}
 		}
 	}

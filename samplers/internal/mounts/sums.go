@@ -1,6 +1,8 @@
 package mounts
 
 import (
+	"math/bits"
+
 	"strobe/metric"
 	"strobe/samplers/internal/source"
 )
@@ -23,9 +25,10 @@ func (s *sums) begin(row *metric.Row) {
 	clear(row.Known)
 }
 
-func (s *sums) add(column int, field []byte) {
-	value, ok := source.ParseUint(field)
-	if !ok {
+func (s *sums) add(column int, field []byte, scale uint64) {
+	number, ok := source.ParseUint(field)
+	overflow, value := bits.Mul64(number, scale)
+	if !ok || overflow != 0 {
 		s.spoiled[column], s.malformed = true, true
 	}
 	s.row.Bits[column] += value

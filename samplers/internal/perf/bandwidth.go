@@ -3,7 +3,6 @@ package perf
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"strobe/metric"
 	"strobe/samplers/internal/pmu"
@@ -16,7 +15,7 @@ func memoryBandwidth(open opener) source.Definition {
 		Help: "Traffic between each socket and its DRAM, devices' included, from the perf events of Intel's and AMD's " +
 			"memory controllers. Counting starts when the sampler does.",
 		Instance:    "the socket: `socket0`",
-		MinInterval: 5 * time.Second,
+		MinInterval: uncoreMinInterval,
 		Metrics: []metric.Metric{
 			source.Counter("read", "bytes", "Read from memory; unknown on AMD before Zen 4, which counts only the total"),
 			source.Counter("write", "bytes", "Written to memory; unknown on AMD before Zen 4"),

@@ -71,7 +71,7 @@ func BenchmarkSample(b *testing.B) {
 		def := perfCore(standIn(libraryOpener))
 		return openLive(b, def, sourcetest.Env(def, twoSockets(b)))
 	})
-	run(msr(), `registers = [{name = "tsc", address = 0x10, counter = true}]`, func(b *testing.B) source.Sampler {
+	run(msr(), `registers = [{name = "tsc", address = 0x10, kind = "counter"}]`, func(b *testing.B) source.Sampler {
 		return sourcetest.Open(b, msr(), hostWithRegisters(b))
 	})
 }

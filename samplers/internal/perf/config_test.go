@@ -68,6 +68,7 @@ func TestMistakesAreFoundAtLoad(t *testing.T) {
 		goodEvent + goodEvent:                             "two metrics named a_events",
 		register + "name = 'a'":                           "address: is missing",
 		register + "name = 'a'\naddress = 0x100000000":    "out of range",
+		goodRegister + "kind = 'rate'":                    `must be "gauge" or "counter"`,
 		goodRegister + "bits = '0-64'":                    "within 0 to 63",
 		goodRegister + "per = 'pmu'":                      `must be "cpu" or "socket"`,
 		goodRegister + goodRegister:                       "two metrics named a_raw",

@@ -44,7 +44,7 @@ type msrRow struct {
 	instance string
 	scope    scope
 	device   msrDevice
-	counters []wrappingCounter
+	counters []source.Tally
 }
 
 func openMSR(env source.Env) (source.Sampler, error) {
@@ -114,7 +114,7 @@ func (s *msrSampler) planRows(online []int) ([]*msrRow, error) {
 					instance: instance,
 					scope:    per,
 					device:   msrDevice{path: s.env.Path("dev/cpu", strconv.Itoa(cpu), "msr"), fd: -1},
-					counters: make([]wrappingCounter, len(s.registers)),
+					counters: make([]source.Tally, len(s.registers)),
 				})
 			}
 		}
@@ -145,13 +145,13 @@ func (s *msrSampler) Sample(t *metric.Table) error {
 			whole, err := row.device.read(*r.Address)
 			if err != nil {
 				fault = cmp.Or(fault, err)
-				row.counters[i].miss()
+				row.counters[i].Miss() // it may wrap twice before the next read
 				continue
 			}
 			value := r.Bits.extract(whole)
 			// A counter of 64 bits never wraps: if it falls, it was reset.
-			if largest := r.Bits.largest(); r.Counter && largest < math.MaxUint64 {
-				value = row.counters[i].extend(value, largest)
+			if largest := r.Bits.largest(); r.Kind == metric.Counter && largest < math.MaxUint64 {
+				value, _ = row.counters[i].Follow(value, largest+1)
 			}
 			values.Set(i, s.columns[i].value(value))
 		}
@@ -165,24 +165,4 @@ func (s *msrSampler) Close() error {
 		err = errors.Join(err, row.device.close())
 	}
 	return err
-}
-
-// wrappingCounter extends a narrow counter to 64 bits.
-type wrappingCounter struct {
-	tally   source.Tally
-	last    uint64
-	started bool
-}
-
-func (c *wrappingCounter) extend(value, largest uint64) uint64 {
-	increase := (value - c.last) & largest
-	c.last, c.started = value, true
-	return c.tally.Add(increase)
-}
-
-// miss notes a failed read, during which the counter may have wrapped twice.
-func (c *wrappingCounter) miss() {
-	if c.started {
-		c.tally.Miss()
-	}
 }

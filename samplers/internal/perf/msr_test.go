@@ -16,9 +16,9 @@ import (
 )
 
 const registers = `registers = [
-	{name = "aperf", unit = "cycles", address = 0x10, counter = true},
+	{name = "aperf", unit = "cycles", address = 0x10, kind = "counter"},
 	{name = "margin", unit = "celsius", address = 0x20, bits = "22:16"},
-	{name = "energy", unit = "joules", address = 0x30, bits = "0-31", counter = true, per = "socket", scale = 0.5},
+	{name = "energy", unit = "joules", address = 0x30, bits = "0-31", kind = "counter", per = "socket", scale = 0.5},
 ]`
 
 // writeRegisters makes a file that has values at the addresses 0x10, 0x20 and so on.
@@ -61,7 +61,7 @@ func TestRegistersBitsAndWraps(t *testing.T) {
 
 	// Any number of wraps may have been missed, so the counter starts again.
 	writeRegisters(t, env.Root, 2, 7, 0, 0x14)
-	sourcetest.MustSample(t, s).Expect("socket1", map[string]string{"energy_joules": "2"})
+	sourcetest.MustSample(t, s).Expect("socket1", map[string]string{"energy_joules": fmt.Sprint(source.RestartValue / 2)})
 }
 
 func TestASocketIsReadThroughACPUThatIsOnline(t *testing.T) {

@@ -2,7 +2,15 @@
 // model-specific registers.
 package perf
 
-import "strobe/samplers/internal/source"
+import (
+	"time"
+
+	"strobe/samplers/internal/source"
+)
+
+// uncoreMinInterval is a floor because reading an event interrupts the CPU on
+// which it was opened, and events that share a counter need time for their turns.
+const uncoreMinInterval = 100 * time.Millisecond
 
 // Definitions returns the samplers of this package.
 func Definitions() []source.Definition {

@@ -20,7 +20,7 @@ func (o *msrOptions) Validate() error { return checkDistinct(msrSet, "registers"
 func (o *msrOptions) columns() []column {
 	var columns []column
 	for _, r := range o.Registers {
-		if r.Counter {
+		if r.Kind == metric.Counter {
 			columns = append(columns, r.column(metric.Counter, "events", 1))
 		} else {
 			columns = append(columns, r.column(metric.Gauge, "raw", 1))
@@ -32,10 +32,10 @@ func (o *msrOptions) columns() []column {
 // register is a configured model-specific register, or some bits of one.
 type register struct {
 	naming
-	Address *uint32  `toml:"address"`
-	Per     scope    `toml:"per"`
-	Bits    bitRange `toml:"bits"`
-	Counter bool     `toml:"counter"`
+	Address *uint32     `toml:"address"`
+	Per     scope       `toml:"per"`
+	Bits    bitRange    `toml:"bits"`
+	Kind    metric.Kind `toml:"kind"`
 }
 
 func (r *register) Validate() error {
@@ -44,6 +44,9 @@ func (r *register) Validate() error {
 	}
 	if r.scope() != perCPU && r.scope() != perSocket {
 		return tomlconf.Invalid("per", `must be "cpu" or "socket", not %.40q`, r.Per)
+	}
+	if r.Kind != "" && r.Kind != metric.Gauge && r.Kind != metric.Counter {
+		return tomlconf.Invalid("kind", `must be "gauge" or "counter", not %.40q`, r.Kind)
 	}
 	return r.validate()
 }

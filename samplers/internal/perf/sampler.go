@@ -139,9 +139,7 @@ func (s *eventSampler) start(row *eventRow, c *counter) {
 	c.handle, c.last, c.err = h, reading{}, nil
 	// Where a cell has had a value, the new event missed the start of this interval.
 	for _, i := range c.columns {
-		if cell := &row.cells[i]; cell.tally != (source.Tally{}) {
-			cell.tally.Miss()
-		}
+		row.cells[i].tally.Miss()
 	}
 }
 
@@ -197,10 +195,7 @@ func groupIntoRows(l *layout, filter source.Filter) []*eventRow {
 			row.cells[i].counters++
 		}
 	}
-	// Shorter names first puts cpu9 before cpu10.
-	slices.SortFunc(rows, func(a, b *eventRow) int {
-		return cmp.Or(len(a.instance)-len(b.instance), cmp.Compare(a.instance, b.instance))
-	})
+	slices.SortFunc(rows, func(a, b *eventRow) int { return source.ShortestFirst(a.instance, b.instance) })
 	return rows
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"strobe/internal/tomlconf"
 	"strobe/metric"
@@ -54,7 +53,7 @@ func uncore(open opener) source.Definition {
 			"Counting starts when the sampler does.",
 		Instance:    "the socket, `socket0`; or as an event's `per` says, `socket0/uncore_cha_3` or `cpu0`",
 		Extra:       "Each of `[[samplers.uncore.events]]` is a counter: its `name`, followed by its unit.",
-		MinInterval: 5 * time.Second,
+		MinInterval: uncoreMinInterval,
 		Describe: func(name string) (metric.Metric, bool) {
 			cut := strings.LastIndexByte(name, '_')
 			// The name does not tell whether the scale is whole.

@@ -104,7 +104,7 @@ func TestCommandsShareColumns(t *testing.T) {
 func TestLargestCommandIsLeftOut(t *testing.T) {
 	r := sourcetest.Sample(t, openExecSampler(t, script(`seq -f 'a{x="%g"} 1' 2000`, ""), script(`seq -f 'b%g 1' 40`, "")))
 	expectError(t, r.Err, "command 1 (sh): left out")
-	expectInstances(t, r, "")
+	r.ExpectInstances("")
 	r.Expect("", values{"b40": "1"})
 }
 

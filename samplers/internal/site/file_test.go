@@ -95,7 +95,7 @@ func TestFilesComeAndGo(t *testing.T) {
 	sampler := openFileSampler(t, root, "[samplers.file]\nexclude = ['x2']\n",
 		fileTable("in", "/d/*/in", ""), fileTable("out", "/d/x?/out", ""), fileTable("in", "/d/pl*", "instance = 'other'"))
 	r := sourcetest.MustSample(t, sampler)
-	expectInstances(t, r, "x0", "x1", "other/plain")
+	r.ExpectInstances("x0", "x1", "other/plain")
 	r.Expect("x0", values{"in_things": "1", "out_things": "2"})
 	r.Expect("x1", values{"in_things": "3", "out_things": ""})
 	sourcetest.ExpectNoAllocs(t, sampler)
@@ -111,7 +111,7 @@ func TestFilesComeAndGo(t *testing.T) {
 	must(t, sampler.Rescan())
 	r = sourcetest.Sample(t, sampler)
 	expectError(t, r.Err, "out_things: no file matches")
-	expectInstances(t, r, "x1", "x9", "other/plain")
+	r.ExpectInstances("x1", "x9", "other/plain")
 	r.Expect("x9", values{"in_things": "9"})
 }
 
@@ -129,7 +129,7 @@ func TestTooManyFilesCostOnlyTheirTable(t *testing.T) {
 	}
 	r := sourcetest.Sample(t, openFileSampler(t, sourcetest.Tree(t, files), fileTable("many", "many/*", ""), fileTable("one", "one", "")))
 	expectError(t, r.Err, "many_things: left out")
-	expectInstances(t, r, "")
+	r.ExpectInstances("")
 	r.Expect("", values{"one_things": "1"})
 }
 

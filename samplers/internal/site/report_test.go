@@ -102,15 +102,15 @@ func TestSeriesComeAndGo(t *testing.T) {
 	p := newPrinted("a{d=\"sda\"} 1.5\na{d=\"sdb\"} 2\na{d=\"loop0\"} 3\nb 4\n")
 	p.filter.Exclude = []source.Pattern{"d=loop*", "b"}
 	first := sourcetest.MustSample(t, p)
-	expectInstances(t, first, "d=sda", "d=sdb")
+	first.ExpectInstances("d=sda", "d=sdb")
 	p.text = `a{d="sdb"} 2`
 	r := sourcetest.MustSample(t, p)
-	expectInstances(t, r, "d=sdb")
+	r.ExpectInstances("d=sdb")
 	if r.Schema != first.Schema {
 		t.Errorf("the schema became %+v", r.Schema)
 	}
 	p.text = ""
-	expectInstances(t, sourcetest.MustSample(t, p))
+	sourcetest.MustSample(t, p).ExpectInstances()
 }
 
 func TestLongHelpIsCut(t *testing.T) {

@@ -55,13 +55,6 @@ func expectError(t testing.TB, err error, parts ...string) {
 	}
 }
 
-func expectInstances(t testing.TB, r *sourcetest.Reading, want ...string) {
-	t.Helper()
-	if got := r.Instances(); strings.Join(got, "|") != strings.Join(want, "|") || len(got) != len(want) {
-		t.Errorf("instances are %q, want %q", got, want)
-	}
-}
-
 func column(r *sourcetest.Reading, name string) metric.Metric {
 	return r.Schema.Metrics[r.Schema.Index(name)]
 }

@@ -9,6 +9,9 @@ import (
 // ErrAbsent matches errors that mean "not on this host", which is no fault.
 var ErrAbsent = errors.New("not on this host")
 
+// ErrMalformed is the cause when a file can be read, but not understood.
+var ErrMalformed = errors.New("unexpected content")
+
 type absentError struct{ cause string }
 
 func (e absentError) Error() string      { return e.cause }

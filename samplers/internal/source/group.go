@@ -5,14 +5,11 @@ import (
 	"cmp"
 	"errors"
 	"math/bits"
-	"os"
 
 	"golang.org/x/sys/unix"
 
 	"strobe/metric"
 )
-
-var errUnexpected = errors.New("unexpected content")
 
 // Decoder turns what a file holds into a value. For content that is well
 // formed but means "unknown", it returns null and true.
@@ -197,7 +194,7 @@ func (c *Cell) read() (metric.Value, error) {
 	}
 	value, ok := c.Decode(bytes.TrimSpace(content))
 	if !ok {
-		return metric.Value{}, c.file.Fail(errUnexpected)
+		return metric.Value{}, c.file.Fail(ErrMalformed)
 	}
 	c.answered = true
 	return value, nil
@@ -222,19 +219,4 @@ func (d *Denial) Explain(err error) error {
 		d.last = &BlockedError{Cause: err, Fix: FixReadAccess}
 	}
 	return d.last
-}
-
-// EntryNames returns the sorted names in a directory, whatever their type:
-// what is a link in sysfs is a directory in a copy of it. A directory that is
-// not there has none.
-func EntryNames(dir string) ([]string, error) {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
-		return nil, nil
-	}
-	names := make([]string, len(entries))
-	for i, entry := range entries {
-		names[i] = entry.Name()
-	}
-	return names, err
 }

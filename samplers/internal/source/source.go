@@ -89,6 +89,10 @@ func (e Env) Path(elements ...string) string {
 	return filepath.Join(e.Root, filepath.Join(elements...))
 }
 
+// MicrosPerMilli converts the time that I/O requests take, which is in
+// microseconds in every set.
+const MicrosPerMilli = 1000
+
 // Counter declares an unsigned counter named stem_unit, or just unit.
 func Counter(stem, unit, help string) metric.Metric {
 	m := Gauge(stem, unit, help)

@@ -24,3 +24,22 @@ func TestTallyGivesNoRateAcrossAGap(t *testing.T) {
 		}
 	}
 }
+
+func TestTallyFollowsAWrappingCounter(t *testing.T) {
+	var tally source.Tally
+	tally.Miss()
+	for i, step := range []struct {
+		reading, wrapsAt, want uint64
+		continuous             bool
+	}{
+		{4e9, 1 << 32, 4e9, false},
+		{5, 1 << 32, 1<<32 + 5, true},
+		{4, 0, source.RestartValue, false},
+		{0, 0, source.RestartValue - 1, false},
+		{11, 0, source.RestartValue + 10, true},
+	} {
+		if got, continuous := tally.Follow(step.reading, step.wrapsAt); got != step.want || continuous != step.continuous {
+			t.Errorf("step %d %+v: got %d, %v", i, step, got, continuous)
+		}
+	}
+}

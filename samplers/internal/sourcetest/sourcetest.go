@@ -4,6 +4,7 @@ package sourcetest
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -116,6 +117,14 @@ func (r *Reading) Instances() []string {
 		names = append(names, row.Instance)
 	}
 	return names
+}
+
+// ExpectInstances checks the rows' instances, in order.
+func (r *Reading) ExpectInstances(want ...string) {
+	r.t.Helper()
+	if got := r.Instances(); !slices.Equal(got, want) {
+		r.t.Errorf("instances = %q, want %q", got, want)
+	}
 }
 
 // Value returns one value, and fails the test if there is no such row or column.
