@@ -1,0 +1,62 @@
+package configs
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"strobe/aggregate"
+	"strobe/daemon"
+	"strobe/internal/tomlconf"
+	"strobe/transport"
+)
+
+// load parses text as the named program's file, with a key that exists.
+func load(t *testing.T, program, text string) {
+	t.Helper()
+	key := filepath.Join(t.TempDir(), "key")
+	if err := transport.GenerateKey(key); err != nil {
+		t.Fatal(err)
+	}
+	node, root := daemon.DefaultConfig(), aggregate.DefaultConfig()
+	target, known := map[string]any{"strobed": &node, "aggregate": &root}[program]
+	if !known {
+		t.Fatalf("no program reads %s.toml", program)
+	}
+	if err := tomlconf.Parse(program, []byte(strings.ReplaceAll(text, "/etc/strobe/cluster.key", key)), target); err != nil {
+		t.Error(err)
+	}
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func TestExamplesAsShippedAndUncommented(t *testing.T) {
+	paths, _ := filepath.Glob("*.toml")
+	if len(paths) == 0 {
+		t.Fatal("no examples")
+	}
+	for _, path := range paths {
+		program, text := strings.TrimSuffix(path, ".toml"), read(t, path)
+		load(t, program, text)
+		load(t, program, regexp.MustCompile(`(?m)^#(\S)`).ReplaceAllString(text, "$1"))
+	}
+}
+
+func TestExamplesInTheManual(t *testing.T) {
+	blocks := regexp.MustCompile("(?s)```toml\n# /etc/strobe/(\\w+)\\.toml.*?```").FindAllStringSubmatch(read(t, "../docs/configuration.md"), -1)
+	if len(blocks) == 0 {
+		t.Fatal("no examples")
+	}
+	for _, block := range blocks {
+		load(t, block[1], strings.Trim(strings.TrimPrefix(block[0], "```toml"), "`"))
+	}
+}
