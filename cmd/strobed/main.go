@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"strobe/daemon"
@@ -33,6 +34,9 @@ Examples:
   strobed --config /dev/null     # all defaults: every second, to 127.0.0.1:7411
 `
 
+// flagWording spells flags with two dashes, as the help does.
+var flagWording = strings.NewReplacer("flag provided but not defined: -", "unknown flag --", "argument: -", "argument: --")
+
 func main() {
 	flags := flag.NewFlagSet("strobed", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
@@ -47,7 +51,7 @@ func main() {
 	case errors.Is(err, flag.ErrHelp):
 		fmt.Print(usage)
 	case err != nil:
-		fmt.Fprintf(os.Stderr, "strobed: %v; see strobed --help\n", err)
+		fmt.Fprintf(os.Stderr, "strobed: %s; see strobed --help\n", flagWording.Replace(err.Error()))
 		os.Exit(2)
 	case *showVersion:
 		fmt.Println("strobed", version.String())
@@ -73,6 +77,8 @@ func run(path string, checkOnly bool) error {
 		fmt.Println(path, "is valid")
 		return nil
 	}
+	// A log reader that goes must not take the daemon with it.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	return daemon.Run(ctx, config, logging.New(os.Stderr, slog.LevelInfo))
 }
 

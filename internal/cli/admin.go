@@ -3,6 +3,8 @@ package cli
 import (
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 
 	"strobe/aggregate"
 	"strobe/transport"
@@ -29,6 +31,7 @@ func (c *aggregateCommand) Run() error {
 		fmt.Println(c.Config, "is valid")
 		return nil
 	}
+	survivePipe() // a log reader that goes must not take the root with it
 	return aggregate.Run(ctx, config, newLog(slog.LevelInfo))
 }
 
@@ -41,6 +44,9 @@ func (*keygenCommand) Help() string {
 }
 
 func (c *keygenCommand) Run() error {
+	if err := os.MkdirAll(filepath.Dir(c.File), 0o755); err != nil {
+		return err
+	}
 	if err := transport.GenerateKey(c.File); err != nil {
 		return err
 	}

@@ -53,7 +53,7 @@ type dataFlag struct {
 }
 
 type formatFlag struct {
-	Format tabular.Format `enum:"table,csv,json" default:"table" help:"Output format: table, csv or json."`
+	Format tabular.Format `enum:"table,csv,json" default:"table" placeholder:"F" help:"Output format: table (the default), csv or json."`
 }
 
 // exitStatus is an error that only sets the exit status.
@@ -63,17 +63,23 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 
 // Main runs the command line, on the main thread, and returns the exit status.
 func Main(args []string) int {
-	parser := kong.Must(&commands{}, kong.Name("strobe"), kong.Description(description),
+	parser := kong.Must(&commands{}, kong.Name("strobe"), kong.Description(description), kong.Help(printHelp),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.WithHyphenPrefixedParameters(true),
 		kong.Vars{"version": "strobe " + version.String(), "socket": control.DefaultSocket})
+	if len(args) == 0 {
+		parser.Stdout, parser.Exit = os.Stderr, func(int) { os.Exit(exitUsage) }
+		args = []string{"--help"}
+	} else if args[0] == "help" {
+		args = append(args[1:], "--help")
+	}
 	parsed, err := parser.Parse(args)
+	if err == nil {
+		err = checkValues(parsed)
+	} else if parseErr, ok := errors.AsType[*kong.ParseError](err); ok {
+		parsed = parseErr.Context
+	}
 	if err != nil {
-		help := "strobe"
-		var parseErr *kong.ParseError
-		if errors.As(err, &parseErr) && parseErr.Context.Selected() != nil {
-			help += " " + parseErr.Context.Selected().Path()
-		}
-		warn("%v; see %s --help", err, help)
+		explainUsage(parsed, err)
 		return exitUsage
 	}
 	var status exitStatus
@@ -107,5 +113,9 @@ func untilSignal() context.Context {
 	context.AfterFunc(ctx, stop)
 	return ctx
 }
+
+// survivePipe makes writing to a closed pipe an error, and not the program's
+// end. Ignoring the signal instead would be inherited by children.
+func survivePipe() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
 
 func newLog(level slog.Level) *slog.Logger { return logging.New(os.Stderr, level) }

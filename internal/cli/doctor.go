@@ -13,21 +13,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"strobe/daemon"
-	"strobe/internal/tabular"
 	"strobe/internal/tomlconf"
 	"strobe/samplers"
 	"strobe/score"
 	"strobe/transport"
-)
-
-// What doctor says of each thing. The last two are faults.
-const (
-	statusWorking = "working"
-	statusAbsent  = "absent"
-	statusOff     = "off"
-	statusUnset   = "unset"
-	statusBlocked = "blocked"
-	statusFailing = "failing"
 )
 
 type doctorCommand struct {
@@ -51,8 +40,6 @@ type doctorFile struct {
 	Store      *tomlconf.Ignored `toml:"store"`
 }
 
-type diagnosis struct{ check, status, detail, fix string }
-
 func (c *doctorCommand) Run() error {
 	if _, err := os.Stat(daemon.DefaultConfigFile); c.Config == "" && err == nil {
 		c.Config = daemon.DefaultConfigFile
@@ -66,48 +53,35 @@ func (c *doctorCommand) Run() error {
 	if err := setRoot(&file.Config, c.Root); err != nil {
 		return err
 	}
-	results := append(examineSamplers(file.Plans()), examineClock())
+	results := append(examineSamplers(&file.Config), examineClock())
 	switch {
 	case c.Config == "":
 		results = append(results, diagnosis{"upstream", statusUnset, "there is no " + daemon.DefaultConfigFile, "give strobed's file with --config"})
 	case file.Aggregator == nil && file.Store == nil:
 		results = append(results, examineUpstream(file.Upstream.Addresses, file.Security)...)
 	}
-	results = append(results, examineLimits(file.Score)...)
+	results = append(results, examineLimits(file.Score, file.Aggregator != nil || file.Store != nil)...)
 
 	if err := printDiagnoses(c.Format, results); err != nil {
 		return err
 	}
-	if c.Strict && slices.ContainsFunc(results, func(d diagnosis) bool { return d.status == statusBlocked || d.status == statusFailing }) {
+	if c.Strict && slices.ContainsFunc(results, diagnosis.isFault) {
 		return exitStatus(exitFailure)
 	}
 	return nil
 }
 
-func printDiagnoses(format tabular.Format, results []diagnosis) error {
-	columns := []string{"check", "status", "detail", "fix"}
-	if format == tabular.Table {
-		columns = columns[:3]
-	}
-	out := tabular.New(os.Stdout, format, columns...)
-	for _, d := range results {
-		if format == tabular.Table && d.fix != "" {
-			d.detail += "; to fix: " + d.fix
-		}
-		if err := out.TextRow([]string{d.check, d.status, d.detail, d.fix}[:len(columns)]...); err != nil {
-			return err
-		}
-	}
-	return out.Flush()
-}
-
-func examineSamplers(plans []samplers.Plan) []diagnosis {
+func examineSamplers(config *daemon.Config) []diagnosis {
+	plans := config.Plans()
 	readings := readOnce(slices.DeleteFunc(slices.Clone(plans), func(p samplers.Plan) bool { return !p.Enabled }))
 	var results []diagnosis
 	for _, plan := range plans {
 		if !plan.Enabled {
-			results = append(results, diagnosis{check: plan.Name, status: statusOff,
-				detail: fmt.Sprintf("runs only with enabled = true under [samplers.%s], and if any [sampling] only lists it", plan.Name)})
+			needs := "enabled = true under [samplers." + plan.Name + "]"
+			if config.Sampling.Only != nil {
+				needs = "its name in [sampling] only, and no enabled = false"
+			}
+			results = append(results, diagnosis{plan.Name, statusOff, "needs " + needs, ""})
 			continue
 		}
 		results, readings = append(results, examineReading(plan, readings[0])), readings[1:]
@@ -138,7 +112,8 @@ func examineReading(plan samplers.Plan, reading samplers.Reading) diagnosis {
 	case known > 0:
 		return diagnosis{plan.Name, statusWorking, detail + ", but: " + oneLine(reading.Err), ""}
 	}
-	return diagnosis{plan.Name, statusFailing, oneLine(reading.Err), ""}
+	return diagnosis{plan.Name, statusFailing, oneLine(reading.Err),
+		"repair that source, or set enabled = false under [samplers." + plan.Name + "]"}
 }
 
 func oneLine(err error) string { return strings.ReplaceAll(err.Error(), "\n", "; ") }
@@ -167,6 +142,7 @@ func examineUpstream(addresses []transport.Address, security transport.Security)
 			d.fix = "start `strobe aggregate` there, and check its [aggregator] listen and any firewall"
 		case err != nil:
 			d.status, d.detail = statusFailing, fmt.Sprintf("%s: %v", address, err)
+			d.fix = "check that this is the aggregator's [aggregator] listen, and that both ends have the same [security] key_file"
 		case security.KeyFile != "":
 			d.detail = string(address) + " is reachable, and the key matches"
 		}
@@ -175,7 +151,7 @@ func examineUpstream(addresses []transport.Address, security transport.Security)
 	return results
 }
 
-func examineLimits(config score.Config) []diagnosis {
+func examineLimits(config score.Config, isAggregator bool) []diagnosis {
 	var results []diagnosis
 	for _, limit := range []struct {
 		key, example, without string
@@ -189,6 +165,9 @@ func examineLimits(config score.Config) []diagnosis {
 		if !limit.set {
 			d.status, d.detail = statusUnset, limit.without
 			d.fix = fmt.Sprintf("set %s = %s under [score] in the aggregator's file", limit.key, limit.example)
+			if !isAggregator {
+				d.fix += ", which --config can check"
+			}
 		}
 		results = append(results, d)
 	}

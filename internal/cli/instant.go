@@ -20,7 +20,10 @@ func (i *instant) UnmarshalText(text []byte) error {
 	seconds, epochErr := strconv.ParseFloat(word, 64)
 	ago, agoErr := time.ParseDuration(word)
 	day, dayErr := time.Parse(time.DateOnly, word)
+	_, compactErr := time.Parse("20060102", word)
 	switch {
+	case compactErr == nil:
+		return fmt.Errorf("%q could be a date or Unix seconds; write %s-%s-%s or %s.0", text, word[:4], word[4:6], word[6:], word)
 	case word == "now" || agoErr == nil && ago < 0:
 		i.Time = metric.TimeOf(time.Now()).Add(ago)
 	case epochErr == nil && seconds >= 0 && seconds < float64(metric.MaxTime)/1e6:

@@ -20,13 +20,13 @@ func (*jobCommand) Help() string {
 type jobFlags struct {
 	ID     string `arg:"" help:"The job's ID."`
 	Socket string `default:"${socket}" placeholder:"PATH" help:"strobed's socket (default ${default})."`
-	User   string `placeholder:"U" help:"Whose job it is."`
-	Name   string `placeholder:"N" help:"The job's name."`
+	User   string `placeholder:"U" freetext:"" help:"Whose job it is."`
+	Name   string `placeholder:"N" freetext:"" help:"The job's name."`
 }
 
 func (f *jobFlags) check() error {
 	if f.ID == "" {
-		return nil // the parser says that it is missing
+		return nil // reported as missing or empty
 	}
 	return metric.CheckJobID(f.ID)
 }

@@ -75,6 +75,9 @@ func (c *queryCommand) Run() error {
 			return errors.Join(p.out.Flush(), err)
 		}
 	}
+	if !p.printed && len(metrics) > 0 {
+		defer warn("no rows of set %s match", c.Set)
+	}
 	return p.out.Flush()
 }
 
@@ -160,6 +163,7 @@ type rowPrinter struct {
 	// counters is keyed by node and instance. It is nil unless rates are wanted.
 	counters map[[2]string][]metric.CounterTracker
 	rounds   bool
+	printed  bool
 	values   []metric.Value
 }
 
@@ -180,6 +184,7 @@ func (p *rowPrinter) print(s *metric.Series) error {
 			p.values = append(p.values, value)
 		}
 		if p.filter.keeps(s, i) {
+			p.printed = true
 			if err := p.out.Row(p.values...); err != nil {
 				return err
 			}

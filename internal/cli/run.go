@@ -8,10 +8,12 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"os/signal"
 	"os/user"
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -20,6 +22,7 @@ import (
 	"strobe/metric"
 	"strobe/samplers"
 	"strobe/score"
+	"strobe/store"
 )
 
 // The statuses with which a shell says that it could not run a command.
@@ -32,13 +35,13 @@ type runCommand struct {
 	formatFlag
 	Data     string        `placeholder:"DIR" help:"Keep the rows in this store. By default they are removed."`
 	Interval time.Duration `default:"100ms" placeholder:"D" help:"Time between samples, from 10ms to 1h (default ${default})."`
-	Job      string        `placeholder:"ID" help:"The job's ID (default run-PID)."`
+	Job      string        `placeholder:"ID" freetext:"" help:"The job's ID (default run-PID)."`
 	Command  []string      `arg:"" passthrough:"partial" name:"cmd" help:"The command and its arguments."`
 }
 
 func (*runCommand) Help() string {
 	return examples("CPU and memory are those of the command and all that it starts. It keeps its streams, gets the signals "+
-		"sent to strobe, and sets the exit status. Scores go to standard error.",
+		"sent to strobe, and sets the exit status. Scores go to standard error. Flags for strobe come before the command.",
 		"strobe run -- make -j8",
 		"strobe run --data ./store --job test1 -- mpirun -n 4 ./solver")
 }
@@ -59,14 +62,30 @@ func (c *runCommand) Validate() error {
 }
 
 func (c *runCommand) Run() error {
-	if _, err := exec.LookPath(c.Command[0]); err != nil {
+	path, err := proctree.LookPath(c.Command[0])
+	if err != nil {
 		return cannotStart(err)
 	}
-	dir := c.Data
+	// Scores that nobody reads must not cost the command's status.
+	survivePipe()
+	exit, err := c.runAndScore(path)
+	if err != nil {
+		return err
+	}
+	if exit.Interrupted {
+		// A shell leaves its loop at Ctrl-C only if its child dies of the signal.
+		signal.Reset(syscall.SIGINT)
+		_ = syscall.Tgkill(os.Getpid(), syscall.Gettid(), syscall.SIGINT)
+	}
+	return exitStatus(exit.Status)
+}
+
+// runAndScore fails only if the command was not started.
+func (c *runCommand) runAndScore(path string) (exit proctree.Exit, err error) {
+	tree, dir := proctree.New(c.Job), c.Data
 	if dir == "" {
-		var err error
 		if dir, err = os.MkdirTemp("", "strobe-run-"); err != nil {
-			return err
+			return exit, fmt.Errorf("%w; set TMPDIR, or give --data", err)
 		}
 		defer os.RemoveAll(dir)
 	}
@@ -76,29 +95,77 @@ func (c *runCommand) Run() error {
 	if metric.CheckNodeName(config.Node.Name) != nil {
 		config.Node.Name = "localhost"
 	}
+	if err := c.awaitFreeTick(config.Node.Name); err != nil {
+		return exit, err
+	}
 	// Sources that this user may not read are no news here.
 	pipeline, err := startPipeline(dir, config.Node.Name, newLog(slog.LevelError))
 	if err != nil {
-		return err
+		return exit, err
+	}
+	if err := tree.Prepare(); err != nil {
+		return exit, errors.Join(err, pipeline.close())
 	}
 
 	start := metric.TimeOf(time.Now())
-	tree, err := proctree.Start(c.Job, c.Command)
-	if err != nil {
-		return errors.Join(cannotStart(err), pipeline.close())
+	if err := tree.Start(path, c.Command); err != nil {
+		return exit, errors.Join(cannotStart(err), pipeline.close())
 	}
-	status, err := c.monitor(tree, start, config, pipeline)
+	exit, err = c.monitor(tree, start, config, pipeline)
 	if err = errors.Join(err, pipeline.close()); err == nil {
-		err = printScores(os.Stderr, c.Format, dir, c.Job+"@"+start.String(), score.Config{})
+		err = c.printScores(dir, start)
 	}
 	if err != nil {
 		warn("cannot score the command: %v", err)
 	}
-	return exitStatus(status)
+	return exit, nil
+}
+
+// awaitFreeTick keeps two runs of one ID from filing rows under the same tick.
+func (c *runCommand) awaitFreeTick(node string) error {
+	const patience = 2 * time.Second
+	if c.Data == "" {
+		return nil
+	}
+	reader, err := store.OpenReader(c.Data)
+	if err != nil {
+		return nil //nolint:nilerr // a new store, or one whose fault shows on opening it to write
+	}
+	now := metric.TimeOf(time.Now())
+	free := now
+	q := store.Query{Set: proctree.Schema.Set, Nodes: []string{node}, Instances: []string{c.Job}, From: now.Truncate(c.Interval)}
+	for series, err := range reader.Scan(context.Background(), q) {
+		if err != nil {
+			return err
+		}
+		for _, tick := range series.Times {
+			free = max(free, tick.Truncate(c.Interval).Add(c.Interval))
+		}
+	}
+	if free.Sub(now) > patience {
+		return fmt.Errorf("the last run of job %s has this store's ticks until %s; give this run another --job", c.Job, free)
+	}
+	time.Sleep(time.Until(free.UTC()))
+	return nil
+}
+
+func (c *runCommand) printScores(dir string, start metric.Time) error {
+	report, err := computeScores(dir, c.Job+"@"+start.String(), score.Config{})
+	if err != nil {
+		return err
+	}
+	for _, resource := range report.Resources {
+		if resource.Name == "memory" && resource.PeakValue == nil {
+			for figure := range resource.Reasons {
+				resource.Reasons[figure] = "the command ended before its memory could be read"
+			}
+		}
+	}
+	return printReport(os.Stderr, c.Format, report)
 }
 
 func cannotStart(err error) error {
-	warn("%v", err)
+	warn("cannot run %s", strings.TrimPrefix(err.Error(), "exec: "))
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		return exitStatus(exitNotFound)
 	}
@@ -106,7 +173,7 @@ func cannotStart(err error) error {
 }
 
 // monitor samples until the command exits, whatever goes wrong in doing so.
-func (c *runCommand) monitor(tree *proctree.Tree, start metric.Time, config daemon.Config, p *pipeline) (status int, err error) {
+func (c *runCommand) monitor(tree *proctree.Tree, start metric.Time, config daemon.Config, p *pipeline) (exit proctree.Exit, err error) {
 	plans := append(config.Plans(), samplers.Plan{
 		Name: proctree.Schema.Set, Enabled: true, Interval: c.Interval, ReadInterval: c.Interval,
 		Open: func() (samplers.Sampler, error) { return tree, nil },
@@ -129,12 +196,12 @@ func (c *runCommand) monitor(tree *proctree.Tree, start metric.Time, config daem
 	ctx, stop := context.WithCancel(context.Background())
 	sampled := make(chan error)
 	go func() { sampled <- d.Sample(ctx) }()
-	status = tree.Wait()
+	exit = tree.Wait(c.Interval)
 	span.To = metric.TimeOf(time.Now())
 	stop()
 
 	err = errors.Join(err, tree.Sample(&edge), <-sampled)
-	return status, errors.Join(err, send(metric.TimeOf(time.Now()).Truncate(c.Interval).Add(c.Interval), span.To), d.EndJob(span))
+	return exit, errors.Join(err, send(metric.TimeOf(time.Now()).Truncate(c.Interval).Add(c.Interval), span.To), d.EndJob(span))
 }
 
 func userName() string {

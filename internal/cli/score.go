@@ -41,27 +41,35 @@ func (c *scoreCommand) Run() error {
 			return err
 		}
 	}
-	return printScores(os.Stdout, c.Format, c.Data, c.Job, file.Score)
-}
-
-func printScores(out *os.File, format tabular.Format, dir, reference string, config score.Config) error {
-	reader, err := store.OpenReader(dir)
+	report, err := computeScores(c.Data, c.Job, file.Score)
 	if err != nil {
 		return err
+	}
+	return printReport(os.Stdout, c.Format, report)
+}
+
+func computeScores(dir, reference string, config score.Config) (*score.Report, error) {
+	reader, err := store.OpenReader(dir)
+	if err != nil {
+		return nil, err
 	}
 	job, err := reader.Job(reference)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	report, err := score.Compute(context.Background(), reader, job, config)
-	switch {
-	case err != nil:
-		return err
-	case format == tabular.JSON:
+	return score.Compute(context.Background(), reader, job, config)
+}
+
+func printReport(out *os.File, format tabular.Format, report *score.Report) error {
+	switch format {
+	case tabular.JSON:
 		return json.NewEncoder(out).Encode(report)
-	case format == tabular.CSV:
+	case tabular.CSV:
 		return report.WriteCSV(out)
 	}
-	color := term.IsTerminal(int(out.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
-	return report.WriteTable(out, score.Style{Color: color})
+	return report.WriteTable(out, score.Style{Color: wantsColor(out)})
+}
+
+func wantsColor(out *os.File) bool {
+	return term.IsTerminal(int(out.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 }

@@ -23,6 +23,9 @@ type Tree struct {
 	job     string
 	pid     int
 	signals chan os.Signal
+	witness witness
+	// broadcast has the signals that this process's whole group was sent.
+	broadcast signalSet
 
 	// mu keeps a reading from seeing a child's time both as its own and as reaped.
 	mu     sync.Mutex
@@ -30,91 +33,131 @@ type Tree struct {
 	cpu    cpuLedger
 	walker walker
 	memory memoryShares
+	// glimpsed is the most memory seen since the last Sample.
+	glimpsed uint64
 }
 
-// Start starts a command with this process's streams, environment and process
-// group. Its rows are those of the given job.
-func Start(job string, args []string) (*Tree, error) {
-	path, err := exec.LookPath(args[0])
-	if err != nil {
-		return nil, err
+// Exit is how a command ended.
+type Exit struct {
+	// Status is what a shell would report: 128 and the number, for a signal.
+	Status int
+	// Interrupted means that it died of a SIGINT that its whole group was sent.
+	Interrupted bool
+}
+
+// New returns a Tree whose rows are those of the given job. From now on, signals
+// that would end this process are kept for the command.
+func New(job string) *Tree { return &Tree{job: job, signals: catchSignals()} }
+
+// LookPath finds a program as a shell does, also through a "." in PATH.
+func LookPath(name string) (string, error) {
+	path, err := exec.LookPath(name)
+	if errors.Is(err, exec.ErrDot) {
+		return path, nil
 	}
-	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-		return nil, os.NewSyscallError("prctl", err)
+	return path, err
+}
+
+// Prepare does the slow part of Start, so that it need not count as the command's time.
+func (t *Tree) Prepare() error {
+	t.witness = startWitness()
+	// A shell that execs its last command leaves its other children to it.
+	if err := t.walker.excludeAll(); err != nil {
+		return err
 	}
-	t := &Tree{job: job, signals: make(chan os.Signal, 64)}
-	for _, sig := range []os.Signal{
-		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2,
-		unix.SIGALRM, unix.SIGABRT, unix.SIGXCPU, unix.SIGWINCH, unix.SIGCONT,
-	} {
-		// Catching an ignored signal would undo nohup for the command.
-		if !signal.Ignored(sig) {
-			signal.Notify(t.signals, sig)
-		}
-	}
+	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+}
+
+// Start starts the program at path with this process's streams, environment and
+// process group. Prepare must come first.
+func (t *Tree) Start(path string, args []string) (err error) {
+	early := drain(t.signals)
 	attributes := &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}}
 	t.pid, err = syscall.ForkExec(path, args, attributes)
 	if errors.Is(err, syscall.ENOEXEC) { // a script with no #! line, which a shell would run
 		t.pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", path}, args[1:]...), attributes)
 	}
 	if err != nil {
-		signal.Stop(t.signals)
-		return nil, &exec.Error{Name: args[0], Err: err}
+		return &exec.Error{Name: args[0], Err: err}
 	}
-	return t, nil
+	for _, sig := range early {
+		_ = unix.Kill(t.pid, sig.(syscall.Signal))
+	}
+	t.glimpse()
+	return nil
 }
 
-// Wait passes signals on until the command exits, and returns its status as a
-// shell would. Signals stay caught, so that a second Ctrl-C does not lose the
-// measurements.
-func (t *Tree) Wait() int {
+// Wait passes signals on until the command exits. Signals stay caught, so that
+// a second Ctrl-C does not lose the measurements.
+//
+// Until the first interval is over it also glimpses the tree's memory, ever less
+// often, so that a command too short for any tick has a reading.
+func (t *Tree) Wait(interval time.Duration) Exit {
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, unix.SIGCHLD)
 	defer signal.Stop(exits)
+	began, glimpse := time.Now(), time.After(time.Millisecond)
 	for {
 		if status, exited := t.reap(); exited {
-			return status
+			return t.finish(status)
 		}
 		select {
 		case <-exits:
-		case sig := <-t.signals:
-			if !cameFromTerminal(sig) {
-				_ = unix.Kill(t.pid, sig.(syscall.Signal)) // unreaped, so the ID is still the command's
+		case <-glimpse:
+			if t.glimpse(); time.Since(began) < interval {
+				glimpse = time.After(time.Since(began) / 2)
 			}
+		case sig := <-t.signals:
+			t.forward(sig)
 		}
 	}
 }
 
-func (t *Tree) reap() (code int, exited bool) {
+// forward sends the command those signals that it has not had itself.
+func (t *Tree) forward(first os.Signal) {
+	time.Sleep(broadcastTime)
+	signals, seen := drain(t.signals, first), t.witness.seen()
+	if t.broadcast |= seen; seen != 0 {
+		t.mu.Lock()
+		t.witness.dismiss()
+		t.witness = startWitness()
+		t.walker.outside[t.witness.pid] = true
+		t.mu.Unlock()
+	}
+	group, _ := unix.Getpgid(t.pid)
+	for _, sig := range signals {
+		if number := sig.(syscall.Signal); !seen.has(number) || group != unix.Getpgrp() {
+			_ = unix.Kill(t.pid, number) // unreaped, so the ID is still the command's
+		}
+	}
+}
+
+func (t *Tree) reap() (command unix.WaitStatus, exited bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for {
 		var status unix.WaitStatus
 		var usage unix.Rusage
 		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WNOTHREAD, &usage)
-		if err != nil || pid == 0 {
-			return code, exited
+		switch {
+		case err != nil || pid == 0:
+			return command, exited
+		case pid == t.pid:
+			command, exited = status, true
+		case pid == t.witness.pid:
+			t.witness = witness{}
 		}
-		t.reaped += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-		if pid == t.pid {
-			if code, exited = status.ExitStatus(), true; status.Signaled() {
-				code = 128 + int(status.Signal())
-			}
+		if !t.walker.outside[pid] {
+			t.reaped += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 		}
 	}
 }
 
-// cameFromTerminal reports whether the command has most likely had the signal
-// already: a terminal sends these to its whole foreground group, and many
-// programs take a second interrupt as the order to abort.
-func cameFromTerminal(sig os.Signal) bool {
-	if sig != unix.SIGINT && sig != unix.SIGQUIT && sig != unix.SIGWINCH {
-		return false
+func (t *Tree) finish(status unix.WaitStatus) Exit {
+	t.broadcast |= t.witness.seen()
+	t.witness.dismiss()
+	if !status.Signaled() {
+		return Exit{Status: status.ExitStatus()}
 	}
-	for fd := range 3 {
-		if group, err := unix.IoctlGetUint32(fd, unix.TIOCGPGRP); err == nil && int(group) == unix.Getpgrp() {
-			return true
-		}
-	}
-	return false
+	return Exit{128 + int(status.Signal()), status.Signal() == unix.SIGINT && t.broadcast.has(unix.SIGINT)}
 }

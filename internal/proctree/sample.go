@@ -54,8 +54,21 @@ func (t *Tree) Sample(table *metric.Table) error {
 	row.SetUint(processesColumn, uint64(len(times)))
 	if bytes, ok := t.memory.total(procs); ok {
 		row.SetUint(memoryColumn, bytes)
+	} else if t.glimpsed > 0 {
+		row.SetUint(memoryColumn, t.glimpsed)
 	}
+	t.glimpsed = 0
 	return nil
+}
+
+// glimpse notes the tree's memory between ticks, in case it is gone by the next.
+func (t *Tree) glimpse() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if procs, err := t.walker.walk(); err == nil {
+		bytes, _ := t.memory.total(procs)
+		t.glimpsed = max(t.glimpsed, bytes)
+	}
 }
 
 // Close does nothing. It makes a Tree a sampler.
@@ -80,40 +93,4 @@ func readCPUTime(proc procfs.Proc) (cpuTime, bool) {
 		used.own = time.Duration(exact.Nano())
 	}
 	return used, true
-}
-
-// cpuLedger makes a total that never falls from readings of processes that come and go.
-//
-// A process's time passes to its parent when that waits for it. Parents are
-// read first, so time in transit is missed for one reading, never counted
-// twice. If a parent ignores SIGCHLD the kernel drops its children's time, and
-// then what was last seen of them is kept.
-type cpuLedger struct {
-	live map[int]cpuTime
-	// owed is the time of processes found gone at the last reading, less what
-	// parents had gained by then.
-	reaped, owed, dropped, total time.Duration
-}
-
-func (l *cpuLedger) update(reaped time.Duration, live map[int]cpuTime, isGone func(pid int) bool) time.Duration {
-	sum, gained, gone := reaped, reaped-l.reaped, time.Duration(0)
-	for pid, before := range l.live {
-		if _, ok := live[pid]; ok {
-			continue
-		}
-		if isGone(pid) {
-			// Parents report their children's time in whole jiffies, user and system apart.
-			gone += max(0, before.own+before.children-2*jiffy)
-		} else {
-			live[pid] = before // it was changing parents during the walk
-		}
-	}
-	for pid, used := range live {
-		sum, gained = sum+used.own+used.children, gained+used.children-l.live[pid].children
-	}
-	l.dropped += max(0, l.owed-gained)
-	l.owed = max(0, gone-max(0, gained-l.owed))
-	l.live, l.reaped = live, reaped
-	l.total = max(l.total, sum+l.dropped+l.owed)
-	return l.total
 }

@@ -18,6 +18,16 @@ type walker struct {
 	outside map[int]bool
 }
 
+// excludeAll leaves out every process that exists now, and what those will start.
+func (w *walker) excludeAll() error {
+	all, err := procfs.AllProcs()
+	w.outside = map[int]bool{}
+	for _, proc := range all {
+		w.outside[proc.PID] = true
+	}
+	return err
+}
+
 // walk returns the descendants, parents first.
 func (w *walker) walk() ([]procfs.Proc, error) {
 	all, err := procfs.AllProcs()
