@@ -24,7 +24,7 @@ type Config struct {
 	FairShare string `toml:"fair_share"`
 	// MemoryBandwidth is a node's peak, in bytes per second.
 	MemoryBandwidth bandwidth `toml:"memory_bandwidth"`
-	// Power is a node's limit in watts. Unset, it is the node's RAPL limit.
+	// Power is a node's limit in watts. Unset, it is the node's RAPL cap or rating.
 	Power watts `toml:"power"`
 }
 

@@ -16,7 +16,7 @@ const (
 )
 
 func (s *scorer) cpu(ctx context.Context) ([]Resource, error) {
-	tracks, err := s.readFirst(ctx,
+	tracks, err := s.readFirst(ctx, s.nodes,
 		s.ownProbe(metric.Counter, "cpu_us", usPerSecond), busyOnNode("all"), busyOnNode(""), busyOnEachCPU())
 	if err != nil {
 		return nil, err

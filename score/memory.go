@@ -11,7 +11,7 @@ import (
 const memTotal = "mem_total_bytes"
 
 func (s *scorer) memory(ctx context.Context) ([]Resource, error) {
-	tracks, err := s.readFirst(ctx,
+	tracks, err := s.readFirst(ctx, s.nodes,
 		s.ownProbe(metric.Gauge, "memory_bytes", 1),
 		memoryLess("mem_available_bytes"),
 		// Kernels before 3.14 do not estimate what is available.
@@ -50,7 +50,7 @@ func memoryLess(unused ...string) measure.Probe {
 
 func (s *scorer) memoryBandwidth(ctx context.Context) ([]Resource, error) {
 	const name = "memory_bandwidth"
-	tracks, err := s.readFirst(ctx,
+	tracks, err := s.readFirst(ctx, s.nodes,
 		measure.Probe{Set: name, Kind: metric.Counter, Terms: terms("total_bytes")},
 		measure.Probe{Set: name, Kind: metric.Counter, Terms: terms("read_bytes", "write_bytes")})
 	if err != nil {

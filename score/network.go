@@ -11,22 +11,31 @@ import (
 
 type port struct{ node, name string }
 
+// fabric is a set of ports, whose stateColumn is at least stateUp while they have a link.
+type fabric struct {
+	set, stateColumn string
+	stateUp          float64
+}
+
 func (s *scorer) network(ctx context.Context) ([]Resource, error) {
 	var resources []Resource
 	// linkRates has the ports that had a link or moved something.
 	linkRates := map[port]float64{}
-	for _, set := range []string{"infiniband", "slingshot"} {
+	for _, f := range []fabric{{"infiniband", "state", 4}, {"slingshot", "link_up", 1}} {
+		down, err := s.downPorts(ctx, f)
+		if err != nil {
+			return nil, err
+		}
 		directions := [...]string{"rx", "tx"}
 		var tracks [len(directions)]map[string][]*track
 		for i, direction := range directions {
-			var err error
 			tracks[i], err = s.readApart(ctx, measure.Probe{
-				Set: set, Kind: metric.Counter, Terms: terms(direction + "_bytes"), Capacity: "link_rate_bytes_per_second",
+				Set: f.set, Kind: metric.Counter, Terms: terms(direction + "_bytes"), Capacity: "link_rate_bytes_per_second",
 			})
 			if err != nil {
 				return nil, err
 			}
-			notePortsInUse(linkRates, tracks[i])
+			notePortsInUse(linkRates, tracks[i], down)
 		}
 		for _, name := range instancesOf(tracks[:]...) {
 			for i, direction := range directions {
@@ -45,10 +54,24 @@ func (s *scorer) network(ctx context.Context) ([]Resource, error) {
 	return resources, nil
 }
 
-func notePortsInUse(linkRates map[port]float64, tracks map[string][]*track) {
+// downPorts returns those known to have had no link throughout the job. Their
+// rate does not tell: drivers show one for a port with no cable.
+func (s *scorer) downPorts(ctx context.Context, f fabric) (map[port]bool, error) {
+	tracks, err := s.readApart(ctx, measure.Probe{Set: f.set, Kind: metric.Gauge, Terms: terms(f.stateColumn)})
+	down := map[port]bool{}
 	for name, nodes := range tracks {
 		for _, t := range nodes {
-			if key := (port{t.Node, name}); t.Capacity > 0 || t.Total() > 0 {
+			wasUp := slices.ContainsFunc(t.Tallies, func(tally measure.Tally) bool { return tally.Peak >= f.stateUp })
+			down[port{t.Node, name}] = t.Measured() && !wasUp
+		}
+	}
+	return down, err
+}
+
+func notePortsInUse(linkRates map[port]float64, tracks map[string][]*track, down map[port]bool) {
+	for name, nodes := range tracks {
+		for _, t := range nodes {
+			if key := (port{t.Node, name}); t.Capacity > 0 && !down[key] || t.Total() > 0 {
 				linkRates[key] = max(linkRates[key], t.Capacity)
 			}
 		}

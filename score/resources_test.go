@@ -132,6 +132,10 @@ func TestLustreAndNetwork(t *testing.T) {
 	pair := jobOn(0, 1, "a", "b")
 	slingshot := portOn("cxi0", 200, 50, 20)
 	slingshot.set = "slingshot"
+	active, uncabled := portOn("mlx5_0/1", 100, 30, 5), portOn("mlx5_0/1", 10, 0, 0)
+	active.columns["state"], uncabled.columns["state"] = repeat(4, 2), repeat(1, 2)
+	spare := portOn("mlx5_1/1", 10, 0, 0)
+	spare.columns["state"] = repeat(1, 2)
 
 	runExamples(t, []example{{
 		name: "a fair share may be exceeded",
@@ -165,6 +169,13 @@ func TestLustreAndNetwork(t *testing.T) {
 		name: "a port that is down on one node is not idle there",
 		rows: []series{portOn("mlx5_0/1", 100, 30, 5), portOn("mlx5_0/1", 0, 0, 0).on("b")}, job: pair,
 		resource: "network_rx mlx5_0/1", want: want{"mean_pct": 30, "sigma_pct": null, "coverage_pct": 50},
+	}, {
+		name: "nor is one that shows a rate while it is down",
+		rows: []series{active, uncabled.on("b")}, job: pair,
+		resource: "network_rx mlx5_0/1", want: want{"limit": 100, "mean_pct": 30, "coverage_pct": 50},
+	}, {
+		name: "a port that is down adds nothing to a share",
+		rows: []series{scratch, active, spare}, job: pair, cfg: byNode, resource: "lustre_read scratch", want: want{"limit": 100},
 	}, {
 		name: "Slingshot",
 		rows: []series{slingshot}, job: jobOn(0, 1, "a"), resource: "network_tx cxi0", want: want{"usage_pct": 10},
@@ -217,6 +228,11 @@ func TestPower(t *testing.T) {
 	}
 	capped := zone("package-0", 100, 200)
 	capped.columns["power_limit_uw"][0] = 500e6
+	rated := func(name string, limitWatts float64) []series {
+		z := zone(name, 76, limitWatts)
+		z.columns["rated_power_uw"] = repeat(95e6, 3)
+		return []series{z}
+	}
 	cray := rowsOf("cray_pm", "node", columns{"energy_uj": rising(500e6, 500e6)})
 
 	runExamples(t, []example{{
@@ -235,6 +251,18 @@ func TestPower(t *testing.T) {
 		name: "a limit on packages is none on the whole node",
 		rows: []series{zone("package-0", null, 200), cray}, job: jobOn(0, 2, "a"), resource: "power",
 		want: want{"limit": null, "usage_value": 500},
+	}, {
+		name: "the rating, where the cap is out of reach",
+		rows: rated("all", 4090), job: jobOn(0, 2, "a"), resource: "power", want: want{"limit": 95, "usage_pct": 80},
+	}, {
+		name: "the rating, where there is no cap",
+		rows: rated("package-0", null), job: jobOn(0, 2, "a"), resource: "power", want: want{"limit": 95},
+	}, {
+		name: "a cap below the rating",
+		rows: rated("all", 80), job: jobOn(0, 2, "a"), resource: "power", want: want{"limit": 80, "usage_pct": 95},
+	}, {
+		name: "two DRAM zones of one package",
+		rows: append(zones[:2:2], zone("package-0/dram.2", 5, null)), job: jobOn(0, 2, "a"), resource: "power", want: want{"usage_value": 125},
 	}, {
 		name: "the limit is the one in force during the job",
 		rows: []series{capped}, job: jobOn(0.5, 2, "a"), resource: "power", want: want{"limit": 200},
@@ -263,6 +291,12 @@ func TestGPUs(t *testing.T) {
 	}, {
 		name: "both makes in one job",
 		rows: []series{rows[0], amd}, job: jobOn(0, 2, "a", "b"), resource: "gpu", want: want{"usage_pct": 55, "coverage_pct": 100},
+	}, {
+		name: "both makes in one node: NVIDIA's",
+		rows: []series{rows[0], amd.on("a")}, job: jobOn(0, 2, "a"), resource: "gpu", want: want{"usage_pct": 90},
+	}, {
+		name: "both makes in one node: AMD's",
+		rows: []series{rows[0], amd.on("a")}, job: jobOn(0, 2, "a"), resource: "gpu amd", want: want{"usage_pct": 20},
 	}})
 }
 

@@ -34,9 +34,9 @@ func newScorer(src Source, job *metric.Job, cfg Config) *scorer {
 
 // readFirst gives each node the first of the probes that measures anything on
 // it. Later probes are read only for the nodes that still need them.
-func (s *scorer) readFirst(ctx context.Context, probes ...measure.Probe) ([]*track, error) {
+func (s *scorer) readFirst(ctx context.Context, nodes []string, probes ...measure.Probe) ([]*track, error) {
 	chosen := map[string]*track{}
-	waiting := slices.Clone(s.nodes)
+	waiting := slices.Clone(nodes)
 	for _, probe := range probes {
 		tracks, err := measure.Read(ctx, s.src, s.job, waiting, probe)
 		if err != nil {
