@@ -77,6 +77,10 @@ func prepare(spec Spec) (program string, user *syscall.Credential, err error) {
 	if len(spec.Args) == 0 {
 		return "", nil, errors.New("no program to run")
 	}
+	// Most nodes have no nvidia-smi, and look for one every few seconds.
+	if _, err := findProgram(spec.Args[0], spec.Env); errors.Is(err, source.ErrAbsent) {
+		return "", nil, err
+	}
 	if user, err = credential(spec.User); err != nil {
 		return "", nil, err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"strobe/samplers/internal/mountinfo"
 	"strobe/samplers/internal/source"
 )
 
@@ -115,6 +116,10 @@ func TestUnusablePrograms(t *testing.T) {
 		if _, err := Start(Spec{Args: []string{program}}); !errors.Is(err, source.ErrAbsent) {
 			t.Errorf("%s: got %v, want absent", program, err)
 		}
+		// A node with no nvidia-smi is not to be told how to run one.
+		if _, err := Start(Spec{Args: []string{program}, User: "no-such-user"}); !errors.Is(err, source.ErrAbsent) {
+			t.Errorf("%s, which could not be confined: got %v, want absent", program, err)
+		}
 	}
 	var blocked *source.BlockedError
 	if err := Check(Spec{Args: []string{plain}}); !errors.As(err, &blocked) || !strings.Contains(blocked.Fix, "chmod") {
@@ -141,26 +146,23 @@ func TestLookupUser(t *testing.T) {
 	}
 }
 
-const mountinfo = `20 1 8:1 / / rw - ext4 /dev/sda1 rw
-21 20 8:2 / /srv rw - ext4 /dev/sda2 rw
-22 20 8:2 /keys /etc/strobe ro - ext4 /dev/sda2 rw
-23 20 8:2 /keys/k /run/a\040b ro - ext4 /dev/sda2 rw
-24 20 8:2 /key /opt ro - ext4 /dev/sda2 rw
-`
-
 func TestPossibleAliases(t *testing.T) {
-	got := possibleAliases("/etc/strobe/k", parseMounts(mountinfo))
+	got := possibleAliases("/etc/strobe/k", []mountinfo.Mount{
+		{Superblock: "8:1", Subtree: "/", Point: "/"},
+		{Superblock: "8:2", Subtree: "/", Point: "/srv"},
+		{Superblock: "8:2", Subtree: "/keys", Point: "/etc/strobe"},
+		{Superblock: "8:2", Subtree: "/keys/k", Point: "/run/a b"},
+		{Superblock: "8:2", Subtree: "/key", Point: "/opt"},
+	})
 	slices.Sort(got)
 	if want := []string{"/etc/strobe/k", "/run/a b", "/srv/keys/k"}; !slices.Equal(slices.Compact(got), want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
-func FuzzSystemFiles(f *testing.F) {
-	f.Add("/etc/strobe/k", mountinfo)
+func FuzzPasswd(f *testing.F) {
 	f.Add("mon", "mon:x:990:985::/:/bin/false\n")
 	f.Fuzz(func(t *testing.T, name, content string) {
-		possibleAliases(name, parseMounts(content))
 		if user, err := lookupUser(name, content); (user == nil) == (err == nil) {
 			t.Errorf("got %v and %v", user, err)
 		}

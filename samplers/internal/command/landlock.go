@@ -8,6 +8,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"strobe/samplers/internal/mountinfo"
 )
 
 // fileRights are those that a rule for a single file may hold.
@@ -62,7 +64,7 @@ func handledRights(version uintptr) uint64 {
 // open stays closed.
 func (r *ruleset) allow(path string) error {
 	holdsDenied := slices.ContainsFunc(r.denied, func(denied string) bool {
-		_, ok := beneath(path, denied)
+		_, ok := mountinfo.Within(path, denied)
 		return ok
 	})
 	if !holdsDenied {

@@ -1,20 +1,22 @@
 package command
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-)
 
-// mount shows the directory root of a device's file system at point.
-type mount struct{ device, root, point string }
+	"strobe/samplers/internal/mountinfo"
+	"strobe/samplers/internal/source"
+)
 
 // mountAliases returns path, followed by the other paths at which bind mounts
 // show the same file.
 func mountAliases(path string) ([]string, error) {
-	mountinfo, err := os.ReadFile("/proc/self/mountinfo")
-	if err != nil {
+	table := source.NewFile("/proc/self/mountinfo")
+	defer table.Close()
+	mounts, err := mountinfo.Read(table)
+	if err != nil && !errors.Is(err, source.ErrMalformed) {
 		return nil, err
 	}
 	file, err := os.Stat(path)
@@ -22,7 +24,7 @@ func mountAliases(path string) ([]string, error) {
 		return nil, err
 	}
 	paths := []string{path}
-	for _, alias := range possibleAliases(path, parseMounts(string(mountinfo))) {
+	for _, alias := range possibleAliases(path, mounts) {
 		if other, err := os.Stat(alias); err == nil && os.SameFile(file, other) && !slices.Contains(paths, alias) {
 			paths = append(paths, alias)
 		}
@@ -31,36 +33,19 @@ func mountAliases(path string) ([]string, error) {
 }
 
 // possibleAliases does not know which mounts are covered by others.
-func possibleAliases(path string, mounts []mount) []string {
+func possibleAliases(path string, mounts []mountinfo.Mount) []string {
 	var aliases []string
 	for _, home := range mounts {
-		rest, ok := beneath(home.point, path)
+		rest, ok := mountinfo.Within(home.Point, path)
 		if !ok {
 			continue
 		}
-		onDevice := filepath.Join(home.root, rest)
+		onDevice := filepath.Join(home.Subtree, rest)
 		for _, other := range mounts {
-			if rest, ok := beneath(other.root, onDevice); ok && other.device == home.device {
-				aliases = append(aliases, filepath.Join(other.point, rest))
+			if rest, ok := mountinfo.Within(other.Subtree, onDevice); ok && other.Superblock == home.Superblock {
+				aliases = append(aliases, filepath.Join(other.Point, rest))
 			}
 		}
 	}
 	return aliases
-}
-
-func parseMounts(mountinfo string) []mount {
-	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace
-	var mounts []mount
-	for line := range strings.Lines(mountinfo) {
-		if fields := strings.SplitN(line, " ", 6); len(fields) == 6 {
-			mounts = append(mounts, mount{device: fields[2], root: unescape(fields[3]), point: unescape(fields[4])})
-		}
-	}
-	return mounts
-}
-
-// beneath returns what follows dir in path, if path is dir or lies under it.
-func beneath(dir, path string) (rest string, ok bool) {
-	rest, ok = strings.CutPrefix(path, strings.TrimSuffix(dir, "/"))
-	return rest, ok && (rest == "" || rest[0] == '/')
 }

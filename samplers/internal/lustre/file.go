@@ -27,6 +27,7 @@ func newFile(path string) *file { return &file{File: source.NewFile(path)} }
 func (f *file) needsFinding() bool { return f == nil || f.failed }
 
 func (f *file) stream(buf []byte, consume func(lines []byte) bool) error {
+	defer f.Close()
 	return f.explain(f.Stream(buf, consume))
 }
 

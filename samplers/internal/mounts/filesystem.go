@@ -15,6 +15,7 @@ import (
 
 	"strobe/internal/tomlconf"
 	"strobe/metric"
+	"strobe/samplers/internal/mountinfo"
 	"strobe/samplers/internal/source"
 )
 
@@ -71,8 +72,8 @@ type filesystemSampler struct {
 	filter       source.Filter
 	excludeTypes source.Filter
 	timeout      time.Duration
-	mountinfo    *source.File
-	stat         func(*mount) (unix.Statfs_t, error)
+	mountTable   *source.File
+	stat         func(*mountinfo.Mount) (unix.Statfs_t, error)
 
 	// asked holds the calls that have not been collected, by superblock.
 	asked map[string]*statCall
@@ -110,16 +111,16 @@ func openFilesystem(env source.Env, schema *metric.Schema) (source.Sampler, erro
 	// Only our own mounts can be asked, so they are what is listed. In a
 	// container, the host's are those beneath the root.
 	procSelf := env.Path("proc/self")
-	mountinfo, err := source.OpenFile(filepath.Join(procSelf, "mountinfo"))
+	mountTable, err := source.OpenFile(filepath.Join(procSelf, "mountinfo"))
 	if err != nil {
 		return nil, err
 	}
 	options := env.Options.(*filesystemOptions)
 	return &filesystemSampler{
-		schema: schema, root: root, filter: env.Filter, mountinfo: mountinfo,
+		schema: schema, root: root, filter: env.Filter, mountTable: mountTable,
 		excludeTypes: source.Filter{Exclude: options.ExcludeTypes},
 		timeout:      min(options.Timeout, env.Interval/2),
-		stat:         func(m *mount) (unix.Statfs_t, error) { return statMount(procSelf, m) },
+		stat:         func(m *mountinfo.Mount) (unix.Statfs_t, error) { return statMount(procSelf, m) },
 		asked:        map[string]*statCall{},
 	}, nil
 }
@@ -128,11 +129,10 @@ func openFilesystem(env source.Env, schema *metric.Schema) (source.Sampler, erro
 // and far less than listing them every few seconds between readings.
 func (s *filesystemSampler) Sample(t *metric.Table) error {
 	t.Reset(s.schema)
-	data, err := s.mountinfo.Read()
-	if err != nil {
-		return err
+	all, listErr := mountinfo.Read(s.mountTable)
+	if len(all) == 0 {
+		return listErr
 	}
-	all, understood := parseMountinfo(data)
 	mounts, unmatched := s.choose(all)
 	s.ask(mounts)
 
@@ -144,38 +144,35 @@ func (s *filesystemSampler) Sample(t *metric.Table) error {
 		if errors.Is(err, errUnmounted) {
 			continue
 		}
-		instance, _ := within(s.root, m.point)
+		instance, _ := mountinfo.Within(s.root, m.Point)
 		row := t.Add(instance)
-		row.Set(typeColumn, metric.TextValue(m.fsType))
-		row.Set(deviceColumn, metric.TextValue(m.device))
+		row.Set(typeColumn, metric.TextValue(m.Type))
+		row.Set(deviceColumn, metric.TextValue(m.Device))
 		if err == nil {
 			setCapacity(row, &stat)
 		}
 		failure = cmp.Or(failure, err)
 	}
-	if !understood {
-		failure = cmp.Or(failure, s.mountinfo.Fail(source.ErrMalformed))
-	}
-	return cmp.Or(failure, unmatched)
+	return cmp.Or(failure, listErr, unmatched)
 }
 
 // choose returns the mounts to report, and a warning of includes that match none.
-func (s *filesystemSampler) choose(all []mount) ([]mount, error) {
+func (s *filesystemSampler) choose(all []mountinfo.Mount) ([]mountinfo.Mount, error) {
 	var expiring []string
 	for _, m := range all {
-		if m.fsType == "autofs" && !slices.Contains(m.options, "timeout=0") {
-			expiring = append(expiring, m.point)
+		if m.Type == "autofs" && !m.HasOption("timeout=0") {
+			expiring = append(expiring, m.Point)
 		}
 	}
 	var instances []string
-	var kept []mount
-	for _, m := range uncovered(all) {
-		instance, underRoot := within(s.root, m.point)
+	var kept []mountinfo.Mount
+	for _, m := range uncovered(all, s.hasWantedType) {
+		instance, underRoot := mountinfo.Within(s.root, m.Point)
 		canExpire := slices.ContainsFunc(expiring, func(dir string) bool {
-			_, beneath := within(dir, m.point)
+			_, beneath := mountinfo.Within(dir, m.Point)
 			return beneath
 		})
-		if !underRoot || canExpire || hasNoCapacity(m.fsType) || isUsersFUSE(&m) || !s.excludeTypes.Keeps(m.fsType) {
+		if !underRoot || canExpire {
 			continue
 		}
 		if instances = append(instances, instance); s.filter.Keeps(instance) {
@@ -183,6 +180,10 @@ func (s *filesystemSampler) choose(all []mount) ([]mount, error) {
 		}
 	}
 	return onePerFileSystem(kept), s.filter.CheckIncludes("mount point that can be sampled", instances)
+}
+
+func (s *filesystemSampler) hasWantedType(m *mountinfo.Mount) bool {
+	return !hasNoCapacity(m.Type) && !isUsersFUSE(m) && s.excludeTypes.Keeps(m.Type)
 }
 
 func hasNoCapacity(fsType string) bool {
@@ -197,23 +198,23 @@ func hasNoCapacity(fsType string) bool {
 
 // isUsersFUSE reports whether a user's program serves the mount, and so could
 // hold one of our threads for as long as it liked.
-func isUsersFUSE(m *mount) bool {
-	return strings.HasPrefix(m.fsType, "fuse") && !slices.Contains(m.options, "user_id=0")
+func isUsersFUSE(m *mountinfo.Mount) bool {
+	return strings.HasPrefix(m.Type, "fuse") && !m.HasOption("user_id=0")
 }
 
 // ask starts a call for each mount that is not still stuck in an earlier one.
-func (s *filesystemSampler) ask(mounts []mount) {
+func (s *filesystemSampler) ask(mounts []mountinfo.Mount) {
 	for superblock, call := range s.asked {
 		if call.finished() {
 			delete(s.asked, superblock)
 		}
 	}
 	for _, m := range mounts {
-		if s.asked[m.superblock] != nil {
+		if s.asked[m.Superblock] != nil {
 			continue
 		}
 		call := &statCall{done: make(chan struct{})}
-		s.asked[m.superblock] = call
+		s.asked[m.Superblock] = call
 		go func() {
 			call.stat, call.err = s.stat(&m)
 			close(call.done)
@@ -223,8 +224,8 @@ func (s *filesystemSampler) ask(mounts []mount) {
 
 // collect waits for a mount's answer. The answer to an earlier reading's call
 // is neither waited for nor used.
-func (s *filesystemSampler) collect(deadline context.Context, m *mount) (unix.Statfs_t, error) {
-	call := s.asked[m.superblock]
+func (s *filesystemSampler) collect(deadline context.Context, m *mountinfo.Mount) (unix.Statfs_t, error) {
+	call := s.asked[m.Superblock]
 	if !call.late {
 		select {
 		case <-call.done:
@@ -233,7 +234,7 @@ func (s *filesystemSampler) collect(deadline context.Context, m *mount) (unix.St
 		}
 	}
 	if call.late {
-		return unix.Statfs_t{}, fmt.Errorf("statfs %s: no answer within %s", m.point, s.timeout)
+		return unix.Statfs_t{}, fmt.Errorf("statfs %s: no answer within %s", m.Point, s.timeout)
 	}
 	return call.stat, source.Classify(call.err)
 }
@@ -256,4 +257,4 @@ func setCapacity(row *metric.Row, stat *unix.Statfs_t) {
 	}
 }
 
-func (s *filesystemSampler) Close() error { return s.mountinfo.Close() }
+func (s *filesystemSampler) Close() error { return s.mountTable.Close() }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"strobe/internal/tomlconf"
+	"strobe/samplers/internal/mountinfo"
 	"strobe/samplers/internal/source"
 	"strobe/samplers/internal/sourcetest"
 )
@@ -41,23 +42,23 @@ const computeNode = `20 25 0:19 / /proc rw - proc proc rw
 `
 
 // fakeMounts returns a sampler of the given mounts, which stat answers for.
-func fakeMounts(t *testing.T, mountinfo string, stat func(*mount) (unix.Statfs_t, error)) *filesystemSampler {
+func fakeMounts(t *testing.T, content string, stat func(*mountinfo.Mount) (unix.Statfs_t, error)) *filesystemSampler {
 	def := filesystem()
 	s := open(t, def, "/", source.Filter{}).(*filesystemSampler)
-	if err := s.mountinfo.Close(); err != nil {
+	if err := s.mountTable.Close(); err != nil {
 		t.Fatal(err)
 	}
-	s.mountinfo, s.stat = source.NewFile(filepath.Join(sourcetest.Tree(t, files{"mountinfo": mountinfo}), "mountinfo")), stat
+	s.mountTable, s.stat = source.NewFile(filepath.Join(sourcetest.Tree(t, files{"mountinfo": content}), "mountinfo")), stat
 	return s
 }
 
-func smallDisk(*mount) (unix.Statfs_t, error) {
+func smallDisk(*mountinfo.Mount) (unix.Statfs_t, error) {
 	return unix.Statfs_t{Bsize: 1 << 20, Frsize: 4096, Blocks: 100, Bfree: 40, Bavail: 30, Files: 9, Ffree: 0}, nil
 }
 
 func TestWhichMountsAreAsked(t *testing.T) {
 	var calls atomic.Int32
-	s := fakeMounts(t, computeNode, func(m *mount) (unix.Statfs_t, error) {
+	s := fakeMounts(t, computeNode, func(m *mountinfo.Mount) (unix.Statfs_t, error) {
 		calls.Add(1)
 		return smallDisk(m)
 	})
@@ -93,12 +94,12 @@ func TestHostMountsSeenFromAContainer(t *testing.T) {
 const threeMounts = "2 1 0:2 / /a rw - nfs s:/a rw\n3 1 0:3 / /b rw - nfs s:/b rw\n4 1 0:4 / /c rw - nfs s:/c rw\n"
 
 func TestFailuresCostOnlyTheirOwnValues(t *testing.T) {
-	s := fakeMounts(t, threeMounts+"garbage\n5 1 0:5 / /d rw - tmpfs unlimited rw\n", func(m *mount) (unix.Statfs_t, error) {
+	s := fakeMounts(t, threeMounts+"garbage\n5 1 0:5 / /d rw - tmpfs unlimited rw\n", func(m *mountinfo.Mount) (unix.Statfs_t, error) {
 		stat, _ := smallDisk(m)
-		if m.point == "/d" {
+		if m.Point == "/d" {
 			stat = unix.Statfs_t{Frsize: 4096}
 		}
-		return stat, map[string]error{"/a": unix.EACCES, "/b": errUnmounted}[m.point]
+		return stat, map[string]error{"/a": unix.EACCES, "/b": errUnmounted}[m.Point]
 	})
 	r := expectRows(t, s, source.FixReadAccess, "/a", "/c", "/d")
 	r.Expect("/a", files{"total_bytes": "", "type": "nfs"})
@@ -110,8 +111,8 @@ func TestHungMount(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var calls atomic.Int32
 		recovered := make(chan struct{})
-		s := fakeMounts(t, threeMounts, func(m *mount) (unix.Statfs_t, error) {
-			if m.point == "/a" && calls.Add(1) == 1 {
+		s := fakeMounts(t, threeMounts, func(m *mountinfo.Mount) (unix.Statfs_t, error) {
+			if m.Point == "/a" && calls.Add(1) == 1 {
 				<-recovered
 				return unix.Statfs_t{Frsize: 1, Blocks: 1}, nil
 			}
@@ -148,7 +149,7 @@ func TestLiveMounts(t *testing.T) {
 func TestUnmountedPathIsNotTakenForTheMount(t *testing.T) {
 	dir := t.TempDir()
 	for _, point := range []string{dir, filepath.Join(dir, "removed")} {
-		if _, err := statMount("/proc/self", &mount{id: "2147483647", point: point}); !errors.Is(err, errUnmounted) {
+		if _, err := statMount("/proc/self", &mountinfo.Mount{ID: "2147483647", Point: point}); !errors.Is(err, errUnmounted) {
 			t.Errorf("%s: %v, want %v", point, err, errUnmounted)
 		}
 	}

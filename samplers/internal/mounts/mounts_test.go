@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"strobe/samplers/internal/mountinfo"
 	"strobe/samplers/internal/source"
 	"strobe/samplers/internal/sourcetest"
 )
@@ -92,12 +93,14 @@ func fuzzFile(f *testing.F, def source.Definition, path, seed string) {
 func FuzzMountinfo(f *testing.F) {
 	f.Add(computeNode)
 	f.Add("1 2 0:1 / /a rw - x y z\n2 1 0:2 / /a/\\04 rw - x y z\n")
+	root := f.TempDir()
 	f.Fuzz(func(t *testing.T, content string) {
-		all, _ := parseMountinfo([]byte(content))
+		sourcetest.Write(t, root, files{"mountinfo": content})
+		all, _ := mountinfo.Read(source.NewFile(root + "/mountinfo"))
 		chosen, _ := (&filesystemSampler{root: "/"}).choose(all)
 		for _, m := range chosen {
-			if !strings.HasPrefix(m.point, "/") {
-				t.Errorf("would ask for the relative path %q", m.point)
+			if !strings.HasPrefix(m.Point, "/") {
+				t.Errorf("would ask for the relative path %q", m.Point)
 			}
 		}
 	})

@@ -104,25 +104,26 @@ type mountstatsParser struct {
 	// rowFor returns the row for a mount point as it is printed, or nil to skip it.
 	rowFor func(point []byte) *metric.Row
 	sums   sums
+
+	inMount, inOperations bool
 }
 
-// parse reports whether it understood all of data.
-func (p *mountstatsParser) parse(data []byte) (ok bool) {
-	p.sums.malformed = false
-	var inMount, inOperations bool
+func (p *mountstatsParser) begin() { p.sums.malformed, p.inMount, p.inOperations = false, false, false }
+
+func (p *mountstatsParser) consume(data []byte) (more bool) {
 	for len(data) > 0 {
 		var line []byte
 		line, data = source.NextLine(data)
 		key, rest := source.NextField(line)
 		switch {
 		case len(key) == 0:
-		case line[0] > ' ' && (!inOperations || !bytes.HasSuffix(key, []byte(":"))):
-			inMount, inOperations = p.beginMount(line), false
-		case !inMount:
-		case inOperations:
+		case line[0] > ' ' && (!p.inOperations || !bytes.HasSuffix(key, []byte(":"))):
+			p.inMount, p.inOperations = p.beginMount(line), false
+		case !p.inMount:
+		case p.inOperations:
 			p.addOperation(key, rest)
 		case string(key) == "per-op":
-			inOperations = true
+			p.inOperations = true
 		case string(key) == "bytes:":
 			var fields [bytesFields][]byte
 			splitFields(fields[:], rest)
@@ -135,7 +136,7 @@ func (p *mountstatsParser) parse(data []byte) (ok bool) {
 			}
 		}
 	}
-	return !p.sums.malformed
+	return true
 }
 
 // beginMount reports whether line starts an NFS mount that is wanted.

@@ -6,10 +6,10 @@ import (
 	"io/fs"
 	"maps"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"strobe/metric"
+	"strobe/samplers/internal/mountinfo"
 	"strobe/samplers/internal/source"
 )
 
@@ -27,10 +27,11 @@ func nfs() source.Definition {
 }
 
 type nfsSampler struct {
-	schema                *metric.Schema
-	filter                source.Filter
-	mountstats, mountinfo *source.File
-	parser                mountstatsParser
+	schema                 *metric.Schema
+	filter                 source.Filter
+	mountstats, mountTable *source.File
+	buf                    []byte
+	parser                 mountstatsParser
 
 	// mounts is keyed by the mount point as it is printed.
 	mounts map[string]*nfsMount
@@ -57,7 +58,8 @@ func openNFS(env source.Env, schema *metric.Schema, layout *nfsLayout) (source.S
 	}
 	s := &nfsSampler{
 		schema: schema, filter: env.Filter, mounts: map[string]*nfsMount{},
-		mountstats: mountstats, mountinfo: source.NewFile(filepath.Join(filepath.Dir(mountstats.Path()), "mountinfo")),
+		mountstats: mountstats, buf: make([]byte, mountinfo.LineBytes),
+		mountTable: source.NewFile(filepath.Join(filepath.Dir(mountstats.Path()), "mountinfo")),
 	}
 	s.parser = mountstatsParser{layout: layout, rowFor: s.rowFor}
 	if err := s.Sample(&metric.Table{}); err == nil && len(s.mounts) == 0 {
@@ -87,28 +89,30 @@ func (s *nfsSampler) Rescan() error {
 // findAliases tells which mounts share a superblock, and so their counters.
 // Without mountinfo, each mount has a row.
 func (s *nfsSampler) findAliases() {
-	data, _ := s.mountinfo.Read()
-	mounts, _ := parseMountinfo(data)
-	mounts = slices.DeleteFunc(uncovered(mounts), func(m mount) bool { return !isNFS(m.fsType) || !s.filter.Keeps(m.point) })
+	mounts, _ := mountinfo.Read(s.mountTable)
+	mounts = uncovered(mounts, func(m *mountinfo.Mount) bool { return isNFS(m.Type) && s.filter.Keeps(m.Point) })
 	s.aliases = map[string]bool{}
 	for _, m := range mounts {
-		s.aliases[m.point] = true
+		s.aliases[m.Point] = true
 	}
 	for _, m := range onePerFileSystem(mounts) {
-		delete(s.aliases, m.point)
+		delete(s.aliases, m.Point)
 	}
 }
 
 func (s *nfsSampler) Sample(t *metric.Table) error {
 	t.Reset(s.schema)
-	data, err := s.mountstats.Read()
-	if err != nil {
-		return err
-	}
 	s.table = t
 	s.reading++
 	before := len(s.mounts)
-	if !s.parser.parse(data) {
+	s.parser.begin()
+	// An overlong line is a user's FUSE mount, and must not cost us the others.
+	err := s.mountstats.Stream(s.buf, s.parser.consume)
+	if err != nil && !errors.Is(err, source.ErrLongLine) {
+		t.Reset(s.schema) // the last row may be a partial sum
+		return err
+	}
+	if err == nil && s.parser.sums.malformed {
 		err = s.mountstats.Fail(source.ErrMalformed)
 	}
 	withNew := len(s.mounts)
@@ -130,7 +134,7 @@ func (s *nfsSampler) checkIncludes() {
 func (s *nfsSampler) rowFor(printed []byte) *metric.Row {
 	m := s.mounts[string(printed)]
 	if m == nil {
-		point := unescape(string(printed))
+		point := mountinfo.Unescape(string(printed))
 		m = &nfsMount{point: point, wanted: s.filter.Keeps(point)}
 		s.mounts[string(printed)] = m
 	}
@@ -147,4 +151,4 @@ func (s *nfsSampler) rowFor(printed []byte) *metric.Row {
 	return s.table.Add(m.point)
 }
 
-func (s *nfsSampler) Close() error { return errors.Join(s.mountstats.Close(), s.mountinfo.Close()) }
+func (s *nfsSampler) Close() error { return errors.Join(s.mountstats.Close(), s.mountTable.Close()) }

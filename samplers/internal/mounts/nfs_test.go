@@ -146,3 +146,11 @@ func TestRPCCaptures(t *testing.T) {
 	}
 	expectRows(t, open(t, nfsRPC(), testenv.Capture(t, "node_exporter"), source.Filter{}), "", "").Expect("", want)
 }
+
+func TestADeepFUSEMountCostsNoOtherItsRow(t *testing.T) {
+	deep := "device x mounted on " + strings.Repeat("/a", 1<<20) + " with fstype fuse.sshfs\n"
+	root := sourcetest.Tree(t, files{ownStats: nfsSection("/a", 1) + deep + nfsSection("/b", 2)})
+	r := expectRows(t, open(t, nfs(), root, source.Filter{}), "overlong line", "/a", "/b")
+	r.Expect("/a", files{"write_bytes": "1", "rpc_ops": "25"})
+	r.Expect("/b", files{"write_bytes": "2", "rpc_ops": "25"})
+}

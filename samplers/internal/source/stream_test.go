@@ -18,7 +18,7 @@ func TestStream(t *testing.T) {
 		{"lines stay whole", "one\ntwo\nthree\nfour\nend", 9, []string{"one\ntwo\n", "three\n", "four\n", "end"}, nil},
 		{"stops on request", "one\ntwo\nthree\n", 1, []string{"one\ntwo\n"}, nil},
 		{"empty", "", 9, nil, nil},
-		{"overlong line", "one\nlonger than the buffer\n", 9, []string{"one\n"}, errLongLine},
+		{"overlong line", "one\nlonger than the buffer\ntwo\n", 9, []string{"one\n", "longer t", "two\n"}, ErrLongLine},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "file")
