@@ -231,3 +231,27 @@ func TestInfinibandFollowsDevicesThatComeAndGo(t *testing.T) {
 	r.ExpectInstances("mlx5_1/1")
 	r.Expect("mlx5_1/1", map[string]string{"hw_out_of_buffer_count": "7"})
 }
+
+func TestInfinibandNeedsNoSizing(t *testing.T) {
+	const ports, counters = 34, 500
+	files := map[string]string{}
+	for i := range counters {
+		files[fmt.Sprintf("port/hw_counters/c%d", i)] = strconv.Itoa(i)
+	}
+	root := sourcetest.Tree(t, files)
+	for i := range ports {
+		dir := filepath.Join(root, class, fmt.Sprint("mlx5_", i), "ports")
+		must(t, os.MkdirAll(dir, 0o755))
+		must(t, os.Symlink(filepath.Join(root, "port"), filepath.Join(dir, "1")))
+	}
+	env := sourcetest.Env(infiniband(), root)
+	env.Options.(*infinibandOptions).HWCounters = []source.Pattern{"*"}
+	r := sourcetest.MustSample(t, sourcetest.Open(t, infiniband(), env))
+	want := map[string]string{}
+	for i := range counters {
+		want[fmt.Sprintf("hw_c%d_count", i)] = strconv.Itoa(i)
+	}
+	for i := range ports {
+		r.Expect(fmt.Sprintf("mlx5_%d/1", i), want)
+	}
+}

@@ -102,22 +102,28 @@ func readNUMA(env source.Env, into facts) error {
 }
 
 func readMemory(env source.Env, into facts) error {
-	memory, err := askGopsutil(env, "proc/meminfo", mem.VirtualMemoryWithContext)
+	memory, err := askGopsutil(env, mem.VirtualMemoryWithContext, "proc/meminfo", "proc/zoneinfo")
 	if memory != nil && memory.Total > 0 {
 		into["mem_total_bytes"] = metric.UintValue(memory.Total)
 	}
 	return err
 }
 
-// askGopsutil calls the library under the root, about the named source. It
-// panics on some empty and cut files.
-func askGopsutil[T any](env source.Env, about string, call func(context.Context) (T, error)) (result T, err error) {
+// askGopsutil calls the library under the root, given what the call may read,
+// the main source first. It panics on some empty and cut files, and would wait
+// for ever on a FIFO.
+func askGopsutil[T any](env source.Env, call func(context.Context) (T, error), reads ...string) (result T, err error) {
+	for _, name := range reads {
+		if info, err := os.Stat(env.Path(name)); err == nil && info.Mode().Type() == fs.ModeNamedPipe {
+			return result, fmt.Errorf("%s is a FIFO", env.Path(name))
+		}
+	}
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("unexpected content: %v", cause)
 		}
 		if err = unlessMissing(err); err != nil {
-			err = fmt.Errorf("read %s: %w", env.Path(about), err)
+			err = fmt.Errorf("read %s: %w", env.Path(reads[0]), err)
 		}
 	}()
 	return call(context.WithValue(context.Background(), common.EnvKey, common.EnvMap{

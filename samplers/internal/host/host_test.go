@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime/metrics"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/prometheus/procfs"
@@ -163,6 +164,24 @@ func TestGarbageCostsOnlyItsOwnValues(t *testing.T) {
 		r.Expect("", c.want)
 		if r.Expect("", values{"kernel": "4.18.0-553.el8_10"}); r.Err == nil {
 			t.Errorf("no error for %q", c.files)
+		}
+	}
+}
+
+func TestAFIFOCostsOnlyItsOwnValues(t *testing.T) {
+	for fifo, want := range map[string]values{
+		"proc/meminfo": {"mem_total_bytes": "", "online_cpus": "4"},
+		"proc/cpuinfo": {"mem_total_bytes": "1024000", "cpu_model": ""},
+	} {
+		files := machine(x86Record, 4)
+		delete(files, fifo)
+		root := sourcetest.Tree(t, files)
+		if err := syscall.Mkfifo(root+"/"+fifo, 0o644); err != nil {
+			t.Fatal(err)
+		}
+		r := sourcetest.Sample(t, openAt(t, root))
+		if r.Expect("", want); r.Err == nil {
+			t.Errorf("no error for %s", fifo)
 		}
 	}
 }

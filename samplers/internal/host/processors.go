@@ -40,7 +40,7 @@ func (p *processors) read(env source.Env, into facts) error {
 }
 
 func readProcessors(env source.Env, into facts) error {
-	infos, infoErr := askGopsutil(env, "proc/cpuinfo", cpu.InfoWithContext)
+	infos, infoErr := askGopsutil(env, cpu.InfoWithContext, "proc/cpuinfo")
 	if len(infos) > 0 {
 		into["cpu_vendor"], into["cpu_model"] = metric.TextValue(infos[0].VendorID), metric.TextValue(modelName(&infos[0]))
 	}
@@ -49,12 +49,12 @@ func readProcessors(env source.Env, into facts) error {
 	}
 	into.setCount("cpu_sockets", countSockets(env, infos))
 
-	cores, coresErr := askGopsutil(env, "sys/devices/system/cpu", counter(false))
+	cores, coresErr := askGopsutil(env, counter(false), "sys/devices/system/cpu", "proc/cpuinfo")
 	into.setCount("physical_cores", cores)
 
 	logical, logicalErr := len(infos), error(nil)
 	if logical == 0 {
-		logical, logicalErr = askGopsutil(env, "proc/stat", counter(true))
+		logical, logicalErr = askGopsutil(env, counter(true), "proc/stat", "proc/cpuinfo")
 	}
 	into.setCount("online_cpus", logical)
 	return errors.Join(infoErr, coresErr, logicalErr)

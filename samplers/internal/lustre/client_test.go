@@ -97,12 +97,14 @@ func TestRemountIsAReset(t *testing.T) {
 		expect := increases(n)
 		expect("none")
 		n.remove(filepath.Dir(mountA))
-		n.write(files{mountB: bytesRead(after)})
 		n.bad("no such file").Expect("scratch", files{"read_bytes": ""})
-		n.rescan()
+		n.write(files{mountB: bytesRead(after)})
 		expect("none")
 		n.write(files{mountB: bytesRead(after + 25)})
 		expect("25")
+		n.rescan()
+		n.write(files{mountB: bytesRead(after + 30)})
+		expect("5")
 	}
 }
 
@@ -159,6 +161,21 @@ func TestMountsComeAndGo(t *testing.T) {
 	n.remove(filepath.Dir(mountA))
 	n.rescan()
 	n.good().ExpectInstances("my-home")
+}
+
+func TestManyMountsWithManyCounters(t *testing.T) {
+	names := make([]string, 499)
+	for i := range names {
+		names[i] = fmt.Sprint("vendor_counter_", i)
+	}
+	tree := files{}
+	for i := range uint64(34) {
+		tree[fmt.Sprintf("%s/llite/fs%d-ffff9e9480276800/stats", debugRoot, i)] = fullStats(names...) + bytesRead(i)
+	}
+	r := openTree(t, client(), tree).good()
+	for i := range 34 {
+		r.Expect(fmt.Sprint("fs", i), files{"read_bytes": fmt.Sprint(i)})
+	}
 }
 
 func TestFilter(t *testing.T) {

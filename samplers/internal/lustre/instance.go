@@ -15,6 +15,8 @@ type instance struct {
 	// totals are the counters as last reported.
 	totals []uint64
 	levels []*file
+	// misses counts the readings since the last device went.
+	misses uint
 }
 
 // device is one mount, connection or target.

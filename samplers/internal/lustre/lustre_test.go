@@ -164,7 +164,10 @@ func TestNoAllocations(t *testing.T) {
 
 			n.remove("proc")
 			n.remove("sys")
-			n.bad("no such file")
+			// The search for a remount thins out, and then leaves a long pause.
+			for range 32 {
+				n.bad("no such file")
+			}
 			sourcetest.ExpectNoAllocs(t, n.sampler)
 		})
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"math/bits"
 	"slices"
 
 	"strobe/metric"
@@ -50,6 +51,8 @@ type statsSampler struct {
 	parser    *statsParser
 	buf       []byte
 	instances []*instance
+	// listed holds the devices, if this reading has had to list them.
+	listed []string
 	// unmatched warns of include patterns that select nothing.
 	unmatched error
 }
@@ -137,6 +140,7 @@ func (s *statsSampler) findDevices(names []string, known []*device) []*device {
 
 func (s *statsSampler) Sample(t *metric.Table) error {
 	t.Reset(s.schema)
+	s.listed = nil
 	var failure error
 	for _, in := range s.instances {
 		failure = cmp.Or(failure, s.readDevices(in))
@@ -171,10 +175,32 @@ func (s *statsSampler) readDevices(in *instance) error {
 			anyLeft, failure = true, cmp.Or(failure, err)
 		}
 	}
-	if !anyLeft {
-		return vanished
+	switch {
+	case anyLeft:
+		in.misses = 0
+		return failure
+	case s.findRemount(in):
+		return s.readDevices(in)
 	}
-	return failure
+	return vanished
+}
+
+// findRemount looks for new devices of an instance that has lost all its own,
+// so that a remount need not wait for the next rescan. As that allocates, it
+// looks after 1, 2, 4, … readings.
+func (s *statsSampler) findRemount(in *instance) (found bool) {
+	if in.misses++; bits.OnesCount(in.misses) != 1 {
+		return false
+	}
+	if s.listed == nil {
+		s.listed = s.tree.devices(s.deviceType)
+	}
+	names := slices.DeleteFunc(slices.Clone(s.listed), func(name string) bool {
+		return s.instanceOf(name) != in.name || slices.ContainsFunc(in.devices, func(d *device) bool { return d.name == name })
+	})
+	devices := s.findDevices(names, nil)
+	in.devices = append(in.devices, devices...)
+	return len(devices) > 0
 }
 
 func (s *statsSampler) readDevice(d *device) error {
