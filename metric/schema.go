@@ -3,6 +3,7 @@
 package metric
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -81,7 +82,21 @@ type Metric struct {
 type Schema struct {
 	Set     string   `json:"set"`
 	Metrics []Metric `json:"metrics"`
+	// Reduces is set if the rows are reductions of another set's.
+	Reduces Reduction `json:"reduces,omitzero"`
 }
+
+// Reduction says what a reduced set was made from. Its tables have the window
+// as their interval, and the window's end as their time.
+type Reduction struct {
+	Set string `json:"set"`
+	// By is "node", "job", "group" or "cluster".
+	By string `json:"by"`
+}
+
+// RevisionColumn is the column of a reduced set that counts how often late
+// data has replaced a row. Readers take the highest.
+const RevisionColumn = "revision"
 
 // Index returns the position of the named metric, or -1.
 func (s *Schema) Index(name string) int {
@@ -103,10 +118,11 @@ func (s *Schema) Union(other *Schema) *Schema {
 			merged[at].Type = merged[at].Type.Widen(other.Metrics[i].Type)
 		}
 	}
-	if slices.Equal(merged, s.Metrics) {
+	reduces := cmp.Or(other.Reduces, s.Reduces)
+	if slices.Equal(merged, s.Metrics) && reduces == s.Reduces {
 		return s
 	}
-	return &Schema{Set: s.Set, Metrics: merged}
+	return &Schema{Set: s.Set, Metrics: merged, Reduces: reduces}
 }
 
 // Positions returns, for each metric of s, its index in other, or -1.
@@ -129,6 +145,11 @@ func (s *Schema) Validate() error {
 	}
 	if err := CheckSetName(s.Set); err != nil {
 		return err
+	}
+	if s.Reduces != (Reduction{}) {
+		if err := errors.Join(CheckSetName(s.Reduces.Set), checkIdentifier("grouping", s.Reduces.By)); err != nil {
+			return err
+		}
 	}
 	if len(s.Metrics) == 0 || len(s.Metrics) > MaxMetrics {
 		return fmt.Errorf("set %s has %d metrics; it needs 1 to %d", s.Set, len(s.Metrics), MaxMetrics)

@@ -23,6 +23,9 @@ func AppendSchema(dst []byte, s *metric.Schema) []byte {
 		dst = AppendBytes(AppendBytes(dst, m.Unit), m.Help)
 		dst = binary.AppendUvarint(dst, m.Slack)
 	}
+	if s.Reduces != (metric.Reduction{}) {
+		dst = AppendBytes(AppendBytes(dst, s.Reduces.Set), s.Reduces.By)
+	}
 	return dst
 }
 
@@ -37,6 +40,9 @@ func parseSchema(data []byte) (*metric.Schema, error) {
 		}
 		m.Unit, m.Help, m.Slack = string(r.Bytes()), string(r.Bytes()), r.Uvarint()
 		s.Metrics = append(s.Metrics, m)
+	}
+	if r.Len() > 0 {
+		s.Reduces = metric.Reduction{Set: string(r.Bytes()), By: string(r.Bytes())}
 	}
 	if r.Len() > 0 {
 		r.Fail(errors.New("bytes left over after a schema"))
