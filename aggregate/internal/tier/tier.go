@@ -1,0 +1,154 @@
+// Package tier keeps track, by gossip, of the aggregators that can stand in for
+// one another. It picks routes only, and never decides who owns data.
+package tier
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+)
+
+const leaveTimeout = time.Second
+
+// Options is what a member needs.
+type Options struct {
+	Config
+	// Member is the aggregator's name. It need not be unique.
+	Member string
+	// Listen is the address at which it takes data. The host may be unspecified.
+	Listen string
+	// Keys returns the gossip keys, the primary first, and is polled for changes.
+	// If it is nil, gossip is not encrypted.
+	Keys func() ([][]byte, error)
+	// Changed is given the live members' data addresses, sorted and with our own.
+	// One goroutine calls it, at the start and on each change. It must not block.
+	Changed func(addresses []string)
+	Log     *slog.Logger
+}
+
+// Tier is one aggregator's membership.
+type Tier struct {
+	list     *memberlist.Memberlist
+	log      *slog.Logger
+	stop     context.CancelFunc
+	routines sync.WaitGroup
+	leave    sync.Once
+}
+
+// environment is what tests replace.
+type environment struct {
+	network network
+	// probeInterval scales all other periods.
+	probeInterval time.Duration
+	listen        func(netip.AddrPort, *log.Logger) (memberlist.Transport, uint16, error)
+}
+
+// Join starts to gossip. It does not wait for peers, which may be down.
+func Join(options Options) (*Tier, error) {
+	return join(options, environment{hostNetwork{}, 500 * time.Millisecond, listenForGossip})
+}
+
+func join(options Options, env environment) (*Tier, error) {
+	if err := options.Validate(); err != nil {
+		return nil, err
+	}
+	listen, err := parseEndpoint(options.Listen)
+	if err != nil {
+		return nil, err
+	}
+	at, err := place(context.Background(), env.network, options.Config, listen)
+	if err != nil {
+		return nil, err
+	}
+	t := &Tier{log: options.Log.With("tier", options.Name)}
+	if isWildcard(listen.host) && options.Advertise == "" && at.gossip.IsLoopback() {
+		t.log.Warn("nodes are told a loopback address, which other hosts cannot use; set advertise under [tier]", "address", at.data.String())
+	}
+
+	config := tuned(env.probeInterval)
+	config.Label = "strobe/" + options.Name
+	config.Logger = log.New(logBridge{t.log}, "", 0)
+	var keys *keyring
+	if options.Keys != nil {
+		if keys, err = newKeyring(options.Keys); err != nil {
+			return nil, err
+		}
+		config.Keyring = &keys.ring
+	}
+	var port uint16
+	if config.Transport, port, err = env.listen(at.bind, config.Logger); err != nil {
+		return nil, fmt.Errorf("gossip: %w", err)
+	}
+	self := netip.AddrPortFrom(at.gossip, port)
+	// memberlist refuses a known name at a new address. With the address in the
+	// name, a member that moved, or a second one on this host, is simply new.
+	config.Name = options.Member + "@" + self.String()
+	config.AdvertiseAddr, config.AdvertisePort = at.gossip.String(), int(port)
+	members := newRoster(config.Name, t.log)
+	config.Events, config.Delegate = members, announcement{Address: at.data.String()}
+	if t.list, err = memberlist.Create(config); err != nil {
+		_ = config.Transport.Shutdown() // never fails
+		return nil, fmt.Errorf("gossip: %w", err)
+	}
+	t.log.Info("gossiping", "gossip", self.String(), "address", at.data.String(), "encrypted", keys != nil)
+
+	var ctx context.Context
+	ctx, t.stop = context.WithCancel(context.Background())
+	seeker := &seeker{list: t.list, members: members, seeds: options.seeds(), network: env.network, log: t.log}
+	t.routines.Go(func() { members.report(ctx, options.Changed) })
+	t.routines.Go(func() { seeker.run(ctx, 10*env.probeInterval) })
+	if keys != nil {
+		t.routines.Go(func() { keys.follow(ctx, 4*env.probeInterval, t.log) })
+	}
+	return t, nil
+}
+
+// Leave says goodbye and closes the port, in about a second at most. Changed is
+// not called once it has returned.
+func (t *Tier) Leave() {
+	t.leave.Do(func() {
+		t.stop()
+		t.routines.Wait()
+		if err := t.list.Leave(leaveTimeout); err != nil {
+			t.log.Debug("the tier may have missed our goodbye", "error", err)
+		}
+		_ = t.list.Shutdown() // never fails
+	})
+}
+
+// tuned drops a dead member after some 6 to 10 probe intervals: two to miss a
+// probe, and four to eight in which it may object. memberlist's defaults take up
+// to half a minute, to avoid a false alarm; here one only moves some nodes.
+func tuned(probeInterval time.Duration) *memberlist.Config {
+	config := memberlist.DefaultLANConfig()
+	config.ProbeInterval = probeInterval
+	config.ProbeTimeout = probeInterval / 2
+	config.GossipInterval = probeInterval / 5
+	config.SuspicionMult = 4
+	config.SuspicionMaxTimeoutMult = 2
+	config.AwarenessMaxMultiplier = 4
+	config.PushPullInterval = 30 * probeInterval
+	config.GossipToTheDeadTime = 30 * probeInterval
+	config.TCPTimeout = 3 * time.Second
+	return config
+}
+
+// listenForGossip binds a port for both TCP and UDP, and returns its number.
+func listenForGossip(bind netip.AddrPort, logger *log.Logger) (memberlist.Transport, uint16, error) {
+	config := &memberlist.NetTransportConfig{BindAddrs: []string{bind.Addr().String()}, BindPort: int(bind.Port()), Logger: logger}
+	transport, err := memberlist.NewNetTransport(config)
+	// The port that the kernel picks for TCP may be taken for UDP.
+	for tries := 1; err != nil && bind.Port() == 0 && tries < 10; tries++ {
+		transport, err = memberlist.NewNetTransport(config)
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	return transport, uint16(transport.GetAutoBindPort()), nil
+}
