@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"strobe/internal/proctree"
 	"strobe/internal/suggest"
 	"strobe/internal/tabular"
 	"strobe/metric"
@@ -85,10 +87,10 @@ func (c *queryCommand) Run() error {
 func (c *queryCommand) columns(reader *store.Reader) ([]metric.Metric, error) {
 	schema := reader.Schema(c.Set)
 	if schema == nil {
-		known := slices.Concat(reader.Sets(), samplers.Names(), []string{store.GapSet})
+		known := slices.Concat(reader.Sets(), samplers.Names(), []string{store.GapSet, proctree.Schema.Set})
 		if !slices.Contains(known, c.Set) {
 			return nil, fmt.Errorf("there is no set %q; the nearest is %q, and this store has: %s",
-				c.Set, suggest.Nearest(c.Set, known), strings.Join(reader.Sets(), ", "))
+				c.Set, suggest.Nearest(c.Set, known), cmp.Or(strings.Join(reader.Sets(), ", "), "no rows yet"))
 		}
 		warn("the store has no rows of set %s", c.Set)
 		return nil, nil

@@ -1,6 +1,7 @@
 package proctree
 
 import (
+	"os"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -66,8 +67,10 @@ func (t *Tree) glimpse() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if procs, err := t.walker.walk(); err == nil {
-		bytes, _ := t.memory.total(procs)
-		t.glimpsed = max(t.glimpsed, bytes)
+		if bytes, ok := t.memory.total(procs); ok {
+			// The kernel's counts lag by some pages, and a process has at least its stack.
+			t.glimpsed = max(t.glimpsed, bytes, uint64(os.Getpagesize()))
+		}
 	}
 }
 

@@ -1,0 +1,67 @@
+package e2e
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+func withConfig(role, path string, flags ...string) *exec.Cmd {
+	if flags = append(flags, "--config", path); role == "node" {
+		return command("strobed", flags...)
+	}
+	return command("strobe", append([]string{"aggregate"}, flags...)...)
+}
+
+func savedOnWindows(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") }
+
+func TestBadConfigurationNamesFileLineAndKey(t *testing.T) {
+	t.Parallel()
+	for _, test := range []struct{ role, text, place, advice string }{
+		{"node", "[sampling]\n\nintervl = '1s'\n", "3: sampling.intervl", `"interval"`},
+		{"node", "# a comment\n[smpling]\ninterval = '1s'\n", "2: smpling", `"sampling"`},
+		{"node", "[sampling]\ninterval = 1\n", "2: sampling.interval", `"100ms"`},
+		{"node", "[sampling]\ninterval = '9ms'\n", "2: sampling.interval", "10ms to 1h"},
+		{"node", "[sampling]\nonly = ['meminf']\n", "2: sampling.only", `"meminfo"`},
+		{"node", "[samplers.infinband]\nenabled = true\n", "1: samplers.infinband", `"infiniband"`},
+		{"node", "[samplers.cpu]\nenabled = 'yes'\n", "2: samplers.cpu.enabled", "true"},
+		{"node", "[node]\nname = '../../etc'\n", "2: node.name", "../../etc"},
+		{"node", "[node]\nname = 'n1\n", "2:", ""},
+		{"root", "[store]\nformat = ['csv']\n", "2: store.format", `"formats"`},
+		{"root", "[store]\nformats = ['xml']\n", "2: store.formats", `"parquet"`},
+		{"root", "[aggregator]\nlisten = '127.0.0.1:99999'\n", "2: aggregator.listen", "65535"},
+		{"root", "[score]\n\npower = '700GB'\n", "3: score.power", `"700W"`},
+		{"root", "[security]\nkey_file = 'absent.key'\n", "2: security.key_file", "strobe keygen"},
+	} {
+		for _, text := range []string{test.text, savedOnWindows(test.text)} {
+			path := write(t, tempDir(t), "bad.toml", text)
+			fails(t, withConfig(test.role, path, "--check"), 1, path+":"+test.place, test.advice)
+		}
+	}
+	for _, role := range []string{"node", "root"} {
+		fails(t, withConfig(role, tempDir(t)+"/absent.toml", "--check"), 1, "absent.toml", "no such file")
+	}
+}
+
+func TestBadConfigurationStopsAStart(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	fails(t, withConfig("root", c.rootConfig("flush_intervl = '1s'\n")), 1, "root.toml:6: store.flush_intervl")
+	fails(t, withConfig("node", c.nodeConfig("n1", "bufer = '1MiB'\n")), 1, "node.toml:9: upstream.bufer")
+	checkEmpty(t, c.dir)
+}
+
+func TestConfigurationSavedOnWindows(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.useNewKey()
+	paths := map[string]string{}
+	for role, original := range map[string]string{"root": c.rootConfig(""), "node": c.nodeConfig("n1", onlyLoadavg)} {
+		paths[role] = write(t, tempDir(t), "windows.toml", savedOnWindows(read(t, original)))
+		equal(t, "--check", start(t, withConfig(role, paths[role], "--check")).expect(0).stdout.String(), paths[role]+" is valid\n")
+	}
+	checkEmpty(t, c.dir)
+	start(t, withConfig("root", paths["root"])).stderr.await(t, "msg=listening")
+	start(t, withConfig("node", paths["node"]))
+	c.awaitFreshRows("loadavg")
+}
