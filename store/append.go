@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -12,8 +13,12 @@ import (
 // GapSet is the set in which gap records are stored.
 const GapSet = "gaps"
 
-// maxPendingBytes is how much may wait for a sync before producers are held back.
-const maxPendingBytes = 8 << 20
+// How much may wait for a sync before producers are held back. A batch that is
+// sent again takes no bytes, but does take a receipt.
+const (
+	maxPendingBytes   = 8 << 20
+	maxPendingBatches = 1 << 18
+)
 
 // gapSchema is never changed, like every schema.
 var gapSchema = &metric.Schema{Set: GapSet, Metrics: []metric.Metric{
@@ -23,7 +28,7 @@ var gapSchema = &metric.Schema{Set: GapSet, Metrics: []metric.Metric{
 
 // receipt is a batch that awaits a sync.
 type receipt struct {
-	epoch string
+	node, epoch string
 	// before is the epoch's last batch before this one.
 	before, last uint64
 	acknowledge  func(seq uint64)
@@ -34,7 +39,7 @@ func (w *Writer) Durable(producer metric.Producer) uint64 {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, receipts := range [][]receipt{w.writing, w.waiting} {
-		if i := slices.IndexFunc(receipts, func(r receipt) bool { return r.epoch == producer.Epoch }); i >= 0 {
+		if i := slices.IndexFunc(receipts, func(r receipt) bool { return r.epoch == producer.Epoch && r.node == producer.Node }); i >= 0 {
 			return receipts[i].before
 		}
 	}
@@ -45,8 +50,11 @@ func (w *Writer) Durable(producer metric.Producer) uint64 {
 // keeps no part of b. Once it is durable, acknowledge is called with b.Last; it
 // must not block. Append waits while the disk is behind.
 //
-// The batch must be valid, as those that come through package transport are.
+// The tables must be valid, as those that come through package transport are.
 func (w *Writer) Append(ctx context.Context, producer metric.Producer, b *metric.Batch, acknowledge func(seq uint64)) error {
+	if err := checkNames(producer, b); err != nil {
+		return err
+	}
 	if err := w.lockWithRoom(ctx); err != nil {
 		return err
 	}
@@ -57,12 +65,25 @@ func (w *Writer) Append(ctx context.Context, producer metric.Producer, b *metric
 			return err
 		}
 	}
-	w.waiting = append(w.waiting, receipt{producer.Epoch, position.Seq, b.Last, acknowledge})
+	w.waiting = append(w.waiting, receipt{producer.Node, producer.Epoch, position.Seq, b.Last, acknowledge})
 	select {
 	case w.appended <- struct{}{}:
 	default:
 	}
 	return nil
+}
+
+// checkNames refuses what the journal would take and then fail to read back.
+func checkNames(producer metric.Producer, b *metric.Batch) error {
+	if !producer.Started.Valid() {
+		return fmt.Errorf("node %.140q started at %s, which is not between 1970 and 9999", producer.Node, producer.Started)
+	}
+	for i := range b.Spans {
+		if err := b.Spans[i].Validate(); err != nil {
+			return err
+		}
+	}
+	return metric.CheckNodeName(producer.Node)
 }
 
 func (w *Writer) lockWithRoom(ctx context.Context) error {
@@ -72,7 +93,7 @@ func (w *Writer) lockWithRoom(ctx context.Context) error {
 			w.mu.Unlock()
 			return errClosed
 		}
-		if w.segment.Pending() < maxPendingBytes && !w.segment.Full() {
+		if w.segment.Pending() < maxPendingBytes && len(w.waiting) < maxPendingBatches && !w.segment.Full() {
 			return nil
 		}
 		committed := w.committed
@@ -90,7 +111,7 @@ func (w *Writer) add(position journal.Position, b *metric.Batch) error {
 	node := position.Node
 	gaps := gapsIn(position, b)
 	if previous, ok := w.ledger.Current(node); ok && previous.Epoch != position.Epoch && !previous.Final {
-		from := previous.LastTime + 1
+		from := min(previous.LastTime+1, metric.MaxTime)
 		gaps = append(gaps, metric.Gap{From: from, To: max(from, position.Started), Reason: metric.GapUncleanExit})
 		w.closeSpans(node)
 	}
@@ -163,7 +184,7 @@ func gapsIn(position journal.Position, b *metric.Batch) []metric.Gap {
 }
 
 func gapTable(gap metric.Gap) *metric.Table {
-	t := &metric.Table{Schema: gapSchema, Time: min(gap.From, metric.MaxTime), Offset: metric.NoOffset}
+	t := &metric.Table{Schema: gapSchema, Time: gap.From, Offset: metric.NoOffset}
 	row := t.Add(string(gap.Reason))
 	if row.SetUint(0, uint64(gap.To-gap.From)); gap.Rows > 0 {
 		row.SetUint(1, gap.Rows)

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -41,20 +40,15 @@ func (a *archive) Through() uint64 { return a.manifest.Archived }
 func (*archive) Follow(uint64, int64) error { return nil }
 
 func (a *archive) Complete(ctx context.Context, number uint64) error {
-	segment, size, err := readSegment(a.dir, number)
+	segment, _, err := readSegment(a.dir, number, false)
 	if err != nil {
 		return err
 	}
-	if size > segment.Size {
-		return damaged(a.dir, number, errors.New("its last record is damaged"))
-	}
 	m := a.manifest
-	if m.writes(Parquet) {
-		err = a.writeParquet(ctx, number, segment)
-	} else {
-		err = a.keep(number, segment)
-	}
-	if err != nil {
+	if !m.writes(Parquet) {
+		a.keep(number, segment)
+	} else if err := a.writeParquet(ctx, number, segment); err != nil {
+		_ = a.dir.Remove(partName) // on a full disk, the journal needs the room more
 		return err
 	}
 	if err := jobindex.Append(a.dir, m.JobFiles, a.ledger.Apply(segment)); err != nil {
@@ -69,25 +63,14 @@ func (a *archive) Complete(ctx context.Context, number uint64) error {
 }
 
 // keep leaves a segment in the journal for queries, which do not read CSV.
-func (a *archive) keep(number uint64, segment *journal.Segment) error {
+func (a *archive) keep(number uint64, segment *journal.Segment) {
 	var days []journal.Day
-	for key := range partitions(segment) {
-		days = append(days, key.day)
-		// An interrupted attempt, from before Parquet was turned off, would double these rows.
-		files, err := parquetfile.List(a.dir, key.set, key.day)
-		for _, file := range files {
-			if err == nil && file.Last == number {
-				err = a.dir.Remove(file.Name())
-			}
-		}
-		if err != nil {
-			return err
-		}
+	for _, stream := range segment.Streams {
+		days = append(days, stream.Day)
 	}
 	if slices.Sort(days); len(days) > 0 {
-		a.manifest.Kept = append(a.manifest.Kept, keptSegment{Number: number, Days: slices.Compact(days)})
+		a.manifest.Kept = append(a.manifest.Kept, keptSegment{Number: number, Days: slices.Clone(slices.Compact(days))})
 	}
-	return nil
 }
 
 // partition is what the rows of one Parquet file have in common.

@@ -10,13 +10,8 @@ import (
 	"strobe/store/internal/journal"
 )
 
-const (
-	// commitPause gathers batches into groups, so that syncs stay few however
-	// many nodes there are.
-	commitPause = 20 * time.Millisecond
-	// maxStreams is ten thousand nodes with two dozen sets each.
-	maxStreams = 1 << 18
-)
+// maxStreams is ten thousand nodes with two dozen sets each.
+const maxStreams = 1 << 18
 
 // committer writes the journal. It is the only user of its fields.
 type committer struct {
@@ -35,7 +30,7 @@ func (w *Writer) commitAll(ctx context.Context, first uint64) error {
 		}
 		w.progress.end()
 	}()
-	chores := time.NewTicker(250 * time.Millisecond)
+	chores := time.NewTicker(w.pace(250 * time.Millisecond))
 	defer chores.Stop()
 	for closing := false; !closing && ctx.Err() == nil; {
 		var imports []string
@@ -55,10 +50,8 @@ func (w *Writer) commitAll(ctx context.Context, first uint64) error {
 				return err
 			}
 		}
-		select {
-		case <-time.After(commitPause):
-		case <-w.closing:
-		}
+		// This gathers batches into groups, so that syncs stay few however many nodes there are.
+		w.rest(20 * time.Millisecond)
 	}
 	return nil
 }
@@ -119,7 +112,7 @@ func (c *committer) nextSegment() {
 }
 
 func (c *committer) waitingImports() []string {
-	names, err := c.dir.List(readyDir)
+	names, err := readyImports(c.dir)
 	if err != nil {
 		c.log.Error("cannot look for imports", "error", err)
 	}

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -16,16 +15,6 @@ import (
 	"strobe/internal/disk"
 	"strobe/metric"
 	"strobe/store/internal/csvin"
-	"strobe/store/internal/journal"
-)
-
-// An import writes journal segments in stagingDir, and renames that into
-// readyDir. The rename commits it; the store's writer then adopts the segments.
-const (
-	incomingDir    = "incoming"
-	stagingDir     = incomingDir + "/staging"
-	readyDir       = incomingDir + "/ready"
-	importLockName = incomingDir + "/lock"
 )
 
 // CSVImport is a request to add rows from CSV files to a set.
@@ -38,6 +27,8 @@ type CSVImport struct {
 	// has for them, or else are gauges, or counters if they are in Counters.
 	Describe func(set, name string) (metric.Metric, bool)
 	Counters []string
+	// Texts are columns to be read as text, even where they look like numbers.
+	Texts []string
 	// Zone applies to times that name none. If it is nil, they are refused.
 	Zone *time.Location
 	// Decimal is ',' or '.' to settle what "1,234" means, or 0.
@@ -62,7 +53,8 @@ func ImportCSV(ctx context.Context, dir string, request CSVImport, log *slog.Log
 	if err != nil {
 		return ImportResult{}, err
 	}
-	options := csvin.Options{Set: request.Set, Zone: request.Zone, Decimal: request.Decimal, Describe: request.describe(m.Sets[request.Set])}
+	stored := m.Sets[request.Set]
+	options := csvin.Options{Set: request.Set, Zone: request.Zone, Decimal: request.Decimal, Describe: request.describe(stored), Log: log}
 
 	// A store of its own sorts the rows, in bounded memory, and keeps a file
 	// that turns out to be bad away from the real one.
@@ -71,35 +63,48 @@ func ImportCSV(ctx context.Context, dir string, request CSVImport, log *slog.Log
 		return ImportResult{}, err
 	}
 	defer os.RemoveAll(scratch)
-	sorted, err := sortRows(ctx, scratch, log, func(add csvin.Sink) error {
-		for _, name := range request.Files {
-			if err := readCSV(name, request.Stdin, options, add); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
+	rows, err := sortRows(ctx, scratch, request, options)
+	if err != nil || rows.Schema(request.Set) == nil {
 		return ImportResult{}, err
 	}
-	return addNewRows(ctx, dir, sorted, request.Set, log)
+	if err := rows.Schema(request.Set).Validate(); err != nil {
+		return ImportResult{}, err
+	}
+
+	// A rehearsal, so that a conflict or a repeat does not touch the directory at all.
+	existing, err := OpenReader(dir)
+	if errors.Is(err, errNoStore) {
+		existing = &Reader{manifest: &manifest{}}
+	} else if err != nil {
+		return ImportResult{}, err
+	}
+	result, _, err := findNewRows(ctx, rows, existing, request.Set, func(string, *metric.Table) error { return nil })
+	if err != nil || result.Added == 0 {
+		return result, err
+	}
+	return addNewRows(ctx, dir, rows, request.Set, log)
 }
 
-func (request *CSVImport) describe(stored *metric.Schema) func(string) (metric.Metric, bool) {
-	return func(name string) (m metric.Metric, declared bool) {
+func (request *CSVImport) describe(stored *metric.Schema) func(string) (metric.Metric, csvin.Certainty) {
+	return func(name string) (metric.Metric, csvin.Certainty) {
 		if request.Describe != nil {
-			m, declared = request.Describe(request.Set, name)
+			if m, declared := request.Describe(request.Set, name); declared {
+				return m, csvin.Declared
+			}
 		}
-		if declared {
-			return m, true
+		switch {
+		case stored != nil && stored.Index(name) >= 0:
+			m := stored.Metrics[stored.Index(name)]
+			if m.Type == metric.Text {
+				m.Kind = metric.Gauge // it may have been a counter on some node
+			}
+			return m, csvin.Observed
+		case slices.Contains(request.Counters, name):
+			return metric.Metric{Name: name, Kind: metric.Counter}, csvin.Declared
+		case slices.Contains(request.Texts, name):
+			return metric.Metric{Name: name, Kind: metric.Gauge, Type: metric.Text}, csvin.Declared
 		}
-		m = metric.Metric{Name: name, Kind: metric.Gauge}
-		if stored != nil && stored.Index(name) >= 0 {
-			m = stored.Metrics[stored.Index(name)]
-		} else if slices.Contains(request.Counters, name) {
-			m.Kind = metric.Counter
-		}
-		return m, m.Type == metric.Text
+		return metric.Metric{Name: name, Kind: metric.Gauge}, csvin.Unknown
 	}
 }
 
@@ -112,131 +117,67 @@ func checkOwner(dir string) error {
 	return nil
 }
 
-func readCSV(name string, stdin io.Reader, options csvin.Options, add csvin.Sink) error {
+func readCSV(parser *csvin.Parser, name string, stdin io.Reader) error {
 	if name == "-" {
-		return csvin.Read("standard input", stdin, options, add)
+		return parser.Read("standard input", stdin)
 	}
 	file, err := os.Open(name)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	return csvin.Read(name, file, options, add)
+	return parser.Read(name, file)
 }
 
-// sortRows makes a store in dir of the tables that fill gives.
-func sortRows(ctx context.Context, dir string, log *slog.Logger, fill func(csvin.Sink) error) (*Reader, error) {
-	if err := drain(ctx, dir, log); err != nil {
+// sortRows makes a store in dir of the rows in the files.
+func sortRows(ctx context.Context, dir string, request CSVImport, options csvin.Options) (*Reader, error) {
+	if err := drain(ctx, dir, options.Log); err != nil {
 		return nil, err
 	}
 	staging := stager{dir: disk.OS(dir)}
-	err := fill(func(node string, t *metric.Table) error { return errors.Join(ctx.Err(), staging.addTable(node, t)) })
-	if err == nil {
-		err = staging.commit()
+	parser := csvin.NewParser(options, func(node string, t *metric.Table) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return staging.addTable(node, t)
+	})
+	for _, name := range request.Files {
+		if err := readCSV(parser, name, request.Stdin); err != nil {
+			return nil, err
+		}
 	}
-	if err == nil {
-		err = drain(ctx, dir, log)
+	if err := staging.commit(); err != nil {
+		return nil, err
 	}
-	if err != nil {
+	if err := drain(ctx, dir, options.Log); err != nil {
 		return nil, err
 	}
 	return OpenReader(dir)
 }
 
 func addNewRows(ctx context.Context, dir string, rows *Reader, set string, log *slog.Logger) (ImportResult, error) {
-	// This makes the store if there is none, and finishes an earlier import.
-	if err := drain(ctx, dir, log); err != nil {
-		return ImportResult{}, err
-	}
-	target := disk.OS(dir)
-	lock, err := target.Lock(importLockName)
-	for errors.Is(err, disk.ErrLocked) {
-		if err = pause(ctx); err == nil {
-			lock, err = target.Lock(importLockName)
-		}
-	}
+	lock, err := lockImports(ctx, dir, log)
 	if err != nil {
 		return ImportResult{}, err
 	}
 	defer lock.Close()
-	if err := target.Remove(stagingDir); err != nil {
-		return ImportResult{}, err
-	}
-	existing, err := openReader(target)
+	existing, err := OpenReader(dir)
 	if err != nil {
 		return ImportResult{}, err
 	}
-
-	staging := &stager{dir: target}
-	result, err := stageNewRows(ctx, rows, existing, set, staging)
+	staging := &stager{dir: disk.OS(dir)}
+	result, spans, err := findNewRows(ctx, rows, existing, set, staging.addTable)
 	if err == nil && result.Added > 0 {
+		for _, span := range spans {
+			staging.segment.AddSpan(span)
+		}
 		err = staging.commit()
 	}
 	if err != nil {
-		return ImportResult{}, errors.Join(err, target.Remove(stagingDir))
+		return ImportResult{}, errors.Join(err, staging.dir.Remove(stagingDir))
 	}
-	return result, drain(ctx, dir, log)
-}
-
-// drain returns once the store in dir exists and has adopted every committed
-// import: by itself if it has no writer, and otherwise by waiting for that.
-func drain(ctx context.Context, dir string, log *slog.Logger) error {
-	for {
-		waiting, err := disk.OS(dir).List(readyDir)
-		if err != nil {
-			return err
-		}
-		if exists, err := disk.Exists(disk.OS(dir), manifestName); err != nil || exists && len(waiting) == 0 {
-			return err
-		}
-		w, err := Open(DefaultConfig(dir), log)
-		if err == nil {
-			err = w.Close(ctx)
-		} else if errors.Is(err, disk.ErrLocked) {
-			err = pause(ctx)
-		}
-		if err != nil {
-			return err
-		}
+	if err := drain(ctx, dir, log); err != nil {
+		return result, fmt.Errorf("the rows are safe in the store, and its next writer finishes adding them: %w", err)
 	}
-}
-
-func pause(ctx context.Context) error {
-	select {
-	case <-time.After(100 * time.Millisecond):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// stager writes an import's segments.
-type stager struct {
-	dir      disk.Dir
-	segment  journal.Encoder
-	finished int
-}
-
-func (s *stager) addTable(node string, t *metric.Table) error {
-	const maxStreams = 1 << 14
-	if s.segment.Full() || s.segment.Streams() >= maxStreams {
-		if err := s.finishSegment(); err != nil {
-			return err
-		}
-	}
-	return s.segment.AddTable(node, t)
-}
-
-func (s *stager) finishSegment() error {
-	record, _ := s.segment.TakeRecord(nil)
-	s.segment = journal.Encoder{}
-	s.finished++
-	return disk.WriteFile(s.dir, fmt.Sprintf("%s/%010d.log", stagingDir, s.finished), record)
-}
-
-func (s *stager) commit() error {
-	if err := s.finishSegment(); err != nil {
-		return err
-	}
-	return s.dir.Rename(stagingDir, path.Join(readyDir, rand.Text()))
+	return result, nil
 }

@@ -3,148 +3,164 @@ package store
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"strobe/metric"
+	"strobe/store/internal/csvin"
 	"strobe/store/internal/jobindex"
 	"strobe/store/internal/merge"
 )
 
-// stageNewRows stages those of rows that existing lacks, with the spans that
-// their job IDs imply. Both are walked in order, a day at a time.
-func stageNewRows(ctx context.Context, rows, existing *Reader, set string, staging *stager) (ImportResult, error) {
-	if rows.Schema(set) == nil {
-		return ImportResult{}, nil
-	}
-	d := differ{staging: staging, spans: spanFinder{open: map[[2]string]*metric.Span{}}}
-	days, err := rows.days(merge.All(rows.Schema(set)))
+// findNewRows gives add those of rows that existing lacks, and returns the spans
+// that the job IDs imply. Both are walked in order, a day at a time.
+func findNewRows(ctx context.Context, rows, existing *Reader, set string, add csvin.Sink) (ImportResult, []metric.Span, error) {
+	schema := rows.Schema(set)
+	days, err := rows.days(merge.All(schema))
 	if err != nil {
-		return ImportResult{}, err
+		return ImportResult{}, nil, err
 	}
 	q := Query{Set: set}
-	for _, m := range rows.Schema(set).Metrics {
+	for _, m := range schema.Metrics {
 		q.Metrics = append(q.Metrics, m.Name)
 	}
+	d := differ{add: add, table: metric.Table{Schema: schema}}
 	for _, day := range days {
 		q.From, q.To = day.Start(), (day+1).Start()-1
-		if err := d.addDay(rows.Scan(ctx, q), existing.Scan(ctx, q), rows.Schema(set)); err != nil {
-			return ImportResult{}, err
+		if err := d.addDay(rows.Scan(ctx, q), existing.Scan(ctx, q)); err != nil {
+			return ImportResult{}, nil, err
 		}
 	}
-	for _, span := range d.spans.finish() {
-		staging.segment.AddSpan(span)
-	}
-	return d.result, nil
+	return d.result, d.spans.Finish(), nil
 }
 
 type differ struct {
-	staging *stager
-	spans   spanFinder
-	result  ImportResult
-	// last is the row before the current one, and lastNode its node.
-	last, current metric.Table
-	lastNode      string
+	add    csvin.Sink
+	spans  jobindex.Finder
+	result ImportResult
+
+	// table holds one row of node until the next has another key, since the
+	// files may repeat it. inStore says whether the store has that key.
+	node    string
+	table   metric.Table
+	inStore bool
 }
 
-func (d *differ) addDay(rows, existing merge.Source, schema *metric.Schema) error {
+func (d *differ) addDay(rows, existing merge.Source) error {
 	stored := merge.NewCursor(existing)
 	defer stored.Close()
 	for series, err := range rows {
 		for i := 0; err == nil && i < series.Len(); i++ {
-			for stored.Series != nil && stored.Compare(series, i) < 0 {
-				stored.Advance(1)
-			}
-			if err = stored.Err; err == nil {
-				err = d.addRow(series, i, stored, schema)
-			}
+			err = d.addRow(series, i, stored)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	return d.release()
 }
 
-func (d *differ) addRow(s *metric.Series, i int, stored *merge.Cursor, schema *metric.Schema) error {
-	d.last, d.current = d.current, d.last
-	d.current.Reset(schema)
-	d.current.Time, d.current.Offset = s.Times[i], s.Offsets[i]
-	row := d.current.Add(s.Instance)
+func (d *differ) addRow(s *metric.Series, i int, stored *merge.Cursor) error {
+	for stored.Series != nil && stored.Compare(s, i) < 0 {
+		stored.Advance(1)
+	}
+	if stored.Err != nil {
+		return stored.Err
+	}
+	inStore := stored.Series != nil && stored.Compare(s, i) == 0
+	for field := -keyFields; inStore && field < len(s.Columns); field++ {
+		// What the store lacks cannot be added to its row, and would be lost.
+		if mine, theirs := fieldOf(s, i, field), fieldOf(stored.Series, stored.Row, field); !mine.IsNull() && !equal(mine, theirs) {
+			return conflict(s, i, field, "the store", theirs)
+		}
+	}
+	t := &d.table
+	if len(t.Rows) > 0 && t.Time == s.Times[i] && d.node == s.Node && t.Rows[0].Instance == s.Instance {
+		d.result.Repeated++
+		return d.fillIn(s, i)
+	}
+	if err := d.release(); err != nil {
+		return err
+	}
+	d.node, d.inStore, t.Time, t.Offset = s.Node, inStore, s.Times[i], s.Offsets[i]
+	row := t.Add(s.Instance)
 	row.Job = s.Jobs[i]
 	for column := range s.Columns {
 		row.Set(column, s.Value(i, column))
 	}
-	repeatsLast := d.lastNode == s.Node && d.last.Time == s.Times[i] && d.last.Rows[0].Instance == s.Instance
-	d.lastNode = s.Node
-	d.spans.observe(s.Node, s.Instance, s.Times[i], row.Job)
-
-	switch {
-	case repeatsLast:
-		d.result.Repeated++
-		last := &d.last.Rows[0]
-		return conflict(s, i, "an earlier row in the files", last.Job, func(column int) metric.Value {
-			return last.Get(column, schema.Metrics[column].Type)
-		})
-	case stored.Series != nil && stored.Compare(s, i) == 0:
-		d.result.Repeated++
-		return conflict(s, i, "the store", stored.Series.Jobs[stored.Row], func(column int) metric.Value {
-			return stored.Series.Value(stored.Row, column)
-		})
-	}
-	d.result.Added++
-	return d.staging.addTable(s.Node, &d.current)
+	return nil
 }
 
-// conflict reports what row i of s says that its twin does not, and so would be lost.
-func conflict(s *metric.Series, i int, twin, twinJob string, twinValue func(column int) metric.Value) error {
-	differs := func(name, mine, theirs string) error {
-		return fmt.Errorf("nothing was imported: the row of node %s, instance %q at %s has %s %q, and %s has %q",
-			s.Node, s.Instance, s.Times[i], name, mine, twin, theirs)
+// fillIn completes the held row from a repeat of it, so that their order does not matter.
+func (d *differ) fillIn(s *metric.Series, i int) error {
+	const twin = "another row in the files"
+	t, row := &d.table, &d.table.Rows[0]
+	if row.Job == "" {
+		row.Job = s.Jobs[i]
+	} else if s.Jobs[i] != "" && s.Jobs[i] != row.Job {
+		return conflict(s, i, jobField, twin, metric.TextValue(row.Job))
 	}
-	if s.Jobs[i] != "" && s.Jobs[i] != twinJob {
-		return differs("job_id", s.Jobs[i], twinJob)
+	if t.Offset == metric.NoOffset {
+		t.Offset = s.Offsets[i]
+	} else if s.Offsets[i] != metric.NoOffset && s.Offsets[i] != t.Offset {
+		return conflict(s, i, offsetField, twin, metric.IntValue(int64(t.Offset)))
 	}
 	for column, m := range s.Schema.Metrics {
-		mine, theirs := s.Value(i, column), twinValue(column)
-		if wide := mine.Type().Widen(theirs.Type()); !mine.IsNull() && mine.As(wide).String() != theirs.As(wide).String() {
-			return differs(m.Name, mine.String(), theirs.String())
+		if mine, held := s.Value(i, column), row.Get(column, m.Type); held.IsNull() {
+			row.Set(column, mine)
+		} else if !mine.IsNull() && mine != held {
+			return conflict(s, i, column, twin, held)
 		}
 	}
 	return nil
 }
 
-// spanFinder infers spans from rows that come in time order for each series.
-type spanFinder struct {
-	// open is keyed by node and instance.
-	open   map[[2]string]*metric.Span
-	closed []metric.Span
+// release counts the held row, and passes it on if it is new.
+func (d *differ) release() error {
+	t := &d.table
+	if len(t.Rows) == 0 {
+		return nil
+	}
+	defer t.Reset(t.Schema)
+	d.spans.Observe(d.node, t.Rows[0].Instance, t.Time, t.Rows[0].Job)
+	if d.inStore {
+		d.result.Repeated++
+		return nil
+	}
+	d.result.Added++
+	return d.add(d.node, t)
 }
 
-// observe extends a span over untagged rows, which may only mean that the node
-// was shared. Another job, or a day without this one, ends it.
-func (f *spanFinder) observe(node, instance string, at metric.Time, job string) {
-	if job == "" {
-		return
+// A row's fields are its metrics, numbered from 0, and these.
+const (
+	jobField    = -2
+	offsetField = -1
+	keyFields   = 2
+)
+
+func fieldOf(s *metric.Series, i, field int) metric.Value {
+	switch {
+	case field >= 0:
+		return s.Value(i, field)
+	case field == jobField:
+		return metric.TextValue(s.Jobs[i])
+	case s.Offsets[i] == metric.NoOffset:
+		return metric.Value{}
 	}
-	key := [2]string{node, instance}
-	if span := f.open[key]; span != nil {
-		if span.Job == job && at.Sub(span.To) <= 24*time.Hour {
-			span.To = at
-			return
-		}
-		f.closed = append(f.closed, *span)
-	}
-	f.open[key] = &metric.Span{Job: job, Node: node, From: at, To: at, Inferred: true}
+	return metric.IntValue(int64(s.Offsets[i]))
 }
 
-// finish returns the spans, those of a node's instances joined.
-func (f *spanFinder) finish() []metric.Span {
-	for _, span := range f.open {
-		f.closed = append(f.closed, *span)
+func equal(a, b metric.Value) bool {
+	if a == b || a.Type() == b.Type() {
+		return a == b
 	}
-	var spans []metric.Span
-	for _, job := range jobindex.Join(f.closed, "") {
-		spans = append(spans, job.Spans...)
+	wide := a.Type().Widen(b.Type())
+	return a.As(wide) == b.As(wide)
+}
+
+func conflict(s *metric.Series, i, field int, twin string, theirs metric.Value) error {
+	name := map[int]string{jobField: "job_id", offsetField: "offset_us"}[field]
+	if field >= 0 {
+		name = s.Schema.Metrics[field].Name
 	}
-	return spans
+	return fmt.Errorf("nothing was imported: the row of node %s, instance %q at %s has %s %q, and %s has %q",
+		s.Node, s.Instance, s.Times[i], name, fieldOf(s, i, field), twin, theirs)
 }

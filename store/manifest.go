@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 
 	"strobe/internal/disk"
@@ -64,7 +65,8 @@ func readManifest(dir disk.Dir) (*manifest, error) {
 	if err := disk.ReadJSON(dir, manifestName, m); err != nil {
 		return nil, err
 	}
-	if m.Format < 1 || m.ID == "" || m.Sets == nil || m.JobFiles == nil {
+	if m.Format < 1 || m.ID == "" || m.Sets == nil || m.JobFiles == nil || len(m.Formats) == 0 ||
+		slices.Contains(slices.Collect(maps.Values(m.Sets)), nil) {
 		return nil, fmt.Errorf("%s is not the manifest of a Strobe store", dir.Path(manifestName))
 	}
 	return m, nil
@@ -73,16 +75,22 @@ func readManifest(dir disk.Dir) (*manifest, error) {
 // manifestOrNew returns the manifest, or one for a new store if dir holds
 // nothing that a store would take for its own. It writes nothing.
 func manifestOrNew(dir disk.Dir) (m *manifest, isNew bool, err error) {
-	if m, err = readManifest(dir); !errors.Is(err, errNoStore) {
-		return m, false, err
-	}
+	// The manifest is read last: another process may be making the store, and writes that first.
+	used := ""
 	for _, name := range []string{"journal", "parquet", "csv", "jobs", "state", incomingDir} {
 		if entries, err := dir.List(name); err != nil {
 			return nil, false, err
 		} else if len(entries) > 0 {
-			return nil, false, fmt.Errorf("%s has files in %s/ but no %s; restore that from a backup, or choose another directory",
-				dir.Path("."), name, manifestName)
+			used = name
+			break
 		}
+	}
+	if m, err = readManifest(dir); !errors.Is(err, errNoStore) {
+		return m, false, err
+	}
+	if used != "" {
+		return nil, false, fmt.Errorf("%s has files in %s/ but no %s; restore that from a backup, or choose another directory",
+			dir.Path("."), used, manifestName)
 	}
 	return &manifest{
 		Format: formatVersion, ID: rand.Text(), Formats: []Format{Parquet},
@@ -115,17 +123,20 @@ func readPositions(dir disk.Dir) (positions []journal.Position, err error) {
 	return positions, err
 }
 
-// readSegment returns a segment, and the size of its file.
-func readSegment(dir disk.Dir, number uint64) (*journal.Segment, int64, error) {
+// readSegment returns a segment, and the length of an unfinished record at its
+// end. Only the last segment may have one.
+func readSegment(dir disk.Dir, number uint64, isLast bool) (segment *journal.Segment, unfinished int64, err error) {
 	data, err := disk.ReadFile(dir, journal.Name(number))
 	if err != nil {
 		return nil, 0, err
 	}
-	segment, err := journal.Parse(data)
-	if err != nil {
+	if segment, err = journal.Parse(data); err != nil {
 		return nil, 0, damaged(dir, number, err)
 	}
-	return segment, int64(len(data)), nil
+	if unfinished = int64(len(data)) - segment.Size; unfinished > 0 && !isLast {
+		return nil, 0, damaged(dir, number, fmt.Errorf("the record at byte %d is damaged", segment.Size))
+	}
+	return segment, unfinished, nil
 }
 
 func damaged(dir disk.Dir, number uint64, cause error) error {

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"iter"
 	"slices"
-	"time"
 
 	"strobe/metric"
 	"strobe/store/internal/journal"
@@ -101,8 +100,7 @@ func (r *Reader) days(selection *merge.Selection) ([]journal.Day, error) {
 	for _, kept := range r.manifest.Kept {
 		days = append(days, kept.Days...)
 	}
-	const longestInterval = time.Hour
-	from, to := selection.Bounds(longestInterval)
+	from, to := selection.Bounds(journal.MaxInterval)
 	days = slices.DeleteFunc(days, func(day journal.Day) bool { return day < journal.DayOf(from) || day > journal.DayOf(to) })
 	slices.Sort(days)
 	return slices.Compact(days), err
@@ -128,7 +126,7 @@ func (r *Reader) sources(selection *merge.Selection, day journal.Day) ([]merge.S
 		if !slices.Contains(kept.Days, day) {
 			continue
 		}
-		segment, _, err := readSegment(r.dir, kept.Number)
+		segment, _, err := readSegment(r.dir, kept.Number, false)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // removed to make room, as a Parquet file may be
 		} else if err != nil {

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -39,7 +38,10 @@ func openReader(dir disk.Dir) (*Reader, error) {
 		// A segment goes only after the manifest has moved past it. So if that
 		// has not moved, none was missed.
 		if m, err = readManifest(dir); err == nil && m.Archived == r.manifest.Archived {
-			return r, loadErr
+			if loadErr != nil {
+				return nil, loadErr
+			}
+			return r, nil
 		}
 	}
 	return nil, err
@@ -51,11 +53,11 @@ func (r *Reader) loadJournal() error {
 		return err
 	}
 	jobs := ledger.New(nil, r.manifest.Running)
-	for _, number := range numbers {
+	for i, number := range numbers {
 		if number <= r.manifest.Archived {
 			continue
 		}
-		segment, _, err := readSegment(r.dir, number)
+		segment, _, err := readSegment(r.dir, number, i == len(numbers)-1)
 		if err != nil {
 			return err
 		}
@@ -131,4 +133,4 @@ func (r *Reader) Job(reference string) (metric.Job, error) {
 type noJobError string
 
 func (e noJobError) Error() string      { return string(e) }
-func (noJobError) Is(target error) bool { return errors.Is(target, fs.ErrNotExist) }
+func (noJobError) Is(target error) bool { return target == fs.ErrNotExist }

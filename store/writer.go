@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -51,6 +52,9 @@ type Writer struct {
 // whatever a crash left undone. A store that another process holds, or that has
 // a newer format, is refused untouched.
 func Open(config Config, log *slog.Logger) (*Writer, error) {
+	if err := config.Validate(); err != nil {
+		return nil, err
+	}
 	entries, listErr := os.ReadDir(config.Dir)
 	w, err := open(disk.OS(config.Dir), config, log)
 	if err == nil && listErr == nil && len(entries) == 0 {
@@ -61,9 +65,6 @@ func Open(config Config, log *slog.Logger) (*Writer, error) {
 }
 
 func open(dir disk.Dir, config Config, log *slog.Logger) (*Writer, error) {
-	if err := config.Validate(); err != nil {
-		return nil, err
-	}
 	if _, _, err := manifestOrNew(dir); err != nil {
 		return nil, err
 	}
@@ -82,77 +83,17 @@ func open(dir disk.Dir, config Config, log *slog.Logger) (*Writer, error) {
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	w.id, w.progress = m.ID, newProgress(next)
+	w.id = m.ID
 	w.start(m, next)
 	return w, nil
-}
-
-// recover rebuilds the ledger from the last checkpoint and the journal, and
-// returns the number of the next segment. Earlier ones are never appended to.
-func (w *Writer) recover() (*manifest, uint64, error) {
-	m, isNew, err := manifestOrNew(w.dir)
-	if err != nil {
-		return nil, 0, err
-	}
-	positions, err := readPositions(w.dir)
-	if err != nil {
-		return nil, 0, err
-	}
-	segments, err := journal.List(w.dir)
-	if err != nil {
-		return nil, 0, err
-	}
-	w.ledger = ledger.New(positions, m.Running)
-	next := m.Archived + 1
-	for i, number := range segments {
-		if number >= next {
-			if err := w.recoverSegment(number, i == len(segments)-1); err != nil {
-				return nil, 0, err
-			}
-			next = number + 1
-		}
-	}
-	changed := w.config.Formats != nil && !slices.Equal(w.config.Formats, m.Formats)
-	if changed {
-		m.Formats = w.config.Formats
-	}
-	if isNew || changed {
-		err = disk.ReplaceJSON(w.dir, manifestName, m)
-	}
-	return m, next, err
-}
-
-func (w *Writer) recoverSegment(number uint64, isLast bool) error {
-	segment, size, err := readSegment(w.dir, number)
-	if err != nil {
-		return err
-	}
-	if size > segment.Size && !isLast {
-		return damaged(w.dir, number, fmt.Errorf("the record at byte %d is damaged", segment.Size))
-	} else if size > segment.Size {
-		w.log.Warn("dropped an unfinished record at the end of the journal",
-			"file", w.dir.Path(journal.Name(number)), "bytes", size-segment.Size)
-	}
-	w.ledger.Apply(segment)
-	// After a kill, records may be whole and yet only in the page cache.
-	file, err := w.dir.Create(journal.Name(number))
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Truncate(segment.Size), file.Sync(), file.Close())
 }
 
 // start runs the committer, and a follower for each thing built from the journal.
 func (w *Writer) start(m *manifest, next uint64) {
 	ctx, abandon := context.WithCancel(context.Background())
 	w.abandon = abandon
-	outputs := map[string]openOutput{"archive": func() (output, error) { return openArchive(w.dir) }}
-	if m.writes(CSV) {
-		outputs["csv"] = func() (output, error) { return openCSV(w.dir, w.config.CSVRoll) }
-	}
-	for name := range outputs {
-		w.progress.advance(name, 0)
-	}
+	outputs := w.outputs(m)
+	w.progress = newProgress(next, slices.Collect(maps.Keys(outputs)))
 
 	results := make(chan error)
 	go func() { results <- w.commitAll(ctx, next) }()
@@ -188,6 +129,19 @@ func (w *Writer) Close(ctx context.Context) error {
 	}
 }
 
+// pace shortens a pause to suit a flush interval of less than a second.
+func (w *Writer) pace(pause time.Duration) time.Duration {
+	return time.Duration(float64(pause) * min(1, w.config.FlushInterval.Seconds()))
+}
+
+// rest pauses, unless the store is closing.
+func (w *Writer) rest(pause time.Duration) {
+	select {
+	case <-time.After(w.pace(pause)):
+	case <-w.closing:
+	}
+}
+
 // retry repeats f until it succeeds, since a full disk may be emptied. Once the
 // store is closing, it gives up.
 func (w *Writer) retry(task string, f func() error) error {
@@ -198,14 +152,14 @@ func (w *Writer) retry(task string, f func() error) error {
 		case err == nil && reported != "":
 			w.log.Info("the store can be written again", "task", task)
 			return nil
-		case err == nil || lastTry:
+		case err == nil || lastTry || errors.Is(err, context.Canceled):
 			return err
 		case err.Error() != reported:
 			reported = err.Error()
 			w.log.Error("cannot write the store; nothing acknowledged is lost, and this is tried again", "task", task, "error", err)
 		}
 		select {
-		case <-time.After(pause):
+		case <-time.After(w.pace(pause)):
 		case <-w.closing:
 			lastTry = true
 		}

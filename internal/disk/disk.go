@@ -24,8 +24,9 @@ type File interface {
 	Sync() error
 }
 
-// Dir is a tree of files, named by slash-separated relative paths. Creating
-// and renaming are durable when they return, and make missing directories.
+// Dir is a tree of files, named by slash-separated relative paths. Creating,
+// renaming and removing are durable when they return, and the first two make
+// missing directories.
 type Dir interface {
 	// Path returns the name to show to a person.
 	Path(name string) string
@@ -52,6 +53,16 @@ func Exists(dir Dir, name string) (bool, error) {
 	return true, file.Close()
 }
 
+// Size returns a file's length.
+func Size(dir Dir, name string) (int64, error) {
+	file, err := dir.Open(name)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	return file.Size()
+}
+
 // ReadFile returns a file's content.
 func ReadFile(dir Dir, name string) ([]byte, error) {
 	file, err := dir.Open(name)
@@ -59,11 +70,6 @@ func ReadFile(dir Dir, name string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return ReadAll(file)
-}
-
-// ReadAll returns the content that a file has now.
-func ReadAll(file File) ([]byte, error) {
 	size, err := file.Size()
 	if err != nil {
 		return nil, err

@@ -70,7 +70,15 @@ func (d OS) Rename(from, to string) error {
 }
 
 // Remove implements Dir.
-func (d OS) Remove(name string) error { return os.RemoveAll(d.Path(name)) }
+func (d OS) Remove(name string) error {
+	if err := os.RemoveAll(d.Path(name)); err != nil {
+		return err
+	}
+	if err := syncDir(filepath.Dir(d.Path(name))); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
 
 // Lock implements Dir.
 func (d OS) Lock(name string) (io.Closer, error) {

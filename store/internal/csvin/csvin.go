@@ -1,223 +1,150 @@
-// Package csvin reads rows from CSV files as people really save them.
+// Package csvin reads rows from CSV files as people really save them. What
+// could be read in two ways is refused.
 package csvin
 
 import (
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
-	"strobe/internal/csvtext"
 	"strobe/metric"
 )
 
-// Options says how to read a file.
+// Certainty says how much is known of a column's type.
+type Certainty int
+
+const (
+	// Unknown lets the values decide.
+	Unknown Certainty = iota
+	// Observed settles whether it holds numbers or text.
+	Observed
+	// Declared also keeps negative numbers out of a column of type Uint.
+	Declared
+)
+
+// Options says how to read files.
 type Options struct {
 	Set string
-	// Describe returns the metric for a column. If its type is not certain, the
-	// values decide.
-	Describe func(name string) (m metric.Metric, certain bool)
+	// Describe returns the metric for a column.
+	Describe func(name string) (metric.Metric, Certainty)
 	// Zone applies to times that name none. If it is nil, they are refused.
 	Zone *time.Location
-	// Decimal is ',' or '.', or 0 to refuse numbers that could have either.
+	// Decimal is ',' or '.', or 0 to let each file's numbers show it.
 	Decimal byte
+	Log     *slog.Logger
 }
 
 // Sink takes a node's table, which it must not keep.
 type Sink func(node string, t *metric.Table) error
 
-// Read gives every row of a file to sink, or fails naming the line.
-func Read(name string, input io.Reader, options Options, sink Sink) error {
-	records, header, skipped, err := findHeader(input)
-	if err != nil {
+// Parser reads the files of one import. After an error it is useless.
+type Parser struct {
+	options Options
+	columns map[string]*column
+	// schema is kept from one header to the next while it fits, since each new
+	// one starts new streams in the journal.
+	schema *metric.Schema
+	tables tables
+}
+
+// NewParser returns a Parser that gives its rows to sink.
+func NewParser(options Options, sink Sink) *Parser {
+	return &Parser{options: options, columns: map[string]*column{}, tables: tables{sink: sink}}
+}
+
+type lineError struct {
+	line int
+	err  error
+}
+
+func (e *lineError) Error() string { return e.err.Error() }
+func (e *lineError) Unwrap() error { return e.err }
+
+// atLine places an error that has no line yet.
+func atLine(line int, err error) error {
+	if _, placed := errors.AsType[*lineError](err); placed || err == nil {
+		return err
+	}
+	return &lineError{line, err}
+}
+
+// Read reads every row of a file, or fails naming the line.
+func (p *Parser) Read(name string, input io.Reader) error {
+	err := p.read(name, input)
+	if placed, ok := errors.AsType[*lineError](err); ok {
+		return fmt.Errorf("%s:%d: %w", name, placed.line, placed.err)
+	} else if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	p := parser{options: options, sink: sink, instances: map[string]bool{}}
-	if err := p.setHeader(header); err != nil {
-		return fmt.Errorf("%s:%d: %w", name, skipped, err)
+	return nil
+}
+
+func (p *Parser) read(name string, input io.Reader) error {
+	text, err := openLines(input)
+	if err != nil {
+		return err
 	}
+	header, delimiter, err := findHeader(text)
+	if err != nil {
+		return err
+	}
+	f := file{Parser: p, name: name, numbers: numbers{mark: p.options.Decimal}}
+	if err := f.setHeader(header); err != nil {
+		return atLine(text.number, err)
+	}
+	r := record{delimiter: delimiter}
 	for {
-		record, err := records.Read()
-		var syntax *csv.ParseError
-		switch {
-		case err == io.EOF:
-			return p.flush()
-		case errors.As(err, &syntax):
-			return fmt.Errorf("%s:%d: %w", name, skipped+syntax.StartLine, syntax.Err)
-		case err != nil:
-			return fmt.Errorf("%s: %w", name, err)
+		line, err := text.next()
+		if err == io.EOF {
+			break
 		}
-		if err := p.addRecord(record); err != nil {
-			line, _ := records.FieldPos(0)
-			return fmt.Errorf("%s:%d: %w", name, skipped+line, err)
+		if f.line = text.number; err == nil {
+			err = r.split(line, text.next)
 		}
-	}
-}
-
-type parser struct {
-	options Options
-	sink    Sink
-
-	header []string
-	// keys maps the key columns to their fields, and fields the metrics to theirs.
-	keys    map[string]int
-	fields  []int
-	schema  *metric.Schema
-	certain []bool
-	// seen marks the columns that have had a value.
-	seen   []bool
-	values []metric.Value
-
-	// Successive rows of one node and moment make one table.
-	node      string
-	table     metric.Table
-	instances map[string]bool
-}
-
-func (p *parser) setHeader(header []string) error {
-	p.header, p.keys, p.schema = header, map[string]int{}, &metric.Schema{Set: p.options.Set}
-	p.fields, p.certain = nil, nil
-	for i, name := range header {
-		switch {
-		case name == "":
-		case slices.Index(header, name) < i:
-			return fmt.Errorf("two columns are named %s", name)
-		case slices.Contains(metric.KeyColumns(), name):
-			p.keys[name] = i
-		default:
-			m, certain := p.options.Describe(name)
-			p.schema.Metrics, p.certain, p.fields = append(p.schema.Metrics, m), append(p.certain, certain), append(p.fields, i)
+		if err == nil && slices.ContainsFunc(r.fields, func(field string) bool { return field != "" }) {
+			err = f.addRecord(&r)
 		}
-	}
-	p.seen, p.values = make([]bool, len(p.fields)), make([]metric.Value, len(p.fields))
-	return p.schema.Validate()
-}
-
-func (p *parser) addRecord(record []string) error {
-	if !slices.ContainsFunc(record, func(field string) bool { return strings.TrimSpace(field) != "" }) {
-		return nil
-	}
-	if header := asHeader(record); header != nil { // files that were joined end to end
-		return p.setHeader(header)
-	}
-	if len(record) < len(p.header) {
-		return fmt.Errorf("%d fields, and the header has %d; is the file cut short?", len(record), len(p.header))
-	}
-	for i, field := range record {
-		if (i >= len(p.header) || p.header[i] == "") && strings.TrimSpace(field) != "" {
-			return fmt.Errorf("field %d, %.60q, has no name in the header", i+1, field)
-		}
-	}
-	if err := p.parseValues(record); err != nil {
-		return err
-	}
-	return p.addRow(record)
-}
-
-func (p *parser) key(record []string, name string) string {
-	if i, ok := p.keys[name]; ok {
-		return csvtext.Unguard(decodeText(strings.TrimSpace(record[i])))
-	}
-	return ""
-}
-
-func (p *parser) addRow(record []string) error {
-	node, instance, job := p.key(record, "node"), p.key(record, "instance"), p.key(record, "job_id")
-	at, err := parseTime(p.key(record, "time"), p.options.Zone)
-	if err != nil {
-		return err
-	}
-	if err := metric.CheckNodeName(node); err != nil {
-		return err
-	}
-	if err := metric.CheckJobID(job); job != "" && err != nil {
-		return err
-	}
-	if len(instance) > metric.MaxTextBytes {
-		return fmt.Errorf("an instance may have at most %d bytes", metric.MaxTextBytes)
-	}
-	offset, err := p.parseOffset(p.key(record, "offset_us"))
-	if err != nil {
-		return err
-	}
-
-	const mostRows = 128
-	t := &p.table
-	if node != p.node || at != t.Time || offset != t.Offset || p.schema != t.Schema || p.instances[instance] || len(t.Rows) == mostRows {
-		if err := p.flush(); err != nil {
-			return err
-		}
-		t.Reset(p.schema)
-		p.node, t.Time, t.Offset = strings.Clone(node), at, offset
-	}
-	p.instances[instance] = true
-	row := t.Add(instance)
-	row.Job = job
-	for i, value := range p.values {
-		row.Set(i, value)
-	}
-	return nil
-}
-
-func (p *parser) parseOffset(field string) (metric.Offset, error) {
-	if isNull(field) {
-		return metric.NoOffset, nil
-	}
-	value, err := parseNumber(field, p.options.Decimal)
-	offset, intErr := strconv.ParseInt(value.String(), 10, 48)
-	if err != nil || intErr != nil {
-		return 0, fmt.Errorf("offset_us %.60q is not a whole number of microseconds", field)
-	}
-	return metric.Offset(offset), nil
-}
-
-func (p *parser) parseValues(record []string) error {
-	for i, at := range p.fields {
-		m := p.schema.Metrics[i]
-		value, err := p.parseValue(i, strings.TrimSpace(record[at]))
 		if err != nil {
-			return fmt.Errorf("column %s: %w", m.Name, err)
+			return atLine(f.line, err)
 		}
-		if !value.IsNull() {
-			if typ := columnType(m.Type, p.seen[i] || p.certain[i], value); typ != m.Type {
-				p.schema = &metric.Schema{Set: p.schema.Set, Metrics: slices.Clone(p.schema.Metrics)}
-				p.schema.Metrics[i].Type = typ
-			}
-			p.seen[i], value = true, convert(value, p.schema.Metrics[i].Type)
-		}
-		p.values[i] = value
 	}
-	return nil
+	if err := f.numbers.finish(delimiter); err != nil {
+		return err
+	}
+	return p.tables.flush()
 }
 
-func (p *parser) parseValue(column int, field string) (metric.Value, error) {
-	m := p.schema.Metrics[column]
-	if m.Type != metric.Text {
-		if isNull(field) {
-			return metric.Value{}, nil
-		}
-		value, err := parseNumber(field, p.options.Decimal)
-		if x, _ := value.Float(); err == nil && x < 0 && p.certain[column] && m.Type == metric.Uint {
-			return metric.Value{}, fmt.Errorf("%s is negative", field)
-		}
-		if !errors.Is(err, errNotNumber) || p.certain[column] || p.seen[column] || m.Kind == metric.Counter {
-			return value, err
-		}
-	}
-	if field = csvtext.Unguard(decodeText(field)); len(field) > metric.MaxTextBytes {
-		return metric.Value{}, fmt.Errorf("a text may have at most %d bytes", metric.MaxTextBytes)
-	}
-	return metric.TextValue(field), nil
+// tables gathers successive rows of one node and moment.
+type tables struct {
+	sink  Sink
+	node  string
+	table metric.Table
 }
 
-func (p *parser) flush() error {
-	clear(p.instances)
-	if len(p.table.Rows) == 0 {
+func (ts *tables) add(schema *metric.Schema, node, instance string, at metric.Time, offset metric.Offset) (*metric.Row, error) {
+	const mostRows = 128
+	t := &ts.table
+	same := node == ts.node && at == t.Time && offset == t.Offset && schema == t.Schema && len(t.Rows) < mostRows
+	for i := 0; same && i < len(t.Rows); i++ {
+		same = t.Rows[i].Instance != instance
+	}
+	if !same {
+		if err := ts.flush(); err != nil {
+			return nil, err
+		}
+		t.Reset(schema)
+		ts.node, t.Time, t.Offset = node, at, offset
+	}
+	return t.Add(instance), nil
+}
+
+func (ts *tables) flush() error {
+	if len(ts.table.Rows) == 0 {
 		return nil
 	}
-	return p.sink(p.node, &p.table)
+	defer ts.table.Reset(ts.table.Schema)
+	return ts.sink(ts.node, &ts.table)
 }

@@ -29,7 +29,7 @@ func parseAnyTime(field string, zone *time.Location) (metric.Time, error) {
 	if len(text) > len(time.DateOnly) {
 		text = strings.ReplaceAll(text[:10], "/", "-") + "T" + strings.ReplaceAll(strings.TrimPrefix(text[10:], "T"), " ", "")
 	}
-	text = strings.NewReplacer("UTC", "Z", "GMT", "Z").Replace(text)
+	text = strings.Replace(strings.Replace(text, "UTC", "Z", 1), "GMT", "Z", 1)
 	for _, local := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04"} {
 		for _, offset := range []string{"Z07:00", "Z0700", "Z07"} {
 			if t, err := time.Parse(local+offset, text); err == nil {
@@ -43,14 +43,14 @@ func parseAnyTime(field string, zone *time.Location) (metric.Time, error) {
 	return 0, fmt.Errorf("time %.60q is neither like 2026-01-31T14:05:00Z nor a count since the Unix epoch", field)
 }
 
-// parseEpoch tells the unit from the number of digits, which works from 1973 to 5138.
+// parseEpoch tells the unit from the number of digits, which works from 2001 to
+// 2286. Other lengths are more likely dates, as 20260131140500 is.
 func parseEpoch(field, whole, fraction string) (metric.Time, error) {
-	const secondDigits = 9
-	if len(whole) < secondDigits || len(whole) > secondDigits+11 {
+	const secondDigits = 10
+	if finer := len(whole) - secondDigits; finer < 0 || finer > 9 || finer%3 != 0 {
 		return 0, fmt.Errorf("time %.60q is not a plausible count of seconds, or their fractions, since the Unix epoch", field)
 	}
-	finer := (len(whole) - secondDigits) / 3 * 3
-	digits := (whole + fraction + "000000")[:len(whole)-finer+6]
+	digits := (whole + fraction + "000000")[:secondDigits+6]
 	micros, err := strconv.ParseInt(digits, 10, 64)
 	return metric.Time(micros), err
 }

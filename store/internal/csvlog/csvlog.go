@@ -7,6 +7,8 @@
 package csvlog
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -32,7 +34,30 @@ type checkpoint struct {
 	// Roll is the period of a file. A new setting waits for the next
 	// checkpoint, so that it cannot change what is being written again.
 	Roll  time.Duration `json:"roll_ns"`
-	Files []*file       `json:"files"`
+	Files []file        `json:"files"`
+	// Restarts are those within the next segment, by the name that the file had at its start.
+	Restarts map[string]restart `json:"restarts,omitempty"`
+}
+
+// restart notes that a file was taken away, with the first bytes of a segment's
+// rows in it. They are left out when the segment is written again.
+type restart struct {
+	Name  string `json:"name"`
+	Taken int64  `json:"taken"`
+}
+
+func readCheckpoint(dir disk.Dir) (saved checkpoint, err error) {
+	if err = disk.ReadJSON(dir, checkpointName, &saved); errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return saved, err
+}
+
+// Saved returns the last segment that is wholly in CSV and the period of the
+// files, or zeros if the store has never written CSV.
+func Saved(dir disk.Dir) (through uint64, roll time.Duration, err error) {
+	saved, err := readCheckpoint(dir)
+	return saved.Through, saved.Roll, err
 }
 
 // Log follows the journal into CSV files. After an error, open a new one.
@@ -65,16 +90,17 @@ type stream struct {
 
 // Open resumes from the last checkpoint.
 func Open(dir disk.Dir, roll time.Duration) (*Log, error) {
-	l := &Log{dir: dir, roll: roll}
-	if err := disk.ReadJSON(dir, checkpointName, &l.saved); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	saved, err := readCheckpoint(dir)
+	if err != nil {
 		return nil, err
 	}
+	l := &Log{dir: dir, roll: roll, saved: saved}
 	segments, err := journal.List(dir)
 	if err != nil {
 		return nil, err
 	}
 	caughtUp := len(segments) == 0 || slices.Max(segments) <= l.saved.Through
-	if l.saved.Roll <= 0 || l.saved.Roll != roll && caughtUp {
+	if l.saved.Roll < time.Second || l.saved.Roll != roll && caughtUp {
 		l.saved.Roll = roll
 		err = disk.ReplaceJSON(dir, checkpointName, l.saved)
 	}
@@ -110,10 +136,10 @@ func (l *Log) Follow(number uint64, size int64) error {
 func (l *Log) begin(number uint64) {
 	l.number, l.segment, l.touched = number, &journal.Segment{}, nil
 	l.streams, l.current = map[*journal.Stream]*stream{}, map[period]*file{}
-	// If segments went by while CSV was off, the files may have grown past the checkpoint.
+	// If a segment has been moved away, the files may have grown past the checkpoint.
 	if number == l.saved.Through+1 {
 		for _, f := range l.saved.Files {
-			l.current[period{f.Set, f.Start}] = f
+			l.current[period{f.Set, f.Start}] = &f
 		}
 	}
 }
@@ -133,8 +159,11 @@ func (l *Log) addTable(source *journal.Stream, encoded []byte) error {
 	if s.file == nil || s.file != l.current[key] {
 		s.file, s.sources = l.fileFor(key, t.Schema)
 	}
-	if !s.file.touched {
-		s.file.touched, l.touched = true, append(l.touched, s.file)
+	if f := s.file; f.firstName == "" {
+		f.firstName, l.touched = f.Name, append(l.touched, f)
+		if r, ok := l.saved.Restarts[f.Name]; ok {
+			f.Name, f.Size, f.taken = r.Name, 0, r.Taken
+		}
 	}
 	if l.pending += s.file.addRows(source.Node, t, s.sources); l.pending >= flushBytes {
 		return l.flush()
@@ -160,7 +189,13 @@ func (l *Log) fileFor(key period, schema *metric.Schema) (*file, []int) {
 
 func (l *Log) flush() error {
 	for _, f := range l.touched {
-		if err := f.flush(l.dir); err != nil {
+		err := f.flush(l.dir)
+		if errors.Is(err, errTaken) {
+			if err = l.restart(f); err == nil {
+				err = f.flush(l.dir)
+			}
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -168,28 +203,50 @@ func (l *Log) flush() error {
 	return nil
 }
 
-// Finish makes the files durable once Follow has been given all of a segment.
-func (l *Log) Finish() error {
+// restart goes on under a new name, since writing at the old offset would leave a hole.
+func (l *Log) restart(f *file) error {
+	f.Name, f.Size = nextName(f.Name), 0
+	if l.saved.Restarts == nil {
+		l.saved.Restarts = map[string]restart{}
+	}
+	l.saved.Restarts[f.firstName] = restart{Name: f.Name, Taken: f.flushed}
+	return disk.ReplaceJSON(l.dir, checkpointName, l.saved)
+}
+
+// Complete writes the rest of a segment that has ended, makes the files
+// durable, and saves a checkpoint.
+func (l *Log) Complete(_ context.Context, number uint64) error {
+	size, err := disk.Size(l.dir, journal.Name(number))
+	if err != nil {
+		return err
+	}
+	if err := l.Follow(number, size); err != nil {
+		return err
+	}
 	for _, f := range l.touched {
 		if err := f.sync(l.dir); err != nil {
 			return err
 		}
 	}
-	// Keep each set's latest file, and a few others if they are still in use.
-	const mostKept = 8
-	files := slices.SortedFunc(maps.Values(l.current), func(a, b *file) int { return b.Start.UTC().Compare(a.Start.UTC()) })
-	kept := map[string]int{}
-	files = slices.DeleteFunc(files, func(f *file) bool {
-		kept[f.Set]++
-		return kept[f.Set] > mostKept || kept[f.Set] > 1 && !f.touched
-	})
-	for _, f := range files {
-		f.touched = false
-	}
-	next := checkpoint{Through: l.number, Roll: l.roll, Files: files}
+	next := checkpoint{Through: number, Roll: l.roll, Files: l.filesInUse()}
 	if err := disk.ReplaceJSON(l.dir, checkpointName, next); err != nil {
 		return err
 	}
 	l.saved, l.segment, l.streams = next, nil, nil
 	return nil
+}
+
+// filesInUse returns each set's latest file, and a few others that the segment wrote to.
+func (l *Log) filesInUse() []file {
+	const mostPerSet = 8
+	var files []file
+	count := map[string]int{}
+	latestFirst := func(a, b *file) int { return cmp.Or(cmp.Compare(b.Start, a.Start), cmp.Compare(a.Set, b.Set)) }
+	for _, f := range slices.SortedFunc(maps.Values(l.current), latestFirst) {
+		if count[f.Set] == 0 || count[f.Set] < mostPerSet && f.firstName != "" {
+			count[f.Set]++
+			files = append(files, file{Name: f.Name, Set: f.Set, Start: f.Start, Columns: f.Columns, Size: f.Size})
+		}
+	}
+	return files
 }

@@ -17,6 +17,8 @@ import (
 // suffix carries the format's version. A line in the file would trip up other readers.
 const suffix = ".v1.csv"
 
+var errTaken = errors.New("a CSV file was moved or cut while it was written")
+
 // file is one CSV file. It is opened only while it is written, since an import
 // may touch thousands.
 type file struct {
@@ -26,8 +28,12 @@ type file struct {
 	Columns []string    `json:"columns"`
 	Size    int64       `json:"size"`
 
-	touched bool
-	pending []byte
+	// firstName is the name that it had when the segment first wrote to it.
+	firstName string
+	// flushed counts the bytes of the segment's rows that have left pending.
+	// The first taken of them are in a file that someone has taken away.
+	flushed, taken int64
+	pending        []byte
 }
 
 func newFile(key period, columns *metric.Schema, segment uint64, serial int) *file {
@@ -72,47 +78,51 @@ func (f *file) addRows(node string, t *metric.Table, sources []int) int {
 	return added
 }
 
+// flush writes the pending rows, or returns errTaken and keeps them.
 func (f *file) flush(dir disk.Dir) error {
-	if len(f.pending) == 0 {
-		return nil
+	skip := min(max(f.taken-f.flushed, 0), int64(len(f.pending)))
+	if data := f.pending[skip:]; len(data) > 0 {
+		if f.Size == 0 {
+			data = append([]byte(strings.Join(append(metric.KeyColumns(), f.Columns...), ",")+"\n"), data...)
+		}
+		if err := f.write(dir, data); err != nil {
+			return err
+		}
+		f.Size += int64(len(data))
 	}
-	if err := f.restartIfTaken(dir); err != nil {
-		return err
-	}
-	if f.Size == 0 {
-		header := strings.Join(append(metric.KeyColumns(), f.Columns...), ",") + "\n"
-		f.pending = append([]byte(header), f.pending...)
-	}
+	f.flushed, f.pending = f.flushed+int64(len(f.pending)), nil
+	return nil
+}
+
+func (f *file) write(dir disk.Dir, data []byte) (err error) {
 	out, err := dir.Create(f.Name)
 	if err != nil {
 		return err
 	}
-	if _, err = out.WriteAt(f.pending, f.Size); err != nil {
-		// Take back a torn line, as a full disk may stay full for a while.
-		return errors.Join(err, out.Truncate(f.Size), out.Close())
-	}
-	f.Size, f.pending = f.Size+int64(len(f.pending)), nil
-	return out.Close()
-}
-
-// restartIfTaken goes on under a new name if someone has moved or cut the file,
-// since writing at the old offset would leave a hole.
-func (f *file) restartIfTaken(dir disk.Dir) error {
-	var size int64
-	existing, err := dir.Open(f.Name)
-	if err == nil {
-		size, err = existing.Size()
-		existing.Close()
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	defer func() { err = errors.Join(err, out.Close()) }()
+	size, err := out.Size()
+	if err != nil {
 		return err
 	}
 	if size < f.Size {
-		stem, serial, _ := strings.Cut(strings.TrimSuffix(f.Name, suffix), "+")
-		n, _ := strconv.Atoi(serial)
-		f.Name, f.Size = fmt.Sprintf("%s+%d%s", stem, n+1, suffix), 0
+		err = errTaken
+	} else if _, err = out.WriteAt(data, f.Size); err == nil {
+		return nil
 	}
-	return nil
+	// Leave no torn line and no empty file, as a full disk may stay full for a while.
+	if size = min(size, f.Size); size == 0 {
+		_ = dir.Remove(f.Name)
+	} else {
+		_ = out.Truncate(size)
+	}
+	return err
+}
+
+// nextName counts up the "+1" before a name's suffix.
+func nextName(name string) string {
+	stem, serial, _ := strings.Cut(strings.TrimSuffix(name, suffix), "+")
+	n, _ := strconv.Atoi(serial)
+	return fmt.Sprintf("%s+%d%s", stem, n+1, suffix)
 }
 
 func (f *file) sync(dir disk.Dir) error {

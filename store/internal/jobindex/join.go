@@ -12,8 +12,9 @@ const (
 	// A job's rows may be imported a file at a time, so inferred spans on one
 	// node that lie this close are one.
 	inferredSlack = 10 * time.Minute
-	// A node that ran nothing of a job reports only its end, a little after the rest.
-	loneEndSlack = time.Minute
+	// A node that ran nothing of a job reports only its end, a little after the
+	// rest. And a node may start a job after another's latest report of it.
+	reportSlack = time.Minute
 	// An open span that trails its job by more than this is on a node that went silent.
 	silentAfter = 10 * time.Second
 )
@@ -80,8 +81,8 @@ func joinOnNodes(spans []metric.Span) []metric.Span {
 
 func continues(job *metric.Job, span metric.Span) bool {
 	reach := job.End
-	if span.From == span.To && !span.Open {
-		reach = reach.Add(loneEndSlack)
+	if job.Running || span.From == span.To && !span.Open {
+		reach = reach.Add(reportSlack)
 	}
 	return job.ID == span.Job && job.Cluster == span.Cluster && span.From <= reach
 }

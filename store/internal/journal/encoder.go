@@ -16,6 +16,8 @@ const (
 	maxStreamValues = 16 << 20
 	// rowOverhead is what a decoded row costs beyond its values, in values.
 	rowOverhead = 4
+	// streamOverhead is what a stream costs the Encoder beyond its last table, in values.
+	streamOverhead = 48
 )
 
 // Encoder builds the records of one segment. The zero value is an empty segment.
@@ -27,6 +29,7 @@ type Encoder struct {
 	record  []byte
 	offset  int64
 	full    bool
+	held    int
 	scratch []byte
 }
 
@@ -42,7 +45,8 @@ type streamKey struct {
 type encodedStream struct {
 	id      int
 	encoder *rowcodec.Encoder
-	values  int
+	// values counts those of all tables, and held those of the last.
+	values, held int
 }
 
 func (e *Encoder) begin(item byte) {
@@ -84,11 +88,14 @@ func (e *Encoder) AddTable(node string, t *metric.Table) error {
 	if stream.id == len(e.streams) {
 		e.declare(key)
 		e.streams[key] = stream
+		e.held += streamOverhead
 	}
 	e.begin(itemTable)
 	e.appendNumbers(uint64(stream.id))
 	e.record = rowcodec.AppendBytes(e.record, e.scratch)
-	stream.values += len(t.Rows) * (len(t.Schema.Metrics) + rowOverhead)
+	values := len(t.Rows) * (len(t.Schema.Metrics) + rowOverhead)
+	e.held += values - stream.held
+	stream.values, stream.held = stream.values+values, values
 	e.full = e.full || stream.values >= maxStreamValues
 	return nil
 }
@@ -128,7 +135,10 @@ func (e *Encoder) AddPosition(p Position) {
 // Pending returns the size of the record being built.
 func (e *Encoder) Pending() int { return len(e.record) }
 
-// Streams returns how many streams the segment has. Each costs the Encoder a table.
+// Held returns the Encoder's memory, in values: it keeps the last table of each stream.
+func (e *Encoder) Held() int { return e.held }
+
+// Streams returns how many streams the segment has.
 func (e *Encoder) Streams() int { return len(e.streams) }
 
 // Empty reports whether nothing has been added to the segment.

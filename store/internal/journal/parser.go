@@ -89,7 +89,7 @@ func (s *Segment) parseItem(r *rowcodec.Reader, visit func(*Stream, []byte) erro
 		s.schemas = append(s.schemas, schema)
 	case itemStream:
 		stream := &Stream{Node: string(r.Bytes()), Schema: pick(r, "a schema ID", s.schemas)}
-		stream.Interval = time.Duration(min(r.Uvarint(), microsPerDay)) * time.Microsecond
+		stream.Interval = time.Duration(min(r.Uvarint(), uint64(MaxInterval.Microseconds()))) * time.Microsecond
 		stream.Day = Day(r.Count("a day", int(DayOf(metric.MaxTime))))
 		if r.Fail(metric.CheckNodeName(stream.Node)); r.Err() == nil {
 			s.Streams = append(s.Streams, stream)

@@ -47,6 +47,9 @@ type Day int
 
 const microsPerDay = 24 * 60 * 60 * 1e6
 
+// MaxInterval is the longest sampling interval that a stream may have.
+const MaxInterval = 24 * time.Hour
+
 // DayOf returns the day in which t lies.
 func DayOf(t metric.Time) Day { return Day(t / microsPerDay) }
 

@@ -21,8 +21,11 @@ func (s *Stream) decode(selection *merge.Selection) ([]*metric.Series, error) {
 	for _, encoded := range s.tables {
 		r := rowcodec.NewReader(encoded)
 		t, err := decoder.Decode(&r)
+		if err == nil && (DayOf(t.Time) != s.Day || len(t.Rows) == 0) {
+			err = fmt.Errorf("the table at %s is empty, or not of its stream's day", t.Time)
+		}
 		if err != nil {
-			return nil, fmt.Errorf("node %s: %w", s.Node, err)
+			return nil, fmt.Errorf("the journal's rows of node %s: %w", s.Node, err)
 		}
 		if t.Time < from || t.Time > to {
 			continue

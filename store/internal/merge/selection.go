@@ -29,8 +29,9 @@ func (s *Selection) Bounds(interval time.Duration) (from, to metric.Time) {
 	if interval == 0 {
 		interval = unknownInterval
 	}
-	margin := time.Duration(s.Margin) * interval
-	return s.From.Add(-margin), s.To.Add(margin)
+	step := max(1, metric.Time(interval.Microseconds()))
+	margin := min(metric.Time(s.Margin), metric.MaxTime/step) * step
+	return max(s.From, 0) - margin, min(s.To, metric.MaxTime) + margin
 }
 
 // HasNode reports whether a node is selected.

@@ -1,0 +1,84 @@
+package store
+
+import (
+	"testing"
+
+	"strobe/internal/disk/disktest"
+	"strobe/metric"
+)
+
+func TestGapRecords(t *testing.T) {
+	t.Parallel()
+	first, second := producer("n1", "a", 0), producer("n1", "b", 60)
+	lost := func(from, to uint64) *metric.Batch {
+		gap := metric.Gap{From: at(int(from)), To: at(int(to)), Reason: metric.GapOverflow, Rows: to - from + 1}
+		return &metric.Batch{First: from, Last: to, Gaps: []metric.Gap{gap}}
+	}
+	for name, c := range map[string]struct {
+		then func(w *Writer)
+		want []string
+	}{
+		"none": {func(w *Writer) { put(t, w, first, tick(2, 2), tick(3, 3)) }, nil},
+		"overflow, sent twice": {func(w *Writer) { put(t, w, first, lost(3, 9), lost(3, 9), tick(10, 10)) },
+			[]string{"2026-02-01T00:00:03.000Z|n1|buffer_overflow|||duration_us=6000000|lost_rows=7"}},
+		"overflow of which some had arrived": {func(w *Writer) { put(t, w, first, lost(1, 9)) },
+			[]string{"2026-02-01T00:00:02.000001Z|n1|buffer_overflow|||duration_us=6999999"}},
+		"overflow of which all had arrived": {func(w *Writer) { put(t, w, first, lost(1, 2)) }, nil},
+		"restored from a backup": {func(w *Writer) { put(t, w, first, tick(30, 30), tick(31, 31)) },
+			[]string{"2026-02-01T00:00:02.000001Z|n1|store_behind|||duration_us=27999998"}},
+		"unclean exit": {func(w *Writer) { put(t, w, second, tick(1, 61), tick(2, 62)) },
+			[]string{"2026-02-01T00:00:02.000001Z|n1|unclean_exit|||duration_us=57999999"}},
+		"clean exit": {func(w *Writer) {
+			put(t, w, first, &metric.Batch{First: 3, Last: 3, Final: true})
+			put(t, w, second, tick(1, 61))
+		}, nil},
+	} {
+		d := disktest.New()
+		w := mustOpen(t, d, hastyConfig())
+		put(t, w, first, tick(1, 1), tick(2, 2))
+		check(t, closeWriter(w))
+		w = mustOpen(t, d, hastyConfig())
+		c.then(w)
+		check(t, closeWriter(w))
+		wantLines(t, name, scanLines(t, mustRead(t, d), Query{Set: GapSet}), c.want)
+	}
+}
+
+func TestEpochsAreNumberedApart(t *testing.T) {
+	d, old, current := disktest.New(), producer("n1", "a", 0), producer("n1", "b", 10)
+	w := mustOpen(t, d, slowConfig())
+	id := w.ID()
+	put(t, w, old, tick(1, 1), tick(2, 2))
+	put(t, w, current, tick(1, 11))
+	d = abandon(w, d)
+	for range 2 { // from the journal, and then from the checkpoint
+		w = mustOpen(t, d, slowConfig())
+		if a, b, c := w.Durable(old), w.Durable(current), w.Durable(producer("n2", "a", 0)); a != 2 || b != 1 || c != 0 || w.ID() != id {
+			t.Errorf("got positions %d, %d, %d in store %s, want 2, 1, 0 in %s", a, b, c, w.ID(), id)
+		}
+		put(t, w, old, tick(2, 2))
+		check(t, closeWriter(w))
+	}
+	wantLines(t, "rows", scanLines(t, mustRead(t, d), Query{Set: "load"}), []string{
+		"2026-02-01T00:00:01.000Z|n1||||value=1", "2026-02-01T00:00:02.000Z|n1||||value=2", "2026-02-01T00:00:11.000Z|n1||||value=1",
+	})
+}
+
+func TestNothingAppendedMakesTheStoreUnreadable(t *testing.T) {
+	d := disktest.New()
+	w := mustOpen(t, d, hastyConfig())
+	wantError(t, w.Append(t.Context(), producer("../../etc", "a", 0), tick(1, 1), nil), "node name")
+	backwards := tick(1, 1)
+	backwards.Spans = []metric.Span{{Job: "7", Node: "n1", From: at(2), To: at(1)}}
+	wantError(t, w.Append(t.Context(), producer("n1", "a", 0), backwards, nil), "job 7")
+
+	last := tick(1, 0)
+	last.Tables[0].Time = metric.MaxTime
+	put(t, w, producer("n1", "a", 0), last)
+	put(t, w, producer("n1", "b", 0), tick(1, 1))
+	check(t, closeWriter(w))
+	check(t, closeWriter(mustOpen(t, d, hastyConfig())))
+	wantLines(t, "rows", scanLines(t, mustRead(t, d), Query{Set: "load"}), []string{
+		"2026-02-01T00:00:01.000Z|n1||||value=1", "9999-12-31T23:59:59.999999Z|n1||||value=1",
+	})
+}

@@ -1,0 +1,175 @@
+package csvin
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"strobe/internal/csvtext"
+	"strobe/metric"
+)
+
+// file turns one file's records into rows.
+type file struct {
+	*Parser
+	name    string
+	line    int
+	numbers numbers
+
+	header []string
+	// These are positions in a record, -1 for a column that is absent.
+	timeAt, nodeAt, instanceAt, jobAt, offsetAt int
+	metrics                                     []placedColumn
+	values                                      []metric.Value
+	// shortestEnd is the least length that a row's last field has had, -1 before any.
+	shortestEnd int
+}
+
+type placedColumn struct {
+	*column
+	at int
+}
+
+func (f *file) setHeader(header []string) error {
+	f.header, f.metrics, f.shortestEnd = header, nil, -1
+	at := func(name string) int { return slices.Index(header, name) }
+	f.timeAt, f.nodeAt, f.instanceAt, f.jobAt, f.offsetAt = at("time"), at("node"), at("instance"), at("job_id"), at("offset_us")
+	if len(header) > 2*metric.MaxMetrics {
+		return fmt.Errorf("%d columns, and a set may have %d metrics", len(header), metric.MaxMetrics)
+	}
+	for i, name := range header {
+		if name != "" && at(name) < i {
+			return fmt.Errorf("two columns are named %s", name)
+		}
+		if name == "" || slices.Contains(metric.KeyColumns(), name) {
+			continue
+		}
+		if f.columns[name] == nil {
+			m, certainty := f.options.Describe(name)
+			f.columns[name] = &column{Metric: m, certainty: certainty}
+		}
+		f.metrics = append(f.metrics, placedColumn{f.columns[name], i})
+	}
+	f.values = make([]metric.Value, len(f.metrics))
+	f.updateSchema()
+	return f.schema.Validate()
+}
+
+func (f *file) updateSchema() {
+	schema := &metric.Schema{Set: f.options.Set}
+	for _, c := range f.metrics {
+		schema.Metrics = append(schema.Metrics, c.Metric)
+	}
+	if f.schema == nil || !slices.Equal(schema.Metrics, f.schema.Metrics) {
+		f.schema = schema
+	}
+}
+
+func (f *file) addRecord(r *record) error {
+	at, timeErr := parseTime(key(r.fields, f.timeAt), f.options.Zone)
+	if timeErr != nil {
+		if header := asHeader(r.fields); header != nil { // files that were joined end to end
+			return f.setHeader(header)
+		}
+	}
+	if err := f.checkLength(r); err != nil {
+		return err
+	}
+	if timeErr != nil {
+		return timeErr
+	}
+	if err := f.parseValues(r.fields); err != nil {
+		return err
+	}
+	return f.addRow(r.fields, at)
+}
+
+func (f *file) checkLength(r *record) error {
+	if len(r.fields) < len(f.header) {
+		return fmt.Errorf("the header has %d fields, and this row %d; is the file cut short?", len(f.header), len(r.fields))
+	}
+	for i, field := range r.fields {
+		if field != "" && (i >= len(f.header) || f.header[i] == "") {
+			return fmt.Errorf("field %d, %.60q, has no name in the header", i+1, field)
+		}
+	}
+	// Many programs leave out the last line's end, so that alone proves nothing.
+	last := r.fields[len(f.header)-1]
+	if r.unfinished && len(r.fields) == len(f.header) {
+		if len(last) < f.shortestEnd {
+			return fmt.Errorf("the file stops after %.60q with no line end, and seems cut short; if it is whole, end the line", last)
+		}
+		f.options.Log.Warn("the last line has no line end; check that its last value is whole", "file", f.name, "line", f.line, "value", last)
+	}
+	if f.shortestEnd < 0 || len(last) < f.shortestEnd {
+		f.shortestEnd = len(last)
+	}
+	return nil
+}
+
+func key(fields []string, at int) string {
+	if at < 0 || at >= len(fields) {
+		return ""
+	}
+	return csvtext.Unguard(decodeText(fields[at]))
+}
+
+func (f *file) parseValues(fields []string) (err error) {
+	widened := false
+	for i, c := range f.metrics {
+		before := c.Type
+		if f.values[i], err = c.parse(fields[c.at], f.line, &f.numbers); err != nil {
+			return fmt.Errorf("column %s: %w", c.Name, err)
+		}
+		if widened = widened || c.Type != before; c.Type != before && c.Type == metric.Text {
+			f.options.Log.Warn("a column is read as text, not as numbers", "file", f.name, "line", f.line, "column", c.Name, "value", f.values[i])
+		}
+	}
+	if widened {
+		f.updateSchema()
+	}
+	return nil
+}
+
+func (f *file) addRow(fields []string, at metric.Time) error {
+	node, instance, job := key(fields, f.nodeAt), key(fields, f.instanceAt), key(fields, f.jobAt)
+	if err := metric.CheckNodeName(node); err != nil {
+		return err
+	}
+	if job == "" || isNull(fields[f.jobAt]) {
+		job = ""
+	} else if err := metric.CheckJobID(job); err != nil {
+		return err
+	}
+	if len(instance) > metric.MaxTextBytes {
+		return fmt.Errorf("an instance may have at most %d bytes", metric.MaxTextBytes)
+	}
+	offset, err := f.parseOffset(key(fields, f.offsetAt))
+	if err != nil {
+		return err
+	}
+	row, err := f.tables.add(f.schema, node, instance, at, offset)
+	if err != nil {
+		return err
+	}
+	row.Job = job
+	for i, value := range f.values {
+		row.Set(i, value)
+	}
+	return nil
+}
+
+func (f *file) parseOffset(field string) (metric.Offset, error) {
+	if isNull(field) {
+		return metric.NoOffset, nil
+	}
+	value, err := f.numbers.parse(field, f.line)
+	if err != nil {
+		return 0, fmt.Errorf("offset_us: %w", err)
+	}
+	offset, err := strconv.ParseInt(value.String(), 10, 48)
+	if err != nil {
+		return 0, fmt.Errorf("offset_us %.60q is not a plausible whole number of microseconds", field)
+	}
+	return metric.Offset(offset), nil
+}

@@ -1,0 +1,83 @@
+package csvin
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"io"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const maxRowBytes = 4 << 20
+
+var errLongRow = errors.New("a row of more than 4 MiB; is this a CSV file, and are its quotes closed?")
+
+// lines gives a file's lines, each with its end.
+type lines struct {
+	scanner *bufio.Scanner
+	// number is that of the last line given.
+	number int
+}
+
+// openLines undoes gzip, a byte order mark and UTF-16.
+func openLines(input io.Reader) (*lines, error) {
+	buffered := bufio.NewReader(input)
+	start, err := buffered.Peek(4)
+	switch input = buffered; {
+	case err != nil && err != io.EOF:
+		return nil, err
+	case bytes.HasPrefix(start, []byte("\x1f\x8b")):
+		if input, err = gzip.NewReader(buffered); err != nil {
+			return nil, err
+		}
+	case string(start) == "PK\x03\x04":
+		return nil, errors.New("this is a workbook or a ZIP archive; save it as CSV")
+	case string(start) == "PAR1":
+		return nil, errors.New("this is a Parquet file, not CSV")
+	}
+	scanner := bufio.NewScanner(transform.NewReader(input, unicode.BOMOverride(transform.Nop)))
+	scanner.Buffer(make([]byte, 64<<10), maxRowBytes)
+	scanner.Split(splitLine)
+	return &lines{scanner: scanner}, nil
+}
+
+// splitLine ends a line at LF, CRLF or a lone CR.
+func splitLine(data []byte, atEOF bool) (int, []byte, error) {
+	for i, c := range data {
+		if c == '\n' || c == '\r' && i+1 < len(data) && data[i+1] != '\n' {
+			return i + 1, data[:i+1], nil
+		}
+	}
+	if atEOF && len(data) > 0 {
+		return len(data), data, nil
+	}
+	return 0, nil, nil
+}
+
+func (l *lines) next() (string, error) {
+	l.number++
+	more, err := l.scanner.Scan(), l.scanner.Err()
+	switch {
+	case errors.Is(err, bufio.ErrTooLong):
+		return "", errLongRow
+	case err != nil:
+		return "", err
+	case !more:
+		return "", io.EOF
+	}
+	return l.scanner.Text(), nil
+}
+
+// decodeText reads what is not UTF-8 as Windows-1252, which spreadsheets save.
+func decodeText(field string) string {
+	if utf8.ValidString(field) {
+		return field
+	}
+	decoded, _ := charmap.Windows1252.NewDecoder().String(field) // every byte has a meaning
+	return decoded
+}

@@ -1,0 +1,108 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"strobe/internal/disk"
+	"strobe/store/internal/csvlog"
+	"strobe/store/internal/journal"
+	"strobe/store/internal/ledger"
+)
+
+// recover rebuilds the ledger from the last checkpoint and the journal, and
+// returns the number of the next segment. Earlier ones are never appended to.
+// It writes nothing until all has been read.
+func (w *Writer) recover() (m *manifest, next uint64, err error) {
+	m, isNew, err := manifestOrNew(w.dir)
+	if err != nil {
+		return nil, 0, err
+	}
+	positions, err := readPositions(w.dir)
+	if err != nil {
+		return nil, 0, err
+	}
+	inCSV, _, err := csvlog.Saved(w.dir)
+	if err != nil {
+		return nil, 0, err
+	}
+	w.ledger = ledger.New(positions, m.Running)
+	last, err := w.replay(m.Archived)
+	if err != nil {
+		return nil, 0, err
+	}
+	// CSV is ahead of the journal if a damaged segment was moved away.
+	next = max(last, inCSV) + 1
+
+	changed := w.config.Formats != nil && !slices.Equal(w.config.Formats, m.Formats)
+	if changed && !isNew {
+		if m, err = w.finishOutputs(m, next); err != nil {
+			return nil, 0, fmt.Errorf("finishing the store's files before its formats change: %w", err)
+		}
+	}
+	if changed {
+		m.Formats = w.config.Formats
+	}
+	if isNew || changed {
+		err = disk.ReplaceJSON(w.dir, manifestName, m)
+	}
+	if err == nil && m.writes(CSV) {
+		// A new period can be taken up at once only before rows arrive.
+		_, err = csvlog.Open(w.dir, w.config.CSVRoll)
+	}
+	return m, next, err
+}
+
+// replay adds the segments after archived to the ledger, and returns the last one's number.
+func (w *Writer) replay(archived uint64) (last uint64, err error) {
+	numbers, err := journal.List(w.dir)
+	if err != nil {
+		return 0, err
+	}
+	last = archived
+	var size, unfinished int64
+	for i, number := range numbers {
+		if number <= archived {
+			continue
+		}
+		var segment *journal.Segment
+		if segment, unfinished, err = readSegment(w.dir, number, i == len(numbers)-1); err != nil {
+			return 0, err
+		}
+		w.ledger.Apply(segment)
+		last, size = number, segment.Size
+	}
+	if last == archived {
+		return last, nil
+	}
+	if unfinished > 0 {
+		w.log.Warn("dropped an unfinished record at the end of the journal", "file", w.dir.Path(journal.Name(last)), "bytes", unfinished)
+	}
+	// After a kill, the last record may be whole and yet only in the page cache.
+	file, err := w.dir.Create(journal.Name(last))
+	if err != nil {
+		return 0, err
+	}
+	return last, errors.Join(file.Truncate(size), file.Sync(), file.Close())
+}
+
+// finishOutputs writes the journal out in the formats that it was received
+// under, so that one which is being turned off is not left half written. It
+// returns the new manifest.
+func (w *Writer) finishOutputs(m *manifest, next uint64) (*manifest, error) {
+	for _, open := range w.outputs(m) {
+		out, err := open()
+		if err == nil {
+			err = w.completeSegments(context.Background(), out, next)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if err := w.removeSegments(next - 1); err != nil {
+		return nil, err
+	}
+	return readManifest(w.dir)
+}
