@@ -64,8 +64,10 @@ func ImportCSV(ctx context.Context, dir string, request CSVImport, log *slog.Log
 	}
 	defer os.RemoveAll(scratch)
 	rows, err := sortRows(ctx, scratch, request, options)
-	if err != nil || rows.Schema(request.Set) == nil {
+	if err != nil {
 		return ImportResult{}, err
+	} else if rows.Schema(request.Set) == nil {
+		return ImportResult{}, drain(ctx, dir, log)
 	}
 	if err := rows.Schema(request.Set).Validate(); err != nil {
 		return ImportResult{}, err

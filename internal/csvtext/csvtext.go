@@ -14,7 +14,7 @@ func Append(dst []byte, text string) []byte {
 		return dst
 	}
 	// A semicolon or tab would split the field where a spreadsheet expects those.
-	quote := strings.ContainsAny(text, ",\"\r\n;\t") || text[0] == ' ' || text[len(text)-1] == ' '
+	quote := strings.ContainsAny(text, ",\"\r\n;\t") || strings.TrimSpace(text) != text
 	if quote {
 		dst = append(dst, '"')
 		text = strings.ReplaceAll(text, `"`, `""`)

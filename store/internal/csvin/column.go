@@ -16,6 +16,8 @@ type column struct {
 	metric.Metric
 	certainty Certainty
 	hasValue  bool
+	// firstText made it a column of text.
+	firstText sighting
 	// nullWord is one such as "none" that was taken for null.
 	nullWord string
 	// inexact is an integer that a float would not hold.
@@ -31,7 +33,7 @@ func (c *column) parse(field string, line int, n *numbers) (metric.Value, error)
 		if c.certainty == Unknown {
 			// Whether it is a number does not depend on the file's mark.
 			if _, err := new(numbers).parse(field, line); err == nil {
-				return metric.Value{}, c.mixed(fmt.Errorf("%.60q is a number, and earlier values are text", field))
+				return metric.Value{}, c.mixed(fmt.Errorf("%.60q is a number, but %.60q in line %d is not", field, c.firstText.field, c.firstText.line))
 			}
 		}
 		return parseText(field)
@@ -50,7 +52,7 @@ func (c *column) parse(field string, line int, n *numbers) (metric.Value, error)
 	case c.nullWord != "":
 		return value, c.mixed(fmt.Errorf("%.60q is text, and %q earlier was read as an unknown number", field, c.nullWord))
 	}
-	c.Type, c.hasValue = metric.Text, true
+	c.Type, c.firstText = metric.Text, sighting{field, line}
 	return parseText(field)
 }
 

@@ -1,0 +1,128 @@
+package journal
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"strobe/metric"
+	"strobe/store/internal/merge"
+)
+
+var (
+	schema = &metric.Schema{Set: "x", Metrics: []metric.Metric{
+		{Name: "n", Kind: metric.Counter}, {Name: "f", Kind: metric.Gauge, Type: metric.Float}, {Name: "s", Kind: metric.Gauge, Type: metric.Text},
+	}}
+	span = metric.Span{Job: "7", Node: "n1", From: 1, To: 2}
+)
+
+// sampleRecords returns three records, the n-th with the n-th batch of node n1.
+func sampleRecords(t testing.TB) (records [][]byte) {
+	var e Encoder
+	for seq := range uint64(3) {
+		table := metric.Table{Schema: schema, Time: metric.Time(seq) * 1e6, Interval: time.Second}
+		row := table.Add("a")
+		row.SetUint(0, seq+1)
+		row.Set(1, metric.FloatValue(0.5))
+		row.Set(2, metric.TextValue("text"))
+		if err := e.AddTable("n1", &table); err != nil {
+			t.Fatal(err)
+		}
+		e.AddSpan(span)
+		e.AddPosition(Position{Producer: metric.Producer{Node: "n1", Epoch: "e"}, Seq: seq + 1})
+		record, _ := e.TakeRecord(nil)
+		records = append(records, record)
+	}
+	return records
+}
+
+func TestCutAtAnyByteKeepsTheWholeRecords(t *testing.T) {
+	records := sampleRecords(t)
+	data := bytes.Join(records, nil)
+	whole, size := 0, 0
+	for cut := range len(data) + 1 {
+		if cut == size+len(records[min(whole, 2)]) {
+			whole, size = whole+1, cut
+		}
+		segment, err := Parse(data[:cut])
+		if err != nil || segment.Size != int64(size) || len(segment.Spans) != whole {
+			t.Fatalf("cut at %d: got %d bytes, %d spans, %v; want %d and %d", cut, segment.Size, len(segment.Spans), err, size, whole)
+		}
+		if whole == 0 {
+			continue
+		}
+		series, err := segment.Streams[0].decode(merge.All(schema))
+		if err != nil || !slices.Equal(series[0].Columns[0].Bits, []uint64{1, 2, 3}[:whole]) ||
+			len(segment.Positions) != 1 || segment.Positions[0].Seq != uint64(whole) {
+			t.Fatalf("cut at %d: got %v, %v, %v; want %d batches", cut, series, segment.Positions, err, whole)
+		}
+	}
+}
+
+func TestDamageIsToldFromAnUnfinishedEnd(t *testing.T) {
+	records := sampleRecords(t)
+	lastStart := len(records[0]) + len(records[1])
+	for i := range lastStart + len(records[2]) {
+		data := bytes.Join(records, nil)
+		data[i] ^= 0x10
+		segment, err := Parse(data)
+		if i < lastStart && (err == nil || !strings.Contains(err.Error(), "damaged")) {
+			t.Errorf("byte %d: got %v, want damage", i, err)
+		} else if i >= lastStart && (err != nil || segment.Size != int64(lastStart)) {
+			t.Errorf("byte %d: got %d bytes, %v; want %d", i, segment.Size, err, lastStart)
+		}
+	}
+}
+
+func TestRecordCountsOnlyAtItsOwnOffset(t *testing.T) {
+	first := sampleRecords(t)[0]
+	if segment, err := Parse(slices.Concat(first, first)); err != nil || len(segment.Spans) != 1 {
+		t.Errorf("got %d spans, %v; want 1", len(segment.Spans), err)
+	}
+}
+
+func FuzzJournal(f *testing.F) {
+	var payload []byte
+	for _, record := range sampleRecords(f) {
+		payload = append(payload, record[headerBytes:]...)
+		f.Add(payload)
+	}
+	f.Add(bytes.Join(sampleRecords(f), nil))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		checkSegment(t, data)
+		header := binary.LittleEndian.AppendUint32([]byte(magic), uint32(len(data)))
+		checkSegment(t, slices.Concat(binary.LittleEndian.AppendUint32(header, checksum(0, data)), data))
+	})
+}
+
+// checkSegment holds whatever parses to the promises that the rest of the store relies on.
+func checkSegment(t *testing.T, data []byte) {
+	segment, err := Parse(data)
+	if err != nil {
+		return
+	}
+	if segment.Size > int64(len(data)) {
+		t.Fatalf("parsed %d bytes of %d", segment.Size, len(data))
+	}
+	for _, stream := range segment.Streams {
+		if err := stream.Schema.Validate(); err != nil {
+			t.Fatal(err)
+		}
+		all, _ := stream.decode(merge.All(stream.Schema))
+		for _, s := range all {
+			if !slices.IsSorted(s.Times) || DayOf(s.Times[0]) != stream.Day || DayOf(s.Times[s.Len()-1]) != stream.Day {
+				t.Fatalf("day %d has the times %v", stream.Day, s.Times)
+			}
+			for column := range s.Columns {
+				for i := range s.Len() {
+					if v := s.Value(i, column); !v.IsNull() && v.String() == "" {
+						t.Fatal("a value is neither null nor anything else")
+					}
+				}
+			}
+		}
+	}
+}
