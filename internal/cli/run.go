@@ -205,8 +205,8 @@ func (c *runCommand) monitor(tree *proctree.Tree, start metric.Time, config daem
 	span.To = metric.TimeOf(time.Now())
 	stop()
 
-	err = errors.Join(err, tree.Sample(&edge), <-sampled)
-	return exit, errors.Join(err, send(metric.TimeOf(time.Now()).Truncate(c.Interval).Add(c.Interval), span.To), d.EndJob(span))
+	err = errors.Join(err, tree.Closing(&edge), <-sampled)
+	return exit, errors.Join(err, send(span.To.Truncate(c.Interval).Add(c.Interval), span.To), d.EndJob(span))
 }
 
 func userName() string {

@@ -36,6 +36,7 @@ type Tree struct {
 	// glimpsed is the most memory seen since the last Sample.
 	glimpsed uint64
 	visible  bool
+	ended    bool
 }
 
 // Exit is how a command ended.
@@ -149,7 +150,7 @@ func (t *Tree) reap() (command unix.WaitStatus, exited bool) {
 		case err != nil || pid == 0:
 			return command, exited
 		case pid == t.pid:
-			command, exited = status, true
+			command, exited, t.ended = status, true, true
 		case pid == t.witness.pid:
 			t.witness = witness{}
 		}

@@ -36,10 +36,26 @@ func (t *Tree) addRow(table *metric.Table) *metric.Row {
 	return row
 }
 
-// Sample fills table with the tree's use so far.
+// Sample fills table with the tree's use so far. Once the command has ended it
+// gives no row, since that would come between the job and its closing reading.
 func (t *Tree) Sample(table *metric.Table) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.ended {
+		table.Reset(Schema)
+		return nil
+	}
+	return t.read(table)
+}
+
+// Closing fills table with the tree's use when Wait has returned.
+func (t *Tree) Closing(table *metric.Table) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.read(table)
+}
+
+func (t *Tree) read(table *metric.Table) error {
 	row := t.addRow(table)
 	procs, err := t.walker.walk()
 	if err != nil {

@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -128,6 +129,8 @@ func TestRunTwiceIntoOneStore(t *testing.T) {
 		again := parseReport(t, strobe(t, "score", "--data", store, "--format", "json", "j@"+run.Start))
 		equal(t, "CPU of a stored run", again.figure(t, "cpu", "mean_pct"), parseReport(t, scores[i]).figure(t, "cpu", "mean_pct"))
 	}
+	ticks := columns(query(t, store, "job"), "time")
+	equal(t, "ticks of the job", ticks, slices.Compact(slices.Clone(ticks)))
 	equal(t, "gaps", query(t, store, "gaps"), nil)
 
 	hourly := []string{"run", "--data", store, "--job", "hourly", "--interval", "1h", "true"}
