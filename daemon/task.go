@@ -12,8 +12,13 @@ import (
 	"strobe/samplers"
 )
 
-// rescanEvery is how soon new hardware and mounts are noticed.
-const rescanEvery = 10 * time.Second
+// New hardware and mounts are looked for after so many reads, which keeps that a
+// small part of the cost, but no more and no less often than these bounds.
+const (
+	readsPerRescan = 30
+	soonestRescan  = 3 * time.Second
+	latestRescan   = 10 * time.Second
+)
 
 // task is one sampler and what is known of it. As a runner, it reads in the
 // caller's goroutine.
@@ -71,7 +76,8 @@ func (t *task) stop() {
 }
 
 func (t *task) needsMaintenance(tick metric.Time) bool {
-	return tick.Sub(t.maintained).Abs() >= rescanEvery-t.plan.ReadInterval/2
+	every := min(max(readsPerRescan*t.plan.ReadInterval, soonestRescan), latestRescan)
+	return tick.Sub(t.maintained).Abs() >= every-t.plan.ReadInterval/2
 }
 
 // maintain opens the sampler, or has it look for instances that came or went.

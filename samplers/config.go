@@ -109,7 +109,7 @@ func (c *Config) Plans(host Host) []Plan {
 		plan := Plan{
 			Name:     def.Name,
 			Enabled:  c.enables(&def, set),
-			Interval: max(c.Sampling.Interval, def.MinInterval),
+			Interval: defaultInterval(c.Sampling.Interval, def.MinInterval),
 			Quick:    def.NeverBlocks && live,
 			OnChange: def.OnChange,
 		}
@@ -138,6 +138,12 @@ func (c *Config) enables(def *source.Definition, set *settings) bool {
 	default:
 		return listed || !def.OptIn
 	}
+}
+
+// defaultInterval returns the first multiple of the node's interval that is at
+// least floor, so that a slow sampler's rows still join with the others'.
+func defaultInterval(node, floor time.Duration) time.Duration {
+	return max(1, (floor+node-1)/node) * node
 }
 
 // readInterval returns the longest divisor of interval that is within limit.

@@ -18,6 +18,7 @@ func TestPlans(t *testing.T) {
 		{"sampling.interval = '10ms'", "cpu", "true 10ms 10ms"},
 		{"sampling.interval = '10ms'", "lustre_jobs", "true 30s 30s"},
 		{"samplers.lustre_jobs.interval = '10ms'", "lustre_jobs", "true 10ms 10ms"},
+		{"sampling.interval = '7s'", "lustre_jobs", "true 35s 35s"},
 		{"sampling.interval = '50s'", "rapl", "true 50s 12.5s"},
 		{"samplers.cpu.enabled = false", "cpu", "false"},
 		{"sampling.only = ['meminfo']\nsamplers.cpu.enabled = true", "cpu", "false"},
