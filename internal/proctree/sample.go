@@ -1,6 +1,7 @@
 package proctree
 
 import (
+	"os"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -35,10 +36,26 @@ func (t *Tree) addRow(table *metric.Table) *metric.Row {
 	return row
 }
 
-// Sample fills table with the tree's use so far.
+// Sample fills table with the tree's use so far. Once the command has ended it
+// gives no row, since that would come between the job and its closing reading.
 func (t *Tree) Sample(table *metric.Table) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.ended {
+		table.Reset(Schema)
+		return nil
+	}
+	return t.read(table)
+}
+
+// Closing fills table with the tree's use when Wait has returned.
+func (t *Tree) Closing(table *metric.Table) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.read(table)
+}
+
+func (t *Tree) read(table *metric.Table) error {
 	row := t.addRow(table)
 	procs, err := t.walker.walk()
 	if err != nil {
@@ -66,8 +83,10 @@ func (t *Tree) glimpse() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if procs, err := t.walker.walk(); err == nil {
-		bytes, _ := t.memory.total(procs)
-		t.glimpsed = max(t.glimpsed, bytes)
+		if bytes, ok := t.memory.total(procs); ok {
+			// The kernel's counts lag by some pages, and a process has at least its stack.
+			t.glimpsed = max(t.glimpsed, bytes, uint64(os.Getpagesize()))
+		}
 	}
 }
 
