@@ -1,0 +1,108 @@
+package reduce
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"strobe/metric"
+)
+
+// binding resolves a plan's names against one schema, so that reading a row
+// takes no lookups. Within it, NaN stands for null.
+type binding struct {
+	schema *metric.Schema
+	layout *layout
+	// sources has, for each column of the layout, its position in values.
+	sources []int
+	// reads has the positions of the metrics that a column or formula uses.
+	reads    []int
+	formulas []formula
+
+	// values has the schema's metrics, then the results of the formulas.
+	values []float64
+	inputs []float64
+}
+
+// formula is a derived metric whose inputs the schema has.
+type formula struct {
+	compute number
+	inputs  []int
+	result  int
+}
+
+func (p *Plan) bind(schema *metric.Schema) *binding {
+	b := &binding{schema: schema, values: slices.Repeat([]float64{math.NaN()}, len(schema.Metrics)+len(p.derived))}
+	var columns []*column
+	sources := map[string]int{}
+	for i, d := range p.derived {
+		sources[d.name] = len(schema.Metrics) + i
+		columns = append(columns, &column{name: d.name})
+		b.bindFormula(d, sources[d.name])
+	}
+	for i, m := range schema.Metrics {
+		if _, replaced := sources[m.Name]; !replaced && p.selects(m) {
+			sources[m.Name] = i
+			columns = append(columns, &column{name: m.Name, unit: m.Unit, rate: m.Kind == metric.Counter})
+		}
+	}
+	slices.SortFunc(columns, func(a, b *column) int { return strings.Compare(a.name, b.name) })
+	b.layout = newLayout(columns[:min(len(columns), p.maxColumns())])
+	for _, c := range b.layout.columns {
+		source := sources[c.name]
+		b.sources = append(b.sources, source)
+		if source < len(schema.Metrics) {
+			b.reads = append(b.reads, source)
+		}
+	}
+	slices.Sort(b.reads)
+	b.reads = slices.Compact(b.reads)
+	return b
+}
+
+func (p *Plan) selects(m metric.Metric) bool {
+	return m.Type != metric.Text && p.metrics.admit(m.Name) && !p.exclude.match(m.Name) && p.checkMetricName(m.Name) == nil
+}
+
+func (b *binding) bindFormula(d derived, result int) {
+	f := formula{compute: d.compute, result: result}
+	for _, name := range d.inputs {
+		f.inputs = append(f.inputs, b.schema.Index(name))
+	}
+	if !slices.Contains(f.inputs, -1) {
+		b.formulas, b.reads = append(b.formulas, f), append(b.reads, f.inputs...)
+	}
+}
+
+// read fills values from row i of t.
+func (b *binding) read(t *metric.Table, i int, before *predecessor) {
+	row, earlier := &t.Rows[i], before.find(t, i)
+	for _, at := range b.reads {
+		m := &b.schema.Metrics[at]
+		value := row.Get(at, m.Type)
+		if m.Kind == metric.Counter {
+			b.values[at] = before.rate(earlier, t, at, value)
+		} else if x, known := value.Float(); known {
+			b.values[at] = finite(x)
+		} else {
+			b.values[at] = math.NaN()
+		}
+	}
+	for _, f := range b.formulas {
+		b.inputs = b.inputs[:0]
+		for _, at := range f.inputs {
+			b.inputs = append(b.inputs, b.values[at])
+		}
+		b.values[f.result] = math.NaN()
+		if !slices.ContainsFunc(b.inputs, math.IsNaN) {
+			b.values[f.result] = finite(f.compute(b.inputs))
+		}
+	}
+}
+
+func finite(x float64) float64 {
+	if math.IsInf(x, 0) {
+		return math.NaN()
+	}
+	return x
+}

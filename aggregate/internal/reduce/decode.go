@@ -1,0 +1,214 @@
+package reduce
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+
+	"strobe/internal/rowcodec"
+	"strobe/metric"
+)
+
+// maxCount is far above any real count of samples or nodes, and leaves room to
+// multiply by a rank.
+const maxCount = 1 << 44
+
+// ParsePartial reads what Partial.Append wrote under the same definition. It
+// does not trust the data, keeps no reference to it, and takes memory in
+// proportion to its length.
+func (p *Plan) ParsePartial(data []byte) (*Partial, error) {
+	d := decoder{Reader: rowcodec.NewReader(data), plan: p}
+	a := d.partial()
+	if err := d.finish(); err != nil {
+		return nil, fmt.Errorf("partial result of %s: %w", p.name, err)
+	}
+	return a, nil
+}
+
+type decoder struct {
+	rowcodec.Reader
+	plan *Plan
+}
+
+func (d *decoder) finish() error {
+	d.require(d.Len() == 0, "data follows its end")
+	return d.Err()
+}
+
+func (d *decoder) require(holds bool, otherwise string) {
+	if !holds && d.Err() == nil {
+		d.Fail(errors.New(otherwise))
+	}
+}
+
+func (d *decoder) partial() *Partial {
+	layouts := d.layouts(d.columns())
+	a := d.plan.NewPartial()
+	var previous cellID
+	for i := range d.Count("the number of cells", d.Len()) {
+		id := d.cellID(previous.end)
+		d.require(i == 0 || compareIDs(previous, id) < 0, "cells are out of order")
+		c := d.cell(layouts)
+		if d.Err() != nil {
+			break
+		}
+		a.adopt(id, c)
+		previous = id
+	}
+	return a
+}
+
+func (d *decoder) columns() []column {
+	columns := make([]column, d.Count("the number of columns", d.Len()/3))
+	unit := ""
+	for i := 0; i < len(columns) && d.Err() == nil; i++ {
+		flags, name := d.Byte(), string(d.Bytes())
+		if flags&flagUnit != 0 {
+			unit = string(d.Bytes())
+		}
+		columns[i] = column{name: name, unit: unit, rate: flags&flagRate != 0}
+		d.require(flags <= flagRate|flagUnit, "a column has unknown flags")
+		d.require(len(unit) <= maxUnitBytes, "a unit is too long")
+		d.Fail(d.plan.checkMetricName(name))
+	}
+	return columns
+}
+
+func (d *decoder) layouts(all []column) []layout {
+	// Each layout has a cell, which takes more than eight bytes.
+	layouts := make([]layout, d.Count("the number of layouts", d.Len()/8))
+	for i := range layouts {
+		columns := make([]*column, d.Count("the width of a layout", min(d.plan.maxColumns(), d.Len())))
+		next := 0
+		for j := range columns {
+			at := d.position(&next, len(all))
+			if d.Err() != nil {
+				return nil
+			}
+			columns[j] = &all[at]
+			d.require(j == 0 || columns[j-1].name < columns[j].name, "columns are out of order")
+		}
+		layouts[i] = *newLayout(columns)
+	}
+	return layouts
+}
+
+// position reads the next of some ascending positions below end.
+func (d *decoder) position(next *int, end int) int {
+	at := *next + d.Count("a step between positions", end-*next-1)
+	*next = at + 1
+	return at
+}
+
+func (d *decoder) cellID(previousEnd metric.Time) cellID {
+	window := metric.Time(d.plan.window.Microseconds())
+	step := d.Uvarint()
+	d.require(step <= uint64((metric.MaxTime-previousEnd)/window), "a window ends too late")
+	id := cellID{end: previousEnd + metric.Time(step)*window, key: string(d.Bytes()), instance: string(d.Bytes())}
+	switch d.plan.by {
+	case ByNode:
+		d.Fail(metric.CheckNodeName(id.key))
+	case ByJob:
+		d.Fail(metric.CheckJobID(id.key))
+	case ByGroup:
+		_, known := d.plan.groups[id.key]
+		d.require(known, "a cell is of an unknown group")
+	default:
+		d.require(id.key == "", "a cell of the cluster has a key")
+	}
+	d.require(metric.CleanText(id.instance) == id.instance, "an instance is too long or not UTF-8")
+	return id
+}
+
+func (d *decoder) cell(layouts []layout) *cell {
+	c := new(cell)
+	if d.plan.by == ByNode {
+		if c.job = string(d.Bytes()); c.job != "" {
+			d.Fail(metric.CheckJobID(c.job))
+		}
+	}
+	number := d.Count("the number of a layout", len(layouts)-1)
+	if d.Err() != nil {
+		return nil
+	}
+	c.layout, c.samples, c.anonymous = &layouts[number], d.count(maxCount), d.Uvarint()
+	d.require(c.anonymous <= c.samples, "a cell has more nodes than samples")
+
+	c.stats = make([]stat, d.Count("the number of metrics", min(len(c.layout.columns), d.Len()/2)))
+	next := 0
+	for i := range c.stats {
+		c.stats[i].name = d.metricName(c.layout, &next)
+		d.stat(&c.stats[i], c.samples)
+	}
+
+	previous := ""
+	for range d.Count("the number of nodes", d.Len()/2) {
+		node := string(d.Bytes())
+		d.Fail(metric.CheckNodeName(node))
+		d.require(node > previous, "nodes are out of order")
+		if d.Err() != nil {
+			return nil
+		}
+		c.setShares(node, d.shares(c))
+		previous = node
+	}
+	d.require(c.anonymous > 0 || len(c.named) > 0, "a cell has no node")
+	return c
+}
+
+func (d *decoder) metricName(l *layout, next *int) string {
+	at := d.position(next, len(l.columns))
+	if d.Err() != nil {
+		return ""
+	}
+	return l.columns[at].name
+}
+
+func (d *decoder) stat(s *stat, samples uint64) {
+	s.count = d.count(samples)
+	for _, field := range d.plan.needs.floats(s) {
+		if field != nil {
+			*field = d.float()
+		}
+	}
+	if d.plan.needs.last {
+		s.lastAge = d.Uvarint()
+		d.require(s.lastAge < uint64(d.plan.window.Microseconds()), "a sample lies outside its window")
+	}
+	if d.plan.needs.sketch {
+		s.sketch = make(sketch, d.Count("the number of bins", d.Len()/2))
+		next, left := -maxKey, s.count
+		for i := 0; i < len(s.sketch) && d.Err() == nil; i++ {
+			s.sketch[i] = bin{key: d.position(&next, maxKey), count: d.count(left)}
+			left -= s.sketch[i].count
+		}
+		d.require(left == 0, "a sketch lacks samples")
+	}
+}
+
+func (d *decoder) shares(c *cell) []share {
+	if !d.plan.needs.shares {
+		return nil
+	}
+	shares := make([]share, d.Count("the number of a node's metrics", min(len(c.stats), d.Len()/3)))
+	next := 0
+	for i := range shares {
+		shares[i] = share{name: d.metricName(c.layout, &next), count: d.count(c.samples), sum: d.float()}
+	}
+	return shares
+}
+
+func (d *decoder) count(limit uint64) uint64 {
+	n := d.Uvarint()
+	d.require(n >= 1 && n <= limit, "a count is out of range")
+	return n
+}
+
+// float accepts what is not finite, as an honest sum can overflow. The result
+// is then null.
+func (d *decoder) float() float64 {
+	var pattern [8]byte
+	copy(pattern[:], d.Take(d.Count("the length of a float", len(pattern))))
+	return math.Float64frombits(binary.BigEndian.Uint64(pattern[:]))
+}

@@ -1,0 +1,172 @@
+package reduce
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/expr-lang/expr/ast"
+	"github.com/expr-lang/expr/parser"
+
+	"strobe/metric"
+)
+
+const (
+	maxExpressionBytes = 1024
+	maxExpressionSteps = 512
+)
+
+// derived is a metric that is computed from others of its row.
+type derived struct {
+	name   string
+	inputs []string
+	// compute takes the values of the inputs.
+	compute number
+}
+
+type (
+	number    func(inputs []float64) float64
+	condition func(inputs []float64) bool
+)
+
+// compileExpression turns expr's syntax tree into closures over floats. Unlike
+// expr's own machine, they allocate nothing and can do nothing but arithmetic.
+func compileExpression(name, source string) (derived, error) {
+	if len(source) > maxExpressionBytes || metric.CleanText(source) != source {
+		return derived{}, fmt.Errorf("an expression must be UTF-8 of at most %d bytes", maxExpressionBytes)
+	}
+	tree, err := parser.Parse(source)
+	if err != nil {
+		// The lines after the first draw an arrow under the source.
+		message, _, _ := strings.Cut(err.Error(), "\n")
+		return derived{}, errors.New(message)
+	}
+	var c compiler
+	compute := c.number(tree.Node)
+	return derived{name: name, inputs: c.inputs, compute: compute}, c.err
+}
+
+// compiler keeps its first error, after which its results must not be called.
+type compiler struct {
+	inputs []string
+	steps  int
+	err    error
+}
+
+func (c *compiler) fail(format string, args ...any) {
+	if c.err == nil {
+		c.err = fmt.Errorf(format, args...)
+	}
+}
+
+// step bounds the work. The length of the source does not: a < b < c holds b
+// twice, and b may be another such chain.
+func (c *compiler) step() bool {
+	if c.steps++; c.steps > maxExpressionSteps {
+		c.fail("an expression may have at most %d terms and operators", maxExpressionSteps)
+	}
+	return c.err == nil
+}
+
+func (c *compiler) number(node ast.Node) number {
+	if !c.step() {
+		return nil
+	}
+	switch n := node.(type) {
+	case *ast.IntegerNode:
+		return func([]float64) float64 { return float64(n.Value) }
+	case *ast.FloatNode:
+		return func([]float64) float64 { return n.Value }
+	case *ast.IdentifierNode:
+		return c.input(n.Value)
+	case *ast.UnaryNode:
+		if f := signFunction(n.Operator); f != nil {
+			return c.apply(f, n.Node)
+		}
+	case *ast.BinaryNode:
+		if f := binaryFunction(n.Operator); f != nil {
+			return c.combine(f, n.Left, n.Right)
+		}
+	case *ast.ConditionalNode:
+		holds, then, otherwise := c.condition(n.Cond), c.number(n.Exp1), c.number(n.Exp2)
+		return func(in []float64) float64 {
+			if holds(in) {
+				return then(in)
+			}
+			return otherwise(in)
+		}
+	case *ast.BuiltinNode:
+		return c.call(n.Name, n.Arguments)
+	case *ast.CallNode:
+		if callee, ok := n.Callee.(*ast.IdentifierNode); ok {
+			return c.call(callee.Value, n.Arguments)
+		}
+	}
+	c.fail("expected arithmetic on metrics and numbers at character %d", node.Location().From+1)
+	return nil
+}
+
+func (c *compiler) input(name string) number {
+	if err := metric.CheckMetricName(name); err != nil {
+		c.fail("%w", err)
+	}
+	if !slices.Contains(c.inputs, name) {
+		c.inputs = append(c.inputs, name)
+	}
+	i := slices.Index(c.inputs, name)
+	return func(in []float64) float64 { return in[i] }
+}
+
+func (c *compiler) call(name string, arguments []ast.Node) number {
+	if f := unaryFunction(name); f != nil && len(arguments) == 1 {
+		return c.apply(f, arguments[0])
+	}
+	if f := binaryFunction(name); f != nil && len(arguments) >= 2 {
+		return c.combine(f, arguments...)
+	}
+	c.fail("cannot call %.40s with %d arguments: abs, ceil, floor and round take one, and min and max two or more", name, len(arguments))
+	return nil
+}
+
+func (c *compiler) apply(f func(float64) float64, operand ast.Node) number {
+	x := c.number(operand)
+	return func(in []float64) float64 { return f(x(in)) }
+}
+
+func (c *compiler) combine(f func(a, b float64) float64, operands ...ast.Node) number {
+	result := c.number(operands[0])
+	for _, operand := range operands[1:] {
+		a, b := result, c.number(operand)
+		result = func(in []float64) float64 { return f(a(in), b(in)) }
+	}
+	return result
+}
+
+func (c *compiler) condition(node ast.Node) condition {
+	if !c.step() {
+		return nil
+	}
+	switch n := node.(type) {
+	case *ast.UnaryNode:
+		if n.Operator == "!" || n.Operator == "not" {
+			holds := c.condition(n.Node)
+			return func(in []float64) bool { return !holds(in) }
+		}
+	case *ast.BinaryNode:
+		switch n.Operator {
+		case "&&", "and":
+			a, b := c.condition(n.Left), c.condition(n.Right)
+			return func(in []float64) bool { return a(in) && b(in) }
+		case "||", "or":
+			a, b := c.condition(n.Left), c.condition(n.Right)
+			return func(in []float64) bool { return a(in) || b(in) }
+		}
+		if compare := comparison(n.Operator); compare != nil {
+			a, b := c.number(n.Left), c.number(n.Right)
+			return func(in []float64) bool { return compare(a(in), b(in)) }
+		}
+	}
+	c.fail("expected a comparison at character %d", node.Location().From+1)
+	return nil
+}

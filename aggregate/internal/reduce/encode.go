@@ -1,0 +1,215 @@
+package reduce
+
+import (
+	"encoding/binary"
+	"maps"
+	"math"
+	"math/bits"
+	"slices"
+
+	"strobe/internal/rowcodec"
+)
+
+// An encoded partial is three lists, each after its length:
+//
+//	columns  flags, name, and the unit if it differs from the previous column's
+//	layouts  a list of positions among the columns
+//	cells    end, key, instance, job (by node), layout, samples, anonymous nodes,
+//	         a list of stats, and a list of named nodes, each with a list of shares
+//
+// Integers are varints. An end is in windows since the previous cell's. A stat
+// or share begins with its position in the layout and its count. Positions
+// ascend, and each is written as the number skipped since the one before.
+// A float is a length and that many of its leading bytes; the rest are zero.
+
+const (
+	flagRate = 1 << iota
+	flagUnit
+)
+
+const (
+	maxIndexBytes  = binary.MaxVarintLen32
+	maxCountBytes  = binary.MaxVarintLen64
+	maxFloatBytes  = 9
+	maxHeaderBytes = 3 * maxIndexBytes
+	// A position in a layout takes two bytes at most, and a bin's key three.
+	maxShareBytes = 2 + maxCountBytes + maxFloatBytes
+	maxBinBytes   = 3 + maxCountBytes
+)
+
+// Append appends the encoding that ParsePartial reads. Equal partials give
+// equal bytes.
+func (a *Partial) Append(dst []byte) []byte {
+	ids := a.sortedIDs()
+	var layouts []*layout
+	numbers := map[*layout]int{}
+	for _, id := range ids {
+		l := a.cells[id].layout
+		if _, seen := numbers[l]; !seen {
+			layouts, numbers[l] = append(layouts, l), 0
+		}
+	}
+	dst, positions := appendColumns(dst, layouts)
+	dst = appendLayouts(dst, layouts, positions, numbers)
+
+	dst = appendInt(dst, len(ids))
+	var previous cellID
+	for _, id := range ids {
+		c := a.cells[id]
+		dst = binary.AppendUvarint(dst, uint64(id.end-previous.end)/uint64(a.plan.window.Microseconds()))
+		dst = rowcodec.AppendBytes(rowcodec.AppendBytes(dst, id.key), id.instance)
+		if a.plan.by == ByNode {
+			dst = rowcodec.AppendBytes(dst, c.job)
+		}
+		dst = a.plan.appendCell(appendInt(dst, numbers[c.layout]), c)
+		previous = id
+	}
+	return dst
+}
+
+// appendColumns writes each distinct column once, and returns their positions.
+func appendColumns(dst []byte, layouts []*layout) ([]byte, map[column]int) {
+	positions := map[column]int{}
+	var columns []*column
+	for _, l := range layouts {
+		for _, c := range l.columns {
+			if _, seen := positions[*c]; !seen {
+				columns, positions[*c] = append(columns, c), 0
+			}
+		}
+	}
+	slices.SortFunc(columns, compareColumns)
+	dst = appendInt(dst, len(columns))
+	unit := ""
+	for i, c := range columns {
+		positions[*c] = i
+		var flags byte
+		if c.rate {
+			flags |= flagRate
+		}
+		if c.unit != unit {
+			flags |= flagUnit
+		}
+		dst = rowcodec.AppendBytes(append(dst, flags), c.name)
+		if c.unit != unit {
+			dst, unit = rowcodec.AppendBytes(dst, c.unit), c.unit
+		}
+	}
+	return dst, positions
+}
+
+// appendLayouts writes each distinct layout once, and fills in their numbers.
+func appendLayouts(dst []byte, layouts []*layout, positions map[column]int, numbers map[*layout]int) []byte {
+	distinct := map[string]int{}
+	var all, one []byte
+	for _, l := range layouts {
+		one = appendInt(one[:0], len(l.columns))
+		next := 0
+		for _, c := range l.columns {
+			at := positions[*c]
+			one, next = appendInt(one, at-next), at+1
+		}
+		number, seen := distinct[string(one)]
+		if !seen {
+			number = len(distinct)
+			distinct[string(one)], all = number, append(all, one...)
+		}
+		numbers[l] = number
+	}
+	return append(appendInt(dst, len(distinct)), all...)
+}
+
+func (p *Plan) appendCell(dst []byte, c *cell) []byte {
+	dst = binary.AppendUvarint(binary.AppendUvarint(dst, c.samples), c.anonymous)
+	dst = appendInt(dst, len(c.stats))
+	next := 0
+	for i := range c.stats {
+		at := c.layout.seek(c.stats[i].name, next)
+		dst, next = p.appendStat(appendInt(dst, at-next), &c.stats[i]), at+1
+	}
+	dst = appendInt(dst, len(c.named))
+	for _, node := range slices.Sorted(maps.Keys(c.named)) {
+		dst = rowcodec.AppendBytes(dst, node)
+		if p.needs.shares {
+			dst = appendShares(dst, c.layout, c.named[node])
+		}
+	}
+	return dst
+}
+
+func appendShares(dst []byte, l *layout, shares []share) []byte {
+	dst = appendInt(dst, len(shares))
+	next := 0
+	for _, s := range shares {
+		at := l.seek(s.name, next)
+		dst, next = appendFloat(binary.AppendUvarint(appendInt(dst, at-next), s.count), s.sum), at+1
+	}
+	return dst
+}
+
+// floats returns the fields of s that travel, in order, with nil for the rest.
+func (n needs) floats(s *stat) [7]*float64 {
+	fields := [...]*float64{&s.min, &s.max, &s.sum, &s.means, &s.last, &s.mean, &s.squares}
+	for i, needed := range [...]bool{n.min, n.max, n.sum, n.means, n.last, n.spread, n.spread} {
+		if !needed {
+			fields[i] = nil
+		}
+	}
+	return fields
+}
+
+func (p *Plan) appendStat(dst []byte, s *stat) []byte {
+	dst = binary.AppendUvarint(dst, s.count)
+	for _, field := range p.needs.floats(s) {
+		if field != nil {
+			dst = appendFloat(dst, *field)
+		}
+	}
+	if p.needs.last {
+		dst = binary.AppendUvarint(dst, s.lastAge)
+	}
+	if p.needs.sketch {
+		dst = appendInt(dst, len(s.sketch))
+		next := -maxKey
+		for _, b := range s.sketch {
+			dst, next = binary.AppendUvarint(appendInt(dst, b.key-next), b.count), b.key+1
+		}
+	}
+	return dst
+}
+
+// cellSize bounds what a cell adds to a partial in which it shares no layout.
+func (p *Plan) cellSize(id cellID, c *cell) int {
+	perStat := 2 + maxCountBytes
+	for _, field := range p.needs.floats(new(stat)) {
+		if field != nil {
+			perStat += maxFloatBytes
+		}
+	}
+	if p.needs.last {
+		perStat += maxIndexBytes
+	}
+	size := 3*maxCountBytes + 3*maxIndexBytes + textSize(id.key) + textSize(id.instance) + textSize(c.job) +
+		c.layout.size + len(c.stats)*perStat + c.namedSize
+	if p.needs.sketch {
+		for i := range c.stats {
+			size += maxIndexBytes + len(c.stats[i].sketch)*maxBinBytes
+		}
+	}
+	return size
+}
+
+func textSize(text string) int { return 2 + len(text) }
+
+func appendInt(dst []byte, n int) []byte { return binary.AppendUvarint(dst, uint64(n)) }
+
+// appendFloat is short for whole numbers, which most samples are.
+func appendFloat(dst []byte, x float64) []byte {
+	pattern := math.Float64bits(x)
+	length := 8 - bits.TrailingZeros64(pattern)/8
+	dst = append(dst, byte(length))
+	for range length {
+		dst, pattern = append(dst, byte(pattern>>56)), pattern<<8
+	}
+	return dst
+}

@@ -1,0 +1,56 @@
+package reduce
+
+import (
+	"fmt"
+	"math"
+	"strings"
+
+	"strobe/metric"
+)
+
+const (
+	// minOutlierNodes is the fewest nodes among which one is judged. Two others
+	// say next to nothing about the spread.
+	minOutlierNodes = 4
+	// roundingMargin keeps a node among equals from standing out because its
+	// samples were added in another order.
+	roundingMargin = 1e-9
+)
+
+// outliers returns the nodes that lie more than sigma standard deviations from
+// the mean of the other nodes. Were a node part of its own yardstick, it could
+// not exceed (n-1)/√n, and no one of ten could ever reach 3.
+func outliers(means []nodeMean, sigma float64) []string {
+	if len(means) < minOutlierNodes {
+		return nil
+	}
+	// Subtracting a wild node from the total would cancel what the others add.
+	after := make([]moments, len(means))
+	for i := len(means) - 1; i > 0; i-- {
+		after[i-1] = after[i].plus(moments{count: 1, mean: means[i].mean})
+	}
+	var nodes []string
+	var before moments
+	for i, m := range means {
+		others := before.plus(after[i])
+		if math.Abs(m.mean-others.mean) > max(sigma*others.stddev(), roundingMargin*math.Abs(others.mean)) {
+			nodes = append(nodes, m.node)
+		}
+		before = before.plus(moments{count: 1, mean: m.mean})
+	}
+	return nodes
+}
+
+// listNodes joins as many names as a text value holds, and counts the rest.
+func listNodes(nodes []string) string {
+	if all := strings.Join(nodes, " "); len(all) <= metric.MaxTextBytes {
+		return all
+	}
+	rest := func(listed int) string { return fmt.Sprintf("and %d more", len(nodes)-listed) }
+	listed, length := 0, 0
+	for length+len(nodes[listed])+1+len(rest(listed+1)) <= metric.MaxTextBytes {
+		length += len(nodes[listed]) + 1
+		listed++
+	}
+	return strings.Join(nodes[:listed], " ") + " " + rest(listed)
+}

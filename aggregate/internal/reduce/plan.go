@@ -1,0 +1,189 @@
+package reduce
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"strobe/internal/hostlist"
+	"strobe/internal/tomlconf"
+	"strobe/metric"
+)
+
+// The values of a rule's "by".
+const (
+	ByNode    = "node"
+	ByJob     = "job"
+	ByGroup   = "group"
+	ByCluster = "cluster"
+)
+
+const (
+	defaultSigma = 3
+	maxGroups    = 4096
+	maxDerived   = 64
+)
+
+// Plan is a compiled Rule. It is safe for concurrent use; the Folders, Partials
+// and Ledgers that it makes are not.
+type Plan struct {
+	name, set, by string
+	window        time.Duration
+	forwardRaw    bool
+	definition    []byte
+
+	ops   []op
+	needs needs
+	sigma float64
+	scale scale
+
+	metrics, exclude, instances patterns
+	groups                      map[string]hostlist.List
+	derived                     []derived
+
+	schemas schemaCache
+}
+
+// Compile checks a rule. Its errors blame a key, as tomlconf expects.
+func Compile(r Rule) (*Plan, error) {
+	p := &Plan{name: r.Name, set: r.Set, by: r.By, window: r.Window, forwardRaw: r.ForwardRaw == nil || *r.ForwardRaw}
+	for _, step := range []func(Rule) error{checkBasics, p.compileOps, p.compileFilters, p.compileGroups, p.compileDerived} {
+		if err := step(r); err != nil {
+			return nil, err
+		}
+	}
+	var err error
+	if p.definition, err = p.define(r); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func checkBasics(r Rule) error {
+	if err := metric.CheckSetName(r.Name); err != nil {
+		return tomlconf.Invalid("name", "%w", err)
+	}
+	if err := metric.CheckSetName(r.Set); err != nil {
+		return tomlconf.Invalid("set", "%w", err)
+	}
+	switch {
+	case r.Name == r.Set:
+		return tomlconf.Invalid("name", "must differ from the set that the rule reads")
+	case r.Window < time.Second || r.Window > time.Hour || r.Window%time.Second != 0:
+		return tomlconf.Invalid("window", "must be whole seconds from 1s to 1h, not %s", r.Window)
+	case !slices.Contains([]string{ByNode, ByJob, ByGroup, ByCluster}, r.By):
+		return tomlconf.Invalid("by", "must be node, job, group or cluster, not %.40q", r.By)
+	}
+	return nil
+}
+
+func (p *Plan) compileOps(r Rule) (err error) {
+	if p.ops, err = parseOps(r.Ops); err != nil {
+		return tomlconf.Invalid("ops", "%w", err)
+	}
+	p.needs, p.sigma, p.scale = needsOf(p.ops, p.by), defaultSigma, newScale()
+	if p.needs.names && p.by == ByNode {
+		return tomlconf.Invalid("ops", `outliers compares nodes, so it cannot go with by = "node"`)
+	}
+	if r.OutlierSigma != nil {
+		p.sigma = *r.OutlierSigma
+	}
+	switch {
+	case p.sigma <= 0 || math.IsNaN(p.sigma) || math.IsInf(p.sigma, 0):
+		return tomlconf.Invalid("outlier_sigma", "must be a number above 0, not %v", p.sigma)
+	case p.sigma != defaultSigma && !p.needs.names:
+		return tomlconf.Invalid("outlier_sigma", `has no effect unless ops has "outliers"`)
+	}
+	return nil
+}
+
+func (p *Plan) compileFilters(r Rule) (err error) {
+	if p.metrics, err = parsePatterns(r.Metrics); err != nil {
+		return tomlconf.Invalid("metrics", "%w", err)
+	}
+	if p.exclude, err = parsePatterns(r.Exclude); err != nil {
+		return tomlconf.Invalid("exclude", "%w", err)
+	}
+	if p.instances, err = parsePatterns(r.Instances); err != nil {
+		return tomlconf.Invalid("instances", "%w", err)
+	}
+	for _, name := range p.metrics {
+		if !isLiteral(name) {
+			continue
+		}
+		if err := p.checkMetricName(name); err != nil {
+			return tomlconf.Invalid("metrics", "%w", err)
+		}
+	}
+	return nil
+}
+
+func (p *Plan) compileGroups(r Rule) error {
+	switch {
+	case p.by != ByGroup && len(r.Groups) > 0:
+		return tomlconf.Invalid("groups", `has no effect unless by = "group"`)
+	case p.by == ByGroup && (len(r.Groups) == 0 || len(r.Groups) > maxGroups):
+		return tomlconf.Invalid("groups", `by = "group" needs 1 to %d groups, such as { rack1 = "n[001-032]" }`, maxGroups)
+	}
+	p.groups = make(map[string]hostlist.List, len(r.Groups))
+	for _, name := range slices.Sorted(maps.Keys(r.Groups)) {
+		err := metric.CheckNodeName(name)
+		if err != nil {
+			return tomlconf.Invalid("groups", "a group's name is stored as a node's: %w", err)
+		}
+		if p.groups[name], err = hostlist.Parse(r.Groups[name]); err != nil {
+			return tomlconf.Invalid("groups."+name, "%w", err)
+		}
+	}
+	return nil
+}
+
+func (p *Plan) compileDerived(r Rule) error {
+	if len(r.Derived) > maxDerived {
+		return tomlconf.Invalid("derived", "may have at most %d metrics", maxDerived)
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Derived)) {
+		if err := p.checkMetricName(name); err != nil {
+			return tomlconf.Invalid("derived", "%w", err)
+		}
+		d, err := compileExpression(name, r.Derived[name])
+		if err != nil {
+			return tomlconf.Invalid("derived."+name, "%w", err)
+		}
+		for _, input := range d.inputs {
+			if _, isDerived := r.Derived[input]; isDerived {
+				return tomlconf.Invalid("derived."+name, "%s is derived, and an expression can use only the set's own metrics", input)
+			}
+		}
+		p.derived = append(p.derived, d)
+	}
+	return nil
+}
+
+// Definition returns the rule as compact JSON, for ParseDefinition. Equal rules
+// give equal bytes. It leaves out forward_raw, which changes no result.
+func (p *Plan) Definition() []byte { return slices.Clone(p.definition) }
+
+// Name returns the set that the rule writes.
+func (p *Plan) Name() string { return p.name }
+
+// Set returns the set that the rule reads.
+func (p *Plan) Set() string { return p.set }
+
+// Window returns the length of a window.
+func (p *Plan) Window() time.Duration { return p.window }
+
+// By returns ByNode, ByJob, ByGroup or ByCluster.
+func (p *Plan) By() string { return p.by }
+
+// ForwardsRaw reports whether the set's own rows go up the tree as well.
+func (p *Plan) ForwardsRaw() bool { return p.forwardRaw }
+
+// InGroup reports whether the rule has such a group, and the node is in it.
+func (p *Plan) InGroup(node, group string) bool { return p.groups[group].Contains(node) }
+
+// windowEnd returns the end of the window that holds a tick.
+func (p *Plan) windowEnd(tick metric.Time) metric.Time {
+	return (tick.Add(p.window) - 1).Truncate(p.window)
+}

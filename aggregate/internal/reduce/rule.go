@@ -1,0 +1,93 @@
+// Package reduce is the arithmetic of reductions. It has no I/O, goroutines or
+// clock.
+//
+// A Rule compiles to a Plan. A Folder turns one node's tables into Partials,
+// which merge in any order on their way up the tree, and the root's Ledger
+// turns those into rows. Provided that each table is folded exactly once, the
+// rows do not depend on how the tables were cut into pieces or on the order of
+// the merges, beyond the rounding of floats.
+package reduce
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+const maxDefinitionBytes = 256 << 10
+
+// Rule is one [[reduce]] table of the configuration.
+type Rule struct {
+	// Name is the set that the rule writes, and Set the one that it reads.
+	Name   string        `toml:"name" json:"name"`
+	Set    string        `toml:"set" json:"set"`
+	Window time.Duration `toml:"window" json:"window"`
+	By     string        `toml:"by" json:"by"`
+	Ops    []string      `toml:"ops" json:"ops"`
+	// Metrics, Exclude and Instances hold names or shell patterns.
+	Metrics   []string `toml:"metrics" json:"metrics,omitempty"`
+	Exclude   []string `toml:"exclude" json:"exclude,omitempty"`
+	Instances []string `toml:"instances" json:"instances,omitempty"`
+	// Groups gives a host list for the name of each group.
+	Groups map[string]string `toml:"groups" json:"groups,omitempty"`
+	// Derived gives an expression for the name of each added metric.
+	Derived map[string]string `toml:"derived" json:"derived,omitempty"`
+	// OutlierSigma is 3 if nil.
+	OutlierSigma *float64 `toml:"outlier_sigma" json:"outlier_sigma,omitempty"`
+	// ForwardRaw is true if nil.
+	ForwardRaw *bool `toml:"forward_raw" json:"-"`
+}
+
+// Validate reports the first key that keeps r from compiling.
+func (r Rule) Validate() error {
+	_, err := Compile(r)
+	return err
+}
+
+// ParseDefinition compiles what Plan.Definition returned. It does not trust
+// the data.
+func ParseDefinition(data []byte) (*Plan, error) {
+	plan, err := parseDefinition(data)
+	if err != nil {
+		return nil, fmt.Errorf("definition of a reduction: %w", err)
+	}
+	return plan, nil
+}
+
+func parseDefinition(data []byte) (*Plan, error) {
+	if len(data) > maxDefinitionBytes {
+		return nil, fmt.Errorf("it has %d bytes, and the limit is %d", len(data), maxDefinitionBytes)
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	// A key from a later version would change what the partials mean.
+	decoder.DisallowUnknownFields()
+	var rule Rule
+	if err := decoder.Decode(&rule); err != nil {
+		return nil, err
+	}
+	if decoder.InputOffset() != int64(len(data)) {
+		return nil, errors.New("data follows its end")
+	}
+	return Compile(rule)
+}
+
+// define encodes r, which compiled to p, without what makes no difference: the
+// order of its lists, and whether a default is spelt out.
+func (p *Plan) define(r Rule) ([]byte, error) {
+	r.Metrics, r.Exclude, r.Instances = p.metrics, p.exclude, p.instances
+	r.Ops = nil
+	for _, o := range p.ops {
+		r.Ops = append(r.Ops, o.name)
+	}
+	if p.sigma == defaultSigma {
+		r.OutlierSigma = nil
+	}
+	definition, err := json.Marshal(r)
+	if len(definition) > maxDefinitionBytes {
+		return nil, fmt.Errorf("the rule takes %d bytes, and the limit is %d", len(definition), maxDefinitionBytes)
+	}
+	return slices.Clip(definition), err
+}

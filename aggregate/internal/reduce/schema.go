@@ -1,0 +1,77 @@
+package reduce
+
+import (
+	"cmp"
+	"sync"
+
+	"strobe/metric"
+)
+
+const (
+	// countColumns is how many columns follow those of the metrics.
+	countColumns = 4
+	// maxUnitBytes is the longest unit that a schema may have.
+	maxUnitBytes = 128
+	// maxCachedColumns bounds the memory that ever-changing layouts can take.
+	maxCachedColumns = 1 << 16
+)
+
+// schemaCache gives equal layouts the same Schema, across all of a plan's
+// Ledgers, because stores tell streams apart by that pointer.
+type schemaCache struct {
+	mu      sync.Mutex
+	schemas map[string]*metric.Schema
+	columns int
+}
+
+func (p *Plan) schemaFor(l *layout) *metric.Schema {
+	key, _ := appendColumns(nil, []*layout{l})
+	cache := &p.schemas
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	schema := cache.schemas[string(key)]
+	if schema == nil {
+		if cache.schemas == nil || cache.columns > maxCachedColumns {
+			cache.schemas, cache.columns = map[string]*metric.Schema{}, 0
+		}
+		schema = p.newSchema(l)
+		cache.schemas[string(key)] = schema
+		cache.columns += len(schema.Metrics)
+	}
+	return schema
+}
+
+func (p *Plan) newSchema(l *layout) *metric.Schema {
+	metrics := make([]metric.Metric, 0, len(l.columns)*len(p.ops)+countColumns)
+	for _, c := range l.columns {
+		for _, o := range p.ops {
+			metrics = append(metrics, p.describe(c, o))
+		}
+	}
+	metrics = append(metrics,
+		metric.Metric{Name: "samples", Kind: metric.Gauge, Help: "Rows that were reduced"},
+		metric.Metric{Name: "nodes_seen", Kind: metric.Gauge, Help: "Nodes that those rows came from"},
+		metric.Metric{Name: "nodes_expected", Kind: metric.Gauge, Help: "Nodes that should have had rows"},
+		metric.Metric{Name: metric.RevisionColumn, Kind: metric.Gauge, Help: "How often late data has replaced this row; take the highest"},
+	)
+	return &metric.Schema{Set: p.name, Metrics: metrics, Reduces: metric.Reduction{Set: p.set, By: p.by}}
+}
+
+func (p *Plan) describe(c *column, o op) metric.Metric {
+	m := metric.Metric{Name: o.column(c.name), Kind: metric.Gauge, Type: metric.Float, Unit: c.unit}
+	subject := c.name
+	if c.rate {
+		subject, m.Unit = "the rate per second of "+c.name, cmp.Or(c.unit, "1")+"/s"
+	}
+	if o.kind == opSum && p.by != ByNode {
+		subject = "each node's mean of " + subject
+	}
+	m.Help = o.help + " " + subject
+	if o.kind == opOutliers {
+		m.Type = metric.Text
+	}
+	if m.Type == metric.Text || len(m.Unit) > maxUnitBytes {
+		m.Unit = ""
+	}
+	return m
+}

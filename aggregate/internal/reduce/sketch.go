@@ -1,0 +1,86 @@
+package reduce
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/DataDog/sketches-go/ddsketch/mapping"
+)
+
+const (
+	// sketchAccuracy leaves room for rounding within the promised 1%. It is
+	// part of the encoding.
+	sketchAccuracy = 0.0099
+	// keyBias lifts the index of every normal float above zero.
+	keyBias = 1 << 16
+	maxKey  = 2 * keyBias
+)
+
+// sketch is a DDSketch: a count of samples for each bin of a logarithmic scale,
+// sorted by key. The library's own stores would not do: the dense ones take
+// memory by the range of their keys, the collapsing ones lose accuracy, and
+// the sparse one encodes in the order of a map.
+type sketch []bin
+
+type bin struct {
+	// key has the sign and the order of the values in the bin.
+	key   int
+	count uint64
+}
+
+// scale maps between values and the keys of bins.
+type scale struct{ *mapping.LogarithmicMapping }
+
+func newScale() scale {
+	logarithmic, _ := mapping.NewLogarithmicMapping(sketchAccuracy) // fails only outside (0, 1)
+	return scale{logarithmic}
+}
+
+func (s scale) key(x float64) int {
+	switch {
+	case x < 0:
+		return -s.key(-x)
+	case x < s.MinIndexableValue():
+		return 0
+	}
+	return keyBias + s.Index(min(x, s.MaxIndexableValue()))
+}
+
+func (s scale) value(key int) float64 {
+	switch {
+	case key < 0:
+		return -s.value(-key)
+	case key == 0:
+		return 0
+	}
+	return s.Value(key - keyBias)
+}
+
+func (s sketch) add(key int) sketch {
+	i, found := slices.BinarySearchFunc(s, key, func(b bin, key int) int { return cmp.Compare(b.key, key) })
+	if !found {
+		s = slices.Insert(s, i, bin{key: key})
+	}
+	s[i].count++
+	return s
+}
+
+func (s sketch) merge(other sketch) sketch {
+	return mergeSorted(s, other,
+		func(a, b *bin) int { return cmp.Compare(a.key, b.key) },
+		func(into, from *bin) { *into = bin{from.key, into.count + from.count} })
+}
+
+// percentile estimates the least sample that at least rank/rankScale of the
+// count do not exceed.
+func (s sketch) percentile(sc scale, rank, count uint64) float64 {
+	position := (count*rank + rankScale - 1) / rankScale
+	for _, b := range s {
+		if b.count >= position {
+			return sc.value(b.key)
+		}
+		position -= b.count
+	}
+	return math.NaN()
+}
