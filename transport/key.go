@@ -10,13 +10,13 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
+
+	"strobe/internal/tomlconf"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 	keyBytes  = 32
 )
 
-var errWrongKey = errors.New("the peer has a different cluster key; copy the same key file to both ends")
+var errWrongKey = errors.New("the peer has a different cluster key, or uses a site CA; copy the same key file to both ends")
 
 // GenerateKey writes a new cluster key to a file that only its owner can
 // read. It never replaces a file.
@@ -44,42 +44,39 @@ func GenerateKey(path string) error {
 	return nil
 }
 
-// readKeys returns the signing keys derived from a key file, one for each line.
-func readKeys(path string) ([]ed25519.PrivateKey, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+// GossipKeys returns a 32-byte key for each line of a cluster key file, in order.
+// They reveal nothing about the TLS keys that come from the same lines.
+func GossipKeys(keyFile string) ([][]byte, error) {
+	content, err := readKeyFile(keyFile)
+	if err != nil {
+		return nil, err
+	}
+	return deriveKeys(keyFile, content, "strobe gossip aes-256-gcm v1")
+}
+
+func readKeyFile(path string) ([]byte, error) {
+	content, err := readCredential(path, secretFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s does not exist; copy the cluster's key there, or make the first one with `strobe keygen`", path)
-	} else if err != nil {
-		return nil, err
 	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
+	return content, err
+}
+
+// deriveKeys returns a key for one purpose from each line of a key file.
+func deriveKeys(path string, content []byte, purpose string) ([][]byte, error) {
 	notAKey := fmt.Errorf("%s is not a key file written by `strobe keygen`", path)
-	if !info.Mode().IsRegular() {
-		return nil, notAKey
-	}
-	if info.Mode().Perm()&0o006 != 0 {
-		return nil, fmt.Errorf("%s is open to every user; run chmod o-rwx on it", path)
-	}
-	content, err := io.ReadAll(io.LimitReader(file, 64<<10))
-	if err != nil {
-		return nil, err
-	}
-	var keys []ed25519.PrivateKey
+	var keys [][]byte
 	for line := range strings.FieldsSeq(strings.TrimPrefix(string(content), "\ufeff")) {
 		encoded, ok := strings.CutPrefix(line, keyPrefix)
 		secret, err := hex.DecodeString(encoded)
 		if !ok || err != nil || len(secret) != keyBytes {
 			return nil, notAKey
 		}
-		seed, err := hkdf.Key(sha256.New, secret, nil, "strobe tls ed25519 v1", ed25519.SeedSize)
+		key, err := hkdf.Key(sha256.New, secret, nil, purpose, keyBytes)
 		if err != nil {
 			return nil, err
 		}
-		keys = append(keys, ed25519.NewKeyFromSeed(seed))
+		keys = append(keys, key)
 	}
 	if len(keys) == 0 {
 		return nil, notAKey
@@ -87,38 +84,44 @@ func readKeys(path string) ([]ed25519.PrivateKey, error) {
 	return keys, nil
 }
 
-// tlsConfig returns the configuration for either end, or nil for no TLS. Each
-// end signs the handshake with the file's first key, and accepts a peer that
-// signs with any of them. No names or dates are involved, so neither DNS nor a
-// wrong clock can lock a node out.
-func (s *Security) tlsConfig() (*tls.Config, error) {
-	if s.KeyFile == "" {
-		return nil, nil
-	}
-	keys, err := readKeys(s.KeyFile)
+// clusterKey is the path of a key file. Each end signs the handshake with the
+// file's first key, and accepts a peer that signs with any of them. No names or
+// dates are involved, so neither DNS nor a wrong clock can lock a node out.
+type clusterKey string
+
+func (k clusterKey) read() ([][]byte, error) {
+	content, err := readKeyFile(string(k))
 	if err != nil {
-		return nil, err
+		return nil, tomlconf.Invalid("key_file", "%w", err)
 	}
+	return [][]byte{content}, nil
+}
+
+func (k clusterKey) parse(files [][]byte) (*credentials, error) {
+	seeds, err := deriveKeys(string(k), files[0], "strobe tls ed25519 v1")
+	if err != nil {
+		return nil, tomlconf.Invalid("key_file", "%w", err)
+	}
+	var accepted []ed25519.PublicKey
+	for _, seed := range seeds {
+		accepted = append(accepted, ed25519.NewKeyFromSeed(seed).Public().(ed25519.PublicKey))
+	}
+	signer := ed25519.NewKeyFromSeed(seeds[0])
 	template := &x509.Certificate{NotBefore: time.Unix(0, 0), NotAfter: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)}
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, keys[0].Public(), keys[0])
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, signer.Public(), signer)
 	if err != nil {
 		return nil, err
 	}
-	return &tls.Config{
-		MinVersion:             tls.VersionTLS13,
-		Certificates:           []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: keys[0]}},
-		ClientAuth:             tls.RequireAnyClientCert,
-		SessionTicketsDisabled: true,
-		// There is no chain to verify. The handshake proves that the peer holds
-		// the private half of its certificate's key, and that key is checked here.
-		InsecureSkipVerify: true,
-		VerifyConnection: func(state tls.ConnectionState) error {
-			if len(state.PeerCertificates) == 0 || !slices.ContainsFunc(keys, func(key ed25519.PrivateKey) bool {
-				return key.Public().(ed25519.PublicKey).Equal(state.PeerCertificates[0].PublicKey)
-			}) {
-				return errWrongKey
-			}
-			return nil
-		},
+	// The handshake proves that the peer holds the private half of its certificate's key.
+	verify := func(chain []*x509.Certificate) error {
+		if !slices.ContainsFunc(accepted, func(key ed25519.PublicKey) bool { return key.Equal(chain[0].PublicKey) }) {
+			return errWrongKey
+		}
+		return nil
+	}
+	return &credentials{
+		own:          tls.Certificate{Certificate: [][]byte{certificate}, PrivateKey: signer},
+		verifyClient: verify,
+		verifyServer: verify,
 	}, nil
 }

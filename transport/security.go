@@ -1,33 +1,118 @@
 package transport
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
+	"log/slog"
+	"slices"
 
 	"strobe/internal/tomlconf"
 )
 
 // Security is the [security] section. Its zero value allows loopback only.
+// Each handshake uses the files as they are then, so they can change at any time.
 type Security struct {
 	// KeyFile holds the cluster key, from which both ends derive TLS 1.3 credentials.
 	KeyFile string `toml:"key_file"`
+	// CA holds the certificates of the authorities that vouch for peers, as PEM.
+	CA string `toml:"ca"`
+	// Cert holds our certificate and then any intermediates, as PEM.
+	Cert string `toml:"cert"`
+	// Key holds the private key of Cert, as PEM.
+	Key string `toml:"key"`
 	// Insecure allows any address with no encryption and no authentication.
 	Insecure bool `toml:"insecure"`
 }
 
-// Validate reports a contradiction, or a key file that cannot be used.
+// Validate reports a contradiction, or a file that cannot be used.
 func (s *Security) Validate() error {
-	if s.KeyFile == "" {
+	_, err := s.tlsConfig()
+	return err
+}
+
+// source returns the files of the mode that is chosen, or nil for no TLS.
+func (s *Security) source() (credentialSource, error) {
+	paths := []string{s.CA, s.Cert, s.Key}
+	usesCA := s.CA != "" || s.Cert != "" || s.Key != ""
+	switch {
+	case s.Insecure && s.KeyFile != "":
+		return nil, tomlconf.Invalid("insecure", "cannot be true together with key_file; remove one of them")
+	case s.Insecure && usesCA:
+		return nil, tomlconf.Invalid("insecure", "cannot be true together with ca, cert and key; remove it or them")
+	case s.KeyFile != "" && usesCA:
+		return nil, tomlconf.Invalid("key_file", "cannot be set together with ca, cert and key; remove it or them")
+	case s.KeyFile != "":
+		return clusterKey(s.KeyFile), nil
+	case !usesCA:
+		return nil, nil
+	case slices.Contains(paths, ""):
+		missing := []string{"ca", "cert", "key"}[slices.Index(paths, "")]
+		return nil, tomlconf.Invalid(missing, "is not set; a site CA needs all of ca, cert and key")
+	default:
+		return s.siteCA(), nil
+	}
+}
+
+func (s *Security) siteCA() siteCA { return siteCA{ca: s.CA, cert: s.Cert, key: s.Key} }
+
+// tlsConfig returns the configuration for either end, or nil for no TLS.
+func (s *Security) tlsConfig() (*tls.Config, error) {
+	return s.loggingTLSConfig(slog.New(slog.DiscardHandler))
+}
+
+// loggingTLSConfig is a tlsConfig that says when its files change, or go bad.
+func (s *Security) loggingTLSConfig(log *slog.Logger) (*tls.Config, error) {
+	source, err := s.source()
+	if source == nil {
+		return nil, err
+	}
+	live, err := loadCredentials(source, log)
+	if err != nil {
+		return nil, err
+	}
+	return live.tlsConfig(), nil
+}
+
+// Secrets returns the private files, which a sampler's command must not read.
+func (s *Security) Secrets() []string {
+	var paths []string
+	for _, path := range []string{s.KeyFile, s.Key} {
+		if path != "" {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// CheckNode reports why our own certificate, if any, would not let us send as a node.
+func (s *Security) CheckNode(name string) error {
+	if s.CA == "" {
 		return nil
 	}
-	if s.Insecure {
-		return tomlconf.Invalid("insecure", "cannot be true together with key_file; remove one of them")
+	return s.siteCA().check(func(c *credentials, chain []*x509.Certificate) error {
+		if err := c.verifyClient(chain); err != nil {
+			return err
+		}
+		return identityOf(chain[0]).maySpeakAs(name)
+	})
+}
+
+// CheckAggregator reports why our own certificate, if any, would not let us receive and relay.
+func (s *Security) CheckAggregator() error {
+	if s.CA == "" {
+		return nil
 	}
-	if _, err := readKeys(s.KeyFile); err != nil {
-		return tomlconf.Invalid("key_file", "%w", err)
-	}
-	return nil
+	return s.siteCA().check(func(c *credentials, chain []*x509.Certificate) error {
+		if err := identityOf(chain[0]).mayRelay(); err != nil {
+			return err
+		}
+		if err := c.verifyServer(chain); err != nil {
+			return err
+		}
+		return c.verifyClient(chain)
+	})
 }
 
 var errNeedsKey = errors.New("is not a loopback address, and no key is set. " +
@@ -44,16 +129,4 @@ func (s *Security) Permits(addresses ...Address) error {
 	return nil
 }
 
-func (s *Security) loopbackOnly() bool { return s.KeyFile == "" && !s.Insecure }
-
-// identity is what the peer of a connection has proved.
-type identity struct{}
-
-// identify returns the identity of the peer of a connection that has had its handshake.
-func (s *Security) identify(net.Conn) identity { return identity{} }
-
-// mayRelay reports why the peer may not speak for other nodes.
-func (identity) mayRelay() error { return nil }
-
-// maySpeakAs reports why the peer may not send rows of its own under a name.
-func (identity) maySpeakAs(string) error { return nil }
+func (s *Security) loopbackOnly() bool { return s.KeyFile == "" && s.CA == "" && !s.Insecure }

@@ -1,0 +1,151 @@
+package transport
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"strobe/internal/tomlconf"
+)
+
+// siteCA holds the paths of the PEM files for mutual TLS. The server's host name
+// is not checked: any aggregator may stand in for any other, at any address.
+type siteCA struct{ ca, cert, key string }
+
+func (s siteCA) read() ([][]byte, error) {
+	var files [][]byte
+	for _, file := range []struct {
+		setting, path string
+		forbidden     fs.FileMode
+	}{{"ca", s.ca, publicFile}, {"cert", s.cert, publicFile}, {"key", s.key, secretFile}} {
+		content, err := readCredential(file.path, file.forbidden)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, tomlconf.Invalid(file.setting, "%s does not exist", file.path)
+		} else if err != nil {
+			return nil, tomlconf.Invalid(file.setting, "%w", err)
+		}
+		files = append(files, content)
+	}
+	return files, nil
+}
+
+func (s siteCA) parse(files [][]byte) (*credentials, error) {
+	caPEM, certPEM, keyPEM := files[0], files[1], files[2]
+	authorities, err := parseCertificates(caPEM)
+	if err != nil {
+		return nil, tomlconf.Invalid("ca", "%s %w", s.ca, err)
+	}
+	chain, err := parseCertificates(certPEM)
+	if err != nil {
+		return nil, tomlconf.Invalid("cert", "%s %w", s.cert, err)
+	}
+	own, err := tls.X509KeyPair(certPEM, keyPEM)
+	if err != nil && bytes.Contains(keyPEM, []byte("ENCRYPTED")) {
+		return nil, tomlconf.Invalid("key", "%s has a passphrase; remove it with `openssl pkey`", s.key)
+	} else if err != nil {
+		return nil, tomlconf.Invalid("key", "%s is not the private key of the first certificate in %s (%w)", s.key, s.cert, err)
+	}
+	roots := poolOf(authorities)
+	if err := verifyChain(chain, roots, x509.ExtKeyUsageAny); err != nil {
+		return nil, tomlconf.Invalid("cert", "%s %w", s.cert, err)
+	}
+	verify := func(chain []*x509.Certificate, usage x509.ExtKeyUsage) error {
+		if err := verifyChain(chain, roots, usage); err != nil {
+			return fmt.Errorf("the certificate of %.100q %w", chain[0].Subject, err)
+		}
+		return nil
+	}
+	return &credentials{
+		own:          own,
+		verifyClient: func(chain []*x509.Certificate) error { return verify(chain, x509.ExtKeyUsageClientAuth) },
+		verifyServer: func(chain []*x509.Certificate) error {
+			if err := verify(chain, x509.ExtKeyUsageServerAuth); err != nil {
+				return err
+			}
+			return identityOf(chain[0]).mayRelay()
+		},
+	}, nil
+}
+
+// check loads the files, and judges our own certificate as a peer would.
+func (s siteCA) check(judge func(c *credentials, chain []*x509.Certificate) error) error {
+	files, err := s.read()
+	if err != nil {
+		return err
+	}
+	c, err := s.parse(files)
+	if err != nil {
+		return err
+	}
+	chain, err := x509.ParseCertificates(bytes.Join(c.own.Certificate, nil))
+	if err == nil {
+		err = judge(c, chain)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", s.cert, err)
+	}
+	return nil
+}
+
+// parseCertificates refuses a damaged block, which pem.Decode would skip, so that
+// half of a bundle does not pass for the whole. Its errors follow the file's name.
+func parseCertificates(content []byte) ([]*x509.Certificate, error) {
+	var certificates []*x509.Certificate
+	undecoded := bytes.Count(content, []byte("-----BEGIN"))
+	block, rest := pem.Decode(content)
+	for ; block != nil; block, rest = pem.Decode(rest) {
+		if undecoded--; block.Type != "CERTIFICATE" {
+			continue
+		}
+		certificate, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			return nil, fmt.Errorf("holds a bad certificate: %w", err)
+		}
+		certificates = append(certificates, certificate)
+	}
+	if undecoded > 0 || bytes.HasPrefix(bytes.TrimSpace(rest), []byte("-")) {
+		return nil, errors.New("is cut short or damaged")
+	}
+	if len(certificates) == 0 {
+		return nil, errors.New("holds no certificate in PEM form")
+	}
+	return certificates, nil
+}
+
+// verifyChain's errors follow the name of the chain's first certificate.
+func verifyChain(chain []*x509.Certificate, roots *x509.CertPool, usage x509.ExtKeyUsage) error {
+	leaf, now := chain[0], time.Now()
+	_, err := leaf.Verify(x509.VerifyOptions{
+		Roots: roots, Intermediates: poolOf(chain[1:]), KeyUsages: []x509.ExtKeyUsage{usage}, CurrentTime: now,
+	})
+	stamp := func(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+	var foreign x509.UnknownAuthorityError
+	var invalid x509.CertificateInvalidError
+	switch {
+	case err == nil:
+		return nil
+	case errors.As(err, &foreign):
+		return fmt.Errorf("is not from a CA in [security] ca, or lacks its chain: its issuer is %.100q", leaf.Issuer)
+	case now.After(leaf.NotAfter):
+		return fmt.Errorf("expired at %s, and this host's clock says %s", stamp(leaf.NotAfter), stamp(now))
+	case now.Before(leaf.NotBefore):
+		return fmt.Errorf("is not valid until %s, and this host's clock says %s", stamp(leaf.NotBefore), stamp(now))
+	case errors.As(err, &invalid) && invalid.Reason == x509.IncompatibleUsage:
+		return errors.New("lacks an extended key usage: a node needs clientAuth, and an aggregator serverAuth too")
+	default:
+		return fmt.Errorf("has a chain that is not valid: %w", err)
+	}
+}
+
+func poolOf(certificates []*x509.Certificate) *x509.CertPool {
+	pool := x509.NewCertPool()
+	for _, certificate := range certificates {
+		pool.AddCert(certificate)
+	}
+	return pool
+}
