@@ -93,13 +93,15 @@ func (f *Folder) countTick(t *metric.Table) {
 		start := end.Add(-f.plan.window)
 		f.piece = piece{open: true, end: end, interval: t.Interval, latest: start}
 		// A predecessor in this window, at whatever interval, is in another piece.
-		f.piece.fragment = step <= 0 || f.before.table.Schema != nil && f.plan.windowEnd(f.before.table.Time) == end
+		f.piece.fragment = f.before.table.Schema != nil && f.plan.windowEnd(f.before.table.Time) == end
 		if step > 0 {
 			f.piece.missing = int64((end+step)/step - max(start+step, 0)/step)
 		}
 	}
 	if step > 0 && t.Time > f.piece.latest && t.Time%step == 0 {
 		f.piece.missing--
+	} else {
+		f.piece.fragment = true
 	}
 	f.piece.latest = max(f.piece.latest, t.Time)
 }

@@ -20,25 +20,27 @@ func parsePatterns(list []string) (patterns, error) {
 		return nil, fmt.Errorf("may have at most %d entries", maxPatterns)
 	}
 	for _, pattern := range list {
-		if _, err := path.Match(hideSlashes(pattern), ""); err != nil || len(pattern) > metric.MaxTextBytes || !utf8.ValidString(pattern) {
+		if _, err := path.Match(pattern, ""); err != nil || len(pattern) > metric.MaxTextBytes || !utf8.ValidString(pattern) {
 			return nil, fmt.Errorf("%.80q is not a shell pattern of at most %d bytes", pattern, metric.MaxTextBytes)
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(list))), nil
 }
 
+// match reports whether a pattern matches the name, or a part of it that ends
+// before a slash, as in a sampler's filter: "mlx5_0" matches "mlx5_0/1".
 func (p patterns) match(name string) bool {
-	name = hideSlashes(name)
-	return slices.ContainsFunc(p, func(pattern string) bool {
-		matched, _ := path.Match(hideSlashes(pattern), name) // parsePatterns checked it
-		return matched
-	})
+	for end := len(name); end >= 0; end = strings.LastIndexByte(name[:end], '/') {
+		for _, pattern := range p {
+			if matched, _ := path.Match(pattern, name[:end]); matched {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // admit is match for a list that selects everything when it is empty.
 func (p patterns) admit(name string) bool { return len(p) == 0 || p.match(name) }
-
-// hideSlashes lets "mlx5_*" match "mlx5_0/1", which is no path.
-func hideSlashes(s string) string { return strings.ReplaceAll(s, "/", "\x00") }
 
 func isLiteral(pattern string) bool { return !strings.ContainsAny(pattern, `*?[\`) }
