@@ -7,6 +7,8 @@ import (
 	"strobe/score/internal/measure"
 )
 
+const noInterval = "no node has two rows, so the sampling interval is unknown"
+
 func (r *Resource) setCoverage(job *metric.Job, tracks []*track) {
 	var received, missed int64
 	var intervals []metric.Time
@@ -26,7 +28,7 @@ func (r *Resource) setCoverage(job *metric.Job, tracks []*track) {
 		r.CoveragePct = new(0.0)
 		return
 	case len(intervals) == 0 && slices.ContainsFunc(job.Spans, func(s metric.Span) bool { return s.To > s.From }):
-		r.explain("no node has two rows, so the sampling interval is unknown", "coverage_pct")
+		r.explain(noInterval, "coverage_pct")
 		return
 	}
 	// A silent node is taken to sample as often as the others.

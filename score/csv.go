@@ -15,7 +15,7 @@ func (r *Report) WriteCSV(w io.Writer) error {
 	for _, f := range new(Resource).figures() {
 		out = append(out, f.name+","...)
 	}
-	out = append(out, "energy_joules,reasons\n"...)
+	out = append(out, "energy_joules,reduced,reasons\n"...)
 
 	var end string
 	if r.Job.End != nil {
@@ -35,6 +35,7 @@ func (r *Report) WriteCSV(w io.Writer) error {
 			}
 			out = append(out, ',')
 		}
+		out = append(strconv.AppendBool(out, res.Reduced), ',')
 		out = append(csvtext.Append(out, res.joinReasons()), '\n')
 	}
 	_, err := w.Write(out)

@@ -49,6 +49,7 @@ func (s *scorer) rate(def definition, tracks []*track) Resource {
 		return r
 	}
 
+	r.setResolution(tracks)
 	absolute := pool(parts, func(*part) float64 { return 1 })
 	r.UsageValue, r.PeakValue = tidy(absolute.usage()), tidy(absolute.peak)
 	r.ActivityPct = percent(float64(absolute.activeSamples) / float64(absolute.samples))

@@ -136,7 +136,10 @@ func near(a, b float64) bool {
 type want map[string]float64
 
 func figuresOf(r *Resource) want {
-	all := want{"energy_joules": orNull(r.EnergyJoules), "shared": 0}
+	all := want{"energy_joules": orNull(r.EnergyJoules), "shared": 0, "reduced": 0}
+	if r.Reduced {
+		all["reduced"] = 1
+	}
 	if r.Shared {
 		all["shared"] = 1
 	}

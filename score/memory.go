@@ -3,6 +3,7 @@ package score
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"strobe/metric"
 	"strobe/score/internal/measure"
@@ -11,24 +12,45 @@ import (
 const memTotal = "mem_total_bytes"
 
 func (s *scorer) memory(ctx context.Context) ([]Resource, error) {
-	tracks, err := s.readFirst(ctx, s.nodes,
-		s.ownProbe(metric.Gauge, "memory_bytes", 1),
+	own := s.ownProbe(metric.Gauge, "memory_bytes", 1)
+	tracks, err := s.readFirst(ctx, s.nodes, own)
+	if err != nil {
+		return nil, err
+	}
+	tracks = slices.DeleteFunc(tracks, func(t *track) bool { return !t.Measured() })
+	measured := map[string]bool{}
+	for _, t := range tracks {
+		measured[t.Node] = true
+	}
+	others := slices.DeleteFunc(slices.Clone(s.nodes), func(node string) bool { return measured[node] })
+	// A job that is tracked by itself may be a small part of its node, whose
+	// memory must not pass for the job's.
+	tracked, err := measure.Reporting(ctx, s.src, s.job, others, own)
+	if err != nil {
+		return nil, err
+	}
+	wholeNodes, err := s.readFirst(ctx, slices.DeleteFunc(others, func(node string) bool { return tracked[node] }),
 		memoryLess("mem_available_bytes"),
 		// Kernels before 3.14 do not estimate what is available.
 		memoryLess("mem_free_bytes", "buffers_bytes", "cached_bytes"))
 	if err != nil {
 		return nil, err
 	}
+	tracks = append(tracks, wholeNodes...)
 	unlimited := func(t *track, span *metric.Span) bool { return memoryLimit(t, span) == 0 }
 	if err := s.fillCapacities(ctx, tracks, unlimited, reported(measure.Probe{Set: "meminfo", Capacity: memTotal})); err != nil {
 		return nil, err
 	}
-	return []Resource{s.rate(definition{
+	def := definition{
 		name: "memory", unit: unitBytes, limit: memoryLimit,
 		noLimit: "neither the allocation nor the node's physical memory is known",
 		noData: "no memory data covers the job: it takes a row of set meminfo with mem_total_bytes and " +
 			"mem_available_bytes, or of set job with memory_bytes",
-	}, tracks)}, nil
+	}
+	if len(tracked) > 0 {
+		def.noData = "the job's own rows, in set job, have no memory_bytes, and a whole node's memory is not the job's"
+	}
+	return []Resource{s.rate(def, tracks)}, nil
 }
 
 // memoryLimit holds a whole node against its physical memory, since its use

@@ -79,6 +79,10 @@ type Resource struct {
 	// UsageValue and PeakValue are known also when the limit is not.
 	UsageValue *float64 `json:"usage_value"`
 	PeakValue  *float64 `json:"peak_value"`
+	// ResolutionSeconds is the coarsest sampling interval or window that was scored.
+	ResolutionSeconds *float64 `json:"resolution_seconds"`
+	// Reduced means that some nodes were scored from reductions, not from raw rows.
+	Reduced bool `json:"reduced"`
 	// EnergyJoules is the total of all nodes over the time measured. Only power has it.
 	EnergyJoules *float64 `json:"energy_joules,omitempty"`
 	// TimelinePct is MeanPct in each of some equal slices of the job, or nil where
@@ -118,7 +122,7 @@ func (r *Resource) figures() []figure {
 		{"peak_pct", r.PeakPct}, {"peak_score", asFloat(r.PeakScore)},
 		{"sigma_pct", r.SigmaPct}, {"balance_score", asFloat(r.BalanceScore)},
 		{"activity_pct", r.ActivityPct}, {"mean_pct", r.MeanPct}, {"coverage_pct", r.CoveragePct},
-		{"usage_value", r.UsageValue}, {"peak_value", r.PeakValue},
+		{"usage_value", r.UsageValue}, {"peak_value", r.PeakValue}, {"resolution_seconds", r.ResolutionSeconds},
 	}
 }
 

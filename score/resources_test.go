@@ -114,6 +114,21 @@ func TestMemory(t *testing.T) {
 		rows: []series{tree, memoryOn("a", 90, 90, 90)}, job: jobOf(shared(allocated(span("a", 0, 2), 0, 40))), resource: "memory",
 		want: want{"limit": 40, "usage_pct": 50, "peak_pct": 75, "shared": 0},
 	}, {
+		name: "a node's memory does not stand in for the job's nulls",
+		rows: []series{rowsOf("job", "7", columns{"memory_bytes": repeat(null, 3)}), memoryOn("a", 90, 90, 90)},
+		job:  jobOn(0, 2, "a"), resource: "memory", want: want{"usage_value": null, "coverage_pct": 0},
+	}, {
+		name: "nor where the job's rows lack the column",
+		rows: []series{rowsOf("job", "7", columns{"cpu_us": rising(1, 1)}), memoryOn("a", 90, 90, 90), memoryOn("b", 30, 30, 30)},
+		job:  jobOn(0, 2, "a", "b"), resource: "memory", want: want{"usage_pct": 30, "coverage_pct": 50},
+	}, {
+		name: "the rows of another job, or of an earlier run, are not the job's own",
+		rows: []series{
+			rowsOf("job", "8", columns{"memory_bytes": repeat(null, 3)}), rowsOf("job", "7", columns{"memory_bytes": {null}}),
+			memoryOn("a", 90, 90, 90),
+		},
+		job: jobOn(1, 2, "a"), resource: "memory", want: want{"usage_pct": 90},
+	}, {
 		name: "the job's own use with no allocation",
 		rows: []series{tree, memoryOn("a", 90, 90, 90)}, job: jobOn(0, 2, "a"), resource: "memory",
 		want: want{"limit": 100, "usage_pct": 20},

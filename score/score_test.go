@@ -58,6 +58,8 @@ func TestLiveCPUAndMemoryAreScannedOnce(t *testing.T) {
 // CPUs busy.
 type steadySource struct{ interval time.Duration }
 
+func (steadySource) Sets() []string { return []string{"cpu"} }
+
 func (steadySource) Schema(set string) *metric.Schema {
 	if set != "cpu" {
 		return nil

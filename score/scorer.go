@@ -18,6 +18,8 @@ type scorer struct {
 	nodes []string
 	// linkRates is the sum over each node's fabric ports, where all are known.
 	linkRates map[string]float64
+	// tried has the probes that the current family of resources has read.
+	tried []measure.Probe
 }
 
 // track is a measure.Track and where it came from.
@@ -32,13 +34,20 @@ func newScorer(src Source, job *metric.Job, cfg Config) *scorer {
 	return &scorer{src: src, job: job, cfg: cfg, nodes: job.Nodes()}
 }
 
+func (s *scorer) read(ctx context.Context, nodes []string, probe measure.Probe) ([]*measure.Track, error) {
+	if len(nodes) > 0 {
+		s.tried = append(s.tried, probe)
+	}
+	return measure.Read(ctx, s.src, s.job, nodes, probe)
+}
+
 // readFirst gives each node the first of the probes that measures anything on
 // it. Later probes are read only for the nodes that still need them.
 func (s *scorer) readFirst(ctx context.Context, nodes []string, probes ...measure.Probe) ([]*track, error) {
 	chosen := map[string]*track{}
 	waiting := slices.Clone(nodes)
 	for _, probe := range probes {
-		tracks, err := measure.Read(ctx, s.src, s.job, waiting, probe)
+		tracks, err := s.read(ctx, waiting, probe)
 		if err != nil {
 			return nil, err
 		}
@@ -60,7 +69,7 @@ func (s *scorer) readFirst(ctx context.Context, nodes []string, probes ...measur
 // readApart returns the tracks of each instance.
 func (s *scorer) readApart(ctx context.Context, probe measure.Probe) (map[string][]*track, error) {
 	probe.Combine = measure.Apart
-	tracks, err := measure.Read(ctx, s.src, s.job, s.nodes, probe)
+	tracks, err := s.read(ctx, s.nodes, probe)
 	byInstance := map[string][]*track{}
 	for _, t := range tracks {
 		byInstance[t.Instance] = append(byInstance[t.Instance], &track{Track: t, set: probe.Set})

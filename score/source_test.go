@@ -55,6 +55,7 @@ type series struct {
 	// interval is a second if unset.
 	interval time.Duration
 	imported bool
+	reduces  metric.Reduction
 }
 
 func (s *series) step() time.Duration { return cmp.Or(s.interval, time.Second) }
@@ -100,12 +101,21 @@ type memorySource struct {
 
 func sourceOf(all ...series) *memorySource { return &memorySource{series: all, typ: metric.Float} }
 
+func (m *memorySource) Sets() []string {
+	var sets []string
+	for _, s := range m.series {
+		sets = append(sets, s.set)
+	}
+	slices.Sort(sets)
+	return slices.Compact(sets)
+}
+
 func (m *memorySource) Schema(set string) *metric.Schema {
 	var schema *metric.Schema
 	for _, s := range m.series {
 		for name := range s.columns {
 			if s.set == set {
-				schema = schema.Union(&metric.Schema{Set: set, Metrics: []metric.Metric{{Name: name, Type: m.typ}}})
+				schema = schema.Union(&metric.Schema{Set: set, Metrics: []metric.Metric{{Name: name, Type: m.typ}}, Reduces: s.reduces})
 			}
 		}
 	}

@@ -3,6 +3,7 @@ package score
 import (
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -47,6 +48,7 @@ func (r *Report) WriteTable(w io.Writer, style Style) error {
 			page.Blank()
 		}
 	}
+	r.writeReductions(&page)
 	anyShared := slices.ContainsFunc(r.Resources, func(res Resource) bool { return res.Shared })
 	if anyShared {
 		page.Paragraph("* ", "measured on nodes shared with other jobs, whose use is included", grid.Plain)
@@ -83,6 +85,25 @@ func (r *Report) writeHeading(page *grid.Page) {
 	}
 	page.Paragraph("", fmt.Sprintf("%s, started %s, %s %s", termtext.Escape(formatNodes(job.Nodes)),
 		job.Start.UTC().Format(time.RFC3339), ran, formatSeconds(r.DurationSeconds)), grid.Plain)
+}
+
+// writeReductions names the resources that come from reductions, by resolution.
+func (r *Report) writeReductions(page *grid.Page) {
+	names := map[float64][]string{}
+	for _, res := range r.Resources {
+		if res.Reduced && res.ResolutionSeconds != nil {
+			seconds := *res.ResolutionSeconds
+			names[seconds] = append(names[seconds], strings.TrimSpace(res.Name+" "+res.Instance))
+		}
+	}
+	for _, seconds := range slices.Sorted(maps.Keys(names)) {
+		page.Paragraph("", fmt.Sprintf("Scored from reductions, at a resolution of %s: %s.",
+			formatSeconds(seconds), termtext.Escape(strings.Join(names[seconds], ", "))), grid.Plain)
+	}
+	if len(names) > 0 {
+		page.Paragraph("", "Shorter bursts and pauses are averaged out, so usage and peak may read low.", grid.Plain)
+		page.Blank()
+	}
 }
 
 func headerRow() []grid.Cell {

@@ -3,9 +3,11 @@
 package measure
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 
 	"strobe/metric"
@@ -17,6 +19,7 @@ const margin = 3
 
 // Source returns rows ordered by day, node, instance and time.
 type Source interface {
+	Sets() []string
 	Schema(set string) *metric.Schema
 	Scan(ctx context.Context, q store.Query) iter.Seq2[*metric.Series, error]
 }
@@ -38,6 +41,10 @@ type Probe struct {
 	// Own marks rows that are the job's alone. Outside its spans they belong to
 	// another run of the same ID.
 	Own bool
+
+	// windows marks a probe of a reduced set, and peak names its column of maxima.
+	windows bool
+	peak    string
 }
 
 // Term is a column that goes into a quantity.
@@ -60,8 +67,33 @@ const (
 )
 
 // Read measures a probe on some of a job's nodes. It returns a Track for each
-// of them that has a reading, or for each instance if they are kept Apart.
+// of them that has a reading, or for each instance if they are kept Apart. A node
+// whose raw rows measure nothing is read from the set's reductions by node.
 func Read(ctx context.Context, src Source, job *metric.Job, nodes []string, probe Probe) ([]*Track, error) {
+	raw, err := readSet(ctx, src, job, nodes, probe)
+	if err != nil {
+		return nil, err
+	}
+	measured := map[string]bool{}
+	for _, t := range raw {
+		measured[t.Node] = measured[t.Node] || t.Measured()
+	}
+	waiting := slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return measured[node] })
+	tracks, err := readReduced(ctx, src, job, waiting, &probe)
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range raw {
+		if tracks[t.key()] == nil {
+			tracks[t.key()] = t
+		}
+	}
+	return slices.SortedFunc(maps.Values(tracks), func(a, b *Track) int {
+		return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Instance, b.Instance))
+	}), nil
+}
+
+func readSet(ctx context.Context, src Source, job *metric.Job, nodes []string, probe Probe) ([]*Track, error) {
 	if len(nodes) == 0 || !probe.fits(src.Schema(probe.Set)) {
 		return nil, nil
 	}
@@ -87,14 +119,20 @@ func (p *Probe) fits(schema *metric.Schema) bool {
 	})
 }
 
-// columns lists the terms, and then the capacity unless it is one of them.
+// columns lists the terms, and then the other columns that are not among them.
 func (p *Probe) columns() []string {
 	var names []string
 	for _, term := range p.Terms {
 		names = append(names, term.Metric)
 	}
-	if p.Capacity != "" && !slices.Contains(names, p.Capacity) {
-		names = append(names, p.Capacity)
+	others := []string{p.Capacity}
+	if p.windows {
+		others = append(others, p.peak, samplesColumn)
+	}
+	for _, name := range others {
+		if name != "" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
 	}
 	return names
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"iter"
-	"maps"
 	"slices"
 
 	"strobe/metric"
@@ -43,17 +42,21 @@ type pass struct {
 }
 
 func newPass(job *metric.Job, probe *Probe, known layout) *pass {
-	p := &pass{
+	return &pass{
 		job: job, probe: probe, known: known,
 		capacityColumn: slices.Index(probe.columns(), probe.Capacity),
-		spans:          map[string][]metric.Span{},
+		spans:          spansByNode(job),
 		sums:           map[trackKey]*sum{},
 		spacings:       map[string]*spacings{},
 	}
+}
+
+func spansByNode(job *metric.Job) map[string][]metric.Span {
+	spans := map[string][]metric.Span{}
 	for _, span := range job.Spans {
-		p.spans[span.Node] = append(p.spans[span.Node], span)
+		spans[span.Node] = append(spans[span.Node], span)
 	}
-	return p
+	return spans
 }
 
 func (p *pass) run(ctx context.Context, chunks iter.Seq2[*metric.Series, error]) error {
@@ -105,6 +108,7 @@ func (p *pass) sumFor(chunk *metric.Series) *sum {
 	s := p.sums[key]
 	if s == nil {
 		s = &sum{probe: p.probe, track: newTrack(key, p.job, p.spans[key.node]), byName: map[string]*instance{}}
+		s.track.Reduced = p.probe.windows
 		p.sums[key] = s
 	}
 	return s
@@ -131,7 +135,7 @@ func (p *pass) noteSpacing(in *instance, chunk *metric.Series) {
 // flush ends a node's day: no more instances will add to its readings.
 func (p *pass) flush() {
 	for _, s := range p.pending {
-		whole := max(s.terms, p.known.terms[trackKey{s.track.Node, s.track.Instance}])
+		whole := max(s.terms, p.known.terms[s.track.key()])
 		p.spare = append(p.spare, s.flush(whole))
 	}
 	p.pending = p.pending[:0]
@@ -146,12 +150,9 @@ func (p *pass) layout() layout {
 }
 
 func (p *pass) tracks() []*Track {
-	keys := slices.SortedFunc(maps.Keys(p.sums), func(a, b trackKey) int {
-		return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(a.instance, b.instance))
-	})
 	var tracks []*Track
-	for _, key := range keys {
-		if s := p.sums[key]; s.track.started {
+	for _, s := range p.sums {
+		if s.track.started {
 			tracks = append(tracks, s.finish())
 		}
 	}

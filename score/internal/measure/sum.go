@@ -16,6 +16,8 @@ type reading struct {
 	value    float64
 	restarts int
 	terms    int
+	// peak and samples are those of a reduction's window; peak is 0 if unknown.
+	peak, samples float64
 }
 
 // sum adds up instances tick by tick. A tick that lacks one of their values
@@ -61,13 +63,27 @@ func (s *sum) add(in *instance, chunk *metric.Series, interval metric.Time) {
 	for column := range in.terms {
 		in.terms[column].tracker.Slack = chunk.Schema.Metrics[column].Slack
 	}
+	peaks, samples := chunk.Schema.Index(s.probe.peak), chunk.Schema.Index(samplesColumn)
 	for row, tick := range chunk.Times {
 		r := reading{tick: tick, at: chunk.At(row), interval: interval}
-		if s.hasRequiredTerms(chunk, row) && (!s.probe.Own || s.track.holds(&r)) {
+		if s.probe.windows {
+			r.peak, r.samples = numberAt(chunk, row, peaks), max(1, numberAt(chunk, row, samples))
+		}
+		// A job's last window ends after it, and is clipped like any other.
+		if s.hasRequiredTerms(chunk, row) && (!s.probe.Own || s.probe.windows || s.track.holds(&r)) {
 			s.readTerms(&r, in, chunk, row)
 			s.merge(&r, in)
 		}
 	}
+}
+
+// numberAt returns 0 for a null, and for a column that is absent.
+func numberAt(chunk *metric.Series, row, column int) float64 {
+	if column < 0 {
+		return 0
+	}
+	x, _ := chunk.Value(row, column).Float()
+	return x
 }
 
 func (s *sum) hasRequiredTerms(chunk *metric.Series, row int) bool {
@@ -125,6 +141,8 @@ func (s *sum) merge(r *reading, in *instance) {
 		total.value += r.value
 		total.restarts += r.restarts
 		total.terms += r.terms
+		// Instances need not have had their maxima at the same time.
+		total.peak, total.samples = 0, min(total.samples, r.samples)
 		in.next++
 	}
 }

@@ -18,11 +18,16 @@ type Tally struct {
 	Received, Missed int64
 	Timeline         Timeline
 
+	// resolution is the longest interval of the readings that were used.
+	resolution metric.Time
+	// windows counts those of a reduction, by how full they are.
+	windows map[window]int
+
 	// instant is a level that was read within the span but stands for none of its
 	// time. It serves if there is no other.
-	instant    float64
-	instantAt  metric.Time
-	hasInstant bool
+	instant                    float64
+	instantAt, instantInterval metric.Time
+	hasInstant                 bool
 }
 
 // position returns the time by which a reading is placed in the span. The edges
@@ -53,6 +58,7 @@ func (t *Tally) add(value float64, since, until *reading) bool {
 		seconds *= float64(to-from) / float64(end-begin)
 	}
 	t.weigh(value, seconds)
+	t.resolution = max(t.resolution, until.interval)
 	t.Timeline.add(value, from, to)
 	return true
 }
@@ -73,7 +79,7 @@ func (t *Tally) addInstant(level float64, r *reading) {
 		// The row is tagged as the job's, so its level is one that the job reached.
 		t.Peak = max(t.Peak, level)
 	}
-	t.instant, t.instantAt, t.hasInstant = level, t.position(r), true
+	t.instant, t.instantAt, t.instantInterval, t.hasInstant = level, t.position(r), r.interval, true
 }
 
 func (t *Tally) count(tick metric.Time, missing ticks) {
@@ -84,15 +90,18 @@ func (t *Tally) count(tick metric.Time, missing ticks) {
 	t.Missed += missing.within(from, t.Span.To)
 }
 
-func (t *Tally) finish(last *reading) {
+func (t *Tally) countAfter(last *reading) {
 	due := t.Span.To
 	if t.Span.Open {
 		// The latest tick's row may still be on its way.
 		due -= last.interval
 	}
 	t.Missed += ticksAfter(last).within(firstDue(&t.Span), due)
+}
 
+func (t *Tally) finish() {
 	if t.Samples == 0 && t.hasInstant {
+		t.resolution = t.instantInterval
 		t.weigh(t.instant, microsecond)
 		t.Timeline.addInstant(t.instant, t.instantAt)
 	}

@@ -1,7 +1,9 @@
 package measure
 
 import (
+	"math"
 	"slices"
+	"time"
 
 	"strobe/metric"
 )
@@ -17,11 +19,15 @@ type Track struct {
 	Capacity  float64
 	// Interval is the latest sampling interval, or 0 if unknown.
 	Interval metric.Time
+	// Reduced means that it was read from a reduction's windows.
+	Reduced bool
 	// Tallies has an entry for each of the job's spans on the node.
 	Tallies []Tally
 
 	started  bool
 	previous reading
+	// step is the sampling interval behind the fullest window, in microseconds.
+	step float64
 }
 
 func newTrack(key trackKey, job *metric.Job, spans []metric.Span) *Track {
@@ -30,6 +36,26 @@ func newTrack(key trackKey, job *metric.Job, spans []metric.Span) *Track {
 		t.Tallies[i] = Tally{Span: span, Timeline: Timeline{from: job.Start, to: job.End}}
 	}
 	return t
+}
+
+func (t *Track) key() trackKey { return trackKey{t.Node, t.Instance} }
+
+// Resolution returns the longest sampling interval or window that was measured,
+// or 0 if unknown.
+func (t *Track) Resolution() time.Duration {
+	var longest metric.Time
+	for i := range t.Tallies {
+		longest = max(longest, t.Tallies[i].resolution)
+	}
+	return longest.Sub(0)
+}
+
+func (t *Track) peak() float64 {
+	var highest float64
+	for i := range t.Tallies {
+		highest = max(highest, t.Tallies[i].Peak)
+	}
+	return highest
 }
 
 // Measured reports whether the quantity is known for any part of the job.
@@ -68,6 +94,15 @@ func (t *Track) add(r *reading, probe *Probe) {
 	if t.started && r.at <= t.previous.at {
 		return
 	}
+	if t.Reduced {
+		t.addWindow(r, probe)
+	} else {
+		t.addSample(r, probe)
+	}
+	t.previous, t.started = *r, true
+}
+
+func (t *Track) addSample(r *reading, probe *Probe) {
 	missing := ticksBefore(r)
 	if t.started {
 		missing = ticksBetween(&t.previous, r)
@@ -85,7 +120,6 @@ func (t *Track) add(r *reading, probe *Probe) {
 	} else {
 		t.addLevel(r, probe.convert(r.value), t.started && missing.count == 0)
 	}
-	t.previous, t.started = *r, true
 }
 
 func (t *Track) addRate(r *reading, probe *Probe) {
@@ -113,7 +147,16 @@ func (t *Track) addLevel(r *reading, level float64, followsPrevious bool) {
 
 func (t *Track) finish() {
 	t.Interval = t.previous.interval
+	if t.Reduced {
+		t.Interval = metric.Time(math.Round(t.step))
+	}
 	for i := range t.Tallies {
-		t.Tallies[i].finish(&t.previous)
+		tally := &t.Tallies[i]
+		if t.Reduced {
+			tally.countWindows(t.step, &t.previous)
+		} else {
+			tally.countAfter(&t.previous)
+		}
+		tally.finish()
 	}
 }
