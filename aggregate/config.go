@@ -1,6 +1,12 @@
 package aggregate
 
 import (
+	"cmp"
+	"os"
+	"strings"
+
+	"strobe/aggregate/internal/reduce"
+	"strobe/aggregate/internal/tier"
 	"strobe/internal/tomlconf"
 	"strobe/metric"
 	"strobe/score"
@@ -8,24 +14,47 @@ import (
 	"strobe/transport"
 )
 
-// Config is the configuration file of `strobe aggregate`.
+// Config is the configuration file of `strobe aggregate`. With Upstream it is
+// that of a relay, and otherwise of a root.
 type Config struct {
 	Aggregator Aggregator         `toml:"aggregator"`
-	Store      store.Config       `toml:"store"`
+	Upstream   *Upstream          `toml:"upstream"`
+	Store      *Store             `toml:"store"`
+	Tier       *tier.Config       `toml:"tier"`
+	Reduce     []reduce.Rule      `toml:"reduce"`
 	Security   transport.Security `toml:"security"`
 	Score      score.Config       `toml:"score"`
 }
 
 // Aggregator is the [aggregator] section.
 type Aggregator struct {
-	// Name tells aggregators apart in logs. It is the host's name if empty.
 	Name   string            `toml:"name"`
 	Listen transport.Address `toml:"listen"`
 }
 
+// Upstream is a relay's [upstream] section.
+type Upstream struct {
+	Addresses []transport.Address `toml:"addresses"`
+}
+
+// Store is a root's [store] section.
+type Store struct {
+	store.Config
+	// Standby waits for a store that another root is writing, and then takes it over.
+	Standby bool `toml:"standby"`
+}
+
+// SetDefaults sets those of an empty section.
+func (s *Store) SetDefaults() {
+	s.Config = store.DefaultConfig("/var/lib/strobe")
+	s.Formats = []store.Format{store.Parquet}
+}
+
 // DefaultConfig returns the configuration of an empty file.
 func DefaultConfig() Config {
-	return Config{Aggregator: Aggregator{Listen: transport.DefaultAddress}, Store: store.DefaultConfig("/var/lib/strobe")}
+	host, _ := os.Hostname() // without one, Validate asks for a name
+	short, _, _ := strings.Cut(host, ".")
+	return Config{Aggregator: Aggregator{Name: short, Listen: transport.DefaultAddress}}
 }
 
 // LoadConfig reads and validates a file.
@@ -37,11 +66,65 @@ func LoadConfig(path string) (Config, error) {
 
 // Validate reports an impossible name, or a conflict between sections.
 func (c *Config) Validate() error {
-	if err := metric.CheckNodeName(c.Aggregator.Name); err != nil && c.Aggregator.Name != "" {
+	if err := metric.CheckNodeName(c.Aggregator.Name); err != nil {
 		return tomlconf.Invalid("aggregator.name", "%w", err)
 	}
 	if err := c.Security.Permits(c.Aggregator.Listen); err != nil {
 		return tomlconf.Invalid("aggregator.listen", "%w", err)
+	}
+	if err := c.Security.CheckAggregator(); err != nil {
+		return tomlconf.Invalid("security.cert", "%w", err)
+	}
+	return cmp.Or(c.validateUpstream(), c.validateTier(), c.validateRules())
+}
+
+func (c *Config) validateUpstream() error {
+	switch {
+	case c.Upstream == nil:
+		return nil
+	case c.Store != nil:
+		return tomlconf.Invalid("store", "cannot stand beside [upstream]: a relay has [upstream], and a root has [store]")
+	}
+	if err := cmp.Or(transport.CheckUpstream(c.Upstream.Addresses), c.Security.Permits(c.Upstream.Addresses...)); err != nil {
+		return tomlconf.Invalid("upstream.addresses", "%w", err)
+	}
+	return nil
+}
+
+func (c *Config) gossipKeyFile() string { return cmp.Or(c.Tier.KeyFile, c.Security.KeyFile) }
+
+func (c *Config) validateTier() error {
+	switch {
+	case c.Tier == nil:
+		return nil
+	case c.gossipKeyFile() != "":
+		if _, err := transport.GossipKeys(c.gossipKeyFile()); err != nil {
+			return tomlconf.Invalid("tier.key_file", "%w", err)
+		}
+		return nil
+	case c.Security.CA != "":
+		return tomlconf.Invalid("tier.key_file", "is needed with a site CA, to encrypt gossip; make one with `strobe keygen`, for aggregators only")
+	}
+	for i, address := range c.Tier.Addresses() {
+		if err := c.Security.Permits(transport.Address(address)); err != nil && i == 0 {
+			return tomlconf.Invalid("tier.gossip", "%w", err)
+		} else if err != nil {
+			return tomlconf.Invalid("tier.join", "%w", err)
+		}
+	}
+	return nil
+}
+
+func (c *Config) validateRules() error {
+	taken := map[string]string{store.GapSet: "Strobe's own"}
+	for _, rule := range c.Reduce {
+		taken[rule.Set] = "one that is sampled"
+	}
+	for i, rule := range c.Reduce {
+		if owner, isTaken := taken[rule.Name]; isTaken {
+			return tomlconf.InvalidIn("reduce", i, "name", "is the set that the rule writes, and %q is %s", rule.Name, owner)
+		}
+		taken[rule.Name] = "written by another rule"
 	}
 	return nil
 }

@@ -16,20 +16,23 @@ import (
 
 // nullStore acknowledges everything and keeps nothing.
 type nullStore struct {
-	acknowledge func(uint64)
-	last        atomic.Uint64
+	transport.Sink
+	peer transport.Peer
+	last atomic.Uint64
 }
 
-func (*nullStore) StoreID() string { return "null" }
-func (*nullStore) Close()          {}
+func (*nullStore) Prime(*metric.Table) error { return nil }
+func (*nullStore) Report(transport.Status)   {}
+func (*nullStore) Close()                    {}
 
-func (s *nullStore) Open(_ metric.Producer, acknowledge func(uint64)) (transport.Session, uint64, error) {
-	s.acknowledge = acknowledge
-	return s, 0, nil
+func (s *nullStore) Open(_ transport.Stream, peer transport.Peer) transport.Session {
+	s.peer = peer
+	peer.Opened(transport.Resume{Store: "null"})
+	return s
 }
 
 func (s *nullStore) Append(_ context.Context, b *metric.Batch) error {
-	s.acknowledge(b.Last)
+	s.peer.Acknowledge(b.Last, b.Last)
 	s.last.Store(b.Last)
 	return nil
 }
@@ -64,7 +67,7 @@ func allocsPerBatch(t *testing.T, security transport.Security) float64 {
 	}
 	store := new(nullStore)
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	go must(transport.NewReceiver(store, security, log)).Serve(t.Context(), listener)
+	go must(transport.NewReceiver(transport.NewHop("root"), store, security, log)).Serve(t.Context(), listener)
 	config.Upstream.Addresses = []transport.Address{transport.Address(listener.Addr().String())}
 	sender := must(transport.NewSender(transport.SenderOptions{Node: "n1", Upstream: config.Upstream, Security: security, Log: log}))
 	defer sender.Close(t.Context())

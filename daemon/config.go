@@ -57,16 +57,15 @@ func (c *Config) Validate() error {
 	if err := c.Security.Permits(c.Upstream.Addresses...); err != nil {
 		return tomlconf.Invalid("upstream.addresses", "%w", err)
 	}
+	if err := c.Security.CheckNode(c.Node.Name); err != nil {
+		return tomlconf.Invalid("security.cert", "%w", err)
+	}
 	return nil
 }
 
 // Plans returns every sampler as c sets it up, enabled or not.
 func (c *Config) Plans() []samplers.Plan {
-	host := samplers.Host{Root: c.Node.Root}
-	if c.Security.KeyFile != "" {
-		host.Secrets = []string{c.Security.KeyFile}
-	}
-	return c.Config.Plans(host)
+	return c.Config.Plans(samplers.Host{Root: c.Node.Root, Secrets: c.Security.Secrets()})
 }
 
 // Validate reports an impossible value.

@@ -12,19 +12,45 @@ type Producer struct {
 // Batch is the unit of delivery: it is stored whole, once, or not at all.
 type Batch struct {
 	// First and Last are the sequence numbers that the batch accounts for,
-	// counted from 1 within an epoch. They differ only where it stands in for
-	// batches that were lost, and then it has a Gap.
+	// counted from 1 within an epoch. They differ where it also stands for
+	// batches that were lost, or that a relay reduced to nothing.
 	First, Last uint64
 	Tables      []Table
 	Spans       []Span
 	Gaps        []Gap
-	// Final marks the last batch of an epoch that ends in good order.
+	// Final marks the last batch of an epoch that ends in good order. It holds nothing else.
 	Final bool
+	// Settled is set by an aggregator that reduces the producer's rows. Those of
+	// earlier ticks have been counted by every rule.
+	Settled Time
+}
+
+// Mark is how far a reduction has counted a producer's tables of one set: all
+// in the batches before Seq, and the first Tables in that one.
+type Mark struct {
+	Seq    uint64 `json:"seq"`
+	Tables int    `json:"tables"`
+}
+
+// After reports whether m is further than other.
+func (m Mark) After(other Mark) bool {
+	return m.Seq > other.Seq || m.Seq == other.Seq && m.Tables > other.Tables
 }
 
 // Reset empties b, keeping its memory.
 func (b *Batch) Reset() {
 	*b = Batch{Tables: b.Tables[:0], Spans: b.Spans[:0], Gaps: b.Gaps[:0]}
+}
+
+// Latest returns the latest tick that b accounts for, if there is any.
+func (b *Batch) Latest() (latest Time, ok bool) {
+	for i := range b.Tables {
+		latest = max(latest, b.Tables[i].Time)
+	}
+	for _, gap := range b.Gaps {
+		latest = max(latest, gap.To)
+	}
+	return latest, len(b.Tables)+len(b.Gaps) > 0
 }
 
 // AddTable appends a copy of t, reusing the memory of earlier tables.
@@ -49,6 +75,8 @@ const (
 	// GapStoreBehind means that the store lacks batches that were acknowledged,
 	// as after a restore from backup.
 	GapStoreBehind GapReason = "store_behind"
+	// GapTooLate means that rows came too late for a reduction to count them.
+	GapTooLate GapReason = "too_late"
 )
 
 // Gap records that rows of a node, with ticks from From to To inclusive, may

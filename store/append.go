@@ -4,14 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"strobe/metric"
 	"strobe/store/internal/journal"
 )
-
-// GapSet is the set in which gap records are stored.
-const GapSet = "gaps"
 
 // How much may wait for a sync before producers are held back. A batch that is
 // sent again takes no bytes, but does take a receipt.
@@ -19,12 +15,6 @@ const (
 	maxPendingBytes   = 8 << 20
 	maxPendingBatches = 1 << 18
 )
-
-// gapSchema is never changed, like every schema.
-var gapSchema = &metric.Schema{Set: GapSet, Metrics: []metric.Metric{
-	{Name: "duration_us", Kind: metric.Gauge, Unit: "us", Help: "How long after time the gap ends"},
-	{Name: "lost_rows", Kind: metric.Gauge, Unit: "rows", Help: "How many rows were lost, where that is known"},
-}}
 
 // receipt is a batch that awaits a sync.
 type receipt struct {
@@ -60,17 +50,23 @@ func (w *Writer) Append(ctx context.Context, producer metric.Producer, b *metric
 	}
 	defer w.mu.Unlock()
 	position := w.ledger.Position(producer)
-	if b.Last > position.Seq {
-		if err := w.add(position, b); err != nil {
-			return err
-		}
+	add := w.add
+	if b.Last <= position.Seq {
+		add = w.addUncounted
 	}
-	w.waiting = append(w.waiting, receipt{producer.Node, producer.Epoch, position.Seq, b.Last, acknowledge})
+	if err := add(position, b); err != nil {
+		return err
+	}
+	w.await(receipt{producer.Node, producer.Epoch, position.Seq, b.Last, acknowledge})
+	return nil
+}
+
+func (w *Writer) await(r receipt) {
+	w.waiting = append(w.waiting, r)
 	select {
 	case w.appended <- struct{}{}:
 	default:
 	}
-	return nil
 }
 
 // checkNames refuses what the journal would take and then fail to read back.
@@ -111,33 +107,38 @@ func (w *Writer) add(position journal.Position, b *metric.Batch) error {
 	node := position.Node
 	gaps := gapsIn(position, b)
 	if previous, ok := w.ledger.Current(node); ok && previous.Epoch != position.Epoch && !previous.Final {
-		from := min(previous.LastTime+1, metric.MaxTime)
-		gaps = append(gaps, metric.Gap{From: from, To: max(from, position.Started), Reason: metric.GapUncleanExit})
+		gaps = append(gaps, metric.Gap{From: previous.Settled, To: max(previous.Settled, position.Started), Reason: metric.GapUncleanExit})
 		w.closeSpans(node)
 	}
-	for _, gap := range gaps {
-		w.log.Warn("rows are missing", "node", node, "from", gap.From, "to", gap.To, "reason", gap.Reason)
-		if err := w.segment.AddTable(node, gapTable(gap)); err != nil {
-			return err
-		}
-		position.LastTime = max(position.LastTime, gap.To)
+	if err := w.addGaps(node, gaps); err != nil {
+		return err
 	}
 	for i := range b.Tables {
 		if err := w.segment.AddTable(node, &b.Tables[i]); err != nil {
 			return err
 		}
-		position.LastTime = max(position.LastTime, b.Tables[i].Time)
 	}
 	for _, span := range b.Spans {
 		w.addSpan(span)
 	}
-	position.Seq, position.Final = b.Last, b.Final
-	w.ledger.SetPosition(position)
-	w.segment.AddPosition(position)
-	if b.Final {
+	if latest, ok := b.Latest(); ok {
+		position.LastTime = latest
+	}
+	if position.Settled = b.Settled; b.Settled == 0 {
+		position.Settled = min(position.LastTime+1, metric.MaxTime)
+	}
+	if position.Seq, position.Final = b.Last, b.Final; len(b.Gaps) > 0 {
+		position.LastLoss = b.Last
+	}
+	if w.setPosition(position); b.Final {
 		w.closeSpans(node)
 	}
 	return nil
+}
+
+func (w *Writer) setPosition(position journal.Position) {
+	w.ledger.SetPosition(position)
+	w.segment.AddPosition(position)
 }
 
 func (w *Writer) addSpan(span metric.Span) {
@@ -152,42 +153,4 @@ func (w *Writer) closeSpans(node string) {
 		span.Open = false
 		w.addSpan(span)
 	}
-}
-
-// gapsIn returns what is missing between a position and the end of a new batch.
-func gapsIn(position journal.Position, b *metric.Batch) []metric.Gap {
-	var gaps []metric.Gap
-	after := min(position.LastTime+1, metric.MaxTime)
-	for _, gap := range b.Gaps {
-		if b.First <= position.Seq {
-			// Some of what the node gave up on had arrived after all.
-			gap.From, gap.Rows = min(max(gap.From, after), gap.To), 0
-		}
-		gaps = append(gaps, gap)
-	}
-	if b.First <= position.Seq+1 {
-		return gaps
-	}
-	var starts []metric.Time
-	for _, gap := range gaps {
-		starts = append(starts, gap.From-1)
-	}
-	for i := range b.Tables {
-		starts = append(starts, b.Tables[i].Time-1)
-	}
-	behind := metric.Gap{From: after, To: metric.TimeOf(time.Now()), Reason: metric.GapStoreBehind}
-	if len(starts) > 0 {
-		behind.To = slices.Min(starts)
-	}
-	behind.To = max(behind.To, behind.From)
-	return append(gaps, behind)
-}
-
-func gapTable(gap metric.Gap) *metric.Table {
-	t := &metric.Table{Schema: gapSchema, Time: gap.From, Offset: metric.NoOffset}
-	row := t.Add(string(gap.Reason))
-	if row.SetUint(0, uint64(gap.To-gap.From)); gap.Rows > 0 {
-		row.SetUint(1, gap.Rows)
-	}
-	return t
 }

@@ -11,6 +11,7 @@ import (
 	"strobe/store/internal/journal"
 	"strobe/store/internal/ledger"
 	"strobe/store/internal/merge"
+	"strobe/store/internal/notes"
 	"strobe/store/internal/parquetfile"
 )
 
@@ -49,6 +50,12 @@ func (a *archive) Complete(ctx context.Context, number uint64) error {
 		a.keep(number, segment)
 	} else if err := a.writeParquet(ctx, number, segment); err != nil {
 		_ = a.dir.Remove(partName) // on a full disk, the journal needs the room more
+		return err
+	}
+	if err := notes.Write(a.dir, number, segment.Notes); err != nil {
+		return err
+	}
+	if err := notes.Expire(a.dir, oldestRevisable()); err != nil {
 		return err
 	}
 	if err := jobindex.Append(a.dir, m.JobFiles, a.ledger.Apply(segment)); err != nil {

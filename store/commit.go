@@ -64,6 +64,7 @@ func (c *committer) commit(seal bool) error {
 	if seal = !c.segment.Empty() && (seal || c.segment.Full() || c.segment.Streams() >= maxStreams); seal {
 		c.segment = &journal.Encoder{}
 	}
+	c.notes.place(c.number)
 	receipts := c.waiting
 	c.waiting, c.writing = nil, receipts
 	close(c.committed)

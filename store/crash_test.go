@@ -135,7 +135,7 @@ func crashRepeatedly(t *testing.T, random *rand.Rand, choices [][]Format) {
 		if life < crashes {
 			d.FailAfter(random.IntN(120), syscall.EIO)
 		}
-		w, err := open(d, config, quiet)
+		w, err := OpenOn(d, config, quiet)
 		if err == nil {
 			nodes.send(w, d.Failing)
 			err = closeWriter(w)
@@ -188,7 +188,7 @@ func TestFullDiskHoldsProducersBack(t *testing.T) {
 	t.Parallel()
 	var log logBook
 	d, p := disktest.New(), producer("n1", "e", 0)
-	w, err := open(d, slowConfig(), log.logger())
+	w, err := OpenOn(d, slowConfig(), log.logger())
 	check(t, err)
 	put(t, w, p, tick(1, 1))
 	d.FailAfter(0, syscall.ENOSPC)

@@ -23,9 +23,11 @@ type output interface {
 
 type openOutput func() (output, error)
 
+const archiveOutput = "archive"
+
 // outputs returns those of a store with the given manifest, by name.
 func (w *Writer) outputs(m *manifest) map[string]openOutput {
-	outputs := map[string]openOutput{"archive": func() (output, error) { return openArchive(w.dir) }}
+	outputs := map[string]openOutput{archiveOutput: func() (output, error) { return openArchive(w.dir) }}
 	if m.writes(CSV) {
 		outputs["csv"] = func() (output, error) { return csvlog.Open(w.dir, w.config.CSVRoll) }
 	}

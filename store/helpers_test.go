@@ -106,14 +106,14 @@ func hastyConfig(formats ...Format) Config {
 
 func mustOpen(t tester, dir disk.Dir, config Config) *Writer {
 	t.Helper()
-	w, err := open(dir, config, quiet)
+	w, err := OpenOn(dir, config, quiet)
 	check(t, err)
 	return w
 }
 
 func mustRead(t tester, dir disk.Dir) *Reader {
 	t.Helper()
-	r, err := openReader(dir)
+	r, err := OpenReaderOn(dir)
 	check(t, err)
 	return r
 }

@@ -97,7 +97,7 @@ func TestUnfinishedRecordIsDroppedAndSentAgain(t *testing.T) {
 	check(t, err)
 	check(t, disk.WriteFile(d, journal.Name(2), data[:len(data)-1]))
 	var log logBook
-	w, err := open(d, slowConfig(), log.logger())
+	w, err := OpenOn(d, slowConfig(), log.logger())
 	check(t, err)
 	if w.Durable(p) != 2 || log.count("unfinished record") != 1 {
 		t.Errorf("batch %d is durable, want 2 and a warning", w.Durable(p))

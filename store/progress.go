@@ -61,3 +61,9 @@ func (p *progress) advance(name string, through uint64) uint64 {
 	p.through[name] = through
 	return slices.Min(slices.Collect(maps.Values(p.through)))
 }
+
+func (p *progress) of(name string) uint64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.through[name]
+}

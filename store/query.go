@@ -31,6 +31,7 @@ type Query struct {
 
 // Scan returns the selected rows, sorted by day, node, instance and time. Each
 // series is good until the next, and must not be changed. An error ends the scan.
+// Of a reduced set's rows, only the highest revisions are given.
 func (r *Reader) Scan(ctx context.Context, q Query) iter.Seq2[*metric.Series, error] {
 	return func(yield func(*metric.Series, error) bool) {
 		if err := r.scan(ctx, q, func(s *metric.Series) bool { return yield(s, nil) }); err != nil {
@@ -44,6 +45,10 @@ func (r *Reader) scan(ctx context.Context, q Query, yield func(*metric.Series) b
 		return nil
 	}
 	selection := r.selection(q)
+	wanted, reduced := selection.Schema, r.Schema(q.Set).Reduces != metric.Reduction{}
+	if reduced {
+		selection.Schema = &metric.Schema{Set: q.Set, Metrics: append(slices.Clone(wanted.Metrics), metric.Metric{Name: metric.RevisionColumn})}
+	}
 	days, err := r.days(selection)
 	if err != nil {
 		return err
@@ -53,7 +58,11 @@ func (r *Reader) scan(ctx context.Context, q Query, yield func(*metric.Series) b
 		if err != nil {
 			return err
 		}
-		for series, err := range merge.Merge(sources) {
+		rows := merge.Merge(sources)
+		if reduced {
+			rows = merge.HighestRevisions(rows, wanted)
+		}
+		for series, err := range rows {
 			if err == nil {
 				err = ctx.Err()
 			}
@@ -68,7 +77,7 @@ func (r *Reader) scan(ctx context.Context, q Query, yield func(*metric.Series) b
 func (r *Reader) selection(q Query) *merge.Selection {
 	schema := r.Schema(q.Set)
 	if len(q.Metrics) > 0 {
-		chosen := &metric.Schema{Set: q.Set}
+		chosen := &metric.Schema{Set: q.Set, Reduces: schema.Reduces}
 		for _, name := range q.Metrics {
 			m := metric.Metric{Name: name, Kind: metric.Gauge}
 			if i := schema.Index(name); i >= 0 {

@@ -28,9 +28,10 @@ type Reader struct {
 }
 
 // OpenReader opens the store in dir.
-func OpenReader(dir string) (*Reader, error) { return openReader(disk.OS(dir)) }
+func OpenReader(dir string) (*Reader, error) { return OpenReaderOn(disk.OS(dir)) }
 
-func openReader(dir disk.Dir) (*Reader, error) {
+// OpenReaderOn is OpenReader for a directory that need not be the operating system's.
+func OpenReaderOn(dir disk.Dir) (*Reader, error) {
 	m, err := readManifest(dir)
 	for err == nil {
 		r := &Reader{dir: dir, manifest: m}

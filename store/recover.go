@@ -29,6 +29,7 @@ func (w *Writer) recover() (m *manifest, next uint64, err error) {
 		return nil, 0, err
 	}
 	w.ledger = ledger.New(positions, m.Running)
+	w.notes.archived = m.Archived
 	last, err := w.replay(m.Archived)
 	if err != nil {
 		return nil, 0, err
@@ -72,6 +73,8 @@ func (w *Writer) replay(archived uint64) (last uint64, err error) {
 			return 0, err
 		}
 		w.ledger.Apply(segment)
+		w.notes.add(segment.Notes...)
+		w.notes.place(number)
 		last, size = number, segment.Size
 	}
 	if last == archived {

@@ -13,9 +13,13 @@ import (
 	"time"
 
 	"strobe/internal/disk"
+	"strobe/internal/disk/lease"
 	"strobe/store/internal/journal"
 	"strobe/store/internal/ledger"
 )
+
+// ErrInUse matches the error for a store that another process is writing.
+var ErrInUse = disk.ErrLocked
 
 var errClosed = errors.New("the store is closed")
 
@@ -30,6 +34,7 @@ type Writer struct {
 	id     string
 	log    *slog.Logger
 	lock   io.Closer
+	lost   <-chan struct{}
 
 	mu      sync.Mutex
 	ledger  *ledger.Ledger
@@ -40,6 +45,7 @@ type Writer struct {
 	// committed is closed, and replaced, when a record has been taken for writing.
 	committed chan struct{}
 	closed    bool
+	notes     notebook
 
 	appended chan struct{}
 	closing  chan struct{}
@@ -55,16 +61,26 @@ func Open(config Config, log *slog.Logger) (*Writer, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
+	var dir disk.Dir = disk.OS(config.Dir)
+	var lost <-chan struct{}
+	if lease.Needed(config.Dir) {
+		guarded := lease.Guard(dir)
+		dir, lost = guarded, guarded.Lost()
+	}
 	entries, listErr := os.ReadDir(config.Dir)
-	w, err := open(disk.OS(config.Dir), config, log)
-	if err == nil && listErr == nil && len(entries) == 0 {
+	w, err := OpenOn(dir, config, log)
+	if err != nil {
+		return nil, err
+	}
+	if w.lost = lost; listErr == nil && len(entries) == 0 {
 		// A directory with other things in it keeps the mode that its owner chose.
 		_ = os.Chmod(config.Dir, 0o750)
 	}
-	return w, err
+	return w, nil
 }
 
-func open(dir disk.Dir, config Config, log *slog.Logger) (*Writer, error) {
+// OpenOn is Open for a directory that need not be the operating system's.
+func OpenOn(dir disk.Dir, config Config, log *slog.Logger) (*Writer, error) {
 	if _, _, err := manifestOrNew(dir); err != nil {
 		return nil, err
 	}
@@ -111,6 +127,10 @@ func (w *Writer) start(m *manifest, next uint64) {
 
 // ID returns the store's ID, which is random and never changes.
 func (w *Writer) ID() string { return w.id }
+
+// Lost is closed if another host takes the store over, which it can do only
+// after this one has not been heard from. Nothing can be written from then on.
+func (w *Writer) Lost() <-chan struct{} { return w.lost }
 
 // Close commits what has been appended, and writes it out in every format. If
 // ctx ends first, what is in the journal is written out after the next Open.

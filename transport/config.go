@@ -3,6 +3,7 @@
 package transport
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -42,10 +43,13 @@ func (a Address) isLoopback() bool {
 
 // Upstream is the [upstream] section: where a producer sends.
 type Upstream struct {
-	// Addresses are tried in turn. All must lead to the same store.
+	// Addresses are tried in turn, and must all lead to the same store. From one
+	// that belongs to a tier, the others of that tier are learned.
 	Addresses []Address `toml:"addresses"`
 	// Buffer bounds the memory for data that has not been acknowledged.
 	Buffer units.Size `toml:"buffer"`
+	// Spool is a directory that keeps a copy of that data across a restart.
+	Spool string `toml:"spool"`
 }
 
 // DefaultUpstream sends to an aggregator on the same host.
@@ -55,17 +59,25 @@ func DefaultUpstream() Upstream {
 
 // Validate reports an impossible value.
 func (u *Upstream) Validate() error {
-	if len(u.Addresses) == 0 {
-		return tomlconf.Invalid("addresses", "needs at least one aggregator, such as [\"agg1:7411\"]")
-	}
-	for _, address := range u.Addresses {
-		host, port, _ := net.SplitHostPort(string(address))
-		if number, _ := strconv.Atoi(port); host == "" || number == 0 {
-			return tomlconf.Invalid("addresses", "%q needs a host, and a port other than 0", address)
-		}
+	if err := CheckUpstream(u.Addresses); err != nil {
+		return tomlconf.Invalid("addresses", "%w", err)
 	}
 	if u.Buffer < 16<<10 || u.Buffer > 16<<30 {
 		return tomlconf.Invalid("buffer", "must be from 16KiB to 16GiB, not %s", u.Buffer)
+	}
+	return nil
+}
+
+// CheckUpstream reports why addresses cannot be dialled.
+func CheckUpstream(addresses []Address) error {
+	if len(addresses) == 0 {
+		return errors.New("needs at least one aggregator, such as [\"agg1:7411\"]")
+	}
+	for _, address := range addresses {
+		host, port, _ := net.SplitHostPort(string(address))
+		if number, _ := strconv.Atoi(port); host == "" || number == 0 {
+			return fmt.Errorf("%q needs a host, and a port other than 0", address)
+		}
 	}
 	return nil
 }

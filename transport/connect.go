@@ -15,13 +15,10 @@ import (
 
 const (
 	handshakeTimeout = 10 * time.Second
-	// silenceLimit is how long a producer waits for any sign of life while it
-	// has data outstanding. A root that is merely slow gives one every busyEvery.
-	silenceLimit = 10 * time.Second
-	busyEvery    = 2 * time.Second
+	dialTimeout      = 5 * time.Second
 )
 
-var errPeerLacksTLS = errors.New("this end uses TLS and the peer does not; give both the same [security] key_file")
+var errPeerLacksTLS = errors.New("this end uses TLS and the peer does not; give both the same [security] key_file, or the same ca")
 
 // keepAlive finds a dead peer on an idle connection within half a minute.
 func keepAlive() net.KeepAliveConfig {
@@ -50,7 +47,7 @@ func (s Security) dialTCP(ctx context.Context, address Address) (net.Conn, error
 	if err := s.Permits(address); err != nil {
 		return nil, err
 	}
-	dialer := net.Dialer{Timeout: 5 * time.Second, Control: s.control, KeepAliveConfig: keepAlive()}
+	dialer := net.Dialer{Timeout: dialTimeout, Control: s.control, KeepAliveConfig: keepAlive()}
 	conn, err := dialer.DialContext(ctx, "tcp", string(address))
 	if err != nil {
 		return nil, err
@@ -64,7 +61,11 @@ func Probe(ctx context.Context, address Address, security Security) error {
 	if err != nil {
 		return err
 	}
-	raw, err := security.dialTCP(ctx, address)
+	return probe(ctx, security.dialTCP, config, address)
+}
+
+func probe(ctx context.Context, dial DialFunc, config *tls.Config, address Address) error {
+	raw, err := dial(ctx, address)
 	if err != nil {
 		return err
 	}
@@ -94,7 +95,7 @@ func handshake(raw net.Conn, config *tls.Config,
 		_, _ = io.WriteString(raw, wire.TLSRequired) // a courtesy; we close either way
 		return nil, errPeerLacksTLS
 	case errors.As(err, &alert) && alert.Op == "remote error":
-		return nil, fmt.Errorf("the peer refused our cluster key (%w); copy the same key file to both ends", err)
+		return nil, fmt.Errorf("the peer refused our cluster key or certificate (%w); copy the same key file to both ends, or use one CA", err)
 	}
 	return conn, err
 }

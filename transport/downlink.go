@@ -3,59 +3,40 @@ package transport
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"sync"
+	"slices"
+	"strings"
 	"time"
 
 	"strobe/metric"
 	"strobe/transport/internal/wire"
 )
 
-const maxStreams = 1 << 16
+const maxDepth = 64
 
-// downlink is one connection of a Receiver. One goroutine reads and feeds the
-// sink; another writes, so that a slow peer never holds up a commit.
+// downlink is one connection of a Receiver, from a node or from a relay.
 type downlink struct {
 	*Receiver
-	conn    net.Conn
-	log     *slog.Logger
+	conn     net.Conn
+	log      *slog.Logger
+	identity identity
+	answers  *answers
+	// streams belongs to the goroutine that reads.
 	streams map[uint32]*stream
-
-	mu sync.Mutex
-	// out holds answers, and acks the acknowledgements, that are yet to be written.
-	out  []byte
-	acks map[uint32]uint64
-	// owed holds the last batch of each stream that awaits acknowledgement.
-	owed  map[uint32]uint64
-	ready chan struct{}
-}
-
-type stream struct {
-	producer metric.Producer
-	session  Session
-	decoder  *wire.Decoder
-}
-
-func newDownlink(r *Receiver, conn net.Conn, log *slog.Logger) *downlink {
-	return &downlink{
-		Receiver: r, conn: conn, log: log, streams: map[uint32]*stream{},
-		acks: map[uint32]uint64{}, owed: map[uint32]uint64{}, ready: make(chan struct{}, 1),
-	}
 }
 
 func (d *downlink) serve(ctx context.Context, hangUp context.CancelCauseFunc) error {
 	written := make(chan struct{})
 	go func() {
 		defer close(written)
-		hangUp(d.write(ctx))
+		hangUp(d.answers.write(ctx, d.conn))
 	}()
 	hangUp(d.read(ctx))
 	for _, s := range d.streams {
-		s.session.Close()
+		d.close(s)
 	}
 	<-written
 	return context.Cause(ctx)
@@ -69,132 +50,122 @@ func (d *downlink) read(ctx context.Context) error {
 			return err
 		}
 		s := d.streams[frame.Stream]
-		switch {
-		case frame.Type == wire.FrameOpen && s == nil:
+		switch typ := frame.Type; {
+		case typ == wire.FramePartial:
+			err = d.reduce(ctx, frame)
+		case typ == wire.FrameOpen && s == nil:
 			err = d.open(frame)
-		case frame.Type == wire.FrameContext && s != nil:
-			err = s.decoder.Restore(frame.Payload)
-		case frame.Type == wire.FrameBatch && s != nil:
-			err = d.appendBatch(ctx, s, frame)
+		case typ == wire.FrameClose && s != nil && !s.direct:
+			d.close(s)
+		case (typ == wire.FrameBatch || typ == wire.FrameContext || typ == wire.FrameStatus) && s != nil:
+			err = d.receive(ctx, s, frame)
 		default:
-			err = fmt.Errorf("unexpected frame of type %d on stream %d", frame.Type, frame.Stream)
+			err = fmt.Errorf("unexpected frame of type %d on stream %d", typ, frame.Stream)
 		}
-		if err != nil && s != nil {
-			return fmt.Errorf("node %s: %w", s.producer.Node, err)
-		} else if err != nil {
+		if err != nil {
 			return err
 		}
+	}
+}
+
+func (d *downlink) receive(ctx context.Context, s *stream, frame wire.Frame) error {
+	if s.dropped.Load() {
+		return nil // the peer has yet to hear of it
+	}
+	err := s.receive(ctx, frame)
+	switch {
+	case err == nil || s.dropped.Load():
+	case s.direct || ctx.Err() != nil:
+		return fmt.Errorf("node %s: %w", s.producer.Node, err)
+	default:
+		// A relay's other nodes are not to blame.
+		d.log.Warn("dropped a node", "node", s.producer.Node, "error", err)
+		s.Drop(err)
+	}
+	return nil
+}
+
+func (d *downlink) close(s *stream) {
+	delete(d.streams, s.id)
+	d.answers.oweNothing(s.id)
+	if s.session != nil {
+		s.session.Close()
 	}
 }
 
 func (d *downlink) open(frame wire.Frame) error {
-	var request wire.Open
-	if err := json.Unmarshal(frame.Payload, &request); err != nil {
-		return fmt.Errorf("a bad request to open a stream: %w", err)
+	request, err := wire.ParseJSON[wire.Open](frame)
+	if err = errors.Join(err, d.answers.checkBacklog()); err != nil {
+		return err
 	}
-	id, s := frame.Stream, &stream{producer: request.Producer, decoder: wire.NewDecoder(&d.schemas)}
-	answer := wire.Opened{Store: d.sink.StoreID()}
-	err := errors.Join(checkProducer(s.producer), checkStore(request.Store, answer.Store))
-	if len(d.streams) >= maxStreams {
-		err = fmt.Errorf("a connection may carry %d producers", maxStreams)
+	s := &stream{link: d, id: frame.Stream, producer: request.Producer, decoder: wire.NewDecoder(&d.schemas)}
+	s.direct = len(request.Route) == 0 && len(request.Rules) == 0 && !request.Probe
+	if len(d.streams) >= wire.MaxStreams || len(d.streams) > 0 && (s.direct || d.identity.mayRelay() != nil) {
+		return fmt.Errorf("a node may open one stream, and a relay %d", wire.MaxStreams)
 	}
-	if err == nil {
-		s.session, answer.Acknowledged, err = d.sink.Open(s.producer, func(seq uint64) { d.acknowledge(id, seq) })
-	}
-
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	defer signal(d.ready)
-	if len(d.out) > wire.MaxDataBytes && err != nil {
-		return errors.New("the peer does not read its answers")
-	}
-	if err != nil {
-		d.log.Warn("refused a node", "node", fmt.Sprintf("%.140s", s.producer.Node), "error", err)
-		d.out = wire.AppendFrame(d.out, wire.FrameRefused, id, []byte(err.Error()))
+	d.streams[s.id] = s
+	if err := d.admit(request, s.direct); err != nil {
+		d.log.Warn("refused a stream", "node", fmt.Sprintf("%.140s", request.Node), "error", err)
+		s.Drop(err)
 		return nil
 	}
-	d.log.Info("node connected", "node", s.producer.Node, "resumes_after", answer.Acknowledged)
-	d.streams[id] = s
-	d.out = wire.AppendJSONFrame(d.out, wire.FrameOpened, id, answer)
+	request.Route = append(request.Route, d.self)
+	d.answers.owe(s.id, 0)
+	s.session = d.sink.Open(request, s)
 	return d.conn.SetReadDeadline(time.Time{})
 }
 
-func checkProducer(p metric.Producer) error {
-	if err := metric.CheckNodeName(p.Node); err != nil {
+func (d *downlink) admit(request wire.Open, direct bool) error {
+	err := metric.CheckNodeName(request.Node)
+	if request.Cluster != "" {
+		err = errors.Join(err, metric.CheckClusterName(request.Cluster))
+	}
+	if request.Epoch == "" || len(request.Epoch) > 64 {
+		err = errors.Join(err, errors.New("an epoch must have 1 to 64 bytes"))
+	}
+	switch {
+	case err != nil:
 		return err
+	case direct:
+		return d.identity.maySpeakAs(request.Node)
+	case d.identity.mayRelay() != nil:
+		return d.identity.mayRelay()
+	case len(request.Route) >= maxDepth:
+		return fmt.Errorf("a tree may have %d tiers", maxDepth)
 	}
-	if p.Epoch == "" || len(p.Epoch) > 64 {
-		return errors.New("an epoch must have 1 to 64 bytes")
-	}
-	if p.Cluster == "" {
-		return nil
-	}
-	return metric.CheckClusterName(p.Cluster)
-}
-
-func (d *downlink) appendBatch(ctx context.Context, s *stream, frame wire.Frame) error {
-	b := d.batches.Get().(*metric.Batch)
-	defer d.batches.Put(b)
-	if err := s.decoder.Decode(frame.Payload, b, b.AddTable); err != nil {
-		return err
-	}
-	for _, span := range b.Spans {
-		if span.Node != s.producer.Node {
-			return fmt.Errorf("reported a job for node %s", span.Node)
+	if at := slices.Index(request.Route, d.self); at >= 0 {
+		var names []string
+		for _, hop := range append(request.Route[at:], d.self) {
+			names = append(names, hop.Name)
 		}
+		return fmt.Errorf("the [upstream] addresses form a loop, and never reach a root: %s", strings.Join(names, " -> "))
 	}
-	d.mu.Lock()
-	d.owed[frame.Stream] = b.Last
-	d.mu.Unlock()
-	return s.session.Append(ctx, b)
+	return nil
 }
 
-func (d *downlink) acknowledge(stream uint32, seq uint64) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.acks[stream] = max(d.acks[stream], seq)
-	if d.owed[stream] <= seq {
-		delete(d.owed, stream)
+func (d *downlink) reduce(ctx context.Context, frame wire.Frame) error {
+	message, err := wire.ParsePartial(frame.Payload)
+	if err = errors.Join(d.identity.mayRelay(), err); err != nil {
+		return err
 	}
-	signal(d.ready)
-}
-
-func (d *downlink) write(ctx context.Context) error {
-	busy := time.NewTicker(busyEvery)
-	defer busy.Stop()
-	var out []byte
-	for {
-		sayBusy := false
-		select {
-		case <-d.ready:
-		case <-busy.C:
-			sayBusy = true
-		case <-ctx.Done():
+	d.answers.owePartials(+1)
+	id := frame.Stream
+	done := func(accepted bool) {
+		verdict := []byte{0}
+		if accepted {
+			verdict[0] = 1
+		}
+		d.answers.owePartials(-1)
+		d.answers.add(wire.AppendFrame(nil, wire.FrameVerdict, id, verdict))
+	}
+	partial := Partial{Rule: message.Rule, Data: message.Data, Urgent: message.Urgent}
+	for _, c := range message.From {
+		s := d.streams[c.Stream]
+		if s == nil || s.dropped.Load() || !s.opened.Load() {
+			done(false)
 			return nil
 		}
-		if out = d.takeFrames(out[:0], sayBusy); len(out) == 0 {
-			continue
-		}
-		busy.Reset(busyEvery)
-		if err := d.conn.SetWriteDeadline(time.Now().Add(silenceLimit)); err != nil {
-			return err
-		}
-		if _, err := d.conn.Write(out); err != nil {
-			return err
-		}
+		partial.From = append(partial.From, Contributor{Session: s.session, Mark: c.Mark, Settled: c.Settled})
 	}
-}
-
-func (d *downlink) takeFrames(out []byte, sayBusy bool) []byte {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	out, d.out = append(out, d.out...), nil
-	for stream, seq := range d.acks {
-		out = wire.AppendAck(out, stream, seq)
-	}
-	clear(d.acks)
-	if sayBusy && len(d.owed) > 0 {
-		out = wire.AppendFrame(out, wire.FrameBusy, 0, nil)
-	}
-	return out
+	return d.sink.Reduce(ctx, partial, done)
 }

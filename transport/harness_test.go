@@ -52,15 +52,14 @@ func (s *memorySink) stall(stalled bool) {
 	})
 }
 
-func (s *memorySink) StoreID() (id string) {
-	s.with(func() { id = s.id })
-	return id
+func (s *memorySink) Open(stream Stream, peer Peer) Session {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	peer.Opened(Resume{Store: s.id, Acknowledged: s.seq[stream.Epoch]})
+	return memorySession{s, stream.Epoch, func(seq uint64) { peer.Acknowledge(seq, seq) }}
 }
 
-func (s *memorySink) Open(p metric.Producer, acknowledge func(uint64)) (_ Session, durable uint64, _ error) {
-	s.with(func() { durable = s.seq[p.Epoch] })
-	return memorySession{s, p.Epoch, acknowledge}, durable, nil
-}
+func (*memorySink) Reduce(context.Context, Partial, func(bool)) error { return errors.ErrUnsupported }
 
 type memorySession struct {
 	*memorySink
@@ -68,7 +67,9 @@ type memorySession struct {
 	acknowledge func(uint64)
 }
 
-func (memorySession) Close() {}
+func (memorySession) Close()                    {}
+func (memorySession) Prime(*metric.Table) error { return nil }
+func (memorySession) Report(Status)             {}
 
 func (s memorySession) Append(_ context.Context, b *metric.Batch) error {
 	s.mu.Lock()
@@ -131,7 +132,7 @@ type network struct {
 func newNetwork(t *testing.T, sink Sink) *network {
 	n := &network{}
 	var err error
-	if n.receiver, err = NewReceiver(sink, Security{}, n.log.Logger()); err != nil {
+	if n.receiver, err = NewReceiver(NewHop("root"), sink, Security{}, n.log.Logger()); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { n.setDown(true) })

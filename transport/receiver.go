@@ -2,12 +2,14 @@ package transport
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"io"
 	"log/slog"
 	"net"
 	"sync"
+	"syscall"
 	"time"
 
 	"strobe/internal/rowcodec"
@@ -15,43 +17,46 @@ import (
 	"strobe/transport/internal/wire"
 )
 
-// Sink is where a Receiver puts batches.
-type Sink interface {
-	// StoreID identifies the store that the batches end up in.
-	StoreID() string
-	// Open admits a producer, and returns the last batch of its epoch that is
-	// durable. From then on, acknowledge is called, from any goroutine, as more
-	// become so; it never blocks. The producer is shown any error.
-	Open(producer metric.Producer, acknowledge func(seq uint64)) (s Session, durable uint64, err error)
-}
-
-// Session takes the batches of one producer.
-type Session interface {
-	// Append takes a batch, which it must not keep. It may block to slow the
-	// producer down, and is given the same batch again after a reconnection.
-	Append(ctx context.Context, b *metric.Batch) error
-	Close()
-}
+// NewHop returns the identity of one life of an aggregator.
+func NewHop(name string) Hop { return Hop{Name: name, ID: rand.Text()} }
 
 // Receiver is the aggregator's end of the protocol. A peer that breaks the
 // protocol loses its own connection and nothing else.
 type Receiver struct {
-	sink    Sink
-	tls     *tls.Config
-	log     *slog.Logger
-	schemas rowcodec.SchemaCache
-	batches sync.Pool
+	self     Hop
+	sink     Sink
+	security Security
+	tls      *tls.Config
+	log      *slog.Logger
+	schemas  rowcodec.SchemaCache
+	batches  sync.Pool
+
+	mu        sync.Mutex
+	members   wire.Members
+	downlinks map[*downlink]bool
 }
 
 // NewReceiver returns a Receiver that feeds sink.
-func NewReceiver(sink Sink, security Security, log *slog.Logger) (*Receiver, error) {
-	config, err := security.tlsConfig()
+func NewReceiver(self Hop, sink Sink, security Security, log *slog.Logger) (*Receiver, error) {
+	config, err := security.loggingTLSConfig(log)
 	if err != nil {
 		return nil, err
 	}
-	r := &Receiver{sink: sink, tls: config, log: log}
+	r := &Receiver{self: self, sink: sink, security: security, tls: config, log: log, downlinks: map[*downlink]bool{}}
 	r.batches.New = func() any { return new(metric.Batch) }
 	return r, nil
+}
+
+// SetMembers tells every peer, now and as they connect, the addresses of this
+// aggregator's tier, of which self is its own.
+func (r *Receiver) SetMembers(addresses []string, self string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.members = wire.Members{Addresses: addresses, Self: self}
+	frame := wire.AppendJSONFrame(nil, wire.FrameMembers, 0, r.members)
+	for d := range r.downlinks {
+		d.answers.add(frame)
+	}
 }
 
 // Serve accepts connections until ctx ends, then closes the listener and
@@ -85,9 +90,27 @@ func (r *Receiver) ServeConn(ctx context.Context, raw net.Conn) {
 	log := r.log.With("peer", raw.RemoteAddr().String())
 	conn, err := handshake(raw, r.tls, tls.Server, wire.Answer)
 	if err == nil {
-		err = newDownlink(r, conn, log).serve(connCtx, hangUp)
+		d := &downlink{
+			Receiver: r, conn: conn, log: log, identity: r.security.identify(conn),
+			streams: map[uint32]*stream{}, answers: newAnswers(),
+		}
+		defer r.track(d)()
+		err = d.serve(connCtx, hangUp)
 	}
-	if ctx.Err() == nil && !errors.Is(err, io.EOF) {
+	// A peer that hangs up, as after a probe, is no news.
+	if ctx.Err() == nil && !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) && !errors.Is(err, syscall.EPIPE) {
 		log.Warn("closed a connection", "error", err)
+	}
+}
+
+func (r *Receiver) track(d *downlink) (untrack func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.downlinks[d] = true
+	d.answers.add(wire.AppendJSONFrame(nil, wire.FrameMembers, 0, r.members))
+	return func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.downlinks, d)
 	}
 }

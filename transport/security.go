@@ -130,3 +130,6 @@ func (s *Security) Permits(addresses ...Address) error {
 }
 
 func (s *Security) loopbackOnly() bool { return s.KeyFile == "" && s.CA == "" && !s.Insecure }
+
+// UsesTLS reports whether connections are encrypted and authenticated.
+func (s *Security) UsesTLS() bool { return s.KeyFile != "" || s.CA != "" }

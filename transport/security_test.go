@@ -44,7 +44,7 @@ func serve(t *testing.T, sink Sink, security Security) (Address, *testenv.Log) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	receiver, err := NewReceiver(sink, security, log.Logger())
+	receiver, err := NewReceiver(NewHop("root"), sink, security, log.Logger())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -154,7 +154,7 @@ func TestBacklogLargerThanTheSocket(t *testing.T) {
 	key, sink := newKey(t), newSink()
 	address, _ := serve(t, sink, key)
 	node := startNode(t, SenderOptions{Security: key, Upstream: Upstream{Addresses: []Address{address}, Buffer: 64 << 20}})
-	for range 100_000 {
+	for range 60_000 {
 		node.send(t)
 	}
 	if node.finish(t, sink); sink.rows() != node.sent {

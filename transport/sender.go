@@ -3,17 +3,20 @@ package transport
 import (
 	"context"
 	"crypto/rand"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
 	"time"
 
+	"strobe/internal/disk"
 	"strobe/metric"
 	"strobe/transport/internal/backlog"
 	"strobe/transport/internal/wire"
 )
+
+// spoolTimeout is how long Close waits for the spool's last write.
+const spoolTimeout = 2 * time.Second
 
 var errSenderClosed = errors.New("the sender is closed")
 
@@ -23,25 +26,25 @@ type SenderOptions struct {
 	Upstream      Upstream
 	Security      Security
 	Log           *slog.Logger
-	// Dial replaces TCP, if it is set.
-	Dial DialFunc
+
+	// Dial, Now and Spool replace TCP, the wall clock and Upstream.Spool, if they are set.
+	Dial  DialFunc
+	Now   func() time.Time
+	Spool disk.Dir
 }
 
 // Sender is one epoch of a producer. It gathers tables and spans into a batch
-// until Flush, and keeps each batch until a root has made it durable.
-// Its methods are safe for concurrent use, and only Close waits for the network.
+// until Flush, and keeps each batch until a root has made it durable. Its methods
+// are safe for concurrent use, and only Close waits for the network or the disk.
 type Sender struct {
-	producer  metric.Producer
-	addresses []Address
-	dial      DialFunc
-	tls       *tls.Config
-	log       *slog.Logger
+	router  *router
+	spooler *spooler // nil without a spool
+	now     func() time.Time
+	log     *slog.Logger
 
 	mu      sync.Mutex
 	encoder wire.Encoder
-	backlog *backlog.Backlog
-	store   string
-	closed  bool
+	current *epoch
 
 	ready   chan struct{} // there may be something to write
 	closing chan struct{}
@@ -49,35 +52,73 @@ type Sender struct {
 	stopped chan struct{}
 }
 
+// epoch is the batches of one life of the producer. The Sender's mutex guards it.
+type epoch struct {
+	producer metric.Producer
+	backlog  *backlog.Backlog
+	store    string
+	// ended is set once no batch will be added, and past if it came from the spool.
+	ended, past bool
+}
+
+func (e *epoch) delivered() bool { return e.ended && e.backlog.Empty() }
+
 // NewSender starts a new epoch, and connects in the background.
 func NewSender(options SenderOptions) (*Sender, error) {
 	if err := errors.Join(metric.CheckNodeName(options.Node), options.Upstream.Validate()); err != nil {
 		return nil, err
 	}
-	config, err := options.Security.tlsConfig()
+	router, err := newRouter(options.Node, options.Upstream.Addresses, options.Security, options.Dial, options.Log)
 	if err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Sender{
-		producer: metric.Producer{
-			Node: options.Node, Cluster: options.Cluster, Epoch: rand.Text(), Started: metric.TimeOf(time.Now()),
-		},
-		addresses: options.Upstream.Addresses,
-		dial:      options.Dial,
-		tls:       config,
-		log:       options.Log,
-		backlog:   backlog.New(int(options.Upstream.Buffer)),
-		ready:     make(chan struct{}, 1),
-		closing:   make(chan struct{}),
-		stop:      stop,
-		stopped:   make(chan struct{}),
+		router: router, now: options.Now, log: options.Log,
+		ready: make(chan struct{}, 1), closing: make(chan struct{}), stop: stop, stopped: make(chan struct{}),
 	}
-	if s.dial == nil {
-		s.dial = options.Security.dialTCP
+	if router.hurry = s.closing; s.now == nil {
+		s.now = time.Now
 	}
-	go s.deliver(ctx)
+	s.current = &epoch{
+		producer: metric.Producer{Node: options.Node, Cluster: options.Cluster, Epoch: rand.Text(), Started: metric.TimeOf(s.now())},
+		backlog:  backlog.New(int(options.Upstream.Buffer)),
+	}
+	if options.Spool == nil && options.Upstream.Spool != "" {
+		options.Spool = disk.OS(options.Upstream.Spool)
+	}
+	if options.Spool != nil {
+		s.spooler = startSpooler(s, options.Spool, int(options.Upstream.Buffer))
+	}
+	go s.deliverAll(ctx)
 	return s, nil
+}
+
+// deliverAll delivers the epochs in the spool, oldest first, and then this one.
+func (s *Sender) deliverAll(ctx context.Context) {
+	defer close(s.stopped)
+	var err error
+	for i := 0; s.spooler != nil && err == nil && i < len(s.spooler.earlier); i++ {
+		name := s.spooler.earlier[i]
+		if err = s.deliver(ctx, s.spooler.load(name)); err == nil {
+			_ = s.spooler.dir.Remove(name) // if it stays, it is only offered again
+		}
+	}
+	if err == nil {
+		err = s.deliver(ctx, s.current)
+	}
+	if err != nil && ctx.Err() == nil {
+		s.log.Error("this node is refused, and delivers nothing until it is restarted", "error", err)
+	}
+}
+
+func (s *Sender) deliver(ctx context.Context, e *epoch) error {
+	if s.isDelivered(e) {
+		return nil
+	}
+	return s.router.run(ctx, func(ctx context.Context, l *link) error {
+		return (&uplink{Sender: s, epoch: e, link: l}).serve(ctx)
+	})
 }
 
 // Send queues a table, which the caller may reuse at once. In the steady state
@@ -100,7 +141,7 @@ func (s *Sender) SendSpan(span metric.Span) error {
 func (s *Sender) add(encode func() error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed {
+	if s.current.ended {
 		return errSenderClosed
 	}
 	if err := encode(); err != nil {
@@ -123,39 +164,53 @@ func (s *Sender) seal() {
 	if s.encoder.Empty() {
 		return
 	}
-	overflowed := s.backlog.Overflowed()
-	s.backlog.Add(&s.encoder)
-	if !overflowed && s.backlog.Overflowed() {
+	backlog := s.current.backlog
+	overflowed := backlog.Overflowed()
+	if backlog.Add(&s.encoder); !overflowed && backlog.Overflowed() {
 		s.log.Error("the buffer is full, so the oldest rows are being dropped; a gap record will say which")
 	}
-	signal(s.ready)
+	if signal(s.ready); s.spooler != nil {
+		signal(s.spooler.ready)
+	}
 }
 
-// Close ends the epoch. It returns when all is acknowledged, or with an error
-// when ctx ends first.
+// Close ends the epoch. It returns when all is acknowledged, or else when ctx
+// ends: with an error, unless the rest is in the spool.
 func (s *Sender) Close(ctx context.Context) error {
 	s.mu.Lock()
-	if !s.closed {
-		s.closed = true
-		s.encoder.AddFinal()
-		s.seal()
-		close(s.closing)
+	if s.current.ended {
+		s.mu.Unlock()
+		return errSenderClosed
 	}
+	s.current.ended = true
+	s.seal()
+	s.encoder.AddFinal()
+	s.seal()
 	s.mu.Unlock()
+	close(s.closing)
 
 	defer context.AfterFunc(ctx, s.stop)()
 	<-s.stopped
 	s.stop()
-	if !s.finished() {
-		return fmt.Errorf("some rows were not acknowledged before the time was up: %w", ctx.Err())
+	err := errors.New("there is no spool")
+	if s.spooler != nil {
+		close(s.spooler.last)
+		select {
+		case err = <-s.spooler.done:
+		case <-time.After(spoolTimeout):
+			err = errors.New("the spool does not answer")
+		}
+	}
+	if err != nil && !s.isDelivered(s.current) {
+		return fmt.Errorf("some rows were not acknowledged in time, and %w", err)
 	}
 	return nil
 }
 
-func (s *Sender) finished() bool {
+func (s *Sender) isDelivered(e *epoch) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.closed && s.backlog.Empty()
+	return e.delivered()
 }
 
 // signal wakes the goroutine that waits on a channel of capacity one.

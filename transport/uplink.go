@@ -1,152 +1,86 @@
 package transport
 
 import (
-	"bufio"
 	"context"
-	"crypto/tls"
-	"encoding/json"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"time"
 
+	"strobe/metric"
 	"strobe/transport/internal/backlog"
 	"strobe/transport/internal/wire"
 )
 
-const (
-	// ownStream is the stream on which a node speaks for itself.
-	ownStream = 1
+// ownStream is the stream on which a node speaks for itself.
+const ownStream = 1
 
-	shortestRetry = 100 * time.Millisecond
-	longestRetry  = 4 * time.Second
-)
-
-// deliver connects to each address in turn, until the epoch is fully
-// acknowledged or ctx ends.
-func (s *Sender) deliver(ctx context.Context) {
-	defer close(s.stopped)
-	retry, closing := shortestRetry, s.closing
-	reported := map[Address]string{}
-	for attempt := 0; ; attempt++ {
-		address, began := s.addresses[attempt%len(s.addresses)], time.Now()
-		err := s.connect(ctx, address, func() {
-			clear(reported)
-			s.log.Info("connected", "upstream", address)
-		})
-		if s.finished() || ctx.Err() != nil {
-			return
-		}
-		if reported[address] != err.Error() {
-			reported[address] = err.Error()
-			s.log.Warn("cannot deliver; buffering and trying again", "upstream", address, "error", err)
-		}
-		if closing == nil || time.Since(began) > 2*handshakeTimeout {
-			retry = shortestRetry
-		}
-		if (attempt+1)%len(s.addresses) != 0 {
-			continue
-		}
-		// The jitter keeps a cluster from returning all at once.
-		select {
-		case <-time.After(retry/2 + rand.N(retry/2)):
-		case <-closing:
-			closing = nil
-		case <-ctx.Done():
-			return
-		}
-		retry = min(2*retry, longestRetry)
-	}
-}
-
-// uplink is one connection of a Sender.
+// uplink delivers one epoch of a Sender over one link.
 type uplink struct {
 	*Sender
-	conn   net.Conn
-	frames *wire.FrameReader
+	epoch *epoch
+	link  *link
+
 	// These are guarded by the Sender's mutex.
-	cursor   backlog.Cursor
-	awaiting bool
+	cursor backlog.Cursor
+	status statusKeeper
 }
 
-// connect serves one connection until it fails or the epoch is finished.
-func (s *Sender) connect(ctx context.Context, address Address, opened func()) error {
-	raw, err := s.dial(ctx, address)
-	if err != nil {
-		return err
-	}
-	ctx, hangUp := context.WithCancelCause(ctx)
-	defer hangUp(nil)
-	context.AfterFunc(ctx, func() { raw.Close() })
-
-	conn, err := handshake(raw, s.tls, tls.Client, wire.Greet)
-	if err != nil {
-		return err
-	}
-	u := &uplink{Sender: s, conn: conn, frames: wire.NewFrameReader(bufio.NewReaderSize(conn, 256))}
+// serve returns nil once the epoch is delivered.
+func (u *uplink) serve(ctx context.Context) error {
 	if err := u.open(); err != nil {
 		return err
 	}
-	opened()
-
+	u.link.opened()
 	written := make(chan struct{})
 	go func() {
 		defer close(written)
-		hangUp(u.writeBatches(ctx))
+		u.link.hangUp(u.writeBatches(ctx))
 	}()
-	hangUp(u.readAcks())
+	err := u.readAcks()
+	u.link.hangUp(err)
 	<-written
-	return context.Cause(ctx)
+	return err
 }
 
 func (u *uplink) open() error {
-	request := wire.Open{Producer: u.producer}
 	u.mu.Lock()
-	if !u.backlog.Empty() {
-		request.Store = u.store
+	request := wire.Open{Producer: u.epoch.producer}
+	request.Status, _ = u.status.next(u.now(), u.epoch.backlog.Bytes(), true)
+	if !u.epoch.backlog.Empty() {
+		request.Store = u.epoch.store
 	}
 	u.mu.Unlock()
-	if _, err := u.conn.Write(wire.AppendJSONFrame(nil, wire.FrameOpen, ownStream, request)); err != nil {
+	u.link.expect()
+	if _, err := u.link.conn.Write(wire.AppendJSONFrame(nil, wire.FrameOpen, ownStream, request)); err != nil {
 		return err
 	}
 	frame, err := u.next()
-	for err == nil && frame.Type == wire.FrameBusy {
-		frame, err = u.next()
+	for ; err == nil && frame.Type == wire.FrameBusy; frame, err = u.next() {
+		u.link.heard(true)
 	}
 	if err != nil {
 		return err
 	}
-	var answer wire.Opened
-	if frame.Type != wire.FrameOpened || json.Unmarshal(frame.Payload, &answer) != nil || answer.Store == "" {
+	answer, err := wire.ParseJSON[wire.Opened](frame)
+	if err != nil || frame.Type != wire.FrameOpened || answer.Store == "" {
 		return fmt.Errorf("the aggregator answered with a bad frame of type %d", frame.Type)
 	}
-	if err := checkStore(request.Store, answer.Store); err != nil {
+	if err := CheckStore(request.Store, answer.Store); err != nil {
 		return err
 	}
-
 	u.mu.Lock()
-	defer u.mu.Unlock()
-	if answer.Acknowledged > u.backlog.Newest() {
-		return fmt.Errorf("the aggregator claims to have batch %d, which was never made", answer.Acknowledged)
+	u.epoch.store = answer.Store
+	if u.epoch.past { // the root may have had more than reached the spool
+		answer.Acknowledged = min(answer.Acknowledged, u.epoch.backlog.Newest())
 	}
-	u.store = answer.Store
-	u.backlog.Acknowledge(answer.Acknowledged)
-	return u.conn.SetDeadline(time.Time{})
-}
-
-func checkStore(expected, actual string) error {
-	if expected != "" && expected != actual {
-		return fmt.Errorf("the node holds data for store %.64s, and this aggregator leads to store %.64s; "+
-			"bring the first one back, or restart strobed to give that data up", expected, actual)
-	}
-	return nil
+	u.mu.Unlock()
+	return u.acknowledge(wire.Ack{Received: answer.Acknowledged, Durable: answer.Acknowledged})
 }
 
 // next returns the next frame, and a refusal as an error.
 func (u *uplink) next() (wire.Frame, error) {
-	frame, err := u.frames.Next()
+	frame, err := u.link.next()
 	if err == nil && frame.Type == wire.FrameRefused {
-		err = fmt.Errorf("refused: %s", frame.Payload)
+		err = parseRefusal(frame)
 	}
 	return frame, err
 }
@@ -155,14 +89,8 @@ func (u *uplink) writeBatches(ctx context.Context) error {
 	var out []byte
 	for {
 		var err error
-		u.mu.Lock()
-		out, err = u.backlog.AppendFrames(out[:0], ownStream, &u.cursor)
-		if err == nil && !u.awaiting && !u.backlog.Empty() {
-			err = u.watchSilence(true)
-		}
-		u.mu.Unlock()
-		if err == nil && len(out) > 0 {
-			_, err = u.conn.Write(out)
+		if out, err = u.takeFrames(out[:0]); err == nil && len(out) > 0 {
+			_, err = u.link.conn.Write(out)
 		}
 		if err != nil {
 			return err
@@ -175,46 +103,84 @@ func (u *uplink) writeBatches(ctx context.Context) error {
 	}
 }
 
+func (u *uplink) takeFrames(out []byte) ([]byte, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if status, changed := u.status.next(u.now(), u.epoch.backlog.Bytes(), !u.awaits()); changed {
+		out = wire.AppendJSONFrame(out, wire.FrameStatus, ownStream, status)
+	}
+	out, err := u.epoch.backlog.AppendFrames(out, ownStream, &u.cursor)
+	if u.awaits() {
+		u.link.expect()
+	}
+	return out, err
+}
+
+func (u *uplink) awaits() bool { return u.cursor.Sent > u.cursor.Received }
+
 func (u *uplink) readAcks() error {
-	for !u.finished() {
+	for !u.isDelivered(u.epoch) {
 		frame, err := u.next()
-		if err != nil {
-			return err
-		}
-		var seq uint64
-		switch frame.Type {
-		case wire.FrameBusy:
-		case wire.FrameAck:
-			if seq, err = wire.ParseAck(frame.Payload); err != nil {
-				return err
-			}
+		var ack wire.Ack
+		switch {
+		case err != nil, frame.Type == wire.FrameBusy:
+		case frame.Type == wire.FrameAck:
+			ack, err = wire.ParseAck(frame.Payload)
 		default:
-			return fmt.Errorf("the aggregator sent an unexpected frame of type %d", frame.Type)
+			err = fmt.Errorf("the aggregator sent an unexpected frame of type %d", frame.Type)
 		}
-		if err := u.acknowledge(seq); err != nil {
+		if err == nil {
+			err = u.acknowledge(ack)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (u *uplink) acknowledge(seq uint64) error {
+func (u *uplink) acknowledge(ack wire.Ack) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if seq > u.backlog.Newest() {
-		return fmt.Errorf("the aggregator acknowledged batch %d, which was never made", seq)
+	backlog := u.epoch.backlog
+	if ack.Durable > backlog.Newest() {
+		return fmt.Errorf("the aggregator acknowledged batch %d, which was never made", ack.Durable)
 	}
-	u.backlog.Acknowledge(seq)
-	if u.cursor.Sent < u.backlog.Newest() {
+	backlog.Acknowledge(ack.Durable)
+	if u.cursor.Received = max(u.cursor.Received, ack.Received); !backlog.Overflowed() {
+		u.cursor.Received = max(u.cursor.Received, backlog.Oldest()-1)
+	}
+	if u.cursor.Sent < backlog.Newest() {
 		signal(u.ready) // the window has moved
 	}
-	return u.watchSilence(!u.backlog.Empty())
+	u.link.heard(u.awaits())
+	return nil
 }
 
-// watchSilence starts, restarts or stops the wait for a sign of life.
-func (u *uplink) watchSilence(on bool) error {
-	if u.awaiting = on; on {
-		return u.conn.SetReadDeadline(time.Now().Add(silenceLimit))
+// statusKeeper decides when a node's status is worth sending. Sent on a timer,
+// it would outweigh the reductions that a relay sends up.
+type statusKeeper struct {
+	buffered int
+	sent     time.Time
+	// wall is what the node's clock showed at clockSent.
+	wall      metric.Time
+	clockSent time.Time
+}
+
+// next returns the status, and whether to send it. The clock is given only if
+// the message is prompt, and will not wait behind batches.
+func (k *statusKeeper) next(wall time.Time, buffered int, prompt bool) (status wire.Status, send bool) {
+	now := time.Now()
+	elapsed := now.Sub(k.clockSent)
+	stepped := (metric.TimeOf(wall).Sub(k.wall) - elapsed).Abs() > 100*time.Millisecond
+	if prompt && (stepped || elapsed > 10*time.Minute) {
+		k.wall, k.clockSent, send = metric.TimeOf(wall), now, true
+		status.Clock = k.wall
 	}
-	return u.conn.SetReadDeadline(time.Time{})
+	change := max(buffered-k.buffered, k.buffered-buffered)
+	if send = send || change > max(16<<10, k.buffered/4) && now.Sub(k.sent) >= time.Second; send {
+		k.buffered, k.sent = buffered, now
+	}
+	status.BufferedBytes = buffered
+	return status, send
 }

@@ -42,7 +42,8 @@ type commands struct {
 	Query     queryCommand     `cmd:"" help:"Print the stored rows of a set."`
 	Sample    sampleCommand    `cmd:"" help:"Print one reading of this host."`
 	Doctor    doctorCommand    `cmd:"" help:"Say what this host offers, what is missing, and the fix."`
-	Aggregate aggregateCommand `cmd:"" help:"Take rows from nodes and store them."`
+	Aggregate aggregateCommand `cmd:"" help:"Take rows from nodes, and store them or relay them."`
+	Tree      treeCommand      `cmd:"" help:"Show who is connected where, and who is silent."`
 	Job       jobCommand       `cmd:"" help:"Tell the local strobed that a job starts or ends."`
 	Import    importCommand    `cmd:"" help:"Add existing data to a store."`
 	Keygen    keygenCommand    `cmd:"" help:"Write a new cluster key."`

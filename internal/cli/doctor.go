@@ -38,6 +38,8 @@ type doctorFile struct {
 	Score      score.Config      `toml:"score"`
 	Aggregator *tomlconf.Ignored `toml:"aggregator"`
 	Store      *tomlconf.Ignored `toml:"store"`
+	Tier       tomlconf.Ignored  `toml:"tier"`
+	Reduce     tomlconf.Ignored  `toml:"reduce"`
 }
 
 func (c *doctorCommand) Run() error {
@@ -57,7 +59,7 @@ func (c *doctorCommand) Run() error {
 	switch {
 	case c.Config == "":
 		results = append(results, diagnosis{"upstream", statusUnset, "there is no " + daemon.DefaultConfigFile, "give strobed's file with --config"})
-	case file.Aggregator == nil && file.Store == nil:
+	case file.Aggregator == nil && file.Store == nil || !slices.Equal(file.Upstream.Addresses, transport.DefaultUpstream().Addresses):
 		results = append(results, examineUpstream(file.Upstream.Addresses, file.Security)...)
 	}
 	results = append(results, examineLimits(file.Score, file.Aggregator != nil || file.Store != nil)...)
@@ -145,6 +147,8 @@ func examineUpstream(addresses []transport.Address, security transport.Security)
 			d.fix = "check that this is the aggregator's [aggregator] listen, and that both ends have the same [security] key_file"
 		case security.KeyFile != "":
 			d.detail = string(address) + " is reachable, and the key matches"
+		case security.UsesTLS():
+			d.detail = string(address) + " is reachable, and each end accepts the other's certificate"
 		}
 		results = append(results, d)
 	}

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"strobe/internal/tabular"
-	"strobe/metric"
 	"strobe/score"
 	"strobe/store"
 )
@@ -37,7 +36,11 @@ func (c *jobsCommand) Run() error {
 		return err
 	}
 	if c.Format == tabular.JSON {
-		return printJobsJSON(jobs)
+		summaries := make([]score.JobSummary, len(jobs))
+		for i, job := range jobs {
+			summaries[i] = score.Summarize(job)
+		}
+		return printJSONLines(summaries)
 	}
 	out := tabular.New(os.Stdout, c.Format, "id", "cluster", "user", "name", "start", "end", "nodes")
 	for _, job := range jobs {
@@ -56,10 +59,10 @@ func (c *jobsCommand) Run() error {
 	return out.Flush()
 }
 
-func printJobsJSON(jobs []metric.Job) error {
+func printJSONLines[T any](values []T) error {
 	out := bufio.NewWriter(os.Stdout)
-	for _, job := range jobs {
-		if err := json.NewEncoder(out).Encode(score.Summarize(job)); err != nil {
+	for _, value := range values {
+		if err := json.NewEncoder(out).Encode(value); err != nil {
 			return err
 		}
 	}

@@ -25,7 +25,7 @@ func startPipeline(dir, node string, log *slog.Logger) (*pipeline, error) {
 		return nil, err
 	}
 	p := &pipeline{store: writer, log: log}
-	receiver, err := transport.NewReceiver(aggregate.NewRoot(writer), transport.Security{}, log)
+	receiver, err := transport.NewReceiver(transport.NewHop(node), aggregate.NewRoot(writer, log), transport.Security{}, log)
 	if err == nil {
 		p.sender, err = transport.NewSender(transport.SenderOptions{
 			Node: node, Upstream: transport.DefaultUpstream(), Log: log,

@@ -32,6 +32,9 @@ type scoreFile struct {
 	Aggregator tomlconf.Ignored `toml:"aggregator"`
 	Store      tomlconf.Ignored `toml:"store"`
 	Security   tomlconf.Ignored `toml:"security"`
+	Upstream   tomlconf.Ignored `toml:"upstream"`
+	Tier       tomlconf.Ignored `toml:"tier"`
+	Reduce     tomlconf.Ignored `toml:"reduce"`
 }
 
 func (c *scoreCommand) Run() error {

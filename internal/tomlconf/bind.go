@@ -45,6 +45,9 @@ func (b *binder) bind(path keyPath, value any, target reflect.Value) {
 	case reflect.Pointer:
 		if target.IsNil() {
 			target.Set(reflect.New(target.Type().Elem()))
+			if section, ok := target.Interface().(interface{ SetDefaults() }); ok {
+				section.SetDefaults()
+			}
 		}
 		b.bind(path, value, target.Elem())
 	case reflect.Struct:

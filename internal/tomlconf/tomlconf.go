@@ -5,7 +5,7 @@
 // Values that are already in the target are the defaults. A field may be a
 // string, bool, number, time.Duration, encoding.TextUnmarshaler, or a struct,
 // pointer, slice or string-keyed map of these. A struct with a Validate method
-// is checked once it is filled.
+// is checked once it is filled, and one behind a nil pointer may have SetDefaults.
 package tomlconf
 
 import (
@@ -54,6 +54,11 @@ func Invalid(key, format string, args ...any) error {
 		path = append(path, part)
 	}
 	return &KeyError{path: path, err: fmt.Errorf(format, args...)}
+}
+
+// InvalidIn is Invalid for a key in the table at an index of a list of [[tables]].
+func InvalidIn(list string, index int, key, format string, args ...any) error {
+	return &KeyError{path: keyPath{list, index, key}, err: fmt.Errorf(format, args...)}
 }
 
 // Load fills the struct that target points to from a file.

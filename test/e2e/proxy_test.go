@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"maps"
 	"net"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -64,9 +63,8 @@ func (p *proxy) relay(node net.Conn) {
 
 // rows decodes the recordings, and returns each row of a set once, as "time instance", sorted.
 func (p *proxy) rows(t *testing.T, set string) []string {
-	manifest := strings.ReplaceAll(read(t, filepath.Join(p.c.store, "manifest.json")), "\n", "")
-	sink := &rowSink{store: parseJSON[struct{ ID string }](t, manifest)[0].ID, set: set, rows: map[string]bool{}}
-	receiver, err := transport.NewReceiver(sink, transport.Security{}, slog.New(slog.DiscardHandler))
+	sink := &rowSink{set: set, rows: map[string]bool{}}
+	receiver, err := transport.NewReceiver(transport.NewHop("replay"), sink, transport.Security{}, slog.New(slog.DiscardHandler))
 	check(t, err)
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -88,15 +86,18 @@ func (replay) Write(p []byte) (int, error)     { return len(p), nil }
 func (replay) SetReadDeadline(time.Time) error { return nil }
 
 type rowSink struct {
-	store, set string
-	rows       map[string]bool
+	transport.Sink
+	set  string
+	rows map[string]bool
 }
 
-func (s *rowSink) StoreID() string { return s.store }
-func (*rowSink) Close()            {}
+func (*rowSink) Prime(*metric.Table) error { return nil }
+func (*rowSink) Report(transport.Status)   {}
+func (*rowSink) Close()                    {}
 
-func (s *rowSink) Open(metric.Producer, func(uint64)) (transport.Session, uint64, error) {
-	return s, 0, nil
+func (s *rowSink) Open(_ transport.Stream, peer transport.Peer) transport.Session {
+	peer.Opened(transport.Resume{})
+	return s
 }
 
 func (s *rowSink) Append(_ context.Context, b *metric.Batch) error {

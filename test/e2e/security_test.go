@@ -74,7 +74,7 @@ func TestBadFramesCloseOnlyTheirConnection(t *testing.T) {
 		"unknown frame type 200":           greeting + "\xc8\x00\x00\x00\x01\x00\x00\x00\x00",
 		"the limit is 16777216":            greeting + "\x05\x00\x00\x00\x01\x01\x00\x00\x01",
 		"the limit is 65536":               greeting + "\x01\x00\x00\x00\x01\x00\x01\x00\x01",
-		"a bad request to open":            open("{{{"),
+		"a bad frame of type 1":            open("{{{"),
 		"node n2: ":                        open(`{"node":"n2","epoch":"e"}`) + "\x05\x00\x00\x00\x01\x00\x00\x00\x04\xff\xff\xff\xff",
 	} {
 		conn, err := net.Dial("tcp", c.listen)

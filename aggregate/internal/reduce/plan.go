@@ -165,6 +165,9 @@ func (p *Plan) compileDerived(r Rule) error {
 // give equal bytes. It leaves out forward_raw, which changes no result.
 func (p *Plan) Definition() []byte { return slices.Clone(p.definition) }
 
+// ExpectedFor returns how long a node that sends the rule nothing is still expected to.
+func (p *Plan) ExpectedFor() time.Duration { return max(3*p.Window(), time.Minute) }
+
 // Name returns the set that the rule writes.
 func (p *Plan) Name() string { return p.name }
 

@@ -120,7 +120,7 @@ func startWith(t *testing.T, options Options, join func(*testMember, Options) (*
 	t.Helper()
 	m := &testMember{options: options, data: options.Listen}
 	options.Log = m.log.Logger()
-	options.Changed = func(addresses []string) {
+	options.Changed = func(addresses []string, _ string) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if n := len(m.reports); n > 0 && slices.Equal(m.reports[n-1], addresses) || !slices.IsSorted(addresses) {

@@ -26,9 +26,9 @@ type Options struct {
 	// Keys returns the gossip keys, the primary first, and is polled for changes.
 	// If it is nil, gossip is not encrypted.
 	Keys func() ([][]byte, error)
-	// Changed is given the live members' data addresses, sorted and with our own.
+	// Changed is given the live members' data addresses, sorted, and which is our own.
 	// One goroutine calls it, at the start and on each change. It must not block.
-	Changed func(addresses []string)
+	Changed func(addresses []string, self string)
 	Log     *slog.Logger
 }
 
@@ -101,7 +101,7 @@ func join(options Options, env environment) (*Tier, error) {
 	var ctx context.Context
 	ctx, t.stop = context.WithCancel(context.Background())
 	seeker := &seeker{list: t.list, members: members, seeds: options.seeds(), network: env.network, log: t.log}
-	t.routines.Go(func() { members.report(ctx, options.Changed) })
+	t.routines.Go(func() { members.report(ctx, func(addresses []string) { options.Changed(addresses, at.data.String()) }) })
 	t.routines.Go(func() { seeker.run(ctx, 10*env.probeInterval) })
 	if keys != nil {
 		t.routines.Go(func() { keys.follow(ctx, 4*env.probeInterval, t.log) })

@@ -130,6 +130,20 @@ func (e *Encoder) AddPosition(p Position) {
 	}
 	e.begin(itemPosition)
 	e.appendNumbers(uint64(id), p.Seq, uint64(p.LastTime), final)
+	e.record = binary.AppendVarint(e.record, int64(p.Settled-p.LastTime))
+	e.appendNumbers(p.LastLoss, uint64(len(p.Counted)))
+	for rule, mark := range p.Counted {
+		e.record = rowcodec.AppendBytes(e.record, rule)
+		e.appendNumbers(mark.Seq, uint64(mark.Tables))
+	}
+}
+
+// AddNote adds a note, whose rule must be a valid name for a set.
+func (e *Encoder) AddNote(note Note) {
+	e.begin(itemNote)
+	e.record = rowcodec.AppendBytes(e.record, note.Rule)
+	e.appendNumbers(uint64(note.Period))
+	e.record = rowcodec.AppendBytes(e.record, note.Data)
 }
 
 // Pending returns the size of the record being built.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"math"
 	"time"
 
 	"strobe/internal/rowcodec"
@@ -37,6 +38,7 @@ type Segment struct {
 	Spans []metric.Span
 	// Positions holds the last of each epoch, in the order of their arrival.
 	Positions []Position
+	Notes     []Note
 	// Size is the length of the records that were parsed.
 	Size int64
 
@@ -108,13 +110,31 @@ func (s *Segment) parseItem(r *rowcodec.Reader, visit func(*Stream, []byte) erro
 		r.Fail(json.Unmarshal(r.Bytes(), &producer))
 		s.producers = append(s.producers, producer)
 	case itemPosition:
-		s.addPosition(Position{
-			Producer: pick(r, "a producer ID", s.producers),
-			Seq:      r.Uvarint(), LastTime: metric.Time(min(r.Uvarint(), uint64(metric.MaxTime))), Final: r.Uvarint() != 0,
-		})
+		s.addPosition(s.parsePosition(r))
+	case itemNote:
+		note := Note{Rule: string(r.Bytes()), Period: parseTime(r), Data: r.Bytes()}
+		r.Fail(metric.CheckSetName(note.Rule))
+		s.Notes = append(s.Notes, note)
 	default:
 		r.Fail(fmt.Errorf("unknown item %d", item))
 	}
+}
+
+func parseTime(r *rowcodec.Reader) metric.Time {
+	return metric.Time(min(r.Uvarint(), uint64(metric.MaxTime)))
+}
+
+func (s *Segment) parsePosition(r *rowcodec.Reader) Position {
+	p := Position{Producer: pick(r, "a producer ID", s.producers), Seq: r.Uvarint(), LastTime: parseTime(r), Final: r.Uvarint() != 0}
+	p.Settled, p.LastLoss = max(0, min(p.LastTime+metric.Time(r.Varint()), metric.MaxTime)), r.Uvarint()
+	for rules := r.Count("the number of rules", r.Len()); rules > 0; rules-- {
+		if p.Counted == nil {
+			p.Counted = map[string]metric.Mark{}
+		}
+		rule := string(r.Bytes())
+		p.Counted[rule] = metric.Mark{Seq: r.Uvarint(), Tables: r.Count("a count of tables", math.MaxInt32)}
+	}
+	return p
 }
 
 func (s *Segment) addPosition(p Position) {

@@ -31,15 +31,30 @@ const (
 	itemSpan
 	itemProducer
 	itemPosition
+	itemNote
 )
 
 // Position is how much of an epoch the store has.
 type Position struct {
 	metric.Producer
-	// Seq is the last batch, and LastTime the latest tick in any.
+	// Seq is the last batch, and LastTime the latest tick in the last that had any.
 	Seq      uint64      `json:"seq"`
 	LastTime metric.Time `json:"last_time"`
 	Final    bool        `json:"final,omitempty"`
+	// Settled is the tick before which all rows are stored, and counted by every
+	// rule on their way. LastLoss is the last batch whose gaps are stored.
+	Settled  metric.Time `json:"settled"`
+	LastLoss uint64      `json:"last_loss,omitempty"`
+	// Counted says how far each rule has counted. It is replaced, never changed.
+	Counted map[string]metric.Mark `json:"counted,omitempty"`
+}
+
+// Note is what the root keeps of a reduction, to merge late data with.
+type Note struct {
+	Rule string
+	// Period is the start of the stretch of windows that Data is about.
+	Period metric.Time
+	Data   []byte
 }
 
 // Day counts days since the Unix epoch, in UTC.

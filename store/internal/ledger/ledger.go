@@ -4,6 +4,7 @@ package ledger
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"strobe/metric"
@@ -53,7 +54,7 @@ func (l *Ledger) Position(producer metric.Producer) journal.Position {
 			return p
 		}
 	}
-	return journal.Position{Producer: producer, LastTime: producer.Started}
+	return journal.Position{Producer: producer, LastTime: producer.Started, Settled: min(producer.Started+1, metric.MaxTime)}
 }
 
 // Current returns the position of the epoch that a node wrote to last.
@@ -110,3 +111,6 @@ func (l *Ledger) Positions() []journal.Position {
 	slices.SortStableFunc(positions, func(a, b journal.Position) int { return cmp.Compare(a.Node, b.Node) })
 	return positions
 }
+
+// Nodes returns the names of all nodes, sorted.
+func (l *Ledger) Nodes() []string { return slices.Sorted(maps.Keys(l.epochs)) }

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// window is how many bytes may await acknowledgement. It paces the replay
-	// after an outage to what the root can commit.
+	// window is how many bytes may be under way. It paces the replay after an
+	// outage to what the root can commit.
 	window = 256 << 10
 	// entryOverhead is what a batch costs beyond its payload.
 	entryOverhead = 64
@@ -56,6 +56,12 @@ func New(limit int) *Backlog {
 // Newest returns the number of the last batch that was added.
 func (b *Backlog) Newest() uint64 { return b.left + uint64(len(b.entries)-b.head) }
 
+// Oldest returns the number of the first batch that is held.
+func (b *Backlog) Oldest() uint64 { return b.left + 1 }
+
+// Bytes returns the memory that the batches take.
+func (b *Backlog) Bytes() int { return b.bytes }
+
 // Empty reports whether all has been acknowledged.
 func (b *Backlog) Empty() bool { return b.head == len(b.entries) && !b.Overflowed() }
 
@@ -69,6 +75,10 @@ func (b *Backlog) Add(encoder *wire.Encoder) {
 		e.payload, b.spare = b.spare[n-1][:0], b.spare[:n-1]
 	}
 	e.payload = encoder.Seal(e.payload, b.Newest()+1)
+	b.push(e)
+}
+
+func (b *Backlog) push(e entry) {
 	if n := len(b.entries); n > b.head {
 		e.before = b.entries[n-1].before + int64(len(b.entries[n-1].payload))
 	}
@@ -127,7 +137,7 @@ func (b *Backlog) loseOldest() {
 			return old.Job == span.Job && old.From == span.From
 		})
 		if len(b.lost.Spans) == maxLostSpans {
-			// Keep the ends of jobs whose start the root may have, or they would never close.
+			// The oldest may end jobs whose start the root has, which would otherwise never close.
 			b.lost.Spans = slices.Delete(b.lost.Spans, maxLostSpans/2, maxLostSpans/2+1)
 		}
 		b.lost.Spans = append(b.lost.Spans, span)
@@ -136,26 +146,29 @@ func (b *Backlog) loseOldest() {
 
 // Cursor is how far one connection has been served. The zero value is a new one.
 type Cursor struct {
-	// Sent is the last batch that the peer has been given.
-	Sent    uint64
-	started bool
+	// Sent is the last batch that the peer has been given, and Received the last
+	// that is no longer under way. It may still await a reduction's window.
+	Sent, Received uint64
+	started        bool
 }
 
 // AppendFrames appends what the cursor's peer should be sent next, if anything.
 func (b *Backlog) AppendFrames(dst []byte, stream uint32, c *Cursor) ([]byte, error) {
 	if !c.started || c.Sent < b.left {
 		if b.Overflowed() {
-			dst = wire.AppendFrame(dst, wire.FrameBatch, stream, wire.AppendLoss(nil, &b.lost))
+			loss, _ := new(wire.Encoder).AppendBatch(nil, &b.lost) // only tables can fail
+			dst = wire.AppendFrame(dst, wire.FrameBatch, stream, loss)
 		}
 		var err error
 		if dst, err = b.context.AppendContext(dst, stream); err != nil {
 			return nil, err
 		}
-		*c = Cursor{Sent: b.left, started: true}
+		c.Sent, c.started = b.left, true
 	}
 	waiting := b.entries[b.head:]
+	firstUnderWay := max(min(c.Received, c.Sent), b.left) - b.left
 	for _, e := range waiting[c.Sent-b.left:] {
-		if e.before-waiting[0].before >= window {
+		if e.before-waiting[firstUnderWay].before >= window {
 			break
 		}
 		dst = wire.AppendFrame(dst, wire.FrameBatch, stream, e.payload)

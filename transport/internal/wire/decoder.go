@@ -36,17 +36,16 @@ func (d *Decoder) Decode(payload []byte, b *metric.Batch, visit func(*metric.Tab
 	if b.First == 0 || b.Last < b.First || b.Last > math.MaxInt64 {
 		r.Fail(fmt.Errorf("impossible batch numbers %d to %d", b.First, b.Last))
 	}
-	d.decodeItems(&r, b, visit)
-	if b.Last > b.First && len(b.Gaps) == 0 {
-		r.Fail(errors.New("batches are skipped with no gap record"))
+	if tables := d.decodeItems(&r, b, visit); b.Final && tables+len(b.Spans)+len(b.Gaps) > 0 {
+		r.Fail(errors.New("the final batch is not empty"))
 	}
 	return r.Err()
 }
 
-// Restore reads the payload of FrameContext.
-func (d *Decoder) Restore(payload []byte) error {
+// Restore reads the payload of FrameContext, and gives its table to visit.
+func (d *Decoder) Restore(payload []byte, visit func(*metric.Table)) error {
 	r := rowcodec.NewReader(payload)
-	d.decodeItems(&r, &metric.Batch{}, func(*metric.Table) {})
+	d.decodeItems(&r, &metric.Batch{}, visit)
 	return r.Err()
 }
 
@@ -64,7 +63,7 @@ func (d *Decoder) AppendContext(dst []byte, stream uint32) ([]byte, error) {
 	return dst, nil
 }
 
-func (d *Decoder) decodeItems(r *rowcodec.Reader, b *metric.Batch, visit func(*metric.Table)) {
+func (d *Decoder) decodeItems(r *rowcodec.Reader, b *metric.Batch, visit func(*metric.Table)) (tables int) {
 	values := 0
 	for items := 1; r.Len() > 0; items++ {
 		switch kind := r.Byte(); kind {
@@ -72,7 +71,7 @@ func (d *Decoder) decodeItems(r *rowcodec.Reader, b *metric.Batch, visit func(*m
 			values += d.declare(r)
 		case itemTable:
 			if t := d.decodeTable(r); t != nil {
-				values += len(t.Rows) * len(t.Schema.Metrics)
+				tables, values = tables+1, values+len(t.Rows)*len(t.Schema.Metrics)
 				visit(t)
 			}
 		case itemSpan:
@@ -89,6 +88,8 @@ func (d *Decoder) decodeItems(r *rowcodec.Reader, b *metric.Batch, visit func(*m
 			b.Gaps = append(b.Gaps, gap)
 		case itemFinal:
 			b.Final = true
+		case itemSettled:
+			b.Settled = metric.Time(min(r.Uvarint(), uint64(metric.MaxTime)))
 		default:
 			r.Fail(fmt.Errorf("unknown batch item %d", kind))
 		}
@@ -96,6 +97,7 @@ func (d *Decoder) decodeItems(r *rowcodec.Reader, b *metric.Batch, visit func(*m
 			r.Fail(fmt.Errorf("a batch may have %d items and %d values", maxBatchItems, maxBatchValues))
 		}
 	}
+	return tables
 }
 
 // declare returns the number of metrics, which count toward the batch's limit.

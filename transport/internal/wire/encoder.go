@@ -16,6 +16,7 @@ const (
 	itemSpan
 	itemGap
 	itemFinal
+	itemSettled
 )
 
 // Limits on one producer. They bound the memory that it can make a root use.
@@ -100,21 +101,40 @@ func (e *Encoder) Full() bool {
 
 // Seal appends the payload of batch number seq, and starts the next batch.
 func (e *Encoder) Seal(dst []byte, seq uint64) []byte {
-	dst = append(appendNumbers(dst, seq, seq), e.items...)
-	e.items, e.count, e.values = e.items[:0], 0, 0
-	return dst
+	return e.takeItems(appendNumbers(dst, seq, seq))
 }
 
-// AppendLoss appends the payload of a batch that stands in for lost ones,
-// with their gaps and spans but no tables.
-func AppendLoss(dst []byte, b *metric.Batch) []byte {
-	dst = appendNumbers(dst, b.First, b.Last)
+// AppendContext appends a table as the payload of FrameContext.
+func (e *Encoder) AppendContext(dst []byte, t *metric.Table) ([]byte, error) {
+	err := e.AddTable(t)
+	return e.takeItems(dst), err
+}
+
+// AppendBatch appends all of b as a payload.
+func (e *Encoder) AppendBatch(dst []byte, b *metric.Batch) ([]byte, error) {
 	for _, gap := range b.Gaps {
-		dst = appendJSONItem(dst, itemGap, gap)
+		e.items = appendJSONItem(e.items, itemGap, gap)
 	}
 	for _, span := range b.Spans {
-		dst = appendJSONItem(dst, itemSpan, span)
+		e.AddSpan(span)
 	}
+	for i := range b.Tables {
+		if err := e.AddTable(&b.Tables[i]); err != nil {
+			return dst, err
+		}
+	}
+	if b.Settled != 0 {
+		e.items = binary.AppendUvarint(append(e.items, itemSettled), uint64(b.Settled))
+	}
+	if b.Final {
+		e.AddFinal()
+	}
+	return e.takeItems(appendNumbers(dst, b.First, b.Last)), nil
+}
+
+func (e *Encoder) takeItems(dst []byte) []byte {
+	dst = append(dst, e.items...)
+	e.items, e.count, e.values = e.items[:0], 0, 0
 	return dst
 }
 

@@ -4,19 +4,15 @@ package wire
 
 import (
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
-
-	"strobe/metric"
 )
 
 // FrameType says what a frame holds.
 type FrameType byte
 
-// The types of frame. Open, Context and Batch go toward the root, and the
-// rest away from it.
+// The types of frame, of which docs/formats.md has the payloads.
 const (
 	FrameOpen FrameType = iota + 1
 	FrameOpened
@@ -25,13 +21,21 @@ const (
 	FrameBatch
 	FrameAck
 	FrameBusy
+	FrameClose
+	FrameStatus
+	FramePartial
+	FrameVerdict
+	FrameMembers
 )
 
 const (
-	// MaxDataBytes bounds the payload of a Context or Batch frame.
+	// MaxDataBytes bounds the payload of a Context, Batch or Partial frame.
 	MaxDataBytes = 16 << 20
 	// MaxControlBytes bounds the payload of any other.
 	MaxControlBytes = 64 << 10
+
+	// MaxStreams bounds the producers on one connection.
+	MaxStreams = 1 << 18
 
 	headerBytes = 9
 )
@@ -43,54 +47,11 @@ type Frame struct {
 	Payload []byte
 }
 
-// Open is the payload of FrameOpen.
-type Open struct {
-	metric.Producer
-	// Store is the ID of the store that the producer holds data for, if any.
-	Store string `json:"store,omitempty"`
-}
-
-// Opened is the payload of FrameOpened.
-type Opened struct {
-	Store string `json:"store"`
-	// Acknowledged is the last batch of the epoch that is durable.
-	Acknowledged uint64 `json:"acknowledged"`
-}
-
 // AppendFrame appends a frame.
 func AppendFrame(dst []byte, typ FrameType, stream uint32, payload []byte) []byte {
 	dst = binary.BigEndian.AppendUint32(append(dst, byte(typ)), stream)
 	dst = binary.BigEndian.AppendUint32(dst, uint32(len(payload)))
 	return append(dst, payload...)
-}
-
-// AppendJSONFrame appends a frame that holds an Open or an Opened.
-func AppendJSONFrame[T Open | Opened](dst []byte, typ FrameType, stream uint32, message T) []byte {
-	return AppendFrame(dst, typ, stream, mustJSON(message))
-}
-
-// AppendAck appends an acknowledgement of all batches up to seq.
-func AppendAck(dst []byte, stream uint32, seq uint64) []byte {
-	var payload [8]byte
-	binary.BigEndian.PutUint64(payload[:], seq)
-	return AppendFrame(dst, FrameAck, stream, payload[:])
-}
-
-// ParseAck returns the sequence number in the payload of FrameAck.
-func ParseAck(payload []byte) (uint64, error) {
-	if len(payload) != 8 {
-		return 0, fmt.Errorf("an acknowledgement of %d bytes", len(payload))
-	}
-	return binary.BigEndian.Uint64(payload), nil
-}
-
-// mustJSON is for our own structs of strings and integers, which always marshal.
-func mustJSON(value any) []byte {
-	data, err := json.Marshal(value)
-	if err != nil {
-		panic(err)
-	}
-	return data
 }
 
 // FrameReader reads frames from a peer that may send anything.
@@ -112,9 +73,9 @@ func (f *FrameReader) Next() (Frame, error) {
 	frame := Frame{Type: FrameType(f.header[0]), Stream: binary.BigEndian.Uint32(f.header[1:])}
 	size, limit := binary.BigEndian.Uint32(f.header[5:]), uint32(MaxControlBytes)
 	switch {
-	case frame.Type < FrameOpen || frame.Type > FrameBusy:
+	case frame.Type < FrameOpen || frame.Type > FrameMembers:
 		return Frame{}, fmt.Errorf("unknown frame type %d", frame.Type)
-	case frame.Type == FrameBatch || frame.Type == FrameContext:
+	case frame.Type == FrameBatch || frame.Type == FrameContext || frame.Type == FramePartial:
 		limit = MaxDataBytes
 	}
 	if size > limit {

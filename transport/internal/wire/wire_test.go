@@ -31,7 +31,8 @@ func sampleFrames(t testing.TB) []byte {
 		encoder.AddSpan(metric.Span{Job: "7", Node: "n1"})
 		frames = AppendFrame(frames, FrameBatch, 1, encoder.Seal(nil, seq))
 	}
-	return AppendFrame(frames, FrameBatch, 1, AppendLoss(nil, &metric.Batch{First: 4, Last: 9, Gaps: []metric.Gap{{Reason: metric.GapOverflow}}}))
+	loss, _ := encoder.AppendBatch(nil, &metric.Batch{First: 4, Last: 9, Gaps: []metric.Gap{{Reason: metric.GapOverflow}}, Settled: 5})
+	return AppendFrame(frames, FrameBatch, 1, loss)
 }
 
 // decodeFrames decodes as a root does, and checks that whatever is accepted can be stored.
@@ -40,7 +41,9 @@ func decodeFrames(t testing.TB, data []byte) (tables int, err error) {
 	for {
 		frame, err := frames.Next()
 		if err == nil && frame.Type == FrameContext {
-			err = decoder.Restore(frame.Payload)
+			err = decoder.Restore(frame.Payload, func(*metric.Table) {})
+		} else if err == nil && frame.Type == FramePartial {
+			_, err = ParsePartial(frame.Payload)
 		} else if err == nil {
 			err = decoder.Decode(frame.Payload, &metric.Batch{}, func(table *metric.Table) {
 				tables++
@@ -57,6 +60,7 @@ func decodeFrames(t testing.TB, data []byte) (tables int, err error) {
 
 func FuzzFrames(f *testing.F) {
 	f.Add(sampleFrames(f))
+	f.Add(AppendFrame(nil, FramePartial, 1, AppendPartial(nil, Partial{Rule: []byte("{}"), From: []Contributor{{Stream: 3}}})))
 	f.Fuzz(func(t *testing.T, data []byte) { _, _ = decodeFrames(t, data) })
 }
 
@@ -82,7 +86,6 @@ func TestBadFrames(t *testing.T) {
 		"the limit is 16777216":     "\x05\x00\x00\x00\x01\x01\x00\x00\x01",
 		"the limit is 65536":        "\x01\x00\x00\x00\x01\x00\x01\x00\x01",
 		"impossible batch numbers":  batch("\x00\x00"),
-		"skipped with no gap":       batch("\x01\x05"),
 		"unknown batch item 9":      batch("\x01\x00\x09"),
 		"which was not declared":    batch("\x01\x00\x02\x00"),
 		"job ID":                    batch("\x01\x00\x03\x02{}"),

@@ -1,0 +1,147 @@
+package root
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"strobe/metric"
+	"strobe/transport"
+)
+
+const (
+	// clockTolerance is how far a node's clock may be off before it is named.
+	clockTolerance = time.Second
+	silentAfter    = 5 * time.Second
+)
+
+// session is one generation of a node: its stream from one connection.
+type session struct {
+	root   *Root
+	stream transport.Stream
+	peer   transport.Peer
+	node   *node
+	// admitted holds each set's schema that has passed the column budget.
+	admitted map[string]*metric.Schema
+
+	// The rest is guarded by the root's mutex.
+	ended bool
+	heard time.Time
+	// period is the shortest time after which more is due, 0 if unknown.
+	period      time.Duration
+	clockOffset *time.Duration
+	buffered    int
+}
+
+func (s *session) drop(reason error) {
+	if !s.ended {
+		s.ended = true
+		s.peer.Drop(reason)
+	}
+}
+
+func (*session) Prime(*metric.Table) error { return nil }
+
+func (s *session) Append(ctx context.Context, b *metric.Batch) error {
+	if err := s.observe(b); err != nil {
+		return err
+	}
+	return s.root.store.Append(ctx, s.stream.Producer, b, s.acknowledge)
+}
+
+func (s *session) acknowledge(seq uint64) { s.peer.Acknowledge(seq, seq) }
+
+func (s *session) observe(b *metric.Batch) error {
+	s.root.mu.Lock()
+	defer s.root.mu.Unlock()
+	if s.ended {
+		return errSuperseded
+	}
+	for i := range b.Tables {
+		t := &b.Tables[i]
+		if s.admitted[t.Schema.Set] != t.Schema {
+			if err := s.root.columns.admit(s.stream.Node, t.Schema); err != nil {
+				return err
+			}
+			if s.admitted == nil {
+				s.admitted = map[string]*metric.Schema{}
+			}
+			s.admitted[t.Schema.Set] = t.Schema
+		}
+		s.hear(t.Time, t.Interval)
+	}
+	s.node.stopped = b.Final
+	return nil
+}
+
+// overdue reports whether the stream has been silent for longer than its sets explain.
+func (s *session) overdue() bool { return time.Since(s.heard) > max(silentAfter, 3*s.period) }
+
+// hear notes a sign of life: a tick, and how soon another should follow.
+func (s *session) hear(tick metric.Time, period time.Duration) {
+	if s.heard = time.Now(); s.period == 0 || period > 0 && period < s.period {
+		s.period = period
+	}
+	for _, c := range s.node.challengers {
+		if !c.proven && tick > c.started {
+			c.proven = true
+			s.root.log.Error("two live nodes have one name; only the first is stored", "node", s.stream.Node)
+		}
+	}
+}
+
+func (s *session) Report(status transport.Status) {
+	s.root.mu.Lock()
+	defer s.root.mu.Unlock()
+	s.report(status)
+}
+
+func (s *session) report(status transport.Status) {
+	if s.buffered = status.BufferedBytes; status.Clock == 0 {
+		return
+	}
+	offset := status.Clock.Sub(metric.TimeOf(time.Now()))
+	if offset.Abs() > clockTolerance && (s.clockOffset == nil || (offset-*s.clockOffset).Abs() > clockTolerance) {
+		s.root.log.Warn("a node's clock differs from the root's", "node", s.stream.Node, "offset", offset.Round(time.Millisecond))
+	}
+	s.clockOffset = &offset
+}
+
+func (s *session) Close() {
+	s.root.mu.Lock()
+	defer s.root.mu.Unlock()
+	s.ended, s.admitted = true, nil
+}
+
+// relay is the session of a relay's own stream.
+type relay struct {
+	root  *Root
+	route []transport.Hop
+	heard time.Time // guarded by the root's mutex
+}
+
+var errProbeData = errors.New("a relay's own stream carries no rows")
+
+func (r *Root) openRelay(stream transport.Stream, peer transport.Peer) transport.Session {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	session := &relay{r, stream.Route, time.Now()}
+	r.relays[session] = true
+	peer.Opened(transport.Resume{Store: r.store.ID()})
+	return session
+}
+
+func (*relay) Prime(*metric.Table) error                   { return errProbeData }
+func (*relay) Append(context.Context, *metric.Batch) error { return errProbeData }
+
+func (s *relay) Report(transport.Status) {
+	s.root.mu.Lock()
+	defer s.root.mu.Unlock()
+	s.heard = time.Now()
+}
+
+func (s *relay) Close() {
+	s.root.mu.Lock()
+	defer s.root.mu.Unlock()
+	delete(s.root.relays, s)
+}

@@ -1,0 +1,81 @@
+package root
+
+import (
+	"slices"
+	"time"
+
+	"strobe/metric"
+	"strobe/transport"
+)
+
+// The states of a Member.
+const (
+	Connected = "connected"
+	// Silent is for a node that is gone without a goodbye, or is overdue.
+	Silent  = "silent"
+	Stopped = "stopped"
+)
+
+// Member is a node or a relay, as the root sees it. What is unknown is nil.
+type Member struct {
+	Name string `json:"name"`
+	// Kind is "node" or "relay".
+	Kind  string `json:"kind"`
+	State string `json:"state"`
+	// Via lists the aggregators from the member up to the root.
+	Via      []string     `json:"via"`
+	LastTick *metric.Time `json:"last_tick"`
+	// Lag is the age of LastTick, allowing for ClockOffset.
+	Lag           *float64 `json:"lag_seconds"`
+	ClockOffset   *float64 `json:"clock_offset_seconds"`
+	BufferedBytes *int     `json:"buffered_bytes"`
+}
+
+// Members returns the relays that are connected, and every node that the store
+// has had, in the order of a walk down the tree.
+func (r *Root) Members() []Member {
+	stored, now := r.store.Nodes(), time.Now()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var members []Member
+	for relay := range r.relays {
+		m := Member{Name: relay.route[0].Name, Kind: "relay", State: Connected, Via: names(relay.route[1:])}
+		if now.Sub(relay.heard) > silentAfter {
+			m.State = Silent
+		}
+		members = append(members, m)
+	}
+	for _, n := range stored {
+		m := Member{Name: n.Name, Kind: "node", State: Silent, Via: []string{}, LastTick: &n.LastTime}
+		lag := metric.TimeOf(now).Sub(n.LastTime)
+		if live := r.nodes[n.Name]; live != nil {
+			s := live.session
+			if m.Via = names(s.stream.Route); !s.ended && (s.period == 0 || !s.overdue()) {
+				m.State, m.BufferedBytes = Connected, new(s.buffered)
+			}
+			if s.clockOffset != nil {
+				m.ClockOffset, lag = new(s.clockOffset.Round(time.Millisecond).Seconds()), lag+*s.clockOffset
+			}
+		}
+		if m.Lag = new(max(0, lag).Round(time.Millisecond).Seconds()); n.Stopped && m.State != Connected {
+			m.State, m.Lag = Stopped, nil
+		}
+		members = append(members, m)
+	}
+	slices.SortFunc(members, func(a, b Member) int { return slices.Compare(a.path(), b.path()) })
+	return members
+}
+
+func (m *Member) path() []string {
+	path := slices.Clone(m.Via)
+	slices.Reverse(path)
+	return append(path, m.Name)
+}
+
+func names(route []transport.Hop) []string {
+	list := []string{}
+	for _, hop := range route {
+		list = append(list, hop.Name)
+	}
+	return list
+}

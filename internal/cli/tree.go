@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"strobe/aggregate"
+	"strobe/internal/tabular"
+	"strobe/internal/units"
+	"strobe/metric"
+	"strobe/store"
+)
+
+type treeCommand struct {
+	dataFlag
+	formatFlag
+}
+
+func (*treeCommand) Help() string {
+	return examples("Lag is the age of a node's latest stored tick. A silent node has gone without a goodbye, or is overdue. "+
+		"`strobe query --set gaps` shows each gap.",
+		"strobe tree --data /var/lib/strobe",
+		"strobe tree --data /var/lib/strobe --format json")
+}
+
+type treeRow struct {
+	aggregate.Member
+	Gaps *int `json:"gaps"`
+}
+
+func (c *treeCommand) Run() error {
+	gaps, err := countGaps(c.Data)
+	if err != nil {
+		return err
+	}
+	tree, err := aggregate.ReadTree(c.Data)
+	if err != nil {
+		return err
+	}
+	var rows []treeRow
+	var silent []string
+	for _, member := range tree.Members {
+		row := treeRow{Member: member}
+		if member.Kind == "node" {
+			row.Gaps = new(gaps[member.Name])
+		}
+		if rows = append(rows, row); member.State == "silent" {
+			silent = append(silent, member.Name)
+		}
+	}
+	switch c.Format {
+	case tabular.JSON:
+		err = printJSONLines(rows)
+	case tabular.CSV:
+		err = printTreeCSV(rows)
+	default:
+		err = printTree(tree.Root, rows)
+	}
+	if err != nil {
+		return err
+	}
+	if age := time.Since(tree.Time.UTC()); !tree.Running || age > 15*time.Second && len(rows) > 0 {
+		warn("the root is not running; this is how things stood at %s", tree.Time)
+	} else if len(silent) > 0 {
+		warn("silent: %s", strings.Join(silent, " "))
+	}
+	return nil
+}
+
+func countGaps(dir string) (map[string]int, error) {
+	reader, err := store.OpenReader(dir)
+	if err != nil {
+		return nil, err
+	}
+	gaps := map[string]int{}
+	for series, err := range reader.Scan(context.Background(), store.Query{Set: store.GapSet}) {
+		if err != nil {
+			return nil, err
+		}
+		gaps[series.Node] += series.Len()
+	}
+	return gaps, nil
+}
+
+// textOf formats a value that may be unknown.
+func textOf[T any](value *T, format func(T) string) string {
+	if value == nil {
+		return ""
+	}
+	return format(*value)
+}
+
+func printTree(root string, rows []treeRow) error {
+	out := tabular.New(os.Stdout, tabular.Table, "name", "kind", "state", "via", "lag", "clock", "buffered", "gaps")
+	err := out.TextRow(root, "root", "", "", "", "", "", "")
+	for _, row := range rows {
+		via := ""
+		if len(row.Via) > 0 {
+			via = row.Via[0]
+		}
+		err = cmp.Or(err, out.TextRow(strings.Repeat("  ", max(1, len(row.Via)))+row.Name, row.Kind, row.State, via,
+			textOf(row.Lag, func(s float64) string { return time.Duration(s * 1e9).Round(100 * time.Millisecond).String() }),
+			textOf(row.ClockOffset, func(s float64) string { return fmt.Sprintf("%+.3fs", s) }),
+			textOf(row.BufferedBytes, func(n int) string { return units.Size(n).String() }),
+			textOf(row.Gaps, strconv.Itoa)))
+	}
+	return cmp.Or(out.Flush(), err)
+}
+
+func numberOf[T int | float64](value *T) metric.Value {
+	if value == nil {
+		return metric.Value{}
+	}
+	return metric.FloatValue(float64(*value))
+}
+
+func printTreeCSV(rows []treeRow) error {
+	out := tabular.New(os.Stdout, tabular.CSV,
+		"name", "kind", "state", "via", "last_tick", "lag_seconds", "clock_offset_seconds", "buffered_bytes", "gaps")
+	for _, row := range rows {
+		word := metric.TextValue
+		err := out.Row(word(row.Name), word(row.Kind), word(row.State), word(strings.Join(row.Via, " ")),
+			word(textOf(row.LastTick, metric.Time.String)), numberOf(row.Lag), numberOf(row.ClockOffset), numberOf(row.BufferedBytes), numberOf(row.Gaps))
+		if err != nil {
+			return err
+		}
+	}
+	return out.Flush()
+}

@@ -1,0 +1,80 @@
+package merge
+
+import "strobe/metric"
+
+// HighestRevisions returns, of the rows of one series with the same time and
+// job, the one with the highest value in the last column. It gives them
+// without that column, under the given schema.
+func HighestRevisions(source Source, schema *metric.Schema) Source {
+	return func(yield func(*metric.Series, error) bool) {
+		p := picker{kept: metric.Series{Schema: schema, Columns: make([]metric.Vector, len(schema.Metrics))}, rowOf: map[string]int{}}
+		for s, err := range source {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for i := range s.Len() {
+				if p.endsBefore(s, i) {
+					if !yield(&p.kept, nil) {
+						return
+					}
+					p.reset()
+				}
+				p.add(s, i)
+			}
+		}
+		if p.kept.Len() > 0 {
+			yield(&p.kept, nil)
+		}
+	}
+}
+
+type picker struct {
+	kept      metric.Series
+	revisions []uint64
+	// rowOf finds each job's row among those of the latest time.
+	rowOf map[string]int
+}
+
+// endsBefore reports whether the kept rows should be given before row i of s is added.
+func (p *picker) endsBefore(s *metric.Series, i int) bool {
+	const mostRows = 1024
+	k, n := &p.kept, p.kept.Len()
+	return n > 0 && (k.Node != s.Node || k.Instance != s.Instance ||
+		k.Times[n-1] != s.Times[i] && (n >= mostRows || k.Interval != s.Interval))
+}
+
+func (p *picker) reset() {
+	k := &p.kept
+	k.Times, k.Offsets, k.Jobs, p.revisions = k.Times[:0], k.Offsets[:0], k.Jobs[:0], p.revisions[:0]
+	for i := range k.Columns {
+		k.Columns[i].Reset(0)
+	}
+}
+
+func (p *picker) add(s *metric.Series, i int) {
+	k, revision := &p.kept, s.Columns[len(s.Columns)-1].Bits[i]
+	if k.Len() == 0 || k.Times[k.Len()-1] != s.Times[i] {
+		clear(p.rowOf)
+	}
+	// Only a rule by job has several rows for one time. Elsewhere, late data may change a row's job.
+	key := ""
+	if k.Schema.Reduces.By == "job" {
+		key = s.Jobs[i]
+	}
+	row, known := p.rowOf[key]
+	if !known {
+		k.Node, k.Instance, k.Interval, row = s.Node, s.Instance, s.Interval, k.Len()
+		k.Times, k.Offsets, k.Jobs = append(k.Times, s.Times[i]), append(k.Offsets, s.Offsets[i]), append(k.Jobs, "")
+		p.revisions, p.rowOf[key] = append(p.revisions, revision), row
+		for c := range k.Columns {
+			k.Columns[c].Append(metric.Value{})
+		}
+	}
+	if revision >= p.revisions[row] {
+		k.Jobs[row], p.revisions[row] = s.Jobs[i], revision
+		for c := range k.Columns {
+			k.Columns[c].Set(row, s.Value(i, c))
+		}
+	}
+}

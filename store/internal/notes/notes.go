@@ -1,0 +1,82 @@
+// Package notes keeps the journal's notes once their segment has gone: a file
+// for each rule, period and segment, in a directory for each hour.
+package notes
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"path"
+	"time"
+
+	"strobe/internal/disk"
+	"strobe/internal/rowcodec"
+	"strobe/metric"
+	"strobe/store/internal/journal"
+)
+
+const (
+	root       = "state/reductions"
+	hourFormat = "2006-01-02T15"
+)
+
+// prefix returns the directory of a period's files, and how their names begin.
+func prefix(rule string, period metric.Time) (directory, name string) {
+	return path.Join(root, period.UTC().Format(hourFormat), rule), period.UTC().Format("0405") + ".s"
+}
+
+// Write stores a segment's notes. It may be repeated.
+func Write(dir disk.Dir, segment uint64, notes []journal.Note) error {
+	files := map[string][]byte{}
+	for _, note := range notes {
+		directory, name := prefix(note.Rule, note.Period)
+		name = fmt.Sprintf("%s/%s%010d", directory, name, segment)
+		files[name] = rowcodec.AppendBytes(files[name], note.Data)
+	}
+	for name, data := range files {
+		if err := disk.WriteFile(dir, name, binary.LittleEndian.AppendUint32(data, crc32.ChecksumIEEE(data))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Read returns a period's notes from the segments up to through, in order.
+func Read(dir disk.Dir, rule string, period metric.Time, through uint64) ([][]byte, error) {
+	directory, start := prefix(rule, period)
+	names, err := dir.List(directory)
+	if err != nil {
+		return nil, err
+	}
+	var notes [][]byte
+	for _, name := range names {
+		var segment uint64
+		if _, err := fmt.Sscanf(name, start+"%d", &segment); err != nil || segment > through {
+			continue
+		}
+		data, err := disk.ReadFile(dir, path.Join(directory, name))
+		if err != nil {
+			return nil, err
+		}
+		end := len(data) - crc32.Size
+		if end < 0 || crc32.ChecksumIEEE(data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
+			return nil, fmt.Errorf("%s is damaged; remove it to go on", dir.Path(path.Join(directory, name)))
+		}
+		for r := rowcodec.NewReader(data[:end]); r.Len() > 0; {
+			notes = append(notes, r.Bytes())
+		}
+	}
+	return notes, nil
+}
+
+// Expire removes the notes of the hours that ended before a time.
+func Expire(dir disk.Dir, before metric.Time) error {
+	hours, err := dir.List(root)
+	for _, name := range hours {
+		// The hour to spare is for a merge that is under way.
+		if hour, notOurs := time.Parse(hourFormat, name); err == nil && notOurs == nil && hour.Add(2*time.Hour).Before(before.UTC()) {
+			err = dir.Remove(path.Join(root, name))
+		}
+	}
+	return err
+}

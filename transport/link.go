@@ -1,0 +1,161 @@
+package transport
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"strobe/transport/internal/wire"
+)
+
+// link is one connection toward the root.
+type link struct {
+	router  *router
+	address Address
+	// patience is how long the peer may be silent while it owes an answer.
+	patience time.Duration
+
+	conn   net.Conn
+	frames *wire.FrameReader
+	hangUp context.CancelCauseFunc
+	// self is the peer's address as its tier knows it.
+	self     Address
+	changed  chan struct{}
+	openedAt atomic.Pointer[time.Time]
+	watching bool
+}
+
+// run connects, and returns what serve does, or what broke the connection.
+func (l *link) run(parent context.Context, serve func(context.Context, *link) error) error {
+	ctx, hangUp := context.WithCancelCause(parent)
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	defer hangUp(nil)
+	l.hangUp, l.changed = hangUp, make(chan struct{}, 1)
+
+	timeout := time.AfterFunc(l.patience, func() { hangUp(fmt.Errorf("no answer within %s", l.patience)) })
+	err := l.connect(ctx)
+	if timeout.Stop(); err == nil {
+		if better, _ := l.router.better(l.self); better != "" {
+			return errMoving
+		}
+		helpers.Go(func() { l.rebalance(ctx) })
+		err = serve(ctx, l)
+	}
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func (l *link) connect(ctx context.Context) error {
+	raw, err := l.router.dial(ctx, l.address)
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, func() { raw.Close() })
+	if l.conn, err = handshake(raw, l.router.tls, tls.Client, wire.Greet); err != nil {
+		return err
+	}
+	l.frames = wire.NewFrameReader(bufio.NewReaderSize(l.conn, 1024))
+	frame, err := l.frames.Next()
+	if err != nil {
+		return err
+	}
+	members, err := wire.ParseJSON[wire.Members](frame)
+	if err != nil {
+		return err
+	}
+	if l.self = Address(members.Self); l.self != "" && l.self != l.address && slices.Contains(members.Addresses, string(l.address)) {
+		// Two members' addresses lead to one host. Moving would only lead here again.
+		l.router.shun(l.address)
+	}
+	l.router.learn(members.Addresses)
+	return l.conn.SetDeadline(time.Time{})
+}
+
+// next returns the next frame that is about a stream or is a sign of life.
+func (l *link) next() (wire.Frame, error) {
+	frame, err := l.frames.Next()
+	if err != nil || frame.Type != wire.FrameMembers {
+		return frame, err
+	}
+	members, err := wire.ParseJSON[wire.Members](frame)
+	l.router.learn(members.Addresses)
+	signal(l.changed)
+	return wire.Frame{Type: wire.FrameBusy}, err
+}
+
+// expect starts the wait for a sign of life, unless that has begun.
+func (l *link) expect() {
+	if !l.watching {
+		l.heard(true)
+	}
+}
+
+// heard notes a sign of life, and whether the peer owes another. Callers keep
+// it and expect from running at once.
+func (l *link) heard(owesMore bool) {
+	var deadline time.Time
+	if l.watching = owesMore; owesMore {
+		deadline = time.Now().Add(l.patience)
+	}
+	if err := l.conn.SetReadDeadline(deadline); err != nil {
+		l.hangUp(err)
+	}
+}
+
+// opened notes that the way to the root is open.
+func (l *link) opened() {
+	now := time.Now()
+	l.openedAt.Store(&now)
+	l.router.log.Info("connected", "upstream", l.address)
+}
+
+// worked reports whether the link was of use for long enough to try again at once.
+func (l *link) worked() bool {
+	at := l.openedAt.Load()
+	return at != nil && time.Since(*at) > time.Second
+}
+
+// rebalance hangs up once a better member of the tier answers. Each host waits
+// a random time first, so that a new member fills gradually.
+func (l *link) rebalance(ctx context.Context) {
+	for {
+		var due <-chan time.Time
+		if better, later := l.router.better(l.self); better != "" || later {
+			due = time.After(time.Second + rand.N(rebalanceOver))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.changed:
+			continue
+		case <-due:
+		}
+		if better, _ := l.router.better(l.self); better == "" {
+			continue
+		} else if probe(ctx, l.router.dial, l.router.tls, better) == nil {
+			l.hangUp(errMoving)
+			return
+		} else if ctx.Err() == nil {
+			l.router.shun(better)
+		}
+	}
+}
+
+// parseRefusal returns the error in FrameRefused.
+func parseRefusal(frame wire.Frame) error {
+	refusal, err := wire.ParseJSON[wire.Refusal](frame)
+	if err != nil {
+		return err
+	}
+	return &refusal
+}

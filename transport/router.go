@@ -1,0 +1,169 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	shortestRetry = 100 * time.Millisecond
+	longestRetry  = 4 * time.Second
+	// An aggregator that has failed is tried last for this long.
+	shunFor = 15 * time.Second
+	// Those who belong with a member that has joined move to it over this long.
+	rebalanceOver = 20 * time.Second
+)
+
+var errMoving = errors.New("moving to the member of the tier that this host belongs with")
+
+// router keeps a producer or a relay connected to some aggregator.
+//
+// Of a tier's members it prefers the one with the highest hash of its own name
+// and the member's address. That spreads nodes evenly, and when a member comes
+// or goes, only its own share moves.
+type router struct {
+	name      string
+	addresses []Address
+	dial      DialFunc
+	tls       *tls.Config
+	log       *slog.Logger
+	// hurry is closed when there is little time left to retry in.
+	hurry <-chan struct{}
+
+	mu      sync.Mutex
+	members []Address // the preferred first
+	failed  map[Address]time.Time
+}
+
+func newRouter(name string, addresses []Address, security Security, dial DialFunc, log *slog.Logger) (*router, error) {
+	config, err := security.loggingTLSConfig(log)
+	if err = errors.Join(err, CheckUpstream(addresses)); err != nil {
+		return nil, err
+	}
+	if dial == nil {
+		dial = security.dialTCP
+	}
+	return &router{name: name, addresses: addresses, dial: dial, tls: config, log: log, failed: map[Address]time.Time{}}, nil
+}
+
+// run gives one connection after another to serve, until that returns nil, the
+// refusal is final, or ctx ends.
+func (r *router) run(ctx context.Context, serve func(context.Context, *link) error) error {
+	retry, hurry := shortestRetry, r.hurry
+	tried, reported := map[Address]bool{}, map[Address]string{}
+	for ctx.Err() == nil {
+		address, ok := r.choose(tried)
+		if !ok {
+			// The jitter keeps a cluster from returning all at once.
+			select {
+			case <-time.After(retry/2 + rand.N(retry/2)):
+			case <-hurry:
+				hurry, retry = nil, 0
+			case <-ctx.Done():
+			}
+			if retry = min(max(2*retry, shortestRetry), longestRetry); hurry == nil && r.hurry != nil {
+				retry = shortestRetry
+			}
+			clear(tried)
+			continue
+		}
+
+		l := &link{router: r, address: address, patience: r.patience(retry)}
+		err := l.run(ctx, serve)
+		var refusal *Refusal
+		if err == nil || ctx.Err() != nil || errors.As(err, &refusal) && refusal.Final {
+			return err
+		}
+		if l.worked() {
+			retry = shortestRetry
+			clear(tried)
+			clear(reported)
+		}
+		if errors.Is(err, errMoving) {
+			continue
+		}
+		tried[address], tried[l.self] = true, true
+		r.shun(address, l.self)
+		if reported[address] != err.Error() {
+			reported[address] = err.Error()
+			r.log.Warn("cannot deliver; trying again", "upstream", address, "error", err)
+		}
+	}
+	return ctx.Err()
+}
+
+// patience returns how long to wait for a sign of life. It is short only while
+// another aggregator may do better, so that a crowd does not keep leaving the
+// only one for being slow.
+func (r *router) patience(retry time.Duration) time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if retry < longestRetry && (len(r.addresses) > 1 || len(r.members) > 1) {
+		return 3 * time.Second
+	}
+	return handshakeTimeout
+}
+
+// choose returns the best address that has not been tried in this round.
+func (r *router) choose(tried map[Address]bool) (best Address, ok bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, address := range slices.Concat(r.members, r.addresses) {
+		if !tried[address] && !r.isShunned(address) {
+			return address, true
+		}
+		if !tried[address] && (!ok || r.failed[address].Before(r.failed[best])) {
+			best, ok = address, true
+		}
+	}
+	return best, ok
+}
+
+func (r *router) isShunned(address Address) bool { return time.Since(r.failed[address]) < shunFor }
+
+func (r *router) shun(addresses ...Address) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, address := range addresses {
+		r.failed[address] = time.Now()
+	}
+}
+
+// learn replaces the list of the tier's members.
+func (r *router) learn(addresses []string) {
+	members, weight := []Address(nil), map[Address]uint64{}
+	for _, text := range addresses {
+		var address Address
+		if address.UnmarshalText([]byte(text)) == nil {
+			sum := sha256.Sum256([]byte(r.name + " " + text))
+			members, weight[address] = append(members, address), binary.BigEndian.Uint64(sum[:])
+		}
+	}
+	slices.SortFunc(members, func(a, b Address) int { return cmp.Compare(weight[b], weight[a]) })
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.members = members
+}
+
+// better returns a member that is preferred to the given one. If there is none
+// but those that are shunned, later is set.
+func (r *router) better(than Address) (address Address, later bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, member := range r.members[:max(0, slices.Index(r.members, than))] {
+		if !r.isShunned(member) {
+			return member, false
+		}
+		later = true
+	}
+	return "", later
+}

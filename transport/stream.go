@@ -1,0 +1,121 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"strobe/metric"
+	"strobe/transport/internal/wire"
+)
+
+// A node may send this many values a second, which is twice what 1,024
+// CPUs make at 10 ms, and a few seconds' worth at once. Beyond that it is slowed.
+const (
+	valuesPerSecond = 4 << 20
+	burst           = 4 * time.Second
+	// Bytes and frames count too, or they would be free.
+	valuesPerFrame = 256
+)
+
+// stream is one producer on a downlink, and its Peer.
+type stream struct {
+	link     *downlink
+	id       uint32
+	producer metric.Producer
+	// direct is set if the peer is the node itself.
+	direct bool
+
+	session         Session // nil if the stream was refused here
+	opened, dropped atomic.Bool
+	decoder         *wire.Decoder
+	// paidUntil is when what has been received is within the rate.
+	paidUntil time.Time
+}
+
+func (s *stream) Opened(resume Resume) {
+	s.opened.Store(true)
+	s.link.answers.oweNothing(s.id)
+	s.link.answers.add(wire.AppendJSONFrame(nil, wire.FrameOpened, s.id, resume))
+	if s.direct {
+		s.link.log.Info("node connected", "node", s.producer.Node)
+	}
+}
+
+func (s *stream) Acknowledge(received, durable uint64) {
+	s.link.answers.acknowledge(s.id, wire.Ack{Received: received, Durable: durable})
+}
+
+func (s *stream) Drop(reason error) {
+	if s.dropped.Swap(true) {
+		return
+	}
+	refusal := &Refusal{Reason: fmt.Sprintf("%.2000s", reason.Error())}
+	errors.As(reason, &refusal)
+	s.link.answers.oweNothing(s.id)
+	s.link.answers.add(wire.AppendJSONFrame(nil, wire.FrameRefused, s.id, *refusal))
+}
+
+// receive handles a frame of an open stream.
+func (s *stream) receive(ctx context.Context, frame wire.Frame) (err error) {
+	if !s.opened.Load() {
+		return fmt.Errorf("unexpected frame of type %d before the stream is open", frame.Type)
+	}
+	b := s.link.batches.Get().(*metric.Batch)
+	defer s.link.batches.Put(b)
+	switch b.Reset(); frame.Type {
+	case wire.FrameStatus:
+		var status Status
+		if status, err = wire.ParseJSON[Status](frame); err == nil {
+			s.session.Report(status)
+		}
+	case wire.FrameContext:
+		err = s.decoder.Restore(frame.Payload, b.AddTable)
+	default:
+		err = s.decoder.Decode(frame.Payload, b, b.AddTable)
+		s.link.answers.owe(s.id, b.Last)
+	}
+	if err == nil && s.direct {
+		err = s.police(ctx, b, len(frame.Payload))
+	}
+	if err == nil && frame.Type == wire.FrameBatch {
+		return s.session.Append(ctx, b)
+	}
+	for i := 0; err == nil && i < len(b.Tables); i++ {
+		err = s.session.Prime(&b.Tables[i])
+	}
+	return err
+}
+
+// police holds a node to its own name and its rate. Only the first hop does
+// this: it alone knows the node's identity, and can slow it without slowing others.
+func (s *stream) police(ctx context.Context, b *metric.Batch, bytes int) error {
+	for _, span := range b.Spans {
+		if span.Node != s.producer.Node {
+			return fmt.Errorf("reported a job for node %s", span.Node)
+		}
+	}
+	values := 0
+	for i := range b.Tables {
+		t := &b.Tables[i]
+		if t.Schema.Reduces != (metric.Reduction{}) {
+			return fmt.Errorf("sent set %s as a reduction", t.Schema.Set)
+		}
+		values += len(t.Rows) * len(t.Schema.Metrics)
+	}
+	now := time.Now()
+	if s.paidUntil.Before(now) {
+		s.paidUntil = now
+	}
+	s.paidUntil = s.paidUntil.Add(time.Duration(max(values, bytes, valuesPerFrame)) * time.Second / valuesPerSecond)
+	if debt := s.paidUntil.Sub(now) - burst; debt > 0 {
+		select {
+		case <-time.After(debt):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
