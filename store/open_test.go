@@ -109,6 +109,28 @@ func TestUnfinishedRecordIsDroppedAndSentAgain(t *testing.T) {
 	}
 }
 
+func TestRecordThatKillLeftUnsyncedIsSyncedBeforeItCounts(t *testing.T) {
+	t.Parallel()
+	files, p := crashedStore(t).Files(""), producer("n1", "a", 0)
+	d := disktest.New()
+	for name, content := range files {
+		file, err := d.Create(name)
+		check(t, err)
+		_, err = file.WriteAt([]byte(content), 0)
+		if check(t, err); name != journal.Name(2) {
+			check(t, file.Sync())
+		}
+	}
+	w := &Writer{dir: d, config: slowConfig(), log: quiet}
+	_, _, err := w.recover()
+	check(t, err)
+	for seed := range uint64(10) {
+		if got := scanLines(t, mustRead(t, d.PowerCut(seeded(seed))), Query{Set: "load"}); len(got) != 3 || w.Durable(p) != 3 {
+			t.Fatalf("batch %d was called durable, and a power cut left %q", w.Durable(p), got)
+		}
+	}
+}
+
 func TestSegmentMovedAwayDoesNotHideLaterRowsFromCSV(t *testing.T) {
 	d, p := crashedStore(t), producer("n1", "a", 0)
 	w := &Writer{dir: d, config: slowConfig()}

@@ -224,7 +224,8 @@ func TestScanAcrossRowGroupsAndPages(t *testing.T) {
 
 func TestScanEnds(t *testing.T) {
 	r := mustRead(t, crashedStore(t))
-	for range r.Scan(t.Context(), Query{Set: "load"}) {
+	for _, err := range r.Scan(t.Context(), Query{Set: "load"}) {
+		check(t, err)
 		break // the runtime panics if another series follows
 	}
 	wantLines(t, "unknown set", scanLines(t, r, Query{Set: "../load"}), nil)
@@ -243,7 +244,8 @@ func TestScanEnds(t *testing.T) {
 			t.Errorf("a panic in the loop became %v", cause)
 		}
 	}()
-	for range r.Scan(t.Context(), Query{Set: "load"}) {
+	for _, err := range r.Scan(t.Context(), Query{Set: "load"}) {
+		check(t, err)
 		panic("the caller's")
 	}
 }

@@ -10,7 +10,7 @@ func TestTextStaysText(t *testing.T) {
 	for text, want := range map[string]string{
 		"": "", "sda": "sda", "a|<script>": "a|<script>", "it's": "it's",
 		"=1+1": "'=1+1", "-3": "'-3", "@a": "'@a", "'=": "''=", "'": "''",
-		"a,b": `"a,b"`, "a;=b": `"a;=b"`, `="a"`: `"'=""a"""`, "a\nb": "\"a\nb\"", " a": `" a"`, "a\u00a0": "\"a\u00a0\"",
+		"a,b": `"a,b"`, "a;=b": `"a;=b"`, `="a"`: `"'=""a"""`, "a\nb": "\"a\nb\"", "  a": `"  a"`, "a\u00a0": "\"a\u00a0\"",
 	} {
 		line := string(Append([]byte("x,"), text))
 		if line != "x,"+want {

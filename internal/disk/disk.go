@@ -76,7 +76,7 @@ func ReadFile(dir Dir, name string) ([]byte, error) {
 	}
 	data := make([]byte, size)
 	n, err := file.ReadAt(data, 0)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = nil
 	}
 	return data[:n], err

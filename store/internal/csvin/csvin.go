@@ -98,7 +98,7 @@ func (p *Parser) read(name string, input io.Reader) error {
 	r := record{delimiter: delimiter}
 	for {
 		line, err := text.next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		}
 		if f.line = text.number; err == nil {

@@ -19,7 +19,7 @@ func findHeader(input *lines) (header []string, delimiter byte, err error) {
 	var titles []string
 	for len(titles) < maxTitleLines {
 		line, err := input.next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return nil, 0, &lineError{input.number, err}

@@ -59,7 +59,7 @@ func unquote(line string, more func() (string, error)) (field, rest string, err 
 		case closed:
 			return text.String(), after, nil
 		default:
-			if line, err = more(); err == io.EOF {
+			if line, err = more(); errors.Is(err, io.EOF) {
 				return "", "", errors.New("a quote is never closed; is the file cut short?")
 			} else if err != nil {
 				return "", "", err

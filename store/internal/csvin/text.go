@@ -29,7 +29,7 @@ func openLines(input io.Reader) (*lines, error) {
 	buffered := bufio.NewReader(input)
 	start, err := buffered.Peek(4)
 	switch input = buffered; {
-	case err != nil && err != io.EOF:
+	case err != nil && !errors.Is(err, io.EOF):
 		return nil, err
 	case bytes.HasPrefix(start, []byte("\x1f\x8b")):
 		if input, err = gzip.NewReader(buffered); err != nil {
@@ -48,10 +48,11 @@ func openLines(input io.Reader) (*lines, error) {
 
 // splitLine ends a line at LF, CRLF or a lone CR.
 func splitLine(data []byte, atEOF bool) (int, []byte, error) {
-	for i, c := range data {
-		if c == '\n' || c == '\r' && i+1 < len(data) && data[i+1] != '\n' {
-			return i + 1, data[:i+1], nil
-		}
+	line, _, ended := bytes.Cut(data, []byte("\n"))
+	if cr := bytes.IndexByte(line, '\r'); cr >= 0 && cr+1 < len(line) {
+		return cr + 1, data[:cr+1], nil
+	} else if ended {
+		return len(line) + 1, data[:len(line)+1], nil
 	}
 	if atEOF && len(data) > 0 {
 		return len(data), data, nil

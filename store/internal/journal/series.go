@@ -18,7 +18,7 @@ func (s *Stream) decode(selection *merge.Selection) ([]*metric.Series, error) {
 	sources := selection.Schema.Positions(s.Schema)
 	from, to := selection.Bounds(s.Interval)
 	byInstance := map[string]*metric.Series{}
-	for _, encoded := range s.tables {
+	for n, encoded := range s.tables {
 		r := rowcodec.NewReader(encoded)
 		t, err := decoder.Decode(&r)
 		if err == nil && (DayOf(t.Time) != s.Day || len(t.Rows) == 0) {
@@ -37,10 +37,12 @@ func (s *Stream) decode(selection *merge.Selection) ([]*metric.Series, error) {
 			}
 			series := byInstance[row.Instance]
 			if series == nil {
-				series = &metric.Series{
-					Schema: selection.Schema, Node: s.Node, Instance: row.Instance, Interval: s.Interval,
-					Columns: make([]metric.Vector, len(sources)),
+				// Most streams have the same instances throughout. The others must not cost much.
+				room := 0
+				if n == 0 {
+					room = min(len(s.tables), maxStreamValues/(len(t.Rows)*(len(sources)+rowOverhead)))
 				}
+				series = s.newSeries(selection.Schema, row.Instance, room)
 				byInstance[row.Instance] = series
 			}
 			appendRow(series, t, row, sources)
@@ -51,6 +53,18 @@ func (s *Stream) decode(selection *merge.Selection) ([]*metric.Series, error) {
 		sortByTime(series)
 	}
 	return all, nil
+}
+
+func (s *Stream) newSeries(schema *metric.Schema, instance string, room int) *metric.Series {
+	series := &metric.Series{
+		Schema: schema, Node: s.Node, Instance: instance, Interval: s.Interval,
+		Times: make([]metric.Time, 0, room), Offsets: make([]metric.Offset, 0, room), Jobs: make([]string, 0, room),
+		Columns: make([]metric.Vector, len(schema.Metrics)),
+	}
+	for i := range series.Columns {
+		series.Columns[i] = metric.Vector{Bits: make([]uint64, 0, room), Known: make([]bool, 0, room)}
+	}
+	return series
 }
 
 func appendRow(series *metric.Series, t *metric.Table, row *metric.Row, sources []int) {

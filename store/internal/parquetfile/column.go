@@ -95,7 +95,7 @@ func (c *column) nextPage() (err error) {
 	parquet.Release(c.page)
 	if c.page, err = c.pages.ReadPage(); err != nil {
 		c.page = nil
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return io.ErrUnexpectedEOF
 		}
 		return err

@@ -81,7 +81,7 @@ func (s *scan) open(input disk.File) (*parquet.File, error) {
 	}
 	// The library would allocate whatever length the file's last bytes claim.
 	var trailer [8]byte
-	if _, err := input.ReadAt(trailer[:], max(0, size-8)); err != nil && err != io.EOF {
+	if _, err := input.ReadAt(trailer[:], max(0, size-8)); err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	} else if int64(binary.LittleEndian.Uint32(trailer[:])) > size {
 		return nil, errors.New("the file is cut short or damaged")

@@ -39,7 +39,7 @@ func Write(dir disk.Dir, name string, schema *metric.Schema, interval time.Durat
 	if err != nil {
 		return 0, 0, err
 	}
-	w := writer{out: parquet.NewWriter(io.NewOffsetWriter(file, 0), parquetSchema(schema),
+	w := writer{out: parquet.NewGenericWriter[any](io.NewOffsetWriter(file, 0), parquetSchema(schema),
 		parquet.Compression(&parquet.Zstd),
 		parquet.PageBufferSize(pageBytes),
 		parquet.DataPageStatistics(false),
@@ -66,7 +66,7 @@ func Write(dir disk.Dir, name string, schema *metric.Schema, interval time.Durat
 }
 
 type writer struct {
-	out         *parquet.Writer
+	out         *parquet.GenericWriter[any]
 	values      []parquet.Value
 	groupValues int
 }
