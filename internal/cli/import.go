@@ -25,6 +25,7 @@ type importCSVCommand struct {
 	dataFlag
 	Set      string   `required:"" placeholder:"S" help:"The set that the rows belong to."`
 	Counters []string `placeholder:"M" help:"Columns that are counters. Others that Strobe does not know are gauges."`
+	Text     []string `placeholder:"M" help:"Columns that hold text, whatever their values look like."`
 	Timezone zone     `placeholder:"ZONE" help:"The zone of times that name none: UTC, Europe/Berlin, …"`
 	Decimal  string   `enum:"auto,point,comma" default:"auto" help:"The decimal mark: auto, point or comma."`
 	Files    []string `arg:"" name:"file" help:"CSV files, plain or gzip; - for standard input."`
@@ -39,7 +40,7 @@ func (*importCSVCommand) Help() string {
 
 func (c *importCSVCommand) Run() error {
 	request := store.CSVImport{
-		Set: c.Set, Files: c.Files, Stdin: os.Stdin, Describe: describe, Counters: c.Counters,
+		Set: c.Set, Files: c.Files, Stdin: os.Stdin, Describe: describe, Counters: c.Counters, Texts: c.Text,
 		Zone: c.Timezone.Location, Decimal: map[string]byte{"point": '.', "comma": ','}[c.Decimal],
 	}
 	result, err := store.ImportCSV(untilSignal(), c.Data, request, newLog(slog.LevelWarn))
