@@ -69,14 +69,14 @@ func (c *cluster) socket(node string) string { return filepath.Join(c.dir, node+
 func (c *cluster) startRoot(more string) *process {
 	c.t.Helper()
 	root := start(c.t, command("strobe", "aggregate", "--config", c.rootConfig(more)))
-	root.stderr.await(c.t, "msg=listening")
+	root.stderr.Await(c.t, "msg=listening")
 	return root
 }
 
 func (c *cluster) startNode(name, more string) *process {
 	c.t.Helper()
 	node := start(c.t, command("strobed", "--config", c.nodeConfig(name, more)))
-	node.stderr.await(c.t, "msg=sampling")
+	node.stderr.Await(c.t, "msg=sampling")
 	return node
 }
 

@@ -61,7 +61,7 @@ func TestConfigurationSavedOnWindows(t *testing.T) {
 		equal(t, "--check", start(t, withConfig(role, paths[role], "--check")).expect(0).stdout.String(), paths[role]+" is valid\n")
 	}
 	checkEmpty(t, c.dir)
-	start(t, withConfig("root", paths["root"])).stderr.await(t, "msg=listening")
+	start(t, withConfig("root", paths["root"])).stderr.Await(t, "msg=listening")
 	start(t, withConfig("node", paths["node"]))
 	c.awaitFreshRows("loadavg")
 }

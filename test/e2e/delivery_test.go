@@ -62,7 +62,7 @@ func TestKilledRootLosesAndDoublesNothing(t *testing.T) {
 			p := c.startProxy()
 			root, node := c.startRoot(rolling), c.startNode("n1", fastSampling)
 			for range 5 {
-				root.stderr.await(t, "node connected")
+				root.stderr.Await(t, "node connected")
 				for end := time.Now().Add(upTo(1500 * time.Millisecond)); time.Now().Before(end); c.hurry("n1") {
 					time.Sleep(20 * time.Millisecond)
 				}
@@ -107,7 +107,7 @@ func TestStopDeliversWhatIsHeld(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
 	node := c.startNode("n1", onlyLoadavg)
-	node.stderr.await(t, "connection refused")
+	node.stderr.Await(t, "connection refused")
 	c.job("n1", "start", "7")
 	root := c.startRoot("")
 	node.stop()
@@ -137,7 +137,7 @@ func TestFullBufferLeavesAGapRecord(t *testing.T) {
 	c := newCluster(t)
 	began := time.Now()
 	node := c.startNode("n1", "buffer = '16KiB'\n[sampling]\ninterval = '10ms'\n"+basicSets)
-	node.stderr.await(t, "the buffer is full")
+	node.stderr.Await(t, "the buffer is full")
 	c.startRoot("")
 	c.awaitFreshRows("loadavg")
 	gap, from, to := onlyGap(t, c, "buffer_overflow")
@@ -198,7 +198,7 @@ func TestReplacedStoreIsRefusedByNodes(t *testing.T) {
 	original := c.store
 	c.store = filepath.Join(c.dir, "other")
 	root = c.startRoot("")
-	node.stderr.await(t, "holds data for store")
+	node.stderr.Await(t, "holds data for store")
 	root.stop()
 	equal(t, "rows in the other store", c.query("loadavg"), nil)
 
@@ -244,14 +244,14 @@ func TestTwoNodesWithOneName(t *testing.T) {
 	c := newCluster(t)
 	c.tree = fakeTree(t)
 	root := c.startRoot("")
-	c.startNode("n1", onlyLoadavg).stderr.await(t, "msg=connected")
+	c.startNode("n1", onlyLoadavg).stderr.Await(t, "msg=connected")
 	fails(t, command("strobed", "--config", c.nodeConfig("n1", onlyLoadavg)), 1, "another strobed is listening")
 
 	clone := *c
 	clone.dir, clone.tree = tempDir(t), fakeTree(t)
 	write(t, clone.tree, "proc/loadavg", "9.00 9.00 9.00 2/300 4000\n")
-	clone.startNode("n1", onlyLoadavg).stderr.await(t, "another node named n1")
-	root.stderr.await(t, "another node named n1")
+	clone.startNode("n1", onlyLoadavg).stderr.Await(t, "another node named n1")
+	root.stderr.Await(t, "another node named n1")
 	c.awaitFreshRows("loadavg")
 	equal(t, "load1_tasks", slices.Compact(columns(c.query("loadavg"), "load1_tasks")), []string{"1.5"})
 }

@@ -49,7 +49,7 @@ func runUntilSampled(t *testing.T, workload ...string) (*process, []row) {
 	t.Helper()
 	store := filepath.Join(tempDir(t), "store")
 	p, input := startWithInput(t, command("strobe", append([]string{"run", "--data", store, "--format", "json", program("workload")}, workload...)...))
-	p.stdout.await(t, "\n")
+	p.stdout.Await(t, "\n")
 	ready := time.Now().UTC().Format(time.RFC3339Nano)
 	var rows []row
 	eventually(t, "rows of the job", func() bool {
@@ -85,7 +85,7 @@ func TestRunReadsMemoryBeforeTheFirstTick(t *testing.T) {
 	t.Parallel()
 	began := time.Now()
 	p, input := startWithInput(t, command("strobe", "run", "--interval", "1h", "--format", "json", program("workload"), "hold", "64"))
-	p.stdout.await(t, "holding")
+	p.stdout.Await(t, "holding")
 	time.Sleep(time.Since(began) + time.Second) // readings get rarer as the command ages
 	check(t, input.Close())
 	near(t, "MiB at the peak", parseReport(t, p.expect(0).stderr.String()).figure(t, "memory", "peak_value")/mebibyte, 72, 8)

@@ -1,15 +1,14 @@
 package e2e
 
 import (
-	"bytes"
 	"io"
 	"os"
 	"os/exec"
-	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
+
+	"strobe/internal/testenv"
 )
 
 // patience is how long anything may take on a loaded machine.
@@ -17,34 +16,11 @@ const patience = 60 * time.Second
 
 const nobody = 65534
 
-// output is a stream that can be read while it is written.
-type output struct {
-	mu   sync.Mutex
-	data bytes.Buffer
-}
-
-func (o *output) Write(p []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.data.Write(p)
-}
-
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.data.String()
-}
-
-func (o *output) await(t *testing.T, text string) {
-	t.Helper()
-	eventually(t, "output of "+text, func() bool { return strings.Contains(o.String(), text) })
-}
-
 // process is a program in a process group of its own, which ends with the test.
 type process struct {
 	t              *testing.T
 	cmd            *exec.Cmd
-	stdout, stderr output
+	stdout, stderr testenv.Log
 	done           chan struct{}
 }
 
@@ -147,7 +123,7 @@ func (p *process) stop() {
 func strobe(t *testing.T, args ...string) string {
 	t.Helper()
 	p := start(t, command("strobe", args...)).expect(0)
-	p.stderr.data.Reset() // notes from polling would bury the log of a failure
+	p.stderr = testenv.Log{} // notes from polling would bury the log of a failure
 	return p.stdout.String()
 }
 

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"strobe/internal/testenv"
 	"strobe/metric"
 	"strobe/transport"
 )
@@ -22,7 +23,7 @@ type proxy struct {
 	c  *cluster
 	mu sync.Mutex
 	// sent has an entry for each connection.
-	sent []*output
+	sent []*testenv.Log
 }
 
 func (c *cluster) startProxy() *proxy {
@@ -50,7 +51,7 @@ func (p *proxy) relay(node net.Conn) {
 		return
 	}
 	defer root.Close()
-	record := &output{}
+	record := &testenv.Log{}
 	p.mu.Lock()
 	p.sent = append(p.sent, record)
 	p.mu.Unlock()

@@ -77,10 +77,10 @@ func TestRunForwardsEachSignalOnce(t *testing.T) {
 			t.Parallel()
 			p := start(t, command("strobe", "run", "--", program("workload"), "signals"))
 			want := "ready\n"
-			p.stdout.await(t, want)
+			p.stdout.Await(t, want)
 			for _, sig := range []syscall.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGUSR1, unix.SIGTERM} {
 				check(t, syscall.Kill(sign*p.cmd.Process.Pid, sig))
-				p.stdout.await(t, unix.SignalName(sig))
+				p.stdout.Await(t, unix.SignalName(sig))
 				// Once this has come through, strobe has dealt with the one before.
 				p.signal(unix.SIGXCPU)
 				want += unix.SignalName(sig) + "\nSIGXCPU\n"
@@ -96,7 +96,7 @@ func TestRunForwardsEachSignalOnce(t *testing.T) {
 func TestRunUnderNohup(t *testing.T) {
 	t.Parallel()
 	p, input := startWithInput(t, shell("exec nohup strobe run -- sh -c 'echo ready; read line; echo survived'"))
-	p.stdout.await(t, "ready")
+	p.stdout.Await(t, "ready")
 	check(t, syscall.Kill(-p.cmd.Process.Pid, syscall.SIGHUP))
 	check(t, input.Close())
 	equal(t, "output", p.expect(0).stdout.String(), "ready\nsurvived\n")

@@ -64,7 +64,7 @@ func TestBasicSetsArrive(t *testing.T) {
 func TestStopWithUpstreamDown(t *testing.T) {
 	t.Parallel()
 	node := newCluster(t).startNode("n1", onlyLoadavg)
-	node.stderr.await(t, "connection refused")
+	node.stderr.Await(t, "connection refused")
 	node.stop()
 	contains(t, node.stderr.String(), "undelivered rows")
 	equal(t, "warnings of the outage", len(linesWith(node.stderr.String(), "cannot deliver")), 1)
@@ -77,7 +77,7 @@ func TestSourceThatIsAFIFO(t *testing.T) {
 	check(t, syscall.Mkfifo(filepath.Join(c.tree, "proc/vmstat"), 0o644))
 	c.startRoot("")
 	node := c.startNode("n1", "[sampling]\ninterval = '50ms'\nonly = ['vmstat', 'loadavg']\n")
-	node.stderr.await(t, "sampler=vmstat")
+	node.stderr.Await(t, "sampler=vmstat")
 	c.awaitFreshRows("loadavg")
 	node.stop()
 	lacks(t, node.stderr.String(), "undelivered")

@@ -30,8 +30,8 @@ func TestMismatchedSecurityDeliversNothing(t *testing.T) {
 			if c.security = ""; test.nodeKey {
 				c.useNewKey()
 			}
-			c.startNode("n1", onlyLoadavg).stderr.await(t, test.advice)
-			root.stderr.await(t, test.advice)
+			c.startNode("n1", onlyLoadavg).stderr.Await(t, test.advice)
+			root.stderr.Await(t, test.advice)
 			root.stop()
 			lacks(t, root.stderr.String(), "node connected")
 			equal(t, "rows", c.query("loadavg"), nil)
@@ -64,7 +64,7 @@ func TestBadFramesCloseOnlyTheirConnection(t *testing.T) {
 	const greeting = "STRB\x01\x01"
 	c := newCluster(t)
 	root, node := c.startRoot(""), c.startNode("n1", onlyLoadavg)
-	node.stderr.await(t, "msg=connected")
+	node.stderr.Await(t, "msg=connected")
 	open := func(payload string) string {
 		return greeting + "\x01\x00\x00\x00\x01\x00\x00\x00" + string([]byte{byte(len(payload))}) + payload
 	}
@@ -86,7 +86,7 @@ func TestBadFramesCloseOnlyTheirConnection(t *testing.T) {
 			t.Fatalf("the connection stayed open after %q", sent)
 		}
 		conn.Close()
-		root.stderr.await(t, logged)
+		root.stderr.Await(t, logged)
 	}
 	c.awaitFreshRows("loadavg")
 	lacks(t, node.stderr.String(), "cannot deliver")

@@ -57,13 +57,13 @@ func TestCtrlCReachesTheCommandOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			p, keyboard := startOnTerminal(t, shell(script))
-			p.stdout.await(t, "ready")
+			p.stdout.Await(t, "ready")
 			pressCtrlC(t, keyboard)
-			p.stdout.await(t, "SIGINT")
+			p.stdout.Await(t, "SIGINT")
 			p.signal(unix.SIGUSR1)
-			p.stdout.await(t, "SIGUSR1")
+			p.stdout.Await(t, "SIGUSR1")
 			p.signal(unix.SIGXCPU)
-			p.stdout.await(t, "SIGXCPU")
+			p.stdout.Await(t, "SIGXCPU")
 			equal(t, "interrupts", strings.Count(p.stdout.String(), "SIGINT"), 1)
 
 			p.signal(unix.SIGINT)
@@ -78,10 +78,10 @@ func TestCtrlCEndsAShellLoop(t *testing.T) {
 	t.Parallel()
 	bash := testenv.Program(t, "bash")
 	p, keyboard := startOnTerminal(t, shell(`exec "$1" -c 'for i in 1 2; do strobe run -- workload hold 1; done'`, bash))
-	p.stdout.await(t, "holding")
+	p.stdout.Await(t, "holding")
 	pressCtrlC(t, keyboard)
 	p.expect(-1)
-	p.stdout.await(t, "RESOURCE")
+	p.stdout.Await(t, "RESOURCE")
 	equal(t, "runs", strings.Count(p.stdout.String(), "holding"), 1)
 }
 
@@ -89,11 +89,11 @@ func TestColourOnlyOnATerminal(t *testing.T) {
 	t.Parallel()
 	for setting, coloured := range map[string]bool{"TERM=xterm": true, "NO_COLOR=1": false, "TERM=dumb": false} {
 		p, _ := startOnTerminal(t, command("strobe", "run", "--", "true"), setting)
-		p.expect(0).stdout.await(t, "Balance is")
+		p.expect(0).stdout.Await(t, "Balance is")
 		equal(t, "colour with "+setting, strings.Contains(p.stdout.String(), "\x1b["), coloured)
 	}
 	p, _ := startOnTerminal(t, shell("strobe run -- true 2>&1 | cat"))
-	p.expect(0).stdout.await(t, "Balance is")
+	p.expect(0).stdout.Await(t, "Balance is")
 	lacks(t, p.stdout.String(), "\x1b")
 }
 
@@ -101,7 +101,7 @@ func TestDoctorFitsATerminal(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
 	p, _ := startOnTerminal(t, command("strobe", "doctor", "--config", c.nodeConfig("n1", onlyLoadavg)), "NO_COLOR=1")
-	p.expect(0).stdout.await(t, "needs attention")
+	p.expect(0).stdout.Await(t, "needs attention")
 	contains(t, p.stdout.String(), "   to fix: start `strobe aggregate`")
 	for line := range strings.SplitSeq(p.stdout.String(), "\r\n") {
 		if utf8.RuneCountInString(line) > terminalColumns {
