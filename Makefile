@@ -2,7 +2,7 @@ GO ?= go
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS = -s -w -X strobe/internal/version.Stamp=$(VERSION)
 
-.PHONY: build test race lint cross demo bench fuzz test-vm docs clean
+.PHONY: build test race lint cross demo bench fuzz sim sim-mutants test-vm docs clean
 
 # Static programs in bin/.
 build:

@@ -20,22 +20,33 @@ import (
 	"strobe/transport"
 )
 
-// cluster is a real strobed and a real root on loopback, with a proxy between
-// them that counts the bytes in both directions.
+// cluster is real programs on loopback that share a key. One link has a proxy
+// on it, which counts the bytes.
 type cluster struct {
-	dir       string
-	proxy     net.Listener
-	wireBytes atomic.Int64
-	daemon    *exec.Cmd
-	running   []*exec.Cmd
+	bin, dir string
+	proxy    net.Listener
+	up, down counter
+	daemon   *exec.Cmd
+	running  []*exec.Cmd
 }
 
-func startCluster(bin, root string) (c *cluster, err error) {
-	c = &cluster{}
+type counter struct{ atomic.Int64 }
+
+func (c *counter) Write(p []byte) (int, error) {
+	c.Add(int64(len(p)))
+	return len(p), nil
+}
+
+// startCluster starts a root behind the proxy, and then calls more.
+func startCluster(bin string, more func(*cluster) error) (c *cluster, err error) {
+	c = &cluster{bin: bin}
 	if c.dir, err = os.MkdirTemp("", "strobe-bench-"); err != nil {
 		return nil, err
 	}
-	if err := c.launch(bin, root); err != nil {
+	if err = c.startRoot(); err == nil {
+		err = more(c)
+	}
+	if err != nil {
 		c.remove()
 		return nil, err
 	}
@@ -43,58 +54,70 @@ func startCluster(bin, root string) (c *cluster, err error) {
 }
 
 func (c *cluster) store() string { return filepath.Join(c.dir, "store") }
+func (c *cluster) key() string   { return filepath.Join(c.dir, "key") }
 
-func (c *cluster) launch(bin, root string) (err error) {
+func (c *cluster) startRoot() (err error) {
 	if c.proxy, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
 		return err
 	}
+	if err := transport.GenerateKey(c.key()); err != nil {
+		return err
+	}
+	address, err := c.startAggregator("root", fmt.Sprintf("store.dir = %q\n", c.store()))
+	go c.forward(address)
+	return err
+}
+
+// startAggregator returns the address that it listens on.
+func (c *cluster) startAggregator(name, config string) (string, error) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return err
+		return "", err
 	}
 	address := free.Addr().String()
-	go c.forward(address)
+	free.Close()
+	_, err = c.startWith(name, fmt.Sprintf("aggregator = { name = %q, listen = %q }\n%s", name, address, config), "strobe", "aggregate")
+	return address, err
+}
 
-	key, rootFile, nodeFile := filepath.Join(c.dir, "key"), filepath.Join(c.dir, "root.toml"), filepath.Join(c.dir, "node.toml")
-	security := fmt.Sprintf("security.key_file = %q\n", key)
-	rootConfig := security + fmt.Sprintf("aggregator.listen = %q\nstore.dir = %q\n", address, c.store())
-	nodeConfig := security + fmt.Sprintf(`node = { name = "bench", root = %q, state_dir = %q, socket = %q }
+// withNode adds a strobed that reads the basic sets under root.
+func withNode(root string) func(*cluster) error {
+	return func(c *cluster) (err error) {
+		c.daemon, err = c.startWith("node", fmt.Sprintf(`node = { name = "bench", root = %q, state_dir = %q, socket = %q }
 sampling = { interval = %q, only = ["cpu", "meminfo", "vmstat", "netdev", "diskstats", "loadavg"] }
 upstream.addresses = [%q]
-`, root, c.dir, filepath.Join(c.dir, "socket"), interval, c.proxy.Addr())
-	err = errors.Join(free.Close(), transport.GenerateKey(key),
-		os.WriteFile(rootFile, []byte(rootConfig), 0o600), os.WriteFile(nodeFile, []byte(nodeConfig), 0o600))
-	if err != nil {
+`, root, c.dir, filepath.Join(c.dir, "socket"), interval, c.proxy.Addr()), "strobed")
 		return err
 	}
-	c.daemon = exec.Command(filepath.Join(bin, "strobed"), "--config", nodeFile)
-	return errors.Join(c.start(exec.Command(filepath.Join(bin, "strobe"), "aggregate", "--config", rootFile)), c.start(c.daemon))
+}
+
+func (c *cluster) startWith(name, config, program string, args ...string) (*exec.Cmd, error) {
+	file := filepath.Join(c.dir, name+".toml")
+	if err := os.WriteFile(file, fmt.Appendf(nil, "security.key_file = %q\n%s", c.key(), config), 0o600); err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(filepath.Join(c.bin, program), append(args, "--config", file)...)
+	return cmd, c.start(cmd)
 }
 
 func (c *cluster) forward(address string) {
+	pass := func(to, from net.Conn, count *counter) {
+		_, _ = io.Copy(io.MultiWriter(count, to), from) // ends when either side closes
+		to.Close()
+	}
 	for {
 		near, err := c.proxy.Accept()
 		if err != nil {
 			return
 		}
 		far, err := net.Dial("tcp", address)
-		if err != nil { // the root is still starting, and strobed will try again
+		if err != nil { // the root is still starting, and the peer will try again
 			near.Close()
 			continue
 		}
-		for _, ends := range [][2]net.Conn{{near, far}, {far, near}} {
-			go func() {
-				_, _ = io.Copy(io.MultiWriter(c, ends[0]), ends[1]) // ends when either side closes
-				ends[0].Close()
-			}()
-		}
+		go pass(far, near, &c.up)
+		go pass(near, far, &c.down)
 	}
-}
-
-// Write counts bytes that cross the proxy.
-func (c *cluster) Write(p []byte) (int, error) {
-	c.wireBytes.Add(int64(len(p)))
-	return len(p), nil
 }
 
 func (c *cluster) start(cmd *exec.Cmd) error {

@@ -1,5 +1,5 @@
 // Command bench measures strobed beside a C program that only reads the same
-// files. Run it through `make bench`; docs/performance.md has the method.
+// files, and a relay that reduces beside one that does not. Run it through `make bench`; docs/performance.md has the method.
 package main
 
 import (
@@ -18,18 +18,26 @@ func main() {
 	bin := flag.String("bin", "bin", "the directory with strobed, strobe and baseline")
 	rounds := flag.Int("rounds", 5, "how many rounds to measure")
 	length := flag.Duration("length", 10*time.Second, "how long a round is")
+	only := flag.String("only", "", "measure only the `part` node or tree")
 	flag.Parse()
-	if err := run(*bin, *rounds, *length); err != nil {
+	var err error
+	if *only != "tree" {
+		err = reportNode(*bin, *rounds, *length)
+	}
+	if *only != "node" && err == nil {
+		err = reportTree(*bin)
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run(bin string, rounds int, length time.Duration) error {
+func reportNode(bin string, rounds int, length time.Duration) error {
 	if rounds < 1 || length < 2*time.Second {
 		return errors.New("it takes at least one round of two seconds")
 	}
-	fmt.Fprintf(os.Stderr, "measuring for about %s; keep this machine idle\n", time.Duration(rounds+2)*length)
+	fmt.Fprintf(os.Stderr, "measuring a node for about %s; keep this machine idle\n", time.Duration(rounds+2)*length)
 	node, err := measureNode(bin, rounds, length)
 	if err != nil {
 		return err

@@ -29,7 +29,7 @@ type nodeResult struct {
 // measureNode runs both programs at once, since the machine's noise changes by
 // the second, and half a tick apart, since a shared tick would warm the caches.
 func measureNode(bin string, rounds int, length time.Duration) (r nodeResult, err error) {
-	c, err := startCluster(bin, "/")
+	c, err := startCluster(bin, withNode("/"))
 	if err != nil {
 		return r, err
 	}
@@ -88,7 +88,7 @@ func measureNode(bin string, rounds int, length time.Duration) (r nodeResult, er
 		r.offset, r.baselineOffset = append(r.offset, median(ours)), append(r.baselineOffset, median(theirs))
 		r.storedPct += 100 * float64(len(ours)) / ticks / float64(rounds)
 	}
-	r.bytesPerValue = float64(c.wireBytes.Load()) / float64(values)
+	r.bytesPerValue = float64(c.up.Load()+c.down.Load()) / float64(values)
 	return r, nil
 }
 

@@ -30,7 +30,7 @@ func measureWideNode(bin string, length time.Duration) (float64, error) {
 		return 0, err
 	}
 
-	c, err := startCluster(bin, root)
+	c, err := startCluster(bin, withNode(root))
 	if err != nil {
 		return 0, err
 	}

@@ -41,11 +41,13 @@ func read(t *testing.T, path string) string {
 
 func TestExamplesAsShippedAndUncommented(t *testing.T) {
 	paths, _ := filepath.Glob("*.toml")
-	if len(paths) == 0 {
+	clusters, _ := filepath.Glob("*/*.toml")
+	if len(paths) == 0 || len(clusters) == 0 {
 		t.Fatal("no examples")
 	}
-	for _, path := range paths {
-		program, text := strings.TrimSuffix(path, ".toml"), read(t, path)
+	for _, path := range append(paths, clusters...) {
+		program, _, _ := strings.Cut(strings.TrimSuffix(filepath.Base(path), ".toml"), "-")
+		text := read(t, path)
 		load(t, program, text)
 		load(t, program, regexp.MustCompile(`(?m)^#(\S)`).ReplaceAllString(text, "$1"))
 	}

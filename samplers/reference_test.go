@@ -23,7 +23,7 @@ Every row starts with ` + "`time`, `node`, `instance`, `job_id` and `offset_us`"
 [Architecture](architecture.md#rows)). A name ends in its unit. Counters are stored as running totals;
 ` + "`strobe query --rate`" + ` turns them into rates. What could not be read is null, never 0. Values are
 unsigned 64-bit integers unless a type is given. The set ` + "`gaps`" + ` is described with
-[delivery](architecture.md#gaps).
+[the tree](tree.md#gaps).
 `
 
 func referenceSets() []source.Definition {
