@@ -3,6 +3,7 @@ package root
 import (
 	"context"
 	"errors"
+	"maps"
 	"time"
 
 	"strobe/metric"
@@ -117,7 +118,9 @@ func (s *session) Close() {
 type relay struct {
 	root  *Root
 	route []transport.Hop
-	heard time.Time // guarded by the root's mutex
+	// These are guarded by the root's mutex.
+	heard time.Time
+	ended bool
 }
 
 var errProbeData = errors.New("a relay's own stream carries no rows")
@@ -125,7 +128,11 @@ var errProbeData = errors.New("a relay's own stream carries no rows")
 func (r *Root) openRelay(stream transport.Stream, peer transport.Peer) transport.Session {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	session := &relay{r, stream.Route, time.Now()}
+	session := &relay{root: r, route: stream.Route, heard: time.Now()}
+	// A relay stays listed, as silent, until it returns.
+	maps.DeleteFunc(r.relays, func(old *relay, _ bool) bool {
+		return old.route[0] == stream.Route[0] || old.route[0].Name == stream.Route[0].Name && old.silent()
+	})
 	r.relays[session] = true
 	peer.Opened(transport.Resume{Store: r.store.ID()})
 	return session
@@ -143,5 +150,7 @@ func (s *relay) Report(transport.Status) {
 func (s *relay) Close() {
 	s.root.mu.Lock()
 	defer s.root.mu.Unlock()
-	delete(s.root.relays, s)
+	s.ended = true
 }
+
+func (s *relay) silent() bool { return s.ended || time.Since(s.heard) > silentAfter }

@@ -31,7 +31,7 @@ type Member struct {
 	BufferedBytes *int     `json:"buffered_bytes"`
 }
 
-// Members returns the relays that are connected, and every node that the store
+// Members returns the relays that have connected, and every node that the store
 // has had, in the order of a walk down the tree.
 func (r *Root) Members() []Member {
 	stored, now := r.store.Nodes(), time.Now()
@@ -40,7 +40,7 @@ func (r *Root) Members() []Member {
 	var members []Member
 	for relay := range r.relays {
 		m := Member{Name: relay.route[0].Name, Kind: "relay", State: Connected, Via: names(relay.route[1:])}
-		if now.Sub(relay.heard) > silentAfter {
+		if relay.silent() {
 			m.State = Silent
 		}
 		members = append(members, m)
