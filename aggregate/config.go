@@ -2,6 +2,7 @@ package aggregate
 
 import (
 	"cmp"
+	"net"
 	"os"
 	"strings"
 
@@ -105,26 +106,40 @@ func (c *Config) validateTier() error {
 	case c.Security.CA != "":
 		return tomlconf.Invalid("tier.key_file", "is needed with a site CA, to encrypt gossip; make one with `strobe keygen`, for aggregators only")
 	}
-	for i, address := range c.Tier.Addresses() {
-		if err := c.Security.Permits(transport.Address(address)); err != nil && i == 0 {
-			return tomlconf.Invalid("tier.gossip", "%w", err)
-		} else if err != nil {
+	addresses := c.Tier.Addresses()
+	if err := c.Security.Permits(transport.Address(addresses[0])); err != nil {
+		return tomlconf.Invalid("tier.gossip", "%w", err)
+	}
+	for _, address := range addresses[1:] {
+		if err := c.Security.Permits(transport.Address(address)); err != nil {
 			return tomlconf.Invalid("tier.join", "%w", err)
+		}
+	}
+	// Peers gossip to the advertised host, whatever this one has bound.
+	if c.Tier.Advertise != "" {
+		_, port, _ := net.SplitHostPort(addresses[0])
+		if err := c.Security.Permits(transport.Address(net.JoinHostPort(c.Tier.Advertise, port))); err != nil {
+			return tomlconf.Invalid("tier.advertise", "%w", err)
 		}
 	}
 	return nil
 }
 
 func (c *Config) validateRules() error {
-	taken := map[string]string{store.GapSet: "Strobe's own"}
-	for _, rule := range c.Reduce {
-		taken[rule.Set] = "one that is sampled"
+	written := map[string]bool{}
+	for i, rule := range c.Reduce {
+		switch {
+		case rule.Name == store.GapSet:
+			return tomlconf.InvalidIn("reduce", i, "name", "is the set that the rule writes, and %q is Strobe's own", rule.Name)
+		case written[rule.Name]:
+			return tomlconf.InvalidIn("reduce", i, "name", "is the set that the rule writes, and another rule writes %q", rule.Name)
+		}
+		written[rule.Name] = true
 	}
 	for i, rule := range c.Reduce {
-		if owner, isTaken := taken[rule.Name]; isTaken {
-			return tomlconf.InvalidIn("reduce", i, "name", "is the set that the rule writes, and %q is %s", rule.Name, owner)
+		if written[rule.Set] {
+			return tomlconf.InvalidIn("reduce", i, "set", "%q is written by a rule, and a rule reads only what nodes sample", rule.Set)
 		}
-		taken[rule.Name] = "written by another rule"
 	}
 	return nil
 }

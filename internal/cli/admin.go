@@ -5,8 +5,11 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"strobe/aggregate"
+	"strobe/internal/tomlconf"
+	"strobe/samplers"
 	"strobe/transport"
 )
 
@@ -23,7 +26,7 @@ func (*aggregateCommand) Help() string {
 
 func (c *aggregateCommand) Run() error {
 	ctx := untilSignal()
-	config, err := aggregate.LoadConfig(c.Config)
+	config, err := loadAggregator(c.Config)
 	if err != nil {
 		return err
 	}
@@ -33,6 +36,25 @@ func (c *aggregateCommand) Run() error {
 	}
 	survivePipe() // a log reader that goes must not take the root with it
 	return aggregate.Run(ctx, config, newLog(slog.LevelInfo))
+}
+
+// aggregatorFile adds a check that needs the samplers, which package aggregate does not know.
+type aggregatorFile struct{ aggregate.Config }
+
+func (f *aggregatorFile) Validate() error {
+	for i, rule := range f.Reduce {
+		if slices.Contains(samplers.Names(), rule.Name) {
+			return tomlconf.InvalidIn("reduce", i, "name", "is the set that the rule writes, and nodes sample %q; try \"%s_%ds\"",
+				rule.Name, rule.Name, int(rule.Window.Seconds()))
+		}
+	}
+	return f.Config.Validate()
+}
+
+func loadAggregator(path string) (aggregate.Config, error) {
+	file := aggregatorFile{aggregate.DefaultConfig()}
+	err := tomlconf.Load(path, &file)
+	return file.Config, err
 }
 
 type keygenCommand struct {

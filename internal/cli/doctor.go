@@ -32,14 +32,32 @@ func (*doctorCommand) Help() string {
 		"strobe doctor --config /etc/strobe/aggregate.toml")
 }
 
-// doctorFile takes either program's file.
+// doctorFile is what doctor needs of either program's file.
 type doctorFile struct {
 	daemon.Config
-	Score      score.Config      `toml:"score"`
-	Aggregator *tomlconf.Ignored `toml:"aggregator"`
-	Store      *tomlconf.Ignored `toml:"store"`
-	Tier       tomlconf.Ignored  `toml:"tier"`
-	Reduce     tomlconf.Ignored  `toml:"reduce"`
+	Score score.Config `toml:"score"`
+
+	isRoot, isRelay bool
+}
+
+// load checks the file as its own program would.
+func (f *doctorFile) load(path string) error {
+	var sections map[string]tomlconf.Ignored
+	if err := tomlconf.Load(path, &sections); err != nil {
+		return err
+	}
+	if !slices.ContainsFunc([]string{"aggregator", "store", "tier", "reduce"}, func(name string) bool {
+		_, has := sections[name]
+		return has
+	}) {
+		return tomlconf.Load(path, f)
+	}
+	config, err := loadAggregator(path)
+	f.Security, f.Score = config.Security, config.Score
+	if f.isRoot, f.isRelay = config.Upstream == nil, config.Upstream != nil; f.isRelay {
+		f.Upstream.Addresses = config.Upstream.Addresses
+	}
+	return err
 }
 
 func (c *doctorCommand) Run() error {
@@ -48,7 +66,7 @@ func (c *doctorCommand) Run() error {
 	}
 	file := doctorFile{Config: daemon.DefaultConfig()}
 	if c.Config != "" {
-		if err := tomlconf.Load(c.Config, &file); err != nil {
+		if err := file.load(c.Config); err != nil {
 			return err
 		}
 	}
@@ -59,10 +77,12 @@ func (c *doctorCommand) Run() error {
 	switch {
 	case c.Config == "":
 		results = append(results, diagnosis{"upstream", statusUnset, "there is no " + daemon.DefaultConfigFile, "give strobed's file with --config"})
-	case file.Aggregator == nil && file.Store == nil || !slices.Equal(file.Upstream.Addresses, transport.DefaultUpstream().Addresses):
+	case !file.isRoot:
 		results = append(results, examineUpstream(file.Upstream.Addresses, file.Security)...)
 	}
-	results = append(results, examineLimits(file.Score, file.Aggregator != nil || file.Store != nil)...)
+	if !file.isRelay { // a relay scores nothing
+		results = append(results, examineLimits(file.Score, file.isRoot)...)
+	}
 
 	if err := printDiagnoses(c.Format, results); err != nil {
 		return err
@@ -155,7 +175,7 @@ func examineUpstream(addresses []transport.Address, security transport.Security)
 	return results
 }
 
-func examineLimits(config score.Config, isAggregator bool) []diagnosis {
+func examineLimits(config score.Config, isRoot bool) []diagnosis {
 	var results []diagnosis
 	for _, limit := range []struct {
 		key, example, without string
@@ -169,7 +189,7 @@ func examineLimits(config score.Config, isAggregator bool) []diagnosis {
 		if !limit.set {
 			d.status, d.detail = statusUnset, limit.without
 			d.fix = fmt.Sprintf("set %s = %s under [score] in the aggregator's file", limit.key, limit.example)
-			if !isAggregator {
+			if !isRoot {
 				d.fix += ", which --config can check"
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"os"
 	"strconv"
 	"strings"
@@ -16,13 +17,19 @@ import (
 	"strobe/store"
 )
 
+// staleAfter is how old a small tree's state may be. A root writes a larger one less often.
+const staleAfter = 15 * time.Second
+
 type treeCommand struct {
 	dataFlag
 	formatFlag
+	All bool `help:"Give every node a line of the table, however many there are."`
 }
 
 func (*treeCommand) Help() string {
-	return examples("Lag is the age of a node's latest stored tick. A silent node has gone without a goodbye, or is overdue. "+
+	return examples("Lag is the age of a node's latest stored tick. A silent node has gone without a goodbye, or is overdue; "+
+		"a silent relay has gone in any way since the root started. "+
+		fmt.Sprintf("Beyond %d nodes, those of one relay and state share a line, with their worst lag and clock. ", foldAbove)+
 		"`strobe query --set gaps` shows each gap.",
 		"strobe tree --data /var/lib/strobe",
 		"strobe tree --data /var/lib/strobe --format json")
@@ -32,6 +39,8 @@ type treeRow struct {
 	aggregate.Member
 	Gaps *int `json:"gaps"`
 }
+
+func (r treeRow) isNode() bool { return r.Kind == "node" }
 
 func (c *treeCommand) Run() error {
 	gaps, err := countGaps(c.Data)
@@ -43,33 +52,61 @@ func (c *treeCommand) Run() error {
 		return err
 	}
 	var rows []treeRow
-	var silent []string
 	for _, member := range tree.Members {
 		row := treeRow{Member: member}
-		if member.Kind == "node" {
+		if row.isNode() {
 			row.Gaps = new(gaps[member.Name])
 		}
-		if rows = append(rows, row); member.State == "silent" {
-			silent = append(silent, member.Name)
-		}
+		rows = append(rows, row)
 	}
-	switch c.Format {
-	case tabular.JSON:
+	switch {
+	case c.Format == tabular.JSON:
 		err = printJSONLines(rows)
-	case tabular.CSV:
+	case c.Format == tabular.CSV:
 		err = printTreeCSV(rows)
-	default:
+	case c.All:
 		err = printTree(tree.Root, rows)
+	default:
+		err = printTree(tree.Root, foldNodes(rows))
 	}
 	if err != nil {
 		return err
 	}
-	if age := time.Since(tree.Time.UTC()); !tree.Running || age > 15*time.Second && len(rows) > 0 {
+	// An empty tree is written once, so its age says nothing.
+	if !tree.Running || time.Since(tree.Time.UTC()) > staleAfter+time.Duration(len(rows))*time.Millisecond && len(rows) > 0 {
 		warn("the root is not running; this is how things stood at %s", tree.Time)
-	} else if len(silent) > 0 {
-		warn("silent: %s", strings.Join(silent, " "))
+		return nil
+	}
+	for _, note := range treeNotes(rows) {
+		warn("%s", note)
 	}
 	return nil
+}
+
+// treeNotes names those that need attention, as host lists that pdsh and scontrol take.
+func treeNotes(rows []treeRow) (notes []string) {
+	for _, trouble := range []struct {
+		what string
+		has  func(treeRow) bool
+	}{
+		{"silent relays", func(r treeRow) bool { return !r.isNode() && r.State == "silent" }},
+		{"silent nodes", func(r treeRow) bool { return r.isNode() && r.State == "silent" }},
+		{"clocks over 1s off", func(r treeRow) bool {
+			return r.State == "connected" && r.ClockOffset != nil && math.Abs(*r.ClockOffset) > 1
+		}},
+		{"nodes with gaps", func(r treeRow) bool { return r.Gaps != nil && *r.Gaps > 0 }},
+	} {
+		var names []string
+		for _, row := range rows {
+			if trouble.has(row) {
+				names = append(names, row.Name)
+			}
+		}
+		if len(names) > 0 {
+			notes = append(notes, fmt.Sprintf("%s (%d): %s", trouble.what, len(names), hostListOf(names)))
+		}
+	}
+	return notes
 }
 
 func countGaps(dir string) (map[string]int, error) {
