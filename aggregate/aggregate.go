@@ -104,6 +104,8 @@ type aggregator struct {
 	self     transport.Hop
 	listener net.Listener
 	log      *slog.Logger
+	// join replaces gossip, if it is set.
+	join func(*transport.Receiver) (leave func())
 }
 
 // runRelay dials over TCP if dial is nil.
@@ -175,6 +177,9 @@ func (a *aggregator) serve(ctx context.Context, sink transport.Sink, background 
 }
 
 func (a *aggregator) joinTier(receiver *transport.Receiver) (leave func(), err error) {
+	if a.join != nil {
+		return a.join(receiver), nil
+	}
 	if a.config.Tier == nil {
 		return func() {}, nil
 	}

@@ -17,15 +17,42 @@ var gapSchema = &metric.Schema{Set: GapSet, Metrics: []metric.Metric{
 	{Name: "lost_rows", Kind: metric.Gauge, Unit: "rows", Help: "How many rows were lost, where that is known"},
 }}
 
-// gapsIn returns what is missing between a position and the end of a new batch.
-func gapsIn(position journal.Position, b *metric.Batch) []metric.Gap {
-	// A relay sends nothing of a batch that it has reduced away, but its count.
+// lastSeen allows for the batches that a relay has reduced away, of which it
+// sends nothing but the count.
+func lastSeen(position journal.Position) uint64 {
 	seen := position.Seq
 	for _, mark := range position.Counted {
 		seen = max(seen, mark.Seq)
 	}
+	return seen
+}
+
+// CheckCounted is told the batch and tick of the last table that a producer has
+// let go of, in the set that a rule reads. If the rule has not counted it, that is a gap.
+func (w *Writer) CheckCounted(producer metric.Producer, rule string, seq uint64, tick metric.Time) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	position := w.ledger.Position(producer)
+	if w.closed || seq <= max(position.Counted[rule].Seq, position.LastLoss) || tick < position.Settled || !tick.Valid() {
+		return nil
+	}
+	if seq > lastSeen(position) {
+		return nil // its next batch will show that
+	}
+	gap := metric.Gap{From: position.Settled, To: tick, Reason: metric.GapStoreBehind}
+	position.Settled = min(tick+1, metric.MaxTime)
+	w.setPosition(position)
+	return w.addGaps(producer.Node, []metric.Gap{gap})
+}
+
+// gapsIn returns what is missing between a position and the end of a new batch.
+func gapsIn(position journal.Position, b *metric.Batch) []metric.Gap {
+	seen := lastSeen(position)
 	var gaps []metric.Gap
 	for _, gap := range b.Gaps {
+		if b.Last <= seen && gap.To < position.Settled {
+			continue // all had arrived, and been counted
+		}
 		if b.First <= seen {
 			// Some of what the node gave up on had arrived after all.
 			gap.From, gap.Rows = min(max(gap.From, position.Settled), gap.To), 0

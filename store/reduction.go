@@ -27,7 +27,7 @@ type Reduction struct {
 	// Notes are opaque, and keyed by the whole second at which their period starts.
 	Notes map[metric.Time][]byte
 	From  []Contributor
-	// Gaps apply to every contributor.
+	// Gaps apply to every contributor that may have had rows as old.
 	Gaps []metric.Gap
 }
 
@@ -67,10 +67,12 @@ func (w *Writer) AppendReduction(ctx context.Context, r *Reduction, durable func
 		w.notes.add(note)
 	}
 	for _, c := range r.From {
-		if err := w.addGaps(c.Producer.Node, r.Gaps); err != nil {
+		position := w.ledger.Position(c.Producer)
+		oldest := min(position.Settled, c.Settled)
+		gaps := slices.DeleteFunc(slices.Clone(r.Gaps), func(gap metric.Gap) bool { return gap.To < oldest })
+		if err := w.addGaps(c.Producer.Node, gaps); err != nil {
 			return err
 		}
-		position := w.ledger.Position(c.Producer)
 		counted := map[string]metric.Mark{}
 		maps.Copy(counted, position.Counted)
 		counted[r.Rule] = c.Mark

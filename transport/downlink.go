@@ -126,6 +126,9 @@ func (d *downlink) admit(request wire.Open, direct bool) error {
 	switch {
 	case err != nil:
 		return err
+	case direct && len(wire.AppendJSONFrame(nil, wire.FrameOpen, 0, request)) > wire.MaxOpenBytes:
+		// Passed on, it would break the connection that other nodes share.
+		return fmt.Errorf("a node may open its stream with %d bytes", wire.MaxOpenBytes)
 	case direct:
 		return d.identity.maySpeakAs(request.Node)
 	case d.identity.mayRelay() != nil:

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"slices"
 	"sync"
@@ -19,7 +18,8 @@ import (
 type link struct {
 	router  *router
 	address Address
-	// patience is how long the peer may be silent while it owes an answer.
+	// patience is how long the peer may be silent while it owes an answer, until
+	// the way to the root is open.
 	patience time.Duration
 
 	conn   net.Conn
@@ -105,7 +105,11 @@ func (l *link) expect() {
 func (l *link) heard(owesMore bool) {
 	var deadline time.Time
 	if l.watching = owesMore; owesMore {
-		deadline = time.Now().Add(l.patience)
+		patience := l.patience
+		if l.openedAt.Load() != nil {
+			patience = l.router.patience(shortestRetry)
+		}
+		deadline = time.Now().Add(patience)
 	}
 	if err := l.conn.SetReadDeadline(deadline); err != nil {
 		l.hangUp(err)
@@ -131,7 +135,7 @@ func (l *link) rebalance(ctx context.Context) {
 	for {
 		var due <-chan time.Time
 		if better, later := l.router.better(l.self); better != "" || later {
-			due = time.After(time.Second + rand.N(rebalanceOver))
+			due = time.After(time.Second + l.router.upTo(rebalanceOver))
 		}
 		select {
 		case <-ctx.Done():

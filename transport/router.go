@@ -38,6 +38,9 @@ type router struct {
 	log       *slog.Logger
 	// hurry is closed when there is little time left to retry in.
 	hurry <-chan struct{}
+	// jitter need only differ between hosts, so it is seeded by the name. It is
+	// used by a link, or between links.
+	jitter *rand.Rand
 
 	mu      sync.Mutex
 	members []Address // the preferred first
@@ -52,7 +55,14 @@ func newRouter(name string, addresses []Address, security Security, dial DialFun
 	if dial == nil {
 		dial = security.dialTCP
 	}
-	return &router{name: name, addresses: addresses, dial: dial, tls: config, log: log, failed: map[Address]time.Time{}}, nil
+	return &router{
+		name: name, addresses: addresses, dial: dial, tls: config, log: log,
+		jitter: rand.New(rand.NewChaCha8(sha256.Sum256([]byte(name)))), failed: map[Address]time.Time{},
+	}, nil
+}
+
+func (r *router) upTo(limit time.Duration) time.Duration {
+	return time.Duration(r.jitter.Int64N(int64(limit)))
 }
 
 // run gives one connection after another to serve, until that returns nil, the
@@ -65,7 +75,7 @@ func (r *router) run(ctx context.Context, serve func(context.Context, *link) err
 		if !ok {
 			// The jitter keeps a cluster from returning all at once.
 			select {
-			case <-time.After(retry/2 + rand.N(retry/2)):
+			case <-time.After(retry/2 + r.upTo(retry/2)):
 			case <-hurry:
 				hurry, retry = nil, 0
 			case <-ctx.Done():
@@ -89,6 +99,7 @@ func (r *router) run(ctx context.Context, serve func(context.Context, *link) err
 			clear(reported)
 		}
 		if errors.Is(err, errMoving) {
+			clear(tried) // or the better member might be passed over, and this would never end
 			continue
 		}
 		tried[address], tried[l.self] = true, true

@@ -97,17 +97,19 @@ func NewSender(options SenderOptions) (*Sender, error) {
 // deliverAll delivers the epochs in the spool, oldest first, and then this one.
 func (s *Sender) deliverAll(ctx context.Context) {
 	defer close(s.stopped)
-	var err error
-	for i := 0; s.spooler != nil && err == nil && i < len(s.spooler.earlier); i++ {
+	for i := 0; s.spooler != nil && i < len(s.spooler.earlier); i++ {
 		name := s.spooler.earlier[i]
-		if err = s.deliver(ctx, s.spooler.load(name)); err == nil {
-			_ = s.spooler.dir.Remove(name) // if it stays, it is only offered again
+		// An epoch that is refused for good must not keep the later ones out.
+		if err := s.deliver(ctx, s.spooler.load(name)); err != nil && ctx.Err() != nil {
+			return
+		} else if err != nil {
+			s.spooler.log.Error("spooled rows are refused, and given up", "file", name, "error", err)
+		}
+		if err := s.spooler.dir.Remove(name); err != nil {
+			s.spooler.log.Error("cannot remove a spool file, which will be offered again", "file", name, "error", err)
 		}
 	}
-	if err == nil {
-		err = s.deliver(ctx, s.current)
-	}
-	if err != nil && ctx.Err() == nil {
+	if err := s.deliver(ctx, s.current); err != nil && ctx.Err() == nil {
 		s.log.Error("this node is refused, and delivers nothing until it is restarted", "error", err)
 	}
 }

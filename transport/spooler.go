@@ -1,7 +1,9 @@
 package transport
 
 import (
+	"errors"
 	"log/slog"
+	"slices"
 
 	"strobe/internal/disk"
 	"strobe/transport/internal/backlog"
@@ -21,6 +23,7 @@ type spooler struct {
 	file    *spool.File
 	exists  bool
 	cursor  backlog.Cursor
+	frames  []byte
 	failing bool
 	ready   chan struct{}
 	last    chan struct{}
@@ -57,29 +60,26 @@ func startSpooler(s *Sender, dir disk.Dir, limit int) *spooler {
 // so many batches.
 func (p *spooler) update(trivial uint64) error {
 	s, e := p.sender, p.sender.current
-	s.mu.Lock()
-	header := spool.Header{Producer: e.producer, Store: e.store}
-	needed := e.backlog.Newest()+1-e.backlog.Oldest() > trivial || e.backlog.Overflowed()
-	s.mu.Unlock()
-	if !needed {
-		if !p.exists {
-			return nil
-		}
-		p.exists = false
-		return p.file.Remove()
-	}
-
-	if size := p.file.Size(); size == 0 || size > 2*int64(p.limit) {
-		p.cursor, p.exists = backlog.Cursor{}, true
-		if err := p.file.Begin(header); err != nil {
-			return err
-		}
+	if p.file.Size() > 2*int64(p.limit) {
+		p.file.Close()
 	}
 	for {
+		var header *spool.Header
 		s.mu.Lock()
-		frames, err := e.backlog.AppendFrames(nil, ownStream, &p.cursor)
+		if e.backlog.Newest()+1-e.backlog.Oldest() <= trivial && !e.backlog.Overflowed() {
+			s.mu.Unlock()
+			return p.remove()
+		}
+		if p.file.Size() == 0 || e.backlog.Jumps(&p.cursor) {
+			p.cursor, header = backlog.Cursor{}, &spool.Header{Producer: e.producer, Store: e.store, Delivered: e.backlog.Delivered()}
+		}
+		frames, err := e.backlog.AppendFrames(p.frames[:0], ownStream, &p.cursor)
 		s.mu.Unlock()
-		if p.cursor.Received = p.cursor.Sent; err == nil && len(frames) == 0 {
+
+		if p.frames, p.cursor.Received = frames, p.cursor.Sent; err == nil && header != nil {
+			p.exists, err = true, p.file.Begin(*header)
+		}
+		if err == nil && len(frames) == 0 {
 			return p.file.Sync()
 		} else if err == nil {
 			err = p.file.Append(frames)
@@ -88,6 +88,15 @@ func (p *spooler) update(trivial uint64) error {
 			return err
 		}
 	}
+}
+
+func (p *spooler) remove() error {
+	if !p.exists {
+		return nil
+	}
+	err := p.file.Remove()
+	p.exists = err != nil
+	return err
 }
 
 func (p *spooler) report(err error) {
@@ -103,14 +112,9 @@ func (p *spooler) report(err error) {
 // load returns a past epoch, with whatever of it can be read.
 func (p *spooler) load(name string) *epoch {
 	header, chunks, err := spool.Read(p.dir, name)
-	restorer := backlog.NewRestorer(p.limit)
-	for _, chunk := range chunks {
-		if err == nil {
-			err = restorer.Feed(chunk)
-		}
-	}
-	if err != nil {
+	restored, restoreErr := backlog.Restore(p.limit, header.Delivered, slices.Concat(chunks...))
+	if err = errors.Join(err, restoreErr); err != nil {
 		p.log.Warn("a spool file is damaged; a gap record will say what is lost", "file", name, "error", err)
 	}
-	return &epoch{producer: header.Producer, store: header.Store, backlog: restorer.Backlog, ended: true, past: true}
+	return &epoch{producer: header.Producer, store: header.Store, backlog: restored, ended: true, past: true}
 }

@@ -20,8 +20,9 @@ type uplink struct {
 	link  *link
 
 	// These are guarded by the Sender's mutex.
-	cursor backlog.Cursor
-	status statusKeeper
+	cursor    backlog.Cursor
+	status    statusKeeper
+	saidEnded bool
 }
 
 // serve returns nil once the epoch is delivered.
@@ -43,7 +44,7 @@ func (u *uplink) serve(ctx context.Context) error {
 
 func (u *uplink) open() error {
 	u.mu.Lock()
-	request := wire.Open{Producer: u.epoch.producer}
+	request := wire.Open{Producer: u.epoch.producer, Delivered: u.epoch.backlog.Delivered()}
 	request.Status, _ = u.status.next(u.now(), u.epoch.backlog.Bytes(), true)
 	if !u.epoch.backlog.Empty() {
 		request.Store = u.epoch.store
@@ -110,13 +111,18 @@ func (u *uplink) takeFrames(out []byte) ([]byte, error) {
 		out = wire.AppendJSONFrame(out, wire.FrameStatus, ownStream, status)
 	}
 	out, err := u.epoch.backlog.AppendFrames(out, ownStream, &u.cursor)
+	if u.epoch.past && !u.saidEnded && u.cursor.Sent == u.epoch.backlog.Newest() {
+		out, u.saidEnded = wire.AppendJSONFrame(out, wire.FrameStatus, ownStream, wire.Status{Ended: true}), true
+	}
 	if u.awaits() {
 		u.link.expect()
 	}
 	return out, err
 }
 
-func (u *uplink) awaits() bool { return u.cursor.Sent > u.cursor.Received }
+// awaits reports whether the peer owes an answer. A past epoch has no next batch
+// by which to find the peer gone, so it waits in this way to the end.
+func (u *uplink) awaits() bool { return u.cursor.Sent > u.cursor.Received || u.epoch.past }
 
 func (u *uplink) readAcks() error {
 	for !u.isDelivered(u.epoch) {

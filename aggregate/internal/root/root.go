@@ -4,12 +4,11 @@ package root
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
 
-	"strobe/metric"
+	"strobe/aggregate/internal/gate"
 	"strobe/store"
 	"strobe/transport"
 )
@@ -25,7 +24,7 @@ type Root struct {
 	// and while a session replaces another and learns how far it is counted. So
 	// each table is counted through the old session or the new, never both. It is
 	// taken before mu, and guards ledgers.
-	fence   sync.Mutex
+	fence   gate.Gate
 	ledgers ledgers
 
 	mu      sync.Mutex
@@ -47,7 +46,7 @@ type node struct {
 
 // New returns a Root that writes to a store.
 func New(writer *store.Writer, log *slog.Logger) *Root {
-	return &Root{store: writer, log: log, nodes: map[string]*node{}, relays: map[*relay]bool{}}
+	return &Root{store: writer, log: log, fence: gate.New(), nodes: map[string]*node{}, relays: map[*relay]bool{}}
 }
 
 // Open implements transport.Sink.
@@ -66,7 +65,10 @@ func (r *Root) Open(stream transport.Stream, peer transport.Peer) transport.Sess
 	}
 	err := transport.CheckStore(stream.Store, r.store.ID())
 	if err == nil {
-		err = n.admit(stream)
+		err = r.admit(n, stream)
+	}
+	if err == nil {
+		err = r.findUncounted(stream)
 	}
 	if err != nil {
 		r.log.Warn("refused a node", "node", stream.Node, "error", err)
@@ -78,7 +80,7 @@ func (r *Root) Open(stream transport.Stream, peer transport.Peer) transport.Sess
 		n.session.drop(errSuperseded)
 	}
 	n.session, n.stopped, n.active = s, false, map[string]time.Time{}
-	for _, rule := range stream.Rules {
+	for rule := range stream.Rules {
 		n.active[rule] = s.heard
 	}
 	r.nodes[stream.Node], s.node = n, n
@@ -89,29 +91,14 @@ func (r *Root) Open(stream transport.Stream, peer transport.Peer) transport.Sess
 	return s
 }
 
-// challenger is an epoch that wants a name that another has. It may be the same
-// node after a crash, whose old connection has yet to be found dead. It is
-// certainly another if the holder goes on to send ticks from after its start.
-type challenger struct {
-	started metric.Time
-	proven  bool
-}
-
-func (n *node) admit(stream transport.Stream) error {
-	const mostChallengers = 1024
-	if c := n.challengers[stream.Epoch]; c != nil && c.proven {
-		// For good, since even once the other has gone, this one holds rows of the same ticks.
-		return &transport.Refusal{Final: true, Reason: fmt.Sprintf("two live nodes are named %s, and this one came second; "+
-			"give each its own [node] name", stream.Node)}
+// findUncounted records a gap if the node has let go of a table that a rule has
+// not counted. A backup has rows before it has their reductions.
+func (r *Root) findUncounted(stream transport.Stream) error {
+	for rule, set := range stream.Rules {
+		last := stream.Delivered[set]
+		if err := r.store.CheckCounted(stream.Producer, rule, last.Seq, last.Tick); err != nil {
+			return err
+		}
 	}
-	// A relay that hangs keeps its streams open, so silence frees a name too.
-	if holder := n.session; holder == nil || holder.ended || holder.overdue() || holder.stream.Epoch == stream.Epoch {
-		delete(n.challengers, stream.Epoch)
-		return nil
-	}
-	if len(n.challengers) < mostChallengers {
-		n.challengers[stream.Epoch] = &challenger{started: stream.Started}
-	}
-	return fmt.Errorf("another node named %s is connected; give each its own [node] name "+
-		"(after a crash, this clears by itself within a few sampling intervals)", stream.Node)
+	return nil
 }

@@ -47,6 +47,12 @@ func (s *session) Append(ctx context.Context, b *metric.Batch) error {
 	if err := s.observe(b); err != nil {
 		return err
 	}
+	if b.Final && b.Settled == 0 {
+		// It has no tick of its own, at which a gap before it could end.
+		for _, last := range s.stream.Delivered {
+			b.Settled = max(b.Settled, min(last.Tick+1, metric.MaxTime))
+		}
+	}
 	return s.root.store.Append(ctx, s.stream.Producer, b, s.acknowledge)
 }
 
@@ -84,10 +90,7 @@ func (s *session) hear(tick metric.Time, period time.Duration) {
 		s.period = period
 	}
 	for _, c := range s.node.challengers {
-		if !c.proven && tick > c.started {
-			c.proven = true
-			s.root.log.Error("two live nodes have one name; only the first is stored", "node", s.stream.Node)
-		}
+		c.proven = c.proven || tick > c.came
 	}
 }
 

@@ -40,6 +40,9 @@ func (in *input) stale() bool {
 	return slices.ContainsFunc(in.from, func(c contribution) bool { return c.session.dropped })
 }
 
+// pressing reports whether a node can do nothing more until the input is counted.
+func (in *input) pressing() bool { return in.urgent || in.fold != nil && in.from[0].session.ended }
+
 // lane carries one rule's results up. Only one message is under way at a time,
 // so that a node's pieces are counted in order even if a message is refused.
 //
@@ -103,7 +106,7 @@ func (l *lane) take(sessions map[*session]bool, now time.Time) *message {
 
 	index, pieces := map[*session]int{}, map[*fold]int{}
 	for _, in := range m.inputs {
-		m.urgent = m.urgent || in.urgent
+		m.urgent = m.urgent || in.pressing()
 		pieces[in.fold]++
 		for _, c := range in.from {
 			if _, listed := index[c.session]; !listed {
@@ -125,7 +128,7 @@ func (l *lane) take(sessions map[*session]bool, now time.Time) *message {
 func (l *lane) due(sessions map[*session]bool, now time.Time) bool {
 	present, depth := map[*session]bool{}, 0
 	for _, in := range l.queue {
-		if in.urgent {
+		if in.pressing() {
 			return true
 		}
 		for _, c := range in.from {
@@ -136,7 +139,7 @@ func (l *lane) due(sessions map[*session]bool, now time.Time) bool {
 		return true
 	}
 	for s := range sessions {
-		if !present[s] && !s.closed && !s.dropped && now.Sub(s.active[l.plan.Name()]) < l.plan.ExpectedFor() {
+		if !present[s] && !s.ended && !s.dropped && now.Sub(s.active[l.plan.Name()]) < l.plan.ExpectedFor() {
 			return false
 		}
 	}

@@ -3,9 +3,9 @@ package stage
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
+	"strobe/aggregate/internal/gate"
 	"strobe/metric"
 	"strobe/transport"
 )
@@ -26,10 +26,12 @@ type session struct {
 	reducedBelow bool
 
 	// work is held while calling up, and taken before the stage's mutex.
-	work sync.Mutex
+	work gate.Gate
 
 	// The rest is guarded by the stage's mutex.
 	dropped, closed bool
+	// ended is set if no more will come, though the stream stays open.
+	ended bool
 	// inputs counts those in the lanes that this session has a part in.
 	inputs int
 	// active says when each rule last had any of it.
@@ -147,7 +149,13 @@ func (s *session) Prime(t *metric.Table) error {
 func (s *session) Report(status transport.Status) {
 	s.work.Lock()
 	defer s.work.Unlock()
-	s.up.Report(status)
+	if s.up.Report(status); !status.Ended {
+		return
+	}
+	s.stage.mu.Lock()
+	defer s.stage.mu.Unlock()
+	s.ended = true
+	s.stage.hurry()
 }
 
 func (s *session) Append(ctx context.Context, b *metric.Batch) error {
@@ -261,7 +269,7 @@ func (s *session) submit(pieces []piece, urgent bool) {
 func (s *session) Close() {
 	s.stage.mu.Lock()
 	defer s.stage.mu.Unlock()
-	s.closed = true
+	s.closed, s.ended = true, true
 	s.stage.hurry()
 }
 
@@ -271,8 +279,8 @@ func (s *session) sweep(ctx context.Context, now time.Time) func() {
 		return nil
 	}
 	for _, f := range s.folds {
-		if !s.dropped && (s.closed || f.overdue(now)) {
-			s.submit(f.end(nil), s.closed)
+		if !s.dropped && (s.ended || f.overdue(now)) {
+			s.submit(f.end(nil), s.ended)
 		}
 	}
 	switch final := s.final; {

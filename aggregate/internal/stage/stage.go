@@ -10,10 +10,10 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
+	"strobe/aggregate/internal/gate"
 	"strobe/aggregate/internal/reduce"
 	"strobe/transport"
 )
@@ -47,18 +47,24 @@ func (st *Stage) Open(stream transport.Stream, peer transport.Peer) transport.Se
 	if stream.Probe {
 		return st.next.Open(stream, peer)
 	}
-	s := &session{stage: st, peer: peer, node: stream.Node, depth: len(stream.Route), reducedBelow: len(stream.Rules) > 0, active: map[string]time.Time{}}
+	s := &session{
+		stage: st, peer: peer, node: stream.Node, depth: len(stream.Route), reducedBelow: len(stream.Rules) > 0,
+		work: gate.New(), active: map[string]time.Time{},
+	}
+	if stream.Rules == nil {
+		stream.Rules = map[string]string{}
+	}
 	for _, plan := range st.plans {
 		// The lowest tier that has a rule applies it.
-		if !slices.Contains(stream.Rules, plan.Name()) {
+		if _, applied := stream.Rules[plan.Name()]; !applied {
 			s.folds = append(s.folds, &fold{plan: plan, folder: plan.NewFolder(stream.Node)})
-			stream.Rules = append(stream.Rules, plan.Name())
+			stream.Rules[plan.Name()] = plan.Set()
 		}
 	}
 	if len(stream.Rules) == 0 {
 		return st.next.Open(stream, peer)
 	}
-	for _, rule := range stream.Rules {
+	for rule := range stream.Rules {
 		s.active[rule] = time.Now()
 	}
 	s.up = st.next.Open(stream, s)

@@ -3,6 +3,7 @@ package backlog
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"strobe/internal/rowcodec"
@@ -39,6 +40,8 @@ type Backlog struct {
 	scratch metric.Batch
 	// lost stands in for batches that left unacknowledged. It has no Gaps if there are none.
 	lost metric.Batch
+	// delivered has each set's last table that was acknowledged, and inLost its last in lost.
+	delivered, inLost map[string]wire.Reading
 }
 
 type entry struct {
@@ -50,8 +53,14 @@ type entry struct {
 // New returns a Backlog of at most limit bytes, or one batch if that is more.
 // It takes memory only as it fills.
 func New(limit int) *Backlog {
-	return &Backlog{limit: limit, context: wire.NewDecoder(&rowcodec.SchemaCache{})}
+	return &Backlog{
+		limit: limit, context: wire.NewDecoder(&rowcodec.SchemaCache{}),
+		delivered: map[string]wire.Reading{}, inLost: map[string]wire.Reading{},
+	}
 }
+
+// Delivered returns each set's last table that was acknowledged.
+func (b *Backlog) Delivered() map[string]wire.Reading { return maps.Clone(b.delivered) }
 
 // Newest returns the number of the last batch that was added.
 func (b *Backlog) Newest() uint64 { return b.left + uint64(len(b.entries)-b.head) }
@@ -93,9 +102,11 @@ func (b *Backlog) push(e entry) {
 func (b *Backlog) Acknowledge(seq uint64) {
 	if seq >= b.lost.Last {
 		b.lost = metric.Batch{}
+		maps.Copy(b.delivered, b.inLost)
+		clear(b.inLost)
 	}
 	for b.left < seq {
-		b.removeOldest(func(*metric.Table) {})
+		b.removeOldest(func(t *metric.Table) { b.delivered[t.Schema.Set] = wire.Reading{Seq: b.left + 1, Tick: t.Time} })
 	}
 }
 
@@ -126,6 +137,7 @@ func (b *Backlog) loseOldest() {
 	cover := func(t metric.Time) { gap.From, gap.To = min(gap.From, t), max(gap.To, t) }
 	b.removeOldest(func(t *metric.Table) {
 		cover(t.Time)
+		b.inLost[t.Schema.Set] = wire.Reading{Seq: b.left + 1, Tick: t.Time}
 		gap.Rows += uint64(len(t.Rows))
 	})
 	b.lost.Last = b.left
@@ -152,9 +164,12 @@ type Cursor struct {
 	started        bool
 }
 
+// Jumps reports whether the cursor's peer lacks the context of the oldest batch.
+func (b *Backlog) Jumps(c *Cursor) bool { return !c.started || c.Sent < b.left }
+
 // AppendFrames appends what the cursor's peer should be sent next, if anything.
 func (b *Backlog) AppendFrames(dst []byte, stream uint32, c *Cursor) ([]byte, error) {
-	if !c.started || c.Sent < b.left {
+	if b.Jumps(c) {
 		if b.Overflowed() {
 			loss, _ := new(wire.Encoder).AppendBatch(nil, &b.lost) // only tables can fail
 			dst = wire.AppendFrame(dst, wire.FrameBatch, stream, loss)

@@ -5,63 +5,64 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 
 	"strobe/internal/rowcodec"
 	"strobe/metric"
 	"strobe/transport/internal/wire"
 )
 
-// Restorer rebuilds a Backlog from the frames that one Cursor was given.
-type Restorer struct {
+// Restore rebuilds a Backlog from the frames that a Cursor was given, which
+// jumped only at first. After an error, it has what came before the fault.
+func Restore(limit int, delivered map[string]wire.Reading, data []byte) (*Backlog, error) {
+	r := restorer{Backlog: New(limit), checker: wire.NewDecoder(&rowcodec.SchemaCache{})}
+	maps.Copy(r.delivered, delivered)
+	for frames := wire.NewFrameReader(bytes.NewReader(data)); ; {
+		frame, err := frames.Next()
+		if errors.Is(err, io.EOF) {
+			return r.Backlog, nil
+		} else if err == nil {
+			err = r.take(frame)
+		}
+		if err != nil {
+			return r.Backlog, err
+		}
+	}
+}
+
+type restorer struct {
 	*Backlog
 	// checker is ahead of the Backlog's own decoder, which may not meet bad bytes.
 	checker *wire.Decoder
+	begun   bool
 }
 
-// NewRestorer returns a Restorer of an empty Backlog.
-func NewRestorer(limit int) *Restorer {
-	return &Restorer{Backlog: New(limit), checker: wire.NewDecoder(&rowcodec.SchemaCache{})}
-}
-
-// Feed takes what one call of AppendFrames gave. After an error, the Backlog
-// has what came before the fault.
-func (r *Restorer) Feed(data []byte) error {
-	frames, jumped := wire.NewFrameReader(bytes.NewReader(data)), false
-	// The cursor jumps when the batches before it have left, one way or the other.
-	jump := func() {
-		if !jumped {
-			r.Backlog, jumped = New(r.limit), true
+func (r *restorer) take(frame wire.Frame) error {
+	ignore := func(*metric.Table) {}
+	if frame.Type == wire.FrameContext && !r.begun {
+		if err := r.checker.Restore(frame.Payload, ignore); err != nil {
+			return err
 		}
+		return r.context.Restore(frame.Payload, ignore)
 	}
-	for {
-		frame, err := frames.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		var b metric.Batch
-		ignore := func(*metric.Table) {}
-		if frame.Type == wire.FrameContext {
-			jump()
-			err = errors.Join(r.checker.Restore(frame.Payload, ignore), r.context.Restore(frame.Payload, ignore))
-		} else {
-			err = r.checker.Decode(frame.Payload, &b, ignore)
-		}
-		switch {
-		case err != nil:
-			return err
-		case frame.Type == wire.FrameContext:
-		case len(b.Gaps) > 0:
-			jump()
+	var b metric.Batch
+	if err := r.checker.Decode(frame.Payload, &b, ignore); err != nil {
+		return err
+	}
+	// A stand-in is kept in decoded form, so it must leave the decoder as it was.
+	if len(b.Gaps) > 0 && r.Empty() {
+		if loss, _ := new(wire.Encoder).AppendBatch(nil, &b); bytes.Equal(loss, frame.Payload) {
 			r.lost, r.left = b, b.Last
-		case r.Empty():
-			r.left = b.First - 1
-			fallthrough
-		case b.First == r.Newest()+1:
-			r.push(entry{payload: bytes.Clone(frame.Payload)})
-		default:
-			return fmt.Errorf("batch %d follows batch %d", b.First, r.Newest())
+			return nil
 		}
 	}
+	if r.Empty() {
+		r.left = b.First - 1
+	}
+	if frame.Type != wire.FrameBatch || len(b.Gaps) > 0 || b.First != r.Newest()+1 || b.Last != b.First {
+		return fmt.Errorf("batch %d cannot follow batch %d", b.First, r.Newest())
+	}
+	r.begun = true
+	r.push(entry{payload: bytes.Clone(frame.Payload)})
+	return nil
 }

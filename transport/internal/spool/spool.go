@@ -13,6 +13,7 @@ import (
 
 	"strobe/internal/disk"
 	"strobe/metric"
+	"strobe/transport/internal/wire"
 )
 
 // suffix carries the format's version.
@@ -22,6 +23,8 @@ const suffix = ".v1.spool"
 type Header struct {
 	metric.Producer
 	Store string `json:"store,omitempty"`
+	// Delivered is as when a stream is opened, and comes before the file's batches.
+	Delivered map[string]wire.Reading `json:"delivered,omitempty"`
 }
 
 // File is the spool of a running epoch. It exists on disk from the first Append.
@@ -32,6 +35,7 @@ type File struct {
 	size int64
 	// replaces is set until a new file has taken the place of the old.
 	replaces bool
+	record   []byte
 }
 
 // NewFile returns the File of a producer. Names sort by node, then by age.
@@ -43,12 +47,13 @@ func NewFile(dir disk.Dir, producer metric.Producer) *File {
 func (f *File) Size() int64 { return f.size }
 
 // Begin starts a new file, which replaces any old one at the next Sync.
-func (f *File) Begin(header Header) (err error) {
+func (f *File) Begin(header Header) error {
 	f.Close()
-	if f.out, err = f.dir.Create(f.name + ".new"); err != nil {
+	out, err := f.dir.Create(f.name + ".new")
+	if err != nil {
 		return err
 	}
-	f.replaces = true
+	f.out, f.replaces = out, true
 	encoded, err := json.Marshal(header)
 	if err = errors.Join(err, f.out.Truncate(0)); err != nil {
 		return err
@@ -58,9 +63,9 @@ func (f *File) Begin(header Header) (err error) {
 
 // Append adds a chunk, which is read back whole or not at all.
 func (f *File) Append(chunk []byte) error {
-	record := binary.LittleEndian.AppendUint32(nil, uint32(len(chunk)))
-	record = append(binary.LittleEndian.AppendUint32(record, crc32.ChecksumIEEE(chunk)), chunk...)
-	n, err := f.out.WriteAt(record, f.size)
+	f.record = binary.LittleEndian.AppendUint32(f.record[:0], uint32(len(chunk)))
+	f.record = append(binary.LittleEndian.AppendUint32(f.record, crc32.ChecksumIEEE(chunk)), chunk...)
+	n, err := f.out.WriteAt(f.record, f.size)
 	f.size += int64(n)
 	return err
 }

@@ -34,6 +34,9 @@ const (
 	// MaxControlBytes bounds the payload of any other.
 	MaxControlBytes = 64 << 10
 
+	// MaxOpenBytes is what a node's FrameOpen may take, which leaves relays room to add to it.
+	MaxOpenBytes = 48 << 10
+
 	// MaxStreams bounds the producers on one connection.
 	MaxStreams = 1 << 18
 

@@ -16,13 +16,22 @@ type Open struct {
 	// Store is the ID of the store that the producer holds data for, if any.
 	Store  string `json:"store,omitempty"`
 	Status Status `json:"status"`
+	// Delivered has, for each set, the last table that was acknowledged. From it a
+	// restored store can tell what it lacks.
+	Delivered map[string]Reading `json:"delivered,omitempty"`
 	// Route lists the aggregators that the stream has passed, and Rules the
-	// reductions that they apply to it.
-	Route []Hop    `json:"route,omitempty"`
-	Rules []string `json:"rules,omitempty"`
+	// reductions that they apply to it, each with the set that it reads.
+	Route []Hop             `json:"route,omitempty"`
+	Rules map[string]string `json:"rules,omitempty"`
 	// Probe marks a relay's own stream. It carries nothing, and lasts as long as
 	// the way to the root does.
 	Probe bool `json:"probe,omitempty"`
+}
+
+// Reading places a table: the batch that held it, and its tick.
+type Reading struct {
+	Seq  uint64      `json:"seq"`
+	Tick metric.Time `json:"tick"`
 }
 
 // Hop is one life of an aggregator.
@@ -36,6 +45,9 @@ type Status struct {
 	// Clock is the node's time, or 0 if this may have to wait behind batches.
 	Clock         metric.Time `json:"clock,omitzero"`
 	BufferedBytes int         `json:"buffered_bytes"`
+	// Ended says that no batch will follow, not even a final one, so that no
+	// window need wait for more.
+	Ended bool `json:"ended,omitempty"`
 }
 
 // Opened is the payload of FrameOpened.

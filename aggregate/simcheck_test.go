@@ -1,0 +1,253 @@
+package aggregate
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"strobe/aggregate/internal/reduce"
+	"strobe/metric"
+	"strobe/store"
+)
+
+// simKey names a stored row.
+type simKey struct {
+	time                metric.Time
+	node, instance, job string
+}
+
+// simRow holds a row's numbers that are not null.
+type simRow map[string]float64
+
+func (c *simCluster) read(reader *store.Reader, set string) map[simKey][]simRow {
+	rows := map[simKey][]simRow{}
+	for series, err := range reader.Scan(c.t.Context(), store.Query{Set: set}) {
+		if err != nil {
+			c.t.Fatal(err)
+		}
+		for i, time := range series.Times {
+			key, row := simKey{time, series.Node, series.Instance, series.Jobs[i]}, simRow{}
+			if series.Schema.Reduces.By == "node" {
+				key.job = ""
+			}
+			for column, m := range series.Schema.Metrics {
+				if x, ok := series.Value(i, column).Float(); ok {
+					row[m.Name] = x
+				}
+			}
+			rows[key] = append(rows[key], row)
+		}
+	}
+	return rows
+}
+
+func (c *simCluster) reader() *store.Reader {
+	reader, err := store.OpenReaderOn(c.root.disk)
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	return reader
+}
+
+func (c *simCluster) gaps(reader *store.Reader) map[string][]metric.Gap {
+	gaps := map[string][]metric.Gap{}
+	for key, rows := range c.read(reader, store.GapSet) {
+		for _, row := range rows {
+			gaps[key.node] = append(gaps[key.node], metric.Gap{
+				From: key.time, To: key.time + metric.Time(row["duration_us"]), Reason: metric.GapReason(key.instance),
+			})
+		}
+	}
+	return gaps
+}
+
+// check holds the store to the delivery promise.
+func (c *simCluster) check() *store.Reader {
+	reader := c.reader()
+	gaps, hellos := c.gaps(reader), c.read(reader, "hello")
+	for _, n := range c.nodes {
+		for _, gap := range gaps[n.name] {
+			if !n.explains(gap) {
+				c.t.Fatalf("no fault explains the gap of %s: %v", n.name, gap)
+			}
+		}
+		n.excuse(gaps[n.name], hellos)
+	}
+	for _, set := range []string{"hello", "fast", "slow"} {
+		c.checkRaw(set, c.read(reader, set), gaps)
+	}
+	for _, rule := range c.rules {
+		c.checkReduced(rule, c.read(reader, rule.Name), gaps)
+	}
+	return reader
+}
+
+func (n *simNode) explains(gap metric.Gap) bool {
+	switch gap.Reason {
+	case metric.GapOverflow:
+		return n.buffer == simSmallBuffer
+	case metric.GapStoreBehind:
+		return n.cluster.restored
+	case metric.GapUncleanExit:
+		// A spool keeps only so much of earlier lives.
+		anyLife := n.cluster.restored || n.spool != nil && n.buffer == simSmallBuffer
+		for i, life := range n.lives[:len(n.lives)-1] {
+			if (anyLife || !life.clean) && gap.From <= n.lives[i+1].started+1 && gap.To >= n.lives[i+1].started {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (s *simSample) key() simKey { return simKey{s.tick, s.node.name, s.instance, s.job} }
+
+// excuse marks the samples that lie in gaps, and those of which no root can know:
+// a life that left no trace in the store, after one that ended in good order.
+func (n *simNode) excuse(gaps []metric.Gap, hellos map[simKey][]simRow) {
+	traced := map[*simLife]bool{}
+	for _, s := range n.samples {
+		s.excused = slices.ContainsFunc(gaps, func(gap metric.Gap) bool { return gap.From <= s.tick && s.tick <= gap.To })
+		if s.set == "hello" && (s.excused || hellos[s.key()] != nil) {
+			traced[s.life] = true
+		}
+	}
+	unknowable, awaited := map[*simLife]bool{}, false
+	for _, life := range n.lives[:len(n.lives)-1] {
+		if traced[life] {
+			awaited = !life.closed
+		} else {
+			unknowable[life] = !awaited && (!life.clean || n.cluster.restored || n.spool != nil && n.buffer == simSmallBuffer)
+		}
+	}
+	for _, s := range n.samples {
+		s.excused = s.excused || unknowable[s.life]
+	}
+}
+
+func (c *simCluster) samples(set string) (samples []*simSample) {
+	for _, n := range c.nodes {
+		for _, s := range n.samples {
+			if s.set == set {
+				samples = append(samples, s)
+			}
+		}
+	}
+	return samples
+}
+
+func (c *simCluster) checkRaw(set string, stored map[simKey][]simRow, gaps map[string][]metric.Gap) {
+	samples := c.samples(set)
+	if slices.ContainsFunc(c.rules, func(r reduce.Rule) bool { return r.Set == set && r.ForwardRaw != nil && !*r.ForwardRaw }) {
+		samples = nil
+	}
+	for _, s := range samples {
+		rows := stored[s.key()]
+		switch delete(stored, s.key()); {
+		case len(rows) > 1:
+			c.t.Fatalf("stored twice: %s", s)
+		case len(rows) == 0 && !s.excused:
+			c.t.Fatalf("lost: %s, with gaps %v", s, gaps[s.node.name])
+		case len(rows) == 1 && (rows[0]["level"] != float64(s.level) || rows[0]["total"] != float64(s.total)):
+			c.t.Fatalf("%s has %d and %d, and is stored as %v", s, s.level, s.total, rows[0])
+		}
+	}
+	if len(stored) > 0 {
+		c.t.Fatalf("set %s has %d rows that it should not", set, len(stored))
+	}
+}
+
+var simGroups = map[string]string{"low": "n[0-2]", "even": "n[0,2,4]"}
+
+// keysIn returns the rows of a rule that the sample belongs in.
+func (s *simSample) keysIn(rule reduce.Rule) (keys []simKey) {
+	end := (s.tick - 1).Truncate(rule.Window).Add(rule.Window)
+	add := func(belongs bool, node, job string) {
+		if belongs {
+			keys = append(keys, simKey{end, node, s.instance, job})
+		}
+	}
+	add(rule.By == "node", s.node.name, "")
+	add(rule.By == "cluster", "all", "")
+	add(rule.By == "job" && s.job != "", "all", s.job)
+	add(rule.By == "group" && s.node.index <= 2, "low", "")
+	add(rule.By == "group" && s.node.index%2 == 0, "even", "")
+	return keys
+}
+
+// checkReduced reads from each row's marks which samples it counts. So even a row
+// that a gap touches must be exactly the reduction of those.
+func (c *simCluster) checkReduced(rule reduce.Rule, stored map[simKey][]simRow, gaps map[string][]metric.Gap) {
+	counted := map[simKey][]*simSample{}
+	for _, s := range c.samples(rule.Set) {
+		for _, key := range s.keysIn(rule) {
+			var marks uint64
+			for _, row := range stored[key] {
+				marks += uint64(math.Round(row[fmt.Sprintf("mark%d_mean", s.node.index)] * row["samples"]))
+			}
+			switch times := marks / s.mark() % 4; {
+			case times > 1:
+				c.t.Fatalf("counted twice: %s, in %s", s, rule.Name)
+			case times == 1:
+				counted[key] = append(counted[key], s)
+			case !s.excused:
+				c.t.Fatalf("not counted: %s, in %s, with gaps %v", s, rule.Name, gaps[s.node.name])
+			}
+		}
+	}
+	for key, rows := range stored {
+		row, want := rows[0], naiveReduction(counted[key], rule.By == "node")
+		for _, column := range slices.Sorted(maps.Keys(want)) {
+			got, known := row[column]
+			if x := want[column]; known == math.IsNaN(x) || math.Abs(got-x) > 1e-6*(1+math.Abs(x)) {
+				c.t.Fatalf("wrong reduction: %s of %s %v is %v (known: %t), and should be %v", column, rule.Name, key, got, known, x)
+			}
+		}
+		if len(rows) > 1 || row["nodes_expected"] < row["nodes_seen"] || row["nodes_expected"] > float64(len(c.nodes)) {
+			c.t.Fatalf("wrong reduction: %s %v is %v", rule.Name, key, rows)
+		}
+	}
+}
+
+var simOps = []string{"min", "max", "mean", "sum", "stddev"}
+
+// naiveReduction gives NaN for null.
+func naiveReduction(samples []*simSample, byNode bool) simRow {
+	values := map[string]map[*simNode][]float64{"level": {}, "total": {}}
+	for _, s := range samples {
+		values["level"][s.node] = append(values["level"][s.node], float64(s.level))
+		if s.before != nil {
+			values["total"][s.node] = append(values["total"][s.node], float64(s.total-s.before.total)/s.tick.Sub(s.before.tick).Seconds())
+		}
+	}
+	mean := func(xs []float64) (m float64) {
+		for _, x := range xs {
+			m += x / float64(len(xs))
+		}
+		return m
+	}
+	row := simRow{"samples": float64(len(samples)), "nodes_seen": float64(len(values["level"]))}
+	for name, nodes := range values {
+		var all []float64
+		var sum, squares float64
+		for _, xs := range nodes {
+			all, sum = append(all, xs...), sum+mean(xs)
+		}
+		if len(all) == 0 {
+			row[name+"_mean"] = math.NaN()
+			continue
+		}
+		m, count := mean(all), float64(len(all))
+		for _, x := range all {
+			squares += (x - m) * (x - m)
+		}
+		if byNode {
+			sum *= count
+		}
+		for i, x := range []float64{slices.Min(all), slices.Max(all), m, sum, math.Sqrt(squares / (count - 1))} {
+			row[name+"_"+simOps[i]] = x
+		}
+	}
+	return row
+}

@@ -1,0 +1,149 @@
+package aggregate
+
+import (
+	"math/rand/v2"
+	"syscall"
+	"time"
+
+	"strobe/internal/disk"
+	"strobe/internal/disk/disktest"
+)
+
+// simFault is a fault that heals after a while. All its choices come from random.
+type simFault struct {
+	cluster *simCluster
+	random  *rand.Rand
+	host    string
+	lasts   time.Duration
+	// One of these is the host.
+	aggregator *simAggregator
+	node       *simNode
+}
+
+// simFaultKind says which hosts a fault can strike. Those that are exclusive wait
+// for the host's earlier ones to heal.
+type simFaultKind struct {
+	name      string
+	strikes   string
+	exclusive bool
+	inject    func(simFault)
+}
+
+var simFaultKinds = []simFaultKind{
+	{"crash", "any", true, simFault.crash},
+	{"crash", "aggregator", true, simFault.crash},
+	{"restart", "any", true, simFault.restart},
+	{"power cut in a write", "root", true, simFault.cutPowerInWrite},
+	{"full disk", "root", true, simFault.fillDisk},
+	{"full disk", "node", true, simFault.fillDisk},
+	{"restore", "root", true, simFault.restore},
+	{"partition", "any", false, simFault.partition},
+	{"lost acknowledgements", "any", false, simFault.loseAcknowledgements},
+	{"half-open connections", "any", false, simFault.halfOpen},
+	{"delayed frames", "any", false, simFault.delayFrames},
+	{"delayed frames", "aggregator", false, simFault.delayFrames},
+	{"clock step", "node", true, simFault.stepClock},
+}
+
+// noticed is soon if a process died, and late if its machine did.
+func (f simFault) noticed() time.Duration { return pick(f.random, 0, simKeepAlive) }
+
+func (f simFault) crash() {
+	if f.node != nil {
+		f.node.crash(f.noticed(), f.random)
+	} else {
+		f.aggregator.crash(f.noticed(), f.random)
+	}
+	f.startLater()
+}
+
+func (f simFault) restart() {
+	if f.node != nil {
+		_ = f.node.stop(5 * time.Second) // its life records how that went
+	} else {
+		f.aggregator.stop()
+	}
+	f.startLater()
+}
+
+func (f simFault) startLater() {
+	if time.Sleep(f.lasts); f.node != nil {
+		f.node.start()
+	} else {
+		f.aggregator.start()
+	}
+}
+
+func (f simFault) cutPowerInWrite() {
+	f.aggregator.disk.FailAfter(f.random.IntN(12), syscall.EIO)
+	time.Sleep(2 * time.Second)
+	f.crash()
+}
+
+func (f simFault) fillDisk() {
+	if f.node == nil {
+		defer fill(f.aggregator.disk, f.random)()
+	} else if f.node.spool != nil {
+		defer fill(f.node.spool, f.random)()
+	}
+	time.Sleep(f.lasts)
+}
+
+func fill(d *disktest.Disk, random *rand.Rand) (heal func()) {
+	d.FailAfter(random.IntN(4), syscall.ENOSPC)
+	return d.Heal
+}
+
+func (f simFault) restore() {
+	backup := disktest.New()
+	for name, content := range f.aggregator.disk.Files("") {
+		if err := disk.WriteFile(backup, name, []byte(content)); err != nil {
+			f.cluster.t.Error(err)
+		}
+	}
+	time.Sleep(f.lasts)
+	f.aggregator.crash(f.noticed(), f.random)
+	f.aggregator.disk, f.cluster.restored = backup, true
+	f.aggregator.start()
+}
+
+func (f simFault) partition() {
+	f.cluster.net.hold(f.host, f.lasts, f.lasts)
+	time.Sleep(f.lasts)
+}
+
+func (f simFault) loseAcknowledgements() {
+	var deaf []*simConn
+	f.cluster.net.each(f.host, func(c *simConn) {
+		if !c.dialled {
+			c = c.peer
+		}
+		c.stalled, deaf = time.Now().Add(f.lasts+time.Second), append(deaf, c)
+	})
+	time.Sleep(f.lasts)
+	for _, c := range deaf {
+		_ = c.set(func() { c.sever(0, 0) })
+	}
+}
+
+func (f simFault) halfOpen() {
+	here := f.noticed()
+	f.cluster.net.each(f.host, func(c *simConn) { c.sever(here, simKeepAlive) })
+}
+
+// delayFrames holds what goes up the present connections, which then arrives
+// after their senders have found another way.
+func (f simFault) delayFrames() {
+	f.cluster.net.each(f.host, func(c *simConn) {
+		if c.dialled {
+			c.peer.stalled = time.Now().Add(f.lasts)
+		} else if f.host == f.cluster.root.name {
+			c.stalled = time.Now().Add(f.lasts)
+		}
+	})
+	time.Sleep(f.lasts)
+}
+
+func (f simFault) stepClock() {
+	f.node.offset.Add(int64(pick(f.random, -4*time.Second, -700*time.Millisecond, 2500*time.Millisecond, time.Hour)))
+}

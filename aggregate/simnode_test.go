@@ -1,0 +1,202 @@
+package aggregate
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"strobe/internal/disk/disktest"
+	"strobe/internal/units"
+	"strobe/metric"
+	"strobe/transport"
+)
+
+const (
+	simSmallBuffer = 16 << 10
+	// simPlaces is the most ticks that a window may have, and simMarks the most
+	// nodes whose reductions can be checked.
+	simPlaces = 20
+	simMarks  = 6
+)
+
+var simInstances = []string{"x", "y"}
+
+// simNode samples the sets "fast" and "slow", and "hello" once in each life.
+type simNode struct {
+	cluster  *simCluster
+	name     string
+	index    int
+	upstream []transport.Address
+	interval time.Duration
+	buffer   units.Size
+	spool    *disktest.Disk
+	// offset is how far its clock is ahead.
+	offset atomic.Int64
+	random *rand.Rand
+
+	lives    []*simLife
+	samples  []*simSample
+	lastTick metric.Time
+
+	host         *simHost
+	sender       *transport.Sender
+	quit, exited chan struct{}
+}
+
+type simLife struct {
+	started metric.Time
+	// closed is set if it was stopped, and clean if nothing was left behind then.
+	closed, clean bool
+}
+
+// simSample is a row that a node made.
+type simSample struct {
+	node               *simNode
+	life               *simLife
+	set, instance, job string
+	tick               metric.Time
+	level, total       uint64
+	// before is the same series' last sample in this life.
+	before *simSample
+	// excused is set by the check if the sample may be missing.
+	excused bool
+}
+
+func (s *simSample) String() string {
+	return fmt.Sprintf("%s %s/%s at %s", s.node.name, s.set, s.instance, s.tick)
+}
+
+// mark is a digit in base 4 that no other sample of the node has in one window.
+// So a sum of marks tells how often each sample was counted.
+func (s *simSample) mark() uint64 {
+	return 1 << (2 * (int64(s.tick) / s.node.interval.Microseconds() % simPlaces))
+}
+
+func (c *simCluster) addNode(upstream ...string) *simNode {
+	i := len(c.nodes)
+	n := &simNode{
+		cluster: c, name: fmt.Sprint("n", i), index: i, upstream: simAddresses(upstream),
+		interval: time.Second, buffer: 32 << 20, random: rand.New(rand.NewPCG(c.net.seed, uint64(i))),
+	}
+	c.nodes = append(c.nodes, n)
+	return n
+}
+
+func (n *simNode) now() time.Time { return time.Now().Add(time.Duration(n.offset.Load())) }
+
+func (n *simNode) start() {
+	// A gap ends at the next life's start, so that must not lie before the last one's ticks.
+	time.Sleep(n.lastTick.UTC().Sub(n.now()))
+	n.host, n.quit, n.exited = &simHost{net: n.cluster.net, name: n.name}, make(chan struct{}), make(chan struct{})
+	options := transport.SenderOptions{
+		Node: n.name, Upstream: transport.Upstream{Addresses: n.upstream, Buffer: n.buffer},
+		Log: n.cluster.logger(n.name), Dial: n.host.dial, Now: n.now,
+	}
+	if n.spool != nil {
+		options.Spool = simDir{n.spool}
+	}
+	life := &simLife{started: metric.TimeOf(n.now())}
+	var err error
+	if n.sender, err = transport.NewSender(options); err != nil {
+		panic(err)
+	}
+	n.lives, n.lastTick = append(n.lives, life), life.started
+	go n.sample(life)
+}
+
+func simSchema(set string) *metric.Schema {
+	schema := &metric.Schema{Set: set, Metrics: []metric.Metric{
+		{Name: "level", Kind: metric.Gauge}, {Name: "total", Kind: metric.Counter}, {Name: "filler", Kind: metric.Gauge, Type: metric.Text},
+	}}
+	for i := range simMarks {
+		schema.Metrics = append(schema.Metrics, metric.Metric{Name: fmt.Sprint("mark", i), Kind: metric.Gauge})
+	}
+	return schema
+}
+
+func (n *simNode) sample(life *simLife) {
+	defer close(n.exited)
+	hello, fast, slow := simSchema("hello"), simSchema("fast"), simSchema("slow")
+	last := map[string]*simSample{}
+	phase := n.interval * time.Duration(n.index%7+1) / 9
+	for {
+		select {
+		case <-time.After(n.now().Truncate(n.interval).Add(n.interval + phase).Sub(n.now())):
+		case <-n.quit:
+			return
+		}
+		tick := metric.TimeOf(n.now()).Truncate(n.interval)
+		if tick <= n.lastTick {
+			continue
+		}
+		if n.lastTick = tick; len(last) == 0 {
+			n.send(life, hello, 0, last)
+		}
+		if n.send(life, fast, n.interval, last); tick == tick.Truncate(3*n.interval) {
+			n.send(life, slow, 3*n.interval, last)
+		}
+		if tick == tick.Truncate(time.Second) {
+			n.sender.Flush()
+		}
+	}
+}
+
+func (n *simNode) send(life *simLife, schema *metric.Schema, interval time.Duration, last map[string]*simSample) {
+	t := metric.Table{Schema: schema, Time: n.lastTick, Interval: interval}
+	for _, instance := range simInstances {
+		s := &simSample{
+			node: n, life: life, set: schema.Set, instance: instance, tick: t.Time,
+			job:   []string{"", "7", "8"}[(int(t.Time/7e6)+n.index)%3],
+			level: n.random.Uint64N(1000), total: n.random.Uint64N(1000), before: last[schema.Set+instance],
+		}
+		if s.before != nil {
+			s.total += s.before.total
+		}
+		last[schema.Set+instance], n.samples = s, append(n.samples, s)
+		row := t.Add(instance)
+		row.Job = s.job
+		row.SetUint(0, s.level)
+		if row.SetUint(1, s.total); n.buffer == simSmallBuffer {
+			row.Set(2, metric.TextValue(strings.Repeat(fmt.Sprint(s.total), 50)))
+		}
+		for i := range simMarks {
+			row.SetUint(3+i, 0)
+		}
+		row.SetUint(3+n.index%simMarks, s.mark())
+	}
+	if err := n.sender.Send(&t); err != nil {
+		n.cluster.t.Error(err)
+	}
+}
+
+// end stops the sampling, and hands over the sender.
+func (n *simNode) end() (sender *transport.Sender) {
+	close(n.quit)
+	<-n.exited
+	sender, n.sender = n.sender, nil
+	return sender
+}
+
+func closeWithin(sender *transport.Sender, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	return sender.Close(ctx)
+}
+
+func (n *simNode) stop(limit time.Duration) error {
+	err := closeWithin(n.end(), limit)
+	life := n.lives[len(n.lives)-1]
+	life.closed, life.clean = true, err == nil
+	n.host.crash(0)
+	return err
+}
+
+func (n *simNode) crash(noticed time.Duration, random *rand.Rand) {
+	if n.host.crash(noticed); n.spool != nil {
+		n.spool = n.spool.PowerCut(random)
+	}
+	_ = closeWithin(n.end(), 0) // only its goroutines are left to end
+}
