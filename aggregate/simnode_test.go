@@ -35,6 +35,7 @@ type simNode struct {
 	spool    *disktest.Disk
 	// offset is how far its clock is ahead.
 	offset atomic.Int64
+	paused atomic.Bool
 	random *rand.Rand
 
 	lives    []*simLife
@@ -129,7 +130,7 @@ func (n *simNode) sample(life *simLife) {
 			return
 		}
 		tick := metric.TimeOf(n.now()).Truncate(n.interval)
-		if tick <= n.lastTick {
+		if tick <= n.lastTick || n.paused.Load() {
 			continue
 		}
 		if n.lastTick = tick; len(last) == 0 {

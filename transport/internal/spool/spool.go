@@ -116,7 +116,8 @@ func List(dir disk.Dir, node string, limit int64) (kept []string, removed int, e
 	return kept, removed, err
 }
 
-// Read returns a file's header and chunks, up to any that a crash has torn.
+// Read returns a file's header and chunks, up to any that is torn or damaged,
+// which is an error.
 func Read(dir disk.Dir, name string) (header Header, chunks [][]byte, err error) {
 	data, err := disk.ReadFile(dir, name)
 	if err != nil {
@@ -124,13 +125,16 @@ func Read(dir disk.Dir, name string) (header Header, chunks [][]byte, err error)
 	}
 	for len(data) >= 8 {
 		size, sum := uint64(binary.LittleEndian.Uint32(data)), binary.LittleEndian.Uint32(data[4:])
-		if data = data[8:]; size == 0 || size > uint64(len(data)) || crc32.ChecksumIEEE(data[:size]) != sum {
+		if size == 0 || 8+size > uint64(len(data)) || crc32.ChecksumIEEE(data[8:8+size]) != sum {
 			break
 		}
-		chunks, data = append(chunks, data[:size]), data[size:]
+		chunks, data = append(chunks, data[8:8+size]), data[8+size:]
 	}
 	if len(chunks) == 0 || json.Unmarshal(chunks[0], &header) != nil {
 		return header, nil, fmt.Errorf("%s has no header", dir.Path(name))
 	}
-	return header, chunks[1:], nil
+	if len(data) > 0 {
+		err = fmt.Errorf("the last %d bytes of %s cannot be read", len(data), dir.Path(name))
+	}
+	return header, chunks[1:], err
 }
