@@ -138,12 +138,17 @@ func (l *lane) due(sessions map[*session]bool, now time.Time) bool {
 	if now.Sub(l.queue[0].arrived) >= time.Duration(depth)*waitPerTier {
 		return true
 	}
+	allIn := true
 	for s := range sessions {
+		if s.ended && !s.closed && !s.dropped {
+			// It is stopping, and its last pieces may wait below for this message's verdict.
+			return true
+		}
 		if !present[s] && !s.ended && !s.dropped && now.Sub(s.active[l.plan.Name()]) < l.plan.ExpectedFor() {
-			return false
+			allIn = false
 		}
 	}
-	return true
+	return allIn
 }
 
 func (st *Stage) send(ctx context.Context, l *lane, m *message) {

@@ -200,6 +200,8 @@ func (s *session) reduceAndForward(ctx context.Context, b *metric.Batch) (chan s
 	var err error
 	if forward {
 		err = s.up.Append(ctx, b)
+	} else if b.Final {
+		s.up.Report(transport.Status{Ended: true}) // so that the tiers above stop waiting too
 	}
 
 	s.stage.mu.Lock()

@@ -45,8 +45,8 @@ type Status struct {
 	// Clock is the node's time, or 0 if this may have to wait behind batches.
 	Clock         metric.Time `json:"clock,omitzero"`
 	BufferedBytes int         `json:"buffered_bytes"`
-	// Ended says that no batch will follow, not even a final one, so that no
-	// window need wait for more.
+	// Ended says that no more rows will follow, so that no window need wait
+	// for them.
 	Ended bool `json:"ended,omitempty"`
 }
 
