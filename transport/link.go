@@ -4,8 +4,11 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
+	"io"
 	"net"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -84,7 +87,12 @@ func (l *link) connect(ctx context.Context) error {
 // next returns the next frame that is about a stream or is a sign of life.
 func (l *link) next() (wire.Frame, error) {
 	frame, err := l.frames.Next()
-	if err != nil || frame.Type != wire.FrameMembers {
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return frame, fmt.Errorf("no answer within %s", l.patience)
+	case errors.Is(err, io.EOF):
+		return frame, errors.New("the aggregator closed the connection")
+	case err != nil || frame.Type != wire.FrameMembers:
 		return frame, err
 	}
 	members, err := wire.ParseJSON[wire.Members](frame)
