@@ -65,3 +65,41 @@ func TestConfigurationSavedOnWindows(t *testing.T) {
 	start(t, withConfig("node", paths["node"]))
 	c.awaitFreshRows("loadavg")
 }
+
+func TestBadTreeConfigurationNamesFileLineAndKey(t *testing.T) {
+	t.Parallel()
+	const good = "[[reduce]]\nname = 'm_10s'\nset = 'meminfo'\nwindow = '10s'\nby = 'cluster'\nops = ['mean']\n"
+	// The fault is in the second rule, which starts on line 7.
+	rule := func(changes ...string) string {
+		return good + strings.NewReplacer(append(changes, "m_10s", "other")...).Replace(good)
+	}
+	for _, test := range []struct{ role, text, place, advice string }{
+		{"relay", rule("'10s'", "'1500ms'"), "10: reduce.window", "1h"},
+		{"relay", rule("window = '10s'\n", ""), "7: reduce.window", "1h"},
+		{"relay", rule("cluster", "rack"), "11: reduce.by", "group"},
+		{"relay", rule("mean", "avg"), "12: reduce.ops", "mean"},
+		{"relay", rule("mean", "outliers", "cluster", "node"), "12: reduce.ops", "outliers"},
+		{"relay", rule("cluster", "group"), "7: reduce.groups", ""},
+		{"relay", rule("cluster", "group") + "groups = { r1 = 'n[1-' }\n", "13: reduce.groups", "n[1-"},
+		{"relay", rule() + "derived = { x_ratio = '1 +' }\n", "13: reduce.derived", "x_ratio"},
+		{"relay", rule() + "forward_row = false\n", "13: reduce.forward_row", `"forward_raw"`},
+		{"relay", good + good, "8: reduce.name", "another rule"},
+		{"relay", rule("m_10s", "cpu"), "8: reduce.name", `"cpu_10s"`},
+		{"relay", rule("m_10s", "gaps"), "8: reduce.name", "Strobe's own"},
+		{"relay", rule("meminfo", "m_10s"), "9: reduce.set", "written by a rule"},
+		{"relay", "[reduce]\nname = 'x'\n", "1: reduce", "not a table"},
+		{"relay", "[tier]\ngossip = '127.0.0.1:99999'\n", "2: tier.gossip", "65535"},
+		{"relay", "[tier]\njoin = 'localhost:7412'\n", "2: tier.join", "["},
+		{"relay", "[tier]\nadvertise = 'localhost:7411'\n", "2: tier.advertise", "without a port"},
+		{"relay", "[tier]\nkey_file = 'absent.key'\n", "2: tier.key_file", "strobe keygen"},
+		{"relay", "[upstream]\n", "1: upstream.addresses", "agg1:7411"},
+		{"relay", "[upstream]\naddresses = ['localhost:0']\n", "2: upstream.addresses", "other than 0"},
+		{"relay", "[upstream]\naddresses = ['localhost']\nspool = 'x'\n", "3: upstream.spool", "unknown key"},
+		{"relay", "[upstream]\naddresses = ['localhost']\n[store]\n", "3: store", "a relay has [upstream]"},
+		{"node", "[upstream]\naddresses = []\n", "2: upstream.addresses", "agg1:7411"},
+		{"node", "[upstream]\nspool = true\n", "2: upstream.spool", "true"},
+	} {
+		path := write(t, tempDir(t), "bad.toml", test.text)
+		fails(t, withConfig(test.role, path, "--check"), 1, path+":"+test.place, test.advice)
+	}
+}

@@ -10,10 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/parquet-go/parquet-go"
-
 	"strobe/internal/control"
-	"strobe/metric"
 )
 
 const fastSampling = "[sampling]\ninterval = '10ms'\nonly = ['loadavg', 'cpu']\n"
@@ -21,26 +18,14 @@ const fastSampling = "[sampling]\ninterval = '10ms'\nonly = ['loadavg', 'cpu']\n
 // checkExactlyOnce compares the store of a stopped root with what was sent to it.
 func checkExactlyOnce(t *testing.T, c *cluster, p *proxy) {
 	t.Helper()
-	sorted := func(lines []string) []string { return slices.Sorted(slices.Values(lines)) }
 	for _, set := range []string{"loadavg", "cpu"} {
 		sent := p.rows(t, set)
 		if len(sent) < 3 {
 			t.Fatalf("only %d rows of %s were sent", len(sent), set)
 		}
-		var inParquet []string
-		for _, path := range c.files("parquet", set) {
-			rows, err := parquet.ReadFile[struct {
-				Time     time.Time `parquet:"time,timestamp(microsecond)"`
-				Instance string    `parquet:"instance,optional"`
-			}](path)
-			check(t, err)
-			for _, r := range rows {
-				inParquet = append(inParquet, metric.TimeOf(r.Time).String()+" "+r.Instance)
-			}
-		}
-		equal(t, set+" in a query", sorted(columns(c.query(set), "time", "instance")), sent)
-		equal(t, set+" in Parquet", sorted(inParquet), sent)
-		equal(t, set+" in CSV", sorted(columns(c.csvRows(set), "time", "instance")), sent)
+		rows := c.query(set)
+		equal(t, set, slices.Sorted(slices.Values(columns(rows, "time", "instance"))), sent)
+		c.checkCopies(set, rows)
 	}
 	equal(t, "gaps", c.query("gaps"), nil)
 }
@@ -128,8 +113,8 @@ func onlyGap(t *testing.T, c *cluster, reason string) (gap row, from, to time.Ti
 	if len(gaps) != 1 || gaps[0]["instance"] != reason || gaps[0]["node"] != "n1" {
 		t.Fatalf("the gaps are %v, want one of n1 for %s", gaps, reason)
 	}
-	from = instant(t, gaps[0]["time"])
-	return gaps[0], from, from.Add(time.Duration(number(t, gaps[0]["duration_us"])) * time.Microsecond)
+	from, to = boundsOf(t, gaps[0])
+	return gaps[0], from, to
 }
 
 func TestFullBufferLeavesAGapRecord(t *testing.T) {

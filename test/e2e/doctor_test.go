@@ -80,3 +80,18 @@ func TestDoctorListsUnsetLimits(t *testing.T) {
 	contains(t, found["score.lustre_bandwidth"], "unset: ")
 	equal(t, "upstream of a root", found["upstream"], "")
 }
+
+func TestDoctorExaminesARelay(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	root, rack := s.host("root").aggregate(s.storeSection()), s.host("rack")
+	sections := upstreamOf(root) + rack.tier(rack) + reduceBy("cluster")
+	examine := func() map[string]string {
+		return diagnose(t, doctor(rack.aggregate(sections).config, "--root", tempDir(t)))
+	}
+	contains(t, examine()["upstream"], "failing: "+root.address+" is unreachable")
+	root.start()
+	contains(t, examine()["upstream"], "working: "+root.address)
+	equal(t, "advice on scores, for a relay", examine()["score.power"], "")
+	fails(t, doctor(rack.aggregate(sections+"windw = '1s'\n").config), 1, "rack.toml:17: reduce.windw")
+}
