@@ -122,6 +122,8 @@ func (n *simNode) sample(life *simLife) {
 	defer close(n.exited)
 	hello, fast, slow := simSchema("hello"), simSchema("fast"), simSchema("slow")
 	last := map[string]*simSample{}
+	// late is the tick of a reading that comes after the others, as from a source that can block.
+	var late metric.Time
 	phase := n.interval * time.Duration(n.index%7+1) / 9
 	for {
 		select {
@@ -134,10 +136,18 @@ func (n *simNode) sample(life *simLife) {
 			continue
 		}
 		if n.lastTick = tick; len(last) == 0 {
-			n.send(life, hello, 0, last)
+			n.send(life, hello, tick, 0, last)
 		}
-		if n.send(life, fast, n.interval, last); tick == tick.Truncate(3*n.interval) {
-			n.send(life, slow, 3*n.interval, last)
+		if late != 0 {
+			n.send(life, slow, late, 3*n.interval, last)
+		}
+		n.send(life, fast, tick, n.interval, last)
+		switch late = 0; {
+		case tick != tick.Truncate(3*n.interval):
+		case n.index%2 == 1 && last["slow"+simInstances[0]] != nil:
+			late = tick
+		default:
+			n.send(life, slow, tick, 3*n.interval, last)
 		}
 		if tick == tick.Truncate(time.Second) {
 			n.sender.Flush()
@@ -145,8 +155,8 @@ func (n *simNode) sample(life *simLife) {
 	}
 }
 
-func (n *simNode) send(life *simLife, schema *metric.Schema, interval time.Duration, last map[string]*simSample) {
-	t := metric.Table{Schema: schema, Time: n.lastTick, Interval: interval}
+func (n *simNode) send(life *simLife, schema *metric.Schema, tick metric.Time, interval time.Duration, last map[string]*simSample) {
+	t := metric.Table{Schema: schema, Time: tick, Interval: interval}
 	for _, instance := range simInstances {
 		s := &simSample{
 			node: n, life: life, set: schema.Set, instance: instance, tick: t.Time,

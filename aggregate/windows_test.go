@@ -154,7 +154,32 @@ func TestAReplayTakesBoundedMemoryAtARelay(t *testing.T) {
 		if time.Sleep(time.Minute); most > 8<<20 {
 			t.Errorf("the replay took %d bytes", most)
 		}
-		t.Log(most)
+		c.finish()
+	})
+}
+
+// A stream that is held back holds up all that share its connection.
+func TestAReplayThatIsHeldBackBreaksNoConnection(t *testing.T) {
+	simulated(t, func(t *testing.T, c *simCluster) {
+		upper := c.addAggregator("upper", nil, "root")
+		c.addAggregator("lower", nil, "upper", "absent")
+		c.declare(simRule("fast", "cluster", 2*time.Second, false), upper)
+		c.declare(simRule("slow", "cluster", 6*time.Second, false), upper)
+		c.addNode("lower")
+		behind := c.addNode("lower")
+		c.start()
+		time.Sleep(5 * time.Second)
+		complaints := c.log.Count("trying again\" host=lower")
+		c.net.hold(behind.name, 10*time.Minute, 10*time.Minute)
+		time.Sleep(10*time.Minute + 20*time.Second)
+		c.expectRow(10*time.Minute, simRow{"nodes_seen": 2})
+
+		// With the disk full, each node's pieces pile up until it is held back.
+		heal := fill(c.root.disk, anyRandom())
+		time.Sleep(3 * time.Minute)
+		if heal(); c.log.Count("trying again\" host=lower") > complaints {
+			t.Error(c.log.String())
+		}
 		c.finish()
 	})
 }

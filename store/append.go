@@ -105,7 +105,7 @@ func (w *Writer) lockWithRoom(ctx context.Context) error {
 
 func (w *Writer) add(position journal.Position, b *metric.Batch) error {
 	node := position.Node
-	gaps := gapsIn(position, b)
+	gaps := w.gapsIn(position, b)
 	// Only at an epoch's first batch, as one of the epoch before may still slip in after it.
 	if previous, ok := w.ledger.Current(node); ok && position.Seq == 0 && previous.Epoch != position.Epoch && !previous.Final {
 		gaps = append(gaps, metric.Gap{From: previous.Settled, To: max(previous.Settled, position.Started), Reason: metric.GapUncleanExit})

@@ -27,26 +27,47 @@ func lastSeen(position journal.Position) uint64 {
 	return seen
 }
 
-// CheckCounted is told the batch and tick of the last table that a producer has
-// let go of, in the set that a rule reads. If the rule has not counted it, that is a gap.
-func (w *Writer) CheckCounted(producer metric.Producer, rule string, seq uint64, tick metric.Time) error {
+// Delivered is what a producer has had acknowledged, and has let go of.
+type Delivered struct {
+	Latest metric.Time
+	// ByRule has the last table of the set that each rule reads.
+	ByRule map[string]Reading
+}
+
+// Reading places a table: the batch that held it, and its tick.
+type Reading struct {
+	Seq  uint64
+	Tick metric.Time
+}
+
+// Resume comes before a producer's batches on each connection, so that a store
+// that was restored can record what it lacks. A backup has rows before it has
+// their reductions, so a rule may be behind where the batches are not.
+func (w *Writer) Resume(producer metric.Producer, d Delivered) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.closed {
+		return errClosed
+	}
+	w.delivered[producer.Node] = min(d.Latest, metric.MaxTime)
 	position := w.ledger.Position(producer)
-	if w.closed || seq <= max(position.Counted[rule].Seq, position.LastLoss) || tick < position.Settled || !tick.Valid() {
+	gap := metric.Gap{From: position.Settled, To: position.Settled - 1, Reason: metric.GapStoreBehind}
+	for rule, last := range d.ByRule {
+		if last.Seq > lastSeen(position) {
+			return nil // the next batch will show that
+		}
+		if last.Seq > max(position.Counted[rule].Seq, position.LastLoss) {
+			gap.To = max(gap.To, min(last.Tick, metric.MaxTime))
+		}
+	}
+	if gap.To < gap.From {
 		return nil
 	}
-	if seq > lastSeen(position) {
-		return nil // its next batch will show that
-	}
-	gap := metric.Gap{From: position.Settled, To: tick, Reason: metric.GapStoreBehind}
-	position.Settled = min(tick+1, metric.MaxTime)
-	w.setPosition(position)
 	return w.addGaps(producer.Node, []metric.Gap{gap})
 }
 
 // gapsIn returns what is missing between a position and the end of a new batch.
-func gapsIn(position journal.Position, b *metric.Batch) []metric.Gap {
+func (w *Writer) gapsIn(position journal.Position, b *metric.Batch) []metric.Gap {
 	seen := lastSeen(position)
 	var gaps []metric.Gap
 	for _, gap := range b.Gaps {
@@ -72,9 +93,11 @@ func gapsIn(position journal.Position, b *metric.Batch) []metric.Gap {
 	if b.Settled != 0 {
 		resumes = append(resumes, b.Settled)
 	}
-	behind := metric.Gap{From: position.Settled, To: metric.TimeOf(time.Now()), Reason: metric.GapStoreBehind}
+	behind := metric.Gap{From: position.Settled, To: w.delivered[position.Node], Reason: metric.GapStoreBehind}
 	if len(resumes) > 0 {
-		behind.To = slices.Min(resumes) - 1
+		behind.To = max(behind.To, slices.Min(resumes)-1)
+	} else if behind.To == 0 {
+		behind.To = metric.TimeOf(time.Now())
 	}
 	behind.To = max(behind.To, behind.From)
 	return append(gaps, behind)
@@ -86,7 +109,7 @@ func (w *Writer) addUncounted(position journal.Position, b *metric.Batch) error 
 	if b.Last <= position.LastLoss || !slices.ContainsFunc(b.Gaps, func(gap metric.Gap) bool { return gap.To >= position.Settled }) {
 		return nil
 	}
-	if err := w.addGaps(position.Node, gapsIn(position, b)); err != nil {
+	if err := w.addGaps(position.Node, w.gapsIn(position, b)); err != nil {
 		return err
 	}
 	position.LastLoss = b.Last

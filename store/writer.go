@@ -14,6 +14,7 @@ import (
 
 	"strobe/internal/disk"
 	"strobe/internal/disk/lease"
+	"strobe/metric"
 	"strobe/store/internal/journal"
 	"strobe/store/internal/ledger"
 )
@@ -46,6 +47,8 @@ type Writer struct {
 	committed chan struct{}
 	closed    bool
 	notes     notebook
+	// delivered has the latest tick that each node had let go of when it last connected.
+	delivered map[string]metric.Time
 
 	appended chan struct{}
 	closing  chan struct{}
@@ -92,7 +95,7 @@ func OpenOn(dir disk.Dir, config Config, log *slog.Logger) (*Writer, error) {
 		return nil, err
 	}
 	w := &Writer{
-		dir: dir, config: config, log: log, lock: lock, segment: &journal.Encoder{},
+		dir: dir, config: config, log: log, lock: lock, segment: &journal.Encoder{}, delivered: map[string]metric.Time{},
 		committed: make(chan struct{}), appended: make(chan struct{}, 1), closing: make(chan struct{}), done: make(chan error, 1),
 	}
 	m, next, err := w.recover()

@@ -26,9 +26,10 @@ type answers struct {
 	// so none comes before its stream is opened.
 	acks map[uint32]wire.Ack
 	// owed holds, for each stream that waits for anything, its last batch.
-	owed     map[uint32]uint64
-	partials int
-	ready    chan struct{}
+	owed map[uint32]uint64
+	// others counts the partials that await a verdict, and a frame that the sink is holding up.
+	others int
+	ready  chan struct{}
 }
 
 func newAnswers() *answers {
@@ -55,10 +56,10 @@ func (a *answers) oweNothing(stream uint32) {
 	delete(a.owed, stream)
 }
 
-func (a *answers) owePartials(change int) {
+func (a *answers) oweOthers(change int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.partials += change
+	a.others += change
 }
 
 func (a *answers) acknowledge(stream uint32, ack wire.Ack) {
@@ -106,7 +107,7 @@ func (a *answers) take(out []byte, sayBusy bool) []byte {
 		out = wire.AppendAck(out, stream, ack)
 	}
 	clear(a.acks)
-	if sayBusy && len(a.owed)+a.partials > 0 {
+	if sayBusy && len(a.owed)+a.others > 0 {
 		out = wire.AppendFrame(out, wire.FrameBusy, 0, nil)
 	}
 	return out

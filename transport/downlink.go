@@ -72,7 +72,10 @@ func (d *downlink) receive(ctx context.Context, s *stream, frame wire.Frame) err
 	if s.dropped.Load() {
 		return nil // the peer has yet to hear of it
 	}
+	// The frames behind this one wait too, and their sender must not take that for silence.
+	d.answers.oweOthers(+1)
 	err := s.receive(ctx, frame)
+	d.answers.oweOthers(-1)
 	switch {
 	case err == nil || s.dropped.Load():
 	case s.direct || ctx.Err() != nil:
@@ -151,14 +154,14 @@ func (d *downlink) reduce(ctx context.Context, frame wire.Frame) error {
 	if err = errors.Join(d.identity.mayRelay(), err); err != nil {
 		return err
 	}
-	d.answers.owePartials(+1)
+	d.answers.oweOthers(+1)
 	id := frame.Stream
 	done := func(accepted bool) {
 		verdict := []byte{0}
 		if accepted {
 			verdict[0] = 1
 		}
-		d.answers.owePartials(-1)
+		d.answers.oweOthers(-1)
 		d.answers.add(wire.AppendFrame(nil, wire.FrameVerdict, id, verdict))
 	}
 	partial := Partial{Rule: message.Rule, Data: message.Data, Urgent: message.Urgent}

@@ -68,7 +68,7 @@ func (r *Root) Open(stream transport.Stream, peer transport.Peer) transport.Sess
 		err = r.admit(n, stream)
 	}
 	if err == nil {
-		err = r.findUncounted(stream)
+		err = r.store.Resume(stream.Producer, delivered(stream))
 	}
 	if err != nil {
 		r.log.Warn("refused a node", "node", stream.Node, "error", err)
@@ -91,14 +91,13 @@ func (r *Root) Open(stream transport.Stream, peer transport.Peer) transport.Sess
 	return s
 }
 
-// findUncounted records a gap if the node has let go of a table that a rule has
-// not counted. A backup has rows before it has their reductions.
-func (r *Root) findUncounted(stream transport.Stream) error {
-	for rule, set := range stream.Rules {
-		last := stream.Delivered[set]
-		if err := r.store.CheckCounted(stream.Producer, rule, last.Seq, last.Tick); err != nil {
-			return err
-		}
+func delivered(stream transport.Stream) store.Delivered {
+	d := store.Delivered{ByRule: map[string]store.Reading{}}
+	for _, last := range stream.Delivered {
+		d.Latest = max(d.Latest, last.Tick)
 	}
-	return nil
+	for rule, set := range stream.Rules {
+		d.ByRule[rule] = store.Reading(stream.Delivered[set])
+	}
+	return d
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"time"
 
+	"strobe/aggregate/internal/horizon"
 	"strobe/metric"
 	"strobe/transport"
 )
@@ -24,6 +25,7 @@ type session struct {
 	node   *node
 	// admitted holds each set's schema that has passed the column budget.
 	admitted map[string]*metric.Schema
+	horizon  horizon.Horizon
 
 	// The rest is guarded by the root's mutex.
 	ended bool
@@ -41,17 +43,17 @@ func (s *session) drop(reason error) {
 	}
 }
 
-func (*session) Prime(*metric.Table) error { return nil }
+func (s *session) Prime(t *metric.Table) error {
+	s.horizon.Observe(t)
+	return nil
+}
 
 func (s *session) Append(ctx context.Context, b *metric.Batch) error {
 	if err := s.observe(b); err != nil {
 		return err
 	}
-	if b.Final && b.Settled == 0 {
-		// It has no tick of its own, at which a gap before it could end.
-		for _, last := range s.stream.Delivered {
-			b.Settled = max(b.Settled, min(last.Tick+1, metric.MaxTime))
-		}
+	if next, known := s.horizon.Advance(b); known && b.Settled == 0 {
+		b.Settled = next
 	}
 	return s.root.store.Append(ctx, s.stream.Producer, b, s.acknowledge)
 }
@@ -114,7 +116,7 @@ func (s *session) report(status transport.Status) {
 func (s *session) Close() {
 	s.root.mu.Lock()
 	defer s.root.mu.Unlock()
-	s.ended, s.admitted = true, nil
+	s.ended, s.admitted, s.horizon = true, nil, horizon.Horizon{}
 }
 
 // relay is the session of a relay's own stream.

@@ -41,7 +41,9 @@ func (in *input) stale() bool {
 }
 
 // pressing reports whether a node can do nothing more until the input is counted.
-func (in *input) pressing() bool { return in.urgent || in.fold != nil && in.from[0].session.ended }
+func (in *input) pressing() bool {
+	return in.urgent || in.fold != nil && (in.from[0].session.ended || in.from[0].session.crowded())
+}
 
 // lane carries one rule's results up. Only one message is under way at a time,
 // so that a node's pieces are counted in order even if a message is refused.
@@ -73,7 +75,7 @@ func (st *Stage) enqueue(plan *reduce.Plan, in *input) {
 		c.session.inputs++
 		c.session.active[plan.Name()] = in.arrived
 	}
-	if in.urgent {
+	if in.pressing() {
 		st.hurry()
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"strobe/aggregate/internal/gate"
+	"strobe/aggregate/internal/horizon"
 	"strobe/metric"
 	"strobe/transport"
 )
@@ -26,7 +27,8 @@ type session struct {
 	reducedBelow bool
 
 	// work is held while calling up, and taken before the stage's mutex.
-	work gate.Gate
+	work    gate.Gate
+	horizon horizon.Horizon
 
 	// The rest is guarded by the stage's mutex.
 	dropped, closed bool
@@ -41,7 +43,7 @@ type session struct {
 	processed, forwarded  uint64
 	upReceived, upDurable uint64
 	received, durable     uint64
-	// below is what the tier below has settled, and next follows the latest tick.
+	// below is what the tier below has settled, and next the earliest tick yet to come.
 	below, next metric.Time
 	// final is the epoch's last batch, which waits until all before it is counted.
 	final *metric.Batch
@@ -135,6 +137,7 @@ func (s *session) withholds(set string) bool {
 func (s *session) Prime(t *metric.Table) error {
 	s.work.Lock()
 	defer s.work.Unlock()
+	s.horizon.Observe(t)
 	for _, f := range s.folds {
 		if f.plan.Set() == t.Schema.Set {
 			f.folder.Prime(t)
@@ -182,7 +185,7 @@ func (s *session) reduceAndForward(ctx context.Context, b *metric.Batch) (chan s
 			ended = f.end(ended)
 		}
 	}
-	latest, hasTicks := b.Latest()
+	complete, hasTicks := s.horizon.Advance(b)
 	s.removeWithheld(b)
 
 	s.stage.mu.Lock()
@@ -191,7 +194,7 @@ func (s *session) reduceAndForward(ctx context.Context, b *metric.Batch) (chan s
 	}
 	before := s.next
 	if hasTicks {
-		s.next = min(latest+1, metric.MaxTime)
+		s.next = complete
 	}
 	forward, next := s.prepare(b), s.next
 	s.next = before // no message may call these rows settled before they have gone up
@@ -211,9 +214,10 @@ func (s *session) reduceAndForward(ctx context.Context, b *metric.Batch) (chan s
 		return nil, err
 	}
 	s.next = next
-	s.submit(ended, b.Final || s.crowded())
+	s.submit(ended)
 	if s.acknowledge(); s.crowded() {
 		s.eased = make(chan struct{})
+		s.stage.hurry()
 	}
 	return s.eased, nil
 }
@@ -241,7 +245,7 @@ func (s *session) prepare(b *metric.Batch) bool {
 		b.First = min(b.First, s.forwarded+1)
 	}
 	if b.Final {
-		s.final = &metric.Batch{First: b.First, Last: b.Last, Final: true}
+		s.ended, s.final = true, &metric.Batch{First: b.First, Last: b.Last, Final: true}
 		s.stage.hurry()
 		return false
 	}
@@ -253,7 +257,7 @@ func (s *session) prepare(b *metric.Batch) bool {
 	return true
 }
 
-func (s *session) submit(pieces []piece, urgent bool) {
+func (s *session) submit(pieces []piece) {
 	for _, p := range pieces {
 		if p.partial.Size() > maxMessageBytes {
 			s.stage.log.Error("a node's share of a window is larger than 8 MiB, and is left out; narrow the rule",
@@ -261,7 +265,7 @@ func (s *session) submit(pieces []piece, urgent bool) {
 			p.partial = p.fold.plan.NewPartial()
 		}
 		s.stage.enqueue(p.fold.plan, &input{
-			partial: p.partial, size: p.partial.Size(), from: []contribution{{session: s, mark: p.mark}}, urgent: urgent, fold: p.fold,
+			partial: p.partial, size: p.partial.Size(), from: []contribution{{session: s, mark: p.mark}}, fold: p.fold,
 		})
 	}
 }
@@ -282,7 +286,7 @@ func (s *session) sweep(ctx context.Context, now time.Time) func() {
 	}
 	for _, f := range s.folds {
 		if !s.dropped && (s.ended || f.overdue(now)) {
-			s.submit(f.end(nil), s.ended)
+			s.submit(f.end(nil))
 		}
 	}
 	switch final := s.final; {
