@@ -58,13 +58,6 @@ func DefaultConfig() Config {
 	return Config{Aggregator: Aggregator{Name: short, Listen: transport.DefaultAddress}}
 }
 
-// LoadConfig reads and validates a file.
-func LoadConfig(path string) (Config, error) {
-	config := DefaultConfig()
-	err := tomlconf.Load(path, &config)
-	return config, err
-}
-
 // Validate reports an impossible name, or a conflict between sections.
 func (c *Config) Validate() error {
 	if err := metric.CheckNodeName(c.Aggregator.Name); err != nil {
