@@ -40,11 +40,13 @@ func decodeFrames(t testing.TB, data []byte) (tables int, err error) {
 	frames, decoder := NewFrameReader(bytes.NewReader(data)), NewDecoder(&rowcodec.SchemaCache{})
 	for {
 		frame, err := frames.Next()
-		if err == nil && frame.Type == FrameContext {
+		switch {
+		case err != nil:
+		case frame.Type == FrameContext:
 			err = decoder.Restore(frame.Payload, func(*metric.Table) {})
-		} else if err == nil && frame.Type == FramePartial {
+		case frame.Type == FramePartial:
 			_, err = ParsePartial(frame.Payload)
-		} else if err == nil {
+		default:
 			err = decoder.Decode(frame.Payload, &metric.Batch{}, func(table *metric.Table) {
 				tables++
 				if _, err := rowcodec.NewEncoder(table.Schema, table.Interval).Append(nil, table); err != nil || table.Schema.Validate() != nil {
@@ -123,7 +125,7 @@ func TestExpansionIsBounded(t *testing.T) {
 func TestVersionsAreNegotiated(t *testing.T) {
 	for greeting, want := range map[string]string{
 		"STRB\x01\x01": "1 <nil>", "STRB\x01\x09": "1 <nil>", "STRB\x02\x03": "0 the peer speaks protocol versions 2 to 3",
-		"GET / ": "0 the peer does not speak", "\x16\x03\x01\x00\x00\x00": "0 the peer uses TLS", TLSRequired: "0 the peer uses TLS",
+		"GET /x": "0 the peer does not speak", "\x16\x03\x01\x00\x00\x00": "0 the peer uses TLS", TLSRequired: "0 the peer uses TLS",
 	} {
 		var answer bytes.Buffer
 		version, err := Answer(struct {
