@@ -89,7 +89,7 @@ func (l *link) next() (wire.Frame, error) {
 	frame, err := l.frames.Next()
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return frame, fmt.Errorf("no answer within %s", l.patience)
+		return frame, fmt.Errorf("no answer within %s", l.currentPatience())
 	case errors.Is(err, io.EOF):
 		return frame, errors.New("the aggregator closed the connection")
 	case err != nil || frame.Type != wire.FrameMembers:
@@ -113,15 +113,18 @@ func (l *link) expect() {
 func (l *link) heard(owesMore bool) {
 	var deadline time.Time
 	if l.watching = owesMore; owesMore {
-		patience := l.patience
-		if l.openedAt.Load() != nil {
-			patience = l.router.patience(shortestRetry)
-		}
-		deadline = time.Now().Add(patience)
+		deadline = time.Now().Add(l.currentPatience())
 	}
 	if err := l.conn.SetReadDeadline(deadline); err != nil {
 		l.hangUp(err)
 	}
+}
+
+func (l *link) currentPatience() time.Duration {
+	if l.openedAt.Load() == nil {
+		return l.patience
+	}
+	return l.router.patience(shortestRetry)
 }
 
 // opened notes that the way to the root is open.
