@@ -37,6 +37,14 @@ FUZZTIME ?= 30s
 fuzz:
 	scripts/fuzz $(FUZZTIME)
 
+# The tree under faults, in simulated time. A failure prints how to replay its seed.
+SEEDS ?= 3000
+sim:
+	$(GO) test ./aggregate -run TestSimulation -timeout 0 -sim.seeds $(SEEDS)
+
+sim-mutants:
+	scripts/sim-mutants
+
 # Soft RoCE and NFS on a real kernel, under QEMU.
 test-vm: build
 	test/vm/run

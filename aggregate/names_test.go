@@ -1,9 +1,11 @@
 package aggregate
 
 import (
+	"math"
 	"testing"
 	"time"
 
+	"strobe/internal/disk"
 	"strobe/internal/disk/disktest"
 )
 
@@ -91,5 +93,32 @@ func TestARestartThatSetsTheClockBackIsNoSecondNode(t *testing.T) {
 		if err := n.stop(time.Minute); err != nil || c.log.Count(twoLiveNodes) > 0 {
 			t.Errorf("%v\n%s", err, c.log.String())
 		}
+	})
+}
+
+func TestAWrongClockIsNamedAndADelayIsNotForLong(t *testing.T) {
+	simulated(t, func(t *testing.T, c *simCluster) {
+		ahead, stepped, delayed := c.addNode("root"), c.addNode("root"), c.addNode("root")
+		ahead.offset.Store(int64(time.Hour))
+		c.start()
+		time.Sleep(10 * time.Minute)
+		stepped.offset.Store(int64(time.Minute))
+		c.net.hold(delayed.name, 7*time.Second, 0) // across its next report
+		time.Sleep(30 * time.Second)
+
+		var tree Tree
+		if err := disk.ReadJSON(c.root.disk, treeName, &tree); err != nil || len(tree.Members) != 3 {
+			t.Fatalf("%v, %+v", err, tree)
+		}
+		want := map[string]float64{ahead.name: 3600, stepped.name: 60, delayed.name: 0}
+		for _, m := range tree.Members {
+			if math.Abs(*m.ClockOffset-want[m.Name]) > 0.2 {
+				t.Errorf("%s is shown %v s off, and is %v", m.Name, *m.ClockOffset, want[m.Name])
+			}
+		}
+		if c.log.Count("clock differs") != 3 {
+			t.Errorf("log:\n%s", c.log.String())
+		}
+		c.finish()
 	})
 }

@@ -217,13 +217,6 @@ func (d simDir) Create(name string) (disk.File, error) {
 	return simFile{file}, nil
 }
 
-func (d simDir) List(name string) ([]string, error) {
-	if name == "." {
-		return slices.Sorted(maps.Keys(d.Files(""))), nil
-	}
-	return d.Disk.List(name)
-}
-
 func (f simFile) Sync() error {
 	time.Sleep(15 * time.Millisecond)
 	return f.File.Sync()

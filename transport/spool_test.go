@@ -1,9 +1,7 @@
 package transport
 
 import (
-	"maps"
 	"math/rand/v2"
-	"slices"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -12,11 +10,6 @@ import (
 	"strobe/internal/disk"
 	"strobe/internal/disk/disktest"
 )
-
-// flatDisk can list its top, where a spool's files are.
-type flatDisk struct{ *disktest.Disk }
-
-func (d flatDisk) List(string) ([]string, error) { return slices.Sorted(maps.Keys(d.Files(""))), nil }
 
 // outage is a node with a spool, which has delivered 5 ticks and then lost its upstream.
 type outage struct {
@@ -31,7 +24,7 @@ func duringOutage(t *testing.T, upstream Upstream, test func(*testing.T, *outage
 	synctest.Test(t, func(t *testing.T) {
 		o := &outage{sink: newSink(), disk: disktest.New()}
 		o.network = newNetwork(t, o.sink)
-		o.options = SenderOptions{Dial: o.network.dial, Upstream: upstream, Spool: flatDisk{o.disk}}
+		o.options = SenderOptions{Dial: o.network.dial, Upstream: upstream, Spool: o.disk}
 		o.node = startNode(t, o.options)
 		if o.run(t, 5); len(o.disk.Files("")) > 0 {
 			t.Error("the spool is written while all is delivered")
@@ -50,7 +43,7 @@ func (o *outage) cutPower() {
 func (o *outage) startAgain(t *testing.T) {
 	time.Sleep(time.Second)
 	sent := o.sent
-	o.options.Spool = flatDisk{o.disk}
+	o.options.Spool = o.disk
 	o.node = startNode(t, o.options)
 	o.sent = sent
 }

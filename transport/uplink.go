@@ -159,6 +159,9 @@ func (u *uplink) acknowledge(ack wire.Ack) error {
 	if u.cursor.Sent < backlog.Newest() {
 		signal(u.ready) // the window has moved
 	}
+	if !u.awaits() {
+		u.status.answered()
+	}
 	u.link.heard(u.awaits())
 	return nil
 }
@@ -171,6 +174,16 @@ type statusKeeper struct {
 	// wall is what the node's clock showed at clockSent.
 	wall      metric.Time
 	clockSent time.Time
+	// unanswered is set until the clock is known to have arrived, and delayed if
+	// that took so long that the root may take the delay for an offset.
+	unanswered, delayed bool
+}
+
+// answered notes that all that was sent has arrived.
+func (k *statusKeeper) answered() {
+	if k.unanswered {
+		k.unanswered, k.delayed = false, time.Since(k.clockSent) > 500*time.Millisecond
+	}
 }
 
 // next returns the status, and whether to send it. The clock is given only if
@@ -179,9 +192,9 @@ func (k *statusKeeper) next(wall time.Time, buffered int, prompt bool) (status w
 	now := time.Now()
 	elapsed := now.Sub(k.clockSent)
 	stepped := (metric.TimeOf(wall).Sub(k.wall) - elapsed).Abs() > 100*time.Millisecond
-	if prompt && (stepped || elapsed > 10*time.Minute) {
+	if prompt && (stepped || elapsed > 10*time.Minute || k.delayed && elapsed > 10*time.Second) {
 		k.wall, k.clockSent, send = metric.TimeOf(wall), now, true
-		status.Clock = k.wall
+		k.unanswered, k.delayed, status.Clock = true, false, k.wall
 	}
 	change := max(buffered-k.buffered, k.buffered-buffered)
 	if send = send || change > max(16<<10, k.buffered/4) && now.Sub(k.sent) >= time.Second; send {

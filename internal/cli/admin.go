@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"strobe/aggregate"
+	"strobe/internal/suggest"
 	"strobe/internal/tomlconf"
 	"strobe/samplers"
 	"strobe/transport"
@@ -42,8 +43,12 @@ func (c *aggregateCommand) Run() error {
 type aggregatorFile struct{ aggregate.Config }
 
 func (f *aggregatorFile) Validate() error {
+	sampled := samplers.Names()
 	for i, rule := range f.Reduce {
-		if slices.Contains(samplers.Names(), rule.Name) {
+		if !slices.Contains(sampled, rule.Set) {
+			return tomlconf.InvalidIn("reduce", i, "set", "no sampler has the set %q; the nearest is %q", rule.Set, suggest.Nearest(rule.Set, sampled))
+		}
+		if slices.Contains(sampled, rule.Name) {
 			return tomlconf.InvalidIn("reduce", i, "name", "is the set that the rule writes, and nodes sample %q; try \"%s_%ds\"",
 				rule.Name, rule.Name, int(rule.Window.Seconds()))
 		}

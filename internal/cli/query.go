@@ -89,7 +89,7 @@ func (c *queryCommand) columns(reader *store.Reader) ([]metric.Metric, error) {
 	if schema == nil {
 		known := slices.Concat(reader.Sets(), samplers.Names(), []string{store.GapSet, proctree.Schema.Set})
 		if !slices.Contains(known, c.Set) {
-			return nil, fmt.Errorf("there is no set %q; the nearest is %q, and this store has: %s",
+			return nil, fmt.Errorf("no sampler and no stored row has the set %q; the nearest is %q, and this store has: %s",
 				c.Set, suggest.Nearest(c.Set, known), cmp.Or(strings.Join(reader.Sets(), ", "), "no rows yet"))
 		}
 		warn("the store has no rows of set %s", c.Set)

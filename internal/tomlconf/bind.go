@@ -57,7 +57,11 @@ func (b *binder) bind(path keyPath, value any, target reflect.Value) {
 	case reflect.Slice:
 		list := reflect.ValueOf(value)
 		if list.Kind() != reflect.Slice {
-			b.fail(path, wrongType("a list in [brackets]", value))
+			want := "a list in [brackets]"
+			if _, isTable := value.(map[string]any); isTable && target.Type().Elem().Kind() == reflect.Struct {
+				want = "written with double brackets, [[" + path.String() + "]]"
+			}
+			b.fail(path, wrongType(want, value))
 			return
 		}
 		target.Set(reflect.MakeSlice(target.Type(), list.Len(), list.Len()))

@@ -70,6 +70,8 @@ func checkBasics(r Rule) error {
 	switch {
 	case r.Name == r.Set:
 		return tomlconf.Invalid("name", "must differ from the set that the rule reads")
+	case r.Window == 0:
+		return tomlconf.Invalid("window", "is needed: whole seconds from 1s to 1h, such as \"10s\"")
 	case r.Window < time.Second || r.Window > time.Hour || r.Window%time.Second != 0:
 		return tomlconf.Invalid("window", "must be whole seconds from 1s to 1h, not %s", r.Window)
 	case !slices.Contains([]string{ByNode, ByJob, ByGroup, ByCluster}, r.By):

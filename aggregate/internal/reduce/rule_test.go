@@ -61,7 +61,7 @@ func TestValidate(t *testing.T) {
 		"name: set name":         func(r *Rule) { r.Name = "Big" },
 		"name: must differ":      func(r *Rule) { r.Name = r.Set },
 		"set: set name":          func(r *Rule) { r.Set = "" },
-		"not 0s":                 func(r *Rule) { r.Window = 0 },
+		"window: is needed":      func(r *Rule) { r.Window = 0 },
 		"not 1.5s":               func(r *Rule) { r.Window = 1500 * time.Millisecond },
 		"not 1h0m1s":             func(r *Rule) { r.Window = time.Hour + time.Second },
 		"by: must be":            func(r *Rule) { r.By = "rack" },

@@ -108,7 +108,7 @@ func (s *session) report(status transport.Status) {
 	}
 	offset := status.Clock.Sub(metric.TimeOf(time.Now()))
 	if offset.Abs() > clockTolerance && (s.clockOffset == nil || (offset-*s.clockOffset).Abs() > clockTolerance) {
-		s.root.log.Warn("a node's clock differs from the root's", "node", s.stream.Node, "offset", offset.Round(time.Millisecond))
+		s.root.log.Warn("a node's clock differs from the root's, or its report was delayed", "node", s.stream.Node, "offset", offset.Round(time.Millisecond))
 	}
 	s.clockOffset = &offset
 }

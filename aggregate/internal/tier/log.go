@@ -31,7 +31,7 @@ func classify(tag, detail string) (slog.Level, string) {
 	case has("ecrypt") || has("is encrypted") || has("not encrypted"):
 		return slog.LevelWarn, "ignored gossip that has a different key"
 	case has("UDP probes failed"):
-		return slog.LevelWarn, "gossip passes by TCP but not by UDP; open the port for both"
+		return slog.LevelWarn, "a member answered by TCP but not by UDP; if this goes on, open the gossip port for both"
 	case has("Refuting") || has("ping for unexpected node") || has("fallback TCP ping") || has("Push/Pull with"):
 		// These come with any restart or death, which the roster reports.
 		return slog.LevelDebug, "gossip"

@@ -129,8 +129,9 @@ func (d *Disk) Create(name string) (file disk.File, err error) {
 // List implements disk.Dir.
 func (d *Disk) List(name string) ([]string, error) {
 	var names []string
-	for path := range d.Files(name + "/") {
-		first, _, _ := strings.Cut(path[len(name)+1:], "/")
+	prefix := strings.TrimPrefix(name+"/", "./")
+	for path := range d.Files(prefix) {
+		first, _, _ := strings.Cut(path[len(prefix):], "/")
 		names = append(names, first)
 	}
 	slices.Sort(names)
