@@ -30,7 +30,8 @@ demo: build
 bench: build
 	$(CC) -O2 -Wall -Wextra -Werror -o bin/baseline bench/baseline/baseline.c
 	$(GO) run ./bench $(BENCHFLAGS)
-	$(GO) test -p 1 -run '^$$' -bench . -benchmem -benchtime 300ms ./... | grep -v -e '^?' -e '^ok' -e '^PASS' -e '^go' -e '^cpu:' -e '^pkg:'
+	$(GO) test -p 1 -run '^$$' -bench . -benchmem -benchtime 300ms ./... >bin/benchmarks.txt || { cat bin/benchmarks.txt; exit 1; }
+	@echo; grep '^Benchmark' bin/benchmarks.txt
 
 # Every fuzz target in turn.
 FUZZTIME ?= 30s
