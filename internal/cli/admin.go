@@ -43,6 +43,9 @@ func (c *aggregateCommand) Run() error {
 type aggregatorFile struct{ aggregate.Config }
 
 func (f *aggregatorFile) Validate() error {
+	if err := f.Config.Validate(); err != nil {
+		return err
+	}
 	sampled := samplers.Names()
 	for i, rule := range f.Reduce {
 		if !slices.Contains(sampled, rule.Set) {
@@ -53,7 +56,7 @@ func (f *aggregatorFile) Validate() error {
 				rule.Name, rule.Name, int(rule.Window.Seconds()))
 		}
 	}
-	return f.Config.Validate()
+	return nil
 }
 
 func loadAggregator(path string) (aggregate.Config, error) {

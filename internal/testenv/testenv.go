@@ -2,6 +2,7 @@
 package testenv
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +15,11 @@ func Missing(t testing.TB, needs string) {
 	t.Helper()
 	if os.Getenv("STROBE_NO_SKIP") != "" {
 		t.Fatalf("needs %s, and STROBE_NO_SKIP is set", needs)
+	}
+	// go test shows a skip's reason only with -v, so `make test` collects them here.
+	if list, err := os.OpenFile(os.Getenv("STROBE_SKIP_LIST"), os.O_WRONLY|os.O_APPEND, 0); err == nil {
+		fmt.Fprintln(list, "skipped for lack of", needs)
+		list.Close()
 	}
 	t.Skipf("needs %s", needs)
 }
