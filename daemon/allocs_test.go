@@ -1,3 +1,6 @@
+// The race detector makes sync.Pool drop objects at random, which then count as allocations.
+//go:build !race
+
 package daemon
 
 import (

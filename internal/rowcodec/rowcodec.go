@@ -93,16 +93,15 @@ func (s *state) check(t *metric.Table) error {
 		}
 		textBytes += len(row.Instance) + len(row.Job)
 		for _, column := range s.checked {
-			if !row.Known[column] {
-				continue
-			}
-			if metrics[column].Type == metric.Float {
+			switch {
+			case !row.Known[column]:
+			case metrics[column].Type == metric.Float:
 				if x := math.Float64frombits(row.Bits[column]); math.IsNaN(x) || math.IsInf(x, 0) {
 					return fmt.Errorf("%s is not a finite number", metrics[column].Name)
 				}
-			} else if column >= len(row.Texts) || row.Texts[column] == "" || !isClean(row.Texts[column]) {
+			case column >= len(row.Texts) || row.Texts[column] == "" || !isClean(row.Texts[column]):
 				return fmt.Errorf("%s is not 1 to %d bytes of UTF-8", metrics[column].Name, metric.MaxTextBytes)
-			} else {
+			default:
 				textBytes += len(row.Texts[column])
 			}
 		}

@@ -54,7 +54,7 @@ func openLive(t testing.TB, def source.Definition) source.Sampler {
 func expectBetween(t *testing.T, def source.Definition, oracle func() map[[2]string]float64) {
 	s := openLive(t, def)
 	if s == nil {
-		t.SkipNow()
+		t.Skipf("needs a kernel that offers %s", def.Name)
 	}
 	before, r, after := oracle(), sourcetest.MustSample(t, s), oracle()
 	for key, least := range before {

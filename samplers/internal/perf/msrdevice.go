@@ -20,6 +20,7 @@ const (
 
 // msrDevice is one CPU's registers, each at the offset that is its address.
 type msrDevice struct {
+	buf  [8]byte
 	path string
 	fd   int
 	// err is why the device is not open.
@@ -48,10 +49,9 @@ func (d *msrDevice) read(address uint32) (uint64, error) {
 	if d.fd < 0 {
 		return 0, d.err
 	}
-	var buf [8]byte
-	n, err := unix.Pread(d.fd, buf[:], int64(address))
-	if err == nil && n == len(buf) {
-		return binary.LittleEndian.Uint64(buf[:]), nil
+	n, err := unix.Pread(d.fd, d.buf[:], int64(address))
+	if err == nil && n == len(d.buf) {
+		return binary.LittleEndian.Uint64(d.buf[:]), nil
 	}
 	if err == nil {
 		err = io.ErrUnexpectedEOF
