@@ -196,8 +196,11 @@ func (k *statusKeeper) next(wall time.Time, buffered int, prompt bool) (status w
 		k.wall, k.clockSent, send = metric.TimeOf(wall), now, true
 		k.unanswered, k.delayed, status.Clock = true, false, k.wall
 	}
-	change := max(buffered-k.buffered, k.buffered-buffered)
-	if send = send || change > max(16<<10, k.buffered/4) && now.Sub(k.sent) >= time.Second; send {
+	// Any fall from a level worth reporting counts, or a drained buffer would go on showing.
+	const step = 16 << 10
+	rose := buffered-k.buffered > max(step, k.buffered/4)
+	fell := k.buffered >= step && buffered < k.buffered*3/4
+	if send = send || (rose || fell) && now.Sub(k.sent) >= time.Second; send {
 		k.buffered, k.sent = buffered, now
 	}
 	status.BufferedBytes = buffered

@@ -34,7 +34,7 @@ type session struct {
 	dropped, closed bool
 	// ended is set if no more will come, though the stream stays open.
 	ended bool
-	// inputs counts those in the lanes that this session has a part in.
+	// inputs counts those in the lanes that the stream has a part in.
 	inputs int
 	// active says when each rule last had any of it.
 	active map[string]time.Time
