@@ -50,10 +50,11 @@ func (c *sampleCommand) Run() (err error) {
 	})
 
 	out := tabular.New(os.Stdout, c.Format, "set", "instance", "metric", "value", "unit", "kind")
-	empty := 0
+	empty, explained := 0, false
 	for i, reading := range readOnce(plans) {
 		if reading.Err != nil && (len(c.Set) > 0 || !errors.Is(reading.Err, samplers.ErrAbsent)) {
 			warn("%s: %v", plans[i].Name, reading.Err)
+			explained = true
 		}
 		if reading.Err != nil && len(reading.Table.Rows) == 0 {
 			empty++
@@ -65,7 +66,7 @@ func (c *sampleCommand) Run() (err error) {
 	switch err := out.Flush(); {
 	case err != nil:
 		return err
-	case len(c.Set) > 0 && empty > 0:
+	case len(c.Set) > 0 && empty > 0, empty == len(plans) && explained:
 		return exitStatus(exitFailure)
 	case empty == len(plans):
 		return fmt.Errorf("found nothing to read under %s; it should hold proc/ or sys/", config.Node.Root)
