@@ -12,7 +12,6 @@ import (
 	"os/user"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -179,10 +178,6 @@ func (c *runCommand) monitor(tree *proctree.Tree, start metric.Time, config daem
 		Name: proctree.Schema.Set, Enabled: true, Interval: c.Interval, ReadInterval: c.Interval,
 		Open: func() (samplers.Sampler, error) { return tree, nil },
 	})
-	if !tree.Visible() {
-		// With no reading of its own, the job would be scored by the whole node's memory.
-		plans = slices.DeleteFunc(plans, func(p samplers.Plan) bool { return p.Name == "meminfo" })
-	}
 	d := daemon.New(config.Node, plans, p.sender, p.log)
 	span := metric.Span{
 		Job: c.Job, From: start, User: userName(), Name: filepath.Base(c.Command[0]),

@@ -35,7 +35,6 @@ type Tree struct {
 	memory memoryShares
 	// glimpsed is the most memory seen since the last Sample.
 	glimpsed uint64
-	visible  bool
 	ended    bool
 }
 
@@ -86,13 +85,8 @@ func (t *Tree) Start(path string, args []string) (err error) {
 		_ = unix.Kill(t.pid, sig.(syscall.Signal))
 	}
 	t.glimpse()
-	t.visible = t.glimpsed > 0
 	return nil
 }
-
-// Visible reports whether the command's memory could be read when it started.
-// If not, it ended at once or is hidden from this user.
-func (t *Tree) Visible() bool { return t.visible }
 
 // Wait passes signals on until the command exits. Signals stay caught, so that
 // a second Ctrl-C does not lose the measurements.
