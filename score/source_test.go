@@ -3,34 +3,19 @@ package score
 import (
 	"cmp"
 	"context"
-	"flag"
 	"iter"
 	"math"
-	"os"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"strobe/internal/testenv"
 	"strobe/metric"
 	"strobe/store"
 )
 
-func TestMain(m *testing.M) {
-	flag.Parse()
-	given := os.Getenv("RAPID_SEED") != ""
-	flag.Visit(func(f *flag.Flag) { given = given || f.Name == "rapid.seed" })
-	mustSet := func(name, value string) {
-		if err := flag.Set(name, value); err != nil {
-			panic(err)
-		}
-	}
-	if !given {
-		mustSet("rapid.seed", "1")
-	}
-	mustSet("rapid.nofailfile", "true")
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { testenv.SeedRapid(m) }
 
 const (
 	second = metric.Time(1e6)
