@@ -58,7 +58,12 @@ func Run(ctx context.Context, config Config, log *slog.Logger) error {
 		}
 	}
 	if err == nil {
+		jobsCtx, stopJobs := context.WithCancel(ctx)
+		var jobs sync.WaitGroup
+		jobs.Go(func() { a.keepJobs(jobsCtx, writer) })
 		err = a.runRoot(ctx, writer, disk.OS(a.config.Store.Dir))
+		stopJobs()
+		jobs.Wait()
 	}
 	if writer != nil {
 		err = errors.Join(err, closeStore(ctx, writer, log))

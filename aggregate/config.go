@@ -25,6 +25,7 @@ type Config struct {
 	Reduce     []reduce.Rule      `toml:"reduce"`
 	Security   transport.Security `toml:"security"`
 	Score      score.Config       `toml:"score"`
+	Accounting Accounting         `toml:"accounting"`
 }
 
 // Aggregator is the [aggregator] section.

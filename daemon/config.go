@@ -18,8 +18,11 @@ const DefaultConfigFile = "/etc/strobe/strobed.toml"
 type Config struct {
 	Node Node `toml:"node"`
 	samplers.Config
-	Upstream transport.Upstream `toml:"upstream"`
-	Security transport.Security `toml:"security"`
+	Jobs       Jobs               `toml:"jobs"`
+	Apps       Apps               `toml:"apps"`
+	Blackboard Blackboard         `toml:"blackboard"`
+	Upstream   transport.Upstream `toml:"upstream"`
+	Security   transport.Security `toml:"security"`
 }
 
 // Node is the [node] section.
@@ -39,9 +42,12 @@ func DefaultConfig() Config {
 	host, _ := os.Hostname() // without one, Validate asks for a name
 	short, _, _ := strings.Cut(host, ".")
 	return Config{
-		Node:     Node{Name: short, StateDir: "/var/lib/strobed", Socket: control.DefaultSocket, Root: "/"},
-		Config:   samplers.DefaultConfig(),
-		Upstream: transport.DefaultUpstream(),
+		Node:       Node{Name: short, StateDir: "/var/lib/strobed", Socket: control.DefaultSocket, Root: "/"},
+		Config:     samplers.DefaultConfig(),
+		Jobs:       defaultJobs(),
+		Apps:       defaultApps(),
+		Blackboard: defaultBlackboard(),
+		Upstream:   transport.DefaultUpstream(),
 	}
 }
 
@@ -64,8 +70,10 @@ func (c *Config) Validate() error {
 }
 
 // Plans returns every sampler as c sets it up, enabled or not.
-func (c *Config) Plans() []samplers.Plan {
-	return c.Config.Plans(samplers.Host{Root: c.Node.Root, Secrets: c.Security.Secrets()})
+func (c *Config) Plans() []samplers.Plan { return c.plansWith(nil) }
+
+func (c *Config) plansWith(provided map[string]openSampler) []samplers.Plan {
+	return c.Config.Plans(samplers.Host{Root: c.Node.Root, Secrets: c.Security.Secrets(), Provided: provided})
 }
 
 // Validate reports an impossible value.

@@ -7,14 +7,11 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
-	"os"
-	"strings"
 	"time"
 
 	"strobe/daemon/internal/jobs"
 	"strobe/daemon/internal/tick"
 	"strobe/internal/control"
-	"strobe/internal/disk"
 	"strobe/metric"
 	"strobe/samplers"
 	"strobe/transport"
@@ -34,35 +31,37 @@ type Sink interface {
 
 // Daemon samples one node.
 type Daemon struct {
-	node  string
-	plans []samplers.Plan
-	sink  Sink
-	log   *slog.Logger
-	jobs  *jobs.Tracker
+	node     string
+	plans    []samplers.Plan
+	sink     Sink
+	log      *slog.Logger
+	jobs     *jobs.Tracker
+	provided map[string]openSampler
 }
 
 // New returns a Daemon that runs those of plans that are enabled.
 func New(node Node, plans []samplers.Plan, sink Sink, log *slog.Logger) *Daemon {
-	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // if unknown, jobs survive a reboot
-	options := jobs.Options{
-		Node: node.Name, Cluster: node.Cluster, Boot: strings.TrimSpace(string(boot)), Report: sink.SendSpan, Log: log,
-	}
-	if node.StateDir != "" {
-		options.State = disk.OS(node.StateDir)
-	}
-	return &Daemon{node: node.Name, plans: plans, sink: sink, log: log, jobs: jobs.New(options)}
+	return &Daemon{node: node.Name, plans: plans, sink: sink, log: log, jobs: newTracker(node, sink, log), provided: map[string]openSampler{}}
 }
 
-// StartJob records that a job holds this node from span.From on.
-func (d *Daemon) StartJob(span metric.Span) error {
-	defer d.sink.Flush()
-	return d.jobs.Start(span)
+// provide makes open the source of a set that the daemon itself produces. It must come before
+// the plans are made.
+func (d *Daemon) provide(set string, open openSampler) { d.provided[set] = open }
+
+// observe shows every table to f as it is sent. It must come before Sample. f is
+// called from several goroutines, but for one set at a time; it must not block or keep the table.
+func (d *Daemon) observe(f func(*metric.Table)) { d.sink = observedSink{d.sink, f} }
+
+type openSampler = func() (samplers.Sampler, error)
+
+type observedSink struct {
+	Sink
+	observe func(*metric.Table)
 }
 
-// EndJob records that a job left this node at span.To.
-func (d *Daemon) EndJob(span metric.Span) error {
-	defer d.sink.Flush()
-	return d.jobs.End(span)
+func (s observedSink) Send(t *metric.Table) error {
+	s.observe(t)
+	return s.Sink.Send(t)
 }
 
 // Sample runs the samplers until ctx ends. It returns within a second of that,
@@ -97,11 +96,19 @@ func Run(ctx context.Context, config Config, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	d := New(config.Node, config.Plans(), sender, log)
+	d := New(config.Node, nil, sender, log)
+	stopApps, err := d.serveApps(&config)
+	if err != nil {
+		return errors.Join(err, sender.Close(ctx))
+	}
+	stopJobs := d.findJobs(ctx, &config)
+	d.plans = config.plansWith(d.provided)
 	socket.serve(d)
 	log.Info("sampling", "node", config.Node.Name, "interval", config.Sampling.Interval)
 	err = d.Sample(ctx)
 	socket.close()
+	stopJobs()
+	stopApps()
 
 	drainCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()

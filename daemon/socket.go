@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"strobe/internal/control"
-	"strobe/metric"
 )
 
 // socket is the daemon's local socket. The zero value is none.
@@ -106,16 +105,5 @@ func (d *Daemon) handle(conn net.Conn) error {
 	if err != nil {
 		return err
 	}
-	now := metric.TimeOf(time.Now())
-	span := metric.Span{
-		Job: request.Job, From: now, To: now, User: request.User, Name: request.Name,
-		CPUs: request.CPUs, MemoryBytes: request.MemoryBytes, GPUs: request.GPUs,
-	}
-	switch request.Op {
-	case control.StartJob:
-		return d.StartJob(span)
-	case control.EndJob:
-		return d.EndJob(span)
-	}
-	return fmt.Errorf("this strobed has no operation %.40q", request.Op)
+	return d.handleJob(request)
 }

@@ -6,13 +6,16 @@ import (
 	"slices"
 )
 
-// Span is the time that one job held one node. A node reports it when the job
-// starts and again when it ends; Cluster, Job, Node and From identify it.
+// Span is the time that one job, or one step of it, held one node. A node
+// reports it when that starts, when it learns more, and when it ends; Cluster,
+// Job, Step, Node and From identify it. What is unknown is zero.
 type Span struct {
 	Cluster string `json:"cluster,omitempty"`
 	Job     string `json:"job"`
-	Node    string `json:"node"`
-	From    Time   `json:"from"`
+	// Step is empty in the span of the job itself, and otherwise "0", "batch" and so on.
+	Step string `json:"step,omitempty"`
+	Node string `json:"node"`
+	From Time   `json:"from"`
 	// To is the end or, while the span is open, the node's latest report.
 	To   Time `json:"to"`
 	Open bool `json:"open,omitempty"`
@@ -21,50 +24,105 @@ type Span struct {
 	Inferred bool `json:"inferred,omitempty"`
 	// Shared marks a span during which the node also held another job.
 	Shared bool `json:"shared,omitempty"`
+	// Unused marks a node that was allocated, and was not seen to run any of the job.
+	Unused bool `json:"unused,omitempty"`
 
-	User string `json:"user,omitempty"`
-	Name string `json:"name,omitempty"`
-	// CPUs, MemoryBytes and GPUs are the allocation on this node, 0 if unknown.
+	// Attempt is 1 for the first run, and one more after each requeue.
+	Attempt int    `json:"attempt,omitempty"`
+	User    string `json:"user,omitempty"`
+	// UID is in decimal, so that root differs from unknown.
+	UID       string `json:"uid,omitempty"`
+	Account   string `json:"account,omitempty"`
+	Partition string `json:"partition,omitempty"`
+	Name      string `json:"name,omitempty"`
+	// Application is the executable that used most CPU on this node.
+	Application string `json:"application,omitempty"`
+	// ExitCode is "STATUS:SIGNAL".
+	ExitCode string `json:"exit_code,omitempty"`
+
+	// CPUs, MemoryBytes and GPUs are the allocation on this node.
 	CPUs        int    `json:"cpus,omitempty"`
 	MemoryBytes uint64 `json:"memory_bytes,omitempty"`
 	GPUs        int    `json:"gpus,omitempty"`
+	// CPUList and GPUList say which, by the node's own numbers: "0-3,8".
+	CPUList string `json:"cpu_list,omitempty"`
+	GPUList string `json:"gpu_list,omitempty"`
 }
 
 // Validate reports why no store could hold s.
 func (s *Span) Validate() error {
-	if err := errors.Join(CheckJobID(s.Job), CheckNodeName(s.Node)); err != nil {
-		return err
+	err := errors.Join(CheckNodeName(s.Node), checkRun(s.Cluster, s.Job, s.From, s.To,
+		s.User, s.UID, s.Account, s.Partition, s.Name, s.Application, s.ExitCode, s.CPUList, s.GPUList))
+	if s.Step != "" {
+		err = errors.Join(err, CheckJobID(s.Step))
 	}
-	if s.Cluster != "" {
-		if err := CheckClusterName(s.Cluster); err != nil {
-			return err
-		}
+	if err == nil && min(s.CPUs, s.GPUs, s.Attempt) < 0 {
+		return fmt.Errorf("job %s has a negative allocation", s.Job)
+	}
+	return err
+}
+
+// checkRun checks what all records of a job have in common.
+func checkRun(cluster, id string, from, to Time, texts ...string) error {
+	err := CheckJobID(id)
+	if cluster != "" {
+		err = errors.Join(err, CheckClusterName(cluster))
 	}
 	switch {
-	case !s.From.Valid() || !s.To.Valid() || s.To < s.From:
-		return fmt.Errorf("job %s runs from %s to %s", s.Job, s.From, s.To)
-	case CleanText(s.User) != s.User || CleanText(s.Name) != s.Name:
-		return fmt.Errorf("job %s: user and name must be UTF-8 of at most %d bytes", s.Job, MaxTextBytes)
-	case s.CPUs < 0 || s.GPUs < 0:
-		return fmt.Errorf("job %s has a negative allocation", s.Job)
+	case err != nil:
+		return err
+	case !from.Valid() || !to.Valid() || to < from:
+		return fmt.Errorf("job %s runs from %s to %s", id, from, to)
+	case slices.ContainsFunc(texts, func(text string) bool { return CleanText(text) != text }):
+		return fmt.Errorf("job %s: its user, name and other texts must be UTF-8 of at most %d bytes", id, MaxTextBytes)
 	}
 	return nil
 }
 
-// Job is one run of a job ID: spans that overlap in time. Its start is derived
-// from them and may move as more nodes report, so it is no key.
-type Job struct {
-	ID      string
-	Cluster string
-	User    string
-	Name    string
-	Start   Time
-	// End is the latest report while the job is running.
-	End     Time
-	Running bool
-	// Spans is sorted by node and time, and those of one node do not overlap.
-	Spans []Span
+// Step is a part of a job that the scheduler started by itself.
+type Step struct {
+	// ID is "0", "batch" and so on.
+	ID    string `json:"id"`
+	Name  string `json:"name,omitempty"`
+	Start Time   `json:"start"`
+	// End is the latest report while the step is running.
+	End     Time     `json:"end"`
+	Running bool     `json:"running,omitempty"`
+	Nodes   []string `json:"nodes,omitempty"`
 }
+
+// Job is one run of a job ID: all that nodes and the scheduler have said of it.
+// Its start is derived from that and may move as more arrives, so it is no key.
+// Its fields mean what those of Accounting and Span do.
+type Job struct {
+	ID          string   `json:"id"`
+	Cluster     string   `json:"cluster,omitempty"`
+	Aliases     []string `json:"aliases,omitempty"`
+	Attempt     int      `json:"attempt,omitempty"`
+	User        string   `json:"user,omitempty"`
+	UID         string   `json:"uid,omitempty"`
+	Account     string   `json:"account,omitempty"`
+	Partition   string   `json:"partition,omitempty"`
+	Name        string   `json:"name,omitempty"`
+	Application string   `json:"application,omitempty"`
+	State       string   `json:"state,omitempty"`
+	ExitCode    string   `json:"exit_code,omitempty"`
+
+	Submit Time `json:"submit,omitzero"`
+	Start  Time `json:"start"`
+	// End is the latest report while the job is running.
+	End              Time `json:"end"`
+	Running          bool `json:"running,omitempty"`
+	TimeLimitSeconds int  `json:"time_limit_seconds,omitempty"`
+	Ranks            int  `json:"ranks,omitempty"`
+	// Spans is sorted by node and time, and those of one node do not overlap. None has a Step.
+	Spans []Span `json:"spans"`
+	// Steps is sorted by start.
+	Steps []Step `json:"steps,omitempty"`
+}
+
+// Reference returns the text that names this run and no other.
+func (j *Job) Reference() string { return j.ID + "@" + j.Start.String() }
 
 // Nodes returns the names of the job's nodes, sorted.
 func (j *Job) Nodes() []string {

@@ -88,6 +88,13 @@ type Series struct {
 	Jobs     []string
 	// Columns follows the order of the schema.
 	Columns []Vector
+
+	// RolledUp means that each row stands for the Interval that ends at its time.
+	// A gauge then has its mean, and a counter its last reading.
+	RolledUp bool
+	// Lows and Highs follow Columns, if extremes were asked of rolled-up rows. They
+	// hold floats: the least and the greatest of a gauge, or of a counter's rate.
+	Lows, Highs []Vector
 }
 
 // Len returns the number of rows.

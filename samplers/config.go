@@ -97,6 +97,9 @@ type Host struct {
 	Root string
 	// Secrets are files that commands run by samplers must not be able to read.
 	Secrets []string
+	// Provided has the sources of the sets that a daemon produces itself, such as
+	// "app". One that it lacks gets no plan.
+	Provided map[string]func() (Sampler, error)
 }
 
 // Plans returns every sampler as c sets it up, enabled or not.
@@ -104,6 +107,10 @@ func (c *Config) Plans(host Host) []Plan {
 	live := source.Env{Root: host.Root}.IsLive()
 	var plans []Plan
 	for _, def := range definitions() {
+		provided := host.Provided[def.Name]
+		if def.Open == nil && provided == nil {
+			continue
+		}
 		tables := c.Samplers[def.Name]
 		set := tables[0].(*settings)
 		plan := Plan{
@@ -121,8 +128,11 @@ func (c *Config) Plans(host Host) []Plan {
 		if len(tables) > 1 {
 			env.Options = tables[1]
 		}
-		open := def.Open
-		plan.Open = func() (Sampler, error) { return open(env) }
+		if open := def.Open; open != nil {
+			plan.Open = func() (Sampler, error) { return open(env) }
+		} else {
+			plan.Open, plan.Quick = provided, def.NeverBlocks
+		}
 		plans = append(plans, plan)
 	}
 	return plans
@@ -131,7 +141,7 @@ func (c *Config) Plans(host Host) []Plan {
 func (c *Config) enables(def *source.Definition, set *settings) bool {
 	listed := slices.Contains(c.Sampling.Only, name(def.Name))
 	switch {
-	case c.Sampling.Only != nil && !listed:
+	case c.Sampling.Only != nil && !listed && !def.Pushed:
 		return false
 	case set.Enabled != nil:
 		return *set.Enabled

@@ -15,6 +15,7 @@ import (
 	"strobe/samplers/internal/lustre"
 	"strobe/samplers/internal/mounts"
 	"strobe/samplers/internal/perf"
+	"strobe/samplers/internal/provided"
 	"strobe/samplers/internal/site"
 	"strobe/samplers/internal/source"
 )
@@ -60,6 +61,7 @@ func definitions() []source.Definition {
 		gpu.Definitions(),
 		host.Definitions(),
 		site.Definitions(),
+		provided.Definitions(),
 	)
 }
 

@@ -153,7 +153,8 @@ func TestSummarize(t *testing.T) {
 	job := jobOf(span("a", 0, 1), span("a", 2, 3), span("b", 0, 2.5))
 	job.User = "u1"
 	const want = `{"id":"7","cluster":null,"user":"u1","name":null,"start":"2024-10-04T00:00:00.000Z",` +
-		`"end":"2024-10-04T00:00:03.000Z","nodes":["a","b"],"running":false}`
+		`"end":"2024-10-04T00:00:03.000Z","nodes":["a","b"],"running":false,` +
+		`"aliases":[],"account":null,"partition":null,"application":null,"state":null,"exit_code":null}`
 	if got := jsonOf(t, Summarize(job)); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

@@ -1,7 +1,7 @@
 package score
 
 import (
-	"encoding/json"
+	"cmp"
 
 	"strobe/metric"
 )
@@ -10,17 +10,22 @@ import (
 type Report struct {
 	Job JobSummary `json:"job"`
 	// DurationSeconds is the time scored: so far, if the job is running.
-	DurationSeconds float64    `json:"duration_seconds"`
-	Resources       []Resource `json:"resources"`
-}
+	DurationSeconds float64 `json:"duration_seconds"`
+	// Part is what was scored, if that is not the whole job.
+	Part      Part       `json:"part,omitzero"`
+	Resources []Resource `json:"resources"`
+	Findings  []Finding  `json:"findings"`
+	// Checked names the kinds of finding for which there was enough data.
+	Checked []string `json:"checked"`
+	// Groups divides a wide job's nodes by behaviour, the largest group first.
+	Groups []Group `json:"groups"`
 
-// MarshalJSON adds the list of findings that readers expect, which is empty.
-func (r Report) MarshalJSON() ([]byte, error) {
-	type fields Report
-	return json.Marshal(struct {
-		fields
-		Findings [0]struct{} `json:"findings"`
-	}{fields: fields(r)})
+	WastedNodeHours *float64 `json:"wasted_node_hours"`
+	// EnergyJoules is the job's own. It is estimated where a node was shared, by CPU time.
+	EnergyJoules    *float64 `json:"energy_joules"`
+	EnergyEstimated bool     `json:"energy_estimated"`
+	// CoveragePct is that of the job's best covered resource among CPU, memory and GPU.
+	CoveragePct *float64 `json:"coverage_pct"`
 }
 
 // JobSummary identifies a run of a job. What is unknown is nil.
@@ -34,6 +39,14 @@ type JobSummary struct {
 	End     *metric.Time `json:"end"`
 	Nodes   []string     `json:"nodes"`
 	Running bool         `json:"running"`
+
+	Aliases   []string `json:"aliases"`
+	Account   *string  `json:"account"`
+	Partition *string  `json:"partition"`
+	// Application is the executable that used most CPU, or else the name.
+	Application *string `json:"application"`
+	State       *string `json:"state"`
+	ExitCode    *string `json:"exit_code"`
 }
 
 // Summarize returns the summary of a job.
@@ -41,6 +54,8 @@ func Summarize(job metric.Job) JobSummary {
 	summary := JobSummary{
 		ID: job.ID, Cluster: unlessEmpty(job.Cluster), User: unlessEmpty(job.User), Name: unlessEmpty(job.Name),
 		Start: job.Start, Nodes: job.Nodes(), Running: job.Running,
+		Aliases: append([]string{}, job.Aliases...), Account: unlessEmpty(job.Account), Partition: unlessEmpty(job.Partition),
+		Application: unlessEmpty(cmp.Or(job.Application, job.Name)), State: unlessEmpty(job.State), ExitCode: unlessEmpty(job.ExitCode),
 	}
 	if !job.Running {
 		summary.End = new(job.End)

@@ -31,7 +31,7 @@ func Compute(ctx context.Context, src Source, job metric.Job, cfg Config) (*Repo
 		return nil, fmt.Errorf("score configuration: %w", err)
 	}
 	s := newScorer(src, &job, cfg)
-	report := &Report{Job: Summarize(job), DurationSeconds: job.End.Sub(job.Start).Seconds()}
+	report := &Report{Job: Summarize(job), DurationSeconds: job.End.Sub(job.Start).Seconds(), Findings: []Finding{}}
 	for _, f := range s.families() {
 		scored, err := f.score(ctx)
 		if err == nil {

@@ -58,7 +58,9 @@ func (a *archive) Complete(ctx context.Context, number uint64) error {
 	if err := notes.Expire(a.dir, oldestRevisable()); err != nil {
 		return err
 	}
-	if err := jobindex.Append(a.dir, m.JobFiles, a.ledger.Apply(segment)); err != nil {
+	var jobs jobindex.Changes
+	jobs.Add(segment, a.ledger.Apply(segment))
+	if err := jobindex.Append(a.dir, m.JobFiles, jobs); err != nil {
 		return err
 	}
 	if err := disk.ReplaceJSON(a.dir, positionsName, a.ledger.Positions()); err != nil {

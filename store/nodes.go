@@ -22,7 +22,9 @@ func (w *Writer) Nodes() []Node {
 		position, _ := w.ledger.Current(name)
 		node := Node{Name: name, LastTime: position.LastTime, Stopped: position.Final}
 		for _, span := range w.ledger.OpenSpansOf(name) {
-			node.Jobs = append(node.Jobs, span.Job)
+			if span.Step == "" {
+				node.Jobs = append(node.Jobs, span.Job)
+			}
 		}
 		nodes = append(nodes, node)
 	}

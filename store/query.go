@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"iter"
 	"slices"
+	"time"
 
 	"strobe/metric"
 	"strobe/store/internal/journal"
@@ -27,6 +28,11 @@ type Query struct {
 	// to reach the readings that enclose a period. An unknown interval counts
 	// as five minutes.
 	Margin int
+	// Resolution lets the store answer from roll-ups whose windows are no longer.
+	// With 0 it gives raw rows, and the finest roll-up where those have expired.
+	Resolution time.Duration
+	// Extremes asks for the Lows and Highs of rolled-up rows.
+	Extremes bool
 }
 
 // Scan returns the selected rows, sorted by day, node, instance and time. Each

@@ -1,12 +1,8 @@
 package store
 
 import (
-	"fmt"
-	"io/fs"
 	"maps"
 	"slices"
-	"strings"
-	"time"
 
 	"strobe/internal/disk"
 	"strobe/metric"
@@ -21,10 +17,10 @@ import (
 type Reader struct {
 	dir      disk.Dir
 	manifest *manifest
-	// live are the segments after the manifest's, and spans what they and the
-	// manifest add to the job index.
-	live  []*journal.Segment
-	spans []metric.Span
+	// live are the segments after the manifest's, and jobs what they and the
+	// manifest add to the job index, open spans included.
+	live []*journal.Segment
+	jobs jobindex.Changes
 }
 
 // OpenReader opens the store in dir.
@@ -53,7 +49,7 @@ func (r *Reader) loadJournal() error {
 	if err != nil {
 		return err
 	}
-	jobs := ledger.New(nil, r.manifest.Running)
+	running := ledger.New(nil, r.manifest.Running)
 	for i, number := range numbers {
 		if number <= r.manifest.Archived {
 			continue
@@ -63,9 +59,10 @@ func (r *Reader) loadJournal() error {
 			return err
 		}
 		r.manifest.learn(segment)
-		r.live, r.spans = append(r.live, segment), append(r.spans, jobs.Apply(segment)...)
+		r.live = append(r.live, segment)
+		r.jobs.Add(segment, running.Apply(segment))
 	}
-	r.spans = append(r.spans, jobs.OpenSpans()...)
+	r.jobs.Spans = append(r.jobs.Spans, running.OpenSpans()...)
 	return nil
 }
 
@@ -74,64 +71,3 @@ func (r *Reader) Sets() []string { return slices.Sorted(maps.Keys(r.manifest.Set
 
 // Schema returns every column that a set has had, or nil if it has no rows.
 func (r *Reader) Schema(set string) *metric.Schema { return r.manifest.Sets[set] }
-
-// Jobs returns every run of every job, sorted by start.
-func (r *Reader) Jobs() ([]metric.Job, error) { return r.runs("") }
-
-func (r *Reader) runs(id string) ([]metric.Job, error) {
-	spans, err := jobindex.Read(r.dir, r.manifest.JobFiles, id)
-	if err != nil {
-		return nil, err
-	}
-	for _, span := range r.spans {
-		if id == "" || span.Job == id {
-			spans = append(spans, span)
-		}
-	}
-	return jobindex.Join(spans, r.manifest.Cluster), nil
-}
-
-// Job returns one run. The reference is an ID, for its latest run, or
-// "ID@START", for the one that began at that time or was running then. The
-// error matches fs.ErrNotExist if there is none.
-func (r *Reader) Job(reference string) (metric.Job, error) {
-	id, start, hasStart := strings.Cut(reference, "@")
-	var at metric.Time
-	if err := metric.CheckJobID(id); err != nil {
-		return metric.Job{}, err
-	}
-	if hasStart {
-		if err := at.UnmarshalText([]byte(start)); err != nil {
-			return metric.Job{}, fmt.Errorf("the start of job %s: %w", id, err)
-		}
-	}
-	runs, err := r.runs(id)
-	switch {
-	case err != nil:
-		return metric.Job{}, err
-	case len(runs) == 0:
-		return metric.Job{}, noJobError("there is no job " + id + " in " + r.dir.Path(".") + "; `strobe jobs` lists them")
-	case !hasStart:
-		return runs[len(runs)-1], nil
-	}
-	var starts []string
-	for _, run := range runs {
-		if run.Start == at {
-			return run, nil
-		}
-		starts = append(starts, id+"@"+run.Start.String())
-	}
-	for _, run := range runs {
-		// A person may leave out the fraction of a second.
-		if run.Start.Truncate(time.Second) <= at && at <= run.End {
-			return run, nil
-		}
-	}
-	return metric.Job{}, noJobError(fmt.Sprintf("job %s was not running at %s; its latest runs are %s",
-		id, at, strings.Join(starts[max(0, len(starts)-5):], ", ")))
-}
-
-type noJobError string
-
-func (e noJobError) Error() string      { return string(e) }
-func (noJobError) Is(target error) bool { return target == fs.ErrNotExist }

@@ -36,17 +36,24 @@ Examples:
 type commands struct {
 	Version kong.VersionFlag `help:"Print the version."`
 
-	Run       runCommand       `cmd:"" help:"Monitor a command and print its scores."`
-	Score     scoreCommand     `cmd:"" help:"Score a job's use of each resource."`
-	Jobs      jobsCommand      `cmd:"" help:"List the jobs in a store."`
-	Query     queryCommand     `cmd:"" help:"Print the stored rows of a set."`
-	Sample    sampleCommand    `cmd:"" help:"Print one reading of this host."`
-	Doctor    doctorCommand    `cmd:"" help:"Say what this host offers, what is missing, and the fix."`
-	Aggregate aggregateCommand `cmd:"" help:"Take rows from nodes, and store them or relay them."`
-	Tree      treeCommand      `cmd:"" help:"Show who is connected where, and who is silent."`
-	Job       jobCommand       `cmd:"" help:"Tell the local strobed that a job starts or ends."`
-	Import    importCommand    `cmd:"" help:"Add existing data to a store."`
-	Keygen    keygenCommand    `cmd:"" help:"Write a new cluster key."`
+	Run            runCommand `cmd:"" group:"Jobs" help:"Monitor a command and print its scores."`
+	jobCommands    `group:"Jobs"`
+	reportCommands `group:"Jobs"`
+
+	Query        queryCommand  `cmd:"" group:"Rows" help:"Print the stored rows of a set."`
+	Sample       sampleCommand `cmd:"" group:"Rows" help:"Print one reading of this host."`
+	Import       importCommand `cmd:"" group:"Rows" help:"Add existing data to a store."`
+	appCommands  `group:"Rows"`
+	liveCommands `group:"Rows"`
+
+	Doctor         doctorCommand    `cmd:"" group:"Administration" help:"Say what this host offers, what is missing, and the fix."`
+	Aggregate      aggregateCommand `cmd:"" group:"Administration" help:"Take rows from nodes, and store them or relay them."`
+	Tree           treeCommand      `cmd:"" group:"Administration" help:"Show who is connected where, and who is silent."`
+	Job            jobCommand       `cmd:"" group:"Administration" help:"Tell the local strobed that a job starts or ends."`
+	Keygen         keygenCommand    `cmd:"" group:"Administration" help:"Write a new cluster key."`
+	serverCommands `group:"Administration"`
+	storeCommands  `group:"Administration"`
+	manualCommands `group:"Administration"`
 }
 
 type dataFlag struct {

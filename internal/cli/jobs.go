@@ -15,6 +15,11 @@ import (
 // nodesShown is how many of a job's nodes a table has room for.
 const nodesShown = 4
 
+type jobCommands struct {
+	Score scoreCommand `cmd:"" help:"Score a job's use of each resource."`
+	Jobs  jobsCommand  `cmd:"" help:"List the jobs in a store."`
+}
+
 type jobsCommand struct {
 	dataFlag
 	formatFlag

@@ -35,6 +35,9 @@ type scoreFile struct {
 	Upstream   tomlconf.Ignored `toml:"upstream"`
 	Tier       tomlconf.Ignored `toml:"tier"`
 	Reduce     tomlconf.Ignored `toml:"reduce"`
+	Accounting tomlconf.Ignored `toml:"accounting"`
+	HTTP       tomlconf.Ignored `toml:"http"`
+	Policy     tomlconf.Ignored `toml:"policy"`
 }
 
 func (c *scoreCommand) Run() error {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"strobe/aggregate"
+	"strobe/internal/hostlist"
 	"strobe/internal/tabular"
 	"strobe/internal/units"
 	"strobe/metric"
@@ -103,7 +104,7 @@ func treeNotes(rows []treeRow) (notes []string) {
 			}
 		}
 		if len(names) > 0 {
-			notes = append(notes, fmt.Sprintf("%s (%d): %s", trouble.what, len(names), hostListOf(names)))
+			notes = append(notes, fmt.Sprintf("%s (%d): %s", trouble.what, len(names), hostlist.Format(names)))
 		}
 	}
 	return notes

@@ -54,6 +54,8 @@ type Definition struct {
 	NeverBlocks bool
 	// OptIn samplers run only if they are enabled by name.
 	OptIn bool
+	// Pushed sets have rows only when someone sends some, so `only` does not switch them off.
+	Pushed bool
 	// OnChange sets are stored only when a value differs from the last reading.
 	OnChange bool
 
@@ -61,7 +63,8 @@ type Definition struct {
 	// set to their defaults. It is nil if there are none.
 	Options func() any
 	// Open finds the source. If this host lacks it, or denies it, the error
-	// comes from Absent or Blocked. It is tried again every few seconds.
+	// comes from Absent or Blocked. It is tried again every few seconds. It is nil
+	// if the daemon provides the source.
 	Open func(Env) (Sampler, error)
 }
 

@@ -19,11 +19,25 @@ import (
 // next attempt.
 type Sizes map[string]int64
 
+// Changes is what some of the journal adds to the index, in the order of arrival.
+type Changes struct {
+	Spans      []metric.Span
+	Accounting []metric.Accounting
+	Scored     []metric.Scored
+}
+
+// Add takes in a segment, of whose spans only the given ones count.
+func (c *Changes) Add(segment *journal.Segment, spans []metric.Span) {
+	c.Spans = append(c.Spans, spans...)
+	c.Accounting = append(c.Accounting, segment.Accounting...)
+	c.Scored = append(c.Scored, segment.Scored...)
+}
+
 // Append writes spans, each to the file of the day on which it began, and
 // updates sizes.
-func Append(dir disk.Dir, sizes Sizes, spans []metric.Span) error {
+func Append(dir disk.Dir, sizes Sizes, changes Changes) error {
 	byFile := map[string][]byte{}
-	for _, span := range spans {
+	for _, span := range changes.Spans {
 		line, err := json.Marshal(span)
 		if err != nil {
 			return err

@@ -116,6 +116,12 @@ func (e *Encoder) declare(key streamKey) {
 // AddSpan adds a valid span.
 func (e *Encoder) AddSpan(span metric.Span) { e.addJSON(itemSpan, span) }
 
+// AddAccounting adds a valid record of the scheduler's.
+func (e *Encoder) AddAccounting(a metric.Accounting) { e.addJSON(itemAccounting, a) }
+
+// AddScored adds a valid result.
+func (e *Encoder) AddScored(s metric.Scored) { e.addJSON(itemScored, s) }
+
 // AddPosition adds a position. It becomes durable together with the rest of its record.
 func (e *Encoder) AddPosition(p Position) {
 	id, known := e.producers[p.Producer]

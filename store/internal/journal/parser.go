@@ -34,8 +34,10 @@ func (s *Stream) Clone() *Stream {
 // Segment is the content of a segment, as far as it has been parsed.
 type Segment struct {
 	Streams []*Stream
-	// Spans are in the order of arrival.
-	Spans []metric.Span
+	// Spans, Accounting and Scored are in the order of arrival.
+	Spans      []metric.Span
+	Accounting []metric.Accounting
+	Scored     []metric.Scored
 	// Positions holds the last of each epoch, in the order of their arrival.
 	Positions []Position
 	Notes     []Note
@@ -101,10 +103,11 @@ func (s *Segment) parseItem(r *rowcodec.Reader, visit func(*Stream, []byte) erro
 			r.Fail(visit(stream, table))
 		}
 	case itemSpan:
-		var span metric.Span
-		r.Fail(json.Unmarshal(r.Bytes(), &span))
-		r.Fail(span.Validate())
-		s.Spans = append(s.Spans, span)
+		s.Spans = append(s.Spans, parseValid[metric.Span](r))
+	case itemAccounting:
+		s.Accounting = append(s.Accounting, parseValid[metric.Accounting](r))
+	case itemScored:
+		s.Scored = append(s.Scored, parseValid[metric.Scored](r))
 	case itemProducer:
 		var producer metric.Producer
 		r.Fail(json.Unmarshal(r.Bytes(), &producer))
@@ -118,6 +121,16 @@ func (s *Segment) parseItem(r *rowcodec.Reader, visit func(*Stream, []byte) erro
 	default:
 		r.Fail(fmt.Errorf("unknown item %d", item))
 	}
+}
+
+// parseValid reads JSON that can check itself.
+func parseValid[T any, P interface {
+	*T
+	Validate() error
+}](r *rowcodec.Reader) (value T) {
+	r.Fail(json.Unmarshal(r.Bytes(), &value))
+	r.Fail(P(&value).Validate())
+	return value
 }
 
 func parseTime(r *rowcodec.Reader) metric.Time {

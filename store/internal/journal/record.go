@@ -32,6 +32,8 @@ const (
 	itemProducer
 	itemPosition
 	itemNote
+	itemAccounting
+	itemScored
 )
 
 // Position is how much of an epoch the store has.

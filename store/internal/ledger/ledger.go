@@ -73,7 +73,9 @@ func (l *Ledger) SetPosition(p journal.Position) {
 
 // SetSpan records that a span is open or closed.
 func (l *Ledger) SetSpan(span metric.Span) {
-	open := slices.DeleteFunc(l.open[span.Node], func(old metric.Span) bool { return old.Job == span.Job && old.From == span.From })
+	open := slices.DeleteFunc(l.open[span.Node], func(old metric.Span) bool {
+		return old.Job == span.Job && old.Step == span.Step && old.From == span.From
+	})
 	if span.Open {
 		open = append(open, span)
 	}

@@ -1,4 +1,4 @@
-package cli
+package hostlist
 
 import (
 	"cmp"
@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// hostListOf writes names as Slurm does, such as "login,n[001-128,130]".
-func hostListOf(names []string) string {
+// Format writes names as Slurm does, such as "login,n[001-128,130]".
+func Format(names []string) string {
 	numbers := map[string][]string{}
 	var parts []string
 	for _, name := range names {

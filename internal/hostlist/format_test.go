@@ -1,11 +1,9 @@
-package cli
+package hostlist
 
 import (
 	"slices"
 	"strings"
 	"testing"
-
-	"strobe/internal/hostlist"
 )
 
 func TestHostListOf(t *testing.T) {
@@ -18,10 +16,10 @@ func TestHostListOf(t *testing.T) {
 		"n99999999999999999999 n0000000000000001": "n0000000000000001,n99999999999999999999",
 	} {
 		names := strings.Fields(text)
-		if got := hostListOf(names); got != want {
+		if got := Format(names); got != want {
 			t.Errorf("%s gives %s, want %s", text, got, want)
 		}
-		list, err := hostlist.Parse(want)
+		list, err := Parse(want)
 		if err != nil {
 			t.Fatal(err)
 		}

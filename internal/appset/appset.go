@@ -1,0 +1,65 @@
+// Package appset declares the set of applications' own metrics, for those who
+// write it and those who read it.
+package appset
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"strobe/metric"
+)
+
+// Schema has a row for each series. Like every schema, it is never changed.
+var Schema = &metric.Schema{Set: "app", Metrics: []metric.Metric{
+	Value:    {Name: "value", Kind: metric.Gauge, Type: metric.Float, Help: "A gauge's last value. For a phase, 1 while the process is in it and otherwise 0"},
+	Count:    {Name: "count", Kind: metric.Counter, Type: metric.Float, Unit: "count", Help: "A counter's sum"},
+	Calls:    {Name: "calls", Kind: metric.Counter, Unit: "calls", Help: "How often a timer, phase or MPI operation has ended"},
+	Duration: {Name: "duration_ns", Kind: metric.Counter, Unit: "ns", Help: "The time spent in it, a call that is under way included"},
+	Bytes:    {Name: "bytes", Kind: metric.Counter, Unit: "bytes", Help: "What an MPI operation has moved"},
+}}
+
+// The columns of Schema.
+const (
+	Value = iota
+	Count
+	Calls
+	Duration
+	Bytes
+)
+
+// The names and tags that Strobe gives a meaning.
+const (
+	// Phase series have the tag PhaseTag.
+	Phase    = "phase"
+	PhaseTag = "name"
+	// MPI series have the tag OperationTag, such as "allreduce".
+	MPI          = "mpi"
+	OperationTag = "op"
+	RankTag      = "rank"
+)
+
+// Instance returns a series' instance, such as "residual{rank=3,solver=cg}".
+// Neither the name nor a tag may hold any of "{},=".
+func Instance(name string, tags map[string]string) string {
+	if len(tags) == 0 {
+		return name
+	}
+	pairs := make([]string, 0, len(tags))
+	for _, key := range slices.Sorted(maps.Keys(tags)) {
+		pairs = append(pairs, key+"="+tags[key])
+	}
+	return name + "{" + strings.Join(pairs, ",") + "}"
+}
+
+// Parse is the inverse of Instance.
+func Parse(instance string) (name string, tags map[string]string) {
+	name, list, _ := strings.Cut(strings.TrimSuffix(instance, "}"), "{")
+	tags = map[string]string{}
+	for pair := range strings.SplitSeq(list, ",") {
+		if key, value, ok := strings.Cut(pair, "="); ok {
+			tags[key] = value
+		}
+	}
+	return name, tags
+}

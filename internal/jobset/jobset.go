@@ -1,0 +1,53 @@
+// Package jobset declares the sets that measure a job's own use, for those who
+// write them and those who score them.
+package jobset
+
+import "strobe/metric"
+
+// Jobs has a row for each job on a node, whose ID is both instance and job_id.
+// Like every schema, it is never changed.
+var Jobs = &metric.Schema{Set: "job", Metrics: []metric.Metric{
+	CPU:         counter("cpu_us", "us", "CPU time of the job's processes, those that have exited included"),
+	Memory:      gauge("memory_bytes", "bytes", "Their memory, less page cache that the kernel can reclaim"),
+	Processes:   gauge("live_processes", "processes", "How many there are"),
+	User:        counter("user_us", "us", "The part of cpu_us in user mode"),
+	System:      counter("system_us", "us", "The part of cpu_us in the kernel"),
+	Throttled:   counter("throttled_us", "us", "Time for which a CPU quota held the job back"),
+	Cache:       gauge("cache_bytes", "bytes", "Page cache that is charged to the job, and can be reclaimed"),
+	Swap:        gauge("swap_bytes", "bytes", "Its memory that is swapped out"),
+	Read:        counter("read_bytes", "bytes", "Read from block devices"),
+	Write:       counter("write_bytes", "bytes", "Written to block devices"),
+	CPUStall:    counter("cpu_stall_us", "us", "Time in which some of its threads waited for a CPU"),
+	MemoryStall: counter("memory_stall_us", "us", "Time in which some of its threads waited for reclaim or swap"),
+	IOStall:     counter("io_stall_us", "us", "Time in which some of its threads waited for block I/O"),
+	OOMKills:    counter("oom_kills", "kills", "Processes that the kernel killed for lack of memory"),
+}}
+
+// Steps has a row for each step on a node. Its instance is "JOB.STEP".
+var Steps = &metric.Schema{Set: "job_step", Metrics: Jobs.Metrics[: Memory+1 : Memory+1]}
+
+// The columns of Jobs. Steps has the first two.
+const (
+	CPU = iota
+	Memory
+	Processes
+	User
+	System
+	Throttled
+	Cache
+	Swap
+	Read
+	Write
+	CPUStall
+	MemoryStall
+	IOStall
+	OOMKills
+)
+
+func counter(name, unit, help string) metric.Metric {
+	return metric.Metric{Name: name, Kind: metric.Counter, Unit: unit, Help: help}
+}
+
+func gauge(name, unit, help string) metric.Metric {
+	return metric.Metric{Name: name, Kind: metric.Gauge, Unit: unit, Help: help}
+}

@@ -1,0 +1,45 @@
+// Package service is the questions that users ask of stored data. Commands and
+// pages are written against Service, and so work alike on a directory, on
+// ClickHouse, through a server and within a role.
+package service
+
+import (
+	"context"
+	"iter"
+
+	"strobe/metric"
+	"strobe/score"
+	"strobe/store"
+)
+
+// Service answers from data as it was at one moment. A job that does not exist
+// gives an error that matches fs.ErrNotExist, and a request that the caller's
+// role forbids one that matches fs.ErrPermission.
+type Service interface {
+	// Sets returns every column of every set that has rows, sorted by set.
+	Sets(ctx context.Context) ([]*metric.Schema, error)
+	// Scan is store.Reader's.
+	Scan(ctx context.Context, q RowQuery) iter.Seq2[*metric.Series, error]
+	// Job takes an ID, an alias or ID@START.
+	Job(ctx context.Context, reference string) (metric.Job, error)
+	Jobs(ctx context.Context, q JobQuery) (JobPage, error)
+	// Score gives the stored scores where they are up to date, and otherwise computes them.
+	Score(ctx context.Context, reference string, part score.Part) (*score.Report, error)
+	Summary(ctx context.Context, q SummaryQuery) ([]SummaryRow, error)
+}
+
+// RowQuery selects rows.
+type RowQuery struct {
+	store.Query
+	// Job, if set, narrows the query to that run's nodes and time, with the
+	// margin, and leaves out the series of other jobs. Users must set it.
+	Job string
+}
+
+// Local is the Service of a view, with no limit on what may be seen.
+type Local struct {
+	View   store.View
+	Config score.Config
+}
+
+var _ Service = Local{}

@@ -1,0 +1,85 @@
+package metric
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+)
+
+// Accounting is what the scheduler says of one run of a job. What it does not
+// say is zero.
+type Accounting struct {
+	Cluster string `json:"cluster,omitempty"`
+	// Job is the ID that nodes know: Slurm's JobIDRaw.
+	Job string `json:"job"`
+	// Aliases are the run's other names: "4211_7", "4211+1", a SLUID.
+	Aliases []string `json:"aliases,omitempty"`
+	// Attempt is 1 for the first run, and one more after each requeue.
+	Attempt int `json:"attempt,omitempty"`
+
+	User      string `json:"user,omitempty"`
+	UID       string `json:"uid,omitempty"`
+	Account   string `json:"account,omitempty"`
+	Partition string `json:"partition,omitempty"`
+	Name      string `json:"name,omitempty"`
+	// State is the scheduler's word, such as "COMPLETED". ExitCode is "STATUS:SIGNAL".
+	State    string `json:"state,omitempty"`
+	ExitCode string `json:"exit_code,omitempty"`
+
+	Submit Time `json:"submit,omitzero"`
+	Start  Time `json:"start"`
+	// End is when the scheduler was asked, while the job is running.
+	End              Time `json:"end"`
+	Running          bool `json:"running,omitempty"`
+	TimeLimitSeconds int  `json:"time_limit_seconds,omitempty"`
+
+	Nodes []string `json:"nodes,omitempty"`
+	// CPUs, MemoryBytes, GPUs and Ranks are totals over all nodes.
+	CPUs        int    `json:"cpus,omitempty"`
+	MemoryBytes uint64 `json:"memory_bytes,omitempty"`
+	GPUs        int    `json:"gpus,omitempty"`
+	Ranks       int    `json:"ranks,omitempty"`
+	Steps       []Step `json:"steps,omitempty"`
+}
+
+// Validate reports why no store could hold a.
+func (a *Accounting) Validate() error {
+	err := checkRun(a.Cluster, a.Job, a.Start, a.End, a.User, a.UID, a.Account, a.Partition, a.Name, a.State, a.ExitCode)
+	for _, alias := range a.Aliases {
+		err = errors.Join(err, CheckJobID(alias))
+	}
+	for _, node := range a.Nodes {
+		err = errors.Join(err, CheckNodeName(node))
+	}
+	for _, step := range a.Steps {
+		err = errors.Join(err, checkRun("", step.ID, step.Start, step.End, step.Name))
+	}
+	if err == nil && (min(a.Attempt, a.CPUs, a.GPUs, a.Ranks, a.TimeLimitSeconds) < 0 || !a.Submit.Valid()) {
+		return fmt.Errorf("job %s has a negative amount", a.Job)
+	}
+	return err
+}
+
+// Scored is the stored result of scoring a run. It belongs to the run of that
+// cluster and ID which overlaps it in time, and replaces an earlier result.
+type Scored struct {
+	Cluster string `json:"cluster,omitempty"`
+	Job     string `json:"job"`
+	Start   Time   `json:"start"`
+	End     Time   `json:"end"`
+	// At is when it was computed.
+	At Time `json:"at"`
+	// Basis is a digest of what it was computed from, to tell when it is out of date.
+	Basis string `json:"basis"`
+	// Digest has the few figures that lists of jobs need, and Report all of them.
+	Digest json.RawMessage `json:"digest"`
+	Report json.RawMessage `json:"report"`
+}
+
+// Validate reports why no store could hold s.
+func (s *Scored) Validate() error {
+	if !json.Valid(s.Digest) || !json.Valid(s.Report) || !s.At.Valid() {
+		return fmt.Errorf("the scores of job %.140s are malformed", s.Job)
+	}
+	return checkRun(s.Cluster, s.Job, s.Start, s.End, s.Basis)
+}
