@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"strobe/internal/csvtext"
+	"strobe/internal/textfile"
 	"strobe/metric"
 )
 
@@ -61,7 +62,7 @@ func (c *column) mixed(cause error) error {
 }
 
 func parseText(field string) (metric.Value, error) {
-	if field = csvtext.Unguard(decodeText(field)); len(field) > metric.MaxTextBytes {
+	if field = csvtext.Unguard(textfile.Decode(field)); len(field) > metric.MaxTextBytes {
 		return metric.Value{}, fmt.Errorf("a text may have at most %d bytes", metric.MaxTextBytes)
 	}
 	return metric.TextValue(field), nil

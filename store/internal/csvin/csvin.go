@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"strobe/internal/textfile"
 	"strobe/metric"
 )
 
@@ -83,7 +84,7 @@ func (p *Parser) Read(name string, input io.Reader) error {
 }
 
 func (p *Parser) read(name string, input io.Reader) error {
-	text, err := openLines(input)
+	text, err := textfile.Open(input)
 	if err != nil {
 		return err
 	}
@@ -93,18 +94,18 @@ func (p *Parser) read(name string, input io.Reader) error {
 	}
 	f := file{Parser: p, name: name, numbers: numbers{mark: p.options.Decimal}}
 	if err := f.setHeader(header); err != nil {
-		return atLine(text.number, err)
+		return atLine(text.Number, err)
 	}
-	r := record{delimiter: delimiter}
+	r := textfile.Record{Delimiter: delimiter}
 	for {
-		line, err := text.next()
+		line, err := text.Next()
 		if errors.Is(err, io.EOF) {
 			break
 		}
-		if f.line = text.number; err == nil {
-			err = r.split(line, text.next)
+		if f.line = text.Number; err == nil {
+			err = r.Split(line, text.Next)
 		}
-		if err == nil && slices.ContainsFunc(r.fields, func(field string) bool { return field != "" }) {
+		if err == nil && slices.ContainsFunc(r.Fields, func(field string) bool { return field != "" }) {
 			err = f.addRecord(&r)
 		}
 		if err != nil {

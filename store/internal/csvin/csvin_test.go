@@ -15,6 +15,7 @@ import (
 
 	"strobe/internal/csvtext"
 	"strobe/internal/rowcodec"
+	"strobe/internal/textfile"
 	"strobe/metric"
 )
 
@@ -226,11 +227,11 @@ func TestTimes(t *testing.T) {
 		"01/02/2026 00:00":            "neither like",
 		"1969-12-31T23:59:59.999999Z": "not between 1970 and 9999",
 	} {
-		if at, err := parseTime(field, denver); err == nil && at.String() != want || err != nil && !strings.Contains(err.Error(), want) {
+		if at, err := textfile.ParseTime(field, denver); err == nil && at.String() != want || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %s, %v, want %s", field, at, err, want)
 		}
 	}
-	if _, err := parseTime("2026-02-01 00:00:00", nil); err == nil || !strings.Contains(err.Error(), "--timezone") {
+	if _, err := textfile.ParseTime("2026-02-01 00:00:00", nil); err == nil || !strings.Contains(err.Error(), "--timezone") {
 		t.Errorf("a time with no zone gave %v", err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"strobe/internal/csvtext"
+	"strobe/internal/textfile"
 	"strobe/metric"
 )
 
@@ -65,10 +66,10 @@ func (f *file) updateSchema() {
 	}
 }
 
-func (f *file) addRecord(r *record) error {
-	at, timeErr := parseTime(key(r.fields, f.timeAt), f.options.Zone)
+func (f *file) addRecord(r *textfile.Record) error {
+	at, timeErr := textfile.ParseTime(key(r.Fields, f.timeAt), f.options.Zone)
 	if timeErr != nil {
-		if header := asHeader(r.fields); header != nil { // files that were joined end to end
+		if header := asHeader(r.Fields); header != nil { // files that were joined end to end
 			return f.setHeader(header)
 		}
 	}
@@ -78,24 +79,24 @@ func (f *file) addRecord(r *record) error {
 	if timeErr != nil {
 		return timeErr
 	}
-	if err := f.parseValues(r.fields); err != nil {
+	if err := f.parseValues(r.Fields); err != nil {
 		return err
 	}
-	return f.addRow(r.fields, at)
+	return f.addRow(r.Fields, at)
 }
 
-func (f *file) checkLength(r *record) error {
-	if len(r.fields) < len(f.header) {
-		return fmt.Errorf("the header has %d fields, and this row %d; is the file cut short?", len(f.header), len(r.fields))
+func (f *file) checkLength(r *textfile.Record) error {
+	if len(r.Fields) < len(f.header) {
+		return fmt.Errorf("the header has %d fields, and this row %d; is the file cut short?", len(f.header), len(r.Fields))
 	}
-	for i, field := range r.fields {
+	for i, field := range r.Fields {
 		if field != "" && (i >= len(f.header) || f.header[i] == "") {
 			return fmt.Errorf("field %d, %.60q, has no name in the header", i+1, field)
 		}
 	}
 	// Many programs leave out the last line's end, so that alone proves nothing.
-	last := r.fields[len(f.header)-1]
-	if r.unfinished && len(r.fields) == len(f.header) {
+	last := r.Fields[len(f.header)-1]
+	if r.Unfinished && len(r.Fields) == len(f.header) {
 		if len(last) < f.shortestEnd {
 			return fmt.Errorf("the file stops after %.60q with no line end, and seems cut short; if it is whole, end the line", last)
 		}
@@ -111,7 +112,7 @@ func key(fields []string, at int) string {
 	if at < 0 || at >= len(fields) {
 		return ""
 	}
-	return csvtext.Unguard(decodeText(fields[at]))
+	return csvtext.Unguard(textfile.Decode(fields[at]))
 }
 
 func (f *file) parseValues(fields []string) (err error) {

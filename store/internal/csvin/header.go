@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"strobe/internal/textfile"
 	"strobe/metric"
 )
 
@@ -15,21 +16,21 @@ import (
 const maxTitleLines = 50
 
 // findHeader returns the columns' names and the delimiter between them.
-func findHeader(input *lines) (header []string, delimiter byte, err error) {
+func findHeader(input *textfile.Lines) (header []string, delimiter byte, err error) {
 	var titles []string
 	for len(titles) < maxTitleLines {
-		line, err := input.next()
+		line, err := input.Next()
 		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, 0, &lineError{input.number, err}
+			return nil, 0, &lineError{input.Number, err}
 		}
 		for _, delimiter := range []byte(",;\t|") {
-			r := record{delimiter: delimiter}
-			if r.split(line, noMoreLines) != nil {
+			r := textfile.Record{Delimiter: delimiter}
+			if r.Split(line, textfile.NoMoreLines) != nil {
 				continue
 			}
-			if header := asHeader(r.fields); header != nil {
+			if header := asHeader(r.Fields); header != nil {
 				return header, delimiter, checkTitles(titles, header, delimiter)
 			}
 		}
@@ -45,12 +46,12 @@ func findHeader(input *lines) (header []string, delimiter byte, err error) {
 func checkTitles(titles, header []string, delimiter byte) error {
 	timeAt, nodeAt := slices.Index(header, "time"), slices.Index(header, "node")
 	for i, line := range titles {
-		r := record{delimiter: delimiter}
-		_ = r.split(line, noMoreLines) // the fields before a fault are enough
-		if len(r.fields) <= max(timeAt, nodeAt) || metric.CheckNodeName(r.fields[nodeAt]) != nil {
+		r := textfile.Record{Delimiter: delimiter}
+		_ = r.Split(line, textfile.NoMoreLines) // the fields before a fault are enough
+		if len(r.Fields) <= max(timeAt, nodeAt) || metric.CheckNodeName(r.Fields[nodeAt]) != nil {
 			continue
 		}
-		if _, err := parseTime(r.fields[timeAt], time.UTC); err == nil {
+		if _, err := textfile.ParseTime(r.Fields[timeAt], time.UTC); err == nil {
 			return &lineError{i + 1, fmt.Errorf("a row of data comes before the header in line %d; move the header up", len(titles)+1)}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"strobe/internal/textfile"
 	"strobe/metric"
 )
 
@@ -24,15 +25,6 @@ func isNull(field string) bool {
 		}
 	}
 	return false
-}
-
-func isDigits(text string) bool {
-	for i := range len(text) {
-		if text[i] < '0' || text[i] > '9' {
-			return false
-		}
-	}
-	return text != ""
 }
 
 // sighting is a value and its line, kept for a message.
@@ -55,12 +47,12 @@ type numbers struct {
 
 // parse returns an integer wherever the text is one, however it is written.
 func (n *numbers) parse(field string, line int) (metric.Value, error) {
-	if isDigits(field) {
+	if textfile.IsDigits(field) {
 		if x, err := strconv.ParseUint(field, 10, 64); err == nil {
 			return metric.UintValue(x), nil
 		}
 	}
-	text := strings.Map(plainRune, decodeText(field))
+	text := strings.Map(plainRune, textfile.Decode(field))
 	mark, sure := markOf(text)
 	given := n.mark != 0 && n.shown.field == ""
 	if given || n.mark != 0 && !sure {
@@ -117,7 +109,7 @@ func markOf(text string) (mark byte, sure bool) {
 	case last < 0:
 		return 0, false
 	case commas+points == 1:
-		return text[last], strings.Contains(text, "_") || len(text)-last != 4 || !isDigits(text[last+1:]) || !isGrouped(text[:last])
+		return text[last], strings.Contains(text, "_") || len(text)-last != 4 || !textfile.IsDigits(text[last+1:]) || !isGrouped(text[:last])
 	case commas == 0:
 		return ',', points != 3 // that may be an IP address
 	case points == 0:
@@ -160,7 +152,7 @@ func parseWithMark(text string, mark byte) (metric.Value, bool) {
 func isGrouped(text string) bool {
 	first := true
 	for group := range strings.SplitSeq(strings.TrimLeft(text, "+-"), "_") {
-		if !isDigits(group) || len(group) > 3 || !first && len(group) < 3 || first && group[0] == '0' {
+		if !textfile.IsDigits(group) || len(group) > 3 || !first && len(group) < 3 || first && group[0] == '0' {
 			return false
 		}
 		first = false

@@ -1,4 +1,4 @@
-package csvin
+package textfile
 
 import (
 	"errors"
@@ -6,18 +6,18 @@ import (
 	"strings"
 )
 
-// record is one row of a file. Unlike encoding/csv, it trims blanks only outside
+// Record is one row of a file. Unlike encoding/csv, it trims blanks only outside
 // quotes, keeps a quoted CR, and tells whether the row was ended.
-type record struct {
-	delimiter byte
-	fields    []string
-	// unfinished is set if the file stops in the last field, which may be cut.
-	unfinished bool
+type Record struct {
+	Delimiter byte
+	Fields    []string
+	// Unfinished is set if the file stops in the last field, which may be cut.
+	Unfinished bool
 }
 
-// split takes the fields from line, and from more lines while a quote is open.
-func (r *record) split(line string, more func() (string, error)) (err error) {
-	for r.fields = r.fields[:0]; ; {
+// Split takes the fields from line, and from more lines while a quote is open.
+func (r *Record) Split(line string, more func() (string, error)) (err error) {
+	for r.Fields = r.Fields[:0]; ; {
 		start := 0
 		for start < len(line) && line[start] == ' ' {
 			start++
@@ -28,7 +28,7 @@ func (r *record) split(line string, more func() (string, error)) (err error) {
 				return err
 			}
 		}
-		end := strings.IndexByte(line, r.delimiter)
+		end := strings.IndexByte(line, r.Delimiter)
 		last := end < 0
 		if last {
 			end = len(line)
@@ -38,8 +38,8 @@ func (r *record) split(line string, more func() (string, error)) (err error) {
 		} else if bare != "" {
 			return errors.New("text follows a closing quote; write a quote within quotes twice")
 		}
-		if r.fields = append(r.fields, field); last {
-			r.unfinished = !quoted && !strings.HasSuffix(line, "\n") && !strings.HasSuffix(line, "\r")
+		if r.Fields = append(r.Fields, field); last {
+			r.Unfinished = !quoted && !strings.HasSuffix(line, "\n") && !strings.HasSuffix(line, "\r")
 			return nil
 		}
 		line = line[end+1:]
@@ -49,7 +49,7 @@ func (r *record) split(line string, more func() (string, error)) (err error) {
 // unquote returns the field whose opening quote came before line, and what follows it.
 func unquote(line string, more func() (string, error)) (field, rest string, err error) {
 	var text strings.Builder
-	for text.Len() <= maxRowBytes {
+	for text.Len() <= MaxRowBytes {
 		before, after, closed := strings.Cut(line, `"`)
 		text.WriteString(before)
 		switch {
@@ -69,4 +69,5 @@ func unquote(line string, more func() (string, error)) (field, rest string, err 
 	return "", "", errLongRow
 }
 
-func noMoreLines() (string, error) { return "", io.EOF }
+// NoMoreLines makes Split read one line alone.
+func NoMoreLines() (string, error) { return "", io.EOF }

@@ -1,4 +1,5 @@
-package csvin
+// Package textfile reads the lines, fields and times of tables as people save them.
+package textfile
 
 import (
 	"bufio"
@@ -13,19 +14,20 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const maxRowBytes = 4 << 20
+// MaxRowBytes limits a row.
+const MaxRowBytes = 4 << 20
 
 var errLongRow = errors.New("a row of more than 4 MiB; is this a CSV file, and are its quotes closed?")
 
-// lines gives a file's lines, each with its end.
-type lines struct {
+// Lines gives a file's lines, each with its end.
+type Lines struct {
 	scanner *bufio.Scanner
-	// number is that of the last line given.
-	number int
+	// Number is that of the last line given.
+	Number int
 }
 
-// openLines undoes gzip, a byte order mark and UTF-16.
-func openLines(input io.Reader) (*lines, error) {
+// Open undoes gzip, a byte order mark and UTF-16.
+func Open(input io.Reader) (*Lines, error) {
 	buffered := bufio.NewReader(input)
 	start, err := buffered.Peek(4)
 	switch input = buffered; {
@@ -41,9 +43,9 @@ func openLines(input io.Reader) (*lines, error) {
 		return nil, errors.New("this is a Parquet file, not CSV")
 	}
 	scanner := bufio.NewScanner(transform.NewReader(input, unicode.BOMOverride(transform.Nop)))
-	scanner.Buffer(make([]byte, 64<<10), maxRowBytes)
+	scanner.Buffer(make([]byte, 64<<10), MaxRowBytes)
 	scanner.Split(splitLine)
-	return &lines{scanner: scanner}, nil
+	return &Lines{scanner: scanner}, nil
 }
 
 // splitLine ends a line at LF, CRLF or a lone CR.
@@ -60,8 +62,9 @@ func splitLine(data []byte, atEOF bool) (int, []byte, error) {
 	return 0, nil, nil
 }
 
-func (l *lines) next() (string, error) {
-	l.number++
+// Next returns the next line, or io.EOF.
+func (l *Lines) Next() (string, error) {
+	l.Number++
 	more, err := l.scanner.Scan(), l.scanner.Err()
 	switch {
 	case errors.Is(err, bufio.ErrTooLong):
@@ -74,11 +77,21 @@ func (l *lines) next() (string, error) {
 	return l.scanner.Text(), nil
 }
 
-// decodeText reads what is not UTF-8 as Windows-1252, which spreadsheets save.
-func decodeText(field string) string {
+// Decode reads what is not UTF-8 as Windows-1252, which spreadsheets save.
+func Decode(field string) string {
 	if utf8.ValidString(field) {
 		return field
 	}
 	decoded, _ := charmap.Windows1252.NewDecoder().String(field) // every byte has a meaning
 	return decoded
+}
+
+// IsDigits reports whether text is one or more decimal digits.
+func IsDigits(text string) bool {
+	for i := range len(text) {
+		if text[i] < '0' || text[i] > '9' {
+			return false
+		}
+	}
+	return text != ""
 }

@@ -1,0 +1,146 @@
+// Package sacct reads the output of Slurm's sacct --parsable2, with any choice of columns.
+package sacct
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"strings"
+	"time"
+
+	"strobe/metric"
+)
+
+// Options says how to read the output.
+type Options struct {
+	// Columns names the fields of output that has no header.
+	Columns []string
+	// Delimiter parts the fields. If it is empty, the header shows it, or it is "|".
+	Delimiter string
+	// Zone applies to times that name none. If it is nil, it is the local zone.
+	Zone *time.Location
+	// Now is when sacct ran, if that is known. It is the End of running jobs.
+	Now metric.Time
+	// Warn is told of what was read with some doubt, or left out. It may be nil.
+	Warn func(line int, message string)
+	// NotStarted is told of each job that has not run, and so has no record. It may be nil.
+	NotStarted func(line int, id string)
+}
+
+// Error is a fault in one line of the output.
+type Error struct {
+	Line int
+	Err  error
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
+func (e *Error) Unwrap() error { return e.Err }
+
+// Parse yields a valid record for each run of a job, with its steps. After an
+// error in one row it goes on with the next, if the caller does.
+func Parse(r io.Reader, o Options) iter.Seq2[metric.Accounting, error] {
+	if o.Zone == nil {
+		o.Zone = time.Local
+	}
+	if o.Warn == nil {
+		o.Warn = func(int, string) {}
+	}
+	if o.NotStarted == nil {
+		o.NotStarted = func(int, string) {}
+	}
+	return func(yield func(metric.Accounting, error) bool) {
+		p := parser{Options: o}
+		for row, err := range rows(r, o) {
+			if err == nil && row.isStep() {
+				err = p.addStep(row)
+			} else if err == nil {
+				if p.held != nil && !yield(*p.held, nil) {
+					return
+				}
+				err = p.startJob(row)
+			}
+			if _, placed := errors.AsType[*Error](err); err != nil && !placed && row.line > 0 {
+				err = &Error{row.line, err}
+			}
+			if err != nil && !yield(metric.Accounting{}, err) {
+				return
+			}
+		}
+		if p.held != nil {
+			yield(*p.held, nil)
+		}
+	}
+}
+
+type parser struct {
+	Options
+	// id is that of the last job row. held is its record, if it has one, waiting for its steps.
+	id        string
+	held      *metric.Accounting
+	warnedRaw bool
+}
+
+func (p *parser) startJob(r row) error {
+	p.id, p.held = r.id(), nil
+	if p.id == "" {
+		return errors.New("the row has no job ID")
+	}
+	a := metric.Accounting{
+		Cluster: r.get("cluster"), Job: p.id, User: r.text("user"), UID: r.text("uid"), Account: r.text("account"),
+		Partition: r.text("partition"), Name: r.text("jobname"), State: r.state(), ExitCode: r.get("exitcode"),
+	}
+	when, err := p.period(r, 0)
+	if errors.Is(err, errNotStarted) {
+		p.NotStarted(r.line, p.id)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	a.Submit, a.Start, a.End, a.Running = when.submit, when.start, when.end, when.running
+	for _, alias := range []string{r.get("jobid"), r.get("sluid")} {
+		if alias != "" && alias != a.Job {
+			a.Aliases = append(a.Aliases, alias)
+		}
+	}
+	if strings.ContainsAny(a.Job, "_+") && !p.warnedRaw {
+		p.warnedRaw = true
+		p.Warn(r.line, "without the column JobIDRaw, array tasks and parts of heterogeneous jobs such as "+a.Job+" cannot be matched to what nodes measured")
+	}
+	if err := r.allocation(&a); err != nil {
+		return err
+	}
+	if err := a.Validate(); err != nil {
+		return err
+	}
+	p.held = &a
+	return nil
+}
+
+func (p *parser) addStep(r row) error {
+	job, id, _ := strings.Cut(r.id(), ".")
+	if job != p.id {
+		p.Warn(r.line, "step "+r.id()+" does not follow the row of its job, and is left out")
+		return nil
+	} else if p.held == nil {
+		return nil // its job has been reported
+	}
+	when, err := p.period(r, p.held.Start)
+	if errors.Is(err, errNotStarted) {
+		p.Warn(r.line, "step "+r.id()+" has no start, and is left out")
+		return nil
+	} else if err != nil {
+		return err
+	}
+	nodes, err := r.nodes()
+	if err = errors.Join(err, metric.CheckJobID(id)); err != nil {
+		return err
+	}
+	if id[0] >= '0' && id[0] <= '9' { // batch and extern have a task that is no rank
+		p.held.Ranks = max(p.held.Ranks, count(r.get("ntasks")))
+	}
+	p.held.Steps = append(p.held.Steps, metric.Step{
+		ID: id, Name: r.text("jobname"), Start: when.start, End: when.end, Running: when.running, Nodes: nodes,
+	})
+	return nil
+}
