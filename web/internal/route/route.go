@@ -1,0 +1,103 @@
+// Package route is how every route of the API is declared. The server's
+// dispatch, the OpenAPI description and the tests of roles all follow from that.
+package route
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"reflect"
+
+	"strobe/internal/access"
+	"strobe/internal/service"
+	"strobe/internal/urlquery"
+)
+
+// Route is made by Get or Stream.
+type Route struct {
+	Method string
+	// Path begins with /api/v1/. A {name} in it is the parameter of that name.
+	Path    string
+	Summary string
+	// Least is the lowest role that may call it.
+	Least access.Role
+	// Params is a struct with the tags of package urlquery. Those that are required
+	// need an example, with which tests call the route.
+	Params reflect.Type
+	// Response is the type of the answer, or of each line if Streams is set.
+	Response reflect.Type
+	Streams  bool
+	// Live marks a stream that mostly waits, and goes on until the caller leaves. It
+	// has no time limit, takes no turn among the queries, and each line is sent at once.
+	Live bool
+	// Handle calls send once, or for each line of a stream.
+	Handle func(ctx context.Context, call Call, params url.Values, send func(any) error) error
+}
+
+// Call is what a handler knows of its caller.
+type Call struct {
+	Identity access.Identity
+	// Service is the data as it is now, restricted to what Identity may see.
+	Service service.Service
+}
+
+// File is a response that is not JSON.
+type File struct {
+	ContentType string
+	// Name, if set, makes it a download.
+	Name string
+	Body []byte
+}
+
+// Get declares a route that answers with one JSON value, or with a File.
+func Get[P, R any](path, summary string, least access.Role, handle func(context.Context, Call, P) (R, error)) Route {
+	r := Stream(path, summary, least, func(ctx context.Context, call Call, params P, send func(R) error) error {
+		response, err := handle(ctx, call, params)
+		if err != nil {
+			return err
+		}
+		return send(response)
+	})
+	r.Streams = false
+	return r
+}
+
+// Stream declares a route that answers with lines of JSON. An error after the
+// first line becomes a last line with the one field "error".
+func Stream[P, R any](path, summary string, least access.Role, handle func(context.Context, Call, P, func(R) error) error) Route {
+	return Route{
+		Method: http.MethodGet, Path: path, Summary: summary, Least: least,
+		Params: reflect.TypeFor[P](), Response: reflect.TypeFor[R](), Streams: true,
+		Handle: func(ctx context.Context, call Call, values url.Values, send func(any) error) error {
+			var params P
+			if err := urlquery.Decode(values, &params); err != nil {
+				return Invalid("%v", err)
+			}
+			return handle(ctx, call, params, func(response R) error { return send(response) })
+		},
+	}
+}
+
+// Error is a failure whose text is meant for the caller. So are those that
+// match fs.ErrInvalid, fs.ErrNotExist and fs.ErrPermission. Any other is the
+// server's fault: it is logged, and only staff get its text.
+type Error struct {
+	Status  int
+	Message string
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Fail returns an Error.
+func Fail(status int, format string, args ...any) error {
+	return &Error{Status: status, Message: fmt.Sprintf(format, args...)}
+}
+
+// Invalid returns the error for a request that makes no sense.
+func Invalid(format string, args ...any) error { return Fail(http.StatusBadRequest, format, args...) }
+
+// TooLarge returns the error for a request whose answer would cost too much. It should say how to ask for less.
+func TooLarge(format string, args ...any) error {
+	return Fail(http.StatusUnprocessableEntity, format, args...)
+}
