@@ -119,6 +119,7 @@ func (w *Writer) add(position journal.Position, b *metric.Batch) error {
 			return err
 		}
 	}
+	w.noteRows(node, b.Tables)
 	for _, span := range b.Spans {
 		w.addSpan(span)
 	}

@@ -20,6 +20,7 @@ type committer struct {
 	file   disk.File
 	begun  time.Time
 	spare  []byte
+	told   []freshRows
 }
 
 func (w *Writer) commitAll(ctx context.Context, first uint64) error {
@@ -46,10 +47,11 @@ func (w *Writer) commitAll(ctx context.Context, first uint64) error {
 			return err
 		}
 		for _, name := range imports {
-			if err := w.retry("import", func() error { return c.adopt(name) }); err != nil {
+			if err := w.retry(importTask, func() error { return c.adopt(name) }); err != nil {
 				return err
 			}
 		}
+		w.health.beat()
 		// This gathers batches into groups, so that syncs stay few however many nodes there are.
 		w.rest(20 * time.Millisecond)
 	}
@@ -67,12 +69,14 @@ func (c *committer) commit(seal bool) error {
 	c.notes.place(c.number)
 	receipts := c.waiting
 	c.waiting, c.writing = nil, receipts
+	listener := c.listener
+	c.fresh, c.told = c.told[:0], c.fresh
 	close(c.committed)
 	c.committed = make(chan struct{})
 	c.mu.Unlock()
 
 	if c.spare = record; len(record) > 0 {
-		if err := c.retry("journal", func() error { return c.write(record, offset) }); err != nil {
+		if err := c.retry(journalTask, func() error { return c.write(record, offset) }); err != nil {
 			return err
 		}
 		c.progress.publish(c.number, offset+int64(len(record)))
@@ -82,6 +86,9 @@ func (c *committer) commit(seal bool) error {
 	c.mu.Unlock()
 	for _, r := range receipts {
 		r.acknowledge(r.last)
+	}
+	for _, rows := range c.told {
+		listener(rows.node, rows.from, rows.to)
 	}
 	if !seal {
 		return nil
@@ -133,6 +140,7 @@ func (c *committer) adopt(name string) error {
 		if moved, statErr := disk.Exists(c.dir, journal.Name(c.number)); err != nil && !moved {
 			return errors.Join(err, statErr)
 		}
+		c.announce(c.number)
 		c.nextSegment()
 	}
 	return c.dir.Remove(from)

@@ -38,6 +38,7 @@ type Config struct {
 	FlushInterval time.Duration `toml:"flush_interval"`
 	// CSVRoll is the period of time that a CSV file covers.
 	CSVRoll time.Duration `toml:"csv_roll"`
+	Outputs
 }
 
 // DefaultConfig returns the defaults for a store in dir.
@@ -58,5 +59,5 @@ func (c *Config) Validate() error {
 	case c.CSVRoll < time.Second || c.CSVRoll%time.Second != 0 || day%c.CSVRoll != 0:
 		return tomlconf.Invalid("csv_roll", "must be whole seconds that divide a day, such as \"10m\" or \"24h\", not %s", c.CSVRoll)
 	}
-	return nil
+	return c.Outputs.validate()
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"io"
 	"slices"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 )
 
 // output is something built from the journal, at its own pace. After an error
-// it is dropped, and opened again from its checkpoint.
+// it is dropped, closed if it is an io.Closer, and opened again from its checkpoint.
 type output interface {
 	// Through returns the last segment that the output has durably finished.
 	Through() uint64
@@ -34,37 +35,59 @@ func (w *Writer) outputs(m *manifest) map[string]openOutput {
 	return outputs
 }
 
-// follow keeps one output up with the journal until that ends.
-func (w *Writer) follow(ctx context.Context, name string, open openOutput) error {
-	var out output
-	var completedBefore uint64
-	catchUp := func(end journalEnd) (err error) {
-		if out == nil {
-			if out, err = open(); err != nil {
-				return err
-			}
-			completedBefore = 0
+// follower keeps one output up with the journal.
+type follower struct {
+	*Writer
+	open openOutput
+	// finished is told of the last segment that the output no longer needs.
+	finished func(through uint64) error
+
+	out             output
+	completedBefore uint64
+}
+
+func (f *follower) catchUp(ctx context.Context, end journalEnd) (err error) {
+	defer func() {
+		if err != nil {
+			f.drop()
 		}
-		if completedBefore < end.segment {
-			if err := w.completeSegments(ctx, out, end.segment); err != nil {
-				return err
-			}
-			if err := w.removeSegments(w.progress.advance(name, out.Through())); err != nil {
-				return err
-			}
-			completedBefore = end.segment
+	}()
+	if f.out == nil {
+		out, err := f.open()
+		if err != nil {
+			return err
 		}
-		return out.Follow(end.segment, end.size)
+		f.out, f.completedBefore = out, 0
 	}
+	if f.completedBefore < end.segment {
+		if err := f.completeSegments(ctx, f.out, end.segment, f.finished); err != nil {
+			return err
+		}
+		if err := f.finished(f.out.Through()); err != nil {
+			return err
+		}
+		f.completedBefore = end.segment
+	}
+	return f.out.Follow(end.segment, end.size)
+}
+
+func (f *follower) drop() {
+	if closer, ok := f.out.(io.Closer); ok {
+		_ = closer.Close() // its checkpoint is all that counts
+	}
+	f.out = nil
+}
+
+// follow keeps one of the store's own outputs up with the journal until that ends.
+func (w *Writer) follow(ctx context.Context, name string, open openOutput) error {
+	f := follower{Writer: w, open: open, finished: func(through uint64) error {
+		return w.removeSegments(w.progress.advance(name, through))
+	}}
 	for {
 		var end journalEnd
 		err := w.retry(name, func() error {
 			end = w.progress.current()
-			err := catchUp(end)
-			if err != nil {
-				out = nil
-			}
-			return err
+			return f.catchUp(ctx, end)
 		})
 		if err != nil || end.final {
 			return err
@@ -74,7 +97,7 @@ func (w *Writer) follow(ctx context.Context, name string, open openOutput) error
 	}
 }
 
-func (w *Writer) completeSegments(ctx context.Context, out output, before uint64) error {
+func (w *Writer) completeSegments(ctx context.Context, out output, before uint64, finished func(through uint64) error) error {
 	segments, err := journal.List(w.dir)
 	if err != nil {
 		return err
@@ -89,11 +112,15 @@ func (w *Writer) completeSegments(ctx context.Context, out output, before uint64
 		if err := out.Complete(ctx, number); err != nil {
 			return err
 		}
+		if err := finished(number); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// removeSegments removes those that every output has finished with.
+// removeSegments removes those up to through, unless queries or an outside
+// output still need them.
 func (w *Writer) removeSegments(through uint64) error {
 	segments, err := journal.List(w.dir)
 	if err != nil || len(segments) == 0 || segments[0] > through {
@@ -103,13 +130,9 @@ func (w *Writer) removeSegments(through uint64) error {
 	if err != nil {
 		return err
 	}
-	for _, number := range segments {
+	segments = slices.DeleteFunc(segments, func(number uint64) bool {
 		_, kept := slices.BinarySearchFunc(m.Kept, number, func(k keptSegment, n uint64) int { return cmp.Compare(k.Number, n) })
-		if number <= through && !kept {
-			if err := w.dir.Remove(journal.Name(number)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+		return number > through || kept
+	})
+	return w.backlog.release(segments)
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -47,23 +48,37 @@ type keptSegment struct {
 }
 
 func readManifest(dir disk.Dir) (*manifest, error) {
-	// The version is read alone, since a later format may change all the rest.
-	var version struct {
-		Format int `json:"format"`
+	data, err := manifestBytes(dir)
+	if err != nil {
+		return nil, err
 	}
-	err := disk.ReadJSON(dir, manifestName, &version)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	return parseManifest(dir, data)
+}
+
+func manifestBytes(dir disk.Dir) ([]byte, error) {
+	data, err := disk.ReadFile(dir, manifestName)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s %w: it has no %s", dir.Path("."), errNoStore, manifestName)
-	case err != nil:
-		return nil, err
-	case version.Format > formatVersion:
-		return nil, fmt.Errorf("the store in %s has format %d, which is newer than the %d that this version of Strobe knows; upgrade Strobe",
-			dir.Path("."), version.Format, formatVersion)
 	}
+	return data, err
+}
+
+func parseManifest(dir disk.Dir, data []byte) (*manifest, error) {
 	m := &manifest{}
-	if err := disk.ReadJSON(dir, manifestName, m); err != nil {
-		return nil, err
+	err := json.Unmarshal(data, m)
+	if err != nil {
+		// A later format may change all but the version.
+		var version struct {
+			Format int `json:"format"`
+		}
+		_ = json.Unmarshal(data, &version) // the first error says more
+		m.Format = version.Format
+	}
+	if m.Format > formatVersion {
+		return nil, fmt.Errorf("the store in %s has format %d, which is newer than the %d that this version of Strobe knows; upgrade Strobe",
+			dir.Path("."), m.Format, formatVersion)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s is damaged: %w", dir.Path(manifestName), err)
 	}
 	if m.Format < 1 || m.ID == "" || m.Sets == nil || m.JobFiles == nil || len(m.Formats) == 0 ||
 		slices.Contains(slices.Collect(maps.Values(m.Sets)), nil) {

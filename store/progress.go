@@ -23,12 +23,8 @@ type journalEnd struct {
 	moved chan struct{}
 }
 
-func newProgress(segment uint64, outputs []string) *progress {
-	p := &progress{now: journalEnd{segment: segment, moved: make(chan struct{})}, through: map[string]uint64{}}
-	for _, name := range outputs {
-		p.through[name] = 0
-	}
-	return p
+func newProgress(segment uint64, through map[string]uint64) *progress {
+	return &progress{now: journalEnd{segment: segment, moved: make(chan struct{})}, through: through}
 }
 
 func (p *progress) current() journalEnd {
@@ -62,8 +58,17 @@ func (p *progress) advance(name string, through uint64) uint64 {
 	return slices.Min(slices.Collect(maps.Values(p.through)))
 }
 
+// all returns the last segment that each output has finished.
+func (p *progress) all() map[string]uint64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return maps.Clone(p.through)
+}
+
 func (p *progress) of(name string) uint64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.through[name]
 }
+
+func (p *progress) slowest() uint64 { return slices.Min(slices.Collect(maps.Values(p.all()))) }

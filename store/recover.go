@@ -98,14 +98,11 @@ func (w *Writer) finishOutputs(m *manifest, next uint64) (*manifest, error) {
 	for _, open := range w.outputs(m) {
 		out, err := open()
 		if err == nil {
-			err = w.completeSegments(context.Background(), out, next)
+			err = w.completeSegments(context.Background(), out, next, func(uint64) error { return nil })
 		}
 		if err != nil {
 			return nil, err
 		}
-	}
-	if err := w.removeSegments(next - 1); err != nil {
-		return nil, err
 	}
 	return readManifest(w.dir)
 }

@@ -59,6 +59,7 @@ func (w *Writer) AppendReduction(ctx context.Context, r *Reduction, durable func
 				return err
 			}
 		}
+		w.noteRows(node, tables)
 	}
 	w.notes.forget(w.progress.of(archiveOutput))
 	for period, data := range r.Notes {

@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"maps"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -50,6 +48,13 @@ type Writer struct {
 	// delivered has the latest tick that each node had let go of when it last connected.
 	delivered map[string]metric.Time
 
+	// fresh are the rows in the record being built, if there is a listener.
+	fresh    []freshRows
+	listener func(node string, from, to metric.Time)
+
+	health  health
+	backlog *backlog
+
 	appended chan struct{}
 	closing  chan struct{}
 	progress *progress
@@ -84,6 +89,10 @@ func Open(config Config, log *slog.Logger) (*Writer, error) {
 
 // OpenOn is Open for a directory that need not be the operating system's.
 func OpenOn(dir disk.Dir, config Config, log *slog.Logger) (*Writer, error) {
+	return openWith(dir, config, log)
+}
+
+func openWith(dir disk.Dir, config Config, log *slog.Logger, extra ...outsideOutput) (*Writer, error) {
 	if _, _, err := manifestOrNew(dir); err != nil {
 		return nil, err
 	}
@@ -103,17 +112,27 @@ func OpenOn(dir disk.Dir, config Config, log *slog.Logger) (*Writer, error) {
 		return nil, errors.Join(err, lock.Close())
 	}
 	w.id = m.ID
-	w.start(m, next)
+	outside := append(w.outsideOutputs(), extra...)
+	if w.backlog, err = openBacklog(w, m.Archived, outside); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	w.start(m, next, outside)
 	return w, nil
 }
 
 // start runs the committer, and a follower for each thing built from the journal.
-func (w *Writer) start(m *manifest, next uint64) {
+func (w *Writer) start(m *manifest, next uint64, outside []outsideOutput) {
 	ctx, abandon := context.WithCancel(context.Background())
 	w.abandon = abandon
 	outputs := w.outputs(m)
-	w.progress = newProgress(next, slices.Collect(maps.Keys(outputs)))
+	through := map[string]uint64{}
+	for name := range outputs {
+		through[name] = 0
+	}
+	w.progress = newProgress(next, through)
 
+	w.health.beat()
+	stopOutside := w.startOutside(ctx, outside)
 	results := make(chan error)
 	go func() { results <- w.commitAll(ctx, next) }()
 	for name, open := range outputs {
@@ -124,6 +143,7 @@ func (w *Writer) start(m *manifest, next uint64) {
 		for range len(outputs) + 1 {
 			err = errors.Join(err, <-results)
 		}
+		stopOutside()
 		w.done <- errors.Join(err, w.lock.Close())
 	}()
 }
@@ -171,6 +191,7 @@ func (w *Writer) retry(task string, f func() error) error {
 	pause, reported := 10*time.Millisecond, ""
 	for lastTry := false; ; pause = min(2*pause, 2*time.Second) {
 		err := f()
+		w.health.report(task, err)
 		switch {
 		case err == nil && reported != "":
 			w.log.Info("the store can be written again", "task", task)

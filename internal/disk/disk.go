@@ -40,6 +40,8 @@ type Dir interface {
 	Remove(name string) error
 	// Lock takes a lock that ends with the process, or returns ErrLocked.
 	Lock(name string) (io.Closer, error)
+	// Free returns how many more bytes the file system would take.
+	Free() (int64, error)
 }
 
 // Exists reports whether a file exists.

@@ -96,6 +96,15 @@ func (d OS) Lock(name string) (io.Closer, error) {
 	return file, nil
 }
 
+// Free implements Dir.
+func (d OS) Free() (int64, error) {
+	var stat syscall.Statfs_t
+	if err := syscall.Statfs(string(d), &stat); err != nil {
+		return 0, &fs.PathError{Op: "statfs", Path: string(d), Err: err}
+	}
+	return int64(stat.Bavail) * int64(stat.Bsize), nil //nolint:unconvert // narrower on some architectures
+}
+
 func makeDir(path string) error {
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 		return err

@@ -23,13 +23,14 @@ type Disk struct {
 	// changesLeft counts down to the failure; negative for none.
 	changesLeft int
 	failure     error
+	capacity    int64
 }
 
 type content struct{ written, synced []byte }
 
 // New returns an empty Disk.
 func New() *Disk {
-	return &Disk{files: map[string]*content{}, locked: map[string]bool{}, changesLeft: -1}
+	return &Disk{files: map[string]*content{}, locked: map[string]bool{}, changesLeft: -1, capacity: 1 << 40}
 }
 
 // FailAfter lets n more changes succeed. From then on all fail with err, and
@@ -101,6 +102,24 @@ func (d *Disk) change(f func() error) error {
 	return f()
 }
 
+// SetCapacity sets the size that Free counts down from. It makes no write fail.
+func (d *Disk) SetCapacity(bytes int64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.capacity = bytes
+}
+
+// Free implements disk.Dir.
+func (d *Disk) Free() (int64, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	free := d.capacity
+	for _, file := range d.files {
+		free -= int64(len(file.written))
+	}
+	return max(free, 0), nil
+}
+
 // Path implements disk.Dir.
 func (d *Disk) Path(name string) string { return name }
 
@@ -130,9 +149,13 @@ func (d *Disk) Create(name string) (file disk.File, err error) {
 func (d *Disk) List(name string) ([]string, error) {
 	var names []string
 	prefix := strings.TrimPrefix(name+"/", "./")
-	for path := range d.Files(prefix) {
-		first, _, _ := strings.Cut(path[len(prefix):], "/")
-		names = append(names, first)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for path := range d.files {
+		if rest, ok := strings.CutPrefix(path, prefix); ok {
+			first, _, _ := strings.Cut(rest, "/")
+			names = append(names, first)
+		}
 	}
 	slices.Sort(names)
 	return slices.Compact(names), nil

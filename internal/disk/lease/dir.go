@@ -85,6 +85,9 @@ func (d *Dir) Path(name string) string { return d.inner.Path(name) }
 // List implements disk.Dir.
 func (d *Dir) List(name string) ([]string, error) { return d.inner.List(name) }
 
+// Free implements disk.Dir.
+func (d *Dir) Free() (int64, error) { return d.inner.Free() }
+
 // Open implements disk.Dir.
 func (d *Dir) Open(name string) (disk.File, error) { return d.guard(d.inner.Open(name)) }
 

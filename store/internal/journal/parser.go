@@ -2,9 +2,11 @@ package journal
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"strobe/internal/rowcodec"
@@ -29,6 +31,18 @@ func (s *Stream) Clone() *Stream {
 		clone.tables[i] = bytes.Clone(table)
 	}
 	return &clone
+}
+
+// Bounds returns the stream's first and last tick, without decoding its rows.
+func (s *Stream) Bounds() (from, to metric.Time) {
+	from = metric.MaxTime
+	var tick metric.Time
+	for _, table := range s.tables {
+		step, _ := binary.Varint(table)
+		tick = tick.Add(s.Interval) + metric.Time(step)
+		from, to = min(from, tick), max(to, tick)
+	}
+	return from, to
 }
 
 // Segment is the content of a segment, as far as it has been parsed.
@@ -56,10 +70,27 @@ type Segment struct {
 // at the end are no error: Size tells where they start.
 func Parse(data []byte) (*Segment, error) {
 	s := &Segment{}
-	return s, s.Feed(data, func(stream *Stream, table []byte) error {
+	return s, s.Extend(data)
+}
+
+// Extend is Parse for data that follows the first Size bytes of the segment.
+func (s *Segment) Extend(data []byte) error {
+	return s.Feed(data, func(stream *Stream, table []byte) error {
 		stream.tables = append(stream.tables, table)
 		return nil
 	})
+}
+
+// Snapshot returns the segment as it is, for readers that must not see it grow.
+func (s *Segment) Snapshot() *Segment {
+	streams, pointers := make([]Stream, len(s.Streams)), make([]*Stream, len(s.Streams))
+	for i, stream := range s.Streams {
+		streams[i], pointers[i] = *stream, &streams[i]
+	}
+	return &Segment{
+		Streams: pointers, Spans: slices.Clip(s.Spans), Accounting: slices.Clip(s.Accounting), Scored: slices.Clip(s.Scored),
+		Positions: slices.Clone(s.Positions), Notes: slices.Clip(s.Notes), Size: s.Size,
+	}
 }
 
 // Feed parses the records in data, which follows the first Size bytes of the

@@ -1,0 +1,107 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"strobe/internal/disk"
+	"strobe/store/internal/journal"
+)
+
+// Stats is how a Writer is doing.
+type Stats struct {
+	// JournalBytes counts the segments that some output has yet to finish.
+	JournalBytes int64
+	// FreeBytes is the room on the file system, or -1 if that is unknown.
+	FreeBytes int64
+	// Outputs has "archive", which writes Parquet and the job index, and the others in use.
+	Outputs map[string]OutputStats
+	// Err is why the store cannot be written now. An outside output's is not in it.
+	Err error
+}
+
+// OutputStats is how one thing that is built from the journal is doing.
+type OutputStats struct {
+	// Behind counts the ended segments that it has yet to finish, and Skipped
+	// those that it has missed since the Writer was opened.
+	Behind, Skipped uint64
+	Err             error
+}
+
+// Stats looks at the disk, so it takes as long as that does.
+func (w *Writer) Stats() Stats {
+	stats := Stats{FreeBytes: -1, Outputs: map[string]OutputStats{}}
+	if free, err := w.dir.Free(); err == nil {
+		stats.FreeBytes = free
+	}
+	through, failures := w.progress.all(), w.health.all()
+	held, skipped := w.backlog.state()
+	maps.Copy(through, held)
+	segments, _ := journal.List(w.dir) // a disk that cannot be read shows in Err
+	current, slowest := w.progress.current().segment, slices.Min(slices.Collect(maps.Values(through)))
+	for _, number := range segments {
+		if number > slowest {
+			size, _ := disk.Size(w.dir, journal.Name(number))
+			stats.JournalBytes += size
+		}
+	}
+	for name, last := range through {
+		first, _ := slices.BinarySearch(segments, last+1)
+		end, _ := slices.BinarySearch(segments, current)
+		stats.Outputs[name] = OutputStats{Behind: uint64(max(0, end-first)), Skipped: skipped[name], Err: failures[name]}
+	}
+	for _, task := range slices.Sorted(maps.Keys(failures)) {
+		if _, outside := held[task]; !outside {
+			stats.Err = errors.Join(stats.Err, fmt.Errorf("%s: %w", task, failures[task]))
+		}
+	}
+	return stats
+}
+
+// Heartbeat returns when the journal's writer last finished a round, or an
+// attempt that failed. It does so at least every two seconds unless the disk
+// hangs. Heartbeat itself never waits for the disk.
+func (w *Writer) Heartbeat() time.Time {
+	w.health.mu.Lock()
+	defer w.health.mu.Unlock()
+	return w.health.lastBeat
+}
+
+// The tasks of the goroutine that writes the journal.
+const (
+	journalTask = "journal"
+	importTask  = "import"
+)
+
+// health has the error of each task that is failing.
+type health struct {
+	mu       sync.Mutex
+	failures map[string]error
+	lastBeat time.Time
+}
+
+func (h *health) beat() { h.report(journalTask, nil) }
+
+func (h *health) report(task string, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if task == journalTask || task == importTask {
+		h.lastBeat = time.Now()
+	}
+	if h.failures == nil {
+		h.failures = map[string]error{}
+	}
+	if h.failures[task] = err; err == nil {
+		delete(h.failures, task)
+	}
+}
+
+func (h *health) all() map[string]error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return maps.Clone(h.failures)
+}
