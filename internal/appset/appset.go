@@ -17,6 +17,7 @@ var Schema = &metric.Schema{Set: "app", Metrics: []metric.Metric{
 	Calls:    {Name: "calls", Kind: metric.Counter, Unit: "calls", Help: "How often a timer, phase or MPI operation has ended"},
 	Duration: {Name: "duration_ns", Kind: metric.Counter, Unit: "ns", Help: "The time spent in it, a call that is under way included"},
 	Bytes:    {Name: "bytes", Kind: metric.Counter, Unit: "bytes", Help: "What an MPI operation has moved"},
+	User:     {Name: "user", Kind: metric.Gauge, Type: metric.Text, Help: "Whose processes publish the series: a name in /etc/passwd, or else a number"},
 }}
 
 // The columns of Schema.
@@ -26,6 +27,7 @@ const (
 	Calls
 	Duration
 	Bytes
+	User
 )
 
 // The names and tags that Strobe gives a meaning.
@@ -37,6 +39,8 @@ const (
 	MPI          = "mpi"
 	OperationTag = "op"
 	RankTag      = "rank"
+	// OwnerTag is added by the daemon when another user or job has the instance already.
+	OwnerTag = "_owner"
 )
 
 // Instance returns a series' instance, such as "residual{rank=3,solver=cg}".
