@@ -46,7 +46,10 @@ func (w *Writer) recover() (m *manifest, next uint64, err error) {
 	if changed {
 		m.Formats = w.config.Formats
 	}
-	if isNew || changed {
+	if changed && !isNew && m.writes(CSV) {
+		err = csvlog.Skip(w.dir, next-1)
+	}
+	if err == nil && (isNew || changed) {
 		err = disk.ReplaceJSON(w.dir, manifestName, m)
 	}
 	if err == nil && m.writes(CSV) {

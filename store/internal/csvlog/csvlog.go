@@ -60,6 +60,15 @@ func Saved(dir disk.Dir) (through uint64, roll time.Duration, err error) {
 	return saved.Through, saved.Roll, err
 }
 
+// Skip leaves the segments up to through out of CSV, as they came while that was off.
+func Skip(dir disk.Dir, through uint64) error {
+	saved, err := readCheckpoint(dir)
+	if err != nil || saved.Through >= through {
+		return err
+	}
+	return disk.ReplaceJSON(dir, checkpointName, checkpoint{Through: through, Roll: saved.Roll})
+}
+
 // Log follows the journal into CSV files. After an error, open a new one.
 type Log struct {
 	dir   disk.Dir
