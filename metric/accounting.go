@@ -42,6 +42,16 @@ type Accounting struct {
 	Steps       []Step `json:"steps,omitempty"`
 }
 
+// StateResizing is the state of a record that ends because its run grew or
+// shrank. The next record of the run starts where it ends.
+const StateResizing = "RESIZING"
+
+// IsNote reports whether a tells of no allocation, and only adds names to the
+// run that was going on at its Start.
+func (a *Accounting) IsNote() bool {
+	return a.Running && a.Start == a.End && a.State == "" && len(a.Nodes) == 0
+}
+
 // Validate reports why no store could hold a.
 func (a *Accounting) Validate() error {
 	err := checkRun(a.Cluster, a.Job, a.Start, a.End, a.User, a.UID, a.Account, a.Partition, a.Name, a.State, a.ExitCode)
@@ -73,7 +83,7 @@ type Scored struct {
 	Basis string `json:"basis"`
 	// Digest has the few figures that lists of jobs need, and Report all of them.
 	Digest json.RawMessage `json:"digest"`
-	Report json.RawMessage `json:"report"`
+	Report json.RawMessage `json:"report,omitempty"`
 }
 
 // Validate reports why no store could hold s.

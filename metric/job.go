@@ -24,7 +24,8 @@ type Span struct {
 	Inferred bool `json:"inferred,omitempty"`
 	// Shared marks a span during which the node also held another job.
 	Shared bool `json:"shared,omitempty"`
-	// Unused marks a node that was allocated, and was not seen to run any of the job.
+	// Unused marks a time in which the node was allocated, and was not seen to run
+	// any of the job. In a Job, a node may have such spans beside others.
 	Unused bool `json:"unused,omitempty"`
 
 	// Attempt is 1 for the first run, and one more after each requeue.
@@ -123,6 +124,9 @@ type Job struct {
 
 // Reference returns the text that names this run and no other.
 func (j *Job) Reference() string { return j.ID + "@" + j.Start.String() }
+
+// HasName reports whether name is the run's ID or one of its aliases.
+func (j *Job) HasName(name string) bool { return name == j.ID || slices.Contains(j.Aliases, name) }
 
 // Nodes returns the names of the job's nodes, sorted.
 func (j *Job) Nodes() []string {

@@ -1,95 +1,163 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"iter"
+	"slices"
 	"strings"
 	"time"
 
 	"strobe/metric"
 	"strobe/store/internal/jobindex"
+	"strobe/store/internal/journal"
 )
 
-// Run returns one run, as Job does.
-func (r *Reader) Run(_ context.Context, reference string) (Run, error) {
-	job, err := r.Job(reference)
-	return Run{Job: job}, err
+func (r *Reader) jobIndex() *jobindex.Index {
+	return jobindex.Open(r.dir, r.manifest.JobFiles, r.jobs, r.manifest.Cluster)
 }
 
-// Runs returns the selected runs, sorted by start.
-func (r *Reader) Runs(_ context.Context, q JobQuery) iter.Seq2[Run, error] {
-	return func(yield func(Run, error) bool) {
-		jobs, err := r.Jobs()
-		if err != nil {
-			yield(Run{}, err)
-		}
-		for _, job := range jobs {
-			if job.End >= q.From && (q.To == 0 || job.Start <= q.To) && !yield(Run{Job: job}, nil) {
-				return
-			}
-		}
-	}
-}
-
-// Jobs returns every run of every job, sorted by start.
-func (r *Reader) Jobs() ([]metric.Job, error) { return r.runs("") }
-
-func (r *Reader) runs(id string) ([]metric.Job, error) {
-	spans, err := jobindex.Read(r.dir, r.manifest.JobFiles, id)
-	if err != nil {
-		return nil, err
-	}
-	for _, span := range r.jobs.Spans {
-		if id == "" || span.Job == id {
-			spans = append(spans, span)
-		}
-	}
-	return jobindex.Join(spans, r.manifest.Cluster), nil
-}
-
-// Job returns one run. The reference is an ID, for its latest run, or
-// "ID@START", for the one that began at that time or was running then. The
+// Run returns one run. The reference is an ID or an alias, for its latest run,
+// or "ID@START", for the one that began at that time or was running then. The
 // error matches fs.ErrNotExist if there is none.
-func (r *Reader) Job(reference string) (metric.Job, error) {
-	id, start, hasStart := strings.Cut(reference, "@")
+func (r *Reader) Run(_ context.Context, reference string) (Run, error) {
+	name, start, hasStart := strings.Cut(reference, "@")
 	var at metric.Time
-	if err := metric.CheckJobID(id); err != nil {
-		return metric.Job{}, err
+	if err := metric.CheckJobID(name); err != nil {
+		return Run{}, jobError{err.Error(), fs.ErrInvalid}
 	}
 	if hasStart {
 		if err := at.UnmarshalText([]byte(start)); err != nil {
-			return metric.Job{}, fmt.Errorf("the start of job %s: %w", id, err)
+			return Run{}, jobError{fmt.Sprintf("the start of job %s: %v", name, err), fs.ErrInvalid}
 		}
 	}
-	runs, err := r.runs(id)
+	index := r.jobIndex()
+	defer index.Close()
+	runs := index.Named(name)
 	switch {
-	case err != nil:
-		return metric.Job{}, err
+	case len(runs) == 0 && len(index.Damaged) > 0:
+		return Run{}, fmt.Errorf("job %s cannot be read: %w", name, index.Damaged[0])
 	case len(runs) == 0:
-		return metric.Job{}, noJobError("there is no job " + id + " in " + r.dir.Path(".") + "; `strobe jobs` lists them")
-	case !hasStart:
-		return runs[len(runs)-1], nil
+		return Run{}, jobError{"there is no job " + name + " in " + r.dir.Path(".") + "; `strobe jobs` lists them", fs.ErrNotExist}
 	}
-	var starts []string
-	for _, run := range runs {
-		if run.Start == at {
-			return run, nil
-		}
-		starts = append(starts, id+"@"+run.Start.String())
-	}
-	for _, run := range runs {
-		// A person may leave out the fraction of a second.
-		if run.Start.Truncate(time.Second) <= at && at <= run.End {
-			return run, nil
+	run := &runs[len(runs)-1]
+	if hasStart {
+		if run = runAt(runs, at); run == nil {
+			var latest []string
+			for _, run := range runs[max(0, len(runs)-5):] {
+				latest = append(latest, name+"@"+run.Start.String())
+			}
+			return Run{}, jobError{fmt.Sprintf("job %s was not running at %s; its latest runs are %s", name, at, strings.Join(latest, ", ")), fs.ErrNotExist}
 		}
 	}
-	return metric.Job{}, noJobError(fmt.Sprintf("job %s was not running at %s; its latest runs are %s",
-		id, at, strings.Join(starts[max(0, len(starts)-5):], ", ")))
+	index.Complete(run)
+	return Run{Job: run.Job, Scored: run.Scored, Outdated: index.Imports(run.Start, run.End).Outdate(run)}, nil
 }
 
-type noJobError string
+func runAt(runs []jobindex.Run, at metric.Time) *jobindex.Run {
+	// A person may leave out the fraction of a second, and a start moves a
+	// little when the nodes' reports follow the scheduler's.
+	for _, early := range []time.Duration{0, time.Second, 10 * time.Second} {
+		for i, run := range slices.Backward(runs) {
+			if run.Start.Add(-early) <= at && at <= run.End {
+				return &runs[i]
+			}
+		}
+	}
+	return nil
+}
 
-func (e noJobError) Error() string      { return string(e) }
-func (noJobError) Is(target error) bool { return target == fs.ErrNotExist }
+// Runs returns the selected runs, sorted by start, at a cost that follows the
+// period. They lack two things that Run gives: the report of their scores, and
+// Shared on the spans that no node reported.
+func (r *Reader) Runs(ctx context.Context, q JobQuery) iter.Seq2[Run, error] {
+	return func(yield func(Run, error) bool) {
+		index := r.jobIndex()
+		defer index.Close()
+		from, to := max(0, q.From), min(cmp.Or(q.To, metric.MaxTime), metric.MaxTime)
+		runs := index.During(ctx, from, to, q.Nodes)
+		if q.Job != "" {
+			nodes := slices.Sorted(slices.Values(q.Nodes))
+			runs = slices.Values(slices.DeleteFunc(index.Named(q.Job), func(run jobindex.Run) bool { return len(nodes) > 0 && !run.HoldsAny(nodes) }))
+		}
+		imports := index.Imports(0, metric.MaxTime)
+		for run := range runs {
+			if q.selects(&run.Job) && !yield(Run{Job: run.Job, Scored: run.Scored, Outdated: imports.Outdate(&run)}, nil) {
+				return
+			}
+		}
+		if err := ctx.Err(); err != nil {
+			yield(Run{}, err)
+		}
+	}
+}
+
+// Job is Run without the scores.
+func (r *Reader) Job(reference string) (metric.Job, error) {
+	run, err := r.Run(context.Background(), reference)
+	return run.Job, err
+}
+
+// jobError matches its kind, which its text does not name.
+type jobError struct {
+	text string
+	kind error
+}
+
+func (e jobError) Error() string { return e.text }
+func (e jobError) Unwrap() error { return e.kind }
+
+// JobNews says that the scores of some runs may be missing or out of date.
+type JobNews = jobindex.News
+
+// JobNewsSince returns up to most of the news in the job index from a position
+// on, and the position after them. The first position is 0.
+func (r *Reader) JobNewsSince(position int64, most int) (news []JobNews, next int64) {
+	index := jobindex.Open(r.dir, r.manifest.JobFiles, jobindex.Changes{}, "")
+	defer index.Close()
+	return index.NewsSince(position, most)
+}
+
+// RecentJobs returns the jobs that are running, or whose news has not reached
+// the index yet. Each has a number that changes when there is more news of it.
+func (r *Reader) RecentJobs() map[string]uint64 { return r.jobs.Recent() }
+
+// AppendAccounting adds records of the scheduler's, and returns once they are durable.
+func (w *Writer) AppendAccounting(ctx context.Context, records ...metric.Accounting) error {
+	return appendDurably(ctx, w, records, (*metric.Accounting).Validate, (*journal.Encoder).AddAccounting)
+}
+
+// AppendScored adds the scores of runs, and returns once they are durable.
+func (w *Writer) AppendScored(ctx context.Context, scores ...metric.Scored) error {
+	return appendDurably(ctx, w, scores, (*metric.Scored).Validate, (*journal.Encoder).AddScored)
+}
+
+func appendDurably[T any](ctx context.Context, w *Writer, items []T, validate func(*T) error, add func(*journal.Encoder, T)) error {
+	var err error
+	for i := range items {
+		err = errors.Join(err, validate(&items[i]))
+	}
+	if err != nil || len(items) == 0 {
+		return err
+	}
+	// The lock is taken for each, so that nodes' batches do not wait for all.
+	durable := make(chan struct{})
+	for i, item := range items {
+		if err := w.lockWithRoom(ctx); err != nil {
+			return err
+		}
+		if add(w.segment, item); i == len(items)-1 {
+			w.await(receipt{acknowledge: func(uint64) { close(durable) }})
+		}
+		w.mu.Unlock()
+	}
+	select {
+	case <-durable:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -24,10 +25,9 @@ func jobLine(job metric.Job) string {
 // jobLines gives times in seconds from midnight, and marks with + what is running.
 func jobLines(t tester, r *Reader) (lines []string) {
 	t.Helper()
-	jobs, err := r.Jobs()
-	check(t, err)
-	for _, job := range jobs {
-		lines = append(lines, jobLine(job))
+	for run, err := range r.Runs(context.Background(), JobQuery{}) {
+		check(t, err)
+		lines = append(lines, jobLine(run.Job))
 	}
 	return lines
 }
@@ -96,7 +96,7 @@ func TestSpansJoinIntoRuns(t *testing.T) {
 			[]string{"7 50..50 n1:50..50"}},
 		"a second node reports only the end": {
 			[]event{start("n1", "a", 10), end("n1", "a", 10, 50), end("n2", "a", 52, 52)},
-			[]string{"7 10..52 n1:10..50 n2:52..52"}},
+			[]string{"7 10..50 n1:10..50 n2:10..50"}},
 		"a start with no end": {
 			[]event{start("n1", "a", 10), {node: "n1", epoch: "a", second: 40}},
 			[]string{"7 10..40+ n1:10..40+"}},

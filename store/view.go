@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"iter"
+	"slices"
 
 	"strobe/metric"
 )
@@ -21,10 +22,14 @@ type View interface {
 type Run struct {
 	metric.Job
 	Scored *metric.Scored
+	// Outdated means that rows of the run were imported after it was scored.
+	Outdated bool
 }
 
 // JobQuery selects runs. Each field narrows it when it is set.
 type JobQuery struct {
+	// Job is an ID or an alias.
+	Job string
 	// Users are names or UIDs.
 	Users    []string
 	Accounts []string
@@ -33,4 +38,12 @@ type JobQuery struct {
 	Name  string
 	// From and To select runs that overlap the period. A To of 0 is no bound.
 	From, To metric.Time
+}
+
+func (q *JobQuery) selects(job *metric.Job) bool {
+	among := func(wanted []string, names ...string) bool {
+		return len(wanted) == 0 || slices.ContainsFunc(names, func(name string) bool { return name != "" && slices.Contains(wanted, name) })
+	}
+	return among(q.Users, job.User, job.UID) && among(q.Accounts, job.Account) && (q.Name == "" || q.Name == job.Name) &&
+		(job.End >= q.From || job.Running) && (q.To == 0 || job.Start <= q.To)
 }

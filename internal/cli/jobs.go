@@ -2,12 +2,14 @@ package cli
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
 
 	"strobe/internal/tabular"
+	"strobe/metric"
 	"strobe/score"
 	"strobe/store"
 )
@@ -36,9 +38,12 @@ func (c *jobsCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	jobs, err := reader.Jobs()
-	if err != nil {
-		return err
+	var jobs []metric.Job
+	for run, err := range reader.Runs(context.Background(), store.JobQuery{}) {
+		if err != nil {
+			return err
+		}
+		jobs = append(jobs, run.Job)
 	}
 	if c.Format == tabular.JSON {
 		summaries := make([]score.JobSummary, len(jobs))

@@ -1,92 +1,174 @@
-// Package jobindex keeps closed spans, and joins spans into runs of jobs.
 package jobindex
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"path"
-	"strings"
+	"slices"
+
+	"github.com/klauspost/compress/zstd"
 
 	"strobe/internal/disk"
 	"strobe/metric"
-	"strobe/store/internal/journal"
 )
 
-// Sizes maps each file of the index to its committed length. The manifest
-// holds it, so bytes beyond are ignored by readers, and overwritten by the
-// next attempt.
-type Sizes map[string]int64
-
-// Changes is what some of the journal adds to the index, in the order of arrival.
-type Changes struct {
-	Spans      []metric.Span
-	Accounting []metric.Accounting
-	Scored     []metric.Scored
+// Index reads an index as it was at one moment. It is not safe for concurrent use.
+type Index struct {
+	log     *recordLog
+	tables  []*table
+	cluster string
+	// live are the records that are still in the journal. Their positions follow the log's.
+	live []*record
+	// Damaged has the first damage that was met in each file. What it hid was left out.
+	Damaged []*Damage
 }
 
-// Add takes in a segment, of whose spans only the given ones count.
-func (c *Changes) Add(segment *journal.Segment, spans []metric.Span) {
-	c.Spans = append(c.Spans, spans...)
-	c.Accounting = append(c.Accounting, segment.Accounting...)
-	c.Scored = append(c.Scored, segment.Scored...)
-}
-
-// Append writes spans, each to the file of the day on which it began, and
-// updates sizes.
-func Append(dir disk.Dir, sizes Sizes, changes Changes) error {
-	byFile := map[string][]byte{}
-	for _, span := range changes.Spans {
-		line, err := json.Marshal(span)
-		if err != nil {
-			return err
-		}
-		name := strings.TrimPrefix(journal.DayOf(span.From).Directory(), "date=") + ".jsonl"
-		byFile[name] = append(append(byFile[name], line...), '\n')
+// Open returns the index that sizes describes, with live added to it. Jobs that
+// name no cluster belong to the given one.
+func Open(dir disk.Dir, sizes Sizes, live Changes, cluster string) *Index {
+	logs, tables := sizes.layout()
+	x := &Index{log: &recordLog{dir: dir, files: logs}, cluster: cluster, live: live.records()}
+	for _, e := range tables {
+		x.tables = append(x.tables, newTable(x.log, e))
 	}
-	for name, lines := range byFile {
-		file, err := dir.Create(path.Join("jobs", name))
-		if err != nil {
-			return err
+	recent := &table{}
+	for i, r := range x.live {
+		recent.derived = r.appendEntries(recent.derived, x.log.end()+int64(i), 0)
+	}
+	slices.SortFunc(recent.derived, compareEntries)
+	x.tables = append(x.tables, recent)
+	return x
+}
+
+// Close closes the index's files.
+func (x *Index) Close() {
+	x.log.close()
+	for _, t := range x.tables {
+		t.close()
+	}
+}
+
+// under returns the entries with a key that keep accepts.
+func (x *Index) under(key uint64, keep func(entry) bool) (entries []entry) {
+	for _, t := range x.tables {
+		t.each(key, key, func(e entry) bool {
+			if keep(e) {
+				entries = append(entries, e)
+			}
+			return true
+		})
+	}
+	return entries
+}
+
+// read returns an empty record for a damaged one.
+func (x *Index) read(e entry) *record {
+	if i := e.position - x.log.end(); i >= 0 {
+		return x.live[i]
+	}
+	r, damaged := x.log.read(e)
+	if damaged == nil {
+		return r
+	}
+	if !slices.ContainsFunc(x.Damaged, func(d *Damage) bool { return d.Name == damaged.Name }) {
+		x.Damaged = append(x.Damaged, damaged)
+	}
+	return &record{}
+}
+
+// gather adds to records all that go by the given names, or by their aliases.
+func (x *Index) gather(records map[int64]*record, names []string) {
+	done := map[string]bool{}
+	for ; len(names) > 0; names = names[1:] {
+		if done[names[0]] {
+			continue
 		}
-		_, err = file.WriteAt(lines, sizes[name])
-		sizes[name] += int64(len(lines))
-		if err = errors.Join(err, file.Truncate(sizes[name]), file.Sync(), file.Close()); err != nil {
-			return err
+		done[names[0]] = true
+		for _, e := range x.under(nameKey(names[0]), func(e entry) bool { return e.kind != kindReport }) {
+			if records[e.position] == nil {
+				records[e.position] = x.read(e)
+			}
+			if a := records[e.position].Accounting; a != nil {
+				names = append(append(names, a.Job), a.Aliases...)
+			}
+		}
+	}
+}
+
+// Named returns the runs that have an ID or alias, sorted by start.
+func (x *Index) Named(name string) []Run {
+	records := map[int64]*record{}
+	x.gather(records, []string{name})
+	return slices.DeleteFunc(Merge(changesOf(records), x.cluster), func(run Run) bool { return !run.HasName(name) })
+}
+
+// Complete adds what lists leave out: the report, and which of the nodes that
+// did not report the run were shared. Scores whose report is lost are dropped.
+func (x *Index) Complete(run *Run) {
+	if run.Scored != nil && run.Scored.Report == nil {
+		scored := *run.Scored
+		if scored.Report, run.Scored = x.report(&scored), &scored; scored.Report == nil {
+			run.Scored = nil
+		}
+	}
+	var nodes []string
+	for _, i := range run.unreported {
+		nodes = append(nodes, run.Spans[i].Node)
+	}
+	if len(nodes) == 0 {
+		return
+	}
+	others, filter := map[int64]*record{}, newFilter(run.Start, run.End, nodes)
+	for day := range x.days(run.Start, run.End) {
+		for _, e := range x.onDay(day, filter) {
+			if others[e.position] == nil {
+				others[e.position] = x.read(e)
+			}
+		}
+	}
+	run.MarkShared(changesOf(others))
+}
+
+func (x *Index) report(s *metric.Scored) []byte {
+	unpacker, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1))
+	if err != nil {
+		return nil
+	}
+	defer unpacker.Close()
+	near := newFilter(s.Start, s.Start, nil)
+	for _, e := range slices.Backward(x.under(nameKey(s.Job), func(e entry) bool { return e.kind == kindReport && near.keeps(e) })) {
+		if packed := x.read(e).Report; packed != nil && packed.Job == s.Job && packed.Start == s.Start && packed.At == s.At {
+			if report, err := unpacker.DecodeAll(packed.Zstd, nil); err == nil {
+				return report
+			}
 		}
 	}
 	return nil
 }
 
-// Read returns the spans of one job ID, or of all if id is empty.
-func Read(dir disk.Dir, sizes Sizes, id string) ([]metric.Span, error) {
-	quoted, err := json.Marshal(id)
-	if err != nil {
-		return nil, err
-	}
-	var spans []metric.Span
-	for name, size := range sizes {
-		name = path.Join("jobs", path.Base(name))
-		data, err := disk.ReadFile(dir, name)
-		if err != nil {
-			return nil, err
-		}
-		if int64(len(data)) < size || size < 0 {
-			return nil, fmt.Errorf("%s has %d bytes, and should have %d", dir.Path(name), len(data), size)
-		}
-		for line := range bytes.Lines(data[:size]) {
-			if id != "" && !bytes.Contains(line, quoted) {
-				continue // far cheaper than parsing it
-			}
-			var span metric.Span
-			if err := json.Unmarshal(line, &span); err != nil {
-				return nil, fmt.Errorf("%s is damaged: %w", dir.Path(name), err)
-			}
-			if id == "" || span.Job == id {
-				spans = append(spans, span)
-			}
+// Imports tells which scores were computed before rows of their run were imported.
+type Imports []imported
+
+// Imports returns those of rows in a period.
+func (x *Index) Imports(from, to metric.Time) (imports Imports) {
+	for _, e := range x.under(keyImports, newFilter(from, to, nil).keeps) {
+		if rows := x.read(e).Imported; rows != nil {
+			imports = append(imports, *rows)
 		}
 	}
-	return spans, nil
+	return imports
+}
+
+// Outdate reports whether any of the imports came after the run's scores.
+func (imports Imports) Outdate(run *Run) bool {
+	return run.Scored != nil && slices.ContainsFunc(imports, func(rows imported) bool {
+		return rows.At > run.Scored.At && overlap(rows.From, rows.To, run.Start, run.End) >= 0 && run.HoldsAny(rows.Nodes)
+	})
+}
+
+// HoldsAny reports whether the run had one of the nodes, which are sorted.
+func (r *Run) HoldsAny(nodes []string) bool {
+	for i := range r.Spans {
+		if _, found := slices.BinarySearch(nodes, r.Spans[i].Node); found {
+			return true
+		}
+	}
+	return false
 }

@@ -1,0 +1,137 @@
+package jobindex
+
+import (
+	"errors"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+
+	"strobe/internal/disk"
+	"strobe/metric"
+)
+
+const unfinishedTable = directory + "/table.new"
+
+// Append adds changes to the index that sizes describes, which must be the
+// committed one, and updates sizes. Nothing that a reader of it needs is lost.
+func Append(dir disk.Dir, sizes Sizes, changes Changes) error {
+	if err := removeOldTables(dir, sizes); err != nil {
+		return err
+	}
+	logs, tables := sizes.layout()
+	log := &recordLog{dir: dir, files: logs}
+	defer log.close()
+	first := log.end()
+	lines, entries, err := encode(changes.records(), first)
+	if err != nil || len(lines) == 0 {
+		return err
+	}
+	tail := extent{name: logName(first)}
+	if len(logs) > 0 && logs[len(logs)-1].size < logFileBytes {
+		tail = logs[len(logs)-1]
+	}
+	if err := writeAt(dir, tail.name, lines, tail.size); err != nil {
+		return err
+	}
+	sizes[tail.name] = tail.size + int64(len(lines))
+	last := first + int64(len(lines))
+
+	// Each table is more than twice the size of the next, so there are few, and an entry is rewritten few times.
+	slices.SortFunc(entries, compareEntries)
+	merged, size := slices.Values(entries), int64(len(entries))*entryBytes
+	for _, older := range slices.Backward(tables) {
+		if older.size > 2*size {
+			break
+		}
+		t := newTable(log, older)
+		defer t.close()
+		merged, size, first = t.mergedWith(merged), size+older.size, older.first
+		delete(sizes, older.name)
+	}
+	name := tableName(first, last)
+	if sizes[name], err = writeTable(dir, unfinishedTable, merged); err != nil {
+		return err
+	}
+	return dir.Rename(unfinishedTable, path.Join(directory, name))
+}
+
+// removeOldTables removes those that were merged, or were never committed.
+func removeOldTables(dir disk.Dir, sizes Sizes) error {
+	names, err := dir.List(directory)
+	for _, name := range names {
+		if _, ours := parseTableName(name); ours && sizes[name] == 0 {
+			err = errors.Join(err, dir.Remove(path.Join(directory, name)))
+		}
+	}
+	return err
+}
+
+func writeAt(dir disk.Dir, name string, data []byte, offset int64) error {
+	file, err := dir.Create(path.Join(directory, name))
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteAt(data, offset)
+	return errors.Join(err, file.Truncate(offset+int64(len(data))), file.Sync(), file.Close())
+}
+
+// encode returns the lines of records that are to lie at a position, and their entries.
+func encode(records []*record, position int64) (lines []byte, entries []entry, err error) {
+	packer, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
+	if err != nil {
+		return nil, nil, err
+	}
+	add := func(r *record) {
+		start := len(lines)
+		var lineErr error
+		lines, lineErr = r.appendLine(lines)
+		entries, err = r.appendEntries(entries, position+int64(start), len(lines)-start), errors.Join(err, lineErr)
+	}
+	for _, r := range records {
+		switch {
+		case r.Scored != nil:
+			brief := *r.Scored
+			brief.Report = nil
+			add(&record{Scored: &brief})
+			add(&record{Report: &packedReport{brief.Job, brief.Start, brief.At, packer.EncodeAll(r.Scored.Report, nil)}})
+		case r.Imported != nil:
+			rows := *r.Imported
+			rows.At = metric.TimeOf(time.Now())
+			add(&record{Imported: &rows})
+		default:
+			add(r)
+		}
+	}
+	return lines, entries, err
+}
+
+// Verify reads all of the index, and returns the first damage in each file.
+func Verify(dir disk.Dir, sizes Sizes) []error {
+	logs, tables := sizes.layout()
+	log := &recordLog{dir: dir, files: logs}
+	defer log.close()
+	var found []error
+	for _, file := range logs {
+		for _, damaged := range log.scan(file.first, file.last) {
+			if damaged != nil {
+				found = append(found, damaged)
+				break
+			}
+		}
+	}
+	for _, e := range tables {
+		file, err := openTable(dir, e)
+		if err == nil {
+			err = errors.Join(file.each(0, func(entry) bool { return true }), file.file.Close())
+		} else if t := newTable(log, e); t.file != nil {
+			t.close()
+			continue // merged since
+		}
+		if err != nil {
+			found = append(found, damage(dir, e.name, err))
+		}
+	}
+	return found
+}

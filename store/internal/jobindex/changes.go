@@ -1,0 +1,96 @@
+// Package jobindex keeps all that has been said of jobs, finds it again by name
+// or by period, and merges it into runs.
+//
+// Records go to a log that only grows. Sorted tables point into it; they are
+// derived, so a reader that finds one gone or damaged reads the log instead.
+// docs/jobs.md has the format.
+package jobindex
+
+import (
+	"maps"
+	"slices"
+
+	"strobe/metric"
+	"strobe/store/internal/journal"
+)
+
+// Sizes maps each file of the index to its committed length. The manifest
+// holds it, so other files and bytes are ignored by readers, and overwritten by
+// the next attempt. It has an entry for each 256 MiB of log, and about a dozen more.
+type Sizes map[string]int64
+
+// Changes is what some of the journal adds to the index, in the order of arrival.
+type Changes struct {
+	Spans      []metric.Span
+	Accounting []metric.Accounting
+	Scored     []metric.Scored
+	imports    []imported
+}
+
+// imported says that rows were imported, which puts earlier scores out of date.
+type imported struct {
+	From  metric.Time `json:"from"`
+	To    metric.Time `json:"to"`
+	Nodes []string    `json:"nodes"`
+	// At is when they reached the index.
+	At metric.Time `json:"at"`
+}
+
+// Add takes in a segment, of whose spans only the given ones count.
+func (c *Changes) Add(segment *journal.Segment, spans []metric.Span) {
+	c.Spans = append(c.Spans, spans...)
+	c.Accounting = append(c.Accounting, segment.Accounting...)
+	c.Scored = append(c.Scored, segment.Scored...)
+	// Rows from a node always come with its position.
+	if len(segment.Positions) > 0 || len(segment.Streams) == 0 {
+		return
+	}
+	rows, nodes := imported{From: metric.MaxTime}, map[string]bool{}
+	for _, stream := range segment.Streams {
+		rows.From, rows.To, nodes[stream.Node] = min(rows.From, stream.Day.Start()), max(rows.To, (stream.Day+1).Start()-1), true
+	}
+	rows.Nodes = slices.Sorted(maps.Keys(nodes))
+	c.imports = append(c.imports, rows)
+}
+
+// records groups the changes as the log holds them. Reports are still in their scores.
+func (c *Changes) records() []*record {
+	var records []*record
+	// A record has the spans of one job that began on one day.
+	type group struct {
+		job string
+		day journal.Day
+	}
+	groups := map[group]*record{}
+	for _, span := range c.Spans {
+		key := group{span.Job, journal.DayOf(span.From)}
+		if groups[key] == nil {
+			groups[key] = &record{}
+			records = append(records, groups[key])
+		}
+		groups[key].Spans = append(groups[key].Spans, span)
+	}
+	for i := range c.Accounting {
+		records = append(records, &record{Accounting: &c.Accounting[i]})
+	}
+	for i := range c.Scored {
+		records = append(records, &record{Scored: &c.Scored[i]})
+	}
+	for i := range c.imports {
+		records = append(records, &record{Imported: &c.imports[i]})
+	}
+	return records
+}
+
+func changesOf(records map[int64]*record) (c Changes) {
+	for _, r := range records {
+		c.Spans = append(c.Spans, r.Spans...)
+		if r.Accounting != nil {
+			c.Accounting = append(c.Accounting, *r.Accounting)
+		}
+		if r.Scored != nil {
+			c.Scored = append(c.Scored, *r.Scored)
+		}
+	}
+	return c
+}

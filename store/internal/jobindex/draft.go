@@ -1,0 +1,231 @@
+package jobindex
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"strobe/metric"
+)
+
+// draft is a run whose spans are still being gathered.
+type draft struct {
+	// phases are the scheduler's records, one for each size that the run had.
+	phases  []metric.Accounting
+	spans   []metric.Span
+	attempt int
+	// from, to and open sum up the spans, and nodes has those with a span of some length.
+	from, to metric.Time
+	open     bool
+	nodes    map[string]bool
+}
+
+// draftsOf makes a draft of each run that the scheduler has told of.
+func draftsOf(records []metric.Accounting) []*draft {
+	slices.SortFunc(records, compareAccounting)
+	var drafts []*draft
+	for _, a := range records {
+		if len(drafts) > 0 && drafts[len(drafts)-1].takeRecord(a) {
+			continue
+		}
+		drafts = append(drafts, &draft{phases: []metric.Accounting{a}, attempt: a.Attempt})
+	}
+	for _, d := range drafts {
+		for i := range d.phases[1:] {
+			d.phases[i].End, d.phases[i].Running = d.phases[i+1].Start, false
+		}
+	}
+	return drafts
+}
+
+// compareAccounting sorts by start, and then puts the last word first.
+func compareAccounting(a, b metric.Accounting) int {
+	order := cmp.Or(cmp.Compare(a.Start, b.Start), compareBool(a.Attempt == 0, b.Attempt == 0), cmp.Compare(a.Attempt, b.Attempt),
+		compareBool(a.Running, b.Running), cmp.Compare(b.End, a.End), compareBool(a.ExitCode == "", b.ExitCode == ""))
+	if order != 0 {
+		return order
+	}
+	return cmp.Compare(fmt.Sprint(b), fmt.Sprint(a))
+}
+
+func (d *draft) takeRecord(a metric.Accounting) bool {
+	if otherAttempt(d.attempt, a.Attempt) {
+		return false
+	}
+	last := &d.phases[len(d.phases)-1]
+	resized := slices.ContainsFunc(d.phases, func(p metric.Accounting) bool {
+		return p.State == metric.StateResizing && a.Start <= p.End.Add(edgeSlack)
+	})
+	switch {
+	case a.Start.Sub(last.Start) < time.Second:
+		complete(last, &a)
+	case resized:
+		d.phases = append(d.phases, a)
+	default:
+		return false
+	}
+	d.attempt = cmp.Or(d.attempt, a.Attempt)
+	return true
+}
+
+func otherAttempt(a, b int) bool { return a != 0 && b != 0 && a != b }
+
+// complete takes what a lacks from an earlier word on the same run.
+func complete(a, earlier *metric.Accounting) {
+	a.User, a.UID, a.Name = cmp.Or(a.User, earlier.User), cmp.Or(a.UID, earlier.UID), cmp.Or(a.Name, earlier.Name)
+	a.Account, a.Partition = cmp.Or(a.Account, earlier.Account), cmp.Or(a.Partition, earlier.Partition)
+	if a.Running == earlier.Running {
+		a.State, a.ExitCode = cmp.Or(a.State, earlier.State), cmp.Or(a.ExitCode, earlier.ExitCode)
+	}
+	a.Submit, a.TimeLimitSeconds = cmp.Or(a.Submit, earlier.Submit), cmp.Or(a.TimeLimitSeconds, earlier.TimeLimitSeconds)
+	a.CPUs, a.GPUs, a.Ranks = cmp.Or(a.CPUs, earlier.CPUs), cmp.Or(a.GPUs, earlier.GPUs), cmp.Or(a.Ranks, earlier.Ranks)
+	a.MemoryBytes = cmp.Or(a.MemoryBytes, earlier.MemoryBytes)
+	a.Aliases, a.Steps = slices.Concat(a.Aliases, earlier.Aliases), slices.Concat(a.Steps, earlier.Steps)
+	if len(a.Nodes) == 0 {
+		a.Nodes = earlier.Nodes
+	}
+}
+
+// allocated returns the run's time according to the scheduler.
+func (d *draft) allocated() (from, to metric.Time, running bool) {
+	last := &d.phases[len(d.phases)-1]
+	return d.phases[0].Start, last.End, last.Running
+}
+
+// place adds a span to the draft that it fits best, or to a new one.
+func place(drafts []*draft, span metric.Span) []*draft {
+	if span.Inferred && cutInferred(drafts, span) {
+		return drafts
+	}
+	var chosen *draft
+	var best time.Duration
+	for _, d := range drafts {
+		if fit, ok := d.fit(&span); ok && (chosen == nil || fit > best) {
+			chosen, best = d, fit
+		}
+	}
+	if chosen == nil {
+		chosen = &draft{}
+		drafts = append(drafts, chosen)
+	}
+	chosen.add(span)
+	return drafts
+}
+
+// cutInferred shares a span out among the scheduler's runs, since tags do not show a requeue.
+func cutInferred(drafts []*draft, span metric.Span) (placed bool) {
+	for _, d := range drafts {
+		if len(d.phases) == 0 {
+			continue
+		}
+		from, to, running := d.allocated()
+		if running {
+			to = max(to, span.To)
+		}
+		if overlap(span.From, span.To, from, min(to, reach(&d.phases[len(d.phases)-1]))) >= 0 {
+			part := span
+			part.From, part.To = max(span.From, from), min(span.To, to)
+			d.add(part)
+			placed = true
+		}
+	}
+	return placed
+}
+
+func (d *draft) add(span metric.Span) {
+	if len(d.spans) == 0 {
+		d.from, d.nodes = span.From, map[string]bool{}
+	}
+	d.spans, d.attempt = append(d.spans, span), cmp.Or(d.attempt, span.Attempt)
+	d.from, d.to, d.open = min(d.from, span.From), max(d.to, span.To), d.open || span.Open
+	d.nodes[span.Node] = d.nodes[span.Node] || !isEndOnly(&span)
+}
+
+// isEndOnly reports whether a node has said no more than that the job ended.
+func isEndOnly(span *metric.Span) bool { return span.From == span.To && !span.Open && !span.Inferred }
+
+// isResumed reports whether a node that ran the job has forgotten since when.
+func isResumed(span *metric.Span) bool { return isEndOnly(span) && !span.Unused && span.Step == "" }
+
+// fit says whether a span may be part of the run. The greater fit is the better.
+func (d *draft) fit(span *metric.Span) (fit time.Duration, ok bool) {
+	if otherAttempt(d.attempt, span.Attempt) {
+		return 0, false
+	}
+	from, to := d.from, d.to
+	if len(d.phases) == 0 {
+		fit = overlap(span.From, span.To, from, to)
+		lenient := d.open || isEndOnly(span) || span.Step != "" || span.Attempt != 0 && span.Attempt == d.attempt
+		// A short job on a node whose clock is a little off.
+		skewed := !d.nodes[span.Node] && fit >= -edgeSlack
+		ok = fit >= 0 || skewed || lenient && fit >= -reportSlack
+	} else {
+		var running bool
+		if from, to, running = d.allocated(); running {
+			to = max(to, d.to)
+			fit = overlap(span.From, span.To, from, to)
+			ok = span.To >= from.Add(-reportSlack) && span.From <= max(reach(&d.phases[len(d.phases)-1]), to.Add(reportSlack))
+		} else {
+			fit = overlap(span.From, span.To, from, to.Add(time.Second))
+			mostly := 2*fit >= min(span.To.Sub(span.From), to.Add(time.Second).Sub(from))
+			near := span.From >= from.Add(-reportSlack) && span.To <= to.Add(reportSlack)
+			again := fit < 0 && d.nodes[span.Node] && span.Step == "" && !isEndOnly(span)
+			ok = mostly || near && !again
+		}
+	}
+	if isEndOnly(span) && span.Step == "" {
+		fit = -span.To.Sub(to).Abs()
+	}
+	return fit, ok
+}
+
+// joinOnNodes makes one span of those that say the same of one node: a span
+// that was reported again, or by both a hook and its cgroup. It reorders spans.
+func joinOnNodes(spans []metric.Span) []metric.Span {
+	slices.SortFunc(spans, compareSpans)
+	joined := spans[:0]
+	for _, span := range spans {
+		if len(joined) == 0 || !continues(&joined[len(joined)-1], &span) {
+			joined = append(joined, span)
+			continue
+		}
+		last := &joined[len(joined)-1]
+		if span.To >= last.To {
+			last.Open = span.Open
+		}
+		last.To, last.Shared, last.Unused = max(last.To, span.To), last.Shared || span.Shared, last.Unused && span.Unused
+		takeDetails(last, &span)
+	}
+	return joined
+}
+
+// compareSpans puts a later report of a span after an earlier one.
+func compareSpans(a, b metric.Span) int {
+	order := cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Step, b.Step), compareBool(a.Inferred, b.Inferred),
+		cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To), compareBool(b.Open, a.Open))
+	if order != 0 || a == b {
+		return order
+	}
+	return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b))
+}
+
+func continues(last, span *metric.Span) bool {
+	reach := last.To
+	if span.Inferred {
+		reach = reach.Add(inferredSlack)
+	} else if isResumed(span) && last.ExitCode == "" {
+		reach = reach.Add(resumeSlack)
+	}
+	return last.Node == span.Node && last.Step == span.Step && last.Inferred == span.Inferred &&
+		span.From <= reach && !otherAttempt(last.Attempt, span.Attempt)
+}
+
+// takeDetails overwrites those of a span with what a later one knows.
+func takeDetails(s, later *metric.Span) {
+	s.Attempt, s.User, s.UID = cmp.Or(later.Attempt, s.Attempt), cmp.Or(later.User, s.User), cmp.Or(later.UID, s.UID)
+	s.Account, s.Partition, s.Name = cmp.Or(later.Account, s.Account), cmp.Or(later.Partition, s.Partition), cmp.Or(later.Name, s.Name)
+	s.Application, s.ExitCode = cmp.Or(later.Application, s.Application), cmp.Or(later.ExitCode, s.ExitCode)
+	s.CPUs, s.GPUs, s.MemoryBytes = cmp.Or(later.CPUs, s.CPUs), cmp.Or(later.GPUs, s.GPUs), cmp.Or(later.MemoryBytes, s.MemoryBytes)
+	s.CPUList, s.GPUList = cmp.Or(later.CPUList, s.CPUList), cmp.Or(later.GPUList, s.GPUList)
+}

@@ -1,0 +1,197 @@
+package jobindex
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"strobe/metric"
+)
+
+const (
+	// A job's rows may be imported a file at a time, so inferred spans on one
+	// node that lie this close are one.
+	inferredSlack = 10 * time.Minute
+	// A node that ran nothing of a job reports only its end, a little after the
+	// rest. A node may start a job after another's latest report of it. And clocks differ.
+	reportSlack = time.Minute
+	// runningSlack is how long the scheduler's word that a job is running holds.
+	runningSlack = 2 * time.Hour
+	// A daemon that has lost its state knows no more of a job than its end.
+	// resumeSlack is how long before that it may have been cut off.
+	resumeSlack = 7 * 24 * time.Hour
+	// Edges that lie this close are the same edge, and a node's is the more exact.
+	edgeSlack = 10 * time.Second
+)
+
+// Run is a run of a job, and its latest scores.
+type Run struct {
+	metric.Job
+	Scored *metric.Scored
+	// unreported has the indexes of the spans that no node vouches for.
+	unreported []int
+}
+
+type jobKey struct{ cluster, id string }
+
+// Merge makes runs of records, sorted by start. The result depends neither on
+// their order nor on repeats, and they are not changed. Those that name no
+// cluster belong to the given one.
+func Merge(records Changes, cluster string) []Run {
+	jobs := map[jobKey]*Changes{}
+	of := func(key jobKey) *Changes {
+		if jobs[key] == nil {
+			jobs[key] = &Changes{}
+		}
+		return jobs[key]
+	}
+	aliased := aliases{}
+	for _, a := range records.Accounting {
+		a.Cluster = cmp.Or(a.Cluster, cluster)
+		job := of(jobKey{a.Cluster, a.Job})
+		job.Accounting = append(job.Accounting, a)
+		aliased.add(a)
+	}
+	for _, span := range records.Spans {
+		span.Cluster = cmp.Or(span.Cluster, cluster)
+		span.Job = aliased.resolve(jobKey{span.Cluster, span.Job}, span.From, span.To)
+		job := of(jobKey{span.Cluster, span.Job})
+		job.Spans = append(job.Spans, span)
+	}
+	for _, s := range records.Scored {
+		s.Cluster = cmp.Or(s.Cluster, cluster)
+		job := of(jobKey{s.Cluster, aliased.resolve(jobKey{s.Cluster, s.Job}, s.Start, s.End)})
+		job.Scored = append(job.Scored, s)
+	}
+	runs := make([]Run, 0, len(jobs))
+	for key, job := range jobs {
+		runs = append(runs, mergeJob(key, job)...)
+	}
+	slices.SortFunc(runs, func(a, b Run) int {
+		return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Cluster, b.Cluster),
+			cmp.Compare(a.Attempt, b.Attempt), cmp.Compare(a.End, b.End))
+	})
+	return runs
+}
+
+// aliases says which job went by a name, and when: names are reused as IDs are.
+type aliases map[jobKey][]metric.Accounting
+
+func (known aliases) add(a metric.Accounting) {
+	for _, alias := range a.Aliases {
+		key := jobKey{a.Cluster, alias}
+		known[key] = append(known[key], a)
+	}
+}
+
+func (known aliases) resolve(name jobKey, from, to metric.Time) string {
+	id, best := name.id, -reportSlack-1
+	for _, a := range known[name] {
+		if common := overlap(from, to, a.Start, reach(&a)); common > best || common == best && common >= -reportSlack && a.Job < id {
+			id, best = a.Job, common
+		}
+	}
+	return id
+}
+
+// reach returns until when a record may speak for its job.
+func reach(a *metric.Accounting) metric.Time {
+	if a.Running {
+		return a.End.Add(runningSlack)
+	}
+	return a.End
+}
+
+// overlap returns the time that two periods have in common, or less than zero by their distance.
+func overlap(from, to, otherFrom, otherTo metric.Time) time.Duration {
+	return min(to, otherTo).Sub(max(from, otherFrom))
+}
+
+func mergeJob(key jobKey, records *Changes) []Run {
+	var notes, allocations []metric.Accounting
+	for _, a := range records.Accounting {
+		if a.IsNote() {
+			notes = append(notes, a)
+		} else {
+			allocations = append(allocations, a)
+		}
+	}
+	drafts := draftsOf(allocations)
+	// A step that no span of its job encloses stands for the job, so those come last.
+	spans := joinOnNodes(records.Spans)
+	slices.SortStableFunc(spans, func(a, b metric.Span) int {
+		return cmp.Or(compareBool(a.Step != "", b.Step != ""), cmp.Compare(a.From, b.From))
+	})
+	for _, span := range spans {
+		drafts = place(drafts, span)
+	}
+	runs := make([]Run, len(drafts))
+	for i, d := range drafts {
+		runs[i] = d.finish(key)
+	}
+	slices.SortFunc(notes, compareAccounting)
+	for _, note := range notes {
+		if run := nearest(runs, note.Start, note.End); run != nil {
+			describe(&run.Job, &note)
+		}
+	}
+	for i := range records.Scored {
+		s := &records.Scored[i]
+		if run := nearest(runs, s.Start, s.End); run != nil && (run.Scored == nil || compareScored(s, run.Scored) > 0) {
+			run.Scored = s
+		}
+	}
+	return runs
+}
+
+// nearest returns the run that has most of a period, if any is near it.
+func nearest(runs []Run, from, to metric.Time) (found *Run) {
+	best := -edgeSlack
+	for i := range runs {
+		if common := overlap(from, to, runs[i].Start, runs[i].End); common > best {
+			found, best = &runs[i], common
+		}
+	}
+	return found
+}
+
+func compareScored(a, b *metric.Scored) int {
+	return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Basis, b.Basis), cmp.Compare(len(a.Report), len(b.Report)))
+}
+
+func compareBool(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return 1
+	}
+	return -1
+}
+
+// MarkShared marks those of the run's spans that no node has reported, during
+// which the records show another job on the node.
+func (r *Run) MarkShared(records Changes) {
+	// The scheduler's times are whole seconds, so jobs that follow each other may seem to overlap.
+	const rounding = 2 * time.Second
+	byNode := map[string][]*metric.Span{}
+	for _, i := range r.unreported {
+		byNode[r.Spans[i].Node] = append(byNode[r.Spans[i].Node], &r.Spans[i])
+	}
+	mark := func(cluster, job, node string, from, to metric.Time) {
+		if cluster != "" && r.Cluster != "" && cluster != r.Cluster || r.HasName(job) {
+			return
+		}
+		for _, span := range byNode[node] {
+			span.Shared = span.Shared || overlap(from, to, span.From, span.To) > rounding || from < span.From && to > span.To
+		}
+	}
+	for _, span := range records.Spans {
+		mark(span.Cluster, span.Job, span.Node, span.From, span.To)
+	}
+	for _, a := range records.Accounting {
+		for _, node := range a.Nodes {
+			mark(a.Cluster, a.Job, node, a.Start, a.End)
+		}
+	}
+}

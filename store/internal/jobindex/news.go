@@ -1,0 +1,53 @@
+package jobindex
+
+import "strobe/metric"
+
+// News says that the scores of some runs may be missing or out of date: those
+// of Job or, if that is empty, those that held one of Nodes, in a period.
+type News struct {
+	Job      string
+	Nodes    []string
+	From, To metric.Time
+}
+
+// NewsSince returns the news in the log from a position on, up to about most,
+// and the position after them. A position beyond the log's end, as after a
+// restore, is its start.
+func (x *Index) NewsSince(position int64, most int) (news []News, next int64) {
+	if position > x.log.end() || position < 0 {
+		position = 0
+	}
+	for line, damaged := range x.log.scan(position, x.log.end()) {
+		if len(news) >= most {
+			break
+		}
+		if position = line.position + int64(line.length); damaged != nil {
+			continue
+		}
+		switch about := line.subject(); about.kind {
+		case kindSpans, kindAccounting:
+			news = append(news, News{Job: about.names[0], From: about.from, To: about.to})
+		case kindImported:
+			news = append(news, News{Nodes: about.nodes, From: about.from, To: about.to})
+		default:
+		}
+	}
+	return news, position
+}
+
+// Recent returns the jobs that the changes tell of, each with a number that
+// differs whenever there is more to tell than that it is still running.
+func (c *Changes) Recent() map[string]uint64 {
+	jobs := map[string]uint64{}
+	for i := range c.Spans {
+		if span := &c.Spans[i]; !span.Open {
+			jobs[span.Job] += 1 << 32
+		} else if span.Step == "" {
+			jobs[span.Job] |= 1
+		}
+	}
+	for i := range c.Accounting {
+		jobs[c.Accounting[i].Job] += 2
+	}
+	return jobs
+}

@@ -1,0 +1,137 @@
+package jobindex
+
+import (
+	"context"
+	"iter"
+	"slices"
+
+	"strobe/metric"
+	"strobe/store/internal/journal"
+)
+
+// windowRecords is about how many records a listing holds at once.
+const windowRecords = 20000
+
+// filter keeps the entries that may be about a period, and about some nodes if it has any.
+type filter struct {
+	from, to uint32
+	nodes    []uint32
+}
+
+func newFilter(from, to metric.Time, nodes []string) filter {
+	f := filter{from: minuteOf(from), to: minuteOf(to)}
+	for _, node := range nodes {
+		f.nodes = append(f.nodes, nodeNumber(node))
+	}
+	slices.Sort(f.nodes)
+	return f
+}
+
+func (f filter) keeps(e entry) bool {
+	if e.to < f.from || e.from > f.to {
+		return false
+	}
+	i, _ := slices.BinarySearch(f.nodes, e.lowNode)
+	return len(f.nodes) == 0 || i < len(f.nodes) && f.nodes[i] <= e.highNode
+}
+
+// days returns the first day of a period, and the later ones that have records.
+func (x *Index) days(from, to metric.Time) iter.Seq[journal.Day] {
+	return func(yield func(journal.Day) bool) {
+		last := journal.DayOf(to)
+		for day := journal.DayOf(from); day <= last && yield(day); {
+			next := dayKey(last + 1)
+			for _, t := range x.tables {
+				t.each(dayKey(day+1), next, func(e entry) bool { next = e.key; return false })
+			}
+			day = journal.Day(next - keyDays)
+		}
+	}
+}
+
+func (x *Index) onDay(day journal.Day, f filter) []entry {
+	return append(x.under(dayKey(day), f.keeps), x.under(keyLong, f.keeps)...)
+}
+
+// During returns the runs that overlap a period, sorted by start; with nodes,
+// only those that held one of them. It stops early if ctx ends.
+func (x *Index) During(ctx context.Context, from, to metric.Time, nodes []string) iter.Seq[Run] {
+	nodes = slices.Sorted(slices.Values(nodes))
+	return func(yield func(Run) bool) {
+		for w := range x.windows(from, to, nodes) {
+			if ctx.Err() != nil {
+				return
+			}
+			for _, run := range x.mergeWindow(w) {
+				// Each run is given in the window where it starts, or else in the first.
+				due := run.Start <= w.to && (run.Start >= w.from || w.from == from && (run.End >= from || run.Running))
+				if due && (len(nodes) == 0 || run.HoldsAny(nodes)) && !yield(run) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// window is a period, and entries that include all of its own.
+type window struct {
+	from, to metric.Time
+	entries  []entry
+	// partial means that the entries are of some nodes only.
+	partial bool
+}
+
+func (x *Index) windows(from, to metric.Time, nodes []string) iter.Seq[window] {
+	return func(yield func(window) bool) {
+		if w, ok := x.windowOfNodes(from, to, nodes); ok {
+			yield(w)
+			return
+		}
+		f := newFilter(from, to, nil)
+		for day := range x.days(from, to) {
+			first, last := max(from, day.Start()), min(to, (day+1).Start()-1)
+			entries := x.onDay(day, f)
+			step := (last-first)/metric.Time(len(entries)/windowRecords+1) + 1
+			for ; first <= last; first += step {
+				if !yield(window{from: first, to: min(last, first+step-1), entries: entries}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// windowOfNodes returns one window for the whole period, since a node's record
+// may lie far from its run's start. It fails if that would be too large.
+func (x *Index) windowOfNodes(from, to metric.Time, nodes []string) (w window, ok bool) {
+	if len(nodes) == 0 {
+		return w, false
+	}
+	w, f := window{from: from, to: to, partial: true}, newFilter(from, to, nodes)
+	for day := range x.days(from, to) {
+		if w.entries = append(w.entries, x.onDay(day, f)...); len(w.entries) > windowRecords {
+			return w, false
+		}
+	}
+	return w, true
+}
+
+// mergeWindow returns every run that touches a window, and perhaps others.
+func (x *Index) mergeWindow(w window) []Run {
+	f := newFilter(w.from, w.to, nil)
+	records := map[int64]*record{}
+	var reaching []string
+	for _, e := range w.entries {
+		if !f.keeps(e) || records[e.position] != nil {
+			continue
+		}
+		r := x.read(e)
+		records[e.position] = r
+		// The rest of a run that reaches the window's edge is found by its name.
+		if w.partial || e.from <= f.from || e.to >= f.to {
+			reaching = append(reaching, r.subject().names...)
+		}
+	}
+	x.gather(records, reaching)
+	return Merge(changesOf(records), x.cluster)
+}

@@ -1,0 +1,160 @@
+package jobindex
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"hash/fnv"
+	"math"
+	"strconv"
+	"time"
+
+	"strobe/metric"
+	"strobe/store/internal/journal"
+)
+
+// record is a line of the log. One of its fields is set.
+type record struct {
+	Spans      []metric.Span      `json:"spans,omitempty"`
+	Accounting *metric.Accounting `json:"accounting,omitempty"`
+	// Scored has no report in the log. That follows in a line of its own, which lists never read.
+	Scored   *metric.Scored `json:"scored,omitempty"`
+	Report   *packedReport  `json:"report,omitempty"`
+	Imported *imported      `json:"imported,omitempty"`
+}
+
+type packedReport struct {
+	Job   string      `json:"job"`
+	Start metric.Time `json:"start"`
+	At    metric.Time `json:"at"`
+	Zstd  []byte      `json:"zstd"`
+}
+
+const checksumDigits = 8
+
+var errChecksum = errors.New("its checksum is wrong")
+
+func (r *record) appendLine(dst []byte) ([]byte, error) {
+	text, err := json.Marshal(r)
+	return fmt.Appendf(dst, "%08x %s\n", crc32.ChecksumIEEE(text), text), err
+}
+
+func parseLine(line []byte) (*record, error) {
+	if len(line) < checksumDigits+2 {
+		return nil, errChecksum
+	}
+	text := line[checksumDigits+1 : len(line)-1]
+	if sum, err := strconv.ParseUint(string(line[:checksumDigits]), 16, 32); err != nil || uint32(sum) != crc32.ChecksumIEEE(text) {
+		return nil, errChecksum
+	}
+	r := &record{}
+	return r, json.Unmarshal(text, r)
+}
+
+type kind uint8
+
+const (
+	kindNone kind = iota
+	kindSpans
+	kindAccounting
+	kindScored
+	kindReport
+	kindImported
+)
+
+// subject is what a record is about.
+type subject struct {
+	kind     kind
+	names    []string
+	nodes    []string
+	from, to metric.Time
+}
+
+func (r *record) subject() subject {
+	switch a, s := r.Accounting, r.Scored; {
+	case len(r.Spans) > 0:
+		about := subject{kind: kindSpans, names: []string{r.Spans[0].Job}, from: metric.MaxTime}
+		for i := range r.Spans {
+			span := &r.Spans[i]
+			about.nodes, about.from, about.to = append(about.nodes, span.Node), min(about.from, span.From), max(about.to, span.To)
+			if isResumed(span) {
+				about.from = min(about.from, max(0, span.From.Add(-resumeSlack)))
+			}
+		}
+		return about
+	case a != nil:
+		return subject{kindAccounting, append([]string{a.Job}, a.Aliases...), a.Nodes, a.Start, min(reach(a), metric.MaxTime)}
+	case s != nil:
+		return subject{kindScored, []string{s.Job}, nil, s.Start, s.End}
+	case r.Report != nil:
+		return subject{kindReport, []string{r.Report.Job}, nil, r.Report.Start, r.Report.Start}
+	case r.Imported != nil:
+		return subject{kindImported, nil, r.Imported.Nodes, r.Imported.From, r.Imported.To}
+	}
+	return subject{}
+}
+
+// The keys under which tables list records.
+const (
+	keyImports = iota
+	// keyLong has the records that are too long to list under each of their days.
+	keyLong
+	keyDays
+	keyNames = 1 << 63
+
+	mostDays = 32
+	// margin is the furthest that a record can be from all others of its run.
+	margin = inferredSlack + time.Minute
+)
+
+func nameKey(name string) uint64 {
+	hash := fnv.New64a()
+	hash.Write([]byte(name))
+	return hash.Sum64() | keyNames
+}
+
+func dayKey(day journal.Day) uint64 { return keyDays + uint64(day) }
+
+// appendEntries adds those of a record that lies at the given place.
+func (r *record) appendEntries(entries []entry, position int64, length int) []entry {
+	about := r.subject()
+	from, to := max(0, about.from.Add(-margin)), min(metric.MaxTime, about.to.Add(margin))
+	e := entry{position: position, length: uint32(length), kind: about.kind, from: minuteOf(from), to: minuteOf(to), lowNode: math.MaxUint32}
+	for _, node := range about.nodes {
+		e.lowNode, e.highNode = min(e.lowNode, nodeNumber(node)), max(e.highNode, nodeNumber(node))
+	}
+	list := func(key uint64) {
+		e.key = key
+		entries = append(entries, e)
+	}
+	for _, name := range about.names {
+		list(nameKey(name))
+	}
+	switch first, last := journal.DayOf(from), journal.DayOf(to); {
+	case about.kind == kindImported:
+		list(keyImports)
+	case about.kind == kindReport || about.kind == kindNone:
+	case last-first >= mostDays:
+		list(keyLong)
+		list(dayKey(journal.DayOf(about.from)))
+	default:
+		for day := first; day <= last; day++ {
+			list(dayKey(day))
+		}
+	}
+	return entries
+}
+
+func minuteOf(t metric.Time) uint32 { return uint32(t / 60e6) }
+
+// nodeNumber reads the digits in a name as one number. A job's nodes tend to be
+// neighbours, so the range of their numbers rules most other nodes out.
+func nodeNumber(node string) (number uint32) {
+	for _, c := range []byte(node) {
+		if c >= '0' && c <= '9' {
+			number = number*10 + uint32(c-'0')
+		}
+	}
+	return number
+}
