@@ -3,12 +3,42 @@
 package web
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
+	"net"
+	"net/http"
+	"runtime"
+	"strings"
+	"time"
 
+	"golang.org/x/net/netutil"
+
+	"strobe/internal/access/token"
+	"strobe/internal/munge"
 	"strobe/internal/service"
+	"strobe/web/internal/api"
+	"strobe/web/internal/auth"
+	"strobe/web/internal/route"
+	"strobe/web/internal/turns"
+)
+
+const (
+	defaultMaxValues = 50_000_000
+	defaultTimeout   = time.Minute
+	// maxConnections leaves file descriptors for the nodes and the store.
+	maxConnections = 2048
+	// maxHeaderBytes has room for a host list of tens of thousands of scattered nodes.
+	maxHeaderBytes = 256 << 10
+	requestTimeout = 10 * time.Second
+	idleTimeout    = 30 * time.Second
+	// writeTimeout is how long a client may take no part of an answer.
+	writeTimeout = time.Minute
+	stopTimeout  = 2 * time.Second
 )
 
 // Options configures a server.
@@ -16,8 +46,8 @@ type Options struct {
 	Config Config
 	// Dir is the store's directory, in which tokens are kept.
 	Dir string
-	// Open gives the data as it is now. It is nil on a relay, which serves only
-	// /metrics and /healthz.
+	// Open gives the data as it is now, as a service.Local. It is nil on a relay,
+	// which serves only /metrics and /healthz.
 	Open func(context.Context) (service.Service, error)
 	// Tree gives who is connected where, as a value that marshals to JSON. It may be nil.
 	Tree func() (any, error)
@@ -29,10 +59,87 @@ type Options struct {
 }
 
 // Server is a server that has its port.
-type Server struct{}
+type Server struct {
+	options     Options
+	listener    net.Listener
+	certificate *certificate
+	auth        *auth.Authenticator
+	api         api.Options
+	queries     *turns.Queue
+	// scrapes is apart from queries, so that monitoring goes on while those are busy.
+	scrapes *turns.Queue
+	routes  []route.Route
+	handler http.Handler
+}
 
 // Listen takes the port, and checks all that the options name.
-func Listen(Options) (*Server, error) { return nil, errors.ErrUnsupported }
+func Listen(o Options) (*Server, error) {
+	c := &o.Config
+	if err := c.Validate(); err != nil {
+		return nil, err
+	}
+	c.MaxQueries = cmp.Or(c.MaxQueries, max(2, runtime.GOMAXPROCS(0)/2))
+	c.MaxValues, c.Timeout = cmp.Or(c.MaxValues, defaultMaxValues), cmp.Or(c.Timeout, defaultTimeout)
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	s := &Server{options: o, api: api.Options{Tree: o.Tree, MaxValues: c.MaxValues}, queries: turns.New(c.MaxQueries), scrapes: turns.New(2)}
+	var err error
+	if s.certificate, err = loadCertificate(c.Cert, c.Key, o.Log); err != nil {
+		return nil, err
+	}
+	if s.listener, err = net.Listen("tcp", c.Listen); err != nil {
+		return nil, fmt.Errorf("cannot serve HTTP: %w", err)
+	}
+	if s.auth, err = auth.New(s.authOptions()); err == nil {
+		err = s.mount()
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.listener.Close())
+	}
+	return s, nil
+}
+
+func (s *Server) authOptions() auth.Options {
+	c := s.options.Config
+	o := auth.Options{
+		Tokens: token.Store(s.options.Dir), IsOwnHost: s.isOwnHost, Roles: c.Roles, Proxy: c.Proxy, Log: s.options.Log,
+		// Browsers do not keep the cookies of one host's ports apart.
+		Cookie: "strobe_session_" + s.port(), Secure: strings.HasPrefix(s.URL(), "https:"),
+	}
+	if c.Munge == nil || *c.Munge {
+		o.Munge = munge.Socket(cmp.Or(c.MungeSocket, munge.DefaultSocket))
+	}
+	return o
+}
+
+// AdminLink returns a link that makes a browser an administrator. Its token is
+// stored nowhere, and lasts as long as the server.
+func (s *Server) AdminLink() string { return s.URL() + "/?token=" + s.auth.OwnerToken() }
+
+// Close gives up the port of a server that is not to be served after all.
+func (s *Server) Close() error { return s.listener.Close() }
 
 // Serve answers requests until ctx ends.
-func (*Server) Serve(context.Context) error { return errors.ErrUnsupported }
+func (s *Server) Serve(ctx context.Context) error {
+	server := &http.Server{
+		Handler: s.handler, MaxHeaderBytes: maxHeaderBytes, BaseContext: func(net.Listener) context.Context { return ctx },
+		ReadHeaderTimeout: requestTimeout, ReadTimeout: requestTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
+		ErrorLog: slog.NewLogLogger(s.options.Log.Handler(), slog.LevelDebug),
+	}
+	listener := netutil.LimitListener(s.listener, maxConnections)
+	if s.certificate != nil {
+		listener = tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.certificate.get})
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopTimeout)
+	defer cancel()
+	if server.Shutdown(stopping) != nil {
+		return server.Close()
+	}
+	return nil
+}

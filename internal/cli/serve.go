@@ -1,3 +1,103 @@
 package cli
 
-type serverCommands struct{}
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+
+	"strobe/aggregate"
+	"strobe/internal/service"
+	"strobe/internal/tomlconf"
+	"strobe/score"
+	"strobe/web"
+)
+
+type serverCommands struct {
+	Serve serveCommand `cmd:"" help:"Serve the pages and the API for a store."`
+	Token tokenCommand `cmd:"" help:"Create, list and revoke access tokens."`
+	Link  linkCommand  `cmd:"" help:"Print a link that opens the pages as you."`
+}
+
+type serveCommand struct {
+	dataFlag
+	Listen string `placeholder:"HOST:PORT" help:"Where to listen: by default as the file says, or on 127.0.0.1:7410. Port 0 takes a free one."`
+	Config string `placeholder:"FILE" help:"An aggregator's file, of which [http] and [score] are used."`
+}
+
+func (*serveCommand) Help() string {
+	return examples("Prints a link that shows everything, and is good until the command ends. Others need a token, "+
+		"or with --config whatever its [http] section accepts. The store is only read, so a root may be running on it.",
+		"strobe serve --data /var/lib/strobe",
+		"ssh -t -L 7410:127.0.0.1:7410 login1 strobe serve --data runs")
+}
+
+// serveFile is an aggregator's file, of which only [http] and [score] matter here.
+type serveFile struct {
+	HTTP       web.Config       `toml:"http"`
+	Score      score.Config     `toml:"score"`
+	Aggregator tomlconf.Ignored `toml:"aggregator"`
+	Store      tomlconf.Ignored `toml:"store"`
+	Security   tomlconf.Ignored `toml:"security"`
+	Upstream   tomlconf.Ignored `toml:"upstream"`
+	Tier       tomlconf.Ignored `toml:"tier"`
+	Reduce     tomlconf.Ignored `toml:"reduce"`
+	Accounting tomlconf.Ignored `toml:"accounting"`
+	Policy     tomlconf.Ignored `toml:"policy"`
+}
+
+func (c *serveCommand) Run() error {
+	var file serveFile
+	if c.Config == "" {
+		// A user's own store is not for everyone who can log in to the host.
+		file.HTTP.Munge = new(false)
+	} else if err := tomlconf.Load(c.Config, &file); err != nil {
+		return err
+	}
+	if c.Listen != "" {
+		file.HTTP.URL = "" // it is that of the file's own port
+	}
+	file.HTTP.Listen = cmp.Or(c.Listen, file.HTTP.Listen, "127.0.0.1:7410")
+	ctx, view := untilSignal(), watchLocal(c.Data)
+	if _, err := view(ctx); err != nil {
+		return err
+	}
+	server, err := web.Listen(web.Options{
+		Config: file.HTTP, Dir: c.Data, Log: newLog(slog.LevelInfo),
+		Open: func(ctx context.Context) (service.Service, error) {
+			now, err := view(ctx)
+			return service.Local{View: now, Config: file.Score}, err
+		},
+		Tree: func() (any, error) { return aggregate.ReadTree(c.Data) },
+	})
+	if err != nil {
+		return err
+	}
+	warn("serving %s until interrupted; whoever has this link sees all of it", c.Data)
+	fmt.Println(server.AdminLink())
+	return server.Serve(ctx)
+}
+
+type linkCommand struct {
+	serverFlag
+	Job string `arg:"" optional:"" help:"Go straight to this job's page."`
+}
+
+func (*linkCommand) Help() string {
+	return examples("The link works once, within five minutes, and gives the browser a session of twelve hours. "+
+		"On a login node MUNGE says who you are, so no token is needed.",
+		"strobe link",
+		"strobe link 4211")
+}
+
+func (c *linkCommand) Run() error {
+	client, err := c.connect()
+	if err != nil {
+		return err
+	}
+	link, err := client.Link(context.Background(), c.Job)
+	if err == nil {
+		fmt.Println(link)
+	}
+	return err
+}

@@ -12,9 +12,12 @@ import (
 
 	"strobe/aggregate"
 	"strobe/internal/hostlist"
+	"strobe/internal/remote"
+	"strobe/internal/service"
 	"strobe/internal/tabular"
 	"strobe/internal/units"
 	"strobe/metric"
+	"strobe/score"
 	"strobe/store"
 )
 
@@ -22,7 +25,7 @@ import (
 const staleAfter = 15 * time.Second
 
 type treeCommand struct {
-	dataFlag
+	sourceFlags
 	formatFlag
 	All bool `help:"Give every node a line of the table, however many there are."`
 }
@@ -33,7 +36,7 @@ func (*treeCommand) Help() string {
 		fmt.Sprintf("Beyond %d nodes, those of one relay and state share a line, with their worst lag and clock. ", foldAbove)+
 		"`strobe query --set gaps` shows each gap.",
 		"strobe tree --data /var/lib/strobe",
-		"strobe tree --data /var/lib/strobe --format json")
+		"strobe tree --server https://strobe.example.org:7410 --format json")
 }
 
 type treeRow struct {
@@ -44,11 +47,21 @@ type treeRow struct {
 func (r treeRow) isNode() bool { return r.Kind == "node" }
 
 func (c *treeCommand) Run() error {
-	gaps, err := countGaps(c.Data)
+	ctx := context.Background()
+	source, err := c.open(ctx, score.Config{})
 	if err != nil {
 		return err
 	}
-	tree, err := aggregate.ReadTree(c.Data)
+	var tree aggregate.Tree
+	if client, ok := source.(*remote.Client); ok {
+		tree, err = remote.Get[aggregate.Tree](ctx, client, "tree", struct{}{})
+	} else {
+		tree, err = aggregate.ReadTree(c.Data)
+	}
+	if err != nil {
+		return err
+	}
+	gaps, err := countGaps(ctx, source)
 	if err != nil {
 		return err
 	}
@@ -110,13 +123,9 @@ func treeNotes(rows []treeRow) (notes []string) {
 	return notes
 }
 
-func countGaps(dir string) (map[string]int, error) {
-	reader, err := store.OpenReader(dir)
-	if err != nil {
-		return nil, err
-	}
+func countGaps(ctx context.Context, source service.Service) (map[string]int, error) {
 	gaps := map[string]int{}
-	for series, err := range reader.Scan(context.Background(), store.Query{Set: store.GapSet}) {
+	for series, err := range source.Scan(ctx, service.RowQuery{Query: store.Query{Set: store.GapSet}}) {
 		if err != nil {
 			return nil, err
 		}

@@ -3,8 +3,20 @@ package service
 import (
 	"context"
 	"iter"
+	"slices"
+	"strings"
+	"time"
 
+	"strobe/internal/appset"
+	"strobe/internal/jobset"
 	"strobe/metric"
+)
+
+const (
+	// lustreJobs is sampled on file servers. Its instances are "TARGET/JOB".
+	lustreJobs = "lustre_jobs"
+	// unknownInterval is what store.Query's margin takes an unknown interval for.
+	unknownInterval = 5 * time.Minute
 )
 
 // Sets implements Service.
@@ -18,17 +30,177 @@ func (l Local) Sets(context.Context) ([]*metric.Schema, error) {
 
 // Scan implements Service.
 func (l Local) Scan(ctx context.Context, q RowQuery) iter.Seq2[*metric.Series, error] {
-	if q.Job != "" {
+	if q.Job == "" {
+		return l.View.Scan(ctx, q.Query)
+	}
+	return func(yield func(*metric.Series, error) bool) {
 		job, err := l.Job(ctx, q.Job)
 		if err != nil {
-			return func(yield func(*metric.Series, error) bool) { yield(nil, err) }
+			yield(nil, err)
+			return
 		}
-		if q.From = max(q.From, job.Start); q.To == 0 || q.To > job.End {
-			q.To = job.End
+		schema := l.View.Schema(q.Set)
+		if schema == nil {
+			return
 		}
-		if len(q.Nodes) == 0 {
-			q.Nodes = job.Nodes()
+		rows := newJobRows(&job, schema, q)
+		if !rows.narrow() {
+			return
+		}
+		for series, err := range l.View.Scan(ctx, rows.q.Query) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if kept := rows.of(series); kept.Len() > 0 && !yield(kept, nil) {
+				return
+			}
 		}
 	}
-	return l.View.Scan(ctx, q.Query)
+}
+
+// jobRows picks one job's rows from those of a set.
+type jobRows struct {
+	job   *metric.Job
+	q     RowQuery
+	spans map[string][]metric.Span
+	// source is the set, or the one that it reduces, and by is how.
+	source, by string
+	// from and to are the bounds that were asked for.
+	from, to metric.Time
+	margin   int
+}
+
+func newJobRows(job *metric.Job, schema *metric.Schema, q RowQuery) *jobRows {
+	r := &jobRows{job: job, q: q, spans: map[string][]metric.Span{}, source: schema.Set, from: q.From, to: q.To, margin: q.Margin}
+	if schema.Reduces.Set != "" {
+		r.source, r.by = schema.Reduces.Set, schema.Reduces.By
+	}
+	if r.to == 0 {
+		r.to = metric.MaxTime
+	}
+	for _, span := range job.Spans {
+		r.spans[span.Node] = append(r.spans[span.Node], span)
+	}
+	return r
+}
+
+// elsewhere reports whether the job's rows lie under other names than its nodes'.
+func (r *jobRows) elsewhere() bool { return r.source == lustreJobs || r.by == "job" }
+
+// narrow fits the query to the job, and reports whether any row can match.
+func (r *jobRows) narrow() bool {
+	q := &r.q
+	q.From, q.To = max(r.from, r.job.Start), min(r.to, r.job.End)
+	// A reading may be taken after the job began though its tick was before, and a window may end after the job.
+	q.Margin = max(q.Margin, 1)
+	switch {
+	case r.elsewhere():
+	case r.by == "group" || r.by == "cluster":
+		return false
+	case len(q.Nodes) == 0:
+		q.Nodes = r.job.Nodes()
+	default:
+		q.Nodes = slices.DeleteFunc(slices.Clone(q.Nodes), func(node string) bool { return r.spans[node] == nil })
+	}
+	// To a store, no nodes means all of them, and a To of 0 no bound.
+	return q.To > 0 && (r.elsewhere() || len(q.Nodes) > 0)
+}
+
+func (r *jobRows) isJob(id string) bool { return id == r.job.ID || slices.Contains(r.job.Aliases, id) }
+
+func (r *jobRows) of(s *metric.Series) *metric.Series {
+	interval := s.Interval
+	if interval == 0 {
+		interval = unknownInterval
+	}
+	margin := time.Duration(r.margin) * interval
+	_, lustreID, _ := strings.Cut(s.Instance, "/")
+	kept := Keep(s, func(i int) bool {
+		tick := s.Times[i]
+		switch {
+		case tick < r.from.Add(-margin) || tick > r.to.Add(margin):
+			return false
+		case !r.elsewhere():
+			return slices.ContainsFunc(r.spans[s.Node], func(span metric.Span) bool { return r.belongs(s, i, &span, margin) })
+		case r.source == lustreJobs && !r.isJob(lustreID), r.source != lustreJobs && !r.isJob(s.Jobs[i]):
+			return false
+		}
+		return tick >= r.job.Start.Add(-margin) && tick <= r.job.End.Add(max(margin, r.window(s)))
+	})
+	if r.source == lustreJobs {
+		// Their tag is of whatever ran on the file server.
+		tagged := *kept
+		tagged.Jobs = slices.Repeat([]string{r.job.ID}, kept.Len())
+		return &tagged
+	}
+	return kept
+}
+
+// window returns how long before its time a row of s begins.
+func (r *jobRows) window(s *metric.Series) time.Duration {
+	if r.by != "" || s.RolledUp {
+		return s.Interval
+	}
+	return 0
+}
+
+// belongs reports whether row i is the job's, as far as one of its spans goes.
+func (r *jobRows) belongs(s *metric.Series, i int, span *metric.Span, margin time.Duration) bool {
+	at := s.At(i)
+	if span.Inferred {
+		at = s.Times[i]
+	}
+	within := span.From <= at && (at <= span.To || span.Open && s.Times[i] <= r.job.End)
+	near := margin > 0 && span.From.Add(-margin) <= s.Times[i] && s.Times[i] <= span.To.Add(margin)
+	switch tag := s.Jobs[i]; {
+	case r.isJob(tag):
+		return within || near || span.To < at && at < span.To.Add(r.window(s))
+	case r.source == jobset.Jobs.Set:
+		return tag == "" && r.isJob(s.Instance) && (within || near)
+	case r.source == jobset.Steps.Set:
+		return tag == "" && strings.HasPrefix(s.Instance, r.job.ID+".") && (within || near)
+	case r.source == appset.Schema.Set:
+		// With no tag, it may have been anyone on the node who published it.
+		return tag == "" && within && !r.q.Confined
+	case within:
+		return tag == ""
+	default:
+		// A rate needs the node's readings that enclose the job, whoever held the node then.
+		return near && !r.q.Confined && (tag == "" || !span.Shared)
+	}
+}
+
+// Keep returns the rows of s that keeps accepts: s itself if that is all of them.
+func Keep(s *metric.Series, keeps func(i int) bool) *metric.Series {
+	var rows []int
+	for i := range s.Len() {
+		if keeps(i) {
+			rows = append(rows, i)
+		}
+	}
+	if len(rows) == s.Len() {
+		return s
+	}
+	vectors := func(all []metric.Vector) (kept []metric.Vector) {
+		for _, v := range all {
+			kept = append(kept, metric.Vector{Bits: pick(v.Bits, rows), Known: pick(v.Known, rows), Texts: pick(v.Texts, rows)})
+		}
+		return kept
+	}
+	kept := *s
+	kept.Times, kept.Offsets, kept.Jobs = pick(s.Times, rows), pick(s.Offsets, rows), pick(s.Jobs, rows)
+	kept.Columns, kept.Lows, kept.Highs = vectors(s.Columns), vectors(s.Lows), vectors(s.Highs)
+	return &kept
+}
+
+func pick[T any](all []T, rows []int) []T {
+	if len(all) == 0 {
+		return nil
+	}
+	picked := make([]T, len(rows))
+	for i, row := range rows {
+		picked[i] = all[row]
+	}
+	return picked
 }

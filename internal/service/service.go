@@ -14,7 +14,8 @@ import (
 
 // Service answers from data as it was at one moment. A job that does not exist
 // gives an error that matches fs.ErrNotExist, and a request that the caller's
-// role forbids one that matches fs.ErrPermission.
+// role forbids one that matches fs.ErrPermission. One that makes no sense gives
+// fs.ErrInvalid.
 type Service interface {
 	// Sets returns every column of every set that has rows, sorted by set.
 	Sets(ctx context.Context) ([]*metric.Schema, error)
@@ -34,6 +35,9 @@ type RowQuery struct {
 	// Job, if set, narrows the query to that run's nodes and time, with the
 	// margin, and leaves out the series of other jobs. Users must set it.
 	Job string
+	// Confined also leaves out what may be another job's doing: the node's readings
+	// in the margin, and applications' series that name no job. It never crosses the network.
+	Confined bool
 }
 
 // Local is the Service of a view, with no limit on what may be seen.

@@ -10,8 +10,15 @@ import (
 	"reflect"
 
 	"strobe/internal/access"
+	"strobe/internal/remote/wire"
 	"strobe/internal/service"
 	"strobe/internal/urlquery"
+)
+
+// The types of content that routes answer with.
+const (
+	JSON      = "application/json"
+	JSONLines = "application/x-ndjson"
 )
 
 // Route is made by Get or Stream.
@@ -20,7 +27,7 @@ type Route struct {
 	// Path begins with /api/v1/. A {name} in it is the parameter of that name.
 	Path    string
 	Summary string
-	// Least is the lowest role that may call it.
+	// Least is the lowest role that may call it. Zero needs no identity.
 	Least access.Role
 	// Params is a struct with the tags of package urlquery. Those that are required
 	// need an example, with which tests call the route.
@@ -31,6 +38,8 @@ type Route struct {
 	// Live marks a stream that mostly waits, and goes on until the caller leaves. It
 	// has no time limit, takes no turn among the queries, and each line is sent at once.
 	Live bool
+	// Light marks a route that reads no stored data. It takes no turn, and has no Service.
+	Light bool
 	// Handle calls send once, or for each line of a stream.
 	Handle func(ctx context.Context, call Call, params url.Values, send func(any) error) error
 }
@@ -40,6 +49,8 @@ type Call struct {
 	Identity access.Identity
 	// Service is the data as it is now, restricted to what Identity may see.
 	Service service.Service
+	// Tree gives who is connected where. It fails for those below staff, and where no root has run.
+	Tree func() (wire.Tree, error)
 }
 
 // File is a response that is not JSON.

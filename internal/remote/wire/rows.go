@@ -1,0 +1,165 @@
+package wire
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"strobe/metric"
+)
+
+// RowLine is one line of the answer of rows. It has one of its fields.
+type RowLine struct {
+	// Schema describes the columns of the series that follow.
+	Schema *metric.Schema `json:"schema,omitempty"`
+	Series *Series        `json:"series,omitempty"`
+	// End is the last line, without which the answer was cut short.
+	End bool `json:"end,omitempty"`
+}
+
+// Series is a metric.Series. Its times are in microseconds since the Unix epoch.
+type Series struct {
+	Node     string  `json:"node"`
+	Instance string  `json:"instance"`
+	Interval int64   `json:"interval_us,omitempty"`
+	Times    []int64 `json:"times_us"`
+	Offsets  Column  `json:"offsets_us"`
+	// Jobs is left out if no row has one.
+	Jobs     []string `json:"job_ids,omitempty"`
+	Columns  []Column `json:"columns"`
+	RolledUp bool     `json:"rolled_up,omitempty"`
+	Lows     []Column `json:"lows,omitempty"`
+	Highs    []Column `json:"highs,omitempty"`
+}
+
+// Column is a JSON array of numbers or of texts, with nulls. It is kept as
+// text, so that integers never pass through floating point.
+type Column []byte
+
+// MarshalJSON implements json.Marshaler.
+func (c Column) MarshalJSON() ([]byte, error) { return c, nil }
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (c *Column) UnmarshalJSON(text []byte) error {
+	*c = slices.Clone(text)
+	return nil
+}
+
+func columnOf(v *metric.Vector, typ metric.Type) Column {
+	text := append(make([]byte, 0, 8*v.Len()+2), '[')
+	for i := range v.Len() {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		switch value := v.Get(i, typ); {
+		case value.IsNull():
+			text = append(text, "null"...)
+		case typ == metric.Text:
+			quoted, _ := json.Marshal(value.String()) // a string cannot fail
+			text = append(text, quoted...)
+		default:
+			text = value.Append(text)
+		}
+	}
+	return append(text, ']')
+}
+
+func (c Column) vector(typ metric.Type, length int) (v metric.Vector, err error) {
+	if typ == metric.Text {
+		var texts []string
+		err = json.Unmarshal(c, &texts)
+		for _, text := range texts {
+			v.Append(metric.TextValue(text))
+		}
+	} else if list := strings.Trim(string(c), "[] "); list != "" {
+		v = metric.Vector{Bits: make([]uint64, 0, length), Known: make([]bool, 0, length)}
+		for word := range strings.SplitSeq(list, ",") {
+			value, err := parseNumber(strings.TrimSpace(word), typ)
+			if err != nil {
+				return v, err
+			}
+			v.Append(value)
+		}
+	}
+	if err == nil && v.Len() != length {
+		err = fmt.Errorf("a column has %d values for %d times", v.Len(), length)
+	}
+	return v, err
+}
+
+func parseNumber(word string, typ metric.Type) (metric.Value, error) {
+	switch {
+	case word == "null":
+		return metric.Value{}, nil
+	case typ == metric.Uint:
+		x, err := strconv.ParseUint(word, 10, 64)
+		return metric.UintValue(x), err
+	case typ == metric.Int:
+		x, err := strconv.ParseInt(word, 10, 64)
+		return metric.IntValue(x), err
+	}
+	x, err := strconv.ParseFloat(word, 64)
+	return metric.FloatValue(x), err
+}
+
+// SeriesOf encodes s. The result is good for as long as s is.
+func SeriesOf(s *metric.Series) *Series {
+	out := &Series{Node: s.Node, Instance: s.Instance, Interval: s.Interval.Microseconds(), RolledUp: s.RolledUp, Times: make([]int64, s.Len())}
+	var offsets metric.Vector
+	offsets.Reset(s.Len())
+	for i, t := range s.Times {
+		if out.Times[i] = int64(t); s.Offsets[i] != metric.NoOffset {
+			offsets.Set(i, metric.IntValue(int64(s.Offsets[i])))
+		}
+		if s.Jobs[i] != "" {
+			out.Jobs = s.Jobs
+		}
+	}
+	out.Offsets = columnOf(&offsets, metric.Int)
+	for i, m := range s.Schema.Metrics {
+		out.Columns = append(out.Columns, columnOf(&s.Columns[i], m.Type))
+	}
+	for i := range s.Lows {
+		out.Lows, out.Highs = append(out.Lows, columnOf(&s.Lows[i], metric.Float)), append(out.Highs, columnOf(&s.Highs[i], metric.Float))
+	}
+	return out
+}
+
+// Decode is the inverse of SeriesOf.
+func (s *Series) Decode(schema *metric.Schema) (*metric.Series, error) {
+	n := len(s.Times)
+	if schema == nil || len(s.Columns) != len(schema.Metrics) || s.Jobs != nil && len(s.Jobs) != n ||
+		len(s.Lows) != len(s.Highs) || len(s.Lows) > 0 && len(s.Lows) != len(s.Columns) {
+		return nil, errors.New("a series does not fit its schema")
+	}
+	out := &metric.Series{
+		Schema: schema, Node: s.Node, Instance: s.Instance, Interval: time.Duration(s.Interval) * time.Microsecond, RolledUp: s.RolledUp,
+		Times: make([]metric.Time, n), Offsets: make([]metric.Offset, n), Jobs: make([]string, n),
+	}
+	copy(out.Jobs, s.Jobs)
+	offsets, err := s.Offsets.vector(metric.Int, n)
+	if err != nil {
+		return nil, err
+	}
+	for i, t := range s.Times {
+		if out.Times[i], out.Offsets[i] = metric.Time(t), metric.NoOffset; offsets.Known[i] {
+			out.Offsets[i] = metric.Offset(offsets.Bits[i])
+		}
+	}
+	add := func(vectors *[]metric.Vector, c Column, typ metric.Type) {
+		v, vectorErr := c.vector(typ, n)
+		*vectors, err = append(*vectors, v), errors.Join(err, vectorErr)
+	}
+	for i, m := range schema.Metrics {
+		add(&out.Columns, s.Columns[i], m.Type)
+	}
+	for i := range s.Lows {
+		add(&out.Lows, s.Lows[i], metric.Float)
+		add(&out.Highs, s.Highs[i], metric.Float)
+	}
+	return out, err
+}

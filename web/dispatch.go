@@ -1,0 +1,256 @@
+package web
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"mime"
+	"net/http"
+	"net/url"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"strobe/internal/access"
+	"strobe/internal/remote/wire"
+	"strobe/internal/service"
+	"strobe/internal/urlquery"
+	"strobe/web/internal/auth"
+	"strobe/web/internal/route"
+	"strobe/web/internal/turns"
+)
+
+const (
+	// longestWait is how long a request may wait for its first turn.
+	longestWait = 20 * time.Second
+	// streamFactor is how many times the timeout a stream may take, as its reader sets the pace.
+	streamFactor = 10
+	// chunkBytes is how much is written under one deadline, and how much of a stream is made in one turn.
+	chunkBytes = 256 << 10
+)
+
+var errTooMany = route.Fail(http.StatusTooManyRequests, "you have too many requests under way; wait for some to end")
+
+func (s *Server) dispatch(rt route.Route) http.Handler {
+	var inPath []string
+	for _, p := range urlquery.Params(rt.Params) {
+		if strings.Contains(rt.Path, "{"+p.Name+"}") {
+			inPath = append(inPath, p.Name)
+		}
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		caller, err := s.admit(rt, r)
+		if err != nil {
+			s.fail(w, r, nil, err)
+			return
+		}
+		params, err := url.ParseQuery(r.URL.RawQuery)
+		if err != nil {
+			s.fail(w, r, caller, route.Invalid("the query is malformed: %v", err))
+			return
+		}
+		for _, name := range inPath {
+			params.Add(name, r.PathValue(name))
+		}
+		out := &answer{w: w}
+		if !rt.Light {
+			if out.ticket = s.queries.Open(caller.Name()); out.ticket == nil {
+				s.fail(w, r, caller, errTooMany)
+				return
+			}
+			defer out.ticket.Close()
+		}
+		if err := s.call(context.WithValue(r.Context(), callerKey{}, caller), rt, caller, params, out); err != nil {
+			if !out.begun {
+				s.fail(w, r, caller, err)
+				return
+			}
+			_, message := s.explain(r, caller, err)
+			_ = json.NewEncoder(&out.pending).Encode(wire.Failure{Error: message}) // a string cannot fail
+		}
+		out.finish()
+	})
+}
+
+func (s *Server) admit(rt route.Route, r *http.Request) (*auth.Caller, error) {
+	if rt.Least == 0 {
+		return &auth.Caller{}, nil
+	}
+	caller, err := s.auth.Identify(r)
+	if err == nil && caller.Role < rt.Least {
+		err = route.Fail(http.StatusForbidden, "this needs the role %s, and %s has the role %s", rt.Least, caller.Name(), caller.Role)
+	}
+	return caller, err
+}
+
+func awaitTurn(ctx context.Context, ticket *turns.Ticket) error {
+	ctx, cancel := context.WithTimeout(ctx, longestWait)
+	defer cancel()
+	if ticket.Work(ctx) != nil {
+		return route.Fail(http.StatusServiceUnavailable, "the server is busy with other queries; try again")
+	}
+	return nil
+}
+
+// call runs a route's handler within its limits.
+func (s *Server) call(ctx context.Context, rt route.Route, caller *auth.Caller, params url.Values, out *answer) (err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("panic: %v\n%s", fault, debug.Stack())
+		}
+	}()
+	call := route.Call{Identity: caller.Identity, Tree: func() (wire.Tree, error) {
+		if caller.Role < access.Staff {
+			return wire.Tree{}, route.Fail(http.StatusForbidden, "only staff may see the tree")
+		}
+		return s.api.ReadTree()
+	}}
+	if !rt.Light {
+		if err := awaitTurn(ctx, out.ticket); err != nil {
+			return err
+		}
+		if call.Service, err = s.open(ctx, caller.Identity); err != nil {
+			return err
+		}
+	}
+	if rt.Streams {
+		out.w.Header().Set("Content-Type", route.JSONLines)
+	}
+	if rt.Live {
+		out.pause()
+		return rt.Handle(ctx, call, params, func(line any) error {
+			if err := errors.Join(s.auth.Recheck(ctx, caller), out.add(line)); err != nil {
+				return err
+			}
+			return errors.Join(out.write(), http.NewResponseController(out.w).Flush())
+		})
+	}
+	limit := s.options.Config.Timeout
+	if rt.Streams {
+		limit *= streamFactor
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	err = rt.Handle(ctx, call, params, func(value any) error {
+		if err := out.add(value); err != nil || !rt.Streams || out.pending.Len() < chunkBytes {
+			return err
+		}
+		// A slow reader must not hold a turn.
+		working := out.pause()
+		if err := out.write(); err != nil || !working {
+			return err
+		}
+		return out.ticket.Work(ctx)
+	})
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return route.TooLarge("that took more than %s; ask for less", limit)
+	}
+	return err
+}
+
+func (s *Server) open(ctx context.Context, id access.Identity) (service.Service, error) {
+	all, err := s.options.Open(ctx)
+	if err != nil {
+		// Whatever its kind, this is not the caller's doing.
+		return nil, errors.New("cannot read the store: " + err.Error())
+	}
+	local, ok := all.(service.Local)
+	if !ok {
+		return nil, fmt.Errorf("roles cannot be enforced on a %T", all)
+	}
+	return access.Restrict(local, id), nil
+}
+
+// answer is the body of a success, which is held back until it is whole or fills a chunk.
+type answer struct {
+	w       http.ResponseWriter
+	ticket  *turns.Ticket
+	pending bytes.Buffer
+	begun   bool
+}
+
+func (a *answer) pause() bool { return a.ticket != nil && a.ticket.Pause() }
+
+func (a *answer) add(value any) error {
+	header := a.w.Header()
+	switch value := value.(type) {
+	case route.File:
+		if header.Set("Content-Type", value.ContentType); value.Name != "" {
+			header.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": value.Name}))
+		}
+		a.pending.Write(value.Body)
+		return nil
+	case loggedOut:
+		http.SetCookie(a.w, value.cookie)
+	}
+	if header.Get("Content-Type") == "" {
+		header.Set("Content-Type", route.JSON)
+	}
+	return json.NewEncoder(&a.pending).Encode(value)
+}
+
+// errGone means that the client has stopped reading.
+var errGone = errors.New("the client has gone")
+
+func (a *answer) write() error {
+	a.begun = true
+	for a.extend(); a.pending.Len() > 0; a.extend() {
+		if _, err := a.w.Write(a.pending.Next(chunkBytes)); err != nil {
+			return errGone
+		}
+	}
+	return nil
+}
+
+func (a *answer) extend() {
+	// If that fails, so will the write.
+	_ = http.NewResponseController(a.w).SetWriteDeadline(time.Now().Add(writeTimeout))
+}
+
+func (a *answer) finish() {
+	a.pause()
+	_ = a.write() // there is nobody left to tell
+}
+
+// explain returns the status and the text that a caller gets for an error. caller may be nil.
+func (s *Server) explain(r *http.Request, caller *auth.Caller, err error) (int, string) {
+	if known, ok := errors.AsType[*route.Error](err); ok {
+		return known.Status, known.Message
+	}
+	// The store's own files can be missing or forbidden too.
+	_, ofFile := errors.AsType[*fs.PathError](err)
+	switch {
+	case r.Context().Err() != nil || errors.Is(err, errGone):
+		return http.StatusServiceUnavailable, "the request was cut off, or the server is stopping"
+	case ofFile:
+	case errors.Is(err, fs.ErrInvalid):
+		return http.StatusBadRequest, err.Error()
+	case errors.Is(err, fs.ErrNotExist):
+		return http.StatusNotFound, err.Error()
+	case errors.Is(err, fs.ErrPermission):
+		return http.StatusForbidden, err.Error()
+	}
+	s.options.Log.Error("a request failed", "route", r.Pattern, "error", err)
+	if caller != nil && caller.Role >= access.Staff {
+		return http.StatusInternalServerError, err.Error()
+	}
+	return http.StatusInternalServerError, "the server failed; its log says why"
+}
+
+func (s *Server) fail(w http.ResponseWriter, r *http.Request, caller *auth.Caller, err error) {
+	status, message := s.explain(r, caller, err)
+	switch status {
+	case http.StatusUnauthorized:
+		w.Header().Set("WWW-Authenticate", `Bearer realm="strobe"`)
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		w.Header().Set("Retry-After", "5")
+	}
+	out := &answer{w: w}
+	w.Header().Set("Content-Type", route.JSON)
+	_ = out.add(wire.Failure{Error: message}) // a string cannot fail
+	w.WriteHeader(status)
+	out.finish()
+}

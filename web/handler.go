@@ -1,0 +1,159 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/klauspost/compress/gzhttp"
+	"github.com/klauspost/compress/gzip"
+
+	"strobe/internal/access"
+	"strobe/internal/remote/wire"
+	"strobe/web/internal/api"
+	"strobe/web/internal/auth"
+	"strobe/web/internal/openapi"
+	"strobe/web/internal/route"
+)
+
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; font-src 'self'; " +
+	"img-src 'self' data: blob:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+
+func (s *Server) mount() error {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", s.serveHealth)
+	if s.options.Metrics != nil {
+		mux.HandleFunc("GET /metrics", s.serveMetrics)
+	}
+	if s.options.Open != nil {
+		var description []byte
+		s.routes = slices.Concat(api.Routes(s.api),
+			pageRoutes(), s.ownRoutes(&description))
+		var err error
+		description, err = openapi.Describe(s.routes, s.auth.Cookie)
+		if err != nil {
+			return err
+		}
+		for _, r := range s.routes {
+			mux.Handle(r.Method+" "+r.Path, s.dispatch(r))
+		}
+		mux.HandleFunc("/api/", func(w http.ResponseWriter, r *http.Request) {
+			s.fail(w, r, nil, route.Fail(http.StatusNotFound, "there is no route %.10s %.100s; %sopenapi.json lists them", r.Method, r.URL.Path, wire.Prefix))
+		})
+		mux.Handle("/", s.withLogin(pageFiles()))
+	}
+	compress, err := gzhttp.NewWrapper(gzhttp.CompressionLevel(gzip.BestSpeed))
+	if err != nil {
+		return err
+	}
+	s.handler = withHeaders(compress(http.NewCrossOriginProtection().Handler(mux)))
+	return nil
+}
+
+func withHeaders(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		h := w.Header()
+		h.Set("Content-Security-Policy", contentPolicy)
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("X-Frame-Options", "DENY")
+		h.Set("Referrer-Policy", "no-referrer")
+		h.Set("Cross-Origin-Opener-Policy", "same-origin")
+		h.Set("Cross-Origin-Resource-Policy", "same-origin")
+		h.Set("Cache-Control", "no-store")
+		next.ServeHTTP(w, r)
+	})
+}
+
+// loggedOut is the answer that also clears the session's cookie.
+type loggedOut struct{ cookie *http.Cookie }
+
+// callerKey finds the *auth.Caller in a handler's context.
+type callerKey struct{}
+
+// ownRoutes are about the server itself.
+func (s *Server) ownRoutes(description *[]byte) []route.Route {
+	link := route.Get(wire.Prefix+"link", "A token that opens one browser session as the caller", access.User,
+		func(ctx context.Context, _ route.Call, _ struct{}) (wire.Link, error) {
+			return s.auth.Link(ctx.Value(callerKey{}).(*auth.Caller))
+		})
+	logout := route.Get(wire.Prefix+"logout", "Make the browser forget its session", 0,
+		func(context.Context, route.Call, struct{}) (loggedOut, error) { return loggedOut{s.auth.Logout()}, nil })
+	link.Method, logout.Method = http.MethodPost, http.MethodPost
+	routes := []route.Route{link, logout, route.Get(wire.Prefix+"openapi.json", "This description", 0,
+		func(context.Context, route.Call, struct{}) (route.File, error) {
+			return route.File{ContentType: route.JSON, Body: *description}, nil
+		})}
+	for i := range routes {
+		routes[i].Light = true
+	}
+	return routes
+}
+
+// withLogin turns the token in a page's address into a session, and takes it out of the address.
+func (s *Server) withLogin(pages http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		query := r.URL.Query()
+		// A checker of links must not use one up.
+		if !query.Has("token") || r.Method != http.MethodGet {
+			pages.ServeHTTP(w, r)
+			return
+		}
+		cookie, err := s.auth.Login(r.Context(), query.Get("token"))
+		if err != nil {
+			status, message := s.explain(r, nil, err)
+			http.Error(w, "Strobe: "+message, status)
+			return
+		}
+		http.SetCookie(w, cookie)
+		query.Del("token")
+		// A relative address can lead to no other host, and holds behind a proxy that adds a prefix.
+		_, page := path.Split(r.URL.EscapedPath())
+		w.Header().Set("Location", strings.TrimSuffix("./"+page+"?"+query.Encode(), "?"))
+		w.WriteHeader(http.StatusSeeOther)
+	})
+}
+
+func (s *Server) serveHealth(w http.ResponseWriter, _ *http.Request) {
+	if s.options.Health != nil {
+		if err := s.options.Health(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+	}
+	fmt.Fprintln(w, "ok")
+}
+
+func (s *Server) serveMetrics(w http.ResponseWriter, r *http.Request) {
+	caller, err := s.auth.Identify(r)
+	if errors.Is(err, auth.ErrAnonymous) {
+		caller, err = &auth.Caller{}, nil
+	}
+	if err == nil {
+		err = s.writeMetrics(w, r, caller)
+	}
+	if err != nil {
+		s.fail(w, r, nil, err)
+	}
+}
+
+func (s *Server) writeMetrics(w http.ResponseWriter, r *http.Request, caller *auth.Caller) error {
+	ticket := s.scrapes.Open(caller.Name())
+	if ticket == nil {
+		return errTooMany
+	}
+	defer ticket.Close()
+	if err := awaitTurn(r.Context(), ticket); err != nil {
+		return err
+	}
+	out := &answer{w: w, ticket: ticket}
+	if err := s.options.Metrics(&out.pending, caller.Role >= access.Staff); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+	out.finish()
+	return nil
+}

@@ -1,0 +1,64 @@
+package api
+
+import (
+	"context"
+	"slices"
+
+	"strobe/internal/remote/wire"
+	"strobe/internal/service"
+	"strobe/metric"
+	"strobe/web/internal/route"
+)
+
+func (o Options) rows(ctx context.Context, call route.Call, p wire.RowParams, send func(wire.RowLine) error) error {
+	q := p.Query()
+	if err := o.checkSize(ctx, call.Service, q); err != nil {
+		return err
+	}
+	var schema *metric.Schema
+	for series, err := range call.Service.Scan(ctx, q) {
+		if err == nil && series.Schema != schema {
+			schema = series.Schema
+			err = send(wire.RowLine{Schema: schema})
+		}
+		if err == nil {
+			err = send(wire.RowLine{Series: wire.SeriesOf(series)})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return send(wire.RowLine{End: true})
+}
+
+// checkSize counts rows, by one column and no further than the limit, so that a
+// refusal comes before the first byte and costs a small part of an answer.
+func (o Options) checkSize(ctx context.Context, source service.Service, q service.RowQuery) error {
+	schemas, err := source.Sets(ctx)
+	at := slices.IndexFunc(schemas, func(s *metric.Schema) bool { return s.Set == q.Set })
+	if err != nil || at < 0 {
+		return err
+	}
+	columns := len(q.Metrics)
+	if columns > metric.MaxMetrics {
+		return route.Invalid("a request may name at most %d metrics", metric.MaxMetrics)
+	} else if columns > 0 {
+		q.Metrics = q.Metrics[:1]
+	} else {
+		columns, q.Metrics = len(schemas[at].Metrics), []string{schemas[at].Metrics[0].Name}
+	}
+	if q.Extremes {
+		columns, q.Extremes = 3*columns, false
+	}
+	limit := o.MaxValues / (columns + len(metric.KeyColumns()))
+	rows := 0
+	for series, err := range source.Scan(ctx, q) {
+		if err != nil {
+			return err
+		}
+		if rows += series.Len(); rows > limit {
+			return route.TooLarge("that is more than %d values, which is %d such rows; ask for less time, or fewer nodes or metrics", o.MaxValues, limit)
+		}
+	}
+	return nil
+}

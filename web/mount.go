@@ -1,0 +1,14 @@
+package web
+
+import (
+	"net/http"
+
+	"strobe/web/internal/pages"
+	"strobe/web/internal/route"
+)
+
+// pageFiles serves every path outside the API.
+func pageFiles() http.Handler { return pages.Handler() }
+
+// pageRoutes are the routes that only the pages use.
+func pageRoutes() []route.Route { return nil }
