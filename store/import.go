@@ -19,10 +19,8 @@ import (
 
 // CSVImport is a request to add rows from CSV files to a set.
 type CSVImport struct {
+	ImportFiles
 	Set string
-	// Files are read in order, and may be compressed with gzip. "-" is Stdin.
-	Files []string
-	Stdin io.Reader
 	// Describe declares the columns that are known. Others take what the store
 	// has for them, or else are gauges, or counters if they are in Counters.
 	Describe func(set, name string) (metric.Metric, bool)
@@ -35,26 +33,27 @@ type CSVImport struct {
 	Decimal byte
 }
 
-// ImportResult counts the rows of an import.
-type ImportResult struct {
-	Added int
-	// Repeated rows were in the store, or earlier in the files, with the same values.
-	Repeated int
-}
-
 // ImportCSV adds rows to the store in dir, making it if there is none. If a
 // root is running on the store, they go through it. Either all new rows are
 // added or none, and a row that the store has with other values is an error.
 func ImportCSV(ctx context.Context, dir string, request CSVImport, log *slog.Logger) (ImportResult, error) {
-	if err := errors.Join(metric.CheckSetName(request.Set), checkOwner(dir)); err != nil {
+	if err := metric.CheckSetName(request.Set); err != nil {
+		return ImportResult{}, err
+	}
+	return request.run(ctx, dir, log, (*csvin.Parser).Read)
+}
+
+type fileReader func(parser *csvin.Parser, name string, input io.Reader) error
+
+func (request *CSVImport) run(ctx context.Context, dir string, log *slog.Logger, read fileReader) (ImportResult, error) {
+	if err := checkOwner(dir); err != nil {
 		return ImportResult{}, err
 	}
 	m, _, err := manifestOrNew(disk.OS(dir))
 	if err != nil {
 		return ImportResult{}, err
 	}
-	stored := m.Sets[request.Set]
-	options := csvin.Options{Set: request.Set, Zone: request.Zone, Decimal: request.Decimal, Describe: request.describe(stored), Log: log}
+	options := csvin.Options{Set: request.Set, Zone: request.Zone, Decimal: request.Decimal, Describe: request.describe(m.Sets), Log: log}
 
 	// A store of its own sorts the rows, in bounded memory, and keeps a file
 	// that turns out to be bad away from the real one.
@@ -63,38 +62,29 @@ func ImportCSV(ctx context.Context, dir string, request CSVImport, log *slog.Log
 		return ImportResult{}, err
 	}
 	defer os.RemoveAll(scratch)
-	rows, err := sortRows(ctx, scratch, request, options)
+	rows, total, err := request.sortRows(ctx, scratch, options, read)
 	if err != nil {
 		return ImportResult{}, err
-	} else if rows.Schema(request.Set) == nil {
-		return ImportResult{}, drain(ctx, dir, log)
 	}
-	if err := rows.Schema(request.Set).Validate(); err != nil {
-		return ImportResult{}, err
+	for _, set := range rows.Sets() {
+		if err := rows.Schema(set).Validate(); err != nil {
+			return ImportResult{}, err
+		}
 	}
-
-	// A rehearsal, so that a conflict or a repeat does not touch the directory at all.
-	existing, err := OpenReader(dir)
-	if errors.Is(err, errNoStore) {
-		existing = &Reader{manifest: &manifest{}}
-	} else if err != nil {
-		return ImportResult{}, err
-	}
-	result, _, err := findNewRows(ctx, rows, existing, request.Set, func(string, *metric.Table) error { return nil })
-	if err != nil || result.Added == 0 {
-		return result, err
-	}
-	return addNewRows(ctx, dir, rows, request.Set, log)
+	return request.addNew(ctx, dir, log, func(existing *Reader, staging *stager, stage string) (ImportResult, error) {
+		d := differ{staging: staging, report: func(done int) { request.report(stage, done, total) }}
+		return d.findNewRows(ctx, rows, existing)
+	})
 }
 
-func (request *CSVImport) describe(stored *metric.Schema) func(string) (metric.Metric, csvin.Certainty) {
-	return func(name string) (metric.Metric, csvin.Certainty) {
+func (request *CSVImport) describe(sets map[string]*metric.Schema) func(set, name string) (metric.Metric, csvin.Certainty) {
+	return func(set, name string) (metric.Metric, csvin.Certainty) {
 		if request.Describe != nil {
-			if m, declared := request.Describe(request.Set, name); declared {
+			if m, declared := request.Describe(set, name); declared {
 				return m, csvin.Declared
 			}
 		}
-		switch {
+		switch stored := sets[set]; {
 		case stored != nil && stored.Index(name) >= 0:
 			m := stored.Metrics[stored.Index(name)]
 			if m.Type == metric.Text {
@@ -119,67 +109,65 @@ func checkOwner(dir string) error {
 	return nil
 }
 
-func readCSV(parser *csvin.Parser, name string, stdin io.Reader) error {
-	if name == "-" {
-		return parser.Read("standard input", stdin)
-	}
-	file, err := os.Open(name)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return parser.Read(name, file)
-}
-
-// sortRows makes a store in dir of the rows in the files.
-func sortRows(ctx context.Context, dir string, request CSVImport, options csvin.Options) (*Reader, error) {
+// sortRows makes a store in dir of the rows in the files, and counts them.
+func (request *CSVImport) sortRows(ctx context.Context, dir string, options csvin.Options, read fileReader) (*Reader, int, error) {
 	if err := drain(ctx, dir, options.Log); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	staging := stager{dir: disk.OS(dir)}
+	staging, total := stager{dir: disk.OS(dir)}, 0
 	parser := csvin.NewParser(options, func(node string, t *metric.Table) error {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
+		total += len(t.Rows)
 		return staging.addTable(node, t)
 	})
-	for _, name := range request.Files {
-		if err := readCSV(parser, name, request.Stdin); err != nil {
-			return nil, err
-		}
+	if err := request.each(ctx, func(name string, input io.Reader) error { return read(parser, name, input) }); err != nil {
+		return nil, 0, err
 	}
+	request.report("sorting", 0, 0)
 	if err := staging.commit(); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	if err := drain(ctx, dir, options.Log); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	return OpenReader(dir)
+	rows, err := OpenReader(dir)
+	return rows, total, err
 }
 
-func addNewRows(ctx context.Context, dir string, rows *Reader, set string, log *slog.Logger) (ImportResult, error) {
+// addNew commits what find stages, which is whatever existing lacks. find is
+// first rehearsed with no stager, and with no Reader if there is no store, so
+// that a conflict or a repeat does not touch the directory at all.
+func (f *ImportFiles) addNew(ctx context.Context, dir string, log *slog.Logger, find func(existing *Reader, staging *stager, stage string) (ImportResult, error)) (ImportResult, error) {
+	existing, err := OpenReader(dir)
+	if errors.Is(err, errNoStore) {
+		existing = nil
+	} else if err != nil {
+		return ImportResult{}, err
+	}
+	if result, err := find(existing, nil, "comparing"); err != nil {
+		return ImportResult{}, err
+	} else if result.Added == 0 {
+		return result, drain(ctx, dir, log)
+	}
+
 	lock, err := lockImports(ctx, dir, log)
 	if err != nil {
 		return ImportResult{}, err
 	}
 	defer lock.Close()
-	existing, err := OpenReader(dir)
-	if err != nil {
+	if existing, err = OpenReader(dir); err != nil {
 		return ImportResult{}, err
 	}
 	staging := &stager{dir: disk.OS(dir)}
-	result, spans, err := findNewRows(ctx, rows, existing, set, staging.addTable)
+	result, err := find(existing, staging, "writing")
 	if err == nil && result.Added > 0 {
-		for _, span := range spans {
-			staging.segment.AddSpan(span)
-		}
 		err = staging.commit()
 	}
 	if err != nil {
 		return ImportResult{}, errors.Join(err, staging.dir.Remove(stagingDir))
 	}
+	f.report("storing", 0, 0)
 	if err := drain(ctx, dir, log); err != nil {
-		return result, fmt.Errorf("the rows are safe in the store, and its next writer finishes adding them: %w", err)
+		return result, fmt.Errorf("the import is safe in the store, and its next writer finishes adding it: %w", err)
 	}
 	return result, nil
 }

@@ -41,9 +41,13 @@ func importTexts(t *testing.T, dir string, texts ...string) (ImportResult, error
 	return ImportCSV(t.Context(), dir, request, quiet)
 }
 
+func fromStdin(text string) ImportFiles {
+	return ImportFiles{Files: []string{"-"}, Stdin: strings.NewReader(text)}
+}
+
 func mustImport(t *testing.T, dir string, want ImportResult, texts ...string) {
 	t.Helper()
-	if got, err := importTexts(t, dir, texts...); err != nil || got != want {
+	if got, err := importTexts(t, dir, texts...); err != nil || got.Added != want.Added || got.Repeated != want.Repeated {
 		t.Fatalf("got %+v, %v, want %+v", got, err, want)
 	}
 }
@@ -69,7 +73,7 @@ func TestImportRoundTrip(t *testing.T) {
 	files, err := filepath.Glob(first + "/csv/x/*/000000.*.csv")
 	check(t, err)
 	files[0], files[1] = files[1], files[0]
-	_, err = ImportCSV(t.Context(), second, CSVImport{Set: "x", Files: files}, quiet)
+	_, err = ImportCSV(t.Context(), second, CSVImport{Set: "x", ImportFiles: ImportFiles{Files: files}}, quiet)
 	check(t, err)
 	wantLines(t, "rows from the store's own CSV", storedLines(t, second), sampleLines)
 }
@@ -121,7 +125,7 @@ func TestFailedImportLeavesNoTrace(t *testing.T) {
 	}
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := ImportCSV(ended, dir, CSVImport{Set: "x", Files: []string{"-"}, Stdin: strings.NewReader(sampleCSV)}, quiet); !errors.Is(err, context.Canceled) {
+	if _, err := ImportCSV(ended, dir, CSVImport{Set: "x", ImportFiles: fromStdin(sampleCSV)}, quiet); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, want it cancelled", err)
 	}
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
@@ -144,7 +148,7 @@ func TestImportDescribesColumns(t *testing.T) {
 	t.Parallel()
 	dir, declared := t.TempDir(), metric.Metric{Name: "a", Kind: metric.Gauge, Type: metric.Float, Unit: "W"}
 	_, err := ImportCSV(t.Context(), dir, CSVImport{
-		Set: "x", Files: []string{"-"}, Stdin: strings.NewReader("time,node,a,b,c\n1769904000,n1,1,2,007\n"),
+		Set: "x", ImportFiles: fromStdin("time,node,a,b,c\n1769904000,n1,1,2,007\n"),
 		Counters: []string{"b"}, Texts: []string{"c"},
 		Describe: func(_, name string) (metric.Metric, bool) { return declared, name == "a" },
 	}, quiet)
@@ -195,9 +199,9 @@ func TestInterruptedImportsAreSettled(t *testing.T) {
 	check(t, errors.Join(committed.addTable("n1", &tick(1, 1).Tables[0]), committed.commit()))
 	check(t, errors.Join(unfinished.addTable("n1", &tick(2, 2).Tables[0]), unfinished.finishSegment()))
 	got, err := ImportCSV(t.Context(), dir, CSVImport{
-		Set: "load", Files: []string{"-"}, Stdin: strings.NewReader("time,node,value\n1769904001,n1,1\n1769904003,n1,3\n"),
+		Set: "load", ImportFiles: fromStdin("time,node,value\n1769904001,n1,1\n1769904003,n1,3\n"),
 	}, quiet)
-	if err != nil || got != (ImportResult{Added: 1, Repeated: 1}) {
+	if err != nil || got.Added != 1 || got.Repeated != 1 {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	wantLines(t, "rows", scanLines(t, mustRead(t, disk.OS(dir)), Query{Set: "load"}),

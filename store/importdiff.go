@@ -2,40 +2,60 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"time"
 
 	"strobe/metric"
-	"strobe/store/internal/csvin"
 	"strobe/store/internal/jobindex"
 	"strobe/store/internal/merge"
 )
 
-// findNewRows gives add those of rows that existing lacks, and returns the spans
-// that the job IDs imply. Both are walked in order, a day at a time.
-func findNewRows(ctx context.Context, rows, existing *Reader, set string, add csvin.Sink) (ImportResult, []metric.Span, error) {
-	schema := rows.Schema(set)
-	days, err := rows.days(merge.All(schema))
-	if err != nil {
-		return ImportResult{}, nil, err
+// errTwins is in the message of a conflict within an import's own files.
+var errTwins = errors.New("another row in the files")
+
+// findNewRows stages those of rows that existing lacks, with the spans that
+// their job IDs imply. Both are walked in order, a day at a time.
+func (d *differ) findNewRows(ctx context.Context, rows, existing *Reader) (ImportResult, error) {
+	if existing == nil {
+		existing = &Reader{manifest: &manifest{}}
 	}
-	q := Query{Set: set}
-	for _, m := range schema.Metrics {
-		q.Metrics = append(q.Metrics, m.Name)
-	}
-	d := differ{add: add, table: metric.Table{Schema: schema}}
-	for _, day := range days {
-		q.From, q.To = day.Start(), (day+1).Start()-1
-		if err := d.addDay(rows.Scan(ctx, q), existing.Scan(ctx, q)); err != nil {
-			return ImportResult{}, nil, err
+	d.result.Sets = rows.Sets()
+	for _, set := range d.result.Sets {
+		schema := rows.Schema(set)
+		days, err := rows.days(merge.All(schema))
+		if err != nil {
+			return ImportResult{}, err
+		}
+		q := Query{Set: set}
+		for _, m := range schema.Metrics {
+			q.Metrics = append(q.Metrics, m.Name)
+		}
+		d.table, d.spans = metric.Table{Schema: schema}, jobindex.Finder{}
+		added := d.result.Added
+		for _, day := range days {
+			q.From, q.To = day.Start(), (day+1).Start()-1
+			if err := d.addDay(rows.Scan(ctx, q), existing.Scan(ctx, q)); err != nil {
+				return ImportResult{}, err
+			}
+		}
+		if d.staging != nil && d.result.Added > added {
+			for _, span := range d.spans.Finish() {
+				d.staging.segment.AddSpan(span)
+			}
 		}
 	}
-	return d.result, d.spans.Finish(), nil
+	return d.result, nil
 }
 
 type differ struct {
-	add    csvin.Sink
-	spans  jobindex.Finder
-	result ImportResult
+	// staging is nil in a rehearsal.
+	staging *stager
+	report  func(rows int)
+	spans   jobindex.Finder
+	result  ImportResult
+	// passed is the last window of a roll-up that the walk has left behind.
+	passed window
 
 	// table holds one row of node until the next has another key, since the
 	// files may repeat it. inStore says whether the store has that key.
@@ -54,22 +74,55 @@ func (d *differ) addDay(rows, existing merge.Source) error {
 		if err != nil {
 			return err
 		}
+		d.report(d.result.Added + d.result.Repeated + d.result.RolledUp)
 	}
 	return d.release()
 }
 
+// window is the period that a rolled-up row stands for.
+type window struct {
+	node, instance string
+	end            metric.Time
+	length         time.Duration
+}
+
+// windowAt returns the zero window for a raw row.
+func windowAt(c *merge.Cursor) window {
+	if c.Series == nil || !c.Series.RolledUp {
+		return window{}
+	}
+	return window{c.Series.Node, c.Series.Instance, c.Series.Times[c.Row], c.Series.Interval}
+}
+
+func (w window) holds(s *metric.Series, i int) bool {
+	return w.node == s.Node && w.instance == s.Instance && s.Times[i] <= w.end && s.Times[i] > w.end.Add(-w.length)
+}
+
+// isRolledUp reports whether a row is part of a roll-up already, and would count twice.
+func (d *differ) isRolledUp(s *metric.Series, i int, stored *merge.Cursor) bool {
+	// A day's last window ends in the next day, out of the walk's sight.
+	last := d.passed
+	last.end = last.end.Add(last.length)
+	return windowAt(stored).holds(s, i) || last.holds(s, i) && last.end == last.end.Truncate(24*time.Hour)
+}
+
 func (d *differ) addRow(s *metric.Series, i int, stored *merge.Cursor) error {
 	for stored.Series != nil && stored.Compare(s, i) < 0 {
+		d.passed = windowAt(stored)
 		stored.Advance(1)
 	}
 	if stored.Err != nil {
 		return stored.Err
 	}
+	if d.isRolledUp(s, i, stored) {
+		d.result.RolledUp++
+		return nil
+	}
 	inStore := stored.Series != nil && stored.Compare(s, i) == 0
 	for field := -keyFields; inStore && field < len(s.Columns); field++ {
 		// What the store lacks cannot be added to its row, and would be lost.
 		if mine, theirs := fieldOf(s, i, field), fieldOf(stored.Series, stored.Row, field); !mine.IsNull() && !equal(mine, theirs) {
-			return conflict(s, i, field, "the store", theirs)
+			return conflict(s, i, field, errors.New("the store"), theirs)
 		}
 	}
 	t := &d.table
@@ -91,23 +144,22 @@ func (d *differ) addRow(s *metric.Series, i int, stored *merge.Cursor) error {
 
 // fillIn completes the held row from a repeat of it, so that their order does not matter.
 func (d *differ) fillIn(s *metric.Series, i int) error {
-	const twin = "another row in the files"
 	t, row := &d.table, &d.table.Rows[0]
 	if row.Job == "" {
 		row.Job = s.Jobs[i]
 	} else if s.Jobs[i] != "" && s.Jobs[i] != row.Job {
-		return conflict(s, i, jobField, twin, metric.TextValue(row.Job))
+		return conflict(s, i, jobField, errTwins, metric.TextValue(row.Job))
 	}
 	if t.Offset == metric.NoOffset {
 		t.Offset = s.Offsets[i]
 	} else if s.Offsets[i] != metric.NoOffset && s.Offsets[i] != t.Offset {
-		return conflict(s, i, offsetField, twin, metric.IntValue(int64(t.Offset)))
+		return conflict(s, i, offsetField, errTwins, metric.IntValue(int64(t.Offset)))
 	}
 	for column, m := range s.Schema.Metrics {
 		if mine, held := s.Value(i, column), row.Get(column, m.Type); held.IsNull() {
 			row.Set(column, mine)
 		} else if !mine.IsNull() && mine != held {
-			return conflict(s, i, column, twin, held)
+			return conflict(s, i, column, errTwins, held)
 		}
 	}
 	return nil
@@ -125,8 +177,10 @@ func (d *differ) release() error {
 		d.result.Repeated++
 		return nil
 	}
-	d.result.Added++
-	return d.add(d.node, t)
+	if d.result.Added++; d.staging == nil {
+		return nil
+	}
+	return d.staging.addTable(d.node, t)
 }
 
 // A row's fields are its metrics, numbered from 0, and these.
@@ -156,11 +210,11 @@ func equal(a, b metric.Value) bool {
 	return a.As(wide) == b.As(wide)
 }
 
-func conflict(s *metric.Series, i, field int, twin string, theirs metric.Value) error {
+func conflict(s *metric.Series, i, field int, twin error, theirs metric.Value) error {
 	name := map[int]string{jobField: "job_id", offsetField: "offset_us"}[field]
 	if field >= 0 {
 		name = s.Schema.Metrics[field].Name
 	}
-	return fmt.Errorf("nothing was imported: the row of node %s, instance %q at %s has %s %q, and %s has %q",
-		s.Node, s.Instance, s.Times[i], name, fieldOf(s, i, field), twin, theirs)
+	return fmt.Errorf("nothing was imported: the row of set %s, node %s, instance %q at %s has %s %q, and %w has %q",
+		s.Schema.Set, s.Node, s.Instance, s.Times[i], name, fieldOf(s, i, field), twin, theirs)
 }

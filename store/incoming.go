@@ -35,13 +35,24 @@ type stager struct {
 }
 
 func (s *stager) addTable(node string, t *metric.Table) error {
-	const mostHeld = 8 << 20
-	if s.segment.Full() || s.segment.Held() >= mostHeld {
-		if err := s.finishSegment(); err != nil {
-			return err
-		}
+	if err := s.makeRoom(); err != nil {
+		return err
 	}
 	return s.segment.AddTable(node, t)
+}
+
+func (s *stager) addAccounting(a metric.Accounting) error {
+	err := s.makeRoom()
+	s.segment.AddAccounting(a)
+	return err
+}
+
+func (s *stager) makeRoom() error {
+	const mostHeld, mostBytes = 8 << 20, 16 << 20
+	if s.segment.Full() || s.segment.Held() >= mostHeld || s.segment.Pending() >= mostBytes {
+		return s.finishSegment()
+	}
+	return nil
 }
 
 func (s *stager) finishSegment() error {

@@ -19,6 +19,9 @@ func (i *instant) UnmarshalText(text []byte) error {
 	word := strings.Replace(string(text), " ", "T", 1)
 	seconds, epochErr := strconv.ParseFloat(word, 64)
 	ago, agoErr := time.ParseDuration(word)
+	if days, err := strconv.ParseInt(strings.TrimSuffix(word, "d"), 10, 16); err == nil && strings.HasSuffix(word, "d") {
+		ago, agoErr = time.Duration(days)*24*time.Hour, nil
+	}
 	day, dayErr := time.Parse(time.DateOnly, word)
 	_, compactErr := time.Parse("20060102", word)
 	switch {

@@ -5,92 +5,126 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"slices"
 	"strings"
+	"time"
 
-	"strobe/internal/proctree"
+	"strobe/internal/hostlist"
+	"strobe/internal/ldms"
+	"strobe/internal/service"
 	"strobe/internal/suggest"
 	"strobe/internal/tabular"
 	"strobe/metric"
 	"strobe/samplers"
+	"strobe/score"
 	"strobe/store"
 )
 
+const ldmsFormat tabular.Format = "ldms"
+
 type queryCommand struct {
-	dataFlag
-	formatFlag
-	Set      string   `required:"" placeholder:"S" help:"The set: cpu, meminfo, gaps, …"`
-	Job      string   `placeholder:"J" help:"Only this job's nodes, while it held them. An ID or ID@START."`
-	Node     []string `placeholder:"N" help:"Only these nodes."`
-	Instance []string `placeholder:"I" sep:"none" help:"Only this instance. May be repeated."`
-	From     instant  `placeholder:"T" help:"The first tick: RFC 3339, a date, Unix seconds, or -10m for ten minutes ago."`
-	To       instant  `placeholder:"T" help:"The last tick."`
-	Metrics  []string `placeholder:"M" help:"Only these metrics, in this order."`
-	Rate     bool     `help:"Print each counter as its increase per second since its previous reading."`
+	sourceFlags
+	Format     tabular.Format  `enum:"table,csv,json,ldms" default:"table" placeholder:"F" help:"Output format: table (the default), csv, json, or ldms for the layout and names of LDMS's store_csv."`
+	Set        string          `required:"" placeholder:"S" help:"The set: cpu, meminfo, gaps, …"`
+	Job        string          `placeholder:"J" help:"Only this job's nodes, while it held them. An ID or ID@START."`
+	Node       []hostlist.List `placeholder:"N" sep:"none" help:"Only these nodes, such as n[001-016],login1. May be repeated."`
+	Instance   []string        `placeholder:"I" sep:"none" help:"Only this instance. May be repeated."`
+	From       instant         `placeholder:"T" help:"The first tick: RFC 3339, a date, Unix seconds, or -10m for ten minutes ago."`
+	To         instant         `placeholder:"T" help:"The last tick."`
+	Metrics    []string        `placeholder:"M" help:"Only these metrics, in this order."`
+	Rate       bool            `help:"Print each counter as its increase per second since its previous reading."`
+	Resolution resolution      `default:"auto" placeholder:"D" help:"The longest roll-up to read, such as 10m; raw; or auto (the default), which reads roll-ups where --from is more than two days before the end."`
 }
 
 func (*queryCommand) Help() string {
 	return examples("Rows are sorted by day, node, instance and time. Those that arrived a moment ago are included.",
 		"strobe query --data /var/lib/strobe --set meminfo --metrics mem_available_bytes --from -10m",
-		"strobe query --data /var/lib/strobe --set cpu --instance all --job 4211 --rate --format csv")
+		"strobe query --data /var/lib/strobe --set cpu --instance all --job 4211 --rate --format csv",
+		"strobe query --data /var/lib/strobe --set netdev --node 'n[001-016]' --from -24h --format ldms")
 }
 
 func (c *queryCommand) Validate() error {
-	if c.From.given && c.To.given && c.To.Time < c.From.Time {
+	switch {
+	case c.From.given && c.To.given && c.To.Time < c.From.Time:
 		return errors.New("--to is before --from")
+	case c.Rate && c.Format == ldmsFormat:
+		return errors.New("LDMS's layout holds counters and not rates; leave out --rate")
 	}
 	return nil
 }
 
 func (c *queryCommand) Run() error {
-	reader, err := store.OpenReader(c.Data)
+	ctx := context.Background()
+	source, err := c.open(ctx, score.Config{})
 	if err != nil {
 		return err
 	}
-	metrics, err := c.columns(reader)
+	sets, err := source.Sets(ctx)
 	if err != nil {
 		return err
 	}
-	q, filter, err := c.plan(reader)
+	metrics, err := c.columns(sets)
 	if err != nil {
 		return err
 	}
+	rows, err := c.plan(ctx, source, metrics)
+	if err != nil {
+		return err
+	}
+	if c.Format == ldmsFormat {
+		err = ldms.Write(os.Stdout, &metric.Schema{Set: c.Set, Metrics: metrics}, samplers.KeyOfMetric,
+			func(from, to metric.Time, visit func(*metric.Series, int) error) error {
+				return rows.eachRow(ctx, from, to, visit)
+			})
+	} else {
+		err = c.print(ctx, rows, metrics)
+	}
+	if err == nil && !rows.matched && len(metrics) > 0 {
+		warn("no rows of set %s match", c.Set)
+	}
+	if rows.window > 0 {
+		advice := "raw rows have expired"
+		if rows.query.Resolution > 0 {
+			advice = "--resolution raw gives raw rows, where the store still has them"
+		}
+		warn("rows are rolled up: each stands for up to %s before its time, with a gauge's mean and a counter's last reading; %s", rows.window, advice)
+	}
+	return err
+}
+
+func (c *queryCommand) print(ctx context.Context, rows *rowSource, metrics []metric.Metric) error {
 	columns := metric.KeyColumns()
 	for _, m := range metrics {
-		q.Metrics = append(q.Metrics, m.Name)
 		if c.Rate && m.Kind == metric.Counter && c.Format == tabular.Table {
 			m.Name += "/s"
 		}
 		columns = append(columns, m.Name)
 	}
-	p := rowPrinter{out: tabular.New(os.Stdout, c.Format, columns...), filter: filter, rounds: c.Format == tabular.Table}
+	p := rowPrinter{out: tabular.New(os.Stdout, c.Format, columns...), rows: rows, rounds: c.Format == tabular.Table}
 	if c.Rate {
 		p.counters = map[[2]string][]metric.CounterTracker{}
 	}
-	for series, err := range reader.Scan(context.Background(), q) {
-		if err == nil {
-			err = p.print(series)
-		}
-		if err != nil {
-			return errors.Join(p.out.Flush(), err)
-		}
-	}
-	if !p.printed && len(metrics) > 0 {
-		defer warn("no rows of set %s match", c.Set)
+	if err := rows.eachSeries(ctx, rows.query, p.print); err != nil {
+		return errors.Join(p.out.Flush(), err)
 	}
 	return p.out.Flush()
 }
 
 // columns returns the metrics to print.
-func (c *queryCommand) columns(reader *store.Reader) ([]metric.Metric, error) {
-	schema := reader.Schema(c.Set)
+func (c *queryCommand) columns(sets []*metric.Schema) ([]metric.Metric, error) {
+	var schema *metric.Schema
+	var stored []string
+	for _, s := range sets {
+		if stored = append(stored, s.Set); s.Set == c.Set {
+			schema = s
+		}
+	}
 	if schema == nil {
-		known := slices.Concat(reader.Sets(), samplers.Names(), []string{store.GapSet, proctree.Schema.Set})
+		known := slices.Concat(stored, ownSets())
 		if !slices.Contains(known, c.Set) {
 			return nil, fmt.Errorf("no sampler and no stored row has the set %q; the nearest is %q, and this store has: %s",
-				c.Set, suggest.Nearest(c.Set, known), cmp.Or(strings.Join(reader.Sets(), ", "), "no rows yet"))
+				c.Set, suggest.Nearest(c.Set, known), cmp.Or(strings.Join(stored, ", "), "no rows yet"))
 		}
 		warn("the store has no rows of set %s", c.Set)
 		return nil, nil
@@ -115,102 +149,65 @@ func (c *queryCommand) columns(reader *store.Reader) ([]metric.Metric, error) {
 	return chosen, nil
 }
 
-// plan returns a query that covers the wanted rows, and the filter that picks them from it.
-func (c *queryCommand) plan(reader *store.Reader) (store.Query, rowFilter, error) {
-	filter := rowFilter{from: c.From.Time, to: metric.MaxTime}
+func (c *queryCommand) plan(ctx context.Context, source service.Service, metrics []metric.Metric) (*rowSource, error) {
+	rows := &rowSource{source: source, from: c.From.Time, to: metric.MaxTime, lists: c.Node}
 	if c.To.given {
-		filter.to = c.To.Time
+		rows.to = c.To.Time
 	}
 	// The margin reaches the reading that a first rate is measured from.
-	q := store.Query{Set: c.Set, Nodes: c.Node, Instances: c.Instance, From: filter.from, To: filter.to, Margin: 3}
+	rows.query.Query = store.Query{Set: c.Set, Nodes: expandNodes(c.Node), Instances: c.Instance, From: rows.from, To: rows.to, Margin: 3}
+	for _, m := range metrics {
+		rows.query.Metrics = append(rows.query.Metrics, m.Name)
+	}
+	rows.query.Resolution = c.Resolution.longest
+	if c.Resolution.auto && c.From.given && c.Job == "" {
+		rows.query.Resolution = resolutionFor(min(rows.to, metric.TimeOf(time.Now())).Sub(rows.from))
+	}
 	if c.Job == "" {
-		return q, filter, nil
+		return rows, nil
 	}
-	job, err := reader.Job(c.Job)
-	filter.job, filter.spans = job.ID, map[string][]metric.Span{}
+	job, err := source.Job(ctx, c.Job)
+	rows.query.Job, rows.job, rows.spans = job.Reference(), job.ID, map[string][]metric.Span{}
 	for _, span := range job.Spans {
-		filter.spans[span.Node] = append(filter.spans[span.Node], span)
+		rows.spans[span.Node] = append(rows.spans[span.Node], span)
 	}
-	if q.From, q.To = max(q.From, job.Start), min(q.To, job.End); len(q.Nodes) == 0 {
-		q.Nodes = job.Nodes()
-	}
-	return q, filter, err
+	return rows, err
 }
 
-type rowFilter struct {
-	from, to metric.Time
-	job      string
-	spans    map[string][]metric.Span
-}
-
-func (f *rowFilter) keeps(s *metric.Series, i int) bool {
-	if s.Times[i] < f.from || s.Times[i] > f.to {
-		return false
+// expandNodes returns nil if a list has wildcards or is huge, and so must be matched against every node.
+func expandNodes(lists []hostlist.List) (nodes []string) {
+	const mostNodes = 4096
+	for _, list := range lists {
+		names, err := list.Expand(mostNodes - len(nodes))
+		if err != nil {
+			return nil
+		}
+		nodes = append(nodes, names...)
 	}
-	if f.job == "" {
-		return true
+	return nodes
+}
+
+// resolution is the value of --resolution.
+type resolution struct {
+	auto    bool
+	longest time.Duration
+}
+
+func (r *resolution) UnmarshalText(text []byte) (err error) {
+	if *r = (resolution{auto: string(text) == "auto"}); r.auto || string(text) == "raw" {
+		return nil
 	}
-	return (s.Jobs[i] == "" || s.Jobs[i] == f.job) && slices.ContainsFunc(f.spans[s.Node], func(span metric.Span) bool {
-		at := s.At(i)
-		if span.Inferred {
-			at = s.Times[i]
-		}
-		return span.From <= at && (at <= span.To || span.Open)
-	})
-}
-
-type rowPrinter struct {
-	out    *tabular.Writer
-	filter rowFilter
-	// counters is keyed by node and instance. It is nil unless rates are wanted.
-	counters map[[2]string][]metric.CounterTracker
-	rounds   bool
-	printed  bool
-	values   []metric.Value
-}
-
-func (p *rowPrinter) print(s *metric.Series) error {
-	trackers := p.trackers(s)
-	for i := range s.Len() {
-		var offset metric.Value
-		if s.Offsets[i] != metric.NoOffset {
-			offset = metric.IntValue(int64(s.Offsets[i]))
-		}
-		p.values = append(p.values[:0], metric.TextValue(s.Times[i].String()),
-			metric.TextValue(s.Node), metric.TextValue(s.Instance), metric.TextValue(s.Jobs[i]), offset)
-		for column, m := range s.Schema.Metrics {
-			value := s.Value(i, column)
-			if trackers != nil && m.Kind == metric.Counter {
-				value = p.rate(trackers[column].Observe(s.At(i), value))
-			}
-			p.values = append(p.values, value)
-		}
-		if p.filter.keeps(s, i) {
-			p.printed = true
-			if err := p.out.Row(p.values...); err != nil {
-				return err
-			}
-		}
+	if r.longest, err = time.ParseDuration(string(text)); err != nil || r.longest <= 0 {
+		return fmt.Errorf("%q is not auto, raw or a duration such as 10m", text)
 	}
 	return nil
 }
 
-func (p *rowPrinter) trackers(s *metric.Series) []metric.CounterTracker {
-	key := [2]string{s.Node, s.Instance}
-	if p.counters != nil && p.counters[key] == nil {
-		for _, m := range s.Schema.Metrics {
-			p.counters[key] = append(p.counters[key], metric.CounterTracker{Slack: m.Slack})
-		}
+// resolutionFor leaves a series about two thousand rows or more.
+func resolutionFor(period time.Duration) time.Duration {
+	const longestRaw, fewestRows = 48 * time.Hour, 2000
+	if period <= longestRaw {
+		return 0
 	}
-	return p.counters[key]
-}
-
-func (p *rowPrinter) rate(increase metric.Increase, known bool) metric.Value {
-	if !known {
-		return metric.Value{}
-	}
-	if rate := increase.Rate(); p.rounds && rate >= 0.1 {
-		return metric.FloatValue(math.Round(rate*100) / 100)
-	}
-	return metric.FloatValue(increase.Rate())
+	return period / fewestRows
 }

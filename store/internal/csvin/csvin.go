@@ -28,9 +28,10 @@ const (
 
 // Options says how to read files.
 type Options struct {
+	// Set takes the rows of files that are not LDMS's.
 	Set string
 	// Describe returns the metric for a column.
-	Describe func(name string) (metric.Metric, Certainty)
+	Describe func(set, name string) (metric.Metric, Certainty)
 	// Zone applies to times that name none. If it is nil, they are refused.
 	Zone *time.Location
 	// Decimal is ',' or '.', or 0 to let each file's numbers show it.
@@ -44,16 +45,41 @@ type Sink func(node string, t *metric.Table) error
 // Parser reads the files of one import. After an error it is useless.
 type Parser struct {
 	options Options
-	columns map[string]*column
-	// schema is kept from one header to the next while it fits, since each new
-	// one starts new streams in the journal.
-	schema *metric.Schema
-	tables tables
+	// columns is keyed by set and name.
+	columns map[[2]string]*column
+	// schemas keeps each set's from one header to the next while it fits, since
+	// each new one starts new streams in the journal.
+	schemas map[string]*metric.Schema
+	noted   map[string]bool
+	tables  tables
 }
 
 // NewParser returns a Parser that gives its rows to sink.
 func NewParser(options Options, sink Sink) *Parser {
-	return &Parser{options: options, columns: map[string]*column{}, tables: tables{sink: sink}}
+	return &Parser{
+		options: options, tables: tables{sink: sink},
+		columns: map[[2]string]*column{}, schemas: map[string]*metric.Schema{}, noted: map[string]bool{},
+	}
+}
+
+func (p *Parser) column(set, name string) *column {
+	id := [2]string{set, name}
+	if p.columns[id] == nil {
+		m, certainty := p.options.Describe(set, name)
+		p.columns[id] = &column{Metric: m, certainty: certainty}
+	}
+	return p.columns[id]
+}
+
+func (p *Parser) schemaOf(set string, columns []*column) *metric.Schema {
+	schema := &metric.Schema{Set: set}
+	for _, c := range columns {
+		schema.Metrics = append(schema.Metrics, c.Metric)
+	}
+	if last := p.schemas[set]; last == nil || !slices.Equal(schema.Metrics, last.Metrics) {
+		p.schemas[set] = schema
+	}
+	return p.schemas[set]
 }
 
 type lineError struct {
@@ -74,7 +100,10 @@ func atLine(line int, err error) error {
 
 // Read reads every row of a file, or fails naming the line.
 func (p *Parser) Read(name string, input io.Reader) error {
-	err := p.read(name, input)
+	return inFile(name, p.read(name, input))
+}
+
+func inFile(name string, err error) error {
 	if placed, ok := errors.AsType[*lineError](err); ok {
 		return fmt.Errorf("%s:%d: %w", name, placed.line, placed.err)
 	} else if err != nil {
@@ -88,7 +117,7 @@ func (p *Parser) read(name string, input io.Reader) error {
 	if err != nil {
 		return err
 	}
-	header, delimiter, err := findHeader(text)
+	header, delimiter, err := ownDialect().findHeader(text)
 	if err != nil {
 		return err
 	}
@@ -96,26 +125,34 @@ func (p *Parser) read(name string, input io.Reader) error {
 	if err := f.setHeader(header); err != nil {
 		return atLine(text.Number, err)
 	}
-	r := textfile.Record{Delimiter: delimiter}
-	for {
-		line, err := text.Next()
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if f.line = text.Number; err == nil {
-			err = r.Split(line, text.Next)
-		}
-		if err == nil && slices.ContainsFunc(r.Fields, func(field string) bool { return field != "" }) {
-			err = f.addRecord(&r)
-		}
-		if err != nil {
-			return atLine(f.line, err)
-		}
+	if err := readRecords(text, delimiter, f.addRecord); err != nil {
+		return err
 	}
 	if err := f.numbers.finish(delimiter); err != nil {
 		return err
 	}
 	return p.tables.flush()
+}
+
+// readRecords gives add each record that is not blank, with the line that it begins in.
+func readRecords(text *textfile.Lines, delimiter byte, add func(line int, r *textfile.Record) error) error {
+	r := textfile.Record{Delimiter: delimiter}
+	for {
+		line, err := text.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		number := text.Number
+		if err == nil {
+			err = r.Split(line, text.Next)
+		}
+		if err == nil && slices.ContainsFunc(r.Fields, func(field string) bool { return field != "" }) {
+			err = add(number, &r)
+		}
+		if err != nil {
+			return atLine(number, err)
+		}
+	}
 }
 
 // tables gathers successive rows of one node and moment.

@@ -25,7 +25,7 @@ func read(t *testing.T, text string, options Options) (rows []string, warnings s
 	t.Helper()
 	var log strings.Builder
 	options.Set, options.Log = "x", slog.New(slog.NewTextHandler(&log, nil))
-	options.Describe = func(name string) (metric.Metric, Certainty) {
+	options.Describe = func(_, name string) (metric.Metric, Certainty) {
 		m := metric.Metric{Name: name, Kind: metric.Gauge}
 		if name == "note" {
 			m.Type = metric.Text

@@ -18,6 +18,7 @@ type file struct {
 	numbers numbers
 
 	header []string
+	schema *metric.Schema
 	// These are positions in a record, -1 for a column that is absent.
 	timeAt, nodeAt, instanceAt, jobAt, offsetAt int
 	metrics                                     []placedColumn
@@ -45,11 +46,7 @@ func (f *file) setHeader(header []string) error {
 		if name == "" || slices.Contains(metric.KeyColumns(), name) {
 			continue
 		}
-		if f.columns[name] == nil {
-			m, certainty := f.options.Describe(name)
-			f.columns[name] = &column{Metric: m, certainty: certainty}
-		}
-		f.metrics = append(f.metrics, placedColumn{f.columns[name], i})
+		f.metrics = append(f.metrics, placedColumn{f.column(f.options.Set, name), i})
 	}
 	f.values = make([]metric.Value, len(f.metrics))
 	f.updateSchema()
@@ -57,16 +54,15 @@ func (f *file) setHeader(header []string) error {
 }
 
 func (f *file) updateSchema() {
-	schema := &metric.Schema{Set: f.options.Set}
-	for _, c := range f.metrics {
-		schema.Metrics = append(schema.Metrics, c.Metric)
+	columns := make([]*column, len(f.metrics))
+	for i, c := range f.metrics {
+		columns[i] = c.column
 	}
-	if f.schema == nil || !slices.Equal(schema.Metrics, f.schema.Metrics) {
-		f.schema = schema
-	}
+	f.schema = f.schemaOf(f.options.Set, columns)
 }
 
-func (f *file) addRecord(r *textfile.Record) error {
+func (f *file) addRecord(line int, r *textfile.Record) error {
+	f.line = line
 	at, timeErr := textfile.ParseTime(key(r.Fields, f.timeAt), f.options.Zone)
 	if timeErr != nil {
 		if header := asHeader(r.Fields); header != nil { // files that were joined end to end
@@ -85,14 +81,21 @@ func (f *file) addRecord(r *textfile.Record) error {
 	return f.addRow(r.Fields, at)
 }
 
-func (f *file) checkLength(r *textfile.Record) error {
-	if len(r.Fields) < len(f.header) {
-		return fmt.Errorf("the header has %d fields, and this row %d; is the file cut short?", len(f.header), len(r.Fields))
+func checkFields(header, fields []string) error {
+	if len(fields) < len(header) {
+		return fmt.Errorf("the header has %d fields, and this row %d; is the file cut short?", len(header), len(fields))
 	}
-	for i, field := range r.Fields {
-		if field != "" && (i >= len(f.header) || f.header[i] == "") {
+	for i, field := range fields {
+		if field != "" && (i >= len(header) || header[i] == "") {
 			return fmt.Errorf("field %d, %.60q, has no name in the header", i+1, field)
 		}
+	}
+	return nil
+}
+
+func (f *file) checkLength(r *textfile.Record) error {
+	if err := checkFields(f.header, r.Fields); err != nil {
+		return err
 	}
 	// Many programs leave out the last line's end, so that alone proves nothing.
 	last := r.Fields[len(f.header)-1]

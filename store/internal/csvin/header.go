@@ -15,8 +15,24 @@ import (
 // A title may stand above the header, of this many lines at most.
 const maxTitleLines = 50
 
+var errEmpty = errors.New("the file is empty")
+
+// dialect is the way to tell a header, and the rows below it.
+type dialect struct {
+	keyNames string
+	// asHeader returns a record as column names, or nil if it is no header.
+	asHeader func(fields []string) []string
+	keys     func(header []string) (timeAt, nodeAt int)
+}
+
+func ownDialect() dialect {
+	return dialect{"time and node", asHeader, func(header []string) (int, int) {
+		return slices.Index(header, "time"), slices.Index(header, "node")
+	}}
+}
+
 // findHeader returns the columns' names and the delimiter between them.
-func findHeader(input *textfile.Lines) (header []string, delimiter byte, err error) {
+func (d dialect) findHeader(input *textfile.Lines) (header []string, delimiter byte, err error) {
 	var titles []string
 	for len(titles) < maxTitleLines {
 		line, err := input.Next()
@@ -30,21 +46,21 @@ func findHeader(input *textfile.Lines) (header []string, delimiter byte, err err
 			if r.Split(line, textfile.NoMoreLines) != nil {
 				continue
 			}
-			if header := asHeader(r.Fields); header != nil {
-				return header, delimiter, checkTitles(titles, header, delimiter)
+			if header := d.asHeader(r.Fields); header != nil {
+				return header, delimiter, d.checkTitles(titles, header, delimiter)
 			}
 		}
 		titles = append(titles, line)
 	}
 	if len(titles) == 0 {
-		return nil, 0, errors.New("the file is empty")
+		return nil, 0, errEmpty
 	}
-	return nil, 0, fmt.Errorf("no header with the columns time and node in the first %d lines", maxTitleLines)
+	return nil, 0, fmt.Errorf("no header with the columns %s in the first %d lines", d.keyNames, maxTitleLines)
 }
 
 // checkTitles refuses to pass over what looks like a row.
-func checkTitles(titles, header []string, delimiter byte) error {
-	timeAt, nodeAt := slices.Index(header, "time"), slices.Index(header, "node")
+func (d dialect) checkTitles(titles, header []string, delimiter byte) error {
+	timeAt, nodeAt := d.keys(header)
 	for i, line := range titles {
 		r := textfile.Record{Delimiter: delimiter}
 		_ = r.Split(line, textfile.NoMoreLines) // the fields before a fault are enough
@@ -58,7 +74,6 @@ func checkTitles(titles, header []string, delimiter byte) error {
 	return nil
 }
 
-// asHeader returns a record as column names, or nil if it is no header.
 func asHeader(fields []string) []string {
 	names := make([]string, len(fields))
 	for i, field := range fields {

@@ -1,0 +1,236 @@
+package ldms
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"strobe/internal/textfile"
+	"strobe/metric"
+)
+
+// Options says how to map a file.
+type Options struct {
+	// Schema is the name that the file has, or "".
+	Schema string
+	// Set, if given, takes a file whose columns are not recognised.
+	Set string
+	// Instance names the columns that tell a node's rows apart, in place of the usual ones.
+	Instance []string
+	// LinkRate is that of InfiniBand ports in bytes a second, which LDMS does not record, or 0.
+	LinkRate uint64
+	Kernel   Kernel
+	// Reserved reports whether a set is one of Strobe's own.
+	Reserved func(set string) bool
+}
+
+// Keys are the positions of the fields that identify a row, -1 for one that is absent.
+type Keys struct {
+	Time, Micros, Node, Job int
+	// Millis is set if Time is in milliseconds and Micros adds to it. Otherwise Micros repeats its fraction.
+	Millis bool
+}
+
+// Layout says what the fields of a file's rows become.
+type Layout struct {
+	Keys
+	// Groups has one item for each of our rows that a row of the file gives.
+	Groups []*Group
+	// Notes are for the user.
+	Notes []string
+}
+
+// Group is the fields that make one row.
+type Group struct {
+	Set     string
+	Columns []Column
+	// Enabled is the position of a field that is 0 where there is no such row, or -1.
+	Enabled int
+
+	instance   string
+	instanceAt []int
+}
+
+// Column is one field's metric. Its value is multiplied by Scale.
+type Column struct {
+	At    int
+	Name  string
+	Help  string
+	Scale float64
+	// Fixed is the value of a column that the file lacks, whose At is -1.
+	Fixed string
+	// WholeNode marks a value that LDMS repeats for each CPU, and that belongs to "all".
+	WholeNode bool
+}
+
+// Instance returns that of the group's row.
+func (g *Group) Instance(fields []string) string {
+	parts := make([]string, len(g.instanceAt))
+	for i, at := range g.instanceAt {
+		parts[i] = fields[at]
+	}
+	instance := g.instance + strings.Join(parts, "/")
+	if g.Set == "cpu" && instance == "cpu" {
+		return "all"
+	}
+	return instance
+}
+
+// FindKeys reports whether these names are a header.
+func FindKeys(header []string) (Keys, bool) {
+	at := func(names ...string) int {
+		for _, name := range names {
+			if i := slices.IndexFunc(header, func(h string) bool { return plain(h) == name }); i >= 0 {
+				return i
+			}
+		}
+		return -1
+	}
+	k := Keys{
+		Time: at("time", "timemsec", "timestamp", "timestampmsec"), Micros: at("timeusec", "timestampusec"),
+		Node: at("producername", "producer"), Job: at("jobid", "jobid.value"),
+	}
+	k.Millis = k.Time >= 0 && strings.HasSuffix(plain(header[k.Time]), "msec")
+	return k, k.Time >= 0 && k.Node >= 0
+}
+
+func plain(name string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(strings.ToLower(name), "_", ""), " ", "")
+}
+
+// source is a column of a file, whose name may be prefix, stem, "#" and device.
+type source struct {
+	at                         int
+	name, prefix, stem, device string
+}
+
+func split(at int, name string) source {
+	c := source{at: at, name: strings.TrimSuffix(name, ".value")}
+	body, userdata := strings.CutSuffix(c.name, ".userdata")
+	c.stem, c.device, _ = strings.Cut(body, "#")
+	for _, prefix := range []string{"cpu_list_", "netdev_list_", "ib_nics_", "ib.", "client.lstats.", "client.", "per_core_"} {
+		if len(c.stem) > len(prefix) && strings.EqualFold(c.stem[:len(prefix)], prefix) {
+			c.prefix, c.stem = prefix, c.stem[len(prefix):]
+			break
+		}
+	}
+	if stem := strings.TrimRight(c.stem, "0123456789"); c.prefix == "per_core_" && textfile.IsDigits(c.stem[len(stem):]) {
+		c.stem, c.device = stem, "cpu"+c.stem[len(stem):]
+	}
+	if userdata {
+		c.stem += ".userdata"
+	}
+	return c
+}
+
+// Map returns the layout of a file with this header.
+func Map(header []string, o Options) (*Layout, error) {
+	keys, _ := FindKeys(header)
+	m := mapper{Options: o, Layout: &Layout{Keys: keys}, groups: map[[2]string]*Group{}}
+	for at, name := range header {
+		if name != "" && !slices.Contains([]int{keys.Time, keys.Micros, keys.Node, keys.Job}, at) {
+			m.columns = append(m.columns, split(at, name))
+		}
+	}
+	if err := m.chooseSet(); err != nil {
+		return nil, err
+	}
+	if err := m.chooseInstance(); err != nil {
+		return nil, err
+	}
+	m.placeColumns()
+	for _, g := range m.Groups {
+		seen := map[string]int{}
+		for _, c := range g.Columns {
+			if other, taken := seen[c.Name]; taken {
+				return nil, fmt.Errorf("the columns %.140q and %.140q would both be the metric %s", header[other], header[c.At], c.Name)
+			}
+			seen[c.Name] = c.At
+		}
+	}
+	if len(m.Groups) == 0 {
+		return nil, fmt.Errorf("the header names no metrics")
+	}
+	return m.Layout, nil
+}
+
+type mapper struct {
+	Options
+	*Layout
+	set        string
+	mapped     bool
+	columns    []source
+	instanceAt []int
+	groups     map[[2]string]*Group
+}
+
+func (m *mapper) chooseSet() error {
+	if m.set = setOf(m.columns); m.set == "" {
+		m.set = m.Set
+	}
+	if m.set == "" && m.Schema == "" {
+		return fmt.Errorf("these are not the columns of a schema that Strobe maps; name a set for them with --set")
+	}
+	m.mapped = m.set == "meminfo" || m.set == "vmstat" || pairsOf(m.set) != nil
+	if m.set == "" {
+		m.set = m.ownSet()
+		m.note("the schema is not one that Strobe maps, and is kept as it is in the set " + m.set)
+	} else if m.Set != "" && m.Set != m.set {
+		m.note("the columns are those of the set " + m.set + ", so --set does not apply")
+	}
+	return metric.CheckSetName(m.set)
+}
+
+// ownSet keeps columns of unknown meaning out of Strobe's own sets.
+func (m *mapper) ownSet() string {
+	set := metric.Identifier(cmp.Or(m.Schema, m.set))
+	if m.Reserved(set) {
+		return "ldms_" + set
+	}
+	return set
+}
+
+func (m *mapper) note(text string) {
+	if !slices.Contains(m.Notes, text) {
+		m.Notes = append(m.Notes, text)
+	}
+}
+
+func (m *mapper) find(stem string) int {
+	return slices.IndexFunc(m.columns, func(c source) bool {
+		return c.device == "" && (strings.EqualFold(c.name, stem) || m.mapped && strings.EqualFold(c.stem, stem))
+	})
+}
+
+func (m *mapper) chooseInstance() error {
+	for _, name := range m.Instance {
+		i := m.find(name)
+		if i < 0 {
+			return fmt.Errorf("there is no column %q for --instance", name)
+		}
+		m.instanceAt = append(m.instanceAt, m.columns[i].at)
+	}
+	if len(m.Instance) > 0 {
+		return nil
+	}
+	usual := map[string][]string{"cpu": {"name"}, "netdev": {"name"}, "infiniband": {"ca_name", "port"}, "lustre_client": {"fs_name"}}[m.set]
+	if !m.mapped {
+		usual = []string{"instance"}
+	}
+	for _, name := range usual {
+		if i := m.find(name); i >= 0 {
+			m.instanceAt = append(m.instanceAt, m.columns[i].at)
+			m.columns = slices.Delete(m.columns, i, i+1)
+		}
+	}
+	named := len(m.instanceAt) > 0
+	for _, c := range m.columns {
+		if !named && !m.mapped && isListIndex(c) {
+			m.instanceAt = append(m.instanceAt, c.at)
+		}
+	}
+	return nil
+}
+
+func isListIndex(c source) bool { return strings.HasSuffix(strings.ToLower(c.name), "_entry_idx") }

@@ -1,0 +1,79 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"strobe/internal/ldms"
+	"strobe/store/internal/csvin"
+)
+
+// LDMSImport is a request to add rows from the files of LDMS's store_csv.
+// Its Set, which may be empty, takes those of schemas that are not recognised.
+type LDMSImport struct {
+	CSVImport
+	// Instance names the columns that tell a node's rows apart, in place of the usual ones.
+	Instance []string
+	// Interval is the spacing of ticks. With 0 it is a second, or less where the rows are closer.
+	Interval time.Duration
+	// LinkRate is that of InfiniBand ports, in bytes a second, or 0 if unknown.
+	LinkRate uint64
+	// MetricOfKey translates a key of meminfo or vmstat, and gives the factor for its values.
+	MetricOfKey func(set, key string) (name string, scale uint64)
+	// OwnSets are those that Strobe gives a meaning, and that an unknown schema must not mix with.
+	OwnSets []string
+}
+
+// ImportLDMS is like ImportCSV, for files that may belong to several sets.
+func ImportLDMS(ctx context.Context, dir string, request LDMSImport, log *slog.Logger) (ImportResult, error) {
+	result, err := request.run(ctx, dir, log, func(parser *csvin.Parser, name string, input io.Reader) error {
+		file := csvin.LDMSFile{Name: name, Input: input, Interval: request.Interval, Options: ldms.Options{
+			Set: request.Set, Instance: request.Instance, LinkRate: request.LinkRate, Kernel: request.MetricOfKey,
+			Reserved: func(set string) bool { return slices.Contains(request.OwnSets, set) },
+		}}
+		if !slices.Contains(request.Files, name) { // standard input
+			return parser.ReadLDMS(file)
+		}
+		parts := regexp.MustCompile(`(?s)^(.*?)(?:\.(HEADER|KIND))?(\.\d+)?(?:\.csv|\.txt)?(?:\.gz)?$`).FindStringSubmatch(filepath.Base(name))
+		schema, role, epoch := parts[1], parts[2], parts[3]
+		if file.Schema = strings.ToValidUTF8(schema, "_"); role == "KIND" {
+			log.Warn("the file lists types and no rows, and is not needed", "file", name)
+			return nil
+		}
+		if role == "" {
+			header, err := openHeader(filepath.Join(filepath.Dir(name), schema+".HEADER"), epoch)
+			if err != nil {
+				return err
+			} else if header != nil {
+				defer header.Close()
+				file.Header = header
+			}
+		}
+		return parser.ReadLDMS(file)
+	})
+	if errors.Is(err, errTwins) {
+		err = fmt.Errorf("%w; if they are different devices, name the column that says so with --instance; "+
+			"if different samples, give a shorter --interval", err)
+	}
+	return result, err
+}
+
+// openHeader returns nil if there is no header file.
+func openHeader(name, epoch string) (*os.File, error) {
+	for _, suffix := range []string{epoch, epoch + ".gz", "", ".gz"} {
+		if file, err := os.Open(name + suffix); !errors.Is(err, fs.ErrNotExist) {
+			return file, err
+		}
+	}
+	return nil, nil
+}
