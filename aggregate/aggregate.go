@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"strobe/aggregate/internal/reduce"
@@ -16,94 +17,22 @@ import (
 	"strobe/aggregate/internal/stage"
 	"strobe/aggregate/internal/tier"
 	"strobe/internal/disk"
+	"strobe/internal/live"
 	"strobe/store"
 	"strobe/transport"
 )
 
-const (
-	// drainTimeout bounds passing up the open windows at a stop. The nodes still
-	// have what it cuts short.
-	drainTimeout = 2 * time.Second
-	// closeTimeout bounds the writing of Parquet and CSV at a stop. What it cuts
-	// short is safe in the journal.
-	closeTimeout = 20 * time.Second
-)
+// drainTimeout bounds passing up the open windows at a stop. The nodes still
+// have what it cuts short.
+const drainTimeout = 2 * time.Second
 
 var errStoreLost = errors.New("another host has taken the store over")
-
-// Run is `strobe aggregate`: it serves until ctx ends, and then passes on or
-// writes out what it holds.
-func Run(ctx context.Context, config Config, log *slog.Logger) error {
-	a := aggregator{config: config, self: transport.NewHop(config.Aggregator.Name), log: log}
-	if config.Upstream == nil && config.Store == nil {
-		a.config.Store = new(Store)
-		a.config.Store.SetDefaults()
-	}
-	var writer *store.Writer
-	var err error
-	// A standby listens only once it has the store, as it may use the first root's
-	// address. Otherwise the port comes first, so that a failure leaves no new store.
-	if config.Store != nil && config.Store.Standby {
-		if writer, err = awaitStore(ctx, config.Store.Config, log); writer == nil {
-			return err
-		}
-	}
-	if a.listener, err = transport.Listen(ctx, config.Aggregator.Listen, config.Security); err == nil {
-		defer a.listener.Close()
-		if config.Upstream != nil {
-			return a.runRelay(ctx, nil)
-		}
-		if writer == nil {
-			writer, err = store.Open(a.config.Store.Config, log)
-		}
-	}
-	if err == nil {
-		jobsCtx, stopJobs := context.WithCancel(ctx)
-		var jobs sync.WaitGroup
-		jobs.Go(func() { a.keepJobs(jobsCtx, writer) })
-		err = a.runRoot(ctx, writer, disk.OS(a.config.Store.Dir))
-		stopJobs()
-		jobs.Wait()
-	}
-	if writer != nil {
-		err = errors.Join(err, closeStore(ctx, writer, log))
-	}
-	return err
-}
-
-// awaitStore returns neither a store nor an error if ctx ends first.
-func awaitStore(ctx context.Context, config store.Config, log *slog.Logger) (*store.Writer, error) {
-	for first := true; ; first = false {
-		writer, err := store.Open(config, log)
-		if !errors.Is(err, store.ErrInUse) {
-			return writer, err
-		}
-		if first {
-			log.Info("standing by until the store is free", "store", config.Dir)
-		}
-		select {
-		case <-time.After(500 * time.Millisecond):
-		case <-ctx.Done():
-			return nil, nil
-		}
-	}
-}
-
-func closeStore(ctx context.Context, writer *store.Writer, log *slog.Logger) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
-	defer cancel()
-	err := writer.Close(ctx)
-	if errors.Is(err, context.DeadlineExceeded) {
-		log.Warn("the rest of the journal will be written out after the next start")
-		return nil
-	}
-	return err
-}
 
 // NewRoot returns the sink that commits batches to a store, for a root that
 // lives inside another program.
 func NewRoot(writer *store.Writer, log *slog.Logger) transport.Sink { return root.New(writer, log) }
 
+// aggregator serves nodes, with one configuration.
 type aggregator struct {
 	config   Config
 	self     transport.Hop
@@ -111,6 +40,16 @@ type aggregator struct {
 	log      *slog.Logger
 	// join replaces gossip, if it is set.
 	join func(*transport.Receiver) (leave func())
+
+	feed    *live.Feed
+	traffic *transport.Traffic
+	// ready is called once nodes are being served. By then stage is set, and relay or root.
+	ready func()
+	stage *stage.Stage
+	relay *transport.Relay
+	root  *root.Root
+	// reported is when it last described itself.
+	reported atomic.Pointer[time.Time]
 }
 
 // runRelay dials over TCP if dial is nil.
@@ -121,6 +60,7 @@ func (a *aggregator) runRelay(ctx context.Context, dial transport.DialFunc) erro
 	if err != nil {
 		return err
 	}
+	a.relay = relay
 	return a.serve(ctx, relay, relay.Run, "upstream", a.config.Upstream.Addresses)
 }
 
@@ -128,6 +68,7 @@ func (a *aggregator) runRoot(ctx context.Context, writer *store.Writer, dir disk
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	sink := root.New(writer, a.log)
+	a.root, sink.Reduced = sink, a.feed.Publish
 	publisher := treePublisher{root: sink, name: a.self.Name, dir: dir, log: a.log}
 	publisher.publish(true)
 	err := a.serve(ctx, sink, func(ctx context.Context) {
@@ -156,6 +97,7 @@ func (a *aggregator) serve(ctx context.Context, sink transport.Sink, background 
 	if err != nil {
 		return err
 	}
+	receiver.Watch(a.traffic, a.feed.Publish)
 	leave, err := a.joinTier(receiver)
 	if err != nil {
 		return err
@@ -176,6 +118,9 @@ func (a *aggregator) serve(ctx context.Context, sink transport.Sink, background 
 		leave()
 		<-upwardCtx.Done()
 	})
+	a.stage = reducer
+	a.reported.Store(new(time.Now()))
+	a.ready()
 	receiver.Serve(ctx, a.listener)
 	reducer.Drain(upwardCtx)
 	return nil

@@ -3,11 +3,13 @@ package aggregate
 import (
 	"cmp"
 	"net"
-	"os"
-	"strings"
+	"slices"
 
 	"strobe/aggregate/internal/reduce"
 	"strobe/aggregate/internal/tier"
+	"strobe/internal/hostname"
+	"strobe/internal/prom"
+	"strobe/internal/selfset"
 	"strobe/internal/tomlconf"
 	"strobe/metric"
 	"strobe/score"
@@ -26,6 +28,8 @@ type Config struct {
 	Security   transport.Security `toml:"security"`
 	Score      score.Config       `toml:"score"`
 	Accounting Accounting         `toml:"accounting"`
+	// Metrics, if it is set, has the latest rows kept for Server.WriteMetrics.
+	Metrics *prom.Config `toml:"metrics"`
 }
 
 // Aggregator is the [aggregator] section.
@@ -54,9 +58,24 @@ func (s *Store) SetDefaults() {
 
 // DefaultConfig returns the configuration of an empty file.
 func DefaultConfig() Config {
-	host, _ := os.Hostname() // without one, Validate asks for a name
-	short, _, _ := strings.Cut(host, ".")
-	return Config{Aggregator: Aggregator{Name: short, Listen: transport.DefaultAddress}}
+	return Config{Aggregator: Aggregator{Name: hostname.Short(), Listen: transport.DefaultAddress}}
+}
+
+// withStore gives a root that has no [store] the default one.
+func (c Config) withStore() Config {
+	if c.Upstream == nil && c.Store == nil {
+		c.Store = new(Store)
+		c.Store.SetDefaults()
+	}
+	return c
+}
+
+// StoreDir returns a root's directory, and "" for a relay.
+func (c Config) StoreDir() string {
+	if c = c.withStore(); c.Store != nil {
+		return c.Store.Dir
+	}
+	return ""
 }
 
 // Validate reports an impossible name, or a conflict between sections.
@@ -123,7 +142,7 @@ func (c *Config) validateRules() error {
 	written := map[string]bool{}
 	for i, rule := range c.Reduce {
 		switch {
-		case rule.Name == store.GapSet:
+		case slices.Contains([]string{store.GapSet, selfset.Aggregator.Set, selfset.Outputs.Set}, rule.Name):
 			return tomlconf.InvalidIn("reduce", i, "name", "is the set that the rule writes, and %q is Strobe's own", rule.Name)
 		case written[rule.Name]:
 			return tomlconf.InvalidIn("reduce", i, "name", "is the set that the rule writes, and another rule writes %q", rule.Name)

@@ -13,6 +13,7 @@ import (
 	"strobe/aggregate/internal/reduce"
 	"strobe/internal/disk"
 	"strobe/internal/disk/disktest"
+	"strobe/internal/live"
 	"strobe/internal/testenv"
 	"strobe/store"
 	"strobe/transport"
@@ -125,6 +126,7 @@ func (a *simAggregator) start() {
 	host, done := &simHost{net: c.net, name: a.name}, make(chan struct{})
 	a.host, a.cancel, a.done = host, cancel, done
 	program := aggregator{
+		feed: new(live.Feed), traffic: new(transport.Traffic), ready: func() {},
 		config: Config{Upstream: &Upstream{Addresses: a.upstream}, Reduce: a.rules},
 		self:   transport.NewHop(a.name), listener: host.listen(), log: log,
 	}

@@ -77,7 +77,7 @@ func allocsPerBatch(t *testing.T, security transport.Security) float64 {
 
 	clock := must(tick.NewClock())
 	defer clock.Close()
-	entries := New(Node{Name: "n1"}, config.Plans(), sender, log).start(clock, nil)
+	entries := New(Node{Name: "n1"}, config.Plans(), sender, log).start(clock).entries
 	at, batches := clock.Now(), uint64(0)
 	batch := func() {
 		for range 10 {

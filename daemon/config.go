@@ -2,9 +2,12 @@ package daemon
 
 import (
 	"os"
-	"strings"
+	"reflect"
 
+	"strobe/daemon/internal/neighbour"
 	"strobe/internal/control"
+	"strobe/internal/hostname"
+	"strobe/internal/prom"
 	"strobe/internal/tomlconf"
 	"strobe/metric"
 	"strobe/samplers"
@@ -13,6 +16,9 @@ import (
 
 // DefaultConfigFile is where strobed looks for its configuration.
 const DefaultConfigFile = "/etc/strobe/strobed.toml"
+
+// DropIns is the directory beside that file whose *.toml files are added to it.
+const DropIns = "conf.d"
 
 // Config is strobed's configuration file.
 type Config struct {
@@ -23,6 +29,10 @@ type Config struct {
 	Blackboard Blackboard         `toml:"blackboard"`
 	Upstream   transport.Upstream `toml:"upstream"`
 	Security   transport.Security `toml:"security"`
+	Process    neighbour.Config   `toml:"process"`
+	Boost      Boost              `toml:"boost"`
+	HTTP       HTTP               `toml:"http"`
+	Metrics    prom.Config        `toml:"metrics"`
 }
 
 // Node is the [node] section.
@@ -38,24 +48,48 @@ type Node struct {
 }
 
 // DefaultConfig returns the configuration of an empty file.
-func DefaultConfig() Config {
-	host, _ := os.Hostname() // without one, Validate asks for a name
-	short, _, _ := strings.Cut(host, ".")
+func DefaultConfig() Config { return defaultConfig(hostname.Short()) }
+
+func defaultConfig(host string) Config {
 	return Config{
-		Node:       Node{Name: short, StateDir: "/var/lib/strobed", Socket: control.DefaultSocket, Root: "/"},
+		Node:       Node{Name: host, StateDir: "/var/lib/strobed", Socket: control.DefaultSocket, Root: "/"},
 		Config:     samplers.DefaultConfig(),
 		Jobs:       defaultJobs(),
 		Apps:       defaultApps(),
 		Blackboard: defaultBlackboard(),
 		Upstream:   transport.DefaultUpstream(),
+		Boost:      defaultBoost(),
+		Metrics:    prom.DefaultConfig(),
 	}
 }
 
-// LoadConfig reads and validates a file.
-func LoadConfig(path string) (Config, error) {
-	config := DefaultConfig()
-	err := tomlconf.Load(path, &config)
+// LoadConfig reads and validates a file, with the drop-ins in conf.d beside it,
+// as they apply to this host.
+func LoadConfig(path string) (Config, error) { return LoadConfigFor(path, hostname.Short()) }
+
+// LoadConfigFor is LoadConfig for a host of the given name.
+func LoadConfigFor(path, host string) (Config, error) {
+	config := defaultConfig(host)
+	layers := tomlconf.Layers{Path: path, DropIns: DropIns, Host: host, NameTable: "node", Scratch: func() any { return new(defaultConfig(host)) }}
+	err := layers.Load(&config)
 	return config, err
+}
+
+// keepFixed puts back what only a restart can change, and names that.
+func (c *Config) keepFixed(running *Config) (names []string) {
+	keep := func(name string, next, old any) {
+		if !reflect.DeepEqual(next, old) {
+			reflect.ValueOf(next).Elem().Set(reflect.ValueOf(old).Elem())
+			names = append(names, name)
+		}
+	}
+	keep("[node]", &c.Node, &running.Node)
+	keep("[jobs]", &c.Jobs, &running.Jobs)
+	keep("[apps]", &c.Apps, &running.Apps)
+	keep("[blackboard]", &c.Blackboard, &running.Blackboard)
+	keep("upstream.buffer", &c.Upstream.Buffer, &running.Upstream.Buffer)
+	keep("upstream.spool", &c.Upstream.Spool, &running.Upstream.Spool)
+	return names
 }
 
 // Validate reports a conflict between sections.

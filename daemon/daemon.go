@@ -5,20 +5,16 @@ package daemon
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"strobe/daemon/internal/jobs"
 	"strobe/daemon/internal/tick"
-	"strobe/internal/control"
+	"strobe/internal/selfset"
 	"strobe/metric"
 	"strobe/samplers"
-	"strobe/transport"
 )
-
-// drainTimeout is how long a stopping daemon waits for its last acknowledgement.
-const drainTimeout = 5 * time.Second
 
 // Sink takes what a Daemon produces, from several goroutines. It must not block,
 // and must not keep a table.
@@ -32,16 +28,27 @@ type Sink interface {
 // Daemon samples one node.
 type Daemon struct {
 	node     string
-	plans    []samplers.Plan
 	sink     Sink
 	log      *slog.Logger
 	jobs     *jobs.Tracker
 	provided map[string]openSampler
+
+	orders orderDesk
+	// rounds counts the scheduler's, and metered says whether it has a CPU budget.
+	rounds  atomic.Uint64
+	metered atomic.Bool
+	cpuTime func() time.Duration
+	// These belong to the scheduler's goroutine.
+	scheduler *scheduler
+	accounts  map[string]*account
 }
 
 // New returns a Daemon that runs those of plans that are enabled.
 func New(node Node, plans []samplers.Plan, sink Sink, log *slog.Logger) *Daemon {
-	return &Daemon{node: node.Name, plans: plans, sink: sink, log: log, jobs: newTracker(node, sink, log), provided: map[string]openSampler{}}
+	return &Daemon{
+		node: node.Name, sink: sink, log: log, jobs: newTracker(node, sink, log), provided: map[string]openSampler{},
+		orders: orderDesk{orders: orders{plans: plans}}, cpuTime: selfset.CPUTime, accounts: map[string]*account{},
+	}
 }
 
 // provide makes open the source of a set that the daemon itself produces. It must come before
@@ -73,47 +80,24 @@ func (d *Daemon) Sample(ctx context.Context) error {
 	}
 	defer clock.Close()
 	defer context.AfterFunc(ctx, func() { clock.Close() })()
+	d.orders.setWake(clock.Wake)
 	if err := d.schedule(clock); ctx.Err() == nil {
 		return err
 	}
 	return nil
 }
 
-// Run is strobed: it samples and delivers until ctx ends, and then delivers
-// what it still holds, within a bounded time.
-func Run(ctx context.Context, config Config, log *slog.Logger) error {
-	// The socket comes first: it is how a second daemon finds out about the first.
-	socket, err := listen(config.Node.Socket)
-	if errors.Is(err, fs.ErrPermission) && config.Node.Socket == control.DefaultSocket {
-		log.Warn("`strobe job` cannot reach this daemon; set [node] socket to a path that this user may create", "error", err)
-	} else if err != nil {
-		return err
+// progressing reports whether the scheduler goes round before ctx ends. It does
+// not if a quick sampler or the sink is stuck.
+func (d *Daemon) progressing(ctx context.Context) error {
+	before := d.rounds.Load()
+	for pause := time.Millisecond; d.rounds.Load() == before; pause = min(2*pause, 100*time.Millisecond) {
+		d.orders.knock()
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return errors.New("the tick loop is stuck")
+		}
 	}
-	defer socket.close()
-	sender, err := transport.NewSender(transport.SenderOptions{
-		Node: config.Node.Name, Cluster: config.Node.Cluster, Upstream: config.Upstream, Security: config.Security, Log: log,
-	})
-	if err != nil {
-		return err
-	}
-	d := New(config.Node, nil, sender, log)
-	stopApps, err := d.serveApps(&config)
-	if err != nil {
-		return errors.Join(err, sender.Close(ctx))
-	}
-	stopJobs := d.findJobs(ctx, &config)
-	d.plans = config.plansWith(d.provided)
-	socket.serve(d)
-	log.Info("sampling", "node", config.Node.Name, "interval", config.Sampling.Interval)
-	err = d.Sample(ctx)
-	socket.close()
-	stopJobs()
-	stopApps()
-
-	drainCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
-	defer cancel()
-	if err := sender.Close(drainCtx); err != nil {
-		log.Error("stopping with undelivered rows; the root will record a gap when this node returns", "error", err)
-	}
-	return err
+	return nil
 }

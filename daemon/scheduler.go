@@ -8,10 +8,13 @@ import (
 
 	"strobe/daemon/internal/tick"
 	"strobe/metric"
+	"strobe/samplers"
 )
 
 // stopTimeout is how long reads that are under way may take to finish.
 const stopTimeout = 500 * time.Millisecond
+
+var errNoSamplers = errors.New("every sampler is disabled; see [sampling] only and [samplers.NAME] enabled")
 
 // clock is what the scheduler needs of tick.Clock.
 type clock interface {
@@ -25,88 +28,104 @@ type runner interface {
 	run(tick metric.Time)
 	// reading reports whether rows of an earlier tick may still come.
 	reading() bool
+	// retime changes the intervals, unless the runner is busy.
+	retime(samplers.Plan) bool
 	stop()
 }
 
 type entry struct {
-	schedule *tick.Schedule
-	runner   runner
+	// plan is as configured, and paced as it runs now.
+	plan, paced samplers.Plan
+	schedule    *tick.Schedule
+	runner      runner
+	account     *account
 	// eager entries also run on the first tick of any other.
 	eager bool
 }
 
+// scheduler is the state of the goroutine that keeps the ticks.
+type scheduler struct {
+	*Daemon
+	clock   clock
+	workers sync.WaitGroup
+	// entries has the quick samplers first, so that they are read closest to the tick.
+	entries []*entry
+	// wanted is what the entries are to become, and reviewAt when to compare them again.
+	wanted   orders
+	reviewAt metric.Time
+	governor governor
+	// late is the longest delay of a wake-up since the last report.
+	late time.Duration
+}
+
 // schedule runs each sampler on its ticks, until the clock fails.
 func (d *Daemon) schedule(clock clock) error {
-	var workers sync.WaitGroup
-	entries := d.start(clock, &workers)
-	if len(entries) == 0 {
-		return errors.New("every sampler is disabled; see [sampling] only and [samplers.NAME] enabled")
+	s := d.start(clock)
+	if len(s.entries) == 0 {
+		return errNoSamplers
 	}
 	defer func() {
-		for _, e := range entries {
+		for _, e := range s.entries {
 			e.runner.stop()
 		}
-		waitAtMost(&workers, stopTimeout)
+		waitAtMost(&s.workers, stopTimeout)
 	}()
 
 	batches := batcher{sink: d.sink, phase: sendPhase(d.node), at: metric.MaxTime}
-	for previous := clock.Now(); ; {
+	for previous := clock.Now(); ; d.rounds.Add(1) {
 		next := metric.MaxTime
-		for i := range entries {
-			next = min(next, entries[i].schedule.Next())
+		for _, e := range s.entries {
+			next = min(next, e.schedule.Next())
 		}
-		if err := clock.WaitUntil(min(next, batches.at)); err != nil {
+		if err := clock.WaitUntil(min(next, batches.at, s.reviewAt)); err != nil {
 			return err
 		}
 		now := clock.Now()
 		if now < previous {
 			d.log.Warn("the clock stepped back; ticks that have been taken are skipped", "from", previous, "to", now)
-			batches.at = now
+			batches.at, s.reviewAt = now, now
 		} else if now.Sub(next) > 10*time.Second {
 			d.log.Warn("the clock stepped forward, or the node stood still", "from", next, "to", now)
 		}
-		previous = now
+		previous, s.late = now, max(s.late, now.Sub(next))
 
-		for i := range entries {
-			e := &entries[i]
-			at, due := e.schedule.Advance(now)
-			if !due && e.eager && now >= next {
-				at, due = next, true
-			}
-			if due {
-				e.runner.run(at)
-				e.eager = false
-				batches.plan(now)
-			}
+		if s.runDue(now, next) {
+			batches.plan(now)
 		}
 		if batches.due(now) {
-			batches.flush(now, slices.ContainsFunc(entries, func(e entry) bool { return e.runner.reading() }))
+			batches.flush(now, slices.ContainsFunc(s.entries, func(e *entry) bool { return e.runner.reading() }))
+		}
+		// Changes come right after a tick, when there is most time before the next.
+		if now >= s.reviewAt || d.orders.changed.Load() {
+			s.review(now)
 		}
 	}
 }
 
-// start opens the samplers. The quick ones come first in the result, so that
-// they are read closest to the tick.
-func (d *Daemon) start(clock clock, workers *sync.WaitGroup) []entry {
-	var quick, slow []entry
-	for _, plan := range d.plans {
-		if !plan.Enabled {
-			continue
+// start opens the samplers.
+func (d *Daemon) start(clock clock) *scheduler {
+	s := &scheduler{Daemon: d, clock: clock}
+	d.scheduler = s
+	s.review(0)
+	return s
+}
+
+func (s *scheduler) runDue(now, next metric.Time) (ran bool) {
+	for _, e := range s.entries {
+		expected := e.schedule.Next()
+		at, due := e.schedule.Advance(now)
+		if due && at > expected {
+			e.account.missed.Add(uint64(at.Sub(expected) / e.paced.Interval))
 		}
-		t := &task{plan: plan, clock: clock, sink: d.sink, job: d.jobs.Only, log: d.log.With("sampler", plan.Name)}
-		e := entry{runner: t, eager: plan.OnChange}
-		if plan.Quick {
-			t.maintain()
-		} else {
-			e.runner = startWorker(t, workers)
+		if !due && e.eager && now >= next {
+			at, due = next, true
 		}
-		if e.schedule = tick.NewSchedule(plan.ReadInterval, clock.Now()); plan.Quick {
-			quick = append(quick, e)
-		} else {
-			slow = append(slow, e)
+		if due {
+			e.runner.run(at)
+			e.eager, ran = false, true
 		}
 	}
-	return append(quick, slow...)
+	return ran
 }
 
 func waitAtMost(group *sync.WaitGroup, limit time.Duration) {

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"strobe/metric"
@@ -26,11 +27,14 @@ const (
 // Its two halves may be used from different goroutines: maintain and read touch
 // the source, while publish and publishNulls touch the sink.
 type task struct {
-	plan  samplers.Plan
-	clock clock
-	sink  Sink
-	job   func() string
-	log   *slog.Logger
+	plan    samplers.Plan
+	clock   clock
+	sink    Sink
+	job     func() string
+	log     *slog.Logger
+	account *account
+	// metered says whether the CPU time of reads is wanted.
+	metered *atomic.Bool
 
 	sampler    samplers.Sampler
 	maintained metric.Time
@@ -46,7 +50,7 @@ type task struct {
 	failures  int
 }
 
-type health int
+type health int32
 
 const (
 	unknown health = iota
@@ -57,6 +61,9 @@ const (
 )
 
 func (t *task) run(tick metric.Time) {
+	if t.metered.Load() {
+		defer t.account.stopMeter(startMeter())
+	}
 	if t.sampler != nil {
 		t.publish(t.read(tick))
 	} else {
@@ -68,6 +75,11 @@ func (t *task) run(tick metric.Time) {
 }
 
 func (*task) reading() bool { return false }
+
+func (t *task) retime(plan samplers.Plan) bool {
+	t.plan = plan
+	return true
+}
 
 func (t *task) stop() {
 	if t.sampler != nil {
@@ -99,8 +111,10 @@ func (t *task) maintain() {
 // read fills t.table, and returns what went wrong.
 func (t *task) read(tick metric.Time) error {
 	offset, job := metric.Offset(t.clock.Now()-tick), t.job()
-	t.table.Rows = t.table.Rows[:0]
+	t.table.Rows, t.table.Time, t.table.Interval = t.table.Rows[:0], tick, t.plan.Interval
 	err := guard(func() error { return t.sampler.Sample(&t.table) })
+	t.account.reads.Add(1)
+	t.account.readMicros.Add(int64(max(0, t.clock.Now()-tick.At(offset))))
 	t.table.Time, t.table.Offset, t.table.Interval = tick, offset, t.plan.Interval
 	for i := range t.table.Rows {
 		if row := &t.table.Rows[i]; row.Job == "" {
@@ -210,7 +224,9 @@ func (t *task) report(err error) {
 	}
 	if now == failing {
 		t.failures++
+		t.account.errors.Add(1)
 	}
+	t.account.health.Store(int32(now))
 	before := t.health
 	switch t.health = now; {
 	case now == before, before == unknown && now != failing:
@@ -231,8 +247,10 @@ func (t *task) report(err error) {
 
 // reportHang is report for a read that has not returned.
 func (t *task) reportHang(since time.Duration) {
+	t.account.errors.Add(1)
 	if t.failures++; t.health != hung {
 		t.health = hung
+		t.account.health.Store(int32(hung))
 		t.log.Warn("source does not answer; its values are null until it does", "waited", since)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"strobe/metric"
+	"strobe/samplers"
 )
 
 // readDeadline is how long a read may take, if its interval is shorter, before
@@ -54,10 +55,17 @@ func (w *worker) run(tick metric.Time) {
 		w.task.reportHang(waited)
 		if w.owed {
 			w.task.publishNulls(w.began)
+			w.task.account.missed.Add(1)
 		}
+		w.task.account.missed.Add(1)
 		w.task.publishNulls(tick)
 		w.owed, w.waiting = false, 0
-	case !w.owed:
+	case w.owed:
+		w.task.account.missed.Add(1)
+	default:
+		if w.waiting != 0 {
+			w.task.account.missed.Add(1)
+		}
 		w.waiting = tick
 	}
 }
@@ -75,6 +83,9 @@ func (w *worker) dispatch(tick metric.Time) {
 }
 
 func (w *worker) serve(tick metric.Time) {
+	if w.task.metered.Load() {
+		defer w.task.account.stopMeter(startMeter())
+	}
 	if w.task.sampler != nil {
 		err := w.task.read(tick)
 		w.mu.Lock()
@@ -102,6 +113,12 @@ func (w *worker) reading() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.owed || w.waiting != 0
+}
+
+func (w *worker) retime(plan samplers.Plan) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return !w.busy && w.task.retime(plan)
 }
 
 func (w *worker) stop() {

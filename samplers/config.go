@@ -2,6 +2,7 @@ package samplers
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -98,7 +99,7 @@ type Host struct {
 	// Secrets are files that commands run by samplers must not be able to read.
 	Secrets []string
 	// Provided has the sources of the sets that a daemon produces itself, such as
-	// "app". One that it lacks gets no plan.
+	// "app". They replace any other source, and a set that has neither gets no plan.
 	Provided map[string]func() (Sampler, error)
 }
 
@@ -116,26 +117,38 @@ func (c *Config) Plans(host Host) []Plan {
 		plan := Plan{
 			Name:     def.Name,
 			Enabled:  c.enables(&def, set),
-			Interval: defaultInterval(c.Sampling.Interval, def.MinInterval),
 			Quick:    def.NeverBlocks && live,
-			OnChange: def.OnChange,
+			OnChange: def.OnChange, Eager: def.Eager, OwnJobs: def.Pushed,
+			MinInterval: def.MinInterval, maxInterval: def.MaxInterval, settings: []any{tables, host.Root, host.Secrets},
 		}
-		if set.Interval != nil {
-			plan.Interval = *set.Interval
+		if plan = plan.Every(defaultInterval(c.Sampling.Interval, def.MinInterval)); set.Interval != nil {
+			plan = plan.Every(*set.Interval)
 		}
-		plan.ReadInterval = readInterval(plan.Interval, def.MaxInterval)
 		env := source.Env{Root: host.Root, Secrets: host.Secrets, Filter: set.Filter, Interval: plan.ReadInterval}
 		if len(tables) > 1 {
 			env.Options = tables[1]
 		}
-		if open := def.Open; open != nil {
-			plan.Open = func() (Sampler, error) { return open(env) }
-		} else {
-			plan.Open, plan.Quick = provided, def.NeverBlocks
+		open := def.Open
+		if plan.Open = func() (Sampler, error) { return open(env) }; provided != nil {
+			plan.Open = func() (Sampler, error) { return set.Filter.Apply(provided()) }
+			plan.Quick = def.NeverBlocks && (live || open == nil)
 		}
 		plans = append(plans, plan)
 	}
 	return plans
+}
+
+// Every returns p with another interval.
+func (p Plan) Every(interval time.Duration) Plan {
+	if interval != p.Interval {
+		p.Interval, p.ReadInterval = interval, readInterval(interval, p.maxInterval)
+	}
+	return p
+}
+
+// Equal reports whether two plans would sample the same, in the same way.
+func (p Plan) Equal(other Plan) bool {
+	return p.Name == other.Name && p.Enabled == other.Enabled && p.Interval == other.Interval && reflect.DeepEqual(p.settings, other.settings)
 }
 
 func (c *Config) enables(def *source.Definition, set *settings) bool {

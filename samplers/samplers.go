@@ -42,10 +42,19 @@ type Plan struct {
 	Interval, ReadInterval time.Duration
 	// Quick samplers never block, so they can share one goroutine.
 	Quick bool
+	// Eager samplers also run on the node's first tick.
+	Eager bool
 	// OnChange sets are stored only when they differ from the last reading.
 	OnChange bool
 	// Open finds the source. After an error it may be called again.
 	Open func() (Sampler, error)
+	// OwnJobs samplers say themselves which job a row belongs to, if any.
+	OwnJobs bool
+	// MinInterval is the shortest interval that suits a costly source, or 0.
+	MinInterval time.Duration
+
+	maxInterval time.Duration
+	settings    []any
 }
 
 // definitions lists every sampler, in the order of reading and of the manual.

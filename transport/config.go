@@ -35,7 +35,8 @@ func (a *Address) UnmarshalText(text []byte) error {
 	return nil
 }
 
-func (a Address) isLoopback() bool {
+// IsLoopback reports whether a is on this host alone.
+func (a Address) IsLoopback() bool {
 	host, _, _ := net.SplitHostPort(string(a))
 	ip, err := netip.ParseAddr(host)
 	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")

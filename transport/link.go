@@ -20,6 +20,7 @@ import (
 // link is one connection toward the root.
 type link struct {
 	router  *router
+	way     *way
 	address Address
 	// patience is how long the peer may be silent while it owes an answer, until
 	// the way to the root is open.
@@ -36,14 +37,14 @@ type link struct {
 }
 
 // run connects, and returns what serve does, or what broke the connection.
-func (l *link) run(parent context.Context, serve func(context.Context, *link) error) error {
-	ctx, hangUp := context.WithCancelCause(parent)
+// ctx is the one that hangUp ends.
+func (l *link) run(ctx context.Context, serve func(context.Context, *link) error) error {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
-	defer hangUp(nil)
-	l.hangUp, l.changed = hangUp, make(chan struct{}, 1)
+	defer l.hangUp(nil)
+	l.changed = make(chan struct{}, 1)
 
-	timeout := time.AfterFunc(l.patience, func() { hangUp(fmt.Errorf("no answer within %s", l.patience)) })
+	timeout := time.AfterFunc(l.patience, func() { l.hangUp(fmt.Errorf("no answer within %s", l.patience)) })
 	err := l.connect(ctx)
 	if timeout.Stop(); err == nil {
 		if better, _ := l.router.better(l.self); better != "" {
@@ -59,12 +60,12 @@ func (l *link) run(parent context.Context, serve func(context.Context, *link) er
 }
 
 func (l *link) connect(ctx context.Context) error {
-	raw, err := l.router.dial(ctx, l.address)
+	raw, err := l.way.dial(ctx, l.address)
 	if err != nil {
 		return err
 	}
 	context.AfterFunc(ctx, func() { raw.Close() })
-	if l.conn, err = handshake(raw, l.router.tls, tls.Client, wire.Greet); err != nil {
+	if l.conn, err = handshake(raw, l.way.tls, tls.Client, wire.Greet); err != nil {
 		return err
 	}
 	l.frames = wire.NewFrameReader(bufio.NewReaderSize(l.conn, 1024))
@@ -157,7 +158,7 @@ func (l *link) rebalance(ctx context.Context) {
 		}
 		if better, _ := l.router.better(l.self); better == "" {
 			continue
-		} else if probe(ctx, l.router.dial, l.router.tls, better) == nil {
+		} else if probe(ctx, l.way.dial, l.way.tls, better) == nil {
 			l.hangUp(errMoving)
 			return
 		} else if ctx.Err() == nil {

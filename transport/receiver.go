@@ -30,6 +30,8 @@ type Receiver struct {
 	log      *slog.Logger
 	schemas  rowcodec.SchemaCache
 	batches  sync.Pool
+	traffic  *Traffic
+	observe  func(node string, t *metric.Table)
 
 	mu        sync.Mutex
 	members   wire.Members
@@ -43,6 +45,7 @@ func NewReceiver(self Hop, sink Sink, security Security, log *slog.Logger) (*Rec
 		return nil, err
 	}
 	r := &Receiver{self: self, sink: sink, security: security, tls: config, log: log, downlinks: map[*downlink]bool{}}
+	r.Watch(new(Traffic), func(string, *metric.Table) {})
 	r.batches.New = func() any { return new(metric.Batch) }
 	return r, nil
 }
@@ -107,10 +110,12 @@ func (r *Receiver) track(d *downlink) (untrack func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.downlinks[d] = true
+	r.traffic.Connections.Add(1)
 	d.answers.add(wire.AppendJSONFrame(nil, wire.FrameMembers, 0, r.members))
 	return func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		delete(r.downlinks, d)
+		r.traffic.Connections.Add(-1)
 	}
 }

@@ -5,7 +5,11 @@ import (
 	"fmt"
 	"log/slog"
 	"sync/atomic"
+
+	"strobe/metric"
 )
+
+const maxOwnTables = 1024
 
 // RelayOptions configures a Relay.
 type RelayOptions struct {
@@ -24,21 +28,35 @@ type Relay struct {
 	self    Hop
 	router  *router
 	current atomic.Pointer[trunk]
+	own     chan metric.Table
 }
 
 // NewRelay returns a Relay that refuses every stream until it runs.
 func NewRelay(options RelayOptions) (*Relay, error) {
 	router, err := newRouter(options.Self.Name, options.Addresses, options.Security, options.Dial, options.Log)
-	return &Relay{self: options.Self, router: router}, err
+	return &Relay{self: options.Self, router: router, own: make(chan metric.Table, maxOwnTables)}, err
 }
 
 // Run keeps the Relay connected until ctx ends.
 func (r *Relay) Run(ctx context.Context) {
 	_ = r.router.run(ctx, func(ctx context.Context, l *link) error { // only ctx ends it
-		t := newTrunk(r.self, l)
+		t := newTrunk(r.self, l, r.own)
 		r.current.Store(t)
 		return t.serve(ctx)
 	})
+}
+
+// SendOwn queues a copy of a table that the relay has made itself, and reports
+// whether there was room. One that is under way when the connection breaks is lost.
+func (r *Relay) SendOwn(t *metric.Table) bool {
+	var kept metric.Table
+	kept.CopyFrom(t)
+	select {
+	case r.own <- kept:
+		return true
+	default:
+		return false
+	}
 }
 
 // Open implements Sink.

@@ -31,34 +31,53 @@ var errMoving = errors.New("moving to the member of the tier that this host belo
 // and the member's address. That spreads nodes evenly, and when a member comes
 // or goes, only its own share moves.
 type router struct {
-	name      string
-	addresses []Address
-	dial      DialFunc
-	tls       *tls.Config
-	log       *slog.Logger
+	name string
+	// dial replaces TCP, if it is set.
+	dial DialFunc
+	log  *slog.Logger
 	// hurry is closed when there is little time left to retry in.
 	hurry <-chan struct{}
 	// jitter need only differ between hosts, so it is seeded by the name. It is
 	// used by a link, or between links.
 	jitter *rand.Rand
 
-	mu      sync.Mutex
-	members []Address // the preferred first
-	failed  map[Address]time.Time
+	mu        sync.Mutex
+	addresses []Address
+	way       *way
+	members   []Address // the preferred first
+	failed    map[Address]time.Time
+	// link is the current one, and lastErr what ended the one before.
+	link    *link
+	lastErr error
+}
+
+// way is how connections are made.
+type way struct {
+	dial DialFunc
+	tls  *tls.Config
 }
 
 func newRouter(name string, addresses []Address, security Security, dial DialFunc, log *slog.Logger) (*router, error) {
-	config, err := security.loggingTLSConfig(log)
+	r := &router{name: name, dial: dial, log: log, jitter: rand.New(rand.NewChaCha8(sha256.Sum256([]byte(name))))}
+	return r, r.redirect(addresses, security)
+}
+
+// redirect leaves the current connection, and all that was learned of its tier.
+func (r *router) redirect(addresses []Address, security Security) error {
+	config, err := security.loggingTLSConfig(r.log)
 	if err = errors.Join(err, CheckUpstream(addresses)); err != nil {
-		return nil, err
+		return err
 	}
-	if dial == nil {
-		dial = security.dialTCP
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.addresses, r.way, r.members, r.failed = addresses, &way{r.dial, config}, nil, map[Address]time.Time{}
+	if r.dial == nil {
+		r.way.dial = security.dialTCP
 	}
-	return &router{
-		name: name, addresses: addresses, dial: dial, tls: config, log: log,
-		jitter: rand.New(rand.NewChaCha8(sha256.Sum256([]byte(name)))), failed: map[Address]time.Time{},
-	}, nil
+	if r.link != nil {
+		r.link.hangUp(errMoving)
+	}
+	return nil
 }
 
 func (r *router) upTo(limit time.Duration) time.Duration {
@@ -88,7 +107,7 @@ func (r *router) run(ctx context.Context, serve func(context.Context, *link) err
 		}
 
 		l := &link{router: r, address: address, patience: r.patience(retry)}
-		err := l.run(ctx, serve)
+		err := r.use(ctx, l, serve)
 		var refusal *Refusal
 		if err == nil || ctx.Err() != nil || errors.As(err, &refusal) && refusal.Final {
 			return err
@@ -110,6 +129,23 @@ func (r *router) run(ctx context.Context, serve func(context.Context, *link) err
 		}
 	}
 	return ctx.Err()
+}
+
+// use runs a link as the current one.
+func (r *router) use(ctx context.Context, l *link, serve func(context.Context, *link) error) error {
+	linkCtx, hangUp := context.WithCancelCause(ctx)
+	defer hangUp(nil)
+	r.mu.Lock()
+	r.link, l.way, l.hangUp = l, r.way, hangUp
+	if !slices.Contains(r.addresses, l.address) && !slices.Contains(r.members, l.address) {
+		hangUp(errMoving) // it was chosen just before a redirect
+	}
+	r.mu.Unlock()
+	err := l.run(linkCtx, serve)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.link, r.lastErr = nil, err
+	return err
 }
 
 // patience returns how long to wait for a sign of life. It is short only while

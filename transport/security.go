@@ -122,7 +122,7 @@ var errNeedsKey = errors.New("is not a loopback address, and no key is set. " +
 // Permits reports why these addresses may not be used with this security.
 func (s *Security) Permits(addresses ...Address) error {
 	for _, address := range addresses {
-		if s.loopbackOnly() && !address.isLoopback() {
+		if s.loopbackOnly() && !address.IsLoopback() {
 			return fmt.Errorf("%s %w", address, errNeedsKey)
 		}
 	}

@@ -94,6 +94,12 @@ func NewSender(options SenderOptions) (*Sender, error) {
 	return s, nil
 }
 
+// Redirect moves the Sender to other aggregators of the same store, or to other
+// credentials. Nothing is lost: what was under way is sent again.
+func (s *Sender) Redirect(addresses []Address, security Security) error {
+	return s.router.redirect(addresses, security)
+}
+
 // deliverAll delivers the epochs in the spool, oldest first, and then this one.
 func (s *Sender) deliverAll(ctx context.Context) {
 	defer close(s.stopped)

@@ -81,6 +81,7 @@ func (s *stream) receive(ctx context.Context, frame wire.Frame) (err error) {
 		err = s.police(ctx, b, len(frame.Payload))
 	}
 	if err == nil && frame.Type == wire.FrameBatch {
+		s.link.note(s.producer.Node, b)
 		return s.session.Append(ctx, b)
 	}
 	for i := 0; err == nil && i < len(b.Tables); i++ {

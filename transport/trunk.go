@@ -28,6 +28,8 @@ const (
 type trunk struct {
 	self Hop
 	link *link
+	// own has the tables for the relay's own stream.
+	own <-chan metric.Table
 
 	mu     sync.Mutex
 	broken bool
@@ -42,9 +44,9 @@ type trunk struct {
 	ready    chan struct{}
 }
 
-func newTrunk(self Hop, l *link) *trunk {
+func newTrunk(self Hop, l *link, own <-chan metric.Table) *trunk {
 	return &trunk{
-		self: self, link: l, room: make(chan struct{}), ready: make(chan struct{}, 1),
+		self: self, link: l, own: own, room: make(chan struct{}), ready: make(chan struct{}, 1),
 		branches: map[uint32]*branch{}, waiting: map[uint32]bool{}, verdicts: map[uint32]func(bool){},
 	}
 }
@@ -82,13 +84,22 @@ func (p routeProbe) Opened(Resume)         { signal(p.opened) }
 func (routeProbe) Acknowledge(_, _ uint64) {}
 func (p routeProbe) Drop(reason error)     { p.dropped <- reason }
 
-// hold reports to the root that the relay is alive, until the stream is dropped or ctx ends.
-func (p routeProbe) hold(ctx context.Context, session Session) error {
+// hold reports to the root that the relay is alive, and sends its own tables,
+// until the stream is dropped or ctx ends.
+func (p routeProbe) hold(ctx context.Context, session Session, own <-chan metric.Table) error {
 	defer session.Close()
+	var tables <-chan metric.Table
+	var sent uint64
 	for beat := (<-chan time.Time)(nil); ; beat = time.After(reportEvery) {
 		select {
 		case <-p.opened:
 			p.link.opened()
+			tables = own
+		case t := <-tables:
+			sent++
+			if err := session.Append(ctx, &metric.Batch{First: sent, Last: sent, Tables: []metric.Table{t}}); err != nil {
+				return err
+			}
 		case <-beat:
 		case err := <-p.dropped:
 			return err
@@ -104,7 +115,7 @@ func (t *trunk) watchRoute(ctx context.Context) error {
 	stream := Stream{Producer: metric.Producer{Node: t.self.Name, Epoch: t.self.ID}, Route: []Hop{t.self}, Probe: true}
 	for failures := 1; ; failures++ {
 		peer := routeProbe{t.link, make(chan struct{}, 1), make(chan error, 1)}
-		if err := peer.hold(ctx, t.open(stream, peer)); err == nil {
+		if err := peer.hold(ctx, t.open(stream, peer), t.own); err == nil {
 			return nil
 		} else if failures == probes {
 			return errors.New(err.Error()) // for a relay, no refusal is final

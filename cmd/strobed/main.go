@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -15,17 +16,20 @@ import (
 	"syscall"
 
 	"strobe/daemon"
+	"strobe/internal/hostname"
 	"strobe/internal/logging"
 	"strobe/internal/version"
 )
 
-const usage = `Usage: strobed [--config FILE] [--check]
+const usage = `Usage: strobed [--config FILE] [--check [--host NAME]]
 
 Samples this node on ticks that all nodes share, and sends the rows to an aggregator.
+SIGHUP reloads the configuration.
 
 Flags:
-  --config FILE  The configuration (default ` + daemon.DefaultConfigFile + `).
-  --check        Only validate the file.
+  --config FILE  The configuration (default ` + daemon.DefaultConfigFile + `), and *.toml in conf.d beside it.
+  --check        Only validate it.
+  --host NAME    Validate it as the host of that name would.
   --version      Print the version.
   -h, --help     Show this help.
 
@@ -42,10 +46,13 @@ func main() {
 	flags.SetOutput(io.Discard)
 	path := flags.String("config", daemon.DefaultConfigFile, "")
 	check := flags.Bool("check", false, "")
+	host := flags.String("host", "", "")
 	showVersion := flags.Bool("version", false, "")
 	err := flags.Parse(os.Args[1:])
 	if err == nil && flags.NArg() > 0 {
 		err = fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	} else if err == nil && *host != "" && !*check {
+		err = errors.New("--host goes with --check; to rename this node, set [node] name")
 	}
 	switch {
 	case errors.Is(err, flag.ErrHelp):
@@ -55,31 +62,34 @@ func main() {
 		os.Exit(2)
 	case *showVersion:
 		fmt.Println("strobed", version.String())
+	case *check:
+		_, err := daemon.LoadConfigFor(*path, cmp.Or(*host, hostname.Short()))
+		exitOn(err)
+		fmt.Println(*path, "is valid")
 	default:
-		if err := run(*path, *check); err != nil {
-			fmt.Fprintln(os.Stderr, "strobed:", err)
-			os.Exit(1)
-		}
+		exitOn(run(*path))
 	}
 }
 
-func run(path string, checkOnly bool) error {
-	if !checkOnly {
-		shrinkRuntime()
-	}
+func run(path string) error {
+	shrinkRuntime()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
-	config, err := daemon.LoadConfig(path)
-	if err != nil {
-		return err
-	}
-	if checkOnly {
-		fmt.Println(path, "is valid")
-		return nil
-	}
+	reload := make(chan os.Signal, 1)
+	signal.Notify(reload, syscall.SIGHUP)
 	// A log reader that goes must not take the daemon with it.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	return daemon.Run(ctx, config, logging.New(os.Stderr, slog.LevelInfo))
+	return daemon.Run(ctx, daemon.Options{
+		Load:   func(host string) (daemon.Config, error) { return daemon.LoadConfigFor(path, host) },
+		Reload: reload, Log: logging.New(os.Stderr, slog.LevelInfo),
+	})
+}
+
+func exitOn(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "strobed:", err)
+		os.Exit(1)
+	}
 }
 
 // shrinkRuntime sizes Go's runtime for a daemon that is nearly always idle.

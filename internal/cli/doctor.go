@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"strobe/daemon"
+	"strobe/internal/hostname"
 	"strobe/internal/tomlconf"
 	"strobe/samplers"
 	"strobe/score"
@@ -46,11 +47,12 @@ func (f *doctorFile) load(path string) error {
 	if err := tomlconf.Load(path, &sections); err != nil {
 		return err
 	}
-	if !slices.ContainsFunc([]string{"aggregator", "store", "tier", "reduce"}, func(name string) bool {
+	if !slices.ContainsFunc([]string{"aggregator", "store", "tier", "reduce", "accounting", "policy"}, func(name string) bool {
 		_, has := sections[name]
 		return has
 	}) {
-		return tomlconf.Load(path, f)
+		fresh := func() any { return &doctorFile{Config: daemon.DefaultConfig()} }
+		return tomlconf.Layers{Path: path, DropIns: daemon.DropIns, Host: hostname.Short(), NameTable: "node", Scratch: fresh}.Load(f)
 	}
 	config, err := loadAggregator(path)
 	f.Security, f.Score = config.Security, config.Score

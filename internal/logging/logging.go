@@ -19,8 +19,11 @@ const (
 // message appears, so that a thousand flapping peers cannot fill a disk; put
 // what varies in attributes.
 func New(w io.Writer, level slog.Level) *slog.Logger {
-	text := slog.NewTextHandler(w, &slog.HandlerOptions{Level: level, ReplaceAttr: inUTC})
-	return slog.New(limited{text, &budgets{byMessage: map[string]*budget{}}})
+	options := &slog.HandlerOptions{Level: level, ReplaceAttr: inUTC}
+	if isJournal(w) {
+		w, options.ReplaceAttr = journalWriter{w}, withoutTime
+	}
+	return slog.New(limited{slog.NewTextHandler(w, options), &budgets{byMessage: map[string]*budget{}}})
 }
 
 func inUTC(_ []string, attr slog.Attr) slog.Attr {
@@ -28,6 +31,14 @@ func inUTC(_ []string, attr slog.Attr) slog.Attr {
 		attr.Value = slog.TimeValue(attr.Value.Time().UTC())
 	}
 	return attr
+}
+
+// withoutTime leaves the time to the journal, which adds its own.
+func withoutTime(groups []string, attr slog.Attr) slog.Attr {
+	if attr.Key == slog.TimeKey && len(groups) == 0 {
+		return slog.Attr{}
+	}
+	return inUTC(groups, attr)
 }
 
 type limited struct {

@@ -20,6 +20,8 @@ import (
 type binder struct {
 	root   reflect.Type
 	faults []*KeyError
+	// shapeOnly checks keys and types, and calls no Validate: the values are meant for another host.
+	shapeOnly bool
 }
 
 func (b *binder) fail(path keyPath, err error) {
@@ -156,7 +158,7 @@ func (b *binder) bindStructs(path keyPath, value any, structs ...reflect.Value) 
 }
 
 func (b *binder) validate(path keyPath, target reflect.Value) {
-	if v, ok := target.Addr().Interface().(interface{ Validate() error }); ok {
+	if v, ok := target.Addr().Interface().(interface{ Validate() error }); ok && !b.shapeOnly {
 		if err := v.Validate(); err != nil {
 			b.fail(path, err)
 		}

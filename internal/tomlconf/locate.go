@@ -1,6 +1,7 @@
 package tomlconf
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -22,6 +23,9 @@ func (p keyPath) String() string {
 	}
 	return key.String()
 }
+
+// id tells paths apart, as String does not for positions in lists.
+func (p keyPath) id() string { return fmt.Sprintf("%#v", []any(p)) }
 
 func (p keyPath) existsIn(value any) bool {
 	for _, step := range p {

@@ -14,8 +14,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/BurntSushi/toml"
@@ -63,54 +61,63 @@ func InvalidIn(list string, index int, key, format string, args ...any) error {
 
 // Load fills the struct that target points to from a file.
 func Load(path string, target any) error {
-	file, err := os.Open(path)
+	file, err := readSource(path)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if err != nil {
-		return err
-	}
-	if len(data) > maxFileBytes {
-		return fmt.Errorf("%s: a configuration file may have at most 1 MiB", path)
-	}
-	return Parse(path, data, target)
+	return file.bind(target)
 }
 
 // Parse is Load for content that is already in memory.
 func Parse(name string, data []byte, target any) error {
-	text := normalise(data)
-	var tree map[string]any
-	if _, err := toml.Decode(text, &tree); err != nil {
-		var syntax toml.ParseError
-		if !errors.As(err, &syntax) {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-		return describeSyntax(name, text, syntax)
+	file, err := parseSource(name, data)
+	if err != nil {
+		return err
 	}
-	b := binder{root: reflect.TypeOf(target).Elem()}
-	b.bind(nil, tree, reflect.ValueOf(target).Elem())
+	return file.bind(target)
+}
 
-	const mostReported = 10
-	type located struct {
-		line int
-		err  error
+// source is a file that has been parsed.
+type source struct {
+	name, text string
+	tree       map[string]any
+}
+
+func readSource(path string) (*source, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
 	}
-	var faults []located
-	for _, fault := range b.faults[:min(len(b.faults), mostReported)] {
-		if line := locate(text, tree, fault.path); line > 0 {
-			faults = append(faults, located{line, fmt.Errorf("%s:%d: %w", name, line, fault)})
-		} else {
-			faults = append(faults, located{0, fmt.Errorf("%s: %w", name, fault)})
-		}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if err != nil {
+		return nil, err
 	}
-	slices.SortStableFunc(faults, func(a, b located) int { return a.line - b.line })
-	errs := make([]error, len(faults))
-	for i, fault := range faults {
-		errs[i] = fault.err
+	if len(data) > maxFileBytes {
+		return nil, fmt.Errorf("%s: a configuration file may have at most 1 MiB", path)
 	}
-	return errors.Join(errs...)
+	return parseSource(path, data)
+}
+
+func parseSource(name string, data []byte) (*source, error) {
+	file := &source{name: name, text: normalise(data)}
+	_, err := toml.Decode(file.text, &file.tree)
+	if syntax, ok := errors.AsType[toml.ParseError](err); ok {
+		return nil, describeSyntax(name, file.text, syntax)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return file, nil
+}
+
+func (d *source) bind(target any) error {
+	var all merged
+	all.add(origin{file: d}, d.tree)
+	return all.bind(d.name, binder{}, target)
+}
+
+func (d *source) blame(path keyPath, err error) *locatedError {
+	return &locatedError{file: d.name, line: locate(d.text, d.tree, path), fault: &KeyError{path: path, err: err}}
 }
 
 // normalise undoes what Windows editors do: a byte order mark, UTF-16, CRLF.

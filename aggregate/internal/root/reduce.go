@@ -62,6 +62,9 @@ func (r *Root) contributors(plan *reduce.Plan, from []transport.Contributor) (cu
 func (r *Root) count(plan *reduce.Plan, partial *reduce.Partial, step *store.Reduction) error {
 	expected, periods := r.expected(plan), partial.Split(notePeriod)
 	emit := func(node string, t *metric.Table) error {
+		if r.Reduced != nil {
+			r.Reduced(node, t)
+		}
 		var kept metric.Table
 		kept.CopyFrom(t)
 		step.Tables[node] = append(step.Tables[node], kept)

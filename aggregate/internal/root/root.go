@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"strobe/aggregate/internal/gate"
+	"strobe/metric"
 	"strobe/store"
 	"strobe/transport"
 )
@@ -19,6 +20,8 @@ var errSuperseded = errors.New("the node has connected again by another way")
 type Root struct {
 	store *store.Writer
 	log   *slog.Logger
+	// Reduced, if it is set before the first stream opens, is shown the rows of each reduction.
+	Reduced func(node string, t *metric.Table)
 
 	// fence is held from the check of a partial's sessions until it is appended,
 	// and while a session replaces another and learns how far it is counted. So

@@ -123,17 +123,18 @@ func (s *session) Close() {
 type relay struct {
 	root  *Root
 	route []transport.Hop
+	peer  transport.Peer
 	// These are guarded by the root's mutex.
 	heard time.Time
 	ended bool
 }
 
-var errProbeData = errors.New("a relay's own stream carries no rows")
+var errProbeData = errors.New("a relay's own stream carries only its reports and events")
 
 func (r *Root) openRelay(stream transport.Stream, peer transport.Peer) transport.Session {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	session := &relay{root: r, route: stream.Route, heard: time.Now()}
+	session := &relay{root: r, route: stream.Route, peer: peer, heard: time.Now()}
 	// A relay stays listed, as silent, until it returns.
 	maps.DeleteFunc(r.relays, func(old *relay, _ bool) bool {
 		return old.route[0] == stream.Route[0] || old.route[0].Name == stream.Route[0].Name && old.silent()
@@ -143,8 +144,23 @@ func (r *Root) openRelay(stream transport.Stream, peer transport.Peer) transport
 	return session
 }
 
-func (*relay) Prime(*metric.Table) error                   { return errProbeData }
-func (*relay) Append(context.Context, *metric.Batch) error { return errProbeData }
+func (*relay) Prime(*metric.Table) error { return errProbeData }
+
+func (s *relay) Append(ctx context.Context, b *metric.Batch) error {
+	name, last := s.route[0].Name, b.Last
+	if len(b.Spans)+len(b.Gaps) > 0 {
+		return errProbeData
+	}
+	for i := range b.Tables {
+		s.root.mu.Lock()
+		err := s.root.columns.admit(name, b.Tables[i].Schema)
+		s.root.mu.Unlock()
+		if err != nil {
+			return err
+		}
+	}
+	return s.root.store.AppendOwn(ctx, name, b.Tables, func() { s.peer.Acknowledge(last, last) })
+}
 
 func (s *relay) Report(transport.Status) {
 	s.root.mu.Lock()

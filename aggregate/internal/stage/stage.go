@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"strobe/aggregate/internal/gate"
@@ -35,12 +36,18 @@ type Stage struct {
 	// lanes is keyed by the rules' definitions.
 	lanes map[string]*lane
 	wake  chan struct{}
+	swept atomic.Pointer[time.Time]
 }
 
 // New returns a Stage that applies plans. It passes nothing up until it runs.
 func New(next transport.Sink, plans []*reduce.Plan, log *slog.Logger) *Stage {
-	return &Stage{next: next, plans: plans, log: log, sessions: map[*session]bool{}, lanes: map[string]*lane{}, wake: make(chan struct{}, 1)}
+	st := &Stage{next: next, plans: plans, log: log, sessions: map[*session]bool{}, lanes: map[string]*lane{}, wake: make(chan struct{}, 1)}
+	st.swept.Store(new(time.Now()))
+	return st
 }
+
+// Swept returns when the Stage last went round, which it does many times a second unless it is stuck.
+func (st *Stage) Swept() time.Time { return *st.swept.Load() }
 
 // Open implements transport.Sink.
 func (st *Stage) Open(stream transport.Stream, peer transport.Peer) transport.Session {
@@ -136,6 +143,7 @@ func (st *Stage) sweep(ctx context.Context) (calls []func()) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	now := time.Now()
+	st.swept.Store(&now)
 	for s := range st.sessions {
 		if call := s.sweep(ctx, now); call != nil {
 			calls = append(calls, call)

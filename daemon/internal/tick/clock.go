@@ -2,6 +2,7 @@
 package tick
 
 import (
+	"errors"
 	"os"
 	"syscall"
 	"time"
@@ -41,10 +42,12 @@ func NewClock() (*Clock, error) {
 // Now returns the time.
 func (*Clock) Now() metric.Time { return metric.TimeOf(time.Now()) }
 
-// WaitUntil returns at t, or earlier if the clock is stepped.
+// WaitUntil returns at t, or earlier if the clock is stepped or Wake is called.
 func (c *Clock) WaitUntil(t metric.Time) error {
 	c.deadline.Value, c.armed = unix.NsecToTimespec(int64(t)*int64(time.Microsecond)), false
-	if err := c.conn.Read(c.step); err != nil {
+	if err := c.conn.Read(c.step); errors.Is(err, os.ErrDeadlineExceeded) {
+		return c.file.SetReadDeadline(time.Time{})
+	} else if err != nil {
 		return err
 	}
 	if c.errno != 0 && c.errno != unix.ECANCELED {
@@ -63,6 +66,11 @@ func (c *Clock) armOrWake(fd uintptr) (done bool) {
 	_, _, c.errno = unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME,
 		fd, unix.TFD_TIMER_ABSTIME|unix.TFD_TIMER_CANCEL_ON_SET, uintptr(unsafe.Pointer(&c.deadline)), 0, 0, 0)
 	return c.errno != 0
+}
+
+// Wake ends the wait that is under way, or else the next. Any goroutine may call it.
+func (c *Clock) Wake() {
+	_ = c.file.SetReadDeadline(time.Unix(1, 0)) // if the clock is closed, nobody waits
 }
 
 // Close makes every wait fail, also one under way in another goroutine.

@@ -28,6 +28,12 @@ func NewSchedule(interval time.Duration, now metric.Time) *Schedule {
 	return &Schedule{interval: interval, next: now.Truncate(interval).Add(interval), covered: make([]stretch, 0, maxStretches+1)}
 }
 
+// Retime changes the interval, for the ticks after now.
+func (s *Schedule) Retime(interval time.Duration, now metric.Time) {
+	s.interval = interval
+	s.next = s.firstFree(now.Truncate(interval).Add(interval))
+}
+
 // Next returns the tick to wait for.
 func (s *Schedule) Next() metric.Time { return s.next }
 
@@ -45,7 +51,7 @@ func (s *Schedule) Advance(now metric.Time) (tick metric.Time, due bool) {
 func (s *Schedule) firstFree(tick metric.Time) metric.Time {
 	for _, c := range s.covered {
 		if c.first <= tick && tick <= c.last {
-			tick = c.last.Add(s.interval)
+			tick = c.last.Truncate(s.interval).Add(s.interval)
 		}
 	}
 	return tick

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"strobe/samplers/internal/source"
+	"strobe/internal/cpulist"
 )
 
 // Config is the config, config1 and config2 of perf_event_attr.
@@ -25,7 +25,7 @@ type format struct {
 func parseFormat(text string) (format, error) {
 	word, list, _ := strings.Cut(text, ":")
 	f := format{word: slices.Index(configWords[:], word)}
-	positions, err := source.ParseCPUList(list)
+	positions, err := cpulist.Parse(list)
 	if f.word < 0 || err != nil || len(positions) == 0 || slices.Max(positions) > 63 {
 		return f, fmt.Errorf("%.80q does not name bits of config, config1 or config2", text)
 	}

@@ -4,6 +4,7 @@ package provided
 
 import (
 	"strobe/internal/appset"
+	"strobe/internal/selfset"
 	"strobe/samplers/internal/source"
 )
 
@@ -13,5 +14,11 @@ func Definitions() []source.Definition {
 		Name: appset.Schema.Set, Metrics: appset.Schema.Metrics, NeverBlocks: true, Pushed: true,
 		Help:     "What applications publish through a client library or `strobe publish`.",
 		Instance: "a name and its tags: `residual{rank=3,solver=cg}`",
+	}, {
+		Name: selfset.Node.Set, Metrics: selfset.Node.Metrics, NeverBlocks: true, MinInterval: selfset.Every, Eager: true,
+		Help: "The daemon's report on itself.",
+	}, {
+		Name: selfset.Samplers.Set, Metrics: selfset.Samplers.Metrics, NeverBlocks: true, MinInterval: selfset.Every, Eager: true,
+		Help: "The daemon's report on each sampler whose source the host has.", Instance: "the sampler",
 	}}
 }

@@ -2,41 +2,14 @@ package source
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
+
+	"strobe/internal/cpulist"
 )
-
-// maxCPUs is eight times what Linux can be built for.
-const maxCPUs = 1 << 16
-
-// ParseCPUList parses a list such as "0-3,8" into ascending numbers, each
-// once. An empty list has no CPUs.
-func ParseCPUList(text string) ([]int, error) {
-	if text = strings.TrimSpace(text); text == "" {
-		return nil, nil
-	}
-	var cpus []int
-	for part := range strings.SplitSeq(text, ",") {
-		from, to, isRange := strings.Cut(part, "-")
-		if !isRange {
-			to = from
-		}
-		first, firstOK := ParseUint([]byte(from))
-		last, lastOK := ParseUint([]byte(to))
-		if !firstOK || !lastOK || first > last || last >= maxCPUs || len(cpus)+int(last-first) >= maxCPUs {
-			return nil, fmt.Errorf("%.80q is not a list of CPUs, such as \"0-3,8\"", text)
-		}
-		for cpu := first; cpu <= last; cpu++ {
-			cpus = append(cpus, int(cpu))
-		}
-	}
-	slices.Sort(cpus)
-	return slices.Compact(cpus), nil
-}
 
 // ReadCPUList reads a file that holds a list of CPUs.
 func ReadCPUList(path string) ([]int, error) {
@@ -44,7 +17,7 @@ func ReadCPUList(path string) ([]int, error) {
 	if err != nil {
 		return nil, err
 	}
-	cpus, err := ParseCPUList(text)
+	cpus, err := cpulist.Parse(text)
 	if err != nil {
 		return nil, &fs.PathError{Op: "read", Path: path, Err: err}
 	}

@@ -6,16 +6,18 @@ import (
 
 	"strobe/samplers/internal/source"
 	"strobe/samplers/internal/sourcetest"
+
+	"strobe/internal/cpulist"
 )
 
 func TestParseCPUList(t *testing.T) {
 	for text, want := range map[string][]int{"": nil, "5\n": {5}, "0-3,8": {0, 1, 2, 3, 8}, "9,2-3,3": {2, 3, 9}} {
-		if got, err := source.ParseCPUList(text); err != nil || !slices.Equal(got, want) {
+		if got, err := cpulist.Parse(text); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%q gave %v, %v; want %v", text, got, err, want)
 		}
 	}
 	for _, text := range []string{"3-1", "0,", "-1", "0-", "1-2-3", "ff", "0-4294967295", "0-60000,0-60000"} {
-		if got, err := source.ParseCPUList(text); err == nil {
+		if got, err := cpulist.Parse(text); err == nil {
 			t.Errorf("%q gave %d CPUs and no error", text, len(got))
 		}
 	}
@@ -47,7 +49,7 @@ func TestOnlineCPUsAndTheirSockets(t *testing.T) {
 func FuzzParseCPUList(f *testing.F) {
 	f.Add("0-3,8")
 	f.Fuzz(func(t *testing.T, text string) {
-		if cpus, _ := source.ParseCPUList(text); !slices.IsSorted(cpus) || len(cpus) > 0 && cpus[0] < 0 {
+		if cpus, _ := cpulist.Parse(text); !slices.IsSorted(cpus) || len(cpus) > 0 && cpus[0] < 0 {
 			t.Errorf("%q gave %v", text, cpus)
 		}
 	})

@@ -5,6 +5,8 @@ import (
 	"path"
 	"strings"
 	"unsafe"
+
+	"strobe/metric"
 )
 
 // Pattern is a shell pattern. It matches a name if it matches all of it, or a
@@ -57,4 +59,38 @@ func matchesAny(patterns []Pattern, name string) bool {
 		}
 	}
 	return false
+}
+
+// Apply takes the result of opening a sampler that knows of no filter, and leaves
+// out the instances that f does not keep.
+func (f *Filter) Apply(sampler Sampler, err error) (Sampler, error) {
+	if err != nil || len(f.Include)+len(f.Exclude) == 0 {
+		return sampler, err
+	}
+	return filtered{sampler, f}, nil
+}
+
+type filtered struct {
+	Sampler
+	filter *Filter
+}
+
+// Sample swaps rows rather than overwriting them, as the table reuses their memory.
+func (s filtered) Sample(t *metric.Table) error {
+	err, kept := s.Sampler.Sample(t), 0
+	for i := range t.Rows {
+		if s.filter.Keeps(t.Rows[i].Instance) {
+			t.Rows[kept], t.Rows[i] = t.Rows[i], t.Rows[kept]
+			kept++
+		}
+	}
+	t.Rows = t.Rows[:kept]
+	return err
+}
+
+func (s filtered) Rescan() error {
+	if rescanner, ok := s.Sampler.(Rescanner); ok {
+		return rescanner.Rescan()
+	}
+	return nil
 }

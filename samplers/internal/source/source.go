@@ -56,6 +56,8 @@ type Definition struct {
 	OptIn bool
 	// Pushed sets have rows only when someone sends some, so `only` does not switch them off.
 	Pushed bool
+	// Eager samplers do not wait for their own first tick, but take the node's.
+	Eager bool
 	// OnChange sets are stored only when a value differs from the last reading.
 	OnChange bool
 

@@ -39,7 +39,8 @@ type Backlog struct {
 	context *wire.Decoder
 	scratch metric.Batch
 	// lost stands in for batches that left unacknowledged. It has no Gaps if there are none.
-	lost metric.Batch
+	lost     metric.Batch
+	lostRows uint64
 	// delivered has each set's last table that was acknowledged, and inLost its last in lost.
 	delivered, inLost map[string]wire.Reading
 }
@@ -70,6 +71,20 @@ func (b *Backlog) Oldest() uint64 { return b.left + 1 }
 
 // Bytes returns the memory that the batches take.
 func (b *Backlog) Bytes() int { return b.bytes }
+
+// Limit returns the most that they may take.
+func (b *Backlog) Limit() int { return b.limit }
+
+// LostRows returns how many rows have ever been dropped.
+func (b *Backlog) LostRows() uint64 { return b.lostRows }
+
+// LatestDelivered returns the latest tick that was acknowledged, or 0.
+func (b *Backlog) LatestDelivered() (latest metric.Time) {
+	for _, reading := range b.delivered {
+		latest = max(latest, reading.Tick)
+	}
+	return latest
+}
 
 // Empty reports whether all has been acknowledged.
 func (b *Backlog) Empty() bool { return b.head == len(b.entries) && !b.Overflowed() }
@@ -139,6 +154,7 @@ func (b *Backlog) loseOldest() {
 		cover(t.Time)
 		b.inLost[t.Schema.Set] = wire.Reading{Seq: b.left + 1, Tick: t.Time}
 		gap.Rows += uint64(len(t.Rows))
+		b.lostRows += uint64(len(t.Rows))
 	})
 	b.lost.Last = b.left
 
@@ -146,7 +162,7 @@ func (b *Backlog) loseOldest() {
 	for _, span := range b.scratch.Spans {
 		cover(span.To)
 		b.lost.Spans = slices.DeleteFunc(b.lost.Spans, func(old metric.Span) bool {
-			return old.Job == span.Job && old.From == span.From
+			return old.Job == span.Job && old.Step == span.Step && old.From == span.From
 		})
 		if len(b.lost.Spans) == maxLostSpans {
 			// The oldest may end jobs whose start the root has, which would otherwise never close.

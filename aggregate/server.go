@@ -1,0 +1,249 @@
+package aggregate
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"strobe/internal/disk"
+	"strobe/internal/live"
+	"strobe/metric"
+	"strobe/store"
+	"strobe/transport"
+)
+
+// closeTimeout bounds the writing of Parquet and CSV at a stop. What it cuts
+// short is safe in the journal.
+const closeTimeout = 20 * time.Second
+
+// Server is `strobe aggregate`. Start, Reload and Close are for one goroutine,
+// and the other methods for any.
+type Server struct {
+	log     *slog.Logger
+	started metric.Time
+	feed    live.Feed
+	traffic transport.Traffic
+	// now is replaced whenever any of it changes.
+	now    atomic.Pointer[serving]
+	failed chan error
+
+	reloads      atomic.Uint64
+	reloadFailed atomic.Bool
+
+	config Config
+	writer *store.Writer
+	// A reload restarts only those parts whose settings differ.
+	tree, jobs, reports, metrics *part
+}
+
+// part is work that goes on in the background. A nil part is stopped.
+type part struct {
+	cancel context.CancelFunc
+	done   sync.WaitGroup
+}
+
+func startPart(run func(context.Context)) *part {
+	ctx, cancel := context.WithCancel(context.Background())
+	p := &part{cancel: cancel}
+	p.done.Go(func() { run(ctx) })
+	return p
+}
+
+func stopPart(p **part) {
+	if *p != nil {
+		(*p).cancel()
+		(*p).done.Wait()
+	}
+	*p = nil
+}
+
+// NewServer returns a Server that does nothing until it is started.
+func NewServer(log *slog.Logger) *Server {
+	s := &Server{log: log, started: metric.TimeOf(time.Now()), failed: make(chan error, 1)}
+	s.now.Store(&serving{})
+	return s
+}
+
+// Start returns once the Server is serving. A standby waits for its store, or
+// until ctx ends. Close must follow, also after an error.
+func (s *Server) Start(ctx context.Context, config Config) (err error) {
+	// A standby listens only once it has the store, as it may use the first root's address.
+	if s.config = config.withStore(); s.config.Store != nil && s.config.Store.Standby {
+		if s.writer, err = awaitStore(ctx, s.config.Store.Config, s.log); err != nil {
+			return err
+		}
+	}
+	return s.startParts()
+}
+
+// Failed delivers the error after which the Server cannot go on.
+func (s *Server) Failed() <-chan error { return s.failed }
+
+func (s *Server) fail(err error) {
+	select {
+	case s.failed <- err:
+	default:
+	}
+}
+
+// Feed shows rows as they pass. It outlives reloads.
+func (s *Server) Feed() *live.Feed { return &s.feed }
+
+// Reload changes to another configuration, or else goes on with the one before.
+// If that takes new connections, the nodes send again what was under way.
+func (s *Server) Reload(config Config) error {
+	before := s.config
+	err := s.change(config.withStore())
+	if err != nil {
+		if err := s.change(before); err != nil {
+			s.fail(err)
+		}
+	}
+	return err
+}
+
+// NoteReload records the outcome of a reload, for the Server's report on itself.
+func (s *Server) NoteReload(err error) {
+	if s.reloadFailed.Store(err != nil); err == nil {
+		s.reloads.Add(1)
+	}
+}
+
+func (s *Server) change(next Config) (err error) {
+	differs := func(key func(Config) []any) bool { return !reflect.DeepEqual(key(s.config), key(next)) }
+	if differs(func(c Config) []any { return []any{c.Store, c.Score, c.Accounting} }) {
+		stopPart(&s.jobs)
+	}
+	if differs(func(c Config) []any { return []any{c.Store, c.Aggregator, c.Upstream, c.Tier, c.Reduce, c.Security} }) {
+		s.stopTree()
+	}
+	if differs(func(c Config) []any { return []any{c.Metrics} }) {
+		stopPart(&s.metrics)
+	}
+	if differs(func(c Config) []any { return []any{c.Store} }) {
+		err = s.closeStore()
+	}
+	s.config = next
+	return errors.Join(err, s.startParts())
+}
+
+func (s *Server) startParts() error {
+	if s.tree == nil {
+		// The port comes first, so that a failure leaves no new store.
+		listener, err := transport.Listen(context.Background(), s.config.Aggregator.Listen, s.config.Security)
+		if err != nil {
+			return err
+		}
+		if s.writer == nil && s.config.Store != nil {
+			s.writer, err = store.Open(s.config.Store.Config, s.log)
+		}
+		if err == nil {
+			err = s.startTree(listener)
+		}
+		if err != nil {
+			return errors.Join(err, ignoreClosed(listener.Close()))
+		}
+	}
+	if a, writer := (&aggregator{config: s.config, log: s.log}), s.writer; s.jobs == nil && writer != nil {
+		s.jobs = startPart(func(ctx context.Context) { a.keepJobs(ctx, writer) })
+	}
+	if s.metrics == nil {
+		s.metrics = s.keepLatest()
+	}
+	if s.reports == nil {
+		s.reports = startPart(s.report)
+	}
+	return nil
+}
+
+func ignoreClosed(err error) error {
+	if errors.Is(err, net.ErrClosed) {
+		return nil
+	}
+	return err
+}
+
+// startTree returns once nodes are being served, or that has failed.
+func (s *Server) startTree(listener net.Listener) error {
+	ready, ended := make(chan struct{}), make(chan error, 1)
+	a := &aggregator{
+		config: s.config, self: transport.NewHop(s.config.Aggregator.Name), listener: listener, log: s.log,
+		feed: &s.feed, traffic: &s.traffic, ready: func() { close(ready) },
+	}
+	writer := s.writer
+	s.tree = startPart(func(ctx context.Context) {
+		defer listener.Close()
+		var err error
+		if writer == nil {
+			err = a.runRelay(ctx, nil)
+		} else {
+			err = a.runRoot(ctx, writer, disk.OS(a.config.Store.Dir))
+		}
+		select {
+		case <-ready:
+			if err != nil {
+				s.fail(err)
+			}
+		default:
+			ended <- err
+		}
+	})
+	select {
+	case <-ready:
+		s.update(func(now *serving) { now.aggregator, now.writer = a, writer })
+		return nil
+	case err := <-ended:
+		stopPart(&s.tree)
+		return err
+	}
+}
+
+func (s *Server) stopTree() {
+	stopPart(&s.reports)
+	s.update(func(now *serving) { now.aggregator, now.writer = nil, nil })
+	stopPart(&s.tree)
+}
+
+// Close passes on or writes out what the Server holds, within a bounded time.
+func (s *Server) Close() error {
+	stopPart(&s.jobs)
+	s.stopTree()
+	stopPart(&s.metrics)
+	return s.closeStore()
+}
+
+func awaitStore(ctx context.Context, config store.Config, log *slog.Logger) (*store.Writer, error) {
+	for first := true; ; first = false {
+		writer, err := store.Open(config, log)
+		if !errors.Is(err, store.ErrInUse) {
+			return writer, err
+		}
+		if first {
+			log.Info("standing by until the store is free", "store", config.Dir)
+		}
+		select {
+		case <-time.After(500 * time.Millisecond):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (s *Server) closeStore() error {
+	if s.writer == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	err := s.writer.Close(ctx)
+	if s.writer = nil; errors.Is(err, context.DeadlineExceeded) {
+		s.log.Warn("the rest of the journal will be written out after the next start")
+		return nil
+	}
+	return err
+}

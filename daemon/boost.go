@@ -1,0 +1,68 @@
+package daemon
+
+import (
+	"slices"
+	"time"
+
+	"strobe/internal/tomlconf"
+	"strobe/metric"
+	"strobe/samplers"
+)
+
+const maxBoosts = 16
+
+// Boost is the [boost] section: how far an aggregator's policy may raise this node's sampling rate.
+type Boost struct {
+	// ShortestInterval is the least that a policy can ask for.
+	ShortestInterval time.Duration `toml:"shortest_interval"`
+	// LongestDuration is how long one request lasts at most. 0 refuses them all.
+	LongestDuration time.Duration `toml:"longest_duration"`
+}
+
+func defaultBoost() Boost {
+	return Boost{ShortestInterval: 100 * time.Millisecond, LongestDuration: 10 * time.Minute}
+}
+
+// Validate reports an impossible value.
+func (b *Boost) Validate() error {
+	if err := samplers.CheckInterval(b.ShortestInterval); err != nil {
+		return tomlconf.Invalid("shortest_interval", "%w", err)
+	}
+	if b.LongestDuration < 0 || b.LongestDuration > 24*time.Hour {
+		return tomlconf.Invalid("longest_duration", "must be from 0s, which refuses every request, to 24h, not %s", b.LongestDuration)
+	}
+	return nil
+}
+
+// boost is a request to sample some sets faster.
+type boost struct {
+	sets     []string
+	interval time.Duration
+	from     metric.Time
+	duration time.Duration
+}
+
+// boost samples the given sets at an interval for a while, as far as the node's
+// bounds allow. It never enables a sampler, nor hastens one that is costly by nature.
+func (d *Daemon) boost(b boost) {
+	d.orders.change(func(o *orders) {
+		others := slices.DeleteFunc(slices.Clone(o.boosts), func(old boost) bool {
+			return old.interval == b.interval && slices.Equal(old.sets, b.sets)
+		})
+		o.boosts = append(others[max(0, len(others)-maxBoosts+1):], b)
+	})
+}
+
+// boosted returns an entry's interval with the boosts in force, and has their ends reviewed.
+func (s *scheduler) boosted(e *entry, now metric.Time) time.Duration {
+	interval, bounds := e.plan.Interval, s.wanted.bounds
+	for _, b := range s.wanted.boosts {
+		// The first test ends a boost when the clock steps back.
+		until := b.from.Add(min(b.duration, bounds.LongestDuration))
+		if b.from <= now.Add(time.Second) && now < until && slices.Contains(b.sets, e.plan.Name) {
+			interval = min(interval, max(b.interval.Truncate(time.Millisecond), bounds.ShortestInterval, e.plan.MinInterval))
+			s.reviewAt = min(s.reviewAt, until)
+		}
+	}
+	return interval
+}

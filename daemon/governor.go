@@ -1,0 +1,110 @@
+package daemon
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"strobe/metric"
+)
+
+const (
+	// The budget is held over windows this long. Shorter ones would take a rescan for a trend.
+	budgetWindow = 10 * time.Second
+	mostSlowdown = 64
+	// A sampler regains its pace only if the whole then stays this far within the
+	// budget, so that it does not go back and forth.
+	headroom = 0.8
+	// Slowing a sampler is pointless unless it takes this much of the budget.
+	leastShare = 0.02
+)
+
+// governor holds the daemon to its CPU budget, by slowing its costliest samplers.
+type governor struct {
+	since     metric.Time
+	cpuBefore time.Duration
+}
+
+// review sets the accounts' slowdowns, and returns when to look again.
+func (g *governor) review(s *scheduler, now metric.Time) metric.Time {
+	if s.wanted.budget == 0 {
+		for _, e := range s.entries {
+			e.account.slowdown = 1
+		}
+		g.since = 0
+		return metric.MaxTime
+	}
+	// A window holds a reading of every slowed sampler, or their cost would seem to be gone.
+	window := budgetWindow
+	for _, e := range s.entries {
+		if e.account.slowdown > 1 {
+			window = max(window, e.paced.ReadInterval)
+		}
+	}
+	elapsed := now.Sub(g.since)
+	if elapsed >= 0 && elapsed < window {
+		return g.since.Add(window)
+	}
+	cpu, costs := s.cpuTime(), map[*entry]time.Duration{}
+	for _, e := range s.entries {
+		costs[e] = time.Duration(e.account.cpu.Swap(0))
+	}
+	if g.since != 0 && elapsed > 0 && elapsed < 2*window { // or else the clock has stepped
+		s.balance(costs, cpu-g.cpuBefore, elapsed)
+	}
+	g.since, g.cpuBefore = now, cpu
+	return now.Add(window)
+}
+
+// balance takes the CPU time of each sampler, and of the whole daemon, over a period.
+func (s *scheduler) balance(costs map[*entry]time.Duration, used, period time.Duration) {
+	allowed := time.Duration(s.wanted.budget * float64(period))
+	var inSamplers time.Duration
+	for _, cost := range costs {
+		inSamplers += cost
+	}
+	// Waking and sending grow with sampling, so each sampler answers for its share of them.
+	for e := range costs {
+		costs[e] = time.Duration(float64(costs[e]) * float64(used) / float64(max(inSamplers, 1)))
+	}
+	byCost := func(a, b *entry) int { return cmp.Compare(costs[a], costs[b]) }
+	before := map[*entry]int{}
+	for _, e := range s.entries {
+		before[e] = e.account.slowdown
+	}
+
+	expected := used
+	for expected > allowed {
+		candidates := slices.DeleteFunc(slices.Clone(s.entries), func(e *entry) bool { return !e.canSlow() })
+		if len(candidates) == 0 || float64(costs[slices.MaxFunc(candidates, byCost)]) < leastShare*float64(allowed) {
+			s.log.Warn("the CPU budget cannot be kept by slowing samplers", "cpu_pct", percent(used, period))
+			break
+		}
+		e := slices.MaxFunc(candidates, byCost)
+		e.account.slowdown *= 2
+		costs[e] /= 2
+		expected -= costs[e]
+	}
+	for _, e := range slices.SortedStableFunc(slices.Values(s.entries), byCost) {
+		if used <= allowed && e.account.slowdown > 1 && float64(expected+costs[e]) <= headroom*float64(allowed) {
+			e.account.slowdown /= 2
+			expected += costs[e]
+		}
+		interval := e.plan.Interval * time.Duration(e.account.slowdown)
+		if e.account.slowdown > before[e] {
+			s.log.Warn("slowing a sampler to keep the CPU budget", "sampler", e.plan.Name, "interval", interval, "cpu_pct", percent(used, period))
+		} else if e.account.slowdown < before[e] {
+			s.log.Info("speeding a sampler up again", "sampler", e.plan.Name, "interval", interval)
+		}
+	}
+}
+
+// canSlow reports whether doubling the interval is allowed, and would spare reads.
+func (e *entry) canSlow() bool {
+	now := e.plan.Interval * time.Duration(e.account.slowdown)
+	return e.account.slowdown < mostSlowdown && 2*now <= time.Hour && e.plan.Every(2*now).ReadInterval > e.plan.Every(now).ReadInterval
+}
+
+func percent(part, whole time.Duration) float64 {
+	return float64(part*100000/whole) / 1000
+}

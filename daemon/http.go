@@ -1,0 +1,108 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"reflect"
+	"sync/atomic"
+	"time"
+
+	"strobe/daemon/internal/endpoint"
+	"strobe/internal/prom"
+	"strobe/internal/selfset"
+	"strobe/internal/tomlconf"
+	"strobe/metric"
+)
+
+// HTTP is the [http] section.
+type HTTP struct {
+	// Listen is a host and port. Empty opens none.
+	Listen string `toml:"listen"`
+}
+
+// Validate reports an impossible address.
+func (h *HTTP) Validate() error {
+	if _, port, _ := net.SplitHostPort(h.Listen); h.Listen != "" && port == "" {
+		return tomlconf.Invalid("listen", "%q is not a host and a port, such as \"127.0.0.1:7410\"", h.Listen)
+	}
+	return nil
+}
+
+// monitor serves /metrics and /healthz. Its zero value serves nothing.
+type monitor struct {
+	node   string
+	health func(context.Context) error
+
+	address  string
+	listener net.Listener
+	shown    atomic.Pointer[shownMetrics]
+}
+
+type shownMetrics struct {
+	config prom.Config
+	latest *prom.Latest
+}
+
+func (m *monitor) observe(t *metric.Table) {
+	if shown := m.shown.Load(); shown != nil {
+		shown.latest.Observe(m.node, t)
+	}
+}
+
+// configure changes nothing if it fails.
+func (m *monitor) configure(config *Config) error {
+	if address := config.HTTP.Listen; address != m.address {
+		before := m.address
+		if err := m.listen(address); err != nil {
+			return errors.Join(err, m.listen(before))
+		}
+	}
+	if shown := m.shown.Load(); m.address == "" {
+		m.shown.Store(nil)
+	} else if shown == nil || !reflect.DeepEqual(shown.config, config.Metrics) {
+		m.shown.Store(&shownMetrics{config.Metrics, prom.NewLatest(config.Metrics, selfset.Node.Set, selfset.Samplers.Set)})
+	}
+	return nil
+}
+
+// listen lets go of its port first, since the new address may have the same.
+func (m *monitor) listen(address string) (err error) {
+	if m.close(); address == "" {
+		return nil
+	}
+	if m.listener, err = net.Listen("tcp", address); err != nil {
+		return tomlconf.Invalid("http.listen", "%w", err)
+	}
+	m.address = address
+	go endpoint.Serve(m.listener, map[string]func() endpoint.Response{"/metrics": m.metrics, "/healthz": m.healthz})
+	return nil
+}
+
+func (m *monitor) close() {
+	if m.listener != nil {
+		m.listener.Close()
+	}
+	m.listener, m.address = nil, ""
+}
+
+// metrics asks nobody who they are, so it shows jobs only in sets that were named.
+func (m *monitor) metrics() endpoint.Response {
+	shown := m.shown.Load()
+	if shown == nil {
+		return endpoint.Text("503 Service Unavailable", "reloading")
+	}
+	return endpoint.Response{Status: "200 OK", ContentType: prom.ContentType, Body: func(w io.Writer) error {
+		return shown.latest.Write(w, shown.config.Sets != nil)
+	}}
+}
+
+func (m *monitor) healthz() endpoint.Response {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	if err := m.health(ctx); err != nil {
+		return endpoint.Text("503 Service Unavailable", err.Error())
+	}
+	return endpoint.Text("200 OK", "ok")
+}

@@ -1,0 +1,138 @@
+// Package neighbour keeps the daemon out of the way of jobs.
+package neighbour
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"strobe/internal/cpulist"
+	"strobe/internal/tomlconf"
+)
+
+// Config is the [process] section. What it leaves unset stays as the daemon was started.
+type Config struct {
+	// CPUs are those that the daemon may run on: "0" or "0,64".
+	CPUs string `toml:"cpus"`
+	// Scheduling is "normal", "batch", "idle" or "fifo".
+	Scheduling string `toml:"scheduling"`
+	Nice       *int   `toml:"nice"`
+	// CPUBudget is a share of one CPU, beyond which samplers are slowed. 0 is none.
+	CPUBudget Share `toml:"cpu_budget"`
+}
+
+// Share is a fraction, written like "0.5%".
+type Share float64
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Share) UnmarshalText(text []byte) error {
+	number, isPercent := strings.CutSuffix(string(text), "%")
+	percent, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	if inRange := percent >= 0.01 && percent <= 100; !isPercent || err != nil || !inRange {
+		return fmt.Errorf("%q is not a share of one CPU from \"0.01%%\" to \"100%%\"", text)
+	}
+	*s = Share(percent / 100)
+	return nil
+}
+
+func policyOf(name string) (policy uint32, known bool) {
+	policy, known = map[string]uint32{"normal": unix.SCHED_NORMAL, "batch": unix.SCHED_BATCH, "idle": unix.SCHED_IDLE, "fifo": unix.SCHED_FIFO}[name]
+	return policy, known
+}
+
+// Validate reports an impossible value.
+func (c *Config) Validate() error {
+	if _, err := cpulist.Parse(c.CPUs); err != nil {
+		return tomlconf.Invalid("cpus", "%w", err)
+	}
+	if _, known := policyOf(c.Scheduling); !known && c.Scheduling != "" {
+		return tomlconf.Invalid("scheduling", `must be "normal", "batch", "idle" or "fifo", not %.40q`, c.Scheduling)
+	}
+	if c.Nice != nil && (*c.Nice < -20 || *c.Nice > 19) {
+		return tomlconf.Invalid("nice", "must be from -20 to 19, not %d", *c.Nice)
+	}
+	return nil
+}
+
+// Placer applies configurations, and undoes what an earlier one set.
+type Placer struct {
+	applied Config
+	// cpus and attr are what the process was started with.
+	cpus unix.CPUSetDynamic
+	attr *unix.SchedAttr
+}
+
+const mostCPUs = 1 << 14
+
+// Apply places every thread, and so those that they start.
+func (p *Placer) Apply(c Config) (err error) {
+	if p.attr == nil {
+		p.cpus = unix.NewCPUSet(mostCPUs)
+		if p.attr, err = unix.SchedGetAttr(0, 0); err != nil {
+			return fmt.Errorf("sched_getattr: %w", err)
+		}
+		err = unix.SchedGetaffinityDynamic(0, p.cpus)
+	}
+	before := p.applied
+	if p.applied = c; err == nil && (c.CPUs != "" || before.CPUs != "") {
+		err = p.pin(c.CPUs)
+	}
+	if c.Scheduling != "" || before.Scheduling != "" || c.Nice != nil || before.Nice != nil {
+		err = errors.Join(err, p.schedule(c))
+	}
+	return err
+}
+
+func (p *Placer) pin(list string) error {
+	set := p.cpus
+	if cpus, _ := cpulist.Parse(list); len(cpus) > 0 {
+		set = unix.NewCPUSet(mostCPUs)
+		for _, cpu := range cpus {
+			set.Set(cpu)
+		}
+	}
+	if err := eachThread(func(thread int) error { return unix.SchedSetaffinityDynamic(thread, set) }); err != nil {
+		return fmt.Errorf("cannot run on CPUs %q; are they online, and in this service's cpuset? %w", list, err)
+	}
+	return nil
+}
+
+func (p *Placer) schedule(c Config) error {
+	attr := *p.attr
+	if policy, known := policyOf(c.Scheduling); known {
+		if attr.Policy, attr.Priority = policy, 0; policy == unix.SCHED_FIFO {
+			attr.Priority = 1 // above every job, and below the kernel's own threads
+		}
+	}
+	if c.Nice != nil {
+		attr.Nice = int32(*c.Nice)
+	}
+	if err := eachThread(func(thread int) error { return unix.SchedSetAttr(thread, &attr, 0) }); err != nil {
+		return fmt.Errorf("cannot set the scheduling class or nice value; raising either takes CAP_SYS_NICE, which the real-time drop-in grants: %w", err)
+	}
+	return nil
+}
+
+// eachThread goes on until a pass finds no new thread, since one that had not
+// been changed yet may have started another.
+func eachThread(change func(thread int) error) error {
+	for done, more := map[int]bool{}, true; more; {
+		entries, err := os.ReadDir("/proc/self/task")
+		if more = false; err != nil {
+			return err
+		}
+		for _, entry := range entries {
+			if thread, _ := strconv.Atoi(entry.Name()); !done[thread] {
+				if err := change(thread); err != nil && !errors.Is(err, unix.ESRCH) {
+					return err
+				}
+				done[thread], more = true, true
+			}
+		}
+	}
+	return nil
+}

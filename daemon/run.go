@@ -1,0 +1,223 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"strobe/daemon/internal/neighbour"
+	"strobe/internal/control"
+	"strobe/internal/hostname"
+	"strobe/internal/systemd"
+	"strobe/metric"
+	"strobe/samplers"
+	"strobe/transport"
+)
+
+const (
+	// drainTimeout is how long a stopping daemon waits for its last acknowledgement.
+	drainTimeout = 5 * time.Second
+	// hostCheckEvery is how soon a new host name is noticed.
+	hostCheckEvery = 2 * time.Second
+)
+
+var errRenamed = errors.New("the host has a new name")
+
+// Options configures Run.
+type Options struct {
+	// Load returns the configuration for a host of the given name.
+	Load func(host string) (Config, error)
+	// Reload has it loaded again.
+	Reload <-chan os.Signal
+	Log    *slog.Logger
+}
+
+// Run is strobed: it samples and delivers until ctx ends, and then delivers
+// what it still holds, within a bounded time. When the host's name changes, it
+// starts over as a node of that name.
+func Run(ctx context.Context, options Options) error {
+	p := &program{Options: options, host: hostname.Short(), started: metric.TimeOf(time.Now())}
+	var err error
+	if p.config, err = p.Load(p.host); err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, systemd.Stopping)()
+	for {
+		if p.mustAwaitName() {
+			p.Log.Warn("waiting for the host to get a name; set [node] name to do without")
+			systemd.Ready("waiting for a host name")
+			err = p.attend(ctx, func(context.Context) error { return nil }, func(*Config) error { return nil })
+		} else {
+			err = p.runNode(ctx)
+		}
+		if !errors.Is(err, errRenamed) || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+// program is the state of Run.
+type program struct {
+	Options
+	host    string
+	config  Config
+	started metric.Time
+	placer  neighbour.Placer
+	self    *selfReport
+}
+
+// mustAwaitName reports whether all nodes that boot like this one would send under one name.
+func (p *program) mustAwaitName() bool {
+	return p.config.Node.Name == hostname.Unset && p.host == hostname.Unset &&
+		slices.ContainsFunc(p.config.Upstream.Addresses, func(a transport.Address) bool { return !a.IsLoopback() })
+}
+
+func (p *program) runNode(ctx context.Context) error {
+	config, log := p.config, p.Log
+	// The socket comes first: it is how a second daemon finds out about the first.
+	socket, err := listen(config.Node.Socket)
+	if errors.Is(err, fs.ErrPermission) && config.Node.Socket == control.DefaultSocket {
+		log.Warn("`strobe job` cannot reach this daemon; set [node] socket to a path that this user may create", "error", err)
+	} else if err != nil {
+		return err
+	}
+	defer socket.close()
+	sender, err := transport.NewSender(transport.SenderOptions{
+		Node: config.Node.Name, Cluster: config.Node.Cluster, Upstream: config.Upstream, Security: config.Security, Log: log,
+	})
+	if err != nil {
+		return err
+	}
+	defer func() {
+		drainCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+		defer cancel()
+		if err := sender.Close(drainCtx); err != nil {
+			log.Error("stopping with undelivered rows; the root will record a gap when this node returns", "error", err)
+		}
+	}()
+
+	d := New(config.Node, nil, sender, log)
+	p.self = &selfReport{Daemon: d, sender: sender, started: p.started}
+	p.self.register()
+	http := &monitor{node: config.Node.Name, health: func(ctx context.Context) error { return errors.Join(d.progressing(ctx), sender.Err()) }}
+	d.observe(http.observe)
+	defer http.close()
+	stopApps, err := d.serveApps(&config)
+	if err != nil {
+		return err
+	}
+	defer stopApps()
+	apply := func(config *Config) error { return p.apply(config, d, sender, http) }
+	if err := apply(&config); err != nil {
+		return err
+	}
+	defer d.findJobs(ctx, &config)()
+	socket.serve(d)
+	defer socket.close()
+
+	log.Info("sampling", "node", config.Node.Name, "interval", config.Sampling.Interval)
+	systemd.Ready(p.status())
+	ctx, stop := context.WithCancelCause(ctx)
+	var sampling sync.WaitGroup
+	var sampleErr error
+	sampling.Go(func() {
+		sampleErr = d.Sample(ctx)
+		stop(nil)
+	})
+	err = p.attend(ctx, d.progressing, apply)
+	stop(nil)
+	sampling.Wait()
+	return errors.Join(err, sampleErr)
+}
+
+func (p *program) status() string {
+	return fmt.Sprintf("sampling %s every %s", p.config.Node.Name, p.config.Sampling.Interval)
+}
+
+// attend feeds the watchdog and takes reloads, until ctx ends or the node's name changes.
+func (p *program) attend(ctx context.Context, progressing func(context.Context) error, apply func(*Config) error) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go systemd.Watchdog(ctx, progressing, p.Log)
+	// A host that has had its name for a while is looked at less often.
+	for check := hostCheckEvery; ; check = min(check+check/4, time.Minute) {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-p.Reload:
+		case <-time.After(check):
+			if p.mustAwaitName() {
+				check = hostCheckEvery / 2
+			}
+			if hostname.Short() == p.host {
+				continue
+			}
+		}
+		if renamed := p.reload(apply); renamed {
+			return errRenamed
+		}
+	}
+}
+
+func (p *program) reload(apply func(*Config) error) (renamed bool) {
+	waiting := p.mustAwaitName()
+	p.host = hostname.Short()
+	next, err := p.Load(p.host)
+	if err == nil && (waiting || next.Node.Name != p.config.Node.Name) {
+		p.Log.Info("starting over", "node", next.Node.Name)
+		p.config = next
+		return true
+	}
+	var kept []string
+	if err == nil {
+		kept = next.keepFixed(&p.config)
+		err = apply(&next)
+	}
+	if p.self != nil {
+		p.self.reloadFailed.Store(err != nil)
+	}
+	if err != nil {
+		p.Log.Error("the new configuration is refused, and the old one goes on", "error", err)
+		systemd.Ready(p.status() + "; the last reload was refused: " + err.Error())
+		return false
+	}
+	p.config = next
+	p.self.reloads.Add(1)
+	status := p.status()
+	if len(kept) > 0 {
+		p.Log.Warn("some changes take effect only at a restart", "sections", strings.Join(kept, " "))
+		status += "; restart for the changes to " + strings.Join(kept, " ")
+	}
+	p.Log.Info("reloaded", "interval", next.Sampling.Interval)
+	systemd.Ready(status)
+	return false
+}
+
+// apply puts in force all that can change while the daemon runs, or else nothing.
+func (p *program) apply(config *Config, d *Daemon, sender *transport.Sender, http *monitor) error {
+	plans := config.plansWith(d.provided)
+	if !slices.ContainsFunc(plans, func(plan samplers.Plan) bool { return plan.Enabled }) {
+		return errNoSamplers
+	}
+	if err := http.configure(config); err != nil {
+		return err
+	}
+	if !reflect.DeepEqual(config.Upstream, p.config.Upstream) || config.Security != p.config.Security {
+		if err := sender.Redirect(config.Upstream.Addresses, config.Security); err != nil {
+			return errors.Join(err, http.configure(&p.config))
+		}
+	}
+	if err := p.placer.Apply(config.Process); err != nil {
+		p.Log.Warn("[process] is not in force", "error", err)
+	}
+	d.orders.change(func(o *orders) { o.plans, o.budget, o.bounds = plans, float64(config.Process.CPUBudget), config.Boost })
+	return nil
+}

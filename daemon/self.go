@@ -1,0 +1,82 @@
+package daemon
+
+import (
+	"sync/atomic"
+
+	"strobe/internal/selfset"
+	"strobe/metric"
+	"strobe/samplers"
+	"strobe/transport"
+)
+
+// selfReport fills the sets in which the daemon describes itself. They are quick
+// samplers, and so may look at the scheduler.
+type selfReport struct {
+	*Daemon
+	sender       *transport.Sender
+	started      metric.Time
+	reloads      atomic.Uint64
+	reloadFailed atomic.Bool
+}
+
+type samplerFunc func(*metric.Table)
+
+func (f samplerFunc) Sample(t *metric.Table) error {
+	f(t)
+	return nil
+}
+
+func (samplerFunc) Close() error { return nil }
+
+func (r *selfReport) register() {
+	r.provide(selfset.Node.Set, func() (samplers.Sampler, error) { return samplerFunc(r.sampleDaemon), nil })
+	r.provide(selfset.Samplers.Set, func() (samplers.Sampler, error) { return samplerFunc(r.sampleSamplers), nil })
+}
+
+func (r *selfReport) sampleDaemon(t *metric.Table) {
+	t.Reset(selfset.Node)
+	row := t.Add("")
+	selfset.SetProcess(row, r.started)
+	row.SetUint(selfset.Reloads, r.reloads.Load())
+	selfset.SetFlag(row, selfset.ReloadFailed, r.reloadFailed.Load())
+
+	var missed, slowed uint64
+	for _, a := range r.accounts {
+		missed += a.missed.Load()
+	}
+	for _, e := range r.scheduler.entries {
+		if e.account.slowdown > 1 {
+			slowed++
+		}
+	}
+	row.SetUint(selfset.NodeMissed, missed)
+	row.SetUint(selfset.NodeSlowed, slowed)
+	row.SetUint(selfset.NodeLate, uint64(r.scheduler.late.Microseconds()))
+	r.scheduler.late = 0
+
+	delivery := r.sender.Stats()
+	selfset.SetFlag(row, selfset.NodeConnected, delivery.Connected)
+	row.SetUint(selfset.NodeLag, uint64(delivery.Lag.Microseconds()))
+	row.SetUint(selfset.NodeBuffered, uint64(delivery.BufferedBytes))
+	row.SetUint(selfset.NodeBuffer, uint64(delivery.LimitBytes))
+	row.SetUint(selfset.NodeLost, delivery.LostRows)
+}
+
+func (r *selfReport) sampleSamplers(t *metric.Table) {
+	t.Reset(selfset.Samplers)
+	for _, e := range r.scheduler.entries {
+		a := e.account
+		state := health(a.health.Load())
+		if state == unknown || state == absent {
+			continue
+		}
+		row := t.Add(e.plan.Name)
+		selfset.SetFlag(row, selfset.SamplerUp, state == working)
+		row.SetUint(selfset.SamplerReads, a.reads.Load())
+		row.SetUint(selfset.SamplerTime, uint64(a.readMicros.Load()))
+		row.SetUint(selfset.SamplerErrors, a.errors.Load())
+		row.SetUint(selfset.SamplerMissed, a.missed.Load())
+		row.SetUint(selfset.SamplerInterval, uint64(e.paced.Interval.Microseconds()))
+		row.SetUint(selfset.SamplerSlowdown, uint64(a.slowdown))
+	}
+}

@@ -1,0 +1,169 @@
+package prom
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"strobe/internal/tomlconf"
+	"strobe/metric"
+)
+
+const (
+	// A set is kept once a second at most, which also keeps a fast scraper from
+	// reading energy as a side channel.
+	keepEvery     = time.Second
+	shortestLife  = 15 * time.Second
+	inventorySet  = "host"
+	defaultValues = 1_000_000
+)
+
+// Config is the [metrics] section: what /metrics shows.
+type Config struct {
+	// Sets is all of them if unset.
+	Sets []string `toml:"sets"`
+	// MaxValues bounds the memory, and the size of a scrape.
+	MaxValues int `toml:"max_values"`
+}
+
+// DefaultConfig shows every set.
+func DefaultConfig() Config { return Config{MaxValues: defaultValues} }
+
+// SetDefaults sets those of an empty section.
+func (c *Config) SetDefaults() { *c = DefaultConfig() }
+
+// Validate reports an impossible value.
+func (c *Config) Validate() error {
+	for _, set := range c.Sets {
+		if err := metric.CheckSetName(set); err != nil {
+			return tomlconf.Invalid("sets", "%w", err)
+		}
+	}
+	if c.MaxValues < 1000 {
+		return tomlconf.Invalid("max_values", "must be at least 1000, not %d", c.MaxValues)
+	}
+	return nil
+}
+
+// Latest holds each node's last reading of each set. It is safe for concurrent use.
+type Latest struct {
+	config Config
+	// exempt sets are the program's report on itself, which is always shown.
+	exempt []string
+
+	mu      sync.Mutex
+	sets    map[string]map[origin]*reading
+	heard   map[string]time.Time
+	values  int
+	leftOut uint64
+	swept   time.Time
+}
+
+// origin has a job in reductions by job, which come in a table for each.
+type origin struct{ node, job string }
+
+type reading struct {
+	table metric.Table
+	kept  time.Time
+}
+
+func size(t *metric.Table) int {
+	if t.Schema == nil {
+		return 0
+	}
+	return len(t.Rows) * len(t.Schema.Metrics)
+}
+
+// NewLatest returns a Latest that keeps the configured sets, and those given, without limit.
+func NewLatest(config Config, own ...string) *Latest {
+	return &Latest{config: config, exempt: own, sets: map[string]map[origin]*reading{}, heard: map[string]time.Time{}}
+}
+
+// Observe takes a copy of a table, if it is due. In the steady state it allocates nothing.
+func (l *Latest) Observe(node string, t *metric.Table) {
+	set, exempt := t.Schema.Set, slices.Contains(l.exempt, t.Schema.Set)
+	if l.config.Sets != nil && !exempt && !slices.Contains(l.config.Sets, set) {
+		return
+	}
+	now := time.Now()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.heard[node] = now; now.Sub(l.swept) > shortestLife {
+		l.sweep(now)
+	}
+	from := origin{node: node}
+	if t.Schema.Reduces.By == "job" && len(t.Rows) > 0 {
+		from.job = t.Rows[0].Job
+	}
+	last := l.sets[set][from]
+	grows := size(t)
+	if last != nil {
+		// Older rows are a replay or a revision, unless the node's clock has stepped
+		// back, and then the reading before soon expires.
+		if since := t.Time.Sub(last.table.Time); since < keepEvery && (since != 0 || t.Schema.Reduces == metric.Reduction{}) {
+			return
+		}
+		grows -= size(&last.table)
+	}
+	if !exempt && grows > 0 && l.values+grows > l.config.MaxValues {
+		l.leftOut++
+		return
+	}
+	if last == nil {
+		if last = new(reading); l.sets[set] == nil {
+			l.sets[set] = map[origin]*reading{}
+		}
+		l.sets[set][from] = last
+	}
+	last.table.CopyFrom(t)
+	last.kept, l.values = now, l.values+grows
+}
+
+// sweep forgets readings that should have been followed by others, so that a
+// silent node does not look like a steady one.
+func (l *Latest) sweep(now time.Time) {
+	l.swept = now
+	for set, nodes := range l.sets {
+		for from, r := range nodes {
+			since := r.kept
+			if set == inventorySet { // it is sent only when it changes
+				since = l.heard[from.node]
+			}
+			if now.Sub(since) > max(shortestLife, 3*r.table.Interval) {
+				l.values -= size(&r.table)
+				delete(nodes, from)
+			}
+		}
+		if len(nodes) == 0 {
+			delete(l.sets, set)
+		}
+	}
+	maps.DeleteFunc(l.heard, func(_ string, at time.Time) bool { return now.Sub(at) > 24*time.Hour })
+}
+
+func (l *Latest) setNames() (sets []string, leftOut uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.sweep(time.Now())
+	return slices.Sorted(maps.Keys(l.sets)), l.leftOut
+}
+
+type nodeTable struct {
+	node string
+	metric.Table
+}
+
+// snapshot copies one set, so that no lock is held while a scraper reads.
+func (l *Latest) snapshot(set string) []nodeTable {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	origins := slices.SortedFunc(maps.Keys(l.sets[set]), func(a, b origin) int { return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(a.job, b.job)) })
+	tables := make([]nodeTable, len(origins))
+	for i, from := range origins {
+		tables[i].node = from.node
+		tables[i].CopyFrom(&l.sets[set][from].table)
+	}
+	return tables
+}

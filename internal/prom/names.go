@@ -1,0 +1,119 @@
+// Package prom presents rows as Prometheus expects them: with its names, base
+// units and text format.
+package prom
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"strobe/metric"
+)
+
+// The labels of every series, where they are not empty. A row's instance is not
+// called that, since Prometheus gives that label to whatever it scrapes.
+const (
+	NodeLabel     = "node"
+	InstanceLabel = "name"
+	JobLabel      = "job_id"
+)
+
+// Family is what a column is called in Prometheus.
+type Family struct {
+	Name string
+	// Scale converts the column's values to the family's unit.
+	Scale Scale
+}
+
+// Scale is a power of ten. Dividing by it keeps 3 ms from becoming 0.0030000000000000001 s.
+type Scale float64
+
+// Apply returns x in the base unit.
+func (s Scale) Apply(x float64) float64 { return x / float64(s) }
+
+type baseUnit struct {
+	name  string
+	scale Scale
+}
+
+func baseUnitOf(unit string) baseUnit {
+	switch unit {
+	case "ns":
+		return baseUnit{"seconds", 1e9}
+	case "us":
+		return baseUnit{"seconds", 1e6}
+	case "ms":
+		return baseUnit{"seconds", 1e3}
+	case "uj":
+		return baseUnit{"joules", 1e6}
+	case "uw":
+		return baseUnit{"watts", 1e6}
+	case "hz":
+		return baseUnit{"hertz", 1}
+	case "pct":
+		return baseUnit{"ratio", 100}
+	}
+	return baseUnit{unit, 1}
+}
+
+var unfit = regexp.MustCompile(`[^a-z0-9]+`)
+
+// Families names each column of a schema. A column of text gets the zero Family.
+func Families(schema *metric.Schema) []Family {
+	families, taken := make([]Family, len(schema.Metrics)), map[string]bool{}
+	for i, m := range schema.Metrics {
+		if m.Type == metric.Text {
+			continue
+		}
+		stem, scale := convert(m, schema.Reduces != metric.Reduction{})
+		name := familyName(schema.Set, stem, m.Kind)
+		for ; taken[name]; name = familyName(schema.Set, stem, m.Kind) {
+			stem += "_again"
+		}
+		families[i], taken[name] = Family{name, scale}, true
+	}
+	return families
+}
+
+// InfoName names the series whose labels are a set's columns of text.
+func InfoName(set string) string { return "strobe_" + fit(set) + "_info" }
+
+// convert ends a name in its base unit. In a reduced column, whose name ends in
+// the operation, the unit moves behind that: cpu_us_max is cpu_max_seconds_per_second.
+func convert(m metric.Metric, reduced bool) (string, Scale) {
+	unit, isRate := strings.CutSuffix(m.Unit, "/s")
+	name, base := "_"+m.Name+"_", baseUnit{scale: 1}
+	if at := strings.LastIndex(name, "_"+unit+"_"); unit != "" && at >= 0 && (reduced || at+len(unit)+2 == len(name)) {
+		name, base = name[:at]+name[at+len(unit)+1:], baseUnitOf(unit)
+	}
+	if name += base.name; isRate {
+		name += "_per_second"
+	}
+	return name, base.scale
+}
+
+func familyName(set, stem string, kind metric.Kind) string {
+	words := strings.Split(fit(stem), "_")
+	if kind == metric.Counter {
+		// A counter's "count" or "total" says nothing more than the ending that it gets.
+		if last := len(words) - 1; words[last] == "count" || words[last] == "total" {
+			words = words[:last]
+		}
+		words = append(words, "total")
+	} else if slices.Contains([]string{"count", "sum", "bucket", "total", "info"}, words[len(words)-1]) {
+		words = append(words, "value") // those endings mean other types
+	}
+	return strings.Join(append([]string{"strobe", fit(set)}, words...), "_")
+}
+
+func fit(name string) string {
+	return strings.Trim(unfit.ReplaceAllString(strings.ToLower(name), "_"), "_")
+}
+
+// NamesJobs reports whether a set's rows tell of jobs, and not only of nodes.
+func NamesJobs(schema *metric.Schema) bool {
+	names := func(set string) bool {
+		return set == "job" || set == "app" || set == "lustre_jobs" || set == "events" || strings.HasPrefix(set, "job_")
+	}
+	return names(schema.Set) || names(schema.Reduces.Set) || schema.Reduces.By == "job"
+}

@@ -1,0 +1,150 @@
+package prom
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"strobe/metric"
+)
+
+// ContentType is that of what Latest.Write writes.
+const ContentType = "text/plain; version=0.0.4; charset=utf-8"
+
+var (
+	helpEscaper  = strings.NewReplacer(`\`, `\\`, "\n", `\n`)
+	labelEscaper = strings.NewReplacer(`\`, `\\`, "\n", `\n`, `"`, `\"`)
+)
+
+// Write writes the readings in Prometheus's text format. A null has no series.
+func (l *Latest) Write(w io.Writer, withJobs bool) error {
+	out := textWriter{Writer: bufio.NewWriterSize(w, 16<<10), written: map[string]bool{}}
+	sets, leftOut := l.setNames()
+	for _, set := range sets {
+		tables := slices.DeleteFunc(l.snapshot(set), func(t nodeTable) bool { return !withJobs && NamesJobs(t.Schema) })
+		if len(tables) > 0 {
+			out.writeSet(tables)
+		}
+		if err := out.Flush(); err != nil {
+			return err
+		}
+	}
+	const name = "strobe_metrics_left_out_readings_total"
+	out.begin(name, "Readings that are missing here because of [metrics] max_values", metric.Counter)
+	fmt.Fprintln(out, name, leftOut)
+	return out.Flush()
+}
+
+// textWriter leaves errors to Flush, which keeps the first.
+type textWriter struct {
+	*bufio.Writer
+	written map[string]bool
+	line    []byte
+}
+
+func (w *textWriter) begin(name, help string, kind metric.Kind) {
+	w.written[name] = true
+	fmt.Fprintf(w, "# HELP %s %s\n# TYPE %s %s\n", name, helpEscaper.Replace(help), name, kind)
+}
+
+func (w *textWriter) writeSet(tables []nodeTable) {
+	var union *metric.Schema
+	positions := map[*metric.Schema][]int{}
+	for i := range tables {
+		if _, seen := positions[tables[i].Schema]; !seen {
+			union, positions[tables[i].Schema] = union.Union(tables[i].Schema), nil
+		}
+	}
+	for schema := range positions {
+		positions[schema] = union.Positions(schema)
+	}
+	labels := make([][]string, len(tables))
+	for i := range tables {
+		for j := range tables[i].Rows {
+			labels[i] = append(labels[i], rowLabels(&tables[i], &tables[i].Rows[j]))
+		}
+	}
+	for column, family := range Families(union) {
+		if family.Name == "" || w.written[family.Name] {
+			continue
+		}
+		m := union.Metrics[column]
+		for i := range tables {
+			t := &tables[i]
+			for j, at := 0, positions[t.Schema][column]; at >= 0 && j < len(t.Rows); j++ {
+				if x, known := t.Rows[j].Get(at, t.Schema.Metrics[at].Type).Float(); known {
+					w.writeSample(family, m, labels[i][j], x, t.Time.At(t.Offset))
+				}
+			}
+		}
+	}
+	// A reduction's text lists its outliers, and as a label would make ever new series.
+	if union.Reduces == (metric.Reduction{}) {
+		w.writeInfo(tables, labels)
+	}
+}
+
+func (w *textWriter) writeSample(family Family, m metric.Metric, labels string, x float64, at metric.Time) {
+	if !w.written[family.Name] {
+		w.begin(family.Name, cmp.Or(m.Help, m.Name), m.Kind)
+	}
+	w.line = append(append(append(append(w.line[:0], family.Name...), '{'), labels...), "} "...)
+	w.line = metric.FloatValue(family.Scale.Apply(x)).Append(w.line)
+	if m.Kind == metric.Counter { // its rate is right only with the time of the reading
+		w.line = strconv.AppendInt(append(w.line, ' '), int64(at/1000), 10)
+	}
+	w.line = append(w.line, '\n')
+	_, _ = w.Write(w.line)
+}
+
+func (w *textWriter) writeInfo(tables []nodeTable, labels [][]string) {
+	name := InfoName(tables[0].Schema.Set)
+	for i := range tables {
+		for j := range tables[i].Rows {
+			texts := textLabels(tables[i].Schema, &tables[i].Rows[j])
+			if texts == "" {
+				continue
+			}
+			if !w.written[name] {
+				w.begin(name, "The set's columns of text", metric.Gauge)
+			}
+			fmt.Fprintf(w, "%s{%s%s} 1\n", name, labels[i][j], texts)
+		}
+	}
+}
+
+func label(name, value string) string {
+	if value == "" {
+		return ""
+	}
+	return "," + name + `="` + labelEscaper.Replace(value) + `"`
+}
+
+// rowLabels leaves the job out of a node's own series, which would otherwise end with each job.
+func rowLabels(t *nodeTable, row *metric.Row) string {
+	labels := label(NodeLabel, t.node) + label(InstanceLabel, row.Instance)
+	if NamesJobs(t.Schema) {
+		labels += label(JobLabel, row.Job)
+	}
+	return labels[1:]
+}
+
+func textLabels(schema *metric.Schema, row *metric.Row) (labels string) {
+	taken := []string{NodeLabel, InstanceLabel, JobLabel, "job", "instance", "le", "quantile"}
+	for i, m := range schema.Metrics {
+		if m.Type != metric.Text {
+			continue
+		}
+		name := fit(m.Name)
+		for slices.Contains(taken, name) || name == "" || name[0] <= '9' {
+			name = "text_" + name
+		}
+		taken = append(taken, name)
+		labels += label(name, row.Get(i, metric.Text).String())
+	}
+	return labels
+}

@@ -1,0 +1,160 @@
+// Package selfset declares the sets in which Strobe's programs report on themselves.
+package selfset
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+
+	"strobe/metric"
+)
+
+// Every is how often they report, unless they are told otherwise.
+const Every = 10 * time.Second
+
+// The columns with which both Node and Aggregator begin.
+const (
+	cpu = iota
+	resident
+	started
+	Reloads
+	ReloadFailed
+	common
+)
+
+// The other columns of Node.
+const (
+	NodeMissed = common + iota
+	NodeLate
+	NodeConnected
+	NodeLag
+	NodeBuffered
+	NodeBuffer
+	NodeLost
+	NodeSlowed
+)
+
+// Node is strobed's. Like every schema, it is never changed.
+var Node = schema("strobed", []metric.Metric{
+	NodeMissed:    counter("missed_ticks", "ticks", "Ticks of any sampler that have no reading, because the daemon or the source was late"),
+	NodeLate:      gauge("late_us", "us", "The longest that the daemon woke after a tick, since the last row"),
+	NodeConnected: gauge("connected", "", "1 while the way to a root is open"),
+	NodeLag:       gauge("lag_us", "us", "The age of the latest tick that the root has made durable; 0 if nothing waits"),
+	NodeBuffered:  gauge("buffered_bytes", "bytes", "Data that awaits its acknowledgement"),
+	NodeBuffer:    gauge("buffer_limit_bytes", "bytes", "How much of that can be kept"),
+	NodeLost:      counter("lost_rows", "rows", "Rows dropped from a full buffer; gap records say which"),
+	NodeSlowed:    gauge("slowed_samplers", "samplers", "Samplers that the CPU budget has slowed"),
+})
+
+// The columns of Samplers.
+const (
+	SamplerUp = iota
+	SamplerReads
+	SamplerTime
+	SamplerErrors
+	SamplerMissed
+	SamplerInterval
+	SamplerSlowdown
+)
+
+// Samplers has a row for each sampler whose source the host has.
+var Samplers = &metric.Schema{Set: "strobed_samplers", Metrics: []metric.Metric{
+	SamplerUp:       gauge("up", "", "1 if its last read worked; 0 if it failed, hangs or is denied"),
+	SamplerReads:    counter("reads", "reads", "Reads begun"),
+	SamplerTime:     counter("read_us", "us", "Time spent in them, waiting included"),
+	SamplerErrors:   counter("errors", "errors", "Ticks at which it failed, in whole or in part"),
+	SamplerMissed:   counter("missed_ticks", "ticks", "Its ticks that have no reading"),
+	SamplerInterval: gauge("interval_us", "us", "The interval in force"),
+	SamplerSlowdown: gauge("slowdown", "", "The factor by which the CPU budget has lengthened that"),
+}}
+
+// The other columns of Aggregator.
+const (
+	AggregatorConnections = common + iota
+	AggregatorBatches
+	AggregatorValues
+	AggregatorConnected
+	AggregatorNodes
+	AggregatorSilent
+	AggregatorLag
+	AggregatorBuffered
+	AggregatorGaps
+	AggregatorWritable
+	AggregatorJournal
+	AggregatorFree
+)
+
+// Aggregator is that of `strobe aggregate`, whose name is the row's node.
+var Aggregator = schema("aggregator", []metric.Metric{
+	AggregatorConnections: gauge("connections", "connections", "Nodes and relays that are connected to it directly"),
+	AggregatorBatches:     counter("received_batches", "batches", "Batches taken, those sent again included"),
+	AggregatorValues:      counter("received_values", "values", "The values in them"),
+	AggregatorConnected:   gauge("connected", "", "1 while the way to a root is open (relays only)"),
+	AggregatorNodes:       gauge("connected_nodes", "nodes", "Nodes that are sending, through any tier (this and the rest: the root only)"),
+	AggregatorSilent:      gauge("silent_nodes", "nodes", "Nodes that went without a goodbye, or are overdue"),
+	AggregatorLag:         gauge("lag_us", "us", "The age of the latest tick of the connected node that is furthest behind"),
+	AggregatorBuffered:    gauge("buffered_bytes", "bytes", "What the connected nodes say that they hold"),
+	AggregatorGaps:        counter("gaps", "gaps", "Gap records written"),
+	AggregatorWritable:    gauge("store_writable", "", "0 while the store cannot be written"),
+	AggregatorJournal:     gauge("journal_bytes", "bytes", "The size of the journal"),
+	AggregatorFree:        gauge("free_bytes", "bytes", "Free space in the store's file system"),
+})
+
+// The columns of Outputs.
+const (
+	OutputUp = iota
+	OutputBehind
+	OutputSkipped
+)
+
+// Outputs has a row for each thing that a root builds from its journal.
+var Outputs = &metric.Schema{Set: "aggregator_outputs", Metrics: []metric.Metric{
+	OutputUp:      gauge("up", "", "0 while it is failing"),
+	OutputBehind:  gauge("behind_segments", "segments", "Finished segments of the journal that it has yet to take"),
+	OutputSkipped: counter("skipped_segments", "segments", "Segments that it was too far behind to be given"),
+}}
+
+func schema(set string, metrics []metric.Metric) *metric.Schema {
+	metrics[cpu] = counter("cpu_us", "us", "The program's CPU time")
+	metrics[resident] = gauge("resident_bytes", "bytes", "Its resident memory")
+	metrics[started] = gauge("start_time_us", "us", "When it started, since the Unix epoch")
+	metrics[Reloads] = counter("reloads", "reloads", "Configurations taken since then")
+	metrics[ReloadFailed] = gauge("reload_failed", "", "1 if the last was refused, and the one before still runs")
+	return &metric.Schema{Set: set, Metrics: metrics}
+}
+
+func counter(name, unit, help string) metric.Metric {
+	return metric.Metric{Name: name, Kind: metric.Counter, Unit: unit, Help: help}
+}
+
+func gauge(name, unit, help string) metric.Metric {
+	return metric.Metric{Name: name, Kind: metric.Gauge, Unit: unit, Help: help}
+}
+
+// CPUTime returns this process's.
+func CPUTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only for bad arguments
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// SetProcess fills the columns that describe this process.
+func SetProcess(row *metric.Row, start metric.Time) {
+	row.SetUint(cpu, uint64(CPUTime().Microseconds()))
+	row.SetUint(started, uint64(start))
+	statm, _ := os.ReadFile("/proc/self/statm") // without it, memory is null
+	if fields := bytes.Fields(statm); len(fields) > 1 {
+		if pages, err := strconv.ParseUint(string(fields[1]), 10, 64); err == nil {
+			row.SetUint(resident, pages*uint64(os.Getpagesize()))
+		}
+	}
+}
+
+// SetFlag sets a column to 1 or 0.
+func SetFlag(row *metric.Row, column int, set bool) {
+	if row.SetUint(column, 0); set {
+		row.SetUint(column, 1)
+	}
+}
