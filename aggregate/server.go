@@ -126,7 +126,7 @@ func (s *Server) change(next Config) (err error) {
 		stopPart(&s.metrics)
 	}
 	if differs(func(c Config) []any { return []any{c.Store} }) {
-		err = s.closeStore()
+		err = s.releaseStore()
 	}
 	s.config = next
 	return errors.Join(err, s.startParts())
@@ -214,7 +214,7 @@ func (s *Server) Close() error {
 	stopPart(&s.jobs)
 	s.stopTree()
 	stopPart(&s.metrics)
-	return s.closeStore()
+	return s.releaseStore()
 }
 
 func awaitStore(ctx context.Context, config store.Config, log *slog.Logger) (*store.Writer, error) {
@@ -234,15 +234,20 @@ func awaitStore(ctx context.Context, config store.Config, log *slog.Logger) (*st
 	}
 }
 
-func (s *Server) closeStore() error {
-	if s.writer == nil {
+func (s *Server) releaseStore() error {
+	writer := s.writer
+	if s.writer = nil; writer == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	return closeStore(context.Background(), writer, s.log)
+}
+
+func closeStore(ctx context.Context, writer *store.Writer, log *slog.Logger) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
-	err := s.writer.Close(ctx)
-	if s.writer = nil; errors.Is(err, context.DeadlineExceeded) {
-		s.log.Warn("the rest of the journal will be written out after the next start")
+	err := writer.Close(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		log.Warn("the rest of the journal will be written out after the next start")
 		return nil
 	}
 	return err
