@@ -61,6 +61,12 @@ func startRig(t *testing.T, plans ...samplers.Plan) *rig {
 	ctx, cancel := context.WithCancel(t.Context())
 	r := &rig{clock: steppedClock{ctx: ctx, stepped: make(chan struct{})}, rows: map[string][]string{}}
 	r.start, r.Daemon = r.clock.Now(), New(Node{Name: "n1"}, plans, r, r.log.Logger())
+	r.orders.setWake(func() {
+		select {
+		case r.clock.stepped <- struct{}{}:
+		default:
+		}
+	})
 	done := make(chan error)
 	go func() { done <- r.schedule(&r.clock) }()
 	r.stop = func() {

@@ -23,10 +23,13 @@ func TestProgramsAreStaticAndKnowTheirVersion(t *testing.T) {
 func TestEveryCommandHasHelpWithExamples(t *testing.T) {
 	t.Parallel()
 	overview := strobe(t, "--help")
-	_, listing, _ := strings.Cut(overview, "Commands:\n")
-	listing, _, _ = strings.Cut(listing, "\n\n")
+	_, listing, _ := strings.Cut(overview, "\nJobs\n")
+	listing, _, _ = strings.Cut(listing, "\nRun ")
 	contains(t, listing, "run", "job start", "import csv", "keygen")
 	for line := range strings.Lines(listing) {
+		if !strings.HasPrefix(line, "  ") || strings.HasPrefix(line, "   ") {
+			continue // a heading, or the rest of a long line
+		}
 		name, _, _ := strings.Cut(strings.TrimSpace(line), "  ")
 		help := strobe(t, append(strings.Fields(name), "--help")...)
 		_, examples, _ := strings.Cut(help, "Examples:")
