@@ -56,7 +56,10 @@ func baseUnitOf(unit string) baseUnit {
 	return baseUnit{unit, 1}
 }
 
-var unfit = regexp.MustCompile(`[^a-z0-9]+`)
+var (
+	unfit      = regexp.MustCompile(`[^a-z0-9]+`)
+	misleading = regexp.MustCompile(`_([smhdb]|[mun]s|sec|[kmgtp]b|counter|gauge|summary|histogram)_`)
+)
 
 // Families names each column of a schema. A column of text gets the zero Family.
 func Families(schema *metric.Schema) []Family {
@@ -93,7 +96,8 @@ func convert(m metric.Metric, reduced bool) (string, Scale) {
 }
 
 func familyName(set, stem string, kind metric.Kind) string {
-	words := strings.Split(fit(stem), "_")
+	// Such words would be taken for a unit or a type, so they join the next: sec_page becomes secpage.
+	words := strings.Split(misleading.ReplaceAllString("_"+fit(stem), "_$1")[1:], "_")
 	if kind == metric.Counter {
 		// A counter's "count" or "total" says nothing more than the ending that it gets.
 		if last := len(words) - 1; words[last] == "count" || words[last] == "total" {
