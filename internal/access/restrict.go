@@ -13,6 +13,7 @@ import (
 	"strobe/internal/service"
 	"strobe/metric"
 	"strobe/score"
+	"strobe/store"
 )
 
 // Restrict returns what id may see of a service. A job that is hidden cannot be
@@ -62,9 +63,8 @@ func (o own) Job(ctx context.Context, reference string) (metric.Job, error) {
 	}
 	// The ID may since have been given to someone else's job.
 	var latest metric.Job
-	_, err = o.Jobs(ctx, service.JobQuery{Search: id, Limit: 1, Visible: func(run *metric.Job) bool {
-		named := run.ID == id || slices.Contains(run.Aliases, id)
-		if named && (!hasStart || run.Start.Truncate(time.Second) <= at && at <= run.End) && run.Start >= latest.Start {
+	_, err = o.Jobs(ctx, service.JobQuery{JobQuery: store.JobQuery{Job: id}, Limit: 1, Visible: func(run *metric.Job) bool {
+		if (!hasStart || run.Start.Truncate(time.Second) <= at && at <= run.End) && run.Start >= latest.Start {
 			latest = *run
 		}
 		return false

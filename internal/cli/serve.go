@@ -14,9 +14,10 @@ import (
 )
 
 type serverCommands struct {
+	Top   topCommand   `cmd:"" group:"Jobs" help:"Watch nodes and jobs live, in the terminal."`
 	Serve serveCommand `cmd:"" help:"Serve the pages and the API for a store."`
 	Token tokenCommand `cmd:"" help:"Create, list and revoke access tokens."`
-	Link  linkCommand  `cmd:"" help:"Print a link that opens the pages as you."`
+	Link  linkCommand  `cmd:"" group:"Jobs" help:"Print a link that opens the pages as you."`
 }
 
 type serveCommand struct {

@@ -107,8 +107,6 @@ func (r *jobRows) narrow() bool {
 	return q.To > 0 && (r.elsewhere() || len(q.Nodes) > 0)
 }
 
-func (r *jobRows) isJob(id string) bool { return id == r.job.ID || slices.Contains(r.job.Aliases, id) }
-
 func (r *jobRows) of(s *metric.Series) *metric.Series {
 	interval := s.Interval
 	if interval == 0 {
@@ -123,7 +121,7 @@ func (r *jobRows) of(s *metric.Series) *metric.Series {
 			return false
 		case !r.elsewhere():
 			return slices.ContainsFunc(r.spans[s.Node], func(span metric.Span) bool { return r.belongs(s, i, &span, margin) })
-		case r.source == lustreJobs && !r.isJob(lustreID), r.source != lustreJobs && !r.isJob(s.Jobs[i]):
+		case r.source == lustreJobs && !r.job.HasName(lustreID), r.source != lustreJobs && !r.job.HasName(s.Jobs[i]):
 			return false
 		}
 		return tick >= r.job.Start.Add(-margin) && tick <= r.job.End.Add(max(margin, r.window(s)))
@@ -154,10 +152,10 @@ func (r *jobRows) belongs(s *metric.Series, i int, span *metric.Span, margin tim
 	within := span.From <= at && (at <= span.To || span.Open && s.Times[i] <= r.job.End)
 	near := margin > 0 && span.From.Add(-margin) <= s.Times[i] && s.Times[i] <= span.To.Add(margin)
 	switch tag := s.Jobs[i]; {
-	case r.isJob(tag):
+	case r.job.HasName(tag):
 		return within || near || span.To < at && at < span.To.Add(r.window(s))
 	case r.source == jobset.Jobs.Set:
-		return tag == "" && r.isJob(s.Instance) && (within || near)
+		return tag == "" && r.job.HasName(s.Instance) && (within || near)
 	case r.source == jobset.Steps.Set:
 		return tag == "" && strings.HasPrefix(s.Instance, r.job.ID+".") && (within || near)
 	case r.source == appset.Schema.Set:

@@ -43,6 +43,7 @@ func nodesOf(names []string) Nodes {
 
 // RunParams select runs.
 type RunParams struct {
+	Job      string      `param:"job" help:"Only runs with this ID or alias."`
 	Users    []string    `param:"user" help:"Only runs of these users, by name or UID."`
 	Accounts []string    `param:"account" help:"Only runs of these accounts."`
 	Nodes    Nodes       `param:"nodes" help:"Only runs that held any node of this host list."`
@@ -52,11 +53,11 @@ type RunParams struct {
 }
 
 func runParamsOf(q store.JobQuery) RunParams {
-	return RunParams{Users: q.Users, Accounts: q.Accounts, Nodes: nodesOf(q.Nodes), Name: q.Name, From: q.From, To: q.To}
+	return RunParams{Job: q.Job, Users: q.Users, Accounts: q.Accounts, Nodes: nodesOf(q.Nodes), Name: q.Name, From: q.From, To: q.To}
 }
 
 func (p RunParams) query() store.JobQuery {
-	return store.JobQuery{Users: p.Users, Accounts: p.Accounts, Nodes: p.Nodes.Names, Name: p.Name, From: p.From, To: p.To}
+	return store.JobQuery{Job: p.Job, Users: p.Users, Accounts: p.Accounts, Nodes: p.Nodes.Names, Name: p.Name, From: p.From, To: p.To}
 }
 
 // JobsParams are those of jobs.

@@ -1,0 +1,167 @@
+package top
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"strobe/internal/termtext"
+)
+
+const (
+	inverse   = "\x1b[7m"
+	bold      = "\x1b[1m"
+	plain     = "\x1b[m"
+	columnGap = "  "
+	// frameLines are those of a screen that are not its table's: two of summary, the headings and the keys.
+	frameLines = 4
+)
+
+// pane is the state of one of the two tables.
+type pane struct {
+	order
+	// chosen names the line under the cursor, so that the cursor follows it. Empty stays at the top.
+	chosen string
+	first  int
+}
+
+// screen is what is shown, and how keys change it.
+type screen struct {
+	snapshot *snapshot
+	// failure is why the snapshot is not the latest.
+	failure     error
+	showsJobs   bool
+	nodes, jobs pane
+	// job, if set, is the one whose nodes are shown.
+	job           string
+	columns, rows int
+}
+
+func newScreen(o Options) *screen {
+	by := order{heading: strings.ToUpper(o.Sort)}
+	if by.heading == "CPU" || by.heading == "MEM" || by.heading == "GPU" {
+		by.heading += "%"
+	}
+	return &screen{showsJobs: o.Jobs, nodes: pane{order: by}, jobs: pane{order: by}}
+}
+
+// current returns the table that is shown, sorted, with the column that it is sorted by and the cursor's line.
+func (s *screen) current() (p *pane, t *table, column, cursor int) {
+	if p, t = &s.nodes, s.snapshot.nodeTable(s.job); s.showsJobs {
+		p, t = &s.jobs, s.snapshot.jobTable()
+	}
+	column = t.sort(p.order)
+	return p, t, column, max(0, slices.IndexFunc(t.lines, func(line []cell) bool { return line[0].text == p.chosen }))
+}
+
+func (s *screen) press(k key) {
+	p, t, column, cursor := s.current()
+	page := max(1, s.rows-frameLines)
+	moves := map[key]int{keyUp: -1, "k": -1, keyDown: 1, "j": 1, keyPageUp: -page, keyPageDown: page, " ": page, keyHome: -cursor, "g": -cursor, keyEnd: len(t.lines), "G": len(t.lines)}
+	turns := map[key]int{keyLeft: -1, "<": -1, keyRight: 1, ">": 1}
+	switch move, moved := moves[k]; {
+	case moved:
+		p.chosen = ""
+		if cursor = min(cursor+move, len(t.lines)-1); cursor > 0 {
+			p.chosen = t.lines[cursor][0].text
+		}
+	case turns[k] != 0:
+		*p = pane{order: order{heading: t.headings[(column+turns[k]+len(t.headings))%len(t.headings)]}}
+	case k == "r":
+		*p = pane{order: order{heading: p.heading, reversed: !p.reversed}}
+	case k == keyTab || k == keyEscape && s.job != "":
+		s.showsJobs, s.job = !s.showsJobs, ""
+	case k == keyEnter && s.showsJobs && len(t.lines) > 0:
+		s.showsJobs, s.job = false, t.lines[cursor][0].text
+	}
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+// summary returns two lines.
+func (s *snapshot) summary() []string {
+	title := fmt.Sprintf("%s  %s, %s running", s.at.UTC().Format(time.RFC3339), count(len(s.nodes), "node"), count(len(s.jobs), "job"))
+	if s.unread > 0 {
+		title += fmt.Sprintf(", figures for the latest %d", mostJobs)
+	}
+	if len(s.nodes) == 0 {
+		return []string{title, "Nothing that you may see is running or has reported in the last seconds."}
+	}
+	var nodes []*figures
+	for i := range s.nodes {
+		nodes = append(nodes, &s.nodes[i].figures)
+	}
+	var totals []string
+	for f, x := range combineNodes(nodes) {
+		if name, isShare := strings.CutSuffix(figure(f).heading(), "%"); isShare && !math.IsNaN(x) {
+			totals = append(totals, name+" "+figure(f).cell(x).text+"%")
+		} else if !math.IsNaN(x) {
+			totals = append(totals, name+" "+figure(f).cell(x).text)
+		}
+	}
+	return []string{title, strings.Join(totals, columnGap)}
+}
+
+// draw returns as many lines as the terminal has, none wider than it.
+func (s *screen) draw() []string {
+	p, t, column, cursor := s.current()
+	page := max(0, s.rows-frameLines)
+	p.first = max(0, min(max(p.first, cursor-page+1), cursor, len(t.lines)-page))
+	lines := s.snapshot.summary()
+	if s.failure != nil {
+		lines[1] = "Out of date: " + termtext.Escape(s.failure.Error())
+	}
+	lines = []string{bold + cut(lines[0], s.columns) + plain, cut(lines[1], s.columns)}
+
+	sorted := t.headings[column]
+	if len(t.lines) > 0 && t.lines[0][column].numeric != p.reversed {
+		t.headings[column] += "v"
+	} else {
+		t.headings[column] += "^"
+	}
+	rows := t.layout()
+	lines = append(lines, inverse+pad(cut(strings.Join(rows[0], columnGap), s.columns), s.columns, false)+plain)
+	for i := p.first; i < p.first+page; i++ {
+		text := ""
+		if i < len(t.lines) {
+			text = cut(strings.Join(rows[1+i], columnGap), s.columns)
+		}
+		if i == cursor && text != "" {
+			text = bold + inverse + text + plain
+		}
+		lines = append(lines, text)
+	}
+	keys := "Tab jobs"
+	if s.showsJobs {
+		keys = "Tab nodes  Enter the job's nodes"
+	} else if s.job != "" {
+		keys = "Nodes of job " + s.job + ".  Esc back"
+	}
+	lines = append(lines, cut(fmt.Sprintf("q quit  %s  < > sort (%s)  r reverse", keys, sorted), s.columns))
+	return lines[:min(len(lines), s.rows)]
+}
+
+// print returns all of the snapshot, as plain text.
+func (s *screen) print() string {
+	lines := s.snapshot.summary()
+	tables := []*table{s.snapshot.jobTable()}
+	if !s.showsJobs {
+		tables = append(tables, s.snapshot.nodeTable(""))
+	}
+	for _, t := range tables {
+		if t.sort(s.nodes.order); len(t.lines) > 0 {
+			lines = append(lines, "")
+			for _, row := range t.layout() {
+				lines = append(lines, strings.Join(row, columnGap))
+			}
+		}
+	}
+	return strings.Join(lines, "\n") + "\n"
+}
