@@ -15,8 +15,8 @@ const (
 	shareByRank = "rank"
 )
 
-// Config is the [score] section: the limits that no node can report for itself.
-// The zero value is the default.
+// Config is the [score] section: the limits that no node can report for itself,
+// and when to raise findings. The zero value is the default.
 type Config struct {
 	// LustreBandwidth is what each file system can deliver to all its clients.
 	LustreBandwidth map[string]bandwidth `toml:"lustre_bandwidth"`
@@ -26,6 +26,10 @@ type Config struct {
 	MemoryBandwidth bandwidth `toml:"memory_bandwidth"`
 	// Power is a node's limit in watts. Unset, it is the node's RAPL cap or rating.
 	Power watts `toml:"power"`
+	// Thresholds overrides those at which findings are raised, by name.
+	Thresholds map[string]float64 `toml:"thresholds"`
+	// SkipFindings are the kinds that are not looked for.
+	SkipFindings []string `toml:"skip_findings"`
 }
 
 // Validate reports the first key with an impossible value.
@@ -41,7 +45,10 @@ func (c *Config) Validate() error {
 	if err := validateLimit("memory_bandwidth", float64(c.MemoryBandwidth)); err != nil {
 		return err
 	}
-	return validateLimit("power", float64(c.Power))
+	if err := validateLimit("power", float64(c.Power)); err != nil {
+		return err
+	}
+	return c.validateFindings()
 }
 
 func validateLimit(key string, limit float64) error {

@@ -4,20 +4,22 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"strings"
 
 	"strobe/metric"
 	"strobe/score/internal/measure"
 )
 
 const (
-	msPerSecond = 1e3
-	usPerSecond = 1e6
+	msPerSecond    = 1e3
+	usPerSecond    = 1e6
+	secondsPerHour = 3600
 )
 
 func (s *scorer) cpu(ctx context.Context) ([]Resource, error) {
-	tracks, err := s.readFirst(ctx, s.nodes,
-		s.ownProbe(metric.Counter, "cpu_us", usPerSecond), busyOnNode("all"), busyOnNode(""), busyOnEachCPU())
+	tracks, err := s.readFirst(ctx, s.nodes, append(s.stepFirst(s.ownCPU()), nodeCPUProbes()...)...)
+	if err == nil {
+		err = s.zeroUnused(ctx, tracks, nodeCPUProbes()...)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +35,7 @@ func (s *scorer) cpu(ctx context.Context) ([]Resource, error) {
 }
 
 func cpuLimit(t *track, span *metric.Span) float64 {
-	if span.Shared && !t.own {
+	if t.mixed(span) {
 		return t.Capacity
 	}
 	return cmp.Or(float64(span.CPUs), t.Capacity)
@@ -42,10 +44,19 @@ func cpuLimit(t *track, span *metric.Span) float64 {
 // cpuCeiling bounds the peak: the kernel counts in steps of 10 ms, so a short
 // interval can seem to have used more CPUs than there are.
 func cpuCeiling(t *track, span *metric.Span) float64 {
-	if t.own {
+	if t.ownIn(span) {
 		return cpuLimit(t, span)
 	}
 	return t.Capacity
+}
+
+// nodeCPUProbes are the ways to measure a whole node's busy CPUs, best first.
+func nodeCPUProbes() []measure.Probe {
+	probes := []measure.Probe{busyOnNode("all"), busyOnNode(""), busyOnEachCPU()}
+	for i := range probes {
+		probes[i].Traced = true
+	}
+	return probes
 }
 
 func busyCPUs() measure.Probe {
@@ -67,9 +78,9 @@ func busyOnNode(instance string) measure.Probe {
 
 func busyOnEachCPU() measure.Probe {
 	probe := busyCPUs()
-	probe.Match = func(instance string) bool {
-		number, ok := strings.CutPrefix(instance, "cpu")
-		return ok && number != "" && strings.Trim(number, "0123456789") == ""
+	probe.Match = func(_, instance string) bool {
+		_, ok := cpuNumber(instance)
+		return ok
 	}
 	return probe
 }

@@ -15,6 +15,8 @@ type Finding struct {
 	Resource string `json:"resource,omitempty"`
 	// Evidence has the figures behind the message, by names that end in their unit.
 	Evidence map[string]float64 `json:"evidence"`
+	// Ranks are the MPI ranks that it is about, the worst first and 100 at most.
+	Ranks []int `json:"ranks,omitempty"`
 	// OtherJobs names jobs that took part. It is for staff only.
 	OtherJobs []string `json:"other_jobs,omitempty"`
 }
@@ -22,6 +24,7 @@ type Finding struct {
 // Group is some of a job's nodes that behaved alike.
 type Group struct {
 	Nodes []string `json:"nodes"`
-	// Differs names the resources in which they differ from the largest group.
+	// Differs names the resources in which they differ from the largest group. It has
+	// "coverage" for nodes with too little data to tell.
 	Differs []string `json:"differs"`
 }

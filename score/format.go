@@ -25,6 +25,28 @@ func formatPercent(pct float64) string {
 	}
 }
 
+func formatShare(fraction float64) string { return formatPercent(100*fraction + 1e-7) }
+
+// count gives "1 node" or "2 nodes".
+func count(n int, noun string) string {
+	switch {
+	case n == 1:
+		return "1 " + noun
+	case strings.HasSuffix(noun, "s"):
+		return fmt.Sprintf("%d %ses", n, noun)
+	default:
+		return fmt.Sprintf("%d %ss", n, noun)
+	}
+}
+
+// joinWords gives "a, b and c".
+func joinWords(words []string) string {
+	if last := len(words) - 1; last > 0 {
+		return strings.Join(words[:last], ", ") + " and " + words[last]
+	}
+	return strings.Join(words, "")
+}
+
 func formatAmount(value float64, unit string) string {
 	switch unit {
 	case unitBytes:
@@ -46,8 +68,17 @@ func formatAmount(value float64, unit string) string {
 	}
 }
 
+// formatNumber gives three digits, or a whole number of up to nine.
+func formatNumber(x float64) string {
+	if size := math.Abs(x); size >= 100 && size < 1e9 {
+		return fmt.Sprintf("%.0f", x)
+	}
+	return fmt.Sprintf("%.3g", x)
+}
+
+func formatBytes(bytes float64) string { return units.Decimal(bytes, "B") }
+
 func formatEnergy(joules float64) string {
-	const secondsPerHour = 3600
 	return fmt.Sprintf("%s (%s)", units.Decimal(joules, "J"), units.Decimal(joules/secondsPerHour, "Wh"))
 }
 

@@ -40,7 +40,7 @@ func (s *scorer) rate(def definition, tracks []*track) Resource {
 		for i := range t.Tallies {
 			if tally := &t.Tallies[i]; tally.Samples > 0 {
 				parts = append(parts, def.part(t, tally))
-				r.Shared = r.Shared || tally.Span.Shared && !t.own
+				r.Shared = r.Shared || t.mixed(&tally.Span)
 			}
 		}
 	}
@@ -50,12 +50,17 @@ func (s *scorer) rate(def definition, tracks []*track) Resource {
 	}
 
 	r.setResolution(tracks)
+	m := &measured{name: def.name, instance: def.instance, unit: def.unit, tracks: tracks, uses: s.uses(tracks, def.limit)}
+	if r.ResolutionSeconds != nil {
+		m.resolution = *r.ResolutionSeconds
+	}
+	s.measured = append(s.measured, m)
 	absolute := pool(parts, func(*part) float64 { return 1 })
 	r.UsageValue, r.PeakValue = tidy(absolute.usage()), tidy(absolute.peak)
 	r.ActivityPct = percent(float64(absolute.activeSamples) / float64(absolute.samples))
 	if reason := def.whyUnlimited(parts); reason != "" {
 		r.explain(reason, "limit", "usage_pct", "usage_score", "peak_pct", "peak_score", "mean_pct")
-		r.setBalance(absolute.nodeMeans)
+		r.setBalance(absolute.nodeMeans, "node")
 		r.setTimeline(&absolute.timeline, absolute.peak)
 	} else {
 		relative := pool(parts, func(p *part) float64 { return p.limit })
@@ -63,7 +68,7 @@ func (s *scorer) rate(def definition, tracks []*track) Resource {
 		r.UsagePct, r.PeakPct = percent(relative.usage()), percent(relative.peak)
 		r.UsageScore, r.PeakScore = scoreOf(r.UsagePct, levelScore), scoreOf(r.PeakPct, levelScore)
 		r.MeanPct = percent(relative.total / relative.seconds)
-		r.setBalance(relative.nodeMeans)
+		r.setBalance(relative.nodeMeans, "node")
 		r.setTimeline(&relative.timeline, 1)
 	}
 	r.explainRest("the readings are too large to compute with")
@@ -142,21 +147,22 @@ func (r *Resource) setLimit(parts []part) {
 	}
 }
 
-func (r *Resource) setBalance(nodeMeans []float64) {
+// setBalance takes the means of nodes or of ranks.
+func (r *Resource) setBalance(means []float64, of string) {
 	var sum, squares float64
-	for _, mean := range nodeMeans {
+	for _, mean := range means {
 		sum += mean
 	}
 	switch {
-	case len(nodeMeans) < 2:
-		r.explain("balance needs data from two nodes or more", "sigma_pct", "balance_score")
+	case len(means) < 2:
+		r.explain("balance needs data from two "+of+"s or more", "sigma_pct", "balance_score")
 		return
 	case sum == 0:
-		r.explain("no node was active, so there is nothing to balance", "sigma_pct", "balance_score")
+		r.explain("no "+of+" was active, so there is nothing to balance", "sigma_pct", "balance_score")
 		return
 	}
-	n := float64(len(nodeMeans))
-	for _, mean := range nodeMeans {
+	n := float64(len(means))
+	for _, mean := range means {
 		deviation := mean/(sum/n) - 1
 		squares += deviation * deviation
 	}

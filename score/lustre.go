@@ -3,17 +3,21 @@ package score
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"strobe/metric"
-	"strobe/score/internal/measure"
 )
 
 func (s *scorer) lustre(ctx context.Context) ([]Resource, error) {
-	directions := [...]string{"read", "write"}
-	var tracks [len(directions)]map[string][]*track
-	for i, direction := range directions {
-		var err error
-		tracks[i], err = s.readApart(ctx, measure.Probe{Set: "lustre_client", Kind: metric.Counter, Terms: terms(direction + "_bytes")})
+	const set = "lustre_client"
+	err := s.readAhead(ctx, bytesMoved(set, reading), bytesMoved(set, writing), lustreCalls(reading), lustreCalls(writing), lustreMetadata())
+	if err != nil {
+		return nil, err
+	}
+	var tracks [2]map[string][]*track
+	for _, d := range directions() {
+		tracks[d], err = s.readApart(ctx, bytesMoved(set, d))
 		if err != nil {
 			return nil, err
 		}
@@ -21,17 +25,16 @@ func (s *scorer) lustre(ctx context.Context) ([]Resource, error) {
 	fileSystems := instancesOf(tracks[:]...)
 	var ranks float64
 	if s.cfg.FairShare == shareByRank && len(fileSystems) > 0 {
-		var err error
-		if ranks, err = s.ranks(ctx); err != nil {
+		if ranks, err = s.countRanks(ctx); err != nil {
 			return nil, err
 		}
 	}
 	var resources []Resource
 	for _, name := range fileSystems {
 		def := s.fairShare(name, ranks)
-		for i, direction := range directions {
-			def.name = "lustre_" + direction
-			resources = append(resources, s.rateIfMeasured(def, tracks[i][name])...)
+		for _, d := range directions() {
+			def.name = "lustre_" + d.String()
+			resources = append(resources, s.rateIfMeasured(def, tracks[d][name])...)
 		}
 	}
 	return resources, nil
@@ -43,7 +46,7 @@ func (s *scorer) fairShare(fileSystem string, ranks float64) definition {
 	case whole == 0:
 		def.noLimit = fmt.Sprintf("the bandwidth of %q is unknown: add it to lustre_bandwidth under [score]", fileSystem)
 	case s.cfg.FairShare != shareByRank:
-		share := whole / float64(len(s.nodes))
+		share := whole / float64(s.mostNodesAtOnce())
 		def.limit = func(t *track, _ *metric.Span) float64 {
 			if link, known := s.linkRates[t.Node]; known {
 				return min(share, link)
@@ -58,8 +61,12 @@ func (s *scorer) fairShare(fileSystem string, ranks float64) definition {
 	return def
 }
 
-// ranks takes a rank for each allocated CPU, or returns 0 if a node's are unknown.
-func (s *scorer) ranks(ctx context.Context) (float64, error) {
+// countRanks takes the scheduler's word, or else a rank for each allocated CPU.
+// It returns 0 if a node's are unknown.
+func (s *scorer) countRanks(ctx context.Context) (float64, error) {
+	if s.job.Ranks > 0 {
+		return float64(s.job.Ranks), nil
+	}
 	allocated := map[string]int{}
 	for _, span := range s.job.Spans {
 		allocated[span.Node] = max(allocated[span.Node], span.CPUs)
@@ -80,4 +87,19 @@ func (s *scorer) ranks(ctx context.Context) (float64, error) {
 		ranks += cpus
 	}
 	return ranks, nil
+}
+
+// mostNodesAtOnce is below the number of nodes if the job gave some up before it got others.
+func (s *scorer) mostNodesAtOnce() int {
+	changes := map[metric.Time]int{}
+	for _, spans := range s.spans {
+		changes[spans[0].From]++
+		changes[spans[len(spans)-1].To+1]--
+	}
+	var held, most int
+	for _, at := range slices.Sorted(maps.Keys(changes)) {
+		held += changes[at]
+		most = max(most, held)
+	}
+	return most
 }

@@ -12,8 +12,8 @@ import (
 const memTotal = "mem_total_bytes"
 
 func (s *scorer) memory(ctx context.Context) ([]Resource, error) {
-	own := s.ownProbe(metric.Gauge, "memory_bytes", 1)
-	tracks, err := s.readFirst(ctx, s.nodes, own)
+	own := s.stepFirst(s.ownMemory())
+	tracks, err := s.readFirst(ctx, s.nodes, own...)
 	if err != nil {
 		return nil, err
 	}
@@ -25,18 +25,23 @@ func (s *scorer) memory(ctx context.Context) ([]Resource, error) {
 	others := slices.DeleteFunc(slices.Clone(s.nodes), func(node string) bool { return measured[node] })
 	// A job that is tracked by itself may be a small part of its node, whose
 	// memory must not pass for the job's.
-	tracked, err := measure.Reporting(ctx, s.src, s.job, others, own)
+	anyName := s.ownMemory()[0]
+	anyName.Instances = s.names()
+	tracked, err := measure.Reporting(ctx, s.src, s.job, others, anyName)
 	if err != nil {
 		return nil, err
 	}
-	wholeNodes, err := s.readFirst(ctx, slices.DeleteFunc(others, func(node string) bool { return tracked[node] }),
-		memoryLess("mem_available_bytes"),
-		// Kernels before 3.14 do not estimate what is available.
-		memoryLess("mem_free_bytes", "buffers_bytes", "cached_bytes"))
+	// Kernels before 3.14 do not estimate what is available.
+	ofNode := []measure.Probe{memoryLess("mem_available_bytes"), memoryLess("mem_free_bytes", "buffers_bytes", "cached_bytes")}
+	wholeNodes, err := s.readFirst(ctx, slices.DeleteFunc(others, func(node string) bool { return tracked[node] }), ofNode...)
 	if err != nil {
 		return nil, err
 	}
 	tracks = append(tracks, wholeNodes...)
+	slices.SortFunc(tracks, func(a, b *track) int { return cmp.Compare(a.Node, b.Node) })
+	if err := s.zeroUnused(ctx, tracks, ofNode...); err != nil {
+		return nil, err
+	}
 	unlimited := func(t *track, span *metric.Span) bool { return memoryLimit(t, span) == 0 }
 	if err := s.fillCapacities(ctx, tracks, unlimited, reported(measure.Probe{Set: "meminfo", Capacity: memTotal})); err != nil {
 		return nil, err
@@ -56,7 +61,7 @@ func (s *scorer) memory(ctx context.Context) ([]Resource, error) {
 // memoryLimit holds a whole node against its physical memory, since its use
 // includes the system's, which no allocation bounds.
 func memoryLimit(t *track, span *metric.Span) float64 {
-	if t.own {
+	if t.ownIn(span) {
 		return cmp.Or(float64(span.MemoryBytes), t.Capacity)
 	}
 	return t.Capacity

@@ -15,13 +15,39 @@ type port struct{ node, name string }
 type fabric struct {
 	set, stateColumn string
 	stateUp          float64
+	// errorColumns count damaged data, and outageColumns the times that the link was lost.
+	errorColumns, outageColumns []string
+}
+
+func fabrics() []fabric {
+	return []fabric{
+		{"infiniband", "state", 4, []string{"symbol_errors", "rx_errors", "link_integrity_errors"}, []string{"link_down_events", "link_recovery_events"}},
+		{"slingshot", "link_up", 1, []string{"hw_hni_pcs_uncorrected_cw_count"}, nil},
+	}
+}
+
+func (f *fabric) traffic(direction string) measure.Probe {
+	return measure.Probe{
+		Set: f.set, Kind: metric.Counter, Terms: terms(direction + "_bytes"), Capacity: "link_rate_bytes_per_second", Combine: measure.Apart,
+	}
+}
+
+func (f *fabric) state() measure.Probe {
+	return measure.Probe{Set: f.set, Kind: metric.Gauge, Terms: terms(f.stateColumn), Combine: measure.Apart}
+}
+
+func (f *fabric) faults(columns []string) measure.Probe {
+	return measure.Probe{Set: f.set, Kind: metric.Counter, Terms: anyOf(columns...), Combine: measure.Apart}
 }
 
 func (s *scorer) network(ctx context.Context) ([]Resource, error) {
 	var resources []Resource
 	// linkRates has the ports that had a link or moved something.
 	linkRates := map[port]float64{}
-	for _, f := range []fabric{{"infiniband", "state", 4}, {"slingshot", "link_up", 1}} {
+	for _, f := range fabrics() {
+		if err := s.readAhead(ctx, f.state(), f.traffic("rx"), f.traffic("tx"), f.faults(f.errorColumns), f.faults(f.outageColumns)); err != nil {
+			return nil, err
+		}
 		down, err := s.downPorts(ctx, f)
 		if err != nil {
 			return nil, err
@@ -29,9 +55,7 @@ func (s *scorer) network(ctx context.Context) ([]Resource, error) {
 		directions := [...]string{"rx", "tx"}
 		var tracks [len(directions)]map[string][]*track
 		for i, direction := range directions {
-			tracks[i], err = s.readApart(ctx, measure.Probe{
-				Set: f.set, Kind: metric.Counter, Terms: terms(direction + "_bytes"), Capacity: "link_rate_bytes_per_second",
-			})
+			tracks[i], err = s.readApart(ctx, f.traffic(direction))
 			if err != nil {
 				return nil, err
 			}
@@ -57,7 +81,7 @@ func (s *scorer) network(ctx context.Context) ([]Resource, error) {
 // downPorts returns those known to have had no link throughout the job. Their
 // rate does not tell: drivers show one for a port with no cable.
 func (s *scorer) downPorts(ctx context.Context, f fabric) (map[port]bool, error) {
-	tracks, err := s.readApart(ctx, measure.Probe{Set: f.set, Kind: metric.Gauge, Terms: terms(f.stateColumn)})
+	tracks, err := s.readApart(ctx, f.state())
 	down := map[port]bool{}
 	for name, nodes := range tracks {
 		for _, t := range nodes {

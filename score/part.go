@@ -2,11 +2,16 @@ package score
 
 import (
 	"context"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
 
 	"strobe/metric"
+	"strobe/score/internal/measure"
 )
 
-// Part selects some of a job. The zero value is all of it.
+// Part selects some of a job. The zero value is all of it, and fields that are set together all apply.
 type Part struct {
 	// Step is the ID of one of the job's steps.
 	Step string `json:"step,omitempty"`
@@ -17,7 +22,150 @@ type Part struct {
 	To   metric.Time `json:"to,omitzero"`
 }
 
-// ComputePart is Compute for a part of a job.
-func ComputePart(ctx context.Context, src Source, job metric.Job, cfg Config, _ Part) (*Report, error) {
-	return Compute(ctx, src, job, cfg)
+type noPartError string
+
+func (e noPartError) Error() string      { return string(e) }
+func (noPartError) Is(target error) bool { return target == fs.ErrNotExist }
+
+func noPart(format string, args ...any) error { return noPartError(fmt.Sprintf(format, args...)) }
+
+// listChoices quotes a bounded number of users' names.
+func listChoices(names []string) string {
+	const most = 20
+	var quoted []string
+	for _, name := range names[:min(most, len(names))] {
+		quoted = append(quoted, fmt.Sprintf("%.80q", name))
+	}
+	if len(names) > most {
+		quoted = append(quoted, "more")
+	}
+	return joinWords(quoted)
+}
+
+func (s *scorer) isWhole() bool { return s.cut == nil }
+
+// narrow cuts the job down to a part.
+func (s *scorer) narrow(ctx context.Context, part Part) error {
+	if part == (Part{}) {
+		return nil
+	}
+	s.part, s.cut = part, &measure.Part{Run: s.run}
+	if part.Step != "" {
+		if err := s.narrowToStep(part.Step); err != nil {
+			return err
+		}
+	}
+	if part.From != 0 || part.To != 0 {
+		if err := s.narrowToTime(part.From, part.To); err != nil {
+			return err
+		}
+	}
+	if part.Phase != "" {
+		return s.narrowToPhase(ctx, part.Phase)
+	}
+	return nil
+}
+
+func (s *scorer) narrowToStep(id string) error {
+	var ids []string
+	for _, step := range s.run.Steps {
+		ids = append(ids, step.ID)
+	}
+	i := slices.Index(ids, id)
+	switch {
+	case len(ids) == 0:
+		return noPart("job %s has no step %.80q: no steps were recorded for it", s.run.ID, id)
+	case i < 0:
+		return noPart("job %s has no step %.80q; it has %s", s.run.ID, id, listChoices(ids))
+	}
+	step := &s.run.Steps[i]
+	nodes := slices.Sorted(slices.Values(step.Nodes))
+	if !s.clip(func(node string) measure.Period {
+		if _, has := slices.BinarySearch(nodes, node); !has && len(nodes) > 0 {
+			return measure.Period{}
+		}
+		return measure.Period{From: step.Start, To: step.End}
+	}) {
+		return noPart("step %s of job %s, from %s to %s, holds no time on the job's nodes to score", id, s.run.ID, step.Start, step.End)
+	}
+	return nil
+}
+
+func (s *scorer) narrowToTime(from, to metric.Time) error {
+	if to == 0 {
+		to = metric.MaxTime
+	}
+	if to <= from {
+		return noPart("the period to score ends at %s, which is not after its start, %s", to, from)
+	}
+	if !s.clip(func(string) measure.Period { return measure.Period{From: from, To: to} }) {
+		what := "job " + s.run.ID
+		if s.part.Step != "" {
+			what = "step " + s.part.Step + " of " + what
+		}
+		return noPart("%s was not running in that period; it ran from %s to %s", what, s.job.Start, s.job.End)
+	}
+	return nil
+}
+
+// clip keeps a period on each node, and reports whether anything is left. If not, it changes nothing.
+func (s *scorer) clip(periodOn func(node string) measure.Period) bool {
+	job := *s.job
+	job.Spans, job.Start, job.End = nil, metric.MaxTime, 0
+	for _, span := range s.job.Spans {
+		period := periodOn(span.Node)
+		if period.Overlap(span.From, span.To) == 0 {
+			continue
+		}
+		span.Open = span.Open && period.To >= span.To
+		span.From, span.To = max(span.From, period.From), min(span.To, period.To)
+		job.Spans, job.Start, job.End = append(job.Spans, span), min(job.Start, span.From), max(job.End, span.To)
+	}
+	if len(job.Spans) > 0 {
+		s.setJob(&job)
+	}
+	return len(job.Spans) > 0
+}
+
+// secondsScored is, for a phase, the longest that any node spent in it.
+func (s *scorer) secondsScored() float64 {
+	if s.part.Phase == "" {
+		return s.seconds()
+	}
+	var longest metric.Time
+	for _, periods := range s.cut.Phase {
+		longest = max(longest, periods.Overlap(s.job.Start, s.job.End))
+	}
+	return longest.Sub(0).Seconds()
+}
+
+// weight returns the share of the time between from and to that is scored on a node.
+func (s *scorer) weight(node string, from, to metric.Time) float64 {
+	if s.part.Phase != "" && !s.cut.Phase[node].HoldMost(from, to) {
+		return 0
+	}
+	var inside metric.Time
+	spans := s.spans[node]
+	for i := range spans {
+		inside += measure.Period{From: spans[i].From, To: spans[i].To}.Overlap(from, to)
+	}
+	return float64(inside) / float64(to-from)
+}
+
+// describe says in words which part it is.
+func (p Part) describe() string {
+	var words []string
+	if p.Step != "" {
+		words = append(words, "step "+p.Step)
+	}
+	if p.Phase != "" {
+		words = append(words, "phase "+p.Phase)
+	}
+	if p.From != 0 {
+		words = append(words, "from "+p.From.String())
+	}
+	if p.To != 0 {
+		words = append(words, "until "+p.To.String())
+	}
+	return strings.Join(words, ", ")
 }

@@ -19,7 +19,7 @@ func (s *scorer) power(ctx context.Context) ([]Resource, error) {
 	energy := measure.Probe{Set: "rapl", Kind: metric.Counter, Terms: terms("energy_uj"), Divisor: microPerUnit}
 	total, zones, cray := energy, energy, energy
 	total.Instances = []string{"all"}
-	zones.Match = raplZone.MatchString
+	zones.Match = func(_, zone string) bool { return raplZone.MatchString(zone) }
 	cray.Set, cray.Instances = "cray_pm", []string{"node"}
 	tracks, err := s.readFirst(ctx, s.nodes, total, zones, cray)
 	if err != nil {

@@ -46,7 +46,7 @@ func (r *Resource) setResolution(tracks []*track) {
 	var coarsest float64
 	for _, t := range tracks {
 		coarsest = max(coarsest, t.Resolution().Seconds())
-		r.Reduced = r.Reduced || t.Reduced
+		r.Reduced = r.Reduced || t.Reduced || slices.ContainsFunc(t.Tallies, func(tally measure.Tally) bool { return tally.RolledUp })
 	}
 	if coarsest == 0 {
 		r.explain(noInterval, "resolution_seconds")

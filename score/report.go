@@ -19,6 +19,11 @@ type Report struct {
 	Checked []string `json:"checked"`
 	// Groups divides a wide job's nodes by behaviour, the largest group first.
 	Groups []Group `json:"groups"`
+	// Lustre has what Lustre's servers counted for the job, by file system.
+	Lustre []LustreTotals `json:"lustre_servers"`
+	// AppMetrics sums up the application's own metrics. MoreAppMetrics means that there were too many to list.
+	AppMetrics     []AppMetric `json:"app_metrics"`
+	MoreAppMetrics bool        `json:"more_app_metrics"`
 
 	WastedNodeHours *float64 `json:"wasted_node_hours"`
 	// EnergyJoules is the job's own. It is estimated where a node was shared, by CPU time.
@@ -96,7 +101,7 @@ type Resource struct {
 	PeakValue  *float64 `json:"peak_value"`
 	// ResolutionSeconds is the coarsest sampling interval or window that was scored.
 	ResolutionSeconds *float64 `json:"resolution_seconds"`
-	// Reduced means that some nodes were scored from reductions, not from raw rows.
+	// Reduced means that some nodes were scored from reductions or roll-ups, not from raw rows.
 	Reduced bool `json:"reduced"`
 	// EnergyJoules is the total of all nodes over the time measured. Only power has it.
 	EnergyJoules *float64 `json:"energy_joules,omitempty"`

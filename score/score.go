@@ -1,5 +1,6 @@
 // Package score rates how much of each resource a job used, and how evenly its
-// nodes shared the load. docs/scores.md defines every figure.
+// nodes shared the load, and says what its owner could change. docs/scores.md
+// defines every figure, and docs/findings.md every finding.
 package score
 
 import (
@@ -11,7 +12,7 @@ import (
 	"strobe/store"
 )
 
-// Source is where rows come from.
+// Source is where rows and other jobs come from. A store.View is one.
 type Source interface {
 	// Sets returns the names of all sets, reduced ones included.
 	Sets() []string
@@ -21,28 +22,53 @@ type Source interface {
 	// that stay within a day and are good until the next. Their columns follow
 	// Query.Metrics, and one that is absent is all null.
 	Scan(ctx context.Context, q store.Query) iter.Seq2[*metric.Series, error]
+	// Runs returns at least the selected runs, sorted by start.
+	Runs(ctx context.Context, q store.JobQuery) iter.Seq2[store.Run, error]
 }
 
 // Compute scores a job, which may still be running. It holds the rows of one
 // node and day at most. Missing data is no error: the report says what is
 // unknown, and why.
 func Compute(ctx context.Context, src Source, job metric.Job, cfg Config) (*Report, error) {
+	return ComputePart(ctx, src, job, cfg, Part{})
+}
+
+// ComputePart is Compute for a part of a job. If the job has no such part, the
+// error says which it has, and matches fs.ErrNotExist.
+func ComputePart(ctx context.Context, src Source, job metric.Job, cfg Config, part Part) (*Report, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, fmt.Errorf("score configuration: %w", err)
 	}
 	s := newScorer(src, &job, cfg)
-	report := &Report{Job: Summarize(job), DurationSeconds: job.End.Sub(job.Start).Seconds(), Findings: []Finding{}}
+	if err := s.narrow(ctx, part); err != nil {
+		return nil, err
+	}
+	s.report = &Report{
+		Job: Summarize(job), Part: part, DurationSeconds: s.secondsScored(),
+		Findings: []Finding{}, Checked: []string{}, Groups: []Group{}, Lustre: []LustreTotals{}, AppMetrics: []AppMetric{},
+	}
+	for _, stage := range []func(context.Context) error{s.readOwnAhead, s.rateAll, s.findFileSystems, s.totalEnergy, s.totalWaste, s.runChecks} {
+		if err := stage(ctx); err != nil {
+			return nil, fmt.Errorf("scoring job %s: %w", job.ID, err)
+		}
+	}
+	s.groupNodes()
+	return s.report, nil
+}
+
+func (s *scorer) rateAll(ctx context.Context) error {
 	for _, f := range s.families() {
 		scored, err := f.score(ctx)
 		if err == nil {
 			scored, err = s.explainReductions(ctx, scored, f)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("scoring job %s: %w", job.ID, err)
+			return err
 		}
-		report.Resources = append(report.Resources, scored...)
+		s.report.Resources = append(s.report.Resources, scored...)
 	}
-	return report, nil
+	s.totalCoverage()
+	return nil
 }
 
 // family is the resources that are scored together.
@@ -63,5 +89,6 @@ func (s *scorer) families() []family {
 		{s.power, unitWatts, []string{"power"}},
 		{s.gpu, unitPercent, []string{"gpu"}},
 		{s.gpuMemory, unitBytes, []string{"gpu_memory"}},
+		{s.mpi, unitPercent, []string{"mpi"}},
 	}
 }

@@ -58,6 +58,10 @@ func TestLiveCPUAndMemoryAreScannedOnce(t *testing.T) {
 // CPUs busy.
 type steadySource struct{ interval time.Duration }
 
+func (steadySource) Runs(ctx context.Context, q store.JobQuery) iter.Seq2[store.Run, error] {
+	return sourceOf().Runs(ctx, q)
+}
+
 func (steadySource) Sets() []string { return []string{"cpu"} }
 
 func (steadySource) Schema(set string) *metric.Schema {

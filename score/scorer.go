@@ -3,6 +3,7 @@ package score
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -12,14 +13,29 @@ import (
 
 // scorer is the state of one call to Compute.
 type scorer struct {
-	src   Source
-	job   *metric.Job
-	cfg   Config
+	src Source
+	cfg Config
+	at  map[threshold]float64
+	// run is the whole job, and job the part of it that is scored.
+	run, job *metric.Job
+	part     Part
+	// cut is nil if the part is the whole.
+	cut   *measure.Part
 	nodes []string
-	// linkRates is the sum over each node's fabric ports, where all are known.
-	linkRates map[string]float64
+	spans map[string][]metric.Span
+
+	// ahead has the tracks of all nodes, by probeKey, that were read along with others.
+	ahead map[string][]*measure.Track
 	// tried has the probes that the current family of resources has read.
 	tried []measure.Probe
+
+	report   *Report
+	measured []*measured
+	// linkRates is the sum over each node's fabric ports, where all are known.
+	linkRates   map[string]float64
+	nvidia, amd *gpuSet
+	fileSystems []*fileSystem
+	ranks       []rank
 }
 
 // track is a measure.Track and where it came from.
@@ -28,15 +44,53 @@ type track struct {
 	set string
 	// own means that it is of the job alone, not of the whole node.
 	own bool
+	// zeroed means that its unused spans are, at least.
+	zeroed bool
 }
+
+func (t *track) ownIn(span *metric.Span) bool { return t.own || t.zeroed && span.Unused }
+
+// mixed reports whether the track holds other jobs' use in a span.
+func (t *track) mixed(span *metric.Span) bool { return span.Shared && !t.ownIn(span) }
 
 func newScorer(src Source, job *metric.Job, cfg Config) *scorer {
-	return &scorer{src: src, job: job, cfg: cfg, nodes: job.Nodes()}
+	s := &scorer{src: src, run: job, cfg: cfg, at: cfg.thresholds(), ahead: map[string][]*measure.Track{}}
+	s.setJob(job)
+	return s
 }
 
+func (s *scorer) setJob(job *metric.Job) {
+	s.job, s.nodes, s.spans = job, job.Nodes(), measure.SpansByNode(job)
+}
+
+func (s *scorer) seconds() float64 { return s.job.End.Sub(s.job.Start).Seconds() }
+
+// probeKey tells apart the probes that are read ahead.
+func probeKey(p *measure.Probe) string {
+	return fmt.Sprintln(p.Set, p.Instances, p.Kind, p.Terms, p.Combine, p.Capacity)
+}
+
+// readAhead reads probes of the same rows in one scan, and keeps their tracks for read.
+func (s *scorer) readAhead(ctx context.Context, probes ...measure.Probe) error {
+	for i := range probes {
+		probes[i].Part = s.cut
+	}
+	each, err := measure.ReadEach(ctx, s.src, s.job, s.nodes, probes...)
+	for i := range each {
+		s.ahead[probeKey(&probes[i])] = each[i]
+	}
+	return err
+}
+
+// read takes sorted nodes.
 func (s *scorer) read(ctx context.Context, nodes []string, probe measure.Probe) ([]*measure.Track, error) {
-	if len(nodes) > 0 {
-		s.tried = append(s.tried, probe)
+	if len(nodes) == 0 {
+		return nil, nil
+	}
+	probe.Part = s.cut
+	s.tried = append(s.tried, probe)
+	if tracks, ok := s.ahead[probeKey(&probe)]; ok {
+		return filter(tracks, func(t *measure.Track) bool { _, wanted := slices.BinarySearch(nodes, t.Node); return wanted }), nil
 	}
 	return measure.Read(ctx, s.src, s.job, nodes, probe)
 }
@@ -66,13 +120,23 @@ func (s *scorer) readFirst(ctx context.Context, nodes []string, probes ...measur
 	return tracks, nil
 }
 
-// readApart returns the tracks of each instance.
-func (s *scorer) readApart(ctx context.Context, probe measure.Probe) (map[string][]*track, error) {
+// readEach returns a track for each instance on each of the nodes.
+func (s *scorer) readEach(ctx context.Context, nodes []string, probe measure.Probe) ([]*track, error) {
 	probe.Combine = measure.Apart
-	tracks, err := s.read(ctx, s.nodes, probe)
+	read, err := s.read(ctx, nodes, probe)
+	tracks := make([]*track, len(read))
+	for i, t := range read {
+		tracks[i] = &track{Track: t, set: probe.Set}
+	}
+	return tracks, err
+}
+
+// readApart returns the tracks of all nodes, by instance.
+func (s *scorer) readApart(ctx context.Context, probe measure.Probe) (map[string][]*track, error) {
+	tracks, err := s.readEach(ctx, s.nodes, probe)
 	byInstance := map[string][]*track{}
 	for _, t := range tracks {
-		byInstance[t.Instance] = append(byInstance[t.Instance], &track{Track: t, set: probe.Set})
+		byInstance[t.Instance] = append(byInstance[t.Instance], t)
 	}
 	return byInstance, err
 }
@@ -134,15 +198,19 @@ func (s *scorer) rateIfMeasured(def definition, tracks []*track) []Resource {
 	return []Resource{s.rate(def, tracks)}
 }
 
-// ownProbe reads the job's process tree or cgroup.
-func (s *scorer) ownProbe(kind metric.Kind, column string, divisor float64) measure.Probe {
-	return measure.Probe{Set: "job", Instances: []string{s.job.ID}, Kind: kind, Terms: terms(column), Divisor: divisor, Own: true}
-}
-
 func terms(columns ...string) []measure.Term {
 	list := make([]measure.Term, len(columns))
 	for i, column := range columns {
 		list[i].Metric = column
+	}
+	return list
+}
+
+// anyOf is terms for columns that an instance need not all have.
+func anyOf(columns ...string) []measure.Term {
+	list := terms(columns...)
+	for i := range list {
+		list[i].Optional = true
 	}
 	return list
 }

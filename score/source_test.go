@@ -41,6 +41,9 @@ type series struct {
 	interval time.Duration
 	imported bool
 	reduces  metric.Reduction
+	// job tags the rows. highs, if set, makes them roll-ups.
+	job   string
+	highs columns
 }
 
 func (s *series) step() time.Duration { return cmp.Or(s.interval, time.Second) }
@@ -77,6 +80,7 @@ func (s *series) rows(q store.Query) []int {
 // memorySource is a Source that keeps to no more than the interface promises.
 type memorySource struct {
 	series []series
+	runs   []store.Run
 	// chunkRows is 3 if unset.
 	chunkRows     int
 	typ           metric.Type
@@ -171,7 +175,18 @@ func (m *memorySource) fill(chunk *metric.Series, p piece) {
 		}
 		chunk.Times, chunk.Offsets = append(chunk.Times, p.tick(row)), append(chunk.Offsets, offset)
 	}
+	chunk.Jobs, chunk.RolledUp, chunk.Highs = slices.Repeat([]string{p.job}, len(p.rows)), p.highs != nil, nil
 	for c, column := range chunk.Schema.Metrics {
+		if chunk.RolledUp {
+			chunk.Highs = append(chunk.Highs, metric.Vector{})
+			for _, row := range p.rows {
+				var high metric.Value
+				if highs := p.highs[column.Name]; highs != nil {
+					high = metric.FloatValue(highs[row])
+				}
+				chunk.Highs[c].Append(high)
+			}
+		}
 		chunk.Columns[c].Reset(len(p.rows))
 		for i, row := range p.rows {
 			if values := p.columns[column.Name]; values != nil && !math.IsNaN(values[row]) {
@@ -189,5 +204,15 @@ func valueOf(x float64, typ metric.Type) metric.Value {
 		return metric.IntValue(int64(x))
 	default:
 		return metric.FloatValue(x)
+	}
+}
+
+func (m *memorySource) Runs(context.Context, store.JobQuery) iter.Seq2[store.Run, error] {
+	return func(yield func(store.Run, error) bool) {
+		for _, run := range m.runs {
+			if !yield(run, nil) {
+				return
+			}
+		}
 	}
 }

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	tableWidth = 100
+	tableWidth  = 100
+	leftAligned = 2
 	// Scores and coverage below these are coloured to draw the eye.
 	poorBalance  = 4
 	thinCoverage = 90
@@ -34,20 +35,13 @@ func (r *Report) WriteTable(w io.Writer, style Style) error {
 	page.Blank()
 
 	var notes footnotes
-	rows := [][]grid.Cell{headerRow()}
+	rows := [][]grid.Cell{headerRow("RESOURCE", "OVER TIME", "USAGE", "PEAK", "BALANCE", "LIMIT", "COVERAGE")}
 	for i := range r.Resources {
 		rows = append(rows, resourceRows(&r.Resources[i], &notes)...)
 	}
-	const leftAligned = 2
 	page.Table(rows, leftAligned)
 	page.Blank()
 
-	for _, res := range r.Resources {
-		if res.EnergyJoules != nil {
-			page.Paragraph("", "Energy: "+formatEnergy(*res.EnergyJoules), grid.Plain)
-			page.Blank()
-		}
-	}
 	r.writeReductions(&page)
 	anyShared := slices.ContainsFunc(r.Resources, func(res Resource) bool { return res.Shared })
 	if anyShared {
@@ -61,7 +55,11 @@ func (r *Report) WriteTable(w io.Writer, style Style) error {
 	}
 	page.Paragraph("", "Usage (the mean while active) and peak are shares of a node's limit, scored [1] to [10].", grid.Faint)
 	page.Paragraph("", "Balance is the spread between nodes; [10] is even. Over time, _ is zero and · is no data.", grid.Faint)
-	_, err := io.WriteString(w, page.String())
+	page.Blank()
+	r.writeAppMetrics(&page)
+	r.writeTotals(&page)
+	r.writeFindings(&page)
+	_, err := io.WriteString(w, strings.TrimRight(page.String(), "\n")+"\n")
 	return err
 }
 
@@ -83,8 +81,11 @@ func (r *Report) writeHeading(page *grid.Page) {
 	if job.Running {
 		ran = "running for"
 	}
-	page.Paragraph("", fmt.Sprintf("%s, started %s, %s %s", termtext.Escape(formatNodes(job.Nodes)),
-		job.Start.UTC().Format(time.RFC3339), ran, formatSeconds(r.DurationSeconds)), grid.Plain)
+	if r.Part != (Part{}) {
+		ran = "scored for " + r.Part.describe() + ":"
+	}
+	page.Paragraph("", termtext.Escape(fmt.Sprintf("%s, started %s, %s %s", formatNodes(job.Nodes),
+		job.Start.UTC().Format(time.RFC3339), ran, formatSeconds(r.DurationSeconds))), grid.Plain)
 }
 
 // writeReductions names the resources that come from reductions, by resolution.
@@ -106,9 +107,9 @@ func (r *Report) writeReductions(page *grid.Page) {
 	}
 }
 
-func headerRow() []grid.Cell {
+func headerRow(titles ...string) []grid.Cell {
 	var row []grid.Cell
-	for _, title := range []string{"RESOURCE", "OVER TIME", "USAGE", "PEAK", "BALANCE", "LIMIT", "COVERAGE"} {
+	for _, title := range titles {
 		row = append(row, grid.Cell{Text: title, Look: grid.Bold})
 	}
 	return row
@@ -125,22 +126,14 @@ func resourceRows(r *Resource, notes *footnotes) [][]grid.Cell {
 	unknown := func(figure string) grid.Cell {
 		return grid.Cell{Text: "-" + notes.mark(r.Reasons[figure]), Look: grid.Faint}
 	}
-	scored := func(figure string, pct *float64, score *int) grid.Cell {
+	scored := func(figure string, pct *float64, score *int, cell func(float64, int) grid.Cell) grid.Cell {
 		if pct == nil || score == nil {
 			return unknown(figure)
 		}
-		return grid.Cell{Text: fmt.Sprintf("%s %4s", formatPercent(*pct), "["+strconv.Itoa(*score)+"]")}
+		return cell(*pct, *score)
 	}
-	usage, peak := scored("usage_pct", r.UsagePct, r.UsageScore), scored("peak_pct", r.PeakPct, r.PeakScore)
-	balance := scored("sigma_pct", r.SigmaPct, r.BalanceScore)
-	if r.BalanceScore != nil {
-		if !strings.HasPrefix(balance.Text, "<") {
-			balance.Text = "±" + balance.Text
-		}
-		if *r.BalanceScore < poorBalance {
-			balance.Look = grid.Warning
-		}
-	}
+	usage, peak := scored("usage_pct", r.UsagePct, r.UsageScore, scoreCell), scored("peak_pct", r.PeakPct, r.PeakScore, scoreCell)
+	balance := scored("sigma_pct", r.SigmaPct, r.BalanceScore, balanceCell)
 	var limit, coverage grid.Cell
 	if r.Limit == nil {
 		limit = unknown("limit")
@@ -162,6 +155,21 @@ func resourceRows(r *Resource, notes *footnotes) [][]grid.Cell {
 		})
 	}
 	return rows
+}
+
+func scoreCell(pct float64, score int) grid.Cell {
+	return grid.Cell{Text: fmt.Sprintf("%s %4s", formatPercent(pct), "["+strconv.Itoa(score)+"]")}
+}
+
+func balanceCell(sigmaPct float64, score int) grid.Cell {
+	cell := scoreCell(sigmaPct, score)
+	if !strings.HasPrefix(cell.Text, "<") {
+		cell.Text = "±" + cell.Text
+	}
+	if score < poorBalance {
+		cell.Look = grid.Warning
+	}
+	return cell
 }
 
 func sparkline(timelinePct []*float64) string {

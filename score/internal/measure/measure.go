@@ -5,7 +5,6 @@ package measure
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"iter"
 	"maps"
 	"slices"
@@ -29,7 +28,7 @@ type Probe struct {
 	Set string
 	// Instances and Match narrow the instances, when they are set.
 	Instances []string
-	Match     func(instance string) bool
+	Match     func(node, instance string) bool
 	// Kind is Counter if the quantity is the rate of the terms, per second.
 	Kind  metric.Kind
 	Terms []Term
@@ -41,6 +40,10 @@ type Probe struct {
 	// Own marks rows that are the job's alone. Outside its spans they belong to
 	// another run of the same ID.
 	Own bool
+	// Traced asks for the tracks' Trace.
+	Traced bool
+	// Part is nil for a whole run.
+	Part *Part
 
 	// windows marks a probe of a reduced set, and peak names its column of maxima.
 	windows bool
@@ -53,6 +56,8 @@ type Term struct {
 	Subtract bool
 	// Optional lets an instance that never has the column do without it.
 	Optional bool
+	// Mask, if set, makes the term 1 while the column has one of these bits, and otherwise 0.
+	Mask uint64
 }
 
 // Combination says what becomes of a node's instances.
@@ -70,16 +75,30 @@ const (
 // of them that has a reading, or for each instance if they are kept Apart. A node
 // whose raw rows measure nothing is read from the set's reductions by node.
 func Read(ctx context.Context, src Source, job *metric.Job, nodes []string, probe Probe) ([]*Track, error) {
-	raw, err := readSet(ctx, src, job, nodes, probe)
+	each, err := ReadEach(ctx, src, job, nodes, probe)
 	if err != nil {
 		return nil, err
 	}
+	return each[0], nil
+}
+
+// ReadEach is Read for several probes that share one scan. They must have the
+// same Set and Instances.
+func ReadEach(ctx context.Context, src Source, job *metric.Job, nodes []string, probes ...Probe) ([][]*Track, error) {
+	each, err := readSet(ctx, src, job, nodes, probes...)
+	for i := 0; err == nil && i < len(probes); i++ {
+		each[i], err = addReduced(ctx, src, job, nodes, &probes[i], each[i])
+	}
+	return each, err
+}
+
+func addReduced(ctx context.Context, src Source, job *metric.Job, nodes []string, probe *Probe, raw []*Track) ([]*Track, error) {
 	measured := map[string]bool{}
 	for _, t := range raw {
 		measured[t.Node] = measured[t.Node] || t.Measured()
 	}
 	waiting := slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return measured[node] })
-	tracks, err := readReduced(ctx, src, job, waiting, &probe)
+	tracks, err := readReduced(ctx, src, job, waiting, probe)
 	if err != nil {
 		return nil, err
 	}
@@ -93,30 +112,12 @@ func Read(ctx context.Context, src Source, job *metric.Job, nodes []string, prob
 	}), nil
 }
 
-func readSet(ctx context.Context, src Source, job *metric.Job, nodes []string, probe Probe) ([]*Track, error) {
-	if len(nodes) == 0 || !probe.fits(src.Schema(probe.Set)) {
-		return nil, nil
-	}
-	query := store.Query{
-		Set: probe.Set, Metrics: probe.columns(), Nodes: nodes, Instances: probe.Instances,
-		From: job.Start, To: job.End, Margin: margin,
-	}
-	p := newPass(job, &probe, layout{})
-	err := p.run(ctx, src.Scan(ctx, query))
-	if err == nil && p.provisional {
-		p = newPass(job, &probe, p.layout())
-		err = p.run(ctx, src.Scan(ctx, query))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading set %s: %w", probe.Set, err)
-	}
-	return p.tracks(), nil
-}
-
 func (p *Probe) fits(schema *metric.Schema) bool {
-	return schema != nil && !slices.ContainsFunc(p.Terms, func(t Term) bool {
-		return !t.Optional && schema.Index(t.Metric) < 0
-	})
+	if schema == nil {
+		return false
+	}
+	has := func(t Term) bool { return schema.Index(t.Metric) >= 0 }
+	return slices.ContainsFunc(p.Terms, has) && !slices.ContainsFunc(p.Terms, func(t Term) bool { return !t.Optional && !has(t) })
 }
 
 // columns lists the terms, and then the other columns that are not among them.

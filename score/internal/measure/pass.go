@@ -1,9 +1,6 @@
 package measure
 
 import (
-	"cmp"
-	"context"
-	"iter"
 	"slices"
 
 	"strobe/metric"
@@ -23,17 +20,18 @@ type layout struct {
 
 // pass is one scan. It holds the rows of one node and day at most.
 type pass struct {
-	job            *metric.Job
-	probe          *Probe
-	capacityColumn int
-	spans          map[string][]metric.Span
-	known          layout
+	job             *metric.Job
+	probe           *Probe
+	capacityColumn  int
+	spans, runSpans map[string][]metric.Span
+	known           layout
 	// provisional means that the results depend on a layout that was not known
 	// in time, so that it takes a second pass.
 	provisional bool
 
 	sums     map[trackKey]*sum
 	spacings map[string]*spacings
+	traces   map[string]*Trace
 
 	node    string
 	day     metric.Time
@@ -41,35 +39,29 @@ type pass struct {
 	spare   [][]reading
 }
 
-func newPass(job *metric.Job, probe *Probe, known layout) *pass {
-	return &pass{
+func newPass(job *metric.Job, spans map[string][]metric.Span, probe *Probe, known layout) *pass {
+	p := &pass{
 		job: job, probe: probe, known: known,
 		capacityColumn: slices.Index(probe.columns(), probe.Capacity),
-		spans:          spansByNode(job),
+		spans:          spans,
+		runSpans:       spans,
+		traces:         map[string]*Trace{},
 		sums:           map[trackKey]*sum{},
 		spacings:       map[string]*spacings{},
 	}
+	if probe.Own && probe.Part != nil {
+		p.runSpans = SpansByNode(probe.Part.Run)
+	}
+	return p
 }
 
-func spansByNode(job *metric.Job) map[string][]metric.Span {
+// SpansByNode returns the spans of each node of a job.
+func SpansByNode(job *metric.Job) map[string][]metric.Span {
 	spans := map[string][]metric.Span{}
 	for _, span := range job.Spans {
 		spans[span.Node] = append(spans[span.Node], span)
 	}
 	return spans
-}
-
-func (p *pass) run(ctx context.Context, chunks iter.Seq2[*metric.Series, error]) error {
-	for chunk, err := range chunks {
-		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return err
-		}
-		if chunk.Len() > 0 && (p.probe.Match == nil || p.probe.Match(chunk.Instance)) {
-			p.add(chunk)
-		}
-	}
-	p.flush()
-	return nil
 }
 
 func (p *pass) add(chunk *metric.Series) {
@@ -107,8 +99,14 @@ func (p *pass) sumFor(chunk *metric.Series) *sum {
 	}
 	s := p.sums[key]
 	if s == nil {
-		s = &sum{probe: p.probe, track: newTrack(key, p.job, p.spans[key.node]), byName: map[string]*instance{}}
+		s = &sum{probe: p.probe, track: newTrack(key, p.job, p.spans[key.node], p.probe), run: p.runSpans[key.node], byName: map[string]*instance{}}
 		s.track.Reduced = p.probe.windows
+		if p.probe.Traced {
+			if p.traces[key.instance] == nil {
+				p.traces[key.instance] = NewTrace(p.job)
+			}
+			s.track.traceInto(p.traces[key.instance], p.probe.Own)
+		}
 		p.sums[key] = s
 	}
 	return s

@@ -12,7 +12,7 @@ import (
 // Reporting returns those of the nodes that have a row of a probe's instances in
 // their spans, raw or reduced, even if it is all null.
 func Reporting(ctx context.Context, src Source, job *metric.Job, nodes []string, probe Probe) (map[string]bool, error) {
-	spans, found := spansByNode(job), map[string]bool{}
+	spans, found := SpansByNode(job), map[string]bool{}
 	for _, schema := range append(reductionsOf(src, probe.Set), src.Schema(probe.Set)) {
 		if len(nodes) == 0 || schema == nil || schema.Set != probe.Set && schema.Reduces.By != byNode {
 			continue
@@ -81,4 +81,26 @@ func reaches(chunk *metric.Series, set *metric.Schema, from, to metric.Time) boo
 		}
 	}
 	return false
+}
+
+// Instances returns, for each of the nodes, the sorted names of the instances
+// that a set has between two times, also those whose rows are all null. With no
+// nodes it returns those of all.
+func Instances(ctx context.Context, src Source, set string, nodes []string, from, to metric.Time) (map[string][]string, error) {
+	found := map[string][]string{}
+	for _, schema := range append(reductionsOf(src, set), src.Schema(set)) {
+		if schema == nil || schema.Set != set && schema.Reduces.By != byNode {
+			continue
+		}
+		query := store.Query{Set: schema.Set, Metrics: []string{schema.Metrics[0].Name}, Nodes: nodes, From: from, To: to, Margin: margin}
+		for chunk, err := range src.Scan(ctx, query) {
+			if err != nil {
+				return nil, fmt.Errorf("reading set %s: %w", schema.Set, err)
+			}
+			if i, has := slices.BinarySearch(found[chunk.Node], chunk.Instance); !has {
+				found[chunk.Node] = slices.Insert(found[chunk.Node], i, chunk.Instance)
+			}
+		}
+	}
+	return found, nil
 }

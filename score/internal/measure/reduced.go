@@ -50,7 +50,8 @@ func (p *Probe) over(reduced *metric.Schema) (Probe, bool) {
 		q.peak = firstOf(p.Terms[0].Metric, "max")
 	}
 	// An optional term too must be there: the node had it, and the rule left it out.
-	whole := !slices.ContainsFunc(q.Terms, func(t Term) bool { return t.Metric == "" })
+	// A mean of bits says nothing.
+	whole := len(q.Terms) > 0 && !slices.ContainsFunc(q.Terms, func(t Term) bool { return t.Metric == "" || t.Mask != 0 })
 	return q, whole && reduced.Reduces.By == byNode
 }
 
@@ -62,11 +63,11 @@ func readReduced(ctx context.Context, src Source, job *metric.Job, nodes []strin
 		if !ok {
 			continue
 		}
-		tracks, err := readSet(ctx, src, job, nodes, reduced)
+		each, err := readSet(ctx, src, job, nodes, reduced)
 		if err != nil {
 			return nil, err
 		}
-		for _, t := range tracks {
+		for _, t := range each[0] {
 			if other := best[t.key()]; t.Measured() && (other == nil || t.betterThan(other)) {
 				best[t.key()] = t
 			}

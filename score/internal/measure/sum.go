@@ -16,15 +16,18 @@ type reading struct {
 	value    float64
 	restarts int
 	terms    int
-	// peak and samples are those of a reduction's window; peak is 0 if unknown.
+	// peak and samples are those of a window, reduced or rolled up; peak is 0 if unknown.
 	peak, samples float64
+	rolledUp      bool
 }
 
 // sum adds up instances tick by tick. A tick that lacks one of their values
 // counts as missing, where a partial sum would show as a dip and then a spike.
 type sum struct {
-	probe     *Probe
-	track     *Track
+	probe *Probe
+	track *Track
+	// run has the node's spans in the whole run, of which the track may be a part.
+	run       []metric.Span
 	instances []*instance
 	byName    map[string]*instance
 	// terms counts the columns, of all instances, that have ever had a value.
@@ -64,15 +67,46 @@ func (s *sum) add(in *instance, chunk *metric.Series, interval metric.Time) {
 		in.terms[column].tracker.Slack = chunk.Schema.Metrics[column].Slack
 	}
 	peaks, samples := chunk.Schema.Index(s.probe.peak), chunk.Schema.Index(samplesColumn)
+	if chunk.RolledUp && s.probe.Terms[0].Mask != 0 {
+		return
+	}
 	for row, tick := range chunk.Times {
 		r := reading{tick: tick, at: chunk.At(row), interval: interval}
 		if s.probe.windows {
 			r.peak, r.samples = numberAt(chunk, row, peaks), max(1, numberAt(chunk, row, samples))
 		}
+		if chunk.RolledUp {
+			s.noteRollUp(&r, chunk, row)
+		}
 		// A job's last window ends after it, and is clipped like any other.
-		if s.hasRequiredTerms(chunk, row) && (!s.probe.Own || s.probe.windows || s.track.holds(&r)) {
+		if s.hasRequiredTerms(chunk, row) && (!s.probe.Own || s.probe.windows || s.inRun(&r)) {
 			s.readTerms(&r, in, chunk, row)
 			s.merge(&r, in)
+		}
+	}
+}
+
+func (s *sum) inRun(r *reading) bool {
+	for i := range s.run {
+		if holds(&s.run[i], r) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *sum) noteRollUp(r *reading, chunk *metric.Series, row int) {
+	r.rolledUp = true
+	if len(s.probe.Terms) == 1 && len(chunk.Highs) > 0 {
+		r.peak, _ = chunk.Highs[0].Get(row, metric.Float).Float()
+	}
+	if !s.probe.Own {
+		return
+	}
+	// The job's last reading, in a window that outlasts it, was made as it ended.
+	for _, span := range s.run {
+		if r.tick > span.To && r.tick-r.interval < span.To {
+			r.at = span.To
 		}
 	}
 }
@@ -115,6 +149,9 @@ func (s *sum) readTerms(r *reading, in *instance, chunk *metric.Series, row int)
 				term.restarts++
 			}
 			x = term.growth
+		}
+		if mask := s.probe.Terms[column].Mask; mask != 0 {
+			x = float64(min(1, uint64(x)&mask))
 		}
 		if s.probe.Terms[column].Subtract {
 			x = -x

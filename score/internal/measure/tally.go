@@ -9,8 +9,13 @@ const microsecond = 1e-6
 type Tally struct {
 	Span metric.Span
 	// Total is the sum of each value times its seconds.
-	Total float64
-	Peak  float64
+	Total  float64
+	Peak   float64
+	PeakAt metric.Time
+	// Active runs from the start of the first nonzero value to the end of the last.
+	Active Period
+	// RolledUp means that some of the rows were roll-ups.
+	RolledUp bool
 	// ActiveSeconds and ActiveSamples leave out the zeros.
 	Seconds, ActiveSeconds float64
 	Samples, ActiveSamples int
@@ -18,6 +23,9 @@ type Tally struct {
 	Received, Missed int64
 	Timeline         Timeline
 
+	// phase, if set, is the time that counts.
+	phase Periods
+	trace *Trace
 	// resolution is the longest interval of the readings that were used.
 	resolution metric.Time
 	// windows counts those of a reduction, by how full they are.
@@ -33,53 +41,85 @@ type Tally struct {
 // position returns the time by which a reading is placed in the span. The edges
 // of an inferred span are ticks: by its moment of reading, the first row would
 // bring in a sliver of whatever ran before.
-func (t *Tally) position(r *reading) metric.Time {
-	if t.Span.Inferred {
+func position(span *metric.Span, r *reading) metric.Time {
+	if span.Inferred {
 		return r.tick
 	}
 	return r.at
 }
 
-func (t *Tally) holds(r *reading) bool {
-	at := t.position(r)
-	return at >= t.Span.From && at <= t.Span.To
+func holds(span *metric.Span, r *reading) bool {
+	at := position(span, r)
+	return at >= span.From && at <= span.To
+}
+
+func (t *Tally) holds(r *reading) bool { return t.phase == nil && holds(&t.Span, r) }
+
+// Emptied returns a tally of zeros, over the time that t measured.
+func (t *Tally) Emptied() Tally {
+	empty := Tally{
+		Span: t.Span, Seconds: t.Seconds, Samples: t.Samples, Received: t.Received, Missed: t.Missed,
+		Timeline: t.Timeline, RolledUp: t.RolledUp, resolution: t.resolution,
+	}
+	clear(empty.Timeline.total[:])
+	return empty
 }
 
 // add takes the value that held between two readings, and reports whether any
 // of that time lies in the span.
 func (t *Tally) add(value float64, since, until *reading) bool {
-	begin, end := t.position(since), t.position(until)
+	begin, end := position(&t.Span, since), position(&t.Span, until)
 	from, to := max(begin, t.Span.From), min(end, t.Span.To)
-	if to <= from {
+	if to <= from || t.phase != nil && !t.phase.HoldMost(begin, end) {
 		return false
 	}
 	seconds := float64(until.at-since.at) * microsecond
 	if to-from < end-begin {
 		seconds *= float64(to-from) / float64(end-begin)
 	}
-	t.weigh(value, seconds)
+	if value > 0 {
+		if t.ActiveSamples == 0 {
+			t.Active.From = from
+		}
+		t.Active.To = to
+	}
+	t.weigh(value, seconds, to)
+	if t.trace != nil {
+		t.trace.Add(value, from, to)
+	}
 	t.resolution = max(t.resolution, until.interval)
 	t.Timeline.add(value, from, to)
 	return true
 }
 
-func (t *Tally) weigh(value, seconds float64) {
+func (t *Tally) weigh(value, seconds float64, at metric.Time) {
 	t.Samples++
 	t.Seconds += seconds
 	if value > 0 {
 		t.ActiveSamples++
 		t.ActiveSeconds += seconds
 		t.Total += value * seconds
-		t.Peak = max(t.Peak, value)
+		t.notePeak(value, at)
 	}
+}
+
+func (t *Tally) notePeak(value float64, at metric.Time) {
+	if value > t.Peak {
+		t.Peak, t.PeakAt = value, min(at, t.Span.To)
+	}
+}
+
+func (t *Tally) addRollUp(peak float64, r *reading) {
+	t.RolledUp = true
+	t.notePeak(peak, r.tick)
 }
 
 func (t *Tally) addInstant(level float64, r *reading) {
 	if t.Span.Inferred {
 		// The row is tagged as the job's, so its level is one that the job reached.
-		t.Peak = max(t.Peak, level)
+		t.notePeak(level, r.tick)
 	}
-	t.instant, t.instantAt, t.instantInterval, t.hasInstant = level, t.position(r), r.interval, true
+	t.instant, t.instantAt, t.instantInterval, t.hasInstant = level, position(&t.Span, r), r.interval, true
 }
 
 func (t *Tally) count(tick metric.Time, missing ticks) {
@@ -102,7 +142,7 @@ func (t *Tally) countAfter(last *reading) {
 func (t *Tally) finish() {
 	if t.Samples == 0 && t.hasInstant {
 		t.resolution = t.instantInterval
-		t.weigh(t.instant, microsecond)
+		t.weigh(t.instant, microsecond, t.instantAt)
 		t.Timeline.addInstant(t.instant, t.instantAt)
 	}
 	// A span that falls between two ticks is due one sample.

@@ -18,9 +18,9 @@ func (t *Timeline) place(at metric.Time) float64 {
 
 func (t *Timeline) add(value float64, from, to metric.Time) {
 	if t.to <= t.from {
-		t.spread(value, 0, Slices)
+		spread(t.total[:], t.covered[:], value, 0, Slices)
 	} else {
-		t.spread(value, t.place(from), t.place(to))
+		spread(t.total[:], t.covered[:], value, t.place(from), t.place(to))
 	}
 }
 
@@ -29,11 +29,11 @@ func (t *Timeline) addInstant(value float64, at metric.Time) {
 	t.add(value, at, at+1)
 }
 
-func (t *Timeline) spread(value, from, to float64) {
-	for i := max(0, int(from)); i < Slices && float64(i) < to; i++ {
+func spread(total, covered []float64, value, from, to float64) {
+	for i := max(0, int(from)); i < len(total) && float64(i) < to; i++ {
 		part := min(to, float64(i+1)) - max(from, float64(i))
-		t.total[i] += value * part
-		t.covered[i] += part
+		total[i] += value * part
+		covered[i] += part
 	}
 }
 
@@ -48,4 +48,12 @@ func (t *Timeline) Merge(other *Timeline, limit float64) {
 // Mean returns the mean in slice i, if anything was measured there.
 func (t *Timeline) Mean(i int) (mean float64, ok bool) {
 	return t.total[i] / t.covered[i], t.covered[i] > 0
+}
+
+// SliceOf returns the time of slice i of a job.
+func SliceOf(job *metric.Job, i int) Period { return slicePeriod(job.Start, job.End, i, Slices) }
+
+func slicePeriod(from, to metric.Time, i, slices int) Period {
+	edge := func(i int) metric.Time { return from + metric.Time(float64(to-from)*float64(i)/float64(slices)) }
+	return Period{edge(i), edge(i + 1)}
 }

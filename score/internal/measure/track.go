@@ -23,6 +23,8 @@ type Track struct {
 	Reduced bool
 	// Tallies has an entry for each of the job's spans on the node.
 	Tallies []Tally
+	// Trace, if it was asked for, is shared by the tracks of one instance and scan.
+	Trace *Trace
 
 	started  bool
 	previous reading
@@ -30,12 +32,24 @@ type Track struct {
 	step float64
 }
 
-func newTrack(key trackKey, job *metric.Job, spans []metric.Span) *Track {
+func newTrack(key trackKey, job *metric.Job, spans []metric.Span, probe *Probe) *Track {
 	t := &Track{Node: key.node, Instance: key.instance, Tallies: make([]Tally, len(spans))}
 	for i, span := range spans {
 		t.Tallies[i] = Tally{Span: span, Timeline: Timeline{from: job.Start, to: job.End}}
+		if probe.Part != nil {
+			t.Tallies[i].phase = probe.Part.Phase[key.node]
+		}
 	}
 	return t
+}
+
+func (t *Track) traceInto(trace *Trace, own bool) {
+	t.Trace = trace
+	for i := range t.Tallies {
+		if span := &t.Tallies[i].Span; own || !span.Shared && !span.Unused {
+			t.Tallies[i].trace = trace
+		}
+	}
 }
 
 func (t *Track) key() trackKey { return trackKey{t.Node, t.Instance} }
@@ -81,15 +95,6 @@ func (t *Track) Mean() float64 {
 	return t.Total() / seconds
 }
 
-func (t *Track) holds(r *reading) bool {
-	for i := range t.Tallies {
-		if t.Tallies[i].holds(r) {
-			return true
-		}
-	}
-	return false
-}
-
 func (t *Track) add(r *reading, probe *Probe) {
 	if t.started && r.at <= t.previous.at {
 		return
@@ -118,7 +123,7 @@ func (t *Track) addSample(r *reading, probe *Probe) {
 	if probe.Kind == metric.Counter {
 		t.addRate(r, probe)
 	} else {
-		t.addLevel(r, probe.convert(r.value), t.started && missing.count == 0)
+		t.addLevel(r, probe, t.started && missing.count == 0)
 	}
 }
 
@@ -129,18 +134,25 @@ func (t *Track) addRate(r *reading, probe *Probe) {
 	increase := metric.Increase{From: t.previous.at, To: r.at, Delta: r.value - t.previous.value}
 	rate := probe.convert(increase.Rate())
 	for i := range t.Tallies {
-		t.Tallies[i].add(rate, &t.previous, r)
+		if t.Tallies[i].add(rate, &t.previous, r) && r.rolledUp {
+			t.Tallies[i].addRollUp(probe.convert(r.peak), r)
+		}
 	}
 }
 
-func (t *Track) addLevel(r *reading, level float64, followsPrevious bool) {
-	since := &t.previous
+func (t *Track) addLevel(r *reading, probe *Probe, followsPrevious bool) {
+	level, since := probe.convert(r.value), &t.previous
 	if !followsPrevious {
 		since = &reading{tick: r.tick - r.interval, at: r.at - r.interval}
 	}
 	for i := range t.Tallies {
-		if tally := &t.Tallies[i]; !tally.add(level, since, r) && tally.holds(r) {
-			tally.addInstant(level, r)
+		switch tally := &t.Tallies[i]; {
+		case !tally.add(level, since, r):
+			if tally.holds(r) {
+				tally.addInstant(level, r)
+			}
+		case r.rolledUp:
+			tally.addRollUp(probe.convert(r.peak), r)
 		}
 	}
 }

@@ -34,7 +34,7 @@ func (t *Tally) addWindow(mean, peak float64, start metric.Time, r *reading) {
 		}
 		return
 	}
-	t.Peak = max(t.Peak, peak)
+	t.notePeak(peak, r.tick)
 	if t.windows == nil {
 		t.windows = map[window]int{}
 	}

@@ -1,0 +1,182 @@
+package score
+
+import (
+	"context"
+	"slices"
+
+	"strobe/score/internal/measure"
+)
+
+// ioFinding is about some uses of a file system. Servers cannot tell nodes apart, so theirs is about all.
+func (s *scorer) ioFinding(f *fileSystem, resource string, uses []*use, figures evidence) (finding Finding, who string) {
+	finding = findingWhileActive(resource, uses, figures)
+	if f.origin == lustreServers {
+		finding.Nodes = slices.Clone(s.nodes)
+		return finding, "By the servers' count, the job"
+	}
+	return finding, "On " + nameUses(uses) + " the job"
+}
+
+func (s *scorer) singleNodeIO(context.Context) (verdict, error) {
+	var v verdict
+	for _, f := range s.fileSystems {
+		for _, d := range directions() {
+			// That a node which ran nothing did no I/O says nothing of the program.
+			uses := filter(f.bytes[d], func(u *use) bool { return !u.unused })
+			if f.origin == lustreServers || f.origin == localDisks || len(uses) < 2 || !s.covers(f, f.bytes[d]) {
+				continue
+			}
+			v.checked = true
+			total, top := totalOf(uses), greatest(uses, func(u *use) float64 { return u.total })
+			if total < s.at[ioVolume] || top.total < s.at[singleNodeShare]*total {
+				continue
+			}
+			verb, advice := "read from", "If the ranks need different parts of the input, let each read its own, as with MPI-IO or parallel HDF5."
+			if d == writing {
+				verb, advice = "wrote to", "Write from many nodes, with MPI-IO, parallel HDF5 or a file for each node. Many programs have an option for it."
+			}
+			v.add(findingWhileActive(f.resource(d), []*use{top}, evidence{"total_bytes": total, "node_bytes": top.total, "node_share_pct": 100 * top.total / total}).
+				saying("Of the %s that %s %s %s, %s went through %s alone.",
+					formatBytes(total), count(len(uses), "node"), verb, f.name, formatShare(top.total/total), top.node).
+				advising("One node reaches only a part of a file system's speed, and the others may be waiting for it. %s", advice))
+		}
+	}
+	return v, nil
+}
+
+func (s *scorer) metadataHeavy(context.Context) (verdict, error) {
+	// With more than this for each operation, the time goes to the data.
+	const bytesPerOperation = 1 << 20
+	var v verdict
+	for _, f := range s.fileSystems {
+		if !s.covers(f, f.metadata) {
+			continue
+		}
+		v.checked = true
+		heavy := filter(f.metadata, func(u *use) bool { return u.mean() >= s.at[operationRate] })
+		operations, calls := totalOf(f.metadata), totalOf(f.ops[reading])+totalOf(f.ops[writing])
+		bytes := totalOf(f.bytes[reading]) + totalOf(f.bytes[writing])
+		if len(heavy) == 0 || operations < calls || bytes > bytesPerOperation*operations {
+			continue
+		}
+		rate := sum(valuesOf(heavy, (*use).mean))
+		finding, who := s.ioFinding(f, "", heavy, evidence{"metadata_ops": operations, "metadata_ops_per_second": rate})
+		v.add(finding.saying("%s opened, closed or looked up files on %s %.0f times a second. That was most of its use of the file system.", who, f.name, rate).
+			advising("Each of these is a request to a server that all users share. Keep files open, use fewer and larger ones, " +
+				"or unpack many small files, such as a Python environment, on the node's own disk."))
+	}
+	return v, nil
+}
+
+func (s *scorer) smallIO(context.Context) (verdict, error) {
+	var v verdict
+	for _, f := range s.fileSystems {
+		for _, d := range directions() {
+			if !s.covers(f, f.ops[d]) || !s.covers(f, f.bytes[d]) {
+				continue
+			}
+			v.checked = true
+			moved := byNode(f.bytes[d])
+			small := filter(f.ops[d], func(u *use) bool {
+				return u.mean() >= s.at[operationRate] && moved[u.node] != nil && moved[u.node].total < s.at[smallIOSize]*u.total
+			})
+			calls := totalOf(small)
+			if len(small) == 0 || 2*calls < totalOf(f.ops[reading])+totalOf(f.ops[writing]) {
+				continue
+			}
+			size := sum(valuesOf(small, func(u *use) float64 { return moved[u.node].total })) / calls
+			rate := sum(valuesOf(small, (*use).mean))
+			finding, who := s.ioFinding(f, f.resource(d), small, evidence{"ops": calls, "ops_per_second": rate, "mean_size_bytes": size})
+			v.add(finding.saying("%s made %.0f %ss a second on %s, of only %s on average.", who, rate, d, f.name, formatAmount(size, unitBytes)).
+				advising("Gather data into pieces of 1 MiB or more: use buffered or collective I/O, and do not flush after every line."))
+		}
+	}
+	return v, nil
+}
+
+// stall is the time in which the job's CPUs were well below their usual level while it used a file system.
+type stall struct {
+	*fileSystem
+	slices  []int
+	periods measure.Periods
+	// usual and level are busy CPUs on a node, and lost a share of what the job would have computed.
+	usual, level, lost float64
+	// rate and otherRate are the job's bytes a second, in the stall and outside it.
+	rate, otherRate float64
+}
+
+func (st *stall) period() measure.Period {
+	return measure.Period{From: st.periods[0].From, To: st.periods[len(st.periods)-1].To}
+}
+
+func (st *stall) seconds() float64 {
+	return st.periods.Overlap(st.period().From, st.period().To).Sub(0).Seconds()
+}
+
+// stalls returns those that cost enough to matter, and the file systems that could be judged.
+func (s *scorer) stalls() (stalls []*stall, judged []*fileSystem) {
+	cpus := s.resource("cpu")
+	if !s.mostNodes(len(cpus.uses)) || !s.resolves(cpus, measure.Slices/2) {
+		return nil, nil
+	}
+	busy := measure.NewTrace(s.job)
+	mergeTraces(busy, cpus.tracks)
+	for _, f := range s.fileSystems {
+		if !s.covers(f, f.bytes[reading]) && !s.covers(f, f.bytes[writing]) {
+			continue
+		}
+		judged = append(judged, f)
+		if st := stallOn(f, busy); st != nil && st.lost >= s.at[ioLoss] {
+			stalls = append(stalls, st)
+		}
+	}
+	return stalls, judged
+}
+
+func stallOn(f *fileSystem, busy *measure.Trace) *stall {
+	// A dip is a quarter below the usual level. I/O below a hundredth of its peak is background.
+	const dip, background, usualQuantile = 0.75, 0.01, 0.9
+	var known []int
+	var levels, rates []float64
+	for i := range measure.TraceSlices {
+		if level, ok := busy.Mean(i); ok {
+			known, levels, rates = append(known, i), append(levels, level), append(rates, f.trace.Sum(i))
+		}
+	}
+	if len(known) == 0 {
+		return nil
+	}
+	st, least := &stall{fileSystem: f, usual: quantile(levels, usualQuantile)}, background*slices.Max(rates)
+	for k, i := range known {
+		if levels[k] < dip*st.usual && rates[k] > least {
+			st.slices, st.periods = append(st.slices, i), st.periods.Extend(busy.Slice(i).From, busy.Slice(i).To)
+			st.level, st.rate = st.level+levels[k], st.rate+rates[k]
+		} else {
+			st.otherRate += rates[k]
+		}
+	}
+	n := float64(len(st.slices))
+	if n == 0 || st.usual < workingCPUs {
+		return nil
+	}
+	st.level, st.rate, st.otherRate = st.level/n, st.rate/n, st.otherRate/(float64(len(known))-n)
+	st.lost = (1 - st.level/st.usual) * n / float64(len(known))
+	return st
+}
+
+func (s *scorer) ioStall(context.Context) (verdict, error) {
+	stalls, judged := s.stalls()
+	v := verdict{checked: len(judged) > 0}
+	for _, st := range stalls {
+		// I/O that goes on at all times, or is a trickle, does not explain a dip.
+		if st.rate < 2*st.otherRate || st.rate < workingIO {
+			continue
+		}
+		v.add(newFinding("cpu", nodesOf(s.resource("cpu").uses), st.period(), evidence{
+			"stalled_seconds": st.seconds(), "lost_pct": 100 * st.lost, "usual_cpus": st.usual, "stalled_cpus": st.level, "io_bytes_per_second": st.rate,
+		}).saying("For %s, in %s, the job moved %s on %s while its busy CPUs fell from %.3g to %.3g a node. That cost %s of its computing time.",
+			formatSeconds(st.seconds()), count(len(st.periods), "spell"), formatAmount(st.rate, unitBytesPerSecond), st.name, st.usual, st.level, formatShare(st.lost)).
+			advising("Write less or less often, do I/O from more nodes at once, or let it overlap with computing."))
+	}
+	return v, nil
+}

@@ -1,0 +1,127 @@
+package score
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"strobe/internal/termtext"
+	"strobe/metric"
+	"strobe/score/internal/grid"
+)
+
+func (r *Report) writeTotals(page *grid.Page) {
+	var lines []string
+	if r.WastedNodeHours != nil {
+		lines = append(lines, "Unused: "+formatNumber(*r.WastedNodeHours)+" node-hours")
+	}
+	if r.EnergyJoules != nil {
+		line := "Energy: " + formatEnergy(*r.EnergyJoules)
+		if r.EnergyEstimated {
+			line += ", an estimate of the job's part of shared nodes"
+		}
+		lines = append(lines, line)
+	}
+	for _, totals := range r.Lustre {
+		lines = append(lines, totals.describe())
+	}
+	if len(r.Groups) > 0 {
+		lines = append(lines, describeGroups(r.Groups))
+	}
+	for _, line := range lines {
+		page.Paragraph("", termtext.Escape(line), grid.Plain)
+	}
+	if len(lines) > 0 {
+		page.Blank()
+	}
+}
+
+func (t *LustreTotals) describe() string {
+	var amounts []string
+	if t.ReadBytes != nil {
+		amounts = append(amounts, formatBytes(*t.ReadBytes)+" read")
+	}
+	if t.WriteBytes != nil {
+		amounts = append(amounts, formatBytes(*t.WriteBytes)+" written")
+	}
+	if t.MetadataOps != nil {
+		amounts = append(amounts, fmt.Sprintf("%.0f metadata operations", *t.MetadataOps))
+	}
+	return fmt.Sprintf("Servers of %s: %s", t.FileSystem, strings.Join(amounts, ", "))
+}
+
+func describeGroups(groups []Group) string {
+	clauses := []string{count(len(groups[0].Nodes), "node") + " alike"}
+	for _, g := range groups[1:] {
+		verb := "differ"
+		if len(g.Nodes) == 1 {
+			verb = "differs"
+		}
+		clauses = append(clauses, fmt.Sprintf("%s %s, in %s", nameNodes(g.Nodes), verb, joinWords(g.Differs)))
+	}
+	return "Nodes: " + strings.Join(clauses, "; ")
+}
+
+func (r *Report) writeAppMetrics(page *grid.Page) {
+	if len(r.AppMetrics) == 0 {
+		return
+	}
+	rows := [][]grid.Cell{headerRow("APPLICATION METRIC", "PER RANK", "RANKS", "MEAN", "LEAST (RANK)", "MOST (RANK)", "BALANCE")}
+	for _, m := range r.AppMetrics {
+		extreme := func(value float64, rank *int) grid.Cell {
+			if rank == nil {
+				return grid.Cell{Text: formatNumber(value)}
+			}
+			return grid.Cell{Text: fmt.Sprintf("%s (%d)", formatNumber(value), *rank)}
+		}
+		balance := grid.Cell{Text: "-", Look: grid.Faint}
+		if m.SigmaPct != nil && m.BalanceScore != nil {
+			balance = balanceCell(*m.SigmaPct, *m.BalanceScore)
+		}
+		rows = append(rows, []grid.Cell{
+			{Text: termtext.Escape(m.Name)}, {Text: map[string]string{"gauge": "mean", "counter": "total", "timer": "seconds"}[m.Kind]},
+			{Text: strconv.Itoa(m.Ranks)}, {Text: formatNumber(m.Mean)}, extreme(m.Min, m.MinRank), extreme(m.Max, m.MaxRank), balance,
+		})
+	}
+	page.Table(rows, leftAligned)
+	if r.MoreAppMetrics {
+		page.Paragraph("", "There are more; strobe query --set app has them all.", grid.Faint)
+	}
+	page.Blank()
+}
+
+func (r *Report) writeFindings(page *grid.Page) {
+	for _, f := range r.Findings {
+		page.Paragraph("", termtext.Escape(f.Kind)+", "+r.describeTime(f.From, f.To), grid.Warning)
+		page.Paragraph("  ", termtext.Escape(f.Message), grid.Plain)
+		if len(f.OtherJobs) > 0 {
+			page.Paragraph("  Jobs: ", termtext.Escape(strings.Join(f.OtherJobs, ", ")), grid.Plain)
+		}
+		page.Paragraph("  Try: ", termtext.Escape(f.Advice), grid.Plain)
+		page.Blank()
+	}
+	if len(r.Findings) > 0 {
+		return
+	}
+	if len(r.Checked) == 0 {
+		page.Paragraph("", "No findings: there is too little data of this job alone to check anything.", grid.Plain)
+		return
+	}
+	text := "No findings. Checked: " + strings.Join(r.Checked, ", ") + "."
+	if !slices.ContainsFunc(r.Resources, func(res Resource) bool { return res.Name == "mpi" }) {
+		text += " Busy CPUs may still be waiting in MPI, which was not measured."
+	}
+	page.Paragraph("", termtext.Escape(text), grid.Plain)
+}
+
+// describeTime counts from the start of the job, as its output does.
+func (r *Report) describeTime(from, to metric.Time) string {
+	start, end := from.Sub(r.Job.Start), to.Sub(r.Job.Start)
+	if r.Part == (Part{}) && end.Seconds()-start.Seconds() >= 0.98*r.DurationSeconds {
+		return "throughout"
+	}
+	since := func(d time.Duration) string { return formatSeconds(d.Seconds()) }
+	return fmt.Sprintf("from %s to %s into the job", since(start), since(end))
+}
