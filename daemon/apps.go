@@ -1,14 +1,122 @@
 package daemon
 
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"strobe/daemon/internal/apps"
+	"strobe/daemon/internal/blackboard"
+	"strobe/internal/appset"
+	"strobe/internal/shm"
+	"strobe/internal/suggest"
+	"strobe/internal/tomlconf"
+	"strobe/metric"
+	"strobe/samplers"
+)
+
 // Apps is the [apps] section.
-type Apps struct{}
+type Apps struct {
+	ProcessesPerUser int `toml:"processes_per_user"`
+	SeriesPerUser    int `toml:"series_per_user"`
+}
 
 // Blackboard is the [blackboard] section.
-type Blackboard struct{}
+type Blackboard struct {
+	Enabled bool `toml:"enabled"`
+	// Path is beside the socket if it is empty.
+	Path string   `toml:"path"`
+	Sets []string `toml:"sets"`
+}
 
-func defaultApps() Apps { return Apps{} }
+func defaultApps() Apps { return Apps{ProcessesPerUser: 1024, SeriesPerUser: 16384} }
 
-func defaultBlackboard() Blackboard { return Blackboard{} }
+// Energy is left out: fine readings of it reveal what other users compute.
+func defaultBlackboard() Blackboard {
+	return Blackboard{Enabled: true, Sets: []string{"cpu", "meminfo", "loadavg", "pressure", "numa", "memory_bandwidth", "infiniband", "slingshot"}}
+}
+
+// Validate reports an impossible value.
+func (a *Apps) Validate() error {
+	// Each process may cost a thread, and Go allows 10,000.
+	const mostProcesses = 2048
+	if a.ProcessesPerUser < 1 || a.ProcessesPerUser > mostProcesses {
+		return tomlconf.Invalid("processes_per_user", "must be from 1 to %d, not %d", mostProcesses, a.ProcessesPerUser)
+	}
+	if a.SeriesPerUser < 1 || a.SeriesPerUser > apps.MaxSeries {
+		return tomlconf.Invalid("series_per_user", "must be from 1 to %d, not %d", apps.MaxSeries, a.SeriesPerUser)
+	}
+	return nil
+}
+
+// Validate reports an impossible value.
+func (b *Blackboard) Validate() error {
+	if b.Path != "" && !filepath.IsAbs(b.Path) {
+		return tomlconf.Invalid("path", "%q must be an absolute path", b.Path)
+	}
+	known := samplers.Names()
+	for _, set := range b.Sets {
+		switch {
+		case !slices.Contains(known, set):
+			return tomlconf.Invalid("sets", "there is no set %q; the nearest is %q", set, suggest.Nearest(set, known))
+		case set == appset.Schema.Set || strings.Contains(set, "job"):
+			return tomlconf.Invalid("sets", "%s is about jobs, and every user can read the blackboard", set)
+		case set == "host":
+			return tomlconf.Invalid("sets", "host has rows only when it changes, so it would always be stale")
+		}
+	}
+	return nil
+}
 
 // serveApps sets up what applications publish to and read from, before the first tick.
-func (d *Daemon) serveApps(*Config) (stop func(), err error) { return func() {}, nil }
+func (d *Daemon) serveApps(config *Config) (stop func(), err error) {
+	return d.startApps(config, d.jobOf, d.jobs.Running), nil
+}
+
+func (d *Daemon) startApps(config *Config, jobOf func(pid int) string, running func(job string) bool) (stop func()) {
+	d.apps = apps.NewServer(apps.Options{
+		Processes: config.Apps.ProcessesPerUser, Series: config.Apps.SeriesPerUser, JobOf: jobOf, Running: running, Log: d.log,
+	})
+	d.provide(appset.Schema.Set, d.apps.Open)
+
+	path := config.Blackboard.Path
+	if path == "" && config.Node.Socket != "" {
+		path = shm.BoardBeside(config.Node.Socket)
+	}
+	if !config.Blackboard.Enabled || path == "" {
+		return d.apps.Close
+	}
+	board, err := blackboard.Open(path, config.Blackboard.Sets, d.log)
+	if err != nil {
+		d.log.Warn("there is no blackboard; set [blackboard] path to a file that this user may create, or enabled = false", "error", err)
+		return d.apps.Close
+	}
+	d.observe(board.Observe)
+	return func() {
+		d.apps.Close()
+		board.Close()
+	}
+}
+
+// ServeJob gives a Daemon from New the socket and the blackboard in config, for
+// the processes of a single job. It must come before Sample.
+//
+// After Sample, stop takes the applications' last reading. Series that have had
+// no row yet get one of zeros in origins, to be filed under an earlier tick.
+func (d *Daemon) ServeJob(config *Config, job string) (stop func(origins, last *metric.Table), err error) {
+	socket, err := listen(config.Node.Socket)
+	if err != nil {
+		return nil, err
+	}
+	stopApps := d.startApps(config, func(int) string { return job }, func(string) bool { return true })
+	d.plans = append(d.plans, samplers.Plan{
+		Name: appset.Schema.Set, Enabled: true, Quick: true, Open: d.apps.Open,
+		Interval: config.Sampling.Interval, ReadInterval: config.Sampling.Interval,
+	})
+	socket.serve(d)
+	return func(origins, last *metric.Table) {
+		socket.close()
+		d.apps.Closing(origins, last)
+		stopApps()
+	}, nil
+}

@@ -10,7 +10,18 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
+	"strobe/daemon/internal/apps"
 	"strobe/internal/control"
+	"strobe/internal/shm"
+)
+
+const (
+	greetingTimeout = 5 * time.Second
+	maxRefusals     = 256
+	// refusalPause keeps a flood of connections from spending the CPU of the ticks.
+	refusalPause = 250 * time.Microsecond
 )
 
 // socket is the daemon's local socket. The zero value is none.
@@ -43,7 +54,7 @@ func listen(path string) (socket, error) {
 	if err != nil {
 		return socket{}, err
 	}
-	// Anyone may connect, so that a refusal can say why. The peer's credentials decide.
+	// Anyone may connect, to publish or to be told why not. The peer's credentials decide.
 	if err := os.Chmod(path, 0o666); err != nil {
 		return socket{}, errors.Join(err, listener.Close())
 	}
@@ -62,6 +73,7 @@ func (s socket) serve(d *Daemon) {
 		return
 	}
 	go func() {
+		refusals := make(chan struct{}, maxRefusals)
 		for {
 			conn, err := s.listener.AcceptUnix()
 			if errors.Is(err, net.ErrClosed) {
@@ -69,35 +81,86 @@ func (s socket) serve(d *Daemon) {
 			} else if err != nil {
 				d.log.Error("cannot accept on the local socket", "error", err)
 				time.Sleep(100 * time.Millisecond)
-			} else if err := authorize(conn); err != nil {
-				// Other users get no goroutine and none of their bytes are read. The
-				// pause keeps them from spending the CPU of the ticks.
-				control.Reply(conn, err)
-				time.Sleep(time.Millisecond)
-			} else {
-				go func() { control.Reply(conn, d.handle(conn)) }()
+			} else if err := d.accept(conn); err != nil {
+				// Descriptors that wait in a connection can make closing it slow.
+				refusals <- struct{}{}
+				go func() {
+					apps.Refuse(conn, err)
+					conn.Close()
+					<-refusals
+				}()
+				time.Sleep(refusalPause)
 			}
 		}
 	}()
 }
 
-func authorize(conn *net.UnixConn) error {
-	raw, err := conn.SyscallConn()
+// accept starts to serve a connection, unless its user has too many.
+func (d *Daemon) accept(conn *net.UnixConn) error {
+	peer, err := peerOf(conn)
 	if err != nil {
 		return err
 	}
-	var peer *syscall.Ucred
-	var peerErr error
-	err = raw.Control(func(fd uintptr) {
-		peer, peerErr = syscall.GetsockoptUcred(int(fd), syscall.SOL_SOCKET, syscall.SO_PEERCRED)
-	})
-	if err = errors.Join(err, peerErr); err != nil {
+	if peer.Uid == 0 || int(peer.Uid) == os.Geteuid() {
+		go d.serveTrusted(conn, peer)
+		return nil
+	}
+	leave, err := d.apps.Admit(peer.Uid)
+	if err != nil {
 		return err
 	}
-	if peer.Uid != 0 && int(peer.Uid) != os.Geteuid() {
-		return fmt.Errorf("user %d may not start or end jobs; only root and strobed's own user may", peer.Uid)
-	}
+	go func() {
+		defer leave()
+		defer conn.Close()
+		if publishes(conn) {
+			d.apps.Serve(conn, peer)
+		} else {
+			control.Reply(conn, fmt.Errorf("user %d may not start or end jobs; only root and strobed's own user may", peer.Uid))
+		}
+	}()
 	return nil
+}
+
+// serveTrusted counts only publishers against the limit, so that they cannot keep a job from starting.
+func (d *Daemon) serveTrusted(conn *net.UnixConn, peer *unix.Ucred) {
+	if !publishes(conn) {
+		control.Reply(conn, d.handle(conn))
+		return
+	}
+	defer conn.Close()
+	leave, err := d.apps.Admit(peer.Uid)
+	if err != nil {
+		apps.Refuse(conn, err)
+		return
+	}
+	d.apps.Serve(conn, peer)
+	leave()
+}
+
+func peerOf(conn *net.UnixConn) (peer *unix.Ucred, err error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	var peerErr error
+	err = raw.Control(func(fd uintptr) {
+		peer, peerErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+	})
+	return peer, errors.Join(err, peerErr)
+}
+
+// publishes tells an application from a job request, by a byte that it leaves unread.
+func publishes(conn *net.UnixConn) bool {
+	raw, err := conn.SyscallConn()
+	if err != nil || conn.SetReadDeadline(time.Now().Add(greetingTimeout)) != nil {
+		return false
+	}
+	var first [1]byte
+	err = raw.Read(func(fd uintptr) bool {
+		_, _, err := unix.Recvfrom(int(fd), first[:], unix.MSG_PEEK)
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	return err == nil && first[0] == shm.Publish[0] && conn.SetReadDeadline(time.Time{}) == nil
 }
 
 func (d *Daemon) handle(conn net.Conn) error {

@@ -12,6 +12,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -41,7 +42,8 @@ type runCommand struct {
 
 func (*runCommand) Help() string {
 	return examples("CPU and memory are those of the command and all that it starts. It keeps its streams, gets the signals "+
-		"sent to strobe, and sets the exit status. Scores go to standard error. Flags for strobe come before the command.",
+		"sent to strobe, and sets the exit status. Scores go to standard error. Flags for strobe come before the command. "+
+		"It can publish metrics and read the blackboard as it would under strobed.",
 		"strobe run -- make -j8",
 		"strobe run --data ./store --job test1 -- mpirun -n 4 ./solver")
 }
@@ -107,11 +109,15 @@ func (c *runCommand) runAndScore(path string) (exit proctree.Exit, err error) {
 		return exit, errors.Join(err, pipeline.close())
 	}
 
+	d := daemon.New(config.Node, c.plans(&config, tree), pipeline.sender, pipeline.log)
+	stopApps := serveApplications(d, config, c.Job)
+
 	start := metric.TimeOf(time.Now())
 	if err := tree.Start(path, c.Command); err != nil {
+		stopApps(new(metric.Table), new(metric.Table))
 		return exit, errors.Join(cannotStart(err), pipeline.close())
 	}
-	exit, err = c.monitor(tree, start, config, pipeline)
+	exit, err = c.monitor(tree, start, d, pipeline, stopApps)
 	if err = errors.Join(err, pipeline.close()); err == nil {
 		err = c.printScores(dir, start)
 	}
@@ -172,26 +178,33 @@ func cannotStart(err error) error {
 	return exitStatus(exitNotExecutable)
 }
 
-// monitor samples until the command exits, whatever goes wrong in doing so.
-func (c *runCommand) monitor(tree *proctree.Tree, start metric.Time, config daemon.Config, p *pipeline) (exit proctree.Exit, err error) {
-	plans := append(config.Plans(), samplers.Plan{
+// plans has the process tree in place of the samplers that read a scheduler's jobs.
+func (c *runCommand) plans(config *daemon.Config, tree *proctree.Tree) []samplers.Plan {
+	plans := slices.DeleteFunc(config.Plans(), func(p samplers.Plan) bool { return strings.HasPrefix(p.Name, proctree.Schema.Set) })
+	return append(plans, samplers.Plan{
 		Name: proctree.Schema.Set, Enabled: true, Interval: c.Interval, ReadInterval: c.Interval,
 		Open: func() (samplers.Sampler, error) { return tree, nil },
 	})
-	d := daemon.New(config.Node, plans, p.sender, p.log)
+}
+
+// monitor samples until the command exits, whatever goes wrong in doing so.
+func (c *runCommand) monitor(tree *proctree.Tree, start metric.Time, d *daemon.Daemon, p *pipeline, stopApps closeApps) (exit proctree.Exit, err error) {
 	span := metric.Span{
 		Job: c.Job, From: start, User: userName(), Name: filepath.Base(c.Command[0]),
 		CPUs: runtime.NumCPU(), MemoryBytes: physicalMemory(),
 	}
 	// Readings at the very start and end make the totals exact, however short
 	// the command. They are filed under the ticks before and after it.
-	edge := metric.Table{Interval: c.Interval}
-	send := func(tick, at metric.Time) error {
-		edge.Time, edge.Offset = tick, metric.Offset(at-tick)
-		return p.sender.Send(&edge)
+	var edge, appOrigins, appEdge metric.Table
+	send := func(t *metric.Table, tick, at metric.Time) error {
+		if len(t.Rows) == 0 {
+			return nil
+		}
+		t.Time, t.Offset, t.Interval = tick, metric.Offset(at-tick), c.Interval
+		return p.sender.Send(t)
 	}
 	tree.Origin(&edge)
-	err = errors.Join(d.StartJob(span), send(start.Truncate(c.Interval), start))
+	err = errors.Join(d.StartJob(span), send(&edge, start.Truncate(c.Interval), start))
 
 	ctx, stop := context.WithCancel(context.Background())
 	sampled := make(chan error)
@@ -201,7 +214,11 @@ func (c *runCommand) monitor(tree *proctree.Tree, start metric.Time, config daem
 	stop()
 
 	err = errors.Join(err, tree.Closing(&edge), <-sampled)
-	return exit, errors.Join(err, send(span.To.Truncate(c.Interval).Add(c.Interval), span.To), d.EndJob(span))
+	stopApps(&appOrigins, &appEdge)
+	before := span.To.Truncate(c.Interval)
+	after := before.Add(c.Interval)
+	return exit, errors.Join(err, send(&edge, after, span.To),
+		send(&appOrigins, before, max(start, before)), send(&appEdge, after, span.To), d.EndJob(span))
 }
 
 func userName() string {

@@ -1,0 +1,179 @@
+package apps
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os/user"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"strobe/internal/shm"
+	"strobe/metric"
+)
+
+const (
+	maxSegments = 8
+	// With so few lines to send, writing never waits for a client that does not read.
+	maxComplaints = 8
+	// maxDescriptors is the kernel's limit for a message.
+	maxDescriptors = 253
+	// reopening is how long a reload may leave the set without a sampler.
+	reopening = 2 * time.Second
+)
+
+// client is one connected process.
+type client struct {
+	owner
+	user    string
+	account *account
+	out     io.Writer
+	// The Server's mutex guards the rest.
+	complaints int
+	segments   []*segment
+}
+
+func (c *client) complain(err error) {
+	if c.complaints++; c.complaints < maxComplaints {
+		Refuse(c.out, err)
+	} else if c.complaints == maxComplaints {
+		Refuse(c.out, errors.New("further errors of this process are not reported"))
+	}
+}
+
+// Refuse tells a client of an error.
+func Refuse(out io.Writer, err error) {
+	fmt.Fprintf(out, "%s%.900s\n", shm.Complaint, err.Error()) // a client that has gone needs no answer
+}
+
+// Serve reads a publisher's memory until it hangs up. The caller has admitted
+// the connection, and closes it.
+func (s *Server) Serve(conn *net.UnixConn, peer *unix.Ucred) {
+	c := &client{owner: owner{peer.Uid, s.jobOf(peer)}, user: userName(peer.Uid), out: conn}
+	s.mu.Lock()
+	c.account = s.account(peer.Uid)
+	s.mu.Unlock()
+	defer s.hangUp(c)
+
+	done := make(chan struct{})
+	defer close(done)
+	go func() {
+		select {
+		case <-s.closed:
+			_ = conn.SetDeadline(time.Now()) // fails only if it is closed already
+		case <-done:
+		}
+	}()
+
+	for offered := 1; ; offered++ {
+		fd, err := receive(conn)
+		if err != nil {
+			if errors.Is(err, errProtocol) {
+				Refuse(conn, err)
+			}
+			return
+		}
+		if offered <= maxSegments {
+			err = s.attach(c, fd)
+		} else {
+			err = fmt.Errorf("a process may have %d pieces of shared memory", maxSegments)
+		}
+		if discard(fd); err != nil {
+			Refuse(conn, err)
+		}
+		if fmt.Fprintln(conn, shm.Done); offered > maxSegments {
+			return
+		}
+	}
+}
+
+var errProtocol = errors.New(`expected the line "publish" with exactly one file descriptor`)
+
+func receive(conn *net.UnixConn) (fd int, err error) {
+	text, control := make([]byte, len(shm.Publish)), make([]byte, unix.CmsgSpace(4*maxDescriptors))
+	n, controlBytes, _, _, err := conn.ReadMsgUnix(text, control)
+	if err != nil {
+		return 0, err
+	}
+	var fds []int
+	messages, _ := unix.ParseSocketControlMessage(control[:controlBytes]) // the kernel wrote them
+	for i := range messages {
+		rights, _ := unix.ParseUnixRights(&messages[i]) // other kinds hold nothing to close
+		fds = append(fds, rights...)
+	}
+	if string(text[:n]) == shm.Publish && len(fds) == 1 {
+		return fds[0], nil
+	}
+	for _, fd := range fds {
+		discard(fd)
+	}
+	return 0, errProtocol
+}
+
+func (s *Server) attach(c *client, fd int) error {
+	size, err := inspect(fd, s.sealed)
+	if err != nil {
+		return err
+	}
+	s.pace(c.account, time.Duration(size/shm.SlotBytes)*slotCost)
+	s.mu.Lock()
+	err = s.take(c.account, mappedBytes, size)
+	s.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	memory, err := mapSegment(fd, size)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		s.release(c.account, mappedBytes, size)
+		return err
+	}
+	s.adopt(c, memory)
+	if s.samplers == 0 && s.now()-s.unsampledSince > int64(reopening) {
+		return errors.New("this node does not collect applications' metrics; see [samplers.app] enabled")
+	}
+	return nil
+}
+
+// hangUp keeps a client's last values, and lets go of its memory.
+func (s *Server) hangUp(c *client) {
+	s.detach(c)
+	for _, g := range c.segments {
+		_ = unix.Munmap(g.memory) // it is mapped
+	}
+}
+
+func (s *Server) detach(c *client) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.now()
+	for _, g := range c.segments {
+		s.collect(g, now)
+		g.abandon()
+		s.release(c.account, mappedBytes, len(g.memory))
+	}
+	s.segments = slices.DeleteFunc(s.segments, func(g *segment) bool { return g.client == c })
+}
+
+// jobOf gives no job if the process has gone and another user's has its ID.
+func (s *Server) jobOf(peer *unix.Ucred) string {
+	job := s.options.JobOf(int(peer.Pid))
+	if metric.CheckJobID(job) != nil || belongsToAnother(peer) {
+		return ""
+	}
+	return job
+}
+
+func userName(uid uint32) string {
+	number := strconv.FormatUint(uint64(uid), 10)
+	if known, err := user.LookupId(number); err == nil && known.Username != "" {
+		return metric.CleanText(known.Username)
+	}
+	return number
+}

@@ -1,0 +1,115 @@
+package apps
+
+import (
+	"strobe/internal/appset"
+	"strobe/internal/shm"
+	"strobe/metric"
+	"strobe/samplers"
+)
+
+// Open returns the sampler of the set app. Closing it leaves clients and totals as they are.
+func (s *Server) Open() (samplers.Sampler, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.samplers++
+	return sampler{s}, nil
+}
+
+type sampler struct{ *Server }
+
+func (s sampler) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.samplers--
+	s.unsampledSince = s.now()
+	return nil
+}
+
+func (s sampler) Sample(t *metric.Table) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t.Reset(appset.Schema); len(s.accounts) == 0 {
+		return nil
+	}
+	now := s.collectAll()
+	s.addRows(t, now)
+	s.sweep(now)
+	return nil
+}
+
+// Closing takes a last reading, when there will be no more ticks. The series
+// that have had no row yet get their zeros in origins.
+func (s *Server) Closing(origins, last *metric.Table) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.collectAll()
+	origins.Reset(appset.Schema)
+	for _, x := range s.listed {
+		if x.unborn {
+			x.addRow(origins, now)
+		}
+	}
+	last.Reset(appset.Schema)
+	s.addRows(last, now)
+}
+
+func (s *Server) collectAll() (now int64) {
+	now = s.now()
+	for _, g := range s.segments {
+		s.collect(g, now)
+	}
+	s.advanceMarks(now)
+	return now
+}
+
+func (s *Server) addRows(t *metric.Table, now int64) {
+	kept := s.listed[:0]
+	for _, x := range s.listed {
+		owed := x.unborn
+		if x.addRow(t, now); owed || x.feeds > 0 || x.marked {
+			kept = append(kept, x)
+		} else {
+			x.account.idle[x] = struct{}{}
+		}
+	}
+	clear(s.listed[len(kept):])
+	s.listed = kept
+}
+
+func (x *series) addRow(t *metric.Table, now int64) {
+	row := t.Add(x.name)
+	row.Job = x.job
+	row.Set(appset.User, x.user)
+	if x.kind == shm.Phase {
+		x.settlePhase(now)
+	}
+	var count float64
+	var calls, nanos, bytes uint64
+	if !x.unborn {
+		count, calls, nanos, bytes = x.count, x.calls, x.nanos, x.bytes
+		x.sentAt, x.sentNanos = now, x.nanos
+	}
+	x.unborn, x.resuming = false, false
+
+	row.Set(appset.Value, x.value)
+	switch x.kind {
+	case shm.Counter:
+		row.Set(appset.Count, metric.FloatValue(count))
+	case shm.Transfer:
+		row.SetUint(appset.Bytes, bytes)
+		fallthrough
+	case shm.Timer, shm.Phase:
+		row.SetUint(appset.Calls, calls)
+		row.SetUint(appset.Duration, nanos)
+	}
+}
+
+// settlePhase keeps several processes in one phase from being in it for longer than the time that has passed.
+func (x *series) settlePhase(now int64) {
+	if x.sentAt != 0 {
+		x.nanos = min(x.nanos, x.sentNanos+uint64(now-x.sentAt))
+	}
+	if x.value = metric.FloatValue(0); x.marked || x.activeAt == now {
+		x.value = metric.FloatValue(1)
+	}
+}

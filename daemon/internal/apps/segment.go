@@ -1,0 +1,170 @@
+package apps
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+
+	"strobe/internal/shm"
+	"strobe/metric"
+)
+
+// segment is a piece of a client's memory, which may change at any moment. A
+// slot's name is copied once, and only its numbers are read from then on.
+type segment struct {
+	client *client
+	memory []byte
+	// feeds follows the slots that have been described.
+	feeds []feed
+	// resumed says that the slots being found were counting before this daemon started.
+	resumed bool
+	// incomplete says that the next slot was half written at the last look.
+	incomplete bool
+	abandoned  bool
+}
+
+// feed adds one slot's changes to a series.
+type feed struct {
+	// series is nil if the slot was refused.
+	series *series
+	label  uint32
+	// The slot as it was last read.
+	value, calls, recorded, bytes uint64
+	spent                         shm.Spent
+}
+
+func (s *Server) adopt(c *client, memory []byte) {
+	header, _ := shm.View(memory)
+	g := &segment{client: c, memory: memory, resumed: header.Created.Load() < s.started}
+	c.segments, s.segments = append(c.segments, g), append(s.segments, g)
+	s.collect(g, s.now())
+	g.resumed = false
+}
+
+func (g *segment) abandon() {
+	for i := range g.feeds {
+		g.feeds[i].stop()
+	}
+	g.abandoned = true
+}
+
+func (f *feed) stop() {
+	if f.series != nil {
+		f.series.feeds--
+		f.series = nil
+	}
+}
+
+func (s *Server) collect(g *segment, now int64) {
+	if g.abandoned {
+		return
+	}
+	header, slots := shm.View(g.memory)
+	if err := header.Check(); err != nil {
+		g.client.complain(err)
+		g.abandon()
+		return
+	}
+	for len(g.feeds) < len(slots) && s.discover(g, &slots[len(g.feeds)], now) {
+	}
+	for i := range g.feeds {
+		if f := &g.feeds[i]; f.series != nil && !f.read(&slots[i], now) {
+			g.client.complain(fmt.Errorf("%q is dropped: the program has overwritten its memory", f.series.instance))
+			f.stop()
+		}
+	}
+}
+
+// discover gives a slot its feed, and reports false if it is not in use yet.
+func (s *Server) discover(g *segment, slot *shm.Slot, now int64) bool {
+	label := slot.Label.Load()
+	if label == 0 {
+		return false
+	}
+	kind, length := shm.SplitLabel(label)
+	instance := string(slot.Instance[:min(length, shm.InstanceBytes)])
+	// A client without memory barriers may show its label before its text.
+	if g.incomplete = !g.incomplete && strings.Contains(instance, "\x00"); g.incomplete {
+		return false
+	}
+	f := feed{label: label}
+	var err error
+	switch {
+	case kind < shm.Counter || kind > shm.Mark:
+		err = fmt.Errorf("there is no kind %d", kind)
+	case length > shm.InstanceBytes:
+		err = fmt.Errorf("a name and its tags may have %d bytes", shm.InstanceBytes)
+	case kind == shm.Mark && g.resumed:
+		err = errors.New("the mark is older than the daemon")
+	case kind == shm.Mark:
+		err = s.mark(g.client, instance, now)
+	default:
+		f.series, err = s.find(g.client, kind, instance, g.resumed, now)
+	}
+	if err != nil && g.client.complaints < maxComplaints {
+		g.client.complain(fmt.Errorf("%q is dropped: %w", instance, err))
+	}
+	if f.series != nil {
+		if f.series.feeds++; g.resumed {
+			f.resume(slot, now)
+		}
+	}
+	g.feeds = append(g.feeds, f)
+	return true
+}
+
+// resume starts a feed whose slot has counted since before the daemon started.
+// Its totals may open a series, which then goes on from where the last daemon
+// left it. Added to a series that is under way, they would be a false burst.
+func (f *feed) resume(slot *shm.Slot, now int64) {
+	x := f.series
+	f.spent, _ = slot.Spent(now)
+	if x.resuming {
+		x.nanos += uint64(max(f.spent.Since(0), 0))
+	} else if x.kind != shm.Gauge {
+		f.value, f.calls, f.recorded, f.bytes = slot.Value.Load(), slot.Calls.Load(), slot.Recorded.Load(), slot.Bytes.Load()
+	}
+}
+
+// read reports false if the slot holds what no client library would write.
+func (f *feed) read(slot *shm.Slot, now int64) bool {
+	if slot.Label.Load() != f.label {
+		return false
+	}
+	x := f.series
+	switch x.kind {
+	case shm.Gauge:
+		if bits := slot.Value.Load(); bits != f.value {
+			f.value, x.value = bits, metric.FloatValue(math.Float64frombits(^bits))
+		}
+	case shm.Counter:
+		bits := slot.Value.Load()
+		step := math.Float64frombits(bits) - math.Float64frombits(f.value)
+		if math.IsNaN(step) || step < 0 || math.IsInf(x.count+step, 0) {
+			return false
+		}
+		f.value, x.count = bits, x.count+step
+	default:
+		return f.readTimer(slot, now)
+	}
+	return true
+}
+
+func (f *feed) readTimer(slot *shm.Slot, now int64) bool {
+	x := f.series
+	calls, recorded, bytes := slot.Calls.Load(), slot.Recorded.Load(), slot.Bytes.Load()
+	if int64(calls-f.calls)|int64(recorded-f.recorded)|int64(bytes-f.bytes) < 0 {
+		return false
+	}
+	x.calls, x.nanos, x.bytes = x.calls+calls-f.calls, x.nanos+recorded-f.recorded, x.bytes+bytes-f.bytes
+	f.calls, f.recorded, f.bytes = calls, recorded, bytes
+	spent, active := slot.Spent(now)
+	if step := spent.Since(f.spent); step > 0 {
+		f.spent, x.nanos = spent, x.nanos+uint64(step)
+	}
+	if active {
+		x.activeAt = now
+	}
+	return true
+}

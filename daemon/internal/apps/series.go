@@ -1,0 +1,178 @@
+package apps
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"time"
+
+	"strobe/internal/appset"
+	"strobe/internal/shm"
+	"strobe/metric"
+)
+
+const (
+	// idleLife is how long a counter that nothing writes can be taken up again.
+	idleLife = time.Hour
+	// joblessClaim is how long an idle series of no job keeps others from its name.
+	joblessClaim = time.Minute
+)
+
+// owner is who a series belongs to, as the kernel says.
+type owner struct {
+	uid uint32
+	job string
+}
+
+type key struct {
+	owner
+	instance string
+}
+
+// series is the sum of what one owner's processes publish under one instance.
+type series struct {
+	key
+	// name is the instance of its rows, which is unique on the node.
+	name    string
+	user    metric.Value
+	account *account
+	kind    shm.Kind
+	feeds   int
+
+	value               metric.Value
+	count               float64
+	calls, nanos, bytes uint64
+	// activeAt is the last reading that found a call under way.
+	activeAt int64
+	// marked says that a mark keeps the phase going.
+	marked bool
+
+	// unborn series send a row of zeros first, since a rate needs two readings.
+	unborn bool
+	// resuming series have been counting under an earlier daemon, and have no row from this one.
+	resuming bool
+	// sentAt is when the last row with true totals was made, and sentNanos its duration.
+	sentAt    int64
+	sentNanos uint64
+}
+
+// catalog has the node's series.
+type catalog struct {
+	byKey  map[key]*series
+	byName map[string]*series
+	// listed are those that get a row at the next tick, in a steady order. The rest are idle.
+	listed []*series
+	// marks has the current phase for each owner and set of other tags.
+	marks     map[key]*mark
+	nextSweep int64
+}
+
+func newCatalog() catalog {
+	return catalog{byKey: map[key]*series{}, byName: map[string]*series{}, marks: map[key]*mark{}}
+}
+
+// find returns a client's series, listed, and makes it if need be.
+func (s *Server) find(c *client, kind shm.Kind, instance string, resumed bool, now int64) (*series, error) {
+	name, tags, err := appset.ParseStrict(instance)
+	if err != nil {
+		return nil, err
+	}
+	if (name == appset.Phase) != (kind == shm.Phase) || kind == shm.Phase && tags[appset.PhaseTag] == "" {
+		return nil, errors.New("the name phase is kept for phases, which have the tag name")
+	}
+	k := key{c.owner, appset.Instance(name, tags)}
+	if x := s.byKey[k]; x != nil {
+		switch _, idle := c.account.idle[x]; {
+		case !idle && x.kind != kind:
+			return nil, errors.New("it is being published as another kind of metric")
+		case !idle:
+			return x, nil
+		case x.kind == kind:
+			delete(c.account.idle, x)
+			s.listed = append(s.listed, x)
+			return x, nil
+		}
+		s.forget(x)
+	}
+
+	x := &series{key: k, name: k.instance, user: metric.TextValue(c.user), account: c.account, kind: kind}
+	x.unborn, x.resuming = !resumed && kind != shm.Gauge, resumed
+	if holder := s.byName[x.name]; holder != nil && s.lapsed(holder, now, joblessClaim) {
+		s.forget(holder)
+	} else if holder != nil {
+		// Clients cannot write this tag, so the name is free.
+		tags[appset.OwnerTag] = c.tag()
+		x.name = appset.Instance(name, tags)
+	}
+	if err := s.pay(x); err != nil {
+		return nil, err
+	}
+	s.byKey[k], s.byName[x.name], s.listed = x, x, append(s.listed, x)
+	return x, nil
+}
+
+func (o owner) tag() string {
+	if o.job == "" {
+		return strconv.FormatUint(uint64(o.uid), 10)
+	}
+	return fmt.Sprintf("%d/%s", o.uid, url.QueryEscape(o.job))
+}
+
+// lapsed reports whether a series is idle, and either its job has ended or it
+// has had no row for some time.
+func (s *Server) lapsed(x *series, now int64, withoutJob time.Duration) bool {
+	if _, idle := x.account.idle[x]; !idle {
+		return false
+	}
+	if x.job == "" {
+		return now-x.sentAt > int64(withoutJob)
+	}
+	return !s.options.Running(x.job) || now-x.sentAt > int64(idleLife)
+}
+
+func (x *series) textBytes() int { return len(x.name) + len(x.job) + len(x.user.String()) }
+
+// pay charges a new series to its user, whose idle ones make room if there is none.
+func (s *Server) pay(x *series) error {
+	err := s.take(x.account, seriesCount, 1)
+	if err == nil {
+		if err = s.take(x.account, textBytes, x.textBytes()); err != nil {
+			s.release(x.account, seriesCount, 1)
+		}
+	}
+	if err == nil || len(x.account.idle) == 0 {
+		return err
+	}
+	for idle := range x.account.idle {
+		s.forget(idle)
+	}
+	return s.pay(x)
+}
+
+// forget removes an idle series.
+func (s *Server) forget(x *series) {
+	delete(s.byKey, x.key)
+	delete(s.byName, x.name)
+	delete(x.account.idle, x)
+	s.release(x.account, seriesCount, 1)
+	s.release(x.account, textBytes, x.textBytes())
+}
+
+// sweep frees what nobody is likely to come back for.
+func (s *Server) sweep(now int64) {
+	if now < s.nextSweep {
+		return
+	}
+	s.nextSweep = now + int64(10*time.Second)
+	for uid, a := range s.accounts {
+		for x := range a.idle {
+			if s.lapsed(x, now, idleLife) {
+				s.forget(x)
+			}
+		}
+		if a.held == [resources]int{} && a.paidUntil < now {
+			delete(s.accounts, uid)
+		}
+	}
+}

@@ -1,0 +1,64 @@
+// Package apps collects what applications publish in shared memory. Nothing
+// that a client sends, or writes to its memory, is trusted.
+package apps
+
+import (
+	"log/slog"
+	"sync"
+	"time"
+
+	"strobe/internal/shm"
+)
+
+// Options configures a Server.
+type Options struct {
+	// Processes and Series are the limits for each user.
+	Processes, Series int
+	// JobOf returns the job of a process, or "".
+	JobOf func(pid int) string
+	// Running reports whether a job still holds the node. It must not wait.
+	Running func(job string) bool
+	Log     *slog.Logger
+}
+
+// Server holds the clients' memory and the series made from it. It is safe for concurrent use.
+type Server struct {
+	options Options
+	// now is CLOCK_MONOTONIC, which clients time their calls with.
+	now     func() int64
+	started int64
+	// sealed are the seals that a segment must have on this kernel.
+	sealed int
+	closed chan struct{}
+
+	mu       sync.Mutex
+	limits   [resources]limit
+	accounts map[uint32]*account
+	segments []*segment
+	catalog
+	// samplers counts those that are open, and unsampledSince is when the last was closed.
+	samplers       int
+	unsampledSince int64
+	nextWarning    int64
+}
+
+// NewServer returns a Server with no clients.
+func NewServer(options Options) *Server {
+	clock := shm.NewClock()
+	return &Server{
+		options: options, now: clock.Now, started: clock.Now(), unsampledSince: clock.Now(),
+		sealed: requiredSeals(), closed: make(chan struct{}),
+		limits: newLimits(options), accounts: map[uint32]*account{}, catalog: newCatalog(),
+	}
+}
+
+// Close hangs up on all clients. It does not wait for that.
+func (s *Server) Close() { close(s.closed) }
+
+// warn logs that a client was refused something, but too rarely to fill a disk.
+func (s *Server) warn(uid uint32, cause error) {
+	if now := s.now(); now >= s.nextWarning {
+		s.nextWarning = now + int64(time.Minute)
+		s.options.Log.Warn("an application is at a limit; this is logged once a minute at most", "uid", uid, "error", cause)
+	}
+}
