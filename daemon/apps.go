@@ -3,11 +3,11 @@ package daemon
 import (
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"strobe/daemon/internal/apps"
 	"strobe/daemon/internal/blackboard"
 	"strobe/internal/appset"
+	"strobe/internal/prom"
 	"strobe/internal/shm"
 	"strobe/internal/suggest"
 	"strobe/internal/tomlconf"
@@ -59,7 +59,7 @@ func (b *Blackboard) Validate() error {
 		switch {
 		case !slices.Contains(known, set):
 			return tomlconf.Invalid("sets", "there is no set %q; the nearest is %q", set, suggest.Nearest(set, known))
-		case set == appset.Schema.Set || strings.Contains(set, "job"):
+		case prom.NamesJobs(&metric.Schema{Set: set}):
 			return tomlconf.Invalid("sets", "%s is about jobs, and every user can read the blackboard", set)
 		case set == "host":
 			return tomlconf.Invalid("sets", "host has rows only when it changes, so it would always be stale")
@@ -70,7 +70,8 @@ func (b *Blackboard) Validate() error {
 
 // serveApps sets up what applications publish to and read from, before the first tick.
 func (d *Daemon) serveApps(config *Config) (stop func(), err error) {
-	return d.startApps(config, d.jobOf, d.jobs.Running), nil
+	running := func(job string) bool { return d.jobs.Only() == "" || d.jobs.Only() == job }
+	return d.startApps(config, d.jobOf, running), nil
 }
 
 func (d *Daemon) startApps(config *Config, jobOf func(pid int) string, running func(job string) bool) (stop func()) {
@@ -109,10 +110,8 @@ func (d *Daemon) ServeJob(config *Config, job string) (stop func(origins, last *
 		return nil, err
 	}
 	stopApps := d.startApps(config, func(int) string { return job }, func(string) bool { return true })
-	d.plans = append(d.plans, samplers.Plan{
-		Name: appset.Schema.Set, Enabled: true, Quick: true, Open: d.apps.Open,
-		Interval: config.Sampling.Interval, ReadInterval: config.Sampling.Interval,
-	})
+	plans := slices.DeleteFunc(config.plansWith(d.provided), func(p samplers.Plan) bool { return p.Name != appset.Schema.Set })
+	d.orders.change(func(o *orders) { o.plans = append(o.plans, plans...) })
 	socket.serve(d)
 	return func(origins, last *metric.Table) {
 		socket.close()

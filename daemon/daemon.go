@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"strobe/daemon/internal/apps"
 	"strobe/daemon/internal/jobs"
 	"strobe/daemon/internal/tick"
 	"strobe/internal/selfset"
@@ -31,6 +32,7 @@ type Daemon struct {
 	sink     Sink
 	log      *slog.Logger
 	jobs     *jobs.Tracker
+	apps     *apps.Server
 	provided map[string]openSampler
 
 	orders orderDesk

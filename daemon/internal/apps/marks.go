@@ -8,13 +8,18 @@ import (
 	"strobe/internal/shm"
 )
 
-// joblessMark is how long a phase lasts that neither a script nor the end of a job ends.
-const joblessMark = 24 * time.Hour
+const (
+	// joblessMark is how long a phase lasts that neither a script nor the end of a job ends.
+	joblessMark = 24 * time.Hour
+	// jobDiscovery is how long the daemon may take to learn of a job that has begun.
+	jobDiscovery = time.Minute
+)
 
 // mark is a phase that a script has entered, with no process to keep it.
 type mark struct {
 	series         *series
 	began, counted int64
+	sawJob         bool
 }
 
 // mark ends the phase that the owner has marked with the same other tags, and
@@ -36,7 +41,7 @@ func (s *Server) mark(c *client, instance string, now int64) error {
 	}
 	x, err := s.find(c, shm.Phase, instance, false, now)
 	if err == nil {
-		x.marked, s.marks[scope] = true, &mark{x, now, now}
+		x.marked, s.marks[scope] = true, &mark{series: x, began: now, counted: now}
 	}
 	return err
 }
@@ -57,10 +62,14 @@ func (m *mark) count(now int64) {
 
 func (s *Server) advanceMarks(now int64) {
 	for scope, m := range s.marks {
-		if scope.job == "" && now-m.began > int64(joblessMark) || scope.job != "" && !s.options.Running(scope.job) {
-			s.endMark(scope, now)
-		} else {
+		switch age := time.Duration(now - m.began); {
+		case scope.job != "" && s.options.Running(scope.job):
+			m.sawJob = true
 			m.count(now)
+		case scope.job == "" && age < joblessMark, !m.sawJob && age < jobDiscovery:
+			m.count(now)
+		default:
+			s.endMark(scope, now)
 		}
 	}
 }
