@@ -1,23 +1,48 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
 	"strobe/daemon/internal/jobs"
+	"strobe/internal/cgroups"
 	"strobe/internal/control"
 	"strobe/internal/disk"
+	"strobe/internal/jobset"
+	"strobe/internal/jobtop"
+	"strobe/internal/tomlconf"
 	"strobe/metric"
+	"strobe/samplers"
 )
 
 // Jobs is the [jobs] section.
-type Jobs struct{}
+type Jobs struct {
+	// Cgroups has jobs found in the scheduler's cgroups, and their own use sampled there.
+	Cgroups bool `toml:"cgroups"`
+	// SlurmNode is this node's name in Slurm, where a host has several and none has [node] name.
+	SlurmNode string `toml:"slurm_node"`
+	// Rescan is how often to look for changes that the kernel did not report.
+	Rescan time.Duration `toml:"rescan"`
+}
 
-func defaultJobs() Jobs { return Jobs{} }
+func defaultJobs() Jobs { return Jobs{Cgroups: true, Rescan: 30 * time.Second} }
+
+// Validate reports an impossible value.
+func (j *Jobs) Validate() error {
+	if j.Rescan < 100*time.Millisecond || j.Rescan > time.Hour {
+		return tomlconf.Invalid("rescan", "must be from 100ms to 1h, not %s", j.Rescan)
+	}
+	if err := metric.CheckNodeName(j.SlurmNode); err != nil && j.SlurmNode != "" {
+		return tomlconf.Invalid("slurm_node", "%w", err)
+	}
+	return nil
+}
 
 func newTracker(node Node, sink Sink, log *slog.Logger) *jobs.Tracker {
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // if unknown, jobs survive a reboot
@@ -31,35 +56,67 @@ func newTracker(node Node, sink Sink, log *slog.Logger) *jobs.Tracker {
 }
 
 // findJobs follows the scheduler's cgroups in the background, from before the first tick until it is stopped.
-func (d *Daemon) findJobs(context.Context, *Config) (stop func()) { return func() {} }
+func (d *Daemon) findJobs(_ context.Context, config *Config) (stop func()) {
+	for _, set := range []string{jobset.Jobs.Set, jobset.Steps.Set, jobtop.Schema.Set} {
+		d.provide(set, func() (samplers.Sampler, error) { return nil, samplers.ErrAbsent })
+	}
+	if !config.Jobs.Cgroups {
+		return func() {}
+	}
+	host, _ := os.Hostname()
+	host, _, _ = strings.Cut(host, ".")
+	root := config.Node.Root
+	finder, stop, err := jobs.StartFinder(jobs.FinderOptions{
+		Tracker: d.jobs, Tree: cgroups.NewTree(root), SlurmNode: config.Jobs.SlurmNode, Host: host, Rescan: config.Jobs.Rescan,
+		Send: func(t *metric.Table) error { return d.sink.Send(t) }, Flush: d.sink.Flush,
+	})
+	if err != nil {
+		d.log.Error("cannot look for jobs; only those that hooks announce will be known", "error", err)
+		return func() {}
+	}
+	feeds := map[string]*jobs.Feed{jobset.Jobs.Set: finder.Jobs, jobset.Steps.Set: finder.Steps}
+	for _, plan := range config.Plans() {
+		if feed, interval := feeds[plan.Name], plan.Interval; feed != nil {
+			d.provide(plan.Name, func() (samplers.Sampler, error) { return feed.Open(interval), nil })
+		}
+	}
+	d.provide(jobtop.Schema.Set, func() (samplers.Sampler, error) { return jobtop.New(root, finder.Current), nil })
+	return stop
+}
 
 // jobOf returns the job that a process belongs to, or "".
-func (d *Daemon) jobOf(_ int) string { return d.jobs.Only() }
+func (d *Daemon) jobOf(pid int) string {
+	groups, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cgroup") // one that has gone is in none
+	return d.jobs.JobOf(string(groups))
+}
 
 // StartJob records that a job holds this node from span.From on.
 func (d *Daemon) StartJob(span metric.Span) error {
 	defer d.sink.Flush()
-	return d.jobs.Start(span)
+	return d.jobs.Start(jobs.Announcement{Span: span})
 }
 
 // EndJob records that a job left this node at span.To.
 func (d *Daemon) EndJob(span metric.Span) error {
 	defer d.sink.Flush()
-	return d.jobs.End(span)
+	return d.jobs.End(jobs.Announcement{Span: span})
 }
 
 // handleJob carries out the request of a peer that may start and end jobs.
-func (d *Daemon) handleJob(request control.Request) error {
+func (d *Daemon) handleJob(r control.Request) error {
+	defer d.sink.Flush()
 	now := metric.TimeOf(time.Now())
-	span := metric.Span{
-		Job: request.Job, From: now, To: now, User: request.User, Name: request.Name,
-		CPUs: request.CPUs, MemoryBytes: request.MemoryBytes, GPUs: request.GPUs,
-	}
-	switch request.Op {
+	gpus, _ := cgroups.ParseList(r.GPUList)
+	announced := jobs.Announcement{Scheduler: r.Scheduler, Alias: r.Alias, Span: metric.Span{
+		Job: r.Job, From: now, To: now, Attempt: r.Attempt, ExitCode: r.ExitCode,
+		User: r.User, UID: r.UID, Account: r.Account, Partition: r.Partition, Name: r.Name,
+		CPUs: r.CPUs, MemoryBytes: r.MemoryBytes, GPUs: cmp.Or(r.GPUs, len(gpus)), GPUList: r.GPUList,
+	}}
+	switch r.Op {
 	case control.StartJob:
-		return d.StartJob(span)
+		return d.jobs.Start(announced)
 	case control.EndJob:
-		return d.EndJob(span)
+		return d.jobs.End(announced)
 	}
-	return fmt.Errorf("this strobed has no operation %.40q", request.Op)
+	return fmt.Errorf("this strobed has no operation %.40q", r.Op)
 }

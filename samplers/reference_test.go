@@ -8,9 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"strobe/internal/proctree"
 	"strobe/metric"
-	"strobe/samplers/internal/source"
 )
 
 var update = flag.Bool("update", false, "rewrite docs/metrics.md")
@@ -26,17 +24,10 @@ unsigned 64-bit integers unless a type is given. The set ` + "`gaps`" + ` is des
 [the tree](tree.md#gaps).
 `
 
-func referenceSets() []source.Definition {
-	return append(definitions(), source.Definition{
-		Name: proctree.Schema.Set, Metrics: proctree.Schema.Metrics, Instance: "the job's ID",
-		Help: "The command under `strobe run`, with all the processes that it starts.",
-	})
-}
-
 func TestMetricReference(t *testing.T) {
 	var links []string
 	var body strings.Builder
-	for _, def := range referenceSets() {
+	for _, def := range definitions() {
 		links = append(links, fmt.Sprintf("[%s](#%[1]s)", def.Name))
 		fmt.Fprintf(&body, "\n## %s\n\n%s\n\nInstance: %s.", def.Name, def.Help, strings.TrimSuffix(cmp.Or(def.Instance, "none"), "."))
 		if def.MinInterval > 0 {
@@ -70,7 +61,7 @@ func TestMetricReference(t *testing.T) {
 
 func TestDeclarations(t *testing.T) {
 	seen := map[string]bool{}
-	for _, def := range referenceSets() {
+	for _, def := range definitions() {
 		if seen[def.Name] || def.Help == "" || len(def.Metrics) == 0 && def.Extra == "" {
 			t.Errorf("%s is declared twice, or not described", def.Name)
 		}

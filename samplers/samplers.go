@@ -11,6 +11,7 @@ import (
 	"strobe/samplers/internal/fabric"
 	"strobe/samplers/internal/gpu"
 	"strobe/samplers/internal/host"
+	"strobe/samplers/internal/job"
 	"strobe/samplers/internal/kernel"
 	"strobe/samplers/internal/lustre"
 	"strobe/samplers/internal/mounts"
@@ -69,6 +70,7 @@ func definitions() []source.Definition {
 		perf.Definitions(),
 		gpu.Definitions(),
 		host.Definitions(),
+		job.Definitions(),
 		site.Definitions(),
 		provided.Definitions(),
 	)

@@ -35,6 +35,15 @@ type Request struct {
 	CPUs        int    `json:"cpus,omitempty"`
 	MemoryBytes uint64 `json:"memory_bytes,omitempty"`
 	GPUs        int    `json:"gpus,omitempty"`
+	GPUList     string `json:"gpu_list,omitempty"`
+	UID         string `json:"uid,omitempty"`
+	Account     string `json:"account,omitempty"`
+	Partition   string `json:"partition,omitempty"`
+	Attempt     int    `json:"attempt,omitempty"`
+	ExitCode    string `json:"exit_code,omitempty"`
+	// Scheduler is set by that scheduler's hook. Alias is the name that the job's cgroup may have in place of its ID.
+	Scheduler string `json:"scheduler,omitempty"`
+	Alias     string `json:"alias,omitempty"`
 }
 
 type response struct {

@@ -42,6 +42,8 @@ const (
 	MemoryStall
 	IOStall
 	OOMKills
+	// Columns is how many there are.
+	Columns
 )
 
 func counter(name, unit, help string) metric.Metric {

@@ -7,27 +7,18 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
+	"strobe/internal/jobset"
 	"strobe/metric"
 )
 
 const jiffy = 10 * time.Millisecond
 
-// Schema is that of the set `job`. Like every schema, it is never changed.
-var Schema = &metric.Schema{Set: "job", Metrics: []metric.Metric{
-	{Name: "cpu_us", Kind: metric.Counter, Unit: "us", Help: "CPU time of the job's processes, those that have exited included"},
-	{Name: "memory_bytes", Kind: metric.Gauge, Unit: "bytes", Help: "Their anonymous and shared memory, each page counted once; page cache is left out"},
-	{Name: "live_processes", Kind: metric.Gauge, Unit: "processes", Help: "How many there are"},
-}}
-
-// The columns of Schema.
-const (
-	cpuColumn = iota
-	memoryColumn
-	processesColumn
-)
+// Schema is the part of the set `job` that processes alone can tell. Their memory is
+// the anonymous and the shared, each page counted once.
+var Schema = &metric.Schema{Set: jobset.Jobs.Set, Metrics: jobset.Jobs.Metrics[: jobset.Processes+1 : jobset.Processes+1]}
 
 // Origin fills table with the tree as it was at its start.
-func (t *Tree) Origin(table *metric.Table) { t.addRow(table).SetUint(cpuColumn, 0) }
+func (t *Tree) Origin(table *metric.Table) { t.addRow(table).SetUint(jobset.CPU, 0) }
 
 func (t *Tree) addRow(table *metric.Table) *metric.Row {
 	table.Reset(Schema)
@@ -67,12 +58,12 @@ func (t *Tree) read(table *metric.Table) error {
 			times[proc.PID] = used
 		}
 	}
-	row.SetUint(cpuColumn, uint64(t.cpu.update(t.reaped, times, isGone).Microseconds()))
-	row.SetUint(processesColumn, uint64(len(times)))
+	row.SetUint(jobset.CPU, uint64(t.cpu.update(t.reaped, times, isGone).Microseconds()))
+	row.SetUint(jobset.Processes, uint64(len(times)))
 	if bytes, ok := t.memory.total(procs); ok {
-		row.SetUint(memoryColumn, bytes)
+		row.SetUint(jobset.Memory, bytes)
 	} else if t.glimpsed > 0 {
-		row.SetUint(memoryColumn, t.glimpsed)
+		row.SetUint(jobset.Memory, t.glimpsed)
 	}
 	t.glimpsed = 0
 	return nil

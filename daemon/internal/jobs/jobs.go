@@ -1,25 +1,29 @@
-// Package jobs tracks the jobs that hold a node.
+// Package jobs tracks the jobs that hold a node. A Tracker merges what hooks
+// announce and what a Finder sees in cgroups into one span for each run.
 package jobs
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"strobe/internal/disk"
 	"strobe/metric"
 )
 
 const (
-	stateName = "jobs.json"
-	maxOpen   = 4096
-	// A hook that is run again must not make a second, empty run of its job.
-	rememberedEnds = 256
+	maxOpen = 4096
+	// Ended runs are remembered so that an Epilog, a hook that is run again, or
+	// the next step does not make a second run.
+	maxEnded    = 512
+	keepFinal   = 10 * time.Minute
+	keepUnfinal = 24 * time.Hour
 )
 
 // Options configures a Tracker.
@@ -33,114 +37,216 @@ type Options struct {
 	Log    *slog.Logger
 }
 
+// Announcement is what a hook, or `strobe job`, says of a job.
+type Announcement struct {
+	metric.Span
+	// Scheduler is set by that scheduler's own hook, which runs on all of a job's nodes.
+	Scheduler string
+	// Alias is the name that the job's cgroup may have in place of its ID.
+	Alias string
+}
+
+// run is one run of a job on this node.
+type run struct {
+	metric.Span
+	Scheduler string `json:"scheduler,omitempty"`
+	Alias     string `json:"alias,omitempty"`
+	Announced bool   `json:"announced,omitempty"`
+	// Final says that its end was announced, so that nothing more can follow.
+	Final bool `json:"final,omitempty"`
+	sighted
+	// restored says that it comes from before a restart, and no cgroup has been seen since.
+	restored bool
+}
+
 // Tracker turns the starts and ends of jobs into spans. It is safe for concurrent use.
 type Tracker struct {
 	Options
-	only atomic.Pointer[string]
+	view atomic.Pointer[view]
 
-	mu    sync.Mutex
-	open  []metric.Span
-	ended []string
+	mu          sync.Mutex
+	open, ended []*run
+	// inCgroups is the scheduler that has been seen to give its jobs cgroups.
+	inCgroups string
+
+	saving     sync.Mutex
+	saveFailed bool
 }
 
-type state struct {
-	Boot string        `json:"boot"`
-	Open []metric.Span `json:"open"`
+// view is what may be asked without waiting.
+type view struct {
+	only string
+	// paths has each running job, and its cgroup or "".
+	paths map[string]string
+	// unconfined is the only job, if it never had a cgroup.
+	unconfined string
 }
 
 // New returns a Tracker, which reports again the jobs that were running when
 // the last one stopped.
 func New(options Options) *Tracker {
 	t := &Tracker{Options: options}
-	var saved state
-	if t.State != nil {
-		if err := disk.ReadJSON(t.State, stateName, &saved); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			t.Log.Warn("cannot tell which jobs were running", "error", err)
-		}
-	}
-	for _, span := range saved.Open {
-		if saved.Boot == t.Boot && span.Node == t.Node && t.Report(span) == nil {
-			t.open = append(t.open, span)
-		}
-	}
+	t.restore()
 	t.publish()
 	return t
 }
 
 // Only returns the ID of the running job if there is exactly one. It never waits.
-func (t *Tracker) Only() string { return *t.only.Load() }
+func (t *Tracker) Only() string { return t.view.Load().only }
 
-// Start opens a span at span.From. For a job that is running, it adds any details.
-func (t *Tracker) Start(span metric.Span) error {
-	span.Node, span.Cluster, span.To, span.Open = t.Node, t.Cluster, span.From, true
-	span.User, span.Name = metric.CleanText(span.User), metric.CleanText(span.Name)
-	if err := span.Validate(); err != nil {
+// Running reports whether a job is running. It never waits.
+func (t *Tracker) Running(job string) bool {
+	_, running := t.view.Load().paths[job]
+	return running
+}
+
+// JobOf returns the job of a process, given its /proc/PID/cgroup, or "". One
+// that is in no job's cgroup is taken to be the only job's, if that has none.
+func (t *Tracker) JobOf(cgroups string) string {
+	v := t.view.Load()
+	cgroups = strings.ReplaceAll(cgroups+"\n", "\n", "/\n")
+	for job, path := range v.paths {
+		if path != "" && strings.Contains(cgroups, "/"+path+"/") {
+			return job
+		}
+	}
+	return v.unconfined
+}
+
+// Start opens a span at a.From. For a job that is running, it adds any details.
+func (t *Tracker) Start(a Announcement) error {
+	a.To = a.From
+	if err := t.admit(&a.Span); err != nil {
 		return err
 	}
+	defer t.Save(a.From)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	at := t.find(span.Job)
-	if at < 0 {
-		if len(t.open) >= maxOpen {
+	defer t.publish()
+	var err error
+	r := t.find(a.Job, a.Alias)
+	if r != nil && r.Attempt != 0 && a.Attempt > r.Attempt { // the last attempt's end was missed
+		err, r = t.close(r, r.To), nil
+	}
+	if r == nil {
+		if r = (&run{Span: a.Span}); !t.add(r) {
 			return fmt.Errorf("%d jobs are running on this node, which is the limit; are their ends being reported?", maxOpen)
 		}
-		at, t.open = len(t.open), append(t.open, span)
 	}
-	known := &t.open[at]
-	known.User, known.Name = cmp.Or(span.User, known.User), cmp.Or(span.Name, known.Name)
-	known.CPUs, known.GPUs = cmp.Or(span.CPUs, known.CPUs), cmp.Or(span.GPUs, known.GPUs)
-	known.MemoryBytes = cmp.Or(span.MemoryBytes, known.MemoryBytes)
+	describe(&r.Span, a.Span)
+	r.Announced, r.Scheduler, r.Alias = true, cmp.Or(a.Scheduler, r.Scheduler), cmp.Or(a.Alias, r.Alias)
+	return errors.Join(err, t.reportOpen(r))
+}
 
-	var err error
-	for i := range t.open {
-		if shared := len(t.open) > 1; i == at || shared && !t.open[i].Shared {
-			t.open[i].Shared = t.open[i].Shared || shared
-			err = errors.Join(err, t.Report(t.open[i]))
+// End closes a job's span at a.To. A job that was not seen to start gets a span
+// of no length, which still records that it held this node.
+func (t *Tracker) End(a Announcement) error {
+	a.From = a.To
+	if err := t.admit(&a.Span); err != nil {
+		return err
+	}
+	defer t.Save(a.To)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer t.publish()
+	t.forget(a.To)
+	r := cmp.Or(t.find(a.Job, a.Alias), t.findEnded(a.Job, a.Alias))
+	switch {
+	case r == nil:
+		r = &run{Span: a.Span}
+		r.Unused = a.Scheduler != ""
+	case r.Final:
+		return nil
+	default:
+		r.Unused = a.Scheduler != "" && a.Scheduler == t.inCgroups && !r.HadCgroup && !r.restored
+	}
+	describe(&r.Span, a.Span)
+	r.Final = true
+	return t.close(r, a.To)
+}
+
+// admit makes a span this node's, and checks it.
+func (t *Tracker) admit(s *metric.Span) error {
+	s.Node, s.Cluster = t.Node, t.Cluster
+	for _, text := range texts(s) {
+		*text = metric.CleanText(*text)
+	}
+	return s.Validate()
+}
+
+func texts(s *metric.Span) [9]*string {
+	return [...]*string{&s.User, &s.UID, &s.Account, &s.Partition, &s.Name, &s.Application, &s.ExitCode, &s.CPUList, &s.GPUList}
+}
+
+// describe gives span the details that news has.
+func describe(span *metric.Span, news metric.Span) {
+	known := texts(span)
+	for i, text := range texts(&news) {
+		*known[i] = cmp.Or(metric.CleanText(*text), *known[i])
+	}
+	span.Attempt, span.MemoryBytes = cmp.Or(news.Attempt, span.Attempt), cmp.Or(news.MemoryBytes, span.MemoryBytes)
+	span.CPUs, span.GPUs = cmp.Or(news.CPUs, span.CPUs), cmp.Or(news.GPUs, span.GPUs)
+}
+
+func (t *Tracker) find(job, alias string) *run      { return latest(t.open, job, alias) }
+func (t *Tracker) findEnded(job, alias string) *run { return latest(t.ended, job, alias) }
+
+func latest(runs []*run, job, alias string) *run {
+	for _, r := range slices.Backward(runs) {
+		if r.Job == job || r.Job == alias {
+			return r
 		}
 	}
-	t.save()
+	return nil
+}
+
+func (t *Tracker) add(r *run) bool {
+	if len(t.open) >= maxOpen {
+		return false
+	}
+	r.Open, t.open = true, append(t.open, r)
+	t.ended = slices.DeleteFunc(t.ended, func(old *run) bool { return old.Job == r.Job })
+	return true
+}
+
+// reportOpen reports a run, and any that now share the node for the first time.
+func (t *Tracker) reportOpen(changed *run) (err error) {
+	for _, r := range t.open {
+		if shared := len(t.open) > 1; r == changed || shared && !r.Shared {
+			r.Shared = r.Shared || shared
+			err = errors.Join(err, t.Report(r.Span))
+		}
+	}
 	return err
 }
 
-// End closes a job's span at span.To. A job that was not seen to start gets a
-// span of no length, which still records that it held this node.
-func (t *Tracker) End(span metric.Span) error {
-	if err := metric.CheckJobID(span.Job); err != nil {
-		return err
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	closed := metric.Span{Job: span.Job, Node: t.Node, Cluster: t.Cluster, From: span.To}
-	if at := t.find(span.Job); at >= 0 {
-		closed = t.open[at]
-		t.open = slices.Delete(t.open, at, at+1)
-	} else if slices.Contains(t.ended, span.Job) {
-		return nil
-	}
-	t.ended = append(t.ended[max(0, len(t.ended)-rememberedEnds+1):], span.Job)
-	closed.To, closed.Open = max(span.To, closed.From), false
-	closed.User, closed.Name = cmp.Or(closed.User, metric.CleanText(span.User)), cmp.Or(closed.Name, metric.CleanText(span.Name))
-	defer t.save()
-	return t.Report(closed)
+// close ends a run and its steps, or moves the end of one that has ended.
+func (t *Tracker) close(r *run, at metric.Time) error {
+	err := t.setSteps(r, nil, at)
+	r.To, r.Open, r.Path = max(at, r.From), false, ""
+	same := func(other *run) bool { return other == r }
+	t.open, t.ended = slices.DeleteFunc(t.open, same), append(slices.DeleteFunc(t.ended, same), r)
+	t.forget(at)
+	return errors.Join(err, t.Report(r.Span))
 }
 
-func (t *Tracker) find(job string) int {
-	return slices.IndexFunc(t.open, func(s metric.Span) bool { return s.Job == job })
+func (t *Tracker) forget(now metric.Time) {
+	t.ended = slices.DeleteFunc(t.ended, func(r *run) bool {
+		age := now.Sub(r.To)
+		return age > keepUnfinal || age > keepFinal && (r.Final || r.Whole && !r.Announced)
+	})
+	t.ended = slices.Delete(t.ended, 0, max(0, len(t.ended)-maxEnded))
 }
 
 func (t *Tracker) publish() {
-	only := ""
+	v := &view{paths: make(map[string]string, len(t.open))}
+	for _, r := range t.open {
+		v.paths[r.Job] = r.Path
+	}
 	if len(t.open) == 1 {
-		only = t.open[0].Job
+		if v.only = t.open[0].Job; !t.open[0].HadCgroup {
+			v.unconfined = v.only
+		}
 	}
-	t.only.Store(&only)
-}
-
-func (t *Tracker) save() {
-	if t.publish(); t.State == nil {
-		return
-	}
-	if err := disk.ReplaceJSON(t.State, stateName, state{t.Boot, t.open}); err != nil {
-		t.Log.Warn("running jobs would be forgotten in a restart; make [node] state_dir writable", "error", err)
-	}
+	t.view.Store(v)
 }

@@ -38,29 +38,29 @@ func (f *fixture) expect(err error, only string, reports ...string) {
 
 func TestSharingANode(t *testing.T) {
 	f := newFixture(t, disktest.New(), "a")
-	f.expect(f.Start(metric.Span{Job: "7", From: 1}), "7", "7 1-1 open=true shared=false ")
-	f.expect(f.Start(metric.Span{Job: "7", From: 2, User: "u1"}), "7", "7 1-1 open=true shared=false u1")
-	f.expect(f.Start(metric.Span{Job: "8", From: 3}), "", "7 1-1 open=true shared=true u1", "8 3-3 open=true shared=true ")
-	f.expect(f.End(metric.Span{Job: "7", To: 4}), "8", "7 1-4 open=false shared=true u1")
-	f.expect(f.End(metric.Span{Job: "8", To: 2}), "", "8 3-3 open=false shared=true ") // the clock stepped back
+	f.expect(f.Start(Announcement{Span: metric.Span{Job: "7", From: 1}}), "7", "7 1-1 open=true shared=false ")
+	f.expect(f.Start(Announcement{Span: metric.Span{Job: "7", From: 2, User: "u1"}}), "7", "7 1-1 open=true shared=false u1")
+	f.expect(f.Start(Announcement{Span: metric.Span{Job: "8", From: 3}}), "", "7 1-1 open=true shared=true u1", "8 3-3 open=true shared=true ")
+	f.expect(f.End(Announcement{Span: metric.Span{Job: "7", To: 4}}), "8", "7 1-4 open=false shared=true u1")
+	f.expect(f.End(Announcement{Span: metric.Span{Job: "8", To: 2}}), "", "8 3-3 open=false shared=true ") // the clock stepped back
 }
 
 func TestEndWithNoStartAndEndRepeated(t *testing.T) {
 	f := newFixture(t, disktest.New(), "a")
-	f.expect(f.End(metric.Span{Job: "7", To: 4}), "", "7 4-4 open=false shared=false ")
-	f.expect(f.End(metric.Span{Job: "7", To: 5}), "")
-	f.expect(f.Start(metric.Span{Job: "7", From: 6}), "7", "7 6-6 open=true shared=false ")
-	f.expect(f.End(metric.Span{Job: "7", To: 9}), "", "7 6-9 open=false shared=false ")
+	f.expect(f.End(Announcement{Span: metric.Span{Job: "7", To: 4}}), "", "7 4-4 open=false shared=false ")
+	f.expect(f.End(Announcement{Span: metric.Span{Job: "7", To: 5}}), "")
+	f.expect(f.Start(Announcement{Span: metric.Span{Job: "7", From: 6}}), "7", "7 6-6 open=true shared=false ")
+	f.expect(f.End(Announcement{Span: metric.Span{Job: "7", To: 9}}), "", "7 6-9 open=false shared=false ")
 }
 
 func TestJobsOutliveARestartButNotAReboot(t *testing.T) {
 	state := disktest.New()
 	f := newFixture(t, state, "a")
-	f.expect(f.Start(metric.Span{Job: "7", From: 1}), "7", "7 1-1 open=true shared=false ")
+	f.expect(f.Start(Announcement{Span: metric.Span{Job: "7", From: 1}}), "7", "7 1-1 open=true shared=false ")
 	newFixture(t, state, "b").expect(nil, "")
 	f = newFixture(t, state, "a")
 	f.expect(nil, "7", "7 1-1 open=true shared=false ")
-	f.expect(f.End(metric.Span{Job: "7", To: 9}), "", "7 1-9 open=false shared=false ")
+	f.expect(f.End(Announcement{Span: metric.Span{Job: "7", To: 9}}), "", "7 1-9 open=false shared=false ")
 	newFixture(t, state, "a").expect(nil, "")
 }
 
@@ -68,7 +68,7 @@ func TestReadOnlyStateCostsOnlyAWarning(t *testing.T) {
 	state := disktest.New()
 	state.FailAfter(0, syscall.EROFS)
 	f := newFixture(t, state, "a")
-	if f.expect(f.Start(metric.Span{Job: "7", From: 1}), "7", "7 1-1 open=true shared=false "); f.log.Count("state_dir") != 1 {
+	if f.expect(f.Start(Announcement{Span: metric.Span{Job: "7", From: 1}}), "7", "7 1-1 open=true shared=false "); f.log.Count("state_dir") != 1 {
 		t.Errorf("log: %s", f.log.String())
 	}
 }

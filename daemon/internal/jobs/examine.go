@@ -1,0 +1,146 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"strobe/internal/cgroups"
+	"strobe/metric"
+)
+
+const (
+	// A job is examined again after half its age, within these bounds, so that a
+	// short one is seen well and a long one costs next to nothing.
+	soonestLook = 50 * time.Millisecond
+	latestLook  = 30 * time.Second
+
+	maxProcesses   = 512
+	maxExecutables = 64
+	maxGPUs        = 128
+	// maxAsked is how many steps have the environment of a process searched.
+	maxAsked = 32
+)
+
+// examine learns from a job's processes what its cgroup does not say. It has a
+// goroutine to itself, since reading of a process can wait for that process.
+func (f *Finder) examine(ctx context.Context, job cgroups.Job) {
+	e := examiner{tree: f.Tree, job: job, used: map[string]time.Duration{}, asked: map[string]bool{}}
+	timer := time.NewTimer(soonestLook)
+	defer timer.Stop()
+	for began := time.Now(); ; timer.Reset(min(max(time.Since(began)/2, soonestLook), latestLook)) {
+		select {
+		case <-ctx.Done():
+			return
+		case <-timer.C:
+		}
+		f.glimpse(job.ID)
+		if news := e.look(); ctx.Err() == nil {
+			if changed, err := f.Tracker.learn(news); changed {
+				f.check(err)
+			}
+		}
+	}
+}
+
+type examiner struct {
+	tree cgroups.Tree
+	job  cgroups.Job
+	// seen has the processes of the last look, and used the CPU time of each executable.
+	seen map[int]cgroups.Process
+	used map[string]time.Duration
+	// asked has the steps whose owner and GPUs have been read.
+	asked map[string]bool
+	uid   string
+	gpus  []int
+}
+
+// look returns what is known of the job so far.
+func (e *examiner) look() metric.Span {
+	seen := map[int]cgroups.Process{}
+	pids := e.job.PIDs()
+	for _, pid := range pids[:min(len(pids), maxProcesses)] {
+		if p, ok := e.tree.Process(pid); ok && p.Name != cgroups.StepDaemon {
+			seen[pid] = p
+			e.charge(p)
+		}
+	}
+	e.seen = seen
+	steps := e.job.Steps()
+	if len(steps) == 0 {
+		e.ask("", e.job.Group)
+	}
+	for _, id := range steps {
+		if id != "extern" { // which holds a process of root's, whoever's the job is
+			e.ask(id, e.job.Step(id))
+		}
+	}
+
+	news := allocated(e.job) // limits are set after a cgroup is made, and may be changed
+	news.UID, news.GPUs, news.GPUList = e.uid, len(e.gpus), formatList(e.gpus)
+	if len(e.used) > 0 {
+		news.Application = slices.MaxFunc(slices.Sorted(maps.Keys(e.used)), e.byUse)
+	}
+	return news
+}
+
+func (e *examiner) byUse(a, b string) int { return cmp.Compare(e.used[a], e.used[b]) }
+
+// charge adds what a process has used since the last look to its executable.
+func (e *examiner) charge(p cgroups.Process) {
+	used := p.CPU
+	if before := e.seen[p.PID]; before.Started == p.Started {
+		used -= before.CPU
+	}
+	if used <= 0 {
+		return
+	}
+	if e.used[e.tree.Executable(p)] += used; len(e.used) > maxExecutables {
+		delete(e.used, slices.MinFunc(slices.Collect(maps.Keys(e.used)), e.byUse))
+	}
+}
+
+// ask reads the owner and the GPUs from a step's oldest processes, once.
+func (e *examiner) ask(step string, group cgroups.Group) {
+	const enough = 4 // to get past a launcher that belongs to root
+	if e.asked[step] || len(e.asked) >= maxAsked {
+		return
+	}
+	var processes []cgroups.Process
+	for _, pid := range group.PIDs() {
+		if p, ok := e.seen[pid]; ok {
+			processes = append(processes, p)
+		}
+	}
+	if len(processes) == 0 {
+		return
+	}
+	e.asked[step] = true
+	slices.SortStableFunc(processes, func(a, b cgroups.Process) int { return cmp.Compare(a.Started, b.Started) })
+	for _, p := range processes[:min(len(processes), enough)] {
+		if e.uid == "" || e.uid == "0" {
+			e.uid = cmp.Or(e.tree.Owner(p.PID), e.uid)
+		}
+	}
+	if e.job.Scheduler != cgroups.Slurm {
+		return
+	}
+	// Unlike CUDA_VISIBLE_DEVICES, these keep the node's numbers.
+	if gpus, ok := cgroups.ParseList(e.tree.Getenv(processes[0].PID, "SLURM_STEP_GPUS", "SLURM_JOB_GPUS")); ok && len(gpus) <= maxGPUs {
+		e.gpus = append(e.gpus, gpus...)
+		slices.Sort(e.gpus)
+		e.gpus = slices.Compact(e.gpus)
+	}
+}
+
+func formatList(numbers []int) string {
+	texts := make([]string, len(numbers))
+	for i, n := range numbers {
+		texts[i] = strconv.Itoa(n)
+	}
+	return strings.Join(texts, ",")
+}

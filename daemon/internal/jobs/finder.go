@@ -1,0 +1,237 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"strobe/internal/cgroups"
+	"strobe/internal/jobset"
+	"strobe/metric"
+)
+
+const (
+	// pollEvery replaces the rescan interval where inotify fails.
+	pollEvery = time.Second
+	// A new cgroup may not show yet whose it is: Slurm makes its first step, and
+	// titles the step's daemon, just afterwards.
+	settleWithin = 500 * time.Millisecond
+	settleRetry  = 10 * time.Millisecond
+	// A cgroup that is empty for this long was left behind by its scheduler.
+	abandonedAfter = time.Minute
+)
+
+// FinderOptions configures a Finder.
+type FinderOptions struct {
+	Tracker *Tracker
+	Tree    cgroups.Tree
+	// SlurmNode is this node's name in Slurm, or "" to work it out. Host is the short host name.
+	SlurmNode, Host string
+	// Rescan is how often to look for what inotify has missed.
+	Rescan time.Duration
+	// Send takes rows, and Flush sends off what has been reported.
+	Send  func(*metric.Table) error
+	Flush func()
+}
+
+// Finder follows the jobs' cgroups. It sleeps until the kernel says that one has changed.
+type Finder struct {
+	FinderOptions
+	// Jobs and Steps sample what it finds.
+	Jobs, Steps *Feed
+
+	watcher *watcher
+	ways    watches
+	found   []*found
+	current atomic.Pointer[[]cgroups.Job]
+	// nodes are Slurm's on this host, and node is the one that is ours.
+	nodes []string
+	node  string
+	// unsaved wakes the goroutine that waits for the disk, so that no edge has to.
+	unsaved chan struct{}
+	warned  bool
+}
+
+// StartFinder takes in the jobs that are there, and follows them and later ones until stop.
+func StartFinder(options FinderOptions) (f *Finder, stop func(), err error) {
+	f = &Finder{
+		FinderOptions: options, unsaved: make(chan struct{}, 1),
+		Jobs: newFeed(jobset.Jobs, options.Tree, options.Send), Steps: newFeed(jobset.Steps, options.Tree, options.Send),
+	}
+	if f.watcher, err = newWatcher(); err != nil {
+		return nil, nil, err
+	}
+	f.relist(now(), false)
+	f.refreshChanged(now())
+	if !f.Tracker.idle() {
+		f.check(f.Tracker.closeMissing(sync.OnceValue(f.Tree.SlurmJobs)))
+	}
+
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { f.follow(ctx) })
+	running.Go(func() { f.saveChanges(ctx) })
+	return f, func() {
+		cancel()
+		f.watcher.interrupt()
+		running.Wait()
+		f.watcher.file.Close()
+	}, nil
+}
+
+// Current returns the jobs that are being followed, with their IDs resolved.
+func (f *Finder) Current() []cgroups.Job { return *f.current.Load() }
+
+func now() metric.Time { return metric.TimeOf(time.Now()) }
+
+func (f *Finder) follow(ctx context.Context) {
+	stopped := func() bool { return ctx.Err() != nil }
+	for scanned := time.Now(); ; {
+		due := scanned.Add(f.rescanInterval())
+		deadline := due
+		if slices.ContainsFunc(f.found, func(job *found) bool { return job.state == settling }) {
+			deadline = time.Now().Add(settleRetry)
+		}
+		relist, overflowed := f.watcher.wait(deadline, stopped)
+		if stopped() {
+			break
+		}
+		at := now()
+		// This comes first, as the change may be the beginning of the cgroup's removal.
+		for _, job := range f.found {
+			if job.changed && job.state == following {
+				f.glimpse(job.ID)
+			}
+		}
+		rescan := overflowed || !time.Now().Before(due)
+		if relist || rescan {
+			f.relist(at, true)
+		}
+		if rescan {
+			f.review(at)
+			scanned = time.Now()
+		}
+		f.refreshChanged(at)
+	}
+	for _, job := range f.found {
+		if job.state == following {
+			job.stopExamining()
+		}
+	}
+}
+
+func (f *Finder) rescanInterval() time.Duration {
+	if f.watcher.lost == nil {
+		return f.Rescan
+	}
+	if !f.warned {
+		f.warned = true
+		f.Tracker.Log.Warn("looking for jobs once a second, so their times are less exact; raise the sysctls fs.inotify.max_user_instances and max_user_watches",
+			"error", f.watcher.lost)
+	}
+	return min(f.Rescan, pollEvery)
+}
+
+func (f *Finder) saveChanges(ctx context.Context) {
+	// Saving again tells a later daemon how long the jobs ran, if this one is killed.
+	again := time.NewTimer(time.Minute)
+	for {
+		select {
+		case <-ctx.Done():
+			if len(f.unsaved) > 0 || !f.Tracker.idle() {
+				f.Tracker.Save(now())
+			}
+			return
+		case <-f.unsaved:
+		case <-again.C:
+			if f.Tracker.idle() {
+				continue
+			}
+		}
+		f.Flush()
+		f.Tracker.Save(now())
+		again.Reset(time.Minute)
+	}
+}
+
+// check notes that the tracker may have changed.
+func (f *Finder) check(err error) {
+	if err != nil {
+		f.Tracker.Log.Warn("cannot report a job", "error", err)
+	}
+	select {
+	case f.unsaved <- struct{}{}:
+	default:
+	}
+}
+
+func (f *Finder) glimpse(job string) {
+	f.Jobs.glimpse(job)
+	f.Steps.glimpse(job)
+}
+
+// relist finds which cgroups have gone, and which have come.
+func (f *Finder) relist(at metric.Time, witnessed bool) {
+	ways := watches{}
+	jobs := f.ownJobs(f.Tree.Scan(func(dir string) { f.watcher.watch(dir, onChildren, nil, ways) }))
+	f.watcher.keepOnly(f.ways, ways)
+	f.ways = ways
+
+	listed := make(map[string]bool, len(jobs))
+	for _, job := range jobs {
+		listed[job.Path] = true
+	}
+	var kept []*found
+	for _, job := range f.found {
+		if listed[job.Path] {
+			delete(listed, job.Path)
+			kept = append(kept, job)
+			continue
+		}
+		if job.state == settling {
+			f.report(job, at)
+		}
+		f.drop(job, at)
+		f.watcher.keepOnly(job.watches, nil)
+	}
+	f.found = kept
+	for _, job := range jobs {
+		if !listed[job.Path] {
+			continue
+		}
+		fresh := &found{Job: job, changed: true, from: at, witnessed: witnessed}
+		if !witnessed {
+			if fresh.from = metric.TimeOf(job.Began(at.UTC())); job.Live() && len(job.PIDs()) == 0 {
+				fresh.state = abandoned
+			}
+		}
+		f.found = append(f.found, fresh)
+	}
+}
+
+// review has every job looked at again, and gives up those that stay empty.
+func (f *Finder) review(at metric.Time) {
+	for _, job := range f.found {
+		if job.changed = true; job.state != following || !job.Live() || len(job.PIDs()) > 0 {
+			job.emptySince = 0
+		} else if job.emptySince = cmp.Or(job.emptySince, at); at.Sub(job.emptySince) >= abandonedAfter {
+			f.drop(job, job.emptySince)
+		}
+	}
+}
+
+func (f *Finder) refreshChanged(at metric.Time) {
+	var current []cgroups.Job
+	for _, job := range f.found {
+		if job.changed || job.state == settling {
+			f.refresh(job, at)
+		}
+		if job.state == following {
+			current = append(current, job.Job)
+		}
+	}
+	f.current.Store(&current)
+}

@@ -1,0 +1,166 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+	"slices"
+
+	"strobe/internal/cgroups"
+	"strobe/metric"
+)
+
+// found is the cgroup of a job.
+type found struct {
+	cgroups.Job
+	state   standing
+	watches watches
+	changed bool
+	// from is its birth, which is exact if it was witnessed.
+	from      metric.Time
+	witnessed bool
+	// emptySince is when a rescan first found it without processes.
+	emptySince metric.Time
+	// whole says that it lasts as long as its run, and ended that it has outlasted it.
+	whole, ended bool
+	// steps are all that it has, and metered those that have rows.
+	steps, metered []step
+	stopExamining  func()
+}
+
+type standing int
+
+const (
+	settling standing = iota
+	following
+	// abandoned is a cgroup that holds no job, as it is empty or its job has ended.
+	abandoned
+)
+
+// refresh looks at a cgroup that is new or has changed.
+func (f *Finder) refresh(job *found, at metric.Time) {
+	job.changed = false
+	ids := f.watchSteps(job)
+	if job.state == abandoned {
+		if job.ended || !job.Live() || len(job.PIDs()) == 0 {
+			return
+		}
+		job.state, job.from, job.witnessed, job.steps = settling, metric.TimeOf(job.Began(at.UTC())), false, nil
+	}
+	job.steps = slices.DeleteFunc(job.steps, func(s step) bool { return !slices.Contains(ids, s.ID) })
+	for _, id := range ids {
+		if hasStep(job.steps, id) {
+			continue
+		}
+		s := step{id, at}
+		if job.state == settling && !job.witnessed {
+			s.From = metric.TimeOf(job.Step(id).Began(at.UTC()))
+		}
+		job.steps = append(job.steps, s)
+	}
+	if job.state == following || f.settled(job) || !job.witnessed || at.Sub(job.from).Abs() >= settleWithin {
+		f.report(job, at)
+	}
+}
+
+// settled reports whether a new cgroup shows which run it belongs to.
+func (f *Finder) settled(job *found) bool {
+	if job.Scheduler != cgroups.Slurm {
+		return true
+	}
+	if cgroups.IsSLUID(job.ID) {
+		id := cmp.Or(f.Tracker.resolve(job.ID), job.TitledID())
+		if id == "" {
+			return false
+		}
+		job.ID = id
+	}
+	return len(job.steps) > 0 || !f.Tracker.mayResume(job.ID)
+}
+
+// report tells the tracker of a cgroup, and has it and its steps sampled.
+func (f *Finder) report(job *found, at metric.Time) {
+	twin := func(other *found) bool { return other != job && other.ID == job.ID && other.state == following }
+	if job.state == settling && slices.ContainsFunc(f.found, twin) {
+		job.state = abandoned
+		return
+	}
+	span := allocated(job.Job)
+	span.UID, span.From, span.To = job.UID, job.from, max(at, job.from)
+	seen, err := f.Tracker.see(sighting{
+		Span: span, scheduler: job.Scheduler, path: job.Path, steps: job.steps, dated: job.state == settling && job.Live(),
+	})
+	if err != nil || seen.news {
+		f.check(err)
+	}
+	if seen.ignored {
+		f.drop(job, at)
+		job.ended = true
+		return
+	}
+	// Counters are known to have been 0 only at a birth that inotify reported.
+	born := func(at metric.Time) metric.Time {
+		if f.watcher.lost != nil || job.state == settling && !job.witnessed {
+			return 0
+		}
+		return at
+	}
+	for _, s := range job.metered {
+		if !hasStep(seen.steps, s.ID) {
+			f.Steps.remove(job.ID+"."+s.ID, at, false)
+		}
+	}
+	for _, s := range seen.steps {
+		if !hasStep(job.metered, s.ID) {
+			f.Steps.add(job.ID+"."+s.ID, job.ID, job.Step(s.ID).NewStepMeter(), born(s.From), false)
+		}
+	}
+	if job.metered, job.whole = seen.steps, seen.whole; job.state == settling {
+		f.Jobs.add(job.ID, job.ID, job.NewMeter(), born(job.from), seen.resumed)
+		ctx, stop := context.WithCancel(context.Background())
+		job.state, job.stopExamining = following, stop
+		go f.examine(ctx, job.Job)
+	}
+}
+
+func allocated(job cgroups.Job) metric.Span {
+	a := job.Allocation()
+	return metric.Span{Job: job.ID, CPUs: a.CPUs, CPUList: a.CPUList, MemoryBytes: a.MemoryBytes}
+}
+
+// drop stops following a cgroup.
+func (f *Finder) drop(job *found, at metric.Time) {
+	if job.state == following {
+		job.stopExamining()
+		for _, s := range job.metered {
+			f.Steps.remove(job.ID+"."+s.ID, at, false)
+		}
+		f.Jobs.remove(job.ID, at, !job.whole)
+		f.check(f.Tracker.lose(job.ID, at))
+	}
+	job.state, job.metered = abandoned, nil
+}
+
+// watchSteps lists a job's steps, and watches for what comes before the removal
+// of any: in version 1 that of its tasks or under another controller, and in
+// version 2 the exit of its last process.
+func (f *Finder) watchSteps(job *found) []string {
+	set := watches{}
+	watchDirs := func(group cgroups.Group) {
+		for _, dir := range group.Dirs() {
+			f.watcher.watch(dir, onChildren, job, set)
+		}
+	}
+	if watchDirs(job.Group); job.Unified() {
+		f.watcher.watch(filepath.Join(job.Dir(""), "cgroup.events"), onUpdate, job, set)
+	}
+	steps := job.Steps()
+	for _, id := range steps {
+		if watchDirs(job.Step(id)); job.Unified() {
+			f.watcher.watch(filepath.Join(job.Step(id).Dir(""), "user/cgroup.events"), onUpdate, job, set)
+		}
+	}
+	f.watcher.keepOnly(job.watches, set)
+	job.watches = set
+	return steps
+}

@@ -1,0 +1,224 @@
+package jobs
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"strobe/internal/cgroups"
+	"strobe/metric"
+)
+
+const (
+	// maxSteps is how many steps of a run get a span and rows. Some jobs have millions.
+	maxSteps = 1000
+	// beganError is how far off the estimate of a cgroup's birth may be.
+	beganError = 2 * time.Second
+)
+
+// sighted is what cgroups have shown of a run.
+type sighted struct {
+	// Path is that of its cgroup, while it has one.
+	Path      string `json:"path,omitempty"`
+	HadCgroup bool   `json:"had_cgroup,omitempty"`
+	// Whole says that the cgroup lasts as long as the run. Otherwise Slurm makes
+	// it for each step, and removes it in between.
+	Whole bool `json:"whole,omitempty"`
+	// Steps are those that are running and have a span.
+	Steps     []step `json:"steps,omitempty"`
+	StepCount int    `json:"step_count,omitempty"`
+	// NextStep is above the number of every step so far.
+	NextStep int `json:"next_step,omitempty"`
+}
+
+type step struct {
+	ID   string      `json:"id"`
+	From metric.Time `json:"from"`
+}
+
+// sighting is a job's cgroup as it is at the span's To, since its From.
+type sighting struct {
+	metric.Span
+	scheduler, path string
+	steps           []step
+	// dated says that From can be trusted.
+	dated bool
+}
+
+// outcome is what became of a sighting.
+type outcome struct {
+	// ignored says that the cgroup is what is left of a run that has ended.
+	ignored bool
+	// resumed says that the run had a cgroup before, which went.
+	resumed bool
+	// news says that something was reported.
+	news  bool
+	whole bool
+	steps []step
+}
+
+// see takes in a job's cgroup, when it appears and whenever it changes.
+func (t *Tracker) see(s sighting) (outcome, error) {
+	if err := t.admit(&s.Span); err != nil {
+		return outcome{ignored: true}, err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer t.publish()
+	var err error
+	t.inCgroups = s.scheduler
+	r := t.find(s.Job, "")
+	if r != nil && r.restored && r.Whole && s.dated && s.From.Sub(r.To) > beganError { // requeued while we were down
+		err, r = t.close(r, r.To), nil
+	}
+	var before metric.Span
+	if r != nil {
+		before = r.Span
+	} else if r = t.runFor(s); r == nil || !t.add(r) {
+		return outcome{ignored: true}, err
+	}
+	resumed, gone := r.HadCgroup && r.Path == "", s.To
+	if r.restored {
+		gone = r.To
+	}
+	r.Path, r.HadCgroup, r.restored = s.path, true, false
+	r.Whole = r.Whole || s.scheduler != cgroups.Slurm ||
+		slices.ContainsFunc(s.steps, func(s step) bool { return s.ID == "batch" || s.ID == "extern" })
+	if describe(&r.Span, s.Span); r.Span != before {
+		err = errors.Join(err, t.reportOpen(r))
+	}
+	earlier := slices.Clone(r.Steps)
+	err = errors.Join(err, t.setSteps(r, s.steps, gone))
+	news := r.Span != before || !slices.Equal(earlier, r.Steps)
+	return outcome{news: news, resumed: resumed, whole: r.Whole, steps: slices.Clone(r.Steps)}, err
+}
+
+// runFor returns the run that a cgroup belongs to when none is open, or nil.
+func (t *Tracker) runFor(s sighting) *run {
+	t.forget(s.To)
+	switch last := t.findEnded(s.Job, ""); {
+	case last == nil:
+	case last.Final && s.From <= last.To:
+		return nil
+	case !last.Final && last.goesOnWith(s):
+		last.To = s.From
+		return last
+	}
+	return &run{Span: s.Span}
+}
+
+// goesOnWith tells the next step of a run from a requeue, whose steps count from 0 again.
+func (r *run) goesOnWith(s sighting) bool {
+	if r.Whole || len(s.steps) == 0 || r.UID != s.UID && r.UID != "" && s.UID != "" {
+		return false
+	}
+	return !slices.ContainsFunc(s.steps, func(s step) bool {
+		number, err := strconv.Atoi(s.ID)
+		return err != nil || number < r.NextStep
+	})
+}
+
+// setSteps reports the steps that are new, and ends those that are missing at gone.
+func (t *Tracker) setSteps(r *run, steps []step, gone metric.Time) (err error) {
+	report := func(s step, to metric.Time, open bool) {
+		span := metric.Span{Cluster: r.Cluster, Job: r.Job, Step: s.ID, Node: r.Node, From: s.From, To: max(to, s.From), Open: open}
+		err = errors.Join(err, t.Report(span))
+	}
+	r.Steps = slices.DeleteFunc(r.Steps, func(s step) bool {
+		missing := !hasStep(steps, s.ID)
+		if missing {
+			report(s, gone, false)
+		}
+		return missing
+	})
+	for _, s := range steps {
+		if number, notNumber := strconv.Atoi(s.ID); notNumber == nil {
+			r.NextStep = max(r.NextStep, number+1)
+		}
+		if r.StepCount < maxSteps && !hasStep(r.Steps, s.ID) {
+			s.From = max(s.From, r.From)
+			r.Steps, r.StepCount = append(r.Steps, s), r.StepCount+1
+			report(s, s.From, true)
+		}
+	}
+	return err
+}
+
+func hasStep(steps []step, id string) bool {
+	return slices.ContainsFunc(steps, func(s step) bool { return s.ID == id })
+}
+
+// lose takes in that a job's cgroup has gone. That ends its span for now, so that
+// no Epilog is needed, unless the job was announced and is only between steps.
+func (t *Tracker) lose(job string, at metric.Time) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer t.publish()
+	switch r := t.find(job, ""); {
+	case r == nil || r.Path == "":
+		return nil
+	case r.Announced && !r.Whole:
+		r.Path = ""
+		return t.setSteps(r, nil, at)
+	default:
+		return t.close(r, at)
+	}
+}
+
+// learn adds what a job's processes have shown, and reports whether that was
+// news. Users can set their own environment, so it does not overrule a hook.
+func (t *Tracker) learn(news metric.Span) (bool, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := t.find(news.Job, "")
+	if r == nil {
+		return false, nil
+	}
+	if r.UID != "" {
+		news.UID = ""
+	}
+	if r.GPUs >= news.GPUs || r.Announced && r.GPUs > 0 {
+		news.GPUs, news.GPUList = 0, ""
+	}
+	before := r.Span
+	if describe(&r.Span, news); r.Span == before {
+		return false, nil
+	}
+	return true, t.Report(r.Span)
+}
+
+// resolve returns the running job that was announced with an alias, or "".
+func (t *Tracker) resolve(alias string) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, r := range t.open {
+		if r.Alias == alias {
+			return r.Job
+		}
+	}
+	return ""
+}
+
+// mayResume reports whether a new cgroup of job could be the next step of a run that has ended for now.
+func (t *Tracker) mayResume(job string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	last := t.findEnded(job, "")
+	return last != nil && !last.Final && !last.Whole
+}
+
+// closeMissing ends the runs from before a restart of which nothing is left, at
+// the last moment that they were known to run. Of a job that only `strobe job`
+// announced, nothing can be told.
+func (t *Tracker) closeMissing(slurmJobs func() []string) (err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer t.publish()
+	for _, r := range slices.Clone(t.open) {
+		if r.restored && (r.HadCgroup || r.Scheduler == cgroups.Slurm && !slices.Contains(slurmJobs(), r.Job)) {
+			err = errors.Join(err, t.close(r, r.To))
+		}
+	}
+	return err
+}

@@ -1,0 +1,164 @@
+package cgroups
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+	"strconv"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// maxFileBytes holds the IDs of 100,000 processes.
+	maxFileBytes = 1 << 20
+	// O_NONBLOCK keeps a FIFO in a copied tree from holding us.
+	readFlags = unix.O_RDONLY | unix.O_NONBLOCK | unix.O_CLOEXEC
+)
+
+// openAt takes a name that ends in NUL, where unix.Openat would copy it. It
+// returns -1 on failure: a cgroup may go at any moment, so that is no news.
+func openAt(dir int, name []byte, flags uintptr) int {
+	fd, _, errno := unix.Syscall6(unix.SYS_OPENAT, uintptr(dir), uintptr(unsafe.Pointer(&name[0])), readFlags|flags, 0, 0, 0)
+	if errno != 0 {
+		return -1
+	}
+	return int(fd)
+}
+
+func terminated(path string) []byte { return append([]byte(path), 0) }
+
+func isCgroupFS(stat *unix.Statfs_t) bool {
+	return stat.Type == unix.CGROUP_SUPER_MAGIC || stat.Type == unix.CGROUP2_SUPER_MAGIC
+}
+
+// buffer is reused for each file that is read.
+type buffer []byte
+
+// fill reads a file from its start. The result is good until the next call.
+func (b *buffer) fill(fd int) ([]byte, error) {
+	data := (*b)[:0]
+	for len(data) < maxFileBytes {
+		data = slices.Grow(data, 512)
+		n, err := unix.Pread(fd, data[len(data):cap(data)], int64(len(data)))
+		if err != nil {
+			return nil, err
+		} else if n == 0 {
+			break
+		}
+		data = data[:len(data)+n]
+	}
+	*b = data
+	return data, nil
+}
+
+func (b *buffer) readAt(dir int, name []byte) (data []byte, ok bool) {
+	fd := openAt(dir, name, 0)
+	if fd < 0 {
+		return nil, false
+	}
+	defer unix.Close(fd)
+	data, err := b.fill(fd)
+	return data, err == nil
+}
+
+// readText returns the content of a file that is seldom read, less blanks around it.
+func readText(path string) (text string, ok bool) {
+	data, ok := new(buffer).readAt(unix.AT_FDCWD, terminated(path))
+	return string(bytes.TrimSpace(data)), ok
+}
+
+// number parses the digits that data begins with, after any blanks.
+func number(data []byte) (uint64, bool) {
+	data = bytes.TrimLeft(data, " \t")
+	end := 0
+	for end < len(data) && data[end] >= '0' && data[end] <= '9' {
+		end++
+	}
+	if end == 0 {
+		return 0, false
+	}
+	value, err := strconv.ParseUint(unsafe.String(&data[0], end), 10, 64)
+	return value, err == nil
+}
+
+// field returns the number after key in the first line that begins with it.
+func field(data []byte, key string) (uint64, bool) {
+	for line := range bytes.Lines(data) {
+		if len(line) > len(key) && string(line[:len(key)]) == key {
+			return number(line[len(key):])
+		}
+	}
+	return 0, false
+}
+
+// sum adds up the numbers that follow key anywhere in data.
+func sum(data []byte, key string) (total uint64) {
+	for {
+		_, rest, found := bytes.Cut(data, unsafe.Slice(unsafe.StringData(key), len(key)))
+		if !found {
+			return total
+		}
+		value, _ := number(rest)
+		total, data = total+value, rest
+	}
+}
+
+// lister reads directories, with a buffer for each depth that it reuses.
+type lister struct{ buffers [][]byte }
+
+// each calls f with the name, which ends in NUL, of each directory in dir.
+// Links are left out, as those among controllers are aliases.
+func (l *lister) each(dir, depth int, f func(name []byte)) {
+	const lengthAt, typeAt, nameAt = 16, 18, 19 // in struct linux_dirent64
+	for len(l.buffers) <= depth {
+		l.buffers = append(l.buffers, make([]byte, 2048))
+	}
+	for {
+		n, err := unix.Getdents(dir, l.buffers[depth])
+		if err != nil || n <= 0 {
+			return
+		}
+		for entries := l.buffers[depth][:n]; len(entries) > 0; {
+			length := binary.NativeEndian.Uint16(entries[lengthAt:])
+			kind, name := entries[typeAt], entries[nameAt:length]
+			if (kind == unix.DT_DIR || kind == unix.DT_UNKNOWN) && name[0] != '.' {
+				f(name[:bytes.IndexByte(name, 0)+1])
+			}
+			entries = entries[length:]
+		}
+	}
+}
+
+func (l *lister) names(path string) (names []string) {
+	if dir := openAt(unix.AT_FDCWD, terminated(path), unix.O_DIRECTORY); dir >= 0 {
+		defer unix.Close(dir)
+		l.each(dir, 0, func(name []byte) { names = append(names, string(name[:len(name)-1])) })
+	}
+	return names
+}
+
+// walk calls visit with a directory and each one below it, but for those in
+// which Slurm keeps its own step daemons. It reports whether the first exists.
+func (l *lister) walk(parent int, name []byte, depth int, visit func(dir int, inode uint64)) bool {
+	dir := openAt(parent, name, unix.O_DIRECTORY)
+	if dir < 0 {
+		return false
+	}
+	defer unix.Close(dir)
+	var stat unix.Stat_t
+	if unix.Fstat(dir, &stat) != nil {
+		return false
+	}
+	visit(dir, stat.Ino)
+	// A directory with two links has none below it, and most have none.
+	if stat.Nlink != 2 && depth < maxDepth {
+		l.each(dir, depth, func(child []byte) {
+			if string(child) != "slurm\x00" {
+				l.walk(dir, child, depth+1, visit)
+			}
+		})
+	}
+	return true
+}

@@ -1,0 +1,157 @@
+package cgroups
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// StepDaemon is the name of the process that Slurm runs for each step.
+const StepDaemon = "slurmstepd"
+
+// PIDs returns the group's processes, and those of the groups below it.
+func (g Group) PIDs() (pids []int) {
+	var r Reader
+	for _, home := range g.Dirs() {
+		r.lister.walk(unix.AT_FDCWD, terminated(home), 0, func(dir int, _ uint64) {
+			data, _ := r.buffer.readAt(dir, []byte("cgroup.procs\x00"))
+			pids = appendPIDs(pids, data)
+		})
+		if len(pids) > 0 {
+			break
+		}
+	}
+	slices.Sort(pids)
+	return slices.Compact(pids)
+}
+
+func appendPIDs(pids []int, data []byte) []int {
+	for line := range bytes.Lines(data) {
+		if pid, _ := number(line); pid > 0 { // one in another namespace is listed as 0
+			pids = append(pids, int(pid))
+		}
+	}
+	return pids
+}
+
+// Process is what /proc/PID/stat says.
+type Process struct {
+	PID int
+	// Name has at most 15 bytes.
+	Name string
+	CPU  time.Duration
+	// Started counts from the boot.
+	Started time.Duration
+}
+
+func (t Tree) procFile(pid int, name string) string {
+	return filepath.Join(t.proc, strconv.Itoa(pid), name)
+}
+
+// Process reads a process, unless it has gone.
+func (t Tree) Process(pid int) (Process, bool) {
+	const userTime, systemTime, startTime = 11, 12, 19 // among the fields after the name
+	stat, _ := readText(t.procFile(pid, "stat"))
+	open, end := strings.IndexByte(stat, '('), strings.LastIndexByte(stat, ')')
+	if open < 0 || end < open {
+		return Process{}, false
+	}
+	p, i := Process{PID: pid, Name: stat[open+1 : end]}, 0
+	for text := range strings.FieldsSeq(stat[end+1:]) {
+		if i == userTime || i == systemTime || i == startTime {
+			ticks, _ := strconv.ParseInt(text, 10, 64)
+			span := time.Duration(ticks) * microsPerTick * time.Microsecond
+			if i == startTime {
+				p.Started = span
+				return p, true
+			}
+			p.CPU += span
+		}
+		i++
+	}
+	return Process{}, false
+}
+
+// Executable returns the name of a process's program or, where we may not see that, its own name.
+func (t Tree) Executable(p Process) string {
+	if target, err := os.Readlink(t.procFile(p.PID, "exe")); err == nil {
+		return filepath.Base(strings.TrimSuffix(target, " (deleted)"))
+	}
+	return p.Name
+}
+
+// Owner returns a process's real user ID, or "".
+func (t Tree) Owner(pid int) string {
+	status, _ := new(buffer).readAt(unix.AT_FDCWD, terminated(t.procFile(pid, "status")))
+	if uid, ok := field(status, "Uid:"); ok {
+		return strconv.FormatUint(uid, 10)
+	}
+	return ""
+}
+
+// Getenv returns the value of the first of names that a process was started
+// with. It keeps nothing else of the environment, and may wait for as long as
+// the process is stuck in a page fault.
+func (t Tree) Getenv(pid int, names ...string) string {
+	file, err := os.Open(t.procFile(pid, "environ"))
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	values := make([]string, len(names))
+	reader := bufio.NewReader(io.LimitReader(file, maxFileBytes))
+	for whole := true; ; {
+		entry, err := reader.ReadSlice(0)
+		if err != nil && err != bufio.ErrBufferFull { //nolint:errorlint // never wrapped
+			break
+		}
+		name, value, _ := bytes.Cut(entry, []byte("="))
+		if i := slices.Index(names, string(name)); i >= 0 && whole && err == nil {
+			values[i] = strings.TrimSuffix(string(value), "\x00")
+		}
+		whole = err == nil
+	}
+	for _, value := range values {
+		if value != "" {
+			return value
+		}
+	}
+	return ""
+}
+
+// Began estimates when a group that was not seen to appear was made. A cgroup
+// has no lasting time of birth: its directory's is renewed when the kernel drops
+// it from a cache. So this is the start of its oldest process, if that is earlier.
+func (g Group) Began(now time.Time) time.Time {
+	var uptime unix.Timespec
+	if unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) != nil {
+		return now
+	}
+	boot, began := time.Now().Add(-time.Duration(uptime.Nano())), now
+	consider := func(at time.Time) {
+		if at.Before(began) && at.After(boot) {
+			began = at
+		}
+	}
+	for _, dir := range g.Dirs() {
+		if info, err := os.Stat(dir); err == nil {
+			consider(info.ModTime())
+		}
+	}
+	if g.Live() {
+		for _, pid := range g.PIDs() {
+			if p, ok := g.tree.Process(pid); ok {
+				consider(boot.Add(p.Started))
+			}
+		}
+	}
+	return began
+}
