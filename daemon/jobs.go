@@ -13,7 +13,9 @@ import (
 	"strobe/daemon/internal/jobs"
 	"strobe/internal/cgroups"
 	"strobe/internal/control"
+	"strobe/internal/cpulist"
 	"strobe/internal/disk"
+	"strobe/internal/hostname"
 	"strobe/internal/jobset"
 	"strobe/internal/jobtop"
 	"strobe/internal/tomlconf"
@@ -63,11 +65,9 @@ func (d *Daemon) findJobs(_ context.Context, config *Config) (stop func()) {
 	if !config.Jobs.Cgroups {
 		return func() {}
 	}
-	host, _ := os.Hostname()
-	host, _, _ = strings.Cut(host, ".")
 	root := config.Node.Root
 	finder, stop, err := jobs.StartFinder(jobs.FinderOptions{
-		Tracker: d.jobs, Tree: cgroups.NewTree(root), SlurmNode: config.Jobs.SlurmNode, Host: host, Rescan: config.Jobs.Rescan,
+		Tracker: d.jobs, Tree: cgroups.NewTree(root), SlurmNode: config.Jobs.SlurmNode, Host: hostname.Short(), Rescan: config.Jobs.Rescan,
 		Send: func(t *metric.Table) error { return d.sink.Send(t) }, Flush: d.sink.Flush,
 	})
 	if err != nil {
@@ -106,7 +106,10 @@ func (d *Daemon) EndJob(span metric.Span) error {
 func (d *Daemon) handleJob(r control.Request) error {
 	defer d.sink.Flush()
 	now := metric.TimeOf(time.Now())
-	gpus, _ := cgroups.ParseList(r.GPUList)
+	gpus, err := cpulist.Parse(r.GPUList)
+	if err != nil {
+		return fmt.Errorf("gpu_list must be like 0,2-3, not %.80q", r.GPUList)
+	}
 	announced := jobs.Announcement{Scheduler: r.Scheduler, Alias: r.Alias, Span: metric.Span{
 		Job: r.Job, From: now, To: now, Attempt: r.Attempt, ExitCode: r.ExitCode,
 		User: r.User, UID: r.UID, Account: r.Account, Partition: r.Partition, Name: r.Name,

@@ -46,7 +46,9 @@ func TestBoostStaysWithinTheNodesBounds(t *testing.T) {
 		costly := plan("costly", time.Second, quick, count)
 		costly.MinInterval = time.Second
 		r := startRig(t, plan("a", time.Second, quick, count), plan("other", time.Second, quick, count), costly)
-		r.orders.change(func(o *orders) { o.bounds = Boost{ShortestInterval: 250 * time.Millisecond, LongestDuration: time.Second} })
+		r.orders.change(func(o *orders) {
+			o.bounds = Boost{ShortestInterval: 250 * time.Millisecond, LongestDuration: time.Second}
+		})
 		time.Sleep(1100 * time.Millisecond)
 		r.boost(boost{sets: []string{"a", "costly", "absent"}, interval: time.Millisecond, from: r.clock.Now(), duration: time.Hour})
 		r.runFor(2 * time.Second)

@@ -3,15 +3,12 @@ package cgroups
 import (
 	"path/filepath"
 	"strconv"
-	"strings"
+
+	"strobe/internal/cpulist"
 )
 
-const (
-	// Version 1 shows no limit as a number near 2^63.
-	noLimit = 1 << 62
-	// maxListed is eight times as many CPUs as Linux can be built for.
-	maxListed = 1 << 16
-)
+// Version 1 shows no limit as a number near 2^63.
+const noLimit = 1 << 62
 
 // Allocation is what a group is confined to. What is not confined is zero.
 type Allocation struct {
@@ -31,7 +28,7 @@ func (g Group) Allocation() (a Allocation) {
 		if inEffect, _ := readText(filepath.Join(g.Dir("cpuset"), effective)); inEffect != "" {
 			list = inEffect
 		}
-		if cpus, ok := ParseList(list); ok {
+		if cpus, err := cpulist.Parse(list); err == nil {
 			a.CPUs, a.CPUList = len(cpus), list
 		}
 	}
@@ -40,23 +37,4 @@ func (g Group) Allocation() (a Allocation) {
 		a.MemoryBytes = bytes
 	}
 	return a
-}
-
-// ParseList returns the numbers in a list such as "0-3,8".
-func ParseList(list string) (numbers []int, ok bool) {
-	for part := range strings.SplitSeq(list, ",") {
-		from, to, isRange := strings.Cut(part, "-")
-		if !isRange {
-			to = from
-		}
-		first, firstErr := strconv.ParseUint(from, 10, 16)
-		last, lastErr := strconv.ParseUint(to, 10, 16)
-		if firstErr != nil || lastErr != nil || first > last || len(numbers) > maxListed {
-			return nil, false
-		}
-		for n := first; n <= last; n++ {
-			numbers = append(numbers, int(n))
-		}
-	}
-	return numbers, true
 }

@@ -9,6 +9,7 @@ import (
 
 	"strobe/internal/cgroups"
 	"strobe/internal/control"
+	"strobe/internal/cpulist"
 	"strobe/internal/units"
 	"strobe/metric"
 )
@@ -69,7 +70,7 @@ func (*jobStartCommand) Help() string {
 }
 
 func (c *jobStartCommand) Validate() error {
-	if _, ok := cgroups.ParseList(c.GPUList); !ok && c.GPUList != "" {
+	if _, err := cpulist.Parse(c.GPUList); err != nil {
 		return fmt.Errorf("--gpu-list must be like 0,2-3, not %q", c.GPUList)
 	}
 	return c.check()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"strobe/internal/cgroups"
+	"strobe/internal/cpulist"
 	"strobe/metric"
 )
 
@@ -130,7 +131,7 @@ func (e *examiner) ask(step string, group cgroups.Group) {
 		return
 	}
 	// Unlike CUDA_VISIBLE_DEVICES, these keep the node's numbers.
-	if gpus, ok := cgroups.ParseList(e.tree.Getenv(processes[0].PID, "SLURM_STEP_GPUS", "SLURM_JOB_GPUS")); ok && len(gpus) <= maxGPUs {
+	if gpus, err := cpulist.Parse(e.tree.Getenv(processes[0].PID, "SLURM_STEP_GPUS", "SLURM_JOB_GPUS")); err == nil && len(gpus) <= maxGPUs {
 		e.gpus = append(e.gpus, gpus...)
 		slices.Sort(e.gpus)
 		e.gpus = slices.Compact(e.gpus)
