@@ -107,7 +107,7 @@ type source struct {
 
 func split(at int, name string) source {
 	c := source{at: at, name: strings.TrimSuffix(name, ".value")}
-	body, userdata := strings.CutSuffix(c.name, ".userdata")
+	body, userdata := strings.CutSuffix(strings.ReplaceAll(c.name, " ", "_"), ".userdata")
 	c.stem, c.device, _ = strings.Cut(body, "#")
 	for _, prefix := range []string{"cpu_list_", "netdev_list_", "ib_nics_", "ib.", "client.lstats.", "client.", "per_core_"} {
 		if len(c.stem) > len(prefix) && strings.EqualFold(c.stem[:len(prefix)], prefix) {
@@ -116,7 +116,7 @@ func split(at int, name string) source {
 		}
 	}
 	if stem := strings.TrimRight(c.stem, "0123456789"); c.prefix == "per_core_" && textfile.IsDigits(c.stem[len(stem):]) {
-		c.stem, c.device = stem, "cpu"+c.stem[len(stem):]
+		c.stem, c.device = strings.TrimSuffix(stem, "_"), "cpu"+c.stem[len(stem):]
 	}
 	if userdata {
 		c.stem += ".userdata"

@@ -144,7 +144,8 @@ func (r *reader) gather(text string) string {
 			blanks += line
 			continue
 		}
-		isRow := l.align(strings.Split(chomp(line), l.delimiter), true) != nil
+		following := strings.Split(chomp(line), l.delimiter)
+		isRow := len(following) >= len(l.forms) && (l.forms[0].fits != nil && l.forms[0].fits(following[0]) || l.align(following, true) != nil)
 		if isRow || whole && l.begins(line) || asHeader(line, r.Delimiter) != nil {
 			r.ahead = line
 			break

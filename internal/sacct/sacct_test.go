@@ -121,13 +121,14 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		"1|a|1767225600|1767225660\n":                                          "line 1: no header",
 		"JobID|User\n1|ada\n":                                                  "line 1: the columns do not say when",
 		header + "1|a|01/02/2026|1767225660\n" + good:                          `line 2: "01/02/2026" cannot be`,
+		header + "1|a|soon|1767225660\n3|c|soon|1767225660\n":                  `line 2: "soon" cannot be`,
 		header + "1|a|1767225600\n" + good:                                     "line 2: there are 4 columns, and this row has 3",
 		header + good + "1|a|1767225660|1767225600\n":                          "line 3: 1 runs from",
 		header + good + "1.0|a|1767225600|1767225660\n":                        "3: step 1.0 does not follow",
 		"JobID|JobName|User|Comment|End|Elapsed\n1|a|b|c|d|1767225600|01:00\n": `user could be "c" or "b"`,
 	} {
 		jobs, notes := parse(text, Options{})
-		if len(notes) != 1 || !strings.Contains(notes[0], want) || len(jobs) != strings.Count(text, good) {
+		if len(notes) != max(1, strings.Count(text, "soon")) || !strings.Contains(notes[0], want) || len(jobs) != strings.Count(text, good) {
 			t.Errorf("%q: %d jobs and %q, want %q", text, len(jobs), notes, want)
 		}
 	}

@@ -41,6 +41,11 @@ func parseAnyTime(field string) (at metric.Time, local bool, err error) {
 		return at, false, err
 	}
 	text := strings.ToUpper(field)
+	// With fewer digits, a spreadsheet has rounded the seconds away.
+	if digits, ok := strings.CutSuffix(strings.Replace(text, "E+9", "E+09", 1), "E+09"); ok && len(digits) > 10 && digits[1] == '.' && IsDigits(digits[:1]+digits[2:]) {
+		at, err = parseEpoch(field, digits[:1]+digits[2:11], digits[11:])
+		return at, false, err
+	}
 	if len(text) > len(time.DateOnly) {
 		text = strings.ReplaceAll(text[:10], "/", "-") + "T" + strings.ReplaceAll(strings.TrimPrefix(text[10:], "T"), " ", "")
 	}

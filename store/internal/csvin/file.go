@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"strobe/internal/csvtext"
 	"strobe/internal/textfile"
@@ -118,6 +119,14 @@ func key(fields []string, at int) string {
 	return csvtext.Unguard(textfile.Decode(fields[at]))
 }
 
+// plainID undoes "4211.0", which pandas makes of a column of IDs that has blanks.
+func plainID(field string) string {
+	if whole, fraction, found := strings.Cut(strings.Replace(field, ",", ".", 1), "."); found && textfile.IsDigits(whole) && fraction == "0" {
+		return whole
+	}
+	return field
+}
+
 func (f *file) parseValues(fields []string) (err error) {
 	widened := false
 	for i, c := range f.metrics {
@@ -136,7 +145,7 @@ func (f *file) parseValues(fields []string) (err error) {
 }
 
 func (f *file) addRow(fields []string, at metric.Time) error {
-	node, instance, job := key(fields, f.nodeAt), key(fields, f.instanceAt), key(fields, f.jobAt)
+	node, instance, job := key(fields, f.nodeAt), key(fields, f.instanceAt), plainID(key(fields, f.jobAt))
 	if err := metric.CheckNodeName(node); err != nil {
 		return err
 	}

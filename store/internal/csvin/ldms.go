@@ -171,7 +171,7 @@ func (f *ldmsFile) addRecord(line int, r *textfile.Record) error {
 	if err := checkFields(f.header, r.Fields); err != nil {
 		return err
 	}
-	if err := errors.Join(timeErr, metric.CheckNodeName(node)); err != nil {
+	if err := cmp.Or(timeErr, metric.CheckNodeName(node)); err != nil {
 		return err
 	}
 	f.ends[strings.Clone(node)] = len(r.Fields[len(f.header)-1])
@@ -199,7 +199,7 @@ func (f *ldmsFile) release() error {
 }
 
 func (f *ldmsFile) addRow(r ldmsRow) error {
-	node, job := key(r.fields, f.layout.Node), key(r.fields, f.layout.Job)
+	node, job := key(r.fields, f.layout.Node), plainID(key(r.fields, f.layout.Job))
 	if isNull(job) || job == "0" {
 		job = ""
 	} else if err := metric.CheckJobID(job); err != nil {

@@ -55,6 +55,7 @@ func ldmsCases() map[string][2]string {
 		"milliseconds":   {"#Time_msec,Time_usec,ProducerName,a\n1767225601001,944,n1,5\n", "site 01+1944 n1// a=5"},
 		"ietfcsv":        {`#"Time","Time_usec","ProducerName","a"` + "\n" + `1767225601.001944,1944,"n1",5` + "\n", "site 01+1944 n1// a=5"},
 		"spreadsheet":    {"\ufeffTitle\r\n#TIME;TIME_USEC;PRODUCERNAME;A\r\n;;;\r\n1767225601,00194;1944;n1;0,5\r\n", "site 01+1944 n1// a=0.5"},
+		"pandas":         {"Time,Producer Name,Job Id,User,Nice,Idle,Per Core User0\n1.767225601001944E+09,n1,7.0,1.0,0,0,2\n", "cpu 01+1944 n1/all/7 user_ms=10 nice_ms=0 idle_ms=0\ncpu 01+1944 n1/cpu0/7 user_ms=20"},
 		"rounded up":     {ldmsKeys + "a\n1767225601.99,994000,n1,7,5\n", "site 01+994000 n1//7 a=5"},
 		"userdata":       {"#Time,ProducerName,job_id.userdata,job_id.value,load1min.userdata,load1min.value\n1767225601,n1,3,7,3,0.25\n", "loadavg 01+0 n1//7 job_id_userdata=3 load1min_userdata=3 load1_tasks=0.25"},
 		"list":           {ldmsKeys + "l_entry_idx,l_v\n" + ldmsTime + "0,0,5\n" + ldmsTime + "0,1,6\n", "site 01+1944 n1/0/ l_entry_idx=0 l_v=5\nsite 01+1944 n1/1/ l_entry_idx=1 l_v=6"},
