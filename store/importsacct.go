@@ -2,13 +2,16 @@ package store
 
 import (
 	"bufio"
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
+	"reflect"
 	"slices"
 	"time"
 
@@ -28,7 +31,7 @@ type SacctImport struct {
 }
 
 // ImportSacct is like ImportCSV, for what the scheduler says of jobs. A record
-// that tells the store nothing new counts as repeated.
+// that the store has word for word counts as repeated; others are merged into their runs.
 func ImportSacct(ctx context.Context, dir string, request SacctImport, log *slog.Logger) (ImportResult, error) {
 	if err := checkOwner(dir); err != nil {
 		return ImportResult{}, err
@@ -47,12 +50,7 @@ func ImportSacct(ctx context.Context, dir string, request SacctImport, log *slog
 		return ImportResult{}, err
 	}
 	result, err := request.addNew(ctx, dir, log, func(existing *Reader, staging *stager, stage string) (ImportResult, error) {
-		var result ImportResult
-		err := eachBatch(spool, func(batch []metric.Accounting) error {
-			request.report(stage, result.Added+result.Repeated, total)
-			return addNewRecords(ctx, batch, existing, staging, &result)
-		})
-		return result, err
+		return addNewRecords(ctx, spool, existing, staging, func(done int) { request.report(stage, done, total) })
 	})
 	result.NotStarted = notStarted
 	return result, err
@@ -81,83 +79,46 @@ func (request *SacctImport) spool(ctx context.Context, file io.Writer, log *slog
 	return records, notStarted, err
 }
 
-func eachBatch(spool io.ReadSeeker, take func([]metric.Accounting) error) error {
-	const batchBytes = 32 << 20
+// addNewRecords only counts if staging is nil. The merge would take a repeat as
+// well, but the store would grow, and the job be scored again.
+func addNewRecords(ctx context.Context, spool io.ReadSeeker, existing *Reader, staging *stager, report func(done int)) (result ImportResult, err error) {
 	if _, err := spool.Seek(0, io.SeekStart); err != nil {
-		return err
+		return result, err
 	}
-	for decoder := json.NewDecoder(bufio.NewReader(spool)); decoder.More(); {
-		var batch []metric.Accounting
-		for end := decoder.InputOffset() + batchBytes; decoder.InputOffset() < end && decoder.More(); {
-			batch = append(batch, metric.Accounting{})
-			if err := decoder.Decode(&batch[len(batch)-1]); err != nil {
-				return err
-			}
-		}
-		if err := take(batch); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// addNewRecords only counts if staging is nil.
-func addNewRecords(ctx context.Context, batch []metric.Accounting, existing *Reader, staging *stager, result *ImportResult) error {
-	q, byID, known := JobQuery{From: metric.MaxTime}, map[string][]int{}, make([]bool, len(batch))
-	for i, a := range batch {
-		q.From, q.To, byID[a.Job] = min(q.From, a.Start), max(q.To, a.End), append(byID[a.Job], i)
-	}
+	stored := func(string) []metric.Accounting { return nil }
 	if existing != nil {
-		for run, err := range existing.Runs(ctx, q) {
-			if err != nil {
-				return err
-			}
-			for _, i := range byID[run.ID] {
-				known[i] = known[i] || hasAllOf(&run.Job, &batch[i])
-			}
-		}
+		index := existing.jobIndex()
+		defer index.Close()
+		stored = index.Accounted
 	}
-	for i, a := range batch {
-		if known[i] {
+	// The files of two periods both have the jobs that ran from one into the other.
+	const mostRemembered = 1 << 20
+	seen := map[[16]byte]bool{}
+	for decoder := json.NewDecoder(bufio.NewReader(spool)); decoder.More(); {
+		var text json.RawMessage
+		var a metric.Accounting
+		if err := decoder.Decode(&text); err != nil {
+			return result, err
+		}
+		if err := cmp.Or(ctx.Err(), json.Unmarshal(text, &a)); err != nil {
+			return result, err
+		}
+		report(result.Added + result.Repeated)
+		sum := sha256.Sum256(text)
+		digest := [16]byte(sum[:])
+		if seen[digest] || slices.ContainsFunc(stored(a.Job), func(other metric.Accounting) bool { return reflect.DeepEqual(a, other) }) {
 			result.Repeated++
 			continue
 		}
+		if len(seen) == mostRemembered {
+			clear(seen)
+		}
+		seen[digest] = true
 		if result.Added++; staging != nil {
 			if err := staging.addAccounting(a); err != nil {
-				return err
+				return result, err
 			}
 		}
 	}
-	return ctx.Err()
-}
-
-// hasAllOf reports whether a run holds all that a record says. The merge would
-// take a repeat as well, but the store would grow, and the job be scored again.
-func hasAllOf(job *metric.Job, a *metric.Accounting) bool {
-	// The scheduler counts whole seconds, and nodes do not.
-	covers := job.Start <= a.Start.Add(time.Second) && job.End >= a.End.Add(-time.Second) && (a.Running || !job.Running)
-	agrees := func(stored, said string) bool { return said == "" || stored == said }
-	// A run that has ended has outgrown the state that it had while running.
-	outcome := a.Running && job.State != "" || agrees(job.State, a.State) && agrees(job.ExitCode, a.ExitCode)
-	if !covers || !outcome || !agrees(job.Cluster, a.Cluster) || !agrees(job.User, a.User) || !agrees(job.UID, a.UID) ||
-		!agrees(job.Account, a.Account) || !agrees(job.Partition, a.Partition) || !agrees(job.Name, a.Name) ||
-		a.Submit != 0 && job.Submit != a.Submit || a.Attempt != 0 && job.Attempt != a.Attempt ||
-		a.TimeLimitSeconds != 0 && job.TimeLimitSeconds != a.TimeLimitSeconds || job.Ranks < a.Ranks {
-		return false
-	}
-	var cpus, gpus, memory bool
-	for _, span := range job.Spans {
-		cpus, gpus, memory = cpus || span.CPUs > 0, gpus || span.GPUs > 0, memory || span.MemoryBytes > 0
-	}
-	if len(job.Spans) > 0 && (a.CPUs > 0 && !cpus || a.GPUs > 0 && !gpus || a.MemoryBytes > 0 && !memory) {
-		return false
-	}
-	ended := map[string]bool{}
-	for _, step := range job.Steps {
-		ended[step.ID] = !step.Running
-	}
-	nodes := job.Nodes()
-	return !slices.ContainsFunc(a.Nodes, func(node string) bool { _, held := slices.BinarySearch(nodes, node); return !held }) &&
-		!slices.ContainsFunc(a.Aliases, func(alias string) bool { return !slices.Contains(job.Aliases, alias) }) &&
-		!slices.ContainsFunc(a.Steps, func(step metric.Step) bool { over, seen := ended[step.ID]; return !seen || !over && !step.Running })
+	return result, nil
 }

@@ -30,8 +30,10 @@ type form struct {
 }
 
 var (
-	idPattern       = regexp.MustCompile(`^(\d+(_\d+|_\[.*|\+\d+)?|s[0-9A-Z]{13})(\.[\w+]+)?$`)
-	statePattern    = regexp.MustCompile(`(?i)^(BOOT_FAIL|CANCELLED|COMPLET|CONFIGURING|DEADLINE|EXPEDITING|FAILED|LAUNCH_FAILED|NODE_FAIL|OUT_OF_ME|PENDING|POWER_UP|PREEMPTED|RECONFIG|REQUEUE|RESIZING|RESV_DEL|REVOKED|RUNNING|SIGNALING|SPECIAL_EXIT|STAGE_OUT|STOPPED|SUSPENDED|TIMEOUT|UPDATE_DB)`)
+	idPattern    = regexp.MustCompile(`^(\d+(_\d+|_\[.*|\+\d+)?|s[0-9A-Z]{13})(\.[\w+]+)?$`)
+	statePattern = regexp.MustCompile(`(?i)^(BOOT_FAIL|CANCELLED|COMPLET|CONFIGURING|DEADLINE|EXPEDITING|FAILED|LAUNCH_FAILED|NODE_FAIL|OUT_OF_ME|PENDING|POWER_UP|PREEMPTED|RECONFIG|REQUEUE|RESIZING|RESV_DEL|REVOKED|RUNNING|SIGNALING|SPECIAL_EXIT|STAGE_OUT|STOPPED|SUSPENDED|TIMEOUT|UPDATE_DB)`)
+	// clockPattern also fits what is too long for a time.Duration, as the CPU time of a wide job is.
+	clockPattern    = regexp.MustCompile(`^(\d+-)?\d+(:\d+){1,2}([.,]\d+)?$`)
 	exitCodePattern = regexp.MustCompile(`^\d+:\d+$`)
 )
 
@@ -52,7 +54,7 @@ func formOf(name string) form {
 			return err == nil || isUnknown(field)
 		}}
 	case "elapsed", "suspended", "timelimit", "cputime", "totalcpu":
-		return form{fits: func(field string) bool { _, known := duration(field); return known || isUnknown(field) }}
+		return form{fits: func(field string) bool { return clockPattern.MatchString(field) || isUnknown(field) }}
 	case "elapsedraw", "timelimitraw", "uid", "gid", "restarts", "ncpus", "alloccpus", "reqcpus", "nnodes", "allocnodes", "ntasks":
 		return form{fits: func(field string) bool { _, known := amount(field, 1); return known || isUnknown(field) }}
 	case "alloctres", "reqtres":

@@ -13,7 +13,10 @@ import (
 	"strobe/metric"
 )
 
-var errNotStarted = errors.New("has not started")
+var (
+	errNotStarted = errors.New("has not started")
+	errBackwards  = errors.New("ends before it starts")
+)
 
 type period struct {
 	submit, start, end metric.Time
@@ -61,7 +64,9 @@ func (p *parser) period(r row, earliest metric.Time) (period, error) {
 	choices = prefer(choices, func(c period) bool { return c.start >= earliest })
 	choices = prefer(choices, func(c period) bool { return c.running && c.end.Sub(p.Now).Abs() < slack })
 	chosen := choices[0]
-	if chosen.end < chosen.start || !chosen.start.Valid() || !chosen.end.Valid() {
+	if chosen.end < chosen.start {
+		return period{}, fmt.Errorf("%s %w: it runs from %s to %s", r.id(), errBackwards, chosen.start, chosen.end)
+	} else if !chosen.start.Valid() || !chosen.end.Valid() {
 		return period{}, fmt.Errorf("%s runs from %s to %s", r.id(), chosen.start, chosen.end)
 	}
 	if len(choices) > 1 {

@@ -145,7 +145,8 @@ func (r *reader) gather(text string) string {
 			continue
 		}
 		following := strings.Split(chomp(line), l.delimiter)
-		isRow := len(following) >= len(l.forms) && (l.forms[0].fits != nil && l.forms[0].fits(following[0]) || l.align(following, true) != nil)
+		isRow := len(following) >= len(l.forms) &&
+			(len(pieces) == len(l.forms) && !whole || l.forms[0].fits != nil && l.forms[0].fits(following[0]) || l.align(following, true) != nil)
 		if isRow || whole && l.begins(line) || asHeader(line, r.Delimiter) != nil {
 			r.ahead = line
 			break

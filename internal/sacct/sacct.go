@@ -129,6 +129,9 @@ func (p *parser) addStep(r row) error {
 	if errors.Is(err, errNotStarted) {
 		p.Warn(r.line, "step "+r.id()+" has no start, and is left out")
 		return nil
+	} else if errors.Is(err, errBackwards) { // a node's clock was wrong, which is no fault of the file
+		p.Warn(r.line, "step "+err.Error()+", and is left out")
+		return nil
 	} else if err != nil {
 		return err
 	}

@@ -106,6 +106,15 @@ func TestTheHourThatComesTwice(t *testing.T) {
 	}
 }
 
+func TestTextsOnBothSidesOfWhatMatters(t *testing.T) {
+	jobs, notes := parse("Account|Constraints|CPUTime|Elapsed|JobID|JobName|Layout|Start|State|SubmitLine|Timelimit|User|WorkDir\n"+
+		"lab|a|b|240000-00:00:00|01:00|1|x|y||1767225600|FAILED|sbatch --wrap 'p | q\nr'|10:00|ada|/tmp/a|b\n"+
+		"lab||00:00:00|01:00|2|z||1767225600|FAILED||10:00|bo|/tmp\n", Options{})
+	if len(jobs) != 2 || jobs[0].Name != "x|y" || jobs[0].User != "ada" || jobs[1].User != "bo" || notes != nil {
+		t.Errorf("got %+v, %q", jobs, notes)
+	}
+}
+
 func TestMemoryOfOldReleases(t *testing.T) {
 	for memory, want := range map[string]uint64{"2Gc": 8 << 30, "500Mn": 1000 << 20, "2252800K": 2200 << 20, "0?": 0} {
 		jobs, notes := parse("JobID|Start|Elapsed|NCPUS|NNodes|ReqMem\n1|1767225600|01:00|4|2|"+memory+"\n", Options{})
@@ -123,7 +132,8 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		header + "1|a|01/02/2026|1767225660\n" + good:                          `line 2: "01/02/2026" cannot be`,
 		header + "1|a|soon|1767225660\n3|c|soon|1767225660\n":                  `line 2: "soon" cannot be`,
 		header + "1|a|1767225600\n" + good:                                     "line 2: there are 4 columns, and this row has 3",
-		header + good + "1|a|1767225660|1767225600\n":                          "line 3: 1 runs from",
+		header + good + "1|a|1767225660|1767225600\n":                          "line 3: 1 ends before it starts",
+		header + good + "2.0|a|1767225660|1767225600\n":                        "3: step 2.0 ends before it starts",
 		header + good + "1.0|a|1767225600|1767225660\n":                        "3: step 1.0 does not follow",
 		"JobID|JobName|User|Comment|End|Elapsed\n1|a|b|c|d|1767225600|01:00\n": `user could be "c" or "b"`,
 	} {

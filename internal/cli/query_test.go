@@ -1,0 +1,43 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"strobe/store"
+)
+
+func TestOnlyLongPeriodsAreRolledUpUnasked(t *testing.T) {
+	for _, c := range []struct {
+		from, flag string
+		want       time.Duration
+	}{
+		{"", "auto", 0}, {"-1d", "auto", 0}, {"-5d", "auto", 216 * time.Second}, {"-5d", "raw", 0}, {"", "10m", 10 * time.Minute},
+	} {
+		var q queryCommand
+		if q.Resolution.UnmarshalText([]byte(c.flag)) != nil || c.from != "" && q.From.UnmarshalText([]byte(c.from)) != nil {
+			t.Fatalf("%+v is refused", c)
+		}
+		if rows, err := q.plan(t.Context(), nil, nil); err != nil || rows.query.Resolution.Truncate(time.Second) != c.want {
+			t.Errorf("%+v: got %s, %v", c, rows.query.Resolution, err)
+		}
+	}
+}
+
+func TestProgressMakesWayForMessages(t *testing.T) {
+	for live, want := range map[bool]string{
+		true:  "\rstrobe: reading, 25% (\x1b[K\r\x1b[Knote\n",
+		false: "strobe: reading, 25% (\nnote\n",
+	} {
+		var out strings.Builder
+		p := progress{out: &out, live: live, started: time.Now()}
+		p.update(store.ImportProgress{Stage: "reading", Done: 1, Total: 4})
+		p.draw()
+		_, _ = p.Write([]byte("note\n"))
+		before, rest, _ := strings.Cut(out.String(), "(")
+		if _, after, _ := strings.Cut(rest, ")"); before+"("+after != want {
+			t.Errorf("got %q", &out)
+		}
+	}
+}
