@@ -12,6 +12,7 @@ import (
 	"strobe/internal/appset"
 	"strobe/internal/jobset"
 	"strobe/internal/proctree"
+	"strobe/internal/selfset"
 	"strobe/metric"
 	"strobe/samplers"
 	"strobe/store"
@@ -171,7 +172,7 @@ func printImport(result store.ImportResult, what string) {
 
 // declaredSets are those that are written by other means than a sampler.
 func declaredSets() []*metric.Schema {
-	return []*metric.Schema{proctree.Schema, jobset.Jobs, jobset.Steps, appset.Schema}
+	return []*metric.Schema{proctree.Schema, jobset.Jobs, jobset.Steps, appset.Schema, selfset.Aggregator, selfset.Outputs}
 }
 
 // ownSets names all that Strobe gives a meaning.

@@ -115,12 +115,13 @@ func (l *layout) has(names ...string) bool {
 func (l *layout) check() error {
 	const mostColumns = 512
 	elapsed := l.has("elapsed", "elapsedraw")
+	timed := l.has("start") && (elapsed || l.has("end")) || l.has("end") && elapsed
 	switch {
 	case len(l.names) > mostColumns:
 		return fmt.Errorf("%d columns are more than sacct has", len(l.names))
 	case !l.has("jobid", "jobidraw"):
 		return errors.New("the columns must include JobID or JobIDRaw")
-	case !(l.has("start") && (elapsed || l.has("end")) || l.has("end") && elapsed):
+	case !timed:
 		return errors.New("the columns do not say when jobs ran; they must include two of Start, End and Elapsed")
 	}
 	return nil

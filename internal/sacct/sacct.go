@@ -126,13 +126,14 @@ func (p *parser) addStep(r row) error {
 		return nil // its job has been reported
 	}
 	when, err := p.period(r, p.held.Start)
-	if errors.Is(err, errNotStarted) {
+	switch {
+	case errors.Is(err, errNotStarted):
 		p.Warn(r.line, "step "+r.id()+" has no start, and is left out")
 		return nil
-	} else if errors.Is(err, errBackwards) { // a node's clock was wrong, which is no fault of the file
+	case errors.Is(err, errBackwards): // a node's clock was wrong, which is no fault of the file
 		p.Warn(r.line, "step "+err.Error()+", and is left out")
 		return nil
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
 	nodes, err := r.nodes()

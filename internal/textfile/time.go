@@ -25,7 +25,7 @@ func ParseTimes(field string, zone *time.Location) (first, last metric.Time, err
 	if last = first; err == nil && local {
 		first, last, err = inZone(field, time.UnixMicro(int64(first)).UTC(), zone)
 	}
-	if err == nil && !(first.Valid() && last.Valid()) {
+	if err == nil && (!first.Valid() || !last.Valid()) {
 		err = fmt.Errorf("time %.60q is not between 1970 and 9999", field)
 	}
 	return first, last, err
