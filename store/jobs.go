@@ -17,7 +17,7 @@ import (
 )
 
 func (r *Reader) jobIndex() *jobindex.Index {
-	return jobindex.Open(r.dir, r.manifest.JobFiles, r.jobs, r.manifest.Cluster)
+	return jobindex.Open(r.dir, r.manifest.JobFiles, r.jobs, new(jobindex.Memo), r.manifest.Cluster)
 }
 
 // Run returns one run. The reference is an ID or an alias, for its latest run,
@@ -116,7 +116,7 @@ type JobNews = jobindex.News
 // JobNewsSince returns up to most of the news in the job index from a position
 // on, and the position after them. The first position is 0.
 func (r *Reader) JobNewsSince(position int64, most int) (news []JobNews, next int64) {
-	index := jobindex.Open(r.dir, r.manifest.JobFiles, jobindex.Changes{}, "")
+	index := jobindex.Open(r.dir, r.manifest.JobFiles, jobindex.Changes{}, new(jobindex.Memo), "")
 	defer index.Close()
 	return index.NewsSince(position, most)
 }

@@ -3,10 +3,12 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"os"
 
 	"golang.org/x/term"
 
+	"strobe/internal/service"
 	"strobe/internal/tabular"
 	"strobe/internal/tomlconf"
 	"strobe/score"
@@ -14,16 +16,37 @@ import (
 )
 
 type scoreCommand struct {
-	dataFlag
+	sourceFlags
 	formatFlag
-	Config string `placeholder:"FILE" help:"A file whose [score] section gives the limits that cannot be measured."`
-	Job    string `arg:"" help:"An ID, for its latest run, or ID@START."`
+	Config string  `placeholder:"FILE" help:"Score afresh, with the limits and thresholds in this file's [score] section. It needs --data."`
+	Step   string  `placeholder:"S" help:"Score only this step, such as 0 or batch."`
+	Phase  string  `placeholder:"P" help:"Score only this phase, which the application has marked."`
+	From   instant `placeholder:"T" help:"Score from this time: RFC 3339, a date, Unix seconds, or -10m for ten minutes ago."`
+	To     instant `placeholder:"T" help:"Score up to this time."`
+	Job    string  `arg:"" help:"An ID or array task (4211_7), for its latest run, or ID@START."`
 }
 
 func (*scoreCommand) Help() string {
-	return examples("Usage and peak are shares of what the job was given. Balance compares its nodes. Scores run from 1 to 10.",
-		"strobe score --data /var/lib/strobe 4211",
+	return examples("Usage and peak are shares of what the job was given. Balance compares its nodes. Scores run from 1 to 10. "+
+		"A running job is scored as far as it has got.",
+		"strobe score 4211",
+		"strobe score 4211_7 --step 0",
+		"strobe score 4211 --from -10m",
 		"strobe score --data /var/lib/strobe --format json 4211@2026-01-31T14:05:00Z")
+}
+
+func (c *scoreCommand) Validate() error {
+	if c.Config != "" && c.Data == "" {
+		return errors.New("--config needs --data, since a server scores with its own [score] section")
+	}
+	return checkPeriod(c.From, c.To)
+}
+
+func checkPeriod(from, to instant) error {
+	if to.given && to.Time <= from.Time {
+		return errors.New("--to must be later than --from")
+	}
+	return nil
 }
 
 // scoreFile is an aggregator's file, of which only [score] matters here.
@@ -47,7 +70,16 @@ func (c *scoreCommand) Run() error {
 			return err
 		}
 	}
-	report, err := computeScores(c.Data, c.Job, file.Score)
+	ctx := context.Background()
+	source, err := c.open(ctx, file.Score)
+	if err != nil {
+		return err
+	}
+	compute := source.Score
+	if local, ok := source.(service.Local); ok && c.Config != "" {
+		compute = local.Rescore
+	}
+	report, err := compute(ctx, c.Job, score.Part{Step: c.Step, Phase: c.Phase, From: c.From.Time, To: c.To.Time})
 	if err != nil {
 		return err
 	}

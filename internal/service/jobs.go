@@ -2,7 +2,11 @@ package service
 
 import (
 	"context"
+	"encoding/json"
+	"slices"
+	"strings"
 
+	"strobe/internal/storedscore"
 	"strobe/metric"
 	"strobe/score"
 	"strobe/store"
@@ -19,7 +23,7 @@ type JobQuery struct {
 	// Running, if set, selects runs that are or are not.
 	Running *bool
 	// Sort is "start", the default, "end", "duration", "nodes", "wasted_node_hours",
-	// "energy_joules" or RESOURCE.FIGURE, such as "cpu.usage_pct". Unknown comes last.
+	// "energy_joules", "coverage_pct" or RESOURCE.FIGURE, such as "cpu.usage_pct". Unknown comes last.
 	Sort       string
 	Descending bool
 	// Limit is the most runs wanted, or 0 for all, after skipping Offset.
@@ -38,7 +42,8 @@ type JobPage struct {
 // ListedJob is a line in a list of jobs.
 type ListedJob struct {
 	score.JobSummary
-	// Scores is nil for a run that has not been scored.
+	// Scores is nil for a run that cannot be scored, and for one that is running
+	// unless the query asks for running ones only.
 	Scores *score.Digest `json:"scores"`
 }
 
@@ -48,25 +53,87 @@ func (l Local) Job(ctx context.Context, reference string) (metric.Job, error) {
 	return run.Job, err
 }
 
-// Jobs implements Service.
+// Jobs implements Service. It holds about twice Offset+Limit runs at most.
+// Scores that are not stored are computed: for the page alone, unless the
+// query selects or sorts by them.
 func (l Local) Jobs(ctx context.Context, q JobQuery) (JobPage, error) {
-	var page JobPage
+	order, err := q.order()
+	if err != nil {
+		return JobPage{}, err
+	}
+	page := JobPage{Jobs: []ListedJob{}}
+	var found []candidate
+	keepBest := func() {
+		slices.SortFunc(found, order.compare)
+		if q.Limit > 0 {
+			found = found[:min(len(found), q.Offset+q.Limit)]
+		}
+	}
 	for run, err := range l.View.Runs(ctx, q.JobQuery) {
 		if err != nil {
 			return page, err
 		}
-		if q.Visible == nil || q.Visible(&run.Job) {
-			page.Jobs, page.Total = append(page.Jobs, ListedJob{JobSummary: score.Summarize(run.Job)}), page.Total+1
+		if !q.selects(&run.Job) {
+			continue
+		}
+		c := candidate{ListedJob: ListedJob{JobSummary: score.Summarize(run.Job)}, number: page.Total, stored: storedscore.Listed(&run)}
+		if c.unscorable = run.Running && q.Running == nil; q.Finding != "" || order.byScores {
+			l.findScores(ctx, &c)
+		}
+		if q.Finding != "" && (c.Scores == nil || !slices.Contains(c.Scores.Findings, q.Finding)) {
+			continue
+		}
+		c.key = order.key(&run.Job, c.Scores)
+		page.Total, found = page.Total+1, append(found, c)
+		if q.Limit > 0 && len(found) >= 2*(q.Offset+q.Limit) {
+			keepBest()
 		}
 	}
-	return page, nil
+	keepBest()
+	for _, c := range found[min(q.Offset, len(found)):] {
+		l.findScores(ctx, &c)
+		page.Jobs = append(page.Jobs, c.ListedJob)
+	}
+	return page, ctx.Err()
 }
 
-// Score implements Service.
-func (l Local) Score(ctx context.Context, reference string, part score.Part) (*score.Report, error) {
-	job, err := l.Job(ctx, reference)
-	if err != nil {
-		return nil, err
+// candidate is a run that may come to be on the page.
+type candidate struct {
+	ListedJob
+	// number is its place in the order of starts, which settles ties.
+	number     int
+	key        *float64
+	stored     json.RawMessage
+	unscorable bool
+}
+
+func (l Local) findScores(ctx context.Context, c *candidate) {
+	if c.Scores == nil && !c.unscorable {
+		c.Scores = l.digest(ctx, c.ID+"@"+c.Start.String(), c.stored)
+		c.unscorable = c.Scores == nil
 	}
-	return score.ComputePart(ctx, l.View, job, l.Config, part)
+}
+
+// digest returns the stored one, or else a new one. It is nil if the run's rows
+// cannot be read, which must not hide the other runs.
+func (l Local) digest(ctx context.Context, reference string, stored json.RawMessage) *score.Digest {
+	digest := &score.Digest{}
+	if stored != nil && json.Unmarshal(stored, digest) == nil {
+		return digest
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	report, err := l.Score(ctx, reference, score.Part{})
+	if err != nil {
+		return nil
+	}
+	return new(report.Digest())
+}
+
+func (q *JobQuery) selects(job *metric.Job) bool {
+	matches := func(text string) bool { return strings.Contains(strings.ToLower(text), strings.ToLower(q.Search)) }
+	return (q.Visible == nil || q.Visible(job)) && (q.Partition == "" || q.Partition == job.Partition) &&
+		(q.Running == nil || *q.Running == job.Running) &&
+		(q.Search == "" || slices.ContainsFunc(append([]string{job.ID, job.User, job.Name, job.Application}, job.Aliases...), matches))
 }

@@ -2,6 +2,7 @@ package jobindex
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -20,20 +21,29 @@ type Index struct {
 	Damaged []*Damage
 }
 
+// Memo keeps the work of one Open for later ones with the same arguments. The zero value is ready.
+type Memo struct {
+	once    sync.Once
+	records []*record
+	entries []entry
+}
+
 // Open returns the index that sizes describes, with live added to it. Jobs that
 // name no cluster belong to the given one.
-func Open(dir disk.Dir, sizes Sizes, live Changes, cluster string) *Index {
+func Open(dir disk.Dir, sizes Sizes, live Changes, memo *Memo, cluster string) *Index {
 	logs, tables := sizes.layout()
-	x := &Index{log: &recordLog{dir: dir, files: logs}, cluster: cluster, live: live.records()}
+	x := &Index{log: &recordLog{dir: dir, files: logs}, cluster: cluster}
 	for _, e := range tables {
 		x.tables = append(x.tables, newTable(x.log, e))
 	}
-	recent := &table{}
-	for i, r := range x.live {
-		recent.derived = r.appendEntries(recent.derived, x.log.end()+int64(i), 0)
-	}
-	slices.SortFunc(recent.derived, compareEntries)
-	x.tables = append(x.tables, recent)
+	memo.once.Do(func() {
+		memo.records = live.records()
+		for i, r := range memo.records {
+			memo.entries = r.appendEntries(memo.entries, x.log.end()+int64(i), 0)
+		}
+		slices.SortFunc(memo.entries, compareEntries)
+	})
+	x.live, x.tables = memo.records, append(x.tables, &table{derived: memo.entries})
 	return x
 }
 

@@ -45,21 +45,30 @@ func Merge(records Changes, cluster string) []Run {
 		}
 		return jobs[key]
 	}
+	// Where nodes name no cluster, their jobs belong to the one that the scheduler names.
+	named := map[string]string{}
+	for _, a := range records.Accounting {
+		if cluster == "" && a.Cluster != "" {
+			for _, name := range append([]string{a.Job}, a.Aliases...) {
+				named[name] = min(cmp.Or(named[name], a.Cluster), a.Cluster)
+			}
+		}
+	}
 	aliased := aliases{}
 	for _, a := range records.Accounting {
-		a.Cluster = cmp.Or(a.Cluster, cluster)
+		a.Cluster = cmp.Or(a.Cluster, cluster, named[a.Job])
 		job := of(jobKey{a.Cluster, a.Job})
 		job.Accounting = append(job.Accounting, a)
 		aliased.add(a)
 	}
 	for _, span := range records.Spans {
-		span.Cluster = cmp.Or(span.Cluster, cluster)
+		span.Cluster = cmp.Or(span.Cluster, cluster, named[span.Job])
 		span.Job = aliased.resolve(jobKey{span.Cluster, span.Job}, span.From, span.To)
 		job := of(jobKey{span.Cluster, span.Job})
 		job.Spans = append(job.Spans, span)
 	}
 	for _, s := range records.Scored {
-		s.Cluster = cmp.Or(s.Cluster, cluster)
+		s.Cluster = cmp.Or(s.Cluster, cluster, named[s.Job])
 		job := of(jobKey{s.Cluster, aliased.resolve(jobKey{s.Cluster, s.Job}, s.Start, s.End)})
 		job.Scored = append(job.Scored, s)
 	}

@@ -1,0 +1,64 @@
+// Package accounting asks Slurm about jobs, and the system about users' names.
+package accounting
+
+import (
+	"cmp"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"strobe/internal/tomlconf"
+	"strobe/metric"
+)
+
+// Config is the [accounting] section. The zero value is the default.
+type Config struct {
+	// Enabled, if unset, holds where Slurm's commands and configuration are found.
+	Enabled *bool `toml:"enabled"`
+	// Interval is the pause between questions, and Timeout the longest wait for an answer.
+	Interval time.Duration `toml:"interval"`
+	Timeout  time.Duration `toml:"timeout"`
+	// Cluster is the name that the jobs' nodes give theirs. Unset, it is the store's own.
+	Cluster string `toml:"cluster"`
+}
+
+func (c *Config) interval() time.Duration { return cmp.Or(c.Interval, 30*time.Second) }
+func (c *Config) timeout() time.Duration  { return cmp.Or(c.Timeout, time.Minute) }
+
+// Validate reports an impossible value.
+func (c *Config) Validate() error {
+	switch {
+	case c.interval() < time.Second || c.interval() > time.Hour:
+		return tomlconf.Invalid("interval", "must be from 1s to 1h, not %s", c.Interval)
+	case c.timeout() < time.Second || c.timeout() > time.Hour:
+		return tomlconf.Invalid("timeout", "must be from 1s to 1h, not %s", c.Timeout)
+	case c.Cluster == "":
+		return nil
+	}
+	if err := metric.CheckClusterName(c.Cluster); err != nil {
+		return tomlconf.Invalid("cluster", "%w", err)
+	}
+	return nil
+}
+
+// findSlurm reports whether Slurm's commands are on PATH, and whether they have
+// a configuration. With none, they would search DNS for a controller at each call.
+func findSlurm() (installed, configured bool) {
+	program, err := exec.LookPath("squeue")
+	if err != nil {
+		if program, err = exec.LookPath("sacct"); err != nil {
+			return false, false
+		}
+	}
+	if resolved, err := filepath.EvalSymlinks(program); err == nil {
+		program = resolved
+	}
+	prefix := filepath.Dir(filepath.Dir(program))
+	places := []string{"/etc/slurm", "/etc/slurm-llnl", "/run/slurm/conf", prefix + "/etc", prefix + "/etc/slurm"}
+	return true, os.Getenv("SLURM_CONF") != "" || os.Getenv("SLURM_CONF_SERVER") != "" || slices.ContainsFunc(places, func(dir string) bool {
+		_, err := os.Stat(filepath.Join(dir, "slurm.conf"))
+		return err == nil
+	})
+}

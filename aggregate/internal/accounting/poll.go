@@ -1,0 +1,231 @@
+package accounting
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"time"
+
+	"strobe/internal/disk"
+	"strobe/metric"
+)
+
+const (
+	stateName = "state/accounting.json"
+	// lag is how late a job may reach Slurm's database and still be found.
+	lag = 10 * time.Minute
+	// longestPeriod is the most that one question covers, when catching up.
+	longestPeriod  = 6 * time.Hour
+	longestBackOff = 15 * time.Minute
+)
+
+// Store is where records go.
+type Store interface {
+	AppendAccounting(ctx context.Context, records ...metric.Accounting) error
+}
+
+// Poll appends what is new in Slurm's answers to a store, until ctx ends. It
+// keeps its place in dir.
+func Poll(ctx context.Context, config Config, dir disk.Dir, store Store, log *slog.Logger) {
+	switch installed, configured := findSlurm(); {
+	case config.Enabled != nil && !*config.Enabled, config.Enabled == nil && !installed:
+		return
+	case config.Enabled == nil && !configured:
+		log.Info("not asking Slurm about jobs, as no slurm.conf was found; set SLURM_CONF, or enabled = true in [accounting]")
+		return
+	}
+	p := newPoller(config, dir, store, log)
+	p.run = func(ctx context.Context, program string, args ...string) ([]byte, error) {
+		return output(ctx, config.timeout(), program, args...)
+	}
+	for {
+		began := time.Now()
+		pause := p.poll(ctx, metric.TimeOf(began))
+		select {
+		// A scheduler that is slow to answer is asked less often.
+		case <-time.After(max(pause, min(4*time.Since(began), longestBackOff))):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+type poller struct {
+	config Config
+	dir    disk.Dir
+	store  Store
+	log    *slog.Logger
+	run    func(ctx context.Context, program string, args ...string) ([]byte, error)
+
+	state   state
+	saved   metric.Time
+	columns []string
+	// period is how much the next question to sacct covers.
+	period time.Duration
+	// sacctRest and rest are the pauses after failures, of sacct and of both commands.
+	sacctRest, rest time.Duration
+	sacctAfter      metric.Time
+	source          string
+	warned          time.Time
+}
+
+// state is what survives a restart. Losing it costs only repeated records.
+type state struct {
+	// Through is until when sacct has been asked, and Asked when either command last answered.
+	Through metric.Time `json:"through"`
+	Asked   metric.Time `json:"asked"`
+	// Told has the records of the last answer, as they were appended.
+	Told map[string]told `json:"told"`
+}
+
+type told struct {
+	Job     string      `json:"job"`
+	Attempt int         `json:"attempt,omitempty"`
+	Start   metric.Time `json:"start"`
+	End     metric.Time `json:"end"`
+	Running bool        `json:"running,omitempty"`
+	Digest  uint64      `json:"digest"`
+}
+
+func newPoller(config Config, dir disk.Dir, store Store, log *slog.Logger) *poller {
+	p := &poller{config: config, dir: dir, store: store, log: log, period: longestPeriod}
+	if err := disk.ReadJSON(dir, stateName, &p.state); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		log.Warn("asking Slurm afresh", "error", err)
+		p.state = state{}
+	}
+	return p
+}
+
+// poll asks once, and returns how long to wait.
+func (p *poller) poll(ctx context.Context, now metric.Time) time.Duration {
+	if p.state.Through == 0 || p.state.Through > now {
+		p.state.Through = now
+	}
+	var sacctErr error
+	if now >= p.sacctAfter {
+		if sacctErr = p.pollSacct(ctx, now); sacctErr == nil {
+			p.announce("sacct", nil)
+			if p.sacctRest, p.rest = 0, 0; p.state.Through < now {
+				return time.Second
+			}
+			return p.config.interval()
+		}
+		p.sacctRest = p.backOff(p.sacctRest)
+		p.sacctAfter = now.Add(p.sacctRest)
+	}
+	records, err := p.askSqueue(ctx, now)
+	if err == nil {
+		err = p.record(ctx, append(records, p.vanished(records)...), now)
+	}
+	if err == nil {
+		p.announce("squeue", sacctErr)
+		p.rest = 0
+		return p.config.interval()
+	}
+	if p.source != "none" && ctx.Err() == nil {
+		p.log.Warn("cannot ask Slurm about jobs, and will try again; nodes still report theirs", "error", errors.Join(sacctErr, err))
+	}
+	p.source, p.rest = "none", p.backOff(p.rest)
+	return p.rest
+}
+
+func (p *poller) backOff(last time.Duration) time.Duration {
+	return max(p.config.interval(), min(2*last, longestBackOff))
+}
+
+func (p *poller) announce(source string, cause error) {
+	if source == p.source {
+		return
+	}
+	attrs := []any{"command", source, "interval", p.config.interval()}
+	if p.source = source; cause != nil {
+		attrs = append(attrs, "because", cause)
+	}
+	p.log.Info("asking Slurm about jobs", attrs...)
+}
+
+func (p *poller) pollSacct(ctx context.Context, now metric.Time) error {
+	through := min(now, p.state.Through.Add(p.period))
+	records, err := p.askSacct(ctx, max(0, p.state.Through.Add(-lag)), through, now)
+	if errors.Is(err, errTooLong) || errors.Is(err, errTooSlow) {
+		p.period = max(p.period/2, lag)
+	}
+	if err != nil {
+		return err
+	}
+	before := p.state.Through
+	// A database that has just come back has yet to hear of what it missed, so it is asked again.
+	if p.sacctRest == 0 {
+		p.state.Through = through
+	}
+	if err = p.record(ctx, records, now); err != nil {
+		p.state.Through = before
+	}
+	return err
+}
+
+func keyOf(a *metric.Accounting) string { return fmt.Sprintf("%s@%d", a.Job, a.Start/1e6) }
+
+// vanished ends the runs that squeue no longer lists, as after a requeue, at
+// the time that it last did.
+func (p *poller) vanished(records []metric.Accounting) (ended []metric.Accounting) {
+	missing := maps.Clone(p.state.Told)
+	resized := map[string]bool{}
+	for i := range records {
+		delete(missing, keyOf(&records[i]))
+		resized[records[i].Job] = resized[records[i].Job] || records[i].State == metric.StateResizing
+	}
+	for _, was := range missing {
+		if was.Running && !resized[was.Job] {
+			ended = append(ended, metric.Accounting{Job: was.Job, Attempt: was.Attempt, Start: was.Start, End: max(was.Start, p.state.Asked)})
+		}
+	}
+	return ended
+}
+
+// record appends the records that differ from the last answer's, and saves the place.
+func (p *poller) record(ctx context.Context, records []metric.Accounting, now metric.Time) error {
+	var changed []metric.Accounting
+	answer := make(map[string]told, len(records))
+	for _, a := range records {
+		a.Cluster = p.config.Cluster
+		key := keyOf(&a)
+		was, known := p.state.Told[key]
+		is := told{a.Job, a.Attempt, a.Start, a.End, a.Running, digestOf(a)}
+		// A running job's record is renewed now and then, for the sake of nodes that do not report it.
+		renew := a.Running && a.End.Sub(was.End) >= min(time.Hour, max(10*time.Minute, a.End.Sub(a.Start)/4))
+		switch {
+		case a.State == stateCompleting && !known:
+		case a.State == stateCompleting, known && was.Digest == is.Digest && !renew:
+			answer[key] = was
+		default:
+			answer[key], changed = is, append(changed, a)
+		}
+	}
+	if err := p.store.AppendAccounting(ctx, changed...); err != nil {
+		return err
+	}
+	p.state.Told, p.state.Asked = answer, now
+	if len(changed) == 0 && now.Sub(p.saved) < lag {
+		return nil
+	}
+	p.saved = now
+	if err := disk.ReplaceJSON(p.dir, stateName, p.state); err != nil {
+		p.log.Warn("cannot save what Slurm has been asked, so a restart will ask again", "error", err)
+	}
+	return nil
+}
+
+func digestOf(a metric.Accounting) uint64 {
+	if a.Running {
+		a.End = 0
+	}
+	hash := fnv.New64a()
+	_ = json.NewEncoder(hash).Encode(a) // strings and integers always marshal
+	return hash.Sum64()
+}

@@ -1,0 +1,158 @@
+package accounting
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"strobe/internal/sacct"
+	"strobe/metric"
+)
+
+// A job in this state is listed with only the nodes that it has yet to leave.
+const stateCompleting = "COMPLETING"
+
+// newDelimiter returns one that no job can have in its name, as it did not
+// exist when the job was named. Slurm escapes nothing.
+func newDelimiter() string { return "~" + rand.Text()[:12] + "~" }
+
+// sacctColumns ends in a column that holds no free text, so a line end in a name ends no row.
+func (p *poller) sacctColumns(ctx context.Context) ([]string, error) {
+	if p.columns != nil {
+		return p.columns, nil
+	}
+	help, err := p.run(ctx, "sacct", "--helpformat")
+	if err != nil {
+		return nil, err
+	}
+	p.columns = []string{
+		"JobIDRaw", "JobID", "User", "UID", "Account", "Partition", "JobName", "State", "ExitCode",
+		"Submit", "Start", "End", "Timelimit", "NodeList", "AllocTRES", "NTasks",
+	}
+	for _, newer := range []string{"Restarts", "SLUID"} {
+		if slices.Contains(strings.Fields(string(help)), newer) {
+			p.columns = append(p.columns, newer)
+		}
+	}
+	return p.columns, nil
+}
+
+// askSacct returns the runs that were going on at some time in a period.
+func (p *poller) askSacct(ctx context.Context, from, to, now metric.Time) ([]metric.Accounting, error) {
+	columns, err := p.sacctColumns(ctx)
+	if err != nil {
+		return nil, err
+	}
+	const layout = "2006-01-02T15:04:05"
+	delimiter := newDelimiter()
+	text, err := p.run(ctx, "sacct", "--allusers", "--local", "--duplicates", "--parsable2", "--noheader", "--noconvert",
+		"--starttime="+from.UTC().Format(layout), "--endtime="+to.Add(time.Second).UTC().Format(layout),
+		"--delimiter="+delimiter, "--format="+strings.Join(columns, ","))
+	if err != nil {
+		return nil, err
+	}
+	return p.parse(bytes.NewReader(text), columns, delimiter, now), nil
+}
+
+func (p *poller) parse(text io.Reader, columns []string, delimiter string, now metric.Time) (records []metric.Accounting) {
+	var skipped []error
+	for a, err := range sacct.Parse(text, sacct.Options{Columns: columns, Delimiter: delimiter, Zone: time.UTC, Now: now}) {
+		if err != nil {
+			skipped = append(skipped, err)
+			continue
+		}
+		if a.Running {
+			// Nodes report the steps meanwhile, and each new one would be a new record.
+			a.Steps, a.Ranks, a.ExitCode = nil, 0, ""
+		}
+		records = append(records, a)
+	}
+	if len(skipped) > 0 && time.Since(p.warned) > time.Hour {
+		p.warned = time.Now()
+		p.log.Warn("left out rows of Slurm's that cannot be read", "rows", len(skipped), "first", skipped[0])
+	}
+	return records
+}
+
+// askSqueue returns the runs that the controller remembers: those that are
+// going on, and those of the last few minutes.
+func (p *poller) askSqueue(ctx context.Context, now metric.Time) ([]metric.Accounting, error) {
+	fields := []string{
+		"JobID", "JobArrayID", "HetJobID", "HetJobOffset", "RestartCnt", "UserName", "UserID", "Account", "Partition", "Name",
+		"State", "exit_code", "SubmitTime", "StartTime", "ResizeTime", "EndTime", "TimeLimit", "NodeList", "tres-alloc", "NumTasks",
+	}
+	const states = "RUNNING,SUSPENDED,COMPLETING,COMPLETED,CANCELLED,FAILED,TIMEOUT,NODE_FAIL,PREEMPTED,BOOT_FAIL,DEADLINE,OUT_OF_MEMORY"
+	delimiter := newDelimiter()
+	text, err := p.run(ctx, "squeue", "--all", "--local", "--array", "--noheader", "--noconvert", "--states="+states,
+		"--Format="+strings.Join(fields, ":"+delimiter+",")+":"+delimiter)
+	if err != nil {
+		return nil, err
+	}
+	values := strings.Split(string(text), delimiter)
+	if len(values)%len(fields) != 1 {
+		return nil, fmt.Errorf("squeue printed %d fields, which do not make rows of %d", len(values)-1, len(fields))
+	}
+	var rows bytes.Buffer
+	job := map[string]string{}
+	for values := range slices.Chunk(values[:len(values)-1], len(fields)) {
+		for i, name := range fields {
+			if job[name] = strings.TrimSpace(values[i]); name != "Name" && slices.Contains([]string{"(null)", "N/A", "NOT_SET"}, job[name]) {
+				job[name] = ""
+			}
+		}
+		for _, row := range asSacct(job) {
+			rows.WriteString(strings.Join(row, delimiter) + "\n")
+		}
+	}
+	columns := []string{
+		"JobIDRaw", "JobID", "Restarts", "User", "UID", "Account", "Partition", "JobName", "State", "ExitCode",
+		"Submit", "Start", "End", "Timelimit", "NodeList", "AllocTRES", "NTasks",
+	}
+	return p.parse(&rows, columns, delimiter, now), nil
+}
+
+// asSacct returns the rows that sacct would print for a job of squeue's.
+func asSacct(job map[string]string) (rows [][]string) {
+	id, state, start, end := job["JobArrayID"], job["State"], job["StartTime"], job["EndTime"]
+	if leader := job["HetJobID"]; leader != "" && leader != "0" {
+		id = leader + "+" + job["HetJobOffset"]
+	}
+	row := func(state, exitCode, start, end, nodes, tres string) []string {
+		return []string{
+			job["JobID"], id, job["RestartCnt"], job["UserName"], job["UserID"], job["Account"], job["Partition"], job["Name"], state, exitCode,
+			job["SubmitTime"], start, end, job["TimeLimit"], nodes, tres, job["NumTasks"],
+		}
+	}
+	if job["NodeList"] == "" && state != stateCompleting {
+		return nil // it was cancelled before it began
+	}
+	// What the job held until then is known only from earlier answers.
+	if resized := job["ResizeTime"]; resized != "" && resized != "0" && resized[0] <= '9' {
+		rows, start = append(rows, row(metric.StateResizing, "", start, resized, "", "")), resized
+	}
+	switch state {
+	case "CONFIGURING", "SIGNALING", metric.StateResizing:
+		state, end = "RUNNING", ""
+	case "RUNNING", "SUSPENDED", "STOPPED", stateCompleting:
+		end = "" // it is only a forecast
+	}
+	return append(rows, row(state, exitCode(job["exit_code"]), start, end, job["NodeList"], job["tres-alloc"]))
+}
+
+// exitCode returns "STATUS:SIGNAL". Older versions of squeue print a wait status.
+func exitCode(field string) string {
+	status, err := strconv.ParseUint(field, 10, 32)
+	switch {
+	case err != nil:
+		return field
+	case status > 0xffff:
+		return ""
+	}
+	return fmt.Sprintf("%d:%d", status>>8, status&0x7f)
+}

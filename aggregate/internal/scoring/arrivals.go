@@ -1,0 +1,81 @@
+package scoring
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"strobe/metric"
+)
+
+type period struct {
+	From metric.Time `json:"from"`
+	To   metric.Time `json:"to"`
+}
+
+func (p period) overlaps(from, to metric.Time) bool { return p.From <= to && p.To >= from }
+
+// lateRows has, for each node, the period of rows that jobs may have been scored without.
+type lateRows map[string]period
+
+func (late lateRows) add(node string, rows period) {
+	if known, ok := late[node]; ok {
+		rows = period{min(rows.From, known.From), max(rows.To, known.To)}
+	}
+	late[node] = rows
+}
+
+func (late lateRows) touch(job *metric.Job) bool {
+	return slices.ContainsFunc(job.Spans, func(span metric.Span) bool {
+		rows, ok := late[span.Node]
+		return ok && rows.overlaps(span.From, span.To.Add(time.Second))
+	})
+}
+
+// arrivals follows the rows that reach the store. It is on the path of every batch.
+type arrivals struct {
+	settle time.Duration
+
+	mu     sync.Mutex
+	latest map[string]metric.Time
+	late   lateRows
+	// firstLate and lastLate are when those came.
+	firstLate, lastLate time.Time
+}
+
+// note takes rows for late if a job that they belong to may have settled.
+func (a *arrivals) note(node string, from, to metric.Time) {
+	now := time.Now()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.latest[node] = max(a.latest[node], to)
+	if from > metric.TimeOf(now).Add(-a.settle) {
+		return
+	}
+	if a.lastLate = now; len(a.late) == 0 {
+		a.firstLate = now
+	}
+	a.late.add(node, period{from, to})
+}
+
+// takeLate returns the late rows once they have stopped coming, or have been coming for long.
+func (a *arrivals) takeLate(atOnce bool) lateRows {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	late := a.late
+	if len(late) == 0 || !atOnce && time.Since(a.lastLate) < a.settle && time.Since(a.firstLate) < 12*a.settle {
+		return nil
+	}
+	a.late = lateRows{}
+	return late
+}
+
+// awaits reports whether a node that has sent rows has yet to send one from after the job.
+func (a *arrivals) awaits(job *metric.Job) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.ContainsFunc(job.Spans, func(span metric.Span) bool {
+		latest, heard := a.latest[span.Node]
+		return heard && latest < span.To
+	})
+}
