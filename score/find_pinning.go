@@ -25,6 +25,7 @@ func (s *scorer) badPinning(ctx context.Context) (verdict, error) {
 	if err != nil {
 		return verdict{}, err
 	}
+	anyQueued := len(queued) > 0
 	// On a shared node, only the job's own CPUs say anything of it.
 	queued = filter(queued, func(u *use) bool { return !u.span.Shared || parseNumbers(u.span.CPUList) != nil })
 	slices.SortStableFunc(queued, func(a, b *use) int { return cmp.Compare(a.share(), b.share()) })
@@ -39,7 +40,7 @@ func (s *scorer) badPinning(ctx context.Context) (verdict, error) {
 		t.own = true
 	}
 	each := s.uses(tracks, nil)
-	v := verdict{checked: len(cpus) > 0 && (len(suspects) == 0 || known) && (len(queued) == 0 || len(each) > 0)}
+	v := verdict{checked: len(cpus) > 0 && (len(suspects) == 0 || known) && (!anyQueued || len(each) > 0)}
 
 	const saturated, unused = 0.8, 0.1
 	var pinned []*use

@@ -4,43 +4,28 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"strobe/internal/cpulist"
 	"strobe/metric"
 	"strobe/score/internal/measure"
 	"strobe/store"
 )
 
-// numberList is a list of CPUs or GPUs, as ranges.
-type numberList [][2]int
+// numberList is of CPUs or GPUs, in order. It is nil if they are unknown.
+type numberList []int
 
-// parseNumbers reads "0-3,8". It returns nil for anything else, which is unknown.
 func parseNumbers(text string) numberList {
-	var list numberList
-	for part := range strings.SplitSeq(text, ",") {
-		from, to, isRange := strings.Cut(part, "-")
-		if !isRange {
-			to = from
-		}
-		first, firstErr := strconv.Atoi(from)
-		last, lastErr := strconv.Atoi(to)
-		if firstErr != nil || lastErr != nil || last < first {
-			return nil
-		}
-		list = append(list, [2]int{first, last})
-	}
-	return list
+	numbers, _ := cpulist.Parse(text)
+	return numbers
 }
 
 func (l numberList) contains(n int) bool {
-	for _, bounds := range l {
-		if n >= bounds[0] && n <= bounds[1] {
-			return true
-		}
-	}
-	return false
+	_, found := slices.BinarySearch(l, n)
+	return found
 }
 
 // listsByNode returns all that each node's spans list, for the nodes that have a list.
@@ -50,6 +35,7 @@ func (s *scorer) listsByNode(text func(*metric.Span) string) map[string]numberLi
 		if list := parseNumbers(text(&s.job.Spans[i])); list != nil {
 			node := s.job.Spans[i].Node
 			lists[node] = append(lists[node], list...)
+			slices.Sort(lists[node])
 		}
 	}
 	return lists

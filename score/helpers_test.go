@@ -90,6 +90,7 @@ func compute(t tester, src Source, job metric.Job, cfg Config) *Report {
 	if err != nil {
 		t.Fatalf("Compute: %v", err)
 	}
+	checkFindings(t, report, &job)
 	for _, r := range report.Resources {
 		for _, f := range r.figures() {
 			if (f.value == nil) != (r.Reasons[f.name] != "") {

@@ -27,7 +27,7 @@ func (s *scorer) zeroUnused(ctx context.Context, tracks []*track, ofNode ...meas
 	for _, t := range affected {
 		for i := range t.Tallies {
 			// The job's own rows outrank what was inferred from the lack of a span.
-			if tally := &t.Tallies[i]; tally.Span.Unused && t.own && tally.Samples > 0 {
+			if tally := &t.Tallies[i]; tally.Span.Unused && t.own && tally.Received > tally.Missed {
 				tally.Span.Unused = false
 			} else if tally.Span.Unused {
 				*tally = witnesses[t.Node].Tallies[i].Emptied()
