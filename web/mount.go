@@ -4,6 +4,8 @@ import (
 	"net/http"
 
 	"strobe/web/internal/pages"
+	"strobe/web/internal/plots"
+	"strobe/web/internal/report"
 	"strobe/web/internal/route"
 )
 
@@ -11,4 +13,4 @@ import (
 func pageFiles() http.Handler { return pages.Handler() }
 
 // pageRoutes are the routes that only the pages use.
-func pageRoutes() []route.Route { return nil }
+func pageRoutes() []route.Route { return append(plots.Routes(), report.Route()) }

@@ -1,0 +1,74 @@
+// Makes elements. Strings only ever become text nodes, so no outside text can become markup.
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Partial<Omit<HTMLElementTagNameMap[Tag], "innerHTML" | "outerHTML">> | string} properties or the class
+ * @param {...(Child | Child[])} children
+ */
+export function el(tag, properties, ...children) {
+  const element = document.createElement(tag);
+  if (properties) Object.assign(element, typeof properties === "string" ? { className: properties } : properties);
+  return fill(element, ...children);
+}
+
+/**
+ * Replaces an element's children.
+ * @template {Element} Parent
+ * @param {Parent} parent
+ * @param {...(Child | Child[])} children
+ */
+export function fill(parent, ...children) {
+  parent.replaceChildren();
+  for (const child of children.flat()) if (child) parent.append(child);
+  return parent;
+}
+
+/** A link, or plain text where there is nowhere to go. @param {string | undefined} href @param {...Child} children */
+export function anchor(href, ...children) {
+  return href ? el("a", { href }, ...children) : el("span", "", ...children);
+}
+
+/** @param {string} text @param {() => void} onclick @param {string} [title] */
+export function button(text, onclick, title = "") {
+  return el("button", { type: "button", name: title || text, onclick, title, ariaLabel: title || null }, text);
+}
+
+/** @param {Child} title @param {...(Child | Child[])} children */
+export function card(title, ...children) {
+  return el("section", "card", title && el("h2", "", title), ...children);
+}
+
+/** @param {string} label @param {string} value @param {Child} [detail] */
+export function tile(label, value, detail) {
+  return el("div", "tile", el("span", "label", label), el("strong", "", value), el("span", "faint", detail));
+}
+
+/** @param {Child[]} headings @param {Child[][]} rows @param {number[]} [numeric] the columns to align right */
+export function table(headings, rows, numeric = []) {
+  /** @param {"th" | "td"} tag @param {Child[]} cells */
+  const row = (tag, cells) => el("tr", "", cells.map((cell, i) => el(tag, numeric.includes(i) ? "number" : "", cell)));
+  return el("div", "scroll", el("table", "", el("thead", "", row("th", headings)), el("tbody", "", rows.map((cells) => row("td", cells)))));
+}
+
+/** @param {number} share from 0 to 1 */
+export function meter(share) {
+  const level = el("span", "");
+  level.style.width = `${100 * Math.max(0, Math.min(1, share))}%`;
+  return el("span", "meter", level);
+}
+
+/** @param {Child[]} items @param {string} separator */
+export function joined(items, separator) {
+  return items.filter(Boolean).flatMap((item, i) => (i ? [separator, item] : [item]));
+}
+
+/** An empty or failed state. @param {string} title @param {...Child} advice what to do about it */
+export function notice(title, ...advice) {
+  return el("div", { className: "notice", role: "status" }, el("h2", "", title), el("p", "", ...advice));
+}
+
+/** @param {string} text */
+export function code(text) {
+  return el("code", "", text);
+}

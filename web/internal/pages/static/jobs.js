@@ -1,0 +1,56 @@
+// The list of jobs.
+
+import { changed, linkTo } from "./address.js";
+import { count, duration, words } from "./amounts.js";
+import { get } from "./api.js";
+import { choice, entry, optionsOf } from "./controls.js";
+import { anchor, card, code, el, notice } from "./dom.js";
+import { jobTable } from "./jobtable.js";
+import { findingKinds } from "./kinds.js";
+import { refreshing } from "./live.js";
+import { lastSeconds } from "./period.js";
+
+const pageSize = 50;
+const filters = ["search", "user", "account", "partition", "nodes", "finding", "running"];
+
+/** @param {Visit} visit */
+export async function jobsView({ params, signal }) {
+  const [sort, ascending, offset] = [params.get("sort") ?? "start", params.has("ascending"), Math.max(0, Math.floor(Number(params.get("offset"))) || 0)];
+  const last = lastSeconds(params);
+
+  /** @param {import("./jobtable.js").Column} column */
+  function heading(column) {
+    if (!column.sort) return column.title;
+    const active = column.sort === sort;
+    return anchor(changed({ sort: column.sort, ascending: active && !ascending ? "true" : null, offset: null }), column.title, active && (ascending ? " ▲" : " ▼"));
+  }
+
+  async function draw() {
+    /** @type {JobList} */
+    const list = await get("jobs", {
+      ...Object.fromEntries(filters.map((name) => [name, params.get(name)])), from: last && new Date(Date.now() - 1000 * last).toISOString(),
+      sort, descending: String(!ascending), offset, limit: pageSize,
+    }, signal);
+    if (!list.jobs?.length) {
+      if (offset || last || filters.some((name) => params.has(name))) return notice("No job matches", "Loosen the filters, or ", anchor(linkTo("jobs"), "clear them all"), ".");
+      return notice("There are no jobs that you may see", "A job appears here once it starts on a node that runs ", code("strobed"),
+        ". Past ones come in through ", code("strobe import sacct"), ".");
+    }
+    const end = offset + list.jobs.length;
+    const pager = el("span", "pager", offset > 0 && anchor(changed({ offset: Math.max(0, offset - pageSize) || null }), "‹ Previous"),
+      el("span", "faint", `${offset + 1} to ${end}`), end < list.total && anchor(changed({ offset: end }), "Next ›"));
+    const columns = ["id", "name", "user", "start", "duration", "nodes", "cpu", "balance", "memory", "gpu", "energy", "wasted", "findings"];
+    return card(null, el("div", "heading", el("h1", "", count(list.total, "job")), el("span", "spacer"), pager), jobTable(list.jobs, columns, true, heading));
+  }
+
+  const firstPage = { offset: null };
+  document.title = "Jobs · Strobe";
+  return el("div", "stack wide",
+    el("div", "controls",
+      entry("Search", "search", "ID, name, user or application", firstPage), entry("User", "user", "any", firstPage),
+      entry("Account", "account", "any", firstPage), entry("Partition", "partition", "any", firstPage), entry("Nodes", "nodes", "n[001-128]", firstPage),
+      choice("Finding", "finding", optionsOf([["", "Any or none"], ...findingKinds.map((kind) => [kind, words(kind)])]), firstPage),
+      choice("State", "running", optionsOf([["", "Any"], ["true", "Running"], ["false", "Ended"]]), firstPage),
+      choice("Period", "last", optionsOf([["", "Any time"], ...[1, 24, 7 * 24, 30 * 24].map((hours) => [String(3600 * hours), `Last ${duration(3600 * hours)}`])]), firstPage)),
+    await refreshing(signal, draw, () => 30));
+}

@@ -1,0 +1,63 @@
+// Tables of jobs.
+
+import { jobLink } from "./address.js";
+import { duration, energy, number, percent, words } from "./amounts.js";
+import { anchor, el, meter, table } from "./dom.js";
+import { badge } from "./scores.js";
+import { parse, wallClock, zoneAt } from "./times.js";
+
+/**
+ * @typedef {object} Column
+ * @property {string} title
+ * @property {(job: ListedJob) => Child} cell
+ * @property {string} [sort] its name in the API
+ * @property {boolean} [numeric]
+ */
+
+const unknown = () => el("span", "faint", "–");
+
+/** @param {string} title @param {string} resource @param {string} figure @returns {Column} */
+function share(title, resource, figure) {
+  const cell = (/** @type {ListedJob} */ job) => {
+    const pct = job.scores?.figures[resource]?.[figure];
+    return pct === undefined ? unknown() : el("span", "level", meter(pct / 100), el("span", "figure", percent(pct)));
+  };
+  return { title, cell, sort: `${resource}.${figure}`, numeric: true };
+}
+
+/** @param {boolean} linked @returns {Record<string, Column>} */
+function columns(linked) {
+  return {
+    id: { title: "Job", cell: (job) => el("span", "", anchor(linked ? jobLink(job) : undefined, job.id), job.running && el("span", { className: "live", title: "Running", ariaLabel: "running" })) },
+    name: { title: "Name", cell: (job) => el("span", { className: "clip", title: job.name ?? "" }, job.name) },
+    user: { title: "User", cell: (job) => el("span", "clip", job.user) },
+    start: { title: `Start (${zoneAt(Date.now())})`, sort: "start", cell: (job) => startOf(parse(job.start)) },
+    duration: { title: "Duration", sort: "duration", numeric: true, cell: (job) => (job.end ? duration((parse(job.end) - parse(job.start)) / 1000) : "running") },
+    nodes: { title: "Nodes", sort: "nodes", numeric: true, cell: (job) => number(job.nodes.length) },
+    cpu: share("CPU usage", "cpu", "usage_pct"),
+    balance: { title: "Balance", sort: "cpu.balance_score", numeric: true, cell: (job) => badge(job.scores?.figures.cpu?.balance_score, true) ?? unknown() },
+    memory: share("Memory peak", "memory", "peak_pct"),
+    gpu: share("GPU usage", "gpu", "usage_pct"),
+    energy: { title: "Energy", sort: "energy_joules", numeric: true, cell: (job) => (job.scores?.energy_joules == null ? unknown() : energy(job.scores.energy_joules)) },
+    wasted: {
+      title: "Wasted node-h", sort: "wasted_node_hours", numeric: true,
+      cell: (job) => (job.scores?.wasted_node_hours == null ? unknown() : number(job.scores.wasted_node_hours)),
+    },
+    findings: {
+      title: "Findings",
+      cell: (job) => (job.scores ? el("span", "tags", [...new Set(job.scores.findings)].map((kind) => el("span", "tag", words(kind)))) : el("span", "faint", "not scored yet")),
+    },
+  };
+}
+
+/** Names its zone if that is not the heading's, as across a change to summer time. @param {number} time */
+function startOf(time) {
+  return wallClock(time).slice(0, 16).replace("T", " ") + (zoneAt(time) === zoneAt(Date.now()) ? "" : ` ${zoneAt(time)}`);
+}
+
+/** @param {ListedJob[]} jobs @param {string[]} names of columns @param {boolean} linked @param {(column: Column) => Child} [heading] */
+export function jobTable(jobs, names, linked, heading = (column) => column.title) {
+  const all = columns(linked);
+  const chosen = names.map((name) => all[name]);
+  return table(chosen.map(heading), jobs.map((job) => chosen.map((column) => column.cell(job))), chosen.flatMap((column, i) => (column.numeric ? [i] : [])));
+}

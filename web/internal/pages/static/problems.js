@@ -1,0 +1,43 @@
+// Says what went wrong, and what to do about it.
+
+import { linkTo } from "./address.js";
+import { ApiError } from "./api.js";
+import { anchor, code, el, notice } from "./dom.js";
+
+/** @param {unknown} error */
+export function explain(error) {
+  if (!(error instanceof ApiError)) {
+    console.error(error);
+    return notice("This page has a fault", `${error}. Reload it, and if that does not help, report its address.`);
+  }
+  const cause = `${error.message[0].toUpperCase()}${error.message.slice(1)}. `;
+  switch (error.status) {
+    case 0:
+      return notice("The server does not answer", "Check that ", code("strobe serve"), " or the root is running, and any tunnel to it. Then reload.");
+    case 401:
+      return signIn();
+    case 403:
+      return notice("Your role does not allow this", cause, "You can see ", anchor(linkTo("jobs"), "your own jobs"), ", and reach their nodes from there.");
+    case 404:
+      return notice("Not found", cause, "Check the address, or ", anchor(linkTo("jobs"), "look through the jobs"), ".");
+    case 400:
+      return notice("This request makes no sense", cause, "Correct it, or ", anchor(linkTo(""), "start again"), ".");
+    case 422:
+      return notice("That is too much at once", cause);
+    default:
+      return notice("The server could not answer", cause, "Try again shortly. The server's log has the details.");
+  }
+}
+
+function signIn() {
+  const token = el("input", { type: "password", placeholder: "Token", ariaLabel: "Token", required: true, autocomplete: "off" });
+  const form = el("form", "controls", token, el("button", "", "Sign in"));
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    location.assign(`?token=${encodeURIComponent(token.value.trim())}${location.hash}`);
+  };
+  const box = notice("You are not signed in", "Run ", code("strobe link"), " on a login node and open the link that it prints, or the one that ",
+    code("strobe serve"), " printed. Or paste a token from ", code("strobe token create"), ":");
+  box.append(form);
+  return box;
+}

@@ -1,0 +1,125 @@
+// The view of the whole system.
+
+import { change, changed, jobLink, linkTo } from "./address.js";
+import { words } from "./amounts.js";
+import { get } from "./api.js";
+import { choice, entry, metricOptions, optionsOf } from "./controls.js";
+import { anchor, button, card, code, el, fill, notice } from "./dom.js";
+import { axisWidth, heatmap } from "./heatmap.js";
+import { refreshing } from "./live.js";
+import { loadList } from "./load.js";
+import { fixedSpan, lastSeconds, periodControls, zoomTo } from "./period.js";
+import { rightMargin } from "./surface.js";
+import { between, moment, parse, periodOf, spanOf } from "./times.js";
+
+// Nodes send about once a second and out of step, so the newest ticks are incomplete.
+const settling = 2000;
+const [hour, day] = [3600e3, 86400e3];
+
+/** @param {Visit} visit */
+export async function systemView({ params, signal }) {
+  /** @type {Catalog} */
+  const catalog = await get("plots/catalog", {}, signal);
+  if (!catalog.data) {
+    return notice("There are no rows yet", "Start ", code("strobed"), " on a node with this root as its upstream, or bring data in with ",
+      code("strobe import"), ". ", anchor(linkTo("tree"), "The tree"), " shows who is connected.");
+  }
+  const { span, live } = chosenPeriod(params, spanOf(catalog.data), parse(catalog.now));
+  const subject = { metric: params.get("metric") ?? catalog.quantities[0].metric, instance: params.get("instance") };
+  const instances = el("datalist", "");
+  const data = spanOf(catalog.data);
+  const skip = Number(params.get("skip"));
+  let pause = live ? 2 : 0;
+
+  async function draw() {
+    const shown = span();
+    const height = Math.max(320, innerHeight - 372);
+    const [order, show] = [params.get("order"), params.get("show")];
+    /** @type {Heatmap} */
+    const map = await get("plots/heatmap", {
+      ...subject, ...periodOf(shown), order, show, nodes: params.get("nodes"), skip: skip || null, limit: params.get("limit"),
+      width: plotWidth(), height: Math.min(4096, Math.round(height * Math.min(2, devicePixelRatio))),
+    }, signal);
+    if (live) pause = Math.min(60, Math.max(1, map.grid.step_seconds));
+    fill(instances, optionsOf(map.instances.filter(Boolean).map((name) => [name])));
+    if (map.picture.members.length === 0) return nothingIn(shown, data);
+
+    const side = el("aside", "");
+    /** @param {Span} moment @param {boolean} now */
+    const showLoad = async (moment, now) => void (map.quantity.intensive || fill(side, await loadList(subject, moment, now, signal)));
+    const pinned = parse(params.get("at") ?? "");
+    const length = Math.max(3000 * Math.min(60, map.grid.interval_seconds), 5000);
+    const end = pinned || Math.min(shown.to, live ? Infinity : data.to);
+    await showLoad({ from: end - (pinned ? 1000 * map.grid.step_seconds : length), to: end }, live && !pinned);
+
+    const title = [map.quantity.title, subject.instance].filter(Boolean).join(", ");
+    const heading = el("div", "heading", el("h1", { title: map.quantity.help ?? "" }, title), el("span", "faint", between(shown)),
+      params.has("limit") && button(`Show all ${map.nodes} nodes`, () => change({ skip: null, limit: null })));
+    return el("div", map.quantity.intensive ? "" : "beside", card(null, heading, heatmap(map, {
+      span: shown, height: Math.min(height, 48 * map.picture.members.length), show: show ?? "max",
+      logarithmic: params.get("scale") === "log", outlines: params.get("jobs") !== "hidden",
+      zoom: (selected, rows) => zoomTo(selected, rows ? { skip: skip + rows.first || null, limit: rows.end - rows.first } : {}),
+      pick(node, cell) {
+        if (!live) history.replaceState(null, "", changed({ at: periodOf(cell).to }));
+        showLoad(cell, false).catch(() => {});
+        return spotLinks(node, cell, linkTo("node", node, live ? { last: (shown.to - shown.from) / 1000 } : periodOf(shown)), signal);
+      },
+    })), side);
+  }
+
+  document.title = "System · Strobe";
+  return el("div", "stack wide", toolbar(catalog, instances, periodControls(span, live)), await refreshing(signal, draw, () => pause));
+}
+
+/** Without a period in the address, data that still arrives is followed, and other data is shown up to its end.
+ * @param {URLSearchParams} params @param {Span} data @param {number} now */
+function chosenPeriod(params, data, now) {
+  const [fixed, last, skew] = [fixedSpan(params), lastSeconds(params), now - Date.now()];
+  if (fixed || (!last && data.to < now - 150e3)) {
+    const span = fixed ?? { from: Math.min(data.to - 1000, Math.max(data.from, data.to - day)), to: data.to };
+    return { live: false, span: () => span };
+  }
+  const length = last ? 1000 * last : ([60e3, 300e3, 900e3].find((each) => each > now - data.from) ?? hour);
+  const span = () => {
+    const to = Math.floor(Date.now() + skew - settling);
+    return { from: to - length, to };
+  };
+  return { live: true, span };
+}
+
+/** The width that the style sheet leaves for the cells. */
+function plotWidth() {
+  const [padding, side] = [74, innerWidth > 1000 ? 296 : 0];
+  return Math.max(100, Math.min(4096, innerWidth - padding - side - axisWidth - rightMargin));
+}
+
+/** @param {Catalog} catalog @param {HTMLDataListElement} instances @param {Child[]} period */
+function toolbar(catalog, instances, period) {
+  const allRows = { skip: null, limit: null };
+  return el("div", "controls",
+    choice("Metric", "metric", metricOptions(catalog.quantities), { instance: null }),
+    entry("Instance", "instance", "all", {}, instances),
+    entry("Nodes", "nodes", "n[001-128]", allRows),
+    choice("Order", "order", optionsOf(["name", "value", "job", ...catalog.groups].map((order) => [order, words(order)])), allRows),
+    choice("Keep", "show", optionsOf([["max", "Spikes"], ["min", "Dips"], ["mean", "Means"]])),
+    choice("Colour", "scale", optionsOf([["", "Linear"], ["log", "Log"]])),
+    choice("Jobs", "jobs", optionsOf([["", "Outlined"], ["hidden", "Hidden"]])),
+    el("span", "spacer"), period);
+}
+
+/** @param {Span} shown @param {Span} data */
+function nothingIn(shown, data) {
+  return notice("No rows match", `No selected node has this metric from ${between(shown)}. The latest rows are of ${moment(data.to)}. `,
+    anchor(changed({ from: null, to: null, last: null, at: null, nodes: null, instance: null, skip: null, limit: null }), "Show those, for all nodes"),
+    ", or choose another metric.");
+}
+
+/** @param {string} node @param {Span} cell @param {string} nodeLink @param {AbortSignal} signal */
+async function spotLinks(node, cell, nodeLink, signal) {
+  // Jobs that only touch the cell's edges are not in it.
+  const within = periodOf(cell.to - cell.from > 2 ? { from: cell.from + 1, to: cell.to - 1 } : cell);
+  /** @type {JobList | null} */
+  const list = await get("jobs", { nodes: node, ...within, limit: 8 }, signal).catch(() => null);
+  const jobs = (list?.jobs ?? []).map((job) => anchor(jobLink(job), [`Job ${job.id}`, job.user, job.name].filter(Boolean).join(" · ")));
+  return [el("div", "links", anchor(nodeLink, `Node ${node}`), jobs, jobs.length === 0 && el("span", "faint", list ? "No job" : "Its jobs could not be loaded"))];
+}

@@ -1,0 +1,65 @@
+// What the API gives, as far as the pages use it. Times are RFC 3339.
+
+type Maybe = number | null;
+
+/** Milliseconds since the Unix epoch. */
+interface Span { from: number; to: number }
+interface Period { from: string; to: string }
+interface Me { user: string; role: "user" | "lead" | "staff" | "admin" }
+interface Quantity { metric: string; title: string; unit: string; help?: string; intensive: boolean }
+interface Catalog { quantities: Quantity[]; groups: string[]; data: Period | null; now: string }
+interface Grid { from: string; step_seconds: number; columns: number; interval_seconds: number }
+interface Picture { members: string[]; per_row: number; cells: string; shown: string }
+interface Stretch { first: number; end: number }
+interface Run { reference: string; id: string; user: string | null; name: string | null; nodes: number; start: string; end: string | null }
+interface Outline extends Run { stretches: Stretch[] }
+
+interface Heatmap {
+  quantity: Quantity; grid: Grid; picture: Picture; instances: string[]; nodes: number; total: Maybe[]; reporting: number[];
+  groups: (Stretch & { name: string })[]; jobs: Outline[]; jobs_total: number;
+}
+interface Load extends Period { quantity: Quantity; total: Maybe; no_job: Maybe; jobs: (Run & { value: number; shared: boolean })[] }
+
+interface Panel {
+  quantity: Quantity; instance: string; across: "nodes" | "ranks"; limit: Maybe; grid: Grid; picture: Picture;
+  min: Maybe[]; lower: Maybe[]; median: Maybe[]; upper: Maybe[]; max: Maybe[]; peak: Maybe[];
+  outliers: { name: string; difference: number; values: Maybe[] }[]; outliers_total: number;
+}
+interface Phase extends Period { name: string }
+interface PolicyEvent { time: string; node: string; policy: string; message: string }
+interface Step { id: string; name?: string; start: string; end: string; running?: boolean; nodes?: string[] }
+
+interface JobSummary {
+  id: string; cluster: string | null; user: string | null; name: string | null; start: string; end: string | null; nodes: string[];
+  running: boolean; account: string | null; partition: string | null; application: string | null; state: string | null; exit_code: string | null;
+}
+interface Digest { findings: string[]; wasted_node_hours: Maybe; energy_joules: Maybe; figures: Record<string, Record<string, number> | undefined> }
+interface ListedJob extends JobSummary { scores: Digest | null }
+interface JobList { jobs: ListedJob[] | null; total: number }
+interface Finding extends Period { kind: string; message: string; advice: string; nodes: string[] | null; other_jobs?: string[] }
+interface Resource {
+  resource: string; instance: string; unit: string; limit: Maybe; shared: boolean; reduced: boolean;
+  usage_pct: Maybe; usage_score: Maybe; usage_value: Maybe; peak_pct: Maybe; peak_score: Maybe; peak_value: Maybe;
+  sigma_pct: Maybe; balance_score: Maybe; coverage_pct: Maybe; timeline_pct: Maybe[] | null; reasons: Record<string, string> | null;
+}
+interface Scores {
+  job: JobSummary; duration_seconds: number; resources: Resource[] | null; findings: Finding[] | null; checked: string[] | null;
+  groups: { nodes: string[]; differs: string[] | null }[] | null;
+  wasted_node_hours: Maybe; energy_joules: Maybe; energy_estimated: boolean; coverage_pct: Maybe;
+}
+interface JobPage {
+  reference: string; report: Scores; whole: Period; period: Period; steps: Step[]; panels: Panel[]; phases: Phase[];
+  events: PolicyEvent[]; earlier: ListedJob[]; notes: string[];
+}
+interface NodePage { name: string; period: Period; facts: Record<string, string>; panels: Panel[]; events: PolicyEvent[]; jobs: ListedJob[]; notes: string[] }
+
+interface Member {
+  name: string; kind: "node" | "relay"; state: string; via: string[]; last_tick: string | null;
+  lag_seconds: Maybe; clock_offset_seconds: Maybe; buffered_bytes: Maybe;
+}
+interface Tree { root: string; time: string; running: boolean; members: Member[] | null }
+
+/** What a view is opened with. The signal ends when the reader leaves it. */
+interface Visit { name: string; params: URLSearchParams; signal: AbortSignal; staff: boolean }
+type Child = Node | string | null | undefined | false;
+type Params = Record<string, string | number | string[] | null | undefined>;

@@ -1,0 +1,179 @@
+package plots
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"strobe/internal/service"
+	"strobe/metric"
+	"strobe/store"
+	"strobe/web/internal/route"
+)
+
+// What one plot may take. Past maxCells, columns get wider; past the others, it is refused.
+const (
+	maxMembers = 1 << 16
+	maxCells   = 1_500_000
+	maxValues  = 300_000_000
+)
+
+// maxInstances is how many are offered to choose from.
+const maxInstances = 32
+
+// reading says which rows to make a field of.
+type reading struct {
+	Period
+	// columns is how many are wanted at most.
+	columns int
+	// nodes selects some. job narrows to a run, and prefers its own rows to its nodes'.
+	nodes []string
+	job   *metric.Job
+	// expected is about how many nodes there are, where that is known.
+	expected int
+	extremes bool
+}
+
+func (r reading) query(set string, columns []string, step metric.Time) service.RowQuery {
+	q := service.RowQuery{Query: store.Query{
+		Set: set, Metrics: columns, Nodes: r.nodes, From: r.From, To: r.To, Margin: 1, Resolution: duration(step), Extremes: r.extremes,
+	}}
+	if r.job != nil {
+		q.Job = r.job.Reference()
+	}
+	return q
+}
+
+func (r reading) bounds() Period {
+	if r.job == nil {
+		return Period{To: metric.MaxTime}
+	}
+	return Period{r.job.Start, r.job.End}
+}
+
+// regrid ends a scan that has found its grid to be unfit.
+type regrid struct {
+	interval metric.Time
+	members  int
+}
+
+func (regrid) Error() string { return "the grid does not suit the rows" }
+
+// reader is one attempt to fill a field.
+type reader struct {
+	reading
+	field *field
+	// wanted is the step that the picture needs. The grid's is longer if the rows are.
+	wanted metric.Time
+	values int
+}
+
+// read returns a field that has a track for each node with data.
+func (d dataset) read(ctx context.Context, q Quantity, r reading) (*field, error) {
+	r.expected = max(r.expected, len(r.nodes), 1)
+	var interval metric.Time
+	for {
+		if r.expected > maxMembers {
+			return nil, route.TooLarge("a plot can have %d nodes; select some of them", maxMembers)
+		}
+		attempt := reader{reading: r, wanted: roundStep(r.Period, min(r.columns, maxCells/r.expected)), field: &field{tracks: map[string]*track{}}}
+		if interval > 0 {
+			attempt.fit(interval)
+		}
+		err := attempt.readSources(ctx, d, q)
+		again, ok := errors.AsType[regrid](err)
+		if !ok {
+			if attempt.field.step == 0 {
+				attempt.fit(0)
+			}
+			return attempt.field, err
+		}
+		interval, r.expected = again.interval, max(r.expected, again.members)
+	}
+}
+
+// fit lays out a grid whose columns hold a whole number of ticks.
+func (r *reader) fit(interval metric.Time) {
+	r.field.Grid = newGrid(r.Period, roundUp(r.wanted, max(interval, 1)))
+}
+
+// readSources gives each node the first source that has anything for it.
+func (r *reader) readSources(ctx context.Context, d dataset, q Quantity) error {
+	answered := map[string]bool{}
+	for _, s := range q.sources {
+		nodes := slices.DeleteFunc(slices.Clone(r.nodes), func(node string) bool { return r.field.tracks[node] != nil })
+		// With no list of nodes, a second pass over a set would read all of it again.
+		if s.own && r.job == nil || len(r.nodes) > 0 && len(nodes) == 0 || len(r.nodes) == 0 && answered[s.set] {
+			continue
+		}
+		before := len(r.field.tracks)
+		if err := r.readSource(ctx, d, s, nodes, q.Intensive); err != nil {
+			return err
+		}
+		answered[s.set] = answered[s.set] || len(r.field.tracks) > before
+	}
+	return nil
+}
+
+func (r *reader) readSource(ctx context.Context, d dataset, s source, nodes []string, intensive bool) error {
+	columns := make([]string, len(s.terms))
+	for i, t := range s.terms {
+		columns[i] = t.column
+	}
+	query := r.query(s.set, columns, r.wanted)
+	if query.Nodes, query.Instances = nodes, s.instances; s.own {
+		query.Instances = append([]string{r.job.ID}, r.job.Aliases...)
+	}
+	taken := make(map[string]bool, len(r.field.tracks))
+	for node := range r.field.tracks {
+		taken[node] = true
+	}
+	b, gpus := newBinner(r.field, r.bounds(), intensive), newOwnGPUs(r.job)
+	for series, err := range d.Scan(ctx, query) {
+		if err != nil {
+			return err
+		}
+		if series.Len() == 0 || taken[series.Node] || s.accept != nil && !s.accept(series.Instance) || s.numbered && !gpus.has(series) {
+			continue
+		}
+		if seen := &r.field.instances; len(*seen) < maxInstances && !slices.Contains(*seen, series.Instance) {
+			*seen = append(*seen, series.Instance)
+		}
+		interval := b.stream(series).interval(series)
+		if err := r.admit(series, interval); err != nil {
+			return err
+		}
+		b.add(series.Node, series, 0, s.terms, interval)
+	}
+	b.flush()
+	return nil
+}
+
+// admit checks a series against the grid and the limits.
+func (r *reader) admit(s *metric.Series, interval metric.Time) error {
+	if r.values == 0 && s.Interval > 0 {
+		// The first series tells how much is to come, so a refusal need not wait for it.
+		ticks := (min(r.To, metric.TimeOf(time.Now())) - max(r.From, s.Times[0])) / interval
+		if float64(ticks)*float64(r.expected*len(s.Columns)) > 4*maxValues {
+			return errTooManyValues()
+		}
+	}
+	if r.field.step == 0 {
+		r.fit(interval)
+	}
+	members := len(r.field.tracks)
+	switch r.values += s.Len() * len(s.Columns); {
+	case r.values > maxValues:
+		return errTooManyValues()
+	case interval > 0 && 2*roundUp(r.wanted, interval) <= r.field.step:
+		return regrid{interval: interval}
+	case members > maxMembers || members > r.expected && members*r.field.Columns > 2*maxCells:
+		return regrid{members: max(members, min(4*members, maxMembers))}
+	}
+	return nil
+}
+
+func errTooManyValues() error {
+	return route.TooLarge("this plot would read more than %d million values; choose a shorter period or fewer nodes", maxValues/1_000_000)
+}

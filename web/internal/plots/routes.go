@@ -1,0 +1,149 @@
+package plots
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"strobe/internal/access"
+	"strobe/internal/hostlist"
+	"strobe/metric"
+	"strobe/web/internal/route"
+)
+
+const relayOrder = "relay"
+
+type heatmapParams struct {
+	Metric   string         `param:"metric,required" example:"cpu" help:"A metric of the catalog."`
+	Instance string         `param:"instance" help:"One device, port or file system. Without it, a node's are combined."`
+	From     metric.Time    `param:"from" help:"An hour before to, if unset."`
+	To       metric.Time    `param:"to" help:"Now, if unset."`
+	Width    int            `param:"width" default:"1000" min:"1" max:"4096" help:"The most columns wanted, give or take one."`
+	Height   int            `param:"height" default:"1000" min:"2" max:"4096" help:"The most rows wanted."`
+	Nodes    *hostlist.List `param:"nodes" help:"A host list."`
+	Order    string         `param:"order" default:"name" help:"name, value, job, or a group of the catalog."`
+	Show     string         `param:"show" default:"max" enum:"max,min,mean" help:"What a cell keeps of its ticks and nodes."`
+	Skip     int            `param:"skip" min:"0" help:"How many of the ordered nodes to leave out."`
+	Limit    int            `param:"limit" min:"0" help:"How many to show after those; all if unset."`
+}
+
+type loadParams struct {
+	Metric   string      `param:"metric,required" example:"cpu" help:"A metric of the catalog, such as lustre."`
+	Instance string      `param:"instance" help:"One file system, device or port."`
+	From     metric.Time `param:"from" help:"A minute before to, if unset."`
+	To       metric.Time `param:"to" help:"Now, if unset."`
+}
+
+type jobParams struct {
+	Ref     string      `param:"ref,required" example:"4211" help:"An ID, an alias or ID@START."`
+	From    metric.Time `param:"from" help:"The job's start, if unset."`
+	To      metric.Time `param:"to" help:"Its end, if unset."`
+	Width   int         `param:"width" default:"720" min:"1" max:"4096" help:"The most columns wanted, give or take one."`
+	Metrics []string    `param:"metric" help:"More to plot, as METRIC or METRIC:INSTANCE."`
+}
+
+type nodeParams struct {
+	Name    string      `param:"name,required" example:"n1" help:"The node."`
+	Job     string      `param:"job" example:"4211" help:"Shows the node during this job. Only staff may leave it out."`
+	From    metric.Time `param:"from" help:"An hour before to, if unset."`
+	To      metric.Time `param:"to" help:"Now, if unset. With a job and neither bound, the period is the job's."`
+	Width   int         `param:"width" default:"720" min:"1" max:"4096" help:"The most columns wanted, give or take one."`
+	Metrics []string    `param:"metric" help:"More to plot, as METRIC or METRIC:INSTANCE."`
+}
+
+// Routes returns the routes that the pages draw from.
+func Routes() []route.Route {
+	return []route.Route{
+		route.Get("/api/v1/plots/catalog", "The metrics, orders and period that a heatmap can have", access.Staff, serveCatalog),
+		route.Get("/api/v1/plots/heatmap", "A metric with nodes down and time across, binned to pixels", access.Staff, serveHeatmap),
+		route.Get("/api/v1/plots/load", "The jobs that account for a metric, such as a file system's traffic", access.Staff, serveLoad),
+		route.Get("/api/v1/jobs/{ref}/plots", "All that a job's page shows", access.User, serveJob),
+		route.Get("/api/v1/nodes/{name}/plots", "All that a node's page shows", access.User, serveNode),
+	}
+}
+
+func serveCatalog(ctx context.Context, call route.Call, _ struct{}) (*Catalog, error) {
+	catalog, err := NewCatalog(ctx, call.Service)
+	if err == nil && len(relays(call)) > 0 {
+		catalog.Groups = append([]string{relayOrder}, catalog.Groups...)
+	}
+	return catalog, err
+}
+
+func serveHeatmap(ctx context.Context, call route.Call, p heatmapParams) (*Heatmap, error) {
+	period, err := periodOf(p.From, p.To, time.Hour)
+	if err != nil {
+		return nil, err
+	}
+	q := HeatmapQuery{
+		Metric: p.Metric, Instance: p.Instance, Period: period, Width: p.Width, Height: p.Height,
+		Nodes: p.Nodes, Order: p.Order, Show: p.Show, Skip: p.Skip, Limit: p.Limit,
+	}
+	if q.Order == relayOrder {
+		q.Relays = relays(call)
+	}
+	return NewHeatmap(ctx, call.Service, q)
+}
+
+// relays returns the relay that each node sends to. A store with no tree has none.
+func relays(call route.Call) map[string]string {
+	tree, _ := call.Tree()
+	found := map[string]string{}
+	for _, m := range tree.Members {
+		if m.Kind == "node" && len(m.Via) > 0 && m.Via[0] != tree.Root {
+			found[m.Name] = m.Via[0]
+		}
+	}
+	return found
+}
+
+func serveLoad(ctx context.Context, call route.Call, p loadParams) (*Load, error) {
+	period, err := periodOf(p.From, p.To, time.Minute)
+	if err != nil {
+		return nil, err
+	}
+	return NewLoad(ctx, call.Service, p.Metric, p.Instance, period)
+}
+
+func serveJob(ctx context.Context, call route.Call, p jobParams) (*JobPage, error) {
+	if p.To != 0 && p.To <= p.From {
+		return nil, errBackward()
+	}
+	return NewJobPage(ctx, call.Service, p.Ref, PageQuery{Period{p.From, p.To}, p.Width, p.Metrics})
+}
+
+func serveNode(ctx context.Context, call route.Call, p nodeParams) (*NodePage, error) {
+	q := PageQuery{Width: p.Width, Metrics: p.Metrics}
+	if p.Job == "" || p.From != 0 || p.To != 0 {
+		var err error
+		if q.Period, err = periodOf(p.From, p.To, time.Hour); err != nil {
+			return nil, err
+		}
+	}
+	return NewNodePage(ctx, call.Service, p.Name, p.Job, q)
+}
+
+func periodOf(from, to metric.Time, usual time.Duration) (Period, error) {
+	if to == 0 {
+		to = metric.TimeOf(time.Now())
+	}
+	if from == 0 {
+		from = max(0, to.Add(-usual))
+	}
+	if to <= from {
+		return Period{}, errBackward()
+	}
+	return Period{from, to}, nil
+}
+
+func errBackward() error { return route.Invalid("the period is empty: from must be before to") }
+
+func missing(format string, args ...any) error {
+	return route.Fail(http.StatusNotFound, format, args...)
+}
+
+func isTooLarge(err error) bool {
+	refusal, ok := errors.AsType[*route.Error](err)
+	return ok && refusal.Status == http.StatusUnprocessableEntity
+}

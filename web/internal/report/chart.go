@@ -1,0 +1,236 @@
+package report
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"codeberg.org/go-pdf/fpdf"
+
+	"strobe/metric"
+	"strobe/web/internal/plots"
+)
+
+// The parts of a panel, in points.
+const (
+	panelGap                   = 14.0
+	panelWidth                 = (bodyWidth - panelGap) / 2
+	axisWidth                  = 32.0
+	titleHeight, curvesHeight  = 25.0, 74.0
+	pictureHeight, belowHeight = 50.0, 36.0
+)
+
+func outlierColour(i int) colour { return [...]colour{0xd55e00, 0xcc79a7, 0x009e73, 0xe69f00}[i%4] }
+
+func phaseColour(i int) colour {
+	return [...]colour{0xe69f00, 0x009e73, 0xcc79a7, 0x56b4e9, 0xf0e442}[i%5]
+}
+
+func small() style { return style{size: 6.5, colour: faint} }
+
+// plots draws two panels to a row.
+func (s *sheet) plots(page *plots.JobPage) {
+	heightOf := func(p *plots.Panel) float64 {
+		if len(p.Picture.Members) > 1 {
+			return titleHeight + curvesHeight + pictureHeight + belowHeight + 4
+		}
+		return titleHeight + curvesHeight + 22
+	}
+	var phases []string
+	for _, phase := range page.Phases {
+		if !slices.Contains(phases, phase.Name) {
+			phases = append(phases, phase.Name)
+		}
+	}
+	if len(page.Panels) == 0 {
+		s.heading("Over time", 20)
+		s.paragraph("No rows cover this job. It may be shorter than the sampling interval, or its rows may have expired.", 0, style{size: 8.5, colour: black})
+	} else {
+		s.heading("Over time", heightOf(page.Panels[0])+16)
+		s.key(page, phases)
+	}
+	for row := range slices.Chunk(page.Panels, 2) {
+		height := max(heightOf(row[0]), heightOf(row[len(row)-1]))
+		s.need(height - 6)
+		for i, p := range row {
+			c := chart{sheet: s, page: page, panel: p, phases: phases, width: panelWidth - axisWidth, top: s.y + titleHeight}
+			c.left = margin + float64(i)*(panelWidth+panelGap) + axisWidth
+			c.draw()
+		}
+		s.y += height
+	}
+	for _, note := range page.Notes {
+		s.paragraph(note, 0, style{size: 8, colour: alarm})
+	}
+}
+
+func (s *sheet) key(page *plots.JobPage, phases []string) {
+	x := margin
+	entry := func(name string, c colour, opacity, height float64) {
+		name = s.shorten(name, 120, small())
+		if x+14+s.measure(name, small()) > margin+bodyWidth {
+			x, s.y = margin, s.y+10
+		}
+		s.translucent(opacity, func() { s.box(x, s.y+5-height/2, 10, height, c) })
+		x += 23 + s.write(name, x+13, s.y+5, left, small())
+	}
+	if slices.ContainsFunc(page.Panels, func(p *plots.Panel) bool { return len(p.Picture.Members) > 1 }) {
+		entry("median", accent, 1, 1)
+		entry("middle half", accent, 0.5, 6)
+		entry("lowest to highest", accent, 0.18, 6)
+	} else {
+		entry("mean", accent, 1, 1)
+	}
+	entry("highest single reading", faint, 0.22, 6)
+	for i, name := range phases {
+		entry(name, phaseColour(i), 0.18, 6)
+	}
+	if len(page.Events) > 0 {
+		s.write("▼ event", x, s.y+5, left, small())
+	}
+	s.y += 16
+}
+
+// chart draws one panel. left, top and width are those of the area within the axes.
+type chart struct {
+	*sheet
+	page             *plots.JobPage
+	panel            *plots.Panel
+	phases           []string
+	left, top, width float64
+	low, high        float64
+}
+
+func (c *chart) x(t metric.Time) float64 {
+	period := c.page.Period
+	return c.left + c.width*float64(t-period.From)/float64(period.To-period.From)
+}
+
+func (c *chart) level(value float64) float64 {
+	return c.top + curvesHeight*(1-(value-c.low)/(c.high-c.low))
+}
+
+func (c *chart) draw() {
+	p, titleStyle := c.panel, style{8.5, black, true}
+	detail := length(p.Grid.StepSeconds) + " steps"
+	if len(p.Picture.Members) > 1 {
+		detail = "per " + strings.TrimSuffix(p.Across, "s") + " · " + detail
+	}
+	title := c.shorten(strings.TrimSpace(p.Quantity.Title+" "+p.Instance), panelWidth-90, titleStyle)
+	c.write(detail, c.left-axisWidth+6+c.write(title, c.left-axisWidth, c.top-20, left, titleStyle), c.top-19.4, left, small())
+
+	c.valueAxis()
+	c.ClipRect(c.left, c.top, c.width, curvesHeight+0.5, false)
+	c.marks()
+	c.band(p.Max, p.Peak, faint, 0.22)
+	c.band(p.Min, p.Max, accent, 0.18)
+	c.band(p.Lower, p.Upper, accent, 0.35)
+	for i, outlier := range p.Outliers {
+		c.line(outlier.Values, outlierColour(i), 0.6)
+	}
+	c.line(p.Median, accent, 0.75)
+	c.ClipEnd()
+
+	bottom := c.top + curvesHeight
+	if len(p.Picture.Members) > 1 {
+		c.picture(bottom + 4)
+		bottom += 4 + pictureHeight
+		c.outliers(bottom + 19)
+	}
+	c.timeAxis(bottom)
+}
+
+// marks draws the phases, the events and the limit.
+func (c *chart) marks() {
+	c.translucent(0.18, func() {
+		for _, phase := range c.page.Phases {
+			c.box(c.x(phase.From), c.top, c.x(phase.To)-c.x(phase.From), curvesHeight, phaseColour(slices.Index(c.phases, phase.Name)))
+		}
+	})
+	c.SetDrawColor(faint.rgb())
+	c.SetFillColor(black.rgb())
+	c.SetLineWidth(0.4)
+	c.SetDashPattern([]float64{2, 2}, 0)
+	for _, event := range c.page.Events {
+		x := c.x(event.Time)
+		c.Line(x, c.top, x, c.top+curvesHeight)
+		c.Polygon([]fpdf.PointType{{X: x - 2.5, Y: c.top}, {X: x + 2.5, Y: c.top}, {X: x, Y: c.top + 4}}, "F")
+	}
+	if limit := c.panel.Limit; limit != nil && *limit < c.high {
+		c.Line(c.left, c.level(*limit), c.left+c.width, c.level(*limit))
+	}
+	c.SetDashPattern(nil, 0)
+}
+
+// pieces returns the runs of known values. Wide columns are steps, since nothing is known between ticks.
+func (c *chart) pieces(values []plots.Number) [][]fpdf.PointType {
+	var pieces [][]fpdf.PointType
+	for i, value := range values {
+		if !value.Known() {
+			continue
+		}
+		from, to := c.x(c.panel.Grid.Start(i)), c.x(c.panel.Grid.Start(i+1))
+		opens, closes, wide := i == 0 || !values[i-1].Known(), i+1 == len(values) || !values[i+1].Known(), to-from > 3
+		if opens {
+			pieces = append(pieces, nil)
+		}
+		add := func(x float64, wanted bool) {
+			if wanted {
+				pieces[len(pieces)-1] = append(pieces[len(pieces)-1], fpdf.PointType{X: x, Y: c.level(float64(value))})
+			}
+		}
+		add(from, opens || wide)
+		add((from+to)/2, !wide)
+		add(to, closes || wide)
+	}
+	return pieces
+}
+
+func (c *chart) line(values []plots.Number, tone colour, width float64) {
+	c.SetDrawColor(tone.rgb())
+	c.SetLineWidth(width)
+	for _, piece := range c.pieces(values) {
+		c.MoveTo(piece[0].XY())
+		for _, point := range piece[1:] {
+			c.LineTo(point.XY())
+		}
+		c.DrawPath("D")
+	}
+}
+
+func (c *chart) band(lows, highs []plots.Number, tone colour, opacity float64) {
+	bottoms, tops := c.pieces(lows), c.pieces(highs)
+	c.SetFillColor(tone.rgb())
+	c.translucent(opacity, func() {
+		for i := range min(len(bottoms), len(tops)) {
+			slices.Reverse(bottoms[i])
+			c.Polygon(append(tops[i], bottoms[i]...), "F")
+		}
+	})
+}
+
+func (c *chart) outliers(y float64) {
+	p, x := c.panel, c.left-axisWidth
+	if len(p.Outliers) == 0 {
+		c.write("No outliers", x, y, left, small())
+		return
+	}
+	x += 5 + c.write("Outliers", x, y, left, small())
+	start := x
+	for i, outlier := range p.Outliers {
+		if i == 2 {
+			x, y = start, y+8
+		}
+		sign := "+"
+		if outlier.Difference < 0 {
+			sign = "−"
+		}
+		name := c.shorten(outlier.Name, 48, small()) + " " + sign + amount(math.Abs(float64(outlier.Difference)), p.Quantity.Unit)
+		c.box(x, y-0.5, 7, 1, outlierColour(i))
+		x += 14 + c.write(name, x+9, y, left, style{size: 6.5, colour: black})
+	}
+	if more := p.OutliersTotal - len(p.Outliers); more > 0 {
+		c.write(fmt.Sprintf("and %d more", more), x, y, left, small())
+	}
+}

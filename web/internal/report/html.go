@@ -1,0 +1,43 @@
+package report
+
+import (
+	"bytes"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"fmt"
+	"html/template"
+
+	"strobe/web/internal/pages"
+	"strobe/web/internal/plots"
+)
+
+//go:embed report.html
+var layout string
+
+// renderHTML writes the summary as plain HTML, which the page's own code replaces
+// wherever scripts may run.
+func renderHTML(page *plots.JobPage) ([]byte, error) {
+	code, err := pages.NewStandalone()
+	if err != nil {
+		return nil, err
+	}
+	document, err := template.New("report").Parse(layout)
+	if err != nil {
+		return nil, err
+	}
+	var out bytes.Buffer
+	err = document.Execute(&out, map[string]any{
+		"Policy":  fmt.Sprintf("default-src 'none'; script-src %s; style-src %s; base-uri 'none'; form-action 'none'", hash(code.Script), hash(code.Style)),
+		"Script":  template.JS(code.Script),
+		"Style":   template.CSS(code.Style),
+		"Page":    page,
+		"Summary": summarize(page),
+	})
+	return out.Bytes(), err
+}
+
+func hash(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}

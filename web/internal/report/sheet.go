@@ -1,0 +1,164 @@
+package report
+
+import (
+	"fmt"
+	"image/color"
+	"strings"
+	"unicode"
+
+	"codeberg.org/go-fonts/liberation/liberationsansbold"
+	"codeberg.org/go-fonts/liberation/liberationsansregular"
+	"codeberg.org/go-pdf/fpdf"
+	"golang.org/x/image/font/sfnt"
+)
+
+// An A4 page, in points.
+const (
+	pageWidth, pageHeight = 595.28, 841.89
+	margin                = 40.0
+	bodyWidth             = pageWidth - 2*margin
+)
+
+// colour is 0xRRGGBB. These are the light ones of the pages' style sheet.
+type colour uint32
+
+const (
+	black  colour = 0x17202e
+	faint  colour = 0x5d6879
+	rule   colour = 0xe2e6ec
+	wash   colour = 0xf3f5f8
+	accent colour = 0x0b62b0
+	alarm  colour = 0xb8480a
+	good   colour = 0x00805e
+)
+
+func (c colour) rgb() (r, g, b int) { return int(c >> 16), int(c >> 8 & 0xff), int(c & 0xff) }
+
+func (c colour) opaque() color.RGBA { return color.RGBA{uint8(c >> 16), uint8(c >> 8), uint8(c), 0xff} }
+
+type style struct {
+	size   float64
+	colour colour
+	bold   bool
+}
+
+func (s style) leading() float64 { return 1.4 * s.size }
+
+type alignment float64
+
+const left, centre, right alignment = 0, 0.5, 1
+
+// sheet is a PDF that is filled from the top down.
+type sheet struct {
+	*fpdf.Fpdf
+	font *sfnt.Font
+	// y is the top of the room that is left on the page.
+	y float64
+}
+
+func newSheet() (*sheet, error) {
+	font, err := sfnt.Parse(liberationsansregular.TTF)
+	if err != nil {
+		return nil, err
+	}
+	s := &sheet{Fpdf: fpdf.New("P", "pt", "A4", ""), font: font}
+	// The library writes within the bytes that it is given, which reports made at once would share.
+	s.AddUTF8FontFromBytes("sans", "", append([]byte{}, liberationsansregular.TTF...))
+	s.AddUTF8FontFromBytes("sans", "B", append([]byte{}, liberationsansbold.TTF...))
+	s.SetAutoPageBreak(false, 0)
+	s.SetLineJoinStyle("round")
+	return s, s.Error()
+}
+
+// need starts a page unless there is this much room.
+func (s *sheet) need(height float64) {
+	if s.PageNo() == 0 || s.y+height > pageHeight-margin-8 {
+		s.AddPage()
+		s.y = margin
+	}
+}
+
+// printable spells out the characters that the font lacks, such as Chinese
+// ones, so that names which differ stay different.
+func (s *sheet) printable(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if glyph, _ := s.font.GlyphIndex(nil, r); glyph == 0 || r > 0xffff || !unicode.IsGraphic(r) {
+			fmt.Fprintf(&out, "[U+%04X]", r)
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+func (s *sheet) use(st style) {
+	weight := ""
+	if st.bold {
+		weight = "B"
+	}
+	s.SetFont("sans", weight, st.size)
+	s.SetTextColor(st.colour.rgb())
+}
+
+func (s *sheet) measure(text string, st style) float64 {
+	s.use(st)
+	return s.GetStringWidth(s.printable(text))
+}
+
+// write puts one line with its middle at y, and returns its width.
+func (s *sheet) write(text string, x, y float64, align alignment, st style) float64 {
+	width := s.measure(text, st)
+	s.Text(x-width*float64(align), y+0.35*st.size, s.printable(text))
+	return width
+}
+
+// wrap breaks text into lines, within words only where it must.
+func (s *sheet) wrap(text string, width float64, st style) []string {
+	s.use(st)
+	var lines []string
+	for rest := []rune(s.printable(text)); len(rest) > 0; {
+		end, space, used := 0, 0, 0.0
+		for ; end < len(rest); end++ {
+			if rest[end] == ' ' {
+				space = end + 1
+			}
+			if used += s.GetStringWidth(string(rest[end])); used > width+0.01 && end > 0 {
+				break
+			}
+		}
+		if end < len(rest) && space > 0 {
+			end = space
+		}
+		lines, rest = append(lines, strings.TrimSpace(string(rest[:end]))), rest[end:]
+	}
+	return lines
+}
+
+// shorten cuts text to a width.
+func (s *sheet) shorten(text string, width float64, st style) string {
+	if s.measure(text, st) <= width {
+		return text
+	}
+	return s.wrap(text, width-st.size, st)[0] + "…"
+}
+
+func (s *sheet) paragraph(text string, indent float64, st style) {
+	for _, line := range s.wrap(text, bodyWidth-indent, st) {
+		s.need(st.leading())
+		s.write(line, margin+indent, s.y+st.leading()/2, left, st)
+		s.y += st.leading()
+	}
+}
+
+func (s *sheet) box(x, y, width, height float64, c colour) {
+	s.SetFillColor(c.rgb())
+	s.Rect(x, y, width, height, "F")
+}
+
+// translucent draws with the given opacity.
+func (s *sheet) translucent(opacity float64, draw func()) {
+	s.SetAlpha(opacity, "Normal")
+	draw()
+	s.SetAlpha(1, "Normal")
+}
