@@ -44,10 +44,11 @@ type aggregator struct {
 	feed    *live.Feed
 	traffic *transport.Traffic
 	// ready is called once nodes are being served. By then stage is set, and relay or root.
-	ready func()
-	stage *stage.Stage
-	relay *transport.Relay
-	root  *root.Root
+	ready    func()
+	stage    *stage.Stage
+	relay    *transport.Relay
+	root     *root.Root
+	receiver atomic.Pointer[transport.Receiver]
 	// reported is when it last described itself.
 	reported atomic.Pointer[time.Time]
 }
@@ -56,6 +57,7 @@ type aggregator struct {
 func (a *aggregator) runRelay(ctx context.Context, dial transport.DialFunc) error {
 	relay, err := transport.NewRelay(transport.RelayOptions{
 		Self: a.self, Addresses: a.config.Upstream.Addresses, Security: a.config.Security, Log: a.log, Dial: dial,
+		Boost: func(request transport.Boost) { a.receiver.Load().Boost(request) },
 	})
 	if err != nil {
 		return err
@@ -97,6 +99,7 @@ func (a *aggregator) serve(ctx context.Context, sink transport.Sink, background 
 	if err != nil {
 		return err
 	}
+	a.receiver.Store(receiver)
 	receiver.Watch(a.traffic, a.feed.Publish)
 	leave, err := a.joinTier(receiver)
 	if err != nil {

@@ -5,8 +5,10 @@ import (
 	"net"
 	"slices"
 
+	"strobe/aggregate/internal/policy"
 	"strobe/aggregate/internal/reduce"
 	"strobe/aggregate/internal/tier"
+	"strobe/internal/eventset"
 	"strobe/internal/hostname"
 	"strobe/internal/prom"
 	"strobe/internal/selfset"
@@ -25,6 +27,7 @@ type Config struct {
 	Store      *Store             `toml:"store"`
 	Tier       *tier.Config       `toml:"tier"`
 	Reduce     []reduce.Rule      `toml:"reduce"`
+	Policy     []policy.Config    `toml:"policy"`
 	Security   transport.Security `toml:"security"`
 	Score      score.Config       `toml:"score"`
 	Accounting Accounting         `toml:"accounting"`
@@ -89,7 +92,7 @@ func (c *Config) Validate() error {
 	if err := c.Security.CheckAggregator(); err != nil {
 		return tomlconf.Invalid("security.cert", "%w", err)
 	}
-	return cmp.Or(c.validateUpstream(), c.validateTier(), c.validateRules())
+	return cmp.Or(c.validateUpstream(), c.validateTier(), c.validateRules(), c.validatePolicies())
 }
 
 func (c *Config) validateUpstream() error {
@@ -142,7 +145,7 @@ func (c *Config) validateRules() error {
 	written := map[string]bool{}
 	for i, rule := range c.Reduce {
 		switch {
-		case slices.Contains([]string{store.GapSet, selfset.Aggregator.Set, selfset.Outputs.Set}, rule.Name):
+		case slices.Contains([]string{store.GapSet, eventset.Schema.Set, selfset.Aggregator.Set, selfset.Outputs.Set}, rule.Name):
 			return tomlconf.InvalidIn("reduce", i, "name", "is the set that the rule writes, and %q is Strobe's own", rule.Name)
 		case written[rule.Name]:
 			return tomlconf.InvalidIn("reduce", i, "name", "is the set that the rule writes, and another rule writes %q", rule.Name)
@@ -152,6 +155,23 @@ func (c *Config) validateRules() error {
 	for i, rule := range c.Reduce {
 		if written[rule.Set] {
 			return tomlconf.InvalidIn("reduce", i, "set", "%q is written by a rule, and a rule reads only what nodes sample", rule.Set)
+		}
+	}
+	return nil
+}
+
+func (c *Config) validatePolicies() error {
+	for i, p := range c.Policy {
+		at := slices.IndexFunc(c.Reduce, func(rule reduce.Rule) bool { return rule.Name == p.Set })
+		switch {
+		case slices.ContainsFunc(c.Policy[:i], func(other policy.Config) bool { return other.Name == p.Name }):
+			return tomlconf.InvalidIn("policy", i, "name", "is that of another policy")
+		case p.Set == eventset.Schema.Set || p.Set == store.GapSet:
+			return tomlconf.InvalidIn("policy", i, "set", "cannot be %q", p.Set)
+		case at >= 0 && c.Upstream != nil:
+			return tomlconf.InvalidIn("policy", i, "set", "is a reduction, which is complete only at the root; move the policy there")
+		case at >= 0 && p.Boost != nil && c.Reduce[at].By != reduce.ByNode && c.Reduce[at].By != reduce.ByJob:
+			return tomlconf.InvalidIn("policy", i, "boost", "needs rows that name a node or a job, and %s is by %s", p.Set, c.Reduce[at].By)
 		}
 	}
 	return nil

@@ -3,7 +3,6 @@ package aggregate
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -105,22 +104,17 @@ func (s *Server) report(ctx context.Context) {
 		tables := s.describe(now, tick)
 		now.aggregator.reported.Store(new(time.Now()))
 		sendCtx, cancel := context.WithTimeout(ctx, selfset.Every/2)
-		_ = s.sendOwn(sendCtx, tables...) // the next report's counters make up for it
+		_ = s.sendOwn(sendCtx, now, now.aggregator.self.Name, tables...) // the next report's counters make up for it
 		cancel()
 	}
 }
 
-// sendOwn stores tables that the aggregator has made itself, under its name.
-func (s *Server) sendOwn(ctx context.Context, tables ...metric.Table) error {
-	now := s.now.Load()
-	if now.aggregator == nil {
-		return errors.New("the aggregator is reloading")
-	}
-	name := now.aggregator.self.Name
+// sendOwn stores tables that the aggregator has made itself, about itself or a node.
+func (s *Server) sendOwn(ctx context.Context, now *serving, name string, tables ...metric.Table) error {
 	for i := range tables {
 		s.feed.Publish(name, &tables[i])
-		if now.writer == nil && !now.aggregator.relay.SendOwn(&tables[i]) {
-			return fmt.Errorf("too much is waiting for the upstream: %w", now.aggregator.relay.Err())
+		if now.writer == nil && !now.aggregator.relay.SendOwn(name, &tables[i]) {
+			return errors.New("too much is waiting for the upstream")
 		}
 	}
 	if now.writer == nil {

@@ -6,10 +6,12 @@ import (
 	"log/slog"
 	"net"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"strobe/aggregate/internal/policy"
 	"strobe/internal/disk"
 	"strobe/internal/live"
 	"strobe/metric"
@@ -39,6 +41,7 @@ type Server struct {
 	writer *store.Writer
 	// A reload restarts only those parts whose settings differ.
 	tree, jobs, reports, metrics *part
+	policies                     map[string]*part
 }
 
 // part is work that goes on in the background. A nil part is stopped.
@@ -64,7 +67,7 @@ func stopPart(p **part) {
 
 // NewServer returns a Server that does nothing until it is started.
 func NewServer(log *slog.Logger) *Server {
-	s := &Server{log: log, started: metric.TimeOf(time.Now()), failed: make(chan error, 1)}
+	s := &Server{log: log, started: metric.TimeOf(time.Now()), failed: make(chan error, 1), policies: map[string]*part{}}
 	s.now.Store(&serving{})
 	return s
 }
@@ -128,11 +131,31 @@ func (s *Server) change(next Config) (err error) {
 	if differs(func(c Config) []any { return []any{c.Store} }) {
 		err = s.releaseStore()
 	}
+	s.stopPolicies(next.Policy)
 	s.config = next
 	return errors.Join(err, s.startParts())
 }
 
+// stopPolicies stops those that are not in kept as they are.
+func (s *Server) stopPolicies(kept []policy.Config) {
+	for _, old := range s.config.Policy {
+		if p := s.policies[old.Name]; !slices.ContainsFunc(kept, func(c policy.Config) bool { return reflect.DeepEqual(c, old) }) {
+			stopPart(&p)
+			delete(s.policies, old.Name)
+		}
+	}
+}
+
 func (s *Server) startParts() error {
+	// These listen to rows, and so come before the first.
+	for _, config := range s.config.Policy {
+		if s.policies[config.Name] == nil {
+			s.policies[config.Name] = s.enforce(config)
+		}
+	}
+	if s.metrics == nil {
+		s.metrics = s.keepLatest()
+	}
 	if s.tree == nil {
 		// The port comes first, so that a failure leaves no new store.
 		listener, err := transport.Listen(context.Background(), s.config.Aggregator.Listen, s.config.Security)
@@ -151,9 +174,6 @@ func (s *Server) startParts() error {
 	}
 	if a, writer := (&aggregator{config: s.config, log: s.log}), s.writer; s.jobs == nil && writer != nil {
 		s.jobs = startPart(func(ctx context.Context) { a.keepJobs(ctx, writer) })
-	}
-	if s.metrics == nil {
-		s.metrics = s.keepLatest()
 	}
 	if s.reports == nil {
 		s.reports = startPart(s.report)
@@ -211,6 +231,7 @@ func (s *Server) stopTree() {
 
 // Close passes on or writes out what the Server holds, within a bounded time.
 func (s *Server) Close() error {
+	s.stopPolicies(nil)
 	stopPart(&s.jobs)
 	s.stopTree()
 	stopPart(&s.metrics)

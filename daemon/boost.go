@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -45,6 +46,7 @@ type boost struct {
 // boost samples the given sets at an interval for a while, as far as the node's
 // bounds allow. It never enables a sampler, nor hastens one that is costly by nature.
 func (d *Daemon) boost(b boost) {
+	d.log.Info("a policy asks for faster sampling", "sets", fmt.Sprintf("%.200q", b.sets), "interval", b.interval, "for", b.duration)
 	d.orders.change(func(o *orders) {
 		others := slices.DeleteFunc(slices.Clone(o.boosts), func(old boost) bool {
 			return old.interval == b.interval && slices.Equal(old.sets, b.sets)

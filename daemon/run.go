@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"strobe/daemon/internal/neighbour"
@@ -90,8 +91,15 @@ func (p *program) runNode(ctx context.Context) error {
 		return err
 	}
 	defer socket.close()
+	// The sender may connect before the daemon exists.
+	var running atomic.Pointer[Daemon]
 	sender, err := transport.NewSender(transport.SenderOptions{
 		Node: config.Node.Name, Cluster: config.Node.Cluster, Upstream: config.Upstream, Security: config.Security, Log: log,
+		Boost: func(request transport.Boost) {
+			if d := running.Load(); d != nil {
+				d.boost(boost{sets: request.Sets, interval: request.Interval, from: metric.TimeOf(time.Now()), duration: request.Duration})
+			}
+		},
 	})
 	if err != nil {
 		return err
@@ -105,6 +113,7 @@ func (p *program) runNode(ctx context.Context) error {
 	}()
 
 	d := New(config.Node, nil, sender, log)
+	running.Store(d)
 	p.self = &selfReport{Daemon: d, sender: sender, started: p.started}
 	p.self.register()
 	http := &monitor{node: config.Node.Name, health: func(ctx context.Context) error { return errors.Join(d.progressing(ctx), sender.Err()) }}

@@ -90,6 +90,7 @@ func (d *downlink) receive(ctx context.Context, s *stream, frame wire.Frame) err
 
 func (d *downlink) close(s *stream) {
 	delete(d.streams, s.id)
+	d.unindex(s)
 	d.answers.oweNothing(s.id)
 	if s.session != nil {
 		s.session.Close()
@@ -101,7 +102,7 @@ func (d *downlink) open(frame wire.Frame) error {
 	if err = errors.Join(err, d.answers.checkBacklog()); err != nil {
 		return err
 	}
-	s := &stream{link: d, id: frame.Stream, producer: request.Producer, decoder: wire.NewDecoder(&d.schemas)}
+	s := &stream{link: d, id: frame.Stream, producer: request.Producer, probe: request.Probe, decoder: wire.NewDecoder(&d.schemas)}
 	s.direct = len(request.Route) == 0 && len(request.Rules) == 0 && !request.Probe
 	if len(d.streams) >= wire.MaxStreams || len(d.streams) > 0 && (s.direct || d.identity.mayRelay() != nil) {
 		return fmt.Errorf("a node may open one stream, and a relay %d", wire.MaxStreams)

@@ -93,6 +93,12 @@ func (l *link) next() (wire.Frame, error) {
 		return frame, fmt.Errorf("no answer within %s", l.currentPatience())
 	case errors.Is(err, io.EOF):
 		return frame, errors.New("the aggregator closed the connection")
+	case err == nil && frame.Type == wire.FrameBoost:
+		request, err := wire.ParseJSON[Boost](frame)
+		if err == nil && l.router.boost != nil {
+			l.router.boost(request)
+		}
+		return wire.Frame{Type: wire.FrameBusy}, err
 	case err != nil || frame.Type != wire.FrameMembers:
 		return frame, err
 	}

@@ -36,6 +36,7 @@ type Receiver struct {
 	mu        sync.Mutex
 	members   wire.Members
 	downlinks map[*downlink]bool
+	byNode    map[string]*stream
 }
 
 // NewReceiver returns a Receiver that feeds sink.
@@ -44,7 +45,7 @@ func NewReceiver(self Hop, sink Sink, security Security, log *slog.Logger) (*Rec
 	if err != nil {
 		return nil, err
 	}
-	r := &Receiver{self: self, sink: sink, security: security, tls: config, log: log, downlinks: map[*downlink]bool{}}
+	r := &Receiver{self: self, sink: sink, security: security, tls: config, log: log, downlinks: map[*downlink]bool{}, byNode: map[string]*stream{}}
 	r.Watch(new(Traffic), func(string, *metric.Table) {})
 	r.batches.New = func() any { return new(metric.Batch) }
 	return r, nil

@@ -4,12 +4,13 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 
 	"strobe/metric"
 )
 
-const maxOwnTables = 1024
+const maxOwnTables = 4096
 
 // RelayOptions configures a Relay.
 type RelayOptions struct {
@@ -17,6 +18,8 @@ type RelayOptions struct {
 	Addresses []Address
 	Security  Security
 	Log       *slog.Logger
+	// Boost, if it is set, is given the requests that are to be passed down. It must not block.
+	Boost func(Boost)
 	// Dial replaces TCP, if it is set.
 	Dial DialFunc
 }
@@ -34,6 +37,7 @@ type Relay struct {
 // NewRelay returns a Relay that refuses every stream until it runs.
 func NewRelay(options RelayOptions) (*Relay, error) {
 	router, err := newRouter(options.Self.Name, options.Addresses, options.Security, options.Dial, options.Log)
+	router.boost = options.Boost
 	return &Relay{self: options.Self, router: router, own: make(chan metric.Table, maxOwnTables)}, err
 }
 
@@ -46,17 +50,32 @@ func (r *Relay) Run(ctx context.Context) {
 	})
 }
 
-// SendOwn queues a copy of a table that the relay has made itself, and reports
-// whether there was room. One that is under way when the connection breaks is lost.
-func (r *Relay) SendOwn(t *metric.Table) bool {
+// SendOwn queues a copy of a table that the relay has made itself, about itself or
+// a node, and reports whether there was room. One that is under way when the
+// connection breaks is lost.
+func (r *Relay) SendOwn(node string, t *metric.Table) bool {
 	var kept metric.Table
 	kept.CopyFrom(t)
+	for i := range kept.Rows {
+		kept.Rows[i].Instance = metric.CleanText(node + "/" + kept.Rows[i].Instance)
+	}
 	select {
 	case r.own <- kept:
 		return true
 	default:
 		return false
 	}
+}
+
+// Subject undoes what SendOwn did to a table: it returns the node that the table
+// is about, and a copy with the instances as they were.
+func Subject(t *metric.Table) (node string, own *metric.Table) {
+	own = new(metric.Table)
+	own.CopyFrom(t)
+	for i := range own.Rows {
+		node, own.Rows[i].Instance, _ = strings.Cut(own.Rows[i].Instance, "/")
+	}
+	return node, own
 }
 
 // Open implements Sink.

@@ -35,6 +35,8 @@ type router struct {
 	// dial replaces TCP, if it is set.
 	dial DialFunc
 	log  *slog.Logger
+	// boost is given each request that comes down. It may be nil.
+	boost func(Boost)
 	// hurry is closed when there is little time left to retry in.
 	hurry <-chan struct{}
 	// jitter need only differ between hosts, so it is seeded by the name. It is

@@ -26,6 +26,8 @@ type SenderOptions struct {
 	Upstream      Upstream
 	Security      Security
 	Log           *slog.Logger
+	// Boost, if it is set, is given what policies ask of this node. It must not block.
+	Boost func(Boost)
 
 	// Dial, Now and Spool replace TCP, the wall clock and Upstream.Spool, if they are set.
 	Dial  DialFunc
@@ -72,6 +74,7 @@ func NewSender(options SenderOptions) (*Sender, error) {
 	if err != nil {
 		return nil, err
 	}
+	router.boost = options.Boost
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Sender{
 		router: router, now: options.Now, log: options.Log,

@@ -58,12 +58,16 @@ func (r *Receiver) Watch(traffic *Traffic, observe func(node string, t *metric.T
 	r.traffic, r.observe = traffic, observe
 }
 
-func (r *Receiver) note(node string, b *metric.Batch) {
+func (r *Receiver) note(s *stream, b *metric.Batch) {
 	values := 0
 	for i := range b.Tables {
 		t := &b.Tables[i]
 		values += len(t.Rows) * len(t.Schema.Metrics)
-		r.observe(node, t)
+		if s.probe {
+			r.observe(Subject(t))
+		} else {
+			r.observe(s.producer.Node, t)
+		}
 	}
 	r.traffic.Batches.Add(1)
 	r.traffic.Values.Add(uint64(values))

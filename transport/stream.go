@@ -27,6 +27,8 @@ type stream struct {
 	producer metric.Producer
 	// direct is set if the peer is the node itself.
 	direct bool
+	// probe is set if it is a relay's own. closed is guarded by the Receiver's mutex.
+	probe, closed bool
 
 	session         Session // nil if the stream was refused here
 	opened, dropped atomic.Bool
@@ -39,6 +41,9 @@ func (s *stream) Opened(resume Resume) {
 	s.opened.Store(true)
 	s.link.answers.oweNothing(s.id)
 	s.link.answers.add(wire.AppendJSONFrame(nil, wire.FrameOpened, s.id, resume))
+	if !s.probe {
+		s.link.index(s)
+	}
 	if s.direct {
 		s.link.log.Info("node connected", "node", s.producer.Node)
 	}
@@ -81,7 +86,7 @@ func (s *stream) receive(ctx context.Context, frame wire.Frame) (err error) {
 		err = s.police(ctx, b, len(frame.Payload))
 	}
 	if err == nil && frame.Type == wire.FrameBatch {
-		s.link.note(s.producer.Node, b)
+		s.link.note(s, b)
 		return s.session.Append(ctx, b)
 	}
 	for i := 0; err == nil && i < len(b.Tables); i++ {

@@ -14,6 +14,7 @@ import (
 	"strobe/aggregate"
 	"strobe/internal/hostname"
 	"strobe/internal/prom"
+	"strobe/internal/selfset"
 	"strobe/internal/service"
 	"strobe/internal/suggest"
 	"strobe/internal/systemd"
@@ -173,6 +174,20 @@ func (f *aggregatorFile) Validate() error {
 		if slices.Contains(sampled, rule.Name) {
 			return tomlconf.InvalidIn("reduce", i, "name", "is the set that the rule writes, and nodes sample %q; try \"%s_%ds\"",
 				rule.Name, rule.Name, int(rule.Window.Seconds()))
+		}
+	}
+	for i, p := range f.Policy {
+		// Any other set may be a reduction of a lower tier's, and its columns are unknown here.
+		if near := suggest.Nearest(p.Set, sampled); f.Upstream != nil && near != p.Set && p.Set != selfset.Aggregator.Set {
+			return tomlconf.InvalidIn("policy", i, "set", "no sampler has the set %q, and a relay sees no reductions; the nearest is %q", p.Set, near)
+		}
+		if p.Boost == nil {
+			continue
+		}
+		for _, set := range p.Boost.Sets {
+			if !slices.Contains(sampled, set) {
+				return tomlconf.InvalidIn("policy", i, "boost", "no sampler has the set %q; the nearest is %q", set, suggest.Nearest(set, sampled))
+			}
 		}
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"strobe/internal/pattern"
 	"strobe/metric"
 )
 
@@ -27,17 +28,8 @@ func parsePatterns(list []string) (patterns, error) {
 	return slices.Compact(slices.Sorted(slices.Values(list))), nil
 }
 
-// match reports whether a pattern matches the name, or a part of it that ends
-// before a slash, as in a sampler's filter: "mlx5_0" matches "mlx5_0/1".
 func (p patterns) match(name string) bool {
-	for end := len(name); end >= 0; end = strings.LastIndexByte(name[:end], '/') {
-		for _, pattern := range p {
-			if matched, _ := path.Match(pattern, name[:end]); matched {
-				return true
-			}
-		}
-	}
-	return false
+	return slices.ContainsFunc(p, func(text string) bool { return pattern.Pattern(text).Matches(name) })
 }
 
 // admit is match for a list that selects everything when it is empty.

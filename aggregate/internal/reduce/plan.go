@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	expression "strobe/internal/formula"
 	"strobe/internal/hostlist"
 	"strobe/internal/tomlconf"
 	"strobe/metric"
@@ -141,6 +142,14 @@ func (p *Plan) compileGroups(r Rule) error {
 	return nil
 }
 
+// derived is a metric that is computed from others of its row.
+type derived struct {
+	name   string
+	inputs []string
+	// compute takes the values of the inputs.
+	compute func([]float64) float64
+}
+
 func (p *Plan) compileDerived(r Rule) error {
 	if len(r.Derived) > maxDerived {
 		return tomlconf.Invalid("derived", "may have at most %d metrics", maxDerived)
@@ -149,7 +158,8 @@ func (p *Plan) compileDerived(r Rule) error {
 		if err := p.checkMetricName(name); err != nil {
 			return tomlconf.Invalid("derived", "%w", err)
 		}
-		d, err := compileExpression(name, r.Derived[name])
+		number, err := expression.ParseNumber(r.Derived[name])
+		d := derived{name: name, inputs: number.Inputs, compute: number.Compute}
 		if err != nil {
 			return tomlconf.Invalid("derived."+name, "%w", err)
 		}

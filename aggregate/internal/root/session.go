@@ -147,19 +147,18 @@ func (r *Root) openRelay(stream transport.Stream, peer transport.Peer) transport
 func (*relay) Prime(*metric.Table) error { return errProbeData }
 
 func (s *relay) Append(ctx context.Context, b *metric.Batch) error {
-	name, last := s.route[0].Name, b.Last
-	if len(b.Spans)+len(b.Gaps) > 0 {
+	if len(b.Spans)+len(b.Gaps) > 0 || len(b.Tables) != 1 {
 		return errProbeData
 	}
-	for i := range b.Tables {
-		s.root.mu.Lock()
-		err := s.root.columns.admit(name, b.Tables[i].Schema)
-		s.root.mu.Unlock()
-		if err != nil {
-			return err
-		}
+	s.root.mu.Lock()
+	err := s.root.columns.admit(s.route[0].Name, b.Tables[0].Schema)
+	s.root.mu.Unlock()
+	if err != nil {
+		return err
 	}
-	return s.root.store.AppendOwn(ctx, name, b.Tables, func() { s.peer.Acknowledge(last, last) })
+	last := b.Last
+	node, t := transport.Subject(&b.Tables[0])
+	return s.root.store.AppendOwn(ctx, node, []metric.Table{*t}, func() { s.peer.Acknowledge(last, last) })
 }
 
 func (s *relay) Report(transport.Status) {

@@ -1,40 +1,14 @@
 package source
 
 import (
-	"fmt"
-	"path"
-	"strings"
 	"unsafe"
 
+	"strobe/internal/pattern"
 	"strobe/metric"
 )
 
-// Pattern is a shell pattern. It matches a name if it matches all of it, or a
-// part that ends before a slash: "mlx5_0" matches "mlx5_0/1".
-type Pattern string
-
-// UnmarshalText implements encoding.TextUnmarshaler.
-func (p *Pattern) UnmarshalText(text []byte) error {
-	if _, err := path.Match(string(text), ""); err != nil || len(text) == 0 {
-		return fmt.Errorf("%q is not a shell pattern, such as \"eth*\" or \"sd[a-c]\"", text)
-	}
-	*p = Pattern(text)
-	return nil
-}
-
-// Matches reports whether p matches name.
-func (p Pattern) Matches(name string) bool {
-	for {
-		if matched, _ := path.Match(string(p), name); matched {
-			return true
-		}
-		slash := strings.LastIndexByte(name, '/')
-		if slash < 0 {
-			return false
-		}
-		name = name[:slash]
-	}
-}
+// Pattern selects names.
+type Pattern = pattern.Pattern
 
 // Filter selects names. The zero Filter keeps all.
 type Filter struct {
@@ -44,21 +18,12 @@ type Filter struct {
 
 // Keeps reports whether name is included, or nothing is, and is not excluded.
 func (f *Filter) Keeps(name string) bool {
-	return (len(f.Include) == 0 || matchesAny(f.Include, name)) && !matchesAny(f.Exclude, name)
+	return (len(f.Include) == 0 || pattern.AnyMatches(f.Include, name)) && !pattern.AnyMatches(f.Exclude, name)
 }
 
 // KeepsBytes is Keeps for a name in a read buffer. It does not allocate.
 func (f *Filter) KeepsBytes(name []byte) bool {
 	return f.Keeps(unsafe.String(unsafe.SliceData(name), len(name)))
-}
-
-func matchesAny(patterns []Pattern, name string) bool {
-	for _, p := range patterns {
-		if p.Matches(name) {
-			return true
-		}
-	}
-	return false
 }
 
 // Apply takes the result of opening a sampler that knows of no filter, and leaves

@@ -26,6 +26,7 @@ const (
 	FramePartial
 	FrameVerdict
 	FrameMembers
+	FrameBoost
 )
 
 const (

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"time"
 
 	"strobe/internal/rowcodec"
 	"strobe/metric"
@@ -163,4 +164,12 @@ func ParsePartial(payload []byte) (Partial, error) {
 		}
 	}
 	return p, r.Err()
+}
+
+// Boost is the payload of FrameBoost.
+type Boost struct {
+	Node     string        `json:"node"`
+	Sets     []string      `json:"sets"`
+	Interval time.Duration `json:"interval_ns"`
+	Duration time.Duration `json:"duration_ns"`
 }

@@ -1,4 +1,5 @@
-package reduce
+// Package formula compiles arithmetic and conditions on the metrics of a row.
+package formula
 
 import (
 	"errors"
@@ -17,34 +18,51 @@ const (
 	maxExpressionSteps = 512
 )
 
-// derived is a metric that is computed from others of its row.
-type derived struct {
-	name   string
-	inputs []string
-	// compute takes the values of the inputs.
-	compute number
+// Number is an expression whose result is a number.
+type Number struct {
+	// Inputs are the metrics that it names, and Compute takes their values.
+	Inputs  []string
+	Compute func(inputs []float64) float64
+}
+
+// Condition is an expression that is true or false.
+type Condition struct {
+	Inputs []string
+	Holds  func(inputs []float64) bool
 }
 
 type (
-	number    func(inputs []float64) float64
-	condition func(inputs []float64) bool
+	number    = func(inputs []float64) float64
+	condition = func(inputs []float64) bool
 )
 
-// compileExpression turns expr's syntax tree into closures over floats. Unlike
-// expr's own machine, they allocate nothing and can do nothing but arithmetic.
-func compileExpression(name, source string) (derived, error) {
+// ParseNumber compiles an expression such as "100 * a / (a + b)".
+func ParseNumber(source string) (Number, error) {
+	compute, inputs, err := compile(source, (*compiler).number)
+	return Number{inputs, compute}, err
+}
+
+// ParseCondition compiles an expression such as "a < 0.05 * b and c > 0".
+func ParseCondition(source string) (Condition, error) {
+	holds, inputs, err := compile(source, (*compiler).condition)
+	return Condition{inputs, holds}, err
+}
+
+// compile turns expr's syntax tree into closures over floats. Unlike expr's own
+// machine, they allocate nothing and can do nothing but arithmetic.
+func compile[T any](source string, root func(*compiler, ast.Node) T) (result T, inputs []string, err error) {
 	if len(source) > maxExpressionBytes || metric.CleanText(source) != source {
-		return derived{}, fmt.Errorf("an expression must be UTF-8 of at most %d bytes", maxExpressionBytes)
+		return result, nil, fmt.Errorf("an expression must be UTF-8 of at most %d bytes", maxExpressionBytes)
 	}
 	tree, err := parser.Parse(source)
 	if err != nil {
 		// The lines after the first draw an arrow under the source.
 		message, _, _ := strings.Cut(err.Error(), "\n")
-		return derived{}, errors.New(message)
+		return result, nil, errors.New(message)
 	}
 	var c compiler
-	compute := c.number(tree.Node)
-	return derived{name: name, inputs: c.inputs, compute: compute}, c.err
+	result = root(&c, tree.Node)
+	return result, c.inputs, c.err
 }
 
 // compiler keeps its first error, after which its results must not be called.

@@ -1,0 +1,52 @@
+package aggregate
+
+import (
+	"context"
+	"fmt"
+	"iter"
+
+	"strobe/aggregate/internal/policy"
+	"strobe/metric"
+	"strobe/store"
+)
+
+// Firing is a policy's condition having held for long enough. It is what a webhook is sent.
+type Firing = policy.Firing
+
+// DryRun returns when the named policy would have fired, without acting. It goes
+// over the rows that scan gives for a query, by day and then by node.
+func DryRun(ctx context.Context, config Config, name string,
+	scan func(context.Context, store.Query) iter.Seq2[*metric.Series, error],
+) iter.Seq2[Firing, error] {
+	return func(yield func(Firing, error) bool) {
+		for _, p := range config.Policy {
+			if p.Name != name {
+				continue
+			}
+			judge := policy.NewJudge(p)
+			for series, err := range scan(ctx, store.Query{Set: p.Set, Metrics: p.Metrics()}) {
+				if err != nil {
+					yield(Firing{}, err)
+					return
+				}
+				if judge.Covers(series.Node) && !judgeSeries(judge, series, yield) {
+					return
+				}
+			}
+			if judge.Full {
+				yield(Firing{}, fmt.Errorf("policy %s has too many series, and some were not followed; take a shorter period", name))
+			}
+		}
+	}
+}
+
+func judgeSeries(judge *policy.Judge, s *metric.Series, yield func(Firing, error) bool) bool {
+	row := policy.Row{Schema: s.Schema, Node: s.Node, Instance: s.Instance, Interval: s.Interval}
+	for i := range s.Len() {
+		row.Time, row.Offset, row.Job = s.Times[i], s.Offsets[i], s.Jobs[i]
+		if f, fired := judge.Observe(&row, func(column int) metric.Value { return s.Value(i, column) }); fired && !yield(f, nil) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,95 @@
+// Package action carries out what policies ask for outside Strobe.
+package action
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"strobe/aggregate/internal/policy"
+)
+
+const (
+	webhookTimeout = 10 * time.Second
+	webhookTries   = 3
+	commandTimeout = 30 * time.Second
+	maxOutputBytes = 1024
+)
+
+// Post sends a firing as JSON. It tries again if the server cannot be reached, or asks for that.
+func Post(ctx context.Context, address string, f policy.Firing) error {
+	body, err := json.Marshal(f)
+	for try, again := 1, true; again && (try == 1) == (err == nil) && try <= webhookTries; try++ {
+		select {
+		case <-time.After(time.Duration(try-1) * time.Second):
+			again, err = post(ctx, address, body)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return err
+}
+
+func post(ctx context.Context, address string, body []byte) (again bool, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
+	if err != nil {
+		return false, errors.New("the address is malformed")
+	}
+	request.Header.Set("Content-Type", "application/json")
+	// Rows go only where the configuration says.
+	client := http.Client{Timeout: webhookTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	response, err := client.Do(request)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return true, failure.Err // without the address, whose path is often a secret
+	}
+	defer response.Body.Close()
+	_, _ = io.Copy(io.Discard, io.LimitReader(response.Body, maxOutputBytes)) // so that the connection can be used again
+	if response.StatusCode >= 300 {
+		return response.StatusCode >= 500 || response.StatusCode == http.StatusTooManyRequests, fmt.Errorf("the server answered %d", response.StatusCode)
+	}
+	return false, nil
+}
+
+// Run runs a command with the arguments as they are written. It gets the firing
+// as JSON on standard input, and in its environment.
+func Run(ctx context.Context, command []string, f policy.Firing) error {
+	input, err := json.Marshal(f)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, commandTimeout, fmt.Errorf("it ran for more than %s", commandTimeout))
+	defer cancel()
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
+	for name, value := range map[string]string{
+		"POLICY": f.Policy, "TIME": f.Time.String(), "SINCE": f.Since.String(), "SET": f.Set,
+		"NODE": f.Node, "INSTANCE": f.Instance, "JOB_ID": f.Job, "MESSAGE": f.Message,
+	} {
+		cmd.Env = append(cmd.Env, "STROBE_"+name+"="+strings.ReplaceAll(value, "\x00", ""))
+	}
+	var output head
+	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = "/", bytes.NewReader(append(input, '\n')), &output, &output
+	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+		return fmt.Errorf("%w: %s", errors.Join(context.Cause(ctx), err), bytes.TrimSpace(output))
+	}
+	return nil
+}
+
+// head keeps the start of what is written to it.
+type head []byte
+
+func (h *head) Write(p []byte) (int, error) {
+	*h = append(*h, p[:min(len(p), maxOutputBytes-len(*h))]...)
+	return len(p), nil
+}

@@ -1,0 +1,165 @@
+// Package policy decides when a condition on rows has held for long enough.
+package policy
+
+import (
+	"net/url"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"strobe/internal/formula"
+	"strobe/internal/hostlist"
+	"strobe/internal/pattern"
+	"strobe/internal/tomlconf"
+	"strobe/metric"
+)
+
+// The actions.
+const (
+	Log     = "log"
+	Event   = "event"
+	Webhook = "webhook"
+	Command = "command"
+	Boost   = "boost"
+)
+
+const defaultCooldown = 10 * time.Minute
+
+// Config is one [[policy]].
+type Config struct {
+	Name string `toml:"name"`
+	// Set is one that nodes sample or, on a root, a reduction.
+	Set string `toml:"set"`
+	// When is a condition on a row, in which a counter stands for its rate per second.
+	When      string            `toml:"when"`
+	Nodes     *hostlist.List    `toml:"nodes"`
+	Instances []pattern.Pattern `toml:"instances"`
+	// For is how long the condition must hold. Cooldown is the least time between two
+	// firings for one node and instance.
+	For      time.Duration  `toml:"for"`
+	Cooldown *time.Duration `toml:"cooldown"`
+
+	// Actions is log and event if unset, and each of the others that has its key.
+	Actions []string     `toml:"actions"`
+	Webhook string       `toml:"webhook"`
+	Command []string     `toml:"command"`
+	Boost   *BoostConfig `toml:"boost"`
+}
+
+// BoostConfig asks the node for faster sampling.
+type BoostConfig struct {
+	// Sets is the policy's own set if unset.
+	Sets     []string      `toml:"sets"`
+	Interval time.Duration `toml:"interval"`
+	For      time.Duration `toml:"for"`
+}
+
+// SetDefaults sets those of an empty table.
+func (b *BoostConfig) SetDefaults() { b.Interval, b.For = 100*time.Millisecond, time.Minute }
+
+// Validate reports an impossible value.
+func (b *BoostConfig) Validate() error {
+	const mostSets = 64
+	switch {
+	case b.Interval < 10*time.Millisecond || b.Interval > time.Hour || b.Interval%time.Millisecond != 0:
+		return tomlconf.Invalid("interval", "must be a whole number of milliseconds from 10ms to 1h, not %s", b.Interval)
+	case b.For < time.Second || b.For > 24*time.Hour:
+		return tomlconf.Invalid("for", "must be from 1s to 24h, not %s", b.For)
+	case len(b.Sets) > mostSets:
+		return tomlconf.Invalid("sets", "may name at most %d", mostSets)
+	}
+	for _, set := range b.Sets {
+		if err := metric.CheckSetName(set); err != nil {
+			return tomlconf.Invalid("sets", "%w", err)
+		}
+	}
+	return nil
+}
+
+// Does returns the actions that the policy takes.
+func (c *Config) Does() []string {
+	if c.Actions != nil {
+		return slices.Compact(slices.Sorted(slices.Values(c.Actions)))
+	}
+	return append([]string{Log, Event}, c.configured()...)
+}
+
+// configured returns the actions that have their key.
+func (c *Config) configured() (actions []string) {
+	if c.Webhook != "" {
+		actions = append(actions, Webhook)
+	}
+	if len(c.Command) > 0 {
+		actions = append(actions, Command)
+	}
+	if c.Boost != nil {
+		actions = append(actions, Boost)
+	}
+	return actions
+}
+
+func (c *Config) cooldown() time.Duration {
+	if c.Cooldown == nil {
+		return defaultCooldown
+	}
+	return *c.Cooldown
+}
+
+// Metrics returns those that the condition of a valid policy names.
+func (c *Config) Metrics() []string {
+	condition, _ := formula.ParseCondition(c.When)
+	return condition.Inputs
+}
+
+// Validate reports an impossible value.
+func (c *Config) Validate() error {
+	if err := metric.CheckSetName(c.Name); err != nil {
+		return tomlconf.Invalid("name", "is needed, and is written as a set's is: %w", err)
+	}
+	if err := metric.CheckSetName(c.Set); err != nil {
+		return tomlconf.Invalid("set", "%w", err)
+	}
+	if c.When == "" {
+		return tomlconf.Invalid("when", `is needed: a condition such as "mem_available_bytes < 0.05 * mem_total_bytes"`)
+	}
+	switch condition, err := formula.ParseCondition(c.When); {
+	case err != nil:
+		return tomlconf.Invalid("when", "%w", err)
+	case len(condition.Inputs) == 0:
+		return tomlconf.Invalid("when", "names no metric")
+	case c.For < 0 || c.For > 24*time.Hour:
+		return tomlconf.Invalid("for", "must be from 0s to 24h, not %s", c.For)
+	case c.cooldown() < time.Second:
+		return tomlconf.Invalid("cooldown", "must be at least 1s, not %s", c.cooldown())
+	}
+	return c.validateActions()
+}
+
+func (c *Config) validateActions() error {
+	if target, err := url.Parse(c.Webhook); c.Webhook != "" && (err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https") {
+		return tomlconf.Invalid("webhook", "must be an http:// or https:// address")
+	}
+	if len(c.Command) > 0 && !filepath.IsAbs(c.Command[0]) {
+		return tomlconf.Invalid("command", "must start with the full path of a program, as no shell runs it; %.80q is not one", c.Command[0])
+	}
+	if c.Actions != nil && len(c.Actions) == 0 {
+		return tomlconf.Invalid("actions", "is empty, so the policy would do nothing")
+	}
+	for _, action := range c.Actions {
+		switch action {
+		case Log, Event:
+		case Webhook, Command, Boost:
+			if !slices.Contains(c.configured(), action) {
+				return tomlconf.Invalid("actions", "has %q, which needs the key of that name", action)
+			}
+		default:
+			return tomlconf.Invalid("actions", "has %.40q, which is not log, event, webhook, command or boost", action)
+		}
+	}
+	for _, action := range c.configured() {
+		if !slices.Contains(c.Does(), action) {
+			return tomlconf.Invalid(action, "is set, and actions does not have %q", action)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,201 @@
+package policy
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"strobe/internal/formula"
+	"strobe/internal/pattern"
+	"strobe/metric"
+)
+
+const (
+	// maxSeries bounds a policy's memory, at about 200 bytes each.
+	maxSeries = 1 << 21
+	// A series is forgotten this long after its last row, once it has cooled down.
+	forgetAfter = 3 * time.Hour
+	// importedInterval stands in for an interval that is unknown.
+	importedInterval = 5 * time.Minute
+	// A row this far before the last is from a clock that has stepped back, and not a repeat.
+	steppedBack = 10 * time.Minute
+)
+
+// Firing is a policy's condition having held for long enough.
+type Firing struct {
+	Policy   string      `json:"policy"`
+	Time     metric.Time `json:"time"`
+	Since    metric.Time `json:"since"`
+	Set      string      `json:"set"`
+	Node     string      `json:"node"`
+	Instance string      `json:"instance"`
+	Job      string      `json:"job_id"`
+	// Values are those that the condition names, counters as rates per second.
+	Values  map[string]float64 `json:"values"`
+	Message string             `json:"message"`
+
+	Interval time.Duration    `json:"-"`
+	Reduces  metric.Reduction `json:"-"`
+}
+
+// Row is one instance's values at one tick.
+type Row struct {
+	Schema              *metric.Schema
+	Node, Instance, Job string
+	Time                metric.Time
+	Offset              metric.Offset
+	Interval            time.Duration
+}
+
+// Judge applies one policy to rows, which come in time order for each series.
+// It goes by their times alone, so stored rows give what live ones did. It is
+// not safe for concurrent use.
+type Judge struct {
+	config    Config
+	condition formula.Condition
+	inputs    []float64
+	columns   map[*metric.Schema][]int
+	series    map[seriesKey]*series
+	// Lacking is a metric of the condition that some row did not have, and Full says
+	// that there were more series than can be followed.
+	Lacking string
+	Full    bool
+}
+
+type seriesKey struct{ node, instance, job string }
+
+type series struct {
+	counters []metric.CounterTracker
+	// since and fired are 0 if the condition does not hold, and if it never fired.
+	last, since, fired metric.Time
+}
+
+// NewJudge returns the Judge of a valid policy.
+func NewJudge(config Config) *Judge {
+	condition, _ := formula.ParseCondition(config.When)
+	return &Judge{
+		config: config, condition: condition, inputs: make([]float64, len(condition.Inputs)),
+		columns: map[*metric.Schema][]int{}, series: map[seriesKey]*series{},
+	}
+}
+
+// Covers reports whether the policy is about a node.
+func (j *Judge) Covers(node string) bool {
+	return j.config.Nodes == nil || j.config.Nodes.Contains(node)
+}
+
+// Observe takes a row of a node that is covered, whose values come from value.
+// An unknown value, or a silence of three intervals, ends the time that the condition has held.
+func (j *Judge) Observe(row *Row, value func(column int) metric.Value) (Firing, bool) {
+	s := j.seriesOf(row)
+	if s == nil {
+		return Firing{}, false
+	}
+	step := row.Time.Sub(s.last)
+	if step < -steppedBack {
+		*s = series{counters: make([]metric.CounterTracker, len(j.inputs))}
+	} else if step <= 0 {
+		return Firing{}, false // sent again, or revised
+	}
+	interval := row.Interval
+	if interval == 0 {
+		interval = importedInterval
+	}
+	holds := j.read(row, s, value) && j.condition.Holds(j.inputs)
+	if s.last = row.Time; !holds || step > 3*interval {
+		s.since = 0
+	}
+	if holds && s.since == 0 {
+		s.since = row.Time
+	}
+	if !holds || row.Time.Sub(s.since) < j.config.For || s.fired != 0 && row.Time.Sub(s.fired) < j.config.cooldown() {
+		return Firing{}, false
+	}
+	s.fired = row.Time
+	return j.firing(row, s.since), true
+}
+
+func (j *Judge) seriesOf(row *Row) *series {
+	key := seriesKey{node: row.Node, instance: row.Instance}
+	if row.Schema.Reduces.By == "job" {
+		key.job = row.Job
+	}
+	s := j.series[key]
+	switch {
+	case s != nil:
+	case len(j.config.Instances) > 0 && !pattern.AnyMatches(j.config.Instances, row.Instance):
+	case len(j.series) >= maxSeries:
+		j.Full = true
+	default:
+		s = &series{counters: make([]metric.CounterTracker, len(j.inputs))}
+		j.series[key] = s
+	}
+	return s
+}
+
+// read fills j.inputs, and reports whether all are known.
+func (j *Judge) read(row *Row, s *series, value func(int) metric.Value) bool {
+	known := true
+	for i, column := range j.columnsOf(row.Schema) {
+		if column < 0 {
+			return false
+		}
+		x, ok := value(column).Float()
+		if m := &row.Schema.Metrics[column]; m.Kind == metric.Counter {
+			s.counters[i].Slack = m.Slack
+			var increase metric.Increase
+			if increase, ok = s.counters[i].Observe(row.Time.At(row.Offset), value(column)); ok {
+				x = increase.Rate()
+			}
+		}
+		j.inputs[i], known = x, known && ok && !math.IsInf(x, 0)
+	}
+	return known
+}
+
+func (j *Judge) columnsOf(schema *metric.Schema) []int {
+	const mostSchemas = 4096
+	columns, seen := j.columns[schema]
+	if seen {
+		return columns
+	}
+	if len(j.columns) >= mostSchemas {
+		clear(j.columns)
+	}
+	for _, name := range j.condition.Inputs {
+		if columns = append(columns, schema.Index(name)); schema.Index(name) < 0 {
+			j.Lacking = name
+		}
+	}
+	j.columns[schema] = columns
+	return columns
+}
+
+func (j *Judge) firing(row *Row, since metric.Time) Firing {
+	f := Firing{
+		Policy: j.config.Name, Time: row.Time, Since: since, Set: row.Schema.Set, Node: row.Node, Instance: row.Instance, Job: row.Job,
+		Values: map[string]float64{}, Interval: row.Interval, Reduces: row.Schema.Reduces,
+	}
+	var values []string
+	for i, name := range j.condition.Inputs {
+		text := name + " = " + strconv.FormatFloat(j.inputs[i], 'g', 6, 64)
+		if row.Schema.Metrics[j.columns[row.Schema][i]].Kind == metric.Counter {
+			text += "/s"
+		}
+		f.Values[name], values = j.inputs[i], append(values, text)
+	}
+	held := ""
+	if row.Time > since {
+		held = " for " + row.Time.Sub(since).String()
+	}
+	f.Message = metric.CleanText(fmt.Sprintf("%s%s: %s", strings.Join(strings.Fields(j.config.When), " "), held, strings.Join(values, ", ")))
+	return f
+}
+
+// Forget drops the series that have had no row for long, as when a job has ended.
+func (j *Judge) Forget(now metric.Time) {
+	maps.DeleteFunc(j.series, func(_ seriesKey, s *series) bool { return now.Sub(s.last) > max(forgetAfter, j.config.cooldown()) })
+}
