@@ -44,7 +44,8 @@ type boost struct {
 }
 
 // boost samples the given sets at an interval for a while, as far as the node's
-// bounds allow. It never enables a sampler, nor hastens one that is costly by nature.
+// bounds allow. It never enables a sampler, nor hastens one that is costly by nature,
+// as those that run commands are.
 func (d *Daemon) boost(b boost) {
 	d.log.Info("a policy asks for faster sampling", "sets", fmt.Sprintf("%.200q", b.sets), "interval", b.interval, "for", b.duration)
 	d.orders.change(func(o *orders) {
@@ -61,8 +62,8 @@ func (s *scheduler) boosted(e *entry, now metric.Time) time.Duration {
 	for _, b := range s.wanted.boosts {
 		// The first test ends a boost when the clock steps back.
 		until := b.from.Add(min(b.duration, bounds.LongestDuration))
-		if b.from <= now.Add(time.Second) && now < until && slices.Contains(b.sets, e.plan.Name) {
-			interval = min(interval, max(b.interval.Truncate(time.Millisecond), bounds.ShortestInterval, e.plan.MinInterval))
+		if b.from <= now.Add(time.Second) && now < until && slices.Contains(b.sets, e.plan.Name) && e.plan.MinInterval == 0 {
+			interval = min(interval, max(b.interval.Truncate(time.Millisecond), bounds.ShortestInterval))
 			s.reviewAt = min(s.reviewAt, until)
 		}
 	}

@@ -44,7 +44,7 @@ func TestReloadWaitsForAReadUnderWay(t *testing.T) {
 func TestBoostStaysWithinTheNodesBounds(t *testing.T) {
 	bothWays(t, func(t *testing.T, quick bool) {
 		costly := plan("costly", time.Second, quick, count)
-		costly.MinInterval = time.Second
+		costly.MinInterval = 500 * time.Millisecond
 		r := startRig(t, plan("a", time.Second, quick, count), plan("other", time.Second, quick, count), costly)
 		r.orders.change(func(o *orders) {
 			o.bounds = Boost{ShortestInterval: 250 * time.Millisecond, LongestDuration: time.Second}

@@ -26,7 +26,7 @@ type binding struct {
 
 // formula is a derived metric whose inputs the schema has.
 type formula struct {
-	compute number
+	compute func([]float64) float64
 	inputs  []int
 	result  int
 }

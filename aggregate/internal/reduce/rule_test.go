@@ -8,6 +8,7 @@ import (
 
 	"github.com/expr-lang/expr"
 
+	expression "strobe/internal/formula"
 	"strobe/internal/tomlconf"
 )
 
@@ -101,17 +102,17 @@ func TestExpressionsMeanWhatTheyDoInExpr(t *testing.T) {
 		"a > b ? 1 : a == b ? 2 : 3", "a >= b && a != 4 ? a : b", "a <= b or not (b < 0) ? a : b",
 		"!(a < b) || a > 3 and b > 3 ? 1 : 0", "0 < a < 3 ? 1 : 0", "if a < b { a } else { b }",
 	} {
-		d, err := compileExpression("d", source)
+		d, err := expression.ParseNumber(source)
 		if err != nil {
 			t.Fatalf("%s: %v", source, err)
 		}
 		for _, env := range []map[string]float64{{"a": 2.5, "b": 4}, {"a": 4, "b": 4}, {"a": 4, "b": -1.5}, {"a": -1.2, "b": -7}} {
 			want, err := expr.Eval("float("+source+")", env)
 			var inputs []float64
-			for _, name := range d.inputs {
+			for _, name := range d.Inputs {
 				inputs = append(inputs, env[name])
 			}
-			if got := d.compute(inputs); err != nil || got != want {
+			if got := d.Compute(inputs); err != nil || got != want {
 				t.Errorf("%s with %v = %v, want %v (%v)", source, env, got, want, err)
 			}
 		}
@@ -128,7 +129,7 @@ func TestExpressionsThatAreRefused(t *testing.T) {
 		"a.b", "a[0]", "$env", "MemFree", "let x = 1; x", "a ?? 0", "abs(a, b)", "max(a)", "unknown(a)", "a; b",
 		doubling, strings.Repeat("a+", 600) + "a",
 	} {
-		if _, err := compileExpression("d", source); err == nil || strings.Contains(err.Error(), "\n") {
+		if _, err := expression.ParseNumber(source); err == nil || strings.Contains(err.Error(), "\n") {
 			t.Errorf("%.40s: error %v", source, err)
 		}
 	}

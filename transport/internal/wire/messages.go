@@ -77,12 +77,12 @@ type Members struct {
 }
 
 // AppendJSONFrame appends a frame that holds one of the above.
-func AppendJSONFrame[T Open | Status | Opened | Refusal | Members](dst []byte, typ FrameType, stream uint32, message T) []byte {
+func AppendJSONFrame[T Open | Status | Opened | Refusal | Members | Boost](dst []byte, typ FrameType, stream uint32, message T) []byte {
 	return AppendFrame(dst, typ, stream, mustJSON(message))
 }
 
 // ParseJSON returns the message in a frame.
-func ParseJSON[T Open | Status | Opened | Refusal | Members](frame Frame) (message T, err error) {
+func ParseJSON[T Open | Status | Opened | Refusal | Members | Boost](frame Frame) (message T, err error) {
 	if err := json.Unmarshal(frame.Payload, &message); err != nil {
 		return message, fmt.Errorf("a bad frame of type %d: %w", frame.Type, err)
 	}
