@@ -1,7 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -25,15 +27,16 @@ type archive struct {
 	dir      disk.Dir
 	manifest *manifest
 	ledger   *ledger.Ledger
+	arrivals *arrivals
 }
 
-func openArchive(dir disk.Dir) (output, error) {
+func openArchive(dir disk.Dir, arrivals *arrivals) (output, error) {
 	m, err := readManifest(dir)
 	if err != nil {
 		return nil, err
 	}
 	positions, err := readPositions(dir)
-	return &archive{dir: dir, manifest: m, ledger: ledger.New(positions, m.Running)}, err
+	return &archive{dir: dir, arrivals: arrivals, manifest: m, ledger: ledger.New(positions, m.Running)}, err
 }
 
 func (a *archive) Through() uint64 { return a.manifest.Archived }
@@ -46,10 +49,7 @@ func (a *archive) Complete(ctx context.Context, number uint64) error {
 		return err
 	}
 	m := a.manifest
-	if !m.writes(Parquet) {
-		a.keep(number, segment)
-	} else if err := a.writeParquet(ctx, number, segment); err != nil {
-		_ = a.dir.Remove(partName) // on a full disk, the journal needs the room more
+	if err := cmp.Or(a.keep(number, segment), a.writeParquet(ctx, number, segment)); err != nil {
 		return err
 	}
 	if err := notes.Write(a.dir, number, segment.Notes); err != nil {
@@ -71,15 +71,28 @@ func (a *archive) Complete(ctx context.Context, number uint64) error {
 	return disk.ReplaceJSON(a.dir, manifestName, m)
 }
 
-// keep leaves a segment in the journal for queries, which do not read CSV.
-func (a *archive) keep(number uint64, segment *journal.Segment) {
-	var days []journal.Day
+// keep leaves a segment in the journal if it has sets with no Parquet, since
+// queries do not read CSV. It forgets the segments that have expired.
+func (a *archive) keep(number uint64, segment *journal.Segment) error {
+	m, kept := a.manifest, keptSegment{Number: number, From: metric.MaxTime, Archived: metric.TimeOf(time.Now())}
+	days, sets := map[journal.Day]bool{}, map[string]bool{}
 	for _, stream := range segment.Streams {
-		days = append(days, stream.Day)
+		if !m.setWrites(stream.Schema.Set, Parquet) {
+			from, to := stream.Bounds()
+			kept.From, kept.To, kept.Interval = min(kept.From, from), max(kept.To, to), max(kept.Interval, cmp.Or(stream.Interval, journal.MaxInterval))
+			days[stream.Day], sets[stream.Schema.Set] = true, true
+		}
 	}
-	if slices.Sort(days); len(days) > 0 {
-		a.manifest.Kept = append(a.manifest.Kept, keptSegment{Number: number, Days: slices.Clone(slices.Compact(days))})
+	if len(sets) > 0 {
+		kept.Days, kept.Sets = slices.Sorted(maps.Keys(days)), slices.Sorted(maps.Keys(sets))
+		m.Kept = append(m.Kept, kept)
 	}
+	present, err := journal.List(a.dir)
+	m.Kept = slices.DeleteFunc(m.Kept, func(k keptSegment) bool {
+		_, exists := slices.BinarySearch(present, k.Number)
+		return err == nil && !exists
+	})
+	return err
 }
 
 // partition is what the rows of one Parquet file have in common.
@@ -100,25 +113,36 @@ func partitions(segment *journal.Segment) map[partition][]*journal.Stream {
 
 func (a *archive) writeParquet(ctx context.Context, number uint64, segment *journal.Segment) error {
 	for key, streams := range partitions(segment) {
-		if err := ctx.Err(); err != nil {
-			return err
+		if !a.manifest.setWrites(key.set, Parquet) {
+			continue
 		}
-		var schema *metric.Schema
-		seen := map[*metric.Schema]bool{}
-		for _, stream := range streams {
-			if !seen[stream.Schema] {
-				seen[stream.Schema], schema = true, schema.Union(stream.Schema)
-			}
-		}
-		rows := merge.Merge(journal.Sources(streams, merge.All(schema)))
-		from, to, err := parquetfile.Write(a.dir, partName, schema, key.interval, rows)
-		if err != nil {
-			return err
-		}
-		info := parquetfile.Info{Set: key.set, From: from, To: to, Interval: key.interval, First: number, Last: number}
-		if err := a.dir.Rename(partName, info.Name()); err != nil {
+		info := parquetfile.Info{Set: key.set, From: key.day.Start(), Interval: key.interval, First: number, Last: number}
+		if err := a.writeFile(ctx, info, streams); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (a *archive) writeFile(ctx context.Context, info parquetfile.Info, streams []*journal.Stream) error {
+	var schema *metric.Schema
+	seen := map[*metric.Schema]bool{}
+	for _, stream := range streams {
+		if !seen[stream.Schema] {
+			seen[stream.Schema], schema = true, schema.Union(stream.Schema)
+		}
+	}
+	out := parquetfile.NewShelver(a.dir, partName)
+	defer out.Abandon()
+	for series, err := range merge.Merge(journal.Sources(streams, merge.All(schema))) {
+		if err = cmp.Or(err, ctx.Err()); err == nil {
+			err = out.Write(info, series)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	files, err := out.Place()
+	a.arrivals.add(files)
+	return err
 }

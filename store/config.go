@@ -6,10 +6,14 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
+	"strobe/internal/disk"
 	"strobe/internal/tomlconf"
+	"strobe/metric"
+	"strobe/store/internal/csvlog"
 )
 
 // Format is a kind of file that a store writes.
@@ -38,7 +42,46 @@ type Config struct {
 	FlushInterval time.Duration `toml:"flush_interval"`
 	// CSVRoll is the period of time that a CSV file covers.
 	CSVRoll time.Duration `toml:"csv_roll"`
+	// Sets has the settings of those that differ. If neither it nor Formats is
+	// set, they are what the store last had.
+	Sets      map[string]SetConfig `toml:"sets"`
+	Retention Retention            `toml:"retention"`
 	Outputs
+}
+
+// SetConfig is a [store.sets.NAME] section.
+type SetConfig struct {
+	Formats []Format `toml:"formats"`
+}
+
+// Validate reports an impossible value.
+func (c *SetConfig) Validate() error {
+	if len(c.Formats) == 0 {
+		return tomlconf.Invalid("formats", "needs %q, %q or both", Parquet, CSV)
+	}
+	return nil
+}
+
+// formats returns those for a store whose manifest is m.
+func (c *Config) formats(m *manifest) (formats []Format, bySet map[string][]Format) {
+	if formats = c.Formats; formats == nil {
+		if formats = m.Formats; c.Sets == nil {
+			return formats, m.SetFormats
+		}
+	}
+	bySet = map[string][]Format{}
+	for name, set := range c.Sets {
+		bySet[name] = set.Formats
+	}
+	return formats, bySet
+}
+
+// lastConfig returns the defaults, but for what the store in dir remembers.
+func lastConfig(dir string) (Config, error) {
+	config := DefaultConfig(dir)
+	_, roll, err := csvlog.Saved(disk.OS(dir))
+	config.CSVRoll = cmp.Or(roll, config.CSVRoll)
+	return config, err
 }
 
 // DefaultConfig returns the defaults for a store in dir.
@@ -59,5 +102,10 @@ func (c *Config) Validate() error {
 	case c.CSVRoll < time.Second || c.CSVRoll%time.Second != 0 || day%c.CSVRoll != 0:
 		return tomlconf.Invalid("csv_roll", "must be whole seconds that divide a day, such as \"10m\" or \"24h\", not %s", c.CSVRoll)
 	}
-	return c.Outputs.validate()
+	for name, set := range c.Sets {
+		if err := cmp.Or(metric.CheckSetName(name), set.Validate()); err != nil {
+			return tomlconf.Invalid("sets", "%v", err)
+		}
+	}
+	return cmp.Or(c.Retention.Validate(), c.Outputs.validate())
 }

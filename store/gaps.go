@@ -120,6 +120,7 @@ func (w *Writer) addUncounted(position journal.Position, b *metric.Batch) error 
 func (w *Writer) addGaps(node string, gaps []metric.Gap) error {
 	for _, gap := range gaps {
 		w.log.Warn("rows are missing", "node", node, "from", gap.From, "to", gap.To, "reason", gap.Reason)
+		w.gaps.Add(1)
 		t := &metric.Table{Schema: gapSchema, Time: gap.From, Offset: metric.NoOffset}
 		row := t.Add(string(gap.Reason))
 		if row.SetUint(0, uint64(gap.To-gap.From)); gap.Rows > 0 {

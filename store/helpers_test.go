@@ -213,6 +213,18 @@ func scanLines(t tester, r *Reader, q Query) (lines []string) {
 	return lines
 }
 
+func scanAndError(r *Reader, q Query) (lines []string, _ error) {
+	for s, err := range r.Scan(context.Background(), q) {
+		if err != nil {
+			return lines, err
+		}
+		for i := range s.Len() {
+			lines = append(lines, seriesLine(s, i))
+		}
+	}
+	return lines, nil
+}
+
 // parquetLines reads a set's files as another program would, with no manifest.
 func parquetLines(t tester, d *disktest.Disk, set string) (lines []string) {
 	t.Helper()

@@ -8,11 +8,13 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"time"
 
 	"strobe/internal/disk"
 	"strobe/metric"
 	"strobe/store/internal/jobindex"
 	"strobe/store/internal/journal"
+	"strobe/store/internal/parquetfile"
 )
 
 const (
@@ -33,9 +35,11 @@ type manifest struct {
 	// Cluster is the first one that a node named. Jobs that name none belong to it.
 	Cluster string   `json:"cluster,omitempty"`
 	Formats []Format `json:"formats"`
+	// SetFormats has those of the sets that differ.
+	SetFormats map[string][]Format `json:"set_formats,omitempty"`
 	// Archived is the last segment that the rest of the manifest accounts for.
 	Archived uint64 `json:"archived"`
-	// Kept are the archived segments that have no Parquet, and so stay.
+	// Kept are the archived segments with sets that have no Parquet, and so stay.
 	Kept     []keptSegment             `json:"kept,omitempty"`
 	Sets     map[string]*metric.Schema `json:"sets"`
 	JobFiles jobindex.Sizes            `json:"job_files"`
@@ -43,8 +47,16 @@ type manifest struct {
 }
 
 type keptSegment struct {
-	Number uint64        `json:"number"`
-	Days   []journal.Day `json:"days"`
+	Number uint64 `json:"number"`
+	// The rest describes the rows that are in no Parquet file.
+	Sets []string      `json:"sets"`
+	Days []journal.Day `json:"days"`
+	From metric.Time   `json:"from"`
+	To   metric.Time   `json:"to"`
+	// Interval is their longest.
+	Interval time.Duration `json:"interval_ns"`
+	// Archived is when that was done, so that rows from the future cannot keep the segment for ever.
+	Archived metric.Time `json:"archived"`
 }
 
 func readManifest(dir disk.Dir) (*manifest, error) {
@@ -92,7 +104,7 @@ func parseManifest(dir disk.Dir, data []byte) (*manifest, error) {
 func manifestOrNew(dir disk.Dir) (m *manifest, isNew bool, err error) {
 	// The manifest is read last: another process may be making the store, and writes that first.
 	used := ""
-	for _, name := range []string{"journal", "parquet", "csv", "jobs", "state", incomingDir} {
+	for _, name := range ownDirectories() {
 		if entries, err := dir.List(name); err != nil {
 			return nil, false, err
 		} else if len(entries) > 0 {
@@ -113,7 +125,27 @@ func manifestOrNew(dir disk.Dir) (m *manifest, isNew bool, err error) {
 	}, true, nil
 }
 
-func (m *manifest) writes(format Format) bool { return slices.Contains(m.Formats, format) }
+func ownDirectories() []string {
+	return []string{"journal", "parquet", "rollups", parquetfile.RetiredDir, "csv", "jobs", "state", incomingDir}
+}
+
+// writes reports whether any set may be written in a format.
+func (m *manifest) writes(format Format) bool {
+	for _, formats := range m.SetFormats {
+		if slices.Contains(formats, format) {
+			return true
+		}
+	}
+	return slices.Contains(m.Formats, format)
+}
+
+func (m *manifest) setWrites(set string, format Format) bool {
+	formats, differs := m.SetFormats[set]
+	if !differs {
+		formats = m.Formats
+	}
+	return slices.Contains(formats, format)
+}
 
 // learn adds what a segment says of the store's sets and cluster.
 func (m *manifest) learn(segment *journal.Segment) {

@@ -59,7 +59,14 @@ func TestBadStoresAreRefusedUntouched(t *testing.T) {
 			before := snapshot(t, dir)
 			_, err := Open(DefaultConfig(dir), quiet)
 			wantError(t, err, dir, c.want)
-			if _, err = OpenReader(dir); c.isReadable {
+			r, err := OpenReader(dir)
+			if err == nil {
+				var rows []string
+				if rows, err = scanAndError(r, Query{Set: "load"}); len(rows) == 0 {
+					t.Errorf("the rows in Parquet are not given: %v", err)
+				}
+			}
+			if c.isReadable {
 				check(t, err)
 			} else {
 				wantError(t, err, dir, c.want)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -12,6 +13,7 @@ import (
 	"strobe/store/internal/journal"
 	"strobe/store/internal/merge"
 	"strobe/store/internal/parquetfile"
+	"strobe/store/internal/rollup"
 )
 
 // Query selects rows of one set. Its other fields narrow it when they are set.
@@ -23,61 +25,137 @@ type Query struct {
 	Nodes     []string
 	Instances []string
 	// From and To bound the rows' ticks, both inclusive. A To of 0 is no bound.
+	// A roll-up gives the windows in which such ticks would lie.
 	From, To metric.Time
-	// Margin widens those bounds by this many sampling intervals on each side,
-	// to reach the readings that enclose a period. An unknown interval counts
-	// as five minutes.
+	// Margin widens those bounds by this many sampling intervals, or windows, on
+	// each side, to reach the readings that enclose a period. An unknown interval
+	// counts as five minutes.
 	Margin int
 	// Resolution lets the store answer from roll-ups whose windows are no longer.
-	// With 0 it gives raw rows, and the finest roll-up where those have expired.
+	// With 0 it gives raw rows. Where those that it would give have expired, it
+	// gives the finest roll-up that has not. Gaps and reduced sets have none.
 	Resolution time.Duration
 	// Extremes asks for the Lows and Highs of rolled-up rows.
 	Extremes bool
+	// RawOnly gives the raw rows that are still stored, and never a roll-up.
+	RawOnly bool
 }
 
 // Scan returns the selected rows, sorted by day, node, instance and time. Each
-// series is good until the next, and must not be changed. An error ends the scan.
+// series is good until the next, and must not be changed. An error ends the scan;
+// that for a damaged file comes after the rows of all others.
 // Of a reduced set's rows, only the highest revisions are given.
 func (r *Reader) Scan(ctx context.Context, q Query) iter.Seq2[*metric.Series, error] {
 	return func(yield func(*metric.Series, error) bool) {
-		if err := r.scan(ctx, q, func(s *metric.Series) bool { return yield(s, nil) }); err != nil {
+		if r.Schema(q.Set) == nil {
+			if len(r.damage) > 0 {
+				yield(nil, errors.Join(r.damage...))
+			}
+			return
+		}
+		s := scan{Reader: r, ctx: ctx, query: q, selection: r.selection(q), yield: yield}
+		if err := s.run(); err != nil && !s.stopped {
 			yield(nil, err)
 		}
 	}
 }
 
-func (r *Reader) scan(ctx context.Context, q Query, yield func(*metric.Series) bool) error {
-	if r.Schema(q.Set) == nil {
-		return nil
+// scan is one call of Scan.
+type scan struct {
+	*Reader
+	ctx       context.Context
+	query     Query
+	selection *merge.Selection
+	yield     func(*metric.Series, error) bool
+	stopped   bool
+
+	// damage has the errors of files that could not be read to their end.
+	damage []error
+	spills spills
+}
+
+// errMoved means that the store changed between listing a day's files and opening them.
+var errMoved = errors.New("the store's files keep changing")
+
+func (s *scan) run() error {
+	const attempts = 20
+	days, err := s.allDays()
+	for _, day := range days {
+		if err != nil || s.stopped {
+			break
+		}
+		for range attempts {
+			if err = s.readDay(day); !errors.Is(err, errMoved) {
+				break
+			}
+		}
 	}
-	selection := r.selection(q)
-	wanted, reduced := selection.Schema, r.Schema(q.Set).Reduces != metric.Reduction{}
-	if reduced {
-		selection.Schema = &metric.Schema{Set: q.Set, Metrics: append(slices.Clone(wanted.Metrics), metric.Metric{Name: metric.RevisionColumn})}
-	}
-	days, err := r.days(selection)
 	if err != nil {
 		return err
 	}
-	for _, day := range days {
-		sources, err := r.sources(selection, day)
-		if err != nil {
+	const mostNamed = 10
+	return errors.Join(append(s.damage[:min(len(s.damage), mostNamed)], s.Reader.damage...)...)
+}
+
+func (s *scan) readDay(day journal.Day) error {
+	defer s.spills.remove()
+	rows, err := s.plan(day)
+	if err != nil {
+		return err
+	}
+	// A merge opens all of its files before it gives anything.
+	known, checked := len(s.damage), false
+	moved := func() bool {
+		if checked {
+			return false
+		}
+		checked = true
+		if !slices.ContainsFunc(s.damage[known:], s.wasRemoved) {
+			return false
+		}
+		s.damage = s.damage[:known]
+		return true
+	}
+	for series, err := range rows {
+		if err = cmp.Or(err, s.ctx.Err()); err != nil {
 			return err
+		} else if moved() {
+			return errMoved
 		}
-		rows := merge.Merge(sources)
-		if reduced {
-			rows = merge.HighestRevisions(rows, wanted)
+		if s.stopped = !s.yield(series, nil); s.stopped {
+			return nil
 		}
-		for series, err := range rows {
-			if err == nil {
-				err = ctx.Err()
-			}
-			if err != nil || !yield(series) {
-				return err
+	}
+	if moved() {
+		return errMoved
+	}
+	return nil
+}
+
+// wasRemoved tells a file that has gone from one that is listed and cannot be opened.
+func (s *scan) wasRemoved(err error) bool {
+	var failure *parquetfile.Error
+	if !errors.As(err, &failure) || !errors.Is(err, fs.ErrNotExist) {
+		return false
+	}
+	files, err := failure.Info.Shelf().ListWithRetired(s.dir)
+	return err == nil && !slices.Contains(files, failure.Info)
+}
+
+// tolerate ends a source at its first error, and keeps that for later.
+func (s *scan) tolerate(source merge.Source) merge.Source {
+	return func(yield func(*metric.Series, error) bool) {
+		for series, err := range source {
+			if err != nil {
+				if !slices.ContainsFunc(s.damage, func(known error) bool { return known.Error() == err.Error() }) {
+					s.damage = append(s.damage, err)
+				}
+				return
+			} else if !yield(series, nil) {
+				return
 			}
 		}
 	}
-	return nil
 }
 
 func (r *Reader) selection(q Query) *merge.Selection {
@@ -93,72 +171,59 @@ func (r *Reader) selection(q Query) *merge.Selection {
 		}
 		schema = chosen
 	}
-	if q.To == 0 {
-		q.To = metric.MaxTime
-	}
 	return &merge.Selection{
-		Schema: schema, From: q.From, To: q.To, Margin: q.Margin,
+		Schema: schema, From: q.From, To: cmp.Or(q.To, metric.MaxTime), Margin: q.Margin,
 		Nodes: slices.Sorted(slices.Values(q.Nodes)), Instances: slices.Sorted(slices.Values(q.Instances)),
 	}
 }
 
-// days returns those that may hold selected rows.
+// days returns those that may hold selected raw rows.
 func (r *Reader) days(selection *merge.Selection) ([]journal.Day, error) {
-	days, err := parquetfile.Days(r.dir, selection.Schema.Set)
+	days, err := parquetfile.Days(r.dir, 0, selection.Schema.Set)
 	for _, segment := range r.live {
 		for _, stream := range segment.Streams {
-			if stream.Schema.Set == selection.Schema.Set {
+			if stream.Schema.Set == selection.Schema.Set && (len(days) == 0 || days[len(days)-1] != stream.Day) {
 				days = append(days, stream.Day)
 			}
 		}
 	}
 	for _, kept := range r.manifest.Kept {
-		days = append(days, kept.Days...)
+		if slices.Contains(kept.Sets, selection.Schema.Set) {
+			days = append(days, kept.Days...)
+		}
 	}
-	from, to := selection.Bounds(journal.MaxInterval)
-	days = slices.DeleteFunc(days, func(day journal.Day) bool { return day < journal.DayOf(from) || day > journal.DayOf(to) })
-	slices.Sort(days)
-	return slices.Compact(days), err
+	return daysWithin(days, selection), err
 }
 
-// sources returns one day's Parquet files and journal streams.
-func (r *Reader) sources(selection *merge.Selection, day journal.Day) ([]merge.Source, error) {
-	set := selection.Schema.Set
-	files, err := parquetfile.List(r.dir, set, day)
-	if err != nil {
-		return nil, err
+// daysWithin leaves a day to spare on each side, for windows that cross midnight.
+func daysWithin(days []journal.Day, selection *merge.Selection) []journal.Day {
+	from, to := selection.Bounds(journal.MaxInterval)
+	days = slices.DeleteFunc(days, func(day journal.Day) bool { return day < journal.DayOf(from)-1 || day > journal.DayOf(to)+1 })
+	slices.Sort(days)
+	return slices.Compact(days)
+}
+
+// allDays adds those of roll-ups. It looks at raw rows first, since these turn into roll-ups.
+func (s *scan) allDays() ([]journal.Day, error) {
+	days, err := s.days(s.selection)
+	if err != nil || !s.mayRollUp() {
+		return days, err
 	}
-	var sources []merge.Source
-	for _, file := range files {
-		// The rows of a file beyond the manifest are among the live segments.
-		if from, to := selection.Bounds(file.Interval); file.Last <= r.manifest.Archived && file.From <= to && file.To >= from {
-			sources = append(sources, parquetfile.Read(r.dir, file, selection))
-		}
+	for _, day := range days {
+		days = append(days, day+1)
 	}
-	wanted := func(s *journal.Stream) bool { return s.Schema.Set == set && s.Day == day && selection.HasNode(s.Node) }
-	var streams []*journal.Stream
-	for _, kept := range r.manifest.Kept {
-		if !slices.Contains(kept.Days, day) {
-			continue
-		}
-		segment, _, err := readSegment(r.dir, kept.Number, false)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue // removed to make room, as a Parquet file may be
-		} else if err != nil {
+	for _, window := range rollup.Windows() {
+		more, err := parquetfile.Days(s.dir, window, s.query.Set)
+		if err != nil {
 			return nil, err
 		}
-		for _, stream := range segment.Streams {
-			if wanted(stream) {
-				streams = append(streams, stream.Clone())
-			}
-		}
+		days = append(days, more...)
 	}
-	for _, segment := range r.live {
-		for _, stream := range segment.Streams {
-			if wanted(stream) {
-				streams = append(streams, stream)
-			}
-		}
-	}
-	return append(sources, journal.Sources(streams, selection)...), nil
+	return daysWithin(days, s.selection), nil
+}
+
+func (s *scan) mayRollUp() bool { return !s.query.RawOnly && hasRollUps(s.Schema(s.query.Set)) }
+
+func hasRollUps(schema *metric.Schema) bool {
+	return schema != nil && schema.Set != GapSet && schema.Reduces == metric.Reduction{}
 }

@@ -180,7 +180,7 @@ func TestScanAgreesWithNaiveReference(t *testing.T) {
 	})
 }
 
-func TestScanAcrossRowGroupsAndPages(t *testing.T) {
+func TestScanAcrossPages(t *testing.T) {
 	t.Parallel()
 	const ticks, filler = 9000, 80
 	schema := gauges("x", "u", "s", "f")
@@ -211,8 +211,8 @@ func TestScanAcrossRowGroupsAndPages(t *testing.T) {
 	for name, content := range d.Files("parquet/") {
 		file, err := parquet.OpenFile(strings.NewReader(content), int64(len(content)))
 		check(t, err)
-		if pages := len(file.OffsetIndexes()[5].PageLocations); len(file.RowGroups()) < 2 || pages < 2 {
-			t.Fatalf("%s has %d row groups and %d pages, too few for this test", name, len(file.RowGroups()), pages)
+		if pages := len(file.OffsetIndexes()[5].PageLocations); pages < 2 {
+			t.Fatalf("%s has %d pages, too few for this test", name, pages)
 		}
 	}
 	r := mustRead(t, d)

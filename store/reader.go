@@ -20,6 +20,10 @@ type Reader struct {
 	// manifest add to the job index, open spans included.
 	live []*journal.Segment
 	jobs jobindex.Changes
+	// rolled is a segment up to which rows are in roll-ups, and no later than the manifest's.
+	rolled uint64
+	// damage has the errors of the live segments that are cut short by it.
+	damage []error
 }
 
 // OpenReader opens the store in dir.

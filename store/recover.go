@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"strobe/internal/disk"
@@ -37,14 +38,15 @@ func (w *Writer) recover() (m *manifest, next uint64, err error) {
 	// CSV is ahead of the journal if a damaged segment was moved away.
 	next = max(last, inCSV) + 1
 
-	changed := w.config.Formats != nil && !slices.Equal(w.config.Formats, m.Formats)
+	formats, setFormats := w.config.formats(m)
+	changed := !slices.Equal(formats, m.Formats) || !maps.EqualFunc(setFormats, m.SetFormats, slices.Equal)
 	if changed && !isNew {
 		if m, err = w.finishOutputs(m, next); err != nil {
 			return nil, 0, fmt.Errorf("finishing the store's files before its formats change: %w", err)
 		}
 	}
 	if changed {
-		m.Formats = w.config.Formats
+		m.Formats, m.SetFormats = formats, setFormats
 	}
 	if changed && !isNew && m.writes(CSV) {
 		err = csvlog.Skip(w.dir, next-1)
@@ -54,7 +56,7 @@ func (w *Writer) recover() (m *manifest, next uint64, err error) {
 	}
 	if err == nil && m.writes(CSV) {
 		// A new period can be taken up at once only before rows arrive.
-		_, err = csvlog.Open(w.dir, w.config.CSVRoll)
+		_, err = csvlog.Open(w.dir, w.config.CSVRoll, nil)
 	}
 	return m, next, err
 }

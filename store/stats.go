@@ -20,6 +20,8 @@ type Stats struct {
 	FreeBytes int64
 	// Outputs has "archive", which writes Parquet and the job index, and the others in use.
 	Outputs map[string]OutputStats
+	// Gaps counts the gap records written since the Writer was opened.
+	Gaps uint64
 	// Err is why the store cannot be written now. An outside output's is not in it.
 	Err error
 }
@@ -34,7 +36,7 @@ type OutputStats struct {
 
 // Stats looks at the disk, so it takes as long as that does.
 func (w *Writer) Stats() Stats {
-	stats := Stats{FreeBytes: -1, Outputs: map[string]OutputStats{}}
+	stats := Stats{FreeBytes: -1, Gaps: w.gaps.Load(), Outputs: map[string]OutputStats{}}
 	if free, err := w.dir.Free(); err == nil {
 		stats.FreeBytes = free
 	}

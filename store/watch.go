@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"slices"
 	"sync"
 
 	"strobe/internal/disk"
@@ -21,6 +22,7 @@ type Watcher struct {
 	mu       sync.Mutex
 	text     []byte
 	manifest *manifest
+	rolled   uint64
 	tails    map[uint64]*tail
 	// last is nil if something has changed since it was made.
 	last *Reader
@@ -30,6 +32,8 @@ type Watcher struct {
 type tail struct {
 	growing journal.Segment
 	shown   *journal.Segment
+	// damage is why no more of it can be read.
+	damage error
 }
 
 // Watch returns a Watcher of the store in dir, which need not exist yet.
@@ -63,6 +67,8 @@ func (w *Watcher) Reader() (*Reader, error) {
 }
 
 func (w *Watcher) readManifest() (moved bool, err error) {
+	// The marks are read first, so that they are not ahead. A scan reports their damage.
+	marks, _ := readMarks(w.dir)
 	text, err := manifestBytes(w.dir)
 	if err != nil || w.manifest != nil && bytes.Equal(text, w.text) {
 		return false, err
@@ -74,7 +80,7 @@ func (w *Watcher) readManifest() (moved bool, err error) {
 	if w.manifest != nil && (m.ID != w.manifest.ID || m.Archived < w.manifest.Archived) {
 		w.tails = nil // another store, or a backup, has taken its place
 	}
-	w.text, w.manifest, w.last = text, m, nil
+	w.text, w.manifest, w.rolled, w.last = text, m, marks.Rolled, nil
 	return true, nil
 }
 
@@ -97,7 +103,7 @@ func (w *Watcher) readJournal() (live []*journal.Segment, err error) {
 			w.tails = nil
 			return nil, err
 		}
-		if tails[number], live = t, append(live, t.shown); t.shown != before {
+		if tails[number], live = t, append(live, t.shown); t.shown != before || t.damage != nil {
 			w.last = nil
 		}
 	}
@@ -117,8 +123,8 @@ func (t *tail) read(dir disk.Dir, number uint64, isLast bool) error {
 	if err != nil {
 		return err
 	}
-	if size < t.growing.Size {
-		*t = tail{} // a record that was never synced has been lost
+	if size < t.growing.Size || t.damage != nil {
+		*t = tail{} // a record that was never synced has been lost, or the file may have been restored
 	}
 	data := make([]byte, size-t.growing.Size)
 	n, err := file.ReadAt(data, t.growing.Size)
@@ -126,10 +132,9 @@ func (t *tail) read(dir disk.Dir, number uint64, isLast bool) error {
 		return err
 	}
 	if err := t.growing.Extend(data[:n]); err != nil {
-		return damaged(dir, number, err)
-	}
-	if t.growing.Size < size && !isLast {
-		return damaged(dir, number, fmt.Errorf("the record at byte %d is damaged", t.growing.Size))
+		t.damage = damaged(dir, number, err)
+	} else if t.growing.Size < size && !isLast {
+		t.damage = damaged(dir, number, fmt.Errorf("the record at byte %d is damaged", t.growing.Size))
 	}
 	if t.shown == nil || t.shown.Size != t.growing.Size {
 		t.shown = t.growing.Snapshot()
@@ -140,7 +145,12 @@ func (t *tail) read(dir disk.Dir, number uint64, isLast bool) error {
 func (w *Watcher) newReader(live []*journal.Segment) *Reader {
 	m := *w.manifest
 	m.Sets = maps.Clone(m.Sets)
-	r := &Reader{dir: w.dir, manifest: &m, live: live}
+	r := &Reader{dir: w.dir, manifest: &m, live: live, rolled: w.rolled}
+	for _, number := range slices.Sorted(maps.Keys(w.tails)) {
+		if err := w.tails[number].damage; err != nil {
+			r.damage = append(r.damage, err)
+		}
+	}
 	running := ledger.New(nil, m.Running)
 	for _, segment := range live {
 		m.learn(segment)

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"strobe/internal/disk"
@@ -52,8 +53,11 @@ type Writer struct {
 	fresh    []freshRows
 	listener func(node string, from, to metric.Time)
 
-	health  health
-	backlog *backlog
+	health   health
+	gaps     atomic.Uint64
+	backlog  *backlog
+	upkeep   *upkeep
+	arrivals arrivals
 
 	appended chan struct{}
 	closing  chan struct{}
@@ -116,11 +120,14 @@ func openWith(dir disk.Dir, config Config, log *slog.Logger, extra ...outsideOut
 	if w.backlog, err = openBacklog(w, m.Archived, outside); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
+	if w.upkeep, err = newUpkeep(w); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
 	w.start(m, next, outside)
 	return w, nil
 }
 
-// start runs the committer, and a follower for each thing built from the journal.
+// start runs the committer, the upkeep, and a follower for each thing built from the journal.
 func (w *Writer) start(m *manifest, next uint64, outside []outsideOutput) {
 	ctx, abandon := context.WithCancel(context.Background())
 	w.abandon = abandon
@@ -129,18 +136,23 @@ func (w *Writer) start(m *manifest, next uint64, outside []outsideOutput) {
 	for name := range outputs {
 		through[name] = 0
 	}
+	through[archiveOutput] = m.Archived
 	w.progress = newProgress(next, through)
 
 	w.health.beat()
 	stopOutside := w.startOutside(ctx, outside)
 	results := make(chan error)
 	go func() { results <- w.commitAll(ctx, next) }()
+	go func() {
+		w.upkeep.run(ctx)
+		results <- nil
+	}()
 	for name, open := range outputs {
 		go func() { results <- w.follow(ctx, name, open) }()
 	}
 	go func() {
 		var err error
-		for range len(outputs) + 1 {
+		for range len(outputs) + 2 {
 			err = errors.Join(err, <-results)
 		}
 		stopOutside()

@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"syscall"
 )
 
 // ErrLocked means that another process holds a lock.
@@ -38,10 +39,36 @@ type Dir interface {
 	Rename(from, to string) error
 	// Remove removes a file or a tree, if there is one.
 	Remove(name string) error
+	// RemoveEmpty removes a directory, unless there is something in it.
+	RemoveEmpty(name string) error
 	// Lock takes a lock that ends with the process, or returns ErrLocked.
 	Lock(name string) (io.Closer, error)
 	// Free returns how many more bytes the file system would take.
 	Free() (int64, error)
+}
+
+// IsNotDirectory reports whether err is that of listing a file.
+func IsNotDirectory(err error) bool { return errors.Is(err, syscall.ENOTDIR) }
+
+// Walk calls visit with each file under a directory, in the order of their names.
+// It passes over those that go away meanwhile.
+func Walk(dir Dir, name string, visit func(name string, size int64) error) error {
+	entries, err := dir.List(name)
+	if IsNotDirectory(err) {
+		size, err := Size(dir, name)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		return visit(name, size)
+	}
+	for _, entry := range entries {
+		if err == nil {
+			err = Walk(dir, path.Join(name, entry), visit)
+		}
+	}
+	return err
 }
 
 // Exists reports whether a file exists.

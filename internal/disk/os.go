@@ -80,6 +80,15 @@ func (d OS) Remove(name string) error {
 	return nil
 }
 
+// RemoveEmpty implements Dir.
+func (d OS) RemoveEmpty(name string) error {
+	// ErrExist matches "not empty" too.
+	if err := syscall.Rmdir(d.Path(name)); err != nil && !errors.Is(err, fs.ErrExist) && !errors.Is(err, fs.ErrNotExist) {
+		return &fs.PathError{Op: "remove", Path: d.Path(name), Err: err}
+	}
+	return nil
+}
+
 // Lock implements Dir.
 func (d OS) Lock(name string) (io.Closer, error) {
 	file, err := d.create(name)

@@ -151,6 +151,9 @@ func (d *Disk) List(name string) ([]string, error) {
 	prefix := strings.TrimPrefix(name+"/", "./")
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if d.files[name] != nil {
+		return nil, &fs.PathError{Op: "list", Path: name, Err: syscall.ENOTDIR}
+	}
 	for path := range d.files {
 		if rest, ok := strings.CutPrefix(path, prefix); ok {
 			first, _, _ := strings.Cut(rest, "/")
@@ -185,6 +188,9 @@ func (d *Disk) Remove(name string) error {
 		return nil
 	})
 }
+
+// RemoveEmpty implements disk.Dir. A Disk has no empty directories.
+func (*Disk) RemoveEmpty(string) error { return nil }
 
 func (d *Disk) under(root string) []string {
 	return slices.DeleteFunc(slices.Collect(maps.Keys(d.files)), func(name string) bool {

@@ -109,6 +109,11 @@ func (d *Dir) Remove(name string) error {
 	return d.durably(func() error { return d.inner.Remove(name) })
 }
 
+// RemoveEmpty implements disk.Dir.
+func (d *Dir) RemoveEmpty(name string) error {
+	return d.durably(func() error { return d.inner.RemoveEmpty(name) })
+}
+
 func (d *Dir) guard(inner disk.File, err error) (disk.File, error) {
 	if err != nil {
 		return nil, err

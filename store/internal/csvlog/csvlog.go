@@ -71,9 +71,10 @@ func Skip(dir disk.Dir, through uint64) error {
 
 // Log follows the journal into CSV files. After an error, open a new one.
 type Log struct {
-	dir   disk.Dir
-	roll  time.Duration
-	saved checkpoint
+	dir    disk.Dir
+	roll   time.Duration
+	saved  checkpoint
+	wanted func(set string) bool
 
 	number  uint64
 	segment *journal.Segment
@@ -97,13 +98,13 @@ type stream struct {
 	sources []int
 }
 
-// Open resumes from the last checkpoint.
-func Open(dir disk.Dir, roll time.Duration) (*Log, error) {
+// Open resumes from the last checkpoint. The Log writes the sets that are wanted.
+func Open(dir disk.Dir, roll time.Duration, wanted func(set string) bool) (*Log, error) {
 	saved, err := readCheckpoint(dir)
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{dir: dir, roll: roll, saved: saved}
+	l := &Log{dir: dir, roll: roll, saved: saved, wanted: wanted}
 	segments, err := journal.List(dir)
 	if err != nil {
 		return nil, err
@@ -155,7 +156,9 @@ func (l *Log) begin(number uint64) {
 
 func (l *Log) addTable(source *journal.Stream, encoded []byte) error {
 	s := l.streams[source]
-	if s == nil {
+	if s == nil && !l.wanted(source.Schema.Set) {
+		return nil
+	} else if s == nil {
 		s = &stream{decoder: rowcodec.NewDecoder(source.Schema, source.Interval)}
 		l.streams[source] = s
 	}

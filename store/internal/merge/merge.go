@@ -7,6 +7,7 @@ import (
 	"container/heap"
 	"iter"
 	"slices"
+	"strings"
 
 	"strobe/metric"
 )
@@ -15,14 +16,16 @@ import (
 type Source = iter.Seq2[*metric.Series, error]
 
 // Merge returns the rows of all sources in order. It holds one series of each.
+// Of rows with the same time, those of earlier sources tend to come first.
 func Merge(sources []Source) Source {
 	if len(sources) == 1 {
 		return sources[0]
 	}
 	return func(yield func(*metric.Series, error) bool) {
 		var open cursors
-		for _, source := range sources {
+		for rank, source := range sources {
 			c := NewCursor(source)
+			c.rank = rank
 			defer c.Close()
 			if c.Err != nil {
 				yield(nil, c.Err)
@@ -34,19 +37,29 @@ func Merge(sources []Source) Source {
 		heap.Init(&open)
 		var part metric.Series
 		for len(open) > 0 {
-			first := heap.Pop(&open).(*Cursor)
+			first := open[0]
 			end := first.Series.Len()
-			if len(open) > 0 && open[0].Series.Node == first.Series.Node && open[0].Series.Instance == first.Series.Instance {
-				end, _ = slices.BinarySearch(first.Series.Times, open[0].Series.Times[open[0].Row]+1)
+			if next := open.second(); next != nil && next.Series.Instance == first.Series.Instance && next.Series.Node == first.Series.Node {
+				if limit := next.Series.Times[next.Row]; first.Series.Times[end-1] > limit {
+					end, _ = slices.BinarySearch(first.Series.Times, limit+1)
+				}
 			}
-			if !yield(Slice(&part, first.Series, first.Row, end), nil) {
+			rows := first.Series
+			if first.Row > 0 || end < rows.Len() {
+				rows = Slice(&part, rows, first.Row, end)
+			}
+			if !yield(rows, nil) {
 				return
 			}
 			if first.Advance(end - first.Row); first.Err != nil {
 				yield(nil, first.Err)
 				return
 			} else if first.Series != nil {
-				heap.Push(&open, first)
+				heap.Fix(&open, 0)
+			} else {
+				open[0] = open[len(open)-1]
+				open = open[:len(open)-1]
+				heap.Init(&open)
 			}
 		}
 	}
@@ -54,13 +67,27 @@ func Merge(sources []Source) Source {
 
 // Slice makes part the rows of s from one index up to another, and returns it.
 func Slice(part, s *metric.Series, from, to int) *metric.Series {
-	columns := part.Columns[:0]
-	for i := range s.Columns {
-		columns = append(columns, s.Columns[i].Slice(from, to))
-	}
+	columns, lows, highs := sliceAll(part.Columns, s.Columns, from, to), sliceAll(part.Lows, s.Lows, from, to), sliceAll(part.Highs, s.Highs, from, to)
 	*part = *s
-	part.Times, part.Offsets, part.Jobs, part.Columns = s.Times[from:to], s.Offsets[from:to], s.Jobs[from:to], columns
+	part.Times, part.Offsets, part.Jobs = s.Times[from:to], s.Offsets[from:to], s.Jobs[from:to]
+	part.Columns, part.Lows, part.Highs = columns, lows, highs
 	return part
+}
+
+func sliceAll(parts, vectors []metric.Vector, from, to int) []metric.Vector {
+	if len(vectors) == 0 {
+		return nil
+	}
+	parts = slices.Grow(parts[:0], len(vectors))[:len(vectors)]
+	for i := range vectors {
+		part, v := &parts[i], &vectors[i]
+		if part.Bits, part.Known = v.Bits[from:to:to], v.Known[from:to:to]; len(v.Texts) > 0 {
+			part.Texts = v.Texts[from:to:to]
+		} else if part.Texts != nil {
+			part.Texts = nil
+		}
+	}
+	return parts
 }
 
 // Cursor points at one row of a Source.
@@ -70,6 +97,7 @@ type Cursor struct {
 	Row    int
 	Err    error
 
+	rank int
 	next func() (*metric.Series, error, bool)
 	// Close releases the source.
 	Close func()
@@ -93,16 +121,35 @@ func (c *Cursor) Advance(n int) {
 
 // Compare orders the cursor's row against row i of s.
 func (c *Cursor) Compare(s *metric.Series, i int) int {
-	return cmp.Or(cmp.Compare(c.Series.Node, s.Node), cmp.Compare(c.Series.Instance, s.Instance),
-		cmp.Compare(c.Series.Times[c.Row], s.Times[i]))
+	if order := strings.Compare(c.Series.Node, s.Node); order != 0 {
+		return order
+	} else if order := strings.Compare(c.Series.Instance, s.Instance); order != 0 {
+		return order
+	}
+	return cmp.Compare(c.Series.Times[c.Row], s.Times[i])
 }
 
 type cursors []*Cursor
 
-func (h cursors) Len() int           { return len(h) }
-func (h cursors) Less(i, j int) bool { return h[i].Compare(h[j].Series, h[j].Row) < 0 }
-func (h cursors) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *cursors) Push(c any)        { *h = append(*h, c.(*Cursor)) }
+func (h cursors) Len() int      { return len(h) }
+func (h cursors) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+func (h *cursors) Push(c any)   { *h = append(*h, c.(*Cursor)) }
+
+func (h cursors) Less(i, j int) bool {
+	order := h[i].Compare(h[j].Series, h[j].Row)
+	return order < 0 || order == 0 && h[i].rank < h[j].rank
+}
+
+// second returns the cursor that comes after the first, or nil.
+func (h cursors) second() *Cursor {
+	switch {
+	case len(h) < 2:
+		return nil
+	case len(h) > 2 && h.Less(2, 1):
+		return h[2]
+	}
+	return h[1]
+}
 
 func (h *cursors) Pop() any {
 	last := (*h)[len(*h)-1]

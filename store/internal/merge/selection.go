@@ -19,6 +19,8 @@ type Selection struct {
 	From, To         metric.Time
 	// Margin widens From and To by this many sampling intervals.
 	Margin int
+	// Floor is a tick below which no margin reaches.
+	Floor metric.Time
 }
 
 // All selects every row.
@@ -31,7 +33,7 @@ func (s *Selection) Bounds(interval time.Duration) (from, to metric.Time) {
 	}
 	step := max(1, metric.Time(interval.Microseconds()))
 	margin := min(metric.Time(s.Margin), metric.MaxTime/step) * step
-	return max(s.From, 0) - margin, min(s.To, metric.MaxTime) + margin
+	return max(max(s.From, 0)-margin, s.Floor), min(s.To, metric.MaxTime) + margin
 }
 
 // HasNode reports whether a node is selected.
@@ -45,7 +47,15 @@ func (s *Selection) HasInstance(instance string) bool {
 	return anyWithin(s.Instances, instance, instance)
 }
 
+// HasInstanceWithin reports whether any instance from first to last is selected.
+func (s *Selection) HasInstanceWithin(first, last string) bool {
+	return anyWithin(s.Instances, first, last)
+}
+
 func anyWithin(names []string, first, last string) bool {
+	if len(names) == 0 {
+		return true
+	}
 	at, _ := slices.BinarySearch(names, first)
-	return len(names) == 0 || at < len(names) && names[at] <= last
+	return at < len(names) && names[at] <= last
 }

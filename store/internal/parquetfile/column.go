@@ -1,117 +1,166 @@
 package parquetfile
 
 import (
-	"errors"
-	"io"
-	"math"
+	"encoding/binary"
 	"slices"
 
-	"github.com/parquet-go/parquet-go"
-	"github.com/parquet-go/parquet-go/encoding"
+	"github.com/parquet-go/parquet-go/format"
 
 	"strobe/metric"
 )
 
-var errColumnForm = errors.New("a column is not stored as Strobe stores it")
-
-// column reads one column chunk, a page at a time. It takes values straight
-// from the page's arrays, which is several times faster than parquet.Value.
+// column reads the pages of one column of a row group, in any order.
 type column struct {
-	chunk parquet.ColumnChunk
-	pages parquet.Pages
-	page  parquet.Page
-	// row counts the page's rows that have been read, and value those that were not null.
-	row, value int
-	// words is the chunk's dictionary, for a column of text.
+	chunk    *format.ColumnChunk
+	optional bool
+	// pages and words are read when the first page is.
+	pages []format.PageLocation
 	words []string
 }
 
-// read fills v with the next n values. For text, v.Texts is as long as v, and
-// empty where it is null.
-func (c *column) read(v *metric.Vector, typ metric.Type, n int) error {
-	if v.Reset(n); typ == metric.Text {
-		v.Texts = slices.Grow(v.Texts, n)[:n]
-		clear(v.Texts)
-	}
-	for done := 0; done < n; {
-		if c.page == nil || c.row == int(c.page.NumRows()) {
-			if err := c.nextPage(); err != nil {
-				return err
-			}
-		}
-		count := min(n-done, int(c.page.NumRows())-c.row)
-		part, levels, present := v.Slice(done, done+count), c.page.DefinitionLevels(), 0
-		for i := range part.Known {
-			if part.Known[i] = len(levels) == 0 || levels[c.row+i] != 0; part.Known[i] {
-				present++
-			}
-		}
-		if present > 0 {
-			if err := c.copyValues(&part, typ, present); err != nil {
-				return err
-			}
-		}
-		done, c.row, c.value = done+count, c.row+count, c.value+present
-	}
-	return nil
+// decoder is the buffers that a file's columns share.
+type decoder struct {
+	file            *file
+	page, content   []byte
+	levels, indexes runs
+	numbers         []int64
 }
 
-func (c *column) copyValues(part *metric.Vector, typ metric.Type, present int) error {
-	data := c.page.Data()
-	switch {
-	case typ == metric.Text && data.Kind() == encoding.Int32 && len(data.Int32()) >= c.value+present:
-		indexes := data.Int32()[c.value : c.value+present]
-		if slices.Min(indexes) < 0 || int(slices.Max(indexes)) >= len(c.words) {
-			return errColumnForm
-		}
-		scatter(part.Texts, part.Known, indexes, func(i int32) string { return c.words[i] })
-	case typ == metric.Float && data.Kind() == encoding.Double && len(data.Double()) >= c.value+present:
-		scatter(part.Bits, part.Known, data.Double()[c.value:], math.Float64bits)
-	case typ <= metric.Int && data.Kind() == encoding.Int64 && len(data.Uint64()) >= c.value+present:
-		if present == part.Len() {
-			copy(part.Bits, data.Uint64()[c.value:])
-		} else {
-			scatter(part.Bits, part.Known, data.Uint64()[c.value:], func(x uint64) uint64 { return x })
-		}
-	default:
-		return errColumnForm
-	}
-	return nil
+// textRun is a text that repeats. An empty one is null.
+type textRun struct {
+	text  string
+	count int
 }
 
-// scatter spreads packed values over the positions that are not null.
-func scatter[From, To any](into []To, known []bool, packed []From, convert func(From) To) {
-	for i := range known {
-		if known[i] {
-			into[i], packed = convert(packed[0]), packed[1:]
-		}
+func (d *decoder) load(offset, length int64) (header pageHeader, err error) {
+	if d.page, err = d.file.read(d.page, offset, length); err == nil {
+		header, d.content, err = parsePage(d.page, d.content)
 	}
+	return header, err
 }
 
-func (c *column) nextPage() (err error) {
-	if c.pages == nil {
-		c.pages = c.chunk.Pages()
-	}
-	parquet.Release(c.page)
-	if c.page, err = c.pages.ReadPage(); err != nil {
-		c.page = nil
-		if errors.Is(err, io.EOF) {
-			return io.ErrUnexpectedEOF
-		}
+func (d *decoder) prepare(c *column) (err error) {
+	if c.pages, err = d.file.locations(c.chunk); err != nil || c.chunk.MetaData.DictionaryPageOffset == 0 {
 		return err
 	}
-	c.row, c.value = 0, 0
-	if dictionary := c.page.Dictionary(); dictionary != nil && c.words == nil {
-		for i := range dictionary.Len() {
-			c.words = append(c.words, dictionary.Index(int32(i)).String())
+	if _, err := d.load(c.chunk.MetaData.DictionaryPageOffset, dictionaryBytes(&c.chunk.MetaData)); err != nil {
+		return err
+	}
+	for all, at := string(d.content), 0; at < len(all); {
+		if len(all)-at < 4 {
+			return errPage
 		}
+		length := int(binary.LittleEndian.Uint32(d.content[at:]))
+		if at += 4; length < 0 || length > len(all)-at {
+			return errPage
+		}
+		c.words, at = append(c.words, all[at:at+length]), at+length
 	}
 	return nil
 }
 
-func (c *column) close() {
-	if c.pages != nil {
-		parquet.Release(c.page)
-		_ = c.pages.Close() // only returns buffers to their pool
+// open reads a page's levels, and returns its encoded values and their number.
+func (d *decoder) open(c *column, page, rows int) (values []byte, encoding format.Encoding, present int, err error) {
+	if c.chunk.MetaData.Statistics.NullCount == c.chunk.MetaData.NumValues {
+		d.levels = append(d.levels[:0], run{0, rows})
+		return nil, 0, 0, nil
 	}
+	if c.pages == nil {
+		if err := d.prepare(c); err != nil {
+			return nil, 0, 0, err
+		}
+	}
+	if page >= len(c.pages) {
+		return nil, 0, 0, errPage
+	}
+	header, err := d.load(c.pages[page].Offset, int64(c.pages[page].CompressedPageSize))
+	if err != nil {
+		return nil, 0, 0, err
+	}
+	if !c.optional {
+		d.levels = append(d.levels[:0], run{1, rows})
+		return d.content, header.encoding, rows, nil
+	}
+	if len(d.content) < 4 || int64(binary.LittleEndian.Uint32(d.content)) > int64(len(d.content)-4) {
+		return nil, 0, 0, errPage
+	}
+	end := 4 + binary.LittleEndian.Uint32(d.content)
+	d.levels, err = decodeRuns(d.levels, d.content[4:end], 1, 2, rows)
+	for _, level := range d.levels {
+		present += level.value * level.count
+	}
+	return d.content[end:], header.encoding, present, err
+}
+
+func (d *decoder) readNumbers(c *column, page, rows int, v *metric.Vector) error {
+	values, encoding, present, err := d.open(c, page, rows)
+	if v.Reset(rows); err != nil || present == 0 {
+		return err
+	}
+	// The values are decoded at the end, and moved forward between the nulls.
+	packed := v.Bits[rows-present:]
+	if d.numbers, err = decodeNumbers(packed, values, encoding, d.numbers); err != nil {
+		return err
+	}
+	at := 0
+	for _, level := range d.levels {
+		if level.value == 1 {
+			if present < rows {
+				packed = packed[copy(v.Bits[at:at+level.count], packed):]
+			}
+			fill(v.Known[at:at+level.count], true)
+		}
+		at += level.count
+	}
+	return nil
+}
+
+func fill[T any](into []T, value T) {
+	const short = 16
+	for i := range min(short, len(into)) {
+		into[i] = value
+	}
+	for done := short; done < len(into); done *= 2 {
+		copy(into[done:], into[:done])
+	}
+}
+
+func (d *decoder) readTexts(c *column, page, rows int, texts []textRun) ([]textRun, error) {
+	values, _, present, err := d.open(c, page, rows)
+	if err != nil {
+		return nil, err
+	}
+	if present > 0 {
+		if len(values) == 0 {
+			return nil, errPage
+		}
+		if d.indexes, err = decodeRuns(d.indexes, values[1:], int(values[0]), len(c.words), present); err != nil {
+			return nil, err
+		}
+	}
+	texts, indexes := texts[:0], d.indexes
+	for _, level := range d.levels {
+		if level.value == 0 {
+			texts = append(texts, textRun{"", level.count})
+			continue
+		}
+		for left := level.count; left > 0; {
+			n := min(left, indexes[0].count)
+			texts, left = append(texts, textRun{c.words[indexes[0].value], n}), left-n
+			if indexes[0].count -= n; indexes[0].count == 0 {
+				indexes = indexes[1:]
+			}
+		}
+	}
+	return texts, nil
+}
+
+func expand(into []string, texts []textRun, rows int) []string {
+	into = slices.Grow(into[:0], rows)[:rows]
+	at := 0
+	for _, t := range texts {
+		fill(into[at:at+t.count], t.text)
+		at += t.count
+	}
+	return into
 }

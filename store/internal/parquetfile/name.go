@@ -1,8 +1,12 @@
 package parquetfile
 
 import (
+	"cmp"
 	"fmt"
 	"path"
+	"regexp"
+	"slices"
+	"strconv"
 	"time"
 
 	"strobe/internal/disk"
@@ -10,31 +14,86 @@ import (
 	"strobe/store/internal/journal"
 )
 
-const nameFormat = "%02d%02d%02d-%02d%02d%02d.i%d.s%d-%d.parquet"
+// RetiredDir holds, under their former paths, the files that compaction has
+// replaced and running queries may still want.
+const RetiredDir = "retired"
+
+var namePattern = regexp.MustCompile(`^(\d\d)(\d\d)(\d\d)-(\d\d)(\d\d)(\d\d)\.i(\d+)\.s(\d+)-(\d+)(?:\.c(\d+))?(?:\.p(\d+))?\.parquet$`)
+
+// Shelf is one day of a set's raw rows, or of one of its roll-ups.
+type Shelf struct {
+	// Window is 0 for raw rows.
+	Window time.Duration
+	Set    string
+	Day    journal.Day
+}
+
+// Root returns the directory of the files with the given window.
+func Root(window time.Duration) string {
+	switch {
+	case window == 0:
+		return "parquet"
+	case window < time.Hour:
+		return fmt.Sprintf("rollups/%dm", window/time.Minute)
+	}
+	return fmt.Sprintf("rollups/%dh", window/time.Hour)
+}
+
+// Directory returns the shelf's path within the store.
+func (s Shelf) Directory() string { return path.Join(Root(s.Window), s.Set, s.Day.Directory()) }
 
 // Info is what a file's path says of it, which is enough to plan a query.
 type Info struct {
-	Set string
+	Set    string
+	Window time.Duration
 	// From and To enclose the file's ticks, and lie in one day.
 	From, To metric.Time
+	// Interval is the sampling interval of the rows, or of those rolled up.
 	Interval time.Duration
 	// The file holds rows of the journal's segments from First to Last.
 	First, Last uint64
+	// Level counts the compactions that its rows have been through.
+	Level int
+	// Part tells apart roll-ups that are alike in all else.
+	Part int
 }
+
+// Shelf returns the one that the file lies on.
+func (i Info) Shelf() Shelf { return Shelf{i.Window, i.Set, journal.DayOf(i.From)} }
 
 // Name returns the file's path within the store.
 func (i Info) Name() string {
-	h0, m0, s0 := i.From.UTC().Clock()
-	h1, m1, s1 := i.To.UTC().Clock()
-	return path.Join(directory(i.Set, journal.DayOf(i.From)),
-		fmt.Sprintf(nameFormat, h0, m0, s0, h1, m1, s1, i.Interval.Microseconds(), i.First, i.Last))
+	const clock = "150405"
+	name := fmt.Sprintf("%s-%s.i%d.s%d-%d", i.From.UTC().Format(clock), i.To.UTC().Format(clock), i.Interval.Microseconds(), i.First, i.Last)
+	if i.Level > 0 {
+		name += fmt.Sprint(".c", i.Level)
+	}
+	if i.Part > 0 {
+		name += fmt.Sprint(".p", i.Part)
+	}
+	return path.Join(i.Shelf().Directory(), name+".parquet")
 }
 
-func directory(set string, day journal.Day) string { return path.Join("parquet", set, day.Directory()) }
+// RetiredName returns the file's path once it has been replaced.
+func (i Info) RetiredName() string { return path.Join(RetiredDir, i.Name()) }
+
+// Replaces reports whether compaction has put the rows of old, a file of the
+// same shelf, into i.
+func (i Info) Replaces(old Info) bool {
+	return i.Level > old.Level && i.First <= old.First && old.Last <= i.Last && (i.Window > 0 || i.Interval == old.Interval)
+}
+
+// Current returns the files of a shelf that no other among them replaces.
+func Current(files []Info) []Info {
+	compacted := slices.DeleteFunc(slices.Clone(files), func(f Info) bool { return f.Level == 0 })
+	return slices.DeleteFunc(slices.Clone(files), func(old Info) bool {
+		return slices.ContainsFunc(compacted, func(f Info) bool { return f.Replaces(old) })
+	})
+}
 
 // Days returns the days for which a set has files.
-func Days(dir disk.Dir, set string) ([]journal.Day, error) {
-	names, err := dir.List(path.Join("parquet", set))
+func Days(dir disk.Dir, window time.Duration, set string) ([]journal.Day, error) {
+	names, err := dir.List(path.Join(Root(window), set))
 	var days []journal.Day
 	for _, name := range names {
 		if day, ok := journal.ParseDirectory(name); ok {
@@ -44,20 +103,67 @@ func Days(dir disk.Dir, set string) ([]journal.Day, error) {
 	return days, err
 }
 
-// List returns a day's files. It passes over any that Strobe did not name.
-func List(dir disk.Dir, set string, day journal.Day) ([]Info, error) {
-	names, err := dir.List(directory(set, day))
-	var files []Info
-	for _, name := range names {
-		info := Info{Set: set}
-		var h0, m0, s0, h1, m1, s1, micros time.Duration
-		_, err := fmt.Sscanf(name, nameFormat, &h0, &m0, &s0, &h1, &m1, &s1, &micros, &info.First, &info.Last)
-		info.From = day.Start().Add(h0*time.Hour + m0*time.Minute + s0*time.Second)
-		info.To = day.Start().Add(h1*time.Hour+m1*time.Minute+(s1+1)*time.Second) - 1
-		info.Interval = micros * time.Microsecond
-		if err == nil && path.Base(info.Name()) == name {
-			files = append(files, info)
+// Shelves returns all with the given window.
+func Shelves(dir disk.Dir, window time.Duration) ([]Shelf, error) {
+	sets, err := dir.List(Root(window))
+	if err != nil {
+		return nil, err
+	}
+	var shelves []Shelf
+	for _, set := range sets {
+		days, err := Days(dir, window, set)
+		if err != nil && !disk.IsNotDirectory(err) {
+			return nil, err
+		}
+		for _, day := range days {
+			shelves = append(shelves, Shelf{window, set, day})
 		}
 	}
-	return files, err
+	return shelves, nil
 }
+
+// List returns a shelf's files in the order of their segments. It passes over
+// any that Strobe did not name.
+func (s Shelf) List(dir disk.Dir) ([]Info, error) { return s.list(dir, "") }
+
+// ListWithRetired is List with the replaced files too. It misses none that is
+// retired meanwhile.
+func (s Shelf) ListWithRetired(dir disk.Dir) ([]Info, error) { return s.list(dir, "", RetiredDir) }
+
+func (s Shelf) list(dir disk.Dir, roots ...string) ([]Info, error) {
+	var files []Info
+	seen := map[string]bool{}
+	for _, root := range roots {
+		names, err := dir.List(path.Join(root, s.Directory()))
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			if info, ok := s.parse(name); ok && !seen[name] {
+				seen[name], files = true, append(files, info)
+			}
+		}
+	}
+	slices.SortStableFunc(files, func(a, b Info) int { return cmp.Or(cmp.Compare(a.First, b.First), cmp.Compare(a.Last, b.Last)) })
+	return files, nil
+}
+
+func (s Shelf) parse(name string) (Info, bool) {
+	match := namePattern.FindStringSubmatch(name)
+	if match == nil {
+		return Info{}, false
+	}
+	var n [12]int64
+	for i := 1; i < len(n); i++ {
+		n[i], _ = strconv.ParseInt(match[i], 10, 64) // the name is built again and compared
+	}
+	at := func(hms []int64) metric.Time { return s.Day.Start() + metric.Time(hms[0]*3600+hms[1]*60+hms[2])*1e6 }
+	info := Info{
+		Set: s.Set, Window: s.Window, From: at(n[1:]), To: at(n[4:]) + 1e6 - 1, Interval: time.Duration(n[7]) * time.Microsecond,
+		First: uint64(n[8]), Last: uint64(n[9]), Level: int(n[10]), Part: int(n[11]),
+	}
+	return info, info.Name() == path.Join(s.Directory(), name)
+}
+
+// step is the interval between the file's rows.
+func (i Info) step() time.Duration { return cmp.Or(i.Window, i.Interval) }

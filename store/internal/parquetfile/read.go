@@ -1,197 +1,246 @@
 package parquetfile
 
 import (
-	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
-	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/format"
 
 	"strobe/internal/disk"
 	"strobe/metric"
 	"strobe/store/internal/merge"
 )
 
-// Read returns the selected rows of a file.
+// Read returns the selected rows of a file. Its errors are of type *Error.
 func Read(dir disk.Dir, info Info, selection *merge.Selection) merge.Source {
 	return func(yield func(*metric.Series, error) bool) {
-		s := scan{info: info, selection: selection, yield: yield}
-		if err := s.readFile(dir); err != nil && !errors.Is(err, errStopped) {
-			yield(nil, fmt.Errorf("%s: %w", dir.Path(info.Name()), err))
+		fail := func(err error) { yield(nil, &Error{info, dir.Path(info.Name()), err}) }
+		f, err := open(dir, info)
+		if err != nil {
+			fail(err)
+			return
+		}
+		defer f.Close()
+		sources, err := f.sources(info, selection)
+		if err != nil {
+			fail(err)
+			return
+		}
+		for series, err := range merge.Merge(sources) {
+			if err != nil {
+				fail(err)
+			}
+			if err != nil || !yield(series, nil) {
+				return
+			}
 		}
 	}
+}
+
+// sources returns one for the usual row groups that may hold selected rows, and
+// one for those of a roll-up's summaryInstance.
+func (f *file) sources(info Info, selection *merge.Selection) (sources []merge.Source, err error) {
+	positions := selection.Schema.Positions(&f.schema)
+	for i, at := range positions {
+		if want := selection.Schema.Metrics[i]; at >= 0 && f.schema.Metrics[at].Type.Widen(want.Type) != want.Type {
+			return nil, fmt.Errorf("column %s is %s, and the store's manifest says %s", want.Name, f.schema.Metrics[at].Type, want.Type)
+		}
+	}
+	from, to := selection.Bounds(info.step())
+	for _, summaries := range []bool{false, true} {
+		s := &scan{decoder: decoder{file: f}, info: info, selection: selection, positions: positions, from: from, to: to}
+		if info.Window > 0 && !summaries && slices.Equal(selection.Instances, []string{summaryInstance}) {
+			continue
+		}
+		for i := range f.footer.RowGroups {
+			group := &f.footer.RowGroups[i]
+			stats := func(column int) *format.Statistics { return &group.Columns[column].MetaData.Statistics }
+			apart := info.Window > 0 && string(stats(instanceColumn).MinValue) == summaryInstance
+			if apart == summaries && s.mayHold(stats) {
+				s.groups = append(s.groups, group)
+			}
+		}
+		if len(s.groups) > 0 {
+			sources = append(sources, s.run)
+		}
+	}
+	return sources, nil
 }
 
 var errStopped = errors.New("the caller wants no more rows")
 
+// scan reads some row groups of a file, a block at a time.
 type scan struct {
+	decoder
 	info      Info
 	selection *merge.Selection
-	yield     func(*metric.Series, error) bool
-	yielding  bool
+	from, to  metric.Time
+	// positions has each selected metric's index in the file, or -1.
+	positions []int
+	groups    []*format.RowGroup
 
-	stored  metric.Schema
-	sources []int
-	keys    [keyColumns]metric.Vector
-	rows    metric.Series
-	part    metric.Series
+	columns                 []column
+	nodes, instances, texts []textRun
+	vector                  metric.Vector
+	block, part             metric.Series
 }
 
-func (s *scan) readFile(dir disk.Dir) (err error) {
-	input, err := dir.Open(s.info.Name())
-	if err != nil {
-		return err
+func (s *scan) mayHold(stats func(column int) *format.Statistics) bool {
+	nodes := stats(nodeColumn)
+	if !s.selection.HasNodeWithin(string(nodes.MinValue), string(nodes.MaxValue)) {
+		return false
 	}
-	defer input.Close()
-	defer func() {
-		// The library panics on some damage. A panic of the caller's goes on.
-		if !s.yielding {
-			if cause := recover(); cause != nil {
-				err = fmt.Errorf("the file is damaged: %v", cause)
+	if times := stats(timeColumn); timeOf(times.MinValue) > s.to || timeOf(times.MaxValue) < s.from {
+		return false
+	}
+	instances := stats(instanceColumn)
+	return instances.NullCount > 0 && s.selection.HasInstance("") ||
+		s.selection.HasInstanceWithin(string(instances.MinValue), string(instances.MaxValue))
+}
+
+func (s *scan) run(yield func(*metric.Series, error) bool) {
+	s.block = metric.Series{Schema: s.selection.Schema, Interval: s.info.step(), Columns: make([]metric.Vector, len(s.positions))}
+	for _, group := range s.groups {
+		if err := s.readGroup(group, yield); err != nil {
+			if !errors.Is(err, errStopped) {
+				yield(nil, err)
 			}
+			return
 		}
-	}()
-	file, err := s.open(input)
-	if err != nil {
+	}
+}
+
+func (s *scan) readGroup(group *format.RowGroup, yield func(*metric.Series, error) bool) error {
+	s.columns = s.columns[:0]
+	for i := range group.Columns {
+		s.columns = append(s.columns, column{chunk: &group.Columns[i], optional: isOptional(i)})
+	}
+	if err := s.prepare(&s.columns[timeColumn]); err != nil {
 		return err
 	}
-	s.rows = metric.Series{Schema: s.selection.Schema, Interval: s.info.Interval, Columns: make([]metric.Vector, len(s.sources))}
-	for _, group := range file.RowGroups() {
-		chunks := group.ColumnChunks()
-		first, last, bounded := chunks[nodeColumn].(*parquet.FileColumnChunk).Bounds()
-		if bounded && !s.selection.HasNodeWithin(first.String(), last.String()) {
+	pages := s.columns[timeColumn].pages
+	narrowed := len(pages) > 1 && (len(s.selection.Nodes) > 0 || len(s.selection.Instances) > 0 || s.from > s.info.From || s.to < s.info.To)
+	var bounds [instanceColumn + 1]format.ColumnIndex
+	for i := 0; narrowed && i < len(bounds); i++ {
+		c := &group.Columns[i]
+		if err := s.file.readIndex(c, 1, c.ColumnIndexOffset, c.ColumnIndexLength, &bounds[i]); err != nil {
+			return err
+		}
+	}
+	for page := range pages {
+		end := group.NumRows
+		if page+1 < len(pages) {
+			end = pages[page+1].FirstRowIndex
+		}
+		var stats format.Statistics
+		if narrowed && !s.mayHold(func(column int) *format.Statistics {
+			b := &bounds[column]
+			stats = format.Statistics{MinValue: b.MinValues[page], MaxValue: b.MaxValues[page], NullCount: b.NullCounts[page]}
+			return &stats
+		}) {
 			continue
 		}
-		if err := s.readGroup(chunks, int(group.NumRows())); err != nil {
+		if err := s.readBlock(page, int(end-pages[page].FirstRowIndex), yield); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// open reads the footer. Unlike the pages it has no checksum, so what it says
-// twice is compared.
-func (s *scan) open(input disk.File) (*parquet.File, error) {
-	size, err := input.Size()
-	if err != nil {
-		return nil, err
+// readBlock splits a block by node and instance. It decodes the values only if
+// some of the rows are selected.
+func (s *scan) readBlock(page, rows int, yield func(*metric.Series, error) bool) (err error) {
+	if s.nodes, err = s.readTexts(&s.columns[nodeColumn], page, rows, s.nodes); err != nil {
+		return err
 	}
-	// The library would allocate whatever length the file's last bytes claim.
-	var trailer [8]byte
-	if _, err := input.ReadAt(trailer[:], max(0, size-8)); err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
-	} else if int64(binary.LittleEndian.Uint32(trailer[:])) > size {
-		return nil, errors.New("the file is cut short or damaged")
+	if s.instances, err = s.readTexts(&s.columns[instanceColumn], page, rows, s.instances); err != nil {
+		return err
 	}
-	file, err := parquet.OpenFile(input, size, parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true), parquet.ReadBufferSize(1024))
-	if err != nil {
-		return nil, err
-	}
-	if version, _ := file.Lookup(formatKey); version != formatVersion {
-		return nil, fmt.Errorf("the file has format %q, and this version of Strobe reads %s", version, formatVersion)
-	}
-	described, _ := file.Lookup(schemaKey)
-	if err := json.Unmarshal([]byte(described), &s.stored); err != nil {
-		return nil, fmt.Errorf("metadata %s: %w", schemaKey, err)
-	}
-	fields, rows := file.Schema().Fields(), int64(0)
-	for _, group := range file.RowGroups() {
-		rows += group.NumRows()
-	}
-	sameName := func(field parquet.Field, m metric.Metric) bool { return field.Name() == m.Name }
-	if rows != file.NumRows() || len(fields) < keyColumns || !slices.EqualFunc(fields[keyColumns:], s.stored.Metrics, sameName) {
-		return nil, errors.New("the rows and columns do not match the file's metadata")
-	}
-	s.sources = s.selection.Schema.Positions(&s.stored)
-	for i, source := range s.sources {
-		if want := s.selection.Schema.Metrics[i]; source >= 0 && s.stored.Metrics[source].Type.Widen(want.Type) != want.Type {
-			return nil, fmt.Errorf("column %s is %s, and the store's manifest says %s", want.Name, s.stored.Metrics[source].Type, want.Type)
+	nodes, instances, decoded := s.nodes, s.instances, false
+	for start, end := 0, 0; start < rows; start = end {
+		node, instance, n := nodes[0].text, instances[0].text, min(nodes[0].count, instances[0].count)
+		if nodes[0].count -= n; nodes[0].count == 0 {
+			nodes = nodes[1:]
 		}
-	}
-	return file, nil
-}
-
-func (s *scan) readGroup(chunks []parquet.ColumnChunk, rows int) error {
-	keys, values := make([]column, keyColumns), make([]column, len(s.sources))
-	for i := range keys {
-		keys[i].chunk = chunks[i]
-		defer keys[i].close()
-	}
-	for i, source := range s.sources {
-		if source >= 0 {
-			values[i].chunk = chunks[keyColumns+source]
-			defer values[i].close()
+		if instances[0].count -= n; instances[0].count == 0 {
+			instances = instances[1:]
 		}
-	}
-	for ; rows > 0; rows -= stepRows {
-		if err := s.readStep(keys, values, min(rows, stepRows)); err != nil {
-			return err
-		}
-		if err := s.yieldSeries(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *scan) readStep(keys, values []column, n int) error {
-	for i, typ := range [keyColumns]metric.Type{metric.Int, metric.Text, metric.Text, metric.Text, metric.Int} {
-		if err := keys[i].read(&s.keys[i], typ, n); err != nil {
-			return err
-		}
-	}
-	s.rows.Times, s.rows.Offsets, s.rows.Jobs = s.rows.Times[:0], s.rows.Offsets[:0], s.keys[jobColumn].Texts
-	for i := range n {
-		offset := metric.NoOffset
-		if s.keys[offsetColumn].Known[i] {
-			offset = metric.Offset(s.keys[offsetColumn].Bits[i])
-		}
-		s.rows.Times, s.rows.Offsets = append(s.rows.Times, metric.Time(s.keys[timeColumn].Bits[i])), append(s.rows.Offsets, offset)
-	}
-
-	for i, source := range s.sources {
-		vector := &s.rows.Columns[i]
-		if source < 0 {
-			vector.Reset(n)
+		if end += n; !s.selection.HasInstance(instance) || !s.selection.HasNode(node) {
 			continue
 		}
-		stored, want := s.stored.Metrics[source].Type, s.selection.Schema.Metrics[i].Type
-		if err := values[i].read(vector, stored, n); err != nil {
-			return fmt.Errorf("column %s: %w", s.stored.Metrics[source].Name, err)
+		if !decoded {
+			if err := s.decodeBlock(page, rows); err != nil {
+				return err
+			}
+			decoded = true
 		}
-		for row := 0; row < n && stored != want; row++ {
-			vector.Set(row, vector.Get(row, stored).As(want))
+		times := s.block.Times[start:end]
+		if times[0] < s.info.From || times[n-1] > s.info.To {
+			return errors.New("the times are not those that the file's name gives")
 		}
-	}
-	return nil
-}
-
-// yieldSeries splits the rows just read by node and instance.
-func (s *scan) yieldSeries() error {
-	nodes, instances := s.keys[nodeColumn].Texts, s.keys[instanceColumn].Texts
-	from, to := s.selection.Bounds(s.info.Interval)
-	for start, end := 0, 0; start < len(nodes); start = end {
-		for end < len(nodes) && nodes[end] == nodes[start] && instances[end] == instances[start] {
-			end++
+		first, last := 0, n
+		if times[0] < s.from || times[n-1] > s.to {
+			first, _ = slices.BinarySearch(times, s.from)
+			last, _ = slices.BinarySearch(times, s.to+1)
 		}
-		if times := s.rows.Times[start:end]; !slices.IsSorted(times) || times[0] < s.info.From || times[len(times)-1] > s.info.To {
-			return errors.New("the times are out of order, or not those that the file's name gives")
-		}
-		first, _ := slices.BinarySearch(s.rows.Times[start:end], from)
-		last, _ := slices.BinarySearch(s.rows.Times[start:end], to+1)
-		if first >= last || !s.selection.HasNode(nodes[start]) || !s.selection.HasInstance(instances[start]) {
-			continue
-		}
-		s.rows.Node, s.rows.Instance = nodes[start], instances[start]
-		part := merge.Slice(&s.part, &s.rows, start+first, start+last)
-		s.yielding = true
-		more := s.yield(part, nil)
-		if s.yielding = false; !more {
+		s.block.Node, s.block.Instance = node, instance
+		if first < last && !yield(merge.Slice(&s.part, &s.block, start+first, start+last), nil) {
 			return errStopped
 		}
+	}
+	return nil
+}
+
+func (s *scan) decodeBlock(page, rows int) (err error) {
+	b := &s.block
+	b.Times, b.Offsets = slices.Grow(b.Times[:0], rows)[:rows], slices.Grow(b.Offsets[:0], rows)[:rows]
+	if err := s.readNumbers(&s.columns[timeColumn], page, rows, &s.vector); err != nil {
+		return err
+	}
+	for i, bits := range s.vector.Bits {
+		b.Times[i] = metric.Time(bits)
+	}
+	if err := s.readNumbers(&s.columns[offsetColumn], page, rows, &s.vector); err != nil {
+		return err
+	}
+	for i, bits := range s.vector.Bits {
+		if b.Offsets[i] = metric.NoOffset; s.vector.Known[i] {
+			b.Offsets[i] = metric.Offset(bits)
+		}
+	}
+	if s.texts, err = s.readTexts(&s.columns[jobColumn], page, rows, s.texts); err != nil {
+		return err
+	}
+	b.Jobs = expand(b.Jobs, s.texts, rows)
+	for i, at := range s.positions {
+		if at < 0 {
+			b.Columns[i].Reset(rows)
+		} else if err := s.decodeMetric(at, page, rows, b.Schema.Metrics[i].Type, &b.Columns[i]); err != nil {
+			return fmt.Errorf("column %s: %w", b.Schema.Metrics[i].Name, err)
+		}
+	}
+	return nil
+}
+
+func (s *scan) decodeMetric(at, page, rows int, want metric.Type, v *metric.Vector) (err error) {
+	c, stored := &s.columns[keyColumns+at], s.file.schema.Metrics[at].Type
+	if stored == metric.Text {
+		if s.texts, err = s.readTexts(c, page, rows, s.texts); err != nil {
+			return err
+		}
+		v.Reset(rows)
+		v.Texts = expand(v.Texts, s.texts, rows)
+		for i, text := range v.Texts {
+			v.Known[i] = text != ""
+		}
+		return nil
+	}
+	if err := s.readNumbers(c, page, rows, v); err != nil {
+		return err
+	}
+	for row := 0; row < rows && stored != want; row++ {
+		v.Set(row, v.Get(row, stored).As(want))
 	}
 	return nil
 }

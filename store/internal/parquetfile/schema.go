@@ -1,10 +1,15 @@
 // Package parquetfile writes and reads the store's Parquet files.
+//
+// It encodes pages itself, straight from and to vectors: going through the
+// library's values costs several times more, and fixes each column's encoding
+// in advance. It reads only what it writes. The pages of all columns break at
+// the same rows, so a reader skips or decodes a block of rows as a whole.
 package parquetfile
 
 import (
-	"slices"
-
-	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/deprecated"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
 
 	"strobe/metric"
 )
@@ -14,8 +19,11 @@ const (
 	formatKey   = "strobe.format"
 	schemaKey   = "strobe.schema"
 	intervalKey = "strobe.interval_us"
+	// checksumsKey is a column chunk's, for its offset index and then its column index.
+	checksumsKey = "strobe.crc"
 
 	formatVersion = "1"
+	magic         = "PAR1"
 )
 
 // The positions of the key columns. Metrics follow them.
@@ -28,34 +36,44 @@ const (
 	keyColumns
 )
 
-func parquetSchema(schema *metric.Schema) *parquet.Schema {
-	delta := func(n parquet.Node) parquet.Node { return parquet.Encoded(n, &parquet.DeltaBinaryPacked) }
-	text := parquet.Encoded(parquet.String(), &parquet.RLEDictionary)
-	byType := map[metric.Type]parquet.Node{
-		metric.Uint:  parquet.Optional(delta(parquet.Uint(64))),
-		metric.Int:   parquet.Optional(delta(parquet.Int(64))),
-		metric.Float: parquet.Optional(parquet.Leaf(parquet.DoubleType)),
-		metric.Text:  parquet.Optional(text),
+// summaryInstance has row groups of its own in a roll-up, since views of many
+// nodes want it alone, and it may be one among hundreds.
+const summaryInstance = "all"
+
+// columnsOf returns the key columns and then the metrics.
+func columnsOf(schema *metric.Schema) []metric.Metric {
+	types := [keyColumns]metric.Type{metric.Int, metric.Text, metric.Text, metric.Text, metric.Int}
+	var columns []metric.Metric
+	for i, name := range metric.KeyColumns() {
+		columns = append(columns, metric.Metric{Name: name, Type: types[i]})
 	}
-	names := metric.KeyColumns()
-	nodes := []parquet.Node{delta(parquet.Timestamp(parquet.Microsecond)), text, byType[metric.Text], byType[metric.Text], byType[metric.Int]}
-	for _, m := range schema.Metrics {
-		names, nodes = append(names, m.Name), append(nodes, byType[m.Type])
-	}
-	root := orderedGroup{Group: parquet.Group{}}
-	position := map[string]int{}
-	for i, name := range names {
-		root.Group[name], position[name] = nodes[i], i
-	}
-	root.fields = root.Group.Fields()
-	slices.SortFunc(root.fields, func(a, b parquet.Field) int { return position[a.Name()] - position[b.Name()] })
-	return parquet.NewSchema(schema.Set, root)
+	return append(columns, schema.Metrics...)
 }
 
-// orderedGroup keeps its columns in our order. parquet.Group sorts them by name.
-type orderedGroup struct {
-	parquet.Group
-	fields []parquet.Field
+func isOptional(column int) bool { return column > nodeColumn }
+
+func physicalType(typ metric.Type) format.Type {
+	return [...]format.Type{metric.Uint: format.Int64, metric.Int: format.Int64, metric.Float: format.Double, metric.Text: format.ByteArray}[typ]
 }
 
-func (g orderedGroup) Fields() []parquet.Field { return g.fields }
+func schemaElements(schema *metric.Schema) []format.SchemaElement {
+	columns := columnsOf(schema)
+	elements := []format.SchemaElement{{Name: schema.Set, NumChildren: thrift.New(int32(len(columns)))}}
+	for i, m := range columns {
+		e := format.SchemaElement{Name: m.Name, Type: thrift.New(physicalType(m.Type)), RepetitionType: thrift.New(format.Required)}
+		if isOptional(i) {
+			e.RepetitionType = thrift.New(format.Optional)
+		}
+		switch {
+		case i == timeColumn:
+			e.ConvertedType = thrift.New(deprecated.TimestampMicros)
+			e.LogicalType.Value = &format.TimestampType{IsAdjustedToUTC: true, Unit: format.TimeUnit{Value: &format.MicroSeconds{}}}
+		case m.Type == metric.Text:
+			e.ConvertedType, e.LogicalType.Value = thrift.New(deprecated.UTF8), &format.StringType{}
+		case m.Type == metric.Uint:
+			e.ConvertedType, e.LogicalType.Value = thrift.New(deprecated.Uint64), &format.IntType{BitWidth: 64}
+		}
+		elements = append(elements, e)
+	}
+	return elements
+}

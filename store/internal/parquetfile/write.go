@@ -1,143 +1,276 @@
 package parquetfile
 
 import (
+	"bufio"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"io"
-	"math"
+	"slices"
 	"strconv"
-	"time"
 
-	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
 
 	"strobe/internal/disk"
 	"strobe/metric"
-	"strobe/store/internal/merge"
 )
 
 const (
-	// A row group is the unit that a query for some nodes can skip.
-	rowGroupValues = 2 << 20
-	// A reader holds one page of each column of each file in a day.
-	pageBytes = 64 << 10
-	// stepRows is how many rows go to or come from the library at a time.
-	stepRows = 1024
+	// A reader holds one block of each file that it merges.
+	blockValues           = 256 << 10
+	fewestRows, mostRows  = 64, 8192
+	groupRows, groupBytes = 1 << 20, 16 << 20
 )
 
-// Write makes the sorted rows of source the durable content of a file, and
-// returns their first and last tick.
-func Write(dir disk.Dir, name string, schema *metric.Schema, interval time.Duration, source merge.Source) (from, to metric.Time, err error) {
+// writer writes one file.
+type writer struct {
+	name   string
+	info   Info
+	schema *metric.Schema
+
+	file      disk.File
+	out       *bufio.Writer
+	size      int64
+	blockRows int
+	// groups are those being filled: the usual one, and that of a roll-up's summaryInstance.
+	groups  [2]*group
+	scratch scratch
+	footer  format.FileMetaData
+	// indexes go after the last row group. The footer's offsets count from their start until then.
+	columnIndexes, offsetIndexes []byte
+	indexed                      bool
+}
+
+type group struct {
+	chunks []chunk
+	// rows counts those in finished pages, and pending the rest.
+	rows, pending  int
+	node, instance string
+}
+
+// create starts a file under a temporary name, and learns its times as it goes.
+func create(dir disk.Dir, name string, info Info, schema *metric.Schema) (*writer, error) {
 	file, err := dir.Create(name)
 	if err != nil {
-		return 0, 0, err
+		return nil, err
 	}
-	defer func() { err = errors.Join(err, file.Close()) }()
-	if err := file.Truncate(0); err != nil {
-		return 0, 0, err
+	info.From, info.To = metric.MaxTime, 0
+	w := &writer{
+		name: name, info: info, schema: schema, file: file, out: bufio.NewWriterSize(io.NewOffsetWriter(file, 0), 64<<10),
+		blockRows: max(fewestRows, min(blockValues/(keyColumns+len(schema.Metrics)), mostRows)),
 	}
-	described, err := json.Marshal(schema)
-	if err != nil {
-		return 0, 0, err
-	}
-	w := writer{out: parquet.NewGenericWriter[any](io.NewOffsetWriter(file, 0), parquetSchema(schema),
-		parquet.Compression(&parquet.Zstd),
-		parquet.PageBufferSize(pageBytes),
-		parquet.DataPageStatistics(false),
-		parquet.KeyValueMetadata(formatKey, formatVersion),
-		parquet.KeyValueMetadata(schemaKey, string(described)),
-		parquet.KeyValueMetadata(intervalKey, strconv.FormatInt(interval.Microseconds(), 10)),
-	)}
-
-	from = metric.MaxTime
-	var part metric.Series
-	for series, err := range source {
-		for at := 0; err == nil && at < series.Len(); at += stepRows {
-			err = w.write(merge.Slice(&part, series, at, min(at+stepRows, series.Len())))
-		}
-		if err != nil {
-			return 0, 0, err
-		}
-		from, to = min(from, series.Times[0]), max(to, series.Times[series.Len()-1])
-	}
-	if err := w.out.Close(); err != nil {
-		return 0, 0, err
-	}
-	return from, to, file.Sync()
+	w.put([]byte(magic))
+	return w, nil
 }
 
-type writer struct {
-	out         *parquet.GenericWriter[any]
-	values      []parquet.Value
-	groupValues int
+// put leaves its error in w.out.
+func (w *writer) put(data []byte) {
+	_, _ = w.out.Write(data)
+	w.size += int64(len(data))
 }
 
+func (w *writer) groupOf(instance string) *group {
+	lane := 0
+	if w.info.Window > 0 && instance == summaryInstance {
+		lane = 1
+	}
+	if w.groups[lane] == nil {
+		w.groups[lane] = &group{}
+		for i, m := range columnsOf(w.schema) {
+			c := chunk{typ: m.Type, optional: isOptional(i)}
+			if i <= jobColumn {
+				c.bounds = &format.ColumnIndex{}
+			}
+			w.groups[lane].chunks = append(w.groups[lane].chunks, c)
+		}
+	}
+	return w.groups[lane]
+}
+
+// write adds rows, which must have the file's columns and come in its order.
 func (w *writer) write(s *metric.Series) error {
-	for column, out := range w.out.ColumnWriters() {
-		w.fill(s, column)
-		if _, err := out.WriteRowValues(w.values); err != nil {
+	w.info.From, w.info.To = min(w.info.From, s.Times[0]), max(w.info.To, s.Times[s.Len()-1])
+	g := w.groupOf(s.Instance)
+	if g.node != s.Node || g.instance != s.Instance {
+		g.node, g.instance = s.Node, s.Instance
+		for i := range g.chunks {
+			g.chunks[i].startSeries()
+		}
+	}
+	for from := 0; from < s.Len(); {
+		to := min(s.Len(), from+w.blockRows-g.pending)
+		if g.add(s, from, to); g.pending == w.blockRows {
+			if bytes := g.endBlock(&w.scratch); bytes >= groupBytes || g.rows >= groupRows {
+				if err := w.endGroup(g); err != nil {
+					return err
+				}
+			}
+		}
+		from = to
+	}
+	return nil
+}
+
+func (g *group) add(s *metric.Series, from, to int) {
+	n := to - from
+	g.pending += n
+	times := &g.chunks[timeColumn]
+	for _, t := range s.Times[from:to] {
+		times.numbers = append(times.numbers, uint64(t))
+	}
+	g.chunks[nodeColumn].addText(s.Node, n)
+	g.chunks[instanceColumn].addText(s.Instance, n)
+	for start, end := from, from; start < to; start = end {
+		for end < to && s.Jobs[end] == s.Jobs[start] {
+			end++
+		}
+		g.chunks[jobColumn].addText(s.Jobs[start], end-start)
+	}
+	offsets := &g.chunks[offsetColumn]
+	for _, offset := range s.Offsets[from:to] {
+		if offset == metric.NoOffset {
+			offsets.levels.add(0, 1)
+		} else {
+			offsets.levels.add(1, 1)
+			offsets.numbers = append(offsets.numbers, uint64(offset))
+		}
+	}
+	for i := range s.Columns {
+		c, v := &g.chunks[keyColumns+i], &s.Columns[i]
+		if c.typ != metric.Text {
+			c.addNumbers(v.Bits[from:to], v.Known[from:to])
+			continue
+		}
+		for row := from; row < to; row++ {
+			if v.Known[row] {
+				c.addText(v.Texts[row], 1)
+			} else {
+				c.addText("", 1)
+			}
+		}
+	}
+}
+
+// endBlock returns about how much memory the group holds.
+func (g *group) endBlock(s *scratch) (bytes int) {
+	for i := range g.chunks {
+		c := &g.chunks[i]
+		c.endPage(s, g.rows, g.pending)
+		if bytes += len(c.pages); c.typ == metric.Text {
+			bytes += int(c.plainBytes)
+		}
+	}
+	g.rows, g.pending = g.rows+g.pending, 0
+	return bytes
+}
+
+func (w *writer) endGroup(g *group) error {
+	row := format.RowGroup{NumRows: int64(g.rows), FileOffset: w.size, Ordinal: int16(len(w.footer.RowGroups))}
+	for _, column := range []int32{nodeColumn, instanceColumn, timeColumn} {
+		row.SortingColumns = append(row.SortingColumns, format.SortingColumn{ColumnIdx: column, NullsFirst: true})
+	}
+	for i, m := range columnsOf(w.schema) {
+		column, err := w.endChunk(&g.chunks[i], m.Name, g.rows)
+		if err != nil {
 			return err
 		}
+		row.Columns, row.TotalByteSize = append(row.Columns, column), row.TotalByteSize+column.MetaData.TotalUncompressedSize
 	}
-	if w.groupValues += s.Len() * (keyColumns + len(s.Columns)); w.groupValues < rowGroupValues {
-		return nil
-	}
-	w.groupValues = 0
+	row.TotalCompressedSize = w.size - row.FileOffset
+	w.footer.RowGroups, w.footer.NumRows = append(w.footer.RowGroups, row), w.footer.NumRows+row.NumRows
+	g.rows = 0
 	return w.out.Flush()
 }
 
-// fill sets w.values to one column of s.
-func (w *writer) fill(s *metric.Series, column int) {
-	values, null := w.values[:0], parquet.NullValue().Level(0, 0, column)
-	switch column {
-	case timeColumn:
-		for _, t := range s.Times {
-			values = append(values, parquet.Int64Value(int64(t)).Level(0, 0, column))
-		}
-	case nodeColumn, instanceColumn:
-		name := textValue(s.Node, column).Level(0, 0, column)
-		if column == instanceColumn {
-			name = textValue(s.Instance, column)
-		}
-		for range s.Times {
-			values = append(values, name)
-		}
-	case jobColumn:
-		for i, job := range s.Jobs {
-			if i > 0 && job == s.Jobs[i-1] {
-				values = append(values, values[i-1])
-			} else {
-				values = append(values, textValue(job, column))
-			}
-		}
-	case offsetColumn:
-		for _, offset := range s.Offsets {
-			if offset == metric.NoOffset {
-				values = append(values, null)
-			} else {
-				values = append(values, parquet.Int64Value(int64(offset)).Level(0, 1, column))
-			}
-		}
-	default:
-		vector, typ := &s.Columns[column-keyColumns], s.Schema.Metrics[column-keyColumns].Type
-		for i, bits := range vector.Bits {
-			switch {
-			case !vector.Known[i]:
-				values = append(values, null)
-			case typ == metric.Text:
-				values = append(values, textValue(vector.Texts[i], column))
-			case typ == metric.Float:
-				values = append(values, parquet.DoubleValue(math.Float64frombits(bits)).Level(0, 1, column))
-			default:
-				values = append(values, parquet.Int64Value(int64(bits)).Level(0, 1, column))
-			}
+func (w *writer) endChunk(c *chunk, name string, rows int) (column format.ColumnChunk, err error) {
+	defer c.reset()
+	start, dictionary := w.size, c.dictionary(&w.scratch)
+	w.put(dictionary)
+	column.MetaData = format.ColumnMetaData{
+		Type: physicalType(c.typ), Encoding: append(c.encodings, format.RLE), PathInSchema: []string{name}, Codec: format.Zstd,
+		NumValues: int64(rows), TotalUncompressedSize: c.plainBytes, TotalCompressedSize: int64(len(dictionary) + len(c.pages)),
+		DataPageOffset: w.size, Statistics: c.statistics(),
+	}
+	if len(dictionary) > 0 {
+		column.MetaData.DictionaryPageOffset = start
+		if !slices.Contains(c.encodings, format.Plain) {
+			column.MetaData.Encoding = append(column.MetaData.Encoding, format.Plain)
 		}
 	}
-	w.values = values
+	for i := range c.locations {
+		c.locations[i].Offset += w.size
+	}
+	w.put(c.pages)
+	if len(c.locations) == 1 && !w.indexed {
+		return column, nil // the footer says all that an index would
+	}
+	var sums []byte
+	w.indexed = true
+	column.OffsetIndexOffset, column.OffsetIndexLength, err = addIndex(&w.offsetIndexes, &sums, &format.OffsetIndex{PageLocations: c.locations})
+	if err == nil && c.bounds != nil {
+		column.ColumnIndexOffset, column.ColumnIndexLength, err = addIndex(&w.columnIndexes, &sums, c.bounds)
+	}
+	column.MetaData.KeyValueMetadata = []format.KeyValue{{Key: checksumsKey, Value: string(sums)}}
+	return column, err
 }
 
-func textValue(text string, column int) parquet.Value {
-	if text == "" {
-		return parquet.NullValue().Level(0, 0, column)
+func addIndex(indexes, sums *[]byte, index any) (offset int64, length int32, err error) {
+	data, err := thrift.Marshal(&thrift.CompactProtocol{}, index)
+	offset, *indexes, *sums = int64(len(*indexes)), append(*indexes, data...), append(*sums, checksum(data)...)
+	return offset, int32(len(data)), err
+}
+
+// close makes the file durable.
+func (w *writer) close() error {
+	for _, g := range w.groups {
+		if g != nil && g.pending > 0 {
+			g.endBlock(&w.scratch)
+		}
+		if g != nil && g.rows > 0 {
+			if err := w.endGroup(g); err != nil {
+				return err
+			}
+		}
 	}
-	return parquet.ByteArrayValue([]byte(text)).Level(0, 1, column)
+	footer, err := w.completeFooter()
+	if err != nil {
+		return err
+	}
+	w.put(w.columnIndexes)
+	w.put(w.offsetIndexes)
+	w.put([]byte(checksum(footer)))
+	w.put(append(binary.LittleEndian.AppendUint32(footer, uint32(len(footer))), magic...))
+	if err := errors.Join(w.out.Flush(), w.file.Truncate(w.size), w.file.Sync()); err != nil {
+		return err
+	}
+	return w.file.Close()
+}
+
+func (w *writer) completeFooter() ([]byte, error) {
+	described, err := json.Marshal(w.schema)
+	if err != nil {
+		return nil, err
+	}
+	f := &w.footer
+	f.Version, f.CreatedBy, f.Schema = 2, "strobe", schemaElements(w.schema)
+	f.KeyValueMetadata = []format.KeyValue{
+		{Key: formatKey, Value: formatVersion}, {Key: schemaKey, Value: string(described)},
+		{Key: intervalKey, Value: strconv.FormatInt(w.info.step().Microseconds(), 10)},
+	}
+	for range f.Schema[1:] {
+		f.ColumnOrders = append(f.ColumnOrders, format.ColumnOrder{Value: &format.TypeDefinedOrder{}})
+	}
+	for _, row := range f.RowGroups {
+		for i := range row.Columns {
+			c := &row.Columns[i]
+			if c.OffsetIndexLength > 0 {
+				c.OffsetIndexOffset += w.size + int64(len(w.columnIndexes))
+			}
+			if c.ColumnIndexLength > 0 {
+				c.ColumnIndexOffset += w.size
+			}
+		}
+	}
+	return thrift.Marshal(&thrift.CompactProtocol{}, f)
 }

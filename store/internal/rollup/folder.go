@@ -1,0 +1,178 @@
+package rollup
+
+import (
+	"time"
+
+	"strobe/metric"
+	"strobe/store/internal/journal"
+)
+
+const mostRows = 1024
+
+// Folder turns sorted rows, raw or partial, into one partial row for each window.
+type Folder struct {
+	layout *Layout
+	window time.Duration
+	// emit takes rows of one day, and may change their values.
+	emit func(*metric.Series) error
+	// coarser gets each window when it closes.
+	coarser *Folder
+	err     error
+
+	out     metric.Series
+	isOpen  bool
+	open    window
+	moments []metric.Time
+	loaded  window
+}
+
+type window struct {
+	end, lastAt metric.Time
+	job         string
+	cells       []cell
+}
+
+// NewFolder returns a Folder for each of the windows in one. Each must divide the next.
+func (l *Layout) NewFolder(emit func(*metric.Series) error, windows ...time.Duration) *Folder {
+	f := &Folder{layout: l, window: windows[0], emit: emit}
+	f.out = metric.Series{Schema: l.Partial, Interval: f.window, Columns: make([]metric.Vector, len(l.Partial.Metrics))}
+	f.open.cells, f.loaded.cells = make([]cell, len(l.fields)), make([]cell, len(l.fields))
+	if len(windows) > 1 {
+		f.coarser = l.NewFolder(emit, windows[1:]...)
+	}
+	return f
+}
+
+// enter opens the window that ends at end, unless it is open.
+func (f *Folder) enter(node, instance string, end, at metric.Time, job string) {
+	sameSeries := f.out.Instance == instance && f.out.Node == node
+	if f.isOpen && sameSeries && f.open.end == end {
+		if f.open.lastAt = max(f.open.lastAt, at); f.open.job != job {
+			f.open.job = ""
+		}
+		return
+	}
+	if f.closeWindow(); !sameSeries || f.out.Len() >= mostRows || journal.DayOf(end) != journal.DayOf(f.open.end) {
+		f.flush()
+	}
+	f.out.Node, f.out.Instance, f.isOpen = node, instance, true
+	f.open.end, f.open.lastAt, f.open.job = end, at, job
+	for i := range f.open.cells {
+		f.open.cells[i] = emptyCell()
+	}
+}
+
+func (f *Folder) closeWindow() {
+	if !f.isOpen {
+		return
+	}
+	f.isOpen = false
+	out, w := &f.out, &f.open
+	out.Times, out.Offsets, out.Jobs = append(out.Times, w.end), append(out.Offsets, metric.Offset(w.lastAt-w.end)), append(out.Jobs, w.job)
+	for i := range f.layout.fields {
+		field := &f.layout.fields[i]
+		f.layout.save(&w.cells[i], field, out.Columns[field.at:], w.end, w.lastAt)
+	}
+	if f.coarser != nil {
+		if f.coarser.combine(out.Node, out.Instance, w); f.err == nil {
+			f.err = f.coarser.err
+		}
+	}
+}
+
+func (f *Folder) combine(node, instance string, w *window) {
+	f.enter(node, instance, End(w.end, f.window), w.lastAt, w.job)
+	for i := range f.layout.fields {
+		f.open.cells[i].combine(&f.layout.fields[i], &w.cells[i])
+	}
+}
+
+func (f *Folder) flush() {
+	out := &f.out
+	if out.Len() > 0 && f.err == nil {
+		f.err = f.emit(out)
+	}
+	out.Times, out.Offsets, out.Jobs = out.Times[:0], out.Offsets[:0], out.Jobs[:0]
+	for i := range out.Columns {
+		c := &out.Columns[i]
+		c.Bits, c.Known, c.Texts = c.Bits[:0], c.Known[:0], c.Texts[:0]
+	}
+}
+
+// AddRaw takes rows with the columns that the Layout was made for.
+func (f *Folder) AddRaw(s *metric.Series) error {
+	f.moments = f.moments[:0]
+	for i := range s.Times {
+		f.moments = append(f.moments, s.At(i))
+	}
+	for from, to := 0, 0; from < s.Len() && f.err == nil; from = to {
+		end, job := End(s.Times[from], f.window), s.Jobs[from]
+		for ; to < s.Len() && s.Times[to] <= end; to++ {
+			if s.Jobs[to] != job {
+				job = ""
+			}
+		}
+		f.enter(s.Node, s.Instance, end, f.moments[to-1], job)
+		for i := range f.layout.fields {
+			field, c, v := &f.layout.fields[i], &f.open.cells[i], &s.Columns[i]
+			switch field.role {
+			case gauge:
+				c.addGauge(field, v.Bits[from:to], v.Known[from:to])
+			case counter:
+				c.addCounter(field, v.Bits[from:to], v.Known[from:to], f.moments[from:to])
+			case text:
+				for row := from; row < to; row++ {
+					if v.Known[row] {
+						c.count, c.text, c.lastAt = 1, v.Texts[row], f.moments[row]
+					}
+				}
+			}
+		}
+	}
+	return f.err
+}
+
+// AddPartial takes partial rows of the Folder's one window and of one day, as a
+// merge gives them: only the first and the last may share their window with others.
+func (f *Folder) AddPartial(s *metric.Series) error {
+	last := s.Len() - 1
+	if f.addRow(s, 0); last > 1 {
+		f.closeWindow()
+		out := &f.out
+		out.Times, out.Offsets = append(out.Times, s.Times[1:last]...), append(out.Offsets, s.Offsets[1:last]...)
+		out.Jobs = append(out.Jobs, s.Jobs[1:last]...)
+		for i := range out.Columns {
+			to, from := &out.Columns[i], &s.Columns[i]
+			to.Bits, to.Known = append(to.Bits, from.Bits[1:last]...), append(to.Known, from.Known[1:last]...)
+			switch {
+			case out.Schema.Metrics[i].Type != metric.Text:
+			case len(from.Texts) > 0:
+				to.Texts = append(to.Texts, from.Texts[1:last]...)
+			default:
+				to.Texts = append(to.Texts, make([]string, last-1)...)
+			}
+		}
+	}
+	if last > 0 {
+		f.addRow(s, last)
+	}
+	return f.err
+}
+
+func (f *Folder) addRow(s *metric.Series, row int) {
+	w := &f.loaded
+	w.end, w.lastAt, w.job = s.Times[row], s.At(row), s.Jobs[row]
+	for i := range f.layout.fields {
+		f.layout.load(&w.cells[i], &f.layout.fields[i], s, row)
+	}
+	f.combine(s.Node, s.Instance, w)
+}
+
+// Close emits what is left.
+func (f *Folder) Close() error {
+	f.closeWindow()
+	if f.flush(); f.coarser != nil && f.err == nil {
+		return f.coarser.Close()
+	}
+	return f.err
+}

@@ -1,0 +1,97 @@
+package rollup
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"strobe/metric"
+	"strobe/store/internal/merge"
+)
+
+var errStopped = errors.New("the caller wants no more rows")
+
+func (l *Layout) through(source merge.Source, window time.Duration, add func(*Folder, *metric.Series) error) merge.Source {
+	return func(yield func(*metric.Series, error) bool) {
+		f := l.NewFolder(func(s *metric.Series) error {
+			if !yield(s, nil) {
+				return errStopped
+			}
+			return nil
+		}, window)
+		for s, err := range source {
+			if err != nil {
+				yield(nil, err)
+				return
+			} else if add(f, s) != nil {
+				return
+			}
+		}
+		_ = f.Close() // it fails only if the caller has stopped
+	}
+}
+
+// Fold returns the partial rows for raw ones.
+func (l *Layout) Fold(raw merge.Source, window time.Duration) merge.Source {
+	return l.through(raw, window, (*Folder).AddRaw)
+}
+
+// Combine returns one partial row for each window of some that have been merged.
+func (l *Layout) Combine(partial merge.Source, window time.Duration) merge.Source {
+	return l.through(partial, window, (*Folder).AddPartial)
+}
+
+// Finish returns merged partial rows as a query gives them. Those before from
+// serve only for the rate that leads into the next.
+func (l *Layout) Finish(partial merge.Source, window time.Duration, from metric.Time) merge.Source {
+	return func(yield func(*metric.Series, error) bool) {
+		var whole, part metric.Series
+		previous := make([]cell, len(l.fields))
+		for s, err := range l.Combine(partial, window) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if s.Instance != whole.Instance || s.Node != whole.Node {
+				clear(previous)
+			}
+			whole = metric.Series{
+				Schema: l.whole, Node: s.Node, Instance: s.Instance, Interval: window, Times: s.Times, Offsets: s.Offsets, Jobs: s.Jobs,
+				RolledUp: true, Columns: whole.Columns[:0], Lows: whole.Lows[:0], Highs: whole.Highs[:0],
+			}
+			for i := range l.fields {
+				if whole.Columns = append(whole.Columns, s.Columns[l.fields[i].at]); l.extremes {
+					lows, highs := l.extremesOf(&l.fields[i], s, &previous[i])
+					whole.Lows, whole.Highs = append(whole.Lows, lows), append(whole.Highs, highs)
+				}
+			}
+			if first, _ := slices.BinarySearch(s.Times, from); first < s.Len() && !yield(merge.Slice(&part, &whole, first, s.Len()), nil) {
+				return
+			}
+		}
+	}
+}
+
+// extremesOf adds, for a counter, the rate from each window's last reading to
+// the next one's first. That is not stored, as late data may come between them.
+func (l *Layout) extremesOf(f *field, s *metric.Series, previous *cell) (lows, highs metric.Vector) {
+	if f.role == text {
+		lows.Reset(s.Len())
+		return lows, lows
+	}
+	lows, highs = s.Columns[f.at+lowColumn], s.Columns[f.at+highColumn]
+	var c cell
+	for row := 0; f.role == counter && row < s.Len(); row++ {
+		if l.load(&c, f, s, row); c.count == 0 {
+			continue
+		}
+		if rate, ok := f.rate(previous.last, previous.lastAt, c.first, c.firstAt); ok && previous.count > 0 {
+			c.include(rate)
+			lows.SetUint(row, math.Float64bits(c.low))
+			highs.SetUint(row, math.Float64bits(c.high))
+		}
+		*previous = c
+	}
+	return lows, highs
+}

@@ -1,0 +1,215 @@
+package store
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+	"time"
+
+	"strobe/internal/disk"
+	"strobe/metric"
+	"strobe/store/internal/journal"
+	"strobe/store/internal/merge"
+	"strobe/store/internal/parquetfile"
+	"strobe/store/internal/rollup"
+)
+
+var errStale = errors.New("the store has been compacted since this query began, too long ago; run it again")
+
+// tiers returns the windows of raw rows and of each roll-up.
+func tiers() []time.Duration { return append([]time.Duration{0}, rollup.Windows()...) }
+
+// planner chooses the files for one day of a scan.
+type planner struct {
+	*scan
+	day   journal.Day
+	marks marks
+	// rolled is the last segment whose rows are taken from roll-ups.
+	rolled uint64
+}
+
+// plan returns one day's rows. Files go only after the marks have said so. So
+// if these have not changed while it listed them, it has missed none.
+func (s *scan) plan(day journal.Day) (merge.Source, error) {
+	before, err := readMarks(s.dir)
+	if err != nil {
+		return nil, err
+	}
+	p := planner{scan: s, day: day, marks: before, rolled: before.Rolled}
+	if p.rolled > s.manifest.Archived {
+		p.rolled = s.rolled // the newer roll-ups hold rows that this Reader has in its journal
+	}
+	sources, err := p.stretches()
+	if after, readErr := readMarks(s.dir); readErr == nil && (after.Purged != before.Purged || after.Expired != before.Expired) {
+		return nil, errMoved
+	}
+	return merge.Merge(sources), err
+}
+
+// stretches returns a source for the wanted tier, and for each coarser one that
+// stands in where it has expired.
+func (p *planner) stretches() (sources []merge.Source, err error) {
+	if !p.mayRollUp() {
+		source, err := p.unrolled()
+		return []merge.Source{source}, err
+	}
+	windows, wanted := tiers(), 0
+	for tier, window := range windows {
+		if window <= p.query.Resolution {
+			wanted = tier
+		}
+	}
+	until := metric.MaxTime
+	for tier := wanted; tier < len(windows); tier++ {
+		var source merge.Source
+		var floor metric.Time
+		if expired := p.marks.Expired[tier]; expired > 0 {
+			floor = expired + 1
+		}
+		if tier == 0 {
+			selection := *p.selection
+			selection.Floor = floor
+			source, err = p.raw(&selection, p.day, p.day, 0)
+		} else {
+			source, err = p.rolledUp(windows[tier], floor, until)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if sources, until = append(sources, source), min(until, floor-1); until < max(p.query.From, 0) {
+			break
+		}
+	}
+	return sources, nil
+}
+
+// unrolled returns raw rows, whether or not they count as expired.
+func (p *planner) unrolled() (merge.Source, error) {
+	wanted := p.selection.Schema
+	if wanted.Reduces == (metric.Reduction{}) {
+		return p.raw(p.selection, p.day, p.day, 0)
+	}
+	selection := *p.selection
+	selection.Schema = &metric.Schema{Set: wanted.Set, Metrics: append(slices.Clone(wanted.Metrics), metric.Metric{Name: metric.RevisionColumn})}
+	rows, err := p.raw(&selection, p.day, p.day, 0)
+	return merge.HighestRevisions(rows, wanted), err
+}
+
+// rolledUp returns the day's windows that end from floor to until.
+func (p *planner) rolledUp(window time.Duration, floor, until metric.Time) (merge.Source, error) {
+	from, to := p.selection.Bounds(window)
+	from = rollup.End(max(from, floor, p.day.Start()), window)
+	if to = min(rollup.End(to, window), until, ((p.day + 1).Start() - 1).Truncate(window)); from > to || p.query.To < 0 {
+		return merge.Merge(nil), nil
+	}
+	layout := rollup.NewLayout(p.selection.Schema, p.query.Extremes)
+	partial := &merge.Selection{Schema: layout.Partial, Nodes: p.selection.Nodes, Instances: p.selection.Instances, From: from, To: to}
+	if p.query.Extremes {
+		partial.From = max(0, from.Add(-max(window, 10*time.Minute))) // for the rate that leads into the first window
+	}
+	var inputs []input
+	for day := journal.DayOf(partial.From); day <= p.day; day++ {
+		files, err := p.files(parquetfile.Shelf{Window: window, Set: p.query.Set, Day: day}, p.rolled)
+		if err != nil {
+			return nil, err
+		}
+		inputs = append(inputs, p.read(parquetfile.Current(files), partial)...)
+	}
+	sources, err := p.spills.bound(p.ctx, inputs, func(rows merge.Source) merge.Source { return layout.Combine(rows, window) })
+	if err != nil {
+		return nil, err
+	}
+	recent := *partial
+	recent.Schema, recent.From = p.selection.Schema, max(0, partial.From.Add(-window)+1)
+	raw, err := p.raw(&recent, journal.DayOf(recent.From), p.day, p.rolled)
+	return layout.Finish(merge.Merge(append(sources, layout.Fold(raw, window))), window, from), err
+}
+
+// files returns those of a shelf, retired or not, that hold no segment beyond through.
+func (p *planner) files(shelf parquetfile.Shelf, through uint64) ([]parquetfile.Info, error) {
+	files, err := shelf.ListWithRetired(p.dir)
+	if p.marks.Purged > through && slices.ContainsFunc(files, func(f parquetfile.Info) bool { return f.First <= through && f.Last > through }) {
+		return nil, errStale
+	}
+	return slices.DeleteFunc(files, func(f parquetfile.Info) bool { return f.Last > through }), err
+}
+
+// rawFiles returns those with the rows of the archived segments after rolled.
+func (p *planner) rawFiles(day journal.Day, rolled uint64) ([]parquetfile.Info, error) {
+	files, err := p.files(parquetfile.Shelf{Set: p.query.Set, Day: day}, p.manifest.Archived)
+	if err != nil || rolled == 0 {
+		return parquetfile.Current(files), err
+	}
+	// A file that reaches across rolled is passed over for those that it replaces.
+	across := func(f parquetfile.Info) bool { return f.First <= rolled && f.Last > rolled }
+	if p.marks.Purged > rolled && slices.ContainsFunc(files, across) {
+		return nil, errStale
+	}
+	return parquetfile.Current(slices.DeleteFunc(files, func(f parquetfile.Info) bool { return f.First <= rolled })), nil
+}
+
+func (p *planner) read(files []parquetfile.Info, selection *merge.Selection) (inputs []input) {
+	for _, file := range files {
+		if from, to := selection.Bounds(file.Interval); file.From <= to && file.To >= from {
+			inputs = append(inputs, input{p.tolerate(parquetfile.Read(p.dir, file, selection)), fileMemory})
+		}
+	}
+	return inputs
+}
+
+// raw returns some days' rows from Parquet files after the segment rolled, and from the journal.
+func (p *planner) raw(selection *merge.Selection, first, last journal.Day, rolled uint64) (merge.Source, error) {
+	from, to := selection.Bounds(journal.MaxInterval)
+	first, last = max(first, journal.DayOf(from)), min(last, journal.DayOf(to))
+	var inputs []input
+	for day := first; day <= last; day++ {
+		files, err := p.rawFiles(day, rolled)
+		if err != nil {
+			return nil, err
+		}
+		inputs = append(inputs, p.read(files, selection)...)
+	}
+	wanted := func(s *journal.Stream) bool {
+		return s.Day >= first && s.Day <= last && s.Schema.Set == p.query.Set && selection.HasNode(s.Node)
+	}
+	for _, kept := range p.manifest.Kept {
+		if from, to := selection.Bounds(kept.Interval); kept.From > to || kept.To < from || !slices.Contains(kept.Sets, p.query.Set) ||
+			!slices.ContainsFunc(kept.Days, func(day journal.Day) bool { return day >= first && day <= last }) {
+			continue
+		}
+		size, _ := disk.Size(p.dir, journal.Name(kept.Number)) // reading it says more
+		inputs = append(inputs, input{p.tolerate(keptRows(p.dir, kept.Number, wanted, selection)), max(2*size, fileMemory)})
+	}
+	sources, err := p.spills.bound(p.ctx, inputs, func(rows merge.Source) merge.Source { return rows })
+	var streams []*journal.Stream
+	for _, segment := range p.live {
+		for _, stream := range segment.Streams {
+			if wanted(stream) {
+				streams = append(streams, stream)
+			}
+		}
+	}
+	for _, source := range journal.Sources(streams, selection) {
+		sources = append(sources, p.tolerate(source))
+	}
+	return merge.Merge(sources), err
+}
+
+func keptRows(dir disk.Dir, number uint64, wanted func(*journal.Stream) bool, selection *merge.Selection) merge.Source {
+	return func(yield func(*metric.Series, error) bool) {
+		segment, _, err := readSegment(dir, number, false)
+		if errors.Is(err, fs.ErrNotExist) {
+			return // it has expired
+		} else if err != nil {
+			yield(nil, err)
+			return
+		}
+		var streams []*journal.Stream
+		for _, stream := range segment.Streams {
+			if wanted(stream) {
+				streams = append(streams, stream.Clone())
+			}
+		}
+		merge.Merge(journal.Sources(streams, selection))(yield)
+	}
+}

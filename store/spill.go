@@ -1,0 +1,104 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+
+	"strobe/internal/disk"
+	"strobe/store/internal/journal"
+	"strobe/store/internal/merge"
+	"strobe/store/internal/parquetfile"
+)
+
+const (
+	// fileMemory is the most that reading one Parquet file takes.
+	fileMemory = 3 << 20
+	// mergeMemory is for all that are read at once.
+	mergeMemory = 96 * fileMemory
+)
+
+// input is a source, and the memory that it takes while it is read.
+type input struct {
+	rows   merge.Source
+	memory int64
+}
+
+// spills are temporary files, for a day that has more files than can be read at
+// once. A store that is compacted as it goes has no such day.
+type spills struct {
+	dir   string
+	count uint64
+}
+
+// bound returns sources with the rows of inputs that fit in memory together. It
+// passes what it merges through tidy.
+func (s *spills) bound(ctx context.Context, inputs []input, tidy func(merge.Source) merge.Source) ([]merge.Source, error) {
+	for {
+		var groups [][]merge.Source
+		var memory int64
+		for _, in := range inputs {
+			if memory += in.memory; groups == nil || memory > mergeMemory {
+				groups, memory = append(groups, nil), in.memory
+			}
+			groups[len(groups)-1] = append(groups[len(groups)-1], in.rows)
+		}
+		if len(groups) == 0 {
+			return nil, nil
+		} else if len(groups) == 1 {
+			return groups[0], nil
+		}
+		var fewer []input
+		for _, group := range groups {
+			written, err := s.write(ctx, tidy(merge.Merge(group)))
+			if err != nil {
+				return nil, fmt.Errorf("merging a day's %d files in %s; `strobe store compact` makes them fewer: %w", len(inputs), os.TempDir(), err)
+			}
+			fewer = append(fewer, written...)
+		}
+		if len(fewer) >= len(inputs) {
+			// Each has an interval of its own, so merging again would gain nothing.
+			for i := range fewer {
+				fewer[i].memory = 0
+			}
+		}
+		inputs = fewer
+	}
+}
+
+func (s *spills) write(ctx context.Context, rows merge.Source) (inputs []input, err error) {
+	if s.dir == "" {
+		if s.dir, err = os.MkdirTemp("", "strobe-query-"); err != nil {
+			return nil, err
+		}
+	}
+	s.count++
+	out := parquetfile.NewShelver(disk.OS(s.dir), "part")
+	defer out.Abandon()
+	var all *merge.Selection
+	for series, err := range rows {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		if all == nil {
+			all = merge.All(series.Schema)
+		}
+		info := parquetfile.Info{Set: series.Schema.Set, From: journal.DayOf(series.Times[0]).Start(), Interval: series.Interval, Last: s.count}
+		if err := out.Write(info, series); err != nil {
+			return nil, err
+		}
+	}
+	files, err := out.Place()
+	for _, file := range files {
+		inputs = append(inputs, input{parquetfile.Read(disk.OS(s.dir), file, all), fileMemory})
+	}
+	return inputs, err
+}
+
+func (s *spills) remove() {
+	if s.dir != "" {
+		_ = os.RemoveAll(s.dir) // the rows have been given
+		s.dir = ""
+	}
+}
