@@ -104,7 +104,7 @@ func (request *CSVImport) describe(sets map[string]*metric.Schema) func(set, nam
 func checkOwner(dir string) error {
 	var stat syscall.Stat_t
 	if syscall.Stat(path.Join(dir, manifestName), &stat) == nil && int(stat.Uid) != os.Geteuid() {
-		return fmt.Errorf("the store in %s belongs to user %d; import as that user, for instance with sudo -u '#%d'", dir, stat.Uid, stat.Uid)
+		return fmt.Errorf("the store in %s belongs to user %d; run this as that user, for instance with sudo -u '#%d'", dir, stat.Uid, stat.Uid)
 	}
 	return nil
 }

@@ -30,7 +30,7 @@ type queryCommand struct {
 	Job        string          `placeholder:"J" help:"Only this job's nodes, while it held them. An ID or ID@START."`
 	Node       []hostlist.List `placeholder:"N" sep:"none" help:"Only these nodes, such as n[001-016],login1. May be repeated."`
 	Instance   []string        `placeholder:"I" sep:"none" help:"Only this instance. May be repeated."`
-	From       instant         `placeholder:"T" help:"The first tick: RFC 3339, a date, Unix seconds, or -10m for ten minutes ago."`
+	From       instant         `placeholder:"T" help:"The first tick: RFC 3339, a date, Unix seconds, or -10m for ten minutes ago (also -6h, -7d)."`
 	To         instant         `placeholder:"T" help:"The last tick."`
 	Metrics    []string        `placeholder:"M" help:"Only these metrics, in this order."`
 	Rate       bool            `help:"Print each counter as its increase per second since its previous reading."`
