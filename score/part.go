@@ -25,7 +25,7 @@ type Part struct {
 type noPartError string
 
 func (e noPartError) Error() string      { return string(e) }
-func (noPartError) Is(target error) bool { return target == fs.ErrNotExist }
+func (noPartError) Is(target error) bool { return target == fs.ErrInvalid }
 
 func noPart(format string, args ...any) error { return noPartError(fmt.Sprintf(format, args...)) }
 

@@ -76,7 +76,7 @@ func TestAMissingPartListsThoseThatExist(t *testing.T) {
 		{From: at(9), To: at(5)}:   "not after its start",
 		{Step: "0", From: at(500)}: "step 0 of job 7 was not running",
 	} {
-		if _, err := ComputePart(t.Context(), src, job, Config{}, part); !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), want) {
+		if _, err := ComputePart(t.Context(), src, job, Config{}, part); !errors.Is(err, fs.ErrInvalid) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v gives %v", part, err)
 		}
 	}

@@ -12,7 +12,8 @@ import (
 	"strobe/store"
 )
 
-// Source is where rows and other jobs come from. A store.View is one.
+// Source is where rows and other jobs come from. It must be safe for concurrent
+// use, as a store.View is.
 type Source interface {
 	// Sets returns the names of all sets, reduced ones included.
 	Sets() []string
@@ -27,14 +28,14 @@ type Source interface {
 }
 
 // Compute scores a job, which may still be running. It holds the rows of one
-// node and day at most. Missing data is no error: the report says what is
-// unknown, and why.
+// node and day for each CPU that it uses. Missing data is no error: the report
+// says what is unknown, and why.
 func Compute(ctx context.Context, src Source, job metric.Job, cfg Config) (*Report, error) {
 	return ComputePart(ctx, src, job, cfg, Part{})
 }
 
 // ComputePart is Compute for a part of a job. If the job has no such part, the
-// error says which it has, and matches fs.ErrNotExist.
+// error says which it has, and matches fs.ErrInvalid.
 func ComputePart(ctx context.Context, src Source, job metric.Job, cfg Config, part Part) (*Report, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, fmt.Errorf("score configuration: %w", err)

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -85,6 +86,7 @@ type memorySource struct {
 	chunkRows     int
 	typ           metric.Type
 	reverseOrder  bool
+	mu            sync.Mutex
 	scansOfTheSet map[string]int
 }
 
@@ -144,6 +146,8 @@ func (m *memorySource) pieces(q store.Query) []piece {
 }
 
 func (m *memorySource) Scan(_ context.Context, q store.Query) iter.Seq2[*metric.Series, error] {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	if m.scansOfTheSet == nil {
 		m.scansOfTheSet = map[string]int{}
 	}

@@ -16,7 +16,7 @@ import (
 // margin reaches the readings that enclose a span, also if the nearest are lost.
 const margin = 3
 
-// Source returns rows ordered by day, node, instance and time.
+// Source returns rows ordered by day, node, instance and time. It is safe for concurrent use.
 type Source interface {
 	Sets() []string
 	Schema(set string) *metric.Schema

@@ -4,7 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"runtime"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"strobe/metric"
 	"strobe/store"
@@ -20,7 +24,7 @@ func readSet(ctx context.Context, src Source, job *metric.Job, nodes []string, p
 			due = append(due, passes[i])
 		}
 	}
-	err := scan(ctx, src, job, nodes, due)
+	err := scanInShards(ctx, src, job, nodes, due)
 	due = nil
 	for i, p := range passes {
 		if p.provisional {
@@ -29,7 +33,7 @@ func readSet(ctx context.Context, src Source, job *metric.Job, nodes []string, p
 		}
 	}
 	if err == nil {
-		err = scan(ctx, src, job, nodes, due)
+		err = scanInShards(ctx, src, job, nodes, due)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading set %s: %w", probes[0].Set, err)
@@ -41,11 +45,38 @@ func readSet(ctx context.Context, src Source, job *metric.Job, nodes []string, p
 	return each, nil
 }
 
+// scanInShards divides a wide job's nodes, in runs that lie together in the
+// store, among a few CPUs: a root has other work too.
+func scanInShards(ctx context.Context, src Source, job *metric.Job, nodes []string, passes []*pass) error {
+	const fewestNodes, mostShards = 16, 8
+	count := min(len(nodes)/fewestNodes, runtime.GOMAXPROCS(0), mostShards)
+	switch {
+	case len(passes) == 0:
+		return nil
+	case count < 2:
+		return scan(ctx, src, job, nodes, passes)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	shards := make([][]*pass, count)
+	for i := range shards {
+		for _, p := range passes {
+			shards[i] = append(shards[i], newPass(job, p.spans, p.probe, p.known))
+		}
+		group.Go(func() error { return scan(ctx, src, job, nodes[i*len(nodes)/count:(i+1)*len(nodes)/count], shards[i]) })
+	}
+	err := group.Wait()
+	for _, shard := range shards {
+		for i, p := range passes {
+			maps.Copy(p.sums, shard[i].sums)
+			maps.Copy(p.spacings, shard[i].spacings)
+			p.provisional = p.provisional || shard[i].provisional
+		}
+	}
+	return err
+}
+
 // scan gives each pass its own columns of one query.
 func scan(ctx context.Context, src Source, job *metric.Job, nodes []string, passes []*pass) error {
-	if len(passes) == 0 {
-		return nil
-	}
 	first := passes[0].probe
 	query := store.Query{Set: first.Set, Nodes: nodes, Instances: first.Instances, From: job.Start, To: job.End, Margin: margin}
 	views := make([]view, len(passes))

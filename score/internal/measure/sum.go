@@ -19,6 +19,8 @@ type reading struct {
 	// peak and samples are those of a window, reduced or rolled up; peak is 0 if unknown.
 	peak, samples float64
 	rolledUp      bool
+	// ignored marks a row that lacks a term which is required, or is of another run.
+	ignored bool
 }
 
 // sum adds up instances tick by tick. A tick that lacks one of their values
@@ -46,13 +48,6 @@ type instance struct {
 	hasTick  bool
 }
 
-type termState struct {
-	seen     bool
-	tracker  metric.CounterTracker
-	growth   float64
-	restarts int
-}
-
 func (s *sum) instance(name string) *instance {
 	in := s.byName[name]
 	if in == nil {
@@ -62,27 +57,44 @@ func (s *sum) instance(name string) *instance {
 	return in
 }
 
+// add works column by column, on readings that it makes in the spare end of the buffer.
 func (s *sum) add(in *instance, chunk *metric.Series, interval metric.Time) {
-	for column := range in.terms {
-		in.terms[column].tracker.Slack = chunk.Schema.Metrics[column].Slack
-	}
-	peaks, samples := chunk.Schema.Index(s.probe.peak), chunk.Schema.Index(samplesColumn)
 	if chunk.RolledUp && s.probe.Terms[0].Mask != 0 {
 		return
 	}
+	held := len(s.readings)
+	s.readings = slices.Grow(s.readings, chunk.Len())
+	fresh := s.readings[held : held+chunk.Len()]
+	clear(fresh)
+	peaks, samples := chunk.Schema.Index(s.probe.peak), chunk.Schema.Index(samplesColumn)
 	for row, tick := range chunk.Times {
-		r := reading{tick: tick, at: chunk.At(row), interval: interval}
+		r := &fresh[row]
+		r.tick, r.at, r.interval = tick, chunk.At(row), interval
 		if s.probe.windows {
 			r.peak, r.samples = numberAt(chunk, row, peaks), max(1, numberAt(chunk, row, samples))
 		}
 		if chunk.RolledUp {
-			s.noteRollUp(&r, chunk, row)
+			s.noteRollUp(r, chunk, row)
 		}
 		// A job's last window ends after it, and is clipped like any other.
-		if s.hasRequiredTerms(chunk, row) && (!s.probe.Own || s.probe.windows || s.inRun(&r)) {
-			s.readTerms(&r, in, chunk, row)
-			s.merge(&r, in)
+		r.ignored = s.probe.Own && !s.probe.windows && !s.inRun(r)
+	}
+	for column, term := range s.probe.Terms {
+		if !term.Optional {
+			for row, known := range chunk.Columns[column].Known {
+				fresh[row].ignored = fresh[row].ignored || !known
+			}
 		}
+	}
+	for column := range in.terms {
+		term := &in.terms[column]
+		seen := term.seen
+		if term.addTo(fresh, chunk, column, s.probe); term.seen && !seen {
+			s.terms++
+		}
+	}
+	for row := range fresh {
+		s.merge(&fresh[row], in)
 	}
 }
 
@@ -118,48 +130,6 @@ func numberAt(chunk *metric.Series, row, column int) float64 {
 	}
 	x, _ := chunk.Value(row, column).Float()
 	return x
-}
-
-func (s *sum) hasRequiredTerms(chunk *metric.Series, row int) bool {
-	for column, term := range s.probe.Terms {
-		if !term.Optional && !chunk.Columns[column].Known[row] {
-			return false
-		}
-	}
-	return true
-}
-
-func (s *sum) readTerms(r *reading, in *instance, chunk *metric.Series, row int) {
-	isCounter := s.probe.Kind == metric.Counter
-	for column := range in.terms {
-		value := chunk.Value(row, column)
-		x, ok := value.Float()
-		if !ok {
-			continue
-		}
-		term := &in.terms[column]
-		if !term.seen {
-			term.seen = true
-			s.terms++
-		}
-		if isCounter {
-			if increase, ok := term.tracker.Observe(r.at, value); ok {
-				term.growth += increase.Delta
-			} else {
-				term.restarts++
-			}
-			x = term.growth
-		}
-		if mask := s.probe.Terms[column].Mask; mask != 0 {
-			x = float64(min(1, uint64(x)&mask))
-		}
-		if s.probe.Terms[column].Subtract {
-			x = -x
-		}
-		r.value += x
-		r.restarts += term.restarts
-		r.terms++
-	}
 }
 
 // merge adds r to the reading of the same tick. A tick that an earlier instance

@@ -31,7 +31,15 @@ func (t *Timeline) addInstant(value float64, at metric.Time) {
 
 func spread(total, covered []float64, value, from, to float64) {
 	for i := max(0, int(from)); i < len(total) && float64(i) < to; i++ {
-		part := min(to, float64(i+1)) - max(from, float64(i))
+		// The built-in min and max would spend as long again on NaNs.
+		start, end := float64(i), float64(i+1)
+		if from > start {
+			start = from
+		}
+		if to < end {
+			end = to
+		}
+		part := end - start
 		total[i] += value * part
 		covered[i] += part
 	}

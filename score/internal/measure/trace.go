@@ -18,8 +18,8 @@ func NewTrace(job *metric.Job) *Trace { return &Trace{from: job.Start, to: job.E
 // Add takes a value that held on one node between two moments.
 func (t *Trace) Add(value float64, from, to metric.Time) {
 	if t.to > t.from {
-		scale := TraceSlices / float64(t.to-t.from)
-		spread(t.total[:], t.covered[:], value, float64(from-t.from)*scale, float64(to-t.from)*scale)
+		place := func(at metric.Time) float64 { return float64(at-t.from) * TraceSlices / float64(t.to-t.from) }
+		spread(t.total[:], t.covered[:], value, place(from), place(to))
 	}
 }
 

@@ -108,9 +108,11 @@ func (t *Track) add(r *reading, probe *Probe) {
 }
 
 func (t *Track) addSample(r *reading, probe *Probe) {
-	missing := ticksBefore(r)
+	var missing ticks
 	if t.started {
 		missing = ticksBetween(&t.previous, r)
+	} else {
+		missing = ticksBefore(r)
 	}
 	if probe.Own && r.at < r.tick && missing.count > 0 {
 		// A job may end between a tick and its read. The closing read, which is
