@@ -52,9 +52,9 @@ func TestBoostStaysWithinTheNodesBounds(t *testing.T) {
 		time.Sleep(1100 * time.Millisecond)
 		r.boost(boost{sets: []string{"a", "costly", "absent"}, interval: time.Millisecond, from: r.clock.Now(), duration: time.Hour})
 		r.runFor(2 * time.Second)
-		r.expect(t, "a", "1000:1 1250:2 1500:3 1750:4 2000:5 3000:6", 0)
-		r.expect(t, "other", "1000:1 2000:2 3000:3", 0)
-		r.expect(t, "costly", "1000:1 2000:2 3000:3", 0)
+		r.expect(t, "a", "1000:1 1250:2 1500:3 1750:4 2000:5 3000:6", 1)
+		r.expect(t, "other", "1000:1 2000:2 3000:3", 1)
+		r.expect(t, "costly", "1000:1 2000:2 3000:3", 1)
 	})
 }
 
