@@ -124,11 +124,11 @@ func (p *program) runNode(ctx context.Context) error {
 		return err
 	}
 	defer stopApps()
+	defer d.findJobs(ctx, &config)()
 	apply := func(config *Config) error { return p.apply(config, d, sender, http) }
 	if err := apply(&config); err != nil {
 		return err
 	}
-	defer d.findJobs(ctx, &config)()
 	socket.serve(d)
 	defer socket.close()
 
