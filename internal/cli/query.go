@@ -34,7 +34,7 @@ type queryCommand struct {
 	To         instant         `placeholder:"T" help:"The last tick."`
 	Metrics    []string        `placeholder:"M" help:"Only these metrics, in this order."`
 	Rate       bool            `help:"Print each counter as its increase per second since its previous reading."`
-	Resolution resolution      `default:"auto" placeholder:"D" help:"The longest roll-up to read, such as 10m; raw; or auto (the default), which reads roll-ups where --from is more than two days before the end."`
+	Resolution resolution      `default:"auto" placeholder:"D" help:"The longest roll-up to read, such as 10m; raw; or auto (the default), which reads roll-ups where the rows after --from cover more than two days."`
 }
 
 func (*queryCommand) Help() string {
@@ -71,6 +71,9 @@ func (c *queryCommand) Run() error {
 	rows, err := c.plan(ctx, source, metrics)
 	if err != nil {
 		return err
+	}
+	if c.Resolution.auto && rows.query.Resolution > 0 && !rows.spansMore(ctx, longestRaw) {
+		rows.query.Resolution = 0
 	}
 	if c.Format == ldmsFormat {
 		err = ldms.Write(os.Stdout, &metric.Schema{Set: c.Set, Metrics: metrics}, samplers.KeyOfMetric,
@@ -203,9 +206,12 @@ func (r *resolution) UnmarshalText(text []byte) (err error) {
 	return nil
 }
 
+// longestRaw is the longest period that is not rolled up unasked.
+const longestRaw = 48 * time.Hour
+
 // resolutionFor leaves a series about two thousand rows or more.
 func resolutionFor(period time.Duration) time.Duration {
-	const longestRaw, fewestRows = 48 * time.Hour, 2000
+	const fewestRows = 2000
 	if period <= longestRaw {
 		return 0
 	}

@@ -52,6 +52,22 @@ func (f *rowSource) eachRow(ctx context.Context, from, to metric.Time, visit fun
 	})
 }
 
+// spansMore reports whether the rows that exist cover more than a period, however
+// much was asked for. It leaves errors to the query itself.
+func (f *rowSource) spansMore(ctx context.Context, period time.Duration) bool {
+	q, first, last := f.query, metric.MaxTime, metric.Time(0)
+	q.Metrics, q.Margin = q.Metrics[:min(1, len(q.Metrics))], 0
+	for s, err := range f.source.Scan(ctx, q) {
+		if err != nil || s.Len() == 0 {
+			continue
+		}
+		if first, last = min(first, s.Times[0]), max(last, s.Times[s.Len()-1]); last.Sub(first) > period {
+			return true
+		}
+	}
+	return false
+}
+
 // take reports whether a row is wanted, and notes it if so.
 func (f *rowSource) take(s *metric.Series, i int) bool {
 	if !f.keeps(s, i) {
