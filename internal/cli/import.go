@@ -10,6 +10,7 @@ import (
 	_ "time/tzdata" // nodes often have no zone files
 
 	"strobe/internal/appset"
+	"strobe/internal/eventset"
 	"strobe/internal/jobset"
 	"strobe/internal/proctree"
 	"strobe/internal/selfset"
@@ -172,7 +173,7 @@ func printImport(result store.ImportResult, what string) {
 
 // declaredSets are those that are written by other means than a sampler.
 func declaredSets() []*metric.Schema {
-	return []*metric.Schema{proctree.Schema, jobset.Jobs, jobset.Steps, appset.Schema, selfset.Aggregator, selfset.Outputs}
+	return []*metric.Schema{proctree.Schema, jobset.Jobs, jobset.Steps, appset.Schema, selfset.Aggregator, selfset.Outputs, eventset.Schema}
 }
 
 // ownSets names all that Strobe gives a meaning.
