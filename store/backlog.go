@@ -1,8 +1,6 @@
 package store
 
 import (
-	"errors"
-	"io/fs"
 	"maps"
 	"slices"
 	"sync"
@@ -36,10 +34,15 @@ type backlog struct {
 	skipped map[string]uint64
 }
 
+func readHolds(dir disk.Dir) (holds map[string]hold, err error) {
+	err = unlessGone(disk.ReadJSON(dir, backlogName, &holds))
+	return holds, err
+}
+
 func openBacklog(w *Writer, archived uint64, outputs []outsideOutput) (*backlog, error) {
 	b := &backlog{w: w, opened: time.Now(), inUse: map[string]bool{}, skipped: map[string]uint64{}}
-	var saved map[string]hold
-	if err := disk.ReadJSON(w.dir, backlogName, &saved); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	saved, err := readHolds(w.dir)
+	if err != nil {
 		return nil, err
 	}
 	b.holds = map[string]hold{}

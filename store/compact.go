@@ -204,9 +204,13 @@ func (u *upkeep) columnsOf(files []parquetfile.Info) (schema, known *metric.Sche
 		u.sets, u.setsAsOf, known = m.Sets, m.Archived, m.Sets[schema.Set]
 	}
 	if known == nil {
-		return nil, nil, fmt.Errorf("%s belongs to no set that the store's manifest has; move it away", u.dir.Path(files[0].Name()))
+		return nil, nil, errUnknownSet(u.dir, files[0])
 	}
 	return schema, known, nil
+}
+
+func errUnknownSet(dir disk.Dir, file parquetfile.Info) error {
+	return fmt.Errorf("%s belongs to no set that the store's manifest has; move it away", dir.Path(file.Name()))
 }
 
 // presentIn returns the metrics of known that some files have.

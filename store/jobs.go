@@ -17,7 +17,7 @@ import (
 )
 
 func (r *Reader) jobIndex() *jobindex.Index {
-	return jobindex.Open(r.dir, r.manifest.JobFiles, r.jobs, new(jobindex.Memo), r.manifest.Cluster)
+	return jobindex.Open(r.dir, r.manifest.JobFiles, r.jobs, &r.jobMemo, r.manifest.Cluster)
 }
 
 // Run returns one run. The reference is an ID or an alias, for its latest run,

@@ -22,6 +22,7 @@ func (w *Writer) AppendOwn(ctx context.Context, node string, tables []metric.Tab
 			return err
 		}
 	}
+	w.noteRows(node, tables)
 	w.await(receipt{acknowledge: func(uint64) { done() }})
 	return nil
 }

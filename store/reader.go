@@ -18,8 +18,9 @@ type Reader struct {
 	manifest *manifest
 	// live are the segments after the manifest's, and jobs what they and the
 	// manifest add to the job index, open spans included.
-	live []*journal.Segment
-	jobs jobindex.Changes
+	live    []*journal.Segment
+	jobs    jobindex.Changes
+	jobMemo jobindex.Memo
 	// rolled is a segment up to which rows are in roll-ups, and no later than the manifest's.
 	rolled uint64
 	// damage has the errors of the live segments that are cut short by it.

@@ -80,6 +80,18 @@ func (d OS) Remove(name string) error {
 	return nil
 }
 
+// Link gives the file at a path of the same file system a name in d too.
+func (d OS) Link(path, name string) error {
+	to := d.Path(name)
+	if err := makeDir(filepath.Dir(to)); err != nil {
+		return err
+	}
+	if err := os.Link(path, to); err != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(to))
+}
+
 // RemoveEmpty implements Dir.
 func (d OS) RemoveEmpty(name string) error {
 	// ErrExist matches "not empty" too.

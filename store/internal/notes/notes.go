@@ -4,8 +4,10 @@ package notes
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
+	"io/fs"
 	"path"
 	"time"
 
@@ -54,19 +56,45 @@ func Read(dir disk.Dir, rule string, period metric.Time, through uint64) ([][]by
 		if _, err := fmt.Sscanf(name, start+"%d", &segment); err != nil || segment > through {
 			continue
 		}
-		data, err := disk.ReadFile(dir, path.Join(directory, name))
+		data, err := readFile(dir, path.Join(directory, name))
 		if err != nil {
 			return nil, err
 		}
-		end := len(data) - crc32.Size
-		if end < 0 || crc32.ChecksumIEEE(data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
-			return nil, fmt.Errorf("%s is damaged; remove it to go on", dir.Path(path.Join(directory, name)))
-		}
-		for r := rowcodec.NewReader(data[:end]); r.Len() > 0; {
+		for r := rowcodec.NewReader(data); r.Len() > 0; {
 			notes = append(notes, r.Bytes())
 		}
 	}
 	return notes, nil
+}
+
+func readFile(dir disk.Dir, name string) ([]byte, error) {
+	data, err := disk.ReadFile(dir, name)
+	if err != nil {
+		return nil, err
+	}
+	end := len(data) - crc32.Size
+	if end < 0 || crc32.ChecksumIEEE(data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
+		return nil, fmt.Errorf("%s is damaged; remove it to go on", dir.Path(name))
+	}
+	return data[:end], nil
+}
+
+// Verify returns an error for each damaged file of the segments up to through.
+func Verify(dir disk.Dir, through uint64) (damage []error) {
+	err := disk.Walk(dir, root, func(name string, _ int64) error {
+		var clock, segment uint64
+		if _, err := fmt.Sscanf(path.Base(name), "%d.s%d", &clock, &segment); err != nil || segment > through {
+			return nil //nolint:nilerr // not a file of ours
+		}
+		if _, err := readFile(dir, name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			damage = append(damage, err)
+		}
+		return nil
+	})
+	if err != nil {
+		damage = append(damage, err)
+	}
+	return damage
 }
 
 // Expire removes the notes of the hours that ended before a time.

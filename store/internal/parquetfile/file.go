@@ -32,7 +32,9 @@ type file struct {
 	disk.File
 	size   int64
 	footer format.FileMetaData
-	schema metric.Schema
+	// schema has names and types alone. Parsing the rest would cost more than a small query does.
+	schema    metric.Schema
+	described string
 }
 
 func open(dir disk.Dir, info Info) (*file, error) {
@@ -56,8 +58,14 @@ func Schema(dir disk.Dir, info Info) (*metric.Schema, error) {
 	if err != nil {
 		return nil, &Error{info, dir.Path(info.Name()), err}
 	}
-	schema := f.schema
-	return &schema, f.Close()
+	defer f.Close()
+	schema := &metric.Schema{Set: info.Set, Metrics: f.schema.Metrics}
+	if f.described != "" {
+		if err := json.Unmarshal([]byte(f.described), schema); err != nil {
+			return nil, &Error{info, dir.Path(info.Name()), fmt.Errorf("metadata %s: %w", schemaKey, err)}
+		}
+	}
+	return schema, nil
 }
 
 func (f *file) read(buffer []byte, offset, length int64) ([]byte, error) {
@@ -116,8 +124,9 @@ func (f *file) readFooter() (err error) {
 	if metadata[formatKey] != formatVersion {
 		return fmt.Errorf("the file has format %q, and this version of Strobe reads %s", metadata[formatKey], formatVersion)
 	}
-	if err := json.Unmarshal([]byte(metadata[schemaKey]), &f.schema); err != nil {
-		return fmt.Errorf("metadata %s: %w", schemaKey, err)
+	f.described = metadata[schemaKey]
+	for _, element := range f.footer.Schema[min(1+keyColumns, len(f.footer.Schema)):] {
+		f.schema.Metrics = append(f.schema.Metrics, metric.Metric{Name: element.Name, Type: typeOf(&element)})
 	}
 	for _, group := range f.footer.RowGroups {
 		if len(group.Columns) != keyColumns+len(f.schema.Metrics) || len(group.Columns[timeColumn].MetaData.Statistics.MinValue) != 8 {

@@ -56,6 +56,18 @@ func physicalType(typ metric.Type) format.Type {
 	return [...]format.Type{metric.Uint: format.Int64, metric.Int: format.Int64, metric.Float: format.Double, metric.Text: format.ByteArray}[typ]
 }
 
+func typeOf(e *format.SchemaElement) metric.Type {
+	switch {
+	case e.Type.V == format.ByteArray:
+		return metric.Text
+	case e.Type.V == format.Double:
+		return metric.Float
+	case e.ConvertedType.Valid:
+		return metric.Uint
+	}
+	return metric.Int
+}
+
 func schemaElements(schema *metric.Schema) []format.SchemaElement {
 	columns := columnsOf(schema)
 	elements := []format.SchemaElement{{Name: schema.Set, NumChildren: thrift.New(int32(len(columns)))}}

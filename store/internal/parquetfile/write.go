@@ -248,15 +248,18 @@ func (w *writer) close() error {
 }
 
 func (w *writer) completeFooter() ([]byte, error) {
-	described, err := json.Marshal(w.schema)
-	if err != nil {
-		return nil, err
-	}
 	f := &w.footer
 	f.Version, f.CreatedBy, f.Schema = 2, "strobe", schemaElements(w.schema)
 	f.KeyValueMetadata = []format.KeyValue{
-		{Key: formatKey, Value: formatVersion}, {Key: schemaKey, Value: string(described)},
+		{Key: formatKey, Value: formatVersion},
 		{Key: intervalKey, Value: strconv.FormatInt(w.info.step().Microseconds(), 10)},
+	}
+	if w.info.Window == 0 {
+		described, err := json.Marshal(w.schema)
+		if err != nil {
+			return nil, err
+		}
+		f.KeyValueMetadata = append(f.KeyValueMetadata, format.KeyValue{Key: schemaKey, Value: string(described)})
 	}
 	for range f.Schema[1:] {
 		f.ColumnOrders = append(f.ColumnOrders, format.ColumnOrder{Value: &format.TypeDefinedOrder{}})

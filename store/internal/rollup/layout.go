@@ -86,7 +86,6 @@ func NewLayout(raw *metric.Schema, extremes bool) *Layout {
 			add(":first", m.Type)
 			add(":first_us", metric.Int)
 		}
-		l.Partial.Metrics[f.at].Kind, l.Partial.Metrics[f.at].Unit = m.Kind, m.Unit
 		l.fields, l.whole.Metrics = append(l.fields, f), append(l.whole.Metrics, m)
 	}
 	return l

@@ -1,0 +1,234 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"strobe/internal/disk"
+	"strobe/metric"
+	"strobe/store/internal/csvlog"
+	"strobe/store/internal/journal"
+	"strobe/store/internal/parquetfile"
+)
+
+// backup is one call of Backup.
+type backup struct {
+	ctx      context.Context
+	from, to disk.OS
+
+	// These are of one moment.
+	manifestText []byte
+	manifest     *manifest
+	rolled       uint64
+	csv          csvlog.Settled
+}
+
+// Backup makes to, a new or empty directory, a store with all that the one in
+// dir had acknowledged when the call began. A root may be running. Files that
+// never change are linked where both lie on one file system. The manifest comes
+// last, so nothing takes an unfinished backup for a store.
+func Backup(ctx context.Context, dir, to string) error {
+	b := backup{ctx: ctx, from: disk.OS(dir), to: disk.OS(to)}
+	if _, err := readManifest(b.from); err != nil {
+		return err
+	}
+	if entries, err := b.to.List("."); err != nil {
+		return err
+	} else if len(entries) > 0 {
+		return fmt.Errorf("%s is not empty; a backup needs a directory of its own", to)
+	}
+	for _, step := range []func() error{b.copyMoment, b.copyParquet, b.copyRest} {
+		if err := step(); err != nil {
+			return fmt.Errorf("the backup in %s is unfinished: %w", to, err)
+		}
+	}
+	return disk.WriteFile(b.to, manifestName, b.manifestText)
+}
+
+// copyMoment copies what changes with each segment, until that has not changed meanwhile.
+func (b *backup) copyMoment() error {
+	for {
+		marks, err := readMarks(b.from)
+		if err != nil {
+			return err
+		}
+		if b.manifestText, err = manifestBytes(b.from); err != nil {
+			return err
+		}
+		if b.manifest, err = parseManifest(b.from, b.manifestText); err != nil {
+			return err
+		}
+		if err := cmp.Or(b.copyState(), b.copyJournal()); err != nil {
+			return err
+		}
+		copied, _, copiedErr := csvlog.Saved(b.to)
+		current, _, currentErr := csvlog.Saved(b.from)
+		text, err := manifestBytes(b.from)
+		if err = cmp.Or(err, currentErr, copiedErr); err != nil {
+			return err
+		}
+		if copied == current && bytes.Equal(text, b.manifestText) {
+			b.rolled = marks.Rolled
+			b.csv, err = csvlog.ReadSettled(b.to)
+			return err
+		}
+	}
+}
+
+func (b *backup) copyState() error {
+	err := disk.Walk(b.from, "state", func(name string, size int64) error {
+		switch {
+		case strings.HasPrefix(name, workDir), strings.HasPrefix(name, partName), strings.HasPrefix(path.Base(name), "."):
+			return nil
+		case strings.HasPrefix(name, "state/reductions/") && b.has(name, size):
+			return nil
+		}
+		return unlessGone(b.copy(name, name, -1))
+	})
+	// The job index's tables are removed when they are merged. Its log only grows.
+	for name, size := range b.manifest.JobFiles {
+		if name = path.Join("jobs", path.Base(name)); err == nil && path.Ext(name) != ".log" && !b.has(name, size) {
+			err = unlessGone(b.link(name, name))
+		}
+	}
+	return err
+}
+
+func (b *backup) copyJournal() error {
+	numbers, err := journal.List(b.from)
+	for i, number := range numbers {
+		name := journal.Name(number)
+		size, _ := disk.Size(b.from, name) // copying it says more
+		switch {
+		case err != nil || b.has(name, size):
+		case number <= b.manifest.Archived && i < len(numbers)-1:
+			err = unlessGone(b.link(name, name))
+		default:
+			err = unlessGone(b.copy(name, name, -1))
+		}
+	}
+	return err
+}
+
+// copyParquet takes the latest days first, since it is their files that compaction replaces.
+func (b *backup) copyParquet() error {
+	var shelves []parquetfile.Shelf
+	for _, window := range tiers() {
+		more, err := parquetfile.Shelves(b.from, window)
+		if err != nil {
+			return err
+		}
+		shelves = append(shelves, more...)
+	}
+	slices.SortStableFunc(shelves, func(a, b parquetfile.Shelf) int { return cmp.Compare(b.Day, a.Day) })
+	for _, shelf := range shelves {
+		if err := b.copyShelf(shelf); err != nil {
+			return err
+		}
+	}
+	// What has expired meanwhile may be missing.
+	now, err := readMarks(b.from)
+	if err != nil {
+		return err
+	}
+	return disk.ReplaceJSON(b.to, marksName, marks{Rolled: b.rolled, Target: b.rolled, Expired: now.Expired})
+}
+
+func (b *backup) copyShelf(shelf parquetfile.Shelf) error {
+	files, err := shelf.ListWithRetired(b.from)
+	if err != nil {
+		return err
+	}
+	isLater := func(f parquetfile.Info) bool { return f.Last > b.manifest.Archived || f.Level > 0 && f.Last > b.rolled }
+	for _, file := range parquetfile.Current(slices.DeleteFunc(files, isLater)) {
+		err := b.link(file.Name(), file.Name())
+		if errors.Is(err, fs.ErrNotExist) {
+			err = b.link(file.RetiredName(), file.Name())
+		}
+		if err := unlessGone(err); err != nil {
+			return err
+		}
+	}
+	// A file that has gone was expired, or else replaced by one that is still there.
+	if files, err = shelf.List(b.from); err != nil {
+		return err
+	}
+	replaced := slices.ContainsFunc(files, func(f parquetfile.Info) bool { return isLater(f) && f.First <= b.manifest.Archived })
+	now, err := readMarks(b.from)
+	if err == nil && replaced && now.Purged > b.rolled {
+		return errors.New("compaction has removed files before they were copied; back up to the store's own file system, which is quicker")
+	}
+	return err
+}
+
+func (b *backup) copyRest() error {
+	for name, size := range b.manifest.JobFiles {
+		if name = path.Join("jobs", path.Base(name)); path.Ext(name) == ".log" {
+			if err := b.copy(name, name, size); err != nil {
+				return err
+			}
+		}
+	}
+	return csvlog.EachFile(b.from, func(name string, _ metric.Time) error {
+		switch length := b.csv.Length(name); {
+		case length < 0:
+			return unlessGone(b.link(name, name))
+		case length > 0:
+			return unlessGone(b.copy(name, name, length))
+		}
+		return nil
+	})
+}
+
+func unlessGone(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+func (b *backup) has(name string, size int64) bool {
+	have, err := disk.Size(b.to, name)
+	return err == nil && have == size
+}
+
+// link copies a file that nobody will write to again.
+func (b *backup) link(from, to string) error {
+	if err := b.to.Link(b.from.Path(from), to); err != nil {
+		return b.copy(from, to, -1)
+	}
+	return b.ctx.Err()
+}
+
+// copy takes the first length bytes of a file, or with -1, all.
+func (b *backup) copy(from, to string, length int64) error {
+	input, err := b.from.Open(from)
+	if err = cmp.Or(b.ctx.Err(), err); err != nil {
+		return err
+	}
+	defer input.Close()
+	if length < 0 {
+		if length, err = input.Size(); err != nil {
+			return err
+		}
+	}
+	// What an earlier attempt left may be a link to the original.
+	if err := os.Remove(b.to.Path(to)); unlessGone(err) != nil {
+		return err
+	}
+	output, err := b.to.Create(to)
+	if err != nil {
+		return err
+	}
+	_, err = io.CopyBuffer(io.NewOffsetWriter(output, 0), io.NewSectionReader(input, 0, length), make([]byte, min(length+1, 1<<20)))
+	return errors.Join(err, output.Sync(), output.Close())
+}

@@ -1,0 +1,98 @@
+package csvlog
+
+import (
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+
+	"strobe/internal/disk"
+	"strobe/metric"
+)
+
+// Settled says how much of each file a checkpoint accounts for.
+type Settled struct{ saved checkpoint }
+
+// ReadSettled returns the last checkpoint's.
+func ReadSettled(dir disk.Dir) (Settled, error) {
+	saved, err := readCheckpoint(dir)
+	return Settled{saved}, err
+}
+
+// Length returns how many of a file's bytes the checkpoint accounts for, or -1
+// for all of a file that will not be written again.
+func (s Settled) Length(name string) int64 {
+	for _, f := range s.saved.Files {
+		if f.Name == name {
+			return f.Size
+		}
+	}
+	for _, r := range s.saved.Restarts {
+		if r.Name == name {
+			return 0
+		}
+	}
+	var segment uint64
+	_, rest, _ := strings.Cut(path.Base(name), ".s")
+	if _, err := fmt.Sscanf(rest, "%d-", &segment); err == nil && segment > s.saved.Through {
+		return 0
+	}
+	return -1
+}
+
+// Verify calls checked with the result for each file, until that returns an
+// error. CSV has no checksums, so only the form of the rows can be checked.
+func Verify(dir disk.Dir, checked func(error) error) error {
+	settled, err := ReadSettled(dir)
+	if err != nil {
+		return err
+	}
+	return EachFile(dir, func(name string, _ metric.Time) error {
+		if err := verifyFile(dir, name, settled.Length(name)); err != nil {
+			return checked(fmt.Errorf("%s: %w", dir.Path(name), err))
+		}
+		return checked(nil)
+	})
+}
+
+func verifyFile(dir disk.Dir, name string, length int64) error {
+	if length == 0 {
+		return nil
+	}
+	input, err := dir.Open(name)
+	if err != nil {
+		return err
+	}
+	defer input.Close()
+	if length < 0 {
+		if length, err = input.Size(); err != nil {
+			return err
+		}
+	}
+	var last [1]byte
+	if n, _ := input.ReadAt(last[:], max(0, length-1)); n == 0 || last[0] != '\n' {
+		return errors.New("the file is cut short")
+	}
+	rows := csv.NewReader(io.NewSectionReader(input, 0, length))
+	rows.ReuseRecord = true
+	header, err := rows.Read()
+	if keys := metric.KeyColumns(); err == nil && !slices.Equal(header[:min(len(header), len(keys))], keys) {
+		return errors.New("the header is damaged")
+	}
+	for err == nil {
+		var fields []string
+		if fields, err = rows.Read(); err == nil {
+			if err := new(metric.Time).UnmarshalText([]byte(fields[0])); err != nil {
+				line, _ := rows.FieldPos(0)
+				return fmt.Errorf("line %d: %w", line, err)
+			}
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
