@@ -1,0 +1,120 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"text/tabwriter"
+	"time"
+
+	"strobe/client"
+)
+
+// cost times each operation while a daemon reads the same memory every 100 ms.
+func (b *bench) cost(c *cluster) error {
+	if _, err := c.startNode("node", "sampling = { interval = '100ms', only = ['cpu'] }"); err != nil {
+		return err
+	}
+	inGo, procStat, err := costInGo(c.path("node"))
+	if err != nil {
+		return err
+	}
+	program := c.path("cost")
+	_, err = output(exec.Command("cc", "-O2", "-Wall", "-Wextra", "-Werror", "-Iclient/c", "-o", program,
+		"bench/apps/programs/cost.c", "-L"+b.dir, "-Wl,-rpath,"+b.dir, "-lstrobe"))
+	if err != nil {
+		return err
+	}
+	inC, err := costIn(c, len(inGo), program)
+	if err != nil {
+		return err
+	}
+	inPython, err := costIn(c, len(inGo)-1, "python3", "-B", "bench/apps/programs/cost.py")
+	if err != nil {
+		return err
+	}
+
+	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(out, "One thread, ns\tC\tGo\tPython\tgoal in C and Go\t")
+	goals := []float64{20, 20, 20, 0, 100}
+	for i, what := range []string{"Counter add", "Gauge set", "Timer record", "Timer start and stop, with two clock reads", "Blackboard read of two metrics"} {
+		fmt.Fprintf(out, "%s\t%.1f\t%.1f\t%.0f\t", what, inC[i], inGo[i], inPython[i])
+		if goals[i] > 0 {
+			fmt.Fprintf(out, "< %g %s", goals[i], verdict(max(inC[i], inGo[i]) < goals[i]))
+		}
+		fmt.Fprintln(out, "\t")
+	}
+	fmt.Fprintf(out, "For scale: a bare atomic add\t%.1f\t%.1f\t\t\t\n", inC[len(goals)], inGo[len(goals)])
+	fmt.Fprintf(out, "For scale: reading /proc/stat, unparsed\t\t%.0f\t\t\t\n", procStat)
+	return out.Flush()
+}
+
+// costIn runs a program that prints a figure for each operation.
+func costIn(c *cluster, operations int, program string, args ...string) (costs []float64, err error) {
+	cmd := exec.Command(program, args...)
+	cmd.Env = append(os.Environ(), "STROBE_SOCKET="+c.path("node"), "STROBE_BLACKBOARD=", "PYTHONPATH=client/python")
+	text, err := output(cmd)
+	if err != nil {
+		return nil, err
+	}
+	for field := range strings.FieldsSeq(text) {
+		if cost, err := strconv.ParseFloat(field, 64); err == nil {
+			costs = append(costs, cost)
+		}
+	}
+	if len(costs) != operations {
+		return nil, fmt.Errorf("%q printed %q", cmd.Args, text)
+	}
+	return costs, nil
+}
+
+func costInGo(socket string) (costs []float64, procStat float64, err error) {
+	var reader *client.Reader
+	err = await(func() (err error) {
+		reader, err = client.OpenReader(socket+".blackboard", "cpu", "all", "user_ms", "idle_ms")
+		return err
+	})
+	if err != nil {
+		return nil, 0, err
+	}
+	defer reader.Close()
+	stat, err := os.Open("/proc/stat")
+	if err != nil {
+		return nil, 0, err
+	}
+	defer stat.Close()
+	app := client.New(client.Options{Socket: socket})
+	defer app.Close()
+	counter, gauge, timer := app.Counter("counter", nil), app.Gauge("gauge", nil), app.Timer("timer", nil)
+	var readings [2]client.Reading
+	var word atomic.Uint64
+	const many = 2_000_000
+	costs = []float64{
+		nanosEach(many, func() { counter.Add(1) }),
+		nanosEach(many, func() { gauge.Set(1) }),
+		nanosEach(many, func() { timer.Record(1) }),
+		nanosEach(many, func() { timer.Start(); timer.Stop() }),
+		nanosEach(many, func() { reader.Read(readings[:]) }),
+		nanosEach(many, func() { word.Add(1) }),
+	}
+	buffer := make([]byte, 1<<16)
+	return costs, nanosEach(2000, func() { _, _ = stat.ReadAt(buffer, 0) }), nil
+}
+
+// nanosEach returns the median of seven rounds.
+func nanosEach(calls int, operation func()) float64 {
+	var rounds [7]time.Duration
+	for i := range rounds {
+		began := time.Now()
+		for range calls {
+			operation()
+		}
+		rounds[i] = time.Since(began)
+	}
+	slices.Sort(rounds[:])
+	return float64(rounds[len(rounds)/2]) / float64(calls)
+}
