@@ -70,8 +70,7 @@ func (b *Blackboard) Validate() error {
 
 // serveApps sets up what applications publish to and read from, before the first tick.
 func (d *Daemon) serveApps(config *Config) (stop func(), err error) {
-	running := func(job string) bool { return d.jobs.Only() == "" || d.jobs.Only() == job }
-	return d.startApps(config, d.jobOf, running), nil
+	return d.startApps(config, d.jobOf, d.jobs.Running), nil
 }
 
 func (d *Daemon) startApps(config *Config, jobOf func(pid int) string, running func(job string) bool) (stop func()) {

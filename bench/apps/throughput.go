@@ -91,6 +91,9 @@ func (b *bench) throughput(c *cluster) error {
 	fmt.Printf("%d daemons with %d series each, %s ticks, TLS, one root\n", nodes, seriesPerNode, interval)
 	fmt.Printf("Values stored in %s: %d of %d, %.0f a second; all %s\n", to.Sub(from), inWindow, expected,
 		float64(inWindow)/to.Sub(from).Seconds(), verdict(inWindow == expected))
+	if inWindow < expected && (expected-inWindow)%seriesPerNode == 0 {
+		fmt.Printf("That is %d whole ticks short, as when a daemon gets no CPU for an interval\n", (expected-inWindow)/seriesPerNode)
+	}
 	fmt.Printf("Counters with the right total: %d of %d\n", right, len(l.counters))
 	fmt.Printf("CPU seconds per million values: root %.3f, Parquet included; daemons %.3f\n",
 		cpuTime(c.root).Seconds()/float64(all)*1e6, daemonCPU.Seconds()/float64(all)*1e6)

@@ -20,6 +20,7 @@ import (
 
 	"strobe/daemon"
 	"strobe/internal/proctree"
+	"strobe/internal/service"
 	"strobe/metric"
 	"strobe/samplers"
 	"strobe/score"
@@ -37,6 +38,7 @@ type runCommand struct {
 	Data     string        `placeholder:"DIR" help:"Keep the rows in this store. By default they are removed."`
 	Interval time.Duration `default:"100ms" placeholder:"D" help:"Time between samples, from 10ms to 1h (default ${default})."`
 	Job      string        `placeholder:"ID" freetext:"" help:"The job's ID (default run-PID)."`
+	Report   reportFile    `placeholder:"FILE" help:"Also write the job's page to this .html or .pdf file."`
 	Command  []string      `arg:"" passthrough:"partial" name:"cmd" help:"The command and its arguments."`
 }
 
@@ -45,6 +47,7 @@ func (*runCommand) Help() string {
 		"sent to strobe, and sets the exit status. Scores go to standard error. Flags for strobe come before the command. "+
 		"It can publish metrics and read the blackboard as it would under strobed.",
 		"strobe run -- make -j8",
+		"strobe run --report job.html -- ./solver",
 		"strobe run --data ./store --job test1 -- mpirun -n 4 ./solver")
 }
 
@@ -67,6 +70,11 @@ func (c *runCommand) Run() error {
 	path, err := proctree.LookPath(c.Command[0])
 	if err != nil {
 		return cannotStart(err)
+	}
+	if c.Report != "" {
+		if err := c.Report.checkDirectory(); err != nil {
+			return err
+		}
 	}
 	// Scores that nobody reads must not cost the command's status.
 	survivePipe()
@@ -124,6 +132,9 @@ func (c *runCommand) runAndScore(path string) (exit proctree.Exit, err error) {
 	if err != nil {
 		warn("cannot score the command: %v", err)
 	}
+	if err := c.writeReport(dir, start); err != nil {
+		warn("cannot write the report: %v", err)
+	}
 	return exit, nil
 }
 
@@ -168,6 +179,17 @@ func (c *runCommand) printScores(dir string, start metric.Time) error {
 		}
 	}
 	return printReport(os.Stderr, c.Format, report)
+}
+
+func (c *runCommand) writeReport(dir string, start metric.Time) error {
+	if c.Report == "" {
+		return nil
+	}
+	reader, err := store.OpenReader(dir)
+	if err != nil {
+		return err
+	}
+	return c.Report.write(context.Background(), service.Local{View: reader}, c.Job+"@"+start.String())
 }
 
 func cannotStart(err error) error {

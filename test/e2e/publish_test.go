@@ -124,3 +124,20 @@ func TestExampleAdaptsItsThreads(t *testing.T) {
 	p.kill()
 	c.awaitAppValue("phase{name=solve}", "calls", "0")
 }
+
+func TestPublishersCannotKeepAJobFromStarting(t *testing.T) {
+	t.Parallel()
+	testenv.Root(t)
+	c := newCluster(t)
+	c.startRoot("")
+	c.startNode("n1", onlyLoadavg+"[apps]\nprocesses_per_user = 1\n")
+	app := client.New(client.Options{Socket: c.socket("n1")})
+	defer app.Close()
+	app.Gauge("first", nil).Set(1)
+	c.awaitAppValue("first", "value", "1")
+	fails(t, command("strobe", "publish", "--socket", c.socket("n1"), "x=1"), 1, "a user may have 1 connected processes")
+	start(t, unprivileged(command("strobe", "publish", "--socket", c.socket("n1"), "x=2"))).expect(0)
+	c.job("n1", "start", "7")
+	c.awaitAppValue("x", "value", "2")
+	hasAppValues(t, lastAppRows(t, c.store), "first job_id")
+}

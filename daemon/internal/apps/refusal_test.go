@@ -15,6 +15,7 @@ import (
 	"strobe/internal/appset"
 	"strobe/internal/rowcodec"
 	"strobe/internal/shm"
+	"strobe/internal/testenv"
 )
 
 const allSeals = unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_FUTURE_WRITE
@@ -48,6 +49,19 @@ func TestUnsafeMemoryIsRefused(t *testing.T) {
 			p.hears(c.why)
 			p.hears(shm.Done)
 		})
+	}
+}
+
+func TestHugePagesAreRefused(t *testing.T) {
+	fd, err := unix.MemfdCreate("test", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING|unix.MFD_HUGETLB)
+	if err != nil {
+		testenv.Missing(t, "a kernel with hugetlbfs")
+	}
+	defer unix.Close(fd)
+	must(0, unix.Ftruncate(fd, 2<<20))
+	must(unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, allSeals))
+	if _, err := inspect(fd, allSeals); err == nil || !strings.Contains(err.Error(), "hugetlb") {
+		t.Errorf("the error is %v", err)
 	}
 }
 
