@@ -43,7 +43,7 @@ type Accounting struct {
 }
 
 // StateResizing is the state of a record that ends because its run grew or
-// shrank. The next record of the run starts where it ends.
+// shrank. The next record of the run has that moment as its Start or its Submit.
 const StateResizing = "RESIZING"
 
 // IsNote reports whether a tells of no allocation, and only adds names to the

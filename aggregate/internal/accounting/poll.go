@@ -2,13 +2,9 @@ package accounting
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"hash/fnv"
 	"io/fs"
 	"log/slog"
-	"maps"
 	"time"
 
 	"strobe/internal/disk"
@@ -83,15 +79,6 @@ type state struct {
 	Told map[string]told `json:"told"`
 }
 
-type told struct {
-	Job     string      `json:"job"`
-	Attempt int         `json:"attempt,omitempty"`
-	Start   metric.Time `json:"start"`
-	End     metric.Time `json:"end"`
-	Running bool        `json:"running,omitempty"`
-	Digest  uint64      `json:"digest"`
-}
-
 func newPoller(config Config, dir disk.Dir, store Store, log *slog.Logger) *poller {
 	p := &poller{config: config, dir: dir, store: store, log: log, period: longestPeriod}
 	if err := disk.ReadJSON(dir, stateName, &p.state); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -120,7 +107,7 @@ func (p *poller) poll(ctx context.Context, now metric.Time) time.Duration {
 	}
 	records, err := p.askSqueue(ctx, now)
 	if err == nil {
-		err = p.record(ctx, append(records, p.vanished(records)...), now)
+		err = p.record(ctx, p.state.compareQueue(records), now)
 	}
 	if err == nil {
 		p.announce("squeue", sacctErr)
@@ -163,55 +150,22 @@ func (p *poller) pollSacct(ctx context.Context, now metric.Time) error {
 	if p.sacctRest == 0 {
 		p.state.Through = through
 	}
-	if err = p.record(ctx, records, now); err != nil {
+	if err = p.record(ctx, p.state.compare(records), now); err != nil {
 		p.state.Through = before
 	}
 	return err
 }
 
-func keyOf(a *metric.Accounting) string { return fmt.Sprintf("%s@%d", a.Job, a.Start/1e6) }
-
-// vanished ends the runs that squeue no longer lists, as after a requeue, at
-// the time that it last did.
-func (p *poller) vanished(records []metric.Accounting) (ended []metric.Accounting) {
-	missing := maps.Clone(p.state.Told)
-	resized := map[string]bool{}
-	for i := range records {
-		delete(missing, keyOf(&records[i]))
-		resized[records[i].Job] = resized[records[i].Job] || records[i].State == metric.StateResizing
+// record appends what is new in an answer, and saves the place.
+func (p *poller) record(ctx context.Context, found difference, now metric.Time) error {
+	for i := range found.changed {
+		found.changed[i].Cluster = p.config.Cluster
 	}
-	for _, was := range missing {
-		if was.Running && !resized[was.Job] {
-			ended = append(ended, metric.Accounting{Job: was.Job, Attempt: was.Attempt, Start: was.Start, End: max(was.Start, p.state.Asked)})
-		}
-	}
-	return ended
-}
-
-// record appends the records that differ from the last answer's, and saves the place.
-func (p *poller) record(ctx context.Context, records []metric.Accounting, now metric.Time) error {
-	var changed []metric.Accounting
-	answer := make(map[string]told, len(records))
-	for _, a := range records {
-		a.Cluster = p.config.Cluster
-		key := keyOf(&a)
-		was, known := p.state.Told[key]
-		is := told{a.Job, a.Attempt, a.Start, a.End, a.Running, digestOf(a)}
-		// A running job's record is renewed now and then, for the sake of nodes that do not report it.
-		renew := a.Running && a.End.Sub(was.End) >= min(time.Hour, max(10*time.Minute, a.End.Sub(a.Start)/4))
-		switch {
-		case a.State == stateCompleting && !known:
-		case a.State == stateCompleting, known && was.Digest == is.Digest && !renew:
-			answer[key] = was
-		default:
-			answer[key], changed = is, append(changed, a)
-		}
-	}
-	if err := p.store.AppendAccounting(ctx, changed...); err != nil {
+	if err := p.store.AppendAccounting(ctx, found.changed...); err != nil {
 		return err
 	}
-	p.state.Told, p.state.Asked = answer, now
-	if len(changed) == 0 && now.Sub(p.saved) < lag {
+	p.state.Told, p.state.Asked = found.answer, now
+	if len(found.changed) == 0 && now.Sub(p.saved) < lag {
 		return nil
 	}
 	p.saved = now
@@ -219,13 +173,4 @@ func (p *poller) record(ctx context.Context, records []metric.Accounting, now me
 		p.log.Warn("cannot save what Slurm has been asked, so a restart will ask again", "error", err)
 	}
 	return nil
-}
-
-func digestOf(a metric.Accounting) uint64 {
-	if a.Running {
-		a.End = 0
-	}
-	hash := fnv.New64a()
-	_ = json.NewEncoder(hash).Encode(a) // strings and integers always marshal
-	return hash.Sum64()
 }

@@ -85,7 +85,7 @@ func (p *poller) parse(text io.Reader, columns []string, delimiter string, now m
 func (p *poller) askSqueue(ctx context.Context, now metric.Time) ([]metric.Accounting, error) {
 	fields := []string{
 		"JobID", "JobArrayID", "HetJobID", "HetJobOffset", "RestartCnt", "UserName", "UserID", "Account", "Partition", "Name",
-		"State", "exit_code", "SubmitTime", "StartTime", "ResizeTime", "EndTime", "TimeLimit", "NodeList", "tres-alloc", "NumTasks",
+		"State", "exit_code", "SubmitTime", "StartTime", "EndTime", "TimeLimit", "NodeList", "tres-alloc", "NumTasks",
 	}
 	const states = "RUNNING,SUSPENDED,COMPLETING,COMPLETED,CANCELLED,FAILED,TIMEOUT,NODE_FAIL,PREEMPTED,BOOT_FAIL,DEADLINE,OUT_OF_MEMORY"
 	delimiter := newDelimiter()
@@ -106,7 +106,8 @@ func (p *poller) askSqueue(ctx context.Context, now metric.Time) ([]metric.Accou
 				job[name] = ""
 			}
 		}
-		for _, row := range asSacct(job) {
+		// A job with no nodes was cancelled before it began.
+		if row := asSacct(job); job["NodeList"] != "" || job["State"] == stateCompleting {
 			rows.WriteString(strings.Join(row, delimiter) + "\n")
 		}
 	}
@@ -117,24 +118,11 @@ func (p *poller) askSqueue(ctx context.Context, now metric.Time) ([]metric.Accou
 	return p.parse(&rows, columns, delimiter, now), nil
 }
 
-// asSacct returns the rows that sacct would print for a job of squeue's.
-func asSacct(job map[string]string) (rows [][]string) {
-	id, state, start, end := job["JobArrayID"], job["State"], job["StartTime"], job["EndTime"]
+// asSacct returns the row that sacct would print for a job of squeue's.
+func asSacct(job map[string]string) []string {
+	id, state, end := job["JobArrayID"], job["State"], job["EndTime"]
 	if leader := job["HetJobID"]; leader != "" && leader != "0" {
 		id = leader + "+" + job["HetJobOffset"]
-	}
-	row := func(state, exitCode, start, end, nodes, tres string) []string {
-		return []string{
-			job["JobID"], id, job["RestartCnt"], job["UserName"], job["UserID"], job["Account"], job["Partition"], job["Name"], state, exitCode,
-			job["SubmitTime"], start, end, job["TimeLimit"], nodes, tres, job["NumTasks"],
-		}
-	}
-	if job["NodeList"] == "" && state != stateCompleting {
-		return nil // it was cancelled before it began
-	}
-	// What the job held until then is known only from earlier answers.
-	if resized := job["ResizeTime"]; resized != "" && resized != "0" && resized[0] <= '9' {
-		rows, start = append(rows, row(metric.StateResizing, "", start, resized, "", "")), resized
 	}
 	switch state {
 	case "CONFIGURING", "SIGNALING", metric.StateResizing:
@@ -142,7 +130,10 @@ func asSacct(job map[string]string) (rows [][]string) {
 	case "RUNNING", "SUSPENDED", "STOPPED", stateCompleting:
 		end = "" // it is only a forecast
 	}
-	return append(rows, row(state, exitCode(job["exit_code"]), start, end, job["NodeList"], job["tres-alloc"]))
+	return []string{
+		job["JobID"], id, job["RestartCnt"], job["UserName"], job["UserID"], job["Account"], job["Partition"], job["Name"], state,
+		exitCode(job["exit_code"]), job["SubmitTime"], job["StartTime"], end, job["TimeLimit"], job["NodeList"], job["tres-alloc"], job["NumTasks"],
+	}
 }
 
 // exitCode returns "STATUS:SIGNAL". Older versions of squeue print a wait status.

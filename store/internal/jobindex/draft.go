@@ -23,6 +23,16 @@ type draft struct {
 
 // draftsOf makes a draft of each run that the scheduler has told of.
 func draftsOf(records []metric.Accounting) []*draft {
+	// After a resize, sacct keeps a run's Start, and gives the moment as its Submit.
+	resized := map[metric.Time]bool{}
+	for i := range records {
+		resized[records[i].Start] = resized[records[i].Start] || records[i].State == metric.StateResizing
+	}
+	for i := range records {
+		if a := &records[i]; resized[a.Start] {
+			a.Start = min(max(a.Start, a.Submit), a.End)
+		}
+	}
 	slices.SortFunc(records, compareAccounting)
 	var drafts []*draft
 	for _, a := range records {

@@ -103,7 +103,11 @@ func (d *draft) sightings() (seen []metric.Span, ends map[string]metric.Span) {
 	for i := range seen {
 		seen[i].Attempt = d.attempt
 	}
-	return joinOnNodes(seen), ends
+	seen = joinOnNodes(seen)
+	for i := 1; i < len(seen); i++ {
+		seen[i-1].Open = seen[i-1].Open && seen[i-1].Node != seen[i].Node
+	}
+	return seen, ends
 }
 
 // setTimes prefers the nodes' edges, which are exact, to the scheduler's, unless

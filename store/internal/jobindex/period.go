@@ -58,7 +58,7 @@ func (x *Index) onDay(day journal.Day, f filter) []entry {
 func (x *Index) During(ctx context.Context, from, to metric.Time, nodes []string) iter.Seq[Run] {
 	nodes = slices.Sorted(slices.Values(nodes))
 	return func(yield func(Run) bool) {
-		for w := range x.windows(from, to, nodes) {
+		for w := range x.windows(from, to) {
 			if ctx.Err() != nil {
 				return
 			}
@@ -73,20 +73,14 @@ func (x *Index) During(ctx context.Context, from, to metric.Time, nodes []string
 	}
 }
 
-// window is a period, and entries that include all of its own.
+// window is a period within a day, and that day's entries.
 type window struct {
 	from, to metric.Time
 	entries  []entry
-	// partial means that the entries are of some nodes only.
-	partial bool
 }
 
-func (x *Index) windows(from, to metric.Time, nodes []string) iter.Seq[window] {
+func (x *Index) windows(from, to metric.Time) iter.Seq[window] {
 	return func(yield func(window) bool) {
-		if w, ok := x.windowOfNodes(from, to, nodes); ok {
-			yield(w)
-			return
-		}
 		f := newFilter(from, to, nil)
 		for day := range x.days(from, to) {
 			first, last := max(from, day.Start()), min(to, (day+1).Start()-1)
@@ -101,21 +95,6 @@ func (x *Index) windows(from, to metric.Time, nodes []string) iter.Seq[window] {
 	}
 }
 
-// windowOfNodes returns one window for the whole period, since a node's record
-// may lie far from its run's start. It fails if that would be too large.
-func (x *Index) windowOfNodes(from, to metric.Time, nodes []string) (w window, ok bool) {
-	if len(nodes) == 0 {
-		return w, false
-	}
-	w, f := window{from: from, to: to, partial: true}, newFilter(from, to, nodes)
-	for day := range x.days(from, to) {
-		if w.entries = append(w.entries, x.onDay(day, f)...); len(w.entries) > windowRecords {
-			return w, false
-		}
-	}
-	return w, true
-}
-
 // mergeWindow returns every run that touches a window, and perhaps others.
 func (x *Index) mergeWindow(w window) []Run {
 	f := newFilter(w.from, w.to, nil)
@@ -128,7 +107,7 @@ func (x *Index) mergeWindow(w window) []Run {
 		r := x.read(e)
 		records[e.position] = r
 		// The rest of a run that reaches the window's edge is found by its name.
-		if w.partial || e.from <= f.from || e.to >= f.to {
+		if e.from <= f.from || e.to >= f.to {
 			reaching = append(reaching, r.subject().names...)
 		}
 	}

@@ -137,7 +137,12 @@ func (r *record) appendEntries(entries []entry, position int64, length int) []en
 	case about.kind == kindReport || about.kind == kindNone:
 	case last-first >= mostDays:
 		list(keyLong)
-		list(dayKey(journal.DayOf(about.from)))
+		// A listing visits only days that have entries, and must visit the one on which a run starts.
+		start := about.from
+		if about.kind == kindSpans {
+			start = r.Spans[0].From
+		}
+		list(dayKey(journal.DayOf(start)))
 	default:
 		for day := first; day <= last; day++ {
 			list(dayKey(day))
