@@ -1,0 +1,164 @@
+package scoring
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"strobe/internal/disk"
+	"strobe/internal/storedscore"
+	"strobe/internal/testenv"
+	"strobe/metric"
+	"strobe/score"
+	"strobe/store"
+)
+
+var meminfo = &metric.Schema{Set: "meminfo", Metrics: []metric.Metric{
+	{Name: "mem_total_bytes", Kind: metric.Gauge}, {Name: "mem_available_bytes", Kind: metric.Gauge},
+}}
+
+// root is a store with its scorer, and job 7 of an hour ago.
+type root struct {
+	*testing.T
+	dir    string
+	start  metric.Time
+	writer *store.Writer
+	sent   map[string]uint64
+	log    testenv.Log
+	stop   func()
+}
+
+func newRoot(t *testing.T) *root {
+	t.Parallel()
+	r := &root{T: t, dir: t.TempDir(), start: metric.TimeOf(time.Now().Add(-time.Hour)).Truncate(time.Second), sent: map[string]uint64{}}
+	t.Cleanup(func() { r.stop() })
+	return r
+}
+
+func (r *root) must(err error) {
+	if r.Helper(); err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *root) open(config *score.Config) {
+	var err error
+	r.writer, err = store.Open(store.DefaultConfig(r.dir), r.log.Logger())
+	r.must(err)
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		if config != nil {
+			Run(ctx, Options{
+				Config: *config, Dir: disk.OS(r.dir), Writer: r.writer, Reader: store.Watch(r.dir).Reader, Log: r.log.Logger(), settle: 50 * time.Millisecond,
+				UserName: func(_ context.Context, uid string) string { return "user" + uid },
+			})
+		}
+		close(done)
+	}()
+	r.stop = func() {
+		cancel()
+		<-done
+		r.must(r.writer.Close(context.Background()))
+	}
+}
+
+// send stores a node's rows for some seconds of the job, with half its memory in use.
+func (r *root) send(node string, from, to int, spans ...metric.Span) {
+	r.sent[node]++
+	batch := &metric.Batch{First: r.sent[node], Last: r.sent[node], Spans: spans}
+	for second := from; second <= to; second++ {
+		table := metric.Table{Schema: meminfo, Time: r.at(second), Interval: time.Second}
+		row := table.Add("")
+		row.SetUint(0, 1000)
+		row.SetUint(1, 500)
+		batch.Tables = append(batch.Tables, table)
+	}
+	durable := make(chan struct{})
+	r.must(r.writer.Append(r.Context(), metric.Producer{Node: node, Epoch: "a"}, batch, func(uint64) { close(durable) }))
+	<-durable
+}
+
+func (r *root) at(second int) metric.Time { return r.start + metric.Time(second)*1e6 }
+
+func (r *root) span(node string) metric.Span {
+	return metric.Span{Job: "7", Node: node, From: r.start, To: r.at(100), UID: "1000"}
+}
+
+// await returns once the stored scores stand for config, and have the given coverage.
+func (r *root) await(config score.Config, coverage float64) (run store.Run) {
+	r.Helper()
+	testenv.Eventually(r, "the stored scores", func() bool {
+		reader, err := store.OpenReader(r.dir)
+		r.must(err)
+		var digest score.Digest
+		run, err = reader.Run(r.Context(), "7")
+		return err == nil && storedscore.Stands(&run, &config) && json.Unmarshal(run.Scored.Digest, &digest) == nil &&
+			digest.CoveragePct != nil && *digest.CoveragePct == coverage
+	})
+	return run
+}
+
+func TestScoresFollowWhatArrives(t *testing.T) {
+	r := newRoot(t)
+	r.open(&score.Config{})
+	r.send("n1", 1, 50, r.span("n1"))
+	if run := r.await(score.Config{}, 50); run.User != "user1000" {
+		t.Errorf("the user is %q", run.User)
+	}
+	r.send("n1", 51, 100)
+	r.await(score.Config{}, 100)
+	r.send("n2", 1, 50, r.span("n2"))
+	r.await(score.Config{}, 75)
+	r.must(r.writer.AppendAccounting(r.Context(), metric.Accounting{Job: "7", Start: r.start, End: r.at(100), Nodes: []string{"n1", "n2", "n3"}}))
+	r.await(score.Config{}, 50)
+}
+
+func TestScoresCatchUpAfterARestart(t *testing.T) {
+	r := newRoot(t)
+	r.open(nil)
+	r.send("n1", 1, 50, r.span("n1"))
+	r.stop()
+	r.open(&score.Config{})
+	r.await(score.Config{}, 50)
+	r.stop()
+
+	rows := "time,node,mem_total_bytes,mem_available_bytes\n"
+	for second := 51; second <= 100; second++ {
+		rows += r.at(second).String() + ",n1,1000,500\n"
+	}
+	r.must(importRows(r, rows))
+	r.open(&score.Config{})
+	r.await(score.Config{}, 100)
+	r.stop()
+
+	changed := score.Config{FairShare: "rank"}
+	r.open(&changed)
+	r.await(changed, 100)
+}
+
+func importRows(r *root, rows string) error {
+	_, err := store.ImportCSV(r.Context(), r.dir, store.CSVImport{Set: "meminfo", Files: []string{"-"}, Stdin: strings.NewReader(rows)}, r.log.Logger())
+	return err
+}
+
+func TestScoresOutliveTheirRows(t *testing.T) {
+	r := newRoot(t)
+	r.open(&score.Config{})
+	r.send("n1", 1, 100, r.span("n1"))
+	r.await(score.Config{}, 100)
+	r.stop()
+	r.must(os.RemoveAll(filepath.Join(r.dir, "parquet")))
+
+	changed := score.Config{FairShare: "rank"}
+	r.open(&changed)
+	r.must(r.writer.AppendAccounting(r.Context(), metric.Accounting{Job: "7", Name: "lmp", State: "COMPLETED", Start: r.start, End: r.at(100)}))
+	run := r.await(changed, 100)
+	if name := storedscore.Report(&run).Job.Name; name == nil || *name != "lmp" {
+		t.Errorf("the report has the name %v", name)
+	}
+}

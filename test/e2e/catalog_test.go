@@ -1,0 +1,90 @@
+package e2e
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// storeOfThreeJobs has no root. Its nodes have 1000 bytes of memory, and are sampled each minute.
+//
+//	job    user  nodes   hours of 2026-01-31  memory in use
+//	10     ada   n1      22 to 23             80%
+//	20_1   ada   n2, n3  23 to 25             10%, and 50% from midnight
+//	30     bo    n4      20 to 21             no rows
+func storeOfThreeJobs(t *testing.T) string {
+	const midnight = 1769904000
+	dir := tempDir(t)
+	store := filepath.Join(dir, "store")
+	var rows strings.Builder
+	rows.WriteString("time,node,mem_total_bytes,mem_available_bytes\n")
+	for minute := -120; minute <= 60; minute++ {
+		available := 900
+		if minute > 0 {
+			available = 500
+		}
+		fmt.Fprintf(&rows, "%[1]d,n1,1000,200\n%[1]d,n2,1000,%[2]d\n%[1]d,n3,1000,%[2]d\n", midnight+60*minute, available)
+	}
+	strobe(t, "import", "csv", "--data", store, "--set", "meminfo", write(t, dir, "rows.csv", rows.String()))
+	strobe(t, "import", "sacct", "--data", store, "--timezone", "UTC", write(t, dir, "jobs.txt", `JobID|JobIDRaw|User|Account|Partition|State|Start|End|NodeList|AllocTRES|JobName
+10|10|ada|physics|big|COMPLETED|2026-01-31T22:00:00|2026-01-31T23:00:00|n1|cpu=4,gres/gpu=2|lmp
+20_1|21|ada|chemistry|big|FAILED|2026-01-31T23:00:00|2026-02-01T01:00:00|n[2-3]|cpu=8|=1+1
+30|30|bo|physics|small|COMPLETED|2026-01-31T20:00:00|2026-01-31T21:00:00|n4|cpu=1|lmp
+`))
+	return store
+}
+
+func TestJobsAreFilteredAndSortedWithNoRoot(t *testing.T) {
+	t.Parallel()
+	store := storeOfThreeJobs(t)
+	for flags, want := range map[string]string{
+		"":                                       "30 10 21",
+		"20_1":                                   "21",
+		"--user ada":                             "10 21",
+		"--account physics --partition small":    "30",
+		"--name lmp --from 2026-01-31T21:30:00Z": "10",
+		"--to 2026-01-31T21:30:00Z":              "30",
+		"--node n[3-4]":                          "30 21",
+		"--search 0_":                            "21",
+		"--running":                              "",
+		"--sort memory.peak_pct":                 "21 10 30",
+		"--sort -memory.peak_pct":                "10 21 30",
+		"--sort -duration --limit 1":             "21",
+	} {
+		listed := parseCSV(t, strobe(t, append([]string{"jobs", "--data", store, "--format", "csv"}, strings.Fields(flags)...)...))
+		equal(t, "jobs "+flags, strings.Join(columns(listed, "id"), " "), want)
+	}
+	contains(t, strobe(t, "jobs", "--data", store), "20_1", "n[2-3]", "2h0m0s")
+	fails(t, command("strobe", "jobs", "--data", store, "--sort", "cpu.use"), 2, "usage_pct")
+	fails(t, command("strobe", "jobs", "--data", store, "--finding", "lazy"), 2, "idle")
+	fails(t, command("strobe", "jobs", "--data", store, "--from", "2026-02-01", "--to", "2026-01-01"), 2, "later than")
+}
+
+func TestPartsOfJobsAreScoredAndCompared(t *testing.T) {
+	t.Parallel()
+	store := storeOfThreeJobs(t)
+	mean := func(flags ...string) float64 {
+		return parseReport(t, strobe(t, append([]string{"score", "--data", store, "--format", "json", "20_1"}, flags...)...)).figure(t, "memory", "mean_pct")
+	}
+	near(t, "the whole job", mean(), 30, 1e-6)
+	near(t, "until midnight", mean("--to", "2026-02-01"), 10, 1e-6)
+	near(t, "from midnight", mean("--from", "2026-02-01"), 50, 1e-6)
+	fails(t, command("strobe", "score", "--data", store, "10", "--step", "3"), 1, "step")
+
+	compared := columns(parseCSV(t, strobe(t, "compare", "--data", store, "--format", "csv", "10", "20_1", "30")), "job", "10", "20_1", "30")
+	contains(t, strings.Join(compared, "\n")+"\n", "name lmp '=1+1 lmp\n", "nodes 1 2 1\n", "memory.mean_pct 80 30 \n")
+	fails(t, command("strobe", "compare", "--data", store, "10", "11"), 1, "no job 11")
+}
+
+func TestSummaryClipsJobsToThePeriod(t *testing.T) {
+	t.Parallel()
+	store := storeOfThreeJobs(t)
+	summary := func(by string, flags ...string) []string {
+		rows := parseCSV(t, strobe(t, append([]string{"summary", "--data", store, "--format", "csv", "--by", by}, flags...)...))
+		return columns(rows, by, "jobs", "node_hours", "core_hours", "gpu_hours", "energy_joules", "coverage_pct")
+	}
+	equal(t, "January", summary("user", "--to", "2026-02-01"), []string{"ada 2 3 12 2  100", "bo 1 1 1 0  0"})
+	equal(t, "February", summary("user", "--from", "2026-02-01"), []string{"ada 1 2 8 0  100"})
+	equal(t, "all time", summary("account"), []string{"chemistry 1 4 16 0  100", "physics 2 2 5 2  50"})
+}
