@@ -38,8 +38,8 @@ func (r *Reader) Run(_ context.Context, reference string) (Run, error) {
 	defer index.Close()
 	runs := index.Named(name)
 	switch {
-	case len(runs) == 0 && len(index.Damaged) > 0:
-		return Run{}, fmt.Errorf("job %s cannot be read: %w", name, index.Damaged[0])
+	case len(runs) == 0 && len(r.jobDamage(index)) > 0:
+		return Run{}, fmt.Errorf("job %s is not in what can be read of the store: %w", name, errors.Join(r.jobDamage(index)...))
 	case len(runs) == 0:
 		return Run{}, jobError{"there is no job " + name + " in " + r.dir.Path(".") + "; `strobe jobs` lists them", fs.ErrNotExist}
 	}
@@ -91,8 +91,20 @@ func (r *Reader) Runs(ctx context.Context, q JobQuery) iter.Seq2[Run, error] {
 		}
 		if err := ctx.Err(); err != nil {
 			yield(Run{}, err)
+		} else if q.Damaged != nil {
+			for _, err := range r.jobDamage(index) {
+				q.Damaged(err)
+			}
 		}
 	}
+}
+
+func (r *Reader) jobDamage(index *jobindex.Index) []error {
+	found := slices.Clone(r.damage)
+	for _, err := range index.Damaged {
+		found = append(found, err)
+	}
+	return found
 }
 
 // Job is Run without the scores.

@@ -38,6 +38,9 @@ type JobQuery struct {
 	Name  string
 	// From and To select runs that overlap the period. A To of 0 is no bound.
 	From, To metric.Time
+	// Damaged, if set, is told after the last run of each damaged file that may
+	// have hidden some. It never crosses the network.
+	Damaged func(error) `json:"-"`
 }
 
 func (q *JobQuery) selects(job *metric.Job) bool {

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"math"
 	"os"
 	"slices"
@@ -35,14 +37,20 @@ type jobFilters struct {
 	Node    hostlist.List `placeholder:"LIST" help:"Only jobs that held one of these nodes, such as n[01-04]."`
 	From    instant       `placeholder:"T" help:"The period's start: RFC 3339, a date, Unix seconds, or -24h for a day ago."`
 	To      instant       `placeholder:"T" help:"The period's end."`
+
+	damage []error
 }
 
 func (f *jobFilters) query() (store.JobQuery, error) {
 	const mostNodes = 1 << 17
 	nodes, err := f.Node.Expand(mostNodes)
 	q := store.JobQuery{Users: f.User, Accounts: f.Account, Name: f.Name, Nodes: nodes, From: f.From.Time, To: f.To.Time}
+	q.Damaged = func(err error) { f.damage = append(f.damage, fmt.Errorf("some jobs may be missing: %w", err)) }
 	return q, cmp.Or(err, checkPeriod(f.From, f.To))
 }
+
+// finish fails a command that has printed all that it could read, if that was not all.
+func (f *jobFilters) finish(err error) error { return errors.Join(append(f.damage, err)...) }
 
 type jobsCommand struct {
 	sourceFlags
@@ -96,14 +104,14 @@ func (c *jobsCommand) Run() error {
 	case err != nil:
 		return err
 	case c.Format == tabular.JSON:
-		return printJSONLines(page.Jobs)
+		return c.finish(printJSONLines(page.Jobs))
 	case c.Format == tabular.CSV:
-		return printJobsAsCSV(page.Jobs, q.Sort)
+		return c.finish(printJobsAsCSV(page.Jobs, q.Sort))
 	}
 	if err = printJobTable(page.Jobs, q.Sort); len(page.Jobs) < page.Total {
 		warn("%d of %d jobs", len(page.Jobs), page.Total)
 	}
-	return err
+	return c.finish(err)
 }
 
 // withSortKey returns figures, and the one that is sorted by if that is another.

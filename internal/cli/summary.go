@@ -52,5 +52,5 @@ func (c *summaryCommand) Run() error {
 			return err
 		}
 	}
-	return out.Flush()
+	return c.finish(out.Flush())
 }

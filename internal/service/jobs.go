@@ -28,6 +28,8 @@ type JobQuery struct {
 	Descending bool
 	// Limit is the most runs wanted, or 0 for all, after skipping Offset.
 	Offset, Limit int
+	// NoScores leaves Scores nil, unless the query selects or sorts by them. It never crosses the network.
+	NoScores bool `json:"-"`
 	// Visible, if set, hides the runs that it rejects. It never crosses the network.
 	Visible func(*metric.Job) bool `json:"-"`
 }
@@ -76,8 +78,12 @@ func (l Local) Jobs(ctx context.Context, q JobQuery) (JobPage, error) {
 		if !q.selects(&run.Job) {
 			continue
 		}
-		c := candidate{ListedJob: ListedJob{JobSummary: score.Summarize(run.Job)}, number: page.Total, stored: storedscore.Listed(&run)}
-		if c.unscorable = run.Running && q.Running == nil; q.Finding != "" || order.byScores {
+		c := candidate{ListedJob: ListedJob{JobSummary: score.Summarize(run.Job)}, number: page.Total}
+		needed := q.Finding != "" || order.byScores
+		if c.unscorable = run.Running && q.Running == nil || q.NoScores && !needed; !c.unscorable {
+			c.stored = storedscore.Listed(&run)
+		}
+		if needed {
 			l.findScores(ctx, &c)
 		}
 		if q.Finding != "" && (c.Scores == nil || !slices.Contains(c.Scores.Findings, q.Finding)) {

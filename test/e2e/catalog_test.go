@@ -88,3 +88,15 @@ func TestSummaryClipsJobsToThePeriod(t *testing.T) {
 	equal(t, "February", summary("user", "--from", "2026-02-01"), []string{"ada 1 2 8 0  100"})
 	equal(t, "all time", summary("account"), []string{"chemistry 1 4 16 0  100", "physics 2 2 5 2  50"})
 }
+
+func TestADamagedRecordHidesNoOtherJob(t *testing.T) {
+	t.Parallel()
+	store := storeOfThreeJobs(t)
+	const log = "jobs/000000000000.log"
+	write(t, store, log, strings.Replace(read(t, filepath.Join(store, log)), "chemistry", "chemistrz", 1))
+	listed, err := command("strobe", "jobs", "--data", store, "--format", "csv").Output()
+	equal(t, "jobs", columns(parseCSV(t, string(listed)), "id"), []string{"30", "10"})
+	equal(t, "the status", fmt.Sprint(err), "exit status 1")
+	fails(t, command("strobe", "score", "--data", store, "20_1"), 1, log+" is damaged")
+	strobe(t, "score", "--data", store, "10")
+}

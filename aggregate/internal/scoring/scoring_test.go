@@ -142,7 +142,8 @@ func TestScoresCatchUpAfterARestart(t *testing.T) {
 }
 
 func importRows(r *root, rows string) error {
-	_, err := store.ImportCSV(r.Context(), r.dir, store.CSVImport{Set: "meminfo", Files: []string{"-"}, Stdin: strings.NewReader(rows)}, r.log.Logger())
+	files := store.ImportFiles{Files: []string{"-"}, Stdin: strings.NewReader(rows)}
+	_, err := store.ImportCSV(r.Context(), r.dir, store.CSVImport{Set: "meminfo", ImportFiles: files}, r.log.Logger())
 	return err
 }
 
