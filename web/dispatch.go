@@ -64,7 +64,7 @@ func (s *Server) dispatch(rt route.Route) http.Handler {
 			defer out.ticket.Close()
 		}
 		if err := s.call(context.WithValue(r.Context(), callerKey{}, caller), rt, caller, params, out); err != nil {
-			if !out.begun {
+			if !out.begun && out.pending.Len() == 0 {
 				s.fail(w, r, caller, err)
 				return
 			}
@@ -122,7 +122,10 @@ func (s *Server) call(ctx context.Context, rt route.Route, caller *auth.Caller, 
 	if rt.Live {
 		out.pause()
 		return rt.Handle(ctx, call, params, func(line any) error {
-			if err := errors.Join(s.auth.Recheck(ctx, caller), out.add(line)); err != nil {
+			if err := s.auth.Recheck(ctx, caller); err != nil {
+				return err
+			}
+			if err := out.add(line); err != nil {
 				return err
 			}
 			return errors.Join(out.write(), http.NewResponseController(out.w).Flush())
@@ -166,10 +169,10 @@ func (s *Server) open(ctx context.Context, id access.Identity) (service.Service,
 
 // answer is the body of a success, which is held back until it is whole or fills a chunk.
 type answer struct {
-	w       http.ResponseWriter
-	ticket  *turns.Ticket
-	pending bytes.Buffer
-	begun   bool
+	w           http.ResponseWriter
+	ticket      *turns.Ticket
+	pending     bytes.Buffer
+	begun, gone bool
 }
 
 func (a *answer) pause() bool { return a.ticket != nil && a.ticket.Pause() }
@@ -196,9 +199,13 @@ func (a *answer) add(value any) error {
 var errGone = errors.New("the client has gone")
 
 func (a *answer) write() error {
+	if a.gone {
+		return errGone
+	}
 	a.begun = true
 	for a.extend(); a.pending.Len() > 0; a.extend() {
 		if _, err := a.w.Write(a.pending.Next(chunkBytes)); err != nil {
+			a.gone = true
 			return errGone
 		}
 	}

@@ -129,7 +129,8 @@ func (s *Server) serveHealth(w http.ResponseWriter, _ *http.Request) {
 
 func (s *Server) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	caller, err := s.auth.Identify(r)
-	if errors.Is(err, auth.ErrAnonymous) {
+	// A relay has no tokens, and may be scraped with the one that its root takes.
+	if errors.Is(err, auth.ErrAnonymous) || s.options.Open == nil {
 		caller, err = &auth.Caller{}, nil
 	}
 	if err == nil {

@@ -137,8 +137,6 @@ func (o own) Scan(ctx context.Context, q service.RowQuery) iter.Seq2[*metric.Ser
 	if err != nil {
 		return func(yield func(*metric.Series, error) bool) { yield(nil, err) }
 	}
-	// A wide margin could reach another run of the same ID.
-	const widestMargin = 3
-	q.Confined, q.Margin = true, min(q.Margin, widestMargin)
+	q.Confined = true
 	return o.all.Scan(ctx, q)
 }

@@ -113,6 +113,11 @@ func (r *jobRows) of(s *metric.Series) *metric.Series {
 		interval = unknownInterval
 	}
 	margin := time.Duration(r.margin) * interval
+	// beyond is how far the margin reaches outside the job.
+	beyond := margin
+	if r.q.Confined {
+		beyond = 0
+	}
 	_, lustreID, _ := strings.Cut(s.Instance, "/")
 	kept := Keep(s, func(i int) bool {
 		tick := s.Times[i]
@@ -120,11 +125,11 @@ func (r *jobRows) of(s *metric.Series) *metric.Series {
 		case tick < r.from.Add(-margin) || tick > r.to.Add(margin):
 			return false
 		case !r.elsewhere():
-			return slices.ContainsFunc(r.spans[s.Node], func(span metric.Span) bool { return r.belongs(s, i, &span, margin) })
+			return slices.ContainsFunc(r.spans[s.Node], func(span metric.Span) bool { return r.belongs(s, i, &span, beyond) })
 		case r.source == lustreJobs && !r.job.HasName(lustreID), r.source != lustreJobs && !r.job.HasName(s.Jobs[i]):
 			return false
 		}
-		return tick >= r.job.Start.Add(-margin) && tick <= r.job.End.Add(max(margin, r.window(s)))
+		return tick >= r.job.Start.Add(-beyond) && tick <= r.job.End.Add(max(beyond, r.window(s)))
 	})
 	if r.source == lustreJobs {
 		// Their tag is of whatever ran on the file server.
@@ -162,10 +167,10 @@ func (r *jobRows) belongs(s *metric.Series, i int, span *metric.Span, margin tim
 		// With no tag, it may have been anyone on the node who published it.
 		return tag == "" && within && !r.q.Confined
 	case within:
-		return tag == ""
+		return tag == "" && (!r.q.Confined || r.window(s) == 0 || span.From <= s.Times[i].Add(-r.window(s)))
 	default:
 		// A rate needs the node's readings that enclose the job, whoever held the node then.
-		return near && !r.q.Confined && (tag == "" || !span.Shared)
+		return near && (tag == "" || !span.Shared)
 	}
 }
 

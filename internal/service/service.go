@@ -35,8 +35,8 @@ type RowQuery struct {
 	// Job, if set, narrows the query to that run's nodes and time, with the
 	// margin, and leaves out the series of other jobs. Users must set it.
 	Job string
-	// Confined also leaves out what may be another job's doing: the node's readings
-	// in the margin, and applications' series that name no job. It never crosses the network.
+	// Confined also leaves out what may be another job's doing: rows outside the
+	// job's spans, and applications' series that name no job. It never crosses the network.
 	Confined bool
 }
 

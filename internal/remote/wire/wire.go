@@ -6,10 +6,9 @@ import (
 	"crypto/sha256"
 	"fmt"
 
+	"strobe/internal/service"
 	"strobe/metric"
 	"strobe/score"
-
-	"strobe/internal/service"
 )
 
 // Prefix begins the path of every route.

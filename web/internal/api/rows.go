@@ -54,7 +54,7 @@ func (o Options) checkSize(ctx context.Context, source service.Service, q servic
 	rows := 0
 	for series, err := range source.Scan(ctx, q) {
 		if err != nil {
-			return err
+			break // the scan itself will give it, after whatever can be read
 		}
 		if rows += series.Len(); rows > limit {
 			return route.TooLarge("that is more than %d values, which is %d such rows; ask for less time, or fewer nodes or metrics", o.MaxValues, limit)

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"strobe/internal/access"
 	"strobe/internal/access/token"
 	"strobe/internal/munge"
@@ -43,12 +45,14 @@ type Authenticator struct {
 	// key signs links and sessions, which therefore end with the process.
 	key  []byte
 	used usedLinks
+	// decodes keeps a flood of credentials from the munged that the scheduler also needs.
+	decodes *semaphore.Weighted
 }
 
 // New reads the files that the options name.
 func New(o Options) (*Authenticator, error) {
 	proxy, err := o.Proxy.load()
-	return &Authenticator{Options: o, now: time.Now, people: newPeople(o.Log), proxy: proxy, key: []byte(rand.Text())}, err
+	return &Authenticator{Options: o, now: time.Now, people: newPeople(o.Log), proxy: proxy, key: []byte(rand.Text()), decodes: semaphore.NewWeighted(2)}, err
 }
 
 // Caller is someone whose identity is proven.
@@ -148,6 +152,10 @@ func (a *Authenticator) mungeUID(r *http.Request, credential string) (string, er
 	if !a.IsOwnHost(r) {
 		return "", unauthorized("this server does not know itself as %.100q; use its own name and port, or set url under [http]", r.Host)
 	}
+	if err := a.decodes.Acquire(r.Context(), 1); err != nil {
+		return "", err
+	}
+	defer a.decodes.Release(1)
 	uid, payload, err := a.Munge.Decode(r.Context(), credential)
 	if refusal, ok := errors.AsType[munge.Refusal](err); ok {
 		return "", unauthorized("%v", refusal)
