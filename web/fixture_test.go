@@ -6,8 +6,10 @@ import (
 	"log/slog"
 	"math"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -59,7 +61,8 @@ func fixtureSpans() (spans []metric.Span) {
 	}
 	add("4211", "alice", "physics", "<b>melt</b>", 10, 40, "n1", "n2")
 	add(hiddenJob, "bobby", "chemistry", "hush", 20, 80, "n2", "n3")
-	add("4211", "bobby", "chemistry", "hush", 70, 79, "n4")
+	add("4211", "bobby", "chemistry", "hush", 70, 79, "n1", "n4")
+	add(hiddenJob, "bobby", "chemistry", "hush", 41, 44, "n1")
 	add("a/b.?%", "carol", "physics", "odd", 5, 30, "n4")
 	add("4300", "alice", "physics", "next", 45, 80, "n1")
 	return spans
@@ -82,8 +85,22 @@ func reductionOf(name, set, by string, names ...string) *metric.Schema {
 // joules is an energy counter that draws 100 W, all of it in the fifth tenth of each second.
 func joules(tenth int) uint64 { return uint64((tenth+5)/10) * 100e6 }
 
-func writeFixture(t *testing.T) string {
-	dir := t.TempDir()
+// fixtureDir holds the store that all tests read, which the first of them writes.
+var (
+	fixtureDir  string
+	fixtureOnce sync.Once
+)
+
+func TestMain(m *testing.M) {
+	var err error
+	if fixtureDir, err = os.MkdirTemp("", "strobe-web"); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(fixtureDir)
+	m.Run()
+}
+
+func writeFixture(t *testing.T, dir string) {
 	w, err := store.Open(store.DefaultConfig(dir), slog.New(slog.DiscardHandler))
 	check(t, err)
 	spans := fixtureSpans()
@@ -161,7 +178,6 @@ func writeFixture(t *testing.T) string {
 		check(t, w.Append(t.Context(), metric.Producer{Node: node, Epoch: "e1", Started: at(0)}, b, func(uint64) {}))
 	}
 	check(t, w.Close(t.Context()))
-	return dir
 }
 
 // site is a running server.
@@ -173,8 +189,9 @@ type site struct {
 }
 
 func newSite(t *testing.T, adjust func(*Options)) *site {
-	s := &site{t: t, dir: writeFixture(t)}
-	reader, err := store.OpenReader(s.dir)
+	s := &site{t: t, dir: t.TempDir()}
+	fixtureOnce.Do(func() { writeFixture(t, fixtureDir) })
+	reader, err := store.OpenReader(fixtureDir)
 	check(t, err)
 	s.local = service.Local{View: reader}
 	o := Options{

@@ -45,6 +45,14 @@ func TestEachRoleListsItsJobs(t *testing.T) {
 	equal(t, "a page", fmt.Sprint(len(page.Jobs), page.Total, page.Jobs[0].Start), fmt.Sprint(1, 3, at(10)))
 }
 
+func TestNodesAreThoseOfTheCallersJobs(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, nil)
+	equal(t, "alice's nodes", s.get("/api/v1/nodes", bearer(s.token("alice"))).body,
+		`{"nodes":[{"name":"n1","state":"connected","last_tick":null,"jobs":["4300@2026-01-31T12:00:45.000Z"]}]}`+"\n")
+	equal(t, "nodes for staff", strings.Count(s.get("/api/v1/nodes", bearer(s.token("sam"))).body, `"name"`), 4)
+}
+
 func TestAReusedIDMeansTheCallersOwnRun(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, nil)

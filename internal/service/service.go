@@ -6,6 +6,7 @@ package service
 import (
 	"context"
 	"iter"
+	"slices"
 
 	"strobe/metric"
 	"strobe/score"
@@ -47,3 +48,10 @@ type Local struct {
 }
 
 var _ Service = Local{}
+
+// Running returns the runs that are running, the latest first. Unlike a query
+// with Running set, it has none of them scored.
+func Running(ctx context.Context, s Service, now metric.Time) ([]ListedJob, error) {
+	page, err := s.Jobs(ctx, JobQuery{JobQuery: store.JobQuery{From: now}, Descending: true})
+	return slices.DeleteFunc(page.Jobs, func(job ListedJob) bool { return !job.Running }), err
+}

@@ -107,7 +107,7 @@ func read(ctx context.Context, source service.Service, now metric.Time) (*snapsh
 	if err != nil {
 		return nil, err
 	}
-	running, err := source.Jobs(ctx, service.JobQuery{Running: new(true), Descending: true})
+	running, err := service.Running(ctx, source, now)
 	if err != nil {
 		return nil, err
 	}
@@ -121,8 +121,8 @@ func read(ctx context.Context, source service.Service, now metric.Time) (*snapsh
 		readings, err := p.read(ctx, source, scopes, now)
 		if errors.Is(err, fs.ErrPermission) && slices.Contains(scopes, "") {
 			// Only staff may read rows without naming a job.
-			scopes, s.unread = nil, max(0, len(running.Jobs)-mostJobs)
-			for _, job := range running.Jobs[:len(running.Jobs)-s.unread] {
+			scopes, s.unread = nil, max(0, len(running)-mostJobs)
+			for _, job := range running[:len(running)-s.unread] {
 				scopes = append(scopes, job.ID+"@"+job.Start.String())
 			}
 			readings, err = p.read(ctx, source, scopes, now)
@@ -136,7 +136,7 @@ func read(ctx context.Context, source service.Service, now metric.Time) (*snapsh
 			p.fold(readings, byNode, func(k seriesKey) string { return k.node })
 		}
 	}
-	s.assemble(running.Jobs, byNode, byJob)
+	s.assemble(running, byNode, byJob)
 	return s, nil
 }
 

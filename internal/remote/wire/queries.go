@@ -67,7 +67,7 @@ type JobsParams struct {
 	Partition  string `param:"partition" help:"Only runs in this partition."`
 	Finding    string `param:"finding" help:"Only runs with a finding of this kind."`
 	Running    *bool  `param:"running" help:"Only runs that are running, or only those that are not."`
-	Sort       string `param:"sort" help:"start (the default), end, duration, nodes, wasted_node_hours, energy_joules, or a figure such as cpu.usage_pct."`
+	Sort       string `param:"sort" help:"start (the default), end, duration, nodes, wasted_node_hours, energy_joules, coverage_pct, or a figure such as cpu.usage_pct."`
 	Descending bool   `param:"descending" help:"The greatest first."`
 	Offset     int    `param:"offset" min:"0" help:"How many runs to skip."`
 	Limit      int    `param:"limit" default:"100" min:"1" max:"10000" help:"The most runs to give."`
@@ -117,13 +117,14 @@ type RowParams struct {
 	Margin     int           `param:"margin" min:"0" max:"10" help:"Widen the time by this many sampling intervals on each side."`
 	Resolution time.Duration `param:"resolution" help:"Allow roll-ups whose windows are no longer than this."`
 	Extremes   bool          `param:"extremes" help:"Add the lows and highs of rolled-up rows."`
+	RawOnly    bool          `param:"raw_only" help:"Give no roll-ups, not even where raw rows have expired."`
 }
 
 // RowParamsOf is the inverse of Query.
 func RowParamsOf(q service.RowQuery) RowParams {
 	return RowParams{
 		Set: q.Set, Job: q.Job, Metrics: q.Metrics, Nodes: nodesOf(q.Nodes), Instances: q.Instances,
-		From: q.From, To: q.To, Margin: q.Margin, Resolution: q.Resolution, Extremes: q.Extremes,
+		From: q.From, To: q.To, Margin: q.Margin, Resolution: q.Resolution, Extremes: q.Extremes, RawOnly: q.RawOnly,
 	}
 }
 
@@ -131,6 +132,6 @@ func RowParamsOf(q service.RowQuery) RowParams {
 func (p RowParams) Query() service.RowQuery {
 	return service.RowQuery{Job: p.Job, Query: store.Query{
 		Set: p.Set, Metrics: p.Metrics, Nodes: p.Nodes.Names, Instances: p.Instances,
-		From: p.From, To: p.To, Margin: p.Margin, Resolution: p.Resolution, Extremes: p.Extremes,
+		From: p.From, To: p.To, Margin: p.Margin, Resolution: p.Resolution, Extremes: p.Extremes, RawOnly: p.RawOnly,
 	}}
 }

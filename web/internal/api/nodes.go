@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"strobe/internal/access"
 	"strobe/internal/remote/wire"
@@ -45,7 +46,7 @@ func (o Options) ReadTree() (tree wire.Tree, err error) {
 
 // nodes gives the nodes of the running jobs that the caller sees, and to staff the tree's others too.
 func (o Options) nodes(ctx context.Context, call route.Call, _ struct{}) (nodeList, error) {
-	running, err := call.Service.Jobs(ctx, service.JobQuery{Running: new(true)})
+	running, err := service.Running(ctx, call.Service, metric.TimeOf(time.Now()))
 	if err != nil {
 		return nodeList{}, err
 	}
@@ -56,7 +57,7 @@ func (o Options) nodes(ctx context.Context, call route.Call, _ struct{}) (nodeLi
 		}
 		return nodes[name]
 	}
-	for _, job := range running.Jobs {
+	for _, job := range running {
 		for _, name := range job.Nodes {
 			n := add(name)
 			n.Jobs = append(n.Jobs, job.ID+"@"+job.Start.String())
