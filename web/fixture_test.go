@@ -41,9 +41,11 @@ func equal[T any](t *testing.T, what string, got, want T) {
 	}
 }
 
+var fixtureStart = metric.TimeOf(time.Now().Add(-time.Hour)).Truncate(time.Hour)
+
 // at is a time in the fixture, which lasts 80 seconds.
 func at(seconds float64) metric.Time {
-	return metric.TimeOf(time.Date(2026, 1, 31, 12, 0, 0, 0, time.UTC)) + metric.Time(math.Round(seconds*1e6))
+	return fixtureStart + metric.Time(math.Round(seconds*1e6))
 }
 
 // Nothing that alice or her lead gets may hold one of bobsWords.

@@ -49,7 +49,7 @@ func TestNodesAreThoseOfTheCallersJobs(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, nil)
 	equal(t, "alice's nodes", s.get("/api/v1/nodes", bearer(s.token("alice"))).body,
-		`{"nodes":[{"name":"n1","state":"connected","last_tick":null,"jobs":["4300@2026-01-31T12:00:45.000Z"]}]}`+"\n")
+		`{"nodes":[{"name":"n1","state":"connected","last_tick":null,"jobs":["4300@`+at(45).String()+`"]}]}`+"\n")
 	equal(t, "nodes for staff", strings.Count(s.get("/api/v1/nodes", bearer(s.token("sam"))).body, `"name"`), 4)
 }
 

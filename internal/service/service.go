@@ -7,6 +7,7 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"time"
 
 	"strobe/metric"
 	"strobe/score"
@@ -49,9 +50,23 @@ type Local struct {
 
 var _ Service = Local{}
 
-// Running returns the runs that are running, the latest first. Unlike a query
-// with Running set, it has none of them scored.
-func Running(ctx context.Context, s Service, now metric.Time) ([]ListedJob, error) {
-	page, err := s.Jobs(ctx, JobQuery{JobQuery: store.JobQuery{From: now}, Descending: true})
-	return slices.DeleteFunc(page.Jobs, func(job ListedJob) bool { return !job.Running }), err
+// Running returns the runs that are running and were heard of in the last day,
+// the latest first. Unlike Jobs it scores none, so it may be called often.
+func Running(ctx context.Context, s Service) ([]score.JobSummary, error) {
+	if server, ok := s.(interface {
+		Running(context.Context) ([]score.JobSummary, error)
+	}); ok {
+		return server.Running(ctx)
+	}
+	running := []score.JobSummary{}
+	q := JobQuery{Visible: func(job *metric.Job) bool {
+		if job.Running {
+			running = append(running, score.Summarize(*job))
+		}
+		return false
+	}}
+	q.From = metric.TimeOf(time.Now()).Add(-24 * time.Hour)
+	_, err := s.Jobs(ctx, q)
+	slices.Reverse(running)
+	return running, err
 }

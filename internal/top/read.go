@@ -13,6 +13,7 @@ import (
 	"strobe/internal/jobset"
 	"strobe/internal/service"
 	"strobe/metric"
+	"strobe/score"
 	"strobe/store"
 )
 
@@ -97,7 +98,7 @@ type nodeLine struct {
 }
 
 type jobLine struct {
-	service.ListedJob
+	score.JobSummary
 	elapsed time.Duration
 	figures
 }
@@ -107,7 +108,7 @@ func read(ctx context.Context, source service.Service, now metric.Time) (*snapsh
 	if err != nil {
 		return nil, err
 	}
-	running, err := service.Running(ctx, source, now)
+	running, err := service.Running(ctx, source)
 	if err != nil {
 		return nil, err
 	}
@@ -241,7 +242,7 @@ func combineNodes(nodes []*figures) figures {
 	return all
 }
 
-func (s *snapshot) assemble(running []service.ListedJob, byNode, byJob map[string]*figures) {
+func (s *snapshot) assemble(running []score.JobSummary, byNode, byJob map[string]*figures) {
 	jobsOn := map[string][]string{}
 	for _, job := range running {
 		var nodes []*figures
@@ -251,7 +252,7 @@ func (s *snapshot) assemble(running []service.ListedJob, byNode, byJob map[strin
 			}
 			nodes, jobsOn[name] = append(nodes, byNode[name]), append(jobsOn[name], job.ID)
 		}
-		line := jobLine{ListedJob: job, elapsed: max(0, s.at.Sub(job.Start)), figures: combineNodes(nodes)}
+		line := jobLine{JobSummary: job, elapsed: max(0, s.at.Sub(job.Start)), figures: combineNodes(nodes)}
 		if own := byJob[job.ID]; own != nil {
 			line.figures[ownCPUs], line.figures[ownBytes] = own[ownCPUs], own[ownBytes]
 		}

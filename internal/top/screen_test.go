@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"strobe/internal/service"
 	"strobe/score"
 )
 
@@ -18,9 +17,9 @@ func testScreen(columns, rows int) *screen {
 	}
 	s := newScreen(Options{Sort: "cpu"})
 	s.snapshot, s.columns, s.rows = &snapshot{}, columns, rows
-	s.snapshot.assemble([]service.ListedJob{{JobSummary: score.JobSummary{
+	s.snapshot.assemble([]score.JobSummary{{
 		ID: "7", User: new("研究者研究者研究者研究者"), Name: new("\x1b]0;title\a"), Nodes: []string{"n8", "n9", "n10"},
-	}}}, nodes, nil)
+	}}, nodes, nil)
 	return s
 }
 

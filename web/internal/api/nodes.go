@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"strobe/internal/access"
 	"strobe/internal/remote/wire"
@@ -46,7 +45,7 @@ func (o Options) ReadTree() (tree wire.Tree, err error) {
 
 // nodes gives the nodes of the running jobs that the caller sees, and to staff the tree's others too.
 func (o Options) nodes(ctx context.Context, call route.Call, _ struct{}) (nodeList, error) {
-	running, err := service.Running(ctx, call.Service, metric.TimeOf(time.Now()))
+	running, err := service.Running(ctx, call.Service)
 	if err != nil {
 		return nodeList{}, err
 	}
