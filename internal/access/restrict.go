@@ -130,7 +130,7 @@ func (o own) Score(ctx context.Context, reference string, part score.Part) (*sco
 }
 
 func (o own) Scan(ctx context.Context, q service.RowQuery) iter.Seq2[*metric.Series, error] {
-	var err error = refusal{fs.ErrPermission, "only staff may read rows without naming a job"}
+	var err error = refusal{fs.ErrPermission, "only staff may read the rows of all nodes; name one of your jobs"}
 	if q.Job != "" {
 		q.Job, err = o.pin(ctx, q.Job)
 	}

@@ -62,7 +62,8 @@ func TestMungeIdentifiesAUserWithNoFlag(t *testing.T) {
 
 	contains(t, output(asUser("score", "4211")), "4211", "melt", "memory")
 	fails(t, asUser("score", "4212"), 1, "there is no job 4212 that "+me.Username+" may see")
-	fails(t, asUser("query", "--set", "cpu"), 1, "only staff")
+	contains(t, start(t, asUser("query", "--set", "cpu")).expect(1).stderr.String(), "only staff")
+	contains(t, output(asUser("query", "--set", "meminfo", "--job", "4211")), "n1")
 	fails(t, asUser("tree"), 1, "needs the role staff")
 	contains(t, output(asRoot("tree")), "root")
 	contains(t, output(asRoot("top")), "2 jobs running", "4212", "n2")
