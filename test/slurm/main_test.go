@@ -1,0 +1,84 @@
+//go:build !race
+
+// Package slurm tests the built programs with a real Slurm of two nodes. It is
+// left out under the race detector, which would not see into the programs.
+package slurm
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"strobe/internal/testenv"
+)
+
+// prefixVariable is set where the tests may change the host as they like: in the
+// box, or in a virtual machine. It names the directory with bin and lib/strobe/hooks.
+const prefixVariable = "STROBE_SLURM_PREFIX"
+
+// inBox reports whether this process is to run the test. If not, it has had that done in a box.
+func inBox(t *testing.T) bool {
+	if os.Getenv(prefixVariable) != "" {
+		return true
+	}
+	if testing.Short() {
+		t.Skip("takes over a minute")
+	}
+	testenv.Root(t)
+	for _, program := range []string{"slurmctld", "slurmd", "sbatch", "munged", "mpirun", "lmp", "ip", "unshare", "nsenter"} {
+		testenv.Program(t, program)
+	}
+	if _, err := os.Stat("/sys/fs/cgroup/freezer"); err != nil {
+		// Nothing can be installed to mend this, so it is no failure even where skips are.
+		t.Skip("on cgroup v2 Slurm needs a systemd of its own; make test-slurm-vm runs these tests in a virtual machine")
+	}
+	prefix := sharedDir(t)
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", filepath.Join(prefix, "bin")+"/", "strobe/cmd/...", "./burner")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	output(t, build)
+	check(t, os.CopyFS(filepath.Join(prefix, "lib/strobe/hooks"), os.DirFS("../../hooks")))
+	output(t, exec.Command("chmod", "-R", "a+rX", prefix))
+
+	self, err := os.Executable()
+	check(t, err)
+	box := exec.Command("./box", append([]string{self}, os.Args[1:]...)...)
+	box.Args = append(box.Args, "-test.testlogfile=", "-test.paniconexit0=false", "-test.v", "-test.timeout=8m")
+	box.Env = append(os.Environ(), prefixVariable+"="+prefix)
+	report, err := box.CombinedOutput()
+	t.Logf("in the box:\n%s", report)
+	check(t, err)
+	return false
+}
+
+// sharedDir returns a temporary directory in which any user's job may write.
+func sharedDir(t *testing.T) string {
+	dir, err := os.MkdirTemp("", "strobe-slurm")
+	check(t, err)
+	t.Cleanup(func() { os.RemoveAll(dir) })
+	check(t, os.Chmod(dir, 0o777|os.ModeSticky))
+	return dir
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func output(t *testing.T, cmd *exec.Cmd) string {
+	t.Helper()
+	text, err := cmd.Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		err = fmt.Errorf("%s: %w\n%s%s", cmd, err, text, exit.Stderr)
+	}
+	check(t, err)
+	return string(text)
+}
+
+func installed(elements ...string) string {
+	return filepath.Join(os.Getenv(prefixVariable), filepath.Join(elements...))
+}

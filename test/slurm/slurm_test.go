@@ -1,0 +1,228 @@
+//go:build !race
+
+package slurm
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"strobe/metric"
+)
+
+func TestSlurm(t *testing.T) {
+	if !inBox(t) {
+		return
+	}
+	c := startCluster(t)
+	t.Run("untouched", func(t *testing.T) {
+		s := c.install(t, setUp{accounting: true})
+		t.Run("lammps", s.testLAMMPS)
+		t.Run("unbalanced", s.testUnbalanced)
+		t.Run("unused node", s.testUnusedNode)
+		t.Run("shared node", s.testSharedNode)
+		t.Run("array", s.testArray)
+		t.Run("out of memory", s.testOutOfMemory)
+	})
+	// The rest has no accounting, which would cover up what nodes get wrong.
+	t.Run("cgroups alone", func(t *testing.T) {
+		s := c.install(t, setUp{})
+		t.Run("steps", s.testSteps)
+		t.Run("requeue", func(t *testing.T) { s.testRequeue(t, 0, 0) })
+		t.Run("restart", s.testRestart)
+	})
+	t.Run("hooks", func(t *testing.T) {
+		s := c.install(t, setUp{hooks: true})
+		t.Run("steps", s.testSteps)
+		t.Run("unused node", s.testEpilogAlone)
+		t.Run("requeue", func(t *testing.T) { s.testRequeue(t, 1, 2) })
+		t.Run("daemon down", s.testHooksWithoutDaemon)
+	})
+}
+
+// A Lennard-Jones fluid of 6,912 atoms.
+const lammpsInput = `lattice fcc 0.8
+region cube block 0 12 0 12 0 12
+create_box 1 cube
+create_atoms 1 region cube
+mass * 1
+pair_style lj/cut 2.5
+pair_coeff * * 1 1
+velocity all create 1.5 1
+fix motion all nve
+run 400
+`
+
+func (s *site) testLAMMPS(t *testing.T) {
+	s.write(t, "fluid.in", lammpsInput, 0o644)
+	id := s.run(t, "mpirun --bind-to none --mca mpi_yield_when_idle 1 --mca btl tcp,self --mca btl_tcp_if_include lo "+
+		"--mca oob_tcp_if_include lo lmp -in fluid.in -log none", "--nodes=2", "--ntasks=2", "--job-name=fluid")
+	job := s.runs(t, id, 1, inState("COMPLETED"))[0]
+	if out := s.read(id + ".out"); !strings.Contains(out, "on 2 procs") {
+		t.Fatalf("LAMMPS printed %s", out)
+	}
+	equal(t, "spans", spans(job), "n1 n2")
+	for _, span := range job.Spans {
+		equal(t, "on "+span.Node, fmt.Sprint(span.Application, " ", span.UID, " ", span.CPUs, " ", span.CPUList, " ", span.MemoryBytes>>20), "lmp 65534 1 0 400")
+	}
+	await(t, func() string { // the root looks the user's name up in its own time
+		if listed := s.strobe(t, "jobs", "--user", "nobody", "--format", "json"); !strings.Contains(listed, `"name":"fluid"`) {
+			return "strobe jobs lists " + listed
+		}
+		return ""
+	})
+	r := s.score(t, id)
+	equal(t, "job", fmt.Sprint(r.Job), fmt.Sprintf("{%s nobody fluid COMPLETED lmp [n1 n2]}", id))
+	if coverage := r.figure(t, "cpu", "coverage_pct"); coverage < 75 {
+		t.Errorf("coverage is %g%%", coverage)
+	}
+	if !slices.ContainsFunc(s.rows(t, "job_processes"), func(row map[string]string) bool { return row["job_id"] == id && row["command"] == "lmp" }) {
+		t.Errorf("job_processes has %v", s.rows(t, "job_processes"))
+	}
+}
+
+func (s *site) testUnbalanced(t *testing.T) {
+	s.write(t, "unbalanced", "#!/bin/sh\ncase $SLURM_PROCID in\n0) burner -cpu 3s; touch done;;\n*) burner -until done -pause 40ms;;\nesac\n", 0o755)
+	id := s.run(t, "exec srun ./unbalanced", "--nodes=2")
+	s.runs(t, id, 1, inState("COMPLETED"))
+	s.expectCPU(t, "job", id, s.ownCPUSeconds(t, id))
+	if nodes, _ := s.score(t, id).finding("imbalance"); len(nodes) == 0 {
+		t.Error("no imbalance was found")
+	}
+}
+
+func (s *site) testUnusedNode(t *testing.T) {
+	id := s.run(t, "exec burner -cpu 2s", "--nodes=2")
+	equal(t, "spans", spans(s.runs(t, id, 1, inState("COMPLETED"))[0]), "n1 (n2)")
+	s.expectCPU(t, "job", id, s.ownCPUSeconds(t, id))
+	nodes, _ := s.score(t, id).finding("idle")
+	equal(t, "idle nodes", nodes, []string{"n2"})
+}
+
+func (s *site) testSharedNode(t *testing.T) {
+	idle := s.submit(t, "echo up; exec burner -until released -pause 1s", "--nodelist=n1")
+	s.awaitOutput(t, idle, "up", 1)
+	busy := s.submit(t, "burner -cpu 3s -megabytes 200; touch released", "--nodelist=n1")
+	s.awaitIdle(t)
+	for _, id := range []string{idle, busy} {
+		equal(t, "shared", s.runs(t, id, 1, inState("COMPLETED"))[0].Spans[0].Shared, true)
+	}
+	s.expectCPU(t, "job", busy, s.ownCPUSeconds(t, busy))
+	ofIdle, ofBusy := s.score(t, idle), s.score(t, busy)
+	if little, much := ofIdle.figure(t, "memory", "peak_value")/(1<<20), ofBusy.figure(t, "memory", "peak_value")/(1<<20); little > 20 || much < 200 || much > 220 {
+		t.Errorf("the jobs used %.0f and %.0f MiB, and filled 0 and 200", little, much)
+	}
+	if little, much := ofIdle.figure(t, "cpu", "mean_pct"), ofBusy.figure(t, "cpu", "mean_pct"); little > much/4 {
+		t.Errorf("the idle job used %.1f%% of its CPU, and the busy one %.1f%%", little, much)
+	}
+	if _, found := ofIdle.finding("idle"); !found {
+		t.Error("the idle job has no such finding")
+	}
+}
+
+func (s *site) testArray(t *testing.T) {
+	id := s.run(t, "burner -cpu 200ms; exit $((SLURM_ARRAY_TASK_ID == 2))", "--array=1-3")
+	raw := map[string]bool{}
+	for task, state := range map[string]string{"1": "COMPLETED", "2": "FAILED", "3": "COMPLETED"} {
+		job := s.runs(t, id+"_"+task, 1, inState(state))[0]
+		equal(t, "UID from the cgroup", job.Spans[0].UID, nobody)
+		equal(t, "ID of the scored task", s.score(t, id+"_"+task).Job.ID, job.ID)
+		raw[job.ID] = true
+	}
+	equal(t, "distinct jobs", len(raw), 3)
+}
+
+func (s *site) testOutOfMemory(t *testing.T) {
+	id := s.run(t, "exec burner -megabytes 300", "--mem=100M")
+	s.runs(t, id, 1, inState("OUT_OF_MEMORY"))
+	await(t, func() string {
+		if kills := s.growth(t, "job", id, "oom_kills"); kills != 1 {
+			return fmt.Sprintf("%g kills in %v", kills, s.rows(t, "job"))
+		}
+		return ""
+	})
+	nodes, _ := s.score(t, id).finding("out_of_memory")
+	equal(t, "nodes out of memory", nodes, []string{"n1"})
+}
+
+// On n2, Slurm makes the job's cgroup anew for each step.
+func (s *site) testSteps(t *testing.T) {
+	const step = "srun --nodes=1 --ntasks=1 --nodelist=n2 burner -cpu 1500ms"
+	id := s.run(t, step+"; sleep 0.6; "+step, "--nodes=2")
+	job := s.runs(t, id, 1, onNodes(2))[0]
+	equal(t, "spans", spans(job), "n1 n2")
+	equal(t, "steps", steps(job), []string{"0 on n2", "1 on n2", "batch on n1"})
+	s.expectCPU(t, "job", id, s.ownCPUSeconds(t, id))
+	var last float64
+	_, err := fmt.Sscanf(strings.Split(s.read(id+".out"), "\n")[1], "getrusage %g", &last)
+	check(t, err)
+	s.expectCPU(t, "job_step", id+".1", last)
+	equal(t, "nodes of step 1", s.score(t, id, "--step", "1").Job.Nodes, []string{"n2"})
+}
+
+func (s *site) testRequeue(t *testing.T, attempts ...int) {
+	id := s.submit(t, `echo up; [ -n "$SLURM_RESTART_COUNT" ] || exec sleep 600; burner -cpu 100ms`, "--requeue")
+	s.awaitOutput(t, id, "up", 1)
+	output(t, exec.Command("scontrol", "requeue", id))
+	s.awaitOutput(t, id, "up", 2)
+	s.awaitIdle(t)
+	for i, job := range s.runs(t, id, 2) {
+		equal(t, "spans", spans(job), "n1")
+		equal(t, "attempt", job.Spans[0].Attempt, attempts[i])
+	}
+}
+
+// The daemon is killed three times: it keeps its state, loses it, and misses the job's end.
+func (s *site) testRestart(t *testing.T) {
+	id := s.submit(t, "exec burner -until finish -pause 100ms", "--nodelist=n1")
+	awaitRows := func() {
+		want := len(s.rows(t, "job")) + 2
+		await(t, func() string {
+			if len(s.rows(t, "job")) < want {
+				return "the job has no new rows"
+			}
+			return ""
+		})
+	}
+	for _, forget := range []bool{false, true} {
+		awaitRows()
+		if s.killNode("n1"); forget {
+			check(t, os.RemoveAll(s.home+"/n1"))
+		}
+		s.startNode(t, "n1")
+	}
+	awaitRows()
+	s.killNode("n1")
+	s.write(t, "finish", "", 0o644)
+	s.awaitIdle(t)
+	s.startNode(t, "n1")
+	job := s.runs(t, id, 1)[0]
+	equal(t, "spans", spans(job), "n1")
+	rows := s.rows(t, "job")
+	if last := rows[len(rows)-1]; last["instance"] != id || job.End.UTC().Format("2006-01-02T15:04:05") < last["time"][:19] {
+		t.Errorf("the job ends at %s, and the last row is %v", job.End, last)
+	}
+}
+
+func (s *site) testEpilogAlone(t *testing.T) {
+	id := s.run(t, "burner -cpu 1500ms; exit 3", "--nodes=2", "--account=physics")
+	job := s.runs(t, id, 1, onNodes(2), func(job metric.Job) bool { return job.Spans[0].ExitCode != "" })[0]
+	equal(t, "spans", spans(job), "n1 (n2)")
+	equal(t, "details", []string{job.User, job.Partition, job.Spans[0].ExitCode}, []string{"nobody", "main", "3:0"})
+	nodes, _ := s.score(t, id).finding("idle")
+	equal(t, "idle nodes", nodes, []string{"n2"})
+	for _, line := range []string{"prolog " + id + " n1\n", "epilog " + id + " n1\n", "epilog " + id + " n2\n"} {
+		if !strings.Contains(s.read("site.log"), line) {
+			t.Errorf("the site's own hook did not log %q", line)
+		}
+	}
+}
+
+func (s *site) testHooksWithoutDaemon(t *testing.T) {
+	s.killNode("n1")
+	id := s.run(t, "echo ran", "--nodelist=n1")
+	equal(t, "output", s.read(id+".out"), "ran\n")
+}
