@@ -178,10 +178,8 @@ func (m *Meter) countProcesses(r *Reader) (count uint64, counted, there bool) {
 	there = slices.ContainsFunc(m.homes, func(home []byte) bool {
 		return r.lister.walk(unix.AT_FDCWD, home, 0, func(dir int, _ uint64) {
 			data, ok := r.buffer.readAt(dir, []byte("cgroup.procs\x00"))
-			for line := range bytes.Lines(data) {
-				if _, isPID := number(line); isPID {
-					count++
-				}
+			if data = bytes.TrimSpace(data); len(data) > 0 {
+				count += uint64(bytes.Count(data, []byte("\n"))) + 1
 			}
 			counted = counted || ok
 		})

@@ -6,6 +6,7 @@ package slurm
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -44,12 +45,14 @@ func inBox(t *testing.T) bool {
 
 	self, err := os.Executable()
 	check(t, err)
-	box := exec.Command("./box", append([]string{self}, os.Args[1:]...)...)
-	box.Args = append(box.Args, "-test.testlogfile=", "-test.paniconexit0=false", "-test.v", "-test.timeout=8m")
+	box := exec.Command("./box", self, "-test.v", "-test.timeout=8m")
+	for _, name := range []string{"test.run", "test.skip"} {
+		box.Args = append(box.Args, "-"+name+"="+flag.Lookup(name).Value.String())
+	}
 	box.Env = append(os.Environ(), prefixVariable+"="+prefix)
-	report, err := box.CombinedOutput()
-	t.Logf("in the box:\n%s", report)
-	check(t, err)
+	box.Stdout = t.Output()
+	box.Stderr = box.Stdout
+	check(t, box.Run())
 	return false
 }
 

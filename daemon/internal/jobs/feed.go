@@ -74,7 +74,10 @@ func (f *Feed) add(instance, job string, meter *cgroups.Meter, born metric.Time,
 	}
 	switch s.gone = 0; {
 	case !resumed:
-		s.meter, s.origin, s.latest, s.unfiled = meter, reading{at: born}, reading{}, false
+		s.meter, s.latest, s.unfiled = meter, reading{}, false
+		if s.closing.at == 0 { // or else an earlier run has both ticks
+			s.origin = reading{at: born}
+		}
 	case s.closing.at != 0: // the next tick's row includes it
 		s.closing, s.unfiled = reading{}, true
 	default:
@@ -162,17 +165,16 @@ func (f *Feed) sendEdges(tick metric.Time) (err error) {
 		if s.origin.at == 0 || s.origin.at >= tick {
 			continue
 		}
-		// An origin later than the closing row is a requeue's, and that row has had its tick.
-		if before := s.origin.at.Truncate(f.interval); before > s.filed && (s.closing.at == 0 || s.origin.at <= s.closing.at) {
+		if before := s.origin.at.Truncate(f.interval); before > s.filed {
 			for column, known := range s.latest.Known {
-				s.origin.Known[column] = known && cgroups.IsCounter(column)
+				s.origin.Known[column] = (known || s.closing.Known[column]) && cgroups.IsCounter(column)
 			}
 			err = errors.Join(err, f.sendEdge(s, &s.origin, before))
 		}
 		s.origin = reading{}
 	}
 	for _, s := range f.series {
-		if s.closing.at != 0 && (s.origin.at == 0 || s.origin.at > s.closing.at) && s.filed < tick {
+		if s.closing.at != 0 && s.origin.at == 0 && s.filed < tick {
 			err = errors.Join(err, f.sendEdge(s, &s.closing, tick))
 			s.closing = reading{}
 		}

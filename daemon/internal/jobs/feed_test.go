@@ -1,0 +1,55 @@
+package jobs
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"strobe/internal/testenv"
+	"strobe/metric"
+)
+
+func TestJobBetweenTwoTicksHasBothEdges(t *testing.T) {
+	type cgroup struct {
+		step string
+		cpu  int
+	}
+	for name, c := range map[string]struct {
+		lives []cgroup
+		want  string
+	}{
+		"one step":   {[]cgroup{{"batch", 900}}, "0@:0 1@:900"},
+		"steps add":  {[]cgroup{{"0", 900}, {"1", 50}}, "0@:0 1@:950"},
+		"one a tick": {[]cgroup{{"batch", 900}, {"batch", 50}}, "0@:0 1@:900"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNode(t)
+			n.Jobs.Open(time.Hour)
+			latest := func() (r reading, gone bool) {
+				n.Jobs.mu.Lock()
+				defer n.Jobs.mu.Unlock()
+				if s := n.Jobs.find("7"); s != nil {
+					return s.latest, s.gone != 0
+				}
+				return r, false
+			}
+			for _, life := range c.lives {
+				began := now()
+				n.add(scope+"job_7", "step_"+life.step, fmt.Sprint("cpu.stat=usage_usec ", life.cpu))
+				testenv.Eventually(t, "a reading", func() bool { r, _ := latest(); return r.at > began })
+				n.remove(scope + "job_7")
+				testenv.Eventually(t, "the end", func() bool { _, gone := latest(); return gone && !n.Tracker.Running("7") })
+			}
+			n.stop()
+			for hours := range 3 {
+				table := metric.Table{Time: n.spans[0].From.Truncate(time.Hour).Add(time.Duration(hours+1) * time.Hour), Interval: time.Hour}
+				n.check(n.Jobs.Sample(&table))
+				n.check(n.keep(&table))
+			}
+			if got := strings.Join(n.rows, " "); got != c.want || len(n.Jobs.series) > 0 {
+				t.Errorf("got %q, want %q; %d series are left", got, c.want, len(n.Jobs.series))
+			}
+		})
+	}
+}

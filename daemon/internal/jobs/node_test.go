@@ -1,0 +1,141 @@
+package jobs
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"strobe/internal/cgroups"
+	"strobe/internal/disk/disktest"
+	"strobe/internal/jobset"
+	"strobe/internal/testenv"
+	"strobe/metric"
+)
+
+const scope = "sys/fs/cgroup/system.slice/slurmstepd.scope/"
+
+// node is a Finder on a tree of ordinary files. Its rescans never come, so all
+// that it notices is through inotify.
+type node struct {
+	*Finder
+	t     *testing.T
+	root  string
+	state *disktest.Disk
+	stop  func()
+	log   testenv.Log
+
+	mu sync.Mutex
+	// spans has the latest report of each, as a store keeps them.
+	spans []metric.Span
+	rows  []string
+}
+
+func newNode(t *testing.T, files ...string) *node {
+	n := &node{t: t, root: t.TempDir(), state: disktest.New()}
+	n.write(files...)
+	n.start("")
+	return n
+}
+
+func (n *node) start(slurmNode string) {
+	tracker := New(Options{Node: "n1", State: n.state, Log: n.log.Logger(), Report: n.report})
+	finder, stop, err := StartFinder(FinderOptions{
+		Tracker: tracker, Tree: cgroups.NewTree(n.root), SlurmNode: slurmNode, Rescan: time.Hour, Send: n.keep, Flush: func() {},
+	})
+	n.check(err)
+	n.Finder, n.stop = finder, sync.OnceFunc(stop)
+	n.t.Cleanup(n.stop)
+}
+
+func (n *node) check(err error) {
+	n.t.Helper()
+	if err != nil {
+		n.t.Fatal(err)
+	}
+}
+
+func (n *node) report(span metric.Span) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if i := slices.IndexFunc(n.spans, func(s metric.Span) bool { return s.Job == span.Job && s.Step == span.Step && s.From == span.From }); i >= 0 {
+		n.spans[i] = span
+	} else {
+		n.spans = append(n.spans, span)
+	}
+	return span.Validate()
+}
+
+// write makes directories, and files from "PATH=CONTENT".
+func (n *node) write(entries ...string) {
+	for _, entry := range entries {
+		name, content, isFile := strings.Cut(entry, "=")
+		if path := filepath.Join(n.root, name); isFile {
+			n.check(os.MkdirAll(filepath.Dir(path), 0o755))
+			n.check(os.WriteFile(path, []byte(content), 0o644))
+		} else {
+			n.check(os.MkdirAll(path, 0o755))
+		}
+	}
+}
+
+// add makes a directory with all its content at once, as the kernel does a cgroup.
+func (n *node) add(dir string, entries ...string) {
+	n.write("new", filepath.Dir(dir))
+	for _, entry := range entries {
+		n.write("new/" + entry)
+	}
+	n.check(os.Rename(filepath.Join(n.root, "new"), filepath.Join(n.root, dir)))
+}
+
+func (n *node) remove(dir string) {
+	n.check(os.Rename(filepath.Join(n.root, dir), filepath.Join(n.t.TempDir(), "gone")))
+}
+
+// await waits for spans such as "7+ 7.0 (8)": an open job, a closed step, and an unused span.
+func (n *node) await(want string) []metric.Span {
+	n.t.Helper()
+	var spans []metric.Span
+	var got []string
+	defer func() {
+		if n.t.Failed() {
+			n.t.Logf("have %q", got)
+		}
+	}()
+	testenv.Eventually(n.t, "spans "+want, func() bool {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		spans, got = slices.Clone(n.spans), nil
+		for _, s := range spans {
+			text := strings.TrimSuffix(s.Job+"."+s.Step, ".") + map[bool]string{true: "+"}[s.Open]
+			got = append(got, map[bool]string{false: text, true: "(" + text + ")"}[s.Unused])
+		}
+		return strings.Join(got, " ") == want
+	})
+	return spans
+}
+
+func (n *node) hook(do func(*Tracker, Announcement) error, span metric.Span, alias string) {
+	span.From, span.To = now(), now()
+	n.check(do(n.Tracker, Announcement{Span: span, Scheduler: cgroups.Slurm, Alias: alias}))
+}
+
+func (n *node) prolog(job string, attempt int) {
+	n.hook((*Tracker).Start, metric.Span{Job: job, Attempt: attempt}, "")
+}
+func (n *node) epilog(job string) { n.hook((*Tracker).End, metric.Span{Job: job, ExitCode: "0:0"}, "") }
+
+// keep notes rows as "TICK:CPU", with ticks in hours from now, and "@" on those with an offset.
+func (n *node) keep(table *metric.Table) error {
+	for _, row := range table.Rows {
+		if table.Schema == jobset.Jobs {
+			mark := map[bool]string{true: "@"}[table.Offset != 0]
+			n.rows = append(n.rows, fmt.Sprintf("%d%s:%d", table.Time.Sub(n.spans[0].From.Truncate(time.Hour))/time.Hour, mark, row.Bits[jobset.CPU]))
+		}
+	}
+	return nil
+}
