@@ -66,14 +66,13 @@ func searched() []string { return []string{"freezer", "cpuacct", "memory", "cpus
 // directory in which a job, or the way to one, could appear.
 func (t Tree) Scan(enter func(dir string)) Listing {
 	s := scan{enter: enter}
-	top := t.base
-	for !exists(top) && top != filepath.Dir(top) {
-		top = filepath.Dir(top)
+	if !exists(t.base) {
+		fs := filepath.Dir(t.base)
+		for _, above := range []string{filepath.Dir(filepath.Dir(fs)), filepath.Dir(fs), fs} {
+			s.list(above)
+		}
 	}
-	names := s.list(top)
-	if top != t.base {
-		return Listing{}
-	}
+	names := s.list(t.base)
 	v1 := Group{tree: t, mounts: map[string]string{}}
 	for _, name := range names {
 		for controller := range strings.SplitSeq(name, ",") {
