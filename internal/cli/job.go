@@ -32,7 +32,7 @@ type jobFlags struct {
 	Account   string  `placeholder:"A" freetext:"" help:"The account that is charged."`
 	Partition string  `placeholder:"P" freetext:"" help:"The partition or queue."`
 	Alias     string  `placeholder:"ID" freetext:"" help:"What the job's cgroup is called, if not by its ID: Slurm's SLUID."`
-	Hook      string  `placeholder:"S" help:"The scheduler whose hook this is: slurm, pbs or flux. An end with no start then means that the job left this node unused."`
+	Hook      string  `placeholder:"S" help:"The scheduler whose hook this is: slurm, pbs or flux. From slurm, an end with no start means that the job left this node unused."`
 }
 
 func (f *jobFlags) check() error {

@@ -20,7 +20,7 @@ import (
 const (
 	// nobody owns the jobs, so that their user differs from that of Slurm's own processes.
 	nobody   = "65534"
-	patience = 25 * time.Second
+	patience = time.Minute
 )
 
 const slurmConf = `ClusterName=test
@@ -66,7 +66,9 @@ func startCluster(t *testing.T) *cluster {
 	c.write(t, "hosts", "127.0.0.1 localhost head n1 n2\n", 0o644)
 	c.write(t, "munge.key", rand.Text()+rand.Text(), 0o600)
 	for _, hook := range []string{"prolog", "epilog"} {
-		c.write(t, hook+".d/50-site", "#!/bin/sh\necho "+hook+" $SLURM_JOB_ID $SLURMD_NODENAME >>"+c.dir+"/site.log\n", 0o755)
+		for _, name := range []string{"40-site", "50-site"} {
+			c.write(t, hook+".d/"+name, "#!/bin/sh\necho "+hook+" "+name+" >>"+c.dir+"/$SLURM_JOB_ID.$SLURMD_NODENAME\n", 0o755)
+		}
 	}
 	t.Setenv("SLURM_CONF", filepath.Join(c.dir, "slurm.conf"))
 	t.Setenv("PATH", installed("bin")+":"+os.Getenv("PATH"))

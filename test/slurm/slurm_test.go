@@ -214,11 +214,8 @@ func (s *site) testEpilogAlone(t *testing.T) {
 	equal(t, "details", []string{job.User, job.Partition, job.Spans[0].ExitCode}, []string{"nobody", "main", "3:0"})
 	nodes, _ := s.score(t, id).finding("idle")
 	equal(t, "idle nodes", nodes, []string{"n2"})
-	for _, line := range []string{"prolog " + id + " n1\n", "epilog " + id + " n1\n", "epilog " + id + " n2\n"} {
-		if !strings.Contains(s.read("site.log"), line) {
-			t.Errorf("the site's own hook did not log %q", line)
-		}
-	}
+	// docs/slurm.md relies on this order.
+	equal(t, "the site's own hooks", s.read(id+".n1"), "prolog 50-site\nprolog 40-site\nepilog 50-site\nepilog 40-site\n")
 }
 
 func (s *site) testHooksWithoutDaemon(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"strobe/internal/cgroups"
 	"strobe/internal/disk"
 	"strobe/metric"
 )
@@ -40,7 +41,7 @@ type Options struct {
 // Announcement is what a hook, or `strobe job`, says of a job.
 type Announcement struct {
 	metric.Span
-	// Scheduler is set by that scheduler's own hook, which runs on all of a job's nodes.
+	// Scheduler is set by that scheduler's own hook.
 	Scheduler string
 	// Alias is the name that the job's cgroup may have in place of its ID.
 	Alias string
@@ -150,15 +151,17 @@ func (t *Tracker) End(a Announcement) error {
 	defer t.mu.Unlock()
 	defer t.publish()
 	t.forget(a.To)
+	// Only Slurm runs its Epilog on a node where it has started nothing.
+	onEveryNode := a.Scheduler == cgroups.Slurm
 	r := cmp.Or(t.find(a.Job, a.Alias), t.findEnded(a.Job, a.Alias))
 	switch {
 	case r == nil:
 		r = &run{Span: a.Span}
-		r.Unused = a.Scheduler != ""
+		r.Unused = onEveryNode
 	case r.Final:
 		return nil
 	default:
-		r.Unused = a.Scheduler != "" && a.Scheduler == t.inCgroups && !r.HadCgroup && !r.restored
+		r.Unused = onEveryNode && t.inCgroups == cgroups.Slurm && !r.HadCgroup && !r.restored
 	}
 	describe(&r.Span, a.Span)
 	r.Final = true

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"strobe/internal/testenv"
+	"strobe/metric"
 	"strobe/samplers/internal/source"
 	"strobe/samplers/internal/sourcetest"
 )
@@ -120,6 +121,17 @@ func TestAbsentWithoutJobs(t *testing.T) {
 	for _, def := range Definitions() {
 		if _, err := def.Open(sourcetest.Env(def, t.TempDir())); !errors.Is(err, source.ErrAbsent) {
 			t.Errorf("%s: %v", def.Name, err)
+		}
+	}
+}
+
+func BenchmarkJob(b *testing.B) {
+	def := Definitions()[jobs]
+	sampler := sourcetest.Open(b, def, sourcetest.Env(def, testenv.Capture(b, "cgroup_exporter/v2")))
+	var table metric.Table
+	for b.Loop() {
+		if err := sampler.Sample(&table); err != nil {
+			b.Fatal(err)
 		}
 	}
 }
