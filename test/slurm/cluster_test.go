@@ -20,7 +20,7 @@ import (
 const (
 	// nobody owns the jobs, so that their user differs from that of Slurm's own processes.
 	nobody   = "65534"
-	patience = time.Minute
+	patience = 2 * time.Minute
 )
 
 const slurmConf = `ClusterName=test

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"strobe/metric"
 )
@@ -85,12 +86,15 @@ func (s *site) testLAMMPS(t *testing.T) {
 }
 
 func (s *site) testUnbalanced(t *testing.T) {
-	s.write(t, "unbalanced", "#!/bin/sh\ncase $SLURM_PROCID in\n0) burner -cpu 3s; touch done;;\n*) burner -until done -pause 40ms;;\nesac\n", 0o755)
+	s.write(t, "unbalanced", "#!/bin/sh\ncase $SLURM_PROCID in\n0) burner -cpu 3s -megabytes 250; touch done;;\n*) burner -until done -pause 100ms;;\nesac\n", 0o755)
 	id := s.run(t, "exec srun ./unbalanced", "--nodes=2")
 	s.runs(t, id, 1, inState("COMPLETED"))
 	s.expectCPU(t, "job", id, s.ownCPUSeconds(t, id))
-	if nodes, _ := s.score(t, id).finding("imbalance"); len(nodes) == 0 {
-		t.Error("no imbalance was found")
+	// On a busy machine neither rank gets enough of a CPU for a finding, so they differ in memory too.
+	r := s.score(t, id)
+	nodes, _ := r.finding("imbalance")
+	if sigma := r.figure(t, "cpu", "sigma_pct"); !slices.Contains(nodes, "n1") || sigma < 10 {
+		t.Errorf("CPU use spreads by %.0f%%, and imbalance names %v", sigma, nodes)
 	}
 }
 
@@ -140,7 +144,7 @@ func (s *site) testOutOfMemory(t *testing.T) {
 	s.runs(t, id, 1, inState("OUT_OF_MEMORY"))
 	await(t, func() string {
 		if kills := s.growth(t, "job", id, "oom_kills"); kills != 1 {
-			return fmt.Sprintf("%g kills in %v", kills, s.rows(t, "job"))
+			return fmt.Sprintf("%g kills in\n%s", kills, s.strobe(t, "query", "--set", "job", "--job", id))
 		}
 		return ""
 	})
@@ -160,7 +164,10 @@ func (s *site) testSteps(t *testing.T) {
 	_, err := fmt.Sscanf(strings.Split(s.read(id+".out"), "\n")[1], "getrusage %g", &last)
 	check(t, err)
 	s.expectCPU(t, "job_step", id+".1", last)
-	equal(t, "nodes of step 1", s.score(t, id, "--step", "1").Job.Nodes, []string{"n2"})
+	part := s.score(t, id, "--step", "1")
+	if scored := part.figure(t, "cpu", "mean_pct") / 100 * part.Seconds; scored < 0.9*last || scored > 1.1*last {
+		t.Errorf("step 1 is scored as %.3f s of CPU, and used %.3f s", scored, last)
+	}
 }
 
 func (s *site) testRequeue(t *testing.T, attempts ...int) {
@@ -201,9 +208,11 @@ func (s *site) testRestart(t *testing.T) {
 	s.startNode(t, "n1")
 	job := s.runs(t, id, 1)[0]
 	equal(t, "spans", spans(job), "n1")
-	rows := s.rows(t, "job")
-	if last := rows[len(rows)-1]; last["instance"] != id || job.End.UTC().Format("2006-01-02T15:04:05") < last["time"][:19] {
-		t.Errorf("the job ends at %s, and the last row is %v", job.End, last)
+	for _, row := range s.rows(t, "job") {
+		tick, err := time.Parse(time.RFC3339, row["time"])
+		if check(t, err); row["instance"] == id && tick.After(job.End.UTC()) {
+			t.Errorf("the job ends at %s, before its row of %s", job.End, row["time"])
+		}
 	}
 }
 

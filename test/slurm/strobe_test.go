@@ -128,6 +128,7 @@ type report struct {
 		ID, User, Name, State, Application string
 		Nodes                              []string
 	}
+	Seconds   float64 `json:"duration_seconds"`
 	Resources []map[string]any
 	Findings  []struct {
 		Kind  string

@@ -11,8 +11,12 @@ import (
 	"strobe/metric"
 )
 
-// keepCounters is how long a job's counters are kept for its next step to add to.
-const keepCounters = 10 * time.Minute
+const (
+	// keepCounters is how long a job's counters are kept for its next step to add to.
+	keepCounters = 10 * time.Minute
+	// Version 1 gets a job's cgroups one controller at a time. Its first row waits this long for that of CPU time.
+	controllersWithin = time.Second
+)
 
 // Feed is the sampler of the set job or job_step. Ticks alone would miss a job's
 // first and last moments, and all of a short one. So it also files a row of
@@ -38,6 +42,8 @@ type series struct {
 	origin, latest, closing reading
 	// filed is the tick of the last row, as a tick can have only one.
 	filed metric.Time
+	// early is the last tick at which the cgroup was not complete yet.
+	early metric.Time
 	// unfiled says that latest was taken between ticks.
 	unfiled bool
 	// gone is when the cgroup went, and 0 while it is there.
@@ -142,6 +148,10 @@ func (f *Feed) Sample(t *metric.Table) (err error) {
 	for _, s := range f.series {
 		if s.gone == 0 && s.closing.at == 0 && s.origin.at < t.Time {
 			if usage, found := s.meter.Read(f.reader); found {
+				if s.origin.at != 0 && !usage.Known[jobset.CPU] && t.Time.Sub(s.origin.at) < controllersWithin {
+					s.early = t.Time
+					continue
+				}
 				s.latest, s.unfiled = reading{usage, t.Time}, false
 				row := t.Add(s.instance)
 				row.Job = s.job
@@ -162,7 +172,7 @@ func (f *Feed) Sample(t *metric.Table) (err error) {
 // sendEdges sends the origins from before a tick, and then the closing rows that belong under it.
 func (f *Feed) sendEdges(tick metric.Time) (err error) {
 	for _, s := range f.series {
-		if s.origin.at == 0 || s.origin.at >= tick {
+		if s.origin.at == 0 || s.origin.at >= tick || s.early == tick {
 			continue
 		}
 		if before := s.origin.at.Truncate(f.interval); before > s.filed {

@@ -118,7 +118,7 @@ func (f *Finder) follow(ctx context.Context) {
 	}
 	for _, job := range f.found {
 		if job.state == following {
-			job.stopExamining()
+			job.stop()
 		}
 	}
 }

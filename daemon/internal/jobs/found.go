@@ -23,9 +23,12 @@ type found struct {
 	emptySince metric.Time
 	// whole says that it lasts as long as its run, and ended that it has outlasted it.
 	whole, ended bool
-	// steps are all that it has, and metered those that have rows.
-	steps, metered []step
-	stopExamining  func()
+	// steps are all that it has. metered has those with rows, and how to stop following each.
+	steps   []step
+	metered map[string]func()
+	// ctx ends when it is no longer followed.
+	ctx  context.Context
+	stop func()
 }
 
 type standing int
@@ -105,21 +108,36 @@ func (f *Finder) report(job *found, at metric.Time) {
 		}
 		return at
 	}
-	for _, s := range job.metered {
-		if !hasStep(seen.steps, s.ID) {
-			f.Steps.remove(job.ID+"."+s.ID, at, false)
-		}
-	}
-	for _, s := range seen.steps {
-		if !hasStep(job.metered, s.ID) {
-			f.Steps.add(job.ID+"."+s.ID, job.ID, job.Step(s.ID).NewStepMeter(), born(s.From), false)
-		}
-	}
-	if job.metered, job.whole = seen.steps, seen.whole; job.state == settling {
+	if job.whole = seen.whole; job.state == settling {
 		f.Jobs.add(job.ID, job.ID, job.NewMeter(), born(job.from), seen.resumed)
-		ctx, stop := context.WithCancel(context.Background())
-		job.state, job.stopExamining = following, stop
-		go f.examine(ctx, job.Job)
+		job.ctx, job.stop = context.WithCancel(context.Background())
+		job.metered = map[string]func(){}
+		go f.examine(job.ctx, job.Job)
+		if job.Scheduler != cgroups.Slurm && job.Live() {
+			go f.readAtExits(job.ctx, job.ID, job.Group)
+		}
+	}
+	f.dropSteps(job, seen.steps, at)
+	for _, s := range seen.steps {
+		if group := job.Step(s.ID); job.metered[s.ID] == nil {
+			f.Steps.add(job.ID+"."+s.ID, job.ID, group.NewStepMeter(), born(s.From), false)
+			ctx, stop := context.WithCancel(job.ctx)
+			if job.metered[s.ID] = stop; job.Live() {
+				go f.readAtExits(ctx, job.ID, group)
+			}
+		}
+	}
+	job.state = following
+}
+
+// dropSteps stops following all of a job's steps but those that are kept.
+func (f *Finder) dropSteps(job *found, kept []step, at metric.Time) {
+	for id, stop := range job.metered {
+		if !hasStep(kept, id) {
+			stop()
+			f.Steps.remove(job.ID+"."+id, at, false)
+			delete(job.metered, id)
+		}
 	}
 }
 
@@ -131,14 +149,12 @@ func allocated(job cgroups.Job) metric.Span {
 // drop stops following a cgroup.
 func (f *Finder) drop(job *found, at metric.Time) {
 	if job.state == following {
-		job.stopExamining()
-		for _, s := range job.metered {
-			f.Steps.remove(job.ID+"."+s.ID, at, false)
-		}
+		job.stop()
+		f.dropSteps(job, nil, at)
 		f.Jobs.remove(job.ID, at, !job.whole)
 		f.check(f.Tracker.lose(job.ID, at))
 	}
-	job.state, job.metered = abandoned, nil
+	job.state = abandoned
 }
 
 // watchSteps lists a job's steps, and watches for what comes before the removal
