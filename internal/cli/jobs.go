@@ -56,14 +56,16 @@ type jobsCommand struct {
 	sourceFlags
 	formatFlag
 	jobFilters
-	Partition string `placeholder:"P" help:"Only jobs in this partition."`
-	Finding   string `placeholder:"KIND" help:"Only jobs with this kind of finding, such as idle."`
-	Search    string `placeholder:"TEXT" help:"Only jobs with this in their ID, user, name or application."`
-	Running   bool   `xor:"state" help:"Only running jobs, each scored as far as it has got."`
-	Ended     bool   `xor:"state" help:"Only jobs that have ended."`
-	Sort      string `placeholder:"KEY" help:"Sort by start (the default), end, duration, nodes, wasted_node_hours, energy_joules, coverage_pct or a score such as cpu.usage_pct. Put - in front for the greatest first."`
-	Limit     int    `placeholder:"N" help:"Print only the first N."`
-	Job       string `arg:"" optional:"" help:"Only the runs of this ID or array task."`
+	Partition string   `placeholder:"P" help:"Only jobs in this partition."`
+	Finding   string   `placeholder:"KIND" help:"Only jobs with this kind of finding, such as idle."`
+	Search    string   `placeholder:"TEXT" help:"Only jobs with this in their ID, user, name or application."`
+	Running   bool     `xor:"state" help:"Only running jobs, each scored as far as it has got."`
+	Ended     bool     `xor:"state" help:"Only jobs that have ended."`
+	Sort      string   `placeholder:"KEY" help:"Sort by start (the default), end, duration, nodes, wasted_node_hours, energy_joules, coverage_pct or a score such as cpu.usage_pct. Put - in front for the greatest first."`
+	AtLeast   *float64 `placeholder:"X" help:"Only jobs for which the score that is sorted by is at least this."`
+	AtMost    *float64 `placeholder:"X" help:"Only jobs for which it is at most this."`
+	Limit     int      `placeholder:"N" help:"Print only the first N."`
+	Job       string   `arg:"" optional:"" help:"Only the runs of this ID or array task."`
 }
 
 func (*jobsCommand) Help() string {
@@ -78,6 +80,7 @@ func (c *jobsCommand) request() (service.JobQuery, error) {
 	selection, err := c.query()
 	selection.Job = c.Job
 	q := service.JobQuery{JobQuery: selection, Search: c.Search, Partition: c.Partition, Finding: c.Finding, Limit: c.Limit}
+	q.AtLeast, q.AtMost = c.AtLeast, c.AtMost
 	if q.Sort, q.Descending = strings.CutPrefix(c.Sort, "-"); c.Running || c.Ended {
 		q.Running = &c.Running
 	}

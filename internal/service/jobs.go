@@ -26,6 +26,9 @@ type JobQuery struct {
 	// "energy_joules", "coverage_pct" or RESOURCE.FIGURE, such as "cpu.usage_pct". Unknown comes last.
 	Sort       string
 	Descending bool
+	// AtLeast and AtMost, if set, select runs by the score that they are sorted
+	// by. One for which it is unknown is left out.
+	AtLeast, AtMost *float64
 	// Limit is the most runs wanted, or 0 for all, after skipping Offset.
 	Offset, Limit int
 	// NoScores leaves Scores nil, unless the query selects or sorts by them. It never crosses the network.
@@ -89,7 +92,9 @@ func (l Local) Jobs(ctx context.Context, q JobQuery) (JobPage, error) {
 		if q.Finding != "" && (c.Scores == nil || !slices.Contains(c.Scores.Findings, q.Finding)) {
 			continue
 		}
-		c.key = order.key(&run.Job, c.Scores)
+		if c.key = order.key(&run.Job, c.Scores); !q.bounds(c.key) {
+			continue
+		}
 		page.Total, found = page.Total+1, append(found, c)
 		if q.Limit > 0 && len(found) >= 2*(q.Offset+q.Limit) {
 			keepBest()
@@ -142,4 +147,11 @@ func (q *JobQuery) selects(job *metric.Job) bool {
 	return (q.Visible == nil || q.Visible(job)) && (q.Partition == "" || q.Partition == job.Partition) &&
 		(q.Running == nil || *q.Running == job.Running) &&
 		(q.Search == "" || slices.ContainsFunc(append([]string{job.ID, job.User, job.Name, job.Application}, job.Aliases...), matches))
+}
+
+func (q *JobQuery) bounds(key *float64) bool {
+	if key == nil {
+		return q.AtLeast == nil && q.AtMost == nil
+	}
+	return (q.AtLeast == nil || *key >= *q.AtLeast) && (q.AtMost == nil || *key <= *q.AtMost)
 }

@@ -71,6 +71,7 @@ func TestPagesFollowOneAnother(t *testing.T) {
 	for want, q := range map[string]JobQuery{
 		"2 5 0 7 8 3 4 6 1": {Sort: "wasted_node_hours"},
 		"1 4 3 8":           {Sort: "wasted_node_hours", Descending: true, Finding: "idle", Visible: hideSix},
+		"0 7 8 3 4":         {Sort: "wasted_node_hours", AtLeast: new(0.3), AtMost: new(0.7)},
 		"8 7 6 5 4 3 2 1 0": {Descending: true},
 	} {
 		var ids []string

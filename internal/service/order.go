@@ -28,6 +28,8 @@ func (q *JobQuery) order() (jobOrder, error) {
 	switch {
 	case min(q.Offset, q.Limit) < 0 || max(q.Offset, q.Limit) > mostPaged:
 		return jobOrder{}, invalidf("the offset and limit must be from 0 to %d", mostPaged)
+	case (q.AtLeast != nil || q.AtMost != nil) && !IsFigure(q.Sort):
+		return jobOrder{}, invalidf("a bound applies to the score that jobs are sorted by, so sort by one, such as wasted_node_hours")
 	case q.Finding != "" && !slices.Contains(score.Kinds(), q.Finding):
 		return jobOrder{}, invalidf("%.80q is no kind of finding; there are %s", q.Finding, strings.Join(score.Kinds(), ", "))
 	}

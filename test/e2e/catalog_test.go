@@ -47,6 +47,7 @@ func TestJobsAreFilteredAndSortedWithNoRoot(t *testing.T) {
 		"--to 2026-01-31T21:30:00Z":              "30",
 		"--node n[3-4]":                          "30 21",
 		"--search 0_":                            "21",
+		"--sort memory.peak_pct --at-least 60":   "10",
 		"--running":                              "",
 		"--sort memory.peak_pct":                 "21 10 30",
 		"--sort -memory.peak_pct":                "10 21 30",
