@@ -2,6 +2,7 @@ package score
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"slices"
 
@@ -18,13 +19,16 @@ func (s *scorer) idle(ctx context.Context) (verdict, error) {
 	cpus := s.resource("cpu")
 	v := verdict{checked: len(cpus.limited()) > 0}
 	elsewhere, gpus := s.otherWork(), byNode(s.resource("gpu").uses)
+	withGPUs := tracksByNode(s.resource("gpu").tracks)
 	var unused, still, paused, running []*use
 	var pause measure.Period
 	for _, u := range cpus.uses {
 		if u.unused {
 			unused = append(unused, u)
 		}
-		if u.unused || u.limit == 0 {
+		// The work may have been on GPUs of which too little is known.
+		blind := gpus[u.node] == nil && (u.span.GPUs > 0 || u.span.GPUList != "" || withGPUs[u.node] != nil && u.span.CPUs == 0)
+		if u.unused || u.limit == 0 || blind {
 			continue
 		}
 		work := elsewhere[u.node]
@@ -36,7 +40,7 @@ func (s *scorer) idle(ctx context.Context) (verdict, error) {
 		switch gpu := gpus[u.node]; {
 		case u.share() < quiet && !slices.Contains(work[:], true):
 			still = append(still, u)
-		case float64(to-from) >= s.at[idleTime]*measure.Slices && s.resolves(cpus, to-from):
+		case s.isLongPause(cpus, to-from):
 			paused = append(paused, u)
 			pause = widen(pause, measure.Period{From: measure.SliceOf(s.job, from).From, To: measure.SliceOf(s.job, to-1).To})
 		case gpu == nil || gpu.share() < s.at[idleLevel]:
@@ -52,7 +56,7 @@ func (s *scorer) idle(ctx context.Context) (verdict, error) {
 		busy := average(valuesOf(still, (*use).share))
 		v.add(findingOn("cpu", still, evidence{"idle_nodes": float64(len(still)), "job_nodes": float64(len(s.nodes)), "cpu_mean_pct": 100 * busy}).
 			saying("The job did next to nothing on %s: its CPUs there were %s busy.", nameUses(still), formatShare(busy)).
-			advising("Check that the program started, and was not waiting for input, a licence or another process. If it needs fewer nodes, ask for fewer."))
+			advising("Check that the program started, and was not waiting for input, a licence or another process."))
 	}
 	if len(paused) > 0 {
 		seconds := pause.To.Sub(pause.From).Seconds()
@@ -85,6 +89,11 @@ func (s *scorer) otherWork() map[string][measure.Slices]bool {
 		mark(fs.bytes[writing], workingIO)
 	}
 	return work
+}
+
+func (s *scorer) isLongPause(cpus *measured, slices int) bool {
+	share := float64(slices) / measure.Slices
+	return share >= s.at[idleTime] && share*s.seconds() >= s.at[idleLength] && s.resolves(cpus, slices)
 }
 
 // resolves reports whether some slices of the job hold enough samples to be judged.
@@ -133,10 +142,15 @@ func (s *scorer) idleCPUs(ctx context.Context, v *verdict, running []*use) error
 	}
 	busy, given := average(valuesOf(low, (*use).mean)), average(valuesOf(low, func(u *use) float64 { return u.limit }))
 	needed := math.Ceil(slices.Max(valuesOf(low, func(u *use) float64 { return u.busiest() * u.limit })) - 0.05)
+	advice := fmt.Sprintf("Start more ranks or threads (--ntasks-per-node, OMP_NUM_THREADS), or ask for %s a node.", formatAmount(max(1, needed), unitCPUs))
+	queued, _, err := s.queueing(ctx, low)
+	if 2*len(queued) > len(low) {
+		advice = "Threads were queueing for a CPU, so more of them will not help. Check their pinning, any CPU quota, and what else ran there."
+	}
 	v.add(findingOn("cpu", low, evidence{"busy_cpus": busy, "allocated_cpus": given}).
 		saying("On %s the job kept %.3g of its %s busy, on average.", nameUses(low), busy, formatAmount(given, unitCPUs)).
-		advising("Start more ranks or threads (--ntasks-per-node, OMP_NUM_THREADS), or ask for %s a node.", formatAmount(max(1, needed), unitCPUs)))
-	return nil
+		advising("%s", advice))
+	return err
 }
 
 func (s *scorer) idleGPUs(ctx context.Context, v *verdict) error {

@@ -48,7 +48,7 @@ func (s *scorer) outOfMemory(ctx context.Context) (verdict, error) {
 		}
 		for _, t := range tracks {
 			for i := range t.Tallies {
-				if tally := &t.Tallies[i]; tally.Peak > kills[t.Node] {
+				if tally := &t.Tallies[i]; tally.Peak > kills[t.Node] && !t.Reduced {
 					kills[t.Node] = math.Ceil(tally.Peak)
 					when = widen(when, measure.Period{From: tally.Span.From, To: tally.PeakAt})
 				}

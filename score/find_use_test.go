@@ -2,6 +2,7 @@ package score
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"strobe/metric"
@@ -35,6 +36,10 @@ func TestIdleNodes(t *testing.T) {
 	}, {
 		name: "a node whose GPU does the work", rows: rows(busy("a", steady(0.1)), gpuAt("a", "0", steady(95))), job: sceneOn("a"),
 	}, {
+		name: "a node whose GPUs cannot be seen", rows: rows(busy("a", steady(0.1))), job: changed(sceneOn("a"), func(s *metric.Span) { s.GPUs = 4 }),
+	}, {
+		name: "a large part of a short job", rows: rows(busy("a", steady(9).during(20, 40, 0))), job: jobOn(0, 40, "a"),
+	}, {
 		name: "a hang", rows: rows(busy("a", steady(9).during(60, 100, 0))), job: sceneOn("a"),
 		nodes: "a", evidence: want{"idle_seconds": 40}, when: [2]float64{60, 100},
 	}, {
@@ -62,6 +67,15 @@ func TestIdleCPUs(t *testing.T) {
 		},
 		{name: "a kind that is skipped", rows: rows(busy("a", steady(1))), job: sceneOn("a"), cfg: Config{SkipFindings: []string{"idle"}}, unchecked: true},
 	})
+}
+
+func TestAJobThatQueuesIsNotToldToStartMoreThreads(t *testing.T) {
+	for runnable, want := range map[float64]string{2: "Start more", 11: "will not help"} {
+		report := compute(t, sourceOf(busy("a", steady(1)).with("runnable_tasks", steady(runnable).gauge()...)), sceneOn("a"), Config{})
+		if advice := findingsOf(report, "idle")[0].Advice; !strings.Contains(advice, want) {
+			t.Errorf("with %v threads runnable, the advice is %q", runnable, advice)
+		}
+	}
 }
 
 func TestIdleGPUs(t *testing.T) {

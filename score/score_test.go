@@ -129,6 +129,21 @@ func TestMemoryIsBoundedByOneNodeDay(t *testing.T) {
 	}
 }
 
+func TestTenThousandNodesTakeAFewKilobytesEach(t *testing.T) {
+	const nodes = 10_000
+	job := wideJob(nodes, 10*time.Minute)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	report := compute(t, steadySource{time.Minute}, job, Config{})
+	runtime.ReadMemStats(&after)
+	expect(t, find(t, report, "cpu"), want{"usage_pct": 50, "coverage_pct": 100})
+	each := (after.TotalAlloc - before.TotalAlloc) / nodes
+	t.Logf("a node allocates %d bytes, garbage included", each)
+	if each > 32<<10 || len(report.Groups[0].Nodes) != nodes {
+		t.Errorf("the first group has %d nodes", len(report.Groups[0].Nodes))
+	}
+}
+
 func BenchmarkCPUOf512NodesForAnHour(b *testing.B) {
 	job := wideJob(512, time.Hour)
 	b.ReportAllocs()

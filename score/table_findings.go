@@ -15,7 +15,11 @@ import (
 func (r *Report) writeTotals(page *grid.Page) {
 	var lines []string
 	if r.WastedNodeHours != nil {
-		lines = append(lines, "Unused: "+formatNumber(*r.WastedNodeHours)+" node-hours")
+		hours := formatNumber(*r.WastedNodeHours)
+		if *r.WastedNodeHours < 0.01 {
+			hours = "under 0.01"
+		}
+		lines = append(lines, "Wasted: "+hours+" node-hours")
 	}
 	if r.EnergyJoules != nil {
 		line := "Energy: " + formatEnergy(*r.EnergyJoules)

@@ -17,6 +17,7 @@ const (
 	minSamples        threshold = "min_samples"
 	idleLevel         threshold = "idle_pct"
 	idleTime          threshold = "idle_time_pct"
+	idleLength        threshold = "idle_seconds"
 	idleCPUs          threshold = "idle_cpus_pct"
 	imbalanceGap      threshold = "imbalance_pct"
 	mpiWait           threshold = "mpi_wait_pct"
@@ -42,7 +43,7 @@ const (
 func defaultThresholds() map[threshold]float64 {
 	return map[threshold]float64{
 		minCoverage: 75, minSamples: 3,
-		idleLevel: 5, idleTime: 30, idleCPUs: 30, imbalanceGap: 30, mpiWait: 20,
+		idleLevel: 5, idleTime: 30, idleLength: 30, idleCPUs: 30, imbalanceGap: 30, mpiWait: 20,
 		memoryNear: 80, memoryStall: 10, swapRate: 250, busyLevel: 70, lowMemory: 25, bandwidthNear: 80, queueing: 20,
 		ioVolume: 1e9, singleNodeShare: 90, ioLoss: 10, contentionLoad: 50, operationRate: 100, smallIOSize: 32 << 10,
 		throttledTime: 5, fabricErrors: 100, variationGap: 25, variationBaseline: 3,

@@ -109,7 +109,9 @@ func (s *sum) inRun(r *reading) bool {
 
 func (s *sum) noteRollUp(r *reading, chunk *metric.Series, row int) {
 	r.rolledUp = true
-	if len(s.probe.Terms) == 1 && len(chunk.Highs) > 0 {
+	// A counter's highs are of its rate, and say nothing of it as a level.
+	asLevel := s.probe.Kind == metric.Gauge && chunk.Schema.Metrics[0].Kind == metric.Counter
+	if len(s.probe.Terms) == 1 && len(chunk.Highs) > 0 && !asLevel {
 		r.peak, _ = chunk.Highs[0].Get(row, metric.Float).Float()
 	}
 	if !s.probe.Own {
