@@ -2,11 +2,16 @@ package score
 
 import (
 	"cmp"
+	"context"
+	"iter"
+	"log/slog"
 	"math"
 	"slices"
 	"testing"
+	"time"
 
 	"strobe/internal/testenv/cockpit"
+	"strobe/metric"
 	"strobe/store"
 )
 
@@ -64,4 +69,31 @@ func TestARealJobAgreesWithItsArchive(t *testing.T) {
 	if len(report.Groups) != 1 || len(report.Groups[0].Nodes) != 32 {
 		t.Errorf("the groups are %v", report.Groups)
 	}
+
+	t.Run("from the store's roll-ups", func(t *testing.T) {
+		if err := store.Compact(t.Context(), dir, slog.New(slog.DiscardHandler)); err != nil {
+			t.Fatal(err)
+		}
+		reader, err := store.OpenReader(dir)
+		if err != nil {
+			t.Fatal(err)
+		}
+		rolled := compute(t, coarsely{reader}, run.Job, Config{MemoryBandwidth: 75e9})
+		for _, raw := range report.Resources {
+			r := find(t, rolled, raw.Name)
+			expect(t, r, want{"reduced": 1, "resolution_seconds": 600})
+			if math.Abs(*r.UsageValue / *raw.UsageValue - 1) > 0.005 || *r.CoveragePct < *raw.CoveragePct {
+				t.Errorf("%s has a usage of %g at %g%% coverage, and from raw rows %g", r.Name, *r.UsageValue, *r.CoveragePct, *raw.UsageValue)
+			}
+		}
+		expect(t, find(t, rolled, "power"), want{"peak_value": *find(t, report, "power").PeakValue})
+	})
+}
+
+// coarsely reads a store as if only its 10-minute roll-ups were left.
+type coarsely struct{ *store.Reader }
+
+func (c coarsely) Scan(ctx context.Context, q store.Query) iter.Seq2[*metric.Series, error] {
+	q.Resolution = 10 * time.Minute
+	return c.Reader.Scan(ctx, q)
 }

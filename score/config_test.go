@@ -1,6 +1,8 @@
 package score
 
 import (
+	"maps"
+	"os"
 	"strings"
 	"testing"
 
@@ -58,5 +60,26 @@ func TestComputeRefusesBadConfig(t *testing.T) {
 		if _, err := Compute(t.Context(), sourceOf(), jobOn(0, 1, "a"), cfg); err == nil {
 			t.Errorf("%+v is accepted", cfg)
 		}
+	}
+}
+
+func TestTheManualHasEveryKindAndDefault(t *testing.T) {
+	manual, err := os.ReadFile("../docs/findings.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, kind := range Kinds() {
+		if !strings.Contains(string(manual), "| `"+kind+"` |") {
+			t.Errorf("it lacks %s", kind)
+		}
+	}
+	_, example, _ := strings.Cut(string(manual), "```toml\n[score]\n")
+	example, _, _ = strings.Cut(example, "```")
+	documented, err := parseConfig(example)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(documented.Thresholds) != len(defaultThresholds()) || !maps.Equal(documented.thresholds(), new(Config).thresholds()) {
+		t.Errorf("it has %v", documented.Thresholds)
 	}
 }

@@ -104,6 +104,9 @@ func fillBenchStore(b *testing.B, dir string, nodes, seconds int) {
 	if err := writer.Close(b.Context()); err != nil {
 		b.Fatal(err)
 	}
+	if err := store.Compact(b.Context(), dir, slog.New(slog.DiscardHandler)); err != nil {
+		b.Fatal(err)
+	}
 }
 
 // sql reads a set once for all its resources. It computes only usage, peak and

@@ -138,9 +138,8 @@ func TestTenThousandNodesTakeAFewKilobytesEach(t *testing.T) {
 	runtime.ReadMemStats(&after)
 	expect(t, find(t, report, "cpu"), want{"usage_pct": 50, "coverage_pct": 100})
 	each := (after.TotalAlloc - before.TotalAlloc) / nodes
-	t.Logf("a node allocates %d bytes, garbage included", each)
-	if each > 32<<10 || len(report.Groups[0].Nodes) != nodes {
-		t.Errorf("the first group has %d nodes", len(report.Groups[0].Nodes))
+	if each > 16<<10 || len(report.Groups[0].Nodes) != nodes {
+		t.Errorf("a node allocates %d bytes, garbage included, and the first group has %d nodes", each, len(report.Groups[0].Nodes))
 	}
 }
 

@@ -12,9 +12,12 @@ import (
 // Reporting returns those of the nodes that have a row of a probe's instances in
 // their spans, raw or reduced, even if it is all null.
 func Reporting(ctx context.Context, src Source, job *metric.Job, nodes []string, probe Probe) (map[string]bool, error) {
+	if len(nodes) == 0 {
+		return nil, nil
+	}
 	spans, found := SpansByNode(job), map[string]bool{}
 	for _, schema := range append(reductionsOf(src, probe.Set), src.Schema(probe.Set)) {
-		if len(nodes) == 0 || schema == nil || schema.Set != probe.Set && schema.Reduces.By != byNode {
+		if schema == nil || schema.Set != probe.Set && schema.Reduces.By != byNode {
 			continue
 		}
 		query := anyColumn(schema, job)

@@ -16,11 +16,15 @@ import (
 
 // readSet returns the tracks of each probe, from the rows of their one set.
 func readSet(ctx context.Context, src Source, job *metric.Job, nodes []string, probes ...Probe) ([][]*Track, error) {
+	each, schema := make([][]*Track, len(probes)), src.Schema(probes[0].Set)
+	if len(nodes) == 0 || !slices.ContainsFunc(probes, func(p Probe) bool { return p.fits(schema) }) {
+		return each, nil
+	}
 	passes, spans := make([]*pass, len(probes)), SpansByNode(job)
 	var due []*pass
 	for i := range probes {
 		passes[i] = newPass(job, spans, &probes[i], layout{})
-		if len(nodes) > 0 && probes[i].fits(src.Schema(probes[i].Set)) {
+		if probes[i].fits(schema) {
 			due = append(due, passes[i])
 		}
 	}
@@ -38,7 +42,6 @@ func readSet(ctx context.Context, src Source, job *metric.Job, nodes []string, p
 	if err != nil {
 		return nil, fmt.Errorf("reading set %s: %w", probes[0].Set, err)
 	}
-	each := make([][]*Track, len(probes))
 	for i, p := range passes {
 		each[i] = p.tracks()
 	}
