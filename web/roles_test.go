@@ -113,7 +113,8 @@ func TestAUserGetsOnlyTheirJobsRows(t *testing.T) {
 	equal(t, "a part", extents(scan(t, alice, "4211", store.Query{Set: "cpu", Nodes: []string{"n2", "n3"}, From: at(15), To: at(17), Margin: 1})), []string{"n2 all 14-18"})
 
 	var refusal error
-	for _, refusal = range alice.Scan(t.Context(), service.RowQuery{Query: store.Query{Set: "cpu"}}) {
+	for _, err := range alice.Scan(t.Context(), service.RowQuery{Query: store.Query{Set: "cpu"}}) {
+		refusal = err
 	}
 	if !errors.Is(refusal, fs.ErrPermission) {
 		t.Errorf("a scan that names no job gave %v", refusal)

@@ -57,12 +57,6 @@ func (c *Client) Jobs(ctx context.Context, q service.JobQuery) (all service.JobP
 	}
 }
 
-// Running is service.Running.
-func (c *Client) Running(ctx context.Context) ([]score.JobSummary, error) {
-	answer, err := Get[wire.Running](ctx, c, "running", struct{}{})
-	return answer.Jobs, err
-}
-
 // Score implements service.Service. The limits are those of the server's [score] section.
 func (c *Client) Score(ctx context.Context, reference string, part score.Part) (*score.Report, error) {
 	return Get[*score.Report](ctx, c, "jobs/{ref}/score",

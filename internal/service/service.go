@@ -6,7 +6,6 @@ package service
 import (
 	"context"
 	"iter"
-	"slices"
 	"time"
 
 	"strobe/metric"
@@ -51,22 +50,13 @@ type Local struct {
 var _ Service = Local{}
 
 // Running returns the runs that are running and were heard of in the last day,
-// the latest first. Unlike Jobs it scores none, so it may be called often.
-func Running(ctx context.Context, s Service) ([]score.JobSummary, error) {
-	if server, ok := s.(interface {
-		Running(context.Context) ([]score.JobSummary, error)
-	}); ok {
-		return server.Running(ctx)
-	}
-	running := []score.JobSummary{}
-	q := JobQuery{Visible: func(job *metric.Job) bool {
-		if job.Running {
-			running = append(running, score.Summarize(*job))
-		}
-		return false
-	}}
+// the latest first. It scores none, so it may be called often.
+func Running(ctx context.Context, s Service) (running []score.JobSummary, _ error) {
+	q := JobQuery{Running: new(true), NoScores: true, Descending: true}
 	q.From = metric.TimeOf(time.Now()).Add(-24 * time.Hour)
-	_, err := s.Jobs(ctx, q)
-	slices.Reverse(running)
+	page, err := s.Jobs(ctx, q)
+	for _, job := range page.Jobs {
+		running = append(running, job.JobSummary)
+	}
 	return running, err
 }

@@ -63,21 +63,24 @@ func (p RunParams) query() store.JobQuery {
 // JobsParams are those of jobs.
 type JobsParams struct {
 	RunParams
-	Search     string `param:"search" help:"Part of the ID, an alias, the user, name or application."`
-	Partition  string `param:"partition" help:"Only runs in this partition."`
-	Finding    string `param:"finding" help:"Only runs with a finding of this kind."`
-	Running    *bool  `param:"running" help:"Only runs that are running, or only those that are not."`
-	Sort       string `param:"sort" help:"start (the default), end, duration, nodes, wasted_node_hours, energy_joules, coverage_pct, or a figure such as cpu.usage_pct."`
-	Descending bool   `param:"descending" help:"The greatest first."`
-	Offset     int    `param:"offset" min:"0" help:"How many runs to skip."`
-	Limit      int    `param:"limit" default:"100" min:"1" max:"10000" help:"The most runs to give."`
+	Search     string   `param:"search" help:"Part of the ID, an alias, the user, name or application."`
+	Partition  string   `param:"partition" help:"Only runs in this partition."`
+	Finding    string   `param:"finding" help:"Only runs with a finding of this kind."`
+	Running    *bool    `param:"running" help:"Only runs that are running, or only those that are not."`
+	Sort       string   `param:"sort" help:"start (the default), end, duration, nodes, wasted_node_hours, energy_joules, coverage_pct, or a figure such as cpu.usage_pct."`
+	AtLeast    *float64 `param:"at_least" help:"Only runs in which the figure that is sorted by is at least this."`
+	AtMost     *float64 `param:"at_most" help:"Only runs in which it is at most this."`
+	Descending bool     `param:"descending" help:"The greatest first."`
+	NoScores   bool     `param:"no_scores" help:"Compute no scores for the list, which is quicker."`
+	Offset     int      `param:"offset" min:"0" help:"How many runs to skip."`
+	Limit      int      `param:"limit" default:"100" min:"1" max:"10000" help:"The most runs to give."`
 }
 
 // JobsParamsOf is the inverse of Query.
 func JobsParamsOf(q service.JobQuery) JobsParams {
 	return JobsParams{
 		RunParams: runParamsOf(q.JobQuery), Search: q.Search, Partition: q.Partition, Finding: q.Finding, Running: q.Running,
-		Sort: q.Sort, Descending: q.Descending, Offset: q.Offset, Limit: q.Limit,
+		Sort: q.Sort, AtLeast: q.AtLeast, AtMost: q.AtMost, Descending: q.Descending, Offset: q.Offset, Limit: q.Limit, NoScores: q.NoScores,
 	}
 }
 
@@ -85,7 +88,7 @@ func JobsParamsOf(q service.JobQuery) JobsParams {
 func (p JobsParams) Query() service.JobQuery {
 	return service.JobQuery{
 		JobQuery: p.query(), Search: p.Search, Partition: p.Partition, Finding: p.Finding, Running: p.Running,
-		Sort: p.Sort, Descending: p.Descending, Offset: p.Offset, Limit: p.Limit,
+		Sort: p.Sort, AtLeast: p.AtLeast, AtMost: p.AtMost, Descending: p.Descending, Offset: p.Offset, Limit: p.Limit, NoScores: p.NoScores,
 	}
 }
 

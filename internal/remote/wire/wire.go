@@ -33,11 +33,6 @@ type Sets struct {
 	Sets []*metric.Schema `json:"sets"`
 }
 
-// Running is the answer of running.
-type Running struct {
-	Jobs []score.JobSummary `json:"jobs"`
-}
-
 // Summary is the answer of summary.
 type Summary struct {
 	Rows []service.SummaryRow `json:"rows"`

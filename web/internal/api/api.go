@@ -32,7 +32,6 @@ func Routes(o Options) []route.Route {
 		route.Get(wire.Prefix+"jobs", "A page of runs, with their chief scores", access.User, jobs),
 		route.Get(wire.Prefix+"jobs/{ref}", "One run, with its spans and steps", access.User, job),
 		route.Get(wire.Prefix+"jobs/{ref}/score", "The scores and findings of a run, or of a part of it", access.User, scores),
-		route.Get(wire.Prefix+"running", "The runs that are running, without scores", access.User, running),
 		route.Get(wire.Prefix+"summary", "Totals by user, account, partition or application", access.User, summary),
 		route.Stream(wire.Prefix+"rows", "The rows of a set, by series", access.User, o.rows),
 		route.Get(wire.Prefix+"nodes", "Nodes, and the jobs that are running on them", access.User, o.nodes),
@@ -58,11 +57,6 @@ func jobs(ctx context.Context, call route.Call, p wire.JobsParams) (service.JobP
 	page, err := call.Service.Jobs(ctx, p.Query())
 	page.Jobs = listOf(page.Jobs)
 	return page, err
-}
-
-func running(ctx context.Context, call route.Call, _ struct{}) (wire.Running, error) {
-	jobs, err := service.Running(ctx, call.Service)
-	return wire.Running{Jobs: jobs}, err
 }
 
 func job(ctx context.Context, call route.Call, p wire.JobParams) (metric.Job, error) {

@@ -40,11 +40,12 @@ func (o Options) checkSize(ctx context.Context, source service.Service, q servic
 		return err
 	}
 	columns := len(q.Metrics)
-	if columns > metric.MaxMetrics {
+	switch {
+	case columns > metric.MaxMetrics:
 		return route.Invalid("a request may name at most %d metrics", metric.MaxMetrics)
-	} else if columns > 0 {
+	case columns > 0:
 		q.Metrics = q.Metrics[:1]
-	} else {
+	default:
 		columns, q.Metrics = len(schemas[at].Metrics), []string{schemas[at].Metrics[0].Name}
 	}
 	if q.Extremes {
