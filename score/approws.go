@@ -33,6 +33,8 @@ func (s *scorer) readApp(ctx context.Context, columns []string, reader appReader
 	}
 	const nodesAtOnce, margin = 64, 3
 	names, runSpans := s.names(), measure.SpansByNode(s.run)
+	user := len(columns)
+	columns = append(slices.Clip(columns), appset.Schema.Metrics[appset.User].Name)
 	var rows []int
 	for nodes := range slices.Chunk(s.nodes, nodesAtOnce) {
 		var node string
@@ -46,7 +48,7 @@ func (s *scorer) readApp(ctx context.Context, columns []string, reader appReader
 			alone := !slices.ContainsFunc(spans, func(span metric.Span) bool { return span.Shared })
 			rows = rows[:0]
 			for row, job := range chunk.Jobs {
-				if job == "" && alone || slices.Contains(names, job) {
+				if job == "" && alone && s.mayOwn(chunk.Value(row, user)) || slices.Contains(names, job) {
 					rows = append(rows, row)
 				}
 			}
@@ -63,6 +65,12 @@ func (s *scorer) readApp(ctx context.Context, columns []string, reader appReader
 		reader.endNodes()
 	}
 	return nil
+}
+
+// mayOwn reports whether a row that names no job may be this one's, by its user.
+// What someone else published on the node must not show in the job's report.
+func (s *scorer) mayOwn(user metric.Value) bool {
+	return user.IsNull() || s.run.User == "" && s.run.UID == "" || user.String() == s.run.User || user.String() == s.run.UID
 }
 
 // timeShares adds up, tick by tick for one node and day, the shares of time that

@@ -1,6 +1,9 @@
 package score
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Digest has the few figures of a report that lists of jobs show and sort by.
 type Digest struct {
@@ -45,7 +48,7 @@ func (r *Report) Digest() Digest {
 		for _, f := range resource.figures() {
 			if f.value != nil && slices.Contains(FigureNames(), f.name) {
 				const digits = 5
-				known[f.name] = *round(*f.value, digits)
+				known[f.name] = *cmp.Or(round(*f.value, digits), f.value)
 			}
 		}
 		var load float64

@@ -91,14 +91,14 @@ func (s *scorer) otherWork() map[string][measure.Slices]bool {
 	return work
 }
 
-func (s *scorer) isLongPause(cpus *measured, slices int) bool {
-	share := float64(slices) / measure.Slices
-	return share >= s.at[idleTime] && share*s.seconds() >= s.at[idleLength] && s.resolves(cpus, slices)
+func (s *scorer) isLongPause(cpus *measured, length int) bool {
+	share := float64(length) / measure.Slices
+	return share >= s.at[idleTime] && share*s.seconds() >= s.at[idleLength] && s.resolves(cpus, length)
 }
 
-// resolves reports whether some slices of the job hold enough samples to be judged.
-func (s *scorer) resolves(m *measured, slices int) bool {
-	return s.seconds()*float64(slices)/measure.Slices >= s.at[minSamples]*m.resolution
+// resolves reports whether so many slices of the job hold enough samples to be judged.
+func (s *scorer) resolves(m *measured, length int) bool {
+	return s.seconds()*float64(length)/measure.Slices >= s.at[minSamples]*m.resolution
 }
 
 // longestRun returns the longest run of slices that hold.

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"strobe/metric"
 )
 
 // ranksWaiting puts two ranks on each node.
@@ -83,4 +85,20 @@ func TestTableOfAnMPIJob(t *testing.T) {
 	job := sceneOn("a", "b")
 	job.Spans[0], job.Spans[1] = allocated(job.Spans[0], 2, 100), allocated(job.Spans[1], 2, 100)
 	golden(t, "mpi.txt", tableOf(t, compute(t, sourceOf(list...), job, Config{}), Style{}))
+}
+
+func TestRowsThatNameNoJobAreItsOwnOnlyIfItsUserHadTheNode(t *testing.T) {
+	job := sceneOn("a")
+	job.User = "u1"
+	for _, c := range []struct {
+		user string
+		job  metric.Job
+		want int
+	}{{"u1", job, 1}, {"", job, 1}, {"u2", job, 0}, {"u1", changed(job, share), 0}} {
+		published := rowsOf("app", "residual", columns{"value": steady(1).gauge()})
+		published.user = c.user
+		if got := compute(t, sourceOf(published), c.job, Config{}).AppMetrics; len(got) != c.want {
+			t.Errorf("of user %q, with the spans %v, it has %v", c.user, c.job.Spans, got)
+		}
+	}
 }

@@ -42,9 +42,9 @@ type series struct {
 	interval time.Duration
 	imported bool
 	reduces  metric.Reduction
-	// job tags the rows. highs, if set, makes them roll-ups.
-	job   string
-	highs columns
+	// job and user tag the rows. highs, if set, makes them roll-ups.
+	job, user string
+	highs     columns
 }
 
 func (s *series) step() time.Duration { return cmp.Or(s.interval, time.Second) }
@@ -192,6 +192,12 @@ func (m *memorySource) fill(chunk *metric.Series, p piece) {
 			}
 		}
 		chunk.Columns[c].Reset(len(p.rows))
+		if column.Name == "user" {
+			chunk.Schema.Metrics[c].Type = metric.Text
+			for i := range p.rows {
+				chunk.Columns[c].Set(i, metric.TextValue(p.user))
+			}
+		}
 		for i, row := range p.rows {
 			if values := p.columns[column.Name]; values != nil && !math.IsNaN(values[row]) {
 				chunk.Columns[c].Set(i, valueOf(values[row], m.typ))

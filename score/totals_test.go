@@ -117,3 +117,14 @@ func TestRollUps(t *testing.T) {
 	expect(t, find(t, report, "cpu"), want{"mean_pct": 50, "peak_pct": 90, "resolution_seconds": 60, "reduced": 1, "coverage_pct": 100})
 	expect(t, find(t, report, "memory"), want{"mean_pct": 20, "peak_pct": 70, "resolution_seconds": 60, "reduced": 1})
 }
+
+func TestListsAreNeverNull(t *testing.T) {
+	src, _, cfg := sampleJob()
+	report := compute(t, src, metric.Job{ID: "7", Start: at(0), End: at(60)}, cfg)
+	text := jsonOf(t, report) + jsonOf(t, report.Digest())
+	for _, list := range []string{"nodes", "aliases", "findings", "checked", "groups", "lustre_servers", "app_metrics"} {
+		if !strings.Contains(text, `"`+list+`":[]`) || strings.Contains(text, `"`+list+`":null`) {
+			t.Errorf("%s is not an empty list in %s", list, text)
+		}
+	}
+}

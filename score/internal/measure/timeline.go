@@ -61,7 +61,7 @@ func (t *Timeline) Mean(i int) (mean float64, ok bool) {
 // SliceOf returns the time of slice i of a job.
 func SliceOf(job *metric.Job, i int) Period { return slicePeriod(job.Start, job.End, i, Slices) }
 
-func slicePeriod(from, to metric.Time, i, slices int) Period {
-	edge := func(i int) metric.Time { return from + metric.Time(float64(to-from)*float64(i)/float64(slices)) }
+func slicePeriod(from, to metric.Time, i, count int) Period {
+	edge := func(i int) metric.Time { return from + metric.Time(float64(to-from)*float64(i)/float64(count)) }
 	return Period{edge(i), edge(i + 1)}
 }
