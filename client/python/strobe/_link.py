@@ -76,10 +76,11 @@ class Link:
 
     def abandon(self) -> None:
         """Closes the copies of descriptors that a child of fork has."""
-        if self._socket is not None:
-            self._socket.close()
-        for fd in self._segments:
-            os.close(fd)
+        with contextlib.suppress(OSError):  # the program may have closed them
+            if self._socket is not None:
+                self._socket.close()
+            for fd in self._segments:
+                os.close(fd)
 
     def _start(self) -> None:
         self._path = socket_path()

@@ -66,7 +66,8 @@ func (s *Server) collect(g *segment, now int64) {
 		g.abandon()
 		return
 	}
-	for len(g.feeds) < len(slots) && s.discover(g, &slots[len(g.feeds)], now) {
+	for more := true; more && len(g.feeds) < len(slots); {
+		more = s.discover(g, &slots[len(g.feeds)], now)
 	}
 	for i := range g.feeds {
 		if f := &g.feeds[i]; f.series != nil && !f.read(&slots[i], now) {
