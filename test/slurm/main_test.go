@@ -29,7 +29,7 @@ func inBox(t *testing.T) bool {
 		t.Skip("takes over a minute")
 	}
 	testenv.Root(t)
-	for _, program := range []string{"slurmctld", "slurmd", "sbatch", "munged", "mpirun", "lmp", "ip", "unshare", "nsenter"} {
+	for _, program := range []string{"slurmctld", "slurmd", "sbatch", "munged", "mpirun", "lmp", "ip", "unshare", "nsenter", "setpriv"} {
 		testenv.Program(t, program)
 	}
 	if _, err := os.Stat("/sys/fs/cgroup/freezer"); err != nil {

@@ -61,7 +61,15 @@ func (s *site) data() string { return filepath.Join(s.home, "store") }
 func (s *site) startNode(t *testing.T, node string) {
 	config := s.write(t, node+".toml", fmt.Sprintf("[node]\nstate_dir = %q\n[sampling]\ninterval = '250ms'\n"+
 		"only = ['cpu', 'meminfo', 'job', 'job_step', 'job_processes']\n[samplers.job_processes]\ninterval = '1s'\n", filepath.Join(s.home, node)), 0o644)
-	s.nodes[node] = start(t, s.on(node, installed("bin/strobed"), "--config", config))
+	command := []string{installed("bin/strobed"), "--config", config}
+	if node == "n1" { // as the packaged unit runs it; n2's is root
+		const user, capabilities = 65533, "+dac_read_search,+perfmon"
+		check(t, os.MkdirAll(filepath.Join(s.home, node), 0o700))
+		check(t, os.Chown(filepath.Join(s.home, node), user, user))
+		command = append([]string{"setpriv", fmt.Sprint("--reuid=", user), fmt.Sprint("--regid=", user), "--clear-groups",
+			"--inh-caps=" + capabilities, "--ambient-caps=" + capabilities}, command...)
+	}
+	s.nodes[node] = start(t, s.on(node, command...))
 	s.nodes[node].log.Await(t, "msg=sampling")
 }
 
