@@ -2,11 +2,26 @@ GO ?= go
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS = -s -w -X strobe/internal/version.Stamp=$(VERSION)
 
-.PHONY: build test race lint cross demo bench fuzz sim sim-mutants test-vm docs clean
+PREFIX ?= /usr/local
+ARCHES ?= amd64 arm64
+
+.PHONY: install packages test-systemd build test race lint cross demo bench fuzz sim sim-mutants test-vm docs clean
 
 # Static programs in bin/.
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+# After `make build`, this needs no Go, which root's PATH often lacks.
+install:
+	@if command -v $(GO) >/dev/null || [ ! -x bin/strobe ]; then $(MAKE) --no-print-directory build; fi
+	DESTDIR='$(DESTDIR)' PREFIX='$(PREFIX)' packaging/install bin
+
+# A .deb and an .rpm for each architecture, in dist/.
+packages: build
+	for arch in $(ARCHES); do \
+		CGO_ENABLED=0 GOARCH=$$arch $(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/$$arch/ ./cmd/... && \
+		packaging/build $$arch bin/$$arch || exit; \
+	done
 
 test:
 	@mkdir -p bin && : >bin/skipped.txt
@@ -52,9 +67,13 @@ sim-mutants:
 test-vm: build
 	test/vm/run
 
+# The packages and the quick start, under real systemd in a container.
+test-systemd:
+	test/systemd/run
+
 # Rewrites docs/metrics.md from the samplers' declarations.
 docs:
 	$(GO) test ./samplers -run TestMetricReference -update
 
 clean:
-	rm -rf bin demo-data
+	rm -rf bin dist demo-data

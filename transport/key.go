@@ -58,6 +58,8 @@ func readKeyFile(path string) ([]byte, error) {
 	content, err := readCredential(path, secretFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s does not exist; copy the cluster's key there, or make the first one with `strobe keygen`", path)
+	} else if errors.Is(err, fs.ErrPermission) {
+		return nil, fmt.Errorf("%w; for the aggregator's unit, run chgrp strobe and chmod 640 on it", err)
 	}
 	return content, err
 }

@@ -46,6 +46,12 @@ func confineThread(user *syscall.Credential, secretPaths []string) error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return refused("prctl", err)
 	}
+	// A command must not inherit a real-time class, and compete with jobs in it.
+	if attr, err := unix.SchedGetAttr(0, 0); err == nil && (attr.Priority > 0 || attr.Nice < 0) {
+		if err := unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_NORMAL}, 0); err != nil {
+			return refused("sched_setattr", err)
+		}
+	}
 	if err := dropCapabilities(user != nil); err != nil {
 		return err
 	}
