@@ -11,6 +11,7 @@ import (
 	"strobe/daemon"
 	"strobe/internal/tomlconf"
 	"strobe/transport"
+	"strobe/web"
 )
 
 // load parses text as the named program's file, with a key that exists.
@@ -20,7 +21,11 @@ func load(t *testing.T, program, text string) {
 	if err := transport.GenerateKey(key); err != nil {
 		t.Fatal(err)
 	}
-	node, root := daemon.DefaultConfig(), aggregate.DefaultConfig()
+	node := daemon.DefaultConfig()
+	root := struct {
+		aggregate.Config
+		HTTP web.Config `toml:"http"`
+	}{Config: aggregate.DefaultConfig()}
 	target, known := map[string]any{"strobed": &node, "aggregate": &root}[program]
 	if !known {
 		t.Fatalf("no program reads %s.toml", program)
