@@ -39,6 +39,7 @@ type commands struct {
 	Run            runCommand `cmd:"" group:"Jobs" help:"Monitor a command and print its scores."`
 	jobCommands    `group:"Jobs"`
 	reportCommands `group:"Jobs"`
+	Analyze        analyzeCommand `cmd:"" group:"Jobs" help:"Find what repeats in a job, and what moves with its own metrics."`
 
 	Query        queryCommand  `cmd:"" group:"Rows" help:"Print the stored rows of a set."`
 	Sample       sampleCommand `cmd:"" group:"Rows" help:"Print one reading of this host."`

@@ -1,0 +1,137 @@
+package analyze
+
+import (
+	"math"
+	"math/bits"
+	"slices"
+
+	"gonum.org/v1/gonum/dsp/fourier"
+	"gonum.org/v1/gonum/stat"
+)
+
+const (
+	leastRepeats = 4
+	// A peak of the autocorrelation must be this high, and this far above the trough before it.
+	leastStrength = 0.4
+	// Of several peaks, the first that is nearly as high as the best is the period, and the rest its multiples.
+	nearlyAsHigh = 0.75
+)
+
+// autocorrelation returns that of each lag up to half the length, taking what is unknown as the mean.
+func autocorrelation(residuals []float64) []float64 {
+	n := len(residuals)
+	padded := make([]float64, 2<<bits.Len(uint(n)))
+	for i, x := range residuals {
+		if !math.IsNaN(x) {
+			padded[i] = x
+		}
+	}
+	fft := fourier.NewFFT(len(padded))
+	spectrum := fft.Coefficients(nil, padded)
+	for i, c := range spectrum {
+		spectrum[i] = complex(real(c)*real(c)+imag(c)*imag(c), 0)
+	}
+	products := fft.Sequence(nil, spectrum)
+	correlations := make([]float64, n/2+2)
+	for lag := range correlations {
+		correlations[lag] = products[lag] / float64(n-lag) / (products[0] / float64(n))
+	}
+	return correlations
+}
+
+func sortedKnown(values []float64) []float64 {
+	return slices.Sorted(slices.Values(slices.DeleteFunc(slices.Clone(values), math.IsNaN)))
+}
+
+// findPeriodDespiteOutliers tries again with more and more of the extremes cut off,
+// since one great burst, as at a job's start, outweighs all that repeats. It also
+// returns the values that it found the period in.
+func findPeriodDespiteOutliers(values []float64) (period, strength float64, clipped []float64) {
+	known := sortedKnown(values)
+	clipped = slices.Clone(values)
+	for _, share := range []float64{0, 0.01, 0.05} {
+		cut := int(share * float64(len(known)))
+		low, high := known[cut], known[len(known)-1-cut]
+		if high-low <= leastVariation*max(math.Abs(low), math.Abs(high)) {
+			break
+		}
+		for i, x := range clipped {
+			clipped[i] = max(low, min(x, high))
+		}
+		if period, strength = findPeriod(clipped); period > 0 {
+			break
+		}
+	}
+	return period, strength, clipped
+}
+
+// findPeriod returns the period in bins, and its autocorrelation; or 0.
+func findPeriod(values []float64) (period, strength float64) {
+	r := autocorrelation(detrend(values))
+	// Noise alone gives correlations of about 1/√n, at very many lags.
+	least := max(leastStrength, 4/math.Sqrt(float64(len(values))))
+	var peaks []int
+	best, trough := 0.0, 1.0
+	for lag := 2; lag <= len(values)/leastRepeats; lag++ {
+		trough = min(trough, r[lag-1])
+		// A burst of one bin that falls now in this bin and now in the next spreads its peak over two lags.
+		height := r[lag] + max(0, min(max(r[lag-1], r[lag+1]), 1-r[lag])-max(0, r[1]))
+		if r[lag] > r[lag-1] && r[lag] >= r[lag+1] && height >= least && height-trough >= least {
+			peaks, best = append(peaks, lag), max(best, height)
+		}
+	}
+	for _, lag := range peaks {
+		lag = highest(r, float64(lag), float64(lag)/4)
+		if r[lag]+max(0, r[lag-1], r[lag+1]) >= nearlyAsHigh*best && (r[lag] >= nearlyAsHigh*best || r[1] < 0.5) {
+			if period, echoes := refine(r, lag); echoes {
+				return period, min(1, r[lag])
+			}
+		}
+	}
+	return 0, 0
+}
+
+// highest returns the lag of the greatest correlation near a given one.
+func highest(r []float64, near, reach float64) int {
+	from, to := max(1, int(math.Floor(near-reach))), min(len(r)-2, int(math.Ceil(near+reach)))
+	return from + slices.Index(r[from:to+1], slices.Max(r[from:to+1]))
+}
+
+// refine measures the period by its multiples, each of which is that many times
+// as exact. Chance seldom makes a peak that has such an echo.
+func refine(r []float64, lag int) (period float64, echoes bool) {
+	period = float64(lag)
+	for multiple := 2.0; multiple*period < float64(len(r)-2); multiple *= 2 {
+		peak := highest(r, multiple*period, max(1, period/4))
+		if r[peak] < r[lag]/2 {
+			break
+		}
+		period, echoes = float64(peak)/multiple, true
+	}
+	return period, echoes
+}
+
+// episodes tells a signal's two levels apart. It returns the share of time at the
+// rarer one, and whether that is the higher.
+func episodes(values []float64) (share float64, rises bool) {
+	known := sortedKnown(values)
+	// Two means: the split that leaves the least variance within its sides.
+	total, below, split, best := stat.Mean(known, nil)*float64(len(known)), 0.0, 1, 0.0
+	for i := 1; i < len(known); i++ {
+		below += known[i-1]
+		lows, highs := float64(i), float64(len(known)-i)
+		if gap := (total-below)/highs - below/lows; lows*highs*gap*gap > best {
+			split, best = i, lows*highs*gap*gap
+		}
+	}
+	low, high := known[split/2], known[(split+len(known))/2]
+	for _, x := range known {
+		// A bin between the levels holds an edge, and counts in part. Near a level, the difference is noise.
+		part := (x - low) / (high - low)
+		if part < 0.1 || part > 0.9 {
+			part = math.Round(max(0, min(part, 1)))
+		}
+		share += part / float64(len(known))
+	}
+	return min(share, 1-share), share <= 0.5
+}

@@ -1,0 +1,70 @@
+package analyze
+
+import (
+	"math"
+	"time"
+
+	"gonum.org/v1/gonum/stat"
+
+	"strobe/metric"
+)
+
+// leastVariation is a share of the value. Rates wobble by less with the moment of reading.
+const leastVariation = 0.02
+
+// grid divides a job's time into equal bins.
+type grid struct {
+	from metric.Time
+	step time.Duration
+	bins int
+}
+
+// signal is a metric's mean over a job's nodes, bin by bin. A node that has no
+// data for a bin is left out of it, and so does not look like a dip.
+type signal struct{ sums, weights []float64 }
+
+// add takes a value that stands for the time from one moment to another.
+func (s *signal) add(g grid, from, to metric.Time, value float64) {
+	if s.sums == nil {
+		s.sums, s.weights = make([]float64, g.bins), make([]float64, g.bins)
+	}
+	step := float64(g.step.Microseconds())
+	start, end := max(0, float64(from-g.from)/step), min(float64(g.bins), float64(to-g.from)/step)
+	for bin := math.Floor(start); bin < end; bin++ {
+		weight := min(end, bin+1) - max(start, bin)
+		s.sums[int(bin)] += weight * value
+		s.weights[int(bin)] += weight
+	}
+}
+
+// values has NaN for what is unknown. It is nil if too little is known, or nothing varies.
+func (s *signal) values() []float64 {
+	values, known := make([]float64, len(s.sums)), 0
+	low, high := math.Inf(1), math.Inf(-1)
+	for i := range values {
+		if values[i] = s.sums[i] / s.weights[i]; s.weights[i] > 0 {
+			known, low, high = known+1, min(low, values[i]), max(high, values[i])
+		}
+	}
+	if known < max(minBins, len(values)/2) || high-low <= leastVariation*max(math.Abs(low), math.Abs(high)) {
+		return nil
+	}
+	return values
+}
+
+// detrend takes the best straight line out, since any two metrics that grow would
+// otherwise seem related. What is unknown stays NaN.
+func detrend(values []float64) []float64 {
+	var xs, ys []float64
+	for i, y := range values {
+		if !math.IsNaN(y) {
+			xs, ys = append(xs, float64(i)), append(ys, y)
+		}
+	}
+	intercept, slope := stat.LinearRegression(xs, ys, nil, false)
+	residuals := make([]float64, len(values))
+	for i, y := range values {
+		residuals[i] = y - intercept - slope*float64(i)
+	}
+	return residuals
+}
