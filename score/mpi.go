@@ -13,9 +13,6 @@ import (
 	"strobe/score/internal/measure"
 )
 
-// ownerTag is added by a node to keep apart series that would have one name.
-const ownerTag = "_owner"
-
 // rank is an MPI process.
 type rank struct {
 	number int
@@ -47,7 +44,7 @@ func newAppSeries(instance string) *appSeries {
 		series.rank, series.isMPI = &number, name == appset.MPI
 		delete(tags, appset.RankTag)
 	}
-	delete(tags, ownerTag)
+	delete(tags, appset.OwnerTag)
 	series.name = appset.Instance(name, tags)
 	return series
 }
