@@ -87,7 +87,8 @@ func (n *node) usage(tick int) (usage, *job) {
 	}
 	// While the file system is swamped, those who use it wait for it.
 	if n.swamp.has(tick-1) && j.id != Swamping && j.program.name != "dynamics" {
-		pace *= 0.62 + 0.2*math.Sin(float64(tick)*60/float64(n.swamp.end-n.swamp.first))
+		into := float64(tick-n.swamp.first) / float64(n.swamp.end-n.swamp.first)
+		pace *= 0.55 + 0.08*math.Sin(11*into) + 0.06*math.Sin(29*into) + 0.04*math.Sin(71*into)
 		u.read, u.write = u.read/4, u.write/4
 	}
 	u.cpu, u.gpu, u.bandwidth, u.fabric = u.cpu*pace, u.gpu*pace, u.bandwidth*pace, u.fabric*pace

@@ -16,7 +16,7 @@ interface Outline extends Run { stretches: Stretch[] }
 
 interface Heatmap {
   quantity: Quantity; grid: Grid; picture: Picture; instances: string[]; nodes: number; total: Maybe[]; reporting: number[];
-  groups: (Stretch & { name: string })[]; jobs: Outline[]; jobs_total: number;
+  groups: (Stretch & { name: string })[]; jobs: Outline[]; jobs_omitted: number;
 }
 interface Load extends Period { quantity: Quantity; total: Maybe; no_job: Maybe; jobs: (Run & { value: number; shared: boolean })[] }
 

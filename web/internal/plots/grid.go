@@ -1,7 +1,6 @@
 package plots
 
 import (
-	"encoding/binary"
 	"math"
 	"strconv"
 	"time"
@@ -94,43 +93,4 @@ func unknowns(n int) []Number {
 		values[i] = unknown()
 	}
 	return values
-}
-
-// Picture is a value for each row and column. A row stands for PerRow members,
-// and shows the one that stands out most.
-type Picture struct {
-	// Members are nodes or ranks, from the top down.
-	Members []string `json:"members"`
-	PerRow  int      `json:"per_row"`
-	// Cells has 32-bit floats, little-endian and row after row. NaN is no data.
-	Cells []byte `json:"cells"`
-	// Shown has a 16-bit integer for each cell: which of its row's members it
-	// shows. It is empty if a row has one.
-	Shown []byte `json:"shown"`
-}
-
-// Cell returns the value at the given position, counted row after row.
-func (p *Picture) Cell(i int) Number {
-	return Number(math.Float32frombits(binary.LittleEndian.Uint32(p.Cells[4*i:])))
-}
-
-// newPicture shrinks lines to a height, keeping in each cell the value with the
-// highest prominence.
-func newPicture(members []string, lines [][]Number, height int, prominence func(column int, value Number) Number) Picture {
-	p := Picture{Members: members, PerRow: max(1, (len(lines)+height-1)/height), Cells: []byte{}, Shown: []byte{}}
-	for first := 0; first < len(lines); first += p.PerRow {
-		row := lines[first:min(first+p.PerRow, len(lines))]
-		for column, best := range row[0] {
-			shown := 0
-			for i, line := range row[1:] {
-				if value := line[column]; value.Known() && (!best.Known() || prominence(column, value) > prominence(column, best)) {
-					best, shown = value, i+1
-				}
-			}
-			if p.Cells = binary.LittleEndian.AppendUint32(p.Cells, math.Float32bits(float32(best))); p.PerRow > 1 {
-				p.Shown = binary.LittleEndian.AppendUint16(p.Shown, uint16(shown))
-			}
-		}
-	}
-	return p
 }

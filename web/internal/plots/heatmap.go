@@ -3,7 +3,6 @@ package plots
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
 
 	"strobe/internal/hostlist"
@@ -25,7 +24,8 @@ type HeatmapQuery struct {
 	Nodes *hostlist.List
 	// Order is "name", "value", "job" or a group.
 	Order string
-	// Show is what a cell keeps of its ticks and nodes: "max", "min" or "mean".
+	// Show is what a cell keeps of its ticks and nodes: "max", "min", "mean", or
+	// "outliers", which is "max" but for a straggler among nodes with no spike.
 	Show string
 	// Skip and Limit select a stretch of the ordered nodes. A Limit of 0 is none.
 	Skip, Limit int
@@ -47,9 +47,9 @@ type Heatmap struct {
 	Total     []Number `json:"total"`
 	Reporting []int    `json:"reporting"`
 	Groups    []Group  `json:"groups"`
-	// Jobs outlines the widest of the JobsTotal that ran in the period.
-	Jobs      []Outline `json:"jobs"`
-	JobsTotal int       `json:"jobs_total"`
+	// Jobs outlines those that ran in the period, but for the JobsOmitted narrowest.
+	Jobs        []Outline `json:"jobs"`
+	JobsOmitted int       `json:"jobs_omitted"`
 }
 
 // Stretch is the members from First up to, but not including, End.
@@ -113,7 +113,7 @@ func NewHeatmap(ctx context.Context, s service.Service, q HeatmapQuery) (*Heatma
 	}
 
 	nodes := f.ordered(q.Order, labels)
-	h := &Heatmap{Quantity: quantity, Grid: f.Grid, Instances: append([]string{}, f.instances...), Nodes: len(nodes), JobsTotal: jobs.Total}
+	h := &Heatmap{Quantity: quantity, Grid: f.Grid, Instances: append([]string{}, f.instances...), Nodes: len(nodes), JobsOmitted: jobs.Total - len(jobs.Jobs)}
 	h.Total, h.Reporting = f.total(nodes, quantity.Intensive)
 	if nodes = nodes[min(q.Skip, len(nodes)):]; q.Limit > 0 {
 		nodes = nodes[:min(q.Limit, len(nodes))]
@@ -232,12 +232,14 @@ func (f *field) picture(nodes []string, show string, height int) Picture {
 			lines[i] = t.high
 		}
 	}
-	return newPicture(nodes, lines, height, func(_ int, value Number) Number {
-		if show == "min" {
-			return -value
-		}
-		return Number(math.Abs(float64(value)))
-	})
+	switch show {
+	case "min":
+		return newPicture(nodes, lines, height, cell.lowest)
+	case "max":
+		return newPicture(nodes, lines, height, cell.highest)
+	default:
+		return newPicture(nodes, lines, height, cell.spikeOrStraggler)
+	}
 }
 
 func groupsOf(nodes []string, labels map[string]string) []Group {

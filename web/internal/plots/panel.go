@@ -60,7 +60,7 @@ func newPanel(q Quantity, f *field, members []string) *Panel {
 	}
 	p.setQuartiles(lines)
 	p.setOutliers(members, lines)
-	p.Picture = newPicture(members, lines, panelHeight, func(column int, value Number) Number { return abs(value - p.Median[column]) })
+	p.Picture = newPicture(members, lines, panelHeight, func(c cell) int { return c.furthestFrom(p.Median[c.column]) })
 	return p
 }
 

@@ -23,7 +23,7 @@ type heatmapParams struct {
 	Height   int            `param:"height" default:"1000" min:"2" max:"4096" help:"The most rows wanted."`
 	Nodes    *hostlist.List `param:"nodes" help:"A host list."`
 	Order    string         `param:"order" default:"name" help:"name, value, job, or a group of the catalog."`
-	Show     string         `param:"show" default:"max" enum:"max,min,mean" help:"What a cell keeps of its ticks and nodes."`
+	Show     string         `param:"show" default:"outliers" enum:"outliers,max,min,mean" help:"What a cell keeps of its ticks and nodes. outliers is max, but for a straggler among nodes with no spike."`
 	Skip     int            `param:"skip" min:"0" help:"How many of the ordered nodes to leave out."`
 	Limit    int            `param:"limit" min:"0" help:"How many to show after those; all if unset."`
 }

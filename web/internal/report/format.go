@@ -76,7 +76,7 @@ func length(seconds float64) string {
 		return number(seconds) + " s"
 	case whole < hour:
 		return two(whole/minute, "min", whole%minute, "s")
-	case whole < day:
+	case whole < 2*day:
 		return two(whole/hour, "h", whole%hour/minute, "min")
 	default:
 		return two(whole/day, "d", whole%day/hour, "h")

@@ -53,7 +53,7 @@ export function duration(seconds) {
   if (Math.abs(seconds) < 0.9995) return seconds ? `${number(seconds * 1000)} ms` : "0 s";
   if (whole < 60) return `${number(seconds)} s`;
   /** @type {[number, string, number, string]} */
-  const [large, largeName, small, smallName] = whole < 3600 ? [60, "min", 1, "s"] : whole < 86400 ? [3600, "h", 60, "min"] : [86400, "d", 3600, "h"];
+  const [large, largeName, small, smallName] = whole < 3600 ? [60, "min", 1, "s"] : whole < 2 * 86400 ? [3600, "h", 60, "min"] : [86400, "d", 3600, "h"];
   const rest = Math.floor((whole % large) / small);
   return `${Math.floor(whole / large)} ${largeName}${rest ? ` ${rest} ${smallName}` : ""}`;
 }

@@ -18,14 +18,14 @@ import { columnAt, columnName, columnSpan, parse } from "./times.js";
  * @property {boolean} logarithmic
  * @property {boolean} outlines
  * @property {(span: Span, rows: Stretch | null) => void} zoom
- * @property {(node: string, cell: Span) => Promise<Child[]>} pick gives the links for a spot
+ * @property {(node: string, cell: Span, jobs: Outline[]) => Promise<Child[]>} pick gives the links for a spot
  */
 
 export const axisWidth = 84;
 
 /** @param {Heatmap} map @param {Options} options */
 export function heatmap(map, options) {
-  const raster = new Raster(map.picture, map.grid, map.quantity, (value) => (options.show === "min" ? -value : Math.abs(value)), options.logarithmic);
+  const raster = new Raster(map.picture, map.grid, map.quantity, (value) => (options.show === "min" ? -value : value), options.logarithmic);
   const total = `${map.quantity.intensive ? "Mean" : "Total"} of ${count(map.nodes, "node")}`;
   return el("div", "linked",
     totalChart(map, total, options),
@@ -34,12 +34,13 @@ export function heatmap(map, options) {
 }
 
 /** @param {Heatmap} map @param {Options} options */
-function resolution({ grid, picture, jobs, jobs_total: ran }, { show, outlines }) {
+function resolution({ grid, picture, jobs_omitted: omitted }, { show, outlines }) {
   const single = grid.step_seconds < 1.5 * grid.interval_seconds && grid.step_seconds < 60;
   const what = single ? "one tick" : `the ${{ min: "lowest", mean: "mean" }[show] ?? "highest"} value in ${duration(grid.step_seconds)}`;
-  const rows = picture.per_row === 1 ? "" : `, from the ${show === "min" ? "lowest" : "highest"} of ${picture.per_row} nodes`;
-  const outlined = outlines && jobs.length < ran ? ` ${jobs.length} of ${count(ran, "job")} are outlined.` : "";
-  return `A cell is ${what}${rows}.${outlined} Drag to zoom; click for the node and its job.`;
+  const which = { min: "the lowest", max: "the highest" }[show] ?? "the highest, or a straggler,";
+  const rows = picture.per_row === 1 ? "" : ` of ${which} of ${picture.per_row} nodes`;
+  const outlined = outlines && omitted ? ` Not outlined: ${count(omitted, "narrow job")}.` : "";
+  return `A cell is ${what}${rows}.${outlined} Drag to zoom, click for links.`;
 }
 
 /** @param {Heatmap} map @param {string} title @param {Options} options */
@@ -79,6 +80,12 @@ function nodesChart(map, raster, options) {
     el("div", "faint", columnName(map.grid, spot.column)),
   ];
 
+  /** @param {ReturnType<Raster["at"]>} spot */
+  const jobsAt = (spot) => {
+    const cell = columnSpan(map.grid, spot.column);
+    return jobs.filter((job) => job.from < cell.to && cell.from < job.to && job.stretches.some((s) => holds(s, spot.index)));
+  };
+
   return surface({
     label: `${map.quantity.title}, with ${count(members.length, "node")} down and time across`,
     span: options.span, height: options.height, top: 2, bottom: 24, left: axisWidth, zoomsRows: true,
@@ -93,22 +100,28 @@ function nodesChart(map, raster, options) {
       });
     },
     hover(frame, x, y, redraw) {
-      const [spot, time] = [raster.at(frame, x, y), frame.time(x)];
-      const here = jobs.filter((job) => job.from <= time && time <= job.to && job.stretches.some((s) => holds(s, spot.index)));
+      const spot = raster.at(frame, x, y);
+      const here = jobsAt(spot);
       if (here[0] !== pointed) {
         pointed = here[0];
         redraw();
       }
-      return [...describe(spot), ...here.slice(0, 4).map((job) => el("div", "", [`Job ${job.id}`, job.user, job.name].filter(Boolean).join(" · ")))];
+      return [...describe(spot), ...here.slice(0, 4).map((job) => el("div", "", jobName(job)))];
     },
     async click(frame, x, y, pin) {
       const spot = raster.at(frame, x, y);
-      pin(...describe(spot), ...(await options.pick(spot.member, columnSpan(map.grid, spot.column))));
+      const cell = columnSpan(map.grid, spot.column);
+      pin(...describe(spot), ...(await options.pick(spot.member, cell, jobsAt(spot))));
     },
     zoom(span, top, bottom) {
       options.zoom(span, top === 0 && bottom === 1 ? null : { first: Math.floor(top * members.length), end: Math.ceil(bottom * members.length) });
     },
   });
+}
+
+/** @param {Run | JobSummary} job */
+export function jobName(job) {
+  return [`Job ${job.id}`, job.user, job.name].filter(Boolean).join(" · ");
 }
 
 /** @param {Stretch} stretch @param {number} index */

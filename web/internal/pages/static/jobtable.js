@@ -45,7 +45,7 @@ function columns(linked) {
     },
     findings: {
       title: "Findings",
-      cell: (job) => (job.scores ? el("span", "tags", [...new Set(job.scores.findings)].map((kind) => el("span", "tag", words(kind)))) : el("span", "faint", "not scored yet")),
+      cell: (job) => (job.scores ? el("span", "tags", [...new Set(job.scores.findings)].map((kind) => el("span", "tag", words(kind)))) : el("span", "faint", job.running ? "still running" : "not scored")),
     },
   };
 }

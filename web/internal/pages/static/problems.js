@@ -10,7 +10,8 @@ export function explain(error) {
     console.error(error);
     return notice("This page has a fault", `${error}. Reload it, and if that does not help, report its address.`);
   }
-  const cause = `${error.message[0].toUpperCase()}${error.message.slice(1)}. `;
+  const sentence = `${error.message.charAt(0).toUpperCase()}${error.message.slice(1)}. `;
+  const cause = el("span", "", sentence.split("`").map((part, i) => (i % 2 ? code(part) : part)));
   switch (error.status) {
     case 0:
       return notice("The server does not answer", "Check that ", code("strobe serve"), " or the root is running, and any tunnel to it. Then reload.");

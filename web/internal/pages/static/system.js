@@ -5,7 +5,7 @@ import { words } from "./amounts.js";
 import { get } from "./api.js";
 import { choice, entry, metricOptions, optionsOf } from "./controls.js";
 import { anchor, button, card, code, el, fill, notice } from "./dom.js";
-import { axisWidth, heatmap } from "./heatmap.js";
+import { axisWidth, heatmap, jobName } from "./heatmap.js";
 import { refreshing } from "./live.js";
 import { loadList } from "./load.js";
 import { fixedSpan, lastSeconds, periodControls, zoomTo } from "./period.js";
@@ -56,13 +56,16 @@ export async function systemView({ params, signal }) {
     const heading = el("div", "heading", el("h1", { title: map.quantity.help ?? "" }, title), el("span", "faint", between(shown)),
       params.has("limit") && button(`Show all ${map.nodes} nodes`, () => change({ skip: null, limit: null })));
     return el("div", map.quantity.intensive ? "" : "beside", card(null, heading, heatmap(map, {
-      span: shown, height: Math.min(height, 48 * map.picture.members.length), show: show ?? "max",
+      span: shown, height: Math.min(height, 48 * map.picture.members.length), show: show ?? "outliers",
       logarithmic: params.get("scale") === "log", outlines: params.get("jobs") !== "hidden",
       zoom: (selected, rows) => zoomTo(selected, rows ? { skip: skip + rows.first || null, limit: rows.end - rows.first } : {}),
-      pick(node, cell) {
+      async pick(node, cell, outlined) {
         if (!live) history.replaceState(null, "", changed({ at: periodOf(cell).to }));
         showLoad(cell, false).catch(() => {});
-        return spotLinks(node, cell, linkTo("node", node, live ? { last: (shown.to - shown.from) / 1000 } : periodOf(shown)), signal);
+        const jobs = map.jobs_omitted > 0 ? await jobsOn(node, cell, signal).catch(() => outlined) : outlined;
+        return [el("div", "links",
+          anchor(linkTo("node", node, live ? { last: (shown.to - shown.from) / 1000 } : periodOf(shown)), `Node ${node}`),
+          jobs.slice(0, 8).map((job) => anchor(jobLink(job), jobName(job))), jobs.length === 0 && el("span", "faint", "No job"))];
       },
     })), side);
   }
@@ -101,7 +104,7 @@ function toolbar(catalog, instances, period) {
     entry("Instance", "instance", "all", {}, instances),
     entry("Nodes", "nodes", "n[001-128]", allRows),
     choice("Order", "order", optionsOf(["name", "value", "job", ...catalog.groups].map((order) => [order, words(order)])), allRows),
-    choice("Keep", "show", optionsOf([["max", "Spikes"], ["min", "Dips"], ["mean", "Means"]])),
+    choice("Keep", "show", optionsOf([["outliers", "Outliers"], ["max", "Highest"], ["min", "Lowest"], ["mean", "Means"]])),
     choice("Colour", "scale", optionsOf([["", "Linear"], ["log", "Log"]])),
     choice("Jobs", "jobs", optionsOf([["", "Outlined"], ["hidden", "Hidden"]])),
     el("span", "spacer"), period);
@@ -114,12 +117,9 @@ function nothingIn(shown, data) {
     ", or choose another metric.");
 }
 
-/** @param {string} node @param {Span} cell @param {string} nodeLink @param {AbortSignal} signal */
-async function spotLinks(node, cell, nodeLink, signal) {
-  // Jobs that only touch the cell's edges are not in it.
-  const within = periodOf(cell.to - cell.from > 2 ? { from: cell.from + 1, to: cell.to - 1 } : cell);
-  /** @type {JobList | null} */
-  const list = await get("jobs", { nodes: node, ...within, limit: 8 }, signal).catch(() => null);
-  const jobs = (list?.jobs ?? []).map((job) => anchor(jobLink(job), [`Job ${job.id}`, job.user, job.name].filter(Boolean).join(" · ")));
-  return [el("div", "links", anchor(nodeLink, `Node ${node}`), jobs, jobs.length === 0 && el("span", "faint", list ? "No job" : "Its jobs could not be loaded"))];
+/** @param {string} node @param {Span} cell @param {AbortSignal} signal */
+async function jobsOn(node, cell, signal) {
+  /** @type {JobList} */
+  const list = await get("jobs", { nodes: node, ...periodOf(cell), limit: 8 }, signal);
+  return list.jobs ?? [];
 }
