@@ -1,0 +1,206 @@
+package browser
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+
+	"strobe/internal/testenv/cockpit"
+	"strobe/internal/testenv/simcluster"
+	"strobe/metric"
+)
+
+// heatmap selects the area of the system's heatmap.
+const heatmap = ".surface + .surface .area"
+
+// rowOf returns how far down the heatmap a node of the cluster lies.
+func rowOf(node string) float64 {
+	number, _ := strconv.Atoi(node[1:])
+	return (float64(number) - 0.5) / float64(cluster.Nodes)
+}
+
+// columnOf returns how far across the whole heatmap the cell of a tick lies.
+func columnOf(tick metric.Time) float64 {
+	return 1 - (cluster.End.Sub(tick)+cluster.Interval/2).Seconds()/cluster.Length.Seconds()
+}
+
+func signedIn(t *testing.T, dir, view string) *tab {
+	t.Helper()
+	address, token := serve(t, dir)
+	b := newTab(t)
+	b.open(address + "/?token=" + token + view)
+	return b
+}
+
+// staysText checks that the hostile name is shown in full, and made no element.
+func (b *tab) staysText(selector string) {
+	b.t.Helper()
+	b.see(selector, simcluster.HostileName)
+	if n := evaluate[int](b, `document.querySelectorAll("main img, main b, main script").length`); n > 0 {
+		b.t.Errorf("the name made %d elements", n)
+	}
+}
+
+func TestFromHeatmapToJobToNode(t *testing.T) {
+	b := signedIn(t, clusterStore(t), "")
+	b.see("h1", "Busy CPUs")
+	b.see(".heading", "2026-01-01 12:00:00 to 12:00:20 UTC")
+
+	x, y := b.spot(heatmap, "", columnOf(cluster.End-5e6), rowOf(cluster.Straggler))
+	b.hover(x, y)
+	b.see(".tip", cluster.Straggler+"2026-01-01 12:00:15.000 UTC")
+	if busy := evaluate[float64](b, `parseFloat(document.querySelector(".tip:not([hidden])").textContent)`); busy < 59 || busy > 64 {
+		t.Errorf("the straggler has %g busy CPUs, where it keeps 48%% of 128 busy", busy)
+	}
+	b.do(chromedp.MouseClickXY(x, y))
+	b.see(".pinned a", "Node "+cluster.Straggler)
+	b.click(".pinned a", "Job "+simcluster.Straggling)
+
+	b.see("h1", "Job 4211 wing-les")
+	b.see(".finding", cluster.Straggler)
+	b.see(".earlier", "4195")
+	b.see(".panel", "Time in MPI")
+	b.see(".legend", "checkpoint")
+	b.see("td", "throttled for heat")
+	b.click(".outliers a", cluster.Straggler)
+
+	b.see("h1", "Node "+cluster.Straggler)
+	b.see(".facts", "Simulated 64-core processor")
+	b.see(".panel h3", "Lustre writes")
+	b.do(chromedp.Reload())
+	b.see(".heading", "during job 4211")
+}
+
+func TestZoomOrderAndMissingData(t *testing.T) {
+	b := signedIn(t, clusterStore(t), "#/system?metric=lustre&order=rack")
+	b.see("h1", "Lustre reads and writes")
+	// At 12:00:07 rack08, n29 to n32, is dark, and the idle job on n03 moves no data.
+	colourAt := func(across, down float64) [3]int {
+		x, y := b.spot(heatmap, "", across, down)
+		b.hover(x, y)
+		return evaluate[[3]int](b, `((c) => [...c.getContext("2d").getImageData(%g - c.getBoundingClientRect().left, %g - c.getBoundingClientRect().top, 1, 1).data].slice(0, 3))
+			(document.querySelector(%q).previousSibling)`, x, y, heatmap)
+	}
+	if c := colourAt(columnOf(cluster.OutageFrom+1e6), rowOf("n30")); min(c[0], c[1], c[2]) < 180 {
+		t.Errorf("no data has the colour %v", c)
+	}
+	b.see(".tip", "no datan30 · "+cluster.DarkRack)
+	if c := colourAt(0.9, rowOf("n03")); c != [3]int{68, 1, 84} {
+		t.Errorf("zero has the colour %v", c)
+	}
+	b.see(".tip", "0 B/sn03")
+
+	b.do(chromedp.MouseClickXY(b.spot(heatmap, "", columnOf(cluster.SwampFrom+1e6), rowOf("n02"))))
+	b.see(".load li:first-child", simcluster.Swamping)
+
+	fromX, fromY := b.spot(heatmap, "", 0.5, 0.51)
+	toX, toY := b.spot(heatmap, "", 0.55, 0.74)
+	b.do(chromedp.DragAndDropXY(fromX, fromY, toX, toY))
+	b.see("button", "Show all 40 nodes")
+	shared := evaluate[string](b, "location.href")
+
+	other := newTab(t)
+	other.open(shared + "&zone=local")
+	other.see(".caption", "A cell is one tick")
+	other.hover(other.spot(heatmap, "", 0.35, 0.01))
+	other.see(".tip", "n21 · rack062026-01-01 17:30:10.400 UTC+05:30")
+}
+
+func TestJobsAndHostileNames(t *testing.T) {
+	b := signedIn(t, clusterStore(t), "#/jobs")
+	b.click("th a", "Nodes")
+	b.see("th", "Nodes ▼")
+	b.see("tbody tr:first-child td:nth-child(3)", simcluster.Owner)
+	b.choose("finding", "out_of_memory")
+	b.click(".notice a", "clear them all")
+	b.see("h1", " jobs")
+	b.choose("search", "onerror")
+	b.see("h1", "1 job")
+	b.staysText("td")
+	b.click("td a", simcluster.Hostile)
+	b.staysText("h1")
+	b.click("a", "In the system")
+	b.hover(b.spot(heatmap, "", 0.5, rowOf("n25")))
+	b.staysText(".tip")
+}
+
+func TestAUserSignsInAndSeesOnlyTheirJobs(t *testing.T) {
+	dir := clusterStore(t)
+	address, _ := serve(t, dir)
+	b := newTab(t)
+	for _, status := range []string{"401", "403", "404"} {
+		b.expectError("status of " + status)
+	}
+	b.open(address)
+	b.see(".notice", "strobe link")
+	b.do(chromedp.SendKeys("input", strobe(t, "token", "create", "--data", dir, "--user", simcluster.Owner)))
+	b.click("button", "Sign in")
+
+	b.see("h1", "3 jobs")
+	b.click("td a", simcluster.Straggling)
+	b.do(chromedp.MouseClickXY(b.spot(".members .area", "", 0.5, 0.01)))
+	b.see("h1", "Node n07")
+	b.see(".panel h3", "Busy CPUs")
+
+	for view, text := range map[string]string{"system": "Your role", "node/n07": "Your role", "job/" + simcluster.Swamping: "Not found", "nowhere": "no such view"} {
+		b.open(address + "/#/" + view)
+		b.see(".notice", text)
+	}
+	b.click("button", "Sign out")
+	b.see(".notice", "not signed in")
+}
+
+func TestARealJob(t *testing.T) {
+	dir := t.TempDir()
+	job := cockpit.Fill(t, dir)
+	b := signedIn(t, dir, "#/job/"+job.ID)
+	b.see(".tile", "175 kWh")
+	b.see(".panel", "Memory bandwidth")
+	b.choose("add", "cpu.user_ms")
+	b.see(".panel h3", "cpu user_ms, per second")
+	b.click("button[title='Zoom in']", "")
+	b.see(".plots", "2020-12-26 03:04:00 to 11:04:00 UTC")
+
+	b.expectError("status of 404")
+	b.click("nav a", "Tree")
+	b.see(".notice", "This store has no tree")
+}
+
+func TestALiveRoot(t *testing.T) {
+	dir := t.TempDir()
+	configured := func(name, format string, args ...any) string {
+		check(t, os.WriteFile(filepath.Join(dir, name), fmt.Appendf(nil, format, args...), 0o600))
+		return filepath.Join(dir, name)
+	}
+	data := filepath.Join(dir, "data")
+	root := start(t, "strobe", "aggregate", "--config", configured("root.toml", "aggregator = { name = 'top', listen = '127.0.0.1:0' }\nstore.dir = %q", data))
+	upstream := root.await(t, `listening.* address=(\S+)\s`)
+	b := signedIn(t, data, "")
+	b.see(".notice", "There are no rows yet")
+
+	node := start(t, "strobed", "--config", configured("node.toml", `node = { name = "n1", state_dir = %q, socket = %q }
+		sampling = { interval = "100ms", only = ["cpu"] }
+		upstream.addresses = [%q]`, dir, filepath.Join(dir, "socket"), upstream))
+	b.click(".notice a", "The tree")
+	b.await(`document.querySelector("a.healthy") || void (document.querySelector(".notice") && dispatchEvent(new Event("hashchange")))`)
+	b.see("h1", "Tree of top")
+
+	b.click("nav a", "System")
+	b.see(".live", "Live")
+	b.see(".caption", "A cell is one tick")
+	period := `document.querySelector(".card .heading").textContent`
+	b.await("%s !== %q", period, evaluate[string](b, "%s", period))
+	b.click("button", "Pause")
+	if b.see(".field", "Ending (UTC)"); !strings.Contains(evaluate[string](b, "location.hash"), "from=") {
+		t.Error("a paused view has no period in its address")
+	}
+
+	check(t, node.Process.Kill())
+	b.click("nav a", "Tree")
+	b.see("tr", "n1silent")
+}

@@ -1,0 +1,166 @@
+package browser
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/cdproto/log"
+	"github.com/chromedp/cdproto/runtime"
+	"github.com/chromedp/chromedp"
+
+	"strobe/internal/testenv"
+)
+
+// The tests take turns in one browser.
+var (
+	browser      context.Context
+	closeBrowser = func() {}
+)
+
+func startBrowser(t *testing.T) {
+	t.Helper()
+	options := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
+		chromedp.ExecPath(testenv.Program(t, "chromium")), chromedp.DisableGPU, chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Env("TZ=Asia/Kolkata"), chromedp.StartTimeout(patience), chromedp.WSURLReadTimeout(patience),
+	})
+	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	ctx, cancel := chromedp.NewContext(allocator)
+	closeBrowser = func() { cancel(); stop() }
+	check(t, chromedp.Do(ctx))
+	browser = ctx
+}
+
+const patience = 2 * time.Minute
+
+// tab fails its test if the console shows an error that was not expected.
+type tab struct {
+	t   *testing.T
+	ctx context.Context
+
+	mu       sync.Mutex
+	errors   []string
+	expected []string
+}
+
+func newTab(t *testing.T) *tab {
+	t.Helper()
+	if browser == nil {
+		startBrowser(t)
+	}
+	b := &tab{t: t}
+	ctx, cancel := chromedp.NewContext(browser, chromedp.WithListener(b.note))
+	ctx, stop := context.WithTimeout(ctx, 3*patience)
+	b.ctx = ctx
+	t.Cleanup(func() {
+		b.mu.Lock()
+		for _, text := range b.errors {
+			if !slices.ContainsFunc(b.expected, func(part string) bool { return strings.Contains(text, part) }) {
+				t.Errorf("the console has an error: %s", text)
+			}
+		}
+		b.mu.Unlock()
+		cancel()
+		stop()
+	})
+	b.do(chromedp.EmulateViewport(1300, 800))
+	return b
+}
+
+func (b *tab) note(event any) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch e := event.(type) {
+	case *runtime.EventExceptionThrown:
+		b.errors = append(b.errors, e.ExceptionDetails.Error())
+	case *runtime.EventConsoleAPICalled:
+		text, _ := json.Marshal(e.Args)
+		b.errors = append(b.errors, string(text))
+	case *log.EventEntryAdded:
+		// This is where failed requests and breaches of the policy appear.
+		if e.Entry.Level == log.LevelError {
+			b.errors = append(b.errors, e.Entry.Text)
+		}
+	}
+}
+
+func (b *tab) expectError(part string) { b.expected = append(b.expected, part) }
+
+func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	check(b.t, chromedp.Do(b.ctx, steps...))
+}
+
+func evaluate[T any](b *tab, format string, args ...any) T {
+	b.t.Helper()
+	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](fmt.Sprintf(format, args...)))
+	check(b.t, err)
+	return result
+}
+
+// await waits for an expression to be true, across navigations.
+func (b *tab) await(format string, args ...any) {
+	b.t.Helper()
+	expression := fmt.Sprintf(format, args...)
+	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+		if holds, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+expression+")")); holds {
+			return
+		}
+		if time.Now().After(deadline) {
+			b.t.Fatalf("never true: %s\n%s", expression, evaluate[string](b, `location.href + "\n" + document.body.innerText`))
+		}
+	}
+}
+
+// finding is an expression for the first element that matches and has the text.
+func finding(selector, text string) string {
+	arguments, _ := json.Marshal([]string{selector, text})
+	return fmt.Sprintf(`(([selector, text]) => document.querySelector("main[aria-busy=true]") ? null :
+		[...document.querySelectorAll(selector)].find((e) => e.checkVisibility() && e.textContent.includes(text)))(%s)`, arguments)
+}
+
+func (b *tab) see(selector, text string) {
+	b.t.Helper()
+	b.await("%s", finding(selector, text))
+}
+
+func (b *tab) open(url string) {
+	b.t.Helper()
+	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(url))
+}
+
+// spot returns the window's coordinates of a point within an element, given in shares of its size.
+func (b *tab) spot(selector, text string, across, down float64) (x, y float64) {
+	b.t.Helper()
+	b.see(selector, text)
+	at := evaluate[[2]float64](b, `((e) => {
+		e.scrollIntoView({block: "nearest"});
+		const box = e.getClientRects()[0];
+		return [box.left + %g * box.width, box.top + %g * box.height];
+	})(%s)`, across, down, finding(selector, text))
+	return at[0], at[1]
+}
+
+func (b *tab) click(selector, text string) {
+	b.t.Helper()
+	b.do(chromedp.MouseClickXY(b.spot(selector, text, 0.5, 0.5)))
+}
+
+func (b *tab) hover(x, y float64) {
+	b.t.Helper()
+	b.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, x, y))
+}
+
+func (b *tab) choose(name, value string) {
+	b.t.Helper()
+	b.see("[name="+name+"]", "")
+	evaluate[bool](b, `((e) => (e.value = %q, e.dispatchEvent(new Event("change"))))(document.querySelector("[name=%s]"))`, value, name)
+}
