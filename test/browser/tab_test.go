@@ -80,7 +80,8 @@ func (b *tab) note(event any) {
 	defer b.mu.Unlock()
 	switch e := event.(type) {
 	case *runtime.EventExceptionThrown:
-		b.errors = append(b.errors, e.ExceptionDetails.Error())
+		text, _ := json.Marshal(e.ExceptionDetails)
+		b.errors = append(b.errors, string(text))
 	case *runtime.EventConsoleAPICalled:
 		text, _ := json.Marshal(e.Args)
 		b.errors = append(b.errors, string(text))
