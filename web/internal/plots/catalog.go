@@ -10,6 +10,9 @@ import (
 	"strobe/store"
 )
 
+// recently is longer than rows take to arrive.
+const recently = 10 * time.Second
+
 // Catalog is what a heatmap can be asked for.
 type Catalog struct {
 	// Quantities has the derived ones first.
@@ -18,6 +21,8 @@ type Catalog struct {
 	Groups []string `json:"groups"`
 	// Data runs from about the first tick to the last. It is nil if there are no rows.
 	Data *Period `json:"data"`
+	// Live means that rows are still arriving.
+	Live bool `json:"live"`
 	// Now is the server's time, which a browser's clock may differ from.
 	Now metric.Time `json:"now"`
 }
@@ -39,35 +44,35 @@ func NewCatalog(ctx context.Context, s service.Service) (*Catalog, error) {
 	}
 	if len(c.Quantities) > 0 {
 		sources := c.Quantities[0].sources
-		c.Data, err = d.extent(ctx, sources[slices.IndexFunc(sources, func(s source) bool { return !s.own })], c.Now)
+		var interval time.Duration
+		c.Data, interval, err = d.extent(ctx, sources[slices.IndexFunc(sources, func(s source) bool { return !s.own })], c.Now)
+		c.Live = c.Data != nil && c.Now.Sub(c.Data.To) < 2*(recently+interval)
 	}
 	return c, err
 }
 
 // extent finds the last tick by bisection, as a scan can only run forward.
-func (d dataset) extent(ctx context.Context, s source, now metric.Time) (*Period, error) {
+func (d dataset) extent(ctx context.Context, s source, now metric.Time) (extent *Period, interval time.Duration, err error) {
 	firstAfter := func(from metric.Time) (*Period, error) {
 		for series, err := range d.Scan(ctx, service.RowQuery{Query: store.Query{Set: s.set, Metrics: []string{s.terms[0].column}, From: from}}) {
 			if err != nil {
 				return nil, err
 			}
-			if series.Len() > 0 {
+			if interval = series.Interval; series.Len() > 0 {
 				return &Period{series.Times[0], series.Times[series.Len()-1]}, nil
 			}
 		}
 		return nil, nil
 	}
-	extent, err := firstAfter(0)
-	if extent == nil {
-		return nil, err
+	if extent, err = firstAfter(0); extent == nil {
+		return nil, 0, err
 	}
 	// On a live store the first guess is right, and nothing more exact is needed.
-	const recently = 10 * time.Second
 	guess, beyond := now.Add(-recently), now
 	for round := 0; extent.To < beyond.Add(-time.Second) && extent.To < now.Add(-recently); round++ {
 		found, err := firstAfter(guess)
 		if err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 		if found == nil {
 			beyond = guess
@@ -79,5 +84,5 @@ func (d dataset) extent(ctx context.Context, s source, now metric.Time) (*Period
 			guess = (extent.To + beyond) / 2
 		}
 	}
-	return extent, nil
+	return extent, interval, nil
 }

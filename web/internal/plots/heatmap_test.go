@@ -112,6 +112,17 @@ func TestDerivedQuantities(t *testing.T) {
 	}
 }
 
+func TestNodesThatForwardOnlyReductions(t *testing.T) {
+	var f fixture
+	reduced := schemaOf("cpu_10s", metric.Gauge, "user_ms_mean", "system_ms_mean")
+	reduced.Reduces = metric.Reduction{Set: "cpu", By: "node"}
+	f.rows(schemaOf("cpu", metric.Counter, "user_ms"), "n1", "all", time.Second, 20, growing(1000))
+	for _, node := range []string{"n1", "n2"} {
+		f.rows(reduced, node, "all", 10*time.Second, 2, constant(4000, 500))
+	}
+	expect(t, "cells", cells(draw(t, f.open(t), HeatmapQuery{Metric: "cpu", Period: during(0, 20), Width: 2}).Picture), 1, 1, 4.5, 4.5)
+}
+
 func TestTheFinestNodeSetsTheStep(t *testing.T) {
 	var f fixture
 	f.rows(schemaOf("s", metric.Gauge, "v"), "a", "", time.Second, 2, growing(1))
@@ -206,7 +217,7 @@ func TestCatalogFindsTheLastTick(t *testing.T) {
 	}
 	catalog, err := NewCatalog(t.Context(), f.open(t))
 	check(t, err)
-	if *catalog.Data != during(0, 500) {
+	if *catalog.Data != during(0, 500) || catalog.Live {
 		t.Errorf("got %v", *catalog.Data)
 	}
 	if catalog, err = NewCatalog(t.Context(), new(fixture).open(t)); err != nil || catalog.Data != nil {

@@ -11,7 +11,7 @@ import (
 	"strobe/store"
 )
 
-const maxNodeJobs = 200
+const maxNodeJobs = 50
 
 // NodePage is all that the page of a node shows.
 type NodePage struct {

@@ -29,7 +29,7 @@ func (d dataset) schema(set string) *metric.Schema {
 
 // usable returns q with only the sources and optional columns that there are.
 func (d dataset) usable(q Quantity) (_ Quantity, ok bool) {
-	sources := q.sources
+	sources := slices.Concat(q.sources, d.reductionsOf(q.sources))
 	q.sources = nil
 	for _, s := range sources {
 		schema := d.schema(s.set)
@@ -43,6 +43,25 @@ func (d dataset) usable(q Quantity) (_ Quantity, ok bool) {
 		}
 	}
 	return q, len(q.sources) > 0
+}
+
+// reductionsOf returns the same sources in the sets that reduce theirs by node,
+// for nodes whose raw rows are not forwarded. There, a counter's mean is its rate.
+func (d dataset) reductionsOf(sources []source) []source {
+	var reduced []source
+	for _, s := range sources {
+		for _, schema := range d.schemas {
+			if schema.Reduces == (metric.Reduction{Set: s.set, By: "node"}) {
+				means := s
+				means.set, means.terms = schema.Set, slices.Clone(s.terms)
+				for i := range means.terms {
+					means.terms[i].column += "_mean"
+				}
+				reduced = append(reduced, means)
+			}
+		}
+	}
+	return reduced
 }
 
 // named returns the derived quantities that can be computed.

@@ -82,7 +82,9 @@ func (s *sheet) key(page *plots.JobPage, phases []string) {
 	} else {
 		entry("mean", accent, 1, 1)
 	}
-	entry("highest single reading", faint, 0.22, 6)
+	if slices.ContainsFunc(page.Panels, hasSpikes) {
+		entry("highest single reading", faint, 0.22, 6)
+	}
 	for i, name := range phases {
 		entry(name, phaseColour(i), 0.18, 6)
 	}
@@ -90,6 +92,15 @@ func (s *sheet) key(page *plots.JobPage, phases []string) {
 		s.write("▼ event", x, s.y+5, left, small())
 	}
 	s.y += 16
+}
+
+func hasSpikes(p *plots.Panel) bool {
+	for i, peak := range p.Peak {
+		if peak > 1.01*p.Max[i] {
+			return true
+		}
+	}
+	return false
 }
 
 // chart draws one panel. left, top and width are those of the area within the axes.
@@ -117,7 +128,7 @@ func (c *chart) draw() {
 	if len(p.Picture.Members) > 1 {
 		detail = "per " + strings.TrimSuffix(p.Across, "s") + " · " + detail
 	}
-	title := c.shorten(strings.TrimSpace(p.Quantity.Title+" "+p.Instance), panelWidth-90, titleStyle)
+	title := c.shorten(titled(p.Quantity.Title, p.Instance), panelWidth-90, titleStyle)
 	c.write(detail, c.left-axisWidth+6+c.write(title, c.left-axisWidth, c.top-20, left, titleStyle), c.top-19.4, left, small())
 
 	c.valueAxis()

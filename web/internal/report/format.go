@@ -99,12 +99,14 @@ func words(name string) string {
 	parts := strings.Split(name, "_")
 	for i, part := range parts {
 		if part == "cpu" || part == "gpu" || part == "mpi" || part == "io" {
-			parts[i] = strings.ToUpper(part)
+			parts[i] = strings.Replace(strings.ToUpper(part), "IO", "I/O", 1)
 		}
 	}
 	text := strings.Join(parts, " ")
 	return strings.ToUpper(text[:1]) + text[1:]
 }
+
+func titled(title, instance string) string { return strings.TrimSuffix(title+" · "+instance, " · ") }
 
 func nodeList(nodes []string) string {
 	const most = 6

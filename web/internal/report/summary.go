@@ -121,7 +121,7 @@ func scores(r *score.Report) table {
 			}
 			return strings.Replace(fmt.Sprintf("%s%s [%d]", sign, percent(*pct), *score), "±<", "<", 1)
 		}
-		name := strings.TrimSpace(words(res.Name) + " " + res.Instance)
+		name := titled(words(res.Name), res.Instance)
 		if res.Shared {
 			name += mark("measured on nodes shared with other jobs, whose use is included")
 		}

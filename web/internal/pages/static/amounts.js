@@ -60,6 +60,6 @@ export function duration(seconds) {
 
 /** Turns a name such as "idle_gpu" into words. @param {string} name */
 export function words(name) {
-  const text = name.replaceAll("_", " ").replace(/\b(cpu|gpu|mpi|numa|oom|os|id|io)(s?)\b/g, (_, word, plural) => word.toUpperCase() + plural);
+  const text = name.replaceAll("_", " ").replace(/\bio\b/, "I/O").replace(/\b(cpu|gpu|mpi|numa|os|id)(s?)\b/g, (_, word, plural) => word.toUpperCase() + plural);
   return text.charAt(0).toUpperCase() + text.slice(1);
 }

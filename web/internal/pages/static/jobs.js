@@ -11,7 +11,16 @@ import { refreshing } from "./live.js";
 import { lastSeconds } from "./period.js";
 
 const pageSize = 50;
-const filters = ["search", "user", "account", "partition", "nodes", "finding", "running"];
+const filters = ["search", "user", "account", "partition", "nodes", "finding", "running", "at_least", "at_most"];
+const noBounds = { at_least: null, at_most: null };
+const figures = [
+  ["start", "Start"], ["nodes", "Nodes"], ["duration", "Duration, s"], ["wasted_node_hours", "Wasted node-hours"], ["energy_joules", "Energy, J"],
+  ["coverage_pct", "Coverage, %"],
+  ...["cpu", "memory", "gpu", "gpu_memory", "memory_bandwidth", "power", "mpi", "network_rx", "network_tx", "lustre_read", "lustre_write"].flatMap((resource) => [
+    [`${resource}.usage_pct`, `${words(resource)} usage, %`], [`${resource}.peak_pct`, `${words(resource)} peak, %`],
+    [`${resource}.balance_score`, `${words(resource)} balance, 1 to 10`],
+  ]),
+];
 
 /** @param {Visit} visit */
 export async function jobsView({ params, signal }) {
@@ -22,7 +31,7 @@ export async function jobsView({ params, signal }) {
   function heading(column) {
     if (!column.sort) return column.title;
     const active = column.sort === sort;
-    return anchor(changed({ sort: column.sort, ascending: active && !ascending ? "true" : null, offset: null }), column.title, active && (ascending ? " ▲" : " ▼"));
+    return anchor(changed({ sort: column.sort, ascending: active && !ascending ? "true" : null, offset: null, ...(!active && noBounds) }), column.title, active && (ascending ? " ▲" : " ▼"));
   }
 
   async function draw() {
@@ -51,6 +60,8 @@ export async function jobsView({ params, signal }) {
       entry("Account", "account", "any", firstPage), entry("Partition", "partition", "any", firstPage), entry("Nodes", "nodes", "n[001-128]", firstPage),
       choice("Finding", "finding", optionsOf([["", "Any or none"], ...findingKinds.map((kind) => [kind, words(kind)])]), firstPage),
       choice("State", "running", optionsOf([["", "Any"], ["true", "Running"], ["false", "Ended"]]), firstPage),
-      choice("Period", "last", optionsOf([["", "Any time"], ...[1, 24, 7 * 24, 30 * 24].map((hours) => [String(3600 * hours), `Last ${duration(3600 * hours)}`])]), firstPage)),
+      choice("Period", "last", optionsOf([["", "Any time"], ...[1, 24, 7 * 24, 30 * 24].map((hours) => [String(3600 * hours), `Last ${duration(3600 * hours)}`])]), firstPage),
+      el("span", "spacer"), choice("Sort by", "sort", optionsOf(figures), { ...firstPage, ...noBounds }),
+      sort !== "start" && [entry("At least", "at_least", "any", firstPage), entry("At most", "at_most", "any", firstPage)]),
     await refreshing(signal, draw, () => 30));
 }

@@ -28,15 +28,12 @@ export async function nodeView({ name, params, signal, staff }) {
     /** @type {NodePage} */
     const page = await get(`nodes/${encodeURIComponent(name)}/plots`, { ...period, job, width: panelWidth(), metric: params.getAll("metric") }, signal);
     shown = spanOf(page.period);
-    const phases = page.jobs.length > 5 || job ? [] : page.jobs.map((each) => ({ name: `job ${each.id}`, from: each.start, to: each.end ?? page.period.to }));
+    const phases = page.jobs.length > 5 || job ? [] : page.jobs.toReversed().map((each) => ({ name: `job ${each.id}`, from: each.start, to: each.end ?? page.period.to }));
     const setting = { span: shown, phases, events: page.events, nodeLink: () => undefined };
     const facts = Object.entries(page.facts).filter(([fact]) => !["boot_id", "page_size_bytes"].includes(fact));
     return [
-      el("header", "",
-        el("div", "heading", el("h1", "title", `Node ${name}`), job && el("span", "", "during ", anchor(linkTo("job", job), `job ${job.split("@")[0]}`)),
-          el("span", "faint", between(shown)), el("span", "spacer"), await adder),
-        el("p", "facts", facts.map(([fact, value]) => el("span", "", el("span", "faint", `${words(fact.replace("_bytes", ""))} `),
-          fact.endsWith("_bytes") ? amount(Number(value), "bytes") : value)))),
+      el("p", "facts", el("span", "", between(shown)), facts.map(([fact, value]) => el("span", "",
+        el("span", "faint", `${words(fact.replace("mem_total_bytes", "memory"))} `), fact === "mem_total_bytes" ? amount(Number(value), "bytes") : value))),
       ...(page.panels.length > 0 ? [panelKey(page.panels, setting), panelGrid(page.panels, setting)]
         : [notice("This node has no rows in this period", "Check its name, or choose another period. ", staff && anchor(linkTo("tree"), "The tree"), staff && " says when it was last heard.")]),
       ...page.notes.map((note) => el("p", "warning", note)),
@@ -51,5 +48,6 @@ export async function nodeView({ name, params, signal, staff }) {
     staff && button("Beyond this job", () => change({ job: null, ...periodOf(shown) })),
     fixed && button("Whole job", () => change({ from: null, to: null })), zoomButtons(() => shown),
   ];
-  return el("div", "stack", el("div", "controls", el("span", "spacer"), job ? withinJob : periodControls(wanted, live)), body);
+  const title = el("div", "heading", el("h1", "title", `Node ${name}`), job && el("span", "", "during ", anchor(linkTo("job", job), `job ${job.split("@")[0]}`)));
+  return el("div", "stack", el("div", "controls", title, el("span", "spacer"), await adder, job ? withinJob : periodControls(wanted, live)), body);
 }

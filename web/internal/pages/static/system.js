@@ -9,6 +9,7 @@ import { axisWidth, heatmap, jobName } from "./heatmap.js";
 import { refreshing } from "./live.js";
 import { loadList } from "./load.js";
 import { fixedSpan, lastSeconds, periodControls, zoomTo } from "./period.js";
+import { explain } from "./problems.js";
 import { rightMargin } from "./surface.js";
 import { between, moment, parse, periodOf, spanOf } from "./times.js";
 
@@ -24,10 +25,10 @@ export async function systemView({ params, signal }) {
     return notice("There are no rows yet", "Start ", code("strobed"), " on a node with this root as its upstream, or bring data in with ",
       code("strobe import"), ". ", anchor(linkTo("tree"), "The tree"), " shows who is connected.");
   }
-  const { span, live } = chosenPeriod(params, spanOf(catalog.data), parse(catalog.now));
+  const data = spanOf(catalog.data);
+  const { span, live } = chosenPeriod(params, data, catalog);
   const subject = { metric: params.get("metric") ?? catalog.quantities[0].metric, instance: params.get("instance") };
   const instances = el("datalist", "");
-  const data = spanOf(catalog.data);
   const skip = Number(params.get("skip"));
   let pause = live ? 2 : 0;
 
@@ -45,8 +46,10 @@ export async function systemView({ params, signal }) {
     if (map.picture.members.length === 0) return nothingIn(shown, data);
 
     const side = el("aside", "");
-    /** @param {Span} moment @param {boolean} now */
-    const showLoad = async (moment, now) => void (map.quantity.intensive || fill(side, await loadList(subject, moment, now, signal)));
+    /** @param {Span} when @param {boolean} now */
+    const showLoad = async (when, now) => {
+      if (!map.quantity.intensive) fill(side, await loadList(subject, when, now, signal).catch((error) => (signal.aborted ? null : explain(error))));
+    };
     const pinned = parse(params.get("at") ?? "");
     const length = Math.max(3000 * Math.min(60, map.grid.interval_seconds), 5000);
     const end = pinned || Math.min(shown.to, live ? Infinity : data.to);
@@ -61,7 +64,7 @@ export async function systemView({ params, signal }) {
       zoom: (selected, rows) => zoomTo(selected, rows ? { skip: skip + rows.first || null, limit: rows.end - rows.first } : {}),
       async pick(node, cell, outlined) {
         if (!live) history.replaceState(null, "", changed({ at: periodOf(cell).to }));
-        showLoad(cell, false).catch(() => {});
+        showLoad(cell, false);
         const jobs = map.jobs_omitted > 0 ? await jobsOn(node, cell, signal).catch(() => outlined) : outlined;
         return [el("div", "links",
           anchor(linkTo("node", node, live ? { last: (shown.to - shown.from) / 1000 } : periodOf(shown)), `Node ${node}`),
@@ -74,11 +77,14 @@ export async function systemView({ params, signal }) {
   return el("div", "stack wide", toolbar(catalog, instances, periodControls(span, live)), await refreshing(signal, draw, () => pause));
 }
 
-/** Without a period in the address, data that still arrives is followed, and other data is shown up to its end.
- * @param {URLSearchParams} params @param {Span} data @param {number} now */
-function chosenPeriod(params, data, now) {
+/**
+ * Without a period in the address, data that still arrives is followed, and other data is shown up to its end.
+ * @param {URLSearchParams} params @param {Span} data @param {Catalog} catalog
+ */
+function chosenPeriod(params, data, catalog) {
+  const now = parse(catalog.now);
   const [fixed, last, skew] = [fixedSpan(params), lastSeconds(params), now - Date.now()];
-  if (fixed || (!last && data.to < now - 150e3)) {
+  if (fixed || (!last && !catalog.live)) {
     const span = fixed ?? { from: Math.min(data.to - 1000, Math.max(data.from, data.to - day)), to: data.to };
     return { live: false, span: () => span };
   }

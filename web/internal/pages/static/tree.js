@@ -7,7 +7,7 @@ import { anchor, card, code, el, notice, table, tile } from "./dom.js";
 import { refreshing } from "./live.js";
 import { moment, parse, periodOf } from "./times.js";
 
-const mostListed = 100;
+const [mostListed, stale] = [100, 120e3];
 const conditions = { healthy: "healthy", behind: "behind, or its clock is off", silent: "silent", stopped: "stopped in good order" };
 
 /** @param {Visit} visit */
@@ -46,6 +46,7 @@ function treePage(tree) {
   return [
     el("div", "heading", el("h1", "title", `Tree of ${tree.root}`), el("span", "faint", `as of ${moment(parse(tree.time))}`)),
     !tree.running && el("p", "warning", "The root has stopped, and this is the last that it saw. Nodes keep their rows until it is started again."),
+    tree.running && Date.now() - parse(tree.time) > stale && el("p", "warning", "The root has not written this for minutes. Check that it is running, and your own clock."),
     el("div", "tiles",
       tile("Connected", number(having("healthy") + having("behind")), `of ${count(nodes.length, "node")}`),
       tile("Silent", number(having("silent")), "gone without a goodbye"),
