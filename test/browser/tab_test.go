@@ -39,7 +39,7 @@ func startBrowser(t *testing.T) {
 	browser = ctx
 }
 
-const patience = 2 * time.Minute
+const patience = time.Minute
 
 // tab fails its test if the console shows an error that was not expected.
 type tab struct {
@@ -87,7 +87,7 @@ func (b *tab) note(event any) {
 		b.errors = append(b.errors, string(text))
 	case *log.EventEntryAdded:
 		// This is where failed requests and breaches of the policy appear.
-		if e.Entry.Level == log.LevelError {
+		if e.Entry.Level == "error" {
 			b.errors = append(b.errors, e.Entry.Text)
 		}
 	}

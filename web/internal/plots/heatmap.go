@@ -104,7 +104,7 @@ func NewHeatmap(ctx context.Context, s service.Service, q HeatmapQuery) (*Heatma
 	if err != nil {
 		return nil, err
 	}
-	jobs, err := d.Jobs(ctx, service.JobQuery{JobQuery: store.JobQuery{From: q.From, To: q.To}, Sort: "nodes", Descending: true, Limit: maxOutlines})
+	jobs, err := d.Jobs(ctx, service.JobQuery{JobQuery: store.JobQuery{From: q.From, To: q.To}, Sort: "nodes", Descending: true, Limit: maxOutlines, NoScores: true})
 	if err != nil {
 		return nil, err
 	}

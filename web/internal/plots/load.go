@@ -47,7 +47,7 @@ func NewLoad(ctx context.Context, s service.Service, name, instance string, p Pe
 	if err != nil {
 		return nil, err
 	}
-	page, err := d.Jobs(ctx, service.JobQuery{JobQuery: store.JobQuery{From: f.From, To: p.To}})
+	page, err := d.Jobs(ctx, service.JobQuery{JobQuery: store.JobQuery{From: f.From, To: p.To}, NoScores: true})
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ const pageSize = 50;
 const filters = ["search", "user", "account", "partition", "nodes", "finding", "running", "at_least", "at_most"];
 const noBounds = { at_least: null, at_most: null };
 const figures = [
-  ["start", "Start"], ["nodes", "Nodes"], ["duration", "Duration, s"], ["wasted_node_hours", "Wasted node-hours"], ["energy_joules", "Energy, J"],
+  ["start", "Start"], ["nodes", "Nodes"], ["duration", "Duration"], ["wasted_node_hours", "Wasted node-hours"], ["energy_joules", "Energy, J"],
   ["coverage_pct", "Coverage, %"],
   ...["cpu", "memory", "gpu", "gpu_memory", "memory_bandwidth", "power", "mpi", "network_rx", "network_tx", "lustre_read", "lustre_write"].flatMap((resource) => [
     [`${resource}.usage_pct`, `${words(resource)} usage, %`], [`${resource}.peak_pct`, `${words(resource)} peak, %`],
@@ -62,6 +62,6 @@ export async function jobsView({ params, signal }) {
       choice("State", "running", optionsOf([["", "Any"], ["true", "Running"], ["false", "Ended"]]), firstPage),
       choice("Period", "last", optionsOf([["", "Any time"], ...[1, 24, 7 * 24, 30 * 24].map((hours) => [String(3600 * hours), `Last ${duration(3600 * hours)}`])]), firstPage),
       el("span", "spacer"), choice("Sort by", "sort", optionsOf(figures), { ...firstPage, ...noBounds }),
-      sort !== "start" && [entry("At least", "at_least", "any", firstPage), entry("At most", "at_most", "any", firstPage)]),
+      !["start", "nodes", "duration"].includes(sort) && [entry("At least", "at_least", "any", firstPage), entry("At most", "at_most", "any", firstPage)]),
     await refreshing(signal, draw, () => 30));
 }

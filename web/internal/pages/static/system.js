@@ -126,6 +126,6 @@ function nothingIn(shown, data) {
 /** @param {string} node @param {Span} cell @param {AbortSignal} signal */
 async function jobsOn(node, cell, signal) {
   /** @type {JobList} */
-  const list = await get("jobs", { nodes: node, ...periodOf(cell), limit: 8 }, signal);
+  const list = await get("jobs", { nodes: node, ...periodOf(cell), limit: 8, no_scores: "true" }, signal);
   return list.jobs ?? [];
 }
