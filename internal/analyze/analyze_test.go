@@ -125,7 +125,7 @@ func (c checkpointing) Scan(ctx context.Context, q service.RowQuery) iter.Seq2[*
 			total := 0.0
 			for i, writing := range bursts(random, 3600, 95, 0.12) {
 				total += max(0, map[string]float64{"app": 50 * (1 - writing), "job": 64e6 * (1.1 - writing), "lustre_client": 1e9 * writing, "netdev": 1e8 * random.Float64()}[q.Set])
-				if node == "n2" && i%600 < 100 {
+				if node == "n2" && i%600 < 100 && q.Set != "app" {
 					continue // its silences must not pass for a period
 				}
 				s.Times, s.Offsets = append(s.Times, start.Add(time.Duration(i)*time.Second)), append(s.Offsets, 100)
@@ -160,5 +160,22 @@ func TestACheckpointIsFoundAndTiedToTheApplication(t *testing.T) {
 	}
 	if _, err := Job(t.Context(), checkpointing{}, "7", "steps{rank=9}"); err == nil || !strings.HasSuffix(err.Error(), "it has: steps") {
 		t.Errorf("a series that does not exist: %v", err)
+	}
+}
+
+func TestAScriptsSeriesStandsForTheTimeBetweenItsRows(t *testing.T) {
+	r := reader{grid: grid{from: start, step: time.Second, bins: 20}}
+	s := &metric.Series{Schema: appset.Schema, Interval: time.Second, Columns: make([]metric.Vector, len(appset.Schema.Metrics))}
+	for i, total := range []float64{0, 10, 50} {
+		s.Times, s.Offsets = append(s.Times, start.Add(time.Duration(i)*10*time.Second)), append(s.Offsets, 0)
+		s.Columns[appset.Value].Append(metric.FloatValue(total))
+		s.Columns[appset.Count].Append(metric.FloatValue(total))
+	}
+	for column, want := range map[int][]float64{appset.Value: {10, 50}, appset.Count: {1, 4}} {
+		var got signal
+		r.addColumn(&got, s, column, new(metric.CounterTracker))
+		if values := got.values(); !slices.Equal(values, slices.Concat(slices.Repeat(want[:1], 10), slices.Repeat(want[1:], 10))) {
+			t.Errorf("column %d: %v", column, values)
+		}
 	}
 }

@@ -102,15 +102,21 @@ func (r *reader) read(ctx context.Context, set string, metrics []string, group f
 func (r *reader) addColumn(to *signal, s *metric.Series, column int, tracker *metric.CounterTracker) {
 	m, interval := &s.Schema.Metrics[column], intervalOf(s)
 	tracker.Slack = m.Slack
+	// A script's series has rows only when it publishes.
+	sparse := s.Schema.Set == appset.Schema.Set
 	for i, tick := range s.Times {
 		if m.Kind == metric.Counter {
 			// Rates go by the true moments, and are filed by ticks, so that a bin has one interval's.
 			// One across a silence is a mean, and would blur what the other nodes show.
-			if increase, ok := tracker.Observe(s.At(i), s.Value(i, column)); ok && increase.To.Sub(increase.From) <= 3*interval {
+			if increase, ok := tracker.Observe(s.At(i), s.Value(i, column)); ok && (sparse || increase.To.Sub(increase.From) <= 3*interval) {
 				to.add(r.grid, tick-(increase.To-increase.From), tick, increase.Rate())
 			}
 		} else if x, ok := s.Value(i, column).Float(); ok {
-			to.add(r.grid, tick.Add(-interval), tick, x)
+			from := tick.Add(-interval)
+			if sparse && i > 0 {
+				from = s.Times[i-1]
+			}
+			to.add(r.grid, from, tick, x)
 		}
 	}
 }
