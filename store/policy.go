@@ -91,21 +91,22 @@ func isLargeEnough(file parquetfile.Info, size int64) bool {
 // level are merged, so that a row is written once for each factor of fanIn.
 func choose(run []bundle, settled, isRollUp bool) []bundle {
 	enough := fanIn
+	most := mostInputs
 	if isRollUp {
-		enough /= 2 // they are small, and read in a hurry
+		enough, most = enough/2, most/2 // they are small, wide, and read in a hurry
 	}
 	for start, end := 0, 0; start < len(run); start = end {
 		for end < len(run) && run[end].level == run[start].level {
 			end++
 		}
 		if end-start >= enough {
-			return run[start:min(end, start+mostInputs)]
+			return run[start:min(end, start+most)]
 		}
 	}
 	if !settled {
 		return nil
 	}
-	run = run[max(0, len(run)-mostInputs):]
+	run = run[max(0, len(run)-most):]
 	var rest int64
 	for _, b := range run {
 		rest += b.bytes

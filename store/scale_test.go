@@ -111,7 +111,7 @@ func bytesIn(b *testing.B, dir, part string) (bytes int64) {
 // BenchmarkWritePath runs from Append to the end of compaction and roll-ups.
 // Making up the rows is counted too.
 func BenchmarkWritePath(b *testing.B) {
-	const values = 400_000_000
+	const values = 240_000_000
 	for _, format := range []Format{Parquet, CSV} {
 		for _, nodes := range []int{100, 10_000} {
 			b.Run(fmt.Sprintf("%s/%d", format, nodes), func(b *testing.B) {

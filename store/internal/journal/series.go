@@ -3,7 +3,6 @@ package journal
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"strobe/internal/rowcodec"
@@ -11,76 +10,123 @@ import (
 	"strobe/store/internal/merge"
 )
 
-// decode turns a stream of a parsed segment into the selection's columns:
-// one series for each instance, sorted by instance.
-func (s *Stream) decode(selection *merge.Selection) ([]*metric.Series, error) {
+// transposer turns streams into the selection's columns. It keeps its memory
+// from one to the next, since a large cluster has many short ones.
+type transposer struct {
+	selection *merge.Selection
+	// sources has each selected metric's index in schema, or -1.
+	schema         *metric.Schema
+	sources        []int
+	whole, hasText bool
+	byInstance     map[string]*staged
+	all, byRow     []*staged
+	series         metric.Series
+}
+
+// staged is one instance's selected values, a row after the other.
+type staged struct {
+	instance string
+	times    []metric.Time
+	offsets  []metric.Offset
+	jobs     []string
+	values   metric.Vector
+}
+
+func (x *transposer) begin(schema *metric.Schema) {
+	if x.schema != schema {
+		x.schema, x.sources = schema, x.selection.Schema.Positions(schema)
+		x.whole, x.hasText = len(x.sources) == len(schema.Metrics), false
+		for i, source := range x.sources {
+			x.whole, x.hasText = x.whole && source == i, x.hasText || source >= 0 && schema.Metrics[source].Type == metric.Text
+		}
+	}
+	clear(x.byInstance)
+	x.all, x.byRow = x.all[:0], x.byRow[:0]
+}
+
+// decode stages a stream of a parsed segment, and sorts its instances.
+func (x *transposer) decode(s *Stream) error {
+	x.begin(s.Schema)
 	decoder := rowcodec.NewDecoder(s.Schema, s.Interval)
-	sources := selection.Schema.Positions(s.Schema)
-	from, to := selection.Bounds(s.Interval)
-	byInstance := map[string]*metric.Series{}
-	for n, encoded := range s.tables {
+	from, to := x.selection.Bounds(s.Interval)
+	for _, encoded := range s.tables {
 		r := rowcodec.NewReader(encoded)
 		t, err := decoder.Decode(&r)
 		if err == nil && (DayOf(t.Time) != s.Day || len(t.Rows) == 0) {
 			err = fmt.Errorf("the table at %s is empty, or not of its stream's day", t.Time)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("the journal's rows of node %s: %w", s.Node, err)
+			return fmt.Errorf("the journal's rows of node %s: %w", s.Node, err)
 		}
-		if t.Time < from || t.Time > to {
-			continue
-		}
-		for i := range t.Rows {
-			row := &t.Rows[i]
-			if !selection.HasInstance(row.Instance) {
-				continue
+		for i := 0; i < len(t.Rows) && from <= t.Time && t.Time <= to; i++ {
+			if row := &t.Rows[i]; x.selection.HasInstance(row.Instance) {
+				x.stage(x.find(i, row.Instance), t, row)
 			}
-			series := byInstance[row.Instance]
-			if series == nil {
-				// Most streams have the same instances throughout. The others must not cost much.
-				room := 0
-				if n == 0 {
-					room = min(len(s.tables), maxStreamValues/(len(t.Rows)*(len(sources)+rowOverhead)))
-				}
-				series = s.newSeries(selection.Schema, row.Instance, room)
-				byInstance[row.Instance] = series
-			}
-			appendRow(series, t, row, sources)
 		}
 	}
-	all := slices.SortedFunc(maps.Values(byInstance), func(a, b *metric.Series) int { return cmp.Compare(a.Instance, b.Instance) })
-	for _, series := range all {
-		sortByTime(series)
-	}
-	return all, nil
+	slices.SortFunc(x.all, func(a, b *staged) int { return cmp.Compare(a.instance, b.instance) })
+	return nil
 }
 
-func (s *Stream) newSeries(schema *metric.Schema, instance string, room int) *metric.Series {
-	series := &metric.Series{
-		Schema: schema, Node: s.Node, Instance: instance, Interval: s.Interval,
-		Times: make([]metric.Time, 0, room), Offsets: make([]metric.Offset, 0, room), Jobs: make([]string, 0, room),
-		Columns: make([]metric.Vector, len(schema.Metrics)),
+func (x *transposer) find(row int, instance string) *staged {
+	for row >= len(x.byRow) {
+		x.byRow = append(x.byRow, nil)
 	}
-	for i := range series.Columns {
-		series.Columns[i] = metric.Vector{Bits: make([]uint64, 0, room), Known: make([]bool, 0, room)}
+	if s := x.byRow[row]; s != nil && s.instance == instance {
+		return s
 	}
-	return series
+	s := x.byInstance[instance]
+	if s == nil {
+		n := len(x.all)
+		if x.all = slices.Grow(x.all, 1)[:n+1]; x.all[n] == nil {
+			x.all[n] = &staged{}
+		}
+		s = x.all[n]
+		s.instance, s.times, s.offsets, s.jobs = instance, s.times[:0], s.offsets[:0], s.jobs[:0]
+		s.values.Reset(0)
+		x.byInstance[instance] = s
+	}
+	x.byRow[row] = s
+	return s
 }
 
-func appendRow(series *metric.Series, t *metric.Table, row *metric.Row, sources []int) {
-	series.Times, series.Offsets = append(series.Times, t.Time), append(series.Offsets, t.Offset)
-	series.Jobs = append(series.Jobs, row.Job)
-	for i, source := range sources {
-		column, want := &series.Columns[i], series.Schema.Metrics[i].Type
+func (x *transposer) stage(s *staged, t *metric.Table, row *metric.Row) {
+	s.times, s.offsets, s.jobs = append(s.times, t.Time), append(s.offsets, t.Offset), append(s.jobs, row.Job)
+	v := &s.values
+	if x.whole {
+		v.Bits, v.Known, v.Texts = append(v.Bits, row.Bits...), append(v.Known, row.Known...), append(v.Texts, row.Texts...)
+		return
+	}
+	for _, source := range x.sources {
+		at := max(source, 0)
+		if v.Bits, v.Known = append(v.Bits, row.Bits[at]), append(v.Known, source >= 0 && row.Known[at]); x.hasText {
+			v.Texts = append(v.Texts, row.Texts[at])
+		}
+	}
+}
+
+// transpose returns a series that is good until the next call.
+func (x *transposer) transpose(stream *Stream, s *staged) *metric.Series {
+	out, rows, width := &x.series, len(s.times), len(x.sources)
+	out.Node, out.Instance, out.Interval, out.Times, out.Offsets, out.Jobs = stream.Node, s.instance, stream.Interval, s.times, s.offsets, s.jobs
+	for i, source := range x.sources {
+		column, want := &out.Columns[i], out.Schema.Metrics[i].Type
+		column.Reset(rows)
 		switch {
 		case source < 0:
-			column.Append(metric.Value{})
-		case want != metric.Text && want == t.Schema.Metrics[source].Type:
-			column.Bits, column.Known = append(column.Bits, row.Bits[source]), append(column.Known, row.Known[source])
+		case want != metric.Text && want == x.schema.Metrics[source].Type:
+			bits, known := column.Bits, column.Known[:len(column.Bits)]
+			for row, at := 0, i; row < len(bits); row, at = row+1, at+width {
+				bits[row], known[row] = s.values.Bits[at], s.values.Known[at]
+			}
 		default:
-			column.Append(row.Get(source, t.Schema.Metrics[source].Type).As(want))
+			for row := range rows {
+				column.Set(row, s.values.Get(row*width+i, x.schema.Metrics[source].Type).As(want))
+			}
 		}
 	}
+	sortByTime(out)
+	return out
 }
 
 // sortByTime is needed only after a clock stepped back, or for an unsorted import.
@@ -110,6 +156,16 @@ func permute[T any](values []T, order []int) []T {
 	return sorted
 }
 
+// reaches reports whether any of the stream's time may be selected.
+func (s *Stream) reaches(selection *merge.Selection) bool {
+	from, to := selection.Bounds(s.Interval)
+	if from <= s.Day.Start() && to >= (s.Day+1).Start()-1 {
+		return true
+	}
+	first, last := s.Bounds()
+	return first <= to && last >= from
+}
+
 // Sources returns the selected rows of some streams as sorted sources to be
 // merged. Each decodes one stream at a time.
 func Sources(streams []*Stream, selection *merge.Selection) []merge.Source {
@@ -118,7 +174,7 @@ func Sources(streams []*Stream, selection *merge.Selection) []merge.Source {
 	var layers [][]*Stream
 	depth := map[string]int{}
 	for _, stream := range streams {
-		if !selection.HasNode(stream.Node) {
+		if !selection.HasNode(stream.Node) || !stream.reaches(selection) {
 			continue
 		}
 		layer := depth[stream.Node]
@@ -131,14 +187,15 @@ func Sources(streams []*Stream, selection *merge.Selection) []merge.Source {
 	for _, layer := range layers {
 		slices.SortFunc(layer, func(a, b *Stream) int { return cmp.Compare(a.Node, b.Node) })
 		sources = append(sources, func(yield func(*metric.Series, error) bool) {
+			x := transposer{selection: selection, byInstance: map[string]*staged{}}
+			x.series = metric.Series{Schema: selection.Schema, Columns: make([]metric.Vector, len(selection.Schema.Metrics))}
 			for _, stream := range layer {
-				all, err := stream.decode(selection)
-				if err != nil {
+				if err := x.decode(stream); err != nil {
 					yield(nil, err)
 					return
 				}
-				for _, series := range all {
-					if !yield(series, nil) {
+				for _, s := range x.all {
+					if !yield(x.transpose(stream, s), nil) {
 						return
 					}
 				}

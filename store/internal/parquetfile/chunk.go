@@ -20,9 +20,10 @@ type chunk struct {
 
 	// The page being filled: levels has 1 for a value and 0 for a null, and
 	// the values are in numbers or indexes.
-	levels  runs
 	numbers []uint64
-	starts  []int
+	// levels leaves out the last run, which is still growing.
+	last    run
+	levels  runs
 	indexes runs
 
 	words []string
@@ -30,6 +31,8 @@ type chunk struct {
 
 	method     method
 	untilTrial int
+	// dense is set if the last trial found little to gain from compression.
+	dense bool
 
 	pages     []byte
 	locations []format.PageLocation
@@ -43,19 +46,46 @@ type chunk struct {
 // scratch is the buffers that a file's columns share.
 type scratch struct{ plain, best, other []byte }
 
-func (c *chunk) startSeries() { c.starts = append(c.starts, len(c.numbers)) }
+// block is what the pages of some rows have in common.
+type block struct {
+	firstRow, rows int
+	// starts are the rows at which a series begins.
+	starts []int
+	// hasty is set if the rows will soon be written again, and would compress
+	// slowly now because their series are short.
+	hasty bool
+}
+
+func (c *chunk) addLevel(level, count int) {
+	if c.last.value != level {
+		c.endRun()
+		c.last.value = level
+	}
+	c.last.count += count
+}
+
+func (c *chunk) endRun() {
+	if c.last.count > 0 {
+		c.levels, c.last.count = append(c.levels, c.last), 0
+	}
+}
 
 func (c *chunk) addNumbers(values []uint64, known []bool) {
+	if len(known) == 1 && known[0] {
+		c.addLevel(1, 1)
+		c.numbers = append(c.numbers, values[0])
+		return
+	}
 	for len(known) > 0 {
 		n := slices.Index(known, !known[0])
 		if n < 0 {
 			n = len(known)
 		}
 		if known[0] {
-			c.levels.add(1, n)
+			c.addLevel(1, n)
 			c.numbers = append(c.numbers, values[:n]...)
 		} else {
-			c.levels.add(0, n)
+			c.addLevel(0, n)
 		}
 		values, known = values[n:], known[n:]
 	}
@@ -64,10 +94,10 @@ func (c *chunk) addNumbers(values []uint64, known []bool) {
 // addText adds a text n times. An empty one is null.
 func (c *chunk) addText(text string, n int) {
 	if text == "" {
-		c.levels.add(0, n)
+		c.addLevel(0, n)
 		return
 	}
-	c.levels.add(1, n)
+	c.addLevel(1, n)
 	if last := len(c.indexes) - 1; last >= 0 && c.words[c.indexes[last].value] == text {
 		c.indexes[last].count += n
 		return
@@ -83,7 +113,9 @@ func (c *chunk) addText(text string, n int) {
 	c.indexes.add(at, n)
 }
 
-func (c *chunk) endPage(s *scratch, firstRow, rows int) {
+func (c *chunk) endPage(s *scratch, b *block) {
+	c.endRun()
+	rows := b.rows
 	s.plain = s.plain[:0]
 	nulls := 0
 	if c.optional {
@@ -102,12 +134,11 @@ func (c *chunk) endPage(s *scratch, firstRow, rows int) {
 		s.plain = c.indexes.encode(append(s.plain, byte(width)), width)
 		s.best, header.plainSize, header.encoding = compressor().EncodeAll(s.plain, s.best[:0]), len(s.plain), format.RLEDictionary
 	default:
-		header.plainSize = c.compressNumbers(s)
-		header.encoding = c.method.encoding()
+		header.plainSize, header.encoding = c.compressNumbers(s, b)
 	}
 	at := len(c.pages)
 	c.pages = appendPage(c.pages, header, s.best)
-	c.locations = append(c.locations, format.PageLocation{Offset: int64(at), CompressedPageSize: int32(len(c.pages) - at), FirstRowIndex: int64(firstRow)})
+	c.locations = append(c.locations, format.PageLocation{Offset: int64(at), CompressedPageSize: int32(len(c.pages) - at), FirstRowIndex: int64(b.firstRow)})
 	c.nulls, c.plainBytes = c.nulls+int64(nulls), c.plainBytes+int64(len(c.pages)-at-len(s.best)+header.plainSize)
 	if !slices.Contains(c.encodings, header.encoding) {
 		c.encodings = append(c.encodings, header.encoding)
@@ -115,22 +146,36 @@ func (c *chunk) endPage(s *scratch, firstRow, rows int) {
 	if c.bounds != nil {
 		c.addBounds(nulls, rows)
 	}
-	c.levels, c.numbers, c.starts, c.indexes = c.levels[:0], c.numbers[:0], c.starts[:0], c.indexes[:0]
+	c.levels, c.numbers, c.indexes = c.levels[:0], c.numbers[:0], c.indexes[:0]
 }
 
 // compressNumbers leaves the page in s.best, after the levels that s.plain holds.
-func (c *chunk) compressNumbers(s *scratch) (plainSize int) {
-	methods, levels := []method{c.method}, len(s.plain)
+func (c *chunk) compressNumbers(s *scratch, b *block) (plainSize int, encoding format.Encoding) {
+	methods, levels, starts := []method{c.method}, len(s.plain), b.starts
+	if len(c.numbers) < b.rows {
+		starts = nil // nulls have shifted them
+	}
 	if c.untilTrial--; c.untilTrial < 0 {
-		methods, c.untilTrial = methodsFor(c.typ), trialEvery
+		if c.untilTrial = trialEvery; !b.hasty {
+			methods = methodsFor(c.typ)
+		}
+	} else if b.hasty && c.dense {
+		m := fewestBits
+		if c.typ == metric.Float {
+			m = plain
+		}
+		s.plain = m.encode(s.plain, c.numbers, nil)
+		s.best = appendStored(s.best[:0], s.plain)
+		return len(s.plain), m.encoding()
 	}
 	for i, m := range methods {
-		s.plain = m.encode(s.plain[:levels], c.numbers, c.starts)
+		s.plain = m.encode(s.plain[:levels], c.numbers, starts)
 		if s.other = compressor().EncodeAll(s.plain, s.other[:0]); i == 0 || len(s.other) < len(s.best) {
 			s.best, s.other, c.method, plainSize = s.other, s.best, m, len(s.plain)
 		}
 	}
-	return plainSize
+	c.dense = 2*len(s.best) > len(c.numbers)
+	return plainSize, c.method.encoding()
 }
 
 func (c *chunk) addBounds(nulls, rows int) {

@@ -64,6 +64,15 @@ func appendPage(dst []byte, h pageHeader, compressed []byte) []byte {
 	return append(append(dst, endOfStruct, endOfStruct), compressed...)
 }
 
+// appendStored appends a zstd frame that holds data as it is. A page is less
+// than the 128 KiB that one block of it may have.
+func appendStored(dst, data []byte) []byte {
+	const magic, oneSegmentOfKnownSize, lastRawBlock = "\x28\xb5\x2f\xfd", 0xa0, 1
+	dst = binary.LittleEndian.AppendUint32(append(append(dst, magic...), oneSegmentOfKnownSize), uint32(len(data)))
+	header := len(data)<<3 | lastRawBlock
+	return append(append(dst, byte(header), byte(header>>8), byte(header>>16)), data...)
+}
+
 // parsePage checks a page, and decompresses it into buffer.
 func parsePage(page, buffer []byte) (h pageHeader, content []byte, err error) {
 	r := rowcodec.NewReader(page)

@@ -46,6 +46,7 @@ type group struct {
 	chunks []chunk
 	// rows counts those in finished pages, and pending the rest.
 	rows, pending  int
+	starts         []int
 	node, instance string
 }
 
@@ -59,6 +60,10 @@ func create(dir disk.Dir, name string, info Info, schema *metric.Schema) (*write
 	w := &writer{
 		name: name, info: info, schema: schema, file: file, out: bufio.NewWriterSize(io.NewOffsetWriter(file, 0), 64<<10),
 		blockRows: max(fewestRows, min(blockValues/(keyColumns+len(schema.Metrics)), mostRows)),
+	}
+	if info.Window > 0 {
+		// A roll-up has several columns for each metric, and few are read at once.
+		w.blockRows = min(4*w.blockRows, mostRows)
 	}
 	w.put([]byte(magic))
 	return w, nil
@@ -94,14 +99,12 @@ func (w *writer) write(s *metric.Series) error {
 	g := w.groupOf(s.Instance)
 	if g.node != s.Node || g.instance != s.Instance {
 		g.node, g.instance = s.Node, s.Instance
-		for i := range g.chunks {
-			g.chunks[i].startSeries()
-		}
+		g.starts = append(g.starts, g.pending)
 	}
 	for from := 0; from < s.Len(); {
 		to := min(s.Len(), from+w.blockRows-g.pending)
 		if g.add(s, from, to); g.pending == w.blockRows {
-			if bytes := g.endBlock(&w.scratch); bytes >= groupBytes || g.rows >= groupRows {
+			if bytes := w.endBlock(g); bytes >= groupBytes || g.rows >= groupRows {
 				if err := w.endGroup(g); err != nil {
 					return err
 				}
@@ -130,9 +133,9 @@ func (g *group) add(s *metric.Series, from, to int) {
 	offsets := &g.chunks[offsetColumn]
 	for _, offset := range s.Offsets[from:to] {
 		if offset == metric.NoOffset {
-			offsets.levels.add(0, 1)
+			offsets.addLevel(0, 1)
 		} else {
-			offsets.levels.add(1, 1)
+			offsets.addLevel(1, 1)
 			offsets.numbers = append(offsets.numbers, uint64(offset))
 		}
 	}
@@ -153,15 +156,22 @@ func (g *group) add(s *metric.Series, from, to int) {
 }
 
 // endBlock returns about how much memory the group holds.
-func (g *group) endBlock(s *scratch) (bytes int) {
+func (w *writer) endBlock(g *group) (bytes int) {
+	b := block{firstRow: g.rows, rows: g.pending, starts: g.starts}
+	switch {
+	case w.info.Level == 0:
+		b.hasty = 48*len(g.starts) > b.rows
+	case w.info.Level == 1 && w.info.Window > 0:
+		b.hasty = 6*len(g.starts) > b.rows
+	}
 	for i := range g.chunks {
 		c := &g.chunks[i]
-		c.endPage(s, g.rows, g.pending)
+		c.endPage(&w.scratch, &b)
 		if bytes += len(c.pages); c.typ == metric.Text {
 			bytes += int(c.plainBytes)
 		}
 	}
-	g.rows, g.pending = g.rows+g.pending, 0
+	g.rows, g.pending, g.starts = g.rows+g.pending, 0, g.starts[:0]
 	return bytes
 }
 
@@ -225,7 +235,7 @@ func addIndex(indexes, sums *[]byte, index any) (offset int64, length int32, err
 func (w *writer) close() error {
 	for _, g := range w.groups {
 		if g != nil && g.pending > 0 {
-			g.endBlock(&w.scratch)
+			w.endBlock(g)
 		}
 		if g != nil && g.rows > 0 {
 			if err := w.endGroup(g); err != nil {
