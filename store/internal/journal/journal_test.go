@@ -54,7 +54,7 @@ func TestCutAtAnyByteKeepsTheWholeRecords(t *testing.T) {
 		if whole == 0 {
 			continue
 		}
-		series, err := segment.Streams[0].decode(merge.All(schema))
+		series, err := decodeAll(segment.Streams[0])
 		if err != nil || !slices.Equal(series[0].Columns[0].Bits, []uint64{1, 2, 3}[:whole]) ||
 			len(segment.Positions) != 1 || segment.Positions[0].Seq != uint64(whole) {
 			t.Fatalf("cut at %d: got %v, %v, %v; want %d batches", cut, series, segment.Positions, err, whole)
@@ -111,7 +111,7 @@ func checkSegment(t *testing.T, data []byte) {
 		if err := stream.Schema.Validate(); err != nil {
 			t.Fatal(err)
 		}
-		all, _ := stream.decode(merge.All(stream.Schema))
+		all, _ := decodeAll(stream)
 		for _, s := range all {
 			if !slices.IsSorted(s.Times) || DayOf(s.Times[0]) != stream.Day || DayOf(s.Times[s.Len()-1]) != stream.Day {
 				t.Fatalf("day %d has the times %v", stream.Day, s.Times)
@@ -125,4 +125,19 @@ func checkSegment(t *testing.T, data []byte) {
 			}
 		}
 	}
+}
+
+func decodeAll(stream *Stream) (all []*metric.Series, _ error) {
+	for s, err := range Sources([]*Stream{stream}, merge.All(stream.Schema))[0] {
+		if err != nil {
+			return nil, err
+		}
+		kept := *s
+		kept.Times, kept.Columns = slices.Clone(s.Times), make([]metric.Vector, len(s.Columns))
+		for i := range s.Columns {
+			kept.Columns[i].CopyFrom(&s.Columns[i])
+		}
+		all = append(all, &kept)
+	}
+	return all, nil
 }
