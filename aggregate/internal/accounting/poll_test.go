@@ -116,7 +116,8 @@ func TestARestartCatchesUpInParts(t *testing.T) {
 	s := newSlurm(t, map[string]string{"sacct": ""})
 	s.expect(t, s.start(), 0)
 	p := s.start()
-	for s.expect(t, p, 10*3600) == time.Second {
+	if first, last := s.expect(t, p, 10*3600), s.expect(t, p, 10*3600); first != time.Second || last != 30*time.Second {
+		t.Errorf("paused for %s and %s", first, last)
 	}
 	want := []string{"sacct 01-15T07:50:00 01-15T08:00:01", "sacct 01-15T07:50:00 01-15T14:00:01", "sacct 01-15T13:50:00 01-15T18:00:01"}
 	if diff := cmp.Diff(want, s.calls); diff != "" {

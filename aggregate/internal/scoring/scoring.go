@@ -216,7 +216,7 @@ func (s *scorer) update(ctx context.Context, reader *store.Reader, run store.Run
 		s.scheduleRun(&run.Job, task{Due: second, Again: true, Named: true})
 	}
 	scored, err := storedscore.Encode(&run, report, s.Config, now)
-	if err == nil && !(stands && bytes.Equal(scored.Report, run.Scored.Report)) {
+	if err == nil && (!stands || !bytes.Equal(scored.Report, run.Scored.Report)) {
 		s.results = append(s.results, scored)
 	}
 	return err
