@@ -39,7 +39,8 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
 DefMemPerCPU=400
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
-AuthInfo=cred_expire=5
+MessageTimeout=60
+AuthInfo=cred_expire=EXPIRY
 Prolog=DIR/prolog.d/*
 Epilog=DIR/epilog.d/*
 NodeName=n1 NodeAddr=127.0.0.1 Port=17001 CPUs=2 CoresPerSocket=2 RealMemory=1000
@@ -56,12 +57,13 @@ type cluster struct {
 
 func startCluster(t *testing.T) *cluster {
 	c := &cluster{dir: sharedDir(t), holders: map[string]int{}}
-	version := "v2"
+	// A requeued job waits for its credential to expire, which an emulated machine needs longer to use.
+	version, expiry := "v2", "45"
 	if _, err := os.Stat("/sys/fs/cgroup/freezer"); err == nil {
-		version = "v1"
+		version, expiry = "v1", "5"
 	}
 	t.Logf("%s on cgroup %s", strings.TrimSpace(output(t, exec.Command("slurmctld", "-V"))), version)
-	c.write(t, "slurm.conf", strings.ReplaceAll(slurmConf, "DIR", c.dir), 0o644)
+	c.write(t, "slurm.conf", strings.NewReplacer("DIR", c.dir, "EXPIRY", expiry).Replace(slurmConf), 0o644)
 	c.write(t, "cgroup.conf", "CgroupPlugin=cgroup/"+version+"\nConstrainCores=yes\nConstrainRAMSpace=yes\nConstrainSwapSpace=yes\n", 0o644)
 	c.write(t, "hosts", "127.0.0.1 localhost head n1 n2\n", 0o644)
 	c.write(t, "munge.key", rand.Text()+rand.Text(), 0o600)
@@ -182,11 +184,14 @@ func (p *process) end(signal syscall.Signal) {
 // await waits until complaint has none.
 func await(t *testing.T, complaint func() string) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); ; {
+		began := time.Now()
 		if text := complaint(); text == "" {
 			return
 		} else if time.Now().After(deadline) {
 			t.Fatal(text)
 		}
+		// Asking must leave a slow machine time for the work.
+		time.Sleep(max(100*time.Millisecond, 2*time.Since(began)))
 	}
 }
