@@ -5,7 +5,7 @@ LDFLAGS = -s -w -X strobe/internal/version.Stamp=$(VERSION)
 PREFIX ?= /usr/local
 ARCHES ?= amd64 arm64
 
-.PHONY: install packages test-systemd build test race lint cross demo bench fuzz sim sim-mutants test-vm docs clean
+.PHONY: build install packages test race lint lint-others cross demo bench fuzz sim sim-mutants test-vm test-slurm-vm test-systemd docs clean
 
 # Static programs in bin/.
 build:
@@ -28,12 +28,21 @@ test:
 	STROBE_SKIP_LIST='$(CURDIR)/bin/skipped.txt' $(GO) test -count=1 $(TESTFLAGS) ./...
 	@sort bin/skipped.txt | uniq -c
 
+# The tests in test/ drive built programs, which the detector cannot see into.
 race:
-	$(GO) test -race $(TESTFLAGS) ./...
+	$(GO) test -race $(TESTFLAGS) $$($(GO) list ./... | grep -v '^strobe/test/')
 
 lint:
 	$(GO) vet ./...
 	$(GO) tool -modfile=.ci/lint.mod golangci-lint run
+
+# Shell, C, Python and JavaScript. NODE_PATH must lead to ESLint's packages.
+lint-others:
+	shellcheck $$(git grep -lE '^#!/bin/(ba)?sh') packaging/completions/strobe.bash
+	$(CC) -fsyntax-only -O2 -Wall -Wextra -Werror -Iclient/c bench/baseline/*.c bench/apps/programs/*.c examples/*/*.c
+	ruff check --no-cache .
+	mypy --strict --cache-dir=/dev/null client/python/strobe
+	cd web/internal/pages && eslint . && tsc -p .
 
 cross:
 	for arch in arm64 ppc64le; do \
@@ -66,6 +75,10 @@ sim-mutants:
 # Soft RoCE and NFS on a real kernel, under QEMU.
 test-vm: build
 	test/vm/run
+
+# Slurm on cgroup v2, with systemd, under QEMU.
+test-slurm-vm: build
+	test/slurm/vm
 
 # The packages and the quick start, under real systemd in a container.
 test-systemd:
