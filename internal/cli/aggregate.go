@@ -15,7 +15,6 @@ import (
 	"strobe/internal/hostname"
 	"strobe/internal/prom"
 	"strobe/internal/selfset"
-	"strobe/internal/service"
 	"strobe/internal/suggest"
 	"strobe/internal/systemd"
 	"strobe/internal/tomlconf"
@@ -122,13 +121,12 @@ func (p *aggregatorProgram) startHTTP(file *aggregatorFile) error {
 	}
 	options := web.Options{Config: file.HTTP, Metrics: p.server.WriteMetrics, Health: p.server.Health, Log: p.log}
 	if dir := file.StoreDir(); dir != "" {
-		watcher, scoring := store.Watch(dir), file.Score
-		options.Dir = dir
-		options.Tree = func() (any, error) { return aggregate.ReadTree(dir) }
-		options.Open = func(context.Context) (service.Service, error) {
-			reader, err := watcher.Reader()
-			return service.Local{View: reader, Config: scoring}, err
+		view := watchLocal(dir)
+		if s := file.Store; s != nil && s.ClickHouse != nil && s.ClickHouse.Read {
+			view = store.WatchClickHouse(*s.ClickHouse)
 		}
+		options.Dir, options.Open = dir, serviceOf(view, file.Score)
+		options.Tree = func() (any, error) { return aggregate.ReadTree(dir) }
 	}
 	server, err := web.Listen(options)
 	if err != nil {

@@ -41,6 +41,7 @@ func (*queryCommand) Help() string {
 	return examples("Rows are sorted by day, node, instance and time. Those that arrived a moment ago are included.",
 		"strobe query --data /var/lib/strobe --set meminfo --metrics mem_available_bytes --from -10m",
 		"strobe query --data /var/lib/strobe --set cpu --instance all --job 4211 --rate --format csv",
+		"strobe query --clickhouse /etc/strobe/aggregate.toml --set loadavg --job 4211",
 		"strobe query --data /var/lib/strobe --set netdev --node 'n[001-016]' --from -24h --format ldms")
 }
 

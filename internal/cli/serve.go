@@ -3,11 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 
 	"strobe/aggregate"
-	"strobe/internal/service"
 	"strobe/internal/tomlconf"
 	"strobe/score"
 	"strobe/web"
@@ -21,16 +21,25 @@ type serverCommands struct {
 }
 
 type serveCommand struct {
-	dataFlag
-	Listen string `placeholder:"HOST:PORT" help:"Where to listen: by default as the file says, or on 127.0.0.1:7410. Port 0 takes a free one."`
-	Config string `placeholder:"FILE" help:"An aggregator's file, of which [http] and [score] are used."`
+	Data       string `placeholder:"DIR" help:"The store's directory."`
+	ClickHouse string `name:"clickhouse" placeholder:"FILE" help:"Serve the rows and jobs of the ClickHouse that this file's [store.clickhouse] names. --data then only supplies tokens and the tree."`
+	Listen     string `placeholder:"HOST:PORT" help:"Where to listen: by default as the file says, or on 127.0.0.1:7410. Port 0 takes a free one."`
+	Config     string `placeholder:"FILE" help:"An aggregator's file, of which [http] and [score] are used."`
 }
 
 func (*serveCommand) Help() string {
 	return examples("Prints a link that shows everything, and is good until the command ends. Others need a token, "+
 		"or with --config whatever its [http] section accepts. The store is only read, so a root may be running on it.",
 		"strobe serve --data /var/lib/strobe",
+		"strobe serve --clickhouse /etc/strobe/aggregate.toml",
 		"ssh -t -L 7410:127.0.0.1:7410 login1 strobe serve --data runs")
+}
+
+func (c *serveCommand) Validate() error {
+	if c.Data == "" && c.ClickHouse == "" {
+		return errors.New("missing flags: --data=DIR or --clickhouse=FILE")
+	}
+	return nil
 }
 
 // serveFile is an aggregator's file, of which only [http] and [score] matter here.
@@ -59,22 +68,23 @@ func (c *serveCommand) Run() error {
 		file.HTTP.URL = "" // it is that of the file's own port
 	}
 	file.HTTP.Listen = cmp.Or(c.Listen, file.HTTP.Listen, "127.0.0.1:7410")
-	ctx, view := untilSignal(), watchLocal(c.Data)
-	if _, err := view(ctx); err != nil {
+	ctx, source := untilSignal(), sourceFlags{Data: c.Data, ClickHouse: c.ClickHouse}
+	options := web.Options{Config: file.HTTP, Dir: c.Data, Log: newLog(slog.LevelInfo), Open: source.watch(file.Score)}
+	if _, err := options.Open(ctx); err != nil {
 		return err
 	}
-	server, err := web.Listen(web.Options{
-		Config: file.HTTP, Dir: c.Data, Log: newLog(slog.LevelInfo),
-		Open: func(ctx context.Context) (service.Service, error) {
-			now, err := view(ctx)
-			return service.Local{View: now, Config: file.Score}, err
-		},
-		Tree: func() (any, error) { return aggregate.ReadTree(c.Data) },
-	})
+	if c.Data != "" {
+		options.Tree = func() (any, error) { return aggregate.ReadTree(c.Data) }
+	}
+	served := c.Data
+	if c.ClickHouse != "" {
+		served = "ClickHouse"
+	}
+	server, err := web.Listen(options)
 	if err != nil {
 		return err
 	}
-	warn("serving %s until interrupted; whoever has this link sees all of it", c.Data)
+	warn("serving %s until interrupted; whoever has this link sees all of it", served)
 	fmt.Println(server.AdminLink())
 	return server.Serve(ctx)
 }

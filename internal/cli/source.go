@@ -3,7 +3,9 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
+	"reflect"
 
 	"strobe/internal/remote"
 	"strobe/internal/service"
@@ -26,7 +28,8 @@ func (f *serverFlag) connect() (*remote.Client, error) {
 
 // sourceFlags say where a command reads from.
 type sourceFlags struct {
-	Data string `xor:"source" placeholder:"DIR" help:"The store's directory, to read it directly."`
+	Data       string `xor:"source" placeholder:"DIR" help:"The store's directory, to read it directly."`
+	ClickHouse string `name:"clickhouse" xor:"source" placeholder:"FILE" help:"Read from the ClickHouse that this file's [store.clickhouse] names, and score as its [score] says."`
 	serverFlag
 }
 
@@ -37,11 +40,32 @@ func (f *sourceFlags) open(ctx context.Context, config score.Config) (service.Se
 
 // watch is open for a command that reads again and again.
 func (f *sourceFlags) watch(config score.Config) func(context.Context) (service.Service, error) {
+	if f.ClickHouse != "" {
+		return watchClickHouse(f.ClickHouse, config)
+	}
 	if f.Data == "" {
 		client, err := f.connect()
 		return func(context.Context) (service.Service, error) { return client, err }
 	}
-	view := watchLocal(f.Data)
+	return serviceOf(watchLocal(f.Data), config)
+}
+
+// watchClickHouse takes an aggregator's file, whose [score] holds unless config is set.
+func watchClickHouse(path string, config score.Config) func(context.Context) (service.Service, error) {
+	file, err := loadAggregator(path)
+	if err == nil && (file.Store == nil || file.Store.ClickHouse == nil) {
+		err = fmt.Errorf("%s has no [store.clickhouse] section", path)
+	}
+	if err != nil {
+		return func(context.Context) (service.Service, error) { return nil, err }
+	}
+	if reflect.ValueOf(config).IsZero() {
+		config = file.Score
+	}
+	return serviceOf(store.WatchClickHouse(*file.Store.ClickHouse), config)
+}
+
+func serviceOf(view func(context.Context) (store.View, error), config score.Config) func(context.Context) (service.Service, error) {
 	return func(ctx context.Context) (service.Service, error) {
 		now, err := view(ctx)
 		return service.Local{View: now, Config: config}, err

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -45,6 +46,13 @@ type treeRow struct {
 }
 
 func (r treeRow) isNode() bool { return r.Kind == "node" }
+
+func (c *treeCommand) Validate() error {
+	if c.ClickHouse != "" {
+		return errors.New("ClickHouse does not know who is connected where; ask a root, with --data or --server")
+	}
+	return nil
+}
 
 func (c *treeCommand) Run() error {
 	ctx := context.Background()

@@ -15,8 +15,8 @@ import (
 	"strings"
 	"time"
 
-	"strobe/internal/access/token"
 	"strobe/internal/munge"
+	"strobe/internal/secretfile"
 	"strobe/internal/tomlconf"
 )
 
@@ -107,13 +107,13 @@ func findToken(path, configFile string, getenv func(string) string) (string, err
 	case getenv("STROBE_TOKEN") != "":
 		return strings.TrimSpace(getenv("STROBE_TOKEN")), nil
 	case getenv("STROBE_TOKEN_FILE") != "":
-		return token.ReadSecret(getenv("STROBE_TOKEN_FILE"))
+		return secretfile.Read(getenv("STROBE_TOKEN_FILE"))
 	case path == "" || optional && getenv("HOME") == "":
 		return "", nil
 	case !optional:
-		return token.ReadSecret(beside(configFile, path))
+		return secretfile.Read(beside(configFile, path))
 	}
-	secret, err := token.ReadSecret(filepath.Join(getenv("HOME"), inHome))
+	secret, err := secretfile.Read(filepath.Join(getenv("HOME"), inHome))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	}

@@ -1,4 +1,5 @@
-package token
+// Package secretfile reads a password or token from a file.
+package secretfile
 
 import (
 	"fmt"
@@ -10,9 +11,9 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// ReadSecret returns the one word in a file, however an editor saved it. It
+// Read returns the one word in a file, however an editor saved it. It
 // refuses a file that every user may read.
-func ReadSecret(path string) (string, error) {
+func Read(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err

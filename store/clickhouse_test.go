@@ -1,0 +1,463 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"strobe/internal/disk"
+	"strobe/internal/testenv/servers"
+	"strobe/metric"
+)
+
+// hostile would end a literal, an identifier, a statement or a line, if it could.
+const hostile = "x'`\"); DROP DATABASE strobe; --\\\t\n\x00é{a}%s"
+
+// outputRoot is a store with outside outputs.
+type outputRoot struct {
+	*Writer
+	t      *testing.T
+	config Config
+	log    *logBook
+	seq    map[string]uint64
+}
+
+func newOutputRoot(t *testing.T, outputs Outputs) *outputRoot {
+	r := &outputRoot{t: t, config: DefaultConfig(t.TempDir()), log: &logBook{}, seq: map[string]uint64{}}
+	r.config.Outputs, r.config.FlushInterval = outputs, 100*time.Millisecond
+	r.open()
+	t.Cleanup(func() {
+		if check(t, closeWriter(r.Writer)); t.Failed() {
+			t.Log(r.log.text.String())
+		}
+	})
+	return r
+}
+
+func (r *outputRoot) open() {
+	var err error
+	r.Writer, err = OpenOn(disk.OS(r.config.Dir), r.config, r.log.logger())
+	check(r.t, err)
+}
+
+func (r *outputRoot) send(node string, b metric.Batch) {
+	r.t.Helper()
+	r.seq[node]++
+	b.First, b.Last = r.seq[node], r.seq[node]
+	put(r.t, r.Writer, metric.Producer{Node: node, Cluster: "alpha", Epoch: "e"}, &b)
+}
+
+// await returns once the output has taken all that was sent.
+func (r *outputRoot) await(output string) {
+	r.t.Helper()
+	var first journalEnd
+	eventually(r.t, "the segment ends", func() bool {
+		first = r.progress.current()
+		return first.size == 0
+	})
+	eventually(r.t, output+" has caught up", func() bool {
+		through, _ := r.backlog.state()
+		return through[output]+1 >= first.segment
+	})
+}
+
+func (r *outputRoot) reader() View { return mustRead(r.t, disk.OS(r.config.Dir)) }
+
+type testCluster []*servers.Server
+
+func (c testCluster) config(t *testing.T, database string) *ClickHouse {
+	config := &ClickHouse{Database: database}
+	config.User, config.PasswordFile = servers.User, filepath.Join(t.TempDir(), "password")
+	check(t, os.WriteFile(config.PasswordFile, []byte(servers.Password+"\r\n"), 0o600))
+	for _, s := range c {
+		config.Addresses = append(config.Addresses, s.URL)
+	}
+	if len(c) > 1 {
+		config.Cluster = servers.Cluster
+	}
+	return config
+}
+
+func viewOf(t *testing.T, config *ClickHouse) View {
+	t.Helper()
+	view, err := WatchClickHouse(*config)(t.Context())
+	check(t, err)
+	return view
+}
+
+func wantSQL(t *testing.T, s *servers.Server, statement, want string) {
+	t.Helper()
+	if got, err := s.SQL(statement); err != nil || got != want {
+		t.Fatalf("%s: got %q, %v; want %q", statement, got, err, want)
+	}
+}
+
+var longFraction = regexp.MustCompile(`\d+\.\d{12,}`)
+
+// viewLines has all that a series says of each row.
+func viewLines(t *testing.T, v View, q Query) (lines []string) {
+	t.Helper()
+	for s, err := range v.Scan(t.Context(), q) {
+		check(t, err)
+		for i := range s.Len() {
+			line := fmt.Sprint(seriesLine(s, i), " ", s.Interval, s.RolledUp)
+			for c := range s.Lows {
+				line += fmt.Sprint(" ", s.Lows[c].Get(i, metric.Float), "..", s.Highs[c].Get(i, metric.Float))
+			}
+			if s.RolledUp { // a mean's last digit depends on how its sum was grouped
+				line = longFraction.ReplaceAllStringFunc(line, func(text string) string {
+					x, _ := strconv.ParseFloat(text, 64)
+					return strconv.FormatFloat(x, 'g', 12, 64)
+				})
+			}
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+func viewRuns(t *testing.T, v View, q JobQuery) (runs []Run) {
+	t.Helper()
+	for run, err := range v.Runs(t.Context(), q) {
+		check(t, err)
+		runs = append(runs, run)
+	}
+	return runs
+}
+
+func wantSame(t *testing.T, what string, got, want any) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Fatalf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+func TestClickHouse(t *testing.T) {
+	cluster := testCluster(servers.ClickHouse(t, 2))
+	t.Run("rows on one server", func(t *testing.T) { testSameRows(t, cluster[:1].config(t, "alone")) })
+	t.Run("rows on two", func(t *testing.T) { testSameRows(t, cluster.config(t, "rows")) })
+	t.Run("widening", func(t *testing.T) { testWidening(t, cluster) })
+	t.Run("jobs", func(t *testing.T) { testSameJobs(t, cluster.config(t, "jobs")) })
+	t.Run("scores of a part", func(t *testing.T) { testPartialScores(t, cluster.config(t, "scores")) })
+	t.Run("reductions", func(t *testing.T) { testMergedReductions(t, cluster.config(t, "reductions")) })
+	t.Run("mistakes", func(t *testing.T) { testClickHouseMistakes(t, cluster) })
+	t.Run("a server is killed", func(t *testing.T) { testKilledServer(t, cluster) })
+}
+
+func testSameRows(t *testing.T, config *ClickHouse) {
+	// Its names are words of SQL. With the keys there are 10 columns, so a block begins with a newline.
+	narrow := &metric.Schema{Set: "select", Metrics: []metric.Metric{
+		{Name: "from", Kind: metric.Counter, Unit: "bytes", Help: hostile}, {Name: "table", Kind: metric.Gauge, Type: metric.Float},
+	}}
+	wide := &metric.Schema{Set: "select", Metrics: append([]metric.Metric{
+		{Name: "null", Kind: metric.Gauge, Type: metric.Text}, {Name: "order", Kind: metric.Gauge, Type: metric.Int},
+	}, narrow.Metrics...)}
+	r, random := newOutputRoot(t, Outputs{ClickHouse: config}), rand.New(rand.NewPCG(1, 2))
+	for round, schema := range []*metric.Schema{narrow, wide} {
+		for n := range 4 {
+			var b metric.Batch
+			step := []int{10, 60, 0, 10}[n]
+			for i := range 40 {
+				table := metric.Table{Schema: []*metric.Schema{narrow, schema}[n%2], Time: at((round*40 + i - 50) * max(step, 7)), Interval: time.Duration(step) * time.Second}
+				table.Offset = []metric.Offset{metric.NoOffset, 0, 250}[i%3]
+				for _, instance := range []string{"", "a", hostile} {
+					row := table.Add(instance)
+					row.Job = []string{"", "7';--"}[i/20]
+					for c, m := range table.Schema.Metrics {
+						if random.IntN(5) > 0 {
+							row.Set(c, map[metric.Type]metric.Value{
+								metric.Uint: metric.UintValue(math.MaxUint64 - uint64(80-round*40-i)), metric.Int: metric.IntValue(math.MinInt64 + int64(i)),
+								metric.Float: metric.FloatValue(float64(random.IntN(1000)) / 8), metric.Text: metric.TextValue(hostile),
+							}[m.Type])
+						}
+					}
+				}
+				b.Tables = append(b.Tables, table)
+			}
+			r.send(fmt.Sprint("n", n), b)
+		}
+		r.await("clickhouse")
+	}
+	awkward := metric.Table{Schema: narrow, Time: at(9 * 86400)}
+	for i, x := range []float64{0.1 + 0.2, 5e-324, math.MaxFloat64, -1.0 / 3} {
+		awkward.Add(fmt.Sprint(i)).Set(1, metric.FloatValue(x))
+	}
+	// A store keeps two rows with one time, so these are no repeat.
+	r.send("n9", metric.Batch{Tables: []metric.Table{awkward, awkward}})
+	r.await("clickhouse")
+
+	local, remote := r.reader(), viewOf(t, config)
+	wantSame(t, "sets", remote.Sets(), local.Sets())
+	wantSame(t, "schema", remote.Schema("select"), local.Schema("select"))
+	many := []string{"n1"}
+	for i := range 20000 {
+		many = append(many, fmt.Sprint("n1-", i))
+	}
+	for i, q := range []Query{
+		{}, {From: at(-30), To: at(45)}, {From: at(-30), To: at(45), Margin: 2}, {From: at(100), Nodes: []string{"n3", "n0", hostile}},
+		{Instances: []string{hostile}, Metrics: []string{"null", hostile, "from", "from", "time"}}, {Instances: []string{""}}, {Nodes: append(many, "n3")},
+		{Resolution: time.Minute, To: at(86400)}, {Resolution: time.Hour, Extremes: true, To: at(86400)},
+		{Resolution: time.Minute, Extremes: true, From: at(61), To: at(200), Margin: 1}, {Resolution: time.Hour, RawOnly: true},
+	} {
+		q.Set = "select"
+		want := viewLines(t, local, q)
+		if wantLines(t, fmt.Sprint("query ", i), viewLines(t, remote, q), want); len(want) == 0 {
+			t.Errorf("query %d selects nothing", i)
+		}
+	}
+	wantLines(t, "a hostile set", viewLines(t, remote, Query{Set: hostile}), nil)
+}
+
+func oneValue(name string, second int, value metric.Value) metric.Batch {
+	schema := &metric.Schema{Set: "load", Metrics: []metric.Metric{{Name: name, Kind: metric.Gauge, Type: value.Type()}}}
+	table := metric.Table{Schema: schema, Time: at(second), Offset: metric.NoOffset, Interval: time.Second}
+	table.Add("").Set(0, value)
+	return metric.Batch{Tables: []metric.Table{table}}
+}
+
+// Each root goes on writing its own type after the other has widened the column.
+func testWidening(t *testing.T, cluster testCluster) {
+	config := cluster.config(t, "widening")
+	a, b, whole := newOutputRoot(t, Outputs{ClickHouse: config}), newOutputRoot(t, Outputs{ClickHouse: config}), newOutputRoot(t, Outputs{})
+	for i, step := range []struct {
+		root         *outputRoot
+		column, want string
+		value        metric.Value
+	}{
+		{a, "value", "UInt64", metric.UintValue(3)}, {b, "value", "Float64", metric.IntValue(-4)}, {a, "value", "Float64", metric.UintValue(5)},
+		{b, "more", "Int64", metric.IntValue(-6)}, {b, "value", "Float64", metric.FloatValue(0.5)},
+		{a, "value", "String", metric.TextValue("idle")}, {b, "value", "String", metric.FloatValue(7.25)},
+	} {
+		for n := range 4 { // enough to reach both shards
+			step.root.send(fmt.Sprint("n", n), oneValue(step.column, i, step.value))
+			whole.send(fmt.Sprint("n", n), oneValue(step.column, i, step.value))
+		}
+		step.root.await("clickhouse")
+		for _, s := range cluster {
+			wantSQL(t, s, "SELECT count() FROM system.columns WHERE database = 'widening' AND name = '"+step.column+"' AND type = 'Nullable("+step.want+")'", "2")
+		}
+		wantLines(t, fmt.Sprint("after step ", i), viewLines(t, viewOf(t, config), Query{Set: "load"}), viewLines(t, whole.reader(), Query{Set: "load"}))
+	}
+}
+
+func spansOn(spans ...metric.Span) metric.Batch { return metric.Batch{Spans: spans} }
+
+func scoresOf(job string, from, to int, report string) metric.Scored {
+	return metric.Scored{Job: job, Start: at(from), End: at(to), At: at(to + 5), Basis: "b", Digest: json.RawMessage(`{}`), Report: json.RawMessage(report)}
+}
+
+func testSameJobs(t *testing.T, config *ClickHouse) {
+	const id = `7');--\`
+	r := newOutputRoot(t, Outputs{ClickHouse: config})
+	name := metric.CleanText(hostile)
+	running := metric.Span{Cluster: "alpha", Job: "9", Node: "n2", From: at(500), To: at(500), Open: true}
+	r.send("n1", spansOn(
+		metric.Span{Cluster: "alpha", Job: id, Node: "n1", From: at(0), To: at(100), User: name, Name: name},
+		metric.Span{Cluster: "alpha", Job: id, Node: "n1", From: at(90000), To: at(90100)},
+		metric.Span{Cluster: "alpha", Job: "8_1", Node: "n1", From: at(200), To: at(300)}))
+	r.send("n2", spansOn(running))
+	r.send("n2", oneValue("value", 600, metric.UintValue(1)))
+	records := []metric.Accounting{
+		{Job: "81", Aliases: []string{"8_1"}, Start: at(200), End: at(300), Nodes: []string{"n1", "n5"}, User: "ada", State: "COMPLETED"},
+		{Job: "82", Start: at(150), End: at(400), Nodes: []string{"n5"}},
+	}
+	// More names than are read at once, each used twice.
+	for i := range 2200 {
+		records = append(records, metric.Accounting{Job: fmt.Sprint("many", i%1100), Start: at(1000 + 300*i), End: at(1100 + 300*i), Nodes: []string{"n7"}})
+	}
+	check(t, r.AppendAccounting(t.Context(), records...))
+	check(t, r.AppendScored(t.Context(), scoresOf("81", 200, 300, `{"a":1}`)))
+	compare := func(isRunning bool) {
+		r.await("clickhouse")
+		eventually(t, "job 9 is as the store has it", func() bool {
+			run, err := viewOf(t, config).Run(t.Context(), "9")
+			return err == nil && run.Running == isRunning && run.End >= at(600)
+		})
+		local, remote := r.reader(), viewOf(t, config)
+		for _, q := range []JobQuery{{}, {From: at(250), To: at(550)}, {Job: id}, {Job: "8_1"}, {Users: []string{name}}, {Nodes: []string{"n5"}}} {
+			withoutReports := func(runs []Run) string {
+				for i := range runs {
+					if s := runs[i].Scored; s != nil {
+						runs[i].Scored = &metric.Scored{At: s.At, Basis: s.Basis, Digest: s.Digest}
+					}
+				}
+				text, err := json.MarshalIndent(runs, "", "")
+				check(t, err)
+				return string(text)
+			}
+			want := viewRuns(t, local, q)
+			if got := withoutReports(viewRuns(t, remote, q)); got != withoutReports(want) || len(want) == 0 {
+				wantLines(t, fmt.Sprint(q), strings.Split(got, "\n"), append(strings.Split(withoutReports(want), "\n"), "some run"))
+			}
+		}
+		for _, reference := range []string{id, id + "@" + at(50).String(), "8_1", "81", "82", "9"} {
+			want, wantErr := local.Run(t.Context(), reference)
+			got, err := remote.Run(t.Context(), reference)
+			if check(t, errors.Join(err, wantErr)); want.Scored != nil {
+				want.Scored.Cluster = "alpha"
+			}
+			wantSame(t, reference, got, want)
+		}
+	}
+	compare(true)
+	// The span ends under another Writer than the one that sent it.
+	check(t, closeWriter(r.Writer))
+	r.open()
+	running.To, running.Open = at(700), false
+	r.send("n2", spansOn(running))
+	compare(false)
+	for reference, kind := range map[string]error{"6": fs.ErrNotExist, hostile: fs.ErrInvalid, "9@" + at(5).String(): fs.ErrNotExist} {
+		if _, err := viewOf(t, config).Run(t.Context(), reference); !errors.Is(err, kind) {
+			t.Errorf("%q: got %v, want %v", reference, err, kind)
+		}
+	}
+}
+
+// Both roots know the same of each job from the scheduler, so only the rows tell whose scores are whole.
+func testPartialScores(t *testing.T, config *ClickHouse) {
+	for i, node := range []string{"n1", "n2"} {
+		r := newOutputRoot(t, Outputs{ClickHouse: config})
+		r.send(node, oneValue("value", 5, metric.UintValue(1)))
+		for job, nodes := range map[string][]string{"both": {"n1", "n2"}, "first": {"n1"}} {
+			scores := scoresOf(job, 0, 100, fmt.Sprintf("%q", node))
+			scores.At += metric.Time(i)
+			check(t, r.AppendAccounting(t.Context(), metric.Accounting{Job: job, Start: at(0), End: at(100), Nodes: nodes}))
+			check(t, r.AppendScored(t.Context(), scores))
+		}
+		r.await("clickhouse")
+	}
+	view := viewOf(t, config)
+	if run, err := view.Run(t.Context(), "both"); err != nil || run.Scored != nil || len(run.Spans) != 2 {
+		t.Errorf("a job under two roots: got %+v, %v; want two spans and no scores", run, err)
+	}
+	if run, err := view.Run(t.Context(), "first"); err != nil || run.Scored == nil || string(run.Scored.Report) != `"n1"` {
+		t.Errorf("a job under one root: got %+v, %v; want that root's scores", run, err)
+	}
+}
+
+// reduced returns the row that a root makes of one sample from each of its nodes.
+func reduced(by, job string, second int, revision uint64, samples ...float64) metric.Table {
+	schema := gauges("by_"+by, "x_min", "x_max", "x_mean", "x_sum", "x_stddev", "x_p50", "samples", "nodes_seen", "nodes_expected", "revision")
+	schema.Reduces = metric.Reduction{Set: "load", By: by}
+	n := float64(len(samples))
+	var sum, squares float64
+	for _, x := range samples {
+		sum, squares = sum+x, squares+x*x
+	}
+	table := metric.Table{Schema: schema, Time: at(second), Offset: metric.NoOffset, Interval: 10 * time.Second}
+	row := table.Add("")
+	row.Job = job
+	for i, x := range []float64{slices.Min(samples), slices.Max(samples), sum / n, sum, math.Sqrt((squares - sum*sum/n) / (n - 1)), samples[len(samples)/2]} {
+		schema.Metrics[i].Type = metric.Float
+		row.Set(i, metric.FloatValue(x))
+	}
+	for i, count := range []uint64{uint64(n), uint64(n), uint64(n), revision} {
+		row.SetUint(6+i, count)
+	}
+	return table
+}
+
+func testMergedReductions(t *testing.T, config *ClickHouse) {
+	a, b := newOutputRoot(t, Outputs{ClickHouse: config}), newOutputRoot(t, Outputs{ClickHouse: config})
+	a.send("all", metric.Batch{Tables: []metric.Table{
+		reduced("cluster", "", 10, 1, 1, 3, 5), reduced("cluster", "", 10, 0, 1, 3), reduced("cluster", "", 20, 0, 2, 4), reduced("cluster", "", 30, 0, 1, 3, 5),
+		reduced("job", "7", 10, 0, 1, 3, 5), reduced("job", "8", 10, 0, 2, 4, 6), reduced("job", "8", 40, 0, 2, 4, 6),
+	}})
+	a.await("clickhouse")
+	for _, set := range []string{"by_cluster", "by_job"} {
+		wantLines(t, "one root's "+set, viewLines(t, viewOf(t, config), Query{Set: set}), viewLines(t, a.reader(), Query{Set: set}))
+	}
+	b.send("all", metric.Batch{Tables: []metric.Table{reduced("cluster", "", 10, 0, 9, 12), reduced("cluster", "", 30, 0, 11), reduced("job", "7", 10, 0, 9, 12)}})
+	b.await("clickhouse")
+	row := func(second int, job, values string) string {
+		return fmt.Sprintf("%s|all||%s||%s 10s false", at(second), job, strings.ReplaceAll(values, " ", "|"))
+	}
+	pooled := fmt.Sprint("samples=5 x_max=12 x_mean=6 x_min=1 x_stddev=", math.Sqrt(20), " x_sum=30")
+	view := viewOf(t, config)
+	wantLines(t, "by cluster", viewLines(t, view, Query{Set: "by_cluster"}), []string{
+		row(10, "", "nodes_expected=5 nodes_seen=5 revision=1 "+pooled),
+		row(20, "", "nodes_seen=2 revision=0 samples=2"),
+		row(30, "", fmt.Sprint("nodes_expected=4 nodes_seen=4 revision=0 samples=4 x_max=11 x_mean=5 x_min=1 x_stddev=", math.Sqrt(56.0/3), " x_sum=20")),
+	})
+	wantLines(t, "by job", viewLines(t, view, Query{Set: "by_job"}), []string{
+		row(10, "7", "nodes_expected=5 nodes_seen=5 revision=0 "+pooled),
+		row(10, "8", "nodes_expected=3 nodes_seen=3 revision=0 samples=3 x_max=6 x_mean=4 x_min=2 x_p50=4 x_stddev=2 x_sum=12"),
+		row(40, "8", "nodes_seen=3 revision=0 samples=3"), // the other root has not got so far
+	})
+	wantLines(t, "one column", viewLines(t, view, Query{Set: "by_cluster", Metrics: []string{"x_stddev"}, To: at(10)}),
+		[]string{row(10, "", fmt.Sprint("x_stddev=", math.Sqrt(20)))})
+}
+
+func testClickHouseMistakes(t *testing.T, cluster testCluster) {
+	for want, spoil := range map[string]func(*ClickHouse){
+		"must list them all":         func(c *ClickHouse) { c.Addresses = c.Addresses[:1] },
+		`no cluster "other"`:         func(c *ClickHouse) { c.Cluster = "other" },
+		"assword":                    func(c *ClickHouse) { c.PasswordFile = "" },
+		"with another value of clus": func(c *ClickHouse) { c.Addresses, c.Cluster = c.Addresses[:1], "" },
+	} {
+		config := cluster.config(t, "mistakes")
+		newOutputRoot(t, Outputs{ClickHouse: cluster.config(t, "mistakes")})
+		eventually(t, "there are tables", func() bool { _, err := WatchClickHouse(*config)(t.Context()); return err == nil })
+		spoil(config)
+		r := newOutputRoot(t, Outputs{ClickHouse: config})
+		eventually(t, "the output fails", func() bool { return r.Stats().Outputs["clickhouse"].Err != nil })
+		wantError(t, r.Stats().Outputs["clickhouse"].Err, want)
+	}
+	_, err := WatchClickHouse(*cluster.config(t, "unused"))(t.Context())
+	wantError(t, err, `no root has written to the database "unused"`)
+}
+
+func testKilledServer(t *testing.T, cluster testCluster) {
+	const rounds, nodes, ticks = 12, 4, 100
+	config := cluster.config(t, "killed")
+	roots := []*outputRoot{newOutputRoot(t, Outputs{ClickHouse: config}), newOutputRoot(t, Outputs{ClickHouse: config})}
+	var want []string
+	for round := range rounds {
+		for n := range nodes {
+			var b metric.Batch
+			for i := range ticks {
+				b.Tables = append(b.Tables, tick(uint64(n), round*ticks+i).Tables[0])
+				want = append(want, tableLines(fmt.Sprint("n", n), &b.Tables[i])[0]+" 1s false")
+			}
+			roots[n%2].send(fmt.Sprint("n", n), b)
+		}
+		switch round {
+		case 2:
+			roots[0].await("clickhouse")
+		case 4:
+			cluster[0].Kill()
+		case 8:
+			eventually(t, "the output fails", func() bool { return roots[0].Stats().Outputs["clickhouse"].Err != nil })
+			if _, err := WatchClickHouse(*config)(context.Background()); err == nil {
+				t.Error("a view was given without one of the shards")
+			}
+			check(t, closeWriter(roots[0].Writer))
+			roots[0].open()
+			cluster[0].Start()
+		}
+	}
+	for _, r := range roots {
+		r.await("clickhouse")
+	}
+	// Whether or not the kill left a repeat, there is one now.
+	wantSQL(t, cluster[1], "SYSTEM STOP MERGES", "")
+	wantSQL(t, cluster[1], "INSERT INTO killed._shard_load SELECT * FROM killed._shard_load", "")
+	wantLines(t, "rows", sorted(viewLines(t, viewOf(t, config), Query{Set: "load"})), sorted(want))
+	wantSQL(t, cluster[0], "SELECT count() FROM killed.load FINAL", fmt.Sprint(len(want)))
+	wantSQL(t, cluster[0], fmt.Sprint("SELECT count() > ", len(want), " FROM killed.load"), "1")
+	wantSQL(t, cluster[0], "SELECT count() > 0 FROM killed._shard_load", "1")
+}

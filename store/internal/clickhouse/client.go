@@ -1,0 +1,165 @@
+package clickhouse
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"strobe/store/internal/outhttp"
+)
+
+const (
+	// patience allows for a day's rows to be sorted, or a column to be rewritten.
+	patience      = 10 * time.Minute
+	writePatience = 2 * time.Minute
+
+	// An insert must not be acknowledged before the shards have it, and a query
+	// must fail if one of them is missing.
+	writeSettings = "insert_distributed_sync=1&wait_end_of_query=1&max_query_size=1048576"
+	readSettings  = "skip_unavailable_shards=0&max_bytes_before_external_sort=1073741824&max_query_size=1048576&max_block_size=8192"
+)
+
+// Client speaks to one cluster. It is safe for concurrent use.
+type Client struct {
+	config Config
+	http   *outhttp.Client
+	// preferred is the server that answered last.
+	preferred atomic.Int64
+}
+
+// NewClient does not connect yet.
+func NewClient(config Config) (*Client, error) {
+	if err := config.Validate(); err != nil {
+		return nil, err
+	}
+	client, err := outhttp.NewClient(config.Config, patience)
+	return &Client{config: config, http: client}, err
+}
+
+// anyServer stands for the first that answers.
+const anyServer = ""
+
+func (c *Client) post(ctx context.Context, server, settings string, body []byte) (io.ReadCloser, error) {
+	if server != anyServer {
+		request, err := http.NewRequestWithContext(ctx, http.MethodPost, server, bytes.NewReader(body))
+		if err != nil {
+			return nil, err
+		}
+		if request.URL.RawQuery != "" {
+			settings = request.URL.RawQuery + "&" + settings
+		}
+		request.URL.RawQuery = settings
+		request.Header["Idempotency-Key"] = nil // has a request sent again if its connection had gone stale
+		return c.http.Do(request)
+	}
+	var failures error
+	servers, first := c.config.Addresses, int(c.preferred.Load())
+	for i := range servers {
+		at := (first + i) % len(servers)
+		answer, err := c.post(ctx, servers[at], settings, body)
+		if refusal, refused := errors.AsType[*outhttp.Refusal](err); err == nil || refused && refusal.Status <= http.StatusInternalServerError {
+			c.preferred.Store(int64(at))
+			return answer, err
+		}
+		if failures = errors.Join(failures, err); ctx.Err() != nil {
+			c.preferred.Store(int64(at + 1)) // it may hang
+			break
+		}
+	}
+	return nil, failures
+}
+
+// execute runs a statement that has no result.
+func (c *Client) execute(ctx context.Context, server string, statement []byte) error {
+	answer, err := c.post(ctx, server, writeSettings, statement)
+	if err != nil {
+		return err
+	}
+	defer answer.Close()
+	if text := outhttp.Excerpt(answer); text != "" {
+		return fmt.Errorf("unexpected answer: %s", text)
+	}
+	return nil
+}
+
+// insert takes blocks with the same columns.
+func (c *Client) insert(ctx context.Context, table string, blocks ...block) error {
+	if len(blocks) == 0 || blocks[0].rows() == 0 {
+		return nil
+	}
+	var names []string
+	for i := range blocks[0] {
+		names = append(names, blocks[0][i].name)
+	}
+	body := fmt.Appendf(nil, "INSERT INTO %s (%s) FORMAT Native\n", c.table(table), list(names, identifier))
+	for _, b := range blocks {
+		body = b.appendTo(body)
+	}
+	ctx, cancel := context.WithTimeout(ctx, writePatience)
+	defer cancel()
+	return c.execute(ctx, anyServer, body)
+}
+
+// query streams an answer, whose first columns must have the given types.
+func (c *Client) query(ctx context.Context, server string, want []field, statement string) iter.Seq2[block, error] {
+	return func(yield func(block, error) bool) {
+		answer, err := c.post(ctx, server, readSettings, []byte(statement+" FORMAT Native"))
+		if err != nil {
+			yield(nil, fmt.Errorf("ClickHouse: %w", err))
+			return
+		}
+		defer answer.Close()
+		r := blockReader{in: bufio.NewReaderSize(answer, 64<<10)}
+		for b := r.next(); b != nil; b = r.next() {
+			if r.err = b.check(want); r.err != nil {
+				break
+			}
+			if b.rows() > 0 && !yield(b, nil) {
+				return
+			}
+		}
+		if r.err != nil {
+			yield(nil, fmt.Errorf("ClickHouse: %w", r.err))
+		}
+	}
+}
+
+func (b block) check(want []field) error {
+	for i, f := range want {
+		if i >= len(b) || b[i].typ != f.typ {
+			return fmt.Errorf("the answer has no column %s of type %s", f.name, f.typeName())
+		}
+	}
+	return nil
+}
+
+// eachRow visits the rows of a query that selects the given fields.
+func (c *Client) eachRow(ctx context.Context, server string, fields []field, from string, visit func(b block, row int) error) error {
+	for b, err := range c.query(ctx, server, fields, "SELECT "+list(namesOf(fields), identifier)+" FROM "+from) {
+		for row := 0; err == nil && row < b.rows(); row++ {
+			err = visit(b, row)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func namesOf(fields []field) (names []string) {
+	for _, f := range fields {
+		names = append(names, f.name)
+	}
+	return names
+}
+
+func (c *Client) table(name string) string {
+	return identifier(c.config.database()) + "." + identifier(name)
+}

@@ -1,0 +1,157 @@
+package clickhouse
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"iter"
+	"slices"
+
+	"strobe/metric"
+	"strobe/store/internal/jobindex"
+)
+
+// namesAtOnce keeps a statement within the server's limit, however long the names.
+const namesAtOnce = 1000
+
+// gathered is records of jobs, with each store's scores still apart.
+type gathered struct {
+	jobindex.Changes
+	// scorers follows Scored.
+	scorers []string
+}
+
+func (k *Catalog) readRecords(ctx context.Context, into *gathered, reports bool, where string) error {
+	fields := []field{jobsLayout.fields[jobKind], jobsLayout.fields[jobStore], jobsLayout.fields[jobRecord]}
+	if reports {
+		fields = append(fields, jobsLayout.fields[jobReport])
+	}
+	return k.client.eachRow(ctx, anyServer, fields, k.client.table(jobsLayout.name)+" FINAL WHERE record != '' AND "+where, func(b block, row int) (err error) {
+		store, text := b[1].Texts[row], []byte(b[2].Texts[row])
+		cluster := k.stores[store].Cluster
+		switch b[0].Texts[row] {
+		case kindSpan, kindOpen:
+			var span metric.Span
+			err = json.Unmarshal(text, &span)
+			span.Cluster = cmp.Or(span.Cluster, cluster)
+			into.Spans = append(into.Spans, span)
+		case kindAccounting:
+			var a metric.Accounting
+			err = json.Unmarshal(text, &a)
+			a.Cluster = cmp.Or(a.Cluster, cluster)
+			into.Accounting = append(into.Accounting, a)
+		case kindScored:
+			var s metric.Scored
+			if err = json.Unmarshal(text, &s); reports {
+				s.Report = []byte(b[3].Texts[row])
+			}
+			s.Cluster = cmp.Or(s.Cluster, cluster)
+			into.Scored, into.scorers = append(into.Scored, s), append(into.scorers, store)
+		}
+		if err != nil {
+			return fmt.Errorf("ClickHouse: a record in %s is damaged: %w", jobsLayout.name, err)
+		}
+		return nil
+	})
+}
+
+// gather returns all that goes by some names or their aliases, but for the names that are done.
+func (k *Catalog) gather(ctx context.Context, names []string, done map[string]bool, reports bool) (jobindex.Changes, error) {
+	var all gathered
+	for len(names) > 0 {
+		var next []string
+		for ; len(names) > 0 && len(next) < namesAtOnce; names = names[1:] {
+			if !done[names[0]] {
+				done[names[0]], next = true, append(next, names[0])
+			}
+		}
+		if len(next) == 0 {
+			break
+		}
+		known := len(all.Accounting)
+		if err := k.readRecords(ctx, &all, reports, "name IN ("+list(next, literal)+")"); err != nil {
+			return jobindex.Changes{}, err
+		}
+		for _, a := range all.Accounting[known:] {
+			names = append(append(names, a.Job), a.Aliases...)
+		}
+	}
+	return k.withWholeScores(ctx, all)
+}
+
+// withWholeScores keeps the scores that a root made with all of a run's rows
+// before it: no other root has had rows of any of its nodes.
+func (k *Catalog) withWholeScores(ctx context.Context, all gathered) (jobindex.Changes, error) {
+	scores := all.Scored
+	if len(scores) == 0 {
+		return all.Changes, nil
+	}
+	feeders, err := k.nodeFeeders(ctx)
+	all.Scored = nil
+	runs := map[string][]metric.Job{}
+	for _, run := range jobindex.Merge(all.Changes, k.Cluster()) {
+		for _, name := range append([]string{run.ID}, run.Aliases...) {
+			runs[name] = append(runs[name], run.Job)
+		}
+	}
+	for i, s := range scores {
+		fedByOther := func(span metric.Span) bool {
+			return slices.ContainsFunc(feeders[span.Node], func(store string) bool { return store != all.scorers[i] })
+		}
+		_, from, to := (&jobindex.Changes{Scored: scores[i : i+1]}).Subject()
+		if !slices.ContainsFunc(runs[s.Job], func(run metric.Job) bool {
+			return run.Start <= to && run.End >= from && slices.ContainsFunc(run.Spans, fedByOther)
+		}) {
+			all.Scored = append(all.Scored, s)
+		}
+	}
+	return all.Changes, err
+}
+
+// Named returns the records of the runs that have an ID or alias.
+func (k *Catalog) Named(ctx context.Context, name string, reports bool) (jobindex.Changes, error) {
+	return k.gather(ctx, []string{name}, map[string]bool{}, reports)
+}
+
+// Neighbours returns records that include all that place a job on some nodes in a period.
+func (k *Catalog) Neighbours(ctx context.Context, nodes []string, from, to metric.Time) (jobindex.Changes, error) {
+	var all gathered
+	err := k.readRecords(ctx, &all, false, fmt.Sprintf("first_time <= %d AND last_time >= %d AND (kind = %s OR %s)",
+		to, from, literal(kindAccounting), roughlyAmong("node", slices.Sorted(slices.Values(nodes)))))
+	return all.Changes, err
+}
+
+// Stretch is the records of some jobs, each whole.
+type Stretch struct {
+	jobindex.Changes
+	// Next is a time before which no run of a later stretch starts.
+	Next metric.Time
+}
+
+// During returns the records of every run that overlaps a period, and of some others.
+func (k *Catalog) During(ctx context.Context, from, to metric.Time) iter.Seq2[Stretch, error] {
+	return func(yield func(Stretch, error) bool) {
+		// The names are read to the end first, since a server does not wait long for a slow reader.
+		var names []string
+		var starts []metric.Time
+		listing := fmt.Sprintf("(SELECT name, min(first_time) AS earliest FROM %s GROUP BY name HAVING max(first_time <= %d AND last_time >= %d) = 1) ORDER BY earliest",
+			k.client.table(jobsLayout.name), to, from)
+		err := k.client.eachRow(ctx, anyServer, []field{{name: "name", typ: metric.Text}, {name: "earliest", typ: metric.Int}}, listing, func(b block, row int) error {
+			names, starts = append(names, b[0].Texts[row]), append(starts, metric.Time(b[1].Bits[row]))
+			return nil
+		})
+		starts = append(starts, metric.MaxTime+1)
+		done := map[string]bool{}
+		for first := 0; err == nil && first < len(names); first += namesAtOnce {
+			end := min(first+namesAtOnce, len(names))
+			stretch := Stretch{Next: starts[end]}
+			if stretch.Changes, err = k.gather(ctx, names[first:end:end], done, false); err == nil && !yield(stretch, nil) {
+				return
+			}
+		}
+		if err != nil {
+			yield(Stretch{}, err)
+		}
+	}
+}

@@ -1,0 +1,160 @@
+package clickhouse
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"strobe/metric"
+	"strobe/store/internal/journal"
+	"strobe/store/internal/merge"
+)
+
+// where returns a condition that all selected rows meet, within the given ticks.
+func (k *Catalog) where(selection *merge.Selection, first, last metric.Time) string {
+	from, to := selection.Bounds(k.longestInterval(selection.Schema.Set))
+	return fmt.Sprintf("time >= %d AND time <= %d AND %s AND %s", max(from, first), min(to, last),
+		roughlyAmong("node", selection.Nodes), roughlyAmong("instance", selection.Instances))
+}
+
+// Days returns those that may hold selected rows, in order.
+func (k *Catalog) Days(ctx context.Context, selection *merge.Selection) (days []journal.Day, err error) {
+	from, to := selection.Bounds(k.longestInterval(selection.Schema.Set))
+	if first, last := journal.DayOf(max(from, 0)), journal.DayOf(min(to, metric.MaxTime)); last-first < 2 {
+		for day := first; day <= last; day++ {
+			days = append(days, day)
+		}
+		return days, nil
+	}
+	listing := fmt.Sprintf("(SELECT DISTINCT toInt64(%s) AS _day FROM %s WHERE %s) ORDER BY _day",
+		rowDay, k.client.table(selection.Schema.Set), k.where(selection, 0, metric.MaxTime))
+	err = k.client.eachRow(ctx, anyServer, []field{{name: "_day", typ: metric.Int}}, listing, func(b block, row int) error {
+		days = append(days, journal.Day(b[0].Bits[row]))
+		return nil
+	})
+	return days, err
+}
+
+// Rows returns the selected rows of some days, each once, sorted by node, instance
+// and time. Of a reduced set it gives each root's highest revisions, merged.
+func (k *Catalog) Rows(ctx context.Context, selection *merge.Selection, first, last journal.Day) merge.Source {
+	from, to := first.Start(), (last+1).Start()-1
+	if selection.Schema.Reduces != (metric.Reduction{}) {
+		return k.reducedRows(ctx, selection, from, to)
+	}
+	return func(yield func(*metric.Series, error) bool) {
+		for part, err := range k.scan(ctx, selection, from, to) {
+			if !yield(part.Series, err) {
+				return
+			}
+		}
+	}
+}
+
+// part is a series, with the store that each row came from.
+type part struct {
+	*metric.Series
+	stores []string
+}
+
+// rowID is what a row that was sent twice has in common with itself.
+type rowID struct {
+	node, instance, store string
+	time, place           uint64
+}
+
+// scan drops repeats itself, since FINAL would have the servers read much more.
+func (k *Catalog) scan(ctx context.Context, selection *merge.Selection, first, last metric.Time) func(func(part, error) bool) {
+	return func(yield func(part, error) bool) {
+		set, names := selection.Schema.Set, namesOf(keyFields[:])
+		sources := make([]int, len(selection.Schema.Metrics))
+		for i, at := range selection.Schema.Positions(k.schemas[set]) {
+			name := columnOf(selection.Schema.Metrics[i].Name)
+			if sources[i] = slices.Index(names, name); at < 0 {
+				sources[i] = -1
+			} else if sources[i] < 0 {
+				sources[i], names = len(names), append(names, name)
+			}
+		}
+		c := cutter{selection: selection, sources: sources, yield: yield}
+		statement := fmt.Sprintf("SELECT %s FROM %s WHERE %s ORDER BY %s", list(names, identifier), k.client.table(set), k.where(selection, first, last), rowOrder)
+		for b, err := range k.client.query(ctx, anyServer, keyFields[:], statement) {
+			if err == nil && len(b) != len(names) {
+				err = fmt.Errorf("ClickHouse: the answer has %d columns, and not %d", len(b), len(names))
+			}
+			if err == nil {
+				err = c.load(b)
+			}
+			if err != nil {
+				yield(part{}, err)
+				return
+			} else if !c.cut(b) {
+				return
+			}
+		}
+	}
+}
+
+// cutter cuts blocks into series.
+type cutter struct {
+	selection *merge.Selection
+	// sources has the place in a block of each selected column, or -1.
+	sources []int
+	yield   func(part, error) bool
+
+	whole, piece metric.Series
+	previous     rowID
+}
+
+func (c *cutter) load(b block) error {
+	w := &c.whole
+	w.Schema, w.Times, w.Offsets, w.Jobs, w.Columns = c.selection.Schema, w.Times[:0], w.Offsets[:0], b[atJob].Texts, w.Columns[:0]
+	for row, tick := range b[atTime].Bits {
+		offset := metric.NoOffset
+		if b[atOffset].Known[row] {
+			offset = metric.Offset(b[atOffset].Bits[row])
+		}
+		w.Times, w.Offsets = append(w.Times, metric.Time(tick)), append(w.Offsets, offset)
+	}
+	for i, m := range w.Schema.Metrics {
+		switch at := c.sources[i]; {
+		case at < 0:
+			w.Columns = append(w.Columns, nulls(field{typ: m.Type}, b.rows()).Vector)
+		case b[at].typ.Widen(m.Type) != m.Type:
+			return fmt.Errorf("a root is widening the column %s of %s in ClickHouse; ask again", m.Name, w.Schema.Set)
+		default:
+			w.Columns = append(w.Columns, b[at].as(m.Type).Vector)
+		}
+	}
+	return nil
+}
+
+func (c *cutter) cut(b block) (more bool) {
+	w, start := &c.whole, 0
+	give := func(end int) bool {
+		return start >= end || c.yield(part{merge.Slice(&c.piece, w, start, end), b[atStore].Texts[start:end]}, nil)
+	}
+	var from, to metric.Time
+	var selected bool
+	for row, tick := range w.Times {
+		id := rowID{b[atNode].Texts[row], b[atInstance].Texts[row], b[atStore].Texts[row], uint64(tick), b[atPlace].Bits[row]}
+		interval := time.Duration(b[atInterval].Bits[row]) * time.Microsecond
+		if row == 0 || id.node != w.Node || id.instance != w.Instance || interval != w.Interval {
+			if !give(row) {
+				return false
+			}
+			start, w.Node, w.Instance, w.Interval = row, id.node, id.instance, interval
+			selected = c.selection.HasNode(w.Node) && c.selection.HasInstance(w.Instance)
+			from, to = c.selection.Bounds(interval)
+		}
+		if !selected || tick < from || tick > to || id == c.previous {
+			if !give(row) {
+				return false
+			}
+			start = row + 1
+		}
+		c.previous = id
+	}
+	return give(w.Len())
+}

@@ -1,0 +1,203 @@
+package clickhouse
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"time"
+
+	"strobe/metric"
+	"strobe/store/internal/feed"
+	"strobe/store/internal/journal"
+)
+
+// fullValues is how many values gather, at about 9 bytes each, before they are sent.
+const fullValues = 4 << 20
+
+// Origin is the store whose journal a Sink is fed.
+type Origin struct {
+	ID string
+	// Now returns its cluster, and the spans that are open.
+	Now func() (cluster string, open []metric.Span)
+}
+
+// Sink is a feed.Sink. Whatever it sends may be sent again.
+type Sink struct {
+	client *Client
+	origin Origin
+
+	batches []*batch
+	batchOf map[batchKey]*batch
+	values  int
+	jobs    feed.Jobs
+	// nodes is true for those that the catalog has.
+	nodes map[string]bool
+	entry storeEntry
+
+	// remote is forgotten after an error, since another root may have changed the tables.
+	remote *remote
+}
+
+// remote is what the cluster is known to have.
+type remote struct {
+	types map[string]map[string]metric.Type
+	sets  map[string]setEntry
+	entry storeEntry
+	open  openSpans
+}
+
+// NewSink does not connect yet.
+func NewSink(client *Client, origin Origin) *Sink {
+	return &Sink{client: client, origin: origin, batchOf: map[batchKey]*batch{}, nodes: map[string]bool{}}
+}
+
+// Wants implements feed.Sink.
+func (*Sink) Wants(string) bool { return true }
+
+// AddTable implements feed.Sink.
+func (s *Sink) AddTable(node string, t *metric.Table, place uint64) (full bool) {
+	if len(t.Rows) == 0 {
+		return false
+	}
+	key := batchKey{t.Schema.Set, journal.DayOf(t.Time)}
+	if s.batchOf[key] == nil {
+		s.batchOf[key] = &batch{batchKey: key, entry: setEntry{Since: t.Time}, blocks: map[*metric.Schema]block{}}
+		s.batches = append(s.batches, s.batchOf[key])
+	}
+	s.batchOf[key].add(s.origin.ID, node, t, place)
+	if _, known := s.nodes[node]; !known {
+		s.nodes[node] = false
+	}
+	// One node whose clock is ahead must not make the store seem up to date for long.
+	s.entry.Latest = max(s.entry.Latest, min(t.Time, metric.TimeOf(time.Now())))
+	s.values += len(t.Rows) * (len(t.Schema.Metrics) + 2*keyColumns)
+	return s.values >= fullValues
+}
+
+// AddJobs implements feed.Sink.
+func (s *Sink) AddJobs(news feed.Jobs) {
+	s.jobs.Spans = append(s.jobs.Spans, news.Spans...)
+	s.jobs.Accounting = append(s.jobs.Accounting, news.Accounting...)
+	s.jobs.Scored = append(s.jobs.Scored, news.Scored...)
+}
+
+// Flush implements feed.Sink. Jobs follow rows, so that none is scored without them.
+func (s *Sink) Flush(ctx context.Context, live bool) (err error) {
+	defer func() {
+		if err != nil {
+			s.remote = nil
+		}
+	}()
+	if s.remote == nil {
+		if err := s.connect(ctx); err != nil {
+			return err
+		}
+	}
+	s.entry.Version = max(s.entry.Version+1, uint64(metric.TimeOf(time.Now())))
+	if err := s.announce(ctx); err != nil {
+		return err
+	}
+	for len(s.batches) > 0 {
+		b := s.batches[0]
+		if err := s.client.insert(ctx, b.set, b.fitted(s.remote.types[b.set])...); err != nil {
+			return err
+		}
+		delete(s.batchOf, b.batchKey)
+		s.batches[0], s.batches = nil, s.batches[1:]
+	}
+	s.values = 0
+	return s.sendJobs(ctx, live)
+}
+
+func (s *Sink) connect(ctx context.Context) error {
+	if err := s.client.checkCluster(ctx); err != nil {
+		return err
+	}
+	// Readers begin with the catalog, so it is made last.
+	for _, l := range []layout{jobsLayout, catalogLayout} {
+		if _, err := s.client.ensure(ctx, l); err != nil {
+			return err
+		}
+	}
+	catalog, err := s.client.Catalog(ctx)
+	if err != nil {
+		return err
+	}
+	r := &remote{types: map[string]map[string]metric.Type{}, sets: map[string]setEntry{}, entry: catalog.stores[s.origin.ID]}
+	for set, entries := range catalog.sets {
+		r.sets[set] = entries[s.origin.ID]
+	}
+	for node := range s.nodes {
+		s.nodes[node] = false
+	}
+	s.entry = storeEntry{cmp.Or(r.entry.Cluster, s.entry.Cluster), max(r.entry.Latest, s.entry.Latest), max(r.entry.Version, s.entry.Version)}
+	s.remote = r
+	r.open, err = s.client.openSpansOf(ctx, s.origin.ID)
+	return err
+}
+
+// announce readies the tables for the batches, and then tells readers of their columns and nodes.
+func (s *Sink) announce(ctx context.Context) error {
+	entries, changed := newBlock(catalogLayout.fields), map[string]bool{}
+	for _, b := range s.batches {
+		if !b.fits(s.remote.types[b.set]) {
+			types, err := s.client.ensure(ctx, setLayout(b.entry.Schema))
+			if err != nil {
+				return err
+			} else if s.remote.types[b.set] == nil {
+				s.remote.types[b.set] = types
+			}
+			maps.Copy(s.remote.types[b.set], types)
+		}
+		old, e := s.remote.sets[b.set], b.entry
+		if e.Rank = s.entry.Version; old.Schema != nil {
+			e = setEntry{old.Schema.Union(e.Schema), max(old.Interval, e.Interval), min(old.Since, e.Since), old.Rank}
+		}
+		s.remote.sets[b.set], changed[b.set] = e, changed[b.set] || e != old
+	}
+	for set, differs := range changed {
+		if differs {
+			s.addEntry(entries, kindSet, set, s.remote.sets[set])
+		}
+	}
+	for node, known := range s.nodes {
+		if s.nodes[node] = true; !known {
+			s.addEntry(entries, kindNode, node, struct{}{})
+		}
+	}
+	return s.client.insert(ctx, catalogLayout.name, entries)
+}
+
+func (s *Sink) addEntry(b block, kind, name string, entry any) {
+	b[0].addText(kind, true)
+	b[1].addText(name, true)
+	b[2].addText(s.origin.ID, true)
+	b[3].addNumber(s.entry.Version, true)
+	b[4].addText(marshal(entry), true)
+}
+
+func marshal(value any) string {
+	text, _ := json.Marshal(value) // all of it came out of the journal's JSON
+	return string(text)
+}
+
+func (s *Sink) sendJobs(ctx context.Context, live bool) error {
+	records := jobRows{block: newBlock(jobsLayout.fields), store: s.origin.ID, version: s.entry.Version}
+	cluster, open := s.origin.Now()
+	records.addFinished(s.jobs)
+	if s.remote.open.close(&records, s.jobs.Spans); live {
+		s.remote.open.update(&records, open)
+	}
+	if err := s.client.insert(ctx, jobsLayout.name, records.block); err != nil {
+		return err
+	}
+	s.jobs, s.entry.Cluster = feed.Jobs{}, cmp.Or(s.entry.Cluster, cluster)
+	if records.block.rows() == 0 && s.entry.Cluster == s.remote.entry.Cluster && s.entry.Latest == s.remote.entry.Latest && s.remote.entry.Version > 0 {
+		return nil
+	}
+	entries := newBlock(catalogLayout.fields)
+	s.addEntry(entries, kindStore, "", s.entry)
+	s.remote.entry = s.entry
+	return s.client.insert(ctx, catalogLayout.name, entries)
+}

@@ -1,0 +1,143 @@
+package clickhouse
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"strobe/metric"
+	"strobe/store/internal/merge"
+)
+
+// retiredAfter is how long a root that has stopped sending still counts as missing.
+const retiredAfter = 24 * time.Hour
+
+// reducedRows reads more columns than were selected, since merging needs them.
+func (k *Catalog) reducedRows(ctx context.Context, selection *merge.Selection, first, last metric.Time) merge.Source {
+	return func(yield func(*metric.Series, error) bool) {
+		m := newMerger(selection.Schema, k.schemas[selection.Schema.Set], k.sets[selection.Schema.Set])
+		wide := *selection
+		wide.Schema = m.read
+		lacksRoot, err := k.missingRoots(ctx, selection, first, last)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		w := windows{merger: m, lacksRoot: lacksRoot, out: metric.Series{Schema: selection.Schema, Columns: make([]metric.Vector, len(selection.Schema.Metrics))}}
+		for p, err := range k.scan(ctx, &wide, first, last) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for i := range p.Len() {
+				if !w.add(p, i, yield) {
+					return
+				}
+			}
+		}
+		if w.closeWindow(); w.out.Len() > 0 {
+			yield(&w.out, nil)
+		}
+	}
+}
+
+// missingRoots returns a function that tells whether a window lacks the part of
+// a root that writes the set.
+func (k *Catalog) missingRoots(ctx context.Context, selection *merge.Selection, first, last metric.Time) (func(metric.Time) bool, error) {
+	set, by := selection.Schema.Set, selection.Schema.Reduces.By
+	if len(k.sets[set]) < 2 || by == "node" {
+		return func(metric.Time) bool { return false }, nil
+	}
+	// A root may have no job or no node of a group, so there it is enough that it has got so far.
+	sent := func(store string, end metric.Time) bool { return k.stores[store].Latest >= end }
+	var err error
+	if by == "cluster" {
+		all, stores := *selection, map[metric.Time][]string{}
+		all.Nodes, all.Instances = nil, nil
+		listing := fmt.Sprintf("(SELECT DISTINCT time, _store FROM %s WHERE %s)", k.client.table(set), k.where(&all, first, last))
+		err = k.client.eachRow(ctx, anyServer, []field{keyFields[atTime], keyFields[atStore]}, listing, func(b block, row int) error {
+			end := metric.Time(b[0].Bits[row])
+			stores[end] = append(stores[end], b[1].Texts[row])
+			return nil
+		})
+		sent = func(store string, end metric.Time) bool { return slices.Contains(stores[end], store) }
+	}
+	return func(end metric.Time) bool {
+		for store, e := range k.sets[set] {
+			if end >= e.Since && end <= max(e.Since, k.stores[store].Latest).Add(retiredAfter) && !sent(store, end) {
+				return true
+			}
+		}
+		return false
+	}, err
+}
+
+// partial is one root's row.
+type partial struct {
+	store, job string
+	values     []metric.Value
+}
+
+// windows gathers the rows of one series and time, and merges them.
+type windows struct {
+	*merger
+	lacksRoot func(metric.Time) bool
+	out       metric.Series
+
+	end    metric.Time
+	offset metric.Offset
+	// partials is keyed by job in a rule by job. Elsewhere, late data may change a row's job.
+	partials map[string][]partial
+	keys     []string
+}
+
+func (w *windows) add(p part, i int, yield func(*metric.Series, error) bool) (more bool) {
+	const mostRows = 1024
+	out := &w.out
+	if other := p.Node != out.Node || p.Instance != out.Instance; other || p.Times[i] != w.end || w.partials == nil {
+		if w.closeWindow(); out.Len() > 0 && (other || p.Interval != out.Interval || out.Len() >= mostRows) {
+			if !yield(out, nil) {
+				return false
+			}
+			out.Times, out.Offsets, out.Jobs = out.Times[:0], out.Offsets[:0], out.Jobs[:0]
+			for c := range out.Columns {
+				out.Columns[c].Reset(0)
+			}
+		}
+		out.Node, out.Instance, out.Interval, w.end, w.offset = p.Node, p.Instance, p.Interval, p.Times[i], p.Offsets[i]
+	}
+	row, key := partial{store: p.stores[i], job: p.Jobs[i], values: make([]metric.Value, len(p.Columns))}, ""
+	for c := range row.values {
+		row.values[c] = p.Value(i, c)
+	}
+	if out.Schema.Reduces.By == "job" {
+		key = row.job
+	}
+	parts := w.partials[key]
+	if parts == nil {
+		w.keys = append(w.keys, key)
+	}
+	if at := slices.IndexFunc(parts, func(other partial) bool { return other.store == row.store }); at < 0 {
+		w.partials[key] = append(parts, row)
+	} else if number(row.values[w.revision]) >= number(parts[at].values[w.revision]) {
+		parts[at] = row
+	}
+	return true
+}
+
+func (w *windows) closeWindow() {
+	out := &w.out
+	for _, key := range w.keys {
+		parts, incomplete := w.partials[key], w.lacksRoot(w.end)
+		job := parts[0].job
+		if slices.ContainsFunc(parts, func(p partial) bool { return p.job != job }) {
+			job = ""
+		}
+		out.Times, out.Offsets, out.Jobs = append(out.Times, w.end), append(out.Offsets, w.offset), append(out.Jobs, job)
+		for c := range out.Columns {
+			out.Columns[c].Append(w.merge(c, parts, incomplete))
+		}
+	}
+	w.keys, w.partials = w.keys[:0], map[string][]partial{}
+}

@@ -1,0 +1,147 @@
+// Package outhttp is what outputs that speak HTTP have in common.
+package outhttp
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"strobe/internal/secretfile"
+	"strobe/internal/tomlconf"
+	"strobe/internal/units"
+	"strobe/internal/version"
+)
+
+// Config has the keys that all such outputs have.
+type Config struct {
+	User         string `toml:"user"`
+	PasswordFile string `toml:"password_file"`
+	// CAFile replaces the host's authorities.
+	CAFile string `toml:"ca_file"`
+	// MaxBacklog is how much of the journal is kept for the output while it is behind.
+	MaxBacklog units.Size `toml:"max_backlog"`
+}
+
+// Backlog returns MaxBacklog, or its default.
+func (c *Config) Backlog() int64 {
+	if c.MaxBacklog == 0 {
+		return 10 << 30
+	}
+	return int64(c.MaxBacklog)
+}
+
+// Check reports a file that cannot be used.
+func (c *Config) Check() error {
+	if strings.Contains(c.User, ":") {
+		return tomlconf.Invalid("user", "cannot hold a colon; a password goes in password_file")
+	}
+	if c.PasswordFile != "" && c.User == "" {
+		return tomlconf.Invalid("password_file", "needs user")
+	}
+	if _, err := c.password(); err != nil {
+		return tomlconf.Invalid("password_file", "%w", err)
+	}
+	if _, err := c.authorities(); err != nil {
+		return tomlconf.Invalid("ca_file", "%w", err)
+	}
+	return nil
+}
+
+func (c *Config) password() (string, error) {
+	if c.PasswordFile == "" {
+		return "", nil
+	}
+	return secretfile.Read(c.PasswordFile)
+}
+
+func (c *Config) authorities() (pool *x509.CertPool, err error) {
+	if c.CAFile == "" {
+		return pool, nil
+	}
+	text, err := os.ReadFile(c.CAFile)
+	if pool = x509.NewCertPool(); err == nil && !pool.AppendCertsFromPEM(text) {
+		err = fmt.Errorf("%s holds no PEM certificate", c.CAFile)
+	}
+	return pool, err
+}
+
+// CheckURL reports why address is not that of a server. It never quotes a password.
+func CheckURL(address, example string) error {
+	u, err := url.Parse(address)
+	switch {
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
+		return fmt.Errorf("needs an http:// or https:// URL, such as %q", example)
+	case u.User != nil || u.Query().Has("password"):
+		return errors.New("must not hold credentials; use user and password_file")
+	}
+	return nil
+}
+
+// Client makes requests as one user.
+type Client struct {
+	config Config
+	http   http.Client
+}
+
+// NewClient returns a Client that waits so long for an answer to begin.
+func NewClient(config Config, patience time.Duration) (*Client, error) {
+	pool, err := config.authorities()
+	return &Client{config: config, http: http.Client{
+		// A redirected POST would lose its body, and might still be answered with success.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: &http.Transport{
+			DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+			TLSClientConfig:     &tls.Config{RootCAs: pool, MinVersion: tls.VersionTLS12},
+			TLSHandshakeTimeout: 10 * time.Second, ResponseHeaderTimeout: patience,
+			// ClickHouse closes a connection after 3 s of silence.
+			IdleConnTimeout: 2 * time.Second, MaxIdleConnsPerHost: 8,
+		},
+	}}, err
+}
+
+// Refusal is an answer other than success.
+type Refusal struct {
+	Status     int
+	Host, Text string
+}
+
+func (r *Refusal) Error() string {
+	return fmt.Sprintf("%s answers %d %s: %s", r.Host, r.Status, http.StatusText(r.Status), r.Text)
+}
+
+// Do returns the body of a successful answer. It reads the password each time,
+// so that it can be changed without a restart.
+func (c *Client) Do(request *http.Request) (io.ReadCloser, error) {
+	password, err := c.config.password()
+	if err != nil {
+		return nil, err
+	}
+	if request.Header.Set("User-Agent", "strobe/"+version.String()); c.config.User != "" {
+		request.SetBasicAuth(c.config.User, password)
+	}
+	response, err := c.http.Do(request)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return nil, fmt.Errorf("%s: %w", request.URL.Host, failure.Err)
+	} else if err != nil {
+		return nil, err
+	}
+	if response.StatusCode/100 == 2 {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	return nil, &Refusal{Status: response.StatusCode, Host: request.URL.Host, Text: Excerpt(response.Body)}
+}
+
+// Excerpt returns the start of a server's message, as one line that is safe to print.
+func Excerpt(message io.Reader) string {
+	text, _ := io.ReadAll(io.LimitReader(message, 500)) // what came is all there is to say
+	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(string(text), " "), func(r rune) bool { return r <= ' ' || r >= 0x7f && r < 0xa0 }), " ")
+}

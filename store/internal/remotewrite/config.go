@@ -1,0 +1,75 @@
+// Package remotewrite sends rows to Prometheus, VictoriaMetrics and the like, by
+// version 1.0 of the remote-write protocol. Its series are those of /metrics.
+package remotewrite
+
+import (
+	"regexp"
+	"slices"
+	"time"
+
+	"strobe/internal/prom"
+	"strobe/internal/secretfile"
+	"strobe/internal/tomlconf"
+	"strobe/metric"
+	"strobe/store/internal/outhttp"
+)
+
+// Config is a [[store.remote_write]] section.
+type Config struct {
+	// Name tells several apart, in logs, metrics and the store's checkpoints.
+	Name string   `toml:"name"`
+	URL  string   `toml:"url"`
+	Sets []string `toml:"sets"`
+	// Interval, if set, has only the first reading in each such period sent.
+	Interval time.Duration `toml:"interval"`
+	// Labels are added to every series.
+	Labels    map[string]string `toml:"labels"`
+	TokenFile string            `toml:"token_file"`
+	outhttp.Config
+}
+
+var plainName = regexp.MustCompile(`^[a-z][a-z0-9_]{0,63}$`)
+
+// Validate reports an impossible value.
+func (c *Config) Validate() error {
+	const plain = "%.80q must start with a to z, and go on with those, digits and _"
+	if err := outhttp.CheckURL(c.URL, "http://prometheus:9090/api/v1/write"); err != nil {
+		return tomlconf.Invalid("url", "%w", err)
+	}
+	switch {
+	case c.Name != "" && !plainName.MatchString(c.Name):
+		return tomlconf.Invalid("name", plain, c.Name)
+	case len(c.Sets) == 0:
+		return tomlconf.Invalid("sets", `needs the sets and reductions to send, such as ["meminfo", "strobed"]`)
+	case c.Interval < 0 || c.Interval > time.Hour || c.Interval%time.Millisecond != 0:
+		return tomlconf.Invalid("interval", "must be whole milliseconds up to 1h, not %s", c.Interval)
+	case c.TokenFile != "" && c.User != "":
+		return tomlconf.Invalid("token_file", "cannot stand beside user")
+	}
+	for _, set := range c.Sets {
+		if err := metric.CheckSetName(set); err != nil {
+			return tomlconf.Invalid("sets", "%w", err)
+		}
+	}
+	for name, value := range c.Labels {
+		switch {
+		case !plainName.MatchString(name):
+			return tomlconf.Invalid("labels", plain, name)
+		case slices.Contains([]string{prom.NodeLabel, prom.InstanceLabel, prom.JobLabel}, name):
+			return tomlconf.Invalid("labels", "%q is a label of Strobe's own", name)
+		case value == "":
+			return tomlconf.Invalid("labels", "%q needs a value", name)
+		}
+	}
+	if _, err := c.token(); err != nil {
+		return tomlconf.Invalid("token_file", "%w", err)
+	}
+	return c.Check()
+}
+
+func (c *Config) token() (string, error) {
+	if c.TokenFile == "" {
+		return "", nil
+	}
+	return secretfile.Read(c.TokenFile)
+}

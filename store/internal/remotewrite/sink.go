@@ -1,0 +1,195 @@
+package remotewrite
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/klauspost/compress/snappy"
+
+	"strobe/metric"
+	"strobe/store/internal/feed"
+	"strobe/store/internal/outhttp"
+)
+
+const (
+	requestSamples = 10_000
+	patience       = 30 * time.Second
+	// mostSplits bounds the search for what a receiver refuses in one request.
+	mostSplits = 64
+	// ageGrain is how finely samples that are too old are told from the rest.
+	ageGrain = time.Minute
+)
+
+// Sink is a feed.Sink. It sends one request at a time, which keeps each series in order.
+type Sink struct {
+	config Config
+	client *outhttp.Client
+	log    *slog.Logger
+	now    func() time.Time
+
+	namings     map[*metric.Schema]*naming
+	tracks      map[rowKey]*track
+	inventories map[string]*metric.Table
+	scratch     []byte
+
+	gathered []reading
+	samples  int
+	// requests are sent in order. splits is how often they may still be halved.
+	requests [][]reading
+	splits   int
+
+	// outOfOrder and refused count samples since the last warning, and dropped all of them.
+	outOfOrder, refused uint64
+	dropped             atomic.Uint64
+	reason              error
+	warned              time.Time
+}
+
+// NewSink does not connect yet.
+func NewSink(config Config, log *slog.Logger) (*Sink, error) {
+	client, err := outhttp.NewClient(config.Config, patience)
+	return &Sink{
+		config: config, client: client, log: log, now: time.Now,
+		namings: map[*metric.Schema]*naming{}, tracks: map[rowKey]*track{}, inventories: map[string]*metric.Table{},
+	}, err
+}
+
+// Dropped counts the samples that were refused or out of order. Any goroutine may call it.
+func (s *Sink) Dropped() uint64 { return s.dropped.Load() }
+
+// Wants implements feed.Sink.
+func (s *Sink) Wants(set string) bool { return slices.Contains(s.config.Sets, set) }
+
+// AddJobs implements feed.Sink.
+func (*Sink) AddJobs(feed.Jobs) {}
+
+// AddTable implements feed.Sink.
+func (s *Sink) AddTable(node string, t *metric.Table, _ uint64) (full bool) {
+	now, before := s.now(), s.outOfOrder
+	if s.keepInventory(node, t, now); t.Schema.Set != inventorySet {
+		s.add(node, t, now)
+	}
+	s.dropped.Add(s.outOfOrder - before)
+	return s.samples >= 10*requestSamples
+}
+
+func (s *Sink) gather(r reading) {
+	if r.samples > 0 {
+		s.gathered, s.samples = append(s.gathered, r), s.samples+r.samples
+	}
+}
+
+// Flush implements feed.Sink.
+func (s *Sink) Flush(ctx context.Context, live bool) error {
+	defer s.warn()
+	if live {
+		s.endSilent(s.now())
+	}
+	// In order of time, what is too old for the receiver comes together.
+	slices.SortStableFunc(s.gathered, func(a, b reading) int { return cmp.Compare(a.millis, b.millis) })
+	for start, end, samples := 0, 0, 0; end < len(s.gathered); {
+		if samples, end = samples+s.gathered[end].samples, end+1; samples >= requestSamples || end == len(s.gathered) {
+			s.requests, start, samples = append(s.requests, s.gathered[start:end]), end, 0
+		}
+	}
+	for s.gathered, s.samples, s.splits = nil, 0, mostSplits*len(s.requests); len(s.requests) > 0; {
+		if err := s.sendNext(ctx); err != nil {
+			return err
+		}
+	}
+	s.requests = nil
+	return nil
+}
+
+// sendNext keeps a request for another try only where the protocol says to.
+func (s *Sink) sendNext(ctx context.Context) error {
+	request := s.requests[0]
+	err := s.post(ctx, request)
+	refusal, answered := errors.AsType[*outhttp.Refusal](err)
+	if err != nil && (!answered || refusal.Status/100 != 4 || refusal.Status == http.StatusTooManyRequests) {
+		return err
+	}
+	if s.requests = s.requests[1:]; err == nil {
+		return nil
+	}
+	blamesContent := slices.Contains([]int{http.StatusBadRequest, http.StatusConflict, http.StatusRequestEntityTooLarge}, refusal.Status)
+	// Prometheus drops a whole request for one sample. Its halves are other requests, and not retries.
+	if blamesContent {
+		if at := s.middle(request, refusal); at > 0 {
+			s.requests = slices.Insert(s.requests, 0, request[:at], request[at:])
+			return nil
+		}
+	}
+	for _, r := range request {
+		s.refused += uint64(r.samples)
+		s.dropped.Add(uint64(r.samples))
+	}
+	if s.reason = err; blamesContent {
+		return nil
+	}
+	// A wrong password or path would have all refused. Failing slows the loss, and shows it.
+	return err
+}
+
+// middle returns where to split a refused request, or 0 to give it up.
+func (s *Sink) middle(request []reading, refusal *outhttp.Refusal) int {
+	if strings.Contains(refusal.Text, "out of bounds") || strings.Contains(refusal.Text, "too old") {
+		first, last := request[0].millis, request[len(request)-1].millis
+		if last-first <= ageGrain.Milliseconds() {
+			return 0
+		}
+		return slices.IndexFunc(request, func(r reading) bool { return r.millis > (first+last)/2 })
+	}
+	if s.splits--; s.splits < 0 && refusal.Status != http.StatusRequestEntityTooLarge {
+		return 0
+	}
+	return len(request) / 2
+}
+
+func (s *Sink) post(ctx context.Context, readings []reading) error {
+	s.scratch = s.scratch[:0]
+	for _, r := range readings {
+		s.scratch = append(s.scratch, r.encoded...)
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.config.URL, bytes.NewReader(snappy.Encode(nil, s.scratch)))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Encoding", "snappy")
+	request.Header.Set("Content-Type", "application/x-protobuf")
+	request.Header.Set("X-Prometheus-Remote-Write-Version", "0.1.0")
+	if token, err := s.config.token(); err != nil {
+		return err
+	} else if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	answer, err := s.client.Do(request)
+	if err == nil {
+		_, _ = io.Copy(io.Discard, io.LimitReader(answer, 4096)) // so that the connection is kept
+		answer.Close()
+	}
+	return err
+}
+
+func (s *Sink) warn() {
+	if s.refused+s.outOfOrder == 0 || s.now().Sub(s.warned) < time.Minute {
+		return
+	}
+	attrs := []any{"refused", s.refused, "revised_or_out_of_order", s.outOfOrder, "since_start", s.Dropped()}
+	if s.reason != nil {
+		attrs = append(attrs, "error", s.reason)
+	}
+	s.log.Warn("samples are left out of an output; the store itself has them", attrs...)
+	s.refused, s.outOfOrder, s.reason, s.warned = 0, 0, nil, s.now()
+}
