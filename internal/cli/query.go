@@ -109,7 +109,9 @@ func (c *queryCommand) print(ctx context.Context, rows *rowSource, metrics []met
 	if c.Rate {
 		p.counters = map[[2]string][]metric.CounterTracker{}
 	}
-	if err := rows.eachSeries(ctx, rows.query, p.print); err != nil {
+	if err := rows.eachSeries(ctx, rows.query, p.print); err != nil && !rows.matched {
+		return err
+	} else if err != nil {
 		return errors.Join(p.out.Flush(), err)
 	}
 	return p.out.Flush()

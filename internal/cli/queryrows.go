@@ -83,7 +83,8 @@ func (f *rowSource) keeps(s *metric.Series, i int) bool {
 	if s.Times[i] < f.from || s.Times[i] > f.to {
 		return false
 	}
-	if f.job == "" {
+	// Rows of a job that lie under another name, a file server's or a reduction's, were chosen by the service.
+	if f.job == "" || len(f.spans[s.Node]) == 0 {
 		return true
 	}
 	return (s.Jobs[i] == "" || s.Jobs[i] == f.job) && slices.ContainsFunc(f.spans[s.Node], func(span metric.Span) bool {
