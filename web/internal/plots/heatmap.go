@@ -100,11 +100,17 @@ func NewHeatmap(ctx context.Context, s service.Service, q HeatmapQuery) (*Heatma
 	if err != nil {
 		return nil, err
 	}
-	f, err := d.readNodes(ctx, quantity.narrowed(q.Instance), q)
-	if err != nil {
-		return nil, err
-	}
-	jobs, err := d.Jobs(ctx, service.JobQuery{JobQuery: store.JobQuery{From: q.From, To: q.To}, Sort: "nodes", Descending: true, Limit: maxOutlines, NoScores: true})
+	var f *field
+	var jobs service.JobPage
+	err = together(ctx, func(ctx context.Context) (err error) {
+		f, err = d.readNodes(ctx, quantity.narrowed(q.Instance), q)
+		return err
+	}, func(ctx context.Context) (err error) {
+		jobs, err = d.Jobs(ctx, service.JobQuery{
+			JobQuery: store.JobQuery{From: q.From, To: q.To}, Sort: "nodes", Descending: true, Limit: maxOutlines, NoScores: true,
+		})
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -64,7 +65,7 @@ func TestMissingIsNotZero(t *testing.T) {
 		f.text(hostSet, "kernel", node, "6.1")
 	}
 	h := draw(t, f.open(t), HeatmapQuery{Metric: "s.v_bytes", Period: during(0, 10), Width: 10})
-	expect(t, "a null, a missed tick and a reset", cells(h.Picture)[:10], 5, 0, none, none, 5, none, none, 5, none, 2)
+	expect(t, "a null, a missed tick and a reset", cells(h.Picture)[:10], 5, 0, none, 5, 5, none, 5, 5, none, 2)
 	expect(t, "a silent node", cells(h.Picture)[20:], slices.Repeat([]float64{none}, 10)...)
 	expect(t, "total", h.Total[:3], 6, 0, none)
 	if !slices.Equal(h.Reporting[:3], []int{2, 1, 0}) || h.Quantity.Unit != unitBytesPerSecond {
@@ -186,6 +187,14 @@ func TestTooMuchIsRefusedAtTheFirstSeries(t *testing.T) {
 	_, err := NewHeatmap(t.Context(), s, HeatmapQuery{Metric: "s.v", Period: Period{1, start}, Width: 100, Height: 100, Order: "name"})
 	if !isTooLarge(err) || given != 1 {
 		t.Errorf("after %d series: %v", given, err)
+	}
+}
+
+func TestAPanicIsAnError(t *testing.T) {
+	s := scripted{schema: schemaOf("s", metric.Gauge, "v"), series: func(func(*metric.Series) bool) { panic("damaged") }}
+	_, err := NewHeatmap(t.Context(), s, HeatmapQuery{Metric: "s.v", Period: during(0, 1), Width: 1, Height: 2, Order: "name"})
+	if !strings.Contains(fmt.Sprint(err), "damaged") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"strobe/internal/service"
 	"strobe/metric"
 	"strobe/score"
@@ -73,12 +71,10 @@ func NewJobPage(ctx context.Context, s service.Service, reference string, q Page
 	r.columns = min(q.Width, max(fewestColumns, panelCells/max(1, len(r.nodes))))
 
 	var app application
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) {
+	err = together(ctx, func(ctx context.Context) (err error) {
 		page.Panels, page.Notes, err = d.panels(ctx, append(extras, d.resources(page.Report)...), r)
 		return err
-	})
-	group.Go(func() (err error) {
+	}, func(ctx context.Context) (err error) {
 		if app, err = d.application(ctx, r); err != nil {
 			return err
 		}
@@ -88,7 +84,7 @@ func NewJobPage(ctx context.Context, s service.Service, reference string, q Page
 		page.Earlier, err = d.earlier(ctx, &job)
 		return err
 	})
-	if err := group.Wait(); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	page.Panels, page.Notes, page.Phases = append(page.Panels, app.panels...), append(page.Notes, app.notes...), app.phases

@@ -120,6 +120,21 @@ func TestASimulatedJobAsItsOwner(t *testing.T) {
 	}
 }
 
+func TestRollUpsKeepASpike(t *testing.T) {
+	var f fixture
+	f.rows(schemaOf("cpu", metric.Counter, "user_ms", "system_ms"), "n1", "all", time.Second, 1820, func(tick int) []float64 {
+		return []float64{float64(2000*tick + 60e3*min(tick/900, 1)), float64(1000 * tick)}
+	})
+	s := f.open(t)
+	for show, want := range map[string]float64{"max": 63, "mean": 3.1, "min": 3} {
+		h := draw(t, s, HeatmapQuery{Metric: "cpu", Period: during(20, 1820), Width: 3, Show: show})
+		// The lowest of a sum is estimated from its parts', which is exact where only one varies.
+		if expect(t, show, cells(h.Picture), 3, want, 3); h.Grid.IntervalSeconds != 600 {
+			t.Errorf("the rows were %g s apart, so not rolled up", h.Grid.IntervalSeconds)
+		}
+	}
+}
+
 // The capture's own statistics give the means.
 func TestARealJob(t *testing.T) {
 	dir := t.TempDir()

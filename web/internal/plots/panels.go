@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"strobe/web/internal/route"
 )
 
@@ -25,13 +23,11 @@ type request struct {
 // panels reads several at once. It leaves out those with no data, and says in a
 // note why any other is missing: one refusal should not cost the whole page.
 func (d dataset) panels(ctx context.Context, requests []request, r reading) (panels []*Panel, notes []string, err error) {
-	const atOnce = 4
 	panels, notes = make([]*Panel, len(requests)), make([]string, len(requests))
 	nodes := slices.SortedFunc(slices.Values(r.nodes), compareNames)
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(atOnce)
+	var tasks []func(context.Context) error
 	for i, wanted := range requests {
-		group.Go(func() error {
+		tasks = append(tasks, func(ctx context.Context) error {
 			f, err := d.read(ctx, wanted.quantity.narrowed(wanted.instance), r)
 			if err != nil || len(f.tracks) == 0 {
 				notes[i], err = excuse(wanted.quantity.Title, err)
@@ -43,7 +39,7 @@ func (d dataset) panels(ctx context.Context, requests []request, r reading) (pan
 			return nil
 		})
 	}
-	err = group.Wait()
+	err = together(ctx, tasks...)
 	return slices.DeleteFunc(panels, func(p *Panel) bool { return p == nil }), slices.DeleteFunc(notes, func(note string) bool { return note == "" }), err
 }
 

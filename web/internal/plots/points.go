@@ -58,12 +58,12 @@ func (st *stream) evaluate(points []point, s *metric.Series, first int, terms []
 		st.last = tick
 	}
 	for i, t := range terms {
-		addTerm(points, s, first+i, t, &st.trackers[i], interval)
+		addTerm(points, s, first+i, t, &st.trackers[i])
 	}
 	return slices.DeleteFunc(points, func(p point) bool { return math.IsNaN(p.mean) })
 }
 
-func addTerm(points []point, s *metric.Series, column int, t term, tracker *metric.CounterTracker, interval metric.Time) {
+func addTerm(points []point, s *metric.Series, column int, t term, tracker *metric.CounterTracker) {
 	m, values := &s.Schema.Metrics[column], &s.Columns[column]
 	isCounter, hasExtremes := m.Kind == metric.Counter, len(s.Highs) > 0
 	tracker.Slack = m.Slack
@@ -72,10 +72,8 @@ func addTerm(points []point, s *metric.Series, column int, t term, tracker *metr
 		var value float64
 		var known bool
 		if isCounter {
-			increase, ok := tracker.Observe(s.At(i), values.Get(i, m.Type))
-			// A rate across a missed reading would paint over the gap. A roll-up's last
-			// reading may lie anywhere in its window.
-			if took := increase.To - increase.From; ok && (took < 2*interval-interval/8 || s.RolledUp && took < 2*interval) {
+			// After a gap this is the mean across it, but the point still covers only its own interval.
+			if increase, ok := tracker.Observe(s.At(i), values.Get(i, m.Type)); ok {
 				value, known = increase.Rate(), true
 			}
 		} else {
@@ -85,7 +83,7 @@ func addTerm(points []point, s *metric.Series, column int, t term, tracker *metr
 		if hasExtremes && s.Lows[column].Known[i] && s.Highs[column].Known[i] {
 			low, high = math.Float64frombits(s.Lows[column].Bits[i]), math.Float64frombits(s.Highs[column].Bits[i])
 			if !known {
-				// The first window after a gap or a reset has rates, but no reading before it.
+				// The first window, and one with a reset, has rates but no increase.
 				value, known = (low+high)/2, true
 			}
 			if low, high = (value-low)*t.weight, (high-value)*t.weight; t.weight < 0 {

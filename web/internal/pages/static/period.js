@@ -55,8 +55,7 @@ export function periodControls(span, live) {
   };
   end.onblur = jump;
   end.onkeydown = (event) => void (event.key === "Enter" && jump());
-  return [
+  return el("div", "controls",
     field("Period", select), !live && field(`Ending (${zoneAt(span().to)})`, end), zoomButtons(span),
-    live && button("Pause", () => zoomTo(span())), live && el("span", "live", "Live"),
-  ];
+    live && button("Pause", () => zoomTo(span())), live && el("span", "live", "Live"));
 }

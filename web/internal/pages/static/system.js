@@ -102,7 +102,7 @@ function plotWidth() {
   return Math.max(100, Math.min(4096, innerWidth - padding - side - axisWidth - rightMargin));
 }
 
-/** @param {Catalog} catalog @param {HTMLDataListElement} instances @param {Child[]} period */
+/** @param {Catalog} catalog @param {HTMLDataListElement} instances @param {Child} period */
 function toolbar(catalog, instances, period) {
   const allRows = { skip: null, limit: null };
   return el("div", "controls",
