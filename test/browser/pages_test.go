@@ -2,6 +2,7 @@ package browser
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -10,9 +11,11 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"strobe/internal/testenv"
 	"strobe/internal/testenv/cockpit"
 	"strobe/internal/testenv/simcluster"
 	"strobe/metric"
+	"strobe/store"
 )
 
 // heatmap selects the area of the system's heatmap.
@@ -176,6 +179,17 @@ func TestARealJob(t *testing.T) {
 	b.see(".notice", "This store has no tree")
 }
 
+func TestAnEmptyStore(t *testing.T) {
+	dir := t.TempDir()
+	w, err := store.Open(store.DefaultConfig(dir), slog.New(slog.DiscardHandler))
+	check(t, err)
+	check(t, w.Close(t.Context()))
+	b := signedIn(t, dir, "")
+	b.see(".notice", "There are no rows yet")
+	b.click("nav a", "Jobs")
+	b.see(".notice", "There are no jobs")
+}
+
 func TestALiveRoot(t *testing.T) {
 	dir := t.TempDir()
 	configured := func(name, format string, args ...any) string {
@@ -185,18 +199,21 @@ func TestALiveRoot(t *testing.T) {
 	data := filepath.Join(dir, "data")
 	root := start(t, "strobe", "aggregate", "--config", configured("root.toml", "aggregator = { name = 'top', listen = '127.0.0.1:0' }\nstore.dir = %q", data))
 	upstream := root.await(t, `listening.* address=(\S+)\s`)
-	b := signedIn(t, data, "")
-	b.see(".notice", "There are no rows yet")
-
 	node := start(t, "strobed", "--config", configured("node.toml", `node = { name = "n1", state_dir = %q, socket = %q }
 		sampling = { interval = "100ms", only = ["cpu"] }
 		upstream.addresses = [%q]`, dir, filepath.Join(dir, "socket"), upstream))
-	b.click(".notice a", "The tree")
-	b.await(`document.querySelector("a.healthy") || void (document.querySelector(".notice") && dispatchEvent(new Event("hashchange")))`)
+	testenv.Eventually(t, "the node's rows", func() bool {
+		rows, _ := command(t, "strobe", "query", "--data", data, "--set", "cpu").Output()
+		return strings.Contains(string(rows), "n1")
+	})
+	b := signedIn(t, data, "#/tree")
 	b.see("h1", "Tree of top")
+	b.see("a.healthy", "")
 
 	b.click("nav a", "System")
+	b.see("h1", "Busy CPUs")
 	b.see(".live", "Live")
+	b.choose("last", "10")
 	b.see(".caption", "A cell is one tick")
 	period := `document.querySelector(".card .heading").textContent`
 	b.await("%s !== %q", period, evaluate[string](b, "%s", period))

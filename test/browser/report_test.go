@@ -37,8 +37,8 @@ func TestHTMLReport(t *testing.T) {
 	b.see(".outliers", cluster.Straggler)
 	b.hover(b.spot(".members .area", "", 0.5, 0.01))
 	b.see(".tip", "n07")
-	b.click("button", "Show in the plots")
-	b.see("button", "Whole job")
+	b.click("button[title='Plot step 0']", "")
+	b.see(".plots", "12:00:04.400 to 12:00:04.900 UTC")
 	if n := evaluate[int](b, `document.querySelectorAll("a[href], [src]").length + performance.getEntriesByType("resource").length`); n > 0 {
 		t.Errorf("the report refers to %d other things", n)
 	}

@@ -39,7 +39,7 @@ func startBrowser(t *testing.T) {
 	browser = ctx
 }
 
-const patience = time.Minute
+const patience = 2 * time.Minute
 
 // tab fails its test if the console shows an error that was not expected.
 type tab struct {

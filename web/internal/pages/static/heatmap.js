@@ -22,6 +22,7 @@ import { columnAt, columnName, columnSpan, parse } from "./times.js";
  */
 
 export const axisWidth = 84;
+const highlight = "#fff";
 
 /** @param {Heatmap} map @param {Options} options */
 export function heatmap(map, options) {
@@ -95,8 +96,8 @@ function nodesChart(map, raster, options) {
       if (map.groups.length > 0) groupAxis(frame, map.groups, members.length);
       else rowAxis(frame, members, axisWidth);
       clipped(frame, () => {
-        if (options.outlines) for (const job of jobs) outline(frame, job, members.length, false);
-        if (pointed) outline(frame, pointed, members.length, true);
+        if (options.outlines) for (const job of jobs) outline(frame, job, members.length, raster.isDark ? "#ffffff59" : "#10182899");
+        if (pointed) outline(frame, pointed, members.length, highlight);
       });
     },
     hover(frame, x, y, redraw) {
@@ -143,11 +144,11 @@ function groupAxis(frame, groups, rows) {
   });
 }
 
-/** @param {Frame} frame @param {Outline & Span} job @param {number} rows @param {boolean} strong */
-function outline(frame, job, rows, strong) {
-  const { pen } = frame;
+/** @param {Frame} frame @param {Outline & Span} job @param {number} rows @param {string} colour */
+function outline(frame, job, rows, colour) {
+  const [pen, strong] = [frame.pen, colour === highlight];
   const [left, right] = [Math.max(-3, Math.round(frame.x(job.from))), Math.min(frame.width + 3, Math.round(frame.x(job.to)))];
-  Object.assign(pen, { strokeStyle: strong ? "#fff" : "#10182899", lineWidth: strong ? 2 : 1 });
+  Object.assign(pen, { strokeStyle: colour, lineWidth: strong ? 2 : 1 });
   for (const stretch of job.stretches) {
     const [top, bottom] = [stretch.first, stretch.end].map((row) => Math.round((row / rows) * frame.height));
     // Outlines of slivers would hide the very cells that they surround.

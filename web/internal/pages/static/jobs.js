@@ -57,7 +57,7 @@ export async function jobsView({ params, signal }) {
   return el("div", "stack wide",
     el("div", "controls",
       entry("Search", "search", "ID, name, user or application", firstPage), entry("User", "user", "any", firstPage),
-      entry("Account", "account", "any", firstPage), entry("Partition", "partition", "any", firstPage), entry("Nodes", "nodes", "n[001-128]", firstPage),
+      entry("Account", "account", "any", firstPage), entry("Partition", "partition", "any", firstPage), entry("Nodes", "nodes", "n[1-64]", firstPage),
       choice("Finding", "finding", optionsOf([["", "Any or none"], ...findingKinds.map((kind) => [kind, words(kind)])]), firstPage),
       choice("State", "running", optionsOf([["", "Any"], ["true", "Running"], ["false", "Ended"]]), firstPage),
       choice("Period", "last", optionsOf([["", "Any time"], ...[1, 24, 7 * 24, 30 * 24].map((hours) => [String(3600 * hours), `Last ${duration(3600 * hours)}`])]), firstPage),

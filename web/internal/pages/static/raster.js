@@ -37,6 +37,8 @@ export class Raster {
     this.shown = new Uint16Array(bytesOf(picture.shown));
     this.rows = this.cells.length / grid.columns;
     this.scale = colourScale(this.cells, !["celsius", "hz"].includes(quantity.unit), logarithmic);
+    const third = this.scale.value(1 / 3);
+    this.isDark = 2 * this.cells.reduce((n, value) => n + Number(value < third), 0) > this.cells.length;
     this.image = el("canvas", { width: 0 });
     this.columnEdges = this.rowEdges = new Int32Array();
   }

@@ -108,7 +108,7 @@ function toolbar(catalog, instances, period) {
   return el("div", "controls",
     choice("Metric", "metric", metricOptions(catalog.quantities), { instance: null }),
     entry("Instance", "instance", "all", {}, instances),
-    entry("Nodes", "nodes", "n[001-128]", allRows),
+    entry("Nodes", "nodes", "n[1-64]", allRows),
     choice("Order", "order", optionsOf(["name", "value", "job", ...catalog.groups].map((order) => [order, words(order)])), allRows),
     choice("Keep", "show", optionsOf([["outliers", "Outliers"], ["max", "Highest"], ["min", "Lowest"], ["mean", "Means"]])),
     choice("Colour", "scale", optionsOf([["", "Linear"], ["log", "Log"]])),
