@@ -23,9 +23,10 @@ func newSchemas() schemas {
 		s := &metric.Schema{Set: set}
 		for _, column := range columns {
 			m := metric.Metric{Name: strings.TrimLeft(column, "+$"), Kind: metric.Gauge}
-			if column[0] == '+' {
+			switch column[0] {
+			case '+':
 				m.Kind = metric.Counter
-			} else if column[0] == '$' {
+			case '$':
 				m.Type = metric.Text
 			}
 			s.Metrics = append(s.Metrics, m)

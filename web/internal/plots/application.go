@@ -79,6 +79,9 @@ func (a *appReader) read(ctx context.Context, d dataset) error {
 		if err != nil {
 			return err
 		}
+		if s.Len() == 0 {
+			continue
+		}
 		name, tags := appset.Parse(s.Instance)
 		rank, ranked := tags[appset.RankTag]
 		delete(tags, appset.RankTag)

@@ -66,7 +66,7 @@ type Number float32
 func unknown() Number { return Number(math.Float32frombits(0x7fc00000)) }
 
 // Known reports whether n is a number.
-func (n Number) Known() bool { return n-n == 0 }
+func (n Number) Known() bool { return n >= -math.MaxFloat32 && n <= math.MaxFloat32 }
 
 // MarshalJSON implements json.Marshaler.
 func (n Number) MarshalJSON() ([]byte, error) {

@@ -179,14 +179,27 @@ func TestOrdersAndOutlines(t *testing.T) {
 func TestTooMuchIsRefusedAtTheFirstSeries(t *testing.T) {
 	schema, given := schemaOf("s", metric.Gauge, "v"), 0
 	s := scripted{schema: schema, series: func(yield func(*metric.Series) bool) {
-		for given++; given < 100 && yield(&metric.Series{
-			Schema: schema, Node: "n", Interval: 10 * time.Millisecond, Times: []metric.Time{1e6}, Offsets: []metric.Offset{0}, Columns: vector(1),
-		}); given++ {
+		series := &metric.Series{Schema: schema, Node: "n", Interval: 10 * time.Millisecond, Times: []metric.Time{1e6}, Offsets: []metric.Offset{0}, Columns: vector(1)}
+		for more := true; more && given < 100; given++ {
+			more = yield(series)
 		}
 	}}
 	_, err := NewHeatmap(t.Context(), s, HeatmapQuery{Metric: "s.v", Period: Period{1, start}, Width: 100, Height: 100, Order: "name"})
 	if !isTooLarge(err) || given != 1 {
 		t.Errorf("after %d series: %v", given, err)
+	}
+}
+
+func TestManyRawRowsGiveWayToRollUps(t *testing.T) {
+	var f fixture
+	f.rows(schemaOf("s", metric.Gauge, "v"), "n1", "", 100*time.Millisecond, 10, constant(1))
+	s := f.open(t)
+	for nodes, want := range map[string]float64{"n[1-10]": 5, "n[1-1000]": 60} {
+		list, err := hostlist.Parse(nodes)
+		check(t, err)
+		if h := draw(t, s, HeatmapQuery{Metric: "s.v", Period: during(0, 3600), Width: 1000, Nodes: &list}); h.Grid.StepSeconds != want {
+			t.Errorf("%s: steps of %g s, want %g", nodes, h.Grid.StepSeconds, want)
+		}
 	}
 }
 

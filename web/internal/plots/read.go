@@ -19,6 +19,14 @@ const (
 	maxValues  = 300_000_000
 )
 
+// Rather than read more than maxRawValues, a plot takes the finest roll-ups, if
+// that leaves it fewestWindows columns.
+const (
+	maxRawValues  = 20_000_000
+	finestWindow  = metric.Time(60e6)
+	fewestWindows = 15
+)
+
 // maxInstances is how many are offered to choose from.
 const maxInstances = 32
 
@@ -54,8 +62,8 @@ func (r reading) bounds() Period {
 
 // regrid ends a scan that has found its grid to be unfit.
 type regrid struct {
-	interval metric.Time
-	members  int
+	interval, step metric.Time
+	members        int
 }
 
 func (regrid) Error() string { return "the grid does not suit the rows" }
@@ -72,12 +80,13 @@ type reader struct {
 // read returns a field that has a track for each node with data.
 func (d dataset) read(ctx context.Context, q Quantity, r reading) (*field, error) {
 	r.expected = max(r.expected, len(r.nodes), 1)
-	var interval metric.Time
+	var interval, least metric.Time
 	for {
 		if r.expected > maxMembers {
 			return nil, route.TooLarge("a plot can have %d nodes; select some of them", maxMembers)
 		}
-		attempt := reader{reading: r, wanted: roundStep(r.Period, min(r.columns, maxCells/r.expected)), field: &field{tracks: map[string]*track{}}}
+		wanted := max(least, roundStep(r.Period, min(r.columns, maxCells/r.expected)))
+		attempt := reader{reading: r, wanted: wanted, field: &field{tracks: map[string]*track{}}}
 		if interval > 0 {
 			attempt.fit(interval)
 		}
@@ -89,7 +98,7 @@ func (d dataset) read(ctx context.Context, q Quantity, r reading) (*field, error
 			}
 			return attempt.field, err
 		}
-		interval, r.expected = again.interval, max(r.expected, again.members)
+		interval, least, r.expected = again.interval, max(least, again.step), max(r.expected, again.members)
 	}
 }
 
@@ -155,7 +164,10 @@ func (r *reader) admit(s *metric.Series, interval metric.Time) error {
 	if r.values == 0 && s.Interval > 0 {
 		// The first series tells how much is to come, so a refusal need not wait for it.
 		ticks := (min(r.To, metric.TimeOf(time.Now())) - max(r.From, s.Times[0])) / interval
-		if float64(ticks)*float64(r.expected*len(s.Columns)) > 4*maxValues {
+		switch values := float64(ticks) * float64(r.expected*len(s.Columns)); {
+		case values > maxRawValues && r.wanted < finestWindow && r.To-r.From >= fewestWindows*finestWindow:
+			return regrid{step: finestWindow}
+		case values > 4*maxValues:
 			return errTooManyValues()
 		}
 	}
