@@ -1,168 +1,142 @@
 package main
 
 import (
-	"bytes"
-	"errors"
+	"context"
 	"fmt"
-	"io"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"sync/atomic"
-	"syscall"
+	"strings"
 	"time"
 
-	"github.com/prometheus/procfs"
-	"golang.org/x/sys/unix"
-
+	"strobe/bench/internal/load"
+	"strobe/metric"
+	"strobe/store"
 	"strobe/transport"
 )
 
-// cluster is real programs on loopback that share a key. One link has a proxy
-// on it, which counts the bytes.
+// cluster is the built programs on loopback, with a root and a key for TLS.
 type cluster struct {
-	bin, dir string
-	proxy    net.Listener
-	up, down counter
-	daemon   *exec.Cmd
-	running  []*exec.Cmd
+	*group
+	bin string
+
+	root                *process
+	address, rootConfig string
 }
 
-type counter struct{ atomic.Int64 }
-
-func (c *counter) Write(p []byte) (int, error) {
-	c.Add(int64(len(p)))
-	return len(p), nil
-}
-
-// startCluster starts a root behind the proxy, and then calls more.
-func startCluster(bin string, more func(*cluster) error) (c *cluster, err error) {
-	c = &cluster{bin: bin}
-	if c.dir, err = os.MkdirTemp("", "strobe-bench-"); err != nil {
+// startCluster starts a root, whose [store] section gets the given lines.
+func (b *bench) startCluster(storeLines ...string) (*cluster, error) {
+	g, err := b.newGroup()
+	if err != nil {
 		return nil, err
 	}
-	if err = c.startRoot(); err == nil {
-		err = more(c)
+	c := &cluster{group: g, bin: b.bin}
+	c.rootConfig = fmt.Sprintf("[store]\ndir = %q\n%s\n", c.store(), strings.Join(storeLines, "\n"))
+	if c.address, err = c.freeAddress(); err == nil {
+		err = transport.GenerateKey(c.key())
+	}
+	if err == nil {
+		err = c.startRoot()
 	}
 	if err != nil {
 		c.remove()
-		return nil, err
 	}
-	return c, nil
+	return c, err
 }
 
-func (c *cluster) store() string { return filepath.Join(c.dir, "store") }
-func (c *cluster) key() string   { return filepath.Join(c.dir, "key") }
+func (c *cluster) store() string { return c.path("store") }
+func (c *cluster) key() string   { return c.path("key") }
 
 func (c *cluster) startRoot() (err error) {
-	if c.proxy, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
-		return err
-	}
-	if err := transport.GenerateKey(c.key()); err != nil {
-		return err
-	}
-	address, err := c.startAggregator("root", fmt.Sprintf("store.dir = %q\n", c.store()))
-	go c.forward(address)
+	c.root, err = c.startAggregator("root", c.address, c.rootConfig)
 	return err
 }
 
-// startAggregator returns the address that it listens on.
-func (c *cluster) startAggregator(name, config string) (string, error) {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
+// startRelay returns the address that it listens on.
+func (c *cluster) startRelay(upstream, rules string) (*process, string, error) {
+	address, err := c.freeAddress()
 	if err != nil {
-		return "", err
+		return nil, "", err
 	}
-	address := free.Addr().String()
-	free.Close()
-	_, err = c.startWith(name, fmt.Sprintf("aggregator = { name = %q, listen = %q }\n%s", name, address, config), "strobe", "aggregate")
-	return address, err
+	relay, err := c.startAggregator("relay", address, fmt.Sprintf("upstream.addresses = [%q]\n%s", upstream, rules))
+	return relay, address, err
 }
 
-// withNode adds a strobed that reads the basic sets under root.
-func withNode(root string) func(*cluster) error {
-	return func(c *cluster) (err error) {
-		c.daemon, err = c.startWith("node", fmt.Sprintf(`node = { name = "bench", root = %q, state_dir = %q, socket = %q }
-sampling = { interval = %q, only = ["cpu", "meminfo", "vmstat", "netdev", "diskstats", "loadavg"] }
+func (c *cluster) startAggregator(name, address, config string) (*process, error) {
+	p, err := c.startWith(name, fmt.Sprintf("aggregator = { name = %q, listen = %q }\n%s", name, address, config), "strobe", "aggregate")
+	if err != nil {
+		return nil, err
+	}
+	return p, p.awaitListening()
+}
+
+// startNode starts a strobed that reads the basic sets under root.
+func (c *cluster) startNode(name, root string, interval time.Duration, upstream string) (*process, error) {
+	if err := os.Mkdir(c.path(name), 0o700); err != nil {
+		return nil, err
+	}
+	return c.startWith(name, fmt.Sprintf(`node = { name = %q, root = %q, state_dir = %q, socket = %q }
+sampling = { interval = %q, only = ["%s"] }
 upstream.addresses = [%q]
-`, root, c.dir, filepath.Join(c.dir, "socket"), interval, c.proxy.Addr()), "strobed")
-		return err
-	}
+`, name, root, c.path(name), c.path(name+"/socket"), interval, strings.Join(load.BasicSets(), `", "`), upstream), "strobed")
 }
 
-func (c *cluster) startWith(name, config, program string, args ...string) (*exec.Cmd, error) {
-	file := filepath.Join(c.dir, name+".toml")
+func (c *cluster) startWith(name, config, program string, args ...string) (*process, error) {
+	file := c.path(name + ".toml")
 	if err := os.WriteFile(file, fmt.Appendf(nil, "security.key_file = %q\n%s", c.key(), config), 0o600); err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(filepath.Join(c.bin, program), append(args, "--config", file)...)
-	return cmd, c.start(cmd)
+	return c.start(name, exec.Command(filepath.Join(c.bin, program), append(args, "--config", file)...))
 }
 
-func (c *cluster) forward(address string) {
-	pass := func(to, from net.Conn, count *counter) {
-		_, _ = io.Copy(io.MultiWriter(count, to), from) // ends when either side closes
-		to.Close()
+// compact does all the archiving, compaction and rolling up that the stopped
+// root has left, and returns the CPU time that this took.
+func (c *cluster) compact() (time.Duration, error) {
+	cmd := exec.Command(filepath.Join(c.bin, "strobe"), "store", "compact", "--data", c.store())
+	if _, err := output(cmd); err != nil {
+		return 0, err
 	}
-	for {
-		near, err := c.proxy.Accept()
-		if err != nil {
-			return
-		}
-		far, err := net.Dial("tcp", address)
-		if err != nil { // the root is still starting, and the peer will try again
-			near.Close()
-			continue
-		}
-		go pass(far, near, &c.up)
-		go pass(near, far, &c.down)
-	}
+	return (&process{Cmd: cmd}).cpu(), nil
 }
 
-func (c *cluster) start(cmd *exec.Cmd) error {
-	cmd.Stderr, cmd.SysProcAttr = new(bytes.Buffer), &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	err := cmd.Start()
-	if err == nil {
-		c.running = append(c.running, cmd)
-	}
-	return err
-}
-
-// stop ends the programs, the root last, so that all rows reach the store.
-func (c *cluster) stop() (err error) {
-	for _, cmd := range slices.Backward(c.running) {
-		if stopErr := errors.Join(cmd.Process.Signal(syscall.SIGTERM), cmd.Wait()); stopErr != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w\n%s", cmd.Path, stopErr, cmd.Stderr))
+// bytesIn returns the size of the store's parts whose names begin with prefix.
+func (c *cluster) bytesIn(prefix string) (bytes float64, err error) {
+	parts, err := store.Sizes(c.store())
+	for _, usage := range parts {
+		if strings.HasPrefix(usage.Part, prefix) {
+			bytes += float64(usage.Bytes)
 		}
 	}
-	c.running = nil
-	return err
+	return bytes, err
 }
 
-func (c *cluster) remove() {
-	if err := c.stop(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-	}
-	if c.proxy != nil {
-		c.proxy.Close()
-	}
-	os.RemoveAll(c.dir)
-}
-
-// cpuTime returns the user and system time of all of a process's threads, to the nanosecond.
-func cpuTime(cmd *exec.Cmd) (time.Duration, error) {
-	const schedulerClock = 2
-	var used unix.Timespec
-	err := unix.ClockGettime(^int32(cmd.Process.Pid)<<3|schedulerClock, &used)
-	return time.Duration(used.Nano()), err
-}
-
-func memory(cmd *exec.Cmd) (peakMiB, privateMiB float64, err error) {
-	proc, err := procfs.NewProc(cmd.Process.Pid)
+// scan shows visit every raw row of the sets, of one node or of all.
+func (c *cluster) scan(sets, nodes []string, visit func(*metric.Series)) error {
+	reader, err := store.OpenReader(c.store())
 	if err != nil {
-		return 0, 0, err
+		return err
 	}
-	status, err := proc.NewStatus()
-	return float64(status.VmHWM) / (1 << 20), float64(status.RssAnon) / (1 << 20), err
+	for _, set := range sets {
+		for series, err := range reader.Scan(context.Background(), store.Query{Set: set, Nodes: nodes}) {
+			if err != nil {
+				return err
+			}
+			visit(series)
+		}
+	}
+	return nil
+}
+
+// checkStored compares every value in the store with what a fleet has sent.
+func (c *cluster) checkStored(fleet *load.Fleet) error {
+	var stored load.Tally
+	err := c.scan(fleet.Sets(), nil, func(s *metric.Series) {
+		for i := range s.Columns {
+			stored.Add(&s.Columns[i], s.Schema.Metrics[i].Type)
+		}
+	})
+	if sent := fleet.Sent(); err == nil && stored != sent {
+		err = fmt.Errorf("the nodes sent %+v, and the store has %+v", sent, stored)
+	}
+	return err
 }

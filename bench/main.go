@@ -1,83 +1,129 @@
-// Command bench measures strobed beside a C program that only reads the same
-// files, and a relay that reduces beside one that does not. Run it through `make bench`; docs/performance.md has the method.
+// Command bench measures the built programs beside their peers, and prints one
+// table in Markdown. Run it through `make bench`; docs/performance.md has the method.
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
-	"text/tabwriter"
+	"strings"
 	"time"
+
+	"strobe/bench/internal/load"
 )
 
-const interval = 100 * time.Millisecond
+// bench is the settings of a run, and what its parts share.
+type bench struct {
+	bin, ldmsd, nodeExporter, collectd string
+
+	repeats, rounds, nodes             int
+	length, record, soak, hold, outage time.Duration
+
+	// dir is removed at the end.
+	dir       string
+	recording *load.Recording
+	// ldmsBytes is what a value took in ldmsd's CSV files, once that is measured.
+	ldmsBytes []float64
+	rows      []row
+}
+
+type part struct {
+	name    string
+	measure func(*bench) error
+}
+
+func parts() []part {
+	return []part{
+		{"node100ms", (*bench).nodeAt100ms}, {"node1s", (*bench).nodeAt1s}, {"node10ms", (*bench).nodeAt10ms},
+		{"reading", (*bench).nodeBesideReading}, {"memory", (*bench).nodeMemory}, {"slowdown", (*bench).slowdown},
+		{"producers", (*bench).producers}, {"root", (*bench).largeRoot}, {"relay", (*bench).largeRelay},
+		{"wide", (*bench).wideNodes}, {"outage", (*bench).afterOutage}, {"size", (*bench).parquetSize},
+		{"reduction", (*bench).reduction}, {"scoring", (*bench).scoring}, {"jobs", (*bench).storedScores},
+		{"query", (*bench).jobQuery},
+	}
+}
 
 func main() {
-	bin := flag.String("bin", "bin", "the directory with strobed, strobe and baseline")
-	rounds := flag.Int("rounds", 5, "how many rounds to measure")
-	length := flag.Duration("length", 10*time.Second, "how long a round is")
-	only := flag.String("only", "", "measure only the `part` node or tree")
+	var b bench
+	var names []string
+	for _, p := range parts() {
+		names = append(names, p.name)
+	}
+	flag.StringVar(&b.bin, "bin", "bin", "the `directory` with strobed and strobe")
+	flag.StringVar(&b.ldmsd, "ldmsd", "", "the `path` of an installed ldmsd, as PREFIX/sbin/ldmsd")
+	flag.StringVar(&b.nodeExporter, "node-exporter", "", "the `path` of Prometheus's node exporter")
+	flag.StringVar(&b.collectd, "collectd", "", "the `path` of collectd")
+	flag.IntVar(&b.repeats, "repeats", 3, "how often to repeat a measurement")
+	flag.DurationVar(&b.length, "length", 10*time.Second, "how long a repeat is on the node; with 100 producers it is twice that")
+	flag.IntVar(&b.rounds, "rounds", 15, "how many rounds measure the slowdown, at about 6s each")
+	flag.DurationVar(&b.record, "record", 20*time.Second, "how long to record this machine for the load generator")
+	flag.DurationVar(&b.soak, "soak", 40*time.Second, "how long to watch the node's memory; the goal needs 1h")
+	flag.IntVar(&b.nodes, "nodes", 10_000, "how many nodes connect to the root or the relay; 30% as many are wide")
+	flag.DurationVar(&b.hold, "hold", time.Minute, "how long they load the root; the relay and the wide nodes get half")
+	flag.DurationVar(&b.outage, "outage", time.Minute, "how long the root is down")
+	only := flag.String("only", strings.Join(names, ","), "the `parts` to measure")
 	flag.Parse()
-	var err error
-	if *only != "tree" {
-		err = reportNode(*bin, *rounds, *length)
+
+	chosen := strings.Split(*only, ",")
+	if flag.NArg() > 0 || slices.ContainsFunc(chosen, func(name string) bool { return !slices.Contains(names, name) }) {
+		fmt.Fprintln(os.Stderr, "bench: it takes no arguments, and -only takes some of", strings.Join(names, ","))
+		os.Exit(2)
 	}
-	if *only != "node" && err == nil {
-		err = reportTree(*bin)
+	if b.repeats < 1 || b.rounds < 2 || b.nodes < 10 || min(b.length, b.record, b.soak, b.hold/2/time.Duration(max(1, b.repeats))) < 2*time.Second {
+		fmt.Fprintln(os.Stderr, "bench: it needs 1 repeat, 2 rounds and 10 nodes, and 2s for each repeat of each duration")
+		os.Exit(2)
 	}
-	if err != nil {
+	if err := b.run(chosen); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func reportNode(bin string, rounds int, length time.Duration) error {
-	if rounds < 1 || length < 2*time.Second {
-		return errors.New("it takes at least one round of two seconds")
-	}
-	fmt.Fprintf(os.Stderr, "measuring a node for about %s; keep this machine idle\n", time.Duration(rounds+2)*length)
-	node, err := measureNode(bin, rounds, length)
-	if err != nil {
+// run goes on after a part has failed, since the others' figures still hold.
+func (b *bench) run(chosen []string) (err error) {
+	if b.dir, err = os.MkdirTemp("", "strobe-bench-"); err != nil {
 		return err
 	}
-	wide, err := measureWideNode(bin, 2*length)
-	if err != nil {
-		return err
-	}
-
-	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(out, "Six basic samplers, %s ticks, TLS\tstrobed\tC baseline\tratio\tgoal\t\n", interval)
-	compare := func(what string, ours, theirs []float64, goal float64) {
-		ratios := make([]float64, len(ours))
-		for i := range ratios {
-			ratios[i] = ours[i] / theirs[i]
+	defer os.RemoveAll(b.dir)
+	for _, p := range parts() {
+		if !slices.Contains(chosen, p.name) {
+			continue
 		}
-		fmt.Fprintf(out, "%s\t%.0f\t%.0f\t%.2f (%.2f to %.2f)\t≤ %g\t%s\n", what,
-			median(ours), median(theirs), median(ratios), slices.Min(ratios), slices.Max(ratios), goal, verdict(median(ratios), goal))
+		began := time.Now()
+		if partErr := p.measure(b); partErr != nil {
+			b.add(row{what: p.name, verdict: "FAILED"})
+			fmt.Fprintln(os.Stderr, partErr)
+			err = errors.Join(err, fmt.Errorf("%s: %w", p.name, partErr))
+		}
+		fmt.Fprintf(os.Stderr, "%s took %s\n", p.name, time.Since(began).Round(time.Second))
 	}
-	limit := func(what string, value, goal float64) {
-		fmt.Fprintf(out, "%s\t%.2f\t\t\t≤ %g\t%s\n", what, value, goal, verdict(value, goal))
-	}
-	compare("CPU per tick, µs", node.cpu, node.baselineCPU, 1.5)
-	compare("Median wake-up offset, µs", node.offset, node.baselineOffset, 2)
-	limit("Wire bytes per value, whole connection", node.bytesPerValue, 1)
-	limit("Peak resident memory, MiB", node.peakMiB, 16)
-	limit("The same, simulated 256-CPU node", wide, 16)
-	fmt.Fprintf(out, "Private memory, MiB\t%.2f\t\t\t\t\n", node.privateMiB)
-	fmt.Fprintf(out, "Ticks stored, %%\t%.1f\t\t\t\t\n", node.storedPct)
-	return out.Flush()
+	printTable(os.Stdout, b.rows)
+	return err
 }
 
-func verdict(value, goal float64) string {
-	if value <= goal {
-		return "met"
-	}
-	return "MISSED"
+// add shows a row at once too, so that a run that is cut short is not wasted.
+func (b *bench) add(r row) {
+	b.rows = append(b.rows, r)
+	fmt.Fprintln(os.Stderr, strings.Join(r.cells(), " | "))
 }
 
-func median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+// compile builds the C program in bench/NAME, and returns its path.
+func (b *bench) compile(name string) (string, error) {
+	program := filepath.Join(b.dir, name)
+	_, err := output(exec.Command(cmp.Or(os.Getenv("CC"), "cc"),
+		"-O2", "-Wall", "-Wextra", "-Werror", "-pthread", "-o", program, filepath.Join("bench", name, name+".c")))
+	return program, err
+}
+
+// recorded returns the recording, which is made when it is first needed.
+func (b *bench) recorded() (_ *load.Recording, err error) {
+	if b.recording == nil {
+		b.recording, err = load.Record(b.dir, b.record)
+	}
+	return b.recording, err
 }

@@ -2,129 +2,229 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"time"
 
+	"strobe/bench/internal/load"
 	"strobe/metric"
-	"strobe/store"
 )
 
-// warmUp lets strobed connect and its buffers reach their size.
+// warmUp lets a sampler connect and its buffers reach their size.
 const warmUp = 3 * time.Second
 
-// nodeResult has an entry in its slices for each round.
-type nodeResult struct {
-	cpu, baselineCPU       []float64
-	offset, baselineOffset []float64
-	bytesPerValue          float64
-	peakMiB, privateMiB    float64
-	storedPct              float64
+// repeatsOf is a stretch of time in equal parts.
+type repeatsOf struct {
+	begin  metric.Time
+	length time.Duration
+	count  int
 }
 
-// measureNode runs both programs at once, since the machine's noise changes by
-// the second, and half a tick apart, since a shared tick would warm the caches.
-func measureNode(bin string, rounds int, length time.Duration) (r nodeResult, err error) {
-	c, err := startCluster(bin, withNode("/"))
+// nodeRepeats begin an eighth of a tick after strobed's, when no program runs.
+func (b *bench) nodeRepeats(interval, length time.Duration) repeatsOf {
+	begin := metric.TimeOf(time.Now()).Add(warmUp).Truncate(interval).Add(interval / 8)
+	return repeatsOf{begin, max(time.Second, length.Truncate(time.Second)), b.repeats}
+}
+
+func (r repeatsOf) start(repeat int) metric.Time {
+	return r.begin.Add(time.Duration(repeat) * r.length)
+}
+
+// at returns the repeat that a moment lies in, if any.
+func (r repeatsOf) at(t metric.Time) (repeat int, ok bool) {
+	return int(t.Sub(r.begin) / r.length), t >= r.begin && t < r.start(r.count)
+}
+
+// cpuPerTick waits for the repeats to pass, and returns each process's microseconds in each.
+func (r repeatsOf) cpuPerTick(interval time.Duration, processes ...*process) [][]float64 {
+	micros, before := make([][]float64, len(processes)), make([]time.Duration, len(processes))
+	for repeat := range r.count + 1 {
+		time.Sleep(time.Until(r.start(repeat).UTC()))
+		for i, p := range processes {
+			used := p.cpu()
+			if repeat > 0 {
+				micros[i] = append(micros[i], float64((used-before[i]).Microseconds())/float64(r.length/interval))
+			}
+			before[i] = used
+		}
+	}
+	return micros
+}
+
+// storedPercent compares the readings with a whole one of each basic set at each tick.
+func (r repeatsOf) storedPercent(interval time.Duration, readings []metric.Time) []float64 {
+	counts := make([]float64, r.count)
+	for _, t := range readings {
+		if repeat, ok := r.at(t); ok {
+			counts[repeat]++
+		}
+	}
+	for i := range counts {
+		counts[i] = 100 * counts[i] / float64(r.length/interval) / float64(len(load.BasicSets()))
+	}
+	return counts
+}
+
+func (b *bench) nodeAt100ms() error {
+	return b.nodeBesideLDMS(100*time.Millisecond, b.length, atMost(0.85), goal{})
+}
+
+func (b *bench) nodeAt1s() error { return b.nodeBesideLDMS(time.Second, b.length, below(1), goal{}) }
+
+func (b *bench) nodeAt10ms() error {
+	return b.nodeBesideLDMS(10*time.Millisecond, b.length/3, below(1), atLeast(99))
+}
+
+// nodeBesideLDMS runs both at once, since the machine's noise changes by the
+// second, and half a tick apart, since a shared tick would warm the caches.
+func (b *bench) nodeBesideLDMS(interval, length time.Duration, cpuGoal, storedGoal goal) error {
+	c, err := b.startCluster()
 	if err != nil {
-		return r, err
+		return err
 	}
 	defer c.remove()
-	var wakeUps bytes.Buffer
-	micros := interval.Microseconds()
-	baseline := exec.Command(filepath.Join(bin, "baseline"), strconv.FormatInt(micros, 10), strconv.FormatInt(micros/2, 10))
-	baseline.Stdout = &wakeUps
-	if err := c.start(baseline); err != nil {
-		return r, err
-	}
-
-	// Rounds begin a quarter tick after strobed's, when neither program runs.
-	length = length.Truncate(time.Second)
-	begin := metric.TimeOf(time.Now()).Add(warmUp).Truncate(interval).Add(interval / 4)
-	ticks := float64(length / interval)
-	var before, baselineBefore time.Duration
-	for round := range rounds + 1 {
-		time.Sleep(time.Until(begin.Add(time.Duration(round) * length).UTC()))
-		used, err1 := cpuTime(c.daemon)
-		baselineUsed, err2 := cpuTime(baseline)
-		if err := errors.Join(err1, err2); err != nil {
-			return r, err
-		}
-		if round > 0 {
-			r.cpu = append(r.cpu, float64((used-before).Microseconds())/ticks)
-			r.baselineCPU = append(r.baselineCPU, float64((baselineUsed-baselineBefore).Microseconds())/ticks)
-		}
-		before, baselineBefore = used, baselineUsed
-	}
-	if r.peakMiB, r.privateMiB, err = memory(c.daemon); err != nil {
-		return r, err
-	}
-	if err := c.stop(); err != nil {
-		return r, err
-	}
-
-	values, offsets, err := readStore(c.store())
+	node, err := c.startNode("node", "/", interval, c.address)
 	if err != nil {
-		return r, err
+		return err
+	}
+	measured := []*process{node}
+	var peer *ldms
+	if b.ldmsd != "" {
+		if peer, err = b.startLDMS(1, interval, interval/2, interval/4); err != nil {
+			return err
+		}
+		defer peer.remove()
+		measured = append(measured, peer.samplers[0])
+	}
+	repeats := b.nodeRepeats(interval, length)
+	cpu := append(repeats.cpuPerTick(interval, measured...), nil)
+	time.Sleep(2 * interval) // for ldmsd's aggregator to pull the last tick
+
+	var theirs []float64
+	if peer != nil {
+		rows, err := peer.stored()
+		if err != nil {
+			return err
+		}
+		var readings []metric.Time
+		for _, row := range rows {
+			readings = append(readings, row.time)
+		}
+		theirs = repeats.storedPercent(interval, readings)
+	}
+	stored, err := c.readNode("node")
+	if err != nil {
+		return err
+	}
+	b.add(ratio(fmt.Sprintf("Node CPU for each tick, at %s", interval), "µs", cpu[0], "ldmsd", cpu[1], cpuGoal))
+	b.add(figure(fmt.Sprintf("Ticks stored, at %s", interval), "%", repeats.storedPercent(interval, stored.readings), storedGoal).beside("ldmsd", "%", theirs))
+	return nil
+}
+
+// nodeBesideReading compares strobed with a C program that only reads the same files.
+func (b *bench) nodeBesideReading() error {
+	const interval = 100 * time.Millisecond
+	program, err := b.compile("baseline")
+	if err != nil {
+		return err
+	}
+	c, err := b.startCluster()
+	if err != nil {
+		return err
+	}
+	defer c.remove()
+	wire, err := startProxy(c.address)
+	if err != nil {
+		return err
+	}
+	defer wire.Close()
+	var wakeUps bytes.Buffer
+	cmd := exec.Command(program, strconv.FormatInt(interval.Microseconds(), 10), strconv.FormatInt(interval.Microseconds()/2, 10))
+	cmd.Stdout = &wakeUps
+	node, nodeErr := c.startNode("node", "/", interval, wire.Addr().String())
+	baseline, err := c.start("baseline", cmd)
+	if err = errors.Join(nodeErr, err); err != nil {
+		return err
+	}
+	repeats := b.nodeRepeats(interval, b.length/2)
+	cpu := repeats.cpuPerTick(interval, node, baseline)
+	stored, err := c.readNode("node")
+	if err != nil {
+		return err
 	}
 	baselineOffsets := map[metric.Time]float64{}
 	for wakeUps.Len() > 0 {
 		var tick, late int64
 		if _, err := fmt.Fscanln(&wakeUps, &tick, &late); err != nil {
-			return r, fmt.Errorf("the baseline's output: %w", err)
+			return fmt.Errorf("the baseline's output: %w", err)
 		}
 		baselineOffsets[metric.Time(tick)] = float64(late)
 	}
-	for round := range rounds {
-		from := begin.Add(time.Duration(round) * length)
-		ours, theirs := within(offsets, from, from.Add(length)), within(baselineOffsets, from, from.Add(length))
-		if len(ours) == 0 || len(theirs) == 0 {
-			return r, fmt.Errorf("round %d has %d ticks of strobed and %d of the baseline", round+1, len(ours), len(theirs))
-		}
-		r.offset, r.baselineOffset = append(r.offset, median(ours)), append(r.baselineOffset, median(theirs))
-		r.storedPct += 100 * float64(len(ours)) / ticks / float64(rounds)
+	ours, ourErr := repeats.medians(stored.offsets)
+	theirs, err := repeats.medians(baselineOffsets)
+	if err = errors.Join(ourErr, err); err != nil {
+		return err
 	}
-	r.bytesPerValue = float64(c.up.Load()+c.down.Load()) / float64(values)
-	return r, nil
+	b.add(ratio("Node CPU for each tick, at 100ms", "µs", cpu[0], "reading alone", cpu[1], atMost(1.5)))
+	b.add(ratio("Median wake-up after the tick", "µs", ours, "reading alone", theirs, atMost(2)))
+	b.add(figure("On the wire for each value, idle node", "B", []float64{float64(wire.up.Load()+wire.down.Load()) / float64(stored.values)}, atMost(1)))
+	return nil
 }
 
-func within(byTick map[metric.Time]float64, from, to metric.Time) (values []float64) {
+func (r repeatsOf) medians(byTick map[metric.Time]float64) (medians []float64, err error) {
+	values := make([][]float64, r.count)
 	for tick, value := range byTick {
-		if tick >= from && tick < to {
-			values = append(values, value)
+		if repeat, ok := r.at(tick); ok {
+			values[repeat] = append(values[repeat], value)
 		}
 	}
-	return values
+	for repeat := range values {
+		if len(values[repeat]) == 0 {
+			return nil, fmt.Errorf("repeat %d has no ticks", repeat+1)
+		}
+		medians = append(medians, median(values[repeat]))
+	}
+	return medians, nil
 }
 
-// readStore counts the values that are not null, and returns for each tick the
-// offset of the set that is read first.
-func readStore(dir string) (values int, offsets map[metric.Time]float64, err error) {
-	reader, err := store.OpenReader(dir)
-	if err != nil {
-		return 0, nil, err
+// storedNode is what a store has of a strobed.
+type storedNode struct {
+	// values counts those that are not null.
+	values uint64
+	// readings has the tick of each table, and offsets those of the set that is read first.
+	readings []metric.Time
+	offsets  map[metric.Time]float64
+}
+
+// readNode stops the cluster first.
+func (c *cluster) readNode(name string) (storedNode, error) {
+	n := storedNode{offsets: map[metric.Time]float64{}}
+	if err := c.stop(); err != nil {
+		return n, err
 	}
-	offsets = map[metric.Time]float64{}
-	for _, set := range reader.Sets() {
-		for series, err := range reader.Scan(context.Background(), store.Query{Set: set}) {
-			if err != nil {
-				return 0, nil, err
+	type reading struct {
+		set  string
+		tick metric.Time
+	}
+	var tally load.Tally
+	seen := map[reading]bool{}
+	err := c.scan(load.BasicSets(), []string{name}, func(s *metric.Series) {
+		for i, tick := range s.Times {
+			if key := (reading{s.Schema.Set, tick}); !seen[key] {
+				seen[key], n.readings = true, append(n.readings, tick)
 			}
-			for i, tick := range series.Times {
-				if set == "cpu" {
-					offsets[tick] = float64(series.Offsets[i])
-				}
-				for _, column := range series.Columns {
-					if column.Known[i] {
-						values++
-					}
-				}
+			if s.Schema.Set == "cpu" {
+				n.offsets[tick] = float64(s.Offsets[i])
 			}
 		}
+		for i := range s.Columns {
+			tally.Add(&s.Columns[i], s.Schema.Metrics[i].Type)
+		}
+	})
+	if n.values = tally.Values; err == nil && n.values == 0 {
+		err = fmt.Errorf("nothing of %s was stored", name)
 	}
-	return values, offsets, nil
+	return n, err
 }

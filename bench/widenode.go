@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -12,44 +13,24 @@ import (
 
 const wideCPUs = 256
 
-// measureWideNode returns strobed's peak memory, in MiB, on a tree whose
-// proc/stat has 256 busy CPUs. The other files are this machine's.
-func measureWideNode(bin string, length time.Duration) (float64, error) {
-	root, err := os.MkdirTemp("", "strobe-bench-root-")
-	if err != nil {
-		return 0, err
-	}
-	defer os.RemoveAll(root)
+// simulateWideNode keeps up a tree under root whose proc/stat has 256 busy CPUs,
+// until ctx ends. The other files are this machine's.
+func simulateWideNode(ctx context.Context, root string, interval time.Duration) error {
 	proc := filepath.Join(root, "proc")
-	err = os.Mkdir(proc, 0o755)
+	err := os.MkdirAll(proc, 0o755)
 	for _, name := range []string{"meminfo", "vmstat", "net", "diskstats", "loadavg"} {
 		err = errors.Join(err, os.Symlink(filepath.Join("/proc", name), filepath.Join(proc, name)))
 	}
 	var jiffies [wideCPUs + 1][4]int
 	if err = errors.Join(err, writeStat(proc, &jiffies)); err != nil {
-		return 0, err
+		return err
 	}
-
-	c, err := startCluster(bin, withNode(root))
-	if err != nil {
-		return 0, err
-	}
-	defer c.remove()
-	for range length / interval {
-		time.Sleep(interval)
-		if err := writeStat(proc, &jiffies); err != nil {
-			return 0, err
+	go func() {
+		for ctx.Err() == nil && writeStat(proc, &jiffies) == nil {
+			time.Sleep(interval)
 		}
-	}
-	peak, _, err := memory(c.daemon)
-	if err = errors.Join(err, c.stop()); err != nil {
-		return 0, err
-	}
-	values, ticks, err := readStore(c.store())
-	if err == nil && values <= len(ticks)*wideCPUs*10 {
-		err = fmt.Errorf("only %d values in %d ticks of the wide node were stored", values, len(ticks))
-	}
-	return peak, err
+	}()
+	return nil
 }
 
 // writeStat advances the CPUs by one tick and replaces the file.

@@ -1,0 +1,151 @@
+package load
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"strobe/metric"
+	"strobe/transport"
+)
+
+// Fleet is nodes that each have a connection, and the sender that strobed has.
+// Play, Backfill and Close are for one goroutine.
+type Fleet struct {
+	model   *Model
+	nodes   []node
+	senders []*transport.Sender
+
+	tally  Tally
+	values atomic.Uint64
+}
+
+// NodeName returns the name of a Fleet's node.
+func NodeName(i int) string { return fmt.Sprintf("n%05d", i) }
+
+// Connect returns a Fleet once all of it is connected.
+func Connect(model *Model, nodes int, address, keyFile string) (*Fleet, error) {
+	const handshakesAtOnce = 200
+	f, upstream := &Fleet{model: model}, transport.DefaultUpstream()
+	upstream.Addresses = []transport.Address{transport.Address(address)}
+	for i := range nodes + handshakesAtOnce {
+		var err error
+		if i >= handshakesAtOnce {
+			err = awaitConnected(f.senders[i-handshakesAtOnce])
+		}
+		if i < nodes && err == nil {
+			var sender *transport.Sender
+			if sender, err = transport.NewSender(transport.SenderOptions{
+				Node: NodeName(i), Upstream: upstream, Security: transport.Security{KeyFile: keyFile}, Log: slog.New(slog.DiscardHandler),
+			}); err == nil {
+				f.nodes, f.senders = append(f.nodes, model.newNode()), append(f.senders, sender)
+			}
+		}
+		if err != nil {
+			f.Abandon()
+			return nil, err
+		}
+	}
+	return f, nil
+}
+
+func awaitConnected(s *transport.Sender) error {
+	for deadline := time.Now().Add(time.Minute); s.Err() != nil && time.Now().Before(deadline); {
+		time.Sleep(5 * time.Millisecond)
+	}
+	return s.Err()
+}
+
+// Play sends the ticks of the whole seconds from begin until ctx ends. As with
+// strobed, each node sends once a second, at a moment of its own.
+func (f *Fleet) Play(ctx context.Context, begin metric.Time) error {
+	for second := begin; ctx.Err() == nil; second = second.Add(time.Second) {
+		for i := range f.nodes {
+			time.Sleep(time.Until(second.Add(time.Second * time.Duration(i) / time.Duration(len(f.nodes))).UTC()))
+			if err := f.sendSecond(i, second); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Backfill sends the ticks of a period that is past, as fast as it can.
+func (f *Fleet) Backfill(begin metric.Time, length time.Duration) error {
+	for second := begin; second < begin.Add(length); second = second.Add(time.Second) {
+		for i := range f.nodes {
+			if err := f.sendSecond(i, second); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// sendSecond sends a node's ticks in the second that ends at last, as one batch.
+func (f *Fleet) sendSecond(i int, last metric.Time) error {
+	for tick := last.Add(f.model.interval - time.Second); tick <= last; tick = tick.Add(f.model.interval) {
+		err := f.model.tick(f.nodes[i], tick, func(t *metric.Table) error {
+			for r := range t.Rows {
+				row := &t.Rows[r]
+				f.tally.Add(&row.Vector, metric.Uint)
+				for column := range row.Texts {
+					if row.Known[column] && t.Schema.Metrics[column].Type == metric.Text {
+						f.tally.Sum -= row.Bits[column]
+					}
+				}
+			}
+			return f.senders[i].Send(t)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	f.senders[i].Flush()
+	f.values.Store(f.tally.Values)
+	return nil
+}
+
+// Sets returns the names of those that are sent.
+func (f *Fleet) Sets() (names []string) {
+	for _, set := range f.model.sets {
+		names = append(names, set.table.Schema.Set)
+	}
+	return names
+}
+
+// Values returns how many have been sent so far.
+func (f *Fleet) Values() uint64 { return f.values.Load() }
+
+// Sent sums up all that was sent, once the sending is over.
+func (f *Fleet) Sent() Tally { return f.tally }
+
+// Lag returns the age of the latest durable tick, on the node that is furthest behind.
+func (f *Fleet) Lag() (lag time.Duration) {
+	for _, sender := range f.senders {
+		lag = max(lag, sender.Stats().Lag)
+	}
+	return lag
+}
+
+// Close returns once all is acknowledged, or else with an error.
+func (f *Fleet) Close() error { return f.close(3 * time.Minute) }
+
+// Abandon ends the Fleet at once, if it has not been closed.
+func (f *Fleet) Abandon() { _ = f.close(0) }
+
+func (f *Fleet) close(patience time.Duration) error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	var closing sync.WaitGroup
+	errs := make([]error, len(f.senders))
+	for i, sender := range f.senders {
+		closing.Go(func() { errs[i] = sender.Close(ctx) })
+	}
+	closing.Wait()
+	return cmp.Or(errs...)
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os/exec"
+	"strconv"
+	"strings"
+)
+
+// goBenchmark runs benchmarks of a package. It returns the repeats of each
+// figure, by the benchmark's last name and the unit, as in "scores ns/op".
+func goBenchmark(pkg, pattern, times string, count int) (map[string][]float64, error) {
+	text, err := output(exec.Command("go", "test", "-run", "^$", "-bench", pattern, "-benchtime", times, "-count", strconv.Itoa(count), pkg))
+	figures := map[string][]float64{}
+	for line := range strings.Lines(text) {
+		fields := strings.Fields(line)
+		if len(fields) < 4 || !strings.HasPrefix(fields[0], "Benchmark") {
+			continue
+		}
+		name := fields[0][strings.LastIndex(fields[0], "/")+1:]
+		if at := strings.LastIndex(name, "-"); at >= 0 && strings.Trim(name[at+1:], "0123456789") == "" {
+			name = name[:at] // the number of CPUs
+		}
+		for i := 2; i+1 < len(fields); i += 2 {
+			if value, err := strconv.ParseFloat(fields[i], 64); err == nil {
+				figures[name+" "+fields[i+1]] = append(figures[name+" "+fields[i+1]], value)
+			}
+		}
+	}
+	return figures, err
+}
+
+func need(figures map[string][]float64, names ...string) error {
+	for _, name := range names {
+		if len(figures[name]) == 0 {
+			return fmt.Errorf("the Go benchmark gave no %q, only %v", name, figures)
+		}
+	}
+	return nil
+}
+
+func (b *bench) scoring() error {
+	const what, name = "Scoring a 512-node, 1-hour job at 1s", "BenchmarkAgainstDuckDB"
+	if _, err := exec.LookPath("duckdb"); err != nil {
+		b.add(row{what: what, goal: "≤ 1.5 × DuckDB", verdict: noPeer})
+		return nil //nolint:nilerr // peers are optional
+	}
+	figures, err := goBenchmark("./score", name, fmt.Sprint(b.repeats, "x"), 1)
+	if err = cmp.Or(err, need(figures, name+" strobe-s", name+" duckdb-s")); err != nil {
+		return err
+	}
+	b.add(ratio(what, "s", figures[name+" strobe-s"], "DuckDB", figures[name+" duckdb-s"], atMost(1.5)))
+	return nil
+}
+
+func (b *bench) storedScores() error {
+	figures, err := goBenchmark("./store", "BenchmarkJobIndex/jobs=1000000/^scores$", "50x", b.repeats)
+	if err = cmp.Or(err, need(figures, "scores ns/op")); err != nil {
+		return err
+	}
+	var millis []float64
+	for _, nanos := range figures["scores ns/op"] {
+		millis = append(millis, nanos/1e6)
+	}
+	b.add(figure("A finished job's stored scores, among a million jobs", "ms", millis, atMost(50)))
+	return nil
+}
+
+func (b *bench) jobQuery() error {
+	const small, wider, longer = "64nodes-1h cpu-ms/op", "640nodes-1h cpu-ms/op", "64nodes-10h cpu-ms/op"
+	figures, err := goBenchmark("./store", "BenchmarkJobQuery", "30x", 1)
+	if err = cmp.Or(err, need(figures, small, wider, longer)); err != nil {
+		return err
+	}
+	b.add(ratio("CPU for a job's query, with ten times the nodes", "ms", figures[wider], "the small store", figures[small], goal{}))
+	b.add(ratio("CPU for a job's query, with ten times the hours", "ms", figures[longer], "the small store", figures[small], goal{}))
+	return nil
+}

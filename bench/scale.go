@@ -1,0 +1,161 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"strobe/bench/internal/load"
+	"strobe/metric"
+)
+
+func usualNode() load.Shape {
+	return load.Shape{Interval: time.Second, Sets: load.BasicSets(), Values: 400}
+}
+
+// held is the outcome of a steady load.
+type held struct {
+	values int
+	// These are for each repeat: cores, and the 99th percentile of the seconds from a tick to a query.
+	root, relay, generator, delay []float64
+	// rootInAll is its cores with the compaction that was left at the end.
+	rootInAll               float64
+	rootMemory, relayMemory footprint
+	bytesADay               float64
+}
+
+// holdLoad has nodes send to a root, through a relay or not, and checks that all was stored.
+func (b *bench) holdLoad(nodes int, shape load.Shape, length time.Duration, viaRelay bool) (h held, err error) {
+	c, err := b.startCluster()
+	if err != nil {
+		return h, err
+	}
+	defer c.remove()
+	first, address := c.root, c.address
+	if viaRelay {
+		if first, address, err = c.startRelay(c.address, ""); err != nil {
+			return h, err
+		}
+	}
+	self, err := generator()
+	if err != nil {
+		return h, err
+	}
+	t, err := b.startTrial(c, address, nodes, shape)
+	if err != nil {
+		return h, err
+	}
+	defer t.abandon()
+
+	// The first ticks bring each node's schemas, and all of its values afresh.
+	repeats := repeatsOf{t.play().Add(warmUp), (length / time.Duration(b.repeats)).Truncate(time.Second), b.repeats}
+	probed := make(chan error, 1)
+	go func() {
+		var err error
+		h.delay, err = probeDelay(c.store(), nodes, repeats)
+		probed <- err
+	}()
+	time.Sleep(time.Until(repeats.begin.UTC()))
+	before := c.root.cpu()
+	cores := repeats.cores(c.root, first, self)
+	err = errors.Join(t.stopPlaying(), <-probed)
+	h.values, h.root, h.relay, h.generator = t.values, cores[0], cores[1], cores[2]
+	rootMemory, rootErr := c.root.memory()
+	relayMemory, relayErr := first.memory()
+	if err = errors.Join(err, rootErr, relayErr, t.drain()); err != nil {
+		return h, err
+	}
+	used, err := t.finish()
+	parquet, parquetErr := c.bytesIn("parquet")
+	rollUps, rollUpErr := c.bytesIn("rollups")
+	seconds := float64(t.fleet.Values()) / float64(nodes*t.values)
+	h.rootInAll, h.bytesADay = (used-before).Seconds()/(seconds-warmUp.Seconds()), (parquet+rollUps)/seconds*24*3600
+	h.rootMemory, h.relayMemory = rootMemory, relayMemory
+	return h, errors.Join(err, parquetErr, rollUpErr)
+}
+
+func (b *bench) largeRoot() error {
+	h, err := b.holdLoad(b.nodes, usualNode(), b.hold, false)
+	if err != nil {
+		return err
+	}
+	b.add(figure(fmt.Sprintf("One root, %d connections × %d values at 1s: CPU", b.nodes, h.values), "cores", h.root, atMost(1)))
+	b.add(figure("The same, with all compaction and roll-ups", "cores", []float64{h.rootInAll}, atMost(1)))
+	b.add(figure("The same: peak memory", "MiB", []float64{h.rootMemory.peak}, atMost(1024)))
+	b.add(worst("The same: tick to query, p99", "s", h.delay, below(3)))
+	b.add(figure("The same: the load generator's CPU", "cores", h.generator, goal{}))
+	return nil
+}
+
+// worst judges the highest repeat, for a figure that one bad stretch must not hide in.
+func worst(what, unit string, repeats []float64, g goal) row {
+	r := figure(what, unit, []float64{slices.Max(repeats)}, g)
+	r.spread = spread(repeats)
+	return r
+}
+
+func (b *bench) largeRelay() error {
+	h, err := b.holdLoad(b.nodes, usualNode(), b.hold/2, true)
+	if err != nil {
+		return err
+	}
+	b.add(figure(fmt.Sprintf("One relay, %d connections × %d values at 1s: CPU", b.nodes, h.values), "cores", h.relay, atMost(0.75)))
+	b.add(figure("The same: peak memory", "MiB", []float64{h.relayMemory.peak}, goal{}))
+	b.add(figure("The root behind it, with all compaction and roll-ups", "cores", []float64{h.rootInAll}, goal{}))
+	return nil
+}
+
+func (b *bench) wideNodes() error {
+	nodes := b.nodes * 3 / 10
+	h, err := b.holdLoad(nodes, load.Shape{Interval: time.Second, CPUs: 128, Values: 3000}, b.hold/2, false)
+	if err != nil {
+		return err
+	}
+	b.add(worst(fmt.Sprintf("One root, %d nodes of 128 CPUs × %d values at 1s: tick to query, p99", nodes, h.values), "s", h.delay, below(3)))
+	b.add(figure("The same: CPU, with all compaction and roll-ups", "cores", []float64{h.rootInAll}, goal{}))
+	b.add(figure("The same: peak memory", "MiB", []float64{h.rootMemory.peak}, goal{}))
+	b.add(figure("The same: on disk for a day, at most", "GB", []float64{h.bytesADay / 1e9}, goal{}))
+	b.add(figure("The same: the load generator's CPU", "cores", h.generator, goal{}))
+	return nil
+}
+
+// afterOutage kills the root, and starts it again while the nodes go on sampling.
+func (b *bench) afterOutage() error {
+	const caughtUp, patience = 3 * time.Second, 3 * time.Minute
+	c, err := b.startCluster()
+	if err != nil {
+		return err
+	}
+	defer c.remove()
+	t, err := b.startTrial(c, c.address, b.nodes, usualNode())
+	if err != nil {
+		return err
+	}
+	defer t.abandon()
+	time.Sleep(time.Until(t.play().Add(warmUp).UTC()))
+	c.root.kill()
+	time.Sleep(b.outage)
+
+	back := metric.TimeOf(time.Now())
+	if err := c.startRoot(); err != nil {
+		return err
+	}
+	since := func() time.Duration { return metric.TimeOf(time.Now()).Sub(back) }
+	for t.fleet.Lag() > caughtUp {
+		if time.Sleep(time.Second); since() > patience {
+			return c.root.explain(fmt.Errorf("the nodes have not caught up after %s", patience))
+		}
+	}
+	took := since()
+	memory, err := c.root.memory()
+	if err = errors.Join(err, t.drain()); err == nil {
+		err = errors.Join(c.stop(), c.checkStored(t.fleet))
+	}
+	if err != nil {
+		return err
+	}
+	b.add(figure(fmt.Sprintf("%d nodes caught up after an outage of %s, nothing lost", b.nodes, b.outage), "s", []float64{took.Seconds()}, atMost(60)))
+	b.add(figure("The same: the root's peak memory", "MiB", []float64{memory.peak}, goal{}))
+	return nil
+}

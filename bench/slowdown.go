@@ -1,0 +1,125 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"gonum.org/v1/gonum/stat"
+	"gonum.org/v1/gonum/stat/distuv"
+)
+
+// condition is one sampler running while all others are stopped. The aggregators always run.
+type condition struct {
+	sampler *process // nil for none
+	seconds []float64
+}
+
+// slowdown times the same work under each condition in every round, in a random order.
+func (b *bench) slowdown() error {
+	program, err := b.compile("barrier")
+	if err != nil {
+		return err
+	}
+	const trialSteps = 2000
+	trial, err := timeBarrier(program, trialSteps)
+	if err != nil {
+		return err
+	}
+	c, err := b.startCluster()
+	if err != nil {
+		return err
+	}
+	defer c.remove()
+
+	intervals, alone := []time.Duration{time.Second, 100 * time.Millisecond}, &condition{}
+	all, ours, theirs := []*condition{alone}, make([]condition, len(intervals)), make([]condition, len(intervals))
+	var peers []*ldms
+	for i, interval := range intervals {
+		if ours[i].sampler, err = c.startNode(fmt.Sprint("node", i), "/", interval, c.address); err != nil {
+			return err
+		}
+		if all = append(all, &ours[i]); b.ldmsd != "" {
+			peer, err := b.startLDMS(1, interval, 0, interval/2)
+			if err != nil {
+				return err
+			}
+			defer peer.remove()
+			theirs[i].sampler, all, peers = peer.samplers[0], append(all, &theirs[i]), append(peers, peer)
+		}
+	}
+	time.Sleep(warmUp)
+	for range b.rounds {
+		for _, i := range rand.Perm(len(all)) {
+			if err := all[i].measure(all, program, int(trialSteps/trial)); err != nil {
+				return err
+			}
+		}
+	}
+	for _, peer := range peers {
+		if _, err := peer.stored(); err != nil {
+			return err
+		}
+	}
+
+	for i, interval := range intervals {
+		if _, err := c.readNode(fmt.Sprint("node", i)); err != nil {
+			return err
+		}
+		r := row{what: fmt.Sprintf("Slowdown of a program with barriers, at %s", interval), goal: "≤ ldmsd", verdict: noPeer}
+		r.result = percentOver(&ours[i], alone).String()
+		if b.ldmsd != "" {
+			excess := percentOver(&ours[i], &theirs[i])
+			r.peer, r.spread = "ldmsd "+percentOver(&theirs[i], alone).String(), excess.String()+" over ldmsd"
+			if r.verdict = verdict(excess.mean < 0); math.Abs(excess.mean) <= excess.margin {
+				r.verdict = "within noise"
+			}
+		}
+		b.add(r)
+	}
+	return nil
+}
+
+func (c *condition) measure(all []*condition, program string, steps int) error {
+	for _, other := range all {
+		signal := map[bool]syscall.Signal{true: syscall.SIGCONT, false: syscall.SIGSTOP}[other == c]
+		if other.sampler == nil {
+			continue
+		} else if err := other.sampler.Process.Signal(signal); err != nil {
+			return err
+		}
+	}
+	time.Sleep(100 * time.Millisecond) // for the sampler to catch up
+	seconds, err := timeBarrier(program, steps)
+	c.seconds = append(c.seconds, seconds)
+	return err
+}
+
+func timeBarrier(program string, steps int) (seconds float64, err error) {
+	text, err := output(exec.Command(program, strconv.Itoa(steps)))
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseFloat(strings.TrimSpace(text), 64)
+}
+
+// estimate is a mean in percent, and half of its 95% confidence interval.
+type estimate struct{ mean, margin float64 }
+
+func (e estimate) String() string { return fmt.Sprintf("%+.2f ± %.2f%%", e.mean, e.margin) }
+
+// percentOver pairs the times of each round, and uses Student's t.
+func percentOver(c, base *condition) estimate {
+	excess := make([]float64, len(c.seconds))
+	for i := range excess {
+		excess[i] = 100 * (c.seconds[i]/base.seconds[i] - 1)
+	}
+	mean, deviation := stat.MeanStdDev(excess, nil)
+	n := float64(len(excess))
+	return estimate{mean, distuv.StudentsT{Sigma: 1, Nu: n - 1}.Quantile(0.975) * stat.StdErr(deviation, n)}
+}

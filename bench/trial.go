@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"strobe/bench/internal/load"
+	"strobe/metric"
+)
+
+// trial is a cluster under the load of a fleet.
+type trial struct {
+	*cluster
+	fleet *load.Fleet
+	// values is how many a node has at each tick.
+	values int
+	// stopPlaying may be called more than once.
+	stopPlaying func() error
+}
+
+// startTrial connects nodes to an address in the cluster.
+func (b *bench) startTrial(c *cluster, address string, nodes int, shape load.Shape) (*trial, error) {
+	recording, err := b.recorded()
+	if err != nil {
+		return nil, err
+	}
+	model := recording.Model(shape)
+	fleet, err := load.Connect(model, nodes, address, c.key())
+	return &trial{cluster: c, fleet: fleet, values: model.Values(), stopPlaying: func() error { return nil }}, err
+}
+
+// play returns the first tick, which is yet to come.
+func (t *trial) play() metric.Time {
+	ctx, cancel := context.WithCancel(context.Background())
+	begin, played := metric.TimeOf(time.Now()).Truncate(time.Second).Add(time.Second), make(chan error)
+	go func() { played <- t.fleet.Play(ctx, begin) }()
+	t.stopPlaying = sync.OnceValue(func() error {
+		cancel()
+		return <-played
+	})
+	return begin
+}
+
+// drain returns once all that was sent has been acknowledged.
+func (t *trial) drain() error { return errors.Join(t.stopPlaying(), t.fleet.Close()) }
+
+// finish stops the cluster and compacts its store, and checks that this has all
+// that was sent. It returns the CPU time of the root and the compaction together.
+func (t *trial) finish() (time.Duration, error) {
+	if err := t.stop(); err != nil {
+		return 0, err
+	}
+	compaction, err := t.compact()
+	if err != nil {
+		return 0, err
+	}
+	return t.root.cpu() + compaction, t.checkStored(t.fleet)
+}
+
+func (t *trial) abandon() {
+	_ = t.stopPlaying() // an earlier error is being reported
+	t.fleet.Abandon()
+}
+
+// cores waits for the repeats to pass, and returns what each process used in each.
+func (r repeatsOf) cores(processes ...*process) [][]float64 {
+	used := r.cpuPerTick(time.Second, processes...)
+	for _, micros := range used {
+		for i := range micros {
+			micros[i] /= 1e6
+		}
+	}
+	return used
+}
+
+// generator is this program, as a process to measure.
+func generator() (*process, error) {
+	self, err := os.FindProcess(os.Getpid())
+	return &process{Cmd: &exec.Cmd{Process: self}}, err
+}
+
+// checkCSV counts the values in the CSV files, which queries do not read.
+func (t *trial) checkCSV() error {
+	const ownColumns = 5
+	var values uint64
+	for _, set := range t.fleet.Sets() {
+		files, _ := filepath.Glob(filepath.Join(t.store(), "csv", set, "*", "*.csv")) // the pattern is valid
+		for _, file := range files {
+			text, err := os.ReadFile(file)
+			if err != nil {
+				return err
+			}
+			_, rows, _ := strings.Cut(string(text), "\n")
+			for line := range strings.Lines(rows) {
+				for _, field := range strings.Split(strings.TrimSuffix(line, "\n"), ",")[ownColumns:] {
+					if field != "" {
+						values++
+					}
+				}
+			}
+		}
+	}
+	if values != t.fleet.Values() {
+		return fmt.Errorf("the nodes sent %d values, and the CSV files have %d", t.fleet.Values(), values)
+	}
+	return nil
+}
