@@ -118,6 +118,9 @@ func BenchmarkWritePath(b *testing.B) {
 				for b.Loop() {
 					dir, load, before := b.TempDir(), newBusyNodes(nodes, time.Second, usualSets), cpuTime(b)
 					share := map[Format]int{Parquet: values, CSV: values / 4}[format]
+					if testing.Short() {
+						share /= 3
+					}
 					w := mustOpen(b, disk.OS(dir), slowConfig(format))
 					load.append(b, w, usualSets, 0, share/400/nodes)
 					check(b, w.Close(b.Context()))

@@ -93,6 +93,9 @@ func (c *cell) addCounter(f *field, values []uint64, known []bool, moments []met
 
 // rate returns a counter's between two readings. There is none across a reset.
 func (f *field) rate(before uint64, since metric.Time, after uint64, at metric.Time) (float64, bool) {
+	if f.Type == metric.Uint && after >= before && at > since {
+		return metric.Increase{From: since, To: at, Delta: float64(after - before)}.Rate(), true
+	}
 	readings := metric.Vector{Bits: []uint64{before, after}, Known: []bool{true, true}}
 	tracker := metric.CounterTracker{Slack: f.Slack}
 	tracker.Observe(since, readings.Get(0, f.Type))

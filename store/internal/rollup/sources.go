@@ -81,17 +81,26 @@ func (l *Layout) extremesOf(f *field, s *metric.Series, previous *cell) (lows, h
 		return lows, lows
 	}
 	lows, highs = s.Columns[f.at+lowColumn], s.Columns[f.at+highColumn]
-	var c cell
-	for row := 0; f.role == counter && row < s.Len(); row++ {
-		if l.load(&c, f, s, row); c.count == 0 {
+	if f.role != counter {
+		return lows, highs
+	}
+	columns := s.Columns[f.at:]
+	lasts, lastAts, firsts, firstAts := &columns[valueColumn], &columns[weightColumn], columns[firstColumn].Bits, columns[firstAtColumn].Bits
+	for row, end := range s.Times {
+		if !lasts.Known[row] {
 			continue
 		}
-		if rate, ok := f.rate(previous.last, previous.lastAt, c.first, c.firstAt); ok && previous.count > 0 {
-			c.include(rate)
-			lows.SetUint(row, math.Float64bits(c.low))
-			highs.SetUint(row, math.Float64bits(c.high))
+		if rate, ok := f.rate(previous.last, previous.lastAt, firsts[row], end+metric.Time(firstAts[row])); ok && previous.count > 0 {
+			if !lows.Known[row] || rate < math.Float64frombits(lows.Bits[row]) {
+				lows.SetUint(row, math.Float64bits(rate))
+			}
+			if !highs.Known[row] || rate > math.Float64frombits(highs.Bits[row]) {
+				highs.SetUint(row, math.Float64bits(rate))
+			}
 		}
-		*previous = c
+		if previous.count, previous.last, previous.lastAt = 1, lasts.Bits[row], s.At(row); lastAts.Known[row] {
+			previous.lastAt = end + metric.Time(lastAts.Bits[row])
+		}
 	}
 	return lows, highs
 }
