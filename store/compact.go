@@ -103,6 +103,7 @@ func (u *upkeep) rewrite(ctx context.Context, files []parquetfile.Info) error {
 		return err
 	}
 	out := parquetfile.NewShelver(u.dir, workDir+"/")
+	out.Thorough = u.thorough
 	defer out.Abandon()
 	if err := u.copyRows(ctx, files, out); err != nil {
 		return u.blame(err)

@@ -30,6 +30,8 @@ type upkeep struct {
 	// working is held for a round, and guards what follows.
 	working sync.Mutex
 	marks   marks
+	// thorough is set if no later round may come.
+	thorough bool
 	// surveyed is set once all shelves have been looked at.
 	surveyed bool
 	// unsettled has the shelves that may have files to merge, and when each last got one.
@@ -130,6 +132,7 @@ func (u *upkeep) tidy() {
 func (u *upkeep) round(ctx context.Context, everything bool) error {
 	u.working.Lock()
 	defer u.working.Unlock()
+	u.thorough = everything
 	for {
 		// Expiry comes first, and whatever else fails, since it makes room.
 		if err := errors.Join(u.survey(), u.expire()); err != nil {

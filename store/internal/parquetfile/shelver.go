@@ -9,6 +9,9 @@ import (
 
 // Shelver writes several files at once, and names them only when all are whole.
 type Shelver struct {
+	// Thorough compresses even the files that would usually be merged soon.
+	Thorough bool
+
 	dir disk.Dir
 	// prefix begins the files' temporary names.
 	prefix  string
@@ -29,6 +32,7 @@ func (s *Shelver) Write(info Info, rows *metric.Series) (err error) {
 		if w, err = create(s.dir, fmt.Sprint(s.prefix, len(s.writers)), info, rows.Schema); err != nil {
 			return err
 		}
+		w.thorough = s.Thorough
 		s.byInfo[info], s.writers = w, append(s.writers, w)
 	}
 	return w.write(rows)

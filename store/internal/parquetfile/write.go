@@ -33,6 +33,7 @@ type writer struct {
 	out       *bufio.Writer
 	size      int64
 	blockRows int
+	thorough  bool
 	// groups are those being filled: the usual one, and that of a roll-up's summaryInstance.
 	groups  [2]*group
 	scratch scratch
@@ -83,7 +84,7 @@ func (w *writer) groupOf(instance string) *group {
 	if w.groups[lane] == nil {
 		w.groups[lane] = &group{}
 		for i, m := range columnsOf(w.schema) {
-			c := chunk{typ: m.Type, optional: isOptional(i)}
+			c := chunk{typ: m.Type, optional: isOptional(i), method: methodsFor(m.Type)[0]}
 			if i <= jobColumn {
 				c.bounds = &format.ColumnIndex{}
 			}
@@ -159,6 +160,7 @@ func (g *group) add(s *metric.Series, from, to int) {
 func (w *writer) endBlock(g *group) (bytes int) {
 	b := block{firstRow: g.rows, rows: g.pending, starts: g.starts}
 	switch {
+	case w.thorough:
 	case w.info.Level == 0:
 		b.hasty = 48*len(g.starts) > b.rows
 	case w.info.Level == 1 && w.info.Window > 0:
