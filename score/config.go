@@ -1,6 +1,7 @@
 package score
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
@@ -19,17 +20,17 @@ const (
 // and when to raise findings. The zero value is the default.
 type Config struct {
 	// LustreBandwidth is what each file system can deliver to all its clients.
-	LustreBandwidth map[string]bandwidth `toml:"lustre_bandwidth"`
+	LustreBandwidth map[string]bandwidth `toml:"lustre_bandwidth" json:"lustre_bandwidth,omitempty"`
 	// FairShare says among what a job divides that: "node", the default, or "rank".
-	FairShare string `toml:"fair_share"`
+	FairShare string `toml:"fair_share" json:"fair_share,omitempty"`
 	// MemoryBandwidth is a node's peak, in bytes per second.
-	MemoryBandwidth bandwidth `toml:"memory_bandwidth"`
+	MemoryBandwidth bandwidth `toml:"memory_bandwidth" json:"memory_bandwidth,omitempty"`
 	// Power is a node's limit in watts. Unset, it is the node's RAPL cap or rating.
-	Power watts `toml:"power"`
+	Power watts `toml:"power" json:"power,omitempty"`
 	// Thresholds overrides those at which findings are raised, by name.
-	Thresholds map[string]float64 `toml:"thresholds"`
+	Thresholds map[string]float64 `toml:"thresholds" json:"thresholds,omitempty"`
 	// SkipFindings are the kinds that are not looked for.
-	SkipFindings []string `toml:"skip_findings"`
+	SkipFindings []string `toml:"skip_findings" json:"skip_findings,omitempty"`
 }
 
 // Validate reports the first key with an impossible value.
@@ -72,7 +73,11 @@ func (b *bandwidth) UnmarshalText(text []byte) error {
 	return nil
 }
 
+func (b *bandwidth) UnmarshalJSON(number []byte) error { return json.Unmarshal(number, (*float64)(b)) }
+
 type watts float64
+
+func (w *watts) UnmarshalJSON(number []byte) error { return json.Unmarshal(number, (*float64)(w)) }
 
 func (w *watts) UnmarshalText(text []byte) error {
 	value, ok := units.Parse(string(text), "W")

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"strobe/internal/service"
-	"strobe/internal/tomlconf"
 	"strobe/web"
 )
 
@@ -30,11 +29,9 @@ func (*reportCommand) Help() string {
 }
 
 func (c *reportCommand) Run() error {
-	var file scoreFile
-	if c.Config != "" {
-		if err := tomlconf.Load(c.Config, &file); err != nil {
-			return err
-		}
+	file, err := loadSections(c.Config, "score")
+	if err != nil {
+		return err
 	}
 	if err := c.Output.checkDirectory(); err != nil {
 		return err

@@ -10,7 +10,6 @@ import (
 
 	"strobe/internal/service"
 	"strobe/internal/tabular"
-	"strobe/internal/tomlconf"
 	"strobe/score"
 	"strobe/store"
 )
@@ -49,26 +48,10 @@ func checkPeriod(from, to instant) error {
 	return nil
 }
 
-// scoreFile is an aggregator's file, of which only [score] matters here.
-type scoreFile struct {
-	Score      score.Config     `toml:"score"`
-	Aggregator tomlconf.Ignored `toml:"aggregator"`
-	Store      tomlconf.Ignored `toml:"store"`
-	Security   tomlconf.Ignored `toml:"security"`
-	Upstream   tomlconf.Ignored `toml:"upstream"`
-	Tier       tomlconf.Ignored `toml:"tier"`
-	Reduce     tomlconf.Ignored `toml:"reduce"`
-	Accounting tomlconf.Ignored `toml:"accounting"`
-	HTTP       tomlconf.Ignored `toml:"http"`
-	Policy     tomlconf.Ignored `toml:"policy"`
-}
-
 func (c *scoreCommand) Run() error {
-	var file scoreFile
-	if c.Config != "" {
-		if err := tomlconf.Load(c.Config, &file); err != nil {
-			return err
-		}
+	file, err := loadSections(c.Config, "score")
+	if err != nil {
+		return err
 	}
 	ctx := context.Background()
 	source, err := c.open(ctx, file.Score)
@@ -77,6 +60,7 @@ func (c *scoreCommand) Run() error {
 	}
 	compute := source.Score
 	if local, ok := source.(service.Local); ok && c.Config != "" {
+		local.Config = file.Score // even if it is the default
 		compute = local.Rescore
 	}
 	report, err := compute(ctx, c.Job, score.Part{Step: c.Step, Phase: c.Phase, From: c.From.Time, To: c.To.Time})

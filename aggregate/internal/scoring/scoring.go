@@ -59,9 +59,11 @@ type task struct {
 
 type scorer struct {
 	Options
-	state    state
-	changed  bool
-	arrivals *arrivals
+	state   state
+	changed bool
+	// published means that the store has the configuration.
+	published bool
+	arrivals  *arrivals
 	// recent is what the store last said of the jobs that are not in its index yet.
 	recent  map[string]uint64
 	results []metric.Scored
@@ -74,6 +76,7 @@ func Run(ctx context.Context, o Options) {
 	s := &scorer{Options: o, arrivals: &arrivals{settle: o.settle, latest: map[string]metric.Time{}, late: lateRows{}}}
 	o.Writer.OnRows(s.arrivals.note)
 	s.load()
+	s.save()
 	defer func() {
 		s.takeLateRows(true)
 		s.save()
@@ -113,6 +116,12 @@ func (s *scorer) load() {
 }
 
 func (s *scorer) save() {
+	if !s.published {
+		err := storedscore.SaveConfig(s.Dir, s.Config)
+		if s.published = err == nil; err != nil {
+			s.warn("cannot save [score] for commands that read the store", "error", err)
+		}
+	}
 	if !s.changed {
 		return
 	}
