@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"strobe/internal/tomlconf"
+	"strobe/internal/units"
 	"strobe/web/internal/auth"
 )
 
@@ -30,6 +31,8 @@ type Config struct {
 	// MaxValues is the most that one request for rows may give.
 	MaxValues int           `toml:"max_values"`
 	Timeout   time.Duration `toml:"timeout"`
+	// MaxMemory is the size of the program's heap at which queries are ended.
+	MaxMemory units.Size `toml:"max_memory"`
 }
 
 // Validate checks what can be checked without opening a file.
@@ -49,6 +52,8 @@ func (c *Config) Validate() error {
 		return tomlconf.Invalid("max_queries", "must be positive")
 	case c.MaxValues < 0:
 		return tomlconf.Invalid("max_values", "must be positive")
+	case c.MaxMemory < 0:
+		return tomlconf.Invalid("max_memory", "must be positive")
 	case c.Timeout < 0:
 		return tomlconf.Invalid("timeout", "must be positive")
 	}

@@ -1,13 +1,11 @@
 package web
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"mime"
 	"net/http"
 	"net/url"
 	"runtime/debug"
@@ -20,6 +18,7 @@ import (
 	"strobe/internal/urlquery"
 	"strobe/web/internal/auth"
 	"strobe/web/internal/route"
+	"strobe/web/internal/seats"
 	"strobe/web/internal/turns"
 )
 
@@ -28,8 +27,6 @@ const (
 	longestWait = 20 * time.Second
 	// streamFactor is how many times the timeout a stream may take, as its reader sets the pace.
 	streamFactor = 10
-	// chunkBytes is how much is written under one deadline, and how much of a stream is made in one turn.
-	chunkBytes = 256 << 10
 )
 
 var errTooMany = route.Fail(http.StatusTooManyRequests, "you have too many requests under way; wait for some to end")
@@ -62,14 +59,17 @@ func (s *Server) dispatch(rt route.Route) http.Handler {
 				return
 			}
 			defer out.ticket.Close()
+			defer seats.Hold(r.Context())()
 		}
 		if err := s.call(context.WithValue(r.Context(), callerKey{}, caller), rt, caller, params, out); err != nil {
 			if !out.begun && out.pending.Len() == 0 {
 				s.fail(w, r, caller, err)
 				return
 			}
-			_, message := s.explain(r, caller, err)
-			_ = json.NewEncoder(&out.pending).Encode(wire.Failure{Error: message}) // a string cannot fail
+			// A live stream that just stops tells its reader to ask again.
+			if status, message := s.explain(r, caller, err); !rt.Live || status != http.StatusServiceUnavailable {
+				_ = json.NewEncoder(&out.pending).Encode(wire.Failure{Error: message}) // a string cannot fail
+			}
 		}
 		out.finish()
 	})
@@ -77,7 +77,7 @@ func (s *Server) dispatch(rt route.Route) http.Handler {
 
 func (s *Server) admit(rt route.Route, r *http.Request) (*auth.Caller, error) {
 	if rt.Least == 0 {
-		return &auth.Caller{}, nil
+		return s.auth.Session(r), nil
 	}
 	caller, err := s.auth.Identify(r)
 	if err == nil && caller.Role < rt.Least {
@@ -108,47 +108,45 @@ func (s *Server) call(ctx context.Context, rt route.Route, caller *auth.Caller, 
 		}
 		return s.api.ReadTree()
 	}}
-	if !rt.Light {
-		if err := awaitTurn(ctx, out.ticket); err != nil {
-			return err
-		}
-		if call.Service, err = s.open(ctx, caller.Identity); err != nil {
-			return err
-		}
-	}
+	limit, send := s.options.Config.Timeout, func(_ context.Context, value any) error { return out.add(value) }
 	if rt.Streams {
 		out.w.Header().Set("Content-Type", route.JSONLines)
+		limit, send = limit*streamFactor, out.addLine
 	}
-	if rt.Live {
-		out.pause()
-		return rt.Handle(ctx, call, params, func(line any) error {
-			if err := s.auth.Recheck(ctx, caller); err != nil {
-				return err
-			}
-			if err := out.add(line); err != nil {
-				return err
-			}
-			return errors.Join(out.write(), http.NewResponseController(out.w).Flush())
-		})
+	switch {
+	case rt.Light:
+		return rt.Handle(ctx, call, params, out.add)
+	case rt.Live:
+		return s.callLive(ctx, rt, call, caller, params, out)
 	}
-	limit := s.options.Config.Timeout
-	if rt.Streams {
-		limit *= streamFactor
+	return s.work(ctx, out, caller.Identity, limit, func(ctx context.Context, now service.Service) error {
+		call.Service = now
+		return rt.Handle(ctx, call, params, func(value any) error { return send(ctx, value) })
+	})
+}
+
+// work calls read in a turn, with what id may see, and within the limits of time and memory.
+func (s *Server) work(ctx context.Context, out *answer, id access.Identity, limit time.Duration, read func(context.Context, service.Service) error) error {
+	if err := awaitTurn(ctx, out.ticket); err != nil {
+		return err
 	}
+	defer out.pause()
+	now, err := s.open(ctx, id)
+	if err != nil {
+		return err
+	}
+	ctx, release := s.memory.bound(ctx)
+	defer release()
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	err = rt.Handle(ctx, call, params, func(value any) error {
-		if err := out.add(value); err != nil || !rt.Streams || out.pending.Len() < chunkBytes {
-			return err
-		}
-		// A slow reader must not hold a turn.
-		working := out.pause()
-		if err := out.write(); err != nil || !working {
-			return err
-		}
-		return out.ticket.Work(ctx)
-	})
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+	if err = ctx.Err(); err == nil {
+		err = read(ctx, now)
+	}
+	switch {
+	case err == nil:
+	case errors.Is(context.Cause(ctx), errMemory):
+		return errMemory
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return route.TooLarge("that took more than %s; ask for less", limit)
 	}
 	return err
@@ -165,61 +163,6 @@ func (s *Server) open(ctx context.Context, id access.Identity) (service.Service,
 		return nil, fmt.Errorf("roles cannot be enforced on a %T", all)
 	}
 	return access.Restrict(local, id), nil
-}
-
-// answer is the body of a success, which is held back until it is whole or fills a chunk.
-type answer struct {
-	w           http.ResponseWriter
-	ticket      *turns.Ticket
-	pending     bytes.Buffer
-	begun, gone bool
-}
-
-func (a *answer) pause() bool { return a.ticket != nil && a.ticket.Pause() }
-
-func (a *answer) add(value any) error {
-	header := a.w.Header()
-	switch value := value.(type) {
-	case route.File:
-		if header.Set("Content-Type", value.ContentType); value.Name != "" {
-			header.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": value.Name}))
-		}
-		a.pending.Write(value.Body)
-		return nil
-	case loggedOut:
-		http.SetCookie(a.w, value.cookie)
-	}
-	if header.Get("Content-Type") == "" {
-		header.Set("Content-Type", route.JSON)
-	}
-	return json.NewEncoder(&a.pending).Encode(value)
-}
-
-// errGone means that the client has stopped reading.
-var errGone = errors.New("the client has gone")
-
-func (a *answer) write() error {
-	if a.gone {
-		return errGone
-	}
-	a.begun = true
-	for a.extend(); a.pending.Len() > 0; a.extend() {
-		if _, err := a.w.Write(a.pending.Next(chunkBytes)); err != nil {
-			a.gone = true
-			return errGone
-		}
-	}
-	return nil
-}
-
-func (a *answer) extend() {
-	// If that fails, so will the write.
-	_ = http.NewResponseController(a.w).SetWriteDeadline(time.Now().Add(writeTimeout))
-}
-
-func (a *answer) finish() {
-	a.pause()
-	_ = a.write() // there is nobody left to tell
 }
 
 // explain returns the status and the text that a caller gets for an error. caller may be nil.

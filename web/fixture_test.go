@@ -18,9 +18,11 @@ import (
 	"strobe/internal/access"
 	"strobe/internal/access/token"
 	"strobe/internal/appset"
+	"strobe/internal/eventset"
 	"strobe/internal/jobset"
 	"strobe/internal/remote"
 	"strobe/internal/remote/wire"
+	"strobe/internal/selfset"
 	"strobe/internal/service"
 	"strobe/metric"
 	"strobe/store"
@@ -165,7 +167,13 @@ func writeFixture(t *testing.T, dir string) {
 				add(rapl, fast, "all", sole, joules(tenth))
 				add(gpu, fast, "0000:07:00.0", sole, 50, n)
 				add(appset.Schema, slow, "hush_untagged", "")
+				add(selfset.Aggregator, slow, "", sole, n)
+				add(selfset.Node, slow, "", sole, n)
+				const seldom = 10 * time.Second
+				add(eventset.Schema, seldom, "full", sole)
+				add(eventset.Schema, seldom, "stalled/hush_untagged", "")
 				for _, job := range running {
+					add(eventset.Schema, seldom, "idle/"+job, job)
 					add(jobset.Jobs, slow, job, job, 100_000*n, 500)
 					add(jobset.Steps, slow, job+".0", job, 100_000*n)
 					add(appset.Schema, slow, "residual_"+job, job)
@@ -294,13 +302,18 @@ func scan(t *testing.T, source service.Service, job string, q store.Query) (rows
 	t.Helper()
 	for s, err := range source.Scan(t.Context(), service.RowQuery{Query: q, Job: job}) {
 		check(t, err)
-		for i := range s.Len() {
-			r := row{Node: s.Node, Instance: s.Instance, Job: s.Jobs[i], Time: s.Times[i], Offset: s.Offsets[i], Interval: s.Interval}
-			for column := range s.Columns {
-				r.Values = append(r.Values, s.Value(i, column).String())
-			}
-			rows = append(rows, r)
+		rows = appendRows(rows, s)
+	}
+	return rows
+}
+
+func appendRows(rows []row, s *metric.Series) []row {
+	for i := range s.Len() {
+		r := row{Node: s.Node, Instance: s.Instance, Job: s.Jobs[i], Time: s.Times[i], Offset: s.Offsets[i], Interval: s.Interval}
+		for column := range s.Columns {
+			r.Values = append(r.Values, s.Value(i, column).String())
 		}
+		rows = append(rows, r)
 	}
 	return rows
 }

@@ -18,6 +18,7 @@ import (
 	"strobe/web/internal/auth"
 	"strobe/web/internal/openapi"
 	"strobe/web/internal/route"
+	"strobe/web/internal/seats"
 )
 
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; font-src 'self'; " +
@@ -80,8 +81,10 @@ func (s *Server) ownRoutes(description *[]byte) []route.Route {
 		func(ctx context.Context, _ route.Call, _ struct{}) (wire.Link, error) {
 			return s.auth.Link(ctx.Value(callerKey{}).(*auth.Caller))
 		})
-	logout := route.Get(wire.Prefix+"logout", "Make the browser forget its session", 0,
-		func(context.Context, route.Call, struct{}) (loggedOut, error) { return loggedOut{s.auth.Logout()}, nil })
+	logout := route.Get(wire.Prefix+"logout", "End the caller's browser sessions", 0,
+		func(ctx context.Context, _ route.Call, _ struct{}) (loggedOut, error) {
+			return loggedOut{s.auth.Logout(ctx.Value(callerKey{}).(*auth.Caller))}, nil
+		})
 	link.Method, logout.Method = http.MethodPost, http.MethodPost
 	routes := []route.Route{link, logout, route.Get(wire.Prefix+"openapi.json", "This description", 0,
 		func(context.Context, route.Call, struct{}) (route.File, error) {
@@ -147,6 +150,7 @@ func (s *Server) writeMetrics(w http.ResponseWriter, r *http.Request, caller *au
 		return errTooMany
 	}
 	defer ticket.Close()
+	defer seats.Hold(r.Context())()
 	if err := awaitTurn(r.Context(), ticket); err != nil {
 		return err
 	}

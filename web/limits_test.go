@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"strobe/internal/access"
-	"strobe/internal/access/token"
 	"strobe/internal/service"
 	"strobe/internal/testenv"
 	"strobe/metric"
@@ -133,26 +132,6 @@ func TestASlowReaderHoldsNoTurn(t *testing.T) {
 	s.get("/api/v1/jobs", bearer(secret)).expect(t, http.StatusOK, "melt")
 	close(w.release)
 	handler.Wait()
-}
-
-func TestALiveStreamEndsWithItsToken(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, nil)
-	tokens, alice := token.Store(s.dir), token.Token{User: "alice"}
-	secret, err := tokens.Create(&alice)
-	check(t, err)
-	w := httptest.NewRecorder()
-	live := route.Stream("/", "", access.User, func(_ context.Context, _ route.Call, _ struct{}, send func(string) error) error {
-		check(t, send("before"))
-		equal(t, "sent at once", w.Flushed, true)
-		check(t, tokens.Revoke(alice.ID))
-		return send("after")
-	})
-	live.Live = true
-	request := httptest.NewRequest(http.MethodGet, "/", nil)
-	request.Header.Set("Authorization", "Bearer "+secret)
-	s.dispatch(live).ServeHTTP(w, request)
-	equal(t, "stream", w.Body.String(), "\"before\"\n{\"error\":\""+token.ErrUnknown.Error()+"\"}\n")
 }
 
 func TestOnlyStaffLearnWhyTheServerFailed(t *testing.T) {

@@ -98,6 +98,9 @@ func TestAUserGetsOnlyTheirJobsRows(t *testing.T) {
 		"app":         {"n1 residual_4211 10-40", "n2 residual_4211 10-40"},
 		"lustre_jobs": {"oss1 scratch-OST0000/4211 10-40"},
 		"job_memory":  {"all  10-40"},
+		"events":      {"n1 full 10-40", "n1 idle/4211 10-40", "n2 full 10-40", "n2 idle/4211 10-40"},
+		"strobed":     {"n1  10-40", "n2  10-40"},
+		"aggregator":  nil,
 		"all_jobs":    nil,
 		"gpu_power":   nil,
 	} {

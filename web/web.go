@@ -16,14 +16,13 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/net/netutil"
-
 	"strobe/internal/access/token"
 	"strobe/internal/munge"
 	"strobe/internal/service"
 	"strobe/web/internal/api"
 	"strobe/web/internal/auth"
 	"strobe/web/internal/route"
+	"strobe/web/internal/seats"
 	"strobe/web/internal/turns"
 )
 
@@ -68,6 +67,8 @@ type Server struct {
 	queries     *turns.Queue
 	// scrapes is apart from queries, so that monitoring goes on while those are busy.
 	scrapes *turns.Queue
+	watches watches
+	memory  memoryGuard
 	routes  []route.Route
 	handler http.Handler
 }
@@ -82,6 +83,7 @@ func Listen(o Options) (*Server, error) {
 	c.MaxValues, c.Timeout = cmp.Or(c.MaxValues, defaultMaxValues), cmp.Or(c.Timeout, defaultTimeout)
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
 	s := &Server{options: o, api: api.Options{Tree: o.Tree, MaxValues: c.MaxValues}, queries: turns.New(c.MaxQueries), scrapes: turns.New(2)}
+	s.memory.limit = cmp.Or(uint64(c.MaxMemory), halfOfMemory())
 	var err error
 	if s.certificate, err = loadCertificate(c.Cert, c.Key, o.Log); err != nil {
 		return nil, err
@@ -123,9 +125,9 @@ func (s *Server) Serve(ctx context.Context) error {
 	server := &http.Server{
 		Handler: s.handler, MaxHeaderBytes: maxHeaderBytes, BaseContext: func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: requestTimeout, ReadTimeout: requestTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
-		ErrorLog: slog.NewLogLogger(s.options.Log.Handler(), slog.LevelDebug),
+		ConnContext: seats.ConnContext, ErrorLog: slog.NewLogLogger(s.options.Log.Handler(), slog.LevelDebug),
 	}
-	listener := netutil.LimitListener(s.listener, maxConnections)
+	listener := net.Listener(seats.Limit(s.listener, maxConnections))
 	if s.certificate != nil {
 		listener = tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.certificate.get})
 	}

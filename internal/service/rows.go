@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"strobe/internal/appset"
+	"strobe/internal/eventset"
 	"strobe/internal/jobset"
+	"strobe/internal/selfset"
 	"strobe/metric"
 )
 
@@ -95,6 +97,8 @@ func (r *jobRows) narrow() bool {
 	// A reading may be taken after the job began though its tick was before, and a window may end after the job.
 	q.Margin = max(q.Margin, 1)
 	switch {
+	case q.Confined && (r.source == selfset.Aggregator.Set || r.source == selfset.Outputs.Set):
+		return false // they tell of the whole cluster, even if a job ran on that host
 	case r.elsewhere():
 	case r.by == "group" || r.by == "cluster":
 		return false
@@ -166,6 +170,8 @@ func (r *jobRows) belongs(s *metric.Series, i int, span *metric.Span, margin tim
 	case r.source == appset.Schema.Set:
 		// With no tag, it may have been anyone on the node who published it.
 		return tag == "" && within && !r.q.Confined
+	case r.source == eventset.Schema.Set && r.q.Confined && strings.Contains(s.Instance, "/"):
+		return false // the instance that it concerns may be another job, or its metric
 	case within:
 		return tag == "" && (!r.q.Confined || r.window(s) == 0 || span.From <= s.Times[i].Add(-r.window(s)))
 	default:

@@ -26,6 +26,8 @@ func Routes(o Options) []route.Route {
 			return call.Identity, nil
 		})
 	me.Light = true
+	watch := route.Stream(wire.Prefix+"watch", "The rows of a set, as they are stored", access.User, o.watch)
+	watch.Live = true
 	return []route.Route{
 		me,
 		route.Get(wire.Prefix+"sets", "The sets that have rows, and their metrics", access.User, sets),
@@ -34,6 +36,7 @@ func Routes(o Options) []route.Route {
 		route.Get(wire.Prefix+"jobs/{ref}/score", "The scores and findings of a run, or of a part of it", access.User, scores),
 		route.Get(wire.Prefix+"summary", "Totals by user, account, partition or application", access.User, summary),
 		route.Stream(wire.Prefix+"rows", "The rows of a set, by series", access.User, o.rows),
+		watch,
 		route.Get(wire.Prefix+"nodes", "Nodes, and the jobs that are running on them", access.User, o.nodes),
 		route.Get(wire.Prefix+"tree", "Who is connected where", access.Staff,
 			func(_ context.Context, call route.Call, _ struct{}) (wire.Tree, error) { return call.Tree() }),

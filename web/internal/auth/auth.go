@@ -3,6 +3,7 @@ package auth
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -43,8 +44,9 @@ type Authenticator struct {
 	people *people
 	proxy  *trustedProxy
 	// key signs links and sessions, which therefore end with the process.
-	key  []byte
-	used usedLinks
+	key      []byte
+	used     usedLinks
+	sessions sessions
 	// decodes keeps a flood of credentials from the munged that the scheduler also needs.
 	decodes *semaphore.Weighted
 }
@@ -99,10 +101,19 @@ func (a *Authenticator) Identify(r *http.Request) (*Caller, error) {
 	return &Caller{Identity: id, grant: g, direct: direct}, err
 }
 
-// Recheck reports whether a caller's token has been revoked or has expired since.
-func (a *Authenticator) Recheck(ctx context.Context, c *Caller) error {
-	_, err := a.identity(ctx, c.grant)
-	return err
+// Session returns the caller whose session a request has, and otherwise nobody.
+func (a *Authenticator) Session(r *http.Request) *Caller {
+	if cookie, err := r.Cookie(a.Cookie); err == nil {
+		if g, err := a.unseal(forSession, cookie.Value); err == nil {
+			return &Caller{grant: g}
+		}
+	}
+	return &Caller{}
+}
+
+// Recheck returns a caller's identity as it is now. It fails if their token or session has ended since.
+func (a *Authenticator) Recheck(ctx context.Context, c *Caller) (access.Identity, error) {
+	return a.identity(ctx, c.grant)
 }
 
 func (a *Authenticator) fromToken(secret string) (grant, error) {
@@ -131,9 +142,11 @@ func (a *Authenticator) identity(ctx context.Context, g grant) (access.Identity,
 		if t, err = a.Tokens.Get(g.Token, a.now()); err != nil {
 			return access.Identity{}, tokenError(err)
 		}
-		g.User = t.User
 	}
-	p := a.people.find(ctx, g.User, g.UID)
+	if g.Generation != 0 && g.Generation != a.sessions.generation(g) {
+		return access.Identity{}, unauthorized("the session was signed out; `strobe link` gives a new one")
+	}
+	p := a.people.find(ctx, cmp.Or(t.User, g.User), g.UID)
 	id := access.Identity{User: p.name, UID: p.uid, Role: t.Role, Accounts: t.Accounts}
 	switch {
 	// Whoever is the superuser on a host with the MUNGE key can be anyone.

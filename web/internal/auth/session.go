@@ -42,6 +42,8 @@ type grant struct {
 	Owner   bool   `json:"o,omitempty"`
 	Expires int64  `json:"e,omitempty"`
 	Nonce   string `json:"r,omitempty"`
+	// Generation is set in a session, which is good while that is its holder's.
+	Generation int `json:"g,omitempty"`
 }
 
 func (a *Authenticator) sign(text string) string {
@@ -92,7 +94,7 @@ func (a *Authenticator) Login(ctx context.Context, secret string) (*http.Cookie,
 	if g.Nonce != "" && !a.used.add(g, a.now()) {
 		return nil, unauthorized("the link has been used; `strobe link` gives a new one")
 	}
-	g.Expires, g.Nonce = a.now().Add(sessionLifetime).Unix(), ""
+	g.Expires, g.Nonce, g.Generation = a.now().Add(sessionLifetime).Unix(), "", a.sessions.generation(g)
 	return a.cookie(a.seal(forSession, g), int(sessionLifetime.Seconds())), nil
 }
 
@@ -103,11 +105,41 @@ func (a *Authenticator) fromLink(secret string) (grant, error) {
 	return a.fromToken(secret)
 }
 
-// Logout returns the cookie that makes a browser forget its session.
-func (a *Authenticator) Logout() *http.Cookie { return a.cookie("", -1) }
+// Logout ends the caller's sessions, and returns the cookie that makes a browser forget one.
+func (a *Authenticator) Logout(c *Caller) *http.Cookie {
+	a.sessions.end(c.grant)
+	return a.cookie("", -1)
+}
 
 func (a *Authenticator) cookie(value string, seconds int) *http.Cookie {
 	return &http.Cookie{Name: a.Cookie, Value: value, Path: "/", MaxAge: seconds, HttpOnly: true, Secure: a.Secure, SameSite: http.SameSiteStrictMode}
+}
+
+// sessions counts how often each person or token has signed out. That ends all
+// of their sessions, so that what is remembered cannot grow with the number of those.
+type sessions struct {
+	mu    sync.Mutex
+	ended map[grant]int
+}
+
+func (g grant) holder() grant { return grant{User: g.User, UID: g.UID, Token: g.Token, Owner: g.Owner} }
+
+func (s *sessions) generation(g grant) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ended[g.holder()] + 1
+}
+
+// end does nothing for a session that has ended, or a copy of it could end later ones.
+func (s *sessions) end(g grant) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended == nil {
+		s.ended = map[grant]int{}
+	}
+	if g.Generation > s.ended[g.holder()] {
+		s.ended[g.holder()] = g.Generation
+	}
 }
 
 // usedLinks remembers links until they expire.

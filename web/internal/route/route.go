@@ -10,6 +10,7 @@ import (
 	"reflect"
 
 	"strobe/internal/access"
+	"strobe/internal/follow"
 	"strobe/internal/remote/wire"
 	"strobe/internal/service"
 	"strobe/internal/urlquery"
@@ -36,7 +37,7 @@ type Route struct {
 	Response reflect.Type
 	Streams  bool
 	// Live marks a stream that mostly waits, and goes on until the caller leaves. It
-	// has no time limit, takes no turn among the queries, and each line is sent at once.
+	// has no Service, and reads through Again.
 	Live bool
 	// Light marks a route that reads no stored data. It takes no turn, and has no Service.
 	Light bool
@@ -49,6 +50,8 @@ type Call struct {
 	Identity access.Identity
 	// Service is the data as it is now, restricted to what Identity may see.
 	Service service.Service
+	// Again is for live routes. It checks the identity anew each time, and then sends the lines so far.
+	Again follow.Source
 	// Tree gives who is connected where. It fails for those below staff, and where no root has run.
 	Tree func() (wire.Tree, error)
 }

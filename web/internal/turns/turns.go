@@ -5,6 +5,7 @@ package turns
 import (
 	"context"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 )
@@ -37,6 +38,8 @@ type Ticket struct {
 	name    string
 	caller  *caller
 	working bool
+	since   time.Time
+	worked  time.Duration
 }
 
 // Open returns a Ticket, or nil if the caller has too many.
@@ -64,7 +67,7 @@ func (t *Ticket) Work(ctx context.Context) error {
 		t.caller.working.Release(1)
 		return err
 	}
-	t.working = true
+	t.working, t.since = true, time.Now()
 	return nil
 }
 
@@ -73,11 +76,14 @@ func (t *Ticket) Pause() bool {
 	if !t.working {
 		return false
 	}
-	t.working = false
+	t.working, t.worked = false, t.worked+time.Since(t.since)
 	t.queue.working.Release(1)
 	t.caller.working.Release(1)
 	return true
 }
+
+// Worked returns the length of the turns that have ended.
+func (t *Ticket) Worked() time.Duration { return t.worked }
 
 // Close gives the place up.
 func (t *Ticket) Close() {

@@ -1,0 +1,43 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"reflect"
+	"time"
+
+	"strobe/internal/follow"
+	"strobe/internal/remote/wire"
+	"strobe/internal/service"
+	"strobe/metric"
+	"strobe/web/internal/route"
+)
+
+func (o Options) watch(ctx context.Context, call route.Call, p wire.WatchParams, send func(wire.WatchLine) error) error {
+	q := p.Query()
+	q.From = cmp.Or(q.From, metric.TimeOf(time.Now()))
+	if _, err := call.Again(ctx, func(ctx context.Context, s service.Service) error { return o.checkSize(ctx, s, q) }); err != nil {
+		return err
+	}
+	var schema *metric.Schema
+	err := follow.Run(ctx, call.Again, q, func(update follow.Update) error {
+		if update.Series == nil {
+			return send(wire.WatchLine{Resume: update.Resume})
+		}
+		// Each round has its own copy, which seldom differs.
+		previous := schema
+		if schema = update.Series.Schema; schema != previous && !reflect.DeepEqual(schema, previous) {
+			if err := send(wire.WatchLine{RowLine: wire.RowLine{Schema: schema}}); err != nil {
+				return err
+			}
+		}
+		return send(wire.WatchLine{RowLine: wire.RowLine{Series: wire.SeriesOf(update.Series)}})
+	})
+	if errors.Is(err, follow.ErrTooWide) {
+		return route.TooLarge("%v", err)
+	} else if err != nil {
+		return err
+	}
+	return send(wire.WatchLine{RowLine: wire.RowLine{End: true}})
+}

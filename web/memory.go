@@ -1,0 +1,74 @@
+package web
+
+import (
+	"context"
+	"net/http"
+	"runtime"
+	"runtime/metrics"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"strobe/web/internal/route"
+)
+
+const (
+	weighEvery = 50 * time.Millisecond
+	// collectEvery keeps refusals from costing a garbage collection each.
+	collectEvery = time.Second
+)
+
+var errMemory = route.Fail(http.StatusServiceUnavailable, "the server is short of memory for queries; ask for less, or try again")
+
+// memoryGuard ends queries before the kernel would end the program, and ingest with it.
+// Go cannot tell whose memory is whose, so it goes by the whole heap.
+type memoryGuard struct {
+	limit uint64
+
+	mu        sync.Mutex
+	collected time.Time
+	over      bool
+}
+
+func halfOfMemory() uint64 {
+	var info unix.Sysinfo_t
+	_ = unix.Sysinfo(&info) // it fails only for a bad address
+	return info.Totalram * uint64(info.Unit) / 2
+}
+
+func heapBytes() uint64 {
+	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
+
+func (g *memoryGuard) exceeded() bool {
+	if heapBytes() <= g.limit {
+		return false
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if time.Since(g.collected) >= collectEvery {
+		runtime.GC() // it may be mostly garbage
+		g.collected, g.over = time.Now(), heapBytes() > g.limit
+	}
+	return g.over
+}
+
+// bound returns a context that ends with errMemory when the limit is passed.
+func (g *memoryGuard) bound(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var weigh func()
+	weigh = func() {
+		switch {
+		case ctx.Err() != nil:
+		case g.exceeded():
+			cancel(errMemory)
+		default:
+			time.AfterFunc(weighEvery, weigh)
+		}
+	}
+	weigh()
+	return ctx, func() { cancel(nil) }
+}
