@@ -26,7 +26,7 @@ static _Thread_local __attribute__((tls_model("initial-exec"))) bool inside;
 /* The constants of the MPI in use, set by MPI_Init. Without them, only time is measured. */
 static struct {
     bool known;
-    word world, in_place, no_status;
+    word world, byte, in_place, no_status;
 } abi;
 
 struct loaded {
@@ -116,12 +116,13 @@ static uint64_t gathered(word buffer, word count, word type, word counts, word t
     return buffer == abi.in_place ? sized((word)((const int *)counts)[Comm_rank(comm)], their_type) : sized(count, type);
 }
 
-static uint64_t arrived(word status, word type)
+/* Counting in the receive's own datatype fails if only part of one has arrived. */
+static uint64_t arrived(word status)
 {
     static _Atomic function cache;
-    int (*ask)(word, word, int *) = (int (*)(word, word, int *))resolve(&cache, "PMPI_Get_count");
-    int count = 0;
-    return ask && ask(status, type, &count) == 0 ? sized((word)count, type) : 0;
+    int (*ask)(word, word, long long *) = (int (*)(word, word, long long *))resolve(&cache, "PMPI_Get_elements_x");
+    long long bytes = 0;
+    return ask && ask(status, abi.byte, &bytes) == 0 && bytes > 0 ? (uint64_t)bytes : 0;
 }
 
 static struct slot *series(struct slot *_Atomic *cache, enum kind kind, const char *name)
@@ -144,10 +145,12 @@ static void learn_abi(void)
     void *open_mpi_world = find_symbol(RTLD_DEFAULT, "ompi_mpi_comm_world");
     if (open_mpi_world) {
         abi.world = (word)open_mpi_world;
+        abi.byte = (word)find_symbol(RTLD_DEFAULT, "ompi_mpi_byte");
         abi.in_place = 1;
         abi.no_status = 0;
     } else if (find_symbol(RTLD_DEFAULT, "MPIR_Dup_fn")) { /* MPICH, and those that keep its ABI */
         abi.world = 0x44000000;
+        abi.byte = 0x4c00010d;
         abi.in_place = (word)-1;
         abi.no_status = 1;
     }

@@ -24,6 +24,14 @@ int main(int argc, char **argv)
     }
     if (rank == 1)
         MPI_Recv(values, 100, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    /* Only part of one element arrives. */
+    MPI_Datatype ten;
+    MPI_Type_contiguous(10, MPI_DOUBLE, &ten);
+    MPI_Type_commit(&ten);
+    if (rank == 1)
+        MPI_Send(values, 7, MPI_DOUBLE, 2, 0, MPI_COMM_WORLD);
+    if (rank == 2)
+        MPI_Recv(values, 1, ten, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     MPI_Sendrecv(values, 5, MPI_INT, (rank + 1) % size, 0, values + 50, 20, MPI_INT, (rank + size - 1) % size, 0,
                  MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     return MPI_Finalize();
