@@ -124,6 +124,18 @@ func TestClientPythonInstalledWithPip(t *testing.T) {
 	contains(t, p.stderr.String(), "may have 192 bytes")
 }
 
+func TestClientPythonLeavesReusedDescriptorsAlone(t *testing.T) {
+	t.Parallel()
+	_, last := runPublisher(t, shmtest.Python(t, appSource("closer.py")))
+	hasAppValues(t, last, "before{rank=3} count 1", "after{rank=3} count 1")
+}
+
+func TestClientGoNeedsNothingOfTheDaemon(t *testing.T) {
+	t.Parallel()
+	packages := shmtest.Run(t, "go", "list", "-deps", "-f", `{{if or (not .Standard) (eq .ImportPath "net")}}{{.ImportPath}}{{end}}`, "strobe/client")
+	equal(t, "packages", strings.Fields(packages), []string{"golang.org/x/sys/unix", "strobe/internal/shm", "strobe/client"})
+}
+
 func TestClientGo(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)

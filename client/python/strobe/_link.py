@@ -39,6 +39,15 @@ def _memfd() -> int:
     return fd
 
 
+def _identity(fd: int) -> tuple[int, int] | None:
+    """A program may close every descriptor and use the numbers again."""
+    try:
+        status = os.fstat(fd)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
 class Link:
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -46,6 +55,9 @@ class Link:
         self._path = ""
         self._socket: socket.socket | None = None
         self._segments: list[int] = []
+        # A mapping that is freed closes a descriptor of its own, whatever that has become.
+        self._mappings: list[mmap.mmap] = []
+        self._identities: dict[int, tuple[int, int] | None] = {}
         self._reported: set[str] = set()
 
     def new_segment(self, slots: int) -> memoryview:
@@ -64,7 +76,9 @@ class Link:
             raise
         with self._lock:
             self._answered.clear()
+            self._mappings.append(memory)
             self._segments.append(fd)
+            self._identities[fd] = _identity(fd)
             if len(self._segments) == 1:
                 self._start()
             else:
@@ -74,13 +88,23 @@ class Link:
             self._answered.wait(1)
         return memoryview(memory)[SLOT_BYTES:]
 
-    def abandon(self) -> None:
-        """Closes the copies of descriptors that a child of fork has."""
-        with contextlib.suppress(OSError):  # the program may have closed them
-            if self._socket is not None:
-                self._socket.close()
-            for fd in self._segments:
-                os.close(fd)
+    def for_child(self) -> Link:
+        """Returns a new link for a child of fork, and closes its copies of descriptors."""
+        self._disconnect()
+        for fd in filter(self._is_ours, self._segments):
+            os.close(fd)
+        link = Link()
+        link._mappings = self._mappings
+        return link
+
+    def _is_ours(self, fd: int) -> bool:
+        identity = _identity(fd)
+        return identity is not None and identity == self._identities.get(fd)
+
+    def _disconnect(self) -> None:
+        connection, self._socket = self._socket, None
+        if connection is not None and self._is_ours(fd := connection.detach()):
+            os.close(fd)
 
     def _start(self) -> None:
         self._path = socket_path()
@@ -103,11 +127,12 @@ class Link:
                 connection.close()
                 raise
             self._socket = connection
+            self._identities[connection.fileno()] = _identity(connection.fileno())
             for fd in self._segments:
                 self._offer(fd)
 
     def _offer(self, fd: int) -> None:
-        if self._socket is not None:
+        if self._socket is not None and self._is_ours(self._socket.fileno()) and self._is_ours(fd):
             rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", fd))
             with contextlib.suppress(OSError):  # the listener reads why
                 self._socket.sendmsg([b"publish\n"], [rights], socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT)
@@ -118,8 +143,7 @@ class Link:
                 with contextlib.suppress(OSError):
                     self._listen(connection)
                 with self._lock:
-                    self._socket = None
-                    connection.close()
+                    self._disconnect()
                 self._answered.set()
             time.sleep(1)
             with self._lock:
@@ -127,7 +151,7 @@ class Link:
 
     def _listen(self, connection: socket.socket) -> None:
         rest = b""
-        while data := connection.recv(4096):
+        while self._is_ours(connection.fileno()) and (data := connection.recv(4096)):
             *lines, rest = (rest + data).split(b"\n")
             for line in lines:
                 kind, _, complaint = line.decode(errors="replace").partition(" ")

@@ -120,11 +120,11 @@ class _Process:
         ranks = (os.environ.get(name, "") for name in _RANK_VARIABLES)
         self.rank = next((int(text) for text in ranks if text.isascii() and text.isdigit()), None)
         self.series: dict[tuple[int, bytes], _Series] = {}
-        self._reset()
+        self._reset(Link())
 
-    def _reset(self) -> None:
+    def _reset(self, link: Link) -> None:
         self.lock = threading.RLock()
-        self.link = Link()
+        self.link = link
         self.free = memoryview(b"")
         self.segments = 0
         self.exhausted = False
@@ -132,8 +132,7 @@ class _Process:
 
     def enter_child(self) -> None:
         """A child of fork gets a slot of its own at its first update of a series."""
-        self.link.abandon()
-        self._reset()
+        self._reset(self.link.for_child())
         for series in self.series.values():
             series._unbind()
 
