@@ -92,16 +92,19 @@ func (r *reader) addPeriod(result *Result, key name, values []float64, what stri
 	if bins == 0 {
 		return
 	}
-	share, rises := episodes(values)
+	share, rises := episodes(detrend(values))
 	p := Period{
 		Subject: Subject{key.set, key.instance, key.metric}, Seconds: bins * r.grid.step.Seconds(), Strength: strength,
 		SharePct: 100 * share, AtMost: share*bins < 2, Rises: rises,
 	}
-	if p.AtMost {
-		p.SharePct = 100 * min(0.5, max(share, 2/bins))
+	verb, bound := "dips", ""
+	if rises {
+		verb = "rises"
 	}
-	p.Message = fmt.Sprintf("%s %s every %s, for %s%s%% of the time", what, map[bool]string{true: "rises", false: "dips"}[rises],
-		roundDuration(p.Seconds), map[bool]string{true: "at most "}[p.AtMost], strconv.FormatFloat(p.SharePct, 'g', 2, 64))
+	if p.AtMost {
+		p.SharePct, bound = 100*min(0.5, max(share, 2/bins)), "at most "
+	}
+	p.Message = fmt.Sprintf("%s %s every %s, for %s%s%% of the time", what, verb, roundDuration(p.Seconds), bound, strconv.FormatFloat(p.SharePct, 'g', 2, 64))
 	if writes && rises {
 		p.Message += ", as for a checkpoint"
 	}

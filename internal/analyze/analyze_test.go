@@ -18,10 +18,8 @@ import (
 // bursts is high for a share of each period, as a mean over each bin, with noise.
 func bursts(random *rand.Rand, n int, period, share float64) []float64 {
 	high := func(t float64) float64 {
-
 		whole := math.Floor(t / period)
 		return whole*share*period + min(t-whole*period, share*period)
-
 	}
 	values := make([]float64, n)
 	for i := range values {
@@ -60,6 +58,19 @@ func TestOneGreatBurstHidesNoPeriod(t *testing.T) {
 		t.Errorf("found %g", period)
 	} else if share, _ := episodes(clipped); math.Abs(share-0.12) > 0.015 {
 		t.Errorf("found a share of %g", share)
+	}
+}
+
+func TestATrendNeitherMakesAPeriodNorChangesAShare(t *testing.T) {
+	r, result := reader{grid: grid{step: time.Second}}, new(Result)
+	steps, memory := make([]float64, 3600), bursts(rand.New(rand.NewPCG(1, 2)), 3600, 95, 0.12)
+	for i := range steps {
+		steps[i], memory[i] = float64(i*2/7), memory[i]+float64(i)/500
+	}
+	r.addPeriod(result, name{}, steps, "steps", false)
+	r.addPeriod(result, name{}, memory, "memory", false)
+	if len(result.Periods) != 1 || result.Periods[0].Message != "memory rises every 95 s, for 12% of the time" {
+		t.Errorf("found %+v", result.Periods)
 	}
 }
 

@@ -67,7 +67,12 @@ func findPeriodDespiteOutliers(values []float64) (period, strength float64, clip
 
 // findPeriod returns the period in bins, and its autocorrelation; or 0.
 func findPeriod(values []float64) (period, strength float64) {
-	r := autocorrelation(detrend(values))
+	residuals := detrend(values)
+	// What only grows, as a count of steps does, leaves the saw teeth of its rounding.
+	if spread(residuals) <= leastVariation*spread(values) {
+		return 0, 0
+	}
+	r := autocorrelation(residuals)
 	// Noise alone gives correlations of about 1/√n, at very many lags.
 	least := max(leastStrength, 4/math.Sqrt(float64(len(values))))
 	var peaks []int

@@ -62,7 +62,7 @@ func (r *reader) read(ctx context.Context, set string, metrics []string, group f
 	if set == "cpu" || set == "rapl" {
 		q.Instances = []string{"all"}
 	}
-	signals, trackers := map[name]*signal{}, map[[2]string][]metric.CounterTracker{}
+	signals, trackers := map[name]*signal{}, map[[3]string]*metric.CounterTracker{}
 	for s, err := range r.source.Scan(ctx, service.RowQuery{Query: q, Job: r.job}) {
 		if err != nil {
 			return nil, err
@@ -70,10 +70,6 @@ func (r *reader) read(ctx context.Context, set string, metrics []string, group f
 		instance, wanted := group(s.Instance)
 		if !wanted {
 			continue
-		}
-		series := [2]string{s.Node, s.Instance}
-		if trackers[series] == nil {
-			trackers[series] = make([]metric.CounterTracker, len(s.Columns))
 		}
 		for column, m := range s.Schema.Metrics {
 			key := name{set, instance, m.Name}
@@ -86,7 +82,12 @@ func (r *reader) read(ctx context.Context, set string, metrics []string, group f
 			} else if signals[key] == nil {
 				signals[key] = new(signal)
 			}
-			r.addColumn(signals[key], s, column, &trackers[series][column])
+			// By name, as the columns may differ from one day to the next.
+			series := [3]string{s.Node, s.Instance, m.Name}
+			if trackers[series] == nil {
+				trackers[series] = new(metric.CounterTracker)
+			}
+			r.addColumn(signals[key], s, column, trackers[series])
 		}
 	}
 	r.found = len(signals) > 0
@@ -129,6 +130,7 @@ func apart(instance string) (string, bool) { return instance, true }
 func acrossRanks(instance string) (string, bool) {
 	name, tags := appset.Parse(instance)
 	delete(tags, appset.RankTag)
+	delete(tags, appset.OwnerTag)
 	return appset.Instance(name, tags), true
 }
 
