@@ -13,7 +13,6 @@ import (
 	"syscall"
 	"time"
 
-	"strobe/internal/appset"
 	"strobe/metric"
 	"strobe/store"
 	"strobe/transport"
@@ -89,8 +88,8 @@ func (c *cluster) stop() (err error) {
 	return err
 }
 
-// scan stops the cluster, and shows the stored rows of the set app.
-func (c *cluster) scan(visit func(*metric.Series)) error {
+// scan stops the cluster, and shows the stored rows of a set.
+func (c *cluster) scan(set string, visit func(*metric.Series)) error {
 	if err := c.stop(); err != nil {
 		return err
 	}
@@ -98,7 +97,7 @@ func (c *cluster) scan(visit func(*metric.Series)) error {
 	if err != nil {
 		return err
 	}
-	for series, err := range reader.Scan(context.Background(), store.Query{Set: appset.Schema.Set}) {
+	for series, err := range reader.Scan(context.Background(), store.Query{Set: set}) {
 		if err != nil {
 			return err
 		}

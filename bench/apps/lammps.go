@@ -44,7 +44,7 @@ func (b *bench) lammps(c *cluster) error {
 	}
 
 	calls := map[string]float64{}
-	err = c.scan(func(s *metric.Series) {
+	err = c.scan("app", func(s *metric.Series) {
 		calls[s.Instance], _ = s.Value(s.Len()-1, s.Schema.Index("calls")).Float()
 	})
 	if err != nil || calls["mpi{op=send,rank=1}"] == 0 {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os/exec"
@@ -41,7 +42,8 @@ func (b *bench) throughput(c *cluster) error {
 	var daemons []*exec.Cmd
 	for n := range nodes {
 		name := fmt.Sprint("node", n)
-		daemon, err := c.startNode(name, fmt.Sprintf("sampling = { interval = %q, only = ['app'] }", interval))
+		daemon, err := c.startNode(name, fmt.Sprintf("sampling = { interval = %[1]q, only = ['app', 'strobed_samplers'] }\n"+
+			"samplers.strobed_samplers.interval = %[1]q", interval))
 		if err != nil {
 			return err
 		}
@@ -59,8 +61,11 @@ func (b *bench) throughput(c *cluster) error {
 	l.run(b.length + 3*interval)
 	time.Sleep(5 * interval)
 
-	all, inWindow, lastCounts := 0, 0, map[string]float64{}
-	err := c.scan(func(s *metric.Series) {
+	all, tallies, lastCounts := 0, map[string]*tally{}, map[string]float64{}
+	for n := range nodes {
+		tallies[fmt.Sprint("node", n)] = &tally{from: from, to: to, values: map[metric.Time]int{}}
+	}
+	err := c.scan("app", func(s *metric.Series) {
 		count, value := s.Schema.Index("count"), s.Schema.Index("value")
 		for i, at := range s.Times {
 			total, counts := s.Value(i, count).Float()
@@ -69,15 +74,23 @@ func (b *bench) throughput(c *cluster) error {
 			} else if s.Value(i, value).IsNull() {
 				continue
 			}
-			if all++; at >= from && at < to {
-				inWindow++
-			}
+			all++
+			tallies[s.Node].values[at]++
 		}
 	})
+	err = errors.Join(err, c.scan("strobed_samplers", func(s *metric.Series) {
+		if s.Instance == "app" {
+			tallies[s.Node].addMissed(s)
+		}
+	}))
 	if err != nil {
 		return err
 	}
-	right := 0
+	var stored, missed, lost, right int
+	for _, t := range tallies {
+		s, m, l := t.settle()
+		stored, missed, lost = stored+s, missed+m, lost+l
+	}
 	for _, total := range lastCounts {
 		if total == float64(l.rounds) {
 			right++
@@ -89,16 +102,14 @@ func (b *bench) throughput(c *cluster) error {
 	}
 	expected := nodes * seriesPerNode * int(to.Sub(from)/interval)
 	fmt.Printf("%d daemons with %d series each, %s ticks, TLS, one root\n", nodes, seriesPerNode, interval)
-	fmt.Printf("Values stored in %s: %d of %d, %.0f a second; all %s\n", to.Sub(from), inWindow, expected,
-		float64(inWindow)/to.Sub(from).Seconds(), verdict(inWindow == expected))
-	if inWindow < expected && (expected-inWindow)%seriesPerNode == 0 {
-		fmt.Printf("That is %d whole ticks short, as when a daemon gets no CPU for an interval\n", (expected-inWindow)/seriesPerNode)
-	}
+	fmt.Printf("Values stored in %s: %d of %d, %.0f a second; all %s\n", to.Sub(from), stored, expected,
+		float64(stored)/to.Sub(from).Seconds(), verdict(stored == expected))
+	fmt.Printf("Never read, at ticks that a daemon counted as missed: %d; read and then lost: %d\n", missed, lost)
 	fmt.Printf("Counters with the right total: %d of %d\n", right, len(l.counters))
 	fmt.Printf("CPU seconds per million values: root %.3f, Parquet included; daemons %.3f\n",
 		cpuTime(c.root).Seconds()/float64(all)*1e6, daemonCPU.Seconds()/float64(all)*1e6)
-	if right != len(l.counters) {
-		return fmt.Errorf("%d counters were stored with a wrong total", len(l.counters)-right)
+	if right != len(l.counters) || lost > 0 {
+		return fmt.Errorf("%d values were lost, and %d counters were stored with a wrong total", lost, len(l.counters)-right)
 	}
 	return nil
 }
