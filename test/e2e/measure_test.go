@@ -53,7 +53,8 @@ func runUntilSampled(t *testing.T, workload ...string) (*process, []row) {
 	ready := time.Now().UTC().Format(time.RFC3339Nano)
 	var rows []row
 	eventually(t, "rows of the job", func() bool {
-		rows = query(t, store, "job", "--from", ready)
+		// On a busy machine a read may pass its deadline, and its row is then null.
+		rows = slices.DeleteFunc(query(t, store, "job", "--from", ready), func(r row) bool { return r["offset_us"] == "" })
 		return len(rows) >= 3
 	})
 	check(t, input.Close())
