@@ -28,15 +28,19 @@ const (
 // Post sends a firing as JSON. It tries again if the server cannot be reached, or asks for that.
 func Post(ctx context.Context, address string, f policy.Firing) error {
 	body, err := json.Marshal(f)
-	for try, again := 1, true; again && (try == 1) == (err == nil) && try <= webhookTries; try++ {
+	if err != nil {
+		return err
+	}
+	for try := 1; ; try++ {
+		if again, err := post(ctx, address, body); !again || try == webhookTries {
+			return err
+		}
 		select {
-		case <-time.After(time.Duration(try-1) * time.Second):
-			again, err = post(ctx, address, body)
+		case <-time.After(time.Duration(try) * time.Second):
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
-	return err
 }
 
 func post(ctx context.Context, address string, body []byte) (again bool, err error) {
