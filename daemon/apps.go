@@ -1,11 +1,16 @@
 package daemon
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"sync"
+	"time"
 
 	"strobe/daemon/internal/apps"
 	"strobe/daemon/internal/blackboard"
+	"strobe/daemon/internal/jobs"
 	"strobe/internal/appset"
 	"strobe/internal/prom"
 	"strobe/internal/shm"
@@ -38,7 +43,7 @@ func defaultBlackboard() Blackboard {
 
 // Validate reports an impossible value.
 func (a *Apps) Validate() error {
-	// Each process may cost a thread, and Go allows 10,000.
+	// Each process costs a descriptor, and all users may have four times as many.
 	const mostProcesses = 2048
 	if a.ProcessesPerUser < 1 || a.ProcessesPerUser > mostProcesses {
 		return tomlconf.Invalid("processes_per_user", "must be from 1 to %d, not %d", mostProcesses, a.ProcessesPerUser)
@@ -70,7 +75,23 @@ func (b *Blackboard) Validate() error {
 
 // serveApps sets up what applications publish to and read from, before the first tick.
 func (d *Daemon) serveApps(config *Config) (stop func(), err error) {
-	return d.startApps(config, d.jobOf, d.jobs.Running), nil
+	return d.startApps(config, d.jobByCgroup(config.Jobs), d.jobs.Running), nil
+}
+
+// jobByCgroup returns what finds the job of a process, or "".
+func (d *Daemon) jobByCgroup(config Jobs) func(pid int) string {
+	var patience time.Duration
+	if config.Cgroups {
+		patience = jobs.Discovery
+	}
+	// The file waits while a job's processes are moved, and each reader would hold a thread.
+	var reading sync.Mutex
+	return func(pid int) string {
+		reading.Lock()
+		membership, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cgroup") // one that has gone is in none
+		reading.Unlock()
+		return d.jobs.AwaitJobOf(string(membership), patience)
+	}
 }
 
 func (d *Daemon) startApps(config *Config, jobOf func(pid int) string, running func(job string) bool) (stop func()) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -82,12 +81,6 @@ func (d *Daemon) findJobs(_ context.Context, config *Config) (stop func()) {
 	}
 	d.provide(jobtop.Schema.Set, func() (samplers.Sampler, error) { return jobtop.New(root, finder.Current), nil })
 	return stop
-}
-
-// jobOf returns the job that a process belongs to, or "".
-func (d *Daemon) jobOf(pid int) string {
-	groups, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cgroup") // one that has gone is in none
-	return d.jobs.JobOf(string(groups))
 }
 
 // StartJob records that a job holds this node from span.From on.

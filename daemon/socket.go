@@ -14,12 +14,14 @@ import (
 
 	"strobe/daemon/internal/apps"
 	"strobe/internal/control"
+	"strobe/internal/disk"
 	"strobe/internal/shm"
 )
 
 const (
 	greetingTimeout = 5 * time.Second
-	maxRefusals     = 256
+	// Each refusal may hold a thread, of which the packaged unit allows 256.
+	maxRefusals = 32
 	// refusalPause keeps a flood of connections from spending the CPU of the ticks.
 	refusalPause = 250 * time.Microsecond
 )
@@ -31,7 +33,7 @@ func listen(path string) (socket, error) {
 	if path == "" {
 		return socket{}, nil
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+	if err := disk.MakePublicDir(filepath.Dir(path)); err != nil {
 		return socket{}, err
 	}
 	if info, err := os.Lstat(path); err == nil {
@@ -110,13 +112,14 @@ func (d *Daemon) accept(conn *net.UnixConn) error {
 		return err
 	}
 	go func() {
-		defer leave()
-		defer conn.Close()
-		if publishes(conn) {
-			d.apps.Serve(conn, peer)
-		} else {
-			control.Reply(conn, fmt.Errorf("user %d may not start or end jobs; only root and strobed's own user may", peer.Uid))
+		if !publishes(conn) {
+			leave(func() {
+				control.Reply(conn, fmt.Errorf("user %d may not start or end jobs; only root and strobed's own user may", peer.Uid))
+			})
+			return
 		}
+		d.apps.Serve(conn, peer)
+		leave(func() { conn.Close() })
 	}()
 	return nil
 }
@@ -127,14 +130,14 @@ func (d *Daemon) serveTrusted(conn *net.UnixConn, peer *unix.Ucred) {
 		control.Reply(conn, d.handle(conn))
 		return
 	}
-	defer conn.Close()
 	leave, err := d.apps.Admit(peer.Uid)
 	if err != nil {
 		apps.Refuse(conn, err)
+		conn.Close()
 		return
 	}
 	d.apps.Serve(conn, peer)
-	leave()
+	leave(func() { conn.Close() })
 }
 
 func peerOf(conn *net.UnixConn) (peer *unix.Ucred, err error) {
@@ -149,18 +152,13 @@ func peerOf(conn *net.UnixConn) (peer *unix.Ucred, err error) {
 	return peer, errors.Join(err, peerErr)
 }
 
-// publishes tells an application from a job request, by a byte that it leaves unread.
+// publishes tells an application from a job request.
 func publishes(conn *net.UnixConn) bool {
-	raw, err := conn.SyscallConn()
-	if err != nil || conn.SetReadDeadline(time.Now().Add(greetingTimeout)) != nil {
+	if conn.SetReadDeadline(time.Now().Add(greetingTimeout)) != nil {
 		return false
 	}
-	var first [1]byte
-	err = raw.Read(func(fd uintptr) bool {
-		_, _, err := unix.Recvfrom(int(fd), first[:], unix.MSG_PEEK)
-		return !errors.Is(err, unix.EAGAIN)
-	})
-	return err == nil && first[0] == shm.Publish[0] && conn.SetReadDeadline(time.Time{}) == nil
+	first, ok := apps.Peek(conn)
+	return ok && first == shm.Publish[0] && conn.SetReadDeadline(time.Time{}) == nil
 }
 
 func (d *Daemon) handle(conn net.Conn) error {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -96,6 +97,17 @@ func TestBlackboardConfiguration(t *testing.T) {
 	node := c.startNode("n1", onlyLoadavg+"[blackboard]\npath = '"+write(t, tempDir(t), "file", "")+"/board'\n")
 	contains(t, node.stderr.String(), "there is no blackboard")
 	c.awaitFreshRows("loadavg")
+}
+
+func TestUsersReachTheDaemonWhateverItsUmask(t *testing.T) {
+	t.Parallel()
+	testenv.Root(t)
+	dir := tempDir(t)
+	socket, board := filepath.Join(dir, "a/b/socket"), filepath.Join(dir, "c/board")
+	config := write(t, dir, "node.toml", fmt.Sprintf("node = { state_dir = '', socket = %q }\nblackboard.path = %q\nupstream.addresses = [%q]\n%s",
+		socket, board, reservePort(t), onlyLoadavg))
+	start(t, shell(`umask 077; exec strobed --config "$1"`, config)).stderr.Await(t, "msg=sampling")
+	start(t, unprivileged(shell(`strobe publish --socket "$1" x=1 && grep -q STROBEBB "$2"`, socket, board))).expect(0)
 }
 
 func TestExampleAdaptsItsThreads(t *testing.T) {

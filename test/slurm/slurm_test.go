@@ -33,6 +33,7 @@ func TestSlurm(t *testing.T) {
 		s := c.install(t, setUp{})
 		t.Run("steps", s.testSteps)
 		t.Run("requeue", func(t *testing.T) { s.testRequeue(t, 0, 0) })
+		t.Run("publishing", s.testPublishing)
 		t.Run("restart", s.testRestart)
 	})
 	t.Run("hooks", func(t *testing.T) {

@@ -2,6 +2,7 @@ package apps
 
 import (
 	"fmt"
+	"sync"
 	"time"
 
 	"strobe/internal/shm"
@@ -53,6 +54,9 @@ type account struct {
 	idle map[*series]struct{}
 	// paidUntil is when the user's attaching so far will have been paid for.
 	paidUntil int64
+	// turn is held while the user's descriptors are handled. A user can make closing
+	// one wait for ever, and so holds one thread, however many connections they have.
+	turn sync.Mutex
 }
 
 func (s *Server) account(uid uint32) *account {
@@ -96,15 +100,18 @@ func (s *Server) pace(a *account, cost time.Duration) {
 	time.Sleep(wait)
 }
 
-// Admit counts a connection against its user's limit, until leave is called.
-func (s *Server) Admit(uid uint32) (leave func(), err error) {
+// Admit counts a connection against its user's limit, until leave has had it closed.
+func (s *Server) Admit(uid uint32) (leave func(closeIt func()), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	a := s.account(uid)
 	if err := s.take(a, connections, 1); err != nil {
 		return nil, err
 	}
-	return func() {
+	return func(closeIt func()) {
+		a.turn.Lock() // descriptors may wait in it unread
+		closeIt()
+		a.turn.Unlock()
 		s.pace(a, connectionCost)
 		s.mu.Lock()
 		defer s.mu.Unlock()

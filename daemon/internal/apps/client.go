@@ -1,6 +1,7 @@
 package apps
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -59,36 +60,51 @@ func (s *Server) Serve(conn *net.UnixConn, peer *unix.Ucred) {
 	s.mu.Unlock()
 	defer s.hangUp(c)
 
-	done := make(chan struct{})
-	defer close(done)
-	go func() {
-		select {
-		case <-s.closed:
-			_ = conn.SetDeadline(time.Now()) // fails only if it is closed already
-		case <-done:
-		}
-	}()
+	defer context.AfterFunc(s.open, func() { _ = conn.SetDeadline(time.Now()) })() // fails only if it is closed already
 
 	for offered := 1; ; offered++ {
-		fd, err := receive(conn)
-		if err != nil {
-			if errors.Is(err, errProtocol) {
-				Refuse(conn, err)
-			}
-			return
-		}
-		if offered <= maxSegments {
-			err = s.attach(c, fd)
-		} else {
-			err = fmt.Errorf("a process may have %d pieces of shared memory", maxSegments)
-		}
-		if discard(fd); err != nil {
-			Refuse(conn, err)
-		}
-		if fmt.Fprintln(conn, shm.Done); offered > maxSegments {
+		if _, ok := Peek(conn); !ok || !s.answer(c, conn, offered <= maxSegments) {
 			return
 		}
 	}
+}
+
+// Peek waits for a connection's next byte, and leaves it unread with any descriptors.
+func Peek(conn *net.UnixConn) (next byte, ok bool) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return 0, false
+	}
+	var buffer [1]byte
+	err = raw.Read(func(fd uintptr) bool {
+		n, _, err := unix.Recvfrom(int(fd), buffer[:], unix.MSG_PEEK)
+		ok = err == nil && n == 1
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	return buffer[0], ok && err == nil
+}
+
+// answer deals with a message that has come, and reports whether another may follow.
+func (s *Server) answer(c *client, conn *net.UnixConn, allowed bool) bool {
+	c.account.turn.Lock()
+	defer c.account.turn.Unlock()
+	fd, err := receive(conn)
+	if err != nil {
+		if errors.Is(err, errProtocol) {
+			Refuse(conn, err)
+		}
+		return false
+	}
+	if allowed {
+		err = s.attach(c, fd)
+	} else {
+		err = fmt.Errorf("a process may have %d pieces of shared memory", maxSegments)
+	}
+	if discard(fd); err != nil {
+		Refuse(conn, err)
+	}
+	fmt.Fprintln(conn, shm.Done)
+	return allowed
 }
 
 var errProtocol = errors.New(`expected the line "publish" with exactly one file descriptor`)

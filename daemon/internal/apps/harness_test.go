@@ -98,8 +98,7 @@ func (n *node) connect(uid uint32, job int32) *process {
 	p.answers = bufio.NewScanner(p.conn)
 	go func() {
 		defer close(p.gone)
-		defer leave()
-		defer conn.Close()
+		defer leave(func() { conn.Close() })
 		n.Serve(conn, &unix.Ucred{Uid: uid, Pid: firstPID + job})
 	}()
 	n.t.Cleanup(p.exit)

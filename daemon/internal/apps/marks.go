@@ -8,18 +8,13 @@ import (
 	"strobe/internal/shm"
 )
 
-const (
-	// joblessMark is how long a phase lasts that neither a script nor the end of a job ends.
-	joblessMark = 24 * time.Hour
-	// jobDiscovery is how long the daemon may take to learn of a job that has begun.
-	jobDiscovery = time.Minute
-)
+// joblessMark is how long a phase lasts that neither a script nor the end of a job ends.
+const joblessMark = 24 * time.Hour
 
 // mark is a phase that a script has entered, with no process to keep it.
 type mark struct {
 	series         *series
 	began, counted int64
-	sawJob         bool
 }
 
 // mark ends the phase that the owner has marked with the same other tags, and
@@ -62,13 +57,9 @@ func (m *mark) count(now int64) {
 
 func (s *Server) advanceMarks(now int64) {
 	for scope, m := range s.marks {
-		switch age := time.Duration(now - m.began); {
-		case scope.job != "" && s.options.Running(scope.job):
-			m.sawJob = true
+		if scope.job == "" && now-m.began < int64(joblessMark) || scope.job != "" && s.options.Running(scope.job) {
 			m.count(now)
-		case scope.job == "" && age < joblessMark, !m.sawJob && age < jobDiscovery:
-			m.count(now)
-		default:
+		} else {
 			s.endMark(scope, now)
 		}
 	}

@@ -170,6 +170,27 @@ func TestUsersAtTheirLimitLeaveRoom(t *testing.T) {
 	}
 }
 
+func TestACloseThatWaitsHoldsUpOnlyItsUser(t *testing.T) {
+	n := newNode(t, 10)
+	closing, release := make(chan struct{}, 2), make(chan struct{})
+	for range 2 {
+		go must(n.Admit(1))(func() {
+			closing <- struct{}{}
+			<-release
+		})
+	}
+	<-closing
+	own := n.connect(1, 7)
+	own.offer(must(shm.NewSegment(1)).File)
+	n.publish(2, 8, shm.Gauge, "y", 1)
+	n.tick("y job=8 value=1")
+	if len(closing) > 0 {
+		t.Error("one user holds two threads")
+	}
+	close(release)
+	own.hears(shm.Done)
+}
+
 func TestAProcessHasFewSegments(t *testing.T) {
 	p, segment := newNode(t, 10).connect(1, 7), must(shm.NewSegment(1))
 	for range maxSegments {

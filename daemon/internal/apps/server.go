@@ -3,6 +3,7 @@
 package apps
 
 import (
+	"context"
 	"log/slog"
 	"sync"
 	"time"
@@ -14,7 +15,7 @@ import (
 type Options struct {
 	// Processes and Series are the limits for each user.
 	Processes, Series int
-	// JobOf returns the job of a process, or "".
+	// JobOf returns the job of a process, or "". It may wait for a new job to become known.
 	JobOf func(pid int) string
 	// Running reports whether a job still holds the node. It must not wait.
 	Running func(job string) bool
@@ -29,7 +30,9 @@ type Server struct {
 	started int64
 	// sealed are the seals that a segment must have on this kernel.
 	sealed int
-	closed chan struct{}
+	// open ends at Close.
+	open  context.Context
+	close func()
 
 	mu       sync.Mutex
 	limits   [resources]limit
@@ -45,15 +48,16 @@ type Server struct {
 // NewServer returns a Server with no clients.
 func NewServer(options Options) *Server {
 	clock := shm.NewClock()
+	open, closeIt := context.WithCancel(context.Background())
 	return &Server{
 		options: options, now: clock.Now, started: clock.Now(), unsampledSince: clock.Now(),
-		sealed: requiredSeals(), closed: make(chan struct{}),
+		sealed: requiredSeals(), open: open, close: closeIt,
 		limits: newLimits(options), accounts: map[uint32]*account{}, catalog: newCatalog(),
 	}
 }
 
 // Close hangs up on all clients. It does not wait for that.
-func (s *Server) Close() { close(s.closed) }
+func (s *Server) Close() { s.close() }
 
 // warn logs that a client was refused something, but too rarely to fill a disk.
 func (s *Server) warn(uid uint32, cause error) {

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"strobe/internal/disk"
 	"strobe/internal/shm"
 )
 
@@ -108,7 +109,7 @@ func (b *Board) remove(memory []byte) {
 // retire tells the readers of a killed daemon's file to look for a new one. It
 // refuses a path at which there is something else.
 func retire(path string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+	if err := disk.MakePublicDir(filepath.Dir(path)); err != nil {
 		return err
 	}
 	file, err := os.OpenFile(path, os.O_RDWR|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)

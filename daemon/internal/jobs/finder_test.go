@@ -179,22 +179,3 @@ func TestProcessesShowOwnerApplicationAndGPUs(t *testing.T) {
 		return s.UID == "1500" && s.Application == "my) solver" && s.GPUs == 2 && s.GPUList == "1,3"
 	})
 }
-
-func TestJobOfAProcess(t *testing.T) {
-	const outside, inside = "0::/user.slice\n", "1:name=systemd:/\n0::/system.slice/slurmstepd.scope/job_7"
-	n := newNode(t, scope+"job_7")
-	expect := func(cgroups, want string) {
-		t.Helper()
-		if got := n.Tracker.JobOf(cgroups); got != want {
-			t.Errorf("%q is of job %q, not %q", cgroups, got, want)
-		}
-	}
-	expect(inside+"/step_0/user/task_0\n", "7")
-	expect(inside+"\n", "7")
-	expect(inside+"0/step_0\n", "")
-	expect(outside, "")
-	n.remove(scope + "job_7")
-	n.await("7")
-	n.prolog("8", 1)
-	expect(outside, "8")
-}

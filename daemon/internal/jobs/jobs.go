@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -99,19 +98,6 @@ func (t *Tracker) Only() string { return t.view.Load().only }
 func (t *Tracker) Running(job string) bool {
 	_, running := t.view.Load().paths[job]
 	return running
-}
-
-// JobOf returns the job of a process, given its /proc/PID/cgroup, or "". One
-// that is in no job's cgroup is taken to be the only job's, if that has none.
-func (t *Tracker) JobOf(cgroups string) string {
-	v := t.view.Load()
-	cgroups = strings.ReplaceAll(cgroups+"\n", "\n", "/\n")
-	for job, path := range v.paths {
-		if path != "" && strings.Contains(cgroups, "/"+path+"/") {
-			return job
-		}
-	}
-	return v.unconfined
 }
 
 // Start opens a span at a.From. For a job that is running, it adds any details.
