@@ -52,12 +52,13 @@ cross:
 demo: build
 	scripts/demo
 
-# Needs a C compiler for the baseline, and a machine that is doing nothing else.
+# Needs a C compiler, and a machine that is doing nothing else. BENCHFLAGS=-h lists the peers and parts.
 bench: build
-	$(CC) -O2 -Wall -Wextra -Werror -o bin/baseline bench/baseline/baseline.c
 	$(GO) run ./bench $(BENCHFLAGS)
-	$(GO) test -p 1 -run '^$$' -bench . -benchmem -benchtime 300ms ./... >bin/benchmarks.txt || { cat bin/benchmarks.txt; exit 1; }
-	@echo; grep '^Benchmark' bin/benchmarks.txt
+ifeq ($(findstring -only,$(BENCHFLAGS)),)
+	$(GO) run ./bench/apps
+	$(GO) test -run '^$$' -bench . ./test/browser
+endif
 
 # Every fuzz target in turn.
 FUZZTIME ?= 30s
