@@ -17,7 +17,7 @@ import (
 type scoreCommand struct {
 	sourceFlags
 	formatFlag
-	Config string  `placeholder:"FILE" help:"Score afresh, with the limits and thresholds in this file's [score] section. It needs --data."`
+	Config string  `placeholder:"FILE" help:"Score afresh, with the limits and thresholds in this file's [score] section. It needs --data or --clickhouse."`
 	Step   string  `placeholder:"S" help:"Score only this step, such as 0 or batch."`
 	Phase  string  `placeholder:"P" help:"Score only this phase, which the application has marked."`
 	From   instant `placeholder:"T" help:"Score from this time: RFC 3339, a date, Unix seconds, or -10m for ten minutes ago."`
@@ -35,8 +35,8 @@ func (*scoreCommand) Help() string {
 }
 
 func (c *scoreCommand) Validate() error {
-	if c.Config != "" && c.Data == "" {
-		return errors.New("--config needs --data, since a server scores with its own [score] section")
+	if c.Config != "" && c.Data == "" && c.ClickHouse == "" {
+		return errors.New("--config needs --data or --clickhouse, since a server scores with its own [score] section")
 	}
 	return checkPeriod(c.From, c.To)
 }
