@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"strobe/internal/disk"
@@ -28,6 +29,8 @@ type backlog struct {
 	w      *Writer
 	opened time.Time
 	inUse  map[string]bool
+	// dropped has the counters of the outputs that keep one.
+	dropped map[string]*atomic.Uint64
 
 	mu      sync.Mutex
 	holds   map[string]hold
@@ -40,7 +43,7 @@ func readHolds(dir disk.Dir) (holds map[string]hold, err error) {
 }
 
 func openBacklog(w *Writer, archived uint64, outputs []outsideOutput) (*backlog, error) {
-	b := &backlog{w: w, opened: time.Now(), inUse: map[string]bool{}, skipped: map[string]uint64{}}
+	b := &backlog{w: w, opened: time.Now(), inUse: map[string]bool{}, dropped: map[string]*atomic.Uint64{}, skipped: map[string]uint64{}}
 	saved, err := readHolds(w.dir)
 	if err != nil {
 		return nil, err
@@ -53,6 +56,7 @@ func openBacklog(w *Writer, archived uint64, outputs []outsideOutput) (*backlog,
 			h.Through = archived
 		}
 		b.holds[o.name], b.inUse[o.name] = hold{h.Through, o.maxBacklog}, true
+		b.dropped[o.name] = o.dropped
 	}
 	return b, b.saveIfChanged(saved)
 }

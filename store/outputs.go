@@ -1,9 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"slices"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"strobe/internal/tomlconf"
@@ -40,34 +41,39 @@ func (w *Writer) outsideOutputs() (outputs []outsideOutput) {
 	if config := w.config.ClickHouse; config != nil {
 		outputs = append(outputs, w.fed("clickhouse", config.Backlog(), func() (feed.Sink, error) {
 			client, err := clickhouse.NewClient(*config)
-			return clickhouse.NewSink(client, clickhouse.Origin{ID: w.id, Now: w.running}), err
+			return clickhouse.NewSink(client, clickhouse.Origin{ID: w.id, Now: w.running()}), err
 		}))
 	}
 	for _, config := range w.config.RemoteWrite {
-		name := strings.TrimSuffix("remote_write_"+config.Name, "_")
-		outputs = append(outputs, w.fed(name, config.Backlog(), func() (feed.Sink, error) {
-			return remotewrite.NewSink(config, w.log.With("output", name))
-		}))
+		name, dropped := "remote_write", new(atomic.Uint64)
+		if config.Name != "" {
+			name += "_" + config.Name
+		}
+		o := w.fed(name, config.Backlog(), func() (feed.Sink, error) {
+			return remotewrite.NewSink(config, w.log.With("output", name), dropped)
+		})
+		o.dropped = dropped
+		outputs = append(outputs, o)
 	}
 	return outputs
 }
 
-// running returns the store's cluster, once it has one, and the spans that are open.
-func (w *Writer) running() (cluster string, open []metric.Span) {
+// running returns a function that gives the store's cluster, once it has one, and the spans that are open.
+func (w *Writer) running() func() (string, []metric.Span) {
+	var cluster string
 	if m, err := readManifest(w.dir); err == nil { // the archive reports its damage
 		cluster = m.Cluster
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if cluster == "" {
-		for _, position := range w.ledger.Positions() {
-			if position.Cluster != "" {
-				cluster = position.Cluster
-				break
+	return func() (string, []metric.Span) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if cluster == "" {
+			for _, position := range w.ledger.Positions() {
+				cluster = cmp.Or(cluster, position.Cluster)
 			}
 		}
+		return cluster, w.ledger.OpenSpans()
 	}
-	return cluster, w.ledger.OpenSpans()
 }
 
 // fed keeps its follower through errors, since that knows what its sink still holds.

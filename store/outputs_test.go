@@ -125,13 +125,13 @@ func TestRemoteWriteToRealServers(t *testing.T) {
 	for _, s := range targets {
 		s.Start()
 	}
-	// Prometheus refuses each of these, and with it the whole request.
-	ancient, revised := reading(0), reading(5)
+	// Prometheus refuses each of the first two, and with it the whole request.
+	ancient, revised, later := reading(0), reading(5), reading(6)
 	ancient.Time = start.Add(-5 * time.Hour)
-	ancient.Rows[0].Instance, revised.Rows[0].Instance = "old", "revised"
+	ancient.Rows[0].Instance, revised.Rows[0].Instance, later.Rows[0].Instance = "old", "revised", "revised"
+	send(0, 0, later)
 	awaitAll()
-	r.send("n1", metric.Batch{Tables: []metric.Table{func() metric.Table { later := reading(6); later.Rows[0].Instance = "revised"; return later }()}})
-	awaitAll()
+	// After a restart, the root no longer knows how far each series had got.
 	check(t, closeWriter(r.Writer))
 	r.open()
 	null := reading(60)
@@ -155,8 +155,8 @@ func TestRemoteWriteToRealServers(t *testing.T) {
 			t.Errorf("%s: the series that ended has %v", name, s.PromQL(ended+"[10m]"))
 		}
 	}
-	if r.log.count("refused=") == 0 {
-		t.Error("no refusal was logged")
+	if dropped := r.Stats().Outputs["remote_write_prometheus"].Dropped; dropped != 2 || r.log.count("refused=") == 0 {
+		t.Errorf("%d samples count as dropped, want 2 and a warning", dropped)
 	}
 }
 

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -17,6 +18,8 @@ type outsideOutput struct {
 	name string
 	// maxBacklog is how many bytes of the journal are held for it.
 	maxBacklog int64
+	// dropped, if set, counts the values that the other system would not take.
+	dropped *atomic.Uint64
 	// open resumes from the output's own checkpoint. All that the output does
 	// must end promptly with ctx.
 	open func(ctx context.Context) (output, error)

@@ -31,7 +31,9 @@ type OutputStats struct {
 	// Behind counts the ended segments that it has yet to finish, and Skipped
 	// those that it has missed since the Writer was opened.
 	Behind, Skipped uint64
-	Err             error
+	// Dropped counts the samples that remote write could not deliver since then.
+	Dropped uint64
+	Err     error
 }
 
 // Stats looks at the disk, so it takes as long as that does.
@@ -54,7 +56,11 @@ func (w *Writer) Stats() Stats {
 	for name, last := range through {
 		first, _ := slices.BinarySearch(segments, last+1)
 		end, _ := slices.BinarySearch(segments, current)
-		stats.Outputs[name] = OutputStats{Behind: uint64(max(0, end-first)), Skipped: skipped[name], Err: failures[name]}
+		output := OutputStats{Behind: uint64(max(0, end-first)), Skipped: skipped[name], Err: failures[name]}
+		if dropped := w.backlog.dropped[name]; dropped != nil {
+			output.Dropped = dropped.Load()
+		}
+		stats.Outputs[name] = output
 	}
 	for _, task := range slices.Sorted(maps.Keys(failures)) {
 		if _, outside := held[task]; !outside {

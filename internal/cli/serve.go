@@ -8,8 +8,6 @@ import (
 	"log/slog"
 
 	"strobe/aggregate"
-	"strobe/internal/tomlconf"
-	"strobe/score"
 	"strobe/web"
 )
 
@@ -42,27 +40,14 @@ func (c *serveCommand) Validate() error {
 	return nil
 }
 
-// serveFile is an aggregator's file, of which only [http] and [score] matter here.
-type serveFile struct {
-	HTTP       web.Config       `toml:"http"`
-	Score      score.Config     `toml:"score"`
-	Aggregator tomlconf.Ignored `toml:"aggregator"`
-	Store      tomlconf.Ignored `toml:"store"`
-	Security   tomlconf.Ignored `toml:"security"`
-	Upstream   tomlconf.Ignored `toml:"upstream"`
-	Tier       tomlconf.Ignored `toml:"tier"`
-	Reduce     tomlconf.Ignored `toml:"reduce"`
-	Accounting tomlconf.Ignored `toml:"accounting"`
-	Policy     tomlconf.Ignored `toml:"policy"`
-}
-
 func (c *serveCommand) Run() error {
-	var file serveFile
+	file, err := loadSections(c.Config, "http", "score")
+	if err != nil {
+		return err
+	}
 	if c.Config == "" {
 		// A user's own store is not for everyone who can log in to the host.
 		file.HTTP.Munge = new(false)
-	} else if err := tomlconf.Load(c.Config, &file); err != nil {
-		return err
 	}
 	if c.Listen != "" {
 		file.HTTP.URL = "" // it is that of the file's own port

@@ -47,12 +47,12 @@ func (f *sourceFlags) watch(config score.Config) func(context.Context) (service.
 		client, err := f.connect()
 		return func(context.Context) (service.Service, error) { return client, err }
 	}
-	return serviceOf(watchLocal(f.Data), config)
+	return localService(f.Data, config)
 }
 
 // watchClickHouse takes an aggregator's file, whose [score] holds unless config is set.
 func watchClickHouse(path string, config score.Config) func(context.Context) (service.Service, error) {
-	file, err := loadAggregator(path)
+	file, err := loadSections(path, "store", "score")
 	if err == nil && (file.Store == nil || file.Store.ClickHouse == nil) {
 		err = fmt.Errorf("%s has no [store.clickhouse] section", path)
 	}

@@ -70,7 +70,7 @@ func TestDashboardAndAlertsHaveData(t *testing.T) {
 	written := servers.Prometheus(t, "")
 	root := s.root(fmt.Sprintf("[[store.remote_write]]\nurl = '%s/api/v1/write'\nsets = %s\n[metrics]\nsets = %[2]s\n[http]\nlisten = %q\n", written.URL, sets, port))
 	s.upstream = s.relay("rack", upstreamOf(root)).address
-	s.startNode("n1", "[sampling]\nonly = ['cpu', 'meminfo', 'loadavg', 'host']\n")
+	s.startNode("n1", "[sampling]\nonly = ['cpu', 'meminfo', 'loadavg', 'host', 'strobed', 'strobed_samplers']\n")
 	s.tree = fabricTree(t)
 	s.startNode("n2", "[sampling]\ninterval = '1s'\nonly = ['netdev', 'infiniband', 'lustre_client']\n")
 	for _, query := range shippedQueries(t) {

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -56,7 +57,7 @@ func newRig(t *testing.T, config Config) *rig {
 	t.Cleanup(server.Close)
 	config.URL = server.URL
 	var err error
-	if r.Sink, err = NewSink(config, r.log.Logger()); err != nil {
+	if r.Sink, err = NewSink(config, r.log.Logger(), new(atomic.Uint64)); err != nil {
 		t.Fatal(err)
 	}
 	r.now = func() time.Time { return r.clock }
@@ -209,8 +210,8 @@ func TestIntervalAndOrder(t *testing.T) {
 		r.addLevel("n1", millis, 1)
 	}
 	r.want(`strobe_s_x{node="n1"} 1 900`, `strobe_s_x{node="n1"} 1 1000`, `strobe_s_x{node="n1"} 1 2100`)
-	if r.Dropped() != 2 || r.log.Count("revised_or_out_of_order=2") != 1 {
-		t.Errorf("%d dropped, and the log is %q", r.Dropped(), r.log.String())
+	if r.dropped.Load() != 2 || r.log.Count("revised_or_out_of_order=2") != 1 {
+		t.Errorf("%d dropped, and the log is %q", r.dropped.Load(), r.log.String())
 	}
 }
 
@@ -225,8 +226,8 @@ func TestWhichAnswersAreRetried(t *testing.T) {
 		r.answer = nil
 		if r.addLevel("n1", 200, 2); retried {
 			r.want(`strobe_s_x{node="n1"} 1 100`, `strobe_s_x{node="n1"} 2 200`)
-		} else if r.want(`strobe_s_x{node="n1"} 2 200`); r.Dropped() != 1 || r.log.Count(fmt.Sprint("answers ", status)) != 1 {
-			t.Errorf("status %d: %d dropped, and the log is %q", status, r.Dropped(), r.log.String())
+		} else if r.want(`strobe_s_x{node="n1"} 2 200`); r.dropped.Load() != 1 || r.log.Count(fmt.Sprint("answers ", status)) != 1 {
+			t.Errorf("status %d: %d dropped, and the log is %q", status, r.dropped.Load(), r.log.String())
 		}
 	}
 }
@@ -251,8 +252,8 @@ func TestARefusalLosesLittle(t *testing.T) {
 			r.addLevel(fmt.Sprint("n", i%10), i/10*100_000, uint64(i/10))
 		}
 		err := r.Flush(t.Context(), true)
-		if err != nil || len(r.accepted) != 1000-c.lost || r.Dropped() != uint64(c.lost) || len(r.requests) > c.mostRequests {
-			t.Errorf("%s: %v, %d accepted and %d dropped, in %d requests", c.text, err, len(r.accepted), r.Dropped(), len(r.requests))
+		if err != nil || len(r.accepted) != 1000-c.lost || r.dropped.Load() != uint64(c.lost) || len(r.requests) > c.mostRequests {
+			t.Errorf("%s: %v, %d accepted and %d dropped, in %d requests", c.text, err, len(r.accepted), r.dropped.Load(), len(r.requests))
 		}
 	}
 }

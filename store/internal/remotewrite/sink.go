@@ -49,22 +49,19 @@ type Sink struct {
 
 	// outOfOrder and refused count samples since the last warning, and dropped all of them.
 	outOfOrder, refused uint64
-	dropped             atomic.Uint64
+	dropped             *atomic.Uint64
 	reason              error
 	warned              time.Time
 }
 
-// NewSink does not connect yet.
-func NewSink(config Config, log *slog.Logger) (*Sink, error) {
+// NewSink does not connect yet. It adds to dropped the samples that are refused or out of order.
+func NewSink(config Config, log *slog.Logger, dropped *atomic.Uint64) (*Sink, error) {
 	client, err := outhttp.NewClient(config.Config, patience)
 	return &Sink{
-		config: config, client: client, log: log, now: time.Now,
+		config: config, client: client, log: log, now: time.Now, dropped: dropped,
 		namings: map[*metric.Schema]*naming{}, tracks: map[rowKey]*track{}, inventories: map[string]*metric.Table{},
 	}, err
 }
-
-// Dropped counts the samples that were refused or out of order. Any goroutine may call it.
-func (s *Sink) Dropped() uint64 { return s.dropped.Load() }
 
 // Wants implements feed.Sink.
 func (s *Sink) Wants(set string) bool { return slices.Contains(s.config.Sets, set) }
@@ -186,7 +183,7 @@ func (s *Sink) warn() {
 	if s.refused+s.outOfOrder == 0 || s.now().Sub(s.warned) < time.Minute {
 		return
 	}
-	attrs := []any{"refused", s.refused, "revised_or_out_of_order", s.outOfOrder, "since_start", s.Dropped()}
+	attrs := []any{"refused", s.refused, "revised_or_out_of_order", s.outOfOrder, "since_start", s.dropped.Load()}
 	if s.reason != nil {
 		attrs = append(attrs, "error", s.reason)
 	}
