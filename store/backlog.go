@@ -123,7 +123,7 @@ func (b *backlog) release(segments []uint64) error {
 func (b *backlog) isHeld(number uint64, bytesFromHere int64) bool {
 	for _, h := range b.holds {
 		if h.Through < number && bytesFromHere <= h.MaxBytes {
-			return b.w.shortfall() == 0
+			return !b.w.isDesperate()
 		}
 	}
 	return false

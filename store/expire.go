@@ -17,10 +17,15 @@ import (
 	"strobe/store/internal/rollup"
 )
 
+const retentionTask = "retention"
+
 // expiry paces the looks at the whole store, so that they take little of a core however large it is.
 type expiry struct {
 	last time.Time
 	took time.Duration
+	// least is the size below which the free-space floor does not press the store, as fixed at leastAt.
+	least   int64
+	leastAt time.Time
 	// warned is set while nothing more may be deleted, and that is not enough.
 	warned bool
 }
@@ -38,66 +43,52 @@ type perishable struct {
 	age     Age
 }
 
-// expire applies the retention.
+// expire applies the retention. A file that it cannot look at or delete holds up
+// neither the others nor compaction, so it reports its failures itself.
 func (u *upkeep) expire() error {
-	limits, pause := &u.config.Retention, max(u.pace(30*time.Second), 200*u.expiry.took)
+	pause := max(u.pace(30*time.Second), 200*u.expiry.took)
 	if u.shortfall() > 0 {
 		pause /= 20
 	}
-	if *limits == (Retention{}) || time.Since(u.expiry.last) < pause {
+	if u.config.Retention == (Retention{}) || time.Since(u.expiry.last) < pause {
 		return nil
 	}
-	started := time.Now()
-	files, err := u.perishables()
+	// Marks that could not be read must not be saved over.
+	saved, err := readMarks(u.dir)
 	if err != nil {
 		return err
 	}
-	excess, err := u.excess()
-	if u.expiry.last, u.expiry.took = time.Now(), time.Since(started); err != nil {
-		return err
+	u.marks = saved
+	started := time.Now()
+	files, listErr := u.perishables()
+	excess, sizeErr := u.excess()
+	u.expiry.last, u.expiry.took = time.Now(), time.Since(started)
+
+	present, now := u.clocks()
+	doomed, excess := condemn(files, present, now, excess)
+	err = errors.Join(listErr, sizeErr, u.delete(doomed))
+	if err != nil && u.health.all()[retentionTask] == nil {
+		u.log.Error("cannot apply the retention to all of the store's files; this is tried again", "error", err)
 	}
-	if excess > 0 {
-		if excess, err = u.freeSpareFiles(); err != nil {
-			return err
-		}
-	}
-	doomed, excess := condemn(files, u.present(), metric.TimeOf(time.Now()), excess)
-	if excess > 0 && !u.expiry.warned {
-		u.log.Warn("the store is over its size, or its disk under the free-space floor, and nothing more may be deleted", "by", units.Size(excess))
-	}
-	u.expiry.warned = excess > 0
-	return u.delete(doomed)
+	u.health.report(retentionTask, err)
+	u.warnOfExcess(excess)
+	return nil
 }
 
-// present is the time that ages count from. No one clock that runs ahead moves it.
-func (u *upkeep) present() metric.Time {
-	now, nodes := metric.TimeOf(time.Now()), u.Nodes()
-	if len(nodes) == 0 {
-		return now
+// clocks returns the time that ages count from, which is never ahead of the root
+// or of all nodes, and the time after which rows are in the future, which is never
+// behind the root or most nodes.
+func (u *upkeep) clocks() (present, now metric.Time) {
+	now = metric.TimeOf(time.Now())
+	var ticks []metric.Time
+	for _, node := range u.Nodes() {
+		ticks = append(ticks, node.LastTime)
 	}
-	return min(now, slices.MaxFunc(nodes, func(a, b Node) int { return cmp.Compare(a.LastTime, b.LastTime) }).LastTime)
-}
-
-// excess returns how many bytes must go.
-func (u *upkeep) excess() (int64, error) {
-	limit, total := int64(u.config.Retention.MaxSize), int64(0)
-	for _, name := range ownDirectories() {
-		if limit == 0 {
-			break
-		}
-		if err := disk.Walk(u.dir, name, func(_ string, size int64) error { total += size; return nil }); err != nil {
-			return 0, err
-		}
+	if len(ticks) == 0 {
+		return now, now
 	}
-	return max(total-limit, u.shortfall()), nil
-}
-
-// freeSpareFiles removes those whose rows are in others too, and returns the excess that is left.
-func (u *upkeep) freeSpareFiles() (int64, error) {
-	if err := errors.Join(u.purge(time.Now()), u.removeSegments(u.progress.slowest())); err != nil {
-		return 0, err
-	}
-	return u.excess()
+	slices.Sort(ticks)
+	return min(now, ticks[len(ticks)-1]), max(now, ticks[(len(ticks)-1)/2])
 }
 
 func (u *upkeep) perishables() (all []perishable, err error) {
@@ -106,15 +97,15 @@ func (u *upkeep) perishables() (all []perishable, err error) {
 		return nil, err
 	}
 	limits := &u.config.Retention
-	add := func(p perishable, last metric.Time) (err error) {
-		if p.bytes, err = disk.Size(u.dir, p.name); errors.Is(err, fs.ErrNotExist) {
-			return nil
+	add := func(p perishable, last metric.Time) {
+		var err error
+		// One that cannot be opened may yet be deleted for its age.
+		if p.bytes, err = disk.Size(u.dir, p.name); !errors.Is(err, fs.ErrNotExist) {
+			p.end, p.age = rollup.End(last, time.Hour), cmp.Or(p.age, limits.ages()[p.tier])
+			all = append(all, p)
 		}
-		p.end, p.age = rollup.End(last, time.Hour), cmp.Or(p.age, limits.ages()[p.tier])
-		all = append(all, p)
-		return err
 	}
-	err = eachShelf(u.dir, func(shelf parquetfile.Shelf, files []parquetfile.Info) (err error) {
+	err = eachShelf(u.dir, func(shelf parquetfile.Shelf, files []parquetfile.Info) error {
 		p := perishable{tier: slices.Index(tiers(), shelf.Window), horizon: true}
 		if !hasRollUps(m.Sets[shelf.Set]) {
 			p.tier, p.horizon = 1, false // nothing outlives these, and they are roll-ups of a kind
@@ -125,18 +116,19 @@ func (u *upkeep) perishables() (all []perishable, err error) {
 				last = last.Truncate(time.Second)
 			}
 			if p.name = file.Name(); file.Last <= u.marks.Rolled {
-				err = errors.Join(err, add(p, last))
+				add(p, last)
 			}
 		}
-		return err
+		return nil
 	})
 	for _, kept := range m.Kept {
 		if kept.Number <= u.progress.slowest() {
-			err = errors.Join(err, add(perishable{name: journal.Name(kept.Number)}, min(kept.To, kept.Archived)))
+			add(perishable{name: journal.Name(kept.Number)}, min(kept.To, kept.Archived))
 		}
 	}
 	return all, errors.Join(err, csvlog.EachFile(u.dir, func(name string, end metric.Time) error {
-		return add(perishable{name: name, age: limits.CSV}, end)
+		add(perishable{name: name, age: limits.CSV}, end)
+		return nil
 	}))
 }
 
@@ -179,16 +171,18 @@ func (u *upkeep) delete(doomed []perishable) error {
 				m.Expired[p.tier] = max(m.Expired[p.tier], p.end)
 			}
 		}
-	}, func() error {
-		var bytes int64
+	}, func() (first error) {
+		var files, bytes int64
 		for _, p := range doomed {
-			if err := removeFile(u.dir, p.name); err != nil {
-				return err
+			err := removeFile(u.dir, p.name)
+			if first = cmp.Or(first, err); err == nil {
+				files, bytes = files+1, bytes+p.bytes
 			}
-			bytes += p.bytes
 		}
-		u.log.Info("deleted files under the store's retention", "files", len(doomed), "size", units.Size(bytes))
-		return nil
+		if files > 0 {
+			u.log.Info("deleted files under the store's retention", "files", files, "size", units.Size(bytes))
+		}
+		return first
 	})
 }
 

@@ -99,12 +99,13 @@ func (s *scan) run() error {
 
 func (s *scan) readDay(day journal.Day) error {
 	defer s.spills.remove()
+	known, checked := len(s.damage), false
 	rows, err := s.plan(day)
 	if err != nil {
+		s.damage = s.damage[:known]
 		return err
 	}
-	// A merge opens all of its files before it gives anything.
-	known, checked := len(s.damage), false
+	// A merge opens all of its files before it gives anything, and one in stages has by now.
 	moved := func() bool {
 		if checked {
 			return false

@@ -61,15 +61,3 @@ func (r *Retention) Validate() error {
 	}
 	return nil
 }
-
-// shortfall returns how far the free space is below its floor.
-func (w *Writer) shortfall() int64 {
-	if w.config.Retention.MinFree == 0 {
-		return 0
-	}
-	free, err := w.dir.Free()
-	if err != nil {
-		return 0 // nothing is deleted on a guess
-	}
-	return max(0, int64(w.config.Retention.MinFree)-free)
-}

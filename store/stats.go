@@ -18,11 +18,13 @@ type Stats struct {
 	JournalBytes int64
 	// FreeBytes is the room on the file system, or -1 if that is unknown.
 	FreeBytes int64
-	// Outputs has "archive", which writes Parquet and the job index, and the others in use.
+	// Outputs has "archive", which writes Parquet and the job index, "upkeep",
+	// which compacts, rolls up and expires, and the others in use.
 	Outputs map[string]OutputStats
 	// Gaps counts the gap records written since the Writer was opened.
 	Gaps uint64
-	// Err is why the store cannot be written now. An outside output's is not in it.
+	// Err is why the store cannot be written now. It leaves out the failures of
+	// upkeep and of outside outputs, through which rows are still stored.
 	Err error
 }
 
@@ -62,8 +64,13 @@ func (w *Writer) Stats() Stats {
 		}
 		stats.Outputs[name] = output
 	}
+	archived, upkept := through[archiveOutput], OutputStats{Err: errors.Join(failures[upkeepTask], failures[retentionTask])}
+	if m, err := readMarks(w.dir); err == nil { // upkeep reports their damage
+		upkept.Behind = archived - min(archived, m.Rolled)
+	}
+	stats.Outputs[upkeepTask] = upkept
 	for _, task := range slices.Sorted(maps.Keys(failures)) {
-		if _, outside := held[task]; !outside {
+		if _, outside := held[task]; !outside && task != upkeepTask && task != retentionTask {
 			stats.Err = errors.Join(stats.Err, fmt.Errorf("%s: %w", task, failures[task]))
 		}
 	}

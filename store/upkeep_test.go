@@ -190,7 +190,7 @@ func TestRoomIsMadeFromTheOldestRawRows(t *testing.T) {
 		case "min_free":
 			config.Retention.MinFree = units.Size(free + 1)
 		case "hopeless":
-			config.Retention.MinFree, want = 1<<50, raw[len(raw)-2:len(raw)-1]
+			config.Retention.MaxSize, want = 1, raw[len(raw)-2:len(raw)-1]
 		case "none":
 			d.SetCapacity(0)
 			want = raw
@@ -214,7 +214,7 @@ func TestFormatsBySet(t *testing.T) {
 		len(csvLines(t, d, "mixed")), len(parquetLines(t, d, "mixed")), len(scanLines(t, r, Query{Set: "mixed"})))
 	wantLines(t, "rows in CSV, Parquet and a scan", []string{got}, []string{"2 0 2 0 8 8"})
 
-	config.Retention.MinFree = 1 << 50
+	config.Retention.MaxSize = 1
 	w := mustOpen(t, d, config)
 	eventually(t, "CSV has started", func() bool { return w.progress.slowest() == 2 })
 	check(t, errors.Join(w.compact(t.Context()), closeWriter(w)))

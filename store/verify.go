@@ -1,12 +1,15 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"slices"
 
 	"strobe/internal/disk"
+	"strobe/metric"
 	"strobe/store/internal/csvlog"
 	"strobe/store/internal/jobindex"
 	"strobe/store/internal/journal"
@@ -16,8 +19,9 @@ import (
 )
 
 // Verify reads all of the store in dir, which a root may be writing, and calls
-// found with an error that names each damaged file. It returns how many files
-// of rows it has read, and fails only if it cannot go on.
+// found with an error that names each damaged file, and with one that matches
+// fs.ErrNotExist for each period whose rows are missing. It returns how many
+// files of rows it has read, and fails only if it cannot go on.
 func Verify(ctx context.Context, dir string, found func(error)) (files int, err error) {
 	return verify(ctx, disk.OS(dir), found)
 }
@@ -35,7 +39,7 @@ func verify(ctx context.Context, dir disk.Dir, found func(error)) (files int, er
 		return 0, err
 	}
 	v := verifier{ctx: ctx, dir: dir, found: found}
-	_, marksErr := readMarks(dir)
+	before, marksErr := readMarks(dir)
 	_, positionsErr := readPositions(dir)
 	_, holdsErr := readHolds(dir)
 	_, _, csvErr := csvlog.Saved(dir)
@@ -44,7 +48,7 @@ func verify(ctx context.Context, dir disk.Dir, found func(error)) (files int, er
 			found(err)
 		}
 	}
-	err = errors.Join(v.journal(), v.parquet(m))
+	err = errors.Join(v.journal(), v.parquet(m, before))
 	if err == nil && csvErr == nil {
 		err = csvlog.Verify(dir, v.checked)
 	}
@@ -62,11 +66,12 @@ func (v *verifier) checked(err error) error {
 	return v.ctx.Err()
 }
 
-func (v *verifier) readAll(rows merge.Source) error {
-	for _, err := range rows {
-		if err != nil || v.ctx.Err() != nil {
+func (v *verifier) readAll(rows merge.Source, visit func(*metric.Series)) error {
+	for series, err := range rows {
+		if err = cmp.Or(err, v.ctx.Err()); err != nil {
 			return err
 		}
+		visit(series)
 	}
 	return nil
 }
@@ -77,7 +82,7 @@ func (v *verifier) journal() error {
 		segment, _, damage := readSegment(v.dir, number, i == len(numbers)-1)
 		for n := 0; damage == nil && n < len(segment.Streams); n++ {
 			stream := segment.Streams[n]
-			if err := v.readAll(journal.Sources([]*journal.Stream{stream}, merge.All(stream.Schema))[0]); err != nil {
+			if err := v.readAll(journal.Sources([]*journal.Stream{stream}, merge.All(stream.Schema))[0], func(*metric.Series) {}); err != nil {
 				damage = damaged(v.dir, number, err)
 			}
 		}
@@ -88,19 +93,49 @@ func (v *verifier) journal() error {
 	return err
 }
 
-func (v *verifier) parquet(m *manifest) error {
-	return eachShelf(v.dir, func(_ parquetfile.Shelf, files []parquetfile.Info) error {
-		for _, file := range files {
-			schema, damage := parquetfile.Schema(v.dir, file)
-			if damage == nil && file.Last <= m.Archived && m.Sets[file.Set] == nil {
-				damage = errUnknownSet(v.dir, file)
-			} else if damage == nil {
-				damage = v.readAll(parquetfile.Read(v.dir, file, merge.All(schema)))
-			}
-			if err := v.checked(damage); err != nil {
+func (v *verifier) parquet(m *manifest, before marks) error {
+	bySet := map[string][]parquetfile.Shelf{}
+	for _, window := range tiers() {
+		shelves, err := parquetfile.Shelves(v.dir, window)
+		if err != nil {
+			return err
+		}
+		for _, shelf := range shelves {
+			bySet[shelf.Set] = append(bySet[shelf.Set], shelf)
+		}
+	}
+	for _, set := range slices.Sorted(maps.Keys(bySet)) {
+		c := coverage{set: set, rolled: before.Rolled, hours: map[metric.Time]hourCoverage{}}
+		for _, shelf := range bySet[set] {
+			if err := v.shelf(m, shelf, &c); err != nil {
 				return err
 			}
 		}
-		return nil
-	})
+		// What has expired meanwhile is not missing.
+		if after, err := readMarks(v.dir); err == nil && hasRollUps(m.Sets[set]) {
+			for _, err := range c.missing(v.dir, after.Expired) {
+				v.found(err)
+			}
+		}
+	}
+	return nil
+}
+
+func (v *verifier) shelf(m *manifest, shelf parquetfile.Shelf, c *coverage) error {
+	files, err := shelf.ListWithRetired(v.dir)
+	for _, file := range parquetfile.Current(files) {
+		schema, damage := parquetfile.Schema(v.dir, file)
+		if damage == nil && file.Last <= m.Archived && m.Sets[file.Set] == nil {
+			damage = errUnknownSet(v.dir, file)
+		} else if damage == nil {
+			damage = v.readAll(parquetfile.Read(v.dir, file, merge.All(schema)), func(s *metric.Series) { c.add(file, s.Times) })
+		}
+		if damage != nil {
+			c.excuse(file)
+		}
+		if err := v.checked(damage); err != nil {
+			return err
+		}
+	}
+	return err
 }

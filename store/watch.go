@@ -70,8 +70,14 @@ func (w *Watcher) readManifest() (moved bool, err error) {
 	// The marks are read first, so that they are not ahead. A scan reports their damage.
 	marks, _ := readMarks(w.dir)
 	text, err := manifestBytes(w.dir)
-	if err != nil || w.manifest != nil && bytes.Equal(text, w.text) {
+	if err != nil {
 		return false, err
+	}
+	if marks.Rolled != w.rolled {
+		w.rolled, w.last = marks.Rolled, nil
+	}
+	if w.manifest != nil && bytes.Equal(text, w.text) {
+		return false, nil
 	}
 	m, err := parseManifest(w.dir, text)
 	if err != nil {
@@ -80,7 +86,7 @@ func (w *Watcher) readManifest() (moved bool, err error) {
 	if w.manifest != nil && (m.ID != w.manifest.ID || m.Archived < w.manifest.Archived) {
 		w.tails = nil // another store, or a backup, has taken its place
 	}
-	w.text, w.manifest, w.rolled, w.last = text, m, marks.Rolled, nil
+	w.text, w.manifest, w.last = text, m, nil
 	return true, nil
 }
 

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"time"
@@ -68,23 +70,37 @@ func (c *storeSizeCommand) Run() error {
 	return out.Flush()
 }
 
-type storeVerifyCommand struct{ dataFlag }
+type storeVerifyCommand struct {
+	dataFlag
+	AllowMissing bool `help:"Pass over rows that are missing, as after removing files on purpose."`
+}
 
 func (*storeVerifyCommand) Help() string {
-	return examples("Prints a line for each damaged file, and exits 1 if there is any. It changes nothing, and a root may be running.",
+	return examples("Prints a line for each damaged file and each period whose files are missing, and exits 1 if there is any. "+
+		"It changes nothing, and a root may be running.",
 		"strobe store verify --data /var/lib/strobe")
 }
 
 func (c *storeVerifyCommand) Run() error {
-	damaged := 0
+	damaged, missing := 0, 0
 	files, err := store.Verify(untilSignal(), c.Data, func(err error) {
-		damaged++
+		switch {
+		case !errors.Is(err, fs.ErrNotExist):
+			damaged++
+		case c.AllowMissing:
+			return
+		default:
+			missing++
+		}
 		fmt.Println(err)
 	})
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if damaged > 0 {
+	case damaged > 0:
 		return fmt.Errorf("damaged files in %s: %d; restore each from a backup, or remove it to go on without its rows", c.Data, damaged)
+	case missing > 0:
+		return fmt.Errorf("files are missing from %s; restore them from a backup, or go on without them and pass --allow-missing", c.Data)
 	}
 	fmt.Printf("no damage found; files of rows read: %d\n", files)
 	return nil

@@ -1,0 +1,80 @@
+package store
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"time"
+
+	"strobe/internal/disk"
+	"strobe/metric"
+	"strobe/store/internal/parquetfile"
+	"strobe/store/internal/rollup"
+)
+
+// coverage finds files that have been removed. Nothing lists a store's files, but
+// a set's raw rows and each of its roll-ups have the same hours, until they expire.
+type coverage struct {
+	set string
+	// rolled is a segment whose roll-ups were all there before the first file was read.
+	rolled uint64
+	// hours goes by their ends.
+	hours map[metric.Time]hourCoverage
+}
+
+type hourCoverage struct {
+	// due is set if every tier should have the hour, and has for those that do.
+	due bool
+	has [len(marks{}.Expired)]bool
+}
+
+func (c *coverage) add(file parquetfile.Info, ticks []metric.Time) {
+	end := metric.Time(-1)
+	for _, tick := range ticks {
+		if tick > end {
+			end = rollup.End(tick, time.Hour)
+			c.note(file, end, file.Last <= c.rolled)
+		}
+	}
+}
+
+// excuse counts a file that could not be read as having all hours that it may have.
+func (c *coverage) excuse(file parquetfile.Info) {
+	for end := rollup.End(file.From, time.Hour); end < file.To.Add(time.Hour); end = end.Add(time.Hour) {
+		c.note(file, end, false)
+	}
+}
+
+func (c *coverage) note(file parquetfile.Info, end metric.Time, due bool) {
+	hour := c.hours[end]
+	hour.due, hour.has[slices.Index(tiers(), file.Window)] = hour.due || due, true
+	c.hours[end] = hour
+}
+
+// missing returns an error for each run of hours that a tier lacks.
+func (c *coverage) missing(dir disk.Dir, expired [len(marks{}.Expired)]metric.Time) (errs []error) {
+	ends, now := slices.Sorted(maps.Keys(c.hours)), metric.TimeOf(time.Now())
+	for tier, window := range tiers() {
+		// Files dated in the future are deleted for room without a mark.
+		isSound := func(end metric.Time) bool {
+			return !c.hours[end].due || c.hours[end].has[tier] || end <= expired[tier] || end > now.Add(48*time.Hour)
+		}
+		for _, run := range splitAt(ends, isSound) {
+			errs = append(errs, missingRows{dir.Path(path.Join(parquetfile.Root(window), c.set)), run[0].Add(-time.Hour), run[len(run)-1]})
+		}
+	}
+	return errs
+}
+
+type missingRows struct {
+	directory string
+	from, to  metric.Time
+}
+
+func (e missingRows) Error() string {
+	return fmt.Sprintf("%s: rows from %s to %s are missing, though they have not expired", e.directory, e.from, e.to)
+}
+
+func (missingRows) Unwrap() error { return fs.ErrNotExist }
