@@ -2,6 +2,7 @@ package score
 
 import (
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -9,13 +10,17 @@ import (
 )
 
 // WriteCSV writes a header and a line for each resource. An unknown figure is
-// an empty field, and the last field gives the reasons.
+// an empty field, and the field "reasons" says why. Those after it are of the whole job.
 func (r *Report) WriteCSV(w io.Writer) error {
 	out := []byte("job_id,cluster,user,name,start,end,node_count,resource,instance,unit,shared,")
 	for _, f := range new(Resource).figures() {
 		out = append(out, f.name+","...)
 	}
-	out = append(out, "energy_joules,reduced,reasons\n"...)
+	out = append(out, "energy_joules,reduced,reasons,job_wasted_node_hours,job_energy_joules,job_energy_estimated,job_coverage_pct,job_findings,findings\n"...)
+	totals := appendFigures(nil, figure{value: r.WastedNodeHours}, figure{value: r.EnergyJoules})
+	totals = append(strconv.AppendBool(totals, r.EnergyEstimated), ',')
+	totals = appendFigures(totals, figure{value: r.CoveragePct})
+	totals = append(csvtext.Append(totals, strings.Join(r.Digest().Findings, " ")), ',')
 
 	var end string
 	if r.Job.End != nil {
@@ -29,17 +34,34 @@ func (r *Report) WriteCSV(w io.Writer) error {
 		} {
 			out = append(csvtext.Append(out, text), ',')
 		}
-		for _, f := range append(res.figures(), figure{value: res.EnergyJoules}) {
-			if f.value != nil {
-				out = strconv.AppendFloat(out, *f.value, 'f', -1, 64)
-			}
-			out = append(out, ',')
-		}
+		out = appendFigures(out, append(res.figures(), figure{value: res.EnergyJoules})...)
 		out = append(strconv.AppendBool(out, res.Reduced), ',')
-		out = append(csvtext.Append(out, res.joinReasons()), '\n')
+		out = append(csvtext.Append(out, res.joinReasons()), ',')
+		out = append(csvtext.Append(append(out, totals...), r.joinFindings(i)), '\n')
 	}
 	_, err := w.Write(out)
 	return err
+}
+
+func appendFigures(out []byte, figures ...figure) []byte {
+	for _, f := range figures {
+		if f.value != nil {
+			out = strconv.AppendFloat(out, *f.value, 'f', -1, 64)
+		}
+		out = append(out, ',')
+	}
+	return out
+}
+
+// joinFindings gives each finding once: on the first line of its resource, or else on the first of all.
+func (r *Report) joinFindings(line int) string {
+	var texts []string
+	for _, f := range r.Findings {
+		if max(0, slices.IndexFunc(r.Resources, func(res Resource) bool { return res.Name == f.Resource })) == line {
+			texts = append(texts, f.Kind+": "+f.Message+" Try: "+f.Advice)
+		}
+	}
+	return strings.Join(texts, " | ")
 }
 
 // joinReasons gives each reason once, after the figures that it explains.

@@ -97,13 +97,15 @@ func (s *scorer) runVariation(ctx context.Context) (verdict, error) {
 func (s *scorer) earlierRuns(ctx context.Context) ([]*outcome, error) {
 	var runs []store.Run
 	query := store.JobQuery{Users: []string{s.job.User}, Name: s.job.Name, From: max(0, s.job.Start.Add(-historyLength)), To: s.job.Start}
-	for run, err := range s.src.Runs(ctx, query) {
+	for run, err := range store.LatestFirst(ctx, s.src.Runs, query) {
 		if err != nil {
 			return nil, fmt.Errorf("listing earlier runs: %w", err)
 		}
 		if run.User == s.job.User && run.Name == s.job.Name && run.Cluster == s.job.Cluster && run.Start < s.job.Start &&
 			run.End <= s.job.Start && ranToEnd(&run.Job) && sameSize(&run.Job, s.job) {
-			runs = append(runs[max(0, len(runs)-historyRuns+1):], run)
+			if runs = append(runs, run); len(runs) == historyRuns {
+				break
+			}
 		}
 	}
 	outcomes := make([]*outcome, len(runs))

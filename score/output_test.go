@@ -194,3 +194,16 @@ func TestFormats(t *testing.T) {
 		}
 	}
 }
+
+func TestCSVHasTotalsAndFindings(t *testing.T) {
+	report := compute(t, sourceOf(rows(busy("a", steady(0)), filled("a", steady(10)))...), sceneOn("a"), Config{})
+	records, err := csv.NewReader(strings.NewReader(csvOf(t, report))).ReadAll()
+	if err != nil {
+		t.Fatal(err)
+	}
+	field := func(line int, name string) string { return records[line][slices.Index(records[0], name)] }
+	if field(2, "job_wasted_node_hours") != "0.025" || field(2, "job_coverage_pct") != "100" || field(2, "job_findings") != "idle" ||
+		!strings.HasPrefix(field(1, "findings"), "idle: The job did next to nothing on a") || field(2, "findings") != "" {
+		t.Errorf("the CSV is %q", records)
+	}
+}

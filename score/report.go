@@ -31,7 +31,12 @@ type Report struct {
 	EnergyEstimated bool     `json:"energy_estimated"`
 	// CoveragePct is that of the job's best covered resource among CPU, memory and GPU.
 	CoveragePct *float64 `json:"coverage_pct"`
+	// Damaged means that the store has lost some of what was said of the job. Compute leaves it unset.
+	Damaged bool `json:"damaged,omitempty"`
 }
+
+// DamageWarning is what to tell the reader of a report that is Damaged.
+const DamageWarning = "a record of this job is damaged, so its nodes, times or names may be incomplete; `strobe store verify` names the file"
 
 // JobSummary identifies a run of a job. What is unknown is nil.
 type JobSummary struct {

@@ -24,14 +24,19 @@ func (r *Reader) jobIndex() *jobindex.Index {
 // or "ID@START", for the one that began at that time or was running then. The
 // error matches fs.ErrNotExist if there is none.
 func (r *Reader) Run(_ context.Context, reference string) (Run, error) {
+	run, err := r.jobMemo.Run(reference, func() (jobindex.Run, error) { return r.findRun(reference) })
+	return Run{Job: run.Job, Scored: run.Scored, Outdated: run.Outdated, Damaged: run.Damaged}, err
+}
+
+func (r *Reader) findRun(reference string) (none jobindex.Run, _ error) {
 	name, start, hasStart := strings.Cut(reference, "@")
 	var at metric.Time
 	if err := metric.CheckJobID(name); err != nil {
-		return Run{}, jobError{err.Error(), fs.ErrInvalid}
+		return none, jobError{err.Error(), fs.ErrInvalid}
 	}
 	if hasStart {
 		if err := at.UnmarshalText([]byte(start)); err != nil {
-			return Run{}, jobError{fmt.Sprintf("the start of job %s: %v", name, err), fs.ErrInvalid}
+			return none, jobError{fmt.Sprintf("the start of job %s: %v", name, err), fs.ErrInvalid}
 		}
 	}
 	index := r.jobIndex()
@@ -39,9 +44,9 @@ func (r *Reader) Run(_ context.Context, reference string) (Run, error) {
 	runs := index.Named(name)
 	switch {
 	case len(runs) == 0 && len(r.jobDamage(index)) > 0:
-		return Run{}, fmt.Errorf("job %s is not in what can be read of the store: %w", name, errors.Join(r.jobDamage(index)...))
+		return none, fmt.Errorf("job %s is not in what can be read of the store: %w", name, errors.Join(r.jobDamage(index)...))
 	case len(runs) == 0:
-		return Run{}, jobError{"there is no job " + name + " in " + r.dir.Path(".") + "; `strobe jobs` lists them", fs.ErrNotExist}
+		return none, jobError{"there is no job " + name + " in " + r.dir.Path(".") + "; `strobe jobs` lists them", fs.ErrNotExist}
 	}
 	run := &runs[len(runs)-1]
 	if hasStart {
@@ -50,11 +55,14 @@ func (r *Reader) Run(_ context.Context, reference string) (Run, error) {
 			for _, run := range runs[max(0, len(runs)-5):] {
 				latest = append(latest, name+"@"+run.Start.String())
 			}
-			return Run{}, jobError{fmt.Sprintf("job %s was not running at %s; its latest runs are %s", name, at, strings.Join(latest, ", ")), fs.ErrNotExist}
+			return none, jobError{fmt.Sprintf("job %s was not running at %s; its latest runs are %s", name, at, strings.Join(latest, ", ")), fs.ErrNotExist}
 		}
 	}
+	// What a damaged journal has lost is recent, and so not of a run that has its scores.
+	run.Damaged = index.Lost(run) || len(r.damage) > 0 && (run.Running || run.Scored == nil)
 	index.Complete(run)
-	return Run{Job: run.Job, Scored: run.Scored, Outdated: index.Imports(run.Start, run.End).Outdate(run)}, nil
+	run.Outdated = index.Imports(run.Start, run.End).Outdate(run)
+	return *run, nil
 }
 
 func runAt(runs []jobindex.Run, at metric.Time) *jobindex.Run {
@@ -71,30 +79,36 @@ func runAt(runs []jobindex.Run, at metric.Time) *jobindex.Run {
 }
 
 // Runs returns the selected runs, sorted by start, at a cost that follows the
-// period. They lack two things that Run gives: the report of their scores, and
+// period, or what the users ran in it. They lack two things that Run gives: the report of their scores, and
 // Shared on the spans that no node reported.
 func (r *Reader) Runs(ctx context.Context, q JobQuery) iter.Seq2[Run, error] {
 	return func(yield func(Run, error) bool) {
 		index := r.jobIndex()
 		defer index.Close()
+		if q.Damaged != nil {
+			defer func() {
+				for _, err := range r.jobDamage(index) {
+					q.Damaged(err)
+				}
+			}()
+		}
 		from, to := max(0, q.From), min(cmp.Or(q.To, metric.MaxTime), metric.MaxTime)
 		runs := index.During(ctx, from, to, q.Nodes)
 		if q.Job != "" {
-			nodes := slices.Sorted(slices.Values(q.Nodes))
-			runs = slices.Values(slices.DeleteFunc(index.Named(q.Job), func(run jobindex.Run) bool { return len(nodes) > 0 && !run.HoldsAny(nodes) }))
+			runs = slices.Values(index.Named(q.Job))
+		} else if len(q.Users) > 0 {
+			runs = index.Owned(ctx, from, to, q.Users, q.Name)
 		}
+		nodes := slices.Sorted(slices.Values(q.Nodes))
 		imports := index.Imports(0, metric.MaxTime)
 		for run := range runs {
-			if q.selects(&run.Job) && !yield(Run{Job: run.Job, Scored: run.Scored, Outdated: imports.Outdate(&run)}, nil) {
+			selected := q.selects(&run.Job) && (len(nodes) == 0 || run.HoldsAny(nodes))
+			if selected && !yield(Run{Job: run.Job, Scored: run.Scored, Outdated: imports.Outdate(&run)}, nil) {
 				return
 			}
 		}
 		if err := ctx.Err(); err != nil {
 			yield(Run{}, err)
-		} else if q.Damaged != nil {
-			for _, err := range r.jobDamage(index) {
-				q.Damaged(err)
-			}
 		}
 	}
 }

@@ -36,13 +36,13 @@ func storeOfJobs(b *testing.B, jobs int) string {
 	for i := range jobs {
 		start := midnight.Add(time.Duration(i) * jobEvery)
 		a := metric.Accounting{
-			Job: strconv.Itoa(i), User: "u" + strconv.Itoa(i%300), Name: "lmp", State: "COMPLETED", CPUs: 128,
+			Job: strconv.Itoa(i), User: "u" + strconv.Itoa(i%300), UID: strconv.Itoa(1000 + i%300), Name: "lmp", State: "COMPLETED", CPUs: 128,
 			Start: start, End: start.Add(time.Duration(random.ExpFloat64() * float64(2*time.Hour))),
 		}
 		first := random.IntN(2000)
 		for n := range []int{4, 1, 1, 1, 1, 2, 1, 1, 1, 1}[i%10] {
 			if a.Nodes = append(a.Nodes, fmt.Sprintf("n%04d", first+n)); n < 3 {
-				changes.Spans = append(changes.Spans, metric.Span{Job: a.Job, Node: a.Nodes[n], From: a.Start, To: a.End, UID: "1000", CPUs: 32})
+				changes.Spans = append(changes.Spans, metric.Span{Job: a.Job, Node: a.Nodes[n], From: a.Start, To: a.End, UID: a.UID, CPUs: 32})
 			}
 		}
 		changes.Accounting = append(changes.Accounting, a)
@@ -76,20 +76,28 @@ func BenchmarkJobIndex(b *testing.B) {
 			}
 			b.Run("scores", scores(1))
 			b.Run("scores_with_unused_node", scores(10))
-			b.Run("list_a_day", func(b *testing.B) {
-				for b.Loop() {
-					r, err := OpenReader(dir)
-					check(b, err)
-					from, listed := midnight.Add(time.Duration(random.IntN(jobs-3000))*jobEvery), 0
-					for _, err := range r.Runs(context.Background(), JobQuery{From: from, To: from.Add(24 * time.Hour)}) {
+			list := func(length time.Duration, least int, q JobQuery) func(*testing.B) {
+				return func(b *testing.B) {
+					for b.Loop() {
+						r, err := OpenReader(dir)
 						check(b, err)
-						listed++
-					}
-					if listed < 2880 {
-						b.Fatalf("listed %d jobs", listed)
+						q.From = midnight.Add(time.Duration(random.IntN(jobs-int(length/jobEvery))) * jobEvery)
+						q.To = q.From.Add(length)
+						listed := 0
+						for _, err := range r.Runs(context.Background(), q) {
+							check(b, err)
+							listed++
+						}
+						if listed < least {
+							b.Fatalf("listed %d jobs", listed)
+						}
 					}
 				}
-			})
+			}
+			const day = 24 * time.Hour
+			b.Run("list_a_day", list(day, 2880, JobQuery{}))
+			b.Run("list_a_month", list(30*day, 30*2880, JobQuery{}))
+			b.Run("list_a_users_month", list(30*day, 30*2880/300, JobQuery{Users: []string{"u7"}, Name: "lmp"}))
 		})
 	}
 }

@@ -24,6 +24,8 @@ type Run struct {
 	Scored *metric.Scored
 	// Outdated means that rows of the run were imported after it was scored.
 	Outdated bool
+	// Damaged means that some of what was said of the run cannot be read. Lists leave it unset.
+	Damaged bool
 }
 
 // JobQuery selects runs. Each field narrows it when it is set.
@@ -39,7 +41,7 @@ type JobQuery struct {
 	// From and To select runs that overlap the period. A To of 0 is no bound.
 	From, To metric.Time
 	// Damaged, if set, is told after the last run of each damaged file that may
-	// have hidden some. It never crosses the network.
+	// have hidden some, perhaps more than once. It never crosses the network.
 	Damaged func(error) `json:"-"`
 }
 

@@ -49,6 +49,10 @@ func (c *compareCommand) Run() error {
 	if err := errors.Join(failures...); err != nil {
 		return err
 	}
+	return errors.Join(c.print(references, reports), damageIn(reports...))
+}
+
+func (c *compareCommand) print(references []string, reports []*score.Report) error {
 	if c.Format == tabular.JSON {
 		return printJSONLines(reports)
 	}
@@ -73,7 +77,7 @@ func (c *compareCommand) references(ctx context.Context, source service.Service)
 	if len(c.Jobs) > 1 || strings.Contains(c.Jobs[0], "@") {
 		return c.Jobs, nil
 	}
-	var q service.JobQuery
+	q := service.JobQuery{NoScores: true}
 	q.Job = c.Jobs[0]
 	page, err := source.Jobs(ctx, q)
 	if err != nil || len(page.Jobs) < 2 {

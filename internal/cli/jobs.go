@@ -45,7 +45,11 @@ func (f *jobFilters) query() (store.JobQuery, error) {
 	const mostNodes = 1 << 17
 	nodes, err := f.Node.Expand(mostNodes)
 	q := store.JobQuery{Users: f.User, Accounts: f.Account, Name: f.Name, Nodes: nodes, From: f.From.Time, To: f.To.Time}
-	q.Damaged = func(err error) { f.damage = append(f.damage, fmt.Errorf("some jobs may be missing: %w", err)) }
+	q.Damaged = func(err error) {
+		if !slices.ContainsFunc(f.damage, func(told error) bool { return strings.HasSuffix(told.Error(), err.Error()) }) {
+			f.damage = append(f.damage, fmt.Errorf("some jobs may be missing or incomplete: %w", err))
+		}
+	}
 	return q, cmp.Or(err, checkPeriod(f.From, f.To))
 }
 
@@ -111,7 +115,9 @@ func (c *jobsCommand) Run() error {
 	case c.Format == tabular.CSV:
 		return c.finish(printJobsAsCSV(page.Jobs, q.Sort))
 	}
-	if err = printJobTable(page.Jobs, q.Sort); len(page.Jobs) < page.Total {
+	if err = printJobTable(page.Jobs, q.Sort); page.More {
+		warn("%d of over %d jobs", len(page.Jobs), page.Total)
+	} else if len(page.Jobs) < page.Total {
 		warn("%d of %d jobs", len(page.Jobs), page.Total)
 	}
 	return c.finish(err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 
 	"golang.org/x/term"
@@ -67,7 +68,17 @@ func (c *scoreCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	return printReport(os.Stdout, c.Format, report)
+	return errors.Join(printReport(os.Stdout, c.Format, report), damageIn(report))
+}
+
+// damageIn fails a command that has printed what is left of some runs.
+func damageIn(reports ...*score.Report) (err error) {
+	for _, report := range reports {
+		if report.Damaged {
+			err = errors.Join(err, fmt.Errorf("job %s: %s", report.Job.ID, score.DamageWarning))
+		}
+	}
+	return err
 }
 
 func computeScores(dir, reference string, config score.Config) (*score.Report, error) {

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -31,8 +32,8 @@ type JobQuery struct {
 	AtLeast, AtMost *float64
 	// Limit is the most runs wanted, or 0 for all, after skipping Offset.
 	Offset, Limit int
-	// NoScores leaves Scores nil, unless the query selects or sorts by them. It never crosses the network.
-	NoScores bool `json:"-"`
+	// NoScores leaves Scores nil, unless the query selects or sorts by them.
+	NoScores bool
 	// Visible, if set, hides the runs that it rejects. It never crosses the network.
 	Visible func(*metric.Job) bool `json:"-"`
 }
@@ -40,9 +41,13 @@ type JobQuery struct {
 // JobPage is some of the runs that a query selects.
 type JobPage struct {
 	Jobs []ListedJob `json:"jobs"`
-	// Total counts all of them.
-	Total int `json:"total"`
+	// Total counts all of them, unless More is set. A list by start stops counting a little beyond its page.
+	Total int  `json:"total"`
+	More  bool `json:"more,omitempty"`
 }
+
+// countedBeyond is how many runs after its page a list by start counts.
+const countedBeyond = 1000
 
 // ListedJob is a line in a list of jobs.
 type ListedJob struct {
@@ -74,14 +79,18 @@ func (l Local) Jobs(ctx context.Context, q JobQuery) (JobPage, error) {
 			found = found[:min(len(found), q.Offset+q.Limit)]
 		}
 	}
-	for run, err := range l.View.Runs(ctx, q.JobQuery) {
+	runs, direction, inOrder := l.View.Runs(ctx, q.JobQuery), 1, q.Limit > 0 && cmp.Or(q.Sort, "start") == "start"
+	if inOrder && q.Descending {
+		runs, direction = store.LatestFirst(ctx, l.View.Runs, q.JobQuery), -1
+	}
+	for run, err := range runs {
 		if err != nil {
 			return page, err
 		}
 		if !q.selects(&run.Job) {
 			continue
 		}
-		c := candidate{ListedJob: ListedJob{JobSummary: score.Summarize(run.Job)}, number: page.Total}
+		c := candidate{ListedJob: ListedJob{JobSummary: score.Summarize(run.Job)}, number: direction * page.Total}
 		needed := q.Finding != "" || order.byScores
 		if c.unscorable = run.Running && q.Running == nil || q.NoScores && !needed; !c.unscorable {
 			c.stored = storedscore.Listed(&run)
@@ -94,6 +103,9 @@ func (l Local) Jobs(ctx context.Context, q JobQuery) (JobPage, error) {
 		}
 		if c.key = order.key(&run.Job, c.Scores); !q.bounds(c.key) {
 			continue
+		}
+		if page.More = inOrder && page.Total == q.Offset+q.Limit+countedBeyond; page.More {
+			break
 		}
 		page.Total, found = page.Total+1, append(found, c)
 		if q.Limit > 0 && len(found) >= 2*(q.Offset+q.Limit) {

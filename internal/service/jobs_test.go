@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"math"
 	"strconv"
@@ -109,5 +110,20 @@ func TestSummarySharesOutStoredTotalsWhereRowsAreGone(t *testing.T) {
 	}
 	if row := rows[0]; row.Jobs != 2 || row.NodeHours != 1.5 || math.Abs(*row.WastedNodeHours-0.7) > 1e-9 || row.CoreHours != nil || *row.CoveragePct != 100 {
 		t.Errorf("got %+v, wasting %g", row, *row.WastedNodeHours)
+	}
+}
+
+func TestAListByStartStopsCounting(t *testing.T) {
+	l := Local{View: runsWasting(t, make([]float64, 1010)...)}
+	for want, q := range map[string]JobQuery{
+		"1007 1004 true":  {Descending: true, Offset: 2, Limit: 2},
+		"2 1004 true":     {Offset: 2, Limit: 2},
+		"1001 1010 false": {Descending: true, Offset: 8, Limit: 2},
+		"0 1010 false":    {Sort: "nodes", Limit: 2},
+	} {
+		page, err := l.Jobs(t.Context(), q)
+		if got := fmt.Sprint(page.Jobs[0].ID, " ", page.Total, page.More); err != nil || got != want {
+			t.Errorf("got %s and %v, want %s", got, err, want)
+		}
 	}
 }

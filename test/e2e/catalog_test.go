@@ -2,9 +2,14 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"strobe/internal/disk"
+	"strobe/internal/storedscore"
+	"strobe/score"
 )
 
 // storeOfThreeJobs has no root. Its nodes have 1000 bytes of memory, and are sampled each minute.
@@ -100,4 +105,40 @@ func TestADamagedRecordHidesNoOtherJob(t *testing.T) {
 	equal(t, "the status", fmt.Sprint(err), "exit status 1")
 	fails(t, command("strobe", "score", "--data", store, "20_1"), 1, log+" is damaged")
 	strobe(t, "score", "--data", store, "10")
+}
+
+func TestARunThatLostARecordSaysSo(t *testing.T) {
+	t.Parallel()
+	store := storeOfThreeJobs(t)
+	strobe(t, "import", "sacct", "--data", store, "--timezone", "UTC", write(t, tempDir(t), "more.txt", "JobID|Start|End\n30|2026-01-31T20:00:00|2026-01-31T21:00:00\n"))
+	const log = "jobs/000000000000.log"
+	write(t, store, log, strings.Replace(read(t, filepath.Join(store, log)), "small", "smalk", 1))
+	fails(t, command("strobe", "compare", "--data", store, "10", "30"), 1, "job 30: a record of this job is damaged")
+	printed, err := command("strobe", "score", "--data", store, "--format", "json", "30").Output()
+	contains(t, string(printed), `"id":"30"`, `"damaged":true`)
+	equal(t, "the status", fmt.Sprint(err), "exit status 1")
+}
+
+func TestAStoreIsScoredAsItsRootSays(t *testing.T) {
+	t.Parallel()
+	store, dir := storeOfThreeJobs(t), tempDir(t)
+	checks := func(flags ...string) bool {
+		return strings.Contains(strobe(t, append([]string{"score", "--data", store, "--format", "json", "10"}, flags...)...), "memory_growth")
+	}
+	equal(t, "with no root", checks("--from", "2026-01-31T22:10:00Z"), true)
+	if err := storedscore.SaveConfig(disk.OS(store), score.Config{SkipFindings: []string{"memory_growth"}, Power: 700, MemoryBandwidth: 4e11}); err != nil {
+		t.Fatal(err)
+	}
+	equal(t, "a part", checks("--from", "2026-01-31T22:10:00Z"), false)
+	equal(t, "the whole", checks(), false)
+
+	// The key is the root's alone to read.
+	file := write(t, dir, "aggregate.toml", "[aggregator]\nname = 'head'\n[metrics]\n[security]\nkey_file = '/no/such/key'\n")
+	equal(t, "a file with no [score]", checks("--config", file), true)
+	if err := os.Mkdir(filepath.Join(dir, "aggregate.conf.d"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	write(t, dir, "aggregate.conf.d/a.toml", "[[host]]\nnames = 'head'\nscore.skip_findings = ['memory_growth']\n")
+	equal(t, "a drop-in", checks("--config", file), false)
+	fails(t, command("strobe", "score", "--data", store, "--config", write(t, dir, "typo.toml", "[scores]\n"), "10"), 1, `nearest valid key is "score"`)
 }

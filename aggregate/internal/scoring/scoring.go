@@ -213,7 +213,8 @@ func (s *scorer) update(ctx context.Context, reader *store.Reader, run store.Run
 		return err
 	}
 	stands := storedscore.Stands(&run, &s.Config)
-	if stands && !t.Again {
+	// Scores that were made before a record was lost are better than new ones.
+	if stands && !t.Again || run.Damaged && run.Scored != nil {
 		return nil
 	}
 	report, _, err := storedscore.Refresh(ctx, reader, &run, s.Config)

@@ -95,6 +95,11 @@ func (r *root) await(config score.Config, coverage float64) (run store.Run) {
 	testenv.Eventually(r, "the stored scores", func() bool {
 		reader, err := store.OpenReader(r.dir)
 		r.must(err)
+		// Commands that read the store get the same configuration.
+		saved, err := storedscore.LoadConfig(disk.OS(r.dir))
+		if r.must(err); storedscore.ConfigDigest(saved) != storedscore.ConfigDigest(config) {
+			return false
+		}
 		var digest score.Digest
 		run, err = reader.Run(r.Context(), "7")
 		return err == nil && storedscore.Stands(&run, &config) && json.Unmarshal(run.Scored.Digest, &digest) == nil &&

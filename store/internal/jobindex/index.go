@@ -19,6 +19,8 @@ type Index struct {
 	live []*record
 	// Damaged has the first damage that was met in each file. What it hid was left out.
 	Damaged []*Damage
+	// lost are the entries of the records that could not be read.
+	lost []entry
 }
 
 // Memo keeps the work of one Open for later ones with the same arguments. The zero value is ready.
@@ -26,6 +28,30 @@ type Memo struct {
 	once    sync.Once
 	records []*record
 	entries []entry
+
+	mu   sync.Mutex
+	runs map[string]Run
+}
+
+// Run calls find unless it has lately done so for a reference: a page asks for its job once for each plot.
+func (m *Memo) Run(reference string, find func() (Run, error)) (run Run, err error) {
+	const mostRuns = 32
+	m.mu.Lock()
+	run, known := m.runs[reference]
+	m.mu.Unlock()
+	if !known {
+		if run, err = find(); err != nil {
+			return run, err
+		}
+		m.mu.Lock()
+		if m.runs == nil || len(m.runs) >= mostRuns {
+			m.runs = map[string]Run{}
+		}
+		m.runs[reference] = run
+		m.mu.Unlock()
+	}
+	run.Spans = slices.Clone(run.Spans)
+	return run, nil
 }
 
 // Open returns the index that sizes describes, with live added to it. Jobs that
@@ -77,15 +103,16 @@ func (x *Index) read(e entry) *record {
 	if damaged == nil {
 		return r
 	}
+	x.lost = append(x.lost, e)
 	if !slices.ContainsFunc(x.Damaged, func(d *Damage) bool { return d.Name == damaged.Name }) {
 		x.Damaged = append(x.Damaged, damaged)
 	}
 	return &record{}
 }
 
-// gather adds to records all that go by the given names, or by their aliases.
-func (x *Index) gather(records map[int64]*record, names []string) {
-	done := map[string]bool{}
+// gather adds to records all that go by the given names, or by their
+// aliases, but for the names that are done.
+func (x *Index) gather(records map[int64]*record, names []string, done map[string]bool) {
 	for ; len(names) > 0; names = names[1:] {
 		if done[names[0]] {
 			continue
@@ -105,8 +132,15 @@ func (x *Index) gather(records map[int64]*record, names []string) {
 // Named returns the runs that have an ID or alias, sorted by start.
 func (x *Index) Named(name string) []Run {
 	records := map[int64]*record{}
-	x.gather(records, []string{name})
+	x.gather(records, []string{name}, map[string]bool{})
 	return slices.DeleteFunc(Merge(changesOf(records), x.cluster), func(run Run) bool { return !run.HasName(name) })
+}
+
+// Lost reports whether something that nodes or the scheduler said at the time of
+// a run has been found damaged. After Named alone, that was said of its job.
+func (x *Index) Lost(run *Run) bool {
+	near := newFilter(run.Start, run.End, nil)
+	return slices.ContainsFunc(x.lost, func(e entry) bool { return (e.kind == kindSpans || e.kind == kindAccounting) && near.keeps(e) })
 }
 
 // Complete adds what lists leave out: the report, and which of the nodes that
@@ -118,10 +152,7 @@ func (x *Index) Complete(run *Run) {
 			run.Scored = nil
 		}
 	}
-	var nodes []string
-	for _, i := range run.unreported {
-		nodes = append(nodes, run.Spans[i].Node)
-	}
+	nodes := run.Unreported()
 	if len(nodes) == 0 {
 		return
 	}

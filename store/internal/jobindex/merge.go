@@ -28,6 +28,8 @@ const (
 type Run struct {
 	metric.Job
 	Scored *metric.Scored
+	// Outdated and Damaged are for the caller to set, from Imports and Lost.
+	Outdated, Damaged bool
 	// unreported has the indexes of the spans that no node vouches for.
 	unreported []int
 }
@@ -76,11 +78,15 @@ func Merge(records Changes, cluster string) []Run {
 	for key, job := range jobs {
 		runs = append(runs, mergeJob(key, job)...)
 	}
-	slices.SortFunc(runs, func(a, b Run) int {
-		return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Cluster, b.Cluster),
-			cmp.Compare(a.Attempt, b.Attempt), cmp.Compare(a.End, b.End))
-	})
+	slices.SortFunc(runs, compareRuns)
 	return runs
+}
+
+func compareRuns(a, b Run) int {
+	if a.Start != b.Start {
+		return cmp.Compare(a.Start, b.Start)
+	}
+	return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Attempt, b.Attempt), cmp.Compare(a.End, b.End))
 }
 
 // aliases says which job went by a name, and when: names are reused as IDs are.

@@ -111,6 +111,6 @@ func (x *Index) mergeWindow(w window) []Run {
 			reaching = append(reaching, r.subject().names...)
 		}
 	}
-	x.gather(records, reaching)
+	x.gather(records, reaching, map[string]bool{})
 	return Merge(changesOf(records), x.cluster)
 }

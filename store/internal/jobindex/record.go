@@ -131,7 +131,11 @@ func (r *record) appendEntries(entries []entry, position int64, length int) []en
 	for _, name := range about.names {
 		list(nameKey(name))
 	}
-	switch first, last := journal.DayOf(from), journal.DayOf(to); {
+	first, last := journal.DayOf(from), journal.DayOf(to)
+	for _, key := range r.shelvedKeys(first, last) {
+		list(key)
+	}
+	switch {
 	case about.kind == kindImported:
 		list(keyImports)
 	case about.kind == kindReport || about.kind == kindNone:
@@ -151,7 +155,9 @@ func (r *record) appendEntries(entries []entry, position int64, length int) []en
 	return entries
 }
 
-func minuteOf(t metric.Time) uint32 { return uint32(t / 60e6) }
+const minute metric.Time = 60e6
+
+func minuteOf(t metric.Time) uint32 { return uint32(t / minute) }
 
 // nodeNumber reads the digits in a name as one number. A job's nodes tend to be
 // neighbours, so the range of their numbers rules most other nodes out.
