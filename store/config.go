@@ -107,5 +107,5 @@ func (c *Config) Validate() error {
 			return tomlconf.Invalid("sets", "%v", err)
 		}
 	}
-	return cmp.Or(c.Retention.Validate(), c.Outputs.validate())
+	return cmp.Or(c.Retention.Validate(), c.validateOutputs())
 }

@@ -26,8 +26,8 @@ type ClickHouse = clickhouse.Config
 // RemoteWrite is a [[store.remote_write]] section.
 type RemoteWrite = remotewrite.Config
 
-// validate leaves each section to its own Validate.
-func (o *Outputs) validate() error {
+// validateOutputs leaves each section to its own Validate.
+func (o *Outputs) validateOutputs() error {
 	for i, config := range o.RemoteWrite {
 		if slices.ContainsFunc(o.RemoteWrite[:i], func(other RemoteWrite) bool { return other.Name == config.Name }) {
 			return tomlconf.InvalidIn("remote_write", i, "name", "must be set, and differ from those of the other remote writes")

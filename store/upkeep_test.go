@@ -249,7 +249,7 @@ func TestOutputThatIsDownHoldsOnlyItsBacklog(t *testing.T) {
 	w, err := openWith(d, hastyConfig(), quiet, outside)
 	check(t, err)
 	var told atomic.Int64
-	w.OnRows(func(node string, from, to metric.Time) { told.Add(int64(to-midnight) / 1e6) })
+	w.OnRows(func(_ string, _, to metric.Time) { told.Add(int64(to-midnight) / 1e6) })
 	for seq := uint64(1); seq <= 8; seq++ {
 		put(t, w, producer("n1", "e", 0), tick(seq, int(seq)))
 		eventually(t, "the segment is archived", func() bool { return w.progress.of(archiveOutput) == seq })
