@@ -139,9 +139,9 @@ func (l *lister) names(path string) (names []string) {
 	return names
 }
 
-// walk calls visit with a directory and each one below it, but for those in
-// which Slurm keeps its own step daemons. It reports whether the first exists.
-func (l *lister) walk(parent int, name []byte, depth int, visit func(dir int, inode uint64)) bool {
+// walk calls visit with a directory and each one below it, but for those called
+// slurm at the depth daemonsAt. It reports whether the first exists.
+func (l *lister) walk(parent int, name []byte, depth, daemonsAt int, visit func(dir int, inode uint64)) bool {
 	dir := openAt(parent, name, unix.O_DIRECTORY)
 	if dir < 0 {
 		return false
@@ -155,8 +155,8 @@ func (l *lister) walk(parent int, name []byte, depth int, visit func(dir int, in
 	// A directory with two links has none below it, and most have none.
 	if stat.Nlink != 2 && depth < maxDepth {
 		l.each(dir, depth, func(child []byte) {
-			if string(child) != "slurm\x00" {
-				l.walk(dir, child, depth+1, visit)
+			if depth+1 != daemonsAt || string(child) != "slurm\x00" {
+				l.walk(dir, child, depth+1, daemonsAt, visit)
 			}
 		})
 	}

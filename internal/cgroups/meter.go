@@ -66,8 +66,9 @@ func (r *Reader) killsOnNode() (uint64, bool) {
 type Meter struct {
 	files []meterFile
 	// homes are the directories in which to count processes, best first.
-	homes [][]byte
-	kills *killLedger
+	homes     [][]byte
+	daemonsAt int
+	kills     *killLedger
 	// earlier has the totals of files that have gone.
 	earlier Usage
 }
@@ -76,7 +77,9 @@ type meterFile struct {
 	*format
 	path []byte
 	fd   int
-	last [maxCounters]uint64
+	// inode tells a cgroup from the next at its path. It is 0 in a copy.
+	inode uint64
+	last  [maxCounters]uint64
 }
 
 // NewMeter returns a Meter of all the columns of jobset.Jobs.
@@ -99,7 +102,7 @@ func (g Group) newMeter(wanted func(*format) bool) *Meter {
 	if g.Unified() {
 		formats = formatsV2
 	}
-	m := &Meter{}
+	m := &Meter{daemonsAt: g.daemonsAt}
 	for i := range formats {
 		if f := &formats[i]; wanted(f) {
 			m.files = append(m.files, meterFile{format: f, path: terminated(filepath.Join(g.Dir(f.controller), f.name)), fd: -1})
@@ -142,41 +145,51 @@ func (m *Meter) read(f *meterFile, r *Reader) ([]byte, bool) {
 		if !errors.Is(err, unix.ENODEV) {
 			return data, err == nil
 		}
-		m.retire(f)
+		f.close()
 	}
 	if f.fd = openAt(unix.AT_FDCWD, f.path, 0); f.fd < 0 {
 		return nil, false
 	}
 	data, err := r.buffer.fill(f.fd)
-	var stat unix.Statfs_t
-	if unix.Fstatfs(f.fd, &stat) != nil || !isCgroupFS(&stat) { // a copy's files may be replaced
-		unix.Close(f.fd)
-		f.fd = -1
+	var fs unix.Statfs_t
+	var stat unix.Stat_t
+	if unix.Fstatfs(f.fd, &fs) != nil || !isCgroupFS(&fs) || unix.Fstat(f.fd, &stat) != nil {
+		f.close() // a copy's files may be replaced
+	} else if stat.Ino != f.inode {
+		m.retire(f)
+		f.inode = stat.Ino
 	}
 	return data, err == nil
 }
 
-// retire closes a file whose cgroup has gone, and keeps what it had counted.
-func (m *Meter) retire(f *meterFile) {
+func (f *meterFile) close() {
 	if f.fd >= 0 {
 		unix.Close(f.fd)
 	}
+	f.fd = -1
+}
+
+// retire keeps what a file had counted, for that of the next cgroup to add to.
+func (m *Meter) retire(f *meterFile) {
 	for j, c := range f.counters {
 		m.earlier.Values[c.column] += f.last[j]
 	}
-	f.fd, f.last = -1, [maxCounters]uint64{}
+	f.last = [maxCounters]uint64{}
 }
 
-// Close releases the files. Later readings are of a new group at the same path.
+// Close releases the files. Later readings go on, with this group or a new one at its path.
 func (m *Meter) Close() {
 	for i := range m.files {
-		m.retire(&m.files[i])
+		f := &m.files[i]
+		if f.close(); f.inode == 0 {
+			m.retire(f)
+		}
 	}
 }
 
 func (m *Meter) countProcesses(r *Reader) (count uint64, counted, there bool) {
 	there = slices.ContainsFunc(m.homes, func(home []byte) bool {
-		return r.lister.walk(unix.AT_FDCWD, home, 0, func(dir int, _ uint64) {
+		return r.lister.walk(unix.AT_FDCWD, home, 0, m.daemonsAt, func(dir int, _ uint64) {
 			data, ok := r.buffer.readAt(dir, []byte("cgroup.procs\x00"))
 			if data = bytes.TrimSpace(data); len(data) > 0 {
 				count += uint64(bytes.Count(data, []byte("\n"))) + 1
@@ -206,7 +219,7 @@ func (k *killLedger) count(r *Reader) (uint64, bool) {
 	if same && k.settled {
 		return k.total, k.known
 	}
-	found := r.lister.walk(unix.AT_FDCWD, k.dir, 0, func(dir int, inode uint64) {
+	found := r.lister.walk(unix.AT_FDCWD, k.dir, 0, 0, func(dir int, inode uint64) {
 		data, _ := r.buffer.readAt(dir, []byte("memory.oom_control\x00"))
 		kills, ok := field(data, "oom_kill ")
 		if k.known = k.known || ok; kills > k.byInode[inode] {

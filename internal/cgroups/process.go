@@ -14,14 +14,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// StepDaemon is the name of the process that Slurm runs for each step.
-const StepDaemon = "slurmstepd"
+// stepDaemon is the name of the process that Slurm runs for each step.
+const stepDaemon = "slurmstepd"
 
 // PIDs returns the group's processes, and those of the groups below it.
 func (g Group) PIDs() (pids []int) {
 	var r Reader
 	for _, home := range g.Dirs() {
-		r.lister.walk(unix.AT_FDCWD, terminated(home), 0, func(dir int, _ uint64) {
+		r.lister.walk(unix.AT_FDCWD, terminated(home), 0, g.daemonsAt, func(dir int, _ uint64) {
 			data, _ := r.buffer.readAt(dir, []byte("cgroup.procs\x00"))
 			pids = appendPIDs(pids, data)
 		})
@@ -31,6 +31,16 @@ func (g Group) PIDs() (pids []int) {
 	}
 	slices.Sort(pids)
 	return slices.Compact(pids)
+}
+
+// Deserted reports whether the kernel has the group, with no process in it, not even a step daemon.
+func (g Group) Deserted() bool {
+	// Unlike a search, this reaches any depth.
+	events, _ := readText(filepath.Join(g.Dir(""), "cgroup.events"))
+	if populated, ok := field([]byte(events), "populated "); ok {
+		return populated == 0 && g.Live()
+	}
+	return g.Live() && len(g.PIDs()) == 0
 }
 
 func appendPIDs(pids []int, data []byte) []int {
@@ -51,6 +61,9 @@ type Process struct {
 	// Started counts from the boot.
 	Started time.Duration
 }
+
+// IsLauncher reports whether the process has the name of one that a scheduler keeps beside a job's own.
+func (p Process) IsLauncher() bool { return p.Name == stepDaemon || p.Name == "flux-imp" }
 
 func (t Tree) procFile(pid int, name string) string {
 	return filepath.Join(t.proc, strconv.Itoa(pid), name)

@@ -25,7 +25,7 @@ func (j Job) TitledID() string {
 func (t Tree) titledID(pid int) string {
 	title, _ := readText(t.procFile(pid, "cmdline"))
 	program, rest, _ := strings.Cut(title, "[")
-	if id, _, _ := strings.Cut(rest, "."); strings.HasPrefix(program, StepDaemon) && isNumber(id) {
+	if id, _, _ := strings.Cut(rest, "."); strings.HasPrefix(program, stepDaemon) && isNumber(id) {
 		return id
 	}
 	return ""
@@ -33,7 +33,7 @@ func (t Tree) titledID(pid int) string {
 
 // SlurmJobs returns the IDs of the jobs that have a step daemon, with a cgroup or without.
 func (t Tree) SlurmJobs() (ids []string) {
-	for _, pid := range t.processesNamed(StepDaemon) {
+	for _, pid := range t.processesNamed(stepDaemon) {
 		ids = append(ids, t.titledID(pid))
 	}
 	return ids

@@ -4,10 +4,10 @@ package cgroups
 
 import (
 	"cmp"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -37,6 +37,8 @@ type Group struct {
 	unified string
 	mounts  map[string]string
 	tree    Tree
+	// daemonsAt is how far below it Slurm keeps its step daemons apart, and 0 if it does not.
+	daemonsAt int
 }
 
 // Job is a job's cgroup, and what its path says.
@@ -63,10 +65,11 @@ type Listing struct {
 func searched() []string { return []string{"freezer", "cpuacct", "memory", "cpuset"} }
 
 // Scan lists the jobs. It calls enter, if that is set, just before it reads any
-// directory in which a job, or the way to one, could appear.
+// directory in which a job, or the way to one, could appear. It keeps out of
+// those that are delegated to users, who can give a cgroup any name.
 func (t Tree) Scan(enter func(dir string)) Listing {
-	s := scan{enter: enter}
-	if !exists(t.base) {
+	s := scan{enter: enter, keeper: ownerOf(t.base)}
+	if s.keeper == "" {
 		fs := filepath.Dir(t.base)
 		for _, above := range []string{filepath.Dir(filepath.Dir(fs)), filepath.Dir(fs), fs} {
 			s.list(above)
@@ -87,9 +90,9 @@ func (t Tree) Scan(enter func(dir string)) Listing {
 		}
 	}
 	if hybrid := filepath.Join(t.base, "unified"); slices.Contains(names, "unified") {
-		s.search(hybrid, s.list(hybrid), rootV2, Job{Group: Group{tree: t, unified: hybrid}}, 0)
+		s.searchV2(Group{tree: t, unified: hybrid}, s.list(hybrid))
 	}
-	s.search(t.base, names, rootV2, Job{Group: Group{tree: t, unified: t.base}}, 0)
+	s.searchV2(Group{tree: t, unified: t.base}, names)
 
 	slices.SortStableFunc(s.Jobs, func(a, b Job) int { return cmp.Compare(a.Path, b.Path) })
 	s.Jobs = slices.CompactFunc(s.Jobs, func(a, b Job) bool { return a.Path == b.Path })
@@ -102,6 +105,26 @@ type scan struct {
 	Listing
 	enter  func(string)
 	lister lister
+	// keeper owns the hierarchies: root, but in a copy. flux is the user that runs Flux, if any does.
+	keeper, flux string
+}
+
+func (s *scan) searchV2(root Group, names []string) {
+	// Flux's unit has its cgroup delegated, so this tells its user even if only LDAP knows the name.
+	s.flux = ownerOf(filepath.Join(root.unified, "system.slice/flux.service"))
+	s.search(root.unified, names, rootV2, Job{Group: root}, 0)
+}
+
+// trusts reports whether only root or a scheduler can have made what is in a directory.
+func (s *scan) trusts(dir string, at level) bool {
+	switch at {
+	case userSlices:
+		return s.flux != ""
+	case userSlice:
+		return filepath.Base(dir) == "user-"+s.flux+".slice"
+	}
+	owner := ownerOf(dir)
+	return owner == "0" || owner == s.keeper || at == userServices && owner == s.flux
 }
 
 func (s *scan) list(dir string) []string {
@@ -118,13 +141,19 @@ func (s *scan) search(dir string, names []string, at level, above Job, depth int
 		if below == elsewhere || depth == maxDepth {
 			continue
 		}
+		child := filepath.Join(dir, name)
+		if below != jobItself && !s.trusts(child, below) {
+			continue
+		}
 		if job.Node != above.Node {
 			s.Nodes = append(s.Nodes, job.Node)
 		}
 		if job.Path = path.Join(above.Path, name); below == jobItself {
+			if job.Scheduler == Slurm && job.Unified() {
+				job.daemonsAt = 2 // step_S/slurm
+			}
 			s.Jobs = append(s.Jobs, job)
 		} else {
-			child := filepath.Join(dir, name)
 			s.search(child, s.list(child), below, job, depth+1)
 		}
 	}
@@ -182,11 +211,15 @@ func (j Job) Steps() []string {
 
 // Step returns the group of one of the job's steps.
 func (j Job) Step(id string) Group {
-	j.Path += "/step_" + id
+	j.Path, j.daemonsAt = j.Path+"/step_"+id, max(0, j.daemonsAt-1)
 	return j.Group
 }
 
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
+// ownerOf returns the user ID that owns a file, or "" if there is no such file.
+func ownerOf(path string) string {
+	var stat unix.Stat_t
+	if unix.Stat(path, &stat) != nil {
+		return ""
+	}
+	return strconv.FormatUint(uint64(stat.Uid), 10)
 }

@@ -4,8 +4,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
+
+	"strobe/internal/testenv"
 )
 
 // newTree makes files under a root. A name that ends in a slash is a directory.
@@ -24,8 +28,10 @@ func newTree(t *testing.T, files map[string]string) Tree {
 	return NewTree(root)
 }
 
+func manager(uid int) string { return fmt.Sprintf("user.slice/user-%d.slice/user@%[1]d.service/", uid) }
+
 func TestLayouts(t *testing.T) {
-	const flux = "user.slice/user-500.slice/user@500.service/"
+	flux := "system.slice/flux.service " + manager(os.Getuid())
 	for dirs, want := range map[string]string{
 		"freezer/slurm/uid_5/job_7/step_batch cpu,cpuacct/slurm/uid_5/job_7/step_0/task_0": "slurm 7 node= uid=5 [0 batch]",
 		"memory/slurm_n01/uid_1/job_7":                                      "slurm 7 node=n01 uid=1 []",
@@ -56,6 +62,60 @@ func TestLayouts(t *testing.T) {
 		if got != want {
 			t.Errorf("%s: got %q, want %q", dirs, got, want)
 		}
+	}
+}
+
+func TestUsersCannotMakeJobs(t *testing.T) {
+	testenv.Root(t)
+	const flux, user = 990, 1500
+	owners := map[string]int{
+		"system.slice/flux.service": flux, manager(flux): flux, manager(user): user,
+		"lent.slice": user, "memory/lent.service": user, "memory/slurm_lent": user,
+	}
+	files := map[string]string{}
+	for _, dir := range []string{
+		"system.slice/flux.service", manager(flux) + "imp-shell-0-fReaL.service", "system.slice/slurmstepd.scope/job_7",
+		manager(user) + "shell-0-fFake.service", manager(user) + "system.slice/slurmstepd.scope/job_8",
+		"lent.slice/slurmstepd.scope/job_9", "lent.slice/" + manager(flux) + "shell-0-fFake.service",
+		"memory/lent.service/jobid/10.server", "memory/slurm_lent/uid_0/job_11",
+	} {
+		files["sys/fs/cgroup/"+dir+"/"] = ""
+	}
+	tree := newTree(t, files)
+	for dir, uid := range owners {
+		if err := os.Chown(filepath.Join(tree.base, dir), uid, uid); err != nil {
+			t.Fatal(err)
+		}
+	}
+	expect := func(want ...string) {
+		t.Helper()
+		listing := tree.Scan(func(dir string) {
+			if ownerOf(dir) == strconv.Itoa(user) {
+				t.Errorf("the user can wake the daemon through %s", dir)
+			}
+		})
+		got := listing.Nodes
+		for _, job := range listing.Jobs {
+			got = append(got, job.ID)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	expect("7", "fReaL")
+	if err := os.Remove(filepath.Join(tree.base, "system.slice/flux.service")); err != nil {
+		t.Fatal(err)
+	}
+	expect("7")
+}
+
+func TestOnlyStepDaemonsAreLeftOutOfProcesses(t *testing.T) {
+	const v2, v1 = "sys/fs/cgroup/system.slice/slurmstepd.scope/job_7/step_0/", "sys/fs/cgroup/freezer/slurm/uid_1/job_8/step_0/"
+	jobs := newTree(t, map[string]string{
+		v2 + "slurm/cgroup.procs": "1\n", v2 + "user/task_0/slurm/cgroup.procs": "2\n", v1 + "slurm/cgroup.procs": "3\n",
+	}).Scan(nil).Jobs
+	if got := fmt.Sprint(jobs[1].PIDs(), jobs[1].Step("0").PIDs(), jobs[0].PIDs(), jobs[0].Step("0").PIDs()); got != "[2] [2] [3] [3]" {
+		t.Errorf("got %s", got)
 	}
 }
 

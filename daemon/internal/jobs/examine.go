@@ -65,7 +65,7 @@ func (e *examiner) look() metric.Span {
 	seen := map[int]cgroups.Process{}
 	pids := e.job.PIDs()
 	for _, pid := range pids[:min(len(pids), maxProcesses)] {
-		if p, ok := e.tree.Process(pid); ok && p.Name != cgroups.StepDaemon {
+		if p, ok := e.tree.Process(pid); ok && !p.IsLauncher() {
 			seen[pid] = p
 			e.charge(p)
 		}
@@ -82,7 +82,7 @@ func (e *examiner) look() metric.Span {
 	}
 
 	news := allocated(e.job) // limits are set after a cgroup is made, and may be changed
-	news.UID, news.GPUs, news.GPUList = e.uid, len(e.gpus), formatList(e.gpus)
+	news.UID, news.GPUs, news.GPUList = cmp.Or(e.job.UID, e.uid), len(e.gpus), formatList(e.gpus)
 	if len(e.used) > 0 {
 		news.Application = slices.MaxFunc(slices.Sorted(maps.Keys(e.used)), e.byUse)
 	}
@@ -105,7 +105,8 @@ func (e *examiner) charge(p cgroups.Process) {
 	}
 }
 
-// ask reads the owner and the GPUs from a step's oldest processes, once.
+// ask reads the owner and the GPUs from a step's oldest processes: once, unless
+// all are root's, as they may be before the user's have started.
 func (e *examiner) ask(step string, group cgroups.Group) {
 	const enough = 4 // to get past a launcher that belongs to root
 	if e.asked[step] || len(e.asked) >= maxAsked {
@@ -120,18 +121,22 @@ func (e *examiner) ask(step string, group cgroups.Group) {
 	if len(processes) == 0 {
 		return
 	}
-	e.asked[step] = true
 	slices.SortStableFunc(processes, func(a, b cgroups.Process) int { return cmp.Compare(a.Started, b.Started) })
+	first, uid := processes[0], e.tree.Owner(processes[0].PID)
 	for _, p := range processes[:min(len(processes), enough)] {
-		if e.uid == "" || e.uid == "0" {
-			e.uid = cmp.Or(e.tree.Owner(p.PID), e.uid)
+		if owner := e.tree.Owner(p.PID); owner != "" && owner != "0" {
+			first, uid, e.asked[step] = p, owner, true
+			break
 		}
+	}
+	if e.uid == "" || e.uid == "0" {
+		e.uid = cmp.Or(uid, e.uid)
 	}
 	if e.job.Scheduler != cgroups.Slurm {
 		return
 	}
 	// Unlike CUDA_VISIBLE_DEVICES, these keep the node's numbers.
-	if gpus, err := cpulist.Parse(e.tree.Getenv(processes[0].PID, "SLURM_STEP_GPUS", "SLURM_JOB_GPUS")); err == nil && len(gpus) <= maxGPUs {
+	if gpus, err := cpulist.Parse(e.tree.Getenv(first.PID, "SLURM_STEP_GPUS", "SLURM_JOB_GPUS")); err == nil && len(gpus) <= maxGPUs {
 		e.gpus = append(e.gpus, gpus...)
 		slices.Sort(e.gpus)
 		e.gpus = slices.Compact(e.gpus)

@@ -36,7 +36,7 @@ func (f *Finder) oldestProcess(group cgroups.Group) (oldest cgroups.Process, fou
 	pids := group.PIDs()
 	for _, pid := range pids[:min(len(pids), maxProcesses)] {
 		// A task has the name of its step daemon until it starts its program.
-		if p, ok := f.Tree.Process(pid); ok && p.Name != cgroups.StepDaemon && (!found || p.Started < oldest.Started) {
+		if p, ok := f.Tree.Process(pid); ok && !p.IsLauncher() && (!found || p.Started < oldest.Started) {
 			oldest, found = p, true
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"strobe/internal/cgroups"
 	"strobe/internal/jobset"
 	"strobe/metric"
@@ -50,6 +52,11 @@ type Finder struct {
 	// nodes are Slurm's on this host, and node is the one that is ours.
 	nodes []string
 	node  string
+	// reviewed is when every cgroup was last looked at, and 0 until that is first done.
+	reviewed metric.Time
+	// prompted says that the changes in hand have just been reported by the kernel.
+	prompted       bool
+	abandonedAfter time.Duration
 	// unsaved wakes the goroutine that waits for the disk, so that no edge has to.
 	unsaved chan struct{}
 	warned  bool
@@ -57,15 +64,21 @@ type Finder struct {
 
 // StartFinder takes in the jobs that are there, and follows them and later ones until stop.
 func StartFinder(options FinderOptions) (f *Finder, stop func(), err error) {
+	return startFinder(options, unix.InotifyInit1, abandonedAfter)
+}
+
+func startFinder(options FinderOptions, inotifyInit func(int) (int, error), abandonedAfter time.Duration) (f *Finder, stop func(), err error) {
 	f = &Finder{
-		FinderOptions: options, unsaved: make(chan struct{}, 1),
+		FinderOptions: options, abandonedAfter: abandonedAfter, unsaved: make(chan struct{}, 1),
 		Jobs: newFeed(jobset.Jobs, options.Tree, options.Send), Steps: newFeed(jobset.Steps, options.Tree, options.Send),
 	}
-	if f.watcher, err = newWatcher(); err != nil {
+	if f.watcher, err = newWatcher(inotifyInit); err != nil {
 		return nil, nil, err
 	}
-	f.relist(now(), false)
-	f.refreshChanged(now())
+	at := now()
+	f.relist(at)
+	f.refreshChanged(at)
+	f.reviewed = at
 	if !f.Tracker.idle() {
 		f.check(f.Tracker.closeMissing(sync.OnceValue(f.Tree.SlurmJobs)))
 	}
@@ -107,14 +120,15 @@ func (f *Finder) follow(ctx context.Context) {
 			}
 		}
 		rescan := overflowed || !time.Now().Before(due)
-		if relist || rescan {
-			f.relist(at, true)
+		if f.prompted = !rescan && f.watcher.lost == nil; relist || rescan {
+			f.relist(at)
 		}
 		if rescan {
 			f.review(at)
-			scanned = time.Now()
 		}
-		f.refreshChanged(at)
+		if f.refreshChanged(at); rescan {
+			scanned, f.reviewed = time.Now(), at
+		}
 	}
 	for _, job := range f.found {
 		if job.state == following {
@@ -174,7 +188,7 @@ func (f *Finder) glimpse(job string) {
 }
 
 // relist finds which cgroups have gone, and which have come.
-func (f *Finder) relist(at metric.Time, witnessed bool) {
+func (f *Finder) relist(at metric.Time) {
 	ways := watches{}
 	jobs := f.ownJobs(f.Tree.Scan(func(dir string) { f.watcher.watch(dir, onChildren, nil, ways) }))
 	f.watcher.keepOnly(f.ways, ways)
@@ -202,22 +216,28 @@ func (f *Finder) relist(at metric.Time, witnessed bool) {
 		if !listed[job.Path] {
 			continue
 		}
-		fresh := &found{Job: job, changed: true, from: at, witnessed: witnessed}
-		if !witnessed {
-			if fresh.from = metric.TimeOf(job.Began(at.UTC())); job.Live() && len(job.PIDs()) == 0 {
-				fresh.state = abandoned
-			}
+		fresh := &found{Job: job, changed: true, from: f.birth(job.Group, at), witnessed: f.reviewed != 0}
+		if !fresh.witnessed && job.Deserted() {
+			fresh.state = abandoned
 		}
 		f.found = append(f.found, fresh)
 	}
 }
 
+// birth returns when a cgroup that is first seen at a given time came to be.
+func (f *Finder) birth(group cgroups.Group, at metric.Time) metric.Time {
+	if f.prompted {
+		return at
+	}
+	return max(f.reviewed, metric.TimeOf(group.Began(at.UTC())))
+}
+
 // review has every job looked at again, and gives up those that stay empty.
 func (f *Finder) review(at metric.Time) {
 	for _, job := range f.found {
-		if job.changed = true; job.state != following || !job.Live() || len(job.PIDs()) > 0 {
+		if job.changed = true; job.state != following || !job.Deserted() {
 			job.emptySince = 0
-		} else if job.emptySince = cmp.Or(job.emptySince, at); at.Sub(job.emptySince) >= abandonedAfter {
+		} else if job.emptySince = cmp.Or(job.emptySince, at); at.Sub(job.emptySince) >= f.abandonedAfter {
 			f.drop(job, job.emptySince)
 		}
 	}

@@ -162,14 +162,25 @@ func TestStepsAreBounded(t *testing.T) {
 	}
 }
 
-func TestProcessesShowOwnerApplicationAndGPUs(t *testing.T) {
-	process := func(pid int, name string, ticks int, uid, environment string) []string {
-		dir := fmt.Sprint("proc/", pid)
-		return []string{
-			fmt.Sprintf("%s/stat=%d (%s) R 1 1 1 0 -1 0 0 0 0 0 %d 0 0 0 20 0 1 0 %d 0", dir, pid, name, ticks, pid),
-			dir + "/status=Name:\tx\nUid:\t" + uid + "\t0\n", dir + "/environ=" + environment + "\x00",
-		}
+func process(pid int, name string, ticks int, uid, environment string) []string {
+	dir := fmt.Sprint("proc/", pid)
+	return []string{
+		fmt.Sprintf("%s/stat=%d (%s) R 1 1 1 0 -1 0 0 0 0 0 %d 0 0 0 20 0 1 0 %d 0", dir, pid, name, ticks, pid),
+		dir + "/status=Name:\tx\nUid:\t" + uid + "\t0\n", dir + "/environ=" + environment + "\x00",
 	}
+}
+
+func TestOwnerIsNotThatOfWhatLaunchesTheJob(t *testing.T) {
+	const procs = "step_0/user/task_0/cgroup.procs="
+	n := newNode(t, slices.Concat(
+		process(10, "flux-imp", 0, "990", ""), process(11, "mount", 0, "0", ""), process(12, "solver", 0, "1500", "SLURM_STEP_GPUS=2"))...)
+	n.add(scope+"job_7", procs+"10\n11\n")
+	testenv.Eventually(t, "the first look", func() bool { return n.await("7+ 7.0+")[0].UID == "0" })
+	n.write(scope + "job_7/" + procs + "10\n11\n12\n")
+	testenv.Eventually(t, "the user", func() bool { s := n.await("7+ 7.0+")[0]; return s.UID == "1500" && s.GPUList == "2" })
+}
+
+func TestProcessesShowOwnerApplicationAndGPUs(t *testing.T) {
 	n := newNode(t, slices.Concat(
 		process(10, "sleep", 0, "0", ""), process(11, "bash", 50, "1500", "SLURM_JOB_GPUS=3,1"),
 		process(12, "my) solver", 30, "1500", ""), process(13, "my) solver", 30, "1500", ""), process(14, "slurmstepd", 900, "0", ""))...)

@@ -16,13 +16,16 @@ type found struct {
 	state   standing
 	watches watches
 	changed bool
-	// from is its birth, which is exact if it was witnessed.
+	// from is its birth. If that was witnessed, its counters were 0 then.
 	from      metric.Time
 	witnessed bool
 	// emptySince is when a rescan first found it without processes.
 	emptySince metric.Time
-	// whole says that it lasts as long as its run, and ended that it has outlasted it.
+	// whole says that it lasts as long as its run, and ended that it has outlasted
+	// it and has not been empty since.
 	whole, ended bool
+	// leftBehind says that it had been abandoned, and is in use again.
+	leftBehind bool
 	// steps are all that it has. metered has those with rows, and how to stop following each.
 	steps   []step
 	metered map[string]func()
@@ -45,21 +48,19 @@ func (f *Finder) refresh(job *found, at metric.Time) {
 	job.changed = false
 	ids := f.watchSteps(job)
 	if job.state == abandoned {
-		if job.ended || !job.Live() || len(job.PIDs()) == 0 {
+		// Slurm uses what it has left behind again, for a later step or a requeue.
+		deserted := job.Deserted()
+		if job.ended = job.ended && !deserted; job.ended || deserted || !job.Live() {
 			return
 		}
-		job.state, job.from, job.witnessed, job.steps = settling, metric.TimeOf(job.Began(at.UTC())), false, nil
+		job.state, job.from, job.witnessed, job.leftBehind, job.steps = settling, f.birth(job.Group, at), false, true, nil
 	}
 	job.steps = slices.DeleteFunc(job.steps, func(s step) bool { return !slices.Contains(ids, s.ID) })
 	for _, id := range ids {
-		if hasStep(job.steps, id) {
-			continue
+		// A step that was left behind with its job would pass for one of the next run.
+		if group := job.Step(id); !hasStep(job.steps, id) && !(job.leftBehind && group.Deserted()) {
+			job.steps = append(job.steps, step{id, f.birth(group, at)})
 		}
-		s := step{id, at}
-		if job.state == settling && !job.witnessed {
-			s.From = metric.TimeOf(job.Step(id).Began(at.UTC()))
-		}
-		job.steps = append(job.steps, s)
 	}
 	if job.state == following || f.settled(job) || !job.witnessed || at.Sub(job.from).Abs() >= settleWithin {
 		f.report(job, at)
@@ -98,12 +99,11 @@ func (f *Finder) report(job *found, at metric.Time) {
 	}
 	if seen.ignored {
 		f.drop(job, at)
-		job.ended = true
+		job.ended = !job.Deserted()
 		return
 	}
-	// Counters are known to have been 0 only at a birth that inotify reported.
 	born := func(at metric.Time) metric.Time {
-		if f.watcher.lost != nil || job.state == settling && !job.witnessed {
+		if job.state == settling && !job.witnessed {
 			return 0
 		}
 		return at

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,6 +10,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"strobe/internal/cgroups"
 	"strobe/internal/disk/disktest"
@@ -19,7 +22,7 @@ import (
 
 const scope = "sys/fs/cgroup/system.slice/slurmstepd.scope/"
 
-// node is a Finder on a tree of ordinary files. Its rescans never come, so all
+// node is a Finder on a tree of ordinary files. By default no rescan comes, so all
 // that it notices is through inotify.
 type node struct {
 	*Finder
@@ -28,6 +31,9 @@ type node struct {
 	state *disktest.Disk
 	stop  func()
 	log   testenv.Log
+	// inotify, if set, is why there is none.
+	inotify                error
+	rescan, abandonedAfter time.Duration
 
 	mu sync.Mutex
 	// spans has the latest report of each, as a store keeps them.
@@ -44,9 +50,13 @@ func newNode(t *testing.T, files ...string) *node {
 
 func (n *node) start(slurmNode string) {
 	tracker := New(Options{Node: "n1", State: n.state, Log: n.log.Logger(), Report: n.report})
-	finder, stop, err := StartFinder(FinderOptions{
-		Tracker: tracker, Tree: cgroups.NewTree(n.root), SlurmNode: slurmNode, Rescan: time.Hour, Send: n.keep, Flush: func() {},
-	})
+	inotifyInit := unix.InotifyInit1
+	if n.inotify != nil {
+		inotifyInit = func(int) (int, error) { return -1, n.inotify }
+	}
+	finder, stop, err := startFinder(FinderOptions{
+		Tracker: tracker, Tree: cgroups.NewTree(n.root), SlurmNode: slurmNode, Rescan: cmp.Or(n.rescan, time.Hour), Send: n.keep, Flush: func() {},
+	}, inotifyInit, cmp.Or(n.abandonedAfter, time.Hour))
 	n.check(err)
 	n.Finder, n.stop = finder, sync.OnceFunc(stop)
 	n.t.Cleanup(n.stop)

@@ -175,7 +175,7 @@ func (t *Tracker) learn(news metric.Span) (bool, error) {
 	if r == nil {
 		return false, nil
 	}
-	if r.UID != "" {
+	if r.UID != "" && (r.UID != "0" || r.Announced) {
 		news.UID = ""
 	}
 	if r.GPUs >= news.GPUs || r.Announced && r.GPUs > 0 {

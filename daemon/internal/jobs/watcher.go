@@ -30,9 +30,9 @@ type watcher struct {
 // been removed, and the cgroup's memory with it, so each has to be taken off.
 type watches map[int32]bool
 
-func newWatcher() (*watcher, error) {
+func newWatcher(inotifyInit func(flags int) (int, error)) (*watcher, error) {
 	w := &watcher{owners: map[int32]*found{}}
-	if w.fd, w.lost = unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC); w.lost != nil {
+	if w.fd, w.lost = inotifyInit(unix.IN_NONBLOCK | unix.IN_CLOEXEC); w.lost != nil {
 		// This never has anything to read, and can be waited on and closed like the real one.
 		var err error
 		if w.fd, err = unix.Eventfd(0, unix.EFD_NONBLOCK|unix.EFD_CLOEXEC); err != nil {
