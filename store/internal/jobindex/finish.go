@@ -135,7 +135,9 @@ func (d *draft) setTimes(job *metric.Job, seen []metric.Span, ends map[string]me
 		}
 		first, last, open = min(first, span.From), max(last, span.To), open || span.Open
 	}
-	if first <= from.Add(edgeSlack) {
+	// Until its batch script starts, a job is waiting for Slurm: for a Prolog, say.
+	launched := slices.ContainsFunc(d.spans, func(s metric.Span) bool { return s.Step == "batch" })
+	if launched || first <= from.Add(edgeSlack) {
 		job.Start = first
 	}
 	if job.Running = open || len(d.phases) > 0 && running && to > last; job.Running {

@@ -88,6 +88,9 @@ func mergeCases() map[string]mergeCase {
 		"an Epilog alone shows an unused node": {
 			spans{span("n1", 10, 60), span("n1", 60.5, 60.5, unused), span("n2", 61, 61, unused)}, nil,
 			[]string{"7 10..60 n1:10..60/0 n2:10..60/0 unused"}},
+		"a slow launch is no time of the job's": {
+			spans{span("n1", 45, 100), span("n1", 45, 100, step("batch"))}, records{told("COMPLETED", "n1 n2", 0, 100, 2)},
+			[]string{"7 45..100 COMPLETED n1:45..100/1 n2:45..100/1 unused step batch 45..100 n1"}},
 		"a node waits for its first step": {
 			spans{span("n1", 0, 600, cpus(2)), span("n2", 200, 300, cpus(2))}, records{told("COMPLETED", "n1 n2", 0, 600, 4)},
 			[]string{"7 0..600 COMPLETED n1:0..600/2 n2:0..200/2 unused n2:200..300/2 n2:300..600/2 unused"}},
