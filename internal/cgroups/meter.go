@@ -69,6 +69,7 @@ type Meter struct {
 	homes     [][]byte
 	daemonsAt int
 	kills     *killLedger
+	daemons   *daemonLedger
 	// earlier has the totals of files that have gone.
 	earlier Usage
 }
@@ -103,6 +104,9 @@ func (g Group) newMeter(wanted func(*format) bool) *Meter {
 		formats = formatsV2
 	}
 	m := &Meter{daemonsAt: g.daemonsAt}
+	if g.daemonsAt > 0 {
+		m.daemons = &daemonLedger{dir: terminated(g.Dir("")), ofJob: g.daemonsAt > 1}
+	}
 	for i := range formats {
 		if f := &formats[i]; wanted(f) {
 			m.files = append(m.files, meterFile{format: f, path: terminated(filepath.Join(g.Dir(f.controller), f.name)), fd: -1})
@@ -113,6 +117,9 @@ func (g Group) newMeter(wanted func(*format) bool) *Meter {
 
 // Read returns the group's use, and false if nothing of the group is there.
 func (m *Meter) Read(r *Reader) (usage Usage, found bool) {
+	if m.daemons != nil {
+		m.daemons.count(r)
+	}
 	for i := range m.files {
 		f := &m.files[i]
 		data, ok := m.read(f, r)
@@ -127,6 +134,9 @@ func (m *Meter) Read(r *Reader) (usage Usage, found bool) {
 			}
 			usage.Set(c.column, m.earlier.Values[c.column]+f.last[j], m.earlier.Known[c.column])
 		}
+	}
+	if m.daemons != nil {
+		m.daemons.deduct(&usage)
 	}
 	// What is charged is mostly cache on some jobs, so alone it would mislead.
 	usage.Known[jobset.Memory] = usage.Known[jobset.Memory] && usage.Known[jobset.Cache]

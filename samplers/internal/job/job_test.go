@@ -78,6 +78,29 @@ func TestVersion2(t *testing.T) {
 	sourcetest.MustSample(t, sampler).ExpectInstances("8")
 }
 
+func TestVersion2LeavesOutTheCPUTimeOfStepDaemons(t *testing.T) {
+	const job = scope + "job_7/"
+	root := sourcetest.Tree(t, map[string]string{
+		job + "cpu.stat":                  "usage_usec 1000\nuser_usec 900\nsystem_usec 100\n",
+		job + "step_batch/slurm/cpu.stat": "usage_usec 30\nuser_usec 20\nsystem_usec 10\n",
+		job + "step_0/cpu.stat":           "usage_usec 800\n",
+		job + "step_0/slurm/cpu.stat":     "usage_usec 70\nuser_usec 30\nsystem_usec 40\n",
+	})
+	sampler := openOn(t, jobs, root)
+	sourcetest.MustSample(t, sampler).Expect("7", map[string]string{"cpu_us": "900", "user_us": "850", "system_us": "50"})
+	sourcetest.MustSample(t, openOn(t, steps, root)).Expect("7.0", map[string]string{"cpu_us": "730"})
+	sourcetest.ExpectNoAllocs(t, sampler)
+
+	// The files are not read at one instant, and a counter that fell would be taken to have been reset.
+	sourcetest.Write(t, root, map[string]string{job + "step_0/slurm/cpu.stat": "usage_usec 75\n"})
+	sourcetest.MustSample(t, sampler).Expect("7", map[string]string{"cpu_us": "900"})
+	if err := os.RemoveAll(filepath.Join(root, job, "step_0")); err != nil {
+		t.Fatal(err)
+	}
+	sourcetest.Write(t, root, map[string]string{job + "cpu.stat": "usage_usec 2000\n"})
+	sourcetest.MustSample(t, sampler).Expect("7", map[string]string{"cpu_us": "1895"})
+}
+
 func TestVersion1KeepsTheKillsOfTasksThatHaveGone(t *testing.T) {
 	const job = "slurm/uid_1/job_7/"
 	root := sourcetest.Tree(t, map[string]string{
