@@ -33,18 +33,27 @@ func (f *Finder) examine(ctx context.Context, job cgroups.Job) {
 	e := examiner{tree: f.Tree, job: job, used: map[string]time.Duration{}, asked: map[string]bool{}}
 	timer := time.NewTimer(soonestLook)
 	defer timer.Stop()
-	for began := time.Now(); ; timer.Reset(min(max(time.Since(began)/2, soonestLook), latestLook)) {
+	for began := time.Now(); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-timer.C:
 		}
 		f.glimpse(job.ID)
+		launching := e.uid == ""
 		if news := e.look(); ctx.Err() == nil {
 			if changed, err := f.Tracker.learn(news); changed {
 				f.check(err)
 			}
 		}
+		// A job that is slow to be launched may still be short, so its age counts from its first process.
+		pause := time.Since(began) / 2
+		if e.uid == "" {
+			pause /= 8
+		} else if launching {
+			began, pause = time.Now(), 0
+		}
+		timer.Reset(min(max(pause, soonestLook), latestLook))
 	}
 }
 

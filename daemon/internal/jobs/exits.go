@@ -17,7 +17,7 @@ import (
 func (f *Finder) readAtExits(ctx context.Context, job string, group cgroups.Group) {
 	const firstPause, longestPause = time.Millisecond, 10 * time.Second
 	// The pause grows, as a step may stay empty or have processes that come and go.
-	for pause := firstPause; ; pause = min(pause+pause/4, longestPause) {
+	for pause := firstPause; ; pause = min(pause+pause/16, longestPause) {
 		if oldest, ok := f.oldestProcess(group); ok {
 			if err := awaitExit(ctx, oldest.PID); err != nil && !errors.Is(err, unix.ESRCH) {
 				return // Linux before 5.3 cannot tell

@@ -10,6 +10,15 @@ import (
 	"strobe/metric"
 )
 
+func (n *node) latest(job string) (r reading, gone bool) {
+	n.Jobs.mu.Lock()
+	defer n.Jobs.mu.Unlock()
+	if s := n.Jobs.find(job); s != nil {
+		return s.latest, s.gone != 0
+	}
+	return r, false
+}
+
 func TestJobBetweenTwoTicksHasBothEdges(t *testing.T) {
 	type cgroup struct {
 		step string
@@ -26,20 +35,12 @@ func TestJobBetweenTwoTicksHasBothEdges(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			n := newNode(t)
 			n.Jobs.Open(time.Hour)
-			latest := func() (r reading, gone bool) {
-				n.Jobs.mu.Lock()
-				defer n.Jobs.mu.Unlock()
-				if s := n.Jobs.find("7"); s != nil {
-					return s.latest, s.gone != 0
-				}
-				return r, false
-			}
 			for _, life := range c.lives {
 				began := now()
 				n.add(scope+"job_7", "step_"+life.step, fmt.Sprint("cpu.stat=usage_usec ", life.cpu))
-				testenv.Eventually(t, "a reading", func() bool { r, _ := latest(); return r.at > began })
+				testenv.Eventually(t, "a reading", func() bool { r, _ := n.latest("7"); return r.at > began })
 				n.remove(scope + "job_7")
-				testenv.Eventually(t, "the end", func() bool { _, gone := latest(); return gone && !n.Tracker.Running("7") })
+				testenv.Eventually(t, "the end", func() bool { _, gone := n.latest("7"); return gone && !n.Tracker.Running("7") })
 			}
 			n.stop()
 			for hours := range 3 {

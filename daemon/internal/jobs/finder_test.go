@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"strobe/internal/cgroups"
 	"strobe/internal/disk/disktest"
@@ -77,6 +78,14 @@ func TestHooksAndCgroupsMakeOneSpan(t *testing.T) {
 	if spans := n.await("7 7.0 7 7.batch (8) (9)"); spans[4].From != spans[4].To {
 		t.Errorf("got %+v", spans[4])
 	}
+}
+
+func TestEachRunOfARequeueMayLeaveTheNodeUnused(t *testing.T) {
+	n, first := newNode(t), now()
+	for _, after := range []time.Duration{0, time.Second, 3 * time.Minute} {
+		n.check(n.Tracker.End(Announcement{Span: metric.Span{Job: "7", To: first.Add(after)}, Scheduler: cgroups.Slurm}))
+	}
+	n.await("(7) (7)")
 }
 
 func TestCgroupThatOutlastsItsEpilogIsNoNewRun(t *testing.T) {

@@ -24,6 +24,8 @@ const (
 	maxEnded    = 512
 	keepFinal   = 10 * time.Minute
 	keepUnfinal = 24 * time.Hour
+	// An Epilog that comes later than this after another ends a requeue, which by default waits two minutes.
+	repeatWithin = time.Minute
 )
 
 // Options configures a Tracker.
@@ -141,7 +143,7 @@ func (t *Tracker) End(a Announcement) error {
 	onEveryNode := a.Scheduler == cgroups.Slurm
 	r := cmp.Or(t.find(a.Job, a.Alias), t.findEnded(a.Job, a.Alias))
 	switch {
-	case r == nil:
+	case r == nil || r.Final && onEveryNode && a.To.Sub(r.To) > repeatWithin:
 		r = &run{Span: a.Span}
 		r.Unused = onEveryNode
 	case r.Final:

@@ -30,7 +30,7 @@ func TestWithoutInotifyAJobKeepsItsStartAndAllItsUse(t *testing.T) {
 			t.Errorf("%+v was made from %s to %s", span, before, after)
 		}
 	}
-	testenv.Eventually(t, "a reading", func() bool { return n.latest("7").at != 0 })
+	testenv.Eventually(t, "a reading", func() bool { r, _ := n.latest("7"); return r.at != 0 })
 	n.remove(scope + "job_7")
 	n.await("7 7.batch")
 	n.stop()
@@ -38,15 +38,6 @@ func TestWithoutInotifyAJobKeepsItsStartAndAllItsUse(t *testing.T) {
 	if got := strings.Join(n.rows, " "); got != "0@:0 1@:900" || n.log.Count("fs.inotify") != 1 {
 		t.Errorf("rows %q, and log %s", got, n.log.String())
 	}
-}
-
-func (n *node) latest(job string) reading {
-	n.Jobs.mu.Lock()
-	defer n.Jobs.mu.Unlock()
-	if s := n.Jobs.find(job); s != nil {
-		return s.latest
-	}
-	return reading{}
 }
 
 // newLiveNode has its tree in a new cgroup of version 2, below the test's own.
