@@ -38,9 +38,8 @@ JobAcctGatherType=jobacct_gather/cgroup
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
 DefMemPerCPU=400
-SchedulerParameters=batch_sched_delay=0,sched_interval=1
+SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1
 MessageTimeout=60
-AuthInfo=cred_expire=EXPIRY
 Prolog=DIR/prolog.d/*
 Epilog=DIR/epilog.d/*
 NodeName=n1 NodeAddr=127.0.0.1 Port=17001 CPUs=2 CoresPerSocket=2 RealMemory=1000
@@ -57,13 +56,12 @@ type cluster struct {
 
 func startCluster(t *testing.T) *cluster {
 	c := &cluster{dir: sharedDir(t), holders: map[string]int{}}
-	// A requeued job waits for its credential to expire, which an emulated machine needs longer to use.
-	version, expiry := "v2", "45"
+	version := "v2"
 	if _, err := os.Stat("/sys/fs/cgroup/freezer"); err == nil {
-		version, expiry = "v1", "5"
+		version = "v1"
 	}
 	t.Logf("%s on cgroup %s", strings.TrimSpace(output(t, exec.Command("slurmctld", "-V"))), version)
-	c.write(t, "slurm.conf", strings.NewReplacer("DIR", c.dir, "EXPIRY", expiry).Replace(slurmConf), 0o644)
+	c.write(t, "slurm.conf", strings.ReplaceAll(slurmConf, "DIR", c.dir), 0o644)
 	c.write(t, "cgroup.conf", "CgroupPlugin=cgroup/"+version+"\nConstrainCores=yes\nConstrainRAMSpace=yes\nConstrainSwapSpace=yes\n", 0o644)
 	c.write(t, "hosts", "127.0.0.1 localhost head n1 n2\n", 0o644)
 	c.write(t, "munge.key", rand.Text()+rand.Text(), 0o600)
@@ -123,7 +121,7 @@ func (c *cluster) awaitIdle(t *testing.T) {
 // submit returns the ID of a new batch job. Its output goes to ID.out.
 func (c *cluster) submit(t *testing.T, script string, flags ...string) string {
 	t.Helper()
-	sbatch := exec.Command("sbatch", append(flags, "--parsable", "--output=%j.out", "--open-mode=append", "--wrap", script)...)
+	sbatch := exec.Command("sbatch", append([]string{"--parsable", "--output=%j.out", "--open-mode=append", "--wrap", script}, flags...)...)
 	sbatch.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 	sbatch.Env = append(os.Environ(), "HOME="+c.dir, "TMPDIR="+c.dir)
 	return strings.TrimSpace(output(t, sbatch))
@@ -137,6 +135,20 @@ func (c *cluster) run(t *testing.T, script string, flags ...string) string {
 	return id
 }
 
+// requeue spares the job the two minutes that Slurm would wait for its credential to expire.
+func (c *cluster) requeue(t *testing.T, id string) {
+	output(t, exec.Command("scontrol", "requeue", id))
+	await(t, func() string {
+		if state := output(t, exec.Command("squeue", "--noheader", "--format=%T", "--jobs", id)); state != "PENDING\n" {
+			return "job " + id + " is " + state
+		}
+		return ""
+	})
+	// A node takes only a credential that is from a later second than the end of the last.
+	time.Sleep(time.Second)
+	output(t, exec.Command("scontrol", "update", "JobId="+id, "StartTime=now"))
+}
+
 func (c *cluster) awaitOutput(t *testing.T, id, text string, times int) {
 	t.Helper()
 	await(t, func() string {
@@ -147,11 +159,11 @@ func (c *cluster) awaitOutput(t *testing.T, id, text string, times int) {
 	})
 }
 
-// ownCPUSeconds adds up what a job's burners reported.
-func (c *cluster) ownCPUSeconds(t *testing.T, id string) (total float64) {
+// ownCPUSeconds adds up what a job's burners reported on a node or, if that is "", on all.
+func (c *cluster) ownCPUSeconds(t *testing.T, id, node string) (total float64) {
 	for line := range strings.Lines(c.read(id + ".out")) {
 		var seconds float64
-		if _, err := fmt.Sscanf(line, "getrusage %g", &seconds); err == nil {
+		if _, err := fmt.Sscanf(line, "getrusage %g", &seconds); err == nil && strings.HasSuffix(line, node+"\n") {
 			total += seconds
 		}
 	}

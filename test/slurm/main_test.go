@@ -26,15 +26,15 @@ func inBox(t *testing.T) bool {
 		return true
 	}
 	if testing.Short() {
-		t.Skip("takes over a minute")
+		testenv.Missing(t, "a run without -short, as the tests with Slurm take a minute")
 	}
 	testenv.Root(t)
 	for _, program := range []string{"slurmctld", "slurmd", "sbatch", "munged", "mpirun", "lmp", "ip", "unshare", "nsenter", "setpriv"} {
 		testenv.Program(t, program)
 	}
 	if _, err := os.Stat("/sys/fs/cgroup/freezer"); err != nil {
-		// Nothing can be installed to mend this, so it is no failure even where skips are.
-		t.Skip("on cgroup v2 Slurm needs a systemd of its own; make test-slurm-vm runs these tests in a virtual machine")
+		// On version 2 Slurm needs a systemd of its own.
+		testenv.Missing(t, "cgroup v1, so the tests with Slurm did not run (make test-slurm-vm runs them on any host)")
 	}
 	prefix := sharedDir(t)
 	build := exec.Command("go", "build", "-buildvcs=false", "-o", filepath.Join(prefix, "bin")+"/", "strobe/cmd/...", "./burner")

@@ -5,7 +5,6 @@ package slurm
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -26,6 +25,8 @@ func TestSlurm(t *testing.T) {
 		t.Run("unused node", s.testUnusedNode)
 		t.Run("shared node", s.testSharedNode)
 		t.Run("array", s.testArray)
+		t.Run("heterogeneous", s.testHeterogeneous)
+		t.Run("shrinking", s.testShrinking)
 		t.Run("out of memory", s.testOutOfMemory)
 	})
 	// The rest has no accounting, which would cover up what nodes get wrong.
@@ -41,6 +42,7 @@ func TestSlurm(t *testing.T) {
 		t.Run("steps", s.testSteps)
 		t.Run("unused node", s.testEpilogAlone)
 		t.Run("requeue", func(t *testing.T) { s.testRequeue(t, 1, 2) })
+		t.Run("shrinking", s.testShrinking)
 		t.Run("daemon down", s.testHooksWithoutDaemon)
 	})
 }
@@ -87,10 +89,10 @@ func (s *site) testLAMMPS(t *testing.T) {
 }
 
 func (s *site) testUnbalanced(t *testing.T) {
-	s.write(t, "unbalanced", "#!/bin/sh\ncase $SLURM_PROCID in\n0) burner -cpu 3s -megabytes 250; touch done;;\n*) burner -until done -pause 100ms;;\nesac\n", 0o755)
-	id := s.run(t, "exec srun ./unbalanced", "--nodes=2")
+	s.write(t, "unbalanced", "#!/bin/sh\ncase $SLURM_PROCID in\n0) exec burner -cpu 3s -megabytes 250 touch done;;\n*) exec burner -until done -pause 100ms;;\nesac\n", 0o755)
+	id := s.run(t, "exec burner srun ./unbalanced", "--nodes=2")
 	s.runs(t, id, 1, inState("COMPLETED"))
-	s.expectCPU(t, "job", id, s.ownCPUSeconds(t, id))
+	s.expectCPU(t, "job", id, s.ownCPUSeconds(t, id, ""))
 	// On a busy machine neither rank gets enough of a CPU for a finding, so they differ in memory too.
 	r := s.score(t, id)
 	nodes, _ := r.finding("imbalance")
@@ -102,7 +104,7 @@ func (s *site) testUnbalanced(t *testing.T) {
 func (s *site) testUnusedNode(t *testing.T) {
 	id := s.run(t, "exec burner -cpu 2s", "--nodes=2")
 	equal(t, "spans", spans(s.runs(t, id, 1, inState("COMPLETED"))[0]), "n1 (n2)")
-	s.expectCPU(t, "job", id, s.ownCPUSeconds(t, id))
+	s.expectCPU(t, "job", id, s.ownCPUSeconds(t, id, ""))
 	nodes, _ := s.score(t, id).finding("idle")
 	equal(t, "idle nodes", nodes, []string{"n2"})
 }
@@ -110,12 +112,12 @@ func (s *site) testUnusedNode(t *testing.T) {
 func (s *site) testSharedNode(t *testing.T) {
 	idle := s.submit(t, "echo up; exec burner -until released -pause 1s", "--nodelist=n1")
 	s.awaitOutput(t, idle, "up", 1)
-	busy := s.submit(t, "burner -cpu 3s -megabytes 200; touch released", "--nodelist=n1")
+	busy := s.submit(t, "exec burner -cpu 3s -megabytes 200 touch released", "--nodelist=n1")
 	s.awaitIdle(t)
 	for _, id := range []string{idle, busy} {
 		equal(t, "shared", s.runs(t, id, 1, inState("COMPLETED"))[0].Spans[0].Shared, true)
 	}
-	s.expectCPU(t, "job", busy, s.ownCPUSeconds(t, busy))
+	s.expectCPU(t, "job", busy, s.ownCPUSeconds(t, busy, ""))
 	ofIdle, ofBusy := s.score(t, idle), s.score(t, busy)
 	if little, much := ofIdle.figure(t, "memory", "peak_value")/(1<<20), ofBusy.figure(t, "memory", "peak_value")/(1<<20); little > 20 || much < 200 || much > 220 {
 		t.Errorf("the jobs used %.0f and %.0f MiB, and filled 0 and 200", little, much)
@@ -156,11 +158,11 @@ func (s *site) testOutOfMemory(t *testing.T) {
 // On n2, Slurm makes the job's cgroup anew for each step.
 func (s *site) testSteps(t *testing.T) {
 	const step = "srun --nodes=1 --ntasks=1 --nodelist=n2 burner -cpu 1500ms"
-	id := s.run(t, step+"; sleep 0.6; "+step, "--nodes=2")
+	id := s.run(t, "exec burner sh -c '"+step+"; sleep 0.6; "+step+"'", "--nodes=2")
 	job := s.runs(t, id, 1, onNodes(2))[0]
 	equal(t, "spans", spans(job), "n1 n2")
 	equal(t, "steps", steps(job), []string{"0 on n2", "1 on n2", "batch on n1"})
-	s.expectCPU(t, "job", id, s.ownCPUSeconds(t, id))
+	s.expectCPU(t, "job", id, s.ownCPUSeconds(t, id, ""))
 	var last float64
 	_, err := fmt.Sscanf(strings.Split(s.read(id+".out"), "\n")[1], "getrusage %g", &last)
 	check(t, err)
@@ -174,7 +176,7 @@ func (s *site) testSteps(t *testing.T) {
 func (s *site) testRequeue(t *testing.T, attempts ...int) {
 	id := s.submit(t, `echo up; [ -n "$SLURM_RESTART_COUNT" ] || exec sleep 600; burner -cpu 100ms`, "--requeue")
 	s.awaitOutput(t, id, "up", 1)
-	output(t, exec.Command("scontrol", "requeue", id))
+	s.requeue(t, id)
 	s.awaitOutput(t, id, "up", 2)
 	s.awaitIdle(t)
 	for i, job := range s.runs(t, id, 2) {

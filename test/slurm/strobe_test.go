@@ -81,6 +81,7 @@ func (s *site) strobe(t *testing.T, args ...string) string {
 }
 
 // runs waits until the store has so many runs of a job, which have all ended and satisfy ready.
+// It leaves out the time that a node waited for a step, which only a slow machine makes long enough to show.
 func (s *site) runs(t *testing.T, id string, count int, ready ...func(metric.Job) bool) (jobs []metric.Job) {
 	t.Helper()
 	await(t, func() string {
@@ -89,6 +90,10 @@ func (s *site) runs(t *testing.T, id string, count int, ready ...func(metric.Job
 		jobs = nil
 		for run, err := range reader.Runs(t.Context(), store.JobQuery{Job: id}) {
 			check(t, err)
+			all := run.Spans
+			run.Spans = slices.DeleteFunc(slices.Clone(all), func(span metric.Span) bool {
+				return span.Unused && slices.ContainsFunc(all, func(other metric.Span) bool { return other.Node == span.Node && !other.Unused })
+			})
 			jobs = append(jobs, run.Job)
 		}
 		if len(jobs) == count && !slices.ContainsFunc(jobs, func(job metric.Job) bool {

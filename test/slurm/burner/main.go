@@ -1,11 +1,13 @@
 // Burner is the program of the test jobs. It uses a set amount of CPU time and
-// memory, however busy the machine is, and prints the CPU seconds that it used.
+// memory, however busy the machine is, and then runs its arguments, if any, as
+// a command. It prints the CPU seconds that it and that command used.
 package main
 
 import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"runtime"
 	"syscall"
 	"time"
@@ -22,19 +24,27 @@ func main() {
 	for i := 0; i < len(memory); i += os.Getpagesize() {
 		memory[i] = 1
 	}
-	for used() < *cpu || *until != "" && !exists(*until) {
-		for end := used() + 10*time.Millisecond; used() < end; {
+	for used(syscall.RUSAGE_SELF) < *cpu || *until != "" && !exists(*until) {
+		for end := used(syscall.RUSAGE_SELF) + 10*time.Millisecond; used(syscall.RUSAGE_SELF) < end; {
 			continue
 		}
 		time.Sleep(*pause)
 	}
 	runtime.KeepAlive(memory)
-	fmt.Println("getrusage", used().Seconds())
+	if flag.NArg() > 0 {
+		cmd := exec.Command(flag.Arg(0), flag.Args()[1:]...)
+		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+		if err := cmd.Run(); err != nil {
+			panic(err)
+		}
+	}
+	host, _ := os.Hostname()
+	fmt.Println("getrusage", (used(syscall.RUSAGE_SELF) + used(syscall.RUSAGE_CHILDREN)).Seconds(), "on", host)
 }
 
-func used() time.Duration {
+func used(who int) time.Duration {
 	var usage syscall.Rusage
-	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+	if err := syscall.Getrusage(who, &usage); err != nil {
 		panic(err)
 	}
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
