@@ -6,6 +6,9 @@ import (
 	"strobe/metric"
 )
 
+// sumScale keeps the sum of huge floats finite. Dividing by a power of two is exact.
+const sumScale = 1 << 32
+
 // cell is what is known of one metric in one window.
 type cell struct {
 	// count is 0 if all was null. It is exact only for a gauge.
@@ -31,10 +34,14 @@ func (c *cell) include(x float64) {
 }
 
 func (c *cell) addMean(mean float64, count uint64) {
-	c.count += count
-	if share := float64(count) / float64(c.count); mean != c.mean {
-		c.mean = c.mean*(1-share) + mean*share
+	before := c.count
+	if c.count += count; before == 0 || mean == c.mean {
+		c.mean = mean
+		return
 	}
+	// One division, at the end, keeps a mean of whole numbers exact where it can be.
+	sum := c.mean/sumScale*float64(before) + mean/sumScale*float64(count)
+	c.mean = max(min(c.mean, mean), min(sum/float64(c.count)*sumScale, max(c.mean, mean)))
 }
 
 func toFloat(bits uint64, typ metric.Type) float64 {
@@ -48,8 +55,6 @@ func toFloat(bits uint64, typ metric.Type) float64 {
 }
 
 func (c *cell) addGauge(f *field, values []uint64, known []bool) {
-	// Scaling by a power of two is exact, and keeps the sum of huge floats finite.
-	const scale = 1 << 32
 	var sum float64
 	var count uint64
 	extremes := cell{low: c.low, high: c.high}
@@ -57,11 +62,11 @@ func (c *cell) addGauge(f *field, values []uint64, known []bool) {
 		if known[i] {
 			x := toFloat(bits, f.Type)
 			extremes.include(x)
-			sum, count = sum+x/scale, count+1
+			sum, count = sum+x/sumScale, count+1
 		}
 	}
 	if c.low, c.high = extremes.low, extremes.high; count > 0 {
-		c.addMean(max(c.low, min(sum/float64(count)*scale, c.high)), count)
+		c.addMean(max(c.low, min(sum/float64(count)*sumScale, c.high)), count)
 	}
 }
 
