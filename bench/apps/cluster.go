@@ -93,11 +93,30 @@ func (c *cluster) scan(set string, visit func(*metric.Series)) error {
 	if err := c.stop(); err != nil {
 		return err
 	}
+	return c.read(store.Query{Set: set}, visit)
+}
+
+// catchUp waits until the root has stored all that the nodes have read so far,
+// since a daemon that is stopped waits only briefly. It returns how long that took.
+func (c *cluster) catchUp(nodes int) (time.Duration, error) {
+	const patience = 2 * time.Minute
+	began := time.Now()
+	q := store.Query{Set: "strobed_samplers", From: metric.TimeOf(began).Add(2 * interval)}
+	for ; time.Since(began) < patience; time.Sleep(500 * time.Millisecond) {
+		waited, heard := time.Since(began), map[string]bool{}
+		if err := c.read(q, func(s *metric.Series) { heard[s.Node] = true }); err != nil || len(heard) == nodes {
+			return waited, err
+		}
+	}
+	return 0, fmt.Errorf("the root is more than %s behind", patience)
+}
+
+func (c *cluster) read(q store.Query, visit func(*metric.Series)) error {
 	reader, err := store.OpenReader(c.path("store"))
 	if err != nil {
 		return err
 	}
-	for series, err := range reader.Scan(context.Background(), store.Query{Set: set}) {
+	for series, err := range reader.Scan(context.Background(), q) {
 		if err != nil {
 			return err
 		}

@@ -16,6 +16,8 @@ const (
 	nodes         = 10
 	seriesPerNode = 10_000
 	interval      = 100 * time.Millisecond
+	// mostBehind allows for a node's batch and the root's commit. A root that needs longer has not kept pace.
+	mostBehind = 3 * time.Second
 )
 
 // load is the applications of all nodes: half counters and half gauges.
@@ -40,6 +42,7 @@ func (l *load) run(length time.Duration) {
 func (b *bench) throughput(c *cluster) error {
 	var l load
 	var daemons []*exec.Cmd
+	var apps []*client.Client
 	for n := range nodes {
 		name := fmt.Sprint("node", n)
 		daemon, err := c.startNode(name, fmt.Sprintf("sampling = { interval = %[1]q, only = ['app', 'strobed_samplers'] }\n"+
@@ -53,19 +56,25 @@ func (b *bench) throughput(c *cluster) error {
 			tags := client.Tags{"rank": strconv.Itoa(n*100 + i/50), "block": strconv.Itoa(i % 50)}
 			l.counters, l.gauges = append(l.counters, app.Counter("steps", tags)), append(l.gauges, app.Gauge("residual", tags))
 		}
-		daemons = append(daemons, daemon)
+		daemons, apps = append(daemons, daemon), append(apps, app)
 	}
 	l.run(2 * time.Second)
 	from := metric.TimeOf(time.Now()).Truncate(interval).Add(interval)
 	to := from.Add(b.length.Truncate(interval))
 	l.run(b.length + 3*interval)
-	time.Sleep(5 * interval)
+	for _, app := range apps {
+		app.Close()
+	}
+	behind, err := c.catchUp(nodes)
+	if err != nil {
+		return err
+	}
 
 	all, tallies, lastCounts := 0, map[string]*tally{}, map[string]float64{}
 	for n := range nodes {
 		tallies[fmt.Sprint("node", n)] = &tally{from: from, to: to, values: map[metric.Time]int{}}
 	}
-	err := c.scan("app", func(s *metric.Series) {
+	err = c.scan("app", func(s *metric.Series) {
 		count, value := s.Schema.Index("count"), s.Schema.Index("value")
 		for i, at := range s.Times {
 			total, counts := s.Value(i, count).Float()
@@ -105,6 +114,7 @@ func (b *bench) throughput(c *cluster) error {
 	fmt.Printf("Values stored in %s: %d of %d, %.0f a second; all %s\n", to.Sub(from), stored, expected,
 		float64(stored)/to.Sub(from).Seconds(), verdict(stored == expected))
 	fmt.Printf("Never read, at ticks that a daemon counted as missed: %d; read and then lost: %d\n", missed, lost)
+	fmt.Printf("The root had caught up %s after the load ended; within %s %s\n", behind.Round(interval), mostBehind, verdict(behind <= mostBehind))
 	fmt.Printf("Counters with the right total: %d of %d\n", right, len(l.counters))
 	fmt.Printf("CPU seconds per million values: root %.3f, Parquet included; daemons %.3f\n",
 		cpuTime(c.root).Seconds()/float64(all)*1e6, daemonCPU.Seconds()/float64(all)*1e6)
