@@ -52,7 +52,7 @@ func (d *Daemon) boost(b boost) {
 		others := slices.DeleteFunc(slices.Clone(o.boosts), func(old boost) bool {
 			return old.interval == b.interval && slices.Equal(old.sets, b.sets)
 		})
-		o.boosts = append(others[max(0, len(others)-maxBoosts+1):], b)
+		o.boosts = slices.Concat(others[max(0, len(others)-maxBoosts+1):], []boost{b})
 	})
 }
 
