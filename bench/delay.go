@@ -14,7 +14,7 @@ import (
 // returns, for each repeat, the 99th percentile of the seconds from a tick until
 // the end of the first query that showed it.
 func probeDelay(dir string, nodes int, repeats repeatsOf) (p99 []float64, err error) {
-	const probed, pause, patience = 100, 250 * time.Millisecond, 2 * time.Minute
+	const probed, pause, patience = 100, 250 * time.Millisecond, time.Minute
 	end := repeats.start(repeats.count).Add(-time.Second)
 	query, next := store.Query{Set: "loadavg", To: end}, map[string]metric.Time{}
 	for i := range min(probed, nodes) {

@@ -59,7 +59,7 @@ func (b *bench) holdLoad(nodes int, shape load.Shape, length time.Duration, viaR
 	time.Sleep(time.Until(repeats.begin.UTC()))
 	before := c.root.cpu()
 	cores := repeats.cores(c.root, first, self)
-	err = errors.Join(t.stopPlaying(), <-probed)
+	err = errors.Join(<-probed, t.stopPlaying())
 	h.values, h.root, h.relay, h.generator = t.values, cores[0], cores[1], cores[2]
 	rootMemory, rootErr := c.root.memory()
 	relayMemory, relayErr := first.memory()
