@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"context"
 	"errors"
 	"net"
 	"sync"
@@ -17,100 +16,168 @@ const (
 	maxAnswerBytes = 64 << 20
 )
 
-// answers is what a downlink has yet to write. It has a goroutine of its own,
-// so that a slow peer never holds up a commit.
+// answers is what a downlink has yet to write. A goroutine of its own writes it,
+// so that a slow peer never holds up a commit. That exists only while there is
+// something to write, since ten thousand idle ones would cost their stacks.
 type answers struct {
+	conn   net.Conn
+	hangUp func(error)
+
 	mu     sync.Mutex
 	frames []byte
-	// acks holds only each stream's latest. They are written after the frames,
-	// so none comes before its stream is opened.
-	acks map[uint32]wire.Ack
-	// owed holds, for each stream that waits for anything, its last batch.
-	owed map[uint32]uint64
-	// others counts the partials that await a verdict, and a frame that the sink is holding up.
-	others int
-	ready  chan struct{}
+	// acked has the streams whose latest acknowledgement is due. Those are written
+	// after the frames, so none comes before its stream is opened.
+	acked []*account
+	// owed counts the streams that wait for anything, the partials that await a
+	// verdict, and a frame that the sink is holding up.
+	owed int
+	// busy runs from when something is first owed, and again from each write.
+	busy                    *time.Timer
+	timing, writing, closed bool
+	written                 sync.WaitGroup
+
+	// These belong to the goroutine that writes.
+	out      []byte
+	deadline time.Time
 }
 
-func newAnswers() *answers {
-	return &answers{acks: map[uint32]wire.Ack{}, owed: map[uint32]uint64{}, ready: make(chan struct{}, 1)}
+// account is what is owed to one stream. The mutex of its answers guards it.
+type account struct {
+	stream uint32
+	// awaited is the batch that it waits for, if it does, or 0 if that is to be opened.
+	awaited    uint64
+	waits, due bool
+	ack        wire.Ack
+}
+
+func newAnswers(conn net.Conn, hangUp func(error)) *answers {
+	a := &answers{conn: conn, hangUp: hangUp}
+	a.busy = time.AfterFunc(time.Hour, a.sayBusy)
+	a.busy.Stop()
+	return a
 }
 
 func (a *answers) add(frame []byte) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.frames = append(a.frames, frame...)
-	signal(a.ready)
+	a.startWriting()
 }
 
 // owe notes that a stream waits: to be opened if seq is 0, and otherwise for that batch.
-func (a *answers) owe(stream uint32, seq uint64) {
+func (a *answers) owe(to *account, seq uint64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.owed[stream] = seq
+	to.awaited = seq
+	a.setWaits(to, true)
 }
 
-func (a *answers) oweNothing(stream uint32) {
+func (a *answers) oweNothing(to *account) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	delete(a.owed, stream)
+	a.setWaits(to, false)
+}
+
+func (a *answers) setWaits(to *account, waits bool) {
+	if waits && !to.waits {
+		a.changeOwed(+1)
+	} else if !waits && to.waits {
+		a.changeOwed(-1)
+	}
+	to.waits = waits
 }
 
 func (a *answers) oweOthers(change int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.others += change
+	a.changeOwed(change)
 }
 
-func (a *answers) acknowledge(stream uint32, ack wire.Ack) {
+func (a *answers) changeOwed(change int) {
+	if a.owed += change; !a.timing {
+		a.restartBusy()
+	}
+}
+
+func (a *answers) restartBusy() {
+	if a.timing = a.owed > 0 && !a.closed; a.timing {
+		a.busy.Reset(busyEvery)
+	} else {
+		a.busy.Stop()
+	}
+}
+
+func (a *answers) sayBusy() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	last := a.acks[stream]
-	a.acks[stream] = wire.Ack{Received: max(last.Received, ack.Received), Durable: max(last.Durable, ack.Durable)}
-	if a.owed[stream] <= ack.Received {
-		delete(a.owed, stream)
-	}
-	signal(a.ready)
-}
-
-func (a *answers) write(ctx context.Context, conn net.Conn) error {
-	busy := time.NewTicker(busyEvery)
-	defer busy.Stop()
-	var out []byte
-	for {
-		sayBusy := false
-		select {
-		case <-a.ready:
-		case <-busy.C:
-			sayBusy = true
-		case <-ctx.Done():
-			return nil
-		}
-		if out = a.take(out[:0], sayBusy); len(out) == 0 {
-			continue
-		}
-		busy.Reset(busyEvery)
-		if err := conn.SetWriteDeadline(time.Now().Add(handshakeTimeout)); err != nil {
-			return err
-		}
-		if _, err := conn.Write(out); err != nil {
-			return err
-		}
+	if a.timing = false; a.owed > 0 {
+		a.frames = wire.AppendFrame(a.frames, wire.FrameBusy, 0, nil)
+		a.startWriting()
 	}
 }
 
-func (a *answers) take(out []byte, sayBusy bool) []byte {
+func (a *answers) acknowledge(to *account, ack wire.Ack) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	out, a.frames = append(out, a.frames...), nil
-	for stream, ack := range a.acks {
-		out = wire.AppendAck(out, stream, ack)
+	if !to.due {
+		to.due, a.acked = true, append(a.acked, to)
 	}
-	clear(a.acks)
-	if sayBusy && len(a.owed)+a.others > 0 {
-		out = wire.AppendFrame(out, wire.FrameBusy, 0, nil)
+	to.ack = wire.Ack{Received: max(to.ack.Received, ack.Received), Durable: max(to.ack.Durable, ack.Durable)}
+	if to.awaited <= ack.Received {
+		a.setWaits(to, false)
 	}
-	return out
+	a.startWriting()
+}
+
+func (a *answers) startWriting() {
+	if !a.writing && !a.closed {
+		a.writing = true
+		a.written.Add(1)
+		go a.write()
+	}
+}
+
+func (a *answers) write() {
+	defer a.written.Done()
+	for a.take() {
+		var err error
+		// Moving a deadline costs a good part of what a write does.
+		if now := time.Now(); a.deadline.Sub(now) < handshakeTimeout {
+			a.deadline = now.Add(handshakeTimeout * 3 / 2)
+			err = a.conn.SetWriteDeadline(a.deadline)
+		}
+		if err == nil {
+			_, err = a.conn.Write(a.out)
+		}
+		if err != nil {
+			a.hangUp(err)
+			return // writing stays set, as nothing may follow
+		}
+	}
+}
+
+// take fills out, or else ends the writing.
+func (a *answers) take() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.out, a.frames = append(a.out[:0], a.frames...), nil
+	for _, to := range a.acked {
+		a.out, to.due = wire.AppendAck(a.out, to.stream, to.ack), false
+	}
+	clear(a.acked)
+	if a.acked, a.writing = a.acked[:0], len(a.out) > 0 && !a.closed; a.writing {
+		a.restartBusy()
+	}
+	return a.writing
+}
+
+// close waits for the writing to end, which it does once the connection is closed.
+func (a *answers) close() {
+	a.mu.Lock()
+	a.closed = true
+	a.busy.Stop()
+	a.mu.Unlock()
+	a.written.Wait()
 }
 
 func (a *answers) checkBacklog() error {

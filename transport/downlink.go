@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"slices"
@@ -29,21 +30,20 @@ type downlink struct {
 }
 
 func (d *downlink) serve(ctx context.Context, hangUp context.CancelCauseFunc) error {
-	written := make(chan struct{})
-	go func() {
-		defer close(written)
-		hangUp(d.answers.write(ctx, d.conn))
-	}()
 	hangUp(d.read(ctx))
 	for _, s := range d.streams {
 		d.close(s)
 	}
-	<-written
+	d.answers.close()
 	return context.Cause(ctx)
 }
 
 func (d *downlink) read(ctx context.Context) error {
-	frames := wire.NewFrameReader(bufio.NewReaderSize(d.conn, 2048))
+	var buffered io.Reader = d.conn
+	if d.tls == nil { // which has a buffer of its own
+		buffered = bufio.NewReaderSize(d.conn, 2048)
+	}
+	frames := wire.NewFrameReader(buffered)
 	for {
 		frame, err := frames.Next()
 		if err != nil {
@@ -91,7 +91,7 @@ func (d *downlink) receive(ctx context.Context, s *stream, frame wire.Frame) err
 func (d *downlink) close(s *stream) {
 	delete(d.streams, s.id)
 	d.unindex(s)
-	d.answers.oweNothing(s.id)
+	d.answers.oweNothing(&s.account)
 	if s.session != nil {
 		s.session.Close()
 	}
@@ -103,6 +103,7 @@ func (d *downlink) open(frame wire.Frame) error {
 		return err
 	}
 	s := &stream{link: d, id: frame.Stream, producer: request.Producer, probe: request.Probe, decoder: wire.NewDecoder(&d.schemas)}
+	s.account.stream = s.id
 	s.direct = len(request.Route) == 0 && len(request.Rules) == 0 && !request.Probe
 	if len(d.streams) >= wire.MaxStreams || len(d.streams) > 0 && (s.direct || d.identity.mayRelay() != nil) {
 		return fmt.Errorf("a node may open one stream, and a relay %d", wire.MaxStreams)
@@ -114,7 +115,7 @@ func (d *downlink) open(frame wire.Frame) error {
 		return nil
 	}
 	request.Route = append(request.Route, d.self)
-	d.answers.owe(s.id, 0)
+	d.answers.owe(&s.account, 0)
 	s.session = d.sink.Open(request, s)
 	return d.conn.SetReadDeadline(time.Time{})
 }

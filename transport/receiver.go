@@ -92,11 +92,11 @@ func (r *Receiver) ServeConn(ctx context.Context, raw net.Conn) {
 	context.AfterFunc(connCtx, func() { raw.Close() })
 
 	log := r.log.With("peer", raw.RemoteAddr().String())
-	conn, err := handshake(raw, r.tls, tls.Server, wire.Answer)
+	conn, err := r.answer(raw)
 	if err == nil {
 		d := &downlink{
 			Receiver: r, conn: conn, log: log, identity: r.security.identify(conn),
-			streams: map[uint32]*stream{}, answers: newAnswers(),
+			streams: map[uint32]*stream{}, answers: newAnswers(conn, hangUp),
 		}
 		defer r.track(d)()
 		err = d.serve(connCtx, hangUp)
@@ -105,6 +105,20 @@ func (r *Receiver) ServeConn(ctx context.Context, raw net.Conn) {
 	if ctx.Err() == nil && !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) && !errors.Is(err, syscall.EPIPE) {
 		log.Warn("closed a connection", "error", err)
 	}
+}
+
+// answer shakes hands in a goroutine of its own. That takes several times the
+// stack that reading does, and the caller would keep it.
+func (r *Receiver) answer(raw net.Conn) (conn net.Conn, err error) {
+	if tcp, ok := raw.(*net.TCPConn); ok {
+		if raw, err = newQuietConn(tcp); err != nil {
+			return nil, err
+		}
+	}
+	var shaking sync.WaitGroup
+	shaking.Go(func() { conn, err = handshake(raw, r.tls, tls.Server, wire.Answer) })
+	shaking.Wait()
+	return conn, err
 }
 
 func (r *Receiver) track(d *downlink) (untrack func()) {

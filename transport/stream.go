@@ -33,13 +33,14 @@ type stream struct {
 	session         Session // nil if the stream was refused here
 	opened, dropped atomic.Bool
 	decoder         *wire.Decoder
+	account         account
 	// paidUntil is when what has been received is within the rate.
 	paidUntil time.Time
 }
 
 func (s *stream) Opened(resume Resume) {
 	s.opened.Store(true)
-	s.link.answers.oweNothing(s.id)
+	s.link.answers.oweNothing(&s.account)
 	s.link.answers.add(wire.AppendJSONFrame(nil, wire.FrameOpened, s.id, resume))
 	if !s.probe {
 		s.link.index(s)
@@ -50,7 +51,7 @@ func (s *stream) Opened(resume Resume) {
 }
 
 func (s *stream) Acknowledge(received, durable uint64) {
-	s.link.answers.acknowledge(s.id, wire.Ack{Received: received, Durable: durable})
+	s.link.answers.acknowledge(&s.account, wire.Ack{Received: received, Durable: durable})
 }
 
 func (s *stream) Drop(reason error) {
@@ -59,7 +60,7 @@ func (s *stream) Drop(reason error) {
 	}
 	refusal := &Refusal{Reason: fmt.Sprintf("%.2000s", reason.Error())}
 	errors.As(reason, &refusal)
-	s.link.answers.oweNothing(s.id)
+	s.link.answers.oweNothing(&s.account)
 	s.link.answers.add(wire.AppendJSONFrame(nil, wire.FrameRefused, s.id, *refusal))
 }
 
@@ -80,7 +81,7 @@ func (s *stream) receive(ctx context.Context, frame wire.Frame) (err error) {
 		err = s.decoder.Restore(frame.Payload, b.AddTable)
 	default:
 		err = s.decoder.Decode(frame.Payload, b, b.AddTable)
-		s.link.answers.owe(s.id, b.Last)
+		s.link.answers.owe(&s.account, b.Last)
 	}
 	if err == nil && s.direct {
 		err = s.police(ctx, b, len(frame.Payload))

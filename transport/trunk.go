@@ -16,6 +16,8 @@ import (
 const (
 	// maxQueuedBytes is how much may wait to be written before streams are held back.
 	maxQueuedBytes = 1 << 20
+	// gatherFor is the pause after a write, in which the batches of many nodes gather for the next.
+	gatherFor = 5 * time.Millisecond
 	// A relay whose upstream does not lead to a root asks again a few times before
 	// it tries another. Staying connected is also how relays in a loop find it out.
 	probeEvery = 400 * time.Millisecond
@@ -142,6 +144,9 @@ func (t *trunk) write(ctx context.Context) error {
 		t.mu.Unlock()
 		if _, err := t.link.conn.Write(out); err != nil {
 			return err
+		}
+		if len(out) < maxQueuedBytes/2 {
+			time.Sleep(gatherFor)
 		}
 	}
 }

@@ -10,8 +10,13 @@ import (
 	"strobe/transport/internal/wire"
 )
 
-// ownStream is the stream on which a node speaks for itself.
-const ownStream = 1
+const (
+	// ownStream is the stream on which a node speaks for itself.
+	ownStream = 1
+	// recordBytes bounds a TLS record. An aggregator keeps room for the largest
+	// that each connection has ever had.
+	recordBytes = 3 << 10
+)
 
 // uplink delivers one epoch of a Sender over one link.
 type uplink struct {
@@ -90,8 +95,9 @@ func (u *uplink) writeBatches(ctx context.Context) error {
 	var out []byte
 	for {
 		var err error
-		if out, err = u.takeFrames(out[:0]); err == nil && len(out) > 0 {
-			_, err = u.link.conn.Write(out)
+		out, err = u.takeFrames(out[:0])
+		for rest := out; err == nil && len(rest) > 0; rest = rest[min(len(rest), recordBytes):] {
+			_, err = u.link.conn.Write(rest[:min(len(rest), recordBytes)])
 		}
 		if err != nil {
 			return err
