@@ -12,6 +12,17 @@ type Table struct {
 	// Interval is the sampling interval, or 0 if unknown, as for imported rows.
 	Interval time.Duration
 	Rows     []Row
+	// Origin is set only by an aggregator's receiver. Whoever changes such a table must clear it.
+	Origin Origin
+}
+
+// Origin is the bytes that a table was decoded from: a difference from the step
+// before it in a chain. Whoever has passed that one on need not encode this one.
+type Origin struct {
+	// Chain is nil if there are no such bytes. Only its identity counts.
+	Chain *byte
+	Step  uint64
+	Bytes []byte
 }
 
 // Row holds one instance's values, in the order of the schema.
@@ -25,7 +36,7 @@ type Row struct {
 
 // Reset empties t for a reading with the given schema.
 func (t *Table) Reset(schema *Schema) {
-	t.Schema, t.Rows = schema, t.Rows[:0]
+	t.Schema, t.Rows, t.Origin = schema, t.Rows[:0], Origin{}
 }
 
 // Add appends a row of nulls. The pointer is good until the next row is added.

@@ -53,7 +53,7 @@ func (w *Writer) commitAll(ctx context.Context, first uint64) error {
 		}
 		w.health.beat()
 		// This gathers batches into groups, so that syncs stay few however many nodes there are.
-		w.rest(20 * time.Millisecond)
+		w.rest(50 * time.Millisecond)
 	}
 	return nil
 }
@@ -68,7 +68,7 @@ func (c *committer) commit(seal bool) error {
 	}
 	c.notes.place(c.number)
 	receipts := c.waiting
-	c.waiting, c.writing = nil, receipts
+	c.waiting, c.writing = make([]receipt, 0, len(receipts)*5/4), receipts
 	listener := c.listener
 	c.fresh, c.told = c.told[:0], c.fresh
 	close(c.committed)

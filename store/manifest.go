@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"slices"
@@ -173,14 +174,33 @@ func readPositions(dir disk.Dir) (positions []journal.Position, err error) {
 // readSegment returns a segment, and the length of an unfinished record at its
 // end. Only the last segment may have one.
 func readSegment(dir disk.Dir, number uint64, isLast bool) (segment *journal.Segment, unfinished int64, err error) {
-	data, err := disk.ReadFile(dir, journal.Name(number))
+	file, err := dir.Open(journal.Name(number))
 	if err != nil {
 		return nil, 0, err
 	}
-	if segment, err = journal.Parse(data); err != nil {
-		return nil, 0, damaged(dir, number, err)
+	defer file.Close()
+	size, err := file.Size()
+	if err != nil {
+		return nil, 0, err
 	}
-	if unfinished = int64(len(data)) - segment.Size; unfinished > 0 && !isLast {
+	// It is read in pieces, since the segment keeps a copy of what it needs.
+	segment = &journal.Segment{}
+	for piece, end := make([]byte, min(size, 1<<20)), int64(0); end < size; {
+		start := segment.Size
+		n, err := file.ReadAt(piece[:min(int64(len(piece)), size-start)], start)
+		if end = start + int64(n); errors.Is(err, io.EOF) {
+			size = end
+		} else if err != nil {
+			return nil, 0, err
+		}
+		if err := segment.Extend(piece[:n]); err != nil {
+			return nil, 0, damaged(dir, number, err)
+		}
+		if segment.Size == start && end < size {
+			piece = make([]byte, min(2*int64(len(piece)), size-start)) // the record is larger
+		}
+	}
+	if unfinished = size - segment.Size; unfinished > 0 && !isLast {
 		return nil, 0, damaged(dir, number, fmt.Errorf("the record at byte %d is damaged", segment.Size))
 	}
 	return segment, unfinished, nil

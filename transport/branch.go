@@ -8,9 +8,9 @@ import (
 	"strobe/transport/internal/wire"
 )
 
-// branch is the Session of one stream on a trunk. It encodes the rows again, so
-// that a stage before it may take some out, and nothing that a node sends can
-// break the connection that others share.
+// branch is the Session of one stream on a trunk. It builds each batch again from
+// tables that have been decoded, so that a stage before it may take some out, and
+// nothing that a node sends can break the connection that others share.
 type branch struct {
 	trunk *trunk
 	id    uint32
@@ -59,6 +59,11 @@ func (b *branch) send(ctx context.Context, typ wire.FrameType, seq uint64) error
 	if b.dropped {
 		return nil
 	}
+	defer func() {
+		if cap(b.payload) > max(2<<10, 4*len(b.payload)) {
+			b.payload = nil // only a stream's first batch, with its schemas, is that large
+		}
+	}()
 	if t.queue(wire.AppendFrame(t.queued, typ, b.id, b.payload)); typ == wire.FrameBatch {
 		b.sent, t.waiting[b.id] = seq, true
 		t.link.expect()

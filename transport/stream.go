@@ -80,7 +80,7 @@ func (s *stream) receive(ctx context.Context, frame wire.Frame) (err error) {
 	case wire.FrameContext:
 		err = s.decoder.Restore(frame.Payload, b.AddTable)
 	default:
-		err = s.decoder.Decode(frame.Payload, b, b.AddTable)
+		err = s.decoder.DecodeWhole(frame.Payload, b)
 		s.link.answers.owe(&s.account, b.Last)
 	}
 	if err == nil && s.direct {

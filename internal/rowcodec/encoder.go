@@ -11,17 +11,27 @@ import (
 
 // Encoder encodes tables of one schema and interval. It allocates only when
 // the instances change.
-type Encoder struct{ state }
+type Encoder struct {
+	// chain and step are the Origin of the previous table, if it had one. Its rows
+	// are then not kept, since the next is likely to come with its bytes too.
+	chain *byte
+	step  uint64
+	state
+}
 
 // NewEncoder returns an Encoder for a valid schema.
 func NewEncoder(schema *metric.Schema, interval time.Duration) *Encoder {
-	return &Encoder{newState(schema, interval)}
+	return &Encoder{state: newState(schema, interval)}
 }
 
 // Append appends the encoding of t. After an error, dst and the Encoder are as
 // they were.
 func (e *Encoder) Append(dst []byte, t *metric.Table) ([]byte, error) {
-	sameInstances := e.hasInstancesOf(t)
+	if e.chain != nil && t.Origin.Chain == e.chain && t.Origin.Step == e.step+1 {
+		e.step, e.last.Time = t.Origin.Step, t.Time
+		return append(dst, t.Origin.Bytes...), nil
+	}
+	sameInstances := e.chain == nil && e.hasInstancesOf(t)
 	err := e.check(t)
 	if err == nil && !sameInstances {
 		err = checkInstances(t.Rows)
@@ -44,6 +54,9 @@ func (e *Encoder) Append(dst []byte, t *metric.Table) ([]byte, error) {
 	}
 	for i := range t.Rows {
 		dst = e.appendRow(dst, &t.Rows[i], &e.last.Rows[i])
+	}
+	if e.chain, e.step = t.Origin.Chain, t.Origin.Step; e.chain != nil {
+		e.last.Rows = nil
 	}
 	return dst, nil
 }

@@ -4,6 +4,7 @@
 package horizon
 
 import (
+	"slices"
 	"time"
 
 	"strobe/metric"
@@ -12,22 +13,30 @@ import (
 // A node waits this long for a source, or its interval if that is longer.
 const patience = 2 * time.Second
 
+// mostSets is how many a producer may have at once.
+const mostSets = 256
+
 // Horizon follows one stream. The zero value has seen nothing.
-type Horizon struct{ sets map[string]set }
+type Horizon struct{ sets []set }
 
 type set struct {
+	name     string
 	due      metric.Time
 	interval time.Duration
 }
 
 // Observe notes a set's latest table.
 func (h *Horizon) Observe(t *metric.Table) {
-	if h.sets == nil {
-		h.sets = map[string]set{}
+	if t.Interval <= 0 {
+		return
 	}
-	if t.Interval > 0 {
-		h.sets[t.Schema.Set] = set{t.Time.Add(t.Interval), t.Interval}
+	at := slices.IndexFunc(h.sets, func(s set) bool { return s.name == t.Schema.Set })
+	if at < 0 {
+		// Only a stream that keeps changing its sets has more, and those have long ended.
+		h.sets = append(h.sets[max(0, len(h.sets)-mostSets+1):], set{})
+		at = len(h.sets) - 1
 	}
+	h.sets[at] = set{t.Schema.Set, t.Time.Add(t.Interval), t.Interval}
 }
 
 // Advance observes a batch, and returns the earliest tick that a later one can

@@ -16,11 +16,16 @@ const (
 type columnBudget struct {
 	known map[[2]string]bool
 	spent map[string]int
+	// passed has some schemas whose columns are all known. Like nodes share theirs.
+	passed map[*metric.Schema]bool
 }
 
 func (b *columnBudget) admit(node string, schema *metric.Schema) error {
 	if b.known == nil {
 		b.known, b.spent = map[[2]string]bool{}, map[string]int{}
+	}
+	if b.passed[schema] {
+		return nil
 	}
 	var added [][2]string
 	cost := 0
@@ -39,5 +44,9 @@ func (b *columnBudget) admit(node string, schema *metric.Schema) error {
 	for _, key := range added {
 		b.known[key] = true
 	}
+	if b.passed == nil || len(b.passed) == mostSets {
+		b.passed = map[*metric.Schema]bool{}
+	}
+	b.passed[schema] = true
 	return nil
 }

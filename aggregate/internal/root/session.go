@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"time"
 
 	"strobe/aggregate/internal/horizon"
@@ -15,6 +16,8 @@ const (
 	// clockTolerance is how far a node's clock may be off before it is named.
 	clockTolerance = time.Second
 	silentAfter    = 5 * time.Second
+	// mostSets is how many a producer may have at once.
+	mostSets = 256
 )
 
 // session is one generation of a node: its stream from one connection.
@@ -24,7 +27,7 @@ type session struct {
 	peer   transport.Peer
 	node   *node
 	// admitted holds each set's schema that has passed the column budget.
-	admitted map[string]*metric.Schema
+	admitted []*metric.Schema
 	horizon  horizon.Horizon
 
 	// The rest is guarded by the root's mutex.
@@ -68,14 +71,12 @@ func (s *session) observe(b *metric.Batch) error {
 	}
 	for i := range b.Tables {
 		t := &b.Tables[i]
-		if s.admitted[t.Schema.Set] != t.Schema {
+		if !slices.Contains(s.admitted, t.Schema) {
 			if err := s.root.columns.admit(s.stream.Node, t.Schema); err != nil {
 				return err
 			}
-			if s.admitted == nil {
-				s.admitted = map[string]*metric.Schema{}
-			}
-			s.admitted[t.Schema.Set] = t.Schema
+			others := slices.DeleteFunc(s.admitted, func(old *metric.Schema) bool { return old.Set == t.Schema.Set })
+			s.admitted = append(others[max(0, len(others)-mostSets+1):], t.Schema)
 		}
 		s.hear(t.Time, t.Interval)
 	}

@@ -17,8 +17,8 @@ type Shape struct {
 	Sets []string
 	// CPUs, if it is set, replaces the recorded number. Each replays one that was recorded.
 	CPUs int
-	// Values is the least that a tick has. It is made up by more CPUs if CPUs is
-	// not set, and else by copies of the busiest disk and network device.
+	// Values is the least that a tick has, without idle devices. It is made up by more
+	// CPUs if CPUs is not set, and else by copies of the busiest disk and network device.
 	Values int
 }
 
@@ -58,6 +58,9 @@ func (r *Recording) Model(shape Shape) *Model {
 		return m
 	}
 
+	for _, name := range []string{"diskstats", "netdev"} {
+		byName[name].dropIdle()
+	}
 	// The first row is that of all CPUs.
 	cpu := byName["cpu"]
 	recordedCPUs := slices.Clone(cpu.tracks[1:])
@@ -76,6 +79,20 @@ func (s *modelSet) add(instance string, t *track) {
 	row := t.first
 	row.Instance, row.Job = instance, "4211"
 	s.table.Rows, s.tracks = append(s.table.Rows, row), append(s.tracks, t)
+}
+
+// dropIdle leaves out the devices that did nothing, unless none did anything.
+func (s *modelSet) dropIdle() {
+	rows, tracks := s.table.Rows, s.tracks
+	if !slices.ContainsFunc(tracks, func(t *track) bool { return t.activity() > 0 }) {
+		return
+	}
+	s.table.Rows, s.tracks = nil, nil
+	for i, t := range tracks {
+		if t.activity() > 0 {
+			s.add(rows[i].Instance, t)
+		}
+	}
 }
 
 // Values returns how many a tick has, not counting nulls or the sets with longer intervals.

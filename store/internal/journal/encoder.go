@@ -25,6 +25,8 @@ type Encoder struct {
 	schemas   map[*metric.Schema]int
 	streams   map[streamKey]*encodedStream
 	producers map[metric.Producer]int
+	// latest is the stream that was last added to.
+	latest *encodedStream
 
 	record  []byte
 	offset  int64
@@ -43,10 +45,14 @@ type streamKey struct {
 }
 
 type encodedStream struct {
-	id      int
-	encoder *rowcodec.Encoder
+	key streamKey
+	// next followed this one the last time. It usually does again, which saves
+	// looking it up in a map that is too large for the cache.
+	next *encodedStream
+	id   int
 	// values counts those of all tables, and held those of the last.
 	values, held int
+	encoder      rowcodec.Encoder
 }
 
 func (e *Encoder) begin(item byte) {
@@ -77,9 +83,11 @@ func (e *Encoder) AddTable(node string, t *metric.Table) error {
 		return nil
 	}
 	key := streamKey{node, t.Schema, t.Interval, DayOf(t.Time)}
-	stream := e.streams[key]
-	if stream == nil {
-		stream = &encodedStream{id: len(e.streams), encoder: rowcodec.NewEncoder(t.Schema, t.Interval)}
+	var stream *encodedStream
+	if e.latest != nil && e.latest.next != nil && e.latest.next.key == key {
+		stream = e.latest.next
+	} else if stream = e.streams[key]; stream == nil {
+		stream = &encodedStream{key: key, id: len(e.streams), encoder: *rowcodec.NewEncoder(t.Schema, t.Interval)}
 	}
 	var err error
 	if e.scratch, err = stream.encoder.Append(e.scratch[:0], t); err != nil {
@@ -90,6 +98,10 @@ func (e *Encoder) AddTable(node string, t *metric.Table) error {
 		e.streams[key] = stream
 		e.held += streamOverhead
 	}
+	if e.latest != nil {
+		e.latest.next = stream
+	}
+	e.latest = stream
 	e.begin(itemTable)
 	e.appendNumbers(uint64(stream.id))
 	e.record = rowcodec.AppendBytes(e.record, e.scratch)

@@ -20,16 +20,23 @@ type Stream struct {
 	Interval time.Duration
 	Day      Day
 
-	tables [][]byte
+	// tables has each after its length. They are copied out of the segment, as
+	// one slice for each would take more room, and give the collector far more work.
+	tables []byte
+}
+
+func (s *Stream) eachTable(yield func(encoded []byte) bool) {
+	for r := rowcodec.NewReader(s.tables); r.Len() > 0; {
+		if !yield(r.Bytes()) {
+			return
+		}
+	}
 }
 
 // Clone returns a copy that does not hold on to the rest of the segment.
 func (s *Stream) Clone() *Stream {
 	clone := *s
-	clone.tables = make([][]byte, len(s.tables))
-	for i, table := range s.tables {
-		clone.tables[i] = bytes.Clone(table)
-	}
+	clone.tables = bytes.Clone(s.tables)
 	return &clone
 }
 
@@ -37,7 +44,7 @@ func (s *Stream) Clone() *Stream {
 func (s *Stream) Bounds() (from, to metric.Time) {
 	from = metric.MaxTime
 	var tick metric.Time
-	for _, table := range s.tables {
+	for table := range s.eachTable {
 		step, _ := binary.Varint(table)
 		tick = tick.Add(s.Interval) + metric.Time(step)
 		from, to = min(from, tick), max(to, tick)
@@ -65,7 +72,7 @@ type Segment struct {
 	latest map[string]int
 }
 
-// Parse reads a whole segment, and keeps data. Only the last record can be
+// Parse reads a whole segment. Only the last record can be
 // unfinished, since each is synced before the next is written, so bad bytes
 // at the end are no error: Size tells where they start.
 func Parse(data []byte) (*Segment, error) {
@@ -76,7 +83,7 @@ func Parse(data []byte) (*Segment, error) {
 // Extend is Parse for data that follows the first Size bytes of the segment.
 func (s *Segment) Extend(data []byte) error {
 	return s.Feed(data, func(stream *Stream, table []byte) error {
-		stream.tables = append(stream.tables, table)
+		stream.tables = rowcodec.AppendBytes(stream.tables, table)
 		return nil
 	})
 }
@@ -146,7 +153,7 @@ func (s *Segment) parseItem(r *rowcodec.Reader, visit func(*Stream, []byte) erro
 	case itemPosition:
 		s.addPosition(s.parsePosition(r))
 	case itemNote:
-		note := Note{Rule: string(r.Bytes()), Period: parseTime(r), Data: r.Bytes()}
+		note := Note{Rule: string(r.Bytes()), Period: parseTime(r), Data: bytes.Clone(r.Bytes())}
 		r.Fail(metric.CheckSetName(note.Rule))
 		s.Notes = append(s.Notes, note)
 	default:

@@ -49,7 +49,7 @@ func (x *transposer) decode(s *Stream) error {
 	x.begin(s.Schema)
 	decoder := rowcodec.NewDecoder(s.Schema, s.Interval)
 	from, to := x.selection.Bounds(s.Interval)
-	for _, encoded := range s.tables {
+	for encoded := range s.eachTable {
 		r := rowcodec.NewReader(encoded)
 		t, err := decoder.Decode(&r)
 		if err == nil && (DayOf(t.Time) != s.Day || len(t.Rows) == 0) {

@@ -16,6 +16,8 @@ type Decoder struct {
 	schemas     *rowcodec.SchemaCache
 	slots       []decodedSet
 	stateValues int
+	// origin is that of the table decoded last.
+	origin metric.Origin
 }
 
 type decodedSet struct {
@@ -40,6 +42,14 @@ func (d *Decoder) Decode(payload []byte, b *metric.Batch, visit func(*metric.Tab
 		r.Fail(errors.New("the final batch is not empty"))
 	}
 	return r.Err()
+}
+
+// DecodeWhole reads the payload of FrameBatch into b, whose tables refer to it as their origin.
+func (d *Decoder) DecodeWhole(payload []byte, b *metric.Batch) error {
+	return d.Decode(payload, b, func(t *metric.Table) {
+		b.AddTable(t)
+		b.Tables[len(b.Tables)-1].Origin = d.origin
+	})
 }
 
 // Restore reads the payload of FrameContext, and gives its table to visit.
@@ -97,6 +107,7 @@ func (d *Decoder) decodeItems(r *rowcodec.Reader, b *metric.Batch, visit func(*m
 			r.Fail(fmt.Errorf("a batch may have %d items and %d values", maxBatchItems, maxBatchValues))
 		}
 	}
+	d.origin = metric.Origin{} // or it would keep the payload's memory
 	return tables
 }
 
@@ -126,8 +137,8 @@ func (d *Decoder) decodeTable(r *rowcodec.Reader) *metric.Table {
 		return nil
 	}
 	set := &d.slots[slot]
-	t, err := set.decoder.Decode(r)
-	if err != nil {
+	t, origin, err := set.decoder.DecodeWithOrigin(r)
+	if d.origin = origin; err != nil {
 		return nil
 	}
 	values := len(t.Rows) * len(t.Schema.Metrics)

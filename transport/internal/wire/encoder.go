@@ -129,7 +129,11 @@ func (e *Encoder) AppendBatch(dst []byte, b *metric.Batch) ([]byte, error) {
 	if b.Final {
 		e.AddFinal()
 	}
-	return e.takeItems(appendNumbers(dst, b.First, b.Last)), nil
+	dst = e.takeItems(appendNumbers(dst, b.First, b.Last))
+	if cap(e.items) > max(2<<10, 4*len(dst)) {
+		e.items = nil // a relay has an Encoder for each node, and the first batch has all the schemas
+	}
+	return dst, nil
 }
 
 func (e *Encoder) takeItems(dst []byte) []byte {
