@@ -66,7 +66,7 @@ func (b *bench) startLDMS(producers int, interval, offset, pull time.Duration) (
 	for _, plugin := range ldmsPlugins() {
 		fmt.Fprintf(&pulling, "strgp_add name=%[1]s plugin=store_csv container=csv schema=%[1]s\nstrgp_start name=%[1]s\n", plugin)
 	}
-	l.aggregator, _, err = l.startDaemon("aggregator", pulling.String())
+	l.aggregator, _, err = l.startDaemon("aggregator", pulling.String(), "-m", fmt.Sprint(1+producers, "M")) // room for the sets
 	return l, err
 }
 
@@ -81,7 +81,7 @@ func instancesOf(set string) string {
 	return strings.Join(names, ",")
 }
 
-func (l *ldms) startDaemon(name, config string) (p *process, port string, err error) {
+func (l *ldms) startDaemon(name, config string, args ...string) (p *process, port string, err error) {
 	address, err := l.freeAddress()
 	if err = errors.Join(err, os.WriteFile(l.path(name+".conf"), []byte(config), 0o600)); err != nil {
 		return nil, "", err
@@ -89,6 +89,7 @@ func (l *ldms) startDaemon(name, config string) (p *process, port string, err er
 	host, port, _ := net.SplitHostPort(address)
 	lib := filepath.Join(filepath.Dir(filepath.Dir(l.program)), "lib")
 	cmd := exec.Command(l.program, "-x", "sock:"+port+":"+host, "-c", l.path(name+".conf"), "-r", l.path(name+".pid"))
+	cmd.Args = append(cmd.Args, args...)
 	cmd.Env = append(os.Environ(), "LD_LIBRARY_PATH="+lib, "LDMSD_PLUGIN_LIBPATH="+lib+"/ovis-ldms", "ZAP_LIBPATH="+lib+"/ovis-ldms")
 	if p, err = l.start(name, cmd); err != nil {
 		return nil, "", err

@@ -9,9 +9,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"strobe/bench/internal/load"
@@ -90,6 +92,13 @@ func (b *bench) run(chosen []string) (err error) {
 		return err
 	}
 	defer os.RemoveAll(b.dir)
+	interrupted := make(chan os.Signal, 1)
+	signal.Notify(interrupted, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-interrupted
+		os.RemoveAll(b.dir)
+		os.Exit(1) // which kills the programs too
+	}()
 	for _, p := range parts() {
 		if !slices.Contains(chosen, p.name) {
 			continue

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -143,10 +144,11 @@ func (p *process) memory() (footprint, error) {
 // awaitListening returns once the process listens, and kills it if that is beyond loopback.
 func (p *process) awaitListening() error {
 	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if _, err := p.memory(); err != nil {
+			return err
+		}
 		addresses, err := p.listensOn()
-		if _, exited := p.memory(); exited != nil {
-			return exited
-		} else if err != nil {
+		if err != nil {
 			return err
 		}
 		if slices.ContainsFunc(addresses, func(ip net.IP) bool { return !ip.IsLoopback() }) {
@@ -169,6 +171,9 @@ func (p *process) listensOn() (addresses []net.IP, err error) {
 		return nil, err
 	}
 	open, err := proc.FileDescriptorTargets()
+	if !slices.ContainsFunc(open, func(target string) bool { return strings.HasPrefix(target, "socket:") }) {
+		return nil, err // the kernel's lists are slow to read
+	}
 	four, fourErr := fs.NetTCP()
 	six, _ := fs.NetTCP6() // a host may have no IPv6
 	for _, socket := range slices.Concat(four, six) {

@@ -28,7 +28,7 @@ func (b *bench) producers() error {
 		defer peer.remove()
 		time.Sleep(warmUp)
 	}
-	var parquet, csv, theirs []float64
+	var parquet, csv, theirs, theyStored []float64
 	var periods []repeatsOf
 	var peerCores []float64
 	for range b.repeats {
@@ -49,17 +49,19 @@ func (b *bench) producers() error {
 			return err
 		}
 		for i, period := range periods {
-			var values, bytes float64
+			var values, bytes, readings float64
 			for _, row := range rows {
 				if _, ok := period.at(row.time); ok {
-					values, bytes = values+float64(row.values), bytes+float64(row.bytes)
+					values, bytes, readings = values+float64(row.values), bytes+float64(row.bytes), readings+1
 				}
 			}
+			theyStored = append(theyStored, 100*readings/float64(producerCount*len(ldmsPlugins()))/float64(period.length/producerInterval))
 			theirs, b.ldmsBytes = append(theirs, values/1e6/period.length.Seconds()/peerCores[i]), append(b.ldmsBytes, bytes/values)
 		}
 	}
 	b.add(ratio("Root with Parquet, 100 producers, values a CPU-second", "million", parquet, "ldmsd", theirs, atLeast(2)))
 	b.add(ratio("Root with CSV, the same", "million", csv, "ldmsd", theirs, atLeast(1)))
+	b.add(row{what: "Ticks stored, the same", result: "all, by checksum"}.beside("ldmsd", "%", theyStored))
 	return nil
 }
 
