@@ -103,7 +103,11 @@ func (p *planner) rolledUp(window time.Duration, floor, until metric.Time) (merg
 		return merge.Merge(nil), nil
 	}
 	layout := rollup.NewLayout(p.selection.Schema, p.query.Extremes)
-	partial := &merge.Selection{Schema: layout.Partial, Nodes: p.selection.Nodes, Instances: p.selection.Instances, From: from, To: to}
+	if p.query.NoLows {
+		layout.DropLows()
+	}
+	partial := new(*p.selection)
+	partial.Schema, partial.From, partial.To, partial.Margin = layout.Partial, from, to, 0
 	if p.query.Extremes {
 		partial.From = max(0, from.Add(-max(window, 10*time.Minute))) // for the rate that leads into the first window
 	}

@@ -24,6 +24,9 @@ type Query struct {
 	Metrics   []string
 	Nodes     []string
 	Instances []string
+	// FromNode and BeforeNode bound the nodes' names, byte by byte, so that
+	// several scans can share a query. They never cross the network.
+	FromNode, BeforeNode string
 	// From and To bound the rows' ticks, both inclusive. A To of 0 is no bound.
 	// A roll-up gives the windows in which such ticks would lie.
 	From, To metric.Time
@@ -37,6 +40,8 @@ type Query struct {
 	Resolution time.Duration
 	// Extremes asks for the Lows and Highs of rolled-up rows.
 	Extremes bool
+	// NoLows lets the Lows be null, which saves a quarter of the reading.
+	NoLows bool
 	// RawOnly gives the raw rows that are still stored, and never a roll-up.
 	RawOnly bool
 }
@@ -175,6 +180,7 @@ func (r *Reader) selection(q Query) *merge.Selection {
 	return &merge.Selection{
 		Schema: schema, From: q.From, To: cmp.Or(q.To, metric.MaxTime), Margin: q.Margin,
 		Nodes: slices.Sorted(slices.Values(q.Nodes)), Instances: slices.Sorted(slices.Values(q.Instances)),
+		FromNode: q.FromNode, BeforeNode: q.BeforeNode,
 	}
 }
 

@@ -199,6 +199,13 @@ func TestRollUpsAgreeWithNaiveReference(t *testing.T) {
 				want := append(naiveRollUp("n1", tables["n1"], window), naiveRollUp("n2", tables["n2"], window)...)
 				got := scanWindows(t, mustRead(t, d), Query{Resolution: window + time.Second}, window)
 				wantWindows(t, fmt.Sprintf("seed %d, %s, compacted %s", seed, window, stage), got, want, numbers)
+
+				for i := range want {
+					want[i].numbers[1], want[i].numbers[3] = math.NaN(), math.NaN()
+				}
+				before := scanWindows(t, mustRead(t, d), Query{Resolution: window, NoLows: true, BeforeNode: "n2"}, window)
+				after := scanWindows(t, mustRead(t, d), Query{Resolution: window, NoLows: true, FromNode: "n2"}, window)
+				wantWindows(t, fmt.Sprintf("seed %d, %s, in two scans with no lows", seed, window), append(before, after...), want, numbers)
 			}
 			compactAll(t, d, slowConfig())
 		}

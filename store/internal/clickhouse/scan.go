@@ -14,8 +14,14 @@ import (
 // where returns a condition that all selected rows meet, within the given ticks.
 func (k *Catalog) where(selection *merge.Selection, first, last metric.Time) string {
 	from, to := selection.Bounds(k.longestInterval(selection.Schema.Set))
-	return fmt.Sprintf("time >= %d AND time <= %d AND %s AND %s", max(from, first), min(to, last),
-		roughlyAmong("node", selection.Nodes), roughlyAmong("instance", selection.Instances))
+	nodes := roughlyAmong("node", selection.Nodes)
+	if selection.FromNode != "" {
+		nodes += " AND node >= " + literal(selection.FromNode)
+	}
+	if selection.BeforeNode != "" {
+		nodes += " AND node < " + literal(selection.BeforeNode)
+	}
+	return fmt.Sprintf("time >= %d AND time <= %d AND %s AND %s", max(from, first), min(to, last), nodes, roughlyAmong("instance", selection.Instances))
 }
 
 // Days returns those that may hold selected rows, in order.

@@ -16,7 +16,9 @@ type Selection struct {
 	Schema *metric.Schema
 	// Nodes and Instances are sorted. Empty means all.
 	Nodes, Instances []string
-	From, To         metric.Time
+	// FromNode and BeforeNode bound the nodes' names, unless they are empty.
+	FromNode, BeforeNode string
+	From, To             metric.Time
 	// Margin widens From and To by this many sampling intervals.
 	Margin int
 	// Floor is a tick below which no margin reaches.
@@ -37,10 +39,17 @@ func (s *Selection) Bounds(interval time.Duration) (from, to metric.Time) {
 }
 
 // HasNode reports whether a node is selected.
-func (s *Selection) HasNode(node string) bool { return anyWithin(s.Nodes, node, node) }
+func (s *Selection) HasNode(node string) bool { return s.HasNodeWithin(node, node) }
 
 // HasNodeWithin reports whether any node from first to last is selected.
-func (s *Selection) HasNodeWithin(first, last string) bool { return anyWithin(s.Nodes, first, last) }
+func (s *Selection) HasNodeWithin(first, last string) bool {
+	return last >= s.FromNode && (s.BeforeNode == "" || first < s.BeforeNode) && anyWithin(s.Nodes, first, last)
+}
+
+// HasAllSeries reports whether every node and instance is selected.
+func (s *Selection) HasAllSeries() bool {
+	return len(s.Nodes) == 0 && len(s.Instances) == 0 && s.FromNode == "" && s.BeforeNode == ""
+}
 
 // HasInstance reports whether an instance is selected.
 func (s *Selection) HasInstance(instance string) bool {

@@ -120,7 +120,7 @@ func (s *scan) readGroup(group *format.RowGroup, yield func(*metric.Series, erro
 		return err
 	}
 	pages := s.columns[timeColumn].pages
-	narrowed := len(pages) > 1 && (len(s.selection.Nodes) > 0 || len(s.selection.Instances) > 0 || s.from > s.info.From || s.to < s.info.To)
+	narrowed := len(pages) > 1 && (!s.selection.HasAllSeries() || s.from > s.info.From || s.to < s.info.To)
 	var bounds [instanceColumn + 1]format.ColumnIndex
 	for i := 0; narrowed && i < len(bounds); i++ {
 		c := &group.Columns[i]

@@ -158,8 +158,11 @@ func (l *Layout) load(c *cell, f *field, s *metric.Series, row int) {
 	if !l.extremes {
 		return
 	}
+	if columns[highColumn].Known[row] {
+		c.include(math.Float64frombits(columns[highColumn].Bits[row]))
+	}
 	if columns[lowColumn].Known[row] {
-		c.low, c.high = math.Float64frombits(columns[lowColumn].Bits[row]), math.Float64frombits(columns[highColumn].Bits[row])
+		c.include(math.Float64frombits(columns[lowColumn].Bits[row]))
 	}
 	if f.role == counter {
 		c.first, c.firstAt = columns[firstColumn].Bits[row], s.Times[row]+metric.Time(columns[firstAtColumn].Bits[row])

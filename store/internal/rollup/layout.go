@@ -44,9 +44,9 @@ const (
 // Layout maps a set's metrics to the columns of its partial rows.
 type Layout struct {
 	// Partial is the schema of partial rows, and whole that of finished ones.
-	Partial, whole *metric.Schema
-	extremes       bool
-	fields         []field
+	Partial, whole   *metric.Schema
+	extremes, noLows bool
+	fields           []field
 }
 
 type field struct {
@@ -89,4 +89,14 @@ func NewLayout(raw *metric.Schema, extremes bool) *Layout {
 		l.fields, l.whole.Metrics = append(l.fields, f), append(l.whole.Metrics, m)
 	}
 	return l
+}
+
+// DropLows makes a query's Lows null. Their columns get a name that no file has, so none is decoded.
+func (l *Layout) DropLows() {
+	l.noLows = true
+	for _, f := range l.fields {
+		if l.extremes && f.role != text {
+			l.Partial.Metrics[f.at+lowColumn].Name += ":unread"
+		}
+	}
 }

@@ -63,6 +63,9 @@ func (l *Layout) Finish(partial merge.Source, window time.Duration, from metric.
 			for i := range l.fields {
 				if whole.Columns = append(whole.Columns, s.Columns[l.fields[i].at]); l.extremes {
 					lows, highs := l.extremesOf(&l.fields[i], s, &previous[i])
+					if l.noLows {
+						clear(lows.Known)
+					}
 					whole.Lows, whole.Highs = append(whole.Lows, lows), append(whole.Highs, highs)
 				}
 			}
@@ -91,7 +94,7 @@ func (l *Layout) extremesOf(f *field, s *metric.Series, previous *cell) (lows, h
 			continue
 		}
 		if rate, ok := f.rate(previous.last, previous.lastAt, firsts[row], end+metric.Time(firstAts[row])); ok && previous.count > 0 {
-			if !lows.Known[row] || rate < math.Float64frombits(lows.Bits[row]) {
+			if !l.noLows && (!lows.Known[row] || rate < math.Float64frombits(lows.Bits[row])) {
 				lows.SetUint(row, math.Float64bits(rate))
 			}
 			if !highs.Known[row] || rate > math.Float64frombits(highs.Bits[row]) {
