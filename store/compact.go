@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"syscall"
 	"time"
 
 	"strobe/internal/disk"
@@ -27,7 +28,7 @@ const (
 	settleAfter = 12
 
 	// A file is left out of compaction once its faults weigh this much. Bad bytes
-	// do so at once, and an error from the system, which may pass, weighs 1.
+	// do so at once, and an I/O error, which may pass, weighs 1.
 	damagedWeight = 5
 )
 
@@ -132,7 +133,9 @@ func (u *upkeep) blame(err error) error {
 	}
 	weight := damagedWeight
 	if system := new(fs.PathError); errors.As(err, &system) {
-		weight = 1
+		if weight = 1; !errors.Is(err, syscall.EIO) {
+			return err // such as too many open files, which says nothing of this one
+		}
 	}
 	if u.faults[failure.Info.Name()] += weight; !u.isDamaged(failure.Info) {
 		return err

@@ -135,7 +135,7 @@ func (u *upkeep) round(ctx context.Context, everything bool) error {
 	u.thorough = everything
 	for {
 		// Expiry comes first, and whatever else fails, since it makes room.
-		if err := errors.Join(u.survey(), u.expire()); err != nil {
+		if err := errors.Join(u.survey(), u.expire(), u.purge(time.Now().Add(-u.pace(retiredFor)))); err != nil {
 			return err
 		}
 		progressed, err := u.compactOnce(ctx, everything)
@@ -148,14 +148,11 @@ func (u *upkeep) round(ctx context.Context, everything bool) error {
 		if !progressed {
 			break
 		}
-		if err := u.purge(time.Now().Add(-u.pace(retiredFor))); err != nil {
-			return err
-		}
 	}
 	if everything {
 		return errors.Join(u.markIdle(), u.purge(time.Now()))
 	}
-	return errors.Join(u.markIdle(), u.purge(time.Now().Add(-u.pace(retiredFor))))
+	return u.markIdle()
 }
 
 // mark saves a change to the marks.
@@ -179,17 +176,25 @@ func (u *upkeep) markIdle() error {
 }
 
 // survey finds what an earlier Writer, or a step that failed, has left.
-func (u *upkeep) survey() (err error) {
+func (u *upkeep) survey() error {
 	if u.surveyed {
 		return nil
 	}
 	// A save that failed may yet have taken effect.
-	if u.marks, err = readMarks(u.dir); err != nil {
+	saved, err := readMarks(u.dir)
+	if err != nil {
 		return err
 	}
-	u.unsettled, u.examined, u.retired = map[parquetfile.Shelf]time.Time{}, map[parquetfile.Shelf]time.Time{}, nil
+	u.marks, u.unsettled, u.examined = saved, map[parquetfile.Shelf]time.Time{}, map[parquetfile.Shelf]time.Time{}
+	// Those that are known keep their times, or steps that go on failing would keep them for ever.
+	known := map[string]bool{}
+	for _, file := range u.retired {
+		known[file.name] = true
+	}
 	err = disk.Walk(u.dir, parquetfile.RetiredDir, func(name string, _ int64) error {
-		u.retired = append(u.retired, retiredFile{name, time.Now(), u.marks.Target})
+		if !known[name] {
+			u.retired = append(u.retired, retiredFile{name, time.Now(), u.marks.Target})
+		}
 		return nil
 	})
 	if err != nil {
