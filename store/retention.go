@@ -53,6 +53,10 @@ func (r *Retention) ages() []Age { return []Age{r.Raw, r.Minute, r.TenMinutes, r
 
 // Validate reports an impossible value.
 func (r *Retention) Validate() error {
+	// The journal alone may take this much, so less is a slip that would delete every row.
+	if least := units.Size(256 << 20); r.MaxSize != 0 && r.MaxSize < least {
+		return tomlconf.Invalid("max_size", "must be at least %s, not %s", least, r.MaxSize)
+	}
 	keys, ages := []string{"raw", "rollup_1m", "rollup_10m", "rollup_1h"}, r.ages()
 	for i := 1; i < len(ages); i++ {
 		if cmp.Or(ages[i], math.MaxInt64) < cmp.Or(ages[i-1], math.MaxInt64) {

@@ -327,4 +327,5 @@ func TestRetentionIsChecked(t *testing.T) {
 		wantError(t, age.UnmarshalText([]byte(text)), "is not an age")
 	}
 	wantError(t, (&Retention{Minute: age}).Validate(), "no shorter than raw")
+	wantError(t, (&Retention{MaxSize: 2e6}).Validate(), "at least 256 MiB")
 }
