@@ -207,3 +207,10 @@ func TestCSVHasTotalsAndFindings(t *testing.T) {
 		t.Errorf("the CSV is %q", records)
 	}
 }
+
+func TestUsageIsShownWithoutItsPeak(t *testing.T) {
+	report := Report{Resources: []Resource{{Name: "power", Unit: unitWatts, UsageValue: new(228.0)}}}
+	if table := strings.Join(strings.Fields(tableOf(t, &report, Style{})), " "); !strings.Contains(table, "228 W -") {
+		t.Errorf("the table is: %s", table)
+	}
+}

@@ -148,11 +148,12 @@ func resourceRows(r *Resource, notes *footnotes) [][]grid.Cell {
 	rows := [][]grid.Cell{{
 		{Text: termtext.Escape(name)}, {Text: sparkline(r.TimelinePct), Look: grid.Accent}, usage, peak, balance, limit, coverage,
 	}}
-	if r.UsagePct == nil && r.UsageValue != nil && r.PeakValue != nil && *r.PeakValue > 0 {
-		rows = append(rows, []grid.Cell{
-			{}, {Text: "(scaled to its peak)", Look: grid.Faint},
-			{Text: formatAmount(*r.UsageValue, r.Unit)}, {Text: formatAmount(*r.PeakValue, r.Unit)},
-		})
+	if r.UsagePct == nil && r.UsageValue != nil && *r.UsageValue > 0 {
+		peak := grid.Cell{Text: "-", Look: grid.Faint} // a role may hide it
+		if r.PeakValue != nil {
+			peak = grid.Cell{Text: formatAmount(*r.PeakValue, r.Unit)}
+		}
+		rows = append(rows, []grid.Cell{{}, {Text: "(scaled to its peak)", Look: grid.Faint}, {Text: formatAmount(*r.UsageValue, r.Unit)}, peak})
 	}
 	return rows
 }

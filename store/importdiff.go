@@ -34,6 +34,12 @@ func (d *differ) findNewRows(ctx context.Context, rows, existing *Reader) (Impor
 		d.table, d.spans = metric.Table{Schema: schema}, jobindex.Finder{}
 		added := d.result.Added
 		for _, day := range days {
+			if d.closing = nil; day.Start() < d.expired {
+				q.From, q.To = (day + 1).Start(), (day + 1).Start()
+				if err := d.noteClosing(existing.Scan(ctx, q)); err != nil {
+					return ImportResult{}, err
+				}
+			}
 			q.From, q.To = day.Start(), (day+1).Start()-1
 			if err := d.addDay(rows.Scan(ctx, q), existing.Scan(ctx, q)); err != nil {
 				return ImportResult{}, err
@@ -54,8 +60,10 @@ type differ struct {
 	report  func(rows int)
 	spans   jobindex.Finder
 	result  ImportResult
-	// passed is the last window of a roll-up that the walk has left behind.
-	passed window
+	// expired is the time up to which the store keeps only roll-ups.
+	expired metric.Time
+	// closing has the roll-ups' windows that end the day, by node and instance. A scan gives them with the next day.
+	closing map[[2]string]window
 
 	// table holds one row of node until the next has another key, since the
 	// files may repeat it. inStore says whether the store has that key.
@@ -100,15 +108,24 @@ func (w window) holds(s *metric.Series, i int) bool {
 
 // isRolledUp reports whether a row is part of a roll-up already, and would count twice.
 func (d *differ) isRolledUp(s *metric.Series, i int, stored *merge.Cursor) bool {
-	// A day's last window ends in the next day, out of the walk's sight.
-	last := d.passed
-	last.end = last.end.Add(last.length)
-	return windowAt(stored).holds(s, i) || last.holds(s, i) && last.end == last.end.Truncate(24*time.Hour)
+	return windowAt(stored).holds(s, i) || d.closing[[2]string{s.Node, s.Instance}].holds(s, i)
+}
+
+func (d *differ) noteClosing(midnight merge.Source) error {
+	d.closing = map[[2]string]window{}
+	for s, err := range midnight {
+		if err != nil {
+			return err
+		}
+		if s.RolledUp && s.Len() > 0 {
+			d.closing[[2]string{s.Node, s.Instance}] = window{s.Node, s.Instance, s.Times[0], s.Interval}
+		}
+	}
+	return nil
 }
 
 func (d *differ) addRow(s *metric.Series, i int, stored *merge.Cursor) error {
 	for stored.Series != nil && stored.Compare(s, i) < 0 {
-		d.passed = windowAt(stored)
 		stored.Advance(1)
 	}
 	if stored.Err != nil {
@@ -176,6 +193,9 @@ func (d *differ) release() error {
 	if d.inStore {
 		d.result.Repeated++
 		return nil
+	}
+	if t.Time <= d.expired {
+		d.result.Expiring++
 	}
 	if d.result.Added++; d.staging == nil {
 		return nil

@@ -1,29 +1,36 @@
 package store
 
 import (
+	"errors"
+	"fmt"
 	"testing"
 	"time"
 
 	"strobe/metric"
-	"strobe/store/internal/merge"
 )
 
 func TestRowsWithinRollUpsAreNotAddedAgain(t *testing.T) {
 	t.Parallel()
-	const midnight = metric.Time(1769904000e6)
-	schema := &metric.Schema{Set: "x"}
-	source := func(window time.Duration, minutes ...int) merge.Source {
-		s := &metric.Series{Schema: schema, Node: "n1", RolledUp: window > 0, Interval: window}
-		for _, minute := range minutes {
-			s.Times = append(s.Times, midnight.Add(time.Duration(minute)*time.Minute))
-			s.Offsets, s.Jobs = append(s.Offsets, metric.NoOffset), append(s.Jobs, "")
+	dir, old := t.TempDir(), metric.TimeOf(time.Now()).Truncate(24*time.Hour).Add(-5*24*time.Hour)
+	rows := func(node string, times ...metric.Time) string {
+		text := "time,node,v\n"
+		for _, at := range times {
+			text += fmt.Sprintf("%s,%s,1\n", at, node)
 		}
-		return func(yield func(*metric.Series, error) bool) { yield(s, nil) }
+		return text
 	}
-	d := differ{table: metric.Table{Schema: schema}, report: func(int) {}}
-	// The store has the hours that end at 02:00 and 23:00, and the day's last is filed under the next.
-	check(t, d.addDay(source(0, 60, 61, 120, 121, 1379, 1439), source(time.Hour, 120, 1380)))
-	if d.result.Added != 2 || d.result.RolledUp != 4 {
-		t.Errorf("got %+v, want minutes 60 and 121 added and 4 rows left out", d.result)
+	// The window of the day's last row is filed under the next day, and has none just before it.
+	first := rows("n1", old.Add(-time.Hour), old.Add(-30*time.Second), old, old.Add(time.Hour), metric.TimeOf(time.Now()).Truncate(time.Second))
+	mustImport(t, dir, ImportResult{Added: 5}, first)
+	check(t, Compact(t.Context(), dir, quiet))
+	config := DefaultConfig(dir)
+	config.Retention = Retention{Raw: Age(24 * time.Hour)}
+	w, err := Open(config, quiet)
+	check(t, err)
+	check(t, errors.Join(w.compact(t.Context()), w.Close(t.Context())))
+
+	got, err := importTexts(t, dir, first, rows("n2", old.Add(-30*time.Second)), rows("n1", old.Add(-30*time.Minute)))
+	if check(t, err); got.RolledUp != 4 || got.Repeated != 1 || got.Added != 2 || got.Expiring != 2 {
+		t.Errorf("got %+v, want 4 rows left out, 1 repeated, and 2 added with a warning", got)
 	}
 }

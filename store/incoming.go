@@ -14,7 +14,6 @@ import (
 
 	"strobe/internal/disk"
 	"strobe/metric"
-	"strobe/store/internal/csvlog"
 	"strobe/store/internal/journal"
 )
 
@@ -119,11 +118,9 @@ func drain(ctx context.Context, dir string, log *slog.Logger) error {
 
 // openAndClose runs a writer with the settings that the store last had.
 func openAndClose(ctx context.Context, dir string, log *slog.Logger) error {
-	config := DefaultConfig(dir)
-	if _, roll, err := csvlog.Saved(disk.OS(dir)); err != nil {
+	config, err := lastConfig(dir)
+	if err != nil {
 		return err
-	} else if roll > 0 {
-		config.CSVRoll = roll
 	}
 	w, err := Open(config, log)
 	if err != nil {

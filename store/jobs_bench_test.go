@@ -17,9 +17,9 @@ import (
 // jobEvery makes a million jobs a year.
 const jobEvery = 30 * time.Second
 
-// storeOfJobs returns a store of scored jobs, as a root with Slurm would have
+// StoreOfJobs returns a store of scored jobs, as a root with Slurm would have
 // written it. Every tenth leaves one of its four nodes unused.
-func storeOfJobs(b *testing.B, jobs int) string {
+func StoreOfJobs(b *testing.B, jobs int) string {
 	dir := disk.OS(b.TempDir())
 	m, _, err := manifestOrNew(dir)
 	check(b, err)
@@ -61,7 +61,7 @@ func storeOfJobs(b *testing.B, jobs int) string {
 func BenchmarkJobIndex(b *testing.B) {
 	for _, jobs := range []int{100_000, 1_000_000} {
 		b.Run(fmt.Sprintf("jobs=%d", jobs), func(b *testing.B) {
-			dir, random := storeOfJobs(b, jobs), rand.New(rand.NewPCG(3, 4))
+			dir, random := StoreOfJobs(b, jobs), rand.New(rand.NewPCG(3, 4))
 			scores := func(every int) func(*testing.B) {
 				return func(b *testing.B) {
 					for b.Loop() {

@@ -169,6 +169,9 @@ func printImport(result store.ImportResult, what string) {
 		}
 	}
 	fmt.Println(text)
+	if result.Expiring > 0 {
+		warn("%d of the new rows are older than the store keeps raw rows; its root will roll them up, if it keeps roll-ups that long, and drop them", result.Expiring)
+	}
 }
 
 // declaredSets are those that are written by other means than a sampler.

@@ -83,7 +83,14 @@ func (c *Changes) records() []*record {
 }
 
 func changesOf(records map[int64]*record) (c Changes) {
+	spans := 0
 	for _, r := range records {
+		spans += len(r.Spans)
+	}
+	c.Spans = slices.Grow(c.Spans, spans)
+	// In the log's order, a job's spans are mostly sorted already.
+	for _, position := range slices.Sorted(maps.Keys(records)) {
+		r := records[position]
 		c.Spans = append(c.Spans, r.Spans...)
 		if r.Accounting != nil {
 			c.Accounting = append(c.Accounting, *r.Accounting)

@@ -193,7 +193,7 @@ func (d *draft) fit(span *metric.Span) (fit time.Duration, ok bool) {
 // joinOnNodes makes one span of those that say the same of one node: a span
 // that was reported again, or by both a hook and its cgroup. It reorders spans.
 func joinOnNodes(spans []metric.Span) []metric.Span {
-	slices.SortFunc(spans, compareSpans)
+	sortSpans(spans, compareSpans)
 	joined := spans[:0]
 	for _, span := range spans {
 		if len(joined) == 0 || !continues(&joined[len(joined)-1], &span) {
@@ -210,14 +210,32 @@ func joinOnNodes(spans []metric.Span) []metric.Span {
 	return joined
 }
 
+// sortSpans is stable, and moves each span once, as they are large.
+func sortSpans(spans []metric.Span, compare func(a, b *metric.Span) int) {
+	order := make([]int, len(spans))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(i, j int) int { return cmp.Or(compare(&spans[i], &spans[j]), i-j) })
+	if !slices.IsSorted(order) {
+		unsorted := slices.Clone(spans)
+		for i, from := range order {
+			spans[i] = unsorted[from]
+		}
+	}
+}
+
 // compareSpans puts a later report of a span after an earlier one.
-func compareSpans(a, b metric.Span) int {
-	order := cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Step, b.Step), compareBool(a.Inferred, b.Inferred),
+func compareSpans(a, b *metric.Span) int {
+	if a.Node != b.Node {
+		return cmp.Compare(a.Node, b.Node)
+	}
+	order := cmp.Or(cmp.Compare(a.Step, b.Step), compareBool(a.Inferred, b.Inferred),
 		cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To), compareBool(b.Open, a.Open))
-	if order != 0 || a == b {
+	if order != 0 || *a == *b {
 		return order
 	}
-	return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b))
+	return cmp.Compare(fmt.Sprint(*a), fmt.Sprint(*b))
 }
 
 func continues(last, span *metric.Span) bool {

@@ -134,7 +134,7 @@ func mergeJob(key jobKey, records *Changes) []Run {
 	drafts := draftsOf(allocations)
 	// A step that no span of its job encloses stands for the job, so those come last.
 	spans := joinOnNodes(records.Spans)
-	slices.SortStableFunc(spans, func(a, b metric.Span) int {
+	sortSpans(spans, func(a, b *metric.Span) int {
 		return cmp.Or(compareBool(a.Step != "", b.Step != ""), cmp.Compare(a.From, b.From))
 	})
 	for _, span := range spans {
