@@ -180,11 +180,11 @@ func decodeNumbers(dst []uint64, data []byte, encoding format.Encoding, scratch 
 			dst[i] = binary.LittleEndian.Uint64(data[8*i:])
 		}
 	case encoding == format.ByteStreamSplit:
-		clear(dst)
-		for stream := range 8 {
-			for i, b := range data[stream*n:][:n] {
-				dst[i] |= uint64(b) << (8 * stream)
-			}
+		a, b, c, d := data[:n], data[n:][:n], data[2*n:][:n], data[3*n:][:n]
+		e, f, g, h := data[4*n:][:n], data[5*n:][:n], data[6*n:][:n], data[7*n:][:n]
+		for i := range dst {
+			dst[i] = uint64(a[i]) | uint64(b[i])<<8 | uint64(c[i])<<16 | uint64(d[i])<<24 |
+				uint64(e[i])<<32 | uint64(f[i])<<40 | uint64(g[i])<<48 | uint64(h[i])<<56
 		}
 	default:
 		return nil, errPage
