@@ -102,13 +102,21 @@ func (o own) visible(also func(*metric.Job) bool) func(*metric.Job) bool {
 	return func(job *metric.Job) bool { return o.id.Sees(job) && (also == nil || also(job)) }
 }
 
+// owners lets the index find a user's jobs without reading everyone's.
+func (o own) owners(asked []string) []string {
+	if o.id.Role != User || len(asked) > 0 {
+		return asked
+	}
+	return slices.DeleteFunc([]string{o.id.User, o.id.UID}, func(name string) bool { return name == "" })
+}
+
 func (o own) Jobs(ctx context.Context, q service.JobQuery) (service.JobPage, error) {
-	q.Visible = o.visible(q.Visible)
+	q.Visible, q.Users = o.visible(q.Visible), o.owners(q.Users)
 	return o.all.Jobs(ctx, q)
 }
 
 func (o own) Summary(ctx context.Context, q service.SummaryQuery) ([]service.SummaryRow, error) {
-	q.Visible = o.visible(q.Visible)
+	q.Visible, q.Users = o.visible(q.Visible), o.owners(q.Users)
 	return o.all.Summary(ctx, q)
 }
 

@@ -47,7 +47,7 @@ func (c *Client) Jobs(ctx context.Context, q service.JobQuery) (all service.JobP
 				all.Jobs = append(all.Jobs, job)
 			}
 		}
-		all.Total, params.Offset = page.Total, params.Offset+len(page.Jobs)
+		all.Total, all.More, params.Offset = page.Total, page.More, params.Offset+len(page.Jobs)
 		if len(page.Jobs) == 0 || params.Offset >= page.Total || q.Limit > 0 && len(all.Jobs) >= q.Limit {
 			return all, nil
 		}
