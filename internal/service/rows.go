@@ -17,6 +17,8 @@ import (
 const (
 	// lustreJobs is sampled on file servers. Its instances are "TARGET/JOB".
 	lustreJobs = "lustre_jobs"
+	// allNodes is the node of a reduction by job, and of the events on it.
+	allNodes = "all"
 	// unknownInterval is what store.Query's margin takes an unknown interval for.
 	unknownInterval = 5 * time.Minute
 )
@@ -103,7 +105,9 @@ func (r *jobRows) narrow() bool {
 	case r.by == "group" || r.by == "cluster":
 		return false
 	case len(q.Nodes) == 0:
-		q.Nodes = r.job.Nodes()
+		if q.Nodes = r.job.Nodes(); r.source == eventset.Schema.Set {
+			q.Nodes = append(q.Nodes, allNodes)
+		}
 	default:
 		q.Nodes = slices.DeleteFunc(slices.Clone(q.Nodes), func(node string) bool { return r.spans[node] == nil })
 	}
@@ -123,13 +127,15 @@ func (r *jobRows) of(s *metric.Series) *metric.Series {
 		beyond = 0
 	}
 	_, lustreID, _ := strings.Cut(s.Instance, "/")
+	elsewhere := r.elsewhere() || r.source == eventset.Schema.Set && s.Node == allNodes
+	spans := r.spans[s.Node]
 	kept := Keep(s, func(i int) bool {
 		tick := s.Times[i]
 		switch {
 		case tick < r.from.Add(-margin) || tick > r.to.Add(margin):
 			return false
-		case !r.elsewhere():
-			return slices.ContainsFunc(r.spans[s.Node], func(span metric.Span) bool { return r.belongs(s, i, &span, beyond) })
+		case !elsewhere:
+			return slices.ContainsFunc(spans, func(span metric.Span) bool { return r.belongs(s, i, &span, beyond) })
 		case r.source == lustreJobs && !r.job.HasName(lustreID), r.source != lustreJobs && !r.job.HasName(s.Jobs[i]):
 			return false
 		}
@@ -182,14 +188,18 @@ func (r *jobRows) belongs(s *metric.Series, i int, span *metric.Span, margin tim
 
 // Keep returns the rows of s that keeps accepts: s itself if that is all of them.
 func Keep(s *metric.Series, keeps func(i int) bool) *metric.Series {
-	var rows []int
+	leading := 0
+	for leading < s.Len() && keeps(leading) {
+		leading++
+	}
+	if leading == s.Len() {
+		return s
+	}
+	rows := make([]int, 0, s.Len())
 	for i := range s.Len() {
-		if keeps(i) {
+		if i < leading || i > leading && keeps(i) {
 			rows = append(rows, i)
 		}
-	}
-	if len(rows) == s.Len() {
-		return s
 	}
 	vectors := func(all []metric.Vector) (kept []metric.Vector) {
 		for _, v := range all {
