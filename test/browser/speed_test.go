@@ -19,8 +19,8 @@ func day(nodes int) simcluster.Config {
 	return simcluster.Config{Nodes: nodes, End: 1_767_312_000e6, Length: 24 * time.Hour, Interval: time.Minute, Seed: 1}
 }
 
-// timeRequests leaves the store as a root would, and times whole requests to
-// `strobe serve`, from sending to the last byte unzipped. It returns the last answer.
+// timeRequests leaves the store as a root would, and times the first request to each of
+// some runs of `strobe serve`, from sending to the last byte unzipped. It returns the last answer.
 func timeRequests[Answer any](b *testing.B, config simcluster.Config, path string) (answer Answer) {
 	dir, c := b.TempDir(), simcluster.New(config)
 	check(b, c.Fill(b.Context(), dir))
@@ -28,12 +28,14 @@ func timeRequests[Answer any](b *testing.B, config simcluster.Config, path strin
 	if c.OneJob {
 		check(b, c.StoreScores(b.Context(), dir))
 	}
-	address, token := serve(b, dir)
-	request, err := http.NewRequest(http.MethodGet, address+"/api/v1/"+path, nil)
-	check(b, err)
-	request.Header.Set("Authorization", "Bearer "+token)
 	var body []byte
 	for b.Loop() {
+		b.StopTimer()
+		address, token := serve(b, dir)
+		request, err := http.NewRequest(http.MethodGet, address+"/api/v1/"+path, nil)
+		check(b, err)
+		request.Header.Set("Authorization", "Bearer "+token)
+		b.StartTimer()
 		response, err := http.DefaultClient.Do(request)
 		check(b, err)
 		body, err = io.ReadAll(response.Body)
