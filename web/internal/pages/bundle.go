@@ -59,6 +59,6 @@ func (b *bundler) add(name string) error {
 		names = append(names, exported[2])
 	}
 	source = b.exports.ReplaceAllString(b.imports.ReplaceAllString(source, `const $1 = modules["$2"];`), "$1")
-	fmt.Fprintf(&b.script, "modules[%q] = (() => {\n%s\nreturn { %s };\n})();\n", name, source, strings.Join(names, ", "))
+	fmt.Fprintf(&b.script, "modules[%q] = await (async () => {\n%s\nreturn { %s };\n})();\n", name, source, strings.Join(names, ", "))
 	return nil
 }

@@ -23,6 +23,21 @@ func (p *Picture) Cell(i int) Number {
 	return Number(math.Float32frombits(binary.LittleEndian.Uint32(p.Cells[4*i:])))
 }
 
+// Rounded returns a copy whose cells are off by up to 0.025%, and compress well.
+func (p *Picture) Rounded() Picture {
+	const dropped = 12
+	rounded := *p
+	rounded.Cells = make([]byte, 0, len(p.Cells))
+	for i := range len(p.Cells) / 4 {
+		bits := math.Float32bits(float32(p.Cell(i)))
+		if p.Cell(i).Known() {
+			bits = (bits + 1<<(dropped-1)) >> dropped << dropped
+		}
+		rounded.Cells = binary.LittleEndian.AppendUint32(rounded.Cells, bits)
+	}
+	return rounded
+}
+
 // cell is where the lines of a row cross a column.
 type cell struct {
 	lines [][]Number

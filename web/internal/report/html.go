@@ -2,9 +2,12 @@ package report
 
 import (
 	"bytes"
+	"compress/gzip"
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"html/template"
 
@@ -26,14 +29,33 @@ func renderHTML(page *plots.JobPage) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	data, err := pack(page)
+	if err != nil {
+		return nil, err
+	}
 	var out bytes.Buffer
 	err = document.Execute(&out, map[string]any{
 		"Policy":  fmt.Sprintf("default-src 'none'; script-src %s; style-src %s; base-uri 'none'; form-action 'none'", hash(code.Script), hash(code.Style)),
 		"Script":  template.JS(code.Script),
 		"Style":   template.CSS(code.Style),
-		"Page":    page,
+		"Data":    template.HTML(base64.StdEncoding.EncodeToString(data)),
 		"Summary": summarize(page),
 	})
+	return out.Bytes(), err
+}
+
+// pack returns the page as gzipped JSON. Its pictures are most of it, and compress
+// only without the digits that no page shows.
+func pack(page *plots.JobPage) ([]byte, error) {
+	rounded := *page
+	rounded.Panels = make([]*plots.Panel, len(page.Panels))
+	for i, panel := range page.Panels {
+		rounded.Panels[i] = new(*panel)
+		rounded.Panels[i].Picture = panel.Picture.Rounded()
+	}
+	var out bytes.Buffer
+	zipper := gzip.NewWriter(&out)
+	err := errors.Join(json.NewEncoder(zipper).Encode(&rounded), zipper.Close())
 	return out.Bytes(), err
 }
 

@@ -7,8 +7,9 @@ import { fixedSpan } from "./period.js";
 import { spanOf } from "./times.js";
 import { zoneSwitch } from "./zone.js";
 
+const zipped = Uint8Array.from(atob(document.querySelector("#data")?.textContent ?? ""), (byte) => byte.charCodeAt(0));
 /** @type {JobPage} */
-const page = JSON.parse(document.querySelector("#data")?.textContent ?? "");
+const page = await new Response(new Blob([zipped]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 
 function show() {
   const span = fixedSpan(current().params) ?? spanOf(page.period);
