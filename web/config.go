@@ -8,6 +8,7 @@ import (
 	"strobe/internal/tomlconf"
 	"strobe/internal/units"
 	"strobe/web/internal/auth"
+	"strobe/web/internal/plots"
 )
 
 // Config is an aggregator's [http] section. Its zero values stand for the defaults.
@@ -25,6 +26,9 @@ type Config struct {
 	MungeSocket string      `toml:"munge_socket"`
 	Roles       auth.Roles  `toml:"roles"`
 	Proxy       *auth.Proxy `toml:"proxy"`
+
+	// Groups are the racks, switches and so on by which the heatmap orders nodes.
+	Groups plots.Groups `toml:"groups"`
 
 	// MaxQueries is how many requests may work at once.
 	MaxQueries int `toml:"max_queries"`
@@ -57,5 +61,5 @@ func (c *Config) Validate() error {
 	case c.Timeout < 0:
 		return tomlconf.Invalid("timeout", "must be positive")
 	}
-	return nil
+	return c.Groups.Check()
 }

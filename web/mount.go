@@ -13,4 +13,6 @@ import (
 func pageFiles() http.Handler { return pages.Handler() }
 
 // pageRoutes are the routes that only the pages use.
-func pageRoutes() []route.Route { return append(plots.Routes(), report.Route()) }
+func pageRoutes(groups plots.Groups) []route.Route {
+	return append(plots.Routes(groups), report.Route())
+}

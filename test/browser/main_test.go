@@ -101,9 +101,10 @@ func (p *process) await(t testing.TB, pattern string) string {
 }
 
 // serve returns a server's address, and an administrator's token.
-func serve(t testing.TB, dir string) (address, token string) {
+func serve(t testing.TB, dir string, flags ...string) (address, token string) {
 	t.Helper()
-	address, token, _ = strings.Cut(start(t, "strobe", "serve", "--data", dir, "--listen", "127.0.0.1:0").await(t, `(http://\S+token=\S+)\n`), "/?token=")
+	args := append([]string{"serve", "--data", dir, "--listen", "127.0.0.1:0"}, flags...)
+	address, token, _ = strings.Cut(start(t, "strobe", args...).await(t, `(http://\S+token=\S+)\n`), "/?token=")
 	return address, token
 }
 

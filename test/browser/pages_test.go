@@ -52,6 +52,7 @@ func (b *tab) staysText(selector string) {
 func TestFromHeatmapToJobToNode(t *testing.T) {
 	b := signedIn(t, clusterStore(t), "")
 	b.see("h1", "Busy CPUs")
+	b.see(".steps", "0 CPUs32 CPUs64 CPUs96 CPUs128 CPUs")
 	b.see(".heading", "2026-01-01 12:00:00 to 12:00:20 UTC")
 
 	x, y := b.spot(heatmap, "", columnOf(cluster.End-5e6), rowOf(cluster.Straggler))
@@ -114,6 +115,21 @@ func TestZoomOrderAndMissingData(t *testing.T) {
 	other.see(".tip", "n21 · rack062026-01-01 17:30:10.400 UTC+05:30")
 }
 
+func TestGroupsFromTheConfiguration(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "root.toml")
+	check(t, os.WriteFile(file, []byte("[http]\nmunge = false\n[http.groups.aisle]\nwest = 'n[01-30]'\neast = 'n[31-35]'\n"), 0o600))
+	address, token := serve(t, clusterStore(t), "--config", file)
+	b := newTab(t)
+	b.open(address + "/?token=" + token + "#/system?order=aisle")
+	b.see("[name=order]", "Aisle")
+	x, y := b.spot(heatmap, "", 0.5, 0.01)
+	b.hover(x, y)
+	b.see(".tip", "n31 · east")
+	b.do(chromedp.MouseClickXY(x, y))
+	b.click(".pinned a", "Node n31")
+	b.see(".facts", "east")
+}
+
 func TestJobsAndHostileNames(t *testing.T) {
 	b := signedIn(t, clusterStore(t), "#/jobs")
 	b.click("th a", "Nodes")
@@ -133,6 +149,7 @@ func TestJobsAndHostileNames(t *testing.T) {
 	b.click("td a", simcluster.Hostile)
 	b.staysText("h1")
 	b.click("a", "In the system")
+	b.see("h1", "Busy CPUs")
 	b.hover(b.spot(heatmap, "", 0.5, rowOf("n25")))
 	b.staysText(".tip")
 }
@@ -187,7 +204,9 @@ func TestAnEmptyStore(t *testing.T) {
 	b := signedIn(t, dir, "")
 	b.see(".notice", "There are no rows yet")
 	b.click("nav a", "Jobs")
-	b.see(".notice", "There are no jobs")
+	b.see(".notice", "There are no jobs that have ended")
+	b.choose("running", "")
+	b.see(".notice", "strobe import sacct")
 }
 
 func TestALiveRoot(t *testing.T) {

@@ -141,12 +141,13 @@ func (b *tab) open(url string) {
 // spot returns the window's coordinates of a point within an element, given in shares of its size.
 func (b *tab) spot(selector, text string, across, down float64) (x, y float64) {
 	b.t.Helper()
-	b.see(selector, text)
-	at := evaluate[[2]float64](b, `((e) => {
+	// It is found and measured in one step, as a view may be replaced between two.
+	b.await(`window.spot = ((e) => {
 		e.scrollIntoView({block: "nearest"});
 		const box = e.getClientRects()[0];
 		return [box.left + %g * box.width, box.top + %g * box.height];
 	})(%s)`, across, down, finding(selector, text))
+	at := evaluate[[2]float64](b, "window.spot")
 	return at[0], at[1]
 }
 

@@ -26,7 +26,7 @@ interface Panel {
   outliers: { name: string; difference: number; values: Maybe[] }[]; outliers_total: number;
 }
 interface Phase extends Period { name: string }
-interface PolicyEvent { time: string; node: string; policy: string; message: string }
+interface PolicyEvent { time: string; node: string; policy: string; instance: string; message: string }
 interface Step { id: string; name?: string; start: string; end: string; running?: boolean; nodes?: string[] }
 
 interface JobSummary {
@@ -35,7 +35,7 @@ interface JobSummary {
 }
 interface Digest { findings: string[]; wasted_node_hours: Maybe; energy_joules: Maybe; figures: Record<string, Record<string, number> | undefined> }
 interface ListedJob extends JobSummary { scores: Digest | null }
-interface JobList { jobs: ListedJob[] | null; total: number }
+interface JobList { jobs: ListedJob[] | null; total: number; more?: boolean }
 interface Finding extends Period { kind: string; message: string; advice: string; nodes: string[] | null; other_jobs?: string[] }
 interface Resource {
   resource: string; instance: string; unit: string; limit: Maybe; shared: boolean; reduced: boolean;
@@ -43,7 +43,7 @@ interface Resource {
   sigma_pct: Maybe; balance_score: Maybe; coverage_pct: Maybe; timeline_pct: Maybe[] | null; reasons: Record<string, string> | null;
 }
 interface Scores {
-  job: JobSummary; duration_seconds: number; resources: Resource[] | null; findings: Finding[] | null; checked: string[] | null;
+  job: JobSummary; duration_seconds: number; damaged?: boolean; resources: Resource[] | null; findings: Finding[] | null; checked: string[] | null;
   groups: { nodes: string[]; differs: string[] | null }[] | null;
   wasted_node_hours: Maybe; energy_joules: Maybe; energy_estimated: boolean; coverage_pct: Maybe;
 }

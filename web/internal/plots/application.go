@@ -85,6 +85,8 @@ func (a *appReader) read(ctx context.Context, d dataset) error {
 		name, tags := appset.Parse(s.Instance)
 		rank, ranked := tags[appset.RankTag]
 		delete(tags, appset.RankTag)
+		// It only says that another job on that node had the name first.
+		delete(tags, appset.OwnerTag)
 		plot := a.plotOf(s, name, tags)
 		if plot == nil {
 			continue

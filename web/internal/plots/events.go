@@ -6,34 +6,36 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"strings"
 
+	"strobe/internal/eventset"
 	"strobe/metric"
 )
 
-const (
-	eventSet  = "events"
-	maxEvents = 200
-)
+const maxEvents = 200
 
-// Event is something that a policy noticed on a node.
+// Event is something that a policy noticed.
 type Event struct {
-	Time    metric.Time `json:"time"`
-	Node    string      `json:"node"`
-	Policy  string      `json:"policy"`
-	Message string      `json:"message"`
+	Time metric.Time `json:"time"`
+	// Node is "all" for the job as a whole.
+	Node   string `json:"node"`
+	Policy string `json:"policy"`
+	// Instance is the device or the like that it concerns, if any.
+	Instance string `json:"instance"`
+	Message  string `json:"message"`
 }
 
 // events returns the earliest in the period.
 func (d dataset) events(ctx context.Context, r reading) ([]Event, error) {
 	events := []Event{}
-	if d.schema(eventSet) == nil {
+	if d.schema(eventset.Schema.Set) == nil {
 		return events, nil
 	}
 	trim := func() {
 		slices.SortStableFunc(events, func(a, b Event) int { return cmp.Compare(a.Time, b.Time) })
 		events = events[:min(len(events), maxEvents)]
 	}
-	query := r.query(eventSet, []string{"message"}, 0)
+	query := r.query(eventset.Schema.Set, []string{eventset.Schema.Metrics[eventset.Message].Name}, 0)
 	query.Margin, query.Extremes = 0, false
 	for s, err := range d.Scan(ctx, query) {
 		if errors.Is(err, fs.ErrPermission) {
@@ -41,8 +43,9 @@ func (d dataset) events(ctx context.Context, r reading) ([]Event, error) {
 		} else if err != nil {
 			return nil, err
 		}
+		policy, instance, _ := strings.Cut(s.Instance, "/")
 		for i, at := range s.Times {
-			if events = append(events, Event{at, s.Node, s.Instance, s.Value(i, 0).String()}); len(events) > 4*maxEvents {
+			if events = append(events, Event{at, s.Node, policy, instance, s.Value(i, 0).String()}); len(events) > 4*maxEvents {
 				trim()
 			}
 		}

@@ -1,6 +1,7 @@
 package plots
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -27,6 +28,29 @@ func newTrack(columns int) *track {
 
 func (f *field) members() []string {
 	return slices.SortedFunc(maps.Keys(f.tracks), compareNames)
+}
+
+func (f *field) noteInstance(name string) {
+	if len(f.instances) < maxInstances && !slices.Contains(f.instances, name) {
+		f.instances = append(f.instances, name)
+	}
+}
+
+// absorb takes the tracks of other members, and reports whether their grid allowed that.
+func (f *field) absorb(other *field) bool {
+	if f.step == 0 {
+		f.Grid = other.Grid
+	} else if other.step != 0 && other.step != f.step {
+		return false
+	}
+	if other.IntervalSeconds > 0 {
+		f.IntervalSeconds = min(cmp.Or(f.IntervalSeconds, other.IntervalSeconds), other.IntervalSeconds)
+	}
+	maps.Copy(f.tracks, other.tracks)
+	for _, name := range other.instances {
+		f.noteInstance(name)
+	}
+	return true
 }
 
 // binner fills a field from series that come in the order of a scan.

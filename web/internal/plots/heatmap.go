@@ -29,8 +29,8 @@ type HeatmapQuery struct {
 	Show string
 	// Skip and Limit select a stretch of the ordered nodes. A Limit of 0 is none.
 	Skip, Limit int
-	// Relays has each node's relay, for the order of that name.
-	Relays map[string]string
+	// Label gives a node's group, where the store does not have the order.
+	Label func(node string) string
 }
 
 // Heatmap is nodes down and time across.
@@ -116,6 +116,11 @@ func NewHeatmap(ctx context.Context, s service.Service, q HeatmapQuery) (*Heatma
 	}
 	if q.Order == "job" {
 		labels = latestJobs(jobs.Jobs)
+	} else if q.Label != nil {
+		labels = map[string]string{}
+		for node := range f.tracks {
+			labels[node] = q.Label(node)
+		}
 	}
 
 	nodes := f.ordered(q.Order, labels)
@@ -129,7 +134,7 @@ func NewHeatmap(ctx context.Context, s service.Service, q HeatmapQuery) (*Heatma
 }
 
 func (d dataset) labelsFor(ctx context.Context, q HeatmapQuery) (map[string]string, error) {
-	if slices.Contains([]string{"name", "value", "job"}, q.Order) {
+	if q.Label != nil || slices.Contains(plainOrders(), q.Order) {
 		return nil, nil
 	}
 	for _, g := range d.groupings() {
@@ -137,10 +142,7 @@ func (d dataset) labelsFor(ctx context.Context, q HeatmapQuery) (map[string]stri
 			return d.labels(ctx, g)
 		}
 	}
-	if q.Order == relayOrder && q.Relays != nil {
-		return q.Relays, nil
-	}
-	return nil, missing("nodes cannot be ordered by %.80q: set %s has no such column", q.Order, locationSet)
+	return nil, missing("nodes cannot be ordered by %.80q: neither [http.groups] nor the set %s has it", q.Order, locationSet)
 }
 
 // readNodes gives a track to every node that should have one, so that one that
@@ -150,13 +152,13 @@ func (d dataset) readNodes(ctx context.Context, quantity Quantity, q HeatmapQuer
 	if err != nil {
 		return nil, err
 	}
-	r := reading{Period: q.Period, columns: q.Width, extremes: q.Show != "mean"}
+	r := reading{Period: q.Period, columns: q.Width, extremes: q.Show != "mean", noLows: q.Show != "min"}
 	unselected := func(node string) bool { return q.Nodes != nil && !q.Nodes.Contains(node) }
 	if known = slices.DeleteFunc(known, unselected); q.Nodes != nil {
 		// A list with wildcards cannot be expanded, and is applied afterward.
 		r.nodes, _ = q.Nodes.Expand(maxMembers)
 	}
-	r.expected = len(known)
+	r.expected, r.cuts = len(known), cutsOf(known)
 	f, err := d.read(ctx, quantity, r)
 	if err != nil {
 		return nil, err

@@ -150,18 +150,21 @@ func TestOrdersAndOutlines(t *testing.T) {
 	f.job(metric.Span{Job: "7"}, during(1, 5), "n1", "n10")
 	f.job(metric.Span{Job: "8"}, during(100, 200), "n2")
 	s := f.open(t)
+	leaf, err := hostlist.Parse("n[10-19]")
+	check(t, err)
+	labellers := map[string]func(string) string{"switch": Groups{"switch": {"leaf": leaf}}.labeller("switch")}
 	for order, want := range map[string]struct {
 		Nodes   []string
 		Groups  []Group
 		Outline []Stretch
 	}{
-		"name":  {[]string{"n1", "n2", "n9", "n10"}, []Group{}, []Stretch{{0, 1}, {3, 4}}},
-		"value": {[]string{"n2", "n10", "n1", "n9"}, []Group{}, []Stretch{{1, 3}}},
-		"job":   {[]string{"n1", "n10", "n2", "n9"}, []Group{{"7", Stretch{0, 2}}, {"", Stretch{2, 4}}}, []Stretch{{0, 2}}},
-		"rack":  {[]string{"n9", "n1", "n10", "n2"}, []Group{{"r2", Stretch{0, 1}}, {"r10", Stretch{1, 3}}, {"", Stretch{3, 4}}}, []Stretch{{1, 3}}},
-		"relay": {[]string{"n10", "n1", "n2", "n9"}, []Group{{"agg", Stretch{0, 1}}, {"", Stretch{1, 4}}}, []Stretch{{0, 2}}},
+		"name":   {[]string{"n1", "n2", "n9", "n10"}, []Group{}, []Stretch{{0, 1}, {3, 4}}},
+		"value":  {[]string{"n2", "n10", "n1", "n9"}, []Group{}, []Stretch{{1, 3}}},
+		"job":    {[]string{"n1", "n10", "n2", "n9"}, []Group{{"7", Stretch{0, 2}}, {"", Stretch{2, 4}}}, []Stretch{{0, 2}}},
+		"rack":   {[]string{"n9", "n1", "n10", "n2"}, []Group{{"r2", Stretch{0, 1}}, {"r10", Stretch{1, 3}}, {"", Stretch{3, 4}}}, []Stretch{{1, 3}}},
+		"switch": {[]string{"n10", "n1", "n2", "n9"}, []Group{{"leaf", Stretch{0, 1}}, {"", Stretch{1, 4}}}, []Stretch{{0, 2}}},
 	} {
-		h := draw(t, s, HeatmapQuery{Metric: "s.v", Period: during(0, 10), Width: 1, Order: order, Relays: map[string]string{"n10": "agg"}})
+		h := draw(t, s, HeatmapQuery{Metric: "s.v", Period: during(0, 10), Width: 1, Order: order, Label: labellers[order]})
 		if len(h.Jobs) != 1 {
 			t.Fatalf("outlined %+v", h.Jobs)
 		}
@@ -245,4 +248,60 @@ func TestCatalogFindsTheLastTick(t *testing.T) {
 	if catalog, err = NewCatalog(t.Context(), new(fixture).open(t)); err != nil || catalog.Data != nil {
 		t.Errorf("an empty store: %+v, %v", catalog, err)
 	}
+}
+
+func TestLoadAsTheFileServersCountIt(t *testing.T) {
+	var f fixture
+	counts := schemaOf(lustreJobs, metric.Counter, "read_bytes", "write_bytes")
+	f.rows(counts, "oss1", "scratch-OST0000/7", time.Second, 12, growing(100, 10))
+	f.rows(counts, "oss1", "scratch-OST0001/7", time.Second, 12, growing(200, 0))
+	f.rows(counts, "oss2", "scratch-OST0002/7", time.Second, 12, growing(0, 1))
+	f.rows(counts, "oss2", "scratch-OST0002/8", time.Second, 6, growing(40, 0))
+	f.rows(counts, "oss2", "scratch-OST0002/cp.1000", time.Second, 12, growing(5, 0))
+	f.rows(counts, "oss2", "home-OST0000/8", time.Second, 12, growing(1e6, 0))
+	f.job(metric.Span{Job: "7"}, during(0, 12), "n1")
+	f.job(metric.Span{Job: "8"}, during(0, 12), "n1")
+	s := f.open(t)
+	load, err := NewLoad(t.Context(), s, "lustre_servers", "scratch", during(0, 12))
+	check(t, err)
+	if len(load.Jobs) != 2 || load.Jobs[0].ID != "7" || load.Jobs[0].Shared {
+		t.Fatalf("the jobs are %+v", load.Jobs)
+	}
+	expect(t, "jobs 7 and 8, no job and all", []Number{load.Jobs[0].Value, load.Jobs[1].Value, load.NoJob, load.Total}, 311, 20, 5, 336)
+
+	h := draw(t, s, HeatmapQuery{Metric: "lustre_servers", Period: during(0, 5), Width: 1})
+	expect(t, "the servers", cells(h.Picture), 310, 1e6+46)
+	if !slices.Equal(h.Instances, []string{"scratch", "home"}) {
+		t.Errorf("the instances are %q", h.Instances)
+	}
+}
+
+func TestScansThatShareTheNodes(t *testing.T) {
+	var f fixture
+	f.rows(schemaOf("s", metric.Gauge, "v"), "a", "", 3*time.Second, 4, constant(1))
+	f.rows(schemaOf("s", metric.Gauge, "v"), "m", "", 2*time.Second, 6, constant(2))
+	f.rows(schemaOf("s", metric.Gauge, "v"), "z", "", 2*time.Second, 6, constant(3))
+	d, err := open(t.Context(), f.open(t))
+	check(t, err)
+	q, err := d.quantity("s.v")
+	check(t, err)
+	got, err := d.read(t.Context(), q, reading{Period: during(0, 12), columns: 6, cuts: []string{"m", "n", "o"}})
+	check(t, err)
+	if len(got.tracks) != 3 || got.StepSeconds != 2 || got.IntervalSeconds != 2 {
+		t.Fatalf("%d tracks on the grid %+v", len(got.tracks), got.Grid)
+	}
+	for node, v := range map[string]float64{"a": 1, "m": 2, "z": 3} {
+		expect(t, node, got.tracks[node].mean, v, v, v, v, v, v)
+	}
+}
+
+func TestTheHighestOfADifferenceInRollUps(t *testing.T) {
+	var f fixture
+	f.rows(schemaOf("meminfo", metric.Gauge, "mem_total_bytes", "mem_available_bytes"), "n1", "", time.Second, 80, func(tick int) []float64 {
+		if tick == 50 {
+			return []float64{100, 10}
+		}
+		return []float64{100, 90}
+	})
+	expect(t, "memory", cells(draw(t, f.open(t), HeatmapQuery{Metric: "memory", Period: during(20, 80), Width: 1, Show: "max"}).Picture), 90)
 }

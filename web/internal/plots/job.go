@@ -63,22 +63,22 @@ func NewJobPage(ctx context.Context, s service.Service, reference string, q Page
 			page.Period.To = min(q.To, page.Whole.To)
 		}
 	}
-	if page.Report, err = s.Score(ctx, page.Reference, score.Part{}); err != nil {
-		return nil, err
-	}
 	r := reading{Period: page.Period, nodes: job.Nodes(), job: &job, extremes: true}
 	const fewestColumns = 24
 	r.columns = min(q.Width, max(fewestColumns, panelCells/max(1, len(r.nodes))))
 
 	var app application
 	err = together(ctx, func(ctx context.Context) (err error) {
+		if page.Report, err = s.Score(ctx, page.Reference, score.Part{}); err != nil {
+			return err
+		}
 		page.Panels, page.Notes, err = d.panels(ctx, append(extras, d.resources(page.Report)...), r)
 		return err
 	}, func(ctx context.Context) (err error) {
 		if app, err = d.application(ctx, r); err != nil {
 			return err
 		}
-		if page.Events, err = d.events(ctx, r); err != nil {
+		if page.Events, err = d.events(ctx, reading{Period: r.Period, job: &job}); err != nil {
 			return err
 		}
 		page.Earlier, err = d.earlier(ctx, &job)

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"strobe/internal/access"
+	"strobe/internal/appset"
+	"strobe/internal/eventset"
 	"strobe/internal/service"
 	"strobe/internal/testenv/cockpit"
 	"strobe/internal/testenv/simcluster"
@@ -144,6 +146,39 @@ func TestARealJob(t *testing.T) {
 		p := panelOf(t, page.Panels, name)
 		if got := average(cells(p.Picture)); len(p.Picture.Members) != 32 || abs(got/want-1) > 0.005 {
 			t.Errorf("%s has a mean of %v on %d nodes, want %v", name, got, len(p.Picture.Members), want)
+		}
+	}
+}
+
+func TestAnApplicationMetricThatAnotherJobNamedFirst(t *testing.T) {
+	var f fixture
+	for node, tags := range map[string]map[string]string{"n1": nil, "n2": {appset.OwnerTag: "ann"}} {
+		table := metric.Table{Schema: appset.Schema, Time: at(5), Interval: time.Second}
+		row := table.Add(appset.Instance("loss", tags))
+		row.Job = "1"
+		row.Set(appset.Value, metric.FloatValue(3))
+		f.batch(node).AddTable(&table)
+	}
+	f.job(metric.Span{Job: "1"}, during(0, 10), "n1", "n2")
+	expect(t, "loss", cells(panelOf(t, jobPage(t, f.open(t), "1", PageQuery{Width: 1}).Panels, "app:loss").Picture), 3, 3)
+}
+
+func TestEventsOfAReductionByJob(t *testing.T) {
+	var f fixture
+	for _, e := range []struct{ node, instance, job string }{{"all", "idle", "1"}, {"all", "slow/mlx5_0/1", "2"}, {"all", "cluster", ""}, {"n2", "hot", ""}} {
+		table := metric.Table{Schema: eventset.Schema, Time: at(5), Offset: metric.NoOffset}
+		row := table.Add(e.instance)
+		row.Job = e.job
+		row.Set(eventset.Message, metric.TextValue("it fired"))
+		f.batch(e.node).AddTable(&table)
+	}
+	f.job(metric.Span{Job: "1", User: "ann"}, during(0, 10), "n1")
+	f.job(metric.Span{Job: "2", User: "bob"}, during(0, 10), "n2")
+	all := f.open(t)
+	want := []Event{{at(5), "all", "slow", "mlx5_0/1", "it fired"}, {at(5), "n2", "hot", "", "it fired"}}
+	for _, id := range []access.Identity{{User: "bob", Role: access.User}, {Role: access.Admin}} {
+		if got := jobPage(t, access.Restrict(all, id), "2", PageQuery{Width: 10}).Events; !slices.Equal(got, want) {
+			t.Errorf("as %s: got %v, want %v", id.Role, got, want)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"strobe/internal/service"
 	"strobe/metric"
@@ -17,7 +18,7 @@ type Load struct {
 	Quantity Quantity `json:"quantity"`
 	Period
 	// Total is the mean over the period of the sum over all nodes. NoJob is the part
-	// of it on nodes that ran none.
+	// of it on nodes that ran none, or that a file server counts for no known job.
 	Total Number `json:"total"`
 	NoJob Number `json:"no_job"`
 	// Jobs has the heaviest, in order.
@@ -43,27 +44,46 @@ func NewLoad(ctx context.Context, s service.Service, name, instance string, p Pe
 		return nil, err
 	}
 	const columns = 12
-	f, err := d.read(ctx, quantity.narrowed(instance), reading{Period: p, columns: columns})
+	r := reading{Period: p, columns: columns, byJob: quantity.sources[0].set == lustreJobs}
+	var f *field
+	var page service.JobPage
+	err = together(ctx, func(ctx context.Context) (err error) {
+		f, err = d.read(ctx, quantity.narrowed(instance), r)
+		return err
+	}, func(ctx context.Context) (err error) {
+		page, err = d.Jobs(ctx, service.JobQuery{JobQuery: store.JobQuery{From: p.From, To: p.To}, NoScores: true})
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	page, err := d.Jobs(ctx, service.JobQuery{JobQuery: store.JobQuery{From: f.From, To: p.To}, NoScores: true})
-	if err != nil {
-		return nil, err
-	}
-	jobs, onNode := make([]JobLoad, len(page.Jobs)), map[string][]*JobLoad{}
+	jobs, onNode, byName := make([]JobLoad, len(page.Jobs)), map[string][]*JobLoad{}, map[string][]*JobLoad{}
 	for i := range page.Jobs {
-		jobs[i].Run = runOf(&page.Jobs[i])
-		for _, node := range page.Jobs[i].Nodes {
+		job := &page.Jobs[i]
+		jobs[i].Run = runOf(job)
+		for _, node := range job.Nodes {
 			onNode[node] = append(onNode[node], &jobs[i])
+		}
+		for _, name := range append([]string{job.ID}, job.Aliases...) {
+			byName[name] = append(byName[name], &jobs[i])
 		}
 	}
 	load := &Load{Quantity: quantity, Period: p, Jobs: []JobLoad{}}
 	if len(f.tracks) == 0 {
 		load.Total, load.NoJob = unknown(), unknown()
 	}
-	for _, node := range f.members() {
-		load.share(f.Grid, f.tracks[node], onNode[node])
+	// A server counts a job only while it is active, so the rest of the time is none of its load.
+	var longest Number
+	for _, t := range f.tracks {
+		longest = max(longest, t.measured())
+	}
+	for _, member := range f.members() {
+		if t := f.tracks[member]; r.byJob {
+			_, job, _ := strings.Cut(member, "/")
+			load.share(f.Grid, t, longest, byName[job])
+		} else {
+			load.share(f.Grid, t, t.measured(), onNode[member])
+		}
 	}
 	jobs = slices.DeleteFunc(jobs, func(job JobLoad) bool { return job.Value <= 0 })
 	slices.SortStableFunc(jobs, func(a, b JobLoad) int { return cmp.Compare(b.Value, a.Value) })
@@ -71,12 +91,15 @@ func NewLoad(ctx context.Context, s service.Service, name, instance string, p Pe
 	return load, nil
 }
 
-// share gives each column of a node's track to the jobs that ran during it.
-func (l *Load) share(g Grid, t *track, jobs []*JobLoad) {
-	var measured Number
+func (t *track) measured() (sum Number) {
 	for _, weight := range t.weight {
-		measured += weight
+		sum += weight
 	}
+	return sum
+}
+
+// share gives each column of a track to those of the jobs that ran during it.
+func (l *Load) share(g Grid, t *track, measured Number, jobs []*JobLoad) {
 	for column, value := range t.mean {
 		if !value.Known() {
 			continue

@@ -80,8 +80,11 @@ func addTerm(points []point, s *metric.Series, column int, t term, tracker *metr
 			value, known = values.Get(i, m.Type).Float()
 		}
 		var low, high float64
-		if hasExtremes && s.Lows[column].Known[i] && s.Highs[column].Known[i] {
-			low, high = math.Float64frombits(s.Lows[column].Bits[i]), math.Float64frombits(s.Highs[column].Bits[i])
+		if hasExtremes && s.Highs[column].Known[i] {
+			high = math.Float64frombits(s.Highs[column].Bits[i])
+			if low = high; s.Lows[column].Known[i] {
+				low = math.Float64frombits(s.Lows[column].Bits[i])
+			}
 			if !known {
 				// The first window, and one with a reset, has rates but no increase.
 				value, known = (low+high)/2, true

@@ -82,6 +82,7 @@ func derived() []Quantity {
 	busy := firstAndAny(1e-3, "user_ms", "nice_ms", "system_ms", "irq_ms", "softirq_ms")
 	energy := weighted(1e-6, "energy_uj")
 	total := weighted(1, "mem_total_bytes")
+	metadata := firstAndAny(1, "open_ops", "close_ops", "getattr_ops", "setattr_ops", "mkdir_ops", "unlink_ops", "rename_ops")
 	traffic := func(name, title string, sources ...source) Quantity {
 		return Quantity{Metric: name, Title: title, Unit: unitBytesPerSecond, sources: sources}
 	}
@@ -118,8 +119,9 @@ func derived() []Quantity {
 		traffic("lustre", "Lustre reads and writes", lustre("read_bytes", "write_bytes")),
 		traffic("lustre_read", "Lustre reads", lustre("read_bytes")),
 		traffic("lustre_write", "Lustre writes", lustre("write_bytes")),
-		{Metric: "lustre_metadata", Title: "Lustre metadata calls", Unit: "ops_per_second", sources: inEach(
-			firstAndAny(1, "open_ops", "close_ops", "getattr_ops", "setattr_ops", "mkdir_ops", "unlink_ops", "rename_ops"), "lustre_client")},
+		{Metric: "lustre_metadata", Title: "Lustre metadata calls", Unit: "ops_per_second", sources: inEach(metadata, "lustre_client")},
+		traffic("lustre_servers", "Lustre servers' reads and writes", source{set: lustreJobs, terms: weighted(1, "read_bytes", "write_bytes")}),
+		{Metric: "lustre_servers_metadata", Title: "Lustre servers' metadata calls", Unit: "ops_per_second", sources: inEach(metadata, lustreJobs)},
 		traffic("nfs", "NFS reads and writes", source{set: "nfs", terms: weighted(1, "read_bytes", "write_bytes")}),
 		traffic("ethernet", "Ethernet, both ways",
 			source{set: "netdev", terms: weighted(1, "rx_bytes", "tx_bytes"), accept: func(name string) bool { return name != "lo" }}),
@@ -130,6 +132,18 @@ func derived() []Quantity {
 func isWholeZone(zone string) bool {
 	_, part, _ := strings.Cut(zone, "/")
 	return strings.HasPrefix(zone, "package-") && (part == "" || strings.HasPrefix(part, "dram"))
+}
+
+// lustreJobs is sampled on file servers, and counts each job apart.
+const lustreJobs = "lustre_jobs"
+
+// parseTarget splits an instance of lustreJobs, such as "scratch-OST000a/4211".
+func parseTarget(instance string) (fileSystem, target, job string) {
+	target, job, _ = strings.Cut(instance, "/")
+	if i := strings.LastIndexByte(target, '-'); i >= 0 {
+		return target[:i], target, job
+	}
+	return target, target, job
 }
 
 // ofColumn returns a gauge as it is, or a counter's rate, in a unit without a prefix.
@@ -175,7 +189,13 @@ func (q Quantity) narrowed(instance string) Quantity {
 	sources := q.sources
 	q.sources = nil
 	for _, s := range sources {
-		if !s.own {
+		switch {
+		case s.set == lustreJobs:
+			q.sources = append(q.sources, source{set: s.set, terms: s.terms, accept: func(name string) bool {
+				fileSystem, target, _ := parseTarget(name)
+				return instance == fileSystem || instance == target || instance == name
+			}})
+		case !s.own:
 			q.sources = append(q.sources, source{set: s.set, terms: s.terms, instances: []string{instance}})
 		}
 	}

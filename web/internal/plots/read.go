@@ -3,7 +3,10 @@ package plots
 import (
 	"context"
 	"errors"
+	"iter"
+	"runtime"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"strobe/internal/service"
@@ -40,7 +43,12 @@ type reading struct {
 	job   *metric.Job
 	// expected is about how many nodes there are, where that is known.
 	expected int
-	extremes bool
+	// cuts are the names at which the nodes are shared among scans.
+	cuts []string
+	// noLows makes the tracks' low meaningless.
+	extremes, noLows bool
+	// byJob gives a file server a track for each job, named SERVER/JOB.
+	byJob bool
 }
 
 func (r reading) query(set string, columns []string, step metric.Time) service.RowQuery {
@@ -74,7 +82,8 @@ type reader struct {
 	field *field
 	// wanted is the step that the picture needs. The grid's is longer if the rows are.
 	wanted metric.Time
-	values int
+	// All scans count toward these.
+	values, members *atomic.Int64
 }
 
 // read returns a field that has a track for each node with data.
@@ -86,7 +95,7 @@ func (d dataset) read(ctx context.Context, q Quantity, r reading) (*field, error
 			return nil, route.TooLarge("a plot can have %d nodes; select some of them", maxMembers)
 		}
 		wanted := max(least, roundStep(r.Period, min(r.columns, maxCells/r.expected)))
-		attempt := reader{reading: r, wanted: wanted, field: &field{tracks: map[string]*track{}}}
+		attempt := reader{reading: r, wanted: wanted, field: &field{tracks: map[string]*track{}}, values: new(atomic.Int64), members: new(atomic.Int64)}
 		if interval > 0 {
 			attempt.fit(interval)
 		}
@@ -125,6 +134,7 @@ func (r *reader) readSources(ctx context.Context, d dataset, q Quantity) error {
 	return nil
 }
 
+// readSource shares the nodes among several scans, each with a field of its own.
 func (r *reader) readSource(ctx context.Context, d dataset, s source, nodes []string, intensive bool) error {
 	columns := make([]string, len(s.terms))
 	for i, t := range s.terms {
@@ -134,26 +144,56 @@ func (r *reader) readSource(ctx context.Context, d dataset, s source, nodes []st
 	if query.Nodes, query.Instances = nodes, s.instances; s.own {
 		query.Instances = append([]string{r.job.ID}, r.job.Aliases...)
 	}
-	taken := make(map[string]bool, len(r.field.tracks))
-	for node := range r.field.tracks {
-		taken[node] = true
+	// The highest value of a difference comes from the lowest of what is subtracted.
+	query.NoLows = r.noLows && !slices.ContainsFunc(s.terms, func(t term) bool { return t.weight < 0 })
+
+	var parts []*reader
+	var tasks []func(context.Context) error
+	bounds := slices.Concat([]string{""}, r.cuts, []string{""})
+	for i := range len(bounds) - 1 {
+		part, query := new(*r), query
+		part.field, query.FromNode, query.BeforeNode = &field{Grid: r.field.Grid, tracks: map[string]*track{}}, bounds[i], bounds[i+1]
+		parts = append(parts, part)
+		tasks = append(tasks, func(ctx context.Context) error {
+			return part.scan(d.Scan(ctx, query), s, r.field.tracks, intensive)
+		})
 	}
+	if err := together(ctx, tasks...); err != nil {
+		return err
+	}
+	for _, part := range parts {
+		if !r.field.absorb(part.field) {
+			return regrid{interval: min(r.field.step, part.field.step)}
+		}
+	}
+	return nil
+}
+
+// scan passes over the nodes that are taken.
+func (r *reader) scan(rows iter.Seq2[*metric.Series, error], s source, taken map[string]*track, intensive bool) error {
 	b, gpus := newBinner(r.field, r.bounds(), intensive), newOwnGPUs(r.job)
-	for series, err := range d.Scan(ctx, query) {
+	for series, err := range rows {
 		if err != nil {
 			return err
 		}
-		if series.Len() == 0 || taken[series.Node] || s.accept != nil && !s.accept(series.Instance) || s.numbered && !gpus.has(series) {
+		if series.Len() == 0 || taken[series.Node] != nil || s.accept != nil && !s.accept(series.Instance) || s.numbered && !gpus.has(series) {
 			continue
 		}
-		if seen := &r.field.instances; len(*seen) < maxInstances && !slices.Contains(*seen, series.Instance) {
-			*seen = append(*seen, series.Instance)
+		member, instance := series.Node, series.Instance
+		if s.set == lustreJobs {
+			var job string
+			if instance, _, job = parseTarget(instance); r.byJob {
+				member += "/" + job
+			}
 		}
+		r.field.noteInstance(instance)
 		interval := b.stream(series).interval(series)
 		if err := r.admit(series, interval); err != nil {
 			return err
 		}
-		b.add(series.Node, series, 0, s.terms, interval)
+		before := len(r.field.tracks)
+		b.add(member, series, 0, s.terms, interval)
+		r.members.Add(int64(len(r.field.tracks) - before))
 	}
 	b.flush()
 	return nil
@@ -161,7 +201,7 @@ func (r *reader) readSource(ctx context.Context, d dataset, s source, nodes []st
 
 // admit checks a series against the grid and the limits.
 func (r *reader) admit(s *metric.Series, interval metric.Time) error {
-	if r.values == 0 && s.Interval > 0 {
+	if r.values.Load() == 0 && s.Interval > 0 {
 		// The first series tells how much is to come, so a refusal need not wait for it.
 		ticks := (min(r.To, metric.TimeOf(time.Now())) - max(r.From, s.Times[0])) / interval
 		switch values := float64(ticks) * float64(r.expected*len(s.Columns)); {
@@ -174,9 +214,8 @@ func (r *reader) admit(s *metric.Series, interval metric.Time) error {
 	if r.field.step == 0 {
 		r.fit(interval)
 	}
-	members := len(r.field.tracks)
-	switch r.values += s.Len() * len(s.Columns); {
-	case r.values > maxValues:
+	switch members := int(r.members.Load()); {
+	case r.values.Add(int64(s.Len()*len(s.Columns))) > maxValues:
 		return errTooManyValues()
 	case interval > 0 && 2*roundUp(r.wanted, interval) <= r.field.step:
 		return regrid{interval: interval}
@@ -184,6 +223,17 @@ func (r *reader) admit(s *metric.Series, interval metric.Time) error {
 		return regrid{members: max(members, min(4*members, maxMembers))}
 	}
 	return nil
+}
+
+// cutsOf returns the names at which to share many nodes among the cores.
+func cutsOf(nodes []string) (cuts []string) {
+	const fewestEach = 250
+	parts := min(runtime.GOMAXPROCS(0), atOnce, len(nodes)/fewestEach)
+	nodes = slices.Sorted(slices.Values(nodes))
+	for i := 1; i < parts; i++ {
+		cuts = append(cuts, nodes[i*len(nodes)/parts])
+	}
+	return cuts
 }
 
 func errTooManyValues() error {

@@ -3,7 +3,9 @@ package plots
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
+	"slices"
 	"time"
 
 	"strobe/internal/access"
@@ -11,8 +13,6 @@ import (
 	"strobe/metric"
 	"strobe/web/internal/route"
 )
-
-const relayOrder = "relay"
 
 type heatmapParams struct {
 	Metric   string         `param:"metric,required" example:"cpu" help:"A metric of the catalog."`
@@ -53,25 +53,31 @@ type nodeParams struct {
 }
 
 // Routes returns the routes that the pages draw from.
-func Routes() []route.Route {
+func Routes(g Groups) []route.Route {
 	return []route.Route{
-		route.Get("/api/v1/plots/catalog", "The metrics, orders and period that a heatmap can have", access.Staff, serveCatalog),
-		route.Get("/api/v1/plots/heatmap", "A metric with nodes down and time across, binned to pixels", access.Staff, serveHeatmap),
+		route.Get("/api/v1/plots/catalog", "The metrics, orders and period that a heatmap can have", access.Staff, g.serveCatalog),
+		route.Get("/api/v1/plots/heatmap", "A metric with nodes down and time across, binned to pixels", access.Staff, g.serveHeatmap),
 		route.Get("/api/v1/plots/load", "The jobs that account for a metric, such as a file system's traffic", access.Staff, serveLoad),
 		route.Get("/api/v1/jobs/{ref}/plots", "All that a job's page shows", access.User, serveJob),
-		route.Get("/api/v1/nodes/{name}/plots", "All that a node's page shows", access.User, serveNode),
+		route.Get("/api/v1/nodes/{name}/plots", "All that a node's page shows", access.User, g.serveNode),
 	}
 }
 
-func serveCatalog(ctx context.Context, call route.Call, _ struct{}) (*Catalog, error) {
+func (g Groups) serveCatalog(ctx context.Context, call route.Call, _ struct{}) (*Catalog, error) {
 	catalog, err := NewCatalog(ctx, call.Service)
-	if err == nil && len(relays(call)) > 0 {
-		catalog.Groups = append([]string{relayOrder}, catalog.Groups...)
+	if err != nil {
+		return nil, err
 	}
-	return catalog, err
+	configured := slices.Sorted(maps.Keys(g))
+	if len(relays(call)) > 0 {
+		configured = append(configured, relayOrder)
+	}
+	stored := slices.DeleteFunc(catalog.Groups, func(order string) bool { return slices.Contains(configured, order) })
+	catalog.Groups = append(append([]string{}, configured...), stored...)
+	return catalog, nil
 }
 
-func serveHeatmap(ctx context.Context, call route.Call, p heatmapParams) (*Heatmap, error) {
+func (g Groups) serveHeatmap(ctx context.Context, call route.Call, p heatmapParams) (*Heatmap, error) {
 	period, err := periodOf(p.From, p.To, time.Hour)
 	if err != nil {
 		return nil, err
@@ -81,7 +87,10 @@ func serveHeatmap(ctx context.Context, call route.Call, p heatmapParams) (*Heatm
 		Nodes: p.Nodes, Order: p.Order, Show: p.Show, Skip: p.Skip, Limit: p.Limit,
 	}
 	if q.Order == relayOrder {
-		q.Relays = relays(call)
+		relay := relays(call)
+		q.Label = func(node string) string { return relay[node] }
+	} else if g[q.Order] != nil {
+		q.Label = g.labeller(q.Order)
 	}
 	return NewHeatmap(ctx, call.Service, q)
 }
@@ -113,7 +122,7 @@ func serveJob(ctx context.Context, call route.Call, p jobParams) (*JobPage, erro
 	return NewJobPage(ctx, call.Service, p.Ref, PageQuery{Period{p.From, p.To}, p.Width, p.Metrics})
 }
 
-func serveNode(ctx context.Context, call route.Call, p nodeParams) (*NodePage, error) {
+func (g Groups) serveNode(ctx context.Context, call route.Call, p nodeParams) (*NodePage, error) {
 	q := PageQuery{Width: p.Width, Metrics: p.Metrics}
 	if p.Job == "" || p.From != 0 || p.To != 0 {
 		var err error
@@ -121,7 +130,16 @@ func serveNode(ctx context.Context, call route.Call, p nodeParams) (*NodePage, e
 			return nil, err
 		}
 	}
-	return NewNodePage(ctx, call.Service, p.Name, p.Job, q)
+	page, err := NewNodePage(ctx, call.Service, p.Name, p.Job, q)
+	if err != nil {
+		return nil, err
+	}
+	for order := range g {
+		if label := g.labeller(order)(p.Name); label != "" && call.Identity.Role >= access.Staff {
+			page.Facts[order] = label
+		}
+	}
+	return page, nil
 }
 
 func periodOf(from, to metric.Time, usual time.Duration) (Period, error) {

@@ -8,10 +8,11 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+const atOnce = 4
+
 // together runs a few tasks at a time, until one fails. A panic becomes an error:
 // in a goroutine of its own, it would end the root and its ingest.
 func together(ctx context.Context, tasks ...func(context.Context) error) error {
-	const atOnce = 4
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(atOnce)
 	for _, task := range tasks {

@@ -69,6 +69,9 @@ func summarize(page *plots.JobPage) summary {
 			s.Facts = append(s.Facts, fact.name+" "+*fact.value)
 		}
 	}
+	if r.Damaged {
+		s.Facts = append(s.Facts, score.DamageWarning)
+	}
 	for _, t := range []table{earlierRuns(page), steps(page), groups(r), events(page)} {
 		if len(t.Rows) > mostRows {
 			t.Rows, t.Notes = t.Rows[:mostRows], []string{fmt.Sprintf("The first %d of %d.", mostRows, len(t.Rows))}
@@ -196,7 +199,7 @@ func groups(r *score.Report) table {
 func events(page *plots.JobPage) table {
 	t := table{Title: "Events", Headings: []string{"Time", "Node", "Policy", "What"}}
 	for _, e := range page.Events {
-		t.Rows = append(t.Rows, []string{moment(e.Time), e.Node, e.Policy, e.Message})
+		t.Rows = append(t.Rows, []string{moment(e.Time), e.Node, strings.TrimSpace(e.Policy + " " + e.Instance), e.Message})
 	}
 	return t
 }

@@ -2,7 +2,7 @@
 
 import { change } from "./address.js";
 import { amount, count, duration, energy, number, percent, words } from "./amounts.js";
-import { anchor, button, card, el, joined, notice, table, tile } from "./dom.js";
+import { anchor, button, card, code, el, notice, table, tile } from "./dom.js";
 import { jobTable } from "./jobtable.js";
 import { panelGrid, panelKey } from "./panel.js";
 import { zoomButtons, zoomTo } from "./period.js";
@@ -26,6 +26,7 @@ export function jobPage(page, around) {
   const zoomed = around.span.from > whole.from + 1 || around.span.to < whole.to - 1;
   return el("div", "stack",
     header(report.job, whole, around.actions),
+    report.damaged && el("p", "warning", "A record of this job is damaged, so its nodes, times or names may be incomplete. ", code("strobe store verify"), " names the file."),
     findings(report, around.nodeLink),
     tiles(report),
     scoreTable(report),
@@ -91,6 +92,7 @@ function groups(report, nodeLink) {
 /** @param {PolicyEvent[]} events @param {Surroundings["nodeLink"]} nodeLink */
 export function eventTable(events, nodeLink) {
   return events.length > 0 && card("Events", table(["Time", "Node", "What"], events.map((event) => [
-    moment(parse(event.time)), anchor(nodeLink(event.node), event.node), el("span", "wrap", joined([el("strong", "", event.policy), event.message], ": ")),
+    moment(parse(event.time)), event.node === "all" ? "all" : anchor(nodeLink(event.node), event.node),
+    el("span", "wrap", el("strong", "", event.policy), event.instance && ` on ${event.instance}`, `: ${event.message}`),
   ])));
 }

@@ -41,6 +41,9 @@ export async function jobsView({ params, signal }) {
       sort, descending: String(!ascending), offset, limit: pageSize,
     }, signal);
     if (!list.jobs?.length) {
+      if (params.get("running") === "false" && !offset && !last && filters.filter((name) => params.has(name)).length === 1) {
+        return notice("There are no jobs that have ended", anchor(changed({ running: "true" }), "Show those that are running"), ".");
+      }
       if (offset || last || filters.some((name) => params.has(name))) return notice("No job matches", "Loosen the filters, or ", anchor(linkTo("jobs"), "clear them all"), ".");
       return notice("There are no jobs that you may see", "A job appears here once it starts on a node that runs ", code("strobed"),
         ". Past ones come in through ", code("strobe import sacct"), ".");
@@ -49,14 +52,14 @@ export async function jobsView({ params, signal }) {
     const pager = el("span", "pager", offset > 0 && anchor(changed({ offset: Math.max(0, offset - pageSize) || null }), "‹ Previous"),
       el("span", "faint", `${offset + 1} to ${end}`), end < list.total && anchor(changed({ offset: end }), "Next ›"));
     const columns = ["id", "name", "user", "start", "duration", "nodes", "cpu", "balance", "memory", "gpu", "energy", "wasted", "findings"];
-    return card(null, el("div", "heading", el("h1", "", count(list.total, "job")), el("span", "spacer"), pager), jobTable(list.jobs, columns, true, heading));
+    return card(null, el("div", "heading", el("h1", "", list.more && "Over ", count(list.total, "job")), el("span", "spacer"), pager), jobTable(list.jobs, columns, true, heading));
   }
 
   const firstPage = { offset: null };
   document.title = "Jobs · Strobe";
   return el("div", "stack wide",
     el("div", "controls",
-      entry("Search", "search", "ID, name, user or application", firstPage), entry("User", "user", "any", firstPage),
+      entry("Search", "search", "ID, name, user or application", { ...firstPage, running: null }), entry("User", "user", "any", firstPage),
       entry("Account", "account", "any", firstPage), entry("Partition", "partition", "any", firstPage), entry("Nodes", "nodes", "n[1-64]", firstPage),
       choice("Finding", "finding", optionsOf([["", "Any or none"], ...findingKinds.map((kind) => [kind, words(kind)])]), firstPage),
       choice("State", "running", optionsOf([["", "Any"], ["true", "Running"], ["false", "Ended"]]), firstPage),

@@ -18,7 +18,9 @@ const views = new Map([["system", systemView], ["jobs", jobsView], ["job", jobVi
 function navigation(me, staff, view) {
   const tabs = (staff ? ["System", "Jobs", "Tree"] : ["Jobs"]).map((title) => {
     const name = title.toLowerCase();
-    return el("a", { href: linkTo(name), ariaCurrent: name === view || name === `${view}s` ? "page" : null }, title);
+    // The latest jobs of a whole cluster are nearly all running, and have no scores to show.
+    const href = linkTo(name, "", staff && name === "jobs" ? { running: "false" } : {});
+    return el("a", { href, ariaCurrent: name === view || name === `${view}s` ? "page" : null }, title);
   });
   return [...tabs, el("span", "spacer"), zoneSwitch(), el("span", "who", [...new Set([me.user, me.role])].filter(Boolean).join(" · ")), button("Sign out", signOut)];
 }

@@ -28,9 +28,10 @@ export function ink(name) {
  * @param {Float32Array} values
  * @param {boolean} fromZero
  * @param {boolean} logarithmic over four decades, so that a spike does not leave all else dark
+ * @param {(value: number) => number} divisorOf gives the multiple of the unit in which a value is shown
  * @returns {ColourScale}
  */
-export function colourScale(values, fromZero, logarithmic) {
+export function colourScale(values, fromZero, logarithmic, divisorOf) {
   let [low, high] = [fromZero ? 0 : Infinity, -Infinity];
   for (const value of values) {
     if (value < low) low = value;
@@ -38,6 +39,11 @@ export function colourScale(values, fromZero, logarithmic) {
   }
   if (!Number.isFinite(low)) low = 0;
   if (!(high > low)) high = low + Math.max(1, Math.abs(low));
+  if (low === 0) {
+    // Quarters of two digits make a legend easy to read, and keep a live one steady.
+    const digit = divisorOf(high) * 10 ** (Math.floor(Math.log10(high / 4 / divisorOf(high))) - 1);
+    high = 4 * digit * Math.ceil((0.999 * high) / 4 / digit);
+  }
   const [range, depth] = [high - low, 1e4];
   if (!logarithmic) return { low, high, share: (value) => (value - low) / range, value: (share) => low + share * range };
   return {

@@ -1,6 +1,6 @@
 // Turns a picture's cells into pixels. Where a pixel covers several cells it shows the one that stands out most.
 
-import { amount } from "./amounts.js";
+import { amount, scaleOf } from "./amounts.js";
 import { el } from "./dom.js";
 import { colourScale, hatching, ramp } from "./palette.js";
 import { columnSpan } from "./times.js";
@@ -36,7 +36,7 @@ export class Raster {
     this.cells = new Float32Array(bytesOf(picture.cells));
     this.shown = new Uint16Array(bytesOf(picture.shown));
     this.rows = this.cells.length / grid.columns;
-    this.scale = colourScale(this.cells, !["celsius", "hz"].includes(quantity.unit), logarithmic);
+    this.scale = colourScale(this.cells, !["celsius", "hz"].includes(quantity.unit), logarithmic, (value) => scaleOf(value, quantity.unit).divisor);
     const third = this.scale.value(1 / 3);
     this.isDark = 2 * this.cells.reduce((n, value) => n + Number(value < third), 0) > this.cells.length;
     this.image = el("canvas", { width: 0 });
