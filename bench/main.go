@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -49,6 +50,9 @@ func parts() []part {
 		{"query", (*bench).jobQuery},
 	}
 }
+
+// The programs are killed when the thread that started them ends, which the main thread never does.
+func init() { runtime.LockOSThread() }
 
 func main() {
 	var b bench

@@ -71,8 +71,7 @@ func (b *bench) producersOnce(length time.Duration, meanwhile func(begin metric.
 	var trials []*trial
 	var before []time.Duration
 	for _, format := range []string{"parquet", "csv"} {
-		// Several files are written, so that there is something to merge.
-		c, err := b.startCluster(fmt.Sprintf("formats = [%q]\nflush_interval = %q", format, max(time.Second, length/3)))
+		c, err := b.startCluster(fmt.Sprintf("formats = [%q]", format))
 		if err != nil {
 			return nil, err
 		}

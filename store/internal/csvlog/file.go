@@ -90,7 +90,11 @@ func (f *file) flush(dir disk.Dir) error {
 		}
 		f.Size += int64(len(data))
 	}
-	f.flushed, f.pending = f.flushed+int64(len(f.pending)), nil
+	f.flushed += int64(len(f.pending))
+	if len(f.pending) == 0 {
+		f.pending = nil // only a file that is busy keeps its buffer
+	}
+	f.pending = f.pending[:0]
 	return nil
 }
 

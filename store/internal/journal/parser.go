@@ -83,6 +83,9 @@ func Parse(data []byte) (*Segment, error) {
 // Extend is Parse for data that follows the first Size bytes of the segment.
 func (s *Segment) Extend(data []byte) error {
 	return s.Feed(data, func(stream *Stream, table []byte) error {
+		if need := binary.MaxVarintLen32 + len(table); cap(stream.tables)-len(stream.tables) < need {
+			stream.tables = slices.Grow(stream.tables, max(4*need, len(stream.tables)/2))
+		}
 		stream.tables = rowcodec.AppendBytes(stream.tables, table)
 		return nil
 	})

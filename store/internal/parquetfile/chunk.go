@@ -51,9 +51,9 @@ type block struct {
 	firstRow, rows int
 	// starts are the rows at which a series begins.
 	starts []int
-	// hasty is set if the rows will soon be written again, and would compress
-	// slowly now because their series are short.
-	hasty bool
+	// passing is set if the rows will soon be written again, and hasty if they would
+	// also compress slowly now, because their series are short.
+	passing, hasty bool
 }
 
 func (c *chunk) addLevel(level, count int) {
@@ -71,6 +71,10 @@ func (c *chunk) endRun() {
 }
 
 func (c *chunk) addNumbers(values []uint64, known []bool) {
+	if free := cap(c.numbers) - len(c.numbers); free < len(values) {
+		// The small steps of append would copy a page five times over.
+		c.numbers = slices.Grow(c.numbers, max(len(values), 3*len(c.numbers)))
+	}
 	if len(known) == 1 && known[0] {
 		c.addLevel(1, 1)
 		c.numbers = append(c.numbers, values[0])
@@ -128,11 +132,11 @@ func (c *chunk) endPage(s *scratch, b *block) {
 	header := pageHeader{kind: format.DataPage, values: rows, encoding: format.Plain}
 	switch {
 	case nulls == rows:
-		s.best, header.plainSize = compressor().EncodeAll(s.plain, s.best[:0]), len(s.plain)
+		s.best, header.plainSize = compress(s.best[:0], s.plain), len(s.plain)
 	case c.typ == metric.Text:
 		width := bits.Len(uint(len(c.words)))
 		s.plain = c.indexes.encode(append(s.plain, byte(width)), width)
-		s.best, header.plainSize, header.encoding = compressor().EncodeAll(s.plain, s.best[:0]), len(s.plain), format.RLEDictionary
+		s.best, header.plainSize, header.encoding = compress(s.best[:0], s.plain), len(s.plain), format.RLEDictionary
 	default:
 		header.plainSize, header.encoding = c.compressNumbers(s, b)
 	}
@@ -156,7 +160,7 @@ func (c *chunk) compressNumbers(s *scratch, b *block) (plainSize int, encoding f
 		starts = nil // nulls have shifted them
 	}
 	if c.untilTrial--; c.untilTrial < 0 {
-		if c.untilTrial = trialEvery; !b.hasty {
+		if c.untilTrial = trialEvery; !b.hasty && !b.passing {
 			methods = methodsFor(c.typ)
 		}
 	} else if b.hasty && c.dense {
@@ -170,8 +174,11 @@ func (c *chunk) compressNumbers(s *scratch, b *block) (plainSize int, encoding f
 	}
 	for i, m := range methods {
 		s.plain = m.encode(s.plain[:levels], c.numbers, starts)
-		if s.other = compressor().EncodeAll(s.plain, s.other[:0]); i == 0 || len(s.other) < len(s.best) {
+		if s.other = compress(s.other[:0], s.plain); i == 0 || len(s.other) < len(s.best) {
 			s.best, s.other, c.method, plainSize = s.other, s.best, m, len(s.plain)
+		}
+		if len(s.best) <= max(smallPage, len(c.numbers)/64) {
+			break // no other method could save much
 		}
 	}
 	c.dense = 2*len(s.best) > len(c.numbers)
@@ -206,7 +213,7 @@ func (c *chunk) dictionary(s *scratch) []byte {
 	for _, word := range c.words {
 		s.plain = append(binary.LittleEndian.AppendUint32(s.plain, uint32(len(word))), word...)
 	}
-	s.best = compressor().EncodeAll(s.plain, s.best[:0])
+	s.best = compress(s.best[:0], s.plain)
 	page := appendPage(nil, pageHeader{kind: format.DictionaryPage, plainSize: len(s.plain), values: len(c.words), encoding: format.Plain}, s.best)
 	c.plainBytes += int64(len(page) - len(s.best) + 4*len(c.words))
 	return page

@@ -64,6 +64,16 @@ func appendPage(dst []byte, h pageHeader, compressed []byte) []byte {
 	return append(append(dst, endOfStruct, endOfStruct), compressed...)
 }
 
+// smallPage is the size up to which compressing saves too little to pay for starting.
+const smallPage = 48
+
+func compress(dst, page []byte) []byte {
+	if len(page) <= smallPage {
+		return appendStored(dst, page)
+	}
+	return compressor().EncodeAll(page, dst)
+}
+
 // appendStored appends a zstd frame that holds data as it is. A page is less
 // than the 128 KiB that one block of it may have.
 func appendStored(dst, data []byte) []byte {

@@ -162,7 +162,7 @@ func (w *writer) endBlock(g *group) (bytes int) {
 	switch {
 	case w.thorough:
 	case w.info.Level == 0:
-		b.hasty = 48*len(g.starts) > b.rows
+		b.passing, b.hasty = true, 48*len(g.starts) > b.rows
 	case w.info.Level == 1 && w.info.Window > 0:
 		b.hasty = 6*len(g.starts) > b.rows
 	}
