@@ -12,6 +12,10 @@ import (
 // figure, by the benchmark's last name and the unit, as in "scores ns/op".
 func goBenchmark(pkg, pattern, times string, count int) (map[string][]float64, error) {
 	text, err := output(exec.Command("go", "test", "-run", "^$", "-bench", pattern, "-benchtime", times, "-count", strconv.Itoa(count), pkg))
+	return parseBenchmarks(text), err
+}
+
+func parseBenchmarks(text string) map[string][]float64 {
 	figures := map[string][]float64{}
 	for line := range strings.Lines(text) {
 		fields := strings.Fields(line)
@@ -28,7 +32,7 @@ func goBenchmark(pkg, pattern, times string, count int) (map[string][]float64, e
 			}
 		}
 	}
-	return figures, err
+	return figures
 }
 
 func need(figures map[string][]float64, names ...string) error {

@@ -23,6 +23,16 @@ type held struct {
 	rootInAll               float64
 	rootMemory, relayMemory footprint
 	bytesADay               float64
+	// offered is the share of the load that the generator sent in time.
+	offered float64
+}
+
+// judged withdraws a verdict that a lighter load may have earned.
+func (h held) judged(r row) row {
+	if h.offered < 0.97 && r.verdict == verdict(true) {
+		r.verdict = fmt.Sprintf("only %.0f%% of the load", 100*h.offered)
+	}
+	return r
 }
 
 // holdLoad has nodes send to a root, through a relay or not, and checks that all was stored.
@@ -57,8 +67,9 @@ func (b *bench) holdLoad(nodes int, shape load.Shape, length time.Duration, viaR
 		probed <- err
 	}()
 	time.Sleep(time.Until(repeats.begin.UTC()))
-	before := c.root.cpu()
+	before, sentBefore := c.root.cpu(), t.fleet.Values()
 	cores := repeats.cores(c.root, first, self)
+	h.offered = float64(t.fleet.Values()-sentBefore) / float64(nodes*t.values*b.repeats) / repeats.length.Seconds()
 	err = errors.Join(<-probed, t.stopPlaying())
 	h.values, h.root, h.relay, h.generator = t.values, cores[0], cores[1], cores[2]
 	rootMemory, rootErr := c.root.memory()
@@ -80,7 +91,7 @@ func (b *bench) largeRoot() error {
 	if err != nil {
 		return err
 	}
-	b.add(figure(fmt.Sprintf("One root, %d connections × %d values at 1s: CPU", b.nodes, h.values), "cores", h.root, atMost(1)))
+	b.add(h.judged(figure(fmt.Sprintf("One root, %d connections × %d values at 1s: CPU", b.nodes, h.values), "cores", h.root, atMost(1))))
 	b.add(figure("The same, with all compaction and roll-ups", "cores", []float64{h.rootInAll}, atMost(1)))
 	b.add(figure("The same: peak memory", "MiB", []float64{h.rootMemory.peak}, atMost(1024)))
 	b.add(worst("The same: tick to query, p99", "s", h.delay, below(3)))
@@ -100,7 +111,8 @@ func (b *bench) largeRelay() error {
 	if err != nil {
 		return err
 	}
-	b.add(figure(fmt.Sprintf("One relay, %d connections × %d values at 1s: CPU", b.nodes, h.values), "cores", h.relay, atMost(0.75)))
+	b.add(h.judged(figure(fmt.Sprintf("One relay, %d connections × %d values at 1s: CPU", b.nodes, h.values), "cores", h.relay, atMost(0.75))))
+	b.add(worst("The same: tick to query, p99", "s", h.delay, goal{}))
 	b.add(figure("The same: peak memory", "MiB", []float64{h.relayMemory.peak}, goal{}))
 	b.add(figure("The root behind it, with all compaction and roll-ups", "cores", []float64{h.rootInAll}, goal{}))
 	return nil

@@ -2,6 +2,7 @@ package main
 
 import (
 	"math"
+	"reflect"
 	"testing"
 )
 
@@ -22,5 +23,12 @@ func TestTheConfidenceIntervalIsStudents(t *testing.T) {
 	got := percentOver(&condition{seconds: []float64{1.01, 2.04, 1.03}}, &condition{seconds: []float64{1, 2, 1}})
 	if math.Abs(got.mean-2) > 1e-9 || math.Abs(got.margin-4.303/math.Sqrt(3)) > 1e-3 {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestGoBenchmarksAreReadByNameAndUnit(t *testing.T) {
+	got := parseBenchmarks("cpu: AMD EPYC\nBenchmarkJobQuery/64nodes-1h-2 \t30\t 7 ns/op\t 1.5 cpu-ms/op\nBenchmarkJobQuery/64nodes-1h \t30\t 9 ns/op\nPASS\n")
+	if want := map[string][]float64{"64nodes-1h ns/op": {7, 9}, "64nodes-1h cpu-ms/op": {1.5}}; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
