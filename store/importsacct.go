@@ -45,7 +45,7 @@ func ImportSacct(ctx context.Context, dir string, request SacctImport, log *slog
 	if err := os.Remove(spool.Name()); err != nil {
 		return ImportResult{}, err
 	}
-	total, notStarted, err := request.spool(ctx, spool, log)
+	total, notStarted, err := request.spool(ctx, dir, spool, log)
 	if err != nil {
 		return ImportResult{}, err
 	}
@@ -56,12 +56,25 @@ func ImportSacct(ctx context.Context, dir string, request SacctImport, log *slog
 	return result, err
 }
 
-func (request *SacctImport) spool(ctx context.Context, file io.Writer, log *slog.Logger) (records, notStarted int, err error) {
+func (request *SacctImport) spool(ctx context.Context, dir string, file io.Writer, log *slog.Logger) (records, notStarted int, err error) {
+	var known func(string) []metric.Job
+	if existing, err := OpenReader(dir); err == nil {
+		index := existing.jobIndex()
+		defer index.Close()
+		known = func(name string) (jobs []metric.Job) {
+			for _, run := range index.Named(name) {
+				jobs = append(jobs, run.Job)
+			}
+			return jobs
+		}
+	} else if !errors.Is(err, errNoStore) {
+		return 0, 0, err
+	}
 	out := bufio.NewWriter(file)
 	encoder := json.NewEncoder(out)
 	err = request.each(ctx, func(name string, input io.Reader) error {
 		for record, err := range sacct.Parse(input, sacct.Options{
-			Columns: request.Columns, Delimiter: request.Delimiter, Zone: request.Zone,
+			Columns: request.Columns, Delimiter: request.Delimiter, Zone: request.Zone, Known: known,
 			Warn:       func(line int, message string) { log.Warn(message, "file", name, "line", line) },
 			NotStarted: func(int, string) { notStarted++ },
 		}) {

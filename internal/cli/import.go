@@ -132,7 +132,7 @@ type importSacctCommand struct {
 
 func (*importSacctCommand) Help() string {
 	return examples("Any columns will do that include JobID or JobIDRaw, and two of Start, End and Elapsed. "+
-		"With NodeList, a job is scored from the rows of its nodes.",
+		"With NodeList, a job is scored from the rows of its nodes. With no times, names are added to the jobs that the store has.",
 		"SLURM_TIME_FORMAT=%s sacct -aD --parsable2 -S 2026-01-01 -o ALL | strobe import sacct --data ./store -",
 		"strobe import sacct --data ./store --columns 'JobID|User|Start|End|NodeList' --timezone America/Denver jobs.txt")
 }
@@ -146,9 +146,6 @@ func (c *importSacctCommand) Run() error {
 	})
 	if err != nil {
 		return err
-	}
-	if c.Timezone.Location == nil && result.Added > 0 {
-		warn("any times with no zone were read in this host's, %s; --timezone names another", time.Now().Format("MST"))
 	}
 	printImport(result, "jobs")
 	return nil

@@ -112,16 +112,19 @@ func (l *layout) has(names ...string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { _, ok := l.at[name]; return ok })
 }
 
-func (l *layout) check() error {
-	const mostColumns = 512
+func (l *layout) timed() bool {
 	elapsed := l.has("elapsed", "elapsedraw")
-	timed := l.has("start") && (elapsed || l.has("end")) || l.has("end") && elapsed
+	return l.has("start") && (elapsed || l.has("end")) || l.has("end") && elapsed
+}
+
+func (l *layout) check(o *Options) error {
+	const mostColumns = 512
 	switch {
 	case len(l.names) > mostColumns:
 		return fmt.Errorf("%d columns are more than sacct has", len(l.names))
 	case !l.has("jobid", "jobidraw"):
 		return errors.New("the columns must include JobID or JobIDRaw")
-	case !timed:
+	case !l.timed() && (o.Known == nil || !l.has("user", "account", "partition", "jobname", "exitcode")):
 		return errors.New("the columns do not say when jobs ran; they must include two of Start, End and Elapsed")
 	}
 	return nil

@@ -31,6 +31,10 @@ func (p *parser) period(r row, earliest metric.Time) (period, error) {
 	if err := errors.Join(submitErr, startErr, endErr); err != nil {
 		return period{}, err
 	}
+	if p.guessedZone && strings.Contains(r.get("start")+r.get("end"), ":") {
+		p.guessedZone = false
+		p.Warn(r.line, "times with no zone are read in this host's, "+time.Now().Format("MST")+"; --timezone names another")
+	}
 	length, timed := r.length()
 	state := r.state()
 	if state == "PENDING" || strings.EqualFold(r.get("nodelist"), "None assigned") || starts == nil && (ends == nil || !timed || length == 0 && r.has("start")) {

@@ -63,7 +63,7 @@ func rows(input io.Reader, o Options) iter.Seq2[row, error] {
 		r := reader{Options: o}
 		if r.lines, r.err = textfile.Open(input); r.err == nil && len(o.Columns) > 0 {
 			r.layout = newLayout(o.Columns, cmp.Or(o.Delimiter, "|"))
-			r.err = r.layout.check()
+			r.err = r.layout.check(&o)
 		}
 		if r.err != nil {
 			yield(row{}, r.err)
@@ -101,7 +101,7 @@ func chomp(line string) string { return strings.TrimRight(line, "\r\n") }
 func (r *reader) read(line string) (row, error) {
 	found := row{layout: r.layout, line: r.lines.Number}
 	if header := asHeader(line, r.Delimiter); header != nil {
-		r.layout, r.err = header, header.check()
+		r.layout, r.err = header, header.check(&r.Options)
 		return found, nil
 	}
 	switch {

@@ -2,10 +2,12 @@
 package sacct
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +24,9 @@ type Options struct {
 	Zone *time.Location
 	// Now is when sacct ran, if that is known. It is the End of running jobs.
 	Now metric.Time
+	// Known returns the runs that have an ID or alias. If it is set, output with
+	// no times is read too, as notes that add names to those runs.
+	Known func(name string) []metric.Job
 	// Warn is told of what was read with some doubt, or left out. It may be nil.
 	Warn func(line int, message string)
 	// NotStarted is told of each job that has not run, and so has no record. It may be nil.
@@ -40,7 +45,8 @@ func (e *Error) Unwrap() error { return e.Err }
 // Parse yields a valid record for each run of a job, with its steps. After an
 // error in one row it goes on with the next, if the caller does.
 func Parse(r io.Reader, o Options) iter.Seq2[metric.Accounting, error] {
-	if o.Zone == nil {
+	guessedZone := o.Zone == nil
+	if guessedZone {
 		o.Zone = time.Local
 	}
 	if o.Warn == nil {
@@ -50,7 +56,7 @@ func Parse(r io.Reader, o Options) iter.Seq2[metric.Accounting, error] {
 		o.NotStarted = func(int, string) {}
 	}
 	return func(yield func(metric.Accounting, error) bool) {
-		p := parser{Options: o}
+		p := parser{Options: o, guessedZone: guessedZone}
 		for row, err := range rows(r, o) {
 			if err == nil && row.isStep() {
 				err = p.addStep(row)
@@ -79,6 +85,8 @@ type parser struct {
 	id        string
 	held      *metric.Accounting
 	warnedRaw bool
+	// guessedZone is set until a time has needed the local zone.
+	guessedZone, warnedUntimed bool
 }
 
 func (p *parser) startJob(r row) error {
@@ -89,6 +97,9 @@ func (p *parser) startJob(r row) error {
 	a := metric.Accounting{
 		Cluster: r.get("cluster"), Job: p.id, User: r.text("user"), UID: r.text("uid"), Account: r.text("account"),
 		Partition: r.text("partition"), Name: r.text("jobname"), State: r.state(), ExitCode: r.get("exitcode"),
+	}
+	if !r.timed() {
+		return p.startNote(r, a)
 	}
 	when, err := p.period(r, 0)
 	if errors.Is(err, errNotStarted) {
@@ -117,7 +128,43 @@ func (p *parser) startJob(r row) error {
 	return nil
 }
 
+// startNote claims no period for a run: nodes' times differ a little from the
+// scheduler's, whose own record would later seem to be of another run.
+func (p *parser) startNote(r row, a metric.Accounting) error {
+	if !p.warnedUntimed {
+		p.warnedUntimed = true
+		p.Warn(r.line, "without two of Start, End and Elapsed, names and exit codes are added to jobs that the store has; states, allocations and steps are left out")
+	}
+	if a.State == "PENDING" {
+		p.NotStarted(r.line, p.id)
+		return nil
+	}
+	runs := slices.DeleteFunc(p.Known(a.Job), func(run metric.Job) bool { return a.Cluster != "" && run.Cluster != "" && a.Cluster != run.Cluster })
+	if len(runs) != 1 {
+		p.Warn(r.line, fmt.Sprintf("job %s is left out, as the store has %d runs of it and the row has no times", a.Job, len(runs)))
+		return nil
+	}
+	run := runs[0]
+	if run.Running || a.State == "RUNNING" {
+		a.ExitCode = ""
+	}
+	if alias := r.get("jobid"); alias != "" && alias != run.ID {
+		a.Aliases = []string{alias}
+	}
+	a.Job, a.Cluster, a.UID = run.ID, run.Cluster, cmp.Or(a.UID, run.UID)
+	a.Start = run.Start.Add(min(time.Second, run.End.Sub(run.Start)/2))
+	a.End, a.Running, a.State = a.Start, true, ""
+	if err := a.Validate(); err != nil {
+		return err
+	}
+	p.held = &a
+	return nil
+}
+
 func (p *parser) addStep(r row) error {
+	if !r.timed() {
+		return nil
+	}
 	job, id, _ := strings.Cut(r.id(), ".")
 	if job != p.id {
 		p.Warn(r.line, "step "+r.id()+" does not follow the row of its job, and is left out")

@@ -113,7 +113,8 @@ func TestARunThatLostARecordSaysSo(t *testing.T) {
 	strobe(t, "import", "sacct", "--data", store, "--timezone", "UTC", write(t, tempDir(t), "more.txt", "JobID|Start|End\n30|2026-01-31T20:00:00|2026-01-31T21:00:00\n"))
 	const log = "jobs/000000000000.log"
 	write(t, store, log, strings.Replace(read(t, filepath.Join(store, log)), "small", "smalk", 1))
-	fails(t, command("strobe", "compare", "--data", store, "10", "30"), 1, "job 30: a record of this job is damaged")
+	compared, err := command("strobe", "compare", "--data", store, "10", "30").CombinedOutput()
+	contains(t, fmt.Sprint(string(compared), err), "ada", "job 30: a record of this job is damaged", "exit status 1")
 	printed, err := command("strobe", "score", "--data", store, "--format", "json", "30").Output()
 	contains(t, string(printed), `"id":"30"`, `"damaged":true`)
 	equal(t, "the status", fmt.Sprint(err), "exit status 1")
@@ -141,4 +142,21 @@ func TestAStoreIsScoredAsItsRootSays(t *testing.T) {
 	write(t, dir, "aggregate.conf.d/a.toml", "[[host]]\nnames = 'head'\nscore.skip_findings = ['memory_growth']\n")
 	equal(t, "a drop-in", checks("--config", file), false)
 	fails(t, command("strobe", "score", "--data", store, "--config", write(t, dir, "typo.toml", "[scores]\n"), "10"), 1, `nearest valid key is "score"`)
+}
+
+func TestSacctWithNoTimesNamesTheJobsThatAreKnown(t *testing.T) {
+	t.Parallel()
+	dir := tempDir(t)
+	store := filepath.Join(dir, "store")
+	load := func(text string) string {
+		return strobe(t, "import", "sacct", "--data", store, write(t, dir, "jobs.txt", text))
+	}
+	load("JobID|Start|End|Elapsed|State|ExitCode\n7|1769904000|1769904060|01:00||\n8|1769904000|1769904060|01:00||\n8|1769905000|1769905060|01:00||\n" +
+		"9|1769906000|Unknown|01:00|RUNNING|0:0\n")
+	const untimed = "JobID|JobName|Account|AllocCPUS|State|ExitCode\n7|a|b|physics|2|FAILED|3:0\n7.batch|batch|physics|1|FAILED|3:0\n" +
+		"8|twice|physics|1|COMPLETED|0:0\n9|long|physics|1|RUNNING|0:0\n10|unknown|physics|1|COMPLETED|0:0\n"
+	contains(t, load(untimed), "imported 2 jobs")
+	contains(t, load(untimed), "imported 0 jobs; 2 were there already")
+	listed := parseCSV(t, strobe(t, "jobs", "--data", store, "--format", "csv"))
+	equal(t, "jobs", columns(listed, "id", "name", "account", "exit_code"), []string{"7 a|b physics 3:0", "8   ", "8   ", "9 long physics "})
 }

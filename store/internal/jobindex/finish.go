@@ -38,7 +38,11 @@ func describe(job *metric.Job, a *metric.Accounting) {
 	job.User, job.UID, job.Name = cmp.Or(job.User, a.User), cmp.Or(job.UID, a.UID), cmp.Or(job.Name, a.Name)
 	job.Account, job.Partition = cmp.Or(job.Account, a.Account), cmp.Or(job.Partition, a.Partition)
 	job.Submit, job.TimeLimitSeconds = cmp.Or(job.Submit, a.Submit), cmp.Or(job.TimeLimitSeconds, a.TimeLimitSeconds)
-	job.ExitCode, job.Ranks = cmp.Or(job.ExitCode, a.ExitCode), cmp.Or(job.Ranks, a.Ranks)
+	job.Ranks = cmp.Or(job.Ranks, a.Ranks)
+	// sacct says 0:0 of a job that has not ended.
+	if !a.Running || a.IsNote() {
+		job.ExitCode = cmp.Or(job.ExitCode, a.ExitCode)
+	}
 	job.Aliases = slices.DeleteFunc(append(job.Aliases, a.Aliases...), func(alias string) bool { return alias == job.ID })
 	slices.Sort(job.Aliases)
 	job.Aliases = slices.Compact(job.Aliases)
