@@ -34,26 +34,21 @@ func (g *governor) review(s *scheduler, now metric.Time) metric.Time {
 		g.since = 0
 		return metric.MaxTime
 	}
-	// A window holds a reading of every slowed sampler, or their cost would seem to be gone.
-	window := budgetWindow
-	for _, e := range s.entries {
-		if e.account.slowdown > 1 {
-			window = max(window, e.paced.ReadInterval)
-		}
-	}
 	elapsed := now.Sub(g.since)
-	if elapsed >= 0 && elapsed < window {
-		return g.since.Add(window)
+	if elapsed >= 0 && elapsed < budgetWindow {
+		return g.since.Add(budgetWindow)
 	}
 	cpu, costs := s.cpuTime(), map[*entry]time.Duration{}
+	used := cpu - g.cpuBefore
 	for _, e := range s.entries {
-		costs[e] = time.Duration(e.account.cpu.Swap(0))
+		spent, due := e.account.settle(elapsed, e.paced.ReadInterval)
+		costs[e], used = due, used+due-spent
 	}
-	if g.since != 0 && elapsed > 0 && elapsed < 2*window { // or else the clock has stepped
-		s.balance(costs, cpu-g.cpuBefore, elapsed)
+	if g.since != 0 && elapsed > 0 && elapsed < 2*budgetWindow { // or else the clock has stepped
+		s.balance(costs, used, elapsed)
 	}
 	g.since, g.cpuBefore = now, cpu
-	return now.Add(window)
+	return now.Add(budgetWindow)
 }
 
 // balance takes the CPU time of each sampler, and of the whole daemon, over a period.

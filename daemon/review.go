@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,7 +12,7 @@ import (
 	"strobe/samplers"
 )
 
-// busyRetry is how soon a change is tried again that a read was in the way of.
+// busyRetry is how soon a change is first tried again that a read was in the way of.
 const busyRetry = 20 * time.Millisecond
 
 // orders is what the scheduler is to do.
@@ -78,12 +79,19 @@ func (s *scheduler) review(now metric.Time) {
 			continue
 		}
 		if !e.runner.retime(paced) {
-			s.reviewAt = min(s.reviewAt, now.Add(max(busyRetry, e.paced.ReadInterval/4)))
+			s.retryLater(e, now)
 			continue
 		}
-		e.paced = paced
+		e.paced, e.heldSince = paced, 0
 		e.schedule.Retime(paced.ReadInterval, now)
 	}
+}
+
+// retryLater waits the longer the longer a read has been in the way, as it may hang.
+func (s *scheduler) retryLater(e *entry, now metric.Time) {
+	e.heldSince = cmp.Or(e.heldSince, now)
+	pause := min(now.Sub(e.heldSince), e.paced.ReadInterval) / 4
+	s.reviewAt = min(s.reviewAt, now.Add(max(busyRetry, pause)))
 }
 
 func (s *scheduler) replaceEntries(now metric.Time) {
@@ -93,7 +101,7 @@ func (s *scheduler) replaceEntries(now metric.Time) {
 			return false
 		}
 		if e.runner.reading() {
-			s.reviewAt = now.Add(busyRetry)
+			s.retryLater(e, now)
 			return false
 		}
 		e.runner.stop()

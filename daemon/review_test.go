@@ -136,3 +136,57 @@ func TestMissedTicksAreCounted(t *testing.T) {
 		}
 	})
 }
+
+func TestBudgetSpreadsARareReadOverItsInterval(t *testing.T) {
+	// Each read takes 300 ms, so one a minute is 0.5% of a CPU, though 3% of its window.
+	for budget, want := range map[float64]struct{ readings, lines int }{0.01: {30, 0}, 0.004: {16, 1}} {
+		synctest.Test(t, func(t *testing.T) {
+			var used time.Duration
+			r := startRig(t, plan("idle", time.Hour, true, count))
+			r.orders.change(func(o *orders) {
+				r.cpuTime, o.budget = func() time.Duration { return used }, budget
+				o.plans = []samplers.Plan{plan("rare", time.Minute, true, func(n uint64, t *metric.Table) error {
+					used += 300 * time.Millisecond
+					r.accounts["rare"].cpu.Add(int64(300 * time.Millisecond))
+					return count(n, t)
+				})}
+			})
+			r.runFor(30 * time.Minute)
+			if len(r.rows["rare"]) != want.readings || r.log.Count("\n") != want.lines {
+				t.Errorf("budget %g: %d readings, want %d; log:\n%s", budget, len(r.rows["rare"]), want.readings, r.log.String())
+			}
+		})
+	}
+}
+
+func TestChangeWaitsCheaplyForAHungRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		release := make(chan struct{})
+		r := startRig(t, plan("a", time.Hour, false, func(n uint64, t *metric.Table) error {
+			<-release
+			return count(n, t)
+		}))
+		time.Sleep(time.Hour)
+		r.reload(plan("a", time.Minute, false, count))
+		// A round a second is for the batch that the read may yet join.
+		if time.Sleep(10 * time.Minute); r.rounds.Load() > 700 {
+			t.Errorf("%d rounds in 10 minutes", r.rounds.Load())
+		}
+		close(release)
+		r.stop()
+	})
+}
+
+func TestBoostFollowsAReadAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := startRig(t, plan("a", time.Minute, false, func(n uint64, t *metric.Table) error {
+			time.Sleep(10 * time.Millisecond)
+			return count(n, t)
+		}))
+		r.orders.change(func(o *orders) { o.bounds = defaultBoost() })
+		time.Sleep(time.Minute)
+		r.boost(boost{sets: []string{"a"}, interval: time.Second, from: r.clock.Now(), duration: time.Minute})
+		r.runFor(2100 * time.Millisecond)
+		r.expect(t, "a", "60000:1 61000:2 62000:3", 1)
+	})
+}

@@ -41,6 +41,8 @@ type entry struct {
 	account     *account
 	// eager entries also run on the first tick of any other.
 	eager bool
+	// heldSince is when a read first stood in the way of a change, or 0.
+	heldSince metric.Time
 }
 
 // scheduler is the state of the goroutine that keeps the ticks.
