@@ -54,12 +54,21 @@ func Run(ctx context.Context, options Options) error {
 	for {
 		if p.mustAwaitName() {
 			p.Log.Warn("waiting for the host to get a name; set [node] name to do without")
-			systemd.Ready("waiting for a host name")
-			err = p.attend(ctx, func(context.Context) error { return nil }, func(*Config) error { return nil })
+			p.self, p.fallback = nil, nil
+			p.announce()
+			err = p.attend(ctx, func(context.Context) error { return nil }, nil)
 		} else {
 			err = p.runNode(ctx)
 		}
-		if !errors.Is(err, errRenamed) || ctx.Err() != nil {
+		switch {
+		case errors.Is(err, errRenamed) && ctx.Err() == nil:
+			p.refused, p.fixed = nil, nil
+		case errors.Is(err, errRenamed):
+			return nil
+		case err != nil && p.fallback != nil:
+			p.config, p.fallback = *p.fallback, nil
+			p.refuse(err)
+		default:
 			return err
 		}
 	}
@@ -72,7 +81,13 @@ type program struct {
 	config  Config
 	started metric.Time
 	placer  neighbour.Placer
-	self    *selfReport
+	// self is nil while there is no node to report on.
+	self *selfReport
+	// fallback is the configuration to return to, until the node has started over with a new one.
+	fallback *Config
+	// refused is why the last reload was, and fixed what it left for a restart.
+	refused error
+	fixed   []string
 }
 
 // mustAwaitName reports whether all nodes that boot like this one would send under one name.
@@ -133,7 +148,8 @@ func (p *program) runNode(ctx context.Context) error {
 	defer socket.close()
 
 	log.Info("sampling", "node", config.Node.Name, "interval", config.Sampling.Interval)
-	systemd.Ready(p.status())
+	p.fallback = nil
+	p.announce()
 	ctx, stop := context.WithCancelCause(ctx)
 	var sampling sync.WaitGroup
 	var sampleErr error
@@ -147,8 +163,24 @@ func (p *program) runNode(ctx context.Context) error {
 	return errors.Join(err, sampleErr)
 }
 
-func (p *program) status() string {
-	return fmt.Sprintf("sampling %s every %s", p.config.Node.Name, p.config.Sampling.Interval)
+// announce tells systemd, and the node's report, how things stand.
+func (p *program) announce() {
+	status := "waiting for a host name"
+	if p.self != nil {
+		status = fmt.Sprintf("sampling %s every %s", p.config.Node.Name, p.config.Sampling.Interval)
+		p.self.reloadFailed.Store(p.refused != nil)
+	}
+	if p.refused != nil {
+		status += "; the last reload was refused: " + p.refused.Error()
+	} else if len(p.fixed) > 0 {
+		status += "; restart for the changes to " + strings.Join(p.fixed, " ")
+	}
+	systemd.Ready(status)
+}
+
+func (p *program) refuse(err error) {
+	p.Log.Error("the new configuration is refused, and the old one goes on", "error", err)
+	p.refused = err
 }
 
 // attend feeds the watchdog and takes reloads, until ctx ends or the node's name changes.
@@ -163,7 +195,7 @@ func (p *program) attend(ctx context.Context, progressing func(context.Context) 
 			return nil
 		case <-p.Reload:
 		case <-time.After(check):
-			if p.mustAwaitName() {
+			if p.self == nil {
 				check = hostCheckEvery / 2
 			}
 			if hostname.Short() == p.host {
@@ -177,36 +209,32 @@ func (p *program) attend(ctx context.Context, progressing func(context.Context) 
 }
 
 func (p *program) reload(apply func(*Config) error) (renamed bool) {
-	waiting := p.mustAwaitName()
 	p.host = hostname.Short()
 	next, err := p.Load(p.host)
-	if err == nil && (waiting || next.Node.Name != p.config.Node.Name) {
+	if err == nil && (p.self == nil || next.Node.Name != p.config.Node.Name) {
 		p.Log.Info("starting over", "node", next.Node.Name)
+		if p.self != nil {
+			p.fallback = new(p.config)
+		}
 		p.config = next
 		return true
 	}
-	var kept []string
+	defer p.announce()
+	var fixed []string
 	if err == nil {
-		kept = next.keepFixed(&p.config)
+		fixed = next.keepFixed(&p.config)
 		err = apply(&next)
 	}
-	if p.self != nil {
-		p.self.reloadFailed.Store(err != nil)
-	}
 	if err != nil {
-		p.Log.Error("the new configuration is refused, and the old one goes on", "error", err)
-		systemd.Ready(p.status() + "; the last reload was refused: " + err.Error())
+		p.refuse(err)
 		return false
 	}
-	p.config = next
+	p.config, p.refused, p.fixed = next, nil, fixed
 	p.self.reloads.Add(1)
-	status := p.status()
-	if len(kept) > 0 {
-		p.Log.Warn("some changes take effect only at a restart", "sections", strings.Join(kept, " "))
-		status += "; restart for the changes to " + strings.Join(kept, " ")
+	if len(fixed) > 0 {
+		p.Log.Warn("some changes take effect only at a restart", "sections", strings.Join(fixed, " "))
 	}
 	p.Log.Info("reloaded", "interval", next.Sampling.Interval)
-	systemd.Ready(status)
 	return false
 }
 

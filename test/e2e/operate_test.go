@@ -182,3 +182,26 @@ func TestHostNameSetLateInBoot(t *testing.T) {
 	c.awaitFreshRows("meminfo", "--node", "n007")
 	equal(t, "rows under the first name", len(c.query("loadavg")), 0)
 }
+
+func TestNodeThatCannotStartOverKeepsItsName(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.startRoot("")
+	path := c.nodeConfig("n1", onlyLoadavg)
+	cmd := command("strobed", "--config", path)
+	told := manager(t, cmd)
+	node := start(t, cmd)
+	told.Await(t, "READY=1")
+
+	write(t, filepath.Dir(path), "conf.d/a.toml", fmt.Sprintf("node.name = 'n2'\nhttp.listen = %q", c.listen))
+	node.signal(syscall.SIGHUP)
+	told.Await(t, "sampling n1 every 50ms; the last reload was refused: http.listen")
+	c.awaitFreshRows("loadavg", "--node", "n1")
+
+	write(t, filepath.Dir(path), "conf.d/a.toml", "node.name = 'n2'")
+	node.signal(syscall.SIGHUP)
+	told.Await(t, "sampling n2 every 50ms\n")
+	c.awaitFreshRows("loadavg", "--node", "n2")
+	node.stop()
+	equal(t, "gaps", len(c.query("gaps")), 0)
+}
