@@ -84,7 +84,9 @@ func NewLatest(config Config, own ...string) *Latest {
 // Observe takes a copy of a table, if it is due. In the steady state it allocates nothing.
 func (l *Latest) Observe(node string, t *metric.Table) {
 	set, exempt := t.Schema.Set, slices.Contains(l.exempt, t.Schema.Set)
-	if l.config.Sets != nil && !exempt && !slices.Contains(l.config.Sets, set) {
+	// Any set shows that a node's inventory still holds.
+	shown := exempt || l.shows(set)
+	if !shown && !l.shows(inventorySet) {
 		return
 	}
 	now := time.Now()
@@ -92,6 +94,9 @@ func (l *Latest) Observe(node string, t *metric.Table) {
 	defer l.mu.Unlock()
 	if l.heard[node] = now; now.Sub(l.swept) > shortestLife {
 		l.sweep(now)
+	}
+	if !shown {
+		return
 	}
 	from := origin{node: node}
 	if t.Schema.Reduces.By == "job" && len(t.Rows) > 0 {
@@ -119,6 +124,10 @@ func (l *Latest) Observe(node string, t *metric.Table) {
 	}
 	last.table.CopyFrom(t)
 	last.kept, l.values = now, l.values+grows
+}
+
+func (l *Latest) shows(set string) bool {
+	return l.config.Sets == nil || slices.Contains(l.config.Sets, set)
 }
 
 // sweep forgets readings that should have been followed by others, so that a

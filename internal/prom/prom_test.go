@@ -102,3 +102,18 @@ func TestLimitIsKeptAndReported(t *testing.T) {
 		t.Errorf("%v:\n%s", err, &out)
 	}
 }
+
+func TestInventoryLastsWhileAnySetComes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		metrics := []metric.Metric{{Name: "n", Kind: metric.Gauge}}
+		l := NewLatest(Config{Sets: []string{"host"}, MaxValues: 10})
+		l.Observe("n1", table(&metric.Schema{Set: "host", Metrics: metrics}, 0, "", metric.UintValue(2)))
+		for second := range 60 {
+			time.Sleep(time.Second)
+			l.Observe("n1", table(&metric.Schema{Set: "other", Metrics: metrics}, second, "", metric.UintValue(1)))
+		}
+		if got := text(t, l, false); !strings.HasSuffix(got, "gauge\n"+`strobe_host_n{node="n1"} 2`+"\n") || l.values != 1 {
+			t.Errorf("%d values:\n%s", l.values, got)
+		}
+	})
+}

@@ -65,7 +65,7 @@ func (w *textWriter) writeSet(tables []nodeTable) {
 	labels := make([][]string, len(tables))
 	for i := range tables {
 		for j := range tables[i].Rows {
-			labels[i] = append(labels[i], rowLabels(&tables[i], &tables[i].Rows[j]))
+			labels[i] = append(labels[i], format(RowLabels(tables[i].node, tables[i].Schema, &tables[i].Rows[j])))
 		}
 	}
 	for column, family := range Families(union) {
@@ -82,10 +82,7 @@ func (w *textWriter) writeSet(tables []nodeTable) {
 			}
 		}
 	}
-	// A reduction's text lists its outliers, and as a label would make ever new series.
-	if union.Reduces == (metric.Reduction{}) {
-		w.writeInfo(tables, labels)
-	}
+	w.writeInfo(tables, labels)
 }
 
 func (w *textWriter) writeSample(family Family, m metric.Metric, labels string, x float64, at metric.Time) {
@@ -105,46 +102,26 @@ func (w *textWriter) writeInfo(tables []nodeTable, labels [][]string) {
 	name := InfoName(tables[0].Schema.Set)
 	for i := range tables {
 		for j := range tables[i].Rows {
-			texts := textLabels(tables[i].Schema, &tables[i].Rows[j])
-			if texts == "" {
+			texts := InfoLabels(tables[i].Schema, &tables[i].Rows[j])
+			if texts == nil {
 				continue
 			}
 			if !w.written[name] {
 				w.begin(name, "The set's columns of text", metric.Gauge)
 			}
-			fmt.Fprintf(w, "%s{%s%s} 1\n", name, labels[i][j], texts)
+			fmt.Fprintf(w, "%s{%s,%s} 1\n", name, labels[i][j], format(texts))
 		}
 	}
 }
 
-func label(name, value string) string {
-	if value == "" {
-		return ""
-	}
-	return "," + name + `="` + labelEscaper.Replace(value) + `"`
-}
-
-// rowLabels leaves the job out of a node's own series, which would otherwise end with each job.
-func rowLabels(t *nodeTable, row *metric.Row) string {
-	labels := label(NodeLabel, t.node) + label(InstanceLabel, row.Instance)
-	if NamesJobs(t.Schema) {
-		labels += label(JobLabel, row.Job)
-	}
-	return labels[1:]
-}
-
-func textLabels(schema *metric.Schema, row *metric.Row) (labels string) {
-	taken := []string{NodeLabel, InstanceLabel, JobLabel, "job", "instance", "le", "quantile"}
-	for i, m := range schema.Metrics {
-		if m.Type != metric.Text {
-			continue
+// format returns what stands between a series' braces.
+func format(labels []Label) string {
+	var text strings.Builder
+	for i, l := range labels {
+		if i > 0 {
+			text.WriteByte(',')
 		}
-		name := fit(m.Name)
-		for slices.Contains(taken, name) || name == "" || name[0] <= '9' {
-			name = "text_" + name
-		}
-		taken = append(taken, name)
-		labels += label(name, row.Get(i, metric.Text).String())
+		text.WriteString(l.Name + `="` + labelEscaper.Replace(l.Value) + `"`)
 	}
-	return labels
+	return text.String()
 }
