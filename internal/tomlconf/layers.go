@@ -130,7 +130,7 @@ type hostSection struct {
 func splitHosts(file *source) (rest map[string]any, sections []hostSection, err error) {
 	rest = maps.Clone(file.tree)
 	delete(rest, hostsKey)
-	tables, ok := file.tree[hostsKey].([]map[string]any)
+	tables, ok := asTables(file.tree[hostsKey]).([]map[string]any)
 	if value := file.tree[hostsKey]; !ok && value != nil {
 		return nil, nil, file.blame(keyPath{hostsKey}, wrongType("written with double brackets, [[host]]", value))
 	}

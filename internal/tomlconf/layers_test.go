@@ -90,3 +90,18 @@ func TestLayersBlameTheRightFile(t *testing.T) {
 		}
 	}
 }
+
+func TestListsOfTablesAreJoinedHoweverTheyAreWritten(t *testing.T) {
+	files := map[string]string{
+		"main.toml":     "rule = [{size = 1}]",
+		"conf.d/a.toml": "[[rule]]\nsize = 2",
+		"conf.d/b.toml": "rule = [{size = 3}]\nhost = [{names = 'n1', rule = [{size = 4}]}]",
+	}
+	if got, _, err := loadLayers(t, "n1", files); err != nil || !cmp.Equal(got.Rules, []layeredRule{{1}, {2}, {3}, {4}}) {
+		t.Errorf("%v, %v", got.Rules, err)
+	}
+	files["conf.d/c.toml"] = "rule = []"
+	if got, _, err := loadLayers(t, "n2", files); err != nil || len(got.Rules) != 0 {
+		t.Errorf("an empty list left %v, %v", got.Rules, err)
+	}
+}

@@ -32,7 +32,7 @@ func (m *merged) mergeTable(path keyPath, into map[string]any, from origin, tabl
 	for key, value := range table {
 		path, from := path.with(key), from.with(key)
 		m.origins[path.id()] = from
-		switch value := value.(type) {
+		switch value := asTables(value).(type) {
 		case map[string]any:
 			sub, ok := into[key].(map[string]any)
 			if !ok {
@@ -50,6 +50,23 @@ func (m *merged) mergeTable(path keyPath, into map[string]any, from origin, tabl
 			into[key] = value
 		}
 	}
+}
+
+// asTables gives a list of {tables} the type of one of [[tables]], which is the same in TOML.
+func asTables(value any) any {
+	list, _ := value.([]any)
+	var tables []map[string]any
+	for _, item := range list {
+		table, ok := item.(map[string]any)
+		if !ok {
+			return value
+		}
+		tables = append(tables, table)
+	}
+	if tables == nil {
+		return value
+	}
+	return tables
 }
 
 // bind fills target. A fault that no file has a key for is put down to name.
