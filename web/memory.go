@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"strobe/internal/cgroups"
 	"strobe/web/internal/route"
 )
 
@@ -34,7 +35,7 @@ type memoryGuard struct {
 func halfOfMemory() uint64 {
 	var info unix.Sysinfo_t
 	_ = unix.Sysinfo(&info) // it fails only for a bad address
-	return info.Totalram * uint64(info.Unit) / 2
+	return cgroups.NewTree("/").OwnMemory(info.Totalram*uint64(info.Unit)) / 2
 }
 
 func heapBytes() uint64 {

@@ -1,8 +1,11 @@
 package cgroups
 
 import (
+	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 
 	"strobe/internal/cpulist"
 )
@@ -19,9 +22,9 @@ type Allocation struct {
 
 // Allocation reads the group's limits.
 func (g Group) Allocation() (a Allocation) {
-	effective, limit := "cpuset.effective_cpus", "memory.limit_in_bytes"
+	effective := "cpuset.effective_cpus"
 	if g.Unified() {
-		effective, limit = "cpuset.cpus.effective", "memory.max"
+		effective = "cpuset.cpus.effective"
 	}
 	// A group that was given no CPUs has all of its parent's in effect, which is no allocation.
 	if list, ok := readText(filepath.Join(g.Dir("cpuset"), "cpuset.cpus")); !ok || list != "" {
@@ -32,9 +35,41 @@ func (g Group) Allocation() (a Allocation) {
 			a.CPUs, a.CPUList = len(cpus), list
 		}
 	}
-	text, _ := readText(filepath.Join(g.Dir("memory"), limit))
-	if bytes, err := strconv.ParseUint(text, 10, 64); err == nil && bytes < noLimit {
-		a.MemoryBytes = bytes
-	}
+	a.MemoryBytes = g.memoryLimit()
 	return a
+}
+
+func (g Group) memoryLimit() uint64 {
+	file := "memory.limit_in_bytes"
+	if g.Unified() {
+		file = "memory.max"
+	}
+	text, _ := readText(filepath.Join(g.Dir("memory"), file))
+	if bytes, err := strconv.ParseUint(text, 10, 64); err == nil && bytes < noLimit {
+		return bytes
+	}
+	return 0
+}
+
+// OwnMemory returns how much this process may use of a host's memory: the least
+// of that, its cgroup's limit, and those of the cgroups above.
+func (t Tree) OwnMemory(host uint64) uint64 {
+	membership, _ := readText(filepath.Join(t.proc, "self/cgroup"))
+	for line := range strings.SplitSeq(membership, "\n") {
+		_, line, _ = strings.Cut(line, ":")
+		controllers, at, _ := strings.Cut(line, ":")
+		g := Group{tree: t}
+		if controllers == "" {
+			g.unified = t.base
+		} else if !slices.Contains(strings.Split(controllers, ","), "memory") {
+			continue
+		}
+		// A container may have its own cgroup mounted as the root.
+		for at = path.Join("/", at); g.Path != "/"; at = path.Dir(at) {
+			if g.Path = at; g.memoryLimit() > 0 {
+				host = min(host, g.memoryLimit())
+			}
+		}
+	}
+	return host
 }

@@ -147,3 +147,18 @@ func TestEnvironmentIsSearchedByWholeEntries(t *testing.T) {
 		}
 	}
 }
+
+func TestOwnMemory(t *testing.T) {
+	const own, base = "proc/self/cgroup", "sys/fs/cgroup/"
+	for want, files := range map[uint64]map[string]string{
+		750:  {own: "0::/system.slice/a.service\n", base + "system.slice/a.service/memory.max": "750\n", base + "system.slice/memory.max": "max\n"},
+		500:  {own: "0::/system.slice/a.service\n", base + "system.slice/a.service/memory.max": "750\n", base + "system.slice/memory.max": "500\n"},
+		300:  {own: "5:cpu,cpuacct:/b\n4:memory:/a\n0::/a\n", base + "memory/a/memory.limit_in_bytes": "300\n", base + "memory/b/memory.limit_in_bytes": "1\n"},
+		200:  {own: "4:memory:/docker/abc\n", base + "memory/memory.limit_in_bytes": "200\n"},
+		1000: {own: "0::/\n", base + "memory.max": "4000\n"},
+	} {
+		if got := newTree(t, files).OwnMemory(1000); got != want {
+			t.Errorf("%q: got %d, want %d", files, got, want)
+		}
+	}
+}
