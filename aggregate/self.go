@@ -15,14 +15,20 @@ import (
 	"strobe/store"
 )
 
-// stuckAfter is how long a loop that goes round every few seconds may take not to.
-const stuckAfter = 30 * time.Second
+const (
+	// stuckAfter is how long a loop that goes round every few seconds may take not to.
+	stuckAfter = 30 * time.Second
+	// longestReload allows for finishing a journal, as the unit does at a start.
+	longestReload = 15 * time.Minute
+)
 
 // serving is the parts of a Server that other goroutines look at. Any may be nil.
 type serving struct {
 	aggregator *aggregator
 	writer     *store.Writer
 	latest     *prom.Latest
+	// reloadBegan is zero unless one is under way.
+	reloadBegan time.Time
 }
 
 func (s *Server) update(edit func(*serving)) {
@@ -35,6 +41,9 @@ func (s *Server) update(edit func(*serving)) {
 // upstream does not count, since a restart would not help.
 func (s *Server) Progressing() error {
 	now := s.now.Load()
+	if !now.reloadBegan.IsZero() && time.Since(now.reloadBegan) > longestReload {
+		return errors.New("a reload is stuck")
+	}
 	if now.aggregator != nil && time.Since(now.aggregator.stage.Swept()) > stuckAfter {
 		return errors.New("reductions are stuck")
 	}

@@ -39,6 +39,9 @@ type Server struct {
 
 	config Config
 	writer *store.Writer
+	// closing is a store whose writer was given up on, and may hold its lock a little longer.
+	closing      string
+	closeTimeout time.Duration
 	// A reload restarts only those parts whose settings differ.
 	tree, jobs, reports, metrics *part
 	policies                     map[string]*part
@@ -67,7 +70,7 @@ func stopPart(p **part) {
 
 // NewServer returns a Server that does nothing until it is started.
 func NewServer(log *slog.Logger) *Server {
-	s := &Server{log: log, started: metric.TimeOf(time.Now()), failed: make(chan error, 1), policies: map[string]*part{}}
+	s := &Server{log: log, started: metric.TimeOf(time.Now()), failed: make(chan error, 1), policies: map[string]*part{}, closeTimeout: closeTimeout}
 	s.now.Store(&serving{})
 	return s
 }
@@ -100,6 +103,8 @@ func (s *Server) Feed() *live.Feed { return &s.feed }
 // Reload changes to another configuration, or else goes on with the one before.
 // If that takes new connections, the nodes send again what was under way.
 func (s *Server) Reload(config Config) error {
+	s.update(func(now *serving) { now.reloadBegan = time.Now() })
+	defer s.update(func(now *serving) { now.reloadBegan = time.Time{} })
 	before := s.config
 	err := s.change(config.withStore())
 	if err != nil {
@@ -163,7 +168,7 @@ func (s *Server) startParts() error {
 			return err
 		}
 		if s.writer == nil && s.config.Store != nil {
-			s.writer, err = store.Open(s.config.Store.Config, s.log)
+			s.writer, err = s.openStore()
 		}
 		if err == nil {
 			err = s.startTree(listener)
@@ -255,21 +260,37 @@ func awaitStore(ctx context.Context, config store.Config, log *slog.Logger) (*st
 	}
 }
 
+func (s *Server) openStore() (*store.Writer, error) {
+	config := s.config.Store.Config
+	if config.Dir != s.closing {
+		return store.Open(config, s.log)
+	}
+	s.closing = ""
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	writer, err := awaitStore(ctx, config, s.log)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return store.Open(config, s.log) // for its own account of why not
+	}
+	return writer, err
+}
+
 func (s *Server) releaseStore() error {
 	writer := s.writer
 	if s.writer = nil; writer == nil {
 		return nil
 	}
-	return closeStore(context.Background(), writer, s.log)
-}
-
-func closeStore(ctx context.Context, writer *store.Writer, log *slog.Logger) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
-	defer cancel()
-	err := writer.Close(ctx)
+	err := closeStore(writer, s.closeTimeout)
 	if errors.Is(err, context.DeadlineExceeded) {
-		log.Warn("the rest of the journal will be written out after the next start")
+		s.log.Warn("the rest of the journal will be written out when the store is next opened")
+		s.closing = s.config.Store.Dir
 		return nil
 	}
 	return err
+}
+
+func closeStore(writer *store.Writer, within time.Duration) error {
+	ctx, cancel := context.WithTimeout(context.Background(), within)
+	defer cancel()
+	return writer.Close(ctx)
 }

@@ -145,7 +145,7 @@ func (a *simAggregator) start() {
 			return
 		}
 		run = func() error {
-			defer closeStore(ctx, writer, log) //nolint:errcheck // it fails on a disk that has failed
+			defer closeStore(writer, closeTimeout) //nolint:errcheck // it fails on a disk that has failed
 			return program.runRoot(ctx, writer, dir)
 		}
 	}
