@@ -53,6 +53,15 @@ func TestMakeInstall(t *testing.T) {
 		install("/opt/s")
 		expect(t, run(t, root, nil, "cat", "etc/strobe/strobed.toml"), "# mine")
 	})
+	t.Run("unusable prefixes", func(t *testing.T) {
+		for prefix, want := range map[string]string{"relative": "must begin with /", "/with blank": "may have only letters"} {
+			cmd := exec.Command("packaging/install", "bin")
+			cmd.Dir, cmd.Env = checkout, append(os.Environ(), "DESTDIR="+t.TempDir()+"/", "PREFIX="+prefix)
+			if output, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(output), want) {
+				t.Errorf("PREFIX=%s: %v\n%s", prefix, err, output)
+			}
+		}
+	})
 	t.Run("units", func(t *testing.T) {
 		analyze := testenv.Program(t, "systemd-analyze")
 		for _, unit := range []string{"strobed.service", "strobe-aggregate.service"} {
