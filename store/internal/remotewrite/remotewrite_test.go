@@ -257,3 +257,20 @@ func TestARefusalLosesLittle(t *testing.T) {
 		}
 	}
 }
+
+func TestNewSamplesOutliveThoseSentAgain(t *testing.T) {
+	r := newRig(t, Config{})
+	r.answer = func(samples []string) (int, string) {
+		if strings.Contains(strings.Join(samples, "\n"), "} 0 ") {
+			return http.StatusBadRequest, "out of order sample"
+		}
+		return http.StatusNoContent, ""
+	}
+	// The receiver already has the first 5,000, whose value is 0.
+	for i := range 8000 {
+		r.addLevel(fmt.Sprint("n", i%100), i/100*100, uint64(i/5000))
+	}
+	if err := r.Flush(t.Context(), false); err != nil || len(r.accepted) != 3000 {
+		t.Errorf("%v, and %d of 3000 new samples arrived", err, len(r.accepted))
+	}
+}

@@ -23,8 +23,11 @@ import (
 const (
 	requestSamples = 10_000
 	patience       = 30 * time.Second
-	// mostSplits bounds the search for what a receiver refuses in one request.
-	mostSplits = 64
+	// mostSplits bounds the search for what a receiver refuses in one request. After
+	// a crash, samples that it already has use that up, so a larger part than
+	// mostGivenUp is split in any case: new ones may follow in it.
+	mostSplits  = 64
+	mostGivenUp = 500
 	// ageGrain is how finely samples that are too old are told from the rest.
 	ageGrain = time.Minute
 )
@@ -126,15 +129,20 @@ func (s *Sink) sendNext(ctx context.Context) error {
 			return nil
 		}
 	}
-	for _, r := range request {
-		s.refused += uint64(r.samples)
-		s.dropped.Add(uint64(r.samples))
-	}
+	s.refused += samplesIn(request)
+	s.dropped.Add(samplesIn(request))
 	if s.reason = err; blamesContent {
 		return nil
 	}
 	// A wrong password or path would have all refused. Failing slows the loss, and shows it.
 	return err
+}
+
+func samplesIn(request []reading) (samples uint64) {
+	for _, r := range request {
+		samples += uint64(r.samples)
+	}
+	return samples
 }
 
 // middle returns where to split a refused request, or 0 to give it up.
@@ -146,7 +154,7 @@ func (s *Sink) middle(request []reading, refusal *outhttp.Refusal) int {
 		}
 		return slices.IndexFunc(request, func(r reading) bool { return r.millis > (first+last)/2 })
 	}
-	if s.splits--; s.splits < 0 && refusal.Status != http.StatusRequestEntityTooLarge {
+	if s.splits--; s.splits < 0 && samplesIn(request) <= mostGivenUp && refusal.Status != http.StatusRequestEntityTooLarge {
 		return 0
 	}
 	return len(request) / 2
