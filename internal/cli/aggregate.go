@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -12,7 +13,6 @@ import (
 	"syscall"
 
 	"strobe/aggregate"
-	"strobe/internal/hostname"
 	"strobe/internal/prom"
 	"strobe/internal/selfset"
 	"strobe/internal/suggest"
@@ -164,6 +164,11 @@ func (f *aggregatorFile) Validate() error {
 	if err := f.Config.Validate(); err != nil {
 		return err
 	}
+	if f.HTTP.Listen != "" && f.HTTP.Cert != "" && f.HTTP.Key != "" {
+		if _, err := tls.LoadX509KeyPair(f.HTTP.Cert, f.HTTP.Key); err != nil {
+			return tomlconf.Invalid("http.cert", "cannot be used with its key: %w", err)
+		}
+	}
 	sampled := samplers.Names()
 	for i, rule := range f.Reduce {
 		if !slices.Contains(sampled, rule.Set) {
@@ -194,8 +199,7 @@ func (f *aggregatorFile) Validate() error {
 func loadAggregator(path string) (aggregatorFile, error) {
 	fresh := func() *aggregatorFile { return &aggregatorFile{Config: aggregate.DefaultConfig()} }
 	file := fresh()
-	layers := tomlconf.Layers{Path: path, DropIns: "aggregate.conf.d", Host: hostname.Short(), NameTable: "aggregator", Scratch: func() any { return fresh() }}
-	err := layers.Load(file)
+	err := aggregatorLayers(path, func() any { return fresh() }).Load(file)
 	// Keeping the latest rows costs memory, and is of use only with a port to show them on.
 	if file.HTTP.Listen == "" {
 		file.Metrics = nil

@@ -205,3 +205,11 @@ func TestNodeThatCannotStartOverKeepsItsName(t *testing.T) {
 	node.stop()
 	equal(t, "gaps", len(c.query("gaps")), 0)
 }
+
+func TestCheckOpensTheCertificate(t *testing.T) {
+	t.Parallel()
+	path := write(t, tempDir(t), "root.toml", "[http]\nlisten = '127.0.0.1:0'\ncert = 'absent.crt'\nkey = 'absent.key'")
+	output, err := command("strobe", "aggregate", "--check", "--config", path).CombinedOutput()
+	equal(t, "refused", err != nil, true)
+	contains(t, string(output), "root.toml:3: http.cert: cannot be used with its key: open absent.crt: no such file")
+}
