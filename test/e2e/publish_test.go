@@ -67,16 +67,17 @@ func TestPublishRefusesBadInput(t *testing.T) {
 func TestApplicationMetricsAreReduced(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
-	c.startRoot("[[reduce]]\nname = 'steps'\nset = 'app'\nmetrics = ['value']\nwindow = '1s'\nby = 'cluster'\nops = ['sum']\n")
+	c.startRoot("[[reduce]]\nname = 'steps'\nset = 'app'\nmetrics = ['value']\nwindow = '1s'\nby = 'cluster'\nacross = ['rank']\nops = ['sum']\n")
 	for i, name := range []string{"n1", "n2"} {
 		c.startNode(name, onlyLoadavg)
-		app := client.New(client.Options{Socket: c.socket(name)})
+		app := client.New(client.Options{Socket: c.socket(name), Rank: new(i)})
 		defer app.Close()
 		app.Gauge("cells", nil).Set(float64(i + 1))
+		app.Gauge("cells", client.Tags{"rank": fmt.Sprint(i + 2)}).Set(10)
 	}
-	eventually(t, "the sum over both nodes", func() bool {
+	eventually(t, "the sum over the ranks of both nodes", func() bool {
 		output, _ := command("strobe", "query", "--data", c.store, "--set", "steps", "--metrics", "value_sum", "--format", "csv").Output()
-		return strings.Contains(string(output), ",3\n")
+		return strings.Contains(string(output), ",23\n")
 	})
 }
 

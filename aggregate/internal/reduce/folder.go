@@ -20,8 +20,10 @@ type Folder struct {
 
 	piece piece
 	// filling has the cells of the tables since the schema last changed, with
-	// a stat for every column. An instance that is left out has nil.
+	// a stat for every column.
 	filling map[rowID]*cell
+	// places has the one of those that each raw row goes to, or nil if it is left out.
+	places map[rowID]*cell
 	// filled has the cells of the piece's earlier schemas.
 	filled map[rowID]*cell
 }
@@ -45,7 +47,7 @@ type piece struct {
 
 // NewFolder returns a Folder for the node's tables.
 func (p *Plan) NewFolder(node string) *Folder {
-	f := &Folder{plan: p, node: node, filling: map[rowID]*cell{}, filled: map[rowID]*cell{}}
+	f := &Folder{plan: p, node: node, filling: map[rowID]*cell{}, places: map[rowID]*cell{}, filled: map[rowID]*cell{}}
 	switch p.by {
 	case ByNode:
 		f.keys = []string{node}
@@ -137,18 +139,21 @@ func (f *Folder) cellFor(row *metric.Row) *cell {
 	if f.plan.by == ByJob {
 		id.job = row.Job
 	}
-	c, known := f.filling[id]
+	c, known := f.places[id]
 	if known {
 		return c
 	}
 	tagged := row.Job != "" && metric.CheckJobID(row.Job) == nil
 	if f.plan.instances.admit(row.Instance) && (tagged || f.plan.by != ByJob) {
-		c = f.newCell()
-		if tagged && f.plan.by == ByNode {
-			c.job = row.Job
+		shared := rowID{id.job, f.plan.reducedInstance(id.instance)}
+		if c = f.filling[shared]; c == nil {
+			c = f.newCell()
+			if f.filling[shared] = c; tagged && f.plan.by == ByNode {
+				c.job = row.Job
+			}
 		}
 	}
-	f.filling[id] = c
+	f.places[id] = c
 	return c
 }
 
@@ -172,9 +177,6 @@ func (f *Folder) newCell() *cell {
 // settle moves the cells that are filling to those that are filled.
 func (f *Folder) settle() {
 	for id, c := range f.filling {
-		if c == nil {
-			continue
-		}
 		c.stats = slices.DeleteFunc(c.stats, func(s stat) bool { return s.count == 0 })
 		if earlier := f.filled[id]; earlier != nil {
 			earlier.merge(f.plan, c)
@@ -183,6 +185,7 @@ func (f *Folder) settle() {
 		}
 	}
 	clear(f.filling)
+	clear(f.places)
 }
 
 // Take closes the open piece and returns it. If there is none, or it has no

@@ -40,6 +40,7 @@ type Plan struct {
 	scale scale
 
 	metrics, exclude, instances patterns
+	across                      []string
 	groups                      map[string]hostlist.List
 	derived                     []derived
 
@@ -49,7 +50,7 @@ type Plan struct {
 // Compile checks a rule. Its errors blame a key, as tomlconf expects.
 func Compile(r Rule) (*Plan, error) {
 	p := &Plan{name: r.Name, set: r.Set, by: r.By, window: r.Window, forwardRaw: r.ForwardRaw == nil || *r.ForwardRaw}
-	for _, step := range []func(Rule) error{checkBasics, p.compileOps, p.compileFilters, p.compileGroups, p.compileDerived} {
+	for _, step := range []func(Rule) error{checkBasics, p.compileOps, p.compileFilters, p.compileAcross, p.compileGroups, p.compileDerived} {
 		if err := step(r); err != nil {
 			return nil, err
 		}

@@ -31,6 +31,8 @@ type Rule struct {
 	Metrics   []string `toml:"metrics" json:"metrics,omitempty"`
 	Exclude   []string `toml:"exclude" json:"exclude,omitempty"`
 	Instances []string `toml:"instances" json:"instances,omitempty"`
+	// Across names the tags of set app, such as rank, by which series may differ and yet share a row.
+	Across []string `toml:"across" json:"across,omitempty"`
 	// Groups gives a host list for the name of each group.
 	Groups map[string]string `toml:"groups" json:"groups,omitempty"`
 	// Derived gives an expression for the name of each added metric.
@@ -77,7 +79,7 @@ func parseDefinition(data []byte) (*Plan, error) {
 // define encodes r, which compiled to p, without what makes no difference: the
 // order of its lists, and whether a default is spelt out.
 func (p *Plan) define(r Rule) ([]byte, error) {
-	r.Metrics, r.Exclude, r.Instances = p.metrics, p.exclude, p.instances
+	r.Metrics, r.Exclude, r.Instances, r.Across = p.metrics, p.exclude, p.instances, p.across
 	r.Ops = nil
 	for _, o := range p.ops {
 		r.Ops = append(r.Ops, o.name)

@@ -46,11 +46,16 @@ type stat struct {
 	// lastAge is how long before the window's end last was sampled, in microseconds.
 	lastAge uint64
 	sketch  sketch
+	// ticks counts those with samples in one node's piece, and tickAge is the latest's. They are not sent.
+	ticks, tickAge uint64
 }
 
 func (s *stat) add(p *Plan, x float64, age uint64) {
 	if s.count == 0 {
 		s.min, s.max, s.last, s.lastAge = x, x, x, age
+	}
+	if len(p.across) == 0 || s.count == 0 || age != s.tickAge {
+		s.ticks, s.tickAge = s.ticks+1, age
 	}
 	s.min, s.max, s.sum = min(s.min, x), max(s.max, x), s.sum+x
 	if p.needs.last {
@@ -83,6 +88,7 @@ func (s *stat) merge(other *stat) {
 	s.moments = s.plus(other.moments)
 	s.min, s.max = min(s.min, other.min), max(s.max, other.max)
 	s.sum += other.sum
+	s.ticks += other.ticks
 	s.means += other.means
 	s.keepLatest(other.last, other.lastAge)
 	s.sketch = s.sketch.merge(other.sketch)
