@@ -131,7 +131,7 @@ func (s *site) testSharedNode(t *testing.T) {
 }
 
 func (s *site) testArray(t *testing.T) {
-	id := s.run(t, "burner -cpu 200ms; exit $((SLURM_ARRAY_TASK_ID == 2))", "--array=1-3")
+	id := s.run(t, "sleep 2; exit $((SLURM_ARRAY_TASK_ID == 2))", "--array=1-3")
 	raw := map[string]bool{}
 	for task, state := range map[string]string{"1": "COMPLETED", "2": "FAILED", "3": "COMPLETED"} {
 		job := s.runs(t, id+"_"+task, 1, inState(state))[0]
