@@ -43,7 +43,8 @@ func TestLatestFirst(t *testing.T) {
 		}
 	}
 	read = 0
-	for range LatestFirst(t.Context(), runs, JobQuery{To: all[39000].Start}) {
+	for _, err := range LatestFirst(t.Context(), runs, JobQuery{To: all[39000].Start}) {
+		check(t, err)
 		break
 	}
 	if read > 500 {
