@@ -276,22 +276,28 @@ func TestBackupOfRunningStoreCanTakeItsPlace(t *testing.T) {
 	dir, p, config := t.TempDir(), producer("n1", "e", 0), hastyConfig(Parquet, CSV)
 	config.FlushInterval = 40 * time.Millisecond
 	w := mustOpen(t, disk.OS(dir), config)
-	var acknowledged atomic.Uint64
+	// No segment after allowed is begun, so that a slow machine does not get more to do.
+	var acknowledged, allowed atomic.Uint64
 	var stop atomic.Bool
 	sent := make(chan error)
 	go func() {
 		var err error
-		for seq := uint64(1); err == nil && !stop.Load(); seq++ {
+		for seq := uint64(1); err == nil && !stop.Load(); time.Sleep(5 * time.Millisecond) {
+			if w.progress.current().segment > allowed.Load() {
+				continue
+			}
 			b := tick(seq, int(seq))
 			b.Spans = []metric.Span{{Job: fmt.Sprint(seq), Node: "n1", From: at(int(seq)), To: at(int(seq))}}
 			err = w.Append(context.Background(), p, b, acknowledged.Store)
-			time.Sleep(5 * time.Millisecond)
+			seq++
 		}
 		sent <- err
 	}()
 	for _, segments := range []uint64{2, 9, 20} {
+		allowed.Store(segments)
 		eventually(t, "segments are archived", func() bool { return w.progress.of(archiveOutput) >= segments })
 		to, before := t.TempDir(), acknowledged.Load()
+		allowed.Add(5) // these arrive while the backup runs
 		check(t, Backup(t.Context(), dir, to))
 		wantError(t, Backup(t.Context(), dir, to), "not empty")
 		restored := mustOpen(t, disk.OS(to), slowConfig())
