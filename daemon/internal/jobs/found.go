@@ -58,7 +58,7 @@ func (f *Finder) refresh(job *found, at metric.Time) {
 	job.steps = slices.DeleteFunc(job.steps, func(s step) bool { return !slices.Contains(ids, s.ID) })
 	for _, id := range ids {
 		// A step that was left behind with its job would pass for one of the next run.
-		if group := job.Step(id); !hasStep(job.steps, id) && !(job.leftBehind && group.Deserted()) {
+		if group := job.Step(id); !hasStep(job.steps, id) && (!job.leftBehind || !group.Deserted()) {
 			job.steps = append(job.steps, step{id, f.birth(group, at)})
 		}
 	}
