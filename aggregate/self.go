@@ -158,6 +158,7 @@ func (s *Server) describe(now *serving, tick metric.Time) []metric.Table {
 		selfset.SetFlag(row, selfset.OutputUp, output.Err == nil)
 		row.SetUint(selfset.OutputBehind, output.Behind)
 		row.SetUint(selfset.OutputSkipped, output.Skipped)
+		row.SetUint(selfset.OutputDropped, output.Dropped)
 	}
 	return []metric.Table{own, outputs}
 }

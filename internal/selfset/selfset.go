@@ -107,6 +107,7 @@ const (
 	OutputUp = iota
 	OutputBehind
 	OutputSkipped
+	OutputDropped
 )
 
 // Outputs has a row for each thing that a root builds from its journal.
@@ -114,6 +115,7 @@ var Outputs = &metric.Schema{Set: "aggregator_outputs", Metrics: []metric.Metric
 	OutputUp:      gauge("up", "", "0 while it is failing"),
 	OutputBehind:  gauge("behind_segments", "segments", "Finished segments of the journal that it has yet to take"),
 	OutputSkipped: counter("skipped_segments", "segments", "Segments that it was too far behind to be given"),
+	OutputDropped: counter("dropped_samples", "samples", "Samples that remote write left out, as refused or out of order"),
 }}
 
 func schema(set string, metrics []metric.Metric) *metric.Schema {

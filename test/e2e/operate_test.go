@@ -5,9 +5,11 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -212,4 +214,18 @@ func TestCheckOpensTheCertificate(t *testing.T) {
 	output, err := command("strobe", "aggregate", "--check", "--config", path).CombinedOutput()
 	equal(t, "refused", err != nil, true)
 	contains(t, string(output), "root.toml:3: http.cert: cannot be used with its key: open absent.crt: no such file")
+}
+
+func TestRefusedSamplesAreCounted(t *testing.T) {
+	t.Parallel()
+	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "too old", http.StatusBadRequest) }))
+	defer receiver.Close()
+	c, web := newCluster(t), reservePort(t)
+	c.startRoot(fmt.Sprintf("[[store.remote_write]]\nurl = %q\nsets = ['loadavg']\n[http]\nlisten = %q", receiver.URL, web))
+	c.startNode("n1", onlyLoadavg)
+	counted := regexp.MustCompile(`strobe_aggregator_outputs_dropped_samples_total\{[^}]*name="remote_write"\} [1-9]`)
+	eventually(t, "dropped samples on /metrics", func() bool {
+		_, body := fetchText(t, "http://"+web+"/metrics")
+		return counted.MatchString(body)
+	})
 }
