@@ -2,8 +2,12 @@ package aggregate
 
 import (
 	"log/slog"
+	"strconv"
 	"testing"
 	"time"
+
+	"strobe/internal/selfset"
+	"strobe/metric"
 )
 
 func TestReloadOutwaitsAStoreThatIsSlowToClose(t *testing.T) {
@@ -16,6 +20,14 @@ func TestReloadOutwaitsAStoreThatIsSlowToClose(t *testing.T) {
 	s := NewServer(slog.New(slog.DiscardHandler))
 	if err := s.Start(t.Context(), flushing(time.Minute)); err != nil {
 		t.Fatal(err)
+	}
+	// Rows that have yet to be written out keep the old writer busy.
+	wide := metric.Table{Schema: selfset.Outputs, Time: metric.TimeOf(time.Now()), Interval: time.Second}
+	for i := range 5000 {
+		wide.Add(strconv.Itoa(i)).SetUint(selfset.OutputBehind, 1)
+	}
+	if err := s.sendOwn(t.Context(), s.now.Load(), "n1", wide); err != nil {
+		t.Error(err)
 	}
 	s.closeTimeout = 0
 	if err := s.Reload(flushing(time.Hour)); err != nil || s.Health() != nil {
