@@ -39,7 +39,7 @@ lint:
 # Shell, C, Python and JavaScript. NODE_PATH must lead to ESLint's packages.
 lint-others:
 	shellcheck $$(git grep -lE '^#!/bin/(ba)?sh') packaging/completions/strobe.bash
-	$(CC) -fsyntax-only -O2 -Wall -Wextra -Werror -fopenmp -Iclient/c bench/baseline/*.c bench/apps/programs/*.c examples/*/*.c
+	$(CC) -fsyntax-only -O2 -Wall -Wextra -Werror -fopenmp -Iclient/c bench/*/*.c bench/apps/programs/*.c examples/*/*.c
 	ruff check --no-cache .
 	mypy --strict --cache-dir=/dev/null client/python/strobe
 	cd web/internal/pages && eslint . && tsc -p .
