@@ -41,12 +41,7 @@ func (*dryRunCommand) Help() string {
 	return examples("No action is taken.", "strobe policy dry-run --config new-policy.toml --data /var/lib/strobe --from -24h")
 }
 
-func (c *dryRunCommand) Validate() error {
-	if c.From.given && c.To.given && c.To.Time < c.From.Time {
-		return errors.New("--to is before --from")
-	}
-	return nil
-}
+func (c *dryRunCommand) Validate() error { return checkPeriod(c.From, c.To) }
 
 func (c *dryRunCommand) Run() error {
 	ctx := untilSignal()
