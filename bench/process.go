@@ -174,8 +174,8 @@ func (p *process) listensOn() (addresses []net.IP, err error) {
 	if !slices.ContainsFunc(open, func(target string) bool { return strings.HasPrefix(target, "socket:") }) {
 		return nil, err // the kernel's lists are slow to read
 	}
-	four, fourErr := fs.NetTCP()
-	six, _ := fs.NetTCP6() // a host may have no IPv6
+	four, fourErr := fs.NetTCP() //nolint:staticcheck // netlink is faster, but not worth a dependency here
+	six, _ := fs.NetTCP6()       //nolint:staticcheck // likewise; and a host may have no IPv6
 	for _, socket := range slices.Concat(four, six) {
 		if socket.St == unix.BPF_TCP_LISTEN && slices.Contains(open, fmt.Sprintf("socket:[%d]", socket.Inode)) {
 			addresses = append(addresses, socket.LocalAddr)

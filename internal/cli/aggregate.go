@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"reflect"
+	"runtime/debug"
 	"slices"
 	"syscall"
 
@@ -45,6 +46,9 @@ func (c *aggregateCommand) Run() error {
 	if c.Check {
 		fmt.Println(c.Config, "is valid")
 		return nil
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50) // most of the heap is connections, which stay
 	}
 	survivePipe() // a log reader that goes must not take the root with it
 	log := newLog(slog.LevelInfo)
