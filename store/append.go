@@ -83,6 +83,17 @@ func checkNames(producer metric.Producer, b *metric.Batch) error {
 }
 
 func (w *Writer) lockWithRoom(ctx context.Context) error {
+	// Without a queue, the same few producers would take all the room after each sync.
+	select {
+	case w.turn <- struct{}{}:
+	default:
+		select {
+		case w.turn <- struct{}{}:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	defer func() { <-w.turn }()
 	for {
 		w.mu.Lock()
 		if w.closed {

@@ -36,6 +36,9 @@ type Writer struct {
 	lock   io.Closer
 	lost   <-chan struct{}
 
+	// turn is held while waiting for room. A channel serves its senders in order.
+	turn chan struct{}
+
 	mu      sync.Mutex
 	ledger  *ledger.Ledger
 	segment *journal.Encoder
@@ -109,7 +112,7 @@ func openWith(dir disk.Dir, config Config, log *slog.Logger, extra ...outsideOut
 	}
 	w := &Writer{
 		dir: dir, config: config, log: log, lock: lock, segment: &journal.Encoder{}, delivered: map[string]metric.Time{},
-		committed: make(chan struct{}), appended: make(chan struct{}, 1), closing: make(chan struct{}), done: make(chan error, 1),
+		committed: make(chan struct{}), turn: make(chan struct{}, 1), appended: make(chan struct{}, 1), closing: make(chan struct{}), done: make(chan error, 1),
 	}
 	m, next, err := w.recover()
 	if err != nil {

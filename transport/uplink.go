@@ -15,7 +15,7 @@ const (
 	ownStream = 1
 	// recordBytes bounds a TLS record. An aggregator keeps room for the largest
 	// that each connection has ever had.
-	recordBytes = 3 << 10
+	recordBytes = 1536
 )
 
 // uplink delivers one epoch of a Sender over one link.

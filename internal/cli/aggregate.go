@@ -48,7 +48,7 @@ func (c *aggregateCommand) Run() error {
 		return nil
 	}
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50) // most of the heap is connections, which stay
+		debug.SetGCPercent(35) // most of the heap is connections, which stay
 	}
 	survivePipe() // a log reader that goes must not take the root with it
 	log := newLog(slog.LevelInfo)
