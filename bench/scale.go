@@ -58,7 +58,9 @@ func (b *bench) holdLoad(nodes int, shape load.Shape, length time.Duration, viaR
 	}
 	defer t.abandon()
 
-	// The first ticks bring each node's schemas, and all of its values afresh.
+	if err := t.fleet.Introduce(); err != nil {
+		return h, err
+	}
 	repeats := repeatsOf{t.play().Add(warmUp), (length / time.Duration(b.repeats)).Truncate(time.Second), b.repeats}
 	probed := make(chan error, 1)
 	go func() {
@@ -81,7 +83,7 @@ func (b *bench) holdLoad(nodes int, shape load.Shape, length time.Duration, viaR
 	parquet, parquetErr := c.bytesIn("parquet")
 	rollUps, rollUpErr := c.bytesIn("rollups")
 	seconds := float64(t.fleet.Values()) / float64(nodes*t.values)
-	h.rootInAll, h.bytesADay = (used-before).Seconds()/(seconds-warmUp.Seconds()), (parquet+rollUps)/seconds*24*3600
+	h.rootInAll, h.bytesADay = (used-before).Seconds()/(seconds-float64(sentBefore)/float64(nodes*t.values)), (parquet+rollUps)/seconds*24*3600
 	h.rootMemory, h.relayMemory = rootMemory, relayMemory
 	return h, errors.Join(err, parquetErr, rollUpErr)
 }
@@ -145,6 +147,9 @@ func (b *bench) afterOutage() error {
 		return err
 	}
 	defer t.abandon()
+	if err := t.fleet.Introduce(); err != nil {
+		return err
+	}
 	time.Sleep(time.Until(t.play().Add(warmUp).UTC()))
 	c.root.kill()
 	time.Sleep(b.outage)

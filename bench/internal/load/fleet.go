@@ -13,6 +13,9 @@ import (
 	"strobe/transport"
 )
 
+// atOnce is how many nodes may be starting.
+const atOnce = 300
+
 // Fleet is nodes that each have a connection, and the sender that strobed has.
 // Play, Backfill and Close are for one goroutine.
 type Fleet struct {
@@ -29,13 +32,12 @@ func NodeName(i int) string { return fmt.Sprintf("n%05d", i) }
 
 // Connect returns a Fleet once all of it is connected.
 func Connect(model *Model, nodes int, address, keyFile string) (*Fleet, error) {
-	const handshakesAtOnce = 200
 	f, upstream := &Fleet{model: model}, transport.DefaultUpstream()
 	upstream.Addresses = []transport.Address{transport.Address(address)}
-	for i := range nodes + handshakesAtOnce {
+	for i := range nodes + atOnce {
 		var err error
-		if i >= handshakesAtOnce {
-			err = awaitConnected(f.senders[i-handshakesAtOnce])
+		if i >= atOnce {
+			err = awaitConnected(f.senders[i-atOnce])
 		}
 		if i < nodes && err == nil {
 			var sender *transport.Sender
@@ -54,10 +56,15 @@ func Connect(model *Model, nodes int, address, keyFile string) (*Fleet, error) {
 }
 
 func awaitConnected(s *transport.Sender) error {
-	for deadline := time.Now().Add(time.Minute); s.Err() != nil && time.Now().Before(deadline); {
+	await(func() bool { return s.Err() == nil })
+	return s.Err()
+}
+
+func await(done func() bool) bool {
+	for deadline := time.Now().Add(time.Minute); !done() && time.Now().Before(deadline); {
 		time.Sleep(5 * time.Millisecond)
 	}
-	return s.Err()
+	return done()
 }
 
 // Play sends the ticks of the whole seconds from begin until ctx ends. As with
@@ -67,6 +74,25 @@ func (f *Fleet) Play(ctx context.Context, begin metric.Time) error {
 		for i := range f.nodes {
 			time.Sleep(time.Until(second.Add(time.Second * time.Duration(i) / time.Duration(len(f.nodes))).UTC()))
 			if err := f.sendSecond(i, second); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Introduce sends the latest tick, and waits until it is durable. It brings
+// each node's schemas, and costs as much as many later ones.
+func (f *Fleet) Introduce() error {
+	tick := metric.TimeOf(time.Now()).Truncate(time.Second)
+	for i := range len(f.nodes) + atOnce {
+		if i >= atOnce {
+			if sender := f.senders[i-atOnce]; !await(func() bool { return sender.Stats().BufferedBytes == 0 }) {
+				return fmt.Errorf("the first tick of %s is not acknowledged", NodeName(i-atOnce))
+			}
+		}
+		if i < len(f.nodes) {
+			if err := f.sendSecond(i, tick); err != nil {
 				return err
 			}
 		}
