@@ -75,8 +75,8 @@ func (s *session) observe(b *metric.Batch) error {
 			if err := s.root.columns.admit(s.stream.Node, t.Schema); err != nil {
 				return err
 			}
-			others := slices.DeleteFunc(s.admitted, func(old *metric.Schema) bool { return old.Set == t.Schema.Set })
-			s.admitted = append(others[max(0, len(others)-mostSets+1):], t.Schema)
+			s.admitted = slices.DeleteFunc(s.admitted, func(old *metric.Schema) bool { return old.Set == t.Schema.Set })
+			s.admitted = append(s.admitted[max(0, len(s.admitted)-mostSets+1):], t.Schema)
 		}
 		s.hear(t.Time, t.Interval)
 	}
