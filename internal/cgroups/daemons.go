@@ -14,9 +14,7 @@ type cpuTimes [3]uint64
 // daemonLedger totals the CPU time of Slurm's step daemons. Version 2 has them
 // in the job's cgroup, though Slurm, like version 1, does not count them as the job's.
 type daemonLedger struct {
-	dir []byte
-	// ofJob says that dir holds steps, and is not one.
-	ofJob bool
+	dir   []byte
 	steps []daemonUse
 	// net is the last result, which the next may not fall below.
 	total, net cpuTimes
@@ -35,10 +33,6 @@ func (d *daemonLedger) count(r *Reader) {
 		return
 	}
 	defer unix.Close(dir)
-	if !d.ofJob {
-		d.countStep(r, dir)
-		return
-	}
 	r.lister.each(dir, 0, func(name []byte) {
 		if step := openAt(dir, name, unix.O_DIRECTORY); step >= 0 {
 			d.countStep(r, step)

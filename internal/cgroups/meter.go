@@ -89,6 +89,9 @@ func (g Group) NewMeter() *Meter {
 	for _, dir := range g.Dirs() {
 		m.homes = append(m.homes, terminated(dir))
 	}
+	if g.daemonsAt > 0 {
+		m.daemons = &daemonLedger{dir: terminated(g.Dir(""))}
+	}
 	if !g.Unified() {
 		m.kills = &killLedger{dir: terminated(g.Dir("memory"))}
 	}
@@ -96,7 +99,12 @@ func (g Group) NewMeter() *Meter {
 }
 
 // NewStepMeter returns a Meter of the columns of jobset.Steps.
-func (g Group) NewStepMeter() *Meter { return g.newMeter(func(f *format) bool { return f.basic }) }
+func (g Group) NewStepMeter() *Meter {
+	if g.daemonsAt > 0 { // its tasks have a cgroup beside its daemon's
+		g.Path, g.daemonsAt = g.Path+"/user", 0
+	}
+	return g.newMeter(func(f *format) bool { return f.basic })
+}
 
 func (g Group) newMeter(wanted func(*format) bool) *Meter {
 	formats := formatsV1
@@ -104,9 +112,6 @@ func (g Group) newMeter(wanted func(*format) bool) *Meter {
 		formats = formatsV2
 	}
 	m := &Meter{daemonsAt: g.daemonsAt}
-	if g.daemonsAt > 0 {
-		m.daemons = &daemonLedger{dir: terminated(g.Dir("")), ofJob: g.daemonsAt > 1}
-	}
 	for i := range formats {
 		if f := &formats[i]; wanted(f) {
 			m.files = append(m.files, meterFile{format: f, path: terminated(filepath.Join(g.Dir(f.controller), f.name)), fd: -1})

@@ -54,7 +54,7 @@ func TestVersion2(t *testing.T) {
 		scope + "job_7/io.stat":        "8:0 rbytes=10 wbytes=20 rios=1 dbytes=9\n8:16 rbytes=1 wbytes=2\n",
 		scope + "job_7/cpu.pressure":   pressure + "33\nfull avg10=0.00 total=11\n",
 
-		scope + "job_7/step_0/cpu.stat":                 "usage_usec 800\n",
+		scope + "job_7/step_0/user/cpu.stat":            "usage_usec 800\n",
 		scope + "job_7/step_0/slurm/cgroup.procs":       "10\n",
 		scope + "job_7/step_0/user/task_0/cgroup.procs": "11\n12\n",
 		scope + "job_8/cpu.stat":                        "usage_usec many\n",
@@ -83,7 +83,7 @@ func TestVersion2LeavesOutTheCPUTimeOfStepDaemons(t *testing.T) {
 	root := sourcetest.Tree(t, map[string]string{
 		job + "cpu.stat":                  "usage_usec 1000\nuser_usec 900\nsystem_usec 100\n",
 		job + "step_batch/slurm/cpu.stat": "usage_usec 30\nuser_usec 20\nsystem_usec 10\n",
-		job + "step_0/cpu.stat":           "usage_usec 800\n",
+		job + "step_0/user/cpu.stat":      "usage_usec 730\n",
 		job + "step_0/slurm/cpu.stat":     "usage_usec 70\nuser_usec 30\nsystem_usec 40\n",
 	})
 	sampler := openOn(t, jobs, root)
