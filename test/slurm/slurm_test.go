@@ -89,8 +89,14 @@ func (s *site) testLAMMPS(t *testing.T) {
 }
 
 func (s *site) testUnbalanced(t *testing.T) {
-	s.write(t, "unbalanced", "#!/bin/sh\ncase $SLURM_PROCID in\n0) exec burner -cpu 3s -megabytes 250 touch done;;\n*) exec burner -until done -pause 100ms;;\nesac\n", 0o755)
-	id := s.run(t, "exec burner srun ./unbalanced", "--nodes=2")
+	// Nodes are compared only if they held the job for about as long, so the work has to outlast srun's launch.
+	s.write(t, "unbalanced", `#!/bin/sh
+case $SLURM_PROCID in
+0) exec burner -cpu $((3000 + 6 * ($(date +%s%3N) - $1)))ms -megabytes 250 touch done ;;
+*) exec burner -until done -pause 100ms ;;
+esac
+`, 0o755)
+	id := s.run(t, "exec burner srun ./unbalanced $(date +%s%3N)", "--nodes=2")
 	s.runs(t, id, 1, inState("COMPLETED"))
 	s.expectCPU(t, "job", id, s.ownCPUSeconds(t, id, ""))
 	// On a busy machine neither rank gets enough of a CPU for a finding, so they differ in memory too.
@@ -167,10 +173,13 @@ func (s *site) testSteps(t *testing.T) {
 	_, err := fmt.Sscanf(strings.Split(s.read(id+".out"), "\n")[1], "getrusage %g", &last)
 	check(t, err)
 	s.expectCPU(t, "job_step", id+".1", last)
-	part := s.score(t, id, "--step", "1")
-	if scored := part.figure(t, "cpu", "mean_pct") / 100 * part.Seconds; scored < 0.9*last || scored > 1.1*last {
-		t.Errorf("step 1 is scored as %.3f s of CPU, and used %.3f s", scored, last)
-	}
+	await(t, func() string { // the last row may be yet to come
+		part := s.score(t, id, "--step", "1")
+		if scored := part.figure(t, "cpu", "mean_pct") / 100 * part.measuredSeconds("cpu"); scored < 0.9*last || scored > 1.1*last {
+			return fmt.Sprintf("step 1 is scored as %.3f s of CPU, and used %.3f s", scored, last)
+		}
+		return ""
+	})
 }
 
 func (s *site) testRequeue(t *testing.T, attempts ...int) {

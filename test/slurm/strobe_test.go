@@ -171,6 +171,20 @@ func (r report) figure(t *testing.T, resource, name string) float64 {
 	return 0
 }
 
+// measuredSeconds is the time that a resource's means are of. It leaves out that
+// in which Slurm removes a cgroup, when there is nothing to read.
+func (r report) measuredSeconds(resource string) (seconds float64) {
+	for _, figures := range r.Resources {
+		timeline, _ := figures["timeline_pct"].([]any)
+		for _, level := range timeline {
+			if level != nil && figures["resource"] == resource {
+				seconds += r.Seconds / float64(len(timeline))
+			}
+		}
+	}
+	return seconds
+}
+
 // finding returns the nodes that the findings of a kind name, and whether there is any.
 func (r report) finding(kind string) (nodes []string, found bool) {
 	for _, f := range r.Findings {
