@@ -130,7 +130,7 @@ func (c *Config) Plans(host Host) []Plan {
 		}
 		open := def.Open
 		if plan.Open = func() (Sampler, error) { return open(env) }; provided != nil {
-			plan.Open = func() (Sampler, error) { return set.Filter.Apply(provided()) }
+			plan.Open = func() (Sampler, error) { return set.Apply(provided()) }
 			plan.Quick = def.NeverBlocks && (live || open == nil)
 		}
 		plans = append(plans, plan)
