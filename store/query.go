@@ -25,7 +25,7 @@ type Query struct {
 	Nodes     []string
 	Instances []string
 	// FromNode and BeforeNode bound the nodes' names, byte by byte, so that
-	// several scans can share a query. They never cross the network.
+	// several scans can share a query.
 	FromNode, BeforeNode string
 	// From and To bound the rows' ticks, both inclusive. A To of 0 is no bound.
 	// A roll-up gives the windows in which such ticks would lie.

@@ -35,6 +35,8 @@ type answers struct {
 	busy                    *time.Timer
 	timing, writing, closed bool
 	written                 sync.WaitGroup
+	// writer is write, bound once, as starting a method would allocate each time.
+	writer func()
 
 	// These belong to the goroutine that writes.
 	out      []byte
@@ -54,6 +56,7 @@ func newAnswers(conn net.Conn, hangUp func(error)) *answers {
 	a := &answers{conn: conn, hangUp: hangUp}
 	a.busy = time.AfterFunc(time.Hour, a.sayBusy)
 	a.busy.Stop()
+	a.writer = a.write
 	return a
 }
 
@@ -133,7 +136,7 @@ func (a *answers) startWriting() {
 	if !a.writing && !a.closed {
 		a.writing = true
 		a.written.Add(1)
-		go a.write()
+		go a.writer()
 	}
 }
 

@@ -20,7 +20,7 @@ type serverFlag struct {
 func (f *serverFlag) connect() (*remote.Client, error) {
 	client, err := remote.Connect(f.Server, os.Getenv)
 	if errors.Is(err, remote.ErrNoServer) {
-		warn("%v", err)
+		warn("%v\nsee this command's --help", err)
 		return nil, exitStatus(exitUsage)
 	}
 	return client, err

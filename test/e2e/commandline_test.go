@@ -44,7 +44,7 @@ func TestEveryCommandHasHelpWithExamples(t *testing.T) {
 func TestWrongUsageExits2(t *testing.T) {
 	t.Parallel()
 	for line, reason := range map[string]string{
-		`strobe scroe`:                                       `did you mean "score"`,
+		`strobe scroe`:                                       `did you mean one of "score", "serve"`,
 		`strobe job`:                                         "see strobe job --help",
 		`strobe job start '' --socket s`:                     "<id> is empty",
 		`strobe job start a@b --socket s`:                    "a@b",
@@ -58,7 +58,7 @@ func TestWrongUsageExits2(t *testing.T) {
 		`strobe jobs --data d --format xml`:                  "--format",
 		`strobe sample --set cpus`:                           `the nearest is "cpu"`,
 		`strobe query --data d --set cpu --job ''`:           "--job is empty",
-		`strobe query --data d --set cpu --node ''`:          "--node is empty",
+		`strobe query --data d --set cpu --node ''`:          `--node: host list "": a name is empty`,
 		`strobe query --data d --set cpu --job --rate`:       "--job needs a value",
 		`strobe query --data d --set cpu --from noon`:        "is not a time",
 		`strobe query --data d --set cpu --from 20260131`:    "write 2026-01-31",

@@ -114,12 +114,15 @@ type RowParams struct {
 	Job        string        `param:"job" example:"4211" help:"Only this run's nodes, while it held them. Required below the role of staff."`
 	Metrics    []string      `param:"metric" help:"Only these metrics, in this order."`
 	Nodes      Nodes         `param:"nodes" help:"Only the nodes of this host list."`
+	FromNode   string        `param:"from_node" help:"Only nodes whose names are not before this, byte by byte."`
+	BeforeNode string        `param:"before_node" help:"Only nodes whose names are before this."`
 	Instances  []string      `param:"instance" help:"Only these instances."`
 	From       metric.Time   `param:"from" help:"The first tick."`
 	To         metric.Time   `param:"to" help:"The last tick."`
 	Margin     int           `param:"margin" min:"0" max:"10" help:"Widen the time by this many sampling intervals on each side."`
 	Resolution time.Duration `param:"resolution" help:"Allow roll-ups whose windows are no longer than this."`
 	Extremes   bool          `param:"extremes" help:"Add the lows and highs of rolled-up rows."`
+	NoLows     bool          `param:"no_lows" help:"Let those lows be null, which is quicker."`
 	RawOnly    bool          `param:"raw_only" help:"Give no roll-ups, not even where raw rows have expired."`
 }
 
@@ -128,6 +131,7 @@ func RowParamsOf(q service.RowQuery) RowParams {
 	return RowParams{
 		Set: q.Set, Job: q.Job, Metrics: q.Metrics, Nodes: nodesOf(q.Nodes), Instances: q.Instances,
 		From: q.From, To: q.To, Margin: q.Margin, Resolution: q.Resolution, Extremes: q.Extremes, RawOnly: q.RawOnly,
+		FromNode: q.FromNode, BeforeNode: q.BeforeNode, NoLows: q.NoLows,
 	}
 }
 
@@ -136,5 +140,6 @@ func (p RowParams) Query() service.RowQuery {
 	return service.RowQuery{Job: p.Job, Query: store.Query{
 		Set: p.Set, Metrics: p.Metrics, Nodes: p.Nodes.Names, Instances: p.Instances,
 		From: p.From, To: p.To, Margin: p.Margin, Resolution: p.Resolution, Extremes: p.Extremes, RawOnly: p.RawOnly,
+		FromNode: p.FromNode, BeforeNode: p.BeforeNode, NoLows: p.NoLows,
 	}}
 }
