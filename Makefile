@@ -28,9 +28,10 @@ test:
 	STROBE_SKIP_LIST='$(CURDIR)/bin/skipped.txt' $(GO) test -count=1 $(TESTFLAGS) ./...
 	@sort bin/skipped.txt | uniq -c
 
-# The tests in test/ drive built programs, which the detector cannot see into.
+# Only packages that start goroutines or share state. The tests in test/ drive built
+# programs, which the detector cannot see into.
 race:
-	$(GO) test -race $(TESTFLAGS) $$($(GO) list ./... | grep -v '^strobe/test/')
+	$(GO) test -race $(TESTFLAGS) $$(git grep -lE '^\s*go |\.Go\(|"sync(/atomic)?"' -- '*.go' ':!test/' | sed 's|^|./|; s|/[^/]*$$||' | sort -u)
 
 lint:
 	$(GO) vet ./...
