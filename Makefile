@@ -45,9 +45,10 @@ lint-others:
 	mypy --strict --cache-dir=/dev/null client/python/strobe
 	cd web/internal/pages && eslint . && tsc -p .
 
+CROSS ?= ./cmd/...
 cross:
 	for arch in arm64 ppc64le; do \
-		CGO_ENABLED=0 GOARCH=$$arch $(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/$$arch/ ./cmd/... || exit; \
+		CGO_ENABLED=0 GOARCH=$$arch $(GO) build -trimpath -ldflags '$(LDFLAGS)' -o bin/$$arch/ $(CROSS) || exit; \
 	done
 
 demo: build

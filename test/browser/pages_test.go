@@ -115,6 +115,22 @@ func TestZoomOrderAndMissingData(t *testing.T) {
 	other.see(".tip", "n21 · rack062026-01-01 17:30:10.400 UTC+05:30")
 }
 
+func TestPointingAtAPlotBeforeItIsDrawn(t *testing.T) {
+	b := signedIn(t, clusterStore(t), "#/jobs")
+	b.see("h1", " jobs")
+	evaluate[bool](b, `(import("/surface.js").then(({surface}) => {
+		const plot = surface({span: {from: 100, to: 200}, height: 50, top: 0, bottom: 0, left: 0, draw() {},
+			hover: (frame, x) => (window.pointedAt = String(Math.round(frame.time(x))), [])});
+		document.body.append(plot);
+		const area = plot.querySelector(".area"), box = area.getBoundingClientRect();
+		area.dispatchEvent(new PointerEvent("pointermove", {clientX: box.left + box.width / 2, clientY: box.top}));
+	}), true)`)
+	b.await("window.pointedAt")
+	if got := evaluate[string](b, "window.pointedAt"); got != "150" {
+		t.Errorf("the middle of 100 to 200 is %s", got)
+	}
+}
+
 func TestGroupsFromTheConfiguration(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "root.toml")
 	check(t, os.WriteFile(file, []byte("[http]\nmunge = false\n[http.groups.aisle]\nwest = 'n[01-30]'\neast = 'n[31-35]'\n"), 0o600))

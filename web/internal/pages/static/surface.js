@@ -58,6 +58,12 @@ export function surface(drawing) {
   }
   new ResizeObserver(redraw).observe(root);
 
+  /** A surface that appears under the pointer hears of it before it has been drawn, and so before it has a width. */
+  function isDrawn() {
+    if (frame.width <= 0) redraw();
+    return frame.width > 0;
+  }
+
   /** @param {number} x @param {number} y @param {Child[]} content */
   function showTip(x, y, content) {
     fill(tip, content).hidden = content.length === 0;
@@ -68,18 +74,21 @@ export function surface(drawing) {
 
   followPointer(area, selection, drawing.zoomsRows ?? false, {
     move(x, y) {
-      if (!tip.classList.contains("pinned")) showTip(x, y, drawing.hover(frame, x, y, redraw));
+      if (isDrawn() && !tip.classList.contains("pinned")) showTip(x, y, drawing.hover(frame, x, y, redraw));
     },
     leave() {
       tip.hidden ||= !tip.classList.contains("pinned");
     },
     click(x, y) {
+      if (!isDrawn()) return;
       drawing.click?.(frame, x, y, (...content) => {
         pin(tip);
         showTip(x, y, content);
       });
     },
-    select: (x0, x1, y0, y1) => drawing.zoom({ from: frame.time(x0), to: frame.time(x1) }, y0 / frame.height, y1 / frame.height),
+    select(x0, x1, y0, y1) {
+      if (isDrawn()) drawing.zoom({ from: frame.time(x0), to: frame.time(x1) }, y0 / frame.height, y1 / frame.height);
+    },
   });
   return root;
 }
