@@ -30,8 +30,9 @@ test:
 
 # Only packages that start goroutines or share state. The tests in test/ drive built
 # programs, which the detector cannot see into.
+RACE ?= $$(git grep -lE '^\s*go |\.Go\(|"sync(/atomic)?"' -- '*.go' ':!test/' | sed 's|^|./|; s|/[^/]*$$||' | sort -u)
 race:
-	$(GO) test -race $(TESTFLAGS) $$(git grep -lE '^\s*go |\.Go\(|"sync(/atomic)?"' -- '*.go' ':!test/' | sed 's|^|./|; s|/[^/]*$$||' | sort -u)
+	$(GO) test -race $(TESTFLAGS) $(RACE)
 
 lint:
 	$(GO) vet ./...
