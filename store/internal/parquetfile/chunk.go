@@ -1,9 +1,11 @@
 package parquetfile
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math/bits"
 	"slices"
+	"unsafe"
 
 	"github.com/parquet-go/parquet-go/format"
 
@@ -15,26 +17,29 @@ const trialEvery = 64
 
 // chunk builds one column of a row group.
 type chunk struct {
+	// The page being filled: levels has 1 for a value and 0 for a null, and
+	// the values are in numbers or indexes. Levels leaves out the last run, which
+	// is still growing. What each row touches comes first, to share cache lines.
 	typ      metric.Type
 	optional bool
-
-	// The page being filled: levels has 1 for a value and 0 for a null, and
-	// the values are in numbers or indexes.
-	numbers []uint64
-	// levels leaves out the last run, which is still growing.
-	last    run
-	levels  runs
-	indexes runs
+	last     run
+	numbers  numbers
+	levels   runs
+	indexes  runs
+	// least and greatest bound the page's times.
+	least, greatest metric.Time
 
 	words []string
 	index map[string]int
 
-	method     method
+	// best is the method that won the last trial.
+	best       method
 	untilTrial int
-	// dense is set if the last trial found little to gain from compression.
-	dense bool
+	// dense is set if the last trial found little to gain from compression, and stored if this page goes without.
+	dense, stored bool
 
-	pages     []byte
+	pages     [][]byte
+	size      int
 	locations []format.PageLocation
 	// bounds is kept for the columns that queries skip by.
 	bounds     *format.ColumnIndex
@@ -44,7 +49,10 @@ type chunk struct {
 }
 
 // scratch is the buffers that a file's columns share.
-type scratch struct{ plain, best, other []byte }
+type scratch struct {
+	plain, best, other []byte
+	values             []uint64
+}
 
 // block is what the pages of some rows have in common.
 type block struct {
@@ -70,29 +78,37 @@ func (c *chunk) endRun() {
 	}
 }
 
-func (c *chunk) addNumbers(values []uint64, known []bool) {
-	if free := cap(c.numbers) - len(c.numbers); free < len(values) {
-		// The small steps of append would copy a page five times over.
-		c.numbers = slices.Grow(c.numbers, max(len(values), 3*len(c.numbers)))
-	}
-	if len(known) == 1 && known[0] {
-		c.addLevel(1, 1)
-		c.numbers = append(c.numbers, values[0])
+// addNumbers takes values of one series, which may begin with them.
+func (c *chunk) addNumbers(values []uint64, known []bool, begins bool) {
+	// This is what follows, for the lone values that roll-ups have many of.
+	if n := &c.numbers; len(known) == 1 && known[0] && c.last.value == 1 && n.count > 0 && n.waiting < blockDeltas-1 {
+		if begins {
+			n.starts.set(n.waiting)
+		}
+		n.block[n.waiting] = values[0]
+		n.waiting, n.count, c.last.count = n.waiting+1, n.count+1, c.last.count+1
 		return
 	}
 	for len(known) > 0 {
-		n := slices.Index(known, !known[0])
-		if n < 0 {
-			n = len(known)
-		}
+		n := leadingRun(known)
 		if known[0] {
 			c.addLevel(1, n)
-			c.numbers = append(c.numbers, values[:n]...)
+			c.numbers.add(values[:n], begins)
+			begins = false
 		} else {
 			c.addLevel(0, n)
 		}
 		values, known = values[n:], known[n:]
 	}
+}
+
+// leadingRun counts the flags that equal the first.
+func leadingRun(flags []bool) int {
+	raw := unsafe.Slice((*byte)(unsafe.Pointer(&flags[0])), len(flags))
+	if n := bytes.IndexByte(raw, raw[0]^1); n >= 0 {
+		return n
+	}
+	return len(flags)
 }
 
 // addText adds a text n times. An empty one is null.
@@ -117,7 +133,7 @@ func (c *chunk) addText(text string, n int) {
 	c.indexes.add(at, n)
 }
 
-func (c *chunk) endPage(s *scratch, b *block) {
+func (c *chunk) endPage(s *scratch, b *block, into *arena) {
 	c.endRun()
 	rows := b.rows
 	s.plain = s.plain[:0]
@@ -140,49 +156,68 @@ func (c *chunk) endPage(s *scratch, b *block) {
 	default:
 		header.plainSize, header.encoding = c.compressNumbers(s, b)
 	}
-	at := len(c.pages)
-	c.pages = appendPage(c.pages, header, s.best)
-	c.locations = append(c.locations, format.PageLocation{Offset: int64(at), CompressedPageSize: int32(len(c.pages) - at), FirstRowIndex: int64(b.firstRow)})
-	c.nulls, c.plainBytes = c.nulls+int64(nulls), c.plainBytes+int64(len(c.pages)-at-len(s.best)+header.plainSize)
+	s.other = appendPage(s.other[:0], header, s.best)
+	c.locations = append(c.locations, format.PageLocation{Offset: int64(c.size), CompressedPageSize: int32(len(s.other)), FirstRowIndex: int64(b.firstRow)})
+	c.pages, c.size = append(c.pages, into.keep(s.other)), c.size+len(s.other)
+	c.nulls, c.plainBytes = c.nulls+int64(nulls), c.plainBytes+int64(len(s.other)-len(s.best)+header.plainSize)
 	if !slices.Contains(c.encodings, header.encoding) {
 		c.encodings = append(c.encodings, header.encoding)
 	}
 	if c.bounds != nil {
 		c.addBounds(nulls, rows)
 	}
-	c.levels, c.numbers, c.indexes = c.levels[:0], c.numbers[:0], c.indexes[:0]
+	c.levels, c.indexes = c.levels[:0], c.indexes[:0]
 }
 
 // compressNumbers leaves the page in s.best, after the levels that s.plain holds.
 func (c *chunk) compressNumbers(s *scratch, b *block) (plainSize int, encoding format.Encoding) {
-	methods, levels, starts := []method{c.method}, len(s.plain), b.starts
-	if len(c.numbers) < b.rows {
+	used, count, levels := c.numbers.method, c.numbers.count, len(s.plain)
+	s.plain = c.numbers.finish(s.plain)
+	if c.untilTrial--; c.untilTrial >= 0 && c.stored {
+		s.best, plainSize = appendStored(s.best[:0], s.plain), len(s.plain)
+	} else {
+		s.best, plainSize = compress(s.best[:0], s.plain), len(s.plain)
+		if c.untilTrial < 0 && !b.hasty && !b.passing {
+			used, plainSize = c.tryOthers(s, b, used, levels, count)
+			c.best = used
+		}
+		c.dense = 2*len(s.best) > count
+	}
+	if c.untilTrial < 0 {
+		c.untilTrial = trialEvery
+	}
+	// The next block is taken to be like this one.
+	if c.numbers.method, c.stored = c.best, b.hasty && c.dense && c.untilTrial > 0; c.stored && c.typ == metric.Float {
+		c.numbers.method = plain
+	} else if c.stored {
+		c.numbers.method = fewestBits
+	}
+	return plainSize, used.encoding()
+}
+
+// tryOthers encodes a page again by each other method, and leaves the smallest in s.best.
+func (c *chunk) tryOthers(s *scratch, b *block, used method, levels, count int) (best method, plainSize int) {
+	best, plainSize = used, len(s.plain)
+	starts, decoded := b.starts, false
+	if count < b.rows {
 		starts = nil // nulls have shifted them
 	}
-	if c.untilTrial--; c.untilTrial < 0 {
-		if c.untilTrial = trialEvery; !b.hasty && !b.passing {
-			methods = methodsFor(c.typ)
+	for _, m := range methodsFor(c.typ) {
+		if m == used || len(s.best) <= max(smallPage, count/64) { // no other method could then save much
+			continue
 		}
-	} else if b.hasty && c.dense {
-		m := fewestBits
-		if c.typ == metric.Float {
-			m = plain
+		if !decoded {
+			s.values = slices.Grow(s.values[:0], count)[:count]
+			if decoded = decodeNumbers(s.values, s.plain[levels:], used.encoding()) == nil; !decoded {
+				panic("parquetfile: a page that was just encoded does not decode")
+			}
 		}
-		s.plain = m.encode(s.plain, c.numbers, nil)
-		s.best = appendStored(s.best[:0], s.plain)
-		return len(s.plain), m.encoding()
-	}
-	for i, m := range methods {
-		s.plain = m.encode(s.plain[:levels], c.numbers, starts)
-		if s.other = compress(s.other[:0], s.plain); i == 0 || len(s.other) < len(s.best) {
-			s.best, s.other, c.method, plainSize = s.other, s.best, m, len(s.plain)
-		}
-		if len(s.best) <= max(smallPage, len(c.numbers)/64) {
-			break // no other method could save much
+		s.plain = c.numbers.encode(s.plain[:levels], m, s.values, starts)
+		if s.other = compress(s.other[:0], s.plain); len(s.other) < len(s.best) {
+			s.best, s.other, best, plainSize = s.other, s.best, m, len(s.plain)
 		}
 	}
-	c.dense = 2*len(s.best) > len(c.numbers)
-	return plainSize, c.method.encoding()
+	return best, plainSize
 }
 
 func (c *chunk) addBounds(nulls, rows int) {
@@ -196,8 +231,8 @@ func (c *chunk) addBounds(nulls, rows int) {
 		}
 		least, greatest = []byte(first), []byte(last)
 	default: // times, which are not negative
-		least = binary.LittleEndian.AppendUint64(nil, slices.Min(c.numbers))
-		greatest = binary.LittleEndian.AppendUint64(nil, slices.Max(c.numbers))
+		least = binary.LittleEndian.AppendUint64(nil, uint64(c.least))
+		greatest = binary.LittleEndian.AppendUint64(nil, uint64(c.greatest))
 	}
 	b := c.bounds
 	b.NullPages, b.NullCounts = append(b.NullPages, nulls == rows), append(b.NullCounts, int64(nulls))
@@ -236,7 +271,7 @@ func timeOf(statistic []byte) metric.Time { return metric.Time(binary.LittleEndi
 
 // reset readies c for the next row group.
 func (c *chunk) reset() {
-	c.pages, c.locations, c.encodings, c.nulls, c.plainBytes = c.pages[:0], c.locations[:0], nil, 0, 0
+	c.pages, c.size, c.locations, c.encodings, c.nulls, c.plainBytes = c.pages[:0], 0, c.locations[:0], nil, 0, 0
 	c.words = c.words[:0]
 	if clear(c.index); c.bounds != nil {
 		c.bounds = &format.ColumnIndex{}

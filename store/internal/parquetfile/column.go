@@ -23,7 +23,8 @@ type decoder struct {
 	file            *file
 	page, content   []byte
 	levels, indexes runs
-	numbers         []int64
+	// allKnown is shared by the columns that have no null, which spares the cache.
+	allKnown []bool
 }
 
 // textRun is a text that repeats. An empty one is null.
@@ -92,27 +93,33 @@ func (d *decoder) open(c *column, page, rows int) (values []byte, encoding forma
 	return d.content[end:], header.encoding, present, err
 }
 
-func (d *decoder) readNumbers(c *column, page, rows int, v *metric.Vector) error {
+// readNumbers decodes a page into the memory of v.
+func (d *decoder) readNumbers(c *column, page, rows int, v *metric.Vector) (metric.Vector, error) {
 	values, encoding, present, err := d.open(c, page, rows)
+	if err == nil && present == rows {
+		for len(d.allKnown) < rows {
+			d.allKnown = append(d.allKnown, true)
+		}
+		v.Bits, v.Texts = slices.Grow(v.Bits[:0], rows)[:rows], v.Texts[:0]
+		return metric.Vector{Bits: v.Bits, Known: d.allKnown[:rows:rows]}, decodeNumbers(v.Bits, values, encoding)
+	}
 	if v.Reset(rows); err != nil || present == 0 {
-		return err
+		return *v, err
 	}
 	// The values are decoded at the end, and moved forward between the nulls.
 	packed := v.Bits[rows-present:]
-	if d.numbers, err = decodeNumbers(packed, values, encoding, d.numbers); err != nil {
-		return err
+	if err := decodeNumbers(packed, values, encoding); err != nil {
+		return *v, err
 	}
 	at := 0
 	for _, level := range d.levels {
 		if level.value == 1 {
-			if present < rows {
-				packed = packed[copy(v.Bits[at:at+level.count], packed):]
-			}
+			packed = packed[copy(v.Bits[at:at+level.count], packed):]
 			fill(v.Known[at:at+level.count], true)
 		}
 		at += level.count
 	}
-	return nil
+	return *v, nil
 }
 
 func fill[T any](into []T, value T) {

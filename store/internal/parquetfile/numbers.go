@@ -2,9 +2,8 @@ package parquetfile
 
 import (
 	"encoding/binary"
-	"math"
-	"math/bits"
 	"slices"
+	"unsafe"
 
 	"github.com/parquet-go/parquet-go/encoding/delta"
 	"github.com/parquet-go/parquet-go/format"
@@ -39,142 +38,103 @@ func (m method) encoding() format.Encoding {
 	return [...]format.Encoding{format.DeltaBinaryPacked, format.DeltaBinaryPacked, format.Plain, format.ByteStreamSplit}[m]
 }
 
-// encode appends values. Starts are the positions at which a series begins, in order.
-func (m method) encode(dst []byte, values []uint64, starts []int) []byte {
-	if m == wholeBytes || m == fewestBits {
-		return appendDeltas(dst, values, starts, m == wholeBytes)
-	}
-	at, n := len(dst), len(values)
-	dst = slices.Grow(dst, 8*n)[:at+8*n]
-	if m == plain {
-		for i, v := range values {
-			binary.LittleEndian.PutUint64(dst[at+8*i:], v)
-		}
-		return dst
-	}
-	for stream := range 8 {
-		out := dst[at+stream*n:][:n]
-		for i, v := range values {
-			out[i] = byte(v >> (8 * stream))
-		}
-	}
-	return dst
+func (m method) takesDeltas() bool { return m == wholeBytes || m == fewestBits }
+
+// numbers encodes a page's values as they come, a block at a time. Held as they
+// are, those of all columns would not stay in the cache.
+type numbers struct {
+	// block[:waiting] are the latest values, of which starts marks those that begin a series.
+	block   *[blockDeltas]uint64
+	waiting int
+	starts  marks
+	count   int
+	method  method
+	// body has the values before the block, and previous is the last of them.
+	body            []byte
+	first, previous uint64
 }
 
-const (
-	blockDeltas = 128
-	miniblocks  = 4
-	miniDeltas  = blockDeltas / miniblocks
-)
-
-func appendDeltas(dst []byte, values []uint64, starts []int, aligned bool) []byte {
-	dst = binary.AppendUvarint(append(binary.AppendUvarint(dst, blockDeltas), miniblocks), uint64(len(values)))
-	if len(values) == 0 {
-		return append(dst, 0)
+// add takes values of one series, which may begin with them.
+func (n *numbers) add(values []uint64, begins bool) {
+	if n.count == 0 && n.method.takesDeltas() {
+		n.first, n.previous, n.count, values = values[0], values[0], 1, values[1:]
+	} else if begins {
+		n.starts.set(n.waiting)
 	}
-	dst = binary.AppendVarint(dst, int64(values[0]))
-	var deltas [blockDeltas]uint64
-	for at := 1; at < len(values); at += blockDeltas {
-		n := min(blockDeltas, len(values)-at)
-		// The jump from one series to the next is left out of the block's minimum.
-		// It wraps around instead, and widens its own miniblock alone.
-		least, previous := int64(math.MaxInt64), values[at-1]
-		for i := 0; i < n; {
-			for len(starts) > 0 && starts[0] < at+i {
-				starts = starts[1:]
-			}
-			end := n
-			if len(starts) > 0 {
-				end = min(n, starts[0]-at)
-			}
-			for _, v := range values[at+i : at+end] {
-				deltas[i], least, previous = v-previous, min(least, int64(v-previous)), v
-				i++
-			}
-			if i < n {
-				deltas[i], previous = values[at+i]-previous, values[at+i]
-				i++
-			}
+	for n.count += len(values); len(values) > 0; {
+		taken := copy(n.block[n.waiting:], values)
+		if n.waiting, values = n.waiting+taken, values[taken:]; n.waiting == blockDeltas {
+			n.endBlock()
 		}
-		if least == math.MaxInt64 {
-			least = int64(deltas[0])
-			for _, d := range deltas[:n] {
-				least = min(least, int64(d))
-			}
-		}
-		if aligned && least < 0 {
-			// With a round minimum, equal steps are equal bytes from block to block.
-			least = -1 << (bits.Len64(uint64(^least)) | 7)
-		}
-		for i := n; i < blockDeltas; i++ {
-			deltas[i] = uint64(least)
-		}
-		dst = appendBlock(dst, &deltas, n, least, aligned)
 	}
-	return dst
 }
 
-func appendBlock(dst []byte, deltas *[blockDeltas]uint64, n int, least int64, aligned bool) []byte {
-	dst = binary.AppendVarint(dst, least)
-	widthsAt := len(dst)
-	dst = slices.Grow(append(dst, 0, 0, 0, 0), 8*blockDeltas+8)
-	for mini := 0; mini*miniDeltas < n; mini++ {
-		part := (*[miniDeltas]uint64)(deltas[mini*miniDeltas:])
-		var all uint64
-		for i := range part {
-			part[i] -= uint64(least)
-			all |= part[i]
-		}
-		width := bits.Len64(all)
-		if aligned {
-			width = (width + 7) &^ 7
-		}
-		dst[widthsAt+mini] = byte(width)
-		pack(dst[len(dst):cap(dst)], part, width)
-		dst = dst[:len(dst)+width*miniDeltas/8]
-	}
-	return dst
-}
-
-// pack may write up to 8 bytes beyond the packed values.
-func pack(out []byte, values *[miniDeltas]uint64, width int) {
-	if width == 0 {
+func (n *numbers) endBlock() {
+	if n.waiting == 0 {
 		return
 	}
-	if width%8 == 0 {
-		for i, v := range values {
-			binary.LittleEndian.PutUint64(out[i*(width/8):], v)
-		}
-		return
-	}
-	var word uint64
-	used := 0
-	for _, v := range values {
-		word |= v << used
-		if used += width; used >= 64 {
-			binary.LittleEndian.PutUint64(out, word)
-			out, used = out[8:], used-64
-			word = v >> (width - used)
+	if last := n.block[n.waiting-1]; n.method.takesDeltas() {
+		n.body, n.previous = appendDeltas(n.body, n.block, n.waiting, n.previous, n.starts, n.method == wholeBytes), last
+	} else {
+		n.body = slices.Grow(n.body, 8*n.waiting)
+		for _, v := range n.block[:n.waiting] {
+			n.body = binary.LittleEndian.AppendUint64(n.body, v)
 		}
 	}
-	binary.LittleEndian.PutUint64(out, word)
+	n.waiting, n.starts = 0, marks{}
 }
 
-// decodeNumbers fills dst. It returns scratch for the next call.
-func decodeNumbers(dst []uint64, data []byte, encoding format.Encoding, scratch []int64) ([]int64, error) {
+// finish appends the page's values, and begins the next page.
+func (n *numbers) finish(dst []byte) []byte {
+	switch n.endBlock(); n.method {
+	case wholeBytes, fewestBits:
+		dst = append(appendDeltaHeader(dst, n.count, n.first), n.body...)
+	case plain:
+		dst = append(dst, n.body...)
+	case byteStreams:
+		at := len(dst)
+		dst = slices.Grow(dst, len(n.body))[:at+len(n.body)]
+		for stream := range 8 {
+			out := dst[at+stream*n.count:][:n.count]
+			for i := range out {
+				out[i] = n.body[8*i+stream]
+			}
+		}
+	}
+	n.count, n.body = 0, n.body[:0]
+	return dst
+}
+
+// encode appends a whole page. Starts are the positions at which a series begins, in order.
+func (n *numbers) encode(dst []byte, m method, values []uint64, starts []int) []byte {
+	n.method = m
+	for from, to := 0, 0; from < len(values); from = to {
+		for len(starts) > 0 && starts[0] <= from {
+			starts = starts[1:]
+		}
+		if to = len(values); len(starts) > 0 {
+			to = min(to, starts[0])
+		}
+		n.add(values[from:to], true)
+	}
+	return n.finish(dst)
+}
+
+// decodeNumbers fills dst.
+func decodeNumbers(dst []uint64, data []byte, encoding format.Encoding) error {
 	n := len(dst)
 	switch {
 	case encoding == format.DeltaBinaryPacked:
-		scratch, err := (&delta.BinaryPackedEncoding{}).DecodeInt64(scratch[:0], data)
-		if err != nil || len(scratch) != n {
-			return nil, errPage
+		into := unsafe.Slice((*int64)(unsafe.Pointer(unsafe.SliceData(dst))), n)
+		decoded, err := (&delta.BinaryPackedEncoding{}).DecodeInt64(into[:0], data)
+		if err != nil || len(decoded) != n {
+			return errPage
 		}
-		for i, v := range scratch {
-			dst[i] = uint64(v)
+		if n > 0 && &decoded[0] != &into[0] {
+			copy(into, decoded)
 		}
-		return scratch, nil
 	case len(data) != 8*n:
-		return nil, errPage
+		return errPage
 	case encoding == format.Plain:
 		for i := range dst {
 			dst[i] = binary.LittleEndian.Uint64(data[8*i:])
@@ -187,7 +147,7 @@ func decodeNumbers(dst []uint64, data []byte, encoding format.Encoding, scratch 
 				uint64(e[i])<<32 | uint64(f[i])<<40 | uint64(g[i])<<48 | uint64(h[i])<<56
 		}
 	default:
-		return nil, errPage
+		return errPage
 	}
-	return scratch, nil
+	return nil
 }

@@ -25,7 +25,7 @@ func TestEachMethodKeepsEveryWidth(t *testing.T) {
 			}
 			for _, m := range []method{wholeBytes, fewestBits, plain, byteStreams} {
 				got := make([]uint64, n)
-				if _, err := decodeNumbers(got, m.encode(nil, values, starts), m.encoding(), nil); err != nil || !slices.Equal(got, values) {
+				if err := decodeNumbers(got, (&numbers{block: new([blockDeltas]uint64)}).encode(nil, m, values, starts), m.encoding()); err != nil || !slices.Equal(got, values) {
 					t.Fatalf("method %d, %d values of %d bits: got others, and error %v", m, n, width, err)
 				}
 			}

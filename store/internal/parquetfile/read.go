@@ -82,8 +82,10 @@ type scan struct {
 
 	columns                 []column
 	nodes, instances, texts []textRun
-	vector                  metric.Vector
-	block, part             metric.Series
+	// keys and values own the memory that the block is decoded into.
+	keys        metric.Vector
+	values      []metric.Vector
+	block, part metric.Series
 }
 
 func (s *scan) mayHold(stats func(column int) *format.Statistics) bool {
@@ -101,6 +103,7 @@ func (s *scan) mayHold(stats func(column int) *format.Statistics) bool {
 
 func (s *scan) run(yield func(*metric.Series, error) bool) {
 	s.block = metric.Series{Schema: s.selection.Schema, Interval: s.info.step(), Columns: make([]metric.Vector, len(s.positions))}
+	s.values = make([]metric.Vector, len(s.positions))
 	for _, group := range s.groups {
 		if err := s.readGroup(group, yield); err != nil {
 			if !errors.Is(err, errStopped) {
@@ -195,17 +198,18 @@ func (s *scan) readBlock(page, rows int, yield func(*metric.Series, error) bool)
 func (s *scan) decodeBlock(page, rows int) (err error) {
 	b := &s.block
 	b.Times, b.Offsets = slices.Grow(b.Times[:0], rows)[:rows], slices.Grow(b.Offsets[:0], rows)[:rows]
-	if err := s.readNumbers(&s.columns[timeColumn], page, rows, &s.vector); err != nil {
+	keys, err := s.readNumbers(&s.columns[timeColumn], page, rows, &s.keys)
+	if err != nil {
 		return err
 	}
-	for i, bits := range s.vector.Bits {
+	for i, bits := range keys.Bits {
 		b.Times[i] = metric.Time(bits)
 	}
-	if err := s.readNumbers(&s.columns[offsetColumn], page, rows, &s.vector); err != nil {
+	if keys, err = s.readNumbers(&s.columns[offsetColumn], page, rows, &s.keys); err != nil {
 		return err
 	}
-	for i, bits := range s.vector.Bits {
-		if b.Offsets[i] = metric.NoOffset; s.vector.Known[i] {
+	for i, bits := range keys.Bits {
+		if b.Offsets[i] = metric.NoOffset; keys.Known[i] {
 			b.Offsets[i] = metric.Offset(bits)
 		}
 	}
@@ -215,32 +219,34 @@ func (s *scan) decodeBlock(page, rows int) (err error) {
 	b.Jobs = expand(b.Jobs, s.texts, rows)
 	for i, at := range s.positions {
 		if at < 0 {
-			b.Columns[i].Reset(rows)
-		} else if err := s.decodeMetric(at, page, rows, b.Schema.Metrics[i].Type, &b.Columns[i]); err != nil {
+			s.values[i].Reset(rows)
+			b.Columns[i] = s.values[i]
+		} else if b.Columns[i], err = s.decodeMetric(at, page, rows, b.Schema.Metrics[i].Type, &s.values[i]); err != nil {
 			return fmt.Errorf("column %s: %w", b.Schema.Metrics[i].Name, err)
 		}
 	}
 	return nil
 }
 
-func (s *scan) decodeMetric(at, page, rows int, want metric.Type, v *metric.Vector) (err error) {
+func (s *scan) decodeMetric(at, page, rows int, want metric.Type, v *metric.Vector) (values metric.Vector, err error) {
 	c, stored := &s.columns[keyColumns+at], s.file.schema.Metrics[at].Type
 	if stored == metric.Text {
 		if s.texts, err = s.readTexts(c, page, rows, s.texts); err != nil {
-			return err
+			return values, err
 		}
 		v.Reset(rows)
 		v.Texts = expand(v.Texts, s.texts, rows)
 		for i, text := range v.Texts {
 			v.Known[i] = text != ""
 		}
-		return nil
+		return *v, nil
 	}
-	if err := s.readNumbers(c, page, rows, v); err != nil {
-		return err
+	if values, err = s.readNumbers(c, page, rows, v); err != nil || stored == want {
+		return values, err
 	}
-	for row := 0; row < rows && stored != want; row++ {
+	v.Known = append(v.Known[:0], values.Known...)
+	for row := range rows {
 		v.Set(row, v.Get(row, stored).As(want))
 	}
-	return nil
+	return *v, nil
 }

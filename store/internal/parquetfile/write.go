@@ -49,6 +49,9 @@ type group struct {
 	rows, pending  int
 	starts         []int
 	node, instance string
+	pages          arena
+	// keys is for the values of a key column.
+	keys []uint64
 }
 
 // create starts a file under a temporary name, and learns its times as it goes.
@@ -83,8 +86,16 @@ func (w *writer) groupOf(instance string) *group {
 	}
 	if w.groups[lane] == nil {
 		w.groups[lane] = &group{}
-		for i, m := range columnsOf(w.schema) {
-			c := chunk{typ: m.Type, optional: isOptional(i), method: methodsFor(m.Type)[0]}
+		columns := columnsOf(w.schema)
+		// The padding keeps the columns' latest values from competing for the same few sets of the cache.
+		blocks := make([]struct {
+			values [blockDeltas]uint64
+			_      [8]uint64
+		}, len(columns))
+		w.groups[lane].chunks = make([]chunk, 0, len(columns))
+		for i, m := range columns {
+			c := chunk{typ: m.Type, optional: isOptional(i), best: methodsFor(m.Type)[0]}
+			c.numbers.block, c.numbers.method = &blocks[i].values, c.best
 			if i <= jobColumn {
 				c.bounds = &format.ColumnIndex{}
 			}
@@ -98,13 +109,14 @@ func (w *writer) groupOf(instance string) *group {
 func (w *writer) write(s *metric.Series) error {
 	w.info.From, w.info.To = min(w.info.From, s.Times[0]), max(w.info.To, s.Times[s.Len()-1])
 	g := w.groupOf(s.Instance)
-	if g.node != s.Node || g.instance != s.Instance {
+	begins := g.node != s.Node || g.instance != s.Instance
+	if begins {
 		g.node, g.instance = s.Node, s.Instance
 		g.starts = append(g.starts, g.pending)
 	}
 	for from := 0; from < s.Len(); {
 		to := min(s.Len(), from+w.blockRows-g.pending)
-		if g.add(s, from, to); g.pending == w.blockRows {
+		if g.add(s, from, to, begins && from == 0); g.pending == w.blockRows {
 			if bytes := w.endBlock(g); bytes >= groupBytes || g.rows >= groupRows {
 				if err := w.endGroup(g); err != nil {
 					return err
@@ -116,13 +128,17 @@ func (w *writer) write(s *metric.Series) error {
 	return nil
 }
 
-func (g *group) add(s *metric.Series, from, to int) {
+func (g *group) add(s *metric.Series, from, to int, begins bool) {
 	n := to - from
-	g.pending += n
 	times := &g.chunks[timeColumn]
-	for _, t := range s.Times[from:to] {
-		times.numbers = append(times.numbers, uint64(t))
+	if g.keys = g.keys[:0]; g.pending == 0 {
+		times.least, times.greatest = metric.MaxTime, 0
 	}
+	for _, t := range s.Times[from:to] {
+		g.keys = append(g.keys, uint64(t))
+	}
+	times.numbers.add(g.keys, begins)
+	times.least, times.greatest, g.pending = min(times.least, s.Times[from]), max(times.greatest, s.Times[to-1]), g.pending+n
 	g.chunks[nodeColumn].addText(s.Node, n)
 	g.chunks[instanceColumn].addText(s.Instance, n)
 	for start, end := from, from; start < to; start = end {
@@ -132,18 +148,22 @@ func (g *group) add(s *metric.Series, from, to int) {
 		g.chunks[jobColumn].addText(s.Jobs[start], end-start)
 	}
 	offsets := &g.chunks[offsetColumn]
+	g.keys = g.keys[:0]
 	for _, offset := range s.Offsets[from:to] {
 		if offset == metric.NoOffset {
 			offsets.addLevel(0, 1)
 		} else {
 			offsets.addLevel(1, 1)
-			offsets.numbers = append(offsets.numbers, uint64(offset))
+			g.keys = append(g.keys, uint64(offset))
 		}
+	}
+	if len(g.keys) > 0 {
+		offsets.numbers.add(g.keys, begins)
 	}
 	for i := range s.Columns {
 		c, v := &g.chunks[keyColumns+i], &s.Columns[i]
 		if c.typ != metric.Text {
-			c.addNumbers(v.Bits[from:to], v.Known[from:to])
+			c.addNumbers(v.Bits[from:to], v.Known[from:to], begins)
 			continue
 		}
 		for row := from; row < to; row++ {
@@ -168,8 +188,8 @@ func (w *writer) endBlock(g *group) (bytes int) {
 	}
 	for i := range g.chunks {
 		c := &g.chunks[i]
-		c.endPage(&w.scratch, &b)
-		if bytes += len(c.pages); c.typ == metric.Text {
+		c.endPage(&w.scratch, &b, &g.pages)
+		if bytes += c.size; c.typ == metric.Text {
 			bytes += int(c.plainBytes)
 		}
 	}
@@ -192,6 +212,7 @@ func (w *writer) endGroup(g *group) error {
 	row.TotalCompressedSize = w.size - row.FileOffset
 	w.footer.RowGroups, w.footer.NumRows = append(w.footer.RowGroups, row), w.footer.NumRows+row.NumRows
 	g.rows = 0
+	g.pages.release()
 	return w.out.Flush()
 }
 
@@ -201,7 +222,7 @@ func (w *writer) endChunk(c *chunk, name string, rows int) (column format.Column
 	w.put(dictionary)
 	column.MetaData = format.ColumnMetaData{
 		Type: physicalType(c.typ), Encoding: append(c.encodings, format.RLE), PathInSchema: []string{name}, Codec: format.Zstd,
-		NumValues: int64(rows), TotalUncompressedSize: c.plainBytes, TotalCompressedSize: int64(len(dictionary) + len(c.pages)),
+		NumValues: int64(rows), TotalUncompressedSize: c.plainBytes, TotalCompressedSize: int64(len(dictionary) + c.size),
 		DataPageOffset: w.size, Statistics: c.statistics(),
 	}
 	if len(dictionary) > 0 {
@@ -213,7 +234,9 @@ func (w *writer) endChunk(c *chunk, name string, rows int) (column format.Column
 	for i := range c.locations {
 		c.locations[i].Offset += w.size
 	}
-	w.put(c.pages)
+	for _, page := range c.pages {
+		w.put(page)
+	}
 	if len(c.locations) == 1 && !w.indexed {
 		return column, nil // the footer says all that an index would
 	}

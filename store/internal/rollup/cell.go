@@ -54,7 +54,24 @@ func toFloat(bits uint64, typ metric.Type) float64 {
 	return math.Float64frombits(bits)
 }
 
+// standsStill reports whether all values are known, and equal. Most are.
+func standsStill(values []uint64, known []bool) bool {
+	known = known[:len(values)]
+	for i, bits := range values {
+		if bits != values[0] || !known[i] {
+			return false
+		}
+	}
+	return true
+}
+
 func (c *cell) addGauge(f *field, values []uint64, known []bool) {
+	if standsStill(values, known) {
+		x := toFloat(values[0], f.Type)
+		c.include(x)
+		c.addMean(x, uint64(len(values)))
+		return
+	}
 	var sum float64
 	var count uint64
 	extremes := cell{low: c.low, high: c.high}
@@ -70,7 +87,14 @@ func (c *cell) addGauge(f *field, values []uint64, known []bool) {
 	}
 }
 
-func (c *cell) addCounter(f *field, values []uint64, known []bool, moments []metric.Time) {
+// addCounter takes readings, of which rising says that each was made later than the one before.
+func (c *cell) addCounter(f *field, values []uint64, known []bool, moments []metric.Time, rising bool) {
+	if last := len(values) - 1; last > 1 && rising && standsStill(values, known) {
+		// Those in between add nothing to what the first two say.
+		c.addCounter(f, values[:2], known, moments, false)
+		c.lastAt = moments[last]
+		return
+	}
 	highest := c.last
 	for i, bits := range values {
 		if !known[i] {

@@ -102,8 +102,10 @@ func (f *Folder) flush() {
 // AddRaw takes rows with the columns that the Layout was made for.
 func (f *Folder) AddRaw(s *metric.Series) error {
 	f.moments = f.moments[:0]
+	rising := true
 	for i := range s.Times {
 		f.moments = append(f.moments, s.At(i))
+		rising = rising && (i == 0 || f.moments[i] > f.moments[i-1])
 	}
 	for from, to := 0, 0; from < s.Len() && f.err == nil; from = to {
 		end, job := End(s.Times[from], f.window), s.Jobs[from]
@@ -119,7 +121,7 @@ func (f *Folder) AddRaw(s *metric.Series) error {
 			case gauge:
 				c.addGauge(field, v.Bits[from:to], v.Known[from:to])
 			case counter:
-				c.addCounter(field, v.Bits[from:to], v.Known[from:to], f.moments[from:to])
+				c.addCounter(field, v.Bits[from:to], v.Known[from:to], f.moments[from:to], rising)
 			case text:
 				for row := from; row < to; row++ {
 					if v.Known[row] {

@@ -1,0 +1,125 @@
+package parquetfile
+
+import (
+	"encoding/binary"
+	"math"
+	"math/bits"
+	"slices"
+)
+
+// The shape of DELTA_BINARY_PACKED as it is written here.
+const (
+	blockDeltas = 128
+	miniblocks  = 4
+	miniDeltas  = blockDeltas / miniblocks
+)
+
+func appendDeltaHeader(dst []byte, values int, first uint64) []byte {
+	dst = binary.AppendUvarint(append(binary.AppendUvarint(dst, blockDeltas), miniblocks), uint64(values))
+	return binary.AppendVarint(dst, int64(first))
+}
+
+// marks has a bit for each value of a block.
+type marks [blockDeltas / 64]uint64
+
+func (m *marks) set(i int) { m[i/64] |= 1 << (i % 64) }
+
+// appendDeltas appends the block for n values that follow previous, and destroys them.
+// Starts marks those with which a series begins.
+func appendDeltas(dst []byte, values *[blockDeltas]uint64, n int, previous uint64, starts marks, aligned bool) []byte {
+	var moved uint64
+	for i, v := range values[:n] {
+		values[i], moved, previous = v-previous, moved|(v-previous), v
+	}
+	if moved == 0 {
+		return append(dst, 0, 0, 0, 0, 0)
+	}
+	least := leastStep(values[:n], starts)
+	if aligned && least < 0 {
+		// With a round minimum, equal steps are equal bytes from block to block.
+		least = -1 << (bits.Len64(uint64(^least)) | 7)
+	}
+	for i := n; i%miniDeltas != 0; i++ {
+		values[i] = uint64(least)
+	}
+	return appendBlock(dst, values, n, least, aligned)
+}
+
+// leastStep leaves out the jumps from one series to the next. They wrap around
+// instead, and widen their own miniblocks alone.
+func leastStep(deltas []uint64, starts marks) int64 {
+	least, from := int64(math.MaxInt64), 0
+	for word, rest := range starts {
+		for ; rest != 0; rest &= rest - 1 {
+			at := 64*word + bits.TrailingZeros64(rest)
+			least, from = leastOf(least, deltas[from:at]), at+1
+		}
+	}
+	if least = leastOf(least, deltas[from:]); least == math.MaxInt64 {
+		return leastOf(least, deltas)
+	}
+	return least
+}
+
+func leastOf(least int64, deltas []uint64) int64 {
+	other := least // a second chain halves the wait for each comparison
+	for ; len(deltas) >= 2; deltas = deltas[2:] {
+		least, other = min(least, int64(deltas[0])), min(other, int64(deltas[1]))
+	}
+	if len(deltas) > 0 {
+		least = min(least, int64(deltas[0]))
+	}
+	return min(least, other)
+}
+
+func appendBlock(dst []byte, deltas *[blockDeltas]uint64, n int, least int64, aligned bool) []byte {
+	dst = binary.AppendVarint(dst, least)
+	widthsAt := len(dst)
+	dst = append(dst, 0, 0, 0, 0)
+	for mini := 0; mini*miniDeltas < n; mini++ {
+		part, base := (*[miniDeltas]uint64)(deltas[mini*miniDeltas:]), uint64(least)
+		var all uint64
+		for i := 0; i < miniDeltas; i += 4 {
+			all |= (part[i] - base) | (part[i+1] - base) | (part[i+2] - base) | (part[i+3] - base)
+		}
+		width := bits.Len64(all)
+		if aligned {
+			width = (width + 7) &^ 7
+		}
+		if dst[widthsAt+mini] = byte(width); width > 0 {
+			size := width * miniDeltas / 8
+			dst = slices.Grow(dst, size+8)
+			pack(dst[len(dst):cap(dst)], part, base, width)
+			dst = dst[:len(dst)+size]
+		}
+	}
+	return dst
+}
+
+// pack takes base from each value. It may write up to 8 bytes beyond the packed ones.
+func pack(out []byte, values *[miniDeltas]uint64, base uint64, width int) {
+	if width == 8 {
+		bytes := (*[miniDeltas]byte)(out)
+		for i, v := range values {
+			bytes[i] = byte(v - base)
+		}
+		return
+	}
+	if width%8 == 0 {
+		for i, v := range values {
+			binary.LittleEndian.PutUint64(out[i*(width/8):][:8], v-base)
+		}
+		return
+	}
+	var word uint64
+	used := 0
+	for _, v := range values {
+		word |= (v - base) << (used & 63)
+		if used += width; used >= 64 {
+			binary.LittleEndian.PutUint64(out, word)
+			out, used = out[8:], used-64
+			word = (v - base) >> ((width - used) & 63)
+		}
+	}
+	binary.LittleEndian.PutUint64(out, word)
+}
