@@ -100,6 +100,7 @@ func (a *aggregator) serve(ctx context.Context, sink transport.Sink, background 
 		return err
 	}
 	a.receiver.Store(receiver)
+	receiver.TakeInStep(a.config.Aggregator.InStepNodes)
 	receiver.Watch(a.traffic, a.feed.Publish)
 	leave, err := a.joinTier(receiver)
 	if err != nil {

@@ -39,6 +39,8 @@ type Config struct {
 type Aggregator struct {
 	Name   string            `toml:"name"`
 	Listen transport.Address `toml:"listen"`
+	// InStepNodes is how many may send at the tick. More would overflow the network's buffers, and take turns.
+	InStepNodes int `toml:"in_step_nodes"`
 }
 
 // Upstream is a relay's [upstream] section.
@@ -61,7 +63,7 @@ func (s *Store) SetDefaults() {
 
 // DefaultConfig returns the configuration of an empty file.
 func DefaultConfig() Config {
-	return Config{Aggregator: Aggregator{Name: hostname.Short(), Listen: transport.DefaultAddress}}
+	return Config{Aggregator: Aggregator{Name: hostname.Short(), Listen: transport.DefaultAddress, InStepNodes: 512}}
 }
 
 // withStore gives a root that has no [store] the default one.

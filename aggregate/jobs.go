@@ -20,7 +20,7 @@ func (a *aggregator) keepJobs(ctx context.Context, writer *store.Writer) {
 	defer polling.Wait()
 	polling.Go(func() { accounting.Poll(ctx, a.config.Accounting, disk.OS(dir), writer, a.log) })
 	scoring.Run(ctx, scoring.Options{
-		Config: a.config.Score, Dir: disk.OS(dir), Writer: writer, Reader: store.Watch(dir).Reader,
+		Config: a.config.Score, Dir: disk.OS(dir), Writer: writer, Reader: writer.Reader,
 		UserName: accounting.NewUsers().Name, Log: a.log,
 	})
 }

@@ -100,6 +100,16 @@ func (s *Server) fail(err error) {
 // Feed shows rows as they pass. It outlives reloads.
 func (s *Server) Feed() *live.Feed { return &s.feed }
 
+// Reader returns a root's store as it is now. There is none on a relay, or while the store is not open.
+func (s *Server) Reader() (reader *store.Reader, open bool, err error) {
+	writer := s.now.Load().writer
+	if writer == nil {
+		return nil, false, nil
+	}
+	reader, err = writer.Reader()
+	return reader, true, err
+}
+
 // Reload changes to another configuration, or else goes on with the one before.
 // If that takes new connections, the nodes send again what was under way.
 func (s *Server) Reload(config Config) error {

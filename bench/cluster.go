@@ -24,14 +24,14 @@ type cluster struct {
 	address, rootConfig string
 }
 
-// startCluster starts a root, whose [store] section gets the given lines.
-func (b *bench) startCluster(storeLines ...string) (*cluster, error) {
+// startCluster starts a root, whose file gets the given lines.
+func (b *bench) startCluster(lines ...string) (*cluster, error) {
 	g, err := b.newGroup()
 	if err != nil {
 		return nil, err
 	}
 	c := &cluster{group: g, bin: b.bin}
-	c.rootConfig = fmt.Sprintf("[store]\ndir = %q\n%s\n", c.store(), strings.Join(storeLines, "\n"))
+	c.rootConfig = fmt.Sprintf("store.dir = %q\n%s\n", c.store(), strings.Join(lines, "\n"))
 	if c.address, err = c.freeAddress(); err == nil {
 		err = transport.GenerateKey(c.key())
 	}
@@ -63,7 +63,7 @@ func (c *cluster) startRelay(upstream, rules string) (*process, string, error) {
 }
 
 func (c *cluster) startAggregator(name, address, config string) (*process, error) {
-	p, err := c.startWith(name, fmt.Sprintf("aggregator = { name = %q, listen = %q }\n%s", name, address, config), "strobe", "aggregate")
+	p, err := c.startWith(name, fmt.Sprintf("aggregator.name = %q\naggregator.listen = %q\n%s", name, address, config), "strobe", "aggregate")
 	if err != nil {
 		return nil, err
 	}

@@ -71,7 +71,12 @@ func (b *bench) nodeAt100ms() error {
 	return b.nodeBesideLDMS(100*time.Millisecond, b.length, atMost(0.85), goal{})
 }
 
-func (b *bench) nodeAt1s() error { return b.nodeBesideLDMS(time.Second, b.length, below(1), goal{}) }
+// nodeAt1s also measures a node of a crowded aggregator, which has to wake again to send.
+func (b *bench) nodeAt1s() error {
+	return errors.Join(
+		b.nodeBesideLDMS(time.Second, 2*b.length, below(1), goal{}),
+		b.nodeBesideLDMS(time.Second, 2*b.length, below(1), goal{}, "aggregator.in_step_nodes = 0"))
+}
 
 func (b *bench) nodeAt10ms() error {
 	return b.nodeBesideLDMS(10*time.Millisecond, b.length/3, below(1), atLeast(99))
@@ -79,8 +84,8 @@ func (b *bench) nodeAt10ms() error {
 
 // nodeBesideLDMS runs both at once, since the machine's noise changes by the
 // second, and half a tick apart, since a shared tick would warm the caches.
-func (b *bench) nodeBesideLDMS(interval, length time.Duration, cpuGoal, storedGoal goal) error {
-	c, err := b.startCluster()
+func (b *bench) nodeBesideLDMS(interval, length time.Duration, cpuGoal, storedGoal goal, rootLines ...string) error {
+	c, err := b.startCluster(rootLines...)
 	if err != nil {
 		return err
 	}
@@ -118,8 +123,12 @@ func (b *bench) nodeBesideLDMS(interval, length time.Duration, cpuGoal, storedGo
 	if err != nil {
 		return err
 	}
-	b.add(ratio(fmt.Sprintf("Node CPU for each tick, at %s", interval), "µs", cpu[0], "ldmsd", cpu[1], cpuGoal))
-	b.add(figure(fmt.Sprintf("Ticks stored, at %s", interval), "%", repeats.storedPercent(interval, stored.readings), storedGoal).beside("ldmsd", "%", theirs))
+	setting := interval.String()
+	if len(rootLines) > 0 {
+		setting += ", sending out of step"
+	}
+	b.add(ratio("Node CPU for each tick, at "+setting, "µs", cpu[0], "ldmsd", cpu[1], cpuGoal))
+	b.add(figure("Ticks stored, at "+setting, "%", repeats.storedPercent(interval, stored.readings), storedGoal).beside("ldmsd", "%", theirs))
 	return nil
 }
 

@@ -71,7 +71,7 @@ func (b *bench) producersOnce(length time.Duration, meanwhile func(begin metric.
 	var trials []*trial
 	var before []time.Duration
 	for _, format := range []string{"parquet", "csv"} {
-		c, err := b.startCluster(fmt.Sprintf("formats = [%q]", format))
+		c, err := b.startCluster(fmt.Sprintf("store.formats = [%q]", format))
 		if err != nil {
 			return nil, err
 		}

@@ -12,20 +12,26 @@ const (
 	// A batch leaves this much early if the node is awake anyway: a wake-up of
 	// its own would cost as much as sending.
 	batchLeeway = 100 * time.Millisecond
+	// inStepPhase is how long a node that sends in step waits for the sources that are read apart.
+	inStepPhase = 20 * time.Millisecond
 )
 
 // batcher decides when rows leave: at most once a second, and only if there
 // may be some. It shares the scheduler's clock, since a timer of its own would
 // cost two more wake-ups each time.
+//
+// Sending with the tick saves a wake-up. It also disturbs all nodes of a job at the
+// same moment, where one after the other would hold up each barrier in turn.
 type batcher struct {
 	sink  Sink
 	phase time.Duration
+	// inStep reports whether the aggregator can take that.
+	inStep func() bool
 	// at is the next flush, or metric.MaxTime, and last the one before.
 	at, last metric.Time
 }
 
-// sendPhase returns when in each second a node sends. All nodes sample at the
-// same moment, and must not all send then.
+// sendPhase returns when in each second a node sends, if it is one of too many to do so at once.
 func sendPhase(node string) time.Duration {
 	hash := fnv.New64a()
 	hash.Write([]byte(node))
@@ -35,14 +41,23 @@ func sendPhase(node string) time.Duration {
 
 // plan makes sure that a flush is coming.
 func (b *batcher) plan(now metric.Time) {
-	if b.at == metric.MaxTime {
-		b.at = max(now, b.last).Add(-b.phase).Truncate(batchEvery).Add(batchEvery + b.phase)
+	if b.at != metric.MaxTime {
+		return
 	}
+	phase := b.phase
+	if b.inStep() {
+		phase = inStepPhase
+	}
+	b.at = max(now, b.last).Add(-phase).Truncate(batchEvery).Add(batchEvery + phase)
 }
 
 func (b *batcher) due(now metric.Time) bool { return now.Add(batchLeeway) >= b.at }
 
+// flush may put the batch off for rows that are still to come.
 func (b *batcher) flush(now metric.Time, moreToCome bool) {
+	if moreToCome && now < b.at && b.inStep() {
+		return
+	}
 	b.sink.Flush()
 	if b.last, b.at = b.at, metric.MaxTime; moreToCome {
 		b.plan(now)

@@ -40,6 +40,7 @@ type Daemon struct {
 	rounds  atomic.Uint64
 	metered atomic.Bool
 	cpuTime func() time.Duration
+	inStep  func() bool
 	// These belong to the scheduler's goroutine.
 	scheduler *scheduler
 	accounts  map[string]*account
@@ -50,6 +51,7 @@ func New(node Node, plans []samplers.Plan, sink Sink, log *slog.Logger) *Daemon 
 	return &Daemon{
 		node: node.Name, sink: sink, log: log, jobs: newTracker(node, sink, log), provided: map[string]openSampler{},
 		orders: orderDesk{orders: orders{plans: plans}}, cpuTime: selfset.CPUTime, accounts: map[string]*account{},
+		inStep: func() bool { return false },
 	}
 }
 

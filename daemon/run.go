@@ -23,12 +23,8 @@ import (
 	"strobe/transport"
 )
 
-const (
-	// drainTimeout is how long a stopping daemon waits for its last acknowledgement.
-	drainTimeout = 5 * time.Second
-	// hostCheckEvery is how soon a new host name is noticed.
-	hostCheckEvery = 2 * time.Second
-)
+// drainTimeout is how long a stopping daemon waits for its last acknowledgement.
+const drainTimeout = 5 * time.Second
 
 var errRenamed = errors.New("the host has a new name")
 
@@ -109,7 +105,7 @@ func (p *program) runNode(ctx context.Context) error {
 	// The sender may connect before the daemon exists.
 	var running atomic.Pointer[Daemon]
 	sender, err := transport.NewSender(transport.SenderOptions{
-		Node: config.Node.Name, Cluster: config.Node.Cluster, Upstream: config.Upstream, Security: config.Security, Log: log,
+		Node: config.Node.Name, Cluster: config.Node.Cluster, Upstream: config.Upstream, Security: config.Security, Log: log, Dozes: true,
 		Boost: func(request transport.Boost) {
 			if d := running.Load(); d != nil {
 				d.boost(boost{sets: request.Sets, interval: request.Interval, from: metric.TimeOf(time.Now()), duration: request.Duration})
@@ -128,6 +124,7 @@ func (p *program) runNode(ctx context.Context) error {
 	}()
 
 	d := New(config.Node, nil, sender, log)
+	d.inStep = sender.InStep
 	running.Store(d)
 	p.self = &selfReport{Daemon: d, sender: sender, started: p.started}
 	p.self.register()
@@ -188,16 +185,13 @@ func (p *program) attend(ctx context.Context, progressing func(context.Context) 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	go systemd.Watchdog(ctx, progressing, p.Log)
-	// A host that has had its name for a while is looked at less often.
-	for check := hostCheckEvery; ; check = min(check+check/4, time.Minute) {
+	changes := hostname.Changes(ctx)
+	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-p.Reload:
-		case <-time.After(check):
-			if p.self == nil {
-				check = hostCheckEvery / 2
-			}
+		case <-changes:
 			if hostname.Short() == p.host {
 				continue
 			}

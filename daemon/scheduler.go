@@ -73,7 +73,7 @@ func (d *Daemon) schedule(clock clock) error {
 		waitAtMost(&s.workers, stopTimeout)
 	}()
 
-	batches := batcher{sink: d.sink, phase: sendPhase(d.node), at: metric.MaxTime}
+	batches := batcher{sink: d.sink, phase: sendPhase(d.node), inStep: d.inStep, at: metric.MaxTime}
 	for previous := clock.Now(); ; d.rounds.Add(1) {
 		next := metric.MaxTime
 		for _, e := range s.entries {

@@ -14,6 +14,8 @@ import (
 const (
 	maxPendingBytes   = 8 << 20
 	maxPendingBatches = 1 << 18
+	// urgentBytes is half of what a node may have under way, so that one which is catching up need not wait.
+	urgentBytes = 128 << 10
 )
 
 // receipt is a batch that awaits a sync.
@@ -57,14 +59,22 @@ func (w *Writer) Append(ctx context.Context, producer metric.Producer, b *metric
 	if err := add(position, b); err != nil {
 		return err
 	}
-	w.await(receipt{producer.Node, producer.Epoch, position.Seq, b.Last, acknowledge})
+	w.await(receipt{producer.Node, producer.Epoch, position.Seq, b.Last, acknowledge}, b.Final || len(b.Spans) > 0 || b.Last <= position.Seq)
 	return nil
 }
 
-func (w *Writer) await(r receipt) {
+func (w *Writer) await(r receipt, urgent bool) {
 	w.waiting = append(w.waiting, r)
+	if urgent || w.segment.Pending() >= urgentBytes || w.segment.Full() {
+		signal(w.urgent)
+	}
+	signal(w.appended)
+}
+
+// signal wakes the goroutine that waits on a channel of capacity one.
+func signal(c chan struct{}) {
 	select {
-	case w.appended <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
@@ -83,15 +93,35 @@ func checkNames(producer metric.Producer, b *metric.Batch) error {
 }
 
 func (w *Writer) lockWithRoom(ctx context.Context) error {
-	// Without a queue, the same few producers would take all the room after each sync.
+	if w.mu.Lock(); !w.closed && w.hasRoom(w.queued > 0) {
+		return nil
+	}
+	w.queued++
+	w.mu.Unlock()
+	err := w.queueForRoom(ctx)
+	if err != nil {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+	}
+	w.queued--
+	return err
+}
+
+// hasRoom leaves half of it to the queue, if that is to be passed. Without a queue the same few
+// producers would take all; with nothing else, one that is catching up would wait for each batch.
+func (w *Writer) hasRoom(passing bool) bool {
+	share := 1
+	if passing {
+		share = 2
+	}
+	return w.segment.Pending() < maxPendingBytes/share && len(w.waiting) < maxPendingBatches/share && !w.segment.Full()
+}
+
+func (w *Writer) queueForRoom(ctx context.Context) error {
 	select {
 	case w.turn <- struct{}{}:
-	default:
-		select {
-		case w.turn <- struct{}{}:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 	defer func() { <-w.turn }()
 	for {
@@ -100,7 +130,7 @@ func (w *Writer) lockWithRoom(ctx context.Context) error {
 			w.mu.Unlock()
 			return errClosed
 		}
-		if w.segment.Pending() < maxPendingBytes && len(w.waiting) < maxPendingBatches && !w.segment.Full() {
+		if w.hasRoom(false) {
 			return nil
 		}
 		committed := w.committed

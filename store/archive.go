@@ -28,15 +28,17 @@ type archive struct {
 	manifest *manifest
 	ledger   *ledger.Ledger
 	arrivals *arrivals
+	watcher  *Watcher
 }
 
-func openArchive(dir disk.Dir, arrivals *arrivals) (output, error) {
+func openArchive(watcher *Watcher, arrivals *arrivals) (output, error) {
+	dir := watcher.dir
 	m, err := readManifest(dir)
 	if err != nil {
 		return nil, err
 	}
 	positions, err := readPositions(dir)
-	return &archive{dir: dir, arrivals: arrivals, manifest: m, ledger: ledger.New(positions, m.Running)}, err
+	return &archive{dir: dir, arrivals: arrivals, watcher: watcher, manifest: m, ledger: ledger.New(positions, m.Running)}, err
 }
 
 func (a *archive) Through() uint64 { return a.manifest.Archived }
@@ -44,7 +46,7 @@ func (a *archive) Through() uint64 { return a.manifest.Archived }
 func (*archive) Follow(uint64, int64) error { return nil }
 
 func (a *archive) Complete(ctx context.Context, number uint64) error {
-	segment, _, err := readSegment(a.dir, number, false)
+	segment, err := a.watcher.finished(number)
 	if err != nil {
 		return err
 	}
@@ -76,7 +78,7 @@ func (a *archive) Complete(ctx context.Context, number uint64) error {
 func (a *archive) keep(number uint64, segment *journal.Segment) error {
 	m, kept := a.manifest, keptSegment{Number: number, From: metric.MaxTime, Archived: metric.TimeOf(time.Now())}
 	days, sets := map[journal.Day]bool{}, map[string]bool{}
-	for _, stream := range segment.Streams {
+	for stream := range segment.Streams {
 		if !m.setWrites(stream.Schema.Set, Parquet) {
 			from, to := stream.Bounds()
 			kept.From, kept.To, kept.Interval = min(kept.From, from), max(kept.To, to), max(kept.Interval, cmp.Or(stream.Interval, journal.MaxInterval))
@@ -102,9 +104,9 @@ type partition struct {
 	interval time.Duration
 }
 
-func partitions(segment *journal.Segment) map[partition][]*journal.Stream {
-	streams := map[partition][]*journal.Stream{}
-	for _, stream := range segment.Streams {
+func partitions(segment *journal.Segment) map[partition][]journal.Stream {
+	streams := map[partition][]journal.Stream{}
+	for stream := range segment.Streams {
 		key := partition{stream.Schema.Set, stream.Day, stream.Interval}
 		streams[key] = append(streams[key], stream)
 	}
@@ -124,7 +126,7 @@ func (a *archive) writeParquet(ctx context.Context, number uint64, segment *jour
 	return nil
 }
 
-func (a *archive) writeFile(ctx context.Context, info parquetfile.Info, streams []*journal.Stream) error {
+func (a *archive) writeFile(ctx context.Context, info parquetfile.Info, streams []journal.Stream) error {
 	var schema *metric.Schema
 	seen := map[*metric.Schema]bool{}
 	for _, stream := range streams {

@@ -10,17 +10,23 @@ import (
 	"strobe/store/internal/journal"
 )
 
-// maxStreams is ten thousand nodes with two dozen sets each.
-const maxStreams = 1 << 18
+const (
+	// maxStreams is ten thousand nodes with two dozen sets each.
+	maxStreams = 1 << 18
+	// A sync costs as much as some 20,000 values do, so batches gather between two.
+	// The wait is the shortest once somebody is held up by it.
+	shortestGather, longestGather = 50 * time.Millisecond, 250 * time.Millisecond
+)
 
 // committer writes the journal. It is the only user of its fields.
 type committer struct {
 	*Writer
-	number uint64
-	file   disk.File
-	begun  time.Time
-	spare  []byte
-	told   []freshRows
+	number  uint64
+	file    disk.File
+	begun   time.Time
+	spare   []byte
+	told    []freshRows
+	settled []receipt
 }
 
 func (w *Writer) commitAll(ctx context.Context, first uint64) error {
@@ -31,7 +37,7 @@ func (w *Writer) commitAll(ctx context.Context, first uint64) error {
 		}
 		w.progress.end()
 	}()
-	chores := time.NewTicker(w.pace(250 * time.Millisecond))
+	chores := time.NewTicker(w.pace(500 * time.Millisecond))
 	defer chores.Stop()
 	for closing := false; !closing && ctx.Err() == nil; {
 		var imports []string
@@ -52,10 +58,19 @@ func (w *Writer) commitAll(ctx context.Context, first uint64) error {
 			}
 		}
 		w.health.beat()
-		// This gathers batches into groups, so that syncs stay few however many nodes there are.
-		w.rest(50 * time.Millisecond)
+		c.gather()
 	}
 	return nil
+}
+
+func (c *committer) gather() {
+	began := time.Now()
+	select {
+	case <-time.After(c.pace(longestGather)):
+	case <-c.closing:
+	case <-c.urgent:
+		c.rest(shortestGather - time.Since(began))
+	}
 }
 
 // commit syncs what has been appended as one record, acknowledges it, and ends
@@ -68,7 +83,11 @@ func (c *committer) commit(seal bool) error {
 	}
 	c.notes.place(c.number)
 	receipts := c.waiting
-	c.waiting, c.writing = make([]receipt, 0, len(receipts)*5/4), receipts
+	c.waiting, c.writing, c.settled = c.settled[:0], receipts, receipts
+	select {
+	case <-c.urgent: // this commit serves it
+	default:
+	}
 	listener := c.listener
 	c.fresh, c.told = c.told[:0], c.fresh
 	close(c.committed)
@@ -87,6 +106,7 @@ func (c *committer) commit(seal bool) error {
 	for _, r := range receipts {
 		r.acknowledge(r.last)
 	}
+	clear(receipts) // they would keep the sessions of nodes that have left
 	for _, rows := range c.told {
 		listener(rows.node, rows.from, rows.to)
 	}

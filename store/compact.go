@@ -168,7 +168,9 @@ func (u *upkeep) copyRows(ctx context.Context, files []parquetfile.Info, out *pa
 	} else if info.Level == 1 && hasRollUps(known) {
 		folder = u.newFolder(info, withKindsOf(known, schema), out)
 	}
+	pace := breather{u, time.Now()}
 	for series, err := range rows {
+		pace.breathe()
 		if err = cmp.Or(err, ctx.Err()); err == nil {
 			err = out.Write(info, series)
 		}

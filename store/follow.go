@@ -28,7 +28,7 @@ const archiveOutput = "archive"
 
 // outputs returns those of a store with the given manifest, by name.
 func (w *Writer) outputs(m *manifest) map[string]openOutput {
-	outputs := map[string]openOutput{archiveOutput: func() (output, error) { return openArchive(w.dir, &w.arrivals) }}
+	outputs := map[string]openOutput{archiveOutput: func() (output, error) { return openArchive(w.watcher, &w.arrivals) }}
 	if m.writes(CSV) {
 		wanted := func(set string) bool { return m.setWrites(set, CSV) }
 		outputs["csv"] = func() (output, error) { return csvlog.Open(w.dir, w.config.CSVRoll, wanted) }

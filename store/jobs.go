@@ -176,7 +176,7 @@ func appendDurably[T any](ctx context.Context, w *Writer, items []T, validate fu
 			return err
 		}
 		if add(w.segment, item); i == len(items)-1 {
-			w.await(receipt{acknowledge: func(uint64) { close(durable) }})
+			w.await(receipt{acknowledge: func(uint64) { close(durable) }}, true)
 		}
 		w.mu.Unlock()
 	}

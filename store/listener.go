@@ -43,7 +43,7 @@ func (w *Writer) announce(number uint64) {
 	if err != nil {
 		return // the archive reports it
 	}
-	for _, stream := range segment.Streams {
+	for stream := range segment.Streams {
 		from, to := stream.Bounds()
 		listener(stream.Node, from, to)
 	}

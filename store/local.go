@@ -23,6 +23,6 @@ func (w *Writer) AppendOwn(ctx context.Context, node string, tables []metric.Tab
 		}
 	}
 	w.noteRows(node, tables)
-	w.await(receipt{acknowledge: func(uint64) { done() }})
+	w.await(receipt{acknowledge: func(uint64) { done() }}, false)
 	return nil
 }

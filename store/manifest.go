@@ -150,17 +150,11 @@ func (m *manifest) setWrites(set string, format Format) bool {
 
 // learn adds what a segment says of the store's sets and cluster.
 func (m *manifest) learn(segment *journal.Segment) {
-	seen := map[*metric.Schema]bool{}
-	for _, stream := range segment.Streams {
-		if !seen[stream.Schema] {
-			seen[stream.Schema] = true
-			m.Sets[stream.Schema.Set] = m.Sets[stream.Schema.Set].Union(stream.Schema)
-		}
+	for _, schema := range segment.Schemas {
+		m.Sets[schema.Set] = m.Sets[schema.Set].Union(schema)
 	}
-	for _, position := range segment.Positions {
-		if m.Cluster == "" {
-			m.Cluster = position.Cluster
-		}
+	for i := 0; i < len(segment.Positions) && m.Cluster == ""; i++ {
+		m.Cluster = segment.Positions[i].Cluster
 	}
 }
 
@@ -183,22 +177,13 @@ func readSegment(dir disk.Dir, number uint64, isLast bool) (segment *journal.Seg
 	if err != nil {
 		return nil, 0, err
 	}
-	// It is read in pieces, since the segment keeps a copy of what it needs.
-	segment = &journal.Segment{}
-	for piece, end := make([]byte, min(size, 1<<20)), int64(0); end < size; {
-		start := segment.Size
-		n, err := file.ReadAt(piece[:min(int64(len(piece)), size-start)], start)
-		if end = start + int64(n); errors.Is(err, io.EOF) {
-			size = end
-		} else if err != nil {
-			return nil, 0, err
-		}
-		if err := segment.Extend(piece[:n]); err != nil {
-			return nil, 0, damaged(dir, number, err)
-		}
-		if segment.Size == start && end < size {
-			piece = make([]byte, min(2*int64(len(piece)), size-start)) // the record is larger
-		}
+	data := make([]byte, size)
+	n, err := file.ReadAt(data, 0)
+	if size = int64(n); err != nil && !errors.Is(err, io.EOF) {
+		return nil, 0, err
+	}
+	if segment, err = journal.Parse(data[:n]); err != nil {
+		return nil, 0, damaged(dir, number, err)
 	}
 	if unfinished = size - segment.Size; unfinished > 0 && !isLast {
 		return nil, 0, damaged(dir, number, fmt.Errorf("the record at byte %d is damaged", segment.Size))

@@ -185,10 +185,10 @@ func (p *planner) raw(selection *merge.Selection, first, last journal.Day, rolle
 		inputs = append(inputs, input{p.tolerate(keptRows(p.dir, kept.Number, wanted, selection)), max(2*size, fileMemory)})
 	}
 	sources, err := p.spills.bound(p.ctx, inputs, func(rows merge.Source) merge.Source { return rows })
-	var streams []*journal.Stream
+	var streams []journal.Stream
 	for _, segment := range p.live {
-		for _, stream := range segment.Streams {
-			if wanted(stream) {
+		for stream := range segment.Streams {
+			if wanted(&stream) {
 				streams = append(streams, stream)
 			}
 		}
@@ -208,9 +208,9 @@ func keptRows(dir disk.Dir, number uint64, wanted func(*journal.Stream) bool, se
 			yield(nil, err)
 			return
 		}
-		var streams []*journal.Stream
-		for _, stream := range segment.Streams {
-			if wanted(stream) {
+		var streams []journal.Stream
+		for stream := range segment.Streams {
+			if wanted(&stream) {
 				streams = append(streams, stream.Clone())
 			}
 		}

@@ -188,7 +188,7 @@ func (r *Reader) selection(q Query) *merge.Selection {
 func (r *Reader) days(selection *merge.Selection) ([]journal.Day, error) {
 	days, err := parquetfile.Days(r.dir, 0, selection.Schema.Set)
 	for _, segment := range r.live {
-		for _, stream := range segment.Streams {
+		for stream := range segment.Streams {
 			if stream.Schema.Set == selection.Schema.Set && (len(days) == 0 || days[len(days)-1] != stream.Day) {
 				days = append(days, stream.Day)
 			}

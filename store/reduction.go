@@ -80,7 +80,7 @@ func (w *Writer) AppendReduction(ctx context.Context, r *Reduction, durable func
 		position.Counted, position.Settled, position.LastTime = counted, c.Settled, max(position.LastTime, c.Settled-1)
 		w.setPosition(position)
 	}
-	w.await(receipt{acknowledge: func(uint64) { durable() }})
+	w.await(receipt{acknowledge: func(uint64) { durable() }}, true)
 	return nil
 }
 

@@ -80,17 +80,23 @@ func (v *verifier) journal() error {
 	numbers, err := journal.List(v.dir)
 	for i, number := range numbers {
 		segment, _, damage := readSegment(v.dir, number, i == len(numbers)-1)
-		for n := 0; damage == nil && n < len(segment.Streams); n++ {
-			stream := segment.Streams[n]
-			if err := v.readAll(journal.Sources([]*journal.Stream{stream}, merge.All(stream.Schema))[0], func(*metric.Series) {}); err != nil {
-				damage = damaged(v.dir, number, err)
-			}
+		if damage == nil {
+			damage = v.streams(number, segment)
 		}
 		if err := v.checked(damage); err != nil {
 			return err
 		}
 	}
 	return err
+}
+
+func (v *verifier) streams(number uint64, segment *journal.Segment) error {
+	for stream := range segment.Streams {
+		if err := v.readAll(merge.Merge(journal.Sources([]journal.Stream{stream}, merge.All(stream.Schema))), func(*metric.Series) {}); err != nil {
+			return damaged(v.dir, number, err)
+		}
+	}
+	return nil
 }
 
 func (v *verifier) parquet(m *manifest, before marks) error {

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"strobe/internal/disk"
+	"strobe/metric"
 	"strobe/store/internal/journal"
 	"strobe/store/internal/ledger"
 )
@@ -64,6 +65,21 @@ func (w *Watcher) Reader() (*Reader, error) {
 		}
 		return w.last, nil
 	}
+}
+
+// finished returns a segment that has ended. Its tail, if there is one, saves parsing it again.
+func (w *Watcher) finished(number uint64) (*journal.Segment, error) {
+	w.mu.Lock()
+	if t := w.tails[number]; t != nil && t.read(w.dir, number, false) == nil && t.damage == nil {
+		defer w.mu.Unlock()
+		w.last = nil
+		return t.shown, nil
+	}
+	delete(w.tails, number)
+	w.last = nil
+	w.mu.Unlock()
+	segment, _, err := readSegment(w.dir, number, false)
+	return segment, err
 }
 
 func (w *Watcher) readManifest() (moved bool, err error) {
@@ -157,11 +173,10 @@ func (w *Watcher) newReader(live []*journal.Segment) *Reader {
 			r.damage = append(r.damage, err)
 		}
 	}
-	running := ledger.New(nil, m.Running)
-	for _, segment := range live {
+	running := ledger.Spans(m.Running, live, func(segment *journal.Segment, closed []metric.Span) {
 		m.learn(segment)
-		r.jobs.Add(segment, running.Apply(segment))
-	}
-	r.jobs.Spans = append(r.jobs.Spans, running.OpenSpans()...)
+		r.jobs.Add(segment, closed)
+	})
+	r.jobs.Spans = append(r.jobs.Spans, running...)
 	return r
 }

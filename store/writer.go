@@ -29,17 +29,20 @@ var errClosed = errors.New("the store is closed")
 // record with its producer's position. So a crash at any moment loses nothing
 // that was acknowledged, and what is sent again is recognised and dropped.
 type Writer struct {
-	dir    disk.Dir
-	config Config
-	id     string
-	log    *slog.Logger
-	lock   io.Closer
-	lost   <-chan struct{}
+	dir     disk.Dir
+	config  Config
+	id      string
+	log     *slog.Logger
+	lock    io.Closer
+	lost    <-chan struct{}
+	watcher *Watcher
 
 	// turn is held while waiting for room. A channel serves its senders in order.
 	turn chan struct{}
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// queued counts those who wait for room.
+	queued  int
 	ledger  *ledger.Ledger
 	segment *journal.Encoder
 	// waiting are the batches in the record being built, and writing those in
@@ -62,11 +65,12 @@ type Writer struct {
 	upkeep   *upkeep
 	arrivals arrivals
 
-	appended chan struct{}
-	closing  chan struct{}
-	progress *progress
-	abandon  context.CancelFunc
-	done     chan error
+	// appended says that something awaits a sync, and urgent that it should not wait for company.
+	appended, urgent chan struct{}
+	closing          chan struct{}
+	progress         *progress
+	abandon          context.CancelFunc
+	done             chan error
 }
 
 // Open takes the store in config.Dir, making it if there is none, and finishes
@@ -111,8 +115,9 @@ func openWith(dir disk.Dir, config Config, log *slog.Logger, extra ...outsideOut
 		return nil, err
 	}
 	w := &Writer{
-		dir: dir, config: config, log: log, lock: lock, segment: &journal.Encoder{}, delivered: map[string]metric.Time{},
-		committed: make(chan struct{}), turn: make(chan struct{}, 1), appended: make(chan struct{}, 1), closing: make(chan struct{}), done: make(chan error, 1),
+		dir: dir, config: config, log: log, lock: lock, watcher: &Watcher{dir: dir}, segment: &journal.Encoder{}, delivered: map[string]metric.Time{},
+		committed: make(chan struct{}), turn: make(chan struct{}, 1), appended: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
+		closing: make(chan struct{}), done: make(chan error, 1),
 	}
 	m, next, err := w.recover()
 	if err != nil {
@@ -165,6 +170,10 @@ func (w *Writer) start(m *manifest, next uint64, outside []outsideOutput) {
 
 // ID returns the store's ID, which is random and never changes.
 func (w *Writer) ID() string { return w.id }
+
+// Reader returns the store as it is now. Unlike a Watcher of its own, it shares
+// the parsed journal with the Writer, which saves that memory and work.
+func (w *Writer) Reader() (*Reader, error) { return w.watcher.Reader() }
 
 // Lost is closed if another host takes the store over, which it can do only
 // after this one has not been heard from. Nothing can be written from then on.

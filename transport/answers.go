@@ -47,7 +47,9 @@ type answers struct {
 type account struct {
 	stream uint32
 	// awaited is the batch that it waits for, if it does, or 0 if that is to be opened.
-	awaited    uint64
+	awaited uint64
+	// unhurried is a batch whose acknowledgement waits for that of the next.
+	unhurried  uint64
 	waits, due bool
 	ack        wire.Ack
 }
@@ -75,6 +77,15 @@ func (a *answers) owe(to *account, seq uint64) {
 	a.setWaits(to, true)
 }
 
+// oweLater notes a batch that needs no answer of its own, unless an earlier one still waits.
+func (a *answers) oweLater(to *account, seq uint64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if to.awaited = seq; !to.waits {
+		to.unhurried = seq
+	}
+}
+
 func (a *answers) oweNothing(to *account) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -97,7 +108,7 @@ func (a *answers) oweOthers(change int) {
 }
 
 func (a *answers) changeOwed(change int) {
-	if a.owed += change; !a.timing {
+	if a.owed += change; !a.timing || a.owed == 0 {
 		a.restartBusy()
 	}
 }
@@ -122,10 +133,13 @@ func (a *answers) sayBusy() {
 func (a *answers) acknowledge(to *account, ack wire.Ack) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	to.ack = wire.Ack{Received: max(to.ack.Received, ack.Received), Durable: max(to.ack.Durable, ack.Durable)}
+	if to.unhurried > 0 && to.ack.Received == to.unhurried && !to.waits {
+		return
+	}
 	if !to.due {
 		to.due, a.acked = true, append(a.acked, to)
 	}
-	to.ack = wire.Ack{Received: max(to.ack.Received, ack.Received), Durable: max(to.ack.Durable, ack.Durable)}
 	if to.awaited <= ack.Received {
 		a.setWaits(to, false)
 	}

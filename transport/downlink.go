@@ -57,6 +57,8 @@ func (d *downlink) read(ctx context.Context) error {
 			err = d.open(frame)
 		case typ == wire.FrameClose && s != nil && !s.direct:
 			d.close(s)
+		case typ == wire.FrameUnhurried && s != nil:
+			s.unhurried = true
 		case (typ == wire.FrameBatch || typ == wire.FrameContext || typ == wire.FrameStatus) && s != nil:
 			err = d.receive(ctx, s, frame)
 		default:

@@ -81,7 +81,7 @@ func (l *link) connect(ctx context.Context) error {
 		// Two members' addresses lead to one host. Moving would only lead here again.
 		l.router.shun(l.address)
 	}
-	l.router.learn(members.Addresses)
+	l.router.learn(members)
 	return l.conn.SetDeadline(time.Time{})
 }
 
@@ -103,7 +103,7 @@ func (l *link) next() (wire.Frame, error) {
 		return frame, err
 	}
 	members, err := wire.ParseJSON[wire.Members](frame)
-	l.router.learn(members.Addresses)
+	l.router.learn(members)
 	signal(l.changed)
 	return wire.Frame{Type: wire.FrameBusy}, err
 }
@@ -118,10 +118,21 @@ func (l *link) expect() {
 // heard notes a sign of life, and whether the peer owes another. Callers keep
 // it and expect from running at once.
 func (l *link) heard(owesMore bool) {
-	var deadline time.Time
-	if l.watching = owesMore; owesMore {
-		deadline = time.Now().Add(l.currentPatience())
+	if owesMore {
+		l.expectSince(time.Now())
+	} else if l.watching {
+		l.watching = false
+		l.setDeadline(time.Time{})
 	}
+}
+
+// expectSince starts the wait for a sign of life that has been owed for a while.
+func (l *link) expectSince(since time.Time) {
+	l.watching = true
+	l.setDeadline(since.Add(l.currentPatience()))
+}
+
+func (l *link) setDeadline(deadline time.Time) {
 	if err := l.conn.SetReadDeadline(deadline); err != nil {
 		l.hangUp(err)
 	}

@@ -1,12 +1,16 @@
 package transport
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
 
 // quietConn is a TCP connection that reads and writes without telling Go's
@@ -17,16 +21,19 @@ type quietConn struct {
 	net.Conn
 	raw         syscall.RawConn
 	read, write transfer
+	// more says that another write follows at once, and can share a packet with this one.
+	more atomic.Bool
+	mark lowWater
 }
 
 // transfer is one direction's system call and its arguments. They are fields
 // because a closure would be allocated on every call.
 type transfer struct {
-	trap  uintptr
-	step  func(fd uintptr) bool
-	data  []byte
-	n     uintptr
-	errno syscall.Errno
+	trap, flags uintptr
+	step        func(fd uintptr) bool
+	data        []byte
+	n           uintptr
+	errno       syscall.Errno
 }
 
 func newQuietConn(conn *net.TCPConn) (net.Conn, error) {
@@ -34,19 +41,50 @@ func newQuietConn(conn *net.TCPConn) (net.Conn, error) {
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	c := &quietConn{Conn: conn, raw: raw, read: transfer{trap: syscall.SYS_READ}, write: transfer{trap: syscall.SYS_WRITE}}
+	c := &quietConn{Conn: conn, raw: raw, read: transfer{trap: unix.SYS_RECVFROM}, write: transfer{trap: unix.SYS_SENDTO}}
 	c.read.step, c.write.step = c.read.try, c.write.try
 	return c, nil
+}
+
+// quietBeneath returns the quietConn that a connection is or runs over, or nil.
+func quietBeneath(conn net.Conn) (quiet *quietConn, secured bool) {
+	if outer, ok := conn.(*tls.Conn); ok {
+		conn, secured = outer.NetConn(), true
+	}
+	quiet, _ = conn.(*quietConn)
+	return quiet, secured
 }
 
 // try reports false if the poller has to wait for the socket.
 func (t *transfer) try(fd uintptr) bool {
 	for {
-		t.n, _, t.errno = syscall.RawSyscall(t.trap, fd, uintptr(unsafe.Pointer(&t.data[0])), uintptr(len(t.data)))
+		t.n, _, t.errno = syscall.RawSyscall6(t.trap, fd, uintptr(unsafe.Pointer(&t.data[0])), uintptr(len(t.data)), t.flags, 0, 0)
 		if t.errno != syscall.EINTR {
 			return t.errno != syscall.EAGAIN
 		}
 	}
+}
+
+// wakeAt leaves a reader waiting until so many bytes have come, or the connection ends.
+func (c *quietConn) wakeAt(bytes int) error {
+	if c.mark.bytes = int32(bytes); c.mark.step == nil {
+		c.mark.step = c.mark.set
+	}
+	if err := c.raw.Control(c.mark.step); err != nil || c.mark.errno == 0 {
+		return err
+	}
+	return os.NewSyscallError("setsockopt", c.mark.errno)
+}
+
+// lowWater is the system call for wakeAt, and its argument.
+type lowWater struct {
+	step  func(fd uintptr)
+	bytes int32
+	errno syscall.Errno
+}
+
+func (m *lowWater) set(fd uintptr) {
+	_, _, m.errno = syscall.RawSyscall6(unix.SYS_SETSOCKOPT, fd, unix.SOL_SOCKET, unix.SO_RCVLOWAT, uintptr(unsafe.Pointer(&m.bytes)), unsafe.Sizeof(m.bytes), 0)
 }
 
 // Read is for one goroutine at a time.
@@ -69,6 +107,9 @@ func (c *quietConn) Read(p []byte) (int, error) {
 func (c *quietConn) Write(p []byte) (n int, err error) {
 	// The copy into the socket cannot be preempted, so it is kept short.
 	const mostAtOnce = 64 << 10
+	if c.write.flags = unix.MSG_NOSIGNAL; c.more.Load() {
+		c.write.flags |= unix.MSG_MORE
+	}
 	for n < len(p) {
 		c.write.data = p[n:min(len(p), n+mostAtOnce)]
 		if err := c.raw.Write(c.write.step); err != nil {

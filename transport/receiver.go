@@ -33,10 +33,11 @@ type Receiver struct {
 	traffic  *Traffic
 	observe  func(node string, t *metric.Table)
 
-	mu        sync.Mutex
-	members   wire.Members
-	downlinks map[*downlink]bool
-	byNode    map[string]*stream
+	mu         sync.Mutex
+	members    wire.Members
+	inStepUpTo int
+	downlinks  map[*downlink]bool
+	byNode     map[string]*stream
 }
 
 // NewReceiver returns a Receiver that feeds sink.
@@ -56,7 +57,23 @@ func NewReceiver(self Hop, sink Sink, security Security, log *slog.Logger) (*Rec
 func (r *Receiver) SetMembers(addresses []string, self string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.members = wire.Members{Addresses: addresses, Self: self}
+	r.members.Addresses, r.members.Self = addresses, self
+	r.announce()
+}
+
+// TakeInStep lets peers send all at once while there are at most so many. It must come before Serve.
+func (r *Receiver) TakeInStep(peers int) { r.inStepUpTo, r.members.InStep = peers, peers > 0 }
+
+// recount tells the peers if they have become too many to send in step, or few
+// enough again. The two limits differ, so that one peer does not stir up all.
+func (r *Receiver) recount(peers int) {
+	if r.members.InStep && peers > r.inStepUpTo || !r.members.InStep && r.inStepUpTo > 0 && peers <= r.inStepUpTo*3/4 {
+		r.members.InStep = !r.members.InStep
+		r.announce()
+	}
+}
+
+func (r *Receiver) announce() {
 	frame := wire.AppendJSONFrame(nil, wire.FrameMembers, 0, r.members)
 	for d := range r.downlinks {
 		d.answers.add(frame)
@@ -124,6 +141,7 @@ func (r *Receiver) answer(raw net.Conn) (conn net.Conn, err error) {
 func (r *Receiver) track(d *downlink) (untrack func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.recount(len(r.downlinks) + 1)
 	r.downlinks[d] = true
 	r.traffic.Connections.Add(1)
 	d.answers.add(wire.AppendJSONFrame(nil, wire.FrameMembers, 0, r.members))
@@ -131,6 +149,7 @@ func (r *Receiver) track(d *downlink) (untrack func()) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		delete(r.downlinks, d)
+		r.recount(len(r.downlinks))
 		r.traffic.Connections.Add(-1)
 	}
 }

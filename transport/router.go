@@ -11,7 +11,10 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"strobe/transport/internal/wire"
 )
 
 const (
@@ -42,6 +45,8 @@ type router struct {
 	// jitter need only differ between hosts, so it is seeded by the name. It is
 	// used by a link, or between links.
 	jitter *rand.Rand
+	// inStep is what the last aggregator said of that.
+	inStep atomic.Bool
 
 	mu        sync.Mutex
 	addresses []Address
@@ -188,9 +193,10 @@ func (r *router) shun(addresses ...Address) {
 }
 
 // learn replaces the list of the tier's members.
-func (r *router) learn(addresses []string) {
+func (r *router) learn(said wire.Members) {
+	r.inStep.Store(said.InStep)
 	members, weight := []Address(nil), map[Address]uint64{}
-	for _, text := range addresses {
+	for _, text := range said.Addresses {
 		var address Address
 		if address.UnmarshalText([]byte(text)) == nil {
 			sum := sha256.Sum256([]byte(r.name + " " + text))

@@ -28,6 +28,9 @@ type SenderOptions struct {
 	Log           *slog.Logger
 	// Boost, if it is set, is given what policies ask of this node. It must not block.
 	Boost func(Boost)
+	// Dozes saves work at both ends: while batches leave about once a second, they
+	// are acknowledged in pairs, and that is read only when the next is sent.
+	Dozes bool
 
 	// Dial, Now and Spool replace TCP, the wall clock and Upstream.Spool, if they are set.
 	Dial  DialFunc
@@ -43,6 +46,7 @@ type Sender struct {
 	spooler *spooler // nil without a spool
 	now     func() time.Time
 	log     *slog.Logger
+	dozes   bool
 
 	mu      sync.Mutex
 	encoder wire.Encoder
@@ -77,7 +81,7 @@ func NewSender(options SenderOptions) (*Sender, error) {
 	router.boost = options.Boost
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Sender{
-		router: router, now: options.Now, log: options.Log,
+		router: router, now: options.Now, log: options.Log, dozes: options.Dozes,
 		ready: make(chan struct{}, 1), closing: make(chan struct{}), stop: stop, stopped: make(chan struct{}),
 	}
 	if router.hurry = s.closing; s.now == nil {
@@ -102,6 +106,10 @@ func NewSender(options SenderOptions) (*Sender, error) {
 func (s *Sender) Redirect(addresses []Address, security Security) error {
 	return s.router.redirect(addresses, security)
 }
+
+// InStep reports whether the aggregator can take the batches of all its nodes at
+// once. If not, each node is to flush at a moment of its own.
+func (s *Sender) InStep() bool { return s.router.inStep.Load() }
 
 // deliverAll delivers the epochs in the spool, oldest first, and then this one.
 func (s *Sender) deliverAll(ctx context.Context) {
@@ -216,6 +224,15 @@ func (s *Sender) Close(ctx context.Context) error {
 		return fmt.Errorf("some rows were not acknowledged in time, and %w", err)
 	}
 	return nil
+}
+
+// usualBacklog is how many batches await their acknowledgement when one has just
+// been made, and all is well.
+func (s *Sender) usualBacklog() uint64 {
+	if s.dozes {
+		return dozeBatches + 1
+	}
+	return 1
 }
 
 func (s *Sender) isDelivered(e *epoch) bool {

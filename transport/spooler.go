@@ -44,8 +44,7 @@ func startSpooler(s *Sender, dir disk.Dir, limit int) *spooler {
 		for {
 			select {
 			case <-p.ready:
-				// The newest batch is always unacknowledged for a moment.
-				p.report(p.update(1))
+				p.report(p.update(s.usualBacklog()))
 			case <-p.last:
 				defer p.file.Close()
 				p.done <- p.update(0)

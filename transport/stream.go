@@ -34,6 +34,8 @@ type stream struct {
 	opened, dropped atomic.Bool
 	decoder         *wire.Decoder
 	account         account
+	// unhurried says that the next batch may be acknowledged with the one after it.
+	unhurried bool
 	// paidUntil is when what has been received is within the rate.
 	paidUntil time.Time
 }
@@ -81,7 +83,12 @@ func (s *stream) receive(ctx context.Context, frame wire.Frame) (err error) {
 		err = s.decoder.Restore(frame.Payload, b.AddTable)
 	default:
 		err = s.decoder.DecodeWhole(frame.Payload, b)
-		s.link.answers.owe(&s.account, b.Last)
+		if s.unhurried {
+			s.link.answers.oweLater(&s.account, b.Last)
+		} else {
+			s.link.answers.owe(&s.account, b.Last)
+		}
+		s.unhurried = false
 	}
 	if err == nil && s.direct {
 		err = s.police(ctx, b, len(frame.Payload))

@@ -28,6 +28,7 @@ type uplink struct {
 	cursor    backlog.Cursor
 	status    statusKeeper
 	saidEnded bool
+	doze      dozer
 }
 
 // serve returns nil once the epoch is delivered.
@@ -35,7 +36,9 @@ func (u *uplink) serve(ctx context.Context) error {
 	if err := u.open(); err != nil {
 		return err
 	}
-	u.link.opened()
+	if u.link.opened(); u.dozes {
+		u.doze = newDozer(u.link)
+	}
 	written := make(chan struct{})
 	go func() {
 		defer close(written)
@@ -93,14 +96,21 @@ func (u *uplink) next() (wire.Frame, error) {
 
 func (u *uplink) writeBatches(ctx context.Context) error {
 	var out []byte
+	quiet, _ := quietBeneath(u.link.conn)
 	for {
 		var err error
 		out, err = u.takeFrames(out[:0])
 		for rest := out; err == nil && len(rest) > 0; rest = rest[min(len(rest), recordBytes):] {
+			if quiet != nil {
+				quiet.more.Store(len(rest) > recordBytes)
+			}
 			_, err = u.link.conn.Write(rest[:min(len(rest), recordBytes)])
 		}
 		if err != nil {
 			return err
+		}
+		if len(out) > 0 && cap(out) > max(8*len(out), 16<<10) {
+			out = nil // it has held the schemas, or a replay
 		}
 		select {
 		case <-u.ready:
@@ -113,17 +123,35 @@ func (u *uplink) writeBatches(ctx context.Context) error {
 func (u *uplink) takeFrames(out []byte) ([]byte, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if status, changed := u.status.next(u.now(), u.epoch.backlog.Bytes(), !u.awaits()); changed {
+	backlog, wasDozing := u.epoch.backlog, u.doze.dozing
+	if status, changed := u.status.next(u.now(), backlog.Bytes(), !u.awaits() || wasDozing); changed {
 		out = wire.AppendJSONFrame(out, wire.FrameStatus, ownStream, status)
 	}
-	out, err := u.epoch.backlog.AppendFrames(out, ownStream, &u.cursor)
-	if u.epoch.past && !u.saidEnded && u.cursor.Sent == u.epoch.backlog.Newest() {
+	if fresh := backlog.Newest() - u.cursor.Sent; fresh > 0 {
+		u.doze.noteBatch()
+		if u.doze.unhurried = !u.doze.unhurried && fresh == 1 && wasDozing && u.isSteady(); u.doze.unhurried {
+			out = wire.AppendFrame(out, wire.FrameUnhurried, ownStream, nil)
+		}
+	}
+	out, err := backlog.AppendFrames(out, ownStream, &u.cursor)
+	if u.epoch.past && !u.saidEnded && u.cursor.Sent == backlog.Newest() {
 		out, u.saidEnded = wire.AppendJSONFrame(out, wire.FrameStatus, ownStream, wire.Status{Ended: true}), true
 	}
-	if u.awaits() {
+	switch {
+	case u.doze.set(u.mayDoze()) || !u.awaits():
+	case wasDozing:
+		u.link.expectSince(u.doze.owedSince(u.cursor.Sent - u.cursor.Received))
+	default:
 		u.link.expect()
 	}
 	return out, err
+}
+
+func (u *uplink) isSteady() bool { return u.doze.steady && !u.epoch.ended && !u.status.unanswered }
+
+// mayDoze reports whether only the newest batches await their answer, and nothing waits for that.
+func (u *uplink) mayDoze() bool {
+	return u.isSteady() && u.cursor.Sent == u.epoch.backlog.Newest() && u.cursor.Sent <= u.cursor.Received+dozeBatches
 }
 
 // awaits reports whether the peer owes an answer. A past epoch has no next batch
@@ -168,7 +196,7 @@ func (u *uplink) acknowledge(ack wire.Ack) error {
 	if !u.awaits() {
 		u.status.answered()
 	}
-	u.link.heard(u.awaits())
+	u.link.heard(!u.doze.set(u.mayDoze()) && u.awaits())
 	return nil
 }
 

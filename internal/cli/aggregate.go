@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"reflect"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"syscall"
@@ -49,6 +50,10 @@ func (c *aggregateCommand) Run() error {
 	}
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(35) // most of the heap is connections, which stay
+		// A small heap would then be collected many times a second. This counts
+		// toward its size, and takes no memory, as it is never touched.
+		ballast := make([]byte, 64<<20)
+		defer runtime.KeepAlive(ballast)
 	}
 	survivePipe() // a log reader that goes must not take the root with it
 	log := newLog(slog.LevelInfo)
@@ -125,7 +130,12 @@ func (p *aggregatorProgram) startHTTP(file *aggregatorFile) error {
 	}
 	options := web.Options{Config: file.HTTP, Metrics: p.server.WriteMetrics, Health: p.server.Health, Log: p.log}
 	if dir := file.StoreDir(); dir != "" {
-		view := watchLocal(dir)
+		view := func(context.Context) (store.View, error) {
+			if reader, open, err := p.server.Reader(); open {
+				return reader, err
+			}
+			return store.OpenReader(dir)
+		}
 		if s := file.Store; s != nil && s.ClickHouse != nil && s.ClickHouse.Read {
 			view = store.WatchClickHouse(*s.ClickHouse)
 		}

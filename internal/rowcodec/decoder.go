@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"slices"
 	"time"
 
 	"strobe/metric"
@@ -15,11 +16,19 @@ type Decoder struct {
 	state
 	chain *byte
 	step  uint64
+	// spare has the rows from before a Restart.
+	spare []metric.Row
 }
 
 // NewDecoder returns a Decoder for a valid schema.
 func NewDecoder(schema *metric.Schema, interval time.Duration) *Decoder {
 	return &Decoder{state: newState(schema, interval)}
+}
+
+// Restart readies the Decoder for another stream with its schema, and keeps its memory.
+func (d *Decoder) Restart(interval time.Duration) {
+	d.spare, d.chain = d.last.Rows, nil
+	d.last = metric.Table{Schema: d.last.Schema, Interval: interval}
 }
 
 // Last returns the table decoded last. It belongs to the Decoder.
@@ -61,16 +70,26 @@ func (d *Decoder) Decode(r *Reader) (*metric.Table, error) {
 }
 
 func (d *Decoder) decodeInstances(r *Reader, count int) {
-	rows := make([]metric.Row, 0, count)
+	rows := slices.Grow(d.spare[:0], count)
+	d.spare = nil
 	for len(rows) < count && r.Err() == nil {
 		if at := r.Count("a row reference", len(d.last.Rows)); at > 0 {
 			rows = append(rows, d.last.Rows[at-1])
 		} else {
-			rows = append(rows, d.newRow(string(r.Bytes())))
+			row := rows[:len(rows)+1][len(rows)]
+			rows = append(rows, d.blank(row, reuse(row.Instance, r.Bytes())))
 		}
 	}
 	r.Fail(checkInstances(rows))
 	d.last.Rows = rows
+}
+
+// reuse spares an allocation if a text is the likely one.
+func reuse(likely string, text []byte) string {
+	if likely == string(text) {
+		return likely
+	}
+	return string(text)
 }
 
 func (d *Decoder) decodeRow(r *Reader, row *metric.Row) {
@@ -79,7 +98,7 @@ func (d *Decoder) decodeRow(r *Reader, row *metric.Row) {
 		r.Fail(fmt.Errorf("unknown row flags %#x", flags))
 	}
 	if flags&hasJob != 0 {
-		row.Job = string(r.Bytes())
+		row.Job = reuse(d.checkedJob, r.Bytes())
 	}
 	if flags&hasKnown != 0 {
 		if bitmap := r.Take(bitmapBytes(row.Len())); bitmap != nil {
@@ -92,37 +111,55 @@ func (d *Decoder) decodeRow(r *Reader, row *metric.Row) {
 		return
 	}
 	bitmap := r.Take(bitmapBytes(row.Len()))
-	values, known := row.Bits, row.Known[:len(row.Bits)]
-	for at, changed := range bitmap {
-		for ; changed != 0; changed &= changed - 1 {
-			switch i := at*8 + bits.TrailingZeros8(changed); {
-			case i >= len(values) || !known[i]:
+	// The reader's bytes are taken out for the loop, so that they stay in registers.
+	data, values, known := r.data, row.Bits, row.Known[:len(row.Bits)]
+	for at := 0; at < len(bitmap); at += 8 {
+		for changed := firstWord(bitmap[at:]); changed != 0; changed &= changed - 1 {
+			i := at*8 + bits.TrailingZeros64(changed)
+			if i >= len(values) || !known[i] {
 				r.Fail(errors.New("a change to a value that is null or does not exist"))
 				return
-			case d.hasText && d.last.Schema.Metrics[i].Type == metric.Text:
+			}
+			if !d.hasText && len(data) >= 8 {
+				// Lengths and scales follow no pattern, so the usual number is read without a branch on either.
+				word := binary.LittleEndian.Uint64(data)
+				if used := bits.TrailingZeros64(^word&0x8080808080808080) + 1; used <= 40 && word&3 != verbatim {
+					word &= 1<<(used&63) - 1
+					values[i] += stepOf(word&0x7f | word>>1&(0x7f<<7) | word>>2&(0x7f<<14) | word>>3&(0x7f<<21) | word>>4&(0x7f<<28))
+					data = data[used/8:]
+					continue
+				}
+			}
+			if r.data = data; d.last.Schema.Metrics[i].Type == metric.Text {
 				row.Texts[i] = string(r.Bytes())
-			default:
+			} else {
 				values[i] = decodeNumber(r, values[i])
 			}
+			data = r.data
 		}
 	}
+	r.data = data
+}
+
+// firstWord returns up to 64 bits of a bitmap.
+func firstWord(bitmap []byte) (word uint64) {
+	if len(bitmap) >= 8 {
+		return binary.LittleEndian.Uint64(bitmap)
+	}
+	for i, b := range bitmap {
+		word |= uint64(b) << (8 * i)
+	}
+	return word
+}
+
+func stepOf(code uint64) uint64 {
+	const scales = 1<<(16*stepsOf1) | 10<<(16*stepsOf10) | 1024<<(16*stepsOf1024)
+	return uint64(unzigzag(code>>2)) * (scales >> (16 * (code & 3)) & 0xffff)
 }
 
 func decodeNumber(r *Reader, previous uint64) uint64 {
-	// Lengths and scales follow no pattern, so the usual number is read without a branch on either.
-	var code uint64
-	if len(r.data) >= 4 && binary.LittleEndian.Uint32(r.data)&0x80808080 != 0x80808080 {
-		word := binary.LittleEndian.Uint32(r.data)
-		used := bits.TrailingZeros32(^word&0x80808080) + 1
-		word &= uint32(uint64(1)<<used - 1)
-		code = uint64(word&0x7f | word>>1&(0x7f<<7) | word>>2&(0x7f<<14) | word>>3&(0x7f<<21))
-		r.data = r.data[used/8:]
-	} else {
-		code = r.Uvarint()
-	}
-	if scale := code & 3; scale != verbatim {
-		const scales = 1<<(16*stepsOf1) | 10<<(16*stepsOf10) | 1024<<(16*stepsOf1024)
-		return previous + uint64(unzigzag(code>>2))*(scales>>(16*scale)&0xffff)
+	if code := r.Uvarint(); code&3 != verbatim {
+		return previous + stepOf(code)
 	}
 	if raw := r.Take(8); raw != nil {
 		return binary.LittleEndian.Uint64(raw)

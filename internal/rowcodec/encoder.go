@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"strobe/metric"
@@ -31,6 +32,9 @@ func (e *Encoder) Append(dst []byte, t *metric.Table) ([]byte, error) {
 		e.step, e.last.Time = t.Origin.Step, t.Time
 		return append(dst, t.Origin.Bytes...), nil
 	}
+	if t.Origin.Chain != nil {
+		return e.joinChain(dst, t), nil
+	}
 	sameInstances := e.chain == nil && e.hasInstancesOf(t)
 	err := e.check(t)
 	if err == nil && !sameInstances {
@@ -40,14 +44,7 @@ func (e *Encoder) Append(dst []byte, t *metric.Table) ([]byte, error) {
 		return dst, fmt.Errorf("set %s: %w", e.last.Schema.Set, err)
 	}
 
-	dst = binary.AppendVarint(dst, int64(t.Time-e.last.Time.Add(e.last.Interval)))
-	e.last.Time = t.Time
-	if t.Offset == metric.NoOffset {
-		dst = append(dst, 0)
-	} else {
-		dst = binary.AppendUvarint(dst, zigzag(int64(t.Offset))+1)
-	}
-	if sameInstances {
+	if dst, e.chain = e.appendTime(dst, t), nil; sameInstances {
 		dst = append(dst, 0)
 	} else {
 		dst = e.appendInstances(dst, t.Rows)
@@ -55,10 +52,34 @@ func (e *Encoder) Append(dst []byte, t *metric.Table) ([]byte, error) {
 	for i := range t.Rows {
 		dst = e.appendRow(dst, &t.Rows[i], &e.last.Rows[i])
 	}
-	if e.chain, e.step = t.Origin.Chain, t.Origin.Step; e.chain != nil {
-		e.last.Rows = nil
-	}
 	return dst, nil
+}
+
+func (e *Encoder) appendTime(dst []byte, t *metric.Table) []byte {
+	dst = binary.AppendVarint(dst, int64(t.Time-e.last.Time.Add(e.last.Interval)))
+	if e.last.Time = t.Time; t.Offset == metric.NoOffset {
+		return append(dst, 0)
+	}
+	return binary.AppendUvarint(dst, zigzag(int64(t.Offset))+1)
+}
+
+// blanks holds buffers and no state.
+var blanks = sync.Pool{New: func() any { return new(metric.Row) }}
+
+// joinChain encodes a table, which its Decoder has checked, as if all of its instances were new.
+func (e *Encoder) joinChain(dst []byte, t *metric.Table) []byte {
+	e.chain, e.step, e.last.Rows = t.Origin.Chain, t.Origin.Step, nil
+	dst = binary.AppendUvarint(e.appendTime(dst, t), uint64(len(t.Rows))+1)
+	for i := range t.Rows {
+		dst = AppendBytes(append(dst, 0), t.Rows[i].Instance)
+	}
+	last := blanks.Get().(*metric.Row)
+	defer blanks.Put(last)
+	for i := range t.Rows {
+		*last = e.blank(*last, "")
+		dst = e.appendRow(dst, &t.Rows[i], last)
+	}
+	return dst
 }
 
 func (e *Encoder) hasInstancesOf(t *metric.Table) bool {
@@ -86,7 +107,7 @@ func (e *Encoder) appendInstances(dst []byte, rows []metric.Row) []byte {
 		if at := previous[name]; at > 0 {
 			next[i] = e.last.Rows[at-1]
 		} else {
-			dst, next[i] = AppendBytes(dst, name), e.newRow(name)
+			dst, next[i] = AppendBytes(dst, name), e.blank(metric.Row{}, name)
 		}
 	}
 	e.last.Rows = next

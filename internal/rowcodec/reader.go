@@ -52,6 +52,11 @@ func (r *Reader) Byte() byte {
 
 // Uvarint reads an unsigned varint.
 func (r *Reader) Uvarint() uint64 {
+	if len(r.data) > 0 && r.data[0] < 0x80 {
+		value := r.data[0]
+		r.data = r.data[1:]
+		return uint64(value)
+	}
 	value, n := binary.Uvarint(r.data)
 	if n <= 0 {
 		r.Fail(errTruncated)

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"strobe/metric"
@@ -44,12 +45,14 @@ type state struct {
 	hasText bool
 	// checked lists the columns in which not every bit pattern is a value.
 	checked []int
+	// checkedJob is an ID that is known to be valid.
+	checkedJob string
 }
 
 func newState(schema *metric.Schema, interval time.Duration) state {
 	s := state{last: metric.Table{Schema: schema, Interval: interval}}
-	for i, m := range schema.Metrics {
-		if m.Type == metric.Text || m.Type == metric.Float {
+	for i := range schema.Metrics {
+		if m := &schema.Metrics[i]; m.Type == metric.Text || m.Type == metric.Float {
 			s.checked = append(s.checked, i)
 			s.hasText = s.hasText || m.Type == metric.Text
 		}
@@ -57,11 +60,13 @@ func newState(schema *metric.Schema, interval time.Duration) state {
 	return s
 }
 
-func (s *state) newRow(instance string) metric.Row {
-	row := metric.Row{Instance: instance}
+// blank makes row an instance's first, all null, and reuses its memory.
+func (s *state) blank(row metric.Row, instance string) metric.Row {
+	row.Instance, row.Job = instance, ""
 	row.Reset(len(s.last.Schema.Metrics))
-	if s.hasText {
-		row.Texts = make([]string, row.Len())
+	if clear(row.Bits); s.hasText {
+		row.Texts = slices.Grow(row.Texts, row.Len())[:row.Len()]
+		clear(row.Texts)
 	}
 	return row
 }
@@ -79,17 +84,17 @@ func (s *state) check(t *metric.Table) error {
 	if len(t.Rows) > s.maxRows() {
 		return fmt.Errorf("%d rows, and the limit for this many columns is %d", len(t.Rows), s.maxRows())
 	}
-	metrics, textBytes, checkedJob := s.last.Schema.Metrics, 0, ""
+	metrics, textBytes := s.last.Schema.Metrics, 0
 	for i := range t.Rows {
 		row := &t.Rows[i]
 		if len(row.Bits) != len(metrics) || len(row.Known) != len(metrics) {
 			return fmt.Errorf("%d values for %d metrics", len(row.Bits), len(metrics))
 		}
-		if row.Job != "" && row.Job != checkedJob {
+		if row.Job != "" && row.Job != s.checkedJob {
 			if err := metric.CheckJobID(row.Job); err != nil {
 				return err
 			}
-			checkedJob = row.Job
+			s.checkedJob = row.Job
 		}
 		textBytes += len(row.Instance) + len(row.Job)
 		for _, column := range s.checked {
@@ -115,16 +120,27 @@ func (s *state) check(t *metric.Table) error {
 func isClean(text string) bool { return metric.CleanText(text) == text }
 
 func checkInstances(rows []metric.Row) error {
-	seen := make(map[string]bool, len(rows))
+	// A few names are compared sooner than a map is made.
+	const few = 24
+	var seen map[string]bool
+	if len(rows) > few {
+		seen = make(map[string]bool, len(rows))
+	}
 	for i := range rows {
 		name := rows[i].Instance
 		if !isClean(name) {
 			return fmt.Errorf("instance %.80q is not UTF-8 of at most %d bytes", name, metric.MaxTextBytes)
 		}
-		if seen[name] {
+		repeated := seen[name]
+		if seen != nil {
+			seen[name] = true
+		}
+		for before := 0; seen == nil && before < i; before++ {
+			repeated = repeated || rows[before].Instance == name
+		}
+		if repeated {
 			return fmt.Errorf("two rows for instance %.80q", name)
 		}
-		seen[name] = true
 	}
 	return nil
 }

@@ -51,7 +51,7 @@ func (r *Root) contributors(plan *reduce.Plan, from []transport.Contributor) (cu
 		if s.ended {
 			continue
 		}
-		s.hear(c.Settled-1, plan.Window())
+		s.hear(time.Now(), c.Settled-1, plan.Window())
 		s.node.active[plan.Name()] = s.heard
 		current = append(current, store.Contributor{Producer: s.stream.Producer, Mark: c.Mark, Settled: c.Settled})
 	}

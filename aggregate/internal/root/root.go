@@ -62,6 +62,7 @@ func (r *Root) Open(stream transport.Stream, peer transport.Peer) transport.Sess
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := &session{root: r, stream: stream, peer: peer, heard: time.Now()}
+	s.acknowledge = func(seq uint64) { peer.Acknowledge(seq, seq) }
 	n := r.nodes[stream.Node]
 	if n == nil {
 		n = &node{challengers: map[string]*challenger{}}

@@ -25,7 +25,9 @@ type session struct {
 	root   *Root
 	stream transport.Stream
 	peer   transport.Peer
-	node   *node
+	// acknowledge is made once, as it would be allocated for each batch.
+	acknowledge func(seq uint64)
+	node        *node
 	// admitted holds each set's schema that has passed the column budget.
 	admitted []*metric.Schema
 	horizon  horizon.Horizon
@@ -61,14 +63,13 @@ func (s *session) Append(ctx context.Context, b *metric.Batch) error {
 	return s.root.store.Append(ctx, s.stream.Producer, b, s.acknowledge)
 }
 
-func (s *session) acknowledge(seq uint64) { s.peer.Acknowledge(seq, seq) }
-
 func (s *session) observe(b *metric.Batch) error {
 	s.root.mu.Lock()
 	defer s.root.mu.Unlock()
 	if s.ended {
 		return errSuperseded
 	}
+	now := time.Now()
 	for i := range b.Tables {
 		t := &b.Tables[i]
 		if !slices.Contains(s.admitted, t.Schema) {
@@ -78,7 +79,7 @@ func (s *session) observe(b *metric.Batch) error {
 			s.admitted = slices.DeleteFunc(s.admitted, func(old *metric.Schema) bool { return old.Set == t.Schema.Set })
 			s.admitted = append(s.admitted[max(0, len(s.admitted)-mostSets+1):], t.Schema)
 		}
-		s.hear(t.Time, t.Interval)
+		s.hear(now, t.Time, t.Interval)
 	}
 	s.node.stopped = b.Final
 	return nil
@@ -88,8 +89,8 @@ func (s *session) observe(b *metric.Batch) error {
 func (s *session) overdue() bool { return time.Since(s.heard) > max(silentAfter, 3*s.period) }
 
 // hear notes a sign of life: a tick, and how soon another should follow.
-func (s *session) hear(tick metric.Time, period time.Duration) {
-	if s.heard = time.Now(); s.period == 0 || period > 0 && period < s.period {
+func (s *session) hear(now time.Time, tick metric.Time, period time.Duration) {
+	if s.heard = now; s.period == 0 || period > 0 && period < s.period {
 		s.period = period
 	}
 	for _, c := range s.node.challengers {

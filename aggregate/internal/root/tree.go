@@ -2,6 +2,7 @@ package root
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"strobe/metric"
@@ -37,7 +38,7 @@ func (r *Root) Members() []Member {
 	stored, now := r.store.Nodes(), time.Now()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var members []Member
+	members := make([]Member, 0, len(r.relays)+len(stored))
 	for relay := range r.relays {
 		m := Member{Name: relay.route[0].Name, Kind: "relay", State: Connected, Via: names(relay.route[1:])}
 		if relay.silent() {
@@ -62,14 +63,25 @@ func (r *Root) Members() []Member {
 		}
 		members = append(members, m)
 	}
-	slices.SortFunc(members, func(a, b Member) int { return slices.Compare(a.path(), b.path()) })
+	slices.SortFunc(members, func(a, b Member) int { return a.compare(&b) })
 	return members
 }
 
-func (m *Member) path() []string {
-	path := slices.Clone(m.Via)
-	slices.Reverse(path)
-	return append(path, m.Name)
+// compare orders members by their paths from the root.
+func (m *Member) compare(other *Member) int {
+	for depth := range min(len(m.Via), len(other.Via)) + 1 {
+		if order := strings.Compare(m.step(depth), other.step(depth)); order != 0 {
+			return order
+		}
+	}
+	return len(m.Via) - len(other.Via)
+}
+
+func (m *Member) step(depth int) string {
+	if depth == len(m.Via) {
+		return m.Name
+	}
+	return m.Via[len(m.Via)-1-depth]
 }
 
 func names(route []transport.Hop) []string {

@@ -43,6 +43,7 @@ func Connect(model *Model, nodes int, address, keyFile string) (*Fleet, error) {
 			var sender *transport.Sender
 			if sender, err = transport.NewSender(transport.SenderOptions{
 				Node: NodeName(i), Upstream: upstream, Security: transport.Security{KeyFile: keyFile}, Log: slog.New(slog.DiscardHandler),
+				Dozes: true,
 			}); err == nil {
 				f.nodes, f.senders = append(f.nodes, model.newNode()), append(f.senders, sender)
 			}
@@ -68,11 +69,15 @@ func await(done func() bool) bool {
 }
 
 // Play sends the ticks of the whole seconds from begin until ctx ends. As with
-// strobed, each node sends once a second, at a moment of its own.
+// strobed, each node sends once a second: at the tick if the aggregator allows, or else at a moment of its own.
 func (f *Fleet) Play(ctx context.Context, begin metric.Time) error {
 	for second := begin; ctx.Err() == nil; second = second.Add(time.Second) {
 		for i := range f.nodes {
-			time.Sleep(time.Until(second.Add(time.Second * time.Duration(i) / time.Duration(len(f.nodes))).UTC()))
+			at := second
+			if !f.senders[i].InStep() {
+				at = second.Add(time.Second * time.Duration(i) / time.Duration(len(f.nodes)))
+			}
+			time.Sleep(time.Until(at.UTC()))
 			if err := f.sendSecond(i, second); err != nil {
 				return err
 			}

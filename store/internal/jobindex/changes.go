@@ -42,11 +42,11 @@ func (c *Changes) Add(segment *journal.Segment, spans []metric.Span) {
 	c.Accounting = append(c.Accounting, segment.Accounting...)
 	c.Scored = append(c.Scored, segment.Scored...)
 	// Rows from a node always come with its position.
-	if len(segment.Positions) > 0 || len(segment.Streams) == 0 {
+	if len(segment.Positions) > 0 || len(segment.Schemas) == 0 {
 		return
 	}
 	rows, nodes := imported{From: metric.MaxTime}, map[string]bool{}
-	for _, stream := range segment.Streams {
+	for stream := range segment.Streams {
 		rows.From, rows.To, nodes[stream.Node] = min(rows.From, stream.Day.Start()), max(rows.To, (stream.Day+1).Start()-1), true
 	}
 	rows.Nodes = slices.Sorted(maps.Keys(nodes))

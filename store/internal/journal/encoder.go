@@ -138,7 +138,11 @@ func (e *Encoder) AddScored(s metric.Scored) { e.addJSON(itemScored, s) }
 func (e *Encoder) AddPosition(p Position) {
 	id, known := e.producers[p.Producer]
 	if !known {
-		e.addJSON(itemProducer, p.Producer)
+		e.begin(itemProducer)
+		for _, text := range []string{p.Node, p.Cluster, p.Epoch} {
+			e.record = rowcodec.AppendBytes(e.record, text)
+		}
+		e.appendNumbers(uint64(p.Started))
 		id = len(e.producers)
 		e.producers[p.Producer] = id
 	}

@@ -54,7 +54,7 @@ func TestCutAtAnyByteKeepsTheWholeRecords(t *testing.T) {
 		if whole == 0 {
 			continue
 		}
-		series, err := decodeAll(segment.Streams[0])
+		series, err := decodeAll(slices.Collect(segment.Streams)[0])
 		if err != nil || !slices.Equal(series[0].Columns[0].Bits, []uint64{1, 2, 3}[:whole]) ||
 			len(segment.Positions) != 1 || segment.Positions[0].Seq != uint64(whole) {
 			t.Fatalf("cut at %d: got %v, %v, %v; want %d batches", cut, series, segment.Positions, err, whole)
@@ -107,7 +107,7 @@ func checkSegment(t *testing.T, data []byte) {
 	if segment.Size > int64(len(data)) {
 		t.Fatalf("parsed %d bytes of %d", segment.Size, len(data))
 	}
-	for _, stream := range segment.Streams {
+	for stream := range segment.Streams {
 		if err := stream.Schema.Validate(); err != nil {
 			t.Fatal(err)
 		}
@@ -127,8 +127,8 @@ func checkSegment(t *testing.T, data []byte) {
 	}
 }
 
-func decodeAll(stream *Stream) (all []*metric.Series, _ error) {
-	for s, err := range Sources([]*Stream{stream}, merge.All(stream.Schema))[0] {
+func decodeAll(stream Stream) (all []*metric.Series, _ error) {
+	for s, err := range Sources([]Stream{stream}, merge.All(stream.Schema))[0] {
 		if err != nil {
 			return nil, err
 		}

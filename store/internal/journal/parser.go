@@ -2,7 +2,6 @@ package journal
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -13,48 +12,10 @@ import (
 	"strobe/metric"
 )
 
-// Stream is the tables of one node that share a schema, an interval and a day.
-type Stream struct {
-	Node     string
-	Schema   *metric.Schema
-	Interval time.Duration
-	Day      Day
-
-	// tables has each after its length. They are copied out of the segment, as
-	// one slice for each would take more room, and give the collector far more work.
-	tables []byte
-}
-
-func (s *Stream) eachTable(yield func(encoded []byte) bool) {
-	for r := rowcodec.NewReader(s.tables); r.Len() > 0; {
-		if !yield(r.Bytes()) {
-			return
-		}
-	}
-}
-
-// Clone returns a copy that does not hold on to the rest of the segment.
-func (s *Stream) Clone() *Stream {
-	clone := *s
-	clone.tables = bytes.Clone(s.tables)
-	return &clone
-}
-
-// Bounds returns the stream's first and last tick, without decoding its rows.
-func (s *Stream) Bounds() (from, to metric.Time) {
-	from = metric.MaxTime
-	var tick metric.Time
-	for table := range s.eachTable {
-		step, _ := binary.Varint(table)
-		tick = tick.Add(s.Interval) + metric.Time(step)
-		from, to = min(from, tick), max(to, tick)
-	}
-	return from, to
-}
-
 // Segment is the content of a segment, as far as it has been parsed.
 type Segment struct {
-	Streams []*Stream
+	// Schemas are those of its streams.
+	Schemas []*metric.Schema
 	// Spans, Accounting and Scored are in the order of arrival.
 	Spans      []metric.Span
 	Accounting []metric.Accounting
@@ -65,11 +26,31 @@ type Segment struct {
 	// Size is the length of the records that were parsed.
 	Size int64
 
-	cache     rowcodec.SchemaCache
-	schemas   []*metric.Schema
-	producers []metric.Producer
+	cache rowcodec.SchemaCache
+	// streams never change once they are declared. lasts has the last table of each.
+	streams   []*Stream
+	lasts     []place
+	pieces    []piece
+	links     []link
+	producers []producer
 	// latest finds a node's last entry in Positions.
-	latest map[string]int
+	latest map[string]*int
+}
+
+type producer struct {
+	metric.Producer
+	// latest is shared by the producers of one node, and is -1 until it has a position.
+	latest *int
+}
+
+// Streams yields those that have tables, in the order of their declaration.
+func (s *Segment) Streams(yield func(Stream) bool) {
+	for id, declared := range s.streams {
+		stream := *declared
+		if stream.last, stream.pieces = s.lasts[id], s.pieces; stream.last.table > 0 && !yield(stream) {
+			return
+		}
+	}
 }
 
 // Parse reads a whole segment. Only the last record can be
@@ -80,40 +61,52 @@ func Parse(data []byte) (*Segment, error) {
 	return s, s.Extend(data)
 }
 
-// Extend is Parse for data that follows the first Size bytes of the segment.
+// Extend is Parse for data that follows the first Size bytes of the segment. It keeps data.
 func (s *Segment) Extend(data []byte) error {
-	return s.Feed(data, func(stream *Stream, table []byte) error {
-		if need := binary.MaxVarintLen32 + len(table); cap(stream.tables)-len(stream.tables) < need {
-			stream.tables = slices.Grow(stream.tables, max(4*need, len(stream.tables)/2))
-		}
-		stream.tables = rowcodec.AppendBytes(stream.tables, table)
+	if len(data) > math.MaxInt32 {
+		return fmt.Errorf("%d bytes are more than a segment can have", len(data))
+	}
+	s.links = s.links[:0]
+	err := s.parse(data, func(id, at int, _ []byte) error {
+		s.links = append(s.links, link{uint32(at), s.lasts[id]})
+		s.lasts[id] = place{uint32(len(s.pieces)), uint32(len(s.links))}
 		return nil
 	})
+	if len(s.links) > 0 {
+		s.pieces = append(s.pieces, piece{data, slices.Clone(s.links)})
+	}
+	return err
 }
 
 // Snapshot returns the segment as it is, for readers that must not see it grow.
 func (s *Segment) Snapshot() *Segment {
-	streams, pointers := make([]Stream, len(s.Streams)), make([]*Stream, len(s.Streams))
-	for i, stream := range s.Streams {
-		streams[i], pointers[i] = *stream, &streams[i]
-	}
 	return &Segment{
-		Streams: pointers, Spans: slices.Clip(s.Spans), Accounting: slices.Clip(s.Accounting), Scored: slices.Clip(s.Scored),
+		Schemas: slices.Clip(s.Schemas), Spans: slices.Clip(s.Spans), Accounting: slices.Clip(s.Accounting), Scored: slices.Clip(s.Scored),
 		Positions: slices.Clone(s.Positions), Notes: slices.Clip(s.Notes), Size: s.Size,
+		streams: slices.Clip(s.streams), lasts: slices.Clone(s.lasts), pieces: slices.Clip(s.pieces),
 	}
 }
 
 // Feed parses the records in data, which follows the first Size bytes of the
 // segment. Tables go to visit, each as its stream's rowcodec wrote it.
 func (s *Segment) Feed(data []byte, visit func(stream *Stream, table []byte) error) error {
-	for {
+	return s.parse(data, func(id, _ int, table []byte) error { return visit(s.streams[id], table) })
+}
+
+// parse gives visit each table, its stream's ID, and where in data its length stands.
+func (s *Segment) parse(data []byte, visit func(id, at int, table []byte) error) error {
+	for start := s.Size; ; {
 		payload, ok := nextRecord(data, s.Size)
 		if !ok {
 			break
 		}
-		r := rowcodec.NewReader(payload)
+		r, end := rowcodec.NewReader(payload), int(s.Size-start)+headerBytes+len(payload)
 		for r.Len() > 0 {
-			s.parseItem(&r, visit)
+			if item := r.Byte(); item != itemTable {
+				s.parseItem(item, &r)
+			} else if id, at, table := r.Count("a stream ID", len(s.streams)-1), end-r.Len(), r.Bytes(); r.Err() == nil {
+				r.Fail(visit(id, at, table))
+			}
 		}
 		if r.Err() != nil {
 			return fmt.Errorf("the record at byte %d: %w", s.Size, r.Err())
@@ -126,22 +119,19 @@ func (s *Segment) Feed(data []byte, visit func(stream *Stream, table []byte) err
 	return nil
 }
 
-func (s *Segment) parseItem(r *rowcodec.Reader, visit func(*Stream, []byte) error) {
-	switch item := r.Byte(); item {
+func (s *Segment) parseItem(item byte, r *rowcodec.Reader) {
+	switch item {
 	case itemSchema:
 		schema, err := s.cache.Parse(r.Bytes())
-		r.Fail(err)
-		s.schemas = append(s.schemas, schema)
+		if r.Fail(err); r.Err() == nil {
+			s.Schemas = append(s.Schemas, schema)
+		}
 	case itemStream:
-		stream := &Stream{Node: string(r.Bytes()), Schema: pick(r, "a schema ID", s.schemas)}
+		stream := &Stream{Node: string(r.Bytes()), Schema: pick(r, "a schema ID", s.Schemas)}
 		stream.Interval = time.Duration(min(r.Uvarint(), uint64(MaxInterval.Microseconds()))) * time.Microsecond
 		stream.Day = Day(r.Count("a day", int(DayOf(metric.MaxTime))))
 		if r.Fail(metric.CheckNodeName(stream.Node)); r.Err() == nil {
-			s.Streams = append(s.Streams, stream)
-		}
-	case itemTable:
-		if stream, table := pick(r, "a stream ID", s.Streams), r.Bytes(); r.Err() == nil {
-			r.Fail(visit(stream, table))
+			s.streams, s.lasts = append(s.streams, stream), append(s.lasts, place{})
 		}
 	case itemSpan:
 		s.Spans = append(s.Spans, parseValid[metric.Span](r))
@@ -150,11 +140,11 @@ func (s *Segment) parseItem(r *rowcodec.Reader, visit func(*Stream, []byte) erro
 	case itemScored:
 		s.Scored = append(s.Scored, parseValid[metric.Scored](r))
 	case itemProducer:
-		var producer metric.Producer
-		r.Fail(json.Unmarshal(r.Bytes(), &producer))
-		s.producers = append(s.producers, producer)
+		s.addProducer(metric.Producer{Node: string(r.Bytes()), Cluster: string(r.Bytes()), Epoch: string(r.Bytes()), Started: parseTime(r)})
 	case itemPosition:
-		s.addPosition(s.parsePosition(r))
+		if from := pick(r, "a producer ID", s.producers); r.Err() == nil {
+			s.addPosition(from.latest, parsePosition(from.Producer, r))
+		}
 	case itemNote:
 		note := Note{Rule: string(r.Bytes()), Period: parseTime(r), Data: bytes.Clone(r.Bytes())}
 		r.Fail(metric.CheckSetName(note.Rule))
@@ -178,8 +168,8 @@ func parseTime(r *rowcodec.Reader) metric.Time {
 	return metric.Time(min(r.Uvarint(), uint64(metric.MaxTime)))
 }
 
-func (s *Segment) parsePosition(r *rowcodec.Reader) Position {
-	p := Position{Producer: pick(r, "a producer ID", s.producers), Seq: r.Uvarint(), LastTime: parseTime(r), Final: r.Uvarint() != 0}
+func parsePosition(from metric.Producer, r *rowcodec.Reader) Position {
+	p := Position{Producer: from, Seq: r.Uvarint(), LastTime: parseTime(r), Final: r.Uvarint() != 0}
 	p.Settled, p.LastLoss = max(0, min(p.LastTime+metric.Time(r.Varint()), metric.MaxTime)), r.Uvarint()
 	for rules := r.Count("the number of rules", r.Len()); rules > 0; rules-- {
 		if p.Counted == nil {
@@ -191,16 +181,22 @@ func (s *Segment) parsePosition(r *rowcodec.Reader) Position {
 	return p
 }
 
-func (s *Segment) addPosition(p Position) {
-	if at, ok := s.latest[p.Node]; ok && s.Positions[at].Epoch == p.Epoch {
-		s.Positions[at] = p
+func (s *Segment) addProducer(p metric.Producer) {
+	if s.latest == nil {
+		s.latest = map[string]*int{}
+	}
+	if s.latest[p.Node] == nil {
+		s.latest[p.Node] = new(-1)
+	}
+	s.producers = append(s.producers, producer{p, s.latest[p.Node]})
+}
+
+func (s *Segment) addPosition(latest *int, p Position) {
+	if *latest >= 0 && s.Positions[*latest].Epoch == p.Epoch {
+		s.Positions[*latest] = p
 		return
 	}
-	if s.latest == nil {
-		s.latest = map[string]int{}
-	}
-	s.latest[p.Node] = len(s.Positions)
-	s.Positions = append(s.Positions, p)
+	*latest, s.Positions = len(s.Positions), append(s.Positions, p)
 }
 
 // pick reads an index into what has been declared so far.

@@ -17,9 +17,11 @@ type transposer struct {
 	// sources has each selected metric's index in schema, or -1.
 	schema         *metric.Schema
 	sources        []int
+	decoder        *rowcodec.Decoder
 	whole, hasText bool
 	byInstance     map[string]*staged
 	all, byRow     []*staged
+	tables         [][]byte
 	series         metric.Series
 }
 
@@ -32,26 +34,27 @@ type staged struct {
 	values   metric.Vector
 }
 
-func (x *transposer) begin(schema *metric.Schema) {
-	if x.schema != schema {
-		x.schema, x.sources = schema, x.selection.Schema.Positions(schema)
+func (x *transposer) begin(s *Stream) {
+	if schema := s.Schema; x.schema != schema {
+		x.schema, x.sources, x.decoder = schema, x.selection.Schema.Positions(schema), rowcodec.NewDecoder(schema, s.Interval)
 		x.whole, x.hasText = len(x.sources) == len(schema.Metrics), false
 		for i, source := range x.sources {
 			x.whole, x.hasText = x.whole && source == i, x.hasText || source >= 0 && schema.Metrics[source].Type == metric.Text
 		}
 	}
+	x.decoder.Restart(s.Interval)
 	clear(x.byInstance)
 	x.all, x.byRow = x.all[:0], x.byRow[:0]
 }
 
 // decode stages a stream of a parsed segment, and sorts its instances.
 func (x *transposer) decode(s *Stream) error {
-	x.begin(s.Schema)
-	decoder := rowcodec.NewDecoder(s.Schema, s.Interval)
+	x.begin(s)
 	from, to := x.selection.Bounds(s.Interval)
-	for encoded := range s.eachTable {
+	x.tables = s.appendTables(x.tables[:0])
+	for _, encoded := range x.tables {
 		r := rowcodec.NewReader(encoded)
-		t, err := decoder.Decode(&r)
+		t, err := x.decoder.Decode(&r)
 		if err == nil && (DayOf(t.Time) != s.Day || len(t.Rows) == 0) {
 			err = fmt.Errorf("the table at %s is empty, or not of its stream's day", t.Time)
 		}
@@ -168,12 +171,13 @@ func (s *Stream) reaches(selection *merge.Selection) bool {
 
 // Sources returns the selected rows of some streams as sorted sources to be
 // merged. Each decodes one stream at a time.
-func Sources(streams []*Stream, selection *merge.Selection) []merge.Source {
+func Sources(streams []Stream, selection *merge.Selection) []merge.Source {
 	// A node has several streams only if its schema or interval changed. Its
 	// n-th stream goes to the n-th source, which so has each node at most once.
 	var layers [][]*Stream
 	depth := map[string]int{}
-	for _, stream := range streams {
+	for i := range streams {
+		stream := &streams[i]
 		if !selection.HasNode(stream.Node) || !stream.reaches(selection) {
 			continue
 		}

@@ -39,12 +39,38 @@ func (l *Ledger) Apply(segment *journal.Segment) (closed []metric.Span) {
 	for _, p := range segment.Positions {
 		l.SetPosition(p)
 	}
+	return l.applySpans(segment)
+}
+
+func (l *Ledger) applySpans(segment *journal.Segment) (closed []metric.Span) {
 	for _, span := range segment.Spans {
 		if l.SetSpan(span); !span.Open {
 			closed = append(closed, span)
 		}
 	}
 	return closed
+}
+
+// Spans follows those that are open through some segments. It shows visit the ones
+// that each segment closes, and returns the rest, reaching to their nodes' latest ticks.
+func Spans(open []metric.Span, segments []*journal.Segment, visit func(segment *journal.Segment, closed []metric.Span)) []metric.Span {
+	l := New(nil, open)
+	for _, segment := range segments {
+		visit(segment, l.applySpans(segment))
+	}
+	latest := make(map[string]metric.Time, len(l.open))
+	for _, segment := range segments {
+		for i := range segment.Positions {
+			if p := &segment.Positions[i]; l.open[p.Node] != nil {
+				latest[p.Node] = p.LastTime
+			}
+		}
+	}
+	open = l.OpenSpans()
+	for i := range open {
+		open[i].To = max(open[i].To, latest[open[i].Node])
+	}
+	return open
 }
 
 // Position returns how much of a producer's epoch there is, which may be nothing.
@@ -67,7 +93,12 @@ func (l *Ledger) Current(node string) (journal.Position, bool) {
 
 // SetPosition records a position, and makes its epoch the node's current one.
 func (l *Ledger) SetPosition(p journal.Position) {
-	others := slices.DeleteFunc(l.epochs[p.Node], func(old journal.Position) bool { return old.Epoch == p.Epoch })
+	epochs := l.epochs[p.Node]
+	if last := len(epochs) - 1; last >= 0 && epochs[last].Epoch == p.Epoch {
+		epochs[last] = p
+		return
+	}
+	others := slices.DeleteFunc(epochs, func(old journal.Position) bool { return old.Epoch == p.Epoch })
 	l.epochs[p.Node] = append(others[max(0, len(others)-keptEpochs+1):], p)
 }
 

@@ -2,6 +2,7 @@
 package backlog
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,6 +18,9 @@ const (
 	window = 256 << 10
 	// entryOverhead is what a batch costs beyond its payload.
 	entryOverhead = 64
+	// Acknowledged batches are decoded once there are so many, or so many bytes.
+	// With warm caches, that costs a third of decoding each on its own.
+	mostPassed, mostPassedBytes = 16, 16 << 10
 	// maxLostSpans keeps the stand-in for lost batches within a frame.
 	maxLostSpans = 1024
 )
@@ -35,6 +39,11 @@ type Backlog struct {
 	head    int
 	left    uint64
 	spare   [][]byte
+	// passed are the batches up to left that the context has yet to see.
+	passed      [][]byte
+	passedBytes int
+	// latest is the latest tick that was acknowledged.
+	latest metric.Time
 
 	context *wire.Decoder
 	scratch metric.Batch
@@ -49,6 +58,7 @@ type entry struct {
 	payload []byte
 	// before is the total size of all earlier batches.
 	before int64
+	latest metric.Time
 }
 
 // New returns a Backlog of at most limit bytes, or one batch if that is more.
@@ -61,7 +71,10 @@ func New(limit int) *Backlog {
 }
 
 // Delivered returns each set's last table that was acknowledged.
-func (b *Backlog) Delivered() map[string]wire.Reading { return maps.Clone(b.delivered) }
+func (b *Backlog) Delivered() map[string]wire.Reading {
+	b.catchUp()
+	return maps.Clone(b.delivered)
+}
 
 // Newest returns the number of the last batch that was added.
 func (b *Backlog) Newest() uint64 { return b.left + uint64(len(b.entries)-b.head) }
@@ -79,12 +92,7 @@ func (b *Backlog) Limit() int { return b.limit }
 func (b *Backlog) LostRows() uint64 { return b.lostRows }
 
 // LatestDelivered returns the latest tick that was acknowledged, or 0.
-func (b *Backlog) LatestDelivered() (latest metric.Time) {
-	for _, reading := range b.delivered {
-		latest = max(latest, reading.Tick)
-	}
-	return latest
-}
+func (b *Backlog) LatestDelivered() metric.Time { return b.latest }
 
 // Empty reports whether all has been acknowledged.
 func (b *Backlog) Empty() bool { return b.head == len(b.entries) && !b.Overflowed() }
@@ -94,7 +102,7 @@ func (b *Backlog) Overflowed() bool { return len(b.lost.Gaps) > 0 }
 
 // Add seals the encoder's batch and queues it.
 func (b *Backlog) Add(encoder *wire.Encoder) {
-	var e entry
+	e := entry{latest: encoder.Latest()}
 	if n := len(b.spare); n > 0 {
 		e.payload, b.spare = b.spare[n-1][:0], b.spare[:n-1]
 	}
@@ -117,23 +125,43 @@ func (b *Backlog) push(e entry) {
 func (b *Backlog) Acknowledge(seq uint64) {
 	if seq >= b.lost.Last {
 		b.lost = metric.Batch{}
-		maps.Copy(b.delivered, b.inLost)
+		for set, reading := range b.inLost {
+			b.delivered[set], b.latest = reading, max(b.latest, reading.Tick)
+		}
 		clear(b.inLost)
 	}
 	for b.left < seq {
-		b.removeOldest(func(t *metric.Table) { b.delivered[t.Schema.Set] = wire.Reading{Seq: b.left + 1, Tick: t.Time} })
+		b.latest = cmp.Or(b.entries[b.head].latest, b.latest)
+		payload := b.removeOldest()
+		if b.passed, b.passedBytes = append(b.passed, payload), b.passedBytes+cap(payload); len(b.passed) >= mostPassed || b.passedBytes >= mostPassedBytes {
+			b.catchUp()
+		}
 	}
 }
 
-func (b *Backlog) removeOldest(visit func(*metric.Table)) {
-	payload := b.entries[b.head].payload
-	if err := b.context.Decode(payload, &b.scratch, visit); err != nil {
-		panic(fmt.Sprintf("backlog: batch %d does not decode: %v", b.left+1, err))
+// catchUp brings the context, and what was delivered, up to the oldest batch.
+func (b *Backlog) catchUp() {
+	for i, payload := range b.passed {
+		seq := b.left - uint64(len(b.passed)-1-i)
+		b.decode(payload, seq, func(t *metric.Table) { b.delivered[t.Schema.Set] = wire.Reading{Seq: seq, Tick: t.Time} })
 	}
-	b.bytes -= cap(payload) + entryOverhead
-	if len(b.spare) < 4 {
+	clear(b.passed)
+	b.passed, b.passedBytes = b.passed[:0], 0
+}
+
+func (b *Backlog) decode(payload []byte, seq uint64, visit func(*metric.Table)) {
+	if err := b.context.Decode(payload, &b.scratch, visit); err != nil {
+		panic(fmt.Sprintf("backlog: batch %d does not decode: %v", seq, err))
+	}
+	// The first batch is far larger than the rest, since it has the schemas.
+	if seq > 1 && (len(b.spare) < 4 || len(b.spare) < mostPassed+2 && len(b.spare)*cap(payload) < 2*mostPassedBytes) {
 		b.spare = append(b.spare, payload)
 	}
+}
+
+func (b *Backlog) removeOldest() (payload []byte) {
+	payload = b.entries[b.head].payload
+	b.bytes -= cap(payload) + entryOverhead
 	b.entries[b.head] = entry{}
 	b.left++
 	if b.head++; 2*b.head >= len(b.entries) {
@@ -142,6 +170,7 @@ func (b *Backlog) removeOldest(visit func(*metric.Table)) {
 	if len(b.entries) == 0 && cap(b.entries) > 64 {
 		b.entries = nil // the outage is over
 	}
+	return payload
 }
 
 func (b *Backlog) loseOldest() {
@@ -150,9 +179,11 @@ func (b *Backlog) loseOldest() {
 	}
 	gap := &b.lost.Gaps[0]
 	cover := func(t metric.Time) { gap.From, gap.To = min(gap.From, t), max(gap.To, t) }
-	b.removeOldest(func(t *metric.Table) {
+	b.catchUp()
+	payload := b.removeOldest()
+	b.decode(payload, b.left, func(t *metric.Table) {
 		cover(t.Time)
-		b.inLost[t.Schema.Set] = wire.Reading{Seq: b.left + 1, Tick: t.Time}
+		b.inLost[t.Schema.Set] = wire.Reading{Seq: b.left, Tick: t.Time}
 		gap.Rows += uint64(len(t.Rows))
 		b.lostRows += uint64(len(t.Rows))
 	})
@@ -191,6 +222,7 @@ func (b *Backlog) AppendFrames(dst []byte, stream uint32, c *Cursor) ([]byte, er
 			dst = wire.AppendFrame(dst, wire.FrameBatch, stream, loss)
 		}
 		var err error
+		b.catchUp()
 		if dst, err = b.context.AppendContext(dst, stream); err != nil {
 			return nil, err
 		}

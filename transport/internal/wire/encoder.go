@@ -37,6 +37,7 @@ type Encoder struct {
 	items  []byte
 	count  int
 	values int
+	latest metric.Time
 }
 
 type encodedSet struct {
@@ -77,7 +78,7 @@ func (e *Encoder) AddTable(t *metric.Table) error {
 	}
 	e.sets[t.Schema.Set], set.values = set, values
 	e.items, e.stateValues = items, stateValues
-	e.count, e.values = e.count+1, e.values+values
+	e.count, e.values, e.latest = e.count+1, e.values+values, max(e.latest, t.Time)
 	return nil
 }
 
@@ -89,6 +90,9 @@ func (e *Encoder) AddSpan(span metric.Span) {
 
 // AddFinal marks the batch as the last of its epoch.
 func (e *Encoder) AddFinal() { e.items = append(e.items, itemFinal) }
+
+// Latest returns the latest tick in the batch, or 0.
+func (e *Encoder) Latest() metric.Time { return e.latest }
 
 // Empty reports whether the batch has no items.
 func (e *Encoder) Empty() bool { return len(e.items) == 0 }
@@ -138,7 +142,7 @@ func (e *Encoder) AppendBatch(dst []byte, b *metric.Batch) ([]byte, error) {
 
 func (e *Encoder) takeItems(dst []byte) []byte {
 	dst = append(dst, e.items...)
-	e.items, e.count, e.values = e.items[:0], 0, 0
+	e.items, e.count, e.values, e.latest = e.items[:0], 0, 0, 0
 	return dst
 }
 

@@ -27,6 +27,7 @@ const (
 	FrameVerdict
 	FrameMembers
 	FrameBoost
+	FrameUnhurried
 )
 
 const (
@@ -42,6 +43,8 @@ const (
 	MaxStreams = 1 << 18
 
 	headerBytes = 9
+	// UsualAckBytes is the most that FrameAck takes in a node's first thousand years.
+	UsualAckBytes = headerBytes + 2*5
 )
 
 // Frame is one message. A connection carries a stream for each producer.
@@ -77,7 +80,7 @@ func (f *FrameReader) Next() (Frame, error) {
 	frame := Frame{Type: FrameType(f.header[0]), Stream: binary.BigEndian.Uint32(f.header[1:])}
 	size, limit := binary.BigEndian.Uint32(f.header[5:]), uint32(MaxControlBytes)
 	switch {
-	case frame.Type < FrameOpen || frame.Type > FrameBoost:
+	case frame.Type < FrameOpen || frame.Type > FrameUnhurried:
 		return Frame{}, fmt.Errorf("unknown frame type %d", frame.Type)
 	case frame.Type == FrameBatch || frame.Type == FrameContext || frame.Type == FramePartial:
 		limit = MaxDataBytes

@@ -74,6 +74,8 @@ type Members struct {
 	// Addresses are those of its tier's live members, of which Self is its own.
 	Addresses []string `json:"addresses,omitempty"`
 	Self      string   `json:"self,omitempty"`
+	// InStep says that it has few enough peers for all to send at once.
+	InStep bool `json:"in_step,omitempty"`
 }
 
 // AppendJSONFrame appends a frame that holds one of the above.
