@@ -173,6 +173,10 @@ func readSegment(dir disk.Dir, number uint64, isLast bool) (segment *journal.Seg
 		return nil, 0, err
 	}
 	defer file.Close()
+	return parseSegment(dir, number, file, isLast)
+}
+
+func parseSegment(dir disk.Dir, number uint64, file disk.File, isLast bool) (segment *journal.Segment, unfinished int64, err error) {
 	size, err := file.Size()
 	if err != nil {
 		return nil, 0, err

@@ -182,29 +182,42 @@ func (p *planner) raw(selection *merge.Selection, first, last journal.Day, rolle
 			continue
 		}
 		size, _ := disk.Size(p.dir, journal.Name(kept.Number)) // reading it says more
-		inputs = append(inputs, input{p.tolerate(keptRows(p.dir, kept.Number, wanted, selection)), max(2*size, fileMemory)})
+		read := func() (*journal.Segment, error) { return readKept(p.dir, kept.Number) }
+		inputs = append(inputs, input{p.tolerate(rowsOnDisk(read, wanted, selection)), max(2*size, fileMemory)})
 	}
-	sources, err := p.spills.bound(p.ctx, inputs, func(rows merge.Source) merge.Source { return rows })
 	var streams []journal.Stream
 	for _, segment := range p.live {
 		for stream := range segment.Streams {
-			if wanted(&stream) {
-				streams = append(streams, stream)
+			if !wanted(&stream) {
+				continue
+			} else if segment.parked != nil {
+				inputs = append(inputs, input{p.tolerate(rowsOnDisk(segment.parked.read, wanted, selection)), max(2*segment.Size, fileMemory)})
+				break
 			}
+			streams = append(streams, stream)
 		}
 	}
+	sources, err := p.spills.bound(p.ctx, inputs, func(rows merge.Source) merge.Source { return rows })
 	for _, source := range journal.Sources(streams, selection) {
 		sources = append(sources, p.tolerate(source))
 	}
 	return merge.Merge(sources), err
 }
 
-func keptRows(dir disk.Dir, number uint64, wanted func(*journal.Stream) bool, selection *merge.Selection) merge.Source {
+// readKept returns an empty segment if it has expired.
+func readKept(dir disk.Dir, number uint64) (*journal.Segment, error) {
+	segment, _, err := readSegment(dir, number, false)
+	if errors.Is(err, fs.ErrNotExist) {
+		return &journal.Segment{}, nil
+	}
+	return segment, err
+}
+
+// rowsOnDisk reads a segment only once its rows are asked for, and keeps only the wanted ones.
+func rowsOnDisk(read func() (*journal.Segment, error), wanted func(*journal.Stream) bool, selection *merge.Selection) merge.Source {
 	return func(yield func(*metric.Series, error) bool) {
-		segment, _, err := readSegment(dir, number, false)
-		if errors.Is(err, fs.ErrNotExist) {
-			return // it has expired
-		} else if err != nil {
+		segment, err := read()
+		if err != nil {
 			yield(nil, err)
 			return
 		}

@@ -7,7 +7,6 @@ import (
 	"strobe/internal/disk"
 	"strobe/metric"
 	"strobe/store/internal/jobindex"
-	"strobe/store/internal/journal"
 )
 
 // Reader is a store as it was at one moment, rows in the journal included. It
@@ -18,7 +17,7 @@ type Reader struct {
 	manifest *manifest
 	// live are the segments after the manifest's, and jobs what they and the
 	// manifest add to the job index, open spans included.
-	live    []*journal.Segment
+	live    []liveSegment
 	jobs    jobindex.Changes
 	jobMemo jobindex.Memo
 	// rolled is a segment up to which rows are in roll-ups, and no later than the manifest's.

@@ -2,9 +2,6 @@ package store
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"sync"
@@ -14,6 +11,10 @@ import (
 	"strobe/store/internal/journal"
 	"strobe/store/internal/ledger"
 )
+
+// segmentsInMemory is how many of the latest a Watcher holds the rows of. There are
+// more only while the archive is behind, as after an import, and scans read those anew.
+const segmentsInMemory = 3
 
 // Watcher gives up-to-date Readers of one store, for a program that keeps
 // running. It parses each byte of the journal once, and is safe for concurrent use.
@@ -27,14 +28,6 @@ type Watcher struct {
 	tails    map[uint64]*tail
 	// last is nil if something has changed since it was made.
 	last *Reader
-}
-
-// tail is a live segment, as far as it has been read.
-type tail struct {
-	growing journal.Segment
-	shown   *journal.Segment
-	// damage is why no more of it can be read.
-	damage error
 }
 
 // Watch returns a Watcher of the store in dir, which need not exist yet.
@@ -70,12 +63,11 @@ func (w *Watcher) Reader() (*Reader, error) {
 // finished returns a segment that has ended. Its tail, if there is one, saves parsing it again.
 func (w *Watcher) finished(number uint64) (*journal.Segment, error) {
 	w.mu.Lock()
-	if t := w.tails[number]; t != nil && t.read(w.dir, number, false) == nil && t.damage == nil {
+	if t := w.tails[number]; t != nil && t.read(w.dir, number, false) == nil && t.damage == nil && t.shown.parked == nil {
 		defer w.mu.Unlock()
 		w.last = nil
-		return t.shown, nil
+		return t.shown.Segment, nil
 	}
-	delete(w.tails, number)
 	w.last = nil
 	w.mu.Unlock()
 	segment, _, err := readSegment(w.dir, number, false)
@@ -106,7 +98,7 @@ func (w *Watcher) readManifest() (moved bool, err error) {
 	return true, nil
 }
 
-func (w *Watcher) readJournal() (live []*journal.Segment, err error) {
+func (w *Watcher) readJournal() (live []liveSegment, err error) {
 	numbers, err := journal.List(w.dir)
 	if err != nil {
 		return nil, err
@@ -121,7 +113,10 @@ func (w *Watcher) readJournal() (live []*journal.Segment, err error) {
 			t = &tail{}
 		}
 		before := t.shown
-		if err := t.read(w.dir, number, i == len(numbers)-1); err != nil {
+		if err = t.read(w.dir, number, i == len(numbers)-1); err == nil && i < len(numbers)-segmentsInMemory {
+			err = t.park(w.dir, number)
+		}
+		if err != nil {
 			w.tails = nil
 			return nil, err
 		}
@@ -135,36 +130,7 @@ func (w *Watcher) readJournal() (live []*journal.Segment, err error) {
 	return live, nil
 }
 
-func (t *tail) read(dir disk.Dir, number uint64, isLast bool) error {
-	file, err := dir.Open(journal.Name(number))
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	size, err := file.Size()
-	if err != nil {
-		return err
-	}
-	if size < t.growing.Size || t.damage != nil {
-		*t = tail{} // a record that was never synced has been lost, or the file may have been restored
-	}
-	data := make([]byte, size-t.growing.Size)
-	n, err := file.ReadAt(data, t.growing.Size)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return err
-	}
-	if err := t.growing.Extend(data[:n]); err != nil {
-		t.damage = damaged(dir, number, err)
-	} else if t.growing.Size < size && !isLast {
-		t.damage = damaged(dir, number, fmt.Errorf("the record at byte %d is damaged", t.growing.Size))
-	}
-	if t.shown == nil || t.shown.Size != t.growing.Size {
-		t.shown = t.growing.Snapshot()
-	}
-	return nil
-}
-
-func (w *Watcher) newReader(live []*journal.Segment) *Reader {
+func (w *Watcher) newReader(live []liveSegment) *Reader {
 	m := *w.manifest
 	m.Sets = maps.Clone(m.Sets)
 	r := &Reader{dir: w.dir, manifest: &m, live: live, rolled: w.rolled}
@@ -173,7 +139,11 @@ func (w *Watcher) newReader(live []*journal.Segment) *Reader {
 			r.damage = append(r.damage, err)
 		}
 	}
-	running := ledger.Spans(m.Running, live, func(segment *journal.Segment, closed []metric.Span) {
+	var segments []*journal.Segment
+	for _, segment := range live {
+		segments = append(segments, segment.Segment)
+	}
+	running := ledger.Spans(m.Running, segments, func(segment *journal.Segment, closed []metric.Span) {
 		m.learn(segment)
 		r.jobs.Add(segment, closed)
 	})

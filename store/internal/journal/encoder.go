@@ -12,7 +12,10 @@ import (
 // A segment is read into memory whole, and a stream is decoded whole, so both
 // are bounded.
 const (
-	maxSegmentBytes = 64 << 20
+	usualSegmentBytes, maxSegmentBytes = 64 << 20, 256 << 20
+	// A segment grows beyond the usual size until it has so many ticks. With
+	// fewer, each series would cost more to begin than its values do.
+	fewestTicks     = 12
 	maxStreamValues = 16 << 20
 	// rowOverhead is what a decoded row costs beyond its values, in values.
 	rowOverhead = 4
@@ -28,11 +31,12 @@ type Encoder struct {
 	// latest is the stream that was last added to.
 	latest *encodedStream
 
-	record  []byte
-	offset  int64
-	full    bool
-	held    int
-	scratch []byte
+	record []byte
+	offset int64
+	full   bool
+	// values counts those of all tables, and held those of each stream's last.
+	values, held int
+	scratch      []byte
 }
 
 // streamKey holds all that decides which Parquet file a table goes to, so that
@@ -96,7 +100,6 @@ func (e *Encoder) AddTable(node string, t *metric.Table) error {
 	if stream.id == len(e.streams) {
 		e.declare(key)
 		e.streams[key] = stream
-		e.held += streamOverhead
 	}
 	if e.latest != nil {
 		e.latest.next = stream
@@ -106,7 +109,7 @@ func (e *Encoder) AddTable(node string, t *metric.Table) error {
 	e.appendNumbers(uint64(stream.id))
 	e.record = rowcodec.AppendBytes(e.record, e.scratch)
 	values := len(t.Rows) * (len(t.Schema.Metrics) + rowOverhead)
-	e.held += values - stream.held
+	e.values, e.held = e.values+values, e.held+values-stream.held
 	stream.values, stream.held = stream.values+values, values
 	e.full = e.full || stream.values >= maxStreamValues
 	return nil
@@ -172,7 +175,7 @@ func (e *Encoder) AddNote(note Note) {
 func (e *Encoder) Pending() int { return len(e.record) }
 
 // Held returns the Encoder's memory, in values: it keeps the last table of each stream.
-func (e *Encoder) Held() int { return e.held }
+func (e *Encoder) Held() int { return e.held + streamOverhead*len(e.streams) }
 
 // Streams returns how many streams the segment has.
 func (e *Encoder) Streams() int { return len(e.streams) }
@@ -181,7 +184,10 @@ func (e *Encoder) Streams() int { return len(e.streams) }
 func (e *Encoder) Empty() bool { return e.offset == 0 && len(e.record) == 0 }
 
 // Full reports whether the segment should take no more.
-func (e *Encoder) Full() bool { return e.full || e.offset+int64(len(e.record)) >= maxSegmentBytes }
+func (e *Encoder) Full() bool {
+	size := e.offset + int64(len(e.record))
+	return e.full || size >= usualSegmentBytes && e.values >= fewestTicks*e.held || size >= maxSegmentBytes
+}
 
 // TakeRecord returns the record that was being built, if any, and where in the
 // segment it belongs. The next is built in spare.

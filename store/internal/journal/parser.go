@@ -87,6 +87,13 @@ func (s *Segment) Snapshot() *Segment {
 	}
 }
 
+// WithoutTables returns a Snapshot whose streams can be listed, but not read.
+func (s *Segment) WithoutTables() *Segment {
+	outline := s.Snapshot()
+	outline.pieces = nil
+	return outline
+}
+
 // Feed parses the records in data, which follows the first Size bytes of the
 // segment. Tables go to visit, each as its stream's rowcodec wrote it.
 func (s *Segment) Feed(data []byte, visit func(stream *Stream, table []byte) error) error {
