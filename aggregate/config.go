@@ -88,6 +88,9 @@ func (c *Config) Validate() error {
 	if err := metric.CheckNodeName(c.Aggregator.Name); err != nil {
 		return tomlconf.Invalid("aggregator.name", "%w", err)
 	}
+	if c.Aggregator.InStepNodes < 0 {
+		return tomlconf.Invalid("aggregator.in_step_nodes", "cannot be negative; 0 has nodes always take turns")
+	}
 	if err := c.Security.Permits(c.Aggregator.Listen); err != nil {
 		return tomlconf.Invalid("aggregator.listen", "%w", err)
 	}

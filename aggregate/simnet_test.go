@@ -162,6 +162,10 @@ type simConn struct {
 
 	inbox    []simPacket
 	buffered int
+	// lowWater is how many bytes it takes to wake a reader that waits.
+	lowWater int
+	// unbidden counts the times that a packet woke the reader, and writes the packets that were sent.
+	unbidden, writes int
 	// Nothing arrives before stalled.
 	stalled, resetAt time.Time
 	readBy, writeBy  time.Time
@@ -210,15 +214,27 @@ func (c *simConn) await(ready bool, deadline, next time.Time) error {
 	return nil
 }
 
+// arrivalOf returns when so many bytes or the end will have come, if they are under way.
+func (c *simConn) arrivalOf(bytes int) time.Time {
+	at := c.stalled
+	for _, packet := range c.inbox {
+		if at, bytes = latest(at, packet.at), bytes-len(packet.data); bytes <= 0 || packet.data == nil {
+			return at
+		}
+	}
+	return time.Time{}
+}
+
+func (c *simConn) WakeAt(bytes int) error { return c.set(func() { c.lowWater = bytes }) }
+
 func (c *simConn) Read(p []byte) (int, error) {
 	c.host.net.mu.Lock()
 	defer c.host.net.mu.Unlock()
-	for ready := false; !ready; {
-		var next time.Time
-		if len(c.inbox) > 0 {
-			next = latest(c.inbox[0].at, c.stalled)
+	for ready, bytes := false, 1; !ready; bytes = c.lowWater {
+		next := c.arrivalOf(bytes)
+		if ready = passed(next); next.Equal(time.Now()) {
+			c.unbidden++
 		}
-		ready = passed(next)
 		if err := c.await(ready, c.readBy, next); err != nil {
 			return 0, err
 		}
@@ -248,6 +264,7 @@ func (c *simConn) Write(p []byte) (int, error) {
 	}
 	if len(p) > 0 {
 		c.post(bytes.Clone(p), 0)
+		c.writes++
 	}
 	return len(p), nil
 }

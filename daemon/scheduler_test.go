@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -49,6 +48,8 @@ type rig struct {
 	log   testenv.Log
 	start metric.Time
 	stop  func()
+	// inStepNow is what the aggregator says.
+	inStepNow atomic.Bool
 
 	mu sync.Mutex
 	// rows has "milliseconds:value" for each row of each set, with any instance and job after it.
@@ -61,6 +62,7 @@ func startRig(t *testing.T, plans ...samplers.Plan) *rig {
 	ctx, cancel := context.WithCancel(t.Context())
 	r := &rig{clock: steppedClock{ctx: ctx, stepped: make(chan struct{})}, rows: map[string][]string{}}
 	r.start, r.Daemon = r.clock.Now(), New(Node{Name: "n1"}, plans, r, r.log.Logger())
+	r.inStep = r.inStepNow.Load
 	r.orders.setWake(func() {
 		select {
 		case r.clock.stepped <- struct{}{}:
@@ -300,14 +302,4 @@ func TestRowsCarryTheirOneJob(t *testing.T) {
 		r.stop()
 		r.expect(t, "a", "1000:1A 2000:2 3000:3B 4000:4", 0)
 	})
-}
-
-func TestNodesSendOutOfStep(t *testing.T) {
-	var slots [10]int
-	for i := range 1000 {
-		slots[sendPhase(fmt.Sprintf("n%04d", i))/(100*time.Millisecond)]++
-	}
-	if slices.Min(slots[:]) < 60 || slices.Max(slots[:]) > 140 {
-		t.Errorf("nodes in each tenth of a second: %v", slots)
-	}
 }

@@ -1,6 +1,9 @@
 package store
 
 import (
+	"context"
+	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"strobe/internal/disk/disktest"
@@ -81,4 +84,33 @@ func TestNothingAppendedMakesTheStoreUnreadable(t *testing.T) {
 	wantLines(t, "rows", scanLines(t, mustRead(t, d), Query{Set: "load"}), []string{
 		"2026-02-01T00:00:01.000Z|n1||||value=1", "9999-12-31T23:59:59.999999Z|n1||||value=1",
 	})
+}
+
+func TestAStoreThatCannotWriteTakesOnlySoMuchAndThenAll(t *testing.T) {
+	t.Parallel()
+	d := disktest.New()
+	w := mustOpen(t, d, slowConfig())
+	d.FailAfter(0, syscall.ENOSPC)
+	var acknowledged atomic.Uint64
+	add := func(ctx context.Context, seq uint64) error {
+		return w.Append(ctx, producer("n1", "a", 0), &metric.Batch{First: seq, Last: seq}, func(uint64) { acknowledged.Add(1) })
+	}
+	impatient, cancel := context.WithCancel(t.Context())
+	cancel()
+	check(t, add(impatient, 1))
+	eventually(t, "the failure shows", func() bool { return w.Stats().Err != nil })
+	taken := uint64(1)
+	for taken < 2*maxPendingBatches && add(impatient, taken+1) == nil {
+		taken++
+	}
+	if taken != 1+maxPendingBatches {
+		t.Fatalf("it took %d batches", taken)
+	}
+	queued := make(chan error)
+	go func() { queued <- add(t.Context(), taken+1) }()
+	d.Heal()
+	check(t, <-queued)
+	if check(t, closeWriter(w)); acknowledged.Load() != taken+1 || w.queued != 0 {
+		t.Errorf("%d of %d batches were acknowledged, and %d are thought to wait", acknowledged.Load(), taken+1, w.queued)
+	}
 }

@@ -40,7 +40,8 @@ func Listen(ctx context.Context, address Address, security Security) (net.Listen
 	return config.Listen(ctx, "tcp", string(address))
 }
 
-// DialFunc opens a connection to an aggregator.
+// DialFunc opens a connection to an aggregator. A Sender dozes only on one that has
+// the method WakeAt(bytes int) error, which does what SO_RCVLOWAT does.
 type DialFunc func(ctx context.Context, address Address) (net.Conn, error)
 
 func (s Security) dialTCP(ctx context.Context, address Address) (net.Conn, error) {

@@ -13,13 +13,18 @@ const (
 	dozeBatches = 2
 )
 
+// lateWaker is a connection with a low-water mark for reading.
+type lateWaker interface {
+	WakeAt(bytes int) error
+}
+
 // dozer saves on acknowledgements, which cost a node a wake-up and an aggregator a
 // fifth of its work. While batches leave steadily, only every other one asks for an
-// answer, and that waits in the socket until the next is sent. Any other frame is
-// longer than an acknowledgement, and so still wakes the reader at once.
+// answer, and that waits in the socket until the next is sent. A boost is longer
+// than an acknowledgement, and so still wakes the reader at once.
 type dozer struct {
 	// conn is nil if the link is never to doze.
-	conn *quietConn
+	conn lateWaker
 	// wakeBytes is more than an acknowledgement has.
 	wakeBytes int
 	dozing    bool
@@ -32,9 +37,9 @@ type dozer struct {
 
 func newDozer(l *link) dozer {
 	const recordOverhead = 22 // of TLS 1.3
-	conn, secured := quietBeneath(l.conn)
-	d := dozer{conn: conn, wakeBytes: wire.UsualAckBytes + 1}
-	if secured {
+	d := dozer{wakeBytes: wire.UsualAckBytes + 1}
+	raw := beneathTLS(l.conn)
+	if d.conn, _ = raw.(lateWaker); raw != l.conn {
 		d.wakeBytes += recordOverhead
 	}
 	return d
@@ -65,7 +70,7 @@ func (d *dozer) set(dozing bool) bool {
 		if dozing {
 			bytes = d.wakeBytes
 		}
-		d.dozing = d.conn.wakeAt(bytes) == nil && dozing
+		d.dozing = d.conn.WakeAt(bytes) == nil && dozing
 	}
 	return d.dozing
 }

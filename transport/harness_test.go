@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -174,7 +175,7 @@ type node struct {
 func startNode(t *testing.T, options SenderOptions) *node {
 	t.Helper()
 	n := &node{schema: &metric.Schema{Set: "s", Metrics: []metric.Metric{{Name: "n", Kind: metric.Counter}}}}
-	if options.Node, options.Log = "n1", n.log.Logger(); options.Upstream.Buffer == 0 {
+	if options.Node, options.Log = cmp.Or(options.Node, "n1"), n.log.Logger(); options.Upstream.Buffer == 0 {
 		options.Upstream.Buffer = 1 << 20
 	}
 	if options.Upstream.Addresses == nil {

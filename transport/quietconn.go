@@ -46,13 +46,11 @@ func newQuietConn(conn *net.TCPConn) (net.Conn, error) {
 	return c, nil
 }
 
-// quietBeneath returns the quietConn that a connection is or runs over, or nil.
-func quietBeneath(conn net.Conn) (quiet *quietConn, secured bool) {
+func beneathTLS(conn net.Conn) net.Conn {
 	if outer, ok := conn.(*tls.Conn); ok {
-		conn, secured = outer.NetConn(), true
+		return outer.NetConn()
 	}
-	quiet, _ = conn.(*quietConn)
-	return quiet, secured
+	return conn
 }
 
 // try reports false if the poller has to wait for the socket.
@@ -65,8 +63,8 @@ func (t *transfer) try(fd uintptr) bool {
 	}
 }
 
-// wakeAt leaves a reader waiting until so many bytes have come, or the connection ends.
-func (c *quietConn) wakeAt(bytes int) error {
+// WakeAt leaves a reader waiting until so many bytes have come, or the connection ends.
+func (c *quietConn) WakeAt(bytes int) error {
 	if c.mark.bytes = int32(bytes); c.mark.step == nil {
 		c.mark.step = c.mark.set
 	}
@@ -76,7 +74,7 @@ func (c *quietConn) wakeAt(bytes int) error {
 	return os.NewSyscallError("setsockopt", c.mark.errno)
 }
 
-// lowWater is the system call for wakeAt, and its argument.
+// lowWater is the system call for WakeAt, and its argument.
 type lowWater struct {
 	step  func(fd uintptr)
 	bytes int32

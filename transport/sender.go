@@ -49,6 +49,7 @@ type Sender struct {
 	dozes   bool
 
 	mu      sync.Mutex
+	dozing  bool
 	encoder wire.Encoder
 	current *epoch
 

@@ -96,7 +96,7 @@ func (u *uplink) next() (wire.Frame, error) {
 
 func (u *uplink) writeBatches(ctx context.Context) error {
 	var out []byte
-	quiet, _ := quietBeneath(u.link.conn)
+	quiet, _ := beneathTLS(u.link.conn).(*quietConn)
 	for {
 		var err error
 		out, err = u.takeFrames(out[:0])
@@ -138,7 +138,7 @@ func (u *uplink) takeFrames(out []byte) ([]byte, error) {
 		out, u.saidEnded = wire.AppendJSONFrame(out, wire.FrameStatus, ownStream, wire.Status{Ended: true}), true
 	}
 	switch {
-	case u.doze.set(u.mayDoze()) || !u.awaits():
+	case u.updateDoze() || !u.awaits():
 	case wasDozing:
 		u.link.expectSince(u.doze.owedSince(u.cursor.Sent - u.cursor.Received))
 	default:
@@ -149,9 +149,10 @@ func (u *uplink) takeFrames(out []byte) ([]byte, error) {
 
 func (u *uplink) isSteady() bool { return u.doze.steady && !u.epoch.ended && !u.status.unanswered }
 
-// mayDoze reports whether only the newest batches await their answer, and nothing waits for that.
-func (u *uplink) mayDoze() bool {
-	return u.isSteady() && u.cursor.Sent == u.epoch.backlog.Newest() && u.cursor.Sent <= u.cursor.Received+dozeBatches
+// updateDoze dozes if only the newest batches await their answer, and nothing waits for that.
+func (u *uplink) updateDoze() (dozing bool) {
+	u.dozing = u.doze.set(u.isSteady() && u.cursor.Sent == u.epoch.backlog.Newest() && u.cursor.Sent <= u.cursor.Received+dozeBatches)
+	return u.dozing
 }
 
 // awaits reports whether the peer owes an answer. A past epoch has no next batch
@@ -196,7 +197,7 @@ func (u *uplink) acknowledge(ack wire.Ack) error {
 	if !u.awaits() {
 		u.status.answered()
 	}
-	u.link.heard(!u.doze.set(u.mayDoze()) && u.awaits())
+	u.link.heard(!u.updateDoze() && u.awaits())
 	return nil
 }
 

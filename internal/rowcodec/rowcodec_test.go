@@ -82,10 +82,14 @@ func TestRoundTripFromAnyContext(t *testing.T) {
 			if got := decodeAll(t, decoder, data); describe(got) != describe(want) {
 				t.Fatalf("got %s\nwant %s", describe(got), describe(want))
 			}
-			if rapid.Bool().Draw(t, "hand over") {
+			switch rapid.IntRange(0, 2).Draw(t, "next") {
+			case 1:
 				context, _ := NewEncoder(schema, time.Second).Append(nil, decoder.Last())
 				decoder = NewDecoder(schema, time.Second)
 				decodeAll(t, decoder, context)
+			case 2:
+				encoder = NewEncoder(schema, time.Second)
+				decoder.Restart(time.Second)
 			}
 		}
 	})

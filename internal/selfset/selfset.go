@@ -41,7 +41,7 @@ var Node = schema("strobed", []metric.Metric{
 	NodeMissed:    counter("missed_ticks", "ticks", "Ticks of any sampler that have no reading, because the daemon or the source was late"),
 	NodeLate:      gauge("late_us", "us", "The longest that the daemon woke after a tick, since the last row"),
 	NodeConnected: gauge("connected", "", "1 while the way to a root is open"),
-	NodeLag:       gauge("lag_us", "us", "The age of the latest tick that the root has made durable; 0 if nothing waits"),
+	NodeLag:       gauge("lag_us", "us", "The age of the latest tick that the root has made durable; 0 if no acknowledgement is overdue"),
 	NodeBuffered:  gauge("buffered_bytes", "bytes", "Data that awaits its acknowledgement"),
 	NodeBuffer:    gauge("buffer_limit_bytes", "bytes", "How much of that can be kept"),
 	NodeLost:      counter("lost_rows", "rows", "Rows dropped from a full buffer; gap records say which"),

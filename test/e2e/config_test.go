@@ -30,6 +30,7 @@ func TestBadConfigurationNamesFileLineAndKey(t *testing.T) {
 		{"root", "[store]\nformat = ['csv']\n", "2: store.format", `"formats"`},
 		{"root", "[store]\nformats = ['xml']\n", "2: store.formats", `"parquet"`},
 		{"root", "[aggregator]\nlisten = '127.0.0.1:99999'\n", "2: aggregator.listen", "65535"},
+		{"root", "[aggregator]\nin_step_nodes = -1\n", "2: aggregator.in_step_nodes", "negative"},
 		{"root", "[score]\n\npower = '700GB'\n", "3: score.power", `"700W"`},
 		{"root", "[security]\nkey_file = 'absent.key'\n", "2: security.key_file", "strobe keygen"},
 	} {

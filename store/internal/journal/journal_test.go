@@ -3,6 +3,8 @@ package journal
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -140,4 +142,33 @@ func decodeAll(stream Stream) (all []*metric.Series, _ error) {
 		all = append(all, &kept)
 	}
 	return all, nil
+}
+
+func TestSegmentOfManyValuesGrowsUntilItHasSomeTicks(t *testing.T) {
+	wide := &metric.Schema{Set: "x"}
+	for i := range 1000 {
+		wide.Metrics = append(wide.Metrics, metric.Metric{Name: fmt.Sprint("m", i), Kind: metric.Gauge})
+	}
+	for _, c := range []struct {
+		ticks int
+		size  int64
+		full  bool
+	}{
+		{fewestTicks, usualSegmentBytes - 1<<20, false},
+		{fewestTicks, usualSegmentBytes, true},
+		{fewestTicks - 1, maxSegmentBytes - 1<<20, false},
+		{1, maxSegmentBytes, true},
+	} {
+		e := Encoder{offset: c.size}
+		for tick := range c.ticks {
+			table := metric.Table{Schema: wide, Time: metric.Time(tick) * 1e6, Interval: time.Second}
+			table.Add("")
+			if err := errors.Join(e.AddTable("n1", &table), e.AddTable("n2", &table)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if e.Full() != c.full {
+			t.Errorf("%d ticks in %d MiB: full is %t", c.ticks, c.size>>20, !c.full)
+		}
+	}
 }
