@@ -48,8 +48,9 @@ type Sender struct {
 	log     *slog.Logger
 	dozes   bool
 
-	mu      sync.Mutex
-	dozing  bool
+	mu sync.Mutex
+	// steady says that there is a link, and that its acknowledgements are read late.
+	steady  bool
 	encoder wire.Encoder
 	current *epoch
 
@@ -227,13 +228,14 @@ func (s *Sender) Close(ctx context.Context) error {
 	return nil
 }
 
-// usualBacklog is how many batches await their acknowledgement when one has just
-// been made, and all is well.
-func (s *Sender) usualBacklog() uint64 {
-	if s.dozes {
-		return dozeBatches + 1
+// waitsAsUsual reports whether no more batches await their acknowledgement than
+// do when one has just been made, and all is well. It needs the lock.
+func (s *Sender) waitsAsUsual() bool {
+	backlog, usual := s.current.backlog, uint64(1)
+	if s.steady {
+		usual += dozeBatches
 	}
-	return 1
+	return backlog.Newest()+1-backlog.Oldest() <= usual && !backlog.Overflowed()
 }
 
 func (s *Sender) isDelivered(e *epoch) bool {

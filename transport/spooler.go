@@ -44,10 +44,10 @@ func startSpooler(s *Sender, dir disk.Dir, limit int) *spooler {
 		for {
 			select {
 			case <-p.ready:
-				p.report(p.update(s.usualBacklog()))
+				p.report(p.update(s.waitsAsUsual))
 			case <-p.last:
 				defer p.file.Close()
-				p.done <- p.update(0)
+				p.done <- p.update(s.current.backlog.Empty)
 				return
 			}
 		}
@@ -55,9 +55,8 @@ func startSpooler(s *Sender, dir disk.Dir, limit int) *spooler {
 	return p
 }
 
-// update brings the file up to date, or removes it if the backlog has at most
-// so many batches.
-func (p *spooler) update(trivial uint64) error {
+// update brings the file up to date, or removes it if the backlog is trivial.
+func (p *spooler) update(trivial func() bool) error {
 	s, e := p.sender, p.sender.current
 	if p.file.Size() > 2*int64(p.limit) {
 		p.file.Close()
@@ -65,7 +64,7 @@ func (p *spooler) update(trivial uint64) error {
 	for {
 		var header *spool.Header
 		s.mu.Lock()
-		if e.backlog.Newest()+1-e.backlog.Oldest() <= trivial && !e.backlog.Overflowed() {
+		if trivial() {
 			s.mu.Unlock()
 			return p.remove()
 		}

@@ -12,7 +12,7 @@ import (
 type SenderStats struct {
 	Connected bool
 	// Lag is the age of the latest tick that is durable, or 0 if nothing waits.
-	// Batches whose answer is not yet due, during a doze, do not count as waiting.
+	// While the Sender dozes, up to three batches do not count as waiting.
 	Lag                       time.Duration
 	BufferedBytes, LimitBytes int
 	// LostRows counts those that a full buffer has dropped.
@@ -26,7 +26,7 @@ func (s *Sender) Stats() SenderStats {
 	defer s.mu.Unlock()
 	backlog := s.current.backlog
 	stats := SenderStats{Connected: connected, BufferedBytes: backlog.Bytes(), LimitBytes: backlog.Limit(), LostRows: backlog.LostRows()}
-	if !backlog.Empty() && (!s.dozing || !connected) {
+	if !backlog.Empty() && (!s.steady || !s.waitsAsUsual()) {
 		stats.Lag = max(0, metric.TimeOf(s.now()).Sub(max(s.current.producer.Started, backlog.LatestDelivered())))
 	}
 	return stats

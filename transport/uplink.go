@@ -47,6 +47,9 @@ func (u *uplink) serve(ctx context.Context) error {
 	err := u.readAcks()
 	u.link.hangUp(err)
 	<-written
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.steady = false
 	return err
 }
 
@@ -151,8 +154,8 @@ func (u *uplink) isSteady() bool { return u.doze.steady && !u.epoch.ended && !u.
 
 // updateDoze dozes if only the newest batches await their answer, and nothing waits for that.
 func (u *uplink) updateDoze() (dozing bool) {
-	u.dozing = u.doze.set(u.isSteady() && u.cursor.Sent == u.epoch.backlog.Newest() && u.cursor.Sent <= u.cursor.Received+dozeBatches)
-	return u.dozing
+	u.steady = u.isSteady()
+	return u.doze.set(u.steady && u.cursor.Sent == u.epoch.backlog.Newest() && u.cursor.Sent <= u.cursor.Received+dozeBatches)
 }
 
 // awaits reports whether the peer owes an answer. A past epoch has no next batch
