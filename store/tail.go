@@ -66,7 +66,7 @@ func (t *tail) read(dir disk.Dir, number uint64, isLast bool) error {
 
 // park lets go of the tables of a segment that has ended.
 func (t *tail) park(dir disk.Dir, number uint64) error {
-	if t.shown.parked != nil || t.damage != nil {
+	if sound := t.damage == nil; t.shown.parked != nil || !sound {
 		return nil
 	}
 	file, err := dir.Open(journal.Name(number))

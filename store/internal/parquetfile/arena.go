@@ -1,6 +1,9 @@
 package parquetfile
 
-import "sync"
+import (
+	"slices"
+	"sync"
+)
 
 const slabBytes = 256 << 10
 
@@ -16,13 +19,16 @@ type arena struct {
 
 // keep returns a copy of data that is good until release.
 func (a *arena) keep(data []byte) []byte {
-	if len(data) > len(a.free) && len(data) <= slabBytes {
+	if len(data) > slabBytes {
+		return slices.Clone(data)
+	}
+	if len(data) > len(a.free) {
 		slab := slabs.Get().(*[slabBytes]byte)
 		a.slabs, a.free = append(a.slabs, slab), slab[:]
 	}
-	kept := append(a.free[:0], data...)
-	a.free = a.free[min(len(a.free), len(data)):]
-	return kept
+	kept := a.free[:copy(a.free, data)]
+	a.free = a.free[len(data):]
+	return slices.Clip(kept)
 }
 
 func (a *arena) release() {
