@@ -59,15 +59,20 @@ func (b *bench) scoring() error {
 }
 
 func (b *bench) storedScores() error {
-	figures, err := goBenchmark("./store", "BenchmarkJobIndex/jobs=1000000/^scores$", "50x", b.repeats)
-	if err = cmp.Or(err, need(figures, "scores ns/op")); err != nil {
-		return err
+	for _, way := range []struct{ what, pattern, name string }{
+		{"A finished job's stored scores, among a million jobs", "BenchmarkJobIndex/jobs=1000000/^scores$", "scores ns/op"},
+		{"The same by `strobe score`, from its start to its exit", "BenchmarkScoreCommand/jobs=1000000/^stored$", "stored ns/op"},
+	} {
+		figures, err := goBenchmark("./store", way.pattern, "50x", b.repeats)
+		if err = cmp.Or(err, need(figures, way.name)); err != nil {
+			return err
+		}
+		var millis []float64
+		for _, nanos := range figures[way.name] {
+			millis = append(millis, nanos/1e6)
+		}
+		b.add(figure(way.what, "ms", millis, atMost(50)))
 	}
-	var millis []float64
-	for _, nanos := range figures["scores ns/op"] {
-		millis = append(millis, nanos/1e6)
-	}
-	b.add(figure("A finished job's stored scores, among a million jobs", "ms", millis, atMost(50)))
 	return nil
 }
 
