@@ -1,10 +1,13 @@
 package aggregate
 
 import (
+	"fmt"
+	"syscall"
 	"testing"
 	"time"
 
 	"strobe/internal/disk/disktest"
+	"strobe/metric"
 )
 
 func TestADozingNodeIsNotWokenAndGetsHalfTheAnswers(t *testing.T) {
@@ -36,6 +39,59 @@ func TestADozingNodeIsNotWokenAndGetsHalfTheAnswers(t *testing.T) {
 				t.Errorf("dozes = %t: nothing is spooled after 6 s of silence", dozes)
 			}
 			c.finish()
+		})
+	}
+}
+
+func TestBatchesThatFillTheWindowDoNotStallADozingNode(t *testing.T) {
+	simulated(t, func(t *testing.T, c *simCluster) {
+		n := c.addNode("root")
+		n.paused.Store(true)
+		c.start()
+		defer c.halt()
+		random, schema := anyRandom(), &metric.Schema{Set: "wide"}
+		for i := range 40 {
+			schema.Metrics = append(schema.Metrics, metric.Metric{Name: fmt.Sprint("m", i), Kind: metric.Gauge})
+		}
+		for second := range 10 {
+			table := metric.Table{Schema: schema, Time: metric.TimeOf(time.Now()), Interval: time.Second}
+			for instance := range 1024 {
+				row := table.Add(fmt.Sprint(instance))
+				for column := range schema.Metrics {
+					row.SetUint(column, random.Uint64())
+				}
+			}
+			if err := n.sender.Send(&table); err != nil {
+				t.Fatal(err)
+			}
+			n.sender.Flush()
+			if time.Sleep(time.Second); n.sender.Stats().Lag > 3*time.Second {
+				t.Fatalf("after %d s the lag is %s", second+1, n.sender.Stats().Lag)
+			}
+		}
+	})
+}
+
+func TestANodeThatHasPausedStaysWithASlowRoot(t *testing.T) {
+	for _, batches := range []time.Duration{10, 11} { // one of which ends with a batch that asks for no answer
+		simulated(t, func(t *testing.T, c *simCluster) {
+			n := c.addNode("root", "spare")
+			n.spool = disktest.New()
+			c.start()
+			time.Sleep(batches*time.Second + time.Second/2)
+			n.paused.Store(true)
+			time.Sleep(5 * time.Second)
+			c.root.disk.FailAfter(0, syscall.ENOSPC)
+			n.paused.Store(false)
+			time.Sleep(time.Second)
+			if len(n.spool.Files("")) > 0 {
+				t.Error("the first batch after the pause is spooled")
+			}
+			time.Sleep(2 * time.Second)
+			c.root.disk.Heal()
+			if c.finish(); c.log.Count("no answer") > 0 {
+				t.Errorf("it left the root:\n%s", c.log.String())
+			}
 		})
 	}
 }

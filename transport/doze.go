@@ -53,11 +53,11 @@ func (d *dozer) noteBatch() {
 	d.steady = d.conn != nil && gap <= steadyGap && gap >= steadyGap/3
 }
 
-// owedSince returns when the first of so many batches left. It leaves time to read
-// an answer that has come, in case that this process stood still.
+// owedSince returns when the first of so many batches left. It leaves time for the
+// peer to say that it is busy, in case that the newest came after a pause.
 func (d *dozer) owedSince(batches uint64) time.Time {
 	sent := d.sent[min(batches-1, dozeBatches)]
-	if earliest := time.Now().Add(-dozeBatches * time.Second); sent.Before(earliest) {
+	if earliest := time.Now().Add(-steadyGap); sent.Before(earliest) {
 		return earliest
 	}
 	return sent

@@ -132,7 +132,9 @@ func (u *uplink) takeFrames(out []byte) ([]byte, error) {
 	}
 	if fresh := backlog.Newest() - u.cursor.Sent; fresh > 0 {
 		u.doze.noteBatch()
-		if u.doze.unhurried = !u.doze.unhurried && fresh == 1 && wasDozing && u.isSteady(); u.doze.unhurried {
+		// Only the next batch brings the answer, so that must not wait for it.
+		mayWait := fresh == 1 && wasDozing && u.isSteady() && backlog.LeavesRoom(&u.cursor)
+		if u.doze.unhurried = mayWait && !u.doze.unhurried; u.doze.unhurried {
 			out = wire.AppendFrame(out, wire.FrameUnhurried, ownStream, nil)
 		}
 	}
@@ -154,8 +156,8 @@ func (u *uplink) isSteady() bool { return u.doze.steady && !u.epoch.ended && !u.
 
 // updateDoze dozes if only the newest batches await their answer, and nothing waits for that.
 func (u *uplink) updateDoze() (dozing bool) {
-	u.steady = u.isSteady()
-	return u.doze.set(u.steady && u.cursor.Sent == u.epoch.backlog.Newest() && u.cursor.Sent <= u.cursor.Received+dozeBatches)
+	u.steady = u.steady || u.isSteady() // until the answers that came during a doze have been read
+	return u.doze.set(u.isSteady() && u.cursor.Sent == u.epoch.backlog.Newest() && u.cursor.Sent <= u.cursor.Received+dozeBatches)
 }
 
 // awaits reports whether the peer owes an answer. A past epoch has no next batch
@@ -200,6 +202,7 @@ func (u *uplink) acknowledge(ack wire.Ack) error {
 	if !u.awaits() {
 		u.status.answered()
 	}
+	u.steady = false
 	u.link.heard(!u.updateDoze() && u.awaits())
 	return nil
 }

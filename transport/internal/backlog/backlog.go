@@ -239,3 +239,13 @@ func (b *Backlog) AppendFrames(dst []byte, stream uint32, c *Cursor) ([]byte, er
 	}
 	return dst, nil
 }
+
+// LeavesRoom reports whether the window has room for another batch after the newest, which is yet to be sent.
+func (b *Backlog) LeavesRoom(c *Cursor) bool {
+	waiting := b.entries[b.head:]
+	if len(waiting) == 0 || b.Jumps(c) {
+		return false
+	}
+	first, newest := waiting[max(min(c.Received, c.Sent), b.left)-b.left], waiting[len(waiting)-1]
+	return newest.before+int64(len(newest.payload))-first.before < window
+}
