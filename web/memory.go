@@ -4,13 +4,13 @@ import (
 	"context"
 	"net/http"
 	"runtime"
-	"runtime/metrics"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"strobe/internal/cgroups"
+	"strobe/internal/heap"
 	"strobe/web/internal/route"
 )
 
@@ -38,21 +38,15 @@ func halfOfMemory() uint64 {
 	return cgroups.NewTree("/").OwnMemory(info.Totalram*uint64(info.Unit)) / 2
 }
 
-func heapBytes() uint64 {
-	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
-	metrics.Read(sample)
-	return sample[0].Value.Uint64()
-}
-
 func (g *memoryGuard) exceeded() bool {
-	if heapBytes() <= g.limit {
+	if heap.Bytes() <= g.limit {
 		return false
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if time.Since(g.collected) >= collectEvery {
 		runtime.GC() // it may be mostly garbage
-		g.collected, g.over = time.Now(), heapBytes() > g.limit
+		g.collected, g.over = time.Now(), heap.Bytes() > g.limit
 	}
 	return g.over
 }

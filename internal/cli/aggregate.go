@@ -9,12 +9,11 @@ import (
 	"os"
 	"os/signal"
 	"reflect"
-	"runtime"
-	"runtime/debug"
 	"slices"
 	"syscall"
 
 	"strobe/aggregate"
+	"strobe/internal/heap"
 	"strobe/internal/prom"
 	"strobe/internal/selfset"
 	"strobe/internal/suggest"
@@ -48,13 +47,7 @@ func (c *aggregateCommand) Run() error {
 		fmt.Println(c.Config, "is valid")
 		return nil
 	}
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(35) // most of the heap is connections, which stay
-		// A small heap would then be collected many times a second. This counts
-		// toward its size, and takes no memory, as it is never touched.
-		ballast := make([]byte, 64<<20)
-		defer runtime.KeepAlive(ballast)
-	}
+	heap.KeepTight()
 	survivePipe() // a log reader that goes must not take the root with it
 	log := newLog(slog.LevelInfo)
 	p := aggregatorProgram{path: c.Config, file: file, server: aggregate.NewServer(log), log: log}

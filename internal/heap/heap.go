@@ -1,0 +1,27 @@
+// Package heap tunes Go's garbage collector for an aggregator, and weighs the heap.
+package heap
+
+import (
+	"os"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+// ballast counts toward the heap's size, and takes no memory, as it is never touched.
+var ballast []byte
+
+// KeepTight collects early, unless GOGC is set: most of an aggregator's heap is
+// connections, which stay. It must come before any other goroutine calls Bytes.
+func KeepTight() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(35)
+		ballast = make([]byte, 64<<20) // or a small heap would be collected many times a second
+	}
+}
+
+// Bytes returns the size of the program's objects, including garbage.
+func Bytes() uint64 {
+	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64() - uint64(len(ballast))
+}
