@@ -190,11 +190,12 @@ func (p *planner) raw(selection *merge.Selection, first, last journal.Day, rolle
 		for stream := range segment.Streams {
 			if !wanted(&stream) {
 				continue
-			} else if segment.parked != nil {
+			} else if segment.parked == nil {
+				streams = append(streams, stream)
+			} else if from, to := selection.Bounds(stream.Interval); segment.parked.from <= to && segment.parked.to >= from {
 				inputs = append(inputs, input{p.tolerate(rowsOnDisk(segment.parked.read, wanted, selection)), max(2*segment.Size, fileMemory)})
 				break
 			}
-			streams = append(streams, stream)
 		}
 	}
 	sources, err := p.spills.bound(p.ctx, inputs, func(rows merge.Source) merge.Source { return rows })

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"runtime"
 
 	"strobe/internal/disk"
+	"strobe/metric"
 	"strobe/store/internal/journal"
 )
 
@@ -25,11 +27,14 @@ type liveSegment struct {
 	parked *parkedFile
 }
 
-// parkedFile stays open while a Reader has it, as the archive may remove the segment before a scan comes.
+// parkedFile is a segment that a scan reads again.
 type parkedFile struct {
-	file   disk.File
 	dir    disk.Dir
 	number uint64
+	// from and to are its first and last tick.
+	from, to metric.Time
+	// file, if it is set, stays open while a Reader has it, as the archive may remove the segment before a scan comes.
+	file disk.File
 }
 
 func (t *tail) read(dir disk.Dir, number uint64, isLast bool) error {
@@ -65,22 +70,38 @@ func (t *tail) read(dir disk.Dir, number uint64, isLast bool) error {
 }
 
 // park lets go of the tables of a segment that has ended.
-func (t *tail) park(dir disk.Dir, number uint64) error {
-	if sound := t.damage == nil; t.shown.parked != nil || !sound {
+func (t *tail) park(dir disk.Dir, number uint64) {
+	if t.shown.parked != nil || t.damage != nil {
+		return
+	}
+	parked := &parkedFile{dir: dir, number: number, from: metric.MaxTime}
+	for stream := range t.shown.Streams {
+		from, to := stream.Bounds()
+		parked.from, parked.to = min(parked.from, from), max(parked.to, to)
+	}
+	*t = tail{shown: liveSegment{t.shown.WithoutTables(), parked}}
+}
+
+// holdOpen keeps a parked segment's file for the Readers that are made from now on.
+func (t *tail) holdOpen() (err error) {
+	if t.shown.parked == nil || t.shown.parked.file != nil {
 		return nil
 	}
-	file, err := dir.Open(journal.Name(number))
-	if err != nil {
+	held := new(*t.shown.parked)
+	if held.file, err = held.dir.Open(journal.Name(held.number)); err != nil {
 		return err
 	}
-	parked := &parkedFile{file, dir, number}
-	runtime.AddCleanup(parked, func(file disk.File) { file.Close() }, file)
-	*t = tail{shown: liveSegment{t.shown.WithoutTables(), parked}}
+	runtime.AddCleanup(held, func(file disk.File) { file.Close() }, held.file)
+	t.shown.parked = held
 	return nil
 }
 
-func (p *parkedFile) read() (*journal.Segment, error) {
+func (p *parkedFile) read() (segment *journal.Segment, err error) {
 	defer runtime.KeepAlive(p)
-	segment, _, err := parseSegment(p.dir, p.number, p.file, false)
+	if p.file != nil {
+		segment, _, err = parseSegment(p.dir, p.number, p.file, false)
+	} else if segment, _, err = readSegment(p.dir, p.number, false); errors.Is(err, fs.ErrNotExist) {
+		err = errStale
+	}
 	return segment, err
 }

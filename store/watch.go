@@ -16,6 +16,9 @@ import (
 // more only while the archive is behind, as after an import, and scans read those anew.
 const segmentsInMemory = 3
 
+// segmentsHeldOpen is how many of the others the archive may remove under a running query.
+const segmentsHeldOpen = 64
+
 // Watcher gives up-to-date Readers of one store, for a program that keeps
 // running. It parses each byte of the journal once, and is safe for concurrent use.
 type Watcher struct {
@@ -114,7 +117,9 @@ func (w *Watcher) readJournal() (live []liveSegment, err error) {
 		}
 		before := t.shown
 		if err = t.read(w.dir, number, i == len(numbers)-1); err == nil && i < len(numbers)-segmentsInMemory {
-			err = t.park(w.dir, number)
+			if t.park(w.dir, number); len(live) < segmentsHeldOpen {
+				err = t.holdOpen()
+			}
 		}
 		if err != nil {
 			w.tails = nil

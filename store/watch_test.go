@@ -5,35 +5,40 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"strobe/internal/disk"
 	"strobe/store/internal/journal"
 )
 
-func TestAReaderKeepsSegmentsThatItDoesNotHoldInMemory(t *testing.T) {
-	t.Parallel()
-	const segments = segmentsInMemory + 4
-	dir := t.TempDir()
+// storeBehind returns a store whose archive has yet to take so many segments, and the row that each has.
+func storeBehind(t *testing.T, segments int) (dir string, lines []string) {
+	dir = t.TempDir()
 	check(t, closeWriter(mustOpen(t, disk.OS(dir), slowConfig())))
 	check(t, os.MkdirAll(filepath.Join(dir, "journal"), 0o750))
-	var want []string
-	for number := uint64(1); number <= segments; number++ {
+	for number := 1; number <= segments; number++ {
 		var e journal.Encoder
-		table := &tick(number, int(number)).Tables[0]
+		table := &tick(uint64(number), number).Tables[0]
 		err := e.AddTable("n1", table)
 		record, _ := e.TakeRecord(nil)
-		check(t, errors.Join(err, os.WriteFile(filepath.Join(dir, journal.Name(number)), record, 0o600)))
-		want = append(want, tableLines("n1", table)...)
+		check(t, errors.Join(err, os.WriteFile(filepath.Join(dir, journal.Name(uint64(number))), record, 0o600)))
+		lines = append(lines, tableLines("n1", table)...)
 	}
-	early, err := Watch(dir).Reader()
-	check(t, err)
+	return dir, lines
+}
+
+func TestAReaderKeepsSegmentsThatItDoesNotHoldInMemory(t *testing.T) {
+	t.Parallel()
+	dir, want := storeBehind(t, segmentsInMemory+4)
+	early := mustRead(t, disk.OS(dir))
 	var held []bool
 	for _, segment := range early.live {
 		held = append(held, segment.parked == nil)
 	}
 	wantLines(t, "segments in memory", []string{fmt.Sprint(held)}, []string{"[false false false false true true true]"})
 	wantLines(t, "before the archive", scanLines(t, early, Query{Set: "load"}), want)
+	wantLines(t, "a period", scanLines(t, early, Query{Set: "load", From: at(2), To: at(5)}), want[1:5])
 
 	check(t, closeWriter(mustOpen(t, disk.OS(dir), slowConfig())))
 	if left, err := journal.List(disk.OS(dir)); len(left) > 0 || err != nil {
@@ -41,4 +46,21 @@ func TestAReaderKeepsSegmentsThatItDoesNotHoldInMemory(t *testing.T) {
 	}
 	wantLines(t, "after the archive", scanLines(t, early, Query{Set: "load"}), want)
 	wantLines(t, "by a new Reader", scanLines(t, mustRead(t, disk.OS(dir)), Query{Set: "load"}), want)
+}
+
+func TestAReaderHoldsFewFilesOpenAndMissesNoneInSilence(t *testing.T) {
+	t.Parallel()
+	const firstClosed = segmentsHeldOpen + 1
+	dir, want := storeBehind(t, segmentsHeldOpen+10)
+	r := mustRead(t, disk.OS(dir))
+	if open := slices.IndexFunc(r.live, func(s liveSegment) bool { return s.parked.file == nil }); open != segmentsHeldOpen {
+		t.Errorf("%d files are open", open)
+	}
+	wantLines(t, "all", scanLines(t, r, Query{Set: "load"}), want)
+
+	check(t, os.Remove(filepath.Join(dir, journal.Name(firstClosed))))
+	if _, err := scanAndError(r, Query{Set: "load"}); !errors.Is(err, errStale) {
+		t.Errorf("got error %v", err)
+	}
+	wantLines(t, "another period", scanLines(t, r, Query{Set: "load", From: at(firstClosed + 1)}), want[firstClosed:])
 }
