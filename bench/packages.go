@@ -77,12 +77,18 @@ func (b *bench) storedScores() error {
 }
 
 func (b *bench) jobQuery() error {
-	const small, wider, longer = "64nodes-1h cpu-ms/op", "640nodes-1h cpu-ms/op", "64nodes-10h cpu-ms/op"
-	figures, err := goBenchmark("./store", "BenchmarkJobQuery", "30x", 1)
-	if err = cmp.Or(err, need(figures, small, wider, longer)); err != nil {
+	const unit = " cpu-ms/op"
+	figures, err := goBenchmark("./store", "BenchmarkJobQuery", "200x", b.repeats)
+	if err = cmp.Or(err, need(figures, "64nodes-1h"+unit)); err != nil {
 		return err
 	}
-	b.add(ratio("CPU for a job's query, with ten times the nodes", "ms", figures[wider], "the small store", figures[small], goal{}))
-	b.add(ratio("CPU for a job's query, with ten times the hours", "ms", figures[longer], "the small store", figures[small], goal{}))
+	for _, store := range []struct{ what, name string }{
+		{"ten times the nodes", "640nodes-1h"}, {"ten times the hours", "64nodes-10h"}, {"24 times the hours", "64nodes-24h"},
+	} {
+		if err := need(figures, store.name+unit); err != nil {
+			return err
+		}
+		b.add(ratio("CPU for a job's query, with "+store.what, "ms", figures[store.name+unit], "the small store", figures["64nodes-1h"+unit], goal{}))
+	}
 	return nil
 }

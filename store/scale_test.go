@@ -145,11 +145,11 @@ func compactedStore(b *testing.B, nodes, ticks int, interval time.Duration, shap
 	return dir
 }
 
-func benchmarkQuery(b *testing.B, dir string, q Query, wantRows int) {
+func benchmarkQuery(b *testing.B, dir string, next func() Query, wantRows int) {
 	before := cpuTime(b)
 	for b.Loop() {
 		rows := 0
-		for s, err := range mustRead(b, disk.OS(dir)).Scan(b.Context(), q) {
+		for s, err := range mustRead(b, disk.OS(dir)).Scan(b.Context(), next()) {
 			check(b, err)
 			rows += s.Len()
 		}
@@ -160,16 +160,22 @@ func benchmarkQuery(b *testing.B, dir string, q Query, wantRows int) {
 	b.ReportMetric(float64(cpuTime(b)-before)/1e6/float64(b.N), "cpu-ms/op")
 }
 
-// BenchmarkJobQuery reads the same job, of 16 nodes for half an hour, from stores of three sizes.
+// BenchmarkJobQuery reads jobs of 16 nodes and half an hour, at random times, from stores of several sizes.
 func BenchmarkJobQuery(b *testing.B) {
 	shapes := []setShape{{"cpu", 5, 10, metric.Counter, 10, 4}}
-	for _, size := range []struct{ nodes, hours int }{{64, 1}, {640, 1}, {64, 10}} {
+	for _, size := range []struct{ nodes, hours int }{{64, 1}, {640, 1}, {64, 10}, {64, 24}} {
 		b.Run(fmt.Sprintf("%dnodes-%dh", size.nodes, size.hours), func(b *testing.B) {
-			q := Query{Set: "cpu", From: at(900), To: at(2699)}
+			q, random := Query{Set: "cpu"}, seeded(1)
 			for node := range 16 {
 				q.Nodes = append(q.Nodes, fmt.Sprintf("n%05d", 20+node))
 			}
-			benchmarkQuery(b, compactedStore(b, size.nodes, size.hours*3600, time.Second, shapes), q, 16*5*1800)
+			dir := compactedStore(b, size.nodes, size.hours*3600, time.Second, shapes)
+			benchmarkQuery(b, dir, func() Query {
+				start := random.IntN(size.hours*3600 - 1800)
+				q.From, q.To = at(start), at(start+1799)
+				return q
+			}, 16*5*1800)
+			b.ReportMetric(float64(bytesIn(b, dir, "parquet"))/float64(size.nodes*size.hours*3600*5*10), "bytes/value")
 		})
 	}
 }
@@ -178,5 +184,6 @@ func BenchmarkJobQuery(b *testing.B) {
 func BenchmarkHeatmap(b *testing.B) {
 	shapes := []setShape{{"cpu", 17, 2, metric.Counter, 10, 4}}
 	dir := compactedStore(b, 10_000, 144, 10*time.Minute, shapes)
-	benchmarkQuery(b, dir, Query{Set: "cpu", Metrics: []string{"m0"}, Instances: []string{"all"}, Resolution: 10 * time.Minute}, 10_000*144)
+	q := Query{Set: "cpu", Metrics: []string{"m0"}, Instances: []string{"all"}, Resolution: 10 * time.Minute}
+	benchmarkQuery(b, dir, func() Query { return q }, 10_000*144)
 }

@@ -117,3 +117,48 @@ func TestNarrowSelectionReadsLittleOfManyRowGroups(t *testing.T) {
 		}
 	}
 }
+
+func TestShortPeriodReadsLittleOfLongSeries(t *testing.T) {
+	const nodes, rows, wanted = 4, 10*longSeries + 77, 100
+	schema := &metric.Schema{Set: "x", Metrics: []metric.Metric{{Name: "v"}}}
+	value := func(node, row int) uint64 { return rand.NewPCG(uint64(node), uint64(row)).Uint64() }
+	d := disktest.New()
+	out, s := NewShelver(d, "part"), metric.Series{Schema: schema, Columns: make([]metric.Vector, 1), Offsets: make([]metric.Offset, rows), Jobs: make([]string, rows)}
+	for row := range rows {
+		s.Times = append(s.Times, metric.Time(row)*1e6)
+	}
+	s.Columns[0].Reset(rows)
+	for node := range nodes {
+		s.Node = fmt.Sprint(node)
+		for row := range rows {
+			s.Columns[0].SetUint(row, value(node, row))
+		}
+		for from := 0; from < rows; from += 1000 { // as a merge gives them
+			if err := out.Write(Info{Set: "x", Interval: time.Second}, merge.Slice(new(metric.Series), &s, from, min(rows, from+1000))); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	files, err := out.Place()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for first, blocks := range map[int]int{0: 1, 3*longSeries + 5: 1, 5*longSeries - 1: 2, rows - wanted: 2} {
+		selection, bytes, count := merge.All(schema), 0, 0
+		selection.From, selection.To = s.Times[first], s.Times[first+wanted-1]
+		for got, err := range Read(counting{d, &bytes}, files[0], selection) {
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, bits := range got.Columns[0].Bits {
+				if bits != value(count/wanted, first+count%wanted) {
+					t.Fatalf("from row %d on, value %d is wrong", first, count)
+				}
+				count++
+			}
+		}
+		if most := nodes * blocks * longSeries * 8 * 5 / 4; count != nodes*wanted || bytes > most {
+			t.Errorf("from row %d on: got %d rows from %d bytes, want %d from at most %d", first, count, bytes, nodes*wanted, most)
+		}
+	}
+}

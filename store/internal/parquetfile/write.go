@@ -21,6 +21,9 @@ const (
 	blockValues           = 256 << 10
 	fewestRows, mostRows  = 64, 8192
 	groupRows, groupBytes = 1 << 20, 16 << 20
+	// A series with longSeries rows ends a block after each so many, and at its end. A block
+	// with the end of one and the start of the next would seem to have rows of any period.
+	longSeries = 4096
 )
 
 // writer writes one file.
@@ -49,6 +52,7 @@ type group struct {
 	rows, pending  int
 	starts         []int
 	node, instance string
+	seriesRows     int
 	pages          arena
 	// keys is for the values of a key column.
 	keys []uint64
@@ -111,19 +115,30 @@ func (w *writer) write(s *metric.Series) error {
 	g := w.groupOf(s.Instance)
 	begins := g.node != s.Node || g.instance != s.Instance
 	if begins {
-		g.node, g.instance = s.Node, s.Instance
+		if g.seriesRows > longSeries && g.pending > 0 {
+			if err := w.breakPages(g); err != nil {
+				return err
+			}
+		}
+		g.node, g.instance, g.seriesRows = s.Node, s.Instance, 0
 		g.starts = append(g.starts, g.pending)
 	}
 	for from := 0; from < s.Len(); {
-		to := min(s.Len(), from+w.blockRows-g.pending)
-		if g.add(s, from, to, begins && from == 0); g.pending == w.blockRows {
-			if bytes := w.endBlock(g); bytes >= groupBytes || g.rows >= groupRows {
-				if err := w.endGroup(g); err != nil {
-					return err
-				}
+		to := from + min(s.Len()-from, w.blockRows-g.pending, longSeries-g.seriesRows%longSeries)
+		g.add(s, from, to, begins && from == 0)
+		if g.seriesRows += to - from; g.pending == w.blockRows || g.seriesRows%longSeries == 0 {
+			if err := w.breakPages(g); err != nil {
+				return err
 			}
 		}
 		from = to
+	}
+	return nil
+}
+
+func (w *writer) breakPages(g *group) error {
+	if bytes := w.endBlock(g); bytes >= groupBytes || g.rows >= groupRows {
+		return w.endGroup(g)
 	}
 	return nil
 }
