@@ -54,6 +54,15 @@ func (f countingFile) ReadAt(p []byte, offset int64) (int, error) {
 	return f.File.ReadAt(p, offset)
 }
 
+func blankSeries(schema *metric.Schema, rows int, step metric.Time) metric.Series {
+	s := metric.Series{Schema: schema, Columns: make([]metric.Vector, 1), Offsets: make([]metric.Offset, rows), Jobs: make([]string, rows)}
+	for row := range rows {
+		s.Times = append(s.Times, metric.Time(row)*step)
+	}
+	s.Columns[0].Reset(rows)
+	return s
+}
+
 func TestNarrowSelectionReadsLittleOfManyRowGroups(t *testing.T) {
 	const nodes, instances, rows = 300, 30, 144
 	schema := &metric.Schema{Set: "x", Metrics: []metric.Metric{{Name: "v"}}}
@@ -65,11 +74,7 @@ func TestNarrowSelectionReadsLittleOfManyRowGroups(t *testing.T) {
 		names = append(names, fmt.Sprintf("cpu%02d", len(names)))
 	}
 	d := disktest.New()
-	out, s := NewShelver(d, "part"), metric.Series{Schema: schema, Columns: make([]metric.Vector, 1), Offsets: make([]metric.Offset, rows), Jobs: make([]string, rows)}
-	for row := range rows {
-		s.Times = append(s.Times, metric.Time(row)*600e6)
-	}
-	s.Columns[0].Reset(rows)
+	out, s := NewShelver(d, "part"), blankSeries(schema, rows, 600e6)
 	for node := range nodes {
 		for instance, name := range names {
 			s.Node, s.Instance = fmt.Sprintf("n%03d", node), name
@@ -123,11 +128,7 @@ func TestShortPeriodReadsLittleOfLongSeries(t *testing.T) {
 	schema := &metric.Schema{Set: "x", Metrics: []metric.Metric{{Name: "v"}}}
 	value := func(node, row int) uint64 { return rand.NewPCG(uint64(node), uint64(row)).Uint64() }
 	d := disktest.New()
-	out, s := NewShelver(d, "part"), metric.Series{Schema: schema, Columns: make([]metric.Vector, 1), Offsets: make([]metric.Offset, rows), Jobs: make([]string, rows)}
-	for row := range rows {
-		s.Times = append(s.Times, metric.Time(row)*1e6)
-	}
-	s.Columns[0].Reset(rows)
+	out, s := NewShelver(d, "part"), blankSeries(schema, rows, 1e6)
 	for node := range nodes {
 		s.Node = fmt.Sprint(node)
 		for row := range rows {
