@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"strobe/internal/shm"
+	"strobe/internal/wake"
 )
 
 const (
@@ -109,12 +110,7 @@ func (l *link) listen(conn *os.File, reported map[string]bool) {
 	l.wake()
 }
 
-func (l *link) wake() {
-	select {
-	case l.taken <- struct{}{}:
-	default:
-	}
-}
+func (l *link) wake() { wake.Signal(l.taken) }
 
 func (l *link) close() {
 	l.mu.Lock()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/store/internal/journal"
 )
@@ -66,17 +67,9 @@ func (w *Writer) Append(ctx context.Context, producer metric.Producer, b *metric
 func (w *Writer) await(r receipt, urgent bool) {
 	w.waiting = append(w.waiting, r)
 	if urgent || w.segment.Pending() >= urgentBytes || w.segment.Full() {
-		signal(w.urgent)
+		wake.Signal(w.urgent)
 	}
-	signal(w.appended)
-}
-
-// signal wakes the goroutine that waits on a channel of capacity one.
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	wake.Signal(w.appended)
 }
 
 // checkNames refuses what the journal would take and then fail to read back.

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"strobe/internal/wake"
 	"strobe/transport/internal/wire"
 )
 
@@ -104,7 +105,7 @@ func (l *link) next() (wire.Frame, error) {
 	}
 	members, err := wire.ParseJSON[wire.Members](frame)
 	l.router.learn(members)
-	signal(l.changed)
+	wake.Signal(l.changed)
 	return wire.Frame{Type: wire.FrameBusy}, err
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"strobe/internal/disk"
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/transport/internal/backlog"
 	"strobe/transport/internal/wire"
@@ -190,8 +191,8 @@ func (s *Sender) seal() {
 	if backlog.Add(&s.encoder); !overflowed && backlog.Overflowed() {
 		s.log.Error("the buffer is full, so the oldest rows are being dropped; a gap record will say which")
 	}
-	if signal(s.ready); s.spooler != nil {
-		signal(s.spooler.ready)
+	if wake.Signal(s.ready); s.spooler != nil {
+		wake.Signal(s.spooler.ready)
 	}
 }
 
@@ -242,12 +243,4 @@ func (s *Sender) isDelivered(e *epoch) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return e.delivered()
-}
-
-// signal wakes the goroutine that waits on a channel of capacity one.
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/transport/internal/wire"
 )
@@ -82,7 +83,7 @@ type routeProbe struct {
 	dropped chan error
 }
 
-func (p routeProbe) Opened(Resume)         { signal(p.opened) }
+func (p routeProbe) Opened(Resume)         { wake.Signal(p.opened) }
 func (routeProbe) Acknowledge(_, _ uint64) {}
 func (p routeProbe) Drop(reason error)     { p.dropped <- reason }
 
@@ -211,7 +212,7 @@ func (t *trunk) lockWithRoom(ctx context.Context) error {
 
 func (t *trunk) queue(frames []byte) {
 	t.queued = frames
-	signal(t.ready)
+	wake.Signal(t.ready)
 }
 
 func (t *trunk) open(stream Stream, peer Peer) Session {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/transport/internal/backlog"
 	"strobe/transport/internal/wire"
@@ -197,7 +198,7 @@ func (u *uplink) acknowledge(ack wire.Ack) error {
 		u.cursor.Received = max(u.cursor.Received, backlog.Oldest()-1)
 	}
 	if u.cursor.Sent < backlog.Newest() {
-		signal(u.ready) // the window has moved
+		wake.Signal(u.ready) // the window has moved
 	}
 	if !u.awaits() {
 		u.status.answered()

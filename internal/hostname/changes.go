@@ -5,6 +5,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"strobe/internal/wake"
 )
 
 // lookEvery is for a kernel that does not report changes.
@@ -13,12 +15,7 @@ const lookEvery = 5 * time.Second
 // Changes signals at once, and then whenever the host may have got another name, until ctx ends.
 func Changes(ctx context.Context) <-chan struct{} {
 	changes := make(chan struct{}, 1)
-	signal := func() {
-		select {
-		case changes <- struct{}{}:
-		default:
-		}
-	}
+	signal := func() { wake.Signal(changes) }
 	go func() {
 		for follow(ctx, signal); ctx.Err() == nil; {
 			select {

@@ -16,6 +16,7 @@ import (
 
 	"strobe/aggregate/internal/gate"
 	"strobe/aggregate/internal/reduce"
+	"strobe/internal/wake"
 	"strobe/transport"
 )
 
@@ -159,12 +160,7 @@ func (st *Stage) sweep(ctx context.Context) (calls []func()) {
 	return calls
 }
 
-func (st *Stage) hurry() {
-	select {
-	case st.wake <- struct{}{}:
-	default:
-	}
-}
+func (st *Stage) hurry() { wake.Signal(st.wake) }
 
 // Drain waits, once the streams have been closed, until what they left has
 // gone up or ctx ends.

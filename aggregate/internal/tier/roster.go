@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"github.com/hashicorp/memberlist"
+
+	"strobe/internal/wake"
 )
 
 // maxRemembered bounds the former members that we keep looking for.
@@ -85,10 +87,7 @@ func (r *roster) change(apply func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	apply()
-	select {
-	case r.changed <- struct{}{}:
-	default:
-	}
+	wake.Signal(r.changed)
 }
 
 // report calls changed outside memberlist's lock, with bursts of events as one.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"strobe/internal/shm"
+	"strobe/internal/wake"
 	"strobe/metric"
 )
 
@@ -55,10 +56,7 @@ func (b *Board) Observe(t *metric.Table) {
 	defer b.mu.Unlock()
 	if !b.sets[at].fits(t) {
 		b.sets[at] = newSet(t, b.sets[at])
-		select {
-		case b.changed <- struct{}{}:
-		default:
-		}
+		wake.Signal(b.changed)
 	}
 	b.sets[at].write(t, b.clock.Now()+int64(max(3*t.Interval, time.Second)))
 }

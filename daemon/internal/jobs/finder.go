@@ -12,6 +12,7 @@ import (
 
 	"strobe/internal/cgroups"
 	"strobe/internal/jobset"
+	"strobe/internal/wake"
 	"strobe/metric"
 )
 
@@ -176,10 +177,7 @@ func (f *Finder) check(err error) {
 	if err != nil {
 		f.Tracker.Log.Warn("cannot report a job", "error", err)
 	}
-	select {
-	case f.unsaved <- struct{}{}:
-	default:
-	}
+	wake.Signal(f.unsaved)
 }
 
 func (f *Finder) glimpse(job string) {
