@@ -50,10 +50,10 @@ type Sender struct {
 	dozes   bool
 
 	mu sync.Mutex
-	// steady says that there is a link, and that its acknowledgements are read late.
-	steady  bool
-	encoder wire.Encoder
-	current *epoch
+	// readsLate says that there is a link, and that its acknowledgements are read late.
+	readsLate bool
+	encoder   wire.Encoder
+	current   *epoch
 
 	ready   chan struct{} // there may be something to write
 	closing chan struct{}
@@ -233,7 +233,7 @@ func (s *Sender) Close(ctx context.Context) error {
 // do when one has just been made, and all is well. It needs the lock.
 func (s *Sender) waitsAsUsual() bool {
 	backlog, usual := s.current.backlog, uint64(1)
-	if s.steady {
+	if s.readsLate {
 		usual += dozeBatches
 	}
 	return backlog.Newest()+1-backlog.Oldest() <= usual && !backlog.Overflowed()

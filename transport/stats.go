@@ -26,7 +26,7 @@ func (s *Sender) Stats() SenderStats {
 	defer s.mu.Unlock()
 	backlog := s.current.backlog
 	stats := SenderStats{Connected: connected, BufferedBytes: backlog.Bytes(), LimitBytes: backlog.Limit(), LostRows: backlog.LostRows()}
-	if !backlog.Empty() && (!s.steady || !s.waitsAsUsual()) {
+	if !backlog.Empty() && (!s.readsLate || !s.waitsAsUsual()) {
 		stats.Lag = max(0, metric.TimeOf(s.now()).Sub(max(s.current.producer.Started, backlog.LatestDelivered())))
 	}
 	return stats

@@ -50,7 +50,7 @@ func (u *uplink) serve(ctx context.Context) error {
 	<-written
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.steady = false
+	u.readsLate = false
 	return err
 }
 
@@ -157,7 +157,7 @@ func (u *uplink) isSteady() bool { return u.doze.steady && !u.epoch.ended && !u.
 
 // updateDoze dozes if only the newest batches await their answer, and nothing waits for that.
 func (u *uplink) updateDoze() (dozing bool) {
-	u.steady = u.steady || u.isSteady() // until the answers that came during a doze have been read
+	u.readsLate = u.readsLate || u.isSteady() // until the answers that came during a doze have been read
 	return u.doze.set(u.isSteady() && u.cursor.Sent == u.epoch.backlog.Newest() && u.cursor.Sent <= u.cursor.Received+dozeBatches)
 }
 
@@ -203,7 +203,7 @@ func (u *uplink) acknowledge(ack wire.Ack) error {
 	if !u.awaits() {
 		u.status.answered()
 	}
-	u.steady = false
+	u.readsLate = false
 	u.link.heard(!u.updateDoze() && u.awaits())
 	return nil
 }

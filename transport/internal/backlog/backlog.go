@@ -229,7 +229,7 @@ func (b *Backlog) AppendFrames(dst []byte, stream uint32, c *Cursor) ([]byte, er
 		c.Sent, c.started = b.left, true
 	}
 	waiting := b.entries[b.head:]
-	firstUnderWay := max(min(c.Received, c.Sent), b.left) - b.left
+	firstUnderWay := b.firstUnderWay(c)
 	for _, e := range waiting[c.Sent-b.left:] {
 		if e.before-waiting[firstUnderWay].before >= window {
 			break
@@ -240,12 +240,17 @@ func (b *Backlog) AppendFrames(dst []byte, stream uint32, c *Cursor) ([]byte, er
 	return dst, nil
 }
 
+// firstUnderWay returns where the window begins, counted from the oldest batch.
+func (b *Backlog) firstUnderWay(c *Cursor) uint64 {
+	return max(min(c.Received, c.Sent), b.left) - b.left
+}
+
 // LeavesRoom reports whether the window has room for another batch after the newest, which is yet to be sent.
 func (b *Backlog) LeavesRoom(c *Cursor) bool {
 	waiting := b.entries[b.head:]
 	if len(waiting) == 0 || b.Jumps(c) {
 		return false
 	}
-	first, newest := waiting[max(min(c.Received, c.Sent), b.left)-b.left], waiting[len(waiting)-1]
+	first, newest := waiting[b.firstUnderWay(c)], waiting[len(waiting)-1]
 	return newest.before+int64(len(newest.payload))-first.before < window
 }
