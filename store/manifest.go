@@ -181,18 +181,37 @@ func parseSegment(dir disk.Dir, number uint64, file disk.File, isLast bool) (seg
 	if err != nil {
 		return nil, 0, err
 	}
-	data := make([]byte, size)
-	n, err := file.ReadAt(data, 0)
-	if size = int64(n); err != nil && !errors.Is(err, io.EOF) {
+	data, err := readRange(file, 0, size)
+	if err != nil {
 		return nil, 0, err
 	}
-	if segment, err = journal.Parse(data[:n]); err != nil {
-		return nil, 0, damaged(dir, number, err)
-	}
-	if unfinished = size - segment.Size; unfinished > 0 && !isLast {
-		return nil, 0, damaged(dir, number, fmt.Errorf("the record at byte %d is damaged", segment.Size))
+	segment = &journal.Segment{}
+	if unfinished, err = extendSegment(dir, number, segment, data, isLast); err != nil {
+		return nil, 0, err
 	}
 	return segment, unfinished, nil
+}
+
+// readRange gives less if the file has been cut short meanwhile.
+func readRange(file disk.File, from, to int64) ([]byte, error) {
+	data := make([]byte, to-from)
+	n, err := file.ReadAt(data, from)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return data[:n], err
+}
+
+// extendSegment parses the rest of a segment's file. Its errors are damage.
+func extendSegment(dir disk.Dir, number uint64, segment *journal.Segment, data []byte, isLast bool) (unfinished int64, err error) {
+	size := segment.Size + int64(len(data))
+	if err := segment.Extend(data); err != nil {
+		return 0, damaged(dir, number, err)
+	}
+	if unfinished = size - segment.Size; unfinished > 0 && !isLast {
+		return 0, damaged(dir, number, fmt.Errorf("the record at byte %d is damaged", segment.Size))
+	}
+	return unfinished, nil
 }
 
 func damaged(dir disk.Dir, number uint64, cause error) error {

@@ -2,8 +2,6 @@ package store
 
 import (
 	"errors"
-	"fmt"
-	"io"
 	"io/fs"
 	"runtime"
 
@@ -53,16 +51,11 @@ func (t *tail) read(dir disk.Dir, number uint64, isLast bool) error {
 	if size < t.growing.Size || t.damage != nil {
 		*t = tail{} // a record that was never synced has been lost, or the file may have been restored
 	}
-	data := make([]byte, size-t.growing.Size)
-	n, err := file.ReadAt(data, t.growing.Size)
-	if err != nil && !errors.Is(err, io.EOF) {
+	data, err := readRange(file, t.growing.Size, size)
+	if err != nil {
 		return err
 	}
-	if err := t.growing.Extend(data[:n]); err != nil {
-		t.damage = damaged(dir, number, err)
-	} else if t.growing.Size < size && !isLast {
-		t.damage = damaged(dir, number, fmt.Errorf("the record at byte %d is damaged", t.growing.Size))
-	}
+	_, t.damage = extendSegment(dir, number, &t.growing, data, isLast)
 	if t.shown.Segment == nil || t.shown.Size != t.growing.Size {
 		t.shown.Segment = t.growing.Snapshot()
 	}

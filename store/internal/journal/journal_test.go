@@ -41,6 +41,11 @@ func sampleRecords(t testing.TB) (records [][]byte) {
 	return records
 }
 
+func parseWhole(data []byte) (*Segment, error) {
+	s := &Segment{}
+	return s, s.Extend(data)
+}
+
 func TestCutAtAnyByteKeepsTheWholeRecords(t *testing.T) {
 	records := sampleRecords(t)
 	data := bytes.Join(records, nil)
@@ -49,7 +54,7 @@ func TestCutAtAnyByteKeepsTheWholeRecords(t *testing.T) {
 		if cut == size+len(records[min(whole, 2)]) {
 			whole, size = whole+1, cut
 		}
-		segment, err := Parse(data[:cut])
+		segment, err := parseWhole(data[:cut])
 		if err != nil || segment.Size != int64(size) || len(segment.Spans) != whole {
 			t.Fatalf("cut at %d: got %d bytes, %d spans, %v; want %d and %d", cut, segment.Size, len(segment.Spans), err, size, whole)
 		}
@@ -70,7 +75,7 @@ func TestDamageIsToldFromAnUnfinishedEnd(t *testing.T) {
 	for i := range lastStart + len(records[2]) {
 		data := bytes.Join(records, nil)
 		data[i] ^= 0x10
-		segment, err := Parse(data)
+		segment, err := parseWhole(data)
 		if i < lastStart && (err == nil || !strings.Contains(err.Error(), "damaged")) {
 			t.Errorf("byte %d: got %v, want damage", i, err)
 		} else if i >= lastStart && (err != nil || segment.Size != int64(lastStart)) {
@@ -81,7 +86,7 @@ func TestDamageIsToldFromAnUnfinishedEnd(t *testing.T) {
 
 func TestRecordCountsOnlyAtItsOwnOffset(t *testing.T) {
 	first := sampleRecords(t)[0]
-	if segment, err := Parse(slices.Concat(first, first)); err != nil || len(segment.Spans) != 1 {
+	if segment, err := parseWhole(slices.Concat(first, first)); err != nil || len(segment.Spans) != 1 {
 		t.Errorf("got %d spans, %v; want 1", len(segment.Spans), err)
 	}
 }
@@ -102,7 +107,7 @@ func FuzzJournal(f *testing.F) {
 
 // checkSegment holds whatever parses to the promises that the rest of the store relies on.
 func checkSegment(t *testing.T, data []byte) {
-	segment, err := Parse(data)
+	segment, err := parseWhole(data)
 	if err != nil {
 		return
 	}

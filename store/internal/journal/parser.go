@@ -53,15 +53,9 @@ func (s *Segment) Streams(yield func(Stream) bool) {
 	}
 }
 
-// Parse reads a whole segment. Only the last record can be
-// unfinished, since each is synced before the next is written, so bad bytes
-// at the end are no error: Size tells where they start.
-func Parse(data []byte) (*Segment, error) {
-	s := &Segment{}
-	return s, s.Extend(data)
-}
-
-// Extend is Parse for data that follows the first Size bytes of the segment. It keeps data.
+// Extend parses data that follows the first Size bytes of the segment, and keeps it. Only
+// the last record can be unfinished, since each is synced before the next is written, so
+// bad bytes at the end are no error: Size tells where they start.
 func (s *Segment) Extend(data []byte) error {
 	if len(data) > math.MaxInt32 {
 		return fmt.Errorf("%d bytes are more than a segment can have", len(data))
