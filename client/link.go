@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"strobe/internal/shm"
-	"strobe/internal/wake"
 )
 
 const (
@@ -110,7 +109,12 @@ func (l *link) listen(conn *os.File, reported map[string]bool) {
 	l.wake()
 }
 
-func (l *link) wake() { wake.Signal(l.taken) }
+func (l *link) wake() {
+	select {
+	case l.taken <- struct{}{}:
+	default:
+	}
+}
 
 func (l *link) close() {
 	l.mu.Lock()
