@@ -12,12 +12,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"strobe/aggregate/internal/live"
 	"strobe/aggregate/internal/reduce"
 	"strobe/aggregate/internal/root"
 	"strobe/aggregate/internal/stage"
 	"strobe/aggregate/internal/tier"
 	"strobe/internal/disk"
-	"strobe/internal/live"
 	"strobe/store"
 	"strobe/transport"
 )

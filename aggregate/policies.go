@@ -11,8 +11,8 @@ import (
 
 	"strobe/aggregate/internal/action"
 	"strobe/aggregate/internal/policy"
-	"strobe/internal/eventset"
 	"strobe/metric"
+	"strobe/metric/eventset"
 	"strobe/transport"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"strobe/aggregate/internal/root"
 	"strobe/internal/prom"
-	"strobe/internal/selfset"
 	"strobe/metric"
+	"strobe/metric/selfset"
 	"strobe/store"
 )
 

@@ -11,9 +11,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"strobe/aggregate/internal/live"
 	"strobe/aggregate/internal/policy"
 	"strobe/internal/disk"
-	"strobe/internal/live"
 	"strobe/metric"
 	"strobe/store"
 	"strobe/transport"

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"strobe/internal/selfset"
 	"strobe/metric"
+	"strobe/metric/selfset"
 )
 
 func TestReloadOutwaitsAStoreThatIsSlowToClose(t *testing.T) {

@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"strobe/aggregate/internal/live"
 	"strobe/aggregate/internal/reduce"
 	"strobe/internal/disk"
 	"strobe/internal/disk/disktest"
-	"strobe/internal/live"
 	"strobe/internal/testenv"
 	"strobe/store"
 	"strobe/transport"

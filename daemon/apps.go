@@ -11,12 +11,12 @@ import (
 	"strobe/daemon/internal/apps"
 	"strobe/daemon/internal/blackboard"
 	"strobe/daemon/internal/jobs"
-	"strobe/internal/appset"
 	"strobe/internal/prom"
 	"strobe/internal/shm"
 	"strobe/internal/suggest"
 	"strobe/internal/tomlconf"
 	"strobe/metric"
+	"strobe/metric/appset"
 	"strobe/samplers"
 )
 

@@ -4,8 +4,8 @@ import (
 	"os"
 	"reflect"
 
+	"strobe/daemon/control"
 	"strobe/daemon/internal/neighbour"
-	"strobe/internal/control"
 	"strobe/internal/hostname"
 	"strobe/internal/prom"
 	"strobe/internal/tomlconf"

@@ -12,8 +12,8 @@ import (
 	"strobe/daemon/internal/apps"
 	"strobe/daemon/internal/jobs"
 	"strobe/daemon/internal/tick"
-	"strobe/internal/selfset"
 	"strobe/metric"
+	"strobe/metric/selfset"
 	"strobe/samplers"
 )
 

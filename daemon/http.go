@@ -11,9 +11,9 @@ import (
 
 	"strobe/daemon/internal/endpoint"
 	"strobe/internal/prom"
-	"strobe/internal/selfset"
 	"strobe/internal/tomlconf"
 	"strobe/metric"
+	"strobe/metric/selfset"
 )
 
 // HTTP is the [http] section.

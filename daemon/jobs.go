@@ -9,17 +9,17 @@ import (
 	"strings"
 	"time"
 
+	"strobe/daemon/control"
 	"strobe/daemon/internal/jobs"
-	"strobe/internal/cgroups"
-	"strobe/internal/control"
 	"strobe/internal/cpulist"
 	"strobe/internal/disk"
 	"strobe/internal/hostname"
-	"strobe/internal/jobset"
-	"strobe/internal/jobtop"
 	"strobe/internal/tomlconf"
 	"strobe/metric"
+	"strobe/metric/jobset"
 	"strobe/samplers"
+	"strobe/samplers/cgroups"
+	"strobe/samplers/jobtop"
 )
 
 // Jobs is the [jobs] section.

@@ -14,8 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"strobe/daemon/control"
 	"strobe/daemon/internal/neighbour"
-	"strobe/internal/control"
 	"strobe/internal/hostname"
 	"strobe/internal/systemd"
 	"strobe/metric"

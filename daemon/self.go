@@ -3,8 +3,8 @@ package daemon
 import (
 	"sync/atomic"
 
-	"strobe/internal/selfset"
 	"strobe/metric"
+	"strobe/metric/selfset"
 	"strobe/samplers"
 	"strobe/transport"
 )

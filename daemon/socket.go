@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"strobe/daemon/control"
 	"strobe/daemon/internal/apps"
-	"strobe/internal/control"
 	"strobe/internal/disk"
 	"strobe/internal/shm"
 )

@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"strobe/internal/appset"
+	"strobe/metric/appset"
 )
 
 // mostAppMetrics bounds a report, whatever the application publishes.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"strobe/internal/appset"
 	"strobe/metric"
+	"strobe/metric/appset"
 	"strobe/score/internal/measure"
 	"strobe/store"
 )

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"strobe/internal/testenv/cockpit"
 	"strobe/metric"
 	"strobe/store"
+	"strobe/test/cockpit"
 )
 
 // The archive's averages are of the samples that arrived, 91% of all. Strobe

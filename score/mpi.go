@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strconv"
 
-	"strobe/internal/appset"
 	"strobe/metric"
+	"strobe/metric/appset"
 	"strobe/score/internal/measure"
 )
 

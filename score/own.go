@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"strobe/internal/jobset"
 	"strobe/metric"
+	"strobe/metric/jobset"
 	"strobe/score/internal/measure"
 )
 

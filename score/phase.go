@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"strobe/internal/appset"
 	"strobe/metric"
+	"strobe/metric/appset"
 	"strobe/score/internal/measure"
 )
 

@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"testing"
 
-	"strobe/internal/storedscore"
 	"strobe/metric"
+	"strobe/query/storedscore"
 	"strobe/score"
 	"strobe/store"
 )

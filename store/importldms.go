@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"strobe/internal/ldms"
+	"strobe/importer/ldms"
 	"strobe/store/internal/csvin"
 )
 

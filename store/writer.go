@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"strobe/internal/disk"
-	"strobe/internal/disk/lease"
 	"strobe/metric"
 	"strobe/store/internal/journal"
+	"strobe/store/internal/lease"
 	"strobe/store/internal/ledger"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"strobe/internal/tomlconf"
 	"strobe/internal/units"
+	"strobe/query/plots"
 	"strobe/web/internal/auth"
-	"strobe/web/internal/plots"
 )
 
 // Config is an aggregator's [http] section. Its zero values stand for the defaults.

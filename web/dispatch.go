@@ -12,10 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"strobe/internal/access"
-	"strobe/internal/remote/wire"
-	"strobe/internal/service"
 	"strobe/internal/urlquery"
+	"strobe/query"
+	"strobe/query/access"
+	"strobe/query/remote/wire"
 	"strobe/web/internal/auth"
 	"strobe/web/internal/route"
 	"strobe/web/internal/seats"
@@ -119,14 +119,14 @@ func (s *Server) call(ctx context.Context, rt route.Route, caller *auth.Caller, 
 	case rt.Live:
 		return s.callLive(ctx, rt, call, caller, params, out)
 	}
-	return s.work(ctx, out, caller.Identity, limit, func(ctx context.Context, now service.Service) error {
+	return s.work(ctx, out, caller.Identity, limit, func(ctx context.Context, now query.Service) error {
 		call.Service = now
 		return rt.Handle(ctx, call, params, func(value any) error { return send(ctx, value) })
 	})
 }
 
 // work calls read in a turn, with what id may see, and within the limits of time and memory.
-func (s *Server) work(ctx context.Context, out *answer, id access.Identity, limit time.Duration, read func(context.Context, service.Service) error) error {
+func (s *Server) work(ctx context.Context, out *answer, id access.Identity, limit time.Duration, read func(context.Context, query.Service) error) error {
 	if err := awaitTurn(ctx, out.ticket); err != nil {
 		return err
 	}
@@ -152,13 +152,13 @@ func (s *Server) work(ctx context.Context, out *answer, id access.Identity, limi
 	return err
 }
 
-func (s *Server) open(ctx context.Context, id access.Identity) (service.Service, error) {
+func (s *Server) open(ctx context.Context, id access.Identity) (query.Service, error) {
 	all, err := s.options.Open(ctx)
 	if err != nil {
 		// Whatever its kind, this is not the caller's doing.
 		return nil, errors.New("cannot read the store: " + err.Error())
 	}
-	local, ok := all.(service.Local)
+	local, ok := all.(query.Local)
 	if !ok {
 		return nil, fmt.Errorf("roles cannot be enforced on a %T", all)
 	}
@@ -182,6 +182,8 @@ func (s *Server) explain(r *http.Request, caller *auth.Caller, err error) (int, 
 		return http.StatusNotFound, err.Error()
 	case errors.Is(err, fs.ErrPermission):
 		return http.StatusForbidden, err.Error()
+	case errors.Is(err, query.ErrTooLarge):
+		return http.StatusUnprocessableEntity, err.Error()
 	}
 	s.options.Log.Error("a request failed", "route", r.Pattern, "error", err)
 	if caller != nil && caller.Role >= access.Staff {

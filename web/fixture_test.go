@@ -15,18 +15,18 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"strobe/internal/access"
-	"strobe/internal/access/token"
-	"strobe/internal/appset"
-	"strobe/internal/eventset"
-	"strobe/internal/jobset"
-	"strobe/internal/remote"
-	"strobe/internal/remote/wire"
-	"strobe/internal/selfset"
-	"strobe/internal/service"
 	"strobe/metric"
+	"strobe/metric/appset"
+	"strobe/metric/eventset"
+	"strobe/metric/jobset"
+	"strobe/metric/selfset"
+	"strobe/query"
+	"strobe/query/access"
+	"strobe/query/remote"
+	"strobe/query/remote/wire"
 	"strobe/store"
 	"strobe/web/internal/auth"
+	"strobe/web/token"
 )
 
 func check(t *testing.T, err error) {
@@ -195,7 +195,7 @@ type site struct {
 	*Server
 	t     *testing.T
 	dir   string
-	local service.Local
+	local query.Local
 }
 
 func newSite(t *testing.T, adjust func(*Options)) *site {
@@ -203,13 +203,13 @@ func newSite(t *testing.T, adjust func(*Options)) *site {
 	fixtureOnce.Do(func() { writeFixture(t, fixtureDir) })
 	reader, err := store.OpenReader(fixtureDir)
 	check(t, err)
-	s.local = service.Local{View: reader}
+	s.local = query.Local{View: reader}
 	o := Options{
 		Config: Config{Listen: "127.0.0.1:0", Munge: new(false), Roles: auth.Roles{
 			Admins: []string{"ada"}, Staff: []string{"sam"}, Leads: map[string][]string{"physics": {"lee"}},
 		}},
 		Dir:  s.dir,
-		Open: func(context.Context) (service.Service, error) { return s.local, nil },
+		Open: func(context.Context) (query.Service, error) { return s.local, nil },
 		Tree: func() (any, error) {
 			return wire.Tree{Root: "root", Members: []wire.Member{{Name: "n1", Kind: "node", State: "connected"}, {Name: "hush9", Kind: "node", State: "silent"}}}, nil
 		},
@@ -298,9 +298,9 @@ type row struct {
 	Values              []string
 }
 
-func scan(t *testing.T, source service.Service, job string, q store.Query) (rows []row) {
+func scan(t *testing.T, source query.Service, job string, q store.Query) (rows []row) {
 	t.Helper()
-	for s, err := range source.Scan(t.Context(), service.RowQuery{Query: q, Job: job}) {
+	for s, err := range source.Scan(t.Context(), query.RowQuery{Query: q, Job: job}) {
 		check(t, err)
 		rows = appendRows(rows, s)
 	}

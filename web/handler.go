@@ -12,8 +12,8 @@ import (
 	"github.com/klauspost/compress/gzhttp"
 	"github.com/klauspost/compress/gzip"
 
-	"strobe/internal/access"
-	"strobe/internal/remote/wire"
+	"strobe/query/access"
+	"strobe/query/remote/wire"
 	"strobe/web/internal/api"
 	"strobe/web/internal/auth"
 	"strobe/web/internal/openapi"

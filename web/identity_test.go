@@ -11,12 +11,12 @@ import (
 	"testing"
 	"time"
 
-	"strobe/internal/access"
-	"strobe/internal/access/token"
-	"strobe/internal/remote/wire"
 	"strobe/internal/tomlconf"
 	"strobe/metric"
+	"strobe/query/access"
+	"strobe/query/remote/wire"
 	"strobe/web/internal/auth"
+	"strobe/web/token"
 )
 
 const me = "/api/v1/me"

@@ -13,10 +13,10 @@ import (
 	"testing"
 	"time"
 
-	"strobe/internal/access"
-	"strobe/internal/service"
 	"strobe/internal/testenv"
 	"strobe/metric"
+	"strobe/query"
+	"strobe/query/access"
 	"strobe/store"
 	"strobe/web/internal/route"
 )
@@ -34,9 +34,9 @@ func (v scanning) Scan(ctx context.Context, q store.Query) iter.Seq2[*metric.Ser
 // afterEachSeries has a server's scans call step, and end with its error.
 func afterEachSeries(o *Options, step func(context.Context) error) {
 	open := o.Open
-	o.Open = func(ctx context.Context) (service.Service, error) {
+	o.Open = func(ctx context.Context) (query.Service, error) {
 		all, err := open(ctx)
-		return service.Local{View: scanning{all.(service.Local).View, func(ctx context.Context, v store.View, q store.Query) iter.Seq2[*metric.Series, error] {
+		return query.Local{View: scanning{all.(query.Local).View, func(ctx context.Context, v store.View, q store.Query) iter.Seq2[*metric.Series, error] {
 			return func(yield func(*metric.Series, error) bool) {
 				for series, err := range v.Scan(ctx, q) {
 					if !yield(series, err) {
@@ -148,7 +148,7 @@ func TestOnlyStaffLearnWhyTheServerFailed(t *testing.T) {
 	log.Await(t, "hush.parquet")
 	var rows int
 	var failure error
-	for series, err := range s.client("sam").Scan(t.Context(), service.RowQuery{Query: store.Query{Set: "cpu"}}) {
+	for series, err := range s.client("sam").Scan(t.Context(), query.RowQuery{Query: store.Query{Set: "cpu"}}) {
 		if failure = err; err == nil {
 			rows += series.Len()
 		}

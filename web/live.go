@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"strobe/internal/service"
+	"strobe/query"
 	"strobe/web/internal/auth"
 	"strobe/web/internal/route"
 )
@@ -65,13 +65,13 @@ func (s *Server) callLive(ctx context.Context, rt route.Route, call route.Call, 
 	defer s.watches.close(caller.Name())
 	out.w.Header().Set("X-Accel-Buffering", "no") // nginx would hold the lines back
 	round := ctx
-	call.Again = func(ctx context.Context, read func(context.Context, service.Service) error) (time.Duration, error) {
+	call.Again = func(ctx context.Context, read func(context.Context, query.Service) error) (time.Duration, error) {
 		id, err := s.auth.Recheck(ctx, caller)
 		if err != nil {
 			return 0, err
 		}
 		before := out.ticket.Worked()
-		err = s.work(ctx, out, id, streamFactor*s.options.Config.Timeout, func(ctx context.Context, now service.Service) error {
+		err = s.work(ctx, out, id, streamFactor*s.options.Config.Timeout, func(ctx context.Context, now query.Service) error {
 			round = ctx
 			return read(ctx, now)
 		})

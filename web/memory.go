@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"strobe/internal/cgroups"
 	"strobe/internal/heap"
+	"strobe/samplers/cgroups"
 	"strobe/web/internal/route"
 )
 

@@ -3,8 +3,9 @@ package web
 import (
 	"net/http"
 
+	"strobe/query/plots"
+	"strobe/web/internal/api"
 	"strobe/web/internal/pages"
-	"strobe/web/internal/plots"
 	"strobe/web/internal/report"
 	"strobe/web/internal/route"
 )
@@ -14,5 +15,5 @@ func pageFiles() http.Handler { return pages.Handler() }
 
 // pageRoutes are the routes that only the pages use.
 func pageRoutes(groups plots.Groups) []route.Route {
-	return append(plots.Routes(groups), report.Route())
+	return append(api.PlotRoutes(groups), report.Route())
 }

@@ -4,14 +4,14 @@ import (
 	"context"
 	"net/url"
 
-	"strobe/internal/remote"
-	"strobe/internal/service"
-	"strobe/web/internal/plots"
+	"strobe/query"
+	"strobe/query/plots"
+	"strobe/query/remote"
 	"strobe/web/internal/report"
 )
 
 // Report returns the page of a job as one self-contained file. The format is "html" or "pdf".
-func Report(ctx context.Context, s service.Service, reference, format string) ([]byte, error) {
+func Report(ctx context.Context, s query.Service, reference, format string) ([]byte, error) {
 	page, err := jobPage(ctx, s, reference)
 	if err != nil {
 		return nil, err
@@ -20,7 +20,7 @@ func Report(ctx context.Context, s service.Service, reference, format string) ([
 }
 
 // jobPage leaves the binning to a server, which spares the network the rows.
-func jobPage(ctx context.Context, s service.Service, reference string) (*plots.JobPage, error) {
+func jobPage(ctx context.Context, s query.Service, reference string) (*plots.JobPage, error) {
 	if client, ok := s.(*remote.Client); ok {
 		params := struct {
 			Width int `param:"width"`

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"strobe/internal/service"
 	"strobe/metric"
+	"strobe/query"
 	"strobe/score"
 	"strobe/store"
 )
@@ -23,7 +23,7 @@ func TestEachRoleListsItsJobs(t *testing.T) {
 		"alice": {all[1], all[3]}, "lee": {all[0], all[1], all[3]}, "sam": all, "ada": all, "stranger": nil,
 	} {
 		client := s.client(user)
-		page, err := client.Jobs(t.Context(), service.JobQuery{})
+		page, err := client.Jobs(t.Context(), query.JobQuery{})
 		check(t, err)
 		var got []string
 		for _, job := range page.Jobs {
@@ -32,7 +32,7 @@ func TestEachRoleListsItsJobs(t *testing.T) {
 		equal(t, "jobs of "+user, got, want)
 		equal(t, "total of "+user, page.Total, len(want))
 
-		rows, err := client.Summary(t.Context(), service.SummaryQuery{By: "account"})
+		rows, err := client.Summary(t.Context(), query.SummaryQuery{By: "account"})
 		check(t, err)
 		jobs := 0
 		for _, row := range rows {
@@ -40,7 +40,7 @@ func TestEachRoleListsItsJobs(t *testing.T) {
 		}
 		equal(t, "jobs in the summary of "+user, jobs, len(want))
 	}
-	page, err := s.client("lee").Jobs(t.Context(), service.JobQuery{Offset: 1, Limit: 1})
+	page, err := s.client("lee").Jobs(t.Context(), query.JobQuery{Offset: 1, Limit: 1})
 	check(t, err)
 	equal(t, "a page", fmt.Sprint(len(page.Jobs), page.Total, page.Jobs[0].Start), fmt.Sprint(1, 3, at(10)))
 }
@@ -116,7 +116,7 @@ func TestAUserGetsOnlyTheirJobsRows(t *testing.T) {
 	equal(t, "a part", extents(scan(t, alice, "4211", store.Query{Set: "cpu", Nodes: []string{"n2", "n3"}, From: at(15), To: at(17), Margin: 1})), []string{"n2 all 14-18"})
 
 	var refusal error
-	for _, err := range alice.Scan(t.Context(), service.RowQuery{Query: store.Query{Set: "cpu"}}) {
+	for _, err := range alice.Scan(t.Context(), query.RowQuery{Query: store.Query{Set: "cpu"}}) {
 		refusal = err
 	}
 	if !errors.Is(refusal, fs.ErrPermission) {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"strobe/internal/access"
 	"strobe/internal/urlquery"
+	"strobe/query/access"
 	"strobe/web/internal/route"
 )
 

@@ -16,14 +16,14 @@ import (
 	"strings"
 	"time"
 
-	"strobe/internal/access/token"
 	"strobe/internal/munge"
-	"strobe/internal/service"
+	"strobe/query"
 	"strobe/web/internal/api"
 	"strobe/web/internal/auth"
 	"strobe/web/internal/route"
 	"strobe/web/internal/seats"
 	"strobe/web/internal/turns"
+	"strobe/web/token"
 )
 
 const (
@@ -45,9 +45,9 @@ type Options struct {
 	Config Config
 	// Dir is the store's directory, in which tokens are kept.
 	Dir string
-	// Open gives the data as it is now, as a service.Local. It is nil on a relay,
+	// Open gives the data as it is now, as a query.Local. It is nil on a relay,
 	// which serves only /metrics and /healthz.
-	Open func(context.Context) (service.Service, error)
+	Open func(context.Context) (query.Service, error)
 	// Tree gives who is connected where, as a value that marshals to JSON. It may be nil.
 	Tree func() (any, error)
 	// Metrics writes Prometheus's text format, with the series of jobs only if asked. It may be nil.

@@ -5,7 +5,7 @@ import (
 	"os"
 	"runtime"
 
-	"strobe/internal/cli"
+	"strobe/cli"
 )
 
 // Only a call from init keeps main on the main thread, where `strobe run` must

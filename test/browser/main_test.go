@@ -15,9 +15,9 @@ import (
 	"time"
 
 	// With it, go test does not reuse a result after the program has changed.
-	_ "strobe/internal/cli"
+	_ "strobe/cli"
 	"strobe/internal/testenv"
-	"strobe/internal/testenv/simcluster"
+	"strobe/test/simcluster"
 )
 
 // scratch holds the programs, and the store that tests share.

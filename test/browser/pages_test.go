@@ -12,10 +12,10 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"strobe/internal/testenv"
-	"strobe/internal/testenv/cockpit"
-	"strobe/internal/testenv/simcluster"
 	"strobe/metric"
 	"strobe/store"
+	"strobe/test/cockpit"
+	"strobe/test/simcluster"
 )
 
 // heatmap selects the area of the system's heatmap.

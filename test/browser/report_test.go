@@ -12,7 +12,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"strobe/internal/testenv"
-	"strobe/internal/testenv/simcluster"
+	"strobe/test/simcluster"
 )
 
 func report(t *testing.T, job, name string, source ...string) string {

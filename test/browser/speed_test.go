@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"strobe/internal/testenv/simcluster"
 	"strobe/store"
+	"strobe/test/simcluster"
 )
 
 // A day of rows a minute apart, which ends at 2026-01-02T00:00:00Z. Both pictures

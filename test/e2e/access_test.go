@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"strobe/internal/munge"
-	"strobe/internal/remote/wire"
 	"strobe/internal/testenv"
+	"strobe/query/remote/wire"
 )
 
 // startOwnMunged returns the socket of a munged with a key of its own, which every user can reach.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"strobe/internal/disk"
-	"strobe/internal/storedscore"
+	"strobe/query/storedscore"
 	"strobe/score"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"strobe/internal/control"
+	"strobe/daemon/control"
 )
 
 const fastSampling = "[sampling]\ninterval = '10ms'\nonly = ['loadavg', 'cpu']\n"

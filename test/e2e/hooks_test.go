@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"strobe/internal/control"
+	"strobe/daemon/control"
 )
 
 // installHooks returns the hooks' directory under a new prefix, whose bin/strobe is the given script.

@@ -12,7 +12,7 @@ import (
 
 	// With the files that noteSources reads, this is all that the programs are
 	// made of, so that go test does not reuse a result after a change.
-	_ "strobe/internal/cli"
+	_ "strobe/cli"
 )
 
 const version = "1.2.3-test"

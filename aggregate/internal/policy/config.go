@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"strobe/internal/formula"
+	"strobe/aggregate/internal/formula"
 	"strobe/internal/hostlist"
 	"strobe/internal/pattern"
 	"strobe/internal/tomlconf"

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"strobe/internal/formula"
+	"strobe/aggregate/internal/formula"
 	"strobe/internal/pattern"
 	"strobe/metric"
 )

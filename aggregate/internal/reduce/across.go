@@ -3,8 +3,8 @@ package reduce
 import (
 	"slices"
 
-	"strobe/internal/appset"
 	"strobe/internal/tomlconf"
+	"strobe/metric/appset"
 )
 
 func (p *Plan) compileAcross(r Rule) error {

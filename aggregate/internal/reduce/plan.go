@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	expression "strobe/internal/formula"
+	expression "strobe/aggregate/internal/formula"
 	"strobe/internal/hostlist"
 	"strobe/internal/tomlconf"
 	"strobe/metric"

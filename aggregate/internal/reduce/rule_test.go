@@ -8,7 +8,7 @@ import (
 
 	"github.com/expr-lang/expr"
 
-	expression "strobe/internal/formula"
+	expression "strobe/aggregate/internal/formula"
 	"strobe/internal/tomlconf"
 )
 

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"strobe/internal/disk"
-	"strobe/internal/storedscore"
 	"strobe/metric"
+	"strobe/query/storedscore"
 	"strobe/score"
 	"strobe/store"
 )

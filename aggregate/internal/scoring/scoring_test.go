@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"strobe/internal/disk"
-	"strobe/internal/storedscore"
 	"strobe/internal/testenv"
 	"strobe/metric"
+	"strobe/query/storedscore"
 	"strobe/score"
 	"strobe/store"
 )

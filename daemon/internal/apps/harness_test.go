@@ -14,9 +14,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
 
-	"strobe/internal/appset"
 	"strobe/internal/shm"
 	"strobe/metric"
+	"strobe/metric/appset"
 	"strobe/samplers"
 )
 

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"time"
 
-	"strobe/internal/appset"
 	"strobe/internal/shm"
+	"strobe/metric/appset"
 )
 
 // joblessMark is how long a phase lasts that neither a script nor the end of a job ends.

@@ -12,10 +12,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"strobe/internal/appset"
 	"strobe/internal/rowcodec"
 	"strobe/internal/shm"
 	"strobe/internal/testenv"
+	"strobe/metric/appset"
 )
 
 const allSeals = unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_FUTURE_WRITE

@@ -1,9 +1,9 @@
 package apps
 
 import (
-	"strobe/internal/appset"
 	"strobe/internal/shm"
 	"strobe/metric"
+	"strobe/metric/appset"
 	"strobe/samplers"
 )
 

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"time"
 
-	"strobe/internal/appset"
 	"strobe/internal/shm"
 	"strobe/metric"
+	"strobe/metric/appset"
 )
 
 const (

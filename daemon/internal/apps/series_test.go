@@ -3,9 +3,9 @@ package apps
 import (
 	"testing"
 
-	"strobe/internal/appset"
 	"strobe/internal/shm"
 	"strobe/metric"
+	"strobe/metric/appset"
 )
 
 func TestCountersStartFromZeroAndOutliveTheirProcess(t *testing.T) {

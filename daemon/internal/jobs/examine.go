@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"strobe/internal/cgroups"
 	"strobe/internal/cpulist"
 	"strobe/metric"
+	"strobe/samplers/cgroups"
 )
 
 const (

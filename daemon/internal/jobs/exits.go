@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"strobe/internal/cgroups"
+	"strobe/samplers/cgroups"
 )
 
 // readAtExits reads a job's cgroups each time the oldest process of a step exits,

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"strobe/internal/cgroups"
-	"strobe/internal/jobset"
 	"strobe/metric"
+	"strobe/metric/jobset"
+	"strobe/samplers/cgroups"
 )
 
 const (

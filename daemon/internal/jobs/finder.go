@@ -10,10 +10,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"strobe/internal/cgroups"
-	"strobe/internal/jobset"
 	"strobe/internal/wake"
 	"strobe/metric"
+	"strobe/metric/jobset"
+	"strobe/samplers/cgroups"
 )
 
 const (

@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
-	"strobe/internal/cgroups"
 	"strobe/internal/disk/disktest"
 	"strobe/internal/testenv"
 	"strobe/metric"
+	"strobe/samplers/cgroups"
 )
 
 func TestJobIsFoundOnAHostThatHadNoCgroups(t *testing.T) {

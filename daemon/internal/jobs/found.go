@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"strobe/internal/cgroups"
 	"strobe/metric"
+	"strobe/samplers/cgroups"
 )
 
 // found is the cgroup of a job.

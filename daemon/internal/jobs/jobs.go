@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"strobe/internal/cgroups"
 	"strobe/internal/disk"
 	"strobe/metric"
+	"strobe/samplers/cgroups"
 )
 
 const (

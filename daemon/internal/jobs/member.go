@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"strobe/internal/cgroups"
+	"strobe/samplers/cgroups"
 )
 
 // Discovery is how long a Finder may take to report a new cgroup, with room for a busy node.

@@ -13,11 +13,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"strobe/internal/cgroups"
 	"strobe/internal/disk/disktest"
-	"strobe/internal/jobset"
 	"strobe/internal/testenv"
 	"strobe/metric"
+	"strobe/metric/jobset"
+	"strobe/samplers/cgroups"
 )
 
 const scope = "sys/fs/cgroup/system.slice/slurmstepd.scope/"

@@ -3,7 +3,7 @@ package jobs
 import (
 	"slices"
 
-	"strobe/internal/cgroups"
+	"strobe/samplers/cgroups"
 )
 
 // ownJobs leaves out the jobs of other Slurm nodes on this host.

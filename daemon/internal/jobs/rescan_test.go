@@ -11,10 +11,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"strobe/internal/cgroups"
 	"strobe/internal/disk/disktest"
-	"strobe/internal/jobset"
 	"strobe/internal/testenv"
+	"strobe/metric/jobset"
+	"strobe/samplers/cgroups"
 )
 
 func TestWithoutInotifyAJobKeepsItsStartAndAllItsUse(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"time"
 
-	"strobe/internal/cgroups"
 	"strobe/metric"
+	"strobe/samplers/cgroups"
 )
 
 const (

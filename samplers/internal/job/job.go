@@ -9,11 +9,11 @@ import (
 	"slices"
 	"time"
 
-	"strobe/internal/cgroups"
-	"strobe/internal/jobset"
-	"strobe/internal/jobtop"
 	"strobe/metric"
+	"strobe/metric/jobset"
+	"strobe/samplers/cgroups"
 	"strobe/samplers/internal/source"
+	"strobe/samplers/jobtop"
 )
 
 // Definitions returns the samplers of this package.

@@ -3,8 +3,8 @@
 package provided
 
 import (
-	"strobe/internal/appset"
-	"strobe/internal/selfset"
+	"strobe/metric/appset"
+	"strobe/metric/selfset"
 	"strobe/samplers/internal/source"
 )
 

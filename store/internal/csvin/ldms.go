@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"strobe/internal/ldms"
+	"strobe/importer/ldms"
 	"strobe/internal/textfile"
 	"strobe/metric"
 )

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"strobe/internal/ldms"
+	"strobe/importer/ldms"
 	"strobe/internal/rowcodec"
 	"strobe/metric"
 )

@@ -1,13 +1,13 @@
-// Package api declares the routes that put service.Service on the network.
+// Package api declares the routes that put query.Service on the network.
 package api
 
 import (
 	"context"
 
-	"strobe/internal/access"
-	"strobe/internal/remote/wire"
-	"strobe/internal/service"
 	"strobe/metric"
+	"strobe/query"
+	"strobe/query/access"
+	"strobe/query/remote/wire"
 	"strobe/score"
 	"strobe/web/internal/route"
 )
@@ -56,7 +56,7 @@ func sets(ctx context.Context, call route.Call, _ struct{}) (wire.Sets, error) {
 	return wire.Sets{Sets: listOf(schemas)}, err
 }
 
-func jobs(ctx context.Context, call route.Call, p wire.JobsParams) (service.JobPage, error) {
+func jobs(ctx context.Context, call route.Call, p wire.JobsParams) (query.JobPage, error) {
 	page, err := call.Service.Jobs(ctx, p.Query())
 	page.Jobs = listOf(page.Jobs)
 	return page, err

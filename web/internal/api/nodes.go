@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"strobe/internal/access"
-	"strobe/internal/remote/wire"
-	"strobe/internal/service"
 	"strobe/metric"
+	"strobe/query"
+	"strobe/query/access"
+	"strobe/query/remote/wire"
 	"strobe/web/internal/route"
 )
 
@@ -45,7 +45,7 @@ func (o Options) ReadTree() (tree wire.Tree, err error) {
 
 // nodes gives the nodes of the running jobs that the caller sees, and to staff the tree's others too.
 func (o Options) nodes(ctx context.Context, call route.Call, _ struct{}) (nodeList, error) {
-	running, err := service.Running(ctx, call.Service)
+	running, err := query.Running(ctx, call.Service)
 	if err != nil {
 		return nodeList{}, err
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"strobe/internal/remote/wire"
-	"strobe/internal/service"
 	"strobe/metric"
+	"strobe/query"
+	"strobe/query/remote/wire"
 	"strobe/web/internal/route"
 )
 
@@ -33,7 +33,7 @@ func (o Options) rows(ctx context.Context, call route.Call, p wire.RowParams, se
 
 // checkSize counts rows, by one column and no further than the limit, so that a
 // refusal comes before the first byte and costs a small part of an answer.
-func (o Options) checkSize(ctx context.Context, source service.Service, q service.RowQuery) error {
+func (o Options) checkSize(ctx context.Context, source query.Service, q query.RowQuery) error {
 	schemas, err := source.Sets(ctx)
 	at := slices.IndexFunc(schemas, func(s *metric.Schema) bool { return s.Set == q.Set })
 	if err != nil || at < 0 {

@@ -7,17 +7,17 @@ import (
 	"reflect"
 	"time"
 
-	"strobe/internal/follow"
-	"strobe/internal/remote/wire"
-	"strobe/internal/service"
 	"strobe/metric"
+	"strobe/query"
+	"strobe/query/follow"
+	"strobe/query/remote/wire"
 	"strobe/web/internal/route"
 )
 
 func (o Options) watch(ctx context.Context, call route.Call, p wire.WatchParams, send func(wire.WatchLine) error) error {
 	q := p.Query()
 	q.From = cmp.Or(q.From, metric.TimeOf(time.Now()))
-	if _, err := call.Again(ctx, func(ctx context.Context, s service.Service) error { return o.checkSize(ctx, s, q) }); err != nil {
+	if _, err := call.Again(ctx, func(ctx context.Context, s query.Service) error { return o.checkSize(ctx, s, q) }); err != nil {
 		return err
 	}
 	var schema *metric.Schema

@@ -15,11 +15,11 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"strobe/internal/access"
-	"strobe/internal/access/token"
 	"strobe/internal/munge"
-	"strobe/internal/remote/wire"
+	"strobe/query/access"
+	"strobe/query/remote/wire"
 	"strobe/web/internal/route"
+	"strobe/web/token"
 )
 
 // Options configures an Authenticator.

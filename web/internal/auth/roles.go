@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"strobe/internal/access"
 	"strobe/internal/tomlconf"
+	"strobe/query/access"
 )
 
 // Roles is the section [http.roles]. It names users, and groups as "@GROUP".

@@ -15,8 +15,8 @@ import (
 	"sync"
 	"time"
 
-	"strobe/internal/remote/wire"
 	"strobe/metric"
+	"strobe/query/remote/wire"
 	"strobe/web/internal/route"
 )
 

@@ -12,10 +12,10 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"strobe/internal/remote/wire"
 	"strobe/internal/urlquery"
 	"strobe/internal/version"
 	"strobe/metric"
+	"strobe/query/remote/wire"
 	"strobe/web/internal/route"
 )
 

@@ -9,7 +9,7 @@ import (
 	"codeberg.org/go-pdf/fpdf"
 
 	"strobe/metric"
-	"strobe/web/internal/plots"
+	"strobe/query/plots"
 )
 
 // The parts of a panel, in points.

@@ -11,8 +11,8 @@ import (
 	"fmt"
 	"html/template"
 
+	"strobe/query/plots"
 	"strobe/web/internal/pages"
-	"strobe/web/internal/plots"
 )
 
 //go:embed report.html

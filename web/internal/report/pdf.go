@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"strobe/web/internal/plots"
+	"strobe/query/plots"
 )
 
 func renderPDF(page *plots.JobPage) ([]byte, error) {

@@ -5,8 +5,8 @@ import (
 	"context"
 	"strings"
 
-	"strobe/internal/access"
-	"strobe/web/internal/plots"
+	"strobe/query/access"
+	"strobe/query/plots"
 	"strobe/web/internal/route"
 )
 

@@ -6,10 +6,10 @@ import (
 	"strconv"
 	"strings"
 
-	"strobe/internal/service"
 	"strobe/internal/version"
+	"strobe/query"
+	"strobe/query/plots"
 	"strobe/score"
-	"strobe/web/internal/plots"
 )
 
 // mostRows bounds the tables of steps and events.
@@ -152,7 +152,7 @@ func earlierRuns(page *plots.JobPage) table {
 	if len(page.Earlier) == 0 {
 		return t
 	}
-	for _, job := range slices.Insert(slices.Clone(page.Earlier), 0, service.ListedJob{JobSummary: page.Report.Job, Scores: new(page.Report.Digest())}) {
+	for _, job := range slices.Insert(slices.Clone(page.Earlier), 0, query.ListedJob{JobSummary: page.Report.Job, Scores: new(page.Report.Digest())}) {
 		took, digest := "running", score.Digest{Findings: []string{"not scored yet"}}
 		if job.End != nil {
 			took = length(job.End.Sub(job.Start).Seconds())

@@ -9,11 +9,11 @@ import (
 	"net/url"
 	"reflect"
 
-	"strobe/internal/access"
-	"strobe/internal/follow"
-	"strobe/internal/remote/wire"
-	"strobe/internal/service"
 	"strobe/internal/urlquery"
+	"strobe/query"
+	"strobe/query/access"
+	"strobe/query/follow"
+	"strobe/query/remote/wire"
 )
 
 // The types of content that routes answer with.
@@ -49,7 +49,7 @@ type Route struct {
 type Call struct {
 	Identity access.Identity
 	// Service is the data as it is now, restricted to what Identity may see.
-	Service service.Service
+	Service query.Service
 	// Again is for live routes. It checks the identity anew each time, and then sends the lines so far.
 	Again follow.Source
 	// Tree gives who is connected where. It fails for those below staff, and where no root has run.

@@ -1,0 +1,131 @@
+// Package cli holds the commands of strobe.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"strobe/daemon/control"
+	"strobe/internal/logging"
+	"strobe/internal/termtext"
+	"strobe/internal/version"
+	"strobe/view/tabular"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+const description = `Monitors HPC clusters and scores their jobs.
+
+Examples:
+
+    strobe run -- make -j8                       # score one command, with no set-up
+    strobe aggregate --config aggregate.toml     # collect from the nodes' strobed
+    strobe score --data /var/lib/strobe 4211     # how did job 4211 go?`
+
+type commands struct {
+	Version kong.VersionFlag `help:"Print the version."`
+
+	Run            runCommand `cmd:"" group:"Jobs" help:"Monitor a command and print its scores."`
+	jobCommands    `group:"Jobs"`
+	reportCommands `group:"Jobs"`
+	Analyze        analyzeCommand `cmd:"" group:"Jobs" help:"Find what repeats in a job, and what moves with its own metrics."`
+
+	Query        queryCommand  `cmd:"" group:"Rows" help:"Print the stored rows of a set."`
+	Sample       sampleCommand `cmd:"" group:"Rows" help:"Print one reading of this host."`
+	Import       importCommand `cmd:"" group:"Rows" help:"Add existing data to a store."`
+	appCommands  `group:"Rows"`
+	liveCommands `group:"Rows"`
+
+	Doctor         doctorCommand    `cmd:"" group:"Administration" help:"Say what this host offers, what is missing, and the fix."`
+	Aggregate      aggregateCommand `cmd:"" group:"Administration" help:"Take rows from nodes, and store them or relay them."`
+	Tree           treeCommand      `cmd:"" group:"Administration" help:"Show who is connected where, and who is silent."`
+	Job            jobCommand       `cmd:"" group:"Administration" help:"Tell the local strobed that a job starts or ends."`
+	Policy         policyCommand    `cmd:"" group:"Administration" help:"Try policies out."`
+	Keygen         keygenCommand    `cmd:"" group:"Administration" help:"Write a new cluster key."`
+	serverCommands `group:"Administration"`
+	storeCommands  `group:"Administration"`
+	manualCommands `group:"Administration"`
+}
+
+type dataFlag struct {
+	Data string `required:"" placeholder:"DIR" help:"The store's directory."`
+}
+
+type formatFlag struct {
+	Format tabular.Format `enum:"table,csv,json" default:"table" placeholder:"F" help:"Output format: table (the default), csv or json."`
+}
+
+// exitStatus is an error that only sets the exit status.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// Main runs the command line, on the main thread, and returns the exit status.
+func Main(args []string) int {
+	parser := kong.Must(&commands{}, kong.Name("strobe"), kong.Description(description), kong.Help(printHelp),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.WithHyphenPrefixedParameters(true),
+		kong.Vars{"version": "strobe " + version.String(), "socket": control.DefaultSocket})
+	if len(args) == 0 {
+		parser.Stdout, parser.Exit = os.Stderr, func(int) { os.Exit(exitUsage) }
+		args = []string{"--help"}
+	} else if args[0] == "help" {
+		args = append(args[1:], "--help")
+	}
+	parsed, err := parser.Parse(args)
+	if err == nil {
+		err = checkValues(parsed)
+	} else if parseErr, ok := errors.AsType[*kong.ParseError](err); ok {
+		parsed = parseErr.Context
+	}
+	if err != nil {
+		explainUsage(parsed, err)
+		return exitUsage
+	}
+	var status exitStatus
+	switch err := parsed.Run(); {
+	case err == nil:
+		return 0
+	case errors.As(err, &status):
+		return int(status)
+	default:
+		warn("%v", err)
+		return exitFailure
+	}
+}
+
+// warn prints to standard error. Messages may quote text from anywhere.
+func warn(format string, args ...any) {
+	for line := range strings.SplitSeq(fmt.Sprintf(format, args...), "\n") {
+		fmt.Fprintln(os.Stderr, "strobe:", termtext.Escape(line))
+	}
+}
+
+// examples formats the end of a command's help.
+func examples(text string, lines ...string) string {
+	return strings.TrimSpace(text + "\n\nExamples:\n\n    " + strings.Join(lines, "\n    "))
+}
+
+// untilSignal returns a context that ends at SIGTERM or SIGINT. A second signal
+// ends the program.
+func untilSignal() context.Context {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	context.AfterFunc(ctx, stop)
+	return ctx
+}
+
+// survivePipe makes writing to a closed pipe an error, and not the program's
+// end. Ignoring the signal instead would be inherited by children.
+func survivePipe() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
+
+func newLog(level slog.Level) *slog.Logger { return logging.New(os.Stderr, level) }

@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"strobe/daemon/control"
+	"strobe/internal/cpulist"
+	"strobe/internal/units"
+	"strobe/metric"
+	"strobe/samplers/cgroups"
+)
+
+type jobCommand struct {
+	Start jobStartCommand `cmd:"" help:"A job starts on this node."`
+	End   jobEndCommand   `cmd:"" help:"A job ends on this node."`
+}
+
+func (*jobCommand) Help() string {
+	return examples("Jobs that have cgroups are found without this. Only root and strobed's own user may do it.", "strobe job start 4211 --user ada --name lmp", "strobe job end 4211")
+}
+
+type jobFlags struct {
+	ID        string  `arg:"" help:"The job's ID."`
+	Socket    string  `default:"${socket}" placeholder:"PATH" help:"strobed's socket (default ${default})."`
+	User      string  `placeholder:"U" freetext:"" help:"Whose job it is."`
+	Name      string  `placeholder:"N" freetext:"" help:"The job's name."`
+	UID       *uint32 `name:"uid" placeholder:"N" help:"The user's number."`
+	Account   string  `placeholder:"A" freetext:"" help:"The account that is charged."`
+	Partition string  `placeholder:"P" freetext:"" help:"The partition or queue."`
+	Alias     string  `placeholder:"ID" freetext:"" help:"What the job's cgroup is called, if not by its ID: Slurm's SLUID."`
+	Hook      string  `placeholder:"S" help:"The scheduler whose hook this is: slurm, pbs or flux. From slurm, an end with no start means that the job left this node unused."`
+}
+
+func (f *jobFlags) check() error {
+	if !slices.Contains([]string{"", cgroups.Slurm, cgroups.PBS, cgroups.Flux}, f.Hook) {
+		return fmt.Errorf("--hook must be slurm, pbs or flux, not %q", f.Hook)
+	}
+	if f.ID == "" {
+		return nil // reported as missing or empty
+	}
+	return metric.CheckJobID(f.ID)
+}
+
+func (f *jobFlags) request(op string) control.Request {
+	request := control.Request{
+		Op: op, Job: f.ID, User: metric.CleanText(f.User), Name: metric.CleanText(f.Name), Scheduler: f.Hook,
+		Account: metric.CleanText(f.Account), Partition: metric.CleanText(f.Partition), Alias: metric.CleanText(f.Alias),
+	}
+	if f.UID != nil {
+		request.UID = strconv.FormatUint(uint64(*f.UID), 10)
+	}
+	return request
+}
+
+type jobStartCommand struct {
+	jobFlags
+	CPUs     uint16     `name:"cpus" placeholder:"N" help:"CPUs allocated on this node (default all)."`
+	Memory   units.Size `placeholder:"SIZE" help:"Memory allocated on this node, such as 64GiB (default all)."`
+	GPUs     uint16     `name:"gpus" placeholder:"N" help:"GPUs allocated on this node."`
+	GPUList  string     `name:"gpu-list" placeholder:"LIST" help:"Which GPUs, by the node's numbers: 0,2-3."`
+	Restarts *uint16    `placeholder:"N" help:"How often the job has been requeued."`
+}
+
+func (*jobStartCommand) Help() string {
+	return examples("Run it on each of the job's nodes. Running it again only adds details.", "strobe job start 4211 --user ada --name lmp")
+}
+
+func (c *jobStartCommand) Validate() error {
+	if _, err := cpulist.Parse(c.GPUList); err != nil {
+		return fmt.Errorf("--gpu-list must be like 0,2-3, not %q", c.GPUList)
+	}
+	return c.check()
+}
+
+func (c *jobStartCommand) Run() error {
+	request := c.request(control.StartJob)
+	request.CPUs, request.MemoryBytes, request.GPUs = int(c.CPUs), uint64(c.Memory), int(c.GPUs)
+	if request.GPUList = c.GPUList; c.Restarts != nil {
+		request.Attempt = int(*c.Restarts) + 1
+	}
+	return control.Call(context.Background(), c.Socket, request)
+}
+
+type jobEndCommand struct {
+	jobFlags
+	ExitCode string `placeholder:"STATUS:SIGNAL" help:"How the job ended, such as 0:0 or 0:9."`
+}
+
+func (*jobEndCommand) Help() string {
+	return examples("Run it on each of the job's nodes.", "strobe job end 4211")
+}
+
+func (c *jobEndCommand) Validate() error {
+	if valid, _ := regexp.MatchString(`^(\d{1,3}:\d{1,3})?$`, c.ExitCode); !valid {
+		return fmt.Errorf("--exit-code must be STATUS:SIGNAL, such as 1:0, not %q", c.ExitCode)
+	}
+	return c.check()
+}
+
+func (c *jobEndCommand) Run() error {
+	request := c.request(control.EndJob)
+	request.ExitCode = c.ExitCode
+	return control.Call(context.Background(), c.Socket, request)
+}

@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"strobe/aggregate"
+	"strobe/internal/suggest"
+	"strobe/metric"
+	"strobe/query"
+	"strobe/store"
+	"strobe/view/tabular"
+)
+
+// maxFirings bounds what a dry run holds in order to sort it.
+const maxFirings = 1_000_000
+
+type policyCommand struct {
+	DryRun dryRunCommand `cmd:"" help:"Show when policies would have fired on stored rows."`
+}
+
+func (*policyCommand) Help() string { return new(dryRunCommand).Help() }
+
+type dryRunCommand struct {
+	sourceFlags
+	formatFlag
+	Config string   `default:"/etc/strobe/aggregate.toml" placeholder:"FILE" help:"A file with [[policy]] tables (default ${default})."`
+	Policy []string `placeholder:"NAME" help:"Only these policies."`
+	From   instant  `placeholder:"T" help:"The first tick: RFC 3339, a date, Unix seconds, or -10m for ten minutes ago."`
+	To     instant  `placeholder:"T" help:"The last tick."`
+}
+
+func (*dryRunCommand) Help() string {
+	return examples("No action is taken.", "strobe policy dry-run --config new-policy.toml --data /var/lib/strobe --from -24h")
+}
+
+func (c *dryRunCommand) Validate() error { return checkPeriod(c.From, c.To) }
+
+func (c *dryRunCommand) Run() error {
+	ctx := untilSignal()
+	file, err := loadAggregator(c.Config)
+	if err != nil {
+		return err
+	}
+	var names []string
+	for _, p := range file.Policy {
+		names = append(names, p.Name)
+	}
+	if len(names) == 0 {
+		return fmt.Errorf("%s has no [[policy]]", c.Config)
+	}
+	for _, name := range c.Policy {
+		if !slices.Contains(names, name) {
+			return fmt.Errorf("%s has no policy %q; it has %s", c.Config, name, strings.Join(names, ", "))
+		}
+	}
+	source, err := c.open(ctx, file.Score)
+	if err != nil {
+		return err
+	}
+	var firings []aggregate.Firing
+	for _, name := range names {
+		if len(c.Policy) > 0 && !slices.Contains(c.Policy, name) {
+			continue
+		}
+		before, rows := len(firings), 0
+		for f, err := range aggregate.DryRun(ctx, file.Config, name, c.scanner(source, &rows)) {
+			if err == nil && len(firings) == maxFirings {
+				err = errors.New("it would have fired over a million times; take a shorter period or a longer cooldown")
+			}
+			if err != nil {
+				return fmt.Errorf("policy %s: %w", name, err)
+			}
+			firings = append(firings, f)
+		}
+		warn("policy %s: %d firings in %d rows", name, len(firings)-before, rows)
+	}
+	slices.SortStableFunc(firings, func(a, b aggregate.Firing) int { return cmp.Compare(a.Time, b.Time) })
+	return c.print(firings)
+}
+
+// scanner counts the rows that it gives, and refuses metrics that no row has.
+func (c *dryRunCommand) scanner(source query.Service, rows *int) func(context.Context, store.Query) iter.Seq2[*metric.Series, error] {
+	return func(ctx context.Context, q store.Query) iter.Seq2[*metric.Series, error] {
+		return func(yield func(*metric.Series, error) bool) {
+			if err := checkStored(ctx, source, q); err != nil {
+				yield(nil, err)
+				return
+			}
+			q.From, q.To = c.From.Time, c.To.Time
+			var rolledUp time.Duration
+			for series, err := range source.Scan(ctx, query.RowQuery{Query: q}) {
+				if err == nil {
+					if *rows += series.Len(); series.RolledUp {
+						rolledUp = max(rolledUp, series.Interval)
+					}
+				}
+				if !yield(series, err) {
+					return
+				}
+			}
+			if rolledUp > 0 {
+				warn("some raw rows of set %s have expired, so means over %s were judged", q.Set, rolledUp)
+			}
+		}
+	}
+}
+
+func checkStored(ctx context.Context, source query.Service, q store.Query) error {
+	schemas, err := source.Sets(ctx)
+	at := slices.IndexFunc(schemas, func(s *metric.Schema) bool { return s.Set == q.Set })
+	if err != nil || at < 0 {
+		return cmp.Or(err, fmt.Errorf("the store has no rows of set %s", q.Set))
+	}
+	var stored []string
+	for _, m := range schemas[at].Metrics {
+		stored = append(stored, m.Name)
+	}
+	for _, name := range q.Metrics {
+		if !slices.Contains(stored, name) {
+			return fmt.Errorf("set %s has no metric %q; the nearest is %q", q.Set, name, suggest.Nearest(name, stored))
+		}
+	}
+	return nil
+}
+
+func (c *dryRunCommand) print(firings []aggregate.Firing) error {
+	if c.Format == tabular.JSON {
+		return printJSONLines(firings)
+	}
+	out := tabular.New(os.Stdout, c.Format, "time", "policy", "node", "instance", "job_id", "message")
+	for _, f := range firings {
+		if err := out.TextRow(f.Time.String(), f.Policy, f.Node, f.Instance, f.Job, f.Message); err != nil {
+			return err
+		}
+	}
+	return out.Flush()
+}

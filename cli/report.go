@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"strobe/query"
+	"strobe/web"
+)
+
+type reportCommands struct {
+	Report reportCommand `cmd:"" help:"Write a job's page as one HTML or PDF file."`
+}
+
+type reportCommand struct {
+	sourceFlags
+	Output reportFile `short:"o" required:"" placeholder:"FILE" help:"The file to write, whose name ends in .html or .pdf."`
+	Config string     `placeholder:"FILE" help:"A file whose [score] section gives the limits that cannot be measured."`
+	Job    string     `arg:"" help:"An ID, for its latest run, an array task or ID@START."`
+}
+
+func (*reportCommand) Help() string {
+	return examples("The file has the findings, scores and plots, needs nothing else, and can be attached to a ticket.",
+		"strobe report 4211 -o 4211.pdf",
+		"strobe report --data /var/lib/strobe 4211@2026-01-31T14:05:00Z -o 4211.html")
+}
+
+func (c *reportCommand) Run() error {
+	file, err := loadSections(c.Config, "score")
+	if err != nil {
+		return err
+	}
+	if err := c.Output.checkDirectory(); err != nil {
+		return err
+	}
+	ctx := context.Background()
+	source, err := c.open(ctx, file.Score)
+	if err != nil {
+		return err
+	}
+	return c.Output.write(ctx, source, c.Job)
+}
+
+// reportFile is the name of a report, which also gives its format.
+type reportFile string
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (f *reportFile) UnmarshalText(text []byte) error {
+	if *f = reportFile(text); f.format() == "" {
+		return fmt.Errorf("the name %q must end in .html or .pdf", text)
+	}
+	return nil
+}
+
+func (f reportFile) format() string {
+	switch strings.ToLower(filepath.Ext(string(f))) {
+	case ".html", ".htm":
+		return "html"
+	case ".pdf":
+		return "pdf"
+	}
+	return ""
+}
+
+// checkDirectory finds a mistyped name before the work is done.
+func (f reportFile) checkDirectory() error {
+	if _, err := os.Stat(filepath.Dir(string(f)) + "/"); err != nil {
+		return fmt.Errorf("cannot write the report %s: %w", f, err)
+	}
+	return nil
+}
+
+// write leaves an existing file alone unless the report could be made.
+func (f reportFile) write(ctx context.Context, source query.Service, job string) error {
+	content, err := web.Report(ctx, source, job, f.format())
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(string(f), content, 0o666)
+}

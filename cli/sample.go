@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"strobe/daemon"
+	"strobe/metric"
+	"strobe/samplers"
+	"strobe/view/tabular"
+)
+
+// readTimeout allows for a GPU driver that has to be loaded first.
+const readTimeout = 15 * time.Second
+
+type sampleCommand struct {
+	formatFlag
+	Root   string   `placeholder:"DIR" help:"Where proc/ and sys/ are found (default /)."`
+	Set    []string `placeholder:"S" help:"Only these sets."`
+	Config string   `placeholder:"FILE" help:"Set the samplers up as this strobed configuration does."`
+}
+
+func (*sampleCommand) Help() string {
+	return examples("Counters are printed as they stand, not as rates.",
+		"strobe sample --set meminfo",
+		"strobe sample --root ./copy-of-a-node --format json")
+}
+
+func (c *sampleCommand) Validate() error {
+	config := samplers.DefaultConfig()
+	return config.Only(c.Set...)
+}
+
+func (c *sampleCommand) Run() (err error) {
+	config := daemon.DefaultConfig()
+	if c.Config != "" {
+		if config, err = daemon.LoadConfig(c.Config); err != nil {
+			return err
+		}
+	}
+	if err := setRoot(&config, c.Root); err != nil {
+		return err
+	}
+	plans := slices.DeleteFunc(config.Plans(), func(p samplers.Plan) bool {
+		return len(c.Set) == 0 && !p.Enabled || len(c.Set) > 0 && !slices.Contains(c.Set, p.Name)
+	})
+
+	out := tabular.New(os.Stdout, c.Format, "set", "instance", "metric", "value", "unit", "kind")
+	empty, explained := 0, false
+	for i, reading := range readOnce(plans) {
+		if reading.Err != nil && (len(c.Set) > 0 || !errors.Is(reading.Err, samplers.ErrAbsent)) {
+			warn("%s: %v", plans[i].Name, reading.Err)
+			explained = true
+		}
+		if reading.Err != nil && len(reading.Table.Rows) == 0 {
+			empty++
+		}
+		if err := printReading(out, &reading.Table); err != nil {
+			return err
+		}
+	}
+	switch err := out.Flush(); {
+	case err != nil:
+		return err
+	case len(c.Set) > 0 && empty > 0, empty == len(plans) && explained:
+		return exitStatus(exitFailure)
+	case empty == len(plans):
+		return fmt.Errorf("found nothing to read under %s; it should hold proc/ or sys/", config.Node.Root)
+	}
+	return nil
+}
+
+func setRoot(config *daemon.Config, root string) error {
+	if root == "" {
+		return nil
+	}
+	if info, err := os.Stat(root); err != nil || !info.IsDir() {
+		return fmt.Errorf("--root: %s is not a directory", root)
+	}
+	config.Node.Root = root
+	return nil
+}
+
+func readOnce(plans []samplers.Plan) []samplers.Reading {
+	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
+	defer cancel()
+	return samplers.ReadOnce(ctx, plans)
+}
+
+func printReading(out *tabular.Writer, t *metric.Table) error {
+	text := metric.TextValue
+	for _, row := range t.Rows {
+		for i, m := range t.Schema.Metrics {
+			err := out.Row(text(t.Schema.Set), text(row.Instance), text(m.Name), row.Get(i, m.Type), text(m.Unit), text(string(m.Kind)))
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

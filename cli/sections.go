@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"context"
+	"reflect"
+	"slices"
+
+	"strobe/internal/disk"
+	"strobe/internal/hostname"
+	"strobe/internal/tomlconf"
+	"strobe/query"
+	"strobe/query/storedscore"
+	"strobe/score"
+)
+
+// loadSections reads some sections of an aggregator's file, if path is set. The
+// others are not checked, as they may name keys that only the aggregator can read.
+func loadSections(path string, wanted ...string) (file aggregatorFile, err error) {
+	if path == "" {
+		return file, nil
+	}
+	var fields []reflect.StructField
+	for _, field := range reflect.VisibleFields(reflect.TypeOf(file)) {
+		if section := field.Tag.Get("toml"); section != "" {
+			if !slices.Contains(wanted, section) {
+				field.Type = reflect.TypeFor[tomlconf.Ignored]()
+			}
+			fields = append(fields, reflect.StructField{Name: field.Name, Type: field.Type, Tag: field.Tag})
+		}
+	}
+	fresh := func() any { return reflect.New(reflect.StructOf(fields)).Interface() }
+	loaded := fresh()
+	err = aggregatorLayers(path, fresh).Load(loaded)
+	for i, field := range fields {
+		if slices.Contains(wanted, field.Tag.Get("toml")) {
+			reflect.ValueOf(&file).Elem().FieldByName(field.Name).Set(reflect.ValueOf(loaded).Elem().Field(i))
+		}
+	}
+	return file, err
+}
+
+func aggregatorLayers(path string, scratch func() any) tomlconf.Layers {
+	return tomlconf.Layers{Path: path, DropIns: "aggregate.conf.d", Host: hostname.Short(), NameTable: "aggregator", Scratch: scratch}
+}
+
+// localService scores as the store's root last did, unless config is set.
+func localService(dir string, config score.Config) func(context.Context) (query.Service, error) {
+	view := watchLocal(dir)
+	return func(ctx context.Context) (query.Service, error) {
+		now, err := view(ctx)
+		local := query.Local{View: now, Config: config}
+		if err == nil && reflect.ValueOf(config).IsZero() {
+			local.Config, err = storedscore.LoadConfig(disk.OS(dir))
+		}
+		return local, err
+	}
+}

@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"time"
+
+	"strobe/internal/units"
+	"strobe/metric"
+	"strobe/store"
+	"strobe/view/tabular"
+)
+
+type storeCommands struct {
+	Store storeCommand `cmd:"" help:"Measure, check, compact or back up a store."`
+}
+
+type storeCommand struct {
+	Size    storeSizeCommand    `cmd:"" help:"Show the room that each part of a store takes."`
+	Verify  storeVerifyCommand  `cmd:"" help:"Read all of a store, and name the files that are damaged."`
+	Compact storeCompactCommand `cmd:"" help:"Compact and roll up a store that no root is running on."`
+	Backup  storeBackupCommand  `cmd:"" help:"Copy a store as it is at one moment, while its root runs."`
+}
+
+func (*storeCommand) Help() string {
+	return examples("", "strobe store size --data /var/lib/strobe", "strobe store verify --data /var/lib/strobe")
+}
+
+type storeSizeCommand struct {
+	dataFlag
+	formatFlag
+}
+
+func (*storeSizeCommand) Help() string {
+	return examples("Gives a line for each set in Parquet, in each roll-up and in CSV, and one for each other directory.",
+		"strobe store size --data /var/lib/strobe",
+		"strobe store size --data /var/lib/strobe --format json")
+}
+
+func (c *storeSizeCommand) Run() error {
+	parts, err := store.Sizes(c.Data)
+	if err != nil {
+		return err
+	}
+	sizeColumn := "bytes"
+	if c.Format == tabular.Table {
+		total := store.Usage{Part: "total"}
+		for _, part := range parts {
+			total.Files, total.Bytes = total.Files+part.Files, total.Bytes+part.Bytes
+		}
+		parts, sizeColumn = append(parts, total), "size"
+	}
+	out := tabular.New(os.Stdout, c.Format, "part", "set", "first_day", "last_day", "files", sizeColumn)
+	for _, part := range parts {
+		var first, last metric.Value
+		if part.Set != "" {
+			first, last = metric.TextValue(part.FirstDay.UTC().Format(time.DateOnly)), metric.TextValue(part.LastDay.UTC().Format(time.DateOnly))
+		}
+		size := metric.IntValue(part.Bytes)
+		if c.Format == tabular.Table {
+			size = metric.TextValue(units.Size(part.Bytes).String())
+		}
+		if err := out.Row(metric.TextValue(part.Part), metric.TextValue(part.Set), first, last, metric.IntValue(int64(part.Files)), size); err != nil {
+			return err
+		}
+	}
+	return out.Flush()
+}
+
+type storeVerifyCommand struct {
+	dataFlag
+	AllowMissing bool `help:"Pass over rows that are missing, as after removing files on purpose."`
+}
+
+func (*storeVerifyCommand) Help() string {
+	return examples("Prints a line for each damaged file and each period whose files are missing, and exits 1 if there is any. "+
+		"It changes nothing, and a root may be running.",
+		"strobe store verify --data /var/lib/strobe")
+}
+
+func (c *storeVerifyCommand) Run() error {
+	damaged, missing := 0, 0
+	files, err := store.Verify(untilSignal(), c.Data, func(err error) {
+		switch {
+		case !errors.Is(err, fs.ErrNotExist):
+			damaged++
+		case c.AllowMissing:
+			return
+		default:
+			missing++
+		}
+		fmt.Println(err)
+	})
+	switch {
+	case err != nil:
+		return err
+	case damaged > 0:
+		return fmt.Errorf("damaged files in %s: %d; restore each from a backup, or remove it to go on without its rows", c.Data, damaged)
+	case missing > 0:
+		return fmt.Errorf("files are missing from %s; restore them from a backup, or go on without them and pass --allow-missing", c.Data)
+	}
+	fmt.Printf("no damage found; files of rows read: %d\n", files)
+	return nil
+}
+
+type storeCompactCommand struct{ dataFlag }
+
+func (*storeCompactCommand) Help() string {
+	return examples("A running root does this by itself. Use it on a store that imports or `strobe run` have filled. "+
+		"It deletes no rows, and may be interrupted.",
+		"strobe store compact --data ./store")
+}
+
+func (c *storeCompactCommand) Run() error {
+	return store.Compact(untilSignal(), c.Data, newLog(slog.LevelWarn))
+}
+
+type storeBackupCommand struct {
+	dataFlag
+	To string `arg:"" name:"destination" help:"A new or empty directory."`
+}
+
+func (*storeBackupCommand) Help() string {
+	return examples("The copy is a store of its own. On the same file system most of it is hard links, so it is quick and takes "+
+		"little room; copy it elsewhere from there with any tool.",
+		"strobe store backup --data /var/lib/strobe /var/lib/strobe/backup",
+		"strobe store backup --data /var/lib/strobe /mnt/backup/strobe-$(date +%F)")
+}
+
+func (c *storeBackupCommand) Run() error { return store.Backup(untilSignal(), c.Data, c.To) }

@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"strobe/metric"
+	"strobe/query/access"
+	"strobe/view/tabular"
+	"strobe/web/token"
+)
+
+type tokenCommand struct {
+	Create tokenCreateCommand `cmd:"" help:"Make a token, and print it this once."`
+	List   tokenListCommand   `cmd:"" help:"List a store's tokens."`
+	Revoke tokenRevokeCommand `cmd:"" help:"End a token, and the sessions that came from it."`
+}
+
+func (*tokenCommand) Help() string {
+	return examples("Tokens are kept in the store's directory, hashed. A running server follows every change at once.",
+		"strobe token create --data /var/lib/strobe --user alice",
+		"strobe token list --data /var/lib/strobe")
+}
+
+// tokens makes sure that the directory is a store, where a server would look for them.
+func (f *dataFlag) tokens() (token.Store, error) {
+	_, err := watchLocal(f.Data)(context.Background())
+	return token.Store(f.Data), err
+}
+
+// lifetime is a duration that may be written in days. Zero is for ever.
+type lifetime time.Duration
+
+func (l *lifetime) UnmarshalText(text []byte) error {
+	d, err := time.ParseDuration(string(text))
+	if count, ok := strings.CutSuffix(string(text), "d"); ok {
+		var days uint64
+		days, err = strconv.ParseUint(count, 10, 16)
+		d = time.Duration(days) * 24 * time.Hour
+	}
+	if string(text) == "never" {
+		d = 0
+	} else if err != nil || d <= 0 {
+		return fmt.Errorf("%q is not a lifetime such as 12h, 30d or never", text)
+	}
+	*l = lifetime(d)
+	return nil
+}
+
+type tokenCreateCommand struct {
+	dataFlag
+	User    string      `required:"" placeholder:"U" help:"Whose it is: a login name, or any name for a program."`
+	Role    access.Role `placeholder:"R" help:"user, lead, staff or admin. By default, whatever [http.roles] gives the user."`
+	Account []string    `placeholder:"A" help:"With --role lead: the accounts whose jobs it shows."`
+	Expires lifetime    `default:"90d" placeholder:"D" help:"How long it lasts: 12h, 90d (the default) or never."`
+	Note    string      `freetext:"" placeholder:"TEXT" help:"What it is for."`
+}
+
+func (*tokenCreateCommand) Help() string {
+	return examples("The token goes to standard output, and cannot be shown again.",
+		"(umask 077; strobe token create --data /var/lib/strobe --user alice > alice.token)",
+		"strobe token create --data /var/lib/strobe --user bob --role lead --account physics",
+		"strobe token create --data /var/lib/strobe --user prometheus --role staff --expires never")
+}
+
+func (c *tokenCreateCommand) Validate() error {
+	if (c.Role == access.Lead) != (len(c.Account) > 0) {
+		return errors.New("--role lead and --account go together")
+	}
+	return nil
+}
+
+func (c *tokenCreateCommand) Run() error {
+	tokens, err := c.tokens()
+	if err != nil {
+		return err
+	}
+	t, until := token.Token{User: c.User, Role: c.Role, Accounts: c.Account, Note: c.Note}, "it is revoked"
+	if c.Expires != 0 {
+		t.Expires = metric.TimeOf(time.Now().Add(time.Duration(c.Expires)).Truncate(time.Millisecond))
+		until = t.Expires.String()
+	}
+	secret, err := tokens.Create(&t)
+	if err != nil {
+		return err
+	}
+	if _, err := fmt.Println(secret); err != nil {
+		return errors.Join(err, tokens.Revoke(t.ID))
+	}
+	warn("token %s is good until %s", t.ID, until)
+	return nil
+}
+
+type tokenListCommand struct {
+	dataFlag
+	formatFlag
+}
+
+func (*tokenListCommand) Help() string {
+	return examples("A token with no role has its user's. Expired tokens are listed until they are revoked.",
+		"strobe token list --data /var/lib/strobe")
+}
+
+func (c *tokenListCommand) Run() error {
+	tokens, err := c.tokens()
+	if err != nil {
+		return err
+	}
+	list, err := tokens.List()
+	out := tabular.New(os.Stdout, c.Format, "id", "user", "role", "accounts", "created", "expires", "note")
+	for _, t := range list {
+		var role, expires string
+		if t.Role != 0 {
+			role = t.Role.String()
+		}
+		if t.Expires != 0 {
+			expires = t.Expires.String()
+		}
+		err = cmp.Or(err, out.TextRow(t.ID, t.User, role, strings.Join(t.Accounts, " "), t.Created.String(), expires, t.Note))
+	}
+	return cmp.Or(out.Flush(), err)
+}
+
+type tokenRevokeCommand struct {
+	dataFlag
+	ID string `arg:"" help:"The ID that strobe token list shows. It is the middle part of the token."`
+}
+
+func (*tokenRevokeCommand) Help() string {
+	return examples("", "strobe token revoke --data /var/lib/strobe k3x7qm2a")
+}
+
+func (c *tokenRevokeCommand) Run() error {
+	tokens, err := c.tokens()
+	if err != nil {
+		return err
+	}
+	return tokens.Revoke(c.ID)
+}

@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+
+	"strobe/internal/hostlist"
+	"strobe/metric"
+	"strobe/query"
+	"strobe/query/follow"
+	"strobe/query/remote"
+	"strobe/score"
+	"strobe/store"
+)
+
+type liveCommands struct {
+	Watch watchCommand `cmd:"" help:"Print the rows of a set or reduction as they arrive."`
+}
+
+type watchCommand struct {
+	sourceFlags
+	formatFlag
+	Set      string          `required:"" placeholder:"S" help:"The set or reduction."`
+	Job      string          `placeholder:"J" help:"Only this job's rows, until it ends. An ID or ID@START."`
+	Node     []hostlist.List `placeholder:"N" sep:"none" help:"Only these nodes, such as n[001-016],login1. May be repeated."`
+	Instance []string        `placeholder:"I" sep:"none" help:"Only this instance. May be repeated."`
+	Metrics  []string        `placeholder:"M" help:"Only these metrics, in this order."`
+	From     instant         `placeholder:"T" help:"The first tick, such as -5m; now by default."`
+	Rate     bool            `help:"Print each counter as its increase per second since its previous reading."`
+	Count    *int            `placeholder:"N" help:"End after this many readings of each node and instance."`
+	Wait     time.Duration   `default:"15s" placeholder:"D" help:"How long to wait for a job or set that is not known yet; 15s by default."`
+}
+
+func (*watchCommand) Help() string {
+	return examples("Each row is printed once, as soon as it is stored. Through a server you see what your role allows, and a broken "+
+		"connection is made again with no loss. With --count, the exit status is 1 if the job ends before any reading.",
+		"strobe watch --set cpu --instance all --job 4211 --rate",
+		`strobe watch --set job_memory --job "$SLURM_JOB_ID" --count 1 --format json`,
+		"strobe watch --data /var/lib/strobe --set events --from -1h")
+}
+
+func (c *watchCommand) Validate() error {
+	switch {
+	case c.Count != nil && *c.Count < 1:
+		return errors.New("--count must be at least 1")
+	case c.Wait < 0:
+		return errors.New("--wait must not be negative")
+	}
+	return nil
+}
+
+func (c *watchCommand) Run() error {
+	ctx := untilSignal()
+	out := &watchPrinter{command: c, series: map[follow.Key]*watched{}}
+	err := c.follow(ctx, out)
+	switch flushErr := out.flush(); {
+	case errors.Is(err, errCounted) || ctx.Err() != nil:
+		return flushErr
+	case err != nil || flushErr != nil:
+		return errors.Join(err, flushErr)
+	case c.Count != nil && out.table == nil:
+		return fmt.Errorf("job %s has ended, with no new reading", c.Job)
+	}
+	warn("job %s has ended", c.Job)
+	return nil
+}
+
+func (c *watchCommand) follow(ctx context.Context, out *watchPrinter) error {
+	open := c.watch(score.Config{})
+	q := query.RowQuery{Query: store.Query{Set: c.Set, Nodes: expandNodes(c.Node), Instances: c.Instance}}
+	if c.From.given {
+		q.From = max(c.From.Time, 1) // to a watch, 0 is now
+	}
+	if c.Rate {
+		q.Margin = 1
+	}
+	for _, name := range c.Metrics {
+		if !slices.Contains(q.Metrics, name) {
+			q.Metrics = append(q.Metrics, name)
+		}
+	}
+	source, err := c.await(ctx, open, &q)
+	if err != nil {
+		return err
+	}
+	if client, ok := source.(*remote.Client); ok {
+		return client.Watch(ctx, q, out.take, func(err error) { warn("%v; trying again", err) })
+	}
+	return follow.Run(ctx, follow.Direct(open), q, out.take)
+}
+
+// await waits for the job and the set, as a job's script starts before the root
+// has heard of it. It makes q name the run, and cover the time of the wait.
+func (c *watchCommand) await(ctx context.Context, open func(context.Context) (query.Service, error), q *query.RowQuery) (query.Service, error) {
+	began, told := time.Now(), false
+	for {
+		source, err := open(ctx)
+		if err != nil {
+			return nil, err
+		}
+		sets, err := source.Sets(ctx)
+		if err != nil {
+			return nil, err
+		}
+		missing := ""
+		if !slices.Contains(ownSets(), c.Set) && !slices.ContainsFunc(sets, func(s *metric.Schema) bool { return s.Set == c.Set }) {
+			missing = "set " + c.Set
+		}
+		if c.Job != "" {
+			var job metric.Job
+			job, err = source.Job(ctx, c.Job)
+			// A job that was requeued finds its earlier run at first.
+			if q.Job = job.Reference(); errors.Is(err, fs.ErrNotExist) || err == nil && !job.Running && c.Job == os.Getenv("SLURM_JOB_ID") {
+				missing = "job " + c.Job
+			}
+		}
+		waited := time.Since(began)
+		if missing == "" || waited >= c.Wait {
+			if err == nil {
+				_, err = (&queryCommand{Set: c.Set, Metrics: c.Metrics}).columns(sets)
+			}
+			return source, err
+		}
+		if q.From == 0 {
+			q.From = metric.TimeOf(began)
+		}
+		if !told && waited > 2*time.Second {
+			warn("waiting up to %s for %s", c.Wait, missing)
+			told = true
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(250 * time.Millisecond):
+		}
+	}
+}

@@ -1,0 +1,102 @@
+package access
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"iter"
+	"slices"
+	"time"
+
+	"strobe/metric"
+	"strobe/query/storedscore"
+	"strobe/score"
+	"strobe/store"
+)
+
+// shortRun is the length below which a slice of a report's timeline may be less than a second.
+const shortRun = 10 * time.Minute
+
+// power is the name of that resource.
+const power = "power"
+
+// coarseView keeps energy and power below one second out of a view. It lies
+// beneath the service, so that scores of parts of a job see no more than rows do.
+type coarseView struct{ store.View }
+
+// Run hides the stored peak of a long job, which would be costly to score again.
+func (v coarseView) Run(ctx context.Context, reference string) (store.Run, error) {
+	run, err := v.View.Run(ctx, reference)
+	report := storedscore.Report(&run)
+	if report == nil || !slices.ContainsFunc(report.Resources, isFinePower) {
+		return run, err
+	}
+	if run.End.Sub(run.Start) < shortRun {
+		run.Scored = nil // the service then scores it again, from what this view shows
+		return run, err
+	}
+	for i := range report.Resources {
+		if isFinePower(report.Resources[i]) {
+			hidePeak(&report.Resources[i])
+		}
+	}
+	scored := *run.Scored
+	scored.Report, _ = json.Marshal(report) // it came from JSON
+	scored.Digest, _ = json.Marshal(report.Digest())
+	run.Scored = &scored
+	return run, err
+}
+
+func isFinePower(r score.Resource) bool {
+	return r.Name == power && r.PeakValue != nil && (r.ResolutionSeconds == nil || *r.ResolutionSeconds < finest.Seconds())
+}
+
+func hidePeak(r *score.Resource) {
+	r.PeakValue, r.PeakPct, r.PeakScore = nil, nil, nil
+	if r.Limit == nil {
+		// The timeline is then relative to the peak, which could be worked out from it.
+		var highest float64
+		known := slices.DeleteFunc(slices.Clone(r.TimelinePct), func(pct *float64) bool { return pct == nil || *pct == 0 })
+		for _, pct := range known {
+			highest = max(highest, *pct)
+		}
+		for _, pct := range known {
+			*pct *= 100 / highest
+		}
+	}
+	if r.Reasons == nil {
+		r.Reasons = map[string]string{}
+	}
+	for _, figure := range []string{"peak_value", "peak_pct", "peak_score"} {
+		r.Reasons[figure] = "it was measured below 1 s, which only administrators may see"
+	}
+}
+
+// Runs leaves peak power out of lists, whose scores do not say how finely it was measured.
+func (v coarseView) Runs(ctx context.Context, q store.JobQuery) iter.Seq2[store.Run, error] {
+	return func(yield func(store.Run, error) bool) {
+		for run, err := range v.View.Runs(ctx, q) {
+			if run.Scored != nil {
+				run.Scored = listable(*run.Scored, run.End.Sub(run.Start))
+			}
+			if !yield(run, err) {
+				return
+			}
+		}
+	}
+}
+
+func listable(scored metric.Scored, length time.Duration) *metric.Scored {
+	if length >= finest && !bytes.Contains(scored.Digest, []byte(`"`+power+`"`)) {
+		return &scored
+	}
+	var digest score.Digest
+	// Of a job this short, even the total is a fine-grained reading.
+	if json.Unmarshal(scored.Digest, &digest) != nil || length < finest && (digest.EnergyJoules != nil || digest.Figures[power] != nil) {
+		return nil
+	}
+	delete(digest.Figures[power], "peak_pct")
+	delete(digest.Figures[power], "peak_score")
+	scored.Digest, _ = json.Marshal(digest) // it came from JSON
+	return &scored
+}

@@ -1,0 +1,75 @@
+package access
+
+import (
+	"context"
+	"iter"
+	"testing"
+	"time"
+
+	"strobe/metric"
+	"strobe/query"
+	"strobe/query/storedscore"
+	"strobe/score"
+	"strobe/store"
+)
+
+// scoredRun is a view of one run, with stored scores and no rows.
+type scoredRun struct {
+	store.View
+	run store.Run
+}
+
+func (v scoredRun) Run(context.Context, string) (store.Run, error) { return v.run, nil }
+
+func (v scoredRun) Runs(context.Context, store.JobQuery) iter.Seq2[store.Run, error] {
+	return func(yield func(store.Run, error) bool) { yield(v.run, nil) }
+}
+
+func withPower(t *testing.T, length time.Duration, r score.Resource) scoredRun {
+	run := store.Run{Job: metric.Job{ID: "1", End: metric.Time(0).Add(length)}}
+	r.Name, r.UsageValue, r.PeakValue = power, new(100.0), new(400.0)
+	scored, err := storedscore.Encode(&run, &score.Report{Resources: []score.Resource{r}}, score.Config{}, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	run.Scored = &scored
+	return scoredRun{run: run}
+}
+
+func TestStoredPeaksBelowASecondAreForAdministrators(t *testing.T) {
+	for _, c := range []struct {
+		role          Role
+		resolution    float64
+		shown, listed bool
+	}{{Admin, 0.1, true, true}, {Staff, 0.1, false, false}, {Staff, 1, true, false}} {
+		view := withPower(t, time.Hour, score.Resource{ResolutionSeconds: &c.resolution, Limit: new(500.0), PeakPct: new(80.0), UsagePct: new(20.0)})
+		source := Restrict(query.Local{View: view}, Identity{Role: c.role})
+		report, err := source.Score(t.Context(), "1", score.Part{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if r := report.Resources[0]; (r.PeakValue != nil) != c.shown || (r.PeakPct != nil) != c.shown || (r.Reasons["peak_value"] == "") != c.shown || *r.UsageValue != 100 {
+			t.Errorf("%+v: the scores have %+v", c, r)
+		}
+		page, err := source.Jobs(t.Context(), query.JobQuery{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		figures := page.Jobs[0].Scores.Figures[power]
+		if _, listed := figures["peak_pct"]; listed != c.listed || figures["usage_pct"] != 20 {
+			t.Errorf("%+v: the list has %v", c, figures)
+		}
+	}
+}
+
+// With no limit, power has no percentages, and so is not in the digest.
+func TestStoredPowerWithNoLimit(t *testing.T) {
+	fine := score.Resource{ResolutionSeconds: new(0.1), TimelinePct: []*float64{new(25.0), nil, new(12.5)}}
+	if run, _ := (coarseView{withPower(t, 3*time.Second, fine)}).Run(t.Context(), "1"); run.Scored != nil {
+		t.Error("a short job keeps its timeline, whose slices are below a second")
+	}
+	run, _ := coarseView{withPower(t, time.Hour, fine)}.Run(t.Context(), "1")
+	if line := storedscore.Report(&run).Resources[0].TimelinePct; *line[0] != 100 || *line[2] != 50 {
+		t.Errorf("a timeline of %g and %g is still relative to the peak", *line[0], *line[2])
+	}
+}

@@ -1,0 +1,208 @@
+package access
+
+import (
+	"context"
+	"iter"
+	"regexp"
+	"slices"
+	"time"
+
+	"strobe/metric"
+	"strobe/query"
+	"strobe/store"
+)
+
+// finest is the least time between readings of energy for all but administrators.
+// What a processor draws from one moment to the next betrays the data that it works on.
+const finest = time.Second
+
+var (
+	// energyWord also matches voltages and currents, and the names that imports and sites use.
+	energyWord = regexp.MustCompile(`(?i)energy|power|joule|watt|rapl|volt|(^|[^a-z])([numk]?[jw]|k?wh|[um]?[av]|amps?|amperes?|pwr)([^a-z]|$)`)
+	// meterSet matches the sets in which any column may be such a reading, whatever its name.
+	meterSet = regexp.MustCompile(`(?i)^(cray_pm|hwmon|msr)$|energy|power|rapl`)
+	// mixedSet matches the other built-in sets that may have some.
+	mixedSet = regexp.MustCompile(`^(nvidia_gpu|amd_gpu|uncore|file|exec)$`)
+)
+
+// The columns that end every reduced set.
+const (
+	samplesColumn = "samples"
+	nodesColumn   = "nodes_seen"
+)
+
+func isEnergy(set string, m metric.Metric) bool {
+	return m.Type != metric.Text && (meterSet.MatchString(set) || energyWord.MatchString(m.Name) || energyWord.MatchString(m.Unit))
+}
+
+// guarded returns the names of the columns that may show energy below a second.
+func (v coarseView) guarded(schema *metric.Schema) map[string]bool {
+	names := map[string]bool{}
+	source := schema.Reduces.Set
+	// A derived metric may be made of energy under any name, so only what is traced to another metric is harmless.
+	var harmless []string
+	derivable := meterSet.MatchString(source) || mixedSet.MatchString(source)
+	if raw := v.Schema(source); raw != nil {
+		derivable = false
+		for _, m := range raw.Metrics {
+			if isEnergy(source, m) {
+				derivable = true
+			} else {
+				harmless = append(harmless, m.Name)
+			}
+		}
+	}
+	for _, m := range schema.Metrics {
+		if source == "" {
+			names[m.Name] = isEnergy(schema.Set, m)
+		} else if parts := singleSample.FindStringSubmatch(m.Name); parts != nil {
+			names[m.Name] = isEnergy(source, m) || derivable && !slices.Contains(harmless, parts[1])
+		}
+	}
+	for name, guarded := range names {
+		if !guarded {
+			delete(names, name)
+		}
+	}
+	return names
+}
+
+// singleSample matches the reductions that tell of single samples. A window's mean and sum do not.
+var singleSample = regexp.MustCompile(`^(.+)_(min|max|last|stddev|p\d+(_\d+)?)$`)
+
+func (v coarseView) Scan(ctx context.Context, q store.Query) iter.Seq2[*metric.Series, error] {
+	schema := v.Schema(q.Set)
+	if schema == nil {
+		return v.View.Scan(ctx, q)
+	}
+	guarded := v.guarded(schema)
+	switch {
+	case len(guarded) == 0, len(q.Metrics) > 0 && !slices.ContainsFunc(q.Metrics, func(name string) bool { return guarded[name] }):
+		return v.View.Scan(ctx, q)
+	case schema.Reduces.Set != "":
+		return v.scanReduced(ctx, q, schema, guarded)
+	}
+	return func(yield func(*metric.Series, error) bool) {
+		// Which rows are shown must not depend on the query, or several queries would add up to all of them.
+		// The wider bounds also let a margin reach the rows that are shown.
+		wide := q
+		wide.From = max(0, q.From.Add(-2*finest)).Truncate(finest)
+		if q.To != 0 {
+			wide.To = min(q.To.Add(2*finest), metric.MaxTime)
+		}
+		t := thinner{q: q, guarded: guarded}
+		for series, err := range v.View.Scan(ctx, wide) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if thinned := t.thin(series); thinned.Len() > 0 && !yield(thinned, nil) {
+				return
+			}
+		}
+	}
+}
+
+// thinner takes the series of one scan in turn.
+type thinner struct {
+	q       store.Query
+	guarded map[string]bool
+	// node, instance and second are those of the latest row.
+	node, instance string
+	second         metric.Time
+}
+
+func (t *thinner) thin(s *metric.Series) *metric.Series {
+	if s.Node != t.node || s.Instance != t.instance {
+		t.node, t.instance, t.second = s.Node, s.Instance, -1
+	}
+	// The step is the least multiple of the interval that is not below a second.
+	step := s.Interval
+	if step > 0 && step < finest {
+		step *= (finest + step - 1) / step
+	}
+	shown := make([]bool, s.Len())
+	for i, tick := range s.Times {
+		if step == 0 {
+			shown[i], t.second = tick.Truncate(finest) != t.second, tick.Truncate(finest)
+		} else {
+			shown[i] = step == s.Interval || tick == tick.Truncate(step)
+		}
+	}
+	out := blank(s, t.guarded, shown)
+	onlyEnergy := !slices.ContainsFunc(s.Schema.Metrics, func(m metric.Metric) bool { return !t.guarded[m.Name] })
+	if onlyEnergy {
+		out.Interval = step
+	}
+	const unknownInterval = 5 * time.Minute
+	margin := time.Duration(t.q.Margin) * out.Interval
+	if out.Interval == 0 {
+		margin = time.Duration(t.q.Margin) * unknownInterval
+	}
+	return query.Keep(out, func(i int) bool {
+		return (shown[i] || !onlyEnergy) && s.Times[i] >= t.q.From.Add(-margin) && (t.q.To == 0 || s.Times[i] <= t.q.To.Add(margin))
+	})
+}
+
+// blank returns s with the guarded columns null where they are not shown, and their extremes null throughout.
+func blank(s *metric.Series, guarded map[string]bool, shown []bool) *metric.Series {
+	out := *s
+	out.Columns, out.Lows, out.Highs = slices.Clone(s.Columns), slices.Clone(s.Lows), slices.Clone(s.Highs)
+	for column, m := range s.Schema.Metrics {
+		if !guarded[m.Name] {
+			continue
+		}
+		v := metric.Vector{Bits: make([]uint64, s.Len()), Known: make([]bool, s.Len())}
+		for i := range shown {
+			if shown[i] {
+				v.Set(i, s.Value(i, column))
+			}
+		}
+		if out.Columns[column] = v; len(s.Lows) > 0 {
+			nulls := metric.Vector{Bits: make([]uint64, s.Len()), Known: make([]bool, s.Len())}
+			out.Lows[column], out.Highs[column] = nulls, nulls
+		}
+	}
+	return &out
+}
+
+// scanReduced hides the guarded columns of windows that had more than a sample a second from each node.
+func (v coarseView) scanReduced(ctx context.Context, q store.Query, schema *metric.Schema, guarded map[string]bool) iter.Seq2[*metric.Series, error] {
+	q.Metrics = slices.Clone(q.Metrics)
+	if len(q.Metrics) == 0 {
+		for _, m := range schema.Metrics {
+			q.Metrics = append(q.Metrics, m.Name)
+		}
+	}
+	n := len(q.Metrics)
+	for _, name := range []string{samplesColumn, nodesColumn} {
+		if !slices.Contains(q.Metrics, name) {
+			q.Metrics = append(q.Metrics, name)
+		}
+	}
+	return func(yield func(*metric.Series, error) bool) {
+		var wanted *metric.Schema
+		for s, err := range v.View.Scan(ctx, q) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			shown := make([]bool, s.Len())
+			for i := range shown {
+				samples, counted := s.Value(i, slices.Index(q.Metrics, samplesColumn)).Float()
+				nodes, _ := s.Value(i, slices.Index(q.Metrics, nodesColumn)).Float()
+				shown[i] = counted && !s.RolledUp && samples <= nodes*float64(s.Interval/finest)
+			}
+			if wanted == nil {
+				wanted = &metric.Schema{Set: s.Schema.Set, Metrics: s.Schema.Metrics[:n], Reduces: s.Schema.Reduces}
+			}
+			out := blank(s, guarded, shown)
+			if out.Schema, out.Columns = wanted, out.Columns[:n]; len(out.Lows) > 0 {
+				out.Lows, out.Highs = out.Lows[:n], out.Highs[:n]
+			}
+			if !yield(out, nil) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,291 @@
+package plots
+
+import (
+	"cmp"
+	"context"
+	"io/fs"
+	"slices"
+
+	"strobe/internal/hostlist"
+	"strobe/metric"
+	"strobe/query"
+	"strobe/store"
+)
+
+// maxOutlines is how many jobs a heatmap outlines, the widest first.
+const maxOutlines = 1500
+
+// HeatmapQuery asks for a heatmap.
+type HeatmapQuery struct {
+	Metric, Instance string
+	Period
+	// Width and Height are the most columns and rows that are wanted.
+	Width, Height int
+	// Nodes selects some, unless it is nil.
+	Nodes *hostlist.List
+	// Order is "name", "value", "job" or a group.
+	Order string
+	// Show is what a cell keeps of its ticks and nodes: "max", "min", "mean", or
+	// "outliers", which is "max" but for a straggler among nodes with no spike.
+	Show string
+	// Skip and Limit select a stretch of the ordered nodes. A Limit of 0 is none.
+	Skip, Limit int
+	// Label gives a node's group, where the store does not have the order.
+	Label func(node string) string
+}
+
+// Heatmap is nodes down and time across.
+type Heatmap struct {
+	Quantity Quantity `json:"quantity"`
+	Grid     Grid     `json:"grid"`
+	Picture  Picture  `json:"picture"`
+	// Instances are the first few that went into it.
+	Instances []string `json:"instances"`
+	// Nodes counts all that were selected, before skip and limit.
+	Nodes int `json:"nodes"`
+	// Total is the sum of their means in each column, or the mean for an intensive
+	// quantity. Reporting is how many of them it was made from.
+	Total     []Number `json:"total"`
+	Reporting []int    `json:"reporting"`
+	Groups    []Group  `json:"groups"`
+	// Jobs outlines those that ran in the period, but for the JobsOmitted narrowest.
+	Jobs        []Outline `json:"jobs"`
+	JobsOmitted int       `json:"jobs_omitted"`
+}
+
+// Stretch is the members from First up to, but not including, End.
+type Stretch struct {
+	First int `json:"first"`
+	End   int `json:"end"`
+}
+
+// Group is the members that have something in common. Those that lack it have no name.
+type Group struct {
+	Name string `json:"name"`
+	Stretch
+}
+
+// Outline is where a job lies in a heatmap.
+type Outline struct {
+	Run
+	Stretches []Stretch `json:"stretches"`
+}
+
+// Run names a run of a job.
+type Run struct {
+	Reference string      `json:"reference"`
+	ID        string      `json:"id"`
+	User      *string     `json:"user"`
+	Name      *string     `json:"name"`
+	Nodes     int         `json:"nodes"`
+	Start     metric.Time `json:"start"`
+	// End is nil while it is running.
+	End *metric.Time `json:"end"`
+}
+
+func runOf(job *query.ListedJob) Run {
+	return Run{job.ID + "@" + job.Start.String(), job.ID, job.User, job.Name, len(job.Nodes), job.Start, job.End}
+}
+
+// NewHeatmap draws one.
+func NewHeatmap(ctx context.Context, s query.Service, q HeatmapQuery) (*Heatmap, error) {
+	d, err := open(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	quantity, err := d.quantity(q.Metric)
+	if err != nil {
+		return nil, err
+	}
+	labels, err := d.labelsFor(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	var f *field
+	var jobs query.JobPage
+	err = together(ctx, func(ctx context.Context) (err error) {
+		f, err = d.readNodes(ctx, quantity.narrowed(q.Instance), q)
+		return err
+	}, func(ctx context.Context) (err error) {
+		jobs, err = d.Jobs(ctx, query.JobQuery{
+			JobQuery: store.JobQuery{From: q.From, To: q.To}, Sort: "nodes", Descending: true, Limit: maxOutlines, NoScores: true,
+		})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if q.Order == "job" {
+		labels = latestJobs(jobs.Jobs)
+	} else if q.Label != nil {
+		labels = map[string]string{}
+		for node := range f.tracks {
+			labels[node] = q.Label(node)
+		}
+	}
+
+	nodes := f.ordered(q.Order, labels)
+	h := &Heatmap{Quantity: quantity, Grid: f.Grid, Instances: append([]string{}, f.instances...), Nodes: len(nodes), JobsOmitted: jobs.Total - len(jobs.Jobs)}
+	h.Total, h.Reporting = f.total(nodes, quantity.Intensive)
+	if nodes = nodes[min(q.Skip, len(nodes)):]; q.Limit > 0 {
+		nodes = nodes[:min(q.Limit, len(nodes))]
+	}
+	h.Picture, h.Groups, h.Jobs = f.picture(nodes, q.Show, q.Height), groupsOf(nodes, labels), outlines(nodes, jobs.Jobs)
+	return h, nil
+}
+
+func (d dataset) labelsFor(ctx context.Context, q HeatmapQuery) (map[string]string, error) {
+	if q.Label != nil || slices.Contains(plainOrders(), q.Order) {
+		return nil, nil
+	}
+	for _, g := range d.groupings() {
+		if g.column == q.Order {
+			return d.labels(ctx, g)
+		}
+	}
+	return nil, query.Refuse(fs.ErrNotExist, "nodes cannot be ordered by %.80q: neither [http.groups] nor the set %s has it", q.Order, locationSet)
+}
+
+// readNodes gives a track to every node that should have one, so that one that
+// has been silent throughout is seen to be missing.
+func (d dataset) readNodes(ctx context.Context, quantity Quantity, q HeatmapQuery) (*field, error) {
+	known, err := d.inventory(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r := reading{Period: q.Period, columns: q.Width, extremes: q.Show != "mean", noLows: q.Show != "min"}
+	unselected := func(node string) bool { return q.Nodes != nil && !q.Nodes.Contains(node) }
+	if known = slices.DeleteFunc(known, unselected); q.Nodes != nil {
+		// A list with wildcards cannot be expanded, and is applied afterward.
+		r.nodes, _ = q.Nodes.Expand(maxMembers)
+	}
+	r.expected, r.cuts = len(known), cutsOf(known)
+	f, err := d.read(ctx, quantity, r)
+	if err != nil {
+		return nil, err
+	}
+	for node := range f.tracks {
+		if unselected(node) {
+			delete(f.tracks, node)
+		}
+	}
+	// Where few nodes have the quantity, as with GPUs, the others are not missing.
+	if 2*len(f.tracks) > len(known) {
+		silent := newTrack(f.Columns)
+		for _, node := range known {
+			f.tracks[node] = cmp.Or(f.tracks[node], silent)
+		}
+	}
+	return f, nil
+}
+
+func latestJobs(jobs []query.ListedJob) map[string]string {
+	labels := map[string]string{}
+	for _, job := range slices.SortedFunc(slices.Values(jobs), func(a, b query.ListedJob) int { return cmp.Compare(a.Start, b.Start) }) {
+		for _, node := range job.Nodes {
+			labels[node] = job.ID
+		}
+	}
+	return labels
+}
+
+func (f *field) ordered(order string, labels map[string]string) []string {
+	nodes := f.members()
+	if order == "value" {
+		means := make(map[string]Number, len(nodes))
+		for node, t := range f.tracks {
+			means[node] = average(t.mean)
+		}
+		slices.SortStableFunc(nodes, func(a, b string) int { return cmp.Compare(means[b], means[a]) })
+	} else if labels != nil {
+		slices.SortStableFunc(nodes, func(a, b string) int {
+			if x, y := labels[a], labels[b]; x != "" && y != "" {
+				return compareNames(x, y)
+			}
+			return cmp.Compare(labels[b], labels[a])
+		})
+	}
+	return append([]string{}, nodes...)
+}
+
+func (f *field) total(nodes []string, intensive bool) (total []Number, reporting []int) {
+	sums, reporting := make([]float64, f.Columns), make([]int, f.Columns)
+	for _, node := range nodes {
+		for column, value := range f.tracks[node].mean {
+			if value.Known() {
+				sums[column] += float64(value)
+				reporting[column]++
+			}
+		}
+	}
+	total = unknowns(f.Columns)
+	for column, count := range reporting {
+		if count > 0 && intensive {
+			total[column] = Number(sums[column] / float64(count))
+		} else if count > 0 {
+			total[column] = Number(sums[column])
+		}
+	}
+	return total, reporting
+}
+
+func (f *field) picture(nodes []string, show string, height int) Picture {
+	lines := make([][]Number, len(nodes))
+	for i, node := range nodes {
+		switch t := f.tracks[node]; show {
+		case "min":
+			lines[i] = t.low
+		case "mean":
+			lines[i] = t.mean
+		default:
+			lines[i] = t.high
+		}
+	}
+	switch show {
+	case "min":
+		return newPicture(nodes, lines, height, cell.lowest)
+	case "max":
+		return newPicture(nodes, lines, height, cell.highest)
+	default:
+		return newPicture(nodes, lines, height, cell.spikeOrStraggler)
+	}
+}
+
+func groupsOf(nodes []string, labels map[string]string) []Group {
+	groups := []Group{}
+	for i := 0; i < len(nodes) && labels != nil; i++ {
+		if n := len(groups); n == 0 || groups[n-1].Name != labels[nodes[i]] {
+			groups = append(groups, Group{Name: labels[nodes[i]], Stretch: Stretch{First: i}})
+		}
+		groups[len(groups)-1].End = i + 1
+	}
+	return groups
+}
+
+func outlines(nodes []string, jobs []query.ListedJob) []Outline {
+	places := make(map[string]int, len(nodes))
+	for i, node := range nodes {
+		places[node] = i
+	}
+	found := []Outline{}
+	for i := range jobs {
+		var held []int
+		for _, node := range jobs[i].Nodes {
+			if place, ok := places[node]; ok {
+				held = append(held, place)
+			}
+		}
+		slices.Sort(held)
+		var stretches []Stretch
+		for _, place := range held {
+			if n := len(stretches); n == 0 || stretches[n-1].End != place {
+				stretches = append(stretches, Stretch{First: place})
+			}
+			stretches[len(stretches)-1].End = place + 1
+		}
+		if len(held) > 0 {
+			found = append(found, Outline{runOf(&jobs[i]), stretches})
+		}
+	}
+	return found
+}

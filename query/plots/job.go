@@ -1,0 +1,125 @@
+package plots
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"strobe/metric"
+	"strobe/query"
+	"strobe/score"
+	"strobe/store"
+)
+
+const (
+	// panelCells bounds a panel, so that a wide job's columns are wider.
+	panelCells = 100_000
+	maxEarlier = 8
+)
+
+// PageQuery asks for the plots of a job or a node.
+type PageQuery struct {
+	// Period may have a zero at either end for a job, to mean the job's own.
+	Period
+	Width int
+	// Metrics are plotted besides the usual ones.
+	Metrics []string
+}
+
+// JobPage is all that the page and the reports of a job show.
+type JobPage struct {
+	Reference string        `json:"reference"`
+	Report    *score.Report `json:"report"`
+	// Whole is the job's time so far, and Period the part of it that is plotted.
+	Whole  Period        `json:"whole"`
+	Period Period        `json:"period"`
+	Steps  []metric.Step `json:"steps"`
+	Panels []*Panel      `json:"panels"`
+	Phases []Phase       `json:"phases"`
+	Events []Event       `json:"events"`
+	// Earlier has the same user's latest runs of the same name before this one.
+	Earlier []query.ListedJob `json:"earlier"`
+	// Notes say what was left out, and why.
+	Notes []string `json:"notes"`
+}
+
+// NewJobPage gathers one.
+func NewJobPage(ctx context.Context, s query.Service, reference string, q PageQuery) (*JobPage, error) {
+	job, err := s.Job(ctx, reference)
+	if err != nil {
+		return nil, err
+	}
+	d, err := open(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	extras, err := d.extras(q.Metrics)
+	if err != nil {
+		return nil, err
+	}
+	page := &JobPage{Reference: job.Reference(), Whole: Period{job.Start, max(job.End, job.Start.Add(time.Millisecond))}, Steps: append([]metric.Step{}, job.Steps...)}
+	if page.Period = page.Whole; q.From < page.Whole.To && (q.To == 0 || q.To > job.Start) {
+		if page.Period.From = max(q.From, job.Start); q.To != 0 {
+			page.Period.To = min(q.To, page.Whole.To)
+		}
+	}
+	r := reading{Period: page.Period, nodes: job.Nodes(), job: &job, extremes: true}
+	const fewestColumns = 24
+	r.columns = min(q.Width, max(fewestColumns, panelCells/max(1, len(r.nodes))))
+
+	var app application
+	err = together(ctx, func(ctx context.Context) (err error) {
+		if page.Report, err = s.Score(ctx, page.Reference, score.Part{}); err != nil {
+			return err
+		}
+		page.Panels, page.Notes, err = d.panels(ctx, append(extras, d.resources(page.Report)...), r)
+		return err
+	}, func(ctx context.Context) (err error) {
+		if app, err = d.application(ctx, r); err != nil {
+			return err
+		}
+		if page.Events, err = d.events(ctx, reading{Period: r.Period, job: &job}); err != nil {
+			return err
+		}
+		page.Earlier, err = d.earlier(ctx, &job)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	page.Panels, page.Notes, page.Phases = append(page.Panels, app.panels...), append(page.Notes, app.notes...), app.phases
+	return page, nil
+}
+
+// resources asks for a panel for each resource that was scored, and for some
+// that have no score.
+func (d dataset) resources(report *score.Report) []request {
+	var requests []request
+	named := d.named()
+	for _, resource := range report.Resources {
+		i := slices.IndexFunc(named, func(q Quantity) bool { return q.Metric == resource.Name })
+		// The instance of a GPU resource is the second make on a node that has two.
+		if i >= 0 && (resource.Instance == "" || !named[i].sources[0].numbered) {
+			requests = append(requests, request{named[i], resource.Instance, resource.Limit, resource.Instance != ""})
+		}
+	}
+	for _, q := range named {
+		if slices.Contains([]string{"gpu_power", "lustre_metadata", "nfs", "ethernet"}, q.Metric) {
+			requests = append(requests, request{quantity: q, unlessIdle: true})
+		}
+	}
+	return requests
+}
+
+func (d dataset) earlier(ctx context.Context, job *metric.Job) ([]query.ListedJob, error) {
+	earlier := []query.ListedJob{}
+	if job.Name == "" {
+		return earlier, nil
+	}
+	q := query.JobQuery{JobQuery: store.JobQuery{Name: job.Name, To: job.Start - 1}, Descending: true, Limit: maxEarlier}
+	if job.User != "" {
+		q.Users = []string{job.User}
+	}
+	page, err := d.Jobs(ctx, q)
+	return append(earlier, page.Jobs...), err
+}

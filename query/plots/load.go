@@ -1,0 +1,127 @@
+package plots
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"strobe/metric"
+	"strobe/query"
+	"strobe/store"
+)
+
+const maxLoads = 20
+
+// Load says which jobs account for a quantity, such as a file system's traffic.
+type Load struct {
+	Quantity Quantity `json:"quantity"`
+	Period
+	// Total is the mean over the period of the sum over all nodes. NoJob is the part
+	// of it on nodes that ran none, or that a file server counts for no known job.
+	Total Number `json:"total"`
+	NoJob Number `json:"no_job"`
+	// Jobs has the heaviest, in order.
+	Jobs []JobLoad `json:"jobs"`
+}
+
+// JobLoad is one job's part of a Load.
+type JobLoad struct {
+	Run
+	Value Number `json:"value"`
+	// Shared means that a node's value was split evenly among the jobs on it.
+	Shared bool `json:"shared"`
+}
+
+// NewLoad divides a quantity among the jobs that ran in a period.
+func NewLoad(ctx context.Context, s query.Service, name, instance string, p Period) (*Load, error) {
+	d, err := open(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	quantity, err := d.quantity(name)
+	if err != nil {
+		return nil, err
+	}
+	const columns = 12
+	r := reading{Period: p, columns: columns, byJob: quantity.sources[0].set == lustreJobs}
+	var f *field
+	var page query.JobPage
+	err = together(ctx, func(ctx context.Context) (err error) {
+		f, err = d.read(ctx, quantity.narrowed(instance), r)
+		return err
+	}, func(ctx context.Context) (err error) {
+		page, err = d.Jobs(ctx, query.JobQuery{JobQuery: store.JobQuery{From: p.From, To: p.To}, NoScores: true})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	jobs, onNode, byName := make([]JobLoad, len(page.Jobs)), map[string][]*JobLoad{}, map[string][]*JobLoad{}
+	for i := range page.Jobs {
+		job := &page.Jobs[i]
+		jobs[i].Run = runOf(job)
+		for _, node := range job.Nodes {
+			onNode[node] = append(onNode[node], &jobs[i])
+		}
+		for _, name := range append([]string{job.ID}, job.Aliases...) {
+			byName[name] = append(byName[name], &jobs[i])
+		}
+	}
+	load := &Load{Quantity: quantity, Period: p, Jobs: []JobLoad{}}
+	if len(f.tracks) == 0 {
+		load.Total, load.NoJob = unknown(), unknown()
+	}
+	// A server counts a job only while it is active, so the rest of the time is none of its load.
+	var longest Number
+	for _, t := range f.tracks {
+		longest = max(longest, t.measured())
+	}
+	for _, member := range f.members() {
+		if t := f.tracks[member]; r.byJob {
+			_, job, _ := strings.Cut(member, "/")
+			load.share(f.Grid, t, longest, byName[job])
+		} else {
+			load.share(f.Grid, t, t.measured(), onNode[member])
+		}
+	}
+	jobs = slices.DeleteFunc(jobs, func(job JobLoad) bool { return job.Value <= 0 })
+	slices.SortStableFunc(jobs, func(a, b JobLoad) int { return cmp.Compare(b.Value, a.Value) })
+	load.Jobs = append(load.Jobs, jobs[:min(len(jobs), maxLoads)]...)
+	return load, nil
+}
+
+func (t *track) measured() (sum Number) {
+	for _, weight := range t.weight {
+		sum += weight
+	}
+	return sum
+}
+
+// share gives each column of a track to those of the jobs that ran during it.
+func (l *Load) share(g Grid, t *track, measured Number, jobs []*JobLoad) {
+	for column, value := range t.mean {
+		if !value.Known() {
+			continue
+		}
+		value *= t.weight[column] / measured
+		from, to := g.Start(column), g.Start(column+1)
+		overlap := func(job *JobLoad) Number {
+			return Number(max(0, min(to, *cmp.Or(job.End, new(metric.MaxTime)))-max(from, job.Start)))
+		}
+		var held Number
+		for _, job := range jobs {
+			held += overlap(job)
+		}
+		if l.Total += value; held == 0 {
+			l.NoJob += value
+			continue
+		}
+		for _, job := range jobs {
+			if part := overlap(job); part > 0 {
+				job.Value += value * part / held
+				job.Shared = job.Shared || held > Number(to-from)*1.01
+			}
+		}
+	}
+}

@@ -1,0 +1,113 @@
+package remote
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"iter"
+	"net/http"
+
+	"strobe/metric"
+	"strobe/query"
+	"strobe/query/remote/wire"
+	"strobe/score"
+)
+
+var _ query.Service = (*Client)(nil)
+
+// Sets implements query.Service.
+func (c *Client) Sets(ctx context.Context) ([]*metric.Schema, error) {
+	answer, err := Get[wire.Sets](ctx, c, "sets", struct{}{})
+	return answer.Sets, err
+}
+
+// Job implements query.Service.
+func (c *Client) Job(ctx context.Context, reference string) (metric.Job, error) {
+	return Get[metric.Job](ctx, c, "jobs/{ref}", wire.JobParams{Ref: reference})
+}
+
+// Jobs implements query.Service, with as many requests as that takes.
+func (c *Client) Jobs(ctx context.Context, q query.JobQuery) (all query.JobPage, _ error) {
+	type run struct {
+		id    string
+		start metric.Time
+	}
+	// A job that arrives between two requests pushes one from the first page onto the second.
+	earlier := map[run]bool{}
+	for params := wire.JobsParamsOf(q); ; {
+		if params.Limit = wire.MaxPage; q.Limit > 0 {
+			params.Limit = min(q.Limit-len(all.Jobs), wire.MaxPage)
+		}
+		page, err := Get[query.JobPage](ctx, c, "jobs", params)
+		if err != nil {
+			return query.JobPage{}, err
+		}
+		for _, job := range page.Jobs {
+			if !earlier[run{job.ID, job.Start}] {
+				all.Jobs = append(all.Jobs, job)
+			}
+		}
+		all.Total, all.More, params.Offset = page.Total, page.More, params.Offset+len(page.Jobs)
+		if len(page.Jobs) == 0 || params.Offset >= page.Total || q.Limit > 0 && len(all.Jobs) >= q.Limit {
+			return all, nil
+		}
+		for _, job := range page.Jobs {
+			earlier[run{job.ID, job.Start}] = true
+		}
+	}
+}
+
+// Score implements query.Service. The limits are those of the server's [score] section.
+func (c *Client) Score(ctx context.Context, reference string, part score.Part) (*score.Report, error) {
+	return Get[*score.Report](ctx, c, "jobs/{ref}/score",
+		wire.ScoreParams{JobParams: wire.JobParams{Ref: reference}, Step: part.Step, Phase: part.Phase, From: part.From, To: part.To})
+}
+
+// Summary implements query.Service.
+func (c *Client) Summary(ctx context.Context, q query.SummaryQuery) ([]query.SummaryRow, error) {
+	answer, err := Get[wire.Summary](ctx, c, "summary", wire.SummaryParamsOf(q))
+	return answer.Rows, err
+}
+
+// Scan implements query.Service.
+func (c *Client) Scan(ctx context.Context, q query.RowQuery) iter.Seq2[*metric.Series, error] {
+	return func(yield func(*metric.Series, error) bool) {
+		if err := c.scan(ctx, q, func(s *metric.Series) bool { return yield(s, nil) }); err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+func (c *Client) scan(ctx context.Context, q query.RowQuery, yield func(*metric.Series) bool) error {
+	body, err := c.Open(ctx, http.MethodGet, "rows", wire.RowParamsOf(q))
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	var schema *metric.Schema
+	for lines := json.NewDecoder(body); ; {
+		var line struct {
+			wire.RowLine
+			wire.Failure
+		}
+		switch err := lines.Decode(&line); {
+		case err != nil:
+			return c.unreadable(err)
+		case line.Error != "":
+			return errors.New(line.Error)
+		case line.End:
+			lines.More() // reaching the end lets the connection be used again
+			return nil
+		case line.Schema != nil:
+			schema = line.Schema
+		case line.Series != nil:
+			series, err := line.Series.Decode(schema)
+			if err != nil {
+				return c.unreadable(err)
+			}
+			if !yield(series) {
+				return nil
+			}
+		}
+	}
+}

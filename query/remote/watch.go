@@ -1,0 +1,114 @@
+package remote
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"strobe/metric"
+	"strobe/query"
+	"strobe/query/follow"
+	"strobe/query/remote/wire"
+)
+
+const (
+	// longestSilence is well above a server's longest rest between rounds.
+	longestSilence = 90 * time.Second
+	longestOutage  = 10 * time.Minute
+	firstRetry     = 250 * time.Millisecond
+	slowestRetry   = 5 * time.Second
+)
+
+// Watch is follow.Run on the server. Once that has answered, Watch goes on
+// after a break with no loss and no repeat, and tells broken of each.
+func (c *Client) Watch(ctx context.Context, q query.RowQuery, emit func(follow.Update) error, broken func(error)) error {
+	w := &watch{client: c, q: q, emit: emit, marks: follow.Marks{}}
+	for pause, reported := firstRetry, (time.Time{}); ; pause = min(2*pause, slowestRetry) {
+		mayRetry, err := w.connect(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case !mayRetry || w.heard.IsZero():
+			return err
+		case !w.heard.Equal(reported):
+			pause, reported = firstRetry, w.heard
+			broken(err)
+		case time.Since(w.heard) > longestOutage:
+			return fmt.Errorf("gave up after %s: %w", longestOutage, err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+}
+
+// watch is what outlasts a connection.
+type watch struct {
+	client *Client
+	q      query.RowQuery
+	emit   func(follow.Update) error
+	marks  follow.Marks
+	heard  time.Time
+}
+
+func (w *watch) connect(ctx context.Context) (mayRetry bool, _ error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(longestSilence, func() { cancel(fmt.Errorf("it was silent for %s", longestSilence)) })
+	defer silence.Stop()
+	body, err := w.client.Open(ctx, http.MethodGet, "watch", wire.WatchParamsOf(w.q))
+	if err != nil {
+		refusal, refused := errors.AsType[*Error](err)
+		return !refused || refusal.Status == http.StatusTooManyRequests || refusal.Status == http.StatusServiceUnavailable, err
+	}
+	defer body.Close()
+	var schema *metric.Schema
+	for lines := json.NewDecoder(body); ; silence.Reset(longestSilence) {
+		var line struct {
+			wire.WatchLine
+			wire.Failure
+		}
+		if err := lines.Decode(&line); err != nil {
+			return true, fmt.Errorf("lost %s: %w", w.client.base, err)
+		}
+		silence.Stop() // whoever takes the rows may be slow
+		switch {
+		case line.Error != "":
+			return false, errors.New(line.Error)
+		case line.End:
+			return false, nil
+		case line.Schema != nil:
+			schema = line.Schema
+		case line.Series != nil:
+			err = w.give(line.Series, schema)
+		case line.Resume != 0:
+			err = w.advance(line.Resume)
+		}
+		if w.heard = time.Now(); err != nil {
+			return false, err
+		}
+	}
+}
+
+func (w *watch) give(encoded *wire.Series, schema *metric.Schema) error {
+	series, err := encoded.Decode(schema)
+	if err != nil {
+		return w.client.unreadable(err)
+	}
+	if series = w.marks.Fresh(series); series.Len() == 0 {
+		return nil
+	}
+	return w.emit(follow.Update{Series: series})
+}
+
+func (w *watch) advance(resume metric.Time) error {
+	if resume > w.q.From {
+		w.marks.Forget(resume)
+	}
+	w.q.From, w.q.Margin = resume, 0
+	return w.emit(follow.Update{Resume: resume})
+}

@@ -1,0 +1,250 @@
+package cgroups
+
+import (
+	"bytes"
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"strobe/metric"
+	"strobe/metric/jobset"
+)
+
+// Usage has a value for each column of jobset.Jobs.
+type Usage struct {
+	Values [jobset.Columns]uint64
+	Known  [jobset.Columns]bool
+}
+
+// Fill sets as many columns as row has.
+func (u *Usage) Fill(row *metric.Row) {
+	copy(row.Bits, u.Values[:])
+	copy(row.Known, u.Known[:])
+}
+
+// Set sets a column if ok is true.
+func (u *Usage) Set(column int, value uint64, ok bool) {
+	if ok {
+		u.Values[column], u.Known[column] = value, true
+	}
+}
+
+// IsCounter reports whether a column of Usage is a running total.
+func IsCounter(column int) bool { return jobset.Jobs.Metrics[column].Kind == metric.Counter }
+
+// Reader holds what the readings of many meters share. It is for one goroutine at a time.
+type Reader struct {
+	buffer buffer
+	lister lister
+	vmstat []byte
+	// nodeKills is how many processes the node has lost to the OOM killer, if counted.
+	nodeKills      uint64
+	asked, counted bool
+}
+
+// NewReader returns a Reader for the tree's groups.
+func (t Tree) NewReader() *Reader {
+	return &Reader{vmstat: terminated(filepath.Join(t.proc, "vmstat"))}
+}
+
+// Begin starts a round of readings.
+func (r *Reader) Begin() { r.asked = false }
+
+func (r *Reader) killsOnNode() (uint64, bool) {
+	if !r.asked {
+		data, _ := r.buffer.readAt(unix.AT_FDCWD, r.vmstat)
+		r.nodeKills, r.counted = field(data, "oom_kill ")
+		r.asked = true
+	}
+	return r.nodeKills, r.counted
+}
+
+// Meter reads the use of one group. Its counters run on if the group is removed
+// and made again, as Slurm does between steps. A reading allocates nothing.
+type Meter struct {
+	files []meterFile
+	// homes are the directories in which to count processes, best first.
+	homes     [][]byte
+	daemonsAt int
+	kills     *killLedger
+	daemons   *daemonLedger
+	// earlier has the totals of files that have gone.
+	earlier Usage
+}
+
+type meterFile struct {
+	*format
+	path []byte
+	fd   int
+	// inode tells a cgroup from the next at its path. It is 0 in a copy.
+	inode uint64
+	last  [maxCounters]uint64
+}
+
+// NewMeter returns a Meter of all the columns of jobset.Jobs.
+func (g Group) NewMeter() *Meter {
+	m := g.newMeter(func(*format) bool { return true })
+	for _, dir := range g.Dirs() {
+		m.homes = append(m.homes, terminated(dir))
+	}
+	if g.daemonsAt > 0 {
+		m.daemons = &daemonLedger{dir: terminated(g.Dir(""))}
+	}
+	if !g.Unified() {
+		m.kills = &killLedger{dir: terminated(g.Dir("memory"))}
+	}
+	return m
+}
+
+// NewStepMeter returns a Meter of the columns of jobset.Steps.
+func (g Group) NewStepMeter() *Meter {
+	if g.daemonsAt > 0 { // its tasks have a cgroup beside its daemon's
+		g.Path, g.daemonsAt = g.Path+"/user", 0
+	}
+	return g.newMeter(func(f *format) bool { return f.basic })
+}
+
+func (g Group) newMeter(wanted func(*format) bool) *Meter {
+	formats := formatsV1
+	if g.Unified() {
+		formats = formatsV2
+	}
+	m := &Meter{daemonsAt: g.daemonsAt}
+	for i := range formats {
+		if f := &formats[i]; wanted(f) {
+			m.files = append(m.files, meterFile{format: f, path: terminated(filepath.Join(g.Dir(f.controller), f.name)), fd: -1})
+		}
+	}
+	return m
+}
+
+// Read returns the group's use, and false if nothing of the group is there.
+func (m *Meter) Read(r *Reader) (usage Usage, found bool) {
+	if m.daemons != nil {
+		m.daemons.count(r)
+	}
+	for i := range m.files {
+		f := &m.files[i]
+		data, ok := m.read(f, r)
+		if found = found || ok; ok && f.gauges != nil {
+			usage = f.gauges(data, usage)
+		}
+		for j, c := range f.counters {
+			if value, known := c.parse(data); ok && known {
+				f.last[j], m.earlier.Known[c.column] = value, true
+			} else if ok {
+				continue
+			}
+			usage.Set(c.column, m.earlier.Values[c.column]+f.last[j], m.earlier.Known[c.column])
+		}
+	}
+	if m.daemons != nil {
+		m.daemons.deduct(&usage)
+	}
+	// What is charged is mostly cache on some jobs, so alone it would mislead.
+	usage.Known[jobset.Memory] = usage.Known[jobset.Memory] && usage.Known[jobset.Cache]
+	if m.kills != nil {
+		total, ok := m.kills.count(r)
+		usage.Set(jobset.OOMKills, total, ok)
+	}
+	count, counted, there := m.countProcesses(r)
+	usage.Set(jobset.Processes, count, counted)
+	return usage, found || there
+}
+
+func (m *Meter) read(f *meterFile, r *Reader) ([]byte, bool) {
+	if f.fd >= 0 {
+		data, err := r.buffer.fill(f.fd)
+		if !errors.Is(err, unix.ENODEV) {
+			return data, err == nil
+		}
+		f.close()
+	}
+	if f.fd = openAt(unix.AT_FDCWD, f.path, 0); f.fd < 0 {
+		return nil, false
+	}
+	data, err := r.buffer.fill(f.fd)
+	var fs unix.Statfs_t
+	var stat unix.Stat_t
+	if unix.Fstatfs(f.fd, &fs) != nil || !isCgroupFS(&fs) || unix.Fstat(f.fd, &stat) != nil {
+		f.close() // a copy's files may be replaced
+	} else if stat.Ino != f.inode {
+		m.retire(f)
+		f.inode = stat.Ino
+	}
+	return data, err == nil
+}
+
+func (f *meterFile) close() {
+	if f.fd >= 0 {
+		unix.Close(f.fd)
+	}
+	f.fd = -1
+}
+
+// retire keeps what a file had counted, for that of the next cgroup to add to.
+func (m *Meter) retire(f *meterFile) {
+	for j, c := range f.counters {
+		m.earlier.Values[c.column] += f.last[j]
+	}
+	f.last = [maxCounters]uint64{}
+}
+
+// Close releases the files. Later readings go on, with this group or a new one at its path.
+func (m *Meter) Close() {
+	for i := range m.files {
+		f := &m.files[i]
+		if f.close(); f.inode == 0 {
+			m.retire(f)
+		}
+	}
+}
+
+func (m *Meter) countProcesses(r *Reader) (count uint64, counted, there bool) {
+	there = slices.ContainsFunc(m.homes, func(home []byte) bool {
+		return r.lister.walk(unix.AT_FDCWD, home, 0, m.daemonsAt, func(dir int, _ uint64) {
+			data, ok := r.buffer.readAt(dir, []byte("cgroup.procs\x00"))
+			if data = bytes.TrimSpace(data); len(data) > 0 {
+				count += uint64(bytes.Count(data, []byte("\n"))) + 1
+			}
+			counted = counted || ok
+		})
+	})
+	return count, counted, there
+}
+
+// killLedger totals OOM kills in version 1, which counts each only in the very
+// cgroup of its victim: a task's, which goes when its step does.
+type killLedger struct {
+	dir     []byte
+	byInode map[uint64]uint64
+	total   uint64
+	known   bool
+	// The cgroups are searched only when the node's count has moved, and once
+	// more, as the kernel counts there first.
+	nodeKills uint64
+	settled   bool
+}
+
+func (k *killLedger) count(r *Reader) (uint64, bool) {
+	onNode, counted := r.killsOnNode()
+	same := counted && onNode == k.nodeKills
+	if same && k.settled {
+		return k.total, k.known
+	}
+	found := r.lister.walk(unix.AT_FDCWD, k.dir, 0, 0, func(dir int, inode uint64) {
+		data, _ := r.buffer.readAt(dir, []byte("memory.oom_control\x00"))
+		kills, ok := field(data, "oom_kill ")
+		if k.known = k.known || ok; kills > k.byInode[inode] {
+			if k.byInode == nil {
+				k.byInode = map[uint64]uint64{}
+			}
+			k.total += kills - k.byInode[inode]
+			k.byInode[inode] = kills
+		}
+	})
+	k.nodeKills, k.settled = onNode, same && found
+	return k.total, k.known
+}

@@ -1,0 +1,160 @@
+package api
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"strobe/internal/hostlist"
+	"strobe/metric"
+	"strobe/query/access"
+	"strobe/query/plots"
+	"strobe/web/internal/route"
+)
+
+type heatmapParams struct {
+	Metric   string         `param:"metric,required" example:"cpu" help:"A metric of the catalog."`
+	Instance string         `param:"instance" help:"One device, port or file system. Without it, a node's are combined."`
+	From     metric.Time    `param:"from" help:"An hour before to, if unset."`
+	To       metric.Time    `param:"to" help:"Now, if unset."`
+	Width    int            `param:"width" default:"1000" min:"1" max:"4096" help:"The most columns wanted, give or take one."`
+	Height   int            `param:"height" default:"1000" min:"2" max:"4096" help:"The most rows wanted."`
+	Nodes    *hostlist.List `param:"nodes" help:"A host list."`
+	Order    string         `param:"order" default:"name" help:"name, value, job, or a group of the catalog."`
+	Show     string         `param:"show" default:"outliers" enum:"outliers,max,min,mean" help:"What a cell keeps of its ticks and nodes. outliers is max, but for a straggler among nodes with no spike."`
+	Skip     int            `param:"skip" min:"0" help:"How many of the ordered nodes to leave out."`
+	Limit    int            `param:"limit" min:"0" help:"How many to show after those; all if unset."`
+}
+
+type loadParams struct {
+	Metric   string      `param:"metric,required" example:"cpu" help:"A metric of the catalog, such as lustre."`
+	Instance string      `param:"instance" help:"One file system, device or port."`
+	From     metric.Time `param:"from" help:"A minute before to, if unset."`
+	To       metric.Time `param:"to" help:"Now, if unset."`
+}
+
+type jobParams struct {
+	Ref     string      `param:"ref,required" example:"4211" help:"An ID, an alias or ID@START."`
+	From    metric.Time `param:"from" help:"The job's start, if unset."`
+	To      metric.Time `param:"to" help:"Its end, if unset."`
+	Width   int         `param:"width" default:"720" min:"1" max:"4096" help:"The most columns wanted, give or take one."`
+	Metrics []string    `param:"metric" help:"More to plot, as METRIC or METRIC:INSTANCE."`
+}
+
+type nodeParams struct {
+	Name    string      `param:"name,required" example:"n1" help:"The node."`
+	Job     string      `param:"job" example:"4211" help:"Shows the node during this job. Only staff may leave it out."`
+	From    metric.Time `param:"from" help:"An hour before to, if unset."`
+	To      metric.Time `param:"to" help:"Now, if unset. With a job and neither bound, the period is the job's."`
+	Width   int         `param:"width" default:"720" min:"1" max:"4096" help:"The most columns wanted, give or take one."`
+	Metrics []string    `param:"metric" help:"More to plot, as METRIC or METRIC:INSTANCE."`
+}
+
+type plotRoutes plots.Groups
+
+// PlotRoutes returns the routes that the pages draw from.
+func PlotRoutes(groups plots.Groups) []route.Route {
+	g := plotRoutes(groups)
+	return []route.Route{
+		route.Get("/api/v1/plots/catalog", "The metrics, orders and period that a heatmap can have", access.Staff, g.serveCatalog),
+		route.Get("/api/v1/plots/heatmap", "A metric with nodes down and time across, binned to pixels", access.Staff, g.serveHeatmap),
+		route.Get("/api/v1/plots/load", "The jobs that account for a metric, such as a file system's traffic", access.Staff, serveLoad),
+		route.Get("/api/v1/jobs/{ref}/plots", "All that a job's page shows", access.User, serveJob),
+		route.Get("/api/v1/nodes/{name}/plots", "All that a node's page shows", access.User, g.serveNode),
+	}
+}
+
+func (g plotRoutes) serveCatalog(ctx context.Context, call route.Call, _ struct{}) (*plots.Catalog, error) {
+	catalog, err := plots.NewCatalog(ctx, call.Service)
+	if err != nil {
+		return nil, err
+	}
+	configured := slices.Sorted(maps.Keys(g))
+	if len(relays(call)) > 0 {
+		configured = append(configured, plots.RelayOrder)
+	}
+	stored := slices.DeleteFunc(catalog.Groups, func(order string) bool { return slices.Contains(configured, order) })
+	catalog.Groups = append(append([]string{}, configured...), stored...)
+	return catalog, nil
+}
+
+func (g plotRoutes) serveHeatmap(ctx context.Context, call route.Call, p heatmapParams) (*plots.Heatmap, error) {
+	period, err := periodOf(p.From, p.To, time.Hour)
+	if err != nil {
+		return nil, err
+	}
+	q := plots.HeatmapQuery{
+		Metric: p.Metric, Instance: p.Instance, Period: period, Width: p.Width, Height: p.Height,
+		Nodes: p.Nodes, Order: p.Order, Show: p.Show, Skip: p.Skip, Limit: p.Limit,
+	}
+	if q.Order == plots.RelayOrder {
+		relay := relays(call)
+		q.Label = func(node string) string { return relay[node] }
+	} else if g[q.Order] != nil {
+		q.Label = plots.Groups(g).Labeller(q.Order)
+	}
+	return plots.NewHeatmap(ctx, call.Service, q)
+}
+
+// relays returns the relay that each node sends to. A store with no tree has none.
+func relays(call route.Call) map[string]string {
+	tree, _ := call.Tree()
+	found := map[string]string{}
+	for _, m := range tree.Members {
+		if m.Kind == "node" && len(m.Via) > 0 && m.Via[0] != tree.Root {
+			found[m.Name] = m.Via[0]
+		}
+	}
+	return found
+}
+
+func serveLoad(ctx context.Context, call route.Call, p loadParams) (*plots.Load, error) {
+	period, err := periodOf(p.From, p.To, time.Minute)
+	if err != nil {
+		return nil, err
+	}
+	return plots.NewLoad(ctx, call.Service, p.Metric, p.Instance, period)
+}
+
+func serveJob(ctx context.Context, call route.Call, p jobParams) (*plots.JobPage, error) {
+	if p.To != 0 && p.To <= p.From {
+		return nil, errBackward()
+	}
+	return plots.NewJobPage(ctx, call.Service, p.Ref, plots.PageQuery{Period: plots.Period{From: p.From, To: p.To}, Width: p.Width, Metrics: p.Metrics})
+}
+
+func (g plotRoutes) serveNode(ctx context.Context, call route.Call, p nodeParams) (*plots.NodePage, error) {
+	q := plots.PageQuery{Width: p.Width, Metrics: p.Metrics}
+	if p.Job == "" || p.From != 0 || p.To != 0 {
+		var err error
+		if q.Period, err = periodOf(p.From, p.To, time.Hour); err != nil {
+			return nil, err
+		}
+	}
+	page, err := plots.NewNodePage(ctx, call.Service, p.Name, p.Job, q)
+	if err != nil {
+		return nil, err
+	}
+	for order := range g {
+		if label := plots.Groups(g).Labeller(order)(p.Name); label != "" && call.Identity.Role >= access.Staff {
+			page.Facts[order] = label
+		}
+	}
+	return page, nil
+}
+
+func periodOf(from, to metric.Time, usual time.Duration) (plots.Period, error) {
+	if to == 0 {
+		to = metric.TimeOf(time.Now())
+	}
+	if from == 0 {
+		from = max(0, to.Add(-usual))
+	}
+	if to <= from {
+		return plots.Period{}, errBackward()
+	}
+	return plots.Period{From: from, To: to}, nil
+}
+
+func errBackward() error { return route.Invalid("the period is empty: from must be before to") }
