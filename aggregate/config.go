@@ -77,7 +77,8 @@ func (c Config) withStore() Config {
 
 // StoreDir returns a root's directory, and "" for a relay.
 func (c Config) StoreDir() string {
-	if c = c.withStore(); c.Store != nil {
+	c = c.withStore()
+	if c.Store != nil {
 		return c.Store.Dir
 	}
 	return ""

@@ -32,7 +32,8 @@ func TestADozingNodeIsNotWokenAndGetsHalfTheAnswers(t *testing.T) {
 			}
 
 			c.net.hold("root", time.Minute, time.Minute)
-			if time.Sleep(6 * time.Second); n.sender.Stats().Lag < 5*time.Second {
+			time.Sleep(6 * time.Second)
+			if n.sender.Stats().Lag < 5*time.Second {
 				t.Errorf("dozes = %t: the lag is %s after 6 s of silence", dozes, n.sender.Stats().Lag)
 			}
 			if len(n.spool.Files("")) == 0 {
@@ -65,7 +66,8 @@ func TestBatchesThatFillTheWindowDoNotStallADozingNode(t *testing.T) {
 				t.Fatal(err)
 			}
 			n.sender.Flush()
-			if time.Sleep(time.Second); n.sender.Stats().Lag > 3*time.Second {
+			time.Sleep(time.Second)
+			if n.sender.Stats().Lag > 3*time.Second {
 				t.Fatalf("after %d s the lag is %s", second+1, n.sender.Stats().Lag)
 			}
 		}
@@ -89,7 +91,8 @@ func TestANodeThatHasPausedStaysWithASlowRoot(t *testing.T) {
 			}
 			time.Sleep(2 * time.Second)
 			c.root.disk.Heal()
-			if c.finish(); c.log.Count("no answer") > 0 {
+			c.finish()
+			if c.log.Count("no answer") > 0 {
 				t.Errorf("it left the root:\n%s", c.log.String())
 			}
 		})

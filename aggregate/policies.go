@@ -101,7 +101,8 @@ func (e *enforcer) fire(f policy.Firing) {
 func (e *enforcer) review() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	switch e.judge.Forget(metric.TimeOf(time.Now())); {
+	e.judge.Forget(metric.TimeOf(time.Now()))
+	switch {
 	case len(e.covered) == 0:
 		e.log.Warn("a policy has seen no row of its set", "set", e.config.Set)
 	case e.judge.Lacking != "":

@@ -55,7 +55,8 @@ func TestALoopIsNamed(t *testing.T) {
 					c.addAggregator(name, nil, names[i+1])
 				}
 				c.start()
-				if time.Sleep(20 * time.Second); c.log.Count("form a loop, and never reach a root: "+loop) == 0 {
+				time.Sleep(20 * time.Second)
+				if c.log.Count("form a loop, and never reach a root: "+loop) == 0 {
 					t.Errorf("the loop is not named:\n%s", c.log.String())
 				}
 			})
@@ -91,13 +92,15 @@ func TestANodeLeavesAFailedAggregatorWithinFiveSeconds(t *testing.T) {
 							time.Sleep(time.Minute)
 						}
 						c.root.start()
-						if time.Sleep(time.Second); n.sender == nil {
+						time.Sleep(time.Second)
+						if n.sender == nil {
 							n.start()
 						}
 						time.Sleep(40 * time.Second)
 						failedAt := metric.TimeOf(time.Now())
 						fail(c.aggregator(c.via(n.name)))
-						if time.Sleep(5 * time.Second); c.lastStored() <= failedAt.Add(time.Second) {
+						time.Sleep(5 * time.Second)
+						if c.lastStored() <= failedAt.Add(time.Second) {
 							t.Errorf("nothing is stored after %s:\n%s", c.lastStored(), c.log.String())
 						}
 						c.finish()

@@ -150,7 +150,8 @@ func (s *Server) describe(now *serving, tick metric.Time) []metric.Table {
 	stats := now.writer.Stats()
 	selfset.SetFlag(row, selfset.AggregatorWritable, stats.Err == nil)
 	row.SetUint(selfset.AggregatorGaps, stats.Gaps)
-	if row.SetUint(selfset.AggregatorJournal, uint64(stats.JournalBytes)); stats.FreeBytes >= 0 {
+	row.SetUint(selfset.AggregatorJournal, uint64(stats.JournalBytes))
+	if stats.FreeBytes >= 0 {
 		row.SetUint(selfset.AggregatorFree, uint64(stats.FreeBytes))
 	}
 	for _, name := range slices.Sorted(maps.Keys(stats.Outputs)) {

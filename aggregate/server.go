@@ -79,7 +79,8 @@ func NewServer(log *slog.Logger) *Server {
 // until ctx ends. Close must follow, also after an error.
 func (s *Server) Start(ctx context.Context, config Config) (err error) {
 	// A standby listens only once it has the store, as it may use the first root's address.
-	if s.config = config.withStore(); s.config.Store != nil && s.config.Store.Standby {
+	s.config = config.withStore()
+	if s.config.Store != nil && s.config.Store.Standby {
 		if s.writer, err = awaitStore(ctx, s.config.Store.Config, s.log); err != nil {
 			return err
 		}
@@ -127,7 +128,8 @@ func (s *Server) Reload(config Config) error {
 
 // NoteReload records the outcome of a reload, for the Server's report on itself.
 func (s *Server) NoteReload(err error) {
-	if s.reloadFailed.Store(err != nil); err == nil {
+	s.reloadFailed.Store(err != nil)
+	if err == nil {
 		s.reloads.Add(1)
 	}
 }
@@ -287,7 +289,8 @@ func (s *Server) openStore() (*store.Writer, error) {
 
 func (s *Server) releaseStore() error {
 	writer := s.writer
-	if s.writer = nil; writer == nil {
+	s.writer = nil
+	if writer == nil {
 		return nil
 	}
 	err := closeStore(writer, s.closeTimeout)

@@ -148,7 +148,8 @@ func (c *simCluster) injectFaults(random *rand.Rand) {
 		}
 		turn := turns[f.host]
 		faults.Go(func() {
-			if time.Sleep(at); kind.exclusive {
+			time.Sleep(at)
+			if kind.exclusive {
 				turn.Lock()
 				defer turn.Unlock()
 			}

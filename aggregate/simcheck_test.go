@@ -144,7 +144,8 @@ func (c *simCluster) checkRaw(set string, stored map[simKey][]simRow, gaps map[s
 	}
 	for _, s := range samples {
 		rows := stored[s.key()]
-		switch delete(stored, s.key()); {
+		delete(stored, s.key())
+		switch {
 		case len(rows) > 1:
 			c.t.Fatalf("stored twice: %s", s)
 		case len(rows) == 0 && !s.excused:

@@ -165,7 +165,8 @@ func (a *simAggregator) stop() {
 
 // crash takes network and disk away first, so that nothing polite gets out.
 func (a *simAggregator) crash(noticed time.Duration, random *rand.Rand) {
-	if a.host.crash(noticed); a.disk != nil {
+	a.host.crash(noticed)
+	if a.disk != nil {
 		a.disk = a.disk.PowerCut(random)
 	}
 	a.cancel()

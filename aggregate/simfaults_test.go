@@ -67,7 +67,8 @@ func (f simFault) restart() {
 }
 
 func (f simFault) startLater() {
-	if time.Sleep(f.lasts); f.node != nil {
+	time.Sleep(f.lasts)
+	if f.node != nil {
 		f.node.start()
 	} else {
 		f.aggregator.start()

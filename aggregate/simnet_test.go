@@ -218,7 +218,8 @@ func (c *simConn) await(ready bool, deadline, next time.Time) error {
 func (c *simConn) arrivalOf(bytes int) time.Time {
 	at := c.stalled
 	for _, packet := range c.inbox {
-		if at, bytes = latest(at, packet.at), bytes-len(packet.data); bytes <= 0 || packet.data == nil {
+		at, bytes = latest(at, packet.at), bytes-len(packet.data)
+		if bytes <= 0 || packet.data == nil {
 			return at
 		}
 	}
@@ -232,7 +233,8 @@ func (c *simConn) Read(p []byte) (int, error) {
 	defer c.host.net.mu.Unlock()
 	for ready, bytes := false, 1; !ready; bytes = c.lowWater {
 		next := c.arrivalOf(bytes)
-		if ready = passed(next); next.Equal(time.Now()) {
+		ready = passed(next)
+		if next.Equal(time.Now()) {
 			c.unbidden++
 		}
 		if err := c.await(ready, c.readBy, next); err != nil {
@@ -244,10 +246,12 @@ func (c *simConn) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	n := copy(p, first.data)
-	if first.data = first.data[n:]; len(first.data) == 0 {
+	first.data = first.data[n:]
+	if len(first.data) == 0 {
 		c.inbox = c.inbox[1:]
 	}
-	if c.buffered -= n; c.buffered+n >= simSocketBuffer {
+	c.buffered -= n
+	if c.buffered+n >= simSocketBuffer {
 		c.peer.notify()
 	}
 	return n, nil

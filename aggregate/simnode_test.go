@@ -136,14 +136,16 @@ func (n *simNode) sample(life *simLife) {
 		if tick <= n.lastTick || n.paused.Load() {
 			continue
 		}
-		if n.lastTick = tick; len(last) == 0 {
+		n.lastTick = tick
+		if len(last) == 0 {
 			n.send(life, hello, tick, 0, last)
 		}
 		if late != 0 {
 			n.send(life, slow, late, 3*n.interval, last)
 		}
 		n.send(life, fast, tick, n.interval, last)
-		switch late = 0; {
+		late = 0
+		switch {
 		case tick != tick.Truncate(3*n.interval):
 		case n.index%2 == 1 && last["slow"+simInstances[0]] != nil:
 			late = tick
@@ -171,7 +173,8 @@ func (n *simNode) send(life *simLife, schema *metric.Schema, tick metric.Time, i
 		row := t.Add(instance)
 		row.Job = s.job
 		row.SetUint(0, s.level)
-		if row.SetUint(1, s.total); n.buffer == simSmallBuffer {
+		row.SetUint(1, s.total)
+		if n.buffer == simSmallBuffer {
 			row.Set(2, metric.TextValue(strings.Repeat(fmt.Sprint(s.total), 50)))
 		}
 		for i := range simMarks {
@@ -207,7 +210,8 @@ func (n *simNode) stop(limit time.Duration) error {
 }
 
 func (n *simNode) crash(noticed time.Duration, random *rand.Rand) {
-	if n.host.crash(noticed); n.spool != nil {
+	n.host.crash(noticed)
+	if n.spool != nil {
 		n.spool = n.spool.PowerCut(random)
 	}
 	_ = closeWithin(n.end(), 0) // only its goroutines are left to end

@@ -83,7 +83,8 @@ func TestRowsTooOldToReduceAreAGapOfTheirNodeAlone(t *testing.T) {
 		}
 		c.expectRow(20*time.Second, simRow{"nodes_seen": 2, "samples": 20})
 		gaps := c.gaps(c.reader())
-		if late.excuse(gaps[late.name], nil); len(gaps) != 1 || gaps[late.name][0].Reason != metric.GapTooLate {
+		late.excuse(gaps[late.name], nil)
+		if len(gaps) != 1 || gaps[late.name][0].Reason != metric.GapTooLate {
 			t.Errorf("the gaps are %v", gaps)
 		}
 		for _, s := range late.samples {
@@ -152,7 +153,8 @@ func TestAReplayTakesBoundedMemoryAtARelay(t *testing.T) {
 			time.Sleep(time.Second)
 			most = max(most, heapInUse()-before)
 		}
-		if time.Sleep(time.Minute); most > 8<<20 {
+		time.Sleep(time.Minute)
+		if most > 8<<20 {
 			t.Errorf("the replay took %d bytes", most)
 		}
 		c.finish()
@@ -178,7 +180,8 @@ func TestAReplayThatIsHeldBackBreaksNoConnection(t *testing.T) {
 		// With the disk full, each node's pieces pile up until it is held back.
 		heal := fill(c.root.disk, anyRandom())
 		time.Sleep(3 * time.Minute)
-		if heal(); c.log.Count("trying again\" host=lower") > complaints {
+		heal()
+		if c.log.Count("trying again\" host=lower") > complaints {
 			t.Error(c.log.String())
 		}
 		c.finish()

@@ -81,7 +81,8 @@ func startCollectd(ctx context.Context, g *group, program string, received *atom
 	go func() {
 		for packet := make([]byte, 1<<16); ; {
 			n, err := sink.Read(packet)
-			if received.Add(int64(n)); err != nil {
+			received.Add(int64(n))
+			if err != nil {
 				return
 			}
 		}

@@ -110,7 +110,8 @@ func (l *ldms) stored() (rows []ldmsRow, err error) {
 	}
 	for _, plugin := range ldmsPlugins() {
 		before := len(rows)
-		if rows, err = appendLDMSRows(rows, l.path("csv/"+plugin)); err != nil || len(rows) == before {
+		rows, err = appendLDMSRows(rows, l.path("csv/"+plugin))
+		if err != nil || len(rows) == before {
 			return nil, l.aggregator.explain(errors.Join(fmt.Errorf("it stored no rows of %s", plugin), err))
 		}
 	}

@@ -72,7 +72,8 @@ func (b *bench) nodeMemory() error {
 	quarter := len(private) / 4
 	growth := slices.Max(private[3*quarter:]) - slices.Max(private[quarter:2*quarter])
 	flat := figure(fmt.Sprintf("Growth of private memory, in a run of %s", b.soak), "MiB", []float64{growth}, atMost(flatMiB))
-	if flat.goal += " in 1h"; b.soak < time.Hour {
+	flat.goal += " in 1h"
+	if b.soak < time.Hour {
 		flat.verdict = "needs -soak 1h"
 	}
 	b.add(resident)

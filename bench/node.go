@@ -232,7 +232,8 @@ func (c *cluster) readNode(name string) (storedNode, error) {
 			tally.Add(&s.Columns[i], s.Schema.Metrics[i].Type)
 		}
 	})
-	if n.values = tally.Values; err == nil && n.values == 0 {
+	n.values = tally.Values
+	if err == nil && n.values == 0 {
 		err = fmt.Errorf("nothing of %s was stored", name)
 	}
 	return n, err

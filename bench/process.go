@@ -46,7 +46,8 @@ func (g *group) freeAddress() (string, error) {
 			return "", err
 		}
 		address := free.Addr().String()
-		if free.Close(); !g.ports[address] {
+		free.Close()
+		if !g.ports[address] {
 			g.ports[address] = true
 			return address, nil
 		}
@@ -59,7 +60,8 @@ func (g *group) start(name string, cmd *exec.Cmd) (*process, error) {
 		return nil, err
 	}
 	defer log.Close()
-	if cmd.Stderr = log; cmd.Stdout == nil {
+	cmd.Stderr = log
+	if cmd.Stdout == nil {
 		cmd.Stdout = log
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}

@@ -34,7 +34,8 @@ func (b *bench) producers() error {
 	for range b.repeats {
 		period := repeatsOf{length: (2 * b.length).Truncate(time.Second), count: 1}
 		rates, err := b.producersOnce(period.length, func(begin metric.Time) {
-			if period.begin = begin; peer != nil {
+			period.begin = begin
+			if peer != nil {
 				peerCores, periods = append(peerCores, period.cores(peer.aggregator)[0][0]), append(periods, period)
 			}
 		})

@@ -160,7 +160,8 @@ func (b *bench) afterOutage() error {
 	}
 	since := func() time.Duration { return metric.TimeOf(time.Now()).Sub(back) }
 	for t.fleet.Lag() > caughtUp {
-		if time.Sleep(time.Second); since() > patience {
+		time.Sleep(time.Second)
+		if since() > patience {
 			return c.root.explain(fmt.Errorf("the nodes have not caught up after %s", patience))
 		}
 	}

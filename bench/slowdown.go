@@ -44,7 +44,8 @@ func (b *bench) slowdown() error {
 		if ours[i].sampler, err = c.startNode(fmt.Sprint("node", i), "/", interval, c.address); err != nil {
 			return err
 		}
-		if all = append(all, &ours[i]); b.ldmsd != "" {
+		all = append(all, &ours[i])
+		if b.ldmsd != "" {
 			peer, err := b.startLDMS(1, interval, 0, interval/2)
 			if err != nil {
 				return err
@@ -76,7 +77,8 @@ func (b *bench) slowdown() error {
 		if b.ldmsd != "" {
 			excess := percentOver(&ours[i], &theirs[i])
 			r.peer, r.spread = "ldmsd "+percentOver(&theirs[i], alone).String(), excess.String()+" over ldmsd"
-			if r.verdict = verdict(excess.mean < 0); math.Abs(excess.mean) <= excess.margin {
+			r.verdict = verdict(excess.mean < 0)
+			if math.Abs(excess.mean) <= excess.margin {
 				r.verdict = "within noise"
 			}
 		}

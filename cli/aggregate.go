@@ -83,7 +83,8 @@ func (p *aggregatorProgram) run(ctx context.Context, reload <-chan os.Signal) er
 		case err = <-p.server.Failed():
 		case <-reload:
 			err := p.reload()
-			if p.server.NoteReload(err); err != nil {
+			p.server.NoteReload(err)
+			if err != nil {
 				p.log.Error("the new configuration is refused, and the old one goes on", "error", err)
 				refused = "; the last reload was refused: " + err.Error()
 			} else {

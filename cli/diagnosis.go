@@ -46,7 +46,8 @@ func printChecklist(results []diagnosis) error {
 	checkWidth := 0
 	var faults []string
 	for _, d := range results {
-		if checkWidth = max(checkWidth, len(d.check)); d.isFault() {
+		checkWidth = max(checkWidth, len(d.check))
+		if d.isFault() {
 			faults = append(faults, d.check)
 		}
 	}

@@ -56,7 +56,8 @@ func (f *doctorFile) load(path string) error {
 	}
 	config, err := loadAggregator(path)
 	f.Security, f.Score = config.Security, config.Score
-	if f.isRoot, f.isRelay = config.Upstream == nil, config.Upstream != nil; f.isRelay {
+	f.isRoot, f.isRelay = config.Upstream == nil, config.Upstream != nil
+	if f.isRelay {
 		f.Upstream.Addresses = config.Upstream.Addresses
 	}
 	return err

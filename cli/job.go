@@ -79,7 +79,8 @@ func (c *jobStartCommand) Validate() error {
 func (c *jobStartCommand) Run() error {
 	request := c.request(control.StartJob)
 	request.CPUs, request.MemoryBytes, request.GPUs = int(c.CPUs), uint64(c.Memory), int(c.GPUs)
-	if request.GPUList = c.GPUList; c.Restarts != nil {
+	request.GPUList = c.GPUList
+	if c.Restarts != nil {
 		request.Attempt = int(*c.Restarts) + 1
 	}
 	return control.Call(context.Background(), c.Socket, request)

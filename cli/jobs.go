@@ -85,7 +85,8 @@ func (c *jobsCommand) request() (query.JobQuery, error) {
 	selection.Job = c.Job
 	q := query.JobQuery{JobQuery: selection, Search: c.Search, Partition: c.Partition, Finding: c.Finding, Limit: c.Limit}
 	q.AtLeast, q.AtMost = c.AtLeast, c.AtMost
-	if q.Sort, q.Descending = strings.CutPrefix(c.Sort, "-"); c.Running || c.Ended {
+	q.Sort, q.Descending = strings.CutPrefix(c.Sort, "-")
+	if c.Running || c.Ended {
 		q.Running = &c.Running
 	}
 	return q, cmp.Or(err, q.Validate())

@@ -50,7 +50,8 @@ func (*manualCommand) Run(ctx *kong.Context) error {
 	for _, command := range ctx.Model.Leaves(true) {
 		fmt.Fprintf(&page, ".SS strobe %s\n%s\n", roff(strings.TrimSuffix(command.Summary(), " [flags]")), roff(command.Help))
 		detail, examples, _ := strings.Cut(command.Detail, "Examples:")
-		if detail = strings.TrimSpace(detail); detail != "" {
+		detail = strings.TrimSpace(detail)
+		if detail != "" {
 			fmt.Fprintln(&page, roff(detail))
 		}
 		for _, argument := range command.Positional {

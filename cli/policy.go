@@ -98,7 +98,8 @@ func (c *dryRunCommand) scanner(source query.Service, rows *int) func(context.Co
 			var rolledUp time.Duration
 			for series, err := range source.Scan(ctx, query.RowQuery{Query: q}) {
 				if err == nil {
-					if *rows += series.Len(); series.RolledUp {
+					*rows += series.Len()
+					if series.RolledUp {
 						rolledUp = max(rolledUp, series.Interval)
 					}
 				}

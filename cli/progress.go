@@ -80,7 +80,8 @@ func (p *progress) draw() {
 		text += fmt.Sprintf(", %.1f MB", float64(p.latest.Done)/1e6)
 	}
 	form := "strobe: %s (%s)\n"
-	if p.drawn = p.live; p.live {
+	p.drawn = p.live
+	if p.live {
 		form = "\rstrobe: %s (%s)\x1b[K"
 	}
 	fmt.Fprintf(p.out, form, text, time.Since(p.started).Round(time.Second))

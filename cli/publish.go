@@ -107,7 +107,8 @@ func phaseMark(phase string, tags map[string]string) (update, error) {
 	if _, taken := tags[appset.PhaseTag]; taken {
 		return update{}, errors.New("a phase cannot have another tag called name")
 	}
-	if tags = maps.Clone(tags); phase != "" {
+	tags = maps.Clone(tags)
+	if phase != "" {
 		if err := appset.AddTag(tags, appset.PhaseTag+"="+phase); err != nil {
 			return update{}, fmt.Errorf("--phase: %w", err)
 		}
@@ -123,7 +124,8 @@ func (c *publishCommand) Run() error {
 	defer segment.File.Close()
 	for i, u := range c.updates {
 		slot := &segment.Slots[i]
-		if slot.Describe(u.kind, u.instance); u.kind == shm.Gauge {
+		slot.Describe(u.kind, u.instance)
+		if u.kind == shm.Gauge {
 			slot.Set(u.value)
 		} else {
 			slot.Add(u.value)

@@ -122,7 +122,8 @@ func (c *queryCommand) columns(sets []*metric.Schema) ([]metric.Metric, error) {
 	var schema *metric.Schema
 	var stored []string
 	for _, s := range sets {
-		if stored = append(stored, s.Set); s.Set == c.Set {
+		stored = append(stored, s.Set)
+		if s.Set == c.Set {
 			schema = s
 		}
 	}
@@ -200,10 +201,12 @@ type resolution struct {
 }
 
 func (r *resolution) UnmarshalText(text []byte) (err error) {
-	if *r = (resolution{auto: string(text) == "auto"}); r.auto || string(text) == "raw" {
+	*r = (resolution{auto: string(text) == "auto"})
+	if r.auto || string(text) == "raw" {
 		return nil
 	}
-	if r.longest, err = time.ParseDuration(string(text)); err != nil || r.longest <= 0 {
+	r.longest, err = time.ParseDuration(string(text))
+	if err != nil || r.longest <= 0 {
 		return fmt.Errorf("%q is not auto, raw or a duration such as 10m", text)
 	}
 	return nil

@@ -61,7 +61,8 @@ func (f *rowSource) spansMore(ctx context.Context, period time.Duration) bool {
 		if err != nil || s.Len() == 0 {
 			continue
 		}
-		if first, last = min(first, s.Times[0]), max(last, s.Times[s.Len()-1]); last.Sub(first) > period {
+		first, last = min(first, s.Times[0]), max(last, s.Times[s.Len()-1])
+		if last.Sub(first) > period {
 			return true
 		}
 	}
@@ -73,7 +74,8 @@ func (f *rowSource) take(s *metric.Series, i int) bool {
 	if !f.keeps(s, i) {
 		return false
 	}
-	if f.matched = true; s.RolledUp {
+	f.matched = true
+	if s.RolledUp {
 		f.window = max(f.window, s.Interval)
 	}
 	return true

@@ -49,7 +49,8 @@ type reportFile string
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (f *reportFile) UnmarshalText(text []byte) error {
-	if *f = reportFile(text); f.format() == "" {
+	*f = reportFile(text)
+	if f.format() == "" {
 		return fmt.Errorf("the name %q must end in .html or .pdf", text)
 	}
 	return nil

@@ -53,7 +53,8 @@ func (*runCommand) Help() string {
 
 func (c *runCommand) Validate() error {
 	if len(c.Command) > 0 && c.Command[0] == "--" {
-		if c.Command = c.Command[1:]; len(c.Command) == 0 {
+		c.Command = c.Command[1:]
+		if len(c.Command) == 0 {
 			return errors.New("expected a command after --")
 		}
 	}

@@ -115,7 +115,8 @@ func (c *watchCommand) await(ctx context.Context, open func(context.Context) (qu
 			var job metric.Job
 			job, err = source.Job(ctx, c.Job)
 			// A job that was requeued finds its earlier run at first.
-			if q.Job = job.Reference(); errors.Is(err, fs.ErrNotExist) || err == nil && !job.Running && c.Job == os.Getenv("SLURM_JOB_ID") {
+			q.Job = job.Reference()
+			if errors.Is(err, fs.ErrNotExist) || err == nil && !job.Running && c.Job == os.Getenv("SLURM_JOB_ID") {
 				missing = "job " + c.Job
 			}
 		}

@@ -54,7 +54,8 @@ func (p *watchPrinter) take(update follow.Update) error {
 		// Jobs' series come and go, but one that is read once an hour still needs its last reading.
 		maps.DeleteFunc(p.series, func(_ follow.Key, w *watched) bool { return w.latest < update.Resume.Add(-2*time.Hour) })
 	}
-	if p.resume = update.Resume; !p.doneAt.IsZero() && !time.Now().Before(p.doneAt) {
+	p.resume = update.Resume
+	if !p.doneAt.IsZero() && !time.Now().Before(p.doneAt) {
 		return errCounted
 	}
 	return p.flush()
@@ -139,7 +140,8 @@ func (p *watchPrinter) counts(s *metric.Series, w *watched) bool {
 	if limit == nil || w.printed == *limit {
 		return limit == nil
 	}
-	if w.printed++; w.printed == *limit && p.doneAt.IsZero() {
+	w.printed++
+	if w.printed == *limit && p.doneAt.IsZero() {
 		p.doneAt = time.Now().Add(countGrace)
 		if by := s.Schema.Reduces.By; by == "cluster" || by == "job" && p.command.Job != "" {
 			p.doneAt = time.Now() // there is no other node

@@ -115,7 +115,8 @@ func (c *Client) Phase(name string) {
 	if c.phase != nil {
 		c.phase.Stop(now)
 	}
-	if c.phase = next; next != nil {
+	c.phase = next
+	if next != nil {
 		next.Start(now)
 	}
 }

@@ -56,7 +56,8 @@ func (l *link) offer(segment *os.File) bool {
 	case <-l.taken:
 	default:
 	}
-	if l.segments = append(l.segments, segment); len(l.segments) == 1 {
+	l.segments = append(l.segments, segment)
+	if len(l.segments) == 1 {
 		l.connect()
 		go l.maintain(l.conn)
 	} else if l.conn != nil {
@@ -66,7 +67,8 @@ func (l *link) offer(segment *os.File) bool {
 }
 
 func (l *link) connect() {
-	if l.conn, _ = shm.Dial(l.socket); l.conn != nil { // to have no daemon is no error
+	l.conn, _ = shm.Dial(l.socket)
+	if l.conn != nil { // to have no daemon is no error
 		for _, segment := range l.segments {
 			_ = shm.Offer(l.conn, segment) // a refusal is read as the answer
 		}

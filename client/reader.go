@@ -103,7 +103,8 @@ func (r *Reader) Reopen() error {
 // Close unmaps the blackboard.
 func (r *Reader) Close() error {
 	memory := r.memory
-	if r.memory, r.header, r.row = nil, nil, nil; memory == nil {
+	r.memory, r.header, r.row = nil, nil, nil
+	if memory == nil {
 		return nil
 	}
 	return unix.Munmap(memory)
@@ -158,7 +159,8 @@ func (r *Reader) search(directory string) (names []string, offset int, err error
 		switch fields := strings.Split(line, "\t"); {
 		case len(fields) < 2:
 		case fields[0] == "set":
-			if set = fields[1]; set == r.set {
+			set = fields[1]
+			if set == r.set {
 				err = fmt.Errorf("set %s has no instance %q", r.set, r.instance)
 			}
 		case set != r.set:

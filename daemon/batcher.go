@@ -59,7 +59,8 @@ func (b *batcher) flush(now metric.Time, moreToCome bool) {
 		return
 	}
 	b.sink.Flush()
-	if b.last, b.at = b.at, metric.MaxTime; moreToCome {
+	b.last, b.at = b.at, metric.MaxTime
+	if moreToCome {
 		b.plan(now)
 	}
 }

@@ -69,7 +69,8 @@ func (m *monitor) configure(config *Config) error {
 
 // listen lets go of its port first, since the new address may have the same.
 func (m *monitor) listen(address string) (err error) {
-	if m.close(); address == "" {
+	m.close()
+	if address == "" {
 		return nil
 	}
 	if m.listener, err = net.Listen("tcp", address); err != nil {

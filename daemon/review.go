@@ -113,7 +113,8 @@ func (s *scheduler) replaceEntries(now metric.Time) {
 			continue
 		}
 		e := s.open(plan)
-		if e.schedule = schedules[plan.Name]; e.schedule != nil {
+		e.schedule = schedules[plan.Name]
+		if e.schedule != nil {
 			e.schedule.Retime(plan.ReadInterval, now)
 		} else {
 			e.schedule = tick.NewSchedule(plan.ReadInterval, s.clock.Now())

@@ -113,7 +113,8 @@ func TestProgressStopsWithTheTickLoop(t *testing.T) {
 		if err := probe(); err != nil {
 			t.Errorf("between ticks: %v", err)
 		}
-		if time.Sleep(time.Hour); probe() == nil {
+		time.Sleep(time.Hour)
+		if probe() == nil {
 			t.Error("a stuck loop counts as progress")
 		}
 		close(release)
@@ -169,7 +170,8 @@ func TestChangeWaitsCheaplyForAHungRead(t *testing.T) {
 		time.Sleep(time.Hour)
 		r.reload(plan("a", time.Minute, false, count))
 		// A round a second is for the batch that the read may yet join.
-		if time.Sleep(10 * time.Minute); r.rounds.Load() > 700 {
+		time.Sleep(10 * time.Minute)
+		if r.rounds.Load() > 700 {
 			t.Errorf("%d rounds in 10 minutes", r.rounds.Load())
 		}
 		close(release)

@@ -153,7 +153,8 @@ func TestEachSamplerKeepsItsInterval(t *testing.T) {
 		off.Enabled = false
 		r := startRig(t, plan("a", 100*time.Millisecond, quick, count), plan("b", 5*time.Second, quick, count), plan("c", 300*time.Second, quick, count), off)
 		r.runFor(10 * time.Minute)
-		if r.expect(t, "c", "300000:1 600000:2", 0); len(r.rows["a"]) != 6000 || len(r.rows["b"]) != 120 || len(r.rows["off"]) != 0 {
+		r.expect(t, "c", "300000:1 600000:2", 0)
+		if len(r.rows["a"]) != 6000 || len(r.rows["b"]) != 120 || len(r.rows["off"]) != 0 {
 			t.Errorf("%d, %d and %d rows", len(r.rows["a"]), len(r.rows["b"]), len(r.rows["off"]))
 		}
 		for i := 1; i < len(r.flushes); i++ {
@@ -184,13 +185,15 @@ func TestFailedTickIsNullWithOneLogLine(t *testing.T) {
 func TestLongFailureIsLoggedAtEachEndAndCounted(t *testing.T) {
 	bothWays(t, func(t *testing.T, quick bool) {
 		r := startRig(t, plan("a", time.Second, quick, func(n uint64, table *metric.Table) error {
-			if table.Add("x").SetUint(0, n); n < 4 {
+			table.Add("x").SetUint(0, n)
+			if n < 4 {
 				return fmt.Errorf("part %d is missing", n)
 			}
 			return nil
 		}))
 		r.runFor(5 * time.Second)
-		if r.expect(t, "a", "1000:1x 2000:2x 3000:3x 4000:4x 5000:5x", 2); r.log.Count("failed_reads=3") != 1 {
+		r.expect(t, "a", "1000:1x 2000:2x 3000:3x 4000:4x 5000:5x", 2)
+		if r.log.Count("failed_reads=3") != 1 {
 			t.Error(r.log.String())
 		}
 	})
@@ -224,7 +227,8 @@ func TestSlowReadLeavesWithoutWaitingForTheNextTick(t *testing.T) {
 			return count(n, table)
 		}))
 		r.runFor(time.Hour + 30*time.Minute)
-		if r.expect(t, "a", "3600000:1", 0); r.unflushed > 0 || len(r.flushes) > 12 {
+		r.expect(t, "a", "3600000:1", 0)
+		if r.unflushed > 0 || len(r.flushes) > 12 {
 			t.Errorf("%d tables wait after flushes at %v", r.unflushed, r.flushes)
 		}
 	})

@@ -228,7 +228,8 @@ func (t *task) report(err error) {
 	}
 	t.account.health.Store(int32(now))
 	before := t.health
-	switch t.health = now; {
+	t.health = now
+	switch {
 	case now == before, before == unknown && now != failing:
 	case now == failing:
 		t.log.Warn("sampler failed; what it cannot read is null", "error", err)
@@ -248,7 +249,8 @@ func (t *task) report(err error) {
 // reportHang is report for a read that has not returned.
 func (t *task) reportHang(since time.Duration) {
 	t.account.errors.Add(1)
-	if t.failures++; t.health != hung {
+	t.failures++
+	if t.health != hung {
 		t.health = hung
 		t.account.health.Store(int32(hung))
 		t.log.Warn("source does not answer; its values are null until it does", "waited", since)

@@ -74,7 +74,8 @@ func (w *worker) run(tick metric.Time) {
 // that a source which the host lacks costs no wake-up.
 func (w *worker) dispatch(tick metric.Time) {
 	if w.task.sampler == nil {
-		if w.task.report(w.task.scanErr); !w.task.needsMaintenance(tick) {
+		w.task.report(w.task.scanErr)
+		if !w.task.needsMaintenance(tick) {
 			return
 		}
 	}
@@ -103,7 +104,8 @@ func (w *worker) serve(tick metric.Time) {
 func (w *worker) rest() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.busy = false; w.waiting != 0 && !w.stopped {
+	w.busy = false
+	if w.waiting != 0 && !w.stopped {
 		w.dispatch(w.waiting)
 	}
 	w.waiting = 0

@@ -92,7 +92,8 @@ func (l Local) Jobs(ctx context.Context, q JobQuery) (JobPage, error) {
 		}
 		c := candidate{ListedJob: ListedJob{JobSummary: score.Summarize(run.Job)}, number: direction * page.Total}
 		needed := q.Finding != "" || order.byScores
-		if c.unscorable = run.Running && q.Running == nil || q.NoScores && !needed; !c.unscorable {
+		c.unscorable = run.Running && q.Running == nil || q.NoScores && !needed
+		if !c.unscorable {
 			c.stored = storedscore.Listed(&run)
 		}
 		if needed {
@@ -101,10 +102,12 @@ func (l Local) Jobs(ctx context.Context, q JobQuery) (JobPage, error) {
 		if q.Finding != "" && (c.Scores == nil || !slices.Contains(c.Scores.Findings, q.Finding)) {
 			continue
 		}
-		if c.key = order.key(&run.Job, c.Scores); !q.bounds(c.key) {
+		c.key = order.key(&run.Job, c.Scores)
+		if !q.bounds(c.key) {
 			continue
 		}
-		if page.More = inOrder && page.Total == q.Offset+q.Limit+countedBeyond; page.More {
+		page.More = inOrder && page.Total == q.Offset+q.Limit+countedBeyond
+		if page.More {
 			break
 		}
 		page.Total, found = page.Total+1, append(found, c)

@@ -105,7 +105,8 @@ func (r *jobRows) narrow() bool {
 	case r.by == "group" || r.by == "cluster":
 		return false
 	case len(q.Nodes) == 0:
-		if q.Nodes = r.job.Nodes(); r.source == eventset.Schema.Set {
+		q.Nodes = r.job.Nodes()
+		if r.source == eventset.Schema.Set {
 			q.Nodes = append(q.Nodes, allNodes)
 		}
 	default:

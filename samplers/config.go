@@ -121,7 +121,8 @@ func (c *Config) Plans(host Host) []Plan {
 			OnChange: def.OnChange, Eager: def.Eager, OwnJobs: def.Pushed,
 			MinInterval: def.MinInterval, maxInterval: def.MaxInterval, settings: []any{tables, host.Root, host.Secrets},
 		}
-		if plan = plan.Every(defaultInterval(c.Sampling.Interval, def.MinInterval)); set.Interval != nil {
+		plan = plan.Every(defaultInterval(c.Sampling.Interval, def.MinInterval))
+		if set.Interval != nil {
 			plan = plan.Every(*set.Interval)
 		}
 		env := source.Env{Root: host.Root, Secrets: host.Secrets, Filter: set.Filter, Interval: plan.ReadInterval}
@@ -129,7 +130,8 @@ func (c *Config) Plans(host Host) []Plan {
 			env.Options = tables[1]
 		}
 		open := def.Open
-		if plan.Open = func() (Sampler, error) { return open(env) }; provided != nil {
+		plan.Open = func() (Sampler, error) { return open(env) }
+		if provided != nil {
 			plan.Open = func() (Sampler, error) { return set.Apply(provided()) }
 			plan.Quick = def.NeverBlocks && (live || open == nil)
 		}

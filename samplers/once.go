@@ -35,7 +35,8 @@ func ReadOnce(ctx context.Context, plans []Plan) []Reading {
 		select {
 		case readings[i] = <-result:
 		case <-ctx.Done():
-			if readings[i].Err = errors.New("the source did not answer in time"); len(result) > 0 {
+			readings[i].Err = errors.New("the source did not answer in time")
+			if len(result) > 0 {
 				readings[i] = <-result
 			}
 		}

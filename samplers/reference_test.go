@@ -36,7 +36,8 @@ func TestMetricReference(t *testing.T) {
 		if def.OptIn {
 			body.WriteString(" Off by default.")
 		}
-		if body.WriteString("\n"); len(def.Metrics) > 0 {
+		body.WriteString("\n")
+		if len(def.Metrics) > 0 {
 			body.WriteString("\n| Metric | Kind | Meaning |\n|---|---|---|\n")
 		}
 		for _, m := range def.Metrics {
@@ -65,7 +66,8 @@ func TestDeclarations(t *testing.T) {
 		if seen[def.Name] || def.Help == "" || len(def.Metrics) == 0 && def.Extra == "" {
 			t.Errorf("%s is declared twice, or not described", def.Name)
 		}
-		if seen[def.Name] = true; len(def.Metrics) == 0 {
+		seen[def.Name] = true
+		if len(def.Metrics) == 0 {
 			continue
 		}
 		if err := def.Schema().Validate(); err != nil {

@@ -51,7 +51,8 @@ func (s *scorer) badPinning(ctx context.Context) (verdict, error) {
 		// Without a list, the idle CPUs may be those that the job was not given.
 		spare := len(filter(own, func(cpu *use) bool { return cpu.mean() < unused })) - max(0, len(own)-int(u.limit))
 		if busy > 0 && float64(spare) >= (1-roomToSpare)*u.limit {
-			if pinned = append(pinned, u); len(pinned) == 1 {
+			pinned = append(pinned, u)
+			if len(pinned) == 1 {
 				full, idle, all = busy, spare, int(u.limit)
 			}
 		}

@@ -103,7 +103,8 @@ func (s *scorer) earlierRuns(ctx context.Context) ([]*outcome, error) {
 		}
 		if run.User == s.job.User && run.Name == s.job.Name && run.Cluster == s.job.Cluster && run.Start < s.job.Start &&
 			run.End <= s.job.Start && ranToEnd(&run.Job) && sameSize(&run.Job, s.job) {
-			if runs = append(runs, run); len(runs) == historyRuns {
+			runs = append(runs, run)
+			if len(runs) == historyRuns {
 				break
 			}
 		}

@@ -75,7 +75,8 @@ func TestAppMetrics(t *testing.T) {
 	for i := range mostAppMetrics + 1 {
 		many = append(many, published(fmt.Sprint("m", i), "value", []float64{1, 1}))
 	}
-	if report = compute(t, sourceOf(many...), jobOn(0, 1, "a"), Config{}); len(report.AppMetrics) != mostAppMetrics || !report.MoreAppMetrics {
+	report = compute(t, sourceOf(many...), jobOn(0, 1, "a"), Config{})
+	if len(report.AppMetrics) != mostAppMetrics || !report.MoreAppMetrics {
 		t.Errorf("it lists %d metrics, and more is %t", len(report.AppMetrics), report.MoreAppMetrics)
 	}
 }

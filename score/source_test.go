@@ -159,7 +159,8 @@ func (m *memorySource) Scan(_ context.Context, q store.Query) iter.Seq2[*metric.
 			chunk.Schema.Metrics = append(chunk.Schema.Metrics, metric.Metric{Name: name, Type: m.typ})
 		}
 		for _, p := range m.pieces(q) {
-			if m.fill(chunk, p); !yield(chunk, nil) {
+			m.fill(chunk, p)
+			if !yield(chunk, nil) {
 				return
 			}
 		}

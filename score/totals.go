@@ -98,7 +98,8 @@ func (s *scorer) totalEnergy(ctx context.Context) error {
 			tally, share := &t.Tallies[i], 1.0
 			if tally.Span.Shared && tally.Samples > 0 {
 				var known bool
-				if share, known = cpuShare(ofJob[t.Node], ofNode[t.Node], i); !known {
+				share, known = cpuShare(ofJob[t.Node], ofNode[t.Node], i)
+				if !known {
 					return nil
 				}
 				estimated = true

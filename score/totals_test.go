@@ -49,7 +49,8 @@ func TestGroups(t *testing.T) {
 		if i == 3 || i == 7 {
 			memory = 75
 		}
-		if nodes = append(nodes, node); i != 11 {
+		nodes = append(nodes, node)
+		if i != 11 {
 			list = append(list, busy(node, steady(9)), filled(node, steady(memory)), writes(node, steady(float64(i))))
 		}
 	}

@@ -16,7 +16,8 @@ func (s *scorer) zeroUnused(ctx context.Context, tracks []*track, ofNode ...meas
 	witnesses := map[string]*track{}
 	var unwitnessed []string
 	for _, t := range affected {
-		if witnesses[t.Node] = t; t.own {
+		witnesses[t.Node] = t
+		if t.own {
 			unwitnessed = append(unwitnessed, t.Node)
 		}
 	}

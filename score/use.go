@@ -59,7 +59,8 @@ func (s *scorer) uses(tracks []*track, limit func(*track, *metric.Span) float64)
 		if samples < s.at[minSamples] || received < s.at[minCoverage]*(received+missed) || !isFinite(u.total) {
 			continue
 		}
-		if u.limit /= u.seconds; !limited {
+		u.limit /= u.seconds
+		if !limited {
 			u.limit = 0
 		}
 		uses = append(uses, u)

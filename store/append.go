@@ -86,7 +86,8 @@ func checkNames(producer metric.Producer, b *metric.Batch) error {
 }
 
 func (w *Writer) lockWithRoom(ctx context.Context) error {
-	if w.mu.Lock(); !w.closed && w.hasRoom(w.queued > 0) {
+	w.mu.Lock()
+	if !w.closed && w.hasRoom(w.queued > 0) {
 		return nil
 	}
 	w.queued++
@@ -160,13 +161,16 @@ func (w *Writer) add(position journal.Position, b *metric.Batch) error {
 	if latest, ok := b.Latest(); ok {
 		position.LastTime = latest
 	}
-	if position.Settled = b.Settled; b.Settled == 0 {
+	position.Settled = b.Settled
+	if b.Settled == 0 {
 		position.Settled = min(position.LastTime+1, metric.MaxTime)
 	}
-	if position.Seq, position.Final = b.Last, b.Final; len(b.Gaps) > 0 {
+	position.Seq, position.Final = b.Last, b.Final
+	if len(b.Gaps) > 0 {
 		position.LastLoss = b.Last
 	}
-	if w.setPosition(position); b.Final {
+	w.setPosition(position)
+	if b.Final {
 		w.closeSpans(node)
 	}
 	return nil

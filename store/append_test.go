@@ -110,7 +110,8 @@ func TestAStoreThatCannotWriteTakesOnlySoMuchAndThenAll(t *testing.T) {
 	go func() { queued <- add(t.Context(), taken+1) }()
 	d.Heal()
 	check(t, <-queued)
-	if check(t, closeWriter(w)); acknowledged.Load() != taken+1 || w.queued != 0 {
+	check(t, closeWriter(w))
+	if acknowledged.Load() != taken+1 || w.queued != 0 {
 		t.Errorf("%d of %d batches were acknowledged, and %d are thought to wait", acknowledged.Load(), taken+1, w.queued)
 	}
 }

@@ -96,7 +96,8 @@ func (b *backup) copyState() error {
 	})
 	// The job index's tables are removed when they are merged. Its log only grows.
 	for name, size := range b.manifest.JobFiles {
-		if name = path.Join("jobs", path.Base(name)); err == nil && path.Ext(name) != ".log" && !b.has(name, size) {
+		name = path.Join("jobs", path.Base(name))
+		if err == nil && path.Ext(name) != ".log" && !b.has(name, size) {
 			err = unlessGone(b.link(name, name))
 		}
 	}
@@ -172,7 +173,8 @@ func (b *backup) copyShelf(shelf parquetfile.Shelf) error {
 
 func (b *backup) copyRest() error {
 	for name, size := range b.manifest.JobFiles {
-		if name = path.Join("jobs", path.Base(name)); path.Ext(name) == ".log" {
+		name = path.Join("jobs", path.Base(name))
+		if path.Ext(name) == ".log" {
 			if err := b.copy(name, name, size); err != nil {
 				return err
 			}

@@ -32,7 +32,8 @@ func benchBatches() (batches []*metric.Batch) {
 			row.Set(0, metric.FloatValue(float64(random.IntN(10000))/100))
 			for column := 1; column < benchMetrics; column++ {
 				total := &totals[instance][column]
-				switch *total += random.Uint64N(1 << column); column % 5 {
+				*total += random.Uint64N(1 << column)
+				switch column % 5 {
 				case 0:
 					row.SetUint(column, 1<<34+1024*random.Uint64N(1e5))
 				case 1:

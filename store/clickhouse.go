@@ -91,7 +91,8 @@ func (v clusterView) days(ctx context.Context, selection *merge.Selection, windo
 func (v clusterView) rolledUp(ctx context.Context, selection *merge.Selection, day journal.Day, window time.Duration, extremes bool) merge.Source {
 	from, to := selection.Bounds(window)
 	from = rollup.End(max(from, day.Start()), window)
-	if to = min(rollup.End(to, window), ((day + 1).Start() - 1).Truncate(window)); from > to || selection.To < 0 {
+	to = min(rollup.End(to, window), ((day + 1).Start() - 1).Truncate(window))
+	if from > to || selection.To < 0 {
 		return merge.Merge(nil)
 	}
 	lead := window

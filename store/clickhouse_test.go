@@ -41,7 +41,8 @@ func newOutputRoot(t *testing.T, outputs Outputs) *outputRoot {
 	r.config.Outputs, r.config.FlushInterval = outputs, 100*time.Millisecond
 	r.open()
 	t.Cleanup(func() {
-		if check(t, closeWriter(r.Writer)); t.Failed() {
+		check(t, closeWriter(r.Writer))
+		if t.Failed() {
 			t.Log(r.log.text.String())
 		}
 	})
@@ -215,7 +216,8 @@ func testSameRows(t *testing.T, config *ClickHouse) {
 	} {
 		q.Set = "select"
 		want := viewLines(t, local, q)
-		if wantLines(t, fmt.Sprint("query ", i), viewLines(t, remote, q), want); len(want) == 0 {
+		wantLines(t, fmt.Sprint("query ", i), viewLines(t, remote, q), want)
+		if len(want) == 0 {
 			t.Errorf("query %d selects nothing", i)
 		}
 	}
@@ -307,7 +309,8 @@ func testSameJobs(t *testing.T, config *ClickHouse) {
 		for _, reference := range []string{id, id + "@" + at(50).String(), "8_1", "81", "82", "9"} {
 			want, wantErr := local.Run(t.Context(), reference)
 			got, err := remote.Run(t.Context(), reference)
-			if check(t, errors.Join(err, wantErr)); want.Scored != nil {
+			check(t, errors.Join(err, wantErr))
+			if want.Scored != nil {
 				want.Scored.Cluster = "alpha"
 			}
 			wantSame(t, reference, got, want)

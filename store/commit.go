@@ -78,7 +78,8 @@ func (c *committer) gather() {
 func (c *committer) commit(seal bool) error {
 	c.mu.Lock()
 	record, offset := c.segment.TakeRecord(c.spare)
-	if seal = !c.segment.Empty() && (seal || c.segment.Full() || c.segment.Streams() >= maxStreams); seal {
+	seal = !c.segment.Empty() && (seal || c.segment.Full() || c.segment.Streams() >= maxStreams)
+	if seal {
 		c.segment = &journal.Encoder{}
 	}
 	c.notes.place(c.number)
@@ -94,7 +95,8 @@ func (c *committer) commit(seal bool) error {
 	c.committed = make(chan struct{})
 	c.mu.Unlock()
 
-	if c.spare = record; len(record) > 0 {
+	c.spare = record
+	if len(record) > 0 {
 		if err := c.retry(journalTask, func() error { return c.write(record, offset) }); err != nil {
 			return err
 		}

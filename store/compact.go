@@ -54,7 +54,8 @@ func (u *upkeep) compactOnce(ctx context.Context, everything bool) (progressed b
 		} else if files != nil {
 			return true, u.rewrite(ctx, files)
 		}
-		if u.examined[shelf] = touched; settled && !u.awaitsRollUp(shelf) {
+		u.examined[shelf] = touched
+		if settled && !u.awaitsRollUp(shelf) {
 			delete(u.unsettled, shelf)
 			delete(u.examined, shelf)
 		}
@@ -133,11 +134,13 @@ func (u *upkeep) blame(err error) error {
 	}
 	weight := damagedWeight
 	if system := new(fs.PathError); errors.As(err, &system) {
-		if weight = 1; !errors.Is(err, syscall.EIO) {
+		weight = 1
+		if !errors.Is(err, syscall.EIO) {
 			return err // such as too many open files, which says nothing of this one
 		}
 	}
-	if u.faults[failure.Info.Name()] += weight; !u.isDamaged(failure.Info) {
+	u.faults[failure.Info.Name()] += weight
+	if !u.isDamaged(failure.Info) {
 		return err
 	}
 	u.log.Error("a file is damaged, and is left out of compaction and roll-ups; restore it from a backup, or remove it", "error", err)
@@ -202,7 +205,8 @@ func (u *upkeep) columnsOf(files []parquetfile.Info) (schema, known *metric.Sche
 	if free, err := u.dir.Free(); err == nil && free < total {
 		return nil, nil, fmt.Errorf("compacting %s needs %s, and %s are free", u.dir.Path(files[0].Shelf().Directory()), units.Size(total), units.Size(free))
 	}
-	if known = u.sets[schema.Set]; known == nil || u.setsAsOf < files[len(files)-1].Last {
+	known = u.sets[schema.Set]
+	if known == nil || u.setsAsOf < files[len(files)-1].Last {
 		m, err := readManifest(u.dir)
 		if err != nil {
 			return nil, nil, err

@@ -27,7 +27,8 @@ const (
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (f *Format) UnmarshalText(text []byte) error {
-	if *f = Format(text); *f != Parquet && *f != CSV {
+	*f = Format(text)
+	if *f != Parquet && *f != CSV {
 		return fmt.Errorf("there is no format %q; use %q or %q", text, Parquet, CSV)
 	}
 	return nil
@@ -64,8 +65,10 @@ func (c *SetConfig) Validate() error {
 
 // formats returns those for a store whose manifest is m.
 func (c *Config) formats(m *manifest) (formats []Format, bySet map[string][]Format) {
-	if formats = c.Formats; formats == nil {
-		if formats = m.Formats; c.Sets == nil {
+	formats = c.Formats
+	if formats == nil {
+		formats = m.Formats
+		if c.Sets == nil {
 			return formats, m.SetFormats
 		}
 	}

@@ -65,7 +65,8 @@ func (s *sender) send(w *Writer, stop func() bool) {
 			return
 		}
 		for s.acknowledged.Load()+1 < b.Last {
-			if time.Sleep(100 * time.Microsecond); stop() {
+			time.Sleep(100 * time.Microsecond)
+			if stop() {
 				return
 			}
 		}
@@ -143,7 +144,8 @@ func crashRepeatedly(t *testing.T, random *rand.Rand, choices [][]Format) {
 		if life == crashes {
 			check(t, err)
 		}
-		if d = d.PowerCut(random); len(d.Files(manifestName)) == 0 {
+		d = d.PowerCut(random)
+		if len(d.Files(manifestName)) == 0 {
 			continue
 		}
 		now := scanLines(t, mustRead(t, d), Query{Set: "disk"})
@@ -271,7 +273,8 @@ func TestReadersBesideWriterSeeEachRowOnce(t *testing.T) {
 			for s, err := range r.Scan(t.Context(), Query{Set: "load"}) {
 				check(t, err)
 				for _, value := range s.Columns[0].Bits {
-					if seen++; value != seen {
+					seen++
+					if value != seen {
 						t.Fatalf("%s: row %d is of batch %d", format, seen, value)
 					}
 				}

@@ -70,7 +70,8 @@ func TestCSVGoesOnWhenFileIsTaken(t *testing.T) {
 				waitForCSV(t, d, ",1\n")
 				check(t, take(d))
 				put(t, w, p, tick(2, 2))
-				if waitForCSV(t, d, ",2\n"); crash {
+				waitForCSV(t, d, ",2\n")
+				if crash {
 					d = abandon(w, d)
 					w = mustOpen(t, d, slowConfig(CSV))
 				}

@@ -100,7 +100,8 @@ func (u *upkeep) perishables() (all []perishable, err error) {
 	add := func(p perishable, last metric.Time) {
 		var err error
 		// One that cannot be opened may yet be deleted for its age.
-		if p.bytes, err = disk.Size(u.dir, p.name); !errors.Is(err, fs.ErrNotExist) {
+		p.bytes, err = disk.Size(u.dir, p.name)
+		if !errors.Is(err, fs.ErrNotExist) {
 			p.end, p.age = rollup.End(last, time.Hour), cmp.Or(p.age, limits.ages()[p.tier])
 			all = append(all, p)
 		}
@@ -115,7 +116,8 @@ func (u *upkeep) perishables() (all []perishable, err error) {
 			if shelf.Window > 0 {
 				last = last.Truncate(time.Second)
 			}
-			if p.name = file.Name(); file.Last <= u.marks.Rolled {
+			p.name = file.Name()
+			if file.Last <= u.marks.Rolled {
 				add(p, last)
 			}
 		}
@@ -175,7 +177,8 @@ func (u *upkeep) delete(doomed []perishable) error {
 		var files, bytes int64
 		for _, p := range doomed {
 			err := removeFile(u.dir, p.name)
-			if first = cmp.Or(first, err); err == nil {
+			first = cmp.Or(first, err)
+			if err == nil {
 				files, bytes = files+1, bytes+p.bytes
 			}
 		}

@@ -123,7 +123,8 @@ func (w *Writer) addGaps(node string, gaps []metric.Gap) error {
 		w.gaps.Add(1)
 		t := &metric.Table{Schema: gapSchema, Time: gap.From, Offset: metric.NoOffset}
 		row := t.Add(string(gap.Reason))
-		if row.SetUint(0, uint64(gap.To-gap.From)); gap.Rows > 0 {
+		row.SetUint(0, uint64(gap.To-gap.From))
+		if gap.Rows > 0 {
 			row.SetUint(1, gap.Rows)
 		}
 		if err := w.segment.AddTable(node, t); err != nil {

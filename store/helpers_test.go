@@ -38,7 +38,8 @@ type tester interface {
 }
 
 func check(t tester, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatalf("%v", err)
 	}
 }

@@ -34,7 +34,8 @@ func (d *differ) findNewRows(ctx context.Context, rows, existing *Reader) (Impor
 		d.table, d.spans = metric.Table{Schema: schema}, jobindex.Finder{}
 		added := d.result.Added
 		for _, day := range days {
-			if d.closing = nil; day.Start() < d.expired {
+			d.closing = nil
+			if day.Start() < d.expired {
 				q.From, q.To = (day + 1).Start(), (day + 1).Start()
 				if err := d.noteClosing(existing.Scan(ctx, q)); err != nil {
 					return ImportResult{}, err
@@ -197,7 +198,8 @@ func (d *differ) release() error {
 	if t.Time <= d.expired {
 		d.result.Expiring++
 	}
-	if d.result.Added++; d.staging == nil {
+	d.result.Added++
+	if d.staging == nil {
 		return nil
 	}
 	return d.staging.addTable(d.node, t)

@@ -30,7 +30,8 @@ func TestRowsWithinRollUpsAreNotAddedAgain(t *testing.T) {
 	check(t, errors.Join(w.compact(t.Context()), w.Close(t.Context())))
 
 	got, err := importTexts(t, dir, first, rows("n2", old.Add(-30*time.Second)), rows("n1", old.Add(-30*time.Minute)))
-	if check(t, err); got.RolledUp != 4 || got.Repeated != 1 || got.Added != 2 || got.Expiring != 2 {
+	check(t, err)
+	if got.RolledUp != 4 || got.Repeated != 1 || got.Added != 2 || got.Expiring != 2 {
 		t.Errorf("got %+v, want 4 rows left out, 1 repeated, and 2 added with a warning", got)
 	}
 }

@@ -46,7 +46,8 @@ func ImportLDMS(ctx context.Context, dir string, request LDMSImport, log *slog.L
 		}
 		parts := regexp.MustCompile(`(?s)^(.*?)(?:\.(HEADER|KIND))?(\.\d+)?(?:\.csv|\.txt)?(?:\.gz)?$`).FindStringSubmatch(filepath.Base(name))
 		schema, role, epoch := parts[1], parts[2], parts[3]
-		if file.Schema = strings.ToValidUTF8(schema, "_"); role == "KIND" {
+		file.Schema = strings.ToValidUTF8(schema, "_")
+		if role == "KIND" {
 			log.Warn("the file lists types and no rows, and is not needed", "file", name)
 			return nil
 		}

@@ -83,7 +83,8 @@ func (request *SacctImport) spool(ctx context.Context, dir string, file io.Write
 			} else if err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
-			if records++; encoder.Encode(record) != nil {
+			records++
+			if encoder.Encode(record) != nil {
 				break // Flush has the error
 			}
 		}
@@ -127,7 +128,8 @@ func addNewRecords(ctx context.Context, spool io.ReadSeeker, existing *Reader, s
 			clear(seen)
 		}
 		seen[digest] = true
-		if result.Added++; staging != nil {
+		result.Added++
+		if staging != nil {
 			if err := staging.addAccounting(a); err != nil {
 				return result, err
 			}

@@ -50,7 +50,8 @@ func (r *Reader) findRun(reference string) (none jobindex.Run, _ error) {
 	}
 	run := &runs[len(runs)-1]
 	if hasStart {
-		if run = runAt(runs, at); run == nil {
+		run = runAt(runs, at)
+		if run == nil {
 			var latest []string
 			for _, run := range runs[max(0, len(runs)-5):] {
 				latest = append(latest, name+"@"+run.Start.String())
@@ -175,7 +176,8 @@ func appendDurably[T any](ctx context.Context, w *Writer, items []T, validate fu
 		if err := w.lockWithRoom(ctx); err != nil {
 			return err
 		}
-		if add(w.segment, item); i == len(items)-1 {
+		add(w.segment, item)
+		if i == len(items)-1 {
 			w.await(receipt{acknowledge: func(uint64) { close(durable) }}, true)
 		}
 		w.mu.Unlock()

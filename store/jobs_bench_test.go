@@ -41,7 +41,8 @@ func StoreOfJobs(b *testing.B, jobs int) string {
 		}
 		first := random.IntN(2000)
 		for n := range []int{4, 1, 1, 1, 1, 2, 1, 1, 1, 1}[i%10] {
-			if a.Nodes = append(a.Nodes, fmt.Sprintf("n%04d", first+n)); n < 3 {
+			a.Nodes = append(a.Nodes, fmt.Sprintf("n%04d", first+n))
+			if n < 3 {
 				changes.Spans = append(changes.Spans, metric.Span{Job: a.Job, Node: a.Nodes[n], From: a.Start, To: a.End, UID: a.UID, CPUs: 32})
 			}
 		}
@@ -68,7 +69,8 @@ func BenchmarkJobIndex(b *testing.B) {
 						r, err := OpenReader(dir)
 						check(b, err)
 						run, err := r.Run(context.Background(), strconv.Itoa(random.IntN(jobs/every)*every))
-						if check(b, err); len(run.Scored.Report) == 0 {
+						check(b, err)
+						if len(run.Scored.Report) == 0 {
 							b.Fatal("no report")
 						}
 					}

@@ -136,7 +136,8 @@ func TestJobReferences(t *testing.T) {
 	}
 	for reference, want := range map[string]string{"77": "no job 77", "7@2026-02-01T00:30:00Z": "7@2026-02-01T01:00:00.000Z"} {
 		_, err := r.Job(reference)
-		if wantError(t, err, want); !errors.Is(err, fs.ErrNotExist) {
+		wantError(t, err, want)
+		if !errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("%s: %v does not match ErrNotExist", reference, err)
 		}
 	}

@@ -19,7 +19,8 @@ func LatestFirst(ctx context.Context, runs func(context.Context, JobQuery) iter.
 		now := metric.TimeOf(time.Now())
 		for last, length := cmp.Or(q.To, metric.MaxTime), shortest; last >= q.From; {
 			stretch := q
-			if stretch.To = last; q.Job == "" && min(last, now)-length > q.From+1 {
+			stretch.To = last
+			if q.Job == "" && min(last, now)-length > q.From+1 {
 				stretch.From = min(last, now) - length
 			}
 			var found []Run
@@ -32,7 +33,8 @@ func LatestFirst(ctx context.Context, runs func(context.Context, JobQuery) iter.
 				if run.Start <= last && (run.Start >= stretch.From || stretch.From == q.From) {
 					found = append(found, run)
 				}
-				if crowded = len(found) > tooMany && length > shortest; crowded {
+				crowded = len(found) > tooMany && length > shortest
+				if crowded {
 					break
 				}
 			}
@@ -45,7 +47,8 @@ func LatestFirst(ctx context.Context, runs func(context.Context, JobQuery) iter.
 					return
 				}
 			}
-			if last = stretch.From - 1; len(found) < few {
+			last = stretch.From - 1
+			if len(found) < few {
 				length *= growth
 			}
 		}

@@ -22,7 +22,8 @@ func TestLatestFirst(t *testing.T) {
 		return func(yield func(Run, error) bool) {
 			for i := range all {
 				if q.selects(&all[i].Job) {
-					if read++; !yield(all[i], nil) {
+					read++
+					if !yield(all[i], nil) {
 						return
 					}
 				}
@@ -38,7 +39,8 @@ func TestLatestFirst(t *testing.T) {
 	}
 	for _, q := range []JobQuery{{}, {From: all[30000].Start}, {From: all[100].Start, To: all[9000].Start}, {To: midnight - 1}} {
 		want, got := ids(runs(t.Context(), q)), ids(LatestFirst(t.Context(), runs, q))
-		if slices.Reverse(want); !slices.Equal(got, want) {
+		slices.Reverse(want)
+		if !slices.Equal(got, want) {
 			t.Errorf("%+v: got %d runs, want %d, or their order differs", q, len(got), len(want))
 		}
 	}

@@ -113,7 +113,8 @@ func manifestOrNew(dir disk.Dir) (m *manifest, isNew bool, err error) {
 			break
 		}
 	}
-	if m, err = readManifest(dir); !errors.Is(err, errNoStore) {
+	m, err = readManifest(dir)
+	if !errors.Is(err, errNoStore) {
 		return m, false, err
 	}
 	if used != "" {
@@ -208,7 +209,8 @@ func extendSegment(dir disk.Dir, number uint64, segment *journal.Segment, data [
 	if err := segment.Extend(data); err != nil {
 		return 0, damaged(dir, number, err)
 	}
-	if unfinished = size - segment.Size; unfinished > 0 && !isLast {
+	unfinished = size - segment.Size
+	if unfinished > 0 && !isLast {
 		return 0, damaged(dir, number, fmt.Errorf("the record at byte %d is damaged", segment.Size))
 	}
 	return unfinished, nil

@@ -62,7 +62,8 @@ func TestBadStoresAreRefusedUntouched(t *testing.T) {
 			r, err := OpenReader(dir)
 			if err == nil {
 				var rows []string
-				if rows, err = scanAndError(r, Query{Set: "load"}); len(rows) == 0 {
+				rows, err = scanAndError(r, Query{Set: "load"})
+				if len(rows) == 0 {
 					t.Errorf("the rows in Parquet are not given: %v", err)
 				}
 			}
@@ -124,7 +125,8 @@ func TestRecordThatKillLeftUnsyncedIsSyncedBeforeItCounts(t *testing.T) {
 		file, err := d.Create(name)
 		check(t, err)
 		_, err = file.WriteAt([]byte(content), 0)
-		if check(t, err); name != journal.Name(2) {
+		check(t, err)
+		if name != journal.Name(2) {
 			check(t, file.Sync())
 		}
 	}
@@ -174,7 +176,8 @@ func TestDamagedParquetIsAnErrorThatNamesIt(t *testing.T) {
 	for i := range sound {
 		for _, mask := range []byte{0, 1, 0x40, 0xff} {
 			data := bytes.Clone(sound)
-			if data[i] ^= mask; mask == 0 {
+			data[i] ^= mask
+			if mask == 0 {
 				data = data[:i]
 			}
 			check(t, disk.WriteFile(d, name, data))

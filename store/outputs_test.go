@@ -183,7 +183,8 @@ func TestOutputSections(t *testing.T) {
 	} {
 		config := DefaultConfig("dir")
 		err := tomlconf.Parse("f.toml", []byte(text), &config)
-		if wantError(t, err, want, "f.toml:"); strings.Contains(err.Error(), "secret") {
+		wantError(t, err, want, "f.toml:")
+		if strings.Contains(err.Error(), "secret") {
 			t.Errorf("%v shows the password", err)
 		}
 	}

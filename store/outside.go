@@ -69,7 +69,8 @@ func (w *Writer) followOutside(ctx context.Context, o outsideOutput) {
 		if ctx.Err() != nil {
 			return
 		}
-		switch w.health.report(o.name, err); {
+		w.health.report(o.name, err)
+		switch {
 		case err != nil && !wasFailing:
 			w.log.Error("cannot write to an output; its rows wait in the journal, and this is tried again", "output", o.name, "error", err)
 		case err == nil && wasFailing:

@@ -76,7 +76,8 @@ func (p *planner) stretches() (sources []merge.Source, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if sources, until = append(sources, source), min(until, floor-1); until < max(p.query.From, 0) {
+		sources, until = append(sources, source), min(until, floor-1)
+		if until < max(p.query.From, 0) {
 			break
 		}
 	}
@@ -99,7 +100,8 @@ func (p *planner) unrolled() (merge.Source, error) {
 func (p *planner) rolledUp(window time.Duration, floor, until metric.Time) (merge.Source, error) {
 	from, to := p.selection.Bounds(window)
 	from = rollup.End(max(from, floor, p.day.Start()), window)
-	if to = min(rollup.End(to, window), until, ((p.day + 1).Start() - 1).Truncate(window)); from > to || p.query.To < 0 {
+	to = min(rollup.End(to, window), until, ((p.day + 1).Start() - 1).Truncate(window))
+	if from > to || p.query.To < 0 {
 		return merge.Merge(nil), nil
 	}
 	layout := rollup.NewLayout(p.selection.Schema, p.query.Extremes)

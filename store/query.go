@@ -128,7 +128,8 @@ func (s *scan) readDay(day journal.Day) error {
 		} else if moved() {
 			return errMoved
 		}
-		if s.stopped = !s.yield(series, nil); s.stopped {
+		s.stopped = !s.yield(series, nil)
+		if s.stopped {
 			return nil
 		}
 	}

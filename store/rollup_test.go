@@ -28,7 +28,8 @@ func history(random *rand.Rand, step, ticks int) (tables []metric.Table) {
 		t := metric.Table{Schema: mixed, Time: at((i - ticks/2) * step), Offset: metric.Offset(random.IntN(900)), Interval: time.Duration(step) * time.Second}
 		for n, instance := range []string{"all", "cpu0"} {
 			row := t.Add(instance)
-			if totals[n] += random.Uint64N(1e6); random.IntN(40) == 0 {
+			totals[n] += random.Uint64N(1e6)
+			if random.IntN(40) == 0 {
 				totals[n] = random.Uint64N(10)
 			}
 			row.Job = []string{"7", "", "8"}[i/17%3]
@@ -65,7 +66,8 @@ func naiveRollUp(node string, tables []metric.Table, window time.Duration) (rows
 			var lastAt metric.Time
 			for ; len(rest) > 0 && rest[0].Time <= end; rest = rest[1:] {
 				row := &rest[0].Rows[n]
-				if lastAt = rest[0].Time.At(rest[0].Offset); row.Job != job {
+				lastAt = rest[0].Time.At(rest[0].Offset)
+				if row.Job != job {
 					job = ""
 				}
 				if x, ok := row.Get(0, metric.Int).Float(); ok {
@@ -108,7 +110,8 @@ func scanWindows(t tester, r *Reader, q Query, window time.Duration) (rows []win
 	}
 	q.Set, q.Extremes = mixed.Set, true
 	for s, err := range r.Scan(context.Background(), q) {
-		if check(t, err); !s.RolledUp || s.Interval != window {
+		check(t, err)
+		if !s.RolledUp || s.Interval != window {
 			t.Fatalf("got rows with interval %s, rolled up %t; want windows of %s", s.Interval, s.RolledUp, window)
 		}
 		for i := range s.Len() {

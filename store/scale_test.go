@@ -79,7 +79,8 @@ func (n *busyNodes) append(b *testing.B, w *Writer, shapes []setShape, from, tic
 					for column := 0; column < shape.columns; column += 2 {
 						noise = noise*6364136223846793005 + 1442695040888963407
 						bits := max(1, shape.bits-column%8)
-						if totals[column] += noise >> (64 - bits) * shape.scale; shape.kind == metric.Gauge {
+						totals[column] += noise >> (64 - bits) * shape.scale
+						if shape.kind == metric.Gauge {
 							totals[column] -= shape.scale << (bits - 1)
 						}
 					}

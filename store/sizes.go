@@ -34,7 +34,8 @@ func Sizes(dir string) ([]Usage, error) {
 		err := disk.Walk(disk.OS(dir), top, func(name string, size int64) error {
 			setDir, key := path.Dir(path.Dir(name)), [2]string{top}
 			day, byDay := journal.ParseDirectory(path.Base(path.Dir(name)))
-			if byDay = byDay && top != parquetfile.RetiredDir && strings.Contains(setDir, "/"); byDay {
+			byDay = byDay && top != parquetfile.RetiredDir && strings.Contains(setDir, "/")
+			if byDay {
 				key = [2]string{path.Dir(setDir), path.Base(setDir)}
 			}
 			if parts[key] == nil {
@@ -44,7 +45,8 @@ func Sizes(dir string) ([]Usage, error) {
 			if byDay && usage.Files == 0 {
 				usage.FirstDay = day.Start()
 			}
-			if usage.Files, usage.Bytes = usage.Files+1, usage.Bytes+size; byDay {
+			usage.Files, usage.Bytes = usage.Files+1, usage.Bytes+size
+			if byDay {
 				usage.LastDay = day.Start()
 			}
 			return nil

@@ -39,7 +39,8 @@ func (s *spills) bound(ctx context.Context, inputs []input, tidy func(merge.Sour
 		var groups [][]merge.Source
 		var memory int64
 		for _, in := range inputs {
-			if memory += in.memory; groups == nil || memory > mergeMemory {
+			memory += in.memory
+			if groups == nil || memory > mergeMemory {
 				groups, memory = append(groups, nil), in.memory
 			}
 			groups[len(groups)-1] = append(groups[len(groups)-1], in.rows)

@@ -110,7 +110,8 @@ func (h *health) report(task string, err error) {
 	if h.failures == nil {
 		h.failures = map[string]error{}
 	}
-	if h.failures[task] = err; err == nil {
+	h.failures[task] = err
+	if err == nil {
 		delete(h.failures, task)
 	}
 }

@@ -108,11 +108,13 @@ func (u *upkeep) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if u.health.report(upkeepTask, err); err == nil {
+		u.health.report(upkeepTask, err)
+		if err == nil {
 			pause = shortest
 			continue
 		}
-		if pause = min(2*pause, longest); before == nil {
+		pause = min(2*pause, longest)
+		if before == nil {
 			u.log.Error("cannot compact or expire the store's files; no row is lost, and this is tried again", "error", err)
 		}
 	}
@@ -158,7 +160,8 @@ func (u *upkeep) round(ctx context.Context, everything bool) error {
 // mark saves a change to the marks.
 func (u *upkeep) mark(change func(*marks)) error {
 	next := u.marks
-	if change(&next); next == u.marks {
+	change(&next)
+	if next == u.marks {
 		return nil
 	}
 	if err := disk.ReplaceJSON(u.dir, marksName, next); err != nil {

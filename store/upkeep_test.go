@@ -162,7 +162,8 @@ func TestExpiredRowsGiveWayToRollUps(t *testing.T) {
 			if x, _ := s.Value(i, 0).Float(); when != next || x != float64(now.Sub(when)/(10*time.Minute)) {
 				t.Fatalf("got %v at %s, want the row at %s", x, when, next)
 			}
-			if next = next.Add(10 * time.Minute); s.RolledUp && now.Sub(when) < 23*time.Hour || !s.RolledUp && now.Sub(when) > 49*time.Hour {
+			next = next.Add(10 * time.Minute)
+			if s.RolledUp && now.Sub(when) < 23*time.Hour || !s.RolledUp && now.Sub(when) > 49*time.Hour {
 				t.Fatalf("the row at %s has the interval %s", when, s.Interval)
 			}
 		}
@@ -266,7 +267,8 @@ func TestOutputThatIsDownHoldsOnlyItsBacklog(t *testing.T) {
 	w, err = openWith(d, hastyConfig(), quiet, outside)
 	check(t, err)
 	eventually(t, "the journal is empty", func() bool { return len(d.Files("journal/")) == 0 })
-	if check(t, closeWriter(w)); out.count.Load() != far.Behind {
+	check(t, closeWriter(w))
+	if out.count.Load() != far.Behind {
 		t.Errorf("the output got %d segments of the %d that were held", out.count.Load(), far.Behind)
 	}
 }
@@ -326,7 +328,8 @@ func TestBackupOfRunningStoreCanTakeItsPlace(t *testing.T) {
 
 func TestRetentionIsChecked(t *testing.T) {
 	var age Age
-	if check(t, age.UnmarshalText([]byte("1.5 d"))); age != Age(36*time.Hour) {
+	check(t, age.UnmarshalText([]byte("1.5 d")))
+	if age != Age(36*time.Hour) {
 		t.Errorf("got %v", time.Duration(age))
 	}
 	for _, text := range []string{"30", "5m", "-1d", "1000y", "NaNd"} {

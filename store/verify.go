@@ -60,7 +60,8 @@ func verify(ctx context.Context, dir disk.Dir, found func(error)) (files int, er
 
 // checked takes the result for one file. One that a root has removed meanwhile is no damage.
 func (v *verifier) checked(err error) error {
-	if v.files++; err != nil && !errors.Is(err, fs.ErrNotExist) && v.ctx.Err() == nil {
+	v.files++
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && v.ctx.Err() == nil {
 		v.found(err)
 	}
 	return v.ctx.Err()

@@ -117,7 +117,8 @@ func (w *Watcher) readJournal() (live []liveSegment, err error) {
 		}
 		before := t.shown
 		if err = t.read(w.dir, number, i == len(numbers)-1); err == nil && i < len(numbers)-segmentsInMemory {
-			if t.park(w.dir, number); len(live) < segmentsHeldOpen {
+			t.park(w.dir, number)
+			if len(live) < segmentsHeldOpen {
 				err = t.holdOpen()
 			}
 		}
@@ -125,11 +126,13 @@ func (w *Watcher) readJournal() (live []liveSegment, err error) {
 			w.tails = nil
 			return nil, err
 		}
-		if tails[number], live = t, append(live, t.shown); t.shown != before || t.damage != nil {
+		tails[number], live = t, append(live, t.shown)
+		if t.shown != before || t.damage != nil {
 			w.last = nil
 		}
 	}
-	if w.tails = tails; w.last != nil && len(w.last.live) != len(live) {
+	w.tails = tails
+	if w.last != nil && len(w.last.live) != len(live) {
 		w.last = nil
 	}
 	return live, nil

@@ -34,7 +34,8 @@ func BenchmarkOpenReader(b *testing.B) {
 			}
 			check(b, segment.AddTable(p.Node, &t))
 		}
-		if segment.AddPosition(journal.Position{Producer: p, Seq: uint64(second + 1), LastTime: at(second)}); n%200 == 0 {
+		segment.AddPosition(journal.Position{Producer: p, Seq: uint64(second + 1), LastTime: at(second)})
+		if n%200 == 0 {
 			record, _ := segment.TakeRecord(nil)
 			data = append(data, record...)
 		}

@@ -91,7 +91,8 @@ func Open(config Config, log *slog.Logger) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if w.lost = lost; listErr == nil && len(entries) == 0 {
+	w.lost = lost
+	if listErr == nil && len(entries) == 0 {
 		// A directory with other things in it keeps the mode that its owner chose.
 		_ = os.Chmod(config.Dir, 0o750)
 	}

@@ -81,7 +81,8 @@ func (a *answers) owe(to *account, seq uint64) {
 func (a *answers) oweLater(to *account, seq uint64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if to.awaited = seq; !to.waits {
+	to.awaited = seq
+	if !to.waits {
 		to.unhurried = seq
 	}
 }
@@ -108,13 +109,15 @@ func (a *answers) oweOthers(change int) {
 }
 
 func (a *answers) changeOwed(change int) {
-	if a.owed += change; !a.timing || a.owed == 0 {
+	a.owed += change
+	if !a.timing || a.owed == 0 {
 		a.restartBusy()
 	}
 }
 
 func (a *answers) restartBusy() {
-	if a.timing = a.owed > 0 && !a.closed; a.timing {
+	a.timing = a.owed > 0 && !a.closed
+	if a.timing {
 		a.busy.Reset(busyEvery)
 	} else {
 		a.busy.Stop()
@@ -124,7 +127,8 @@ func (a *answers) restartBusy() {
 func (a *answers) sayBusy() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.timing = false; a.owed > 0 {
+	a.timing = false
+	if a.owed > 0 {
 		a.frames = wire.AppendFrame(a.frames, wire.FrameBusy, 0, nil)
 		a.startWriting()
 	}
@@ -182,7 +186,8 @@ func (a *answers) take() bool {
 		a.out, to.due = wire.AppendAck(a.out, to.stream, to.ack), false
 	}
 	clear(a.acked)
-	if a.acked, a.writing = a.acked[:0], len(a.out) > 0 && !a.closed; a.writing {
+	a.acked, a.writing = a.acked[:0], len(a.out) > 0 && !a.closed
+	if a.writing {
 		a.restartBusy()
 	}
 	return a.writing

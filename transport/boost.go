@@ -31,7 +31,8 @@ func (r *Receiver) index(s *stream) {
 func (r *Receiver) unindex(s *stream) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if s.closed = true; r.byNode[s.producer.Node] == s {
+	s.closed = true
+	if r.byNode[s.producer.Node] == s {
 		delete(r.byNode, s.producer.Node)
 	}
 }

@@ -64,7 +64,8 @@ func (b *branch) send(ctx context.Context, typ wire.FrameType, seq uint64) error
 			b.payload = nil // only a stream's first batch, with its schemas, is that large
 		}
 	}()
-	if t.queue(wire.AppendFrame(t.queued, typ, b.id, b.payload)); typ == wire.FrameBatch {
+	t.queue(wire.AppendFrame(t.queued, typ, b.id, b.payload))
+	if typ == wire.FrameBatch {
 		b.sent, t.waiting[b.id] = seq, true
 		t.link.expect()
 	}
@@ -84,7 +85,8 @@ func (b *branch) Close() {
 	t := b.trunk
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if b.dropped = true; !t.broken {
+	b.dropped = true
+	if !t.broken {
 		delete(t.branches, b.id)
 		delete(t.waiting, b.id)
 		t.queue(wire.AppendFrame(t.queued, wire.FrameClose, b.id, nil))

@@ -99,7 +99,8 @@ func parseCertificates(content []byte) ([]*x509.Certificate, error) {
 	undecoded := bytes.Count(content, []byte("-----BEGIN"))
 	block, rest := pem.Decode(content)
 	for ; block != nil; block, rest = pem.Decode(rest) {
-		if undecoded--; block.Type != "CERTIFICATE" {
+		undecoded--
+		if block.Type != "CERTIFICATE" {
 			continue
 		}
 		certificate, err := x509.ParseCertificate(block.Bytes)

@@ -67,7 +67,8 @@ func TestDefaultBufferHoldsTwoHoursOfA128CPUNode(t *testing.T) {
 	stopped, stop := context.WithCancel(t.Context())
 	stop()
 	_ = sender.Close(stopped)
-	if t.Logf("two hours take %.1f MiB", float64(sender.current.backlog.Bytes())/(1<<20)); log.Count("the buffer is full") > 0 {
+	t.Logf("two hours take %.1f MiB", float64(sender.current.backlog.Bytes())/(1<<20))
+	if log.Count("the buffer is full") > 0 {
 		t.Error("the buffer overflowed")
 	}
 }

@@ -82,7 +82,8 @@ func (i *issued) issue(commonName string, options ...func(*x509.Certificate)) *i
 	}
 	child.certificate, err = x509.ParseCertificate(der)
 	expectError(t, err, "")
-	if child.caPEM = child.certPEM; i.certificate != nil {
+	child.caPEM = child.certPEM
+	if i.certificate != nil {
 		child.caPEM, child.chainPEM = i.caPEM, slices.Concat(child.certPEM, i.chainPEM)
 	}
 	return child

@@ -22,7 +22,8 @@ func TestOutageLosesAndRepeatsNothing(t *testing.T) {
 		node.run(t, 60)
 		network.setDown(false)
 		node.run(t, 5)
-		if node.finish(t, sink); sink.rows() != 70 || len(sink.gaps) > 0 {
+		node.finish(t, sink)
+		if sink.rows() != 70 || len(sink.gaps) > 0 {
 			t.Errorf("%d rows, gaps %v", sink.rows(), sink.gaps)
 		}
 		if lines := node.log.Count("cannot deliver"); lines > 4 {
@@ -145,11 +146,13 @@ func TestSilentRootIsLeftAndSlowRootIsNot(t *testing.T) {
 		sink.stall(true)
 		node.run(t, 60)
 		sink.stall(false)
-		if synctest.Wait(); network.dials != 1 {
+		synctest.Wait()
+		if network.dials != 1 {
 			t.Errorf("left a slow root %d times", network.dials-1)
 		}
 		mute.Store(true)
-		if node.run(t, 12); sink.rows() != node.sent {
+		node.run(t, 12)
+		if sink.rows() != node.sent {
 			t.Errorf("%d of %d rows arrived", sink.rows(), node.sent)
 		}
 		node.finish(t, sink)
@@ -166,7 +169,8 @@ func TestDataForOneStoreGoesToNoOther(t *testing.T) {
 		sink.with(func() { sink.id = "two" })
 		node.run(t, 2)
 		network.setDown(false)
-		if node.run(t, 20); sink.rows() != 2 || node.log.Count("holds data for store one") != 1 {
+		node.run(t, 20)
+		if sink.rows() != 2 || node.log.Count("holds data for store one") != 1 {
 			t.Errorf("%d rows; log:\n%s", sink.rows(), node.log.String())
 		}
 		sink.with(func() { sink.id = "one" })
@@ -198,7 +202,8 @@ func TestNodeCannotReportForAnother(t *testing.T) {
 		if err := node.SendSpan(metric.Span{Job: "7", Node: "n2"}); err != nil {
 			t.Fatal(err)
 		}
-		if node.run(t, 1); sink.rows() > 0 || network.log.Count("reported a job for node n2") == 0 {
+		node.run(t, 1)
+		if sink.rows() > 0 || network.log.Count("reported a job for node n2") == 0 {
 			t.Errorf("%d rows; log:\n%s", sink.rows(), network.log.String())
 		}
 	})

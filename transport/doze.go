@@ -39,7 +39,8 @@ func newDozer(l *link) dozer {
 	const recordOverhead = 22 // of TLS 1.3
 	d := dozer{wakeBytes: wire.UsualAckBytes + 1}
 	raw := beneathTLS(l.conn)
-	if d.conn, _ = raw.(lateWaker); raw != l.conn {
+	d.conn, _ = raw.(lateWaker)
+	if raw != l.conn {
 		d.wakeBytes += recordOverhead
 	}
 	return d

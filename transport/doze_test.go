@@ -34,7 +34,8 @@ func TestABoostAndTheEndReachANodeThatDozes(t *testing.T) {
 		return node.current.backlog.Newest() + 1 - node.current.backlog.Oldest()
 	}
 	for sink.rows() < max(1, node.sent) || waiting() < dozeBatches {
-		if node.send(t); node.sent > 60 {
+		node.send(t)
+		if node.sent > 60 {
 			t.Fatal("the node never dozed")
 		}
 		time.Sleep(steadyGap/3 + 50*time.Millisecond)

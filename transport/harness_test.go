@@ -104,7 +104,8 @@ func (s *memorySink) check(t *testing.T, n int) {
 	}
 	stored := map[metric.Time]int{}
 	for i, tick := range s.ticks {
-		if stored[tick]++; s.values[i] != valueAt(tick) || stored[tick] > 1 {
+		stored[tick]++
+		if s.values[i] != valueAt(tick) || stored[tick] > 1 {
 			t.Fatalf("tick %d is stored %d times, with %d for %d", tick, stored[tick], s.values[i], valueAt(tick))
 		}
 	}
@@ -175,7 +176,8 @@ type node struct {
 func startNode(t *testing.T, options SenderOptions) *node {
 	t.Helper()
 	n := &node{schema: &metric.Schema{Set: "s", Metrics: []metric.Metric{{Name: "n", Kind: metric.Counter}}}}
-	if options.Node, options.Log = cmp.Or(options.Node, "n1"), n.log.Logger(); options.Upstream.Buffer == 0 {
+	options.Node, options.Log = cmp.Or(options.Node, "n1"), n.log.Logger()
+	if options.Upstream.Buffer == 0 {
 		options.Upstream.Buffer = 1 << 20
 	}
 	if options.Upstream.Addresses == nil {
@@ -220,7 +222,8 @@ func (n *node) finish(t *testing.T, sink *memorySink) {
 	if err := n.closeWithin(time.Minute); err != nil {
 		t.Fatalf("%v\n%s", err, n.log.String())
 	}
-	if sink.check(t, n.sent); !sink.final {
+	sink.check(t, n.sent)
+	if !sink.final {
 		t.Error("the epoch's end did not arrive")
 	}
 }

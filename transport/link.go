@@ -47,7 +47,8 @@ func (l *link) run(ctx context.Context, serve func(context.Context, *link) error
 
 	timeout := time.AfterFunc(l.patience, func() { l.hangUp(fmt.Errorf("no answer within %s", l.patience)) })
 	err := l.connect(ctx)
-	if timeout.Stop(); err == nil {
+	timeout.Stop()
+	if err == nil {
 		if better, _ := l.router.better(l.self); better != "" {
 			return errMoving
 		}
@@ -78,7 +79,8 @@ func (l *link) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if l.self = Address(members.Self); l.self != "" && l.self != l.address && slices.Contains(members.Addresses, string(l.address)) {
+	l.self = Address(members.Self)
+	if l.self != "" && l.self != l.address && slices.Contains(members.Addresses, string(l.address)) {
 		// Two members' addresses lead to one host. Moving would only lead here again.
 		l.router.shun(l.address)
 	}

@@ -65,7 +65,8 @@ func (t *transfer) try(fd uintptr) bool {
 
 // WakeAt leaves a reader waiting until so many bytes have come, or the connection ends.
 func (c *quietConn) WakeAt(bytes int) error {
-	if c.mark.bytes = int32(bytes); c.mark.step == nil {
+	c.mark.bytes = int32(bytes)
+	if c.mark.step == nil {
 		c.mark.step = c.mark.set
 	}
 	if err := c.raw.Control(c.mark.step); err != nil || c.mark.errno == 0 {
@@ -87,7 +88,8 @@ func (m *lowWater) set(fd uintptr) {
 
 // Read is for one goroutine at a time.
 func (c *quietConn) Read(p []byte) (int, error) {
-	if c.read.data = p; len(p) == 0 {
+	c.read.data = p
+	if len(p) == 0 {
 		return 0, nil
 	}
 	switch err := c.raw.Read(c.read.step); {
@@ -105,7 +107,8 @@ func (c *quietConn) Read(p []byte) (int, error) {
 func (c *quietConn) Write(p []byte) (n int, err error) {
 	// The copy into the socket cannot be preempted, so it is kept short.
 	const mostAtOnce = 64 << 10
-	if c.write.flags = unix.MSG_NOSIGNAL; c.more.Load() {
+	c.write.flags = unix.MSG_NOSIGNAL
+	if c.more.Load() {
 		c.write.flags |= unix.MSG_MORE
 	}
 	for n < len(p) {

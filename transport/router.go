@@ -106,7 +106,8 @@ func (r *router) run(ctx context.Context, serve func(context.Context, *link) err
 				hurry, retry = nil, 0
 			case <-ctx.Done():
 			}
-			if retry = min(max(2*retry, shortestRetry), longestRetry); hurry == nil && r.hurry != nil {
+			retry = min(max(2*retry, shortestRetry), longestRetry)
+			if hurry == nil && r.hurry != nil {
 				retry = shortestRetry
 			}
 			clear(tried)

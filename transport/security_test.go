@@ -109,7 +109,8 @@ func TestAddresses(t *testing.T) {
 		var address Address
 		got := "bad"
 		if address.UnmarshalText([]byte(text)) == nil {
-			if got = string(address); (&Security{}).Permits(address) != nil {
+			got = string(address)
+			if (&Security{}).Permits(address) != nil {
 				got = "needs a key"
 			}
 		}
@@ -145,7 +146,8 @@ func TestBadPeerLosesOnlyItsOwnConnection(t *testing.T) {
 		conn.Close()
 		node.send(t)
 	}
-	if node.finish(t, sink); sink.rows() != 5 || node.log.Count("connected") != 1 {
+	node.finish(t, sink)
+	if sink.rows() != 5 || node.log.Count("connected") != 1 {
 		t.Errorf("%d rows; log:\n%s", sink.rows(), node.log.String())
 	}
 }
@@ -157,7 +159,8 @@ func TestBacklogLargerThanTheSocket(t *testing.T) {
 	for range 60_000 {
 		node.send(t)
 	}
-	if node.finish(t, sink); sink.rows() != node.sent {
+	node.finish(t, sink)
+	if sink.rows() != node.sent {
 		t.Errorf("%d of %d rows arrived", sink.rows(), node.sent)
 	}
 }

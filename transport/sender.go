@@ -87,7 +87,8 @@ func NewSender(options SenderOptions) (*Sender, error) {
 		router: router, now: options.Now, log: options.Log, dozes: options.Dozes,
 		ready: make(chan struct{}, 1), closing: make(chan struct{}), stop: stop, stopped: make(chan struct{}),
 	}
-	if router.hurry = s.closing; s.now == nil {
+	router.hurry = s.closing
+	if s.now == nil {
 		s.now = time.Now
 	}
 	s.current = &epoch{
@@ -188,10 +189,12 @@ func (s *Sender) seal() {
 	}
 	backlog := s.current.backlog
 	overflowed := backlog.Overflowed()
-	if backlog.Add(&s.encoder); !overflowed && backlog.Overflowed() {
+	backlog.Add(&s.encoder)
+	if !overflowed && backlog.Overflowed() {
 		s.log.Error("the buffer is full, so the oldest rows are being dropped; a gap record will say which")
 	}
-	if wake.Signal(s.ready); s.spooler != nil {
+	wake.Signal(s.ready)
+	if s.spooler != nil {
 		wake.Signal(s.spooler.ready)
 	}
 }

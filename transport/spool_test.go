@@ -26,7 +26,8 @@ func duringOutage(t *testing.T, upstream Upstream, test func(*testing.T, *outage
 		o.network = newNetwork(t, o.sink)
 		o.options = SenderOptions{Dial: o.network.dial, Upstream: upstream, Spool: o.disk, Dozes: true}
 		o.node = startNode(t, o.options)
-		if o.run(t, 5); len(o.disk.Files("")) > 0 {
+		o.run(t, 5)
+		if len(o.disk.Files("")) > 0 {
 			t.Error("the spool is written while all is delivered")
 		}
 		o.network.setDown(true)
@@ -105,7 +106,8 @@ func TestADamagedSpoolGivesWhatCameBeforeTheDamage(t *testing.T) {
 				if header {
 					at = 20
 				}
-				if data[at] ^= 1; disk.WriteFile(o.disk, name, data) != nil {
+				data[at] ^= 1
+				if disk.WriteFile(o.disk, name, data) != nil {
 					t.Fatal("cannot write")
 				}
 			}
@@ -122,7 +124,8 @@ func TestAFullSpoolDiskIsReportedOnceAndCaughtUpWith(t *testing.T) {
 	duringOutage(t, Upstream{}, func(t *testing.T, o *outage) {
 		o.run(t, 10)
 		o.disk.FailAfter(1, syscall.ENOSPC)
-		if o.run(t, 10); o.log.Count("cannot write the spool") != 1 {
+		o.run(t, 10)
+		if o.log.Count("cannot write the spool") != 1 {
 			t.Error(o.log.String())
 		}
 		o.disk.Heal()
@@ -133,7 +136,8 @@ func TestAFullSpoolDiskIsReportedOnceAndCaughtUpWith(t *testing.T) {
 	})
 	duringOutage(t, Upstream{}, func(t *testing.T, o *outage) {
 		o.disk.FailAfter(0, syscall.ENOSPC)
-		if o.run(t, 10); o.closeWithin(time.Second) == nil {
+		o.run(t, 10)
+		if o.closeWithin(time.Second) == nil {
 			t.Error("rows were lost, and Close does not say so")
 		}
 	})

@@ -37,7 +37,8 @@ func startSpooler(s *Sender, dir disk.Dir, limit int) *spooler {
 	}
 	var removed int
 	var err error
-	if p.earlier, removed, err = spool.List(dir, s.current.producer.Node, 2*int64(limit)); err != nil || removed > 0 {
+	p.earlier, removed, err = spool.List(dir, s.current.producer.Node, 2*int64(limit))
+	if err != nil || removed > 0 {
 		p.log.Warn("some spooled rows are given up; a gap record will say which", "files", removed, "error", err)
 	}
 	go func() {
@@ -74,7 +75,8 @@ func (p *spooler) update(trivial func() bool) error {
 		frames, err := e.backlog.AppendFrames(p.frames[:0], ownStream, &p.cursor)
 		s.mu.Unlock()
 
-		if p.frames, p.cursor.Received = frames, p.cursor.Sent; err == nil && header != nil {
+		p.frames, p.cursor.Received = frames, p.cursor.Sent
+		if err == nil && header != nil {
 			p.exists, err = true, p.file.Begin(*header)
 		}
 		if err == nil && len(frames) == 0 {

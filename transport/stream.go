@@ -73,7 +73,8 @@ func (s *stream) receive(ctx context.Context, frame wire.Frame) (err error) {
 	}
 	b := s.link.batches.Get().(*metric.Batch)
 	defer s.link.batches.Put(b)
-	switch b.Reset(); frame.Type {
+	b.Reset()
+	switch frame.Type {
 	case wire.FrameStatus:
 		var status Status
 		if status, err = wire.ParseJSON[Status](frame); err == nil {

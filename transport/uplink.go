@@ -37,7 +37,8 @@ func (u *uplink) serve(ctx context.Context) error {
 	if err := u.open(); err != nil {
 		return err
 	}
-	if u.link.opened(); u.dozes {
+	u.link.opened()
+	if u.dozes {
 		u.doze = newDozer(u.link)
 	}
 	written := make(chan struct{})
@@ -135,7 +136,8 @@ func (u *uplink) takeFrames(out []byte) ([]byte, error) {
 		u.doze.noteBatch()
 		// Only the next batch brings the answer, so that must not wait for it.
 		mayWait := fresh == 1 && wasDozing && u.isSteady() && backlog.LeavesRoom(&u.cursor)
-		if u.doze.unhurried = mayWait && !u.doze.unhurried; u.doze.unhurried {
+		u.doze.unhurried = mayWait && !u.doze.unhurried
+		if u.doze.unhurried {
 			out = wire.AppendFrame(out, wire.FrameUnhurried, ownStream, nil)
 		}
 	}
@@ -194,7 +196,8 @@ func (u *uplink) acknowledge(ack wire.Ack) error {
 		return fmt.Errorf("the aggregator acknowledged batch %d, which was never made", ack.Durable)
 	}
 	backlog.Acknowledge(ack.Durable)
-	if u.cursor.Received = max(u.cursor.Received, ack.Received); !backlog.Overflowed() {
+	u.cursor.Received = max(u.cursor.Received, ack.Received)
+	if !backlog.Overflowed() {
 		u.cursor.Received = max(u.cursor.Received, backlog.Oldest()-1)
 	}
 	if u.cursor.Sent < backlog.Newest() {
@@ -242,7 +245,8 @@ func (k *statusKeeper) next(wall time.Time, buffered int, prompt bool) (status w
 	const step = 16 << 10
 	rose := buffered-k.buffered > max(step, k.buffered/4)
 	fell := k.buffered >= step && buffered < k.buffered*3/4
-	if send = send || (rose || fell) && now.Sub(k.sent) >= time.Second; send {
+	send = send || (rose || fell) && now.Sub(k.sent) >= time.Second
+	if send {
 		k.buffered, k.sent = buffered, now
 	}
 	status.BufferedBytes = buffered

@@ -30,7 +30,8 @@ func (a *answer) add(value any) error {
 	header := a.w.Header()
 	switch value := value.(type) {
 	case route.File:
-		if header.Set("Content-Type", value.ContentType); value.Name != "" {
+		header.Set("Content-Type", value.ContentType)
+		if value.Name != "" {
 			header.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": value.Name}))
 		}
 		a.pending.Write(value.Body)

@@ -54,7 +54,8 @@ func (s *Server) dispatch(rt route.Route) http.Handler {
 		}
 		out := &answer{w: w}
 		if !rt.Light {
-			if out.ticket = s.queries.Open(caller.Name()); out.ticket == nil {
+			out.ticket = s.queries.Open(caller.Name())
+			if out.ticket == nil {
 				s.fail(w, r, caller, errTooMany)
 				return
 			}

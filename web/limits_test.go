@@ -149,7 +149,8 @@ func TestOnlyStaffLearnWhyTheServerFailed(t *testing.T) {
 	var rows int
 	var failure error
 	for series, err := range s.client("sam").Scan(t.Context(), query.RowQuery{Query: store.Query{Set: "cpu"}}) {
-		if failure = err; err == nil {
+		failure = err
+		if err == nil {
 			rows += series.Len()
 		}
 	}

@@ -45,7 +45,8 @@ func (w *watches) close(name string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.total--
-	if w.each[name]--; w.each[name] == 0 {
+	w.each[name]--
+	if w.each[name] == 0 {
 		delete(w.each, name)
 	}
 }
@@ -75,7 +76,8 @@ func (s *Server) callLive(ctx context.Context, rt route.Route, call route.Call, 
 			round = ctx
 			return read(ctx, now)
 		})
-		if round = ctx; err == nil && out.pending.Len() > 0 {
+		round = ctx
+		if err == nil && out.pending.Len() > 0 {
 			err = out.flush()
 		}
 		// Counting it for each of the caller's watches gives them together the share of one.

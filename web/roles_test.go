@@ -139,7 +139,8 @@ func TestOnlyAdministratorsGetEnergyBelowASecond(t *testing.T) {
 			q := store.Query{Nodes: n1, From: at(float64(from) / 10), To: at(22)}
 			var energy, draw []string
 			for tenth := from; tenth <= 220; tenth++ {
-				if draw = append(draw, "[50 ]"); tenth%step == 0 {
+				draw = append(draw, "[50 ]")
+				if tenth%step == 0 {
 					energy, draw[len(draw)-1] = append(energy, fmt.Sprint([]uint64{joules(tenth)})), fmt.Sprint([]int{50, tenth})
 				}
 			}

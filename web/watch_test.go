@@ -69,7 +69,8 @@ func TestAWatchEndsWithItsTokenOrSession(t *testing.T) {
 	direct, browser := s.beginWatch(bearer(secret)), s.beginWatch(session)
 	ends := func(stream io.Reader, reason string) {
 		text, err := io.ReadAll(stream)
-		if check(t, err); !strings.Contains(string(text), `{"error":"`+reason) {
+		check(t, err)
+		if !strings.Contains(string(text), `{"error":"`+reason) {
 			t.Errorf("the stream was %s", text)
 		}
 	}

@@ -31,7 +31,8 @@ func (t *tally) addMissed(s *metric.Series) {
 func (t *tally) settle() (stored, missed, lost int) {
 	excuses := int(t.missedAfter - t.missedBefore)
 	for tick := t.from; tick < t.to; tick = tick.Add(interval) {
-		if stored += t.values[tick]; t.values[tick] == 0 && excuses > 0 {
+		stored += t.values[tick]
+		if t.values[tick] == 0 && excuses > 0 {
 			missed, excuses = missed+seriesPerNode, excuses-1
 		} else {
 			lost += max(0, seriesPerNode-t.values[tick])

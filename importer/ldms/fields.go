@@ -62,7 +62,8 @@ func outputFields(schema *metric.Schema, instances []string, kernel Kernel) []fi
 		var fields []field
 		for _, instance := range instances {
 			for _, f := range metrics {
-				if f.name, f.instance = f.name+"#"+instance, instance; schema.Set == "infiniband" {
+				f.name, f.instance = f.name+"#"+instance, instance
+				if schema.Set == "infiniband" {
 					f.name = "ib." + strings.ReplaceAll(f.name, "/", ".")
 				}
 				fields = append(fields, f)

@@ -166,7 +166,8 @@ type mapper struct {
 }
 
 func (m *mapper) chooseSet() error {
-	if m.set = setOf(m.columns); m.set == "" {
+	m.set = setOf(m.columns)
+	if m.set == "" {
 		m.set = m.Set
 	}
 	if m.set == "" && m.Schema == "" {

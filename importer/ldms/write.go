@@ -104,7 +104,8 @@ func (w *writer) hold(s *metric.Series, i int) error {
 	}
 	key, instance := heldKey{s.Times[i], s.Instance}, ""
 	if w.wide {
-		if key.instance, instance = "", s.Instance; !w.instances[instance] {
+		key.instance, instance = "", s.Instance
+		if !w.instances[instance] {
 			return fmt.Errorf("instance %q appeared after the header was written; try again", instance)
 		}
 	}

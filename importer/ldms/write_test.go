@@ -21,7 +21,8 @@ func TestALongPeriodIsWrittenInPartsWithEachRowOnce(t *testing.T) {
 			s.Columns[0].Reset(s.Len())
 			for i, at := range s.Times {
 				s.Offsets, s.Jobs = append(s.Offsets, metric.NoOffset), append(s.Jobs, "")
-				if s.Columns[0].Set(i, metric.UintValue(uint64(10+5*i))); from <= at && at <= to {
+				s.Columns[0].Set(i, metric.UintValue(uint64(10+5*i)))
+				if from <= at && at <= to {
 					if err := visit(s, i); err != nil {
 						return fmt.Errorf("row %d: %w", i, err)
 					}

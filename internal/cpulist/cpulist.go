@@ -14,7 +14,8 @@ const maxCPUs = 1 << 16
 // Parse parses a list such as "0-3,8" into ascending numbers, each
 // once. An empty list has no CPUs.
 func Parse(text string) ([]int, error) {
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return nil, nil
 	}
 	var cpus []int

@@ -25,7 +25,8 @@ func TestHostListOf(t *testing.T) {
 		}
 		expanded, err := list.Expand(len(names))
 		slices.Sort(names)
-		if slices.Sort(expanded); err != nil || !slices.Equal(expanded, names) {
+		slices.Sort(expanded)
+		if err != nil || !slices.Equal(expanded, names) {
 			t.Errorf("%s reads back as %v, %v", want, expanded, err)
 		}
 	}

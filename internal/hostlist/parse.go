@@ -48,7 +48,8 @@ func parseTerm(text string) (term, error) {
 		if err != nil {
 			return nil, err
 		}
-		if length += p.longest(); length > maxNameBytes {
+		length += p.longest()
+		if length > maxNameBytes {
 			return nil, fmt.Errorf("a name may have at most %d bytes", maxNameBytes)
 		}
 		t, text = append(t, p), rest

@@ -92,7 +92,8 @@ func (l *Latest) Observe(node string, t *metric.Table) {
 	now := time.Now()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.heard[node] = now; now.Sub(l.swept) > shortestLife {
+	l.heard[node] = now
+	if now.Sub(l.swept) > shortestLife {
 		l.sweep(now)
 	}
 	if !shown {
@@ -117,7 +118,8 @@ func (l *Latest) Observe(node string, t *metric.Table) {
 		return
 	}
 	if last == nil {
-		if last = new(reading); l.sets[set] == nil {
+		last = new(reading)
+		if l.sets[set] == nil {
 			l.sets[set] = map[origin]*reading{}
 		}
 		l.sets[set][from] = last

@@ -89,7 +89,8 @@ func convert(m metric.Metric, reduced bool) (string, Scale) {
 	if at := strings.LastIndex(name, "_"+unit+"_"); unit != "" && at >= 0 && (reduced || at+len(unit)+2 == len(name)) {
 		name, base = name[:at]+name[at+len(unit)+1:], baseUnitOf(unit)
 	}
-	if name += base.name; isRate {
+	name += base.name
+	if isRate {
 		name += "_per_second"
 	}
 	return name, base.scale

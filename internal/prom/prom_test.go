@@ -85,7 +85,8 @@ strobe_disk_info{node="n1",name="a\"\n\\",text_node="x"} 1
 		if got := text(t, l, true); !strings.HasSuffix(got, `strobe_job_n{node="n1",name="7",job_id="7"} 5`+"\n") {
 			t.Errorf("with jobs:\n%s", got)
 		}
-		if time.Sleep(16 * time.Second); text(t, l, true) != "" || l.values != 0 {
+		time.Sleep(16 * time.Second)
+		if text(t, l, true) != "" || l.values != 0 {
 			t.Errorf("a silent node still has %d values", l.values)
 		}
 	})

@@ -130,7 +130,8 @@ func (d *Decoder) decodeRow(r *Reader, row *metric.Row) {
 					continue
 				}
 			}
-			if r.data = data; d.last.Schema.Metrics[i].Type == metric.Text {
+			r.data = data
+			if d.last.Schema.Metrics[i].Type == metric.Text {
 				row.Texts[i] = string(r.Bytes())
 			} else {
 				values[i] = decodeNumber(r, values[i])

@@ -44,7 +44,8 @@ func (e *Encoder) Append(dst []byte, t *metric.Table) ([]byte, error) {
 		return dst, fmt.Errorf("set %s: %w", e.last.Schema.Set, err)
 	}
 
-	if dst, e.chain = e.appendTime(dst, t), nil; sameInstances {
+	dst, e.chain = e.appendTime(dst, t), nil
+	if sameInstances {
 		dst = append(dst, 0)
 	} else {
 		dst = e.appendInstances(dst, t.Rows)
@@ -57,7 +58,8 @@ func (e *Encoder) Append(dst []byte, t *metric.Table) ([]byte, error) {
 
 func (e *Encoder) appendTime(dst []byte, t *metric.Table) []byte {
 	dst = binary.AppendVarint(dst, int64(t.Time-e.last.Time.Add(e.last.Interval)))
-	if e.last.Time = t.Time; t.Offset == metric.NoOffset {
+	e.last.Time = t.Time
+	if t.Offset == metric.NoOffset {
 		return append(dst, 0)
 	}
 	return binary.AppendUvarint(dst, zigzag(int64(t.Offset))+1)
@@ -126,7 +128,8 @@ func (e *Encoder) appendRow(dst []byte, row, last *metric.Row) []byte {
 		bitmapAt := len(dst)
 		dst = appendZeros(dst, bitmapBytes(row.Len()))
 		for i, known := range row.Known {
-			if setKnown(last, i, known); known {
+			setKnown(last, i, known)
+			if known {
 				dst[bitmapAt+i/8] |= 1 << (i % 8)
 			}
 		}
@@ -165,7 +168,8 @@ func appendZeros(dst []byte, n int) []byte {
 }
 
 func setKnown(row *metric.Row, i int, known bool) {
-	if row.Known[i] = known; !known {
+	row.Known[i] = known
+	if !known {
 		row.Bits[i] = 0
 		if len(row.Texts) > 0 {
 			row.Texts[i] = ""

@@ -48,7 +48,8 @@ func TestTablesPassThroughAHop(t *testing.T) {
 			t.Fatal(err)
 		}
 		if followed && fate > 1 {
-			if passed++; !bytes.Equal(first, second) {
+			passed++
+			if !bytes.Equal(first, second) {
 				t.Fatalf("table %d was encoded again", tick)
 			}
 		}

@@ -64,7 +64,8 @@ func newState(schema *metric.Schema, interval time.Duration) state {
 func (s *state) blank(row metric.Row, instance string) metric.Row {
 	row.Instance, row.Job = instance, ""
 	row.Reset(len(s.last.Schema.Metrics))
-	if clear(row.Bits); s.hasText {
+	clear(row.Bits)
+	if s.hasText {
 		row.Texts = slices.Grow(row.Texts, row.Len())[:row.Len()]
 		clear(row.Texts)
 	}

@@ -35,7 +35,8 @@ func parseSchema(data []byte) (*metric.Schema, error) {
 	for n := r.Count("the number of metrics", metric.MaxMetrics); n > 0 && r.Err() == nil; n-- {
 		m := metric.Metric{Name: string(r.Bytes()), Kind: metric.Gauge}
 		form := r.Byte()
-		if m.Type = metric.Type(form &^ counterFlag); form&counterFlag != 0 {
+		m.Type = metric.Type(form &^ counterFlag)
+		if form&counterFlag != 0 {
 			m.Kind = metric.Counter
 		}
 		m.Unit, m.Help, m.Slack = string(r.Bytes()), string(r.Bytes()), r.Uvarint()
@@ -73,7 +74,8 @@ func (c *SchemaCache) Parse(data []byte) (*metric.Schema, error) {
 		return nil, err
 	}
 	const maxBytes = 16 << 20
-	if c.bytes += len(data); c.schemas == nil || c.bytes > maxBytes {
+	c.bytes += len(data)
+	if c.schemas == nil || c.bytes > maxBytes {
 		c.schemas, c.bytes = map[string]*metric.Schema{}, len(data)
 	}
 	c.schemas[string(data)] = s

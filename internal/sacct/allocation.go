@@ -24,7 +24,8 @@ func (r row) allocation(a *metric.Accounting) (err error) {
 	tres, typedGPUs := map[string]string{}, 0
 	for item := range strings.SplitSeq(r.get("alloctres"), ",") {
 		name, value, _ := strings.Cut(item, "=")
-		if tres[name] = value; strings.HasPrefix(name, "gres/gpu:") {
+		tres[name] = value
+		if strings.HasPrefix(name, "gres/gpu:") {
 			typedGPUs += count(value)
 		}
 	}

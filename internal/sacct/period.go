@@ -45,7 +45,8 @@ func (p *parser) period(r row, earliest metric.Time) (period, error) {
 		base.submit, earliest = submits[0], max(earliest, submits[0])
 	}
 	active := slices.Contains([]string{"RUNNING", "SUSPENDED", "COMPLETING", "CONFIGURING", "SIGNALING", "STAGE_OUT", "STOPPED"}, state)
-	if base.running = ends == nil && (active || state == "" && r.has("end")); ends == nil && !timed && !base.running {
+	base.running = ends == nil && (active || state == "" && r.has("end"))
+	if ends == nil && !timed && !base.running {
 		p.Warn(r.line, r.id()+" has no end, and is taken to have ended as it began")
 	}
 

@@ -61,7 +61,8 @@ type reader struct {
 func rows(input io.Reader, o Options) iter.Seq2[row, error] {
 	return func(yield func(row, error) bool) {
 		r := reader{Options: o}
-		if r.lines, r.err = textfile.Open(input); r.err == nil && len(o.Columns) > 0 {
+		r.lines, r.err = textfile.Open(input)
+		if r.err == nil && len(o.Columns) > 0 {
 			r.layout = newLayout(o.Columns, cmp.Or(o.Delimiter, "|"))
 			r.err = r.layout.check(&o)
 		}
@@ -164,7 +165,8 @@ func (r *reader) place(found row, pieces []string) (row, error) {
 	if last := len(pieces) - 1; last == len(l.forms) && pieces[last] == "" && len(r.Columns) > 0 && !l.forms[last-1].free {
 		pieces = pieces[:last] // --parsable
 	}
-	if found.fields = l.align(pieces, true); found.fields == nil {
+	found.fields = l.align(pieces, true)
+	if found.fields == nil {
 		return found, l.misfit(pieces)
 	}
 	for i, f := range l.forms {

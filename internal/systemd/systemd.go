@@ -40,7 +40,8 @@ func Watchdog(ctx context.Context, progressing func(context.Context) error, log 
 		}
 		checkCtx, cancel := context.WithTimeout(ctx, period)
 		err := progressing(checkCtx)
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			notify(daemon.SdNotifyWatchdog)
 		} else if ctx.Err() == nil {
 			log.Error("work is not progressing; systemd restarts this program if that lasts", "error", err, "limit", limit)

@@ -22,7 +22,8 @@ func TestWatchdogIsFedOnlyForProgress(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	checks := 0
 	Watchdog(ctx, func(context.Context) error {
-		if checks++; checks == 2 {
+		checks++
+		if checks == 2 {
 			return nil
 		} else if checks == 5 {
 			stop()

@@ -38,7 +38,8 @@ func (r *Record) Split(line string, more func() (string, error)) (err error) {
 		} else if bare != "" {
 			return errors.New("text follows a closing quote; write a quote within quotes twice")
 		}
-		if r.Fields = append(r.Fields, field); last {
+		r.Fields = append(r.Fields, field)
+		if last {
 			r.Unfinished = !quoted && !strings.HasSuffix(line, "\n") && !strings.HasSuffix(line, "\r")
 			return nil
 		}
@@ -59,7 +60,8 @@ func unquote(line string, more func() (string, error)) (field, rest string, err 
 		case closed:
 			return text.String(), after, nil
 		default:
-			if line, err = more(); errors.Is(err, io.EOF) {
+			line, err = more()
+			if errors.Is(err, io.EOF) {
 				return "", "", errors.New("a quote is never closed; is the file cut short?")
 			} else if err != nil {
 				return "", "", err

@@ -30,7 +30,8 @@ type Lines struct {
 func Open(input io.Reader) (*Lines, error) {
 	buffered := bufio.NewReader(input)
 	start, err := buffered.Peek(4)
-	switch input = buffered; {
+	input = buffered
+	switch {
 	case err != nil && !errors.Is(err, io.EOF):
 		return nil, err
 	case bytes.HasPrefix(start, []byte("\x1f\x8b")):

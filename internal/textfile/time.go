@@ -22,7 +22,8 @@ func ParseTime(field string, zone *time.Location) (metric.Time, error) {
 // ParseTimes is like ParseTime, but returns both meanings of a time that the clocks showed twice.
 func ParseTimes(field string, zone *time.Location) (first, last metric.Time, err error) {
 	first, local, err := parseAnyTime(field)
-	if last = first; err == nil && local {
+	last = first
+	if err == nil && local {
 		first, last, err = inZone(field, time.UnixMicro(int64(first)).UTC(), zone)
 	}
 	if err == nil && (!first.Valid() || !last.Valid()) {

@@ -31,7 +31,8 @@ func (p keyPath) existsIn(value any) bool {
 	for _, step := range p {
 		if name, ok := step.(string); ok {
 			table, _ := value.(map[string]any)
-			if value, ok = table[name]; !ok {
+			value, ok = table[name]
+			if !ok {
 				return false
 			}
 			continue

@@ -99,7 +99,8 @@ func (p Param) parse(text string, value reflect.Value) (err error) {
 			return fmt.Errorf("%.40q is neither true nor false", text)
 		}
 	case *time.Duration:
-		if *target, err = time.ParseDuration(text); err != nil || *target < 0 {
+		*target, err = time.ParseDuration(text)
+		if err != nil || *target < 0 {
 			return fmt.Errorf("%.40q is not a duration such as 100ms or 5m", text)
 		}
 	case *int:
@@ -108,7 +109,8 @@ func (p Param) parse(text string, value reflect.Value) (err error) {
 		}
 		return p.checkRange(float64(*target))
 	case *float64:
-		if *target, err = strconv.ParseFloat(text, 64); err != nil || math.IsNaN(*target) || math.IsInf(*target, 0) {
+		*target, err = strconv.ParseFloat(text, 64)
+		if err != nil || math.IsNaN(*target) || math.IsInf(*target, 0) {
 			return fmt.Errorf("%.40q is not a number", text)
 		}
 		return p.checkRange(*target)

@@ -156,7 +156,8 @@ func SetProcess(row *metric.Row, start metric.Time) {
 
 // SetFlag sets a column to 1 or 0.
 func SetFlag(row *metric.Row, column int, set bool) {
-	if row.SetUint(column, 0); set {
+	row.SetUint(column, 0)
+	if set {
 		row.SetUint(column, 1)
 	}
 }

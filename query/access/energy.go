@@ -158,7 +158,8 @@ func blank(s *metric.Series, guarded map[string]bool, shown []bool) *metric.Seri
 				v.Set(i, s.Value(i, column))
 			}
 		}
-		if out.Columns[column] = v; len(s.Lows) > 0 {
+		out.Columns[column] = v
+		if len(s.Lows) > 0 {
 			nulls := metric.Vector{Bits: make([]uint64, s.Len()), Known: make([]bool, s.Len())}
 			out.Lows[column], out.Highs[column] = nulls, nulls
 		}
@@ -197,7 +198,8 @@ func (v coarseView) scanReduced(ctx context.Context, q store.Query, schema *metr
 				wanted = &metric.Schema{Set: s.Schema.Set, Metrics: s.Schema.Metrics[:n], Reduces: s.Schema.Reduces}
 			}
 			out := blank(s, guarded, shown)
-			if out.Schema, out.Columns = wanted, out.Columns[:n]; len(out.Lows) > 0 {
+			out.Schema, out.Columns = wanted, out.Columns[:n]
+			if len(out.Lows) > 0 {
 				out.Lows, out.Highs = out.Lows[:n], out.Highs[:n]
 			}
 			if !yield(out, nil) {

@@ -74,7 +74,8 @@ func (o own) Job(ctx context.Context, reference string) (metric.Job, error) {
 	}
 	// Scans and scores name the run by its reference, which must not lead to another's.
 	if latest.ID != "" {
-		if job, err = o.all.Job(ctx, latest.Reference()); err == nil && o.id.Sees(&job) {
+		job, err = o.all.Job(ctx, latest.Reference())
+		if err == nil && o.id.Sees(&job) {
 			return job, nil
 		}
 	}
@@ -92,7 +93,8 @@ func (o own) pin(ctx context.Context, reference string) (string, error) {
 		return "", err
 	}
 	// Two clusters may have started a job of one ID at one moment.
-	if job, err = o.all.Job(ctx, job.Reference()); err != nil || !o.id.Sees(&job) {
+	job, err = o.all.Job(ctx, job.Reference())
+	if err != nil || !o.id.Sees(&job) {
 		return "", o.noJob(reference)
 	}
 	return job.Reference(), nil

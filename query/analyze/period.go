@@ -58,7 +58,8 @@ func findPeriodDespiteOutliers(values []float64) (period, strength float64, clip
 		for i, x := range clipped {
 			clipped[i] = max(low, min(x, high))
 		}
-		if period, strength = findPeriod(clipped); period > 0 {
+		period, strength = findPeriod(clipped)
+		if period > 0 {
 			break
 		}
 	}

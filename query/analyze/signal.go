@@ -42,7 +42,8 @@ func (s *signal) values() []float64 {
 	values, known := make([]float64, len(s.sums)), 0
 	low, high := math.Inf(1), math.Inf(-1)
 	for i := range values {
-		if values[i] = s.sums[i] / s.weights[i]; s.weights[i] > 0 {
+		values[i] = s.sums[i] / s.weights[i]
+		if s.weights[i] > 0 {
 			known, low, high = known+1, min(low, values[i]), max(high, values[i])
 		}
 	}

@@ -48,9 +48,11 @@ func newWorld(t *testing.T, q query.RowQuery) *world {
 	w := &world{t: t, schema: &metric.Schema{Set: "s"}, interval: time.Second, stored: map[string][]row{}, given: map[row]int{}}
 	q.From = at(0)
 	w.follower = newFollower(q, func(u Update) error {
-		if w.resume = cmp.Or(u.Resume, w.resume); u.Series != nil {
+		w.resume = cmp.Or(u.Resume, w.resume)
+		if u.Series != nil {
 			for i, tick := range u.Series.Times {
-				if w.given[row{u.Series.Node, u.Series.Jobs[i], tick}]++; tick < w.resume && q.Margin == 0 {
+				w.given[row{u.Series.Node, u.Series.Jobs[i], tick}]++
+				if tick < w.resume && q.Margin == 0 {
 					t.Errorf("%s came after the resume %s", tick, w.resume)
 				}
 			}
@@ -72,7 +74,8 @@ func (w *world) Scan(_ context.Context, q query.RowQuery) iter.Seq2[*metric.Seri
 					s.Times, s.Jobs = append(s.Times, r.tick), append(s.Jobs, r.job)
 				}
 			}
-			if w.scanned += s.Len(); s.Len() > 0 && !yield(s, nil) {
+			w.scanned += s.Len()
+			if s.Len() > 0 && !yield(s, nil) {
 				return
 			}
 		}
@@ -141,7 +144,8 @@ func TestMostRoundsReadLittleAndOldSeriesAreForgotten(t *testing.T) {
 	}
 	w.expectEachOnce(at(0))
 	w.sweepAt, w.scanned = epoch.Add(time.Hour), 0
-	if w.step(); w.scanned > 7 || len(w.marks) > 30 {
+	w.step()
+	if w.scanned > 7 || len(w.marks) > 30 {
 		t.Errorf("a round read %d rows, and %d marks are kept", w.scanned, len(w.marks))
 	}
 }
@@ -164,11 +168,13 @@ func TestAWatchEndsWithItsJobsLastWindow(t *testing.T) {
 		w.schema.Reduces, w.interval = metric.Reduction{Set: "cpu", By: "job"}, 10*time.Second
 		w.add("all", "1", 10)
 		for w.second = 12; !w.finished; w.step() {
-			if w.job = (metric.Job{ID: "1", End: at(min(w.second, 21)), Running: w.second < 21}); w.second == lastRow {
+			w.job = (metric.Job{ID: "1", End: at(min(w.second, 21)), Running: w.second < 21})
+			if w.second == lastRow {
 				w.add("all", "1", 30)
 			}
 		}
-		if w.expectEachOnce(at(0)); w.second-1 != want {
+		w.expectEachOnce(at(0))
+		if w.second-1 != want {
 			t.Errorf("with the last row at %d s, it ended at %d s, want %d", lastRow, w.second-1, want)
 		}
 	}

@@ -94,7 +94,8 @@ func (f *follower) round(ctx context.Context, s query.Service) error {
 
 func (f *follower) swept(began time.Time) {
 	now := f.now()
-	if f.sweepAt = now.Add(min(max(sweepEvery, sweepFactor*now.Sub(began)), lateness)); began.Before(f.raiseAt) {
+	f.sweepAt = now.Add(min(max(sweepEvery, sweepFactor*now.Sub(began)), lateness))
+	if began.Before(f.raiseAt) {
 		return
 	}
 	if f.nextFloor > f.floor {
@@ -117,7 +118,8 @@ func (f *follower) begin() error {
 // new rows before then too, and returns the time from which to read each such.
 func (f *follower) read(ctx context.Context, source query.Service, nodes []string, from metric.Time) (behind map[string]metric.Time, _ error) {
 	q := f.q
-	if q.Nodes, q.From = nodes, from; from > f.floor {
+	q.Nodes, q.From = nodes, from
+	if from > f.floor {
 		q.Margin = 0
 	}
 	behind = map[string]metric.Time{}
@@ -144,7 +146,8 @@ func (f *follower) read(ctx context.Context, source query.Service, nodes []strin
 			continue
 		}
 		// A tick from the future does not count, or one wrong clock would hide all other nodes.
-		if f.newest = max(f.newest, min(s.Times[s.Len()-1], metric.TimeOf(f.now()))); len(f.marks) > maxSeries {
+		f.newest = max(f.newest, min(s.Times[s.Len()-1], metric.TimeOf(f.now())))
+		if len(f.marks) > maxSeries {
 			return nil, ErrTooWide
 		}
 		if err = f.begin(); err == nil {

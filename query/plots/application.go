@@ -59,7 +59,8 @@ func (d dataset) application(ctx context.Context, r reading) (application, error
 	app := application{phases: a.phases()}
 	for _, name := range slices.Sorted(maps.Keys(a.metrics)) {
 		plot := a.metrics[name]
-		if plot.flush(); len(plot.tracks) > 0 {
+		plot.flush()
+		if len(plot.tracks) > 0 {
 			p := newPanel(plot.quantity, plot.field, plot.members())
 			p.Across, app.panels = plot.across, append(app.panels, p)
 		}
@@ -98,7 +99,8 @@ func (a *appReader) read(ctx context.Context, d dataset) error {
 		a.cells -= len(plot.tracks) * plot.Columns
 		plot.add(member, s, plot.column, plot.terms, plot.stream(s).interval(s))
 		a.cells += len(plot.tracks) * plot.Columns
-		if a.values += s.Len() * len(s.Columns); a.values > maxValues/4 || a.cells > maxAppCells || len(plot.tracks) > maxMembers {
+		a.values += s.Len() * len(s.Columns)
+		if a.values > maxValues/4 || a.cells > maxAppCells || len(plot.tracks) > maxMembers {
 			return query.Refuse(query.ErrTooLarge, "there is too much of it to plot; zoom in on a shorter period")
 		}
 	}
@@ -132,7 +134,8 @@ func (a *appReader) plotOf(s *metric.Series, name string, tags map[string]string
 	case has(count):
 		plot.column, plot.quantity.Unit = count, "per_second"
 	case has(value):
-		if plot.column = value; name == appset.Phase {
+		plot.column = value
+		if name == appset.Phase {
 			plot.terms[0].weight = 100
 		}
 	default:

@@ -58,13 +58,15 @@ func (d dataset) extent(ctx context.Context, s source, now metric.Time) (extent 
 			if err != nil {
 				return nil, err
 			}
-			if interval = series.Interval; series.Len() > 0 {
+			interval = series.Interval
+			if series.Len() > 0 {
 				return &Period{series.Times[0], series.Times[series.Len()-1]}, nil
 			}
 		}
 		return nil, nil
 	}
-	if extent, err = firstAfter(0); extent == nil {
+	extent, err = firstAfter(0)
+	if extent == nil {
 		return nil, 0, err
 	}
 	// On a live store the first guess is right, and nothing more exact is needed.
@@ -80,7 +82,8 @@ func (d dataset) extent(ctx context.Context, s source, now metric.Time) (extent 
 			extent.To = max(found.To, guess)
 		}
 		// Nodes mostly end together, so every other guess is that the last one found is it.
-		if guess = extent.To + 1; round%2 == 1 {
+		guess = extent.To + 1
+		if round%2 == 1 {
 			guess = (extent.To + beyond) / 2
 		}
 	}

@@ -45,7 +45,8 @@ func (d dataset) events(ctx context.Context, r reading) ([]Event, error) {
 		}
 		policy, instance, _ := strings.Cut(s.Instance, "/")
 		for i, at := range s.Times {
-			if events = append(events, Event{at, s.Node, policy, instance, s.Value(i, 0).String()}); len(events) > 4*maxEvents {
+			events = append(events, Event{at, s.Node, policy, instance, s.Value(i, 0).String()})
+			if len(events) > 4*maxEvents {
 				trim()
 			}
 		}

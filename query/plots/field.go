@@ -142,7 +142,8 @@ func (b *binner) covers(p *point) bool {
 }
 
 func (t *track) add(column int, weight, mean, low, high Number) {
-	if t.weight[column] += weight; t.weight[column] == weight {
+	t.weight[column] += weight
+	if t.weight[column] == weight {
 		t.mean[column], t.low[column], t.high[column] = mean, low, high
 		return
 	}

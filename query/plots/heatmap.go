@@ -127,7 +127,8 @@ func NewHeatmap(ctx context.Context, s query.Service, q HeatmapQuery) (*Heatmap,
 	nodes := f.ordered(q.Order, labels)
 	h := &Heatmap{Quantity: quantity, Grid: f.Grid, Instances: append([]string{}, f.instances...), Nodes: len(nodes), JobsOmitted: jobs.Total - len(jobs.Jobs)}
 	h.Total, h.Reporting = f.total(nodes, quantity.Intensive)
-	if nodes = nodes[min(q.Skip, len(nodes)):]; q.Limit > 0 {
+	nodes = nodes[min(q.Skip, len(nodes)):]
+	if q.Limit > 0 {
 		nodes = nodes[:min(q.Limit, len(nodes))]
 	}
 	h.Picture, h.Groups, h.Jobs = f.picture(nodes, q.Show, q.Height), groupsOf(nodes, labels), outlines(nodes, jobs.Jobs)
@@ -155,7 +156,8 @@ func (d dataset) readNodes(ctx context.Context, quantity Quantity, q HeatmapQuer
 	}
 	r := reading{Period: q.Period, columns: q.Width, extremes: q.Show != "mean", noLows: q.Show != "min"}
 	unselected := func(node string) bool { return q.Nodes != nil && !q.Nodes.Contains(node) }
-	if known = slices.DeleteFunc(known, unselected); q.Nodes != nil {
+	known = slices.DeleteFunc(known, unselected)
+	if q.Nodes != nil {
 		// A list with wildcards cannot be expanded, and is applied afterward.
 		r.nodes, _ = q.Nodes.Expand(maxMembers)
 	}

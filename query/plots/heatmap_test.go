@@ -106,7 +106,8 @@ func TestDerivedQuantities(t *testing.T) {
 		{"network_rx", "", []float64{14, 9}}, {"network_rx", "a/1", []float64{7, 9}},
 	} {
 		h := draw(t, s, HeatmapQuery{Metric: c.metric, Instance: c.instance, Period: during(0, 40), Width: 2})
-		if expect(t, c.metric+" "+c.instance, cells(h.Picture), c.want...); c.metric == "gpu" {
+		expect(t, c.metric+" "+c.instance, cells(h.Picture), c.want...)
+		if c.metric == "gpu" {
 			expect(t, "the mean of the nodes", h.Total, 45, 45)
 		}
 	}
@@ -247,7 +248,8 @@ func TestCatalogFindsTheLastTick(t *testing.T) {
 	if *catalog.Data != during(0, 500) || catalog.Live {
 		t.Errorf("got %v", *catalog.Data)
 	}
-	if catalog, err = NewCatalog(t.Context(), new(fixture).open(t)); err != nil || catalog.Data != nil {
+	catalog, err = NewCatalog(t.Context(), new(fixture).open(t))
+	if err != nil || catalog.Data != nil {
 		t.Errorf("an empty store: %+v, %v", catalog, err)
 	}
 }

@@ -58,8 +58,10 @@ func NewJobPage(ctx context.Context, s query.Service, reference string, q PageQu
 		return nil, err
 	}
 	page := &JobPage{Reference: job.Reference(), Whole: Period{job.Start, max(job.End, job.Start.Add(time.Millisecond))}, Steps: append([]metric.Step{}, job.Steps...)}
-	if page.Period = page.Whole; q.From < page.Whole.To && (q.To == 0 || q.To > job.Start) {
-		if page.Period.From = max(q.From, job.Start); q.To != 0 {
+	page.Period = page.Whole
+	if q.From < page.Whole.To && (q.To == 0 || q.To > job.Start) {
+		page.Period.From = max(q.From, job.Start)
+		if q.To != 0 {
 			page.Period.To = min(q.To, page.Whole.To)
 		}
 	}

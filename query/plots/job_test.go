@@ -131,7 +131,8 @@ func TestRollUpsKeepASpike(t *testing.T) {
 	for show, want := range map[string]float64{"max": 63, "mean": 3.1, "min": 3} {
 		h := draw(t, s, HeatmapQuery{Metric: "cpu", Period: during(20, 1820), Width: 3, Show: show})
 		// The lowest of a sum is estimated from its parts', which is exact where only one varies.
-		if expect(t, show, cells(h.Picture), 3, want, 3); h.Grid.IntervalSeconds != 600 {
+		expect(t, show, cells(h.Picture), 3, want, 3)
+		if h.Grid.IntervalSeconds != 600 {
 			t.Errorf("the rows were %g s apart, so not rolled up", h.Grid.IntervalSeconds)
 		}
 	}

@@ -113,7 +113,8 @@ func (l *Load) share(g Grid, t *track, measured Number, jobs []*JobLoad) {
 		for _, job := range jobs {
 			held += overlap(job)
 		}
-		if l.Total += value; held == 0 {
+		l.Total += value
+		if held == 0 {
 			l.NoJob += value
 			continue
 		}

@@ -42,7 +42,8 @@ func NewNodePage(ctx context.Context, s query.Service, node, reference string, q
 		if !slices.Contains(job.Nodes(), node) {
 			return nil, query.Refuse(fs.ErrNotExist, "job %s did not run on %.140q", job.ID, node)
 		}
-		if r.job = &job; r.To == 0 {
+		r.job = &job
+		if r.To == 0 {
 			r.Period = Period{job.Start, job.End + 1}
 		}
 	}

@@ -121,7 +121,8 @@ func (p *Panel) setOutliers(members []string, lines [][]Number) {
 	threshold := max(timesUsual*candidates[len(candidates)/2].distance, shareOfLevel*max(abs(average(p.Median)), abs(average(p.Max))))
 	for _, c := range candidates {
 		if c.distance > threshold {
-			if p.OutliersTotal++; p.OutliersTotal <= maxOutliers {
+			p.OutliersTotal++
+			if p.OutliersTotal <= maxOutliers {
 				p.Outliers = append(p.Outliers, c.Outlier)
 			}
 		}

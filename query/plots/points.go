@@ -82,14 +82,16 @@ func addTerm(points []point, s *metric.Series, column int, t term, tracker *metr
 		var low, high float64
 		if hasExtremes && s.Highs[column].Known[i] {
 			high = math.Float64frombits(s.Highs[column].Bits[i])
-			if low = high; s.Lows[column].Known[i] {
+			low = high
+			if s.Lows[column].Known[i] {
 				low = math.Float64frombits(s.Lows[column].Bits[i])
 			}
 			if !known {
 				// The first window, and one with a reset, has rates but no increase.
 				value, known = (low+high)/2, true
 			}
-			if low, high = (value-low)*t.weight, (high-value)*t.weight; t.weight < 0 {
+			low, high = (value-low)*t.weight, (high-value)*t.weight
+			if t.weight < 0 {
 				low, high = -high, -low
 			}
 		}

@@ -171,7 +171,8 @@ func ofColumn(set string, m metric.Metric) Quantity {
 	}
 	if m.Kind == metric.Counter {
 		q.Title += ", per second"
-		if q.Unit += "_per_second"; q.Unit == "joules_per_second" {
+		q.Unit += "_per_second"
+		if q.Unit == "joules_per_second" {
 			q.Unit = unitWatts
 		}
 	}

@@ -140,7 +140,8 @@ func (r *reader) readSource(ctx context.Context, d dataset, s source, nodes []st
 		columns[i] = t.column
 	}
 	rows := r.query(s.set, columns, r.wanted)
-	if rows.Nodes, rows.Instances = nodes, s.instances; s.own {
+	rows.Nodes, rows.Instances = nodes, s.instances
+	if s.own {
 		rows.Instances = append([]string{r.job.ID}, r.job.Aliases...)
 	}
 	// The highest value of a difference comes from the lowest of what is subtracted.
@@ -181,7 +182,8 @@ func (r *reader) scan(rows iter.Seq2[*metric.Series, error], s source, taken map
 		member, instance := series.Node, series.Instance
 		if s.set == lustreJobs {
 			var job string
-			if instance, _, job = parseTarget(instance); r.byJob {
+			instance, _, job = parseTarget(instance)
+			if r.byJob {
 				member += "/" + job
 			}
 		}

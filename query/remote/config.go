@@ -70,7 +70,8 @@ func Connect(server string, getenv func(string) string) (*Client, error) {
 	if err := tomlconf.Load(file, &c); err != nil && (named != "" || !errors.Is(err, fs.ErrNotExist)) {
 		return nil, err
 	}
-	if server = cmp.Or(server, getenv("STROBE_SERVER"), c.Server); server == "" {
+	server = cmp.Or(server, getenv("STROBE_SERVER"), c.Server)
+	if server == "" {
 		return nil, ErrNoServer
 	}
 	base, err := parseServer(server)
@@ -128,7 +129,8 @@ func newHTTP(caFile string) (*http.Client, error) {
 		if err != nil {
 			return nil, fmt.Errorf("the server's CA: %w", err)
 		}
-		if secure.RootCAs = x509.NewCertPool(); !secure.RootCAs.AppendCertsFromPEM(pem) {
+		secure.RootCAs = x509.NewCertPool()
+		if !secure.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, fmt.Errorf("%s holds no certificate in PEM form", caFile)
 		}
 	}

@@ -35,7 +35,8 @@ func (c *Client) Jobs(ctx context.Context, q query.JobQuery) (all query.JobPage,
 	// A job that arrives between two requests pushes one from the first page onto the second.
 	earlier := map[run]bool{}
 	for params := wire.JobsParamsOf(q); ; {
-		if params.Limit = wire.MaxPage; q.Limit > 0 {
+		params.Limit = wire.MaxPage
+		if q.Limit > 0 {
 			params.Limit = min(q.Limit-len(all.Jobs), wire.MaxPage)
 		}
 		page, err := Get[query.JobPage](ctx, c, "jobs", params)

@@ -88,7 +88,8 @@ func (w *watch) connect(ctx context.Context) (mayRetry bool, _ error) {
 		case line.Resume != 0:
 			err = w.advance(line.Resume)
 		}
-		if w.heard = time.Now(); err != nil {
+		w.heard = time.Now()
+		if err != nil {
 			return false, err
 		}
 	}
@@ -99,7 +100,8 @@ func (w *watch) give(encoded *wire.Series, schema *metric.Schema) error {
 	if err != nil {
 		return w.client.unreadable(err)
 	}
-	if series = w.marks.Fresh(series); series.Len() == 0 {
+	series = w.marks.Fresh(series)
+	if series.Len() == 0 {
 		return nil
 	}
 	return w.emit(follow.Update{Series: series})

@@ -66,7 +66,8 @@ func (t Tree) OwnMemory(host uint64) uint64 {
 		}
 		// A container may have its own cgroup mounted as the root.
 		for at = path.Join("/", at); g.Path != "/"; at = path.Dir(at) {
-			if g.Path = at; g.memoryLimit() > 0 {
+			g.Path = at
+			if g.memoryLimit() > 0 {
 				host = min(host, g.memoryLimit())
 			}
 		}

@@ -21,7 +21,8 @@ func JobPaths(membership string) (paths []string) {
 		// Cleaning drops the steps up from a reader's own cgroup namespace.
 		for name := range strings.FieldsFuncSeq(path.Clean(fields[2]), func(r rune) bool { return r == '/' }) {
 			job.Path = path.Join(job.Path, name)
-			if at = descend(at, name, &job); at == jobItself {
+			at = descend(at, name, &job)
+			if at == jobItself {
 				paths = append(paths, job.Path)
 				break
 			}

@@ -128,7 +128,8 @@ func (m *Meter) Read(r *Reader) (usage Usage, found bool) {
 	for i := range m.files {
 		f := &m.files[i]
 		data, ok := m.read(f, r)
-		if found = found || ok; ok && f.gauges != nil {
+		found = found || ok
+		if ok && f.gauges != nil {
 			usage = f.gauges(data, usage)
 		}
 		for j, c := range f.counters {
@@ -162,7 +163,8 @@ func (m *Meter) read(f *meterFile, r *Reader) ([]byte, bool) {
 		}
 		f.close()
 	}
-	if f.fd = openAt(unix.AT_FDCWD, f.path, 0); f.fd < 0 {
+	f.fd = openAt(unix.AT_FDCWD, f.path, 0)
+	if f.fd < 0 {
 		return nil, false
 	}
 	data, err := r.buffer.fill(f.fd)
@@ -196,7 +198,8 @@ func (m *Meter) retire(f *meterFile) {
 func (m *Meter) Close() {
 	for i := range m.files {
 		f := &m.files[i]
-		if f.close(); f.inode == 0 {
+		f.close()
+		if f.inode == 0 {
 			m.retire(f)
 		}
 	}
@@ -206,7 +209,8 @@ func (m *Meter) countProcesses(r *Reader) (count uint64, counted, there bool) {
 	there = slices.ContainsFunc(m.homes, func(home []byte) bool {
 		return r.lister.walk(unix.AT_FDCWD, home, 0, m.daemonsAt, func(dir int, _ uint64) {
 			data, ok := r.buffer.readAt(dir, []byte("cgroup.procs\x00"))
-			if data = bytes.TrimSpace(data); len(data) > 0 {
+			data = bytes.TrimSpace(data)
+			if len(data) > 0 {
 				count += uint64(bytes.Count(data, []byte("\n"))) + 1
 			}
 			counted = counted || ok
@@ -237,7 +241,8 @@ func (k *killLedger) count(r *Reader) (uint64, bool) {
 	found := r.lister.walk(unix.AT_FDCWD, k.dir, 0, 0, func(dir int, inode uint64) {
 		data, _ := r.buffer.readAt(dir, []byte("memory.oom_control\x00"))
 		kills, ok := field(data, "oom_kill ")
-		if k.known = k.known || ok; kills > k.byInode[inode] {
+		k.known = k.known || ok
+		if kills > k.byInode[inode] {
 			if k.byInode == nil {
 				k.byInode = map[uint64]uint64{}
 			}

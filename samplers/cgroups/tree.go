@@ -148,7 +148,8 @@ func (s *scan) search(dir string, names []string, at level, above Job, depth int
 		if job.Node != above.Node {
 			s.Nodes = append(s.Nodes, job.Node)
 		}
-		if job.Path = path.Join(above.Path, name); below == jobItself {
+		job.Path = path.Join(above.Path, name)
+		if below == jobItself {
 			if job.Scheduler == Slurm && job.Unified() {
 				job.daemonsAt = 2 // step_S/slurm
 			}

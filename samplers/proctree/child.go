@@ -105,7 +105,8 @@ func (t *Tree) Wait(interval time.Duration) Exit {
 		select {
 		case <-exits:
 		case <-glimpse:
-			if t.glimpse(); time.Since(began) < interval {
+			t.glimpse()
+			if time.Since(began) < interval {
 				glimpse = time.After(time.Since(began) / 2)
 			}
 		case sig := <-t.signals:
@@ -118,7 +119,8 @@ func (t *Tree) Wait(interval time.Duration) Exit {
 func (t *Tree) forward(first os.Signal) {
 	time.Sleep(broadcastTime)
 	signals, seen := drain(t.signals, first), t.witness.seen()
-	if t.broadcast |= seen; seen != 0 {
+	t.broadcast |= seen
+	if seen != 0 {
 		t.mu.Lock()
 		t.witness.dismiss()
 		t.witness = startWitness()

@@ -253,7 +253,8 @@ func TestALiveRoot(t *testing.T) {
 	period := `document.querySelector(".card .heading").textContent`
 	b.await("%s !== %q", period, evaluate[string](b, "%s", period))
 	b.click("button", "Pause")
-	if b.see(".field", "Ending (UTC)"); !strings.Contains(evaluate[string](b, "location.hash"), "from=") {
+	b.see(".field", "Ending (UTC)")
+	if !strings.Contains(evaluate[string](b, "location.hash"), "from=") {
 		t.Error("a paused view has no period in its address")
 	}
 

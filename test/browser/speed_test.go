@@ -39,7 +39,8 @@ func timeRequests[Answer any](b *testing.B, config simcluster.Config, path strin
 		response, err := http.DefaultClient.Do(request)
 		check(b, err)
 		body, err = io.ReadAll(response.Body)
-		if response.Body.Close(); err != nil || response.StatusCode != http.StatusOK {
+		response.Body.Close()
+		if err != nil || response.StatusCode != http.StatusOK {
 			b.Fatalf("%s, %v: %.500s", response.Status, err, body)
 		}
 	}

@@ -7,7 +7,8 @@ import (
 )
 
 func withConfig(role, path string, flags ...string) *exec.Cmd {
-	if flags = append(flags, "--config", path); role == "node" {
+	flags = append(flags, "--config", path)
+	if role == "node" {
 		return command("strobed", flags...)
 	}
 	return command("strobe", append([]string{"aggregate"}, flags...)...)

@@ -96,7 +96,8 @@ func (s *site) checkReduction(what string) {
 	excused := s.touchedByGaps(what, readings)
 	for _, r := range readings {
 		for _, key := range keysOf(what, r.row) {
-			if key = windowKey(endOfWindow(r.tick), key); !excused[key] {
+			key = windowKey(endOfWindow(r.tick), key)
+			if !excused[key] {
 				windows[key] = append(windows[key], r)
 			}
 		}
@@ -159,7 +160,8 @@ func reduceNaively(readings []reading, byNode bool) map[string]float64 {
 		}
 		var sum, squares float64
 		for _, values := range ofNode {
-			if sum += meanOf(values); byNode {
+			sum += meanOf(values)
+			if byNode {
 				sum *= float64(len(values))
 			}
 		}

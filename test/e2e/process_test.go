@@ -41,7 +41,8 @@ func shell(script string, args ...string) *exec.Cmd {
 
 // unprivileged has cmd run as an ordinary user.
 func unprivileged(cmd *exec.Cmd) *exec.Cmd {
-	if cmd.Dir = "/"; os.Geteuid() == 0 {
+	cmd.Dir = "/"
+	if os.Geteuid() == 0 {
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
 	}
 	return cmd

@@ -25,7 +25,8 @@ func storeWithNulls(t *testing.T) (c *cluster, rows, known int) {
 	node.stop()
 	root.stop()
 	for _, r := range c.csvRows("meminfo") {
-		if rows++; r["mem_available_bytes"] != "" {
+		rows++
+		if r["mem_available_bytes"] != "" {
 			known++
 		}
 	}

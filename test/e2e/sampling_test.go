@@ -110,7 +110,8 @@ func TestDevicesAndCPUsComeAndGo(t *testing.T) {
 	}
 	c.startRoot("")
 	for i, step := range [][2]string{{"cpu0 cpu1 cpu8 cpu9", "eth0 lo"}, {"cpu0 cpu1 cpu8", "ib0 lo"}, {"cpu0 cpu2 cpu9", "eth0 ib0 lo"}} {
-		if install(step[0], step[1]); i == 0 {
+		install(step[0], step[1])
+		if i == 0 {
 			c.startNode("n1", "[sampling]\ninterval = '50ms'\nonly = ['cpu', 'netdev']\n")
 		}
 		awaitLatest("cpu", "all "+step[0])

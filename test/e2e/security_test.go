@@ -27,7 +27,8 @@ func TestMismatchedSecurityDeliversNothing(t *testing.T) {
 				c.useNewKey()
 			}
 			root := c.startRoot("")
-			if c.security = ""; test.nodeKey {
+			c.security = ""
+			if test.nodeKey {
 				c.useNewKey()
 			}
 			c.startNode("n1", onlyLoadavg).stderr.Await(t, test.advice)

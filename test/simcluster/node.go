@@ -139,7 +139,8 @@ func (n *node) begin(schema *metric.Schema, tick int) {
 
 // count advances the next counter by a rate.
 func (n *node) count(perSecond float64) float64 {
-	if n.next++; n.next > len(n.totals) {
+	n.next++
+	if n.next > len(n.totals) {
 		n.totals = append(n.totals, 0)
 	}
 	n.totals[n.next-1] += perSecond * n.Interval.Seconds()

@@ -40,7 +40,8 @@ func (c *Cluster) schedule() {
 	}
 	straggling := p.place(Straggling, Owner, "wing-les", solver(), nodes, ticks)
 	straggling.slow, straggling.level, straggling.rhythm = nodes[len(nodes)*3/5], 1, max(8, (ticks.end-ticks.first)/7)
-	if c.Straggler = c.name(straggling.slow); c.OneJob {
+	c.Straggler = c.name(straggling.slow)
+	if c.OneJob {
 		return
 	}
 	p.place("4180", Owner, "wing-les", solver(), nodes, c.during(0, 0.09))
@@ -94,7 +95,8 @@ func (p *planner) backfill(tick int, gpus bool) {
 			continue
 		}
 		// Schedulers hold nodes back for wider jobs.
-		if node--; tick > 0 && p.random.IntN(4) > 0 {
+		node--
+		if tick > 0 && p.random.IntN(4) > 0 {
 			continue
 		}
 		if tick < p.outage.first && slices.ContainsFunc(nodes, p.dark.has) {

@@ -26,7 +26,8 @@ srun --cpu-bind=none sh -c 'strobe publish --tag of=$SLURM_JOB_ID --tag rank=$SL
 		for _, row := range s.rows(t, "app") {
 			got = append(got, fmt.Sprint(row["node"], " ", row["instance"], " ", row["job_id"], " ", row["user"]))
 		}
-		if got = slices.Compact(slices.Sorted(slices.Values(got))); !slices.Equal(got, want) {
+		got = slices.Compact(slices.Sorted(slices.Values(got)))
+		if !slices.Equal(got, want) {
 			return fmt.Sprintf("the rows are %q, want %q; the jobs printed %q", got, want, s.read(ids[0]+".out")+s.read(ids[1]+".out"))
 		}
 		return ""

@@ -39,7 +39,8 @@ func (s *site) testShrinking(t *testing.T) {
 	s.awaitIdle(t)
 
 	job := s.runs(t, id, 1, func(job metric.Job) bool { return strings.HasPrefix(job.ExitCode, "3:") })[0]
-	if equal(t, "spans", spans(job), "n1 n2"); t.Failed() {
+	equal(t, "spans", spans(job), "n1 n2")
+	if t.Failed() {
 		return
 	}
 	if kept, given := job.Spans[0], job.Spans[1]; given.To > other.Start || kept.To < other.End || given.Shared || other.Spans[0].Shared {

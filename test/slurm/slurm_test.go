@@ -208,7 +208,8 @@ func (s *site) testRestart(t *testing.T) {
 	}
 	for _, forget := range []bool{false, true} {
 		awaitRows()
-		if s.killNode("n1"); forget {
+		s.killNode("n1")
+		if forget {
 			check(t, os.RemoveAll(s.home+"/n1"))
 		}
 		s.startNode(t, "n1")
@@ -222,7 +223,8 @@ func (s *site) testRestart(t *testing.T) {
 	equal(t, "spans", spans(job), "n1")
 	for _, row := range s.rows(t, "job") {
 		tick, err := time.Parse(time.RFC3339, row["time"])
-		if check(t, err); row["instance"] == id && tick.After(job.End.UTC()) {
+		check(t, err)
+		if row["instance"] == id && tick.After(job.End.UTC()) {
 			t.Errorf("the job ends at %s, before its row of %s", job.End, row["time"])
 		}
 	}

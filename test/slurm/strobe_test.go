@@ -234,13 +234,15 @@ func (s *site) expectCPU(t *testing.T, set, instance string, own float64) {
 	t.Helper()
 	var measured float64
 	await(t, func() string {
-		if measured = s.growth(t, set, instance, "cpu_us") / 1e6; measured < 0.95*own {
+		measured = s.growth(t, set, instance, "cpu_us") / 1e6
+		if measured < 0.95*own {
 			return fmt.Sprintf("%s %s used %.3f s of CPU, and getrusage says %.3f s", set, instance, measured, own)
 		}
 		return ""
 	})
 	off := 100 * (measured/own - 1)
-	if t.Logf("%s %s: %.3f s of CPU; getrusage %.3f s; %+.1f%%", set, instance, measured, own, off); math.Abs(off) > 5 {
+	t.Logf("%s %s: %.3f s of CPU; getrusage %.3f s; %+.1f%%", set, instance, measured, own, off)
+	if math.Abs(off) > 5 {
 		t.Error("that is more than 5% apart")
 	}
 }

@@ -127,7 +127,8 @@ func (w *Writer) printAligned() error {
 		texts[i] = cmp.Or(termtext.Escape(c.text), c.number.String(), "-")
 		w.numeric[i] = w.numeric[i] || !c.number.IsNull()
 	}
-	if w.hold(texts); len(w.held) < lookahead {
+	w.hold(texts)
+	if len(w.held) < lookahead {
 		return nil
 	}
 	return w.release()

@@ -49,7 +49,8 @@ func newScreen(o Options) *screen {
 
 // current returns the table that is shown, sorted, with the column that it is sorted by and the cursor's line.
 func (s *screen) current() (p *pane, t *table, column, cursor int) {
-	if p, t = &s.nodes, s.snapshot.nodeTable(s.job); s.showsJobs {
+	p, t = &s.nodes, s.snapshot.nodeTable(s.job)
+	if s.showsJobs {
 		p, t = &s.jobs, s.snapshot.jobTable()
 	}
 	column = t.sort(p.order)
@@ -64,7 +65,8 @@ func (s *screen) press(k key) {
 	switch move, moved := moves[k]; {
 	case moved:
 		p.chosen = ""
-		if cursor = min(cursor+move, len(t.lines)-1); cursor > 0 {
+		cursor = min(cursor+move, len(t.lines)-1)
+		if cursor > 0 {
 			p.chosen = t.lines[cursor][0].text
 		}
 	case turns[k] != 0:
@@ -156,7 +158,8 @@ func (s *screen) print() string {
 		tables = append(tables, s.snapshot.nodeTable(""))
 	}
 	for _, t := range tables {
-		if t.sort(s.nodes.order); len(t.lines) > 0 {
+		t.sort(s.nodes.order)
+		if len(t.lines) > 0 {
 			lines = append(lines, "")
 			for _, row := range t.layout() {
 				lines = append(lines, strings.Join(row, columnGap))

@@ -199,7 +199,8 @@ func cut(text string, room int) string {
 		return text
 	}
 	for i, r := range text {
-		if room -= columnsOfRune(r); room < 1 {
+		room -= columnsOfRune(r)
+		if room < 1 {
 			return text[:i] + "+"
 		}
 	}

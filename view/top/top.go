@@ -77,7 +77,8 @@ func Run(ctx context.Context, o Options, in, out *os.File) (err error) {
 		case <-ctx.Done():
 			return nil
 		case u := <-updates:
-			if s.failure = u.err; u.err == nil {
+			s.failure = u.err
+			if u.err == nil {
 				s.snapshot = u.snapshot
 			}
 		case sig := <-signals:
@@ -141,7 +142,8 @@ func (t *terminal) enter() (err error) {
 
 func (t *terminal) leave() error {
 	before := t.before
-	if t.before = nil; before == nil {
+	t.before = nil
+	if before == nil {
 		return nil
 	}
 	_, err := io.WriteString(t.out, leaveScreen)
@@ -157,7 +159,8 @@ func (t *terminal) show(s *screen) (err error) {
 	if t.before == nil {
 		return nil
 	}
-	if s.columns, s.rows, err = term.GetSize(int(t.out.Fd())); err != nil || s.columns == 0 || s.rows == 0 {
+	s.columns, s.rows, err = term.GetSize(int(t.out.Fd()))
+	if err != nil || s.columns == 0 || s.rows == 0 {
 		s.columns, s.rows = 80, 24 // a serial line has no size
 	}
 	const home, clearLine = "\x1b[H", "\x1b[K"

@@ -32,7 +32,8 @@ type boundedBuffer struct {
 
 func (b *boundedBuffer) Write(p []byte) (int, error) {
 	room := b.limit - len(b.data)
-	if b.data = append(b.data, p[:min(room, len(p))]...); len(p) > room && b.overflow != nil {
+	b.data = append(b.data, p[:min(room, len(p))]...)
+	if len(p) > room && b.overflow != nil {
 		b.overflow()
 	}
 	return len(p), nil

@@ -55,7 +55,8 @@ func (s *state) compareQueue(records []metric.Accounting) difference {
 			}
 			continue
 		}
-		if a.Start = min(cmp.Or(was.Start, a.Start), a.End); was.Running && was.Nodes != digest(a.Nodes) {
+		a.Start = min(cmp.Or(was.Start, a.Start), a.End)
+		if was.Running && was.Nodes != digest(a.Nodes) {
 			resized := min(max(s.Asked, a.Start.Add(time.Second)), a.End)
 			found.changed = append(found.changed, metric.Accounting{Job: a.Job, Attempt: a.Attempt, State: metric.StateResizing, Start: a.Start, End: resized})
 			a.Start = resized
@@ -78,7 +79,8 @@ func (d *difference) add(key string, a metric.Accounting, was told) {
 	is := told{a.Job, a.Attempt, a.Start, a.End, a.Running, digest(lasting), digest(a.Nodes)}
 	// A running job's record is renewed now and then, for the sake of nodes that do not report it.
 	renew := a.Running && a.End.Sub(was.End) >= min(time.Hour, max(10*time.Minute, a.End.Sub(a.Start)/4))
-	if d.answer[key] = was; was.Digest != is.Digest || renew {
+	d.answer[key] = was
+	if was.Digest != is.Digest || renew {
 		d.answer[key], d.changed = is, append(d.changed, a)
 	}
 }

@@ -97,7 +97,8 @@ func (p *poller) poll(ctx context.Context, now metric.Time) time.Duration {
 	if now >= p.sacctAfter {
 		if sacctErr = p.pollSacct(ctx, now); sacctErr == nil {
 			p.announce("sacct", nil)
-			if p.sacctRest, p.rest = 0, 0; p.state.Through < now {
+			p.sacctRest, p.rest = 0, 0
+			if p.state.Through < now {
 				return time.Second
 			}
 			return p.config.interval()
@@ -130,7 +131,8 @@ func (p *poller) announce(source string, cause error) {
 		return
 	}
 	attrs := []any{"command", source, "interval", p.config.interval()}
-	if p.source = source; cause != nil {
+	p.source = source
+	if cause != nil {
 		attrs = append(attrs, "because", cause)
 	}
 	p.log.Info("asking Slurm about jobs", attrs...)

@@ -163,7 +163,8 @@ func TestFailuresAreAskedLessOftenAndLoggedOnce(t *testing.T) {
 		t.Errorf("paused for %s, and logged\n%s", got, s.log.String())
 	}
 	s.answers["sacct"], s.calls = "", nil
-	if s.expect(t, p, second); !strings.HasPrefix(s.calls[0], "sacct 01-15T07:50:00") {
+	s.expect(t, p, second)
+	if !strings.HasPrefix(s.calls[0], "sacct 01-15T07:50:00") {
 		t.Errorf("after the outage it asked %v", s.calls)
 	}
 }

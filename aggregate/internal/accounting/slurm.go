@@ -102,7 +102,8 @@ func (p *poller) askSqueue(ctx context.Context, now metric.Time) ([]metric.Accou
 	job := map[string]string{}
 	for values := range slices.Chunk(values[:len(values)-1], len(fields)) {
 		for i, name := range fields {
-			if job[name] = strings.TrimSpace(values[i]); name != "Name" && slices.Contains([]string{"(null)", "N/A", "NOT_SET"}, job[name]) {
+			job[name] = strings.TrimSpace(values[i])
+			if name != "Name" && slices.Contains([]string{"(null)", "N/A", "NOT_SET"}, job[name]) {
 				job[name] = ""
 			}
 		}

@@ -81,7 +81,8 @@ func (c *compiler) fail(format string, args ...any) {
 // step bounds the work. The length of the source does not: a < b < c holds b
 // twice, and b may be another such chain.
 func (c *compiler) step() bool {
-	if c.steps++; c.steps > maxExpressionSteps {
+	c.steps++
+	if c.steps > maxExpressionSteps {
 		c.fail("an expression may have at most %d terms and operators", maxExpressionSteps)
 	}
 	return c.err == nil

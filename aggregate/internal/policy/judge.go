@@ -105,7 +105,8 @@ func (j *Judge) Observe(row *Row, value func(column int) metric.Value) (Firing, 
 		interval = importedInterval
 	}
 	holds := j.read(row, s, value) && j.condition.Holds(j.inputs)
-	if s.last = row.Time; !holds || step > 3*interval {
+	s.last = row.Time
+	if !holds || step > 3*interval {
 		s.since = 0
 	}
 	if holds && s.since == 0 {
@@ -147,7 +148,8 @@ func (j *Judge) read(row *Row, s *series, value func(int) metric.Value) bool {
 		if m := &row.Schema.Metrics[column]; m.Kind == metric.Counter {
 			s.counters[i].Slack = m.Slack
 			var increase metric.Increase
-			if increase, ok = s.counters[i].Observe(row.Time.At(row.Offset), value(column)); ok {
+			increase, ok = s.counters[i].Observe(row.Time.At(row.Offset), value(column))
+			if ok {
 				x = increase.Rate()
 			}
 		}
@@ -166,7 +168,8 @@ func (j *Judge) columnsOf(schema *metric.Schema) []int {
 		clear(j.columns)
 	}
 	for _, name := range j.condition.Inputs {
-		if columns = append(columns, schema.Index(name)); schema.Index(name) < 0 {
+		columns = append(columns, schema.Index(name))
+		if schema.Index(name) < 0 {
 			j.Lacking = name
 		}
 	}

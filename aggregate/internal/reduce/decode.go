@@ -124,7 +124,8 @@ func (d *decoder) cellID(previousEnd metric.Time) cellID {
 func (d *decoder) cell(layouts []layout) *cell {
 	c := new(cell)
 	if d.plan.by == ByNode {
-		if c.job = string(d.Bytes()); c.job != "" {
+		c.job = string(d.Bytes())
+		if c.job != "" {
 			d.Fail(metric.CheckJobID(c.job))
 		}
 	}

@@ -18,7 +18,8 @@ func TestAThousandWholePiecesTakeTwoKilobytes(t *testing.T) {
 		merged.Merge(foldWindow(p.NewFolder(node), wideTable(), uint64(i)))
 	}
 	size := len(merged.Append(nil))
-	if t.Logf("%d bytes, bounded by %d", size, merged.Size()); size > 2200 || merged.Size() > 2*size {
+	t.Logf("%d bytes, bounded by %d", size, merged.Size())
+	if size > 2200 || merged.Size() > 2*size {
 		t.Error("too large")
 	}
 	resultsOf(t, p, merged).check(cellID{end: second(10)}, values{"nodes_seen": 1000.0, "samples": 10_000.0})

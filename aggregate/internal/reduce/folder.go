@@ -146,9 +146,11 @@ func (f *Folder) cellFor(row *metric.Row) *cell {
 	tagged := row.Job != "" && metric.CheckJobID(row.Job) == nil
 	if f.plan.instances.admit(row.Instance) && (tagged || f.plan.by != ByJob) {
 		shared := rowID{id.job, f.plan.reducedInstance(id.instance)}
-		if c = f.filling[shared]; c == nil {
+		c = f.filling[shared]
+		if c == nil {
 			c = f.newCell()
-			if f.filling[shared] = c; tagged && f.plan.by == ByNode {
+			f.filling[shared] = c
+			if tagged && f.plan.by == ByNode {
 				c.job = row.Job
 			}
 		}

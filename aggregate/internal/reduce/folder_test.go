@@ -126,7 +126,8 @@ func TestFits(t *testing.T) {
 			t.Errorf("Fits(table %d) = %v", i, !want)
 		}
 	}
-	if f.Take(); !f.Fits(tables[4]) || f.Ended() || len(f.Take().cells) > 0 {
+	f.Take()
+	if !f.Fits(tables[4]) || f.Ended() || len(f.Take().cells) > 0 {
 		t.Error("a piece is open after Take")
 	}
 }
@@ -136,7 +137,8 @@ func TestWindowsAtTheEndsOfTime(t *testing.T) {
 	tables := series(1, 2)
 	tables[0].Time, tables[1].Time = 0, metric.MaxTime.Truncate(time.Second)
 	got := resultsOf(t, p, fold(p, "a", tables...))
-	if got.check(cellID{}, values{"x_min": 1.0}); len(got.rows) != 1 {
+	got.check(cellID{}, values{"x_min": 1.0})
+	if len(got.rows) != 1 {
 		t.Errorf("rows = %v, want none for a window that ends after the year 9999", got.rows)
 	}
 }

@@ -51,7 +51,8 @@ func parseOps(names []string) ([]op, error) {
 	ops := make([]op, len(names))
 	for i, name := range names {
 		var known bool
-		if ops[i], known = parseOp(name); !known {
+		ops[i], known = parseOp(name)
+		if !known {
 			return nil, fmt.Errorf("%.40q is not min, max, mean, sum, last, stddev, outliers, or a percentile from p0.001 to p99.999", name)
 		}
 	}

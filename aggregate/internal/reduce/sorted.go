@@ -9,7 +9,8 @@ func mergeSorted[T any](a, b []T, compare func(x, y *T) int, combine func(into, 
 	for i, j := 0, 0; j < len(b); j++ {
 		order := 1
 		for ; i < len(a); i++ {
-			if order = compare(&a[i], &b[j]); order >= 0 {
+			order = compare(&a[i], &b[j])
+			if order >= 0 {
 				break
 			}
 		}

@@ -29,7 +29,8 @@ func (r *Root) Reduce(ctx context.Context, message transport.Partial, done func(
 		return err
 	}
 	step := &store.Reduction{Rule: plan.Name(), Tables: map[string][]metric.Table{}, Notes: map[metric.Time][]byte{}}
-	if step.From = r.contributors(plan, message.From); len(step.From) < len(message.From) {
+	step.From = r.contributors(plan, message.From)
+	if len(step.From) < len(message.From) {
 		done(false)
 		return nil
 	}

@@ -90,7 +90,8 @@ func (s *session) overdue() bool { return time.Since(s.heard) > max(silentAfter,
 
 // hear notes a sign of life: a tick, and how soon another should follow.
 func (s *session) hear(now time.Time, tick metric.Time, period time.Duration) {
-	if s.heard = now; s.period == 0 || period > 0 && period < s.period {
+	s.heard = now
+	if s.period == 0 || period > 0 && period < s.period {
 		s.period = period
 	}
 	for _, c := range s.node.challengers {
@@ -105,7 +106,8 @@ func (s *session) Report(status transport.Status) {
 }
 
 func (s *session) report(status transport.Status) {
-	if s.buffered = status.BufferedBytes; status.Clock == 0 {
+	s.buffered = status.BufferedBytes
+	if status.Clock == 0 {
 		return
 	}
 	offset := status.Clock.Sub(metric.TimeOf(time.Now()))

@@ -51,14 +51,16 @@ func (r *Root) Members() []Member {
 		lag := metric.TimeOf(now).Sub(n.LastTime)
 		if live := r.nodes[n.Name]; live != nil {
 			s := live.session
-			if m.Via = names(s.stream.Route); !s.ended && (s.period == 0 || !s.overdue()) {
+			m.Via = names(s.stream.Route)
+			if !s.ended && (s.period == 0 || !s.overdue()) {
 				m.State, m.BufferedBytes = Connected, new(s.buffered)
 			}
 			if s.clockOffset != nil {
 				m.ClockOffset, lag = new(s.clockOffset.Round(time.Millisecond).Seconds()), lag+*s.clockOffset
 			}
 		}
-		if m.Lag = new(max(0, lag).Round(time.Millisecond).Seconds()); n.Stopped && m.State != Connected {
+		m.Lag = new(max(0, lag).Round(time.Millisecond).Seconds())
+		if n.Stopped && m.State != Connected {
 			m.State, m.Lag = Stopped, nil
 		}
 		members = append(members, m)

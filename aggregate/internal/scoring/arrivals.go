@@ -52,7 +52,8 @@ func (a *arrivals) note(node string, from, to metric.Time) {
 	if from > metric.TimeOf(now).Add(-a.settle) {
 		return
 	}
-	if a.lastLate = now; len(a.late) == 0 {
+	a.lastLate = now
+	if len(a.late) == 0 {
 		a.firstLate = now
 	}
 	a.late.add(node, period{from, to})

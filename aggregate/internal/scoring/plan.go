@@ -97,7 +97,8 @@ func (s *scorer) schedule(key string, t task) {
 // retry gives up on a job whose files stay unreadable. Asking for its scores then shows why.
 func (s *scorer) retry(key string, t task, now metric.Time) {
 	const mostFailures = 5
-	if t.Failures++; t.Failures < mostFailures {
+	t.Failures++
+	if t.Failures < mostFailures {
 		t.Due = now.Add(s.settle << (2 * t.Failures))
 		s.schedule(key, t)
 	}

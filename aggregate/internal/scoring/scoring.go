@@ -118,7 +118,8 @@ func (s *scorer) load() {
 func (s *scorer) save() {
 	if !s.published {
 		err := storedscore.SaveConfig(s.Dir, s.Config)
-		if s.published = err == nil; err != nil {
+		s.published = err == nil
+		if err != nil {
 			s.warn("cannot save [score] for commands that read the store", "error", err)
 		}
 	}
@@ -126,7 +127,8 @@ func (s *scorer) save() {
 		return
 	}
 	err := disk.ReplaceJSON(s.Dir, stateName, s.state)
-	if s.changed = err != nil; err != nil {
+	s.changed = err != nil
+	if err != nil {
 		s.warn("cannot save which jobs await their scores", "error", err)
 	}
 }
@@ -159,7 +161,8 @@ func (s *scorer) work(ctx context.Context) (busy bool, err error) {
 		}
 		t := s.state.Tasks[key]
 		delete(s.state.Tasks, key)
-		if done[key], s.changed = t, true; !s.do(ctx, reader, t, now) {
+		done[key], s.changed = t, true
+		if !s.do(ctx, reader, t, now) {
 			s.retry(key, t, now)
 		}
 	}
@@ -179,7 +182,8 @@ func (s *scorer) do(ctx context.Context, reader *store.Reader, t task, now metri
 		if err == nil {
 			err = s.update(ctx, reader, run, t, now)
 		}
-		if ok = ok && err == nil; err != nil && ctx.Err() == nil {
+		ok = ok && err == nil
+		if err != nil && ctx.Err() == nil {
 			s.warn("cannot score a job", "job", t.Job, "error", err)
 		}
 	}

@@ -40,7 +40,8 @@ func newRoot(t *testing.T) *root {
 }
 
 func (r *root) must(err error) {
-	if r.Helper(); err != nil {
+	r.Helper()
+	if err != nil {
 		r.Fatal(err)
 	}
 }
@@ -97,7 +98,8 @@ func (r *root) await(config score.Config, coverage float64) (run store.Run) {
 		r.must(err)
 		// Commands that read the store get the same configuration.
 		saved, err := storedscore.LoadConfig(disk.OS(r.dir))
-		if r.must(err); storedscore.ConfigDigest(saved) != storedscore.ConfigDigest(config) {
+		r.must(err)
+		if storedscore.ConfigDigest(saved) != storedscore.ConfigDigest(config) {
 			return false
 		}
 		var digest score.Digest

@@ -46,7 +46,8 @@ func (f *fold) add(b *metric.Batch, ended []piece) ([]hold, []piece) {
 		if t.Schema.Set != f.plan.Set() {
 			continue
 		}
-		if mark.Tables++; !mark.After(f.counted) {
+		mark.Tables++
+		if !mark.After(f.counted) {
 			f.folder.Prime(t)
 			continue
 		}
@@ -57,7 +58,8 @@ func (f *fold) add(b *metric.Batch, ended []piece) ([]hold, []piece) {
 			f.open, f.began, begun = true, time.Now(), append(begun, hold{b.Last, t.Time})
 		}
 		f.folder.Add(t)
-		if f.last = mark; f.folder.Ended() {
+		f.last = mark
+		if f.folder.Ended() {
 			ended = f.end(ended)
 		}
 	}

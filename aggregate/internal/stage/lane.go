@@ -161,7 +161,8 @@ func (st *Stage) send(ctx context.Context, l *lane, m *message) {
 	done := func(accepted bool) {
 		st.mu.Lock()
 		defer st.mu.Unlock()
-		if l.underWay = false; !accepted {
+		l.underWay = false
+		if !accepted {
 			l.queue = append(m.inputs, l.queue...)
 			return
 		}

@@ -152,7 +152,8 @@ func (s *session) Prime(t *metric.Table) error {
 func (s *session) Report(status transport.Status) {
 	s.work.Lock()
 	defer s.work.Unlock()
-	if s.up.Report(status); !status.Ended {
+	s.up.Report(status)
+	if !status.Ended {
 		return
 	}
 	s.stage.mu.Lock()
@@ -181,7 +182,8 @@ func (s *session) reduceAndForward(ctx context.Context, b *metric.Batch) (chan s
 	var ended []piece
 	begun := make([][]hold, len(s.folds))
 	for i, f := range s.folds {
-		if begun[i], ended = f.add(b, ended); b.Final {
+		begun[i], ended = f.add(b, ended)
+		if b.Final {
 			ended = f.end(ended)
 		}
 	}
@@ -215,7 +217,8 @@ func (s *session) reduceAndForward(ctx context.Context, b *metric.Batch) (chan s
 	}
 	s.next = next
 	s.submit(ended)
-	if s.acknowledge(); s.crowded() {
+	s.acknowledge()
+	if s.crowded() {
 		s.eased = make(chan struct{})
 		s.stage.hurry()
 	}

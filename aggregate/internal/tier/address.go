@@ -61,7 +61,8 @@ func reachableAddress(ctx context.Context, n network, config Config, listenHost 
 		if err != nil {
 			return netip.Addr{}, fmt.Errorf("cannot find the address to advertise: %w", err)
 		}
-		if ips = meantBy(host, ips); len(ips) > 0 {
+		ips = meantBy(host, ips)
+		if len(ips) > 0 {
 			return ips[0], nil
 		}
 	}
@@ -91,7 +92,8 @@ func sourceForSeeds(ctx context.Context, n network, seeds []endpoint) (source ne
 			if err != nil {
 				continue
 			}
-			if source, ok = found, true; !found.IsLoopback() {
+			source, ok = found, true
+			if !found.IsLoopback() {
 				return source, true
 			}
 		}

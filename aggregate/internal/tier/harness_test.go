@@ -133,7 +133,8 @@ func startWith(t *testing.T, options Options, join func(*testMember, Options) (*
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if m.kill(); t.Failed() {
+		m.kill()
+		if t.Failed() {
 			t.Logf("%s reported %v, and logged:\n%s", m.gossip, m.reports, m.log.String())
 		}
 	})

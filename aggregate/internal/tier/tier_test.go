@@ -116,7 +116,8 @@ func TestStrangersNeverMix(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWires(t)
 			start := func(options Options, tier, keys string) *testMember {
-				if options.Name = tier; keys != "" {
+				options.Name = tier
+				if keys != "" {
 					options = withKeys(options, &keyFile{fills: keys})
 				}
 				return w.start(t, options)
@@ -126,7 +127,8 @@ func TestStrangersNeverMix(t *testing.T) {
 			them.log.Await(t, "cannot join a member")
 			testenv.Eventually(t, "a second refusal", func() bool { return us.log.Count(c.logged) >= 2 })
 			for _, m := range []*testMember{us, them} {
-				if awaitTier(t, m); len(m.history()) != 1 {
+				awaitTier(t, m)
+				if len(m.history()) != 1 {
 					t.Errorf("%s saw %v", m.data, m.history())
 				}
 			}

@@ -152,7 +152,8 @@ func (t *Tally) Add(v *metric.Vector, typ metric.Type) {
 			values, sum = values+1, sum+v.Bits[i]
 		}
 	}
-	if t.Values += values; typ != metric.Text {
+	t.Values += values
+	if typ != metric.Text {
 		t.Sum += sum
 	}
 }

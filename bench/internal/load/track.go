@@ -48,7 +48,8 @@ func newTrack(readings []metric.Table, row, stride int) *track {
 			case m.Kind == metric.Gauge || c.by < 0:
 				c.kind = gaugeMoves
 			}
-			if changes = append(changes, c); c.kind != floatMoves {
+			changes = append(changes, c)
+			if c.kind != floatMoves {
 				t.units[i] = gcd(t.units[i], uint64(max(c.by, -c.by)))
 			}
 		}
@@ -80,7 +81,8 @@ func (t *track) activity() (changes int) {
 // start gives a node its own level in each column that moves, and each counter its own total.
 func (t *track) start(values []uint64, metrics []metric.Metric) {
 	for i, recorded := range t.first.Bits {
-		if values[i] = recorded; t.units[i] > 0 {
+		values[i] = recorded
+		if t.units[i] > 0 {
 			values[i] += t.units[i] * rand.Uint64N(recorded/t.units[i]/8+1)
 		} else if metrics[i].Kind == metric.Counter && metrics[i].Type == metric.Uint {
 			values[i] += rand.Uint64N(recorded/8 + 1)
@@ -104,7 +106,8 @@ func (t *track) advance(values []uint64, at int) int {
 			*value += by
 		}
 	}
-	if at += t.stride; at >= len(t.changes) {
+	at += t.stride
+	if at >= len(t.changes) {
 		return rand.IntN(len(t.changes))
 	}
 	return at

@@ -39,7 +39,8 @@ type client struct {
 }
 
 func (c *client) complain(err error) {
-	if c.complaints++; c.complaints < maxComplaints {
+	c.complaints++
+	if c.complaints < maxComplaints {
 		Refuse(c.out, err)
 	} else if c.complaints == maxComplaints {
 		Refuse(c.out, errors.New("further errors of this process are not reported"))
@@ -100,7 +101,8 @@ func (s *Server) answer(c *client, conn *net.UnixConn, allowed bool) bool {
 	} else {
 		err = fmt.Errorf("a process may have %d pieces of shared memory", maxSegments)
 	}
-	if discard(fd); err != nil {
+	discard(fd)
+	if err != nil {
 		Refuse(conn, err)
 	}
 	fmt.Fprintln(conn, shm.Done)

@@ -28,7 +28,8 @@ func (s sampler) Close() error {
 func (s sampler) Sample(t *metric.Table) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if t.Reset(appset.Schema); len(s.accounts) == 0 {
+	t.Reset(appset.Schema)
+	if len(s.accounts) == 0 {
 		return nil
 	}
 	now := s.collectAll()
@@ -66,7 +67,8 @@ func (s *Server) addRows(t *metric.Table, now int64) {
 	kept := s.listed[:0]
 	for _, x := range s.listed {
 		owed := x.unborn
-		if x.addRow(t, now); owed || x.feeds > 0 || x.marked {
+		x.addRow(t, now)
+		if owed || x.feeds > 0 || x.marked {
 			kept = append(kept, x)
 		} else {
 			x.account.idle[x] = struct{}{}
@@ -109,7 +111,8 @@ func (x *series) settlePhase(now int64) {
 	if x.sentAt != 0 {
 		x.nanos = min(x.nanos, x.sentNanos+uint64(now-x.sentAt))
 	}
-	if x.value = metric.FloatValue(0); x.marked || x.activeAt == now {
+	x.value = metric.FloatValue(0)
+	if x.marked || x.activeAt == now {
 		x.value = metric.FloatValue(1)
 	}
 }

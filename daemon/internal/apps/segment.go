@@ -86,7 +86,8 @@ func (s *Server) discover(g *segment, slot *shm.Slot, now int64) bool {
 	kind, length := shm.SplitLabel(label)
 	instance := string(slot.Instance[:min(length, shm.InstanceBytes)])
 	// A client without memory barriers may show its label before its text.
-	if g.incomplete = !g.incomplete && strings.Contains(instance, "\x00"); g.incomplete {
+	g.incomplete = !g.incomplete && strings.Contains(instance, "\x00")
+	if g.incomplete {
 		return false
 	}
 	f := feed{label: label}
@@ -107,7 +108,8 @@ func (s *Server) discover(g *segment, slot *shm.Slot, now int64) bool {
 		g.client.complain(fmt.Errorf("%q is dropped: %w", instance, err))
 	}
 	if f.series != nil {
-		if f.series.feeds++; g.resumed {
+		f.series.feeds++
+		if g.resumed {
 			f.resume(slot, now)
 		}
 	}

@@ -82,7 +82,8 @@ func (b *Board) maintain(memory []byte) {
 		if err != nil && retry == nil {
 			b.log.Warn("cannot replace the blackboard; the sets that have changed go stale until it can", "error", err)
 		}
-		if memory, retry = next, nil; err != nil {
+		memory, retry = next, nil
+		if err != nil {
 			retry = time.After(10 * time.Second)
 		}
 	}

@@ -109,7 +109,8 @@ func (e *examiner) charge(p cgroups.Process) {
 	if used <= 0 {
 		return
 	}
-	if e.used[e.tree.Executable(p)] += used; len(e.used) > maxExecutables {
+	e.used[e.tree.Executable(p)] += used
+	if len(e.used) > maxExecutables {
 		delete(e.used, slices.MinFunc(slices.Collect(maps.Keys(e.used)), e.byUse))
 	}
 }

@@ -78,7 +78,8 @@ func (f *Feed) add(instance, job string, meter *cgroups.Meter, born metric.Time,
 		s, resumed = &series{instance: instance, job: job}, false
 		f.series = append(f.series, s)
 	}
-	switch s.gone = 0; {
+	s.gone = 0
+	switch {
 	case !resumed:
 		s.meter, s.latest, s.unfiled = meter, reading{}, false
 		if s.closing.at == 0 { // or else an earlier run has both ticks
@@ -120,7 +121,8 @@ func (f *Feed) remove(instance string, at metric.Time, keep bool) {
 		return
 	}
 	s.meter.Close()
-	if s.gone, s.keep = at, keep; s.unfiled && s.closing.at == 0 {
+	s.gone, s.keep = at, keep
+	if s.unfiled && s.closing.at == 0 {
 		s.closing = s.latest
 	}
 	if f.interval == 0 {

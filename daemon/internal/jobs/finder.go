@@ -121,13 +121,15 @@ func (f *Finder) follow(ctx context.Context) {
 			}
 		}
 		rescan := overflowed || !time.Now().Before(due)
-		if f.prompted = !rescan && f.watcher.lost == nil; relist || rescan {
+		f.prompted = !rescan && f.watcher.lost == nil
+		if relist || rescan {
 			f.relist(at)
 		}
 		if rescan {
 			f.review(at)
 		}
-		if f.refreshChanged(at); rescan {
+		f.refreshChanged(at)
+		if rescan {
 			scanned, f.reviewed = time.Now(), at
 		}
 	}
@@ -233,7 +235,8 @@ func (f *Finder) birth(group cgroups.Group, at metric.Time) metric.Time {
 // review has every job looked at again, and gives up those that stay empty.
 func (f *Finder) review(at metric.Time) {
 	for _, job := range f.found {
-		if job.changed = true; job.state != following || !job.Deserted() {
+		job.changed = true
+		if job.state != following || !job.Deserted() {
 			job.emptySince = 0
 		} else if job.emptySince = cmp.Or(job.emptySince, at); at.Sub(job.emptySince) >= f.abandonedAfter {
 			f.drop(job, job.emptySince)

@@ -131,7 +131,8 @@ func TestEachDaemonTakesItsOwnNodesJobs(t *testing.T) {
 			n := &node{t: t, root: t.TempDir(), state: disktest.New()}
 			n.write(c.files...)
 			n.start(c.slurmNode)
-			if n.await(c.want); n.log.Count("slurm_node") != c.warnings {
+			n.await(c.want)
+			if n.log.Count("slurm_node") != c.warnings {
 				t.Errorf("log: %s", n.log.String())
 			}
 		})

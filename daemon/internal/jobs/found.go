@@ -50,7 +50,8 @@ func (f *Finder) refresh(job *found, at metric.Time) {
 	if job.state == abandoned {
 		// Slurm uses what it has left behind again, for a later step or a requeue.
 		deserted := job.Deserted()
-		if job.ended = job.ended && !deserted; job.ended || deserted || !job.Live() {
+		job.ended = job.ended && !deserted
+		if job.ended || deserted || !job.Live() {
 			return
 		}
 		job.state, job.from, job.witnessed, job.leftBehind, job.steps = settling, f.birth(job.Group, at), false, true, nil
@@ -108,7 +109,8 @@ func (f *Finder) report(job *found, at metric.Time) {
 		}
 		return at
 	}
-	if job.whole = seen.whole; job.state == settling {
+	job.whole = seen.whole
+	if job.state == settling {
 		f.Jobs.add(job.ID, job.ID, job.NewMeter(), born(job.from), seen.resumed)
 		job.ctx, job.stop = context.WithCancel(context.Background())
 		job.metered = map[string]func(){}
@@ -122,7 +124,8 @@ func (f *Finder) report(job *found, at metric.Time) {
 		if group := job.Step(s.ID); job.metered[s.ID] == nil {
 			f.Steps.add(job.ID+"."+s.ID, job.ID, group.NewStepMeter(), born(s.From), false)
 			ctx, stop := context.WithCancel(job.ctx)
-			if job.metered[s.ID] = stop; job.Live() {
+			job.metered[s.ID] = stop
+			if job.Live() {
 				go f.readAtExits(ctx, job.ID, group)
 			}
 		}
@@ -167,12 +170,14 @@ func (f *Finder) watchSteps(job *found) []string {
 			f.watcher.watch(dir, onChildren, job, set)
 		}
 	}
-	if watchDirs(job.Group); job.Unified() {
+	watchDirs(job.Group)
+	if job.Unified() {
 		f.watcher.watch(filepath.Join(job.Dir(""), "cgroup.events"), onUpdate, job, set)
 	}
 	steps := job.Steps()
 	for _, id := range steps {
-		if watchDirs(job.Step(id)); job.Unified() {
+		watchDirs(job.Step(id))
+		if job.Unified() {
 			f.watcher.watch(filepath.Join(job.Step(id).Dir(""), "user/cgroup.events"), onUpdate, job, set)
 		}
 	}

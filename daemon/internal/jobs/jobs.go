@@ -118,7 +118,8 @@ func (t *Tracker) Start(a Announcement) error {
 		err, r = t.close(r, r.To), nil
 	}
 	if r == nil {
-		if r = (&run{Span: a.Span}); !t.add(r) {
+		r = (&run{Span: a.Span})
+		if !t.add(r) {
 			return fmt.Errorf("%d jobs are running on this node, which is the limit; are their ends being reported?", maxOpen)
 		}
 	}
@@ -235,7 +236,8 @@ func (t *Tracker) publish() {
 		v.paths[r.Job] = r.Path
 	}
 	if len(t.open) == 1 {
-		if v.only = t.open[0].Job; !t.open[0].HadCgroup {
+		v.only = t.open[0].Job
+		if !t.open[0].HadCgroup {
 			v.unconfined = v.only
 		}
 	}

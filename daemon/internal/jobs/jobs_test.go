@@ -68,7 +68,8 @@ func TestReadOnlyStateCostsOnlyAWarning(t *testing.T) {
 	state := disktest.New()
 	state.FailAfter(0, syscall.EROFS)
 	f := newFixture(t, state, "a")
-	if f.expect(f.Start(Announcement{Span: metric.Span{Job: "7", From: 1}}), "7", "7 1-1 open=true shared=false "); f.log.Count("state_dir") != 1 {
+	f.expect(f.Start(Announcement{Span: metric.Span{Job: "7", From: 1}}), "7", "7 1-1 open=true shared=false ")
+	if f.log.Count("state_dir") != 1 {
 		t.Errorf("log: %s", f.log.String())
 	}
 }

@@ -85,7 +85,8 @@ func (t *Tracker) see(s sighting) (outcome, error) {
 	r.Path, r.HadCgroup, r.restored = s.path, true, false
 	r.Whole = r.Whole || s.scheduler != cgroups.Slurm ||
 		slices.ContainsFunc(s.steps, func(s step) bool { return s.ID == "batch" || s.ID == "extern" })
-	if describe(&r.Span, s.Span); r.Span != before {
+	describe(&r.Span, s.Span)
+	if r.Span != before {
 		err = errors.Join(err, t.reportOpen(r))
 	}
 	earlier := slices.Clone(r.Steps)
@@ -182,7 +183,8 @@ func (t *Tracker) learn(news metric.Span) (bool, error) {
 		news.GPUs, news.GPUList = 0, ""
 	}
 	before := r.Span
-	if describe(&r.Span, news); r.Span == before {
+	describe(&r.Span, news)
+	if r.Span == before {
 		return false, nil
 	}
 	return true, t.Report(r.Span)

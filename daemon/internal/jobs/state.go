@@ -42,7 +42,8 @@ func (t *Tracker) restore() {
 		t.open = append(t.open, &r)
 	}
 	for _, r := range saved.Ended {
-		if r.restored = true; r.Node == t.Node {
+		r.restored = true
+		if r.Node == t.Node {
 			t.ended = append(t.ended, &r)
 		}
 	}

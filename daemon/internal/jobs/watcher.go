@@ -32,7 +32,8 @@ type watches map[int32]bool
 
 func newWatcher(inotifyInit func(flags int) (int, error)) (*watcher, error) {
 	w := &watcher{owners: map[int32]*found{}}
-	if w.fd, w.lost = inotifyInit(unix.IN_NONBLOCK | unix.IN_CLOEXEC); w.lost != nil {
+	w.fd, w.lost = inotifyInit(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+	if w.lost != nil {
 		// This never has anything to read, and can be waited on and closed like the real one.
 		var err error
 		if w.fd, err = unix.Eventfd(0, unix.EFD_NONBLOCK|unix.EFD_CLOEXEC); err != nil {

@@ -78,7 +78,8 @@ func (p *Placer) Apply(c Config) (err error) {
 		err = unix.SchedGetaffinityDynamic(0, p.cpus)
 	}
 	before := p.applied
-	if p.applied = c; err == nil && (c.CPUs != "" || before.CPUs != "") {
+	p.applied = c
+	if err == nil && (c.CPUs != "" || before.CPUs != "") {
 		err = p.pin(c.CPUs)
 	}
 	if c.Scheduling != "" || before.Scheduling != "" || c.Nice != nil || before.Nice != nil {
@@ -104,7 +105,8 @@ func (p *Placer) pin(list string) error {
 func (p *Placer) schedule(c Config) error {
 	attr := *p.attr
 	if policy, known := policyOf(c.Scheduling); known {
-		if attr.Policy, attr.Priority = policy, 0; policy == unix.SCHED_FIFO {
+		attr.Policy, attr.Priority = policy, 0
+		if policy == unix.SCHED_FIFO {
 			attr.Priority = 1 // above every job, and below the kernel's own threads
 		}
 	}
@@ -122,7 +124,8 @@ func (p *Placer) schedule(c Config) error {
 func eachThread(change func(thread int) error) error {
 	for done, more := map[int]bool{}, true; more; {
 		entries, err := os.ReadDir("/proc/self/task")
-		if more = false; err != nil {
+		more = false
+		if err != nil {
 			return err
 		}
 		for _, entry := range entries {

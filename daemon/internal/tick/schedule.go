@@ -41,7 +41,8 @@ func (s *Schedule) Next() metric.Time { return s.next }
 // only the latest is: the others can no longer be read.
 func (s *Schedule) Advance(now metric.Time) (tick metric.Time, due bool) {
 	tick = now.Truncate(s.interval)
-	if due = now >= s.next && s.firstFree(tick) == tick; due {
+	due = now >= s.next && s.firstFree(tick) == tick
+	if due {
 		s.cover(tick)
 	}
 	s.next = s.firstFree(tick.Add(s.interval))
@@ -66,7 +67,8 @@ func (s *Schedule) cover(tick metric.Time) {
 		s.covered[at-1].last = tick
 		return
 	}
-	if s.covered = slices.Insert(s.covered, at, stretch{tick, tick}); len(s.covered) <= maxStretches {
+	s.covered = slices.Insert(s.covered, at, stretch{tick, tick})
+	if len(s.covered) <= maxStretches {
 		return
 	}
 	// Give up the shortest hole, which is most likely a missed tick.

@@ -31,7 +31,8 @@ type Server struct {
 }
 
 func check(t testing.TB, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatal(err)
 	}
 }
@@ -52,7 +53,8 @@ func newServer(t testing.TB, ready string) (s *Server, dir, address string) {
 	dir, address = t.TempDir(), fmt.Sprint("127.0.0.1:", reservePort(t))
 	s = &Server{URL: "http://" + address, t: t, ready: ready}
 	t.Cleanup(func() {
-		if s.Kill(); t.Failed() {
+		s.Kill()
+		if t.Failed() {
 			text := s.log.String()
 			t.Logf("the end of the log of %q:\n%s", s.command, text[max(0, len(text)-1500):])
 		}

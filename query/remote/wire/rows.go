@@ -112,7 +112,8 @@ func SeriesOf(s *metric.Series) *Series {
 	var offsets metric.Vector
 	offsets.Reset(s.Len())
 	for i, t := range s.Times {
-		if out.Times[i] = int64(t); s.Offsets[i] != metric.NoOffset {
+		out.Times[i] = int64(t)
+		if s.Offsets[i] != metric.NoOffset {
 			offsets.Set(i, metric.IntValue(int64(s.Offsets[i])))
 		}
 		if s.Jobs[i] != "" {
@@ -146,7 +147,8 @@ func (s *Series) Decode(schema *metric.Schema) (*metric.Series, error) {
 		return nil, err
 	}
 	for i, t := range s.Times {
-		if out.Times[i], out.Offsets[i] = metric.Time(t), metric.NoOffset; offsets.Known[i] {
+		out.Times[i], out.Offsets[i] = metric.Time(t), metric.NoOffset
+		if offsets.Known[i] {
 			out.Offsets[i] = metric.Offset(offsets.Bits[i])
 		}
 	}

@@ -55,7 +55,8 @@ func firstCPUs(count int) []int {
 func examples() values {
 	meminfo := ""
 	for i, entry := range meminfoHelp {
-		if meminfo += fmt.Sprintf("%s: %8d", entry[0], i+1); !strings.HasPrefix(entry[0], "HugePages_") {
+		meminfo += fmt.Sprintf("%s: %8d", entry[0], i+1)
+		if !strings.HasPrefix(entry[0], "HugePages_") {
 			meminfo += " kB"
 		}
 		meminfo += "\n"
@@ -256,7 +257,8 @@ func TestFilter(t *testing.T) {
 		"meminfo": {"cached_bytes", "5120"}, "vmstat": {"pgfault_events", "3"}, "loadavg": {"load5_tasks", "1.5"},
 	} {
 		r := sample(name, source.Pattern(want[0]))
-		if r.Expect("", values{want[0]: want[1]}); len(r.Schema.Metrics) != 1 {
+		r.Expect("", values{want[0]: want[1]})
+		if len(r.Schema.Metrics) != 1 {
 			t.Errorf("%s has %d metrics", name, len(r.Schema.Metrics))
 		}
 		sample(name, "nothing").ExpectInstances()

@@ -77,12 +77,14 @@ func cpuParser(schema *metric.Schema, filter source.Filter) parser {
 					ok = setNodeValue(&t.Rows[totalRow], key, fields) && ok
 				}
 			case len(number) == 0 && !sawTotal:
-				if sawTotal = true; filter.Keeps("all") {
+				sawTotal = true
+				if filter.Keeps("all") {
 					totalRow = len(t.Rows)
 					row = t.Add("all")
 				}
 			case isNumber(number):
-				if online++; filter.KeepsBytes(key) {
+				online++
+				if filter.KeepsBytes(key) {
 					row = t.AddBytes(key)
 				}
 			default:

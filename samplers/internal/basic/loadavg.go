@@ -31,7 +31,8 @@ func loadavgParser(metrics []metric.Metric, filter source.Filter) parser {
 	columns := source.NewColumns("loadavg")
 	columnOf := make([]int, len(metrics))
 	for i, m := range metrics {
-		if columnOf[i] = -1; filter.Keeps(m.Name) {
+		columnOf[i] = -1
+		if filter.Keeps(m.Name) {
 			columnOf[i] = columns.Add(m.Name, m)
 		}
 	}

@@ -202,7 +202,8 @@ func disagreements(r *sourcetest.Reading, before, after expected) map[[2]string]
 			id := [2]string{row.Instance, m.Name}
 			a, wanted := before[row.Instance][m.Name]
 			b := after[row.Instance][m.Name]
-			if delete(found, id); !wanted || got < min(a, b) || got > max(a, b) {
+			delete(found, id)
+			if !wanted || got < min(a, b) || got > max(a, b) {
 				found[id] = fmt.Sprintf("is %v; the oracle has it (%t) at %v, then %v", got, wanted, a, b)
 			}
 		}

@@ -144,7 +144,8 @@ func environment(given []string) []string {
 
 func lookupEnv(env []string, name string) (value string, set bool) {
 	for _, pair := range env {
-		if value, set = strings.CutPrefix(pair, name+"="); set {
+		value, set = strings.CutPrefix(pair, name+"=")
+		if set {
 			return value, true
 		}
 	}

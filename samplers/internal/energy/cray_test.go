@@ -27,7 +27,8 @@ func TestCrayPM(t *testing.T) {
 	sourcetest.ExpectNoAllocs(t, sampler)
 
 	sourcetest.Write(t, root, map[string]string{cray + "energy": "3 J" + stamp, cray + "power": "512 mW" + stamp})
-	if r = sourcetest.Sample(t, sampler); r.Err == nil {
+	r = sourcetest.Sample(t, sampler)
+	if r.Err == nil {
 		t.Error("an unknown unit was not reported")
 	}
 	r.Expect("node", map[string]string{"energy_uj": "3000000", "power_uw": ""})

@@ -65,7 +65,8 @@ func (s *chipScanner) scan() (*metric.Schema, []source.Member, error) {
 	count := map[string]int{}
 	for _, entry := range entries {
 		c := identifyChip(filepath.Join(s.class, entry))
-		if count[c.name]++; count[c.name] > 1 {
+		count[c.name]++
+		if count[c.name] > 1 {
 			c.name = fmt.Sprintf("%s-%d", c.name, count[c.name])
 		}
 		// Asking a disk for its temperature can spin it up, or keep it spinning.

@@ -44,7 +44,8 @@ func listZones(class string) ([]zoneDir, error) {
 				continue
 			}
 			zone := zoneDir{path: path, name: name, instance: name}
-			if count[name]++; count[name] > 1 {
+			count[name]++
+			if count[name] > 1 {
 				zone.instance = fmt.Sprintf("%s.%d", name, count[name])
 			}
 			zones = append(zones, zone)

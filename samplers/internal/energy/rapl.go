@@ -83,7 +83,8 @@ func (s *raplSampler) checkAccess() (denied error) {
 		if z.energy == nil {
 			continue
 		}
-		if _, denied = z.energy.ReadLine(); !errors.Is(denied, unix.EACCES) {
+		_, denied = z.energy.ReadLine()
+		if !errors.Is(denied, unix.EACCES) {
 			return nil
 		}
 	}

@@ -75,7 +75,8 @@ func (n *raplNode) after(gap time.Duration, want map[string]float64) *sourcetest
 			n.trackers[instance] = new(metric.CounterTracker)
 		}
 		increase, ok := n.trackers[instance].Observe(metric.Time(n.clock.Microseconds()), r.Value(instance, "energy_uj"))
-		if got[instance] = increase.Delta; !ok {
+		got[instance] = increase.Delta
+		if !ok {
 			got[instance] = unknown
 		}
 	}
@@ -226,7 +227,8 @@ func TestRAPLZoneVanishesAndReturns(t *testing.T) {
 	for _, rescans := range []bool{false, true} {
 		n := newRAPLNode(t, sourcetest.Tree(t, zoneFiles(":0 package-0 1000", ":1 package-1 9000")))
 		whileGone := map[string]float64{"all": unknown, "package-0": 0, "package-1": unknown}
-		if n.remove(":1"); rescans {
+		n.remove(":1")
+		if rescans {
 			must(t, n.sampler.Rescan())
 			delete(whileGone, "package-1")
 		}

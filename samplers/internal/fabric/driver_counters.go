@@ -74,7 +74,8 @@ func (s *selection) addTo(m *source.Member, dirs ...string) error {
 			}
 			taken[file] = true
 			last := len(m.Cells) - 1
-			if m.Cells[last].Column = s.column(file); m.Cells[last].Column < 0 {
+			m.Cells[last].Column = s.column(file)
+			if m.Cells[last].Column < 0 {
 				m.Cells = m.Cells[:last]
 			}
 		}

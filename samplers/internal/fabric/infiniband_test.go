@@ -58,7 +58,8 @@ func TestInfinibandAgreesWithProcfs(t *testing.T) {
 				"hw_req_cqe_error_count":         port.HwCounters.ReqCqeError,
 				"hw_local_ack_timeout_err_count": port.HwCounters.LocalAckTimeoutErr,
 			} {
-				if want[name] = ""; value != nil {
+				want[name] = ""
+				if value != nil {
 					want[name] = fmt.Sprint(*value)
 				}
 			}

@@ -67,7 +67,8 @@ func (q query) withoutRejected(complaint string) (rest query, changed bool) {
 		return q, false
 	}
 	rest = slices.Clone(q)
-	if rest[i].names = rest[i].names[1:]; len(rest[i].names) == 0 {
+	rest[i].names = rest[i].names[1:]
+	if len(rest[i].names) == 0 {
 		rest = slices.Delete(rest, i, i+1)
 	}
 	return rest, true
@@ -77,7 +78,8 @@ func (q query) withoutRejected(complaint string) (rest query, changed bool) {
 // "[GPU is lost]" is null.
 func (q query) parse(line string) (address string, values metric.Vector, ok bool) {
 	cells := strings.SplitN(line, ",", len(q)+1)
-	if address, ok = pciAddress(cells[0]); !ok || len(cells) != len(q)+1 {
+	address, ok = pciAddress(cells[0])
+	if !ok || len(cells) != len(q)+1 {
 		return "", values, false
 	}
 	values.Reset(nvidiaColumns)
@@ -98,7 +100,8 @@ func pciAddress(text string) (address string, ok bool) {
 func scaled(scale float64) func(string) metric.Value {
 	return func(text string) metric.Value {
 		number, ok := decimal(text).Float()
-		if number = math.Round(number * scale); !ok || number < 0 || number >= math.MaxInt64 {
+		number = math.Round(number * scale)
+		if !ok || number < 0 || number >= math.MaxInt64 {
 			return metric.Value{}
 		}
 		return metric.UintValue(uint64(number))

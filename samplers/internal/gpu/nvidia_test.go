@@ -143,7 +143,8 @@ func TestNvidiaBacksOffFromAChildThatKeepsFailing(t *testing.T) {
 	s.write("refusal", "Unable to determine the device handle for GPU0000:0A:00.0: Unknown Error")
 	var r *sourcetest.Reading
 	for range 70 {
-		if r = sourcetest.Sample(t, sampler); sampler.child != nil {
+		r = sourcetest.Sample(t, sampler)
+		if sampler.child != nil {
 			<-sampler.child.done
 			r = sourcetest.Sample(t, sampler)
 		}

@@ -86,7 +86,8 @@ func (s *standIn) sampler() *nvidiaSampler {
 	def := nvidiaGPU()
 	sampler := newNvidiaSampler(s.env, def.Schema(), func() time.Time { return time.Unix(1e9, s.elapsed.Load()) })
 	s.t.Cleanup(func() {
-		if must(s.t, sampler.Close()); sampler.child != nil {
+		must(s.t, sampler.Close())
+		if sampler.child != nil {
 			<-sampler.child.done
 		}
 	})

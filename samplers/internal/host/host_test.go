@@ -162,7 +162,8 @@ func TestGarbageCostsOnlyItsOwnValues(t *testing.T) {
 		sourcetest.Write(t, root, c.files)
 		r := sourcetest.Sample(t, openAt(t, root))
 		r.Expect("", c.want)
-		if r.Expect("", values{"kernel": "4.18.0-553.el8_10"}); r.Err == nil {
+		r.Expect("", values{"kernel": "4.18.0-553.el8_10"})
+		if r.Err == nil {
 			t.Errorf("no error for %q", c.files)
 		}
 	}
@@ -180,7 +181,8 @@ func TestAFIFOCostsOnlyItsOwnValues(t *testing.T) {
 			t.Fatal(err)
 		}
 		r := sourcetest.Sample(t, openAt(t, root))
-		if r.Expect("", want); r.Err == nil {
+		r.Expect("", want)
+		if r.Err == nil {
 			t.Errorf("no error for %s", fifo)
 		}
 	}
@@ -196,7 +198,8 @@ func TestAbsentAndFiltered(t *testing.T) {
 	env := sourcetest.Env(def, sourcetest.Tree(t, machine(x86Record, 4)))
 	env.Filter.Include = []source.Pattern{"boot_*"}
 	r := sourcetest.MustSample(t, sourcetest.Open(t, def, env))
-	if r.Expect("", values{"boot_id": "0a-1b"}); len(r.Schema.Metrics) != 1 {
+	r.Expect("", values{"boot_id": "0a-1b"})
+	if len(r.Schema.Metrics) != 1 {
 		t.Errorf("got %v", r.Schema.Metrics)
 	}
 }

@@ -27,7 +27,8 @@ func readKernel(env source.Env, into facts) error {
 	}
 	for _, fact := range [][2]string{{"kernel", "osrelease"}, {"architecture", "arch"}, {"boot_id", "random/boot_id"}} {
 		text, err := source.ReadString(env.Path("proc/sys/kernel", fact[1]))
-		if errs = append(errs, unlessMissing(err)); text != "" {
+		errs = append(errs, unlessMissing(err))
+		if text != "" {
 			into[fact[0]] = metric.TextValue(text)
 		}
 	}

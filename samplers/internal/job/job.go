@@ -96,7 +96,8 @@ func (s *sampler) Rescan() error {
 			add(job.ID+"."+step, job.ID, job.Step(step).NewStepMeter)
 		}
 	}
-	if closeAll(old); len(s.members) == 0 {
+	closeAll(old)
+	if len(s.members) == 0 {
 		return noJobs(s.env)
 	}
 	return nil

@@ -69,7 +69,8 @@ func TestVersion2(t *testing.T) {
 	r.Expect("8", map[string]string{"cpu_us": "", "memory_bytes": "", "live_processes": ""})
 
 	r = sourcetest.MustSample(t, openOn(t, steps, root))
-	if r.Expect("7.0", map[string]string{"cpu_us": "800"}); r.Rows[0].Job != "7" {
+	r.Expect("7.0", map[string]string{"cpu_us": "800"})
+	if r.Rows[0].Job != "7" {
 		t.Errorf("the step's row is of job %q", r.Rows[0].Job)
 	}
 	if err := os.RemoveAll(filepath.Join(root, scope, "job_7")); err != nil {

@@ -193,7 +193,8 @@ func (s *interruptSampler) newRow(name string) *interruptRow {
 
 // parseCounts reads "24: 1 0  IO-APIC 5-edge  timer" or "LOC: 1 0  Local timer interrupts".
 func (s *interruptSampler) parseCounts(line []byte) {
-	if line = bytes.TrimSpace(line); len(line) == 0 {
+	line = bytes.TrimSpace(line)
+	if len(line) == 0 {
 		return
 	}
 	label, rest, hasLabel := bytes.Cut(line, []byte(":"))

@@ -33,7 +33,8 @@ func TestLiveInterrupts(t *testing.T) {
 					found[[2]string{cpu, "device_events"}] += count
 					continue
 				}
-				if found[[2]string{"system/" + label, "system_events"}] += count; line.Info != "" {
+				found[[2]string{"system/" + label, "system_events"}] += count
+				if line.Info != "" {
 					found[[2]string{cpu, "system_events"}] += count
 				}
 			}

@@ -111,7 +111,8 @@ func (s *tcpipSampler) Sample(t *metric.Table) error {
 	for i := range s.files {
 		f := &s.files[i]
 		err := parseFile(f.File, f.parse)
-		if f.seen = f.seen || !errors.Is(err, fs.ErrNotExist); f.seen {
+		f.seen = f.seen || !errors.Is(err, fs.ErrNotExist)
+		if f.seen {
 			fault = cmp.Or(fault, err)
 		}
 	}
@@ -194,7 +195,8 @@ func (s *tcpipSampler) set(protocol, name, text []byte, learn bool) bool {
 		if _, isCount := source.ParseUint(text); !isCount {
 			return false
 		}
-		if column = s.addColumn(string(s.key), nameNetCounter(string(s.key))); column < 0 {
+		column = s.addColumn(string(s.key), nameNetCounter(string(s.key)))
+		if column < 0 {
 			return true
 		}
 		s.values.Append(metric.Value{})

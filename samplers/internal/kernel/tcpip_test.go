@@ -90,7 +90,8 @@ func TestTCPIPKindsAndSigns(t *testing.T) {
 		"tcp_memory_pages": "-3", "tcp6_in_use_sockets": "8", "udp_in_datagrams": "",
 	}
 	r := sourcetest.MustSample(t, open(t, tcpip(), root))
-	if r.Expect("", usual); len(r.Schema.Metrics) != len(tcpip().Metrics) {
+	r.Expect("", usual)
+	if len(r.Schema.Metrics) != len(tcpip().Metrics) {
 		t.Errorf("%d columns by default", len(r.Schema.Metrics))
 	}
 
@@ -132,7 +133,8 @@ func TestTCPIPReadsOnlyFilesWithWantedMetrics(t *testing.T) {
 	env := sourcetest.Env(tcpip(), sourcetest.Tree(t, files))
 	env.Filter.Include = []source.Pattern{"ip6_*_bytes"}
 	r := sourcetest.MustSample(t, sourcetest.Open(t, tcpip(), env))
-	if r.Expect("", values{"ip6_in_bytes": "128"}); len(r.Schema.Metrics) != 2 {
+	r.Expect("", values{"ip6_in_bytes": "128"})
+	if len(r.Schema.Metrics) != 2 {
 		t.Errorf("columns %v", r.Schema.Metrics)
 	}
 }

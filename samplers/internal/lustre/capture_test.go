@@ -34,9 +34,10 @@ func TestCaptureOf210(t *testing.T) {
 		"open_ops": "136", "getxattr_ops": "85", "mkdir_ops": "0", "open_time_us": "",
 	})
 	r := sampleCapture(t, osc(), name)
-	if r.Expect("lustrefs-OST0000", files{
+	r.Expect("lustrefs-OST0000", files{
 		"write_bytes": "65298098221056", "write_time_us": "110277857878", "read_bytes": "0", "rpc_ops": "18215581", "punch_ops": "134",
-	}); len(r.Rows) != 7 {
+	})
+	if len(r.Rows) != 7 {
 		t.Errorf("connections = %q", r.Instances())
 	}
 	r = sampleCapture(t, ost(), name)
@@ -50,7 +51,8 @@ func TestCaptureOf210(t *testing.T) {
 	})
 	r = sampleCapture(t, jobs(), name)
 	r.Expect("lustrefs-OST0000/24", files{"write_bytes": "215147593728", "write_ops": "64575", "punch_ops": "1", "open_ops": ""})
-	if r.Expect("lustrefs-MDT0000/43", files{"setattr_ops": "1", "open_ops": "0", "write_bytes": ""}); len(r.Rows) != 50 {
+	r.Expect("lustrefs-MDT0000/43", files{"setattr_ops": "1", "open_ops": "0", "write_bytes": ""})
+	if len(r.Rows) != 50 {
 		t.Errorf("jobs = %q", r.Instances())
 	}
 	sampleCapture(t, lnet(), name).Expect("", files{
@@ -71,7 +73,8 @@ func TestCaptureOf214Client(t *testing.T) {
 			want[match[1]+"_ops"] = match[2]
 		}
 	}
-	if r.Expect("ai400x2", want); len(want) != 12 {
+	r.Expect("ai400x2", want)
+	if len(want) != 12 {
 		t.Errorf("compared %d values", len(want))
 	}
 	r.Expect("ai400x2", files{"read_bytes": "0", "read_time_us": "0", "mkdir_time_us": "23731812831"})
@@ -83,9 +86,10 @@ func TestCaptureOf214Client(t *testing.T) {
 func TestCaptureOf214Jobs(t *testing.T) {
 	const name = "lustre-ddn-2.14-jobstats"
 	r := sampleCapture(t, jobs(), name)
-	if r.Expect("es01a-OST0001/SLURM_JOB10:0:es18kxe-co-client", files{
+	r.Expect("es01a-OST0001/SLURM_JOB10:0:es18kxe-co-client", files{
 		"write_bytes": "11025514496", "write_ops": "861", "write_time_us": "7304967", "read_bytes": "0", "punch_ops": "85",
-	}); len(r.Rows) != 16 {
+	})
+	if len(r.Rows) != 16 {
 		t.Errorf("jobs = %q", r.Instances())
 	}
 	if _, err := ost().Open(sourcetest.Env(ost(), testenv.Capture(t, name))); !errors.Is(err, source.ErrAbsent) {

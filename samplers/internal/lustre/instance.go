@@ -63,7 +63,8 @@ func (d *device) take(p *statsParser) {
 func (in *instance) advance(column int) (total uint64, ok bool) {
 	for _, d := range in.devices {
 		if !d.gone {
-			if ok = d.now.Known[column]; !ok {
+			ok = d.now.Known[column]
+			if !ok {
 				break
 			}
 		}
@@ -85,7 +86,8 @@ func (in *instance) advance(column int) (total uint64, ok bool) {
 		}
 		d.counted.SetUint(column, now)
 	}
-	switch total = in.totals[column]; {
+	total = in.totals[column]
+	switch {
 	case continues && !fell:
 		total += growth
 	case sum <= total || total == 0:

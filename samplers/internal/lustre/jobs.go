@@ -83,7 +83,8 @@ type jobEntry struct {
 func (s *jobsSampler) check() error {
 	var blocked error
 	for _, target := range s.targets {
-		if blocked = target.file.checkAccess(); blocked == nil {
+		blocked = target.file.checkAccess()
+		if blocked == nil {
 			return nil
 		}
 	}
@@ -108,7 +109,8 @@ func (s *jobsSampler) scan() {
 			if slices.Contains(names, name) {
 				name += "." + deviceType
 			}
-			if names = append(names, name); !filter.Keeps(name) {
+			names = append(names, name)
+			if !filter.Keeps(name) {
 				continue
 			}
 			target := &jobTarget{name: name, deviceType: deviceType, entries: map[string]*jobEntry{}}

@@ -135,7 +135,8 @@ func appendJobID(id, printed []byte) []byte {
 				size = 4
 			}
 		}
-		if printed = printed[size:]; c[0] < ' ' || c[0] > '~' || c[0] == '\\' {
+		printed = printed[size:]
+		if c[0] < ' ' || c[0] > '~' || c[0] == '\\' {
 			id = hex.AppendEncode(append(id, `\x`...), c[:])
 		} else {
 			id = append(id, c[0])

@@ -62,7 +62,8 @@ func openLNet(env source.Env, all *metric.Schema) (source.Sampler, error) {
 	s := &lnetSampler{file: stats, schema: &metric.Schema{Set: all.Set}}
 	var names []string
 	for field, m := range all.Metrics {
-		if names = append(names, m.Name); env.Filter.Keeps(m.Name) {
+		names = append(names, m.Name)
+		if env.Filter.Keeps(m.Name) {
 			s.fields, s.schema.Metrics = append(s.fields, field), append(s.schema.Metrics, m)
 		}
 	}
@@ -120,7 +121,8 @@ func parseLNet(data []byte, values *metric.Vector) (ok bool) {
 	ok = true
 	for i := range lnetFields {
 		var field []byte
-		if field, line = source.NextField(line); len(field) == 0 {
+		field, line = source.NextField(line)
+		if len(field) == 0 {
 			// There is no telling which fields are missing.
 			clear(values.Known)
 			return false

@@ -203,7 +203,8 @@ func fuzzFile(f *testing.F, def source.Definition, path string, seeds ...string)
 		for _, text := range []string{seeds[0], content} {
 			n.write(files{path: text})
 			names := sourcetest.Sample(t, n.sampler).Instances()
-			if slices.Sort(names); len(slices.Compact(slices.Clone(names))) != len(names) {
+			slices.Sort(names)
+			if len(slices.Compact(slices.Clone(names))) != len(names) {
 				t.Errorf("instances repeat: %q", names)
 			}
 		}

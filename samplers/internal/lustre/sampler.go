@@ -104,7 +104,8 @@ func (s *statsSampler) scan() {
 		if in == nil {
 			in = &instance{name: name, totals: make([]uint64, len(s.layout.metrics)), levels: make([]*file, len(s.levels))}
 		}
-		if in.devices = s.findDevices(devicesOf[name], in.devices); len(in.devices) == 0 {
+		in.devices = s.findDevices(devicesOf[name], in.devices)
+		if len(in.devices) == 0 {
 			continue
 		}
 		for i, l := range s.levels {
@@ -127,7 +128,8 @@ func (s *statsSampler) findDevices(names []string, known []*device) []*device {
 		}
 		if d.stats.needsFinding() {
 			d.gone, d.hidden = false, nil
-			if d.stats = s.tree.find(s.deviceType, name, s.statsFile); d.stats == nil {
+			d.stats = s.tree.find(s.deviceType, name, s.statsFile)
+			if d.stats == nil {
 				d.hidden = s.tree.hidden(s.deviceType, name, s.statsFile)
 			}
 		}
@@ -169,7 +171,8 @@ func (s *statsSampler) readDevices(in *instance) error {
 	anyLeft := false
 	for _, d := range in.devices {
 		err := s.readDevice(d)
-		if d.gone = errors.Is(err, fs.ErrNotExist); d.gone {
+		d.gone = errors.Is(err, fs.ErrNotExist)
+		if d.gone {
 			vanished = err
 		} else {
 			anyLeft, failure = true, cmp.Or(failure, err)
@@ -189,7 +192,8 @@ func (s *statsSampler) readDevices(in *instance) error {
 // so that a remount need not wait for the next rescan. As that allocates, it
 // looks after 1, 2, 4, … readings.
 func (s *statsSampler) findRemount(in *instance) (found bool) {
-	if in.misses++; bits.OnesCount(in.misses) != 1 {
+	in.misses++
+	if bits.OnesCount(in.misses) != 1 {
 		return false
 	}
 	if s.listed == nil {

@@ -57,7 +57,8 @@ func TestLNetWrapsAndResets(t *testing.T) {
 func TestLNetFilterSelectsMetrics(t *testing.T) {
 	root := sourcetest.Tree(t, files{lnetStats: "1 2 3 4 5 6 7 8 9 10 11\n"})
 	r := open(t, lnet(), root, source.Filter{Include: []source.Pattern{"rx_*"}}).good()
-	if r.Expect("", files{"rx_messages": "5", "rx_bytes": "9"}); len(r.Schema.Metrics) != 2 {
+	r.Expect("", files{"rx_messages": "5", "rx_bytes": "9"})
+	if len(r.Schema.Metrics) != 2 {
 		t.Errorf("metrics = %v", r.Schema.Metrics)
 	}
 	open(t, lnet(), root, source.Filter{Include: []source.Pattern{"typo"}}).bad("typo").ExpectInstances()

@@ -175,7 +175,8 @@ func (s *filesystemSampler) choose(all []mountinfo.Mount) ([]mountinfo.Mount, er
 		if !underRoot || canExpire {
 			continue
 		}
-		if instances = append(instances, instance); s.filter.Keeps(instance) {
+		instances = append(instances, instance)
+		if s.filter.Keeps(instance) {
 			kept = append(kept, m)
 		}
 	}

@@ -131,7 +131,8 @@ func (p *mountstatsParser) consume(data []byte) (more bool) {
 		case string(key) == "xprt:":
 			// There is a line for each connection: protocol, port, binds, connects.
 			var fields [4][]byte
-			if splitFields(fields[:], rest); string(fields[0]) != "udp" {
+			splitFields(fields[:], rest)
+			if string(fields[0]) != "udp" {
 				p.sums.add(p.layout.connectsColumn, fields[3], 1)
 			}
 		}

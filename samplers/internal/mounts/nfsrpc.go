@@ -56,7 +56,8 @@ func openRPC(env source.Env, set string) (source.Sampler, error) {
 	s := &rpcSampler{file: file, schema: &metric.Schema{Set: set}, terms: map[string][]term{}}
 	var names []string
 	for _, c := range rpcCounters() {
-		if names = append(names, c.Name); !env.Filter.Keeps(c.Name) {
+		names = append(names, c.Name)
+		if !env.Filter.Keeps(c.Name) {
 			continue
 		}
 		for label, fields := range c.fields {

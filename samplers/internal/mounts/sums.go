@@ -17,7 +17,8 @@ type sums struct {
 }
 
 func (s *sums) begin(row *metric.Row) {
-	if s.row = row; len(s.spoiled) != row.Len() {
+	s.row = row
+	if len(s.spoiled) != row.Len() {
 		s.spoiled = make([]bool, row.Len())
 	}
 	clear(s.spoiled)

@@ -15,7 +15,8 @@ func uncovered(mounts []mountinfo.Mount, wanted func(*mountinfo.Mount) bool) []m
 	byID, taken := map[string]mountinfo.Mount{}, map[place]bool{}
 	for _, m := range mounts {
 		// The initial root is its own parent.
-		if byID[m.ID] = m; m.ID != m.Parent {
+		byID[m.ID] = m
+		if m.ID != m.Parent {
 			taken[place{m.Parent, m.Point}] = true
 		}
 	}
@@ -26,7 +27,8 @@ func uncovered(mounts []mountinfo.Mount, wanted func(*mountinfo.Mount) bool) []m
 		// Mounts that move while the file is read can make a loop of parents.
 		for range mounts {
 			for dir := m.Point; dir != "/"; {
-				if dir = path.Dir(dir); taken[place{m.Parent, dir}] {
+				dir = path.Dir(dir)
+				if taken[place{m.Parent, dir}] {
 					return true
 				}
 			}

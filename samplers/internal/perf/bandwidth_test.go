@@ -80,7 +80,8 @@ func TestEachFamilyOfMemoryController(t *testing.T) {
 			r := sourcetest.MustSample(t, s)
 			want := slices.Sorted(slices.Values(slices.Concat(c.reads, c.writes, c.undivided)))
 			for socket, cpu := range map[string]int{"socket0": 0, "socket1": 2} {
-				if slices.Sort(opened[cpu]); len(opened) != 2 || !slices.Equal(opened[cpu], want) {
+				slices.Sort(opened[cpu])
+				if len(opened) != 2 || !slices.Equal(opened[cpu], want) {
 					t.Fatalf("opened %#x, want %#x on CPUs 0 and 2", opened, want)
 				}
 				text := func(lines int) string {
@@ -136,7 +137,8 @@ func TestMultiplexingIsScaledPerInterval(t *testing.T) {
 		})
 		want := map[string]string{}
 		for name, lines := range map[string]int{"read_bytes": step.read, "write_bytes": step.write, "total_bytes": step.total} {
-			if want[name] = ""; lines >= 0 {
+			want[name] = ""
+			if lines >= 0 {
 				want[name] = strconv.Itoa(lines * 64)
 			}
 		}

@@ -21,7 +21,8 @@ func load(text string) (tomlconf.Tables, error) {
 		Samplers tomlconf.Tables `toml:"samplers"`
 	}{tomlconf.Tables{}}
 	for _, def := range Definitions() {
-		if config.Samplers[def.Name] = []any{&common{}}; def.Options != nil {
+		config.Samplers[def.Name] = []any{&common{}}
+		if def.Options != nil {
 			config.Samplers[def.Name] = append(config.Samplers[def.Name], def.Options())
 		}
 	}

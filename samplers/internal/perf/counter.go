@@ -50,7 +50,8 @@ func (c *counter) fail(cause error) {
 
 func (c *counter) close() error {
 	h := c.handle
-	if c.handle = nil; h == nil {
+	c.handle = nil
+	if h == nil {
 		return nil
 	}
 	return h.Close()

@@ -176,7 +176,8 @@ func TestACopiedRootOpensNothingOnThisKernel(t *testing.T) {
 				env = configured(t, def, root, `events = [{name = "a", pmu = "uncore_imc_0", event = "cas_count_read"}]`)
 			}
 			_, err := def.Open(env)
-			if expectError(t, err, "is a copy"); !errors.Is(err, source.ErrAbsent) {
+			expectError(t, err, "is a copy")
+			if !errors.Is(err, source.ErrAbsent) {
 				t.Errorf("%s: %v is not Absent", def.Name, err)
 			}
 		}

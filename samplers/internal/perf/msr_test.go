@@ -90,7 +90,8 @@ func TestRegistersThatCannotBeOpened(t *testing.T) {
 		"dev/cpu/0/msr":              configured(t, msr(), twoSockets(t), registers),
 	} {
 		_, err := msr().Open(env)
-		if expectError(t, err, want); !errors.Is(err, source.ErrAbsent) {
+		expectError(t, err, want)
+		if !errors.Is(err, source.ErrAbsent) {
 			t.Errorf("%v is not Absent", err)
 		}
 	}

@@ -71,7 +71,8 @@ func (d *msrDevice) read(address uint32) (uint64, error) {
 
 func (d *msrDevice) close() error {
 	fd := d.fd
-	if d.fd = -1; fd < 0 {
+	d.fd = -1
+	if fd < 0 {
 		return nil
 	}
 	return unix.Close(fd)

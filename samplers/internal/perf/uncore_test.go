@@ -73,7 +73,8 @@ func TestUncoreWithNothingToCount(t *testing.T) {
 		{`events = [{name = "a", pmu = "uncore_imc_*", event = "cas_count_read"}]`, "another unit or scale", false},
 	} {
 		_, err := def.Open(configured(t, def, root, c.config))
-		if expectError(t, err, c.want); errors.Is(err, source.ErrAbsent) != c.absent {
+		expectError(t, err, c.want)
+		if errors.Is(err, source.ErrAbsent) != c.absent {
 			t.Errorf("%v: absent should be %v", err, c.absent)
 		}
 	}

@@ -79,7 +79,8 @@ func (p *PMU) readNamed(name string, event *Event) (Terms, error) {
 	event.PerPackage = perPackage == "1"
 	if scale != "" {
 		var ok bool
-		if event.Scale, ok = source.ParseFloat([]byte(scale)); !ok || event.Scale <= 0 {
+		event.Scale, ok = source.ParseFloat([]byte(scale))
+		if !ok || event.Scale <= 0 {
 			return nil, fmt.Errorf("its scale, %.40q, is not a positive number", scale)
 		}
 	}

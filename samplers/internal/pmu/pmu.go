@@ -43,7 +43,8 @@ func Load(env source.Env, name string, online []int) (*PMU, error) {
 	p.Type = uint32(number)
 
 	p.CPUs, err = source.ReadCPUList(p.path("cpumask"))
-	if p.Shared = err == nil; errors.Is(err, fs.ErrNotExist) {
+	p.Shared = err == nil
+	if errors.Is(err, fs.ErrNotExist) {
 		// Where cores are of several kinds, each kind has a PMU that lists them.
 		p.CPUs, err = source.ReadCPUList(p.path("cpus"))
 	}

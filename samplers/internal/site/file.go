@@ -246,7 +246,8 @@ func (c *fileCell) read() (number, error) {
 func extractNumber(data []byte, key string, field int) (number, error) {
 	line, rest := source.NextLine(bytes.TrimPrefix(data, []byte(byteOrderMark)))
 	for found := key == ""; !found; {
-		if line, found = cutKey(line, key); !found {
+		line, found = cutKey(line, key)
+		if !found {
 			if len(rest) == 0 {
 				return number{}, errNoKey
 			}
@@ -270,7 +271,8 @@ func cutKey(line []byte, key string) (rest []byte, found bool) {
 		return nil, false
 	}
 	after := line[len(key):]
-	if rest = bytes.TrimSpace(after); len(rest) > 0 && (rest[0] == ':' || rest[0] == '=') {
+	rest = bytes.TrimSpace(after)
+	if len(rest) > 0 && (rest[0] == ':' || rest[0] == '=') {
 		return rest[1:], true
 	}
 	last := key[len(key)-1]

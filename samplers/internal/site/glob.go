@@ -39,7 +39,8 @@ func glob(from match, parts []string) ([]match, error) {
 			continue
 		}
 		more, err := glob(match{filepath.Join(from.path, name), path.Join(from.instance, name)}, parts[1:])
-		if matches = append(matches, more...); firstErr == nil {
+		matches = append(matches, more...)
+		if firstErr == nil {
 			firstErr = err
 		}
 	}

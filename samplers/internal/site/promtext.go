@@ -61,7 +61,8 @@ func cutName(text []byte) (name string, rest []byte) {
 // parseLabels reads from after the opening brace to after the closing one.
 func parseLabels(text []byte) (labels []label, rest []byte, err error) {
 	skip := func(c byte) bool {
-		if text = bytes.TrimLeft(text, blanks); len(text) == 0 || text[0] != c {
+		text = bytes.TrimLeft(text, blanks)
+		if len(text) == 0 || text[0] != c {
 			return false
 		}
 		text = text[1:]
@@ -69,13 +70,16 @@ func parseLabels(text []byte) (labels []label, rest []byte, err error) {
 	}
 	for more := true; !skip('}'); more = skip(',') {
 		var l label
-		if l.name, text = cutName(text); !more || l.name == "" || !skip('=') || !skip('"') {
+		l.name, text = cutName(text)
+		if !more || l.name == "" || !skip('=') || !skip('"') {
 			return nil, nil, errLabels
 		}
-		if l.value, text = unescape(text, true); !skip('"') {
+		l.value, text = unescape(text, true)
+		if !skip('"') {
 			return nil, nil, errLabels
 		}
-		if labels = append(labels, l); len(labels) > metric.MaxTextBytes {
+		labels = append(labels, l)
+		if len(labels) > metric.MaxTextBytes {
 			return nil, nil, errInstance
 		}
 	}

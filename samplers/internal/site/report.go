@@ -97,7 +97,8 @@ type seriesID struct {
 }
 
 func (b *reportBuilder) addLine(line []byte) error {
-	if line = bytes.TrimSpace(line); len(line) == 0 || line[0] == '#' {
+	line = bytes.TrimSpace(line)
+	if len(line) == 0 || line[0] == '#' {
 		return nil
 	}
 	printedName, instance, rest, err := parseSeries(line)

@@ -146,7 +146,8 @@ func TestOutputOfNodeExporter(t *testing.T) {
 			}
 		}
 		for _, value := range want {
-			if got[value]--; got[value] < 0 && !metric.FloatValue(value).IsNull() {
+			got[value]--
+			if got[value] < 0 && !metric.FloatValue(value).IsNull() {
 				t.Errorf("%v is missing from %.60s", value, family)
 			}
 		}

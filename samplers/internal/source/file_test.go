@@ -137,7 +137,8 @@ func TestGuard(t *testing.T) {
 	expectRead(t, f, "", fs.ErrNotExist)
 	for size, wantErr := range map[int]error{maxGuardedBytes: nil, maxGuardedBytes + 1: errTooLarge} {
 		content := strings.Repeat("x", size)
-		if replaceFile(t, path, content); wantErr != nil {
+		replaceFile(t, path, content)
+		if wantErr != nil {
 			content = ""
 		}
 		expectRead(t, f, content, wantErr)

@@ -85,7 +85,8 @@ func parseShortDecimal(field []byte) (value float64, ok bool) {
 		case c-'0' > 9 || digits == exactDigits:
 			return 0, false
 		default:
-			if value, digits = value*10+float64(c-'0'), digits+1; afterPoint {
+			value, digits = value*10+float64(c-'0'), digits+1
+			if afterPoint {
 				divisor *= 10
 			}
 		}
@@ -164,7 +165,8 @@ func SetFields(row *metric.Row, line []byte, scales []uint64) (count int, ok boo
 			continue
 		}
 		var field []byte
-		if field, line = NextField(line); len(field) == 0 {
+		field, line = NextField(line)
+		if len(field) == 0 {
 			return column, ok
 		}
 		ok = SetScaled(row, column, field, scale) && ok

@@ -35,7 +35,8 @@ func (t *Tally) Add(increase uint64) uint64 {
 // also reports whether the increase since the last one is known.
 func (t *Tally) Follow(reading, wrapsAt uint64) (counter uint64, continuous bool) {
 	increase, ok := metric.WrapDelta(t.reading, reading, wrapsAt)
-	if t.reading = reading; !ok {
+	t.reading = reading
+	if !ok {
 		t.Miss()
 	}
 	if t.gap {

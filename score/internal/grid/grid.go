@@ -101,7 +101,8 @@ func (p *Page) paint(text string, look Look) string {
 // prefix returns as much of text as fits into the given number of columns.
 func prefix(text string, room int) string {
 	for i, r := range text {
-		if room -= runeColumns(r); room < 0 {
+		room -= runeColumns(r)
+		if room < 0 {
 			return text[:i]
 		}
 	}

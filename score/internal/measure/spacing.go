@@ -45,7 +45,8 @@ func (s *spacings) median() metric.Time {
 	var seen int64
 	for _, floor := range slices.Sorted(maps.Keys(s.bins)) {
 		bin := s.bins[floor]
-		if seen += bin.count; 2*seen >= s.count {
+		seen += bin.count
+		if 2*seen >= s.count {
 			return bin.total / metric.Time(bin.count)
 		}
 	}

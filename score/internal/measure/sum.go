@@ -89,7 +89,8 @@ func (s *sum) add(in *instance, chunk *metric.Series, interval metric.Time) {
 	for column := range in.terms {
 		term := &in.terms[column]
 		seen := term.seen
-		if term.addTo(fresh, chunk, column, s.probe); term.seen && !seen {
+		term.addTo(fresh, chunk, column, s.probe)
+		if term.seen && !seen {
 			s.terms++
 		}
 	}

@@ -61,7 +61,8 @@ func (t *termState) observe(at metric.Time, value metric.Value, bits uint64) {
 		t.tracker.Observe(t.lastAt, metric.UintValue(t.last))
 	}
 	increase, ok := t.tracker.Observe(at, value)
-	if t.growth += increase.Delta; !ok {
+	t.growth += increase.Delta
+	if !ok {
 		t.restarts++
 	}
 	// With no growth the counter may have dipped, and only the tracker knows from where.

@@ -25,7 +25,8 @@ func TestTheShortCutForRisingCountersAgreesWithTheTracker(t *testing.T) {
 	var want reading
 	for row, got := range readings {
 		increase, ok := tracker.Observe(got.at, chunk.Value(row, 0))
-		if want.value += increase.Delta; !ok {
+		want.value += increase.Delta
+		if !ok {
 			want.restarts++
 		}
 		if got.value != want.value || got.restarts != want.restarts {

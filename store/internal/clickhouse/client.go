@@ -68,7 +68,8 @@ func (c *Client) post(ctx context.Context, server, settings string, body []byte)
 			c.preferred.Store(int64(at))
 			return answer, err
 		}
-		if failures = errors.Join(failures, err); ctx.Err() != nil {
+		failures = errors.Join(failures, err)
+		if ctx.Err() != nil {
 			c.preferred.Store(int64(at + 1)) // it may hang
 			break
 		}

@@ -138,7 +138,8 @@ func (o openSpans) update(rows *jobRows, current []metric.Span) {
 	listed := make(map[spanID]bool, len(current))
 	for _, span := range current {
 		id := idOf(span)
-		if listed[id] = true; o[id] == nil || o[id].Span != span {
+		listed[id] = true
+		if o[id] == nil || o[id].Span != span {
 			rows.addOpen(span, marshal(span))
 		}
 		o[id] = &openSpan{Span: span}

@@ -146,7 +146,8 @@ func (k *Catalog) During(ctx context.Context, from, to metric.Time) iter.Seq2[St
 		for first := 0; err == nil && first < len(names); first += namesAtOnce {
 			end := min(first+namesAtOnce, len(names))
 			stretch := Stretch{Next: starts[end]}
-			if stretch.Changes, err = k.gather(ctx, names[first:end:end], done, false); err == nil && !yield(stretch, nil) {
+			stretch.Changes, err = k.gather(ctx, names[first:end:end], done, false)
+			if err == nil && !yield(stretch, nil) {
 				return
 			}
 		}

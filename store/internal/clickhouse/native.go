@@ -75,7 +75,8 @@ func (c *column) as(wider metric.Type) column {
 
 func nulls(f field, rows int) column {
 	c := column{field: f}
-	if c.Reset(rows); f.typ == metric.Text {
+	c.Reset(rows)
+	if f.typ == metric.Text {
 		c.Texts = make([]string, rows)
 	}
 	return c
@@ -104,7 +105,8 @@ func (b block) appendTo(dst []byte) []byte {
 		c := &b[i]
 		dst = appendString(appendString(dst, c.name), c.typeName())
 		for row := 0; c.nullable && row < c.Len(); row++ {
-			if dst = append(dst, 1); c.Known[row] {
+			dst = append(dst, 1)
+			if c.Known[row] {
 				dst[len(dst)-1] = 0
 			}
 		}
@@ -204,7 +206,8 @@ func (r *blockReader) count(most uint64) int {
 		return 0
 	}
 	n, err := binary.ReadUvarint(r.in)
-	if r.err = err; err == nil && n > most {
+	r.err = err
+	if err == nil && n > most {
 		r.err = errors.New("the answer is not in the Native format")
 	}
 	if r.err != nil {

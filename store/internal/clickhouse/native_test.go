@@ -37,7 +37,8 @@ func TestAnAnswerThatBreaksOffIsAnError(t *testing.T) {
 			rows = append(rows, fmt.Sprint(b[0].Texts[row], "=", b[1].Get(row, metric.Uint)))
 			return nil
 		})
-		if server.Close(); fmt.Sprint(rows) != "[n1=7]" || !strings.Contains(fmt.Sprint(err), want) {
+		server.Close()
+		if fmt.Sprint(rows) != "[n1=7]" || !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("after %q: got %v and %v, want one row and %q", ending, rows, err, want)
 		}
 	}

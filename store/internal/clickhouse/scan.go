@@ -77,7 +77,8 @@ func (k *Catalog) scan(ctx context.Context, selection *merge.Selection, first, l
 		sources := make([]int, len(selection.Schema.Metrics))
 		for i, at := range selection.Schema.Positions(k.schemas[set]) {
 			name := columnOf(selection.Schema.Metrics[i].Name)
-			if sources[i] = slices.Index(names, name); at < 0 {
+			sources[i] = slices.Index(names, name)
+			if at < 0 {
 				sources[i] = -1
 			} else if sources[i] < 0 {
 				sources[i], names = len(names), append(names, name)

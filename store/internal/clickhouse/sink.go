@@ -151,7 +151,8 @@ func (s *Sink) announce(ctx context.Context) error {
 			maps.Copy(s.remote.types[b.set], types)
 		}
 		old, e := s.remote.sets[b.set], b.entry
-		if e.Rank = s.entry.Version; old.Schema != nil {
+		e.Rank = s.entry.Version
+		if old.Schema != nil {
 			e = setEntry{old.Schema.Union(e.Schema), max(old.Interval, e.Interval), min(old.Since, e.Since), old.Rank}
 		}
 		s.remote.sets[b.set], changed[b.set] = e, changed[b.set] || e != old
@@ -162,7 +163,8 @@ func (s *Sink) announce(ctx context.Context) error {
 		}
 	}
 	for node, known := range s.nodes {
-		if s.nodes[node] = true; !known {
+		s.nodes[node] = true
+		if !known {
 			s.addEntry(entries, kindNode, node, struct{}{})
 		}
 	}
@@ -186,7 +188,8 @@ func (s *Sink) sendJobs(ctx context.Context, live bool) error {
 	records := jobRows{block: newBlock(jobsLayout.fields), store: s.origin.ID, version: s.entry.Version}
 	cluster, open := s.origin.Now()
 	records.addFinished(s.jobs)
-	if s.remote.open.close(&records, s.jobs.Spans); live {
+	s.remote.open.close(&records, s.jobs.Spans)
+	if live {
 		s.remote.open.update(&records, open)
 	}
 	if err := s.client.insert(ctx, jobsLayout.name, records.block); err != nil {

@@ -36,7 +36,8 @@ func (k *Catalog) reducedRows(ctx context.Context, selection *merge.Selection, f
 				}
 			}
 		}
-		if w.closeWindow(); w.out.Len() > 0 {
+		w.closeWindow()
+		if w.out.Len() > 0 {
 			yield(&w.out, nil)
 		}
 	}
@@ -96,7 +97,8 @@ func (w *windows) add(p part, i int, yield func(*metric.Series, error) bool) (mo
 	const mostRows = 1024
 	out := &w.out
 	if other := p.Node != out.Node || p.Instance != out.Instance; other || p.Times[i] != w.end || w.partials == nil {
-		if w.closeWindow(); out.Len() > 0 && (other || p.Interval != out.Interval || out.Len() >= mostRows) {
+		w.closeWindow()
+		if out.Len() > 0 && (other || p.Interval != out.Interval || out.Len() >= mostRows) {
 			if !yield(out, nil) {
 				return false
 			}

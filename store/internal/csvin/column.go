@@ -62,7 +62,8 @@ func (c *column) mixed(cause error) error {
 }
 
 func parseText(field string) (metric.Value, error) {
-	if field = csvtext.Unguard(textfile.Decode(field)); len(field) > metric.MaxTextBytes {
+	field = csvtext.Unguard(textfile.Decode(field))
+	if len(field) > metric.MaxTextBytes {
 		return metric.Value{}, fmt.Errorf("a text may have at most %d bytes", metric.MaxTextBytes)
 	}
 	return metric.TextValue(field), nil
@@ -89,7 +90,8 @@ func (c *column) fit(value metric.Value) (metric.Value, error) {
 	} else {
 		c.Type = value.Type()
 	}
-	if c.hasValue = true; c.Type == metric.Float && c.inexact != "" {
+	c.hasValue = true
+	if c.Type == metric.Float && c.inexact != "" {
 		return value, fmt.Errorf("the values need floating point, which would round %s", c.inexact)
 	}
 	return value.As(c.Type), nil

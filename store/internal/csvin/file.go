@@ -134,7 +134,8 @@ func (f *file) parseValues(fields []string) (err error) {
 		if f.values[i], err = c.parse(fields[c.at], f.line, &f.numbers); err != nil {
 			return fmt.Errorf("column %s: %w", c.Name, err)
 		}
-		if widened = widened || c.Type != before; c.Type != before && c.Type == metric.Text {
+		widened = widened || c.Type != before
+		if c.Type != before && c.Type == metric.Text {
 			f.options.Log.Warn("a column is read as text, not as numbers", "file", f.name, "line", f.line, "column", c.Name, "value", f.values[i])
 		}
 	}

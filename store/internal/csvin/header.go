@@ -78,7 +78,8 @@ func asHeader(fields []string) []string {
 	names := make([]string, len(fields))
 	for i, field := range fields {
 		// A name that is good already stays as it is.
-		if names[i] = strings.ToLower(strings.Trim(field, " \t\u00a0\ufeff#\"")); names[i] != "" && metric.CheckSetName(names[i]) != nil {
+		names[i] = strings.ToLower(strings.Trim(field, " \t\u00a0\ufeff#\""))
+		if names[i] != "" && metric.CheckSetName(names[i]) != nil {
 			names[i] = metric.Identifier(names[i])
 		}
 	}

@@ -145,7 +145,8 @@ func (f *ldmsFile) setHeader(header []string) (err error) {
 		f.positions = append(f.positions, positions)
 	}
 	for name, set := range f.sets {
-		if set.schema = f.schemaOf(name, set.columns); err == nil {
+		set.schema = f.schemaOf(name, set.columns)
+		if err == nil {
 			err = set.schema.Validate()
 		}
 	}
@@ -178,7 +179,8 @@ func (f *ldmsFile) addRecord(line int, r *textfile.Record) error {
 	if f.Interval > 0 {
 		return f.addRow(ldmsRow{line, r.Fields, at})
 	}
-	if f.waiting.add(node, ldmsRow{line, slices.Clone(r.Fields), at}); f.waiting.enough() {
+	f.waiting.add(node, ldmsRow{line, slices.Clone(r.Fields), at})
+	if f.waiting.enough() {
 		return f.release()
 	}
 	return nil

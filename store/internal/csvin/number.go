@@ -124,7 +124,8 @@ func parseWithMark(text string, mark byte) (metric.Value, bool) {
 		whole, fraction = text[:at], "."+text[at+1:]
 	}
 	if strings.ContainsAny(whole, ",._") {
-		if whole = strings.ReplaceAll(strings.ReplaceAll(whole, ",", "_"), ".", "_"); !isGrouped(whole) {
+		whole = strings.ReplaceAll(strings.ReplaceAll(whole, ",", "_"), ".", "_")
+		if !isGrouped(whole) {
 			return metric.Value{}, false
 		}
 		whole = strings.ReplaceAll(whole, "_", "")

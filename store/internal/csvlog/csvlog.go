@@ -177,7 +177,8 @@ func (l *Log) addTable(source *journal.Stream, encoded []byte) error {
 			f.Name, f.Size, f.taken = r.Name, 0, r.Taken
 		}
 	}
-	if l.pending += s.file.addRows(source.Node, t, s.sources); l.pending >= flushBytes {
+	l.pending += s.file.addRows(source.Node, t, s.sources)
+	if l.pending >= flushBytes {
 		return l.flush()
 	}
 	return nil
@@ -192,7 +193,8 @@ func (l *Log) fileFor(key period, schema *metric.Schema) (*file, []int) {
 			columns.Metrics = append(columns.Metrics, metric.Metric{Name: name})
 		}
 	}
-	if columns = columns.Union(schema); f == nil || len(columns.Metrics) > len(f.Columns) {
+	columns = columns.Union(schema)
+	if f == nil || len(columns.Metrics) > len(f.Columns) {
 		f = newFile(key, columns, l.number, len(l.touched))
 		l.current[key] = f
 	}

@@ -59,7 +59,8 @@ func (f *file) addRows(node string, t *metric.Table, sources []int) int {
 			out = strconv.AppendInt(out, int64(t.Offset), 10)
 		}
 		for _, source := range sources {
-			if out = append(out, ','); source < 0 || !row.Known[source] {
+			out = append(out, ',')
+			if source < 0 || !row.Known[source] {
 				continue
 			}
 			switch typ := t.Schema.Metrics[source].Type; typ {
@@ -114,7 +115,8 @@ func (f *file) write(dir disk.Dir, data []byte) (err error) {
 		return nil
 	}
 	// Leave no torn line and no empty file, as a full disk may stay full for a while.
-	if size = min(size, f.Size); size == 0 {
+	size = min(size, f.Size)
+	if size == 0 {
 		_ = dir.Remove(f.Name)
 	} else {
 		_ = out.Truncate(size)

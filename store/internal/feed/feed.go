@@ -107,7 +107,8 @@ func (f *Follower) isGone(segment uint64) bool {
 
 func (f *Follower) flush(ctx context.Context, live bool) error {
 	err := f.sink.Flush(ctx, live)
-	if f.failed = err != nil; f.failed || f.given == f.saved {
+	f.failed = err != nil
+	if f.failed || f.given == f.saved {
 		return err
 	}
 	if err = disk.ReplaceJSON(f.dir, f.name, f.given); err == nil {
@@ -146,7 +147,8 @@ func (f *Follower) read(ctx context.Context, segment uint64, size int64) error {
 		err = fmt.Errorf("the record at byte %d is damaged", r.Size)
 	}
 	if err != nil {
-		if f.reading = nil; sendErr != nil {
+		f.reading = nil
+		if sendErr != nil {
 			return sendErr
 		}
 		return fmt.Errorf("%s: %w", f.dir.Path(journal.Name(segment)), err)
@@ -159,7 +161,8 @@ func (f *Follower) read(ctx context.Context, segment uint64, size int64) error {
 // give decodes even a table that the sink has had, since the next builds on it.
 func (f *Follower) give(stream *journal.Stream, encoded []byte) (full bool, err error) {
 	r := f.reading
-	if r.place++; !f.sink.Wants(stream.Schema.Set) {
+	r.place++
+	if !f.sink.Wants(stream.Schema.Set) {
 		return false, nil
 	}
 	if r.decoders[stream] == nil {

@@ -172,7 +172,8 @@ func (d *draft) fit(span *metric.Span) (fit time.Duration, ok bool) {
 		ok = fit >= 0 || skewed || lenient && fit >= -reportSlack
 	} else {
 		var running bool
-		if from, to, running = d.allocated(); running {
+		from, to, running = d.allocated()
+		if running {
 			to = max(to, d.to)
 			fit = overlap(span.From, span.To, from, to)
 			ok = span.To >= from.Add(-reportSlack) && span.From <= max(reach(&d.phases[len(d.phases)-1]), to.Add(reportSlack))

@@ -60,7 +60,8 @@ func describeFromSpans(job *metric.Job, spans []metric.Span) {
 		}
 		job.Name, job.ExitCode = cmp.Or(job.Name, s.Name), cmp.Or(job.ExitCode, s.ExitCode)
 		if s.Application != "" {
-			if used[s.Application] += s.To.Sub(s.From) + 1; used[s.Application] > used[job.Application] {
+			used[s.Application] += s.To.Sub(s.From) + 1
+			if used[s.Application] > used[job.Application] {
 				job.Application = s.Application
 			}
 		}
@@ -144,7 +145,8 @@ func (d *draft) setTimes(job *metric.Job, seen []metric.Span, ends map[string]me
 	if launched || first <= from.Add(edgeSlack) {
 		job.Start = first
 	}
-	if job.Running = open || len(d.phases) > 0 && running && to > last; job.Running {
+	job.Running = open || len(d.phases) > 0 && running && to > last
+	if job.Running {
 		job.End = max(to, last)
 	} else if last >= to.Add(-edgeSlack) {
 		job.End = last
@@ -216,7 +218,8 @@ func shareOut(a *metric.Accounting, known map[string]metric.Span) []metric.Span 
 func divide[T int | uint64](spans []metric.Span, total T, amount func(*metric.Span) *T) {
 	var taken, waiting T
 	for i := range spans {
-		if taken += *amount(&spans[i]); *amount(&spans[i]) == 0 {
+		taken += *amount(&spans[i])
+		if *amount(&spans[i]) == 0 {
 			waiting++
 		}
 	}

@@ -148,7 +148,8 @@ func (x *Index) Lost(run *Run) bool {
 func (x *Index) Complete(run *Run) {
 	if run.Scored != nil && run.Scored.Report == nil {
 		scored := *run.Scored
-		if scored.Report, run.Scored = x.report(&scored), &scored; scored.Report == nil {
+		scored.Report, run.Scored = x.report(&scored), &scored
+		if scored.Report == nil {
 			run.Scored = nil
 		}
 	}

@@ -26,7 +26,8 @@ type tester interface {
 }
 
 func must(t tester, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatal(err)
 	}
 }
@@ -140,7 +141,8 @@ func TestAppendCanBeRepeatedAfterAPowerCut(t *testing.T) {
 		wantIDs(t, openIndex(t, s), 8)
 		must(t, Append(s.dir, s.sizes, numbered(8, 5)))
 		wantIDs(t, openIndex(t, s), 13)
-		if must(t, errors.Join(Verify(s.dir, s.sizes)...)); err == nil {
+		must(t, errors.Join(Verify(s.dir, s.sizes)...))
+		if err == nil {
 			return
 		}
 	}
@@ -170,7 +172,8 @@ func TestDamageHidesOnlyWhatItHit(t *testing.T) {
 
 	spoil(s, ".log", `"job":"199","node"`)
 	x := openIndex(t, s)
-	if wantIDs(t, x, 199); len(x.Damaged) != 1 {
+	wantIDs(t, x, 199)
+	if len(x.Damaged) != 1 {
 		t.Errorf("met the damage %v", x.Damaged)
 	}
 }
@@ -184,7 +187,8 @@ func TestTheLatestScoresStand(t *testing.T) {
 		if run.Scored.Report != nil {
 			t.Errorf("the report of %s was read unasked", id)
 		}
-		if x.Complete(&run); string(run.Scored.Report) != want {
+		x.Complete(&run)
+		if string(run.Scored.Report) != want {
 			t.Errorf("job %s has the report %s, want %s", id, run.Scored.Report, want)
 		}
 	}

@@ -21,7 +21,8 @@ func (x *Index) NewsSince(position int64, most int) (news []News, next int64) {
 		if len(news) >= most {
 			break
 		}
-		if position = line.position + int64(line.length); damaged != nil {
+		position = line.position + int64(line.length)
+		if damaged != nil {
 			continue
 		}
 		switch about := line.subject(); about.kind {

@@ -81,7 +81,8 @@ func (x *Index) uidsOf(user string) (uids []string) {
 		for key, more := first, true; more; key++ {
 			more = false
 			t.each(key, first+shelfKeys-1, func(e entry) bool {
-				if key = e.key; !seen[key] {
+				key = e.key
+				if !seen[key] {
 					found := x.read(e).uidsOf(user)
 					uids, seen[key] = append(uids, found...), len(found) > 0
 				}

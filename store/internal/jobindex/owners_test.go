@@ -76,7 +76,8 @@ func TestARunIsLookedUpOnce(t *testing.T) {
 			calls++
 			return Run{Job: metric.Job{Spans: []metric.Span{{Node: "n1"}}}}, nil
 		})
-		if must(t, err); calls != 1 || run.Spans[0].Node != "n1" {
+		must(t, err)
+		if calls != 1 || run.Spans[0].Node != "n1" {
 			t.Errorf("got %+v after %d calls", run, calls)
 		}
 		run.Spans[0].Node = "changed by the caller"

@@ -75,7 +75,8 @@ func writeTable(dir disk.Dir, name string, entries iter.Seq[entry]) (size int64,
 		size, page = size+int64(len(page)), page[:0]
 	}
 	for e := range entries {
-		if page = e.append(page); len(page) == pageEntries*entryBytes {
+		page = e.append(page)
+		if len(page) == pageEntries*entryBytes {
 			endPage()
 		}
 	}
@@ -161,13 +162,15 @@ type table struct {
 
 func newTable(log *recordLog, e extent) *table {
 	t := &table{extent: e, log: log}
-	if t.file, _ = openTable(log.dir, e); t.file != nil {
+	t.file, _ = openTable(log.dir, e)
+	if t.file != nil {
 		return t
 	}
 	names, _ := log.dir.List(directory) // the log will do
 	for _, name := range names {
 		if wider, ok := parseTableName(name); ok && name != e.name && wider.first <= e.first && wider.last >= e.last {
-			if t.file, _ = openTable(log.dir, wider); t.file != nil {
+			t.file, _ = openTable(log.dir, wider)
+			if t.file != nil {
 				return t
 			}
 		}

@@ -47,7 +47,8 @@ type producer struct {
 func (s *Segment) Streams(yield func(Stream) bool) {
 	for id, declared := range s.streams {
 		stream := *declared
-		if stream.last, stream.pieces = s.lasts[id], s.pieces; stream.last.table > 0 && !yield(stream) {
+		stream.last, stream.pieces = s.lasts[id], s.pieces
+		if stream.last.table > 0 && !yield(stream) {
 			return
 		}
 	}
@@ -124,14 +125,16 @@ func (s *Segment) parseItem(item byte, r *rowcodec.Reader) {
 	switch item {
 	case itemSchema:
 		schema, err := s.cache.Parse(r.Bytes())
-		if r.Fail(err); r.Err() == nil {
+		r.Fail(err)
+		if r.Err() == nil {
 			s.Schemas = append(s.Schemas, schema)
 		}
 	case itemStream:
 		stream := &Stream{Node: string(r.Bytes()), Schema: pick(r, "a schema ID", s.Schemas)}
 		stream.Interval = time.Duration(min(r.Uvarint(), uint64(MaxInterval.Microseconds()))) * time.Microsecond
 		stream.Day = Day(r.Count("a day", int(DayOf(metric.MaxTime))))
-		if r.Fail(metric.CheckNodeName(stream.Node)); r.Err() == nil {
+		r.Fail(metric.CheckNodeName(stream.Node))
+		if r.Err() == nil {
 			s.streams, s.lasts = append(s.streams, stream), append(s.lasts, place{})
 		}
 	case itemSpan:

@@ -81,7 +81,8 @@ func (x *transposer) find(row int, instance string) *staged {
 	s := x.byInstance[instance]
 	if s == nil {
 		n := len(x.all)
-		if x.all = slices.Grow(x.all, 1)[:n+1]; x.all[n] == nil {
+		x.all = slices.Grow(x.all, 1)[:n+1]
+		if x.all[n] == nil {
 			x.all[n] = &staged{}
 		}
 		s = x.all[n]
@@ -102,7 +103,8 @@ func (x *transposer) stage(s *staged, t *metric.Table, row *metric.Row) {
 	}
 	for _, source := range x.sources {
 		at := max(source, 0)
-		if v.Bits, v.Known = append(v.Bits, row.Bits[at]), append(v.Known, source >= 0 && row.Known[at]); x.hasText {
+		v.Bits, v.Known = append(v.Bits, row.Bits[at]), append(v.Known, source >= 0 && row.Known[at])
+		if x.hasText {
 			v.Texts = append(v.Texts, row.Texts[at])
 		}
 	}
@@ -182,7 +184,8 @@ func Sources(streams []Stream, selection *merge.Selection) []merge.Source {
 			continue
 		}
 		layer := depth[stream.Node]
-		if depth[stream.Node]++; layer == len(layers) {
+		depth[stream.Node]++
+		if layer == len(layers) {
 			layers = append(layers, nil)
 		}
 		layers[layer] = append(layers[layer], stream)

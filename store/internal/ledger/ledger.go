@@ -44,7 +44,8 @@ func (l *Ledger) Apply(segment *journal.Segment) (closed []metric.Span) {
 
 func (l *Ledger) applySpans(segment *journal.Segment) (closed []metric.Span) {
 	for _, span := range segment.Spans {
-		if l.SetSpan(span); !span.Open {
+		l.SetSpan(span)
+		if !span.Open {
 			closed = append(closed, span)
 		}
 	}
@@ -110,7 +111,8 @@ func (l *Ledger) SetSpan(span metric.Span) {
 	if span.Open {
 		open = append(open, span)
 	}
-	if l.open[span.Node] = open; len(open) == 0 {
+	l.open[span.Node] = open
+	if len(open) == 0 {
 		delete(l.open, span.Node)
 	}
 }

@@ -51,7 +51,8 @@ func Merge(sources []Source) Source {
 			if !yield(rows, nil) {
 				return
 			}
-			if first.Advance(end - first.Row); first.Err != nil {
+			first.Advance(end - first.Row)
+			if first.Err != nil {
 				yield(nil, first.Err)
 				return
 			} else if first.Series != nil {
@@ -81,7 +82,8 @@ func sliceAll(parts, vectors []metric.Vector, from, to int) []metric.Vector {
 	parts = slices.Grow(parts[:0], len(vectors))[:len(vectors)]
 	for i := range vectors {
 		part, v := &parts[i], &vectors[i]
-		if part.Bits, part.Known = v.Bits[from:to:to], v.Known[from:to:to]; len(v.Texts) > 0 {
+		part.Bits, part.Known = v.Bits[from:to:to], v.Known[from:to:to]
+		if len(v.Texts) > 0 {
 			part.Texts = v.Texts[from:to:to]
 		} else if part.Texts != nil {
 			part.Texts = nil
@@ -113,7 +115,8 @@ func NewCursor(source Source) *Cursor {
 
 // Advance moves on by n rows, at most to the end of the current series.
 func (c *Cursor) Advance(n int) {
-	if c.Row += n; c.Row == c.Series.Len() {
+	c.Row += n
+	if c.Row == c.Series.Len() {
 		c.Row = 0
 		c.Series, c.Err, _ = c.next()
 	}

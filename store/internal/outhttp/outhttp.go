@@ -67,7 +67,8 @@ func (c *Config) authorities() (pool *x509.CertPool, err error) {
 		return pool, nil
 	}
 	text, err := os.ReadFile(c.CAFile)
-	if pool = x509.NewCertPool(); err == nil && !pool.AppendCertsFromPEM(text) {
+	pool = x509.NewCertPool()
+	if err == nil && !pool.AppendCertsFromPEM(text) {
 		err = fmt.Errorf("%s holds no PEM certificate", c.CAFile)
 	}
 	return pool, err
@@ -124,7 +125,8 @@ func (c *Client) Do(request *http.Request) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	if request.Header.Set("User-Agent", "strobe/"+version.String()); c.config.User != "" {
+	request.Header.Set("User-Agent", "strobe/"+version.String())
+	if c.config.User != "" {
 		request.SetBasicAuth(c.config.User, password)
 	}
 	response, err := c.http.Do(request)

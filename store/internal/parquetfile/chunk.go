@@ -173,7 +173,8 @@ func (c *chunk) endPage(s *scratch, b *block, into *arena) {
 func (c *chunk) compressNumbers(s *scratch, b *block) (plainSize int, encoding format.Encoding) {
 	used, count, levels := c.numbers.method, c.numbers.count, len(s.plain)
 	s.plain = c.numbers.finish(s.plain)
-	if c.untilTrial--; c.untilTrial >= 0 && c.stored {
+	c.untilTrial--
+	if c.untilTrial >= 0 && c.stored {
 		s.best, plainSize = appendStored(s.best[:0], s.plain), len(s.plain)
 	} else {
 		s.best, plainSize = compress(s.best[:0], s.plain), len(s.plain)
@@ -187,7 +188,8 @@ func (c *chunk) compressNumbers(s *scratch, b *block) (plainSize int, encoding f
 		c.untilTrial = trialEvery
 	}
 	// The next block is taken to be like this one.
-	if c.numbers.method, c.stored = c.best, b.hasty && c.dense && c.untilTrial > 0; c.stored && c.typ == metric.Float {
+	c.numbers.method, c.stored = c.best, b.hasty && c.dense && c.untilTrial > 0
+	if c.stored && c.typ == metric.Float {
 		c.numbers.method = plain
 	} else if c.stored {
 		c.numbers.method = fewestBits
@@ -208,12 +210,14 @@ func (c *chunk) tryOthers(s *scratch, b *block, used method, levels, count int) 
 		}
 		if !decoded {
 			s.values = slices.Grow(s.values[:0], count)[:count]
-			if decoded = decodeNumbers(s.values, s.plain[levels:], used.encoding()) == nil; !decoded {
+			decoded = decodeNumbers(s.values, s.plain[levels:], used.encoding()) == nil
+			if !decoded {
 				panic("parquetfile: a page that was just encoded does not decode")
 			}
 		}
 		s.plain = c.numbers.encode(s.plain[:levels], m, s.values, starts)
-		if s.other = compress(s.other[:0], s.plain); len(s.other) < len(s.best) {
+		s.other = compress(s.other[:0], s.plain)
+		if len(s.other) < len(s.best) {
 			s.best, s.other, best, plainSize = s.other, s.best, m, len(s.plain)
 		}
 	}
@@ -273,7 +277,8 @@ func timeOf(statistic []byte) metric.Time { return metric.Time(binary.LittleEndi
 func (c *chunk) reset() {
 	c.pages, c.size, c.locations, c.encodings, c.nulls, c.plainBytes = c.pages[:0], 0, c.locations[:0], nil, 0, 0
 	c.words = c.words[:0]
-	if clear(c.index); c.bounds != nil {
+	clear(c.index)
+	if c.bounds != nil {
 		c.bounds = &format.ColumnIndex{}
 	}
 }

@@ -41,7 +41,8 @@ func (d *decoder) load(offset, length int64) (header pageHeader, err error) {
 }
 
 func (d *decoder) prepare(c *column) (err error) {
-	if c.pages, err = d.file.locations(c.chunk); err != nil || c.chunk.MetaData.DictionaryPageOffset == 0 {
+	c.pages, err = d.file.locations(c.chunk)
+	if err != nil || c.chunk.MetaData.DictionaryPageOffset == 0 {
 		return err
 	}
 	if _, err := d.load(c.chunk.MetaData.DictionaryPageOffset, dictionaryBytes(&c.chunk.MetaData)); err != nil {
@@ -52,7 +53,8 @@ func (d *decoder) prepare(c *column) (err error) {
 			return errPage
 		}
 		length := int(binary.LittleEndian.Uint32(d.content[at:]))
-		if at += 4; length < 0 || length > len(all)-at {
+		at += 4
+		if length < 0 || length > len(all)-at {
 			return errPage
 		}
 		c.words, at = append(c.words, all[at:at+length]), at+length
@@ -103,7 +105,8 @@ func (d *decoder) readNumbers(c *column, page, rows int, v *metric.Vector) (metr
 		v.Bits, v.Texts = slices.Grow(v.Bits[:0], rows)[:rows], v.Texts[:0]
 		return metric.Vector{Bits: v.Bits, Known: d.allKnown[:rows:rows]}, decodeNumbers(v.Bits, values, encoding)
 	}
-	if v.Reset(rows); err != nil || present == 0 {
+	v.Reset(rows)
+	if err != nil || present == 0 {
 		return *v, err
 	}
 	// The values are decoded at the end, and moved forward between the nulls.
@@ -154,7 +157,8 @@ func (d *decoder) readTexts(c *column, page, rows int, texts []textRun) ([]textR
 		for left := level.count; left > 0; {
 			n := min(left, indexes[0].count)
 			texts, left = append(texts, textRun{c.words[indexes[0].value], n}), left-n
-			if indexes[0].count -= n; indexes[0].count == 0 {
+			indexes[0].count -= n
+			if indexes[0].count == 0 {
 				indexes = indexes[1:]
 			}
 		}

@@ -55,7 +55,8 @@ func leastStep(deltas []uint64, starts marks) int64 {
 			least, from = leastOf(least, deltas[from:at]), at+1
 		}
 	}
-	if least = leastOf(least, deltas[from:]); least == math.MaxInt64 {
+	least = leastOf(least, deltas[from:])
+	if least == math.MaxInt64 {
 		return leastOf(least, deltas)
 	}
 	return least
@@ -86,7 +87,8 @@ func appendBlock(dst []byte, deltas *[blockDeltas]uint64, n int, least int64, al
 		if aligned {
 			width = (width + 7) &^ 7
 		}
-		if dst[widthsAt+mini] = byte(width); width > 0 {
+		dst[widthsAt+mini] = byte(width)
+		if width > 0 {
 			size := width * miniDeltas / 8
 			dst = slices.Grow(dst, size+8)
 			pack(dst[len(dst):cap(dst)], part, base, width)
@@ -115,7 +117,8 @@ func pack(out []byte, values *[miniDeltas]uint64, base uint64, width int) {
 	used := 0
 	for _, v := range values {
 		word |= (v - base) << (used & 63)
-		if used += width; used >= 64 {
+		used += width
+		if used >= 64 {
 			binary.LittleEndian.PutUint64(out, word)
 			out, used = out[8:], used-64
 			word = (v - base) >> ((width - used) & 63)

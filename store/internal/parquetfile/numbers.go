@@ -63,7 +63,8 @@ func (n *numbers) add(values []uint64, begins bool) {
 	}
 	for n.count += len(values); len(values) > 0; {
 		taken := copy(n.block[n.waiting:], values)
-		if n.waiting, values = n.waiting+taken, values[taken:]; n.waiting == blockDeltas {
+		n.waiting, values = n.waiting+taken, values[taken:]
+		if n.waiting == blockDeltas {
 			n.endBlock()
 		}
 	}
@@ -86,7 +87,8 @@ func (n *numbers) endBlock() {
 
 // finish appends the page's values, and begins the next page.
 func (n *numbers) finish(dst []byte) []byte {
-	switch n.endBlock(); n.method {
+	n.endBlock()
+	switch n.method {
 	case wholeBytes, fewestBits:
 		dst = append(appendDeltaHeader(dst, n.count, n.first), n.body...)
 	case plain:
@@ -112,7 +114,8 @@ func (n *numbers) encode(dst []byte, m method, values []uint64, starts []int) []
 		for len(starts) > 0 && starts[0] <= from {
 			starts = starts[1:]
 		}
-		if to = len(values); len(starts) > 0 {
+		to = len(values)
+		if len(starts) > 0 {
 			to = min(to, starts[0])
 		}
 		n.add(values[from:to], true)

@@ -19,7 +19,8 @@ func TestEachMethodKeepsEveryWidth(t *testing.T) {
 		for _, n := range []int{1, 2, 33, 129, 300} {
 			values, starts := make([]uint64, n), []int{0}
 			for i := 1; i < n; i++ {
-				if values[i] = values[i-1] + random.Uint64()>>(64-width) - 3; random.IntN(50) == 0 {
+				values[i] = values[i-1] + random.Uint64()>>(64-width) - 3
+				if random.IntN(50) == 0 {
 					values[i], starts = random.Uint64(), append(starts, i, i)
 				}
 			}

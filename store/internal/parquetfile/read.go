@@ -163,13 +163,16 @@ func (s *scan) readBlock(page, rows int, yield func(*metric.Series, error) bool)
 	nodes, instances, decoded := s.nodes, s.instances, false
 	for start, end := 0, 0; start < rows; start = end {
 		node, instance, n := nodes[0].text, instances[0].text, min(nodes[0].count, instances[0].count)
-		if nodes[0].count -= n; nodes[0].count == 0 {
+		nodes[0].count -= n
+		if nodes[0].count == 0 {
 			nodes = nodes[1:]
 		}
-		if instances[0].count -= n; instances[0].count == 0 {
+		instances[0].count -= n
+		if instances[0].count == 0 {
 			instances = instances[1:]
 		}
-		if end += n; !s.selection.HasInstance(instance) || !s.selection.HasNode(node) {
+		end += n
+		if !s.selection.HasInstance(instance) || !s.selection.HasNode(node) {
 			continue
 		}
 		if !decoded {
@@ -209,7 +212,8 @@ func (s *scan) decodeBlock(page, rows int) (err error) {
 		return err
 	}
 	for i, bits := range keys.Bits {
-		if b.Offsets[i] = metric.NoOffset; keys.Known[i] {
+		b.Offsets[i] = metric.NoOffset
+		if keys.Known[i] {
 			b.Offsets[i] = metric.Offset(bits)
 		}
 	}
@@ -241,7 +245,8 @@ func (s *scan) decodeMetric(at, page, rows int, want metric.Type, v *metric.Vect
 		}
 		return *v, nil
 	}
-	if values, err = s.readNumbers(c, page, rows, v); err != nil || stored == want {
+	values, err = s.readNumbers(c, page, rows, v)
+	if err != nil || stored == want {
 		return values, err
 	}
 	v.Known = append(v.Known[:0], values.Known...)

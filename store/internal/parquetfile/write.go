@@ -126,7 +126,8 @@ func (w *writer) write(s *metric.Series) error {
 	for from := 0; from < s.Len(); {
 		to := from + min(s.Len()-from, w.blockRows-g.pending, longSeries-g.seriesRows%longSeries)
 		g.add(s, from, to, begins && from == 0)
-		if g.seriesRows += to - from; g.pending == w.blockRows || g.seriesRows%longSeries == 0 {
+		g.seriesRows += to - from
+		if g.pending == w.blockRows || g.seriesRows%longSeries == 0 {
 			if err := w.breakPages(g); err != nil {
 				return err
 			}
@@ -146,7 +147,8 @@ func (w *writer) breakPages(g *group) error {
 func (g *group) add(s *metric.Series, from, to int, begins bool) {
 	n := to - from
 	times := &g.chunks[timeColumn]
-	if g.keys = g.keys[:0]; g.pending == 0 {
+	g.keys = g.keys[:0]
+	if g.pending == 0 {
 		times.least, times.greatest = metric.MaxTime, 0
 	}
 	for _, t := range s.Times[from:to] {
@@ -204,7 +206,8 @@ func (w *writer) endBlock(g *group) (bytes int) {
 	for i := range g.chunks {
 		c := &g.chunks[i]
 		c.endPage(&w.scratch, &b, &g.pages)
-		if bytes += c.size; c.typ == metric.Text {
+		bytes += c.size
+		if c.typ == metric.Text {
 			bytes += int(c.plainBytes)
 		}
 	}

@@ -45,7 +45,8 @@ func newRig(t *testing.T, config Config) *rig {
 			t.Error(err)
 		}
 		samples, status, text := decode(body), http.StatusNoContent, ""
-		if r.requests, r.header = append(r.requests, samples), request.Header; r.answer != nil {
+		r.requests, r.header = append(r.requests, samples), request.Header
+		if r.answer != nil {
 			status, text = r.answer(samples)
 		}
 		if status == http.StatusNoContent {
@@ -72,7 +73,8 @@ func fieldsOf(message []byte, want protowire.Number) (values [][]byte) {
 		if typ == protowire.BytesType {
 			value, _ = protowire.ConsumeBytes(value)
 		}
-		if message = message[tag+size:]; number == want {
+		message = message[tag+size:]
+		if number == want {
 			values = append(values, value)
 		}
 	}
@@ -224,7 +226,8 @@ func TestWhichAnswersAreRetried(t *testing.T) {
 			t.Errorf("status %d: error %v after %d requests", status, err, len(r.requests))
 		}
 		r.answer = nil
-		if r.addLevel("n1", 200, 2); retried {
+		r.addLevel("n1", 200, 2)
+		if retried {
 			r.want(`strobe_s_x{node="n1"} 1 100`, `strobe_s_x{node="n1"} 2 200`)
 		} else if r.want(`strobe_s_x{node="n1"} 2 200`); r.dropped.Load() != 1 || r.log.Count(fmt.Sprint("answers ", status)) != 1 {
 			t.Errorf("status %d: %d dropped, and the log is %q", status, r.dropped.Load(), r.log.String())

@@ -84,7 +84,8 @@ func (k *track) read(r *reading, n *naming, row *metric.Row, info []byte) {
 	if k.info != nil && !bytes.Equal(k.info, info) {
 		r.add(k.naming.info, k.info, staleBits)
 	}
-	if k.naming, k.info, k.last = n, info, r.millis; info != nil {
+	k.naming, k.info, k.last = n, info, r.millis
+	if info != nil {
 		r.add(n.info, info, math.Float64bits(1))
 	}
 	for i, name := range n.names {
@@ -129,7 +130,8 @@ func (s *Sink) add(node string, t *metric.Table, now time.Time) {
 		if s.config.Interval > t.Interval && t.Time < k.due && t.Schema.Set != inventorySet {
 			continue
 		}
-		if k.due = t.Time.Add(cmp.Or(step, shortestLife)); s.config.Interval > t.Interval {
+		k.due = t.Time.Add(cmp.Or(step, shortestLife))
+		if s.config.Interval > t.Interval {
 			k.due = t.Time.Truncate(step).Add(step)
 		}
 		var info []byte
@@ -178,7 +180,8 @@ func (s *Sink) keepInventory(node string, t *metric.Table, now time.Time) {
 	switch {
 	case t.Schema.Set == inventorySet:
 		fresh := &metric.Table{}
-		if fresh.CopyFrom(t); kept != nil { // the last repeat may have been dated later
+		fresh.CopyFrom(t)
+		if kept != nil { // the last repeat may have been dated later
 			fresh.Time = max(fresh.Time, kept.Time.Add(2*time.Millisecond))
 		}
 		kept, s.inventories[node] = fresh, fresh

@@ -75,7 +75,8 @@ func (*Sink) AddJobs(feed.Jobs) {}
 // AddTable implements feed.Sink.
 func (s *Sink) AddTable(node string, t *metric.Table, _ uint64) (full bool) {
 	now, before := s.now(), s.outOfOrder
-	if s.keepInventory(node, t, now); t.Schema.Set != inventorySet {
+	s.keepInventory(node, t, now)
+	if t.Schema.Set != inventorySet {
 		s.add(node, t, now)
 	}
 	s.dropped.Add(s.outOfOrder - before)
@@ -97,7 +98,8 @@ func (s *Sink) Flush(ctx context.Context, live bool) error {
 	// In order of time, what is too old for the receiver comes together.
 	slices.SortStableFunc(s.gathered, func(a, b reading) int { return cmp.Compare(a.millis, b.millis) })
 	for start, end, samples := 0, 0, 0; end < len(s.gathered); {
-		if samples, end = samples+s.gathered[end].samples, end+1; samples >= requestSamples || end == len(s.gathered) {
+		samples, end = samples+s.gathered[end].samples, end+1
+		if samples >= requestSamples || end == len(s.gathered) {
 			s.requests, start, samples = append(s.requests, s.gathered[start:end]), end, 0
 		}
 	}
@@ -118,7 +120,8 @@ func (s *Sink) sendNext(ctx context.Context) error {
 	if err != nil && (!answered || refusal.Status/100 != 4 || refusal.Status == http.StatusTooManyRequests) {
 		return err
 	}
-	if s.requests = s.requests[1:]; err == nil {
+	s.requests = s.requests[1:]
+	if err == nil {
 		return nil
 	}
 	blamesContent := slices.Contains([]int{http.StatusBadRequest, http.StatusConflict, http.StatusRequestEntityTooLarge}, refusal.Status)
@@ -131,7 +134,8 @@ func (s *Sink) sendNext(ctx context.Context) error {
 	}
 	s.refused += samplesIn(request)
 	s.dropped.Add(samplesIn(request))
-	if s.reason = err; blamesContent {
+	s.reason = err
+	if blamesContent {
 		return nil
 	}
 	// A wrong password or path would have all refused. Failing slows the loss, and shows it.
@@ -154,7 +158,8 @@ func (s *Sink) middle(request []reading, refusal *outhttp.Refusal) int {
 		}
 		return slices.IndexFunc(request, func(r reading) bool { return r.millis > (first+last)/2 })
 	}
-	if s.splits--; s.splits < 0 && samplesIn(request) <= mostGivenUp && refusal.Status != http.StatusRequestEntityTooLarge {
+	s.splits--
+	if s.splits < 0 && samplesIn(request) <= mostGivenUp && refusal.Status != http.StatusRequestEntityTooLarge {
 		return 0
 	}
 	return len(request) / 2

@@ -35,7 +35,8 @@ func (c *cell) include(x float64) {
 
 func (c *cell) addMean(mean float64, count uint64) {
 	before := c.count
-	if c.count += count; before == 0 || mean == c.mean {
+	c.count += count
+	if before == 0 || mean == c.mean {
 		c.mean = mean
 		return
 	}
@@ -82,7 +83,8 @@ func (c *cell) addGauge(f *field, values []uint64, known []bool) {
 			sum, count = sum+x/sumScale, count+1
 		}
 	}
-	if c.low, c.high = extremes.low, extremes.high; count > 0 {
+	c.low, c.high = extremes.low, extremes.high
+	if count > 0 {
 		c.addMean(max(c.low, min(sum/float64(count)*sumScale, c.high)), count)
 	}
 }
@@ -164,7 +166,8 @@ func (c *cell) combine(f *field, other *cell) {
 // load reads the cell from a partial row.
 func (l *Layout) load(c *cell, f *field, s *metric.Series, row int) {
 	columns := s.Columns[f.at:]
-	if *c = emptyCell(); !columns[valueColumn].Known[row] {
+	*c = emptyCell()
+	if !columns[valueColumn].Known[row] {
 		return
 	}
 	c.count, c.last, c.lastAt = 1, columns[valueColumn].Bits[row], s.At(row)
@@ -173,7 +176,8 @@ func (l *Layout) load(c *cell, f *field, s *metric.Series, row int) {
 		c.text = columns[valueColumn].Texts[row]
 		return
 	case f.role == gauge:
-		if c.mean = math.Float64frombits(c.last); columns[weightColumn].Known[row] {
+		c.mean = math.Float64frombits(c.last)
+		if columns[weightColumn].Known[row] {
 			c.count = columns[weightColumn].Bits[row]
 		}
 	case columns[weightColumn].Known[row]:

@@ -47,12 +47,14 @@ func (l *Layout) NewFolder(emit func(*metric.Series) error, windows ...time.Dura
 func (f *Folder) enter(node, instance string, end, at metric.Time, job string) {
 	sameSeries := f.out.Instance == instance && f.out.Node == node
 	if f.isOpen && sameSeries && f.open.end == end {
-		if f.open.lastAt = max(f.open.lastAt, at); f.open.job != job {
+		f.open.lastAt = max(f.open.lastAt, at)
+		if f.open.job != job {
 			f.open.job = ""
 		}
 		return
 	}
-	if f.closeWindow(); !sameSeries || f.out.Len() >= mostRows || journal.DayOf(end) != journal.DayOf(f.open.end) {
+	f.closeWindow()
+	if !sameSeries || f.out.Len() >= mostRows || journal.DayOf(end) != journal.DayOf(f.open.end) {
 		f.flush()
 	}
 	f.out.Node, f.out.Instance, f.isOpen = node, instance, true
@@ -74,7 +76,8 @@ func (f *Folder) closeWindow() {
 		f.layout.save(&w.cells[i], field, out.Columns[field.at:], w.end, w.lastAt)
 	}
 	if f.coarser != nil {
-		if f.coarser.combine(out.Node, out.Instance, w); f.err == nil {
+		f.coarser.combine(out.Node, out.Instance, w)
+		if f.err == nil {
 			f.err = f.coarser.err
 		}
 	}
@@ -138,7 +141,8 @@ func (f *Folder) AddRaw(s *metric.Series) error {
 // merge gives them: only the first and the last may share their window with others.
 func (f *Folder) AddPartial(s *metric.Series) error {
 	last := s.Len() - 1
-	if f.addRow(s, 0); last > 1 {
+	f.addRow(s, 0)
+	if last > 1 {
 		f.closeWindow()
 		out := &f.out
 		out.Times, out.Offsets = append(out.Times, s.Times[1:last]...), append(out.Offsets, s.Offsets[1:last]...)
@@ -173,7 +177,8 @@ func (f *Folder) addRow(s *metric.Series, row int) {
 // Close emits what is left.
 func (f *Folder) Close() error {
 	f.closeWindow()
-	if f.flush(); f.coarser != nil && f.err == nil {
+	f.flush()
+	if f.coarser != nil && f.err == nil {
 		return f.coarser.Close()
 	}
 	return f.err

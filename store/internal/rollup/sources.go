@@ -61,7 +61,8 @@ func (l *Layout) Finish(partial merge.Source, window time.Duration, from metric.
 				RolledUp: true, Columns: whole.Columns[:0], Lows: whole.Lows[:0], Highs: whole.Highs[:0],
 			}
 			for i := range l.fields {
-				if whole.Columns = append(whole.Columns, s.Columns[l.fields[i].at]); l.extremes {
+				whole.Columns = append(whole.Columns, s.Columns[l.fields[i].at])
+				if l.extremes {
 					lows, highs := l.extremesOf(&l.fields[i], s, &previous[i])
 					if l.noLows {
 						clear(lows.Known)
@@ -101,7 +102,8 @@ func (l *Layout) extremesOf(f *field, s *metric.Series, previous *cell) (lows, h
 				highs.SetUint(row, math.Float64bits(rate))
 			}
 		}
-		if previous.count, previous.last, previous.lastAt = 1, lasts.Bits[row], s.At(row); lastAts.Known[row] {
+		previous.count, previous.last, previous.lastAt = 1, lasts.Bits[row], s.At(row)
+		if lastAts.Known[row] {
 			previous.lastAt = end + metric.Time(lastAts.Bits[row])
 		}
 	}

@@ -133,7 +133,8 @@ func (b *Backlog) Acknowledge(seq uint64) {
 	for b.left < seq {
 		b.latest = cmp.Or(b.entries[b.head].latest, b.latest)
 		payload := b.removeOldest()
-		if b.passed, b.passedBytes = append(b.passed, payload), b.passedBytes+cap(payload); len(b.passed) >= mostPassed || b.passedBytes >= mostPassedBytes {
+		b.passed, b.passedBytes = append(b.passed, payload), b.passedBytes+cap(payload)
+		if len(b.passed) >= mostPassed || b.passedBytes >= mostPassedBytes {
 			b.catchUp()
 		}
 	}
@@ -164,7 +165,8 @@ func (b *Backlog) removeOldest() (payload []byte) {
 	b.bytes -= cap(payload) + entryOverhead
 	b.entries[b.head] = entry{}
 	b.left++
-	if b.head++; 2*b.head >= len(b.entries) {
+	b.head++
+	if 2*b.head >= len(b.entries) {
 		b.entries, b.head = slices.Delete(b.entries, 0, b.head), 0
 	}
 	if len(b.entries) == 0 && cap(b.entries) > 64 {

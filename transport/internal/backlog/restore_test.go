@@ -19,7 +19,8 @@ func spooled(t testing.TB, batches int) []byte {
 	schema := &metric.Schema{Set: "s", Metrics: []metric.Metric{{Name: "n", Kind: metric.Counter}}}
 	for i := range batches {
 		table := metric.Table{Schema: schema, Time: metric.Time(i)}
-		if table.Add("x").SetUint(0, uint64(i*i)); encoder.AddTable(&table) != nil {
+		table.Add("x").SetUint(0, uint64(i*i))
+		if encoder.AddTable(&table) != nil {
 			t.Fatal("cannot encode")
 		}
 		b.Add(encoder)
@@ -57,7 +58,8 @@ func FuzzSpool(f *testing.F) {
 		for _, frames := range append(chunks, data) {
 			b, _ := Restore(smallLimit, nil, frames)
 			_, _ = b.AppendFrames(nil, 1, &Cursor{})
-			if b.Acknowledge(b.Newest()); !b.Empty() {
+			b.Acknowledge(b.Newest())
+			if !b.Empty() {
 				t.Error("something is left after all is acknowledged")
 			}
 		}

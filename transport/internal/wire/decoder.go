@@ -119,7 +119,8 @@ func (d *Decoder) declare(r *rowcodec.Reader) int {
 		r.Fail(fmt.Errorf("an interval of %d µs, and the limit is %s", interval, maxInterval))
 	}
 	schema, err := d.schemas.Parse(r.Bytes())
-	if r.Fail(err); r.Err() != nil {
+	r.Fail(err)
+	if r.Err() != nil {
 		return 0
 	}
 	if slot == len(d.slots) {
@@ -138,7 +139,8 @@ func (d *Decoder) decodeTable(r *rowcodec.Reader) *metric.Table {
 	}
 	set := &d.slots[slot]
 	t, origin, err := set.decoder.DecodeWithOrigin(r)
-	if d.origin = origin; err != nil {
+	d.origin = origin
+	if err != nil {
 		return nil
 	}
 	values := len(t.Rows) * len(t.Schema.Metrics)

@@ -91,7 +91,8 @@ func (f *FrameReader) Next() (Frame, error) {
 
 	// Memory follows the bytes that arrive, not the size that was claimed.
 	const step, alwaysKept = 64 << 10, 4 << 10
-	if f.buf = f.buf[:0]; cap(f.buf) > max(alwaysKept, 4*int(size)) {
+	f.buf = f.buf[:0]
+	if cap(f.buf) > max(alwaysKept, 4*int(size)) {
 		f.buf = nil
 	}
 	for have := 0; have < int(size); have = len(f.buf) {

@@ -57,7 +57,8 @@ func (o Options) checkSize(ctx context.Context, source query.Service, q query.Ro
 		if err != nil {
 			break // the scan itself will give it, after whatever can be read
 		}
-		if rows += series.Len(); rows > limit {
+		rows += series.Len()
+		if rows > limit {
 			return route.TooLarge("that is more than %d values, which is %d such rows; ask for less time, or fewer nodes or metrics", o.MaxValues, limit)
 		}
 	}

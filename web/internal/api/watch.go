@@ -27,7 +27,8 @@ func (o Options) watch(ctx context.Context, call route.Call, p wire.WatchParams,
 		}
 		// Each round has its own copy, which seldom differs.
 		previous := schema
-		if schema = update.Series.Schema; schema != previous && !reflect.DeepEqual(schema, previous) {
+		schema = update.Series.Schema
+		if schema != previous && !reflect.DeepEqual(schema, previous) {
 			if err := send(wire.WatchLine{RowLine: wire.RowLine{Schema: schema}}); err != nil {
 				return err
 			}

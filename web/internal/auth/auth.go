@@ -79,7 +79,8 @@ func (a *Authenticator) Identify(r *http.Request) (*Caller, error) {
 	scheme, proof, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	cookie, cookieErr := r.Cookie(a.Cookie)
 	direct := false
-	switch proof = strings.TrimSpace(proof); {
+	proof = strings.TrimSpace(proof)
+	switch {
 	case strings.EqualFold(scheme, wire.MungeScheme):
 		g.UID, err = a.mungeUID(r, proof)
 		direct = true

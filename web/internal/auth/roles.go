@@ -54,7 +54,8 @@ func (r *Roles) of(user string, inGroup func(string) bool) (access.Role, []strin
 			accounts = append(accounts, account)
 		}
 	}
-	if slices.Sort(accounts); len(accounts) > 0 {
+	slices.Sort(accounts)
+	if len(accounts) > 0 {
 		return access.Lead, accounts
 	}
 	return access.User, nil

@@ -60,7 +60,8 @@ func describe(r route.Route, failure *jsonschema.Schema) (object, error) {
 		if err != nil {
 			return nil, err
 		}
-		if content = (object{route.JSON: object{"schema": schema}}); r.Streams {
+		content = (object{route.JSON: object{"schema": schema}})
+		if r.Streams {
 			content = object{route.JSONLines: object{"schema": object{"anyOf": []any{schema, failure}, "description": "One line"}}}
 		}
 	}

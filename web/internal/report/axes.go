@@ -18,7 +18,8 @@ func (c *chart) valueAxis() {
 	}
 	if p.Limit != nil {
 		// A limit far above the values would flatten them, and is only named.
-		if c.write("limit "+amount(*p.Limit, p.Quantity.Unit), c.left+c.width, c.top-7, right, small()); *p.Limit < 3*c.high {
+		c.write("limit "+amount(*p.Limit, p.Quantity.Unit), c.left+c.width, c.top-7, right, small())
+		if *p.Limit < 3*c.high {
 			c.high = max(c.high, *p.Limit)
 		}
 	}

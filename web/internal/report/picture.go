@@ -72,7 +72,8 @@ func (c *chart) colourKey(low, high float64, gaps bool) {
 	x, y, unit := c.left+4, c.top-7, c.panel.Quantity.Unit
 	x += 3 + c.write(amount(low, unit), x, y, left, small())
 	c.image(bar, x, y-2, width, 4)
-	if x += width + 9 + c.write(amount(high, unit), x+width+3, y, left, small()); gaps {
+	x += width + 9 + c.write(amount(high, unit), x+width+3, y, left, small())
+	if gaps {
 		c.write("hatched: no data", x, y, left, small())
 	}
 }

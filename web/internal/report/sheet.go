@@ -123,7 +123,8 @@ func (s *sheet) wrap(text string, width float64, st style) []string {
 			if rest[end] == ' ' {
 				space = end + 1
 			}
-			if used += s.GetStringWidth(string(rest[end])); used > width+0.01 && end > 0 {
+			used += s.GetStringWidth(string(rest[end]))
+			if used > width+0.01 && end > 0 {
 				break
 			}
 		}

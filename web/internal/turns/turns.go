@@ -90,7 +90,8 @@ func (t *Ticket) Close() {
 	t.Pause()
 	t.queue.mu.Lock()
 	defer t.queue.mu.Unlock()
-	if t.caller.open--; t.caller.open == 0 {
+	t.caller.open--
+	if t.caller.open == 0 {
 		delete(t.queue.callers, t.name)
 	}
 }
