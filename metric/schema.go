@@ -86,18 +86,6 @@ type Schema struct {
 	Reduces Reduction `json:"reduces,omitzero"`
 }
 
-// Reduction says what a reduced set was made from. Its tables have the window
-// as their interval, and the window's end as their time.
-type Reduction struct {
-	Set string `json:"set"`
-	// By is "node", "job", "group" or "cluster".
-	By string `json:"by"`
-}
-
-// RevisionColumn is the column of a reduced set that counts how often late
-// data has replaced a row. Readers take the highest.
-const RevisionColumn = "revision"
-
 // Index returns the position of the named metric, or -1.
 func (s *Schema) Index(name string) int {
 	return slices.IndexFunc(s.Metrics, func(m Metric) bool { return m.Name == name })
