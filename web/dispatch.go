@@ -8,10 +8,10 @@ import (
 	"io/fs"
 	"net/http"
 	"net/url"
-	"runtime/debug"
 	"strings"
 	"time"
 
+	"strobe/internal/parallel"
 	"strobe/internal/urlquery"
 	"strobe/query"
 	"strobe/query/access"
@@ -98,11 +98,7 @@ func awaitTurn(ctx context.Context, ticket *turns.Ticket) error {
 
 // call runs a route's handler within its limits.
 func (s *Server) call(ctx context.Context, rt route.Route, caller *auth.Caller, params url.Values, out *answer) (err error) {
-	defer func() {
-		if fault := recover(); fault != nil {
-			err = fmt.Errorf("panic: %v\n%s", fault, debug.Stack())
-		}
-	}()
+	defer parallel.Recover(&err)
 	call := route.Call{Identity: caller.Identity, Tree: func() (wire.Tree, error) {
 		if caller.Role < access.Staff {
 			return wire.Tree{}, route.Fail(http.StatusForbidden, "only staff may see the tree")

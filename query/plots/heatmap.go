@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"strobe/internal/hostlist"
+	"strobe/internal/parallel"
 	"strobe/metric"
 	"strobe/query"
 	"strobe/store"
@@ -103,7 +104,7 @@ func NewHeatmap(ctx context.Context, s query.Service, q HeatmapQuery) (*Heatmap,
 	}
 	var f *field
 	var jobs query.JobPage
-	err = together(ctx, func(ctx context.Context) (err error) {
+	err = parallel.Run(ctx, atOnce, func(ctx context.Context) (err error) {
 		f, err = d.readNodes(ctx, quantity.narrowed(q.Instance), q)
 		return err
 	}, func(ctx context.Context) (err error) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"strobe/internal/parallel"
 	"strobe/metric"
 	"strobe/query"
 	"strobe/score"
@@ -70,7 +71,7 @@ func NewJobPage(ctx context.Context, s query.Service, reference string, q PageQu
 	r.columns = min(q.Width, max(fewestColumns, panelCells/max(1, len(r.nodes))))
 
 	var app application
-	err = together(ctx, func(ctx context.Context) (err error) {
+	err = parallel.Run(ctx, atOnce, func(ctx context.Context) (err error) {
 		if page.Report, err = s.Score(ctx, page.Reference, score.Part{}); err != nil {
 			return err
 		}

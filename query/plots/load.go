@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"strobe/internal/parallel"
 	"strobe/metric"
 	"strobe/query"
 	"strobe/store"
@@ -47,7 +48,7 @@ func NewLoad(ctx context.Context, s query.Service, name, instance string, p Peri
 	r := reading{Period: p, columns: columns, byJob: quantity.sources[0].set == lustreJobs}
 	var f *field
 	var page query.JobPage
-	err = together(ctx, func(ctx context.Context) (err error) {
+	err = parallel.Run(ctx, atOnce, func(ctx context.Context) (err error) {
 		f, err = d.read(ctx, quantity.narrowed(instance), r)
 		return err
 	}, func(ctx context.Context) (err error) {

@@ -8,8 +8,12 @@ import (
 	"slices"
 	"strings"
 
+	"strobe/internal/parallel"
 	"strobe/query"
 )
+
+// atOnce is how many scans or panels one step of a page works on at a time.
+const atOnce = 4
 
 // request asks for a panel.
 type request struct {
@@ -25,7 +29,7 @@ type request struct {
 func (d dataset) panels(ctx context.Context, requests []request, r reading) (panels []*Panel, notes []string, err error) {
 	panels, notes = make([]*Panel, len(requests)), make([]string, len(requests))
 	nodes := slices.SortedFunc(slices.Values(r.nodes), compareNames)
-	var tasks []func(context.Context) error
+	var tasks []parallel.Task
 	for i, wanted := range requests {
 		tasks = append(tasks, func(ctx context.Context) error {
 			f, err := d.read(ctx, wanted.quantity.narrowed(wanted.instance), r)
@@ -39,7 +43,7 @@ func (d dataset) panels(ctx context.Context, requests []request, r reading) (pan
 			return nil
 		})
 	}
-	err = together(ctx, tasks...)
+	err = parallel.Run(ctx, atOnce, tasks...)
 	return slices.DeleteFunc(panels, func(p *Panel) bool { return p == nil }), slices.DeleteFunc(notes, func(note string) bool { return note == "" }), err
 }
 

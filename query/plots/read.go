@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"strobe/internal/parallel"
 	"strobe/metric"
 	"strobe/query"
 	"strobe/store"
@@ -148,7 +149,7 @@ func (r *reader) readSource(ctx context.Context, d dataset, s source, nodes []st
 	rows.NoLows = r.noLows && !slices.ContainsFunc(s.terms, func(t term) bool { return t.weight < 0 })
 
 	var parts []*reader
-	var tasks []func(context.Context) error
+	var tasks []parallel.Task
 	bounds := slices.Concat([]string{""}, r.cuts, []string{""})
 	for i := range len(bounds) - 1 {
 		part, rows := new(*r), rows
@@ -158,7 +159,7 @@ func (r *reader) readSource(ctx context.Context, d dataset, s source, nodes []st
 			return part.scan(d.Scan(ctx, rows), s, r.field.tracks, intensive)
 		})
 	}
-	if err := together(ctx, tasks...); err != nil {
+	if err := parallel.Run(ctx, atOnce, tasks...); err != nil {
 		return err
 	}
 	for _, part := range parts {

@@ -3,7 +3,6 @@ package top
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/signal"
@@ -13,6 +12,7 @@ import (
 
 	"golang.org/x/term"
 
+	"strobe/internal/parallel"
 	"strobe/metric"
 	"strobe/query"
 )
@@ -35,12 +35,7 @@ type Options struct {
 }
 
 func (o Options) read(ctx context.Context) (s *snapshot, err error) {
-	defer func() {
-		// In a goroutine of its own, a panic would leave the terminal raw.
-		if fault := recover(); fault != nil {
-			err = fmt.Errorf("panic: %v", fault)
-		}
-	}()
+	defer parallel.Recover(&err) // a panic in refresh would leave the terminal raw
 	source, err := o.Open(ctx)
 	if err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"strobe/internal/disk"
+	"strobe/internal/parallel"
 	"strobe/metric"
 	"strobe/query/storedscore"
 	"strobe/score"
@@ -142,6 +143,7 @@ func (s *scorer) warn(message string, attrs ...any) {
 
 // work takes in the news, and does the tasks that are due for a short while.
 func (s *scorer) work(ctx context.Context) (busy bool, err error) {
+	defer parallel.Recover(&err)
 	// Late rows are taken first, so that the reader has them.
 	s.takeLateRows(false)
 	began := time.Now()
@@ -191,7 +193,8 @@ func (s *scorer) do(ctx context.Context, reader *store.Reader, t task, now metri
 }
 
 // update brings a run's user and scores up to date.
-func (s *scorer) update(ctx context.Context, reader *store.Reader, run store.Run, t task, now metric.Time) error {
+func (s *scorer) update(ctx context.Context, reader *store.Reader, run store.Run, t task, now metric.Time) (err error) {
+	defer parallel.Recover(&err) // one job must not keep the others from their scores
 	if run.User == "" && run.UID != "" && !t.Named {
 		if name := s.UserName(ctx, run.UID); name != "" {
 			// The run is looked at again, with its name, when that is in the store.
@@ -212,7 +215,7 @@ func (s *scorer) update(ctx context.Context, reader *store.Reader, run store.Run
 		s.scheduleRun(&run.Job, task{Due: now.Add(s.settle / 5), Again: t.Again, Named: t.Named})
 		return nil
 	}
-	run, err := reader.Run(ctx, run.Reference())
+	run, err = reader.Run(ctx, run.Reference())
 	if err != nil {
 		return err
 	}

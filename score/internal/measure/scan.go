@@ -8,8 +8,7 @@ import (
 	"runtime"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
+	"strobe/internal/parallel"
 	"strobe/metric"
 	"strobe/store"
 )
@@ -59,15 +58,17 @@ func scanInShards(ctx context.Context, src Source, job *metric.Job, nodes []stri
 	case count < 2:
 		return scan(ctx, src, job, nodes, passes)
 	}
-	group, ctx := errgroup.WithContext(ctx)
+	tasks := make([]parallel.Task, count)
 	shards := make([][]*pass, count)
 	for i := range shards {
 		for _, p := range passes {
 			shards[i] = append(shards[i], newPass(job, p.spans, p.probe, p.known))
 		}
-		group.Go(func() error { return scan(ctx, src, job, nodes[i*len(nodes)/count:(i+1)*len(nodes)/count], shards[i]) })
+		tasks[i] = func(ctx context.Context) error {
+			return scan(ctx, src, job, nodes[i*len(nodes)/count:(i+1)*len(nodes)/count], shards[i])
+		}
 	}
-	err := group.Wait()
+	err := parallel.Run(ctx, count, tasks...)
 	for _, shard := range shards {
 		for i, p := range passes {
 			maps.Copy(p.sums, shard[i].sums)
