@@ -12,6 +12,7 @@ import (
 	"strobe/query"
 	"strobe/score"
 	"strobe/store"
+	"strobe/view"
 	"strobe/view/tabular"
 )
 
@@ -98,9 +99,9 @@ func printReport(out *os.File, format tabular.Format, report *score.Report) erro
 	case tabular.JSON:
 		return json.NewEncoder(out).Encode(report)
 	case tabular.CSV:
-		return report.WriteCSV(out)
+		return view.WriteScoreCSV(report, out)
 	}
-	return report.WriteTable(out, score.Style{Color: wantsColor(out)})
+	return view.WriteScoreTable(report, out, view.Style{Color: wantsColor(out)})
 }
 
 func wantsColor(out *os.File) bool {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"strobe/internal/hostlist"
+	"strobe/internal/words"
 	"strobe/score/internal/measure"
 )
 
@@ -120,16 +120,4 @@ func (f Finding) advising(format string, args ...any) Finding {
 
 func (s *scorer) period() measure.Period { return measure.Period{From: s.job.Start, To: s.job.End} }
 
-// nameNodes names a few nodes in full, and many in brief.
-func nameNodes(nodes []string) string {
-	const mostNamed, longestList = 4, 60
-	if len(nodes) <= mostNamed {
-		return joinWords(nodes)
-	}
-	if list := hostlist.Format(nodes); len(list) <= longestList {
-		return fmt.Sprintf("%d nodes (%s)", len(nodes), list)
-	}
-	return fmt.Sprintf("%s, %s and %d more nodes", nodes[0], nodes[1], len(nodes)-2)
-}
-
-func nameUses(uses []*use) string { return nameNodes(nodesOf(uses)) }
+func nameUses(uses []*use) string { return words.Nodes(nodesOf(uses)) }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"math"
 
+	"strobe/internal/units"
 	"strobe/metric"
 	"strobe/score/internal/measure"
 )
@@ -28,7 +29,7 @@ func (s *scorer) cpu(ctx context.Context) ([]Resource, error) {
 		return nil, err
 	}
 	return []Resource{s.rate(definition{
-		name: "cpu", unit: unitCPUs, limit: cpuLimit, ceiling: cpuCeiling,
+		name: "cpu", unit: units.CPUs, limit: cpuLimit, ceiling: cpuCeiling,
 		noLimit: "the node's number of CPUs is unknown, and no allocation applies",
 		noData:  "no CPU data covers the job: it takes two rows of set cpu with user_ms, or of set job with cpu_us",
 	}, tracks)}, nil

@@ -45,10 +45,10 @@ func (r *Report) Digest() Digest {
 	busiest := map[string]float64{}
 	for _, resource := range r.Resources {
 		known := map[string]float64{}
-		for _, f := range resource.figures() {
-			if f.value != nil && slices.Contains(FigureNames(), f.name) {
+		for _, f := range resource.Figures() {
+			if f.Value != nil && slices.Contains(FigureNames(), f.Name) {
 				const digits = 5
-				known[f.name] = *cmp.Or(round(*f.value, digits), f.value)
+				known[f.Name] = *cmp.Or(round(*f.Value, digits), f.Value)
 			}
 		}
 		var load float64

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"strobe/internal/units"
 	"strobe/metric"
 	"strobe/score/internal/measure"
 	"strobe/store"
@@ -47,7 +48,7 @@ func (s *scorer) contention(ctx context.Context) (verdict, error) {
 			if rate < s.at[contentionLoad]*whole {
 				continue
 			}
-			figures["others_pct"], scale = 100*rate/whole, formatShare(rate/whole)+" of its bandwidth"
+			figures["others_pct"], scale = 100*rate/whole, units.FormatShare(rate/whole)+" of its bandwidth"
 		} else {
 			// With no bandwidth to go by, the load must at least have come with the stall.
 			if bytes < s.at[ioVolume] || rate < st.rate || rate < 2*load.outside/(s.seconds()-st.seconds()) {
@@ -57,7 +58,7 @@ func (s *scorer) contention(ctx context.Context) (verdict, error) {
 		}
 		f := newFinding("", nodesOf(s.resource("cpu").uses), st.period(), figures).
 			saying("In the %s for which this job's CPUs waited on %s, other jobs moved %s there, %s. This job got %s.",
-				formatSeconds(st.seconds()), st.name, formatAmount(rate, unitBytesPerSecond), scale, formatAmount(st.rate, unitBytesPerSecond)).
+				units.FormatSeconds(st.seconds()), st.name, units.FormatAmount(rate, units.BytesPerSecond), scale, units.FormatAmount(st.rate, units.BytesPerSecond)).
 			advising("The delay may not be the job's own doing, so do not take this run as a benchmark. If it recurs, tell the site's staff, who can see which jobs those were.")
 		const mostJobs, leastPart = 10, 0.05
 		for _, job := range jobs[:min(mostJobs, len(jobs))] {

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"strobe/internal/units"
+	"strobe/internal/words"
 	"strobe/score/internal/measure"
 )
 
@@ -49,19 +51,19 @@ func (s *scorer) idle(ctx context.Context) (verdict, error) {
 	}
 	if len(unused) > 0 {
 		v.add(findingOn("cpu", unused, evidence{"idle_nodes": float64(len(unused)), "job_nodes": float64(len(s.nodes))}).
-			saying("The job ran nothing on %s: %d of the %s that it was given.", nameUses(unused), len(unused), count(len(s.nodes), "node")).
+			saying("The job ran nothing on %s: %d of the %s that it was given.", nameUses(unused), len(unused), words.Count(len(s.nodes), "node")).
 			advising("A batch script runs on the first node only. Start the program with srun or mpirun, or ask for fewer nodes."))
 	}
 	if len(still) > 0 {
 		busy := average(valuesOf(still, (*use).share))
 		v.add(findingOn("cpu", still, evidence{"idle_nodes": float64(len(still)), "job_nodes": float64(len(s.nodes)), "cpu_mean_pct": 100 * busy}).
-			saying("The job did next to nothing on %s: its CPUs there were %s busy.", nameUses(still), formatShare(busy)).
+			saying("The job did next to nothing on %s: its CPUs there were %s busy.", nameUses(still), units.FormatShare(busy)).
 			advising("Check that the program started, and was not waiting for input, a licence or another process."))
 	}
 	if len(paused) > 0 {
 		seconds := pause.To.Sub(pause.From).Seconds()
 		v.add(newFinding("cpu", nodesOf(paused), pause, evidence{"idle_nodes": float64(len(paused)), "idle_seconds": seconds}).
-			saying("The job did next to nothing on %s for up to %s of its %s.", nameUses(paused), formatSeconds(seconds), formatSeconds(s.seconds())).
+			saying("The job did next to nothing on %s for up to %s of its %s.", nameUses(paused), units.FormatSeconds(seconds), units.FormatSeconds(s.seconds())).
 			advising("Look in the job's output for a hang, or for a stage that runs on one node. Such a stage can be a small job of its own."))
 	}
 	if err := s.idleCPUs(ctx, &v, running); err != nil {
@@ -142,13 +144,13 @@ func (s *scorer) idleCPUs(ctx context.Context, v *verdict, running []*use) error
 	}
 	busy, given := average(valuesOf(low, (*use).mean)), average(valuesOf(low, func(u *use) float64 { return u.limit }))
 	needed := math.Ceil(slices.Max(valuesOf(low, func(u *use) float64 { return u.busiest() * u.limit })) - 0.05)
-	advice := fmt.Sprintf("Start more ranks or threads (--ntasks-per-node, OMP_NUM_THREADS), or ask for %s a node.", formatAmount(max(1, needed), unitCPUs))
+	advice := fmt.Sprintf("Start more ranks or threads (--ntasks-per-node, OMP_NUM_THREADS), or ask for %s a node.", units.FormatAmount(max(1, needed), units.CPUs))
 	queued, _, err := s.queueing(ctx, low)
 	if 2*len(queued) > len(low) {
 		advice = "Threads were queueing for a CPU, so more of them will not help. Check their pinning, any CPU quota, and what else ran there."
 	}
 	v.add(findingOn("cpu", low, evidence{"busy_cpus": busy, "allocated_cpus": given}).
-		saying("On %s the job kept %.3g of its %s busy, on average.", nameUses(low), busy, formatAmount(given, unitCPUs)).
+		saying("On %s the job kept %s of its %s busy, on average.", nameUses(low), units.FormatNumber(busy), units.FormatAmount(given, units.CPUs)).
 		advising("%s", advice))
 	return err
 }
@@ -180,7 +182,7 @@ func (s *scorer) idleGPUs(ctx context.Context, v *verdict) error {
 	}
 	if idle > 0 {
 		v.add(findingOn("gpu", nodes, evidence{"idle_gpus": float64(idle), "allocated_gpus": float64(allocated)}).
-			saying("%d of the job's %s did nothing, on %s.", idle, count(allocated, "GPU"), nameUses(nodes)).
+			saying("%d of the job's %s did nothing, on %s.", idle, words.Count(allocated, "GPU"), nameUses(nodes)).
 			advising("Check that the program was built for GPUs and that each rank picks its own (--gpus-per-task), or ask for fewer."))
 	}
 	return nil

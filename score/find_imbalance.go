@@ -6,6 +6,9 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"strobe/internal/units"
+	"strobe/internal/words"
 )
 
 const (
@@ -76,14 +79,14 @@ func (s *scorer) imbalance(context.Context) (verdict, error) {
 		isOdd := byNode(odd)
 		rest := filter(uses, func(u *use) bool { return isOdd[u.node] == nil })
 		shares := valuesOf(uses, (*use).share)
-		level := func(uses []*use) string { return formatShare(average(valuesOf(uses, (*use).share))) }
+		level := func(uses []*use) string { return units.FormatShare(average(valuesOf(uses, (*use).share))) }
 		var clauses []string
 		for _, side := range [][]*use{above, below} {
 			if len(side) > 0 {
 				clauses = append(clauses, fmt.Sprintf("%s on %s", level(side), nameUses(side)))
 			}
 		}
-		others := "the other " + count(len(rest), "node")
+		others := "the other " + words.Count(len(rest), "node")
 		if len(rest) == 1 {
 			// Of two nodes, neither is the rule.
 			odd, others = uses, rest[0].node
@@ -118,7 +121,7 @@ func (s *scorer) fewerNodes(ctx context.Context) (verdict, error) {
 	busy := average(valuesOf(cpus, (*use).share))
 	v.add(findingOn("memory", cpus, evidence{"cpu_mean_pct": 100 * busy, "memory_peak_pct": 100 * fullest.peakShare, "sufficient_nodes": float64(enough)}).
 		saying("The CPUs were %s busy, and no node used more than %s of its memory (%s). By memory, the job would fit on %d of its %d nodes.",
-			formatShare(busy), formatShare(fullest.peakShare), formatAmount(fullest.peak, unitBytes), enough, len(s.nodes)).
+			units.FormatShare(busy), units.FormatShare(fullest.peakShare), units.FormatAmount(fullest.peak, units.Bytes), enough, len(s.nodes)).
 		advising("If you have many such runs, give each fewer nodes and run more at once. Each takes longer, but less is lost to communication."))
 	return v, nil
 }

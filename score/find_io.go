@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"strobe/internal/units"
+	"strobe/internal/words"
 	"strobe/score/internal/measure"
 )
 
@@ -37,7 +39,7 @@ func (s *scorer) singleNodeIO(context.Context) (verdict, error) {
 			}
 			v.add(findingWhileActive(f.resource(d), []*use{top}, evidence{"total_bytes": total, "node_bytes": top.total, "node_share_pct": 100 * top.total / total}).
 				saying("Of the %s that %s %s %s, %s went through %s alone.",
-					formatBytes(total), count(len(uses), "node"), verb, f.name, formatShare(top.total/total), top.node).
+					units.FormatTraffic(total), words.Count(len(uses), "node"), verb, f.name, units.FormatShare(top.total/total), top.node).
 				advising("One node reaches only a part of a file system's speed, and the others may be waiting for it. %s", advice))
 		}
 	}
@@ -87,7 +89,7 @@ func (s *scorer) smallIO(context.Context) (verdict, error) {
 			size := sum(valuesOf(small, func(u *use) float64 { return moved[u.node].total })) / calls
 			rate := sum(valuesOf(small, (*use).mean))
 			finding, who := s.ioFinding(f, f.resource(d), small, evidence{"ops": calls, "ops_per_second": rate, "mean_size_bytes": size})
-			v.add(finding.saying("%s made %.0f %ss a second on %s, of only %s on average.", who, rate, d, f.name, formatAmount(size, unitBytes)).
+			v.add(finding.saying("%s made %.0f %ss a second on %s, of only %s on average.", who, rate, d, f.name, units.FormatAmount(size, units.Bytes)).
 				advising("Gather data into pieces of 1 MiB or more: use buffered or collective I/O, and do not flush after every line."))
 		}
 	}
@@ -174,8 +176,9 @@ func (s *scorer) ioStall(context.Context) (verdict, error) {
 		}
 		v.add(newFinding("cpu", nodesOf(s.resource("cpu").uses), st.period(), evidence{
 			"stalled_seconds": st.seconds(), "lost_pct": 100 * st.lost, "usual_cpus": st.usual, "stalled_cpus": st.level, "io_bytes_per_second": st.rate,
-		}).saying("For %s, in %s, the job moved %s on %s while its busy CPUs fell from %.3g to %.3g a node. That cost %s of its computing time.",
-			formatSeconds(st.seconds()), count(len(st.periods), "spell"), formatAmount(st.rate, unitBytesPerSecond), st.name, st.usual, st.level, formatShare(st.lost)).
+		}).saying("For %s, in %s, the job moved %s on %s while its busy CPUs fell from %s to %s a node. That cost %s of its computing time.",
+			units.FormatSeconds(st.seconds()), words.Count(len(st.periods), "spell"), units.FormatAmount(st.rate, units.BytesPerSecond), st.name,
+			units.FormatNumber(st.usual), units.FormatNumber(st.level), units.FormatShare(st.lost)).
 			advising("Write less or less often, do I/O from more nodes at once, or let it overlap with computing."))
 	}
 	return v, nil

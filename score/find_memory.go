@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"strobe/internal/units"
+	"strobe/internal/words"
 	"strobe/metric"
 	"strobe/score/internal/measure"
 )
@@ -61,7 +63,7 @@ func (s *scorer) outOfMemory(ctx context.Context) (verdict, error) {
 	switch {
 	case len(nodes) > 0:
 		figures["killed_processes"] = sum(valuesOf(nodes, func(node string) float64 { return kills[node] }))
-		message = fmt.Sprintf("The kernel killed %s on %s for lack of memory.", count(int(figures["killed_processes"]), "process"), nameNodes(nodes))
+		message = fmt.Sprintf("The kernel killed %s on %s for lack of memory.", words.Count(int(figures["killed_processes"]), "process"), words.Nodes(nodes))
 	case s.isWhole() && strings.HasPrefix(s.job.State, "OUT_OF_ME"):
 		nodes, when, message = s.nodes, s.period(), "The scheduler says that the job ran out of memory, but not on which node."
 	default:
@@ -70,7 +72,7 @@ func (s *scorer) outOfMemory(ctx context.Context) (verdict, error) {
 	if uses := filter(s.resource("memory").limited(), func(u *use) bool { return len(kills) == 0 || kills[u.node] > 0 }); len(uses) > 0 {
 		u := greatest(uses, func(u *use) float64 { return u.peakShare })
 		figures["memory_peak_bytes"], figures["memory_limit_bytes"] = u.peak, u.limit
-		message += fmt.Sprintf(" The highest sample was %s of %s, on %s.", formatAmount(u.peak, unitBytes), formatAmount(u.limit, unitBytes), u.node)
+		message += fmt.Sprintf(" The highest sample was %s of %s, on %s.", units.FormatAmount(u.peak, units.Bytes), units.FormatAmount(u.limit, units.Bytes), u.node)
 	}
 	v.add(newFinding("memory", nodes, when, figures).saying("%s", message).
 		advising("Ask for more memory (--mem), run fewer ranks on each node, or spread the job over more nodes."))
@@ -107,7 +109,7 @@ func (s *scorer) memoryPressure(ctx context.Context) (verdict, error) {
 	if stalled := filter(stalls, func(u *use) bool { return u.mean() >= s.at[memoryStall] }); len(stalled) > 0 {
 		worst := greatest(stalled, (*use).mean).mean()
 		v.add(findingWhileActive("memory", stalled, evidence{"stalled_pct": 100 * worst}).
-			saying("On %s the job waited for the kernel to free memory, or to fetch it from swap, for up to %s of the time.", nameUses(stalled), formatShare(worst)).
+			saying("On %s the job waited for the kernel to free memory, or to fetch it from swap, for up to %s of the time.", nameUses(stalled), units.FormatShare(worst)).
 			advising(advice))
 	}
 	if swapping := filter(swaps, func(u *use) bool { return u.mean() >= s.at[swapRate] }); len(swapping) > 0 {
@@ -184,18 +186,18 @@ func (s *scorer) memoryGrowth(context.Context) (verdict, error) {
 		var forecast string
 		if running {
 			figures["left_seconds"] = g.secondsLeft()
-			forecast = fmt.Sprintf(" At that rate it runs out in about %s.", formatSeconds(g.secondsLeft()))
+			forecast = fmt.Sprintf(" At that rate it runs out in about %s.", units.FormatSeconds(g.secondsLeft()))
 		}
 		v.add(newFinding("memory", nodesOf(grown), g.since, figures).
 			saying("Memory kept growing on %s. On %s it rose from %s to %s of %s in the last %s.%s", nameUses(grown), g.node,
-				formatShare(g.start), formatShare(g.level), formatAmount(g.limit, unitBytes), formatSeconds(g.since.To.Sub(g.since.From).Seconds()), forecast).
+				units.FormatShare(g.start), units.FormatShare(g.level), units.FormatAmount(g.limit, units.Bytes), units.FormatSeconds(g.since.To.Sub(g.since.From).Seconds()), forecast).
 			advising("Look for a leak, or for results that pile up in memory. Until then, write checkpoints, or ask for more memory."))
 	}
 	if len(bursting) > 0 {
 		u := greatest(bursting, func(u *use) float64 { return u.peakShare })
 		v.add(newFinding("memory", nodesOf(bursting), s.aroundPeak(u), evidence{"memory_peak_pct": 100 * u.peakShare, "memory_mean_pct": 100 * u.share(), "memory_limit_bytes": u.limit}).
 			saying("One stage of the job took memory close to the limit on %s. On %s it reached %s of %s, against %s on average.", nameUses(bursting), u.node,
-				formatShare(u.peakShare), formatAmount(u.limit, unitBytes), formatShare(u.share())).
+				units.FormatShare(u.peakShare), units.FormatAmount(u.limit, units.Bytes), units.FormatShare(u.share())).
 			advising("A slightly larger problem may be killed at that point. See what the program does then, such as gathering output on one rank."))
 	}
 	return v, nil
@@ -227,7 +229,7 @@ func (s *scorer) bandwidthBound(context.Context) (verdict, error) {
 		rate, share := average(valuesOf(bound, (*use).mean)), average(valuesOf(bound, (*use).share))
 		v.add(findingOn("memory_bandwidth", bound, evidence{"mean_bytes_per_second": rate, "mean_pct": 100 * share}).
 			saying("Memory traffic on %s averaged %s, %s of what a node can deliver, so the CPUs were mostly waiting for data.",
-				nameUses(bound), formatAmount(rate, unitBytesPerSecond), formatShare(share)).
+				nameUses(bound), units.FormatAmount(rate, units.BytesPerSecond), units.FormatShare(share)).
 			advising("More cores on a node will not help. Try fewer ranks on each of more nodes, or loops that reuse data while it is in cache."))
 	}
 	return v, nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"strobe/internal/words"
 	"strobe/metric"
 	"strobe/score/internal/measure"
 )
@@ -62,7 +63,7 @@ func (s *scorer) badPinning(ctx context.Context) (verdict, error) {
 	}
 	var more string
 	if len(queued) > len(examined) {
-		more = fmt.Sprintf(" Threads queued on %s too.", count(len(queued)-len(examined), "more node"))
+		more = fmt.Sprintf(" Threads queued on %s too.", words.Count(len(queued)-len(examined), "more node"))
 	}
 	v.add(findingOn("cpu", pinned, evidence{"saturated_cpus": float64(full), "idle_cpus": float64(idle), "allocated_cpus": float64(all), "queueing_nodes": float64(len(queued))}).
 		saying("Threads queued for some CPUs while others stayed idle, on %s. On %s they crowded onto %d of the job's %d CPUs and left %d unused.%s",

@@ -5,6 +5,8 @@ import (
 	"math"
 	"strings"
 
+	"strobe/internal/units"
+	"strobe/internal/words"
 	"strobe/score/internal/measure"
 )
 
@@ -48,7 +50,7 @@ func (s *scorer) addThrottled(v *verdict, uses []*use, resource, message string)
 	v.checked = v.checked || len(uses) > 0
 	if slow := filter(uses, func(u *use) bool { return !u.unused && u.mean() >= s.at[throttledTime] }); len(slow) > 0 {
 		worst := min(1, greatest(slow, (*use).mean).mean())
-		v.add(findingWhileActive(resource, slow, evidence{"throttled_pct": 100 * worst}).saying(message, nameUses(slow), formatShare(worst)).advising(tellStaff))
+		v.add(findingWhileActive(resource, slow, evidence{"throttled_pct": 100 * worst}).saying(message, nameUses(slow), units.FormatShare(worst)).advising(tellStaff))
 	}
 }
 
@@ -72,7 +74,7 @@ func (s *scorer) faultyLinks(ctx context.Context, v *verdict) error {
 			if faulty := filter(uses, func(u *use) bool { return !u.unused && total(u) >= fault.least }); len(faulty) > 0 {
 				worst := greatest(faulty, total)
 				v.add(findingWhileActive("network_rx", faulty, evidence{fault.key: total(worst)}).
-					saying(fault.sentence, nameUses(faulty), count(int(total(worst)), "time"), worst.instance, worst.node).advising(tellStaff))
+					saying(fault.sentence, nameUses(faulty), words.Count(int(total(worst)), "time"), worst.instance, worst.node).advising(tellStaff))
 			}
 		}
 	}
@@ -94,7 +96,7 @@ func (s *scorer) slowLinks(v *verdict) {
 		if slow := filter(uses, func(u *use) bool { return !u.unused && u.limit < degraded*usual }); len(slow) > 0 {
 			v.add(findingOn(m.name, slow, evidence{"link_bytes_per_second": slow[0].limit, "usual_link_bytes_per_second": usual}).
 				saying("Port %s of %s ran at %s, against %s on the job's other nodes.",
-					m.instance, nameUses(slow), formatAmount(slow[0].limit, m.unit), formatAmount(usual, m.unit)).advising(tellStaff))
+					m.instance, nameUses(slow), units.FormatAmount(slow[0].limit, m.unit), units.FormatAmount(usual, m.unit)).advising(tellStaff))
 		}
 	}
 }

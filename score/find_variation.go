@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"strobe/internal/units"
+	"strobe/internal/words"
 	"strobe/metric"
 	"strobe/store"
 )
@@ -78,16 +80,16 @@ func (s *scorer) runVariation(ctx context.Context) (verdict, error) {
 		if math.Abs(value-usual) < max(spread, s.at[variationGap]*usual, c.least) {
 			continue
 		}
-		name, format := c.figure, formatSeconds
+		name, format := c.figure, units.FormatSeconds
 		if c.resource != "" {
-			name, format = c.resource+"_"+c.figure, formatPercent
+			name, format = c.resource+"_"+c.figure, units.FormatPercent
 		}
 		figures[name], figures["usual_"+name] = value, usual
 		clauses = append(clauses, fmt.Sprintf("%s %s against the usual %s", c.words, format(value), format(usual)))
 	}
 	if len(clauses) > 0 {
 		v.add(newFinding("", s.nodes, s.period(), figures).
-			saying("This run stands out from %s of the same name and size: %s.", count(len(earlier), "earlier run"), strings.Join(clauses, "; ")).
+			saying("This run stands out from %s of the same name and size: %s.", words.Count(len(earlier), "earlier run"), strings.Join(clauses, "; ")).
 			advising("If the input and program were the same, set it beside an earlier run with strobe compare, and look for a slow node or a busy file system."))
 	}
 	return v, nil

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"strobe/internal/units"
 	"strobe/metric"
 	"strobe/score/internal/measure"
 )
@@ -86,12 +87,12 @@ func (s *scorer) gpu(ctx context.Context) ([]Resource, error) {
 	if err := s.findGPUs(ctx); err != nil {
 		return nil, err
 	}
-	return s.rateGPUs(ctx, (*gpuSet).utilization, definition{name: "gpu", unit: unitPercent, limit: fixedLimit(100)})
+	return s.rateGPUs(ctx, (*gpuSet).utilization, definition{name: "gpu", unit: units.Percent, limit: fixedLimit(100)})
 }
 
 func (s *scorer) gpuMemory(ctx context.Context) ([]Resource, error) {
 	return s.rateGPUs(ctx, (*gpuSet).memory,
-		definition{name: "gpu_memory", unit: unitBytes, limit: capacityLimit, noLimit: "a GPU does not report its total memory"})
+		definition{name: "gpu_memory", unit: units.Bytes, limit: capacityLimit, noLimit: "a GPU does not report its total memory"})
 }
 
 // rateGPUs scores AMD's apart on a node with both makes: it may be only the one

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"strobe/internal/units"
 )
 
 const (
@@ -23,7 +25,7 @@ func (s *scorer) groupNodes() {
 	traits := map[string][]string{}
 	for _, m := range s.measured {
 		uses := m.comparable()
-		if len(uses) == 0 || m.unit == unitBytesPerSecond && greatest(uses, (*use).mean).mean() < workingIO {
+		if len(uses) == 0 || m.unit == units.BytesPerSecond && greatest(uses, (*use).mean).mean() < workingIO {
 			continue
 		}
 		above, below := s.outliers(uses)

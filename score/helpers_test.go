@@ -92,9 +92,9 @@ func compute(t tester, src Source, job metric.Job, cfg Config) *Report {
 	}
 	checkFindings(t, report, &job)
 	for _, r := range report.Resources {
-		for _, f := range r.figures() {
-			if (f.value == nil) != (r.Reasons[f.name] != "") {
-				t.Errorf("%s %s is %v, with the reason %q", r.Name, f.name, orNull(f.value), r.Reasons[f.name])
+		for _, f := range r.Figures() {
+			if (f.Value == nil) != (r.Reasons[f.Name] != "") {
+				t.Errorf("%s %s is %v, with the reason %q", r.Name, f.Name, orNull(f.Value), r.Reasons[f.Name])
 			}
 		}
 		if orNull(r.CoveragePct) > 100 {
@@ -144,8 +144,8 @@ func figuresOf(r *Resource) want {
 	if r.Shared {
 		all["shared"] = 1
 	}
-	for _, f := range r.figures() {
-		all[f.name] = orNull(f.value)
+	for _, f := range r.Figures() {
+		all[f.Name] = orNull(f.Value)
 	}
 	return all
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"strobe/internal/units"
 	"strobe/metric"
 )
 
@@ -41,7 +42,7 @@ func (s *scorer) lustre(ctx context.Context) ([]Resource, error) {
 }
 
 func (s *scorer) fairShare(fileSystem string, ranks float64) definition {
-	def := definition{instance: fileSystem, unit: unitBytesPerSecond, limit: fixedLimit(0)}
+	def := definition{instance: fileSystem, unit: units.BytesPerSecond, limit: fixedLimit(0)}
 	switch whole := float64(s.cfg.LustreBandwidth[fileSystem]); {
 	case whole == 0:
 		def.noLimit = fmt.Sprintf("the bandwidth of %q is unknown: add it to lustre_bandwidth under [score]", fileSystem)

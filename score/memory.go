@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"strobe/internal/units"
 	"strobe/metric"
 	"strobe/score/internal/measure"
 )
@@ -47,7 +48,7 @@ func (s *scorer) memory(ctx context.Context) ([]Resource, error) {
 		return nil, err
 	}
 	def := definition{
-		name: "memory", unit: unitBytes, limit: memoryLimit,
+		name: "memory", unit: units.Bytes, limit: memoryLimit,
 		noLimit: "neither the allocation nor the node's physical memory is known",
 		noData: "no memory data covers the job: it takes a row of set meminfo with mem_total_bytes and " +
 			"mem_available_bytes, or of set job with memory_bytes",
@@ -84,7 +85,7 @@ func (s *scorer) memoryBandwidth(ctx context.Context) ([]Resource, error) {
 		return nil, err
 	}
 	return s.rateIfMeasured(definition{
-		name: name, unit: unitBytesPerSecond, limit: fixedLimit(float64(s.cfg.MemoryBandwidth)),
+		name: name, unit: units.BytesPerSecond, limit: fixedLimit(float64(s.cfg.MemoryBandwidth)),
 		noLimit: "a node's peak is unknown: set memory_bandwidth under [score]",
 	}, tracks), nil
 }

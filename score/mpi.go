@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 
+	"strobe/internal/units"
+	"strobe/internal/words"
 	"strobe/metric"
 	"strobe/metric/appset"
 	"strobe/score/internal/measure"
@@ -153,7 +155,7 @@ func (s *scorer) mpi(ctx context.Context) ([]Resource, error) {
 	for _, node := range slices.Sorted(maps.Keys(a.levels)) {
 		tracks = append(tracks, &track{Track: a.levels[node].Track(), set: appset.Schema.Set, own: true})
 	}
-	resources := s.rateIfMeasured(definition{name: "mpi", unit: unitPercent, limit: fixedLimit(100)}, tracks)
+	resources := s.rateIfMeasured(definition{name: "mpi", unit: units.Percent, limit: fixedLimit(100)}, tracks)
 	for i := range resources {
 		r := &resources[i]
 		r.SigmaPct, r.BalanceScore = nil, nil
@@ -202,7 +204,7 @@ func (s *scorer) mpiImbalance(context.Context) (verdict, error) {
 		named = append(named, fmt.Sprintf("%d more", len(slow)-mostNamed))
 	}
 	if len(slow) > 1 {
-		subject, pronoun = "ranks "+joinWords(named), "They"
+		subject, pronoun = "ranks "+words.Join(named), "They"
 	}
 	var period measure.Period
 	for _, t := range mpi.tracks {
@@ -213,7 +215,7 @@ func (s *scorer) mpiImbalance(context.Context) (verdict, error) {
 	own := average(valuesOf(slow, rank.share))
 	f := newFinding("mpi", nodes, period, evidence{"slow_ranks": float64(len(slow)), "slow_in_mpi_pct": 100 * own, "median_in_mpi_pct": 100 * usual}).
 		saying("The other ranks waited for %s, on %s. %s spent %s of the time in MPI, and a typical rank %s.",
-			subject, nameNodes(nodes), pronoun, formatShare(own), formatShare(usual)).
+			subject, words.Nodes(nodes), pronoun, units.FormatShare(own), units.FormatShare(usual)).
 		advising("Give the slow ranks less work, or see what only they do, such as I/O. If they share a node, check it and their pinning.")
 	f.Ranks = numbers
 	v.add(f)

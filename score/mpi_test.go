@@ -81,11 +81,11 @@ func TestAppMetrics(t *testing.T) {
 	}
 }
 
-func TestTableOfAnMPIJob(t *testing.T) {
+func TestReportOfAnMPIJob(t *testing.T) {
 	list := append(ranksWaiting(0.6, 0.6, 0.6, 0.05), own("a", steady(2), steady(40)), own("b", steady(2), steady(40)))
 	job := sceneOn("a", "b")
 	job.Spans[0], job.Spans[1] = allocated(job.Spans[0], 2, 100), allocated(job.Spans[1], 2, 100)
-	golden(t, "mpi.txt", tableOf(t, compute(t, sourceOf(list...), job, Config{}), Style{}))
+	golden(t, "mpi.json", jsonOf(t, compute(t, sourceOf(list...), job, Config{}))+"\n")
 }
 
 func TestRowsThatNameNoJobAreItsOwnOnlyIfItsUserHadTheNode(t *testing.T) {

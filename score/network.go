@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"strobe/internal/units"
 	"strobe/metric"
 	"strobe/score/internal/measure"
 )
@@ -68,7 +69,7 @@ func (s *scorer) network(ctx context.Context) ([]Resource, error) {
 					return !used
 				})
 				resources = append(resources, s.rateIfMeasured(definition{
-					name: "network_" + direction, instance: name, unit: unitBytesPerSecond,
+					name: "network_" + direction, instance: name, unit: units.BytesPerSecond,
 					limit: capacityLimit, noLimit: "the port reports no link rate",
 				}, inUse)...)
 			}

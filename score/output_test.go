@@ -1,21 +1,15 @@
 package score
 
 import (
-	"encoding/csv"
 	"encoding/json"
 	"flag"
 	"os"
-	"regexp"
 	"slices"
-	"strings"
 	"testing"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
 
-	"strobe/internal/csvtext"
 	"strobe/metric"
 )
 
@@ -72,26 +66,10 @@ func restarted(readings []float64) []float64 {
 	return fresh
 }
 
-func tableOf(t tester, r *Report, style Style) string {
-	var out strings.Builder
-	if err := r.WriteTable(&out, style); err != nil {
-		t.Fatalf("WriteTable: %v", err)
-	}
-	return out.String()
-}
-
-func csvOf(t tester, r *Report) string {
-	var out strings.Builder
-	if err := r.WriteCSV(&out); err != nil {
-		t.Fatalf("WriteCSV: %v", err)
-	}
-	return out.String()
-}
-
-func jsonOf(t *testing.T, value any) string {
+func jsonOf(t tester, value any) string {
 	out, err := json.Marshal(value)
 	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("%v", err)
 	}
 	return string(out)
 }
@@ -113,30 +91,19 @@ func golden(t *testing.T, name, got string) {
 	}
 }
 
-func TestTable(t *testing.T) {
-	src, job, cfg := sampleJob()
-	report := compute(t, src, job, cfg)
-	plain, colored := tableOf(t, report, Style{}), tableOf(t, report, Style{Color: true})
-	golden(t, "table.txt", plain)
-	if colored == plain || regexp.MustCompile("\x1b\\[\\d+m").ReplaceAllString(colored, "") != plain {
-		t.Errorf("colour must add escape sequences and change nothing else:\n%q", colored)
-	}
-}
-
 func sparseReport(t *testing.T) *Report {
 	s := shared(span("a", 0, 3))
 	s.Open = true
 	return compute(t, sourceOf(cpuOn("a", rising(0, 2500, 10000)...)), jobOf(s), Config{})
 }
 
-func TestSparseReport(t *testing.T) {
-	report := sparseReport(t)
-	golden(t, "sparse.txt", tableOf(t, report, Style{}))
-	golden(t, "sparse.csv", csvOf(t, report))
-	golden(t, "sparse.json", jsonOf(t, report)+"\n")
+func TestWholeReports(t *testing.T) {
+	src, job, cfg := sampleJob()
+	golden(t, "sample.json", jsonOf(t, compute(t, src, job, cfg))+"\n")
+	golden(t, "sparse.json", jsonOf(t, sparseReport(t))+"\n")
 }
 
-func TestJSONKeepsWhatTheOtherFormatsNeed(t *testing.T) {
+func TestJSONLosesNothing(t *testing.T) {
 	src, job, cfg := sampleJob()
 	for _, report := range []*Report{compute(t, src, job, cfg), sparseReport(t)} {
 		var decoded Report
@@ -157,60 +124,5 @@ func TestSummarize(t *testing.T) {
 		`"aliases":[],"account":null,"partition":null,"application":null,"state":null,"exit_code":null}`
 	if got := jsonOf(t, Summarize(job)); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
-	}
-}
-
-func TestOutsideTextStaysText(t *testing.T) {
-	job := jobOn(0, 1, "a")
-	job.Name, job.User = "=1+1,\"\n\x1b[2J"+strings.Repeat("x", 300), "@u\a"
-	fileSystem := "-\x1b]0;" + strings.Repeat("y", 300)
-	report := compute(t, sourceOf(rowsOf("lustre_client", fileSystem, columns{"read_bytes": rising(5)})), job, Config{})
-
-	for line := range strings.SplitSeq(tableOf(t, report, Style{}), "\n") {
-		if strings.ContainsFunc(line, unicode.IsControl) || utf8.RuneCountInString(line) > 100 {
-			t.Errorf("the table has the line %q", line)
-		}
-	}
-	records, err := csv.NewReader(strings.NewReader(csvOf(t, report))).ReadAll()
-	if err != nil {
-		t.Fatal(err)
-	}
-	for column, text := range map[string]string{"name": job.Name, "user": job.User, "instance": fileSystem} {
-		if field := records[len(records)-1][slices.Index(records[0], column)]; field == text || csvtext.Unguard(field) != text {
-			t.Errorf("the CSV has the %s %q", column, field)
-		}
-	}
-}
-
-func TestFormats(t *testing.T) {
-	for _, c := range [][2]string{
-		{formatPercent(0.01), "<0.1%"}, {formatPercent(9.99), "9.9%"}, {formatPercent(99.97), "99%"}, {formatPercent(2262.7), "2262%"},
-		{formatSeconds(0), "0 s"}, {formatSeconds(0.0204), "20.4 ms"}, {formatSeconds(0.9999), "1 s"}, {formatSeconds(59.7), "1 min 0 s"},
-		{formatSeconds(3720), "1 h 2 min"}, {formatSeconds(180000), "2 d 2 h"},
-		{formatAmount(1, unitCPUs), "1 CPU"}, {formatAmount(1024, unitCPUs), "1024 CPUs"}, {formatAmount(0.25, unitCPUs), "0.25 CPUs"},
-	} {
-		if got, want := c[0], c[1]; got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
-	}
-}
-
-func TestCSVHasTotalsAndFindings(t *testing.T) {
-	report := compute(t, sourceOf(rows(busy("a", steady(0)), filled("a", steady(10)))...), sceneOn("a"), Config{})
-	records, err := csv.NewReader(strings.NewReader(csvOf(t, report))).ReadAll()
-	if err != nil {
-		t.Fatal(err)
-	}
-	field := func(line int, name string) string { return records[line][slices.Index(records[0], name)] }
-	if field(2, "job_wasted_node_hours") != "0.025" || field(2, "job_coverage_pct") != "100" || field(2, "job_findings") != "idle" ||
-		!strings.HasPrefix(field(1, "findings"), "idle: The job did next to nothing on a") || field(2, "findings") != "" {
-		t.Errorf("the CSV is %q", records)
-	}
-}
-
-func TestUsageIsShownWithoutItsPeak(t *testing.T) {
-	report := Report{Resources: []Resource{{Name: "power", Unit: unitWatts, UsageValue: new(228.0)}}}
-	if table := strings.Join(strings.Fields(tableOf(t, &report, Style{})), " "); !strings.Contains(table, "228 W -") {
-		t.Errorf("the table is: %s", table)
 	}
 }

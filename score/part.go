@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
-	"strings"
 
+	"strobe/internal/words"
 	"strobe/metric"
 	"strobe/score/internal/measure"
 )
@@ -39,7 +39,7 @@ func listChoices(names []string) string {
 	if len(names) > most {
 		quoted = append(quoted, "more")
 	}
-	return joinWords(quoted)
+	return words.Join(quoted)
 }
 
 func (s *scorer) isWhole() bool { return s.cut == nil }
@@ -150,22 +150,4 @@ func (s *scorer) weight(node string, from, to metric.Time) float64 {
 		inside += measure.Period{From: spans[i].From, To: spans[i].To}.Overlap(from, to)
 	}
 	return float64(inside) / float64(to-from)
-}
-
-// describe says in words which part it is.
-func (p Part) describe() string {
-	var words []string
-	if p.Step != "" {
-		words = append(words, "step "+p.Step)
-	}
-	if p.Phase != "" {
-		words = append(words, "phase "+p.Phase)
-	}
-	if p.From != 0 {
-		words = append(words, "from "+p.From.String())
-	}
-	if p.To != 0 {
-		words = append(words, "until "+p.To.String())
-	}
-	return strings.Join(words, ", ")
 }

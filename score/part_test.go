@@ -59,9 +59,6 @@ func TestParts(t *testing.T) {
 			if !near(report.DurationSeconds, c.seconds) || report.Part != c.part || report.Job.Start != job.Start {
 				t.Errorf("it scored %v s of %+v", report.DurationSeconds, report.Part)
 			}
-			if table := tableOf(t, report, Style{}); !strings.Contains(table, "scored for") {
-				t.Errorf("the table does not say that it is of a part:\n%s", table)
-			}
 		})
 	}
 }

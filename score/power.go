@@ -5,6 +5,7 @@ import (
 	"context"
 	"regexp"
 
+	"strobe/internal/units"
 	"strobe/metric"
 	"strobe/score/internal/measure"
 )
@@ -39,7 +40,7 @@ func (s *scorer) power(ctx context.Context) ([]Resource, error) {
 		return nil, err
 	}
 	resources := s.rateIfMeasured(definition{
-		name: "power", unit: unitWatts,
+		name: "power", unit: units.Watts,
 		limit:   func(t *track, _ *metric.Span) float64 { return cmp.Or(configured, limits[t.Node]) },
 		noLimit: "no RAPL limit is known: set power under [score]",
 	}, tracks)

@@ -196,7 +196,7 @@ func TestChunksOrderNamesAndTypesDoNotMatter(t *testing.T) {
 		if !slices.EqualFunc(plain.Resources, other.Resources, func(a, b Resource) bool {
 			return maps.EqualFunc(figuresOf(&a), figuresOf(&b), near)
 		}) {
-			t.Fatalf("the reports differ:\n%s\n%s", csvOf(t, plain), csvOf(t, other))
+			t.Fatalf("the reports differ:\n%s\n%s", jsonOf(t, plain), jsonOf(t, other))
 		}
 	})
 }

@@ -178,7 +178,7 @@ func TestUnusableReductionsNameTheRuleToAdd(t *testing.T) {
 		"raw rows are forwarded too":      compute(t, sourceOf(lustre, forwarded), jobOn(2, 8, "a"), Config{}),
 		"the rule was gone before it ran": compute(t, sourceOf(lustre), jobOn(12, 18, "a"), Config{}),
 	} {
-		if text := csvOf(t, report); strings.Contains(text, "lustre") {
+		if text := jsonOf(t, report.Resources); strings.Contains(text, "lustre") {
 			t.Errorf("%s, yet:\n%s", name, text)
 		}
 	}
@@ -195,15 +195,11 @@ func TestAFailedScanOfAReductionIsAnError(t *testing.T) {
 	}
 }
 
-func TestOutputSaysWhatIsReduced(t *testing.T) {
+func TestReportSaysWhatIsReduced(t *testing.T) {
 	report := compute(t, sourceOf(cpuOn("a", rising(repeat(500, 10)...)...), memoryWindows(10, 50), gpuWindows("0", 1, 2)), jobOn(0, 10, "a"), Config{})
-	for output, part := range map[string]string{
-		tableOf(t, report, Style{}): "\nScored from reductions, at a resolution of 10 s: memory, gpu.\n",
-		jsonOf(t, report):           `"resolution_seconds":10,"reduced":true`,
-		csvOf(t, report):            ",50,50,10,,true,",
-	} {
-		if !strings.Contains(output, part) {
-			t.Errorf("no %q in:\n%s", part, output)
+	for name, reduced := range map[string]bool{"cpu": false, "memory": true, "gpu": true} {
+		if r := find(t, report, name); r.Reduced != reduced || reduced && orNull(r.ResolutionSeconds) != 10 {
+			t.Errorf("%s is %s", name, jsonOf(t, r))
 		}
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"strobe/metric"
 )
 
-// Report holds a job's scores. Its JSON keeps all that WriteTable and WriteCSV need.
+// Report holds a job's scores. Its JSON form is stored on disk, and loses nothing.
 type Report struct {
 	Job JobSummary `json:"job"`
 	// DurationSeconds is the time scored: so far, if the job is running.
@@ -118,30 +118,21 @@ type Resource struct {
 	Reasons map[string]string `json:"reasons"`
 }
 
-// The units of resources.
-const (
-	unitCPUs           = "cpus"
-	unitBytes          = "bytes"
-	unitBytesPerSecond = "bytes_per_second"
-	unitWatts          = "watts"
-	unitPercent        = "percent"
-)
-
-// figure is a number of a Resource that may be unknown.
-type figure struct {
-	name  string
-	value *float64
+// Figure is a number of a Resource, by its name in JSON. Value is nil if it is unknown.
+type Figure struct {
+	Name  string
+	Value *float64
 }
 
-// figures lists the numbers that every resource has.
-func (r *Resource) figures() []figure {
+// Figures lists the numbers that every resource has.
+func (r *Resource) Figures() []Figure {
 	asFloat := func(score *int) *float64 {
 		if score == nil {
 			return nil
 		}
 		return new(float64(*score))
 	}
-	return []figure{
+	return []Figure{
 		{"limit", r.Limit},
 		{"usage_pct", r.UsagePct}, {"usage_score", asFloat(r.UsageScore)},
 		{"peak_pct", r.PeakPct}, {"peak_score", asFloat(r.PeakScore)},
@@ -159,9 +150,9 @@ func (r *Resource) explain(reason string, figures ...string) {
 
 // explainRest gives a reason to every unknown figure that has none yet.
 func (r *Resource) explainRest(reason string) {
-	for _, f := range r.figures() {
-		if f.value == nil && r.Reasons[f.name] == "" {
-			r.Reasons[f.name] = reason
+	for _, f := range r.Figures() {
+		if f.Value == nil && r.Reasons[f.Name] == "" {
+			r.Reasons[f.Name] = reason
 		}
 	}
 }

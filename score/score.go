@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"iter"
 
+	"strobe/internal/units"
 	"strobe/metric"
 	"strobe/store"
 )
@@ -81,15 +82,15 @@ type family struct {
 
 func (s *scorer) families() []family {
 	return []family{
-		{s.cpu, unitCPUs, []string{"cpu"}},
-		{s.memory, unitBytes, []string{"memory"}},
-		{s.network, unitBytesPerSecond, []string{"network_rx", "network_tx"}},
+		{s.cpu, units.CPUs, []string{"cpu"}},
+		{s.memory, units.Bytes, []string{"memory"}},
+		{s.network, units.BytesPerSecond, []string{"network_rx", "network_tx"}},
 		// Lustre follows the network, whose link rates bound its limit.
-		{s.lustre, unitBytesPerSecond, []string{"lustre_read", "lustre_write"}},
-		{s.memoryBandwidth, unitBytesPerSecond, []string{"memory_bandwidth"}},
-		{s.power, unitWatts, []string{"power"}},
-		{s.gpu, unitPercent, []string{"gpu"}},
-		{s.gpuMemory, unitBytes, []string{"gpu_memory"}},
-		{s.mpi, unitPercent, []string{"mpi"}},
+		{s.lustre, units.BytesPerSecond, []string{"lustre_read", "lustre_write"}},
+		{s.memoryBandwidth, units.BytesPerSecond, []string{"memory_bandwidth"}},
+		{s.power, units.Watts, []string{"power"}},
+		{s.gpu, units.Percent, []string{"gpu"}},
+		{s.gpuMemory, units.Bytes, []string{"gpu_memory"}},
+		{s.mpi, units.Percent, []string{"mpi"}},
 	}
 }

@@ -63,16 +63,12 @@ func TestGroups(t *testing.T) {
 	if diff := cmp.Diff(want, report.Groups); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
-	if table := tableOf(t, report, Style{}); !strings.Contains(table, "9 nodes alike; n03 and n07 differ, in memory; n11 differs, in coverage") {
-		t.Errorf("the table is:\n%s", table)
-	}
 }
 
 func TestAJobWithNoFindingsSaysWhatWasChecked(t *testing.T) {
 	report := compute(t, sourceOf(busy("a", steady(9)), filled("a", steady(50))), sceneOn("a"), Config{})
-	table := strings.Join(strings.Fields(tableOf(t, report, Style{})), " ")
-	if !strings.Contains(table, "No findings. Checked: memory_growth, idle, bad_pinning. Busy CPUs may still be waiting in MPI") {
-		t.Errorf("the table is:\n%s", table)
+	if len(report.Findings) > 0 || !slices.Equal(report.Checked, []string{"memory_growth", "idle", "bad_pinning"}) {
+		t.Errorf("it found %v, and checked %q", report.Findings, report.Checked)
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-var prefixes = map[string]float64{
+var multiples = map[string]float64{
 	"": 1, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "P": 1e15,
 	"Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30, "Ti": 1 << 40, "Pi": 1 << 50,
 }
@@ -19,7 +19,7 @@ func Parse(text, unit string) (value float64, ok bool) {
 	rest, ok := strings.CutSuffix(strings.TrimSpace(text), unit)
 	number := strings.TrimRight(rest, "kKMGTPi")
 	value, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
-	value *= prefixes[rest[len(number):]]
+	value *= multiples[rest[len(number):]]
 	return value, ok && err == nil && value > 0 && !math.IsInf(value, 0)
 }
 
@@ -36,21 +36,4 @@ func (s *Size) UnmarshalText(text []byte) error {
 	return nil
 }
 
-func (s Size) String() string { return Binary(float64(s), "B") }
-
-// Binary prints value to three digits with a binary prefix: "23.5 GiB".
-func Binary(value float64, unit string) string {
-	return scaled(value, 1024, []string{"", "Ki", "Mi", "Gi", "Ti", "Pi"}, unit)
-}
-
-// Decimal prints value to three digits with an SI prefix: "12.5 GB/s".
-func Decimal(value float64, unit string) string {
-	return scaled(value, 1000, []string{"", "k", "M", "G", "T", "P"}, unit)
-}
-
-func scaled(value, base float64, names []string, unit string) string {
-	for math.Abs(value) >= 999.5 && len(names) > 1 {
-		value, names = value/base, names[1:]
-	}
-	return strconv.FormatFloat(value, 'g', 3, 64) + " " + names[0] + unit
-}
+func (s Size) String() string { return FormatAmount(float64(s), Bytes) }

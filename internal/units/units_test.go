@@ -9,11 +9,3 @@ func TestParse(t *testing.T) {
 		}
 	}
 }
-
-func TestPrint(t *testing.T) {
-	for got, want := range map[string]string{Binary(1536, "B"): "1.5 KiB", Binary(1000, "B"): "0.977 KiB", Decimal(999.6, "W"): "1 kW", Decimal(12.5e9, "B/s"): "12.5 GB/s"} {
-		if got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
-	}
-}

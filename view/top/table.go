@@ -47,11 +47,11 @@ func (f figure) cell(x float64) cell {
 	case math.IsNaN(x):
 		c.text = unknown
 	case f == networkBytes || f == fileBytes:
-		c.text = units.Decimal(math.Round(x), "B/s")
+		c.text = units.FormatAmount(math.Round(x), units.BytesPerSecond)
 	case f == watts:
-		c.text = units.Decimal(x, "W")
+		c.text = units.FormatAmount(x, units.Watts)
 	case f == ownBytes:
-		c.text = units.Binary(x, "B")
+		c.text = units.FormatAmount(x, units.Bytes)
 	case f == ownCPUs:
 		c.text = fmt.Sprintf("%.1f", x)
 	default:

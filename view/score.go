@@ -1,4 +1,5 @@
-package score
+// Package view decides what reports and tables say, and prints them.
+package view
 
 import (
 	"fmt"
@@ -11,7 +12,9 @@ import (
 	"time"
 
 	"strobe/internal/termtext"
-	"strobe/score/internal/grid"
+	"strobe/internal/units"
+	"strobe/score"
+	"strobe/view/internal/grid"
 )
 
 const (
@@ -28,10 +31,10 @@ type Style struct {
 	Color bool
 }
 
-// WriteTable writes the report for a person to read, within 100 columns.
-func (r *Report) WriteTable(w io.Writer, style Style) error {
+// WriteScoreTable writes the report for a person to read, within 100 columns.
+func WriteScoreTable(r *score.Report, w io.Writer, style Style) error {
 	page := grid.Page{Width: tableWidth, Color: style.Color}
-	r.writeHeading(&page)
+	writeHeading(r, &page)
 	page.Blank()
 
 	var notes footnotes
@@ -42,8 +45,8 @@ func (r *Report) WriteTable(w io.Writer, style Style) error {
 	page.Table(rows, leftAligned)
 	page.Blank()
 
-	r.writeReductions(&page)
-	anyShared := slices.ContainsFunc(r.Resources, func(res Resource) bool { return res.Shared })
+	writeReductions(r, &page)
+	anyShared := slices.ContainsFunc(r.Resources, func(res score.Resource) bool { return res.Shared })
 	if anyShared {
 		page.Paragraph("* ", "measured on nodes shared with other jobs, whose use is included", grid.Plain)
 	}
@@ -56,14 +59,14 @@ func (r *Report) WriteTable(w io.Writer, style Style) error {
 	page.Paragraph("", "Usage (the mean while active) and peak are shares of a node's limit, scored [1] to [10].", grid.Faint)
 	page.Paragraph("", "Balance is the spread between nodes; [10] is even. Over time, _ is zero and · is no data.", grid.Faint)
 	page.Blank()
-	r.writeAppMetrics(&page)
-	r.writeTotals(&page)
-	r.writeFindings(&page)
+	writeAppMetrics(r, &page)
+	writeTotals(r, &page)
+	writeFindings(r, &page)
 	_, err := io.WriteString(w, strings.TrimRight(page.String(), "\n")+"\n")
 	return err
 }
 
-func (r *Report) writeHeading(page *grid.Page) {
+func writeHeading(r *score.Report, page *grid.Page) {
 	job := &r.Job
 	title := "Job " + job.ID
 	if job.Name != nil {
@@ -81,15 +84,15 @@ func (r *Report) writeHeading(page *grid.Page) {
 	if job.Running {
 		ran = "running for"
 	}
-	if r.Part != (Part{}) {
-		ran = "scored for " + r.Part.describe() + ":"
+	if r.Part != (score.Part{}) {
+		ran = "scored for " + describePart(r.Part) + ":"
 	}
 	page.Paragraph("", termtext.Escape(fmt.Sprintf("%s, started %s, %s %s", formatNodes(job.Nodes),
-		job.Start.UTC().Format(time.RFC3339), ran, formatSeconds(r.DurationSeconds))), grid.Plain)
+		job.Start.UTC().Format(time.RFC3339), ran, units.FormatSeconds(r.DurationSeconds))), grid.Plain)
 }
 
 // writeReductions names the resources that come from reductions, by resolution.
-func (r *Report) writeReductions(page *grid.Page) {
+func writeReductions(r *score.Report, page *grid.Page) {
 	names := map[float64][]string{}
 	for _, res := range r.Resources {
 		if res.Reduced && res.ResolutionSeconds != nil {
@@ -99,7 +102,7 @@ func (r *Report) writeReductions(page *grid.Page) {
 	}
 	for _, seconds := range slices.Sorted(maps.Keys(names)) {
 		page.Paragraph("", fmt.Sprintf("Scored from reductions, at a resolution of %s: %s.",
-			formatSeconds(seconds), termtext.Escape(strings.Join(names[seconds], ", "))), grid.Plain)
+			units.FormatSeconds(seconds), termtext.Escape(strings.Join(names[seconds], ", "))), grid.Plain)
 	}
 	if len(names) > 0 {
 		page.Paragraph("", "Shorter bursts and pauses are averaged out, so usage and peak may read low.", grid.Plain)
@@ -115,7 +118,7 @@ func headerRow(titles ...string) []grid.Cell {
 	return row
 }
 
-func resourceRows(r *Resource, notes *footnotes) [][]grid.Cell {
+func resourceRows(r *score.Resource, notes *footnotes) [][]grid.Cell {
 	name := r.Name
 	if r.Shared {
 		name += "*"
@@ -138,11 +141,11 @@ func resourceRows(r *Resource, notes *footnotes) [][]grid.Cell {
 	if r.Limit == nil {
 		limit = unknown("limit")
 	} else {
-		limit.Text = formatAmount(*r.Limit, r.Unit)
+		limit.Text = units.FormatAmount(*r.Limit, r.Unit)
 	}
 	if r.CoveragePct == nil {
 		coverage = unknown("coverage_pct")
-	} else if coverage.Text = formatPercent(*r.CoveragePct); *r.CoveragePct < thinCoverage {
+	} else if coverage.Text = units.FormatPercent(*r.CoveragePct); *r.CoveragePct < thinCoverage {
 		coverage.Look = grid.Warning
 	}
 	rows := [][]grid.Cell{{
@@ -151,15 +154,15 @@ func resourceRows(r *Resource, notes *footnotes) [][]grid.Cell {
 	if r.UsagePct == nil && r.UsageValue != nil && *r.UsageValue > 0 {
 		peak := grid.Cell{Text: "-", Look: grid.Faint} // a role may hide it
 		if r.PeakValue != nil {
-			peak = grid.Cell{Text: formatAmount(*r.PeakValue, r.Unit)}
+			peak = grid.Cell{Text: units.FormatAmount(*r.PeakValue, r.Unit)}
 		}
-		rows = append(rows, []grid.Cell{{}, {Text: "(scaled to its peak)", Look: grid.Faint}, {Text: formatAmount(*r.UsageValue, r.Unit)}, peak})
+		rows = append(rows, []grid.Cell{{}, {Text: "(scaled to its peak)", Look: grid.Faint}, {Text: units.FormatAmount(*r.UsageValue, r.Unit)}, peak})
 	}
 	return rows
 }
 
 func scoreCell(pct float64, score int) grid.Cell {
-	return grid.Cell{Text: fmt.Sprintf("%s %4s", formatPercent(pct), "["+strconv.Itoa(score)+"]")}
+	return grid.Cell{Text: fmt.Sprintf("%s %4s", units.FormatPercent(pct), "["+strconv.Itoa(score)+"]")}
 }
 
 func balanceCell(sigmaPct float64, score int) grid.Cell {
@@ -203,4 +206,36 @@ func (f *footnotes) mark(reason string) string {
 func superscript(n int) string {
 	digits := []rune("⁰¹²³⁴⁵⁶⁷⁸⁹")
 	return strings.Map(func(digit rune) rune { return digits[digit-'0'] }, strconv.Itoa(n))
+}
+
+// describePart says in words which part it is.
+func describePart(p score.Part) string {
+	var clauses []string
+	if p.Step != "" {
+		clauses = append(clauses, "step "+p.Step)
+	}
+	if p.Phase != "" {
+		clauses = append(clauses, "phase "+p.Phase)
+	}
+	if p.From != 0 {
+		clauses = append(clauses, "from "+p.From.String())
+	}
+	if p.To != 0 {
+		clauses = append(clauses, "until "+p.To.String())
+	}
+	return strings.Join(clauses, ", ")
+}
+
+func formatNodes(nodes []string) string {
+	const mostListed = 3
+	switch n := len(nodes); {
+	case n == 0:
+		return "no nodes"
+	case n == 1:
+		return "1 node (" + nodes[0] + ")"
+	case n <= mostListed:
+		return fmt.Sprintf("%d nodes (%s)", n, strings.Join(nodes, ", "))
+	default:
+		return fmt.Sprintf("%d nodes (%s … %s)", n, nodes[0], nodes[n-1])
+	}
 }

@@ -1,4 +1,4 @@
-package score
+package view
 
 import (
 	"io"
@@ -7,19 +7,20 @@ import (
 	"strings"
 
 	"strobe/internal/csvtext"
+	"strobe/score"
 )
 
-// WriteCSV writes a header and a line for each resource. An unknown figure is
+// WriteScoreCSV writes a header and a line for each resource. An unknown figure is
 // an empty field, and the field "reasons" says why. Those after it are of the whole job.
-func (r *Report) WriteCSV(w io.Writer) error {
+func WriteScoreCSV(r *score.Report, w io.Writer) error {
 	out := []byte("job_id,cluster,user,name,start,end,node_count,resource,instance,unit,shared,")
-	for _, f := range new(Resource).figures() {
-		out = append(out, f.name+","...)
+	for _, f := range new(score.Resource).Figures() {
+		out = append(out, f.Name+","...)
 	}
 	out = append(out, "energy_joules,reduced,reasons,job_wasted_node_hours,job_energy_joules,job_energy_estimated,job_coverage_pct,job_findings,findings\n"...)
-	totals := appendFigures(nil, figure{value: r.WastedNodeHours}, figure{value: r.EnergyJoules})
+	totals := appendFigures(nil, score.Figure{Value: r.WastedNodeHours}, score.Figure{Value: r.EnergyJoules})
 	totals = append(strconv.AppendBool(totals, r.EnergyEstimated), ',')
-	totals = appendFigures(totals, figure{value: r.CoveragePct})
+	totals = appendFigures(totals, score.Figure{Value: r.CoveragePct})
 	totals = append(csvtext.Append(totals, strings.Join(r.Digest().Findings, " ")), ',')
 
 	var end string
@@ -34,19 +35,19 @@ func (r *Report) WriteCSV(w io.Writer) error {
 		} {
 			out = append(csvtext.Append(out, text), ',')
 		}
-		out = appendFigures(out, append(res.figures(), figure{value: res.EnergyJoules})...)
+		out = appendFigures(out, append(res.Figures(), score.Figure{Value: res.EnergyJoules})...)
 		out = append(strconv.AppendBool(out, res.Reduced), ',')
-		out = append(csvtext.Append(out, res.joinReasons()), ',')
-		out = append(csvtext.Append(append(out, totals...), r.joinFindings(i)), '\n')
+		out = append(csvtext.Append(out, joinReasons(res)), ',')
+		out = append(csvtext.Append(append(out, totals...), joinFindings(r, i)), '\n')
 	}
 	_, err := w.Write(out)
 	return err
 }
 
-func appendFigures(out []byte, figures ...figure) []byte {
+func appendFigures(out []byte, figures ...score.Figure) []byte {
 	for _, f := range figures {
-		if f.value != nil {
-			out = strconv.AppendFloat(out, *f.value, 'f', -1, 64)
+		if f.Value != nil {
+			out = strconv.AppendFloat(out, *f.Value, 'f', -1, 64)
 		}
 		out = append(out, ',')
 	}
@@ -54,10 +55,10 @@ func appendFigures(out []byte, figures ...figure) []byte {
 }
 
 // joinFindings gives each finding once: on the first line of its resource, or else on the first of all.
-func (r *Report) joinFindings(line int) string {
+func joinFindings(r *score.Report, line int) string {
 	var texts []string
 	for _, f := range r.Findings {
-		if max(0, slices.IndexFunc(r.Resources, func(res Resource) bool { return res.Name == f.Resource })) == line {
+		if max(0, slices.IndexFunc(r.Resources, func(res score.Resource) bool { return res.Name == f.Resource })) == line {
 			texts = append(texts, f.Kind+": "+f.Message+" Try: "+f.Advice)
 		}
 	}
@@ -65,15 +66,15 @@ func (r *Report) joinFindings(line int) string {
 }
 
 // joinReasons gives each reason once, after the figures that it explains.
-func (r *Resource) joinReasons() string {
+func joinReasons(r *score.Resource) string {
 	var reasons []string
 	explained := map[string][]string{}
-	for _, f := range r.figures() {
-		if reason := r.Reasons[f.name]; reason != "" {
+	for _, f := range r.Figures() {
+		if reason := r.Reasons[f.Name]; reason != "" {
 			if explained[reason] == nil {
 				reasons = append(reasons, reason)
 			}
-			explained[reason] = append(explained[reason], f.name)
+			explained[reason] = append(explained[reason], f.Name)
 		}
 	}
 	for i, reason := range reasons {

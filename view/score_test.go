@@ -1,0 +1,130 @@
+package view
+
+import (
+	"encoding/csv"
+	"encoding/json"
+	"flag"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/google/go-cmp/cmp"
+
+	"strobe/internal/csvtext"
+	"strobe/internal/units"
+	"strobe/score"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// load reads a report from testdata.
+func load(t *testing.T, name string) *score.Report {
+	t.Helper()
+	content, err := os.ReadFile("testdata/" + name + ".json")
+	check(t, err)
+	var report score.Report
+	check(t, json.Unmarshal(content, &report))
+	return &report
+}
+
+func golden(t *testing.T, name, got string) {
+	t.Helper()
+	path := "testdata/" + name
+	if *update {
+		check(t, os.WriteFile(path, []byte(got), 0o644))
+	}
+	want, err := os.ReadFile(path)
+	check(t, err)
+	if diff := cmp.Diff(string(want), got); diff != "" {
+		t.Errorf("%s differs; -update rewrites it (-want +got):\n%s", path, diff)
+	}
+}
+
+func tableOf(t *testing.T, r *score.Report, color bool) string {
+	var out strings.Builder
+	check(t, WriteScoreTable(r, &out, Style{Color: color}))
+	return out.String()
+}
+
+func csvOf(t *testing.T, r *score.Report) string {
+	var out strings.Builder
+	check(t, WriteScoreCSV(r, &out))
+	return out.String()
+}
+
+// csvField returns a field of a report's CSV. Line 1 is the first after the header.
+func csvField(t *testing.T, r *score.Report, line int, column string) string {
+	records, err := csv.NewReader(strings.NewReader(csvOf(t, r))).ReadAll()
+	check(t, err)
+	return records[line][slices.Index(records[0], column)]
+}
+
+func TestScoreTable(t *testing.T) {
+	for _, name := range []string{"sample", "sparse", "mpi"} {
+		plain, colored := tableOf(t, load(t, name), false), tableOf(t, load(t, name), true)
+		golden(t, name+".txt", plain)
+		if colored == plain || regexp.MustCompile("\x1b\\[\\d+m").ReplaceAllString(colored, "") != plain {
+			t.Errorf("colour must add escape sequences and change nothing else:\n%q", colored)
+		}
+	}
+}
+
+func TestScoreTableSays(t *testing.T) {
+	for want, change := range map[string]func(*score.Report){
+		"scored for step 0: 3 s": func(r *score.Report) { r.Part.Step = "0" },
+		"228 W -": func(r *score.Report) {
+			r.Resources = []score.Resource{{Name: "power", Unit: units.Watts, UsageValue: new(228.0)}}
+		},
+		"Scored from reductions, at a resolution of 10 s: cpu, memory.": func(r *score.Report) {
+			for i := range r.Resources {
+				r.Resources[i].Reduced, r.Resources[i].ResolutionSeconds = true, new(10.0)
+			}
+		},
+		"3 nodes alike; d and e differ, in memory; f differs, in coverage": func(r *score.Report) {
+			r.Groups = []score.Group{
+				{Nodes: []string{"a", "b", "c"}}, {Nodes: []string{"d", "e"}, Differs: []string{"memory"}}, {Nodes: []string{"f"}, Differs: []string{"coverage"}},
+			}
+		},
+		"No findings. Checked: idle, bad_pinning. Busy CPUs may still be waiting in MPI": func(r *score.Report) { r.Checked = []string{"idle", "bad_pinning"} },
+	} {
+		report := load(t, "sparse")
+		change(report)
+		if table := tableOf(t, report, false); !strings.Contains(strings.Join(strings.Fields(table), " "), want) {
+			t.Errorf("%q is not in:\n%s", want, table)
+		}
+	}
+}
+
+func TestScoreCSV(t *testing.T) {
+	golden(t, "sparse.csv", csvOf(t, load(t, "sparse")))
+	report := load(t, "sample")
+	report.Resources[0].Reduced = true
+	golden(t, "sample.csv", csvOf(t, report))
+}
+
+func TestOutsideTextStaysText(t *testing.T) {
+	name, user, instance := "=1+1,\"\n\x1b[2J"+strings.Repeat("x", 300), "@u\a", "-\x1b]0;"+strings.Repeat("y", 300)
+	report := load(t, "sample")
+	report.Job.Name, report.Job.User, report.Resources[0].Instance = &name, &user, instance
+	for line := range strings.SplitSeq(tableOf(t, report, false), "\n") {
+		if strings.ContainsFunc(line, unicode.IsControl) || utf8.RuneCountInString(line) > 100 {
+			t.Errorf("the table has the line %q", line)
+		}
+	}
+	for column, text := range map[string]string{"name": name, "user": user, "instance": instance} {
+		if field := csvField(t, report, 1, column); field == text || csvtext.Unguard(field) != text {
+			t.Errorf("the CSV has the %s %q", column, field)
+		}
+	}
+}
