@@ -85,36 +85,3 @@ func (t *Table) CopyFrom(other *Table) {
 		to.CopyFrom(&from.Vector)
 	}
 }
-
-// Series is a stretch of one instance's rows on one node, by column and in
-// time order. It is the form in which stores return data.
-type Series struct {
-	Schema   *Schema
-	Node     string
-	Instance string
-	// Interval is the sampling interval, or 0 if unknown.
-	Interval time.Duration
-	Times    []Time
-	Offsets  []Offset
-	Jobs     []string
-	// Columns follows the order of the schema.
-	Columns []Vector
-
-	// RolledUp means that each row stands for the Interval that ends at its time.
-	// A gauge then has its mean, and a counter its last reading.
-	RolledUp bool
-	// Lows and Highs follow Columns, if extremes were asked of rolled-up rows. They
-	// hold floats: the least and the greatest of a gauge, or of a counter's rate.
-	Lows, Highs []Vector
-}
-
-// Len returns the number of rows.
-func (s *Series) Len() int { return len(s.Times) }
-
-// At returns the moment at which row i was read.
-func (s *Series) At(i int) Time { return s.Times[i].At(s.Offsets[i]) }
-
-// Value returns the value of a column in row i.
-func (s *Series) Value(i, column int) Value {
-	return s.Columns[column].Get(i, s.Schema.Metrics[column].Type)
-}

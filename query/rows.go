@@ -130,7 +130,7 @@ func (r *jobRows) of(s *metric.Series) *metric.Series {
 	_, lustreID, _ := strings.Cut(s.Instance, "/")
 	elsewhere := r.elsewhere() || r.source == eventset.Schema.Set && s.Node == allNodes
 	spans := r.spans[s.Node]
-	kept := Keep(s, func(i int) bool {
+	kept := s.Keep(func(i int) bool {
 		tick := s.Times[i]
 		switch {
 		case tick < r.from.Add(-margin) || tick > r.to.Add(margin):
@@ -185,42 +185,4 @@ func (r *jobRows) belongs(s *metric.Series, i int, span *metric.Span, margin tim
 		// A rate needs the node's readings that enclose the job, whoever held the node then.
 		return near && (tag == "" || !span.Shared)
 	}
-}
-
-// Keep returns the rows of s that keeps accepts: s itself if that is all of them.
-func Keep(s *metric.Series, keeps func(i int) bool) *metric.Series {
-	leading := 0
-	for leading < s.Len() && keeps(leading) {
-		leading++
-	}
-	if leading == s.Len() {
-		return s
-	}
-	rows := make([]int, 0, s.Len())
-	for i := range s.Len() {
-		if i < leading || i > leading && keeps(i) {
-			rows = append(rows, i)
-		}
-	}
-	vectors := func(all []metric.Vector) (kept []metric.Vector) {
-		for _, v := range all {
-			kept = append(kept, metric.Vector{Bits: pick(v.Bits, rows), Known: pick(v.Known, rows), Texts: pick(v.Texts, rows)})
-		}
-		return kept
-	}
-	kept := *s
-	kept.Times, kept.Offsets, kept.Jobs = pick(s.Times, rows), pick(s.Offsets, rows), pick(s.Jobs, rows)
-	kept.Columns, kept.Lows, kept.Highs = vectors(s.Columns), vectors(s.Lows), vectors(s.Highs)
-	return &kept
-}
-
-func pick[T any](all []T, rows []int) []T {
-	if len(all) == 0 {
-		return nil
-	}
-	picked := make([]T, len(rows))
-	for i, row := range rows {
-		picked[i] = all[row]
-	}
-	return picked
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"strobe/metric"
-	"strobe/query"
 	"strobe/store"
 )
 
@@ -139,7 +138,7 @@ func (t *thinner) thin(s *metric.Series) *metric.Series {
 	if out.Interval == 0 {
 		margin = time.Duration(t.q.Margin) * unknownInterval
 	}
-	return query.Keep(out, func(i int) bool {
+	return out.Keep(func(i int) bool {
 		return (shown[i] || !onlyEnergy) && s.Times[i] >= t.q.From.Add(-margin) && (t.q.To == 0 || s.Times[i] <= t.q.To.Add(margin))
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"maps"
 
 	"strobe/metric"
-	"strobe/query"
 )
 
 // Key names a run of rows in which no tick comes twice.
@@ -24,7 +23,7 @@ type Marks map[Key]metric.Time
 
 // Fresh returns the rows of s that are later than their marks, and moves those.
 func (m Marks) Fresh(s *metric.Series) *metric.Series {
-	return query.Keep(s, func(i int) bool {
+	return s.Keep(func(i int) bool {
 		key := KeyOf(s, i)
 		if s.Times[i] <= m[key] {
 			return false

@@ -131,7 +131,7 @@ func (f *follower) read(ctx context.Context, source query.Service, nodes []strin
 			f.window = s.Interval
 		}
 		earliest := from.Add(-time.Duration(q.Margin) * s.Interval)
-		s = f.marks.Fresh(query.Keep(s, func(i int) bool {
+		s = f.marks.Fresh(s.Keep(func(i int) bool {
 			mark := f.marks[KeyOf(s, i)]
 			if s.Times[i] < earliest || s.Times[i] <= mark {
 				return false

@@ -68,10 +68,13 @@ func Merge(sources []Source) Source {
 
 // Slice makes part the rows of s from one index up to another, and returns it.
 func Slice(part, s *metric.Series, from, to int) *metric.Series {
-	columns, lows, highs := sliceAll(part.Columns, s.Columns, from, to), sliceAll(part.Lows, s.Lows, from, to), sliceAll(part.Highs, s.Highs, from, to)
+	before := *part
 	*part = *s
 	part.Times, part.Offsets, part.Jobs = s.Times[from:to], s.Offsets[from:to], s.Jobs[from:to]
-	part.Columns, part.Lows, part.Highs = columns, lows, highs
+	memory := before.Vectors()
+	for i, vectors := range part.Vectors() {
+		*vectors = sliceAll(*memory[i], *vectors, from, to)
+	}
 	return part
 }
 

@@ -1,0 +1,85 @@
+package metric
+
+import "time"
+
+// Series is a stretch of one instance's rows on one node, by column and in
+// time order. It is the form in which stores return data.
+type Series struct {
+	Schema   *Schema
+	Node     string
+	Instance string
+	// Interval is the sampling interval, or 0 if unknown.
+	Interval time.Duration
+
+	Times   []Time
+	Offsets []Offset
+	Jobs    []string
+	// Columns follows the order of the schema.
+	Columns []Vector
+
+	// RolledUp means that each row stands for the Interval that ends at its time.
+	// A gauge then has its mean, and a counter its last reading.
+	RolledUp bool
+	// Lows and Highs follow Columns, if extremes were asked of rolled-up rows. They
+	// hold floats: the least and the greatest of a gauge, or of a counter's rate.
+	Lows, Highs []Vector
+	// Increases and Covered follow Columns too, if they were asked of rolled-up rows. They
+	// hold floats: how much a counter grew in the intervals that end in the window
+	// and hold no reset, and the microseconds that those took.
+	Increases, Covered []Vector
+}
+
+// Len returns the number of rows.
+func (s *Series) Len() int { return len(s.Times) }
+
+// At returns the moment at which row i was read.
+func (s *Series) At(i int) Time { return s.Times[i].At(s.Offsets[i]) }
+
+// Value returns the value of a column in row i.
+func (s *Series) Value(i, column int) Value {
+	return s.Columns[column].Get(i, s.Schema.Metrics[column].Type)
+}
+
+// Vectors returns Columns and the fields that follow it, for code that treats them all alike.
+func (s *Series) Vectors() [5]*[]Vector {
+	return [...]*[]Vector{&s.Columns, &s.Lows, &s.Highs, &s.Increases, &s.Covered}
+}
+
+// Keep returns the rows that keeps accepts: s itself if that is all of them.
+// It asks about each row once, in order.
+func (s *Series) Keep(keeps func(i int) bool) *Series {
+	leading := 0
+	for leading < s.Len() && keeps(leading) {
+		leading++
+	}
+	if leading == s.Len() {
+		return s
+	}
+	rows := make([]int, 0, s.Len())
+	for i := range s.Len() {
+		if i < leading || i > leading && keeps(i) {
+			rows = append(rows, i)
+		}
+	}
+	kept := *s
+	kept.Times, kept.Offsets, kept.Jobs = pick(s.Times, rows), pick(s.Offsets, rows), pick(s.Jobs, rows)
+	for _, vectors := range kept.Vectors() {
+		all := *vectors
+		*vectors = nil
+		for _, v := range all {
+			*vectors = append(*vectors, Vector{Bits: pick(v.Bits, rows), Known: pick(v.Known, rows), Texts: pick(v.Texts, rows)})
+		}
+	}
+	return &kept
+}
+
+func pick[T any](all []T, rows []int) []T {
+	if len(all) == 0 {
+		return nil
+	}
+	picked := make([]T, len(rows))
+	for i, row := range rows {
+		picked[i] = all[row]
+	}
+	return picked
+}
