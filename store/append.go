@@ -19,8 +19,8 @@ const (
 	urgentBytes = 128 << 10
 )
 
-// receipt is a batch that awaits a sync.
-type receipt struct {
+// pendingAck is a batch that awaits a sync.
+type pendingAck struct {
 	node, epoch string
 	// before is the epoch's last batch before this one.
 	before, last uint64
@@ -31,9 +31,9 @@ type receipt struct {
 func (w *Writer) Durable(producer metric.Producer) uint64 {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, receipts := range [][]receipt{w.writing, w.waiting} {
-		if i := slices.IndexFunc(receipts, func(r receipt) bool { return r.epoch == producer.Epoch && r.node == producer.Node }); i >= 0 {
-			return receipts[i].before
+	for _, acks := range [][]pendingAck{w.writing, w.waiting} {
+		if i := slices.IndexFunc(acks, func(r pendingAck) bool { return r.epoch == producer.Epoch && r.node == producer.Node }); i >= 0 {
+			return acks[i].before
 		}
 	}
 	return w.ledger.Position(producer).Seq
@@ -60,11 +60,11 @@ func (w *Writer) Append(ctx context.Context, producer metric.Producer, b *metric
 	if err := add(position, b); err != nil {
 		return err
 	}
-	w.await(receipt{producer.Node, producer.Epoch, position.Seq, b.Last, acknowledge}, b.Final || len(b.Spans) > 0 || b.Last <= position.Seq)
+	w.await(pendingAck{producer.Node, producer.Epoch, position.Seq, b.Last, acknowledge}, b.Final || len(b.Spans) > 0 || b.Last <= position.Seq)
 	return nil
 }
 
-func (w *Writer) await(r receipt, urgent bool) {
+func (w *Writer) await(r pendingAck, urgent bool) {
 	w.waiting = append(w.waiting, r)
 	if urgent || w.segment.Pending() >= urgentBytes || w.segment.Full() {
 		wake.Signal(w.urgent)
@@ -154,7 +154,7 @@ func (w *Writer) add(position journal.Position, b *metric.Batch) error {
 			return err
 		}
 	}
-	w.noteRows(node, b.Tables)
+	w.queueForListener(node, b.Tables)
 	for _, span := range b.Spans {
 		w.addSpan(span)
 	}

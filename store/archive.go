@@ -13,7 +13,7 @@ import (
 	"strobe/store/internal/journal"
 	"strobe/store/internal/ledger"
 	"strobe/store/internal/merge"
-	"strobe/store/internal/notes"
+	"strobe/store/internal/mergestate"
 	"strobe/store/internal/parquetfile"
 )
 
@@ -24,21 +24,21 @@ const partName = "state/parquet.part"
 // manifest. Each step can be repeated with the same result, and the manifest
 // comes last, so a crash leaves nothing to clean up.
 type archive struct {
-	dir      disk.Dir
-	manifest *manifest
-	ledger   *ledger.Ledger
-	arrivals *arrivals
-	watcher  *Watcher
+	dir               disk.Dir
+	manifest          *manifest
+	ledger            *ledger.Ledger
+	changedPartitions *changedPartitions
+	watcher           *Watcher
 }
 
-func openArchive(watcher *Watcher, arrivals *arrivals) (output, error) {
+func openArchive(watcher *Watcher, changedPartitions *changedPartitions) (output, error) {
 	dir := watcher.dir
 	m, err := readManifest(dir)
 	if err != nil {
 		return nil, err
 	}
 	positions, err := readPositions(dir)
-	return &archive{dir: dir, arrivals: arrivals, watcher: watcher, manifest: m, ledger: ledger.New(positions, m.Running)}, err
+	return &archive{dir: dir, changedPartitions: changedPartitions, watcher: watcher, manifest: m, ledger: ledger.New(positions, m.Running)}, err
 }
 
 func (a *archive) Through() uint64 { return a.manifest.Archived }
@@ -51,13 +51,13 @@ func (a *archive) Complete(ctx context.Context, number uint64) error {
 		return err
 	}
 	m := a.manifest
-	if err := cmp.Or(a.keep(number, segment), a.writeParquet(ctx, number, segment)); err != nil {
+	if err := cmp.Or(a.keepInJournal(number, segment), a.writeParquet(ctx, number, segment)); err != nil {
 		return err
 	}
-	if err := notes.Write(a.dir, number, segment.Notes); err != nil {
+	if err := mergestate.Write(a.dir, number, segment.MergeStates); err != nil {
 		return err
 	}
-	if err := notes.Expire(a.dir, oldestRevisable()); err != nil {
+	if err := mergestate.Expire(a.dir, oldestRevisable()); err != nil {
 		return err
 	}
 	var jobs jobindex.Changes
@@ -73,9 +73,9 @@ func (a *archive) Complete(ctx context.Context, number uint64) error {
 	return disk.ReplaceJSON(a.dir, manifestName, m)
 }
 
-// keep leaves a segment in the journal if it has sets with no Parquet, since
+// keepInJournal leaves a segment in the journal if it has sets with no Parquet, since
 // queries do not read CSV. It forgets the segments that have expired.
-func (a *archive) keep(number uint64, segment *journal.Segment) error {
+func (a *archive) keepInJournal(number uint64, segment *journal.Segment) error {
 	m, kept := a.manifest, keptSegment{Number: number, From: metric.MaxTime, Archived: metric.TimeOf(time.Now())}
 	days, sets := map[journal.Day]bool{}, map[string]bool{}
 	for stream := range segment.Streams {
@@ -97,24 +97,24 @@ func (a *archive) keep(number uint64, segment *journal.Segment) error {
 	return err
 }
 
-// partition is what the rows of one Parquet file have in common.
-type partition struct {
+// fileKey is what the rows of one Parquet file have in common.
+type fileKey struct {
 	set      string
 	day      journal.Day
 	interval time.Duration
 }
 
-func partitions(segment *journal.Segment) map[partition][]journal.Stream {
-	streams := map[partition][]journal.Stream{}
+func streamsByFile(segment *journal.Segment) map[fileKey][]journal.Stream {
+	streams := map[fileKey][]journal.Stream{}
 	for stream := range segment.Streams {
-		key := partition{stream.Schema.Set, stream.Day, stream.Interval}
+		key := fileKey{stream.Schema.Set, stream.Day, stream.Interval}
 		streams[key] = append(streams[key], stream)
 	}
 	return streams
 }
 
 func (a *archive) writeParquet(ctx context.Context, number uint64, segment *journal.Segment) error {
-	for key, streams := range partitions(segment) {
+	for key, streams := range streamsByFile(segment) {
 		if !a.manifest.setWrites(key.set, Parquet) {
 			continue
 		}
@@ -134,8 +134,8 @@ func (a *archive) writeFile(ctx context.Context, info parquetfile.Info, streams 
 			seen[stream.Schema], schema = true, schema.Union(stream.Schema)
 		}
 	}
-	out := parquetfile.NewShelver(a.dir, partName)
-	defer out.Abandon()
+	out := parquetfile.NewMultiWriter(a.dir, partName)
+	defer out.Abort()
 	for series, err := range merge.Merge(journal.Sources(streams, merge.All(schema))) {
 		if err = cmp.Or(err, ctx.Err()); err == nil {
 			err = out.Write(info, series)
@@ -144,7 +144,7 @@ func (a *archive) writeFile(ctx context.Context, info parquetfile.Info, streams 
 			return err
 		}
 	}
-	files, err := out.Place()
-	a.arrivals.add(files)
+	files, err := out.Commit()
+	a.changedPartitions.add(files)
 	return err
 }

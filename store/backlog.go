@@ -38,7 +38,7 @@ type backlog struct {
 }
 
 func readHolds(dir disk.Dir) (holds map[string]hold, err error) {
-	err = unlessGone(disk.ReadJSON(dir, backlogName, &holds))
+	err = ignoreNotExist(disk.ReadJSON(dir, backlogName, &holds))
 	return holds, err
 }
 
@@ -123,7 +123,7 @@ func (b *backlog) release(segments []uint64) error {
 func (b *backlog) isHeld(number uint64, bytesFromHere int64) bool {
 	for _, h := range b.holds {
 		if h.Through < number && bytesFromHere <= h.MaxBytes {
-			return !b.w.isDesperate()
+			return !b.w.isCriticallyFull()
 		}
 	}
 	return false

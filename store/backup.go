@@ -25,7 +25,7 @@ type backup struct {
 	ctx      context.Context
 	from, to disk.OS
 
-	// These are of one moment.
+	// These are read together by copySnapshot, and are consistent with each other.
 	manifestText []byte
 	manifest     *manifest
 	rolled       uint64
@@ -46,7 +46,7 @@ func Backup(ctx context.Context, dir, to string) error {
 	} else if len(entries) > 0 {
 		return fmt.Errorf("%s is not empty; a backup needs a directory of its own", to)
 	}
-	for _, step := range []func() error{b.copyMoment, b.copyParquet, b.copyRest} {
+	for _, step := range []func() error{b.copySnapshot, b.copyParquet, b.copyRest} {
 		if err := step(); err != nil {
 			return fmt.Errorf("the backup in %s is unfinished: %w", to, err)
 		}
@@ -54,10 +54,11 @@ func Backup(ctx context.Context, dir, to string) error {
 	return disk.WriteFile(b.to, manifestName, b.manifestText)
 }
 
-// copyMoment copies what changes with each segment, until that has not changed meanwhile.
-func (b *backup) copyMoment() error {
+// copySnapshot copies the state files and the journal, which change with each segment. It starts again if the
+// manifest or the CSV checkpoint has changed meanwhile.
+func (b *backup) copySnapshot() error {
 	for {
-		marks, err := readMarks(b.from)
+		watermarks, err := readWatermarks(b.from)
 		if err != nil {
 			return err
 		}
@@ -77,7 +78,7 @@ func (b *backup) copyMoment() error {
 			return err
 		}
 		if copied == current && bytes.Equal(text, b.manifestText) {
-			b.rolled = marks.Rolled
+			b.rolled = watermarks.Rolled
 			b.csv, err = csvlog.ReadSettled(b.to)
 			return err
 		}
@@ -92,13 +93,13 @@ func (b *backup) copyState() error {
 		case strings.HasPrefix(name, "state/reductions/") && b.has(name, size):
 			return nil
 		}
-		return unlessGone(b.copy(name, name, -1))
+		return ignoreNotExist(b.copy(name, name, -1))
 	})
 	// The job index's tables are removed when they are merged. Its log only grows.
 	for name, size := range b.manifest.JobFiles {
 		name = path.Join("jobs", path.Base(name))
 		if err == nil && path.Ext(name) != ".log" && !b.has(name, size) {
-			err = unlessGone(b.link(name, name))
+			err = ignoreNotExist(b.link(name, name))
 		}
 	}
 	return err
@@ -112,9 +113,9 @@ func (b *backup) copyJournal() error {
 		switch {
 		case err != nil || b.has(name, size):
 		case number <= b.manifest.Archived && i < len(numbers)-1:
-			err = unlessGone(b.link(name, name))
+			err = ignoreNotExist(b.link(name, name))
 		default:
-			err = unlessGone(b.copy(name, name, -1))
+			err = ignoreNotExist(b.copy(name, name, -1))
 		}
 	}
 	return err
@@ -122,30 +123,30 @@ func (b *backup) copyJournal() error {
 
 // copyParquet takes the latest days first, since it is their files that compaction replaces.
 func (b *backup) copyParquet() error {
-	var shelves []parquetfile.Shelf
+	var partitions []parquetfile.Partition
 	for _, window := range tiers() {
-		more, err := parquetfile.Shelves(b.from, window)
+		more, err := parquetfile.Partitions(b.from, window)
 		if err != nil {
 			return err
 		}
-		shelves = append(shelves, more...)
+		partitions = append(partitions, more...)
 	}
-	slices.SortStableFunc(shelves, func(a, b parquetfile.Shelf) int { return cmp.Compare(b.Day, a.Day) })
-	for _, shelf := range shelves {
-		if err := b.copyShelf(shelf); err != nil {
+	slices.SortStableFunc(partitions, func(a, b parquetfile.Partition) int { return cmp.Compare(b.Day, a.Day) })
+	for _, partition := range partitions {
+		if err := b.copyPartition(partition); err != nil {
 			return err
 		}
 	}
 	// What has expired meanwhile may be missing.
-	now, err := readMarks(b.from)
+	now, err := readWatermarks(b.from)
 	if err != nil {
 		return err
 	}
-	return disk.ReplaceJSON(b.to, marksName, marks{Rolled: b.rolled, Target: b.rolled, Expired: now.Expired})
+	return disk.ReplaceJSON(b.to, watermarksName, watermarks{Rolled: b.rolled, Target: b.rolled, Expired: now.Expired})
 }
 
-func (b *backup) copyShelf(shelf parquetfile.Shelf) error {
-	files, err := shelf.ListWithRetired(b.from)
+func (b *backup) copyPartition(partition parquetfile.Partition) error {
+	files, err := partition.ListWithRetired(b.from)
 	if err != nil {
 		return err
 	}
@@ -155,16 +156,16 @@ func (b *backup) copyShelf(shelf parquetfile.Shelf) error {
 		if errors.Is(err, fs.ErrNotExist) {
 			err = b.link(file.RetiredName(), file.Name())
 		}
-		if err := unlessGone(err); err != nil {
+		if err := ignoreNotExist(err); err != nil {
 			return err
 		}
 	}
 	// A file that has gone was expired, or else replaced by one that is still there.
-	if files, err = shelf.List(b.from); err != nil {
+	if files, err = partition.List(b.from); err != nil {
 		return err
 	}
 	replaced := slices.ContainsFunc(files, func(f parquetfile.Info) bool { return isLater(f) && f.First <= b.manifest.Archived })
-	now, err := readMarks(b.from)
+	now, err := readWatermarks(b.from)
 	if err == nil && replaced && now.Purged > b.rolled {
 		return errors.New("compaction has removed files before they were copied; back up to the store's own file system, which is quicker")
 	}
@@ -183,15 +184,15 @@ func (b *backup) copyRest() error {
 	return csvlog.EachFile(b.from, func(name string, _ metric.Time) error {
 		switch length := b.csv.Length(name); {
 		case length < 0:
-			return unlessGone(b.link(name, name))
+			return ignoreNotExist(b.link(name, name))
 		case length > 0:
-			return unlessGone(b.copy(name, name, length))
+			return ignoreNotExist(b.copy(name, name, length))
 		}
 		return nil
 	})
 }
 
-func unlessGone(err error) error {
+func ignoreNotExist(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -224,7 +225,7 @@ func (b *backup) copy(from, to string, length int64) error {
 		}
 	}
 	// What an earlier attempt left may be a link to the original.
-	if err := os.Remove(b.to.Path(to)); unlessGone(err) != nil {
+	if err := os.Remove(b.to.Path(to)); ignoreNotExist(err) != nil {
 		return err
 	}
 	output, err := b.to.Create(to)

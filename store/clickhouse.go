@@ -126,7 +126,7 @@ func (v clusterView) Run(ctx context.Context, reference string) (Run, error) {
 	}
 	for _, same := range jobindex.Merge(records, v.catalog.Cluster()) {
 		if nodes := same.Unreported(); len(nodes) > 0 && same.ID == run.ID && same.Cluster == run.Cluster && same.Start == run.Start {
-			others, err := v.catalog.Neighbours(ctx, nodes, run.Start, run.End)
+			others, err := v.catalog.JobsOnNodes(ctx, nodes, run.Start, run.End)
 			same.MarkShared(others)
 			run.Job = same.Job
 			return run, err

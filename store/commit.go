@@ -26,7 +26,7 @@ type committer struct {
 	begun   time.Time
 	spare   []byte
 	told    []freshRows
-	settled []receipt
+	settled []pendingAck
 }
 
 func (w *Writer) commitAll(ctx context.Context, first uint64) error {
@@ -37,13 +37,13 @@ func (w *Writer) commitAll(ctx context.Context, first uint64) error {
 		}
 		w.progress.end()
 	}()
-	chores := time.NewTicker(w.pace(500 * time.Millisecond))
-	defer chores.Stop()
+	housekeeping := time.NewTicker(w.scaled(500 * time.Millisecond))
+	defer housekeeping.Stop()
 	for closing := false; !closing && ctx.Err() == nil; {
 		var imports []string
 		select {
 		case <-w.appended:
-		case <-chores.C:
+		case <-housekeeping.C:
 			imports = c.waitingImports()
 		case <-w.closing:
 			closing, imports = true, c.waitingImports()
@@ -66,10 +66,10 @@ func (w *Writer) commitAll(ctx context.Context, first uint64) error {
 func (c *committer) gather() {
 	began := time.Now()
 	select {
-	case <-time.After(c.pace(longestGather)):
+	case <-time.After(c.scaled(longestGather)):
 	case <-c.closing:
 	case <-c.urgent:
-		c.rest(shortestGather - time.Since(began))
+		c.sleep(shortestGather - time.Since(began))
 	}
 }
 
@@ -82,9 +82,9 @@ func (c *committer) commit(seal bool) error {
 	if seal {
 		c.segment = &journal.Encoder{}
 	}
-	c.notes.place(c.number)
-	receipts := c.waiting
-	c.waiting, c.writing, c.settled = c.settled[:0], receipts, receipts
+	c.mergeStates.place(c.number)
+	acks := c.waiting
+	c.waiting, c.writing, c.settled = c.settled[:0], acks, acks
 	select {
 	case <-c.urgent: // this commit serves it
 	default:
@@ -105,10 +105,10 @@ func (c *committer) commit(seal bool) error {
 	c.mu.Lock()
 	c.writing = nil
 	c.mu.Unlock()
-	for _, r := range receipts {
+	for _, r := range acks {
 		r.acknowledge(r.last)
 	}
-	clear(receipts) // they would keep the sessions of nodes that have left
+	clear(acks) // they would keep the sessions of nodes that have left
 	for _, rows := range c.told {
 		listener(rows.node, rows.from, rows.to)
 	}

@@ -24,7 +24,8 @@ const (
 	// Segments are rolled up once there are fanIn, or after rollEvery flush intervals.
 	fanIn, mostInputs = 16, 32
 	rollEvery         = 6
-	// settleAfter is how many flush intervals without a new file make a day count as over.
+	// A partition that gets no new file for settleAfter flush intervals is settled: its remaining files are
+	// merged.
 	settleAfter = 12
 
 	// A file is left out of compaction once its faults weigh this much. Bad bytes
@@ -35,99 +36,102 @@ const (
 var errLeftOut = errors.New("a damaged file is left out")
 
 // compactOnce does the most urgent step that is due, if there is one.
-func (u *upkeep) compactOnce(ctx context.Context, everything bool) (progressed bool, err error) {
-	archived := u.progress.of(archiveOutput)
-	u.arrivals.moveTo(u.unsettled)
-	waiting := max(archived, u.marks.Rolled) - u.marks.Rolled
-	overdue := everything || time.Since(u.lastRolled) >= rollEvery*u.config.FlushInterval
-	if u.marks.Target > u.marks.Rolled || waiting >= fanIn || waiting > 0 && overdue {
-		return true, u.rollUp(ctx, u.marks.Rolled+min(waiting, mostInputs))
+func (c *compactor) compactOnce(ctx context.Context, everything bool) (progressed bool, err error) {
+	archived := c.progress.of(archiveOutput)
+	c.changedPartitions.moveTo(c.active)
+	waiting := max(archived, c.watermarks.Rolled) - c.watermarks.Rolled
+	overdue := everything || time.Since(c.lastRolled) >= rollEvery*c.config.FlushInterval
+	if c.watermarks.Target > c.watermarks.Rolled || waiting >= fanIn || waiting > 0 && overdue {
+		return true, c.rollUp(ctx, c.watermarks.Rolled+min(waiting, mostInputs))
 	}
-	for shelf, touched := range u.unsettled {
-		settled := everything || time.Since(touched) >= settleAfter*u.config.FlushInterval
-		if !settled && u.examined[shelf].Equal(touched) {
+	for partition, touched := range c.active {
+		settled := everything || time.Since(touched) >= settleAfter*c.config.FlushInterval
+		if !settled && c.examined[partition].Equal(touched) {
 			continue
 		}
-		files, err := u.chooseFiles(shelf, settled)
+		files, err := c.chooseFiles(partition, settled)
 		if err != nil {
 			return false, err
 		} else if files != nil {
-			return true, u.rewrite(ctx, files)
+			return true, c.rewrite(ctx, files)
 		}
-		u.examined[shelf] = touched
-		if settled && !u.awaitsRollUp(shelf) {
-			delete(u.unsettled, shelf)
-			delete(u.examined, shelf)
+		c.examined[partition] = touched
+		if settled && !c.awaitsRollUp(partition) {
+			delete(c.active, partition)
+			delete(c.examined, partition)
 		}
 	}
 	return false, nil
 }
 
-func (u *upkeep) awaitsRollUp(shelf parquetfile.Shelf) bool {
-	files, err := shelf.List(u.dir)
-	return err != nil || slices.ContainsFunc(files, func(f parquetfile.Info) bool { return f.Last > u.marks.Rolled })
+func (c *compactor) awaitsRollUp(partition parquetfile.Partition) bool {
+	files, err := partition.List(c.dir)
+	return err != nil || slices.ContainsFunc(files, func(f parquetfile.Info) bool { return f.Last > c.watermarks.Rolled })
 }
 
 // rollUp merges the archive's files up to a segment, and rolls their rows up on the way.
-func (u *upkeep) rollUp(ctx context.Context, target uint64) error {
-	if u.marks.Target <= u.marks.Rolled {
-		if err := u.mark(func(m *marks) { m.Target, m.Busy = target, true }); err != nil {
+func (c *compactor) rollUp(ctx context.Context, target uint64) error {
+	if c.watermarks.Target <= c.watermarks.Rolled {
+		if err := c.updateWatermarks(func(m *watermarks) { m.Target, m.Busy = target, true }); err != nil {
 			return err
 		}
 	}
-	for _, shelf := range slices.Collect(maps.Keys(u.unsettled)) {
-		if shelf.Window > 0 {
+	for _, partition := range slices.Collect(maps.Keys(c.active)) {
+		if partition.Window > 0 {
 			continue
 		}
-		files, err := shelf.List(u.dir)
+		files, err := partition.List(c.dir)
 		if err != nil {
 			return err
 		}
-		files = slices.DeleteFunc(files, func(f parquetfile.Info) bool { return f.Last <= u.marks.Rolled || f.Last > u.marks.Target })
+		files = slices.DeleteFunc(files, func(f parquetfile.Info) bool { return f.Last <= c.watermarks.Rolled || f.Last > c.watermarks.Target })
 		for _, sequence := range sequences(files) {
-			for _, run := range splitAt(sequence, func(f parquetfile.Info) bool { return f.Level > 0 || u.isDamaged(f) }) {
-				if err := u.rewrite(ctx, run); err != nil {
+			for _, run := range splitAt(sequence, func(f parquetfile.Info) bool { return f.Level > 0 || c.isDamaged(f) }) {
+				if err := c.rewrite(ctx, run); err != nil {
 					return err
 				}
 			}
 		}
 	}
-	u.lastRolled = time.Now()
-	clear(u.examined)
-	return u.mark(func(m *marks) { m.Rolled = m.Target })
+	c.lastRolled = time.Now()
+	clear(c.examined)
+	return c.updateWatermarks(func(m *watermarks) { m.Rolled = m.Target })
 }
 
-func (u *upkeep) isDamaged(file parquetfile.Info) bool { return u.faults[file.Name()] >= damagedWeight }
+func (c *compactor) isDamaged(file parquetfile.Info) bool {
+	return c.faults[file.Name()] >= damagedWeight
+}
 
-// rewrite replaces files that follow each other on a shelf with one.
-func (u *upkeep) rewrite(ctx context.Context, files []parquetfile.Info) error {
-	if err := u.mark(func(m *marks) { m.Busy = true }); err != nil {
+// rewrite merges consecutive files of a partition into one, and retires them.
+func (c *compactor) rewrite(ctx context.Context, files []parquetfile.Info) error {
+	if err := c.updateWatermarks(func(m *watermarks) { m.Busy = true }); err != nil {
 		return err
 	}
-	out := parquetfile.NewShelver(u.dir, workDir+"/")
-	out.Thorough = u.thorough
-	defer out.Abandon()
-	if err := u.copyRows(ctx, files, out); err != nil {
-		return u.blame(err)
+	out := parquetfile.NewMultiWriter(c.dir, workDir+"/")
+	out.Thorough = c.thorough
+	defer out.Abort()
+	if err := c.copyRows(ctx, files, out); err != nil {
+		return c.recordFault(err)
 	}
-	written, err := out.Place()
+	written, err := out.Commit()
 	if err != nil {
 		return err
 	}
 	for _, file := range written {
 		if file.Window > 0 && files[0].Window == 0 {
-			u.unsettled[file.Shelf()] = time.Now()
+			c.active[file.Partition()] = time.Now()
 		}
 	}
-	now, err := files[0].Shelf().List(u.dir)
+	now, err := files[0].Partition().List(c.dir)
 	if err != nil {
 		return err
 	}
-	return u.retireReplaced(now)
+	return c.retireReplaced(now)
 }
 
-// blame notes which file, if any, an error came from.
-func (u *upkeep) blame(err error) error {
+// recordFault counts an error against the file that caused it, if any. It returns errLeftOut once that file
+// counts as damaged.
+func (c *compactor) recordFault(err error) error {
 	var failure *parquetfile.Error
 	if !errors.As(err, &failure) {
 		return err
@@ -139,19 +143,19 @@ func (u *upkeep) blame(err error) error {
 			return err // such as too many open files, which says nothing of this one
 		}
 	}
-	u.faults[failure.Info.Name()] += weight
-	if !u.isDamaged(failure.Info) {
+	c.faults[failure.Info.Name()] += weight
+	if !c.isDamaged(failure.Info) {
 		return err
 	}
-	u.log.Error("a file is damaged, and is left out of compaction and roll-ups; restore it from a backup, or remove it", "error", err)
+	c.log.Error("a file is damaged, and is left out of compaction and roll-ups; restore it from a backup, or remove it", "error", err)
 	return errLeftOut
 }
 
-func (u *upkeep) copyRows(ctx context.Context, files []parquetfile.Info, out *parquetfile.Shelver) error {
+func (c *compactor) copyRows(ctx context.Context, files []parquetfile.Info, out *parquetfile.MultiWriter) error {
 	info := files[0]
 	info.Last, info.Part = files[len(files)-1].Last, 0
 	info.Level = 1 + slices.MaxFunc(files, func(a, b parquetfile.Info) int { return a.Level - b.Level }).Level
-	schema, known, err := u.columnsOf(files)
+	schema, known, err := c.columnsOf(files)
 	if err != nil {
 		return err
 	}
@@ -162,18 +166,18 @@ func (u *upkeep) copyRows(ctx context.Context, files []parquetfile.Info, out *pa
 	}
 	var sources []merge.Source
 	for _, file := range files {
-		sources = append(sources, parquetfile.Read(u.dir, file, merge.All(schema)))
+		sources = append(sources, parquetfile.Read(c.dir, file, merge.All(schema)))
 	}
 	rows := merge.Merge(sources)
 	var folder *rollup.Folder
 	if info.Window > 0 {
 		rows = layout.Combine(rows, info.Window)
 	} else if info.Level == 1 && hasRollUps(known) {
-		folder = u.newFolder(info, withKindsOf(known, schema), out)
+		folder = c.newFolder(info, withKindsOf(known, schema), out)
 	}
-	pace := breather{u, time.Now()}
+	pace := throttle{c, time.Now()}
 	for series, err := range rows {
-		pace.breathe()
+		pace.wait()
 		if err = cmp.Or(err, ctx.Err()); err == nil {
 			err = out.Write(info, series)
 		}
@@ -190,31 +194,31 @@ func (u *upkeep) copyRows(ctx context.Context, files []parquetfile.Info, out *pa
 	return nil
 }
 
-// columnsOf returns those of some files, and those of their set. It fails if
-// there is no room to write the files again.
-func (u *upkeep) columnsOf(files []parquetfile.Info) (schema, known *metric.Schema, err error) {
+// columnsOf returns the union of the files' columns, and their set's schema in the manifest. It fails if the
+// disk has no room for a merged copy of the files.
+func (c *compactor) columnsOf(files []parquetfile.Info) (schema, known *metric.Schema, err error) {
 	var total int64
 	for _, file := range files {
-		more, err := parquetfile.Schema(u.dir, file)
+		more, err := parquetfile.Schema(c.dir, file)
 		if err != nil {
 			return nil, nil, err
 		}
-		size, _ := disk.Size(u.dir, file.Name()) // it has just been read
+		size, _ := disk.Size(c.dir, file.Name()) // it has just been read
 		schema, total = schema.Union(more), total+size
 	}
-	if free, err := u.dir.Free(); err == nil && free < total {
-		return nil, nil, fmt.Errorf("compacting %s needs %s, and %s are free", u.dir.Path(files[0].Shelf().Directory()), units.Size(total), units.Size(free))
+	if free, err := c.dir.Free(); err == nil && free < total {
+		return nil, nil, fmt.Errorf("compacting %s needs %s, and %s are free", c.dir.Path(files[0].Partition().Directory()), units.Size(total), units.Size(free))
 	}
-	known = u.sets[schema.Set]
-	if known == nil || u.setsAsOf < files[len(files)-1].Last {
-		m, err := readManifest(u.dir)
+	known = c.sets[schema.Set]
+	if known == nil || c.setsAsOf < files[len(files)-1].Last {
+		m, err := readManifest(c.dir)
 		if err != nil {
 			return nil, nil, err
 		}
-		u.sets, u.setsAsOf, known = m.Sets, m.Archived, m.Sets[schema.Set]
+		c.sets, c.setsAsOf, known = m.Sets, m.Archived, m.Sets[schema.Set]
 	}
 	if known == nil {
-		return nil, nil, errUnknownSet(u.dir, files[0])
+		return nil, nil, errUnknownSet(c.dir, files[0])
 	}
 	return schema, known, nil
 }
@@ -245,15 +249,15 @@ func withKindsOf(known, files *metric.Schema) *metric.Schema {
 	return schema
 }
 
-// newFolder returns one that writes the roll-ups of a raw file. All roll-ups
-// made for one target have the same segments in their names.
-func (u *upkeep) newFolder(raw parquetfile.Info, schema *metric.Schema, out *parquetfile.Shelver) *rollup.Folder {
+// newFolder returns a Folder that writes the roll-ups of a raw file. All roll-ups made for one Target have the
+// same range of segments in their names.
+func (c *compactor) newFolder(raw parquetfile.Info, schema *metric.Schema, out *parquetfile.MultiWriter) *rollup.Folder {
 	info := raw
-	info.First, info.Last = u.marks.Rolled+1, u.marks.Target
+	info.First, info.Last = c.watermarks.Rolled+1, c.watermarks.Target
 	return rollup.NewLayout(schema, true).NewFolder(func(rows *metric.Series) error {
 		day := journal.DayOf(rows.Times[0])
 		// A day's last window ends on the next, which has raw files of its own.
-		info.Window, info.From, info.Part = rows.Interval, day.Start(), 2*int(raw.First-info.First)+int(day-raw.Shelf().Day)
+		info.Window, info.From, info.Part = rows.Interval, day.Start(), 2*int(raw.First-info.First)+int(day-raw.Partition().Day)
 		return out.Write(info, rows)
 	}, rollup.Windows()...)
 }

@@ -14,20 +14,20 @@ import (
 	"strobe/store/internal/rollup"
 )
 
-// coverage finds files that have been removed. Nothing lists a store's files, but
-// a set's raw rows and each of its roll-ups have the same hours, until they expire.
+// coverage finds Parquet files that have been lost. The store keeps no list of its files, but a set's raw rows
+// and each of its roll-ups must cover the same hours, until they expire.
 type coverage struct {
 	set string
-	// rolled is a segment whose roll-ups were all there before the first file was read.
+	// rolled is the Rolled watermark from before the first file was read.
 	rolled uint64
-	// hours goes by their ends.
+	// hours is keyed by the end of each hour.
 	hours map[metric.Time]hourCoverage
 }
 
 type hourCoverage struct {
-	// due is set if every tier should have the hour, and has for those that do.
+	// due is set if every tier should have rows in the hour. has says which tiers do.
 	due bool
-	has [len(marks{}.Expired)]bool
+	has [len(watermarks{}.Expired)]bool
 }
 
 func (c *coverage) add(file parquetfile.Info, ticks []metric.Time) {
@@ -35,29 +35,29 @@ func (c *coverage) add(file parquetfile.Info, ticks []metric.Time) {
 	for _, tick := range ticks {
 		if tick > end {
 			end = rollup.End(tick, time.Hour)
-			c.note(file, end, file.Last <= c.rolled)
+			c.record(file, end, file.Last <= c.rolled)
 		}
 	}
 }
 
-// excuse counts a file that could not be read as having all hours that it may have.
-func (c *coverage) excuse(file parquetfile.Info) {
+// addUnreadable counts a file that could not be read as having all hours that it may have.
+func (c *coverage) addUnreadable(file parquetfile.Info) {
 	for end := rollup.End(file.From, time.Hour); end < file.To.Add(time.Hour); end = end.Add(time.Hour) {
-		c.note(file, end, false)
+		c.record(file, end, false)
 	}
 }
 
-func (c *coverage) note(file parquetfile.Info, end metric.Time, due bool) {
+func (c *coverage) record(file parquetfile.Info, end metric.Time, due bool) {
 	hour := c.hours[end]
 	hour.due, hour.has[slices.Index(tiers(), file.Window)] = hour.due || due, true
 	c.hours[end] = hour
 }
 
 // missing returns an error for each run of hours that a tier lacks.
-func (c *coverage) missing(dir disk.Dir, expired [len(marks{}.Expired)]metric.Time) (errs []error) {
+func (c *coverage) missing(dir disk.Dir, expired [len(watermarks{}.Expired)]metric.Time) (errs []error) {
 	ends, now := slices.Sorted(maps.Keys(c.hours)), metric.TimeOf(time.Now())
 	for tier, window := range tiers() {
-		// Files dated in the future are deleted for room without a mark.
+		// Files dated in the future may be deleted for space without moving the Expired watermark.
 		isSound := func(end metric.Time) bool {
 			return !c.hours[end].due || c.hours[end].has[tier] || end <= expired[tier] || end > now.Add(48*time.Hour)
 		}

@@ -28,7 +28,7 @@ const archiveOutput = "archive"
 
 // outputs returns those of a store with the given manifest, by name.
 func (w *Writer) outputs(m *manifest) map[string]openOutput {
-	outputs := map[string]openOutput{archiveOutput: func() (output, error) { return openArchive(w.watcher, &w.arrivals) }}
+	outputs := map[string]openOutput{archiveOutput: func() (output, error) { return openArchive(w.watcher, &w.changedPartitions) }}
 	if m.writes(CSV) {
 		wanted := func(set string) bool { return m.setWrites(set, CSV) }
 		outputs["csv"] = func() (output, error) { return csvlog.Open(w.dir, w.config.CSVRoll, wanted) }
@@ -93,7 +93,7 @@ func (w *Writer) follow(ctx context.Context, name string, open openOutput) error
 		if err != nil || end.final {
 			return err
 		}
-		w.rest(200 * time.Millisecond) // for fewer and larger writes
+		w.sleep(200 * time.Millisecond) // for fewer and larger writes
 		<-end.moved
 	}
 }

@@ -72,11 +72,11 @@ func (request *CSVImport) run(ctx context.Context, dir string, log *slog.Logger,
 		}
 	}
 	return request.addNew(ctx, dir, log, func(existing *Reader, staging *stager, stage string) (ImportResult, error) {
-		marks, err := readMarks(disk.OS(dir))
+		watermarks, err := readWatermarks(disk.OS(dir))
 		if err != nil {
 			return ImportResult{}, err
 		}
-		d := differ{staging: staging, expired: marks.Expired[0], report: func(done int) { request.report(stage, done, total) }}
+		d := differ{staging: staging, expired: watermarks.Expired[0], report: func(done int) { request.report(stage, done, total) }}
 		return d.findNewRows(ctx, rows, existing)
 	})
 }

@@ -37,7 +37,7 @@ func (d *differ) findNewRows(ctx context.Context, rows, existing *Reader) (Impor
 			d.closing = nil
 			if day.Start() < d.expired {
 				q.From, q.To = (day + 1).Start(), (day + 1).Start()
-				if err := d.noteClosing(existing.Scan(ctx, q)); err != nil {
+				if err := d.findClosingWindows(existing.Scan(ctx, q)); err != nil {
 					return ImportResult{}, err
 				}
 			}
@@ -112,7 +112,7 @@ func (d *differ) isRolledUp(s *metric.Series, i int, stored *merge.Cursor) bool 
 	return windowAt(stored).holds(s, i) || d.closing[[2]string{s.Node, s.Instance}].holds(s, i)
 }
 
-func (d *differ) noteClosing(midnight merge.Source) error {
+func (d *differ) findClosingWindows(midnight merge.Source) error {
 	d.closing = map[[2]string]window{}
 	for s, err := range midnight {
 		if err != nil {

@@ -137,15 +137,15 @@ type jobError struct {
 func (e jobError) Error() string { return e.text }
 func (e jobError) Unwrap() error { return e.kind }
 
-// JobNews says that the scores of some runs may be missing or out of date.
-type JobNews = jobindex.News
+// JobUpdate says that the scores of some runs may be missing or out of date.
+type JobUpdate = jobindex.Update
 
-// JobNewsSince returns up to most of the news in the job index from a position
+// JobUpdatesSince returns up to most of the news in the job index from a position
 // on, and the position after them. The first position is 0.
-func (r *Reader) JobNewsSince(position int64, most int) (news []JobNews, next int64) {
+func (r *Reader) JobUpdatesSince(position int64, most int) (updates []JobUpdate, next int64) {
 	index := jobindex.Open(r.dir, r.manifest.JobFiles, jobindex.Changes{}, new(jobindex.Memo), "")
 	defer index.Close()
-	return index.NewsSince(position, most)
+	return index.UpdatesSince(position, most)
 }
 
 // RecentJobs returns the jobs that are running, or whose news has not reached
@@ -178,7 +178,7 @@ func appendDurably[T any](ctx context.Context, w *Writer, items []T, validate fu
 		}
 		add(w.segment, item)
 		if i == len(items)-1 {
-			w.await(receipt{acknowledge: func(uint64) { close(durable) }}, true)
+			w.await(pendingAck{acknowledge: func(uint64) { close(durable) }}, true)
 		}
 		w.mu.Unlock()
 	}

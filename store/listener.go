@@ -20,7 +20,7 @@ func (w *Writer) OnRows(f func(node string, from, to metric.Time)) {
 	w.listener = f
 }
 
-func (w *Writer) noteRows(node string, tables []metric.Table) {
+func (w *Writer) queueForListener(node string, tables []metric.Table) {
 	if w.listener == nil || len(tables) == 0 {
 		return
 	}

@@ -22,7 +22,7 @@ func (w *Writer) AppendOwn(ctx context.Context, node string, tables []metric.Tab
 			return err
 		}
 	}
-	w.noteRows(node, tables)
-	w.await(receipt{acknowledge: func(uint64) { done() }}, false)
+	w.queueForListener(node, tables)
+	w.await(pendingAck{acknowledge: func(uint64) { done() }}, false)
 	return nil
 }

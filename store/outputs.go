@@ -103,7 +103,7 @@ type fedOutput struct {
 func (o fedOutput) Follow(segment uint64, size int64) error {
 	err := o.Follower.Follow(o.ctx, segment, size)
 	if err == nil {
-		o.writer.rest(800 * time.Millisecond)
+		o.writer.sleep(800 * time.Millisecond)
 	}
 	return err
 }

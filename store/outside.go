@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// farewell is how long an outside output that is working gets to finish when
+// shutdownGrace is how long an outside output that is working gets to finish when
 // the store closes. One that is failing gets no time.
-const farewell = 2 * time.Second
+const shutdownGrace = 2 * time.Second
 
 // outsideOutput follows the journal into another system. Nothing waits for it.
 // Its segments may be taken from it at any moment, and it then goes on with
@@ -39,7 +39,7 @@ func (w *Writer) startOutside(ctx context.Context, outputs []outsideOutput) (sto
 		})
 	}
 	return func() {
-		patience, stop := context.WithTimeout(ctx, farewell)
+		patience, stop := context.WithTimeout(ctx, shutdownGrace)
 		defer stop()
 		for name, done := range finished {
 			if w.health.all()[name] == nil {
@@ -81,7 +81,7 @@ func (w *Writer) followOutside(ctx context.Context, o outsideOutput) {
 		}
 		if err == nil {
 			pause = shortest
-			w.rest(pause)
+			w.sleep(pause)
 			select {
 			case <-end.moved:
 			case <-ctx.Done():
@@ -89,7 +89,7 @@ func (w *Writer) followOutside(ctx context.Context, o outsideOutput) {
 			continue
 		}
 		select {
-		case <-time.After(w.pace(pause)):
+		case <-time.After(w.scaled(pause)):
 			pause = min(2*pause, longest)
 		case <-ctx.Done():
 			return

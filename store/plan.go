@@ -22,33 +22,33 @@ func tiers() []time.Duration { return append([]time.Duration{0}, rollup.Windows(
 // planner chooses the files for one day of a scan.
 type planner struct {
 	*scan
-	day   journal.Day
-	marks marks
+	day        journal.Day
+	watermarks watermarks
 	// rolled is the last segment whose rows are taken from roll-ups.
 	rolled uint64
 }
 
-// plan returns one day's rows. Files go only after the marks have said so. So
-// if these have not changed while it listed them, it has missed none.
+// plan returns one day's rows. The compactor updates the watermarks before it deletes a file. So if they are the
+// same after the files have been listed as before, the list is complete.
 func (s *scan) plan(day journal.Day) (merge.Source, error) {
-	before, err := readMarks(s.dir)
+	before, err := readWatermarks(s.dir)
 	if err != nil {
 		return nil, err
 	}
-	p := planner{scan: s, day: day, marks: before, rolled: before.Rolled}
+	p := planner{scan: s, day: day, watermarks: before, rolled: before.Rolled}
 	if p.rolled > s.manifest.Archived {
 		p.rolled = s.rolled // the newer roll-ups hold rows that this Reader has in its journal
 	}
-	sources, err := p.stretches()
-	if after, readErr := readMarks(s.dir); readErr == nil && (after.Purged != before.Purged || after.Expired != before.Expired) {
+	sources, err := p.tierSources()
+	if after, readErr := readWatermarks(s.dir); readErr == nil && (after.Purged != before.Purged || after.Expired != before.Expired) {
 		return nil, errMoved
 	}
 	return merge.Merge(sources), err
 }
 
-// stretches returns a source for the wanted tier, and for each coarser one that
-// stands in where it has expired.
-func (p *planner) stretches() (sources []merge.Source, err error) {
+// tierSources returns a source for the wanted tier (raw rows or a roll-up), and one for each coarser tier that
+// covers a period in which the finer ones have expired.
+func (p *planner) tierSources() (sources []merge.Source, err error) {
 	if !p.mayRollUp() {
 		source, err := p.unrolled()
 		return []merge.Source{source}, err
@@ -63,7 +63,7 @@ func (p *planner) stretches() (sources []merge.Source, err error) {
 	for tier := wanted; tier < len(windows); tier++ {
 		var source merge.Source
 		var floor metric.Time
-		if expired := p.marks.Expired[tier]; expired > 0 {
+		if expired := p.watermarks.Expired[tier]; expired > 0 {
 			floor = expired + 1
 		}
 		if tier == 0 {
@@ -115,7 +115,7 @@ func (p *planner) rolledUp(window time.Duration, floor, until metric.Time) (merg
 	}
 	var inputs []input
 	for day := journal.DayOf(partial.From); day <= p.day; day++ {
-		files, err := p.files(parquetfile.Shelf{Window: window, Set: p.query.Set, Day: day}, p.rolled)
+		files, err := p.files(parquetfile.Partition{Window: window, Set: p.query.Set, Day: day}, p.rolled)
 		if err != nil {
 			return nil, err
 		}
@@ -131,10 +131,10 @@ func (p *planner) rolledUp(window time.Duration, floor, until metric.Time) (merg
 	return layout.Finish(merge.Merge(append(sources, layout.Fold(raw, window))), window, from), err
 }
 
-// files returns those of a shelf, retired or not, that hold no segment beyond through.
-func (p *planner) files(shelf parquetfile.Shelf, through uint64) ([]parquetfile.Info, error) {
-	files, err := shelf.ListWithRetired(p.dir)
-	if p.marks.Purged > through && slices.ContainsFunc(files, func(f parquetfile.Info) bool { return f.First <= through && f.Last > through }) {
+// files returns those of a partition, retired or not, that hold no segment beyond through.
+func (p *planner) files(partition parquetfile.Partition, through uint64) ([]parquetfile.Info, error) {
+	files, err := partition.ListWithRetired(p.dir)
+	if p.watermarks.Purged > through && slices.ContainsFunc(files, func(f parquetfile.Info) bool { return f.First <= through && f.Last > through }) {
 		return nil, errStale
 	}
 	return slices.DeleteFunc(files, func(f parquetfile.Info) bool { return f.Last > through }), err
@@ -142,13 +142,13 @@ func (p *planner) files(shelf parquetfile.Shelf, through uint64) ([]parquetfile.
 
 // rawFiles returns those with the rows of the archived segments after rolled.
 func (p *planner) rawFiles(day journal.Day, rolled uint64) ([]parquetfile.Info, error) {
-	files, err := p.files(parquetfile.Shelf{Set: p.query.Set, Day: day}, p.manifest.Archived)
+	files, err := p.files(parquetfile.Partition{Set: p.query.Set, Day: day}, p.manifest.Archived)
 	if err != nil || rolled == 0 {
 		return parquetfile.Current(files), err
 	}
-	// A file that reaches across rolled is passed over for those that it replaces.
+	// A file with segments on both sides of rolled cannot be used. Its retired inputs are read instead.
 	across := func(f parquetfile.Info) bool { return f.First <= rolled && f.Last > rolled }
-	if p.marks.Purged > rolled && slices.ContainsFunc(files, across) {
+	if p.watermarks.Purged > rolled && slices.ContainsFunc(files, across) {
 		return nil, errStale
 	}
 	return parquetfile.Current(slices.DeleteFunc(files, func(f parquetfile.Info) bool { return f.First <= rolled })), nil
@@ -157,7 +157,7 @@ func (p *planner) rawFiles(day journal.Day, rolled uint64) ([]parquetfile.Info, 
 func (p *planner) read(files []parquetfile.Info, selection *merge.Selection) (inputs []input) {
 	for _, file := range files {
 		if from, to := selection.Bounds(file.Interval); file.From <= to && file.To >= from {
-			inputs = append(inputs, input{p.tolerate(parquetfile.Read(p.dir, file, selection)), fileMemory})
+			inputs = append(inputs, input{p.deferErrors(parquetfile.Read(p.dir, file, selection)), fileMemory})
 		}
 	}
 	return inputs
@@ -185,24 +185,24 @@ func (p *planner) raw(selection *merge.Selection, first, last journal.Day, rolle
 		}
 		size, _ := disk.Size(p.dir, journal.Name(kept.Number)) // reading it says more
 		read := func() (*journal.Segment, error) { return readKept(p.dir, kept.Number) }
-		inputs = append(inputs, input{p.tolerate(rowsOnDisk(read, wanted, selection)), max(2*size, fileMemory)})
+		inputs = append(inputs, input{p.deferErrors(rowsOnDisk(read, wanted, selection)), max(2*size, fileMemory)})
 	}
 	var streams []journal.Stream
 	for _, segment := range p.live {
 		for stream := range segment.Streams {
 			if !wanted(&stream) {
 				continue
-			} else if segment.parked == nil {
+			} else if segment.evicted == nil {
 				streams = append(streams, stream)
-			} else if from, to := selection.Bounds(stream.Interval); segment.parked.from <= to && segment.parked.to >= from {
-				inputs = append(inputs, input{p.tolerate(rowsOnDisk(segment.parked.read, wanted, selection)), max(2*segment.Size, fileMemory)})
+			} else if from, to := selection.Bounds(stream.Interval); segment.evicted.from <= to && segment.evicted.to >= from {
+				inputs = append(inputs, input{p.deferErrors(rowsOnDisk(segment.evicted.read, wanted, selection)), max(2*segment.Size, fileMemory)})
 				break
 			}
 		}
 	}
 	sources, err := p.spills.bound(p.ctx, inputs, func(rows merge.Source) merge.Source { return rows })
 	for _, source := range journal.Sources(streams, selection) {
-		sources = append(sources, p.tolerate(source))
+		sources = append(sources, p.deferErrors(source))
 	}
 	return merge.Merge(sources), err
 }

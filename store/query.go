@@ -110,7 +110,8 @@ func (s *scan) readDay(day journal.Day) error {
 		s.damage = s.damage[:known]
 		return err
 	}
-	// A merge opens all of its files before it gives anything, and one in stages has by now.
+	// A merge opens all of its files before it yields a row, so one check at the first row finds any that were
+	// deleted after the listing.
 	moved := func() bool {
 		if checked {
 			return false
@@ -139,18 +140,19 @@ func (s *scan) readDay(day journal.Day) error {
 	return nil
 }
 
-// wasRemoved tells a file that has gone from one that is listed and cannot be opened.
+// wasRemoved reports whether err is about a file that was deleted after it was listed, as opposed to one that
+// still exists and cannot be opened.
 func (s *scan) wasRemoved(err error) bool {
 	var failure *parquetfile.Error
 	if !errors.As(err, &failure) || !errors.Is(err, fs.ErrNotExist) {
 		return false
 	}
-	files, err := failure.Info.Shelf().ListWithRetired(s.dir)
+	files, err := failure.Info.Partition().ListWithRetired(s.dir)
 	return err == nil && !slices.Contains(files, failure.Info)
 }
 
-// tolerate ends a source at its first error, and keeps that for later.
-func (s *scan) tolerate(source merge.Source) merge.Source {
+// deferErrors ends a source at its first error, and saves the error for the end of the scan.
+func (s *scan) deferErrors(source merge.Source) merge.Source {
 	return func(yield func(*metric.Series, error) bool) {
 		for series, err := range source {
 			if err != nil {
@@ -185,7 +187,7 @@ func (r *Reader) selection(q Query) *merge.Selection {
 	}
 }
 
-// days returns those that may hold selected raw rows.
+// days returns the days that may hold selected raw rows.
 func (r *Reader) days(selection *merge.Selection) ([]journal.Day, error) {
 	days, err := parquetfile.Days(r.dir, 0, selection.Schema.Set)
 	for _, segment := range r.live {
@@ -211,7 +213,8 @@ func daysWithin(days []journal.Day, selection *merge.Selection) []journal.Day {
 	return slices.Compact(days)
 }
 
-// allDays adds those of roll-ups. It looks at raw rows first, since these turn into roll-ups.
+// allDays returns the days that may hold selected raw rows or roll-ups. It lists raw rows first, so that it
+// misses none that are rolled up and deleted meanwhile.
 func (s *scan) allDays() ([]journal.Day, error) {
 	days, err := s.days(s.selection)
 	if err != nil || !s.mayRollUp() {

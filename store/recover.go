@@ -30,7 +30,7 @@ func (w *Writer) recover() (m *manifest, next uint64, err error) {
 		return nil, 0, err
 	}
 	w.ledger = ledger.New(positions, m.Running)
-	w.notes.archived = m.Archived
+	w.mergeStates.archived = m.Archived
 	last, err := w.replay(m.Archived)
 	if err != nil {
 		return nil, 0, err
@@ -78,8 +78,8 @@ func (w *Writer) replay(archived uint64) (last uint64, err error) {
 			return 0, err
 		}
 		w.ledger.Apply(segment)
-		w.notes.add(segment.Notes...)
-		w.notes.place(number)
+		w.mergeStates.add(segment.MergeStates...)
+		w.mergeStates.place(number)
 		last, size = number, segment.Size
 	}
 	if last == archived {

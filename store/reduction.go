@@ -10,7 +10,7 @@ import (
 
 	"strobe/metric"
 	"strobe/store/internal/journal"
-	"strobe/store/internal/notes"
+	"strobe/store/internal/mergestate"
 )
 
 // RevisableFor is how long the store keeps what it takes to revise a reduced row.
@@ -24,9 +24,9 @@ type Reduction struct {
 	Rule string
 	// Tables are keyed by the node that their rows are filed under.
 	Tables map[string][]metric.Table
-	// Notes are opaque, and keyed by the whole second at which their period starts.
-	Notes map[metric.Time][]byte
-	From  []Contributor
+	// MergeStates are opaque, and keyed by the whole second at which their period starts.
+	MergeStates map[metric.Time][]byte
+	From        []Contributor
 	// Gaps apply to every contributor that may have had rows as old.
 	Gaps []metric.Gap
 }
@@ -59,13 +59,13 @@ func (w *Writer) AppendReduction(ctx context.Context, r *Reduction, durable func
 				return err
 			}
 		}
-		w.noteRows(node, tables)
+		w.queueForListener(node, tables)
 	}
-	w.notes.forget(w.progress.of(archiveOutput))
-	for period, data := range r.Notes {
-		note := journal.Note{Rule: r.Rule, Period: period, Data: data}
-		w.segment.AddNote(note)
-		w.notes.add(note)
+	w.mergeStates.forget(w.progress.of(archiveOutput))
+	for period, data := range r.MergeStates {
+		state := journal.MergeState{Rule: r.Rule, Period: period, Data: data}
+		w.segment.AddMergeState(state)
+		w.mergeStates.add(state)
 	}
 	for _, c := range r.From {
 		position := w.ledger.Position(c.Producer)
@@ -80,7 +80,7 @@ func (w *Writer) AppendReduction(ctx context.Context, r *Reduction, durable func
 		position.Counted, position.Settled, position.LastTime = counted, c.Settled, max(position.LastTime, c.Settled-1)
 		w.setPosition(position)
 	}
-	w.await(receipt{acknowledge: func(uint64) { durable() }}, true)
+	w.await(pendingAck{acknowledge: func(uint64) { durable() }}, true)
 	return nil
 }
 
@@ -92,49 +92,49 @@ func (w *Writer) Counted(producer metric.Producer) map[string]metric.Mark {
 	return w.ledger.Position(producer).Counted
 }
 
-// Notes returns those that have been appended for a rule and period, in order.
-func (w *Writer) Notes(rule string, period metric.Time) ([][]byte, error) {
+// MergeStates returns those that have been appended for a rule and period, in order.
+func (w *Writer) MergeStates(rule string, period metric.Time) ([][]byte, error) {
 	w.mu.Lock()
-	archived := w.notes.archived
+	archived := w.mergeStates.archived
 	var recent [][]byte
-	for _, note := range w.notes.recent {
-		if note.Rule == rule && note.Period == period {
-			recent = append(recent, note.Data)
+	for _, state := range w.mergeStates.recent {
+		if state.Rule == rule && state.Period == period {
+			recent = append(recent, state.Data)
 		}
 	}
 	w.mu.Unlock()
-	older, err := notes.Read(w.dir, rule, period, archived)
+	older, err := mergestate.Read(w.dir, rule, period, archived)
 	return append(older, recent...), err
 }
 
-// notebook holds the notes of the segments after archived. The rest are in files.
-type notebook struct {
+// recentMergeStates holds the merge states of the segments after archived. The rest are in files.
+type recentMergeStates struct {
 	archived uint64
-	recent   []placedNote
+	recent   []journaledMergeState
 }
 
-type placedNote struct {
-	journal.Note
-	// segment is 0 until the note's record is written.
+type journaledMergeState struct {
+	journal.MergeState
+	// segment is 0 until its record is written.
 	segment uint64
 }
 
-func (n *notebook) add(notes ...journal.Note) {
-	for _, note := range notes {
-		note.Data = bytes.Clone(note.Data)
-		n.recent = append(n.recent, placedNote{Note: note})
+func (n *recentMergeStates) add(states ...journal.MergeState) {
+	for _, state := range states {
+		state.Data = bytes.Clone(state.Data)
+		n.recent = append(n.recent, journaledMergeState{MergeState: state})
 	}
 }
 
-func (n *notebook) place(segment uint64) {
+func (n *recentMergeStates) place(segment uint64) {
 	for i := len(n.recent) - 1; i >= 0 && n.recent[i].segment == 0; i-- {
 		n.recent[i].segment = segment
 	}
 }
 
-func (n *notebook) forget(archived uint64) {
+func (n *recentMergeStates) forget(archived uint64) {
 	if archived > n.archived {
 		n.archived = archived
-		n.recent = slices.DeleteFunc(n.recent, func(note placedNote) bool { return note.segment != 0 && note.segment <= archived })
+		n.recent = slices.DeleteFunc(n.recent, func(state journaledMergeState) bool { return state.segment != 0 && state.segment <= archived })
 	}
 }

@@ -75,8 +75,8 @@ func (s *spills) write(ctx context.Context, rows merge.Source) (inputs []input, 
 		}
 	}
 	s.count++
-	out := parquetfile.NewShelver(disk.OS(s.dir), "part")
-	defer out.Abandon()
+	out := parquetfile.NewMultiWriter(disk.OS(s.dir), "part")
+	defer out.Abort()
 	var all *merge.Selection
 	for series, err := range rows {
 		if err = cmp.Or(err, ctx.Err()); err != nil {
@@ -90,7 +90,7 @@ func (s *spills) write(ctx context.Context, rows merge.Source) (inputs []input, 
 			return nil, err
 		}
 	}
-	files, err := out.Place()
+	files, err := out.Commit()
 	for _, file := range files {
 		inputs = append(inputs, input{parquetfile.Read(disk.OS(s.dir), file, all), fileMemory})
 	}

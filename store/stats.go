@@ -24,7 +24,7 @@ type Stats struct {
 	// Gaps counts the gap records written since the Writer was opened.
 	Gaps uint64
 	// Err is why the store cannot be written now. It leaves out the failures of
-	// upkeep and of outside outputs, through which rows are still stored.
+	// compactor and of outside outputs, through which rows are still stored.
 	Err error
 }
 
@@ -64,13 +64,13 @@ func (w *Writer) Stats() Stats {
 		}
 		stats.Outputs[name] = output
 	}
-	archived, upkept := through[archiveOutput], OutputStats{Err: errors.Join(failures[upkeepTask], failures[retentionTask])}
-	if m, err := readMarks(w.dir); err == nil { // upkeep reports their damage
-		upkept.Behind = archived - min(archived, m.Rolled)
+	archived, compaction := through[archiveOutput], OutputStats{Err: errors.Join(failures[compactorTask], failures[retentionTask])}
+	if m, err := readWatermarks(w.dir); err == nil { // compactor reports their damage
+		compaction.Behind = archived - min(archived, m.Rolled)
 	}
-	stats.Outputs[upkeepTask] = upkept
+	stats.Outputs[compactorTask] = compaction
 	for _, task := range slices.Sorted(maps.Keys(failures)) {
-		if _, outside := held[task]; !outside && task != upkeepTask && task != retentionTask {
+		if _, outside := held[task]; !outside && task != compactorTask && task != retentionTask {
 			stats.Err = errors.Join(stats.Err, fmt.Errorf("%s: %w", task, failures[task]))
 		}
 	}

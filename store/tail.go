@@ -21,12 +21,12 @@ type tail struct {
 // liveSegment is one that the archive has yet to take, as a Reader sees it.
 type liveSegment struct {
 	*journal.Segment
-	// parked is set if its tables are not in memory.
-	parked *parkedFile
+	// evicted is set if its tables are not in memory.
+	evicted *evictedFile
 }
 
-// parkedFile is a segment that a scan reads again.
-type parkedFile struct {
+// evictedFile is a segment that a scan reads again.
+type evictedFile struct {
 	dir    disk.Dir
 	number uint64
 	// from and to are its first and last tick.
@@ -36,7 +36,7 @@ type parkedFile struct {
 }
 
 func (t *tail) read(dir disk.Dir, number uint64, isLast bool) error {
-	if t.shown.parked != nil {
+	if t.shown.evicted != nil {
 		return nil
 	}
 	file, err := dir.Open(journal.Name(number))
@@ -62,34 +62,34 @@ func (t *tail) read(dir disk.Dir, number uint64, isLast bool) error {
 	return nil
 }
 
-// park lets go of the tables of a segment that has ended.
-func (t *tail) park(dir disk.Dir, number uint64) {
-	if t.shown.parked != nil || t.damage != nil {
+// evict lets go of the tables of a segment that has ended.
+func (t *tail) evict(dir disk.Dir, number uint64) {
+	if t.shown.evicted != nil || t.damage != nil {
 		return
 	}
-	parked := &parkedFile{dir: dir, number: number, from: metric.MaxTime}
+	evicted := &evictedFile{dir: dir, number: number, from: metric.MaxTime}
 	for stream := range t.shown.Streams {
 		from, to := stream.Bounds()
-		parked.from, parked.to = min(parked.from, from), max(parked.to, to)
+		evicted.from, evicted.to = min(evicted.from, from), max(evicted.to, to)
 	}
-	*t = tail{shown: liveSegment{t.shown.WithoutTables(), parked}}
+	*t = tail{shown: liveSegment{t.shown.WithoutTables(), evicted}}
 }
 
-// holdOpen keeps a parked segment's file for the Readers that are made from now on.
+// holdOpen keeps an evicted segment's file for the Readers that are made from now on.
 func (t *tail) holdOpen() (err error) {
-	if t.shown.parked == nil || t.shown.parked.file != nil {
+	if t.shown.evicted == nil || t.shown.evicted.file != nil {
 		return nil
 	}
-	held := new(*t.shown.parked)
+	held := new(*t.shown.evicted)
 	if held.file, err = held.dir.Open(journal.Name(held.number)); err != nil {
 		return err
 	}
 	runtime.AddCleanup(held, func(file disk.File) { file.Close() }, held.file)
-	t.shown.parked = held
+	t.shown.evicted = held
 	return nil
 }
 
-func (p *parkedFile) read() (segment *journal.Segment, err error) {
+func (p *evictedFile) read() (segment *journal.Segment, err error) {
 	defer runtime.KeepAlive(p)
 	if p.file != nil {
 		segment, _, err = parseSegment(p.dir, p.number, p.file, false)

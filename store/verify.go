@@ -14,7 +14,7 @@ import (
 	"strobe/store/internal/jobindex"
 	"strobe/store/internal/journal"
 	"strobe/store/internal/merge"
-	"strobe/store/internal/notes"
+	"strobe/store/internal/mergestate"
 	"strobe/store/internal/parquetfile"
 )
 
@@ -39,11 +39,11 @@ func verify(ctx context.Context, dir disk.Dir, found func(error)) (files int, er
 		return 0, err
 	}
 	v := verifier{ctx: ctx, dir: dir, found: found}
-	before, marksErr := readMarks(dir)
+	before, watermarksErr := readWatermarks(dir)
 	_, positionsErr := readPositions(dir)
 	_, holdsErr := readHolds(dir)
 	_, _, csvErr := csvlog.Saved(dir)
-	for _, err := range slices.Concat([]error{marksErr, positionsErr, holdsErr, csvErr}, jobindex.Verify(dir, m.JobFiles), notes.Verify(dir, m.Archived)) {
+	for _, err := range slices.Concat([]error{watermarksErr, positionsErr, holdsErr, csvErr}, jobindex.Verify(dir, m.JobFiles), mergestate.Verify(dir, m.Archived)) {
 		if err != nil {
 			found(err)
 		}
@@ -58,7 +58,7 @@ func verify(ctx context.Context, dir disk.Dir, found func(error)) (files int, er
 	return v.files, err
 }
 
-// checked takes the result for one file. One that a root has removed meanwhile is no damage.
+// checked counts a file and reports its error, unless that only says that a root has removed it meanwhile.
 func (v *verifier) checked(err error) error {
 	v.files++
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && v.ctx.Err() == nil {
@@ -100,26 +100,26 @@ func (v *verifier) streams(number uint64, segment *journal.Segment) error {
 	return nil
 }
 
-func (v *verifier) parquet(m *manifest, before marks) error {
-	bySet := map[string][]parquetfile.Shelf{}
+func (v *verifier) parquet(m *manifest, before watermarks) error {
+	bySet := map[string][]parquetfile.Partition{}
 	for _, window := range tiers() {
-		shelves, err := parquetfile.Shelves(v.dir, window)
+		partitions, err := parquetfile.Partitions(v.dir, window)
 		if err != nil {
 			return err
 		}
-		for _, shelf := range shelves {
-			bySet[shelf.Set] = append(bySet[shelf.Set], shelf)
+		for _, partition := range partitions {
+			bySet[partition.Set] = append(bySet[partition.Set], partition)
 		}
 	}
 	for _, set := range slices.Sorted(maps.Keys(bySet)) {
 		c := coverage{set: set, rolled: before.Rolled, hours: map[metric.Time]hourCoverage{}}
-		for _, shelf := range bySet[set] {
-			if err := v.shelf(m, shelf, &c); err != nil {
+		for _, partition := range bySet[set] {
+			if err := v.partition(m, partition, &c); err != nil {
 				return err
 			}
 		}
 		// What has expired meanwhile is not missing.
-		if after, err := readMarks(v.dir); err == nil && hasRollUps(m.Sets[set]) {
+		if after, err := readWatermarks(v.dir); err == nil && hasRollUps(m.Sets[set]) {
 			for _, err := range c.missing(v.dir, after.Expired) {
 				v.found(err)
 			}
@@ -128,8 +128,8 @@ func (v *verifier) parquet(m *manifest, before marks) error {
 	return nil
 }
 
-func (v *verifier) shelf(m *manifest, shelf parquetfile.Shelf, c *coverage) error {
-	files, err := shelf.ListWithRetired(v.dir)
+func (v *verifier) partition(m *manifest, partition parquetfile.Partition, c *coverage) error {
+	files, err := partition.ListWithRetired(v.dir)
 	for _, file := range parquetfile.Current(files) {
 		schema, damage := parquetfile.Schema(v.dir, file)
 		if damage == nil && file.Last <= m.Archived && m.Sets[file.Set] == nil {
@@ -138,7 +138,7 @@ func (v *verifier) shelf(m *manifest, shelf parquetfile.Shelf, c *coverage) erro
 			damage = v.readAll(parquetfile.Read(v.dir, file, merge.All(schema)), func(s *metric.Series) { c.add(file, s.Times) })
 		}
 		if damage != nil {
-			c.excuse(file)
+			c.addUnreadable(file)
 		}
 		if err := v.checked(damage); err != nil {
 			return err

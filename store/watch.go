@@ -66,7 +66,7 @@ func (w *Watcher) Reader() (*Reader, error) {
 // finished returns a segment that has ended. Its tail, if there is one, saves parsing it again.
 func (w *Watcher) finished(number uint64) (*journal.Segment, error) {
 	w.mu.Lock()
-	if t := w.tails[number]; t != nil && t.read(w.dir, number, false) == nil && t.damage == nil && t.shown.parked == nil {
+	if t := w.tails[number]; t != nil && t.read(w.dir, number, false) == nil && t.damage == nil && t.shown.evicted == nil {
 		defer w.mu.Unlock()
 		w.last = nil
 		return t.shown.Segment, nil
@@ -78,14 +78,14 @@ func (w *Watcher) finished(number uint64) (*journal.Segment, error) {
 }
 
 func (w *Watcher) readManifest() (moved bool, err error) {
-	// The marks are read first, so that they are not ahead. A scan reports their damage.
-	marks, _ := readMarks(w.dir)
+	// The watermarks are read first, so that they are not ahead. A scan reports their damage.
+	watermarks, _ := readWatermarks(w.dir)
 	text, err := manifestBytes(w.dir)
 	if err != nil {
 		return false, err
 	}
-	if marks.Rolled != w.rolled {
-		w.rolled, w.last = marks.Rolled, nil
+	if watermarks.Rolled != w.rolled {
+		w.rolled, w.last = watermarks.Rolled, nil
 	}
 	if w.manifest != nil && bytes.Equal(text, w.text) {
 		return false, nil
@@ -117,7 +117,7 @@ func (w *Watcher) readJournal() (live []liveSegment, err error) {
 		}
 		before := t.shown
 		if err = t.read(w.dir, number, i == len(numbers)-1); err == nil && i < len(numbers)-segmentsInMemory {
-			t.park(w.dir, number)
+			t.evict(w.dir, number)
 			if len(live) < segmentsHeldOpen {
 				err = t.holdOpen()
 			}

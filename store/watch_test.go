@@ -34,7 +34,7 @@ func TestAReaderKeepsSegmentsThatItDoesNotHoldInMemory(t *testing.T) {
 	early := mustRead(t, disk.OS(dir))
 	var held []bool
 	for _, segment := range early.live {
-		held = append(held, segment.parked == nil)
+		held = append(held, segment.evicted == nil)
 	}
 	wantLines(t, "segments in memory", []string{fmt.Sprint(held)}, []string{"[false false false false true true true]"})
 	wantLines(t, "before the archive", scanLines(t, early, Query{Set: "load"}), want)
@@ -53,7 +53,7 @@ func TestAReaderHoldsFewFilesOpenAndMissesNoneInSilence(t *testing.T) {
 	const firstClosed = segmentsHeldOpen + 1
 	dir, want := storeBehind(t, segmentsHeldOpen+10)
 	r := mustRead(t, disk.OS(dir))
-	if open := slices.IndexFunc(r.live, func(s liveSegment) bool { return s.parked.file == nil }); open != segmentsHeldOpen {
+	if open := slices.IndexFunc(r.live, func(s liveSegment) bool { return s.evicted.file == nil }); open != segmentsHeldOpen {
 		t.Errorf("%d files are open", open)
 	}
 	wantLines(t, "all", scanLines(t, r, Query{Set: "load"}), want)

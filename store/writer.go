@@ -47,11 +47,11 @@ type Writer struct {
 	segment *journal.Encoder
 	// waiting are the batches in the record being built, and writing those in
 	// the one being synced.
-	waiting, writing []receipt
+	waiting, writing []pendingAck
 	// committed is closed, and replaced, when a record has been taken for writing.
-	committed chan struct{}
-	closed    bool
-	notes     notebook
+	committed   chan struct{}
+	closed      bool
+	mergeStates recentMergeStates
 	// delivered has the latest tick that each node had let go of when it last connected.
 	delivered map[string]metric.Time
 
@@ -59,11 +59,11 @@ type Writer struct {
 	fresh    []freshRows
 	listener func(node string, from, to metric.Time)
 
-	health   health
-	gaps     atomic.Uint64
-	backlog  *backlog
-	upkeep   *upkeep
-	arrivals arrivals
+	health            health
+	gaps              atomic.Uint64
+	backlog           *backlog
+	compactor         *compactor
+	changedPartitions changedPartitions
 
 	// appended says that something awaits a sync, and urgent that it should not wait for company.
 	appended, urgent chan struct{}
@@ -129,14 +129,14 @@ func openWith(dir disk.Dir, config Config, log *slog.Logger, extra ...outsideOut
 	if w.backlog, err = openBacklog(w, m.Archived, outside); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	if w.upkeep, err = newUpkeep(w); err != nil {
+	if w.compactor, err = newCompactor(w); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
 	w.start(m, next, outside)
 	return w, nil
 }
 
-// start runs the committer, the upkeep, and a follower for each thing built from the journal.
+// start runs the committer, the compactor, and a follower for each thing built from the journal.
 func (w *Writer) start(m *manifest, next uint64, outside []outsideOutput) {
 	ctx, abandon := context.WithCancel(context.Background())
 	w.abandon = abandon
@@ -153,7 +153,7 @@ func (w *Writer) start(m *manifest, next uint64, outside []outsideOutput) {
 	results := make(chan error)
 	go func() { results <- w.commitAll(ctx, next) }()
 	go func() {
-		w.upkeep.run(ctx)
+		w.compactor.run(ctx)
 		results <- nil
 	}()
 	for name, open := range outputs {
@@ -197,15 +197,15 @@ func (w *Writer) Close(ctx context.Context) error {
 	}
 }
 
-// pace shortens a pause to suit a flush interval of less than a second.
-func (w *Writer) pace(pause time.Duration) time.Duration {
+// scaled shortens a pause to suit a flush interval of less than a second.
+func (w *Writer) scaled(pause time.Duration) time.Duration {
 	return time.Duration(float64(pause) * min(1, w.config.FlushInterval.Seconds()))
 }
 
-// rest pauses, unless the store is closing.
-func (w *Writer) rest(pause time.Duration) {
+// sleep pauses, unless the store is closing.
+func (w *Writer) sleep(pause time.Duration) {
 	select {
-	case <-time.After(w.pace(pause)):
+	case <-time.After(w.scaled(pause)):
 	case <-w.closing:
 	}
 }
@@ -228,7 +228,7 @@ func (w *Writer) retry(task string, f func() error) error {
 			w.log.Error("cannot write the store; nothing acknowledged is lost, and this is tried again", "task", task, "error", err)
 		}
 		select {
-		case <-time.After(w.pace(pause)):
+		case <-time.After(w.scaled(pause)):
 		case <-w.closing:
 			lastTry = true
 		}

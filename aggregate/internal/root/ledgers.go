@@ -59,7 +59,7 @@ func (r *Root) ledger(plan *reduce.Plan, period metric.Time) (*reduce.Ledger, er
 		found = state.recent[at]
 		state.recent = slices.Delete(state.recent, at, at+1)
 	} else {
-		notes, err := r.store.Notes(plan.Name(), period)
+		notes, err := r.store.MergeStates(plan.Name(), period)
 		if err != nil {
 			return nil, err
 		}

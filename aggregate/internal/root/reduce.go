@@ -28,7 +28,7 @@ func (r *Root) Reduce(ctx context.Context, message transport.Partial, done func(
 	if err != nil {
 		return err
 	}
-	step := &store.Reduction{Rule: plan.Name(), Tables: map[string][]metric.Table{}, Notes: map[metric.Time][]byte{}}
+	step := &store.Reduction{Rule: plan.Name(), Tables: map[string][]metric.Table{}, MergeStates: map[metric.Time][]byte{}}
 	step.From = r.contributors(plan, message.From)
 	if len(step.From) < len(message.From) {
 		done(false)
@@ -85,7 +85,7 @@ func (r *Root) count(plan *reduce.Plan, partial *reduce.Partial, step *store.Red
 			return fmt.Errorf("rule %s: %w", plan.Name(), err)
 		}
 		if note != nil {
-			step.Notes[period] = append(fingerprint(plan), note...)
+			step.MergeStates[period] = append(fingerprint(plan), note...)
 		}
 	}
 	return nil

@@ -29,7 +29,7 @@ func (s *scorer) plan(ctx context.Context, reader *store.Reader, now metric.Time
 	if len(s.due(now)) >= backlogTasks {
 		return true, nil
 	}
-	news, next := reader.JobNewsSince(s.state.Position, backlogTasks)
+	news, next := reader.JobUpdatesSince(s.state.Position, backlogTasks)
 	for _, n := range news {
 		if n.Job != "" {
 			s.schedule(n.Job, task{Job: n.Job})

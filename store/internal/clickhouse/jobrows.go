@@ -71,22 +71,22 @@ func (r *jobRows) add(about jobindex.Changes, row jobRow) {
 	}
 }
 
-func (r *jobRows) addFinished(news feed.Jobs) {
-	for i, span := range news.Spans {
+func (r *jobRows) addFinished(records feed.Jobs) {
+	for i, span := range records.Spans {
 		if !span.Open {
 			text := marshal(span)
-			r.add(jobindex.Changes{Spans: news.Spans[i : i+1]}, jobRow{kind: kindSpan, identity: text, node: span.Node, record: text})
+			r.add(jobindex.Changes{Spans: records.Spans[i : i+1]}, jobRow{kind: kindSpan, identity: text, node: span.Node, record: text})
 		}
 	}
-	for i, a := range news.Accounting {
+	for i, a := range records.Accounting {
 		text := marshal(a)
-		r.add(jobindex.Changes{Accounting: news.Accounting[i : i+1]}, jobRow{kind: kindAccounting, identity: text, record: text})
+		r.add(jobindex.Changes{Accounting: records.Accounting[i : i+1]}, jobRow{kind: kindAccounting, identity: text, record: text})
 	}
-	for i, s := range news.Scored {
+	for i, s := range records.Scored {
 		report := string(s.Report)
 		s.Report = nil // lists do not read it
 		text := marshal(s)
-		r.add(jobindex.Changes{Scored: news.Scored[i : i+1]}, jobRow{kind: kindScored, identity: text, record: text, report: report})
+		r.add(jobindex.Changes{Scored: records.Scored[i : i+1]}, jobRow{kind: kindScored, identity: text, record: text, report: report})
 	}
 }
 

@@ -114,8 +114,8 @@ func (k *Catalog) Named(ctx context.Context, name string, reports bool) (jobinde
 	return k.gather(ctx, []string{name}, map[string]bool{}, reports)
 }
 
-// Neighbours returns records that include all that place a job on some nodes in a period.
-func (k *Catalog) Neighbours(ctx context.Context, nodes []string, from, to metric.Time) (jobindex.Changes, error) {
+// JobsOnNodes returns records that include all that place a job on some nodes in a period.
+func (k *Catalog) JobsOnNodes(ctx context.Context, nodes []string, from, to metric.Time) (jobindex.Changes, error) {
 	var all gathered
 	err := k.readRecords(ctx, &all, false, fmt.Sprintf("first_time <= %d AND last_time >= %d AND (kind = %s OR %s)",
 		to, from, literal(kindAccounting), roughlyAmong("node", slices.Sorted(slices.Values(nodes)))))

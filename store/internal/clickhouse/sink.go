@@ -76,10 +76,10 @@ func (s *Sink) AddTable(node string, t *metric.Table, place uint64) (full bool) 
 }
 
 // AddJobs implements feed.Sink.
-func (s *Sink) AddJobs(news feed.Jobs) {
-	s.jobs.Spans = append(s.jobs.Spans, news.Spans...)
-	s.jobs.Accounting = append(s.jobs.Accounting, news.Accounting...)
-	s.jobs.Scored = append(s.jobs.Scored, news.Scored...)
+func (s *Sink) AddJobs(records feed.Jobs) {
+	s.jobs.Spans = append(s.jobs.Spans, records.Spans...)
+	s.jobs.Accounting = append(s.jobs.Accounting, records.Accounting...)
+	s.jobs.Scored = append(s.jobs.Scored, records.Scored...)
 }
 
 // Flush implements feed.Sink. Jobs follow rows, so that none is scored without them.

@@ -154,7 +154,7 @@ func (f *Follower) read(ctx context.Context, segment uint64, size int64) error {
 		return fmt.Errorf("%s: %w", f.dir.Path(journal.Name(segment)), err)
 	}
 	f.sink.AddJobs(Jobs{r.Spans, r.Accounting, r.Scored})
-	r.Spans, r.Accounting, r.Scored, r.Notes = nil, nil, nil, nil
+	r.Spans, r.Accounting, r.Scored, r.MergeStates = nil, nil, nil, nil
 	return nil
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // finish makes the run of a draft that has all its spans.
-func (d *draft) finish(key jobKey) Run {
+func (d *runBuilder) finish(key jobKey) Run {
 	job := metric.Job{ID: key.id, Cluster: key.cluster, Attempt: d.attempt}
 	for i := range slices.Backward(d.phases) {
 		describe(&job, &d.phases[i])
@@ -70,7 +70,7 @@ func describeFromSpans(job *metric.Job, spans []metric.Span) {
 
 // sightings returns when each node was seen to run the job, and the reports of
 // those that told of its end alone.
-func (d *draft) sightings() (seen []metric.Span, ends map[string]metric.Span) {
+func (d *runBuilder) sightings() (seen []metric.Span, ends map[string]metric.Span) {
 	var steps, inferred []metric.Span
 	reported, ends := map[string]bool{}, map[string]metric.Span{}
 	for _, span := range d.spans {
@@ -117,7 +117,7 @@ func (d *draft) sightings() (seen []metric.Span, ends map[string]metric.Span) {
 
 // setTimes prefers the nodes' edges, which are exact, to the scheduler's, unless
 // the job held its nodes for longer than it ran on them.
-func (d *draft) setTimes(job *metric.Job, seen []metric.Span, ends map[string]metric.Span) {
+func (d *runBuilder) setTimes(job *metric.Job, seen []metric.Span, ends map[string]metric.Span) {
 	from, to, running := d.from, d.to, d.open
 	if len(d.phases) > 0 {
 		from, to, running = d.allocated()
@@ -155,7 +155,7 @@ func (d *draft) setTimes(job *metric.Job, seen []metric.Span, ends map[string]me
 
 // holdings returns when the job held each node, where the scheduler or the
 // node's report of the end says so.
-func (d *draft) holdings(job *metric.Job, seen []metric.Span, ends map[string]metric.Span) map[string][]metric.Span {
+func (d *runBuilder) holdings(job *metric.Job, seen []metric.Span, ends map[string]metric.Span) map[string][]metric.Span {
 	known := map[string]metric.Span{}
 	maps.Copy(known, ends)
 	// With no node reporting, as in imported data, nothing shows that one went unused.

@@ -131,17 +131,17 @@ func mergeJob(key jobKey, records *Changes) []Run {
 			allocations = append(allocations, a)
 		}
 	}
-	drafts := draftsOf(allocations)
+	builders := buildersOf(allocations)
 	// A step that no span of its job encloses stands for the job, so those come last.
 	spans := joinOnNodes(records.Spans)
 	sortSpans(spans, func(a, b *metric.Span) int {
 		return cmp.Or(compareBool(a.Step != "", b.Step != ""), cmp.Compare(a.From, b.From))
 	})
 	for _, span := range spans {
-		drafts = place(drafts, span)
+		builders = place(builders, span)
 	}
-	runs := make([]Run, len(drafts))
-	for i, d := range drafts {
+	runs := make([]Run, len(builders))
+	for i, d := range builders {
 		runs[i] = d.finish(key)
 	}
 	slices.SortFunc(notes, compareAccounting)

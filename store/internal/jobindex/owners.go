@@ -13,14 +13,14 @@ import (
 	"strobe/store/internal/journal"
 )
 
-// shelf is the first of a range of keys that belong to one user or job name.
+// keyRange is the first of a range of keys that belong to one user or job name.
 // That key has its long records, and the rest one day each.
-type shelf uint64
+type keyRange uint64
 
 const (
-	keyShelves = 1 << 62
-	// shelfKeys is more than the days until metric.MaxTime.
-	shelfKeys = 1 << 22
+	firstRangeKey = 1 << 62
+	// keysPerRange is more than the days until metric.MaxTime.
+	keysPerRange = 1 << 22
 )
 
 // What a shelf is of. One of UIDs has a key for each UID that a user's name has been seen with.
@@ -30,18 +30,18 @@ const (
 	ofUIDs = 'i'
 )
 
-func shelfOf(what byte, text string) shelf {
+func keyRangeOf(what byte, text string) keyRange {
 	hash := fnv.New64a()
 	hash.Write(append([]byte{what}, text...))
-	return shelf(keyShelves | hash.Sum64()*shelfKeys%keyShelves)
+	return keyRange(firstRangeKey | hash.Sum64()*keysPerRange%firstRangeKey)
 }
 
-func (s shelf) day(day journal.Day) uint64 { return uint64(s) + 1 + uint64(day) }
+func (s keyRange) day(day journal.Day) uint64 { return uint64(s) + 1 + uint64(day) }
 
-// shelvedKeys returns the keys under which a record of some days is found by its user or job name.
-func (r *record) shelvedKeys(first, last journal.Day) (keys []uint64) {
-	shelve := func(what byte, text string) {
-		switch s := shelfOf(what, text); {
+// ownerKeys returns the keys under which a record of some days is found by its user or job name.
+func (r *record) ownerKeys(first, last journal.Day) (keys []uint64) {
+	addKeys := func(what byte, text string) {
+		switch s := keyRangeOf(what, text); {
 		case text == "":
 		case last-first >= mostDays:
 			keys = append(keys, uint64(s))
@@ -52,11 +52,11 @@ func (r *record) shelvedKeys(first, last journal.Day) (keys []uint64) {
 		}
 	}
 	add := func(user, uid, name string) {
-		shelve(ofUser, user)
-		shelve(ofUser, uid)
-		shelve(ofName, name)
+		addKeys(ofUser, user)
+		addKeys(ofUser, uid)
+		addKeys(ofName, name)
 		if user != "" && uid != "" {
-			keys = append(keys, uint64(shelfOf(ofUIDs, user))+nameKey(uid)%shelfKeys)
+			keys = append(keys, uint64(keyRangeOf(ofUIDs, user))+nameKey(uid)%keysPerRange)
 		}
 	}
 	if a := r.Accounting; a != nil {
@@ -75,12 +75,12 @@ func (r *record) shelvedKeys(first, last journal.Day) (keys []uint64) {
 
 // uidsOf returns the UIDs that a name has had. Nodes may know a job's owner by nothing else.
 func (x *Index) uidsOf(user string) (uids []string) {
-	first := uint64(shelfOf(ofUIDs, user))
+	first := uint64(keyRangeOf(ofUIDs, user))
 	seen := map[uint64]bool{}
 	for _, t := range x.tables {
 		for key, more := first, true; more; key++ {
 			more = false
-			t.each(key, first+shelfKeys-1, func(e entry) bool {
+			t.each(key, first+keysPerRange-1, func(e entry) bool {
 				key = e.key
 				if !seen[key] {
 					found := x.read(e).uidsOf(user)
@@ -106,8 +106,8 @@ func (r *record) uidsOf(user string) (uids []string) {
 	return slices.Compact(uids)
 }
 
-// onShelves returns the entries of a period, but stops at most.
-func (x *Index) onShelves(what byte, texts []string, from, to metric.Time, most int) (entries []entry) {
+// entriesInRanges returns the entries of a period, but stops at most.
+func (x *Index) entriesInRanges(what byte, texts []string, from, to metric.Time, most int) (entries []entry) {
 	f := newFilter(from, to, nil)
 	take := func(e entry) bool {
 		if f.keeps(e) {
@@ -116,7 +116,7 @@ func (x *Index) onShelves(what byte, texts []string, from, to metric.Time, most 
 		return len(entries) < most
 	}
 	for _, text := range slices.Compact(slices.Sorted(slices.Values(texts))) {
-		s := shelfOf(what, text)
+		s := keyRangeOf(what, text)
 		for _, t := range x.tables {
 			t.each(uint64(s), uint64(s), take)
 			t.each(s.day(journal.DayOf(from)), s.day(journal.DayOf(to)), take)
@@ -134,9 +134,9 @@ func (x *Index) Owned(ctx context.Context, from, to metric.Time, users []string,
 		for _, user := range users {
 			owners = append(owners, x.uidsOf(user)...)
 		}
-		entries := x.onShelves(ofUser, owners, from, to, math.MaxInt)
+		entries := x.entriesInRanges(ofUser, owners, from, to, math.MaxInt)
 		if name != "" {
-			if named := x.onShelves(ofName, []string{name}, from, to, len(entries)); len(named) < len(entries) {
+			if named := x.entriesInRanges(ofName, []string{name}, from, to, len(entries)); len(named) < len(entries) {
 				entries = named
 			}
 		}

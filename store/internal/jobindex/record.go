@@ -132,7 +132,7 @@ func (r *record) appendEntries(entries []entry, position int64, length int) []en
 		list(nameKey(name))
 	}
 	first, last := journal.DayOf(from), journal.DayOf(to)
-	for _, key := range r.shelvedKeys(first, last) {
+	for _, key := range r.ownerKeys(first, last) {
 		list(key)
 	}
 	switch {

@@ -8,7 +8,7 @@ import (
 )
 
 // steps returns the run's steps, with the nodes' times and the scheduler's names.
-func (d *draft) steps(job *metric.Job) []metric.Step {
+func (d *runBuilder) steps(job *metric.Job) []metric.Step {
 	byID := map[string]*metric.Step{}
 	for i := range d.spans {
 		span := &d.spans[i]

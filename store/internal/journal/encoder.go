@@ -163,12 +163,12 @@ func (e *Encoder) AddPosition(p Position) {
 	}
 }
 
-// AddNote adds a note, whose rule must be a valid name for a set.
-func (e *Encoder) AddNote(note Note) {
-	e.begin(itemNote)
-	e.record = rowcodec.AppendBytes(e.record, note.Rule)
-	e.appendNumbers(uint64(note.Period))
-	e.record = rowcodec.AppendBytes(e.record, note.Data)
+// AddMergeState adds a merge state, whose rule must be a valid name for a set.
+func (e *Encoder) AddMergeState(state MergeState) {
+	e.begin(itemMergeState)
+	e.record = rowcodec.AppendBytes(e.record, state.Rule)
+	e.appendNumbers(uint64(state.Period))
+	e.record = rowcodec.AppendBytes(e.record, state.Data)
 }
 
 // Pending returns the size of the record being built.

@@ -21,8 +21,8 @@ type Segment struct {
 	Accounting []metric.Accounting
 	Scored     []metric.Scored
 	// Positions holds the last of each epoch, in the order of their arrival.
-	Positions []Position
-	Notes     []Note
+	Positions   []Position
+	MergeStates []MergeState
 	// Size is the length of the records that were parsed.
 	Size int64
 
@@ -77,7 +77,7 @@ func (s *Segment) Extend(data []byte) error {
 func (s *Segment) Snapshot() *Segment {
 	return &Segment{
 		Schemas: slices.Clip(s.Schemas), Spans: slices.Clip(s.Spans), Accounting: slices.Clip(s.Accounting), Scored: slices.Clip(s.Scored),
-		Positions: slices.Clone(s.Positions), Notes: slices.Clip(s.Notes), Size: s.Size,
+		Positions: slices.Clone(s.Positions), MergeStates: slices.Clip(s.MergeStates), Size: s.Size,
 		streams: slices.Clip(s.streams), lasts: slices.Clone(s.lasts), pieces: slices.Clip(s.pieces),
 	}
 }
@@ -149,10 +149,10 @@ func (s *Segment) parseItem(item byte, r *rowcodec.Reader) {
 		if from := pick(r, "a producer ID", s.producers); r.Err() == nil {
 			s.addPosition(from.latest, parsePosition(from.Producer, r))
 		}
-	case itemNote:
-		note := Note{Rule: string(r.Bytes()), Period: parseTime(r), Data: bytes.Clone(r.Bytes())}
-		r.Fail(metric.CheckSetName(note.Rule))
-		s.Notes = append(s.Notes, note)
+	case itemMergeState:
+		state := MergeState{Rule: string(r.Bytes()), Period: parseTime(r), Data: bytes.Clone(r.Bytes())}
+		r.Fail(metric.CheckSetName(state.Rule))
+		s.MergeStates = append(s.MergeStates, state)
 	default:
 		r.Fail(fmt.Errorf("unknown item %d", item))
 	}

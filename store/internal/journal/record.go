@@ -31,7 +31,7 @@ const (
 	itemSpan
 	itemProducer
 	itemPosition
-	itemNote
+	itemMergeState
 	itemAccounting
 	itemScored
 )
@@ -51,8 +51,8 @@ type Position struct {
 	Counted map[string]metric.Mark `json:"counted,omitempty"`
 }
 
-// Note is what the root keeps of a reduction, to merge late data with.
-type Note struct {
+// MergeState is what the root keeps of a reduction's windows, so that late data can be merged into them.
+type MergeState struct {
 	Rule string
 	// Period is the start of the stretch of windows that Data is about.
 	Period metric.Time

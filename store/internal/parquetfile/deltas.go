@@ -19,14 +19,14 @@ func appendDeltaHeader(dst []byte, values int, first uint64) []byte {
 	return binary.AppendVarint(dst, int64(first))
 }
 
-// marks has a bit for each value of a block.
-type marks [blockDeltas / 64]uint64
+// bitmap has a bit for each value of a block.
+type bitmap [blockDeltas / 64]uint64
 
-func (m *marks) set(i int) { m[i/64] |= 1 << (i % 64) }
+func (m *bitmap) set(i int) { m[i/64] |= 1 << (i % 64) }
 
 // appendDeltas appends the block for n values that follow previous, and destroys them.
 // Starts marks those with which a series begins.
-func appendDeltas(dst []byte, values *[blockDeltas]uint64, n int, previous uint64, starts marks, aligned bool) []byte {
+func appendDeltas(dst []byte, values *[blockDeltas]uint64, n int, previous uint64, starts bitmap, aligned bool) []byte {
 	var moved uint64
 	for i, v := range values[:n] {
 		values[i], moved, previous = v-previous, moved|(v-previous), v
@@ -47,7 +47,7 @@ func appendDeltas(dst []byte, values *[blockDeltas]uint64, n int, previous uint6
 
 // leastStep leaves out the jumps from one series to the next. They wrap around
 // instead, and widen their own miniblocks alone.
-func leastStep(deltas []uint64, starts marks) int64 {
+func leastStep(deltas []uint64, starts bitmap) int64 {
 	least, from := int64(math.MaxInt64), 0
 	for word, rest := range starts {
 		for ; rest != 0; rest &= rest - 1 {

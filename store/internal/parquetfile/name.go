@@ -20,8 +20,8 @@ const RetiredDir = "retired"
 
 var namePattern = regexp.MustCompile(`^(\d\d)(\d\d)(\d\d)-(\d\d)(\d\d)(\d\d)\.i(\d+)\.s(\d+)-(\d+)(?:\.c(\d+))?(?:\.p(\d+))?\.parquet$`)
 
-// Shelf is one day of a set's raw rows, or of one of its roll-ups.
-type Shelf struct {
+// Partition is one day of a set's raw rows, or of one of its roll-ups.
+type Partition struct {
 	// Window is 0 for raw rows.
 	Window time.Duration
 	Set    string
@@ -39,8 +39,8 @@ func Root(window time.Duration) string {
 	return fmt.Sprintf("rollups/%dh", window/time.Hour)
 }
 
-// Directory returns the shelf's path within the store.
-func (s Shelf) Directory() string { return path.Join(Root(s.Window), s.Set, s.Day.Directory()) }
+// Directory returns the partition's path within the store.
+func (s Partition) Directory() string { return path.Join(Root(s.Window), s.Set, s.Day.Directory()) }
 
 // Info is what a file's path says of it, which is enough to plan a query.
 type Info struct {
@@ -58,8 +58,8 @@ type Info struct {
 	Part int
 }
 
-// Shelf returns the one that the file lies on.
-func (i Info) Shelf() Shelf { return Shelf{i.Window, i.Set, journal.DayOf(i.From)} }
+// Partition returns the partition that the file belongs to.
+func (i Info) Partition() Partition { return Partition{i.Window, i.Set, journal.DayOf(i.From)} }
 
 // Name returns the file's path within the store.
 func (i Info) Name() string {
@@ -71,19 +71,19 @@ func (i Info) Name() string {
 	if i.Part > 0 {
 		name += fmt.Sprint(".p", i.Part)
 	}
-	return path.Join(i.Shelf().Directory(), name+".parquet")
+	return path.Join(i.Partition().Directory(), name+".parquet")
 }
 
 // RetiredName returns the file's path once it has been replaced.
 func (i Info) RetiredName() string { return path.Join(RetiredDir, i.Name()) }
 
 // Replaces reports whether compaction has put the rows of old, a file of the
-// same shelf, into i.
+// same partition, into i.
 func (i Info) Replaces(old Info) bool {
 	return i.Level > old.Level && i.First <= old.First && old.Last <= i.Last && (i.Window > 0 || i.Interval == old.Interval)
 }
 
-// Current returns the files of a shelf that no other among them replaces.
+// Current returns the files of a partition that no other among them replaces.
 func Current(files []Info) []Info {
 	compacted := slices.DeleteFunc(slices.Clone(files), func(f Info) bool { return f.Level == 0 })
 	return slices.DeleteFunc(slices.Clone(files), func(old Info) bool {
@@ -103,34 +103,34 @@ func Days(dir disk.Dir, window time.Duration, set string) ([]journal.Day, error)
 	return days, err
 }
 
-// Shelves returns all with the given window.
-func Shelves(dir disk.Dir, window time.Duration) ([]Shelf, error) {
+// Partitions returns all partitions with the given window.
+func Partitions(dir disk.Dir, window time.Duration) ([]Partition, error) {
 	sets, err := dir.List(Root(window))
 	if err != nil {
 		return nil, err
 	}
-	var shelves []Shelf
+	var partitions []Partition
 	for _, set := range sets {
 		days, err := Days(dir, window, set)
 		if err != nil && !disk.IsNotDirectory(err) {
 			return nil, err
 		}
 		for _, day := range days {
-			shelves = append(shelves, Shelf{window, set, day})
+			partitions = append(partitions, Partition{window, set, day})
 		}
 	}
-	return shelves, nil
+	return partitions, nil
 }
 
-// List returns a shelf's files in the order of their segments. It passes over
+// List returns a partition's files in the order of their segments. It passes over
 // any that Strobe did not name.
-func (s Shelf) List(dir disk.Dir) ([]Info, error) { return s.list(dir, "") }
+func (s Partition) List(dir disk.Dir) ([]Info, error) { return s.list(dir, "") }
 
 // ListWithRetired is List with the replaced files too. It misses none that is
 // retired meanwhile.
-func (s Shelf) ListWithRetired(dir disk.Dir) ([]Info, error) { return s.list(dir, "", RetiredDir) }
+func (s Partition) ListWithRetired(dir disk.Dir) ([]Info, error) { return s.list(dir, "", RetiredDir) }
 
-func (s Shelf) list(dir disk.Dir, roots ...string) ([]Info, error) {
+func (s Partition) list(dir disk.Dir, roots ...string) ([]Info, error) {
 	var files []Info
 	seen := map[string]bool{}
 	for _, root := range roots {
@@ -148,7 +148,7 @@ func (s Shelf) list(dir disk.Dir, roots ...string) ([]Info, error) {
 	return files, nil
 }
 
-func (s Shelf) parse(name string) (Info, bool) {
+func (s Partition) parse(name string) (Info, bool) {
 	match := namePattern.FindStringSubmatch(name)
 	if match == nil {
 		return Info{}, false

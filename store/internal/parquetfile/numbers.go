@@ -46,7 +46,7 @@ type numbers struct {
 	// block[:waiting] are the latest values, of which starts marks those that begin a series.
 	block   *[blockDeltas]uint64
 	waiting int
-	starts  marks
+	starts  bitmap
 	count   int
 	method  method
 	// body has the values before the block, and previous is the last of them.
@@ -82,7 +82,7 @@ func (n *numbers) endBlock() {
 			n.body = binary.LittleEndian.AppendUint64(n.body, v)
 		}
 	}
-	n.waiting, n.starts = 0, marks{}
+	n.waiting, n.starts = 0, bitmap{}
 }
 
 // finish appends the page's values, and begins the next page.

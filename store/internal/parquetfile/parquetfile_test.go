@@ -75,7 +75,7 @@ func TestNarrowSelectionReadsLittleOfManyRowGroups(t *testing.T) {
 		names = append(names, fmt.Sprintf("cpu%02d", len(names)))
 	}
 	d := disktest.New()
-	out, s := NewShelver(d, "part"), blankSeries(schema, rows, 600e6)
+	out, s := NewMultiWriter(d, "part"), blankSeries(schema, rows, 600e6)
 	for node := range nodes {
 		for instance, name := range names {
 			s.Node, s.Instance = fmt.Sprintf("n%03d", node), name
@@ -87,7 +87,7 @@ func TestNarrowSelectionReadsLittleOfManyRowGroups(t *testing.T) {
 			}
 		}
 	}
-	files, err := out.Place()
+	files, err := out.Commit()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -129,7 +129,7 @@ func TestShortPeriodReadsLittleOfLongSeries(t *testing.T) {
 	schema := &metric.Schema{Set: "x", Metrics: []metric.Metric{{Name: "v"}}}
 	value := func(node, row int) uint64 { return rand.NewPCG(uint64(node), uint64(row)).Uint64() }
 	d := disktest.New()
-	out, s := NewShelver(d, "part"), blankSeries(schema, rows, 1e6)
+	out, s := NewMultiWriter(d, "part"), blankSeries(schema, rows, 1e6)
 	for node := range nodes {
 		s.Node = fmt.Sprint(node)
 		for row := range rows {
@@ -141,7 +141,7 @@ func TestShortPeriodReadsLittleOfLongSeries(t *testing.T) {
 			}
 		}
 	}
-	files, err := out.Place()
+	files, err := out.Commit()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -9,7 +9,7 @@ import (
 	"strobe/store/internal/parquetfile"
 )
 
-// sequences splits a shelf's files into those that may be merged with each other.
+// sequences splits a partition's files into those that may be merged with each other.
 func sequences(files []parquetfile.Info) (all [][]parquetfile.Info) {
 	position := map[time.Duration]int{}
 	for _, file := range files {
@@ -22,8 +22,8 @@ func sequences(files []parquetfile.Info) (all [][]parquetfile.Info) {
 	return all
 }
 
-// splitAt returns the runs between barriers. A file's name claims all segments
-// from its first to its last, so no merge may reach across what it leaves out.
+// splitAt splits items at each barrier, and drops the barriers. A file's name claims all segments from its first
+// to its last, so a merge must not span a file that it leaves out.
 func splitAt[T any](items []T, isBarrier func(T) bool) (runs [][]T) {
 	for len(items) > 0 {
 		end := slices.IndexFunc(items, isBarrier)
@@ -37,8 +37,8 @@ func splitAt[T any](items []T, isBarrier func(T) bool) (runs [][]T) {
 	return runs
 }
 
-// bundle is the files with the same segments, which are merged together or not at all.
-type bundle struct {
+// fileGroup is the files with the same segments, which are merged together or not at all.
+type fileGroup struct {
 	files []parquetfile.Info
 	bytes int64
 	level int
@@ -46,29 +46,29 @@ type bundle struct {
 	final bool
 }
 
-// chooseFiles returns some of a shelf's that are worth merging, or nil.
-func (u *upkeep) chooseFiles(shelf parquetfile.Shelf, settled bool) ([]parquetfile.Info, error) {
-	files, err := shelf.List(u.dir)
+// chooseFiles returns some of a partition's that are worth merging, or nil.
+func (c *compactor) chooseFiles(partition parquetfile.Partition, settled bool) ([]parquetfile.Info, error) {
+	files, err := partition.List(c.dir)
 	if err != nil {
 		return nil, err
 	}
 	for _, sequence := range sequences(files) {
-		var bundles []bundle
+		var groups []fileGroup
 		for i, file := range sequence {
-			size, err := disk.Size(u.dir, file.Name())
+			size, err := disk.Size(c.dir, file.Name())
 			if err != nil {
 				return nil, err
 			}
 			if i == 0 || file.First != sequence[i-1].First {
-				bundles = append(bundles, bundle{level: file.Level})
+				groups = append(groups, fileGroup{level: file.Level})
 			}
-			b := &bundles[len(bundles)-1]
+			b := &groups[len(groups)-1]
 			b.files, b.bytes = append(b.files, file), b.bytes+size
-			b.final = b.final || file.Level == 0 || file.Last > u.marks.Rolled || u.isDamaged(file) || isLargeEnough(file, size)
+			b.final = b.final || file.Level == 0 || file.Last > c.watermarks.Rolled || c.isDamaged(file) || isLargeEnough(file, size)
 		}
-		for _, run := range splitAt(bundles, func(b bundle) bool { return b.final }) {
+		for _, run := range splitAt(groups, func(b fileGroup) bool { return b.final }) {
 			var chosen []parquetfile.Info
-			for _, b := range choose(run, settled, shelf.Window > 0) {
+			for _, b := range choose(run, settled, partition.Window > 0) {
 				chosen = append(chosen, b.files...)
 			}
 			if len(chosen) > 1 {
@@ -87,9 +87,9 @@ func isLargeEnough(file parquetfile.Info, size int64) bool {
 	return size >= 64<<20 && file.To.Sub(file.From)/step >= longSeries || size >= 1<<30 && file.Level >= 2
 }
 
-// choose picks from a run of bundles. While a day grows, only those of one
-// level are merged, so that a row is written once for each factor of fanIn.
-func choose(run []bundle, settled, isRollUp bool) []bundle {
+// choose returns the consecutive groups to merge. Until the partition is settled, it takes only groups of one
+// level, so that a row is rewritten once for each factor of fanIn.
+func choose(run []fileGroup, settled, isRollUp bool) []fileGroup {
 	enough := fanIn
 	most := mostInputs
 	if isRollUp {

@@ -9,8 +9,8 @@ import (
 	"strobe/metric"
 )
 
-// draft is a run whose spans are still being gathered.
-type draft struct {
+// runBuilder is a run whose spans are still being gathered.
+type runBuilder struct {
 	// phases are the scheduler's records, one for each size that the run had.
 	phases  []metric.Accounting
 	spans   []metric.Span
@@ -21,8 +21,8 @@ type draft struct {
 	nodes    map[string]bool
 }
 
-// draftsOf makes a draft of each run that the scheduler has told of.
-func draftsOf(records []metric.Accounting) []*draft {
+// buildersOf makes a draft of each run that the scheduler has told of.
+func buildersOf(records []metric.Accounting) []*runBuilder {
 	// After a resize, sacct keeps a run's Start, and gives the moment as its Submit.
 	resized := map[metric.Time]bool{}
 	for i := range records {
@@ -34,19 +34,19 @@ func draftsOf(records []metric.Accounting) []*draft {
 		}
 	}
 	slices.SortFunc(records, compareAccounting)
-	var drafts []*draft
+	var builders []*runBuilder
 	for _, a := range records {
-		if len(drafts) > 0 && drafts[len(drafts)-1].takeRecord(a) {
+		if len(builders) > 0 && builders[len(builders)-1].takeRecord(a) {
 			continue
 		}
-		drafts = append(drafts, &draft{phases: []metric.Accounting{a}, attempt: a.Attempt})
+		builders = append(builders, &runBuilder{phases: []metric.Accounting{a}, attempt: a.Attempt})
 	}
-	for _, d := range drafts {
+	for _, d := range builders {
 		for i := range d.phases[1:] {
 			d.phases[i].End, d.phases[i].Running = d.phases[i+1].Start, false
 		}
 	}
-	return drafts
+	return builders
 }
 
 // compareAccounting sorts by start, and then puts the last word first.
@@ -59,7 +59,7 @@ func compareAccounting(a, b metric.Accounting) int {
 	return cmp.Compare(fmt.Sprint(b), fmt.Sprint(a))
 }
 
-func (d *draft) takeRecord(a metric.Accounting) bool {
+func (d *runBuilder) takeRecord(a metric.Accounting) bool {
 	if otherAttempt(d.attempt, a.Attempt) {
 		return false
 	}
@@ -98,34 +98,34 @@ func complete(a, earlier *metric.Accounting) {
 }
 
 // allocated returns the run's time according to the scheduler.
-func (d *draft) allocated() (from, to metric.Time, running bool) {
+func (d *runBuilder) allocated() (from, to metric.Time, running bool) {
 	last := &d.phases[len(d.phases)-1]
 	return d.phases[0].Start, last.End, last.Running
 }
 
 // place adds a span to the draft that it fits best, or to a new one.
-func place(drafts []*draft, span metric.Span) []*draft {
-	if span.Inferred && cutInferred(drafts, span) {
-		return drafts
+func place(builders []*runBuilder, span metric.Span) []*runBuilder {
+	if span.Inferred && cutInferred(builders, span) {
+		return builders
 	}
-	var chosen *draft
+	var chosen *runBuilder
 	var best time.Duration
-	for _, d := range drafts {
+	for _, d := range builders {
 		if fit, ok := d.fit(&span); ok && (chosen == nil || fit > best) {
 			chosen, best = d, fit
 		}
 	}
 	if chosen == nil {
-		chosen = &draft{}
-		drafts = append(drafts, chosen)
+		chosen = &runBuilder{}
+		builders = append(builders, chosen)
 	}
 	chosen.add(span)
-	return drafts
+	return builders
 }
 
 // cutInferred shares a span out among the scheduler's runs, since tags do not show a requeue.
-func cutInferred(drafts []*draft, span metric.Span) (placed bool) {
-	for _, d := range drafts {
+func cutInferred(builders []*runBuilder, span metric.Span) (placed bool) {
+	for _, d := range builders {
 		if len(d.phases) == 0 {
 			continue
 		}
@@ -143,7 +143,7 @@ func cutInferred(drafts []*draft, span metric.Span) (placed bool) {
 	return placed
 }
 
-func (d *draft) add(span metric.Span) {
+func (d *runBuilder) add(span metric.Span) {
 	if len(d.spans) == 0 {
 		d.from, d.nodes = span.From, map[string]bool{}
 	}
@@ -159,7 +159,7 @@ func isEndOnly(span *metric.Span) bool { return span.From == span.To && !span.Op
 func isResumed(span *metric.Span) bool { return isEndOnly(span) && !span.Unused && span.Step == "" }
 
 // fit says whether a span may be part of the run. The greater fit is the better.
-func (d *draft) fit(span *metric.Span) (fit time.Duration, ok bool) {
+func (d *runBuilder) fit(span *metric.Span) (fit time.Duration, ok bool) {
 	if otherAttempt(d.attempt, span.Attempt) {
 		return 0, false
 	}

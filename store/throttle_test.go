@@ -19,10 +19,10 @@ func TestCompactionRestsUnlessItIsNeededSoon(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			w := &Writer{config: slowConfig(), progress: newProgress(c.archived+1, map[string]uint64{archiveOutput: c.archived})}
 			began := time.Now()
-			pace := breather{&upkeep{Writer: w, thorough: c.thorough, marks: marks{Target: fanIn}}, began}
+			pace := throttle{&compactor{Writer: w, thorough: c.thorough, watermarks: watermarks{Target: fanIn}}, began}
 			for range 1000 {
 				time.Sleep(time.Millisecond)
-				pace.breathe()
+				pace.wait()
 			}
 			if took := time.Since(began); took != c.want {
 				t.Errorf("%s: a second of work took %s, want %s", name, took, c.want)

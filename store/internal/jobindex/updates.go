@@ -2,23 +2,23 @@ package jobindex
 
 import "strobe/metric"
 
-// News says that the scores of some runs may be missing or out of date: those
+// Update says that the scores of some runs may be missing or out of date: those
 // of Job or, if that is empty, those that held one of Nodes, in a period.
-type News struct {
+type Update struct {
 	Job      string
 	Nodes    []string
 	From, To metric.Time
 }
 
-// NewsSince returns the news in the log from a position on, up to about most,
+// UpdatesSince returns the news in the log from a position on, up to about most,
 // and the position after them. A position beyond the log's end, as after a
 // restore, is its start.
-func (x *Index) NewsSince(position int64, most int) (news []News, next int64) {
+func (x *Index) UpdatesSince(position int64, most int) (updates []Update, next int64) {
 	if position > x.log.end() || position < 0 {
 		position = 0
 	}
 	for line, damaged := range x.log.scan(position, x.log.end()) {
-		if len(news) >= most {
+		if len(updates) >= most {
 			break
 		}
 		position = line.position + int64(line.length)
@@ -27,13 +27,13 @@ func (x *Index) NewsSince(position int64, most int) (news []News, next int64) {
 		}
 		switch about := line.subject(); about.kind {
 		case kindSpans, kindAccounting:
-			news = append(news, News{Job: about.names[0], From: about.from, To: about.to})
+			updates = append(updates, Update{Job: about.names[0], From: about.from, To: about.to})
 		case kindImported:
-			news = append(news, News{Nodes: about.nodes, From: about.from, To: about.to})
+			updates = append(updates, Update{Nodes: about.nodes, From: about.from, To: about.to})
 		default:
 		}
 	}
-	return news, position
+	return updates, position
 }
 
 // Recent returns the jobs that the changes tell of, each with a number that

@@ -1,6 +1,6 @@
-// Package notes keeps the journal's notes once their segment has gone: a file
+// Package mergestate keeps the merge states of reductions after their journal segment has been removed: a file
 // for each rule, period and segment, in a directory for each hour.
-package notes
+package mergestate
 
 import (
 	"encoding/binary"
@@ -27,13 +27,13 @@ func prefix(rule string, period metric.Time) (directory, name string) {
 	return path.Join(root, period.UTC().Format(hourFormat), rule), period.UTC().Format("0405") + ".s"
 }
 
-// Write stores a segment's notes. It may be repeated.
-func Write(dir disk.Dir, segment uint64, notes []journal.Note) error {
+// Write stores a segment's merge states. It may be repeated.
+func Write(dir disk.Dir, segment uint64, states []journal.MergeState) error {
 	files := map[string][]byte{}
-	for _, note := range notes {
-		directory, name := prefix(note.Rule, note.Period)
+	for _, state := range states {
+		directory, name := prefix(state.Rule, state.Period)
 		name = fmt.Sprintf("%s/%s%010d", directory, name, segment)
-		files[name] = rowcodec.AppendBytes(files[name], note.Data)
+		files[name] = rowcodec.AppendBytes(files[name], state.Data)
 	}
 	for name, data := range files {
 		if err := disk.WriteFile(dir, name, binary.LittleEndian.AppendUint32(data, crc32.ChecksumIEEE(data))); err != nil {
@@ -43,14 +43,14 @@ func Write(dir disk.Dir, segment uint64, notes []journal.Note) error {
 	return nil
 }
 
-// Read returns a period's notes from the segments up to through, in order.
+// Read returns a period's merge states from the segments up to through, in order.
 func Read(dir disk.Dir, rule string, period metric.Time, through uint64) ([][]byte, error) {
 	directory, start := prefix(rule, period)
 	names, err := dir.List(directory)
 	if err != nil {
 		return nil, err
 	}
-	var notes [][]byte
+	var states [][]byte
 	for _, name := range names {
 		var segment uint64
 		if _, err := fmt.Sscanf(name, start+"%d", &segment); err != nil || segment > through {
@@ -61,10 +61,10 @@ func Read(dir disk.Dir, rule string, period metric.Time, through uint64) ([][]by
 			return nil, err
 		}
 		for r := rowcodec.NewReader(data); r.Len() > 0; {
-			notes = append(notes, r.Bytes())
+			states = append(states, r.Bytes())
 		}
 	}
-	return notes, nil
+	return states, nil
 }
 
 func readFile(dir disk.Dir, name string) ([]byte, error) {
@@ -97,7 +97,7 @@ func Verify(dir disk.Dir, through uint64) (damage []error) {
 	return damage
 }
 
-// Expire removes the notes of the hours that ended before a time.
+// Expire removes the merge states of the hours that ended before a time.
 func Expire(dir disk.Dir, before metric.Time) error {
 	hours, err := dir.List(root)
 	for _, name := range hours {

@@ -7,8 +7,8 @@ import (
 	"strobe/metric"
 )
 
-// Shelver writes several files at once, and names them only when all are whole.
-type Shelver struct {
+// MultiWriter writes several files at once, and names them only when all are whole.
+type MultiWriter struct {
 	// Thorough compresses even the files that would usually be merged soon.
 	Thorough bool
 
@@ -19,14 +19,14 @@ type Shelver struct {
 	byInfo  map[Info]*writer
 }
 
-// NewShelver returns a Shelver, which its caller must Abandon unless Place succeeds.
-func NewShelver(dir disk.Dir, prefix string) *Shelver {
-	return &Shelver{dir: dir, prefix: prefix, byInfo: map[Info]*writer{}}
+// NewMultiWriter returns a MultiWriter, which its caller must Abort unless Commit succeeds.
+func NewMultiWriter(dir disk.Dir, prefix string) *MultiWriter {
+	return &MultiWriter{dir: dir, prefix: prefix, byInfo: map[Info]*writer{}}
 }
 
 // Write adds rows to the file with the given info, whose From is to be any one
 // time of their day. The first rows decide the file's columns.
-func (s *Shelver) Write(info Info, rows *metric.Series) (err error) {
+func (s *MultiWriter) Write(info Info, rows *metric.Series) (err error) {
 	w := s.byInfo[info]
 	if w == nil {
 		if w, err = create(s.dir, fmt.Sprint(s.prefix, len(s.writers)), info, rows.Schema); err != nil {
@@ -38,8 +38,8 @@ func (s *Shelver) Write(info Info, rows *metric.Series) (err error) {
 	return w.write(rows)
 }
 
-// Place makes the files durable and names them, those of raw rows last.
-func (s *Shelver) Place() (files []Info, err error) {
+// Commit makes the files durable and names them, those of raw rows last.
+func (s *MultiWriter) Commit() (files []Info, err error) {
 	for _, w := range s.writers {
 		if err := w.close(); err != nil {
 			return nil, err
@@ -60,8 +60,8 @@ func (s *Shelver) Place() (files []Info, err error) {
 	return files, nil
 }
 
-// Abandon removes what has not been placed: on a full disk, the journal needs the room more.
-func (s *Shelver) Abandon() {
+// Abort removes what has not been placed: on a full disk, the journal needs the room more.
+func (s *MultiWriter) Abort() {
 	for _, w := range s.writers {
 		_ = w.file.Close()
 		_ = s.dir.Remove(w.name) // the next attempt overwrites it

@@ -17,7 +17,7 @@ func TestFileThatCannotBeOpenedForAWhileIsStillRolledUp(t *testing.T) {
 		_ = w.compact(t.Context()) // it cannot succeed yet
 	}
 	lifted.Store(true)
-	check(t, errors.Join(w.upkeep.round(t.Context(), true), closeWriter(w)))
+	check(t, errors.Join(w.compactor.round(t.Context(), true), closeWriter(w)))
 	wantWindows(t, "windows", scanWindows(t, mustRead(t, d), Query{Resolution: time.Minute}, time.Minute), naiveRollUp("n1", tables, time.Minute), 5)
 }
 
@@ -25,7 +25,7 @@ func TestRetiredFilesGoWhileCompactionHasNoRoom(t *testing.T) {
 	t.Parallel()
 	d, _, _ := piecemeal(t, slowConfig(), 1, 32, 16)
 	w := mustOpen(t, d, slowConfig())
-	check(t, errors.Join(w.upkeep.round(t.Context(), false), closeWriter(w)))
+	check(t, errors.Join(w.compactor.round(t.Context(), false), closeWriter(w)))
 	for seq := range uint64(fanIn) {
 		w = mustOpen(t, pinned{d, 0}, slowConfig())
 		put(t, w, producer("n2", "e", 0), tick(seq+1, int(seq)))

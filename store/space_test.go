@@ -69,10 +69,10 @@ func sizeOfAll(d *disktest.Disk) (bytes int) {
 // lookAgain has the retention applied at once.
 func lookAgain(t *testing.T, w *Writer) {
 	t.Helper()
-	w.upkeep.working.Lock()
-	w.upkeep.expiry.last = time.Time{}
-	w.upkeep.working.Unlock()
-	check(t, w.upkeep.round(t.Context(), false))
+	w.compactor.working.Lock()
+	w.compactor.expiry.last = time.Time{}
+	w.compactor.working.Unlock()
+	check(t, w.compactor.round(t.Context(), false))
 }
 
 func TestFloorThatDeletingCannotReachCostsLittleHistory(t *testing.T) {
@@ -151,7 +151,7 @@ func TestFileThatCannotBeDeletedHoldsUpNothing(t *testing.T) {
 	wantError(t, stats.Outputs["upkeep"].Err, raw[0])
 }
 
-func TestMarksThatCannotBeReadAreNotSavedOver(t *testing.T) {
+func TestWatermarksThatCannotBeReadAreNotSavedOver(t *testing.T) {
 	t.Parallel()
 	d, _, _ := piecemeal(t, slowConfig(), 1, 32, 16)
 	config, lifted := slowConfig(), new(atomic.Bool)
@@ -161,16 +161,16 @@ func TestMarksThatCannotBeReadAreNotSavedOver(t *testing.T) {
 	check(t, closeWriter(w))
 
 	lifted.Store(true)
-	w = mustOpen(t, guarded{d, marksName, syscall.EIO, lifted}, config)
-	w.upkeep.working.Lock()
-	check(t, w.upkeep.survey())
+	w = mustOpen(t, guarded{d, watermarksName, syscall.EIO, lifted}, config)
+	w.compactor.working.Lock()
+	check(t, w.compactor.rescan())
 	lifted.Store(false)
-	w.upkeep.surveyed = false // as after any failure
-	w.upkeep.working.Unlock()
-	wantError(t, w.upkeep.round(t.Context(), false), marksName)
+	w.compactor.scanned = false // as after any failure
+	w.compactor.working.Unlock()
+	wantError(t, w.compactor.round(t.Context(), false), watermarksName)
 	check(t, closeWriter(w))
-	if m, err := readMarks(d); err != nil || m.Rolled != 16 {
-		t.Errorf("got the marks %+v and error %v, want 16 segments rolled up", m, err)
+	if m, err := readWatermarks(d); err != nil || m.Rolled != 16 {
+		t.Errorf("got the watermarks %+v and error %v, want 16 segments rolled up", m, err)
 	}
 }
 

@@ -1,0 +1,327 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"path"
+	"sync"
+	"time"
+
+	"strobe/internal/disk"
+	"strobe/metric"
+	"strobe/store/internal/parquetfile"
+)
+
+const (
+	compactorTask = "upkeep"
+	// workDir holds the compactor's output files until they are complete.
+	workDir = "state/compaction"
+	// retiredFor is how long a replaced file stays for the queries that are running.
+	retiredFor = 15 * time.Minute
+)
+
+// compactor merges files, makes roll-ups and applies the retention, one step at a time. No step changes the rows
+// that readers see, and each can be repeated after a crash. See watermarks for an example.
+type compactor struct {
+	*Writer
+	// working is held for a round, and guards what follows.
+	working    sync.Mutex
+	watermarks watermarks
+	// thorough is set by `strobe store compact`: do everything now, at full speed, since no later round may
+	// come.
+	thorough bool
+	// scanned is false until all partitions have been listed, and again after a step has failed.
+	scanned bool
+	// active has the partitions that may have files to merge, and when each last got one.
+	active map[parquetfile.Partition]time.Time
+	// examined has the same time for the active partitions in which nothing was worth merging.
+	examined map[parquetfile.Partition]time.Time
+	retired  []retiredFile
+	// sets caches the manifest's schemas, as they were when setsAsOf was the last archived segment.
+	sets     map[string]*metric.Schema
+	setsAsOf uint64
+	// faults sums the weights of the failures to read each file. See damagedWeight.
+	faults     map[string]int
+	lastRolled time.Time
+	expiry     expiry
+}
+
+type retiredFile struct {
+	name string
+	at   time.Time
+	// rolled is the value that the Purged watermark must reach before the file is deleted.
+	rolled uint64
+}
+
+// changedPartitions tells the compactor which partitions the archive has added files to, and when.
+type changedPartitions struct {
+	mu         sync.Mutex
+	partitions map[parquetfile.Partition]time.Time
+}
+
+func (a *changedPartitions) add(files []parquetfile.Info) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.partitions == nil {
+		a.partitions = map[parquetfile.Partition]time.Time{}
+	}
+	for _, file := range files {
+		a.partitions[file.Partition()] = time.Now()
+	}
+}
+
+func (a *changedPartitions) moveTo(partitions map[parquetfile.Partition]time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	maps.Copy(partitions, a.partitions)
+	clear(a.partitions)
+}
+
+func newCompactor(w *Writer) (*compactor, error) {
+	m, err := readWatermarks(w.dir)
+	return &compactor{Writer: w, watermarks: m, faults: map[string]int{}, lastRolled: time.Now()}, err
+}
+
+// run does a round from time to time, until the store closes.
+func (c *compactor) run(ctx context.Context) {
+	const shortest, longest = 2 * time.Second, time.Minute
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-c.closing:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	defer c.finishInterrupted()
+	c.finishInterrupted()
+	for pause := shortest; ; {
+		select {
+		case <-time.After(c.scaled(pause)):
+		case <-ctx.Done():
+			return
+		}
+		err, before := c.round(ctx, false), c.health.all()[compactorTask]
+		if ctx.Err() != nil {
+			return
+		}
+		c.health.report(compactorTask, err)
+		if err == nil {
+			pause = shortest
+			continue
+		}
+		pause = min(2*pause, longest)
+		if before == nil {
+			c.log.Error("cannot compact or expire the store's files; no row is lost, and this is tried again", "error", err)
+		}
+	}
+}
+
+// finishInterrupted finishes replacing files after a crash or a failure, so that other
+// programs do not see rows twice.
+func (c *compactor) finishInterrupted() {
+	c.working.Lock()
+	defer c.working.Unlock()
+	if c.watermarks.Busy {
+		_ = errors.Join(c.rescan(), c.clearBusy()) // the next round reports it
+	}
+}
+
+// round does what is due, or with everything, all that can be done.
+func (c *compactor) round(ctx context.Context, everything bool) error {
+	c.working.Lock()
+	defer c.working.Unlock()
+	c.thorough = everything
+	for {
+		// Expiry comes first, and whatever else fails, since it makes room.
+		if err := errors.Join(c.rescan(), c.expire(), c.purge(time.Now().Add(-c.scaled(retiredFor)))); err != nil {
+			return err
+		}
+		progressed, err := c.compactOnce(ctx, everything)
+		if errors.Is(err, errLeftOut) {
+			continue
+		} else if err != nil {
+			c.scanned = c.scanned && ctx.Err() != nil
+			return err
+		}
+		if !progressed {
+			break
+		}
+	}
+	if everything {
+		return errors.Join(c.clearBusy(), c.purge(time.Now()))
+	}
+	return c.clearBusy()
+}
+
+// updateWatermarks applies a change to the watermarks, and saves them if they differ.
+func (c *compactor) updateWatermarks(change func(*watermarks)) error {
+	next := c.watermarks
+	change(&next)
+	if next == c.watermarks {
+		return nil
+	}
+	if err := disk.ReplaceJSON(c.dir, watermarksName, next); err != nil {
+		return err
+	}
+	c.watermarks = next
+	return nil
+}
+
+func (c *compactor) clearBusy() error {
+	if !c.scanned {
+		return nil
+	}
+	return c.updateWatermarks(func(m *watermarks) { m.Busy = false })
+}
+
+// rescan lists the store's files to find the work that an earlier Writer, or a failed step, has left undone.
+func (c *compactor) rescan() error {
+	if c.scanned {
+		return nil
+	}
+	// A save that failed may yet have taken effect.
+	saved, err := readWatermarks(c.dir)
+	if err != nil {
+		return err
+	}
+	c.watermarks, c.active, c.examined = saved, map[parquetfile.Partition]time.Time{}, map[parquetfile.Partition]time.Time{}
+	// Retired files that are already known keep their times. Otherwise a step that fails again and again would
+	// postpone their deletion for ever.
+	known := map[string]bool{}
+	for _, file := range c.retired {
+		known[file.name] = true
+	}
+	err = disk.Walk(c.dir, parquetfile.RetiredDir, func(name string, _ int64) error {
+		if !known[name] {
+			c.retired = append(c.retired, retiredFile{name, time.Now(), c.watermarks.Target})
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	err = eachPartition(c.dir, func(partition parquetfile.Partition, files []parquetfile.Info) error {
+		if len(files) > 1 || len(files) == 1 && files[0].Level == 0 {
+			c.active[partition] = time.Now()
+		}
+		return c.retireReplaced(files)
+	})
+	if err == nil {
+		err = c.dir.Remove(workDir)
+	}
+	c.scanned = err == nil
+	return err
+}
+
+func eachPartition(dir disk.Dir, visit func(parquetfile.Partition, []parquetfile.Info) error) error {
+	for _, window := range tiers() {
+		partitions, err := parquetfile.Partitions(dir, window)
+		if err != nil {
+			return err
+		}
+		for _, partition := range partitions {
+			files, err := partition.List(dir)
+			if err == nil {
+				err = visit(partition, files)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// retireReplaced moves the files of a partition that others replace to retired/, where running queries still
+// find them and programs that read parquet/ directly do not.
+func (c *compactor) retireReplaced(files []parquetfile.Info) error {
+	current := parquetfile.Current(files)
+	for _, file := range files {
+		if len(current) > 0 && current[0] == file {
+			current = current[1:]
+			continue
+		}
+		if err := c.dir.Rename(file.Name(), file.RetiredName()); err != nil {
+			return err
+		}
+		c.retired = append(c.retired, retiredFile{file.RetiredName(), time.Now(), c.watermarks.Target})
+	}
+	return nil
+}
+
+// purge removes the files that were retired up to a time.
+func (c *compactor) purge(until time.Time) error {
+	due := 0
+	for due < len(c.retired) && !c.retired[due].at.After(until) {
+		due++
+	}
+	if due == 0 {
+		return nil
+	}
+	return c.removeFiles(func(m *watermarks) { m.Purged = max(m.Purged, c.retired[due-1].rolled) }, func() error {
+		for ; due > 0; due, c.retired = due-1, c.retired[1:] {
+			if err := removeFile(c.dir, c.retired[0].name); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// removeFile also removes its directory, if that leaves it empty.
+func removeFile(dir disk.Dir, name string) error {
+	if err := dir.Remove(name); err != nil {
+		return err
+	}
+	return dir.RemoveEmpty(path.Dir(name))
+}
+
+// Compact does at once all the compaction that a root would do in time, to a
+// store that no root is running on. It expires nothing.
+func Compact(ctx context.Context, dir string, log *slog.Logger) error {
+	if _, err := readManifest(disk.OS(dir)); err != nil {
+		return err
+	}
+	if err := checkOwner(dir); err != nil {
+		return err
+	}
+	config, err := lastConfig(dir)
+	if err != nil {
+		return err
+	}
+	w, err := Open(config, log)
+	if err != nil {
+		return err
+	}
+	return errors.Join(w.compact(ctx), w.Close(ctx))
+}
+
+// compact waits until all ended segments are archived, and then does all the compaction that is possible.
+func (w *Writer) compact(ctx context.Context) error {
+	for w.Stats().Outputs[archiveOutput].Behind > 0 {
+		if err := w.health.all()[archiveOutput]; err != nil {
+			return err
+		}
+		select {
+		case <-time.After(10 * time.Millisecond):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	if err := w.compactor.round(ctx, true); err != nil {
+		return err
+	}
+	w.compactor.working.Lock()
+	defer w.compactor.working.Unlock()
+	for name, weight := range w.compactor.faults {
+		if weight >= damagedWeight {
+			return fmt.Errorf("%s is damaged, and was left as it is; the rest is compacted", w.dir.Path(name))
+		}
+	}
+	return nil
+}
