@@ -4,6 +4,8 @@ LDFLAGS = -s -w -X strobe/internal/version.Stamp=$(VERSION)
 
 PREFIX ?= /usr/local
 ARCHES ?= amd64 arm64
+# The Go client is a module of its own, which ./... leaves out.
+PACKAGES = ./... strobe/client/...
 
 .PHONY: build install packages test race lint lint-others cross demo bench fuzz sim sim-mutants test-vm test-slurm-vm test-systemd docs clean
 
@@ -25,18 +27,19 @@ packages: build
 
 test:
 	@mkdir -p bin && : >bin/skipped.txt
-	STROBE_SKIP_LIST='$(CURDIR)/bin/skipped.txt' $(GO) test -count=1 $(TESTFLAGS) ./...
+	STROBE_SKIP_LIST='$(CURDIR)/bin/skipped.txt' $(GO) test -count=1 $(TESTFLAGS) $(PACKAGES)
 	@sort bin/skipped.txt | uniq -c
 
 # Only packages that start goroutines or share state. The tests in test/ drive built
 # programs, which the detector cannot see into.
-RACE ?= $$(git grep -lE '^\s*go |\.Go\(|"sync(/atomic)?"' -- '*.go' ':!test/' | sed 's|^|./|; s|/[^/]*$$||' | sort -u)
+RACE ?= $$(git grep -lE '^\s*go |\.Go\(|"sync(/atomic)?"' -- '*.go' ':!test/' | sed 's|^|strobe/|; s|/[^/]*$$||' | sort -u)
 race:
 	$(GO) test -race $(TESTFLAGS) $(RACE)
 
 lint:
-	$(GO) vet ./...
+	$(GO) vet $(PACKAGES)
 	$(GO) tool -modfile=.ci/lint.mod golangci-lint run
+	cd client && "$$($(GO) -C .. tool -n -modfile=.ci/lint.mod golangci-lint)" run
 
 # Shell, C, Python and JavaScript. NODE_PATH must lead to ESLint's packages.
 lint-others:

@@ -29,6 +29,7 @@ require (
 	gonum.org/v1/gonum v0.18.0
 	google.golang.org/protobuf v1.36.12
 	pgregory.net/rapid v1.3.0
+	strobe/client v0.0.0
 )
 
 require (
@@ -59,3 +60,5 @@ require (
 	go.uber.org/atomic v1.7.0 // indirect
 	go.uber.org/multierr v1.6.0 // indirect
 )
+
+replace strobe/client => ./client

@@ -13,7 +13,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"strobe/daemon/control"
+	"strobe/client/shm"
 	"strobe/internal/logging"
 	"strobe/internal/termtext"
 	"strobe/internal/version"
@@ -75,7 +75,7 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 func Main(args []string) int {
 	parser := kong.Must(&commands{}, kong.Name("strobe"), kong.Description(description), kong.Help(printHelp),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.WithHyphenPrefixedParameters(true),
-		kong.Vars{"version": "strobe " + version.String(), "socket": control.DefaultSocket})
+		kong.Vars{"version": "strobe " + version.String(), "socket": shm.DefaultSocket})
 	if len(args) == 0 {
 		parser.Stdout, parser.Exit = os.Stderr, func(int) { os.Exit(exitUsage) }
 		args = []string{"--help"}

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"strobe/aggregate"
+	"strobe/client/shm"
 	"strobe/daemon"
-	"strobe/internal/shm"
 	"strobe/metric"
 	"strobe/store"
 	"strobe/transport"

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"strobe/internal/shm"
+	"strobe/client/shm"
 	"strobe/metric/appset"
 )
 

@@ -9,14 +9,13 @@ package client
 import (
 	"fmt"
 	"log"
-	"maps"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
-	"strobe/internal/shm"
+	"strobe/client/shm"
 )
 
 // Segments grow fourfold from this many slots, up to the largest that strobed takes.
@@ -78,7 +77,7 @@ func New(options Options) *Client {
 }
 
 func launcherRank() string {
-	for name := range strings.FieldsSeq("STROBE_RANK OMPI_COMM_WORLD_RANK PMIX_RANK PMI_RANK MV2_COMM_WORLD_RANK PALS_RANKID FLUX_TASK_RANK SLURM_PROCID") {
+	for _, name := range strings.Fields("STROBE_RANK OMPI_COMM_WORLD_RANK PMIX_RANK PMI_RANK MV2_COMM_WORLD_RANK PALS_RANKID FLUX_TASK_RANK SLURM_PROCID") {
 		if rank, err := strconv.ParseUint(os.Getenv(name), 10, 29); err == nil {
 			return strconv.FormatUint(rank, 10)
 		}
@@ -161,9 +160,10 @@ func (c *Client) makeRoom(instance string) error {
 
 func (c *Client) instance(name string, tags Tags) string {
 	var pairs []string
-	for _, key := range slices.Sorted(maps.Keys(tags)) {
-		pairs = append(pairs, key+"="+strings.Map(withoutSyntax, tags[key]))
+	for key, value := range tags {
+		pairs = append(pairs, key+"="+strings.Map(withoutSyntax, value))
 	}
+	slices.Sort(pairs)
 	if _, own := tags["rank"]; !own && c.rank != "" {
 		pairs = append(pairs, "rank="+c.rank)
 	}

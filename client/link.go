@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"strobe/internal/shm"
+	"strobe/client/shm"
 )
 
 const (

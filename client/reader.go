@@ -9,11 +9,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"strobe/internal/shm"
+	"strobe/client/shm"
 )
 
 // Status says how far a reading can be trusted. With any of them, the values
@@ -93,7 +92,7 @@ func (r *Reader) Reopen() error {
 	}
 	row, words, err := r.locate(memory)
 	if err != nil {
-		return errors.Join(fmt.Errorf("%s: %w", r.path, err), unix.Munmap(memory))
+		return errors.Join(fmt.Errorf("%s: %w", r.path, err), syscall.Munmap(memory))
 	}
 	err = r.Close()
 	r.memory, r.header, r.row, r.words = memory, shm.HeaderOfBoard(memory), row, words
@@ -107,7 +106,7 @@ func (r *Reader) Close() error {
 	if memory == nil {
 		return nil
 	}
-	return unix.Munmap(memory)
+	return syscall.Munmap(memory)
 }
 
 func mapBoard(path string) ([]byte, error) {
@@ -123,7 +122,7 @@ func mapBoard(path string) ([]byte, error) {
 	if !info.Mode().IsRegular() || info.Size() < int64(shm.BoardHeaderBytes) {
 		return nil, fmt.Errorf("%s is not a blackboard", path)
 	}
-	return unix.Mmap(int(file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_SHARED|unix.MAP_POPULATE)
+	return syscall.Mmap(int(file.Fd()), 0, int(info.Size()), syscall.PROT_READ, syscall.MAP_SHARED|syscall.MAP_POPULATE)
 }
 
 func (r *Reader) locate(memory []byte) (row shm.Row, words []int, err error) {
@@ -155,7 +154,7 @@ func (r *Reader) locate(memory []byte) (row shm.Row, words []int, err error) {
 func (r *Reader) search(directory string) (names []string, offset int, err error) {
 	var set string
 	err = fmt.Errorf("there is no set %q; see [blackboard] sets, and whether this host has its source", r.set)
-	for line := range strings.SplitSeq(directory, "\n") {
+	for _, line := range strings.Split(directory, "\n") {
 		switch fields := strings.Split(line, "\t"); {
 		case len(fields) < 2:
 		case fields[0] == "set":

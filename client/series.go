@@ -3,7 +3,7 @@ package client
 import (
 	"time"
 
-	"strobe/internal/shm"
+	"strobe/client/shm"
 )
 
 // Counter is a running total, from Client.Counter.

@@ -8,11 +8,11 @@ import (
 	"sync"
 	"time"
 
+	"strobe/client/shm"
 	"strobe/daemon/internal/apps"
 	"strobe/daemon/internal/blackboard"
 	"strobe/daemon/internal/jobs"
 	"strobe/internal/prom"
-	"strobe/internal/shm"
 	"strobe/internal/suggest"
 	"strobe/internal/tomlconf"
 	"strobe/metric"

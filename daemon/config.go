@@ -4,7 +4,7 @@ import (
 	"os"
 	"reflect"
 
-	"strobe/daemon/control"
+	"strobe/client/shm"
 	"strobe/daemon/internal/neighbour"
 	"strobe/internal/hostname"
 	"strobe/internal/prom"
@@ -52,7 +52,7 @@ func DefaultConfig() Config { return defaultConfig(hostname.Short()) }
 
 func defaultConfig(host string) Config {
 	return Config{
-		Node:       Node{Name: host, StateDir: "/var/lib/strobed", Socket: control.DefaultSocket, Root: "/"},
+		Node:       Node{Name: host, StateDir: "/var/lib/strobed", Socket: shm.DefaultSocket, Root: "/"},
 		Config:     samplers.DefaultConfig(),
 		Jobs:       defaultJobs(),
 		Apps:       defaultApps(),

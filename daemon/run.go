@@ -14,7 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"strobe/daemon/control"
+	"strobe/client/shm"
 	"strobe/daemon/internal/neighbour"
 	"strobe/internal/hostname"
 	"strobe/internal/systemd"
@@ -96,7 +96,7 @@ func (p *program) runNode(ctx context.Context) error {
 	config, log := p.config, p.Log
 	// The socket comes first: it is how a second daemon finds out about the first.
 	socket, err := listen(config.Node.Socket)
-	if errors.Is(err, fs.ErrPermission) && config.Node.Socket == control.DefaultSocket {
+	if errors.Is(err, fs.ErrPermission) && config.Node.Socket == shm.DefaultSocket {
 		log.Warn("`strobe job` cannot reach this daemon; set [node] socket to a path that this user may create", "error", err)
 	} else if err != nil {
 		return err

@@ -12,10 +12,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"strobe/client/shm"
 	"strobe/daemon/control"
 	"strobe/daemon/internal/apps"
 	"strobe/internal/disk"
-	"strobe/internal/shm"
 )
 
 const (

@@ -12,9 +12,6 @@ import (
 	"time"
 )
 
-// DefaultSocket is where strobed listens by default.
-const DefaultSocket = "/run/strobe/strobed.sock"
-
 // The operations.
 const (
 	StartJob = "job_start"

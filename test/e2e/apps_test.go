@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"strobe/client"
-	"strobe/internal/shm/shmtest"
 	"strobe/internal/testenv"
+	"strobe/test/clientlib"
 )
 
 func appSource(name string) string { return filepath.Join("testdata", "apps", name) }
@@ -74,11 +74,11 @@ func checkPublished(t *testing.T, last map[string]row) {
 
 func TestClientC(t *testing.T) {
 	t.Parallel()
-	library := shmtest.Build(t, shmtest.Sanitized, "libstrobe.a")
+	library := clientlib.Build(t, clientlib.Sanitized, "libstrobe.a")
 	for name, cmd := range map[string]*exec.Cmd{
 		"C":       exec.Command(library.Compile(t, "cc", "-std=c11", "-Wpedantic", "-D_POSIX_C_SOURCE=200809L", appSource("publisher.c")), "fork"),
 		"C++":     exec.Command(library.Compile(t, "c++", "-Wpedantic", "-xc++", appSource("publisher.c"), "-xnone"), "fork"),
-		"threads": exec.Command("setarch", "-R", shmtest.Build(t, shmtest.Threads, "libstrobe.a").Compile(t, "cc", appSource("publisher.c"))),
+		"threads": exec.Command("setarch", "-R", clientlib.Build(t, clientlib.Threads, "libstrobe.a").Compile(t, "cc", appSource("publisher.c"))),
 	} {
 		t.Run(name, func(t *testing.T) {
 			p, last := runPublisher(t, cmd)
@@ -93,9 +93,9 @@ func TestClientC(t *testing.T) {
 func TestClientFortranThroughPkgConfig(t *testing.T) {
 	t.Parallel()
 	prefix := tempDir(t)
-	shmtest.Run(t, "make", "-C", shmtest.Source(t, "client/c"), "install", "PREFIX="+prefix, "BUILD="+prefix+"/build", "CFLAGS=-O0 -Werror")
-	flags := strings.Fields(shmtest.Run(t, "pkg-config", "--cflags", "--libs", prefix+"/lib/pkgconfig/strobe.pc"))
-	shmtest.Run(t, "gfortran", append([]string{
+	clientlib.Run(t, "make", "-C", clientlib.Source(t, "client/c"), "install", "PREFIX="+prefix, "BUILD="+prefix+"/build", "CFLAGS=-O0 -Werror")
+	flags := strings.Fields(clientlib.Run(t, "pkg-config", "--cflags", "--libs", prefix+"/lib/pkgconfig/strobe.pc"))
+	clientlib.Run(t, "gfortran", append([]string{
 		"-std=f2008", "-Wall", "-Wextra", "-Werror", "-fcheck=all", "-J", prefix, "-o", prefix + "/program", "-Wl,-rpath," + prefix + "/lib",
 		prefix + "/include/strobe.f90", appSource("publisher.f90"),
 	}, flags...)...)
@@ -113,8 +113,8 @@ func TestClientPythonInstalledWithPip(t *testing.T) {
 		testenv.Missing(t, "pip, setuptools and wheel for "+python)
 	}
 	source, site := tempDir(t), tempDir(t)
-	check(t, os.CopyFS(source, os.DirFS(filepath.Dir(shmtest.Source(t, "client/python/strobe")))))
-	shmtest.Run(t, python, "-m", "pip", "install", "--no-index", "--no-build-isolation", "--no-cache-dir", "--disable-pip-version-check", "--target", site, source)
+	check(t, os.CopyFS(source, os.DirFS(filepath.Dir(clientlib.Source(t, "client/python/strobe")))))
+	clientlib.Run(t, python, "-m", "pip", "install", "--no-index", "--no-build-isolation", "--no-cache-dir", "--disable-pip-version-check", "--target", site, source)
 	equal(t, "py.typed", read(t, filepath.Join(site, "strobe", "py.typed")), "")
 
 	cmd := exec.Command(python, "-S", appSource("publisher.py"))
@@ -126,14 +126,8 @@ func TestClientPythonInstalledWithPip(t *testing.T) {
 
 func TestClientPythonLeavesReusedDescriptorsAlone(t *testing.T) {
 	t.Parallel()
-	_, last := runPublisher(t, shmtest.Python(t, appSource("closer.py")))
+	_, last := runPublisher(t, clientlib.Python(t, appSource("closer.py")))
 	hasAppValues(t, last, "before{rank=3} count 1", "after{rank=3} count 1")
-}
-
-func TestClientGoNeedsNothingOfTheDaemon(t *testing.T) {
-	t.Parallel()
-	packages := shmtest.Run(t, "go", "list", "-deps", "-f", `{{if or (not .Standard) (eq .ImportPath "net")}}{{.ImportPath}}{{end}}`, "strobe/client")
-	equal(t, "packages", strings.Fields(packages), []string{"golang.org/x/sys/unix", "strobe/internal/shm", "strobe/client"})
 }
 
 func TestClientGo(t *testing.T) {
@@ -192,8 +186,8 @@ func TestClientsOutliveTheDaemon(t *testing.T) {
 	var programs []*process
 	var inputs []io.Writer
 	for _, cmd := range []*exec.Cmd{
-		exec.Command(shmtest.Build(t, shmtest.Sanitized, "libstrobe.a").Compile(t, "cc", appSource("lines.c"))),
-		shmtest.Python(t, appSource("lines.py")),
+		exec.Command(clientlib.Build(t, clientlib.Sanitized, "libstrobe.a").Compile(t, "cc", appSource("lines.c"))),
+		clientlib.Python(t, appSource("lines.py")),
 	} {
 		p, input := startWithInput(t, publishing(cmd, c.socket("n1")))
 		p.stdout.Await(t, "ready")

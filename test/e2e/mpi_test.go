@@ -8,8 +8,8 @@ import (
 	"slices"
 	"testing"
 
-	"strobe/internal/shm/shmtest"
 	"strobe/internal/testenv"
+	"strobe/test/clientlib"
 )
 
 func mpirun(t *testing.T, preload string, ranks int, args ...string) *exec.Cmd {
@@ -24,14 +24,14 @@ func mpirun(t *testing.T, preload string, ranks int, args ...string) *exec.Cmd {
 
 func compileMPI(t *testing.T, compiler string, args ...string) string {
 	program := filepath.Join(tempDir(t), "program")
-	shmtest.Run(t, compiler, append(args, "-o", program)...)
+	clientlib.Run(t, compiler, append(args, "-o", program)...)
 	return program
 }
 
 // These run one after another, and before the parallel tests, since ranks spin while they wait.
 func TestMPI(t *testing.T) {
 	const undefinedBehaviour = "-O1 -fsanitize=undefined -fno-sanitize-recover=all"
-	preload := filepath.Join(shmtest.Build(t, undefinedBehaviour, "libstrobe-mpi.so").Dir, "libstrobe-mpi.so")
+	preload := filepath.Join(clientlib.Build(t, undefinedBehaviour, "libstrobe-mpi.so").Dir, "libstrobe-mpi.so")
 
 	t.Run("the slow rank is named", func(t *testing.T) {
 		program := compileMPI(t, "mpicxx", "-DOMPI_SKIP_MPICXX", "-xc++", appSource("unbalanced.c"), "-xnone")

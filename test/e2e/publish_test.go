@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"strobe/client"
-	"strobe/internal/shm/shmtest"
 	"strobe/internal/testenv"
+	"strobe/test/clientlib"
 )
 
 func TestPublishFromScripts(t *testing.T) {
@@ -113,7 +113,7 @@ func TestUsersReachTheDaemonWhateverItsUmask(t *testing.T) {
 
 func TestExampleAdaptsItsThreads(t *testing.T) {
 	t.Parallel()
-	example := shmtest.Build(t, shmtest.Plain, "libstrobe.a").Compile(t, "cc", "-fopenmp", shmtest.Source(t, "examples/adapt")+"/adapt.c")
+	example := clientlib.Build(t, clientlib.Plain, "libstrobe.a").Compile(t, "cc", "-fopenmp", clientlib.Source(t, "examples/adapt")+"/adapt.c")
 	c := newCluster(t)
 	c.tree = fakeTree(t)
 	// The file keeps its length, as the daemon may read it at any moment.

@@ -94,6 +94,45 @@ func TestMakeInstall(t *testing.T) {
 		testenv.Program(t, "cc")
 		run(t, root, nil, "make", "-C", "share/strobe/client/c")
 	})
+	t.Run("Go client", func(t *testing.T) { checkGoApplication(t, "go", root+"/share/strobe", root+"/bin/strobe") })
+	t.Run("Go client on the oldest Go", func(t *testing.T) {
+		oldest := os.Getenv("STROBE_OLDEST_GO")
+		if oldest == "" {
+			testenv.Missing(t, "STROBE_OLDEST_GO set to the go program of Go 1.22")
+		}
+		expect(t, run(t, root, outsideModule, oldest, "version"), " go1.22")
+		source, _ := filepath.Abs(checkout)
+		checkGoApplication(t, oldest, source, root+"/bin/strobe")
+	})
+}
+
+// outsideModule keeps go from fetching a module or a newer toolchain.
+var outsideModule = []string{"GOTOOLCHAIN=local", "GOPROXY=off", "GOROOT=", "CGO_ENABLED=0"}
+
+// checkGoApplication builds a program by the steps in the manual, and runs it under strobe.
+func checkGoApplication(t *testing.T, goProgram, source, strobe string) {
+	manual := run(t, checkout, nil, "cat", "docs/applications.md")
+	steps := regexp.MustCompile("`go (mod [^`]*)`").FindAllStringSubmatch(manual, -1)
+	if len(steps) != 2 {
+		t.Fatalf("the manual has the steps %q, want an edit and a tidy", steps)
+	}
+	dir := t.TempDir()
+	run(t, "testdata", nil, "cp", "application.go.txt", dir+"/main.go")
+	run(t, dir, outsideModule, goProgram, "mod", "init", "solver")
+	for _, step := range steps {
+		words := strings.Fields(step[1])
+		for i := range words {
+			words[i] = strings.ReplaceAll(words[i], "CHECKOUT", source)
+		}
+		run(t, dir, outsideModule, append([]string{goProgram}, words...)...)
+	}
+	run(t, dir, outsideModule, goProgram, "build")
+	if modules := run(t, dir, outsideModule, goProgram, "list", "-m", "-f", "{{.Path}}", "all"); modules != "solver\nstrobe/client\n" {
+		t.Errorf("the application has the modules:\n%s", modules)
+	}
+	run(t, dir, nil, strobe, "run", "--data", "store", "--", "./solver")
+	expect(t, run(t, dir, nil, strobe, "query", "--data", "store", "--set", "app", "--format", "json"),
+		`"instance":"residual{solver=cg}"`, `"value":0.25`, `"count":42`, `"duration_ns":250000000`, `"instance":"phase{name=solve}"`)
 }
 
 func TestGoInstallFromAClone(t *testing.T) {

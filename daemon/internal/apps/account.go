@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"strobe/internal/shm"
+	"strobe/client/shm"
 	"strobe/metric"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"strobe/internal/shm"
+	"strobe/client/shm"
 	"strobe/metric"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
 
-	"strobe/internal/shm"
+	"strobe/client/shm"
 	"strobe/metric"
 	"strobe/metric/appset"
 	"strobe/samplers"

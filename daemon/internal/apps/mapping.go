@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"strobe/internal/shm"
+	"strobe/client/shm"
 )
 
 // requiredSeals includes the seal against punching holes if the kernel has it.

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"strobe/internal/shm"
+	"strobe/client/shm"
 	"strobe/metric/appset"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"strobe/client/shm"
 	"strobe/internal/rowcodec"
-	"strobe/internal/shm"
 	"strobe/internal/testenv"
 	"strobe/metric/appset"
 )

@@ -1,7 +1,7 @@
 package apps
 
 import (
-	"strobe/internal/shm"
+	"strobe/client/shm"
 	"strobe/metric"
 	"strobe/metric/appset"
 	"strobe/samplers"

@@ -6,7 +6,7 @@ import (
 	"math"
 	"strings"
 
-	"strobe/internal/shm"
+	"strobe/client/shm"
 	"strobe/metric"
 )
 

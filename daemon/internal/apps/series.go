@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"strobe/internal/shm"
+	"strobe/client/shm"
 	"strobe/metric"
 	"strobe/metric/appset"
 )

@@ -3,7 +3,7 @@ package apps
 import (
 	"testing"
 
-	"strobe/internal/shm"
+	"strobe/client/shm"
 	"strobe/metric"
 	"strobe/metric/appset"
 )
@@ -112,7 +112,7 @@ func TestTotalsGoOnUnderANewDaemon(t *testing.T) {
 		segment.Slots[0].Add(100)
 	}
 	n := newNode(t, 100)
-	n.started = shm.Now()
+	n.started = new(shm.NewClock()).Now()
 	n.connect(1, 7).attach(first)
 	n.tick("steps job=7 count=100")
 	n.connect(1, 7).attach(late)

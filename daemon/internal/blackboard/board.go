@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"strobe/internal/shm"
+	"strobe/client/shm"
 	"strobe/internal/wake"
 	"strobe/metric"
 )

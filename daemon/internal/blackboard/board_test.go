@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"strobe/client"
-	"strobe/internal/shm/shmtest"
 	"strobe/internal/testenv"
 	"strobe/metric"
+	"strobe/test/clientlib"
 )
 
 func open(t *testing.T, path string, sets ...string) *Board {
@@ -147,7 +147,7 @@ func TestOtherFilesAreLeftAlone(t *testing.T) {
 // The writer runs flat out, and replaces the file now and then.
 func TestNoReaderSeesATornRow(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "board")
-	c := exec.Command(shmtest.Build(t, shmtest.Sanitized, "libstrobe.a").Compile(t, "cc", "testdata/torn.c"), path)
+	c := exec.Command(clientlib.Build(t, clientlib.Sanitized, "libstrobe.a").Compile(t, "cc", "testdata/torn.c"), path)
 	b := open(t, path, "wide")
 	defer b.Close()
 	schema, names := &metric.Schema{Set: "wide"}, []string{}
@@ -192,7 +192,7 @@ func TestNoReaderSeesATornRow(t *testing.T) {
 			ticks++
 		}
 	}
-	for _, cmd := range []*exec.Cmd{c, shmtest.Python(t, "testdata/torn.py", path)} {
+	for _, cmd := range []*exec.Cmd{c, clientlib.Python(t, "testdata/torn.py", path)} {
 		if output, err := cmd.CombinedOutput(); err != nil {
 			t.Errorf("%q: %v\n%s", cmd.Args, err, output)
 		}

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"strobe/client/shm"
 	"strobe/internal/disk"
-	"strobe/internal/shm"
 )
 
 const cacheLine = 64

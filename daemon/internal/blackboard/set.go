@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"strobe/internal/shm"
+	"strobe/client/shm"
 	"strobe/metric"
 )
 

@@ -46,7 +46,7 @@ const (
 	WordChecksum = iota
 	// WordTime is when the source was read, in microseconds since the Unix epoch.
 	WordTime
-	// WordExpires is when the row goes stale, on the clock of Now.
+	// WordExpires is when the row goes stale, on the monotonic Clock.
 	WordExpires
 	WordValues
 )

@@ -3,12 +3,14 @@ package shm
 import (
 	"cmp"
 	"os"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 )
 
-// SocketVariable is the environment variable that overrides the socket's path.
-const SocketVariable = "STROBE_SOCKET"
+// Where strobed listens by default, and the environment variable that overrides that for clients.
+const (
+	DefaultSocket  = "/run/strobe/strobed.sock"
+	SocketVariable = "STROBE_SOCKET"
+)
 
 // The messages. Publish carries a segment's descriptor, and is answered with
 // the line Done. A line that starts with Complaint may come at any time.
@@ -19,17 +21,17 @@ const (
 )
 
 // SocketPath returns where clients look for strobed.
-func SocketPath() string { return cmp.Or(os.Getenv(SocketVariable), "/run/strobe/strobed.sock") }
+func SocketPath() string { return cmp.Or(os.Getenv(SocketVariable), DefaultSocket) }
 
 // Dial connects without waiting. It does not use package net, which would
 // link cgo into applications.
 func Dial(path string) (*os.File, error) {
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	fd, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC|syscall.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("socket", err)
 	}
-	if err := unix.Connect(fd, &unix.SockaddrUnix{Name: path}); err != nil {
-		unix.Close(fd)
+	if err := syscall.Connect(fd, &syscall.SockaddrUnix{Name: path}); err != nil {
+		syscall.Close(fd)
 		return nil, &os.PathError{Op: "connect", Path: path, Err: err}
 	}
 	return os.NewFile(uintptr(fd), path), nil
@@ -43,7 +45,7 @@ func Offer(conn, segment *os.File) error {
 	}
 	var sendErr error
 	err = raw.Control(func(fd uintptr) {
-		sendErr = unix.Sendmsg(int(fd), []byte(Publish), unix.UnixRights(int(segment.Fd())), nil, unix.MSG_NOSIGNAL)
+		sendErr = syscall.Sendmsg(int(fd), []byte(Publish), syscall.UnixRights(int(segment.Fd())), nil, syscall.MSG_NOSIGNAL)
 	})
 	return cmp.Or(err, os.NewSyscallError("sendmsg", sendErr))
 }

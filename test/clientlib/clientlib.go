@@ -1,5 +1,5 @@
-// Package shmtest builds the C library, and programs that use it, for tests.
-package shmtest
+// Package clientlib builds the C library, and programs that use it, for tests.
+package clientlib
 
 import (
 	"os"

@@ -1,0 +1,3 @@
+module strobe/client
+
+go 1.22
