@@ -2,6 +2,7 @@ package aggregate
 
 import (
 	"cmp"
+	"log/slog"
 	"net"
 	"slices"
 
@@ -14,6 +15,7 @@ import (
 	"strobe/metric"
 	"strobe/metric/eventset"
 	"strobe/metric/selfset"
+	"strobe/outputs"
 	"strobe/score"
 	"strobe/store"
 	"strobe/transport"
@@ -51,6 +53,7 @@ type Upstream struct {
 // Store is a root's [store] section.
 type Store struct {
 	store.Config
+	outputs.Sections
 	// Standby waits for a store that another root is writing, and then takes it over.
 	Standby bool `toml:"standby"`
 }
@@ -59,6 +62,13 @@ type Store struct {
 func (s *Store) SetDefaults() {
 	s.Config = store.DefaultConfig("/var/lib/strobe")
 	s.Formats = []store.Format{store.Parquet}
+}
+
+// Validate reports an impossible value.
+func (s *Store) Validate() error { return cmp.Or(s.Config.Validate(), s.Sections.Validate()) }
+
+func (s *Store) open(log *slog.Logger) (*store.Writer, error) {
+	return store.Open(s.Config, log, s.Outputs()...)
 }
 
 // DefaultConfig returns the configuration of an empty file.

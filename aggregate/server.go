@@ -81,7 +81,7 @@ func (s *Server) Start(ctx context.Context, config Config) (err error) {
 	// A standby listens only once it has the store, as it may use the first root's address.
 	s.config = config.withStore()
 	if s.config.Store != nil && s.config.Store.Standby {
-		if s.writer, err = awaitStore(ctx, s.config.Store.Config, s.log); err != nil {
+		if s.writer, err = awaitStore(ctx, s.config.Store, s.log); err != nil {
 			return err
 		}
 	}
@@ -255,9 +255,9 @@ func (s *Server) Close() error {
 	return s.releaseStore()
 }
 
-func awaitStore(ctx context.Context, config store.Config, log *slog.Logger) (*store.Writer, error) {
+func awaitStore(ctx context.Context, config *Store, log *slog.Logger) (*store.Writer, error) {
 	for first := true; ; first = false {
-		writer, err := store.Open(config, log)
+		writer, err := config.open(log)
 		if !errors.Is(err, store.ErrInUse) {
 			return writer, err
 		}
@@ -273,16 +273,16 @@ func awaitStore(ctx context.Context, config store.Config, log *slog.Logger) (*st
 }
 
 func (s *Server) openStore() (*store.Writer, error) {
-	config := s.config.Store.Config
+	config := s.config.Store
 	if config.Dir != s.closing {
-		return store.Open(config, s.log)
+		return config.open(s.log)
 	}
 	s.closing = ""
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	writer, err := awaitStore(ctx, config, s.log)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return store.Open(config, s.log) // for its own account of why not
+		return config.open(s.log) // for its own account of why not
 	}
 	return writer, err
 }

@@ -19,6 +19,7 @@ import (
 	"strobe/internal/systemd"
 	"strobe/internal/tomlconf"
 	"strobe/metric/selfset"
+	"strobe/outputs/clickhouse"
 	"strobe/samplers"
 	"strobe/store"
 	"strobe/web"
@@ -131,7 +132,7 @@ func (p *aggregatorProgram) startHTTP(file *aggregatorFile) error {
 			return store.OpenReader(dir)
 		}
 		if s := file.Store; s != nil && s.ClickHouse != nil && s.ClickHouse.Read {
-			view = store.WatchClickHouse(*s.ClickHouse)
+			view = clickhouse.Watch(*s.ClickHouse)
 		}
 		options.Dir, options.Open = dir, serviceOf(view, file.Score)
 		options.Tree = func() (any, error) { return aggregate.ReadTree(dir) }

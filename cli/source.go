@@ -7,6 +7,7 @@ import (
 	"os"
 	"reflect"
 
+	"strobe/outputs/clickhouse"
 	"strobe/query"
 	"strobe/query/remote"
 	"strobe/score"
@@ -62,7 +63,7 @@ func watchClickHouse(path string, config score.Config) func(context.Context) (qu
 	if reflect.ValueOf(config).IsZero() {
 		config = file.Score
 	}
-	return serviceOf(store.WatchClickHouse(*file.Store.ClickHouse), config)
+	return serviceOf(clickhouse.Watch(*file.Store.ClickHouse), config)
 }
 
 func serviceOf(view func(context.Context) (store.View, error), config score.Config) func(context.Context) (query.Service, error) {

@@ -1,6 +1,9 @@
 package metric
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Series is a stretch of one instance's rows on one node, by column and in
 // time order. It is the form in which stores return data.
@@ -82,4 +85,33 @@ func pick[T any](all []T, rows []int) []T {
 		picked[i] = all[row]
 	}
 	return picked
+}
+
+// SliceInto makes part the rows of s from one index up to another, and returns it. It copies no values.
+func (s *Series) SliceInto(part *Series, from, to int) *Series {
+	before := *part
+	*part = *s
+	part.Times, part.Offsets, part.Jobs = s.Times[from:to], s.Offsets[from:to], s.Jobs[from:to]
+	memory := before.Vectors()
+	for i, vectors := range part.Vectors() {
+		*vectors = sliceAll(*memory[i], *vectors, from, to)
+	}
+	return part
+}
+
+func sliceAll(parts, vectors []Vector, from, to int) []Vector {
+	if len(vectors) == 0 {
+		return nil
+	}
+	parts = slices.Grow(parts[:0], len(vectors))[:len(vectors)]
+	for i := range vectors {
+		part, v := &parts[i], &vectors[i]
+		part.Bits, part.Known = v.Bits[from:to:to], v.Known[from:to:to]
+		if len(v.Texts) > 0 {
+			part.Texts = v.Texts[from:to:to]
+		} else if part.Texts != nil {
+			part.Texts = nil
+		}
+	}
+	return parts
 }

@@ -31,7 +31,7 @@ type archive struct {
 	watcher           *Watcher
 }
 
-func openArchive(watcher *Watcher, changedPartitions *changedPartitions) (output, error) {
+func openArchive(watcher *Watcher, changedPartitions *changedPartitions) (consumer, error) {
 	dir := watcher.dir
 	m, err := readManifest(dir)
 	if err != nil {
@@ -43,7 +43,7 @@ func openArchive(watcher *Watcher, changedPartitions *changedPartitions) (output
 
 func (a *archive) Through() uint64 { return a.manifest.Archived }
 
-func (*archive) Follow(uint64, int64) error { return nil }
+func (*archive) Follow(context.Context, uint64, int64) error { return nil }
 
 func (a *archive) Complete(ctx context.Context, number uint64) error {
 	segment, err := a.watcher.finished(number)

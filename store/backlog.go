@@ -42,7 +42,7 @@ func readHolds(dir disk.Dir) (holds map[string]hold, err error) {
 	return holds, err
 }
 
-func openBacklog(w *Writer, archived uint64, outputs []outsideOutput) (*backlog, error) {
+func openBacklog(w *Writer, archived uint64, outputs []Output) (*backlog, error) {
 	b := &backlog{w: w, opened: time.Now(), inUse: map[string]bool{}, dropped: map[string]*atomic.Uint64{}, skipped: map[string]uint64{}}
 	saved, err := readHolds(w.dir)
 	if err != nil {
@@ -51,12 +51,12 @@ func openBacklog(w *Writer, archived uint64, outputs []outsideOutput) (*backlog,
 	b.holds = map[string]hold{}
 	maps.Copy(b.holds, saved)
 	for _, o := range outputs {
-		h, known := saved[o.name]
+		h, known := saved[o.Name]
 		if !known {
 			h.Through = archived
 		}
-		b.holds[o.name], b.inUse[o.name] = hold{h.Through, o.maxBacklog}, true
-		b.dropped[o.name] = o.dropped
+		b.holds[o.Name], b.inUse[o.Name] = hold{h.Through, o.MaxBacklog}, true
+		b.dropped[o.Name] = o.Dropped
 	}
 	return b, b.saveIfChanged(saved)
 }

@@ -224,30 +224,42 @@ func TestFormatsBySet(t *testing.T) {
 	}
 }
 
-// stuck is an outside output that fails until it is mended.
+// stuck is a Sink that fails until it is mended. It counts the tables that it has sent.
 type stuck struct {
-	mended  *atomic.Bool
-	through *atomic.Uint64
-	count   *atomic.Uint64
+	mended   atomic.Bool
+	gathered uint64
+	count    atomic.Uint64
 }
 
-func (s stuck) Through() uint64          { return s.through.Load() }
-func (stuck) Follow(uint64, int64) error { return nil }
+func (s *stuck) output(maxBacklog int64) Output {
+	return Output{Name: "far", MaxBacklog: maxBacklog, Open: func(Origin) (Sink, error) {
+		s.gathered = 0
+		return s, nil
+	}}
+}
 
-func (s stuck) Complete(_ context.Context, number uint64) error {
+func (*stuck) Wants(string) bool  { return true }
+func (*stuck) AddJobs(JobRecords) {}
+
+func (s *stuck) AddTable(string, *metric.Table, uint64) bool {
+	s.gathered++
+	return false
+}
+
+func (s *stuck) Flush(context.Context, bool) error {
 	if !s.mended.Load() {
 		return errors.New("it is down")
 	}
-	s.through.Store(number)
-	s.count.Add(1)
+	s.count.Add(s.gathered)
+	s.gathered = 0
 	return nil
 }
 
 func TestOutputThatIsDownHoldsOnlyItsBacklog(t *testing.T) {
 	t.Parallel()
-	d, out := disktest.New(), stuck{new(atomic.Bool), new(atomic.Uint64), new(atomic.Uint64)}
-	outside := outsideOutput{name: "far", maxBacklog: 400, open: func(context.Context) (output, error) { return out, nil }}
-	w, err := openWith(d, hastyConfig(), quiet, outside)
+	d, out := disktest.New(), new(stuck)
+	outside := out.output(400)
+	w, err := OpenOn(d, hastyConfig(), quiet, outside)
 	check(t, err)
 	var told atomic.Int64
 	w.OnRows(func(_ string, _, to metric.Time) { told.Add(int64(to-midnight) / 1e6) })
@@ -264,7 +276,7 @@ func TestOutputThatIsDownHoldsOnlyItsBacklog(t *testing.T) {
 	}
 	check(t, closeWriter(mustOpen(t, d, slowConfig()))) // as an import does
 	out.mended.Store(true)
-	w, err = openWith(d, hastyConfig(), quiet, outside)
+	w, err = OpenOn(d, hastyConfig(), quiet, outside)
 	check(t, err)
 	eventually(t, "the journal is empty", func() bool { return len(d.Files("journal/")) == 0 })
 	check(t, closeWriter(w))

@@ -47,7 +47,6 @@ type Config struct {
 	// set, they are what the store last had.
 	Sets      map[string]SetConfig `toml:"sets"`
 	Retention Retention            `toml:"retention"`
-	Outputs
 }
 
 // SetConfig is a [store.sets.NAME] section.
@@ -110,5 +109,5 @@ func (c *Config) Validate() error {
 			return tomlconf.Invalid("sets", "%v", err)
 		}
 	}
-	return cmp.Or(c.Retention.Validate(), c.validateOutputs())
+	return c.Retention.Validate()
 }

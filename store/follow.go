@@ -11,39 +11,39 @@ import (
 	"strobe/store/internal/journal"
 )
 
-// output is something built from the journal, at its own pace. After an error
+// consumer is something built from the journal, at its own pace. After an error
 // it is dropped, closed if it is an io.Closer, and opened again from its checkpoint.
-type output interface {
-	// Through returns the last segment that the output has durably finished.
+type consumer interface {
+	// Through returns the last segment that it has durably finished.
 	Through() uint64
 	// Follow offers the durable start of a segment that is still growing.
-	Follow(segment uint64, size int64) error
+	Follow(ctx context.Context, segment uint64, size int64) error
 	// Complete takes in all of a segment that has ended, and saves a checkpoint.
 	Complete(ctx context.Context, segment uint64) error
 }
 
-type openOutput func() (output, error)
+type openConsumer func() (consumer, error)
 
 const archiveOutput = "archive"
 
-// outputs returns those of a store with the given manifest, by name.
-func (w *Writer) outputs(m *manifest) map[string]openOutput {
-	outputs := map[string]openOutput{archiveOutput: func() (output, error) { return openArchive(w.watcher, &w.changedPartitions) }}
+// consumers returns those that write the store's own files, by name.
+func (w *Writer) consumers(m *manifest) map[string]openConsumer {
+	consumers := map[string]openConsumer{archiveOutput: func() (consumer, error) { return openArchive(w.watcher, &w.changedPartitions) }}
 	if m.writes(CSV) {
 		wanted := func(set string) bool { return m.setWrites(set, CSV) }
-		outputs["csv"] = func() (output, error) { return csvlog.Open(w.dir, w.config.CSVRoll, wanted) }
+		consumers["csv"] = func() (consumer, error) { return csvlog.Open(w.dir, w.config.CSVRoll, wanted) }
 	}
-	return outputs
+	return consumers
 }
 
 // follower keeps one output up with the journal.
 type follower struct {
 	*Writer
-	open openOutput
+	open openConsumer
 	// finished is told of the last segment that the output no longer needs.
 	finished func(through uint64) error
 
-	out             output
+	out             consumer
 	completedBefore uint64
 }
 
@@ -69,7 +69,7 @@ func (f *follower) catchUp(ctx context.Context, end journalEnd) (err error) {
 		}
 		f.completedBefore = end.segment
 	}
-	return f.out.Follow(end.segment, end.size)
+	return f.out.Follow(ctx, end.segment, end.size)
 }
 
 func (f *follower) drop() {
@@ -80,7 +80,7 @@ func (f *follower) drop() {
 }
 
 // follow keeps one of the store's own outputs up with the journal until that ends.
-func (w *Writer) follow(ctx context.Context, name string, open openOutput) error {
+func (w *Writer) follow(ctx context.Context, name string, open openConsumer) error {
 	f := follower{Writer: w, open: open, finished: func(through uint64) error {
 		return w.removeSegments(w.progress.advance(name, through))
 	}}
@@ -98,7 +98,7 @@ func (w *Writer) follow(ctx context.Context, name string, open openOutput) error
 	}
 }
 
-func (w *Writer) completeSegments(ctx context.Context, out output, before uint64, finished func(through uint64) error) error {
+func (w *Writer) completeSegments(ctx context.Context, out consumer, before uint64, finished func(through uint64) error) error {
 	segments, err := journal.List(w.dir)
 	if err != nil {
 		return err

@@ -143,7 +143,7 @@ func TestRecordThatKillLeftUnsyncedIsSyncedBeforeItCounts(t *testing.T) {
 func TestSegmentMovedAwayDoesNotHideLaterRowsFromCSV(t *testing.T) {
 	d, p := crashedStore(t), producer("n1", "a", 0)
 	w := &Writer{dir: d, config: slowConfig()}
-	out, err := w.outputs(mustRead(t, d).manifest)["csv"]()
+	out, err := w.consumers(mustRead(t, d).manifest)["csv"]()
 	check(t, err)
 	check(t, out.Complete(t.Context(), 2))
 	check(t, d.Remove(journal.Name(2)))

@@ -3,62 +3,53 @@ package store
 import (
 	"cmp"
 	"context"
-	"slices"
+	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"strobe/internal/tomlconf"
 	"strobe/metric"
-	"strobe/store/internal/clickhouse"
-	"strobe/store/internal/feed"
-	"strobe/store/internal/remotewrite"
 )
 
-// Outputs configures what is fed from the journal besides the store's own files.
-type Outputs struct {
-	ClickHouse  *ClickHouse   `toml:"clickhouse"`
-	RemoteWrite []RemoteWrite `toml:"remote_write"`
+// shutdownGrace is how long an Output that is working gets to finish when
+// the store closes. One that is failing gets no time.
+const shutdownGrace = 2 * time.Second
+
+// Output is another system that is fed from the journal, such as a database. Nothing waits for it. If it
+// falls too far behind, its oldest segments are deleted, and it goes on with the next that exists.
+type Output struct {
+	// Name is what logs, Stats and the checkpoint's file call it.
+	Name string
+	// MaxBacklog is how many bytes of the journal are kept for it.
+	MaxBacklog int64
+	// Dropped, if set, counts the values that the other system would not take.
+	Dropped *atomic.Uint64
+	// Open is called until it succeeds. The Sink is then kept, also through its errors.
+	Open func(Origin) (Sink, error)
 }
 
-// ClickHouse is the [store.clickhouse] section.
-type ClickHouse = clickhouse.Config
-
-// RemoteWrite is a [[store.remote_write]] section.
-type RemoteWrite = remotewrite.Config
-
-// validateOutputs leaves each section to its own Validate.
-func (o *Outputs) validateOutputs() error {
-	for i, config := range o.RemoteWrite {
-		if slices.ContainsFunc(o.RemoteWrite[:i], func(other RemoteWrite) bool { return other.Name == config.Name }) {
-			return tomlconf.InvalidIn("remote_write", i, "name", "must be set, and differ from those of the other remote writes")
-		}
-	}
-	return nil
+// Origin is the store that feeds a Sink.
+type Origin struct {
+	ID  string
+	Log *slog.Logger
+	// Now returns the store's cluster, once it has one, and the spans that are open.
+	Now func() (cluster string, open []metric.Span)
 }
 
-// outsideOutputs returns those that are configured.
-func (w *Writer) outsideOutputs() (outputs []outsideOutput) {
-	if config := w.config.ClickHouse; config != nil {
-		outputs = append(outputs, w.fed("clickhouse", config.Backlog(), func() (feed.Sink, error) {
-			client, err := clickhouse.NewClient(*config)
-			return clickhouse.NewSink(client, clickhouse.Origin{ID: w.id, Now: w.running()}), err
-		}))
-	}
-	for _, config := range w.config.RemoteWrite {
-		name, dropped := "remote_write", new(atomic.Uint64)
-		if config.Name != "" {
-			name += "_" + config.Name
-		}
-		o := w.fed(name, config.Backlog(), func() (feed.Sink, error) {
-			return remotewrite.NewSink(config, w.log.With("output", name), dropped)
-		})
-		o.dropped = dropped
-		outputs = append(outputs, o)
-	}
-	return outputs
+// Sink gathers what the journal holds, and sends it in batches. After a crash,
+// it is given again the tables since its last Flush, and any segment's jobs.
+type Sink interface {
+	Wants(set string) bool
+	// AddTable copies a table, and reports whether enough has gathered to be sent.
+	// The place is unique within the store, and grows along the journal.
+	AddTable(node string, t *metric.Table, place uint64) (full bool)
+	AddJobs(JobRecords)
+	// Flush sends what has gathered, and keeps what it could not for the next call. It must
+	// end promptly with ctx. Live means that the sink has had all of the journal.
+	Flush(ctx context.Context, live bool) error
 }
 
-// running returns a function that gives the store's cluster, once it has one, and the spans that are open.
+// running returns an Origin's Now.
 func (w *Writer) running() func() (string, []metric.Span) {
 	var cluster string
 	if m, err := readManifest(w.dir); err == nil { // the archive reports its damage
@@ -76,34 +67,82 @@ func (w *Writer) running() func() (string, []metric.Span) {
 	}
 }
 
-// fed keeps its follower through errors, since that knows what its sink still holds.
-func (w *Writer) fed(name string, maxBacklog int64, newSink func() (feed.Sink, error)) outsideOutput {
-	var follower *feed.Follower
-	return outsideOutput{name: name, maxBacklog: maxBacklog, open: func(ctx context.Context) (output, error) {
-		if follower == nil {
-			sink, err := newSink()
-			if err != nil {
-				return nil, err
-			}
-			if follower, err = feed.Open(w.dir, name, sink); err != nil {
-				return nil, err
+// startOutputs feeds the outputs until the function that it returns is called.
+func (w *Writer) startOutputs(ctx context.Context, outputs []Output) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	finished := map[string]chan struct{}{}
+	for _, o := range outputs {
+		done := make(chan struct{})
+		finished[o.Name] = done
+		running.Go(func() {
+			defer close(done)
+			w.followOutput(ctx, o)
+		})
+	}
+	return func() {
+		patience, stop := context.WithTimeout(ctx, shutdownGrace)
+		defer stop()
+		for name, done := range finished {
+			if w.health.all()[name] == nil {
+				select {
+				case <-done:
+				case <-patience.Done():
+				}
 			}
 		}
-		return fedOutput{follower, ctx, w}, nil
-	}}
-}
-
-type fedOutput struct {
-	*feed.Follower
-	ctx    context.Context
-	writer *Writer
-}
-
-// Follow rests afterwards, since databases want few and large writes.
-func (o fedOutput) Follow(segment uint64, size int64) error {
-	err := o.Follower.Follow(o.ctx, segment, size)
-	if err == nil {
-		o.writer.sleep(800 * time.Millisecond)
+		cancel()
+		running.Wait()
 	}
-	return err
+}
+
+func (w *Writer) followOutput(ctx context.Context, o Output) {
+	const shortest, longest = 200 * time.Millisecond, 30 * time.Second
+	// The feed outlives errors, since it knows what its sink still holds.
+	var opened *feed
+	open := func() (_ consumer, err error) {
+		if opened == nil {
+			opened, err = w.openFeed(o)
+		}
+		return opened, err
+	}
+	f := follower{Writer: w, open: open, finished: func(through uint64) error {
+		if err := w.backlog.advance(o.Name, through); err != nil {
+			return err
+		}
+		return w.removeSegments(w.progress.slowest())
+	}}
+	defer f.drop()
+	for pause := shortest; ; {
+		end, wasFailing := w.progress.current(), w.health.all()[o.Name] != nil
+		err := f.catchUp(ctx, end)
+		if ctx.Err() != nil {
+			return
+		}
+		w.health.report(o.Name, err)
+		switch {
+		case err != nil && !wasFailing:
+			w.log.Error("cannot write to an output; its rows wait in the journal, and this is tried again", "output", o.Name, "error", err)
+		case err == nil && wasFailing:
+			w.log.Info("an output can be written again", "output", o.Name)
+		}
+		if end.final {
+			return
+		}
+		if err == nil {
+			pause = shortest
+			w.sleep(pause)
+			select {
+			case <-end.moved:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		select {
+		case <-time.After(w.scaled(pause)):
+			pause = min(2*pause, longest)
+		case <-ctx.Done():
+			return
+		}
+	}
 }

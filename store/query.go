@@ -58,7 +58,7 @@ func (r *Reader) Scan(ctx context.Context, q Query) iter.Seq2[*metric.Series, er
 			}
 			return
 		}
-		s := scan{Reader: r, ctx: ctx, query: q, selection: r.selection(q), yield: yield}
+		s := scan{Reader: r, ctx: ctx, query: q, selection: q.selection(r.Schema(q.Set)), yield: yield}
 		if err := s.run(); err != nil && !s.stopped {
 			yield(nil, err)
 		}
@@ -167,8 +167,8 @@ func (s *scan) deferErrors(source merge.Source) merge.Source {
 	}
 }
 
-func (r *Reader) selection(q Query) *merge.Selection {
-	schema := r.Schema(q.Set)
+// selection resolves the query against the schema of its set.
+func (q *Query) selection(schema *metric.Schema) *merge.Selection {
 	if len(q.Metrics) > 0 {
 		chosen := &metric.Schema{Set: q.Set, Reduces: schema.Reduces}
 		for _, name := range q.Metrics {

@@ -100,7 +100,7 @@ func (w *Writer) replay(archived uint64) (last uint64, err error) {
 // under, so that one which is being turned off is not left half written. It
 // returns the new manifest.
 func (w *Writer) finishOutputs(m *manifest, next uint64) (*manifest, error) {
-	for _, open := range w.outputs(m) {
+	for _, open := range w.consumers(m) {
 		out, err := open()
 		if err == nil {
 			err = w.completeSegments(context.Background(), out, next, func(uint64) error { return nil })

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"context"
 	"errors"
 	"io/fs"
 	"maps"
@@ -100,9 +99,9 @@ func TestFullStoreKeepsWhatQueriesAndOutputsNeed(t *testing.T) {
 	d, _, want := piecemeal(t, slowConfig(), 1, 32, 16)
 	early, config := mustRead(t, d), slowConfig()
 	config.Retention.MinFree = 1 << 30
-	out := stuck{new(atomic.Bool), new(atomic.Uint64), new(atomic.Uint64)}
-	outside := outsideOutput{name: "far", maxBacklog: 1 << 20, open: func(context.Context) (output, error) { return out, nil }}
-	w, err := openWith(pinned{d, 1<<30 - 1}, config, quiet, outside)
+	out := new(stuck)
+	outside := out.output(1 << 20)
+	w, err := OpenOn(pinned{d, 1<<30 - 1}, config, quiet, outside)
 	check(t, err)
 	put(t, w, producer("n2", "e", 0), tick(1, 1))
 	lookAgain(t, w)

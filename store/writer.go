@@ -76,7 +76,7 @@ type Writer struct {
 // Open takes the store in config.Dir, making it if there is none, and finishes
 // whatever a crash left undone. A store that another process holds, or that has
 // a newer format, is refused untouched.
-func Open(config Config, log *slog.Logger) (*Writer, error) {
+func Open(config Config, log *slog.Logger, outputs ...Output) (*Writer, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
@@ -87,7 +87,7 @@ func Open(config Config, log *slog.Logger) (*Writer, error) {
 		dir, lost = guarded, guarded.Lost()
 	}
 	entries, listErr := os.ReadDir(config.Dir)
-	w, err := OpenOn(dir, config, log)
+	w, err := OpenOn(dir, config, log, outputs...)
 	if err != nil {
 		return nil, err
 	}
@@ -100,11 +100,7 @@ func Open(config Config, log *slog.Logger) (*Writer, error) {
 }
 
 // OpenOn is Open for a directory that need not be the operating system's.
-func OpenOn(dir disk.Dir, config Config, log *slog.Logger) (*Writer, error) {
-	return openWith(dir, config, log)
-}
-
-func openWith(dir disk.Dir, config Config, log *slog.Logger, extra ...outsideOutput) (*Writer, error) {
+func OpenOn(dir disk.Dir, config Config, log *slog.Logger, outputs ...Output) (*Writer, error) {
 	if _, _, err := manifestOrNew(dir); err != nil {
 		return nil, err
 	}
@@ -125,46 +121,45 @@ func openWith(dir disk.Dir, config Config, log *slog.Logger, extra ...outsideOut
 		return nil, errors.Join(err, lock.Close())
 	}
 	w.id = m.ID
-	outside := append(w.outsideOutputs(), extra...)
-	if w.backlog, err = openBacklog(w, m.Archived, outside); err != nil {
+	if w.backlog, err = openBacklog(w, m.Archived, outputs); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
 	if w.compactor, err = newCompactor(w); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	w.start(m, next, outside)
+	w.start(m, next, outputs)
 	return w, nil
 }
 
 // start runs the committer, the compactor, and a follower for each thing built from the journal.
-func (w *Writer) start(m *manifest, next uint64, outside []outsideOutput) {
+func (w *Writer) start(m *manifest, next uint64, outputs []Output) {
 	ctx, abandon := context.WithCancel(context.Background())
 	w.abandon = abandon
-	outputs := w.outputs(m)
+	consumers := w.consumers(m)
 	through := map[string]uint64{}
-	for name := range outputs {
+	for name := range consumers {
 		through[name] = 0
 	}
 	through[archiveOutput] = m.Archived
 	w.progress = newProgress(next, through)
 
 	w.health.beat()
-	stopOutside := w.startOutside(ctx, outside)
+	stopOutputs := w.startOutputs(ctx, outputs)
 	results := make(chan error)
 	go func() { results <- w.commitAll(ctx, next) }()
 	go func() {
 		w.compactor.run(ctx)
 		results <- nil
 	}()
-	for name, open := range outputs {
+	for name, open := range consumers {
 		go func() { results <- w.follow(ctx, name, open) }()
 	}
 	go func() {
 		var err error
-		for range len(outputs) + 2 {
+		for range len(consumers) + 2 {
 			err = errors.Join(err, <-results)
 		}
-		stopOutside()
+		stopOutputs()
 		w.done <- errors.Join(err, w.lock.Close())
 	}()
 }

@@ -121,7 +121,7 @@ func Open(dir disk.Dir, roll time.Duration, wanted func(set string) bool) (*Log,
 func (l *Log) Through() uint64 { return l.saved.Through }
 
 // Follow writes the rows in the first size bytes of a segment, which must be durable.
-func (l *Log) Follow(number uint64, size int64) error {
+func (l *Log) Follow(_ context.Context, number uint64, size int64) error {
 	if l.segment == nil || l.number != number {
 		l.begin(number)
 	}
@@ -229,12 +229,12 @@ func (l *Log) restart(f *file) error {
 
 // Complete writes the rest of a segment that has ended, makes the files
 // durable, and saves a checkpoint.
-func (l *Log) Complete(_ context.Context, number uint64) error {
+func (l *Log) Complete(ctx context.Context, number uint64) error {
 	size, err := disk.Size(l.dir, journal.Name(number))
 	if err != nil {
 		return err
 	}
-	if err := l.Follow(number, size); err != nil {
+	if err := l.Follow(ctx, number, size); err != nil {
 		return err
 	}
 	for _, f := range l.touched {

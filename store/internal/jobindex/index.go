@@ -133,7 +133,7 @@ func (x *Index) gather(records map[int64]*record, names []string, done map[strin
 func (x *Index) Named(name string) []Run {
 	records := map[int64]*record{}
 	x.gather(records, []string{name}, map[string]bool{})
-	return slices.DeleteFunc(Merge(changesOf(records), x.cluster), func(run Run) bool { return !run.HasName(name) })
+	return slices.DeleteFunc(changesOf(records).Merge(x.cluster), func(run Run) bool { return !run.HasName(name) })
 }
 
 // Lost reports whether something that nodes or the scheduler said at the time of

@@ -44,7 +44,7 @@ func (f *Finder) Finish() []metric.Span {
 		f.closed[*span] = true
 	}
 	var spans []metric.Span
-	for _, job := range Merge(Changes{Spans: slices.Collect(maps.Keys(f.closed))}, "") {
+	for _, job := range (Changes{Spans: slices.Collect(maps.Keys(f.closed))}).Merge("") {
 		spans = append(spans, job.Spans...)
 	}
 	return spans

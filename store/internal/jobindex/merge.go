@@ -39,7 +39,7 @@ type jobKey struct{ cluster, id string }
 // Merge makes runs of records, sorted by start. The result depends neither on
 // their order nor on repeats, and they are not changed. Those that name no
 // cluster belong to the given one.
-func Merge(records Changes, cluster string) []Run {
+func (c Changes) Merge(cluster string) []Run {
 	jobs := map[jobKey]*Changes{}
 	of := func(key jobKey) *Changes {
 		if jobs[key] == nil {
@@ -49,7 +49,7 @@ func Merge(records Changes, cluster string) []Run {
 	}
 	// Where nodes name no cluster, their jobs belong to the one that the scheduler names.
 	named := map[string]string{}
-	for _, a := range records.Accounting {
+	for _, a := range c.Accounting {
 		if cluster == "" && a.Cluster != "" {
 			for _, name := range append([]string{a.Job}, a.Aliases...) {
 				named[name] = min(cmp.Or(named[name], a.Cluster), a.Cluster)
@@ -57,19 +57,19 @@ func Merge(records Changes, cluster string) []Run {
 		}
 	}
 	aliased := aliases{}
-	for _, a := range records.Accounting {
+	for _, a := range c.Accounting {
 		a.Cluster = cmp.Or(a.Cluster, cluster, named[a.Job])
 		job := of(jobKey{a.Cluster, a.Job})
 		job.Accounting = append(job.Accounting, a)
 		aliased.add(a)
 	}
-	for _, span := range records.Spans {
+	for _, span := range c.Spans {
 		span.Cluster = cmp.Or(span.Cluster, cluster, named[span.Job])
 		span.Job = aliased.resolve(jobKey{span.Cluster, span.Job}, span.From, span.To)
 		job := of(jobKey{span.Cluster, span.Job})
 		job.Spans = append(job.Spans, span)
 	}
-	for _, s := range records.Scored {
+	for _, s := range c.Scored {
 		s.Cluster = cmp.Or(s.Cluster, cluster, named[s.Job])
 		job := of(jobKey{s.Cluster, aliased.resolve(jobKey{s.Cluster, s.Job}, s.Start, s.End)})
 		job.Scored = append(job.Scored, s)

@@ -152,7 +152,7 @@ func mergeCases() map[string]mergeCase {
 
 func TestMerge(t *testing.T) {
 	for name, c := range mergeCases() {
-		if diff := cmp.Diff(c.want, lines(Merge(Changes{Spans: c.spans, Accounting: c.accounting}, ""))); diff != "" {
+		if diff := cmp.Diff(c.want, lines(Changes{Spans: c.spans, Accounting: c.accounting}.Merge(""))); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
 	}
@@ -199,8 +199,8 @@ func reordered[T any](t *rapid.T, list []T) []T {
 
 func TestMergeIgnoresOrderAndRepeats(t *testing.T) {
 	check := func(t *rapid.T, c Changes) {
-		want := jobsOf(Merge(c, ""))
-		got := jobsOf(Merge(Changes{Spans: reordered(t, c.Spans), Accounting: reordered(t, c.Accounting)}, ""))
+		want := jobsOf(c.Merge(""))
+		got := jobsOf(Changes{Spans: reordered(t, c.Spans), Accounting: reordered(t, c.Accounting)}.Merge(""))
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Fatal(diff)
 		}

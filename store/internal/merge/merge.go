@@ -46,7 +46,7 @@ func Merge(sources []Source) Source {
 			}
 			rows := first.Series
 			if first.Row > 0 || end < rows.Len() {
-				rows = Slice(&part, rows, first.Row, end)
+				rows = rows.SliceInto(&part, first.Row, end)
 			}
 			if !yield(rows, nil) {
 				return
@@ -64,35 +64,6 @@ func Merge(sources []Source) Source {
 			}
 		}
 	}
-}
-
-// Slice makes part the rows of s from one index up to another, and returns it.
-func Slice(part, s *metric.Series, from, to int) *metric.Series {
-	before := *part
-	*part = *s
-	part.Times, part.Offsets, part.Jobs = s.Times[from:to], s.Offsets[from:to], s.Jobs[from:to]
-	memory := before.Vectors()
-	for i, vectors := range part.Vectors() {
-		*vectors = sliceAll(*memory[i], *vectors, from, to)
-	}
-	return part
-}
-
-func sliceAll(parts, vectors []metric.Vector, from, to int) []metric.Vector {
-	if len(vectors) == 0 {
-		return nil
-	}
-	parts = slices.Grow(parts[:0], len(vectors))[:len(vectors)]
-	for i := range vectors {
-		part, v := &parts[i], &vectors[i]
-		part.Bits, part.Known = v.Bits[from:to:to], v.Known[from:to:to]
-		if len(v.Texts) > 0 {
-			part.Texts = v.Texts[from:to:to]
-		} else if part.Texts != nil {
-			part.Texts = nil
-		}
-	}
-	return parts
 }
 
 // Cursor points at one row of a Source.

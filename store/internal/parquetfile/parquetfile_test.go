@@ -136,7 +136,7 @@ func TestShortPeriodReadsLittleOfLongSeries(t *testing.T) {
 			s.Columns[0].SetUint(row, value(node, row))
 		}
 		for from := 0; from < rows; from += 1000 { // as a merge gives them
-			if err := out.Write(Info{Set: "x", Interval: time.Second}, merge.Slice(new(metric.Series), &s, from, min(rows, from+1000))); err != nil {
+			if err := out.Write(Info{Set: "x", Interval: time.Second}, s.SliceInto(new(metric.Series), from, min(rows, from+1000))); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -191,7 +191,7 @@ func (s *scan) readBlock(page, rows int, yield func(*metric.Series, error) bool)
 			last, _ = slices.BinarySearch(times, s.to+1)
 		}
 		s.block.Node, s.block.Instance = node, instance
-		if first < last && !yield(merge.Slice(&s.part, &s.block, start+first, start+last), nil) {
+		if first < last && !yield(s.block.SliceInto(&s.part, start+first, start+last), nil) {
 			return errStopped
 		}
 	}

@@ -70,7 +70,7 @@ func (l *Layout) Finish(partial merge.Source, window time.Duration, from metric.
 					whole.Lows, whole.Highs = append(whole.Lows, lows), append(whole.Highs, highs)
 				}
 			}
-			if first, _ := slices.BinarySearch(s.Times, from); first < s.Len() && !yield(merge.Slice(&part, &whole, first, s.Len()), nil) {
+			if first, _ := slices.BinarySearch(s.Times, from); first < s.Len() && !yield(whole.SliceInto(&part, first, s.Len()), nil) {
 				return
 			}
 		}

@@ -3,16 +3,16 @@ package clickhouse
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
 	"strobe/metric"
-	"strobe/store/internal/journal"
-	"strobe/store/internal/merge"
+	"strobe/store"
 )
 
 // where returns a condition that all selected rows meet, within the given ticks.
-func (k *Catalog) where(selection *merge.Selection, first, last metric.Time) string {
+func (k *Catalog) where(selection *store.Selection, first, last metric.Time) string {
 	from, to := selection.Bounds(k.longestInterval(selection.Schema.Set))
 	nodes := roughlyAmong("node", selection.Nodes)
 	if selection.FromNode != "" {
@@ -24,28 +24,29 @@ func (k *Catalog) where(selection *merge.Selection, first, last metric.Time) str
 	return fmt.Sprintf("time >= %d AND time <= %d AND %s AND %s", max(from, first), min(to, last), nodes, roughlyAmong("instance", selection.Instances))
 }
 
-// Days returns those that may hold selected rows, in order.
-func (k *Catalog) Days(ctx context.Context, selection *merge.Selection) (days []journal.Day, err error) {
+const day = 24 * time.Hour
+
+// Days implements store.RawRows.
+func (k *Catalog) Days(ctx context.Context, selection *store.Selection) (days []metric.Time, err error) {
 	from, to := selection.Bounds(k.longestInterval(selection.Schema.Set))
-	if first, last := journal.DayOf(max(from, 0)), journal.DayOf(min(to, metric.MaxTime)); last-first < 2 {
-		for day := first; day <= last; day++ {
-			days = append(days, day)
+	first, last := max(from, 0).Truncate(day), min(to, metric.MaxTime).Truncate(day)
+	if last <= first.Add(day) { // too few to be worth a question
+		for start := first; start <= last; start = start.Add(day) {
+			days = append(days, start)
 		}
 		return days, nil
 	}
 	listing := fmt.Sprintf("(SELECT DISTINCT toInt64(%s) AS _day FROM %s WHERE %s) ORDER BY _day",
 		rowDay, k.client.table(selection.Schema.Set), k.where(selection, 0, metric.MaxTime))
 	err = k.client.eachRow(ctx, anyServer, []field{{name: "_day", typ: metric.Int}}, listing, func(b block, row int) error {
-		days = append(days, journal.Day(b[0].Bits[row]))
+		days = append(days, metric.Time(int64(b[0].Bits[row])*day.Microseconds()))
 		return nil
 	})
 	return days, err
 }
 
-// Rows returns the selected rows of some days, each once, sorted by node, instance
-// and time. Of a reduced set it gives each root's highest revisions, merged.
-func (k *Catalog) Rows(ctx context.Context, selection *merge.Selection, first, last journal.Day) merge.Source {
-	from, to := first.Start(), (last+1).Start()-1
+// Rows implements store.RawRows. Of a reduced set it gives each root's highest revisions, merged.
+func (k *Catalog) Rows(ctx context.Context, selection *store.Selection, from, to metric.Time) iter.Seq2[*metric.Series, error] {
 	if selection.Schema.Reduces != (metric.Reduction{}) {
 		return k.reducedRows(ctx, selection, from, to)
 	}
@@ -71,7 +72,7 @@ type rowID struct {
 }
 
 // scan drops repeats itself, since FINAL would have the servers read much more.
-func (k *Catalog) scan(ctx context.Context, selection *merge.Selection, first, last metric.Time) func(func(part, error) bool) {
+func (k *Catalog) scan(ctx context.Context, selection *store.Selection, first, last metric.Time) func(func(part, error) bool) {
 	return func(yield func(part, error) bool) {
 		set, names := selection.Schema.Set, namesOf(keyFields[:])
 		sources := make([]int, len(selection.Schema.Metrics))
@@ -105,7 +106,7 @@ func (k *Catalog) scan(ctx context.Context, selection *merge.Selection, first, l
 
 // cutter cuts blocks into series.
 type cutter struct {
-	selection *merge.Selection
+	selection *store.Selection
 	// sources has the place in a block of each selected column, or -1.
 	sources []int
 	yield   func(part, error) bool
@@ -140,7 +141,7 @@ func (c *cutter) load(b block) error {
 func (c *cutter) cut(b block) (more bool) {
 	w, start := &c.whole, 0
 	give := func(end int) bool {
-		return start >= end || c.yield(part{merge.Slice(&c.piece, w, start, end), b[atStore].Texts[start:end]}, nil)
+		return start >= end || c.yield(part{w.SliceInto(&c.piece, start, end), b[atStore].Texts[start:end]}, nil)
 	}
 	var from, to metric.Time
 	var selected bool

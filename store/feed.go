@@ -1,39 +1,18 @@
-// Package feed gives the journal to another system, and remembers how far it has got.
-package feed
+package store
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"time"
 
 	"strobe/internal/disk"
 	"strobe/internal/rowcodec"
-	"strobe/metric"
 	"strobe/store/internal/journal"
 )
 
-// Sink gathers what the journal holds, and sends it in batches. After a crash,
-// it is given again the tables since its last Flush, and any segment's jobs.
-type Sink interface {
-	Wants(set string) bool
-	// AddTable copies a table, and reports whether enough has gathered to be sent.
-	// The place is unique within the store, and grows along the journal.
-	AddTable(node string, t *metric.Table, place uint64) (full bool)
-	AddJobs(news Jobs)
-	// Flush sends what has gathered, and keeps what it could not for the next call.
-	// Live means that the sink has had all of the journal.
-	Flush(ctx context.Context, live bool) error
-}
-
-// Jobs is what a stretch of the journal says of them.
-type Jobs struct {
-	Spans      []metric.Span
-	Accounting []metric.Accounting
-	Scored     []metric.Scored
-}
-
-type checkpoint struct {
+type feedCheckpoint struct {
 	// Through is the last segment that is finished, and Place the last table that was sent.
 	Through uint64 `json:"through"`
 	Place   uint64 `json:"place"`
@@ -42,29 +21,34 @@ type checkpoint struct {
 // placeBits leaves room for more tables than a segment has bytes.
 const placeBits = 32
 
-// Follower is an output of the store. It may be used again after an error.
-type Follower struct {
-	dir  disk.Dir
-	name string
+// feed gives the journal to an Output's Sink, and remembers how far it has got. It may be used again after an error.
+type feed struct {
+	writer *Writer
+	// file holds the checkpoint.
+	file string
 	sink Sink
 
 	// given counts what the sink holds as if it had been sent.
-	given, saved checkpoint
+	given, saved feedCheckpoint
 	failed       bool
-	reading      *reading
+	reading      *feedSegment
 }
 
-// reading is a segment, as far as it has been given to the sink.
-type reading struct {
+// feedSegment is a segment, as far as it has been given to the sink.
+type feedSegment struct {
 	journal.Segment
 	number, place uint64
 	decoders      map[*journal.Stream]*rowcodec.Decoder
 }
 
-// Open resumes from the checkpoint of the named output.
-func Open(dir disk.Dir, output string, sink Sink) (*Follower, error) {
-	f := &Follower{dir: dir, name: "state/outputs/" + output + ".json", sink: sink}
-	if err := disk.ReadJSON(dir, f.name, &f.saved); err != nil && !errors.Is(err, fs.ErrNotExist) {
+// openFeed resumes from the output's checkpoint.
+func (w *Writer) openFeed(o Output) (*feed, error) {
+	sink, err := o.Open(Origin{ID: w.id, Log: w.log.With("output", o.Name), Now: w.running()})
+	if err != nil {
+		return nil, err
+	}
+	f := &feed{writer: w, file: "state/outputs/" + o.Name + ".json", sink: sink}
+	if err := ignoreNotExist(disk.ReadJSON(w.dir, f.file, &f.saved)); err != nil {
 		return nil, fmt.Errorf("%w; remove the file to send again what the journal still has", err)
 	}
 	f.given = f.saved
@@ -72,22 +56,26 @@ func Open(dir disk.Dir, output string, sink Sink) (*Follower, error) {
 }
 
 // Through returns the last segment that has been sent whole.
-func (f *Follower) Through() uint64 { return f.saved.Through }
+func (f *feed) Through() uint64 { return f.saved.Through }
 
 // Follow sends the start of the segment that is growing.
-func (f *Follower) Follow(ctx context.Context, segment uint64, size int64) error {
+func (f *feed) Follow(ctx context.Context, segment uint64, size int64) error {
 	if f.given.Through >= segment || f.given.Place>>placeBits > segment { // an older journal has been restored
-		f.given = checkpoint{Through: segment - 1}
+		f.given = feedCheckpoint{Through: segment - 1}
 	}
 	if err := f.read(ctx, segment, size); err != nil {
 		return err
 	}
-	return f.flush(ctx, true)
+	if err := f.flush(ctx, true); err != nil {
+		return err
+	}
+	f.writer.sleep(800 * time.Millisecond) // databases want few and large writes
+	return nil
 }
 
 // Complete sends the rest of a segment that has ended.
-func (f *Follower) Complete(ctx context.Context, segment uint64) error {
-	size, err := disk.Size(f.dir, journal.Name(segment))
+func (f *feed) Complete(ctx context.Context, segment uint64) error {
+	size, err := disk.Size(f.writer.dir, journal.Name(segment))
 	if err == nil {
 		err = f.read(ctx, segment, size)
 	}
@@ -100,37 +88,37 @@ func (f *Follower) Complete(ctx context.Context, segment uint64) error {
 	return f.flush(ctx, false)
 }
 
-func (f *Follower) isGone(segment uint64) bool {
-	exists, err := disk.Exists(f.dir, journal.Name(segment))
+func (f *feed) isGone(segment uint64) bool {
+	exists, err := disk.Exists(f.writer.dir, journal.Name(segment))
 	return err == nil && !exists
 }
 
-func (f *Follower) flush(ctx context.Context, live bool) error {
+func (f *feed) flush(ctx context.Context, live bool) error {
 	err := f.sink.Flush(ctx, live)
 	f.failed = err != nil
 	if f.failed || f.given == f.saved {
 		return err
 	}
-	if err = disk.ReplaceJSON(f.dir, f.name, f.given); err == nil {
+	if err = disk.ReplaceJSON(f.writer.dir, f.file, f.given); err == nil {
 		f.saved = f.given
 	}
 	return err
 }
 
-func (f *Follower) read(ctx context.Context, segment uint64, size int64) error {
+func (f *feed) read(ctx context.Context, segment uint64, size int64) error {
 	if f.failed { // nothing more gathers while the other system is down
 		if err := f.flush(ctx, false); err != nil {
 			return err
 		}
 	}
 	if f.reading == nil || f.reading.number != segment {
-		f.reading = &reading{number: segment, place: segment << placeBits, decoders: map[*journal.Stream]*rowcodec.Decoder{}}
+		f.reading = &feedSegment{number: segment, place: segment << placeBits, decoders: map[*journal.Stream]*rowcodec.Decoder{}}
 	}
 	r := f.reading
 	if size <= r.Size {
 		return nil
 	}
-	data, err := readPart(f.dir, journal.Name(segment), r.Size, size)
+	data, err := readPart(f.writer.dir, journal.Name(segment), r.Size, size)
 	if err != nil {
 		return err
 	}
@@ -151,15 +139,15 @@ func (f *Follower) read(ctx context.Context, segment uint64, size int64) error {
 		if sendErr != nil {
 			return sendErr
 		}
-		return fmt.Errorf("%s: %w", f.dir.Path(journal.Name(segment)), err)
+		return fmt.Errorf("%s: %w", f.writer.dir.Path(journal.Name(segment)), err)
 	}
-	f.sink.AddJobs(Jobs{r.Spans, r.Accounting, r.Scored})
+	f.sink.AddJobs(JobRecords{Spans: r.Spans, Accounting: r.Accounting, Scored: r.Scored})
 	r.Spans, r.Accounting, r.Scored, r.MergeStates = nil, nil, nil, nil
 	return nil
 }
 
 // give decodes even a table that the sink has had, since the next builds on it.
-func (f *Follower) give(stream *journal.Stream, encoded []byte) (full bool, err error) {
+func (f *feed) give(stream *journal.Stream, encoded []byte) (full bool, err error) {
 	r := f.reading
 	r.place++
 	if !f.sink.Wants(stream.Schema.Set) {

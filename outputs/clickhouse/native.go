@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"strobe/metric"
-	"strobe/store/internal/outhttp"
+	"strobe/outputs/internal/outhttp"
 )
 
 var typeNames = [...]string{metric.Uint: "UInt64", metric.Int: "Int64", metric.Float: "Float64", metric.Text: "String"}

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"strobe/store/internal/outhttp"
+	"strobe/outputs/internal/outhttp"
 )
 
 const (

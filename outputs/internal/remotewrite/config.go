@@ -11,7 +11,7 @@ import (
 	"strobe/internal/secretfile"
 	"strobe/internal/tomlconf"
 	"strobe/metric"
-	"strobe/store/internal/outhttp"
+	"strobe/outputs/internal/outhttp"
 )
 
 // Config is a [[store.remote_write]] section.

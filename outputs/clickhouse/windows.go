@@ -3,18 +3,19 @@ package clickhouse
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
 	"strobe/metric"
-	"strobe/store/internal/merge"
+	"strobe/store"
 )
 
 // retiredAfter is how long a root that has stopped sending still counts as missing.
 const retiredAfter = 24 * time.Hour
 
 // reducedRows reads more columns than were selected, since merging needs them.
-func (k *Catalog) reducedRows(ctx context.Context, selection *merge.Selection, first, last metric.Time) merge.Source {
+func (k *Catalog) reducedRows(ctx context.Context, selection *store.Selection, first, last metric.Time) iter.Seq2[*metric.Series, error] {
 	return func(yield func(*metric.Series, error) bool) {
 		m := newMerger(selection.Schema, k.schemas[selection.Schema.Set], k.sets[selection.Schema.Set])
 		wide := *selection
@@ -45,7 +46,7 @@ func (k *Catalog) reducedRows(ctx context.Context, selection *merge.Selection, f
 
 // missingRoots returns a function that tells whether a window lacks the part of
 // a root that writes the set.
-func (k *Catalog) missingRoots(ctx context.Context, selection *merge.Selection, first, last metric.Time) (func(metric.Time) bool, error) {
+func (k *Catalog) missingRoots(ctx context.Context, selection *store.Selection, first, last metric.Time) (func(metric.Time) bool, error) {
 	set, by := selection.Schema.Set, selection.Schema.Reduces.By
 	if len(k.sets[set]) < 2 || by == "node" {
 		return func(metric.Time) bool { return false }, nil

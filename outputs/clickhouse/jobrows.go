@@ -9,8 +9,7 @@ import (
 	"time"
 
 	"strobe/metric"
-	"strobe/store/internal/feed"
-	"strobe/store/internal/jobindex"
+	"strobe/store"
 )
 
 // The columns of the table of jobs. A record has a row under each of its job's names.
@@ -58,7 +57,7 @@ type jobRow struct {
 	kind, identity, node, record, report string
 }
 
-func (r *jobRows) add(about jobindex.Changes, row jobRow) {
+func (r *jobRows) add(about store.JobRecords, row jobRow) {
 	names, first, last := about.Subject()
 	digest := sha256.Sum256([]byte(row.identity))
 	for _, name := range names {
@@ -71,27 +70,27 @@ func (r *jobRows) add(about jobindex.Changes, row jobRow) {
 	}
 }
 
-func (r *jobRows) addFinished(records feed.Jobs) {
+func (r *jobRows) addFinished(records store.JobRecords) {
 	for i, span := range records.Spans {
 		if !span.Open {
 			text := marshal(span)
-			r.add(jobindex.Changes{Spans: records.Spans[i : i+1]}, jobRow{kind: kindSpan, identity: text, node: span.Node, record: text})
+			r.add(store.JobRecords{Spans: records.Spans[i : i+1]}, jobRow{kind: kindSpan, identity: text, node: span.Node, record: text})
 		}
 	}
 	for i, a := range records.Accounting {
 		text := marshal(a)
-		r.add(jobindex.Changes{Accounting: records.Accounting[i : i+1]}, jobRow{kind: kindAccounting, identity: text, record: text})
+		r.add(store.JobRecords{Accounting: records.Accounting[i : i+1]}, jobRow{kind: kindAccounting, identity: text, record: text})
 	}
 	for i, s := range records.Scored {
 		report := string(s.Report)
 		s.Report = nil // lists do not read it
 		text := marshal(s)
-		r.add(jobindex.Changes{Scored: records.Scored[i : i+1]}, jobRow{kind: kindScored, identity: text, record: text, report: report})
+		r.add(store.JobRecords{Scored: records.Scored[i : i+1]}, jobRow{kind: kindScored, identity: text, record: text, report: report})
 	}
 }
 
 func (r *jobRows) addOpen(span metric.Span, record string) {
-	r.add(jobindex.Changes{Spans: []metric.Span{span}}, jobRow{kind: kindOpen, identity: fmt.Sprint(idOf(span)), node: span.Node, record: record})
+	r.add(store.JobRecords{Spans: []metric.Span{span}}, jobRow{kind: kindOpen, identity: fmt.Sprint(idOf(span)), node: span.Node, record: record})
 }
 
 type spanID struct {

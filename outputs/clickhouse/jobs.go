@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"strobe/metric"
-	"strobe/store/internal/jobindex"
+	"strobe/store"
 )
 
 // namesAtOnce keeps a statement within the server's limit, however long the names.
@@ -17,7 +17,7 @@ const namesAtOnce = 1000
 
 // gathered is records of jobs, with each store's scores still apart.
 type gathered struct {
-	jobindex.Changes
+	store.JobRecords
 	// scorers follows Scored.
 	scorers []string
 }
@@ -28,8 +28,8 @@ func (k *Catalog) readRecords(ctx context.Context, into *gathered, reports bool,
 		fields = append(fields, jobsLayout.fields[jobReport])
 	}
 	return k.client.eachRow(ctx, anyServer, fields, k.client.table(jobsLayout.name)+" FINAL WHERE record != '' AND "+where, func(b block, row int) (err error) {
-		store, text := b[1].Texts[row], []byte(b[2].Texts[row])
-		cluster := k.stores[store].Cluster
+		origin, text := b[1].Texts[row], []byte(b[2].Texts[row])
+		cluster := k.stores[origin].Cluster
 		switch b[0].Texts[row] {
 		case kindSpan, kindOpen:
 			var span metric.Span
@@ -47,7 +47,7 @@ func (k *Catalog) readRecords(ctx context.Context, into *gathered, reports bool,
 				s.Report = []byte(b[3].Texts[row])
 			}
 			s.Cluster = cmp.Or(s.Cluster, cluster)
-			into.Scored, into.scorers = append(into.Scored, s), append(into.scorers, store)
+			into.Scored, into.scorers = append(into.Scored, s), append(into.scorers, origin)
 		}
 		if err != nil {
 			return fmt.Errorf("ClickHouse: a record in %s is damaged: %w", jobsLayout.name, err)
@@ -57,7 +57,7 @@ func (k *Catalog) readRecords(ctx context.Context, into *gathered, reports bool,
 }
 
 // gather returns all that goes by some names or their aliases, but for the names that are done.
-func (k *Catalog) gather(ctx context.Context, names []string, done map[string]bool, reports bool) (jobindex.Changes, error) {
+func (k *Catalog) gather(ctx context.Context, names []string, done map[string]bool, reports bool) (store.JobRecords, error) {
 	var all gathered
 	for len(names) > 0 {
 		var next []string
@@ -71,7 +71,7 @@ func (k *Catalog) gather(ctx context.Context, names []string, done map[string]bo
 		}
 		known := len(all.Accounting)
 		if err := k.readRecords(ctx, &all, reports, "name IN ("+list(next, literal)+")"); err != nil {
-			return jobindex.Changes{}, err
+			return store.JobRecords{}, err
 		}
 		for _, a := range all.Accounting[known:] {
 			names = append(append(names, a.Job), a.Aliases...)
@@ -82,15 +82,15 @@ func (k *Catalog) gather(ctx context.Context, names []string, done map[string]bo
 
 // withWholeScores keeps the scores that a root made with all of a run's rows
 // before it: no other root has had rows of any of its nodes.
-func (k *Catalog) withWholeScores(ctx context.Context, all gathered) (jobindex.Changes, error) {
+func (k *Catalog) withWholeScores(ctx context.Context, all gathered) (store.JobRecords, error) {
 	scores := all.Scored
 	if len(scores) == 0 {
-		return all.Changes, nil
+		return all.JobRecords, nil
 	}
 	feeders, err := k.nodeFeeders(ctx)
 	all.Scored = nil
 	runs := map[string][]metric.Job{}
-	for _, run := range jobindex.Merge(all.Changes, k.Cluster()) {
+	for _, run := range all.JobRecords.Merge(k.Cluster()) {
 		for _, name := range append([]string{run.ID}, run.Aliases...) {
 			runs[name] = append(runs[name], run.Job)
 		}
@@ -99,32 +99,32 @@ func (k *Catalog) withWholeScores(ctx context.Context, all gathered) (jobindex.C
 		fedByOther := func(span metric.Span) bool {
 			return slices.ContainsFunc(feeders[span.Node], func(store string) bool { return store != all.scorers[i] })
 		}
-		_, from, to := (&jobindex.Changes{Scored: scores[i : i+1]}).Subject()
+		_, from, to := (&store.JobRecords{Scored: scores[i : i+1]}).Subject()
 		if !slices.ContainsFunc(runs[s.Job], func(run metric.Job) bool {
 			return run.Start <= to && run.End >= from && slices.ContainsFunc(run.Spans, fedByOther)
 		}) {
 			all.Scored = append(all.Scored, s)
 		}
 	}
-	return all.Changes, err
+	return all.JobRecords, err
 }
 
 // Named returns the records of the runs that have an ID or alias.
-func (k *Catalog) Named(ctx context.Context, name string, reports bool) (jobindex.Changes, error) {
+func (k *Catalog) Named(ctx context.Context, name string, reports bool) (store.JobRecords, error) {
 	return k.gather(ctx, []string{name}, map[string]bool{}, reports)
 }
 
 // JobsOnNodes returns records that include all that place a job on some nodes in a period.
-func (k *Catalog) JobsOnNodes(ctx context.Context, nodes []string, from, to metric.Time) (jobindex.Changes, error) {
+func (k *Catalog) JobsOnNodes(ctx context.Context, nodes []string, from, to metric.Time) (store.JobRecords, error) {
 	var all gathered
 	err := k.readRecords(ctx, &all, false, fmt.Sprintf("first_time <= %d AND last_time >= %d AND (kind = %s OR %s)",
 		to, from, literal(kindAccounting), roughlyAmong("node", slices.Sorted(slices.Values(nodes)))))
-	return all.Changes, err
+	return all.JobRecords, err
 }
 
 // Stretch is the records of some jobs, each whole.
 type Stretch struct {
-	jobindex.Changes
+	store.JobRecords
 	// Next is a time before which no run of a later stretch starts.
 	Next metric.Time
 }
@@ -146,7 +146,7 @@ func (k *Catalog) During(ctx context.Context, from, to metric.Time) iter.Seq2[St
 		for first := 0; err == nil && first < len(names); first += namesAtOnce {
 			end := min(first+namesAtOnce, len(names))
 			stretch := Stretch{Next: starts[end]}
-			stretch.Changes, err = k.gather(ctx, names[first:end:end], done, false)
+			stretch.JobRecords, err = k.gather(ctx, names[first:end:end], done, false)
 			if err == nil && !yield(stretch, nil) {
 				return
 			}

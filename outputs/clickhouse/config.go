@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"strobe/internal/tomlconf"
-	"strobe/store/internal/outhttp"
+	"strobe/outputs/internal/outhttp"
 )
 
 // Config is the [store.clickhouse] section.

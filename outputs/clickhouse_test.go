@@ -1,4 +1,4 @@
-package store
+package outputs
 
 import (
 	"context"
@@ -22,6 +22,8 @@ import (
 	"strobe/internal/disk"
 	"strobe/internal/testenv/servers"
 	"strobe/metric"
+	"strobe/outputs/clickhouse"
+	"strobe/store"
 )
 
 // hostile would end a literal, an identifier, a statement or a line, if it could.
@@ -29,16 +31,17 @@ const hostile = "x'`\"); DROP DATABASE strobe; --\\\t\n\x00é{a}%s"
 
 // outputRoot is a store with outside outputs.
 type outputRoot struct {
-	*Writer
-	t      *testing.T
-	config Config
-	log    *logBook
-	seq    map[string]uint64
+	*store.Writer
+	t       *testing.T
+	config  store.Config
+	outputs Sections
+	log     *logBook
+	seq     map[string]uint64
 }
 
-func newOutputRoot(t *testing.T, outputs Outputs) *outputRoot {
-	r := &outputRoot{t: t, config: DefaultConfig(t.TempDir()), log: &logBook{}, seq: map[string]uint64{}}
-	r.config.Outputs, r.config.FlushInterval = outputs, 100*time.Millisecond
+func newOutputRoot(t *testing.T, outputs Sections) *outputRoot {
+	r := &outputRoot{t: t, config: store.DefaultConfig(t.TempDir()), log: &logBook{}, seq: map[string]uint64{}}
+	r.outputs, r.config.FlushInterval = outputs, 100*time.Millisecond
 	r.open()
 	t.Cleanup(func() {
 		check(t, closeWriter(r.Writer))
@@ -51,7 +54,7 @@ func newOutputRoot(t *testing.T, outputs Outputs) *outputRoot {
 
 func (r *outputRoot) open() {
 	var err error
-	r.Writer, err = OpenOn(disk.OS(r.config.Dir), r.config, r.log.logger())
+	r.Writer, err = store.OpenOn(disk.OS(r.config.Dir), r.config, r.log.logger(), r.outputs.Outputs()...)
 	check(r.t, err)
 }
 
@@ -65,23 +68,30 @@ func (r *outputRoot) send(node string, b metric.Batch) {
 // await returns once the output has taken all that was sent.
 func (r *outputRoot) await(output string) {
 	r.t.Helper()
-	var first journalEnd
-	eventually(r.t, "the segment ends", func() bool {
-		first = r.progress.current()
-		return first.size == 0
-	})
+	// A segment is numbered by its name, and is removed only once every output has had it.
+	var last uint64
+	segments, _ := os.ReadDir(filepath.Join(r.config.Dir, "journal")) // there may be none yet
+	for _, segment := range segments {
+		_, err := fmt.Sscanf(segment.Name(), "%d.log", &last)
+		check(r.t, err)
+	}
 	eventually(r.t, output+" has caught up", func() bool {
-		through, _ := r.backlog.state()
-		return through[output]+1 >= first.segment
+		var holds map[string]struct{ Through uint64 }
+		check(r.t, disk.ReadJSON(disk.OS(r.config.Dir), "state/outputs.json", &holds))
+		return holds[output].Through >= last
 	})
 }
 
-func (r *outputRoot) reader() View { return mustRead(r.t, disk.OS(r.config.Dir)) }
+func (r *outputRoot) reader() store.View {
+	reader, err := store.OpenReader(r.config.Dir)
+	check(r.t, err)
+	return reader
+}
 
 type testCluster []*servers.Server
 
-func (c testCluster) config(t *testing.T, database string) *ClickHouse {
-	config := &ClickHouse{Database: database}
+func (c testCluster) config(t *testing.T, database string) *clickhouse.Config {
+	config := &clickhouse.Config{Database: database}
 	config.User, config.PasswordFile = servers.User, filepath.Join(t.TempDir(), "password")
 	check(t, os.WriteFile(config.PasswordFile, []byte(servers.Password+"\r\n"), 0o600))
 	for _, s := range c {
@@ -93,9 +103,9 @@ func (c testCluster) config(t *testing.T, database string) *ClickHouse {
 	return config
 }
 
-func viewOf(t *testing.T, config *ClickHouse) View {
+func viewOf(t *testing.T, config *clickhouse.Config) store.View {
 	t.Helper()
-	view, err := WatchClickHouse(*config)(t.Context())
+	view, err := clickhouse.Watch(*config)(t.Context())
 	check(t, err)
 	return view
 }
@@ -110,7 +120,7 @@ func wantSQL(t *testing.T, s *servers.Server, statement, want string) {
 var longFraction = regexp.MustCompile(`\d+\.\d{12,}`)
 
 // viewLines has all that a series says of each row.
-func viewLines(t *testing.T, v View, q Query) (lines []string) {
+func viewLines(t *testing.T, v store.View, q store.Query) (lines []string) {
 	t.Helper()
 	for s, err := range v.Scan(t.Context(), q) {
 		check(t, err)
@@ -131,7 +141,7 @@ func viewLines(t *testing.T, v View, q Query) (lines []string) {
 	return lines
 }
 
-func viewRuns(t *testing.T, v View, q JobQuery) (runs []Run) {
+func viewRuns(t *testing.T, v store.View, q store.JobQuery) (runs []store.Run) {
 	t.Helper()
 	for run, err := range v.Runs(t.Context(), q) {
 		check(t, err)
@@ -159,7 +169,7 @@ func TestClickHouse(t *testing.T) {
 	t.Run("a server is killed", func(t *testing.T) { testKilledServer(t, cluster) })
 }
 
-func testSameRows(t *testing.T, config *ClickHouse) {
+func testSameRows(t *testing.T, config *clickhouse.Config) {
 	// Its names are words of SQL. With the keys there are 10 columns, so a block begins with a newline.
 	narrow := &metric.Schema{Set: "select", Metrics: []metric.Metric{
 		{Name: "from", Kind: metric.Counter, Unit: "bytes", Help: hostile}, {Name: "table", Kind: metric.Gauge, Type: metric.Float},
@@ -167,7 +177,7 @@ func testSameRows(t *testing.T, config *ClickHouse) {
 	wide := &metric.Schema{Set: "select", Metrics: append([]metric.Metric{
 		{Name: "null", Kind: metric.Gauge, Type: metric.Text}, {Name: "order", Kind: metric.Gauge, Type: metric.Int},
 	}, narrow.Metrics...)}
-	r, random := newOutputRoot(t, Outputs{ClickHouse: config}), rand.New(rand.NewPCG(1, 2))
+	r, random := newOutputRoot(t, Sections{ClickHouse: config}), rand.New(rand.NewPCG(1, 2))
 	for round, schema := range []*metric.Schema{narrow, wide} {
 		for n := range 4 {
 			var b metric.Batch
@@ -208,7 +218,7 @@ func testSameRows(t *testing.T, config *ClickHouse) {
 	for i := range 20000 {
 		many = append(many, fmt.Sprint("n1-", i))
 	}
-	for i, q := range []Query{
+	for i, q := range []store.Query{
 		{}, {From: at(-30), To: at(45)}, {From: at(-30), To: at(45), Margin: 2}, {From: at(100), Nodes: []string{"n3", "n0", hostile}},
 		{Instances: []string{hostile}, Metrics: []string{"null", hostile, "from", "from", "time"}}, {Instances: []string{""}}, {Nodes: append(many, "n3")},
 		{Resolution: time.Minute, To: at(86400)}, {Resolution: time.Hour, Extremes: true, To: at(86400)},
@@ -221,7 +231,7 @@ func testSameRows(t *testing.T, config *ClickHouse) {
 			t.Errorf("query %d selects nothing", i)
 		}
 	}
-	wantLines(t, "a hostile set", viewLines(t, remote, Query{Set: hostile}), nil)
+	wantLines(t, "a hostile set", viewLines(t, remote, store.Query{Set: hostile}), nil)
 }
 
 func oneValue(name string, second int, value metric.Value) metric.Batch {
@@ -234,7 +244,7 @@ func oneValue(name string, second int, value metric.Value) metric.Batch {
 // Each root goes on writing its own type after the other has widened the column.
 func testWidening(t *testing.T, cluster testCluster) {
 	config := cluster.config(t, "widening")
-	a, b, whole := newOutputRoot(t, Outputs{ClickHouse: config}), newOutputRoot(t, Outputs{ClickHouse: config}), newOutputRoot(t, Outputs{})
+	a, b, whole := newOutputRoot(t, Sections{ClickHouse: config}), newOutputRoot(t, Sections{ClickHouse: config}), newOutputRoot(t, Sections{})
 	for i, step := range []struct {
 		root         *outputRoot
 		column, want string
@@ -252,7 +262,7 @@ func testWidening(t *testing.T, cluster testCluster) {
 		for _, s := range cluster {
 			wantSQL(t, s, "SELECT count() FROM system.columns WHERE database = 'widening' AND name = '"+step.column+"' AND type = 'Nullable("+step.want+")'", "2")
 		}
-		wantLines(t, fmt.Sprint("after step ", i), viewLines(t, viewOf(t, config), Query{Set: "load"}), viewLines(t, whole.reader(), Query{Set: "load"}))
+		wantLines(t, fmt.Sprint("after step ", i), viewLines(t, viewOf(t, config), store.Query{Set: "load"}), viewLines(t, whole.reader(), store.Query{Set: "load"}))
 	}
 }
 
@@ -262,9 +272,9 @@ func scoresOf(job string, from, to int, report string) metric.Scored {
 	return metric.Scored{Job: job, Start: at(from), End: at(to), At: at(to + 5), Basis: "b", Digest: json.RawMessage(`{}`), Report: json.RawMessage(report)}
 }
 
-func testSameJobs(t *testing.T, config *ClickHouse) {
+func testSameJobs(t *testing.T, config *clickhouse.Config) {
 	const id = `7');--\`
-	r := newOutputRoot(t, Outputs{ClickHouse: config})
+	r := newOutputRoot(t, Sections{ClickHouse: config})
 	name := metric.CleanText(hostile)
 	running := metric.Span{Cluster: "alpha", Job: "9", Node: "n2", From: at(500), To: at(500), Open: true}
 	r.send("n1", spansOn(
@@ -290,8 +300,8 @@ func testSameJobs(t *testing.T, config *ClickHouse) {
 			return err == nil && run.Running == isRunning && run.End >= at(600)
 		})
 		local, remote := r.reader(), viewOf(t, config)
-		for _, q := range []JobQuery{{}, {From: at(250), To: at(550)}, {Job: id}, {Job: "8_1"}, {Users: []string{name}}, {Nodes: []string{"n5"}}} {
-			withoutReports := func(runs []Run) string {
+		for _, q := range []store.JobQuery{{}, {From: at(250), To: at(550)}, {Job: id}, {Job: "8_1"}, {Users: []string{name}}, {Nodes: []string{"n5"}}} {
+			withoutReports := func(runs []store.Run) string {
 				for i := range runs {
 					if s := runs[i].Scored; s != nil {
 						runs[i].Scored = &metric.Scored{At: s.At, Basis: s.Basis, Digest: s.Digest}
@@ -317,7 +327,7 @@ func testSameJobs(t *testing.T, config *ClickHouse) {
 		}
 	}
 	compare(true)
-	// The span ends under another Writer than the one that sent it.
+	// The span ends under another store.Writer than the one that sent it.
 	check(t, closeWriter(r.Writer))
 	r.open()
 	running.To, running.Open = at(700), false
@@ -331,9 +341,9 @@ func testSameJobs(t *testing.T, config *ClickHouse) {
 }
 
 // Both roots know the same of each job from the scheduler, so only the rows tell whose scores are whole.
-func testPartialScores(t *testing.T, config *ClickHouse) {
+func testPartialScores(t *testing.T, config *clickhouse.Config) {
 	for i, node := range []string{"n1", "n2"} {
-		r := newOutputRoot(t, Outputs{ClickHouse: config})
+		r := newOutputRoot(t, Sections{ClickHouse: config})
 		r.send(node, oneValue("value", 5, metric.UintValue(1)))
 		for job, nodes := range map[string][]string{"both": {"n1", "n2"}, "first": {"n1"}} {
 			scores := scoresOf(job, 0, 100, fmt.Sprintf("%q", node))
@@ -374,15 +384,15 @@ func reduced(by, job string, second int, revision uint64, samples ...float64) me
 	return table
 }
 
-func testMergedReductions(t *testing.T, config *ClickHouse) {
-	a, b := newOutputRoot(t, Outputs{ClickHouse: config}), newOutputRoot(t, Outputs{ClickHouse: config})
+func testMergedReductions(t *testing.T, config *clickhouse.Config) {
+	a, b := newOutputRoot(t, Sections{ClickHouse: config}), newOutputRoot(t, Sections{ClickHouse: config})
 	a.send("all", metric.Batch{Tables: []metric.Table{
 		reduced("cluster", "", 10, 1, 1, 3, 5), reduced("cluster", "", 10, 0, 1, 3), reduced("cluster", "", 20, 0, 2, 4), reduced("cluster", "", 30, 0, 1, 3, 5),
 		reduced("job", "7", 10, 0, 1, 3, 5), reduced("job", "8", 10, 0, 2, 4, 6), reduced("job", "8", 40, 0, 2, 4, 6),
 	}})
 	a.await("clickhouse")
 	for _, set := range []string{"by_cluster", "by_job"} {
-		wantLines(t, "one root's "+set, viewLines(t, viewOf(t, config), Query{Set: set}), viewLines(t, a.reader(), Query{Set: set}))
+		wantLines(t, "one root's "+set, viewLines(t, viewOf(t, config), store.Query{Set: set}), viewLines(t, a.reader(), store.Query{Set: set}))
 	}
 	b.send("all", metric.Batch{Tables: []metric.Table{reduced("cluster", "", 10, 0, 9, 12), reduced("cluster", "", 30, 0, 11), reduced("job", "7", 10, 0, 9, 12)}})
 	b.await("clickhouse")
@@ -391,43 +401,43 @@ func testMergedReductions(t *testing.T, config *ClickHouse) {
 	}
 	pooled := fmt.Sprint("samples=5 x_max=12 x_mean=6 x_min=1 x_stddev=", math.Sqrt(20), " x_sum=30")
 	view := viewOf(t, config)
-	wantLines(t, "by cluster", viewLines(t, view, Query{Set: "by_cluster"}), []string{
+	wantLines(t, "by cluster", viewLines(t, view, store.Query{Set: "by_cluster"}), []string{
 		row(10, "", "nodes_expected=5 nodes_seen=5 revision=1 "+pooled),
 		row(20, "", "nodes_seen=2 revision=0 samples=2"),
 		row(30, "", fmt.Sprint("nodes_expected=4 nodes_seen=4 revision=0 samples=4 x_max=11 x_mean=5 x_min=1 x_stddev=", math.Sqrt(56.0/3), " x_sum=20")),
 	})
-	wantLines(t, "by job", viewLines(t, view, Query{Set: "by_job"}), []string{
+	wantLines(t, "by job", viewLines(t, view, store.Query{Set: "by_job"}), []string{
 		row(10, "7", "nodes_expected=5 nodes_seen=5 revision=0 "+pooled),
 		row(10, "8", "nodes_expected=3 nodes_seen=3 revision=0 samples=3 x_max=6 x_mean=4 x_min=2 x_p50=4 x_stddev=2 x_sum=12"),
 		row(40, "8", "nodes_seen=3 revision=0 samples=3"), // the other root has not got so far
 	})
-	wantLines(t, "one column", viewLines(t, view, Query{Set: "by_cluster", Metrics: []string{"x_stddev"}, To: at(10)}),
+	wantLines(t, "one column", viewLines(t, view, store.Query{Set: "by_cluster", Metrics: []string{"x_stddev"}, To: at(10)}),
 		[]string{row(10, "", fmt.Sprint("x_stddev=", math.Sqrt(20)))})
 }
 
 func testClickHouseMistakes(t *testing.T, cluster testCluster) {
-	for want, spoil := range map[string]func(*ClickHouse){
-		"must list them all":         func(c *ClickHouse) { c.Addresses = c.Addresses[:1] },
-		`no cluster "other"`:         func(c *ClickHouse) { c.Cluster = "other" },
-		"assword":                    func(c *ClickHouse) { c.PasswordFile = "" },
-		"with another value of clus": func(c *ClickHouse) { c.Addresses, c.Cluster = c.Addresses[:1], "" },
+	for want, spoil := range map[string]func(*clickhouse.Config){
+		"must list them all":         func(c *clickhouse.Config) { c.Addresses = c.Addresses[:1] },
+		`no cluster "other"`:         func(c *clickhouse.Config) { c.Cluster = "other" },
+		"assword":                    func(c *clickhouse.Config) { c.PasswordFile = "" },
+		"with another value of clus": func(c *clickhouse.Config) { c.Addresses, c.Cluster = c.Addresses[:1], "" },
 	} {
 		config := cluster.config(t, "mistakes")
-		newOutputRoot(t, Outputs{ClickHouse: cluster.config(t, "mistakes")})
-		eventually(t, "there are tables", func() bool { _, err := WatchClickHouse(*config)(t.Context()); return err == nil })
+		newOutputRoot(t, Sections{ClickHouse: cluster.config(t, "mistakes")})
+		eventually(t, "there are tables", func() bool { _, err := clickhouse.Watch(*config)(t.Context()); return err == nil })
 		spoil(config)
-		r := newOutputRoot(t, Outputs{ClickHouse: config})
+		r := newOutputRoot(t, Sections{ClickHouse: config})
 		eventually(t, "the output fails", func() bool { return r.Stats().Outputs["clickhouse"].Err != nil })
 		wantError(t, r.Stats().Outputs["clickhouse"].Err, want)
 	}
-	_, err := WatchClickHouse(*cluster.config(t, "unused"))(t.Context())
+	_, err := clickhouse.Watch(*cluster.config(t, "unused"))(t.Context())
 	wantError(t, err, `no root has written to the database "unused"`)
 }
 
 func testKilledServer(t *testing.T, cluster testCluster) {
 	const rounds, nodes, ticks = 12, 4, 100
 	config := cluster.config(t, "killed")
-	roots := []*outputRoot{newOutputRoot(t, Outputs{ClickHouse: config}), newOutputRoot(t, Outputs{ClickHouse: config})}
+	roots := []*outputRoot{newOutputRoot(t, Sections{ClickHouse: config}), newOutputRoot(t, Sections{ClickHouse: config})}
 	var want []string
 	for round := range rounds {
 		for n := range nodes {
@@ -445,7 +455,7 @@ func testKilledServer(t *testing.T, cluster testCluster) {
 			cluster[0].Kill()
 		case 8:
 			eventually(t, "the output fails", func() bool { return roots[0].Stats().Outputs["clickhouse"].Err != nil })
-			if _, err := WatchClickHouse(*config)(context.Background()); err == nil {
+			if _, err := clickhouse.Watch(*config)(context.Background()); err == nil {
 				t.Error("a view was given without one of the shards")
 			}
 			check(t, closeWriter(roots[0].Writer))
@@ -459,7 +469,7 @@ func testKilledServer(t *testing.T, cluster testCluster) {
 	// Whether or not the kill left a repeat, there is one now.
 	wantSQL(t, cluster[1], "SYSTEM STOP MERGES", "")
 	wantSQL(t, cluster[1], "INSERT INTO killed._shard_load SELECT * FROM killed._shard_load", "")
-	wantLines(t, "rows", sorted(viewLines(t, viewOf(t, config), Query{Set: "load"})), sorted(want))
+	wantLines(t, "rows", sorted(viewLines(t, viewOf(t, config), store.Query{Set: "load"})), sorted(want))
 	wantSQL(t, cluster[0], "SELECT count() FROM killed.load FINAL", fmt.Sprint(len(want)))
 	wantSQL(t, cluster[0], fmt.Sprint("SELECT count() > ", len(want), " FROM killed.load"), "1")
 	wantSQL(t, cluster[0], "SELECT count() > 0 FROM killed._shard_load", "1")

@@ -16,8 +16,8 @@ import (
 	"github.com/klauspost/compress/snappy"
 
 	"strobe/metric"
-	"strobe/store/internal/feed"
-	"strobe/store/internal/outhttp"
+	"strobe/outputs/internal/outhttp"
+	"strobe/store"
 )
 
 const (
@@ -32,7 +32,7 @@ const (
 	ageGrain = time.Minute
 )
 
-// Sink is a feed.Sink. It sends one request at a time, which keeps each series in order.
+// Sink is a store.Sink. It sends one request at a time, which keeps each series in order.
 type Sink struct {
 	config Config
 	client *outhttp.Client
@@ -57,6 +57,17 @@ type Sink struct {
 	warned              time.Time
 }
 
+// Output returns what has a store send to the receiver.
+func Output(config Config) store.Output {
+	name, dropped := "remote_write", new(atomic.Uint64)
+	if config.Name != "" {
+		name += "_" + config.Name
+	}
+	return store.Output{Name: name, MaxBacklog: config.Backlog(), Dropped: dropped, Open: func(origin store.Origin) (store.Sink, error) {
+		return NewSink(config, origin.Log, dropped)
+	}}
+}
+
 // NewSink does not connect yet. It adds to dropped the samples that are refused or out of order.
 func NewSink(config Config, log *slog.Logger, dropped *atomic.Uint64) (*Sink, error) {
 	client, err := outhttp.NewClient(config.Config, patience)
@@ -66,13 +77,13 @@ func NewSink(config Config, log *slog.Logger, dropped *atomic.Uint64) (*Sink, er
 	}, err
 }
 
-// Wants implements feed.Sink.
+// Wants implements store.Sink.
 func (s *Sink) Wants(set string) bool { return slices.Contains(s.config.Sets, set) }
 
-// AddJobs implements feed.Sink.
-func (*Sink) AddJobs(feed.Jobs) {}
+// AddJobs implements store.Sink.
+func (*Sink) AddJobs(store.JobRecords) {}
 
-// AddTable implements feed.Sink.
+// AddTable implements store.Sink.
 func (s *Sink) AddTable(node string, t *metric.Table, _ uint64) (full bool) {
 	now, before := s.now(), s.outOfOrder
 	s.keepInventory(node, t, now)
@@ -89,7 +100,7 @@ func (s *Sink) gather(r reading) {
 	}
 }
 
-// Flush implements feed.Sink.
+// Flush implements store.Sink.
 func (s *Sink) Flush(ctx context.Context, live bool) error {
 	defer s.warn()
 	if live {

@@ -1,4 +1,4 @@
-package store
+package outputs
 
 import (
 	"encoding/pem"
@@ -18,11 +18,14 @@ import (
 	"strobe/internal/testenv/servers"
 	"strobe/internal/tomlconf"
 	"strobe/metric"
+	"strobe/outputs/clickhouse"
+	"strobe/outputs/internal/remotewrite"
+	"strobe/store"
 )
 
 // receiver counts the samples that it takes over HTTPS, and hangs until it is released.
 type receiver struct {
-	config   RemoteWrite
+	config   remotewrite.Config
 	released chan struct{}
 	samples  atomic.Int64
 }
@@ -39,7 +42,7 @@ func newReceiver(t *testing.T, name string) *receiver {
 		}
 	}))
 	t.Cleanup(server.Close)
-	r.config = RemoteWrite{Name: name, URL: server.URL, Sets: []string{"load"}}
+	r.config = remotewrite.Config{Name: name, URL: server.URL, Sets: []string{"load"}}
 	r.config.CAFile = filepath.Join(t.TempDir(), "ca.pem")
 	check(t, os.WriteFile(r.config.CAFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
 	return r
@@ -52,7 +55,7 @@ func TestEachOutputHasItsOwnPace(t *testing.T) {
 	close(quick.released)
 	down := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
 	t.Cleanup(down.Close)
-	r := newOutputRoot(t, Outputs{ClickHouse: &ClickHouse{Addresses: []string{down.URL}}, RemoteWrite: []RemoteWrite{quick.config, slow.config, limited.config}})
+	r := newOutputRoot(t, Sections{ClickHouse: &clickhouse.Config{Addresses: []string{down.URL}}, RemoteWrite: []remotewrite.Config{quick.config, slow.config, limited.config}})
 	for i := range rows {
 		r.send("n1", *tick(1, i))
 		r.await("remote_write_quick")
@@ -71,7 +74,7 @@ func TestEachOutputHasItsOwnPace(t *testing.T) {
 	if slow.samples.Load() != rows {
 		t.Fatalf("the slow output has %d samples, want %d", slow.samples.Load(), rows)
 	}
-	r.config.ClickHouse.MaxBacklog = 1
+	r.outputs.ClickHouse.MaxBacklog = 1
 	r.open()
 	r.send("n1", *tick(1, rows))
 	eventually(t, "segments are skipped", func() bool { return r.Stats().Outputs["remote_write_limited"].Skipped >= rows })
@@ -83,16 +86,16 @@ func TestEachOutputHasItsOwnPace(t *testing.T) {
 	if got := [3]int64{quick.samples.Load(), slow.samples.Load(), limited.samples.Load()}; got[0] != rows+2 || got[1] != rows+2 || got[2] >= rows {
 		t.Errorf("the outputs have %v samples, want %d once each, and fewer past the limit", got, rows+2)
 	}
-	if lines := viewLines(t, r.reader(), Query{Set: "load"}); len(lines) != rows+2 {
+	if lines := viewLines(t, r.reader(), store.Query{Set: "load"}); len(lines) != rows+2 {
 		t.Errorf("the store itself has %q", lines)
 	}
 }
 
 func TestRemoteWriteToRealServers(t *testing.T) {
 	targets := map[string]*servers.Server{"prometheus": servers.Prometheus(t, ""), "victoria": servers.VictoriaMetrics(t)}
-	var outputs Outputs
+	var outputs Sections
 	for name, s := range targets {
-		outputs.RemoteWrite = append(outputs.RemoteWrite, RemoteWrite{Name: name, URL: s.URL + "/api/v1/write", Sets: []string{"load"}})
+		outputs.RemoteWrite = append(outputs.RemoteWrite, remotewrite.Config{Name: name, URL: s.URL + "/api/v1/write", Sets: []string{"load"}})
 	}
 	r, start := newOutputRoot(t, outputs), metric.TimeOf(time.Now().Add(-time.Minute)).Truncate(time.Second)
 	reading := func(i int) metric.Table {
@@ -181,7 +184,7 @@ func TestOutputSections(t *testing.T) {
 		write + "interval = '2h'":         "up to 1h",
 		write + "labels = { node = 'x' }": "of Strobe's own",
 	} {
-		config := DefaultConfig("dir")
+		var config Sections
 		err := tomlconf.Parse("f.toml", []byte(text), &config)
 		wantError(t, err, want, "f.toml:")
 		if strings.Contains(err.Error(), "secret") {

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"strobe/metric"
-	"strobe/store/internal/outhttp"
+	"strobe/outputs/internal/outhttp"
 )
 
 // The catalog says what each root's store has sent. A store replaces only its own entries.

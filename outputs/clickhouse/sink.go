@@ -8,29 +8,21 @@ import (
 	"time"
 
 	"strobe/metric"
-	"strobe/store/internal/feed"
-	"strobe/store/internal/journal"
+	"strobe/store"
 )
 
 // fullValues is how many values gather, at about 9 bytes each, before they are sent.
 const fullValues = 4 << 20
 
-// Origin is the store whose journal a Sink is fed.
-type Origin struct {
-	ID string
-	// Now returns its cluster, and the spans that are open.
-	Now func() (cluster string, open []metric.Span)
-}
-
-// Sink is a feed.Sink. Whatever it sends may be sent again.
+// Sink is a store.Sink. Whatever it sends may be sent again.
 type Sink struct {
 	client *Client
-	origin Origin
+	origin store.Origin
 
 	batches []*batch
 	batchOf map[batchKey]*batch
 	values  int
-	jobs    feed.Jobs
+	jobs    store.JobRecords
 	// nodes is true for those that the catalog has.
 	nodes map[string]bool
 	entry storeEntry
@@ -47,20 +39,23 @@ type remote struct {
 	open  openSpans
 }
 
-// NewSink does not connect yet.
-func NewSink(client *Client, origin Origin) *Sink {
-	return &Sink{client: client, origin: origin, batchOf: map[batchKey]*batch{}, nodes: map[string]bool{}}
+// Output returns what has a store write to the cluster.
+func Output(config Config) store.Output {
+	return store.Output{Name: "clickhouse", MaxBacklog: config.Backlog(), Open: func(origin store.Origin) (store.Sink, error) {
+		client, err := NewClient(config)
+		return &Sink{client: client, origin: origin, batchOf: map[batchKey]*batch{}, nodes: map[string]bool{}}, err
+	}}
 }
 
-// Wants implements feed.Sink.
+// Wants implements store.Sink.
 func (*Sink) Wants(string) bool { return true }
 
-// AddTable implements feed.Sink.
+// AddTable implements store.Sink.
 func (s *Sink) AddTable(node string, t *metric.Table, place uint64) (full bool) {
 	if len(t.Rows) == 0 {
 		return false
 	}
-	key := batchKey{t.Schema.Set, journal.DayOf(t.Time)}
+	key := batchKey{t.Schema.Set, t.Time.Truncate(day)}
 	if s.batchOf[key] == nil {
 		s.batchOf[key] = &batch{batchKey: key, entry: setEntry{Since: t.Time}, blocks: map[*metric.Schema]block{}}
 		s.batches = append(s.batches, s.batchOf[key])
@@ -75,14 +70,14 @@ func (s *Sink) AddTable(node string, t *metric.Table, place uint64) (full bool) 
 	return s.values >= fullValues
 }
 
-// AddJobs implements feed.Sink.
-func (s *Sink) AddJobs(records feed.Jobs) {
+// AddJobs implements store.Sink.
+func (s *Sink) AddJobs(records store.JobRecords) {
 	s.jobs.Spans = append(s.jobs.Spans, records.Spans...)
 	s.jobs.Accounting = append(s.jobs.Accounting, records.Accounting...)
 	s.jobs.Scored = append(s.jobs.Scored, records.Scored...)
 }
 
-// Flush implements feed.Sink. Jobs follow rows, so that none is scored without them.
+// Flush implements store.Sink. Jobs follow rows, so that none is scored without them.
 func (s *Sink) Flush(ctx context.Context, live bool) (err error) {
 	defer func() {
 		if err != nil {
@@ -195,7 +190,7 @@ func (s *Sink) sendJobs(ctx context.Context, live bool) error {
 	if err := s.client.insert(ctx, jobsLayout.name, records.block); err != nil {
 		return err
 	}
-	s.jobs, s.entry.Cluster = feed.Jobs{}, cmp.Or(s.entry.Cluster, cluster)
+	s.jobs, s.entry.Cluster = store.JobRecords{}, cmp.Or(s.entry.Cluster, cluster)
 	if records.block.rows() == 0 && s.entry.Cluster == s.remote.entry.Cluster && s.entry.Latest == s.remote.entry.Latest && s.remote.entry.Version > 0 {
 		return nil
 	}

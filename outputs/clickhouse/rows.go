@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"strobe/metric"
-	"strobe/store/internal/journal"
 )
 
 // The columns that come before a set's metrics.
@@ -69,7 +68,7 @@ type batch struct {
 
 type batchKey struct {
 	set string
-	day journal.Day
+	day metric.Time
 }
 
 func (p *batch) add(store, node string, t *metric.Table, place uint64) {

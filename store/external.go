@@ -1,0 +1,105 @@
+package store
+
+// This file lets a View of data that is kept elsewhere, such as in a database, answer by the store's own rules.
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"time"
+
+	"strobe/internal/disk"
+	"strobe/metric"
+	"strobe/store/internal/jobindex"
+	"strobe/store/internal/journal"
+	"strobe/store/internal/merge"
+	"strobe/store/internal/rollup"
+)
+
+// Selection is the rows and columns that a Query asks for.
+type Selection = merge.Selection
+
+// JobRecords are what nodes, the scheduler and the scorer have said of jobs, before it is merged into runs.
+type JobRecords = jobindex.Changes
+
+// RawRows are rows that are kept without roll-ups.
+type RawRows interface {
+	// Days returns the start of each UTC day that may hold selected rows, in order.
+	Days(ctx context.Context, selection *Selection) ([]metric.Time, error)
+	// Rows returns the selected rows from one tick to another, each once, sorted by node, instance and time.
+	Rows(ctx context.Context, selection *Selection, from, to metric.Time) iter.Seq2[*metric.Series, error]
+}
+
+// ScanRaw is Reader.Scan for raw rows of a set with the given schema, which is nil if it has none. Where the
+// query allows roll-ups, it makes the windows that a store would hold.
+func ScanRaw(ctx context.Context, raw RawRows, schema *metric.Schema, q Query) iter.Seq2[*metric.Series, error] {
+	return func(yield func(*metric.Series, error) bool) {
+		if schema == nil {
+			return
+		}
+		selection := q.selection(schema)
+		var window time.Duration
+		for _, w := range rollup.Windows() {
+			if w <= q.Resolution && !q.RawOnly && hasRollUps(schema) {
+				window = w
+			}
+		}
+		days, err := rawDays(ctx, raw, selection, window)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		for _, day := range days {
+			rows := raw.Rows(ctx, selection, day.Start(), (day+1).Start()-1)
+			if window > 0 {
+				rows = rollUpRaw(ctx, raw, selection, day, window, q.Extremes)
+			}
+			for series, err := range rows {
+				if !yield(series, err) || err != nil {
+					return
+				}
+			}
+		}
+	}
+}
+
+// rawDays returns the days with raw rows or, if there is a window, with the end of one.
+func rawDays(ctx context.Context, raw RawRows, selection *Selection, window time.Duration) (days []journal.Day, _ error) {
+	wide := *selection
+	if window > 0 {
+		from, to := selection.Bounds(window)
+		wide.From, wide.To, wide.Margin = from.Add(-window), to.Add(window), 0
+	}
+	starts, err := raw.Days(ctx, &wide)
+	for _, start := range starts {
+		days = append(days, journal.DayOf(start))
+		if window > 0 {
+			days = append(days, journal.DayOf(start)+1)
+		}
+	}
+	return slices.Compact(days), err
+}
+
+// rollUpRaw makes the windows that end on a day.
+func rollUpRaw(ctx context.Context, raw RawRows, selection *Selection, day journal.Day, window time.Duration, extremes bool) merge.Source {
+	from, to := selection.Bounds(window)
+	from = rollup.End(max(from, day.Start()), window)
+	to = min(rollup.End(to, window), ((day + 1).Start() - 1).Truncate(window))
+	if from > to || selection.To < 0 {
+		return merge.Merge(nil)
+	}
+	lead := window
+	if extremes {
+		lead += max(window, 10*time.Minute) // for the rate that leads into the first window
+	}
+	wide := *selection
+	wide.From, wide.To, wide.Margin = max(0, from.Add(-lead)+1), to, 0
+	layout := rollup.NewLayout(selection.Schema, extremes)
+	return layout.Finish(layout.Fold(raw.Rows(ctx, &wide, wide.From, wide.To), window), window, from)
+}
+
+// ViewOfJobs returns a View that has only these records. Those that name no cluster belong to the given one.
+// Its errors call it by the name of its source.
+func ViewOfJobs(source, cluster string, records JobRecords) View {
+	return &Reader{dir: disk.OS(source), manifest: &manifest{Cluster: cluster}, jobs: records}
+}
