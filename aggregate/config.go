@@ -161,7 +161,7 @@ func (c *Config) validateRules() error {
 	written := map[string]bool{}
 	for i, rule := range c.Reduce {
 		switch {
-		case slices.Contains([]string{store.GapSet, eventset.Schema.Set, selfset.Aggregator.Set, selfset.Outputs.Set}, rule.Name):
+		case slices.Contains([]string{metric.GapSet, eventset.Schema.Set, selfset.Aggregator.Set, selfset.Outputs.Set}, rule.Name):
 			return tomlconf.InvalidIn("reduce", i, "name", "is the set that the rule writes, and %q is Strobe's own", rule.Name)
 		case written[rule.Name]:
 			return tomlconf.InvalidIn("reduce", i, "name", "is the set that the rule writes, and another rule writes %q", rule.Name)
@@ -182,11 +182,11 @@ func (c *Config) validatePolicies() error {
 		switch {
 		case slices.ContainsFunc(c.Policy[:i], func(other policy.Config) bool { return other.Name == p.Name }):
 			return tomlconf.InvalidIn("policy", i, "name", "is that of another policy")
-		case p.Set == eventset.Schema.Set || p.Set == store.GapSet:
+		case p.Set == eventset.Schema.Set || p.Set == metric.GapSet:
 			return tomlconf.InvalidIn("policy", i, "set", "cannot be %q", p.Set)
 		case at >= 0 && c.Upstream != nil:
 			return tomlconf.InvalidIn("policy", i, "set", "is a reduction, which is complete only at the root; move the policy there")
-		case at >= 0 && p.Boost != nil && c.Reduce[at].By != reduce.ByNode && c.Reduce[at].By != reduce.ByJob:
+		case at >= 0 && p.Boost != nil && c.Reduce[at].By != metric.ByNode && c.Reduce[at].By != metric.ByJob:
 			return tomlconf.InvalidIn("policy", i, "boost", "needs rows that name a node or a job, and %s is by %s", p.Set, c.Reduce[at].By)
 		}
 	}

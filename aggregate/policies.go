@@ -159,7 +159,7 @@ func (e *enforcer) record(ctx context.Context, f policy.Firing) error {
 	if f.Instance != "" {
 		instance += "/" + f.Instance
 	}
-	if f.Reduces.By == "job" {
+	if f.Reduces.By == metric.ByJob {
 		instance += "/" + f.Job // all jobs' rows have the one node
 	}
 	t := metric.Table{Schema: eventset.Schema, Time: f.Time, Offset: metric.NoOffset}
@@ -184,14 +184,14 @@ func (e *enforcer) boost(f policy.Firing) error {
 		}
 	}
 	nodes := []string{f.Node}
-	if by := f.Reduces.By; by == "job" && now.writer != nil {
+	if by := f.Reduces.By; by == metric.ByJob && now.writer != nil {
 		nodes = nil
 		for _, node := range now.writer.Nodes() {
 			if slices.Contains(node.Jobs, f.Job) {
 				nodes = append(nodes, node.Name)
 			}
 		}
-	} else if by != "" && by != "node" {
+	} else if by != "" && by != metric.ByNode {
 		return fmt.Errorf("a reduction by %s names no nodes to boost", by)
 	}
 	var err error

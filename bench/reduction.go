@@ -79,7 +79,7 @@ func checkCounted(dir string, from, to metric.Time) error {
 		return err
 	}
 	var samples float64
-	for series, err := range reader.Scan(context.Background(), store.Query{Set: "memory_10s", Metrics: []string{"samples"}, From: from, To: to}) {
+	for series, err := range reader.Scan(context.Background(), store.Query{Set: "memory_10s", Metrics: []string{metric.SamplesColumn}, From: from, To: to}) {
 		if err != nil {
 			return err
 		}

@@ -66,7 +66,7 @@ func (b *Blackboard) Validate() error {
 			return tomlconf.Invalid("sets", "there is no set %q; the nearest is %q", set, suggest.Nearest(set, known))
 		case prom.NamesJobs(&metric.Schema{Set: set}):
 			return tomlconf.Invalid("sets", "%s is about jobs, and every user can read the blackboard", set)
-		case set == "host":
+		case set == metric.HostSet:
 			return tomlconf.Invalid("sets", "host has rows only when it changes, so it would always be stale")
 		}
 	}

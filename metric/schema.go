@@ -75,6 +75,10 @@ type Metric struct {
 	Help string `json:"help,omitempty"`
 	// Slack is how far a counter may step back without that being a reset.
 	Slack uint64 `json:"slack,omitempty"`
+	// Of and Op say that a column of a reduced set holds that operation on that
+	// metric of its source. They are empty in every other column.
+	Of string `json:"of,omitempty"`
+	Op Op     `json:"op,omitempty"`
 }
 
 // Schema lists the metrics of a set, in column order. It is immutable once in

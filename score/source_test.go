@@ -106,7 +106,9 @@ func (m *memorySource) Schema(set string) *metric.Schema {
 	for _, s := range m.series {
 		for name := range s.columns {
 			if s.set == set {
-				schema = schema.Union(&metric.Schema{Set: set, Metrics: []metric.Metric{{Name: name, Type: m.typ}}, Reduces: s.reduces})
+				column := &metric.Schema{Set: set, Metrics: []metric.Metric{{Name: name, Type: m.typ}}, Reduces: s.reduces}
+				column.DecodeOps()
+				schema = schema.Union(column)
 			}
 		}
 	}

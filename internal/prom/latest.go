@@ -16,7 +16,6 @@ const (
 	// reading energy as a side channel.
 	keepEvery     = time.Second
 	shortestLife  = 15 * time.Second
-	inventorySet  = "host"
 	defaultValues = 1_000_000
 )
 
@@ -86,7 +85,7 @@ func (l *Latest) Observe(node string, t *metric.Table) {
 	set, exempt := t.Schema.Set, slices.Contains(l.exempt, t.Schema.Set)
 	// Any set shows that a node's inventory still holds.
 	shown := exempt || l.shows(set)
-	if !shown && !l.shows(inventorySet) {
+	if !shown && !l.shows(metric.HostSet) {
 		return
 	}
 	now := time.Now()
@@ -100,7 +99,7 @@ func (l *Latest) Observe(node string, t *metric.Table) {
 		return
 	}
 	from := origin{node: node}
-	if t.Schema.Reduces.By == "job" && len(t.Rows) > 0 {
+	if t.Schema.Reduces.By == metric.ByJob && len(t.Rows) > 0 {
 		from.job = t.Rows[0].Job
 	}
 	last := l.sets[set][from]
@@ -139,7 +138,7 @@ func (l *Latest) sweep(now time.Time) {
 	for set, nodes := range l.sets {
 		for from, r := range nodes {
 			since := r.kept
-			if set == inventorySet { // it is sent only when it changes
+			if set == metric.HostSet { // it is sent only when it changes
 				since = l.heard[from.node]
 			}
 			if now.Sub(since) > max(shortestLife, 3*r.table.Interval) {

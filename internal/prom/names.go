@@ -31,29 +31,15 @@ type Scale float64
 // Apply returns x in the base unit.
 func (s Scale) Apply(x float64) float64 { return x / float64(s) }
 
-type baseUnit struct {
-	name  string
-	scale Scale
-}
-
-func baseUnitOf(unit string) baseUnit {
-	switch unit {
-	case "ns":
-		return baseUnit{"seconds", 1e9}
-	case "us":
-		return baseUnit{"seconds", 1e6}
-	case "ms":
-		return baseUnit{"seconds", 1e3}
-	case "uj":
-		return baseUnit{"joules", 1e6}
-	case "uw":
-		return baseUnit{"watts", 1e6}
+// baseUnit returns the unit in which Prometheus wants values.
+func baseUnit(unit metric.Unit) (string, Scale) {
+	switch unit.Name {
 	case "hz":
-		return baseUnit{"hertz", 1}
+		return "hertz", 1
 	case "pct":
-		return baseUnit{"ratio", 100}
+		return "ratio", 100
 	}
-	return baseUnit{unit, 1}
+	return unit.Base, Scale(unit.PerBase)
 }
 
 var (
@@ -68,7 +54,7 @@ func Families(schema *metric.Schema) []Family {
 		if m.Type == metric.Text {
 			continue
 		}
-		stem, scale := convert(m, schema.Reduces != metric.Reduction{})
+		stem, scale := convert(m)
 		name := familyName(schema.Set, stem, m.Kind)
 		for ; taken[name]; name = familyName(schema.Set, stem, m.Kind) {
 			stem += "_again"
@@ -83,17 +69,18 @@ func InfoName(set string) string { return "strobe_" + fit(set) + "_info" }
 
 // convert ends a name in its base unit. In a reduced column, whose name ends in
 // the operation, the unit moves behind that: cpu_us_max is cpu_max_seconds_per_second.
-func convert(m metric.Metric, reduced bool) (string, Scale) {
-	unit, isRate := strings.CutSuffix(m.Unit, "/s")
-	name, base := "_"+m.Name+"_", baseUnit{scale: 1}
-	if at := strings.LastIndex(name, "_"+unit+"_"); unit != "" && at >= 0 && (reduced || at+len(unit)+2 == len(name)) {
-		name, base = name[:at]+name[at+len(unit)+1:], baseUnitOf(unit)
+func convert(m metric.Metric) (string, Scale) {
+	unit := metric.ParseUnit(m.Unit)
+	name, word, scale := "_"+m.Name+"_", "_"+unit.Name+"_", Scale(1)
+	if at := strings.LastIndex(name, word); unit.Name != "" && at >= 0 && (m.Op != "" || at+len(word) == len(name)) {
+		var base string
+		base, scale = baseUnit(unit)
+		name = name[:at] + "_" + name[at+len(word):] + base
 	}
-	name += base.name
-	if isRate {
+	if unit.IsRate {
 		name += "_per_second"
 	}
-	return name, base.scale
+	return name, scale
 }
 
 func familyName(set, stem string, kind metric.Kind) string {
@@ -118,7 +105,7 @@ func fit(name string) string {
 // NamesJobs reports whether a set's rows tell of jobs, and not only of nodes.
 func NamesJobs(schema *metric.Schema) bool {
 	names := func(set string) bool {
-		return set == "job" || set == "app" || set == "lustre_jobs" || set == "events" || strings.HasPrefix(set, "job_")
+		return set == "job" || set == "app" || set == metric.LustreJobsSet || set == "events" || strings.HasPrefix(set, "job_")
 	}
-	return names(schema.Set) || names(schema.Reduces.Set) || schema.Reduces.By == "job"
+	return names(schema.Set) || names(schema.Reduces.Set) || schema.Reduces.By == metric.ByJob
 }

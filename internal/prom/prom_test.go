@@ -47,6 +47,7 @@ func TestNames(t *testing.T) {
 		schema := &metric.Schema{Set: "s", Metrics: []metric.Metric{c.m}}
 		if c.reduced {
 			schema.Reduces = metric.Reduction{Set: "cpu", By: "cluster"}
+			schema.DecodeOps()
 		}
 		if got := Families(schema)[0]; got != (Family{c.name, c.scale}) {
 			t.Errorf("%s is %v, want %s and %g", c.m.Name, got, c.name, c.scale)

@@ -44,6 +44,7 @@ func parseSchema(data []byte) (*metric.Schema, error) {
 	}
 	if r.Len() > 0 {
 		s.Reduces = metric.Reduction{Set: string(r.Bytes()), By: string(r.Bytes())}
+		s.DecodeOps()
 	}
 	if r.Len() > 0 {
 		r.Fail(errors.New("bytes left over after a schema"))

@@ -3,6 +3,7 @@ package access
 import (
 	"context"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -33,17 +34,27 @@ func TestWhoSeesAJob(t *testing.T) {
 	}
 }
 
-func TestWhichColumnsAreEnergy(t *testing.T) {
-	for name, want := range map[string]bool{
-		"power_uw": true, "Pkg_Watts": true, "pkg_j": true, "node_kw": true, "core_mv": true, "accel0_energy": true,
-		"rx_bytes": false, "mem_available_bytes": false, "utilization_pct": false, "iowait_ms": false, "swap_bytes": false, "timestamp": false,
-	} {
-		if isEnergy("site", metric.Metric{Name: name}) != want {
-			t.Errorf("%s: want %v", name, want)
-		}
+func TestWhichReducedColumnsAreGuarded(t *testing.T) {
+	reduced := &metric.Schema{Set: "r", Reduces: metric.Reduction{Set: "file", By: metric.ByNode}}
+	for _, name := range []string{"draw_max", "draw_mean", "draw_p99_9", "draw_sum", "fan_max", "derived_last", "derived_mean", "samples", "revision"} {
+		reduced.Metrics = append(reduced.Metrics, metric.Metric{Name: name})
 	}
-	if !isEnergy("msr", metric.Metric{Name: "pkg_count"}) || !isEnergy("file", metric.Metric{Name: "draw", Unit: "W"}) {
-		t.Error("a raw register, or a column in watts, is not guarded")
+	reduced.DecodeOps()
+	fan, draw := metric.Metric{Name: "fan"}, metric.Metric{Name: "draw", Unit: "W"}
+	for want, raw := range map[string]*metric.Schema{
+		"draw_max draw_p99_9 derived_last":         {Set: "file", Metrics: []metric.Metric{fan, draw}},
+		"draw_max draw_p99_9 fan_max derived_last": nil,
+		"": {Set: "file", Metrics: []metric.Metric{fan}},
+	} {
+		var got []string
+		for _, m := range reduced.Metrics {
+			if reducedEnergy(reduced, raw)(m) {
+				got = append(got, m.Name)
+			}
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("guarded are %q, want %q", got, want)
+		}
 	}
 }
 

@@ -3,7 +3,6 @@ package access
 import (
 	"context"
 	"iter"
-	"regexp"
 	"slices"
 	"time"
 
@@ -15,59 +14,41 @@ import (
 // What a processor draws from one moment to the next betrays the data that it works on.
 const finest = time.Second
 
-var (
-	// energyWord also matches voltages and currents, and the names that imports and sites use.
-	energyWord = regexp.MustCompile(`(?i)energy|power|joule|watt|rapl|volt|(^|[^a-z])([numk]?[jw]|k?wh|[um]?[av]|amps?|amperes?|pwr)([^a-z]|$)`)
-	// meterSet matches the sets in which any column may be such a reading, whatever its name.
-	meterSet = regexp.MustCompile(`(?i)^(cray_pm|hwmon|msr)$|energy|power|rapl`)
-	// mixedSet matches the other built-in sets that may have some.
-	mixedSet = regexp.MustCompile(`^(nvidia_gpu|amd_gpu|uncore|file|exec)$`)
-)
-
-// The columns that end every reduced set.
-const (
-	samplesColumn = "samples"
-	nodesColumn   = "nodes_seen"
-)
-
-func isEnergy(set string, m metric.Metric) bool {
-	return m.Type != metric.Text && (meterSet.MatchString(set) || energyWord.MatchString(m.Name) || energyWord.MatchString(m.Unit))
-}
-
 // guarded returns the names of the columns that may show energy below a second.
 func (v coarseView) guarded(schema *metric.Schema) map[string]bool {
+	mayShowEnergy := schema.IsEnergy
+	if schema.Reduces.Set != "" {
+		mayShowEnergy = reducedEnergy(schema, v.Schema(schema.Reduces.Set))
+	}
 	names := map[string]bool{}
-	source := schema.Reduces.Set
-	// A derived metric may be made of energy under any name, so only what is traced to another metric is harmless.
-	var harmless []string
-	derivable := meterSet.MatchString(source) || mixedSet.MatchString(source)
-	if raw := v.Schema(source); raw != nil {
-		derivable = false
-		for _, m := range raw.Metrics {
-			if isEnergy(source, m) {
-				derivable = true
-			} else {
-				harmless = append(harmless, m.Name)
-			}
-		}
-	}
 	for _, m := range schema.Metrics {
-		if source == "" {
-			names[m.Name] = isEnergy(schema.Set, m)
-		} else if parts := singleSample.FindStringSubmatch(m.Name); parts != nil {
-			names[m.Name] = isEnergy(source, m) || derivable && !slices.Contains(harmless, parts[1])
-		}
-	}
-	for name, guarded := range names {
-		if !guarded {
-			delete(names, name)
+		if mayShowEnergy(m) {
+			names[m.Name] = true
 		}
 	}
 	return names
 }
 
-// singleSample matches the reductions that tell of single samples. A window's mean and sum do not.
-var singleSample = regexp.MustCompile(`^(.+)_(min|max|last|stddev|p\d+(_\d+)?)$`)
+// reducedEnergy returns a test for the columns of a reduced set that may tell of
+// single samples of energy. raw is its source's schema, or nil if that is not stored.
+func reducedEnergy(reduced, raw *metric.Schema) func(metric.Metric) bool {
+	sourceHasEnergy := metric.MayHoldEnergy(reduced.Reduces.Set)
+	if raw != nil {
+		sourceHasEnergy = slices.ContainsFunc(raw.Metrics, raw.IsEnergy)
+	}
+	return func(m metric.Metric) bool {
+		if m.Op == metric.OpMean || m.Op == metric.OpSum || m.Type == metric.Text || m.IsBookkeeping() {
+			return false
+		}
+		if raw != nil {
+			if at := raw.Index(m.Of); at >= 0 {
+				return reduced.IsEnergy(m) || raw.IsEnergy(raw.Metrics[at])
+			}
+		}
+		// It may be a derived metric, which can be made of energy under any name.
+		return reduced.IsEnergy(m) || sourceHasEnergy
+	}
+}
 
 func (v coarseView) Scan(ctx context.Context, q store.Query) iter.Seq2[*metric.Series, error] {
 	schema := v.Schema(q.Set)
@@ -175,7 +156,7 @@ func (v coarseView) scanReduced(ctx context.Context, q store.Query, schema *metr
 		}
 	}
 	n := len(q.Metrics)
-	for _, name := range []string{samplesColumn, nodesColumn} {
+	for _, name := range []string{metric.SamplesColumn, metric.NodesSeenColumn} {
 		if !slices.Contains(q.Metrics, name) {
 			q.Metrics = append(q.Metrics, name)
 		}
@@ -189,17 +170,17 @@ func (v coarseView) scanReduced(ctx context.Context, q store.Query, schema *metr
 			}
 			shown := make([]bool, s.Len())
 			for i := range shown {
-				samples, counted := s.Value(i, slices.Index(q.Metrics, samplesColumn)).Float()
-				nodes, _ := s.Value(i, slices.Index(q.Metrics, nodesColumn)).Float()
+				samples, counted := s.Value(i, slices.Index(q.Metrics, metric.SamplesColumn)).Float()
+				nodes, _ := s.Value(i, slices.Index(q.Metrics, metric.NodesSeenColumn)).Float()
 				shown[i] = counted && !s.RolledUp && samples <= nodes*float64(s.Interval/finest)
 			}
 			if wanted == nil {
 				wanted = &metric.Schema{Set: s.Schema.Set, Metrics: s.Schema.Metrics[:n], Reduces: s.Schema.Reduces}
 			}
 			out := blank(s, guarded, shown)
-			out.Schema, out.Columns = wanted, out.Columns[:n]
-			if len(out.Lows) > 0 {
-				out.Lows, out.Highs = out.Lows[:n], out.Highs[:n]
+			out.Schema = wanted
+			for _, vectors := range out.Vectors() {
+				*vectors = (*vectors)[:min(n, len(*vectors))]
 			}
 			if !yield(out, nil) {
 				return

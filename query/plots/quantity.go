@@ -148,22 +148,9 @@ func parseTarget(instance string) (fileSystem, target, job string) {
 
 // ofColumn returns a gauge as it is, or a counter's rate, in a unit without a prefix.
 func ofColumn(set string, m metric.Metric) Quantity {
-	q := Quantity{Metric: set + "." + m.Name, Title: set + " " + m.Name, Help: m.Help, Unit: m.Unit}
-	if q.Unit == "" {
-		q.Unit = m.Name[strings.LastIndexByte(m.Name, '_')+1:]
-	}
-	weight := 1.0
+	unit := metric.ParseUnit(m.ImpliedUnit())
+	q := Quantity{Metric: set + "." + m.Name, Title: set + " " + m.Name, Help: m.Help, Unit: unit.Base}
 	switch q.Unit {
-	case "ms":
-		q.Unit, weight = "seconds", 1e-3
-	case "us":
-		q.Unit, weight = "seconds", 1e-6
-	case "ns":
-		q.Unit, weight = "seconds", 1e-9
-	case "uj":
-		q.Unit, weight = "joules", 1e-6
-	case "uw":
-		q.Unit, weight = unitWatts, 1e-6
 	case "pct":
 		q.Unit, q.Intensive = unitPercent, true
 	case "hz", "celsius", "ratio":
@@ -171,13 +158,15 @@ func ofColumn(set string, m metric.Metric) Quantity {
 	}
 	if m.Kind == metric.Counter {
 		q.Title += ", per second"
+	}
+	if m.Kind == metric.Counter || unit.IsRate {
 		q.Unit += "_per_second"
 		if q.Unit == "joules_per_second" {
 			q.Unit = unitWatts
 		}
 	}
 	// An instance "all" holds the others, which would otherwise count twice.
-	terms := weighted(weight, m.Name)
+	terms := weighted(1/unit.PerBase, m.Name)
 	q.sources = []source{{set: set, terms: terms, instances: []string{"all", ""}}, {set: set, terms: terms}}
 	return q
 }

@@ -121,7 +121,7 @@ func (j *Judge) Observe(row *Row, value func(column int) metric.Value) (Firing, 
 
 func (j *Judge) seriesOf(row *Row) *series {
 	key := seriesKey{node: row.Node, instance: row.Instance}
-	if row.Schema.Reduces.By == "job" {
+	if row.Schema.Reduces.By == metric.ByJob {
 		key.job = row.Job
 	}
 	s := j.series[key]

@@ -22,7 +22,7 @@ func TestRanksAreReducedTogether(t *testing.T) {
 	}
 	a := counting(map[string]float64{"steps{rank=0}": 1, "steps{rank=1}": 2, "steps{rank=2}": 3, "steps{level=2,rank=0}": 100})
 	b := counting(map[string]float64{"steps{_owner=5/7,rank=3}": 10, "steps{rank=4}": 20})
-	rule := ruleOf(ByJob, "min max mean sum")
+	rule := ruleOf(metric.ByJob, "min max mean sum")
 	rule.Set, rule.Across = "app", []string{"rank"}
 	p, err := ParseDefinition(compile(t, rule).Definition())
 	if err != nil {

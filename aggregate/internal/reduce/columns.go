@@ -88,8 +88,8 @@ func (p *Plan) checkMetricName(name string) error {
 	if err := metric.CheckMetricName(name); err != nil {
 		return err
 	}
-	longest := slices.MaxFunc(p.ops, func(a, b op) int { return cmp.Compare(len(a.name), len(b.name)) })
-	if err := metric.CheckMetricName(longest.column(name)); err != nil {
+	longest := slices.MaxFunc(p.ops, func(a, b op) int { return cmp.Compare(len(a.Op), len(b.Op)) })
+	if err := metric.CheckMetricName(longest.ColumnName(name)); err != nil {
 		return fmt.Errorf("no room for the suffix: %w", err)
 	}
 	return nil

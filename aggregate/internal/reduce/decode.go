@@ -107,11 +107,11 @@ func (d *decoder) cellID(previousEnd metric.Time) cellID {
 	d.require(step <= uint64((metric.MaxTime-previousEnd)/window), "a window ends too late")
 	id := cellID{end: previousEnd + metric.Time(step)*window, key: string(d.Bytes()), instance: string(d.Bytes())}
 	switch d.plan.by {
-	case ByNode:
+	case metric.ByNode:
 		d.Fail(metric.CheckNodeName(id.key))
-	case ByJob:
+	case metric.ByJob:
 		d.Fail(metric.CheckJobID(id.key))
-	case ByGroup:
+	case metric.ByGroup:
 		_, known := d.plan.groups[id.key]
 		d.require(known, "a cell is of an unknown group")
 	default:
@@ -123,7 +123,7 @@ func (d *decoder) cellID(previousEnd metric.Time) cellID {
 
 func (d *decoder) cell(layouts []layout) *cell {
 	c := new(cell)
-	if d.plan.by == ByNode {
+	if d.plan.by == metric.ByNode {
 		c.job = string(d.Bytes())
 		if c.job != "" {
 			d.Fail(metric.CheckJobID(c.job))

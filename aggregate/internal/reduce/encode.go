@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"strobe/internal/rowcodec"
+	"strobe/metric"
 )
 
 // An encoded partial is three lists, each after its length:
@@ -58,7 +59,7 @@ func (a *Partial) Append(dst []byte) []byte {
 		c := a.cells[id]
 		dst = binary.AppendUvarint(dst, uint64(id.end-previous.end)/uint64(a.plan.window.Microseconds()))
 		dst = rowcodec.AppendBytes(rowcodec.AppendBytes(dst, id.key), id.instance)
-		if a.plan.by == ByNode {
+		if a.plan.by == metric.ByNode {
 			dst = rowcodec.AppendBytes(dst, c.job)
 		}
 		dst = a.plan.appendCell(appendInt(dst, numbers[c.layout]), c)

@@ -27,7 +27,7 @@ func TestAThousandWholePiecesTakeTwoKilobytes(t *testing.T) {
 
 // Relays and roots of different versions must agree on these bytes.
 func TestEncodingIsStable(t *testing.T) {
-	p := compile(t, ruleOf(ByCluster, "sum last p50"))
+	p := compile(t, ruleOf(metric.ByCluster, "sum last p50"))
 	table := tableAt(gauges("x"), 0, 2)
 	table.Time = 3e6
 	const want = "\x01\x00\x01x" + // columns
@@ -42,7 +42,7 @@ func TestEncodingIsStable(t *testing.T) {
 }
 
 func TestMetricNamesAreSentOnce(t *testing.T) {
-	p := compile(t, ruleOf(ByNode, "min"))
+	p := compile(t, ruleOf(metric.ByNode, "min"))
 	merged := fold(p, "a", tableAt(gauges("shared", "own"), 1, 1, 2))
 	merged.Merge(fold(p, "b", tableAt(gauges("shared"), 1, 1)))
 	if n := strings.Count(string(merged.Append(nil)), "shared"); n != 1 {
@@ -67,7 +67,7 @@ func TestParsePartialRefuses(t *testing.T) {
 			c.layout = newLayout([]*column{{name: "x"}, {name: "x", rate: true}})
 		},
 	} {
-		rule := ruleOf(ByGroup, "last p50")
+		rule := ruleOf(metric.ByGroup, "last p50")
 		rule.Groups = map[string]string{"rack": "*"}
 		p := compile(t, rule)
 		id, spoilt := firstWindow("rack"), p.NewPartial()
@@ -81,7 +81,7 @@ func TestParsePartialRefuses(t *testing.T) {
 }
 
 func TestParsePartialNeedsExactlyItsBytes(t *testing.T) {
-	p := compile(t, ruleOf(ByCluster, "mean p50 outliers"))
+	p := compile(t, ruleOf(metric.ByCluster, "mean p50 outliers"))
 	data := fold(p, "a", series(1, 2, 3, 4, 5)...).Append(nil)
 	for n := range len(data) + 2 {
 		if _, err := p.ParsePartial(append(data, 0)[:n]); (err == nil) != (n == len(data)) {
@@ -91,7 +91,7 @@ func TestParsePartialNeedsExactlyItsBytes(t *testing.T) {
 }
 
 func TestParsingTakesMemoryInProportion(t *testing.T) {
-	p := compile(t, ruleOf(ByCluster, "min"))
+	p := compile(t, ruleOf(metric.ByCluster, "min"))
 	zeros := &metric.Table{Schema: gauges(numbered("m%d", 500)...), Time: second(1)}
 	nulls := &metric.Table{Schema: zeros.Schema, Time: second(1), Interval: time.Second}
 	for _, instance := range numbered("%d", 200) {
@@ -114,11 +114,11 @@ func TestParsingTakesMemoryInProportion(t *testing.T) {
 }
 
 func FuzzParsePartial(f *testing.F) {
-	grouped := ruleOf(ByGroup, "sum outliers")
+	grouped := ruleOf(metric.ByGroup, "sum outliers")
 	grouped.Groups = map[string]string{"rack": "*"}
 	var plans []*Plan
 	random := rand.New(rand.NewPCG(1, 2))
-	for i, rule := range []Rule{ruleOf(ByNode, "min sum last"), ruleOf(ByJob, "mean stddev"), ruleOf(ByCluster, "sum p50"), grouped} {
+	for i, rule := range []Rule{ruleOf(metric.ByNode, "min sum last"), ruleOf(metric.ByJob, "mean stddev"), ruleOf(metric.ByCluster, "sum p50"), grouped} {
 		p := compile(f, rule)
 		a := p.NewPartial()
 		for n := range 4 {

@@ -49,11 +49,11 @@ type piece struct {
 func (p *Plan) NewFolder(node string) *Folder {
 	f := &Folder{plan: p, node: node, filling: map[rowID]*cell{}, places: map[rowID]*cell{}, filled: map[rowID]*cell{}}
 	switch p.by {
-	case ByNode:
+	case metric.ByNode:
 		f.keys = []string{node}
-	case ByCluster:
+	case metric.ByCluster:
 		f.keys = []string{""}
-	case ByGroup:
+	case metric.ByGroup:
 		for name, members := range p.groups {
 			if members.Contains(node) {
 				f.keys = append(f.keys, name)
@@ -82,7 +82,7 @@ func (f *Folder) Add(t *metric.Table) {
 	f.countTick(t)
 	// A window that could not be stored would get every partial that it is
 	// merged into refused.
-	if t.Time.Valid() && f.piece.end.Valid() && (len(f.keys) > 0 || f.plan.by == ByJob) {
+	if t.Time.Valid() && f.piece.end.Valid() && (len(f.keys) > 0 || f.plan.by == metric.ByJob) {
 		f.foldRows(t)
 	}
 	f.before.set(t)
@@ -136,7 +136,7 @@ func (f *Folder) foldRows(t *metric.Table) {
 // cellFor returns the cell that a row belongs in, or nil.
 func (f *Folder) cellFor(row *metric.Row) *cell {
 	id := rowID{instance: row.Instance}
-	if f.plan.by == ByJob {
+	if f.plan.by == metric.ByJob {
 		id.job = row.Job
 	}
 	c, known := f.places[id]
@@ -144,13 +144,13 @@ func (f *Folder) cellFor(row *metric.Row) *cell {
 		return c
 	}
 	tagged := row.Job != "" && metric.CheckJobID(row.Job) == nil
-	if f.plan.instances.admit(row.Instance) && (tagged || f.plan.by != ByJob) {
+	if f.plan.instances.admit(row.Instance) && (tagged || f.plan.by != metric.ByJob) {
 		shared := rowID{id.job, f.plan.reducedInstance(id.instance)}
 		c = f.filling[shared]
 		if c == nil {
 			c = f.newCell()
 			f.filling[shared] = c
-			if tagged && f.plan.by == ByNode {
+			if tagged && f.plan.by == metric.ByNode {
 				c.job = row.Job
 			}
 		}
@@ -197,7 +197,7 @@ func (f *Folder) Take() *Partial {
 	a := &Partial{plan: f.plan, cells: make(map[cellID]*cell, len(f.filled))}
 	for id, c := range f.filled {
 		c.attribute(f.plan, f.node, f.piece.missing == 0 && !f.piece.fragment)
-		if f.plan.by == ByJob {
+		if f.plan.by == metric.ByJob {
 			a.adopt(cellID{f.piece.end, id.job, id.instance}, c)
 			continue
 		}

@@ -14,13 +14,13 @@ func TestOpsByHand(t *testing.T) {
 	const ops = "min max mean sum last stddev"
 	a, b := series(2, 4, 9, 5), series(10, math.NaN(), 30, math.NaN())
 
-	p := compile(t, ruleOf(ByNode, ops))
+	p := compile(t, ruleOf(metric.ByNode, ops))
 	resultsOf(t, p, fold(p, "a", a...)).check(firstWindow("a"), values{
 		"x_min": 2.0, "x_max": 9.0, "x_mean": 5.0, "x_sum": 20.0, "x_last": 5.0, "x_stddev": math.Sqrt(26.0 / 3),
 		"samples": 4.0, "nodes_seen": 1.0, "nodes_expected": 1.0, "revision": 0.0,
 	})
 
-	p = compile(t, ruleOf(ByCluster, ops))
+	p = compile(t, ruleOf(metric.ByCluster, ops))
 	resultsOf(t, p, fold(p, "a", a...), fold(p, "b", b[:1]...), fold(p, "b", b[1:]...)).check(firstWindow(""), values{
 		"x_min": 2.0, "x_max": 30.0, "x_mean": 10.0, "x_sum": 5.0 + 20, "x_last": 5.0, "x_stddev": math.Sqrt(526.0 / 5),
 		"samples": 8.0, "nodes_seen": 2.0, "nodes_expected": 2.0,
@@ -31,26 +31,26 @@ func TestOpsByHand(t *testing.T) {
 }
 
 func TestPercentileOfAConstantIsExact(t *testing.T) {
-	p := compile(t, ruleOf(ByCluster, "p50"))
+	p := compile(t, ruleOf(metric.ByCluster, "p50"))
 	resultsOf(t, p, fold(p, "a", series(2, 2, 2)...)).check(firstWindow(""), values{"x_p50": 2.0})
 }
 
 func TestStddevSurvivesALargeMean(t *testing.T) {
-	p := compile(t, ruleOf(ByCluster, "stddev"))
+	p := compile(t, ruleOf(metric.ByCluster, "stddev"))
 	got := resultsOf(t, p, fold(p, "a", series(1e15+4, 1e15+8)...), fold(p, "b", series(1e15+12, 1e15+16)...))
 	got.check(firstWindow(""), values{"x_stddev": math.Sqrt(80.0 / 3)})
 	resultsOf(t, p, fold(p, "a", series(.1, .1, .1)...)).check(firstWindow(""), values{"x_stddev": 0.0})
 }
 
 func TestOverflowIsNullAndHarmsNothingElse(t *testing.T) {
-	p := compile(t, ruleOf(ByCluster, "max mean stddev"))
+	p := compile(t, ruleOf(metric.ByCluster, "max mean stddev"))
 	got := resultsOf(t, p, fold(p, "a", series(1e308, 1e308, -1e308)...))
 	got.check(firstWindow(""), values{"x_max": 1e308, "x_mean": nil, "x_stddev": nil})
 }
 
 func TestRatesComeFromThePrecedingTableAlone(t *testing.T) {
 	schema := &metric.Schema{Set: "raw", Metrics: []metric.Metric{{Name: "x", Kind: metric.Counter, Type: metric.Float, Slack: 5}}}
-	rule := ruleOf(ByNode, "last")
+	rule := ruleOf(metric.ByNode, "last")
 	rule.Window = time.Second
 	p := compile(t, rule)
 	var tables []*metric.Table
@@ -74,7 +74,7 @@ func TestRepeatedInstanceHasARateOnlyWhileItKeepsItsPlace(t *testing.T) {
 		}
 		tables = append(tables, table)
 	}
-	p := compile(t, ruleOf(ByJob, "max"))
+	p := compile(t, ruleOf(metric.ByJob, "max"))
 	got := resultsOf(t, p, fold(p, "a", tables...))
 	got.check(firstWindow("1"), values{"x_max": 1.0, "samples": 2.0})
 	got.check(firstWindow("2"), values{"x_max": 100.0, "samples": 3.0})
@@ -102,7 +102,7 @@ func TestOnlyAPieceWithEveryTickIsAnonymous(t *testing.T) {
 		{"after another interval", 4 * time.Second, 1, []int{4}, false, true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			f, schema := compile(t, ruleOf(ByCluster, "sum")).NewFolder("the-node"), gauges("x")
+			f, schema := compile(t, ruleOf(metric.ByCluster, "sum")).NewFolder("the-node"), gauges("x")
 			f.Prime(tableAt(schema, c.primed, 1))
 			for _, tick := range c.ticks {
 				table := tableAt(schema, tick, 1)
@@ -118,7 +118,7 @@ func TestOnlyAPieceWithEveryTickIsAnonymous(t *testing.T) {
 }
 
 func TestFits(t *testing.T) {
-	f, tables := compile(t, ruleOf(ByNode, "min")).NewFolder("a"), series(1, 2, 3, 4, 5)
+	f, tables := compile(t, ruleOf(metric.ByNode, "min")).NewFolder("a"), series(1, 2, 3, 4, 5)
 	tables[2].Interval = 3 * time.Second
 	f.Add(tables[0])
 	for i, want := range []bool{true, true, false, true, false} {
@@ -133,7 +133,7 @@ func TestFits(t *testing.T) {
 }
 
 func TestWindowsAtTheEndsOfTime(t *testing.T) {
-	p := compile(t, ruleOf(ByCluster, "min"))
+	p := compile(t, ruleOf(metric.ByCluster, "min"))
 	tables := series(1, 2)
 	tables[0].Time, tables[1].Time = 0, metric.MaxTime.Truncate(time.Second)
 	got := resultsOf(t, p, fold(p, "a", tables...))
@@ -144,7 +144,7 @@ func TestWindowsAtTheEndsOfTime(t *testing.T) {
 }
 
 func TestFilters(t *testing.T) {
-	rule := ruleOf(ByCluster, "max")
+	rule := ruleOf(metric.ByCluster, "max")
 	rule.Metrics, rule.Exclude, rule.Instances = []string{"rx_*", "mtu"}, []string{"*_errors"}, []string{"mlx5_[01]"}
 	rule.Derived = map[string]string{"both": "rx_bytes + tx_bytes", "mtu": "rx_errors", "lacking": "absent"}
 	p := compile(t, rule)
@@ -182,7 +182,7 @@ func foldWindow(f *Folder, t *metric.Table, seed uint64) *Partial {
 }
 
 func tenSecondPlan(t tb, ops string) *Plan {
-	rule := ruleOf(ByCluster, ops)
+	rule := ruleOf(metric.ByCluster, ops)
 	rule.Window = 10 * time.Second
 	return compile(t, rule)
 }

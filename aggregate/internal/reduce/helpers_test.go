@@ -124,7 +124,7 @@ func (r *results) emit(node string, t *metric.Table) error {
 	}
 	for _, row := range t.Rows {
 		id := cellID{t.Time, node, row.Instance}
-		if r.plan.by == ByJob || r.plan.by == ByCluster {
+		if r.plan.by == metric.ByJob || r.plan.by == metric.ByCluster {
 			id.key = row.Job
 		}
 		if row.Job != t.Rows[0].Job || (id.key != node && node != "all") {

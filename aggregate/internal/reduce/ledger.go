@@ -47,7 +47,7 @@ func (l *Ledger) Add(a *Partial, expected func(key string) int, emit func(node s
 	noted := l.plan.NewPartial()
 	var counts []byte
 	for _, e := range entries {
-		if l.plan.by == ByNode && len(e.cell.named) == 0 {
+		if l.plan.by == metric.ByNode && len(e.cell.named) == 0 {
 			continue // the node's whole window, to which nothing can be added
 		}
 		l.entries[e.id] = e

@@ -14,7 +14,7 @@ import (
 )
 
 func TestLateDataRevisesARowAcrossARestart(t *testing.T) {
-	p := compile(t, ruleOf(ByCluster, "sum"))
+	p := compile(t, ruleOf(metric.ByCluster, "sum"))
 	got, tables := newResults(t, p), series(1, 2, 3, 6)
 	first := got.add(p.NewLedger(), fold(p, "a", tables[:3]...), 5)
 	got.check(firstWindow(""), values{"x_sum": 2.0, "nodes_seen": 1.0, "nodes_expected": 5.0, "revision": 0.0})
@@ -25,7 +25,7 @@ func TestLateDataRevisesARowAcrossARestart(t *testing.T) {
 }
 
 func TestExpectedIsAskedByKey(t *testing.T) {
-	rule := ruleOf(ByGroup, "min")
+	rule := ruleOf(metric.ByGroup, "min")
 	rule.Groups = map[string]string{"rack": "n[1-8]", "everything": "*"}
 	p := compile(t, rule)
 	got := newResults(t, p)
@@ -37,7 +37,7 @@ func TestExpectedIsAskedByKey(t *testing.T) {
 }
 
 func TestWholeWindowsOfANodeAreNotKept(t *testing.T) {
-	p := compile(t, ruleOf(ByNode, "mean"))
+	p := compile(t, ruleOf(metric.ByNode, "mean"))
 	got, l := newResults(t, p), p.NewLedger()
 	if note := got.add(l, fold(p, "a", series(1, 2, 3, 4)...), 1); note != nil || len(l.entries) > 0 {
 		t.Errorf("a note of %d bytes and %d entries", len(note), len(l.entries))
@@ -49,7 +49,7 @@ func TestWholeWindowsOfANodeAreNotKept(t *testing.T) {
 }
 
 func TestFailuresLeaveTheLedgerAsItWas(t *testing.T) {
-	p := compile(t, ruleOf(ByCluster, "mean"))
+	p := compile(t, ruleOf(metric.ByCluster, "mean"))
 	got, l := newResults(t, p), p.NewLedger()
 	note := got.add(l, fold(p, "a", series(1)...), 0)
 
@@ -68,7 +68,7 @@ func TestFailuresLeaveTheLedgerAsItWas(t *testing.T) {
 }
 
 func TestSchema(t *testing.T) {
-	p := compile(t, ruleOf(ByCluster, "outliers p99.9 sum"))
+	p := compile(t, ruleOf(metric.ByCluster, "outliers p99.9 sum"))
 	emitted := func() (schema *metric.Schema) {
 		raw := &metric.Schema{Set: "raw", Metrics: []metric.Metric{{Name: "rx_bytes", Kind: metric.Counter, Unit: "bytes"}}}
 		keep := func(_ string, table *metric.Table) error { schema = table.Schema; return nil }
@@ -79,9 +79,9 @@ func TestSchema(t *testing.T) {
 	}
 	schema := emitted()
 	if diff := cmp.Diff([]metric.Metric{
-		{Name: "rx_bytes_sum", Kind: metric.Gauge, Type: metric.Float, Unit: "bytes/s", Help: "Sum of each node's mean of the rate per second of rx_bytes"},
-		{Name: "rx_bytes_p99_9", Kind: metric.Gauge, Type: metric.Float, Unit: "bytes/s", Help: "Percentile 99.9 of the rate per second of rx_bytes"},
-		{Name: "rx_bytes_outliers", Kind: metric.Gauge, Type: metric.Text, Help: "Nodes that stand out in their mean of the rate per second of rx_bytes"},
+		{Name: "rx_bytes_sum", Kind: metric.Gauge, Type: metric.Float, Unit: "bytes/s", Help: "Sum of each node's mean of the rate per second of rx_bytes", Of: "rx_bytes", Op: "sum"},
+		{Name: "rx_bytes_p99_9", Kind: metric.Gauge, Type: metric.Float, Unit: "bytes/s", Help: "Percentile 99.9 of the rate per second of rx_bytes", Of: "rx_bytes", Op: "p99.9"},
+		{Name: "rx_bytes_outliers", Kind: metric.Gauge, Type: metric.Text, Help: "Nodes that stand out in their mean of the rate per second of rx_bytes", Of: "rx_bytes", Op: "outliers"},
 	}, schema.Metrics[:3]); diff != "" {
 		t.Error(diff)
 	}
@@ -102,7 +102,7 @@ func numbered(format string, n int) []string {
 }
 
 func TestTooManyMetricsAreCutByNameInAnyOrder(t *testing.T) {
-	p := compile(t, ruleOf(ByCluster, "min max mean sum"))
+	p := compile(t, ruleOf(metric.ByCluster, "min max mean sum"))
 	piece := func(node, format string, n int) *Partial {
 		return fold(p, node, tableAt(gauges(numbered(format, n)...), 1, slices.Repeat([]float64{1}, n)...))
 	}
@@ -115,7 +115,7 @@ func TestTooManyMetricsAreCutByNameInAnyOrder(t *testing.T) {
 }
 
 func TestMetricWithNoRoomForItsSuffixIsLeftOut(t *testing.T) {
-	p := compile(t, ruleOf(ByCluster, "min mean"))
+	p := compile(t, ruleOf(metric.ByCluster, "min mean"))
 	fits := strings.Repeat("x", 128-len("_mean"))
 	got := resultsOf(t, p, fold(p, "a", tableAt(gauges(fits, fits+"x"), 1, 1, 2)))
 	got.check(firstWindow(""), values{fits + "_mean": 1.0})
@@ -125,7 +125,7 @@ func TestMetricWithNoRoomForItsSuffixIsLeftOut(t *testing.T) {
 }
 
 func TestManyRowsGoInSeveralTables(t *testing.T) {
-	p := compile(t, ruleOf(ByCluster, "min max mean sum"))
+	p := compile(t, ruleOf(metric.ByCluster, "min max mean sum"))
 	table := &metric.Table{Schema: gauges(numbered("m%d", 1023)...), Time: second(1)}
 	for _, instance := range numbered("cpu%d", 257) {
 		addRow(table, instance, "")
@@ -138,7 +138,7 @@ func TestManyRowsGoInSeveralTables(t *testing.T) {
 }
 
 func TestSplit(t *testing.T) {
-	p := compile(t, ruleOf(ByCluster, "min"))
+	p := compile(t, ruleOf(metric.ByCluster, "min"))
 	parts := fold(p, "a", series(make([]float64, 16)...)...).Split(8 * time.Second)
 	got := map[metric.Time]int{}
 	for start, part := range parts {
@@ -150,7 +150,7 @@ func TestSplit(t *testing.T) {
 }
 
 func TestOutliers(t *testing.T) {
-	p := compile(t, ruleOf(ByCluster, "outliers"))
+	p := compile(t, ruleOf(metric.ByCluster, "outliers"))
 	for name, c := range map[string]struct {
 		means []float64
 		want  any

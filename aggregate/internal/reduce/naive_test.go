@@ -59,13 +59,13 @@ func naive(r Rule, tables map[string][]*metric.Table) map[cellID]values {
 
 func naiveKeys(by, node, job string) []string {
 	switch {
-	case by == ByNode:
+	case by == metric.ByNode:
 		return []string{node}
-	case by == ByCluster:
+	case by == metric.ByCluster:
 		return []string{""}
-	case by == ByJob && job != "":
+	case by == metric.ByJob && job != "":
 		return []string{job}
-	case by == ByJob || node == "n6":
+	case by == metric.ByJob || node == "n6":
 		return nil
 	case node <= "n1":
 		return []string{"pair", "most"}
@@ -129,7 +129,7 @@ func (c *rawCell) add(node string, tick metric.Time, job string, samples map[str
 
 func (c *rawCell) reduce(r Rule) values {
 	row := values{"job_id": "", "samples": float64(c.rows), "nodes_seen": float64(len(c.nodes))}
-	if len(c.jobs) == 1 && (r.By == ByNode || r.By == ByJob) {
+	if len(c.jobs) == 1 && (r.By == metric.ByNode || r.By == metric.ByJob) {
 		row["job_id"] = slices.Collect(maps.Keys(c.jobs))[0]
 	}
 	for name, samples := range c.samples {
@@ -171,7 +171,7 @@ func naiveOp(r Rule, op string, samples []rawSample) any {
 	case "stddev":
 		return naiveStddev(all)
 	case "sum":
-		if r.By == ByNode {
+		if r.By == metric.ByNode {
 			return naiveSum(all)
 		}
 		return naiveSum(means)

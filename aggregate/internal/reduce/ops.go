@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
-	"strings"
+
+	"strobe/metric"
 )
 
 const (
@@ -16,32 +16,34 @@ const (
 	rankScale = 100_000
 )
 
-// opKind is in the order of a metric's columns.
-type opKind int
-
-const (
-	opMin opKind = iota
-	opMax
-	opMean
-	opSum
-	opLast
-	opStddev
-	opPercentile
-	opOutliers
-)
-
+// op is an operation of a rule.
 type op struct {
-	kind opKind
-	name string
-	// help begins the help of the op's columns.
-	help string
-	// rank is a percentile, out of rankScale.
+	metric.Op
+	// rank is a percentile, out of rankScale, and 0 in other operations.
 	rank uint64
 }
 
-// column returns the name of the column that holds the op's result for a metric.
-func (o op) column(metricName string) string {
-	return metricName + "_" + strings.ReplaceAll(o.name, ".", "_")
+// order sorts a metric's columns: percentiles lie between stddev and outliers.
+func (o op) order() int {
+	switch {
+	case o.Op == metric.OpOutliers:
+		return math.MaxInt
+	case o.rank > 0:
+		return rankScale + int(o.rank)
+	}
+	return slices.Index([]metric.Op{metric.OpMin, metric.OpMax, metric.OpMean, metric.OpSum, metric.OpLast, metric.OpStddev}, o.Op)
+}
+
+// help begins the help of the op's columns.
+func (o op) help() string {
+	if o.rank > 0 {
+		return fmt.Sprintf("Percentile %g of", o.Percentile())
+	}
+	return map[metric.Op]string{
+		metric.OpMin: "Minimum of", metric.OpMax: "Maximum of", metric.OpMean: "Mean of", metric.OpSum: "Sum of",
+		metric.OpLast: "Latest sample of", metric.OpStddev: "Sample standard deviation of",
+		metric.OpOutliers: "Nodes that stand out in their mean of",
+	}[o.Op]
 }
 
 func parseOps(names []string) ([]op, error) {
@@ -50,40 +52,14 @@ func parseOps(names []string) ([]op, error) {
 	}
 	ops := make([]op, len(names))
 	for i, name := range names {
-		var known bool
-		ops[i], known = parseOp(name)
+		parsed, known := metric.ParseOp(name)
 		if !known {
 			return nil, fmt.Errorf("%.40q is not min, max, mean, sum, last, stddev, outliers, or a percentile from p0.001 to p99.999", name)
 		}
+		ops[i] = op{parsed, uint64(math.Round(parsed.Percentile() * rankScale / 100))}
 	}
-	slices.SortFunc(ops, func(a, b op) int { return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.rank, b.rank)) })
+	slices.SortFunc(ops, func(a, b op) int { return cmp.Compare(a.order(), b.order()) })
 	return slices.Compact(ops), nil
-}
-
-func parseOp(name string) (op, bool) {
-	for _, o := range []op{
-		{kind: opMin, name: "min", help: "Minimum of"},
-		{kind: opMax, name: "max", help: "Maximum of"},
-		{kind: opMean, name: "mean", help: "Mean of"},
-		{kind: opSum, name: "sum", help: "Sum of"},
-		{kind: opLast, name: "last", help: "Latest sample of"},
-		{kind: opStddev, name: "stddev", help: "Sample standard deviation of"},
-		{kind: opOutliers, name: "outliers", help: "Nodes that stand out in their mean of"},
-	} {
-		if o.name == name {
-			return o, true
-		}
-	}
-	number, isPercentile := strings.CutPrefix(name, "p")
-	_, decimals, _ := strings.Cut(number, ".")
-	percent, err := strconv.ParseFloat(number, 64)
-	plain := strings.TrimLeft(number, "0123456789.") == "" && len(decimals) <= 3
-	if !isPercentile || err != nil || !plain || percent <= 0 || percent >= 100 {
-		return op{}, false
-	}
-	number = strconv.FormatFloat(percent, 'f', -1, 64)
-	rank := uint64(math.Round(percent * rankScale / 100))
-	return op{kind: opPercentile, name: "p" + number, help: "Percentile " + number + " of", rank: rank}, true
 }
 
 // needs says which parts of a cell a rule's ops use. The rest is not sent.
@@ -98,18 +74,19 @@ type needs struct {
 }
 
 func needsOf(ops []op, by string) needs {
-	has := func(kind opKind) bool { return slices.ContainsFunc(ops, func(o op) bool { return o.kind == kind }) }
-	sumOfMeans := has(opSum) && by != ByNode
+	has := func(wanted metric.Op) bool { return slices.Contains(ops, op{Op: wanted}) }
+	hasPercentile := slices.ContainsFunc(ops, func(o op) bool { return o.rank > 0 })
+	sumOfMeans := has(metric.OpSum) && by != metric.ByNode
 	return needs{
 		// The extremes bound a percentile, which makes that of a constant exact.
-		min:    has(opMin) || has(opPercentile),
-		max:    has(opMax) || has(opPercentile),
-		sum:    has(opMean) || has(opSum) && by == ByNode,
-		last:   has(opLast),
-		spread: has(opStddev),
-		sketch: has(opPercentile),
-		means:  sumOfMeans && !has(opOutliers),
-		shares: sumOfMeans || has(opOutliers),
-		names:  has(opOutliers),
+		min:    has(metric.OpMin) || hasPercentile,
+		max:    has(metric.OpMax) || hasPercentile,
+		sum:    has(metric.OpMean) || has(metric.OpSum) && by == metric.ByNode,
+		last:   has(metric.OpLast),
+		spread: has(metric.OpStddev),
+		sketch: hasPercentile,
+		means:  sumOfMeans && !has(metric.OpOutliers),
+		shares: sumOfMeans || has(metric.OpOutliers),
+		names:  has(metric.OpOutliers),
 	}
 }

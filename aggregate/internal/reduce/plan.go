@@ -12,14 +12,6 @@ import (
 	"strobe/metric"
 )
 
-// The values of a rule's "by".
-const (
-	ByNode    = "node"
-	ByJob     = "job"
-	ByGroup   = "group"
-	ByCluster = "cluster"
-)
-
 const (
 	defaultSigma = 3
 	maxGroups    = 4096
@@ -76,7 +68,7 @@ func checkBasics(r Rule) error {
 		return tomlconf.Invalid("window", "is needed: whole seconds from 1s to 1h, such as \"10s\"")
 	case r.Window < time.Second || r.Window > time.Hour || r.Window%time.Second != 0:
 		return tomlconf.Invalid("window", "must be whole seconds from 1s to 1h, not %s", r.Window)
-	case !slices.Contains([]string{ByNode, ByJob, ByGroup, ByCluster}, r.By):
+	case !slices.Contains([]string{metric.ByNode, metric.ByJob, metric.ByGroup, metric.ByCluster}, r.By):
 		return tomlconf.Invalid("by", "must be node, job, group or cluster, not %.40q", r.By)
 	}
 	return nil
@@ -87,7 +79,7 @@ func (p *Plan) compileOps(r Rule) (err error) {
 		return tomlconf.Invalid("ops", "%w", err)
 	}
 	p.needs, p.sigma, p.scale = needsOf(p.ops, p.by), defaultSigma, newScale()
-	if p.needs.names && p.by == ByNode {
+	if p.needs.names && p.by == metric.ByNode {
 		return tomlconf.Invalid("ops", `outliers compares nodes, so it cannot go with by = "node"`)
 	}
 	if r.OutlierSigma != nil {
@@ -125,9 +117,9 @@ func (p *Plan) compileFilters(r Rule) (err error) {
 
 func (p *Plan) compileGroups(r Rule) error {
 	switch {
-	case p.by != ByGroup && len(r.Groups) > 0:
+	case p.by != metric.ByGroup && len(r.Groups) > 0:
 		return tomlconf.Invalid("groups", `has no effect unless by = "group"`)
-	case p.by == ByGroup && (len(r.Groups) == 0 || len(r.Groups) > maxGroups):
+	case p.by == metric.ByGroup && (len(r.Groups) == 0 || len(r.Groups) > maxGroups):
 		return tomlconf.Invalid("groups", `by = "group" needs 1 to %d groups, such as { rack1 = "n[001-032]" }`, maxGroups)
 	}
 	p.groups = make(map[string]hostlist.List, len(r.Groups))
@@ -190,7 +182,7 @@ func (p *Plan) Set() string { return p.set }
 // Window returns the length of a window.
 func (p *Plan) Window() time.Duration { return p.window }
 
-// By returns ByNode, ByJob, ByGroup or ByCluster.
+// By returns metric.ByNode, metric.ByJob, metric.ByGroup or metric.ByCluster.
 func (p *Plan) By() string { return p.by }
 
 // ForwardsRaw reports whether the set's own rows go up the tree as well.

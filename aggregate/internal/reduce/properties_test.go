@@ -18,14 +18,14 @@ func drawRule(t *rapid.T, by string) Rule {
 	r := ruleOf(by, "")
 	r.Window = time.Duration(rapid.IntRange(1, 5).Draw(t, "window")) * time.Second
 	ops := strings.Fields("sum min max mean last stddev p50 p99.9 p12.5 outliers")
-	if by == ByNode {
+	if by == metric.ByNode {
 		ops = ops[:len(ops)-1]
 	}
 	r.Ops = rapid.Permutation(ops).Draw(t, "ops")[:rapid.IntRange(1, len(ops)).Draw(t, "how many ops")]
 	if slices.Contains(r.Ops, "outliers") {
 		r.OutlierSigma = new(math.Pi / 2) // irrational, so that no node is exactly on the line
 	}
-	if by == ByGroup {
+	if by == metric.ByGroup {
 		r.Groups = map[string]string{"pair": "n0,n1", "most": "n[0-5]", "none": "login*"}
 	}
 	if rapid.Bool().Draw(t, "derive") {
@@ -136,7 +136,7 @@ func mergeAtRandom(t *rapid.T, random *rand.Rand, pieces []*Partial) []*Partial 
 }
 
 func TestRowsEqualTheReductionOfTheRawRows(t *testing.T) {
-	for _, by := range []string{ByNode, ByJob, ByGroup, ByCluster} {
+	for _, by := range []string{metric.ByNode, metric.ByJob, metric.ByGroup, metric.ByCluster} {
 		t.Run(by, rapid.MakeCheck(func(t *rapid.T) {
 			rule := drawRule(t, by)
 			relay := compile(t, rule)
@@ -210,7 +210,7 @@ func compareRows(t tb, id cellID, got, want values) {
 
 func TestMergeLeavesItsArgumentAlone(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		p := compile(t, drawRule(t, ByCluster))
+		p := compile(t, drawRule(t, metric.ByCluster))
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		another := func() *Partial { return fold(p, "n0", randomTables(random)...) }
 		a, b := p.NewPartial(), another()
@@ -240,7 +240,7 @@ func TestPercentilesAreWithinOnePercent(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		samples := rapid.SliceOfN(rapid.OneOf(magnitude, negative, rapid.Just(0.0)), 1, 200).Draw(t, "samples")
 		rank := rapid.IntRange(1, 99_999).Draw(t, "rank")
-		rule := ruleOf(ByNode, fmt.Sprintf("p%.3f", float64(rank)/1000))
+		rule := ruleOf(metric.ByNode, fmt.Sprintf("p%.3f", float64(rank)/1000))
 		rule.Window = time.Hour
 		p := compile(t, rule)
 		row := resultsOf(t, p, fold(p, "n0", series(samples...)...)).rows[cellID{end: second(3600), key: "n0"}]
@@ -250,8 +250,8 @@ func TestPercentilesAreWithinOnePercent(t *testing.T) {
 		for (i+1)*100_000 < rank*len(samples) {
 			i++
 		}
-		if got := row[p.ops[0].column("x")].(float64); math.Abs(got-samples[i]) > 0.01*math.Abs(samples[i]) {
-			t.Fatalf("%s is %g, want %g", p.ops[0].name, got, samples[i])
+		if got := row[p.ops[0].ColumnName("x")].(float64); math.Abs(got-samples[i]) > 0.01*math.Abs(samples[i]) {
+			t.Fatalf("%s is %g, want %g", p.ops[0].Op, got, samples[i])
 		}
 	})
 }

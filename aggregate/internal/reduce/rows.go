@@ -6,9 +6,6 @@ import (
 	"strobe/metric"
 )
 
-// allNodes is the node of a row that stands for a job or for the cluster.
-const allNodes = "all"
-
 // tableID is what the rows of one table have in common.
 type tableID struct {
 	end       metric.Time
@@ -27,8 +24,8 @@ func (p *Plan) emitRows(entries []entry, emit func(node string, t *metric.Table)
 			schemas[e.cell.layout] = p.schemaFor(e.cell.layout)
 		}
 		id := tableID{end: e.id.end, node: e.id.key, job: e.cell.job, schema: schemas[e.cell.layout]}
-		if p.by == ByJob || p.by == ByCluster {
-			id.node, id.job = allNodes, e.id.key
+		if p.by == metric.ByJob || p.by == metric.ByCluster {
+			id.node, id.job = metric.AllNodes, e.id.key
 		}
 		if tables[id] == nil {
 			order = append(order, id)
@@ -70,29 +67,29 @@ func (p *Plan) fillRow(row *metric.Row, e *entry) {
 
 func (p *Plan) result(o op, s *stat, named []nodeMean) metric.Value {
 	var x float64
-	switch o.kind {
-	case opMin:
+	switch o.Op {
+	case metric.OpMin:
 		x = s.min
-	case opMax:
+	case metric.OpMax:
 		x = s.max
-	case opMean:
+	case metric.OpMean:
 		x = s.sum / float64(s.count)
-	case opSum:
+	case metric.OpSum:
 		x = s.sum
-		if p.by != ByNode {
+		if p.by != metric.ByNode {
 			x = s.means
 			for _, n := range named {
 				x += n.mean
 			}
 		}
-	case opLast:
+	case metric.OpLast:
 		x = s.last
-	case opStddev:
+	case metric.OpStddev:
 		x = s.stddev()
-	case opPercentile:
-		x = max(s.min, min(s.sketch.percentile(p.scale, o.rank, s.count), s.max))
-	case opOutliers:
+	case metric.OpOutliers:
 		return metric.TextValue(listNodes(outliers(named, p.sigma)))
+	default:
+		x = max(s.min, min(s.sketch.percentile(p.scale, o.rank, s.count), s.max))
 	}
 	return metric.FloatValue(x)
 }

@@ -82,7 +82,7 @@ func (p *Plan) define(r Rule) ([]byte, error) {
 	r.Metrics, r.Exclude, r.Instances, r.Across = p.metrics, p.exclude, p.instances, p.across
 	r.Ops = nil
 	for _, o := range p.ops {
-		r.Ops = append(r.Ops, o.name)
+		r.Ops = append(r.Ops, string(o.Op))
 	}
 	if p.sigma == defaultSigma {
 		r.OutlierSigma = nil

@@ -10,6 +10,7 @@ import (
 
 	expression "strobe/aggregate/internal/formula"
 	"strobe/internal/tomlconf"
+	"strobe/metric"
 )
 
 func TestRuleFromTOML(t *testing.T) {
@@ -33,7 +34,7 @@ used = "mem_total_bytes - mem_free_bytes"
 		t.Fatal(err)
 	}
 	p := compile(t, config.Reduce[0])
-	if p.Name() != "racks" || p.Set() != "meminfo" || p.Window() != time.Minute || p.By() != ByGroup || p.ForwardsRaw() {
+	if p.Name() != "racks" || p.Set() != "meminfo" || p.Window() != time.Minute || p.By() != metric.ByGroup || p.ForwardsRaw() {
 		t.Errorf("plan = %s", p.Definition())
 	}
 	if !p.InGroup("n01", "rack1") || p.InGroup("n01", "rack2") || p.InGroup("n01", "rack3") {
@@ -44,7 +45,7 @@ used = "mem_total_bytes - mem_free_bytes"
 	if got := string(p.Definition()); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
-	if !compile(t, ruleOf(ByNode, "min")).ForwardsRaw() {
+	if !compile(t, ruleOf(metric.ByNode, "min")).ForwardsRaw() {
 		t.Error("raw rows are not forwarded by default")
 	}
 
@@ -56,7 +57,7 @@ used = "mem_total_bytes - mem_free_bytes"
 
 func TestValidate(t *testing.T) {
 	grouped := func(name, list string) func(*Rule) {
-		return func(r *Rule) { r.By, r.Groups = ByGroup, map[string]string{name: list} }
+		return func(r *Rule) { r.By, r.Groups = metric.ByGroup, map[string]string{name: list} }
 	}
 	for want, spoil := range map[string]func(*Rule){
 		"name: set name":         func(r *Rule) { r.Name = "Big" },
@@ -67,7 +68,7 @@ func TestValidate(t *testing.T) {
 		"not 1h0m1s":             func(r *Rule) { r.Window = time.Hour + time.Second },
 		"by: must be":            func(r *Rule) { r.By = "rack" },
 		"ops: needs":             func(r *Rule) { r.Ops = nil },
-		"ops: outliers compares": func(r *Rule) { r.By, r.Ops = ByNode, []string{"outliers"} },
+		"ops: outliers compares": func(r *Rule) { r.By, r.Ops = metric.ByNode, []string{"outliers"} },
 		"outlier_sigma: must be": func(r *Rule) { r.OutlierSigma = new(0.0) },
 		"outlier_sigma: has no":  func(r *Rule) { r.OutlierSigma = new(2.0) },
 		"metrics: metric name":   func(r *Rule) { r.Metrics = []string{"MemFree"} },
@@ -75,21 +76,21 @@ func TestValidate(t *testing.T) {
 		"exclude: \"[\" is not":  func(r *Rule) { r.Exclude = []string{"["} },
 		"instances: may have":    func(r *Rule) { r.Instances = numbered("%d", maxPatterns+1) },
 		"groups: has no effect":  func(r *Rule) { r.Groups = map[string]string{"a": "b"} },
-		"needs 1 to 4096 groups": func(r *Rule) { r.By = ByGroup },
+		"needs 1 to 4096 groups": func(r *Rule) { r.By = metric.ByGroup },
 		"groups: a group's name": grouped("rack 1", "n1"),
 		"groups.rack: host list": grouped("rack", "n[2-1]"),
 		"the rule takes":         grouped("rack", strings.Repeat("node,", 60_000)+"n"),
 		"derived: metric name":   func(r *Rule) { r.Derived = map[string]string{"time": "1"} },
 		"derived.b: a is":        func(r *Rule) { r.Derived = map[string]string{"a": "1", "b": "a"} },
 	} {
-		r := ruleOf(ByCluster, "min")
+		r := ruleOf(metric.ByCluster, "min")
 		spoil(&r)
 		if err := r.Validate(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error %v, want %q", err, want)
 		}
 	}
 	for _, op := range strings.Fields("avg MIN p 50 p0 p100 p-1 p+5 p1e1 pNaN p0x1p2 p99.9999 p1.2.3 p99_9") {
-		if ruleOf(ByCluster, op).Validate() == nil {
+		if ruleOf(metric.ByCluster, op).Validate() == nil {
 			t.Errorf("accepted the op %s", op)
 		}
 	}
@@ -136,7 +137,7 @@ func TestExpressionsThatAreRefused(t *testing.T) {
 }
 
 func TestDerivedIsNullIfAnInputIsOrIfItIsNotFinite(t *testing.T) {
-	rule := ruleOf(ByNode, "max")
+	rule := ruleOf(metric.ByNode, "max")
 	rule.Derived = map[string]string{"unused": "a > 0 ? a : missing", "infinite": "a / zero", "undefined": "zero / zero", "fine": "a"}
 	p := compile(t, rule)
 	got := resultsOf(t, p, fold(p, "n", tableAt(gauges("a", "zero", "missing"), 1, 3, 0, math.NaN())))
@@ -144,7 +145,7 @@ func TestDerivedIsNullIfAnInputIsOrIfItIsNotFinite(t *testing.T) {
 }
 
 func TestParseDefinitionRefuses(t *testing.T) {
-	good := string(compile(t, ruleOf(ByNode, "min")).Definition())
+	good := string(compile(t, ruleOf(metric.ByNode, "min")).Definition())
 	for _, data := range []string{
 		"", "null", good + "{}", strings.Replace(good, "{", `{"later":1,`, 1), strings.Replace(good, "min", "mode", 1),
 		strings.Repeat(" ", maxDefinitionBytes) + good,
@@ -156,7 +157,7 @@ func TestParseDefinitionRefuses(t *testing.T) {
 }
 
 func FuzzParseDefinition(f *testing.F) {
-	rule := ruleOf(ByGroup, "min p99.9 outliers")
+	rule := ruleOf(metric.ByGroup, "min p99.9 outliers")
 	rule.Groups, rule.Derived = map[string]string{"rack": "n[0-9]*"}, map[string]string{"y": "x > 1 ? max(x, 2) / 3 : -x"}
 	rule.Metrics, rule.Instances, rule.OutlierSigma = []string{"[w-y]*"}, []string{"*"}, new(2.5)
 	f.Add(compile(f, rule).Definition())

@@ -49,25 +49,25 @@ func (p *Plan) newSchema(l *layout) *metric.Schema {
 		}
 	}
 	metrics = append(metrics,
-		metric.Metric{Name: "samples", Kind: metric.Gauge, Help: "Rows that were reduced"},
-		metric.Metric{Name: "nodes_seen", Kind: metric.Gauge, Help: "Nodes that those rows came from"},
-		metric.Metric{Name: "nodes_expected", Kind: metric.Gauge, Help: "Nodes that should have had rows"},
+		metric.Metric{Name: metric.SamplesColumn, Kind: metric.Gauge, Help: "Rows that were reduced"},
+		metric.Metric{Name: metric.NodesSeenColumn, Kind: metric.Gauge, Help: "Nodes that those rows came from"},
+		metric.Metric{Name: metric.NodesExpectedColumn, Kind: metric.Gauge, Help: "Nodes that should have had rows"},
 		metric.Metric{Name: metric.RevisionColumn, Kind: metric.Gauge, Help: "How often late data has replaced this row; take the highest"},
 	)
 	return &metric.Schema{Set: p.name, Metrics: metrics, Reduces: metric.Reduction{Set: p.set, By: p.by}}
 }
 
 func (p *Plan) describe(c *column, o op) metric.Metric {
-	m := metric.Metric{Name: o.column(c.name), Kind: metric.Gauge, Type: metric.Float, Unit: c.unit}
+	m := metric.Metric{Name: o.ColumnName(c.name), Kind: metric.Gauge, Type: metric.Float, Unit: c.unit, Of: c.name, Op: o.Op}
 	subject := c.name
 	if c.rate {
 		subject, m.Unit = "the rate per second of "+c.name, cmp.Or(c.unit, "1")+"/s"
 	}
-	if o.kind == opSum && p.by != ByNode {
+	if o.Op == metric.OpSum && p.by != metric.ByNode {
 		subject = "each node's mean of " + subject
 	}
-	m.Help = o.help + " " + subject
-	if o.kind == opOutliers {
+	m.Help = o.help() + " " + subject
+	if o.Op == metric.OpOutliers {
 		m.Type = metric.Text
 	}
 	if m.Type == metric.Text || len(m.Unit) > maxUnitBytes {

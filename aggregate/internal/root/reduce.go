@@ -94,7 +94,7 @@ func (r *Root) count(plan *reduce.Plan, partial *reduce.Partial, step *store.Red
 // expected returns how many nodes should be in each of a rule's rows now. One
 // that has said goodbye, or has long been silent, is not.
 func (r *Root) expected(plan *reduce.Plan) func(key string) int {
-	if plan.By() == reduce.ByNode {
+	if plan.By() == metric.ByNode {
 		return func(string) int { return 1 }
 	}
 	nodes := map[string]bool{}
@@ -107,7 +107,7 @@ func (r *Root) expected(plan *reduce.Plan) func(key string) int {
 	r.mu.Unlock()
 
 	counts := map[string]int{"": len(nodes)}
-	if plan.By() == reduce.ByJob {
+	if plan.By() == metric.ByJob {
 		for _, n := range r.store.Nodes() {
 			// A row has a job only if that has the node to itself.
 			if nodes[n.Name] && len(n.Jobs) == 1 {
@@ -116,7 +116,7 @@ func (r *Root) expected(plan *reduce.Plan) func(key string) int {
 		}
 	}
 	return func(key string) int {
-		if _, counted := counts[key]; !counted && plan.By() == reduce.ByGroup {
+		if _, counted := counts[key]; !counted && plan.By() == metric.ByGroup {
 			counts[key] = 0
 			for name := range nodes {
 				if plan.InGroup(name, key) {

@@ -78,9 +78,9 @@ func cpuParser(schema *metric.Schema, filter source.Filter) parser {
 				}
 			case len(number) == 0 && !sawTotal:
 				sawTotal = true
-				if filter.Keeps("all") {
+				if filter.Keeps(metric.AllInstances) {
 					totalRow = len(t.Rows)
-					row = t.Add("all")
+					row = t.Add(metric.AllInstances)
 				}
 			case isNumber(number):
 				online++

@@ -19,8 +19,6 @@ const (
 	zoneRating
 )
 
-const totalInstance = "all"
-
 var errZoneReplaced = errors.New("now belongs to another zone")
 
 func rapl() source.Definition {
@@ -113,7 +111,7 @@ func (s *raplSampler) Rescan() error {
 		// Settings are read here, as each read interrupts a CPU of that package.
 		z.limit, z.rating = dir.number("constraint_0_power_limit_uw"), dir.number("constraint_0_max_power_uw")
 	}
-	s.showTotal = s.env.Filter.Keeps(totalInstance) && slices.ContainsFunc(s.zones, (*zone).isPackage)
+	s.showTotal = s.env.Filter.Keeps(metric.AllInstances) && slices.ContainsFunc(s.zones, (*zone).isPackage)
 	return s.denial.Explain(err)
 }
 
@@ -137,7 +135,7 @@ func (s *raplSampler) repeatsADie(dir zoneDir) bool {
 func (s *raplSampler) Sample(t *metric.Table) error {
 	t.Reset(s.schema)
 	if s.showTotal {
-		t.Add(totalInstance)
+		t.Add(metric.AllInstances)
 	}
 	var firstErr error
 	var sum uint64

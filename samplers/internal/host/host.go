@@ -20,7 +20,7 @@ import (
 // Definitions returns the samplers of this package.
 func Definitions() []source.Definition {
 	def := source.Definition{
-		Name:        "host",
+		Name:        metric.HostSet,
 		Help:        "What the node is: processors, memory, kernel and operating system. Stored at start and on change.",
 		MinInterval: time.Minute,
 		OnChange:    true,

@@ -31,7 +31,7 @@ func jobs() source.Definition {
 	l := jobsLayout()
 	maxRows := min(metric.MaxRows, metric.MaxTableValues/len(l.metrics))
 	def := source.Definition{
-		Name: "lustre_jobs",
+		Name: metric.LustreJobsSet,
 		Help: fmt.Sprintf("What each job asks of each Lustre target, from a server's job_stats. "+
 			"What a target does not count is null. Of more than %d entries, those idle for longest are left out.", maxRows),
 		Instance:    "the target, a slash, and Lustre's job ID, which may be empty or hold slashes: `scratch-OST000a/4211`",
