@@ -47,7 +47,7 @@ lint-others:
 	$(CC) -fsyntax-only -O2 -Wall -Wextra -Werror -fopenmp -Iclient/c bench/*/*.c bench/apps/programs/*.c examples/*/*.c
 	ruff check --no-cache .
 	mypy --strict --cache-dir=/dev/null client/python/strobe
-	cd web/internal/pages && eslint . && tsc -p .
+	cd view/pages && eslint . && tsc -p .
 
 CROSS ?= ./cmd/...
 cross:

@@ -11,6 +11,7 @@ import (
 
 	"strobe/aggregate/internal/action"
 	"strobe/aggregate/internal/policy"
+	"strobe/internal/units"
 	"strobe/metric"
 	"strobe/metric/eventset"
 	"strobe/transport"
@@ -135,7 +136,7 @@ func (e *enforcer) act(ctx context.Context, name string, f policy.Firing) error 
 		return e.record(ctx, f)
 	}
 	if age := time.Since(f.Time.UTC()); age > max(freshFor, 2*f.Interval) {
-		return fmt.Errorf("it is not done for a row that is %s old", age.Round(time.Second))
+		return fmt.Errorf("it is not done for a row that is %s old", units.FormatDuration(age))
 	}
 	switch name {
 	case policy.Webhook:

@@ -8,13 +8,13 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"strobe/daemon"
 	"strobe/internal/hostname"
 	"strobe/internal/tomlconf"
+	"strobe/internal/units"
 	"strobe/samplers"
 	"strobe/score"
 	"strobe/transport"
@@ -130,7 +130,7 @@ func examineReading(plan samplers.Plan, reading samplers.Reading) diagnosis {
 			}
 		}
 	}
-	detail := fmt.Sprintf("%d values every %s", known, plan.Interval)
+	detail := fmt.Sprintf("%d values every %s", known, units.FormatDuration(plan.Interval))
 	switch {
 	case reading.Err == nil:
 		return diagnosis{plan.Name, statusWorking, detail, ""}
@@ -153,7 +153,7 @@ func examineClock() diagnosis {
 	case state == unix.TIME_ERROR:
 		return diagnosis{"clock", statusFailing, "the kernel says that the clock is not synchronised", fix}
 	}
-	return diagnosis{"clock", statusWorking, fmt.Sprintf("synchronised, to within %s at worst", time.Duration(clock.Maxerror)*time.Microsecond), ""}
+	return diagnosis{"clock", statusWorking, fmt.Sprintf("synchronised, to within %s at worst", units.FormatSeconds(float64(clock.Maxerror)/1e6)), ""}
 }
 
 func examineUpstream(addresses []transport.Address, security transport.Security) []diagnosis {

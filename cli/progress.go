@@ -11,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"strobe/internal/logging"
+	"strobe/internal/units"
 	"strobe/store"
 )
 
@@ -75,14 +76,14 @@ func (p *progress) draw() {
 	case text == "":
 		text = "waiting for input"
 	case p.latest.Total > 0:
-		text += fmt.Sprintf(", %d%%", min(100, 100*p.latest.Done/p.latest.Total))
+		text += ", " + units.FormatShare(min(1, float64(p.latest.Done)/float64(p.latest.Total)))
 	case p.latest.Done > 0:
-		text += fmt.Sprintf(", %.1f MB", float64(p.latest.Done)/1e6)
+		text += ", " + units.FormatTraffic(float64(p.latest.Done))
 	}
 	form := "strobe: %s (%s)\n"
 	p.drawn = p.live
 	if p.live {
 		form = "\rstrobe: %s (%s)\x1b[K"
 	}
-	fmt.Fprintf(p.out, form, text, time.Since(p.started).Round(time.Second))
+	fmt.Fprintf(p.out, form, text, units.FormatDuration(time.Since(p.started).Round(time.Second)))
 }

@@ -4,8 +4,8 @@ import (
 	"net/http"
 
 	"strobe/query/plots"
+	"strobe/view/pages"
 	"strobe/web/internal/api"
-	"strobe/web/internal/pages"
 	"strobe/web/internal/report"
 	"strobe/web/internal/route"
 )

@@ -8,6 +8,9 @@ import (
 	"time"
 )
 
+// The browser has the same formatters, in view/pages/static/amounts.js. Both are
+// tested against view/pages/testdata/formats.json.
+
 // The units of scores and plots, as JSON names them.
 const (
 	CPUs           = "cpus"

@@ -4,6 +4,7 @@ package words
 import (
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"strobe/internal/hostlist"
 )
@@ -18,6 +19,23 @@ func Count(n int, noun string) string {
 	default:
 		return fmt.Sprintf("%d %ss", n, noun)
 	}
+}
+
+// Title turns a name into a heading: "gpu_memory" is "GPU memory".
+func Title(name string) string {
+	parts := strings.Split(name, "_")
+	for i, part := range parts {
+		if acronym, ok := acronyms[part]; ok {
+			parts[i] = acronym
+		}
+	}
+	text := strings.Join(parts, " ")
+	_, size := utf8.DecodeRuneInString(text)
+	return strings.ToUpper(text[:size]) + text[size:]
+}
+
+var acronyms = map[string]string{
+	"cpu": "CPU", "cpus": "CPUs", "gpu": "GPU", "gpus": "GPUs", "id": "ID", "io": "I/O", "mpi": "MPI", "numa": "NUMA", "os": "OS",
 }
 
 // Join gives "a, b and c".

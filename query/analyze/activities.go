@@ -7,8 +7,8 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"time"
 
+	"strobe/internal/units"
 	"strobe/metric/appset"
 )
 
@@ -104,16 +104,9 @@ func (r *reader) addPeriod(result *Result, key name, values []float64, what stri
 	if p.AtMost {
 		p.SharePct, bound = 100*min(0.5, max(share, 2/bins)), "at most "
 	}
-	p.Message = fmt.Sprintf("%s %s every %s, for %s%s%% of the time", what, verb, roundDuration(p.Seconds), bound, strconv.FormatFloat(p.SharePct, 'g', 2, 64))
+	p.Message = fmt.Sprintf("%s %s every %s, for %s%s%% of the time", what, verb, units.FormatSeconds(p.Seconds), bound, strconv.FormatFloat(p.SharePct, 'g', 2, 64))
 	if writes && rises {
 		p.Message += ", as for a checkpoint"
 	}
 	result.Periods = append(result.Periods, p)
-}
-
-func roundDuration(seconds float64) string {
-	if seconds < 600 {
-		return strconv.FormatFloat(seconds, 'g', 3, 64) + " s"
-	}
-	return (time.Duration(seconds+0.5) * time.Second).String()
 }

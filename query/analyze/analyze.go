@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"strobe/internal/units"
 	"strobe/metric"
 	"strobe/metric/appset"
 	"strobe/metric/jobset"
@@ -113,7 +114,8 @@ func (r *reader) chooseGrid(ctx context.Context, job *metric.Job, schemas []*met
 	from := job.Start.Truncate(step).Add(step)
 	g := grid{from: from, step: step, bins: int(job.End.Sub(from) / step)}
 	if g.bins < minBins {
-		return g, fmt.Errorf("job %s ran for %s, and an analysis takes %d readings; they were %s apart", job.ID, duration.Round(time.Millisecond), minBins, step)
+		return g, fmt.Errorf("job %s ran for %s, and an analysis takes %d readings; they were %s apart",
+			job.ID, units.FormatDuration(duration), minBins, units.FormatDuration(step))
 	}
 	return g, nil
 }

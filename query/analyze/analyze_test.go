@@ -69,7 +69,7 @@ func TestATrendNeitherMakesAPeriodNorChangesAShare(t *testing.T) {
 	}
 	r.addPeriod(result, name{}, steps, "steps", false)
 	r.addPeriod(result, name{}, memory, "memory", false)
-	if len(result.Periods) != 1 || result.Periods[0].Message != "memory rises every 95 s, for 12% of the time" {
+	if len(result.Periods) != 1 || result.Periods[0].Message != "memory rises every 1 min 35 s, for 12% of the time" {
 		t.Errorf("found %+v", result.Periods)
 	}
 }
@@ -163,8 +163,8 @@ func TestACheckpointIsFoundAndTiedToTheApplication(t *testing.T) {
 		got = append(got, c.Set+" "+c.Metric+map[bool]string{true: " with", false: " against"}[c.R > 0])
 	}
 	want := []string{
-		"writing to scratch rises every 95 s, for 12% of the time, as for a checkpoint", "CPU use dips every 95 s, for 12% of the time",
-		"steps dips every 95 s, for 12% of the time", "job cpu_us with", "lustre_client write_bytes against",
+		"writing to scratch rises every 1 min 35 s, for 12% of the time, as for a checkpoint", "CPU use dips every 1 min 35 s, for 12% of the time",
+		"steps dips every 1 min 35 s, for 12% of the time", "job cpu_us with", "lustre_client write_bytes against",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))

@@ -41,12 +41,12 @@ func TestAnalyzeFindsACheckpoint(t *testing.T) {
 	}
 	result := parseJSON[analysis](t, strobe(t, "analyze", "7", "--data", store, "--metric", "steps", "--format", "json"))[0]
 	equal(t, "periods", fmt.Sprint(result.Periods),
-		"[{writing to scratch rises every 100 s, for 12% of the time, as for a checkpoint} {steps dips every 100 s, for 12% of the time}]")
+		"[{writing to scratch rises every 1 min 40 s, for 12% of the time, as for a checkpoint} {steps dips every 1 min 40 s, for 12% of the time}]")
 	equal(t, "correlations", fmt.Sprintf("%.2v", result.Correlations[0].Correlation), "-1")
 	equal(t, "rows", columns(parseCSV(t, strobe(t, "analyze", "7", "--data", store, "--metric", "steps", "--format", "csv")), "kind", "set", "metric"),
 		[]string{"period lustre_client write_bytes", "period app count", "correlation lustre_client write_bytes"})
 	contains(t, strings.Join(strings.Fields(strobe(t, "analyze", "7", "--data", store, "--metric", "steps{rank=1}")), " "),
-		"in steps of 2 s", "every 100 s", "lustre_client write_bytes -1.00")
+		"in steps of 2 s", "every 1 min 40 s", "lustre_client write_bytes -1.00")
 	fails(t, command("strobe", "analyze", "7", "--data", store, "--metric", "step"), 1, "it has: day, steps")
 	fails(t, command("strobe", "analyze", "8", "--data", store), 1, "there is no job 8")
 }

@@ -43,7 +43,7 @@ func TestDoctorExaminesSamplers(t *testing.T) {
 	config := c.nodeConfig("n1", "[samplers.vmstat]\nenabled = false\n")
 
 	found := diagnose(t, unprivileged(doctor(config)))
-	contains(t, found["meminfo"], "working: 3 values every 1s")
+	contains(t, found["meminfo"], "working: 3 values every 1 s")
 	contains(t, found["infiniband"], "absent: ", "sys/class/infiniband")
 	contains(t, found["vmstat"], "off: ", "[samplers.vmstat]")
 	contains(t, found["loadavg"], "failing: ", "proc/loadavg")

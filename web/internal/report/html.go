@@ -12,7 +12,7 @@ import (
 	"html/template"
 
 	"strobe/query/plots"
-	"strobe/web/internal/pages"
+	"strobe/view/pages"
 )
 
 //go:embed report.html

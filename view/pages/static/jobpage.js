@@ -57,8 +57,8 @@ function tiles(report) {
     tile("Duration", duration(seconds), report.job.running ? "so far" : `on ${count(nodes, "node")}`),
     tile("Node-hours", number(nodeHours), `${count(nodes, "node")} × ${duration(seconds)}`),
     tile("Wasted node-hours", wasted === null ? "–" : number(wasted), wasted === null ? "unknown" : `${percent((100 * wasted) / (nodeHours || 1))} of the job`),
-    tile(report.energy_estimated ? "Energy, estimated" : "Energy", energy(joules), joules === null ? "not measured" : `${amount(joules / (seconds || 1), "watts")} on average`),
-    tile("Coverage", percent(report.coverage_pct), "of the readings due"));
+    tile(report.energy_estimated ? "Energy, estimated" : "Energy", joules === null ? "–" : energy(joules), joules === null ? "not measured" : `${amount(joules / (seconds || 1), "watts")} on average`),
+    tile("Coverage", report.coverage_pct === null ? "–" : percent(report.coverage_pct), "of the readings due"));
 }
 
 /** @param {JobPage} page @param {boolean} online */

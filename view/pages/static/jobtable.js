@@ -1,7 +1,7 @@
 // Tables of jobs.
 
 import { jobLink } from "./address.js";
-import { duration, energy, number, percent, words } from "./amounts.js";
+import { duration, energy, hours, number, percent, words } from "./amounts.js";
 import { anchor, el, meter, table } from "./dom.js";
 import { badge } from "./scores.js";
 import { parse, wallClock, zoneAt } from "./times.js";
@@ -41,7 +41,7 @@ function columns(linked) {
     energy: { title: "Energy", sort: "energy_joules", numeric: true, cell: (job) => (job.scores?.energy_joules == null ? unknown() : energy(job.scores.energy_joules)) },
     wasted: {
       title: "Wasted node-h", sort: "wasted_node_hours", numeric: true,
-      cell: (job) => (job.scores?.wasted_node_hours == null ? unknown() : number(job.scores.wasted_node_hours)),
+      cell: (job) => (job.scores?.wasted_node_hours == null ? unknown() : hours(job.scores.wasted_node_hours)),
     },
     findings: {
       title: "Findings",
