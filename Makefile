@@ -7,7 +7,7 @@ ARCHES ?= amd64 arm64
 # The Go client is a module of its own, which ./... leaves out.
 PACKAGES = ./... strobe/client/...
 
-.PHONY: build install packages test race lint lint-others cross demo bench fuzz sim sim-mutants test-vm test-slurm-vm test-systemd docs clean
+.PHONY: build install packages test test-quick test-old old-programs old-testdata race lint lint-others cross demo bench fuzz sim sim-mutants test-vm test-slurm-vm test-systemd docs clean
 
 # Static programs in bin/.
 build:
@@ -29,6 +29,25 @@ test:
 	@mkdir -p bin && : >bin/skipped.txt
 	STROBE_SKIP_LIST='$(CURDIR)/bin/skipped.txt' $(GO) test -count=1 $(TESTFLAGS) $(PACKAGES)
 	@sort bin/skipped.txt | uniq -c
+
+# For use while editing: only packages that a change can affect are tested again,
+# and the tests in test/, which drive built programs, are left out.
+test-quick:
+	$(GO) test $(TESTFLAGS) $$($(GO) list $(PACKAGES) | grep -v '^strobe/test/')
+
+# The first release, whose nodes, clients and files must go on working.
+OLD = 4576fec
+OLD_DIR = $(CURDIR)/bin/_$(OLD)
+old-programs:
+	rm -rf '$(OLD_DIR)' && mkdir -p '$(OLD_DIR)'
+	git archive -o '$(OLD_DIR)/source.tar' $(OLD)
+	cd '$(OLD_DIR)' && tar -xf source.tar && CGO_ENABLED=0 $(GO) build -trimpath -buildvcs=false -o bin/ ./cmd/...
+
+test-old: old-programs
+	$(GO) test -count=1 $(TESTFLAGS) ./test/e2e -run '^TestOld' -old '$(OLD_DIR)'
+
+old-testdata: old-programs
+	test/e2e/testdata/$(OLD)/record '$(OLD_DIR)/bin'
 
 # Only packages that start goroutines or share state. The tests in test/ drive built
 # programs, which the detector cannot see into.

@@ -51,8 +51,14 @@ type Library struct {
 // Build builds the named files of the library, such as libstrobe.a.
 func Build(t testing.TB, flags string, files ...string) Library {
 	t.Helper()
+	return BuildFrom(t, Source(t, "client/c"), flags, files...)
+}
+
+// BuildFrom is Build for the sources in another directory.
+func BuildFrom(t testing.TB, source, flags string, files ...string) Library {
+	t.Helper()
 	testenv.Program(t, "cc")
-	l := Library{t.TempDir(), Source(t, "client/c"), strings.Fields(flags + " -Werror")}
+	l := Library{t.TempDir(), source, strings.Fields(flags + " -Werror")}
 	args := []string{"-C", l.source, "BUILD=" + l.Dir, "CFLAGS=" + strings.Join(l.flags, " ")}
 	for _, file := range files {
 		args = append(args, filepath.Join(l.Dir, file))

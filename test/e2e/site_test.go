@@ -37,6 +37,8 @@ type site struct {
 	*cluster
 	network *network
 	nodes   []*host
+	// strobed, if set, is the program that nodes run in place of today's.
+	strobed string
 }
 
 func newSite(t *testing.T) *site { return &site{cluster: newCluster(t)} }
@@ -156,6 +158,9 @@ func (s *site) addNodes(count int, upstream string) {
 
 func (h *host) command() *exec.Cmd {
 	cmd := withConfig(h.role, h.config)
+	if h.role == "node" && h.site.strobed != "" {
+		cmd.Path, cmd.Args[0] = h.site.strobed, h.site.strobed
+	}
 	if h.namespace != "" {
 		h.site.network.enter(h.namespace, cmd)
 	}
