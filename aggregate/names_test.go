@@ -7,6 +7,7 @@ import (
 
 	"strobe/internal/disk"
 	"strobe/internal/disk/disktest"
+	"strobe/query"
 )
 
 const twoLiveNodes = "two live nodes have one name"
@@ -106,8 +107,8 @@ func TestAWrongClockIsNamedAndADelayIsNotForLong(t *testing.T) {
 		c.net.hold(delayed.name, 7*time.Second, 0) // across its next report
 		time.Sleep(30 * time.Second)
 
-		var tree Tree
-		if err := disk.ReadJSON(c.root.disk, treeName, &tree); err != nil || len(tree.Members) != 3 {
+		var tree query.Tree
+		if err := disk.ReadJSON(c.root.disk, query.TreeFile, &tree); err != nil || len(tree.Members) != 3 {
 			t.Fatalf("%v, %+v", err, tree)
 		}
 		want := map[string]float64{ahead.name: 3600, stepped.name: 60, delayed.name: 0}

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"strobe/aggregate/internal/root"
 	"strobe/internal/prom"
 	"strobe/metric"
 	"strobe/metric/selfset"
+	"strobe/query"
 	"strobe/store"
 )
 
@@ -164,15 +164,15 @@ func (s *Server) describe(now *serving, tick metric.Time) []metric.Table {
 	return []metric.Table{own, outputs}
 }
 
-func describeNodes(row *metric.Row, members []Member) {
+func describeNodes(row *metric.Row, members []query.Member) {
 	var connected, silent, buffered uint64
 	var lag float64
 	for _, m := range members {
 		switch {
 		case m.Kind != "node":
-		case m.State == root.Silent:
+		case m.State == query.Silent:
 			silent++
-		case m.State == root.Connected:
+		case m.State == query.Connected:
 			connected, buffered, lag = connected+1, buffered+uint64(*m.BufferedBytes), max(lag, *m.Lag)
 		}
 	}

@@ -2,38 +2,14 @@ package aggregate
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
 	"log/slog"
 	"time"
 
 	"strobe/aggregate/internal/root"
 	"strobe/internal/disk"
 	"strobe/metric"
+	"strobe/query"
 )
-
-const treeName = "state/tree.json"
-
-// Member is a node or a relay, as the root sees it.
-type Member = root.Member
-
-// Tree is who is connected where. A root keeps it in its store's directory.
-type Tree struct {
-	Root string      `json:"root"`
-	Time metric.Time `json:"time"`
-	// Running is false once the root has stopped. It stays true if it was killed.
-	Running bool     `json:"running"`
-	Members []Member `json:"members"`
-}
-
-// ReadTree returns what the root of the store in dir wrote last.
-func ReadTree(dir string) (tree Tree, err error) {
-	if err = disk.ReadJSON(disk.OS(dir), treeName, &tree); errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("no `strobe aggregate` has run on %s", dir)
-	}
-	return tree, err
-}
 
 type treePublisher struct {
 	root *root.Root
@@ -68,8 +44,8 @@ func (p *treePublisher) publish(always bool) {
 	}
 }
 
-func (p *treePublisher) write(running bool, members []Member) {
-	err := disk.ReplaceJSON(p.dir, treeName, Tree{Root: p.name, Time: metric.TimeOf(time.Now()), Running: running, Members: members})
+func (p *treePublisher) write(running bool, members []query.Member) {
+	err := disk.ReplaceJSON(p.dir, query.TreeFile, query.Tree{Root: p.name, Time: metric.TimeOf(time.Now()), Running: running, Members: members})
 	if err != nil && !p.failing {
 		p.log.Warn("`strobe tree` will be out of date", "error", err)
 	}

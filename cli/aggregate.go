@@ -20,6 +20,7 @@ import (
 	"strobe/internal/tomlconf"
 	"strobe/metric/selfset"
 	"strobe/outputs/clickhouse"
+	"strobe/query/local"
 	"strobe/samplers"
 	"strobe/store"
 	"strobe/web"
@@ -134,8 +135,7 @@ func (p *aggregatorProgram) startHTTP(file *aggregatorFile) error {
 		if s := file.Store; s != nil && s.ClickHouse != nil && s.ClickHouse.Read {
 			view = clickhouse.Watch(*s.ClickHouse)
 		}
-		options.Dir, options.Open = dir, serviceOf(view, file.Score)
-		options.Tree = func() (any, error) { return aggregate.ReadTree(dir) }
+		options.Dir, options.Open = dir, local.Service{Config: file.Score, Dir: dir}.Over(view)
 	}
 	server, err := web.Listen(options)
 	if err != nil {

@@ -73,9 +73,9 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 
 // Main runs the command line, on the main thread, and returns the exit status.
 func Main(args []string) int {
-	parser := kong.Must(&commands{}, kong.Name("strobe"), kong.Description(description), kong.Help(printHelp),
+	parser := kong.Must(&commands{}, append(flagTypes(), kong.Name("strobe"), kong.Description(description), kong.Help(printHelp),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.WithHyphenPrefixedParameters(true),
-		kong.Vars{"version": "strobe " + version.String(), "socket": shm.DefaultSocket})
+		kong.Vars{"version": "strobe " + version.String(), "socket": shm.DefaultSocket})...)
 	if len(args) == 0 {
 		parser.Stdout, parser.Exit = os.Stderr, func(int) { os.Exit(exitUsage) }
 		args = []string{"--help"}

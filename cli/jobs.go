@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"math"
 	"os"
 	"slices"
@@ -18,7 +17,6 @@ import (
 	"strobe/metric"
 	"strobe/query"
 	"strobe/score"
-	"strobe/store"
 	"strobe/view/tabular"
 )
 
@@ -29,47 +27,14 @@ type jobCommands struct {
 	Summary summaryCommand `cmd:"" help:"Total use and waste by user, account, partition or application."`
 }
 
-// jobFilters select runs.
-type jobFilters struct {
-	User    []string      `placeholder:"U" help:"Only these users' jobs, by name or UID."`
-	Account []string      `placeholder:"A" help:"Only these accounts' jobs."`
-	Name    string        `placeholder:"N" help:"Only jobs with this name."`
-	Node    hostlist.List `placeholder:"LIST" help:"Only jobs that held one of these nodes, such as n[01-04]."`
-	From    instant       `placeholder:"T" help:"The period's start: RFC 3339, a date, Unix seconds, or -24h for a day ago."`
-	To      instant       `placeholder:"T" help:"The period's end."`
-
-	damage []error
-}
-
-func (f *jobFilters) query() (store.JobQuery, error) {
-	const mostNodes = 1 << 17
-	nodes, err := f.Node.Expand(mostNodes)
-	q := store.JobQuery{Users: f.User, Accounts: f.Account, Name: f.Name, Nodes: nodes, From: f.From.Time, To: f.To.Time}
-	q.Damaged = func(err error) {
-		if !slices.ContainsFunc(f.damage, func(told error) bool { return strings.HasSuffix(told.Error(), err.Error()) }) {
-			f.damage = append(f.damage, fmt.Errorf("some jobs may be missing or incomplete: %w", err))
-		}
-	}
-	return q, cmp.Or(err, checkPeriod(f.From, f.To))
-}
-
-// finish fails a command that has printed all that it could read, if that was not all.
-func (f *jobFilters) finish(err error) error { return errors.Join(append(f.damage, err)...) }
-
 type jobsCommand struct {
 	sourceFlags
 	formatFlag
-	jobFilters
-	Partition string   `placeholder:"P" help:"Only jobs in this partition."`
-	Finding   string   `placeholder:"KIND" help:"Only jobs with this kind of finding, such as idle."`
-	Search    string   `placeholder:"TEXT" help:"Only jobs with this in their ID, user, name or application."`
-	Running   bool     `xor:"state" help:"Only running jobs, each scored as far as it has got."`
-	Ended     bool     `xor:"state" help:"Only jobs that have ended."`
-	Sort      string   `placeholder:"KEY" help:"Sort by start (the default), end, duration, nodes, wasted_node_hours, energy_joules, coverage_pct or a score such as cpu.usage_pct. Put - in front for the greatest first."`
-	AtLeast   *float64 `placeholder:"X" help:"Only jobs for which the score that is sorted by is at least this."`
-	AtMost    *float64 `placeholder:"X" help:"Only jobs for which it is at most this."`
-	Limit     int      `placeholder:"N" help:"Print only the first N."`
-	Job       string   `arg:"" optional:"" help:"Only the runs of this ID or array task."`
+	query.JobQuery
+	OnlyRunning bool   `name:"running" xor:"state" help:"Only running jobs, each scored as far as it has got."`
+	OnlyEnded   bool   `name:"ended" xor:"state" help:"Only jobs that have ended."`
+	Order       string `name:"sort" placeholder:"KEY" help:"Sort by start (the default), end, duration, nodes, wasted_node_hours, energy_joules, coverage_pct or a score such as cpu.usage_pct. Put - in front for the greatest first."`
+	ID          string `arg:"" name:"job" optional:"" help:"Only the runs of this ID or array task."`
 }
 
 func (*jobsCommand) Help() string {
@@ -80,48 +45,37 @@ func (*jobsCommand) Help() string {
 		"strobe jobs --data /var/lib/strobe --format json")
 }
 
-func (c *jobsCommand) request() (query.JobQuery, error) {
-	selection, err := c.query()
-	selection.Job = c.Job
-	q := query.JobQuery{JobQuery: selection, Search: c.Search, Partition: c.Partition, Finding: c.Finding, Limit: c.Limit}
-	q.AtLeast, q.AtMost = c.AtLeast, c.AtMost
-	q.Sort, q.Descending = strings.CutPrefix(c.Sort, "-")
-	if c.Running || c.Ended {
-		q.Running = &c.Running
-	}
-	return q, cmp.Or(err, q.Validate())
-}
-
+// Validate also completes the query from the flags that are not its fields.
 func (c *jobsCommand) Validate() error {
-	_, err := c.request()
-	return err
+	c.Job = c.ID
+	c.Sort, c.Descending = strings.CutPrefix(c.Order, "-")
+	if c.OnlyRunning || c.OnlyEnded {
+		c.Running = &c.OnlyRunning
+	}
+	return cmp.Or(checkPeriod(c.From, c.To), c.Check())
 }
 
 func (c *jobsCommand) Run() error {
-	q, err := c.request()
-	if err != nil {
-		return err
-	}
 	ctx := context.Background()
 	source, err := c.open(ctx, score.Config{})
 	if err != nil {
 		return err
 	}
-	page, err := source.Jobs(ctx, q)
+	page, err := source.Jobs(ctx, c.JobQuery)
 	switch {
 	case err != nil:
 		return err
 	case c.Format == tabular.JSON:
-		return c.finish(printJSONLines(page.Jobs))
+		return errors.Join(page.Damage.Err(), printJSONLines(page.Jobs))
 	case c.Format == tabular.CSV:
-		return c.finish(printJobsAsCSV(page.Jobs, q.Sort))
+		return errors.Join(page.Damage.Err(), printJobsAsCSV(page.Jobs, c.Sort))
 	}
-	if err = printJobTable(page.Jobs, q.Sort); page.More {
+	if err = printJobTable(page.Jobs, c.Sort); page.More {
 		warn("%d of over %d jobs", len(page.Jobs), page.Total)
 	} else if len(page.Jobs) < page.Total {
 		warn("%d of %d jobs", len(page.Jobs), page.Total)
 	}
-	return c.finish(err)
+	return errors.Join(page.Damage.Err(), err)
 }
 
 // withSortKey returns figures, and the one that is sorted by if that is another.

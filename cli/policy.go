@@ -31,10 +31,10 @@ func (*policyCommand) Help() string { return new(dryRunCommand).Help() }
 type dryRunCommand struct {
 	sourceFlags
 	formatFlag
-	Config string   `default:"/etc/strobe/aggregate.toml" placeholder:"FILE" help:"A file with [[policy]] tables (default ${default})."`
-	Policy []string `placeholder:"NAME" help:"Only these policies."`
-	From   instant  `placeholder:"T" help:"The first tick: RFC 3339, a date, Unix seconds, or -10m for ten minutes ago."`
-	To     instant  `placeholder:"T" help:"The last tick."`
+	Config string      `default:"/etc/strobe/aggregate.toml" placeholder:"FILE" help:"A file with [[policy]] tables (default ${default})."`
+	Policy []string    `placeholder:"NAME" help:"Only these policies."`
+	From   metric.Time `placeholder:"T" help:"The first tick."`
+	To     metric.Time `placeholder:"T" help:"The last tick."`
 }
 
 func (*dryRunCommand) Help() string {
@@ -94,7 +94,7 @@ func (c *dryRunCommand) scanner(source query.Service, rows *int) func(context.Co
 				yield(nil, err)
 				return
 			}
-			q.From, q.To = c.From.Time, c.To.Time
+			q.From, q.To = c.From, c.To
 			var rolledUp time.Duration
 			for series, err := range source.Scan(ctx, query.RowQuery{Query: q}) {
 				if err == nil {

@@ -15,9 +15,9 @@ import (
 	"strobe/internal/suggest"
 	"strobe/metric"
 	"strobe/query"
+	"strobe/query/local"
 	"strobe/samplers"
 	"strobe/score"
-	"strobe/store"
 	"strobe/view/tabular"
 )
 
@@ -25,16 +25,11 @@ const ldmsFormat tabular.Format = "ldms"
 
 type queryCommand struct {
 	sourceFlags
-	Format     tabular.Format  `enum:"table,csv,json,ldms" default:"table" placeholder:"F" help:"Output format: table (the default), csv, json, or ldms for the layout and names of LDMS's store_csv."`
-	Set        string          `required:"" placeholder:"S" help:"The set: cpu, meminfo, gaps, …"`
-	Job        string          `placeholder:"J" help:"Only this job's nodes, while it held them. An ID or ID@START."`
-	Node       []hostlist.List `placeholder:"N" sep:"none" help:"Only these nodes, such as n[001-016],login1. May be repeated."`
-	Instance   []string        `placeholder:"I" sep:"none" help:"Only this instance. May be repeated."`
-	From       instant         `placeholder:"T" help:"The first tick: RFC 3339, a date, Unix seconds, or -10m for ten minutes ago (also -6h, -7d)."`
-	To         instant         `placeholder:"T" help:"The last tick."`
-	Metrics    []string        `placeholder:"M" help:"Only these metrics, in this order."`
-	Rate       bool            `help:"Print each counter as its increase per second since its previous reading."`
-	Resolution resolution      `default:"auto" placeholder:"D" help:"The longest roll-up to read, such as 10m; raw; or auto (the default), which reads roll-ups where the rows after --from cover more than two days."`
+	Format tabular.Format `enum:"table,csv,json,ldms" default:"table" placeholder:"F" help:"Output format: table (the default), csv, json, or ldms for the layout and names of LDMS's store_csv."`
+	query.RowQuery
+	nodesFlag
+	Rate    bool       `help:"Print each counter as its increase per second since its previous reading."`
+	Longest resolution `name:"resolution" default:"auto" placeholder:"D" help:"The longest roll-up to read, such as 10m; raw; or auto (the default), which reads roll-ups where the rows after --from cover more than two days."`
 }
 
 func (*queryCommand) Help() string {
@@ -47,7 +42,7 @@ func (*queryCommand) Help() string {
 
 func (c *queryCommand) Validate() error {
 	switch {
-	case c.From.given && c.To.given && c.To.Time < c.From.Time:
+	case c.To != 0 && c.To < c.From:
 		return errors.New("--to is before --from")
 	case c.Rate && c.Format == ldmsFormat:
 		return errors.New("LDMS's layout holds counters and not rates; leave out --rate")
@@ -65,15 +60,22 @@ func (c *queryCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	metrics, err := c.columns(sets)
+	metrics, err := chooseColumns(sets, c.Set, c.Metrics)
 	if err != nil {
 		return err
 	}
-	rows, err := c.plan(ctx, source, metrics)
-	if err != nil {
-		return err
+	rows := c.plan(source, metrics)
+	if c.Job != "" {
+		job, err := source.Job(ctx, c.Job)
+		if err != nil {
+			return err
+		}
+		rows.query.Job = job.Reference()
+		if i := slices.IndexFunc(sets, func(s *metric.Schema) bool { return s.Set == c.Set }); i >= 0 && c.Rate {
+			rows.ofJob = local.RowsOfJob(&job, sets[i])
+		}
 	}
-	if c.Resolution.auto && rows.query.Resolution > 0 && !rows.spansMore(ctx, longestRaw) {
+	if c.Longest.auto && rows.query.Resolution > 0 && !rows.spansMore(ctx, longestRaw) {
 		rows.query.Resolution = 0
 	}
 	if c.Format == ldmsFormat {
@@ -117,37 +119,37 @@ func (c *queryCommand) print(ctx context.Context, rows *rowSource, metrics []met
 	return p.out.Flush()
 }
 
-// columns returns the metrics to print.
-func (c *queryCommand) columns(sets []*metric.Schema) ([]metric.Metric, error) {
+// chooseColumns returns the metrics to print.
+func chooseColumns(sets []*metric.Schema, set string, wanted []string) ([]metric.Metric, error) {
 	var schema *metric.Schema
 	var stored []string
 	for _, s := range sets {
 		stored = append(stored, s.Set)
-		if s.Set == c.Set {
+		if s.Set == set {
 			schema = s
 		}
 	}
 	if schema == nil {
 		known := slices.Concat(stored, ownSets())
-		if !slices.Contains(known, c.Set) {
+		if !slices.Contains(known, set) {
 			return nil, fmt.Errorf("no sampler and no stored row has the set %q; the nearest is %q, and this store has: %s",
-				c.Set, suggest.Nearest(c.Set, known), cmp.Or(strings.Join(stored, ", "), "no rows yet"))
+				set, suggest.Nearest(set, known), cmp.Or(strings.Join(stored, ", "), "no rows yet"))
 		}
-		warn("the store has no rows of set %s", c.Set)
+		warn("the store has no rows of set %s", set)
 		return nil, nil
 	}
-	if len(c.Metrics) == 0 {
+	if len(wanted) == 0 {
 		return schema.Metrics, nil
 	}
 	var chosen []metric.Metric
-	for _, name := range c.Metrics {
+	for _, name := range wanted {
 		i := schema.Index(name)
 		if i < 0 {
 			var names []string
 			for _, m := range schema.Metrics {
 				names = append(names, m.Name)
 			}
-			return nil, fmt.Errorf("set %s has no metric %q; the nearest is %q", c.Set, name, suggest.Nearest(name, names))
+			return nil, fmt.Errorf("set %s has no metric %q; the nearest is %q", set, name, suggest.Nearest(name, names))
 		}
 		if !slices.Contains(chosen, schema.Metrics[i]) {
 			chosen = append(chosen, schema.Metrics[i])
@@ -156,35 +158,35 @@ func (c *queryCommand) columns(sets []*metric.Schema) ([]metric.Metric, error) {
 	return chosen, nil
 }
 
-func (c *queryCommand) plan(ctx context.Context, source query.Service, metrics []metric.Metric) (*rowSource, error) {
-	rows := &rowSource{source: source, from: c.From.Time, to: metric.MaxTime, lists: c.Node}
-	if c.To.given {
-		rows.to = c.To.Time
+func (c *queryCommand) plan(source query.Service, metrics []metric.Metric) *rowSource {
+	q := c.RowQuery
+	q.Nodes, q.Metrics, q.Resolution = c.expand(), nil, c.Longest.longest
+	q.To = cmp.Or(q.To, metric.MaxTime)
+	if c.Rate {
+		q.Margin = 3 // it reaches the reading that a first rate is measured from
 	}
-	// The margin reaches the reading that a first rate is measured from.
-	rows.query.Query = store.Query{Set: c.Set, Nodes: expandNodes(c.Node), Instances: c.Instance, From: rows.from, To: rows.to, Margin: 3}
 	for _, m := range metrics {
-		rows.query.Metrics = append(rows.query.Metrics, m.Name)
+		q.Metrics = append(q.Metrics, m.Name)
 	}
-	rows.query.Resolution = c.Resolution.longest
-	if c.Resolution.auto && c.From.given && c.Job == "" {
-		rows.query.Resolution = resolutionFor(min(rows.to, metric.TimeOf(time.Now())).Sub(rows.from))
+	if c.Longest.auto && q.From != 0 && q.Job == "" {
+		q.Resolution = resolutionFor(min(q.To, metric.TimeOf(time.Now())).Sub(q.From))
 	}
-	if c.Job == "" {
-		return rows, nil
-	}
-	job, err := source.Job(ctx, c.Job)
-	rows.query.Job, rows.job, rows.spans = job.Reference(), job.ID, map[string][]metric.Span{}
-	for _, span := range job.Spans {
-		rows.spans[span.Node] = append(rows.spans[span.Node], span)
-	}
-	return rows, err
+	return &rowSource{source: source, query: q, nodes: c.nodesFlag}
 }
 
-// expandNodes returns nil if a list has wildcards or is huge, and so must be matched against every node.
-func expandNodes(lists []hostlist.List) (nodes []string) {
+// nodesFlag may have wildcards, which a query's list of nodes cannot.
+type nodesFlag struct {
+	Node []hostlist.List `placeholder:"N" sep:"none" help:"Only these nodes, such as n[001-016],login1. May be repeated."`
+}
+
+func (f nodesFlag) contains(node string) bool {
+	return len(f.Node) == 0 || slices.ContainsFunc(f.Node, func(l hostlist.List) bool { return l.Contains(node) })
+}
+
+// expand returns nil if a list has wildcards or is huge, and so must be matched against every node.
+func (f nodesFlag) expand() (nodes []string) {
 	const mostNodes = 4096
-	for _, list := range lists {
+	for _, list := range f.Node {
 		names, err := list.Expand(mostNodes - len(nodes))
 		if err != nil {
 			return nil

@@ -16,11 +16,12 @@ func TestOnlyLongPeriodsAreRolledUpUnasked(t *testing.T) {
 		{"", "auto", 0}, {"-1d", "auto", 0}, {"-5d", "auto", 216 * time.Second}, {"-5d", "raw", 0}, {"", "10m", 10 * time.Minute},
 	} {
 		var q queryCommand
-		if q.Resolution.UnmarshalText([]byte(c.flag)) != nil || c.from != "" && q.From.UnmarshalText([]byte(c.from)) != nil {
-			t.Fatalf("%+v is refused", c)
+		err := q.Longest.UnmarshalText([]byte(c.flag))
+		if err == nil && c.from != "" {
+			q.From, err = parseTime(c.from)
 		}
-		if rows, err := q.plan(t.Context(), nil, nil); err != nil || rows.query.Resolution.Truncate(time.Second) != c.want {
-			t.Errorf("%+v: got %s, %v", c, rows.query.Resolution, err)
+		if got := q.plan(nil, nil).query.Resolution; err != nil || got.Truncate(time.Second) != c.want {
+			t.Errorf("%+v: got %s, %v", c, got, err)
 		}
 	}
 }

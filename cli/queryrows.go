@@ -3,10 +3,8 @@ package cli
 import (
 	"context"
 	"math"
-	"slices"
 	"time"
 
-	"strobe/internal/hostlist"
 	"strobe/metric"
 	"strobe/query"
 	"strobe/view/tabular"
@@ -17,10 +15,9 @@ type rowSource struct {
 	source query.Service
 	query  query.RowQuery
 
-	from, to metric.Time
-	lists    []hostlist.List
-	job      string
-	spans    map[string][]metric.Span
+	nodes nodesFlag
+	// ofJob is set if the query has a job and a margin, whose rows only begin the rates.
+	ofJob func(*metric.Series) func(i int) bool
 
 	// matched and window, the longest of any roll-up, describe the rows so far.
 	matched bool
@@ -29,7 +26,7 @@ type rowSource struct {
 
 func (f *rowSource) eachSeries(ctx context.Context, q query.RowQuery, visit func(*metric.Series) error) error {
 	for series, err := range f.source.Scan(ctx, q) {
-		if err == nil && (len(f.lists) == 0 || slices.ContainsFunc(f.lists, func(l hostlist.List) bool { return l.Contains(series.Node) })) {
+		if err == nil && f.nodes.contains(series.Node) {
 			err = visit(series)
 		}
 		if err != nil {
@@ -71,7 +68,7 @@ func (f *rowSource) spansMore(ctx context.Context, period time.Duration) bool {
 
 // take reports whether a row is wanted, and notes it if so.
 func (f *rowSource) take(s *metric.Series, i int) bool {
-	if !f.keeps(s, i) {
+	if s.Times[i] < f.query.From || s.Times[i] > f.query.To {
 		return false
 	}
 	f.matched = true
@@ -79,23 +76,6 @@ func (f *rowSource) take(s *metric.Series, i int) bool {
 		f.window = max(f.window, s.Interval)
 	}
 	return true
-}
-
-func (f *rowSource) keeps(s *metric.Series, i int) bool {
-	if s.Times[i] < f.from || s.Times[i] > f.to {
-		return false
-	}
-	// Rows of a job that lie under another name, a file server's or a reduction's, were chosen by the service.
-	if f.job == "" || len(f.spans[s.Node]) == 0 {
-		return true
-	}
-	return (s.Jobs[i] == "" || s.Jobs[i] == f.job) && slices.ContainsFunc(f.spans[s.Node], func(span metric.Span) bool {
-		at := s.At(i)
-		if span.Inferred {
-			at = s.Times[i]
-		}
-		return span.From <= at && (at <= span.To || span.Open)
-	})
 }
 
 type rowPrinter struct {
@@ -108,7 +88,10 @@ type rowPrinter struct {
 }
 
 func (p *rowPrinter) print(s *metric.Series) error {
-	trackers := p.trackers(s)
+	trackers, isOwn := p.trackers(s), func(int) bool { return true }
+	if p.rows.ofJob != nil {
+		isOwn = p.rows.ofJob(s)
+	}
 	for i := range s.Len() {
 		var offset metric.Value
 		if s.Offsets[i] != metric.NoOffset {
@@ -123,7 +106,7 @@ func (p *rowPrinter) print(s *metric.Series) error {
 			}
 			p.values = append(p.values, value)
 		}
-		if p.rows.take(s, i) {
+		if isOwn(i) && p.rows.take(s, i) {
 			if err := p.out.Row(p.values...); err != nil {
 				return err
 			}

@@ -16,9 +16,8 @@ type reportCommands struct {
 }
 
 type reportCommand struct {
-	sourceFlags
+	scoringFlags
 	Output reportFile `short:"o" required:"" placeholder:"FILE" help:"The file to write, whose name ends in .html or .pdf."`
-	Config string     `placeholder:"FILE" help:"A file whose [score] section gives the limits that cannot be measured."`
 	Job    string     `arg:"" help:"An ID, for its latest run, an array task or ID@START."`
 }
 
@@ -29,15 +28,11 @@ func (*reportCommand) Help() string {
 }
 
 func (c *reportCommand) Run() error {
-	file, err := loadSections(c.Config, "score")
-	if err != nil {
-		return err
-	}
 	if err := c.Output.checkDirectory(); err != nil {
 		return err
 	}
 	ctx := context.Background()
-	source, err := c.open(ctx, file.Score)
+	source, err := c.service(ctx)
 	if err != nil {
 		return err
 	}

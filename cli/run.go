@@ -20,7 +20,7 @@ import (
 
 	"strobe/daemon"
 	"strobe/metric"
-	"strobe/query"
+	"strobe/query/local"
 	"strobe/samplers"
 	"strobe/samplers/proctree"
 	"strobe/score"
@@ -190,7 +190,7 @@ func (c *runCommand) writeReport(dir string, start metric.Time) error {
 	if err != nil {
 		return err
 	}
-	return c.Report.write(context.Background(), query.Local{View: reader}, c.Job+"@"+start.String())
+	return c.Report.write(context.Background(), local.Service{View: reader}, c.Job+"@"+start.String())
 }
 
 func cannotStart(err error) error {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,7 +10,6 @@ import (
 
 	"golang.org/x/term"
 
-	"strobe/query"
 	"strobe/score"
 	"strobe/store"
 	"strobe/view"
@@ -17,14 +17,10 @@ import (
 )
 
 type scoreCommand struct {
-	sourceFlags
+	scoringFlags
 	formatFlag
-	Config string  `placeholder:"FILE" help:"Score afresh, with the limits and thresholds in this file's [score] section. It needs --data or --clickhouse."`
-	Step   string  `placeholder:"S" help:"Score only this step, such as 0 or batch."`
-	Phase  string  `placeholder:"P" help:"Score only this phase, which the application has marked."`
-	From   instant `placeholder:"T" help:"Score from this time: RFC 3339, a date, Unix seconds, or -10m for ten minutes ago."`
-	To     instant `placeholder:"T" help:"Score up to this time."`
-	Job    string  `arg:"" help:"An ID or array task (4211_7), for its latest run, or ID@START."`
+	score.Part
+	Job string `arg:"" help:"An ID or array task (4211_7), for its latest run, or ID@START."`
 }
 
 func (*scoreCommand) Help() string {
@@ -37,35 +33,16 @@ func (*scoreCommand) Help() string {
 }
 
 func (c *scoreCommand) Validate() error {
-	if c.Config != "" && c.Data == "" && c.ClickHouse == "" {
-		return errors.New("--config needs --data or --clickhouse, since a server scores with its own [score] section")
-	}
-	return checkPeriod(c.From, c.To)
-}
-
-func checkPeriod(from, to instant) error {
-	if to.given && to.Time <= from.Time {
-		return errors.New("--to must be later than --from")
-	}
-	return nil
+	return cmp.Or(c.scoringFlags.Validate(), checkPeriod(c.From, c.To))
 }
 
 func (c *scoreCommand) Run() error {
-	file, err := loadSections(c.Config, "score")
-	if err != nil {
-		return err
-	}
 	ctx := context.Background()
-	source, err := c.open(ctx, file.Score)
+	source, err := c.service(ctx)
 	if err != nil {
 		return err
 	}
-	compute := source.Score
-	if local, ok := source.(query.Local); ok && c.Config != "" {
-		local.Config = file.Score // even if it is the default
-		compute = local.Rescore
-	}
-	report, err := compute(ctx, c.Job, score.Part{Step: c.Step, Phase: c.Phase, From: c.From.Time, To: c.To.Time})
+	report, err := source.Score(ctx, c.Job, c.Part)
 	if err != nil {
 		return err
 	}

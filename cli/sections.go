@@ -1,16 +1,11 @@
 package cli
 
 import (
-	"context"
 	"reflect"
 	"slices"
 
-	"strobe/internal/disk"
 	"strobe/internal/hostname"
 	"strobe/internal/tomlconf"
-	"strobe/query"
-	"strobe/query/storedscore"
-	"strobe/score"
 )
 
 // loadSections reads some sections of an aggregator's file, if path is set. The
@@ -41,17 +36,4 @@ func loadSections(path string, wanted ...string) (file aggregatorFile, err error
 
 func aggregatorLayers(path string, scratch func() any) tomlconf.Layers {
 	return tomlconf.Layers{Path: path, DropIns: "aggregate.conf.d", Host: hostname.Short(), NameTable: "aggregator", Scratch: scratch}
-}
-
-// localService scores as the store's root last did, unless config is set.
-func localService(dir string, config score.Config) func(context.Context) (query.Service, error) {
-	view := watchLocal(dir)
-	return func(ctx context.Context) (query.Service, error) {
-		now, err := view(ctx)
-		local := query.Local{View: now, Config: config}
-		if err == nil && reflect.ValueOf(config).IsZero() {
-			local.Config, err = storedscore.LoadConfig(disk.OS(dir))
-		}
-		return local, err
-	}
 }

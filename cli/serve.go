@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 
-	"strobe/aggregate"
 	"strobe/web"
 )
 
@@ -53,19 +52,16 @@ func (c *serveCommand) Run() error {
 		file.HTTP.URL = "" // it is that of the file's own port
 	}
 	file.HTTP.Listen = cmp.Or(c.Listen, file.HTTP.Listen, "127.0.0.1:7410")
-	ctx, source := untilSignal(), sourceFlags{Data: c.Data, ClickHouse: c.ClickHouse}
-	options := web.Options{Config: file.HTTP, Dir: c.Data, Log: newLog(slog.LevelInfo), Open: source.watch(file.Score)}
-	if _, err := options.Open(ctx); err != nil {
+	ctx, flags := untilSignal(), sourceFlags{Data: c.Data, ClickHouse: c.ClickHouse}
+	source, err := flags.openLocal(ctx, file.Score)
+	if err != nil {
 		return err
-	}
-	if c.Data != "" {
-		options.Tree = func() (any, error) { return aggregate.ReadTree(c.Data) }
 	}
 	served := c.Data
 	if c.ClickHouse != "" {
 		served = "ClickHouse"
 	}
-	server, err := web.Listen(options)
+	server, err := web.Listen(web.Options{Config: file.HTTP, Dir: c.Data, Log: newLog(slog.LevelInfo), Open: source.Reopen})
 	if err != nil {
 		return err
 	}

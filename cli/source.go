@@ -9,9 +9,9 @@ import (
 
 	"strobe/outputs/clickhouse"
 	"strobe/query"
+	"strobe/query/local"
 	"strobe/query/remote"
 	"strobe/score"
-	"strobe/store"
 )
 
 type serverFlag struct {
@@ -34,47 +34,57 @@ type sourceFlags struct {
 	serverFlag
 }
 
-// open uses config only where it has to compute scores itself.
+// open returns the service that the flags name. It uses config only where it has to compute scores itself.
 func (f *sourceFlags) open(ctx context.Context, config score.Config) (query.Service, error) {
-	return f.watch(config)(ctx)
+	if f.isServer() {
+		return f.connect()
+	}
+	return f.openLocal(ctx, config)
 }
 
-// watch is open for a command that reads again and again.
-func (f *sourceFlags) watch(config score.Config) func(context.Context) (query.Service, error) {
-	if f.ClickHouse != "" {
-		return watchClickHouse(f.ClickHouse, config)
-	}
-	if f.Data == "" {
-		client, err := f.connect()
-		return func(context.Context) (query.Service, error) { return client, err }
-	}
-	return localService(f.Data, config)
-}
+func (f *sourceFlags) isServer() bool { return f.Data == "" && f.ClickHouse == "" }
 
-// watchClickHouse takes an aggregator's file, whose [score] holds unless config is set.
-func watchClickHouse(path string, config score.Config) func(context.Context) (query.Service, error) {
-	file, err := loadSections(path, "store", "score")
-	if err == nil && (file.Store == nil || file.Store.ClickHouse == nil) {
-		err = fmt.Errorf("%s has no [store.clickhouse] section", path)
+// openLocal reads ClickHouse if that is named, and else the directory. Unless
+// config is set, it scores as the file's [score] says, or as the store's root last did.
+func (f *sourceFlags) openLocal(ctx context.Context, config score.Config) (local.Service, error) {
+	if f.ClickHouse == "" {
+		return local.Directory(f.Data, config)(ctx)
 	}
+	file, err := loadSections(f.ClickHouse, "store", "score")
 	if err != nil {
-		return func(context.Context) (query.Service, error) { return nil, err }
+		return local.Service{}, err
+	}
+	if file.Store == nil || file.Store.ClickHouse == nil {
+		return local.Service{}, fmt.Errorf("%s has no [store.clickhouse] section", f.ClickHouse)
 	}
 	if reflect.ValueOf(config).IsZero() {
 		config = file.Score
 	}
-	return serviceOf(clickhouse.Watch(*file.Store.ClickHouse), config)
+	return local.Service{Config: config, Dir: f.Data}.Over(clickhouse.Watch(*file.Store.ClickHouse))(ctx)
 }
 
-func serviceOf(view func(context.Context) (store.View, error), config score.Config) func(context.Context) (query.Service, error) {
-	return func(ctx context.Context) (query.Service, error) {
-		now, err := view(ctx)
-		return query.Local{View: now, Config: config}, err
+// scoringFlags are those of a command that can score by a file's settings.
+type scoringFlags struct {
+	sourceFlags
+	Config string `placeholder:"FILE" help:"Score afresh, with the limits and thresholds in this file's [score] section. It needs --data or --clickhouse."`
+}
+
+func (f *scoringFlags) Validate() error {
+	if f.Config != "" && f.isServer() {
+		return errors.New("--config needs --data or --clickhouse, since a server scores with its own [score] section")
 	}
+	return nil
 }
 
-// watchLocal returns a function that gives the store in dir as it is now.
-func watchLocal(dir string) func(context.Context) (store.View, error) {
-	watcher := store.Watch(dir)
-	return func(context.Context) (store.View, error) { return watcher.Reader() }
+func (f *scoringFlags) service(ctx context.Context) (query.Service, error) {
+	if f.Config == "" {
+		return f.open(ctx, score.Config{})
+	}
+	file, err := loadSections(f.Config, "score")
+	if err != nil {
+		return nil, err
+	}
+	source, err := f.openLocal(ctx, file.Score)
+	source.Config, source.Rescore = file.Score, true // even if the file has only the defaults
+	return source, err
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"os"
 
 	"strobe/metric"
@@ -13,8 +14,7 @@ import (
 type summaryCommand struct {
 	sourceFlags
 	formatFlag
-	By string `enum:"user,account,partition,application" default:"user" placeholder:"KEY" help:"Total by user (the default), account, partition or application."`
-	jobFilters
+	query.SummaryQuery
 }
 
 func (*summaryCommand) Help() string {
@@ -23,27 +23,20 @@ func (*summaryCommand) Help() string {
 		"strobe summary --by application --account physics --from -168h --format csv")
 }
 
-func (c *summaryCommand) Validate() error {
-	_, err := c.query()
-	return err
-}
+func (c *summaryCommand) Validate() error { return checkPeriod(c.From, c.To) }
 
 func (c *summaryCommand) Run() error {
-	selection, err := c.query()
-	if err != nil {
-		return err
-	}
 	ctx := context.Background()
 	source, err := c.open(ctx, score.Config{})
 	if err != nil {
 		return err
 	}
-	rows, err := source.Summary(ctx, query.SummaryQuery{JobQuery: selection, By: c.By})
+	summary, err := source.Summary(ctx, c.SummaryQuery)
 	if err != nil {
 		return err
 	}
 	out := tabular.New(os.Stdout, c.Format, c.By, "jobs", "node_hours", "core_hours", "gpu_hours", "energy_joules", "wasted_node_hours", "coverage_pct")
-	for _, row := range rows {
+	for _, row := range summary.Rows {
 		values := append(textValues(orEmpty(row.Key)), metric.IntValue(int64(row.Jobs)))
 		for _, x := range []*float64{&row.NodeHours, row.CoreHours, row.GPUHours, row.EnergyJoules, row.WastedNodeHours, row.CoveragePct} {
 			values = append(values, figureValue(x, c.Format))
@@ -52,5 +45,5 @@ func (c *summaryCommand) Run() error {
 			return err
 		}
 	}
-	return c.finish(out.Flush())
+	return errors.Join(summary.Damage.Err(), out.Flush())
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +11,7 @@ import (
 
 	"strobe/metric"
 	"strobe/query/access"
+	"strobe/store"
 	"strobe/view/tabular"
 	"strobe/web/token"
 )
@@ -30,7 +30,7 @@ func (*tokenCommand) Help() string {
 
 // tokens makes sure that the directory is a store, where a server would look for them.
 func (f *dataFlag) tokens() (token.Store, error) {
-	_, err := watchLocal(f.Data)(context.Background())
+	_, err := store.OpenReader(f.Data)
 	return token.Store(f.Data), err
 }
 

@@ -34,6 +34,10 @@ func (c *topCommand) Validate() error {
 }
 
 func (c *topCommand) Run() error {
-	o := top.Options{Open: c.watch(score.Config{}), Interval: c.Interval, Sort: c.Sort, Jobs: c.Jobs}
-	return top.Run(context.Background(), o, os.Stdin, os.Stdout)
+	ctx := context.Background()
+	source, err := c.open(ctx, score.Config{})
+	if err != nil {
+		return err
+	}
+	return top.Run(ctx, top.Options{Open: source.Latest, Interval: c.Interval, Sort: c.Sort, Jobs: c.Jobs}, os.Stdin, os.Stdout)
 }

@@ -11,12 +11,10 @@ import (
 	"strings"
 	"time"
 
-	"strobe/aggregate"
 	"strobe/internal/hostlist"
 	"strobe/internal/units"
 	"strobe/metric"
 	"strobe/query"
-	"strobe/query/remote"
 	"strobe/score"
 	"strobe/store"
 	"strobe/view/tabular"
@@ -41,7 +39,7 @@ func (*treeCommand) Help() string {
 }
 
 type treeRow struct {
-	aggregate.Member
+	query.Member
 	Gaps *int `json:"gaps"`
 }
 
@@ -60,12 +58,7 @@ func (c *treeCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	var tree aggregate.Tree
-	if client, ok := source.(*remote.Client); ok {
-		tree, err = remote.Get[aggregate.Tree](ctx, client, "tree", struct{}{})
-	} else {
-		tree, err = aggregate.ReadTree(c.Data)
-	}
+	tree, err := source.Tree(ctx)
 	if err != nil {
 		return err
 	}

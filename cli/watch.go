@@ -9,13 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"strobe/internal/hostlist"
 	"strobe/metric"
 	"strobe/query"
 	"strobe/query/follow"
-	"strobe/query/remote"
 	"strobe/score"
-	"strobe/store"
 )
 
 type liveCommands struct {
@@ -25,15 +22,11 @@ type liveCommands struct {
 type watchCommand struct {
 	sourceFlags
 	formatFlag
-	Set      string          `required:"" placeholder:"S" help:"The set or reduction."`
-	Job      string          `placeholder:"J" help:"Only this job's rows, until it ends. An ID or ID@START."`
-	Node     []hostlist.List `placeholder:"N" sep:"none" help:"Only these nodes, such as n[001-016],login1. May be repeated."`
-	Instance []string        `placeholder:"I" sep:"none" help:"Only this instance. May be repeated."`
-	Metrics  []string        `placeholder:"M" help:"Only these metrics, in this order."`
-	From     instant         `placeholder:"T" help:"The first tick, such as -5m; now by default."`
-	Rate     bool            `help:"Print each counter as its increase per second since its previous reading."`
-	Count    *int            `placeholder:"N" help:"End after this many readings of each node and instance."`
-	Wait     time.Duration   `default:"15s" placeholder:"D" help:"How long to wait for a job or set that is not known yet; 15s by default."`
+	query.WatchQuery
+	nodesFlag
+	Rate  bool          `help:"Print each counter as its increase per second since its previous reading."`
+	Count *int          `placeholder:"N" help:"End after this many readings of each node and instance."`
+	Wait  time.Duration `default:"15s" placeholder:"D" help:"How long to wait for a job or set that is not known yet; 15s by default."`
 }
 
 func (*watchCommand) Help() string {
@@ -71,11 +64,8 @@ func (c *watchCommand) Run() error {
 }
 
 func (c *watchCommand) follow(ctx context.Context, out *watchPrinter) error {
-	open := c.watch(score.Config{})
-	q := query.RowQuery{Query: store.Query{Set: c.Set, Nodes: expandNodes(c.Node), Instances: c.Instance}}
-	if c.From.given {
-		q.From = max(c.From.Time, 1) // to a watch, 0 is now
-	}
+	q := c.WatchQuery
+	q.Nodes, q.Metrics = c.expand(), nil
 	if c.Rate {
 		q.Margin = 1
 	}
@@ -84,28 +74,28 @@ func (c *watchCommand) follow(ctx context.Context, out *watchPrinter) error {
 			q.Metrics = append(q.Metrics, name)
 		}
 	}
-	source, err := c.await(ctx, open, &q)
+	source, err := c.open(ctx, score.Config{})
 	if err != nil {
 		return err
 	}
-	if client, ok := source.(*remote.Client); ok {
-		return client.Watch(ctx, q, out.take, func(err error) { warn("%v; trying again", err) })
+	if err := c.await(ctx, source, &q); err != nil {
+		return err
 	}
-	return follow.Run(ctx, follow.Direct(open), q, out.take)
+	return source.Watch(ctx, q, out.take)
 }
 
 // await waits for the job and the set, as a job's script starts before the root
 // has heard of it. It makes q name the run, and cover the time of the wait.
-func (c *watchCommand) await(ctx context.Context, open func(context.Context) (query.Service, error), q *query.RowQuery) (query.Service, error) {
+func (c *watchCommand) await(ctx context.Context, service query.Service, q *query.WatchQuery) error {
 	began, told := time.Now(), false
 	for {
-		source, err := open(ctx)
+		source, err := service.Latest(ctx)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		sets, err := source.Sets(ctx)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		missing := ""
 		if !slices.Contains(ownSets(), c.Set) && !slices.ContainsFunc(sets, func(s *metric.Schema) bool { return s.Set == c.Set }) {
@@ -123,9 +113,9 @@ func (c *watchCommand) await(ctx context.Context, open func(context.Context) (qu
 		waited := time.Since(began)
 		if missing == "" || waited >= c.Wait {
 			if err == nil {
-				_, err = (&queryCommand{Set: c.Set, Metrics: c.Metrics}).columns(sets)
+				_, err = chooseColumns(sets, c.Set, c.Metrics)
 			}
-			return source, err
+			return err
 		}
 		if q.From == 0 {
 			q.From = metric.TimeOf(began)
@@ -136,7 +126,7 @@ func (c *watchCommand) await(ctx context.Context, open func(context.Context) (qu
 		}
 		select {
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return ctx.Err()
 		case <-time.After(250 * time.Millisecond):
 		}
 	}

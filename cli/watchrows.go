@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"strobe/internal/hostlist"
 	"strobe/metric"
 	"strobe/metric/appset"
+	"strobe/query"
 	"strobe/query/follow"
 	"strobe/view/tabular"
 )
@@ -40,9 +40,13 @@ type watched struct {
 	printed  int
 }
 
-func (p *watchPrinter) take(update follow.Update) error {
+func (p *watchPrinter) take(update query.Update) error {
+	if update.Interrupted != nil {
+		warn("%v; trying again", update.Interrupted)
+		return nil
+	}
 	if s := update.Series; s != nil {
-		if lists := p.command.Node; len(lists) > 0 && !slices.ContainsFunc(lists, func(l hostlist.List) bool { return l.Contains(s.Node) }) {
+		if !p.command.contains(s.Node) {
 			return nil
 		}
 		return p.print(s)

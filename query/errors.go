@@ -3,7 +3,6 @@ package query
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 )
 
 // ErrTooLarge matches the refusal of a question whose answer would cost too much.
@@ -23,5 +22,3 @@ func (r refusal) Unwrap() error { return r.kind }
 func Refuse(kind error, format string, args ...any) error {
 	return refusal{kind, fmt.Sprintf(format, args...)}
 }
-
-func invalidf(format string, args ...any) error { return Refuse(fs.ErrInvalid, format, args...) }

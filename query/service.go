@@ -1,62 +1,76 @@
-// Package query is the questions that users ask of stored data. Commands and
-// pages are written against Service, and so work alike on a directory, on
-// ClickHouse, through a server and within a role.
+// Package query declares the questions that users ask of stored data, their
+// answers, and the Service that gives them. Commands and pages use only that, and
+// so work alike on a directory or ClickHouse (package local), within a role
+// (access) and through a server (remote).
+//
+// Each question is one struct. Its param tags name its HTTP parameters (see package
+// urlquery), and a field that has none cannot be set over the network. Commands
+// embed the same struct, in which every field but those tagged kong:"-" is a flag.
 package query
 
 import (
 	"context"
 	"iter"
-	"time"
 
 	"strobe/metric"
 	"strobe/score"
 	"strobe/store"
 )
 
-// Service answers from data as it was at one moment. A job that does not exist
-// gives an error that matches fs.ErrNotExist, and a request that the caller's
-// role forbids one that matches fs.ErrPermission. One that makes no sense gives
-// fs.ErrInvalid.
+// Service answers from data as it was at one moment. A question that is refused
+// gives one of the errors of Refuse. A reference to a job is an ID, an alias or ID@START.
 type Service interface {
+	// Latest returns the same service, with the data as it is now.
+	Latest(ctx context.Context) (Service, error)
 	// Sets returns every column of every set that has rows, sorted by set.
 	Sets(ctx context.Context) ([]*metric.Schema, error)
-	// Scan is store.Reader's.
+	// Scan returns rows as store.Reader's does.
 	Scan(ctx context.Context, q RowQuery) iter.Seq2[*metric.Series, error]
-	// Job takes an ID, an alias or ID@START.
+	// Watch gives each row once, as it is stored. It returns nil only when q.Job has ended.
+	Watch(ctx context.Context, q WatchQuery, emit func(Update) error) error
 	Job(ctx context.Context, reference string) (metric.Job, error)
-	Jobs(ctx context.Context, q JobQuery) (JobPage, error)
+	Jobs(ctx context.Context, q JobQuery) (JobList, error)
 	// Score gives the stored scores where they are up to date, and otherwise computes them.
 	Score(ctx context.Context, reference string, part score.Part) (*score.Report, error)
-	Summary(ctx context.Context, q SummaryQuery) ([]SummaryRow, error)
+	JobPage(ctx context.Context, reference string, q PageQuery) (*JobPage, error)
+	Summary(ctx context.Context, q SummaryQuery) (Summary, error)
+	Tree(ctx context.Context) (Tree, error)
 }
 
 // RowQuery selects rows.
 type RowQuery struct {
 	store.Query
-	// Job, if set, narrows the query to that run's nodes and time, with the
-	// margin, and leaves out the series of other jobs. Users must set it.
-	Job string
+	// Job narrows the query to that run's nodes and time, with the margin, and leaves out the series of other jobs.
+	Job string `param:"job" example:"4211" placeholder:"J" help:"Only this job's nodes, while it held them. An ID or ID@START. Required below the role of staff."`
 	// Confined also leaves out what may be another job's doing: rows outside the
-	// job's spans, and applications' series that name no job. It never crosses the network.
-	Confined bool
+	// job's spans, and applications' series that name no job.
+	Confined bool `kong:"-"`
 }
 
-// Local is the Service of a view, with no limit on what may be seen.
-type Local struct {
-	View   store.View
-	Config score.Config
+// WatchQuery selects the rows to watch.
+type WatchQuery struct {
+	Set       string      `param:"set" required:"" example:"meminfo" placeholder:"S" help:"The set or reduction."`
+	Job       string      `param:"job" example:"4211" placeholder:"J" help:"Only this job's rows, until it ends. An ID or ID@START. Required below the role of staff."`
+	Metrics   []string    `param:"metric" placeholder:"M" help:"Only these metrics, in this order."`
+	Nodes     []string    `param:"nodes" type:"hostlist" kong:"-" help:"Only the nodes of this host list."`
+	Instances []string    `param:"instance" name:"instance" sep:"none" placeholder:"I" help:"Only this instance. May be repeated."`
+	From      metric.Time `param:"from" placeholder:"T" help:"The first tick; now by default."`
+	Margin    int         `param:"margin" min:"0" max:"10" kong:"-" help:"Begin this many sampling intervals earlier."`
 }
 
-var _ Service = Local{}
+// Rows returns the query for the rows that are stored already.
+func (q WatchQuery) Rows() RowQuery {
+	return RowQuery{Job: q.Job, Query: store.Query{
+		Set: q.Set, Metrics: q.Metrics, Nodes: q.Nodes, Instances: q.Instances, From: q.From, Margin: q.Margin, RawOnly: true,
+	}}
+}
 
-// Running returns the runs that are running and were heard of in the last day,
-// the latest first. It scores none, so it may be called often.
-func Running(ctx context.Context, s Service) (running []score.JobSummary, _ error) {
-	q := JobQuery{Running: new(true), NoScores: true, Descending: true}
-	q.From = metric.TimeOf(time.Now()).Add(-24 * time.Hour)
-	page, err := s.Jobs(ctx, q)
-	for _, job := range page.Jobs {
-		running = append(running, job.JobSummary)
-	}
-	return running, err
+// Update is a step of a watch, and has one of its fields. The first is a Resume, as is the last of each round.
+type Update struct {
+	// Series is good until the next update.
+	Series *metric.Series
+	// Resume is a From with which a new watch gives all that this one has yet to, and repeats some rows.
+	Resume metric.Time
+	// Interrupted is why the connection to a server broke. The watch goes on, with no loss and no repeat.
+	Interrupted error
 }

@@ -13,13 +13,10 @@ import (
 
 // Part selects some of a job. The zero value is all of it, and fields that are set together all apply.
 type Part struct {
-	// Step is the ID of one of the job's steps.
-	Step string `json:"step,omitempty"`
-	// Phase is a phase that the application has marked.
-	Phase string `json:"phase,omitempty"`
-	// From and To bound the time. A To of 0 is no bound.
-	From metric.Time `json:"from,omitzero"`
-	To   metric.Time `json:"to,omitzero"`
+	Step  string      `json:"step,omitempty" param:"step" placeholder:"S" help:"Score only this step, such as 0 or batch."`
+	Phase string      `json:"phase,omitempty" param:"phase" placeholder:"P" help:"Score only this phase, which the application has marked."`
+	From  metric.Time `json:"from,omitzero" param:"from" placeholder:"T" help:"Score from this time."`
+	To    metric.Time `json:"to,omitzero" param:"to" placeholder:"T" help:"Score up to this time."`
 }
 
 type noPartError string

@@ -16,34 +16,27 @@ import (
 	"strobe/store/internal/rollup"
 )
 
-// Query selects rows of one set. Its other fields narrow it when they are set.
+// Query selects rows of one set. Its other fields narrow it when they are set. Package query explains the tags.
 type Query struct {
-	Set string
-	// Metrics are the columns wanted, in this order. One that a node or the
-	// whole set lacks comes back as nulls.
-	Metrics   []string
-	Nodes     []string
-	Instances []string
-	// FromNode and BeforeNode bound the nodes' names, byte by byte, so that
-	// several scans can share a query.
-	FromNode, BeforeNode string
-	// From and To bound the rows' ticks, both inclusive. A To of 0 is no bound.
-	// A roll-up gives the windows in which such ticks would lie.
-	From, To metric.Time
-	// Margin widens those bounds by this many sampling intervals, or windows, on
-	// each side, to reach the readings that enclose a period. An unknown interval
-	// counts as five minutes.
-	Margin int
-	// Resolution lets the store answer from roll-ups whose windows are no longer.
-	// With 0 it gives raw rows. Where those that it would give have expired, it
-	// gives the finest roll-up that has not. Gaps and reduced sets have none.
-	Resolution time.Duration
-	// Extremes asks for the Lows and Highs of rolled-up rows.
-	Extremes bool
-	// NoLows lets the Lows be null, which saves a quarter of the reading.
-	NoLows bool
-	// RawOnly gives the raw rows that are still stored, and never a roll-up.
-	RawOnly bool
+	Set string `param:"set" required:"" example:"meminfo" placeholder:"S" help:"The set: cpu, meminfo, gaps, …"`
+	// A metric that a node or the whole set lacks comes back as nulls.
+	Metrics   []string `param:"metric" placeholder:"M" help:"Only these metrics, in this order."`
+	Nodes     []string `param:"nodes" type:"hostlist" kong:"-" help:"Only the nodes of this host list."`
+	Instances []string `param:"instance" name:"instance" sep:"none" placeholder:"I" help:"Only this instance. May be repeated."`
+	// With FromNode and BeforeNode, several scans can share a query.
+	FromNode   string `param:"from_node" kong:"-" help:"Only nodes whose names are not before this, byte by byte."`
+	BeforeNode string `param:"before_node" kong:"-" help:"Only nodes whose names are before this."`
+	// A roll-up gives the windows in which the ticks from From to To would lie. A To of 0 is no bound.
+	From metric.Time `param:"from" placeholder:"T" help:"The first tick."`
+	To   metric.Time `param:"to" placeholder:"T" help:"The last tick."`
+	// Margin reaches the readings that enclose a period. An unknown interval counts as five minutes.
+	Margin int `param:"margin" min:"0" max:"10" kong:"-" help:"Widen the time by this many sampling intervals, or windows, on each side."`
+	// A Resolution of 0 gives raw rows. Where those that the store would give have
+	// expired, it gives the finest roll-up that has not. Gaps and reduced sets have none.
+	Resolution time.Duration `param:"resolution" kong:"-" help:"Allow roll-ups whose windows are no longer than this."`
+	Extremes   bool          `param:"extremes" kong:"-" help:"Add the lows and highs of rolled-up rows."`
+	NoLows     bool          `param:"no_lows" kong:"-" help:"Let those lows be null, which saves a quarter of the reading."`
+	RawOnly    bool          `param:"raw_only" kong:"-" help:"Give no roll-ups, not even where raw rows have expired."`
 }
 
 // Scan returns the selected rows, sorted by day, node, instance and time. Each

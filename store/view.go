@@ -28,21 +28,18 @@ type Run struct {
 	Damaged bool
 }
 
-// JobQuery selects runs. Each field narrows it when it is set.
+// JobQuery selects runs. Each field narrows it when it is set. Package query explains the tags.
 type JobQuery struct {
-	// Job is an ID or an alias.
-	Job string
-	// Users are names or UIDs.
-	Users    []string
-	Accounts []string
-	// Nodes selects runs that held any of them.
-	Nodes []string
-	Name  string
-	// From and To select runs that overlap the period. A To of 0 is no bound.
-	From, To metric.Time
+	Job      string      `param:"job" kong:"-" help:"Only the runs of this ID or alias."`
+	Users    []string    `param:"user" name:"user" placeholder:"U" help:"Only these users' jobs, by name or UID."`
+	Accounts []string    `param:"account" name:"account" placeholder:"A" help:"Only these accounts' jobs."`
+	Name     string      `param:"name" placeholder:"N" help:"Only jobs with this name."`
+	Nodes    []string    `param:"nodes" name:"node" type:"hostlist" placeholder:"LIST" help:"Only jobs that held one of these nodes, such as n[01-04]."`
+	From     metric.Time `param:"from" placeholder:"T" help:"Only jobs that ended at or after this time."`
+	To       metric.Time `param:"to" placeholder:"T" help:"Only jobs that began at or before this time."`
 	// Damaged, if set, is told after the last run of each damaged file that may
 	// have hidden some, perhaps more than once. It never crosses the network.
-	Damaged func(error) `json:"-"`
+	Damaged func(error) `kong:"-"`
 }
 
 func (q *JobQuery) selects(job *metric.Job) bool {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net/http"
 	"net/url"
@@ -99,12 +98,7 @@ func awaitTurn(ctx context.Context, ticket *turns.Ticket) error {
 // call runs a route's handler within its limits.
 func (s *Server) call(ctx context.Context, rt route.Route, caller *auth.Caller, params url.Values, out *answer) (err error) {
 	defer parallel.Recover(&err)
-	call := route.Call{Identity: caller.Identity, Tree: func() (wire.Tree, error) {
-		if caller.Role < access.Staff {
-			return wire.Tree{}, route.Fail(http.StatusForbidden, "only staff may see the tree")
-		}
-		return s.api.ReadTree()
-	}}
+	call := route.Call{Identity: caller.Identity}
 	limit, send := s.options.Config.Timeout, func(_ context.Context, value any) error { return out.add(value) }
 	if rt.Streams {
 		out.w.Header().Set("Content-Type", route.JSONLines)
@@ -155,11 +149,7 @@ func (s *Server) open(ctx context.Context, id access.Identity) (query.Service, e
 		// Whatever its kind, this is not the caller's doing.
 		return nil, errors.New("cannot read the store: " + err.Error())
 	}
-	local, ok := all.(query.Local)
-	if !ok {
-		return nil, fmt.Errorf("roles cannot be enforced on a %T", all)
-	}
-	return access.Restrict(local, id), nil
+	return access.Restrict(all, id), nil
 }
 
 // explain returns the status and the text that a caller gets for an error. caller may be nil.

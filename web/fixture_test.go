@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"strobe/internal/disk"
 	"strobe/metric"
 	"strobe/metric/appset"
 	"strobe/metric/eventset"
@@ -22,8 +23,8 @@ import (
 	"strobe/metric/selfset"
 	"strobe/query"
 	"strobe/query/access"
+	"strobe/query/local"
 	"strobe/query/remote"
-	"strobe/query/remote/wire"
 	"strobe/store"
 	"strobe/web/internal/auth"
 	"strobe/web/token"
@@ -188,6 +189,8 @@ func writeFixture(t *testing.T, dir string) {
 		check(t, w.Append(t.Context(), metric.Producer{Node: node, Epoch: "e1", Started: at(0)}, b, func(uint64) {}))
 	}
 	check(t, w.Close(t.Context()))
+	members := []query.Member{{Name: "n1", Kind: "node", State: query.Connected}, {Name: "hush9", Kind: "node", State: query.Silent}}
+	check(t, disk.ReplaceJSON(disk.OS(dir), query.TreeFile, query.Tree{Root: "root", Members: members}))
 }
 
 // site is a running server.
@@ -195,7 +198,7 @@ type site struct {
 	*Server
 	t     *testing.T
 	dir   string
-	local query.Local
+	local local.Service
 }
 
 func newSite(t *testing.T, adjust func(*Options)) *site {
@@ -203,16 +206,13 @@ func newSite(t *testing.T, adjust func(*Options)) *site {
 	fixtureOnce.Do(func() { writeFixture(t, fixtureDir) })
 	reader, err := store.OpenReader(fixtureDir)
 	check(t, err)
-	s.local = query.Local{View: reader}
+	s.local = local.Service{View: reader, Dir: fixtureDir}
 	o := Options{
 		Config: Config{Listen: "127.0.0.1:0", Munge: new(false), Roles: auth.Roles{
 			Admins: []string{"ada"}, Staff: []string{"sam"}, Leads: map[string][]string{"physics": {"lee"}},
 		}},
 		Dir:  s.dir,
-		Open: func(context.Context) (query.Service, error) { return s.local, nil },
-		Tree: func() (any, error) {
-			return wire.Tree{Root: "root", Members: []wire.Member{{Name: "n1", Kind: "node", State: "connected"}, {Name: "hush9", Kind: "node", State: "silent"}}}, nil
-		},
+		Open: func(context.Context) (local.Service, error) { return s.local, nil },
 		Metrics: func(w io.Writer, withJobs bool) error {
 			_, err := io.WriteString(w, map[bool]string{false: "up 1\n", true: "up 1\njobs 2\n"}[withJobs])
 			return err

@@ -17,6 +17,7 @@ import (
 	"strobe/metric"
 	"strobe/query"
 	"strobe/query/access"
+	"strobe/query/local"
 	"strobe/store"
 	"strobe/web/internal/route"
 )
@@ -34,9 +35,9 @@ func (v scanning) Scan(ctx context.Context, q store.Query) iter.Seq2[*metric.Ser
 // afterEachSeries has a server's scans call step, and end with its error.
 func afterEachSeries(o *Options, step func(context.Context) error) {
 	open := o.Open
-	o.Open = func(ctx context.Context) (query.Service, error) {
+	o.Open = func(ctx context.Context) (local.Service, error) {
 		all, err := open(ctx)
-		return query.Local{View: scanning{all.(query.Local).View, func(ctx context.Context, v store.View, q store.Query) iter.Seq2[*metric.Series, error] {
+		return local.Service{View: scanning{all.View, func(ctx context.Context, v store.View, q store.Query) iter.Seq2[*metric.Series, error] {
 			return func(yield func(*metric.Series, error) bool) {
 				for series, err := range v.Scan(ctx, q) {
 					if !yield(series, err) {

@@ -35,7 +35,7 @@ func TestEachRoleListsItsJobs(t *testing.T) {
 		rows, err := client.Summary(t.Context(), query.SummaryQuery{By: "account"})
 		check(t, err)
 		jobs := 0
-		for _, row := range rows {
+		for _, row := range rows.Rows {
 			jobs += row.Jobs
 		}
 		equal(t, "jobs in the summary of "+user, jobs, len(want))

@@ -14,22 +14,22 @@ import (
 
 	"strobe/internal/testenv"
 	"strobe/query"
-	"strobe/query/follow"
 	"strobe/store"
 	"strobe/web/token"
 )
 
 // watched returns the rows of the first round of a watch.
-func watched(t *testing.T, s *site, user string, q query.RowQuery) (rows []row) {
+func watched(t *testing.T, s *site, user string, q query.WatchQuery) (rows []row) {
 	resumes, enough := 0, errors.New("enough")
-	err := s.client(user).Watch(t.Context(), q, func(u follow.Update) error {
+	err := s.client(user).Watch(t.Context(), q, func(u query.Update) error {
+		check(t, u.Interrupted)
 		if u.Series != nil {
 			rows = appendRows(rows, u.Series)
 		} else if resumes++; resumes == 2 {
 			return enough
 		}
 		return nil
-	}, func(err error) { t.Error(err) })
+	})
 	if !errors.Is(err, enough) {
 		t.Fatal(err)
 	}
@@ -44,7 +44,7 @@ func TestAWatchGivesEachRoleWhatAQueryDoes(t *testing.T) {
 			q, job := store.Query{Set: set, From: at(10)}, "4211@"+at(10).String()
 			want := scan(t, s.client(user), job, q)
 			equal(t, "there are rows of "+set, len(want) > 0, true)
-			equal(t, set+" for "+user, watched(t, s, user, query.RowQuery{Query: q, Job: job}), want)
+			equal(t, set+" for "+user, watched(t, s, user, query.WatchQuery{Set: set, From: q.From, Job: job}), want)
 		}
 	}
 	alice := bearer(s.token("alice"))

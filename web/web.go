@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"strobe/internal/munge"
-	"strobe/query"
+	"strobe/query/local"
 	"strobe/web/internal/api"
 	"strobe/web/internal/auth"
 	"strobe/web/internal/route"
@@ -45,11 +45,8 @@ type Options struct {
 	Config Config
 	// Dir is the store's directory, in which tokens are kept.
 	Dir string
-	// Open gives the data as it is now, as a query.Local. It is nil on a relay,
-	// which serves only /metrics and /healthz.
-	Open func(context.Context) (query.Service, error)
-	// Tree gives who is connected where, as a value that marshals to JSON. It may be nil.
-	Tree func() (any, error)
+	// Open is nil on a relay, which serves only /metrics and /healthz.
+	Open local.Opener
 	// Metrics writes Prometheus's text format, with the series of jobs only if asked. It may be nil.
 	Metrics func(w io.Writer, withJobs bool) error
 	// Health says why the program is not doing its work, if it is not. It may be nil.
@@ -82,7 +79,7 @@ func Listen(o Options) (*Server, error) {
 	c.MaxQueries = cmp.Or(c.MaxQueries, max(2, runtime.GOMAXPROCS(0)/2))
 	c.MaxValues, c.Timeout = cmp.Or(c.MaxValues, defaultMaxValues), cmp.Or(c.Timeout, defaultTimeout)
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
-	s := &Server{options: o, api: api.Options{Tree: o.Tree, MaxValues: c.MaxValues}, queries: turns.New(c.MaxQueries), scrapes: turns.New(2)}
+	s := &Server{options: o, api: api.Options{MaxValues: c.MaxValues}, queries: turns.New(c.MaxQueries), scrapes: turns.New(2)}
 	s.memory.limit = cmp.Or(uint64(c.MaxMemory), halfOfMemory())
 	var err error
 	if s.certificate, err = loadCertificate(c.Cert, c.Key, o.Log); err != nil {

@@ -82,6 +82,18 @@ func (l List) Expand(limit int) ([]string, error) {
 	return names, nil
 }
 
+// Names parses and expands a list, which must name from one to limit nodes.
+func Names(text string, limit int) ([]string, error) {
+	list, err := Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	if len(list.terms) == 0 {
+		return nil, fmt.Errorf("%.40q names no node", text)
+	}
+	return list.Expand(limit)
+}
+
 // each yields prefix followed by each name of t, until yield returns false.
 func (t term) each(prefix []byte, yield func([]byte) bool) bool {
 	if len(t) == 0 {

@@ -1,14 +1,17 @@
 // Package urlquery converts between structs and the queries of URLs, strictly.
 //
-// A field's `param` tag has its name, and then ",required" if it is. Embedded
-// structs lend their fields. A field may be a string, bool, int, float64,
-// time.Duration or text marshaler; a pointer to one, which stays nil unless
-// given; or a slice, which is given by repeating the name. The tags `default`,
-// `enum` (separated by commas), `min` and `max` constrain it, and `help` and
-// `example` describe it.
+// A field's `param` tag has its name, and fields without one are left alone.
+// Embedded structs lend their fields. A field may be a string, bool, int, float64,
+// time.Duration or text marshaler; a pointer to one, which stays nil unless given;
+// or a slice, which is given by repeating the name, or with `type:"hostlist"` as one
+// host list. The tags `required`, `default`, `enum` (separated by commas), `min` and
+// `max` constrain it, and `help` and `example` describe it. Those that kong has too
+// mean the same there, so one struct can be both flags and parameters. A
+// `paramdefault` is a default that flags do not have.
 package urlquery
 
 import (
+	"cmp"
 	"encoding"
 	"errors"
 	"fmt"
@@ -19,12 +22,17 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"strobe/internal/hostlist"
 )
+
+// maxNodes is the most that a host list may stand for.
+const maxNodes = 100_000
 
 // Param is one parameter.
 type Param struct {
-	Name     string
-	Required bool
+	Name, Default      string
+	Required, HostList bool
 	reflect.StructField
 }
 
@@ -32,9 +40,10 @@ type Param struct {
 func Params(t reflect.Type) []Param {
 	var params []Param
 	for _, field := range reflect.VisibleFields(t) {
-		if tag, ok := field.Tag.Lookup("param"); ok {
-			name, required := strings.CutSuffix(tag, ",required")
-			params = append(params, Param{Name: name, Required: required, StructField: field})
+		if name, ok := field.Tag.Lookup("param"); ok {
+			p := Param{Name: name, Default: cmp.Or(field.Tag.Get("paramdefault"), field.Tag.Get("default")), HostList: field.Tag.Get("type") == "hostlist", StructField: field}
+			_, p.Required = field.Tag.Lookup("required")
+			params = append(params, p)
 		}
 	}
 	return params
@@ -59,14 +68,18 @@ func Decode(values url.Values, target any) error {
 }
 
 func (p Param) decode(texts []string, field reflect.Value) error {
-	if fallback, ok := p.Tag.Lookup("default"); ok && len(texts) == 0 {
-		texts = []string{fallback}
+	if p.Default != "" && len(texts) == 0 {
+		texts = []string{p.Default}
 	}
 	switch {
 	case p.Required && (len(texts) == 0 || texts[0] == ""):
 		return errors.New("it is required")
-	case len(texts) > 1 && field.Kind() != reflect.Slice:
+	case len(texts) > 1 && (field.Kind() != reflect.Slice || p.HostList):
 		return errors.New("it is given more than once")
+	case len(texts) == 1 && p.HostList:
+		names, err := hostlist.Names(texts[0], maxNodes)
+		field.Set(reflect.ValueOf(names))
+		return err
 	}
 	for _, text := range texts {
 		if choices := p.Tag.Get("enum"); choices != "" && !slices.Contains(strings.Split(choices, ","), text) {
@@ -143,7 +156,9 @@ func Encode(source any) url.Values {
 	from, values := reflect.ValueOf(source), url.Values{}
 	for _, p := range Params(from.Type()) {
 		switch field := from.FieldByIndex(p.Index); {
-		case field.IsZero():
+		case field.IsZero() || p.HostList && field.Len() == 0:
+		case p.HostList:
+			values.Add(p.Name, hostlist.Format(field.Interface().([]string)))
 		case field.Kind() == reflect.Slice:
 			for _, item := range field.Seq2() {
 				values.Add(p.Name, fmt.Sprint(item))

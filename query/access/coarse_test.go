@@ -8,6 +8,7 @@ import (
 
 	"strobe/metric"
 	"strobe/query"
+	"strobe/query/local"
 	"strobe/query/storedscore"
 	"strobe/score"
 	"strobe/store"
@@ -43,7 +44,7 @@ func TestStoredPeaksBelowASecondAreForAdministrators(t *testing.T) {
 		shown, listed bool
 	}{{Admin, 0.1, true, true}, {Staff, 0.1, false, false}, {Staff, 1, true, false}} {
 		view := withPower(t, time.Hour, score.Resource{ResolutionSeconds: &c.resolution, Limit: new(500.0), PeakPct: new(80.0), UsagePct: new(20.0)})
-		source := Restrict(query.Local{View: view}, Identity{Role: c.role})
+		source := Restrict(local.Service{View: view}, Identity{Role: c.role})
 		report, err := source.Score(t.Context(), "1", score.Part{})
 		if err != nil {
 			t.Fatal(err)

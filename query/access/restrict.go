@@ -3,7 +3,6 @@ package access
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"iter"
 	"slices"
@@ -12,20 +11,35 @@ import (
 
 	"strobe/metric"
 	"strobe/query"
+	"strobe/query/follow"
+	"strobe/query/local"
+	"strobe/query/plots"
 	"strobe/score"
 	"strobe/store"
 )
 
 // Restrict returns what id may see of a service. A job that is hidden cannot be
 // told from one that does not exist.
-func Restrict(all query.Local, id Identity) query.Service {
+func Restrict(all local.Service, id Identity) query.Service {
 	if id.Role < Admin {
-		all.View = coarseView{all.View}
+		all = coarse(all)
 	}
 	if id.Role >= Staff {
 		return all
 	}
 	return own{all: all, id: id}
+}
+
+// coarse puts a coarseView beneath a service, and beneath all that are reopened from it.
+func coarse(all local.Service) local.Service {
+	all.View = coarseView{all.View}
+	if reopen := all.Reopen; reopen != nil {
+		all.Reopen = func(ctx context.Context) (local.Service, error) {
+			now, err := reopen(ctx)
+			return coarse(now), err
+		}
+	}
+	return all
 }
 
 // own embeds nothing, so that a new method of Service has to be decided on here.
@@ -34,14 +48,40 @@ type own struct {
 	id  Identity
 }
 
-// refusal is an error of one of the kinds that Service names.
-type refusal struct {
-	kind error
-	text string
+func (o own) Latest(ctx context.Context) (query.Service, error) {
+	now, err := o.all.Latest(ctx)
+	return own{all: now, id: o.id}, err
 }
 
-func (r refusal) Error() string        { return r.text }
-func (r refusal) Is(target error) bool { return target == r.kind }
+func (o own) Watch(ctx context.Context, q query.WatchQuery, emit func(query.Update) error) error {
+	return follow.Run(ctx, follow.Direct(o), q, emit)
+}
+
+func (o own) JobPage(ctx context.Context, reference string, q query.PageQuery) (*query.JobPage, error) {
+	return plots.NewJobPage(ctx, o, reference, q)
+}
+
+// Tree gives only the state of the nodes on which the caller's jobs are running.
+func (o own) Tree(ctx context.Context) (query.Tree, error) {
+	whole, err := o.all.Tree(ctx)
+	if err != nil {
+		return query.Tree{}, err
+	}
+	running, err := query.Running(ctx, o)
+	held := map[string]bool{}
+	for _, job := range running {
+		for _, node := range job.Nodes {
+			held[node] = true
+		}
+	}
+	tree := query.Tree{Time: whole.Time, Running: whole.Running}
+	for _, m := range whole.Members {
+		if m.Kind == "node" && held[m.Name] {
+			tree.Members = append(tree.Members, query.Member{Name: m.Name, Kind: m.Kind, State: m.State, LastTick: m.LastTick})
+		}
+	}
+	return tree, err
+}
 
 func (o own) Sets(ctx context.Context) ([]*metric.Schema, error) { return o.all.Sets(ctx) }
 
@@ -53,7 +93,7 @@ func (o own) Job(ctx context.Context, reference string) (metric.Job, error) {
 		err = at.UnmarshalText([]byte(start))
 	}
 	if err != nil {
-		return metric.Job{}, refusal{fs.ErrInvalid, err.Error()}
+		return metric.Job{}, query.Refuse(fs.ErrInvalid, "%v", err)
 	}
 	job, err := o.all.Job(ctx, reference)
 	if err == nil && o.id.Sees(&job) {
@@ -83,7 +123,7 @@ func (o own) Job(ctx context.Context, reference string) (metric.Job, error) {
 }
 
 func (o own) noJob(reference string) error {
-	return refusal{fs.ErrNotExist, fmt.Sprintf("there is no job %s that %s may see; `strobe jobs` lists them", reference, o.id.Name())}
+	return query.Refuse(fs.ErrNotExist, "there is no job %s that %s may see; `strobe jobs` lists them", reference, o.id.Name())
 }
 
 // pin returns a reference that leads the unrestricted service to the caller's run.
@@ -112,12 +152,12 @@ func (o own) owners(asked []string) []string {
 	return slices.DeleteFunc([]string{o.id.User, o.id.UID}, func(name string) bool { return name == "" })
 }
 
-func (o own) Jobs(ctx context.Context, q query.JobQuery) (query.JobPage, error) {
+func (o own) Jobs(ctx context.Context, q query.JobQuery) (query.JobList, error) {
 	q.Visible, q.Users = o.visible(q.Visible), o.owners(q.Users)
 	return o.all.Jobs(ctx, q)
 }
 
-func (o own) Summary(ctx context.Context, q query.SummaryQuery) ([]query.SummaryRow, error) {
+func (o own) Summary(ctx context.Context, q query.SummaryQuery) (query.Summary, error) {
 	q.Visible, q.Users = o.visible(q.Visible), o.owners(q.Users)
 	return o.all.Summary(ctx, q)
 }
@@ -140,7 +180,7 @@ func (o own) Score(ctx context.Context, reference string, part score.Part) (*sco
 }
 
 func (o own) Scan(ctx context.Context, q query.RowQuery) iter.Seq2[*metric.Series, error] {
-	var err error = refusal{fs.ErrPermission, "only staff may read the rows of all nodes; name one of your jobs"}
+	err := query.Refuse(fs.ErrPermission, "only staff may read the rows of all nodes; name one of your jobs")
 	if q.Job != "" {
 		q.Job, err = o.pin(ctx, q.Job)
 	}

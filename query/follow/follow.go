@@ -18,23 +18,14 @@ const (
 	restFactor = 9
 )
 
-// Update has one of its fields. The first is a Resume, as is the last of each round.
-type Update struct {
-	// Series is good until the next update.
-	Series *metric.Series
-	// Resume is a From with which a new watch gives all that this one has yet to.
-	// It repeats some rows, which Marks can tell.
-	Resume metric.Time
-}
-
 // Source calls read with the data as it is now, and returns what that cost.
 type Source func(ctx context.Context, read func(context.Context, query.Service) error) (time.Duration, error)
 
 // Direct is the Source of a reader that shares nothing with others.
-func Direct(open func(context.Context) (query.Service, error)) Source {
+func Direct(s query.Service) Source {
 	return func(ctx context.Context, read func(context.Context, query.Service) error) (time.Duration, error) {
 		began := time.Now()
-		now, err := open(ctx)
+		now, err := s.Latest(ctx)
 		if err == nil {
 			err = read(ctx, now)
 		}
@@ -44,9 +35,9 @@ func Direct(open func(context.Context) (query.Service, error)) Source {
 
 // Run gives the rows from q.From on, or from now if that is 0, and those of
 // q.Margin before. It returns nil only when q.Job has ended.
-func Run(ctx context.Context, source Source, q query.RowQuery, emit func(Update) error) error {
+func Run(ctx context.Context, source Source, q query.WatchQuery, emit func(query.Update) error) error {
 	q.From = cmp.Or(q.From, metric.TimeOf(time.Now()))
-	f := newFollower(q, emit, time.Now)
+	f := newFollower(q.Rows(), emit, time.Now)
 	for {
 		cost, err := source(ctx, f.round)
 		if err != nil || f.finished {

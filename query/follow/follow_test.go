@@ -47,7 +47,7 @@ type world struct {
 func newWorld(t *testing.T, q query.RowQuery) *world {
 	w := &world{t: t, schema: &metric.Schema{Set: "s"}, interval: time.Second, stored: map[string][]row{}, given: map[row]int{}}
 	q.From = at(0)
-	w.follower = newFollower(q, func(u Update) error {
+	w.follower = newFollower(q, func(u query.Update) error {
 		w.resume = cmp.Or(u.Resume, w.resume)
 		if u.Series != nil {
 			for i, tick := range u.Series.Times {
@@ -182,11 +182,11 @@ func TestAWatchEndsWithItsJobsLastWindow(t *testing.T) {
 
 func TestTooManySeriesAreRefused(t *testing.T) {
 	w := newWorld(t, query.RowQuery{})
-	w.emit = func(Update) error { return nil }
+	w.emit = func(query.Update) error { return nil }
 	for job := range maxSeries + 1 {
 		w.add("n1", strconv.Itoa(job), 0)
 	}
-	if err := w.round(t.Context(), w); !errors.Is(err, ErrTooWide) {
+	if err := w.round(t.Context(), w); !errors.Is(err, query.ErrTooLarge) {
 		t.Errorf("got %v", err)
 	}
 }

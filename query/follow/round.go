@@ -2,7 +2,6 @@ package follow
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -32,13 +31,13 @@ const (
 	maxSeries = 250_000
 )
 
-// ErrTooWide is the error of a watch that would have to remember too much.
-var ErrTooWide = fmt.Errorf("a watch can follow at most %d series; ask for fewer nodes or instances", maxSeries)
+// errTooWide is the error of a watch that would have to remember too much.
+var errTooWide = query.Refuse(query.ErrTooLarge, "a watch can follow at most %d series; ask for fewer nodes or instances", maxSeries)
 
 // follower is the state of a watch between its rounds.
 type follower struct {
 	q     query.RowQuery
-	emit  func(Update) error
+	emit  func(query.Update) error
 	now   func() time.Time
 	marks Marks
 
@@ -54,8 +53,7 @@ type follower struct {
 	begun, finished bool
 }
 
-func newFollower(q query.RowQuery, emit func(Update) error, now func() time.Time) *follower {
-	q.RawOnly = true
+func newFollower(q query.RowQuery, emit func(query.Update) error, now func() time.Time) *follower {
 	return &follower{q: q, emit: emit, now: now, marks: Marks{}, floor: q.From, nextFloor: q.From}
 }
 
@@ -89,7 +87,7 @@ func (f *follower) round(ctx context.Context, s query.Service) error {
 	if sweeps {
 		f.swept(began)
 	}
-	return f.emit(Update{Resume: f.floor})
+	return f.emit(query.Update{Resume: f.floor})
 }
 
 func (f *follower) swept(began time.Time) {
@@ -111,7 +109,7 @@ func (f *follower) begin() error {
 		return nil
 	}
 	f.begun = true
-	return f.emit(Update{Resume: f.floor})
+	return f.emit(query.Update{Resume: f.floor})
 }
 
 // read gives the new rows from a time on. It holds back a node that may have
@@ -148,10 +146,10 @@ func (f *follower) read(ctx context.Context, source query.Service, nodes []strin
 		// A tick from the future does not count, or one wrong clock would hide all other nodes.
 		f.newest = max(f.newest, min(s.Times[s.Len()-1], metric.TimeOf(f.now())))
 		if len(f.marks) > maxSeries {
-			return nil, ErrTooWide
+			return nil, errTooWide
 		}
 		if err = f.begin(); err == nil {
-			err = f.emit(Update{Series: s})
+			err = f.emit(query.Update{Series: s})
 		}
 		if err != nil {
 			return nil, err

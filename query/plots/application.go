@@ -18,23 +18,17 @@ const (
 	maxAppCells  = 4 * maxCells
 )
 
-// Phase is a time in which most ranks were in a phase that the application marked.
-type Phase struct {
-	Name string `json:"name"`
-	Period
-}
-
 // application is what a job published about itself.
 type application struct {
-	panels []*Panel
-	phases []Phase
+	panels []*query.Panel
+	phases []query.Phase
 	notes  []string
 }
 
 // appPlot gathers the series that differ only in their rank.
 type appPlot struct {
 	*binner
-	quantity Quantity
+	quantity query.Quantity
 	column   int
 	terms    []term
 	across   string
@@ -54,7 +48,7 @@ func (d dataset) application(ctx context.Context, r reading) (application, error
 	a.step = roundStep(r.Period, min(r.columns, max(24, panelCells/max(1, r.job.Ranks))))
 	if err := a.read(ctx, d); err != nil {
 		note, err := excuse("What the application published", err)
-		return application{phases: []Phase{}, notes: []string{note}}, err
+		return application{phases: []query.Phase{}, notes: []string{note}}, err
 	}
 	app := application{phases: a.phases()}
 	for _, name := range slices.Sorted(maps.Keys(a.metrics)) {
@@ -125,7 +119,7 @@ func (a *appReader) plotOf(s *metric.Series, name string, tags map[string]string
 		a.skipped[title] = true
 		return nil
 	}
-	plot := &appPlot{quantity: Quantity{Metric: "app:" + title, Title: title, Intensive: true}, across: "nodes", terms: []term{{weight: 1}}}
+	plot := &appPlot{quantity: query.Quantity{Metric: "app:" + title, Title: title, Intensive: true}, across: "nodes", terms: []term{{weight: 1}}}
 	switch has := func(column int) bool { return slices.Contains(s.Columns[column].Known, true) }; {
 	case has(timer):
 		const percentPerNanosecond = 1e-7
@@ -145,14 +139,14 @@ func (a *appReader) plotOf(s *metric.Series, name string, tags map[string]string
 		plot.quantity.Metric, plot.quantity.Title = appset.MPI, "Time in MPI"
 	}
 	step := roundUp(a.step, max(1, metric.Time(s.Interval.Microseconds())))
-	plot.binner = newBinner(&field{Grid: newGrid(a.Period, step), tracks: map[string]*track{}}, a.bounds(), false)
+	plot.binner = newBinner(&field{grid: newGrid(a.Period, step), tracks: map[string]*track{}}, a.bounds(), false)
 	plots[title] = plot
 	return plot
 }
 
-func (a *appReader) phases() []Phase {
+func (a *appReader) phases() []query.Phase {
 	const most = 50 // per cent of the ranks' time
-	phases := []Phase{}
+	phases := []query.Phase{}
 	for name, plot := range a.phase {
 		plot.flush()
 		shares, _ := plot.total(plot.members(), true)
@@ -162,12 +156,12 @@ func (a *appReader) phases() []Phase {
 			case column > 0 && shares[column-1] >= most:
 				phases[len(phases)-1].To = plot.Start(column + 1)
 			default:
-				phases = append(phases, Phase{name, Period{plot.Start(column), plot.Start(column + 1)}})
+				phases = append(phases, query.Phase{Name: name, Period: query.Period{From: plot.Start(column), To: plot.Start(column + 1)}})
 			}
 		}
 	}
 	// A phase comes before those within it, which are drawn over it.
-	slices.SortFunc(phases, func(a, b Phase) int {
+	slices.SortFunc(phases, func(a, b query.Phase) int {
 		return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(b.To, a.To), cmp.Compare(a.Name, b.Name))
 	})
 	return phases

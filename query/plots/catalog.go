@@ -20,7 +20,7 @@ type Catalog struct {
 	// Groups are the orders that there are, besides "name", "value" and "job".
 	Groups []string `json:"groups"`
 	// Data runs from about the first tick to the last. It is nil if there are no rows.
-	Data *Period `json:"data"`
+	Data *query.Period `json:"data"`
 	// Live means that rows are still arriving.
 	Live bool `json:"live"`
 	// Now is the server's time, which a browser's clock may differ from.
@@ -52,15 +52,15 @@ func NewCatalog(ctx context.Context, s query.Service) (*Catalog, error) {
 }
 
 // extent finds the last tick by bisection, as a scan can only run forward.
-func (d dataset) extent(ctx context.Context, s source, now metric.Time) (extent *Period, interval time.Duration, err error) {
-	firstAfter := func(from metric.Time) (*Period, error) {
+func (d dataset) extent(ctx context.Context, s source, now metric.Time) (extent *query.Period, interval time.Duration, err error) {
+	firstAfter := func(from metric.Time) (*query.Period, error) {
 		for series, err := range d.Scan(ctx, query.RowQuery{Query: store.Query{Set: s.set, Metrics: []string{s.terms[0].column}, From: from}}) {
 			if err != nil {
 				return nil, err
 			}
 			interval = series.Interval
 			if series.Len() > 0 {
-				return &Period{series.Times[0], series.Times[series.Len()-1]}, nil
+				return &query.Period{From: series.Times[0], To: series.Times[series.Len()-1]}, nil
 			}
 		}
 		return nil, nil

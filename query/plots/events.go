@@ -8,36 +8,25 @@ import (
 	"slices"
 	"strings"
 
-	"strobe/metric"
 	"strobe/metric/eventset"
+	"strobe/query"
 )
 
 const maxEvents = 200
 
-// Event is something that a policy noticed.
-type Event struct {
-	Time metric.Time `json:"time"`
-	// Node is "all" for the job as a whole.
-	Node   string `json:"node"`
-	Policy string `json:"policy"`
-	// Instance is the device or the like that it concerns, if any.
-	Instance string `json:"instance"`
-	Message  string `json:"message"`
-}
-
 // events returns the earliest in the period.
-func (d dataset) events(ctx context.Context, r reading) ([]Event, error) {
-	events := []Event{}
+func (d dataset) events(ctx context.Context, r reading) ([]query.Event, error) {
+	events := []query.Event{}
 	if d.schema(eventset.Schema.Set) == nil {
 		return events, nil
 	}
 	trim := func() {
-		slices.SortStableFunc(events, func(a, b Event) int { return cmp.Compare(a.Time, b.Time) })
+		slices.SortStableFunc(events, func(a, b query.Event) int { return cmp.Compare(a.Time, b.Time) })
 		events = events[:min(len(events), maxEvents)]
 	}
-	query := r.query(eventset.Schema.Set, []string{eventset.Schema.Metrics[eventset.Message].Name}, 0)
-	query.Margin, query.Extremes = 0, false
-	for s, err := range d.Scan(ctx, query) {
+	q := r.query(eventset.Schema.Set, []string{eventset.Schema.Metrics[eventset.Message].Name}, 0)
+	q.Margin, q.Extremes = 0, false
+	for s, err := range d.Scan(ctx, q) {
 		if errors.Is(err, fs.ErrPermission) {
 			break
 		} else if err != nil {
@@ -45,7 +34,7 @@ func (d dataset) events(ctx context.Context, r reading) ([]Event, error) {
 		}
 		policy, instance, _ := strings.Cut(s.Instance, "/")
 		for i, at := range s.Times {
-			events = append(events, Event{at, s.Node, policy, instance, s.Value(i, 0).String()})
+			events = append(events, query.Event{Time: at, Node: s.Node, Policy: policy, Instance: instance, Message: s.Value(i, 0).String()})
 			if len(events) > 4*maxEvents {
 				trim()
 			}

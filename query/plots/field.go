@@ -6,18 +6,19 @@ import (
 	"slices"
 
 	"strobe/metric"
+	"strobe/query"
 )
 
 // field is a quantity on a grid, for each of some members: nodes or ranks.
 type field struct {
-	Grid
+	grid
 	tracks map[string]*track
 	// instances has some of those that were read.
 	instances []string
 }
 
 // track is one member's values in each column.
-type track struct{ mean, low, high, weight []Number }
+type track struct{ mean, low, high, weight []query.Number }
 
 func newTrack(columns int) *track {
 	all := unknowns(4 * columns)
@@ -39,7 +40,7 @@ func (f *field) noteInstance(name string) {
 // absorb takes the tracks of other members, and reports whether their grid allowed that.
 func (f *field) absorb(other *field) bool {
 	if f.step == 0 {
-		f.Grid = other.Grid
+		f.grid = other.grid
 	} else if other.step != 0 && other.step != f.step {
 		return false
 	}
@@ -57,7 +58,7 @@ func (f *field) absorb(other *field) bool {
 type binner struct {
 	*field
 	// bounds leaves out points that lie mostly outside them, such as another job's.
-	bounds    Period
+	bounds    query.Period
 	intensive bool
 
 	streams map[[2]string]*stream
@@ -69,7 +70,7 @@ type binner struct {
 	free          [][]point
 }
 
-func newBinner(f *field, bounds Period, intensive bool) *binner {
+func newBinner(f *field, bounds query.Period, intensive bool) *binner {
 	return &binner{field: f, bounds: bounds, intensive: intensive, streams: map[[2]string]*stream{}, pending: map[string][]point{}}
 }
 
@@ -126,10 +127,10 @@ func (b *binner) paint(member string, points []point) {
 		if b.intensive {
 			share /= p.parts
 		}
-		mean, low, high := Number(p.mean*share), Number((p.mean-p.below)*share), Number((p.mean+p.above)*share)
+		mean, low, high := query.Number(p.mean*share), query.Number((p.mean-p.below)*share), query.Number((p.mean+p.above)*share)
 		for column := from / b.step; from < to; column++ {
 			next := min(to, (column+1)*b.step)
-			t.add(int(column), Number(next-from), mean, low, high)
+			t.add(int(column), query.Number(next-from), mean, low, high)
 			from = next
 		}
 	}
@@ -141,7 +142,7 @@ func (b *binner) covers(p *point) bool {
 	return 2*overlap >= min(p.to-p.from, b.bounds.To-b.bounds.From)
 }
 
-func (t *track) add(column int, weight, mean, low, high Number) {
+func (t *track) add(column int, weight, mean, low, high query.Number) {
 	t.weight[column] += weight
 	if t.weight[column] == weight {
 		t.mean[column], t.low[column], t.high[column] = mean, low, high
@@ -152,12 +153,12 @@ func (t *track) add(column int, weight, mean, low, high Number) {
 }
 
 // average returns the mean of the values that are known.
-func average(values []Number) Number {
+func average(values []query.Number) query.Number {
 	var sum, count float64
 	for _, value := range values {
 		if value.Known() {
 			sum, count = sum+float64(value), count+1
 		}
 	}
-	return Number(sum / count)
+	return query.Number(sum / count)
 }

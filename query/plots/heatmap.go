@@ -19,7 +19,7 @@ const maxOutlines = 1500
 // HeatmapQuery asks for a heatmap.
 type HeatmapQuery struct {
 	Metric, Instance string
-	Period
+	query.Period
 	// Width and Height are the most columns and rows that are wanted.
 	Width, Height int
 	// Nodes selects some, unless it is nil.
@@ -37,18 +37,18 @@ type HeatmapQuery struct {
 
 // Heatmap is nodes down and time across.
 type Heatmap struct {
-	Quantity Quantity `json:"quantity"`
-	Grid     Grid     `json:"grid"`
-	Picture  Picture  `json:"picture"`
+	Quantity Quantity      `json:"quantity"`
+	Grid     query.Grid    `json:"grid"`
+	Picture  query.Picture `json:"picture"`
 	// Instances are the first few that went into it.
 	Instances []string `json:"instances"`
 	// Nodes counts all that were selected, before skip and limit.
 	Nodes int `json:"nodes"`
 	// Total is the sum of their means in each column, or the mean for an intensive
 	// quantity. Reporting is how many of them it was made from.
-	Total     []Number `json:"total"`
-	Reporting []int    `json:"reporting"`
-	Groups    []Group  `json:"groups"`
+	Total     []query.Number `json:"total"`
+	Reporting []int          `json:"reporting"`
+	Groups    []Group        `json:"groups"`
 	// Jobs outlines those that ran in the period, but for the JobsOmitted narrowest.
 	Jobs        []Outline `json:"jobs"`
 	JobsOmitted int       `json:"jobs_omitted"`
@@ -103,7 +103,7 @@ func NewHeatmap(ctx context.Context, s query.Service, q HeatmapQuery) (*Heatmap,
 		return nil, err
 	}
 	var f *field
-	var jobs query.JobPage
+	var jobs query.JobList
 	err = parallel.Run(ctx, atOnce, func(ctx context.Context) (err error) {
 		f, err = d.readNodes(ctx, quantity.narrowed(q.Instance), q)
 		return err
@@ -195,7 +195,7 @@ func latestJobs(jobs []query.ListedJob) map[string]string {
 func (f *field) ordered(order string, labels map[string]string) []string {
 	nodes := f.members()
 	if order == "value" {
-		means := make(map[string]Number, len(nodes))
+		means := make(map[string]query.Number, len(nodes))
 		for node, t := range f.tracks {
 			means[node] = average(t.mean)
 		}
@@ -211,7 +211,7 @@ func (f *field) ordered(order string, labels map[string]string) []string {
 	return append([]string{}, nodes...)
 }
 
-func (f *field) total(nodes []string, intensive bool) (total []Number, reporting []int) {
+func (f *field) total(nodes []string, intensive bool) (total []query.Number, reporting []int) {
 	sums, reporting := make([]float64, f.Columns), make([]int, f.Columns)
 	for _, node := range nodes {
 		for column, value := range f.tracks[node].mean {
@@ -224,16 +224,16 @@ func (f *field) total(nodes []string, intensive bool) (total []Number, reporting
 	total = unknowns(f.Columns)
 	for column, count := range reporting {
 		if count > 0 && intensive {
-			total[column] = Number(sums[column] / float64(count))
+			total[column] = query.Number(sums[column] / float64(count))
 		} else if count > 0 {
-			total[column] = Number(sums[column])
+			total[column] = query.Number(sums[column])
 		}
 	}
 	return total, reporting
 }
 
-func (f *field) picture(nodes []string, show string, height int) Picture {
-	lines := make([][]Number, len(nodes))
+func (f *field) picture(nodes []string, show string, height int) query.Picture {
+	lines := make([][]query.Number, len(nodes))
 	for i, node := range nodes {
 		switch t := f.tracks[node]; show {
 		case "min":

@@ -1,4 +1,4 @@
-package plots
+package plots_test
 
 import (
 	"encoding/binary"
@@ -15,6 +15,7 @@ import (
 	"strobe/internal/hostlist"
 	"strobe/metric"
 	"strobe/query"
+	"strobe/query/plots"
 )
 
 func TestShrinkingKeepsSpikesAndStragglers(t *testing.T) {
@@ -39,14 +40,14 @@ func TestShrinkingKeepsSpikesAndStragglers(t *testing.T) {
 		"min":      {1, 10, 10, 4, 10, 10},
 		"mean":     {10, 10, 10, 4, 10, 10.4},
 	} {
-		h := draw(t, s, HeatmapQuery{Metric: "s.v", Period: during(0, 40), Width: 2, Height: 3, Show: show})
+		h := draw(t, s, plots.HeatmapQuery{Metric: "s.v", Period: during(0, 40), Width: 2, Height: 3, Show: show})
 		expect(t, show, cells(h.Picture), want...)
 		expect(t, "total", h.Total, 120-9.0/200, 114.4)
 		if shown := h.Picture.Members[8+binary.LittleEndian.Uint16(h.Picture.Shown[10:])]; show == "max" && shown != "n10" {
 			t.Errorf("the spike is put down to %s", shown)
 		}
 	}
-	h := draw(t, s, HeatmapQuery{Metric: "s.v", Period: during(25.5, 25.8), Width: 1000, Skip: 10, Limit: 1})
+	h := draw(t, s, plots.HeatmapQuery{Metric: "s.v", Period: during(25.5, 25.8), Width: 1000, Skip: 10, Limit: 1})
 	expect(t, "single ticks", cells(h.Picture), 10, 90, 10)
 	if h.Grid.StepSeconds != 0.1 || h.Grid.Start(2) != at(25.7) {
 		t.Errorf("the grid is %+v", h.Grid)
@@ -64,13 +65,13 @@ func TestMissingIsNotZero(t *testing.T) {
 	})
 	f.rows(schemaOf("s", metric.Counter, "v_bytes"), "n2", "", time.Second, 1, growing(1))
 	for _, node := range []string{"n1", "n2", "n3"} {
-		f.text(hostSet, "kernel", node, "6.1")
+		f.text("host", "kernel", node, "6.1")
 	}
-	h := draw(t, f.open(t), HeatmapQuery{Metric: "s.v_bytes", Period: during(0, 10), Width: 10})
+	h := draw(t, f.open(t), plots.HeatmapQuery{Metric: "s.v_bytes", Period: during(0, 10), Width: 10})
 	expect(t, "a null, a missed tick and a reset", cells(h.Picture)[:10], 5, 0, none, 5, 5, none, 5, 5, none, 2)
 	expect(t, "a silent node", cells(h.Picture)[20:], slices.Repeat([]float64{none}, 10)...)
 	expect(t, "total", h.Total[:3], 6, 0, none)
-	if !slices.Equal(h.Reporting[:3], []int{2, 1, 0}) || h.Quantity.Unit != unitBytesPerSecond {
+	if !slices.Equal(h.Reporting[:3], []int{2, 1, 0}) || h.Quantity.Unit != "bytes_per_second" {
 		t.Errorf("reporting %v, in %s", h.Reporting, h.Quantity.Unit)
 	}
 }
@@ -105,13 +106,13 @@ func TestDerivedQuantities(t *testing.T) {
 		{"memory", "", []float64{70, 70}}, {"power", "", []float64{210, 210}}, {"gpu", "", []float64{60, 60, 30, 30}},
 		{"network_rx", "", []float64{14, 9}}, {"network_rx", "a/1", []float64{7, 9}},
 	} {
-		h := draw(t, s, HeatmapQuery{Metric: c.metric, Instance: c.instance, Period: during(0, 40), Width: 2})
+		h := draw(t, s, plots.HeatmapQuery{Metric: c.metric, Instance: c.instance, Period: during(0, 40), Width: 2})
 		expect(t, c.metric+" "+c.instance, cells(h.Picture), c.want...)
 		if c.metric == "gpu" {
 			expect(t, "the mean of the nodes", h.Total, 45, 45)
 		}
 	}
-	if _, err := NewHeatmap(t.Context(), s, HeatmapQuery{Metric: "lustre", Period: during(0, 40)}); err == nil {
+	if _, err := plots.NewHeatmap(t.Context(), s, plots.HeatmapQuery{Metric: "lustre", Period: during(0, 40)}); err == nil {
 		t.Error("a metric with no rows was drawn")
 	}
 }
@@ -124,21 +125,21 @@ func TestNodesThatForwardOnlyReductions(t *testing.T) {
 	for _, node := range []string{"n1", "n2"} {
 		f.rows(reduced, node, "all", 10*time.Second, 2, constant(4000, 500))
 	}
-	expect(t, "cells", cells(draw(t, f.open(t), HeatmapQuery{Metric: "cpu", Period: during(0, 20), Width: 2}).Picture), 1, 1, 4.5, 4.5)
+	expect(t, "cells", cells(draw(t, f.open(t), plots.HeatmapQuery{Metric: "cpu", Period: during(0, 20), Width: 2}).Picture), 1, 1, 4.5, 4.5)
 }
 
 func TestTheFinestNodeSetsTheStep(t *testing.T) {
 	var f fixture
 	f.rows(schemaOf("s", metric.Gauge, "v"), "a", "", time.Second, 2, growing(1))
 	f.rows(schemaOf("s", metric.Gauge, "v"), "b", "", 500*time.Millisecond, 4, growing(1))
-	h := draw(t, f.open(t), HeatmapQuery{Metric: "s.v", Period: during(0, 2), Width: 1000})
+	h := draw(t, f.open(t), plots.HeatmapQuery{Metric: "s.v", Period: during(0, 2), Width: 1000})
 	expect(t, "cells", cells(h.Picture), 1, 1, 2, 2, 1, 2, 3, 4)
 }
 
 func TestImportsWithNoInterval(t *testing.T) {
 	schema := schemaOf("s", metric.Gauge, "v")
 	series := &metric.Series{Schema: schema, Node: "n", Times: []metric.Time{at(10), at(20), at(30), at(60)}, Offsets: make([]metric.Offset, 4), Columns: vector(1, 2, 3, 4)}
-	h := draw(t, scripted{schema: schema, series: slices.Values([]*metric.Series{series})}, HeatmapQuery{Metric: "s.v", Period: during(0, 60), Width: 600})
+	h := draw(t, scripted{schema: schema, series: slices.Values([]*metric.Series{series})}, plots.HeatmapQuery{Metric: "s.v", Period: during(0, 60), Width: 600})
 	expect(t, "cells", cells(h.Picture), 1, 2, 3, none, none, 4)
 }
 
@@ -148,26 +149,26 @@ func TestOrdersAndOutlines(t *testing.T) {
 		f.rows(schemaOf("s", metric.Gauge, "v"), node, "", time.Second, 10, constant(value))
 	}
 	for node, rack := range map[string]string{"n1": "r10", "n9": "r2", "n10": "r10"} {
-		f.text(locationSet, "rack", node, rack)
+		f.text("location", "rack", node, rack)
 	}
 	f.job(metric.Span{Job: "7"}, during(1, 5), "n1", "n10")
 	f.job(metric.Span{Job: "8"}, during(100, 200), "n2")
 	s := f.open(t)
 	leaf, err := hostlist.Parse("n[10-19]")
 	check(t, err)
-	Labellers := map[string]func(string) string{"switch": Groups{"switch": {"leaf": leaf}}.Labeller("switch")}
+	Labellers := map[string]func(string) string{"switch": plots.Groups{"switch": {"leaf": leaf}}.Labeller("switch")}
 	for order, want := range map[string]struct {
 		Nodes   []string
-		Groups  []Group
-		Outline []Stretch
+		Groups  []plots.Group
+		Outline []plots.Stretch
 	}{
-		"name":   {[]string{"n1", "n2", "n9", "n10"}, []Group{}, []Stretch{{0, 1}, {3, 4}}},
-		"value":  {[]string{"n2", "n10", "n1", "n9"}, []Group{}, []Stretch{{1, 3}}},
-		"job":    {[]string{"n1", "n10", "n2", "n9"}, []Group{{"7", Stretch{0, 2}}, {"", Stretch{2, 4}}}, []Stretch{{0, 2}}},
-		"rack":   {[]string{"n9", "n1", "n10", "n2"}, []Group{{"r2", Stretch{0, 1}}, {"r10", Stretch{1, 3}}, {"", Stretch{3, 4}}}, []Stretch{{1, 3}}},
-		"switch": {[]string{"n10", "n1", "n2", "n9"}, []Group{{"leaf", Stretch{0, 1}}, {"", Stretch{1, 4}}}, []Stretch{{0, 2}}},
+		"name":   {[]string{"n1", "n2", "n9", "n10"}, []plots.Group{}, []plots.Stretch{{0, 1}, {3, 4}}},
+		"value":  {[]string{"n2", "n10", "n1", "n9"}, []plots.Group{}, []plots.Stretch{{1, 3}}},
+		"job":    {[]string{"n1", "n10", "n2", "n9"}, []plots.Group{{"7", plots.Stretch{0, 2}}, {"", plots.Stretch{2, 4}}}, []plots.Stretch{{0, 2}}},
+		"rack":   {[]string{"n9", "n1", "n10", "n2"}, []plots.Group{{"r2", plots.Stretch{0, 1}}, {"r10", plots.Stretch{1, 3}}, {"", plots.Stretch{3, 4}}}, []plots.Stretch{{1, 3}}},
+		"switch": {[]string{"n10", "n1", "n2", "n9"}, []plots.Group{{"leaf", plots.Stretch{0, 1}}, {"", plots.Stretch{1, 4}}}, []plots.Stretch{{0, 2}}},
 	} {
-		h := draw(t, s, HeatmapQuery{Metric: "s.v", Period: during(0, 10), Width: 1, Order: order, Label: Labellers[order]})
+		h := draw(t, s, plots.HeatmapQuery{Metric: "s.v", Period: during(0, 10), Width: 1, Order: order, Label: Labellers[order]})
 		if len(h.Jobs) != 1 {
 			t.Fatalf("outlined %+v", h.Jobs)
 		}
@@ -178,7 +179,7 @@ func TestOrdersAndOutlines(t *testing.T) {
 	for _, text := range []string{"n[1,10]", "n1*"} {
 		list, err := hostlist.Parse(text)
 		check(t, err)
-		expect(t, text, draw(t, s, HeatmapQuery{Metric: "s.v", Period: during(0, 10), Width: 1, Nodes: &list}).Total, 5)
+		expect(t, text, draw(t, s, plots.HeatmapQuery{Metric: "s.v", Period: during(0, 10), Width: 1, Nodes: &list}).Total, 5)
 	}
 }
 
@@ -190,7 +191,7 @@ func TestTooMuchIsRefusedAtTheFirstSeries(t *testing.T) {
 			more = yield(series)
 		}
 	}}
-	_, err := NewHeatmap(t.Context(), s, HeatmapQuery{Metric: "s.v", Period: Period{1, start}, Width: 100, Height: 100, Order: "name"})
+	_, err := plots.NewHeatmap(t.Context(), s, plots.HeatmapQuery{Metric: "s.v", Period: query.Period{From: 1, To: start}, Width: 100, Height: 100, Order: "name"})
 	if !errors.Is(err, query.ErrTooLarge) || given != 1 {
 		t.Errorf("after %d series: %v", given, err)
 	}
@@ -203,7 +204,7 @@ func TestManyRawRowsGiveWayToRollUps(t *testing.T) {
 	for nodes, want := range map[string]float64{"n[1-10]": 5, "n[1-1000]": 60} {
 		list, err := hostlist.Parse(nodes)
 		check(t, err)
-		if h := draw(t, s, HeatmapQuery{Metric: "s.v", Period: during(0, 3600), Width: 1000, Nodes: &list}); h.Grid.StepSeconds != want {
+		if h := draw(t, s, plots.HeatmapQuery{Metric: "s.v", Period: during(0, 3600), Width: 1000, Nodes: &list}); h.Grid.StepSeconds != want {
 			t.Errorf("%s: steps of %g s, want %g", nodes, h.Grid.StepSeconds, want)
 		}
 	}
@@ -211,7 +212,7 @@ func TestManyRawRowsGiveWayToRollUps(t *testing.T) {
 
 func TestAPanicIsAnError(t *testing.T) {
 	s := scripted{schema: schemaOf("s", metric.Gauge, "v"), series: func(func(*metric.Series) bool) { panic("damaged") }}
-	_, err := NewHeatmap(t.Context(), s, HeatmapQuery{Metric: "s.v", Period: during(0, 1), Width: 1, Height: 2, Order: "name"})
+	_, err := plots.NewHeatmap(t.Context(), s, plots.HeatmapQuery{Metric: "s.v", Period: during(0, 1), Width: 1, Height: 2, Order: "name"})
 	if !strings.Contains(fmt.Sprint(err), "damaged") {
 		t.Errorf("got %v", err)
 	}
@@ -226,7 +227,7 @@ func TestLoad(t *testing.T) {
 	f.job(metric.Span{Job: "wide"}, during(0, 12), "n1", "n2")
 	f.job(metric.Span{Job: "all"}, during(0, 12), "n3")
 	f.job(metric.Span{Job: "half"}, during(6, 12), "n3")
-	load, err := NewLoad(t.Context(), f.open(t), "lustre", "scratch", during(0, 12))
+	load, err := plots.NewLoad(t.Context(), f.open(t), "lustre", "scratch", during(0, 12))
 	check(t, err)
 	var got []string
 	for _, job := range load.Jobs {
@@ -235,7 +236,7 @@ func TestLoad(t *testing.T) {
 	if want := []string{"wide 600 false", "all 60 true", "half 20 true"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	expect(t, "in all, and outside jobs", []Number{load.Total, load.NoJob}, 694, 14)
+	expect(t, "in all, and outside jobs", []query.Number{load.Total, load.NoJob}, 694, 14)
 }
 
 func TestCatalogFindsTheLastTick(t *testing.T) {
@@ -243,12 +244,12 @@ func TestCatalogFindsTheLastTick(t *testing.T) {
 	for node, last := range map[string]int{"a": 10, "b": 500, "c": 90} {
 		f.rows(schemaOf("s", metric.Gauge, "v"), node, "", time.Second, last, constant(1))
 	}
-	catalog, err := NewCatalog(t.Context(), f.open(t))
+	catalog, err := plots.NewCatalog(t.Context(), f.open(t))
 	check(t, err)
 	if *catalog.Data != during(0, 500) || catalog.Live {
 		t.Errorf("got %v", *catalog.Data)
 	}
-	catalog, err = NewCatalog(t.Context(), new(fixture).open(t))
+	catalog, err = plots.NewCatalog(t.Context(), new(fixture).open(t))
 	if err != nil || catalog.Data != nil {
 		t.Errorf("an empty store: %+v, %v", catalog, err)
 	}
@@ -256,7 +257,7 @@ func TestCatalogFindsTheLastTick(t *testing.T) {
 
 func TestLoadAsTheFileServersCountIt(t *testing.T) {
 	var f fixture
-	counts := schemaOf(lustreJobs, metric.Counter, "read_bytes", "write_bytes")
+	counts := schemaOf("lustre_jobs", metric.Counter, "read_bytes", "write_bytes")
 	f.rows(counts, "oss1", "scratch-OST0000/7", time.Second, 12, growing(100, 10))
 	f.rows(counts, "oss1", "scratch-OST0001/7", time.Second, 12, growing(200, 0))
 	f.rows(counts, "oss2", "scratch-OST0002/7", time.Second, 12, growing(0, 1))
@@ -266,14 +267,14 @@ func TestLoadAsTheFileServersCountIt(t *testing.T) {
 	f.job(metric.Span{Job: "7"}, during(0, 12), "n1")
 	f.job(metric.Span{Job: "8"}, during(0, 12), "n1")
 	s := f.open(t)
-	load, err := NewLoad(t.Context(), s, "lustre_servers", "scratch", during(0, 12))
+	load, err := plots.NewLoad(t.Context(), s, "lustre_servers", "scratch", during(0, 12))
 	check(t, err)
 	if len(load.Jobs) != 2 || load.Jobs[0].ID != "7" || load.Jobs[0].Shared {
 		t.Fatalf("the jobs are %+v", load.Jobs)
 	}
-	expect(t, "jobs 7 and 8, no job and all", []Number{load.Jobs[0].Value, load.Jobs[1].Value, load.NoJob, load.Total}, 311, 20, 5, 336)
+	expect(t, "jobs 7 and 8, no job and all", []query.Number{load.Jobs[0].Value, load.Jobs[1].Value, load.NoJob, load.Total}, 311, 20, 5, 336)
 
-	h := draw(t, s, HeatmapQuery{Metric: "lustre_servers", Period: during(0, 5), Width: 1})
+	h := draw(t, s, plots.HeatmapQuery{Metric: "lustre_servers", Period: during(0, 5), Width: 1})
 	expect(t, "the servers", cells(h.Picture), 310, 1e6+46)
 	if !slices.Equal(h.Instances, []string{"scratch", "home"}) {
 		t.Errorf("the instances are %q", h.Instances)
@@ -285,17 +286,13 @@ func TestScansThatShareTheNodes(t *testing.T) {
 	f.rows(schemaOf("s", metric.Gauge, "v"), "a", "", 3*time.Second, 4, constant(1))
 	f.rows(schemaOf("s", metric.Gauge, "v"), "m", "", 2*time.Second, 6, constant(2))
 	f.rows(schemaOf("s", metric.Gauge, "v"), "z", "", 2*time.Second, 6, constant(3))
-	d, err := open(t.Context(), f.open(t))
+	grid, means, err := plots.ReadInParts(t.Context(), f.open(t), "s.v", during(0, 12), 6, "m", "n", "o")
 	check(t, err)
-	q, err := d.quantity("s.v")
-	check(t, err)
-	got, err := d.read(t.Context(), q, reading{Period: during(0, 12), columns: 6, cuts: []string{"m", "n", "o"}})
-	check(t, err)
-	if len(got.tracks) != 3 || got.StepSeconds != 2 || got.IntervalSeconds != 2 {
-		t.Fatalf("%d tracks on the grid %+v", len(got.tracks), got.Grid)
+	if len(means) != 3 || grid.StepSeconds != 2 || grid.IntervalSeconds != 2 {
+		t.Fatalf("%d nodes on the grid %+v", len(means), grid)
 	}
 	for node, v := range map[string]float64{"a": 1, "m": 2, "z": 3} {
-		expect(t, node, got.tracks[node].mean, v, v, v, v, v, v)
+		expect(t, node, means[node], v, v, v, v, v, v)
 	}
 }
 
@@ -307,5 +304,5 @@ func TestTheHighestOfADifferenceInRollUps(t *testing.T) {
 		}
 		return []float64{100, 90}
 	})
-	expect(t, "memory", cells(draw(t, f.open(t), HeatmapQuery{Metric: "memory", Period: during(20, 80), Width: 1, Show: "max"}).Picture), 90)
+	expect(t, "memory", cells(draw(t, f.open(t), plots.HeatmapQuery{Metric: "memory", Period: during(20, 80), Width: 1, Show: "max"}).Picture), 90)
 }

@@ -1,4 +1,4 @@
-package plots
+package plots_test
 
 import (
 	"context"
@@ -10,6 +10,8 @@ import (
 
 	"strobe/metric"
 	"strobe/query"
+	"strobe/query/local"
+	"strobe/query/plots"
 	"strobe/store"
 )
 
@@ -18,7 +20,7 @@ const start = metric.Time(1_767_225_600e6 - 20e6)
 
 func at(seconds float64) metric.Time { return start + metric.Time(seconds*1e6) }
 
-func during(from, to float64) Period { return Period{at(from), at(to)} }
+func during(from, to float64) query.Period { return query.Period{From: at(from), To: at(to)} }
 
 func check(t testing.TB, err error) {
 	t.Helper()
@@ -68,14 +70,14 @@ func (f *fixture) text(set, column, node, value string) {
 	f.batch(node).AddTable(&table)
 }
 
-func (f *fixture) job(span metric.Span, p Period, nodes ...string) {
+func (f *fixture) job(span metric.Span, p query.Period, nodes ...string) {
 	for _, node := range nodes {
 		span.Node, span.From, span.To = node, p.From, p.To
 		f.batch(node).Spans = append(f.batch(node).Spans, span)
 	}
 }
 
-func (f *fixture) open(t *testing.T) query.Local {
+func (f *fixture) open(t *testing.T) local.Service {
 	t.Helper()
 	dir := t.TempDir()
 	w, err := store.Open(store.DefaultConfig(dir), slog.New(slog.DiscardHandler))
@@ -88,11 +90,11 @@ func (f *fixture) open(t *testing.T) query.Local {
 	return openStore(t, dir)
 }
 
-func openStore(t testing.TB, dir string) query.Local {
+func openStore(t testing.TB, dir string) local.Service {
 	t.Helper()
 	reader, err := store.OpenReader(dir)
 	check(t, err)
-	return query.Local{View: reader}
+	return local.Service{View: reader}
 }
 
 func constant(values ...float64) func(int) []float64 { return func(int) []float64 { return values } }
@@ -107,7 +109,7 @@ func growing(rates ...float64) func(int) []float64 {
 	}
 }
 
-func draw(t *testing.T, s query.Service, q HeatmapQuery) *Heatmap {
+func draw(t *testing.T, s query.Service, q plots.HeatmapQuery) *plots.Heatmap {
 	t.Helper()
 	if q.Order == "" {
 		q.Order = "name"
@@ -115,7 +117,7 @@ func draw(t *testing.T, s query.Service, q HeatmapQuery) *Heatmap {
 	if q.Height == 0 {
 		q.Height = 100
 	}
-	h, err := NewHeatmap(t.Context(), s, q)
+	h, err := plots.NewHeatmap(t.Context(), s, q)
 	check(t, err)
 	return h
 }
@@ -123,17 +125,17 @@ func draw(t *testing.T, s query.Service, q HeatmapQuery) *Heatmap {
 // none stands for an unknown value in what is expected.
 const none = -999
 
-func expect(t *testing.T, what string, got []Number, want ...float64) {
+func expect(t *testing.T, what string, got []query.Number, want ...float64) {
 	t.Helper()
-	same := func(got Number, want float64) bool {
-		return want == none && !got.Known() || abs(got-Number(want)) <= 1e-5*abs(got)
+	same := func(got query.Number, want float64) bool {
+		return want == none && !got.Known() || abs(got-query.Number(want)) <= 1e-5*abs(got)
 	}
 	if !slices.EqualFunc(got, want, same) {
 		t.Errorf("%s: got %v, want %v", what, got, want)
 	}
 }
 
-func cells(p Picture) (values []Number) {
+func cells(p query.Picture) (values []query.Number) {
 	for i := range len(p.Cells) / 4 {
 		values = append(values, p.Cell(i))
 	}
@@ -151,8 +153,8 @@ func (s scripted) Sets(context.Context) ([]*metric.Schema, error) {
 	return []*metric.Schema{s.schema}, nil
 }
 
-func (scripted) Jobs(context.Context, query.JobQuery) (query.JobPage, error) {
-	return query.JobPage{}, nil
+func (scripted) Jobs(context.Context, query.JobQuery) (query.JobList, error) {
+	return query.JobList{}, nil
 }
 
 func (s scripted) Scan(context.Context, query.RowQuery) iter.Seq2[*metric.Series, error] {
@@ -167,4 +169,18 @@ func vector(values ...float64) []metric.Vector {
 		v.Append(metric.FloatValue(value))
 	}
 	return []metric.Vector{v}
+}
+
+func abs(n query.Number) query.Number { return max(n, -n) }
+
+// average leaves out what is unknown.
+func average(values []query.Number) query.Number {
+	var sum, count float64
+	for _, value := range values {
+		if value.Known() {
+			sum += float64(value)
+			count++
+		}
+	}
+	return query.Number(sum / count)
 }

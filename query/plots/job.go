@@ -18,34 +18,8 @@ const (
 	maxEarlier = 8
 )
 
-// PageQuery asks for the plots of a job or a node.
-type PageQuery struct {
-	// Period may have a zero at either end for a job, to mean the job's own.
-	Period
-	Width int
-	// Metrics are plotted besides the usual ones.
-	Metrics []string
-}
-
-// JobPage is all that the page and the reports of a job show.
-type JobPage struct {
-	Reference string        `json:"reference"`
-	Report    *score.Report `json:"report"`
-	// Whole is the job's time so far, and Period the part of it that is plotted.
-	Whole  Period        `json:"whole"`
-	Period Period        `json:"period"`
-	Steps  []metric.Step `json:"steps"`
-	Panels []*Panel      `json:"panels"`
-	Phases []Phase       `json:"phases"`
-	Events []Event       `json:"events"`
-	// Earlier has the same user's latest runs of the same name before this one.
-	Earlier []query.ListedJob `json:"earlier"`
-	// Notes say what was left out, and why.
-	Notes []string `json:"notes"`
-}
-
 // NewJobPage gathers one.
-func NewJobPage(ctx context.Context, s query.Service, reference string, q PageQuery) (*JobPage, error) {
+func NewJobPage(ctx context.Context, s query.Service, reference string, q query.PageQuery) (*query.JobPage, error) {
 	job, err := s.Job(ctx, reference)
 	if err != nil {
 		return nil, err
@@ -58,7 +32,7 @@ func NewJobPage(ctx context.Context, s query.Service, reference string, q PageQu
 	if err != nil {
 		return nil, err
 	}
-	page := &JobPage{Reference: job.Reference(), Whole: Period{job.Start, max(job.End, job.Start.Add(time.Millisecond))}, Steps: append([]metric.Step{}, job.Steps...)}
+	page := &query.JobPage{Reference: job.Reference(), Whole: query.Period{From: job.Start, To: max(job.End, job.Start.Add(time.Millisecond))}, Steps: append([]metric.Step{}, job.Steps...)}
 	page.Period = page.Whole
 	if q.From < page.Whole.To && (q.To == 0 || q.To > job.Start) {
 		page.Period.From = max(q.From, job.Start)

@@ -1,4 +1,4 @@
-package plots
+package plots_test
 
 import (
 	"errors"
@@ -13,27 +13,28 @@ import (
 	"strobe/metric/eventset"
 	"strobe/query"
 	"strobe/query/access"
+	"strobe/query/plots"
 	"strobe/test/cockpit"
 	"strobe/test/simcluster"
 )
 
-func jobPage(t *testing.T, s query.Service, job string, q PageQuery) *JobPage {
+func jobPage(t *testing.T, s query.Service, job string, q query.PageQuery) *query.JobPage {
 	t.Helper()
-	page, err := NewJobPage(t.Context(), s, job, q)
+	page, err := plots.NewJobPage(t.Context(), s, job, q)
 	check(t, err)
 	return page
 }
 
-func panelOf(t *testing.T, panels []*Panel, name string) *Panel {
+func panelOf(t *testing.T, panels []*query.Panel, name string) *query.Panel {
 	t.Helper()
-	i := slices.IndexFunc(panels, func(p *Panel) bool { return p.Quantity.Metric == name })
+	i := slices.IndexFunc(panels, func(p *query.Panel) bool { return p.Quantity.Metric == name })
 	if i < 0 {
 		t.Fatalf("no panel shows %s", name)
 	}
 	return panels[i]
 }
 
-func outlierNames(p *Panel) (names []string) {
+func outlierNames(p *query.Panel) (names []string) {
 	for _, outlier := range p.Outliers {
 		names = append(names, outlier.Name)
 	}
@@ -48,13 +49,13 @@ func TestSpreadAndOutliers(t *testing.T) {
 		f.rows(schemaOf("cpu", metric.Counter, "user_ms"), nodes[i], "all", time.Second, 40, growing(1000*busy))
 	}
 	f.job(metric.Span{Job: "1", CPUs: 16}, during(0, 40), append(nodes, "silent")...)
-	p := panelOf(t, jobPage(t, f.open(t), "1", PageQuery{Width: 2}).Panels, "cpu")
-	expect(t, "quartiles", []Number{p.Min[1], p.Lower[1], p.Median[1], p.Upper[1], p.Max[1]}, 2, 10.1, 10.3, 10.5, 10.7)
+	p := panelOf(t, jobPage(t, f.open(t), "1", query.PageQuery{Width: 2}).Panels, "cpu")
+	expect(t, "quartiles", []query.Number{p.Min[1], p.Lower[1], p.Median[1], p.Upper[1], p.Max[1]}, 2, 10.1, 10.3, 10.5, 10.7)
 	expect(t, "the silent node", cells(p.Picture)[18:], none, none)
 	if !slices.Equal(outlierNames(p), []string{"n8"}) || *p.Limit != 16 {
 		t.Fatalf("outliers %v, limit %v", outlierNames(p), *p.Limit)
 	}
-	expect(t, "difference", []Number{p.Outliers[0].Difference}, -8.3)
+	expect(t, "difference", []query.Number{p.Outliers[0].Difference}, -8.3)
 }
 
 func TestAJobOnASharedNodeShowsItsOwnUse(t *testing.T) {
@@ -68,7 +69,7 @@ func TestAJobOnASharedNodeShowsItsOwnUse(t *testing.T) {
 	}
 	f.job(metric.Span{Job: "1", Shared: true, GPUs: 2, GPUList: "1-2"}, during(0, 20), "n1")
 	f.job(metric.Span{Job: "1"}, during(0, 20), "n2")
-	page := jobPage(t, f.open(t), "1", PageQuery{Width: 1})
+	page := jobPage(t, f.open(t), "1", query.PageQuery{Width: 1})
 	expect(t, "CPUs", cells(panelOf(t, page.Panels, "cpu").Picture), 3, 5)
 	expect(t, "GPUs", cells(panelOf(t, page.Panels, "gpu").Picture), 20, none)
 }
@@ -78,7 +79,7 @@ func TestASimulatedJobAsItsOwner(t *testing.T) {
 	cluster := simcluster.New(simcluster.Config{Nodes: 40, End: at(20), Length: 200 * time.Second, Interval: time.Second, Seed: 1})
 	check(t, cluster.Fill(t.Context(), dir))
 	owner := access.Restrict(openStore(t, dir), access.Identity{User: simcluster.Owner, Role: access.User})
-	page := jobPage(t, owner, simcluster.Straggling, PageQuery{Width: 500, Metrics: []string{"cpu.idle_ms"}})
+	page := jobPage(t, owner, simcluster.Straggling, query.PageQuery{Width: 500, Metrics: []string{"cpu.idle_ms"}})
 
 	if got := outlierNames(panelOf(t, page.Panels, "cpu")); !slices.Equal(got, []string{cluster.Straggler}) {
 		t.Errorf("the outliers are %v, and the straggler is %s", got, cluster.Straggler)
@@ -90,7 +91,7 @@ func TestASimulatedJobAsItsOwner(t *testing.T) {
 	panelOf(t, page.Panels, "app:residual")
 	panelOf(t, page.Panels, "cpu.idle_ms")
 	// The job takes 142 s, and ends each round of 20 s with a checkpoint of 2 s.
-	want := Phase{"checkpoint", Period{page.Whole.From.Add(18 * time.Second), page.Whole.From.Add(20 * time.Second)}}
+	want := query.Phase{Name: "checkpoint", Period: query.Period{From: page.Whole.From.Add(18 * time.Second), To: page.Whole.From.Add(20 * time.Second)}}
 	if len(page.Phases) != 8 || page.Phases[0].Name != "setup" || page.Phases[1] != want {
 		t.Errorf("the phases are %v", page.Phases)
 	}
@@ -101,23 +102,23 @@ func TestASimulatedJobAsItsOwner(t *testing.T) {
 		t.Errorf("earlier runs %v, steps %v, notes %q", page.Earlier, page.Steps, page.Notes)
 	}
 
-	part := Period{page.Whole.From.Add(50 * time.Second), page.Whole.To.Add(time.Hour)}
-	if got := jobPage(t, owner, simcluster.Straggling, PageQuery{Period: part, Width: 500}).Period; got != (Period{part.From, page.Whole.To}) {
+	part := query.Period{From: page.Whole.From.Add(50 * time.Second), To: page.Whole.To.Add(time.Hour)}
+	if got := jobPage(t, owner, simcluster.Straggling, query.PageQuery{Period: part, Width: 500}).Period; got != (query.Period{From: part.From, To: page.Whole.To}) {
 		t.Errorf("zoomed to %v", got)
 	}
 
-	node, err := NewNodePage(t.Context(), owner, cluster.Straggler, simcluster.Straggling, PageQuery{Width: 500})
+	node, err := plots.NewNodePage(t.Context(), owner, cluster.Straggler, simcluster.Straggling, query.PageQuery{Width: 500})
 	check(t, err)
 	if got := panelOf(t, node.Panels, "cpu").Median[45]; got < 55 || got > 66 {
 		t.Errorf("the straggler keeps %v CPUs busy", got)
 	}
-	if _, err := NewNodePage(t.Context(), owner, cluster.Straggler, "", PageQuery{Period: page.Whole, Width: 500}); !errors.Is(err, fs.ErrPermission) {
+	if _, err := plots.NewNodePage(t.Context(), owner, cluster.Straggler, "", query.PageQuery{Period: page.Whole, Width: 500}); !errors.Is(err, fs.ErrPermission) {
 		t.Errorf("a node by itself: %v", err)
 	}
-	if _, err := NewNodePage(t.Context(), owner, "n40", simcluster.Straggling, PageQuery{Width: 500}); err == nil {
+	if _, err := plots.NewNodePage(t.Context(), owner, "n40", simcluster.Straggling, query.PageQuery{Width: 500}); err == nil {
 		t.Error("a node that the job did not have was shown")
 	}
-	if _, err := NewJobPage(t.Context(), owner, simcluster.Swamping, PageQuery{Width: 500}); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := plots.NewJobPage(t.Context(), owner, simcluster.Swamping, query.PageQuery{Width: 500}); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("another's job: %v", err)
 	}
 }
@@ -129,7 +130,7 @@ func TestRollUpsKeepASpike(t *testing.T) {
 	})
 	s := f.open(t)
 	for show, want := range map[string]float64{"max": 63, "mean": 3.1, "min": 3} {
-		h := draw(t, s, HeatmapQuery{Metric: "cpu", Period: during(20, 1820), Width: 3, Show: show})
+		h := draw(t, s, plots.HeatmapQuery{Metric: "cpu", Period: during(20, 1820), Width: 3, Show: show})
 		// The lowest of a sum is estimated from its parts', which is exact where only one varies.
 		expect(t, show, cells(h.Picture), 3, want, 3)
 		if h.Grid.IntervalSeconds != 600 {
@@ -142,8 +143,8 @@ func TestRollUpsKeepASpike(t *testing.T) {
 func TestARealJob(t *testing.T) {
 	dir := t.TempDir()
 	job := cockpit.Fill(t, dir)
-	page := jobPage(t, openStore(t, dir), job.ID, PageQuery{Width: 1440})
-	for name, want := range map[string]Number{"power": 228.07, "memory_bandwidth": 63.57e9, "memory": 27.84e9} {
+	page := jobPage(t, openStore(t, dir), job.ID, query.PageQuery{Width: 1440})
+	for name, want := range map[string]query.Number{"power": 228.07, "memory_bandwidth": 63.57e9, "memory": 27.84e9} {
 		p := panelOf(t, page.Panels, name)
 		if got := average(cells(p.Picture)); len(p.Picture.Members) != 32 || abs(got/want-1) > 0.005 {
 			t.Errorf("%s has a mean of %v on %d nodes, want %v", name, got, len(p.Picture.Members), want)
@@ -161,7 +162,7 @@ func TestAnApplicationMetricThatAnotherJobNamedFirst(t *testing.T) {
 		f.batch(node).AddTable(&table)
 	}
 	f.job(metric.Span{Job: "1"}, during(0, 10), "n1", "n2")
-	expect(t, "loss", cells(panelOf(t, jobPage(t, f.open(t), "1", PageQuery{Width: 1}).Panels, "app:loss").Picture), 3, 3)
+	expect(t, "loss", cells(panelOf(t, jobPage(t, f.open(t), "1", query.PageQuery{Width: 1}).Panels, "app:loss").Picture), 3, 3)
 }
 
 func TestEventsOfAReductionByJob(t *testing.T) {
@@ -176,9 +177,12 @@ func TestEventsOfAReductionByJob(t *testing.T) {
 	f.job(metric.Span{Job: "1", User: "ann"}, during(0, 10), "n1")
 	f.job(metric.Span{Job: "2", User: "bob"}, during(0, 10), "n2")
 	all := f.open(t)
-	want := []Event{{at(5), "all", "slow", "mlx5_0/1", "it fired"}, {at(5), "n2", "hot", "", "it fired"}}
+	want := []query.Event{
+		{Time: at(5), Node: "all", Policy: "slow", Instance: "mlx5_0/1", Message: "it fired"},
+		{Time: at(5), Node: "n2", Policy: "hot", Message: "it fired"},
+	}
 	for _, id := range []access.Identity{{User: "bob", Role: access.User}, {Role: access.Admin}} {
-		if got := jobPage(t, access.Restrict(all, id), "2", PageQuery{Width: 10}).Events; !slices.Equal(got, want) {
+		if got := jobPage(t, access.Restrict(all, id), "2", query.PageQuery{Width: 10}).Events; !slices.Equal(got, want) {
 			t.Errorf("as %s: got %v, want %v", id.Role, got, want)
 		}
 	}

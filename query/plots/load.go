@@ -17,11 +17,11 @@ const maxLoads = 20
 // Load says which jobs account for a quantity, such as a file system's traffic.
 type Load struct {
 	Quantity Quantity `json:"quantity"`
-	Period
+	query.Period
 	// Total is the mean over the period of the sum over all nodes. NoJob is the part
 	// of it on nodes that ran none, or that a file server counts for no known job.
-	Total Number `json:"total"`
-	NoJob Number `json:"no_job"`
+	Total query.Number `json:"total"`
+	NoJob query.Number `json:"no_job"`
 	// Jobs has the heaviest, in order.
 	Jobs []JobLoad `json:"jobs"`
 }
@@ -29,13 +29,13 @@ type Load struct {
 // JobLoad is one job's part of a Load.
 type JobLoad struct {
 	Run
-	Value Number `json:"value"`
+	Value query.Number `json:"value"`
 	// Shared means that a node's value was split evenly among the jobs on it.
 	Shared bool `json:"shared"`
 }
 
 // NewLoad divides a quantity among the jobs that ran in a period.
-func NewLoad(ctx context.Context, s query.Service, name, instance string, p Period) (*Load, error) {
+func NewLoad(ctx context.Context, s query.Service, name, instance string, p query.Period) (*Load, error) {
 	d, err := open(ctx, s)
 	if err != nil {
 		return nil, err
@@ -47,7 +47,7 @@ func NewLoad(ctx context.Context, s query.Service, name, instance string, p Peri
 	const columns = 12
 	r := reading{Period: p, columns: columns, byJob: quantity.sources[0].set == lustreJobs}
 	var f *field
-	var page query.JobPage
+	var page query.JobList
 	err = parallel.Run(ctx, atOnce, func(ctx context.Context) (err error) {
 		f, err = d.read(ctx, quantity.narrowed(instance), r)
 		return err
@@ -74,7 +74,7 @@ func NewLoad(ctx context.Context, s query.Service, name, instance string, p Peri
 		load.Total, load.NoJob = unknown(), unknown()
 	}
 	// A server counts a job only while it is active, so the rest of the time is none of its load.
-	var longest Number
+	var longest query.Number
 	for _, t := range f.tracks {
 		longest = max(longest, t.measured())
 	}
@@ -92,7 +92,7 @@ func NewLoad(ctx context.Context, s query.Service, name, instance string, p Peri
 	return load, nil
 }
 
-func (t *track) measured() (sum Number) {
+func (t *track) measured() (sum query.Number) {
 	for _, weight := range t.weight {
 		sum += weight
 	}
@@ -100,17 +100,17 @@ func (t *track) measured() (sum Number) {
 }
 
 // share gives each column of a track to those of the jobs that ran during it.
-func (l *Load) share(g Grid, t *track, measured Number, jobs []*JobLoad) {
+func (l *Load) share(g query.Grid, t *track, measured query.Number, jobs []*JobLoad) {
 	for column, value := range t.mean {
 		if !value.Known() {
 			continue
 		}
 		value *= t.weight[column] / measured
 		from, to := g.Start(column), g.Start(column+1)
-		overlap := func(job *JobLoad) Number {
-			return Number(max(0, min(to, *cmp.Or(job.End, new(metric.MaxTime)))-max(from, job.Start)))
+		overlap := func(job *JobLoad) query.Number {
+			return query.Number(max(0, min(to, *cmp.Or(job.End, new(metric.MaxTime)))-max(from, job.Start)))
 		}
-		var held Number
+		var held query.Number
 		for _, job := range jobs {
 			held += overlap(job)
 		}
@@ -122,7 +122,7 @@ func (l *Load) share(g Grid, t *track, measured Number, jobs []*JobLoad) {
 		for _, job := range jobs {
 			if part := overlap(job); part > 0 {
 				job.Value += value * part / held
-				job.Shared = job.Shared || held > Number(to-from)*1.01
+				job.Shared = job.Shared || held > query.Number(to-from)*1.01
 			}
 		}
 	}

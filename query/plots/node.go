@@ -15,12 +15,12 @@ const maxNodeJobs = 50
 
 // NodePage is all that the page of a node shows.
 type NodePage struct {
-	Name   string `json:"name"`
-	Period Period `json:"period"`
+	Name   string       `json:"name"`
+	Period query.Period `json:"period"`
 	// Facts are the latest values in the sets host and location, by column.
 	Facts  map[string]string `json:"facts"`
-	Panels []*Panel          `json:"panels"`
-	Events []Event           `json:"events"`
+	Panels []*query.Panel    `json:"panels"`
+	Events []query.Event     `json:"events"`
 	// Jobs has the latest that ran there in the period.
 	Jobs  []query.ListedJob `json:"jobs"`
 	Notes []string          `json:"notes"`
@@ -28,7 +28,7 @@ type NodePage struct {
 
 // NewNodePage gathers one. With a reference, it shows the node during that job,
 // which is all that a user may see of it.
-func NewNodePage(ctx context.Context, s query.Service, node, reference string, q PageQuery) (*NodePage, error) {
+func NewNodePage(ctx context.Context, s query.Service, node, reference string, q query.PageQuery) (*NodePage, error) {
 	d, err := open(ctx, s)
 	if err != nil {
 		return nil, err
@@ -44,7 +44,7 @@ func NewNodePage(ctx context.Context, s query.Service, node, reference string, q
 		}
 		r.job = &job
 		if r.To == 0 {
-			r.Period = Period{job.Start, job.End + 1}
+			r.Period = query.Period{From: job.Start, To: job.End + 1}
 		}
 	}
 	page := &NodePage{Name: node, Period: r.Period}

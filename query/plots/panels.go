@@ -26,8 +26,8 @@ type request struct {
 
 // panels reads several at once. It leaves out those with no data, and says in a
 // note why any other is missing: one refusal should not cost the whole page.
-func (d dataset) panels(ctx context.Context, requests []request, r reading) (panels []*Panel, notes []string, err error) {
-	panels, notes = make([]*Panel, len(requests)), make([]string, len(requests))
+func (d dataset) panels(ctx context.Context, requests []request, r reading) (panels []*query.Panel, notes []string, err error) {
+	panels, notes = make([]*query.Panel, len(requests)), make([]string, len(requests))
 	nodes := slices.SortedFunc(slices.Values(r.nodes), compareNames)
 	var tasks []parallel.Task
 	for i, wanted := range requests {
@@ -37,14 +37,14 @@ func (d dataset) panels(ctx context.Context, requests []request, r reading) (pan
 				notes[i], err = excuse(wanted.quantity.Title, err)
 				return err
 			}
-			if p := newPanel(wanted.quantity, f, nodes); !wanted.unlessIdle || !p.idle() {
+			if p := newPanel(wanted.quantity.Quantity, f, nodes); !wanted.unlessIdle || !idle(p) {
 				p.Instance, p.Limit, panels[i] = wanted.instance, wanted.limit, p
 			}
 			return nil
 		})
 	}
 	err = parallel.Run(ctx, atOnce, tasks...)
-	return slices.DeleteFunc(panels, func(p *Panel) bool { return p == nil }), slices.DeleteFunc(notes, func(note string) bool { return note == "" }), err
+	return slices.DeleteFunc(panels, func(p *query.Panel) bool { return p == nil }), slices.DeleteFunc(notes, func(note string) bool { return note == "" }), err
 }
 
 // excuse turns a refusal into a note, and returns any other error.

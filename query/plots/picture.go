@@ -3,51 +3,20 @@ package plots
 import (
 	"encoding/binary"
 	"math"
+
+	"strobe/query"
 )
-
-// Picture is a value for each row and column. A row stands for PerRow members,
-// and shows the one that stands out most.
-type Picture struct {
-	// Members are nodes or ranks, from the top down.
-	Members []string `json:"members"`
-	PerRow  int      `json:"per_row"`
-	// Cells has 32-bit floats, little-endian and row after row. NaN is no data.
-	Cells []byte `json:"cells"`
-	// Shown has a 16-bit integer for each cell: which of its row's members it
-	// shows. It is empty if a row has one.
-	Shown []byte `json:"shown"`
-}
-
-// Cell returns the value at the given position, counted row after row.
-func (p *Picture) Cell(i int) Number {
-	return Number(math.Float32frombits(binary.LittleEndian.Uint32(p.Cells[4*i:])))
-}
-
-// Rounded returns a copy whose cells are off by up to 0.025%, and compress well.
-func (p *Picture) Rounded() Picture {
-	const dropped = 12
-	rounded := *p
-	rounded.Cells = make([]byte, 0, len(p.Cells))
-	for i := range len(p.Cells) / 4 {
-		bits := math.Float32bits(float32(p.Cell(i)))
-		if p.Cell(i).Known() {
-			bits = (bits + 1<<(dropped-1)) >> dropped << dropped
-		}
-		rounded.Cells = binary.LittleEndian.AppendUint32(rounded.Cells, bits)
-	}
-	return rounded
-}
 
 // cell is where the lines of a row cross a column.
 type cell struct {
-	lines [][]Number
+	lines [][]query.Number
 	Stretch
 	column int
 }
 
 // newPicture shrinks lines to a height. choose returns the line that a cell shows.
-func newPicture(members []string, lines [][]Number, height int, choose func(cell) int) Picture {
-	p := Picture{Members: members, PerRow: max(1, (len(lines)+height-1)/height), Cells: []byte{}, Shown: []byte{}}
+func newPicture(members []string, lines [][]query.Number, height int, choose func(cell) int) query.Picture {
+	p := query.Picture{Members: members, PerRow: max(1, (len(lines)+height-1)/height), Cells: []byte{}, Shown: []byte{}}
 	for first := 0; first < len(lines); first += p.PerRow {
 		for column := range lines[first] {
 			shown := first
@@ -61,12 +30,12 @@ func newPicture(members []string, lines [][]Number, height int, choose func(cell
 	return p
 }
 
-func (c cell) value(line int) Number { return c.lines[line][c.column] }
+func (c cell) value(line int) query.Number { return c.lines[line][c.column] }
 
 // extremes returns the lines with the lowest and the highest value.
 func (c cell) extremes() (lowest, highest int) {
 	lowest, highest = c.First, c.First
-	low, high := Number(math.Inf(1)), Number(math.Inf(-1))
+	low, high := query.Number(math.Inf(1)), query.Number(math.Inf(-1))
 	for line := c.First; line < c.End; line++ {
 		value := c.value(line)
 		if value < low {
@@ -89,7 +58,7 @@ func (c cell) highest() int {
 	return line
 }
 
-func (c cell) furthestFrom(level Number) int {
+func (c cell) furthestFrom(level query.Number) int {
 	lowest, highest := c.extremes()
 	if level-c.value(lowest) > c.value(highest)-level {
 		return lowest

@@ -8,19 +8,12 @@ import (
 
 	"strobe/metric"
 	"strobe/metric/jobset"
+	"strobe/query"
 )
 
 // Quantity is something to plot: one number for each node and moment.
 type Quantity struct {
-	// Metric is a name such as "cpu", or SET.COLUMN.
-	Metric string `json:"metric"`
-	Title  string `json:"title"`
-	// Unit is "cpus", "bytes", "bytes_per_second", "watts", "percent" and so on.
-	Unit string `json:"unit"`
-	Help string `json:"help,omitempty"`
-	// Intensive means that nodes and instances are averaged, as a sum has no meaning.
-	Intensive bool `json:"intensive"`
-
+	query.Quantity
 	// sources are the ways to measure it, best first.
 	sources []source
 }
@@ -84,7 +77,7 @@ func derived() []Quantity {
 	total := weighted(1, "mem_total_bytes")
 	metadata := firstAndAny(1, "open_ops", "close_ops", "getattr_ops", "setattr_ops", "mkdir_ops", "unlink_ops", "rename_ops")
 	traffic := func(name, title string, sources ...source) Quantity {
-		return Quantity{Metric: name, Title: title, Unit: unitBytesPerSecond, sources: sources}
+		return Quantity{Quantity: query.Quantity{Metric: name, Title: title, Unit: unitBytesPerSecond}, sources: sources}
 	}
 	fabric := func(column string) []source { return inEach(weighted(1, column), "infiniband", "slingshot") }
 	lustre := func(columns ...string) source { return source{set: "lustre_client", terms: weighted(1, columns...)} }
@@ -93,12 +86,12 @@ func derived() []Quantity {
 		return []source{{set: "nvidia_gpu", terms: terms, numbered: true}, {set: "amd_gpu", terms: terms, numbered: true}}
 	}
 	return []Quantity{
-		{Metric: "cpu", Title: "Busy CPUs", Unit: "cpus", sources: []source{
+		{Quantity: query.Quantity{Metric: "cpu", Title: "Busy CPUs", Unit: "cpus"}, sources: []source{
 			{set: jobset.Jobs.Set, terms: weighted(1e-6, "cpu_us"), own: true},
 			{set: "cpu", terms: busy, instances: []string{"all", ""}},
 			{set: "cpu", terms: busy, accept: func(instance string) bool { return strings.HasPrefix(instance, "cpu") }},
 		}},
-		{Metric: "memory", Title: "Memory in use", Unit: unitBytes, sources: []source{
+		{Quantity: query.Quantity{Metric: "memory", Title: "Memory in use", Unit: unitBytes}, sources: []source{
 			{set: jobset.Jobs.Set, terms: weighted(1, "memory_bytes"), own: true},
 			{set: "meminfo", terms: slices.Concat(total, weighted(-1, "mem_available_bytes"))},
 			{set: "meminfo", terms: slices.Concat(total, weighted(-1, "mem_free_bytes", "buffers_bytes", "cached_bytes"))},
@@ -106,22 +99,22 @@ func derived() []Quantity {
 		traffic("memory_bandwidth", "Memory bandwidth",
 			source{set: "memory_bandwidth", terms: weighted(1, "total_bytes")},
 			source{set: "memory_bandwidth", terms: weighted(1, "read_bytes", "write_bytes")}),
-		{Metric: "power", Title: "Power", Unit: unitWatts, sources: []source{
+		{Quantity: query.Quantity{Metric: "power", Title: "Power", Unit: unitWatts}, sources: []source{
 			{set: "rapl", terms: energy, instances: []string{"all"}},
 			{set: "rapl", terms: energy, accept: isWholeZone},
 			{set: "cray_pm", terms: energy, instances: []string{"node"}},
 		}},
-		{Metric: "gpu", Title: "GPU utilisation", Unit: unitPercent, Intensive: true, sources: gpus(1, "utilization_pct")},
-		{Metric: "gpu_memory", Title: "GPU memory in use", Unit: unitBytes, sources: gpus(1, "memory_used_bytes")},
-		{Metric: "gpu_power", Title: "GPU power", Unit: unitWatts, sources: gpus(1e-6, "power_uw")},
+		{Quantity: query.Quantity{Metric: "gpu", Title: "GPU utilisation", Unit: unitPercent, Intensive: true}, sources: gpus(1, "utilization_pct")},
+		{Quantity: query.Quantity{Metric: "gpu_memory", Title: "GPU memory in use", Unit: unitBytes}, sources: gpus(1, "memory_used_bytes")},
+		{Quantity: query.Quantity{Metric: "gpu_power", Title: "GPU power", Unit: unitWatts}, sources: gpus(1e-6, "power_uw")},
 		traffic("network_rx", "Fabric, received", fabric("rx_bytes")...),
 		traffic("network_tx", "Fabric, sent", fabric("tx_bytes")...),
 		traffic("lustre", "Lustre reads and writes", lustre("read_bytes", "write_bytes")),
 		traffic("lustre_read", "Lustre reads", lustre("read_bytes")),
 		traffic("lustre_write", "Lustre writes", lustre("write_bytes")),
-		{Metric: "lustre_metadata", Title: "Lustre metadata calls", Unit: "ops_per_second", sources: inEach(metadata, "lustre_client")},
+		{Quantity: query.Quantity{Metric: "lustre_metadata", Title: "Lustre metadata calls", Unit: "ops_per_second"}, sources: inEach(metadata, "lustre_client")},
 		traffic("lustre_servers", "Lustre servers' reads and writes", source{set: lustreJobs, terms: weighted(1, "read_bytes", "write_bytes")}),
-		{Metric: "lustre_servers_metadata", Title: "Lustre servers' metadata calls", Unit: "ops_per_second", sources: inEach(metadata, lustreJobs)},
+		{Quantity: query.Quantity{Metric: "lustre_servers_metadata", Title: "Lustre servers' metadata calls", Unit: "ops_per_second"}, sources: inEach(metadata, lustreJobs)},
 		traffic("nfs", "NFS reads and writes", source{set: "nfs", terms: weighted(1, "read_bytes", "write_bytes")}),
 		traffic("ethernet", "Ethernet, both ways",
 			source{set: "netdev", terms: weighted(1, "rx_bytes", "tx_bytes"), accept: func(name string) bool { return name != "lo" }}),
@@ -149,7 +142,7 @@ func parseTarget(instance string) (fileSystem, target, job string) {
 // ofColumn returns a gauge as it is, or a counter's rate, in a unit without a prefix.
 func ofColumn(set string, m metric.Metric) Quantity {
 	unit := metric.ParseUnit(m.ImpliedUnit())
-	q := Quantity{Metric: set + "." + m.Name, Title: set + " " + m.Name, Help: m.Help, Unit: unit.Base}
+	q := Quantity{Quantity: query.Quantity{Metric: set + "." + m.Name, Title: set + " " + m.Name, Help: m.Help, Unit: unit.Base}}
 	switch q.Unit {
 	case "pct":
 		q.Unit, q.Intensive = unitPercent, true

@@ -35,7 +35,7 @@ const maxInstances = 32
 
 // reading says which rows to make a field of.
 type reading struct {
-	Period
+	query.Period
 	// columns is how many are wanted at most.
 	columns int
 	// nodes selects some. job narrows to a run, and prefers its own rows to its nodes'.
@@ -61,11 +61,11 @@ func (r reading) query(set string, columns []string, step metric.Time) query.Row
 	return q
 }
 
-func (r reading) bounds() Period {
+func (r reading) bounds() query.Period {
 	if r.job == nil {
-		return Period{To: metric.MaxTime}
+		return query.Period{To: metric.MaxTime}
 	}
-	return Period{r.job.Start, r.job.End}
+	return query.Period{From: r.job.Start, To: r.job.End}
 }
 
 // regrid ends a scan that has found its grid to be unfit.
@@ -113,7 +113,7 @@ func (d dataset) read(ctx context.Context, q Quantity, r reading) (*field, error
 
 // fit lays out a grid whose columns hold a whole number of ticks.
 func (r *reader) fit(interval metric.Time) {
-	r.field.Grid = newGrid(r.Period, roundUp(r.wanted, max(interval, 1)))
+	r.field.grid = newGrid(r.Period, roundUp(r.wanted, max(interval, 1)))
 }
 
 // readSources gives each node the first source that has anything for it.
@@ -153,7 +153,7 @@ func (r *reader) readSource(ctx context.Context, d dataset, s source, nodes []st
 	bounds := slices.Concat([]string{""}, r.cuts, []string{""})
 	for i := range len(bounds) - 1 {
 		part, rows := new(*r), rows
-		part.field, rows.FromNode, rows.BeforeNode = &field{Grid: r.field.Grid, tracks: map[string]*track{}}, bounds[i], bounds[i+1]
+		part.field, rows.FromNode, rows.BeforeNode = &field{grid: r.field.grid, tracks: map[string]*track{}}, bounds[i], bounds[i+1]
 		parts = append(parts, part)
 		tasks = append(tasks, func(ctx context.Context) error {
 			return part.scan(d.Scan(ctx, rows), s, r.field.tracks, intensive)

@@ -13,7 +13,11 @@ import (
 	"strobe/score"
 )
 
-var _ query.Service = (*Client)(nil)
+// maxPage is the most jobs that a server gives in one answer.
+const maxPage = 10_000
+
+// Latest implements query.Service. Each request sees the server's data as it is then.
+func (c *Client) Latest(context.Context) (query.Service, error) { return c, nil }
 
 // Sets implements query.Service.
 func (c *Client) Sets(ctx context.Context) ([]*metric.Schema, error) {
@@ -27,21 +31,21 @@ func (c *Client) Job(ctx context.Context, reference string) (metric.Job, error) 
 }
 
 // Jobs implements query.Service, with as many requests as that takes.
-func (c *Client) Jobs(ctx context.Context, q query.JobQuery) (all query.JobPage, _ error) {
+func (c *Client) Jobs(ctx context.Context, q query.JobQuery) (all query.JobList, _ error) {
 	type run struct {
 		id    string
 		start metric.Time
 	}
 	// A job that arrives between two requests pushes one from the first page onto the second.
 	earlier := map[run]bool{}
-	for params := wire.JobsParamsOf(q); ; {
-		params.Limit = wire.MaxPage
+	for params := q; ; {
+		params.Limit = maxPage
 		if q.Limit > 0 {
-			params.Limit = min(q.Limit-len(all.Jobs), wire.MaxPage)
+			params.Limit = min(q.Limit-len(all.Jobs), maxPage)
 		}
-		page, err := Get[query.JobPage](ctx, c, "jobs", params)
+		page, err := Get[query.JobList](ctx, c, "jobs", params)
 		if err != nil {
-			return query.JobPage{}, err
+			return query.JobList{}, err
 		}
 		for _, job := range page.Jobs {
 			if !earlier[run{job.ID, job.Start}] {
@@ -60,14 +64,22 @@ func (c *Client) Jobs(ctx context.Context, q query.JobQuery) (all query.JobPage,
 
 // Score implements query.Service. The limits are those of the server's [score] section.
 func (c *Client) Score(ctx context.Context, reference string, part score.Part) (*score.Report, error) {
-	return Get[*score.Report](ctx, c, "jobs/{ref}/score",
-		wire.ScoreParams{JobParams: wire.JobParams{Ref: reference}, Step: part.Step, Phase: part.Phase, From: part.From, To: part.To})
+	return Get[*score.Report](ctx, c, "jobs/{ref}/score", wire.ScoreParams{JobParams: wire.JobParams{Ref: reference}, Part: part})
+}
+
+// JobPage implements query.Service. The server does the binning, which spares the network the rows.
+func (c *Client) JobPage(ctx context.Context, reference string, q query.PageQuery) (*query.JobPage, error) {
+	return Get[*query.JobPage](ctx, c, "jobs/{ref}/plots", wire.PageParams{JobParams: wire.JobParams{Ref: reference}, PageQuery: q})
+}
+
+// Tree implements query.Service.
+func (c *Client) Tree(ctx context.Context) (query.Tree, error) {
+	return Get[query.Tree](ctx, c, "tree", struct{}{})
 }
 
 // Summary implements query.Service.
-func (c *Client) Summary(ctx context.Context, q query.SummaryQuery) ([]query.SummaryRow, error) {
-	answer, err := Get[wire.Summary](ctx, c, "summary", wire.SummaryParamsOf(q))
-	return answer.Rows, err
+func (c *Client) Summary(ctx context.Context, q query.SummaryQuery) (query.Summary, error) {
+	return Get[query.Summary](ctx, c, "summary", q)
 }
 
 // Scan implements query.Service.
@@ -80,7 +92,7 @@ func (c *Client) Scan(ctx context.Context, q query.RowQuery) iter.Seq2[*metric.S
 }
 
 func (c *Client) scan(ctx context.Context, q query.RowQuery, yield func(*metric.Series) bool) error {
-	body, err := c.Open(ctx, http.MethodGet, "rows", wire.RowParamsOf(q))
+	body, err := c.Open(ctx, http.MethodGet, "rows", q)
 	if err != nil {
 		return err
 	}

@@ -22,9 +22,8 @@ const (
 	slowestRetry   = 5 * time.Second
 )
 
-// Watch is follow.Run on the server. Once that has answered, Watch goes on
-// after a break with no loss and no repeat, and tells broken of each.
-func (c *Client) Watch(ctx context.Context, q query.RowQuery, emit func(follow.Update) error, broken func(error)) error {
+// Watch implements query.Service. Once the server has answered, it connects again after each break.
+func (c *Client) Watch(ctx context.Context, q query.WatchQuery, emit func(query.Update) error) error {
 	w := &watch{client: c, q: q, emit: emit, marks: follow.Marks{}}
 	for pause, reported := firstRetry, (time.Time{}); ; pause = min(2*pause, slowestRetry) {
 		mayRetry, err := w.connect(ctx)
@@ -35,7 +34,9 @@ func (c *Client) Watch(ctx context.Context, q query.RowQuery, emit func(follow.U
 			return err
 		case !w.heard.Equal(reported):
 			pause, reported = firstRetry, w.heard
-			broken(err)
+			if err := emit(query.Update{Interrupted: err}); err != nil {
+				return err
+			}
 		case time.Since(w.heard) > longestOutage:
 			return fmt.Errorf("gave up after %s: %w", longestOutage, err)
 		}
@@ -49,8 +50,8 @@ func (c *Client) Watch(ctx context.Context, q query.RowQuery, emit func(follow.U
 // watch is what outlasts a connection.
 type watch struct {
 	client *Client
-	q      query.RowQuery
-	emit   func(follow.Update) error
+	q      query.WatchQuery
+	emit   func(query.Update) error
 	marks  follow.Marks
 	heard  time.Time
 }
@@ -60,7 +61,7 @@ func (w *watch) connect(ctx context.Context) (mayRetry bool, _ error) {
 	defer cancel(nil)
 	silence := time.AfterFunc(longestSilence, func() { cancel(fmt.Errorf("it was silent for %s", longestSilence)) })
 	defer silence.Stop()
-	body, err := w.client.Open(ctx, http.MethodGet, "watch", wire.WatchParamsOf(w.q))
+	body, err := w.client.Open(ctx, http.MethodGet, "watch", w.q)
 	if err != nil {
 		refusal, refused := errors.AsType[*Error](err)
 		return !refused || refusal.Status == http.StatusTooManyRequests || refusal.Status == http.StatusServiceUnavailable, err
@@ -104,7 +105,7 @@ func (w *watch) give(encoded *wire.Series, schema *metric.Schema) error {
 	if series.Len() == 0 {
 		return nil
 	}
-	return w.emit(follow.Update{Series: series})
+	return w.emit(query.Update{Series: series})
 }
 
 func (w *watch) advance(resume metric.Time) error {
@@ -112,5 +113,5 @@ func (w *watch) advance(resume metric.Time) error {
 		w.marks.Forget(resume)
 	}
 	w.q.From, w.q.Margin = resume, 0
-	return w.emit(follow.Update{Resume: resume})
+	return w.emit(query.Update{Resume: resume})
 }

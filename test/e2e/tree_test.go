@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"strobe/aggregate"
 	"strobe/metric"
+	service "strobe/query"
 )
 
 // treeTable returns the lines that strobe tree prints, with single blanks between cells, and its notes.
@@ -72,13 +72,13 @@ func TestTreeOfTenThousandNodesIsShort(t *testing.T) {
 	c := newCluster(t)
 	c.startRoot("").stop()
 	// It is dated ahead, so that it cannot go stale on a slow machine.
-	tree := aggregate.Tree{Root: "top", Time: metric.TimeOf(time.Now().Add(time.Hour)), Running: true}
+	tree := service.Tree{Root: "top", Time: metric.TimeOf(time.Now().Add(time.Hour)), Running: true}
 	for number := range 10000 {
 		rack := fmt.Sprint("rack", number/5000)
 		if number%5000 == 0 {
-			tree.Members = append(tree.Members, aggregate.Member{Name: rack, Kind: "relay", State: "connected", Via: []string{"top"}})
+			tree.Members = append(tree.Members, service.Member{Name: rack, Kind: "relay", State: "connected", Via: []string{"top"}})
 		}
-		node := aggregate.Member{
+		node := service.Member{
 			Name: fmt.Sprintf("n%04d", number), Kind: "node", State: "connected", Via: []string{rack, "top"},
 			Lag: new(1.0), ClockOffset: new(0.002), BufferedBytes: new(1024),
 		}

@@ -21,6 +21,12 @@ type RowLine struct {
 	End bool `json:"end,omitempty"`
 }
 
+// WatchLine is one line of the answer of watch. End means that the job has ended.
+type WatchLine struct {
+	RowLine
+	Resume metric.Time `json:"resume,omitzero" jsonschema:"The from with which to ask again after a break"`
+}
+
 // Series is a metric.Series. Its times are in microseconds since the Unix epoch.
 type Series struct {
 	Node     string  `json:"node"`

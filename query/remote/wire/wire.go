@@ -33,11 +33,6 @@ type Sets struct {
 	Sets []*metric.Schema `json:"sets"`
 }
 
-// Summary is the answer of summary.
-type Summary struct {
-	Rows []query.SummaryRow `json:"rows"`
-}
-
 // Link is the answer of link.
 type Link struct {
 	// Token opens one browser session, as the parameter token of any page.
@@ -45,41 +40,19 @@ type Link struct {
 	Expires metric.Time `json:"expires"`
 }
 
-// Tree is the answer of tree: who is connected where.
-type Tree struct {
-	Root    string      `json:"root"`
-	Time    metric.Time `json:"time"`
-	Running bool        `json:"running"`
-	Members []Member    `json:"members"`
-}
-
-// Member is a node or a relay, as the root sees it.
-type Member struct {
-	Name          string       `json:"name"`
-	Kind          string       `json:"kind"`
-	State         string       `json:"state"`
-	Via           []string     `json:"via"`
-	LastTick      *metric.Time `json:"last_tick"`
-	Lag           *float64     `json:"lag_seconds"`
-	ClockOffset   *float64     `json:"clock_offset_seconds"`
-	BufferedBytes *int         `json:"buffered_bytes"`
-}
-
 // JobParams name a run.
 type JobParams struct {
-	Ref string `param:"ref,required" example:"4211" help:"An ID or an alias, for the caller's latest run of it, or ID@START."`
+	Ref string `param:"ref" required:"" example:"4211" help:"An ID or an alias, for the caller's latest run of it, or ID@START."`
 }
 
 // ScoreParams are those of a job's score.
 type ScoreParams struct {
 	JobParams
-	Step  string      `param:"step" help:"Score only this step."`
-	Phase string      `param:"phase" help:"Score only this phase of the application."`
-	From  metric.Time `param:"from" help:"Score only from this time."`
-	To    metric.Time `param:"to" help:"Score only up to this time."`
+	score.Part
 }
 
-// Part returns what is to be scored.
-func (p ScoreParams) Part() score.Part {
-	return score.Part{Step: p.Step, Phase: p.Phase, From: p.From, To: p.To}
+// PageParams are those of a job's page.
+type PageParams struct {
+	JobParams
+	query.PageQuery
 }

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"net/url"
 	"reflect"
 	"testing"
 
@@ -11,17 +12,18 @@ import (
 	"strobe/query"
 )
 
-// filled returns a query with every field set, so that one that is added later cannot be left behind.
+// filled returns a query with every parameter set.
 func filled[Q any]() (q Q) {
 	v := reflect.ValueOf(&q).Elem()
 	for _, field := range reflect.VisibleFields(v.Type()) {
 		switch value := v.FieldByIndex(field.Index); {
+		case field.Tag.Get("param") == "":
 		case field.Name == "By":
 			value.SetString("account")
 		case value.Kind() == reflect.String:
 			value.SetString(field.Name + " &=ƒ")
 		case value.Kind() == reflect.Bool:
-			value.SetBool(field.Name != "Confined")
+			value.SetBool(true)
 		case value.Kind() == reflect.Pointer:
 			value.Set(reflect.New(field.Type.Elem()))
 		case value.Kind() == reflect.Slice:
@@ -33,22 +35,37 @@ func filled[Q any]() (q Q) {
 	return q
 }
 
-func crosses[Q any, P interface{ Query() Q }](t *testing.T, encode func(Q) P) {
+func crosses[Q any](t *testing.T) {
 	t.Helper()
-	var params P
+	var got Q
 	want := filled[Q]()
-	if err := urlquery.Decode(urlquery.Encode(encode(want)), &params); err != nil {
+	if err := urlquery.Decode(urlquery.Encode(want), &got); err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff(want, params.Query()); diff != "" {
+	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("%T (-sent +received):\n%s", want, diff)
 	}
 }
 
 func TestEveryFieldOfAQueryCrosses(t *testing.T) {
-	crosses[query.JobQuery](t, JobsParamsOf)
-	crosses[query.SummaryQuery](t, SummaryParamsOf)
-	crosses[query.RowQuery](t, RowParamsOf)
+	crosses[query.JobQuery](t)
+	crosses[query.SummaryQuery](t)
+	crosses[query.RowQuery](t)
+	crosses[query.WatchQuery](t)
+	crosses[ScoreParams](t)
+	crosses[PageParams](t)
+}
+
+func TestAFieldWithNoParameterNeverCrosses(t *testing.T) {
+	if sent := urlquery.Encode(query.RowQuery{Confined: true}); len(sent) > 0 {
+		t.Errorf("sent %v", sent)
+	}
+	for _, name := range []string{"confined", "Confined", ""} {
+		var q query.RowQuery
+		if err := urlquery.Decode(url.Values{"set": {"cpu"}, name: {"true"}}, &q); err == nil || q.Confined {
+			t.Errorf("the parameter %q gave %+v and %v", name, q, err)
+		}
+	}
 }
 
 func TestRollUpsCrossWithTheirExtremes(t *testing.T) {

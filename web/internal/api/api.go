@@ -14,8 +14,6 @@ import (
 
 // Options is what the routes need beyond their calls.
 type Options struct {
-	// Tree gives a value whose JSON is a wire.Tree. It may be nil.
-	Tree      func() (any, error)
 	MaxValues int
 }
 
@@ -37,9 +35,8 @@ func Routes(o Options) []route.Route {
 		route.Get(wire.Prefix+"summary", "Totals by user, account, partition or application", access.User, summary),
 		route.Stream(wire.Prefix+"rows", "The rows of a set, by series", access.User, o.rows),
 		watch,
-		route.Get(wire.Prefix+"nodes", "Nodes, and the jobs that are running on them", access.User, o.nodes),
-		route.Get(wire.Prefix+"tree", "Who is connected where", access.Staff,
-			func(_ context.Context, call route.Call, _ struct{}) (wire.Tree, error) { return call.Tree() }),
+		route.Get(wire.Prefix+"nodes", "Nodes, and the jobs that are running on them", access.User, nodes),
+		route.Get(wire.Prefix+"tree", "Who is connected where", access.Staff, tree),
 	}
 }
 
@@ -56,8 +53,8 @@ func sets(ctx context.Context, call route.Call, _ struct{}) (wire.Sets, error) {
 	return wire.Sets{Sets: listOf(schemas)}, err
 }
 
-func jobs(ctx context.Context, call route.Call, p wire.JobsParams) (query.JobPage, error) {
-	page, err := call.Service.Jobs(ctx, p.Query())
+func jobs(ctx context.Context, call route.Call, q query.JobQuery) (query.JobList, error) {
+	page, err := call.Service.Jobs(ctx, q)
 	page.Jobs = listOf(page.Jobs)
 	return page, err
 }
@@ -67,10 +64,15 @@ func job(ctx context.Context, call route.Call, p wire.JobParams) (metric.Job, er
 }
 
 func scores(ctx context.Context, call route.Call, p wire.ScoreParams) (*score.Report, error) {
-	return call.Service.Score(ctx, p.Ref, p.Part())
+	return call.Service.Score(ctx, p.Ref, p.Part)
 }
 
-func summary(ctx context.Context, call route.Call, p wire.SummaryParams) (wire.Summary, error) {
-	rows, err := call.Service.Summary(ctx, p.Query())
-	return wire.Summary{Rows: listOf(rows)}, err
+func summary(ctx context.Context, call route.Call, q query.SummaryQuery) (query.Summary, error) {
+	return call.Service.Summary(ctx, q)
+}
+
+func tree(ctx context.Context, call route.Call, _ struct{}) (query.Tree, error) {
+	tree, err := call.Service.Tree(ctx)
+	tree.Members = listOf(tree.Members)
+	return tree, err
 }

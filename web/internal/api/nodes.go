@@ -2,16 +2,12 @@ package api
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 
 	"strobe/metric"
 	"strobe/query"
-	"strobe/query/access"
-	"strobe/query/remote/wire"
 	"strobe/web/internal/route"
 )
 
@@ -26,25 +22,8 @@ type node struct {
 	Jobs     []string     `json:"jobs" jsonschema:"The running jobs that the caller may see, as ID@START"`
 }
 
-// ReadTree returns the whole tree, whoever asks.
-func (o Options) ReadTree() (tree wire.Tree, err error) {
-	if o.Tree == nil {
-		return tree, route.Fail(http.StatusNotFound, "this server knows of no tree")
-	}
-	state, err := o.Tree()
-	if err != nil {
-		return tree, route.Fail(http.StatusNotFound, "%v", err)
-	}
-	data, err := json.Marshal(state)
-	if err == nil {
-		err = json.Unmarshal(data, &tree)
-	}
-	tree.Members = listOf(tree.Members)
-	return tree, err
-}
-
 // nodes gives the nodes of the running jobs that the caller sees, and to staff the tree's others too.
-func (o Options) nodes(ctx context.Context, call route.Call, _ struct{}) (nodeList, error) {
+func nodes(ctx context.Context, call route.Call, _ struct{}) (nodeList, error) {
 	running, err := query.Running(ctx, call.Service)
 	if err != nil {
 		return nodeList{}, err
@@ -62,9 +41,9 @@ func (o Options) nodes(ctx context.Context, call route.Call, _ struct{}) (nodeLi
 			n.Jobs = append(n.Jobs, job.ID+"@"+job.Start.String())
 		}
 	}
-	tree, _ := o.ReadTree() // a store of imported rows has none
+	tree, _ := call.Service.Tree(ctx) // a store of imported rows has none
 	for _, member := range tree.Members {
-		if member.Kind == "node" && (call.Identity.Role >= access.Staff || nodes[member.Name] != nil) {
+		if member.Kind == "node" {
 			n := add(member.Name)
 			n.State, n.LastTick = &member.State, member.LastTick
 		}

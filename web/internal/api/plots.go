@@ -8,13 +8,15 @@ import (
 
 	"strobe/internal/hostlist"
 	"strobe/metric"
+	"strobe/query"
 	"strobe/query/access"
 	"strobe/query/plots"
+	"strobe/query/remote/wire"
 	"strobe/web/internal/route"
 )
 
 type heatmapParams struct {
-	Metric   string         `param:"metric,required" example:"cpu" help:"A metric of the catalog."`
+	Metric   string         `param:"metric" required:"" example:"cpu" help:"A metric of the catalog."`
 	Instance string         `param:"instance" help:"One device, port or file system. Without it, a node's are combined."`
 	From     metric.Time    `param:"from" help:"An hour before to, if unset."`
 	To       metric.Time    `param:"to" help:"Now, if unset."`
@@ -28,27 +30,15 @@ type heatmapParams struct {
 }
 
 type loadParams struct {
-	Metric   string      `param:"metric,required" example:"cpu" help:"A metric of the catalog, such as lustre."`
-	Instance string      `param:"instance" help:"One file system, device or port."`
-	From     metric.Time `param:"from" help:"A minute before to, if unset."`
-	To       metric.Time `param:"to" help:"Now, if unset."`
-}
-
-type jobParams struct {
-	Ref     string      `param:"ref,required" example:"4211" help:"An ID, an alias or ID@START."`
-	From    metric.Time `param:"from" help:"The job's start, if unset."`
-	To      metric.Time `param:"to" help:"Its end, if unset."`
-	Width   int         `param:"width" default:"720" min:"1" max:"4096" help:"The most columns wanted, give or take one."`
-	Metrics []string    `param:"metric" help:"More to plot, as METRIC or METRIC:INSTANCE."`
+	Metric   string `param:"metric" required:"" example:"cpu" help:"A metric of the catalog, such as lustre."`
+	Instance string `param:"instance" help:"One file system, device or port."`
+	query.Period
 }
 
 type nodeParams struct {
-	Name    string      `param:"name,required" example:"n1" help:"The node."`
-	Job     string      `param:"job" example:"4211" help:"Shows the node during this job. Only staff may leave it out."`
-	From    metric.Time `param:"from" help:"An hour before to, if unset."`
-	To      metric.Time `param:"to" help:"Now, if unset. With a job and neither bound, the period is the job's."`
-	Width   int         `param:"width" default:"720" min:"1" max:"4096" help:"The most columns wanted, give or take one."`
-	Metrics []string    `param:"metric" help:"More to plot, as METRIC or METRIC:INSTANCE."`
+	Name string `param:"name" required:"" example:"n1" help:"The node."`
+	Job  string `param:"job" example:"4211" help:"Shows the node during this job. Only staff may leave it out."`
+	query.PageQuery
 }
 
 type plotRoutes plots.Groups
@@ -71,7 +61,7 @@ func (g plotRoutes) serveCatalog(ctx context.Context, call route.Call, _ struct{
 		return nil, err
 	}
 	configured := slices.Sorted(maps.Keys(g))
-	if len(relays(call)) > 0 {
+	if len(relays(ctx, call)) > 0 {
 		configured = append(configured, plots.RelayOrder)
 	}
 	stored := slices.DeleteFunc(catalog.Groups, func(order string) bool { return slices.Contains(configured, order) })
@@ -89,7 +79,7 @@ func (g plotRoutes) serveHeatmap(ctx context.Context, call route.Call, p heatmap
 		Nodes: p.Nodes, Order: p.Order, Show: p.Show, Skip: p.Skip, Limit: p.Limit,
 	}
 	if q.Order == plots.RelayOrder {
-		relay := relays(call)
+		relay := relays(ctx, call)
 		q.Label = func(node string) string { return relay[node] }
 	} else if g[q.Order] != nil {
 		q.Label = plots.Groups(g).Labeller(q.Order)
@@ -98,8 +88,8 @@ func (g plotRoutes) serveHeatmap(ctx context.Context, call route.Call, p heatmap
 }
 
 // relays returns the relay that each node sends to. A store with no tree has none.
-func relays(call route.Call) map[string]string {
-	tree, _ := call.Tree()
+func relays(ctx context.Context, call route.Call) map[string]string {
+	tree, _ := call.Service.Tree(ctx)
 	found := map[string]string{}
 	for _, m := range tree.Members {
 		if m.Kind == "node" && len(m.Via) > 0 && m.Via[0] != tree.Root {
@@ -117,15 +107,15 @@ func serveLoad(ctx context.Context, call route.Call, p loadParams) (*plots.Load,
 	return plots.NewLoad(ctx, call.Service, p.Metric, p.Instance, period)
 }
 
-func serveJob(ctx context.Context, call route.Call, p jobParams) (*plots.JobPage, error) {
+func serveJob(ctx context.Context, call route.Call, p wire.PageParams) (*query.JobPage, error) {
 	if p.To != 0 && p.To <= p.From {
 		return nil, errBackward()
 	}
-	return plots.NewJobPage(ctx, call.Service, p.Ref, plots.PageQuery{Period: plots.Period{From: p.From, To: p.To}, Width: p.Width, Metrics: p.Metrics})
+	return call.Service.JobPage(ctx, p.Ref, p.PageQuery)
 }
 
 func (g plotRoutes) serveNode(ctx context.Context, call route.Call, p nodeParams) (*plots.NodePage, error) {
-	q := plots.PageQuery{Width: p.Width, Metrics: p.Metrics}
+	q := p.PageQuery
 	if p.Job == "" || p.From != 0 || p.To != 0 {
 		var err error
 		if q.Period, err = periodOf(p.From, p.To, time.Hour); err != nil {
@@ -144,7 +134,7 @@ func (g plotRoutes) serveNode(ctx context.Context, call route.Call, p nodeParams
 	return page, nil
 }
 
-func periodOf(from, to metric.Time, usual time.Duration) (plots.Period, error) {
+func periodOf(from, to metric.Time, usual time.Duration) (query.Period, error) {
 	if to == 0 {
 		to = metric.TimeOf(time.Now())
 	}
@@ -152,9 +142,9 @@ func periodOf(from, to metric.Time, usual time.Duration) (plots.Period, error) {
 		from = max(0, to.Add(-usual))
 	}
 	if to <= from {
-		return plots.Period{}, errBackward()
+		return query.Period{}, errBackward()
 	}
-	return plots.Period{From: from, To: to}, nil
+	return query.Period{From: from, To: to}, nil
 }
 
 func errBackward() error { return route.Invalid("the period is empty: from must be before to") }

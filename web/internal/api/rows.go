@@ -10,8 +10,7 @@ import (
 	"strobe/web/internal/route"
 )
 
-func (o Options) rows(ctx context.Context, call route.Call, p wire.RowParams, send func(wire.RowLine) error) error {
-	q := p.Query()
+func (o Options) rows(ctx context.Context, call route.Call, q query.RowQuery, send func(wire.RowLine) error) error {
 	if err := o.checkSize(ctx, call.Service, q); err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"context"
-	"errors"
 	"reflect"
 	"time"
 
@@ -14,14 +13,13 @@ import (
 	"strobe/web/internal/route"
 )
 
-func (o Options) watch(ctx context.Context, call route.Call, p wire.WatchParams, send func(wire.WatchLine) error) error {
-	q := p.Query()
+func (o Options) watch(ctx context.Context, call route.Call, q query.WatchQuery, send func(wire.WatchLine) error) error {
 	q.From = cmp.Or(q.From, metric.TimeOf(time.Now()))
-	if _, err := call.Again(ctx, func(ctx context.Context, s query.Service) error { return o.checkSize(ctx, s, q) }); err != nil {
+	if _, err := call.Again(ctx, func(ctx context.Context, s query.Service) error { return o.checkSize(ctx, s, q.Rows()) }); err != nil {
 		return err
 	}
 	var schema *metric.Schema
-	err := follow.Run(ctx, call.Again, q, func(update follow.Update) error {
+	err := follow.Run(ctx, call.Again, q, func(update query.Update) error {
 		if update.Series == nil {
 			return send(wire.WatchLine{Resume: update.Resume})
 		}
@@ -35,9 +33,7 @@ func (o Options) watch(ctx context.Context, call route.Call, p wire.WatchParams,
 		}
 		return send(wire.WatchLine{RowLine: wire.RowLine{Series: wire.SeriesOf(update.Series)}})
 	})
-	if errors.Is(err, follow.ErrTooWide) {
-		return route.TooLarge("%v", err)
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	return send(wire.WatchLine{RowLine: wire.RowLine{End: true}})

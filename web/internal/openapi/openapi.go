@@ -110,13 +110,13 @@ func describeParam(p urlquery.Param, inPath bool) object {
 			schema.Enum = append(schema.Enum, literal(choice))
 		}
 	}
-	if text, ok := p.Tag.Lookup("default"); ok {
-		schema.Default = literal(text)
+	if p.Default != "" {
+		schema.Default = literal(p.Default)
 	}
 	if text, ok := p.Tag.Lookup("example"); ok {
 		schema.Examples = []any{literal(text)}
 	}
-	if p.Type.Kind() == reflect.Slice {
+	if p.Type.Kind() == reflect.Slice && !p.HostList {
 		schema = &jsonschema.Schema{Type: "array", Items: schema}
 	}
 	param := object{"name": p.Name, "in": "query", "required": p.Required || inPath, "description": p.Tag.Get("help"), "schema": schema}

@@ -9,7 +9,7 @@ import (
 	"codeberg.org/go-pdf/fpdf"
 
 	"strobe/metric"
-	"strobe/query/plots"
+	"strobe/query"
 )
 
 // The parts of a panel, in points.
@@ -30,8 +30,8 @@ func phaseColour(i int) colour {
 func small() style { return style{size: 6.5, colour: faint} }
 
 // plots draws two panels to a row.
-func (s *sheet) plots(page *plots.JobPage) {
-	heightOf := func(p *plots.Panel) float64 {
+func (s *sheet) plots(page *query.JobPage) {
+	heightOf := func(p *query.Panel) float64 {
 		if len(p.Picture.Members) > 1 {
 			return titleHeight + curvesHeight + pictureHeight + belowHeight + 4
 		}
@@ -65,7 +65,7 @@ func (s *sheet) plots(page *plots.JobPage) {
 	}
 }
 
-func (s *sheet) key(page *plots.JobPage, phases []string) {
+func (s *sheet) key(page *query.JobPage, phases []string) {
 	x := margin
 	entry := func(name string, c colour, opacity, height float64) {
 		name = s.shorten(name, 120, small())
@@ -75,7 +75,7 @@ func (s *sheet) key(page *plots.JobPage, phases []string) {
 		s.translucent(opacity, func() { s.box(x, s.y+5-height/2, 10, height, c) })
 		x += 23 + s.write(name, x+13, s.y+5, left, small())
 	}
-	if slices.ContainsFunc(page.Panels, func(p *plots.Panel) bool { return len(p.Picture.Members) > 1 }) {
+	if slices.ContainsFunc(page.Panels, func(p *query.Panel) bool { return len(p.Picture.Members) > 1 }) {
 		entry("median", accent, 1, 1)
 		entry("middle half", accent, 0.5, 6)
 		entry("lowest to highest", accent, 0.18, 6)
@@ -94,7 +94,7 @@ func (s *sheet) key(page *plots.JobPage, phases []string) {
 	s.y += 16
 }
 
-func hasSpikes(p *plots.Panel) bool {
+func hasSpikes(p *query.Panel) bool {
 	for i, peak := range p.Peak {
 		if peak > 1.01*p.Max[i] {
 			return true
@@ -106,8 +106,8 @@ func hasSpikes(p *plots.Panel) bool {
 // chart draws one panel. left, top and width are those of the area within the axes.
 type chart struct {
 	*sheet
-	page             *plots.JobPage
-	panel            *plots.Panel
+	page             *query.JobPage
+	panel            *query.Panel
 	phases           []string
 	left, top, width float64
 	low, high        float64
@@ -175,7 +175,7 @@ func (c *chart) marks() {
 }
 
 // pieces returns the runs of known values. Wide columns are steps, since nothing is known between ticks.
-func (c *chart) pieces(values []plots.Number) [][]fpdf.PointType {
+func (c *chart) pieces(values []query.Number) [][]fpdf.PointType {
 	var pieces [][]fpdf.PointType
 	for i, value := range values {
 		if !value.Known() {
@@ -198,7 +198,7 @@ func (c *chart) pieces(values []plots.Number) [][]fpdf.PointType {
 	return pieces
 }
 
-func (c *chart) line(values []plots.Number, tone colour, width float64) {
+func (c *chart) line(values []query.Number, tone colour, width float64) {
 	c.SetDrawColor(tone.rgb())
 	c.SetLineWidth(width)
 	for _, piece := range c.pieces(values) {
@@ -210,7 +210,7 @@ func (c *chart) line(values []plots.Number, tone colour, width float64) {
 	}
 }
 
-func (c *chart) band(lows, highs []plots.Number, tone colour, opacity float64) {
+func (c *chart) band(lows, highs []query.Number, tone colour, opacity float64) {
 	bottoms, tops := c.pieces(lows), c.pieces(highs)
 	c.SetFillColor(tone.rgb())
 	c.translucent(opacity, func() {

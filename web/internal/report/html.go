@@ -11,7 +11,7 @@ import (
 	"fmt"
 	"html/template"
 
-	"strobe/query/plots"
+	"strobe/query"
 	"strobe/view/pages"
 )
 
@@ -20,7 +20,7 @@ var layout string
 
 // renderHTML writes the summary as plain HTML, which the page's own code replaces
 // wherever scripts may run.
-func renderHTML(page *plots.JobPage) ([]byte, error) {
+func renderHTML(page *query.JobPage) ([]byte, error) {
 	code, err := pages.NewStandalone()
 	if err != nil {
 		return nil, err
@@ -46,9 +46,9 @@ func renderHTML(page *plots.JobPage) ([]byte, error) {
 
 // pack returns the page as gzipped JSON. Its pictures are most of it, and compress
 // only without the digits that no page shows.
-func pack(page *plots.JobPage) ([]byte, error) {
+func pack(page *query.JobPage) ([]byte, error) {
 	rounded := *page
-	rounded.Panels = make([]*plots.Panel, len(page.Panels))
+	rounded.Panels = make([]*query.Panel, len(page.Panels))
 	for i, panel := range page.Panels {
 		rounded.Panels[i] = new(*panel)
 		rounded.Panels[i].Picture = panel.Picture.Rounded()

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"strobe/query/plots"
+	"strobe/query"
 )
 
-func renderPDF(page *plots.JobPage) ([]byte, error) {
+func renderPDF(page *query.JobPage) ([]byte, error) {
 	s, err := newSheet()
 	if err != nil {
 		return nil, err

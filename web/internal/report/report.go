@@ -5,8 +5,8 @@ import (
 	"context"
 	"strings"
 
+	"strobe/query"
 	"strobe/query/access"
-	"strobe/query/plots"
 	"strobe/web/internal/route"
 )
 
@@ -14,7 +14,7 @@ import (
 const Width = 900
 
 // Render takes the format "html" or "pdf".
-func Render(page *plots.JobPage, format string) ([]byte, error) {
+func Render(page *query.JobPage, format string) ([]byte, error) {
 	switch format {
 	case "html":
 		return renderHTML(page)
@@ -25,7 +25,7 @@ func Render(page *plots.JobPage, format string) ([]byte, error) {
 }
 
 type params struct {
-	Ref    string `param:"ref,required" example:"4211" help:"An ID, an alias or ID@START."`
+	Ref    string `param:"ref" required:"" example:"4211" help:"An ID, an alias or ID@START."`
 	Format string `param:"format" default:"html" enum:"html,pdf" help:"The kind of file."`
 }
 
@@ -35,7 +35,7 @@ func Route() route.Route {
 }
 
 func serve(ctx context.Context, call route.Call, p params) (route.File, error) {
-	page, err := plots.NewJobPage(ctx, call.Service, p.Ref, plots.PageQuery{Width: Width})
+	page, err := call.Service.JobPage(ctx, p.Ref, query.PageQuery{Width: Width})
 	if err != nil {
 		return route.File{}, err
 	}

@@ -8,7 +8,6 @@ import (
 
 	"strobe/internal/version"
 	"strobe/query"
-	"strobe/query/plots"
 	"strobe/score"
 )
 
@@ -42,7 +41,7 @@ type table struct {
 	numeric []int
 }
 
-func summarize(page *plots.JobPage) summary {
+func summarize(page *query.JobPage) summary {
 	r, job := page.Report, &page.Report.Job
 	s := summary{
 		Title: "Job " + job.ID, Name: text(job.Name), Footer: "Job " + page.Reference + " · Strobe " + version.String(),
@@ -144,7 +143,7 @@ func scores(r *score.Report) table {
 	return t
 }
 
-func earlierRuns(page *plots.JobPage) table {
+func earlierRuns(page *query.JobPage) table {
 	t := table{
 		Title: "This run and earlier ones of the same name", numeric: []int{2, 3, 4, 5, 6},
 		Headings: []string{"Job", "Start", "Duration", "Nodes", "CPU usage", "Memory peak", "Energy", "Findings"},
@@ -174,7 +173,7 @@ func earlierRuns(page *plots.JobPage) table {
 	return t
 }
 
-func steps(page *plots.JobPage) table {
+func steps(page *query.JobPage) table {
 	t := table{Title: "Steps", Headings: []string{"Step", "Name", "Start", "Duration", "Nodes"}, numeric: []int{3, 4}}
 	for _, step := range page.Steps {
 		nodes := unknown
@@ -196,7 +195,7 @@ func groups(r *score.Report) table {
 	return t
 }
 
-func events(page *plots.JobPage) table {
+func events(page *query.JobPage) table {
 	t := table{Title: "Events", Headings: []string{"Time", "Node", "Policy", "What"}}
 	for _, e := range page.Events {
 		t.Rows = append(t.Rows, []string{moment(e.Time), e.Node, strings.TrimSpace(e.Policy + " " + e.Instance), e.Message})

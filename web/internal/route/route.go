@@ -13,7 +13,6 @@ import (
 	"strobe/query"
 	"strobe/query/access"
 	"strobe/query/follow"
-	"strobe/query/remote/wire"
 )
 
 // The types of content that routes answer with.
@@ -52,8 +51,6 @@ type Call struct {
 	Service query.Service
 	// Again is for live routes. It checks the identity anew each time, and then sends the lines so far.
 	Again follow.Source
-	// Tree gives who is connected where. It fails for those below staff, and where no root has run.
-	Tree func() (wire.Tree, error)
 }
 
 // File is a response that is not JSON.

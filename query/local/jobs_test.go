@@ -1,4 +1,4 @@
-package query
+package local
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"strobe/metric"
+	"strobe/query"
 	"strobe/query/storedscore"
 	"strobe/score"
 	"strobe/store"
@@ -67,9 +68,9 @@ func runsWasting(t *testing.T, amounts ...float64) (runs scoredRuns) {
 }
 
 func TestPagesFollowOneAnother(t *testing.T) {
-	l := Local{View: runsWasting(t, 0.3, 0.9, 0.1, 0.7, 0.7, 0.2, 0.8, 0.4, 0.6)}
+	l := Service{View: runsWasting(t, 0.3, 0.9, 0.1, 0.7, 0.7, 0.2, 0.8, 0.4, 0.6)}
 	hideSix := func(job *metric.Job) bool { return job.ID != "6" }
-	for want, q := range map[string]JobQuery{
+	for want, q := range map[string]query.JobQuery{
 		"2 5 0 7 8 3 4 6 1": {Sort: "wasted_node_hours"},
 		"1 4 3 8":           {Sort: "wasted_node_hours", Descending: true, Finding: "idle", Visible: hideSix},
 		"0 7 8 3 4":         {Sort: "wasted_node_hours", AtLeast: new(0.3), AtMost: new(0.7)},
@@ -92,30 +93,31 @@ func TestPagesFollowOneAnother(t *testing.T) {
 }
 
 func TestStoredScoresStandUnlessOverridden(t *testing.T) {
-	l := Local{View: runsWasting(t, 0.25)}
+	l := Service{View: runsWasting(t, 0.25)}
 	if report, err := l.Score(t.Context(), "0", score.Part{}); err != nil || orZero(report.WastedNodeHours) != 0.25 {
 		t.Errorf("Score gave %+v, %v", report, err)
 	}
-	if report, err := l.Rescore(t.Context(), "0", score.Part{}); err != nil || report.WastedNodeHours != nil {
+	l.Rescore = true
+	if report, err := l.Score(t.Context(), "0", score.Part{}); err != nil || report.WastedNodeHours != nil {
 		t.Errorf("Rescore gave %+v, %v", report, err)
 	}
 }
 
 func TestSummarySharesOutStoredTotalsWhereRowsAreGone(t *testing.T) {
-	var q SummaryQuery
+	var q query.SummaryQuery
 	q.From, q.To = jobHour/2, 2*jobHour
-	rows, err := Local{View: runsWasting(t, 0.8, 0.3, 0.9)}.Summary(t.Context(), q)
-	if err != nil || len(rows) != 1 {
-		t.Fatalf("got %+v, %v", rows, err)
+	summary, err := Service{View: runsWasting(t, 0.8, 0.3, 0.9)}.Summary(t.Context(), q)
+	if err != nil || len(summary.Rows) != 1 {
+		t.Fatalf("got %+v, %v", summary, err)
 	}
-	if row := rows[0]; row.Jobs != 2 || row.NodeHours != 1.5 || math.Abs(*row.WastedNodeHours-0.7) > 1e-9 || row.CoreHours != nil || *row.CoveragePct != 100 {
+	if row := summary.Rows[0]; row.Jobs != 2 || row.NodeHours != 1.5 || math.Abs(*row.WastedNodeHours-0.7) > 1e-9 || row.CoreHours != nil || *row.CoveragePct != 100 {
 		t.Errorf("got %+v, wasting %g", row, *row.WastedNodeHours)
 	}
 }
 
 func TestAListByStartStopsCounting(t *testing.T) {
-	l := Local{View: runsWasting(t, make([]float64, 1010)...)}
-	for want, q := range map[string]JobQuery{
+	l := Service{View: runsWasting(t, make([]float64, 1010)...)}
+	for want, q := range map[string]query.JobQuery{
 		"1007 1004 true":  {Descending: true, Offset: 2, Limit: 2},
 		"2 1004 true":     {Offset: 2, Limit: 2},
 		"1001 1010 false": {Descending: true, Offset: 8, Limit: 2},

@@ -1,8 +1,6 @@
-package query
+package local
 
 import (
-	"context"
-	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +10,7 @@ import (
 	"strobe/metric/eventset"
 	"strobe/metric/jobset"
 	"strobe/metric/selfset"
+	"strobe/query"
 )
 
 const (
@@ -23,50 +22,10 @@ const (
 	unknownInterval = 5 * time.Minute
 )
 
-// Sets implements Service.
-func (l Local) Sets(context.Context) ([]*metric.Schema, error) {
-	var schemas []*metric.Schema
-	for _, set := range l.View.Sets() {
-		schemas = append(schemas, l.View.Schema(set))
-	}
-	return schemas, nil
-}
-
-// Scan implements Service.
-func (l Local) Scan(ctx context.Context, q RowQuery) iter.Seq2[*metric.Series, error] {
-	if q.Job == "" {
-		return l.View.Scan(ctx, q.Query)
-	}
-	return func(yield func(*metric.Series, error) bool) {
-		job, err := l.Job(ctx, q.Job)
-		if err != nil {
-			yield(nil, err)
-			return
-		}
-		schema := l.View.Schema(q.Set)
-		if schema == nil {
-			return
-		}
-		rows := newJobRows(&job, schema, q)
-		if !rows.narrow() {
-			return
-		}
-		for series, err := range l.View.Scan(ctx, rows.q.Query) {
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			if kept := rows.of(series); kept.Len() > 0 && !yield(kept, nil) {
-				return
-			}
-		}
-	}
-}
-
 // jobRows picks one job's rows from those of a set.
 type jobRows struct {
 	job   *metric.Job
-	q     RowQuery
+	q     query.RowQuery
 	spans map[string][]metric.Span
 	// source is the set, or the one that it reduces, and by is how.
 	source, by string
@@ -75,7 +34,7 @@ type jobRows struct {
 	margin   int
 }
 
-func newJobRows(job *metric.Job, schema *metric.Schema, q RowQuery) *jobRows {
+func newJobRows(job *metric.Job, schema *metric.Schema, q query.RowQuery) *jobRows {
 	r := &jobRows{job: job, q: q, spans: map[string][]metric.Span{}, source: schema.Set, from: q.From, to: q.To, margin: q.Margin}
 	if schema.Reduces.Set != "" {
 		r.source, r.by = schema.Reduces.Set, schema.Reduces.By
@@ -116,7 +75,25 @@ func (r *jobRows) narrow() bool {
 	return q.To > 0 && (r.elsewhere() || len(q.Nodes) > 0)
 }
 
+// RowsOfJob returns the test of whether row i of s is one that Scan gives for a job, with no margin.
+// It lets a reader that asked for a margin tell the job's own rows from those around them.
+func RowsOfJob(job *metric.Job, schema *metric.Schema) func(s *metric.Series) func(i int) bool {
+	return newJobRows(job, schema, query.RowQuery{}).test
+}
+
+// of returns the job's rows of s.
 func (r *jobRows) of(s *metric.Series) *metric.Series {
+	kept := s.Keep(r.test(s))
+	if r.source == lustreJobs {
+		// Their tag is of whatever ran on the file server.
+		tagged := *kept
+		tagged.Jobs = slices.Repeat([]string{r.job.ID}, kept.Len())
+		return &tagged
+	}
+	return kept
+}
+
+func (r *jobRows) test(s *metric.Series) func(i int) bool {
 	interval := s.Interval
 	if interval == 0 {
 		interval = unknownInterval
@@ -130,7 +107,7 @@ func (r *jobRows) of(s *metric.Series) *metric.Series {
 	_, lustreID, _ := strings.Cut(s.Instance, "/")
 	elsewhere := r.elsewhere() || r.source == eventset.Schema.Set && s.Node == allNodes
 	spans := r.spans[s.Node]
-	kept := s.Keep(func(i int) bool {
+	return func(i int) bool {
 		tick := s.Times[i]
 		switch {
 		case tick < r.from.Add(-margin) || tick > r.to.Add(margin):
@@ -141,14 +118,7 @@ func (r *jobRows) of(s *metric.Series) *metric.Series {
 			return false
 		}
 		return tick >= r.job.Start.Add(-beyond) && tick <= r.job.End.Add(max(beyond, r.window(s)))
-	})
-	if r.source == lustreJobs {
-		// Their tag is of whatever ran on the file server.
-		tagged := *kept
-		tagged.Jobs = slices.Repeat([]string{r.job.ID}, kept.Len())
-		return &tagged
 	}
-	return kept
 }
 
 // window returns how long before its time a row of s begins.

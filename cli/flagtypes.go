@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"strobe/internal/hostlist"
+	"strobe/metric"
+)
+
+// flagTypes teaches kong the flags that are written differently from HTTP's parameters.
+func flagTypes() []kong.Option {
+	const mostNodes = 1 << 17
+	return []kong.Option{
+		kong.TypeMapper(reflect.TypeFor[metric.Time](), mapper(parseTime)),
+		kong.NamedMapper("hostlist", mapper(func(text string) ([]string, error) { return hostlist.Names(text, mostNodes) })),
+	}
+}
+
+func mapper[T any](parse func(string) (T, error)) kong.MapperFunc {
+	return func(ctx *kong.DecodeContext, target reflect.Value) error {
+		var text string
+		if err := ctx.Scan.PopValueInto("value", &text); err != nil {
+			return err
+		}
+		value, err := parse(text)
+		target.Set(reflect.ValueOf(value))
+		return err
+	}
+}
+
+// parseTime never returns 0, which to a query means that no time was given.
+func parseTime(text string) (t metric.Time, _ error) {
+	word := strings.Replace(text, " ", "T", 1)
+	seconds, epochErr := strconv.ParseFloat(word, 64)
+	ago, agoErr := time.ParseDuration(word)
+	if days, err := strconv.ParseInt(strings.TrimSuffix(word, "d"), 10, 16); err == nil && strings.HasSuffix(word, "d") {
+		ago, agoErr = time.Duration(days)*24*time.Hour, nil
+	}
+	day, dayErr := time.Parse(time.DateOnly, word)
+	_, compactErr := time.Parse("20060102", word)
+	switch {
+	case compactErr == nil:
+		return 0, fmt.Errorf("%q could be a date or Unix seconds; write %s-%s-%s or %s.0", text, word[:4], word[4:6], word[6:], word)
+	case word == "now" || agoErr == nil && ago < 0:
+		t = metric.TimeOf(time.Now()).Add(ago)
+	case epochErr == nil && seconds >= 0 && seconds < float64(metric.MaxTime)/1e6:
+		t = metric.Time(seconds*1e6 + 0.5)
+	case dayErr == nil:
+		t = metric.TimeOf(day)
+	case t.UnmarshalText([]byte(word)) != nil:
+		return 0, fmt.Errorf("%q is not a time such as 2026-01-31T14:05:00Z, 2026-01-31 (midnight UTC), 1769868300 or -10m", text)
+	}
+	return max(t, 1), nil
+}
+
+func checkPeriod(from, to metric.Time) error {
+	if to != 0 && to <= from {
+		return errors.New("--to must be later than --from")
+	}
+	return nil
+}

@@ -1,0 +1,129 @@
+package local
+
+import (
+	"cmp"
+	"context"
+	"io/fs"
+	"slices"
+
+	"strobe/metric"
+	"strobe/query"
+	"strobe/query/storedscore"
+	"strobe/score"
+	"strobe/store"
+)
+
+// Summary implements query.Service.
+func (l Service) Summary(ctx context.Context, q query.SummaryQuery) (query.Summary, error) {
+	keyOf := map[string]func(*metric.Job) string{
+		"user":        func(job *metric.Job) string { return cmp.Or(job.User, job.UID) },
+		"account":     func(job *metric.Job) string { return job.Account },
+		"partition":   func(job *metric.Job) string { return job.Partition },
+		"application": func(job *metric.Job) string { return cmp.Or(job.Application, job.Name) },
+	}[cmp.Or(q.By, "user")]
+	if keyOf == nil {
+		return query.Summary{}, query.Refuse(fs.ErrInvalid, "jobs cannot be totalled by %.80q; use user, account, partition or application", q.By)
+	}
+	from, to := q.From, cmp.Or(q.To, metric.MaxTime)
+	var damage query.Damage
+	q.Damaged = damage.Add
+	groups := map[string]*totals{}
+	for run, err := range l.View.Runs(ctx, q.JobQuery) {
+		if err != nil {
+			return query.Summary{}, err
+		}
+		// A run that only touches the period's edge belongs to the period beside it.
+		inside := run.Start < to && (run.End > from || run.Start >= from)
+		if !inside || q.Visible != nil && !q.Visible(&run.Job) {
+			continue
+		}
+		key := keyOf(&run.Job)
+		if groups[key] == nil {
+			groups[key] = &totals{}
+		}
+		groups[key].add(&run.Job, from, to, l.clippedDigest(ctx, &run, from, to))
+	}
+	rows := make([]query.SummaryRow, 0, len(groups))
+	for key, group := range groups {
+		rows = append(rows, group.row(key))
+	}
+	slices.SortFunc(rows, func(a, b query.SummaryRow) int {
+		name := func(row query.SummaryRow) string { return *cmp.Or(row.Key, new("")) }
+		return cmp.Or(cmp.Compare(b.NodeHours, a.NodeHours), cmp.Compare(name(a), name(b)))
+	})
+	return query.Summary{Rows: rows, Damage: damage}, ctx.Err()
+}
+
+// clippedDigest scores what lies of a run within a period. Where its rows are
+// gone, it takes that share of the stored totals.
+func (l Service) clippedDigest(ctx context.Context, listed *store.Run, from, to metric.Time) *score.Digest {
+	if listed.Start >= from && listed.End <= to {
+		return l.digest(ctx, listed.Reference(), storedscore.Listed(listed))
+	}
+	run, err := l.View.Run(ctx, listed.Reference())
+	if err != nil {
+		return nil
+	}
+	from, to = max(from, run.Start), min(to, run.End)
+	part, err := score.ComputePart(ctx, l.View, run.Job, l.Config, score.Part{From: from, To: to})
+	if err != nil {
+		return nil
+	}
+	if stored := storedscore.Report(&run); stored != nil && orZero(part.CoveragePct) < orZero(stored.CoveragePct)/2 {
+		if _, expired, _ := storedscore.Refresh(ctx, l.View, &run, l.Config); expired {
+			digest, share := stored.Digest(), float64(to-from)/float64(run.End-run.Start)
+			for _, total := range []*float64{digest.EnergyJoules, digest.WastedNodeHours} {
+				if total != nil {
+					*total *= share
+				}
+			}
+			return &digest
+		}
+	}
+	return new(part.Digest())
+}
+
+func orZero(x *float64) float64 { return *cmp.Or(x, new(0.0)) }
+
+type totals struct {
+	query.SummaryRow
+	coveredNodeHours float64
+}
+
+func (t *totals) add(job *metric.Job, from, to metric.Time, scores *score.Digest) {
+	accrue := func(total **float64, amount *float64) {
+		if amount != nil {
+			*total = new(orZero(*total) + *amount)
+		}
+	}
+	var nodeHours float64
+	for i := range job.Spans {
+		span := &job.Spans[i]
+		hours := max(0, min(span.To, to).Sub(max(span.From, from)).Hours())
+		nodeHours += hours
+		// Where the allocation is known, no GPUs means none.
+		if span.CPUs > 0 {
+			accrue(&t.CoreHours, new(hours*float64(span.CPUs)))
+		}
+		if span.CPUs > 0 || span.GPUs > 0 {
+			accrue(&t.GPUHours, new(hours*float64(span.GPUs)))
+		}
+	}
+	t.Jobs, t.NodeHours = t.Jobs+1, t.NodeHours+nodeHours
+	if scores != nil {
+		accrue(&t.EnergyJoules, scores.EnergyJoules)
+		accrue(&t.WastedNodeHours, scores.WastedNodeHours)
+		t.coveredNodeHours += nodeHours * orZero(scores.CoveragePct) / 100
+	}
+}
+
+func (t *totals) row(key string) query.SummaryRow {
+	row := t.SummaryRow
+	if key != "" {
+		row.Key = &key
+	}
+	if row.NodeHours > 0 {
+		row.CoveragePct = new(100 * t.coveredNodeHours / row.NodeHours)
+	}
+	return row
+}
