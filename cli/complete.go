@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"strobe/importer"
+
 	"github.com/alecthomas/kong"
 )
 
@@ -59,7 +61,7 @@ func flagValues(flag *kong.Flag) []string {
 	case flag.Enum != "":
 		return flag.EnumSlice()
 	case flag.Name == "set":
-		return ownSets()
+		return importer.OwnSets()
 	}
 	return nil
 }

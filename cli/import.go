@@ -4,19 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"time"
 	_ "time/tzdata" // nodes often have no zone files
 
-	"strobe/metric"
-	"strobe/metric/appset"
-	"strobe/metric/eventset"
-	"strobe/metric/jobset"
-	"strobe/metric/selfset"
-	"strobe/samplers"
-	"strobe/samplers/proctree"
-	"strobe/store"
+	"strobe/importer"
 )
 
 type importCommand struct {
@@ -40,16 +32,9 @@ type columnFlags struct {
 	Decimal  string   `enum:"auto,point,comma" default:"auto" help:"The decimal mark: auto, point or comma."`
 }
 
-func (f *columnFlags) request(set string, files store.ImportFiles) store.CSVImport {
-	// A column may be named as the file has it, or as the store will.
-	spellings := func(names []string) (all []string) {
-		for _, name := range names {
-			all = append(all, strings.ToLower(name), metric.Identifier(name))
-		}
-		return all
-	}
-	return store.CSVImport{
-		ImportFiles: files, Set: set, Describe: describe, Counters: spellings(f.Counters), Texts: spellings(f.Text),
+func (f *columnFlags) request(set string, files importer.Files) importer.CSV {
+	return importer.CSV{
+		Files: files, Set: set, Counters: f.Counters, Texts: f.Text,
 		Zone: f.Timezone.Location, Decimal: map[string]byte{"point": '.', "comma": ','}[f.Decimal],
 	}
 }
@@ -69,8 +54,8 @@ func (*importCSVCommand) Help() string {
 }
 
 func (c *importCSVCommand) Run() error {
-	result, err := withProgress(c.Files, func(files store.ImportFiles, log *slog.Logger) (store.ImportResult, error) {
-		return store.ImportCSV(untilSignal(), c.Data, c.request(c.Set, files), log)
+	result, err := withProgress(c.Files, func(files importer.Files, log *slog.Logger) (importer.Result, error) {
+		return c.request(c.Set, files).Import(untilSignal(), c.Data, log)
 	})
 	if err == nil {
 		printImport(result, "rows into set "+c.Set)
@@ -103,11 +88,10 @@ func (c *importLDMSCommand) Validate() error {
 }
 
 func (c *importLDMSCommand) Run() error {
-	result, err := withProgress(c.Files, func(files store.ImportFiles, log *slog.Logger) (store.ImportResult, error) {
-		return store.ImportLDMS(untilSignal(), c.Data, store.LDMSImport{
-			CSVImport: c.request(c.Set, files), Instance: c.Instance, Interval: c.Interval, LinkRate: uint64(c.LinkRate) * 1e9 / 8,
-			MetricOfKey: samplers.MetricOfKey, OwnSets: ownSets(),
-		}, log)
+	result, err := withProgress(c.Files, func(files importer.Files, log *slog.Logger) (importer.Result, error) {
+		return importer.LDMS{
+			CSV: c.request(c.Set, files), Instance: c.Instance, Interval: c.Interval, LinkRate: uint64(c.LinkRate) * 1e9 / 8,
+		}.Import(untilSignal(), c.Data, log)
 	})
 	if err != nil {
 		return err
@@ -138,11 +122,11 @@ func (*importSacctCommand) Help() string {
 }
 
 func (c *importSacctCommand) Run() error {
-	result, err := withProgress(c.Files, func(files store.ImportFiles, log *slog.Logger) (store.ImportResult, error) {
-		return store.ImportSacct(untilSignal(), c.Data, store.SacctImport{
-			ImportFiles: files, Delimiter: c.Delimiter, Zone: c.Timezone.Location,
+	result, err := withProgress(c.Files, func(files importer.Files, log *slog.Logger) (importer.Result, error) {
+		return importer.Sacct{
+			Files: files, Delimiter: c.Delimiter, Zone: c.Timezone.Location,
 			Columns: strings.FieldsFunc(c.Columns, func(r rune) bool { return r == '|' || r == ',' }),
-		}, log)
+		}.Import(untilSignal(), c.Data, log)
 	})
 	if err != nil {
 		return err
@@ -151,7 +135,7 @@ func (c *importSacctCommand) Run() error {
 	return nil
 }
 
-func printImport(result store.ImportResult, what string) {
+func printImport(result importer.Result, what string) {
 	text := fmt.Sprintf("imported %d %s", result.Added, what)
 	for _, part := range []struct {
 		count int
@@ -169,29 +153,6 @@ func printImport(result store.ImportResult, what string) {
 	if result.Expiring > 0 {
 		warn("%d of the new rows are older than the store keeps raw rows; its root will roll them up, if it keeps roll-ups that long, and drop them", result.Expiring)
 	}
-}
-
-// declaredSets are those that are written by other means than a sampler.
-func declaredSets() []*metric.Schema {
-	return []*metric.Schema{proctree.Schema, jobset.Jobs, jobset.Steps, appset.Schema, selfset.Aggregator, selfset.Outputs, eventset.Schema}
-}
-
-// ownSets names all that Strobe gives a meaning.
-func ownSets() []string {
-	names := slices.Concat(samplers.Names(), []string{store.GapSet})
-	for _, schema := range declaredSets() {
-		names = append(names, schema.Set)
-	}
-	return names
-}
-
-func describe(set, name string) (metric.Metric, bool) {
-	for _, schema := range declaredSets() {
-		if i := schema.Index(name); i >= 0 && set == schema.Set {
-			return schema.Metrics[i], true
-		}
-	}
-	return samplers.Describe(set, name)
 }
 
 type zone struct{ Location *time.Location }

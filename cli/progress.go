@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/term"
 
+	"strobe/importer"
 	"strobe/internal/logging"
 	"strobe/internal/units"
-	"strobe/store"
 )
 
 // progress shows on standard error how far an import has come: in one line that
@@ -22,13 +22,13 @@ type progress struct {
 	live bool
 
 	mu      sync.Mutex
-	latest  store.ImportProgress
+	latest  importer.Progress
 	drawn   bool
 	started time.Time
 }
 
 // withProgress runs an import, whose log does not run into the line of progress.
-func withProgress(names []string, run func(store.ImportFiles, *slog.Logger) (store.ImportResult, error)) (store.ImportResult, error) {
+func withProgress(names []string, run func(importer.Files, *slog.Logger) (importer.Result, error)) (importer.Result, error) {
 	p := &progress{out: os.Stderr, live: term.IsTerminal(int(os.Stderr.Fd())) && os.Getenv("TERM") != "dumb", started: time.Now()}
 	period := 15 * time.Second
 	if p.live {
@@ -49,10 +49,10 @@ func withProgress(names []string, run func(store.ImportFiles, *slog.Logger) (sto
 	})
 	defer drawing.Wait()
 	defer close(done)
-	return run(store.ImportFiles{Files: names, Stdin: os.Stdin, Progress: p.update}, logging.New(p, slog.LevelWarn))
+	return run(importer.Files{Names: names, Stdin: os.Stdin, Progress: p.update}, logging.New(p, slog.LevelWarn))
 }
 
-func (p *progress) update(latest store.ImportProgress) {
+func (p *progress) update(latest importer.Progress) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.latest = latest

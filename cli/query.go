@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"strobe/importer"
 	"strobe/importer/ldms"
 	"strobe/internal/hostlist"
 	"strobe/internal/suggest"
@@ -130,7 +131,7 @@ func chooseColumns(sets []*metric.Schema, set string, wanted []string) ([]metric
 		}
 	}
 	if schema == nil {
-		known := slices.Concat(stored, ownSets())
+		known := slices.Concat(stored, importer.OwnSets())
 		if !slices.Contains(known, set) {
 			return nil, fmt.Errorf("no sampler and no stored row has the set %q; the nearest is %q, and this store has: %s",
 				set, suggest.Nearest(set, known), cmp.Or(strings.Join(stored, ", "), "no rows yet"))

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"strobe/store"
+	"strobe/importer"
 )
 
 func TestOnlyLongPeriodsAreRolledUpUnasked(t *testing.T) {
@@ -33,7 +33,7 @@ func TestProgressMakesWayForMessages(t *testing.T) {
 	} {
 		var out strings.Builder
 		p := progress{out: &out, live: live, started: time.Now()}
-		p.update(store.ImportProgress{Stage: "reading", Done: 1, Total: 4})
+		p.update(importer.Progress{Stage: "reading", Done: 1, Total: 4})
 		p.draw()
 		_, _ = p.Write([]byte("note\n"))
 		before, rest, _ := strings.Cut(out.String(), "(")

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"strobe/importer"
 	"strobe/metric"
 	"strobe/query"
 	"strobe/query/follow"
@@ -98,7 +99,7 @@ func (c *watchCommand) await(ctx context.Context, service query.Service, q *quer
 			return err
 		}
 		missing := ""
-		if !slices.Contains(ownSets(), c.Set) && !slices.ContainsFunc(sets, func(s *metric.Schema) bool { return s.Set == c.Set }) {
+		if !slices.Contains(importer.OwnSets(), c.Set) && !slices.ContainsFunc(sets, func(s *metric.Schema) bool { return s.Set == c.Set }) {
 			missing = "set " + c.Set
 		}
 		if c.Job != "" {

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"path"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"strobe/internal/disk"
@@ -26,27 +28,76 @@ const (
 	importLockName = incomingDir + "/lock"
 )
 
-// stager writes an import's segments.
-type stager struct {
+// PrepareImport checks that this process may import into dir, and returns the sets that the store has. It changes nothing.
+func PrepareImport(dir string) (map[string]*metric.Schema, error) {
+	if err := checkOwner(dir); err != nil {
+		return nil, err
+	}
+	m, _, err := manifestOrNew(disk.OS(dir))
+	if err != nil {
+		return nil, err
+	}
+	return m.Sets, nil
+}
+
+// checkOwner keeps root from leaving files that the store's own user cannot touch.
+func checkOwner(dir string) error {
+	var stat syscall.Stat_t
+	if syscall.Stat(path.Join(dir, manifestName), &stat) == nil && int(stat.Uid) != os.Geteuid() {
+		return fmt.Errorf("the store in %s belongs to user %d; run this as that user, for instance with sudo -u '#%d'", dir, stat.Uid, stat.Uid)
+	}
+	return nil
+}
+
+// Import is a transaction: all that is added to it reaches the store, or nothing. A root may be running on the store.
+type Import struct {
 	dir      disk.Dir
+	lock     io.Closer
 	segment  journal.Encoder
 	finished int
 }
 
-func (s *stager) addTable(node string, t *metric.Table) error {
+// BeginImport makes the store in dir if there is none, waits for other imports, and finishes or
+// discards what an interrupted one has left. The caller must Close the Import.
+func BeginImport(ctx context.Context, dir string, log *slog.Logger) (*Import, error) {
+	if err := AwaitImports(ctx, dir, log); err != nil {
+		return nil, err
+	}
+	lock, err := disk.OS(dir).Lock(importLockName)
+	for errors.Is(err, disk.ErrLocked) {
+		if err := pause(ctx); err != nil {
+			return nil, err
+		}
+		lock, err = disk.OS(dir).Lock(importLockName)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(disk.OS(dir).Remove(stagingDir), AwaitImports(ctx, dir, log)); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return &Import{dir: disk.OS(dir), lock: lock}, nil
+}
+
+// AddTable adds a node's rows.
+func (s *Import) AddTable(node string, t *metric.Table) error {
 	if err := s.makeRoom(); err != nil {
 		return err
 	}
 	return s.segment.AddTable(node, t)
 }
 
-func (s *stager) addAccounting(a metric.Accounting) error {
+// AddSpan adds a job's period on a node.
+func (s *Import) AddSpan(span metric.Span) { s.segment.AddSpan(span) }
+
+// AddAccounting adds a record of the scheduler's.
+func (s *Import) AddAccounting(a metric.Accounting) error {
 	err := s.makeRoom()
 	s.segment.AddAccounting(a)
 	return err
 }
 
-func (s *stager) makeRoom() error {
+func (s *Import) makeRoom() error {
 	const mostHeld, mostBytes = 8 << 20, 16 << 20
 	if s.segment.Full() || s.segment.Held() >= mostHeld || s.segment.Pending() >= mostBytes {
 		return s.finishSegment()
@@ -54,19 +105,23 @@ func (s *stager) makeRoom() error {
 	return nil
 }
 
-func (s *stager) finishSegment() error {
+func (s *Import) finishSegment() error {
 	record, _ := s.segment.TakeRecord(nil)
 	s.segment = journal.Encoder{}
 	s.finished++
 	return disk.WriteFile(s.dir, fmt.Sprintf("%s/%010d.log", stagingDir, s.finished), record)
 }
 
-func (s *stager) commit() error {
+// Commit makes the import durable. Readers see it once AwaitImports has returned.
+func (s *Import) Commit() error {
 	if err := s.finishSegment(); err != nil {
 		return err
 	}
 	return s.dir.Rename(stagingDir, path.Join(readyDir, rand.Text()))
 }
+
+// Close discards what has not been committed, and lets the next import begin.
+func (s *Import) Close() error { return errors.Join(s.dir.Remove(stagingDir), s.lock.Close()) }
 
 // readyImports passes over stray files, on which the writer would wait for ever.
 func readyImports(dir disk.Dir) ([]string, error) {
@@ -75,30 +130,9 @@ func readyImports(dir disk.Dir) ([]string, error) {
 	return slices.DeleteFunc(names, func(name string) bool { return len(name) < shortest || strings.Trim(name, randomText) != "" }), err
 }
 
-// lockImports makes the store in dir if there is none, waits for other imports,
-// and settles what an interrupted one has left.
-func lockImports(ctx context.Context, dir string, log *slog.Logger) (io.Closer, error) {
-	if err := drain(ctx, dir, log); err != nil {
-		return nil, err
-	}
-	lock, err := disk.OS(dir).Lock(importLockName)
-	for errors.Is(err, disk.ErrLocked) {
-		if err = pause(ctx); err == nil {
-			lock, err = disk.OS(dir).Lock(importLockName)
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	if err := errors.Join(disk.OS(dir).Remove(stagingDir), drain(ctx, dir, log)); err != nil {
-		return nil, errors.Join(err, lock.Close())
-	}
-	return lock, nil
-}
-
-// drain returns once the store in dir exists and has adopted every committed
+// AwaitImports returns once the store in dir exists and has adopted every committed
 // import: by itself if it has no writer, and otherwise by waiting for that.
-func drain(ctx context.Context, dir string, log *slog.Logger) error {
+func AwaitImports(ctx context.Context, dir string, log *slog.Logger) error {
 	for {
 		waiting, err := readyImports(disk.OS(dir))
 		if err != nil {
@@ -107,7 +141,8 @@ func drain(ctx context.Context, dir string, log *slog.Logger) error {
 		if exists, err := disk.Exists(disk.OS(dir), manifestName); err != nil || exists && len(waiting) == 0 {
 			return err
 		}
-		if err = openAndClose(ctx, dir, log); errors.Is(err, disk.ErrLocked) {
+		err = openAndClose(ctx, dir, log)
+		if errors.Is(err, disk.ErrLocked) {
 			err = pause(ctx)
 		}
 		if err != nil {

@@ -20,6 +20,18 @@ func (r *Reader) jobIndex() *jobindex.Index {
 	return jobindex.Open(r.dir, r.manifest.JobFiles, r.jobs, &r.jobMemo, r.manifest.Cluster)
 }
 
+// JobLookup finds many jobs, one after another, with the index's files kept open.
+type JobLookup interface {
+	// Jobs returns the runs that have an ID or alias.
+	Jobs(name string) []metric.Job
+	// Accounted returns the scheduler's records of an ID, unmerged. It may include some of other IDs.
+	Accounted(id string) []metric.Accounting
+	Close()
+}
+
+// JobLookup returns one that the caller must close.
+func (r *Reader) JobLookup() JobLookup { return r.jobIndex() }
+
 // Run returns one run. The reference is an ID or an alias, for its latest run,
 // or "ID@START", for the one that began at that time or was running then. The
 // error matches fs.ErrNotExist if there is none.

@@ -26,7 +26,8 @@ const (
 	lockName      = "lock"
 )
 
-var errNoStore = errors.New("holds no Strobe store")
+// ErrNoStore matches the error for a directory that has no manifest.
+var ErrNoStore = errors.New("holds no Strobe store")
 
 // manifest is the store's commit point. Replacing it moves a segment's rows
 // from the journal to Parquet, for all readers at once.
@@ -71,7 +72,7 @@ func readManifest(dir disk.Dir) (*manifest, error) {
 func manifestBytes(dir disk.Dir) ([]byte, error) {
 	data, err := disk.ReadFile(dir, manifestName)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s %w: it has no %s", dir.Path("."), errNoStore, manifestName)
+		return nil, fmt.Errorf("%s %w: it has no %s", dir.Path("."), ErrNoStore, manifestName)
 	}
 	return data, err
 }
@@ -114,7 +115,7 @@ func manifestOrNew(dir disk.Dir) (m *manifest, isNew bool, err error) {
 		}
 	}
 	m, err = readManifest(dir)
-	if !errors.Is(err, errNoStore) {
+	if !errors.Is(err, ErrNoStore) {
 		return m, false, err
 	}
 	if used != "" {

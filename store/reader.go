@@ -1,12 +1,14 @@
 package store
 
 import (
+	"errors"
 	"maps"
 	"slices"
 
 	"strobe/internal/disk"
 	"strobe/metric"
 	"strobe/store/internal/jobindex"
+	"strobe/store/internal/merge"
 )
 
 // Reader is a store as it was at one moment, rows in the journal included. It
@@ -29,6 +31,15 @@ type Reader struct {
 // OpenReader opens the store in dir.
 func OpenReader(dir string) (*Reader, error) { return OpenReaderOn(disk.OS(dir)) }
 
+// OpenReaderOrEmpty is OpenReader, but takes a directory with no store for an empty store.
+func OpenReaderOrEmpty(dir string) (*Reader, error) {
+	r, err := OpenReader(dir)
+	if errors.Is(err, ErrNoStore) {
+		return &Reader{dir: disk.OS(dir), manifest: &manifest{}}, nil
+	}
+	return r, err
+}
+
 // OpenReaderOn is OpenReader for a directory that need not be the operating system's.
 func OpenReaderOn(dir disk.Dir) (*Reader, error) { return (&Watcher{dir: dir}).Reader() }
 
@@ -37,3 +48,18 @@ func (r *Reader) Sets() []string { return slices.Sorted(maps.Keys(r.manifest.Set
 
 // Schema returns every column that a set has had, or nil if it has no rows.
 func (r *Reader) Schema(set string) *metric.Schema { return r.manifest.Sets[set] }
+
+// Days returns the start of each UTC day on which a set may have raw rows, in order.
+func (r *Reader) Days(set string) (starts []metric.Time, _ error) {
+	days, err := r.days(merge.All(&metric.Schema{Set: set}))
+	for _, day := range days {
+		starts = append(starts, day.Start())
+	}
+	return starts, err
+}
+
+// RawExpired returns the time up to which raw rows may have been deleted, leaving only roll-ups.
+func (r *Reader) RawExpired() (metric.Time, error) {
+	m, err := readWatermarks(r.dir)
+	return m.Expired[0], err
+}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"strobe/importer"
 	"strobe/internal/disk"
 	"strobe/internal/testenv"
 	"strobe/metric"
@@ -149,8 +150,8 @@ func TestScoresCatchUpAfterARestart(t *testing.T) {
 }
 
 func importRows(r *root, rows string) error {
-	files := store.ImportFiles{Files: []string{"-"}, Stdin: strings.NewReader(rows)}
-	_, err := store.ImportCSV(r.Context(), r.dir, store.CSVImport{Set: "meminfo", ImportFiles: files}, r.log.Logger())
+	files := importer.Files{Names: []string{"-"}, Stdin: strings.NewReader(rows)}
+	_, err := importer.CSV{Set: "meminfo", Files: files}.Import(r.Context(), r.dir, r.log.Logger())
 	return err
 }
 

@@ -8,3 +8,11 @@ func (x *Index) Accounted(id string) []metric.Accounting {
 	x.gather(records, []string{id}, map[string]bool{})
 	return changesOf(records).Accounting
 }
+
+// Jobs is Named without the scores.
+func (x *Index) Jobs(name string) (jobs []metric.Job) {
+	for _, run := range x.Named(name) {
+		jobs = append(jobs, run.Job)
+	}
+	return jobs
+}

@@ -3,11 +3,9 @@
 package merge
 
 import (
-	"cmp"
 	"container/heap"
 	"iter"
 	"slices"
-	"strings"
 
 	"strobe/metric"
 )
@@ -24,8 +22,7 @@ func Merge(sources []Source) Source {
 	return func(yield func(*metric.Series, error) bool) {
 		var open cursors
 		for rank, source := range sources {
-			c := NewCursor(source)
-			c.rank = rank
+			c := cursor{metric.NewCursor(source), rank}
 			defer c.Close()
 			if c.Err != nil {
 				yield(nil, c.Err)
@@ -66,51 +63,17 @@ func Merge(sources []Source) Source {
 	}
 }
 
-// Cursor points at one row of a Source.
-type Cursor struct {
-	// Series is nil at the end, and after an error.
-	Series *metric.Series
-	Row    int
-	Err    error
-
+// cursor is the place in one source, whose rank breaks ties.
+type cursor struct {
+	*metric.Cursor
 	rank int
-	next func() (*metric.Series, error, bool)
-	// Close releases the source.
-	Close func()
 }
 
-// NewCursor returns a Cursor at the source's first row.
-func NewCursor(source Source) *Cursor {
-	c := &Cursor{}
-	c.next, c.Close = iter.Pull2(source)
-	c.Series, c.Err, _ = c.next()
-	return c
-}
-
-// Advance moves on by n rows, at most to the end of the current series.
-func (c *Cursor) Advance(n int) {
-	c.Row += n
-	if c.Row == c.Series.Len() {
-		c.Row = 0
-		c.Series, c.Err, _ = c.next()
-	}
-}
-
-// Compare orders the cursor's row against row i of s.
-func (c *Cursor) Compare(s *metric.Series, i int) int {
-	if order := strings.Compare(c.Series.Node, s.Node); order != 0 {
-		return order
-	} else if order := strings.Compare(c.Series.Instance, s.Instance); order != 0 {
-		return order
-	}
-	return cmp.Compare(c.Series.Times[c.Row], s.Times[i])
-}
-
-type cursors []*Cursor
+type cursors []cursor
 
 func (h cursors) Len() int      { return len(h) }
 func (h cursors) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
-func (h *cursors) Push(c any)   { *h = append(*h, c.(*Cursor)) }
+func (h *cursors) Push(c any)   { *h = append(*h, c.(cursor)) }
 
 func (h cursors) Less(i, j int) bool {
 	order := h[i].Compare(h[j].Series, h[j].Row)
@@ -118,14 +81,14 @@ func (h cursors) Less(i, j int) bool {
 }
 
 // second returns the cursor that comes after the first, or nil.
-func (h cursors) second() *Cursor {
+func (h cursors) second() *metric.Cursor {
 	switch {
 	case len(h) < 2:
 		return nil
 	case len(h) > 2 && h.Less(2, 1):
-		return h[2]
+		return h[2].Cursor
 	}
-	return h[1]
+	return h[1].Cursor
 }
 
 func (h *cursors) Pop() any {

@@ -1,4 +1,4 @@
-package jobindex
+package importer
 
 import (
 	"maps"
@@ -6,21 +6,22 @@ import (
 	"time"
 
 	"strobe/metric"
+	"strobe/store"
 )
 
-// Finder infers spans from rows that come in time order for each node and
+// spanFinder infers spans from rows that come in time order for each node and
 // instance. The zero value is ready.
-type Finder struct {
+type spanFinder struct {
 	// open is keyed by node and instance.
 	open map[[2]string]*metric.Span
 	// closed is a set, since a node's instances mostly agree.
 	closed map[metric.Span]bool
 }
 
-// Observe takes a row's job, which may be empty. A span extends over untagged
+// observe takes a row's job, which may be empty. A span extends over untagged
 // rows, which may only mean that the node was shared. Another job, or a day
 // without this one, ends it.
-func (f *Finder) Observe(node, instance string, at metric.Time, job string) {
+func (f *spanFinder) observe(node, instance string, at metric.Time, job string) {
 	if job == "" {
 		return
 	}
@@ -38,13 +39,13 @@ func (f *Finder) Observe(node, instance string, at metric.Time, job string) {
 	f.open[key] = &metric.Span{Job: job, Node: node, From: at, To: at, Inferred: true}
 }
 
-// Finish returns the spans, those of a node's instances joined.
-func (f *Finder) Finish() []metric.Span {
+// finish returns the spans, those of a node's instances joined.
+func (f *spanFinder) finish() []metric.Span {
 	for _, span := range f.open {
 		f.closed[*span] = true
 	}
 	var spans []metric.Span
-	for _, job := range (Changes{Spans: slices.Collect(maps.Keys(f.closed))}).Merge("") {
+	for _, job := range (store.JobRecords{Spans: slices.Collect(maps.Keys(f.closed))}).Merge("") {
 		spans = append(spans, job.Spans...)
 	}
 	return spans

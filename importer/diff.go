@@ -1,14 +1,14 @@
-package store
+package importer
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"time"
 
 	"strobe/metric"
-	"strobe/store/internal/jobindex"
-	"strobe/store/internal/merge"
+	"strobe/store"
 )
 
 // errTwins is in the message of a conflict within an import's own files.
@@ -16,39 +16,41 @@ var errTwins = errors.New("another row in the files")
 
 // findNewRows stages those of rows that existing lacks, with the spans that
 // their job IDs imply. Both are walked in order, a day at a time.
-func (d *differ) findNewRows(ctx context.Context, rows, existing *Reader) (ImportResult, error) {
-	if existing == nil {
-		existing = &Reader{manifest: &manifest{}}
+func (d *differ) findNewRows(ctx context.Context, rows, existing *store.Reader) (Result, error) {
+	var err error
+	if d.expired, err = existing.RawExpired(); err != nil {
+		return Result{}, err
 	}
 	d.result.Sets = rows.Sets()
 	for _, set := range d.result.Sets {
 		schema := rows.Schema(set)
-		days, err := rows.days(merge.All(schema))
+		days, err := rows.Days(set)
 		if err != nil {
-			return ImportResult{}, err
+			return Result{}, err
 		}
-		q := Query{Set: set}
+		q := store.Query{Set: set}
 		for _, m := range schema.Metrics {
 			q.Metrics = append(q.Metrics, m.Name)
 		}
-		d.table, d.spans = metric.Table{Schema: schema}, jobindex.Finder{}
+		d.table, d.spans = metric.Table{Schema: schema}, spanFinder{}
 		added := d.result.Added
 		for _, day := range days {
+			next := day.Add(24 * time.Hour)
 			d.closing = nil
-			if day.Start() < d.expired {
-				q.From, q.To = (day + 1).Start(), (day + 1).Start()
+			if day < d.expired {
+				q.From, q.To = next, next
 				if err := d.findClosingWindows(existing.Scan(ctx, q)); err != nil {
-					return ImportResult{}, err
+					return Result{}, err
 				}
 			}
-			q.From, q.To = day.Start(), (day+1).Start()-1
+			q.From, q.To = day, next-1
 			if err := d.addDay(rows.Scan(ctx, q), existing.Scan(ctx, q)); err != nil {
-				return ImportResult{}, err
+				return Result{}, err
 			}
 		}
 		if d.staging != nil && d.result.Added > added {
-			for _, span := range d.spans.Finish() {
-				d.staging.segment.AddSpan(span)
+			for _, span := range d.spans.finish() {
+				d.staging.AddSpan(span)
 			}
 		}
 	}
@@ -56,11 +58,11 @@ func (d *differ) findNewRows(ctx context.Context, rows, existing *Reader) (Impor
 }
 
 type differ struct {
-	// staging is nil in a rehearsal.
-	staging *stager
+	// staging is nil in a dry run.
+	staging *store.Import
 	report  func(rows int)
-	spans   jobindex.Finder
-	result  ImportResult
+	spans   spanFinder
+	result  Result
 	// expired is the time up to which the store keeps only roll-ups.
 	expired metric.Time
 	// closing has the roll-ups' windows that end the day, by node and instance. A scan gives them with the next day.
@@ -73,8 +75,8 @@ type differ struct {
 	inStore bool
 }
 
-func (d *differ) addDay(rows, existing merge.Source) error {
-	stored := merge.NewCursor(existing)
+func (d *differ) addDay(rows, existing iter.Seq2[*metric.Series, error]) error {
+	stored := metric.NewCursor(existing)
 	defer stored.Close()
 	for series, err := range rows {
 		for i := 0; err == nil && i < series.Len(); i++ {
@@ -96,7 +98,7 @@ type window struct {
 }
 
 // windowAt returns the zero window for a raw row.
-func windowAt(c *merge.Cursor) window {
+func windowAt(c *metric.Cursor) window {
 	if c.Series == nil || !c.Series.RolledUp {
 		return window{}
 	}
@@ -108,11 +110,11 @@ func (w window) holds(s *metric.Series, i int) bool {
 }
 
 // isRolledUp reports whether a row is part of a roll-up already, and would count twice.
-func (d *differ) isRolledUp(s *metric.Series, i int, stored *merge.Cursor) bool {
+func (d *differ) isRolledUp(s *metric.Series, i int, stored *metric.Cursor) bool {
 	return windowAt(stored).holds(s, i) || d.closing[[2]string{s.Node, s.Instance}].holds(s, i)
 }
 
-func (d *differ) findClosingWindows(midnight merge.Source) error {
+func (d *differ) findClosingWindows(midnight iter.Seq2[*metric.Series, error]) error {
 	d.closing = map[[2]string]window{}
 	for s, err := range midnight {
 		if err != nil {
@@ -125,7 +127,7 @@ func (d *differ) findClosingWindows(midnight merge.Source) error {
 	return nil
 }
 
-func (d *differ) addRow(s *metric.Series, i int, stored *merge.Cursor) error {
+func (d *differ) addRow(s *metric.Series, i int, stored *metric.Cursor) error {
 	for stored.Series != nil && stored.Compare(s, i) < 0 {
 		stored.Advance(1)
 	}
@@ -190,7 +192,7 @@ func (d *differ) release() error {
 		return nil
 	}
 	defer t.Reset(t.Schema)
-	d.spans.Observe(d.node, t.Rows[0].Instance, t.Time, t.Rows[0].Job)
+	d.spans.observe(d.node, t.Rows[0].Instance, t.Time, t.Rows[0].Job)
 	if d.inStore {
 		d.result.Repeated++
 		return nil
@@ -202,7 +204,7 @@ func (d *differ) release() error {
 	if d.staging == nil {
 		return nil
 	}
-	return d.staging.addTable(d.node, t)
+	return d.staging.AddTable(d.node, t)
 }
 
 // A row's fields are its metrics, numbered from 0, and these.

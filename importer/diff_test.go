@@ -1,12 +1,13 @@
-package store
+package importer
 
 import (
-	"errors"
 	"fmt"
 	"testing"
 	"time"
 
+	"strobe/internal/testenv"
 	"strobe/metric"
+	"strobe/store"
 )
 
 func TestRowsWithinRollUpsAreNotAddedAgain(t *testing.T) {
@@ -21,13 +22,16 @@ func TestRowsWithinRollUpsAreNotAddedAgain(t *testing.T) {
 	}
 	// The window of the day's last row is filed under the next day, and has none just before it.
 	first := rows("n1", old.Add(-time.Hour), old.Add(-30*time.Second), old, old.Add(time.Hour), metric.TimeOf(time.Now()).Truncate(time.Second))
-	mustImport(t, dir, ImportResult{Added: 5}, first)
-	check(t, Compact(t.Context(), dir, quiet))
-	config := DefaultConfig(dir)
-	config.Retention = Retention{Raw: Age(24 * time.Hour)}
-	w, err := Open(config, quiet)
+	mustImport(t, dir, Result{Added: 5}, first)
+	check(t, store.Compact(t.Context(), dir, quiet))
+	config := store.DefaultConfig(dir)
+	config.Retention = store.Retention{Raw: store.Age(24 * time.Hour)}
+	w, err := store.Open(config, quiet)
 	check(t, err)
-	check(t, errors.Join(w.compact(t.Context()), w.Close(t.Context())))
+	testenv.Eventually(t, "the old raw rows have expired", func() bool {
+		return len(scanLines(t, mustRead(t, dir), store.Query{Set: "x", RawOnly: true})) == 1
+	})
+	check(t, w.Close(t.Context()))
 
 	got, err := importTexts(t, dir, first, rows("n2", old.Add(-30*time.Second)), rows("n1", old.Add(-30*time.Minute)))
 	check(t, err)

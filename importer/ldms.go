@@ -1,4 +1,4 @@
-package store
+package importer
 
 import (
 	"context"
@@ -14,34 +14,31 @@ import (
 	"strings"
 	"time"
 
+	"strobe/importer/internal/csvin"
 	"strobe/importer/ldms"
-	"strobe/store/internal/csvin"
+	"strobe/samplers"
 )
 
-// LDMSImport is a request to add rows from the files of LDMS's store_csv.
+// LDMS is a request to add rows from the files of LDMS's store_csv.
 // Its Set, which may be empty, takes those of schemas that are not recognised.
-type LDMSImport struct {
-	CSVImport
+type LDMS struct {
+	CSV
 	// Instance names the columns that tell a node's rows apart, in place of the usual ones.
 	Instance []string
 	// Interval is the spacing of ticks. With 0 it is a second, or less where the rows are closer.
 	Interval time.Duration
 	// LinkRate is that of InfiniBand ports, in bytes a second, or 0 if unknown.
 	LinkRate uint64
-	// MetricOfKey translates a key of meminfo or vmstat, and gives the factor for its values.
-	MetricOfKey func(set, key string) (name string, scale uint64)
-	// OwnSets are those that Strobe gives a meaning, and that an unknown schema must not mix with.
-	OwnSets []string
 }
 
-// ImportLDMS is like ImportCSV, for files that may belong to several sets.
-func ImportLDMS(ctx context.Context, dir string, request LDMSImport, log *slog.Logger) (ImportResult, error) {
+// Import is like that of CSV, for files that may belong to several sets.
+func (request LDMS) Import(ctx context.Context, dir string, log *slog.Logger) (Result, error) {
 	result, err := request.run(ctx, dir, log, func(parser *csvin.Parser, name string, input io.Reader) error {
 		file := csvin.LDMSFile{Name: name, Input: input, Interval: request.Interval, Options: ldms.Options{
-			Set: request.Set, Instance: request.Instance, LinkRate: request.LinkRate, Kernel: request.MetricOfKey,
-			Reserved: func(set string) bool { return slices.Contains(request.OwnSets, set) },
+			Set: request.Set, Instance: request.Instance, LinkRate: request.LinkRate, Kernel: samplers.MetricOfKey,
+			Reserved: func(set string) bool { return slices.Contains(OwnSets(), set) },
 		}}
-		if !slices.Contains(request.Files, name) { // standard input
+		if !slices.Contains(request.Names, name) { // standard input
 			return parser.ReadLDMS(file)
 		}
 		parts := regexp.MustCompile(`(?s)^(.*?)(?:\.(HEADER|KIND))?(\.\d+)?(?:\.csv|\.txt)?(?:\.gz)?$`).FindStringSubmatch(filepath.Base(name))

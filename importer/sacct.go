@@ -1,4 +1,4 @@
-package store
+package importer
 
 import (
 	"bufio"
@@ -17,11 +17,12 @@ import (
 
 	"strobe/internal/sacct"
 	"strobe/metric"
+	"strobe/store"
 )
 
-// SacctImport is a request to add jobs from the output of Slurm's sacct --parsable2.
-type SacctImport struct {
-	ImportFiles
+// Sacct is a request to add jobs from the output of Slurm's sacct --parsable2.
+type Sacct struct {
+	Files
 	// Columns names the fields of files that have no header.
 	Columns []string
 	// Delimiter parts the fields. If it is empty, the header shows it, or it is "|".
@@ -30,44 +31,40 @@ type SacctImport struct {
 	Zone *time.Location
 }
 
-// ImportSacct is like ImportCSV, for what the scheduler says of jobs. A record
+// Import is like that of CSV, for what the scheduler says of jobs. A record
 // that the store has word for word counts as repeated; others are merged into their runs.
-func ImportSacct(ctx context.Context, dir string, request SacctImport, log *slog.Logger) (ImportResult, error) {
-	if err := checkOwner(dir); err != nil {
-		return ImportResult{}, err
+func (request Sacct) Import(ctx context.Context, dir string, log *slog.Logger) (Result, error) {
+	if _, err := store.PrepareImport(dir); err != nil {
+		return Result{}, err
 	}
 	// The records wait in a file, so that a fault in the last keeps all from the store.
 	spool, err := os.CreateTemp("", "strobe-import-")
 	if err != nil {
-		return ImportResult{}, err
+		return Result{}, err
 	}
 	defer spool.Close()
 	if err := os.Remove(spool.Name()); err != nil {
-		return ImportResult{}, err
+		return Result{}, err
 	}
 	total, notStarted, err := request.spool(ctx, dir, spool, log)
 	if err != nil {
-		return ImportResult{}, err
+		return Result{}, err
 	}
-	result, err := request.addNew(ctx, dir, log, func(existing *Reader, staging *stager, stage string) (ImportResult, error) {
+	result, err := request.addNew(ctx, dir, log, func(existing *store.Reader, staging *store.Import, stage string) (Result, error) {
 		return addNewRecords(ctx, spool, existing, staging, func(done int) { request.report(stage, done, total) })
 	})
 	result.NotStarted = notStarted
 	return result, err
 }
 
-func (request *SacctImport) spool(ctx context.Context, dir string, file io.Writer, log *slog.Logger) (records, notStarted int, err error) {
+func (request *Sacct) spool(ctx context.Context, dir string, file io.Writer, log *slog.Logger) (records, notStarted int, err error) {
 	var known func(string) []metric.Job
-	if existing, err := OpenReader(dir); err == nil {
-		index := existing.jobIndex()
+	existing, err := store.OpenReader(dir)
+	if err == nil {
+		index := existing.JobLookup()
 		defer index.Close()
-		known = func(name string) (jobs []metric.Job) {
-			for _, run := range index.Named(name) {
-				jobs = append(jobs, run.Job)
-			}
-			return jobs
-		}
-	} else if !errors.Is(err, errNoStore) {
+		known = index.Jobs
+	} else if !errors.Is(err, store.ErrNoStore) {
 		return 0, 0, err
 	}
 	out := bufio.NewWriter(file)
@@ -95,16 +92,12 @@ func (request *SacctImport) spool(ctx context.Context, dir string, file io.Write
 
 // addNewRecords only counts if staging is nil. The merge would take a repeat as
 // well, but the store would grow, and the job be scored again.
-func addNewRecords(ctx context.Context, spool io.ReadSeeker, existing *Reader, staging *stager, report func(done int)) (result ImportResult, err error) {
+func addNewRecords(ctx context.Context, spool io.ReadSeeker, existing *store.Reader, staging *store.Import, report func(done int)) (result Result, err error) {
 	if _, err := spool.Seek(0, io.SeekStart); err != nil {
 		return result, err
 	}
-	stored := func(string) []metric.Accounting { return nil }
-	if existing != nil {
-		index := existing.jobIndex()
-		defer index.Close()
-		stored = index.Accounted
-	}
+	index := existing.JobLookup()
+	defer index.Close()
 	// The files of two periods both have the jobs that ran from one into the other.
 	const mostRemembered = 1 << 20
 	seen := map[[16]byte]bool{}
@@ -120,7 +113,7 @@ func addNewRecords(ctx context.Context, spool io.ReadSeeker, existing *Reader, s
 		report(result.Added + result.Repeated)
 		sum := sha256.Sum256(text)
 		digest := [16]byte(sum[:])
-		if seen[digest] || slices.ContainsFunc(stored(a.Job), func(other metric.Accounting) bool { return reflect.DeepEqual(a, other) }) {
+		if seen[digest] || slices.ContainsFunc(index.Accounted(a.Job), func(other metric.Accounting) bool { return reflect.DeepEqual(a, other) }) {
 			result.Repeated++
 			continue
 		}
@@ -130,7 +123,7 @@ func addNewRecords(ctx context.Context, spool io.ReadSeeker, existing *Reader, s
 		seen[digest] = true
 		result.Added++
 		if staging != nil {
-			if err := staging.addAccounting(a); err != nil {
+			if err := staging.AddAccounting(a); err != nil {
 				return result, err
 			}
 		}
