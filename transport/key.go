@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"strobe/internal/textfile"
 	"strobe/internal/tomlconf"
 )
 
@@ -68,7 +69,7 @@ func readKeyFile(path string) ([]byte, error) {
 func deriveKeys(path string, content []byte, purpose string) ([][]byte, error) {
 	notAKey := fmt.Errorf("%s is not a key file written by `strobe keygen`", path)
 	var keys [][]byte
-	for line := range strings.FieldsSeq(strings.TrimPrefix(string(content), "\ufeff")) {
+	for line := range strings.FieldsSeq(textfile.Text(content)) {
 		encoded, ok := strings.CutPrefix(line, keyPrefix)
 		secret, err := hex.DecodeString(encoded)
 		if !ok || err != nil || len(secret) != keyBytes {

@@ -72,7 +72,7 @@ func (f form) allows(field string) bool {
 
 // columnName drops the width in "JobName%30", and what editors add.
 func columnName(field string) string {
-	name, _, _ := strings.Cut(strings.ToLower(strings.Trim(field, " \t\r\n\u00a0\ufeff#\"")), "%")
+	name, _, _ := strings.Cut(strings.ToLower(textfile.ColumnName(field)), "%")
 	return strings.NewReplacer(" ", "", "_", "").Replace(name)
 }
 

@@ -38,7 +38,7 @@ func (r row) get(names ...string) string {
 	return ""
 }
 
-func (r row) text(name string) string { return metric.CleanText(textfile.Decode(r.get(name))) }
+func (r row) text(name string) string { return metric.CleanText(textfile.Field(r.get(name))) }
 func (r row) id() string              { return r.get("jobidraw", "jobid") }
 func (r row) isStep() bool            { return strings.Contains(r.id(), ".") }
 

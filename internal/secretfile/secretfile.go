@@ -7,8 +7,7 @@ import (
 	"os"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"strobe/internal/textfile"
 )
 
 // Read returns the one word in a file, however an editor saved it. It
@@ -27,11 +26,11 @@ func Read(path string) (string, error) {
 		return "", fmt.Errorf("%s is open to every user; run chmod o= on it", path)
 	}
 	const longest = 1024
-	data, err := io.ReadAll(transform.NewReader(io.LimitReader(file, 2*longest+8), unicode.BOMOverride(transform.Nop)))
+	data, err := io.ReadAll(io.LimitReader(file, 2*longest+8))
 	if err != nil {
 		return "", err
 	}
-	secret := strings.TrimSpace(string(data))
+	secret := strings.TrimSpace(textfile.Text(data))
 	if secret == "" || len(secret) > longest || strings.ContainsFunc(secret, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return "", fmt.Errorf("%s must hold the secret alone, as one word of ASCII", path)
 	}

@@ -1,4 +1,4 @@
-// Package textfile reads the lines, fields and times of tables as people save them.
+// Package textfile turns the files that people save into text, and reads the lines, fields and times of tables.
 package textfile
 
 import (
@@ -7,10 +7,7 @@ import (
 	"compress/gzip"
 	"errors"
 	"io"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
@@ -43,7 +40,7 @@ func Open(input io.Reader) (*Lines, error) {
 	case string(start) == "PAR1":
 		return nil, errors.New("this is a Parquet file, not CSV")
 	}
-	scanner := bufio.NewScanner(transform.NewReader(input, unicode.BOMOverride(transform.Nop)))
+	scanner := bufio.NewScanner(transform.NewReader(input, toUTF8()))
 	scanner.Buffer(make([]byte, 64<<10), MaxRowBytes)
 	scanner.Split(splitLine)
 	return &Lines{scanner: scanner}, nil
@@ -76,15 +73,6 @@ func (l *Lines) Next() (string, error) {
 		return "", io.EOF
 	}
 	return l.scanner.Text(), nil
-}
-
-// Decode reads what is not UTF-8 as Windows-1252, which spreadsheets save.
-func Decode(field string) string {
-	if utf8.ValidString(field) {
-		return field
-	}
-	decoded, _ := charmap.Windows1252.NewDecoder().String(field) // every byte has a meaning
-	return decoded
 }
 
 // IsDigits reports whether text is one or more decimal digits.

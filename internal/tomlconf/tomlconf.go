@@ -9,15 +9,15 @@
 package tomlconf
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
 
+	"strobe/internal/textfile"
+
 	"github.com/BurntSushi/toml"
-	"golang.org/x/text/encoding/unicode"
 )
 
 const maxFileBytes = 1 << 20
@@ -61,11 +61,11 @@ func InvalidIn(list string, index int, key, format string, args ...any) error {
 
 // Load fills the struct that target points to from a file.
 func Load(path string, target any) error {
-	file, err := readSource(path)
+	data, err := readFile(path)
 	if err != nil {
 		return err
 	}
-	return file.bind(target)
+	return Parse(path, data, target)
 }
 
 // Parse is Load for content that is already in memory.
@@ -74,7 +74,9 @@ func Parse(name string, data []byte, target any) error {
 	if err != nil {
 		return err
 	}
-	return file.bind(target)
+	var all merged
+	all.add(origin{file: file}, file.tree)
+	return all.bind(name, binder{}, target)
 }
 
 // source is a file that has been parsed.
@@ -84,6 +86,14 @@ type source struct {
 }
 
 func readSource(path string) (*source, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return parseSource(path, data)
+}
+
+func readFile(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -96,11 +106,11 @@ func readSource(path string) (*source, error) {
 	if len(data) > maxFileBytes {
 		return nil, fmt.Errorf("%s: a configuration file may have at most 1 MiB", path)
 	}
-	return parseSource(path, data)
+	return data, nil
 }
 
 func parseSource(name string, data []byte) (*source, error) {
-	file := &source{name: name, text: normalise(data)}
+	file := &source{name: name, text: strings.ReplaceAll(textfile.Text(data), "\r\n", "\n")}
 	_, err := toml.Decode(file.text, &file.tree)
 	if syntax, ok := errors.AsType[toml.ParseError](err); ok {
 		return nil, describeSyntax(name, file.text, syntax)
@@ -110,24 +120,8 @@ func parseSource(name string, data []byte) (*source, error) {
 	return file, nil
 }
 
-func (d *source) bind(target any) error {
-	var all merged
-	all.add(origin{file: d}, d.tree)
-	return all.bind(d.name, binder{}, target)
-}
-
 func (d *source) blame(path keyPath, err error) *locatedError {
 	return &locatedError{file: d.name, line: locate(d.text, d.tree, path), fault: &KeyError{path: path, err: err}}
-}
-
-// normalise undoes what Windows editors do: a byte order mark, UTF-16, CRLF.
-func normalise(data []byte) string {
-	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
-		if decoded, err := unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(data); err == nil {
-			data = decoded
-		}
-	}
-	return strings.ReplaceAll(strings.TrimPrefix(string(data), "\ufeff"), "\r\n", "\n")
 }
 
 func describeSyntax(name, text string, syntax toml.ParseError) error {

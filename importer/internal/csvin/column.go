@@ -62,7 +62,7 @@ func (c *column) mixed(cause error) error {
 }
 
 func parseText(field string) (metric.Value, error) {
-	field = csvtext.Unguard(textfile.Decode(field))
+	field = csvtext.Unguard(textfile.Field(field))
 	if len(field) > metric.MaxTextBytes {
 		return metric.Value{}, fmt.Errorf("a text may have at most %d bytes", metric.MaxTextBytes)
 	}

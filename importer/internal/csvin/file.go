@@ -116,7 +116,7 @@ func key(fields []string, at int) string {
 	if at < 0 || at >= len(fields) {
 		return ""
 	}
-	return csvtext.Unguard(textfile.Decode(fields[at]))
+	return csvtext.Unguard(textfile.Field(fields[at]))
 }
 
 // plainID undoes "4211.0", which pandas makes of a column of IDs that has blanks.

@@ -78,7 +78,7 @@ func asHeader(fields []string) []string {
 	names := make([]string, len(fields))
 	for i, field := range fields {
 		// A name that is good already stays as it is.
-		names[i] = strings.ToLower(strings.Trim(field, " \t\u00a0\ufeff#\""))
+		names[i] = strings.ToLower(textfile.ColumnName(field))
 		if names[i] != "" && metric.CheckSetName(names[i]) != nil {
 			names[i] = metric.Identifier(names[i])
 		}

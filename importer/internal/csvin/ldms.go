@@ -69,7 +69,7 @@ func ldmsDialect() dialect {
 func ldmsHeader(fields []string) []string {
 	names := make([]string, len(fields))
 	for i, field := range fields {
-		names[i] = textfile.Decode(strings.Trim(field, " \t\u00a0\ufeff#\""))
+		names[i] = textfile.Field(textfile.ColumnName(field))
 	}
 	if _, ok := ldms.FindKeys(names); !ok {
 		return nil

@@ -52,7 +52,7 @@ func (n *numbers) parse(field string, line int) (metric.Value, error) {
 			return metric.UintValue(x), nil
 		}
 	}
-	text := strings.Map(plainRune, textfile.Decode(field))
+	text := strings.Map(plainRune, textfile.Field(field))
 	mark, sure := markOf(text)
 	given := n.mark != 0 && n.shown.field == ""
 	if given || n.mark != 0 && !sure {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"strobe/internal/secretfile"
+	"strobe/internal/textfile"
 	"strobe/internal/tomlconf"
 	"strobe/internal/units"
 	"strobe/internal/version"
@@ -68,7 +69,7 @@ func (c *Config) authorities() (pool *x509.CertPool, err error) {
 	}
 	text, err := os.ReadFile(c.CAFile)
 	pool = x509.NewCertPool()
-	if err == nil && !pool.AppendCertsFromPEM(text) {
+	if err == nil && !pool.AppendCertsFromPEM([]byte(textfile.Text(text))) {
 		err = fmt.Errorf("%s holds no PEM certificate", c.CAFile)
 	}
 	return pool, err

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"strobe/internal/textfile"
 	"strobe/metric"
 	"strobe/samplers/internal/source"
 )
@@ -35,6 +36,7 @@ type fileSampler struct {
 	env     source.Env
 	metrics []fileMetric
 	guard   source.Guard
+	decoder textfile.Decoder
 
 	schema *metric.Schema
 	// needs is what each column has had to hold so far.
@@ -90,7 +92,7 @@ func openFiles(env source.Env) (source.Sampler, error) {
 func (s *fileSampler) checkAccess() error {
 	err := s.unfilled
 	for i := range s.cells {
-		if _, err = s.cells[i].read(); !errors.Is(err, fs.ErrPermission) {
+		if _, err = s.cells[i].read(&s.decoder); !errors.Is(err, fs.ErrPermission) {
 			return nil
 		}
 	}
@@ -182,7 +184,8 @@ func (s *fileSampler) Sample(t *metric.Table) error {
 	for i := range s.cells {
 		cell := &s.cells[i]
 		var err error
-		if cell.value, err = cell.read(); firstErr == nil {
+		cell.value, err = cell.read(&s.decoder)
+		if firstErr == nil {
 			firstErr = err
 		}
 		s.needs[cell.column] |= cell.value.needs
@@ -225,7 +228,7 @@ func (s *fileSampler) Close() error {
 
 // read's errors never quote the file, which the daemon may read and those who
 // see its log may not.
-func (c *fileCell) read() (number, error) {
+func (c *fileCell) read(decoder *textfile.Decoder) (number, error) {
 	read := c.file.Read
 	if c.metric.Key == "" {
 		read = c.file.ReadLine
@@ -234,7 +237,7 @@ func (c *fileCell) read() (number, error) {
 	if err != nil {
 		return number{}, err
 	}
-	value, err := extractNumber(data, c.metric.Key, c.metric.field())
+	value, err := extractNumber(decoder.Text(data), c.metric.Key, c.metric.field())
 	if err != nil {
 		return number{}, c.file.Fail(err)
 	}
@@ -244,7 +247,7 @@ func (c *fileCell) read() (number, error) {
 // extractNumber takes a field of the first line or, given a key, of what
 // follows it on the first line that starts with it.
 func extractNumber(data []byte, key string, field int) (number, error) {
-	line, rest := source.NextLine(bytes.TrimPrefix(data, []byte(byteOrderMark)))
+	line, rest := source.NextLine(data)
 	for found := key == ""; !found; {
 		line, found = cutKey(line, key)
 		if !found {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"strobe/internal/textfile"
 	"strobe/metric"
 	"strobe/samplers/internal/source"
 )
@@ -53,7 +54,7 @@ func (r *report) forgetValues() {
 // value, and the error is about the first.
 func (r *report) update(output []byte, filter *source.Filter) error {
 	b := reportBuilder{filter: filter, familyOf: map[string]int{}, seriesOf: map[seriesID]int{}, instanceOf: map[string]string{}}
-	output = bytes.TrimPrefix(output, []byte(byteOrderMark))
+	output = new(textfile.Decoder).Text(output)
 	var firstErr error
 	lineNumber := 0
 	for line := range bytes.Lines(output) {

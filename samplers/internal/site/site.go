@@ -8,8 +8,6 @@ import "strobe/samplers/internal/source"
 // its nulls too.
 const maxCells = 1 << 16
 
-const byteOrderMark = "\ufeff"
-
 // Definitions returns the samplers of this package.
 func Definitions() []source.Definition {
 	return []source.Definition{file(), exec()}
