@@ -9,31 +9,18 @@ import (
 
 	"golang.org/x/term"
 
+	"strobe/daemon/doctor"
 	"strobe/internal/termtext"
 	"strobe/view/tabular"
 )
 
-// What doctor says of each thing.
-const (
-	statusWorking = "working"
-	statusAbsent  = "absent"
-	statusOff     = "off"
-	statusUnset   = "unset"
-	statusBlocked = "blocked"
-	statusFailing = "failing"
-)
-
-type diagnosis struct{ check, status, detail, fix string }
-
-func (d diagnosis) isFault() bool { return d.status == statusBlocked || d.status == statusFailing }
-
-func printDiagnoses(format tabular.Format, results []diagnosis) error {
+func printDiagnoses(format tabular.Format, results []doctor.Check) error {
 	if format == tabular.Table {
 		return printChecklist(results)
 	}
 	out := tabular.New(os.Stdout, format, "check", "status", "detail", "fix")
 	for _, d := range results {
-		if err := out.TextRow(d.check, d.status, d.detail, d.fix); err != nil {
+		if err := out.TextRow(d.Name, d.Status, d.Detail, d.Fix); err != nil {
 			return err
 		}
 	}
@@ -41,29 +28,29 @@ func printDiagnoses(format tabular.Format, results []diagnosis) error {
 }
 
 // printChecklist wraps details to fit a terminal. Elsewhere a check keeps to one line, for grep.
-func printChecklist(results []diagnosis) error {
+func printChecklist(results []doctor.Check) error {
 	const narrowest = 30
 	checkWidth := 0
 	var faults []string
 	for _, d := range results {
-		checkWidth = max(checkWidth, len(d.check))
-		if d.isFault() {
-			faults = append(faults, d.check)
+		checkWidth = max(checkWidth, len(d.Name))
+		if d.IsFault() {
+			faults = append(faults, d.Name)
 		}
 	}
 	columns, _, _ := term.GetSize(int(os.Stdout.Fd()))
 	out := bufio.NewWriter(os.Stdout)
-	for _, d := range append([]diagnosis{{"check", "status", "detail", ""}}, results...) {
-		head := fmt.Sprintf("%-*s  %-*s  ", checkWidth, d.check, len(statusWorking), d.status)
-		lines := []string{termtext.Escape(d.detail)}
-		if d.fix != "" {
-			lines = append(lines, "to fix: "+termtext.Escape(d.fix))
+	for _, d := range append([]doctor.Check{{Name: "check", Status: "status", Detail: "detail"}}, results...) {
+		head := fmt.Sprintf("%-*s  %-*s  ", checkWidth, d.Name, len(doctor.Working), d.Status)
+		lines := []string{termtext.Escape(d.Detail)}
+		if d.Fix != "" {
+			lines = append(lines, "to fix: "+termtext.Escape(d.Fix))
 		}
 		separator := "; "
 		if room := columns - len(head); room >= narrowest {
 			lines, separator = wrap(lines, room), "\n"+strings.Repeat(" ", len(head))
 		}
-		if d.isFault() && wantsColor(os.Stdout) {
+		if d.IsFault() && wantsColor(os.Stdout) {
 			head = "\x1b[1;31m" + head + "\x1b[0m"
 		}
 		fmt.Fprintln(out, head+strings.Join(lines, separator))

@@ -9,16 +9,13 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"os/user"
-	"path/filepath"
-	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
-	"strobe/daemon"
+	"strobe/aggregate"
+	"strobe/daemon/jobrun"
 	"strobe/metric"
 	"strobe/query/local"
 	"strobe/samplers"
@@ -93,78 +90,38 @@ func (c *runCommand) Run() error {
 
 // runAndScore fails only if the command was not started.
 func (c *runCommand) runAndScore(path string) (exit proctree.Exit, err error) {
-	tree, dir := proctree.New(c.Job), c.Data
+	job, dir := jobrun.New(c.Job, c.Interval), c.Data
 	if dir == "" {
 		if dir, err = os.MkdirTemp("", "strobe-run-"); err != nil {
 			return exit, fmt.Errorf("%w; set TMPDIR, or give --data", err)
 		}
 		defer os.RemoveAll(dir)
-	}
-	config := daemon.DefaultConfig()
-	config.Sampling.Interval = c.Interval
-	config.Node.StateDir = ""
-	if metric.CheckNodeName(config.Node.Name) != nil {
-		config.Node.Name = "localhost"
-	}
-	if err := c.awaitFreeTick(config.Node.Name); err != nil {
+	} else if err := aggregate.AwaitFreeTick(dir, job.Node(), c.Job, c.Interval); err != nil {
 		return exit, err
 	}
-	// Sources that this user may not read are no news here.
-	pipeline, err := startPipeline(dir, config.Node.Name, newLog(slog.LevelError))
+	log := newLog(slog.LevelError) // sources that this user may not read are no news here
+	pipeline, err := aggregate.StartPipeline(dir, job.Node(), log)
 	if err != nil {
 		return exit, err
 	}
-	if err := tree.Prepare(); err != nil {
-		return exit, errors.Join(err, pipeline.close())
+	result, err := job.Run(path, c.Command, pipeline, log, warn)
+	closeErr := pipeline.Close()
+	if _, refused := errors.AsType[*exec.Error](err); refused {
+		err = cannotStart(err)
 	}
-
-	d := daemon.New(config.Node, c.plans(&config, tree), pipeline.sender, pipeline.log)
-	stopApps := serveApplications(d, config, c.Job)
-
-	start := metric.TimeOf(time.Now())
-	if err := tree.Start(path, c.Command); err != nil {
-		stopApps(new(metric.Table), new(metric.Table))
-		return exit, errors.Join(cannotStart(err), pipeline.close())
+	if err != nil {
+		return exit, errors.Join(err, closeErr)
 	}
-	exit, err = c.monitor(tree, start, d, pipeline, stopApps)
-	if err = errors.Join(err, pipeline.close()); err == nil {
-		err = c.printScores(dir, start)
+	if err = errors.Join(result.Err, closeErr); err == nil {
+		err = c.printScores(dir, result.Start)
 	}
 	if err != nil {
 		warn("cannot score the command: %v", err)
 	}
-	if err := c.writeReport(dir, start); err != nil {
+	if err := c.writeReport(dir, result.Start); err != nil {
 		warn("cannot write the report: %v", err)
 	}
-	return exit, nil
-}
-
-// awaitFreeTick keeps two runs of one ID from filing rows under the same tick.
-func (c *runCommand) awaitFreeTick(node string) error {
-	const patience = 2 * time.Second
-	if c.Data == "" {
-		return nil
-	}
-	reader, err := store.OpenReader(c.Data)
-	if err != nil {
-		return nil //nolint:nilerr // a new store, or one whose fault shows on opening it to write
-	}
-	now := metric.TimeOf(time.Now())
-	free := now
-	q := store.Query{Set: proctree.Schema.Set, Nodes: []string{node}, Instances: []string{c.Job}, From: now.Truncate(c.Interval)}
-	for series, err := range reader.Scan(context.Background(), q) {
-		if err != nil {
-			return err
-		}
-		for _, tick := range series.Times {
-			free = max(free, tick.Truncate(c.Interval).Add(c.Interval))
-		}
-	}
-	if free.Sub(now) > patience {
-		return fmt.Errorf("the last run of job %s has this store's ticks until %s; give this run another --job", c.Job, free)
-	}
-	time.Sleep(time.Until(free.UTC()))
-	return nil
+	return result.Exit, nil
 }
 
 func (c *runCommand) printScores(dir string, start metric.Time) error {
@@ -199,63 +156,4 @@ func cannotStart(err error) error {
 		return exitStatus(exitNotFound)
 	}
 	return exitStatus(exitNotExecutable)
-}
-
-// plans has the process tree in place of the samplers that read a scheduler's jobs.
-func (c *runCommand) plans(config *daemon.Config, tree *proctree.Tree) []samplers.Plan {
-	plans := slices.DeleteFunc(config.Plans(), func(p samplers.Plan) bool { return strings.HasPrefix(p.Name, proctree.Schema.Set) })
-	return append(plans, samplers.Plan{
-		Name: proctree.Schema.Set, Enabled: true, Interval: c.Interval, ReadInterval: c.Interval,
-		Open: func() (samplers.Sampler, error) { return tree, nil },
-	})
-}
-
-// monitor samples until the command exits, whatever goes wrong in doing so.
-func (c *runCommand) monitor(tree *proctree.Tree, start metric.Time, d *daemon.Daemon, p *pipeline, stopApps closeApps) (exit proctree.Exit, err error) {
-	span := metric.Span{
-		Job: c.Job, From: start, User: userName(), Name: filepath.Base(c.Command[0]),
-		CPUs: runtime.NumCPU(), MemoryBytes: physicalMemory(),
-	}
-	// Readings at the very start and end make the totals exact, however short
-	// the command. They are filed under the ticks before and after it.
-	var edge, appOrigins, appEdge metric.Table
-	send := func(t *metric.Table, tick, at metric.Time) error {
-		if len(t.Rows) == 0 {
-			return nil
-		}
-		t.Time, t.Offset, t.Interval = tick, metric.Offset(at-tick), c.Interval
-		return p.sender.Send(t)
-	}
-	tree.Origin(&edge)
-	err = errors.Join(d.StartJob(span), send(&edge, start.Truncate(c.Interval), start))
-
-	ctx, stop := context.WithCancel(context.Background())
-	sampled := make(chan error)
-	go func() { sampled <- d.Sample(ctx) }()
-	exit = tree.Wait(c.Interval)
-	span.To = metric.TimeOf(time.Now())
-	stop()
-
-	err = errors.Join(err, tree.Closing(&edge), <-sampled)
-	stopApps(&appOrigins, &appEdge)
-	before := span.To.Truncate(c.Interval)
-	after := before.Add(c.Interval)
-	return exit, errors.Join(err, send(&edge, after, span.To),
-		send(&appOrigins, before, max(start, before)), send(&appEdge, after, span.To), d.EndJob(span))
-}
-
-func userName() string {
-	if current, err := user.Current(); err == nil {
-		return current.Username
-	}
-	return strconv.Itoa(os.Getuid())
-}
-
-// physicalMemory returns 0 if it is unknown.
-func physicalMemory() uint64 {
-	var info syscall.Sysinfo_t
-	if syscall.Sysinfo(&info) != nil {
-		return 0
-	}
-	return uint64(info.Totalram) * uint64(info.Unit) //nolint:unconvert // narrower on some architectures
 }

@@ -6,16 +6,12 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"time"
 
 	"strobe/daemon"
 	"strobe/metric"
 	"strobe/samplers"
 	"strobe/view/tabular"
 )
-
-// readTimeout allows for a GPU driver that has to be loaded first.
-const readTimeout = 15 * time.Second
 
 type sampleCommand struct {
 	formatFlag
@@ -51,7 +47,7 @@ func (c *sampleCommand) Run() (err error) {
 
 	out := tabular.New(os.Stdout, c.Format, "set", "instance", "metric", "value", "unit", "kind")
 	empty, explained := 0, false
-	for i, reading := range readOnce(plans) {
+	for i, reading := range samplers.ReadOnce(context.Background(), plans) {
 		if reading.Err != nil && (len(c.Set) > 0 || !errors.Is(reading.Err, samplers.ErrAbsent)) {
 			warn("%s: %v", plans[i].Name, reading.Err)
 			explained = true
@@ -83,12 +79,6 @@ func setRoot(config *daemon.Config, root string) error {
 	}
 	config.Node.Root = root
 	return nil
-}
-
-func readOnce(plans []samplers.Plan) []samplers.Reading {
-	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
-	defer cancel()
-	return samplers.ReadOnce(ctx, plans)
 }
 
 func printReading(out *tabular.Writer, t *metric.Table) error {

@@ -3,6 +3,7 @@ package samplers
 import (
 	"context"
 	"errors"
+	"time"
 
 	"strobe/metric"
 )
@@ -15,15 +16,17 @@ type Reading struct {
 }
 
 // ReadOnce returns a reading for each plan. They are taken side by side, and a
-// source that has not answered when ctx ends is abandoned.
+// source that has not answered within 15 seconds, or when ctx ends, is abandoned.
 func ReadOnce(ctx context.Context, plans []Plan) []Reading {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second) // a GPU driver may have to be loaded first
+	defer cancel()
 	pending := make([]chan Reading, len(plans))
 	for i, plan := range plans {
 		pending[i] = make(chan Reading, 1)
 		go func() {
-			var r Reading
 			sampler, err := plan.Open()
-			if r.Err = err; err == nil {
+			r := Reading{Err: err}
+			if err == nil {
 				r.Err = sampler.Sample(&r.Table)
 				_ = sampler.Close() // the reading stands
 			}

@@ -1,0 +1,149 @@
+// Package jobrun runs one command as a job, with a daemon in the same process, for `strobe run`.
+package jobrun
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/user"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"strobe/client/shm"
+	"strobe/daemon"
+	"strobe/metric"
+	"strobe/samplers"
+	"strobe/samplers/proctree"
+)
+
+// Job is a command that is yet to run.
+type Job struct {
+	id       string
+	interval time.Duration
+	config   daemon.Config
+	tree     *proctree.Tree
+}
+
+// Result is how a command ran. Err is a fault in sampling it, which does not stop the command.
+type Result struct {
+	Start metric.Time
+	Exit  proctree.Exit
+	Err   error
+}
+
+// New returns a Job. From now on, signals that would end this process are kept for the command.
+func New(id string, interval time.Duration) *Job {
+	j := &Job{id: id, interval: interval, tree: proctree.New(id), config: daemon.DefaultConfig()}
+	j.config.Sampling.Interval = interval
+	j.config.Node.StateDir = ""
+	if metric.CheckNodeName(j.Node()) != nil {
+		j.config.Node.Name = "localhost"
+	}
+	return j
+}
+
+// Node returns the name that the job's rows belong to.
+func (j *Job) Node() string { return j.config.Node.Name }
+
+// Run starts the program at path, and samples into sink until it exits. It must be called on the main
+// thread. It fails only if the program was not started: with an *exec.Error if the kernel refused it.
+func (j *Job) Run(path string, args []string, sink daemon.Sink, log *slog.Logger, warn func(string, ...any)) (Result, error) {
+	if err := j.tree.Prepare(); err != nil {
+		return Result{}, err
+	}
+	d := daemon.New(j.config.Node, j.plans(), sink, log)
+	stopApps, err := j.serveApps(d)
+	if err != nil {
+		warn("the command cannot publish metrics: %v", err)
+		stopApps = func(_, _ *metric.Table) {}
+	}
+	span := metric.Span{Job: j.id, Name: filepath.Base(args[0]), User: userName(), CPUs: runtime.NumCPU(), MemoryBytes: physicalMemory()}
+	span.From = metric.TimeOf(time.Now())
+	var usage, firstApps, lastApps metric.Table
+	if err := j.tree.Start(path, args); err != nil {
+		stopApps(&firstApps, &lastApps)
+		return Result{}, err
+	}
+
+	// Readings at the very start and end make the totals exact, however short
+	// the command. They are filed under the ticks before and after it.
+	var errs []error
+	send := func(t *metric.Table, tick, readAt metric.Time) {
+		if len(t.Rows) > 0 {
+			t.Time, t.Offset, t.Interval = tick, metric.Offset(readAt-tick), j.interval
+			errs = append(errs, sink.Send(t))
+		}
+	}
+	errs = append(errs, d.StartJob(span))
+	j.tree.Origin(&usage)
+	send(&usage, span.From.Truncate(j.interval), span.From)
+
+	ctx, stop := context.WithCancel(context.Background())
+	sampled := make(chan error)
+	go func() { sampled <- d.Sample(ctx) }()
+	exit := j.tree.Wait(j.interval)
+	span.To = metric.TimeOf(time.Now())
+	stop()
+
+	errs = append(errs, j.tree.Closing(&usage), <-sampled)
+	stopApps(&firstApps, &lastApps)
+	before := span.To.Truncate(j.interval)
+	send(&usage, before.Add(j.interval), span.To)
+	send(&firstApps, before, max(span.From, before))
+	send(&lastApps, before.Add(j.interval), span.To)
+	errs = append(errs, d.EndJob(span))
+	return Result{Start: span.From, Exit: exit, Err: errors.Join(errs...)}, nil
+}
+
+// plans has the process tree in place of the samplers that read a scheduler's jobs.
+func (j *Job) plans() []samplers.Plan {
+	plans := slices.DeleteFunc(j.config.Plans(), func(p samplers.Plan) bool { return strings.HasPrefix(p.Name, proctree.Schema.Set) })
+	return append(plans, samplers.Plan{
+		Name: proctree.Schema.Set, Enabled: true, Interval: j.interval, ReadInterval: j.interval,
+		Open: func() (samplers.Sampler, error) { return j.tree, nil },
+	})
+}
+
+// serveApps gives the command a socket and a blackboard of its own, which stop removes.
+func (j *Job) serveApps(d *daemon.Daemon) (stop func(first, last *metric.Table), err error) {
+	// A socket's path must be short, which TMPDIR may not be, and a blackboard belongs in memory.
+	dir, err := os.MkdirTemp("/dev/shm", "strobe-run-")
+	if err != nil {
+		if dir, err = os.MkdirTemp("", "strobe-run-"); err != nil {
+			return nil, err
+		}
+	}
+	j.config.Node.Socket = filepath.Join(dir, "socket")
+	stopServing, err := d.ServeJob(&j.config, j.id)
+	if err != nil {
+		os.RemoveAll(dir)
+		return nil, err
+	}
+	_ = os.Setenv(shm.SocketVariable, j.config.Node.Socket) // both are valid
+	return func(first, last *metric.Table) {
+		stopServing(first, last)
+		os.RemoveAll(dir)
+	}, nil
+}
+
+func userName() string {
+	if current, err := user.Current(); err == nil {
+		return current.Username
+	}
+	return strconv.Itoa(os.Getuid())
+}
+
+// physicalMemory returns 0 if it is unknown.
+func physicalMemory() uint64 {
+	var info syscall.Sysinfo_t
+	if syscall.Sysinfo(&info) != nil {
+		return 0
+	}
+	return uint64(info.Totalram) * uint64(info.Unit) //nolint:unconvert // narrower on some architectures
+}
