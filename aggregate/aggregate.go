@@ -71,6 +71,7 @@ func (a *aggregator) runRoot(ctx context.Context, writer *store.Writer, dir disk
 	defer stop(nil)
 	sink := root.New(writer, a.log)
 	a.root, sink.Reduced = sink, a.feed.Publish
+	sink.WithSummaries = a.config.Store != nil && a.config.Store.ClickHouse != nil
 	publisher := treePublisher{root: sink, name: a.self.Name, dir: dir, log: a.log}
 	publisher.publish(true)
 	err := a.serve(ctx, sink, func(ctx context.Context) {

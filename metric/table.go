@@ -14,6 +14,9 @@ type Table struct {
 	Rows     []Row
 	// Origin is set only by an aggregator's receiver. Whoever changes such a table must clear it.
 	Origin Origin
+	// Summaries lets the rows of a reduced table be merged with another root's. It is
+	// empty unless the root writes to ClickHouse. docs/formats.md gives its form.
+	Summaries []byte
 }
 
 // Origin is the bytes that a table was decoded from: a difference from the step
@@ -37,6 +40,7 @@ type Row struct {
 // Reset empties t for a reading with the given schema.
 func (t *Table) Reset(schema *Schema) {
 	t.Schema, t.Rows, t.Origin = schema, t.Rows[:0], Origin{}
+	t.Summaries = t.Summaries[:0]
 }
 
 // Add appends a row of nulls. The pointer is good until the next row is added.
@@ -79,6 +83,7 @@ func (t *Table) grow() *Row {
 func (t *Table) CopyFrom(other *Table) {
 	t.Reset(other.Schema)
 	t.Time, t.Offset, t.Interval = other.Time, other.Offset, other.Interval
+	t.Summaries = append(t.Summaries, other.Summaries...)
 	for i := range other.Rows {
 		from, to := &other.Rows[i], t.grow()
 		to.Instance, to.Job = from.Instance, from.Job

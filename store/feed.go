@@ -161,7 +161,9 @@ func (f *feed) give(stream *journal.Stream, encoded []byte) (full bool, err erro
 		return false, err
 	}
 	f.given.Place = r.place
-	return f.sink.AddTable(stream.Node, t, r.place), nil
+	table := *t
+	table.Summaries = r.Summaries
+	return f.sink.AddTable(stream.Node, &table, r.place), nil
 }
 
 func readPart(dir disk.Dir, name string, from, to int64) ([]byte, error) {

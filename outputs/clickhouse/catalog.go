@@ -47,6 +47,8 @@ type setEntry struct {
 	Since    metric.Time   `json:"since"`
 	// Rank orders the columns of several stores.
 	Rank uint64 `json:"rank"`
+	// Rule is the fingerprint of a reduced set's latest rule. If it is set, the table has summaries' columns.
+	Rule string `json:"rule,omitempty"`
 }
 
 // Catalog is what a cluster held at one moment. It is safe for concurrent use.
@@ -54,8 +56,9 @@ type Catalog struct {
 	client *Client
 	stores map[string]storeEntry
 	// sets is keyed by set and store.
-	sets    map[string]map[string]setEntry
-	schemas map[string]*metric.Schema
+	sets map[string]map[string]setEntry
+	// schemas has each set's own columns, and columns also the summaries in its table.
+	schemas, columns map[string]*metric.Schema
 
 	mu sync.Mutex
 	// feeders has the stores that have had rows of each node. It is read when first needed.
@@ -64,7 +67,10 @@ type Catalog struct {
 
 // Catalog reads the cluster's.
 func (c *Client) Catalog(ctx context.Context) (*Catalog, error) {
-	k := &Catalog{client: c, stores: map[string]storeEntry{}, sets: map[string]map[string]setEntry{}, schemas: map[string]*metric.Schema{}}
+	k := &Catalog{
+		client: c, stores: map[string]storeEntry{}, sets: map[string]map[string]setEntry{},
+		schemas: map[string]*metric.Schema{}, columns: map[string]*metric.Schema{},
+	}
 	from := fmt.Sprintf("%s FINAL WHERE kind IN (%s)", c.table(catalogLayout.name), list([]string{kindStore, kindSet}, literal))
 	err := c.eachRow(ctx, anyServer, catalogLayout.fields, from, func(b block, row int) error {
 		return k.add(b[0].Texts[row], b[1].Texts[row], b[2].Texts[row], []byte(b[4].Texts[row]))
@@ -77,7 +83,11 @@ func (c *Client) Catalog(ctx context.Context) (*Catalog, error) {
 	for set, entries := range k.sets {
 		for _, e := range slices.SortedFunc(maps.Values(entries), func(a, b setEntry) int { return cmp.Compare(a.Rank, b.Rank) }) {
 			k.schemas[set] = k.schemas[set].Union(e.Schema)
+			if e.Rule != "" {
+				k.columns[set] = k.columns[set].Union(withSummaries(e.Schema))
+			}
 		}
+		k.columns[set] = k.columns[set].Union(k.schemas[set])
 	}
 	return k, nil
 }

@@ -2,9 +2,11 @@ package clickhouse
 
 import (
 	"cmp"
+	"encoding/hex"
 	"fmt"
 	"time"
 
+	"strobe/internal/rowcodec"
 	"strobe/metric"
 )
 
@@ -52,7 +54,7 @@ func columnOf(name string) string {
 
 func setLayout(schema *metric.Schema) layout {
 	fields := append([]field(nil), keyFields[:]...)
-	for _, m := range schema.Metrics {
+	for _, m := range withSummaries(schema).Metrics {
 		fields = append(fields, field{columnOf(m.Name), m.Type, true})
 	}
 	return layout{name: schema.Set, fields: fields, shardBy: "node", engine: fmt.Sprintf("ReplacingMergeTree() PARTITION BY %s ORDER BY (%s)", rowDay, rowOrder)}
@@ -78,6 +80,10 @@ func (p *batch) add(store, node string, t *metric.Table, place uint64) {
 		p.blocks[t.Schema], p.entry.Schema = b, p.entry.Schema.Union(t.Schema)
 	}
 	p.entry.Interval, p.entry.Since = max(p.entry.Interval, cmp.Or(t.Interval, unknownInterval)), min(p.entry.Since, t.Time)
+	summaries := rowcodec.NewReader(t.Summaries)
+	if summaries.Len() > 0 {
+		p.entry.Rule = hex.EncodeToString(summaries.Bytes())
+	}
 	for i := range t.Rows {
 		row := &t.Rows[i]
 		b[atTime].addNumber(uint64(t.Time), true)
@@ -95,15 +101,20 @@ func (p *batch) add(store, node string, t *metric.Table, place uint64) {
 				c.addNumber(row.Bits[j], known)
 			}
 		}
+		for j := keyColumns + row.Len(); j < len(b); j++ {
+			encoded := summaries.Bytes() // empty if the table has none
+			b[j].addText(string(encoded), len(encoded) > 0)
+		}
 	}
 }
 
 // fitted returns the blocks with the same columns, in the table's types.
 func (p *batch) fitted(types map[string]metric.Type) (blocks []block) {
+	all := withSummaries(p.entry.Schema)
 	for schema, b := range p.blocks {
 		fitted := append(block(nil), b[:keyColumns]...)
-		for i, at := range p.entry.Schema.Positions(schema) {
-			if name := columnOf(p.entry.Schema.Metrics[i].Name); at < 0 {
+		for i, at := range all.Positions(withSummaries(schema)) {
+			if name := columnOf(all.Metrics[i].Name); at < 0 {
 				fitted = append(fitted, nulls(field{name, types[name], true}, b.rows()))
 			} else {
 				fitted = append(fitted, b[keyColumns+at].as(types[name]))

@@ -76,7 +76,7 @@ func (k *Catalog) scan(ctx context.Context, selection *store.Selection, first, l
 	return func(yield func(part, error) bool) {
 		set, names := selection.Schema.Set, namesOf(keyFields[:])
 		sources := make([]int, len(selection.Schema.Metrics))
-		for i, at := range selection.Schema.Positions(k.schemas[set]) {
+		for i, at := range selection.Schema.Positions(k.columns[set]) {
 			name := columnOf(selection.Schema.Metrics[i].Name)
 			sources[i] = slices.Index(names, name)
 			if at < 0 {

@@ -136,19 +136,19 @@ func (s *Sink) connect(ctx context.Context) error {
 func (s *Sink) announce(ctx context.Context) error {
 	entries, changed := newBlock(catalogLayout.fields), map[string]bool{}
 	for _, b := range s.batches {
+		old, e := s.remote.sets[b.set], b.entry
+		e.Rank = s.entry.Version
+		if old.Schema != nil {
+			e = setEntry{old.Schema.Union(e.Schema), max(old.Interval, e.Interval), min(old.Since, e.Since), old.Rank, cmp.Or(e.Rule, old.Rule)}
+		}
 		if !b.fits(s.remote.types[b.set]) {
-			types, err := s.client.ensure(ctx, setLayout(b.entry.Schema))
+			types, err := s.client.ensure(ctx, setLayout(e.Schema))
 			if err != nil {
 				return err
 			} else if s.remote.types[b.set] == nil {
 				s.remote.types[b.set] = types
 			}
 			maps.Copy(s.remote.types[b.set], types)
-		}
-		old, e := s.remote.sets[b.set], b.entry
-		e.Rank = s.entry.Version
-		if old.Schema != nil {
-			e = setEntry{old.Schema.Union(e.Schema), max(old.Interval, e.Interval), min(old.Since, e.Since), old.Rank}
 		}
 		s.remote.sets[b.set], changed[b.set] = e, changed[b.set] || e != old
 	}

@@ -17,7 +17,7 @@ const retiredAfter = 24 * time.Hour
 // reducedRows reads more columns than were selected, since merging needs them.
 func (k *Catalog) reducedRows(ctx context.Context, selection *store.Selection, first, last metric.Time) iter.Seq2[*metric.Series, error] {
 	return func(yield func(*metric.Series, error) bool) {
-		m := newMerger(selection.Schema, k.schemas[selection.Schema.Set], k.sets[selection.Schema.Set])
+		m := k.newMerger(selection.Schema)
 		wide := *selection
 		wide.Schema = m.read
 		lacksRoot, err := k.missingRoots(ctx, selection, first, last)
@@ -48,13 +48,13 @@ func (k *Catalog) reducedRows(ctx context.Context, selection *store.Selection, f
 // a root that writes the set.
 func (k *Catalog) missingRoots(ctx context.Context, selection *store.Selection, first, last metric.Time) (func(metric.Time) bool, error) {
 	set, by := selection.Schema.Set, selection.Schema.Reduces.By
-	if len(k.sets[set]) < 2 || by == "node" {
+	if len(k.sets[set]) < 2 || by == metric.ByNode {
 		return func(metric.Time) bool { return false }, nil
 	}
 	// A root may have no job or no node of a group, so there it is enough that it has got so far.
 	sent := func(store string, end metric.Time) bool { return k.stores[store].Latest >= end }
 	var err error
-	if by == "cluster" {
+	if by == metric.ByCluster {
 		all, stores := *selection, map[metric.Time][]string{}
 		all.Nodes, all.Instances = nil, nil
 		listing := fmt.Sprintf("(SELECT DISTINCT time, _store FROM %s WHERE %s)", k.client.table(set), k.where(&all, first, last))
@@ -75,12 +75,6 @@ func (k *Catalog) missingRoots(ctx context.Context, selection *store.Selection, 
 	}, err
 }
 
-// partial is one root's row.
-type partial struct {
-	store, job string
-	values     []metric.Value
-}
-
 // windows gathers the rows of one series and time, and merges them.
 type windows struct {
 	*merger
@@ -89,15 +83,15 @@ type windows struct {
 
 	end    metric.Time
 	offset metric.Offset
-	// partials is keyed by job in a rule by job. Elsewhere, late data may change a row's job.
-	partials map[string][]partial
-	keys     []string
+	// rows is keyed by job in a rule by job. Elsewhere, late data may change a row's job.
+	rows map[string][]rootRow
+	keys []string
 }
 
 func (w *windows) add(p part, i int, yield func(*metric.Series, error) bool) (more bool) {
 	const mostRows = 1024
 	out := &w.out
-	if other := p.Node != out.Node || p.Instance != out.Instance; other || p.Times[i] != w.end || w.partials == nil {
+	if other := p.Node != out.Node || p.Instance != out.Instance; other || p.Times[i] != w.end || w.rows == nil {
 		w.closeWindow()
 		if out.Len() > 0 && (other || p.Interval != out.Interval || out.Len() >= mostRows) {
 			if !yield(out, nil) {
@@ -110,21 +104,21 @@ func (w *windows) add(p part, i int, yield func(*metric.Series, error) bool) (mo
 		}
 		out.Node, out.Instance, out.Interval, w.end, w.offset = p.Node, p.Instance, p.Interval, p.Times[i], p.Offsets[i]
 	}
-	row, key := partial{store: p.stores[i], job: p.Jobs[i], values: make([]metric.Value, len(p.Columns))}, ""
+	row, key := rootRow{store: p.stores[i], job: p.Jobs[i], values: make([]metric.Value, len(p.Columns))}, ""
 	for c := range row.values {
 		row.values[c] = p.Value(i, c)
 	}
-	if out.Schema.Reduces.By == "job" {
+	if out.Schema.Reduces.By == metric.ByJob {
 		key = row.job
 	}
-	parts := w.partials[key]
-	if parts == nil {
+	rows := w.rows[key]
+	if rows == nil {
 		w.keys = append(w.keys, key)
 	}
-	if at := slices.IndexFunc(parts, func(other partial) bool { return other.store == row.store }); at < 0 {
-		w.partials[key] = append(parts, row)
-	} else if number(row.values[w.revision]) >= number(parts[at].values[w.revision]) {
-		parts[at] = row
+	if at := slices.IndexFunc(rows, func(other rootRow) bool { return other.store == row.store }); at < 0 {
+		w.rows[key] = append(rows, row)
+	} else if number(row.values[w.revision]) >= number(rows[at].values[w.revision]) {
+		rows[at] = row
 	}
 	return true
 }
@@ -132,15 +126,15 @@ func (w *windows) add(p part, i int, yield func(*metric.Series, error) bool) (mo
 func (w *windows) closeWindow() {
 	out := &w.out
 	for _, key := range w.keys {
-		parts, incomplete := w.partials[key], w.lacksRoot(w.end)
-		job := parts[0].job
-		if slices.ContainsFunc(parts, func(p partial) bool { return p.job != job }) {
+		rows, incomplete := w.rows[key], w.lacksRoot(w.end)
+		job := rows[0].job
+		if slices.ContainsFunc(rows, func(p rootRow) bool { return p.job != job }) {
 			job = ""
 		}
 		out.Times, out.Offsets, out.Jobs = append(out.Times, w.end), append(out.Offsets, w.offset), append(out.Jobs, job)
 		for c := range out.Columns {
-			out.Columns[c].Append(w.merge(c, parts, incomplete))
+			out.Columns[c].Append(w.merge(c, rows, incomplete))
 		}
 	}
-	w.keys, w.partials = w.keys[:0], map[string][]partial{}
+	w.keys, w.rows = w.keys[:0], map[string][]rootRow{}
 }

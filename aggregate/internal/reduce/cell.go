@@ -95,7 +95,7 @@ func (c *cell) attribute(p *Plan, node string, whole bool) {
 		c.anonymous = 1
 		for i := range c.stats {
 			s := &c.stats[i]
-			s.means = s.sum / float64(s.ticks)
+			s.NodeMeans = s.Sum / float64(s.ticks)
 		}
 		return
 	}
@@ -103,7 +103,7 @@ func (c *cell) attribute(p *Plan, node string, whole bool) {
 	if p.needs.shares {
 		shares = make([]share, len(c.stats))
 		for i, s := range c.stats {
-			shares[i] = share{s.name, s.ticks, s.sum}
+			shares[i] = share{s.name, s.ticks, s.Sum}
 		}
 	}
 	c.setShares(node, shares)

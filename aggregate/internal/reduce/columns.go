@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"strobe/internal/summary"
 	"strobe/metric"
 )
 
@@ -56,7 +57,7 @@ func (l *layout) union(other *layout, limit int) *layout {
 	if l == other || l.equal(other.columns) {
 		return l
 	}
-	columns := mergeSorted(slices.Clone(l.columns), other.columns,
+	columns := summary.MergeSorted(slices.Clone(l.columns), other.columns,
 		func(a, b **column) int { return strings.Compare((*a).name, (*b).name) },
 		func(into, from **column) {
 			if *into == nil || compareColumns(*into, *from) < 0 {
@@ -88,7 +89,7 @@ func (p *Plan) checkMetricName(name string) error {
 	if err := metric.CheckMetricName(name); err != nil {
 		return err
 	}
-	longest := slices.MaxFunc(p.ops, func(a, b op) int { return cmp.Compare(len(a.Op), len(b.Op)) })
+	longest := slices.MaxFunc(p.ops, func(a, b summary.Op) int { return cmp.Compare(len(a.Op), len(b.Op)) })
 	if err := metric.CheckMetricName(longest.ColumnName(name)); err != nil {
 		return fmt.Errorf("no room for the suffix: %w", err)
 	}

@@ -1,18 +1,13 @@
 package reduce
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
 
 	"strobe/internal/rowcodec"
+	"strobe/internal/summary"
 	"strobe/metric"
 )
-
-// maxCount is far above any real count of samples or nodes, and leaves room to
-// multiply by a rank.
-const maxCount = 1 << 44
 
 // ParsePartial reads what Partial.Append wrote under the same definition. It
 // does not trust the data, keeps no reference to it, and takes memory in
@@ -133,14 +128,15 @@ func (d *decoder) cell(layouts []layout) *cell {
 	if d.Err() != nil {
 		return nil
 	}
-	c.layout, c.samples, c.anonymous = &layouts[number], d.count(maxCount), d.Uvarint()
+	c.layout, c.samples, c.anonymous = &layouts[number], summary.ReadCount(&d.Reader, summary.MaxCount), d.Uvarint()
 	d.require(c.anonymous <= c.samples, "a cell has more nodes than samples")
 
 	c.stats = make([]stat, d.Count("the number of metrics", min(len(c.layout.columns), d.Len()/2)))
 	next := 0
 	for i := range c.stats {
 		c.stats[i].name = d.metricName(c.layout, &next)
-		d.stat(&c.stats[i], c.samples)
+		c.stats[i].Read(&d.Reader, d.plan.needs.fields, c.samples)
+		d.require(c.stats[i].LastAge < uint64(d.plan.window.Microseconds()), "a sample lies outside its window")
 	}
 
 	previous := ""
@@ -166,28 +162,6 @@ func (d *decoder) metricName(l *layout, next *int) string {
 	return l.columns[at].name
 }
 
-func (d *decoder) stat(s *stat, samples uint64) {
-	s.count = d.count(samples)
-	for _, field := range d.plan.needs.floats(s) {
-		if field != nil {
-			*field = d.float()
-		}
-	}
-	if d.plan.needs.last {
-		s.lastAge = d.Uvarint()
-		d.require(s.lastAge < uint64(d.plan.window.Microseconds()), "a sample lies outside its window")
-	}
-	if d.plan.needs.sketch {
-		s.sketch = make(sketch, d.Count("the number of bins", d.Len()/2))
-		next, left := -maxKey, s.count
-		for i := 0; i < len(s.sketch) && d.Err() == nil; i++ {
-			s.sketch[i] = bin{key: d.position(&next, maxKey), count: d.count(left)}
-			left -= s.sketch[i].count
-		}
-		d.require(left == 0, "a sketch lacks samples")
-	}
-}
-
 func (d *decoder) shares(c *cell) []share {
 	if !d.plan.needs.shares {
 		return nil
@@ -195,21 +169,7 @@ func (d *decoder) shares(c *cell) []share {
 	shares := make([]share, d.Count("the number of a node's metrics", min(len(c.stats), d.Len()/3)))
 	next := 0
 	for i := range shares {
-		shares[i] = share{name: d.metricName(c.layout, &next), count: d.count(c.samples), sum: d.float()}
+		shares[i] = share{name: d.metricName(c.layout, &next), count: summary.ReadCount(&d.Reader, c.samples), sum: summary.ReadFloat(&d.Reader)}
 	}
 	return shares
-}
-
-func (d *decoder) count(limit uint64) uint64 {
-	n := d.Uvarint()
-	d.require(n >= 1 && n <= limit, "a count is out of range")
-	return n
-}
-
-// float accepts what is not finite, as an honest sum can overflow. The result
-// is then null.
-func (d *decoder) float() float64 {
-	var pattern [8]byte
-	copy(pattern[:], d.Take(d.Count("the length of a float", len(pattern))))
-	return math.Float64frombits(binary.BigEndian.Uint64(pattern[:]))
 }

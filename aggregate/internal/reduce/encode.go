@@ -3,11 +3,10 @@ package reduce
 import (
 	"encoding/binary"
 	"maps"
-	"math"
-	"math/bits"
 	"slices"
 
 	"strobe/internal/rowcodec"
+	"strobe/internal/summary"
 	"strobe/metric"
 )
 
@@ -21,7 +20,7 @@ import (
 // Integers are varints. An end is in windows since the previous cell's. A stat
 // or share begins with its position in the layout and its count. Positions
 // ascend, and each is written as the number skipped since the one before.
-// A float is a length and that many of its leading bytes; the rest are zero.
+// Package summary has the form of a stat and of a float.
 
 const (
 	flagRate = 1 << iota
@@ -29,13 +28,11 @@ const (
 )
 
 const (
-	maxIndexBytes  = binary.MaxVarintLen32
-	maxCountBytes  = binary.MaxVarintLen64
-	maxFloatBytes  = 9
-	maxHeaderBytes = 3 * maxIndexBytes
-	// A position in a layout takes two bytes at most, and a bin's key three.
-	maxShareBytes = 2 + maxCountBytes + maxFloatBytes
-	maxBinBytes   = 3 + maxCountBytes
+	maxIndexBytes    = binary.MaxVarintLen32
+	maxCountBytes    = binary.MaxVarintLen64
+	maxHeaderBytes   = 3 * maxIndexBytes
+	maxPositionBytes = 2
+	maxShareBytes    = maxPositionBytes + maxCountBytes + summary.MaxFloatBytes
 )
 
 // Append appends the encoding that ParsePartial reads. Equal partials give
@@ -126,7 +123,7 @@ func (p *Plan) appendCell(dst []byte, c *cell) []byte {
 	next := 0
 	for i := range c.stats {
 		at := c.layout.seek(c.stats[i].name, next)
-		dst, next = p.appendStat(appendInt(dst, at-next), &c.stats[i]), at+1
+		dst, next = c.stats[i].Append(appendInt(dst, at-next), p.needs.fields), at+1
 	}
 	dst = appendInt(dst, len(c.named))
 	for _, node := range slices.Sorted(maps.Keys(c.named)) {
@@ -143,59 +140,16 @@ func appendShares(dst []byte, l *layout, shares []share) []byte {
 	next := 0
 	for _, s := range shares {
 		at := l.seek(s.name, next)
-		dst, next = appendFloat(binary.AppendUvarint(appendInt(dst, at-next), s.count), s.sum), at+1
-	}
-	return dst
-}
-
-// floats returns the fields of s that travel, in order, with nil for the rest.
-func (n needs) floats(s *stat) [7]*float64 {
-	fields := [...]*float64{&s.min, &s.max, &s.sum, &s.means, &s.last, &s.mean, &s.squares}
-	for i, needed := range [...]bool{n.min, n.max, n.sum, n.means, n.last, n.spread, n.spread} {
-		if !needed {
-			fields[i] = nil
-		}
-	}
-	return fields
-}
-
-func (p *Plan) appendStat(dst []byte, s *stat) []byte {
-	dst = binary.AppendUvarint(dst, s.count)
-	for _, field := range p.needs.floats(s) {
-		if field != nil {
-			dst = appendFloat(dst, *field)
-		}
-	}
-	if p.needs.last {
-		dst = binary.AppendUvarint(dst, s.lastAge)
-	}
-	if p.needs.sketch {
-		dst = appendInt(dst, len(s.sketch))
-		next := -maxKey
-		for _, b := range s.sketch {
-			dst, next = binary.AppendUvarint(appendInt(dst, b.key-next), b.count), b.key+1
-		}
+		dst, next = summary.AppendFloat(binary.AppendUvarint(appendInt(dst, at-next), s.count), s.sum), at+1
 	}
 	return dst
 }
 
 // cellSize bounds what a cell adds to a partial in which it shares no layout.
 func (p *Plan) cellSize(id cellID, c *cell) int {
-	perStat := 2 + maxCountBytes
-	for _, field := range p.needs.floats(new(stat)) {
-		if field != nil {
-			perStat += maxFloatBytes
-		}
-	}
-	if p.needs.last {
-		perStat += maxIndexBytes
-	}
-	size := 3*maxCountBytes + 3*maxIndexBytes + textSize(id.key) + textSize(id.instance) + textSize(c.job) +
-		c.layout.size + len(c.stats)*perStat + c.namedSize
-	if p.needs.sketch {
-		for i := range c.stats {
-			size += maxIndexBytes + len(c.stats[i].sketch)*maxBinBytes
-		}
+	size := 3*maxCountBytes + 3*maxIndexBytes + textSize(id.key) + textSize(id.instance) + textSize(c.job) + c.layout.size + c.namedSize
+	for i := range c.stats {
+		size += maxPositionBytes + c.stats[i].MaxBytes(p.needs.fields)
 	}
 	return size
 }
@@ -203,14 +157,3 @@ func (p *Plan) cellSize(id cellID, c *cell) int {
 func textSize(text string) int { return 2 + len(text) }
 
 func appendInt(dst []byte, n int) []byte { return binary.AppendUvarint(dst, uint64(n)) }
-
-// appendFloat is short for whole numbers, which most samples are.
-func appendFloat(dst []byte, x float64) []byte {
-	pattern := math.Float64bits(x)
-	length := 8 - bits.TrailingZeros64(pattern)/8
-	dst = append(dst, byte(length))
-	for range length {
-		dst, pattern = append(dst, byte(pattern>>56)), pattern<<8
-	}
-	return dst
-}

@@ -1,6 +1,7 @@
 package reduce
 
 import (
+	"encoding/hex"
 	"fmt"
 	"math/rand/v2"
 	"runtime"
@@ -59,8 +60,8 @@ func TestParsePartialRefuses(t *testing.T) {
 		"more nodes":         func(_ *cellID, c *cell) { c.anonymous = 2 },
 		"no node":            func(_ *cellID, c *cell) { c.named = nil },
 		"node name":          func(_ *cellID, c *cell) { c.setShares("a b", nil) },
-		"outside its window": func(_ *cellID, c *cell) { c.stats[0].lastAge = 4e6 },
-		"lacks samples":      func(_ *cellID, c *cell) { c.stats[0].sketch = nil },
+		"outside its window": func(_ *cellID, c *cell) { c.stats[0].LastAge = 4e6 },
+		"lacks samples":      func(_ *cellID, c *cell) { c.stats[0].Sketch = nil },
 		"unit is too long":   func(_ *cellID, c *cell) { c.layout.columns[0].unit = strings.Repeat("u", 129) },
 		"reserved":           func(_ *cellID, c *cell) { c.layout.columns[0].name, c.stats[0].name = "time", "time" },
 		"out of order": func(_ *cellID, c *cell) {
@@ -139,4 +140,19 @@ func FuzzParsePartial(f *testing.F) {
 		note := got.add(p.NewLedger(), overTheWire(t, a), 1)
 		got.add(restored(t, p, note), a, 1)
 	})
+}
+
+// Relays and roots of different versions exchange partials, and stores keep them.
+func TestEncodingIsThatOfFormat1(t *testing.T) {
+	for ops, want := range map[string]string{
+		"min max mean sum last stddev p50": "010001780101000181e9c9d601000000060101000602c01004412e848004412e848d04410e847f04412e8480044104585e08426840cd0fc17bff0006baff0301c5800401ffff03012d013301d6040101016201000202401c",
+		"sum outliers":                     "010001780101000181e9c9d601000000060001000602016101000404412e847f016201000202401c",
+	} {
+		p := compile(t, ruleOf(metric.ByCluster, ops))
+		a := fold(p, "a", series(1, 2.5, -4, 1e6)...)
+		a.Merge(fold(p, "b", series(7, 0)...))
+		if got := hex.EncodeToString(a.Append(nil)); got != want {
+			t.Errorf("%s: got %s, want %s", ops, got, want)
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"strobe/internal/summary"
 	"strobe/metric"
 )
 
@@ -127,7 +128,8 @@ func (f *Folder) foldRows(t *metric.Table) {
 		b.read(t, i, &f.before)
 		for j, source := range b.sources {
 			if x := b.values[source]; !math.IsNaN(x) {
-				c.stats[j].add(f.plan, x, age)
+				c.stats[j].countTick(len(f.plan.across) > 0, age)
+				c.stats[j].Add(f.plan.needs.fields, x, age)
 			}
 		}
 	}
@@ -165,12 +167,12 @@ func (f *Folder) newCell() *cell {
 	for i, column := range l.columns {
 		c.stats[i].name = column.name
 	}
-	if f.plan.needs.sketch {
+	if f.plan.needs.fields&summary.Bins != 0 {
 		// One allocation serves the metrics that vary little, which are most.
 		const room = 4
-		bins := make(sketch, room*len(c.stats))
+		bins := make(summary.Sketch, room*len(c.stats))
 		for i := range c.stats {
-			c.stats[i].sketch = bins[i*room : i*room : (i+1)*room]
+			c.stats[i].Sketch = bins[i*room : i*room : (i+1)*room]
 		}
 	}
 	return c
@@ -179,7 +181,7 @@ func (f *Folder) newCell() *cell {
 // settle moves the cells that are filling to those that are filled.
 func (f *Folder) settle() {
 	for id, c := range f.filling {
-		c.stats = slices.DeleteFunc(c.stats, func(s stat) bool { return s.count == 0 })
+		c.stats = slices.DeleteFunc(c.stats, func(s stat) bool { return s.Count == 0 })
 		if earlier := f.filled[id]; earlier != nil {
 			earlier.merge(f.plan, c)
 		} else {

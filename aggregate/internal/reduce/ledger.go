@@ -11,6 +11,9 @@ import (
 // Ledger is the root's accumulated state for some windows of one rule. It
 // forgets nothing: to bound its memory, keep one for each period and drop it.
 type Ledger struct {
+	// WithSummaries has the tables carry their Summaries.
+	WithSummaries bool
+
 	plan    *Plan
 	entries map[cellID]entry
 }
@@ -39,7 +42,7 @@ func (l *Ledger) Add(a *Partial, expected func(key string) int, emit func(node s
 	for i, id := range ids {
 		entries[i] = l.revised(id, a.cells[id], uint64(max(expected(id.key), 0)))
 	}
-	if err := l.plan.emitRows(entries, emit); err != nil {
+	if err := l.plan.emitRows(entries, l.WithSummaries, emit); err != nil {
 		return nil, err
 	}
 
@@ -47,8 +50,8 @@ func (l *Ledger) Add(a *Partial, expected func(key string) int, emit func(node s
 	noted := l.plan.NewPartial()
 	var counts []byte
 	for _, e := range entries {
-		if l.plan.by == metric.ByNode && len(e.cell.named) == 0 {
-			continue // the node's whole window, to which nothing can be added
+		if l.plan.isComplete(e.cell) {
+			continue
 		}
 		l.entries[e.id] = e
 		noted.adopt(e.id, a.cells[e.id])

@@ -6,87 +6,80 @@ import (
 	"math"
 	"slices"
 
+	"strobe/internal/summary"
 	"strobe/metric"
 )
 
-const (
-	maxOps = 32
-	// rankScale is the rank of the 100th percentile: ranks are integers, so
-	// that no rounding can move one to the next sample.
-	rankScale = 100_000
-)
+const maxOps = 32
 
-// op is an operation of a rule.
-type op struct {
-	metric.Op
-	// rank is a percentile, out of rankScale, and 0 in other operations.
-	rank uint64
-}
-
-// order sorts a metric's columns: percentiles lie between stddev and outliers.
-func (o op) order() int {
-	switch {
-	case o.Op == metric.OpOutliers:
-		return math.MaxInt
-	case o.rank > 0:
-		return rankScale + int(o.rank)
-	}
-	return slices.Index([]metric.Op{metric.OpMin, metric.OpMax, metric.OpMean, metric.OpSum, metric.OpLast, metric.OpStddev}, o.Op)
-}
-
-// help begins the help of the op's columns.
-func (o op) help() string {
-	if o.rank > 0 {
-		return fmt.Sprintf("Percentile %g of", o.Percentile())
-	}
-	return map[metric.Op]string{
-		metric.OpMin: "Minimum of", metric.OpMax: "Maximum of", metric.OpMean: "Mean of", metric.OpSum: "Sum of",
-		metric.OpLast: "Latest sample of", metric.OpStddev: "Sample standard deviation of",
-		metric.OpOutliers: "Nodes that stand out in their mean of",
-	}[o.Op]
-}
-
-func parseOps(names []string) ([]op, error) {
+// parseOps returns the operations in the order of a metric's columns.
+func parseOps(names []string) ([]summary.Op, error) {
 	if len(names) == 0 || len(names) > maxOps {
 		return nil, fmt.Errorf(`needs 1 to %d operations, such as ["min", "max", "mean"]`, maxOps)
 	}
-	ops := make([]op, len(names))
+	ops := make([]summary.Op, len(names))
 	for i, name := range names {
-		parsed, known := metric.ParseOp(name)
+		op, known := metric.ParseOp(name)
 		if !known {
 			return nil, fmt.Errorf("%.40q is not min, max, mean, sum, last, stddev, outliers, or a percentile from p0.001 to p99.999", name)
 		}
-		ops[i] = op{parsed, uint64(math.Round(parsed.Percentile() * rankScale / 100))}
+		ops[i] = summary.NewOp(op)
 	}
-	slices.SortFunc(ops, func(a, b op) int { return cmp.Compare(a.order(), b.order()) })
+	slices.SortFunc(ops, func(a, b summary.Op) int { return cmp.Compare(orderOf(a), orderOf(b)) })
 	return slices.Compact(ops), nil
 }
 
-// needs says which parts of a cell a rule's ops use. The rest is not sent.
+// orderOf puts percentiles between stddev and outliers.
+func orderOf(op summary.Op) int {
+	first := []metric.Op{metric.OpMin, metric.OpMax, metric.OpMean, metric.OpSum, metric.OpLast, metric.OpStddev}
+	switch {
+	case op.Op == metric.OpOutliers:
+		return math.MaxInt
+	case op.Rank > 0:
+		return len(first) + int(op.Rank)
+	}
+	return slices.Index(first, op.Op)
+}
+
+// helpOf begins the help of an operation's columns.
+func helpOf(op metric.Op) string {
+	switch op {
+	case metric.OpMin:
+		return "Minimum of"
+	case metric.OpMax:
+		return "Maximum of"
+	case metric.OpMean:
+		return "Mean of"
+	case metric.OpSum:
+		return "Sum of"
+	case metric.OpLast:
+		return "Latest sample of"
+	case metric.OpStddev:
+		return "Sample standard deviation of"
+	case metric.OpOutliers:
+		return "Nodes that stand out in their mean of"
+	}
+	return fmt.Sprintf("Percentile %g of", op.Percentile())
+}
+
+// needs says which parts of a cell a rule's operations use. The rest is not sent.
 type needs struct {
-	min, max, sum, last, spread, sketch bool
-	// means is the sum of the means of anonymous nodes.
-	means bool
+	fields summary.Fields
 	// shares is each named node's count and sum.
 	shares bool
 	// names keeps even the nodes with whole pieces apart.
 	names bool
 }
 
-func needsOf(ops []op, by string) needs {
-	has := func(wanted metric.Op) bool { return slices.Contains(ops, op{Op: wanted}) }
-	hasPercentile := slices.ContainsFunc(ops, func(o op) bool { return o.rank > 0 })
-	sumOfMeans := has(metric.OpSum) && by != metric.ByNode
-	return needs{
-		// The extremes bound a percentile, which makes that of a constant exact.
-		min:    has(metric.OpMin) || hasPercentile,
-		max:    has(metric.OpMax) || hasPercentile,
-		sum:    has(metric.OpMean) || has(metric.OpSum) && by == metric.ByNode,
-		last:   has(metric.OpLast),
-		spread: has(metric.OpStddev),
-		sketch: hasPercentile,
-		means:  sumOfMeans && !has(metric.OpOutliers),
-		shares: sumOfMeans || has(metric.OpOutliers),
-		names:  has(metric.OpOutliers),
+func needsOf(ops []summary.Op, by string) (n needs) {
+	n.names = slices.Contains(ops, summary.Op{Op: metric.OpOutliers})
+	n.shares = n.names
+	for _, op := range ops {
+		if op.Op != metric.OpSum || by == metric.ByNode {
+			n.fields |= op.Needs()
+		} else if !n.names { // a sum of the nodes' means, of which some need not be named
+			n.fields, n.shares = n.fields|summary.NodeMeans, true
+		}
 	}
+	return n
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"strings"
 
+	"strobe/internal/summary"
 	"strobe/metric"
 )
 
@@ -25,18 +26,18 @@ func outliers(means []nodeMean, sigma float64) []string {
 		return nil
 	}
 	// Subtracting a wild node from the total would cancel what the others add.
-	after := make([]moments, len(means))
+	after := make([]summary.Moments, len(means))
 	for i := len(means) - 1; i > 0; i-- {
-		after[i-1] = after[i].plus(moments{count: 1, mean: means[i].mean})
+		after[i-1] = after[i].Plus(summary.Moments{Count: 1, Mean: means[i].mean})
 	}
 	var nodes []string
-	var before moments
+	var before summary.Moments
 	for i, m := range means {
-		others := before.plus(after[i])
-		if math.Abs(m.mean-others.mean) > max(sigma*others.stddev(), roundingMargin*math.Abs(others.mean)) {
+		others := before.Plus(after[i])
+		if math.Abs(m.mean-others.Mean) > max(sigma*others.Stddev(), roundingMargin*math.Abs(others.Mean)) {
 			nodes = append(nodes, m.node)
 		}
-		before = before.plus(moments{count: 1, mean: m.mean})
+		before = before.Plus(summary.Moments{Count: 1, Mean: m.mean})
 	}
 	return nodes
 }

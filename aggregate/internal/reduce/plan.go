@@ -1,6 +1,7 @@
 package reduce
 
 import (
+	"crypto/sha256"
 	"maps"
 	"math"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	expression "strobe/aggregate/internal/formula"
 	"strobe/internal/hostlist"
+	"strobe/internal/summary"
 	"strobe/internal/tomlconf"
 	"strobe/metric"
 )
@@ -26,10 +28,9 @@ type Plan struct {
 	forwardRaw    bool
 	definition    []byte
 
-	ops   []op
+	ops   []summary.Op
 	needs needs
 	sigma float64
-	scale scale
 
 	metrics, exclude, instances patterns
 	across                      []string
@@ -78,7 +79,7 @@ func (p *Plan) compileOps(r Rule) (err error) {
 	if p.ops, err = parseOps(r.Ops); err != nil {
 		return tomlconf.Invalid("ops", "%w", err)
 	}
-	p.needs, p.sigma, p.scale = needsOf(p.ops, p.by), defaultSigma, newScale()
+	p.needs, p.sigma = needsOf(p.ops, p.by), defaultSigma
 	if p.needs.names && p.by == metric.ByNode {
 		return tomlconf.Invalid("ops", `outliers compares nodes, so it cannot go with by = "node"`)
 	}
@@ -169,6 +170,12 @@ func (p *Plan) compileDerived(r Rule) error {
 // Definition returns the rule as compact JSON, for ParseDefinition. Equal rules
 // give equal bytes. It leaves out forward_raw, which changes no result.
 func (p *Plan) Definition() []byte { return slices.Clone(p.definition) }
+
+// Fingerprint returns a digest of the definition, since a rule may change and keep its name.
+func (p *Plan) Fingerprint() []byte {
+	sum := sha256.Sum256(p.definition)
+	return sum[:8:8]
+}
 
 // ExpectedFor returns how long a node that sends the rule nothing is still expected to.
 func (p *Plan) ExpectedFor() time.Duration { return max(3*p.Window(), time.Minute) }

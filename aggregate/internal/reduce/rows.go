@@ -3,6 +3,8 @@ package reduce
 import (
 	"slices"
 
+	"strobe/internal/rowcodec"
+	"strobe/internal/summary"
 	"strobe/metric"
 )
 
@@ -14,7 +16,7 @@ type tableID struct {
 }
 
 // emitRows passes the entries' rows to emit, in as few tables as can hold them.
-func (p *Plan) emitRows(entries []entry, emit func(node string, t *metric.Table) error) error {
+func (p *Plan) emitRows(entries []entry, withSummaries bool, emit func(node string, t *metric.Table) error) error {
 	var order []tableID
 	tables := map[tableID][]*entry{}
 	schemas := map[*layout]*metric.Schema{}
@@ -38,10 +40,16 @@ func (p *Plan) emitRows(entries []entry, emit func(node string, t *metric.Table)
 		for chunk := range slices.Chunk(tables[id], min(metric.MaxRows, metric.MaxTableValues/len(id.schema.Metrics))) {
 			t.Reset(id.schema)
 			t.Time = id.end
+			if withSummaries {
+				t.Summaries = rowcodec.AppendBytes(t.Summaries, p.Fingerprint())
+			}
 			for _, e := range chunk {
 				row := t.Add(e.id.instance)
 				row.Job = id.job
 				p.fillRow(row, e)
+				if withSummaries {
+					t.Summaries = p.appendSummaries(t.Summaries, e.cell)
+				}
 			}
 			if err := emit(id.node, &t); err != nil {
 				return err
@@ -65,31 +73,37 @@ func (p *Plan) fillRow(row *metric.Row, e *entry) {
 	}
 }
 
-func (p *Plan) result(o op, s *stat, named []nodeMean) metric.Value {
-	var x float64
-	switch o.Op {
-	case metric.OpMin:
-		x = s.min
-	case metric.OpMax:
-		x = s.max
-	case metric.OpMean:
-		x = s.sum / float64(s.count)
-	case metric.OpSum:
-		x = s.sum
-		if p.by != metric.ByNode {
-			x = s.means
-			for _, n := range named {
-				x += n.mean
-			}
-		}
-	case metric.OpLast:
-		x = s.last
-	case metric.OpStddev:
-		x = s.stddev()
-	case metric.OpOutliers:
+func (p *Plan) result(op summary.Op, s *stat, named []nodeMean) metric.Value {
+	switch {
+	case op.Op == metric.OpOutliers:
 		return metric.TextValue(listNodes(outliers(named, p.sigma)))
-	default:
-		x = max(s.min, min(s.sketch.percentile(p.scale, o.rank, s.count), s.max))
+	case op.Op == metric.OpSum && p.by != metric.ByNode:
+		sum := s.NodeMeans
+		for _, n := range named {
+			sum += n.mean
+		}
+		return metric.FloatValue(sum)
 	}
-	return metric.FloatValue(x)
+	return metric.FloatValue(s.Result(op))
 }
+
+// appendSummaries appends one row's part of metric.Table.Summaries.
+func (p *Plan) appendSummaries(dst []byte, c *cell) []byte {
+	stats := c.stats
+	if p.isComplete(c) {
+		stats = nil
+	}
+	var encoded []byte
+	for _, column := range c.layout.columns {
+		encoded = encoded[:0]
+		if len(stats) > 0 && stats[0].name == column.name {
+			encoded = stats[0].Append(append(encoded, byte(p.needs.fields)), p.needs.fields)
+			stats = stats[1:]
+		}
+		dst = rowcodec.AppendBytes(dst, encoded)
+	}
+	return dst
+}
+
+// isComplete reports whether a cell is one node's whole window, to which neither late data nor another root can add.
+func (p *Plan) isComplete(c *cell) bool { return p.by == metric.ByNode && len(c.named) == 0 }

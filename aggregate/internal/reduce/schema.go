@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"sync"
 
+	"strobe/internal/summary"
 	"strobe/metric"
 )
 
@@ -57,7 +58,7 @@ func (p *Plan) newSchema(l *layout) *metric.Schema {
 	return &metric.Schema{Set: p.name, Metrics: metrics, Reduces: metric.Reduction{Set: p.set, By: p.by}}
 }
 
-func (p *Plan) describe(c *column, o op) metric.Metric {
+func (p *Plan) describe(c *column, o summary.Op) metric.Metric {
 	m := metric.Metric{Name: o.ColumnName(c.name), Kind: metric.Gauge, Type: metric.Float, Unit: c.unit, Of: c.name, Op: o.Op}
 	subject := c.name
 	if c.rate {
@@ -66,7 +67,7 @@ func (p *Plan) describe(c *column, o op) metric.Metric {
 	if o.Op == metric.OpSum && p.by != metric.ByNode {
 		subject = "each node's mean of " + subject
 	}
-	m.Help = o.help() + " " + subject
+	m.Help = helpOf(o.Op) + " " + subject
 	if o.Op == metric.OpOutliers {
 		m.Type = metric.Text
 	}

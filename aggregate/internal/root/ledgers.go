@@ -2,7 +2,6 @@ package root
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"fmt"
 	"slices"
 
@@ -46,12 +45,6 @@ func (l *ledgers) plan(definition []byte) (*reduce.Plan, error) {
 	return plan, nil
 }
 
-// fingerprint begins each note, since a rule may change and keep its name.
-func fingerprint(plan *reduce.Plan) []byte {
-	sum := sha256.Sum256(plan.Definition())
-	return sum[:8:8]
-}
-
 func (r *Root) ledger(plan *reduce.Plan, period metric.Time) (*reduce.Ledger, error) {
 	state := r.ledgers[string(plan.Definition())]
 	found := periodLedger{period: period}
@@ -64,8 +57,9 @@ func (r *Root) ledger(plan *reduce.Plan, period metric.Time) (*reduce.Ledger, er
 			return nil, err
 		}
 		found.ledger = plan.NewLedger()
+		found.ledger.WithSummaries = r.WithSummaries
 		for _, note := range notes {
-			if note, ours := bytes.CutPrefix(note, fingerprint(plan)); !ours {
+			if note, ours := bytes.CutPrefix(note, plan.Fingerprint()); !ours {
 				r.log.Warn("a rule has had two definitions for the same minute, whose rows do not merge; give it the same on every aggregator", "rule", plan.Name())
 			} else if err := found.ledger.Restore(note); err != nil {
 				return nil, fmt.Errorf("the notes of rule %s for %s: %w", plan.Name(), period, err)

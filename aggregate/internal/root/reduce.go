@@ -85,7 +85,7 @@ func (r *Root) count(plan *reduce.Plan, partial *reduce.Partial, step *store.Red
 			return fmt.Errorf("rule %s: %w", plan.Name(), err)
 		}
 		if note != nil {
-			step.MergeStates[period] = append(fingerprint(plan), note...)
+			step.MergeStates[period] = append(plan.Fingerprint(), note...)
 		}
 	}
 	return nil

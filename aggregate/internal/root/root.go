@@ -22,6 +22,8 @@ type Root struct {
 	log   *slog.Logger
 	// Reduced, if it is set before the first stream opens, is shown the rows of each reduction.
 	Reduced func(node string, t *metric.Table)
+	// WithSummaries, set as early, stores those rows with their Summaries.
+	WithSummaries bool
 
 	// fence is held from the check of a partial's sessions until it is appended,
 	// and while a session replaces another and learns how far it is counted. So

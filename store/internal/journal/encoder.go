@@ -105,6 +105,10 @@ func (e *Encoder) AddTable(node string, t *metric.Table) error {
 		e.latest.next = stream
 	}
 	e.latest = stream
+	if len(t.Summaries) > 0 {
+		e.begin(itemSummaries)
+		e.record = rowcodec.AppendBytes(e.record, t.Summaries)
+	}
 	e.begin(itemTable)
 	e.appendNumbers(uint64(stream.id))
 	e.record = rowcodec.AppendBytes(e.record, e.scratch)

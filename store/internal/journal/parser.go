@@ -23,6 +23,8 @@ type Segment struct {
 	// Positions holds the last of each epoch, in the order of their arrival.
 	Positions   []Position
 	MergeStates []MergeState
+	// Summaries are those of the table that Feed is visiting.
+	Summaries []byte
 	// Size is the length of the records that were parsed.
 	Size int64
 
@@ -108,6 +110,7 @@ func (s *Segment) parse(data []byte, visit func(id, at int, table []byte) error)
 				s.parseItem(item, &r)
 			} else if id, at, table := r.Count("a stream ID", len(s.streams)-1), end-r.Len(), r.Bytes(); r.Err() == nil {
 				r.Fail(visit(id, at, table))
+				s.Summaries = nil
 			}
 		}
 		if r.Err() != nil {
@@ -149,6 +152,8 @@ func (s *Segment) parseItem(item byte, r *rowcodec.Reader) {
 		if from := pick(r, "a producer ID", s.producers); r.Err() == nil {
 			s.addPosition(from.latest, parsePosition(from.Producer, r))
 		}
+	case itemSummaries:
+		s.Summaries = r.Bytes()
 	case itemMergeState:
 		state := MergeState{Rule: string(r.Bytes()), Period: parseTime(r), Data: bytes.Clone(r.Bytes())}
 		r.Fail(metric.CheckSetName(state.Rule))

@@ -34,6 +34,7 @@ const (
 	itemMergeState
 	itemAccounting
 	itemScored
+	itemSummaries
 )
 
 // Position is how much of an epoch the store has.

@@ -1,10 +1,10 @@
-package reduce
+package summary
 
 import "slices"
 
-// mergeSorted merges b into a, in a's memory if there is room. Both are sorted
+// MergeSorted merges b into a, in a's memory if there is room. Both are sorted
 // and free of repeats. An element that only b has is combined into a zero T.
-func mergeSorted[T any](a, b []T, compare func(x, y *T) int, combine func(into, from *T)) []T {
+func MergeSorted[T any](a, b []T, compare func(x, y *T) int, combine func(into, from *T)) []T {
 	missing := 0
 	for i, j := 0, 0; j < len(b); j++ {
 		order := 1

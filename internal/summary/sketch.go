@@ -1,4 +1,4 @@
-package reduce
+package summary
 
 import (
 	"cmp"
@@ -17,11 +17,11 @@ const (
 	maxKey  = 2 * keyBias
 )
 
-// sketch is a DDSketch: a count of samples for each bin of a logarithmic scale,
+// Sketch is a DDSketch: a count of samples for each bin of a logarithmic scale,
 // sorted by key. The library's own stores would not do: the dense ones take
 // memory by the range of their keys, the collapsing ones lose accuracy, and
 // the sparse one encodes in the order of a map.
-type sketch []bin
+type Sketch []bin
 
 type bin struct {
 	// key has the sign and the order of the values in the bin.
@@ -30,34 +30,29 @@ type bin struct {
 }
 
 // scale maps between values and the keys of bins.
-type scale struct{ *mapping.LogarithmicMapping }
+var scale, _ = mapping.NewLogarithmicMapping(sketchAccuracy) // fails only outside (0, 1)
 
-func newScale() scale {
-	logarithmic, _ := mapping.NewLogarithmicMapping(sketchAccuracy) // fails only outside (0, 1)
-	return scale{logarithmic}
-}
-
-func (s scale) key(x float64) int {
+func keyOf(x float64) int {
 	switch {
 	case x < 0:
-		return -s.key(-x)
-	case x < s.MinIndexableValue():
+		return -keyOf(-x)
+	case x < scale.MinIndexableValue():
 		return 0
 	}
-	return keyBias + s.Index(min(x, s.MaxIndexableValue()))
+	return keyBias + scale.Index(min(x, scale.MaxIndexableValue()))
 }
 
-func (s scale) value(key int) float64 {
+func valueOf(key int) float64 {
 	switch {
 	case key < 0:
-		return -s.value(-key)
+		return -valueOf(-key)
 	case key == 0:
 		return 0
 	}
-	return s.Value(key - keyBias)
+	return scale.Value(key - keyBias)
 }
 
-func (s sketch) add(key int) sketch {
+func (s Sketch) add(key int) Sketch {
 	i, found := slices.BinarySearchFunc(s, key, func(b bin, key int) int { return cmp.Compare(b.key, key) })
 	if !found {
 		s = slices.Insert(s, i, bin{key: key})
@@ -66,19 +61,19 @@ func (s sketch) add(key int) sketch {
 	return s
 }
 
-func (s sketch) merge(other sketch) sketch {
-	return mergeSorted(s, other,
+func (s Sketch) merge(other Sketch) Sketch {
+	return MergeSorted(s, other,
 		func(a, b *bin) int { return cmp.Compare(a.key, b.key) },
 		func(into, from *bin) { *into = bin{from.key, into.count + from.count} })
 }
 
 // percentile estimates the least sample that at least rank/rankScale of the
 // count do not exceed.
-func (s sketch) percentile(sc scale, rank, count uint64) float64 {
+func (s Sketch) percentile(rank, count uint64) float64 {
 	position := (count*rank + rankScale - 1) / rankScale
 	for _, b := range s {
 		if b.count >= position {
-			return sc.value(b.key)
+			return valueOf(b.key)
 		}
 		position -= b.count
 	}
