@@ -17,6 +17,7 @@ import (
 	"strobe/internal/logging"
 	"strobe/internal/termtext"
 	"strobe/internal/version"
+	"strobe/view"
 	"strobe/view/tabular"
 )
 
@@ -65,6 +66,8 @@ type dataFlag struct {
 type formatFlag struct {
 	Format tabular.Format `enum:"table,csv,json" default:"table" placeholder:"F" help:"Output format: table (the default), csv or json."`
 }
+
+func (f formatFlag) printer() view.Printer { return view.NewPrinter(os.Stdout, f.Format) }
 
 // exitStatus is an error that only sets the exit status.
 type exitStatus int

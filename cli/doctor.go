@@ -3,12 +3,15 @@ package cli
 import (
 	"os"
 	"slices"
+	"strings"
 
 	"strobe/daemon"
 	"strobe/daemon/doctor"
 	"strobe/internal/hostname"
 	"strobe/internal/tomlconf"
 	"strobe/score"
+	"strobe/view"
+	"strobe/view/tabular"
 )
 
 type doctorCommand struct {
@@ -73,10 +76,25 @@ func (c *doctorCommand) Run() error {
 			LustreBandwidth: len(file.Score.LustreBandwidth) > 0, MemoryBandwidth: file.Score.MemoryBandwidth > 0, Power: file.Score.Power > 0,
 		},
 	})
-	if err := printDiagnoses(c.Format, results); err != nil {
+	return c.report(results)
+}
+
+func (c *doctorCommand) report(results []doctor.Check) error {
+	var shown []view.Diagnosis
+	var faults []string
+	for _, d := range results {
+		shown = append(shown, view.Diagnosis{Check: d.Name, Status: d.Status, Detail: d.Detail, Fix: d.Fix, Fault: d.IsFault()})
+		if d.IsFault() {
+			faults = append(faults, d.Name)
+		}
+	}
+	if err := c.printer().Diagnoses(shown); err != nil || len(faults) == 0 {
 		return err
 	}
-	if c.Strict && slices.ContainsFunc(results, doctor.Check.IsFault) {
+	if c.Format == tabular.Aligned {
+		warn("needs attention: %s", strings.Join(faults, ", "))
+	}
+	if c.Strict {
 		return exitStatus(exitFailure)
 	}
 	return nil

@@ -13,9 +13,11 @@ import (
 
 	"strobe/aggregate"
 	"strobe/internal/suggest"
+	"strobe/internal/units"
 	"strobe/metric"
 	"strobe/query"
 	"strobe/store"
+	"strobe/view"
 	"strobe/view/tabular"
 )
 
@@ -108,7 +110,7 @@ func (c *dryRunCommand) scanner(source query.Service, rows *int) func(context.Co
 				}
 			}
 			if rolledUp > 0 {
-				warn("some raw rows of set %s have expired, so means over %s were judged", q.Set, rolledUp)
+				warn("some raw rows of set %s have expired, so means over %s were judged", q.Set, units.FormatDuration(rolledUp))
 			}
 		}
 	}
@@ -134,13 +136,11 @@ func checkStored(ctx context.Context, source query.Service, q store.Query) error
 
 func (c *dryRunCommand) print(firings []aggregate.Firing) error {
 	if c.Format == tabular.JSON {
-		return printJSONLines(firings)
+		return view.WriteJSONLines(os.Stdout, firings)
 	}
-	out := tabular.New(os.Stdout, c.Format, "time", "policy", "node", "instance", "job_id", "message")
+	out := c.printer().Table("time", "policy", "node", "instance", "job_id", "message")
 	for _, f := range firings {
-		if err := out.TextRow(f.Time.String(), f.Policy, f.Node, f.Instance, f.Job, f.Message); err != nil {
-			return err
-		}
+		out.Add(tabular.Texts(f.Time.String(), f.Policy, f.Node, f.Instance, f.Job, f.Message)...)
 	}
 	return out.Flush()
 }

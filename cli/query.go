@@ -14,11 +14,13 @@ import (
 	"strobe/importer/ldms"
 	"strobe/internal/hostlist"
 	"strobe/internal/suggest"
+	"strobe/internal/units"
 	"strobe/metric"
 	"strobe/query"
 	"strobe/query/local"
 	"strobe/samplers"
 	"strobe/score"
+	"strobe/view"
 	"strobe/view/tabular"
 )
 
@@ -85,7 +87,7 @@ func (c *queryCommand) Run() error {
 				return rows.eachRow(ctx, from, to, visit)
 			})
 	} else {
-		err = c.print(ctx, rows, metrics)
+		err = rows.print(ctx, view.NewPrinter(os.Stdout, c.Format).Rows(metrics, c.Rate))
 	}
 	if err == nil && !rows.matched && len(metrics) > 0 {
 		warn("no rows of set %s match", c.Set)
@@ -95,29 +97,10 @@ func (c *queryCommand) Run() error {
 		if rows.query.Resolution > 0 {
 			advice = "--resolution raw gives raw rows, where the store still has them"
 		}
-		warn("rows are rolled up: each stands for up to %s before its time, with a gauge's mean and a counter's last reading; %s", rows.window, advice)
+		warn("rows are rolled up: each stands for up to %s before its time, with a gauge's mean and a counter's last reading; %s",
+			units.FormatDuration(rows.window), advice)
 	}
 	return err
-}
-
-func (c *queryCommand) print(ctx context.Context, rows *rowSource, metrics []metric.Metric) error {
-	columns := metric.KeyColumns()
-	for _, m := range metrics {
-		if c.Rate && m.Kind == metric.Counter && c.Format == tabular.Table {
-			m.Name += "/s"
-		}
-		columns = append(columns, m.Name)
-	}
-	p := rowPrinter{out: tabular.New(os.Stdout, c.Format, columns...), rows: rows, rounds: c.Format == tabular.Table}
-	if c.Rate {
-		p.counters = map[[2]string][]metric.CounterTracker{}
-	}
-	if err := rows.eachSeries(ctx, rows.query, p.print); err != nil && !rows.matched {
-		return err
-	} else if err != nil {
-		return errors.Join(p.out.Flush(), err)
-	}
-	return p.out.Flush()
 }
 
 // chooseColumns returns the metrics to print.

@@ -1,13 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"math"
 	"time"
 
 	"strobe/metric"
 	"strobe/query"
-	"strobe/view/tabular"
+	"strobe/view"
 )
 
 // rowSource is a query that covers the wanted rows, and what picks them from it.
@@ -78,59 +78,33 @@ func (f *rowSource) take(s *metric.Series, i int) bool {
 	return true
 }
 
-type rowPrinter struct {
-	out  *tabular.Writer
-	rows *rowSource
-	// counters is keyed by node and instance. It is nil unless rates are wanted.
-	counters map[[2]string][]metric.CounterTracker
-	rounds   bool
-	values   []metric.Value
+func (f *rowSource) print(ctx context.Context, out *view.RowWriter) error {
+	counters := map[[2]string]*view.Counters{}
+	err := f.eachSeries(ctx, f.query, func(s *metric.Series) error {
+		key := [2]string{s.Node, s.Instance}
+		if counters[key] == nil {
+			counters[key] = new(view.Counters)
+		}
+		return f.printSeries(s, out, counters[key])
+	})
+	if err != nil && !f.matched {
+		return err // with no headings
+	}
+	return cmp.Or(err, out.Flush())
 }
 
-func (p *rowPrinter) print(s *metric.Series) error {
-	trackers, isOwn := p.trackers(s), func(int) bool { return true }
-	if p.rows.ofJob != nil {
-		isOwn = p.rows.ofJob(s)
+func (f *rowSource) printSeries(s *metric.Series, out *view.RowWriter, counters *view.Counters) error {
+	isOwn := func(int) bool { return true }
+	if f.ofJob != nil {
+		isOwn = f.ofJob(s)
 	}
 	for i := range s.Len() {
-		var offset metric.Value
-		if s.Offsets[i] != metric.NoOffset {
-			offset = metric.IntValue(int64(s.Offsets[i]))
-		}
-		p.values = append(p.values[:0], metric.TextValue(s.Times[i].String()),
-			metric.TextValue(s.Node), metric.TextValue(s.Instance), metric.TextValue(s.Jobs[i]), offset)
-		for column, m := range s.Schema.Metrics {
-			value := s.Value(i, column)
-			if trackers != nil && m.Kind == metric.Counter {
-				value = p.rate(trackers[column].Observe(s.At(i), value))
-			}
-			p.values = append(p.values, value)
-		}
-		if isOwn(i) && p.rows.take(s, i) {
-			if err := p.out.Row(p.values...); err != nil {
+		out.Load(s, i, counters)
+		if isOwn(i) && f.take(s, i) {
+			if err := out.Print(); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
-}
-
-func (p *rowPrinter) trackers(s *metric.Series) []metric.CounterTracker {
-	key := [2]string{s.Node, s.Instance}
-	if p.counters != nil && p.counters[key] == nil {
-		for _, m := range s.Schema.Metrics {
-			p.counters[key] = append(p.counters[key], metric.CounterTracker{Slack: m.Slack})
-		}
-	}
-	return p.counters[key]
-}
-
-func (p *rowPrinter) rate(increase metric.Increase, known bool) metric.Value {
-	if !known {
-		return metric.Value{}
-	}
-	if rate := increase.Rate(); p.rounds && rate >= 0.1 {
-		return metric.FloatValue(math.Round(rate*100) / 100)
-	}
-	return metric.FloatValue(increase.Rate())
 }

@@ -8,7 +8,8 @@ import (
 	"strings"
 
 	"strobe/query"
-	"strobe/web"
+	"strobe/view"
+	"strobe/view/document"
 )
 
 type reportCommands struct {
@@ -45,20 +46,20 @@ type reportFile string
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (f *reportFile) UnmarshalText(text []byte) error {
 	*f = reportFile(text)
-	if f.format() == "" {
+	if f.renderer() == nil {
 		return fmt.Errorf("the name %q must end in .html or .pdf", text)
 	}
 	return nil
 }
 
-func (f reportFile) format() string {
+func (f reportFile) renderer() func(*view.JobPage) ([]byte, error) {
 	switch strings.ToLower(filepath.Ext(string(f))) {
 	case ".html", ".htm":
-		return "html"
+		return document.HTML
 	case ".pdf":
-		return "pdf"
+		return document.PDF
 	}
-	return ""
+	return nil
 }
 
 // checkDirectory finds a mistyped name before the work is done.
@@ -71,7 +72,11 @@ func (f reportFile) checkDirectory() error {
 
 // write leaves an existing file alone unless the report could be made.
 func (f reportFile) write(ctx context.Context, source query.Service, job string) error {
-	content, err := web.Report(ctx, source, job, f.format())
+	page, err := source.JobPage(ctx, job, query.PageQuery{Width: document.Width})
+	if err != nil {
+		return err
+	}
+	content, err := f.renderer()(view.NewJobPage(page))
 	if err != nil {
 		return err
 	}

@@ -22,6 +22,7 @@ import (
 	"strobe/samplers/proctree"
 	"strobe/score"
 	"strobe/store"
+	"strobe/view"
 )
 
 // The statuses with which a shell says that it could not run a command.
@@ -136,7 +137,7 @@ func (c *runCommand) printScores(dir string, start metric.Time) error {
 			}
 		}
 	}
-	return printReport(os.Stderr, c.Format, report)
+	return view.NewPrinter(os.Stderr, c.Format).Score(report)
 }
 
 func (c *runCommand) writeReport(dir string, start metric.Time) error {

@@ -10,7 +10,6 @@ import (
 	"strobe/daemon"
 	"strobe/metric"
 	"strobe/samplers"
-	"strobe/view/tabular"
 )
 
 type sampleCommand struct {
@@ -45,7 +44,7 @@ func (c *sampleCommand) Run() (err error) {
 		return len(c.Set) == 0 && !p.Enabled || len(c.Set) > 0 && !slices.Contains(c.Set, p.Name)
 	})
 
-	out := tabular.New(os.Stdout, c.Format, "set", "instance", "metric", "value", "unit", "kind")
+	var tables []*metric.Table
 	empty, explained := 0, false
 	for i, reading := range samplers.ReadOnce(context.Background(), plans) {
 		if reading.Err != nil && (len(c.Set) > 0 || !errors.Is(reading.Err, samplers.ErrAbsent)) {
@@ -55,11 +54,10 @@ func (c *sampleCommand) Run() (err error) {
 		if reading.Err != nil && len(reading.Table.Rows) == 0 {
 			empty++
 		}
-		if err := printReading(out, &reading.Table); err != nil {
-			return err
-		}
+		tables = append(tables, &reading.Table)
 	}
-	switch err := out.Flush(); {
+	err = c.printer().Readings(tables)
+	switch {
 	case err != nil:
 		return err
 	case len(c.Set) > 0 && empty > 0, empty == len(plans) && explained:
@@ -78,18 +76,5 @@ func setRoot(config *daemon.Config, root string) error {
 		return fmt.Errorf("--root: %s is not a directory", root)
 	}
 	config.Node.Root = root
-	return nil
-}
-
-func printReading(out *tabular.Writer, t *metric.Table) error {
-	text := metric.TextValue
-	for _, row := range t.Rows {
-		for i, m := range t.Schema.Metrics {
-			err := out.Row(text(t.Schema.Set), text(row.Instance), text(m.Name), row.Get(i, m.Type), text(m.Unit), text(string(m.Kind)))
-			if err != nil {
-				return err
-			}
-		}
-	}
 	return nil
 }

@@ -3,17 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-
-	"golang.org/x/term"
 
 	"strobe/score"
 	"strobe/store"
-	"strobe/view"
-	"strobe/view/tabular"
 )
 
 type scoreCommand struct {
@@ -46,7 +40,7 @@ func (c *scoreCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(printReport(os.Stdout, c.Format, report), damageIn(report))
+	return errors.Join(c.printer().Score(report), damageIn(report))
 }
 
 // damageIn fails a command that has printed what is left of some runs.
@@ -69,18 +63,4 @@ func computeScores(dir, reference string, config score.Config) (*score.Report, e
 		return nil, err
 	}
 	return score.Compute(context.Background(), reader, job, config)
-}
-
-func printReport(out *os.File, format tabular.Format, report *score.Report) error {
-	switch format {
-	case tabular.JSON:
-		return json.NewEncoder(out).Encode(report)
-	case tabular.CSV:
-		return view.WriteScoreCSV(report, out)
-	}
-	return view.WriteScoreTable(report, out, view.Style{Color: wantsColor(out)})
-}
-
-func wantsColor(out *os.File) bool {
-	return term.IsTerminal(int(out.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 }

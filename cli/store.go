@@ -5,13 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"os"
-	"time"
 
-	"strobe/internal/units"
-	"strobe/metric"
 	"strobe/store"
-	"strobe/view/tabular"
 )
 
 type storeCommands struct {
@@ -45,29 +40,7 @@ func (c *storeSizeCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	sizeColumn := "bytes"
-	if c.Format == tabular.Table {
-		total := store.Usage{Part: "total"}
-		for _, part := range parts {
-			total.Files, total.Bytes = total.Files+part.Files, total.Bytes+part.Bytes
-		}
-		parts, sizeColumn = append(parts, total), "size"
-	}
-	out := tabular.New(os.Stdout, c.Format, "part", "set", "first_day", "last_day", "files", sizeColumn)
-	for _, part := range parts {
-		var first, last metric.Value
-		if part.Set != "" {
-			first, last = metric.TextValue(part.FirstDay.UTC().Format(time.DateOnly)), metric.TextValue(part.LastDay.UTC().Format(time.DateOnly))
-		}
-		size := metric.IntValue(part.Bytes)
-		if c.Format == tabular.Table {
-			size = metric.TextValue(units.Size(part.Bytes).String())
-		}
-		if err := out.Row(metric.TextValue(part.Part), metric.TextValue(part.Set), first, last, metric.IntValue(int64(part.Files)), size); err != nil {
-			return err
-		}
-	}
-	return out.Flush()
+	return c.printer().StoreSizes(parts)
 }
 
 type storeVerifyCommand struct {

@@ -3,12 +3,9 @@ package cli
 import (
 	"context"
 	"errors"
-	"os"
 
-	"strobe/metric"
 	"strobe/query"
 	"strobe/score"
-	"strobe/view/tabular"
 )
 
 type summaryCommand struct {
@@ -35,15 +32,5 @@ func (c *summaryCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	out := tabular.New(os.Stdout, c.Format, c.By, "jobs", "node_hours", "core_hours", "gpu_hours", "energy_joules", "wasted_node_hours", "coverage_pct")
-	for _, row := range summary.Rows {
-		values := append(textValues(orEmpty(row.Key)), metric.IntValue(int64(row.Jobs)))
-		for _, x := range []*float64{&row.NodeHours, row.CoreHours, row.GPUHours, row.EnergyJoules, row.WastedNodeHours, row.CoveragePct} {
-			values = append(values, figureValue(x, c.Format))
-		}
-		if err := out.Row(values...); err != nil {
-			return err
-		}
-	}
-	return errors.Join(summary.Damage.Err(), out.Flush())
+	return errors.Join(summary.Damage.Err(), c.printer().Summary(c.By, summary.Rows))
 }

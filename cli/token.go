@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -113,7 +112,7 @@ func (c *tokenListCommand) Run() error {
 		return err
 	}
 	list, err := tokens.List()
-	out := tabular.New(os.Stdout, c.Format, "id", "user", "role", "accounts", "created", "expires", "note")
+	out := c.printer().Table("id", "user", "role", "accounts", "created", "expires", "note")
 	for _, t := range list {
 		var role, expires string
 		if t.Role != 0 {
@@ -122,7 +121,7 @@ func (c *tokenListCommand) Run() error {
 		if t.Expires != 0 {
 			expires = t.Expires.String()
 		}
-		err = cmp.Or(err, out.TextRow(t.ID, t.User, role, strings.Join(t.Accounts, " "), t.Created.String(), expires, t.Note))
+		out.Add(tabular.Texts(t.ID, t.User, role, strings.Join(t.Accounts, " "), t.Created.String(), expires, t.Note)...)
 	}
 	return cmp.Or(out.Flush(), err)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"strobe/importer"
+	"strobe/internal/units"
 	"strobe/metric"
 	"strobe/query"
 	"strobe/query/follow"
@@ -57,7 +58,7 @@ func (c *watchCommand) Run() error {
 		return flushErr
 	case err != nil || flushErr != nil:
 		return errors.Join(err, flushErr)
-	case c.Count != nil && out.table == nil:
+	case c.Count != nil && !out.printed:
 		return fmt.Errorf("job %s has ended, with no new reading", c.Job)
 	}
 	warn("job %s has ended", c.Job)
@@ -122,7 +123,7 @@ func (c *watchCommand) await(ctx context.Context, service query.Service, q *quer
 			q.From = metric.TimeOf(began)
 		}
 		if !told && waited > 2*time.Second {
-			warn("waiting up to %s for %s", c.Wait, missing)
+			warn("waiting up to %s for %s", units.FormatDuration(c.Wait), missing)
 			told = true
 		}
 		select {

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"maps"
-	"os"
 	"slices"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 	"strobe/metric/appset"
 	"strobe/query"
 	"strobe/query/follow"
+	"strobe/view"
 	"strobe/view/tabular"
 )
 
@@ -22,11 +22,11 @@ var errCounted = errors.New("enough readings have been printed")
 // watchPrinter prints the updates of a watch.
 type watchPrinter struct {
 	command *watchCommand
-	// table and metrics are set by the first row, since the set may have had none before.
-	table   *tabular.Writer
-	metrics []metric.Metric
-	series  map[follow.Key]*watched
-	values  []metric.Value
+	// rows and hasRates are set by the first series, since the set may have had none before.
+	rows     *view.RowWriter
+	hasRates bool
+	printed  bool
+	series   map[follow.Key]*watched
 
 	// Rows before start are there for the first rates.
 	start, resume metric.Time
@@ -35,7 +35,7 @@ type watchPrinter struct {
 }
 
 type watched struct {
-	counters []metric.CounterTracker
+	counters view.Counters
 	latest   metric.Time
 	printed  int
 }
@@ -66,41 +66,35 @@ func (p *watchPrinter) take(update query.Update) error {
 }
 
 func (p *watchPrinter) flush() error {
-	if p.table == nil {
-		return nil
+	if !p.printed {
+		return nil // not even the headings
 	}
-	return p.table.Flush()
+	return p.rows.Flush()
 }
 
 func (p *watchPrinter) print(s *metric.Series) error {
-	if p.metrics == nil {
-		p.metrics = slices.Clone(s.Schema.Metrics)
-	}
-	columns := make([]int, len(p.metrics))
-	for i, m := range p.metrics {
-		columns[i] = s.Schema.Index(m.Name)
+	if p.rows == nil {
+		p.rows = p.command.printer().Rows(slices.Clone(s.Schema.Metrics), p.command.Rate)
+		p.hasRates = p.command.Rate && slices.ContainsFunc(s.Schema.Metrics, func(m metric.Metric) bool { return m.Kind == metric.Counter })
 	}
 	for i := range s.Len() {
 		w := p.seriesOf(s, i)
 		// Whoever asks for one rate has no use for the reading that it is measured from.
-		baseline := w.latest == 0 && p.command.Count != nil && slices.ContainsFunc(p.metrics, p.isRate)
+		baseline := w.latest == 0 && p.command.Count != nil && p.hasRates
 		w.latest = s.Times[i]
-		p.fill(s, i, columns, w)
+		p.rows.Load(s, i, &w.counters)
 		if s.Times[i] < p.start || baseline || !p.counts(s, w) {
 			continue
 		}
-		if err := p.row(); err != nil {
+		p.printed = true
+		if err := p.rows.Print(); err != nil {
 			return err
 		}
 	}
-	if p.command.Format == tabular.Table {
+	if p.command.Format == tabular.Aligned {
 		return nil // the whole round decides the widths
 	}
 	return p.flush()
-}
-
-func (p *watchPrinter) isRate(m metric.Metric) bool {
-	return p.command.Rate && m.Kind == metric.Counter
 }
 
 func (p *watchPrinter) seriesOf(s *metric.Series, i int) *watched {
@@ -109,33 +103,9 @@ func (p *watchPrinter) seriesOf(s *metric.Series, i int) *watched {
 		key.Job = "" // a node's counters run on from one job to the next
 	}
 	if p.series[key] == nil {
-		w := &watched{}
-		for _, m := range p.metrics {
-			w.counters = append(w.counters, metric.CounterTracker{Slack: m.Slack})
-		}
-		p.series[key] = w
+		p.series[key] = new(watched)
 	}
 	return p.series[key]
-}
-
-func (p *watchPrinter) fill(s *metric.Series, i int, columns []int, w *watched) {
-	var offset metric.Value
-	if s.Offsets[i] != metric.NoOffset {
-		offset = metric.IntValue(int64(s.Offsets[i]))
-	}
-	p.values = append(p.values[:0], metric.TextValue(s.Times[i].String()),
-		metric.TextValue(s.Node), metric.TextValue(s.Instance), metric.TextValue(s.Jobs[i]), offset)
-	rates := rowPrinter{rounds: p.command.Format == tabular.Table}
-	for n, column := range columns {
-		var value metric.Value
-		if column >= 0 {
-			value = s.Value(i, column)
-		}
-		if p.isRate(p.metrics[n]) {
-			value = rates.rate(w.counters[n].Observe(s.At(i), value))
-		}
-		p.values = append(p.values, value)
-	}
 }
 
 // counts reports whether --count leaves room for another row of a series, and takes that room.
@@ -152,18 +122,4 @@ func (p *watchPrinter) counts(s *metric.Series, w *watched) bool {
 		}
 	}
 	return true
-}
-
-func (p *watchPrinter) row() error {
-	if p.table == nil {
-		names := metric.KeyColumns()
-		for _, m := range p.metrics {
-			if p.isRate(m) && p.command.Format == tabular.Table {
-				m.Name += "/s"
-			}
-			names = append(names, m.Name)
-		}
-		p.table = tabular.New(os.Stdout, p.command.Format, names...)
-	}
-	return p.table.Row(p.values...)
 }

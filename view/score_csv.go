@@ -1,57 +1,47 @@
 package view
 
 import (
-	"io"
 	"slices"
 	"strconv"
 	"strings"
 
-	"strobe/internal/csvtext"
 	"strobe/score"
+	"strobe/view/tabular"
 )
 
-// WriteScoreCSV writes a header and a line for each resource. An unknown figure is
-// an empty field, and the field "reasons" says why. Those after it are of the whole job.
-func WriteScoreCSV(r *score.Report, w io.Writer) error {
-	out := []byte("job_id,cluster,user,name,start,end,node_count,resource,instance,unit,shared,")
+// scoreCSV prints a line for each resource. An unknown figure is an empty field,
+// and the field "reasons" says why. The fields after that are of the whole job.
+func (p Printer) scoreCSV(r *score.Report) error {
+	headings := []string{"job_id", "cluster", "user", "name", "start", "end", "node_count", "resource", "instance", "unit", "shared"}
 	for _, f := range new(score.Resource).Figures() {
-		out = append(out, f.Name+","...)
+		headings = append(headings, f.Name)
 	}
-	out = append(out, "energy_joules,reduced,reasons,job_wasted_node_hours,job_energy_joules,job_energy_estimated,job_coverage_pct,job_findings,findings\n"...)
-	totals := appendFigures(nil, score.Figure{Value: r.WastedNodeHours}, score.Figure{Value: r.EnergyJoules})
-	totals = append(strconv.AppendBool(totals, r.EnergyEstimated), ',')
-	totals = appendFigures(totals, score.Figure{Value: r.CoveragePct})
-	totals = append(csvtext.Append(totals, strings.Join(r.Digest().Findings, " ")), ',')
-
-	var end string
-	if r.Job.End != nil {
-		end = r.Job.End.String()
-	}
+	out := p.Table(append(headings, "energy_joules", "reduced", "reasons",
+		"job_wasted_node_hours", "job_energy_joules", "job_energy_estimated", "job_coverage_pct", "job_findings", "findings")...)
+	job := &r.Job
 	for i := range r.Resources {
 		res := &r.Resources[i]
-		for _, text := range []string{
-			r.Job.ID, orEmpty(r.Job.Cluster), orEmpty(r.Job.User), orEmpty(r.Job.Name), r.Job.Start.String(), end,
-			strconv.Itoa(len(r.Job.Nodes)), res.Name, res.Instance, res.Unit, strconv.FormatBool(res.Shared),
-		} {
-			out = append(csvtext.Append(out, text), ',')
+		row := []string{
+			job.ID, orEmpty(job.Cluster), orEmpty(job.User), orEmpty(job.Name), job.Start.String(), timeText(job.End),
+			strconv.Itoa(len(job.Nodes)), res.Name, res.Instance, res.Unit, strconv.FormatBool(res.Shared),
 		}
-		out = appendFigures(out, append(res.Figures(), score.Figure{Value: res.EnergyJoules})...)
-		out = append(strconv.AppendBool(out, res.Reduced), ',')
-		out = append(csvtext.Append(out, joinReasons(res)), ',')
-		out = append(csvtext.Append(append(out, totals...), joinFindings(r, i)), '\n')
+		for _, f := range res.Figures() {
+			row = append(row, decimal(f.Value))
+		}
+		row = append(row, decimal(res.EnergyJoules), strconv.FormatBool(res.Reduced), joinReasons(res),
+			decimal(r.WastedNodeHours), decimal(r.EnergyJoules), strconv.FormatBool(r.EnergyEstimated), decimal(r.CoveragePct),
+			findingKinds(new(r.Digest())), joinFindings(r, i))
+		out.Add(tabular.Texts(row...)...)
 	}
-	_, err := w.Write(out)
-	return err
+	return out.Flush()
 }
 
-func appendFigures(out []byte, figures ...score.Figure) []byte {
-	for _, f := range figures {
-		if f.Value != nil {
-			out = strconv.AppendFloat(out, *f.Value, 'f', -1, 64)
-		}
-		out = append(out, ',')
+// decimal gives all digits, and never an exponent.
+func decimal(x *float64) string {
+	if x == nil {
+		return ""
 	}
-	return out
+	return strconv.FormatFloat(*x, 'f', -1, 64)
 }
 
 // joinFindings gives each finding once: on the first line of its resource, or else on the first of all.
@@ -81,11 +71,4 @@ func joinReasons(r *score.Resource) string {
 		reasons[i] = strings.Join(explained[reason], " ") + ": " + reason
 	}
 	return strings.Join(reasons, "; ")
-}
-
-func orEmpty(text *string) string {
-	if text == nil {
-		return ""
-	}
-	return *text
 }

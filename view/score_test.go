@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -16,7 +17,9 @@ import (
 
 	"strobe/internal/csvtext"
 	"strobe/internal/units"
+	"strobe/query"
 	"strobe/score"
+	"strobe/view/tabular"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -53,13 +56,13 @@ func golden(t *testing.T, name, got string) {
 
 func tableOf(t *testing.T, r *score.Report, color bool) string {
 	var out strings.Builder
-	check(t, WriteScoreTable(r, &out, Style{Color: color}))
+	check(t, Printer{Out: &out, Format: tabular.Aligned, Terminal: tabular.Terminal{Color: color}}.Score(r))
 	return out.String()
 }
 
 func csvOf(t *testing.T, r *score.Report) string {
 	var out strings.Builder
-	check(t, WriteScoreCSV(r, &out))
+	check(t, Printer{Out: &out, Format: tabular.CSV}.Score(r))
 	return out.String()
 }
 
@@ -82,7 +85,12 @@ func TestScoreTable(t *testing.T) {
 
 func TestScoreTableSays(t *testing.T) {
 	for want, change := range map[string]func(*score.Report){
-		"scored for step 0: 3 s": func(r *score.Report) { r.Part.Step = "0" },
+		"scored for step 0: 3 s":                    func(r *score.Report) { r.Part.Step = "0" },
+		"scored from 2024-10-04T00:00:00.000Z: 3 s": func(r *score.Report) { r.Part.From = r.Job.Start },
+		"Energy: 1 Wh or 3.6 kJ, 1.2 kW on average": func(r *score.Report) {
+			r.EnergyJoules = new(3600.0)
+			r.Resources = []score.Resource{{Name: "power", EnergyJoules: r.EnergyJoules, CoveragePct: new(100.0)}}
+		},
 		"228 W -": func(r *score.Report) {
 			r.Resources = []score.Resource{{Name: "power", Unit: units.Watts, UsageValue: new(228.0)}}
 		},
@@ -126,5 +134,34 @@ func TestOutsideTextStaysText(t *testing.T) {
 		if field := csvField(t, report, 1, column); field == text || csvtext.Unguard(field) != text {
 			t.Errorf("the CSV has the %s %q", column, field)
 		}
+	}
+}
+
+func TestALongJobHasOneSpelling(t *testing.T) {
+	report := load(t, "sample")
+	report.DurationSeconds, report.Job.End = 30*3600, new(report.Job.Start.Add(30*time.Hour))
+	jobs := []query.ListedJob{{JobSummary: report.Job}}
+	for name, show := range map[string]func(Printer) error{
+		"score":   func(p Printer) error { return p.Score(report) },
+		"jobs":    func(p Printer) error { return p.Jobs(jobs, "") },
+		"compare": func(p Printer) error { return p.Compare([]string{"4211"}, []*score.Report{report}) },
+	} {
+		var out strings.Builder
+		check(t, show(Printer{Out: &out, Format: tabular.Aligned}))
+		if !regexp.MustCompile(` 30 h[ \n]`).MatchString(out.String()) {
+			t.Errorf("%s prints:\n%s", name, &out)
+		}
+	}
+	page := NewJobPage(&query.JobPage{Report: report, Earlier: jobs}).View
+	if total, earlier := page.Totals[0].Value, page.Earlier.Rows[1][2].Text; total != "30 h" || earlier != "30 h" {
+		t.Errorf("the page has %q and %q", total, earlier)
+	}
+}
+
+func TestParagraphWraps(t *testing.T) {
+	page := textPage{term: tabular.Terminal{Width: 10}}
+	page.paragraph("* ", "one four three unbreakable", tabular.Bold)
+	if want := []string{"* one four", "  three", "  unbreaka", "  ble"}; !slices.Equal(page.lines, want) {
+		t.Errorf("got %q, want %q", page.lines, want)
 	}
 }

@@ -32,7 +32,7 @@ func (s *Server) mount() error {
 	}
 	if s.options.Open != nil {
 		var description []byte
-		s.routes = slices.Concat(api.Routes(s.api), pageRoutes(s.options.Config.Groups), s.ownRoutes(&description))
+		s.routes = slices.Concat(api.Routes(s.api), api.PlotRoutes(s.options.Config.Groups), s.ownRoutes(&description))
 		var err error
 		description, err = openapi.Describe(s.routes, s.auth.Cookie)
 		if err != nil {

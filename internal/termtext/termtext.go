@@ -1,4 +1,4 @@
-// Package termtext keeps text from outside from acting on a terminal.
+// Package termtext keeps text from outside from acting on a terminal, and fits text to its columns.
 package termtext
 
 import (

@@ -61,7 +61,7 @@ func TestJobsAreFilteredAndSortedWithNoRoot(t *testing.T) {
 		listed := parseCSV(t, strobe(t, append([]string{"jobs", "--data", store, "--format", "csv"}, strings.Fields(flags)...)...))
 		equal(t, "jobs "+flags, strings.Join(columns(listed, "id"), " "), want)
 	}
-	contains(t, strobe(t, "jobs", "--data", store), "20_1", "n[2-3]", "2h0m0s")
+	contains(t, strobe(t, "jobs", "--data", store), "20_1", "n[2-3]", " 2 h ")
 	fails(t, command("strobe", "jobs", "--data", store, "--sort", "cpu.use"), 2, "usage_pct")
 	fails(t, command("strobe", "jobs", "--data", store, "--finding", "lazy"), 2, "idle")
 	fails(t, command("strobe", "jobs", "--data", store, "--from", "2026-02-01", "--to", "2026-01-01"), 2, "later than")

@@ -96,12 +96,12 @@ func TestTreeOfTenThousandNodesIsShort(t *testing.T) {
 	lines, notes := c.treeTable()
 	equal(t, "the table", lines[2:], []string{
 		"  rack0 relay connected top - - - -",
-		"    (5000 nodes) node connected rack0 2.5s -3600.000s 4.88 MiB 0",
+		"    (5000 nodes) node connected rack0 2.5 s -1 h 4.88 MiB 0",
 		"  rack1 relay connected top - - - -",
-		"    (4000 nodes) node connected rack1 1s +0.002s 3.91 MiB 0",
-		"    (1000 nodes) node silent rack1 1m30s +0.002s - 0",
+		"    (4000 nodes) node connected rack1 1 s +2 ms 3.91 MiB 0",
+		"    (1000 nodes) node silent rack1 1 min 30 s +2 ms - 0",
 	})
-	equal(t, "the notes", notes, "strobe: silent nodes (1000): n[9000-9999]\nstrobe: clocks over 1s off (1): n0017\n")
+	equal(t, "the notes", notes, "strobe: silent nodes (1000): n[9000-9999]\nstrobe: clocks over 1 s off (1): n0017\n")
 	lines, _ = c.treeTable("--all")
 	equal(t, "lines with --all", len(lines), 10004)
 }

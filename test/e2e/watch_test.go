@@ -47,7 +47,7 @@ func TestAUserWatchesTheirJobAcrossARestart(t *testing.T) {
 	raw, reduced := start(t, alice(append(watch, "loadavg")...)), start(t, alice(append(watch, "job_cpu")...))
 	direct := start(t, command("strobe", append(watch, "loadavg", "--data", c.store, "--node", "n2*")...))
 	for _, p := range []*process{raw, reduced, direct} {
-		p.stderr.Await(t, "waiting up to 1m0s for job 4211")
+		p.stderr.Await(t, "waiting up to 1 min for job 4211")
 	}
 	c.job("n3", "start", "4212", "--user", "bob")
 	c.job("n1", "start", "4211", "--user", "alice")

@@ -22,7 +22,7 @@ func NewStandalone() (Standalone, error) {
 	}
 	s := Standalone{Script: b.script.String()}
 	for _, name := range []string{"frame.css", "content.css"} {
-		sheet, err := files.ReadFile("static/" + name)
+		sheet, err := Read(name)
 		if err != nil {
 			return Standalone{}, err
 		}
@@ -44,7 +44,7 @@ func (b *bundler) add(name string) error {
 		return nil
 	}
 	b.added = append(b.added, name)
-	content, err := files.ReadFile("static/" + name)
+	content, err := Read(name)
 	if err != nil {
 		return err
 	}

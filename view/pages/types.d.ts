@@ -27,7 +27,6 @@ interface Panel {
 }
 interface Phase extends Period { name: string }
 interface PolicyEvent { time: string; node: string; policy: string; instance: string; message: string }
-interface Step { id: string; name?: string; start: string; end: string; running?: boolean; nodes?: string[] }
 
 interface JobSummary {
   id: string; cluster: string | null; user: string | null; name: string | null; start: string; end: string | null; nodes: string[];
@@ -36,22 +35,26 @@ interface JobSummary {
 interface Digest { findings: string[]; wasted_node_hours: Maybe; energy_joules: Maybe; figures: Record<string, Record<string, number> | undefined> }
 interface ListedJob extends JobSummary { scores: Digest | null }
 interface JobList { jobs: ListedJob[] | null; total: number; more?: boolean }
-interface Finding extends Period { kind: string; message: string; advice: string; nodes: string[] | null; other_jobs?: string[] }
-interface Resource {
-  resource: string; instance: string; unit: string; limit: Maybe; shared: boolean; reduced: boolean;
-  usage_pct: Maybe; usage_score: Maybe; usage_value: Maybe; peak_pct: Maybe; peak_score: Maybe; peak_value: Maybe;
-  sigma_pct: Maybe; balance_score: Maybe; coverage_pct: Maybe; timeline_pct: Maybe[] | null; reasons: Record<string, string> | null;
+
+// The models of package view.
+interface Cell {
+  text: string; numeric?: boolean; look?: string; mark?: string; score?: number; timeline?: Maybe[];
+  web?: Partial<Period> & { meter_pct?: number; time?: string; nodes?: string[]; job?: string; tags?: string[] };
 }
-interface Scores {
-  job: JobSummary; duration_seconds: number; damaged?: boolean; resources: Resource[] | null; findings: Finding[] | null; checked: string[] | null;
-  groups: { nodes: string[]; differs: string[] | null }[] | null;
-  wasted_node_hours: Maybe; energy_joules: Maybe; energy_estimated: boolean; coverage_pct: Maybe;
+interface Table { title: string; headings: string[]; rows: Cell[][] | null; footnotes?: { mark: string; text: string }[]; notes?: string[] }
+interface Finding { kind: string; title: string; message: string; advice: string; where: Cell; period?: Period; other_jobs: string }
+interface JobReport {
+  title: string; name: string; facts: { label: string; value: string }[]; warning?: string; findings: Finding[];
+  totals: { label: string; value: string; detail: string }[]; remarks?: string[]; scores: Table; app_metrics: Table; earlier: Table; details?: Table[];
 }
+
 interface JobPage {
-  reference: string; report: Scores; whole: Period; period: Period; steps: Step[]; panels: Panel[]; phases: Phase[];
-  events: PolicyEvent[]; earlier: ListedJob[]; notes: string[];
+  reference: string; report: { job: JobSummary; duration_seconds: number }; view: JobReport; whole: Period; period: Period;
+  panels: Panel[]; phases: Phase[]; events: PolicyEvent[]; notes: string[];
 }
-interface NodePage { name: string; period: Period; facts: Record<string, string>; panels: Panel[]; events: PolicyEvent[]; jobs: ListedJob[]; notes: string[] }
+interface NodePage {
+  name: string; period: Period; facts: Record<string, string>; panels: Panel[]; events: PolicyEvent[]; event_table: Table; jobs: ListedJob[]; notes: string[];
+}
 
 interface Member {
   name: string; kind: "node" | "relay"; state: string; via: string[]; last_tick: string | null;

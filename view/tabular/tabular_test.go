@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,7 +13,7 @@ import (
 
 func TestFormats(t *testing.T) {
 	for format, want := range map[Format]string{
-		Table: "" +
+		Aligned: "" +
 			"name                    value  note\n" +
 			"größe    18446744073709551615  -\n" +
 			"=a,\"b\"                   -0.5  \\x1b[2J\\n\n" +
@@ -27,8 +28,9 @@ func TestFormats(t *testing.T) {
 		err := errors.Join(
 			w.Row(metric.TextValue("größe"), metric.UintValue(math.MaxUint64), metric.Value{}),
 			w.Row(metric.TextValue(`=a,"b"`), metric.FloatValue(-0.5), metric.TextValue("\x1b[2J\n")),
-			w.TextRow("sixteen", "", "x"),
-			w.Flush())
+		)
+		w.Add(Texts("sixteen", "", "x")...)
+		err = errors.Join(err, w.Flush())
 		if err != nil || out.String() != want {
 			t.Errorf("%s: %v\n%s\nwant\n%s", format, err, &out, want)
 		}
@@ -36,7 +38,7 @@ func TestFormats(t *testing.T) {
 }
 
 func TestNoRows(t *testing.T) {
-	for format, want := range map[Format]string{Table: "a  b\n", CSV: "a,b\n", JSON: ""} {
+	for format, want := range map[Format]string{Aligned: "a  b\n", CSV: "a,b\n", JSON: ""} {
 		var out strings.Builder
 		if err := New(&out, format, "a", "b").Flush(); err != nil || out.String() != want {
 			t.Errorf("%s: %q, %v; want %q", format, &out, err, want)
@@ -47,7 +49,7 @@ func TestNoRows(t *testing.T) {
 func TestLongTableStreams(t *testing.T) {
 	const rows = 50 * lookahead
 	var out strings.Builder
-	w := New(&out, Table, "n")
+	w := New(&out, Aligned, "n")
 	for n := range uint64(rows + 1) {
 		if err := w.Row(metric.UintValue(n)); err != nil {
 			t.Fatal(err)
@@ -63,12 +65,30 @@ func TestLongTableStreams(t *testing.T) {
 }
 
 func TestWriteErrorsAreReported(t *testing.T) {
-	for _, format := range []Format{Table, CSV, JSON} {
+	for _, format := range []Format{Aligned, CSV, JSON} {
 		reader, writer := io.Pipe()
 		reader.Close()
 		w := New(writer, format, "a")
-		if err := errors.Join(w.TextRow("x"), w.Flush()); !errors.Is(err, io.ErrClosedPipe) {
+		if err := errors.Join(w.Row(metric.TextValue("x")), w.Flush()); !errors.Is(err, io.ErrClosedPipe) {
 			t.Errorf("%s: %v", format, err)
+		}
+	}
+}
+
+func TestLinesCountColumnsNotRunes(t *testing.T) {
+	table := Table{Headings: []string{"a", "b"}, Rows: [][]Cell{{Text("計算機室"), Count(1)}, {Text("e\u0301"), Count(100)}}}
+	if got, want := table.Lines(Terminal{Width: 11}), []string{"a         b", "計算…     1", "e\u0301       100"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAFigureIsRoundedOnlyForPeople(t *testing.T) {
+	for format, want := range map[Format]string{Aligned: "   =x  y\nrough  -\n", CSV: "'=x,y\n0.125,\n"} {
+		var out strings.Builder
+		w := New(&out, format, "=x", "y")
+		w.Add(Figure(new(0.125), func(float64) string { return "rough" }), Figure(nil, nil))
+		if err := w.Flush(); err != nil || out.String() != want {
+			t.Errorf("%s: %q, %v; want %q", format, &out, err, want)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"strobe/internal/termtext"
+	"strobe/internal/words"
 )
 
 const (
@@ -80,16 +81,9 @@ func (s *screen) press(k key) {
 	}
 }
 
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
 // summary returns two lines.
 func (s *snapshot) summary() []string {
-	title := fmt.Sprintf("%s  %s, %s running", s.at.UTC().Format(time.RFC3339), count(len(s.nodes), "node"), count(len(s.jobs), "job"))
+	title := fmt.Sprintf("%s  %s, %s running", s.at.UTC().Format(time.RFC3339), words.Count(len(s.nodes), "node"), words.Count(len(s.jobs), "job"))
 	if s.unread > 0 {
 		title += fmt.Sprintf(", figures for the latest %d", mostJobs)
 	}
@@ -120,7 +114,7 @@ func (s *screen) draw() []string {
 	if s.failure != nil {
 		lines[1] = "Out of date: " + termtext.Escape(s.failure.Error())
 	}
-	lines = []string{bold + cut(lines[0], s.columns) + plain, cut(lines[1], s.columns)}
+	lines = []string{bold + s.fit(lines[0]) + plain, s.fit(lines[1])}
 
 	sorted := t.headings[column]
 	if len(t.lines) > 0 && t.lines[0][column].numeric != p.reversed {
@@ -129,11 +123,11 @@ func (s *screen) draw() []string {
 		t.headings[column] += "^"
 	}
 	rows := t.layout()
-	lines = append(lines, inverse+pad(cut(strings.Join(rows[0], columnGap), s.columns), s.columns, false)+plain)
+	lines = append(lines, inverse+s.fit(rows[0])+strings.Repeat(" ", max(0, s.columns-termtext.Width(rows[0])))+plain)
 	for i := p.first; i < p.first+page; i++ {
 		text := ""
 		if i < len(t.lines) {
-			text = cut(strings.Join(rows[1+i], columnGap), s.columns)
+			text = s.fit(rows[1+i])
 		}
 		if i == cursor && text != "" {
 			text = bold + inverse + text + plain
@@ -146,9 +140,11 @@ func (s *screen) draw() []string {
 	} else if s.job != "" {
 		keys = "Nodes of job " + s.job + ".  Esc back"
 	}
-	lines = append(lines, cut(fmt.Sprintf("q quit  %s  < > sort (%s)  r reverse", keys, sorted), s.columns))
+	lines = append(lines, s.fit(fmt.Sprintf("q quit  %s  < > sort (%s)  r reverse", keys, sorted)))
 	return lines[:min(len(lines), s.rows)]
 }
+
+func (s *screen) fit(line string) string { return termtext.Truncate(line, s.columns) }
 
 // print returns all of the snapshot, as plain text.
 func (s *screen) print() string {
@@ -161,9 +157,7 @@ func (s *screen) print() string {
 		t.sort(s.nodes.order)
 		if len(t.lines) > 0 {
 			lines = append(lines, "")
-			for _, row := range t.layout() {
-				lines = append(lines, strings.Join(row, columnGap))
-			}
+			lines = append(lines, t.layout()...)
 		}
 	}
 	return strings.Join(lines, "\n") + "\n"

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"strobe/internal/termtext"
 	"strobe/score"
 )
 
@@ -50,7 +51,7 @@ func TestKeysSortAndSelect(t *testing.T) {
 			t.Fatalf("after %q: got %s, want %s", step.key, got, step.names)
 		}
 	}
-	if fields := strings.Fields(shown(s)[3]); !slices.Equal(fields[2:], []string{"3", "0:00:00", "50", `\x1b]0;title\a`}) {
+	if fields := strings.Fields(shown(s)[3]); !slices.Equal(fields[2:], []string{"3", "0", "s", "50", `\x1b]0;title\a`}) {
 		t.Errorf("the job's line is %q", fields)
 	}
 }
@@ -62,7 +63,7 @@ func TestEverySizeFits(t *testing.T) {
 			for _, k := range []key{keyEnd, keyTab} {
 				s.press(k)
 				lines := shown(s)
-				if len(lines) != rows || slices.ContainsFunc(lines, func(line string) bool { return columnsOf(line) > columns }) {
+				if len(lines) != rows || slices.ContainsFunc(lines, func(line string) bool { return termtext.Width(line) > columns }) {
 					t.Fatalf("%d by %d: %q", columns, rows, lines)
 				}
 			}

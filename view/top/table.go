@@ -2,17 +2,15 @@ package top
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
-
-	"golang.org/x/text/width"
+	"time"
 
 	"strobe/internal/termtext"
 	"strobe/internal/units"
+	"strobe/view/tabular"
 )
 
 const (
@@ -53,9 +51,9 @@ func (f figure) cell(x float64) cell {
 	case f == ownBytes:
 		c.text = units.FormatAmount(x, units.Bytes)
 	case f == ownCPUs:
-		c.text = fmt.Sprintf("%.1f", x)
+		c.text = units.FormatNumber(math.Round(x*10) / 10)
 	default:
-		c.text = fmt.Sprintf("%.0f", x)
+		c.text = units.FormatNumber(math.Round(x))
 	}
 	return c
 }
@@ -104,8 +102,8 @@ func (s *snapshot) jobTable() *table {
 		return cell{text: strconv.Itoa(len(s.jobs[i].Nodes)), numeric: true, number: float64(len(s.jobs[i].Nodes))}
 	})
 	t.add("TIME", func(i int) cell {
-		seconds := int(s.jobs[i].elapsed.Seconds())
-		return cell{text: fmt.Sprintf("%d:%02d:%02d", seconds/3600, seconds/60%60, seconds%60), numeric: true, number: float64(seconds)}
+		elapsed := s.jobs[i].elapsed.Truncate(time.Second)
+		return cell{text: units.FormatDuration(elapsed), numeric: true, number: elapsed.Seconds()}
 	})
 	for _, f := range []figure{ownCPUs, ownBytes, cpuPct, memoryPct, gpuPct, networkBytes, fileBytes, watts} {
 		t.addFigure(f, func(i int) float64 { return s.jobs[i].figures[f] })
@@ -143,66 +141,18 @@ func compareNames(a, b string) int {
 	return cmp.Or(strings.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits)), len(a)-len(b), strings.Compare(a, b))
 }
 
-// layout returns the headings and then each line, with cells of equal width. The last column is not cut.
-func (t *table) layout() [][]string {
-	rows := make([][]string, 1+len(t.lines))
-	for column, heading := range t.headings {
-		room, numeric := len(heading), false
-		for _, line := range t.lines {
-			room, numeric = max(room, columnsOf(line[column].text)), line[column].numeric
-		}
-		if column > 0 {
-			room = min(room, widestText)
-		}
-		for i := range rows {
-			text := heading
-			if i > 0 {
-				text = t.lines[i-1][column].text
+// layout returns the headings and then each line, aligned. Only the first and last column may be of any width.
+func (t *table) layout() []string {
+	aligned := tabular.Table{Headings: t.headings}
+	for _, line := range t.lines {
+		row := make([]tabular.Cell, len(line))
+		for column, c := range line {
+			if column > 0 && column < len(line)-1 {
+				c.text = termtext.Truncate(c.text, widestText)
 			}
-			if column < len(t.headings)-1 {
-				text = pad(cut(text, room), room, numeric)
-			}
-			rows[i] = append(rows[i], text)
+			row[column] = tabular.Cell{Text: c.text, Numeric: c.numeric}
 		}
+		aligned.Add(row...)
 	}
-	return rows
-}
-
-func pad(text string, room int, alignRight bool) string {
-	blanks := strings.Repeat(" ", max(0, room-columnsOf(text)))
-	if alignRight {
-		return blanks + text
-	}
-	return text + blanks
-}
-
-func columnsOfRune(r rune) int {
-	if unicode.In(r, unicode.Mn, unicode.Me) {
-		return 0
-	}
-	if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
-		return 2
-	}
-	return 1
-}
-
-func columnsOf(text string) (n int) {
-	for _, r := range text {
-		n += columnsOfRune(r)
-	}
-	return n
-}
-
-// cut shortens text to some columns, and marks that it did.
-func cut(text string, room int) string {
-	if columnsOf(text) <= room {
-		return text
-	}
-	for i, r := range text {
-		room -= columnsOfRune(r)
-		if room < 1 {
-			return text[:i] + "+"
-		}
-	}
-	return text
+	return aligned.Lines(tabular.Terminal{})
 }

@@ -52,7 +52,7 @@ export async function jobsView({ params, signal }) {
     const pager = el("span", "pager", offset > 0 && anchor(changed({ offset: Math.max(0, offset - pageSize) || null }), "‹ Previous"),
       el("span", "faint", `${offset + 1} to ${end}`), end < list.total && anchor(changed({ offset: end }), "Next ›"));
     const columns = ["id", "name", "user", "start", "duration", "nodes", "cpu", "balance", "memory", "gpu", "energy", "wasted", "findings"];
-    return card(null, el("div", "heading", el("h1", "", list.more && "Over ", count(list.total, "job")), el("span", "spacer"), pager), jobTable(list.jobs, columns, true, heading));
+    return card(null, el("div", "heading", el("h1", "", list.more && "Over ", count(list.total, "job")), el("span", "spacer"), pager), jobTable(list.jobs, columns, heading));
   }
 
   const firstPage = { offset: null };

@@ -3,7 +3,7 @@
 import { jobLink } from "./address.js";
 import { duration, energy, hours, number, percent, words } from "./amounts.js";
 import { anchor, el, meter, table } from "./dom.js";
-import { badge } from "./scores.js";
+import { badge } from "./model.js";
 import { parse, wallClock, zoneAt } from "./times.js";
 
 /**
@@ -25,17 +25,23 @@ function share(title, resource, figure) {
   return { title, cell, sort: `${resource}.${figure}`, numeric: true };
 }
 
-/** @param {boolean} linked @returns {Record<string, Column>} */
-function columns(linked) {
+/** @param {number | undefined} score */
+function balance(score) {
+  const poorBalance = 4;
+  return score === undefined ? unknown() : badge(score, score < poorBalance);
+}
+
+/** @returns {Record<string, Column>} */
+function columns() {
   return {
-    id: { title: "Job", cell: (job) => el("span", "", anchor(linked ? jobLink(job) : undefined, job.id), job.running && el("span", { className: "live", title: "Running", ariaLabel: "running" })) },
+    id: { title: "Job", cell: (job) => el("span", "", anchor(jobLink(job), job.id), job.running && el("span", { className: "live", title: "Running", ariaLabel: "running" })) },
     name: { title: "Name", cell: (job) => el("span", { className: "clip", title: job.name ?? "" }, job.name) },
     user: { title: "User", cell: (job) => el("span", "clip", job.user) },
     start: { title: `Start (${zoneAt(Date.now())})`, sort: "start", cell: (job) => startOf(parse(job.start)) },
     duration: { title: "Duration", sort: "duration", numeric: true, cell: (job) => (job.end ? duration((parse(job.end) - parse(job.start)) / 1000) : "running") },
     nodes: { title: "Nodes", sort: "nodes", numeric: true, cell: (job) => number(job.nodes.length) },
     cpu: share("CPU usage", "cpu", "usage_pct"),
-    balance: { title: "Balance", sort: "cpu.balance_score", numeric: true, cell: (job) => badge(job.scores?.figures.cpu?.balance_score, true) ?? unknown() },
+    balance: { title: "Balance", sort: "cpu.balance_score", numeric: true, cell: (job) => balance(job.scores?.figures.cpu?.balance_score) },
     memory: share("Memory peak", "memory", "peak_pct"),
     gpu: share("GPU usage", "gpu", "usage_pct"),
     energy: { title: "Energy", sort: "energy_joules", numeric: true, cell: (job) => (job.scores?.energy_joules == null ? unknown() : energy(job.scores.energy_joules)) },
@@ -55,9 +61,9 @@ function startOf(time) {
   return wallClock(time).slice(0, 16).replace("T", " ") + (zoneAt(time) === zoneAt(Date.now()) ? "" : ` ${zoneAt(time)}`);
 }
 
-/** @param {ListedJob[]} jobs @param {string[]} names of columns @param {boolean} linked @param {(column: Column) => Child} [heading] */
-export function jobTable(jobs, names, linked, heading = (column) => column.title) {
-  const all = columns(linked);
+/** @param {ListedJob[]} jobs @param {string[]} names of columns @param {(column: Column) => Child} [heading] */
+export function jobTable(jobs, names, heading = (column) => column.title) {
+  const all = columns();
   const chosen = names.map((name) => all[name]);
   return table(chosen.map(heading), jobs.map((job) => chosen.map((column) => column.cell(job))), chosen.flatMap((column, i) => (column.numeric ? [i] : [])));
 }

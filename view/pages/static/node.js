@@ -5,9 +5,9 @@ import { amount, words } from "./amounts.js";
 import { get } from "./api.js";
 import { anchor, button, card, el, notice } from "./dom.js";
 import { metricAdder, panelWidth } from "./extras.js";
-import { eventTable } from "./jobpage.js";
 import { jobTable } from "./jobtable.js";
 import { refreshing } from "./live.js";
+import { drawTable } from "./model.js";
 import { panelGrid, panelKey } from "./panel.js";
 import { fixedSpan, lastSeconds, periodControls, zoomButtons } from "./period.js";
 import { between, periodOf, spanOf } from "./times.js";
@@ -37,8 +37,8 @@ export async function nodeView({ name, params, signal, staff }) {
       ...(page.panels.length > 0 ? [panelKey(page.panels, setting), panelGrid(page.panels, setting)]
         : [notice("This node has no rows in this period", "Check its name, or choose another period. ", staff && anchor(linkTo("tree"), "The tree"), staff && " says when it was last heard.")]),
       ...page.notes.map((note) => el("p", "warning", note)),
-      page.jobs.length > 0 && card("Jobs", jobTable(page.jobs, ["id", "name", "user", "start", "duration", "nodes", "cpu", "memory", "findings"], true)),
-      eventTable(page.events, () => undefined),
+      page.jobs.length > 0 && card("Jobs", jobTable(page.jobs, ["id", "name", "user", "start", "duration", "nodes", "cpu", "memory", "findings"])),
+      drawTable(page.event_table, { online: true, nodeLink: () => undefined }),
     ];
   }
 

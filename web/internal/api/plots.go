@@ -12,6 +12,8 @@ import (
 	"strobe/query/access"
 	"strobe/query/plots"
 	"strobe/query/remote/wire"
+	"strobe/view"
+	"strobe/view/tabular"
 	"strobe/web/internal/route"
 )
 
@@ -52,6 +54,7 @@ func PlotRoutes(groups plots.Groups) []route.Route {
 		route.Get("/api/v1/plots/load", "The jobs that account for a metric, such as a file system's traffic", access.Staff, serveLoad),
 		route.Get("/api/v1/jobs/{ref}/plots", "All that a job's page shows", access.User, serveJob),
 		route.Get("/api/v1/nodes/{name}/plots", "All that a node's page shows", access.User, g.serveNode),
+		route.Get("/api/v1/jobs/{ref}/report", "A job's page as one HTML or PDF file", access.User, serveReport),
 	}
 }
 
@@ -107,14 +110,23 @@ func serveLoad(ctx context.Context, call route.Call, p loadParams) (*plots.Load,
 	return plots.NewLoad(ctx, call.Service, p.Metric, p.Instance, period)
 }
 
-func serveJob(ctx context.Context, call route.Call, p wire.PageParams) (*query.JobPage, error) {
+func serveJob(ctx context.Context, call route.Call, p wire.PageParams) (*view.JobPage, error) {
 	if p.To != 0 && p.To <= p.From {
 		return nil, errBackward()
 	}
-	return call.Service.JobPage(ctx, p.Ref, p.PageQuery)
+	page, err := call.Service.JobPage(ctx, p.Ref, p.PageQuery)
+	if err != nil {
+		return nil, err
+	}
+	return view.NewJobPage(page), nil
 }
 
-func (g plotRoutes) serveNode(ctx context.Context, call route.Call, p nodeParams) (*plots.NodePage, error) {
+type nodePage struct {
+	plots.NodePage
+	EventTable tabular.Table `json:"event_table"`
+}
+
+func (g plotRoutes) serveNode(ctx context.Context, call route.Call, p nodeParams) (*nodePage, error) {
 	q := p.PageQuery
 	if p.Job == "" || p.From != 0 || p.To != 0 {
 		var err error
@@ -131,7 +143,7 @@ func (g plotRoutes) serveNode(ctx context.Context, call route.Call, p nodeParams
 			page.Facts[order] = label
 		}
 	}
-	return page, nil
+	return &nodePage{NodePage: *page, EventTable: view.EventTable(page.Events)}, nil
 }
 
 func periodOf(from, to metric.Time, usual time.Duration) (query.Period, error) {

@@ -1,4 +1,4 @@
-package report
+package document
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 
 	"codeberg.org/go-pdf/fpdf"
 
+	"strobe/internal/units"
 	"strobe/metric"
 	"strobe/query"
 )
@@ -124,11 +125,11 @@ func (c *chart) level(value float64) float64 {
 
 func (c *chart) draw() {
 	p, titleStyle := c.panel, style{8.5, black, true}
-	detail := length(p.Grid.StepSeconds) + " steps"
+	detail := units.FormatSeconds(p.Grid.StepSeconds) + " steps"
 	if len(p.Picture.Members) > 1 {
 		detail = "per " + strings.TrimSuffix(p.Across, "s") + " · " + detail
 	}
-	title := c.shorten(titled(p.Quantity.Title, p.Instance), panelWidth-90, titleStyle)
+	title := c.shorten(joinParts(p.Quantity.Title, p.Instance), panelWidth-90, titleStyle)
 	c.write(detail, c.left-axisWidth+6+c.write(title, c.left-axisWidth, c.top-20, left, titleStyle), c.top-19.4, left, small())
 
 	c.valueAxis()
@@ -237,7 +238,7 @@ func (c *chart) outliers(y float64) {
 		if outlier.Difference < 0 {
 			sign = "−"
 		}
-		name := c.shorten(outlier.Name, 48, small()) + " " + sign + amount(math.Abs(float64(outlier.Difference)), p.Quantity.Unit)
+		name := c.shorten(outlier.Name, 48, small()) + " " + sign + units.FormatAmount(math.Abs(float64(outlier.Difference)), p.Quantity.Unit)
 		c.box(x, y-0.5, 7, 1, outlierColour(i))
 		x += 14 + c.write(name, x+9, y, left, style{size: 6.5, colour: black})
 	}

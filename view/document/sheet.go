@@ -1,4 +1,4 @@
-package report
+package document
 
 import (
 	"fmt"
@@ -111,6 +111,13 @@ func (s *sheet) write(text string, x, y float64, align alignment, st style) floa
 	width := s.measure(text, st)
 	s.Text(x-width*float64(align), y+0.35*st.size, s.printable(text))
 	return width
+}
+
+// writeLines puts lines below one another, from top down.
+func (s *sheet) writeLines(lines []string, x, top float64, align alignment, st style) {
+	for i, line := range lines {
+		s.write(line, x, top+(float64(i)+0.5)*st.leading(), align, st)
+	}
 }
 
 // wrap breaks text into lines, within words only where it must.

@@ -1,4 +1,4 @@
-package report
+package document
 
 import (
 	"bytes"
@@ -12,20 +12,21 @@ import (
 	"html/template"
 
 	"strobe/query"
+	"strobe/view"
 	"strobe/view/pages"
 )
 
 //go:embed report.html
 var layout string
 
-// renderHTML writes the summary as plain HTML, which the page's own code replaces
-// wherever scripts may run.
-func renderHTML(page *query.JobPage) ([]byte, error) {
+// HTML draws the report as plain HTML, without plots. Where scripts may run, the
+// code of the pages replaces that with the job's whole page.
+func HTML(page *view.JobPage) ([]byte, error) {
 	code, err := pages.NewStandalone()
 	if err != nil {
 		return nil, err
 	}
-	document, err := template.New("report").Parse(layout)
+	document, err := template.New("report").Funcs(template.FuncMap{"facts": facts, "scope": scope, "footer": footer}).Parse(layout)
 	if err != nil {
 		return nil, err
 	}
@@ -35,18 +36,18 @@ func renderHTML(page *query.JobPage) ([]byte, error) {
 	}
 	var out bytes.Buffer
 	err = document.Execute(&out, map[string]any{
-		"Policy":  fmt.Sprintf("default-src 'none'; script-src %s; style-src %s; base-uri 'none'; form-action 'none'", hash(code.Script), hash(code.Style)),
-		"Script":  template.JS(code.Script),
-		"Style":   template.CSS(code.Style),
-		"Data":    template.HTML(base64.StdEncoding.EncodeToString(data)),
-		"Summary": summarize(page),
+		"Policy": fmt.Sprintf("default-src 'none'; script-src %s; style-src %s; base-uri 'none'; form-action 'none'", hash(code.Script), hash(code.Style)),
+		"Script": template.JS(code.Script),
+		"Style":  template.CSS(code.Style),
+		"Data":   template.HTML(base64.StdEncoding.EncodeToString(data)),
+		"Page":   page,
 	})
 	return out.Bytes(), err
 }
 
-// pack returns the page as gzipped JSON. Its pictures are most of it, and compress
-// only without the digits that no page shows.
-func pack(page *query.JobPage) ([]byte, error) {
+// pack returns the page as gzipped JSON. Its heatmaps are most of it, and they compress
+// well only once the digits that no page shows are rounded off.
+func pack(page *view.JobPage) ([]byte, error) {
 	rounded := *page
 	rounded.Panels = make([]*query.Panel, len(page.Panels))
 	for i, panel := range page.Panels {

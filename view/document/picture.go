@@ -1,4 +1,4 @@
-package report
+package document
 
 import (
 	"bytes"
@@ -6,6 +6,8 @@ import (
 	"image"
 	"image/color"
 	"image/png"
+
+	"strobe/internal/units"
 
 	"codeberg.org/go-pdf/fpdf"
 )
@@ -70,9 +72,9 @@ func (c *chart) colourKey(low, high float64, gaps bool) {
 		bar.SetRGBA(x, 0, ramp(float64(x)/63))
 	}
 	x, y, unit := c.left+4, c.top-7, c.panel.Quantity.Unit
-	x += 3 + c.write(amount(low, unit), x, y, left, small())
+	x += 3 + c.write(units.FormatAmount(low, unit), x, y, left, small())
 	c.image(bar, x, y-2, width, 4)
-	x += width + 9 + c.write(amount(high, unit), x+width+3, y, left, small())
+	x += width + 9 + c.write(units.FormatAmount(high, unit), x+width+3, y, left, small())
 	if gaps {
 		c.write("hatched: no data", x, y, left, small())
 	}

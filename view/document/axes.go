@@ -1,10 +1,11 @@
-package report
+package document
 
 import (
 	"math"
 	"slices"
 	"time"
 
+	"strobe/internal/units"
 	"strobe/metric"
 )
 
@@ -18,7 +19,7 @@ func (c *chart) valueAxis() {
 	}
 	if p.Limit != nil {
 		// A limit far above the values would flatten them, and is only named.
-		c.write("limit "+amount(*p.Limit, p.Quantity.Unit), c.left+c.width, c.top-7, right, small())
+		c.write("limit "+units.FormatAmount(*p.Limit, p.Quantity.Unit), c.left+c.width, c.top-7, right, small())
 		if *p.Limit < 3*c.high {
 			c.high = max(c.high, *p.Limit)
 		}
@@ -27,7 +28,7 @@ func (c *chart) valueAxis() {
 		c.high = c.low + 1
 	}
 	c.high += 0.04 * (c.high - c.low)
-	divisor, symbol := scale(max(c.high, -c.low), p.Quantity.Unit)
+	divisor, symbol := units.Scale(max(c.high, -c.low), p.Quantity.Unit)
 	wanted := (c.high - c.low) / divisor / 4
 	decade := math.Pow(10, math.Floor(math.Log10(wanted)))
 	step := 10 * decade
@@ -39,7 +40,7 @@ func (c *chart) valueAxis() {
 	for i := int(math.Ceil(c.low / divisor / step)); float64(i)*step*divisor <= c.high; i++ {
 		y := c.level(float64(i) * step * divisor)
 		c.box(c.left, y-0.2, c.width, 0.4, rule)
-		c.write(number(float64(i)*step), c.left-4, y, right, small())
+		c.write(units.FormatNumber(float64(i)*step), c.left-4, y, right, small())
 	}
 	c.write(symbol, c.left-4, c.top-8, right, small())
 }

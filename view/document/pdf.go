@@ -1,0 +1,100 @@
+package document
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"strings"
+
+	"strobe/view"
+)
+
+// PDF draws the report and its plots on A4 pages.
+func PDF(page *view.JobPage) ([]byte, error) {
+	s, err := newSheet()
+	if err != nil {
+		return nil, err
+	}
+	r := page.View
+	s.SetTitle(s.printable(r.Title), true)
+	s.SetCreator("Strobe", true)
+	s.SetFooterFunc(func() {
+		small := style{size: 7, colour: faint}
+		s.write(footer(page), margin, pageHeight-margin+10, left, small)
+		s.write(fmt.Sprint("Page ", s.PageNo()), pageWidth-margin, pageHeight-margin+10, right, small)
+	})
+	s.need(0)
+	s.paragraph(strings.TrimSpace(r.Title+"  "+r.Name), 0, style{17, black, true})
+	s.paragraph(facts(page), 0, style{size: 8.5, colour: faint})
+	s.paragraph(r.Warning, 0, style{size: 8.5, colour: alarm})
+	s.y += 10
+	for _, f := range r.Findings {
+		s.finding(f)
+	}
+	s.totals(r.Totals)
+	for _, remark := range r.Remarks {
+		s.paragraph(remark, 0, style{size: 8.5, colour: black})
+	}
+	s.table(r.Scores)
+	s.plots(&page.JobPage)
+	s.table(r.Earlier)
+	s.table(r.AppMetrics)
+	for _, t := range r.Details {
+		s.table(t)
+	}
+	var out bytes.Buffer
+	err = s.Output(&out)
+	return out.Bytes(), err
+}
+
+// heading keeps room below itself, so that it does not end a page.
+func (s *sheet) heading(title string, room float64) {
+	s.y += 10
+	s.need(room + 18)
+	s.paragraph(title, 0, style{11.5, black, true})
+	s.y += 2
+}
+
+func (s *sheet) finding(f view.Finding) {
+	const indent = 10
+	tone := alarm
+	if f.Kind == "" {
+		tone = good
+	}
+	if f.Advice != "" {
+		f.Advice = "What to try: " + f.Advice
+	}
+	texts := []string{f.Title, f.Message, f.Advice, scope(f)}
+	styles := []style{{9.5, tone, true}, {size: 10, colour: black}, {size: 8.5, colour: black}, {size: 8, colour: faint}}
+	var height float64
+	for i, text := range texts {
+		height += float64(len(s.wrap(text, bodyWidth-indent, styles[i]))) * styles[i].leading()
+	}
+	s.need(height)
+	s.box(margin, s.y, 2.5, height, tone)
+	for i, text := range texts {
+		s.paragraph(text, indent, styles[i])
+	}
+	s.y += 9
+}
+
+// totals draws a row of tiles.
+func (s *sheet) totals(totals []view.Total) {
+	const gap, padding, detailTop = 6, 8, 34
+	width := (bodyWidth+gap)/float64(len(totals)) - gap
+	details, lines := make([][]string, len(totals)), 0
+	for i, t := range totals {
+		details[i] = s.wrap(t.Detail, width-2*padding, small())
+		lines = max(lines, len(details[i]))
+	}
+	height := detailTop + float64(lines)*small().leading() + padding/2
+	s.need(height)
+	for i, t := range totals {
+		x := margin + float64(i)*(width+gap)
+		s.box(x, s.y, width, height, wash)
+		s.write(t.Label, x+padding, s.y+11, left, style{size: 7.5, colour: faint})
+		s.write(cmp.Or(t.Value, "-"), x+padding, s.y+25, left, style{12.5, black, true})
+		s.writeLines(details[i], x+padding, s.y+detailTop, left, small())
+	}
+	s.y += height + gap
+}

@@ -1,0 +1,113 @@
+package view
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"strobe/internal/hostlist"
+	"strobe/internal/units"
+	"strobe/metric"
+	"strobe/query"
+	"strobe/score"
+	"strobe/view/tabular"
+)
+
+// Jobs prints a line for each run. If they are sorted by a figure, that has a column too.
+func (p Printer) Jobs(jobs []query.ListedJob, sort string) error {
+	switch p.Format {
+	case tabular.JSON:
+		return WriteJSONLines(p.Out, jobs)
+	case tabular.CSV:
+		return p.jobsCSV(jobs, sort)
+	}
+	figures := withSortKey(sort, "cpu.mean_pct", "memory.peak_pct", "wasted_node_hours")
+	out := p.Table(slices.Concat([]string{"id", "user", "name", "start", "duration", "nodes"}, figures, []string{"findings"})...)
+	for _, job := range jobs {
+		row := tabular.Texts(displayID(&job.JobSummary), orEmpty(job.User), orEmpty(job.Name), job.Start.UTC().Format(time.RFC3339))
+		row = append(row, durationCell(&job.JobSummary), tabular.Text(briefNodes(job.Nodes)))
+		for _, name := range figures {
+			row = append(row, figureCell(job.Scores, name))
+		}
+		out.Add(append(row, tabular.Text(findingKinds(job.Scores)))...)
+	}
+	return out.Flush()
+}
+
+func (p Printer) jobsCSV(jobs []query.ListedJob, sort string) error {
+	figures := withSortKey(sort, "cpu.mean_pct", "memory.peak_pct", "gpu.mean_pct", "wasted_node_hours", "energy_joules", "coverage_pct")
+	out := p.Table(slices.Concat([]string{
+		"id", "cluster", "user", "name", "start", "end", "nodes", "aliases", "account", "partition", "application", "state", "exit_code", "findings",
+	}, figures)...)
+	for _, job := range jobs {
+		row := tabular.Texts(
+			job.ID, orEmpty(job.Cluster), orEmpty(job.User), orEmpty(job.Name), job.Start.String(), timeText(job.End), strings.Join(job.Nodes, " "),
+			strings.Join(job.Aliases, " "), orEmpty(job.Account), orEmpty(job.Partition), orEmpty(job.Application),
+			orEmpty(job.State), orEmpty(job.ExitCode), findingKinds(job.Scores))
+		for _, name := range figures {
+			row = append(row, figureCell(job.Scores, name))
+		}
+		out.Add(row...)
+	}
+	return out.Flush()
+}
+
+// Summary prints totals. by names what their keys are, such as "user".
+func (p Printer) Summary(by string, rows []query.SummaryRow) error {
+	out := p.Table(by, "jobs", "node_hours", "core_hours", "gpu_hours", "energy_joules", "wasted_node_hours", "coverage_pct")
+	for _, row := range rows {
+		out.Add(tabular.Text(orEmpty(row.Key)), tabular.Count(row.Jobs), hoursCell(&row.NodeHours), hoursCell(row.CoreHours),
+			hoursCell(row.GPUHours), numberCell(row.EnergyJoules), hoursCell(row.WastedNodeHours), numberCell(row.CoveragePct))
+	}
+	return out.Flush()
+}
+
+func withSortKey(sort string, figures ...string) []string {
+	if query.IsFigure(sort) && !slices.Contains(figures, sort) {
+		return append(figures, sort)
+	}
+	return figures
+}
+
+// displayID prefers the name of an array task or a heterogeneous job's part, which its owner knows it by.
+func displayID(job *score.JobSummary) string {
+	if i := slices.IndexFunc(job.Aliases, func(alias string) bool { return strings.ContainsAny(alias, "_+") }); i >= 0 {
+		return job.Aliases[i]
+	}
+	return job.ID
+}
+
+func briefNodes(nodes []string) string {
+	const widest = 24
+	if list := hostlist.Format(nodes); len(list) <= widest || len(nodes) == 1 {
+		return list
+	}
+	return fmt.Sprintf("%s and %d more", nodes[0], len(nodes)-1)
+}
+
+func findingKinds(scores *score.Digest) string {
+	if scores == nil {
+		return ""
+	}
+	return strings.Join(scores.Findings, " ")
+}
+
+// numberCell is for a figure whose heading names its unit.
+func numberCell(x *float64) tabular.Cell { return tabular.Figure(x, units.FormatNumber) }
+
+func hoursCell(hours *float64) tabular.Cell { return tabular.Figure(hours, units.FormatHours) }
+
+func figureCell(scores *score.Digest, name string) tabular.Cell {
+	if name == "wasted_node_hours" {
+		return hoursCell(query.Figure(scores, name))
+	}
+	return numberCell(query.Figure(scores, name))
+}
+
+func timeText(t *metric.Time) string {
+	if t == nil {
+		return ""
+	}
+	return t.String()
+}

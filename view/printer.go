@@ -1,0 +1,68 @@
+package view
+
+import (
+	"bufio"
+	"encoding/json"
+	"io"
+	"os"
+
+	"golang.org/x/term"
+
+	"strobe/score"
+	"strobe/view/tabular"
+)
+
+// Printer prints the results of commands in one format.
+type Printer struct {
+	Out    io.Writer
+	Format tabular.Format
+	// Terminal is the zero value unless Out is one.
+	Terminal tabular.Terminal
+}
+
+// NewPrinter returns a Printer that uses colour and the width if out is a terminal.
+func NewPrinter(out *os.File, format tabular.Format) Printer {
+	p := Printer{Out: out, Format: format}
+	if term.IsTerminal(int(out.Fd())) {
+		p.Terminal.Width, _, _ = term.GetSize(int(out.Fd())) // a serial line has no size
+		p.Terminal.Color = os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	}
+	return p
+}
+
+// Table begins a table with the given columns.
+func (p Printer) Table(headings ...string) *tabular.Writer {
+	return tabular.New(p.Out, p.Format, headings...)
+}
+
+// Score prints a job's report.
+func (p Printer) Score(r *score.Report) error {
+	switch p.Format {
+	case tabular.JSON:
+		return json.NewEncoder(p.Out).Encode(r)
+	case tabular.CSV:
+		return p.scoreCSV(r)
+	}
+	_, err := io.WriteString(p.Out, reportText(r, p.Terminal.Color))
+	return err
+}
+
+// WriteJSONLines writes a line of JSON for each value.
+func WriteJSONLines[T any](w io.Writer, values []T) error {
+	out := bufio.NewWriter(w)
+	encoder := json.NewEncoder(out)
+	for _, value := range values {
+		if err := encoder.Encode(value); err != nil {
+			return err
+		}
+	}
+	return out.Flush()
+}
+
+// heading chooses between a column's name for people and its name in CSV and JSON.
+func (p Printer) heading(forPeople, forPrograms string) string {
+	if p.Format == tabular.Aligned {
+		return forPeople
+	}
+	return forPrograms
+}

@@ -1,0 +1,216 @@
+// Package view decides what reports and listings say, and prints them. Package
+// view/document draws the same Report as HTML and PDF, and view/pages in a browser.
+package view
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"strobe/internal/units"
+	"strobe/internal/words"
+	"strobe/metric"
+	"strobe/query"
+	"strobe/score"
+	"strobe/view/tabular"
+)
+
+// Report is what a job's report says, but for its plots. Every figure in it is
+// formatted, so that a terminal, a file and a browser only have to lay it out.
+type Report struct {
+	Title string `json:"title"`
+	Name  string `json:"name"`
+	// Facts say whose job it is and how it ended.
+	Facts []Fact `json:"facts"`
+	// Warning is set if the report may be incomplete.
+	Warning string `json:"warning,omitempty"`
+	// Findings has at least one entry, which may say that there are none.
+	Findings []Finding `json:"findings"`
+	Totals   []Total   `json:"totals"`
+	// Remarks are sentences that follow the totals.
+	Remarks []string      `json:"remarks,omitempty"`
+	Scores  tabular.Table `json:"scores"`
+	// The other tables are left out if they have no rows.
+	AppMetrics tabular.Table `json:"app_metrics"`
+	// Earlier and Details need a job's page, and are empty in a terminal.
+	Earlier tabular.Table   `json:"earlier"`
+	Details []tabular.Table `json:"details,omitempty"`
+}
+
+// Fact is a value with its label, such as the user.
+type Fact struct {
+	Label string `json:"label"`
+	Value string `json:"value"`
+}
+
+// Total is a figure of the whole job. Its parts read as a line: "Wasted: 0.657 node-hours".
+type Total struct {
+	Label string `json:"label"`
+	// Value is empty if it is unknown.
+	Value  string `json:"value"`
+	Detail string `json:"detail"`
+	// implied means that it follows from a terminal's heading and scores.
+	implied bool
+}
+
+// Finding is a score.Finding for display. One with no Kind says that there are none.
+type Finding struct {
+	Kind    string `json:"kind"`
+	Title   string `json:"title"`
+	Message string `json:"message"`
+	Advice  string `json:"advice"`
+	// Where names its nodes, if it has any.
+	Where  tabular.Cell `json:"where"`
+	Period query.Period `json:"period,omitzero"`
+	// When gives Period as counted from the job's start.
+	When string `json:"when"`
+	// OtherJobs names the jobs that took part.
+	OtherJobs string `json:"other_jobs"`
+}
+
+func newReport(r *score.Report) *Report {
+	job := &r.Job
+	report := &Report{
+		Title: "Job " + job.ID, Name: orEmpty(job.Name),
+		Findings: findings(r), Totals: totals(r), Remarks: remarks(r), Scores: scoreTable(r), AppMetrics: appMetricTable(r),
+	}
+	report.Facts = slices.DeleteFunc([]Fact{
+		{"user", orEmpty(job.User)}, {"account", orEmpty(job.Account)}, {"partition", orEmpty(job.Partition)}, {"cluster", orEmpty(job.Cluster)},
+		{"application", orEmpty(job.Application)}, {"state", orEmpty(job.State)}, {"exit code", orEmpty(job.ExitCode)},
+	}, func(f Fact) bool { return f.Value == "" || f.Label == "application" && f.Value == report.Name })
+	if r.Damaged {
+		report.Warning = score.DamageWarning
+	}
+	return report
+}
+
+func findings(r *score.Report) []Finding {
+	if len(r.Findings) == 0 {
+		return []Finding{{Title: "No findings", Message: describeChecks(r)}}
+	}
+	var list []Finding
+	for _, f := range r.Findings {
+		where := nodesCell(f.Nodes)
+		if len(f.Nodes) > 1 && len(f.Nodes) == len(r.Job.Nodes) {
+			where = tabular.Text("All " + words.Count(len(f.Nodes), "node"))
+		}
+		list = append(list, Finding{
+			Kind: f.Kind, Title: words.Title(f.Kind), Message: f.Message, Advice: f.Advice, Where: where,
+			Period: query.Period{From: f.From, To: f.To}, When: describeWhen(r, f.From, f.To), OtherJobs: strings.Join(f.OtherJobs, ", "),
+		})
+	}
+	return list
+}
+
+func describeChecks(r *score.Report) string {
+	if len(r.Checked) == 0 {
+		return "There is too little data of this job alone to check anything."
+	}
+	text := "Checked: " + strings.Join(r.Checked, ", ") + "."
+	if !slices.ContainsFunc(r.Resources, func(res score.Resource) bool { return res.Name == "mpi" }) {
+		text += " Busy CPUs may still be waiting in MPI, which was not measured."
+	}
+	return text
+}
+
+func describeWhen(r *score.Report, from, to metric.Time) string {
+	if r.Part == (score.Part{}) && to.Sub(from).Seconds() >= 0.98*r.DurationSeconds {
+		return "throughout"
+	}
+	return fmt.Sprintf("from %s to %s into the job", units.FormatDuration(from.Sub(r.Job.Start)), units.FormatDuration(to.Sub(r.Job.Start)))
+}
+
+func totals(r *score.Report) []Total {
+	nodes := words.Count(len(r.Job.Nodes), "node")
+	nodeHours := float64(len(r.Job.Nodes)) * r.DurationSeconds / time.Hour.Seconds()
+	duration := Total{Label: "Duration", Value: units.FormatSeconds(r.DurationSeconds), Detail: "on " + nodes, implied: true}
+	if r.Job.Running {
+		duration.Detail = "so far"
+	}
+	held := Total{Label: "Node-hours", Value: units.FormatHours(nodeHours), Detail: nodes + " × " + duration.Value, implied: true}
+	wasted := Total{Label: "Wasted", Detail: "unknown"}
+	if r.WastedNodeHours != nil {
+		wasted.Value, wasted.Detail = units.FormatHours(*r.WastedNodeHours), "node-hours"
+		if nodeHours > 0 {
+			wasted.Detail += ", " + units.FormatShare(*r.WastedNodeHours/nodeHours) + " of the nodes' time"
+		}
+	}
+	coverage := Total{Label: "Coverage", Value: tabular.Figure(r.CoveragePct, units.FormatPercent).Text, Detail: "of the readings due", implied: true}
+	return []Total{duration, held, wasted, energyTotal(r), coverage}
+}
+
+func energyTotal(r *score.Report) Total {
+	if r.EnergyJoules == nil {
+		return Total{Label: "Energy", Detail: "not measured"}
+	}
+	joules := *r.EnergyJoules
+	total := Total{Label: "Energy", Value: units.FormatEnergy(joules), Detail: "or " + units.FormatAmount(joules, units.Joules)}
+	// Energy is counted only while power is measured, so with gaps it gives too low an average.
+	const wholeCoveragePct = 99
+	measuredThroughout := slices.ContainsFunc(r.Resources, func(res score.Resource) bool {
+		return res.EnergyJoules != nil && res.CoveragePct != nil && *res.CoveragePct >= wholeCoveragePct
+	})
+	switch {
+	case r.EnergyEstimated:
+		total.Detail += ", an estimate of the job's part of shared nodes"
+	case measuredThroughout && r.DurationSeconds > 0:
+		total.Detail += ", " + units.FormatAmount(joules/r.DurationSeconds, units.Watts) + " on average"
+	}
+	return total
+}
+
+func remarks(r *score.Report) []string {
+	var lines []string
+	for _, totals := range r.Lustre {
+		lines = append(lines, describeServers(totals))
+	}
+	if len(r.Groups) > 0 {
+		lines = append(lines, describeGroups(r.Groups))
+	}
+	return lines
+}
+
+func describeServers(t score.LustreTotals) string {
+	var amounts []string
+	if t.ReadBytes != nil {
+		amounts = append(amounts, units.FormatTraffic(*t.ReadBytes)+" read")
+	}
+	if t.WriteBytes != nil {
+		amounts = append(amounts, units.FormatTraffic(*t.WriteBytes)+" written")
+	}
+	if t.MetadataOps != nil {
+		amounts = append(amounts, words.Count(int(*t.MetadataOps), "metadata operation"))
+	}
+	return fmt.Sprintf("Servers of %s: %s", t.FileSystem, strings.Join(amounts, ", "))
+}
+
+func describeGroups(groups []score.Group) string {
+	clauses := []string{words.Count(len(groups[0].Nodes), "node") + " alike"}
+	for _, g := range groups[1:] {
+		verb := "differ"
+		if len(g.Nodes) == 1 {
+			verb = "differs"
+		}
+		clauses = append(clauses, fmt.Sprintf("%s %s, in %s", words.Nodes(g.Nodes), verb, words.Join(g.Differs)))
+	}
+	return "Nodes: " + strings.Join(clauses, "; ")
+}
+
+// nodesCell names the first few nodes.
+func nodesCell(nodes []string) tabular.Cell {
+	const mostNamed = 6
+	named := nodes[:min(len(nodes), mostNamed)]
+	cell := tabular.Cell{Text: strings.Join(named, ", "), Web: &tabular.Web{Nodes: named}}
+	if len(nodes) > mostNamed {
+		cell.Text += fmt.Sprintf(" and %d more", len(nodes)-mostNamed)
+	}
+	return cell
+}
+
+func orEmpty(text *string) string {
+	if text == nil {
+		return ""
+	}
+	return *text
+}

@@ -1,0 +1,136 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"strobe/internal/units"
+	"strobe/internal/words"
+	"strobe/score"
+	"strobe/view/tabular"
+)
+
+// Scores and coverage below these are marked to draw the eye.
+const (
+	poorBalance     = 4
+	thinCoveragePct = 90
+)
+
+const sharedMark = "*"
+
+// resourceTitles has the titles that do not follow from a resource's name.
+var resourceTitles = map[string]string{
+	"network_rx": "Fabric, received", "network_tx": "Fabric, sent", "lustre_read": "Lustre reads", "lustre_write": "Lustre writes",
+}
+
+func scoreTable(r *score.Report) tabular.Table {
+	t := tabular.Table{Title: "Scores", Headings: []string{"Resource", "Over time", "Usage", "Peak", "Balance", "Limit", "Coverage"}}
+	if slices.ContainsFunc(r.Resources, func(res score.Resource) bool { return res.Shared }) {
+		t.Footnotes = []tabular.Footnote{{Mark: sharedMark, Text: "measured on nodes shared with other jobs, whose use is included"}}
+	}
+	for i := range r.Resources {
+		addResource(&t, &r.Resources[i])
+	}
+	t.Notes = append(reductionNotes(r),
+		"Usage (the mean while active) and peak are shares of a node's limit, scored [1] to [10].",
+		"Balance is the spread between nodes; [10] is even.")
+	return t
+}
+
+func addResource(t *tabular.Table, r *score.Resource) {
+	inUnit := func(value float64) string { return units.FormatAmount(value, r.Unit) }
+	explained := func(cell tabular.Cell, figure string) tabular.Cell {
+		if cell.Text == "" { // after an amount, a mark would read as a power of its unit
+			cell.Mark = t.Footnote(r.Reasons[figure])
+		}
+		return cell
+	}
+	name := tabular.Cell{Text: cmp.Or(resourceTitles[r.Name], words.Title(r.Name)), Name: r.Name}
+	if r.Instance != "" {
+		name.Text += " · " + r.Instance
+		name.Name += " " + r.Instance
+	}
+	if r.Shared {
+		name.Mark = sharedMark
+	}
+	timeline := tabular.Cell{Timeline: r.TimelinePct, Look: tabular.Accent}
+	usage, peak := scoredCell(r.UsagePct, r.UsageScore), scoredCell(r.PeakPct, r.PeakScore)
+	usage.Web = &tabular.Web{MeterPct: r.UsagePct}
+	if r.UsagePct == nil {
+		// With no limit to take a share of, the amounts themselves are shown.
+		usage, peak = tabular.Figure(r.UsageValue, inUnit), tabular.Figure(r.PeakValue, inUnit)
+		if r.UsageValue != nil && *r.UsageValue > 0 {
+			timeline.Mark = t.Footnote("scaled to its peak")
+		}
+	}
+	coverage := tabular.Figure(r.CoveragePct, units.FormatPercent)
+	if r.CoveragePct != nil && *r.CoveragePct < thinCoveragePct {
+		coverage.Look = tabular.Alarm
+	}
+	t.Add(name, timeline, explained(usage, "usage_pct"), explained(peak, "peak_pct"), explained(balanceCell(r.SigmaPct, r.BalanceScore), "sigma_pct"),
+		explained(tabular.Figure(r.Limit, inUnit), "limit"), explained(coverage, "coverage_pct"))
+}
+
+func scoredCell(pct *float64, score *int) tabular.Cell {
+	cell := tabular.Figure(pct, units.FormatPercent)
+	if score != nil {
+		cell.Score = *score
+	}
+	return cell
+}
+
+func balanceCell(sigmaPct *float64, score *int) tabular.Cell {
+	cell := scoredCell(sigmaPct, score)
+	if sigmaPct != nil && !strings.HasPrefix(cell.Text, "<") {
+		cell.Text = "±" + cell.Text
+	}
+	if score != nil && *score < poorBalance {
+		cell.Look = tabular.Alarm
+	}
+	return cell
+}
+
+// reductionNotes names the resources that come from reductions, by resolution.
+func reductionNotes(r *score.Report) []string {
+	names := map[float64][]string{}
+	for _, res := range r.Resources {
+		if res.Reduced && res.ResolutionSeconds != nil {
+			seconds := *res.ResolutionSeconds
+			names[seconds] = append(names[seconds], strings.TrimSpace(res.Name+" "+res.Instance))
+		}
+	}
+	var notes []string
+	for _, seconds := range slices.Sorted(maps.Keys(names)) {
+		notes = append(notes, fmt.Sprintf("Scored from reductions, at a resolution of %s: %s.", units.FormatSeconds(seconds), strings.Join(names[seconds], ", ")))
+	}
+	if len(notes) > 0 {
+		notes = append(notes, "Shorter bursts and pauses are averaged out, so usage and peak may read low.")
+	}
+	return notes
+}
+
+func appMetricTable(r *score.Report) tabular.Table {
+	t := tabular.Table{
+		Title:    "The application's metrics",
+		Headings: []string{"Application metric", "Per rank", "Ranks", "Mean", "Least (rank)", "Most (rank)", "Balance"},
+	}
+	perRank := map[string]string{"gauge": "mean", "counter": "total", "timer": "seconds"}
+	extreme := func(value float64, rank *int) tabular.Cell {
+		cell := tabular.Figure(&value, units.FormatNumber)
+		if rank != nil {
+			cell.Text += fmt.Sprintf(" (%d)", *rank)
+		}
+		return cell
+	}
+	for _, m := range r.AppMetrics {
+		t.Add(tabular.Text(m.Name), tabular.Text(perRank[m.Kind]), tabular.Count(m.Ranks), tabular.Figure(&m.Mean, units.FormatNumber),
+			extreme(m.Min, m.MinRank), extreme(m.Max, m.MaxRank), balanceCell(m.SigmaPct, m.BalanceScore))
+	}
+	if r.MoreAppMetrics {
+		t.Notes = []string{"There are more; strobe query --set app has them all."}
+	}
+	return t
+}
