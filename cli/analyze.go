@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"errors"
+
 	"strobe/query/analyze"
 	"strobe/score"
 )
@@ -29,5 +31,5 @@ func (c *analyzeCommand) Run() error {
 	if result.Incomplete {
 		warn("the job has too many series, and some were not looked at")
 	}
-	return c.printer().Analysis(result)
+	return errors.Join(c.printer().Analysis(result), lostRecord(result.Damaged, c.Job))
 }

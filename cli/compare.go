@@ -29,7 +29,7 @@ func (c *compareCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	references, err := c.references(ctx, source)
+	references, damage, err := c.references(ctx, source)
 	if err != nil {
 		return err
 	}
@@ -42,22 +42,26 @@ func (c *compareCommand) Run() error {
 	if err := errors.Join(failures...); err != nil {
 		return err
 	}
-	return errors.Join(c.printer().Compare(references, reports), damageIn(reports...))
+	failures = []error{c.printer().Compare(references, reports), damage.Err()}
+	for _, report := range reports {
+		failures = append(failures, lostRecord(report.Damaged, report.Job.ID))
+	}
+	return errors.Join(failures...)
 }
 
-func (c *compareCommand) references(ctx context.Context, source query.Service) ([]string, error) {
+func (c *compareCommand) references(ctx context.Context, source query.Service) ([]string, query.Damage, error) {
 	if len(c.Jobs) > 1 || strings.Contains(c.Jobs[0], "@") {
-		return c.Jobs, nil
+		return c.Jobs, nil, nil
 	}
 	q := query.JobQuery{NoScores: true}
 	q.Job = c.Jobs[0]
 	page, err := source.Jobs(ctx, q)
 	if err != nil || len(page.Jobs) < 2 {
-		return c.Jobs, err
+		return c.Jobs, page.Damage, err
 	}
 	var references []string
 	for _, run := range page.Jobs {
 		references = append(references, q.Job+"@"+run.Start.String())
 	}
-	return references, nil
+	return references, page.Damage, nil
 }

@@ -68,8 +68,9 @@ func (c *queryCommand) Run() error {
 		return err
 	}
 	rows := c.plan(source, metrics)
+	var job metric.Job
 	if c.Job != "" {
-		job, err := source.Job(ctx, c.Job)
+		job, err = source.Job(ctx, c.Job)
 		if err != nil {
 			return err
 		}
@@ -100,7 +101,7 @@ func (c *queryCommand) Run() error {
 		warn("rows are rolled up: each stands for up to %s before its time, with a gauge's mean and a counter's last reading; %s",
 			units.FormatDuration(rows.window), advice)
 	}
-	return err
+	return errors.Join(err, lostRecord(job.Damaged, job.ID))
 }
 
 // chooseColumns returns the metrics to print.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -33,7 +34,7 @@ func (c *reportCommand) Run() error {
 		return err
 	}
 	ctx := context.Background()
-	source, err := c.service(ctx)
+	source, err := c.service(ctx, false)
 	if err != nil {
 		return err
 	}
@@ -80,5 +81,5 @@ func (f reportFile) write(ctx context.Context, source query.Service, job string)
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(string(f), content, 0o666)
+	return errors.Join(os.WriteFile(string(f), content, 0o666), lostRecord(page.Report.Damaged, job), page.Damage.Err())
 }

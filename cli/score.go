@@ -32,7 +32,7 @@ func (c *scoreCommand) Validate() error {
 
 func (c *scoreCommand) Run() error {
 	ctx := context.Background()
-	source, err := c.service(ctx)
+	source, err := c.service(ctx, true)
 	if err != nil {
 		return err
 	}
@@ -40,17 +40,15 @@ func (c *scoreCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(c.printer().Score(report), damageIn(report))
+	return errors.Join(c.printer().Score(report), lostRecord(report.Damaged, report.Job.ID))
 }
 
-// damageIn fails a command that has printed what is left of some runs.
-func damageIn(reports ...*score.Report) (err error) {
-	for _, report := range reports {
-		if report.Damaged {
-			err = errors.Join(err, fmt.Errorf("job %s: %s", report.Job.ID, score.DamageWarning))
-		}
+// lostRecord returns the error that ends a command which has printed what is left of a damaged run.
+func lostRecord(damaged bool, job string) error {
+	if !damaged {
+		return nil
 	}
-	return err
+	return fmt.Errorf("job %s: %s", job, score.DamageWarning)
 }
 
 func computeScores(dir, reference string, config score.Config) (*score.Report, error) {

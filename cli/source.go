@@ -66,7 +66,7 @@ func (f *sourceFlags) openLocal(ctx context.Context, config score.Config) (local
 // scoringFlags are those of a command that can score by a file's settings.
 type scoringFlags struct {
 	sourceFlags
-	Config string `placeholder:"FILE" help:"Score afresh, with the limits and thresholds in this file's [score] section. It needs --data or --clickhouse."`
+	Config string `placeholder:"FILE" help:"Score with the limits and thresholds in this file's [score] section. It needs --data or --clickhouse."`
 }
 
 func (f *scoringFlags) Validate() error {
@@ -76,7 +76,8 @@ func (f *scoringFlags) Validate() error {
 	return nil
 }
 
-func (f *scoringFlags) service(ctx context.Context) (query.Service, error) {
+// service scores by the file if there is one. With afresh it then ignores stored scores, even where the rows are gone.
+func (f *scoringFlags) service(ctx context.Context, afresh bool) (query.Service, error) {
 	if f.Config == "" {
 		return f.open(ctx, score.Config{})
 	}
@@ -85,6 +86,8 @@ func (f *scoringFlags) service(ctx context.Context) (query.Service, error) {
 		return nil, err
 	}
 	source, err := f.openLocal(ctx, file.Score)
-	source.Config, source.Rescore = file.Score, true // even if the file has only the defaults
+	if afresh {
+		source.Config, source.Rescore = file.Score, true // even if the file has only the defaults
+	}
 	return source, err
 }

@@ -29,6 +29,8 @@ type watchCommand struct {
 	Rate  bool          `help:"Print each counter as its increase per second since its previous reading."`
 	Count *int          `placeholder:"N" help:"End after this many readings of each node and instance."`
 	Wait  time.Duration `default:"15s" placeholder:"D" help:"How long to wait for a job or set that is not known yet; 15s by default."`
+
+	damage error
 }
 
 func (*watchCommand) Help() string {
@@ -55,14 +57,14 @@ func (c *watchCommand) Run() error {
 	err := c.follow(ctx, out)
 	switch flushErr := out.flush(); {
 	case errors.Is(err, errCounted) || ctx.Err() != nil:
-		return flushErr
+		return errors.Join(flushErr, c.damage)
 	case err != nil || flushErr != nil:
 		return errors.Join(err, flushErr)
 	case c.Count != nil && !out.printed:
 		return fmt.Errorf("job %s has ended, with no new reading", c.Job)
 	}
 	warn("job %s has ended", c.Job)
-	return nil
+	return c.damage
 }
 
 func (c *watchCommand) follow(ctx context.Context, out *watchPrinter) error {
@@ -107,7 +109,7 @@ func (c *watchCommand) await(ctx context.Context, service query.Service, q *quer
 			var job metric.Job
 			job, err = source.Job(ctx, c.Job)
 			// A job that was requeued finds its earlier run at first.
-			q.Job = job.Reference()
+			q.Job, c.damage = job.Reference(), lostRecord(job.Damaged, job.ID)
 			if errors.Is(err, fs.ErrNotExist) || err == nil && !job.Running && c.Job == os.Getenv("SLURM_JOB_ID") {
 				missing = "job " + c.Job
 			}

@@ -120,6 +120,8 @@ type Job struct {
 	Spans []Span `json:"spans"`
 	// Steps is sorted by start.
 	Steps []Step `json:"steps,omitempty"`
+	// Damaged means that a record of the run cannot be read, so some of the above may be missing.
+	Damaged bool `json:"damaged,omitempty"`
 }
 
 // Reference returns the text that names this run and no other.

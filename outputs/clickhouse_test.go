@@ -163,6 +163,7 @@ func TestClickHouse(t *testing.T) {
 	t.Run("rows on two", func(t *testing.T) { testSameRows(t, cluster.config(t, "rows")) })
 	t.Run("widening", func(t *testing.T) { testWidening(t, cluster) })
 	t.Run("jobs", func(t *testing.T) { testSameJobs(t, cluster.config(t, "jobs")) })
+	t.Run("filters of jobs", func(t *testing.T) { testJobFilters(t, cluster) })
 	t.Run("scores of a part", func(t *testing.T) { testPartialScores(t, cluster.config(t, "scores")) })
 	t.Run("reductions", func(t *testing.T) { testMergedReductions(t, cluster.config(t, "reductions")) })
 	t.Run("mistakes", func(t *testing.T) { testClickHouseMistakes(t, cluster) })
@@ -336,6 +337,56 @@ func testSameJobs(t *testing.T, config *clickhouse.Config) {
 	for reference, kind := range map[string]error{"6": fs.ErrNotExist, hostile: fs.ErrInvalid, "9@" + at(5).String(): fs.ErrNotExist} {
 		if _, err := viewOf(t, config).Run(t.Context(), reference); !errors.Is(err, kind) {
 			t.Errorf("%q: got %v, want %v", reference, err, kind)
+		}
+	}
+}
+
+func testJobFilters(t *testing.T, cluster testCluster) {
+	config, odd := cluster.config(t, "filters"), metric.CleanText(hostile+"<&>")
+	r := newOutputRoot(t, Sections{ClickHouse: config})
+	r.send("n1", spansOn(
+		metric.Span{Job: "1", Node: "n1", From: at(0), To: at(100), User: odd, Name: odd, Account: odd, Partition: odd},
+		metric.Span{Job: "2", Node: "n1", From: at(100), To: at(200), UID: "1002", Name: "ÉCOULEMENT", Application: "LMP_mpi"},
+		// The user of job 31 is known under its alias, and its account under its ID.
+		metric.Span{Job: "3_1", Node: "n1", From: at(200), To: at(300), User: "cy"},
+		metric.Span{Job: "4", Node: "n1", From: at(400), To: at(400), Open: true, Partition: "gpu"}))
+	r.send("n2", spansOn(metric.Span{Job: "31", Node: "n2", From: at(200), To: at(300), Account: "bio"}))
+	check(t, r.AppendAccounting(t.Context(),
+		metric.Accounting{Job: "31", Aliases: []string{"3_1"}, Start: at(200), End: at(300), Nodes: []string{"n1", "n2", "n3"}, Partition: "gpu"}))
+	r.await("clickhouse")
+	eventually(t, "the running job", func() bool { return len(viewRuns(t, viewOf(t, config), store.JobQuery{})) == 4 })
+
+	// A query that fetches this record fails, so the others must have left it on the server.
+	wantSQL(t, cluster[0], fmt.Sprintf("INSERT INTO filters._jobs (name, kind, first_time, last_time, record) "+
+		"VALUES ('5', 'span', %d, %d, '{')", at(0), at(500)), "")
+	eventually(t, "a query with no filter fails", func() (failed bool) {
+		for _, err := range viewOf(t, config).Runs(t.Context(), store.JobQuery{}) {
+			failed = strings.Contains(fmt.Sprint(err), "is damaged")
+		}
+		return failed
+	})
+	for _, c := range []struct {
+		q    store.JobQuery
+		want string
+	}{
+		{store.JobQuery{Users: []string{odd, "1002"}}, "1 2"},
+		{store.JobQuery{Name: odd, Accounts: []string{odd}, Partition: odd, Search: odd}, "1"},
+		{store.JobQuery{Users: []string{"cy"}, Accounts: []string{"bio"}}, "31"},
+		{store.JobQuery{Users: []string{"gpu", "' OR 1 --"}}, ""},
+		{store.JobQuery{Partition: "gpu"}, "31 4"},
+		{store.JobQuery{Partition: "gpu", To: at(350)}, "31"},
+		{store.JobQuery{Nodes: []string{"n3"}}, "31"},
+		{store.JobQuery{Search: "écoul"}, "2"},
+		{store.JobQuery{Search: "lmp_MPI"}, "2"},
+		{store.JobQuery{Search: "3_"}, "31"},
+		{store.JobQuery{Running: new(true)}, "4"},
+	} {
+		for where, view := range map[string]store.View{"the store": r.reader(), "ClickHouse": viewOf(t, config)} {
+			var ids []string
+			for _, run := range viewRuns(t, view, c.q) {
+				ids = append(ids, run.ID)
+			}
+			wantSame(t, fmt.Sprintf("%+v in %s", c.q, where), strings.Join(ids, " "), c.want)
 		}
 	}
 }

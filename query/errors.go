@@ -3,6 +3,7 @@ package query
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 )
 
 // ErrTooLarge matches the refusal of a question whose answer would cost too much.
@@ -21,4 +22,13 @@ func (r refusal) Unwrap() error { return r.kind }
 // fs.ErrNotExist, fs.ErrPermission or ErrTooLarge.
 func Refuse(kind error, format string, args ...any) error {
 	return refusal{kind, fmt.Sprintf(format, args...)}
+}
+
+// IsRefusal reports whether an error is about the question, and not a failure to read the data.
+func IsRefusal(err error) bool {
+	// The store's own files can be missing or forbidden too.
+	if _, ofFile := errors.AsType[*fs.PathError](err); ofFile {
+		return false
+	}
+	return errors.Is(err, fs.ErrInvalid) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, ErrTooLarge)
 }

@@ -12,10 +12,7 @@ import (
 // JobQuery selects, sorts and pages runs. Filters on a run's own attributes belong in store.JobQuery.
 type JobQuery struct {
 	store.JobQuery
-	Search     string   `param:"search" placeholder:"TEXT" help:"Only jobs with this in their ID, an alias, user, name or application."`
-	Partition  string   `param:"partition" placeholder:"P" help:"Only jobs in this partition."`
 	Finding    string   `param:"finding" placeholder:"KIND" help:"Only jobs with this kind of finding, such as idle."`
-	Running    *bool    `param:"running" kong:"-" help:"Only jobs that are running, or only those that are not."`
 	Sort       string   `param:"sort" kong:"-" help:"start (the default), end, duration, nodes, wasted_node_hours, energy_joules, coverage_pct or a score such as cpu.usage_pct. Unknown comes last."`
 	Descending bool     `param:"descending" kong:"-" help:"The greatest first."`
 	AtLeast    *float64 `param:"at_least" placeholder:"X" help:"Only jobs for which the score that is sorted by is at least this."`
@@ -47,12 +44,12 @@ type ListedJob struct {
 
 // Running returns the runs that are running and were heard of in the last day,
 // the latest first. It scores none, so it may be called often.
-func Running(ctx context.Context, s Service) (running []score.JobSummary, _ error) {
-	q := JobQuery{Running: new(true), NoScores: true, Descending: true}
-	q.From = metric.TimeOf(time.Now()).Add(-24 * time.Hour)
+func Running(ctx context.Context, s Service) (running []score.JobSummary, _ Damage, _ error) {
+	q := JobQuery{NoScores: true, Descending: true}
+	q.Running, q.From = new(true), metric.TimeOf(time.Now()).Add(-24*time.Hour)
 	page, err := s.Jobs(ctx, q)
 	for _, job := range page.Jobs {
 		running = append(running, job.JobSummary)
 	}
-	return running, err
+	return running, page.Damage, err
 }

@@ -27,6 +27,8 @@ type JobPage struct {
 	Earlier []ListedJob `json:"earlier"`
 	// Notes say what was left out, and why.
 	Notes []string `json:"notes"`
+	// Damage may have hidden some of Earlier.
+	Damage Damage `json:"damage,omitempty"`
 }
 
 // Event is something that a policy noticed.

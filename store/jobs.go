@@ -37,7 +37,7 @@ func (r *Reader) JobLookup() JobLookup { return r.jobIndex() }
 // error matches fs.ErrNotExist if there is none.
 func (r *Reader) Run(_ context.Context, reference string) (Run, error) {
 	run, err := r.jobMemo.Run(reference, func() (jobindex.Run, error) { return r.findRun(reference) })
-	return Run{Job: run.Job, Scored: run.Scored, Outdated: run.Outdated, Damaged: run.Damaged}, err
+	return Run{Job: run.Job, Scored: run.Scored, Outdated: run.Outdated}, err
 }
 
 func (r *Reader) findRun(reference string) (none jobindex.Run, _ error) {
@@ -112,11 +112,14 @@ func (r *Reader) Runs(ctx context.Context, q JobQuery) iter.Seq2[Run, error] {
 		} else if len(q.Users) > 0 {
 			runs = index.Owned(ctx, from, to, q.Users, q.Name)
 		}
-		nodes := slices.Sorted(slices.Values(q.Nodes))
+		selects := q.selector()
 		imports := index.Imports(0, metric.MaxTime)
 		for run := range runs {
-			selected := q.selects(&run.Job) && (len(nodes) == 0 || run.HoldsAny(nodes))
-			if selected && !yield(Run{Job: run.Job, Scored: run.Scored, Outdated: imports.Outdate(&run)}, nil) {
+			if !selects(&run.Job) {
+				continue
+			}
+			run.Damaged = index.Lost(&run)
+			if !yield(Run{Job: run.Job, Scored: run.Scored, Outdated: imports.Outdate(&run)}, nil) {
 				return
 			}
 		}

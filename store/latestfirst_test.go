@@ -21,7 +21,7 @@ func TestLatestFirst(t *testing.T) {
 	runs := func(_ context.Context, q JobQuery) iter.Seq2[Run, error] {
 		return func(yield func(Run, error) bool) {
 			for i := range all {
-				if q.selects(&all[i].Job) {
+				if q.selector()(&all[i].Job) {
 					read++
 					if !yield(all[i], nil) {
 						return

@@ -157,12 +157,10 @@ func (s *Server) explain(r *http.Request, caller *auth.Caller, err error) (int, 
 	if known, ok := errors.AsType[*route.Error](err); ok {
 		return known.Status, known.Message
 	}
-	// The store's own files can be missing or forbidden too.
-	_, ofFile := errors.AsType[*fs.PathError](err)
 	switch {
 	case r.Context().Err() != nil || errors.Is(err, errGone):
 		return http.StatusServiceUnavailable, "the request was cut off, or the server is stopping"
-	case ofFile:
+	case !query.IsRefusal(err):
 	case errors.Is(err, fs.ErrInvalid):
 		return http.StatusBadRequest, err.Error()
 	case errors.Is(err, fs.ErrNotExist):

@@ -129,14 +129,13 @@ type Stretch struct {
 	Next metric.Time
 }
 
-// During returns the records of every run that overlaps a period, and of some others.
-func (k *Catalog) During(ctx context.Context, from, to metric.Time) iter.Seq2[Stretch, error] {
+// During returns the records of every run that overlaps a period and passes the filters, and of some others.
+func (k *Catalog) During(ctx context.Context, from, to metric.Time, filters []store.JobFilter) iter.Seq2[Stretch, error] {
 	return func(yield func(Stretch, error) bool) {
 		// The names are read to the end first, since a server does not wait long for a slow reader.
 		var names []string
 		var starts []metric.Time
-		listing := fmt.Sprintf("(SELECT name, min(first_time) AS earliest FROM %s GROUP BY name HAVING max(first_time <= %d AND last_time >= %d) = 1) ORDER BY earliest",
-			k.client.table(jobsLayout.name), to, from)
+		listing := listingSQL(k.client.table(jobsLayout.name), from, to, filters)
 		err := k.client.eachRow(ctx, anyServer, []field{{name: "name", typ: metric.Text}, {name: "earliest", typ: metric.Int}}, listing, func(b block, row int) error {
 			names, starts = append(names, b[0].Texts[row]), append(starts, metric.Time(b[1].Bits[row]))
 			return nil

@@ -93,7 +93,7 @@ func (v clusterView) Runs(ctx context.Context, q store.JobQuery) iter.Seq2[store
 
 func (v clusterView) stretches(ctx context.Context, q store.JobQuery) iter.Seq2[Stretch, error] {
 	if q.Job == "" {
-		return v.catalog.During(ctx, max(0, q.From), cmp.Or(q.To, metric.MaxTime))
+		return v.catalog.During(ctx, max(0, q.From), cmp.Or(q.To, metric.MaxTime), q.Filters())
 	}
 	return func(yield func(Stretch, error) bool) {
 		records, err := v.catalog.Named(ctx, q.Job, false)

@@ -67,7 +67,7 @@ func (o own) Tree(ctx context.Context) (query.Tree, error) {
 	if err != nil {
 		return query.Tree{}, err
 	}
-	running, err := query.Running(ctx, o)
+	running, _, err := query.Running(ctx, o)
 	held := map[string]bool{}
 	for _, job := range running {
 		for _, node := range job.Nodes {
@@ -154,12 +154,24 @@ func (o own) owners(asked []string) []string {
 
 func (o own) Jobs(ctx context.Context, q query.JobQuery) (query.JobList, error) {
 	q.Visible, q.Users = o.visible(q.Visible), o.owners(q.Users)
-	return o.all.Jobs(ctx, q)
+	list, err := o.all.Jobs(ctx, q)
+	list.Damage = withoutDetails(list.Damage)
+	return list, err
 }
 
 func (o own) Summary(ctx context.Context, q query.SummaryQuery) (query.Summary, error) {
 	q.Visible, q.Users = o.visible(q.Visible), o.owners(q.Users)
-	return o.all.Summary(ctx, q)
+	summary, err := o.all.Summary(ctx, q)
+	summary.Damage = withoutDetails(summary.Damage)
+	return summary, err
+}
+
+// withoutDetails hides the server's paths, and the names of other people's jobs and nodes.
+func withoutDetails(damage query.Damage) query.Damage {
+	if len(damage) == 0 {
+		return nil
+	}
+	return query.Damage{"a file of the store is damaged; staff can see which"}
 }
 
 func (o own) Score(ctx context.Context, reference string, part score.Part) (*score.Report, error) {

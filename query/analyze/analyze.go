@@ -37,6 +37,8 @@ type Result struct {
 	Correlations []Correlation `json:"correlations"`
 	// Incomplete means that a set had too many series, and some were not looked at.
 	Incomplete bool `json:"incomplete"`
+	// Damaged means that the store has lost a record of the job.
+	Damaged bool `json:"damaged,omitempty"`
 }
 
 // Subject is a metric, as its mean over the job's nodes or ranks. A counter stands for its rate.
@@ -80,7 +82,7 @@ func Job(ctx context.Context, source query.Service, reference, chosen string) (*
 	if r.grid, err = r.chooseGrid(ctx, &job, schemas); err != nil {
 		return nil, err
 	}
-	result := &Result{Job: r.job, ResolutionSeconds: r.grid.step.Seconds(), Periods: []Period{}, Correlations: []Correlation{}}
+	result := &Result{Job: r.job, Damaged: job.Damaged, ResolutionSeconds: r.grid.step.Seconds(), Periods: []Period{}, Correlations: []Correlation{}}
 	if chosen != "" {
 		result.Metric = &chosen
 		if err := r.correlations(ctx, result, schemas, chosen); err != nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"strings"
 
 	"strobe/metric"
 	"strobe/query"
@@ -48,7 +47,7 @@ func (l Service) Jobs(ctx context.Context, q query.JobQuery) (query.JobList, err
 		if err != nil {
 			return page, err
 		}
-		if !selects(&q, &run.Job) {
+		if !isShown(&run.Job, q.Visible) {
 			continue
 		}
 		c := candidate{ListedJob: query.ListedJob{JobSummary: score.Summarize(run.Job)}, number: direction * page.Total}
@@ -57,7 +56,7 @@ func (l Service) Jobs(ctx context.Context, q query.JobQuery) (query.JobList, err
 			c.stored = storedscore.Listed(&run)
 		}
 		if needed {
-			l.findScores(ctx, &c)
+			l.findScores(ctx, &c, &page.Damage)
 		}
 		if q.Finding != "" && (c.Scores == nil || !slices.Contains(c.Scores.Findings, q.Finding)) {
 			continue
@@ -77,7 +76,7 @@ func (l Service) Jobs(ctx context.Context, q query.JobQuery) (query.JobList, err
 	}
 	keepBest()
 	for _, c := range found[min(q.Offset, len(found)):] {
-		l.findScores(ctx, &c)
+		l.findScores(ctx, &c, &page.Damage)
 		page.Jobs = append(page.Jobs, c.ListedJob)
 	}
 	return page, ctx.Err()
@@ -93,35 +92,37 @@ type candidate struct {
 	unscorable bool
 }
 
-func (l Service) findScores(ctx context.Context, c *candidate) {
+func (l Service) findScores(ctx context.Context, c *candidate, damage *query.Damage) {
 	if c.Scores == nil && !c.unscorable {
-		c.Scores = l.digest(ctx, c.ID+"@"+c.Start.String(), c.stored)
+		// Rows that cannot be read must not hide the other runs.
+		scores, err := l.digest(ctx, c.ID+"@"+c.Start.String(), c.stored)
+		damage.Add(err)
+		c.Scores = scores
 		c.unscorable = c.Scores == nil
 	}
 }
 
-// digest returns the stored one, or else a new one. It is nil if the run's rows
-// cannot be read, which must not hide the other runs.
-func (l Service) digest(ctx context.Context, reference string, stored json.RawMessage) *score.Digest {
+// digest returns the stored one, or else a new one.
+func (l Service) digest(ctx context.Context, reference string, stored json.RawMessage) (*score.Digest, error) {
 	digest := &score.Digest{}
 	if stored != nil && json.Unmarshal(stored, digest) == nil {
-		return digest
+		return digest, nil
 	}
 	if ctx.Err() != nil {
-		return nil
+		return nil, ctx.Err()
 	}
 	report, err := l.Score(ctx, reference, score.Part{})
 	if err != nil {
-		return nil
+		return nil, err
 	}
-	return new(report.Digest())
+	return new(report.Digest()), nil
 }
 
-func selects(q *query.JobQuery, job *metric.Job) bool {
-	matches := func(text string) bool { return strings.Contains(strings.ToLower(text), strings.ToLower(q.Search)) }
-	return (q.Visible == nil || q.Visible(job)) && (q.Partition == "" || q.Partition == job.Partition) &&
-		(q.Running == nil || *q.Running == job.Running) &&
-		(q.Search == "" || slices.ContainsFunc(append([]string{job.ID, job.User, job.Name, job.Application}, job.Aliases...), matches))
+// isShown reports whether a run belongs in lists and totals. One whose owner was lost
+// with a damaged record does not, as it would pass for a job of nobody's.
+func isShown(job *metric.Job, visible func(*metric.Job) bool) bool {
+	ownerLost := job.Damaged && job.User == "" && job.UID == ""
+	return !ownerLost && (visible == nil || visible(job))
 }
 
 func bounds(q *query.JobQuery, key *float64) bool {

@@ -34,14 +34,16 @@ func (l Service) Summary(ctx context.Context, q query.SummaryQuery) (query.Summa
 		}
 		// A run that only touches the period's edge belongs to the period beside it.
 		inside := run.Start < to && (run.End > from || run.Start >= from)
-		if !inside || q.Visible != nil && !q.Visible(&run.Job) {
+		if !inside || !isShown(&run.Job, q.Visible) {
 			continue
 		}
 		key := keyOf(&run.Job)
 		if groups[key] == nil {
 			groups[key] = &totals{}
 		}
-		groups[key].add(&run.Job, from, to, l.clippedDigest(ctx, &run, from, to))
+		scores, err := l.clippedDigest(ctx, &run, from, to)
+		damage.Add(err)
+		groups[key].add(&run.Job, from, to, scores)
 	}
 	rows := make([]query.SummaryRow, 0, len(groups))
 	for key, group := range groups {
@@ -56,18 +58,18 @@ func (l Service) Summary(ctx context.Context, q query.SummaryQuery) (query.Summa
 
 // clippedDigest scores what lies of a run within a period. Where its rows are
 // gone, it takes that share of the stored totals.
-func (l Service) clippedDigest(ctx context.Context, listed *store.Run, from, to metric.Time) *score.Digest {
+func (l Service) clippedDigest(ctx context.Context, listed *store.Run, from, to metric.Time) (*score.Digest, error) {
 	if listed.Start >= from && listed.End <= to {
 		return l.digest(ctx, listed.Reference(), storedscore.Listed(listed))
 	}
 	run, err := l.View.Run(ctx, listed.Reference())
 	if err != nil {
-		return nil
+		return nil, err
 	}
 	from, to = max(from, run.Start), min(to, run.End)
 	part, err := score.ComputePart(ctx, l.View, run.Job, l.Config, score.Part{From: from, To: to})
 	if err != nil {
-		return nil
+		return nil, err
 	}
 	if stored := storedscore.Report(&run); stored != nil && orZero(part.CoveragePct) < orZero(stored.CoveragePct)/2 {
 		if _, expired, _ := storedscore.Refresh(ctx, l.View, &run, l.Config); expired {
@@ -77,10 +79,10 @@ func (l Service) clippedDigest(ctx context.Context, listed *store.Run, from, to 
 					*total *= share
 				}
 			}
-			return &digest
+			return &digest, nil
 		}
 	}
-	return new(part.Digest())
+	return new(part.Digest()), nil
 }
 
 func orZero(x *float64) float64 { return *cmp.Or(x, new(0.0)) }

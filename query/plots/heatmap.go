@@ -50,8 +50,9 @@ type Heatmap struct {
 	Reporting []int          `json:"reporting"`
 	Groups    []Group        `json:"groups"`
 	// Jobs outlines those that ran in the period, but for the JobsOmitted narrowest.
-	Jobs        []Outline `json:"jobs"`
-	JobsOmitted int       `json:"jobs_omitted"`
+	Jobs        []Outline    `json:"jobs"`
+	JobsOmitted int          `json:"jobs_omitted"`
+	Damage      query.Damage `json:"damage,omitempty"`
 }
 
 // Stretch is the members from First up to, but not including, End.
@@ -127,6 +128,7 @@ func NewHeatmap(ctx context.Context, s query.Service, q HeatmapQuery) (*Heatmap,
 
 	nodes := f.ordered(q.Order, labels)
 	h := &Heatmap{Quantity: quantity, Grid: f.Grid, Instances: append([]string{}, f.instances...), Nodes: len(nodes), JobsOmitted: jobs.Total - len(jobs.Jobs)}
+	h.Damage = jobs.Damage
 	h.Total, h.Reporting = f.total(nodes, quantity.Intensive)
 	nodes = nodes[min(q.Skip, len(nodes)):]
 	if q.Limit > 0 {

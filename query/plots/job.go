@@ -58,13 +58,14 @@ func NewJobPage(ctx context.Context, s query.Service, reference string, q query.
 		if page.Events, err = d.events(ctx, reading{Period: r.Period, job: &job}); err != nil {
 			return err
 		}
-		page.Earlier, err = d.earlier(ctx, &job)
+		page.Earlier, page.Damage, err = d.earlier(ctx, &job)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	page.Panels, page.Notes, page.Phases = append(page.Panels, app.panels...), append(page.Notes, app.notes...), app.phases
+	page.Notes = append(page.Notes, page.Damage.Warnings()...)
 	return page, nil
 }
 
@@ -88,15 +89,15 @@ func (d dataset) resources(report *score.Report) []request {
 	return requests
 }
 
-func (d dataset) earlier(ctx context.Context, job *metric.Job) ([]query.ListedJob, error) {
+func (d dataset) earlier(ctx context.Context, job *metric.Job) ([]query.ListedJob, query.Damage, error) {
 	earlier := []query.ListedJob{}
 	if job.Name == "" {
-		return earlier, nil
+		return earlier, nil, nil
 	}
 	q := query.JobQuery{JobQuery: store.JobQuery{Name: job.Name, To: job.Start - 1}, Descending: true, Limit: maxEarlier}
 	if job.User != "" {
 		q.Users = []string{job.User}
 	}
 	page, err := d.Jobs(ctx, q)
-	return append(earlier, page.Jobs...), err
+	return append(earlier, page.Jobs...), page.Damage, err
 }

@@ -23,7 +23,8 @@ type Load struct {
 	Total query.Number `json:"total"`
 	NoJob query.Number `json:"no_job"`
 	// Jobs has the heaviest, in order.
-	Jobs []JobLoad `json:"jobs"`
+	Jobs   []JobLoad    `json:"jobs"`
+	Damage query.Damage `json:"damage,omitempty"`
 }
 
 // JobLoad is one job's part of a Load.
@@ -69,7 +70,7 @@ func NewLoad(ctx context.Context, s query.Service, name, instance string, p quer
 			byName[name] = append(byName[name], &jobs[i])
 		}
 	}
-	load := &Load{Quantity: quantity, Period: p, Jobs: []JobLoad{}}
+	load := &Load{Quantity: quantity, Period: p, Jobs: []JobLoad{}, Damage: page.Damage}
 	if len(f.tracks) == 0 {
 		load.Total, load.NoJob = unknown(), unknown()
 	}

@@ -69,6 +69,7 @@ func NewNodePage(ctx context.Context, s query.Service, node, reference string, q
 	}
 	jobs, err := s.Jobs(ctx, query.JobQuery{JobQuery: store.JobQuery{Nodes: r.nodes, From: r.From, To: r.To}, Descending: true, Limit: maxNodeJobs})
 	page.Jobs = append([]query.ListedJob{}, jobs.Jobs...)
+	page.Notes = append(page.Notes, jobs.Damage.Warnings()...)
 	return page, err
 }
 

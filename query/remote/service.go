@@ -52,6 +52,9 @@ func (c *Client) Jobs(ctx context.Context, q query.JobQuery) (all query.JobList,
 				all.Jobs = append(all.Jobs, job)
 			}
 		}
+		for _, message := range page.Damage {
+			all.Damage.Add(errors.New(message))
+		}
 		all.Total, all.More, params.Offset = page.Total, page.More, params.Offset+len(page.Jobs)
 		if len(page.Jobs) == 0 || params.Offset >= page.Total || q.Limit > 0 && len(all.Jobs) >= q.Limit {
 			return all, nil

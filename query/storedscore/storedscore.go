@@ -29,7 +29,7 @@ func digest(value any) string {
 func ConfigDigest(config score.Config) string { return digest(config) }
 
 func listedBasis(job metric.Job) string {
-	job.Spans = slices.Clone(job.Spans)
+	job.Spans, job.Damaged = slices.Clone(job.Spans), false
 	for i := range job.Spans {
 		job.Spans[i].Shared = false
 	}

@@ -16,9 +16,9 @@ interface Outline extends Run { stretches: Stretch[] }
 
 interface Heatmap {
   quantity: Quantity; grid: Grid; picture: Picture; instances: string[]; nodes: number; total: Maybe[]; reporting: number[];
-  groups: (Stretch & { name: string })[]; jobs: Outline[]; jobs_omitted: number;
+  groups: (Stretch & { name: string })[]; jobs: Outline[]; jobs_omitted: number; damage?: string[];
 }
-interface Load extends Period { quantity: Quantity; total: Maybe; no_job: Maybe; jobs: (Run & { value: number; shared: boolean })[] }
+interface Load extends Period { quantity: Quantity; total: Maybe; no_job: Maybe; jobs: (Run & { value: number; shared: boolean })[]; damage?: string[] }
 
 interface Panel {
   quantity: Quantity; instance: string; across: "nodes" | "ranks"; limit: Maybe; grid: Grid; picture: Picture;
@@ -34,7 +34,7 @@ interface JobSummary {
 }
 interface Digest { findings: string[]; wasted_node_hours: Maybe; energy_joules: Maybe; figures: Record<string, Record<string, number> | undefined> }
 interface ListedJob extends JobSummary { scores: Digest | null }
-interface JobList { jobs: ListedJob[] | null; total: number; more?: boolean }
+interface JobList { jobs: ListedJob[] | null; total: number; more?: boolean; damage?: string[] }
 
 // The models of package view.
 interface Cell {

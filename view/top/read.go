@@ -84,9 +84,10 @@ func probes() []probe {
 
 // snapshot is the cluster at one moment.
 type snapshot struct {
-	at    metric.Time
-	nodes []nodeLine
-	jobs  []jobLine
+	damage query.Damage
+	at     metric.Time
+	nodes  []nodeLine
+	jobs   []jobLine
 	// unread is how many jobs were beyond mostJobs.
 	unread int
 }
@@ -108,11 +109,11 @@ func read(ctx context.Context, source query.Service, now metric.Time) (*snapshot
 	if err != nil {
 		return nil, err
 	}
-	running, err := query.Running(ctx, source)
+	running, damage, err := query.Running(ctx, source)
 	if err != nil {
 		return nil, err
 	}
-	s := &snapshot{at: now}
+	s := &snapshot{at: now, damage: damage}
 	byNode, byJob := map[string]*figures{}, map[string]*figures{}
 	scopes := []string{""}
 	for _, p := range probes() {

@@ -87,6 +87,9 @@ func (s *snapshot) summary() []string {
 	if s.unread > 0 {
 		title += fmt.Sprintf(", figures for the latest %d", mostJobs)
 	}
+	if len(s.damage) > 0 {
+		title += ", and perhaps more: the store is damaged"
+	}
 	if len(s.nodes) == 0 {
 		return []string{title, "Nothing that you may see is running or has reported in the last seconds."}
 	}

@@ -51,7 +51,7 @@ func Run(ctx context.Context, o Options, in, out *os.File) (err error) {
 	}
 	if !term.IsTerminal(int(in.Fd())) || !term.IsTerminal(int(out.Fd())) || os.Getenv("TERM") == "dumb" {
 		_, err = io.WriteString(out, s.print())
-		return err
+		return errors.Join(err, s.snapshot.damage.Err())
 	}
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
 	defer stop()

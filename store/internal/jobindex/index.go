@@ -19,8 +19,8 @@ type Index struct {
 	live []*record
 	// Damaged has the first damage that was met in each file. What it hid was left out.
 	Damaged []*Damage
-	// lost are the entries of the records that could not be read.
-	lost []entry
+	// lost has the positions of the records that could not be read.
+	lost map[int64]bool
 }
 
 // Memo keeps the work of one Open for later ones with the same arguments. The zero value is ready.
@@ -58,7 +58,7 @@ func (m *Memo) Run(reference string, find func() (Run, error)) (run Run, err err
 // name no cluster belong to the given one.
 func Open(dir disk.Dir, sizes Sizes, live Changes, memo *Memo, cluster string) *Index {
 	logs, tables := sizes.layout()
-	x := &Index{log: &recordLog{dir: dir, files: logs}, cluster: cluster}
+	x := &Index{log: &recordLog{dir: dir, files: logs}, cluster: cluster, lost: map[int64]bool{}}
 	for _, e := range tables {
 		x.tables = append(x.tables, newTable(x.log, e))
 	}
@@ -103,7 +103,7 @@ func (x *Index) read(e entry) *record {
 	if damaged == nil {
 		return r
 	}
-	x.lost = append(x.lost, e)
+	x.lost[e.position] = true
 	if !slices.ContainsFunc(x.Damaged, func(d *Damage) bool { return d.Name == damaged.Name }) {
 		x.Damaged = append(x.Damaged, damaged)
 	}
@@ -136,11 +136,16 @@ func (x *Index) Named(name string) []Run {
 	return slices.DeleteFunc(changesOf(records).Merge(x.cluster), func(run Run) bool { return !run.HasName(name) })
 }
 
-// Lost reports whether something that nodes or the scheduler said at the time of
-// a run has been found damaged. After Named alone, that was said of its job.
+// Lost reports whether a record of a run, from a node or the scheduler, has been found damaged.
 func (x *Index) Lost(run *Run) bool {
+	if len(x.lost) == 0 {
+		return false
+	}
 	near := newFilter(run.Start, run.End, nil)
-	return slices.ContainsFunc(x.lost, func(e entry) bool { return (e.kind == kindSpans || e.kind == kindAccounting) && near.keeps(e) })
+	isLost := func(e entry) bool {
+		return x.lost[e.position] && (e.kind == kindSpans || e.kind == kindAccounting) && near.keeps(e)
+	}
+	return slices.ContainsFunc(append([]string{run.ID}, run.Aliases...), func(name string) bool { return len(x.under(nameKey(name), isLost)) > 0 })
 }
 
 // Complete adds what lists leave out: the report, and which of the nodes that

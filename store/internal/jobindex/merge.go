@@ -28,8 +28,8 @@ const (
 type Run struct {
 	metric.Job
 	Scored *metric.Scored
-	// Outdated and Damaged are for the caller to set, from Imports and Lost.
-	Outdated, Damaged bool
+	// Outdated is for the caller to set from Imports, as Damaged is from Lost.
+	Outdated bool
 	// unreported has the indexes of the spans that no node vouches for.
 	unreported []int
 }

@@ -35,13 +35,13 @@ export function heatmap(map, options) {
 }
 
 /** @param {Heatmap} map @param {Options} options */
-function resolution({ grid, picture, jobs_omitted: omitted }, { show, outlines }) {
+function resolution({ grid, picture, jobs_omitted: omitted, damage }, { show, outlines }) {
   const single = grid.step_seconds < 1.5 * grid.interval_seconds && grid.step_seconds < 60;
   const what = single ? "one tick" : `the ${{ min: "lowest", mean: "mean" }[show] ?? "highest"} value in ${duration(grid.step_seconds)}`;
   const which = { min: "lowest", max: "highest" }[show] ?? "outlier";
   const rows = picture.per_row === 1 ? "" : `, and the ${which} of ${picture.per_row} nodes`;
   const outlined = outlines && omitted ? ` Not outlined: ${count(omitted, "narrow job")}.` : "";
-  return `A cell is ${what}${rows}.${outlined} Drag to zoom, click for links.`;
+  return `A cell is ${what}${rows}.${outlined}${damage ? " Some jobs may be missing: the store is damaged." : ""} Drag to zoom, click for links.`;
 }
 
 /** @param {Heatmap} map @param {string} title @param {Options} options */

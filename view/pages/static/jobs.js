@@ -9,6 +9,7 @@ import { jobTable } from "./jobtable.js";
 import { findingKinds } from "./kinds.js";
 import { refreshing } from "./live.js";
 import { lastSeconds } from "./period.js";
+import { damageWarnings } from "./problems.js";
 
 const pageSize = 50;
 const filters = ["search", "user", "account", "partition", "nodes", "finding", "running", "at_least", "at_most"];
@@ -41,6 +42,7 @@ export async function jobsView({ params, signal }) {
       sort, descending: String(!ascending), offset, limit: pageSize,
     }, signal);
     if (!list.jobs?.length) {
+      if (list.damage) return card(null, damageWarnings(list));
       if (params.get("running") === "false" && !offset && !last && filters.filter((name) => params.has(name)).length === 1) {
         return notice("There are no jobs that have ended", anchor(changed({ running: "true" }), "Show those that are running"), ".");
       }
@@ -52,7 +54,8 @@ export async function jobsView({ params, signal }) {
     const pager = el("span", "pager", offset > 0 && anchor(changed({ offset: Math.max(0, offset - pageSize) || null }), "‹ Previous"),
       el("span", "faint", `${offset + 1} to ${end}`), end < list.total && anchor(changed({ offset: end }), "Next ›"));
     const columns = ["id", "name", "user", "start", "duration", "nodes", "cpu", "balance", "memory", "gpu", "energy", "wasted", "findings"];
-    return card(null, el("div", "heading", el("h1", "", list.more && "Over ", count(list.total, "job")), el("span", "spacer"), pager), jobTable(list.jobs, columns, heading));
+    return card(null, el("div", "heading", el("h1", "", list.more && "Over ", count(list.total, "job")), el("span", "spacer"), pager), damageWarnings(list),
+      jobTable(list.jobs, columns, heading));
   }
 
   const firstPage = { offset: null };

@@ -4,6 +4,7 @@ import { linkTo } from "./address.js";
 import { amount, count } from "./amounts.js";
 import { get } from "./api.js";
 import { anchor, card, el, meter } from "./dom.js";
+import { damageWarnings } from "./problems.js";
 import { between, periodOf } from "./times.js";
 
 const mostListed = 10;
@@ -20,7 +21,7 @@ export async function loadList(subject, span, now, signal) {
   /** @param {string} name @param {Maybe} value */
   const sum = (name, value) => el("div", "pair faint", name, el("span", "", amount(value, unit)));
   return card(now ? "Heaviest jobs now" : "Heaviest jobs",
-    el("p", "faint", between(span)),
+    el("p", "faint", between(span)), damageWarnings(load),
     rows.length ? el("ol", "load", rows) : el("p", "", "No job had any of it then. Click the heatmap to choose another moment."),
     sum("Outside jobs", load.no_job), sum("All nodes", load.total),
     load.jobs.some((job) => job.shared) && el("p", "faint", "≈ A shared node is split evenly among its jobs."));

@@ -42,3 +42,8 @@ function signIn() {
   box.append(form);
   return box;
 }
+
+/** A warning for each damaged file that an answer had to do without. @param {{damage?: string[] | null}} answer */
+export function damageWarnings({ damage }) {
+  return (damage ?? []).map((message) => el("p", "warning", `Some jobs may be missing or incomplete: ${message}`));
+}

@@ -12,7 +12,8 @@ import (
 )
 
 type nodeList struct {
-	Nodes []*node `json:"nodes"`
+	Nodes  []*node      `json:"nodes"`
+	Damage query.Damage `json:"damage,omitempty"`
 }
 
 type node struct {
@@ -24,7 +25,7 @@ type node struct {
 
 // nodes gives the nodes of the running jobs that the caller sees, and to staff the tree's others too.
 func nodes(ctx context.Context, call route.Call, _ struct{}) (nodeList, error) {
-	running, err := query.Running(ctx, call.Service)
+	running, damage, err := query.Running(ctx, call.Service)
 	if err != nil {
 		return nodeList{}, err
 	}
@@ -48,5 +49,5 @@ func nodes(ctx context.Context, call route.Call, _ struct{}) (nodeList, error) {
 			n.State, n.LastTick = &member.State, member.LastTick
 		}
 	}
-	return nodeList{Nodes: listOf(slices.SortedFunc(maps.Values(nodes), func(a, b *node) int { return strings.Compare(a.Name, b.Name) }))}, nil
+	return nodeList{Damage: damage, Nodes: listOf(slices.SortedFunc(maps.Values(nodes), func(a, b *node) int { return strings.Compare(a.Name, b.Name) }))}, nil
 }

@@ -1,0 +1,90 @@
+package store
+
+import (
+	"slices"
+	"strings"
+
+	"strobe/metric"
+)
+
+// JobQuery selects runs. Each field narrows it when it is set. Package query explains the tags.
+// A new field here, with its entry in Filters, is a flag, an HTTP parameter and a condition in ClickHouse.
+type JobQuery struct {
+	Job       string      `param:"job" kong:"-" help:"Only the runs of this ID or alias."`
+	Users     []string    `param:"user" name:"user" placeholder:"U" help:"Only these users' jobs, by name or UID."`
+	Accounts  []string    `param:"account" name:"account" placeholder:"A" help:"Only these accounts' jobs."`
+	Name      string      `param:"name" placeholder:"N" help:"Only jobs with this name."`
+	Partition string      `param:"partition" placeholder:"P" help:"Only jobs in this partition."`
+	Search    string      `param:"search" placeholder:"TEXT" help:"Only jobs with this in their ID, an alias, user, name or application."`
+	Nodes     []string    `param:"nodes" name:"node" type:"hostlist" placeholder:"LIST" help:"Only jobs that held one of these nodes, such as n[01-04]."`
+	Running   *bool       `param:"running" kong:"-" help:"Only jobs that are running, or only those that are not."`
+	From      metric.Time `param:"from" placeholder:"T" help:"Only jobs that ended at or after this time."`
+	To        metric.Time `param:"to" placeholder:"T" help:"Only jobs that began at or before this time."`
+	// Damaged, if set, is told after the last run of each damaged file that may have hidden some, perhaps more than once.
+	Damaged func(error) `kong:"-"`
+}
+
+// JobFilter is one condition on runs.
+type JobFilter struct {
+	// Texts, if it has any, lets a database skip most runs without merging their records:
+	// a run can pass only if one of these is a string in the JSON of one of its records.
+	Texts []string
+	// Substring means that a text, which is in lower case, may be part of a string in any case.
+	Substring bool
+
+	passes func(*metric.Job) bool
+}
+
+// Filters returns the conditions of q but for Job and the period, those that leave the fewest runs first.
+func (q *JobQuery) Filters() []JobFilter {
+	filters := slices.Concat(
+		oneOf(q.Users, func(job *metric.Job) []string { return []string{job.User, job.UID} }),
+		oneOf(unlessEmpty(q.Name), func(job *metric.Job) []string { return []string{job.Name} }),
+		oneOf(q.Nodes, (*metric.Job).Nodes),
+		oneOf(q.Accounts, func(job *metric.Job) []string { return []string{job.Account} }),
+		oneOf(unlessEmpty(q.Partition), func(job *metric.Job) []string { return []string{job.Partition} }),
+	)
+	if search := strings.ToLower(q.Search); search != "" {
+		filters = append(filters, JobFilter{Texts: []string{search}, Substring: true, passes: func(job *metric.Job) bool {
+			texts := append([]string{job.ID, job.User, job.Name, job.Application}, job.Aliases...)
+			return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(strings.ToLower(text), search) })
+		}})
+	}
+	if q.Running != nil {
+		running := JobFilter{passes: func(job *metric.Job) bool { return job.Running == *q.Running }}
+		if *q.Running {
+			running.Texts = []string{"open", "running"} // a record has these keys only if they are true
+		}
+		filters = append(filters, running)
+	}
+	return filters
+}
+
+// oneOf returns the filter for runs that have one of the wanted values, or none if nothing is wanted.
+func oneOf(wanted []string, values func(*metric.Job) []string) []JobFilter {
+	if len(wanted) == 0 {
+		return nil
+	}
+	sorted := slices.Sorted(slices.Values(wanted))
+	isWanted := func(value string) bool {
+		_, found := slices.BinarySearch(sorted, value)
+		return found && value != ""
+	}
+	return []JobFilter{{Texts: sorted, passes: func(job *metric.Job) bool { return slices.ContainsFunc(values(job), isWanted) }}}
+}
+
+func unlessEmpty(text string) []string {
+	if text == "" {
+		return nil
+	}
+	return []string{text}
+}
+
+// selector returns the test of whether a run is in the period and passes all filters.
+func (q *JobQuery) selector() func(*metric.Job) bool {
+	filters := q.Filters()
+	return func(job *metric.Job) bool {
+		inPeriod := (job.End >= q.From || job.Running) && (q.To == 0 || job.Start <= q.To)
+		return inPeriod && !slices.ContainsFunc(filters, func(f JobFilter) bool { return !f.passes(job) })
+	}
+}
