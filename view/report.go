@@ -23,7 +23,7 @@ type Report struct {
 	Name  string `json:"name"`
 	// Facts say whose job it is and how it ended.
 	Facts []Fact `json:"facts"`
-	// Warning is set if the report may be incomplete.
+	// Warning is set if the report may be incomplete. A command gives it on standard error.
 	Warning string `json:"warning,omitempty"`
 	// Findings has at least one entry, which may say that there are none.
 	Findings []Finding `json:"findings"`
@@ -76,7 +76,7 @@ func newReport(r *score.Report) *Report {
 		Findings: findings(r), Totals: totals(r), Remarks: remarks(r), Scores: scoreTable(r), AppMetrics: appMetricTable(r),
 	}
 	report.Facts = slices.DeleteFunc([]Fact{
-		{"user", orEmpty(job.User)}, {"account", orEmpty(job.Account)}, {"partition", orEmpty(job.Partition)}, {"cluster", orEmpty(job.Cluster)},
+		{"user", orEmpty(job.User)}, {"cluster", orEmpty(job.Cluster)}, {"account", orEmpty(job.Account)}, {"partition", orEmpty(job.Partition)},
 		{"application", orEmpty(job.Application)}, {"state", orEmpty(job.State)}, {"exit code", orEmpty(job.ExitCode)},
 	}, func(f Fact) bool { return f.Value == "" || f.Label == "application" && f.Value == report.Name })
 	if r.Damaged {

@@ -18,7 +18,7 @@ func (c *chart) valueAxis() {
 		}
 	}
 	if p.Limit != nil {
-		// A limit far above the values would flatten them, and is only named.
+		// A limit far above the values would flatten them, so it is then named but not drawn.
 		c.write("limit "+units.FormatAmount(*p.Limit, p.Quantity.Unit), c.left+c.width, c.top-7, right, small())
 		if *p.Limit < 3*c.high {
 			c.high = max(c.high, *p.Limit)
@@ -38,8 +38,8 @@ func (c *chart) valueAxis() {
 		}
 	}
 	for i := int(math.Ceil(c.low / divisor / step)); float64(i)*step*divisor <= c.high; i++ {
-		y := c.level(float64(i) * step * divisor)
-		c.box(c.left, y-0.2, c.width, 0.4, rule)
+		y := c.yOf(float64(i) * step * divisor)
+		c.box(c.left, y-0.2, c.width, 0.4, gridline)
 		c.write(units.FormatNumber(float64(i)*step), c.left-4, y, right, small())
 	}
 	c.write(symbol, c.left-4, c.top-8, right, small())
@@ -59,8 +59,8 @@ func (c *chart) timeAxis(y float64) {
 	}
 	c.write("UTC", c.left-axisWidth, y+7, left, small())
 	for t := (period.From - 1).Truncate(step).Add(step); t <= period.To; t = t.Add(step) {
-		c.box(c.x(t)-0.2, y, 0.4, 2.5, faint)
-		c.write(tickName(t, step), c.x(t), y+7, centre, small())
+		c.box(c.xOf(t)-0.2, y, 0.4, 2.5, faint)
+		c.write(tickName(t, step), c.xOf(t), y+7, centre, small())
 	}
 }
 

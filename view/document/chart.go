@@ -19,7 +19,7 @@ const (
 	panelWidth                 = (bodyWidth - panelGap) / 2
 	axisWidth                  = 32.0
 	titleHeight, curvesHeight  = 25.0, 74.0
-	pictureHeight, belowHeight = 50.0, 36.0
+	heatmapHeight, belowHeight = 50.0, 36.0
 )
 
 func outlierColour(i int) colour { return [...]colour{0xd55e00, 0xcc79a7, 0x009e73, 0xe69f00}[i%4] }
@@ -31,10 +31,10 @@ func phaseColour(i int) colour {
 func small() style { return style{size: 6.5, colour: faint} }
 
 // plots draws two panels to a row.
-func (s *sheet) plots(page *query.JobPage) {
+func (s *canvas) plots(page *query.JobPage) {
 	heightOf := func(p *query.Panel) float64 {
 		if len(p.Picture.Members) > 1 {
-			return titleHeight + curvesHeight + pictureHeight + belowHeight + 4
+			return titleHeight + curvesHeight + heatmapHeight + belowHeight + 4
 		}
 		return titleHeight + curvesHeight + 22
 	}
@@ -49,13 +49,13 @@ func (s *sheet) plots(page *query.JobPage) {
 		s.paragraph("No rows cover this job. It may be shorter than the sampling interval, or its rows may have expired.", 0, style{size: 8.5, colour: black})
 	} else {
 		s.heading("Over time", heightOf(page.Panels[0])+16)
-		s.key(page, phases)
+		s.legend(page, phases)
 	}
 	for row := range slices.Chunk(page.Panels, 2) {
 		height := max(heightOf(row[0]), heightOf(row[len(row)-1]))
-		s.need(height - 6)
+		s.ensureRoom(height - 6)
 		for i, p := range row {
-			c := chart{sheet: s, page: page, panel: p, phases: phases, width: panelWidth - axisWidth, top: s.y + titleHeight}
+			c := chart{canvas: s, page: page, panel: p, phases: phases, width: panelWidth - axisWidth, top: s.y + titleHeight}
 			c.left = margin + float64(i)*(panelWidth+panelGap) + axisWidth
 			c.draw()
 		}
@@ -66,15 +66,15 @@ func (s *sheet) plots(page *query.JobPage) {
 	}
 }
 
-func (s *sheet) key(page *query.JobPage, phases []string) {
+func (s *canvas) legend(page *query.JobPage, phases []string) {
 	x := margin
 	entry := func(name string, c colour, opacity, height float64) {
-		name = s.shorten(name, 120, small())
+		name = s.truncate(name, 120, small())
 		if x+14+s.measure(name, small()) > margin+bodyWidth {
 			x, s.y = margin, s.y+10
 		}
 		s.translucent(opacity, func() { s.box(x, s.y+5-height/2, 10, height, c) })
-		x += 23 + s.write(name, x+13, s.y+5, left, small())
+		x = s.write(name, x+13, s.y+5, left, small()) + 10
 	}
 	if slices.ContainsFunc(page.Panels, func(p *query.Panel) bool { return len(p.Picture.Members) > 1 }) {
 		entry("median", accent, 1, 1)
@@ -106,7 +106,7 @@ func hasSpikes(p *query.Panel) bool {
 
 // chart draws one panel. left, top and width are those of the area within the axes.
 type chart struct {
-	*sheet
+	*canvas
 	page             *query.JobPage
 	panel            *query.Panel
 	phases           []string
@@ -114,12 +114,12 @@ type chart struct {
 	low, high        float64
 }
 
-func (c *chart) x(t metric.Time) float64 {
+func (c *chart) xOf(t metric.Time) float64 {
 	period := c.page.Period
 	return c.left + c.width*float64(t-period.From)/float64(period.To-period.From)
 }
 
-func (c *chart) level(value float64) float64 {
+func (c *chart) yOf(value float64) float64 {
 	return c.top + curvesHeight*(1-(value-c.low)/(c.high-c.low))
 }
 
@@ -129,12 +129,13 @@ func (c *chart) draw() {
 	if len(p.Picture.Members) > 1 {
 		detail = "per " + strings.TrimSuffix(p.Across, "s") + " · " + detail
 	}
-	title := c.shorten(joinParts(p.Quantity.Title, p.Instance), panelWidth-90, titleStyle)
-	c.write(detail, c.left-axisWidth+6+c.write(title, c.left-axisWidth, c.top-20, left, titleStyle), c.top-19.4, left, small())
+	title := c.truncate(joinParts(p.Quantity.Title, p.Instance), panelWidth-90, titleStyle)
+	titleEnd := c.write(title, c.left-axisWidth, c.top-20, left, titleStyle)
+	c.write(detail, titleEnd+6, c.top-19.4, left, small())
 
 	c.valueAxis()
 	c.ClipRect(c.left, c.top, c.width, curvesHeight+0.5, false)
-	c.marks()
+	c.annotations()
 	c.band(p.Max, p.Peak, faint, 0.22)
 	c.band(p.Min, p.Max, accent, 0.18)
 	c.band(p.Lower, p.Upper, accent, 0.35)
@@ -146,18 +147,18 @@ func (c *chart) draw() {
 
 	bottom := c.top + curvesHeight
 	if len(p.Picture.Members) > 1 {
-		c.picture(bottom + 4)
-		bottom += 4 + pictureHeight
+		c.heatmap(bottom + 4)
+		bottom += 4 + heatmapHeight
 		c.outliers(bottom + 19)
 	}
 	c.timeAxis(bottom)
 }
 
-// marks draws the phases, the events and the limit.
-func (c *chart) marks() {
+// annotations draws the phases, the events and the limit.
+func (c *chart) annotations() {
 	c.translucent(0.18, func() {
 		for _, phase := range c.page.Phases {
-			c.box(c.x(phase.From), c.top, c.x(phase.To)-c.x(phase.From), curvesHeight, phaseColour(slices.Index(c.phases, phase.Name)))
+			c.box(c.xOf(phase.From), c.top, c.xOf(phase.To)-c.xOf(phase.From), curvesHeight, phaseColour(slices.Index(c.phases, phase.Name)))
 		}
 	})
 	c.SetDrawColor(faint.rgb())
@@ -165,46 +166,49 @@ func (c *chart) marks() {
 	c.SetLineWidth(0.4)
 	c.SetDashPattern([]float64{2, 2}, 0)
 	for _, event := range c.page.Events {
-		x := c.x(event.Time)
+		x := c.xOf(event.Time)
 		c.Line(x, c.top, x, c.top+curvesHeight)
 		c.Polygon([]fpdf.PointType{{X: x - 2.5, Y: c.top}, {X: x + 2.5, Y: c.top}, {X: x, Y: c.top + 4}}, "F")
 	}
 	if limit := c.panel.Limit; limit != nil && *limit < c.high {
-		c.Line(c.left, c.level(*limit), c.left+c.width, c.level(*limit))
+		c.Line(c.left, c.yOf(*limit), c.left+c.width, c.yOf(*limit))
 	}
 	c.SetDashPattern(nil, 0)
 }
 
-// pieces returns the runs of known values. Wide columns are steps, since nothing is known between ticks.
-func (c *chart) pieces(values []query.Number) [][]fpdf.PointType {
-	var pieces [][]fpdf.PointType
+// segments returns the points of each run of known values. A column that is wide on the
+// page is drawn as a flat step: a slope would suggest readings between the ticks.
+func (c *chart) segments(values []query.Number) [][]fpdf.PointType {
+	var segments [][]fpdf.PointType
 	for i, value := range values {
 		if !value.Known() {
 			continue
 		}
-		from, to := c.x(c.panel.Grid.Start(i)), c.x(c.panel.Grid.Start(i+1))
-		opens, closes, wide := i == 0 || !values[i-1].Known(), i+1 == len(values) || !values[i+1].Known(), to-from > 3
+		from, to := c.xOf(c.panel.Grid.Start(i)), c.xOf(c.panel.Grid.Start(i+1))
+		opens := i == 0 || !values[i-1].Known()
+		closes := i+1 == len(values) || !values[i+1].Known()
+		wide := to-from > 3
 		if opens {
-			pieces = append(pieces, nil)
+			segments = append(segments, nil)
 		}
 		add := func(x float64, wanted bool) {
 			if wanted {
-				pieces[len(pieces)-1] = append(pieces[len(pieces)-1], fpdf.PointType{X: x, Y: c.level(float64(value))})
+				segments[len(segments)-1] = append(segments[len(segments)-1], fpdf.PointType{X: x, Y: c.yOf(float64(value))})
 			}
 		}
 		add(from, opens || wide)
 		add((from+to)/2, !wide)
 		add(to, closes || wide)
 	}
-	return pieces
+	return segments
 }
 
 func (c *chart) line(values []query.Number, tone colour, width float64) {
 	c.SetDrawColor(tone.rgb())
 	c.SetLineWidth(width)
-	for _, piece := range c.pieces(values) {
-		c.MoveTo(piece[0].XY())
-		for _, point := range piece[1:] {
+	for _, segment := range c.segments(values) {
+		c.MoveTo(segment[0].XY())
+		for _, point := range segment[1:] {
 			c.LineTo(point.XY())
 		}
 		c.DrawPath("D")
@@ -212,7 +216,7 @@ func (c *chart) line(values []query.Number, tone colour, width float64) {
 }
 
 func (c *chart) band(lows, highs []query.Number, tone colour, opacity float64) {
-	bottoms, tops := c.pieces(lows), c.pieces(highs)
+	bottoms, tops := c.segments(lows), c.segments(highs)
 	c.SetFillColor(tone.rgb())
 	c.translucent(opacity, func() {
 		for i := range min(len(bottoms), len(tops)) {
@@ -228,7 +232,7 @@ func (c *chart) outliers(y float64) {
 		c.write("No outliers", x, y, left, small())
 		return
 	}
-	x += 5 + c.write("Outliers", x, y, left, small())
+	x = c.write("Outliers", x, y, left, small()) + 5
 	start := x
 	for i, outlier := range p.Outliers {
 		if i == 2 {
@@ -238,9 +242,9 @@ func (c *chart) outliers(y float64) {
 		if outlier.Difference < 0 {
 			sign = "−"
 		}
-		name := c.shorten(outlier.Name, 48, small()) + " " + sign + units.FormatAmount(math.Abs(float64(outlier.Difference)), p.Quantity.Unit)
+		name := c.truncate(outlier.Name, 48, small()) + " " + sign + units.FormatAmount(math.Abs(float64(outlier.Difference)), p.Quantity.Unit)
 		c.box(x, y-0.5, 7, 1, outlierColour(i))
-		x += 14 + c.write(name, x+9, y, left, style{size: 6.5, colour: black})
+		x = c.write(name, x+9, y, left, style{size: 6.5, colour: black}) + 5
 	}
 	if more := p.OutliersTotal - len(p.Outliers); more > 0 {
 		c.write(fmt.Sprintf("and %d more", more), x, y, left, small())

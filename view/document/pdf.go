@@ -11,7 +11,7 @@ import (
 
 // PDF draws the report and its plots on A4 pages.
 func PDF(page *view.JobPage) ([]byte, error) {
-	s, err := newSheet()
+	s, err := newCanvas()
 	if err != nil {
 		return nil, err
 	}
@@ -23,7 +23,7 @@ func PDF(page *view.JobPage) ([]byte, error) {
 		s.write(footer(page), margin, pageHeight-margin+10, left, small)
 		s.write(fmt.Sprint("Page ", s.PageNo()), pageWidth-margin, pageHeight-margin+10, right, small)
 	})
-	s.need(0)
+	s.ensureRoom(0)
 	s.paragraph(strings.TrimSpace(r.Title+"  "+r.Name), 0, style{17, black, true})
 	s.paragraph(facts(page), 0, style{size: 8.5, colour: faint})
 	s.paragraph(r.Warning, 0, style{size: 8.5, colour: alarm})
@@ -48,14 +48,14 @@ func PDF(page *view.JobPage) ([]byte, error) {
 }
 
 // heading keeps room below itself, so that it does not end a page.
-func (s *sheet) heading(title string, room float64) {
+func (s *canvas) heading(title string, room float64) {
 	s.y += 10
-	s.need(room + 18)
+	s.ensureRoom(room + 18)
 	s.paragraph(title, 0, style{11.5, black, true})
 	s.y += 2
 }
 
-func (s *sheet) finding(f view.Finding) {
+func (s *canvas) finding(f view.Finding) {
 	const indent = 10
 	tone := alarm
 	if f.Kind == "" {
@@ -70,7 +70,7 @@ func (s *sheet) finding(f view.Finding) {
 	for i, text := range texts {
 		height += float64(len(s.wrap(text, bodyWidth-indent, styles[i]))) * styles[i].leading()
 	}
-	s.need(height)
+	s.ensureRoom(height)
 	s.box(margin, s.y, 2.5, height, tone)
 	for i, text := range texts {
 		s.paragraph(text, indent, styles[i])
@@ -79,7 +79,7 @@ func (s *sheet) finding(f view.Finding) {
 }
 
 // totals draws a row of tiles.
-func (s *sheet) totals(totals []view.Total) {
+func (s *canvas) totals(totals []view.Total) {
 	const gap, padding, detailTop = 6, 8, 34
 	width := (bodyWidth+gap)/float64(len(totals)) - gap
 	details, lines := make([][]string, len(totals)), 0
@@ -88,10 +88,10 @@ func (s *sheet) totals(totals []view.Total) {
 		lines = max(lines, len(details[i]))
 	}
 	height := detailTop + float64(lines)*small().leading() + padding/2
-	s.need(height)
+	s.ensureRoom(height)
 	for i, t := range totals {
 		x := margin + float64(i)*(width+gap)
-		s.box(x, s.y, width, height, wash)
+		s.box(x, s.y, width, height, shade)
 		s.write(t.Label, x+padding, s.y+11, left, style{size: 7.5, colour: faint})
 		s.write(cmp.Or(t.Value, "-"), x+padding, s.y+25, left, style{12.5, black, true})
 		s.writeLines(details[i], x+padding, s.y+detailTop, left, small())

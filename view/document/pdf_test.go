@@ -8,7 +8,7 @@ import (
 )
 
 func TestTheFontHasEveryFootnoteMark(t *testing.T) {
-	s, err := newSheet()
+	s, err := newCanvas()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,7 +13,7 @@ const (
 )
 
 // table draws nothing if there are no rows.
-func (s *sheet) table(t tabular.Table) {
+func (s *canvas) table(t tabular.Table) {
 	if len(t.Rows) == 0 {
 		return
 	}
@@ -39,7 +39,7 @@ type column struct {
 }
 
 // columns shares out spare room evenly, and takes what is lacking from the widest columns.
-func (s *sheet) columns(t tabular.Table, st style) []column {
+func (s *canvas) columns(t tabular.Table, st style) []column {
 	widths, spare := make([]float64, len(t.Headings)), bodyWidth+columnGap
 	for i, heading := range t.Headings {
 		widths[i] = s.measure(heading, st)
@@ -65,7 +65,7 @@ func (s *sheet) columns(t tabular.Table, st style) []column {
 	return columns
 }
 
-func (s *sheet) row(cells []tabular.Cell, columns []column, st style) {
+func (s *canvas) row(cells []tabular.Cell, columns []column, st style) {
 	wrapped, lines := make([][]string, len(cells)), 1
 	for i, cell := range cells {
 		if cell.Timeline == nil {
@@ -74,7 +74,7 @@ func (s *sheet) row(cells []tabular.Cell, columns []column, st style) {
 		}
 	}
 	height := float64(lines)*st.leading() + 2*cellPadding
-	s.need(height)
+	s.ensureRoom(height)
 	x, top := margin, s.y+cellPadding
 	for i, c := range columns {
 		cellStyle := st
@@ -88,14 +88,14 @@ func (s *sheet) row(cells []tabular.Cell, columns []column, st style) {
 		x += c.width + columnGap
 	}
 	s.y += height
-	s.box(margin, s.y, bodyWidth, 0.5, rule)
+	s.box(margin, s.y, bodyWidth, 0.5, gridline)
 }
 
 // timeline draws a bar for each percentage, and a grey one for no data.
-func (s *sheet) timeline(cell tabular.Cell, x, top float64, st style) {
+func (s *canvas) timeline(cell tabular.Cell, x, top float64, st style) {
 	step, full := timelineWidth/float64(len(cell.Timeline)), st.leading()
 	for _, pct := range cell.Timeline {
-		height, tone := full, rule
+		height, tone := full, gridline
 		if pct != nil {
 			height, tone = max(0.4, full*min(*pct, 100)/100), accent
 		}

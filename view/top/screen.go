@@ -9,6 +9,7 @@ import (
 
 	"strobe/internal/termtext"
 	"strobe/internal/words"
+	"strobe/view/tabular"
 )
 
 const (
@@ -48,40 +49,40 @@ func newScreen(o Options) *screen {
 	return &screen{showsJobs: o.Jobs, nodes: pane{order: by}, jobs: pane{order: by}}
 }
 
-// current returns the table that is shown, sorted, with the column that it is sorted by and the cursor's line.
+// current resideways the table that is shown, sorted, with the column that it is sorted by and the cursor's line.
 func (s *screen) current() (p *pane, t *table, column, cursor int) {
 	p, t = &s.nodes, s.snapshot.nodeTable(s.job)
 	if s.showsJobs {
 		p, t = &s.jobs, s.snapshot.jobTable()
 	}
 	column = t.sort(p.order)
-	return p, t, column, max(0, slices.IndexFunc(t.lines, func(line []cell) bool { return line[0].text == p.chosen }))
+	return p, t, column, max(0, slices.IndexFunc(t.Rows, func(line []tabular.Cell) bool { return line[0].Text == p.chosen }))
 }
 
 func (s *screen) press(k key) {
 	p, t, column, cursor := s.current()
 	page := max(1, s.rows-frameLines)
-	moves := map[key]int{keyUp: -1, "k": -1, keyDown: 1, "j": 1, keyPageUp: -page, keyPageDown: page, " ": page, keyHome: -cursor, "g": -cursor, keyEnd: len(t.lines), "G": len(t.lines)}
-	turns := map[key]int{keyLeft: -1, "<": -1, keyRight: 1, ">": 1}
+	moves := map[key]int{keyUp: -1, "k": -1, keyDown: 1, "j": 1, keyPageUp: -page, keyPageDown: page, " ": page, keyHome: -cursor, "g": -cursor, keyEnd: len(t.Rows), "G": len(t.Rows)}
+	sideways := map[key]int{keyLeft: -1, "<": -1, keyRight: 1, ">": 1}
 	switch move, moved := moves[k]; {
 	case moved:
 		p.chosen = ""
-		cursor = min(cursor+move, len(t.lines)-1)
+		cursor = min(cursor+move, len(t.Rows)-1)
 		if cursor > 0 {
-			p.chosen = t.lines[cursor][0].text
+			p.chosen = t.Rows[cursor][0].Text
 		}
-	case turns[k] != 0:
-		*p = pane{order: order{heading: t.headings[(column+turns[k]+len(t.headings))%len(t.headings)]}}
+	case sideways[k] != 0:
+		*p = pane{order: order{heading: t.Headings[(column+sideways[k]+len(t.Headings))%len(t.Headings)]}}
 	case k == "r":
 		*p = pane{order: order{heading: p.heading, reversed: !p.reversed}}
 	case k == keyTab || k == keyEscape && s.job != "":
 		s.showsJobs, s.job = !s.showsJobs, ""
-	case k == keyEnter && s.showsJobs && len(t.lines) > 0:
-		s.showsJobs, s.job = false, t.lines[cursor][0].text
+	case k == keyEnter && s.showsJobs && len(t.Rows) > 0:
+		s.showsJobs, s.job = false, t.Rows[cursor][0].Text
 	}
 }
 
-// summary returns two lines.
+// summary resideways two lines.
 func (s *snapshot) summary() []string {
 	title := fmt.Sprintf("%s  %s, %s running", s.at.UTC().Format(time.RFC3339), words.Count(len(s.nodes), "node"), words.Count(len(s.jobs), "job"))
 	if s.unread > 0 {
@@ -100,36 +101,36 @@ func (s *snapshot) summary() []string {
 	var totals []string
 	for f, x := range combineNodes(nodes) {
 		if name, isShare := strings.CutSuffix(figure(f).heading(), "%"); isShare && !math.IsNaN(x) {
-			totals = append(totals, name+" "+figure(f).cell(x).text+"%")
+			totals = append(totals, name+" "+figure(f).format(x)+"%")
 		} else if !math.IsNaN(x) {
-			totals = append(totals, name+" "+figure(f).cell(x).text)
+			totals = append(totals, name+" "+figure(f).format(x))
 		}
 	}
 	return []string{title, strings.Join(totals, columnGap)}
 }
 
-// draw returns as many lines as the terminal has, none wider than it.
+// draw resideways as many lines as the terminal has, none wider than it.
 func (s *screen) draw() []string {
 	p, t, column, cursor := s.current()
 	page := max(0, s.rows-frameLines)
-	p.first = max(0, min(max(p.first, cursor-page+1), cursor, len(t.lines)-page))
+	p.first = max(0, min(max(p.first, cursor-page+1), cursor, len(t.Rows)-page))
 	lines := s.snapshot.summary()
 	if s.failure != nil {
 		lines[1] = "Out of date: " + termtext.Escape(s.failure.Error())
 	}
 	lines = []string{bold + s.fit(lines[0]) + plain, s.fit(lines[1])}
 
-	sorted := t.headings[column]
-	if len(t.lines) > 0 && t.lines[0][column].numeric != p.reversed {
-		t.headings[column] += "v"
+	sorted := t.Headings[column]
+	if len(t.Rows) > 0 && t.Rows[0][column].Numeric != p.reversed {
+		t.Headings[column] += "v"
 	} else {
-		t.headings[column] += "^"
+		t.Headings[column] += "^"
 	}
-	rows := t.layout()
+	rows := t.Lines(tabular.Terminal{})
 	lines = append(lines, inverse+s.fit(rows[0])+strings.Repeat(" ", max(0, s.columns-termtext.Width(rows[0])))+plain)
 	for i := p.first; i < p.first+page; i++ {
 		text := ""
-		if i < len(t.lines) {
+		if i < len(t.Rows) {
 			text = s.fit(rows[1+i])
 		}
 		if i == cursor && text != "" {
@@ -141,7 +142,7 @@ func (s *screen) draw() []string {
 	if s.showsJobs {
 		keys = "Tab nodes  Enter the job's nodes"
 	} else if s.job != "" {
-		keys = "Nodes of job " + s.job + ".  Esc back"
+		keys = "Nodes of job " + termtext.Escape(s.job) + ".  Esc back"
 	}
 	lines = append(lines, s.fit(fmt.Sprintf("q quit  %s  < > sort (%s)  r reverse", keys, sorted)))
 	return lines[:min(len(lines), s.rows)]
@@ -149,7 +150,7 @@ func (s *screen) draw() []string {
 
 func (s *screen) fit(line string) string { return termtext.Truncate(line, s.columns) }
 
-// print returns all of the snapshot, as plain text.
+// print resideways all of the snapshot, as plain text.
 func (s *screen) print() string {
 	lines := s.snapshot.summary()
 	tables := []*table{s.snapshot.jobTable()}
@@ -158,9 +159,9 @@ func (s *screen) print() string {
 	}
 	for _, t := range tables {
 		t.sort(s.nodes.order)
-		if len(t.lines) > 0 {
+		if len(t.Rows) > 0 {
 			lines = append(lines, "")
-			lines = append(lines, t.layout()...)
+			lines = append(lines, t.Lines(tabular.Terminal{})...)
 		}
 	}
 	return strings.Join(lines, "\n") + "\n"

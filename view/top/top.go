@@ -110,7 +110,7 @@ func (o Options) refresh(ctx context.Context, updates chan<- update) {
 		}
 		began := time.Now()
 		s, err := o.read(ctx)
-		// A view that is left open must stay a small part of a busy server's work.
+		// The pause grows with the cost of a read, so that a view left open does not burden a busy server.
 		pause = max(o.Interval, min(4*time.Since(began), time.Minute))
 		select {
 		case updates <- update{s, err}:
@@ -122,16 +122,18 @@ func (o Options) refresh(ctx context.Context, updates chan<- update) {
 
 type terminal struct {
 	in, out *os.File
-	// before is nil unless the terminal is taken.
+	// before is the state to restore. It is nil unless the terminal is in raw mode.
 	before *term.State
 }
 
 func (t *terminal) enter() (err error) {
-	if t.before == nil {
-		if t.before, err = term.MakeRaw(int(t.in.Fd())); err == nil {
-			_, err = io.WriteString(t.out, enterScreen)
-		}
+	if t.before != nil {
+		return nil
 	}
+	if t.before, err = term.MakeRaw(int(t.in.Fd())); err != nil {
+		return err
+	}
+	_, err = io.WriteString(t.out, enterScreen)
 	return err
 }
 

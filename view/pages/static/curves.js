@@ -8,7 +8,7 @@ export function curves(frame, grid, y) {
   const first = columnSpan(grid, 0);
   const [left, each] = [frame.x(first.from), frame.x(first.to) - frame.x(first.from)];
 
-  /** Wide columns are drawn as steps, since nothing is known between ticks. @param {Maybe[]} values @returns {number[][][]} */
+  /** A wide column is drawn as a flat step: a slope would suggest readings between the ticks. @param {Maybe[]} values @returns {number[][][]} */
   function pieces(values) {
     /** @type {number[][][]} */
     const found = [];

@@ -151,7 +151,7 @@ function outline(frame, job, rows, colour) {
   Object.assign(pen, { strokeStyle: colour, lineWidth: strong ? 2 : 1 });
   for (const stretch of job.stretches) {
     const [top, bottom] = [stretch.first, stretch.end].map((row) => Math.round((row / rows) * frame.height));
-    // Outlines of slivers would hide the very cells that they surround.
+    // The outline of a very small job would hide its cells.
     if (!strong && (bottom - top < 7 || right - left < 7)) continue;
     pen.strokeRect(left + 0.5, top + 0.5, right - left, bottom - top);
     const width = pen.measureText(job.id).width + 8;

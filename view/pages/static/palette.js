@@ -40,7 +40,7 @@ export function colourScale(values, fromZero, logarithmic, divisorOf) {
   if (!Number.isFinite(low)) low = 0;
   if (!(high > low)) high = low + Math.max(1, Math.abs(low));
   if (low === 0) {
-    // Quarters of two digits make a legend easy to read, and keep a live one steady.
+    // Each quarter of the scale is rounded to two digits, so that the legend is easy to read and a live one rarely changes.
     const digit = divisorOf(high) * 10 ** (Math.floor(Math.log10(high / 4 / divisorOf(high))) - 1);
     high = 4 * digit * Math.ceil((0.999 * high) / 4 / digit);
   }

@@ -26,7 +26,7 @@ export function panelGrid(panels, setting) {
   return el("div", "panels linked", panels.map((each) => panel(each, setting)));
 }
 
-/** The key to the marks that panels share. @param {Panel[]} panels @param {Setting} setting */
+/** The legend of the marks that panels share. @param {Panel[]} panels @param {Setting} setting */
 export function panelKey(panels, { phases, events }) {
   const spread = panels.some((each) => each.picture.members.length > 1);
   /** @param {string} shape @param {string} text @param {string} [colour] */
@@ -79,7 +79,7 @@ function spreadChart(data, setting, alone) {
     label: `${quantity.title} over time`, span: setting.span, height: 136, top: 24, bottom: alone ? 24 : 8, left: axisWidth, zoom: (span) => zoomTo(span),
     draw(frame) {
       const { low, high } = rangeOf(setting.span, grid, data.min, data.peak);
-      // A limit far above the values would flatten them, and is only named.
+      // A limit far above the values would flatten them, so it is then named but not drawn.
       const limitInView = limit !== null && limit < 3 * high;
       const y = valueAxis(frame, low, limitInView ? Math.max(high, limit) : high, quantity.unit);
       if (limit) label(frame, `limit ${amount(limit, quantity.unit)}`, frame.width, -13, "right");

@@ -48,7 +48,7 @@ export function periodControls(span, live) {
   if (live && lengths.includes(seconds)) select.value = String(seconds);
 
   const end = el("input", { type: "datetime-local", name: "to", step: "1", value: wallClock(span().to).slice(0, 19) });
-  // A date that is being typed is valid many times over, so only leaving the field counts.
+  // A half-typed date is often valid too, so the period changes only when the reader leaves the field.
   const jump = () => {
     const to = fromWallClock(end.value);
     if (to > 0 && Math.abs(to - span().to) >= 1000) zoomTo({ from: to - 1000 * seconds, to });

@@ -58,7 +58,7 @@ export function surface(drawing) {
   }
   new ResizeObserver(redraw).observe(root);
 
-  /** A surface that appears under the pointer hears of it before it has been drawn, and so before it has a width. */
+  /** A surface that appears under the pointer gets pointer events before its first drawing, when it has no width yet. */
   function isDrawn() {
     if (frame.width <= 0) redraw();
     return frame.width > 0;
@@ -123,7 +123,7 @@ function followPointer(area, selection, selectsRows, on) {
     const box = area.getBoundingClientRect();
     return [Math.max(0, Math.min(box.width - 0.01, event.clientX - box.left)), Math.max(0, Math.min(box.height - 0.01, event.clientY - box.top))];
   };
-  /** A drag that is mostly across keeps all rows, and one that is only down keeps all time. @param {number[]} from @param {number[]} to */
+  /** A mostly horizontal drag selects a period of all rows, and a vertical one selects rows over the whole period. @param {number[]} from @param {number[]} to */
   const selected = ([x0, y0], [x1, y1]) => {
     const [across, down] = [Math.abs(x1 - x0) >= leastDrag, selectsRows && Math.abs(y1 - y0) >= 2 * leastDrag];
     if (!across && !down) return null;

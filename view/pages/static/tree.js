@@ -49,7 +49,7 @@ function treePage(tree) {
     tree.running && Date.now() - parse(tree.time) > stale && el("p", "warning", "The root has not written this for minutes. Check that it is running, and your own clock."),
     el("div", "tiles",
       tile("Connected", number(having("healthy") + having("behind")), `of ${count(nodes.length, "node")}`),
-      tile("Silent", number(having("silent")), "gone without a goodbye"),
+      tile("Silent", number(having("silent")), "lost, or overdue"),
       tile("Relays", number(relays.length), `${relays.filter((relay) => relay.state !== "connected").length} silent`),
       tile("Median lag", lags.length ? duration(median(lags)) : "–", "age of the latest tick"),
       tile("Buffered", amount(nodes.reduce((sum, node) => sum + (node.buffered_bytes ?? 0), 0), "bytes"), "not yet stored")),

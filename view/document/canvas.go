@@ -23,13 +23,13 @@ const (
 type colour uint32
 
 const (
-	black  colour = 0x17202e
-	faint  colour = 0x5d6879
-	rule   colour = 0xe2e6ec
-	wash   colour = 0xf3f5f8
-	accent colour = 0x0b62b0
-	alarm  colour = 0xb8480a
-	good   colour = 0x00805e
+	black    colour = 0x17202e
+	faint    colour = 0x5d6879
+	gridline colour = 0xe2e6ec
+	shade    colour = 0xf3f5f8
+	accent   colour = 0x0b62b0
+	alarm    colour = 0xb8480a
+	good     colour = 0x00805e
 )
 
 func (c colour) rgb() (r, g, b int) { return int(c >> 16), int(c >> 8 & 0xff), int(c & 0xff) }
@@ -44,24 +44,25 @@ type style struct {
 
 func (s style) leading() float64 { return 1.4 * s.size }
 
+// alignment is the share of a text that lies to the left of its x.
 type alignment float64
 
 const left, centre, right alignment = 0, 0.5, 1
 
-// sheet is a PDF that is filled from the top down.
-type sheet struct {
+// canvas is a PDF that is filled from the top down.
+type canvas struct {
 	*fpdf.Fpdf
 	font *sfnt.Font
 	// y is the top of the room that is left on the page.
 	y float64
 }
 
-func newSheet() (*sheet, error) {
+func newCanvas() (*canvas, error) {
 	font, err := sfnt.Parse(liberationsansregular.TTF)
 	if err != nil {
 		return nil, err
 	}
-	s := &sheet{Fpdf: fpdf.New("P", "pt", "A4", ""), font: font}
+	s := &canvas{Fpdf: fpdf.New("P", "pt", "A4", ""), font: font}
 	// The library writes within the bytes that it is given, which reports made at once would share.
 	s.AddUTF8FontFromBytes("sans", "", append([]byte{}, liberationsansregular.TTF...))
 	s.AddUTF8FontFromBytes("sans", "B", append([]byte{}, liberationsansbold.TTF...))
@@ -70,8 +71,8 @@ func newSheet() (*sheet, error) {
 	return s, s.Error()
 }
 
-// need starts a page unless there is this much room.
-func (s *sheet) need(height float64) {
+// ensureRoom starts a page unless there is this much room.
+func (s *canvas) ensureRoom(height float64) {
 	if s.PageNo() == 0 || s.y+height > pageHeight-margin-8 {
 		s.AddPage()
 		s.y = margin
@@ -80,7 +81,7 @@ func (s *sheet) need(height float64) {
 
 // printable spells out the characters that the font lacks, such as Chinese
 // ones, so that names which differ stay different.
-func (s *sheet) printable(text string) string {
+func (s *canvas) printable(text string) string {
 	var out strings.Builder
 	for _, r := range text {
 		if glyph, _ := s.font.GlyphIndex(nil, r); glyph == 0 || r > 0xffff || !unicode.IsGraphic(r) {
@@ -92,7 +93,7 @@ func (s *sheet) printable(text string) string {
 	return out.String()
 }
 
-func (s *sheet) use(st style) {
+func (s *canvas) use(st style) {
 	weight := ""
 	if st.bold {
 		weight = "B"
@@ -101,27 +102,28 @@ func (s *sheet) use(st style) {
 	s.SetTextColor(st.colour.rgb())
 }
 
-func (s *sheet) measure(text string, st style) float64 {
+func (s *canvas) measure(text string, st style) float64 {
 	s.use(st)
 	return s.GetStringWidth(s.printable(text))
 }
 
-// write puts one line with its middle at y, and returns its width.
-func (s *sheet) write(text string, x, y float64, align alignment, st style) float64 {
+// write puts one line with its middle at y, and returns the x at which it ends.
+func (s *canvas) write(text string, x, y float64, align alignment, st style) float64 {
 	width := s.measure(text, st)
-	s.Text(x-width*float64(align), y+0.35*st.size, s.printable(text))
-	return width
+	start := x - width*float64(align)
+	s.Text(start, y+0.35*st.size, s.printable(text))
+	return start + width
 }
 
 // writeLines puts lines below one another, from top down.
-func (s *sheet) writeLines(lines []string, x, top float64, align alignment, st style) {
+func (s *canvas) writeLines(lines []string, x, top float64, align alignment, st style) {
 	for i, line := range lines {
 		s.write(line, x, top+(float64(i)+0.5)*st.leading(), align, st)
 	}
 }
 
 // wrap breaks text into lines, within words only where it must.
-func (s *sheet) wrap(text string, width float64, st style) []string {
+func (s *canvas) wrap(text string, width float64, st style) []string {
 	s.use(st)
 	var lines []string
 	for rest := []rune(s.printable(text)); len(rest) > 0; {
@@ -143,29 +145,29 @@ func (s *sheet) wrap(text string, width float64, st style) []string {
 	return lines
 }
 
-// shorten cuts text to a width.
-func (s *sheet) shorten(text string, width float64, st style) string {
+// truncate cuts text to a width.
+func (s *canvas) truncate(text string, width float64, st style) string {
 	if s.measure(text, st) <= width {
 		return text
 	}
 	return s.wrap(text, width-st.size, st)[0] + "…"
 }
 
-func (s *sheet) paragraph(text string, indent float64, st style) {
+func (s *canvas) paragraph(text string, indent float64, st style) {
 	for _, line := range s.wrap(text, bodyWidth-indent, st) {
-		s.need(st.leading())
+		s.ensureRoom(st.leading())
 		s.write(line, margin+indent, s.y+st.leading()/2, left, st)
 		s.y += st.leading()
 	}
 }
 
-func (s *sheet) box(x, y, width, height float64, c colour) {
+func (s *canvas) box(x, y, width, height float64, c colour) {
 	s.SetFillColor(c.rgb())
 	s.Rect(x, y, width, height, "F")
 }
 
 // translucent draws with the given opacity.
-func (s *sheet) translucent(opacity float64, draw func()) {
+func (s *canvas) translucent(opacity float64, draw func()) {
 	s.SetAlpha(opacity, "Normal")
 	draw()
 	s.SetAlpha(1, "Normal")

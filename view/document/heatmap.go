@@ -12,7 +12,7 @@ import (
 	"codeberg.org/go-pdf/fpdf"
 )
 
-// ramp follows viridis, as the pages do.
+// ramp returns the colour for a share from 0 to 1. It follows viridis, as the pages do.
 func ramp(share float64) color.RGBA {
 	stops := [...]colour{0x440154, 0x472d7b, 0x3b528b, 0x2c728e, 0x21918c, 0x28ae80, 0x5ec962, 0xaddc30, 0xfde725}
 	position := max(0, min(1, share)) * float64(len(stops)-1)
@@ -22,8 +22,8 @@ func ramp(share float64) color.RGBA {
 	return color.RGBA{mix(from.R, to.R), mix(from.G, to.G), mix(from.B, to.B), 0xff}
 }
 
-// picture draws the members' values, with the key to its colours above the chart.
-func (c *chart) picture(top float64) {
+// heatmap draws the members' values, with the legend of its colours above the chart.
+func (c *chart) heatmap(top float64) {
 	p, grid := &c.panel.Picture, c.panel.Grid
 	cells := len(p.Cells) / 4
 	rows, low, high, gaps := cells/grid.Columns, 0.0, 0.0, false
@@ -52,29 +52,29 @@ func (c *chart) picture(top float64) {
 			}
 		}
 	}
-	from, to := c.x(grid.Start(0)), c.x(grid.Start(grid.Columns))
-	c.ClipRect(c.left, top, c.width, pictureHeight, false)
-	c.image(pixels, from, top, to-from, pictureHeight*float64(rows*p.PerRow)/float64(len(p.Members)))
+	from, to := c.xOf(grid.Start(0)), c.xOf(grid.Start(grid.Columns))
+	c.ClipRect(c.left, top, c.width, heatmapHeight, false)
+	c.image(pixels, from, top, to-from, heatmapHeight*float64(rows*p.PerRow)/float64(len(p.Members)))
 	c.ClipEnd()
 
 	tiny := style{size: 5.5, colour: faint}
-	each := pictureHeight / float64(len(p.Members))
+	each := heatmapHeight / float64(len(p.Members))
 	for i := 0; i < len(p.Members); i += (len(p.Members) + 4) / 5 {
-		c.write(c.shorten(p.Members[i], axisWidth-2, tiny), c.left-3, top+max(2.5, (float64(i)+0.5)*each), right, tiny)
+		c.write(c.truncate(p.Members[i], axisWidth-2, tiny), c.left-3, top+max(2.5, (float64(i)+0.5)*each), right, tiny)
 	}
-	c.colourKey(low, high, gaps)
+	c.colourLegend(low, high, gaps)
 }
 
-func (c *chart) colourKey(low, high float64, gaps bool) {
+func (c *chart) colourLegend(low, high float64, gaps bool) {
 	const width = 30
 	bar := image.NewRGBA(image.Rect(0, 0, 64, 1))
 	for x := range 64 {
 		bar.SetRGBA(x, 0, ramp(float64(x)/63))
 	}
 	x, y, unit := c.left+4, c.top-7, c.panel.Quantity.Unit
-	x += 3 + c.write(units.FormatAmount(low, unit), x, y, left, small())
+	x = c.write(units.FormatAmount(low, unit), x, y, left, small()) + 3
 	c.image(bar, x, y-2, width, 4)
-	x += width + 9 + c.write(units.FormatAmount(high, unit), x+width+3, y, left, small())
+	x = c.write(units.FormatAmount(high, unit), x+width+3, y, left, small()) + 6
 	if gaps {
 		c.write("hatched: no data", x, y, left, small())
 	}
