@@ -13,7 +13,7 @@ import (
 // probeDelay queries a store again and again for some of the nodes' new rows. It
 // returns, for each repeat, the 99th percentile of the seconds from a tick until
 // the end of the first query that showed it.
-func probeDelay(dir string, nodes int, repeats repeatsOf) (p99 []float64, err error) {
+func probeDelay(dir string, nodes int, repeats periods) (p99 []float64, err error) {
 	const probed, pause, patience = 100, 250 * time.Millisecond, time.Minute
 	end := repeats.start(repeats.count).Add(-time.Second)
 	query, next := store.Query{Set: "loadavg", To: end}, map[string]metric.Time{}

@@ -11,20 +11,22 @@ import (
 	"os/exec"
 	"sync/atomic"
 	"time"
+
+	"strobe/bench/internal/harness"
 )
 
 // collector is a peer on the node. check reports if it has delivered nothing.
 type collector struct {
 	name string
-	*process
+	*harness.Process
 	check func() error
 }
 
 // startExporters starts those of node_exporter and collectd that were given, on the six basic sources at 1 s.
-func (b *bench) startExporters(ctx context.Context, g *group) (collectors []collector, err error) {
+func (b *bench) startExporters(ctx context.Context, g *harness.Group) (collectors []collector, err error) {
 	for _, peer := range []struct {
 		name, program string
-		start         func(context.Context, *group, string, *atomic.Int64) (*process, error)
+		start         func(context.Context, *harness.Group, string, *atomic.Int64) (*harness.Process, error)
 	}{{"node_exporter", b.nodeExporter, startNodeExporter}, {"collectd", b.collectd, startCollectd}} {
 		if peer.program == "" {
 			continue
@@ -36,7 +38,7 @@ func (b *bench) startExporters(ctx context.Context, g *group) (collectors []coll
 		}
 		collectors = append(collectors, collector{peer.name, p, func() error {
 			if received.Load() == 0 {
-				return p.explain(errors.New("it delivered nothing"))
+				return p.Explain(errors.New("it delivered nothing"))
 			}
 			return nil
 		}})
@@ -45,12 +47,12 @@ func (b *bench) startExporters(ctx context.Context, g *group) (collectors []coll
 }
 
 // startNodeExporter scrapes it over one connection, without TLS or compression.
-func startNodeExporter(ctx context.Context, g *group, program string, received *atomic.Int64) (*process, error) {
-	address, err := g.freeAddress()
+func startNodeExporter(ctx context.Context, g *harness.Group, program string, received *atomic.Int64) (*harness.Process, error) {
+	address, err := g.FreeAddress()
 	if err != nil {
 		return nil, err
 	}
-	p, err := g.start("node_exporter", exec.Command(program, "--web.listen-address="+address, "--web.disable-exporter-metrics",
+	p, err := g.Start("node_exporter", exec.Command(program, "--web.listen-address="+address, "--web.disable-exporter-metrics",
 		"--collector.disable-defaults", "--collector.cpu", "--collector.stat", "--collector.meminfo", "--collector.vmstat",
 		"--collector.vmstat.fields=.*", "--collector.netdev", "--collector.diskstats", "--collector.loadavg"))
 	if err != nil {
@@ -68,11 +70,11 @@ func startNodeExporter(ctx context.Context, g *group, program string, received *
 			}
 		}
 	}()
-	return p, p.awaitListening()
+	return p, p.AwaitListening()
 }
 
 // startCollectd has it send plain UDP to a socket that only counts.
-func startCollectd(ctx context.Context, g *group, program string, received *atomic.Int64) (*process, error) {
+func startCollectd(ctx context.Context, g *harness.Group, program string, received *atomic.Int64) (*harness.Process, error) {
 	sink, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		return nil, err
@@ -87,13 +89,13 @@ func startCollectd(ctx context.Context, g *group, program string, received *atom
 			}
 		}
 	}()
-	config := fmt.Sprintf("Hostname \"node\"\nFQDNLookup false\nBaseDir %q\nInterval 1\n", g.dir)
+	config := fmt.Sprintf("Hostname \"node\"\nFQDNLookup false\nBaseDir %q\nInterval 1\n", g.Dir)
 	for _, plugin := range []string{"cpu", "memory", "vmem", "interface", "disk", "load", "network"} {
 		config += "LoadPlugin " + plugin + "\n"
 	}
 	config += fmt.Sprintf("<Plugin vmem>\nVerbose true\n</Plugin>\n<Plugin network>\nServer \"127.0.0.1\" \"%d\"\n</Plugin>\n", sink.LocalAddr().(*net.UDPAddr).Port)
-	if err := os.WriteFile(g.path("collectd.conf"), []byte(config), 0o600); err != nil {
+	if err := os.WriteFile(g.Path("collectd.conf"), []byte(config), 0o600); err != nil {
 		return nil, err
 	}
-	return g.start("collectd", exec.Command(program, "-f", "-C", g.path("collectd.conf")))
+	return g.Start("collectd", exec.Command(program, "-f", "-C", g.Path("collectd.conf")))
 }

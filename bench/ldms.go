@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"strobe/bench/internal/harness"
 	"strobe/metric"
 	"strobe/samplers"
 )
@@ -25,22 +26,22 @@ func ldmsPlugins() []string {
 
 // ldms is sampling ldmsds, and one more that pulls their sets into CSV files.
 type ldms struct {
-	*group
+	*harness.Group
 	program    string
-	samplers   []*process
-	aggregator *process
+	samplers   []*harness.Process
+	aggregator *harness.Process
 }
 
 // startLDMS has the samplers tick at offset, and the aggregator pull at pull, into each interval.
 func (b *bench) startLDMS(producers int, interval, offset, pull time.Duration) (_ *ldms, err error) {
-	g, err := b.newGroup()
+	g, err := harness.NewGroup(b.dir)
 	if err != nil {
 		return nil, err
 	}
-	l := &ldms{group: g, program: b.ldmsd}
+	l := &ldms{Group: g, program: b.ldmsd}
 	defer func() {
 		if err != nil {
-			l.remove()
+			l.Remove()
 		}
 	}()
 	options := map[string]string{"procnetdev": "ifaces=" + instancesOf("netdev"), "procdiskstats": "device=" + instancesOf("diskstats")}
@@ -62,7 +63,7 @@ func (b *bench) startLDMS(producers int, interval, offset, pull time.Duration) (
 	}
 	fmt.Fprintf(&pulling, "updtr_add name=all interval=%d offset=%d\nupdtr_prdcr_add name=all regex=.*\nupdtr_start name=all\n",
 		interval.Microseconds(), pull.Microseconds())
-	fmt.Fprintf(&pulling, "load name=store_csv\nconfig name=store_csv path=%s\n", l.dir)
+	fmt.Fprintf(&pulling, "load name=store_csv\nconfig name=store_csv path=%s\n", l.Dir)
 	for _, plugin := range ldmsPlugins() {
 		fmt.Fprintf(&pulling, "strgp_add name=%[1]s plugin=store_csv container=csv schema=%[1]s\nstrgp_start name=%[1]s\n", plugin)
 	}
@@ -81,20 +82,20 @@ func instancesOf(set string) string {
 	return strings.Join(names, ",")
 }
 
-func (l *ldms) startDaemon(name, config string, args ...string) (p *process, port string, err error) {
-	address, err := l.freeAddress()
-	if err = errors.Join(err, os.WriteFile(l.path(name+".conf"), []byte(config), 0o600)); err != nil {
+func (l *ldms) startDaemon(name, config string, args ...string) (p *harness.Process, port string, err error) {
+	address, err := l.FreeAddress()
+	if err = errors.Join(err, os.WriteFile(l.Path(name+".conf"), []byte(config), 0o600)); err != nil {
 		return nil, "", err
 	}
 	host, port, _ := net.SplitHostPort(address)
 	lib := filepath.Join(filepath.Dir(filepath.Dir(l.program)), "lib")
-	cmd := exec.Command(l.program, "-x", "sock:"+port+":"+host, "-c", l.path(name+".conf"), "-r", l.path(name+".pid"))
+	cmd := exec.Command(l.program, "-x", "sock:"+port+":"+host, "-c", l.Path(name+".conf"), "-r", l.Path(name+".pid"))
 	cmd.Args = append(cmd.Args, args...)
 	cmd.Env = append(os.Environ(), "LD_LIBRARY_PATH="+lib, "LDMSD_PLUGIN_LIBPATH="+lib+"/ovis-ldms", "ZAP_LIBPATH="+lib+"/ovis-ldms")
-	if p, err = l.start(name, cmd); err != nil {
+	if p, err = l.Start(name, cmd); err != nil {
 		return nil, "", err
 	}
-	return p, port, p.awaitListening()
+	return p, port, p.AwaitListening()
 }
 
 // ldmsRow is a line of a CSV file. Its values are all fields but the time and the producer.
@@ -105,14 +106,14 @@ type ldmsRow struct {
 
 // stored stops the daemons, and returns their rows. Every set must have some.
 func (l *ldms) stored() (rows []ldmsRow, err error) {
-	if err := l.stop(); err != nil {
+	if err := l.Stop(); err != nil {
 		return nil, err
 	}
 	for _, plugin := range ldmsPlugins() {
 		before := len(rows)
-		rows, err = appendLDMSRows(rows, l.path("csv/"+plugin))
+		rows, err = appendLDMSRows(rows, l.Path("csv/"+plugin))
 		if err != nil || len(rows) == before {
-			return nil, l.aggregator.explain(errors.Join(fmt.Errorf("it stored no rows of %s", plugin), err))
+			return nil, l.aggregator.Explain(errors.Join(fmt.Errorf("it stored no rows of %s", plugin), err))
 		}
 	}
 	return rows, nil
@@ -125,7 +126,7 @@ func appendLDMSRows(rows []ldmsRow, path string) ([]ldmsRow, error) {
 	}
 	defer file.Close()
 	lines := bufio.NewScanner(file)
-	for lines.Buffer(nil, mebibyte); lines.Scan(); {
+	for lines.Buffer(nil, 1<<20); lines.Scan(); {
 		first, rest, _ := strings.Cut(lines.Text(), ",")
 		if seconds, err := strconv.ParseFloat(first, 64); err == nil { // or else it is the header
 			rows = append(rows, ldmsRow{metric.Time(seconds * 1e6), strings.Count(rest, ",") - 1, len(lines.Bytes()) + 1})

@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"strobe/bench/internal/harness"
 	"strobe/bench/internal/load"
 )
 
@@ -35,13 +36,13 @@ type bench struct {
 	rows      []row
 }
 
-type part struct {
+type benchmark struct {
 	name    string
 	measure func(*bench) error
 }
 
-func parts() []part {
-	return []part{
+func benchmarks() []benchmark {
+	return []benchmark{
 		{"node100ms", (*bench).nodeAt100ms}, {"node1s", (*bench).nodeAt1s}, {"node10ms", (*bench).nodeAt10ms},
 		{"reading", (*bench).nodeBesideReading}, {"memory", (*bench).nodeMemory}, {"slowdown", (*bench).slowdown},
 		{"producers", (*bench).producers}, {"root", (*bench).largeRoot}, {"relay", (*bench).largeRelay},
@@ -57,7 +58,7 @@ func init() { runtime.LockOSThread() }
 func main() {
 	var b bench
 	var names []string
-	for _, p := range parts() {
+	for _, p := range benchmarks() {
 		names = append(names, p.name)
 	}
 	flag.StringVar(&b.bin, "bin", "bin", "the `directory` with strobed and strobe")
@@ -103,7 +104,7 @@ func (b *bench) run(chosen []string) (err error) {
 		os.RemoveAll(b.dir)
 		os.Exit(1) // which kills the programs too
 	}()
-	for _, p := range parts() {
+	for _, p := range benchmarks() {
 		if !slices.Contains(chosen, p.name) {
 			continue
 		}
@@ -122,13 +123,13 @@ func (b *bench) run(chosen []string) (err error) {
 // add shows a row at once too, so that a run that is cut short is not wasted.
 func (b *bench) add(r row) {
 	b.rows = append(b.rows, r)
-	fmt.Fprintln(os.Stderr, strings.Join(r.cells(), " | "))
+	fmt.Fprintln(os.Stderr, strings.Join(r.fields(), " | "))
 }
 
 // compile builds the C program in bench/NAME, and returns its path.
 func (b *bench) compile(name string) (string, error) {
 	program := filepath.Join(b.dir, name)
-	_, err := output(exec.Command(cmp.Or(os.Getenv("CC"), "cc"),
+	_, err := harness.Output(exec.Command(cmp.Or(os.Getenv("CC"), "cc"),
 		"-O2", "-Wall", "-Wextra", "-Werror", "-pthread", "-o", program, filepath.Join("bench", name, name+".c")))
 	return program, err
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"strobe/bench/internal/harness"
 )
 
 // flatMiB is the growth that still counts as none: the collector's cycle moves the figure by about this.
@@ -14,34 +16,34 @@ const flatMiB = 0.25
 // nodeMemory runs all collectors side by side, since they do not disturb each other's memory.
 func (b *bench) nodeMemory() error {
 	const interval = 100 * time.Millisecond
-	c, err := b.startCluster()
+	c, err := harness.StartCluster(b.bin, b.dir)
 	if err != nil {
 		return err
 	}
-	defer c.remove()
+	defer c.Remove()
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	wideErr := simulateWideNode(ctx, c.path("wide-root"), interval)
-	node, nodeErr := c.startNode("node", "/", interval, c.address)
-	slow, slowErr := c.startNode("slow", "/", time.Second, c.address)
-	wide, err := c.startNode("wide", c.path("wide-root"), interval, c.address)
+	wideErr := simulateWideNode(ctx, c.Path("wide-root"), interval)
+	node, nodeErr := startBasicNode(c, "node", "/", interval, c.Address)
+	slow, slowErr := startBasicNode(c, "slow", "/", time.Second, c.Address)
+	wide, err := startBasicNode(c, "wide", c.Path("wide-root"), interval, c.Address)
 	if err = errors.Join(wideErr, nodeErr, slowErr, err); err != nil {
 		return err
 	}
-	others, err := b.startExporters(ctx, c.group)
+	others, err := b.startExporters(ctx, c.Group)
 	if err != nil {
 		return err
 	}
-	peers, timed := slices.Clone(others), []*process{slow}
+	peers, timed := slices.Clone(others), []*harness.Process{slow}
 	for _, other := range others {
-		timed = append(timed, other.process)
+		timed = append(timed, other.Process)
 	}
 	if b.ldmsd != "" {
 		l, err := b.startLDMS(1, interval, interval/2, interval/4)
 		if err != nil {
 			return err
 		}
-		defer l.remove()
+		defer l.Remove()
 		peers = slices.Insert(peers, 0, collector{"ldmsd", l.samplers[0], func() error { _, err := l.stored(); return err }})
 	}
 
@@ -49,21 +51,21 @@ func (b *bench) nodeMemory() error {
 	watched := make(chan []float64)
 	go func() { watched <- watchPrivate(node, repeats) }()
 	cpu, private := repeats.cpuPerTick(time.Second, timed...), <-watched
-	ours, ourErr := node.memory()
-	wider, err := wide.memory()
+	ours, ourErr := node.Memory()
+	wider, err := wide.Memory()
 	if err = errors.Join(ourErr, err); err != nil {
 		return err
 	}
-	resident := figure("Node memory, peak resident", "MiB", []float64{ours.peak}, atMost(16))
+	resident := figure("Node memory, peak resident", "MiB", []float64{ours.Peak}, atMost(16))
 	own := figure("Node memory, peak private", "MiB", []float64{slices.Max(private)}, atMost(4))
 	for _, peer := range peers {
-		theirs, err := peer.memory()
+		theirs, err := peer.Memory()
 		if err = errors.Join(err, peer.check()); err != nil {
 			return err
 		}
-		resident, own = resident.beside(peer.name, "MiB", []float64{theirs.peak}), own.beside(peer.name, "MiB", []float64{theirs.private})
+		resident, own = resident.beside(peer.name, "MiB", []float64{theirs.Peak}), own.beside(peer.name, "MiB", []float64{theirs.Private})
 	}
-	if stored, err := c.readNode("wide"); err != nil {
+	if stored, err := readNode(c, "wide"); err != nil {
 		return err
 	} else if stored.values <= uint64(len(stored.offsets))*wideCPUs*10 {
 		return fmt.Errorf("only %d values in %d ticks of the wide node were stored", stored.values, len(stored.offsets))
@@ -79,7 +81,7 @@ func (b *bench) nodeMemory() error {
 	b.add(resident)
 	b.add(own)
 	b.add(flat)
-	b.add(figure("Node memory, peak resident, 256 simulated CPUs", "MiB", []float64{wider.peak}, atMost(16)))
+	b.add(figure("Node memory, peak resident, 256 simulated CPUs", "MiB", []float64{wider.Peak}, atMost(16)))
 	for i, other := range others {
 		b.add(ratio("Node CPU for each tick, at 1s", "µs", cpu[0], other.name, cpu[i+1], goal{}))
 	}
@@ -87,12 +89,12 @@ func (b *bench) nodeMemory() error {
 }
 
 // watchPrivate returns the private memory at even steps through the repeats.
-func watchPrivate(p *process, repeats repeatsOf) (private []float64) {
+func watchPrivate(p *harness.Process, repeats periods) (private []float64) {
 	const steps = 200
 	for step := range time.Duration(steps) {
 		time.Sleep(time.Until(repeats.begin.Add(repeats.length * time.Duration(repeats.count) / steps * step).UTC()))
-		now, _ := p.memory() // the caller finds out if it has exited
-		private = append(private, now.private)
+		now, _ := p.Memory() // the caller finds out if it has exited
+		private = append(private, now.Private)
 	}
 	return private
 }

@@ -6,44 +6,47 @@ import (
 	"fmt"
 	"os/exec"
 	"strconv"
+	"strings"
 	"time"
 
+	"strobe/bench/internal/harness"
 	"strobe/bench/internal/load"
 	"strobe/metric"
+	"strobe/store"
 )
 
 // warmUp lets a sampler connect and its buffers reach their size.
 const warmUp = 3 * time.Second
 
-// repeatsOf is a stretch of time in equal parts.
-type repeatsOf struct {
+// periods is a stretch of time in equal parts.
+type periods struct {
 	begin  metric.Time
 	length time.Duration
 	count  int
 }
 
 // nodeRepeats begin an eighth of a tick after strobed's, when no program runs.
-func (b *bench) nodeRepeats(interval, length time.Duration) repeatsOf {
+func (b *bench) nodeRepeats(interval, length time.Duration) periods {
 	begin := metric.TimeOf(time.Now()).Add(warmUp).Truncate(interval).Add(interval / 8)
-	return repeatsOf{begin, max(time.Second, length.Truncate(time.Second)), b.repeats}
+	return periods{begin, max(time.Second, length.Truncate(time.Second)), b.repeats}
 }
 
-func (r repeatsOf) start(repeat int) metric.Time {
+func (r periods) start(repeat int) metric.Time {
 	return r.begin.Add(time.Duration(repeat) * r.length)
 }
 
 // at returns the repeat that a moment lies in, if any.
-func (r repeatsOf) at(t metric.Time) (repeat int, ok bool) {
+func (r periods) at(t metric.Time) (repeat int, ok bool) {
 	return int(t.Sub(r.begin) / r.length), t >= r.begin && t < r.start(r.count)
 }
 
 // cpuPerTick waits for the repeats to pass, and returns each process's microseconds in each.
-func (r repeatsOf) cpuPerTick(interval time.Duration, processes ...*process) [][]float64 {
+func (r periods) cpuPerTick(interval time.Duration, processes ...*harness.Process) [][]float64 {
 	micros, before := make([][]float64, len(processes)), make([]time.Duration, len(processes))
 	for repeat := range r.count + 1 {
 		time.Sleep(time.Until(r.start(repeat).UTC()))
 		for i, p := range processes {
-			used := p.cpu()
+			used := p.CPU()
 			if repeat > 0 {
 				micros[i] = append(micros[i], float64((used-before[i]).Microseconds())/float64(r.length/interval))
 			}
@@ -54,7 +57,7 @@ func (r repeatsOf) cpuPerTick(interval time.Duration, processes ...*process) [][
 }
 
 // storedPercent compares the readings with a whole one of each basic set at each tick.
-func (r repeatsOf) storedPercent(interval time.Duration, readings []metric.Time) []float64 {
+func (r periods) storedPercent(interval time.Duration, readings []metric.Time) []float64 {
 	counts := make([]float64, r.count)
 	for _, t := range readings {
 		if repeat, ok := r.at(t); ok {
@@ -85,22 +88,22 @@ func (b *bench) nodeAt10ms() error {
 // nodeBesideLDMS runs both at once, since the machine's noise changes by the
 // second, and half a tick apart, since a shared tick would warm the caches.
 func (b *bench) nodeBesideLDMS(interval, length time.Duration, cpuGoal, storedGoal goal, rootLines ...string) error {
-	c, err := b.startCluster(rootLines...)
+	c, err := harness.StartCluster(b.bin, b.dir, rootLines...)
 	if err != nil {
 		return err
 	}
-	defer c.remove()
-	node, err := c.startNode("node", "/", interval, c.address)
+	defer c.Remove()
+	node, err := startBasicNode(c, "node", "/", interval, c.Address)
 	if err != nil {
 		return err
 	}
-	measured := []*process{node}
+	measured := []*harness.Process{node}
 	var peer *ldms
 	if b.ldmsd != "" {
 		if peer, err = b.startLDMS(1, interval, interval/2, interval/4); err != nil {
 			return err
 		}
-		defer peer.remove()
+		defer peer.Remove()
 		measured = append(measured, peer.samplers[0])
 	}
 	repeats := b.nodeRepeats(interval, length)
@@ -119,7 +122,7 @@ func (b *bench) nodeBesideLDMS(interval, length time.Duration, cpuGoal, storedGo
 		}
 		theirs = repeats.storedPercent(interval, readings)
 	}
-	stored, err := c.readNode("node")
+	stored, err := readNode(c, "node")
 	if err != nil {
 		return err
 	}
@@ -139,12 +142,12 @@ func (b *bench) nodeBesideReading() error {
 	if err != nil {
 		return err
 	}
-	c, err := b.startCluster()
+	c, err := harness.StartCluster(b.bin, b.dir)
 	if err != nil {
 		return err
 	}
-	defer c.remove()
-	wire, err := startProxy(c.address)
+	defer c.Remove()
+	wire, err := startProxy(c.Address)
 	if err != nil {
 		return err
 	}
@@ -152,14 +155,14 @@ func (b *bench) nodeBesideReading() error {
 	var wakeUps bytes.Buffer
 	cmd := exec.Command(program, strconv.FormatInt(interval.Microseconds(), 10), strconv.FormatInt(interval.Microseconds()/2, 10))
 	cmd.Stdout = &wakeUps
-	node, nodeErr := c.startNode("node", "/", interval, wire.Addr().String())
-	baseline, err := c.start("baseline", cmd)
+	node, nodeErr := startBasicNode(c, "node", "/", interval, wire.Addr().String())
+	baseline, err := c.Start("baseline", cmd)
 	if err = errors.Join(nodeErr, err); err != nil {
 		return err
 	}
 	repeats := b.nodeRepeats(interval, b.length/2)
 	cpu := repeats.cpuPerTick(interval, node, baseline)
-	stored, err := c.readNode("node")
+	stored, err := readNode(c, "node")
 	if err != nil {
 		return err
 	}
@@ -182,7 +185,7 @@ func (b *bench) nodeBesideReading() error {
 	return nil
 }
 
-func (r repeatsOf) medians(byTick map[metric.Time]float64) (medians []float64, err error) {
+func (r periods) medians(byTick map[metric.Time]float64) (medians []float64, err error) {
 	values := make([][]float64, r.count)
 	for tick, value := range byTick {
 		if repeat, ok := r.at(tick); ok {
@@ -193,7 +196,7 @@ func (r repeatsOf) medians(byTick map[metric.Time]float64) (medians []float64, e
 		if len(values[repeat]) == 0 {
 			return nil, fmt.Errorf("repeat %d has no ticks", repeat+1)
 		}
-		medians = append(medians, median(values[repeat]))
+		medians = append(medians, harness.Median(values[repeat]))
 	}
 	return medians, nil
 }
@@ -207,21 +210,26 @@ type storedNode struct {
 	offsets  map[metric.Time]float64
 }
 
+// startBasicNode starts a strobed that reads the basic sets under root.
+func startBasicNode(c *harness.Cluster, name, root string, interval time.Duration, upstream string) (*harness.Process, error) {
+	return c.StartNode(name, root, upstream, fmt.Sprintf(`sampling = { interval = %q, only = ["%s"] }`, interval, strings.Join(load.BasicSets(), `", "`)))
+}
+
 // readNode stops the cluster first.
-func (c *cluster) readNode(name string) (storedNode, error) {
+func readNode(c *harness.Cluster, name string) (storedNode, error) {
 	n := storedNode{offsets: map[metric.Time]float64{}}
-	if err := c.stop(); err != nil {
+	if err := c.Stop(); err != nil {
 		return n, err
 	}
-	type reading struct {
+	type tableKey struct {
 		set  string
 		tick metric.Time
 	}
-	var tally load.Tally
-	seen := map[reading]bool{}
-	err := c.scan(load.BasicSets(), []string{name}, func(s *metric.Series) {
+	var stored load.Checksum
+	seen := map[tableKey]bool{}
+	err := c.Scan(store.Query{Nodes: []string{name}}, load.BasicSets(), func(s *metric.Series) {
 		for i, tick := range s.Times {
-			if key := (reading{s.Schema.Set, tick}); !seen[key] {
+			if key := (tableKey{s.Schema.Set, tick}); !seen[key] {
 				seen[key], n.readings = true, append(n.readings, tick)
 			}
 			if s.Schema.Set == "cpu" {
@@ -229,10 +237,10 @@ func (c *cluster) readNode(name string) (storedNode, error) {
 			}
 		}
 		for i := range s.Columns {
-			tally.Add(&s.Columns[i], s.Schema.Metrics[i].Type)
+			stored.Add(&s.Columns[i], s.Schema.Metrics[i].Type)
 		}
 	})
-	n.values = tally.Values
+	n.values = stored.Values
 	if err == nil && n.values == 0 {
 		err = fmt.Errorf("nothing of %s was stored", name)
 	}

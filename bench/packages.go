@@ -6,12 +6,14 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+
+	"strobe/bench/internal/harness"
 )
 
 // goBenchmark runs benchmarks of a package. It returns the repeats of each
 // figure, by the benchmark's last name and the unit, as in "scores ns/op".
 func goBenchmark(pkg, pattern, times string, count int) (map[string][]float64, error) {
-	text, err := output(exec.Command("go", "test", "-run", "^$", "-bench", pattern, "-benchtime", times, "-count", strconv.Itoa(count), pkg))
+	text, err := harness.Output(exec.Command("go", "test", "-run", "^$", "-bench", pattern, "-benchtime", times, "-count", strconv.Itoa(count), pkg))
 	return parseBenchmarks(text), err
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"strobe/bench/internal/harness"
 	"strobe/bench/internal/load"
 	"strobe/metric"
 )
@@ -25,18 +26,18 @@ func (b *bench) producers() error {
 		if peer, err = b.startLDMS(producerCount, producerInterval, 0, producerInterval/2); err != nil {
 			return err
 		}
-		defer peer.remove()
+		defer peer.Remove()
 		time.Sleep(warmUp)
 	}
 	var parquet, csv, theirs, theyStored []float64
-	var periods []repeatsOf
+	var measured []periods
 	var peerCores []float64
 	for range b.repeats {
-		period := repeatsOf{length: (2 * b.length).Truncate(time.Second), count: 1}
+		period := periods{length: (2 * b.length).Truncate(time.Second), count: 1}
 		rates, err := b.producersOnce(period.length, func(begin metric.Time) {
 			period.begin = begin
 			if peer != nil {
-				peerCores, periods = append(peerCores, period.cores(peer.aggregator)[0][0]), append(periods, period)
+				peerCores, measured = append(peerCores, period.cores(peer.aggregator)[0][0]), append(measured, period)
 			}
 		})
 		if err != nil {
@@ -49,7 +50,7 @@ func (b *bench) producers() error {
 		if err != nil {
 			return err
 		}
-		for i, period := range periods {
+		for i, period := range measured {
 			var values, bytes, readings float64
 			for _, row := range rows {
 				if _, ok := period.at(row.time); ok {
@@ -72,12 +73,12 @@ func (b *bench) producersOnce(length time.Duration, meanwhile func(begin metric.
 	var trials []*trial
 	var before []time.Duration
 	for _, format := range []string{"parquet", "csv"} {
-		c, err := b.startCluster(fmt.Sprintf("store.formats = [%q]", format))
+		c, err := harness.StartCluster(b.bin, b.dir, fmt.Sprintf("store.formats = [%q]", format))
 		if err != nil {
 			return nil, err
 		}
-		defer c.remove()
-		t, err := b.startTrial(c, c.address, producerCount, load.Shape{Interval: producerInterval, Sets: load.BasicSets()})
+		defer c.Remove()
+		t, err := b.startTrial(c, c.Address, producerCount, load.Shape{Interval: producerInterval, Sets: load.BasicSets()})
 		if err != nil {
 			return nil, err
 		}
@@ -86,11 +87,11 @@ func (b *bench) producersOnce(length time.Duration, meanwhile func(begin metric.
 	}
 	var begin metric.Time
 	for _, t := range trials {
-		before, begin = append(before, t.root.cpu()), t.play()
+		before, begin = append(before, t.Root.CPU()), t.play()
 	}
 	meanwhile(begin)
 	time.Sleep(time.Until(begin.Add(length).UTC()))
-	if err := errors.Join(trials[0].drain(), trials[1].drain(), trials[1].stop()); err != nil {
+	if err := errors.Join(trials[0].drain(), trials[1].drain(), trials[1].Stop()); err != nil {
 		return nil, err
 	}
 	for i, t := range trials {
@@ -108,12 +109,12 @@ func (b *bench) parquetSize() error {
 	const nodes = 20
 	var raw, rolled []float64
 	for range b.repeats {
-		c, err := b.startCluster()
+		c, err := harness.StartCluster(b.bin, b.dir)
 		if err != nil {
 			return err
 		}
-		defer c.remove()
-		t, err := b.startTrial(c, c.address, nodes, usualNode())
+		defer c.Remove()
+		t, err := b.startTrial(c, c.Address, nodes, usualNode())
 		if err != nil {
 			return err
 		}
@@ -123,8 +124,8 @@ func (b *bench) parquetSize() error {
 			return err
 		}
 		_, err = t.finish()
-		parquet, parquetErr := c.bytesIn("parquet")
-		rollUps, rollUpErr := c.bytesIn("rollups")
+		parquet, parquetErr := c.BytesIn("parquet")
+		rollUps, rollUpErr := c.BytesIn("rollups")
 		if err = errors.Join(err, parquetErr, rollUpErr); err != nil {
 			return err
 		}

@@ -1,11 +1,11 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
 
+	"strobe/bench/internal/harness"
 	"strobe/bench/internal/load"
 	"strobe/metric"
 	"strobe/store"
@@ -31,16 +31,16 @@ func (b *bench) reduction() error {
 	var trials [2]*trial
 	var wires [2]*proxy
 	for i, rule := range []string{"", clusterRule} {
-		c, err := b.startCluster()
+		c, err := harness.StartCluster(b.bin, b.dir)
 		if err != nil {
 			return err
 		}
-		defer c.remove()
-		if wires[i], err = startProxy(c.address); err != nil {
+		defer c.Remove()
+		if wires[i], err = startProxy(c.Address); err != nil {
 			return err
 		}
 		defer wires[i].Close()
-		_, relay, err := c.startRelay(wires[i].Addr().String(), rule)
+		_, relay, err := c.StartRelay(wires[i].Addr().String(), rule)
 		if err != nil {
 			return err
 		}
@@ -62,10 +62,10 @@ func (b *bench) reduction() error {
 		}
 	}
 	time.Sleep(time.Second)
-	if err := errors.Join(raw.drain(), reduced.drain(), raw.stop(), reduced.stop()); err != nil {
+	if err := errors.Join(raw.drain(), reduced.drain(), raw.Stop(), reduced.Stop()); err != nil {
 		return err
 	}
-	if err := errors.Join(raw.checkStored(raw.fleet), checkCounted(reduced.store(), from, to)); err != nil {
+	if err := errors.Join(raw.checkStored(), checkCounted(reduced.Cluster, from, to)); err != nil {
 		return err
 	}
 	b.add(ratio("From a relay of 1000 nodes, meminfo raw", "B/s", rates[:1], "reduced", rates[1:], atLeast(50)))
@@ -73,23 +73,16 @@ func (b *bench) reduction() error {
 }
 
 // checkCounted makes sure that the few bytes did carry every sample.
-func checkCounted(dir string, from, to metric.Time) error {
-	reader, err := store.OpenReader(dir)
-	if err != nil {
-		return err
-	}
+func checkCounted(c *harness.Cluster, from, to metric.Time) error {
 	var samples float64
-	for series, err := range reader.Scan(context.Background(), store.Query{Set: "memory_10s", Metrics: []string{metric.SamplesColumn}, From: from, To: to}) {
-		if err != nil {
-			return err
-		}
-		for i := range series.Len() {
-			n, _ := series.Value(i, 0).Float()
+	err := c.Scan(store.Query{Metrics: []string{metric.SamplesColumn}, From: from, To: to}, []string{"memory_10s"}, func(s *metric.Series) {
+		for i := range s.Len() {
+			n, _ := s.Value(i, 0).Float()
 			samples += n
 		}
-	}
-	if want := treeNodes * (treeWindows * window).Seconds(); samples != want {
+	})
+	if want := treeNodes * (treeWindows * window).Seconds(); err == nil && samples != want {
 		return fmt.Errorf("the reduction counted %.0f samples of %.0f", samples, want)
 	}
-	return nil
+	return err
 }

@@ -3,9 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
+	"os/exec"
 	"slices"
 	"time"
 
+	"strobe/bench/internal/harness"
 	"strobe/bench/internal/load"
 	"strobe/metric"
 )
@@ -14,44 +17,41 @@ func usualNode() load.Shape {
 	return load.Shape{Interval: time.Second, Sets: load.BasicSets(), Values: 400}
 }
 
-// held is the outcome of a steady load.
-type held struct {
+// loadResult is the outcome of a steady load.
+type loadResult struct {
 	values int
 	// These are for each repeat: cores, and the 99th percentile of the seconds from a tick to a query.
 	root, relay, generator, delay []float64
 	// rootInAll is its cores with the compaction that was left at the end.
 	rootInAll               float64
-	rootMemory, relayMemory footprint
+	rootMemory, relayMemory harness.Footprint
 	bytesADay               float64
 	// offered is the share of the load that the generator sent in time.
 	offered float64
 }
 
 // judged withdraws a verdict that a lighter load may have earned.
-func (h held) judged(r row) row {
-	if h.offered < 0.97 && r.verdict == verdict(true) {
+func (h loadResult) judged(r row) row {
+	if h.offered < 0.97 && r.verdict == harness.Verdict(true) {
 		r.verdict = fmt.Sprintf("only %.0f%% of the load", 100*h.offered)
 	}
 	return r
 }
 
 // holdLoad has nodes send to a root, through a relay or not, and checks that all was stored.
-func (b *bench) holdLoad(nodes int, shape load.Shape, length time.Duration, viaRelay bool) (h held, err error) {
-	c, err := b.startCluster()
+func (b *bench) holdLoad(nodes int, shape load.Shape, length time.Duration, viaRelay bool) (h loadResult, err error) {
+	c, err := harness.StartCluster(b.bin, b.dir)
 	if err != nil {
 		return h, err
 	}
-	defer c.remove()
-	first, address := c.root, c.address
+	defer c.Remove()
+	first, address := c.Root, c.Address
 	if viaRelay {
-		if first, address, err = c.startRelay(c.address, ""); err != nil {
+		if first, address, err = c.StartRelay(c.Address, ""); err != nil {
 			return h, err
 		}
 	}
-	self, err := generator()
-	if err != nil {
-		return h, err
-	}
+	self := &harness.Process{Cmd: &exec.Cmd{Process: &os.Process{Pid: os.Getpid()}}} // the load generator
 	t, err := b.startTrial(c, address, nodes, shape)
 	if err != nil {
 		return h, err
@@ -61,27 +61,27 @@ func (b *bench) holdLoad(nodes int, shape load.Shape, length time.Duration, viaR
 	if err := t.fleet.Introduce(); err != nil {
 		return h, err
 	}
-	repeats := repeatsOf{t.play().Add(warmUp), (length / time.Duration(b.repeats)).Truncate(time.Second), b.repeats}
+	repeats := periods{t.play().Add(warmUp), (length / time.Duration(b.repeats)).Truncate(time.Second), b.repeats}
 	probed := make(chan error, 1)
 	go func() {
 		var err error
-		h.delay, err = probeDelay(c.store(), nodes, repeats)
+		h.delay, err = probeDelay(c.Store(), nodes, repeats)
 		probed <- err
 	}()
 	time.Sleep(time.Until(repeats.begin.UTC()))
-	before, sentBefore := c.root.cpu(), t.fleet.Values()
-	cores := repeats.cores(c.root, first, self)
+	before, sentBefore := c.Root.CPU(), t.fleet.Values()
+	cores := repeats.cores(c.Root, first, self)
 	h.offered = float64(t.fleet.Values()-sentBefore) / float64(nodes*t.values*b.repeats) / repeats.length.Seconds()
 	err = errors.Join(<-probed, t.stopPlaying())
 	h.values, h.root, h.relay, h.generator = t.values, cores[0], cores[1], cores[2]
-	rootMemory, rootErr := c.root.memory()
-	relayMemory, relayErr := first.memory()
+	rootMemory, rootErr := c.Root.Memory()
+	relayMemory, relayErr := first.Memory()
 	if err = errors.Join(err, rootErr, relayErr, t.drain()); err != nil {
 		return h, err
 	}
 	used, err := t.finish()
-	parquet, parquetErr := c.bytesIn("parquet")
-	rollUps, rollUpErr := c.bytesIn("rollups")
+	parquet, parquetErr := c.BytesIn("parquet")
+	rollUps, rollUpErr := c.BytesIn("rollups")
 	seconds := float64(t.fleet.Values()) / float64(nodes*t.values)
 	h.rootInAll, h.bytesADay = (used-before).Seconds()/(seconds-float64(sentBefore)/float64(nodes*t.values)), (parquet+rollUps)/seconds*24*3600
 	h.rootMemory, h.relayMemory = rootMemory, relayMemory
@@ -95,7 +95,7 @@ func (b *bench) largeRoot() error {
 	}
 	b.add(h.judged(figure(fmt.Sprintf("One root, %d connections × %d values at 1s: CPU", b.nodes, h.values), "cores", h.root, atMost(1))))
 	b.add(figure("The same, with all compaction and roll-ups", "cores", []float64{h.rootInAll}, atMost(1)))
-	b.add(figure("The same: peak memory", "MiB", []float64{h.rootMemory.peak}, atMost(1024)))
+	b.add(figure("The same: peak memory", "MiB", []float64{h.rootMemory.Peak}, atMost(1024)))
 	b.add(worst("The same: tick to query, p99", "s", h.delay, below(3)))
 	b.add(figure("The same: the load generator's CPU", "cores", h.generator, goal{}))
 	return nil
@@ -115,7 +115,7 @@ func (b *bench) largeRelay() error {
 	}
 	b.add(h.judged(figure(fmt.Sprintf("One relay, %d connections × %d values at 1s: CPU", b.nodes, h.values), "cores", h.relay, atMost(0.75))))
 	b.add(worst("The same: tick to query, p99", "s", h.delay, goal{}))
-	b.add(figure("The same: peak memory", "MiB", []float64{h.relayMemory.peak}, goal{}))
+	b.add(figure("The same: peak memory", "MiB", []float64{h.relayMemory.Peak}, goal{}))
 	b.add(figure("The root behind it, with all compaction and roll-ups", "cores", []float64{h.rootInAll}, goal{}))
 	return nil
 }
@@ -128,7 +128,7 @@ func (b *bench) wideNodes() error {
 	}
 	b.add(worst(fmt.Sprintf("One root, %d nodes of 128 CPUs × %d values at 1s: tick to query, p99", nodes, h.values), "s", h.delay, below(3)))
 	b.add(figure("The same: CPU, with all compaction and roll-ups", "cores", []float64{h.rootInAll}, goal{}))
-	b.add(figure("The same: peak memory", "MiB", []float64{h.rootMemory.peak}, goal{}))
+	b.add(figure("The same: peak memory", "MiB", []float64{h.rootMemory.Peak}, goal{}))
 	b.add(figure("The same: on disk for a day, at most", "GB", []float64{h.bytesADay / 1e9}, goal{}))
 	b.add(figure("The same: the load generator's CPU", "cores", h.generator, goal{}))
 	return nil
@@ -137,12 +137,12 @@ func (b *bench) wideNodes() error {
 // afterOutage kills the root, and starts it again while the nodes go on sampling.
 func (b *bench) afterOutage() error {
 	const caughtUp, patience = 3 * time.Second, 3 * time.Minute
-	c, err := b.startCluster()
+	c, err := harness.StartCluster(b.bin, b.dir)
 	if err != nil {
 		return err
 	}
-	defer c.remove()
-	t, err := b.startTrial(c, c.address, b.nodes, usualNode())
+	defer c.Remove()
+	t, err := b.startTrial(c, c.Address, b.nodes, usualNode())
 	if err != nil {
 		return err
 	}
@@ -151,29 +151,29 @@ func (b *bench) afterOutage() error {
 		return err
 	}
 	time.Sleep(time.Until(t.play().Add(warmUp).UTC()))
-	c.root.kill()
+	c.Root.Kill()
 	time.Sleep(b.outage)
 
 	back := metric.TimeOf(time.Now())
-	if err := c.startRoot(); err != nil {
+	if err := c.StartRoot(); err != nil {
 		return err
 	}
 	since := func() time.Duration { return metric.TimeOf(time.Now()).Sub(back) }
 	for t.fleet.Lag() > caughtUp {
 		time.Sleep(time.Second)
 		if since() > patience {
-			return c.root.explain(fmt.Errorf("the nodes have not caught up after %s", patience))
+			return c.Root.Explain(fmt.Errorf("the nodes have not caught up after %s", patience))
 		}
 	}
 	took := since()
-	memory, err := c.root.memory()
+	memory, err := c.Root.Memory()
 	if err = errors.Join(err, t.drain()); err == nil {
-		err = errors.Join(c.stop(), c.checkStored(t.fleet))
+		err = errors.Join(c.Stop(), t.checkStored())
 	}
 	if err != nil {
 		return err
 	}
 	b.add(figure(fmt.Sprintf("%d nodes caught up after an outage of %s, nothing lost", b.nodes, b.outage), "s", []float64{took.Seconds()}, atMost(60)))
-	b.add(figure("The same: the root's peak memory", "MiB", []float64{memory.peak}, goal{}))
+	b.add(figure("The same: the root's peak memory", "MiB", []float64{memory.Peak}, goal{}))
 	return nil
 }

@@ -10,13 +10,12 @@ import (
 	"syscall"
 	"time"
 
-	"gonum.org/v1/gonum/stat"
-	"gonum.org/v1/gonum/stat/distuv"
+	"strobe/bench/internal/harness"
 )
 
 // condition is one sampler running while all others are stopped. The aggregators always run.
 type condition struct {
-	sampler *process // nil for none
+	sampler *harness.Process // nil for none
 	seconds []float64
 }
 
@@ -31,17 +30,17 @@ func (b *bench) slowdown() error {
 	if err != nil {
 		return err
 	}
-	c, err := b.startCluster()
+	c, err := harness.StartCluster(b.bin, b.dir)
 	if err != nil {
 		return err
 	}
-	defer c.remove()
+	defer c.Remove()
 
 	intervals, alone := []time.Duration{time.Second, 100 * time.Millisecond}, &condition{}
 	all, ours, theirs := []*condition{alone}, make([]condition, len(intervals)), make([]condition, len(intervals))
 	var peers []*ldms
 	for i, interval := range intervals {
-		if ours[i].sampler, err = c.startNode(fmt.Sprint("node", i), "/", interval, c.address); err != nil {
+		if ours[i].sampler, err = startBasicNode(c, fmt.Sprint("node", i), "/", interval, c.Address); err != nil {
 			return err
 		}
 		all = append(all, &ours[i])
@@ -50,7 +49,7 @@ func (b *bench) slowdown() error {
 			if err != nil {
 				return err
 			}
-			defer peer.remove()
+			defer peer.Remove()
 			theirs[i].sampler, all, peers = peer.samplers[0], append(all, &theirs[i]), append(peers, peer)
 		}
 	}
@@ -69,7 +68,7 @@ func (b *bench) slowdown() error {
 	}
 
 	for i, interval := range intervals {
-		if _, err := c.readNode(fmt.Sprint("node", i)); err != nil {
+		if _, err := readNode(c, fmt.Sprint("node", i)); err != nil {
 			return err
 		}
 		r := row{what: fmt.Sprintf("Slowdown of a program with barriers, at %s", interval), goal: "≤ ldmsd", verdict: noPeer}
@@ -77,7 +76,7 @@ func (b *bench) slowdown() error {
 		if b.ldmsd != "" {
 			excess := percentOver(&ours[i], &theirs[i])
 			r.peer, r.spread = "ldmsd "+percentOver(&theirs[i], alone).String(), excess.String()+" over ldmsd"
-			r.verdict = verdict(excess.mean < 0)
+			r.verdict = harness.Verdict(excess.mean < 0)
 			if math.Abs(excess.mean) <= excess.margin {
 				r.verdict = "within noise"
 			}
@@ -92,7 +91,8 @@ func (c *condition) measure(all []*condition, program string, steps int) error {
 		signal := map[bool]syscall.Signal{true: syscall.SIGCONT, false: syscall.SIGSTOP}[other == c]
 		if other.sampler == nil {
 			continue
-		} else if err := other.sampler.Process.Signal(signal); err != nil {
+		}
+		if err := other.sampler.Process.Signal(signal); err != nil {
 			return err
 		}
 	}
@@ -103,7 +103,7 @@ func (c *condition) measure(all []*condition, program string, steps int) error {
 }
 
 func timeBarrier(program string, steps int) (seconds float64, err error) {
-	text, err := output(exec.Command(program, strconv.Itoa(steps)))
+	text, err := harness.Output(exec.Command(program, strconv.Itoa(steps)))
 	if err != nil {
 		return 0, err
 	}
@@ -115,13 +115,12 @@ type estimate struct{ mean, margin float64 }
 
 func (e estimate) String() string { return fmt.Sprintf("%+.2f ± %.2f%%", e.mean, e.margin) }
 
-// percentOver pairs the times of each round, and uses Student's t.
+// percentOver pairs the times of each round.
 func percentOver(c, base *condition) estimate {
 	excess := make([]float64, len(c.seconds))
 	for i := range excess {
 		excess[i] = 100 * (c.seconds[i]/base.seconds[i] - 1)
 	}
-	mean, deviation := stat.MeanStdDev(excess, nil)
-	n := float64(len(excess))
-	return estimate{mean, distuv.StudentsT{Sigma: 1, Nu: n - 1}.Quantile(0.975) * stat.StdErr(deviation, n)}
+	mean, margin := harness.MeanWithMargin(excess)
+	return estimate{mean, margin}
 }

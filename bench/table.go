@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"strobe/bench/internal/harness"
 )
 
 const noPeer = "no peer given"
@@ -15,18 +17,20 @@ const noPeer = "no peer given"
 // row is a line of the table.
 type row struct{ what, result, spread, peer, goal, verdict string }
 
-func (r row) cells() []string { return []string{r.what, r.result, r.spread, r.peer, r.goal, r.verdict} }
+func (r row) fields() []string {
+	return []string{r.what, r.result, r.spread, r.peer, r.goal, r.verdict}
+}
 
 func printTable(w io.Writer, rows []row) {
 	rows = slices.Insert(slices.Clone(rows), 0, row{"What", "Result", "Range", "Peer", "Goal", "Verdict"}, row{})
 	var widths [6]int
 	for _, r := range rows {
-		for i, cell := range r.cells() {
+		for i, cell := range r.fields() {
 			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
 		}
 	}
 	for line, r := range rows {
-		for i, cell := range r.cells() {
+		for i, cell := range r.fields() {
 			if line == 1 {
 				cell = strings.Repeat("-", widths[i])
 			}
@@ -51,20 +55,13 @@ func (g goal) judge(value float64, unit string) (text, outcome string) {
 		return "", ""
 	}
 	met := map[string]bool{"≤": value <= g.bound, "<": value < g.bound, "≥": value >= g.bound}[g.sign]
-	return strings.TrimSpace(fmt.Sprintf("%s %g %s", g.sign, g.bound, unit)), verdict(met)
-}
-
-func verdict(met bool) string {
-	if met {
-		return "met"
-	}
-	return "MISSED"
+	return strings.TrimSpace(fmt.Sprintf("%s %g %s", g.sign, g.bound, unit)), harness.Verdict(met)
 }
 
 // figure is the row for the median of some repeats.
 func figure(what, unit string, repeats []float64, g goal) row {
-	r := row{what: what, result: amount(median(repeats), unit), spread: spread(repeats)}
-	r.goal, r.verdict = g.judge(median(repeats), unit)
+	r := row{what: what, result: amount(harness.Median(repeats), unit), spread: spread(repeats)}
+	r.goal, r.verdict = g.judge(harness.Median(repeats), unit)
 	return r
 }
 
@@ -80,15 +77,15 @@ func ratio(what, unit string, ours []float64, peer string, theirs []float64, g g
 	for i := range ratios {
 		ratios[i] = ours[i] / theirs[i]
 	}
-	r.result, r.spread = fmt.Sprintf("%s, %s ×", r.result, amount(median(ratios), "")), spread(ratios)
-	r.goal, r.verdict = g.judge(median(ratios), "×")
+	r.result, r.spread = fmt.Sprintf("%s, %s ×", r.result, amount(harness.Median(ratios), "")), spread(ratios)
+	r.goal, r.verdict = g.judge(harness.Median(ratios), "×")
 	return r.beside(peer, unit, theirs)
 }
 
 // beside adds a peer's figure, if it ran.
 func (r row) beside(peer, unit string, repeats []float64) row {
 	if len(repeats) > 0 {
-		r.peer = strings.TrimPrefix(r.peer+"; "+peer+" "+amount(median(repeats), unit), "; ")
+		r.peer = strings.TrimPrefix(r.peer+"; "+peer+" "+amount(harness.Median(repeats), unit), "; ")
 	}
 	return r
 }
@@ -107,11 +104,6 @@ func spread(repeats []float64) string {
 		return ""
 	}
 	return amount(slices.Min(repeats), "") + " to " + amount(slices.Max(repeats), "")
-}
-
-func median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
 func percentile(values []float64, p float64) float64 {

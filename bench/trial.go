@@ -5,19 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
 	"time"
 
+	"strobe/bench/internal/harness"
 	"strobe/bench/internal/load"
 	"strobe/metric"
+	"strobe/store"
 )
 
 // trial is a cluster under the load of a fleet.
 type trial struct {
-	*cluster
+	*harness.Cluster
 	fleet *load.Fleet
 	// values is how many a node has at each tick.
 	values int
@@ -26,14 +27,14 @@ type trial struct {
 }
 
 // startTrial connects nodes to an address in the cluster.
-func (b *bench) startTrial(c *cluster, address string, nodes int, shape load.Shape) (*trial, error) {
+func (b *bench) startTrial(c *harness.Cluster, address string, nodes int, shape load.Shape) (*trial, error) {
 	recording, err := b.recorded()
 	if err != nil {
 		return nil, err
 	}
 	model := recording.Model(shape)
-	fleet, err := load.Connect(model, nodes, address, c.key())
-	return &trial{cluster: c, fleet: fleet, values: model.Values(), stopPlaying: func() error { return nil }}, err
+	fleet, err := load.Connect(model, nodes, address, c.Key())
+	return &trial{Cluster: c, fleet: fleet, values: model.Values(), stopPlaying: func() error { return nil }}, err
 }
 
 // play returns the first tick, which is yet to come.
@@ -54,14 +55,14 @@ func (t *trial) drain() error { return errors.Join(t.stopPlaying(), t.fleet.Clos
 // finish stops the cluster and compacts its store, and checks that this has all
 // that was sent. It returns the CPU time of the root and the compaction together.
 func (t *trial) finish() (time.Duration, error) {
-	if err := t.stop(); err != nil {
+	if err := t.Stop(); err != nil {
 		return 0, err
 	}
-	compaction, err := t.compact()
+	compaction, err := t.Compact()
 	if err != nil {
 		return 0, err
 	}
-	return t.root.cpu() + compaction, t.checkStored(t.fleet)
+	return t.Root.CPU() + compaction, t.checkStored()
 }
 
 func (t *trial) abandon() {
@@ -70,7 +71,7 @@ func (t *trial) abandon() {
 }
 
 // cores waits for the repeats to pass, and returns what each process used in each.
-func (r repeatsOf) cores(processes ...*process) [][]float64 {
+func (r periods) cores(processes ...*harness.Process) [][]float64 {
 	used := r.cpuPerTick(time.Second, processes...)
 	for _, micros := range used {
 		for i := range micros {
@@ -80,18 +81,12 @@ func (r repeatsOf) cores(processes ...*process) [][]float64 {
 	return used
 }
 
-// generator is this program, as a process to measure.
-func generator() (*process, error) {
-	self, err := os.FindProcess(os.Getpid())
-	return &process{Cmd: &exec.Cmd{Process: self}}, err
-}
-
 // checkCSV counts the values in the CSV files, which queries do not read.
 func (t *trial) checkCSV() error {
 	const ownColumns = 5
 	var values uint64
 	for _, set := range t.fleet.Sets() {
-		files, _ := filepath.Glob(filepath.Join(t.store(), "csv", set, "*", "*.csv")) // the pattern is valid
+		files, _ := filepath.Glob(filepath.Join(t.Store(), "csv", set, "*", "*.csv")) // the pattern is valid
 		for _, file := range files {
 			text, err := os.ReadFile(file)
 			if err != nil {
@@ -111,4 +106,18 @@ func (t *trial) checkCSV() error {
 		return fmt.Errorf("the nodes sent %d values, and the CSV files have %d", t.fleet.Values(), values)
 	}
 	return nil
+}
+
+// checkStored compares every value in the store with what the fleet has sent.
+func (t *trial) checkStored() error {
+	var stored load.Checksum
+	err := t.Scan(store.Query{}, t.fleet.Sets(), func(s *metric.Series) {
+		for i := range s.Columns {
+			stored.Add(&s.Columns[i], s.Schema.Metrics[i].Type)
+		}
+	})
+	if sent := t.fleet.Sent(); err == nil && stored != sent {
+		err = fmt.Errorf("the nodes sent %+v, and the store has %+v", sent, stored)
+	}
+	return err
 }

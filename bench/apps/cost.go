@@ -4,27 +4,27 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"text/tabwriter"
 	"time"
 
+	"strobe/bench/internal/harness"
 	"strobe/client"
 )
 
 // cost times each operation while a daemon reads the same memory every 100 ms.
-func (b *bench) cost(c *cluster) error {
-	if _, err := c.startNode("node", "sampling = { interval = '100ms', only = ['cpu'] }"); err != nil {
+func (b *bench) cost(c *harness.Cluster) error {
+	if _, err := startNode(c, "node", "sampling = { interval = '100ms', only = ['cpu'] }"); err != nil {
 		return err
 	}
-	inGo, procStat, err := costInGo(c.path("node"))
+	inGo, procStat, err := costInGo(c.Path("node"))
 	if err != nil {
 		return err
 	}
-	program := c.path("cost")
-	_, err = output(exec.Command("cc", "-O2", "-Wall", "-Wextra", "-Werror", "-Iclient/c", "-o", program,
+	program := c.Path("cost")
+	_, err = harness.Output(exec.Command("cc", "-O2", "-Wall", "-Wextra", "-Werror", "-Iclient/c", "-o", program,
 		"bench/apps/programs/cost.c", "-L"+b.dir, "-Wl,-rpath,"+b.dir, "-lstrobe"))
 	if err != nil {
 		return err
@@ -44,7 +44,7 @@ func (b *bench) cost(c *cluster) error {
 	for i, what := range []string{"Counter add", "Gauge set", "Timer record", "Timer start and stop, with two clock reads", "Blackboard read of two metrics"} {
 		fmt.Fprintf(out, "%s\t%.1f\t%.1f\t%.0f\t", what, inC[i], inGo[i], inPython[i])
 		if goals[i] > 0 {
-			fmt.Fprintf(out, "< %g %s", goals[i], verdict(max(inC[i], inGo[i]) < goals[i]))
+			fmt.Fprintf(out, "< %g %s", goals[i], harness.Verdict(max(inC[i], inGo[i]) < goals[i]))
 		}
 		fmt.Fprintln(out, "\t")
 	}
@@ -54,10 +54,10 @@ func (b *bench) cost(c *cluster) error {
 }
 
 // costIn runs a program that prints a figure for each operation.
-func costIn(c *cluster, operations int, program string, args ...string) (costs []float64, err error) {
+func costIn(c *harness.Cluster, operations int, program string, args ...string) (costs []float64, err error) {
 	cmd := exec.Command(program, args...)
-	cmd.Env = append(os.Environ(), "STROBE_SOCKET="+c.path("node"), "STROBE_BLACKBOARD=", "PYTHONPATH=client/python")
-	text, err := output(cmd)
+	cmd.Env = append(os.Environ(), "STROBE_SOCKET="+c.Path("node"), "STROBE_BLACKBOARD=", "PYTHONPATH=client/python")
+	text, err := harness.Output(cmd)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +74,7 @@ func costIn(c *cluster, operations int, program string, args ...string) (costs [
 
 func costInGo(socket string) (costs []float64, procStat float64, err error) {
 	var reader *client.Reader
-	err = await(func() (err error) {
+	err = harness.Await(func() (err error) {
 		reader, err = client.OpenReader(socket+".blackboard", "cpu", "all", "user_ms", "idle_ms")
 		return err
 	})
@@ -107,14 +107,13 @@ func costInGo(socket string) (costs []float64, procStat float64, err error) {
 
 // nanosEach returns the median of seven rounds.
 func nanosEach(calls int, operation func()) float64 {
-	var rounds [7]time.Duration
+	var rounds [7]float64
 	for i := range rounds {
 		began := time.Now()
 		for range calls {
 			operation()
 		}
-		rounds[i] = time.Since(began)
+		rounds[i] = float64(time.Since(began))
 	}
-	slices.Sort(rounds[:])
-	return float64(rounds[len(rounds)/2]) / float64(calls)
+	return harness.Median(rounds[:]) / float64(calls)
 }

@@ -11,15 +11,15 @@ import (
 	"syscall"
 
 	"gonum.org/v1/gonum/stat"
-	"gonum.org/v1/gonum/stat/distuv"
 
+	"strobe/bench/internal/harness"
 	"strobe/metric"
 )
 
 // lammps times pairs of runs, in alternating order. One has the preload library
 // and a daemon with its default samplers; in the other the daemon is stopped.
-func (b *bench) lammps(c *cluster) error {
-	daemon, err := c.startNode("node", "")
+func (b *bench) lammps(c *harness.Cluster) error {
+	daemon, err := startNode(c, "node")
 	if err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (b *bench) lammps(c *cluster) error {
 	}
 
 	calls := map[string]float64{}
-	err = c.scan("app", func(s *metric.Series) {
+	err = scan(c, "app", func(s *metric.Series) {
 		calls[s.Instance], _ = s.Value(s.Len()-1, s.Schema.Index("calls")).Float()
 	})
 	if err != nil || calls["mpi{op=send,rank=1}"] == 0 {
@@ -55,10 +55,9 @@ func (b *bench) lammps(c *cluster) error {
 		total += n
 	}
 
-	mean, deviation := stat.MeanStdDev(logRatios, nil)
-	margin := distuv.StudentsT{Sigma: 1, Nu: float64(b.pairs - 1)}.Quantile(0.975) * stat.StdErr(deviation, float64(b.pairs))
+	mean, margin := harness.MeanWithMargin(logRatios)
 	low, high := 100*math.Expm1(mean-margin), 100*math.Expm1(mean+margin)
-	outcome := verdict(high < 1)
+	outcome := harness.Verdict(high < 1)
 	if low < 1 && high >= 1 {
 		outcome = "NOT SHOWN, as the interval includes it; give more -pairs"
 	}
@@ -69,12 +68,12 @@ func (b *bench) lammps(c *cluster) error {
 }
 
 // loopTime returns the seconds that LAMMPS says its time steps took.
-func loopTime(c *cluster, preload string) (seconds float64, err error) {
+func loopTime(c *harness.Cluster, preload string) (seconds float64, err error) {
 	cmd := exec.Command("mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "pml", "ob1", "--mca", "btl", "self,vader",
 		"--mca", "oob_tcp_if_include", "lo", "-n", "2", "--bind-to", "hwthread", "-x", "LD_PRELOAD="+preload,
 		"lmp", "-log", "none", "-var", "size", "10", "-var", "steps", "800", "-in", "test/e2e/testdata/apps/in.lj")
-	cmd.Env = append(os.Environ(), "STROBE_SOCKET="+c.path("node"), "TMPDIR="+c.dir, "OMP_NUM_THREADS=1")
-	text, err := output(cmd)
+	cmd.Env = append(os.Environ(), "STROBE_SOCKET="+c.Path("node"), "TMPDIR="+c.Dir, "OMP_NUM_THREADS=1")
+	text, err := harness.Output(cmd)
 	if err != nil {
 		return 0, err
 	}

@@ -9,9 +9,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"time"
+
+	"strobe/bench/internal/harness"
 )
 
 // bench is where things are, and how long to measure.
@@ -43,36 +44,21 @@ func (b *bench) run(only string) (err error) {
 		return err
 	}
 	defer os.RemoveAll(b.dir)
-	if _, err := output(exec.Command("make", "-C", "client/c", "BUILD="+b.dir)); err != nil {
+	if _, err := harness.Output(exec.Command("make", "-C", "client/c", "BUILD="+b.dir)); err != nil {
 		return err
 	}
-	for i, measure := range []func(*cluster) error{b.cost, b.throughput, b.lammps} {
+	for i, measure := range []func(*harness.Cluster) error{b.cost, b.throughput, b.lammps} {
 		if only != "" && only != names[i] {
 			continue
 		}
-		c, err := startCluster(b.bin, filepath.Join(b.dir, names[i]))
-		if err == nil {
-			err = measure(c)
+		c, err := harness.StartCluster(b.bin, b.dir)
+		if err != nil {
+			return err
 		}
-		if err = errors.Join(err, c.stop()); err != nil {
+		if err := errors.Join(measure(c), c.Stop()); err != nil {
 			return err
 		}
 		fmt.Println()
 	}
 	return nil
-}
-
-func output(cmd *exec.Cmd) (string, error) {
-	text, err := cmd.Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		err = fmt.Errorf("%q: %w\n%s%s", cmd.Args, err, text, exit.Stderr)
-	}
-	return string(text), err
-}
-
-func verdict(met bool) string {
-	if met {
-		return "met"
-	}
-	return "MISSED"
 }

@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os/exec"
 	"strconv"
 	"time"
 
+	"strobe/bench/internal/harness"
 	"strobe/client"
 	"strobe/metric"
 )
@@ -39,18 +39,18 @@ func (l *load) run(length time.Duration) {
 }
 
 // throughput sends a million values a second through the root, and counts them in its store.
-func (b *bench) throughput(c *cluster) error {
+func (b *bench) throughput(c *harness.Cluster) error {
 	var l load
-	var daemons []*exec.Cmd
+	var daemons []*harness.Process
 	var apps []*client.Client
 	for n := range nodes {
 		name := fmt.Sprint("node", n)
-		daemon, err := c.startNode(name, fmt.Sprintf("sampling = { interval = %[1]q, only = ['app', 'strobed_samplers'] }\n"+
+		daemon, err := startNode(c, name, fmt.Sprintf("sampling = { interval = %[1]q, only = ['app', 'strobed_samplers'] }\n"+
 			"samplers.strobed_samplers.interval = %[1]q", interval))
 		if err != nil {
 			return err
 		}
-		app := client.New(client.Options{Socket: c.path(name)})
+		app := client.New(client.Options{Socket: c.Path(name)})
 		defer app.Close()
 		for i := range seriesPerNode / 2 {
 			tags := client.Tags{"rank": strconv.Itoa(n*100 + i/50), "block": strconv.Itoa(i % 50)}
@@ -65,16 +65,16 @@ func (b *bench) throughput(c *cluster) error {
 	for _, app := range apps {
 		app.Close()
 	}
-	behind, err := c.catchUp(nodes)
+	behind, err := catchUp(c)
 	if err != nil {
 		return err
 	}
 
-	all, tallies, lastCounts := 0, map[string]*tally{}, map[string]float64{}
+	all, byNode, lastCounts := 0, map[string]*tickCounts{}, map[string]float64{}
 	for n := range nodes {
-		tallies[fmt.Sprint("node", n)] = &tally{from: from, to: to, values: map[metric.Time]int{}}
+		byNode[fmt.Sprint("node", n)] = &tickCounts{from: from, to: to, values: map[metric.Time]int{}}
 	}
-	err = c.scan("app", func(s *metric.Series) {
+	err = scan(c, "app", func(s *metric.Series) {
 		count, value := s.Schema.Index("count"), s.Schema.Index("value")
 		for i, at := range s.Times {
 			total, counts := s.Value(i, count).Float()
@@ -84,20 +84,20 @@ func (b *bench) throughput(c *cluster) error {
 				continue
 			}
 			all++
-			tallies[s.Node].values[at]++
+			byNode[s.Node].values[at]++
 		}
 	})
-	err = errors.Join(err, c.scan("strobed_samplers", func(s *metric.Series) {
+	err = errors.Join(err, scan(c, "strobed_samplers", func(s *metric.Series) {
 		if s.Instance == "app" {
-			tallies[s.Node].addMissed(s)
+			byNode[s.Node].addMissed(s)
 		}
 	}))
 	if err != nil {
 		return err
 	}
 	var stored, missed, lost, right int
-	for _, t := range tallies {
-		s, m, l := t.settle()
+	for _, t := range byNode {
+		s, m, l := t.classify()
 		stored, missed, lost = stored+s, missed+m, lost+l
 	}
 	for _, total := range lastCounts {
@@ -107,17 +107,17 @@ func (b *bench) throughput(c *cluster) error {
 	}
 	var daemonCPU time.Duration
 	for _, daemon := range daemons {
-		daemonCPU += cpuTime(daemon)
+		daemonCPU += daemon.CPU()
 	}
 	expected := nodes * seriesPerNode * int(to.Sub(from)/interval)
 	fmt.Printf("%d daemons with %d series each, %s ticks, TLS, one root\n", nodes, seriesPerNode, interval)
 	fmt.Printf("Values stored in %s: %d of %d, %.0f a second; all %s\n", to.Sub(from), stored, expected,
-		float64(stored)/to.Sub(from).Seconds(), verdict(stored == expected))
+		float64(stored)/to.Sub(from).Seconds(), harness.Verdict(stored == expected))
 	fmt.Printf("Never read, at ticks that a daemon counted as missed: %d; read and then lost: %d\n", missed, lost)
-	fmt.Printf("The root had caught up %s after the load ended; within %s %s\n", behind.Round(interval), mostBehind, verdict(behind <= mostBehind))
+	fmt.Printf("The root had caught up %s after the load ended; within %s %s\n", behind.Round(interval), mostBehind, harness.Verdict(behind <= mostBehind))
 	fmt.Printf("Counters with the right total: %d of %d\n", right, len(l.counters))
 	fmt.Printf("CPU seconds per million values: root %.3f, Parquet included; daemons %.3f\n",
-		cpuTime(c.root).Seconds()/float64(all)*1e6, daemonCPU.Seconds()/float64(all)*1e6)
+		c.Root.CPU().Seconds()/float64(all)*1e6, daemonCPU.Seconds()/float64(all)*1e6)
 	if right != len(l.counters) || lost > 0 {
 		return fmt.Errorf("%d values were lost, and %d counters were stored with a wrong total", lost, len(l.counters)-right)
 	}

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"strobe/bench/internal/harness"
 	"strobe/metric"
 	"strobe/transport"
 )
@@ -23,7 +24,7 @@ type Fleet struct {
 	nodes   []node
 	senders []*transport.Sender
 
-	tally  Tally
+	sent   Checksum
 	values atomic.Uint64
 }
 
@@ -37,7 +38,7 @@ func Connect(model *Model, nodes int, address, keyFile string) (*Fleet, error) {
 	for i := range nodes + atOnce {
 		var err error
 		if i >= atOnce {
-			err = awaitConnected(f.senders[i-atOnce])
+			err = harness.Await(f.senders[i-atOnce].Err)
 		}
 		if i < nodes && err == nil {
 			var sender *transport.Sender
@@ -54,18 +55,6 @@ func Connect(model *Model, nodes int, address, keyFile string) (*Fleet, error) {
 		}
 	}
 	return f, nil
-}
-
-func awaitConnected(s *transport.Sender) error {
-	await(func() bool { return s.Err() == nil })
-	return s.Err()
-}
-
-func await(done func() bool) bool {
-	for deadline := time.Now().Add(time.Minute); !done() && time.Now().Before(deadline); {
-		time.Sleep(5 * time.Millisecond)
-	}
-	return done()
 }
 
 // Play sends the ticks of the whole seconds from begin until ctx ends. As with
@@ -92,8 +81,14 @@ func (f *Fleet) Introduce() error {
 	tick := metric.TimeOf(time.Now()).Truncate(time.Second)
 	for i := range len(f.nodes) + atOnce {
 		if i >= atOnce {
-			if sender := f.senders[i-atOnce]; !await(func() bool { return sender.Stats().BufferedBytes == 0 }) {
-				return fmt.Errorf("the first tick of %s is not acknowledged", NodeName(i-atOnce))
+			err := harness.Await(func() error {
+				if f.senders[i-atOnce].Stats().BufferedBytes > 0 {
+					return fmt.Errorf("the first tick of %s is not acknowledged", NodeName(i-atOnce))
+				}
+				return nil
+			})
+			if err != nil {
+				return err
 			}
 		}
 		if i < len(f.nodes) {
@@ -123,10 +118,10 @@ func (f *Fleet) sendSecond(i int, last metric.Time) error {
 		err := f.model.tick(f.nodes[i], tick, func(t *metric.Table) error {
 			for r := range t.Rows {
 				row := &t.Rows[r]
-				f.tally.Add(&row.Vector, metric.Uint)
+				f.sent.Add(&row.Vector, metric.Uint)
 				for column := range row.Texts {
 					if row.Known[column] && t.Schema.Metrics[column].Type == metric.Text {
-						f.tally.Sum -= row.Bits[column]
+						f.sent.Sum -= row.Bits[column]
 					}
 				}
 			}
@@ -137,7 +132,7 @@ func (f *Fleet) sendSecond(i int, last metric.Time) error {
 		}
 	}
 	f.senders[i].Flush()
-	f.values.Store(f.tally.Values)
+	f.values.Store(f.sent.Values)
 	return nil
 }
 
@@ -153,7 +148,7 @@ func (f *Fleet) Sets() (names []string) {
 func (f *Fleet) Values() uint64 { return f.values.Load() }
 
 // Sent sums up all that was sent, once the sending is over.
-func (f *Fleet) Sent() Tally { return f.tally }
+func (f *Fleet) Sent() Checksum { return f.sent }
 
 // Lag returns the age of the latest durable tick, on the node that is furthest behind.
 func (f *Fleet) Lag() (lag time.Duration) {

@@ -50,7 +50,7 @@ func (r *Recording) Model(shape Shape) *Model {
 		}
 		set := &modelSet{table: metric.Table{Schema: first.Schema, Interval: max(shape.Interval, recorded.floor)}}
 		for row := range first.Rows {
-			set.add(first.Rows[row].Instance, newTrack(recorded.readings, row, int(set.table.Interval/Step)))
+			set.add(first.Rows[row].Instance, newTrack(recorded.readings, row, int(set.table.Interval/step)))
 		}
 		m.sets, byName[first.Schema.Set] = append(m.sets, set), set
 	}
@@ -99,9 +99,9 @@ func (s *modelSet) dropIdle() {
 func (m *Model) Values() (values int) {
 	for _, set := range m.sets {
 		for i := 0; i < len(set.tracks) && set.table.Interval == m.interval; i++ {
-			var tally Tally
-			tally.Add(&set.tracks[i].first.Vector, metric.Uint)
-			values += int(tally.Values)
+			var sum Checksum
+			sum.Add(&set.tracks[i].first.Vector, metric.Uint)
+			values += int(sum.Values)
 		}
 	}
 	return values
@@ -141,11 +141,11 @@ func (m *Model) tick(n node, tick metric.Time, send func(*metric.Table) error) e
 	return nil
 }
 
-// Tally sums up values in any order, to compare those that were sent and stored.
-type Tally struct{ Values, Sum uint64 }
+// Checksum sums up values in any order, to compare those that were sent and stored.
+type Checksum struct{ Values, Sum uint64 }
 
 // Add counts the values that are not null, and sums them unless they are text.
-func (t *Tally) Add(v *metric.Vector, typ metric.Type) {
+func (t *Checksum) Add(v *metric.Vector, typ metric.Type) {
 	var values, sum uint64
 	for i, known := range v.Known {
 		if known {

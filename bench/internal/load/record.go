@@ -17,8 +17,8 @@ import (
 	"strobe/samplers"
 )
 
-// Step is the time between the readings of a Recording.
-const Step = 100 * time.Millisecond
+// step is the time between the readings of a Recording.
+const step = 100 * time.Millisecond
 
 // BasicSets returns the six sets that every Linux host has.
 func BasicSets() []string {
@@ -59,9 +59,9 @@ func Record(dir string, length time.Duration) (*Recording, error) {
 			open, r.sets = append(open, sampler), append(r.sets, set)
 		}
 	}
-	ticker := time.NewTicker(Step)
+	ticker := time.NewTicker(step)
 	defer ticker.Stop()
-	for range length / Step {
+	for range length / step {
 		<-ticker.C
 		for i, sampler := range open {
 			var t metric.Table
@@ -72,7 +72,7 @@ func Record(dir string, length time.Duration) (*Recording, error) {
 		}
 	}
 	stop()
-	r.sets = slices.DeleteFunc(r.sets, func(s recordedSet) bool { return len(s.readings) < int(length/Step)*3/4 })
+	r.sets = slices.DeleteFunc(r.sets, func(s recordedSet) bool { return len(s.readings) < int(length/step)*3/4 })
 	err := errors.Join(<-loaded, <-loaded)
 	for _, name := range BasicSets() {
 		if !slices.ContainsFunc(r.sets, func(s recordedSet) bool { return s.readings[0].Schema.Set == name }) {

@@ -2,8 +2,8 @@ package main
 
 import "strobe/metric"
 
-// tally is what the store has of one node, for the ticks from one time up to another.
-type tally struct {
+// tickCounts is what the store has of one node, for the ticks from one time up to another.
+type tickCounts struct {
 	from, to metric.Time
 	// values counts those of each tick.
 	values map[metric.Time]int
@@ -13,7 +13,7 @@ type tally struct {
 }
 
 // addMissed takes the daemon's rows about the sampler app, in time order.
-func (t *tally) addMissed(s *metric.Series) {
+func (t *tickCounts) addMissed(s *metric.Series) {
 	for i, at := range s.Times {
 		missed, known := s.Value(i, s.Schema.Index("missed_ticks")).Float()
 		switch {
@@ -26,9 +26,9 @@ func (t *tally) addMissed(s *metric.Series) {
 	}
 }
 
-// settle divides the values that were due. Those of a whole tick are missed if the
+// classify divides the values that were due. Those of a whole tick are missed if the
 // daemon says that it took no reading. Any others that the store lacks are lost.
-func (t *tally) settle() (stored, missed, lost int) {
+func (t *tickCounts) classify() (stored, missed, lost int) {
 	excuses := int(t.missedAfter - t.missedBefore)
 	for tick := t.from; tick < t.to; tick = tick.Add(interval) {
 		stored += t.values[tick]

@@ -1,4 +1,5 @@
-package main
+// Package harness starts, measures and stops the programs of a benchmark.
+package harness
 
 import (
 	"errors"
@@ -16,30 +17,30 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const mebibyte = 1 << 20
-
-// process is a program that is measured. Its output goes to a file.
-type process struct {
+// Process is a program that is measured. Its output goes to a file.
+type Process struct {
 	*exec.Cmd
 	log string
 }
 
-// group is the processes of one measurement, and the directory of their files.
-type group struct {
-	dir     string
-	running []*process
+// Group is the processes of one measurement, and the directory of their files.
+type Group struct {
+	Dir     string
+	running []*Process
 	ports   map[string]bool
 }
 
-func (b *bench) newGroup() (*group, error) {
-	dir, err := os.MkdirTemp(b.dir, "")
-	return &group{dir: dir, ports: map[string]bool{}}, err
+// NewGroup makes a directory under parent.
+func NewGroup(parent string) (*Group, error) {
+	dir, err := os.MkdirTemp(parent, "")
+	return &Group{Dir: dir, ports: map[string]bool{}}, err
 }
 
-func (g *group) path(name string) string { return filepath.Join(g.dir, name) }
+// Path returns that of a file in the directory.
+func (g *Group) Path(name string) string { return filepath.Join(g.Dir, name) }
 
-// freeAddress returns one on loopback that it has not returned before.
-func (g *group) freeAddress() (string, error) {
+// FreeAddress returns one on loopback that it has not returned before.
+func (g *Group) FreeAddress() (string, error) {
 	for {
 		free, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
@@ -54,8 +55,9 @@ func (g *group) freeAddress() (string, error) {
 	}
 }
 
-func (g *group) start(name string, cmd *exec.Cmd) (*process, error) {
-	log, err := os.Create(g.path(name + ".log"))
+// Start runs a program, which is killed if this thread ends.
+func (g *Group) Start(name string, cmd *exec.Cmd) (*Process, error) {
+	log, err := os.Create(g.Path(name + ".log"))
 	if err != nil {
 		return nil, err
 	}
@@ -65,88 +67,87 @@ func (g *group) start(name string, cmd *exec.Cmd) (*process, error) {
 		cmd.Stdout = log
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	p := &process{cmd, log.Name()}
+	p := &Process{cmd, log.Name()}
 	if err = cmd.Start(); err == nil {
 		g.running = append(g.running, p)
 	}
 	return p, err
 }
 
-// stop ends the programs in reverse, so that all rows reach the first.
-func (g *group) stop() (err error) {
+// Stop ends the programs in reverse, so that all rows reach the first.
+func (g *Group) Stop() (err error) {
 	for _, p := range slices.Backward(g.running) {
 		err = errors.Join(err, p.stop())
 	}
 	return err
 }
 
-func (g *group) remove() {
+// Remove kills the programs and deletes the directory.
+func (g *Group) Remove() {
 	for _, p := range g.running {
-		p.kill()
+		p.Kill()
 	}
-	os.RemoveAll(g.dir)
+	os.RemoveAll(g.Dir)
 }
 
-func (p *process) stop() error {
+func (p *Process) stop() error {
 	if p.ProcessState != nil {
 		return nil
 	}
 	defer time.AfterFunc(time.Minute, func() { _ = p.Process.Kill() }).Stop()
 	err := errors.Join(p.Process.Signal(syscall.SIGTERM), p.Process.Signal(syscall.SIGCONT))
 	if err = errors.Join(err, p.Wait()); err != nil && p.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGTERM {
-		return p.explain(err)
+		return p.Explain(err)
 	}
 	return nil
 }
 
-func (p *process) kill() {
+// Kill does nothing if the program has ended.
+func (p *Process) Kill() {
 	if p.ProcessState == nil {
 		_, _ = p.Process.Kill(), p.Wait() // it says that it was killed
 	}
 }
 
-// explain adds the end of the program's output to an error.
-func (p *process) explain(err error) error {
+// Explain adds the end of the program's output to an error.
+func (p *Process) Explain(err error) error {
 	log, _ := os.ReadFile(p.log)
 	return fmt.Errorf("%s: %w\n%s", p.Path, err, log[max(0, len(log)-2000):])
 }
 
-// cpu returns the user and system time of all threads, to the nanosecond while they run.
-func (p *process) cpu() time.Duration {
+// CPU returns the user and system time of all threads, to the nanosecond while they run.
+func (p *Process) CPU() time.Duration {
 	if p.ProcessState != nil {
 		return p.ProcessState.UserTime() + p.ProcessState.SystemTime()
 	}
-	return cpuOf(p.Process.Pid)
-}
-
-func cpuOf(pid int) time.Duration {
 	const schedulerClock = 2
 	var used unix.Timespec
-	if err := unix.ClockGettime(^int32(pid)<<3|schedulerClock, &used); err != nil {
+	if err := unix.ClockGettime(^int32(p.Process.Pid)<<3|schedulerClock, &used); err != nil {
 		panic(err) // a process has its clock until it is waited for
 	}
 	return time.Duration(used.Nano())
 }
 
-// footprint is in MiB.
-type footprint struct{ peak, private float64 }
+// Footprint is in MiB.
+type Footprint struct{ Peak, Private float64 }
 
-func (p *process) memory() (footprint, error) {
+// Memory fails if the program has ended.
+func (p *Process) Memory() (Footprint, error) {
 	proc, err := procfs.NewProc(p.Process.Pid)
 	if err != nil {
-		return footprint{}, err
+		return Footprint{}, err
 	}
 	status, err := proc.NewStatus()
 	if err == nil && status.VmHWM == 0 {
-		err = p.explain(errors.New("it has exited"))
+		err = p.Explain(errors.New("it has exited"))
 	}
-	return footprint{float64(status.VmHWM) / mebibyte, float64(status.RssAnon) / mebibyte}, err
+	return Footprint{float64(status.VmHWM) / (1 << 20), float64(status.RssAnon) / (1 << 20)}, err
 }
 
-// awaitListening returns once the process listens, and kills it if that is beyond loopback.
-func (p *process) awaitListening() error {
+// AwaitListening returns once the process listens, and kills it if that is beyond loopback.
+func (p *Process) AwaitListening() error {
 	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if _, err := p.memory(); err != nil {
+		if _, err := p.Memory(); err != nil {
 			return err
 		}
 		addresses, err := p.listensOn()
@@ -154,16 +155,17 @@ func (p *process) awaitListening() error {
 			return err
 		}
 		if slices.ContainsFunc(addresses, func(ip net.IP) bool { return !ip.IsLoopback() }) {
-			p.kill()
+			p.Kill()
 			return fmt.Errorf("%s listens on %v, which is not loopback alone", p.Path, addresses)
-		} else if len(addresses) > 0 {
+		}
+		if len(addresses) > 0 {
 			return nil
 		}
 	}
-	return p.explain(errors.New("it does not listen"))
+	return p.Explain(errors.New("it does not listen"))
 }
 
-func (p *process) listensOn() (addresses []net.IP, err error) {
+func (p *Process) listensOn() (addresses []net.IP, err error) {
 	fs, err := procfs.NewDefaultFS()
 	if err != nil {
 		return nil, err
@@ -186,10 +188,20 @@ func (p *process) listensOn() (addresses []net.IP, err error) {
 	return addresses, errors.Join(err, fourErr)
 }
 
-func output(cmd *exec.Cmd) (string, error) {
+// Output runs a command, and returns all that it prints.
+func Output(cmd *exec.Cmd) (string, error) {
 	text, err := cmd.CombinedOutput()
 	if err != nil {
 		err = fmt.Errorf("%q: %w\n%s", cmd.Args, err, text)
 	}
 	return string(text), err
+}
+
+// Await calls try until it succeeds, for a minute at most, and returns its last error.
+func Await(try func() error) error {
+	err := try()
+	for deadline := time.Now().Add(time.Minute); err != nil && time.Now().Before(deadline); err = try() {
+		time.Sleep(5 * time.Millisecond)
+	}
+	return err
 }
