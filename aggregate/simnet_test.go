@@ -226,7 +226,7 @@ func (c *simConn) arrivalOf(bytes int) time.Time {
 	return time.Time{}
 }
 
-func (c *simConn) WakeAt(bytes int) error { return c.set(func() { c.lowWater = bytes }) }
+func (c *simConn) SetReadLowWater(bytes int) error { return c.set(func() { c.lowWater = bytes }) }
 
 func (c *simConn) Read(p []byte) (int, error) {
 	c.host.net.mu.Lock()

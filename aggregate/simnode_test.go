@@ -26,14 +26,14 @@ var simInstances = []string{"x", "y"}
 
 // simNode samples the sets "fast" and "slow", and "hello" once in each life.
 type simNode struct {
-	cluster  *simCluster
-	name     string
-	index    int
-	upstream []transport.Address
-	interval time.Duration
-	buffer   units.Size
-	dozes    bool
-	spool    *disktest.Disk
+	cluster   *simCluster
+	name      string
+	index     int
+	upstream  []transport.Address
+	interval  time.Duration
+	buffer    units.Size
+	delayAcks bool
+	spool     *disktest.Disk
 	// offset is how far its clock is ahead.
 	offset atomic.Int64
 	paused atomic.Bool
@@ -81,7 +81,7 @@ func (c *simCluster) addNode(upstream ...string) *simNode {
 	i := len(c.nodes)
 	n := &simNode{
 		cluster: c, name: fmt.Sprint("n", i), index: i, upstream: simAddresses(upstream),
-		interval: time.Second, buffer: 32 << 20, dozes: i%4 != 3, random: rand.New(rand.NewPCG(c.net.seed, uint64(i))),
+		interval: time.Second, buffer: 32 << 20, delayAcks: i%4 != 3, random: rand.New(rand.NewPCG(c.net.seed, uint64(i))),
 	}
 	c.nodes = append(c.nodes, n)
 	return n
@@ -95,7 +95,7 @@ func (n *simNode) start() {
 	n.host, n.quit, n.exited = &simHost{net: n.cluster.net, name: n.name}, make(chan struct{}), make(chan struct{})
 	options := transport.SenderOptions{
 		Node: n.name, Upstream: transport.Upstream{Addresses: n.upstream, Buffer: n.buffer},
-		Log: n.cluster.logger(n.name), Dial: n.host.dial, Now: n.now, Dozes: n.dozes,
+		Log: n.cluster.logger(n.name), Dial: n.host.dial, Now: n.now, DelayAcks: n.delayAcks,
 	}
 	if n.spool != nil {
 		options.Spool = simDir{n.spool}

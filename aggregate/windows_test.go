@@ -99,7 +99,7 @@ func TestABackupThatHasRowsButNotTheirReductionGivesAGap(t *testing.T) {
 	simulated(t, func(t *testing.T, c *simCluster) {
 		c.declare(simRule("fast", "node", 10*time.Second, true), c.root)
 		n := c.addNode("root")
-		n.dozes = false // or its last batch might await the next one's answer, and be sent again
+		n.delayAcks = false // or its last batch might await the next one's answer, and be sent again
 		c.start()
 		time.Sleep(15500 * time.Millisecond)
 		// It pauses, so that its open window is counted, and acknowledged, with no new rows.

@@ -14,7 +14,7 @@ import (
 // returns, for each repeat, the 99th percentile of the seconds from a tick until
 // the end of the first query that showed it.
 func probeDelay(dir string, nodes int, repeats periods) (p99 []float64, err error) {
-	const probed, pause, patience = 100, 250 * time.Millisecond, time.Minute
+	const probed, pause, timeout = 100, 250 * time.Millisecond, time.Minute
 	end := repeats.start(repeats.count).Add(-time.Second)
 	query, next := store.Query{Set: "loadavg", To: end}, map[string]metric.Time{}
 	for i := range min(probed, nodes) {
@@ -26,7 +26,7 @@ func probeDelay(dir string, nodes int, repeats periods) (p99 []float64, err erro
 		reader, err := watcher.Reader()
 		if err != nil {
 			return nil, err
-		} else if time.Since(end.UTC()) > patience {
+		} else if time.Since(end.UTC()) > timeout {
 			return nil, errors.New("rows that were sent do not show in queries")
 		}
 		var shown []metric.Time

@@ -136,7 +136,7 @@ func (b *bench) wideNodes() error {
 
 // afterOutage kills the root, and starts it again while the nodes go on sampling.
 func (b *bench) afterOutage() error {
-	const caughtUp, patience = 3 * time.Second, 3 * time.Minute
+	const caughtUp, timeout = 3 * time.Second, 3 * time.Minute
 	c, err := harness.StartCluster(b.bin, b.dir)
 	if err != nil {
 		return err
@@ -161,8 +161,8 @@ func (b *bench) afterOutage() error {
 	since := func() time.Duration { return metric.TimeOf(time.Now()).Sub(back) }
 	for t.fleet.Lag() > caughtUp {
 		time.Sleep(time.Second)
-		if since() > patience {
-			return c.Root.Explain(fmt.Errorf("the nodes have not caught up after %s", patience))
+		if since() > timeout {
+			return c.Root.Explain(fmt.Errorf("the nodes have not caught up after %s", timeout))
 		}
 	}
 	took := since()

@@ -20,29 +20,29 @@ import (
 	"strobe/samplers"
 )
 
-// Apps is the [apps] section.
-type Apps struct {
+// appsConfig is the [apps] section.
+type appsConfig struct {
 	ProcessesPerUser int `toml:"processes_per_user"`
 	SeriesPerUser    int `toml:"series_per_user"`
 }
 
-// Blackboard is the [blackboard] section.
-type Blackboard struct {
+// blackboardConfig is the [blackboard] section.
+type blackboardConfig struct {
 	Enabled bool `toml:"enabled"`
 	// Path is beside the socket if it is empty.
 	Path string   `toml:"path"`
 	Sets []string `toml:"sets"`
 }
 
-func defaultApps() Apps { return Apps{ProcessesPerUser: 1024, SeriesPerUser: 16384} }
+func defaultApps() appsConfig { return appsConfig{ProcessesPerUser: 1024, SeriesPerUser: 16384} }
 
 // Energy is left out: fine readings of it reveal what other users compute.
-func defaultBlackboard() Blackboard {
-	return Blackboard{Enabled: true, Sets: []string{"cpu", "meminfo", "loadavg", "pressure", "numa", "memory_bandwidth", "infiniband", "slingshot"}}
+func defaultBlackboard() blackboardConfig {
+	return blackboardConfig{Enabled: true, Sets: []string{"cpu", "meminfo", "loadavg", "pressure", "numa", "memory_bandwidth", "infiniband", "slingshot"}}
 }
 
 // Validate reports an impossible value.
-func (a *Apps) Validate() error {
+func (a *appsConfig) Validate() error {
 	// Each process costs a descriptor, and all users may have four times as many.
 	const mostProcesses = 2048
 	if a.ProcessesPerUser < 1 || a.ProcessesPerUser > mostProcesses {
@@ -55,7 +55,7 @@ func (a *Apps) Validate() error {
 }
 
 // Validate reports an impossible value.
-func (b *Blackboard) Validate() error {
+func (b *blackboardConfig) Validate() error {
 	if b.Path != "" && !filepath.IsAbs(b.Path) {
 		return tomlconf.Invalid("path", "%q must be an absolute path", b.Path)
 	}
@@ -73,27 +73,23 @@ func (b *Blackboard) Validate() error {
 	return nil
 }
 
-// serveApps sets up what applications publish to and read from, before the first tick.
-func (d *Daemon) serveApps(config *Config) (stop func(), err error) {
-	return d.startApps(config, d.jobByCgroup(config.Jobs), d.jobs.Running), nil
-}
-
 // jobByCgroup returns what finds the job of a process, or "".
-func (d *Daemon) jobByCgroup(config Jobs) func(pid int) string {
-	var patience time.Duration
+func (d *Daemon) jobByCgroup(config jobsConfig) func(pid int) string {
+	var timeout time.Duration
 	if config.Cgroups {
-		patience = jobs.Discovery
+		timeout = jobs.Discovery
 	}
-	// The file waits while a job's processes are moved, and each reader would hold a thread.
+	// Reading that file blocks while the kernel moves processes. One at a time, the readers hold one thread.
 	var reading sync.Mutex
 	return func(pid int) string {
 		reading.Lock()
 		membership, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cgroup") // one that has gone is in none
 		reading.Unlock()
-		return d.jobs.AwaitJobOf(string(membership), patience)
+		return d.jobs.AwaitJobOf(string(membership), timeout)
 	}
 }
 
+// startApps sets up what applications publish to and read from. It must come before the first tick.
 func (d *Daemon) startApps(config *Config, jobOf func(pid int) string, running func(job string) bool) (stop func()) {
 	d.apps = apps.NewServer(apps.Options{
 		Processes: config.Apps.ProcessesPerUser, Series: config.Apps.SeriesPerUser, JobOf: jobOf, Running: running, Log: d.log,
@@ -123,19 +119,19 @@ func (d *Daemon) startApps(config *Config, jobOf func(pid int) string, running f
 // the processes of a single job. It must come before Sample.
 //
 // After Sample, stop takes the applications' last reading. Series that have had
-// no row yet get one of zeros in origins, to be filed under an earlier tick.
-func (d *Daemon) ServeJob(config *Config, job string) (stop func(origins, last *metric.Table), err error) {
+// no row yet get one of zeros in first, to be filed under an earlier tick.
+func (d *Daemon) ServeJob(config *Config, job string) (stop func(first, last *metric.Table), err error) {
 	socket, err := listen(config.Node.Socket)
 	if err != nil {
 		return nil, err
 	}
 	stopApps := d.startApps(config, func(int) string { return job }, func(string) bool { return true })
 	plans := slices.DeleteFunc(config.plansWith(d.provided), func(p samplers.Plan) bool { return p.Name != appset.Schema.Set })
-	d.orders.change(func(o *orders) { o.plans = append(o.plans, plans...) })
+	d.settings.change(func(s *settings) { s.plans = append(s.plans, plans...) })
 	socket.serve(d)
-	return func(origins, last *metric.Table) {
+	return func(first, last *metric.Table) {
 		socket.close()
-		d.apps.Closing(origins, last)
+		d.apps.LastSample(first, last)
 		stopApps()
 	}, nil
 }

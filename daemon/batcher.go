@@ -12,7 +12,7 @@ const (
 	// A batch leaves this much early if the node is awake anyway: a wake-up of
 	// its own would cost as much as sending.
 	batchLeeway = 100 * time.Millisecond
-	// inStepPhase is how long a node that sends in step waits for the sources that are read apart.
+	// inStepPhase is how long a node that sends in step waits for the samplers that have goroutines of their own.
 	inStepPhase = 20 * time.Millisecond
 )
 
@@ -25,7 +25,7 @@ const (
 type batcher struct {
 	sink  Sink
 	phase time.Duration
-	// inStep reports whether the aggregator can take that.
+	// inStep reports whether the aggregator lets all its nodes send with the tick.
 	inStep func() bool
 	// at is the next flush, or metric.MaxTime, and last the one before.
 	at, last metric.Time

@@ -12,20 +12,20 @@ import (
 
 const maxBoosts = 16
 
-// Boost is the [boost] section: how far an aggregator's policy may raise this node's sampling rate.
-type Boost struct {
+// boostConfig is the [boost] section: how far an aggregator's policy may raise this node's sampling rate.
+type boostConfig struct {
 	// ShortestInterval is the least that a policy can ask for.
 	ShortestInterval time.Duration `toml:"shortest_interval"`
 	// LongestDuration is how long one request lasts at most. 0 refuses them all.
 	LongestDuration time.Duration `toml:"longest_duration"`
 }
 
-func defaultBoost() Boost {
-	return Boost{ShortestInterval: 100 * time.Millisecond, LongestDuration: 10 * time.Minute}
+func defaultBoost() boostConfig {
+	return boostConfig{ShortestInterval: 100 * time.Millisecond, LongestDuration: 10 * time.Minute}
 }
 
 // Validate reports an impossible value.
-func (b *Boost) Validate() error {
+func (b *boostConfig) Validate() error {
 	if err := samplers.CheckInterval(b.ShortestInterval); err != nil {
 		return tomlconf.Invalid("shortest_interval", "%w", err)
 	}
@@ -48,15 +48,15 @@ type boost struct {
 // as those that run commands are.
 func (d *Daemon) boost(b boost) {
 	d.log.Info("a policy asks for faster sampling", "sets", fmt.Sprintf("%.200q", b.sets), "interval", b.interval, "for", b.duration)
-	d.orders.change(func(o *orders) {
-		others := slices.DeleteFunc(slices.Clone(o.boosts), func(old boost) bool {
+	d.settings.change(func(s *settings) {
+		others := slices.DeleteFunc(slices.Clone(s.boosts), func(old boost) bool {
 			return old.interval == b.interval && slices.Equal(old.sets, b.sets)
 		})
-		o.boosts = slices.Concat(others[max(0, len(others)-maxBoosts+1):], []boost{b})
+		s.boosts = slices.Concat(others[max(0, len(others)-maxBoosts+1):], []boost{b})
 	})
 }
 
-// boosted returns an entry's interval with the boosts in force, and has their ends reviewed.
+// boosted returns an entry's interval under the boosts in force, and schedules a reconcile for when they end.
 func (s *scheduler) boosted(e *entry, now metric.Time) time.Duration {
 	interval, bounds := e.plan.Interval, s.wanted.bounds
 	for _, b := range s.wanted.boosts {
@@ -64,7 +64,7 @@ func (s *scheduler) boosted(e *entry, now metric.Time) time.Duration {
 		until := b.from.Add(min(b.duration, bounds.LongestDuration))
 		if b.from <= now.Add(time.Second) && now < until && slices.Contains(b.sets, e.plan.Name) && e.plan.MinInterval == 0 {
 			interval = min(interval, max(b.interval.Truncate(time.Millisecond), bounds.ShortestInterval))
-			s.reviewAt = min(s.reviewAt, until)
+			s.reconcileAt = min(s.reconcileAt, until)
 		}
 	}
 	return interval

@@ -5,7 +5,7 @@ import (
 	"reflect"
 
 	"strobe/client/shm"
-	"strobe/daemon/internal/neighbour"
+	"strobe/daemon/internal/placement"
 	"strobe/internal/hostname"
 	"strobe/internal/prom"
 	"strobe/internal/tomlconf"
@@ -24,14 +24,14 @@ const DropIns = "conf.d"
 type Config struct {
 	Node Node `toml:"node"`
 	samplers.Config
-	Jobs       Jobs               `toml:"jobs"`
-	Apps       Apps               `toml:"apps"`
-	Blackboard Blackboard         `toml:"blackboard"`
+	Jobs       jobsConfig         `toml:"jobs"`
+	Apps       appsConfig         `toml:"apps"`
+	Blackboard blackboardConfig   `toml:"blackboard"`
 	Upstream   transport.Upstream `toml:"upstream"`
 	Security   transport.Security `toml:"security"`
-	Process    neighbour.Config   `toml:"process"`
-	Boost      Boost              `toml:"boost"`
-	HTTP       HTTP               `toml:"http"`
+	Process    placement.Config   `toml:"process"`
+	Boost      boostConfig        `toml:"boost"`
+	HTTP       httpConfig         `toml:"http"`
 	Metrics    prom.Config        `toml:"metrics"`
 }
 
@@ -75,8 +75,8 @@ func LoadConfigFor(path, host string) (Config, error) {
 	return config, err
 }
 
-// keepFixed puts back what only a restart can change, and names that.
-func (c *Config) keepFixed(running *Config) (names []string) {
+// keepRestartOnly puts back what only a restart can change, and names that.
+func (c *Config) keepRestartOnly(running *Config) (names []string) {
 	keep := func(name string, next, old any) {
 		if !reflect.DeepEqual(next, old) {
 			reflect.ValueOf(next).Elem().Set(reflect.ValueOf(old).Elem())

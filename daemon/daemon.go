@@ -35,22 +35,22 @@ type Daemon struct {
 	apps     *apps.Server
 	provided map[string]openSampler
 
-	orders orderDesk
-	// rounds counts the scheduler's, and metered says whether it has a CPU budget.
-	rounds  atomic.Uint64
-	metered atomic.Bool
-	cpuTime func() time.Duration
-	inStep  func() bool
+	settings sharedSettings
+	// iterations counts those of the scheduler's loop, and metered says whether it has a CPU budget.
+	iterations atomic.Uint64
+	metered    atomic.Bool
+	cpuTime    func() time.Duration
+	inStep     func() bool
 	// These belong to the scheduler's goroutine.
 	scheduler *scheduler
-	accounts  map[string]*account
+	stats     map[string]*samplerStats
 }
 
 // New returns a Daemon that runs those of plans that are enabled.
 func New(node Node, plans []samplers.Plan, sink Sink, log *slog.Logger) *Daemon {
 	return &Daemon{
 		node: node.Name, sink: sink, log: log, jobs: newTracker(node, sink, log), provided: map[string]openSampler{},
-		orders: orderDesk{orders: orders{plans: plans}}, cpuTime: selfset.CPUTime, accounts: map[string]*account{},
+		settings: sharedSettings{latest: settings{plans: plans}}, cpuTime: selfset.CPUTime, stats: map[string]*samplerStats{},
 		inStep: func() bool { return false },
 	}
 }
@@ -84,19 +84,19 @@ func (d *Daemon) Sample(ctx context.Context) error {
 	}
 	defer clock.Close()
 	defer context.AfterFunc(ctx, func() { clock.Close() })()
-	d.orders.setWake(clock.Wake)
+	d.settings.setWake(clock.Wake)
 	if err := d.schedule(clock); ctx.Err() == nil {
 		return err
 	}
 	return nil
 }
 
-// progressing reports whether the scheduler goes round before ctx ends. It does
+// checkLiveness fails unless the scheduler's loop iterates before ctx ends. It does
 // not if a quick sampler or the sink is stuck.
-func (d *Daemon) progressing(ctx context.Context) error {
-	before := d.rounds.Load()
-	for pause := time.Millisecond; d.rounds.Load() == before; pause = min(2*pause, 100*time.Millisecond) {
-		d.orders.knock()
+func (d *Daemon) checkLiveness(ctx context.Context) error {
+	before := d.iterations.Load()
+	for pause := time.Millisecond; d.iterations.Load() == before; pause = min(2*pause, 100*time.Millisecond) {
+		d.settings.wakeScheduler()
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():

@@ -16,22 +16,22 @@ import (
 	"strobe/metric/selfset"
 )
 
-// HTTP is the [http] section.
-type HTTP struct {
+// httpConfig is the [http] section.
+type httpConfig struct {
 	// Listen is a host and port. Empty opens none.
 	Listen string `toml:"listen"`
 }
 
 // Validate reports an impossible address.
-func (h *HTTP) Validate() error {
+func (h *httpConfig) Validate() error {
 	if _, port, _ := net.SplitHostPort(h.Listen); h.Listen != "" && port == "" {
 		return tomlconf.Invalid("listen", "%q is not a host and a port, such as \"127.0.0.1:7410\"", h.Listen)
 	}
 	return nil
 }
 
-// monitor serves /metrics and /healthz. Its zero value serves nothing.
-type monitor struct {
+// httpServer serves /metrics and /healthz. Its zero value serves nothing.
+type httpServer struct {
 	node   string
 	health func(context.Context) error
 
@@ -45,14 +45,14 @@ type shownMetrics struct {
 	latest *prom.Latest
 }
 
-func (m *monitor) observe(t *metric.Table) {
+func (m *httpServer) observe(t *metric.Table) {
 	if shown := m.shown.Load(); shown != nil {
 		shown.latest.Observe(m.node, t)
 	}
 }
 
 // configure changes nothing if it fails.
-func (m *monitor) configure(config *Config) error {
+func (m *httpServer) configure(config *Config) error {
 	if address := config.HTTP.Listen; address != m.address {
 		before := m.address
 		if err := m.listen(address); err != nil {
@@ -68,7 +68,7 @@ func (m *monitor) configure(config *Config) error {
 }
 
 // listen lets go of its port first, since the new address may have the same.
-func (m *monitor) listen(address string) (err error) {
+func (m *httpServer) listen(address string) (err error) {
 	m.close()
 	if address == "" {
 		return nil
@@ -81,7 +81,7 @@ func (m *monitor) listen(address string) (err error) {
 	return nil
 }
 
-func (m *monitor) close() {
+func (m *httpServer) close() {
 	if m.listener != nil {
 		m.listener.Close()
 	}
@@ -89,7 +89,7 @@ func (m *monitor) close() {
 }
 
 // metrics asks nobody who they are, so it shows jobs only in sets that were named.
-func (m *monitor) metrics() endpoint.Response {
+func (m *httpServer) metrics() endpoint.Response {
 	shown := m.shown.Load()
 	if shown == nil {
 		return endpoint.Text("503 Service Unavailable", "reloading")
@@ -99,7 +99,7 @@ func (m *monitor) metrics() endpoint.Response {
 	}}
 }
 
-func (m *monitor) healthz() endpoint.Response {
+func (m *httpServer) healthz() endpoint.Response {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
 	if err := m.health(ctx); err != nil {

@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"log/slog"
 	"os"
@@ -22,8 +21,8 @@ import (
 	"strobe/samplers/jobtop"
 )
 
-// Jobs is the [jobs] section.
-type Jobs struct {
+// jobsConfig is the [jobs] section.
+type jobsConfig struct {
 	// Cgroups has jobs found in the scheduler's cgroups, and their own use sampled there.
 	Cgroups bool `toml:"cgroups"`
 	// SlurmNode is this node's name in Slurm, where a host has several and none has [node] name.
@@ -32,10 +31,10 @@ type Jobs struct {
 	Rescan time.Duration `toml:"rescan"`
 }
 
-func defaultJobs() Jobs { return Jobs{Cgroups: true, Rescan: 30 * time.Second} }
+func defaultJobs() jobsConfig { return jobsConfig{Cgroups: true, Rescan: 30 * time.Second} }
 
 // Validate reports an impossible value.
-func (j *Jobs) Validate() error {
+func (j *jobsConfig) Validate() error {
 	if j.Rescan < 100*time.Millisecond || j.Rescan > time.Hour {
 		return tomlconf.Invalid("rescan", "must be from 100ms to 1h, not %s", j.Rescan)
 	}
@@ -57,7 +56,7 @@ func newTracker(node Node, sink Sink, log *slog.Logger) *jobs.Tracker {
 }
 
 // findJobs follows the scheduler's cgroups in the background, from before the first tick until it is stopped.
-func (d *Daemon) findJobs(_ context.Context, config *Config) (stop func()) {
+func (d *Daemon) findJobs(config *Config) (stop func()) {
 	for _, set := range []string{jobset.Jobs.Set, jobset.Steps.Set, jobtop.Schema.Set} {
 		d.provide(set, func() (samplers.Sampler, error) { return nil, samplers.ErrAbsent })
 	}
@@ -73,10 +72,10 @@ func (d *Daemon) findJobs(_ context.Context, config *Config) (stop func()) {
 		d.log.Error("cannot look for jobs; only those that hooks announce will be known", "error", err)
 		return func() {}
 	}
-	feeds := map[string]*jobs.Feed{jobset.Jobs.Set: finder.Jobs, jobset.Steps.Set: finder.Steps}
+	byName := map[string]*jobs.UsageSampler{jobset.Jobs.Set: finder.Jobs, jobset.Steps.Set: finder.Steps}
 	for _, plan := range config.Plans() {
-		if feed, interval := feeds[plan.Name], plan.Interval; feed != nil {
-			d.provide(plan.Name, func() (samplers.Sampler, error) { return feed.Open(interval), nil })
+		if sampler, interval := byName[plan.Name], plan.Interval; sampler != nil {
+			d.provide(plan.Name, func() (samplers.Sampler, error) { return sampler.Open(interval), nil })
 		}
 	}
 	d.provide(jobtop.Schema.Set, func() (samplers.Sampler, error) { return jobtop.New(root, finder.Current), nil })

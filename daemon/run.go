@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"strobe/client/shm"
-	"strobe/daemon/internal/neighbour"
+	"strobe/daemon/internal/placement"
 	"strobe/internal/hostname"
 	"strobe/internal/systemd"
 	"strobe/metric"
@@ -51,14 +51,14 @@ func Run(ctx context.Context, options Options) error {
 		if p.mustAwaitName() {
 			p.Log.Warn("waiting for the host to get a name; set [node] name to do without")
 			p.self, p.fallback = nil, nil
-			p.announce()
-			err = p.attend(ctx, func(context.Context) error { return nil }, nil)
+			p.notifySystemd()
+			err = p.supervise(ctx, func(context.Context) error { return nil }, nil)
 		} else {
 			err = p.runNode(ctx)
 		}
 		switch {
 		case errors.Is(err, errRenamed) && ctx.Err() == nil:
-			p.refused, p.fixed = nil, nil
+			p.refused, p.needsRestart = nil, nil
 		case errors.Is(err, errRenamed):
 			return nil
 		case err != nil && p.fallback != nil:
@@ -76,14 +76,14 @@ type program struct {
 	host    string
 	config  Config
 	started metric.Time
-	placer  neighbour.Placer
+	placer  placement.Placer
 	// self is nil while there is no node to report on.
 	self *selfReport
 	// fallback is the configuration to return to, until the node has started over with a new one.
 	fallback *Config
-	// refused is why the last reload was, and fixed what it left for a restart.
-	refused error
-	fixed   []string
+	// refused is why the last reload failed, if it did. needsRestart names the changes that it could not apply.
+	refused      error
+	needsRestart []string
 }
 
 // mustAwaitName reports whether all nodes that boot like this one would send under one name.
@@ -105,7 +105,7 @@ func (p *program) runNode(ctx context.Context) error {
 	// The sender may connect before the daemon exists.
 	var running atomic.Pointer[Daemon]
 	sender, err := transport.NewSender(transport.SenderOptions{
-		Node: config.Node.Name, Cluster: config.Node.Cluster, Upstream: config.Upstream, Security: config.Security, Log: log, Dozes: true,
+		Node: config.Node.Name, Cluster: config.Node.Cluster, Upstream: config.Upstream, Security: config.Security, Log: log, DelayAcks: true,
 		Boost: func(request transport.Boost) {
 			if d := running.Load(); d != nil {
 				d.boost(boost{sets: request.Sets, interval: request.Interval, from: metric.TimeOf(time.Now()), duration: request.Duration})
@@ -128,25 +128,23 @@ func (p *program) runNode(ctx context.Context) error {
 	running.Store(d)
 	p.self = &selfReport{Daemon: d, sender: sender, started: p.started}
 	p.self.register()
-	http := &monitor{node: config.Node.Name, health: func(ctx context.Context) error { return errors.Join(d.progressing(ctx), sender.Err()) }}
+	http := &httpServer{node: config.Node.Name, health: func(ctx context.Context) error { return errors.Join(d.checkLiveness(ctx), sender.Err()) }}
 	d.observe(http.observe)
 	defer http.close()
-	stopApps, err := d.serveApps(&config)
-	if err != nil {
-		return err
-	}
+	stopApps := d.startApps(&config, d.jobByCgroup(config.Jobs), d.jobs.Running)
 	defer stopApps()
-	defer d.findJobs(ctx, &config)()
+	stopFinding := d.findJobs(&config)
+	defer stopFinding()
 	apply := func(config *Config) error { return p.apply(config, d, sender, http) }
 	if err := apply(&config); err != nil {
 		return err
 	}
 	socket.serve(d)
-	defer socket.close()
+	defer socket.close() // again, so that requests end before what serves them does
 
 	log.Info("sampling", "node", config.Node.Name, "interval", config.Sampling.Interval)
 	p.fallback = nil
-	p.announce()
+	p.notifySystemd()
 	ctx, stop := context.WithCancelCause(ctx)
 	var sampling sync.WaitGroup
 	var sampleErr error
@@ -154,14 +152,14 @@ func (p *program) runNode(ctx context.Context) error {
 		sampleErr = d.Sample(ctx)
 		stop(nil)
 	})
-	err = p.attend(ctx, d.progressing, apply)
+	err = p.supervise(ctx, d.checkLiveness, apply)
 	stop(nil)
 	sampling.Wait()
 	return errors.Join(err, sampleErr)
 }
 
-// announce tells systemd, and the node's report, how things stand.
-func (p *program) announce() {
+// notifySystemd tells systemd, and the node's report, how things stand.
+func (p *program) notifySystemd() {
 	status := "waiting for a host name"
 	if p.self != nil {
 		status = fmt.Sprintf("sampling %s every %s", p.config.Node.Name, p.config.Sampling.Interval)
@@ -169,8 +167,8 @@ func (p *program) announce() {
 	}
 	if p.refused != nil {
 		status += "; the last reload was refused: " + p.refused.Error()
-	} else if len(p.fixed) > 0 {
-		status += "; restart for the changes to " + strings.Join(p.fixed, " ")
+	} else if len(p.needsRestart) > 0 {
+		status += "; restart for the changes to " + strings.Join(p.needsRestart, " ")
 	}
 	systemd.Ready(status)
 }
@@ -180,11 +178,11 @@ func (p *program) refuse(err error) {
 	p.refused = err
 }
 
-// attend feeds the watchdog and takes reloads, until ctx ends or the node's name changes.
-func (p *program) attend(ctx context.Context, progressing func(context.Context) error, apply func(*Config) error) error {
+// supervise answers systemd's watchdog and applies reloads, until ctx ends or the node's name changes.
+func (p *program) supervise(ctx context.Context, checkLiveness func(context.Context) error, apply func(*Config) error) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	go systemd.Watchdog(ctx, progressing, p.Log)
+	go systemd.Watchdog(ctx, checkLiveness, p.Log)
 	changes := hostname.Changes(ctx)
 	for {
 		select {
@@ -213,17 +211,17 @@ func (p *program) reload(apply func(*Config) error) (renamed bool) {
 		p.config = next
 		return true
 	}
-	defer p.announce()
+	defer p.notifySystemd()
 	var fixed []string
 	if err == nil {
-		fixed = next.keepFixed(&p.config)
+		fixed = next.keepRestartOnly(&p.config)
 		err = apply(&next)
 	}
 	if err != nil {
 		p.refuse(err)
 		return false
 	}
-	p.config, p.refused, p.fixed = next, nil, fixed
+	p.config, p.refused, p.needsRestart = next, nil, fixed
 	p.self.reloads.Add(1)
 	if len(fixed) > 0 {
 		p.Log.Warn("some changes take effect only at a restart", "sections", strings.Join(fixed, " "))
@@ -233,7 +231,7 @@ func (p *program) reload(apply func(*Config) error) (renamed bool) {
 }
 
 // apply puts in force all that can change while the daemon runs, or else nothing.
-func (p *program) apply(config *Config, d *Daemon, sender *transport.Sender, http *monitor) error {
+func (p *program) apply(config *Config, d *Daemon, sender *transport.Sender, http *httpServer) error {
 	plans := config.plansWith(d.provided)
 	if !slices.ContainsFunc(plans, func(plan samplers.Plan) bool { return plan.Enabled }) {
 		return errNoSamplers
@@ -249,6 +247,8 @@ func (p *program) apply(config *Config, d *Daemon, sender *transport.Sender, htt
 	if err := p.placer.Apply(config.Process); err != nil {
 		p.Log.Warn("[process] is not in force", "error", err)
 	}
-	d.orders.change(func(o *orders) { o.plans, o.budget, o.bounds = plans, float64(config.Process.CPUBudget), config.Boost })
+	d.settings.change(func(s *settings) {
+		s.plans, s.budget, s.bounds = plans, float64(config.Process.CPUBudget), config.Boost
+	})
 	return nil
 }

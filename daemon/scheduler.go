@@ -26,23 +26,23 @@ type clock interface {
 // runner reads one sampler when it is told to, and never blocks in doing so.
 type runner interface {
 	run(tick metric.Time)
-	// reading reports whether rows of an earlier tick may still come.
-	reading() bool
+	// inFlight reports whether rows of an earlier tick may still come.
+	inFlight() bool
 	// retime changes the intervals, unless the runner is busy.
 	retime(samplers.Plan) bool
 	stop()
 }
 
 type entry struct {
-	// plan is as configured, and paced as it runs now.
-	plan, paced samplers.Plan
-	schedule    *tick.Schedule
-	runner      runner
-	account     *account
+	// plan is as configured, and effective has the interval after boosts and throttling.
+	plan, effective samplers.Plan
+	schedule        *tick.Schedule
+	runner          runner
+	stats           *samplerStats
 	// eager entries also run on the first tick of any other.
 	eager bool
-	// heldSince is when a read first stood in the way of a change, or 0.
-	heldSince metric.Time
+	// blockedSince is when a read in flight first blocked a change, or 0.
+	blockedSince metric.Time
 }
 
 // scheduler is the state of the goroutine that keeps the ticks.
@@ -52,10 +52,10 @@ type scheduler struct {
 	workers sync.WaitGroup
 	// entries has the quick samplers first, so that they are read closest to the tick.
 	entries []*entry
-	// wanted is what the entries are to become, and reviewAt when to compare them again.
-	wanted   orders
-	reviewAt metric.Time
-	governor governor
+	// wanted is what the entries are to become, and reconcileAt when to compare them again.
+	wanted      settings
+	reconcileAt metric.Time
+	throttle    throttle
 	// late is the longest delay of a wake-up since the last report.
 	late time.Duration
 }
@@ -74,18 +74,18 @@ func (d *Daemon) schedule(clock clock) error {
 	}()
 
 	batches := batcher{sink: d.sink, phase: sendPhase(d.node), inStep: d.inStep, at: metric.MaxTime}
-	for previous := clock.Now(); ; d.rounds.Add(1) {
+	for previous := clock.Now(); ; d.iterations.Add(1) {
 		next := metric.MaxTime
 		for _, e := range s.entries {
 			next = min(next, e.schedule.Next())
 		}
-		if err := clock.WaitUntil(min(next, batches.at, s.reviewAt)); err != nil {
+		if err := clock.WaitUntil(min(next, batches.at, s.reconcileAt)); err != nil {
 			return err
 		}
 		now := clock.Now()
 		if now < previous {
 			d.log.Warn("the clock stepped back; ticks that have been taken are skipped", "from", previous, "to", now)
-			batches.at, s.reviewAt = now, now
+			batches.at, s.reconcileAt = now, now
 		} else if now.Sub(next) > 10*time.Second {
 			d.log.Warn("the clock stepped forward, or the node stood still", "from", next, "to", now)
 		}
@@ -95,11 +95,11 @@ func (d *Daemon) schedule(clock clock) error {
 			batches.plan(now)
 		}
 		if batches.due(now) {
-			batches.flush(now, slices.ContainsFunc(s.entries, func(e *entry) bool { return e.runner.reading() }))
+			batches.flush(now, slices.ContainsFunc(s.entries, func(e *entry) bool { return e.runner.inFlight() }))
 		}
 		// Changes come right after a tick, when there is most time before the next.
-		if now >= s.reviewAt || d.orders.changed.Load() {
-			s.review(now)
+		if now >= s.reconcileAt || d.settings.changed.Load() {
+			s.reconcile(now)
 		}
 	}
 }
@@ -108,7 +108,7 @@ func (d *Daemon) schedule(clock clock) error {
 func (d *Daemon) start(clock clock) *scheduler {
 	s := &scheduler{Daemon: d, clock: clock}
 	d.scheduler = s
-	s.review(0)
+	s.reconcile(0)
 	return s
 }
 
@@ -117,7 +117,7 @@ func (s *scheduler) runDue(now, next metric.Time) (ran bool) {
 		expected := e.schedule.Next()
 		at, due := e.schedule.Advance(now)
 		if due && at > expected {
-			e.account.missed.Add(uint64(at.Sub(expected) / e.paced.Interval))
+			e.stats.missed.Add(uint64(at.Sub(expected) / e.effective.Interval))
 		}
 		if !due && e.eager && now >= next {
 			at, due = next, true

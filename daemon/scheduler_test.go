@@ -63,7 +63,7 @@ func startRig(t *testing.T, plans ...samplers.Plan) *rig {
 	r := &rig{clock: steppedClock{ctx: ctx, stepped: make(chan struct{})}, rows: map[string][]string{}}
 	r.start, r.Daemon = r.clock.Now(), New(Node{Name: "n1"}, plans, r, r.log.Logger())
 	r.inStep = r.inStepNow.Load
-	r.orders.setWake(func() {
+	r.settings.setWake(func() {
 		select {
 		case r.clock.stepped <- struct{}{}:
 		default:

@@ -41,11 +41,11 @@ func (r *selfReport) sampleDaemon(t *metric.Table) {
 	selfset.SetFlag(row, selfset.ReloadFailed, r.reloadFailed.Load())
 
 	var missed, slowed uint64
-	for _, a := range r.accounts {
+	for _, a := range r.stats {
 		missed += a.missed.Load()
 	}
 	for _, e := range r.scheduler.entries {
-		if e.account.slowdown > 1 {
+		if e.stats.slowdown > 1 {
 			slowed++
 		}
 	}
@@ -65,7 +65,7 @@ func (r *selfReport) sampleDaemon(t *metric.Table) {
 func (r *selfReport) sampleSamplers(t *metric.Table) {
 	t.Reset(selfset.Samplers)
 	for _, e := range r.scheduler.entries {
-		a := e.account
+		a := e.stats
 		state := health(a.health.Load())
 		if state == unknown || state == absent {
 			continue
@@ -76,7 +76,7 @@ func (r *selfReport) sampleSamplers(t *metric.Table) {
 		row.SetUint(selfset.SamplerTime, uint64(a.readMicros.Load()))
 		row.SetUint(selfset.SamplerErrors, a.errors.Load())
 		row.SetUint(selfset.SamplerMissed, a.missed.Load())
-		row.SetUint(selfset.SamplerInterval, uint64(e.paced.Interval.Microseconds()))
+		row.SetUint(selfset.SamplerInterval, uint64(e.effective.Interval.Microseconds()))
 		row.SetUint(selfset.SamplerSlowdown, uint64(a.slowdown))
 	}
 }

@@ -80,11 +80,14 @@ func (s socket) serve(d *Daemon) {
 			conn, err := s.listener.AcceptUnix()
 			if errors.Is(err, net.ErrClosed) {
 				return
-			} else if err != nil {
+			}
+			if err != nil {
 				d.log.Error("cannot accept on the local socket", "error", err)
 				time.Sleep(100 * time.Millisecond)
-			} else if err := d.accept(conn); err != nil {
-				// Descriptors that wait in a connection can make closing it slow.
+				continue
+			}
+			if err := d.accept(conn); err != nil {
+				// Closing a connection also closes the descriptors that are unread in it, which a user can make slow.
 				refusals <- struct{}{}
 				go func() {
 					apps.Refuse(conn, err)
@@ -127,7 +130,11 @@ func (d *Daemon) accept(conn *net.UnixConn) error {
 // serveTrusted counts only publishers against the limit, so that they cannot keep a job from starting.
 func (d *Daemon) serveTrusted(conn *net.UnixConn, peer *unix.Ucred) {
 	if !publishes(conn) {
-		control.Reply(conn, d.handle(conn))
+		request, err := control.Receive(conn)
+		if err == nil {
+			err = d.handleJob(request)
+		}
+		control.Reply(conn, err)
 		return
 	}
 	leave, err := d.apps.Admit(peer.Uid)
@@ -159,12 +166,4 @@ func publishes(conn *net.UnixConn) bool {
 	}
 	first, ok := apps.Peek(conn)
 	return ok && first == shm.Publish[0] && conn.SetReadDeadline(time.Time{}) == nil
-}
-
-func (d *Daemon) handle(conn net.Conn) error {
-	request, err := control.Receive(conn)
-	if err != nil {
-		return err
-	}
-	return d.handleJob(request)
 }

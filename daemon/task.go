@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -27,12 +28,12 @@ const (
 // Its two halves may be used from different goroutines: maintain and read touch
 // the source, while publish and publishNulls touch the sink.
 type task struct {
-	plan    samplers.Plan
-	clock   clock
-	sink    Sink
-	job     func() string
-	log     *slog.Logger
-	account *account
+	plan  samplers.Plan
+	clock clock
+	sink  Sink
+	job   func() string
+	log   *slog.Logger
+	stats *samplerStats
 	// metered says whether the CPU time of reads is wanted.
 	metered *atomic.Bool
 
@@ -62,7 +63,7 @@ const (
 
 func (t *task) run(tick metric.Time) {
 	if t.metered.Load() {
-		defer t.account.stopMeter(startMeter())
+		defer t.stats.stopMeter(startMeter())
 	}
 	if t.sampler != nil {
 		t.publish(t.read(tick))
@@ -74,7 +75,7 @@ func (t *task) run(tick metric.Time) {
 	}
 }
 
-func (*task) reading() bool { return false }
+func (*task) inFlight() bool { return false }
 
 func (t *task) retime(plan samplers.Plan) bool {
 	t.plan = plan
@@ -83,7 +84,7 @@ func (t *task) retime(plan samplers.Plan) bool {
 
 func (t *task) stop() {
 	if t.sampler != nil {
-		_ = guard(t.sampler.Close) // it only reads, and we are leaving
+		_ = catchPanic(t.sampler.Close) // it only reads, and we are leaving
 	}
 }
 
@@ -96,9 +97,9 @@ func (t *task) needsMaintenance(tick metric.Time) bool {
 func (t *task) maintain() {
 	t.maintained = t.clock.Now()
 	if rescanner, ok := t.sampler.(samplers.Rescanner); ok {
-		t.scanErr = guard(rescanner.Rescan)
+		t.scanErr = catchPanic(rescanner.Rescan)
 	} else if t.sampler == nil {
-		t.scanErr = guard(func() error {
+		t.scanErr = catchPanic(func() error {
 			sampler, err := t.plan.Open()
 			if err == nil {
 				t.sampler = sampler
@@ -112,23 +113,20 @@ func (t *task) maintain() {
 func (t *task) read(tick metric.Time) error {
 	offset, job := metric.Offset(t.clock.Now()-tick), t.job()
 	t.table.Rows, t.table.Time, t.table.Interval = t.table.Rows[:0], tick, t.plan.Interval
-	err := guard(func() error { return t.sampler.Sample(&t.table) })
-	t.account.reads.Add(1)
-	t.account.readMicros.Add(int64(max(0, t.clock.Now()-tick.At(offset))))
+	err := catchPanic(func() error { return t.sampler.Sample(&t.table) })
+	t.stats.reads.Add(1)
+	t.stats.readMicros.Add(int64(max(0, t.clock.Now()-tick.At(offset))))
 	t.table.Time, t.table.Offset, t.table.Interval = tick, offset, t.plan.Interval
 	for i := range t.table.Rows {
 		if row := &t.table.Rows[i]; row.Job == "" {
 			row.Job = job
 		}
 	}
-	if err == nil {
-		return t.scanErr
-	}
-	return err
+	return cmp.Or(err, t.scanErr)
 }
 
-// guard keeps a fault in one sampler from stopping the rest.
-func guard(f func() error) (err error) {
+// catchPanic keeps a fault in one sampler from stopping the rest.
+func catchPanic(f func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("bug in the sampler: %v\n%s", cause, debug.Stack())
@@ -150,10 +148,7 @@ func (t *task) publish(readErr error) {
 		t.noteInstances()
 		sendErr = t.send(table)
 	}
-	if readErr == nil {
-		readErr = sendErr
-	}
-	t.report(readErr)
+	t.report(cmp.Or(readErr, sendErr))
 }
 
 // publishNulls says that the last instances are unknown at a tick.
@@ -224,9 +219,9 @@ func (t *task) report(err error) {
 	}
 	if now == failing {
 		t.failures++
-		t.account.errors.Add(1)
+		t.stats.errors.Add(1)
 	}
-	t.account.health.Store(int32(now))
+	t.stats.health.Store(int32(now))
 	before := t.health
 	t.health = now
 	switch {
@@ -248,11 +243,11 @@ func (t *task) report(err error) {
 
 // reportHang is report for a read that has not returned.
 func (t *task) reportHang(since time.Duration) {
-	t.account.errors.Add(1)
+	t.stats.errors.Add(1)
 	t.failures++
 	if t.health != hung {
 		t.health = hung
-		t.account.health.Store(int32(hung))
+		t.stats.health.Store(int32(hung))
 		t.log.Warn("source does not answer; its values are null until it does", "waited", since)
 	}
 }

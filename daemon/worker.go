@@ -18,13 +18,13 @@ type worker struct {
 	task  *task
 	ticks chan metric.Time
 
-	// mu guards the rest, and the task's publishing half.
+	// mu guards the rest, and the task's publish and publishNulls.
 	mu sync.Mutex
-	// busy says that the goroutine has the task's reading half, since began.
+	// busy says that the goroutine has been opening, reading or rescanning the source since began.
 	busy  bool
 	began metric.Time
-	// owed says that the tick in began has no rows yet.
-	owed bool
+	// rowsDue says that the tick in began has no rows yet.
+	rowsDue bool
 	// waiting is a tick that came while the source was being opened or rescanned.
 	waiting metric.Time
 	stopped bool
@@ -35,10 +35,10 @@ func startWorker(t *task, group *sync.WaitGroup) *worker {
 	group.Go(func() {
 		defer t.stop()
 		t.maintain()
-		w.rest()
+		w.finish()
 		for tick := range w.ticks {
 			w.serve(tick)
-			w.rest()
+			w.finish()
 		}
 	})
 	return w
@@ -53,18 +53,18 @@ func (w *worker) run(tick metric.Time) {
 		w.dispatch(tick)
 	case waited >= max(readDeadline, w.task.plan.ReadInterval):
 		w.task.reportHang(waited)
-		if w.owed {
+		if w.rowsDue {
 			w.task.publishNulls(w.began)
-			w.task.account.missed.Add(1)
+			w.task.stats.missed.Add(1)
 		}
-		w.task.account.missed.Add(1)
+		w.task.stats.missed.Add(1)
 		w.task.publishNulls(tick)
-		w.owed, w.waiting = false, 0
-	case w.owed:
-		w.task.account.missed.Add(1)
+		w.rowsDue, w.waiting = false, 0
+	case w.rowsDue:
+		w.task.stats.missed.Add(1)
 	default:
 		if w.waiting != 0 {
-			w.task.account.missed.Add(1)
+			w.task.stats.missed.Add(1)
 		}
 		w.waiting = tick
 	}
@@ -79,21 +79,21 @@ func (w *worker) dispatch(tick metric.Time) {
 			return
 		}
 	}
-	w.busy, w.began, w.owed = true, tick, w.task.sampler != nil
+	w.busy, w.began, w.rowsDue = true, tick, w.task.sampler != nil
 	w.ticks <- tick
 }
 
 func (w *worker) serve(tick metric.Time) {
 	if w.task.metered.Load() {
-		defer w.task.account.stopMeter(startMeter())
+		defer w.task.stats.stopMeter(startMeter())
 	}
 	if w.task.sampler != nil {
 		err := w.task.read(tick)
 		w.mu.Lock()
-		if w.owed { // or else it came too late, and nulls have taken its place
+		if w.rowsDue { // or else it came too late, and nulls have taken its place
 			w.task.publish(err)
 		}
-		w.owed = false
+		w.rowsDue = false
 		w.mu.Unlock()
 	}
 	if w.task.needsMaintenance(tick) {
@@ -101,7 +101,7 @@ func (w *worker) serve(tick metric.Time) {
 	}
 }
 
-func (w *worker) rest() {
+func (w *worker) finish() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.busy = false
@@ -111,10 +111,10 @@ func (w *worker) rest() {
 	w.waiting = 0
 }
 
-func (w *worker) reading() bool {
+func (w *worker) inFlight() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.owed || w.waiting != 0
+	return w.rowsDue || w.waiting != 0
 }
 
 func (w *worker) retime(plan samplers.Plan) bool {

@@ -8,24 +8,24 @@ import (
 	"strobe/metric"
 )
 
-// Reading is the outcome of opening a sampler and reading it once. It may have
+// Result is the outcome of opening a sampler and reading it once. It may have
 // both rows and an error.
-type Reading struct {
+type Result struct {
 	Table metric.Table
 	Err   error
 }
 
 // ReadOnce returns a reading for each plan. They are taken side by side, and a
 // source that has not answered within 15 seconds, or when ctx ends, is abandoned.
-func ReadOnce(ctx context.Context, plans []Plan) []Reading {
+func ReadOnce(ctx context.Context, plans []Plan) []Result {
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second) // a GPU driver may have to be loaded first
 	defer cancel()
-	pending := make([]chan Reading, len(plans))
+	pending := make([]chan Result, len(plans))
 	for i, plan := range plans {
-		pending[i] = make(chan Reading, 1)
+		pending[i] = make(chan Result, 1)
 		go func() {
 			sampler, err := plan.Open()
-			r := Reading{Err: err}
+			r := Result{Err: err}
 			if err == nil {
 				r.Err = sampler.Sample(&r.Table)
 				_ = sampler.Close() // the reading stands
@@ -33,7 +33,7 @@ func ReadOnce(ctx context.Context, plans []Plan) []Reading {
 			pending[i] <- r
 		}()
 	}
-	readings := make([]Reading, len(plans))
+	readings := make([]Result, len(plans))
 	for i, result := range pending {
 		select {
 		case readings[i] = <-result:

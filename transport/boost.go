@@ -12,10 +12,10 @@ func (r *Receiver) Boost(request Boost) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := r.byNode[request.Node]
-	if s == nil || s.dropped.Load() || s.link.answers.checkBacklog() != nil {
+	if s == nil || s.dropped.Load() || s.link.replies.checkBacklog() != nil {
 		return false
 	}
-	s.link.answers.add(wire.AppendJSONFrame(nil, wire.FrameBoost, s.id, request))
+	s.link.replies.add(wire.AppendJSONFrame(nil, wire.FrameBoost, s.id, request))
 	return true
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"syscall"
 	"time"
@@ -40,8 +41,8 @@ func Listen(ctx context.Context, address Address, security Security) (net.Listen
 	return config.Listen(ctx, "tcp", string(address))
 }
 
-// DialFunc opens a connection to an aggregator. A Sender dozes only on one that has
-// the method WakeAt(bytes int) error, which does what SO_RCVLOWAT does.
+// DialFunc opens a connection to an aggregator. A Sender delays acknowledgements only
+// on one that has the method SetReadLowWater(bytes int) error, which does what SO_RCVLOWAT does.
 type DialFunc func(ctx context.Context, address Address) (net.Conn, error)
 
 func (s Security) dialTCP(ctx context.Context, address Address) (net.Conn, error) {
@@ -53,12 +54,12 @@ func (s Security) dialTCP(ctx context.Context, address Address) (net.Conn, error
 	if err != nil {
 		return nil, err
 	}
-	return newQuietConn(conn.(*net.TCPConn))
+	return newRawTCPConn(conn.(*net.TCPConn))
 }
 
 // Probe reports why an aggregator could not be sent to. It sends no data.
 func Probe(ctx context.Context, address Address, security Security) error {
-	config, err := security.tlsConfig()
+	config, err := security.tlsConfig(slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}

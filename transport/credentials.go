@@ -47,14 +47,6 @@ type liveCredentials struct {
 	failing bool
 }
 
-func loadCredentials(source credentialSource, log *slog.Logger) (*liveCredentials, error) {
-	l := &liveCredentials{source: source, log: log}
-	if _, err := l.refresh(); err != nil {
-		return nil, err
-	}
-	return l, nil
-}
-
 // refresh compares contents, which costs little beside a handshake and, unlike a
 // time stamp, misses no change. It does not remember files that failed, as a
 // certificate that is not valid yet will be.

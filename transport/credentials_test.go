@@ -141,7 +141,7 @@ func startEnd(t *testing.T, s Security) *tlsEnd {
 	t.Helper()
 	end := &tlsEnd{Security: s}
 	var err error
-	end.config, err = s.loggingTLSConfig(end.log.Logger())
+	end.config, err = s.tlsConfig(end.log.Logger())
 	expectError(t, err, "")
 	return end
 }

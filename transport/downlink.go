@@ -24,7 +24,7 @@ type downlink struct {
 	conn     net.Conn
 	log      *slog.Logger
 	identity identity
-	answers  *answers
+	replies  *replyQueue
 	// streams belongs to the goroutine that reads.
 	streams map[uint32]*stream
 }
@@ -34,7 +34,7 @@ func (d *downlink) serve(ctx context.Context, hangUp context.CancelCauseFunc) er
 	for _, s := range d.streams {
 		d.close(s)
 	}
-	d.answers.close()
+	d.replies.close()
 	return context.Cause(ctx)
 }
 
@@ -57,8 +57,8 @@ func (d *downlink) read(ctx context.Context) error {
 			err = d.open(frame)
 		case typ == wire.FrameClose && s != nil && !s.direct:
 			d.close(s)
-		case typ == wire.FrameUnhurried && s != nil:
-			s.unhurried = true
+		case typ == wire.FrameDelayAck && s != nil:
+			s.delayNextAck = true
 		case (typ == wire.FrameBatch || typ == wire.FrameContext || typ == wire.FrameStatus) && s != nil:
 			err = d.receive(ctx, s, frame)
 		default:
@@ -75,9 +75,9 @@ func (d *downlink) receive(ctx context.Context, s *stream, frame wire.Frame) err
 		return nil // the peer has yet to hear of it
 	}
 	// The frames behind this one wait too, and their sender must not take that for silence.
-	d.answers.oweOthers(+1)
+	d.replies.oweOthers(+1)
 	err := s.receive(ctx, frame)
-	d.answers.oweOthers(-1)
+	d.replies.oweOthers(-1)
 	switch {
 	case err == nil || s.dropped.Load():
 	case s.direct || ctx.Err() != nil:
@@ -93,7 +93,7 @@ func (d *downlink) receive(ctx context.Context, s *stream, frame wire.Frame) err
 func (d *downlink) close(s *stream) {
 	delete(d.streams, s.id)
 	d.unindex(s)
-	d.answers.oweNothing(&s.account)
+	d.replies.oweNothing(&s.replies)
 	if s.session != nil {
 		s.session.Close()
 	}
@@ -101,11 +101,11 @@ func (d *downlink) close(s *stream) {
 
 func (d *downlink) open(frame wire.Frame) error {
 	request, err := wire.ParseJSON[wire.Open](frame)
-	if err = errors.Join(err, d.answers.checkBacklog()); err != nil {
+	if err = errors.Join(err, d.replies.checkBacklog()); err != nil {
 		return err
 	}
 	s := &stream{link: d, id: frame.Stream, producer: request.Producer, probe: request.Probe, decoder: wire.NewDecoder(&d.schemas)}
-	s.account.stream = s.id
+	s.replies.stream = s.id
 	s.direct = len(request.Route) == 0 && len(request.Rules) == 0 && !request.Probe
 	if len(d.streams) >= wire.MaxStreams || len(d.streams) > 0 && (s.direct || d.identity.mayRelay() != nil) {
 		return fmt.Errorf("a node may open one stream, and a relay %d", wire.MaxStreams)
@@ -117,7 +117,7 @@ func (d *downlink) open(frame wire.Frame) error {
 		return nil
 	}
 	request.Route = append(request.Route, d.self)
-	d.answers.owe(&s.account, 0)
+	d.replies.owe(&s.replies, 0)
 	s.session = d.sink.Open(request, s)
 	return d.conn.SetReadDeadline(time.Time{})
 }
@@ -158,15 +158,15 @@ func (d *downlink) reduce(ctx context.Context, frame wire.Frame) error {
 	if err = errors.Join(d.identity.mayRelay(), err); err != nil {
 		return err
 	}
-	d.answers.oweOthers(+1)
+	d.replies.oweOthers(+1)
 	id := frame.Stream
 	done := func(accepted bool) {
 		verdict := []byte{0}
 		if accepted {
 			verdict[0] = 1
 		}
-		d.answers.oweOthers(-1)
-		d.answers.add(wire.AppendFrame(nil, wire.FrameVerdict, id, verdict))
+		d.replies.oweOthers(-1)
+		d.replies.add(wire.AppendFrame(nil, wire.FrameVerdict, id, verdict))
 	}
 	partial := Partial{Rule: message.Rule, Data: message.Data, Urgent: message.Urgent}
 	for _, c := range message.From {

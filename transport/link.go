@@ -21,11 +21,11 @@ import (
 // link is one connection toward the root.
 type link struct {
 	router  *router
-	way     *way
+	dialer  *dialer
 	address Address
-	// patience is how long the peer may be silent while it owes an answer, until
+	// timeout is how long the peer may be silent while it owes an answer, until
 	// the way to the root is open.
-	patience time.Duration
+	timeout time.Duration
 
 	conn   net.Conn
 	frames *wire.FrameReader
@@ -45,7 +45,7 @@ func (l *link) run(ctx context.Context, serve func(context.Context, *link) error
 	defer l.hangUp(nil)
 	l.changed = make(chan struct{}, 1)
 
-	timeout := time.AfterFunc(l.patience, func() { l.hangUp(fmt.Errorf("no answer within %s", l.patience)) })
+	timeout := time.AfterFunc(l.timeout, func() { l.hangUp(fmt.Errorf("no answer within %s", l.timeout)) })
 	err := l.connect(ctx)
 	timeout.Stop()
 	if err == nil {
@@ -62,12 +62,12 @@ func (l *link) run(ctx context.Context, serve func(context.Context, *link) error
 }
 
 func (l *link) connect(ctx context.Context) error {
-	raw, err := l.way.dial(ctx, l.address)
+	raw, err := l.dialer.dial(ctx, l.address)
 	if err != nil {
 		return err
 	}
 	context.AfterFunc(ctx, func() { raw.Close() })
-	if l.conn, err = handshake(raw, l.way.tls, tls.Client, wire.Greet); err != nil {
+	if l.conn, err = handshake(raw, l.dialer.tls, tls.Client, wire.Greet); err != nil {
 		return err
 	}
 	l.frames = wire.NewFrameReader(bufio.NewReaderSize(l.conn, 1024))
@@ -82,9 +82,9 @@ func (l *link) connect(ctx context.Context) error {
 	l.self = Address(members.Self)
 	if l.self != "" && l.self != l.address && slices.Contains(members.Addresses, string(l.address)) {
 		// Two members' addresses lead to one host. Moving would only lead here again.
-		l.router.shun(l.address)
+		l.router.markFailed(l.address)
 	}
-	l.router.learn(members)
+	l.router.setMembers(members)
 	return l.conn.SetDeadline(time.Time{})
 }
 
@@ -93,7 +93,7 @@ func (l *link) next() (wire.Frame, error) {
 	frame, err := l.frames.Next()
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return frame, fmt.Errorf("no answer within %s", l.currentPatience())
+		return frame, fmt.Errorf("no answer within %s", l.currentTimeout())
 	case errors.Is(err, io.EOF):
 		return frame, errors.New("the aggregator closed the connection")
 	case err == nil && frame.Type == wire.FrameBoost:
@@ -106,7 +106,7 @@ func (l *link) next() (wire.Frame, error) {
 		return frame, err
 	}
 	members, err := wire.ParseJSON[wire.Members](frame)
-	l.router.learn(members)
+	l.router.setMembers(members)
 	wake.Signal(l.changed)
 	return wire.Frame{Type: wire.FrameBusy}, err
 }
@@ -132,7 +132,7 @@ func (l *link) heard(owesMore bool) {
 // expectSince starts the wait for a sign of life that has been owed for a while.
 func (l *link) expectSince(since time.Time) {
 	l.watching = true
-	l.setDeadline(since.Add(l.currentPatience()))
+	l.setDeadline(since.Add(l.currentTimeout()))
 }
 
 func (l *link) setDeadline(deadline time.Time) {
@@ -141,11 +141,11 @@ func (l *link) setDeadline(deadline time.Time) {
 	}
 }
 
-func (l *link) currentPatience() time.Duration {
+func (l *link) currentTimeout() time.Duration {
 	if l.openedAt.Load() == nil {
-		return l.patience
+		return l.timeout
 	}
-	return l.router.patience(shortestRetry)
+	return l.router.timeout(shortestRetry)
 }
 
 // opened notes that the way to the root is open.
@@ -155,8 +155,8 @@ func (l *link) opened() {
 	l.router.log.Info("connected", "upstream", l.address)
 }
 
-// worked reports whether the link was of use for long enough to try again at once.
-func (l *link) worked() bool {
+// wasStable reports whether the link was of use for long enough to try again at once.
+func (l *link) wasStable() bool {
 	at := l.openedAt.Load()
 	return at != nil && time.Since(*at) > time.Second
 }
@@ -167,7 +167,7 @@ func (l *link) rebalance(ctx context.Context) {
 	for {
 		var due <-chan time.Time
 		if better, later := l.router.better(l.self); better != "" || later {
-			due = time.After(time.Second + l.router.upTo(rebalanceOver))
+			due = time.After(time.Second + l.router.randomDelay(rebalanceOver))
 		}
 		select {
 		case <-ctx.Done():
@@ -176,13 +176,16 @@ func (l *link) rebalance(ctx context.Context) {
 			continue
 		case <-due:
 		}
-		if better, _ := l.router.better(l.self); better == "" {
+		better, _ := l.router.better(l.self)
+		if better == "" {
 			continue
-		} else if probe(ctx, l.way.dial, l.way.tls, better) == nil {
+		}
+		if probe(ctx, l.dialer.dial, l.dialer.tls, better) == nil {
 			l.hangUp(errMoving)
 			return
-		} else if ctx.Err() == nil {
-			l.router.shun(better)
+		}
+		if ctx.Err() == nil {
+			l.router.markFailed(better)
 		}
 	}
 }

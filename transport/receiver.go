@@ -42,7 +42,7 @@ type Receiver struct {
 
 // NewReceiver returns a Receiver that feeds sink.
 func NewReceiver(self Hop, sink Sink, security Security, log *slog.Logger) (*Receiver, error) {
-	config, err := security.loggingTLSConfig(log)
+	config, err := security.tlsConfig(log)
 	if err != nil {
 		return nil, err
 	}
@@ -64,9 +64,9 @@ func (r *Receiver) SetMembers(addresses []string, self string) {
 // TakeInStep lets peers send all at once while there are at most so many. It must come before Serve.
 func (r *Receiver) TakeInStep(peers int) { r.inStepUpTo, r.members.InStep = peers, peers > 0 }
 
-// recount tells the peers if they have become too many to send in step, or few
+// updateInStep tells the peers if they have become too many to send in step, or few
 // enough again. The two limits differ, so that one peer does not stir up all.
-func (r *Receiver) recount(peers int) {
+func (r *Receiver) updateInStep(peers int) {
 	if r.members.InStep && peers > r.inStepUpTo || !r.members.InStep && r.inStepUpTo > 0 && peers <= r.inStepUpTo*3/4 {
 		r.members.InStep = !r.members.InStep
 		r.announce()
@@ -76,7 +76,7 @@ func (r *Receiver) recount(peers int) {
 func (r *Receiver) announce() {
 	frame := wire.AppendJSONFrame(nil, wire.FrameMembers, 0, r.members)
 	for d := range r.downlinks {
-		d.answers.add(frame)
+		d.replies.add(frame)
 	}
 }
 
@@ -109,11 +109,11 @@ func (r *Receiver) ServeConn(ctx context.Context, raw net.Conn) {
 	context.AfterFunc(connCtx, func() { raw.Close() })
 
 	log := r.log.With("peer", raw.RemoteAddr().String())
-	conn, err := r.answer(raw)
+	conn, err := r.acceptHandshake(raw)
 	if err == nil {
 		d := &downlink{
 			Receiver: r, conn: conn, log: log, identity: r.security.identify(conn),
-			streams: map[uint32]*stream{}, answers: newAnswers(conn, hangUp),
+			streams: map[uint32]*stream{}, replies: newReplyQueue(conn, hangUp),
 		}
 		defer r.track(d)()
 		err = d.serve(connCtx, hangUp)
@@ -124,11 +124,11 @@ func (r *Receiver) ServeConn(ctx context.Context, raw net.Conn) {
 	}
 }
 
-// answer shakes hands in a goroutine of its own. That takes several times the
+// acceptHandshake shakes hands in a goroutine of its own. That takes several times the
 // stack that reading does, and the caller would keep it.
-func (r *Receiver) answer(raw net.Conn) (conn net.Conn, err error) {
+func (r *Receiver) acceptHandshake(raw net.Conn) (conn net.Conn, err error) {
 	if tcp, ok := raw.(*net.TCPConn); ok {
-		if raw, err = newQuietConn(tcp); err != nil {
+		if raw, err = newRawTCPConn(tcp); err != nil {
 			return nil, err
 		}
 	}
@@ -141,15 +141,15 @@ func (r *Receiver) answer(raw net.Conn) (conn net.Conn, err error) {
 func (r *Receiver) track(d *downlink) (untrack func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.recount(len(r.downlinks) + 1)
+	r.updateInStep(len(r.downlinks) + 1)
 	r.downlinks[d] = true
 	r.traffic.Connections.Add(1)
-	d.answers.add(wire.AppendJSONFrame(nil, wire.FrameMembers, 0, r.members))
+	d.replies.add(wire.AppendJSONFrame(nil, wire.FrameMembers, 0, r.members))
 	return func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		delete(r.downlinks, d)
-		r.recount(len(r.downlinks))
+		r.updateInStep(len(r.downlinks))
 		r.traffic.Connections.Add(-1)
 	}
 }

@@ -30,7 +30,7 @@ type RelayOptions struct {
 type Relay struct {
 	self    Hop
 	router  *router
-	current atomic.Pointer[trunk]
+	current atomic.Pointer[relayConn]
 	own     chan metric.Table
 }
 
@@ -44,9 +44,9 @@ func NewRelay(options RelayOptions) (*Relay, error) {
 // Run keeps the Relay connected until ctx ends.
 func (r *Relay) Run(ctx context.Context) {
 	_ = r.router.run(ctx, func(ctx context.Context, l *link) error { // only ctx ends it
-		t := newTrunk(r.self, l, r.own)
-		r.current.Store(t)
-		return t.serve(ctx)
+		c := newRelayConn(r.self, l, r.own)
+		r.current.Store(c)
+		return c.serve(ctx)
 	})
 }
 
@@ -80,18 +80,18 @@ func Subject(t *metric.Table) (node string, own *metric.Table) {
 
 // Open implements Sink.
 func (r *Relay) Open(stream Stream, peer Peer) Session {
-	t := r.current.Load()
-	if t == nil {
-		t = &trunk{self: r.self, broken: true}
+	c := r.current.Load()
+	if c == nil {
+		c = &relayConn{self: r.self, broken: true}
 	}
-	return t.open(stream, peer)
+	return c.open(stream, peer)
 }
 
 // Reduce implements Sink.
 func (r *Relay) Reduce(ctx context.Context, partial Partial, done func(bool)) error {
 	// Sessions of an earlier connection have been dropped, and are refused here.
-	if t := r.current.Load(); t != nil {
-		return t.reduce(ctx, partial, done)
+	if c := r.current.Load(); c != nil {
+		return c.reduce(ctx, partial, done)
 	}
 	done(false)
 	return nil

@@ -21,8 +21,8 @@ const (
 	shortestRetry = 100 * time.Millisecond
 	longestRetry  = 4 * time.Second
 	// An aggregator that has failed is tried last for this long.
-	shunFor = 15 * time.Second
-	// Those who belong with a member that has joined move to it over this long.
+	avoidFailedFor = 15 * time.Second
+	// When a member joins a tier, its share of the nodes moves to it over this long.
 	rebalanceOver = 20 * time.Second
 )
 
@@ -30,8 +30,8 @@ var errMoving = errors.New("moving to the member of the tier that this host belo
 
 // router keeps a producer or a relay connected to some aggregator.
 //
-// Of a tier's members it prefers the one with the highest hash of its own name
-// and the member's address. That spreads nodes evenly, and when a member comes
+// It picks a member of a tier by rendezvous hashing: the one with the highest hash of
+// its own name and the member's address. That spreads nodes evenly, and when a member comes
 // or goes, only its own share moves.
 type router struct {
 	name string
@@ -40,17 +40,17 @@ type router struct {
 	log  *slog.Logger
 	// boost is given each request that comes down. It may be nil.
 	boost func(Boost)
-	// hurry is closed when there is little time left to retry in.
-	hurry <-chan struct{}
+	// closing is closed when the sender is stopping. Retries then stop backing off.
+	closing <-chan struct{}
 	// jitter need only differ between hosts, so it is seeded by the name. It is
 	// used by a link, or between links.
 	jitter *rand.Rand
-	// inStep is what the last aggregator said of that.
+	// inStep says that the last aggregator lets its nodes all send at the tick.
 	inStep atomic.Bool
 
 	mu        sync.Mutex
 	addresses []Address
-	way       *way
+	dialer    *dialer
 	members   []Address // the preferred first
 	failed    map[Address]time.Time
 	// link is the current one, and lastErr what ended the one before.
@@ -58,8 +58,8 @@ type router struct {
 	lastErr error
 }
 
-// way is how connections are made.
-type way struct {
+// dialer makes connections. A reload replaces it.
+type dialer struct {
 	dial DialFunc
 	tls  *tls.Config
 }
@@ -71,15 +71,15 @@ func newRouter(name string, addresses []Address, security Security, dial DialFun
 
 // redirect leaves the current connection, and all that was learned of its tier.
 func (r *router) redirect(addresses []Address, security Security) error {
-	config, err := security.loggingTLSConfig(r.log)
+	config, err := security.tlsConfig(r.log)
 	if err = errors.Join(err, CheckUpstream(addresses)); err != nil {
 		return err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.addresses, r.way, r.members, r.failed = addresses, &way{r.dial, config}, nil, map[Address]time.Time{}
+	r.addresses, r.dialer, r.members, r.failed = addresses, &dialer{r.dial, config}, nil, map[Address]time.Time{}
 	if r.dial == nil {
-		r.way.dial = security.dialTCP
+		r.dialer.dial = security.dialTCP
 	}
 	if r.link != nil {
 		r.link.hangUp(errMoving)
@@ -87,40 +87,40 @@ func (r *router) redirect(addresses []Address, security Security) error {
 	return nil
 }
 
-func (r *router) upTo(limit time.Duration) time.Duration {
+func (r *router) randomDelay(limit time.Duration) time.Duration {
 	return time.Duration(r.jitter.Int64N(int64(limit)))
 }
 
 // run gives one connection after another to serve, until that returns nil, the
 // refusal is final, or ctx ends.
 func (r *router) run(ctx context.Context, serve func(context.Context, *link) error) error {
-	retry, hurry := shortestRetry, r.hurry
+	retry, closing := shortestRetry, r.closing
 	tried, reported := map[Address]bool{}, map[Address]string{}
 	for ctx.Err() == nil {
 		address, ok := r.choose(tried)
 		if !ok {
 			// The jitter keeps a cluster from returning all at once.
 			select {
-			case <-time.After(retry/2 + r.upTo(retry/2)):
-			case <-hurry:
-				hurry, retry = nil, 0
+			case <-time.After(retry/2 + r.randomDelay(retry/2)):
+			case <-closing:
+				closing, retry = nil, 0
 			case <-ctx.Done():
 			}
 			retry = min(max(2*retry, shortestRetry), longestRetry)
-			if hurry == nil && r.hurry != nil {
+			if closing == nil && r.closing != nil {
 				retry = shortestRetry
 			}
 			clear(tried)
 			continue
 		}
 
-		l := &link{router: r, address: address, patience: r.patience(retry)}
+		l := &link{router: r, address: address, timeout: r.timeout(retry)}
 		err := r.use(ctx, l, serve)
 		var refusal *Refusal
 		if err == nil || ctx.Err() != nil || errors.As(err, &refusal) && refusal.Final {
 			return err
 		}
-		if l.worked() {
+		if l.wasStable() {
 			retry = shortestRetry
 			clear(tried)
 			clear(reported)
@@ -130,7 +130,7 @@ func (r *router) run(ctx context.Context, serve func(context.Context, *link) err
 			continue
 		}
 		tried[address], tried[l.self] = true, true
-		r.shun(address, l.self)
+		r.markFailed(address, l.self)
 		if reported[address] != err.Error() {
 			reported[address] = err.Error()
 			r.log.Warn("cannot deliver; trying again", "upstream", address, "error", err)
@@ -144,7 +144,7 @@ func (r *router) use(ctx context.Context, l *link, serve func(context.Context, *
 	linkCtx, hangUp := context.WithCancelCause(ctx)
 	defer hangUp(nil)
 	r.mu.Lock()
-	r.link, l.way, l.hangUp = l, r.way, hangUp
+	r.link, l.dialer, l.hangUp = l, r.dialer, hangUp
 	if !slices.Contains(r.addresses, l.address) && !slices.Contains(r.members, l.address) {
 		hangUp(errMoving) // it was chosen just before a redirect
 	}
@@ -156,10 +156,10 @@ func (r *router) use(ctx context.Context, l *link, serve func(context.Context, *
 	return err
 }
 
-// patience returns how long to wait for a sign of life. It is short only while
+// timeout returns how long to wait for a sign of life. It is short only while
 // another aggregator may do better, so that a crowd does not keep leaving the
 // only one for being slow.
-func (r *router) patience(retry time.Duration) time.Duration {
+func (r *router) timeout(retry time.Duration) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if retry < longestRetry && (len(r.addresses) > 1 || len(r.members) > 1) {
@@ -173,7 +173,7 @@ func (r *router) choose(tried map[Address]bool) (best Address, ok bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, address := range slices.Concat(r.members, r.addresses) {
-		if !tried[address] && !r.isShunned(address) {
+		if !tried[address] && !r.failedRecently(address) {
 			return address, true
 		}
 		if !tried[address] && (!ok || r.failed[address].Before(r.failed[best])) {
@@ -183,9 +183,11 @@ func (r *router) choose(tried map[Address]bool) (best Address, ok bool) {
 	return best, ok
 }
 
-func (r *router) isShunned(address Address) bool { return time.Since(r.failed[address]) < shunFor }
+func (r *router) failedRecently(address Address) bool {
+	return time.Since(r.failed[address]) < avoidFailedFor
+}
 
-func (r *router) shun(addresses ...Address) {
+func (r *router) markFailed(addresses ...Address) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, address := range addresses {
@@ -193,8 +195,8 @@ func (r *router) shun(addresses ...Address) {
 	}
 }
 
-// learn replaces the list of the tier's members.
-func (r *router) learn(said wire.Members) {
+// setMembers replaces the list of the tier's members.
+func (r *router) setMembers(said wire.Members) {
 	r.inStep.Store(said.InStep)
 	members, weight := []Address(nil), map[Address]uint64{}
 	for _, text := range said.Addresses {
@@ -211,12 +213,12 @@ func (r *router) learn(said wire.Members) {
 }
 
 // better returns a member that is preferred to the given one. If there is none
-// but those that are shunned, later is set.
+// but those that failed recently, later is set.
 func (r *router) better(than Address) (address Address, later bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, member := range r.members[:max(0, slices.Index(r.members, than))] {
-		if !r.isShunned(member) {
+		if !r.failedRecently(member) {
 			return member, false
 		}
 		later = true

@@ -28,7 +28,7 @@ type Security struct {
 
 // Validate reports a contradiction, or a file that cannot be used.
 func (s *Security) Validate() error {
-	_, err := s.tlsConfig()
+	_, err := s.tlsConfig(slog.New(slog.DiscardHandler))
 	return err
 }
 
@@ -57,19 +57,14 @@ func (s *Security) source() (credentialSource, error) {
 
 func (s *Security) siteCA() siteCA { return siteCA{ca: s.CA, cert: s.Cert, key: s.Key} }
 
-// tlsConfig returns the configuration for either end, or nil for no TLS.
-func (s *Security) tlsConfig() (*tls.Config, error) {
-	return s.loggingTLSConfig(slog.New(slog.DiscardHandler))
-}
-
-// loggingTLSConfig is a tlsConfig that says when its files change, or go bad.
-func (s *Security) loggingTLSConfig(log *slog.Logger) (*tls.Config, error) {
+// tlsConfig returns the configuration for either end, or nil for no TLS. It logs when its files change, or go bad.
+func (s *Security) tlsConfig(log *slog.Logger) (*tls.Config, error) {
 	source, err := s.source()
 	if source == nil {
 		return nil, err
 	}
-	live, err := loadCredentials(source, log)
-	if err != nil {
+	live := &liveCredentials{source: source, log: log}
+	if _, err := live.refresh(); err != nil {
 		return nil, err
 	}
 	return live.tlsConfig(), nil
@@ -122,14 +117,12 @@ var errNeedsKey = errors.New("is not a loopback address, and no key is set. " +
 // Permits reports why these addresses may not be used with this security.
 func (s *Security) Permits(addresses ...Address) error {
 	for _, address := range addresses {
-		if s.loopbackOnly() && !address.IsLoopback() {
+		if !s.UsesTLS() && !s.Insecure && !address.IsLoopback() {
 			return fmt.Errorf("%s %w", address, errNeedsKey)
 		}
 	}
 	return nil
 }
-
-func (s *Security) loopbackOnly() bool { return s.KeyFile == "" && s.CA == "" && !s.Insecure }
 
 // UsesTLS reports whether connections are encrypted and authenticated.
 func (s *Security) UsesTLS() bool { return s.KeyFile != "" || s.CA != "" }

@@ -29,9 +29,9 @@ type SenderOptions struct {
 	Log           *slog.Logger
 	// Boost, if it is set, is given what policies ask of this node. It must not block.
 	Boost func(Boost)
-	// Dozes saves work at both ends: while batches leave about once a second, they
+	// DelayAcks saves work at both ends: while batches leave about once a second, they
 	// are acknowledged in pairs, and that is read only when the next is sent.
-	Dozes bool
+	DelayAcks bool
 
 	// Dial, Now and Spool replace TCP, the wall clock and Upstream.Spool, if they are set.
 	Dial  DialFunc
@@ -43,17 +43,17 @@ type SenderOptions struct {
 // until Flush, and keeps each batch until a root has made it durable. Its methods
 // are safe for concurrent use, and only Close waits for the network or the disk.
 type Sender struct {
-	router  *router
-	spooler *spooler // nil without a spool
-	now     func() time.Time
-	log     *slog.Logger
-	dozes   bool
+	router    *router
+	spooler   *spooler // nil without a spool
+	now       func() time.Time
+	log       *slog.Logger
+	delayAcks bool
 
 	mu sync.Mutex
-	// readsLate says that there is a link, and that its acknowledgements are read late.
-	readsLate bool
-	encoder   wire.Encoder
-	current   *epoch
+	// acksUnread says that acknowledgements may be waiting in the socket; see delayedAcks.
+	acksUnread bool
+	encoder    wire.Encoder
+	current    *epoch
 
 	ready   chan struct{} // there may be something to write
 	closing chan struct{}
@@ -61,13 +61,13 @@ type Sender struct {
 	stopped chan struct{}
 }
 
-// epoch is the batches of one life of the producer. The Sender's mutex guards it.
+// epoch is the batches from one start of the producer to its end. The Sender's mutex guards it.
 type epoch struct {
 	producer metric.Producer
 	backlog  *backlog.Backlog
 	store    string
-	// ended is set once no batch will be added, and past if it came from the spool.
-	ended, past bool
+	// ended is set once no batch will be added, and fromSpool if an earlier process made them.
+	ended, fromSpool bool
 }
 
 func (e *epoch) delivered() bool { return e.ended && e.backlog.Empty() }
@@ -84,10 +84,10 @@ func NewSender(options SenderOptions) (*Sender, error) {
 	router.boost = options.Boost
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Sender{
-		router: router, now: options.Now, log: options.Log, dozes: options.Dozes,
+		router: router, now: options.Now, log: options.Log, delayAcks: options.DelayAcks,
 		ready: make(chan struct{}, 1), closing: make(chan struct{}), stop: stop, stopped: make(chan struct{}),
 	}
-	router.hurry = s.closing
+	router.closing = s.closing
 	if s.now == nil {
 		s.now = time.Now
 	}
@@ -121,9 +121,10 @@ func (s *Sender) deliverAll(ctx context.Context) {
 	for i := 0; s.spooler != nil && i < len(s.spooler.earlier); i++ {
 		name := s.spooler.earlier[i]
 		// An epoch that is refused for good must not keep the later ones out.
-		if err := s.deliver(ctx, s.spooler.load(name)); err != nil && ctx.Err() != nil {
-			return
-		} else if err != nil {
+		if err := s.deliver(ctx, s.spooler.load(name)); err != nil {
+			if ctx.Err() != nil {
+				return
+			}
 			s.spooler.log.Error("spooled rows are refused, and given up", "file", name, "error", err)
 		}
 		if err := s.spooler.dir.Remove(name); err != nil {
@@ -232,12 +233,12 @@ func (s *Sender) Close(ctx context.Context) error {
 	return nil
 }
 
-// waitsAsUsual reports whether no more batches await their acknowledgement than
-// do when one has just been made, and all is well. It needs the lock.
-func (s *Sender) waitsAsUsual() bool {
+// keepingUp reports whether no more batches are unacknowledged than is normal just after
+// one was made. The caller holds the lock.
+func (s *Sender) keepingUp() bool {
 	backlog, usual := s.current.backlog, uint64(1)
-	if s.readsLate {
-		usual += dozeBatches
+	if s.acksUnread {
+		usual += maxDelayedBatches
 	}
 	return backlog.Newest()+1-backlog.Oldest() <= usual && !backlog.Overflowed()
 }

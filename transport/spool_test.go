@@ -24,7 +24,7 @@ func duringOutage(t *testing.T, upstream Upstream, test func(*testing.T, *outage
 	synctest.Test(t, func(t *testing.T) {
 		o := &outage{sink: newSink(), disk: disktest.New()}
 		o.network = newNetwork(t, o.sink)
-		o.options = SenderOptions{Dial: o.network.dial, Upstream: upstream, Spool: o.disk, Dozes: true}
+		o.options = SenderOptions{Dial: o.network.dial, Upstream: upstream, Spool: o.disk, DelayAcks: true}
 		o.node = startNode(t, o.options)
 		o.run(t, 5)
 		if len(o.disk.Files("")) > 0 {

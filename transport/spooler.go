@@ -45,7 +45,7 @@ func startSpooler(s *Sender, dir disk.Dir, limit int) *spooler {
 		for {
 			select {
 			case <-p.ready:
-				p.report(p.update(s.waitsAsUsual))
+				p.report(p.update(s.keepingUp))
 			case <-p.last:
 				defer p.file.Close()
 				p.done <- p.update(s.current.backlog.Empty)
@@ -56,8 +56,8 @@ func startSpooler(s *Sender, dir disk.Dir, limit int) *spooler {
 	return p
 }
 
-// update brings the file up to date, or removes it if the backlog is trivial.
-func (p *spooler) update(trivial func() bool) error {
+// update brings the file up to date, or removes it if needless reports that the backlog needs no copy.
+func (p *spooler) update(needless func() bool) error {
 	s, e := p.sender, p.sender.current
 	if p.file.Size() > 2*int64(p.limit) {
 		p.file.Close()
@@ -65,11 +65,11 @@ func (p *spooler) update(trivial func() bool) error {
 	for {
 		var header *spool.Header
 		s.mu.Lock()
-		if trivial() {
+		if needless() {
 			s.mu.Unlock()
 			return p.remove()
 		}
-		if p.file.Size() == 0 || e.backlog.Jumps(&p.cursor) {
+		if p.file.Size() == 0 || e.backlog.NeedsContext(&p.cursor) {
 			p.cursor, header = backlog.Cursor{}, &spool.Header{Producer: e.producer, Store: e.store, Delivered: e.backlog.Delivered()}
 		}
 		frames, err := e.backlog.AppendFrames(p.frames[:0], ownStream, &p.cursor)
@@ -77,7 +77,8 @@ func (p *spooler) update(trivial func() bool) error {
 
 		p.frames, p.cursor.Received = frames, p.cursor.Sent
 		if err == nil && header != nil {
-			p.exists, err = true, p.file.Begin(*header)
+			p.exists = true
+			err = p.file.Begin(*header)
 		}
 		if err == nil && len(frames) == 0 {
 			return p.file.Sync()
@@ -116,5 +117,5 @@ func (p *spooler) load(name string) *epoch {
 	if err = errors.Join(err, restoreErr); err != nil {
 		p.log.Warn("a spool file is damaged; a gap record will say what is lost", "file", name, "error", err)
 	}
-	return &epoch{producer: header.Producer, store: header.Store, backlog: restored, ended: true, past: true}
+	return &epoch{producer: header.Producer, store: header.Store, backlog: restored, ended: true, fromSpool: true}
 }

@@ -12,7 +12,7 @@ import (
 type SenderStats struct {
 	Connected bool
 	// Lag is the age of the latest tick that is durable, or 0 if nothing waits.
-	// While the Sender dozes, up to three batches do not count as waiting.
+	// While acknowledgements are delayed, up to three batches do not count as waiting.
 	Lag                       time.Duration
 	BufferedBytes, LimitBytes int
 	// LostRows counts those that a full buffer has dropped.
@@ -26,7 +26,7 @@ func (s *Sender) Stats() SenderStats {
 	defer s.mu.Unlock()
 	backlog := s.current.backlog
 	stats := SenderStats{Connected: connected, BufferedBytes: backlog.Bytes(), LimitBytes: backlog.Limit(), LostRows: backlog.LostRows()}
-	if !backlog.Empty() && (!s.readsLate || !s.waitsAsUsual()) {
+	if !backlog.Empty() && (!s.acksUnread || !s.keepingUp()) {
 		stats.Lag = max(0, metric.TimeOf(s.now()).Sub(max(s.current.producer.Started, backlog.LatestDelivered())))
 	}
 	return stats
@@ -59,7 +59,7 @@ func (r *Receiver) Watch(traffic *Traffic, observe func(node string, t *metric.T
 	r.traffic, r.observe = traffic, observe
 }
 
-func (r *Receiver) note(s *stream, b *metric.Batch) {
+func (r *Receiver) countBatch(s *stream, b *metric.Batch) {
 	values := 0
 	for i := range b.Tables {
 		t := &b.Tables[i]

@@ -8,7 +8,7 @@ import (
 
 func TestBufferIsReportedWhenItFillsAndWhenItDrains(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var keeper statusKeeper
+		var keeper statusReporter
 		for i, step := range []struct {
 			buffered int
 			sent     bool

@@ -33,17 +33,17 @@ type stream struct {
 	session         Session // nil if the stream was refused here
 	opened, dropped atomic.Bool
 	decoder         *wire.Decoder
-	account         account
-	// unhurried says that the next batch may be acknowledged with the one after it.
-	unhurried bool
-	// paidUntil is when what has been received is within the rate.
+	replies         streamReplies
+	// delayNextAck says that the next batch may be acknowledged with the one after it.
+	delayNextAck bool
+	// paidUntil is the rate limiter: each frame moves it on by its cost, and the node waits while it is over a burst ahead.
 	paidUntil time.Time
 }
 
 func (s *stream) Opened(resume Resume) {
 	s.opened.Store(true)
-	s.link.answers.oweNothing(&s.account)
-	s.link.answers.add(wire.AppendJSONFrame(nil, wire.FrameOpened, s.id, resume))
+	s.link.replies.oweNothing(&s.replies)
+	s.link.replies.add(wire.AppendJSONFrame(nil, wire.FrameOpened, s.id, resume))
 	if !s.probe {
 		s.link.index(s)
 	}
@@ -53,7 +53,7 @@ func (s *stream) Opened(resume Resume) {
 }
 
 func (s *stream) Acknowledge(received, durable uint64) {
-	s.link.answers.acknowledge(&s.account, wire.Ack{Received: received, Durable: durable})
+	s.link.replies.acknowledge(&s.replies, wire.Ack{Received: received, Durable: durable})
 }
 
 func (s *stream) Drop(reason error) {
@@ -62,8 +62,8 @@ func (s *stream) Drop(reason error) {
 	}
 	refusal := &Refusal{Reason: fmt.Sprintf("%.2000s", reason.Error())}
 	errors.As(reason, &refusal)
-	s.link.answers.oweNothing(&s.account)
-	s.link.answers.add(wire.AppendJSONFrame(nil, wire.FrameRefused, s.id, *refusal))
+	s.link.replies.oweNothing(&s.replies)
+	s.link.replies.add(wire.AppendJSONFrame(nil, wire.FrameRefused, s.id, *refusal))
 }
 
 // receive handles a frame of an open stream.
@@ -84,18 +84,18 @@ func (s *stream) receive(ctx context.Context, frame wire.Frame) (err error) {
 		err = s.decoder.Restore(frame.Payload, b.AddTable)
 	default:
 		err = s.decoder.DecodeWhole(frame.Payload, b)
-		if s.unhurried {
-			s.link.answers.oweLater(&s.account, b.Last)
+		if s.delayNextAck {
+			s.link.replies.oweLater(&s.replies, b.Last)
 		} else {
-			s.link.answers.owe(&s.account, b.Last)
+			s.link.replies.owe(&s.replies, b.Last)
 		}
-		s.unhurried = false
+		s.delayNextAck = false
 	}
 	if err == nil && s.direct {
-		err = s.police(ctx, b, len(frame.Payload))
+		err = s.enforceLimits(ctx, b, len(frame.Payload))
 	}
 	if err == nil && frame.Type == wire.FrameBatch {
-		s.link.note(s, b)
+		s.link.countBatch(s, b)
 		return s.session.Append(ctx, b)
 	}
 	for i := 0; err == nil && i < len(b.Tables); i++ {
@@ -104,9 +104,9 @@ func (s *stream) receive(ctx context.Context, frame wire.Frame) (err error) {
 	return err
 }
 
-// police holds a node to its own name and its rate. Only the first hop does
+// enforceLimits holds a node to its own name and its rate. Only the first hop does
 // this: it alone knows the node's identity, and can slow it without slowing others.
-func (s *stream) police(ctx context.Context, b *metric.Batch, bytes int) error {
+func (s *stream) enforceLimits(ctx context.Context, b *metric.Batch, bytes int) error {
 	for _, span := range b.Spans {
 		if span.Node != s.producer.Node {
 			return fmt.Errorf("reported a job for node %s", span.Node)

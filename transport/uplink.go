@@ -27,9 +27,9 @@ type uplink struct {
 
 	// These are guarded by the Sender's mutex.
 	cursor    backlog.Cursor
-	status    statusKeeper
+	status    statusReporter
 	saidEnded bool
-	doze      dozer
+	acks      delayedAcks
 }
 
 // serve returns nil once the epoch is delivered.
@@ -38,8 +38,8 @@ func (u *uplink) serve(ctx context.Context) error {
 		return err
 	}
 	u.link.opened()
-	if u.dozes {
-		u.doze = newDozer(u.link)
+	if u.delayAcks {
+		u.acks = newDelayedAcks(u.link)
 	}
 	written := make(chan struct{})
 	go func() {
@@ -51,7 +51,7 @@ func (u *uplink) serve(ctx context.Context) error {
 	<-written
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.readsLate = false
+	u.acksUnread = false
 	return err
 }
 
@@ -83,7 +83,7 @@ func (u *uplink) open() error {
 	}
 	u.mu.Lock()
 	u.epoch.store = answer.Store
-	if u.epoch.past { // the root may have had more than reached the spool
+	if u.epoch.fromSpool { // the root may have had more than reached the spool
 		answer.Acknowledged = min(answer.Acknowledged, u.epoch.backlog.Newest())
 	}
 	u.mu.Unlock()
@@ -101,15 +101,17 @@ func (u *uplink) next() (wire.Frame, error) {
 
 func (u *uplink) writeBatches(ctx context.Context) error {
 	var out []byte
-	quiet, _ := beneathTLS(u.link.conn).(*quietConn)
+	raw, _ := beneathTLS(u.link.conn).(*rawTCPConn)
 	for {
 		var err error
 		out, err = u.takeFrames(out[:0])
-		for rest := out; err == nil && len(rest) > 0; rest = rest[min(len(rest), recordBytes):] {
-			if quiet != nil {
-				quiet.more.Store(len(rest) > recordBytes)
+		for rest := out; err == nil && len(rest) > 0; {
+			n := min(len(rest), recordBytes)
+			if raw != nil {
+				raw.more.Store(n < len(rest))
 			}
-			_, err = u.link.conn.Write(rest[:min(len(rest), recordBytes)])
+			_, err = u.link.conn.Write(rest[:n])
+			rest = rest[n:]
 		}
 		if err != nil {
 			return err
@@ -128,44 +130,46 @@ func (u *uplink) writeBatches(ctx context.Context) error {
 func (u *uplink) takeFrames(out []byte) ([]byte, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	backlog, wasDozing := u.epoch.backlog, u.doze.dozing
-	if status, changed := u.status.next(u.now(), backlog.Bytes(), !u.awaits() || wasDozing); changed {
+	backlog, wasDelaying := u.epoch.backlog, u.acks.active
+	if status, changed := u.status.next(u.now(), backlog.Bytes(), !u.awaitsAck() || wasDelaying); changed {
 		out = wire.AppendJSONFrame(out, wire.FrameStatus, ownStream, status)
 	}
 	if fresh := backlog.Newest() - u.cursor.Sent; fresh > 0 {
-		u.doze.noteBatch()
-		// Only the next batch brings the answer, so that must not wait for it.
-		mayWait := fresh == 1 && wasDozing && u.isSteady() && backlog.LeavesRoom(&u.cursor)
-		u.doze.unhurried = mayWait && !u.doze.unhurried
-		if u.doze.unhurried {
-			out = wire.AppendFrame(out, wire.FrameUnhurried, ownStream, nil)
+		u.acks.noteBatch()
+		// This batch is acknowledged only with the next, so the window must have room for that one.
+		mayWait := fresh == 1 && wasDelaying && u.isSteady() && backlog.LeavesRoom(&u.cursor)
+		u.acks.skippedAck = mayWait && !u.acks.skippedAck
+		if u.acks.skippedAck {
+			out = wire.AppendFrame(out, wire.FrameDelayAck, ownStream, nil)
 		}
 	}
 	out, err := backlog.AppendFrames(out, ownStream, &u.cursor)
-	if u.epoch.past && !u.saidEnded && u.cursor.Sent == backlog.Newest() {
-		out, u.saidEnded = wire.AppendJSONFrame(out, wire.FrameStatus, ownStream, wire.Status{Ended: true}), true
+	if u.epoch.fromSpool && !u.saidEnded && u.cursor.Sent == backlog.Newest() {
+		out = wire.AppendJSONFrame(out, wire.FrameStatus, ownStream, wire.Status{Ended: true})
+		u.saidEnded = true
 	}
+	delaying := u.updateDelayedAcks()
 	switch {
-	case u.updateDoze() || !u.awaits():
-	case wasDozing:
-		u.link.expectSince(u.doze.owedSince(u.cursor.Sent - u.cursor.Received))
+	case delaying || !u.awaitsAck():
+	case wasDelaying:
+		u.link.expectSince(u.acks.owedSince(u.cursor.Sent - u.cursor.Received))
 	default:
 		u.link.expect()
 	}
 	return out, err
 }
 
-func (u *uplink) isSteady() bool { return u.doze.steady && !u.epoch.ended && !u.status.unanswered }
+func (u *uplink) isSteady() bool { return u.acks.steady && !u.epoch.ended && !u.status.unanswered }
 
-// updateDoze dozes if only the newest batches await their answer, and nothing waits for that.
-func (u *uplink) updateDoze() (dozing bool) {
-	u.readsLate = u.readsLate || u.isSteady() // until the answers that came during a doze have been read
-	return u.doze.set(u.isSteady() && u.cursor.Sent == u.epoch.backlog.Newest() && u.cursor.Sent <= u.cursor.Received+dozeBatches)
+// updateDelayedAcks delays acknowledgements if all is sent, and only the newest batches lack one.
+func (u *uplink) updateDelayedAcks() (delaying bool) {
+	u.acksUnread = u.acksUnread || u.isSteady() // until those that came in the meantime have been read
+	return u.acks.setActive(u.isSteady() && u.cursor.Sent == u.epoch.backlog.Newest() && u.cursor.Sent <= u.cursor.Received+maxDelayedBatches)
 }
 
-// awaits reports whether the peer owes an answer. A past epoch has no next batch
-// by which to find the peer gone, so it waits in this way to the end.
-func (u *uplink) awaits() bool { return u.cursor.Sent > u.cursor.Received || u.epoch.past }
+// awaitsAck reports whether the peer must answer within the timeout. An epoch from the spool
+// always expects that, as it sends no further batch whose failure would show a dead peer.
+func (u *uplink) awaitsAck() bool { return u.cursor.Sent > u.cursor.Received || u.epoch.fromSpool }
 
 func (u *uplink) readAcks() error {
 	for !u.isDelivered(u.epoch) {
@@ -203,17 +207,18 @@ func (u *uplink) acknowledge(ack wire.Ack) error {
 	if u.cursor.Sent < backlog.Newest() {
 		wake.Signal(u.ready) // the window has moved
 	}
-	if !u.awaits() {
+	if !u.awaitsAck() {
 		u.status.answered()
 	}
-	u.readsLate = false
-	u.link.heard(!u.updateDoze() && u.awaits())
+	u.acksUnread = false
+	delaying := u.updateDelayedAcks()
+	u.link.heard(!delaying && u.awaitsAck())
 	return nil
 }
 
-// statusKeeper decides when a node's status is worth sending. Sent on a timer,
+// statusReporter decides when a node's status is worth sending. Sent on a timer,
 // it would outweigh the reductions that a relay sends up.
-type statusKeeper struct {
+type statusReporter struct {
 	buffered int
 	sent     time.Time
 	// wall is what the node's clock showed at clockSent.
@@ -225,15 +230,15 @@ type statusKeeper struct {
 }
 
 // answered notes that all that was sent has arrived.
-func (k *statusKeeper) answered() {
+func (k *statusReporter) answered() {
 	if k.unanswered {
 		k.unanswered, k.delayed = false, time.Since(k.clockSent) > 500*time.Millisecond
 	}
 }
 
-// next returns the status, and whether to send it. The clock is given only if
-// the message is prompt, and will not wait behind batches.
-func (k *statusKeeper) next(wall time.Time, buffered int, prompt bool) (status wire.Status, send bool) {
+// next returns the status, and whether to send it. It has the node's clock only if prompt
+// says that it will not queue behind batches, as the root would take a delay for an offset.
+func (k *statusReporter) next(wall time.Time, buffered int, prompt bool) (status wire.Status, send bool) {
 	now := time.Now()
 	elapsed := now.Sub(k.clockSent)
 	stepped := (metric.TimeOf(wall).Sub(k.wall) - elapsed).Abs() > 100*time.Millisecond

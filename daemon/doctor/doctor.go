@@ -78,7 +78,7 @@ func checkSamplers(config *daemon.Config) []Check {
 	return results
 }
 
-func checkReading(plan samplers.Plan, reading samplers.Reading) Check {
+func checkReading(plan samplers.Plan, reading samplers.Result) Check {
 	var denial *samplers.BlockedError
 	switch {
 	case errors.As(reading.Err, &denial):

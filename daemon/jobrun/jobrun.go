@@ -81,7 +81,7 @@ func (j *Job) Run(path string, args []string, sink daemon.Sink, log *slog.Logger
 		}
 	}
 	errs = append(errs, d.StartJob(span))
-	j.tree.Origin(&usage)
+	j.tree.FirstSample(&usage)
 	send(&usage, span.From.Truncate(j.interval), span.From)
 
 	ctx, stop := context.WithCancel(context.Background())
@@ -91,7 +91,7 @@ func (j *Job) Run(path string, args []string, sink daemon.Sink, log *slog.Logger
 	span.To = metric.TimeOf(time.Now())
 	stop()
 
-	errs = append(errs, j.tree.Closing(&usage), <-sampled)
+	errs = append(errs, j.tree.LastSample(&usage), <-sampled)
 	stopApps(&firstApps, &lastApps)
 	before := span.To.Truncate(j.interval)
 	send(&usage, before.Add(j.interval), span.To)

@@ -11,9 +11,9 @@ import (
 // cpuTimes are the whole, and the parts in user mode and in the kernel.
 type cpuTimes [3]uint64
 
-// daemonLedger totals the CPU time of Slurm's step daemons. Version 2 has them
+// stepDaemonCPU totals the CPU time of Slurm's step daemons. Version 2 has them
 // in the job's cgroup, though Slurm, like version 1, does not count them as the job's.
-type daemonLedger struct {
+type stepDaemonCPU struct {
 	dir   []byte
 	steps []daemonUse
 	// net is the last result, which the next may not fall below.
@@ -27,7 +27,7 @@ type daemonUse struct {
 }
 
 // count adds what the daemons have used since the last call.
-func (d *daemonLedger) count(r *Reader) {
+func (d *stepDaemonCPU) count(r *Reader) {
 	dir := openAt(unix.AT_FDCWD, d.dir, unix.O_DIRECTORY)
 	if dir < 0 {
 		return
@@ -45,7 +45,7 @@ func (d *daemonLedger) count(r *Reader) {
 	}
 }
 
-func (d *daemonLedger) countStep(r *Reader, dir int) {
+func (d *stepDaemonCPU) countStep(r *Reader, dir int) {
 	var stat unix.Stat_t
 	if unix.Fstat(dir, &stat) != nil {
 		return
@@ -65,7 +65,7 @@ func (d *daemonLedger) countStep(r *Reader, dir int) {
 }
 
 // deduct takes what has been counted out of a reading that was made afterwards.
-func (d *daemonLedger) deduct(usage *Usage) {
+func (d *stepDaemonCPU) deduct(usage *Usage) {
 	for j, column := range [...]int{jobset.CPU, jobset.User, jobset.System} {
 		if gross := usage.Values[column]; usage.Known[column] {
 			d.net[j] = max(d.net[j], gross-min(gross, d.total[j]))

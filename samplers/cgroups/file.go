@@ -4,27 +4,20 @@ import (
 	"bytes"
 	"encoding/binary"
 	"slices"
-	"strconv"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"strobe/samplers/internal/source"
 )
 
-const (
-	// maxFileBytes holds the IDs of 100,000 processes.
-	maxFileBytes = 1 << 20
-	// O_NONBLOCK keeps a FIFO in a copied tree from holding us.
-	readFlags = unix.O_RDONLY | unix.O_NONBLOCK | unix.O_CLOEXEC
-)
+// maxFileBytes holds the IDs of 100,000 processes.
+const maxFileBytes = 1 << 20
 
-// openAt takes a name that ends in NUL, where unix.Openat would copy it. It
-// returns -1 on failure: a cgroup may go at any moment, so that is no news.
+// openAt takes a name that ends in NUL. It returns -1 on failure, with no reason: a cgroup may go at any moment.
 func openAt(dir int, name []byte, flags uintptr) int {
-	fd, _, errno := unix.Syscall6(unix.SYS_OPENAT, uintptr(dir), uintptr(unsafe.Pointer(&name[0])), readFlags|flags, 0, 0, 0)
-	if errno != 0 {
-		return -1
-	}
-	return int(fd)
+	fd, _ := source.OpenAt(dir, name, source.ReadFlags|flags)
+	return fd
 }
 
 func terminated(path string) []byte { return append([]byte(path), 0) }
@@ -44,7 +37,8 @@ func (b *buffer) fill(fd int) ([]byte, error) {
 		n, err := unix.Pread(fd, data[len(data):cap(data)], int64(len(data)))
 		if err != nil {
 			return nil, err
-		} else if n == 0 {
+		}
+		if n == 0 {
 			break
 		}
 		data = data[:len(data)+n]
@@ -71,16 +65,8 @@ func readText(path string) (text string, ok bool) {
 
 // number parses the digits that data begins with, after any blanks.
 func number(data []byte) (uint64, bool) {
-	data = bytes.TrimLeft(data, " \t")
-	end := 0
-	for end < len(data) && data[end] >= '0' && data[end] <= '9' {
-		end++
-	}
-	if end == 0 {
-		return 0, false
-	}
-	value, err := strconv.ParseUint(unsafe.String(&data[0], end), 10, 64)
-	return value, err == nil
+	digits, _ := source.CutDigits(bytes.TrimLeft(data, " \t"))
+	return source.ParseUint(digits)
 }
 
 // field returns the number after key in the first line that begins with it.

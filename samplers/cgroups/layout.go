@@ -11,7 +11,7 @@ import (
 const (
 	Slurm  = "slurm"
 	PBS    = "pbs"
-	Torque = "torque"
+	torque = "torque"
 	Flux   = "flux"
 )
 
@@ -87,7 +87,7 @@ func belowController(name string, job *Job) level {
 		job.Scheduler = Slurm
 		return slurmUsers
 	case name == "torque":
-		job.Scheduler = Torque
+		job.Scheduler = torque
 		return plainJobs
 	case name == "pbspro.slice":
 		job.Scheduler = PBS

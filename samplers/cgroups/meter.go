@@ -65,11 +65,11 @@ func (r *Reader) killsOnNode() (uint64, bool) {
 // and made again, as Slurm does between steps. A reading allocates nothing.
 type Meter struct {
 	files []meterFile
-	// homes are the directories in which to count processes, best first.
-	homes     [][]byte
-	daemonsAt int
-	kills     *killLedger
-	daemons   *daemonLedger
+	// processDirs are the directories in which to count processes, best first.
+	processDirs [][]byte
+	daemonsAt   int
+	kills       *oomKillCounter
+	daemons     *stepDaemonCPU
 	// earlier has the totals of files that have gone.
 	earlier Usage
 }
@@ -87,13 +87,13 @@ type meterFile struct {
 func (g Group) NewMeter() *Meter {
 	m := g.newMeter(func(*format) bool { return true })
 	for _, dir := range g.Dirs() {
-		m.homes = append(m.homes, terminated(dir))
+		m.processDirs = append(m.processDirs, terminated(dir))
 	}
 	if g.daemonsAt > 0 {
-		m.daemons = &daemonLedger{dir: terminated(g.Dir(""))}
+		m.daemons = &stepDaemonCPU{dir: terminated(g.Dir(""))}
 	}
 	if !g.Unified() {
-		m.kills = &killLedger{dir: terminated(g.Dir("memory"))}
+		m.kills = &oomKillCounter{dir: terminated(g.Dir("memory"))}
 	}
 	return m
 }
@@ -206,8 +206,8 @@ func (m *Meter) Close() {
 }
 
 func (m *Meter) countProcesses(r *Reader) (count uint64, counted, there bool) {
-	there = slices.ContainsFunc(m.homes, func(home []byte) bool {
-		return r.lister.walk(unix.AT_FDCWD, home, 0, m.daemonsAt, func(dir int, _ uint64) {
+	there = slices.ContainsFunc(m.processDirs, func(dir []byte) bool {
+		return r.lister.walk(unix.AT_FDCWD, dir, 0, m.daemonsAt, func(dir int, _ uint64) {
 			data, ok := r.buffer.readAt(dir, []byte("cgroup.procs\x00"))
 			data = bytes.TrimSpace(data)
 			if len(data) > 0 {
@@ -219,9 +219,9 @@ func (m *Meter) countProcesses(r *Reader) (count uint64, counted, there bool) {
 	return count, counted, there
 }
 
-// killLedger totals OOM kills in version 1, which counts each only in the very
+// oomKillCounter totals OOM kills in version 1, which counts each only in the very
 // cgroup of its victim: a task's, which goes when its step does.
-type killLedger struct {
+type oomKillCounter struct {
 	dir     []byte
 	byInode map[uint64]uint64
 	total   uint64
@@ -232,7 +232,7 @@ type killLedger struct {
 	settled   bool
 }
 
-func (k *killLedger) count(r *Reader) (uint64, bool) {
+func (k *oomKillCounter) count(r *Reader) (uint64, bool) {
 	onNode, counted := r.killsOnNode()
 	same := counted && onNode == k.nodeKills
 	if same && k.settled {

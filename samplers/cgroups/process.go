@@ -3,6 +3,7 @@ package cgroups
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"io"
 	"os"
 	"path/filepath"
@@ -20,8 +21,8 @@ const stepDaemon = "slurmstepd"
 // PIDs returns the group's processes, and those of the groups below it.
 func (g Group) PIDs() (pids []int) {
 	var r Reader
-	for _, home := range g.Dirs() {
-		r.lister.walk(unix.AT_FDCWD, terminated(home), 0, g.daemonsAt, func(dir int, _ uint64) {
+	for _, path := range g.Dirs() {
+		r.lister.walk(unix.AT_FDCWD, terminated(path), 0, g.daemonsAt, func(dir int, _ uint64) {
 			data, _ := r.buffer.readAt(dir, []byte("cgroup.procs\x00"))
 			pids = appendPIDs(pids, data)
 		})
@@ -33,8 +34,8 @@ func (g Group) PIDs() (pids []int) {
 	return slices.Compact(pids)
 }
 
-// Deserted reports whether the kernel has the group, with no process in it, not even a step daemon.
-func (g Group) Deserted() bool {
+// Empty reports whether the kernel has the group, with no process in it, not even a step daemon.
+func (g Group) Empty() bool {
 	// Unlike a search, this reaches any depth.
 	events, _ := readText(filepath.Join(g.Dir(""), "cgroup.events"))
 	if populated, ok := field([]byte(events), "populated "); ok {
@@ -132,12 +133,7 @@ func (t Tree) Getenv(pid int, names ...string) string {
 		}
 		whole = err == nil
 	}
-	for _, value := range values {
-		if value != "" {
-			return value
-		}
-	}
-	return ""
+	return cmp.Or(values...)
 }
 
 // Began estimates when a group that was not seen to appear was made. A cgroup

@@ -68,8 +68,8 @@ func searched() []string { return []string{"freezer", "cpuacct", "memory", "cpus
 // directory in which a job, or the way to one, could appear. It keeps out of
 // those that are delegated to users, who can give a cgroup any name.
 func (t Tree) Scan(enter func(dir string)) Listing {
-	s := scan{enter: enter, keeper: ownerOf(t.base)}
-	if s.keeper == "" {
+	s := scan{enter: enter, owner: ownerOf(t.base)}
+	if s.owner == "" {
 		fs := filepath.Dir(t.base)
 		for _, above := range []string{filepath.Dir(filepath.Dir(fs)), filepath.Dir(fs), fs} {
 			s.list(above)
@@ -105,8 +105,8 @@ type scan struct {
 	Listing
 	enter  func(string)
 	lister lister
-	// keeper owns the hierarchies: root, but in a copy. flux is the user that runs Flux, if any does.
-	keeper, flux string
+	// owner owns the hierarchies: root, but in a copy. flux is the user that runs Flux, if any does.
+	owner, flux string
 }
 
 func (s *scan) searchV2(root Group, names []string) {
@@ -124,7 +124,7 @@ func (s *scan) trusts(dir string, at level) bool {
 		return filepath.Base(dir) == "user-"+s.flux+".slice"
 	}
 	owner := ownerOf(dir)
-	return owner == "0" || owner == s.keeper || at == userServices && owner == s.flux
+	return owner == "0" || owner == s.owner || at == userServices && owner == s.flux
 }
 
 func (s *scan) list(dir string) []string {

@@ -20,22 +20,22 @@ import (
 // what tells them from any helper that another thread has started. So Start and
 // Wait must be called on the main thread.
 type Tree struct {
-	job     string
-	pid     int
-	signals chan os.Signal
-	witness witness
+	job      string
+	pid      int
+	signals  chan os.Signal
+	sentinel sentinel
 	// broadcast has the signals that this process's whole group was sent.
 	broadcast signalSet
 
 	// mu keeps a reading from seeing a child's time both as its own and as reaped.
 	mu     sync.Mutex
 	reaped time.Duration
-	cpu    cpuLedger
+	cpu    cpuAccumulator
 	walker walker
 	memory memoryShares
-	// glimpsed is the most memory seen since the last Sample.
-	glimpsed uint64
-	ended    bool
+	// peakMemory is the most memory seen since the last Sample.
+	peakMemory uint64
+	ended      bool
 }
 
 // Exit is how a command ended.
@@ -61,7 +61,7 @@ func LookPath(name string) (string, error) {
 
 // Prepare does the slow part of Start, so that it need not count as the command's time.
 func (t *Tree) Prepare() error {
-	t.witness = startWitness()
+	t.sentinel = startSentinel()
 	// A shell that execs its last command leaves its other children to it.
 	if err := t.walker.excludeAll(); err != nil {
 		return err
@@ -84,30 +84,30 @@ func (t *Tree) Start(path string, args []string) (err error) {
 	for _, sig := range early {
 		_ = unix.Kill(t.pid, sig.(syscall.Signal))
 	}
-	t.glimpse()
+	t.notePeakMemory()
 	return nil
 }
 
 // Wait passes signals on until the command exits. Signals stay caught, so that
 // a second Ctrl-C does not lose the measurements.
 //
-// Until the first interval is over it also glimpses the tree's memory, ever less
+// Until the first interval is over it also reads the tree's memory, ever less
 // often, so that a command too short for any tick has a reading.
 func (t *Tree) Wait(interval time.Duration) Exit {
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, unix.SIGCHLD)
 	defer signal.Stop(exits)
-	began, glimpse := time.Now(), time.After(time.Millisecond)
+	began, memoryCheck := time.Now(), time.After(time.Millisecond)
 	for {
 		if status, exited := t.reap(); exited {
 			return t.finish(status)
 		}
 		select {
 		case <-exits:
-		case <-glimpse:
-			t.glimpse()
+		case <-memoryCheck:
+			t.notePeakMemory()
 			if time.Since(began) < interval {
-				glimpse = time.After(time.Since(began) / 2)
+				memoryCheck = time.After(time.Since(began) / 2)
 			}
 		case sig := <-t.signals:
 			t.forward(sig)
@@ -118,13 +118,13 @@ func (t *Tree) Wait(interval time.Duration) Exit {
 // forward sends the command those signals that it has not had itself.
 func (t *Tree) forward(first os.Signal) {
 	time.Sleep(broadcastTime)
-	signals, seen := drain(t.signals, first), t.witness.seen()
+	signals, seen := drain(t.signals, first), t.sentinel.seen()
 	t.broadcast |= seen
 	if seen != 0 {
 		t.mu.Lock()
-		t.witness.dismiss()
-		t.witness = startWitness()
-		t.walker.outside[t.witness.pid] = true
+		t.sentinel.stop()
+		t.sentinel = startSentinel()
+		t.walker.outside[t.sentinel.pid] = true
 		t.mu.Unlock()
 	}
 	group, _ := unix.Getpgid(t.pid)
@@ -147,8 +147,8 @@ func (t *Tree) reap() (command unix.WaitStatus, exited bool) {
 			return command, exited
 		case pid == t.pid:
 			command, exited, t.ended = status, true, true
-		case pid == t.witness.pid:
-			t.witness = witness{}
+		case pid == t.sentinel.pid:
+			t.sentinel = sentinel{}
 		}
 		if !t.walker.outside[pid] {
 			t.reaped += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
@@ -157,8 +157,8 @@ func (t *Tree) reap() (command unix.WaitStatus, exited bool) {
 }
 
 func (t *Tree) finish(status unix.WaitStatus) Exit {
-	t.broadcast |= t.witness.seen()
-	t.witness.dismiss()
+	t.broadcast |= t.sentinel.seen()
+	t.sentinel.stop()
 	if !status.Signaled() {
 		return Exit{Status: status.ExitStatus()}
 	}

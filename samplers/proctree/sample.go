@@ -17,8 +17,8 @@ const jiffy = 10 * time.Millisecond
 // the anonymous and the shared, each page counted once.
 var Schema = &metric.Schema{Set: jobset.Jobs.Set, Metrics: jobset.Jobs.Metrics[: jobset.Processes+1 : jobset.Processes+1]}
 
-// Origin fills table with the tree as it was at its start.
-func (t *Tree) Origin(table *metric.Table) { t.addRow(table).SetUint(jobset.CPU, 0) }
+// FirstSample fills table with the tree as it was at its start.
+func (t *Tree) FirstSample(table *metric.Table) { t.addRow(table).SetUint(jobset.CPU, 0) }
 
 func (t *Tree) addRow(table *metric.Table) *metric.Row {
 	table.Reset(Schema)
@@ -28,7 +28,7 @@ func (t *Tree) addRow(table *metric.Table) *metric.Row {
 }
 
 // Sample fills table with the tree's use so far. Once the command has ended it
-// gives no row, since that would come between the job and its closing reading.
+// gives no row, since that would come between the job and its last reading.
 func (t *Tree) Sample(table *metric.Table) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -39,8 +39,8 @@ func (t *Tree) Sample(table *metric.Table) error {
 	return t.read(table)
 }
 
-// Closing fills table with the tree's use when Wait has returned.
-func (t *Tree) Closing(table *metric.Table) error {
+// LastSample fills table with the tree's use when Wait has returned.
+func (t *Tree) LastSample(table *metric.Table) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.read(table)
@@ -62,21 +62,21 @@ func (t *Tree) read(table *metric.Table) error {
 	row.SetUint(jobset.Processes, uint64(len(times)))
 	if bytes, ok := t.memory.total(procs); ok {
 		row.SetUint(jobset.Memory, bytes)
-	} else if t.glimpsed > 0 {
-		row.SetUint(jobset.Memory, t.glimpsed)
+	} else if t.peakMemory > 0 {
+		row.SetUint(jobset.Memory, t.peakMemory)
 	}
-	t.glimpsed = 0
+	t.peakMemory = 0
 	return nil
 }
 
-// glimpse notes the tree's memory between ticks, in case it is gone by the next.
-func (t *Tree) glimpse() {
+// notePeakMemory reads the tree's memory between ticks, in case it is gone by the next.
+func (t *Tree) notePeakMemory() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if procs, err := t.walker.walk(); err == nil {
 		if bytes, ok := t.memory.total(procs); ok {
 			// The kernel's counts lag by some pages, and a process has at least its stack.
-			t.glimpsed = max(t.glimpsed, bytes, uint64(os.Getpagesize()))
+			t.peakMemory = max(t.peakMemory, bytes, uint64(os.Getpagesize()))
 		}
 	}
 }

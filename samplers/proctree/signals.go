@@ -43,26 +43,26 @@ func drain(caught chan os.Signal, signals ...os.Signal) []os.Signal {
 	return signals
 }
 
-// witness tells a signal for this process alone from one for its whole group,
+// sentinel tells a signal for this process alone from one for its whole group,
 // such as Ctrl-C, which the command has had already. Many programs take a
 // second one as the order to abort, and Go does not say who sent a signal.
 //
 // It is an idle process in the group that blocks every signal, so that those
-// sent to it stay listed as pending. The zero witness sees none.
-type witness struct {
+// sent to it stay listed as pending. The zero sentinel sees none.
+type sentinel struct {
 	pid int
-	// lifeline is its input, so that it ends with this process.
-	lifeline *os.File
+	// stdin is its input, so that it ends with this process.
+	stdin *os.File
 }
 
-func startWitness() witness {
+func startSentinel() sentinel {
 	path, err := exec.LookPath("cat")
 	if err != nil {
 		path = "/bin/cat"
 	}
 	input, lifeline, err := os.Pipe()
 	if err != nil {
-		return witness{}
+		return sentinel{}
 	}
 	defer input.Close()
 
@@ -78,9 +78,9 @@ func startWitness() witness {
 	}
 	if err != nil {
 		lifeline.Close()
-		return witness{}
+		return sentinel{}
 	}
-	return witness{pid, lifeline}
+	return sentinel{pid, lifeline}
 }
 
 // signalSet has bit n-1 for signal n.
@@ -88,7 +88,7 @@ type signalSet uint64
 
 func (s signalSet) has(sig syscall.Signal) bool { return s>>(sig-1)&1 == 1 }
 
-func (w witness) seen() signalSet {
+func (w sentinel) seen() signalSet {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", w.pid))
 	_, rest, _ := strings.Cut(string(status), "\nShdPnd:\t")
 	digits, _, _ := strings.Cut(rest, "\n")
@@ -96,9 +96,9 @@ func (w witness) seen() signalSet {
 	return signalSet(pending)
 }
 
-func (w witness) dismiss() {
+func (w sentinel) stop() {
 	if w.pid != 0 {
-		w.lifeline.Close()
+		w.stdin.Close()
 		_ = unix.Kill(w.pid, unix.SIGKILL) // in case it is stopped
 		_, _ = unix.Wait4(w.pid, nil, 0, nil)
 	}

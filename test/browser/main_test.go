@@ -82,7 +82,8 @@ func start(t testing.TB, program string, args ...string) *process {
 	check(t, p.Start())
 	t.Cleanup(func() {
 		_ = p.Process.Signal(syscall.SIGTERM)
-		if _ = p.Wait(); t.Failed() {
+		_ = p.Wait()
+		if t.Failed() {
 			t.Logf("%s said:\n%s", program, &p.output)
 		}
 	})

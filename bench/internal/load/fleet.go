@@ -44,7 +44,7 @@ func Connect(model *Model, nodes int, address, keyFile string) (*Fleet, error) {
 			var sender *transport.Sender
 			if sender, err = transport.NewSender(transport.SenderOptions{
 				Node: NodeName(i), Upstream: upstream, Security: transport.Security{KeyFile: keyFile}, Log: slog.New(slog.DiscardHandler),
-				Dozes: true,
+				DelayAcks: true,
 			}); err == nil {
 				f.nodes, f.senders = append(f.nodes, model.newNode()), append(f.senders, sender)
 			}
@@ -164,8 +164,8 @@ func (f *Fleet) Close() error { return f.close(3 * time.Minute) }
 // Abandon ends the Fleet at once, if it has not been closed.
 func (f *Fleet) Abandon() { _ = f.close(0) }
 
-func (f *Fleet) close(patience time.Duration) error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+func (f *Fleet) close(timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	var closing sync.WaitGroup
 	errs := make([]error, len(f.senders))

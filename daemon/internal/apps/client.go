@@ -20,7 +20,7 @@ import (
 const (
 	maxSegments = 8
 	// With so few lines to send, writing never waits for a client that does not read.
-	maxComplaints = 8
+	maxErrorsReported = 8
 	// maxDescriptors is the kernel's limit for a message.
 	maxDescriptors = 253
 	// reopening is how long a reload may leave the set without a sampler.
@@ -30,19 +30,19 @@ const (
 // client is one connected process.
 type client struct {
 	owner
-	user    string
-	account *account
-	out     io.Writer
+	user  string
+	quota *quota
+	out   io.Writer
 	// The Server's mutex guards the rest.
-	complaints int
-	segments   []*segment
+	errorsReported int
+	segments       []*segment
 }
 
-func (c *client) complain(err error) {
-	c.complaints++
-	if c.complaints < maxComplaints {
+func (c *client) reportError(err error) {
+	c.errorsReported++
+	if c.errorsReported < maxErrorsReported {
 		Refuse(c.out, err)
-	} else if c.complaints == maxComplaints {
+	} else if c.errorsReported == maxErrorsReported {
 		Refuse(c.out, errors.New("further errors of this process are not reported"))
 	}
 }
@@ -57,7 +57,7 @@ func Refuse(out io.Writer, err error) {
 func (s *Server) Serve(conn *net.UnixConn, peer *unix.Ucred) {
 	c := &client{owner: owner{peer.Uid, s.jobOf(peer)}, user: userName(peer.Uid), out: conn}
 	s.mu.Lock()
-	c.account = s.account(peer.Uid)
+	c.quota = s.quotaOf(peer.Uid)
 	s.mu.Unlock()
 	defer s.hangUp(c)
 
@@ -87,8 +87,8 @@ func Peek(conn *net.UnixConn) (next byte, ok bool) {
 
 // answer deals with a message that has come, and reports whether another may follow.
 func (s *Server) answer(c *client, conn *net.UnixConn, allowed bool) bool {
-	c.account.turn.Lock()
-	defer c.account.turn.Unlock()
+	c.quota.descriptorMu.Lock()
+	defer c.quota.descriptorMu.Unlock()
 	fd, err := receive(conn)
 	if err != nil {
 		if errors.Is(err, errProtocol) {
@@ -137,9 +137,9 @@ func (s *Server) attach(c *client, fd int) error {
 	if err != nil {
 		return err
 	}
-	s.pace(c.account, time.Duration(size/shm.SlotBytes)*slotCost)
+	s.rateLimit(c.quota, time.Duration(size/shm.SlotBytes)*slotCost)
 	s.mu.Lock()
-	err = s.take(c.account, mappedBytes, size)
+	err = s.take(c.quota, mappedBytes, size)
 	s.mu.Unlock()
 	if err != nil {
 		return err
@@ -149,10 +149,10 @@ func (s *Server) attach(c *client, fd int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err != nil {
-		s.release(c.account, mappedBytes, size)
+		s.release(c.quota, mappedBytes, size)
 		return err
 	}
-	s.adopt(c, memory)
+	s.addSegment(c, memory)
 	if s.samplers == 0 && s.now()-s.unsampledSince > int64(reopening) {
 		return errors.New("this node does not collect applications' metrics; see [samplers.app] enabled")
 	}
@@ -174,7 +174,7 @@ func (s *Server) detach(c *client) {
 	for _, g := range c.segments {
 		s.collect(g, now)
 		g.abandon()
-		s.release(c.account, mappedBytes, len(g.memory))
+		s.release(c.quota, mappedBytes, len(g.memory))
 	}
 	s.segments = slices.DeleteFunc(s.segments, func(g *segment) bool { return g.client == c })
 }

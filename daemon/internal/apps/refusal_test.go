@@ -145,7 +145,7 @@ func TestEndlessTagsStopAtTheUsersLimit(t *testing.T) {
 	}
 	n.publish(2, 8, shm.Gauge, "y", 1)
 	n.tick("y job=8 value=1", "x{i=0} job=7", "x{i=1} job=7")
-	for range maxComplaints - 1 {
+	for range maxErrorsReported - 1 {
 		p.hears("a user may have 2 series")
 	}
 	p.hears("further errors")
@@ -227,9 +227,9 @@ func FuzzSegment(f *testing.F) {
 	f.Fuzz(func(t *testing.T, content, changes []byte) {
 		n := newNode(t, 4)
 		adopt := func(uid uint32, memory []byte) *client {
-			c := &client{owner: owner{uid, "7"}, user: "u", account: n.account(uid), out: io.Discard}
-			must(0, n.take(c.account, mappedBytes, len(memory)))
-			n.adopt(c, memory)
+			c := &client{owner: owner{uid, "7"}, user: "u", quota: n.quotaOf(uid), out: io.Discard}
+			must(0, n.take(c.quota, mappedBytes, len(memory)))
+			n.addSegment(c, memory)
 			return c
 		}
 		good, bad := make([]byte, size), make([]byte, size)

@@ -29,7 +29,7 @@ func (s sampler) Sample(t *metric.Table) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t.Reset(appset.Schema)
-	if len(s.accounts) == 0 {
+	if len(s.quotas) == 0 {
 		return nil
 	}
 	now := s.collectAll()
@@ -38,16 +38,16 @@ func (s sampler) Sample(t *metric.Table) error {
 	return nil
 }
 
-// Closing takes a last reading, when there will be no more ticks. The series
-// that have had no row yet get their zeros in origins.
-func (s *Server) Closing(origins, last *metric.Table) {
+// LastSample takes a last reading, when there will be no more ticks. The series
+// that have had no row yet get their zeros in first.
+func (s *Server) LastSample(first, last *metric.Table) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.collectAll()
-	origins.Reset(appset.Schema)
-	for _, x := range s.listed {
-		if x.unborn {
-			x.addRow(origins, now)
+	first.Reset(appset.Schema)
+	for _, x := range s.active {
+		if x.needsZeroRow {
+			x.addRow(first, now)
 		}
 	}
 	last.Reset(appset.Schema)
@@ -59,23 +59,23 @@ func (s *Server) collectAll() (now int64) {
 	for _, g := range s.segments {
 		s.collect(g, now)
 	}
-	s.advanceMarks(now)
+	s.advancePhases(now)
 	return now
 }
 
 func (s *Server) addRows(t *metric.Table, now int64) {
-	kept := s.listed[:0]
-	for _, x := range s.listed {
-		owed := x.unborn
+	kept := s.active[:0]
+	for _, x := range s.active {
+		wasZero := x.needsZeroRow // its true values are then still to be sent
 		x.addRow(t, now)
-		if owed || x.feeds > 0 || x.marked {
+		if wasZero || x.readers > 0 || x.heldByScript {
 			kept = append(kept, x)
 		} else {
-			x.account.idle[x] = struct{}{}
+			x.quota.idle[x] = struct{}{}
 		}
 	}
-	clear(s.listed[len(kept):])
-	s.listed = kept
+	clear(s.active[len(kept):])
+	s.active = kept
 }
 
 func (x *series) addRow(t *metric.Table, now int64) {
@@ -83,15 +83,15 @@ func (x *series) addRow(t *metric.Table, now int64) {
 	row.Job = x.job
 	row.Set(appset.User, x.user)
 	if x.kind == shm.Phase {
-		x.settlePhase(now)
+		x.limitPhase(now)
 	}
 	var count float64
 	var calls, nanos, bytes uint64
-	if !x.unborn {
+	if !x.needsZeroRow {
 		count, calls, nanos, bytes = x.count, x.calls, x.nanos, x.bytes
 		x.sentAt, x.sentNanos = now, x.nanos
 	}
-	x.unborn, x.resuming = false, false
+	x.needsZeroRow, x.resuming = false, false
 
 	row.Set(appset.Value, x.value)
 	switch x.kind {
@@ -106,13 +106,13 @@ func (x *series) addRow(t *metric.Table, now int64) {
 	}
 }
 
-// settlePhase keeps several processes in one phase from being in it for longer than the time that has passed.
-func (x *series) settlePhase(now int64) {
+// limitPhase keeps several processes in one phase from being in it for longer than the time that has passed.
+func (x *series) limitPhase(now int64) {
 	if x.sentAt != 0 {
 		x.nanos = min(x.nanos, x.sentNanos+uint64(now-x.sentAt))
 	}
 	x.value = metric.FloatValue(0)
-	if x.marked || x.activeAt == now {
+	if x.heldByScript || x.activeAt == now {
 		x.value = metric.FloatValue(1)
 	}
 }

@@ -15,8 +15,8 @@ import (
 type segment struct {
 	client *client
 	memory []byte
-	// feeds follows the slots that have been described.
-	feeds []feed
+	// readers has one for each slot that is in use, in order.
+	readers []slotReader
 	// resumed says that the slots being found were counting before this daemon started.
 	resumed bool
 	// incomplete says that the next slot was half written at the last look.
@@ -24,8 +24,8 @@ type segment struct {
 	abandoned  bool
 }
 
-// feed adds one slot's changes to a series.
-type feed struct {
+// slotReader adds one slot's changes to a series.
+type slotReader struct {
 	// series is nil if the slot was refused.
 	series *series
 	label  uint32
@@ -34,7 +34,7 @@ type feed struct {
 	spent                         shm.Spent
 }
 
-func (s *Server) adopt(c *client, memory []byte) {
+func (s *Server) addSegment(c *client, memory []byte) {
 	header, _ := shm.View(memory)
 	g := &segment{client: c, memory: memory, resumed: header.Created.Load() < s.started}
 	c.segments, s.segments = append(c.segments, g), append(s.segments, g)
@@ -43,15 +43,15 @@ func (s *Server) adopt(c *client, memory []byte) {
 }
 
 func (g *segment) abandon() {
-	for i := range g.feeds {
-		g.feeds[i].stop()
+	for i := range g.readers {
+		g.readers[i].stop()
 	}
 	g.abandoned = true
 }
 
-func (f *feed) stop() {
+func (f *slotReader) stop() {
 	if f.series != nil {
-		f.series.feeds--
+		f.series.readers--
 		f.series = nil
 	}
 }
@@ -62,22 +62,22 @@ func (s *Server) collect(g *segment, now int64) {
 	}
 	header, slots := shm.View(g.memory)
 	if err := header.Check(); err != nil {
-		g.client.complain(err)
+		g.client.reportError(err)
 		g.abandon()
 		return
 	}
-	for more := true; more && len(g.feeds) < len(slots); {
-		more = s.discover(g, &slots[len(g.feeds)], now)
+	for more := true; more && len(g.readers) < len(slots); {
+		more = s.discover(g, &slots[len(g.readers)], now)
 	}
-	for i := range g.feeds {
-		if f := &g.feeds[i]; f.series != nil && !f.read(&slots[i], now) {
-			g.client.complain(fmt.Errorf("%q is dropped: the program has overwritten its memory", f.series.instance))
+	for i := range g.readers {
+		if f := &g.readers[i]; f.series != nil && !f.read(&slots[i], now) {
+			g.client.reportError(fmt.Errorf("%q is dropped: the program has overwritten its memory", f.series.instance))
 			f.stop()
 		}
 	}
 }
 
-// discover gives a slot its feed, and reports false if it is not in use yet.
+// discover gives a slot its reader, and reports false if it is not in use yet.
 func (s *Server) discover(g *segment, slot *shm.Slot, now int64) bool {
 	label := slot.Label.Load()
 	if label == 0 {
@@ -90,7 +90,7 @@ func (s *Server) discover(g *segment, slot *shm.Slot, now int64) bool {
 	if g.incomplete {
 		return false
 	}
-	f := feed{label: label}
+	f := slotReader{label: label}
 	var err error
 	switch {
 	case kind < shm.Counter || kind > shm.Mark:
@@ -100,27 +100,27 @@ func (s *Server) discover(g *segment, slot *shm.Slot, now int64) bool {
 	case kind == shm.Mark && g.resumed:
 		err = errors.New("the mark is older than the daemon")
 	case kind == shm.Mark:
-		err = s.mark(g.client, instance, now)
+		err = s.changePhase(g.client, instance, now)
 	default:
 		f.series, err = s.find(g.client, kind, instance, g.resumed, now)
 	}
-	if err != nil && g.client.complaints < maxComplaints {
-		g.client.complain(fmt.Errorf("%q is dropped: %w", instance, err))
+	if err != nil && g.client.errorsReported < maxErrorsReported {
+		g.client.reportError(fmt.Errorf("%q is dropped: %w", instance, err))
 	}
 	if f.series != nil {
-		f.series.feeds++
+		f.series.readers++
 		if g.resumed {
 			f.resume(slot, now)
 		}
 	}
-	g.feeds = append(g.feeds, f)
+	g.readers = append(g.readers, f)
 	return true
 }
 
-// resume starts a feed whose slot has counted since before the daemon started.
-// Its totals may open a series, which then goes on from where the last daemon
-// left it. Added to a series that is under way, they would be a false burst.
-func (f *feed) resume(slot *shm.Slot, now int64) {
+// resume starts to read a slot that has been counting since before this daemon started. If
+// its series has had no row yet, the slot's totals count, so that the series goes on from where
+// the last daemon left it. Otherwise only later changes count, as the totals would look like a burst.
+func (f *slotReader) resume(slot *shm.Slot, now int64) {
 	x := f.series
 	f.spent, _ = slot.Spent(now)
 	if x.resuming {
@@ -131,7 +131,7 @@ func (f *feed) resume(slot *shm.Slot, now int64) {
 }
 
 // read reports false if the slot holds what no client library would write.
-func (f *feed) read(slot *shm.Slot, now int64) bool {
+func (f *slotReader) read(slot *shm.Slot, now int64) bool {
 	if slot.Label.Load() != f.label {
 		return false
 	}
@@ -154,7 +154,7 @@ func (f *feed) read(slot *shm.Slot, now int64) bool {
 	return true
 }
 
-func (f *feed) readTimer(slot *shm.Slot, now int64) bool {
+func (f *slotReader) readTimer(slot *shm.Slot, now int64) bool {
 	x := f.series
 	calls, recorded, bytes := slot.Calls.Load(), slot.Recorded.Load(), slot.Bytes.Load()
 	if int64(calls-f.calls)|int64(recorded-f.recorded)|int64(bytes-f.bytes) < 0 {

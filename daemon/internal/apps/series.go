@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// idleLife is how long a counter that nothing writes can be taken up again.
+	// idleLife is how long a series that nothing writes is kept, so that a later process can go on counting.
 	idleLife = time.Hour
 	// joblessClaim is how long an idle series of no job keeps others from its name.
 	joblessClaim = time.Minute
@@ -36,20 +36,20 @@ type series struct {
 	// name is the instance of its rows, which is unique on the node.
 	name    string
 	user    metric.Value
-	account *account
+	quota   *quota
 	kind    shm.Kind
-	feeds   int
+	readers int
 
 	value               metric.Value
 	count               float64
 	calls, nanos, bytes uint64
 	// activeAt is the last reading that found a call under way.
 	activeAt int64
-	// marked says that a mark keeps the phase going.
-	marked bool
+	// heldByScript says that a scriptPhase keeps it going.
+	heldByScript bool
 
-	// unborn series send a row of zeros first, since a rate needs two readings.
-	unborn bool
+	// needsZeroRow series send a row of zeros first, since a rate needs two readings.
+	needsZeroRow bool
 	// resuming series have been counting under an earlier daemon, and have no row from this one.
 	resuming bool
 	// sentAt is when the last row with true totals was made, and sentNanos its duration.
@@ -61,18 +61,18 @@ type series struct {
 type catalog struct {
 	byKey  map[key]*series
 	byName map[string]*series
-	// listed are those that get a row at the next tick, in a steady order. The rest are idle.
-	listed []*series
-	// marks has the current phase for each owner and set of other tags.
-	marks     map[key]*mark
+	// active are those that get a row at the next tick, in a steady order. The rest are idle.
+	active []*series
+	// phases has the current phase for each owner and set of other tags.
+	phases    map[key]*scriptPhase
 	nextSweep int64
 }
 
 func newCatalog() catalog {
-	return catalog{byKey: map[key]*series{}, byName: map[string]*series{}, marks: map[key]*mark{}}
+	return catalog{byKey: map[key]*series{}, byName: map[string]*series{}, phases: map[key]*scriptPhase{}}
 }
 
-// find returns a client's series, listed, and makes it if need be.
+// find returns a client's series, which it makes or reactivates if need be.
 func (s *Server) find(c *client, kind shm.Kind, instance string, resumed bool, now int64) (*series, error) {
 	name, tags, err := appset.ParseStrict(instance)
 	if err != nil {
@@ -83,32 +83,32 @@ func (s *Server) find(c *client, kind shm.Kind, instance string, resumed bool, n
 	}
 	k := key{c.owner, appset.Instance(name, tags)}
 	if x := s.byKey[k]; x != nil {
-		switch _, idle := c.account.idle[x]; {
+		switch _, idle := c.quota.idle[x]; {
 		case !idle && x.kind != kind:
 			return nil, errors.New("it is being published as another kind of metric")
 		case !idle:
 			return x, nil
 		case x.kind == kind:
-			delete(c.account.idle, x)
-			s.listed = append(s.listed, x)
+			delete(c.quota.idle, x)
+			s.active = append(s.active, x)
 			return x, nil
 		}
 		s.forget(x)
 	}
 
-	x := &series{key: k, name: k.instance, user: metric.TextValue(c.user), account: c.account, kind: kind}
-	x.unborn, x.resuming = !resumed && kind != shm.Gauge, resumed
-	if holder := s.byName[x.name]; holder != nil && s.lapsed(holder, now, joblessClaim) {
+	x := &series{key: k, name: k.instance, user: metric.TextValue(c.user), quota: c.quota, kind: kind}
+	x.needsZeroRow, x.resuming = !resumed && kind != shm.Gauge, resumed
+	if holder := s.byName[x.name]; holder != nil && s.expired(holder, now, joblessClaim) {
 		s.forget(holder)
 	} else if holder != nil {
 		// Clients cannot write this tag, so the name is free.
 		tags[appset.OwnerTag] = c.tag()
 		x.name = appset.Instance(name, tags)
 	}
-	if err := s.pay(x); err != nil {
+	if err := s.charge(x); err != nil {
 		return nil, err
 	}
-	s.byKey[k], s.byName[x.name], s.listed = x, x, append(s.listed, x)
+	s.byKey[k], s.byName[x.name], s.active = x, x, append(s.active, x)
 	return x, nil
 }
 
@@ -119,10 +119,10 @@ func (o owner) tag() string {
 	return fmt.Sprintf("%d/%s", o.uid, url.QueryEscape(o.job))
 }
 
-// lapsed reports whether a series is idle, and either its job has ended or it
+// expired reports whether a series is idle, and either its job has ended or it
 // has had no row for some time.
-func (s *Server) lapsed(x *series, now int64, withoutJob time.Duration) bool {
-	if _, idle := x.account.idle[x]; !idle {
+func (s *Server) expired(x *series, now int64, withoutJob time.Duration) bool {
+	if _, idle := x.quota.idle[x]; !idle {
 		return false
 	}
 	if x.job == "" {
@@ -133,30 +133,30 @@ func (s *Server) lapsed(x *series, now int64, withoutJob time.Duration) bool {
 
 func (x *series) textBytes() int { return len(x.name) + len(x.job) + len(x.user.String()) }
 
-// pay charges a new series to its user, whose idle ones make room if there is none.
-func (s *Server) pay(x *series) error {
-	err := s.take(x.account, seriesCount, 1)
+// charge charges a new series to its user, whose idle ones make room if there is none.
+func (s *Server) charge(x *series) error {
+	err := s.take(x.quota, seriesCount, 1)
 	if err == nil {
-		if err = s.take(x.account, textBytes, x.textBytes()); err != nil {
-			s.release(x.account, seriesCount, 1)
+		if err = s.take(x.quota, textBytes, x.textBytes()); err != nil {
+			s.release(x.quota, seriesCount, 1)
 		}
 	}
-	if err == nil || len(x.account.idle) == 0 {
+	if err == nil || len(x.quota.idle) == 0 {
 		return err
 	}
-	for idle := range x.account.idle {
+	for idle := range x.quota.idle {
 		s.forget(idle)
 	}
-	return s.pay(x)
+	return s.charge(x)
 }
 
 // forget removes an idle series.
 func (s *Server) forget(x *series) {
 	delete(s.byKey, x.key)
 	delete(s.byName, x.name)
-	delete(x.account.idle, x)
-	s.release(x.account, seriesCount, 1)
-	s.release(x.account, textBytes, x.textBytes())
+	delete(x.quota.idle, x)
+	s.release(x.quota, seriesCount, 1)
+	s.release(x.quota, textBytes, x.textBytes())
 }
 
 // sweep frees what nobody is likely to come back for.
@@ -165,14 +165,14 @@ func (s *Server) sweep(now int64) {
 		return
 	}
 	s.nextSweep = now + int64(10*time.Second)
-	for uid, a := range s.accounts {
+	for uid, a := range s.quotas {
 		for x := range a.idle {
-			if s.lapsed(x, now, idleLife) {
+			if s.expired(x, now, idleLife) {
 				s.forget(x)
 			}
 		}
 		if a.held == [resources]int{} && a.paidUntil < now {
-			delete(s.accounts, uid)
+			delete(s.quotas, uid)
 		}
 	}
 }

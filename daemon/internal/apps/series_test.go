@@ -147,7 +147,7 @@ func TestIdleSeriesAreForgotten(t *testing.T) {
 			t.Errorf("%d %s are still taken", l.taken, l.what)
 		}
 	}
-	if left := len(n.accounts) + len(n.byKey) + len(n.byName) + len(n.segments); left != 0 {
+	if left := len(n.quotas) + len(n.byKey) + len(n.byName) + len(n.segments); left != 0 {
 		t.Errorf("%d things are left", left)
 	}
 }

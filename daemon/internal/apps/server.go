@@ -36,7 +36,7 @@ type Server struct {
 
 	mu       sync.Mutex
 	limits   [resources]limit
-	accounts map[uint32]*account
+	quotas   map[uint32]*quota
 	segments []*segment
 	catalog
 	// samplers counts those that are open, and unsampledSince is when the last was closed.
@@ -52,7 +52,7 @@ func NewServer(options Options) *Server {
 	return &Server{
 		options: options, now: clock.Now, started: clock.Now(), unsampledSince: clock.Now(),
 		sealed: requiredSeals(), open: open, close: closeIt,
-		limits: newLimits(options), accounts: map[uint32]*account{}, catalog: newCatalog(),
+		limits: newLimits(options), quotas: map[uint32]*quota{}, catalog: newCatalog(),
 	}
 }
 

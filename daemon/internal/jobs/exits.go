@@ -22,7 +22,7 @@ func (f *Finder) readAtExits(ctx context.Context, job string, group cgroups.Grou
 			if err := awaitExit(ctx, oldest.PID); err != nil && !errors.Is(err, unix.ESRCH) {
 				return // Linux before 5.3 cannot tell
 			}
-			f.glimpse(job)
+			f.readNow(job)
 		}
 		select {
 		case <-ctx.Done():

@@ -44,26 +44,26 @@ type FinderOptions struct {
 type Finder struct {
 	FinderOptions
 	// Jobs and Steps sample what it finds.
-	Jobs, Steps *Feed
+	Jobs, Steps *UsageSampler
 
-	watcher *watcher
-	ways    watches
-	found   []*found
-	current atomic.Pointer[[]cgroups.Job]
+	watcher       *watcher
+	parentWatches watches
+	cgroups       []*jobCgroup
+	current       atomic.Pointer[[]cgroups.Job]
 	// nodes are Slurm's on this host, and node is the one that is ours.
 	nodes []string
 	node  string
-	// reviewed is when every cgroup was last looked at, and 0 until that is first done.
-	reviewed metric.Time
-	// prompted says that the changes in hand have just been reported by the kernel.
-	prompted       bool
+	// rescanned is when every cgroup was last looked at, and 0 until that is first done.
+	rescanned metric.Time
+	// notified says that the changes being handled came from inotify just now, so their time is known.
+	notified       bool
 	abandonedAfter time.Duration
-	// unsaved wakes the goroutine that waits for the disk, so that no edge has to.
+	// unsaved wakes the goroutine that waits for the disk, so that the start or end of a job need not.
 	unsaved chan struct{}
 	warned  bool
 }
 
-// StartFinder takes in the jobs that are there, and follows them and later ones until stop.
+// StartFinder reports the jobs that are there, and follows them and later ones until stop.
 func StartFinder(options FinderOptions) (f *Finder, stop func(), err error) {
 	return startFinder(options, unix.InotifyInit1, abandonedAfter)
 }
@@ -71,7 +71,7 @@ func StartFinder(options FinderOptions) (f *Finder, stop func(), err error) {
 func startFinder(options FinderOptions, inotifyInit func(int) (int, error), abandonedAfter time.Duration) (f *Finder, stop func(), err error) {
 	f = &Finder{
 		FinderOptions: options, abandonedAfter: abandonedAfter, unsaved: make(chan struct{}, 1),
-		Jobs: newFeed(jobset.Jobs, options.Tree, options.Send), Steps: newFeed(jobset.Steps, options.Tree, options.Send),
+		Jobs: newUsageSampler(jobset.Jobs, options.Tree, options.Send), Steps: newUsageSampler(jobset.Steps, options.Tree, options.Send),
 	}
 	if f.watcher, err = newWatcher(inotifyInit); err != nil {
 		return nil, nil, err
@@ -79,9 +79,9 @@ func startFinder(options FinderOptions, inotifyInit func(int) (int, error), aban
 	at := now()
 	f.relist(at)
 	f.refreshChanged(at)
-	f.reviewed = at
+	f.rescanned = at
 	if !f.Tracker.idle() {
-		f.check(f.Tracker.closeMissing(sync.OnceValue(f.Tree.SlurmJobs)))
+		f.noteChange(f.Tracker.closeMissing(sync.OnceValue(f.Tree.SlurmJobs)))
 	}
 
 	ctx, cancel := context.WithCancel(context.Background())
@@ -106,7 +106,7 @@ func (f *Finder) follow(ctx context.Context) {
 	for scanned := time.Now(); ; {
 		due := scanned.Add(f.rescanInterval())
 		deadline := due
-		if slices.ContainsFunc(f.found, func(job *found) bool { return job.state == settling }) {
+		if slices.ContainsFunc(f.cgroups, func(job *jobCgroup) bool { return job.state == settling }) {
 			deadline = time.Now().Add(settleRetry)
 		}
 		relist, overflowed := f.watcher.wait(deadline, stopped)
@@ -115,25 +115,25 @@ func (f *Finder) follow(ctx context.Context) {
 		}
 		at := now()
 		// This comes first, as the change may be the beginning of the cgroup's removal.
-		for _, job := range f.found {
+		for _, job := range f.cgroups {
 			if job.changed && job.state == following {
-				f.glimpse(job.ID)
+				f.readNow(job.ID)
 			}
 		}
 		rescan := overflowed || !time.Now().Before(due)
-		f.prompted = !rescan && f.watcher.lost == nil
+		f.notified = !rescan && f.watcher.lost == nil
 		if relist || rescan {
 			f.relist(at)
 		}
 		if rescan {
-			f.review(at)
+			f.rescanAll(at)
 		}
 		f.refreshChanged(at)
 		if rescan {
-			scanned, f.reviewed = time.Now(), at
+			scanned, f.rescanned = time.Now(), at
 		}
 	}
-	for _, job := range f.found {
+	for _, job := range f.cgroups {
 		if job.state == following {
 			job.stop()
 		}
@@ -159,7 +159,7 @@ func (f *Finder) saveChanges(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			if len(f.unsaved) > 0 || !f.Tracker.idle() {
-				f.Tracker.Save(now())
+				f.Tracker.save(now())
 			}
 			return
 		case <-f.unsaved:
@@ -169,37 +169,37 @@ func (f *Finder) saveChanges(ctx context.Context) {
 			}
 		}
 		f.Flush()
-		f.Tracker.Save(now())
+		f.Tracker.save(now())
 		again.Reset(time.Minute)
 	}
 }
 
-// check notes that the tracker may have changed.
-func (f *Finder) check(err error) {
+// noteChange has the tracker's state saved, and logs a failure to report the change.
+func (f *Finder) noteChange(err error) {
 	if err != nil {
 		f.Tracker.Log.Warn("cannot report a job", "error", err)
 	}
 	wake.Signal(f.unsaved)
 }
 
-func (f *Finder) glimpse(job string) {
-	f.Jobs.glimpse(job)
-	f.Steps.glimpse(job)
+func (f *Finder) readNow(job string) {
+	f.Jobs.readNow(job)
+	f.Steps.readNow(job)
 }
 
 // relist finds which cgroups have gone, and which have come.
 func (f *Finder) relist(at metric.Time) {
-	ways := watches{}
-	jobs := f.ownJobs(f.Tree.Scan(func(dir string) { f.watcher.watch(dir, onChildren, nil, ways) }))
-	f.watcher.keepOnly(f.ways, ways)
-	f.ways = ways
+	parents := watches{}
+	jobs := f.ownJobs(f.Tree.Scan(func(dir string) { f.watcher.watch(dir, onChildren, nil, parents) }))
+	f.watcher.keepOnly(f.parentWatches, parents)
+	f.parentWatches = parents
 
 	listed := make(map[string]bool, len(jobs))
 	for _, job := range jobs {
 		listed[job.Path] = true
 	}
-	var kept []*found
-	for _, job := range f.found {
+	var kept []*jobCgroup
+	for _, job := range f.cgroups {
 		if listed[job.Path] {
 			delete(listed, job.Path)
 			kept = append(kept, job)
@@ -211,34 +211,37 @@ func (f *Finder) relist(at metric.Time) {
 		f.drop(job, at)
 		f.watcher.keepOnly(job.watches, nil)
 	}
-	f.found = kept
+	f.cgroups = kept
 	for _, job := range jobs {
 		if !listed[job.Path] {
 			continue
 		}
-		fresh := &found{Job: job, changed: true, from: f.birth(job.Group, at), witnessed: f.reviewed != 0}
-		if !fresh.witnessed && job.Deserted() {
+		fresh := &jobCgroup{Job: job, changed: true, from: f.createdAt(job.Group, at), sawCreation: f.rescanned != 0}
+		if !fresh.sawCreation && job.Empty() {
 			fresh.state = abandoned
 		}
-		f.found = append(f.found, fresh)
+		f.cgroups = append(f.cgroups, fresh)
 	}
 }
 
-// birth returns when a cgroup that is first seen at a given time came to be.
-func (f *Finder) birth(group cgroups.Group, at metric.Time) metric.Time {
-	if f.prompted {
+// createdAt returns when a cgroup that is first seen at a given time came to be.
+func (f *Finder) createdAt(group cgroups.Group, at metric.Time) metric.Time {
+	if f.notified {
 		return at
 	}
-	return max(f.reviewed, metric.TimeOf(group.Began(at.UTC())))
+	return max(f.rescanned, metric.TimeOf(group.Began(at.UTC())))
 }
 
-// review has every job looked at again, and gives up those that stay empty.
-func (f *Finder) review(at metric.Time) {
-	for _, job := range f.found {
+// rescanAll has every job looked at again, and gives up those that stay empty.
+func (f *Finder) rescanAll(at metric.Time) {
+	for _, job := range f.cgroups {
 		job.changed = true
-		if job.state != following || !job.Deserted() {
+		if job.state != following || !job.Empty() {
 			job.emptySince = 0
-		} else if job.emptySince = cmp.Or(job.emptySince, at); at.Sub(job.emptySince) >= f.abandonedAfter {
+			continue
+		}
+		job.emptySince = cmp.Or(job.emptySince, at)
+		if at.Sub(job.emptySince) >= f.abandonedAfter {
 			f.drop(job, job.emptySince)
 		}
 	}
@@ -246,7 +249,7 @@ func (f *Finder) review(at metric.Time) {
 
 func (f *Finder) refreshChanged(at metric.Time) {
 	var current []cgroups.Job
-	for _, job := range f.found {
+	for _, job := range f.cgroups {
 		if job.changed || job.state == settling {
 			f.refresh(job, at)
 		}

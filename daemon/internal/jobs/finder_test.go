@@ -164,7 +164,7 @@ func TestRestart(t *testing.T) {
 func TestStepsAreBounded(t *testing.T) {
 	n := newNode(t)
 	for i := range maxSteps + 5 {
-		_, err := n.Tracker.see(sighting{Span: metric.Span{Job: "7", From: 1, To: 2}, scheduler: cgroups.Slurm, steps: []step{{fmt.Sprint(i), 2}}})
+		_, err := n.Tracker.observe(observation{Span: metric.Span{Job: "7", From: 1, To: 2}, scheduler: cgroups.Slurm, steps: []step{{fmt.Sprint(i), 2}}})
 		n.check(err)
 	}
 	if len(n.spans) != 1+maxSteps {

@@ -56,7 +56,7 @@ type run struct {
 	Announced bool   `json:"announced,omitempty"`
 	// Final says that its end was announced, so that nothing more can follow.
 	Final bool `json:"final,omitempty"`
-	sighted
+	cgroupState
 	// restored says that it comes from before a restart, and no cgroup has been seen since.
 	restored bool
 }
@@ -64,7 +64,7 @@ type run struct {
 // Tracker turns the starts and ends of jobs into spans. It is safe for concurrent use.
 type Tracker struct {
 	Options
-	view atomic.Pointer[view]
+	snapshot atomic.Pointer[snapshot]
 
 	mu          sync.Mutex
 	open, ended []*run
@@ -75,8 +75,8 @@ type Tracker struct {
 	saveFailed bool
 }
 
-// view is what may be asked without waiting.
-type view struct {
+// snapshot is a copy of the running jobs that the tick can read without taking a lock.
+type snapshot struct {
 	only string
 	// paths has each running job, and its cgroup or "".
 	paths map[string]string
@@ -94,11 +94,11 @@ func New(options Options) *Tracker {
 }
 
 // Only returns the ID of the running job if there is exactly one. It never waits.
-func (t *Tracker) Only() string { return t.view.Load().only }
+func (t *Tracker) Only() string { return t.snapshot.Load().only }
 
 // Running reports whether a job is running. It never waits.
 func (t *Tracker) Running(job string) bool {
-	_, running := t.view.Load().paths[job]
+	_, running := t.snapshot.Load().paths[job]
 	return running
 }
 
@@ -108,22 +108,23 @@ func (t *Tracker) Start(a Announcement) error {
 	if err := t.admit(&a.Span); err != nil {
 		return err
 	}
-	defer t.Save(a.From)
+	defer t.save(a.From)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	defer t.publish()
 	var err error
 	r := t.find(a.Job, a.Alias)
 	if r != nil && r.Attempt != 0 && a.Attempt > r.Attempt { // the last attempt's end was missed
-		err, r = t.close(r, r.To), nil
+		err = t.close(r, r.To)
+		r = nil
 	}
 	if r == nil {
-		r = (&run{Span: a.Span})
+		r = &run{Span: a.Span}
 		if !t.add(r) {
 			return fmt.Errorf("%d jobs are running on this node, which is the limit; are their ends being reported?", maxOpen)
 		}
 	}
-	describe(&r.Span, a.Span)
+	mergeDetails(&r.Span, a.Span)
 	r.Announced, r.Scheduler, r.Alias = true, cmp.Or(a.Scheduler, r.Scheduler), cmp.Or(a.Alias, r.Alias)
 	return errors.Join(err, t.reportOpen(r))
 }
@@ -135,7 +136,7 @@ func (t *Tracker) End(a Announcement) error {
 	if err := t.admit(&a.Span); err != nil {
 		return err
 	}
-	defer t.Save(a.To)
+	defer t.save(a.To)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	defer t.publish()
@@ -152,7 +153,7 @@ func (t *Tracker) End(a Announcement) error {
 	default:
 		r.Unused = onEveryNode && t.inCgroups == cgroups.Slurm && !r.HadCgroup && !r.restored
 	}
-	describe(&r.Span, a.Span)
+	mergeDetails(&r.Span, a.Span)
 	r.Final = true
 	return t.close(r, a.To)
 }
@@ -170,14 +171,14 @@ func texts(s *metric.Span) [9]*string {
 	return [...]*string{&s.User, &s.UID, &s.Account, &s.Partition, &s.Name, &s.Application, &s.ExitCode, &s.CPUList, &s.GPUList}
 }
 
-// describe gives span the details that news has.
-func describe(span *metric.Span, news metric.Span) {
+// mergeDetails copies into span the details that are set in from.
+func mergeDetails(span *metric.Span, from metric.Span) {
 	known := texts(span)
-	for i, text := range texts(&news) {
+	for i, text := range texts(&from) {
 		*known[i] = cmp.Or(metric.CleanText(*text), *known[i])
 	}
-	span.Attempt, span.MemoryBytes = cmp.Or(news.Attempt, span.Attempt), cmp.Or(news.MemoryBytes, span.MemoryBytes)
-	span.CPUs, span.GPUs = cmp.Or(news.CPUs, span.CPUs), cmp.Or(news.GPUs, span.GPUs)
+	span.Attempt, span.MemoryBytes = cmp.Or(from.Attempt, span.Attempt), cmp.Or(from.MemoryBytes, span.MemoryBytes)
+	span.CPUs, span.GPUs = cmp.Or(from.CPUs, span.CPUs), cmp.Or(from.GPUs, span.GPUs)
 }
 
 func (t *Tracker) find(job, alias string) *run      { return latest(t.open, job, alias) }
@@ -231,7 +232,7 @@ func (t *Tracker) forget(now metric.Time) {
 }
 
 func (t *Tracker) publish() {
-	v := &view{paths: make(map[string]string, len(t.open))}
+	v := &snapshot{paths: make(map[string]string, len(t.open))}
 	for _, r := range t.open {
 		v.paths[r.Job] = r.Path
 	}
@@ -241,5 +242,5 @@ func (t *Tracker) publish() {
 			v.unconfined = v.only
 		}
 	}
-	t.view.Store(v)
+	t.snapshot.Store(v)
 }

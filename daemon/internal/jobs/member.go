@@ -11,13 +11,13 @@ import (
 const Discovery = 2 * (pollEvery + settleWithin)
 
 // AwaitJobOf returns the job of a process, given its /proc/PID/cgroup, or "".
-// A job's first process may be ahead of the Finder, so it waits that long for a
+// A job's first process may be ahead of the Finder, so it waits up to timeout for a
 // job's cgroup to be reported. A process in no such cgroup is taken to be the
 // only job's, if that has none.
-func (t *Tracker) AwaitJobOf(membership string, patience time.Duration) string {
+func (t *Tracker) AwaitJobOf(membership string, timeout time.Duration) string {
 	paths := cgroups.JobPaths(membership)
-	for deadline := time.Now().Add(patience); ; time.Sleep(2 * settleRetry) {
-		v := t.view.Load()
+	for deadline := time.Now().Add(timeout); ; time.Sleep(2 * settleRetry) {
+		v := t.snapshot.Load()
 		for job, path := range v.paths {
 			if slices.Contains(paths, path) {
 				return job

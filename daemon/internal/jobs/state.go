@@ -49,9 +49,9 @@ func (t *Tracker) restore() {
 	}
 }
 
-// Save writes what a later Tracker needs to go on. It waits for the disk, and
+// save writes what a later Tracker needs to go on. It waits for the disk, and
 // holds up no other method while it does.
-func (t *Tracker) Save(now metric.Time) {
+func (t *Tracker) save(now metric.Time) {
 	if t.State == nil {
 		return
 	}
@@ -76,4 +76,4 @@ func copyRuns(runs []*run) []run {
 	return copies
 }
 
-func (t *Tracker) idle() bool { return len(t.view.Load().paths) == 0 }
+func (t *Tracker) idle() bool { return len(t.snapshot.Load().paths) == 0 }

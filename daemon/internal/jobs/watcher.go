@@ -19,8 +19,8 @@ const (
 type watcher struct {
 	fd   int
 	file *os.File
-	// owners has the job of each watch, and nil for those on the way to jobs.
-	owners map[int32]*found
+	// owners has the job of each watch, and nil for the directories above jobs.
+	owners map[int32]*jobCgroup
 	// lost is why some changes will be missed, if any will.
 	lost   error
 	buffer [2048]byte
@@ -31,7 +31,7 @@ type watcher struct {
 type watches map[int32]bool
 
 func newWatcher(inotifyInit func(flags int) (int, error)) (*watcher, error) {
-	w := &watcher{owners: map[int32]*found{}}
+	w := &watcher{owners: map[int32]*jobCgroup{}}
 	w.fd, w.lost = inotifyInit(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
 	if w.lost != nil {
 		// This never has anything to read, and can be waited on and closed like the real one.
@@ -44,7 +44,7 @@ func newWatcher(inotifyInit func(flags int) (int, error)) (*watcher, error) {
 	return w, nil
 }
 
-func (w *watcher) watch(path string, events uint32, owner *found, set watches) {
+func (w *watcher) watch(path string, events uint32, owner *jobCgroup, set watches) {
 	id, err := unix.InotifyAddWatch(w.fd, path, events)
 	if err == nil {
 		w.owners[int32(id)], set[int32(id)] = owner, true

@@ -7,25 +7,25 @@ import (
 	"strobe/metric"
 )
 
-const maxStretches = 32
+const maxRanges = 32
 
 // Schedule gives out the multiples of an interval, none of them twice, however
 // the clock is stepped.
 //
-// It remembers the stretches of time that it has covered, not just the latest
+// It remembers the ranges of time that it has covered, not just the latest
 // tick. So a clock that is an hour ahead for a minute costs that minute later
 // on, and not an hour of silence now.
 type Schedule struct {
 	interval time.Duration
 	next     metric.Time
-	covered  []stretch // sorted
+	covered  []tickRange // sorted
 }
 
-type stretch struct{ first, last metric.Time }
+type tickRange struct{ first, last metric.Time }
 
 // NewSchedule returns a Schedule whose first tick is after now.
 func NewSchedule(interval time.Duration, now metric.Time) *Schedule {
-	return &Schedule{interval: interval, next: now.Truncate(interval).Add(interval), covered: make([]stretch, 0, maxStretches+1)}
+	return &Schedule{interval: interval, next: now.Truncate(interval).Add(interval), covered: make([]tickRange, 0, maxRanges+1)}
 }
 
 // Retime changes the interval, for the ticks after now.
@@ -67,8 +67,8 @@ func (s *Schedule) cover(tick metric.Time) {
 		s.covered[at-1].last = tick
 		return
 	}
-	s.covered = slices.Insert(s.covered, at, stretch{tick, tick})
-	if len(s.covered) <= maxStretches {
+	s.covered = slices.Insert(s.covered, at, tickRange{tick, tick})
+	if len(s.covered) <= maxRanges {
 		return
 	}
 	// Give up the shortest hole, which is most likely a missed tick.

@@ -90,10 +90,10 @@ func openAt(t testing.TB, name, root string) source.Sampler {
 
 // reader returns a function that samples a given content, each time with the
 // same sampler.
-func reader(t *testing.T, name string) func(content string) *sourcetest.Reading {
+func reader(t *testing.T, name string) func(content string) *sourcetest.Result {
 	root := sourcetest.Tree(t, values{paths[name]: ""})
 	sampler := openAt(t, name, root)
-	return func(content string) *sourcetest.Reading {
+	return func(content string) *sourcetest.Result {
 		t.Helper()
 		sourcetest.Write(t, root, values{paths[name]: content})
 		r := sourcetest.Sample(t, sampler)
@@ -243,7 +243,7 @@ func TestFileVanishesAndReturns(t *testing.T) {
 
 func TestFilter(t *testing.T) {
 	root := sourcetest.Tree(t, examples())
-	sample := func(name string, include source.Pattern) *sourcetest.Reading {
+	sample := func(name string, include source.Pattern) *sourcetest.Result {
 		env := source.Env{Root: root, Filter: source.Filter{Include: []source.Pattern{include}}}
 		sampler := sourcetest.Open(t, definition(name), env)
 		sourcetest.ExpectNoAllocs(t, sampler)
@@ -307,7 +307,9 @@ func FuzzMeminfo(f *testing.F)   { fuzzKeyed(f, "meminfo", describeMeminfo) }
 func FuzzVmstat(f *testing.F)    { fuzzKeyed(f, "vmstat", describeVmstat) }
 
 func FuzzLoadavg(f *testing.F) {
-	fuzz(f, "loadavg", func() parser { return loadavgParser(loadavg().Metrics, source.Filter{}) })
+	fuzz(f, "loadavg", func() parser {
+		return loadavgParser(&metric.Schema{Set: "loadavg", Metrics: loadavg().Metrics}, source.Filter{})
+	})
 }
 
 func benchmark(b *testing.B, sampler source.Sampler) {

@@ -2,7 +2,6 @@ package basic
 
 import (
 	"bytes"
-	"strings"
 
 	"strobe/metric"
 	"strobe/samplers/internal/source"
@@ -121,12 +120,6 @@ func (p *keyedParser) learnLine(line, file []byte) keyedLine {
 		learned.malformed = learned.column < 0
 	}
 	return learned
-}
-
-// cutUnit splits a metric's name before its last word.
-func cutUnit(name string) (stem, unit string) {
-	cut := strings.LastIndexByte(name, '_')
-	return name[:max(cut, 0)], name[cut+1:]
 }
 
 // helpFor looks a key up in a list of keys and their help.

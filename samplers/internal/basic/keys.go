@@ -3,6 +3,8 @@ package basic
 import (
 	"slices"
 	"strings"
+
+	"strobe/samplers/internal/source"
 )
 
 // MetricOfKey returns the metric for a key of /proc/meminfo or /proc/vmstat in any
@@ -23,7 +25,7 @@ func MetricOfKey(set, key string) (name string, scale uint64) {
 
 // KeyOfMetric is the inverse of MetricOfKey.
 func KeyOfMetric(set, name string) (key string, scale uint64) {
-	stem, unit := cutUnit(name)
+	stem, unit := source.CutUnit(name)
 	keys := []string{stem, name}
 	// These keys end in their unit already, and would give the same metric without it.
 	if unit == "hugepages" && !strings.Contains(stem, "pmdmapped") || slices.Contains([]string{

@@ -22,21 +22,13 @@ func loadavg() source.Definition {
 		},
 	}
 	def.Open = func(env source.Env) (source.Sampler, error) {
-		return openFileSampler(env.Path("proc/loadavg"), loadavgParser(def.Metrics, env.Filter))
+		return openFileSampler(env.Path("proc/loadavg"), loadavgParser(def.Schema(), env.Filter))
 	}
 	return def
 }
 
-func loadavgParser(metrics []metric.Metric, filter source.Filter) parser {
-	columns := source.NewColumns("loadavg")
-	columnOf := make([]int, len(metrics))
-	for i, m := range metrics {
-		columnOf[i] = -1
-		if filter.Keeps(m.Name) {
-			columnOf[i] = columns.Add(m.Name, m)
-		}
-	}
-	schema := columns.Schema()
+func loadavgParser(all *metric.Schema, filter source.Filter) parser {
+	schema, positions, _ := filter.Select("metric", all)
 	return func(data []byte, t *metric.Table) bool {
 		t.Reset(schema)
 		var fields [6][]byte
@@ -47,17 +39,13 @@ func loadavgParser(metrics []metric.Metric, filter source.Filter) parser {
 		fields[5], _ = source.NextField(data)
 
 		row, ok := t.Add(""), true
-		for i, column := range columnOf {
-			switch {
-			case column < 0:
-			case metrics[i].Type == metric.Float:
-				load, good := source.ParseFloat(fields[i])
-				if good {
-					row.Set(column, metric.FloatValue(load))
-				}
-				ok = ok && good
-			default:
+		for column, i := range positions {
+			if schema.Metrics[column].Type != metric.Float {
 				ok = source.SetScaled(row, column, fields[i], 1) && ok
+			} else if load, good := source.ParseFloat(fields[i]); good {
+				row.Set(column, metric.FloatValue(load))
+			} else {
+				ok = false
 			}
 		}
 		return ok

@@ -79,7 +79,7 @@ func meminfo() source.Definition {
 			return openFileSampler(env.Path("proc/meminfo"), newKeyedParser("meminfo", describeMeminfo, env.Filter))
 		},
 		Describe: func(name string) (metric.Metric, bool) {
-			stem, unit := cutUnit(name)
+			stem, unit := source.CutUnit(name)
 			return source.Gauge(stem, unit, ""), unit == "bytes" || unit == "pages"
 		},
 	}

@@ -15,6 +15,7 @@ import (
 
 	"strobe/internal/testenv"
 	"strobe/metric"
+	"strobe/samplers/internal/source"
 	"strobe/samplers/internal/sourcetest"
 )
 
@@ -186,7 +187,7 @@ func loadavgOracle(t *testing.T, root string) expected {
 
 // disagreements lists, by instance and metric, the values that do not lie
 // between two readings of an oracle, and those that only one side has.
-func disagreements(r *sourcetest.Reading, before, after expected) map[[2]string]string {
+func disagreements(r *sourcetest.Result, before, after expected) map[[2]string]string {
 	found := map[[2]string]string{}
 	for instance, row := range before {
 		for name := range row {
@@ -278,7 +279,7 @@ func TestVmstatAgreesWithNodeExporter(t *testing.T) {
 		"oom_kill_events": 1, "pgfault_events": 1, "pgmajfault_events": 1,
 		"pgpgin_bytes": 1024, "pgpgout_bytes": 1024, "pswpin_pages": 1, "pswpout_pages": 1,
 	}) {
-		key, _ := cutUnit(name)
+		key, _ := source.CutUnit(name)
 		_, rest, _ := strings.Cut(published, "\nnode_vmstat_"+key+" ")
 		var want float64
 		_, err := fmt.Sscan(rest, &want)

@@ -46,7 +46,7 @@ func vmstat() source.Definition {
 			return openFileSampler(env.Path("proc/vmstat"), newKeyedParser("vmstat", describeVmstat, env.Filter))
 		},
 		Describe: func(name string) (metric.Metric, bool) {
-			stem, _ := cutUnit(name)
+			stem, _ := source.CutUnit(name)
 			for _, key := range []string{stem, name} {
 				if m, _ := describeVmstat(key, "", nil); m.Name == name {
 					return m, true

@@ -146,6 +146,6 @@ func (s *chipScanner) sensor(c chip, sensor string) (m source.Member, wanted boo
 		return m, false
 	}
 	m.AddText(sensorLabel, label)
-	m.LetSleep(c.device)
+	m.SkipWhileSuspended(c.device)
 	return m, true
 }

@@ -18,7 +18,7 @@ const (
 
 // meter unwraps one energy register.
 type meter struct {
-	source.Tally
+	source.RunningTotal
 	// wrapsAt is the register's range in microjoules, or 0 if unknown.
 	wrapsAt uint64
 	value   uint64
@@ -29,7 +29,7 @@ type meter struct {
 // is known.
 func (m *meter) observe(raw uint64, now time.Duration) (continuous bool) {
 	if m.couldCycleIn(now - m.readAt) {
-		m.Miss()
+		m.MarkGap()
 	}
 	m.readAt = now
 	m.value, continuous = m.Follow(raw, m.wrapsAt)

@@ -66,13 +66,13 @@ type raplSampler struct {
 	now    func() time.Duration
 	denial source.Denial
 
-	// zones keeps those that have gone: the total lacks them, and their tallies
+	// zones keeps those that have gone: the total lacks them, and their counters
 	// must fall if they return.
 	zones []*zone
 	// unlisted is set if the last scan may have missed a zone.
 	unlisted  bool
 	showTotal bool
-	total     source.Tally
+	total     source.RunningTotal
 }
 
 // checkAccess fails if every zone is denied, as for any user but root.
@@ -96,7 +96,7 @@ func (s *raplSampler) Rescan() error {
 		if z.energy != nil && !slices.Contains(dirs, z.zoneDir) {
 			err = errors.Join(err, z.energy.Close())
 			z.energy = nil
-			z.Miss()
+			z.MarkGap()
 		}
 	}
 	for _, dir := range dirs {
@@ -165,7 +165,7 @@ func (s *raplSampler) sampleZone(z *zone, row *metric.Row, now time.Duration) er
 	raw, err := z.energy.ReadUint()
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENODEV) {
 		z.vanished = true
-		z.Miss()
+		z.MarkGap()
 	}
 	if err != nil {
 		return err
@@ -178,7 +178,7 @@ func (s *raplSampler) sampleZone(z *zone, row *metric.Row, now time.Duration) er
 		z.vanished = false
 	}
 	if !z.observe(raw, now) && z.inTotal {
-		s.total.Miss()
+		s.total.MarkGap()
 	}
 	row.SetUint(zoneEnergy, z.value)
 	return nil

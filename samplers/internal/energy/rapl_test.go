@@ -66,7 +66,7 @@ func (n *raplNode) remove(suffix string) {
 }
 
 // after takes a reading, and checks the increases that a reader would derive.
-func (n *raplNode) after(gap time.Duration, want map[string]float64) *sourcetest.Reading {
+func (n *raplNode) after(gap time.Duration, want map[string]float64) *sourcetest.Result {
 	n.t.Helper()
 	n.clock += gap
 	r, got := sourcetest.Sample(n.t, n.sampler), map[string]float64{}

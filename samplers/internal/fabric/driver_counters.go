@@ -73,10 +73,10 @@ func (s *selection) addTo(m *source.Member, dirs ...string) error {
 				continue
 			}
 			taken[file] = true
-			last := len(m.Cells) - 1
-			m.Cells[last].Column = s.column(file)
-			if m.Cells[last].Column < 0 {
-				m.Cells = m.Cells[:last]
+			last := len(m.Attributes) - 1
+			m.Attributes[last].Column = s.column(file)
+			if m.Attributes[last].Column < 0 {
+				m.Attributes = m.Attributes[:last]
 			}
 		}
 	}

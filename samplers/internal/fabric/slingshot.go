@@ -91,7 +91,7 @@ func (s *nicScanner) scan() (*metric.Schema, []source.Member, error) {
 		m.Add(nicLinkUp, source.Times(1), in("properties/link"))
 		firstErr = cmp.Or(firstErr, s.driver.addTo(&m, in("telemetry")))
 		// A virtual function has none of these files.
-		if len(m.Cells) > 0 {
+		if len(m.Attributes) > 0 {
 			members = append(members, m)
 		}
 	}

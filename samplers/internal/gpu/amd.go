@@ -64,7 +64,7 @@ func scanCards(class string, filter source.Filter, options *amdOptions) ([]sourc
 		m.Add(utilization, source.Times(1), filepath.Join(device, "gpu_busy_percent"))
 		m.Add(memoryUsed, source.Times(1), filepath.Join(device, "mem_info_vram_used"))
 		m.Add(memoryTotal, source.Times(1), filepath.Join(device, "mem_info_vram_total"))
-		if len(m.Cells) > 0 {
+		if len(m.Attributes) > 0 {
 			addDetails(&m, device, options)
 			members = append(members, m)
 		}
@@ -82,7 +82,7 @@ func addDetails(m *source.Member, device string, options *amdOptions) {
 	if options.ECC {
 		counts := filepath.Join(device, "ras/umc_err_count")
 		if m.Add(eccCorrected, errorCount("ce:"), counts) {
-			m.Cells[len(m.Cells)-1].Whole = true
+			m.Attributes[len(m.Attributes)-1].Whole = true
 			m.Add(eccUncorrected, errorCount("ue:"), counts) // the first line
 		}
 	}
@@ -90,7 +90,7 @@ func addDetails(m *source.Member, device string, options *amdOptions) {
 	m.AddText(uuid, id)
 	name, _ := source.ReadString(filepath.Join(device, "product_name"))
 	m.AddText(model, name)
-	m.LetSleep(device)
+	m.SkipWhileSuspended(device)
 }
 
 // addSensors goes by number, which amdgpu keeps the same on every model.

@@ -50,7 +50,7 @@ func BenchmarkSample(b *testing.B) {
 		for b.Loop() {
 			for _, line := range lines {
 				address, values, _ := s.query.parse(line)
-				s.readings.store(reading{address, values, time.Now()})
+				s.samples.store(gpuSample{address, values, time.Now()})
 			}
 			must(b, s.Sample(&table))
 		}

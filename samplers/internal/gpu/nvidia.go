@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// patience is how long nvidia-smi may say nothing. Without persistence
+	// silenceTimeout is how long nvidia-smi may say nothing. Without persistence
 	// mode, it takes seconds to start for each GPU.
-	patience = time.Minute
+	silenceTimeout = time.Minute
 	// longestPeriod bounds the age of a value at long intervals.
 	longestPeriod = 5 * time.Second
 
@@ -90,8 +90,8 @@ type nvidiaSampler struct {
 	query  query
 
 	// present is the driver's own list of GPUs.
-	present  []string
-	readings *readings
+	present []string
+	samples *latestSamples
 	// child is nil only when the last one has gone.
 	child *child
 
@@ -103,7 +103,7 @@ type nvidiaSampler struct {
 func newNvidiaSampler(env source.Env, schema *metric.Schema, now func() time.Time) *nvidiaSampler {
 	return &nvidiaSampler{
 		env: env, schema: schema, now: now, period: min(env.Interval, longestPeriod),
-		query: fullQuery(), readings: new(readings),
+		query: fullQuery(), samples: new(latestSamples),
 	}
 }
 
@@ -120,22 +120,22 @@ func (s *nvidiaSampler) open() error {
 		if err := s.start(); err != nil {
 			return err
 		}
-		if !s.child.endsWithin(patience) {
+		if !s.child.endsWithin(silenceTimeout) {
 			s.child.kill()
 			s.backOff(errSilent)
 			return s.failure
 		}
-		s.query, rejected = s.query.withoutRejected(s.child.complaint)
+		s.query, rejected = s.query.withoutRejected(s.child.errorLine)
 	}
 	ended := s.child
 	s.child = nil
-	if len(s.readings.list) == 0 {
+	if len(s.samples.list) == 0 {
 		s.backOff(s.explain(ended.failure()))
 		return s.failure
 	}
 	// Letting go of the GPUs can take so long that the values would be stale.
-	for i := range s.readings.list {
-		s.readings.list[i].at = s.now()
+	for i := range s.samples.list {
+		s.samples.list[i].at = s.now()
 	}
 	s.failure, s.delay = nil, 0
 	return nil
@@ -161,7 +161,7 @@ func (s *nvidiaSampler) start(extra ...string) (err error) {
 			spec.Env = append(spec.Env, name+"="+value)
 		}
 	}
-	s.child, err = startChild(spec, s.query, s.readings, s.now)
+	s.child, err = startChild(spec, s.query, s.samples, s.now)
 	return err
 }
 
@@ -201,14 +201,14 @@ func (s *nvidiaSampler) Rescan() error {
 	if err != nil || slices.Equal(present, s.present) {
 		return source.Classify(err)
 	}
-	s.present, s.readings = present, new(readings)
+	s.present, s.samples = present, new(latestSamples)
 	s.delay, s.retryAt = 0, time.Time{}
 	return s.Close()
 }
 
 // supervise keeps one child running, and never waits for it.
 func (s *nvidiaSampler) supervise(now time.Time) {
-	heard := s.readings.lastHeard()
+	heard := s.samples.lastHeard()
 	switch {
 	case s.child == nil:
 		if now.Before(s.retryAt) {
@@ -218,12 +218,12 @@ func (s *nvidiaSampler) supervise(now time.Time) {
 			s.backOff(err)
 		}
 	case s.child.hasEnded():
-		s.query, _ = s.query.withoutRejected(s.child.complaint)
+		s.query, _ = s.query.withoutRejected(s.child.errorLine)
 		s.backOff(s.explain(s.child.failure()))
 		s.child = nil
-	case now.Sub(s.child.started) <= patience:
+	case now.Sub(s.child.started) <= silenceTimeout:
 		// It is too early to call this child either hung or healthy.
-	case now.Sub(heard) > patience:
+	case now.Sub(heard) > silenceTimeout:
 		s.failure = errSilent
 		s.child.kill()
 	default:
@@ -237,11 +237,11 @@ func (s *nvidiaSampler) Sample(t *metric.Table) error {
 	t.Reset(s.schema)
 	// nvidia-smi keeps its own time, and adds that of the query to each period.
 	oldest := now.Add(-2*s.period - 2*time.Second)
-	s.readings.mu.Lock()
-	defer s.readings.mu.Unlock()
-	complete := len(s.readings.list) > 0
-	for i := range s.readings.list {
-		r := &s.readings.list[i]
+	s.samples.mu.Lock()
+	defer s.samples.mu.Unlock()
+	complete := len(s.samples.list) > 0
+	for i := range s.samples.list {
+		r := &s.samples.list[i]
 		if s.excludes(r.address) {
 			continue
 		}

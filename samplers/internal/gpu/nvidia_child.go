@@ -16,40 +16,40 @@ import (
 
 // Bounds on what a faulty program can make us hold.
 const (
-	mostGPUs    = 256
+	maxGPUs     = 256
 	longestLine = 4096
 )
 
-// reading is the latest line about one GPU.
-type reading struct {
+// gpuSample is the latest line about one GPU.
+type gpuSample struct {
 	address string
 	values  metric.Vector
 	at      time.Time
 }
 
-// readings is written by a child's reader, and outlasts the child.
-type readings struct {
+// latestSamples is written by a child's reader, and outlasts the child.
+type latestSamples struct {
 	mu sync.Mutex
 	// list is sorted by address.
-	list   []reading
+	list   []gpuSample
 	latest time.Time
 }
 
-func (r *readings) store(next reading) {
+func (r *latestSamples) store(next gpuSample) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.latest = next.at
-	i, found := slices.BinarySearchFunc(r.list, next.address, func(old reading, address string) int {
+	i, found := slices.BinarySearchFunc(r.list, next.address, func(old gpuSample, address string) int {
 		return strings.Compare(old.address, address)
 	})
 	if found {
 		r.list[i] = next
-	} else if len(r.list) < mostGPUs {
+	} else if len(r.list) < maxGPUs {
 		r.list = slices.Insert(r.list, i, next)
 	}
 }
 
-func (r *readings) lastHeard() time.Time {
+func (r *latestSamples) lastHeard() time.Time {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.latest
@@ -61,13 +61,13 @@ type child struct {
 	started time.Time
 	// done is closed once the process has gone, and the rest may be read.
 	done chan struct{}
-	// complaint is the first line that was not about a GPU: nvidia-smi writes
+	// errorLine is the first line that was not about a GPU: nvidia-smi writes
 	// its errors to standard output.
-	complaint string
+	errorLine string
 	err       error
 }
 
-func startChild(spec command.Spec, q query, into *readings, now func() time.Time) (*child, error) {
+func startChild(spec command.Spec, q query, into *latestSamples, now func() time.Time) (*child, error) {
 	process, err := command.Start(spec)
 	if err != nil {
 		return nil, err
@@ -80,13 +80,13 @@ func startChild(spec command.Spec, q query, into *readings, now func() time.Time
 		lines.Buffer(nil, longestLine)
 		for lines.Scan() {
 			if address, values, ok := q.parse(lines.Text()); ok {
-				into.store(reading{address, values, now()})
-			} else if c.complaint == "" {
-				c.complaint = strings.TrimSpace(lines.Text())
+				into.store(gpuSample{address, values, now()})
+			} else if c.errorLine == "" {
+				c.errorLine = strings.TrimSpace(lines.Text())
 			}
 		}
 		if errors.Is(lines.Err(), bufio.ErrTooLong) {
-			c.complaint = "a line is too long"
+			c.errorLine = "a line is too long"
 			c.kill()
 		}
 		c.err = process.Wait()
@@ -120,8 +120,8 @@ func (c *child) endsWithin(limit time.Duration) bool {
 // failure says why a child that has ended gives no readings.
 func (c *child) failure() error {
 	err := cmp.Or(c.err, errors.New("exit status 0"))
-	if c.complaint == "" {
+	if c.errorLine == "" {
 		return fmt.Errorf("nvidia-smi: %w", err)
 	}
-	return fmt.Errorf("nvidia-smi: %.200s (%w)", c.complaint, err)
+	return fmt.Errorf("nvidia-smi: %.200s (%w)", c.errorLine, err)
 }

@@ -59,9 +59,9 @@ func (q query) arguments() []string {
 
 // withoutRejected answers `Field "x" is not a valid field to query.`, with
 // which nvidia-smi refuses the whole query.
-func (q query) withoutRejected(complaint string) (rest query, changed bool) {
+func (q query) withoutRejected(errorLine string) (rest query, changed bool) {
 	i := slices.IndexFunc(q, func(f field) bool {
-		return strings.Contains(complaint, `"`+f.names[0]+`" is not a valid field`)
+		return strings.Contains(errorLine, `"`+f.names[0]+`" is not a valid field`)
 	})
 	if i < 0 {
 		return q, false
@@ -74,17 +74,17 @@ func (q query) withoutRejected(complaint string) (rest query, changed bool) {
 	return rest, true
 }
 
-// parse reads one GPU's line. A cell such as "[N/A]", "[Not Supported]" or
+// parse reads one GPU's line. A field such as "[N/A]", "[Not Supported]" or
 // "[GPU is lost]" is null.
 func (q query) parse(line string) (address string, values metric.Vector, ok bool) {
-	cells := strings.SplitN(line, ",", len(q)+1)
-	address, ok = pciAddress(cells[0])
-	if !ok || len(cells) != len(q)+1 {
+	fields := strings.SplitN(line, ",", len(q)+1)
+	address, ok = pciAddress(fields[0])
+	if !ok || len(fields) != len(q)+1 {
 		return "", values, false
 	}
 	values.Reset(nvidiaColumns)
 	for i, f := range q {
-		values.Set(f.column, f.decode(strings.TrimSpace(cells[i+1])))
+		values.Set(f.column, f.decode(strings.TrimSpace(fields[i+1])))
 	}
 	return address, values, true
 }

@@ -130,7 +130,7 @@ func TestNvidiaReplacesAHungChild(t *testing.T) {
 	if !errors.Is(r.Err, errStale) {
 		t.Errorf("got %v, want %v", r.Err, errStale)
 	}
-	s.advance(patience)
+	s.advance(silenceTimeout)
 	await(t, "the child to be killed", func() bool { return sourcetest.Sample(t, sampler).Err != nil && sampler.child == nil })
 	s.advance(firstDelay)
 	awaitUtilization(t, sampler, "60")
@@ -141,7 +141,7 @@ func TestNvidiaBacksOffFromAChildThatKeepsFailing(t *testing.T) {
 	sampler := s.sampler()
 	must(t, sampler.open())
 	s.write("refusal", "Unable to determine the device handle for GPU0000:0A:00.0: Unknown Error")
-	var r *sourcetest.Reading
+	var r *sourcetest.Result
 	for range 70 {
 		r = sourcetest.Sample(t, sampler)
 		if sampler.child != nil {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/shirou/gopsutil/v3/common"
@@ -63,7 +62,7 @@ func open(schema *metric.Schema, env source.Env) (source.Sampler, error) {
 	if _, err := os.Stat(env.Path("proc")); err != nil {
 		return nil, source.Classify(err)
 	}
-	schema.Metrics = slices.DeleteFunc(slices.Clone(schema.Metrics), func(m metric.Metric) bool { return !env.Filter.Keeps(m.Name) })
+	schema, _, _ = env.Filter.Select("metric", schema)
 	if len(schema.Metrics) == 0 {
 		return nil, source.Absent("include and exclude leave no metric")
 	}

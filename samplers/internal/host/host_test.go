@@ -55,7 +55,7 @@ func openAt(t testing.TB, root string) source.Sampler {
 }
 
 // expectOnly checks the given values, and that all others are null.
-func expectOnly(r *sourcetest.Reading, want values) {
+func expectOnly(r *sourcetest.Result, want values) {
 	all := values{}
 	for _, m := range r.Schema.Metrics {
 		all[m.Name] = ""

@@ -64,9 +64,9 @@ type interruptSampler struct {
 	byName  map[string]*interruptRow
 
 	// Of this reading:
-	sawHeading, sound bool
-	counts            []uint64
-	name              []byte
+	sawHeading, wellFormed bool
+	counts                 []uint64
+	name                   []byte
 }
 
 type interruptRow struct {
@@ -78,7 +78,7 @@ type interruptRow struct {
 // interruptSum adds up counts that are 32 bits each, so that it falls when one
 // wraps, and that come and go with their CPUs, so that it can leap as well.
 type interruptSum struct {
-	tally source.Tally
+	total source.RunningTotal
 	// Of this reading:
 	sum              uint64
 	present, unknown bool
@@ -88,13 +88,13 @@ func (s *interruptSum) publish(row *metric.Row, column int) {
 	if !s.present || s.unknown {
 		return
 	}
-	counter, _ := s.tally.Follow(s.sum, 0)
+	counter, _ := s.total.Follow(s.sum, 0)
 	row.SetUint(column, counter)
 }
 
 func (s *interruptSampler) Sample(t *metric.Table) error {
 	t.Reset(s.schema)
-	s.sawHeading, s.sound = false, true
+	s.sawHeading, s.wellFormed = false, true
 	for row := range s.rows {
 		for i := range row.sums {
 			sum := &row.sums[i]
@@ -122,7 +122,7 @@ func (s *interruptSampler) Sample(t *metric.Table) error {
 			}
 		}
 	}
-	if !s.sound {
+	if !s.wellFormed {
 		return s.file.Fail(source.ErrMalformed)
 	}
 	return nil
@@ -179,8 +179,8 @@ func (s *interruptSampler) parseHeading(line []byte) bool {
 	// A CPU that comes back brings all its old counts with it.
 	if !slices.Equal(cpus, s.cpus) {
 		for _, row := range s.sources {
-			row.sums[deviceColumn].tally.Miss()
-			row.sums[systemColumn].tally.Miss()
+			row.sums[deviceColumn].total.MarkGap()
+			row.sums[systemColumn].total.MarkGap()
 		}
 	}
 	s.heading, s.cpus = bytes.Clone(line), cpus
@@ -199,8 +199,8 @@ func (s *interruptSampler) parseCounts(line []byte) {
 	}
 	label, rest, hasLabel := bytes.Cut(line, []byte(":"))
 	if !hasLabel {
-		s.spoil(deviceColumn)
-		s.spoil(systemColumn)
+		s.invalidate(deviceColumn)
+		s.invalidate(systemColumn)
 		return
 	}
 	s.counts = s.counts[:0]
@@ -227,7 +227,7 @@ func (s *interruptSampler) parseCounts(line []byte) {
 		sum.sum += s.counts[0]
 	case len(s.counts) < len(s.cpus):
 		sum.unknown = true
-		s.spoil(column)
+		s.invalidate(column)
 	default:
 		for i, count := range s.counts {
 			ofCPU := &s.cpus[i].sums[column]
@@ -237,9 +237,9 @@ func (s *interruptSampler) parseCounts(line []byte) {
 	}
 }
 
-// spoil makes a column unknown for all CPUs, whose sums lack a line.
-func (s *interruptSampler) spoil(column int) {
-	s.sound = false
+// invalidate makes a column unknown for all CPUs, whose sums lack a line.
+func (s *interruptSampler) invalidate(column int) {
+	s.wellFormed = false
 	for _, row := range s.cpus {
 		row.sums[column].unknown = true
 	}

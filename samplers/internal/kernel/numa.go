@@ -2,8 +2,6 @@ package kernel
 
 import (
 	"bytes"
-	"cmp"
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,11 +54,11 @@ func numa() source.Definition {
 		def.Metrics = append(def.Metrics, declare(metric.Identifier(strings.TrimPrefix(line.key, "HugePages_")), line.unit, line.help))
 	}
 	def.Open = func(env source.Env) (source.Sampler, error) {
-		s := &numaSampler{env: env, schema: def.Schema()}
+		s := &numaSampler{env: env, instanceFiles: instanceFiles{schema: def.Schema(), parse: parseNUMA}}
 		if err := s.Rescan(); err != nil {
 			return nil, err
 		}
-		if len(s.nodes) == 0 {
+		if len(s.instances) == 0 {
 			return nil, source.Absent("no NUMA node to read in %s", env.Path(numaDir))
 		}
 		return s, nil
@@ -69,15 +67,9 @@ func numa() source.Definition {
 }
 
 type numaSampler struct {
+	instanceFiles
 	env     source.Env
-	schema  *metric.Schema
 	numbers []int
-	nodes   []numaNode
-}
-
-type numaNode struct {
-	name  string
-	files [2]*source.File
 }
 
 func (s *numaSampler) Rescan() error {
@@ -86,28 +78,13 @@ func (s *numaSampler) Rescan() error {
 		return source.Classify(err)
 	}
 	err = s.Close()
-	s.numbers, s.nodes = numbers, nil
+	s.numbers, s.instances = numbers, nil
 	for _, number := range numbers {
 		if name := "node" + strconv.Itoa(number); s.env.Filter.Keeps(name) {
-			s.nodes = append(s.nodes, numaNode{name, [...]*source.File{
-				source.NewFile(s.env.Path(numaDir, name, "meminfo")),
-				source.NewFile(s.env.Path(numaDir, name, "numastat")),
-			}})
+			s.add(name, source.NewFile(s.env.Path(numaDir, name, "meminfo")), source.NewFile(s.env.Path(numaDir, name, "numastat")))
 		}
 	}
 	return err
-}
-
-func (s *numaSampler) Sample(t *metric.Table) error {
-	t.Reset(s.schema)
-	var fault error
-	for _, node := range s.nodes {
-		row := t.Add(node.name)
-		for _, file := range node.files {
-			fault = cmp.Or(fault, parseFile(file, func(data []byte) bool { return parseNUMA(data, row) }))
-		}
-	}
-	return fault
 }
 
 // parseNUMA reads lines such as "Node 0 MemFree: 1024 kB" and "numa_hit 7".
@@ -133,12 +110,4 @@ func parseNUMA(data []byte, row *metric.Row) bool {
 		}
 	}
 	return ok && found
-}
-
-func (s *numaSampler) Close() error {
-	var err error
-	for _, node := range s.nodes {
-		err = errors.Join(err, node.files[0].Close(), node.files[1].Close())
-	}
-	return err
 }

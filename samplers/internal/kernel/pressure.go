@@ -41,18 +41,8 @@ func pressure() source.Definition {
 	return def
 }
 
-type pressureSampler struct {
-	schema    *metric.Schema
-	resources []resource
-}
-
-type resource struct {
-	name string
-	file *source.File
-}
-
 func openPressure(env source.Env, schema *metric.Schema) (source.Sampler, error) {
-	s := &pressureSampler{schema: schema}
+	s := &instanceFiles{schema: schema, parse: parsePressure}
 	var fault error
 	for _, name := range []string{"cpu", "memory", "io", "irq"} {
 		if !env.Filter.Keeps(name) {
@@ -67,24 +57,14 @@ func openPressure(env source.Env, schema *metric.Schema) (source.Sampler, error)
 		case errors.Is(err, fs.ErrPermission):
 			fault = cmp.Or(fault, source.Classify(err))
 		default:
-			s.resources = append(s.resources, resource{name, file})
+			s.add(name, file)
 		}
 	}
-	if len(s.resources) == 0 {
+	if len(s.instances) == 0 {
 		return nil, cmp.Or(fault, source.Absent("nothing to read in %s; it needs Linux 4.20, and on some distributions psi=1 at boot",
 			env.Path("proc/pressure")))
 	}
 	return s, nil
-}
-
-func (s *pressureSampler) Sample(t *metric.Table) error {
-	t.Reset(s.schema)
-	var fault error
-	for _, r := range s.resources {
-		row := t.Add(r.name)
-		fault = cmp.Or(fault, parseFile(r.file, func(data []byte) bool { return parsePressure(data, row) }))
-	}
-	return fault
 }
 
 func parsePressure(data []byte, row *metric.Row) bool {
@@ -120,12 +100,4 @@ func setPressure(row *metric.Row, firstColumn int, fields []byte) bool {
 		}
 	}
 	return !slices.Contains(row.Known[firstColumn:][:len(pressureKeys)], false)
-}
-
-func (s *pressureSampler) Close() error {
-	var err error
-	for _, r := range s.resources {
-		err = errors.Join(err, r.file.Close())
-	}
-	return err
 }

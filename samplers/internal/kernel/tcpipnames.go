@@ -132,10 +132,9 @@ func describeNetValue(name string) (metric.Metric, bool) {
 			return v.metric, true
 		}
 	}
-	cut := strings.LastIndexByte(name, '_')
-	unit := name[cut+1:]
-	if cut <= 0 || unit != "events" && !slices.ContainsFunc(netUnits[:], func(u [2]string) bool { return u[1] == unit }) {
+	stem, unit := source.CutUnit(name)
+	if stem == "" || unit != "events" && !slices.ContainsFunc(netUnits[:], func(u [2]string) bool { return u[1] == unit }) {
 		return metric.Metric{}, false
 	}
-	return source.Counter(name[:cut], unit, ""), true
+	return source.Counter(stem, unit, ""), true
 }

@@ -13,7 +13,7 @@ import (
 	"strobe/samplers/internal/sourcetest"
 )
 
-func sampleCapture(t *testing.T, def source.Definition, name string) *sourcetest.Reading {
+func sampleCapture(t *testing.T, def source.Definition, name string) *sourcetest.Result {
 	t.Helper()
 	return open(t, def, testenv.Capture(t, name), source.Filter{}).good()
 }

@@ -13,8 +13,8 @@ type instance struct {
 	name    string
 	devices []*device
 	// totals are the counters as last reported.
-	totals []uint64
-	levels []*file
+	totals     []uint64
+	gaugeFiles []*file
 	// misses counts the readings since the last device went.
 	misses uint
 }

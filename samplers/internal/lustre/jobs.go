@@ -60,9 +60,9 @@ type jobsSampler struct {
 	rows    recentRows
 	buf     []byte
 	targets []*jobTarget
-	// reading numbers the calls of Sample, and current is the target being read.
-	reading uint64
-	current *jobTarget
+	// generation numbers the calls of Sample, and current is the target being read.
+	generation uint64
+	current    *jobTarget
 
 	unmatched, tooMany error
 }
@@ -144,11 +144,11 @@ func targetFilter(f source.Filter) source.Filter {
 func (s *jobsSampler) Sample(t *metric.Table) error {
 	t.Reset(s.schema)
 	s.rows.begin(t)
-	s.reading++
+	s.generation++
 	var failure error
 	for _, s.current = range s.targets {
 		failure = cmp.Or(failure, s.readTarget())
-		maps.DeleteFunc(s.current.entries, func(_ string, e *jobEntry) bool { return e.lastSeen != s.reading })
+		maps.DeleteFunc(s.current.entries, func(_ string, e *jobEntry) bool { return e.lastSeen != s.generation })
 	}
 	if s.rows.overflowed {
 		failure = cmp.Or(failure, s.tooMany)
@@ -179,10 +179,10 @@ func (s *jobsSampler) addEntry(id []byte, lastActive uint64, values *metric.Vect
 	}
 	// The kernel prints a page at a time, and may repeat an entry if others
 	// were added in between.
-	if entry.instance != "" && entry.lastSeen != s.reading {
+	if entry.instance != "" && entry.lastSeen != s.generation {
 		s.rows.add(entry.instance, lastActive, values)
 	}
-	entry.lastSeen = s.reading
+	entry.lastSeen = s.generation
 }
 
 func (s *jobsSampler) Close() error { return nil }

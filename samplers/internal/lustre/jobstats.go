@@ -80,7 +80,8 @@ func (p *jobParser) parseRow(name, fields []byte) {
 	stat, wanted := p.layout.byName[string(name)]
 	if !wanted {
 		if string(name) == "snapshot_time" {
-			p.lastActive, _ = source.ParseUint(leadingDigits(skipBlanks(fields)))
+			seconds, _ := source.CutDigits(skipBlanks(fields))
+			p.lastActive, _ = source.ParseUint(seconds)
 		}
 		return
 	}
@@ -96,10 +97,9 @@ func (p *jobParser) parseRow(name, fields []byte) {
 // by more of the row, or it may have been cut short.
 func (p *jobParser) set(column int, fields []byte, label string) {
 	_, text, _ := bytes.Cut(fields, []byte(label))
-	text = skipBlanks(text)
-	digits := leadingDigits(text)
+	digits, rest := source.CutDigits(skipBlanks(text))
 	value, ok := source.ParseUint(digits)
-	if next := skipBlanks(text[len(digits):]); ok && len(next) > 0 && (next[0] == ',' || next[0] == '}') {
+	if next := skipBlanks(rest); ok && len(next) > 0 && (next[0] == ',' || next[0] == '}') {
 		p.values.SetUint(column, value)
 	} else {
 		p.malformed = true
@@ -111,14 +111,6 @@ func skipBlanks(text []byte) []byte {
 		text = text[1:]
 	}
 	return text
-}
-
-func leadingDigits(text []byte) []byte {
-	n := 0
-	for n < len(text) && text[n]-'0' <= 9 {
-		n++
-	}
-	return text[:n]
 }
 
 // appendJobID appends an ID in one form, however the release quotes and escapes

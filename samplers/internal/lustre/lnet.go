@@ -59,15 +59,8 @@ func openLNet(env source.Env, all *metric.Schema) (source.Sampler, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &lnetSampler{file: stats, schema: &metric.Schema{Set: all.Set}}
-	var names []string
-	for field, m := range all.Metrics {
-		names = append(names, m.Name)
-		if env.Filter.Keeps(m.Name) {
-			s.fields, s.schema.Metrics = append(s.fields, field), append(s.schema.Metrics, m)
-		}
-	}
-	s.unmatched = env.Filter.CheckIncludes("LNet metric", names)
+	s := &lnetSampler{file: stats}
+	s.schema, s.fields, s.unmatched = env.Filter.Select("LNet metric", all)
 	s.last.Reset(lnetFields)
 	return s, nil
 }

@@ -52,13 +52,13 @@ func (n *node) rescan() {
 	}
 }
 
-func (n *node) good() *sourcetest.Reading {
+func (n *node) good() *sourcetest.Result {
 	n.t.Helper()
 	return sourcetest.MustSample(n.t, n.sampler)
 }
 
 // bad takes a reading whose error must mention text.
-func (n *node) bad(text string) *sourcetest.Reading {
+func (n *node) bad(text string) *sourcetest.Result {
 	n.t.Helper()
 	r := sourcetest.Sample(n.t, n.sampler)
 	if r.Err == nil || !strings.Contains(r.Err.Error(), text) {

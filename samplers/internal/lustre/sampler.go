@@ -23,13 +23,13 @@ type statsSet struct {
 	// instanceOf returns the row that a device belongs to, or "" for none.
 	instanceOf func(device string) string
 	layout     layout
-	levels     []level
+	gauges     []fileGauge
 }
 
 // define completes def with the set's columns and its Open.
 func (set *statsSet) define(def source.Definition) source.Definition {
 	def.Metrics = slices.Clone(set.layout.metrics)
-	for _, l := range set.levels {
+	for _, l := range set.gauges {
 		def.Metrics = append(def.Metrics, l.Metric)
 	}
 	def.Open = func(env source.Env) (source.Sampler, error) {
@@ -66,7 +66,7 @@ func (s *statsSampler) check() error {
 			if d.stats != nil {
 				err = d.stats.checkAccess()
 			}
-			if err == nil || slices.ContainsFunc(in.levels, func(f *file) bool { return f != nil }) {
+			if err == nil || slices.ContainsFunc(in.gaugeFiles, func(f *file) bool { return f != nil }) {
 				return nil
 			}
 			blocked = cmp.Or(blocked, err)
@@ -102,15 +102,15 @@ func (s *statsSampler) scan() {
 		}
 		in := known[name]
 		if in == nil {
-			in = &instance{name: name, totals: make([]uint64, len(s.layout.metrics)), levels: make([]*file, len(s.levels))}
+			in = &instance{name: name, totals: make([]uint64, len(s.layout.metrics)), gaugeFiles: make([]*file, len(s.gauges))}
 		}
 		in.devices = s.findDevices(devicesOf[name], in.devices)
 		if len(in.devices) == 0 {
 			continue
 		}
-		for i, l := range s.levels {
-			if in.levels[i].needsFinding() {
-				in.levels[i] = l.find(s.tree, s.deviceType, name)
+		for i, l := range s.gauges {
+			if in.gaugeFiles[i].needsFinding() {
+				in.gaugeFiles[i] = l.find(s.tree, s.deviceType, name)
 			}
 		}
 		s.instances = append(s.instances, in)
@@ -155,9 +155,9 @@ func (s *statsSampler) Sample(t *metric.Table) error {
 				row.SetUint(column, total)
 			}
 		}
-		for i, f := range in.levels {
+		for i, f := range in.gaugeFiles {
 			if f != nil {
-				failure = cmp.Or(failure, s.levels[i].read(f, row, len(in.totals)+i))
+				failure = cmp.Or(failure, s.gauges[i].read(f, row, len(in.totals)+i))
 			}
 		}
 	}

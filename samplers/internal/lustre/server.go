@@ -56,7 +56,7 @@ func targetSet(deviceType, statsFile, what string) *statsSet {
 	return &statsSet{
 		deviceType: deviceType, statsFile: statsFile, what: what,
 		instanceOf: func(target string) string { return target },
-		levels: []level{
+		gauges: []fileGauge{
 			{source.Gauge("total", "bytes", "Size of the target"), "kbytestotal", source.Times(1024)},
 			{source.Gauge("free", "bytes", "Free space, with that reserved for root"), "kbytesfree", source.Times(1024)},
 			{source.Gauge("available", "bytes", "Free space that users may fill"), "kbytesavail", source.Times(1024)},
@@ -68,15 +68,15 @@ func targetSet(deviceType, statsFile, what string) *statsSet {
 	}
 }
 
-// level is a column that has a file to itself.
-type level struct {
+// fileGauge is a column that has a file to itself.
+type fileGauge struct {
 	metric.Metric
 	fileName string
 	decode   source.Decoder
 }
 
 // find looks among the files of the target's storage, then among its own.
-func (l level) find(t tree, targetType, target string) *file {
+func (l fileGauge) find(t tree, targetType, target string) *file {
 	for _, deviceType := range []string{"osd-ldiskfs", "osd-zfs", "osd-wbcfs", targetType} {
 		if f := t.find(deviceType, target, l.fileName); f != nil {
 			return f
@@ -85,7 +85,7 @@ func (l level) find(t tree, targetType, target string) *file {
 	return nil
 }
 
-func (l level) read(f *file, row *metric.Row, column int) error {
+func (l fileGauge) read(f *file, row *metric.Row, column int) error {
 	line, err := f.line()
 	if err != nil {
 		return err

@@ -23,7 +23,7 @@ func open(t *testing.T, def source.Definition, root string, filter source.Filter
 
 // expectRows takes a reading, and checks its instances and what its error
 // mentions. With no complaint, it must have no error.
-func expectRows(t *testing.T, sampler source.Sampler, complaint string, instances ...string) *sourcetest.Reading {
+func expectRows(t *testing.T, sampler source.Sampler, complaint string, instances ...string) *sourcetest.Result {
 	t.Helper()
 	r := sourcetest.Sample(t, sampler)
 	if (r.Err == nil) != (complaint == "") || !strings.Contains(fmt.Sprint(r.Err), complaint) {

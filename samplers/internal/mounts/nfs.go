@@ -39,9 +39,9 @@ type nfsSampler struct {
 	aliases   map[string]bool
 	unmatched error
 
-	// reading numbers the calls of Sample, and table is being filled.
-	reading uint64
-	table   *metric.Table
+	// generation numbers the calls of Sample, and table is being filled.
+	generation uint64
+	table      *metric.Table
 }
 
 type nfsMount struct {
@@ -103,7 +103,7 @@ func (s *nfsSampler) findAliases() {
 func (s *nfsSampler) Sample(t *metric.Table) error {
 	t.Reset(s.schema)
 	s.table = t
-	s.reading++
+	s.generation++
 	before := len(s.mounts)
 	s.parser.begin()
 	// An overlong line is a user's FUSE mount, and must not cost us the others.
@@ -116,8 +116,8 @@ func (s *nfsSampler) Sample(t *metric.Table) error {
 		err = s.mountstats.Fail(source.ErrMalformed)
 	}
 	withNew := len(s.mounts)
-	maps.DeleteFunc(s.mounts, func(_ string, m *nfsMount) bool { return m.lastSeen != s.reading })
-	if s.reading == 1 || withNew != before || withNew != len(s.mounts) {
+	maps.DeleteFunc(s.mounts, func(_ string, m *nfsMount) bool { return m.lastSeen != s.generation })
+	if s.generation == 1 || withNew != before || withNew != len(s.mounts) {
 		s.checkIncludes()
 	}
 	return cmp.Or(err, s.unmatched)
@@ -138,8 +138,8 @@ func (s *nfsSampler) rowFor(printed []byte) *metric.Row {
 		m = &nfsMount{point: point, wanted: s.filter.Keeps(point)}
 		s.mounts[string(printed)] = m
 	}
-	stacked := m.lastSeen == s.reading
-	m.lastSeen = s.reading
+	stacked := m.lastSeen == s.generation
+	m.lastSeen = s.generation
 	switch {
 	case !m.wanted || s.aliases[m.point]:
 		return nil

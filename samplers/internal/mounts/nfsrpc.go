@@ -36,7 +36,7 @@ func nfsRPC() source.Definition {
 	for _, c := range rpcCounters() {
 		def.Metrics = append(def.Metrics, c.Metric)
 	}
-	def.Open = func(env source.Env) (source.Sampler, error) { return openRPC(env, def.Name) }
+	def.Open = func(env source.Env) (source.Sampler, error) { return openRPC(env, def.Schema()) }
 	return def
 }
 
@@ -48,26 +48,21 @@ type rpcSampler struct {
 	unmatched error
 }
 
-func openRPC(env source.Env, set string) (source.Sampler, error) {
+func openRPC(env source.Env, all *metric.Schema) (source.Sampler, error) {
 	file, err := source.OpenQuickFile(env.Path("proc/net/rpc/nfs"))
 	if err != nil {
 		return nil, err
 	}
-	s := &rpcSampler{file: file, schema: &metric.Schema{Set: set}, terms: map[string][]term{}}
-	var names []string
-	for _, c := range rpcCounters() {
-		names = append(names, c.Name)
-		if !env.Filter.Keeps(c.Name) {
-			continue
-		}
-		for label, fields := range c.fields {
+	schema, positions, unmatched := env.Filter.Select("NFS metric", all)
+	s := &rpcSampler{file: file, schema: schema, terms: map[string][]term{}, unmatched: unmatched}
+	counters := rpcCounters()
+	for column, at := range positions {
+		for label, fields := range counters[at].fields {
 			for _, field := range fields {
-				s.terms[label] = append(s.terms[label], term{field, len(s.schema.Metrics)})
+				s.terms[label] = append(s.terms[label], term{field, column})
 			}
 		}
-		s.schema.Metrics = append(s.schema.Metrics, c.Metric)
 	}
-	s.unmatched = env.Filter.CheckIncludes("NFS metric", names)
 	return s, nil
 }
 

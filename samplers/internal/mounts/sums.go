@@ -11,17 +11,17 @@ import (
 // null, since a partial sum would look like a reset and then a spike.
 type sums struct {
 	row     *metric.Row
-	spoiled []bool
+	invalid []bool
 	// malformed is set by any bad field, and is the caller's to clear.
 	malformed bool
 }
 
 func (s *sums) begin(row *metric.Row) {
 	s.row = row
-	if len(s.spoiled) != row.Len() {
-		s.spoiled = make([]bool, row.Len())
+	if len(s.invalid) != row.Len() {
+		s.invalid = make([]bool, row.Len())
 	}
-	clear(s.spoiled)
+	clear(s.invalid)
 	clear(row.Bits)
 	clear(row.Known)
 }
@@ -30,10 +30,10 @@ func (s *sums) add(column int, field []byte, scale uint64) {
 	number, ok := source.ParseUint(field)
 	overflow, value := bits.Mul64(number, scale)
 	if !ok || overflow != 0 {
-		s.spoiled[column], s.malformed = true, true
+		s.invalid[column], s.malformed = true, true
 	}
 	s.row.Bits[column] += value
-	s.row.Known[column] = !s.spoiled[column]
+	s.row.Known[column] = !s.invalid[column]
 }
 
 // splitFields fills fields from line, with empty ones past its end.

@@ -69,13 +69,13 @@ func TestEachFamilyOfMemoryController(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			k, s := openBandwidth(t, twoSockets(t, c.trees...))
 			opened := map[int][]uint64{}
-			k.step(func(e target) reading {
+			k.step(func(e target) eventCount {
 				opened[e.cpu] = append(opened[e.cpu], e.config[0])
 				lines := uint64(e.cpu + 1)
 				if slices.Contains(c.reads, e.config[0]) {
 					lines *= 10
 				}
-				return reading{lines, 1000, 1000}
+				return eventCount{lines, 1000, 1000}
 			})
 			r := sourcetest.MustSample(t, s)
 			want := slices.Sorted(slices.Values(slices.Concat(c.reads, c.writes, c.undivided)))
@@ -118,22 +118,22 @@ func TestBandwidthIsNeverGuessed(t *testing.T) {
 func TestMultiplexingIsScaledPerInterval(t *testing.T) {
 	k, s := openBandwidth(t, twoSockets(t, intelChannel(0)))
 	for _, step := range []struct {
-		reads              reading
+		reads              eventCount
 		read, write, total int
 	}{
-		{reading{100, 1000, 1000}, 100, 1, 101},
-		{reading{100, 1000, 250}, 500, 2, 502},
-		{reading{1 << 40, 1 << 41, 1 << 40}, 500 + 1<<41, 3, 503 + 1<<41},
-		{reading{0, 1000, 0}, -1, 4, -1},
+		{eventCount{100, 1000, 1000}, 100, 1, 101},
+		{eventCount{100, 1000, 250}, 500, 2, 502},
+		{eventCount{1 << 40, 1 << 41, 1 << 40}, 500 + 1<<41, 3, 503 + 1<<41},
+		{eventCount{0, 1000, 0}, -1, 4, -1},
 		// The counters fall, so that no rate is taken across the unknown interval.
-		{reading{30, 1000, 500}, 60, 5, 61},
-		{reading{7, 1000, 1000}, 67, 6, 69},
+		{eventCount{30, 1000, 500}, 60, 5, 61},
+		{eventCount{7, 1000, 1000}, 67, 6, 69},
 	} {
-		k.step(func(e target) reading {
+		k.step(func(e target) eventCount {
 			if e.config[0] == 0x304 {
 				return step.reads
 			}
-			return reading{1, 1000, 1000}
+			return eventCount{1, 1000, 1000}
 		})
 		want := map[string]string{}
 		for name, lines := range map[string]int{"read_bytes": step.read, "write_bytes": step.write, "total_bytes": step.total} {

@@ -12,7 +12,7 @@ var errStopped = errors.New("the counter has stopped, as it does when its CPU go
 type counter struct {
 	probe
 	handle handle
-	last   reading
+	last   eventCount
 	err    error
 }
 

@@ -22,7 +22,7 @@ type fakeKernel struct {
 
 type fakeEvent struct {
 	target
-	reading
+	eventCount
 	kernel *fakeKernel
 	err    error
 }
@@ -41,7 +41,7 @@ func (k *fakeKernel) open(_ source.Env, t target) (handle, error) {
 	return e, nil
 }
 
-func (e *fakeEvent) Read() (reading, error) { return e.reading, e.err }
+func (e *fakeEvent) Read() (eventCount, error) { return e.eventCount, e.err }
 
 func (e *fakeEvent) Close() error {
 	delete(e.kernel.events, e)
@@ -49,16 +49,16 @@ func (e *fakeEvent) Close() error {
 }
 
 // step lets each open event count for an interval.
-func (k *fakeKernel) step(increase func(target) reading) {
+func (k *fakeKernel) step(increase func(target) eventCount) {
 	for e := range k.events {
 		by := increase(e.target)
-		e.reading = reading{e.count + by.count, e.enabled + by.enabled, e.running + by.running}
+		e.eventCount = eventCount{e.count + by.count, e.enabled + by.enabled, e.running + by.running}
 	}
 }
 
 // count lets each open event count n, with a hardware counter to itself.
 func (k *fakeKernel) count(n uint64) {
-	k.step(func(target) reading { return reading{n, 1000, 1000} })
+	k.step(func(target) eventCount { return eventCount{n, 1000, 1000} })
 }
 
 // twoSockets writes a host whose sockets hold CPUs 0-1 and 2-3.

@@ -67,7 +67,7 @@ func expectBlocked(t *testing.T, err error, fix string) {
 	}
 }
 
-func total(r *sourcetest.Reading, name string) (sum float64) {
+func total(r *sourcetest.Result, name string) (sum float64) {
 	for _, instance := range r.Instances() {
 		value, _ := r.Value(instance, name).Float()
 		sum += value

@@ -44,7 +44,7 @@ type msrRow struct {
 	instance string
 	scope    scope
 	device   msrDevice
-	counters []source.Tally
+	counters []source.RunningTotal
 }
 
 func openMSR(env source.Env) (source.Sampler, error) {
@@ -114,7 +114,7 @@ func (s *msrSampler) planRows(online []int) ([]*msrRow, error) {
 					instance: instance,
 					scope:    per,
 					device:   msrDevice{path: s.env.Path("dev/cpu", strconv.Itoa(cpu), "msr"), fd: -1},
-					counters: make([]source.Tally, len(s.registers)),
+					counters: make([]source.RunningTotal, len(s.registers)),
 				})
 			}
 		}
@@ -145,7 +145,7 @@ func (s *msrSampler) Sample(t *metric.Table) error {
 			whole, err := row.device.read(*r.Address)
 			if err != nil {
 				fault = cmp.Or(fault, err)
-				row.counters[i].Miss() // it may wrap twice before the next read
+				row.counters[i].MarkGap() // it may wrap twice before the next read
 				continue
 			}
 			value := r.Bits.extract(whole)

@@ -1,6 +1,7 @@
 package perf
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -53,9 +54,7 @@ func (d *msrDevice) read(address uint32) (uint64, error) {
 	if err == nil && n == len(d.buf) {
 		return binary.LittleEndian.Uint64(d.buf[:]), nil
 	}
-	if err == nil {
-		err = io.ErrUnexpectedEOF
-	}
+	err = cmp.Or(err, io.ErrUnexpectedEOF)
 	if !errors.Is(d.refusals[address], err) {
 		if d.refusals == nil {
 			d.refusals = map[uint32]error{}

@@ -35,11 +35,11 @@ func TestCPUsComeAndGo(t *testing.T) {
 	sourcetest.MustSample(t, s)
 
 	// The events of a CPU that has been offline never count again.
-	k.step(func(e target) reading {
+	k.step(func(e target) eventCount {
 		if e.cpu == 1 || e.cpu == 9 {
-			return reading{}
+			return eventCount{}
 		}
-		return reading{1, 1000, 1000}
+		return eventCount{1, 1000, 1000}
 	})
 	r := sourcetest.Sample(t, s)
 	expectError(t, r.Err, "has stopped")

@@ -27,12 +27,12 @@ type eventSampler struct {
 type eventRow struct {
 	instance string
 	counters []*counter
-	cells    []cell
+	sums     []eventSum
 }
 
-// cell is one value of a row. It is known only if all its counters are.
-type cell struct {
-	tally    source.Tally
+// eventSum is one value of a row. It is known only if all its counters are.
+type eventSum struct {
+	total    source.RunningTotal
 	counters int
 	// Of this reading:
 	known    int
@@ -76,22 +76,22 @@ func (s *eventSampler) Sample(t *metric.Table) error {
 			increase, known := c.advance()
 			if known {
 				for _, i := range c.columns {
-					row.cells[i].known++
-					row.cells[i].increase += increase
+					row.sums[i].known++
+					row.sums[i].increase += increase
 				}
 			} else if fault == nil && !errors.Is(c.err, source.ErrAbsent) {
 				fault = c.err
 			}
 		}
 		values := t.Add(row.instance)
-		for i := range row.cells {
-			cell := &row.cells[i]
-			if cell.counters > 0 && cell.known == cell.counters {
-				values.Set(i, s.columns[i].value(cell.tally.Add(cell.increase)))
+		for i := range row.sums {
+			sum := &row.sums[i]
+			if sum.counters > 0 && sum.known == sum.counters {
+				values.Set(i, s.columns[i].value(sum.total.Add(sum.increase)))
 			} else {
-				cell.tally.Miss()
+				sum.total.MarkGap()
 			}
-			cell.known, cell.increase = 0, 0
+			sum.known, sum.increase = 0, 0
 		}
 	}
 	return cmp.Or(fault, s.problem)
@@ -136,10 +136,10 @@ func (s *eventSampler) start(row *eventRow, c *counter) {
 		c.fail(err)
 		return
 	}
-	c.handle, c.last, c.err = h, reading{}, nil
-	// Where a cell has had a value, the new event missed the start of this interval.
+	c.handle, c.last, c.err = h, eventCount{}, nil
+	// Where a sum has had a value, the new event missed the start of this interval.
 	for _, i := range c.columns {
-		row.cells[i].tally.Miss()
+		row.sums[i].total.MarkGap()
 	}
 }
 
@@ -163,7 +163,7 @@ func (s *eventSampler) adopt(l *layout) {
 		}
 		for to, c := range l.columns {
 			if from := slices.Index(s.columns, c); from >= 0 {
-				row.cells[to].tally = old.cells[from].tally
+				row.sums[to].total = old.sums[from].total
 			}
 		}
 	}
@@ -187,12 +187,12 @@ func groupIntoRows(l *layout, filter source.Filter) []*eventRow {
 		}
 		row := byInstance[p.instance]
 		if row == nil {
-			row = &eventRow{instance: p.instance, cells: make([]cell, len(l.columns))}
+			row = &eventRow{instance: p.instance, sums: make([]eventSum, len(l.columns))}
 			rows, byInstance[p.instance] = append(rows, row), row
 		}
 		row.counters = append(row.counters, &counter{probe: p})
 		for _, i := range p.columns {
-			row.cells[i].counters++
+			row.sums[i].counters++
 		}
 	}
 	slices.SortFunc(rows, func(a, b *eventRow) int { return source.ShortestFirst(a.instance, b.instance) })

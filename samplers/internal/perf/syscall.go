@@ -27,13 +27,13 @@ type target struct {
 	cpu     int
 }
 
-// reading is an event's count, with the nanoseconds for which it wanted a
+// eventCount is an event's count, with the nanoseconds for which it wanted a
 // hardware counter and those for which it had one.
-type reading struct{ count, enabled, running uint64 }
+type eventCount struct{ count, enabled, running uint64 }
 
 // handle is an event that is counting.
 type handle interface {
-	Read() (reading, error)
+	Read() (eventCount, error)
 	Close() error
 }
 
@@ -83,16 +83,16 @@ func directOpener(env source.Env, t target) (handle, error) {
 	return nil, err
 }
 
-func (h *directHandle) Read() (reading, error) {
+func (h *directHandle) Read() (eventCount, error) {
 	n, err := unix.Read(h.fd, h.buf[:])
 	if err != nil {
-		return reading{}, err
+		return eventCount{}, err
 	}
 	if n != len(h.buf) {
-		return reading{}, io.ErrUnexpectedEOF
+		return eventCount{}, io.ErrUnexpectedEOF
 	}
 	word := binary.NativeEndian.Uint64
-	return reading{count: word(h.buf[0:]), enabled: word(h.buf[8:]), running: word(h.buf[16:])}, nil
+	return eventCount{count: word(h.buf[0:]), enabled: word(h.buf[8:]), running: word(h.buf[16:])}, nil
 }
 
 func (h *directHandle) Close() error { return unix.Close(h.fd) }
@@ -123,7 +123,7 @@ func libraryOpener(env source.Env, t target) (handle, error) {
 	return &libraryHandle{Profiler: profiler}, nil
 }
 
-func (h *libraryHandle) Read() (reading, error) {
+func (h *libraryHandle) Read() (eventCount, error) {
 	err := h.Profile(&h.value)
-	return reading{count: h.value.Value, enabled: h.value.TimeEnabled, running: h.value.TimeRunning}, err
+	return eventCount{count: h.value.Value, enabled: h.value.TimeEnabled, running: h.value.TimeRunning}, err
 }

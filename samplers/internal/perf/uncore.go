@@ -55,9 +55,9 @@ func uncore(open opener) source.Definition {
 		Extra:       "Each of `[[samplers.uncore.events]]` is a counter: its `name`, followed by its unit.",
 		MinInterval: uncoreMinInterval,
 		Describe: func(name string) (metric.Metric, bool) {
-			cut := strings.LastIndexByte(name, '_')
+			stem, unit := source.CutUnit(name)
 			// The name does not tell whether the scale is whole.
-			return metric.Metric{Name: name, Kind: metric.Counter, Type: metric.Float, Unit: name[cut+1:]}, cut > 0
+			return metric.Metric{Name: name, Kind: metric.Counter, Type: metric.Float, Unit: unit}, stem != ""
 		},
 		Options: func() any { return &uncoreOptions{} },
 		Open: func(env source.Env) (source.Sampler, error) {

@@ -86,15 +86,15 @@ func (s *execSampler) dropLargest(errs []error) {
 		rows, columns, largest := 0, 0, 0
 		for i := range s.reports {
 			rows, columns = rows+s.reports[i].instances, columns+len(s.reports[i].families)
-			if s.reports[i].cells() > s.reports[largest].cells() {
+			if s.reports[i].values() > s.reports[largest].values() {
 				largest = i
 			}
 		}
-		if rows*columns <= maxCells {
+		if rows*columns <= maxValues {
 			return
 		}
 		s.reports[largest] = report{}
-		errs[largest] = fmt.Errorf("left out, as it takes the set past %d instances times metrics", maxCells)
+		errs[largest] = fmt.Errorf("left out, as it takes the set past %d instances times metrics", maxValues)
 	}
 }
 

@@ -2,6 +2,7 @@ package site
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -42,20 +43,20 @@ type fileSampler struct {
 	// needs is what each column has had to hold so far.
 	needs     []needs
 	instances []string
-	cells     []fileCell
-	// unfilled says which tables the last scan could not serve.
-	unfilled error
+	values    []fileValue
+	// problem says which tables the last scan could not serve.
+	problem error
 }
 
-// fileCell is one value of the set, and where it comes from.
-type fileCell struct {
-	cellID
+// fileValue is one value of the set, and where it comes from.
+type fileValue struct {
+	valueID
 	row, column int
 	file        *source.File
 	value       number
 }
 
-type cellID struct {
+type valueID struct {
 	metric *fileMetric
 	match
 }
@@ -90,9 +91,10 @@ func openFiles(env source.Env) (source.Sampler, error) {
 
 // checkAccess returns an error if there is no file that may be read.
 func (s *fileSampler) checkAccess() error {
-	err := s.unfilled
-	for i := range s.cells {
-		if _, err = s.cells[i].read(&s.decoder); !errors.Is(err, fs.ErrPermission) {
+	err := s.problem
+	for i := range s.values {
+		_, err = s.values[i].read(&s.decoder)
+		if !errors.Is(err, fs.ErrPermission) {
 			return nil
 		}
 	}
@@ -105,7 +107,7 @@ func (s *fileSampler) checkAccess() error {
 	return source.Classify(err)
 }
 
-// Rescan leaves its complaints to Sample, which reports them on every tick.
+// Rescan leaves its problems to Sample, which reports them on every tick.
 func (s *fileSampler) Rescan() error {
 	s.scan()
 	return nil
@@ -113,11 +115,11 @@ func (s *fileSampler) Rescan() error {
 
 func (s *fileSampler) scan() {
 	s.guard.Forbid(s.env.Secrets)
-	previous := make(map[cellID]*source.File, len(s.cells))
-	for _, cell := range s.cells {
-		previous[cell.cellID] = cell.file
+	previous := make(map[valueID]*source.File, len(s.values))
+	for _, v := range s.values {
+		previous[v.valueID] = v.file
 	}
-	s.cells, s.instances, s.unfilled = s.cells[:0], s.instances[:0], nil
+	s.values, s.instances, s.problem = s.values[:0], s.instances[:0], nil
 	rows, filled := map[string]int{}, map[[2]int]bool{}
 	for i := range s.metrics {
 		m := &s.metrics[i]
@@ -130,15 +132,15 @@ func (s *fileSampler) scan() {
 				rows[found.instance] = row
 			}
 			if filled[[2]int{row, column}] {
-				s.complain(name, fmt.Errorf("%s is a second file for instance %q", found.path, found.instance))
+				s.noteProblem(name, fmt.Errorf("%s is a second file for instance %q", found.path, found.instance))
 				continue
 			}
 			filled[[2]int{row, column}] = true
-			id := cellID{m, found}
+			id := valueID{m, found}
 			if previous[id] == nil {
 				previous[id] = s.guard.NewFile(found.path)
 			}
-			s.cells = append(s.cells, fileCell{cellID: id, row: row, column: column, file: previous[id]})
+			s.values = append(s.values, fileValue{valueID: id, row: row, column: column, file: previous[id]})
 			delete(previous, id)
 		}
 	}
@@ -154,7 +156,7 @@ func (s *fileSampler) find(m *fileMetric, name string, rows map[string]int) []ma
 		err = fmt.Errorf("%w %s", errNoMatch, s.env.Path(m.Path))
 	}
 	if err != nil {
-		s.complain(name, source.Classify(err))
+		s.noteProblem(name, source.Classify(err))
 	}
 	matches = slices.DeleteFunc(matches, func(found match) bool { return !keeps(&s.env.Filter, found.instance, name) })
 	rowCount := len(rows)
@@ -163,46 +165,41 @@ func (s *fileSampler) find(m *fileMetric, name string, rows map[string]int) []ma
 			rowCount++
 		}
 	}
-	if len(s.cells)+len(matches) > maxFiles || rowCount*len(s.needs) > maxCells {
-		s.complain(name, fmt.Errorf("left out, as its %d files take the set past %d files, or past %d instances times metrics",
-			len(matches), maxFiles, maxCells))
+	if len(s.values)+len(matches) > maxFiles || rowCount*len(s.needs) > maxValues {
+		s.noteProblem(name, fmt.Errorf("left out, as its %d files take the set past %d files, or past %d instances times metrics",
+			len(matches), maxFiles, maxValues))
 		return nil
 	}
 	return matches
 }
 
-// complain keeps the first complaint of a scan, but any other before a lack of
+// noteProblem keeps the first problem of a scan, but any other before a lack of
 // matches, which is normal where one configuration serves unlike nodes.
-func (s *fileSampler) complain(name string, err error) {
-	if s.unfilled == nil || errors.Is(s.unfilled, errNoMatch) && !errors.Is(err, errNoMatch) {
-		s.unfilled = fmt.Errorf("%s: %w", name, err)
+func (s *fileSampler) noteProblem(name string, err error) {
+	if s.problem == nil || errors.Is(s.problem, errNoMatch) && !errors.Is(err, errNoMatch) {
+		s.problem = fmt.Errorf("%s: %w", name, err)
 	}
 }
 
 func (s *fileSampler) Sample(t *metric.Table) error {
 	var firstErr error
-	for i := range s.cells {
-		cell := &s.cells[i]
+	for i := range s.values {
+		v := &s.values[i]
 		var err error
-		cell.value, err = cell.read(&s.decoder)
-		if firstErr == nil {
-			firstErr = err
-		}
-		s.needs[cell.column] |= cell.value.needs
+		v.value, err = v.read(&s.decoder)
+		firstErr = cmp.Or(firstErr, err)
+		s.needs[v.column] |= v.value.needs
 	}
 	s.widenSchema()
 	t.Reset(s.schema)
 	for _, instance := range s.instances {
 		t.Add(instance)
 	}
-	for i := range s.cells {
-		cell := &s.cells[i]
-		t.Rows[cell.row].Set(cell.column, cell.value.as(s.schema.Metrics[cell.column].Type))
+	for i := range s.values {
+		v := &s.values[i]
+		t.Rows[v.row].Set(v.column, v.value.as(s.schema.Metrics[v.column].Type))
 	}
-	if firstErr == nil {
-		return s.unfilled
-	}
-	return firstErr
+	return cmp.Or(firstErr, s.problem)
 }
 
 func (s *fileSampler) widenSchema() {
@@ -220,15 +217,15 @@ func (s *fileSampler) widenSchema() {
 
 func (s *fileSampler) Close() error {
 	var err error
-	for _, cell := range s.cells {
-		err = errors.Join(err, cell.file.Close())
+	for _, v := range s.values {
+		err = errors.Join(err, v.file.Close())
 	}
 	return err
 }
 
 // read's errors never quote the file, which the daemon may read and those who
 // see its log may not.
-func (c *fileCell) read(decoder *textfile.Decoder) (number, error) {
+func (c *fileValue) read(decoder *textfile.Decoder) (number, error) {
 	read := c.file.Read
 	if c.metric.Key == "" {
 		read = c.file.ReadLine

@@ -180,11 +180,11 @@ func TestFileOnCapture(t *testing.T) {
 
 func TestFileOnLiveKernel(t *testing.T) {
 	sampler := openFileSampler(t, "/", fileTable("process", "/proc/self/status", "key = 'Pid'"))
-	kept := sampler.cells[0].file
+	kept := sampler.values[0].file
 	must(t, sampler.Rescan())
 	sourcetest.MustSample(t, sampler).Expect("", values{"process_things": fmt.Sprint(os.Getpid())})
 	sourcetest.ExpectNoAllocs(t, sampler)
-	if sampler.cells[0].file != kept {
+	if sampler.values[0].file != kept {
 		t.Error("a rescan opened the file anew")
 	}
 }

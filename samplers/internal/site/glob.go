@@ -1,6 +1,7 @@
 package site
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -40,9 +41,7 @@ func glob(from match, parts []string) ([]match, error) {
 		}
 		more, err := glob(match{filepath.Join(from.path, name), path.Join(from.instance, name)}, parts[1:])
 		matches = append(matches, more...)
-		if firstErr == nil {
-			firstErr = err
-		}
+		firstErr = cmp.Or(firstErr, err)
 	}
 	return matches, firstErr
 }

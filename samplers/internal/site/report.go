@@ -41,7 +41,7 @@ type series struct {
 	value    number
 }
 
-func (r *report) cells() int { return r.instances * len(r.families) }
+func (r *report) values() int { return r.instances * len(r.families) }
 
 // forgetValues keeps the series, so that a failure shows as nulls.
 func (r *report) forgetValues() {

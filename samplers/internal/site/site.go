@@ -4,9 +4,9 @@ package site
 
 import "strobe/samplers/internal/source"
 
-// maxCells bounds instances times metrics in one set. A table takes memory for
+// maxValues bounds instances times metrics in one set. A table takes memory for
 // its nulls too.
-const maxCells = 1 << 16
+const maxValues = 1 << 16
 
 // Definitions returns the samplers of this package.
 func Definitions() []source.Definition {

@@ -55,7 +55,7 @@ func expectError(t testing.TB, err error, parts ...string) {
 	}
 }
 
-func column(r *sourcetest.Reading, name string) metric.Metric {
+func column(r *sourcetest.Result, name string) metric.Metric {
 	return r.Schema.Metrics[r.Schema.Index(name)]
 }
 

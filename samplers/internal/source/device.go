@@ -6,9 +6,9 @@ import (
 	"path/filepath"
 )
 
-// Uevent returns the KEY=value pairs that describe the sysfs device in dir. It
+// uevent returns the KEY=value pairs that describe the sysfs device in dir. It
 // is empty if they cannot be read.
-func Uevent(dir string) map[string]string {
+func uevent(dir string) map[string]string {
 	file := NewFile(filepath.Join(dir, "uevent"))
 	defer file.Close()
 	data, _ := file.Read()
@@ -27,14 +27,14 @@ func DeviceName(link string) string {
 	if target, err := os.Readlink(link); err == nil {
 		return filepath.Base(target)
 	}
-	return Uevent(link)["PCI_SLOT_NAME"]
+	return uevent(link)["PCI_SLOT_NAME"]
 }
 
-// LetSleep makes m's values null while the device in dir is powered down,
+// SkipWhileSuspended makes m's values null while the device in dir is powered down,
 // since reading them would wake it.
-func (m *Member) LetSleep(dir string) {
+func (m *Member) SkipWhileSuspended(dir string) {
 	path := filepath.Join(dir, "power/runtime_status")
 	if status, err := ReadString(path); err == nil && status != "unsupported" {
-		m.Cells = append([]Cell{{Path: path, isPowerStatus: true}}, m.Cells...)
+		m.Attributes = append([]Attribute{{Path: path, isPowerStatus: true}}, m.Attributes...)
 	}
 }

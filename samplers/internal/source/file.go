@@ -16,8 +16,8 @@ const (
 	// smallFileBytes is the most that sysfs and sysctl handlers print.
 	smallFileBytes = 4096
 
-	// O_NONBLOCK keeps a FIFO with no writer from holding us in open.
-	readFlags = unix.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY
+	// ReadFlags has O_NONBLOCK, which keeps a FIFO with no writer from holding us in open.
+	ReadFlags = unix.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY
 )
 
 var (
@@ -178,7 +178,7 @@ func (f *File) open() (err error) {
 	if f.guard != nil {
 		f.fd, err = f.guard.open(f.path)
 	} else {
-		f.fd, err = openPath(f.path, readFlags)
+		f.fd, err = OpenAt(unix.AT_FDCWD, f.path, ReadFlags)
 	}
 	if err != nil {
 		return f.fail("open", err)
@@ -188,12 +188,11 @@ func (f *File) open() (err error) {
 	return nil
 }
 
-// openPath takes a path that ends in NUL, where unix.Open would copy it on
+// OpenAt takes a path that ends in NUL, where unix.Openat would copy it on
 // each call. With an error, the descriptor is -1.
-func openPath(path []byte, flags uintptr) (int, error) {
-	cwd := unix.AT_FDCWD
+func OpenAt(dir int, path []byte, flags uintptr) (int, error) {
 	for {
-		fd, _, errno := unix.Syscall6(unix.SYS_OPENAT, uintptr(cwd), uintptr(unsafe.Pointer(&path[0])), flags|unix.O_CLOEXEC, 0, 0, 0)
+		fd, _, errno := unix.Syscall6(unix.SYS_OPENAT, uintptr(dir), uintptr(unsafe.Pointer(&path[0])), flags|unix.O_CLOEXEC, 0, 0, 0)
 		switch errno {
 		case unix.EINTR:
 		case 0:

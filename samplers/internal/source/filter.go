@@ -1,6 +1,8 @@
 package source
 
 import (
+	"fmt"
+	"slices"
 	"unsafe"
 
 	"strobe/internal/pattern"
@@ -24,6 +26,36 @@ func (f *Filter) Keeps(name string) bool {
 // KeepsBytes is Keeps for a name in a read buffer. It does not allocate.
 func (f *Filter) KeepsBytes(name []byte) bool {
 	return f.Keeps(unsafe.String(unsafe.SliceData(name), len(name)))
+}
+
+// CheckIncludes returns a warning if an include pattern matches none of names,
+// which are all that the host has. what is the word for one of them.
+func (f *Filter) CheckIncludes(what string, names []string) error {
+	var unmatched []Pattern
+	for _, p := range f.Include {
+		if !slices.ContainsFunc(names, p.Matches) {
+			unmatched = append(unmatched, p)
+		}
+	}
+	if unmatched == nil {
+		return nil
+	}
+	return fmt.Errorf("include: %q matches no %s", unmatched, what)
+}
+
+// Select applies f to the metrics of a set that has no instances. It returns the schema of those that
+// are kept, the position of each in all, and the warning of CheckIncludes.
+func (f *Filter) Select(what string, all *metric.Schema) (kept *metric.Schema, positions []int, unmatched error) {
+	kept = &metric.Schema{Set: all.Set}
+	var names []string
+	for i, m := range all.Metrics {
+		names = append(names, m.Name)
+		if f.Keeps(m.Name) {
+			kept.Metrics = append(kept.Metrics, m)
+			positions = append(positions, i)
+		}
+	}
+	return kept, positions, f.CheckIncludes(what, names)
 }
 
 // Apply takes the result of opening a sampler that knows of no filter, and leaves

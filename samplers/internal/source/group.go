@@ -41,8 +41,8 @@ func ZeroIsUnknown(decode Decoder) Decoder {
 	}
 }
 
-// Cell says where one value of a row comes from.
-type Cell struct {
+// Attribute is a file that holds one value of a row.
+type Attribute struct {
 	Column int
 	Path   string
 	Decode Decoder
@@ -55,10 +55,10 @@ type Cell struct {
 	answered      bool
 }
 
-// Member is one instance of a Group.
+// Member is one instance of a group.
 type Member struct {
-	Instance string
-	Cells    []Cell
+	Instance   string
+	Attributes []Attribute
 }
 
 // Add takes a column from the first of paths that exists, and reports whether
@@ -67,7 +67,7 @@ func (m *Member) Add(column int, decode Decoder, paths ...string) bool {
 	for _, path := range paths {
 		// A denied file is kept, so that reading it says how to get access.
 		if err := unix.Stat(path, new(unix.Stat_t)); err == nil || errors.Is(err, unix.EACCES) {
-			m.Cells = append(m.Cells, Cell{Column: column, Path: path, Decode: decode})
+			m.Attributes = append(m.Attributes, Attribute{Column: column, Path: path, Decode: decode})
 			return true
 		}
 	}
@@ -76,25 +76,25 @@ func (m *Member) Add(column int, decode Decoder, paths ...string) bool {
 
 // AddText gives a column a text that stays until the next scan.
 func (m *Member) AddText(column int, text string) {
-	m.Cells = append(m.Cells, Cell{Column: column, fixed: metric.TextValue(text)})
+	m.Attributes = append(m.Attributes, Attribute{Column: column, fixed: metric.TextValue(text)})
 }
 
 // Scan lists the instances that exist now. It may return some with an error.
 type Scan func() (*metric.Schema, []Member, error)
 
-// Group is a Sampler and Rescanner for a source that keeps each value in a
+// group is a Sampler and Rescanner for a source that keeps each value in a
 // file of its own, as sysfs does.
-type Group struct {
+type group struct {
 	scan    Scan
 	schema  *metric.Schema
 	members []Member
 	denial  Denial
 }
 
-// OpenGroup returns a Group, or Absent with the given cause if the first scan
+// OpenGroup returns a group, or Absent with the given cause if the first scan
 // finds nothing.
 func OpenGroup(scan Scan, nothingFound string) (Sampler, error) {
-	g := &Group{scan: scan}
+	g := &group{scan: scan}
 	err := g.Rescan()
 	switch {
 	case len(g.members) > 0:
@@ -106,25 +106,25 @@ func OpenGroup(scan Scan, nothingFound string) (Sampler, error) {
 }
 
 // Rescan implements Rescanner.
-func (g *Group) Rescan() error {
+func (g *group) Rescan() error {
 	schema, members, err := g.scan()
 	type key struct {
 		path   string
 		column int
 	}
-	old := map[key]*Cell{}
+	old := map[key]*Attribute{}
 	for _, m := range g.members {
-		for i := range m.Cells {
-			old[key{m.Cells[i].Path, m.Cells[i].Column}] = &m.Cells[i]
+		for i := range m.Attributes {
+			old[key{m.Attributes[i].Path, m.Attributes[i].Column}] = &m.Attributes[i]
 		}
 	}
 	for _, m := range members {
-		for i := range m.Cells {
-			cell := &m.Cells[i]
-			if before := old[key{cell.Path, cell.Column}]; before != nil && before.file != nil {
-				cell.file, cell.answered, before.file = before.file, before.answered, nil
-			} else if cell.Path != "" {
-				cell.file = NewFile(cell.Path)
+		for i := range m.Attributes {
+			attribute := &m.Attributes[i]
+			if before := old[key{attribute.Path, attribute.Column}]; before != nil && before.file != nil {
+				attribute.file, attribute.answered, before.file = before.file, before.answered, nil
+			} else if attribute.Path != "" {
+				attribute.file = NewFile(attribute.Path)
 			}
 		}
 	}
@@ -137,7 +137,7 @@ func (g *Group) Rescan() error {
 }
 
 // Sample implements Sampler. The error is that of the first value missed.
-func (g *Group) Sample(t *metric.Table) error {
+func (g *group) Sample(t *metric.Table) error {
 	t.Reset(g.schema)
 	var first error
 	for _, m := range g.members {
@@ -148,16 +148,16 @@ func (g *Group) Sample(t *metric.Table) error {
 
 func (m *Member) fill(row *metric.Row) (first error) {
 	asleep := false
-	for i := range m.Cells {
-		switch cell := &m.Cells[i]; {
-		case cell.isPowerStatus:
-			status, _ := cell.file.ReadLine() // if the device has gone, its other files say so
+	for i := range m.Attributes {
+		switch attribute := &m.Attributes[i]; {
+		case attribute.isPowerStatus:
+			status, _ := attribute.file.ReadLine() // if the device has gone, its other files say so
 			asleep = string(status) == "suspended"
-		case cell.file == nil:
-			row.Set(cell.Column, cell.fixed)
+		case attribute.file == nil:
+			row.Set(attribute.Column, attribute.fixed)
 		case !asleep:
-			value, err := cell.read()
-			row.Set(cell.Column, value)
+			value, err := attribute.read()
+			row.Set(attribute.Column, value)
 			first = cmp.Or(first, err)
 		}
 	}
@@ -165,19 +165,19 @@ func (m *Member) fill(row *metric.Row) (first error) {
 }
 
 // Close implements Sampler.
-func (g *Group) Close() error {
+func (g *group) Close() error {
 	var err error
 	for _, m := range g.members {
-		for _, cell := range m.Cells {
-			if cell.file != nil {
-				err = errors.Join(err, cell.file.Close())
+		for _, attribute := range m.Attributes {
+			if attribute.file != nil {
+				err = errors.Join(err, attribute.file.Close())
 			}
 		}
 	}
 	return err
 }
 
-func (c *Cell) read() (metric.Value, error) {
+func (c *Attribute) read() (metric.Value, error) {
 	var content []byte
 	var err error
 	if c.Whole {

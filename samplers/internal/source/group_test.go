@@ -12,7 +12,7 @@ import (
 	"strobe/metric"
 )
 
-func groupOf(t *testing.T, paths *[]string) *Group {
+func groupOf(t *testing.T, paths *[]string) *group {
 	t.Helper()
 	schema := &metric.Schema{Set: "test", Metrics: []metric.Metric{Gauge("", "bytes", "")}}
 	sampler, err := OpenGroup(func() (*metric.Schema, []Member, error) {
@@ -28,7 +28,7 @@ func groupOf(t *testing.T, paths *[]string) *Group {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { sampler.Close() })
-	return sampler.(*Group)
+	return sampler.(*group)
 }
 
 func TestGroupKeepsFilesOpenUntilTheirInstanceGoes(t *testing.T) {
@@ -37,12 +37,12 @@ func TestGroupKeepsFilesOpenUntilTheirInstanceGoes(t *testing.T) {
 	if err := g.Sample(new(metric.Table)); err != nil {
 		t.Fatal(err)
 	}
-	stays, goes := g.members[0].Cells[0].file, g.members[1].Cells[0].file
+	stays, goes := g.members[0].Attributes[0].file, g.members[1].Attributes[0].file
 	paths = paths[:1]
 	if err := g.Rescan(); err != nil {
 		t.Fatal(err)
 	}
-	if g.members[0].Cells[0].file != stays || stays.fd < 0 || goes.fd >= 0 {
+	if g.members[0].Attributes[0].file != stays || stays.fd < 0 || goes.fd >= 0 {
 		t.Errorf("descriptors are %d and %d; want the first kept and the second closed", stays.fd, goes.fd)
 	}
 }

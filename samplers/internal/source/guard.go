@@ -47,7 +47,7 @@ func (g *Guard) NewFile(path string) *File {
 // open looks at the file before it opens it for reading, as that alone sets
 // some devices going, and then opens the very file that it looked at.
 func (g *Guard) open(path []byte) (int, error) {
-	handle, err := openPath(path, unix.O_PATH)
+	handle, err := OpenAt(unix.AT_FDCWD, path, unix.O_PATH)
 	if err != nil {
 		return -1, err
 	}
@@ -63,5 +63,5 @@ func (g *Guard) open(path []byte) (int, error) {
 	}
 	g.link = append(g.link[:0], "/proc/self/fd/"...)
 	g.link = append(strconv.AppendInt(g.link, int64(handle), 10), 0)
-	return openPath(g.link, readFlags)
+	return OpenAt(unix.AT_FDCWD, g.link, ReadFlags)
 }

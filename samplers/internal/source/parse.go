@@ -95,16 +95,17 @@ func parseShortDecimal(field []byte) (value float64, ok bool) {
 }
 
 func isDecimal(field []byte) bool {
-	rest, digits := skipDigits(skipSign(field))
+	digits, rest := CutDigits(skipSign(field))
+	ok := len(digits) > 0
 	if len(rest) > 0 && rest[0] == '.' {
-		var fraction int
-		rest, fraction = skipDigits(rest[1:])
-		digits += fraction
+		digits, rest = CutDigits(rest[1:])
+		ok = ok || len(digits) > 0
 	}
-	if digits > 0 && len(rest) > 0 && (rest[0] == 'e' || rest[0] == 'E') {
-		rest, digits = skipDigits(skipSign(rest[1:]))
+	if ok && len(rest) > 0 && (rest[0] == 'e' || rest[0] == 'E') {
+		digits, rest = CutDigits(skipSign(rest[1:]))
+		ok = len(digits) > 0
 	}
-	return digits > 0 && len(rest) == 0
+	return ok && len(rest) == 0
 }
 
 func skipSign(field []byte) []byte {
@@ -114,11 +115,13 @@ func skipSign(field []byte) []byte {
 	return field
 }
 
-func skipDigits(field []byte) (rest []byte, count int) {
-	for count < len(field) && field[count]-'0' <= 9 {
-		count++
+// CutDigits splits text after the decimal digits that it begins with.
+func CutDigits(text []byte) (digits, rest []byte) {
+	n := 0
+	for n < len(text) && text[n]-'0' <= 9 {
+		n++
 	}
-	return field[count:], count
+	return text[:n], text[n:]
 }
 
 // SetScaled sets a column to the number in field times scale. If the field is

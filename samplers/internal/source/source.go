@@ -4,6 +4,7 @@ package source
 
 import (
 	"path/filepath"
+	"strings"
 	"time"
 
 	"strobe/metric"
@@ -112,6 +113,12 @@ func Gauge(stem, unit, help string) metric.Metric {
 		name = stem + "_" + unit
 	}
 	return metric.Metric{Name: name, Kind: metric.Gauge, Unit: unit, Help: help}
+}
+
+// CutUnit splits a metric's name before its last word.
+func CutUnit(name string) (stem, unit string) {
+	cut := strings.LastIndexByte(name, '_')
+	return name[:max(cut, 0)], name[cut+1:]
 }
 
 // FloatGauge declares a gauge with fractions, named stem_unit.

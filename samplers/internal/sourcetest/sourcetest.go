@@ -69,17 +69,17 @@ func Open(t testing.TB, def source.Definition, env source.Env) source.Sampler {
 	return sampler
 }
 
-// Reading is what one call to Sample gave.
-type Reading struct {
+// Result is what one call to Sample gave.
+type Result struct {
 	metric.Table
 	Err error
 	t   testing.TB
 }
 
 // Sample takes a reading, and fails the test if it could not be stored.
-func Sample(t testing.TB, sampler source.Sampler) *Reading {
+func Sample(t testing.TB, sampler source.Sampler) *Result {
 	t.Helper()
-	r := &Reading{t: t}
+	r := &Result{t: t}
 	r.Err = sampler.Sample(&r.Table)
 	if len(r.Rows) == 0 || len(r.Schema.Metrics) == 0 {
 		return r
@@ -101,7 +101,7 @@ func Sample(t testing.TB, sampler source.Sampler) *Reading {
 }
 
 // MustSample is Sample for a reading that has to succeed.
-func MustSample(t testing.TB, sampler source.Sampler) *Reading {
+func MustSample(t testing.TB, sampler source.Sampler) *Result {
 	t.Helper()
 	r := Sample(t, sampler)
 	if r.Err != nil {
@@ -111,7 +111,7 @@ func MustSample(t testing.TB, sampler source.Sampler) *Reading {
 }
 
 // Instances returns the rows' instances, in order.
-func (r *Reading) Instances() []string {
+func (r *Result) Instances() []string {
 	var names []string
 	for _, row := range r.Rows {
 		names = append(names, row.Instance)
@@ -120,7 +120,7 @@ func (r *Reading) Instances() []string {
 }
 
 // ExpectInstances checks the rows' instances, in order.
-func (r *Reading) ExpectInstances(want ...string) {
+func (r *Result) ExpectInstances(want ...string) {
 	r.t.Helper()
 	if got := r.Instances(); !slices.Equal(got, want) {
 		r.t.Errorf("instances = %q, want %q", got, want)
@@ -128,7 +128,7 @@ func (r *Reading) ExpectInstances(want ...string) {
 }
 
 // Value returns one value, and fails the test if there is no such row or column.
-func (r *Reading) Value(instance, name string) metric.Value {
+func (r *Result) Value(instance, name string) metric.Value {
 	r.t.Helper()
 	for _, row := range r.Rows {
 		if column := r.Schema.Index(name); row.Instance == instance && column >= 0 {
@@ -140,7 +140,7 @@ func (r *Reading) Value(instance, name string) metric.Value {
 }
 
 // Expect checks values of one instance, as they print. Null is "".
-func (r *Reading) Expect(instance string, want map[string]string) {
+func (r *Result) Expect(instance string, want map[string]string) {
 	r.t.Helper()
 	for name, value := range want {
 		if got := r.Value(instance, name).String(); got != value {

@@ -20,7 +20,7 @@ const (
 	entryOverhead = 64
 	// Acknowledged batches are decoded once there are so many, or so many bytes.
 	// With warm caches, that costs a third of decoding each on its own.
-	mostPassed, mostPassedBytes = 16, 16 << 10
+	maxUndecoded, maxUndecodedBytes = 16, 16 << 10
 	// maxLostSpans keeps the stand-in for lost batches within a frame.
 	maxLostSpans = 1024
 )
@@ -34,14 +34,14 @@ const (
 type Backlog struct {
 	limit int
 	bytes int
-	// entries[head:] are the batches numbered from left+1.
+	// entries[head:] are the batches numbered from removed+1.
 	entries []entry
 	head    int
-	left    uint64
+	removed uint64
 	spare   [][]byte
-	// passed are the batches up to left that the context has yet to see.
-	passed      [][]byte
-	passedBytes int
+	// undecoded are the batches up to removed that the context has yet to see.
+	undecoded      [][]byte
+	undecodedBytes int
 	// latest is the latest tick that was acknowledged.
 	latest metric.Time
 
@@ -51,7 +51,7 @@ type Backlog struct {
 	lost     metric.Batch
 	lostRows uint64
 	// delivered has each set's last table that was acknowledged, and inLost its last in lost.
-	delivered, inLost map[string]wire.Reading
+	delivered, inLost map[string]wire.TablePosition
 }
 
 type entry struct {
@@ -66,21 +66,21 @@ type entry struct {
 func New(limit int) *Backlog {
 	return &Backlog{
 		limit: limit, context: wire.NewDecoder(&rowcodec.SchemaCache{}),
-		delivered: map[string]wire.Reading{}, inLost: map[string]wire.Reading{},
+		delivered: map[string]wire.TablePosition{}, inLost: map[string]wire.TablePosition{},
 	}
 }
 
 // Delivered returns each set's last table that was acknowledged.
-func (b *Backlog) Delivered() map[string]wire.Reading {
-	b.catchUp()
+func (b *Backlog) Delivered() map[string]wire.TablePosition {
+	b.decodeAcknowledged()
 	return maps.Clone(b.delivered)
 }
 
 // Newest returns the number of the last batch that was added.
-func (b *Backlog) Newest() uint64 { return b.left + uint64(len(b.entries)-b.head) }
+func (b *Backlog) Newest() uint64 { return b.removed + uint64(len(b.entries)-b.head) }
 
 // Oldest returns the number of the first batch that is held.
-func (b *Backlog) Oldest() uint64 { return b.left + 1 }
+func (b *Backlog) Oldest() uint64 { return b.removed + 1 }
 
 // Bytes returns the memory that the batches take.
 func (b *Backlog) Bytes() int { return b.bytes }
@@ -130,24 +130,24 @@ func (b *Backlog) Acknowledge(seq uint64) {
 		}
 		clear(b.inLost)
 	}
-	for b.left < seq {
+	for b.removed < seq {
 		b.latest = cmp.Or(b.entries[b.head].latest, b.latest)
 		payload := b.removeOldest()
-		b.passed, b.passedBytes = append(b.passed, payload), b.passedBytes+cap(payload)
-		if len(b.passed) >= mostPassed || b.passedBytes >= mostPassedBytes {
-			b.catchUp()
+		b.undecoded, b.undecodedBytes = append(b.undecoded, payload), b.undecodedBytes+cap(payload)
+		if len(b.undecoded) >= maxUndecoded || b.undecodedBytes >= maxUndecodedBytes {
+			b.decodeAcknowledged()
 		}
 	}
 }
 
-// catchUp brings the context, and what was delivered, up to the oldest batch.
-func (b *Backlog) catchUp() {
-	for i, payload := range b.passed {
-		seq := b.left - uint64(len(b.passed)-1-i)
-		b.decode(payload, seq, func(t *metric.Table) { b.delivered[t.Schema.Set] = wire.Reading{Seq: seq, Tick: t.Time} })
+// decodeAcknowledged brings the context, and what was delivered, up to the oldest batch.
+func (b *Backlog) decodeAcknowledged() {
+	for i, payload := range b.undecoded {
+		seq := b.removed - uint64(len(b.undecoded)-1-i)
+		b.decode(payload, seq, func(t *metric.Table) { b.delivered[t.Schema.Set] = wire.TablePosition{Seq: seq, Tick: t.Time} })
 	}
-	clear(b.passed)
-	b.passed, b.passedBytes = b.passed[:0], 0
+	clear(b.undecoded)
+	b.undecoded, b.undecodedBytes = b.undecoded[:0], 0
 }
 
 func (b *Backlog) decode(payload []byte, seq uint64, visit func(*metric.Table)) {
@@ -155,7 +155,7 @@ func (b *Backlog) decode(payload []byte, seq uint64, visit func(*metric.Table)) 
 		panic(fmt.Sprintf("backlog: batch %d does not decode: %v", seq, err))
 	}
 	// The first batch is far larger than the rest, since it has the schemas.
-	if seq > 1 && (len(b.spare) < 4 || len(b.spare) < mostPassed+2 && len(b.spare)*cap(payload) < 2*mostPassedBytes) {
+	if seq > 1 && (len(b.spare) < 4 || len(b.spare) < maxUndecoded+2 && len(b.spare)*cap(payload) < 2*maxUndecodedBytes) {
 		b.spare = append(b.spare, payload)
 	}
 }
@@ -164,7 +164,7 @@ func (b *Backlog) removeOldest() (payload []byte) {
 	payload = b.entries[b.head].payload
 	b.bytes -= cap(payload) + entryOverhead
 	b.entries[b.head] = entry{}
-	b.left++
+	b.removed++
 	b.head++
 	if 2*b.head >= len(b.entries) {
 		b.entries, b.head = slices.Delete(b.entries, 0, b.head), 0
@@ -177,19 +177,19 @@ func (b *Backlog) removeOldest() (payload []byte) {
 
 func (b *Backlog) loseOldest() {
 	if !b.Overflowed() {
-		b.lost = metric.Batch{First: b.left + 1, Gaps: []metric.Gap{{From: metric.MaxTime, Reason: metric.GapOverflow}}}
+		b.lost = metric.Batch{First: b.removed + 1, Gaps: []metric.Gap{{From: metric.MaxTime, Reason: metric.GapOverflow}}}
 	}
 	gap := &b.lost.Gaps[0]
 	cover := func(t metric.Time) { gap.From, gap.To = min(gap.From, t), max(gap.To, t) }
-	b.catchUp()
+	b.decodeAcknowledged()
 	payload := b.removeOldest()
-	b.decode(payload, b.left, func(t *metric.Table) {
+	b.decode(payload, b.removed, func(t *metric.Table) {
 		cover(t.Time)
-		b.inLost[t.Schema.Set] = wire.Reading{Seq: b.left, Tick: t.Time}
+		b.inLost[t.Schema.Set] = wire.TablePosition{Seq: b.removed, Tick: t.Time}
 		gap.Rows += uint64(len(t.Rows))
 		b.lostRows += uint64(len(t.Rows))
 	})
-	b.lost.Last = b.left
+	b.lost.Last = b.removed
 
 	// Jobs are small and matter more than rows, so they outlive their batches.
 	for _, span := range b.scratch.Spans {
@@ -213,27 +213,27 @@ type Cursor struct {
 	started        bool
 }
 
-// Jumps reports whether the cursor's peer lacks the context of the oldest batch.
-func (b *Backlog) Jumps(c *Cursor) bool { return !c.started || c.Sent < b.left }
+// NeedsContext reports whether the cursor's peer lacks the context of the oldest batch.
+func (b *Backlog) NeedsContext(c *Cursor) bool { return !c.started || c.Sent < b.removed }
 
 // AppendFrames appends what the cursor's peer should be sent next, if anything.
 func (b *Backlog) AppendFrames(dst []byte, stream uint32, c *Cursor) ([]byte, error) {
-	if b.Jumps(c) {
+	if b.NeedsContext(c) {
 		if b.Overflowed() {
 			loss, _ := new(wire.Encoder).AppendBatch(nil, &b.lost) // only tables can fail
 			dst = wire.AppendFrame(dst, wire.FrameBatch, stream, loss)
 		}
 		var err error
-		b.catchUp()
+		b.decodeAcknowledged()
 		if dst, err = b.context.AppendContext(dst, stream); err != nil {
 			return nil, err
 		}
-		c.Sent, c.started = b.left, true
+		c.Sent, c.started = b.removed, true
 	}
 	waiting := b.entries[b.head:]
-	firstUnderWay := b.firstUnderWay(c)
-	for _, e := range waiting[c.Sent-b.left:] {
-		if e.before-waiting[firstUnderWay].before >= window {
+	firstInFlight := b.firstInFlight(c)
+	for _, e := range waiting[c.Sent-b.removed:] {
+		if e.before-waiting[firstInFlight].before >= window {
 			break
 		}
 		dst = wire.AppendFrame(dst, wire.FrameBatch, stream, e.payload)
@@ -242,17 +242,17 @@ func (b *Backlog) AppendFrames(dst []byte, stream uint32, c *Cursor) ([]byte, er
 	return dst, nil
 }
 
-// firstUnderWay returns where the window begins, counted from the oldest batch.
-func (b *Backlog) firstUnderWay(c *Cursor) uint64 {
-	return max(min(c.Received, c.Sent), b.left) - b.left
+// firstInFlight returns where the window begins, counted from the oldest batch.
+func (b *Backlog) firstInFlight(c *Cursor) uint64 {
+	return max(min(c.Received, c.Sent), b.removed) - b.removed
 }
 
 // LeavesRoom reports whether the window has room for another batch after the newest, which is yet to be sent.
 func (b *Backlog) LeavesRoom(c *Cursor) bool {
 	waiting := b.entries[b.head:]
-	if len(waiting) == 0 || b.Jumps(c) {
+	if len(waiting) == 0 || b.NeedsContext(c) {
 		return false
 	}
-	first, newest := waiting[b.firstUnderWay(c)], waiting[len(waiting)-1]
+	first, newest := waiting[b.firstInFlight(c)], waiting[len(waiting)-1]
 	return newest.before+int64(len(newest.payload))-first.before < window
 }

@@ -14,7 +14,7 @@ import (
 
 // Restore rebuilds a Backlog from the frames that a Cursor was given, which
 // jumped only at first. After an error, it has what came before the fault.
-func Restore(limit int, delivered map[string]wire.Reading, data []byte) (*Backlog, error) {
+func Restore(limit int, delivered map[string]wire.TablePosition, data []byte) (*Backlog, error) {
 	r := restorer{Backlog: New(limit), checker: wire.NewDecoder(&rowcodec.SchemaCache{})}
 	maps.Copy(r.delivered, delivered)
 	for frames := wire.NewFrameReader(bytes.NewReader(data)); ; {
@@ -52,12 +52,12 @@ func (r *restorer) take(frame wire.Frame) error {
 	// A stand-in is kept in decoded form, so it must leave the decoder as it was.
 	if len(b.Gaps) > 0 && r.Empty() {
 		if loss, _ := new(wire.Encoder).AppendBatch(nil, &b); bytes.Equal(loss, frame.Payload) {
-			r.lost, r.left = b, b.Last
+			r.lost, r.removed = b, b.Last
 			return nil
 		}
 	}
 	if r.Empty() {
-		r.left = b.First - 1
+		r.removed = b.First - 1
 	}
 	if frame.Type != wire.FrameBatch || len(b.Gaps) > 0 || b.First != r.Newest()+1 || b.Last != b.First {
 		return fmt.Errorf("batch %d cannot follow batch %d", b.First, r.Newest())

@@ -24,7 +24,7 @@ type Header struct {
 	metric.Producer
 	Store string `json:"store,omitempty"`
 	// Delivered is as when a stream is opened, and comes before the file's batches.
-	Delivered map[string]wire.Reading `json:"delivered,omitempty"`
+	Delivered map[string]wire.TablePosition `json:"delivered,omitempty"`
 }
 
 // File is the spool of a running epoch. It exists on disk from the first Append.
@@ -98,18 +98,20 @@ func (f *File) Remove() error {
 func List(dir disk.Dir, node string, limit int64) (kept []string, removed int, err error) {
 	names, err := dir.List(".")
 	for _, name := range slices.Backward(names) {
-		if err != nil || !strings.HasPrefix(name, node+"@") {
-			continue
-		}
-		var size int64
-		if strings.HasSuffix(name, suffix+".new") {
+		switch {
+		case err != nil || !strings.HasPrefix(name, node+"@"):
+		case strings.HasSuffix(name, suffix+".new"):
 			err = dir.Remove(name)
-		} else if size, err = disk.Size(dir, name); err != nil || !strings.HasSuffix(name, suffix) {
-			continue
-		} else if limit -= size; limit < 0 && len(kept) > 0 {
-			removed, err = removed+1, dir.Remove(name)
-		} else {
-			kept = append(kept, name)
+		case strings.HasSuffix(name, suffix):
+			var size int64
+			size, err = disk.Size(dir, name)
+			limit -= size
+			if err == nil && limit < 0 && len(kept) > 0 {
+				removed++
+				err = dir.Remove(name)
+			} else if err == nil {
+				kept = append(kept, name)
+			}
 		}
 	}
 	slices.Reverse(kept)

@@ -27,14 +27,14 @@ const (
 	FrameVerdict
 	FrameMembers
 	FrameBoost
-	FrameUnhurried
+	FrameDelayAck
 )
 
 const (
 	// MaxDataBytes bounds the payload of a Context, Batch or Partial frame.
 	MaxDataBytes = 16 << 20
-	// MaxControlBytes bounds the payload of any other.
-	MaxControlBytes = 64 << 10
+	// maxControlBytes bounds the payload of any other.
+	maxControlBytes = 64 << 10
 
 	// MaxOpenBytes is what a node's FrameOpen may take, which leaves relays room to add to it.
 	MaxOpenBytes = 48 << 10
@@ -78,9 +78,9 @@ func (f *FrameReader) Next() (Frame, error) {
 		return Frame{}, err
 	}
 	frame := Frame{Type: FrameType(f.header[0]), Stream: binary.BigEndian.Uint32(f.header[1:])}
-	size, limit := binary.BigEndian.Uint32(f.header[5:]), uint32(MaxControlBytes)
+	size, limit := binary.BigEndian.Uint32(f.header[5:]), uint32(maxControlBytes)
 	switch {
-	case frame.Type < FrameOpen || frame.Type > FrameUnhurried:
+	case frame.Type < FrameOpen || frame.Type > FrameDelayAck:
 		return Frame{}, fmt.Errorf("unknown frame type %d", frame.Type)
 	case frame.Type == FrameBatch || frame.Type == FrameContext || frame.Type == FramePartial:
 		limit = MaxDataBytes

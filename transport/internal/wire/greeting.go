@@ -20,8 +20,8 @@ const (
 // TLSRequired is the greeting for a peer that should have begun with TLS.
 const TLSRequired = magic + "\x00\x00"
 
-// ErrPeerWantsTLS means that one end has a key and the other has none.
-var ErrPeerWantsTLS = errors.New("the peer uses TLS and this end does not; give both the same [security] key_file")
+// errPeerWantsTLS means that one end has a key and the other has none.
+var errPeerWantsTLS = errors.New("the peer uses TLS and this end does not; give both the same [security] key_file")
 
 // Greet is the start of a connection for the end that dialled. It returns the
 // newest version that both ends speak.
@@ -59,7 +59,7 @@ func agree(greeting []byte) (int, error) {
 	oldest, newest := int(greeting[len(magic)]), int(greeting[len(magic)+1])
 	switch {
 	case greeting[0] == tlsHandshake || string(greeting) == TLSRequired:
-		return 0, ErrPeerWantsTLS
+		return 0, errPeerWantsTLS
 	case string(greeting[:len(magic)]) != magic:
 		return 0, fmt.Errorf("the peer does not speak Strobe's protocol: it began with %q", greeting)
 	case max(oldest, oldestVersion) > min(newest, newestVersion):

@@ -19,23 +19,23 @@ type Open struct {
 	Status Status `json:"status"`
 	// Delivered has, for each set, the last table that was acknowledged. From it a
 	// restored store can tell what it lacks.
-	Delivered map[string]Reading `json:"delivered,omitempty"`
+	Delivered map[string]TablePosition `json:"delivered,omitempty"`
 	// Route lists the aggregators that the stream has passed, and Rules the
 	// reductions that they apply to it, each with the set that it reads.
 	Route []Hop             `json:"route,omitempty"`
 	Rules map[string]string `json:"rules,omitempty"`
-	// Probe marks a relay's own stream. It carries nothing, and lasts as long as
+	// Probe marks a relay's own stream. It carries the relay's own tables, and lasts as long as
 	// the way to the root does.
 	Probe bool `json:"probe,omitempty"`
 }
 
-// Reading places a table: the batch that held it, and its tick.
-type Reading struct {
+// TablePosition identifies a table by the batch that held it, and its tick.
+type TablePosition struct {
 	Seq  uint64      `json:"seq"`
 	Tick metric.Time `json:"tick"`
 }
 
-// Hop is one life of an aggregator.
+// Hop identifies an aggregator from one start to its end.
 type Hop struct {
 	Name string `json:"name"`
 	ID   string `json:"id"`

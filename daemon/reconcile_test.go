@@ -11,7 +11,9 @@ import (
 	"strobe/samplers"
 )
 
-func (r *rig) reload(plans ...samplers.Plan) { r.orders.change(func(o *orders) { o.plans = plans }) }
+func (r *rig) reload(plans ...samplers.Plan) {
+	r.settings.change(func(o *settings) { o.plans = plans })
+}
 
 func TestReloadDropsNoTick(t *testing.T) {
 	bothWays(t, func(t *testing.T, quick bool) {
@@ -46,8 +48,8 @@ func TestBoostStaysWithinTheNodesBounds(t *testing.T) {
 		costly := plan("costly", time.Second, quick, count)
 		costly.MinInterval = 500 * time.Millisecond
 		r := startRig(t, plan("a", time.Second, quick, count), plan("other", time.Second, quick, count), costly)
-		r.orders.change(func(o *orders) {
-			o.bounds = Boost{ShortestInterval: 250 * time.Millisecond, LongestDuration: time.Second}
+		r.settings.change(func(o *settings) {
+			o.bounds = boostConfig{ShortestInterval: 250 * time.Millisecond, LongestDuration: time.Second}
 		})
 		time.Sleep(1100 * time.Millisecond)
 		r.boost(boost{sets: []string{"a", "costly", "absent"}, interval: time.Millisecond, from: r.clock.Now(), duration: time.Hour})
@@ -66,12 +68,12 @@ func TestBudgetSlowsTheCostliestSamplerAndRelents(t *testing.T) {
 		costing := func(name string, cost func() time.Duration) samplers.Plan {
 			return plan(name, 100*time.Millisecond, true, func(n uint64, t *metric.Table) error {
 				used += cost()
-				r.accounts[name].cpu.Add(int64(cost()))
+				r.stats[name].cpu.Add(int64(cost()))
 				return count(n, t)
 			})
 		}
 		r = startRig(t, plan("idle", time.Hour, true, count))
-		r.orders.change(func(o *orders) {
+		r.settings.change(func(o *settings) {
 			r.cpuTime, o.budget = func() time.Duration { return used }, 0.3
 			o.plans = []samplers.Plan{
 				costing("cheap", func() time.Duration { return 5 * time.Millisecond }),
@@ -108,7 +110,7 @@ func TestProgressStopsWithTheTickLoop(t *testing.T) {
 		probe := func() error {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 			defer cancel()
-			return r.progressing(ctx)
+			return r.checkLiveness(ctx)
 		}
 		if err := probe(); err != nil {
 			t.Errorf("between ticks: %v", err)
@@ -131,7 +133,7 @@ func TestMissedTicksAreCounted(t *testing.T) {
 			return count(n, t)
 		}))
 		r.runFor(time.Second)
-		a := r.accounts["a"]
+		a := r.stats["a"]
 		if rows := uint64(len(r.rows["a"])); rows == 10 || a.missed.Load() != 10-rows || a.reads.Load() != rows || a.readMicros.Load() != 350_000 {
 			t.Errorf("%v: %d missed, %d reads, %d µs", r.rows["a"], a.missed.Load(), a.reads.Load(), a.readMicros.Load())
 		}
@@ -144,11 +146,11 @@ func TestBudgetSpreadsARareReadOverItsInterval(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			var used time.Duration
 			r := startRig(t, plan("idle", time.Hour, true, count))
-			r.orders.change(func(o *orders) {
+			r.settings.change(func(o *settings) {
 				r.cpuTime, o.budget = func() time.Duration { return used }, budget
 				o.plans = []samplers.Plan{plan("rare", time.Minute, true, func(n uint64, t *metric.Table) error {
 					used += 300 * time.Millisecond
-					r.accounts["rare"].cpu.Add(int64(300 * time.Millisecond))
+					r.stats["rare"].cpu.Add(int64(300 * time.Millisecond))
 					return count(n, t)
 				})}
 			})
@@ -171,8 +173,8 @@ func TestChangeWaitsCheaplyForAHungRead(t *testing.T) {
 		r.reload(plan("a", time.Minute, false, count))
 		// A round a second is for the batch that the read may yet join.
 		time.Sleep(10 * time.Minute)
-		if r.rounds.Load() > 700 {
-			t.Errorf("%d rounds in 10 minutes", r.rounds.Load())
+		if r.iterations.Load() > 700 {
+			t.Errorf("%d rounds in 10 minutes", r.iterations.Load())
 		}
 		close(release)
 		r.stop()
@@ -185,7 +187,7 @@ func TestBoostFollowsAReadAtOnce(t *testing.T) {
 			time.Sleep(10 * time.Millisecond)
 			return count(n, t)
 		}))
-		r.orders.change(func(o *orders) { o.bounds = defaultBoost() })
+		r.settings.change(func(o *settings) { o.bounds = defaultBoost() })
 		time.Sleep(time.Minute)
 		r.boost(boost{sets: []string{"a"}, interval: time.Second, from: r.clock.Now(), duration: time.Minute})
 		r.runFor(2100 * time.Millisecond)

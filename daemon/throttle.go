@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// The budget is held over windows this long. Shorter ones would take a rescan for a trend.
+	// The budget is held over windows this long. In shorter ones, a single rescan would look like a lasting cost.
 	budgetWindow = 10 * time.Second
-	mostSlowdown = 64
+	maxSlowdown  = 64
 	// A sampler regains its pace only if the whole then stays this far within the
 	// budget, so that it does not go back and forth.
 	headroom = 0.8
@@ -19,35 +19,35 @@ const (
 	leastShare = 0.02
 )
 
-// governor holds the daemon to its CPU budget, by slowing its costliest samplers.
-type governor struct {
+// throttle holds the daemon to its CPU budget, by slowing its costliest samplers.
+type throttle struct {
 	since     metric.Time
 	cpuBefore time.Duration
 }
 
-// review sets the accounts' slowdowns, and returns when to look again.
-func (g *governor) review(s *scheduler, now metric.Time) metric.Time {
+// adjust sets each sampler's slowdown, and returns when to look again.
+func (t *throttle) adjust(s *scheduler, now metric.Time) metric.Time {
 	if s.wanted.budget == 0 {
 		for _, e := range s.entries {
-			e.account.slowdown = 1
+			e.stats.slowdown = 1
 		}
-		g.since = 0
+		t.since = 0
 		return metric.MaxTime
 	}
-	elapsed := now.Sub(g.since)
+	elapsed := now.Sub(t.since)
 	if elapsed >= 0 && elapsed < budgetWindow {
-		return g.since.Add(budgetWindow)
+		return t.since.Add(budgetWindow)
 	}
 	cpu, costs := s.cpuTime(), map[*entry]time.Duration{}
-	used := cpu - g.cpuBefore
+	used := cpu - t.cpuBefore
 	for _, e := range s.entries {
-		spent, due := e.account.settle(elapsed, e.paced.ReadInterval)
-		costs[e], used = due, used+due-spent
+		spent, charged := e.stats.cpuCost(elapsed, e.effective.ReadInterval)
+		costs[e], used = charged, used+charged-spent
 	}
-	if g.since != 0 && elapsed > 0 && elapsed < 2*budgetWindow { // or else the clock has stepped
+	if t.since != 0 && elapsed > 0 && elapsed < 2*budgetWindow { // or else the clock has stepped
 		s.balance(costs, used, elapsed)
 	}
-	g.since, g.cpuBefore = now, cpu
+	t.since, t.cpuBefore = now, cpu
 	return now.Add(budgetWindow)
 }
 
@@ -58,14 +58,14 @@ func (s *scheduler) balance(costs map[*entry]time.Duration, used, period time.Du
 	for _, cost := range costs {
 		inSamplers += cost
 	}
-	// Waking and sending grow with sampling, so each sampler answers for its share of them.
+	// Waking and sending grow with sampling, so each sampler is charged its share of them.
 	for e := range costs {
 		costs[e] = time.Duration(float64(costs[e]) * float64(used) / float64(max(inSamplers, 1)))
 	}
 	byCost := func(a, b *entry) int { return cmp.Compare(costs[a], costs[b]) }
 	before := map[*entry]int{}
 	for _, e := range s.entries {
-		before[e] = e.account.slowdown
+		before[e] = e.stats.slowdown
 	}
 
 	expected := used
@@ -76,19 +76,19 @@ func (s *scheduler) balance(costs map[*entry]time.Duration, used, period time.Du
 			break
 		}
 		e := slices.MaxFunc(candidates, byCost)
-		e.account.slowdown *= 2
+		e.stats.slowdown *= 2
 		costs[e] /= 2
 		expected -= costs[e]
 	}
 	for _, e := range slices.SortedStableFunc(slices.Values(s.entries), byCost) {
-		if used <= allowed && e.account.slowdown > 1 && float64(expected+costs[e]) <= headroom*float64(allowed) {
-			e.account.slowdown /= 2
+		if used <= allowed && e.stats.slowdown > 1 && float64(expected+costs[e]) <= headroom*float64(allowed) {
+			e.stats.slowdown /= 2
 			expected += costs[e]
 		}
-		interval := e.plan.Interval * time.Duration(e.account.slowdown)
-		if e.account.slowdown > before[e] {
+		interval := e.plan.Interval * time.Duration(e.stats.slowdown)
+		if e.stats.slowdown > before[e] {
 			s.log.Warn("slowing a sampler to keep the CPU budget", "sampler", e.plan.Name, "interval", interval, "cpu_pct", percent(used, period))
-		} else if e.account.slowdown < before[e] {
+		} else if e.stats.slowdown < before[e] {
 			s.log.Info("speeding a sampler up again", "sampler", e.plan.Name, "interval", interval)
 		}
 	}
@@ -96,8 +96,8 @@ func (s *scheduler) balance(costs map[*entry]time.Duration, used, period time.Du
 
 // canSlow reports whether doubling the interval is allowed, and would spare reads.
 func (e *entry) canSlow() bool {
-	now := e.plan.Interval * time.Duration(e.account.slowdown)
-	return e.account.slowdown < mostSlowdown && 2*now <= time.Hour && e.plan.Every(2*now).ReadInterval > e.plan.Every(now).ReadInterval
+	now := e.plan.Interval * time.Duration(e.stats.slowdown)
+	return e.stats.slowdown < maxSlowdown && 2*now <= time.Hour && e.plan.Every(2*now).ReadInterval > e.plan.Every(now).ReadInterval
 }
 
 func percent(part, whole time.Duration) float64 {

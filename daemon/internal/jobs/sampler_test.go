@@ -10,7 +10,7 @@ import (
 	"strobe/metric"
 )
 
-func (n *node) latest(job string) (r reading, gone bool) {
+func (n *node) latest(job string) (r timedUsage, gone bool) {
 	n.Jobs.mu.Lock()
 	defer n.Jobs.mu.Unlock()
 	if s := n.Jobs.find(job); s != nil {

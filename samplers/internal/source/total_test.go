@@ -8,17 +8,17 @@ import (
 )
 
 func TestTallyGivesNoRateAcrossAGap(t *testing.T) {
-	var tally source.Tally
+	var total source.RunningTotal
 	var tracker metric.CounterTracker
-	tracker.Observe(0, metric.UintValue(tally.Add(100)))
+	tracker.Observe(0, metric.UintValue(total.Add(100)))
 	for i, step := range []struct {
 		gap      bool
 		increase uint64
 	}{{false, 10}, {true, 500}, {true, 500}, {false, 7}, {true, 3}, {false, 0}} {
 		if step.gap {
-			tally.Miss()
+			total.MarkGap()
 		}
-		got, known := tracker.Observe(metric.Time(i+1), metric.UintValue(tally.Add(step.increase)))
+		got, known := tracker.Observe(metric.Time(i+1), metric.UintValue(total.Add(step.increase)))
 		if known == step.gap || known && got.Delta != float64(step.increase) {
 			t.Errorf("step %d %+v: increase %v, known %v", i, step, got.Delta, known)
 		}
@@ -26,8 +26,8 @@ func TestTallyGivesNoRateAcrossAGap(t *testing.T) {
 }
 
 func TestTallyFollowsAWrappingCounter(t *testing.T) {
-	var tally source.Tally
-	tally.Miss()
+	var total source.RunningTotal
+	total.MarkGap()
 	for i, step := range []struct {
 		reading, wrapsAt, want uint64
 		continuous             bool
@@ -38,7 +38,7 @@ func TestTallyFollowsAWrappingCounter(t *testing.T) {
 		{0, 0, source.RestartValue - 1, false},
 		{11, 0, source.RestartValue + 10, true},
 	} {
-		if got, continuous := tally.Follow(step.reading, step.wrapsAt); got != step.want || continuous != step.continuous {
+		if got, continuous := total.Follow(step.reading, step.wrapsAt); got != step.want || continuous != step.continuous {
 			t.Errorf("step %d %+v: got %d, %v", i, step, got, continuous)
 		}
 	}

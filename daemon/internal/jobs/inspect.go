@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// A job is examined again after half its age, within these bounds, so that a
+	// A job is inspected again after half its age, within these bounds, so that a
 	// short one is seen well and a long one costs next to nothing.
 	soonestLook = 50 * time.Millisecond
 	latestLook  = 30 * time.Second
@@ -27,10 +27,10 @@ const (
 	maxAsked = 32
 )
 
-// examine learns from a job's processes what its cgroup does not say. It has a
+// inspect learns from a job's processes what its cgroup does not say. It has a
 // goroutine to itself, since reading of a process can wait for that process.
-func (f *Finder) examine(ctx context.Context, job cgroups.Job) {
-	e := examiner{tree: f.Tree, job: job, used: map[string]time.Duration{}, asked: map[string]bool{}}
+func (f *Finder) inspect(ctx context.Context, job cgroups.Job) {
+	e := inspector{tree: f.Tree, job: job, used: map[string]time.Duration{}, asked: map[string]bool{}}
 	timer := time.NewTimer(soonestLook)
 	defer timer.Stop()
 	for began := time.Now(); ; {
@@ -39,11 +39,11 @@ func (f *Finder) examine(ctx context.Context, job cgroups.Job) {
 			return
 		case <-timer.C:
 		}
-		f.glimpse(job.ID)
+		f.readNow(job.ID)
 		launching := e.uid == ""
-		if news := e.look(); ctx.Err() == nil {
-			if changed, err := f.Tracker.learn(news); changed {
-				f.check(err)
+		if details := e.look(); ctx.Err() == nil {
+			if changed, err := f.Tracker.addDetails(details); changed {
+				f.noteChange(err)
 			}
 		}
 		// A job that is slow to be launched may still be short, so its age counts from its first process.
@@ -57,7 +57,7 @@ func (f *Finder) examine(ctx context.Context, job cgroups.Job) {
 	}
 }
 
-type examiner struct {
+type inspector struct {
 	tree cgroups.Tree
 	job  cgroups.Job
 	// seen has the processes of the last look, and used the CPU time of each executable.
@@ -70,7 +70,7 @@ type examiner struct {
 }
 
 // look returns what is known of the job so far.
-func (e *examiner) look() metric.Span {
+func (e *inspector) look() metric.Span {
 	seen := map[int]cgroups.Process{}
 	pids := e.job.PIDs()
 	for _, pid := range pids[:min(len(pids), maxProcesses)] {
@@ -90,18 +90,18 @@ func (e *examiner) look() metric.Span {
 		}
 	}
 
-	news := allocated(e.job) // limits are set after a cgroup is made, and may be changed
-	news.UID, news.GPUs, news.GPUList = cmp.Or(e.job.UID, e.uid), len(e.gpus), formatList(e.gpus)
+	details := allocated(e.job) // limits are set after a cgroup is made, and may be changed
+	details.UID, details.GPUs, details.GPUList = cmp.Or(e.job.UID, e.uid), len(e.gpus), formatList(e.gpus)
 	if len(e.used) > 0 {
-		news.Application = slices.MaxFunc(slices.Sorted(maps.Keys(e.used)), e.byUse)
+		details.Application = slices.MaxFunc(slices.Sorted(maps.Keys(e.used)), e.byUse)
 	}
-	return news
+	return details
 }
 
-func (e *examiner) byUse(a, b string) int { return cmp.Compare(e.used[a], e.used[b]) }
+func (e *inspector) byUse(a, b string) int { return cmp.Compare(e.used[a], e.used[b]) }
 
 // charge adds what a process has used since the last look to its executable.
-func (e *examiner) charge(p cgroups.Process) {
+func (e *inspector) charge(p cgroups.Process) {
 	used := p.CPU
 	if before := e.seen[p.PID]; before.Started == p.Started {
 		used -= before.CPU
@@ -117,7 +117,7 @@ func (e *examiner) charge(p cgroups.Process) {
 
 // ask reads the owner and the GPUs from a step's oldest processes: once, unless
 // all are root's, as they may be before the user's have started.
-func (e *examiner) ask(step string, group cgroups.Group) {
+func (e *inspector) ask(step string, group cgroups.Group) {
 	const enough = 4 // to get past a launcher that belongs to root
 	if e.asked[step] || len(e.asked) >= maxAsked {
 		return

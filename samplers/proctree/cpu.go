@@ -2,20 +2,20 @@ package proctree
 
 import "time"
 
-// cpuLedger makes a total that never falls from readings of processes that come and go.
+// cpuAccumulator makes a total that never falls from readings of processes that come and go.
 //
 // A process's time passes to its parent when that waits for it. Parents are
 // read first, so time in transit is missed for one reading, never counted
 // twice. If a parent ignores SIGCHLD the kernel drops its children's time, and
 // then what was last seen of them is kept.
-type cpuLedger struct {
+type cpuAccumulator struct {
 	live map[int]cpuTime
 	// owed is the time of processes found gone at the last reading, less what
 	// parents had gained by then.
 	reaped, owed, dropped, total time.Duration
 }
 
-func (l *cpuLedger) update(reaped time.Duration, live map[int]cpuTime, isGone func(pid int) bool) time.Duration {
+func (l *cpuAccumulator) update(reaped time.Duration, live map[int]cpuTime, isGone func(pid int) bool) time.Duration {
 	sum, gained, gone := reaped, reaped-l.reaped, time.Duration(0)
 	for pid, before := range l.live {
 		if _, ok := live[pid]; ok {

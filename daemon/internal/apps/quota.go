@@ -22,8 +22,8 @@ const (
 // MaxSeries is the most series that one user can be allowed.
 const MaxSeries = metric.MaxRows / 2
 
-// What attaching costs a user, in time that the daemon makes them wait once
-// their burst is spent. That keeps a flood to a small part of one CPU.
+// Each user's connections are rate limited. Every connection and slot costs some time, and once
+// the costs are a burst ahead of the clock, the user waits. That keeps a flood to a small part of one CPU.
 const (
 	connectionCost = time.Millisecond
 	slotCost       = 20 * time.Microsecond
@@ -46,56 +46,56 @@ func newLimits(options Options) [resources]limit {
 	}
 }
 
-// account is what one user holds.
-type account struct {
+// quota is what one user holds.
+type quota struct {
 	uid  uint32
 	held [resources]int
 	// idle has the user's series that nothing writes and that have been sent.
 	idle map[*series]struct{}
 	// paidUntil is when the user's attaching so far will have been paid for.
 	paidUntil int64
-	// turn is held while the user's descriptors are handled. A user can make closing
+	// descriptorMu is held while the user's descriptors are handled. A user can make closing
 	// one wait for ever, and so holds one thread, however many connections they have.
-	turn sync.Mutex
+	descriptorMu sync.Mutex
 }
 
-func (s *Server) account(uid uint32) *account {
-	a := s.accounts[uid]
-	if a == nil {
-		a = &account{uid: uid, idle: map[*series]struct{}{}}
-		s.accounts[uid] = a
+func (s *Server) quotaOf(uid uint32) *quota {
+	q := s.quotas[uid]
+	if q == nil {
+		q = &quota{uid: uid, idle: map[*series]struct{}{}}
+		s.quotas[uid] = q
 	}
-	return a
+	return q
 }
 
 // take gives a user some of a resource. Nobody gets more than is left for the
 // rest, so several users at their limits still leave room for a newcomer.
-func (s *Server) take(a *account, r resource, amount int) (err error) {
+func (s *Server) take(q *quota, r resource, amount int) (err error) {
 	switch l := &s.limits[r]; {
-	case a.held[r]+amount > l.perUser:
+	case q.held[r]+amount > l.perUser:
 		err = fmt.Errorf("a user may have %d %s on a node", l.perUser, l.what)
-	case a.held[r]+amount > l.perNode-l.taken:
+	case q.held[r]+amount > l.perNode-l.taken:
 		err = fmt.Errorf("the node's users share %d %s, and this user's share is taken", l.perNode, l.what)
 	default:
-		a.held[r] += amount
+		q.held[r] += amount
 		l.taken += amount
 		return nil
 	}
-	s.warn(a.uid, err)
+	s.warn(q.uid, err)
 	return err
 }
 
-func (s *Server) release(a *account, r resource, amount int) {
-	a.held[r] -= amount
+func (s *Server) release(q *quota, r resource, amount int) {
+	q.held[r] -= amount
 	s.limits[r].taken -= amount
 }
 
-// pace waits until a user can afford some work.
-func (s *Server) pace(a *account, cost time.Duration) {
+// rateLimit waits until a user can afford some work.
+func (s *Server) rateLimit(q *quota, cost time.Duration) {
 	s.mu.Lock()
 	now := s.now()
-	a.paidUntil = max(a.paidUntil, now) + int64(cost)
-	wait := time.Duration(a.paidUntil-now) - burst
+	q.paidUntil = max(q.paidUntil, now) + int64(cost)
+	wait := time.Duration(q.paidUntil-now) - burst
 	s.mu.Unlock()
 	time.Sleep(wait)
 }
@@ -104,17 +104,17 @@ func (s *Server) pace(a *account, cost time.Duration) {
 func (s *Server) Admit(uid uint32) (leave func(closeIt func()), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	a := s.account(uid)
-	if err := s.take(a, connections, 1); err != nil {
+	q := s.quotaOf(uid)
+	if err := s.take(q, connections, 1); err != nil {
 		return nil, err
 	}
 	return func(closeIt func()) {
-		a.turn.Lock() // descriptors may wait in it unread
+		q.descriptorMu.Lock() // descriptors may wait in it unread
 		closeIt()
-		a.turn.Unlock()
-		s.pace(a, connectionCost)
+		q.descriptorMu.Unlock()
+		s.rateLimit(q, connectionCost)
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.release(a, connections, 1)
+		s.release(q, connections, 1)
 	}, nil
 }

@@ -11,7 +11,7 @@ import (
 	"strobe/transport/internal/wire"
 )
 
-func TestABoostAndTheEndReachANodeThatDozes(t *testing.T) {
+func TestABoostAndTheEndReachANodeThatDelaysAcks(t *testing.T) {
 	t.Parallel()
 	key, sink, boosts := newKey(t), newSink(), make(chan Boost, 1)
 	listener, err := Listen(t.Context(), "127.0.0.1:0", key)
@@ -25,18 +25,18 @@ func TestABoostAndTheEndReachANodeThatDozes(t *testing.T) {
 	go receiver.Serve(t.Context(), listener)
 	node := startNode(t, SenderOptions{
 		Upstream: Upstream{Addresses: []Address{Address(listener.Addr().String())}}, Security: key,
-		Dozes: true, Boost: func(request Boost) { boosts <- request },
+		DelayAcks: true, Boost: func(request Boost) { boosts <- request },
 	})
-	// The root answers at once, so batches that stay are a sign of a doze.
+	// The root answers at once, so batches that stay are a sign of delayed acknowledgements.
 	waiting := func() uint64 {
 		node.mu.Lock()
 		defer node.mu.Unlock()
 		return node.current.backlog.Newest() + 1 - node.current.backlog.Oldest()
 	}
-	for sink.rows() < max(1, node.sent) || waiting() < dozeBatches {
+	for sink.rows() < max(1, node.sent) || waiting() < maxDelayedBatches {
 		node.send(t)
 		if node.sent > 60 {
-			t.Fatal("the node never dozed")
+			t.Fatal("the node never delayed an acknowledgement")
 		}
 		time.Sleep(steadyGap/3 + 50*time.Millisecond)
 	}

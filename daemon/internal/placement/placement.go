@@ -1,5 +1,5 @@
-// Package neighbour keeps the daemon out of the way of jobs.
-package neighbour
+// Package placement sets the CPUs, scheduling class and nice value of the daemon's threads.
+package placement
 
 import (
 	"errors"

@@ -47,13 +47,13 @@ func TestLedger(t *testing.T) {
 			{live: live{1: {10 * ms, 70 * ms}}, want: 80 * ms},
 		},
 	} {
-		var ledger cpuLedger
+		var cpu cpuAccumulator
 		for i, r := range readings {
 			seen := live{}
 			for pid, used := range r.live {
 				seen[pid] = used
 			}
-			if got := ledger.update(r.reaped, seen, func(pid int) bool { return pid != r.unseen }); got != r.want {
+			if got := cpu.update(r.reaped, seen, func(pid int) bool { return pid != r.unseen }); got != r.want {
 				t.Errorf("%s: reading %d is %s, want %s", name, i, got, r.want)
 			}
 		}

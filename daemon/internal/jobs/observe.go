@@ -13,12 +13,12 @@ import (
 const (
 	// maxSteps is how many steps of a run get a span and rows. Some jobs have millions.
 	maxSteps = 1000
-	// beganError is how far off the estimate of a cgroup's birth may be.
+	// beganError is how far off the estimate of a cgroup's creation may be.
 	beganError = 2 * time.Second
 )
 
-// sighted is what cgroups have shown of a run.
-type sighted struct {
+// cgroupState is what cgroups have shown of a run.
+type cgroupState struct {
 	// Path is that of its cgroup, while it has one.
 	Path      string `json:"path,omitempty"`
 	HadCgroup bool   `json:"had_cgroup,omitempty"`
@@ -37,8 +37,8 @@ type step struct {
 	From metric.Time `json:"from"`
 }
 
-// sighting is a job's cgroup as it is at the span's To, since its From.
-type sighting struct {
+// observation is a job's cgroup as it is at the span's To, since its From.
+type observation struct {
 	metric.Span
 	scheduler, path string
 	steps           []step
@@ -46,20 +46,20 @@ type sighting struct {
 	dated bool
 }
 
-// outcome is what became of a sighting.
+// outcome is what became of an observation.
 type outcome struct {
 	// ignored says that the cgroup is what is left of a run that has ended.
 	ignored bool
 	// resumed says that the run had a cgroup before, which went.
 	resumed bool
-	// news says that something was reported.
-	news  bool
-	whole bool
-	steps []step
+	// reported says that something was reported.
+	reported bool
+	whole    bool
+	steps    []step
 }
 
-// see takes in a job's cgroup, when it appears and whenever it changes.
-func (t *Tracker) see(s sighting) (outcome, error) {
+// observe records a job's cgroup, when it appears and whenever it changes.
+func (t *Tracker) observe(s observation) (outcome, error) {
 	if err := t.admit(&s.Span); err != nil {
 		return outcome{ignored: true}, err
 	}
@@ -70,13 +70,17 @@ func (t *Tracker) see(s sighting) (outcome, error) {
 	t.inCgroups = s.scheduler
 	r := t.find(s.Job, "")
 	if r != nil && r.restored && r.Whole && s.dated && s.From.Sub(r.To) > beganError { // requeued while we were down
-		err, r = t.close(r, r.To), nil
+		err = t.close(r, r.To)
+		r = nil
 	}
 	var before metric.Span
 	if r != nil {
 		before = r.Span
-	} else if r = t.runFor(s); r == nil || !t.add(r) {
-		return outcome{ignored: true}, err
+	} else {
+		r = t.runFor(s)
+		if r == nil || !t.add(r) {
+			return outcome{ignored: true}, err
+		}
 	}
 	resumed, gone := r.HadCgroup && r.Path == "", s.To
 	if r.restored {
@@ -85,32 +89,32 @@ func (t *Tracker) see(s sighting) (outcome, error) {
 	r.Path, r.HadCgroup, r.restored = s.path, true, false
 	r.Whole = r.Whole || s.scheduler != cgroups.Slurm ||
 		slices.ContainsFunc(s.steps, func(s step) bool { return s.ID == "batch" || s.ID == "extern" })
-	describe(&r.Span, s.Span)
+	mergeDetails(&r.Span, s.Span)
 	if r.Span != before {
 		err = errors.Join(err, t.reportOpen(r))
 	}
 	earlier := slices.Clone(r.Steps)
 	err = errors.Join(err, t.setSteps(r, s.steps, gone))
-	news := r.Span != before || !slices.Equal(earlier, r.Steps)
-	return outcome{news: news, resumed: resumed, whole: r.Whole, steps: slices.Clone(r.Steps)}, err
+	reported := r.Span != before || !slices.Equal(earlier, r.Steps)
+	return outcome{reported: reported, resumed: resumed, whole: r.Whole, steps: slices.Clone(r.Steps)}, err
 }
 
 // runFor returns the run that a cgroup belongs to when none is open, or nil.
-func (t *Tracker) runFor(s sighting) *run {
+func (t *Tracker) runFor(s observation) *run {
 	t.forget(s.To)
 	switch last := t.findEnded(s.Job, ""); {
 	case last == nil:
 	case last.Final && s.From <= last.To:
 		return nil
-	case !last.Final && last.goesOnWith(s):
+	case !last.Final && last.continuesWith(s):
 		last.To = s.From
 		return last
 	}
 	return &run{Span: s.Span}
 }
 
-// goesOnWith tells the next step of a run from a requeue, whose steps count from 0 again.
-func (r *run) goesOnWith(s sighting) bool {
+// continuesWith tells the next step of a run from a requeue, whose steps count from 0 again.
+func (r *run) continuesWith(s observation) bool {
 	if r.Whole || len(s.steps) == 0 || r.UID != s.UID && r.UID != "" && s.UID != "" {
 		return false
 	}
@@ -150,9 +154,9 @@ func hasStep(steps []step, id string) bool {
 	return slices.ContainsFunc(steps, func(s step) bool { return s.ID == id })
 }
 
-// lose takes in that a job's cgroup has gone. That ends its span for now, so that
+// cgroupRemoved records that a job's cgroup has gone. That ends its span for now, so that
 // no Epilog is needed, unless the job was announced and is only between steps.
-func (t *Tracker) lose(job string, at metric.Time) error {
+func (t *Tracker) cgroupRemoved(job string, at metric.Time) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	defer t.publish()
@@ -167,23 +171,23 @@ func (t *Tracker) lose(job string, at metric.Time) error {
 	}
 }
 
-// learn adds what a job's processes have shown, and reports whether that was
-// news. Users can set their own environment, so it does not overrule a hook.
-func (t *Tracker) learn(news metric.Span) (bool, error) {
+// addDetails adds what a job's processes have shown, and reports whether the span
+// changed. Users can set their own environment, so it does not overrule a hook.
+func (t *Tracker) addDetails(details metric.Span) (bool, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	r := t.find(news.Job, "")
+	r := t.find(details.Job, "")
 	if r == nil {
 		return false, nil
 	}
 	if r.UID != "" && (r.UID != "0" || r.Announced) {
-		news.UID = ""
+		details.UID = ""
 	}
-	if r.GPUs >= news.GPUs || r.Announced && r.GPUs > 0 {
-		news.GPUs, news.GPUList = 0, ""
+	if r.GPUs >= details.GPUs || r.Announced && r.GPUs > 0 {
+		details.GPUs, details.GPUList = 0, ""
 	}
 	before := r.Span
-	describe(&r.Span, news)
+	mergeDetails(&r.Span, details)
 	if r.Span == before {
 		return false, nil
 	}

@@ -10,19 +10,19 @@ import (
 	"strobe/samplers/cgroups"
 )
 
-// found is the cgroup of a job.
-type found struct {
+// jobCgroup is the cgroup of a job.
+type jobCgroup struct {
 	cgroups.Job
-	state   standing
+	state   cgroupStatus
 	watches watches
 	changed bool
-	// from is its birth. If that was witnessed, its counters were 0 then.
-	from      metric.Time
-	witnessed bool
+	// from is when it was created. If this daemon saw that happen, its counters were 0 then.
+	from        metric.Time
+	sawCreation bool
 	// emptySince is when a rescan first found it without processes.
 	emptySince metric.Time
-	// whole says that it lasts as long as its run, and ended that it has outlasted
-	// it and has not been empty since.
+	// whole says that it lasts as long as its run, not just for one step. ended says that
+	// its run is over, and that the run's processes have not all left it yet.
 	whole, ended bool
 	// leftBehind says that it had been abandoned, and is in use again.
 	leftBehind bool
@@ -34,42 +34,43 @@ type found struct {
 	stop func()
 }
 
-type standing int
+type cgroupStatus int
 
 const (
-	settling standing = iota
+	// settling is a new cgroup that may not show yet which run it belongs to.
+	settling cgroupStatus = iota
 	following
 	// abandoned is a cgroup that holds no job, as it is empty or its job has ended.
 	abandoned
 )
 
 // refresh looks at a cgroup that is new or has changed.
-func (f *Finder) refresh(job *found, at metric.Time) {
+func (f *Finder) refresh(job *jobCgroup, at metric.Time) {
 	job.changed = false
 	ids := f.watchSteps(job)
 	if job.state == abandoned {
 		// Slurm uses what it has left behind again, for a later step or a requeue.
-		deserted := job.Deserted()
-		job.ended = job.ended && !deserted
-		if job.ended || deserted || !job.Live() {
+		empty := job.Empty()
+		job.ended = job.ended && !empty
+		if job.ended || empty || !job.Live() {
 			return
 		}
-		job.state, job.from, job.witnessed, job.leftBehind, job.steps = settling, f.birth(job.Group, at), false, true, nil
+		job.state, job.from, job.sawCreation, job.leftBehind, job.steps = settling, f.createdAt(job.Group, at), false, true, nil
 	}
 	job.steps = slices.DeleteFunc(job.steps, func(s step) bool { return !slices.Contains(ids, s.ID) })
 	for _, id := range ids {
 		// A step that was left behind with its job would pass for one of the next run.
-		if group := job.Step(id); !hasStep(job.steps, id) && (!job.leftBehind || !group.Deserted()) {
-			job.steps = append(job.steps, step{id, f.birth(group, at)})
+		if group := job.Step(id); !hasStep(job.steps, id) && (!job.leftBehind || !group.Empty()) {
+			job.steps = append(job.steps, step{id, f.createdAt(group, at)})
 		}
 	}
-	if job.state == following || f.settled(job) || !job.witnessed || at.Sub(job.from).Abs() >= settleWithin {
+	if job.state == following || f.settled(job) || !job.sawCreation || at.Sub(job.from).Abs() >= settleWithin {
 		f.report(job, at)
 	}
 }
 
 // settled reports whether a new cgroup shows which run it belongs to.
-func (f *Finder) settled(job *found) bool {
+func (f *Finder) settled(job *jobCgroup) bool {
 	if job.Scheduler != cgroups.Slurm {
 		return true
 	}
@@ -84,37 +85,37 @@ func (f *Finder) settled(job *found) bool {
 }
 
 // report tells the tracker of a cgroup, and has it and its steps sampled.
-func (f *Finder) report(job *found, at metric.Time) {
-	twin := func(other *found) bool { return other != job && other.ID == job.ID && other.state == following }
-	if job.state == settling && slices.ContainsFunc(f.found, twin) {
+func (f *Finder) report(job *jobCgroup, at metric.Time) {
+	twin := func(other *jobCgroup) bool { return other != job && other.ID == job.ID && other.state == following }
+	if job.state == settling && slices.ContainsFunc(f.cgroups, twin) {
 		job.state = abandoned
 		return
 	}
 	span := allocated(job.Job)
 	span.UID, span.From, span.To = job.UID, job.from, max(at, job.from)
-	seen, err := f.Tracker.see(sighting{
+	seen, err := f.Tracker.observe(observation{
 		Span: span, scheduler: job.Scheduler, path: job.Path, steps: job.steps, dated: job.state == settling && job.Live(),
 	})
-	if err != nil || seen.news {
-		f.check(err)
+	if err != nil || seen.reported {
+		f.noteChange(err)
 	}
 	if seen.ignored {
 		f.drop(job, at)
-		job.ended = !job.Deserted()
+		job.ended = !job.Empty()
 		return
 	}
-	born := func(at metric.Time) metric.Time {
-		if job.state == settling && !job.witnessed {
+	created := func(at metric.Time) metric.Time {
+		if job.state == settling && !job.sawCreation {
 			return 0
 		}
 		return at
 	}
 	job.whole = seen.whole
 	if job.state == settling {
-		f.Jobs.add(job.ID, job.ID, job.NewMeter(), born(job.from), seen.resumed)
+		f.Jobs.add(job.ID, job.ID, job.NewMeter(), created(job.from), seen.resumed)
 		job.ctx, job.stop = context.WithCancel(context.Background())
 		job.metered = map[string]func(){}
-		go f.examine(job.ctx, job.Job)
+		go f.inspect(job.ctx, job.Job)
 		if job.Scheduler != cgroups.Slurm && job.Live() {
 			go f.readAtExits(job.ctx, job.ID, job.Group)
 		}
@@ -122,7 +123,7 @@ func (f *Finder) report(job *found, at metric.Time) {
 	f.dropSteps(job, seen.steps, at)
 	for _, s := range seen.steps {
 		if group := job.Step(s.ID); job.metered[s.ID] == nil {
-			f.Steps.add(job.ID+"."+s.ID, job.ID, group.NewStepMeter(), born(s.From), false)
+			f.Steps.add(job.ID+"."+s.ID, job.ID, group.NewStepMeter(), created(s.From), false)
 			ctx, stop := context.WithCancel(job.ctx)
 			job.metered[s.ID] = stop
 			if job.Live() {
@@ -134,7 +135,7 @@ func (f *Finder) report(job *found, at metric.Time) {
 }
 
 // dropSteps stops following all of a job's steps but those that are kept.
-func (f *Finder) dropSteps(job *found, kept []step, at metric.Time) {
+func (f *Finder) dropSteps(job *jobCgroup, kept []step, at metric.Time) {
 	for id, stop := range job.metered {
 		if !hasStep(kept, id) {
 			stop()
@@ -150,12 +151,12 @@ func allocated(job cgroups.Job) metric.Span {
 }
 
 // drop stops following a cgroup.
-func (f *Finder) drop(job *found, at metric.Time) {
+func (f *Finder) drop(job *jobCgroup, at metric.Time) {
 	if job.state == following {
 		job.stop()
 		f.dropSteps(job, nil, at)
 		f.Jobs.remove(job.ID, at, !job.whole)
-		f.check(f.Tracker.lose(job.ID, at))
+		f.noteChange(f.Tracker.cgroupRemoved(job.ID, at))
 	}
 	job.state = abandoned
 }
@@ -163,7 +164,7 @@ func (f *Finder) drop(job *found, at metric.Time) {
 // watchSteps lists a job's steps, and watches for what comes before the removal
 // of any: in version 1 that of its tasks or under another controller, and in
 // version 2 the exit of its last process.
-func (f *Finder) watchSteps(job *found) []string {
+func (f *Finder) watchSteps(job *jobCgroup) []string {
 	set := watches{}
 	watchDirs := func(group cgroups.Group) {
 		for _, dir := range group.Dirs() {

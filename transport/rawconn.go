@@ -13,17 +13,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// quietConn is a TCP connection that reads and writes without telling Go's
+// rawTCPConn is a TCP connection that reads and writes without telling Go's
 // scheduler, which is safe since the socket never blocks. An ordinary system
 // call wakes the scheduler's monitor thread, and on an idle node that costs
 // more than the call.
-type quietConn struct {
+type rawTCPConn struct {
 	net.Conn
 	raw         syscall.RawConn
 	read, write transfer
 	// more says that another write follows at once, and can share a packet with this one.
-	more atomic.Bool
-	mark lowWater
+	more     atomic.Bool
+	lowWater lowWater
 }
 
 // transfer is one direction's system call and its arguments. They are fields
@@ -36,12 +36,12 @@ type transfer struct {
 	errno       syscall.Errno
 }
 
-func newQuietConn(conn *net.TCPConn) (net.Conn, error) {
+func newRawTCPConn(conn *net.TCPConn) (net.Conn, error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	c := &quietConn{Conn: conn, raw: raw, read: transfer{trap: unix.SYS_RECVFROM}, write: transfer{trap: unix.SYS_SENDTO}}
+	c := &rawTCPConn{Conn: conn, raw: raw, read: transfer{trap: unix.SYS_RECVFROM}, write: transfer{trap: unix.SYS_SENDTO}}
 	c.read.step, c.write.step = c.read.try, c.write.try
 	return c, nil
 }
@@ -63,19 +63,19 @@ func (t *transfer) try(fd uintptr) bool {
 	}
 }
 
-// WakeAt leaves a reader waiting until so many bytes have come, or the connection ends.
-func (c *quietConn) WakeAt(bytes int) error {
-	c.mark.bytes = int32(bytes)
-	if c.mark.step == nil {
-		c.mark.step = c.mark.set
+// SetReadLowWater leaves a reader waiting until so many bytes have come, or the connection ends.
+func (c *rawTCPConn) SetReadLowWater(bytes int) error {
+	c.lowWater.bytes = int32(bytes)
+	if c.lowWater.step == nil {
+		c.lowWater.step = c.lowWater.set
 	}
-	if err := c.raw.Control(c.mark.step); err != nil || c.mark.errno == 0 {
+	if err := c.raw.Control(c.lowWater.step); err != nil || c.lowWater.errno == 0 {
 		return err
 	}
-	return os.NewSyscallError("setsockopt", c.mark.errno)
+	return os.NewSyscallError("setsockopt", c.lowWater.errno)
 }
 
-// lowWater is the system call for WakeAt, and its argument.
+// lowWater is the system call for SetReadLowWater, and its argument.
 type lowWater struct {
 	step  func(fd uintptr)
 	bytes int32
@@ -87,7 +87,7 @@ func (m *lowWater) set(fd uintptr) {
 }
 
 // Read is for one goroutine at a time.
-func (c *quietConn) Read(p []byte) (int, error) {
+func (c *rawTCPConn) Read(p []byte) (int, error) {
 	c.read.data = p
 	if len(p) == 0 {
 		return 0, nil
@@ -104,7 +104,7 @@ func (c *quietConn) Read(p []byte) (int, error) {
 }
 
 // Write is for one goroutine at a time.
-func (c *quietConn) Write(p []byte) (n int, err error) {
+func (c *rawTCPConn) Write(p []byte) (n int, err error) {
 	// The copy into the socket cannot be preempted, so it is kept short.
 	const mostAtOnce = 64 << 10
 	c.write.flags = unix.MSG_NOSIGNAL

@@ -1,0 +1,256 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"strobe/internal/wake"
+	"strobe/metric"
+	"strobe/transport/internal/wire"
+)
+
+const (
+	// maxQueuedBytes is how much may wait to be written before streams are held back.
+	maxQueuedBytes = 1 << 20
+	// gatherFor is the pause after a write, in which the batches of many nodes gather for the next.
+	gatherFor = 5 * time.Millisecond
+	// A relay whose upstream does not lead to a root asks again a few times before
+	// it tries another. Staying connected is also how relays in a loop find it out.
+	probeEvery = 400 * time.Millisecond
+	probes     = 4
+	// reportEvery is how often a relay tells the root that it is alive.
+	reportEvery = 2 * time.Second
+)
+
+// relayConn is a Relay's connection upstream, over which the streams of all its nodes are multiplexed.
+type relayConn struct {
+	self Hop
+	link *link
+	// own has the tables for the relay's own stream.
+	own <-chan metric.Table
+
+	mu     sync.Mutex
+	broken bool
+	queued []byte
+	// room is closed, and replaced, when the queue has been taken for writing.
+	room    chan struct{}
+	lastID  uint32
+	streams map[uint32]*relayStream
+	// waiting holds the streams that await an answer, and verdicts has what to call when each partial result is answered.
+	waiting  map[uint32]bool
+	verdicts map[uint32]func(bool)
+	ready    chan struct{}
+}
+
+func newRelayConn(self Hop, l *link, own <-chan metric.Table) *relayConn {
+	return &relayConn{
+		self: self, link: l, own: own, room: make(chan struct{}), ready: make(chan struct{}, 1),
+		streams: map[uint32]*relayStream{}, waiting: map[uint32]bool{}, verdicts: map[uint32]func(bool){},
+	}
+}
+
+func (c *relayConn) serve(ctx context.Context) error {
+	var helpers sync.WaitGroup
+	helpers.Go(func() { c.link.hangUp(c.write(ctx)) })
+	helpers.Go(func() { c.link.hangUp(c.watchRoute(ctx)) })
+	err := c.read()
+	c.link.hangUp(err)
+	helpers.Wait()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.broken = true
+	close(c.room)
+	for _, s := range c.streams {
+		s.drop(errNoRoute(c.self))
+	}
+	for _, done := range c.verdicts {
+		done(false)
+	}
+	c.streams, c.verdicts, c.queued = nil, nil, nil
+	return err
+}
+
+// routeProbe is the Peer of a relay's own stream.
+type routeProbe struct {
+	link    *link
+	opened  chan struct{}
+	dropped chan error
+}
+
+func (p routeProbe) Opened(Resume)         { wake.Signal(p.opened) }
+func (routeProbe) Acknowledge(_, _ uint64) {}
+func (p routeProbe) Drop(reason error)     { p.dropped <- reason }
+
+// keepAlive reports to the root that the relay is alive, and sends its own tables,
+// until the stream is dropped or ctx ends.
+func (p routeProbe) keepAlive(ctx context.Context, session Session, own <-chan metric.Table) error {
+	defer session.Close()
+	var tables <-chan metric.Table
+	var sent uint64
+	for beat := (<-chan time.Time)(nil); ; beat = time.After(reportEvery) {
+		select {
+		case <-p.opened:
+			p.link.opened()
+			tables = own
+		case table := <-tables:
+			sent++
+			if err := session.Append(ctx, &metric.Batch{First: sent, Last: sent, Tables: []metric.Table{table}}); err != nil {
+				return err
+			}
+		case <-beat:
+		case err := <-p.dropped:
+			return err
+		case <-ctx.Done():
+			return nil
+		}
+		session.Report(Status{})
+	}
+}
+
+// watchRoute returns once this connection has not led to a root for a while.
+func (c *relayConn) watchRoute(ctx context.Context) error {
+	stream := Stream{Producer: metric.Producer{Node: c.self.Name, Epoch: c.self.ID}, Route: []Hop{c.self}, Probe: true}
+	for failures := 1; ; failures++ {
+		peer := routeProbe{c.link, make(chan struct{}, 1), make(chan error, 1)}
+		if err := peer.keepAlive(ctx, c.open(stream, peer), c.own); err == nil {
+			return nil
+		} else if failures == probes {
+			return errors.New(err.Error()) // for a relay, no refusal is final
+		}
+		select {
+		case <-time.After(probeEvery):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (c *relayConn) write(ctx context.Context) error {
+	var out []byte
+	for {
+		select {
+		case <-c.ready:
+		case <-ctx.Done():
+			return nil
+		}
+		c.mu.Lock()
+		out, c.queued = c.queued, out[:0]
+		close(c.room)
+		c.room = make(chan struct{})
+		c.mu.Unlock()
+		if _, err := c.link.conn.Write(out); err != nil {
+			return err
+		}
+		if len(out) < maxQueuedBytes/2 {
+			time.Sleep(gatherFor)
+		}
+	}
+}
+
+func (c *relayConn) read() error {
+	for {
+		frame, err := c.link.next()
+		if err == nil {
+			err = c.dispatch(frame)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (c *relayConn) dispatch(frame wire.Frame) (err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	defer func() { c.link.heard(len(c.waiting)+len(c.verdicts) > 0) }()
+	s, done := c.streams[frame.Stream], c.verdicts[frame.Stream]
+	switch {
+	case frame.Type == wire.FrameVerdict && done != nil && len(frame.Payload) == 1:
+		delete(c.verdicts, frame.Stream)
+		done(frame.Payload[0] == 1)
+	case frame.Type != wire.FrameOpened && frame.Type != wire.FrameAck && frame.Type != wire.FrameRefused && frame.Type != wire.FrameBusy:
+		err = fmt.Errorf("the aggregator sent an unexpected frame of type %d", frame.Type)
+	case frame.Type == wire.FrameBusy || s == nil || s.dropped:
+	case frame.Type == wire.FrameRefused:
+		s.drop(parseRefusal(frame))
+	case frame.Type == wire.FrameOpened:
+		var resume Resume
+		if resume, err = wire.ParseJSON[Resume](frame); err == nil {
+			delete(c.waiting, s.id)
+			s.peer.Opened(resume)
+		}
+	default:
+		var ack wire.Ack
+		if ack, err = wire.ParseAck(frame.Payload); err == nil {
+			if ack.Received >= s.sent {
+				delete(c.waiting, s.id)
+			}
+			s.peer.Acknowledge(ack.Received, ack.Durable)
+		}
+	}
+	return err
+}
+
+// lockWithRoom takes the lock once the queue has room, or the connection is broken.
+func (c *relayConn) lockWithRoom(ctx context.Context) error {
+	c.mu.Lock()
+	for !c.broken && len(c.queued) >= maxQueuedBytes {
+		room := c.room
+		c.mu.Unlock()
+		select {
+		case <-room:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		c.mu.Lock()
+	}
+	return nil
+}
+
+func (c *relayConn) queue(frames []byte) {
+	c.queued = frames
+	wake.Signal(c.ready)
+}
+
+func (c *relayConn) open(stream Stream, peer Peer) Session {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lastID++
+	s := &relayStream{conn: c, id: c.lastID, peer: peer}
+	if c.broken {
+		s.drop(errNoRoute(c.self))
+		return s
+	}
+	c.streams[s.id], c.waiting[s.id] = s, true
+	c.queue(wire.AppendJSONFrame(c.queued, wire.FrameOpen, s.id, stream))
+	c.link.expect()
+	return s
+}
+
+func (c *relayConn) reduce(ctx context.Context, partial Partial, done func(bool)) error {
+	if err := c.lockWithRoom(ctx); err != nil {
+		return err
+	}
+	defer c.mu.Unlock()
+	message, stale := wire.Partial{Rule: partial.Rule, Data: partial.Data, Urgent: partial.Urgent}, c.broken
+	for _, from := range partial.From {
+		s := from.Session.(*relayStream)
+		stale = stale || s.conn != c || s.dropped
+		message.From = append(message.From, wire.Contributor{Stream: s.id, Mark: from.Mark, Settled: from.Settled})
+	}
+	if stale {
+		done(false)
+		return nil
+	}
+	slices.SortFunc(message.From, func(x, y wire.Contributor) int { return cmp.Compare(x.Stream, y.Stream) })
+	c.lastID++
+	c.verdicts[c.lastID] = done
+	c.queue(wire.AppendFrame(c.queued, wire.FramePartial, c.lastID, wire.AppendPartial(nil, message)))
+	c.link.expect()
+	return nil
+}
