@@ -1,7 +1,6 @@
 package configs
 
 import (
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -9,6 +8,7 @@ import (
 
 	"strobe/aggregate"
 	"strobe/daemon"
+	"strobe/internal/testenv"
 	"strobe/internal/tomlconf"
 	"strobe/transport"
 	"strobe/web"
@@ -35,15 +35,6 @@ func load(t *testing.T, program, text string) {
 	}
 }
 
-func read(t *testing.T, path string) string {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(data)
-}
-
 func TestExamplesAsShippedAndUncommented(t *testing.T) {
 	paths, _ := filepath.Glob("*.toml")
 	clusters, _ := filepath.Glob("*/*.toml")
@@ -52,14 +43,14 @@ func TestExamplesAsShippedAndUncommented(t *testing.T) {
 	}
 	for _, path := range append(paths, clusters...) {
 		program, _, _ := strings.Cut(strings.TrimSuffix(filepath.Base(path), ".toml"), "-")
-		text := read(t, path)
+		text := testenv.ReadFile(t, path)
 		load(t, program, text)
 		load(t, program, regexp.MustCompile(`(?m)^#(\S)`).ReplaceAllString(text, "$1"))
 	}
 }
 
 func TestExamplesInTheManual(t *testing.T) {
-	blocks := regexp.MustCompile("(?s)```toml\n# /etc/strobe/(\\w+)\\.toml.*?```").FindAllStringSubmatch(read(t, "../docs/configuration.md"), -1)
+	blocks := regexp.MustCompile("(?s)```toml\n# /etc/strobe/(\\w+)\\.toml.*?```").FindAllStringSubmatch(testenv.ReadFile(t, "../docs/configuration.md"), -1)
 	if len(blocks) == 0 {
 		t.Fatal("no examples")
 	}

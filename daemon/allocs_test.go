@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"strobe/daemon/internal/tick"
+	"strobe/internal/testenv"
 	"strobe/metric"
 	"strobe/transport"
 )
@@ -40,13 +41,6 @@ func (s *nullStore) Append(_ context.Context, b *metric.Batch) error {
 	return nil
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // The count covers every goroutine: sampling the live procfs, encoding, sending,
 // and the acknowledgement. Go's TLS adds one small object to each read of a
 // socket, which is one at either end for each batch.
@@ -69,13 +63,13 @@ func allocsPerBatch(t *testing.T, security transport.Security) float64 {
 		t.Fatal(err)
 	}
 	store := new(nullStore)
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	go must(transport.NewReceiver(transport.NewHop("root"), store, security, log)).Serve(t.Context(), listener)
+	listener := testenv.Must(net.Listen("tcp", "127.0.0.1:0"))
+	go testenv.Must(transport.NewReceiver(transport.NewHop("root"), store, security, log)).Serve(t.Context(), listener)
 	config.Upstream.Addresses = []transport.Address{transport.Address(listener.Addr().String())}
-	sender := must(transport.NewSender(transport.SenderOptions{Node: "n1", Upstream: config.Upstream, Security: security, Log: log}))
+	sender := testenv.Must(transport.NewSender(transport.SenderOptions{Node: "n1", Upstream: config.Upstream, Security: security, Log: log}))
 	defer sender.Close(t.Context())
 
-	clock := must(tick.NewClock())
+	clock := testenv.Must(tick.NewClock())
 	defer clock.Close()
 	entries := New(Node{Name: "n1"}, config.Plans(), sender, log).start(clock).entries
 	at, batches := clock.Now(), uint64(0)

@@ -8,11 +8,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"testing"
 	"time"
 
+	"strobe/internal/testenv"
+	"strobe/internal/testenv/rowtext"
 	"strobe/metric"
 	"strobe/store"
 )
@@ -22,31 +22,14 @@ const midnight metric.Time = 1769904000e6
 
 var quiet = slog.New(slog.DiscardHandler)
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-}
-
-func wantError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Fatalf("got error %v, want one with %q", err, part)
-		}
-	}
-}
-
-func wantLines(t *testing.T, what string, got, want []string) {
-	t.Helper()
-	for i := range max(len(got), len(want)) {
-		if i >= len(got) || i >= len(want) || got[i] != want[i] {
-			t.Fatalf("%s: got %d lines, want %d; from line %d on\ngot  %q\nwant %q",
-				what, len(got), len(want), i, got[i:min(i+4, len(got))], want[i:min(i+4, len(want))])
-		}
-	}
-}
+var (
+	check      = testenv.Check
+	wantError  = testenv.WantError
+	wantLines  = testenv.WantLines
+	line       = rowtext.Line
+	offsetText = rowtext.Offset
+	seriesLine = rowtext.OfSeries
+)
 
 func sorted(lines []string) []string { return slices.Sorted(slices.Values(lines)) }
 
@@ -116,33 +99,6 @@ func tick(seq uint64, second int) *metric.Batch {
 	t := metric.Table{Schema: load, Time: at(second), Offset: metric.NoOffset, Interval: time.Second}
 	t.Add("").SetUint(0, seq)
 	return &metric.Batch{First: seq, Last: seq, Tables: []metric.Table{t}}
-}
-
-// line is the form in which tests compare rows. It leaves out nulls.
-func line(when metric.Time, node, instance, job, offset string, values map[string]string) string {
-	fields := []string{when.String(), node, instance, job, offset}
-	for name, value := range values {
-		if value != "" {
-			fields = append(fields, name+"="+value)
-		}
-	}
-	slices.Sort(fields[5:])
-	return strings.Join(fields, "|")
-}
-
-func offsetText(offset metric.Offset) string {
-	if offset == metric.NoOffset {
-		return ""
-	}
-	return strconv.FormatInt(int64(offset), 10)
-}
-
-func seriesLine(s *metric.Series, i int) string {
-	values := map[string]string{}
-	for column, m := range s.Schema.Metrics {
-		values[m.Name] = s.Value(i, column).String()
-	}
-	return line(s.Times[i], s.Node, s.Instance, s.Jobs[i], offsetText(s.Offsets[i]), values)
 }
 
 func scanLines(t *testing.T, r *store.Reader, q store.Query) (lines []string) {

@@ -20,6 +20,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"strobe/internal/disk"
+	"strobe/internal/testenv"
 	"strobe/internal/testenv/servers"
 	"strobe/metric"
 	"strobe/outputs/clickhouse"
@@ -35,18 +36,18 @@ type outputRoot struct {
 	t       *testing.T
 	config  store.Config
 	outputs Sections
-	log     *logBook
+	log     *testenv.Log
 	seq     map[string]uint64
 }
 
 func newOutputRoot(t *testing.T, outputs Sections) *outputRoot {
-	r := &outputRoot{t: t, config: store.DefaultConfig(t.TempDir()), log: &logBook{}, seq: map[string]uint64{}}
+	r := &outputRoot{t: t, config: store.DefaultConfig(t.TempDir()), log: &testenv.Log{}, seq: map[string]uint64{}}
 	r.outputs, r.config.FlushInterval = outputs, 100*time.Millisecond
 	r.open()
 	t.Cleanup(func() {
 		check(t, closeWriter(r.Writer))
 		if t.Failed() {
-			t.Log(r.log.text.String())
+			t.Log(r.log.String())
 		}
 	})
 	return r
@@ -54,7 +55,7 @@ func newOutputRoot(t *testing.T, outputs Sections) *outputRoot {
 
 func (r *outputRoot) open() {
 	var err error
-	r.Writer, err = store.OpenOn(disk.OS(r.config.Dir), r.config, r.log.logger(), r.outputs.Outputs()...)
+	r.Writer, err = store.OpenOn(disk.OS(r.config.Dir), r.config, r.log.Logger(), r.outputs.Outputs()...)
 	check(r.t, err)
 }
 

@@ -158,7 +158,7 @@ func TestRemoteWriteToRealServers(t *testing.T) {
 			t.Errorf("%s: the series that ended has %v", name, s.PromQL(ended+"[10m]"))
 		}
 	}
-	if dropped := r.Stats().Outputs["remote_write_prometheus"].Dropped; dropped != 2 || r.log.count("refused=") == 0 {
+	if dropped := r.Stats().Outputs["remote_write_prometheus"].Dropped; dropped != 2 || r.log.Count("refused=") == 0 {
 		t.Errorf("%d samples count as dropped, want 2 and a warning", dropped)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"strobe/internal/disk/disktest"
+	"strobe/internal/testenv"
 	"strobe/metric"
 )
 
@@ -188,16 +189,16 @@ func TestDiskThatFailsAnywhereAndHealsLosesNothing(t *testing.T) {
 
 func TestFullDiskHoldsProducersBack(t *testing.T) {
 	t.Parallel()
-	var log logBook
+	var log testenv.Log
 	d, p := disktest.New(), producer("n1", "e", 0)
-	w, err := OpenOn(d, slowConfig(), log.logger())
+	w, err := OpenOn(d, slowConfig(), log.Logger())
 	check(t, err)
 	put(t, w, p, tick(1, 1))
 	d.FailAfter(0, syscall.ENOSPC)
 
 	var acknowledged atomic.Uint64
 	check(t, w.Append(t.Context(), p, tick(2, 2), acknowledged.Store))
-	eventually(t, "the cause is logged", func() bool { return log.count("no space left on device") > 0 })
+	eventually(t, "the cause is logged", func() bool { return log.Count("no space left on device") > 0 })
 
 	// With its context ended, Append fails exactly when it would have to wait.
 	ended, cancel := context.WithCancel(t.Context())
@@ -222,7 +223,7 @@ func TestFullDiskHoldsProducersBack(t *testing.T) {
 
 	d.Heal()
 	eventually(t, "all is acknowledged", func() bool { return acknowledged.Load() == seq-1 })
-	if failed, healed := log.count("cannot write the store"), log.count("can be written again"); failed != 1 || healed != 1 {
+	if failed, healed := log.Count("cannot write the store"), log.Count("can be written again"); failed != 1 || healed != 1 {
 		t.Errorf("the failure is logged %d times and its end %d, want once each", failed, healed)
 	}
 	r, rows := mustRead(t, abandon(w, d)), 0

@@ -10,6 +10,7 @@ import (
 
 	"strobe/internal/disk"
 	"strobe/internal/disk/disktest"
+	"strobe/internal/testenv"
 	"strobe/store/internal/journal"
 )
 
@@ -104,10 +105,10 @@ func TestUnfinishedRecordIsDroppedAndSentAgain(t *testing.T) {
 	data, err := disk.ReadFile(d, journal.Name(2))
 	check(t, err)
 	check(t, disk.WriteFile(d, journal.Name(2), data[:len(data)-1]))
-	var log logBook
-	w, err := OpenOn(d, slowConfig(), log.logger())
+	var log testenv.Log
+	w, err := OpenOn(d, slowConfig(), log.Logger())
 	check(t, err)
-	if w.Durable(p) != 2 || log.count("unfinished record") != 1 {
+	if w.Durable(p) != 2 || log.Count("unfinished record") != 1 {
 		t.Errorf("batch %d is durable, want 2 and a warning", w.Durable(p))
 	}
 	put(t, w, p, tick(3, 3))

@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"strobe/internal/csvtext"
+	"strobe/internal/testenv"
 	"strobe/internal/units"
 	"strobe/query"
 	"strobe/score"
@@ -24,12 +25,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Check
 
 // load reads a report from testdata.
 func load(t *testing.T, name string) *score.Report {

@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"strobe/internal/disk"
+	"strobe/internal/testenv"
 	"strobe/metric"
 	"strobe/metric/appset"
 	"strobe/metric/eventset"
@@ -30,12 +31,7 @@ import (
 	"strobe/web/token"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Check
 
 func equal[T any](t *testing.T, what string, got, want T) {
 	t.Helper()

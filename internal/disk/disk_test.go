@@ -12,14 +12,10 @@ import (
 
 	"strobe/internal/disk"
 	"strobe/internal/disk/disktest"
+	"strobe/internal/testenv"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Check
 
 // Crash tests are only as good as the likeness of these two.
 func TestRealAndSimulatedDisksAgree(t *testing.T) {

@@ -30,12 +30,14 @@ func SeedRapid(m *testing.M) {
 
 // Eventually waits until a condition holds. The deadline only ends a test that
 // is stuck, and says nothing about speed.
-func Eventually(t testing.TB, what string, holds func() bool) {
+func Eventually(t TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(2 * time.Millisecond) {
+	deadline := time.Now().Add(time.Minute)
+	for pause := 200 * time.Microsecond; !holds(); pause = min(pause*5/4, 2*time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}
+		time.Sleep(pause)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"strobe/internal/testenv"
 	"strobe/metric"
 	"strobe/query"
 	"strobe/query/local"
@@ -22,12 +23,7 @@ func at(seconds float64) metric.Time { return start + metric.Time(seconds*1e6) }
 
 func during(from, to float64) query.Period { return query.Period{From: at(from), To: at(to)} }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Check
 
 func schemaOf(set string, kind metric.Kind, columns ...string) *metric.Schema {
 	schema := &metric.Schema{Set: set}

@@ -12,14 +12,15 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"strobe/internal/testenv"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var (
+	check    = testenv.Check
+	contains = testenv.Contains
+	read     = testenv.ReadFile
+)
 
 func equal[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
@@ -32,15 +33,6 @@ func near(t *testing.T, what string, got, want, tolerance float64) {
 	t.Helper()
 	if !(math.Abs(got-want) <= tolerance) {
 		t.Errorf("%s is %g, want %g ± %g", what, got, want, tolerance)
-	}
-}
-
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("no %q in:\n%s", part, text)
-		}
 	}
 }
 
@@ -82,13 +74,6 @@ func write(t *testing.T, dir, name, content string) string {
 	check(t, os.WriteFile(path+".new", []byte(content), 0o644))
 	check(t, os.Rename(path+".new", path))
 	return path
-}
-
-func read(t *testing.T, path string) string {
-	t.Helper()
-	content, err := os.ReadFile(path)
-	check(t, err)
-	return string(content)
 }
 
 // row is a line of CSV, by column.

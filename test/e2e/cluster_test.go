@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"strobe/internal/testenv/servers"
 )
 
 const (
@@ -32,18 +32,8 @@ func newCluster(t *testing.T) *cluster {
 	return &cluster{t: t, dir: dir, store: filepath.Join(dir, "store"), listen: address, upstream: address, tree: "/"}
 }
 
-// reservePort returns an address that refuses connections until a root listens
-// on it, and that the kernel gives to nobody else, even between two roots.
-func reservePort(t *testing.T) string {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	check(t, err)
-	t.Cleanup(func() { unix.Close(fd) })
-	check(t, unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
-	check(t, unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1))
-	bound, err := unix.Getsockname(fd)
-	check(t, err)
-	return fmt.Sprintf("127.0.0.1:%d", bound.(*unix.SockaddrInet4).Port)
-}
+// reservePort returns an address for an aggregator.
+func reservePort(t *testing.T) string { return fmt.Sprint("127.0.0.1:", servers.ReservePort(t)) }
 
 func (c *cluster) useNewKey() {
 	path := filepath.Join(tempDir(c.t), "cluster.key")

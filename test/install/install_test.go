@@ -27,15 +27,6 @@ func run(t *testing.T, dir string, env []string, words ...string) string {
 	return string(output)
 }
 
-func expect(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("no %q in:\n%.2000s", part, text)
-		}
-	}
-}
-
 func TestMakeInstall(t *testing.T) {
 	stage := t.TempDir()
 	install := func(prefix string) {
@@ -46,12 +37,12 @@ func TestMakeInstall(t *testing.T) {
 	path := []string{"PATH=" + root + "/bin:" + os.Getenv("PATH")}
 
 	t.Run("configuration", func(t *testing.T) {
-		expect(t, run(t, root, nil, "bin/strobed", "--check", "--config", "etc/strobe/strobed.toml"), "is valid")
-		expect(t, run(t, root, nil, "bin/strobe", "aggregate", "--check", "--config", "etc/strobe/aggregate.toml"), "is valid")
-		expect(t, run(t, root, nil, "cat", "lib/systemd/system/strobed.service"), "ExecStart=/opt/s/bin/strobed --config /opt/s/etc/strobe/strobed.toml\n")
+		testenv.Contains(t, run(t, root, nil, "bin/strobed", "--check", "--config", "etc/strobe/strobed.toml"), "is valid")
+		testenv.Contains(t, run(t, root, nil, "bin/strobe", "aggregate", "--check", "--config", "etc/strobe/aggregate.toml"), "is valid")
+		testenv.Contains(t, run(t, root, nil, "cat", "lib/systemd/system/strobed.service"), "ExecStart=/opt/s/bin/strobed --config /opt/s/etc/strobe/strobed.toml\n")
 		run(t, root, nil, "sh", "-c", "echo '# mine' >etc/strobe/strobed.toml")
 		install("/opt/s")
-		expect(t, run(t, root, nil, "cat", "etc/strobe/strobed.toml"), "# mine")
+		testenv.Contains(t, run(t, root, nil, "cat", "etc/strobe/strobed.toml"), "# mine")
 	})
 	t.Run("unusable prefixes", func(t *testing.T) {
 		for prefix, want := range map[string]string{"relative": "must begin with /", "/with blank": "may have only letters"} {
@@ -76,8 +67,8 @@ func TestMakeInstall(t *testing.T) {
 			}
 			return text
 		}
-		expect(t, man("man1/strobe.1"), "strobe import ldms", "--step=S", "strobe run -- make -j8")
-		expect(t, man("man8/strobed.8"), regexp.MustCompile(`--\w+`).FindAllString(strings.Replace(run(t, root, nil, "bin/strobed", "--help"), "--help", "", 1), -1)...)
+		testenv.Contains(t, man("man1/strobe.1"), "strobe import ldms", "--step=S", "strobe run -- make -j8")
+		testenv.Contains(t, man("man8/strobed.8"), regexp.MustCompile(`--\w+`).FindAllString(strings.Replace(run(t, root, nil, "bin/strobed", "--help"), "--help", "", 1), -1)...)
 	})
 	t.Run("completions", func(t *testing.T) {
 		for line, want := range map[string]string{
@@ -100,7 +91,7 @@ func TestMakeInstall(t *testing.T) {
 		if oldest == "" {
 			testenv.Missing(t, "STROBE_OLDEST_GO set to the go program of Go 1.22")
 		}
-		expect(t, run(t, root, outsideModule, oldest, "version"), " go1.22")
+		testenv.Contains(t, run(t, root, outsideModule, oldest, "version"), " go1.22")
 		source, _ := filepath.Abs(checkout)
 		checkGoApplication(t, oldest, source, root+"/bin/strobe")
 	})
@@ -131,7 +122,7 @@ func checkGoApplication(t *testing.T, goProgram, source, strobe string) {
 		t.Errorf("the application has the modules:\n%s", modules)
 	}
 	run(t, dir, nil, strobe, "run", "--data", "store", "--", "./solver")
-	expect(t, run(t, dir, nil, strobe, "query", "--data", "store", "--set", "app", "--format", "json"),
+	testenv.Contains(t, run(t, dir, nil, strobe, "query", "--data", "store", "--set", "app", "--format", "json"),
 		`"instance":"residual{solver=cg}"`, `"value":0.25`, `"count":42`, `"duration_ns":250000000`, `"instance":"phase{name=solve}"`)
 }
 
@@ -148,6 +139,6 @@ func TestGoInstallFromAClone(t *testing.T) {
 		t.Fatal(err)
 	}
 	run(t, scratch, nil, "./strobe", "run", "--data", "store", "--report", "report.html", "--job", "7", "--", "sleep", "0.3")
-	expect(t, run(t, scratch, nil, "cat", "report.html"), "<script")
-	expect(t, run(t, scratch, nil, "./strobed", "--config", "/dev/null", "--check"), "is valid")
+	testenv.Contains(t, run(t, scratch, nil, "cat", "report.html"), "<script")
+	testenv.Contains(t, run(t, scratch, nil, "./strobed", "--config", "/dev/null", "--check"), "is valid")
 }

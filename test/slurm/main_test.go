@@ -65,12 +65,7 @@ func sharedDir(t *testing.T) string {
 	return dir
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = testenv.Check
 
 func output(t *testing.T, cmd *exec.Cmd) string {
 	t.Helper()

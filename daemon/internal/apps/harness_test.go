@@ -15,19 +15,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"strobe/client/shm"
+	"strobe/internal/testenv"
 	"strobe/metric"
 	"strobe/metric/appset"
 	"strobe/samplers"
 )
 
 const second = int64(time.Second)
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // node is a Server whose clock moves only when it is told to. Job N is that of
 // the process firstPID+N, which no real process can be.
@@ -49,7 +43,7 @@ func newNode(t testing.TB, series int) *node {
 		JobOf:   func(pid int) string { return strings.TrimPrefix(fmt.Sprint(pid-firstPID), "0") },
 		Running: func(job string) bool { return !n.ended[job] },
 	})
-	n.now, n.sampler = n.clock.Load, must(n.Open())
+	n.now, n.sampler = n.clock.Load, testenv.Must(n.Open())
 	n.clock.Store(n.started + second)
 	t.Cleanup(n.Close)
 	return n
@@ -90,10 +84,10 @@ type process struct {
 }
 
 func (n *node) connect(uid uint32, job int32) *process {
-	pair := must(unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0))
+	pair := testenv.Must(unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0))
 	far := os.NewFile(uintptr(pair[0]), "daemon")
 	defer far.Close()
-	conn, leave := must(net.FileConn(far)).(*net.UnixConn), must(n.Admit(uid))
+	conn, leave := testenv.Must(net.FileConn(far)).(*net.UnixConn), testenv.Must(n.Admit(uid))
 	p := &process{t: n.t, conn: os.NewFile(uintptr(pair[1]), "client"), gone: make(chan struct{})}
 	p.answers = bufio.NewScanner(p.conn)
 	go func() {
@@ -108,7 +102,7 @@ func (n *node) connect(uid uint32, job int32) *process {
 // start returns a process with an empty segment.
 func (n *node) start(uid uint32, job int32) *process {
 	p := n.connect(uid, job)
-	p.attach(must(shm.NewSegment(63)))
+	p.attach(testenv.Must(shm.NewSegment(63)))
 	return p
 }
 

@@ -21,10 +21,10 @@ import (
 const allSeals = unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_FUTURE_WRITE
 
 func memfd(written, size int64, seals int) *os.File {
-	file := os.NewFile(uintptr(must(unix.MemfdCreate("test", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING))), "memfd")
-	must(file.Write(make([]byte, written)))
-	must(0, file.Truncate(size))
-	must(unix.FcntlInt(file.Fd(), unix.F_ADD_SEALS, seals))
+	file := os.NewFile(uintptr(testenv.Must(unix.MemfdCreate("test", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING))), "memfd")
+	testenv.Must(file.Write(make([]byte, written)))
+	testenv.Must(0, file.Truncate(size))
+	testenv.Must(unix.FcntlInt(file.Fd(), unix.F_ADD_SEALS, seals))
 	return file
 }
 
@@ -33,7 +33,7 @@ func TestUnsafeMemoryIsRefused(t *testing.T) {
 		file *os.File
 		why  string
 	}{
-		"a plain file":   {must(os.Create(filepath.Join(t.TempDir(), "file"))), "must be a memfd"},
+		"a plain file":   {testenv.Must(os.Create(filepath.Join(t.TempDir(), "file"))), "must be a memfd"},
 		"may shrink":     {memfd(4096, 4096, allSeals&^unix.F_SEAL_SHRINK), "seals"},
 		"may get holes":  {memfd(4096, 4096, allSeals&^unix.F_SEAL_FUTURE_WRITE), "seals"},
 		"sparse":         {memfd(4096, 1<<20, allSeals), "holes"},
@@ -58,15 +58,15 @@ func TestHugePagesAreRefused(t *testing.T) {
 		testenv.Missing(t, "a kernel with hugetlbfs")
 	}
 	defer unix.Close(fd)
-	must(0, unix.Ftruncate(fd, 2<<20))
-	must(unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, allSeals))
+	testenv.Must(0, unix.Ftruncate(fd, 2<<20))
+	testenv.Must(unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, allSeals))
 	if _, err := inspect(fd, allSeals); err == nil || !strings.Contains(err.Error(), "hugetlb") {
 		t.Errorf("the error is %v", err)
 	}
 }
 
 func TestAcceptedMemoryCannotBeTakenAway(t *testing.T) {
-	file := must(shm.NewSegment(63)).File
+	file := testenv.Must(shm.NewSegment(63)).File
 	defer file.Close()
 	if file.Truncate(0) == nil || unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, 4096) == nil {
 		t.Error("a sealed segment can lose its pages")
@@ -76,15 +76,15 @@ func TestAcceptedMemoryCannotBeTakenAway(t *testing.T) {
 func TestExtraDescriptorsAreClosed(t *testing.T) {
 	p := newNode(t, 10).connect(1, 7)
 	r, w, err := os.Pipe()
-	must(0, err)
+	testenv.Must(0, err)
 	defer r.Close()
 	fd := int(w.Fd())
-	must(0, must(p.conn.SyscallConn()).Control(func(conn uintptr) {
-		must(0, unix.Sendmsg(int(conn), []byte(shm.Publish), unix.UnixRights(fd, fd, fd), nil, 0))
+	testenv.Must(0, testenv.Must(p.conn.SyscallConn()).Control(func(conn uintptr) {
+		testenv.Must(0, unix.Sendmsg(int(conn), []byte(shm.Publish), unix.UnixRights(fd, fd, fd), nil, 0))
 	}))
 	w.Close()
 	p.hears("exactly one file descriptor")
-	must(0, r.SetReadDeadline(time.Now().Add(time.Minute)))
+	testenv.Must(0, r.SetReadDeadline(time.Now().Add(time.Minute)))
 	if _, err := io.ReadAll(r); err != nil {
 		t.Errorf("the pipe is still open: %v", err)
 	}
@@ -174,14 +174,14 @@ func TestACloseThatWaitsHoldsUpOnlyItsUser(t *testing.T) {
 	n := newNode(t, 10)
 	closing, release := make(chan struct{}, 2), make(chan struct{})
 	for range 2 {
-		go must(n.Admit(1))(func() {
+		go testenv.Must(n.Admit(1))(func() {
 			closing <- struct{}{}
 			<-release
 		})
 	}
 	<-closing
 	own := n.connect(1, 7)
-	own.offer(must(shm.NewSegment(1)).File)
+	own.offer(testenv.Must(shm.NewSegment(1)).File)
 	n.publish(2, 8, shm.Gauge, "y", 1)
 	n.tick("y job=8 value=1")
 	if len(closing) > 0 {
@@ -192,7 +192,7 @@ func TestACloseThatWaitsHoldsUpOnlyItsUser(t *testing.T) {
 }
 
 func TestAProcessHasFewSegments(t *testing.T) {
-	p, segment := newNode(t, 10).connect(1, 7), must(shm.NewSegment(1))
+	p, segment := newNode(t, 10).connect(1, 7), testenv.Must(shm.NewSegment(1))
 	for range maxSegments {
 		p.attach(segment)
 	}
@@ -228,7 +228,7 @@ func FuzzSegment(f *testing.F) {
 		n := newNode(t, 4)
 		adopt := func(uid uint32, memory []byte) *client {
 			c := &client{owner: owner{uid, "7"}, user: "u", quota: n.quotaOf(uid), out: io.Discard}
-			must(0, n.take(c.quota, mappedBytes, len(memory)))
+			testenv.Must(0, n.take(c.quota, mappedBytes, len(memory)))
 			n.addSegment(c, memory)
 			return c
 		}

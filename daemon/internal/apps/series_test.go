@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"strobe/client/shm"
+	"strobe/internal/testenv"
 	"strobe/metric"
 	"strobe/metric/appset"
 )
@@ -106,7 +107,7 @@ func TestOwnersNeverShareASeries(t *testing.T) {
 }
 
 func TestTotalsGoOnUnderANewDaemon(t *testing.T) {
-	first, late := must(shm.NewSegment(2)), must(shm.NewSegment(2))
+	first, late := testenv.Must(shm.NewSegment(2)), testenv.Must(shm.NewSegment(2))
 	for _, segment := range []*shm.Segment{first, late} {
 		segment.Slots[0].Describe(shm.Counter, "steps")
 		segment.Slots[0].Add(100)
@@ -130,9 +131,9 @@ func TestClientsStayWhileTheSamplerIsReopened(t *testing.T) {
 	steps.Add(2)
 	n.clock.Add(10 * second)
 	p := n.connect(1, 7)
-	p.offer(must(shm.NewSegment(1)).File)
+	p.offer(testenv.Must(shm.NewSegment(1)).File)
 	p.hears("[samplers.app] enabled")
-	n.sampler = must(n.Open())
+	n.sampler = testenv.Must(n.Open())
 	n.tick("steps job=7 count=2")
 }
 

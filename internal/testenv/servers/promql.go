@@ -3,6 +3,8 @@ package servers
 import (
 	"encoding/json"
 	"net/url"
+
+	"strobe/internal/testenv"
 )
 
 // Series is part of the answer to a query. Each value is a time in seconds and a number as text.
@@ -20,6 +22,6 @@ func (s *Server) PromQL(expression string) []Series {
 		s.t.Fatalf("%s: %v", expression, err)
 	}
 	var answer struct{ Data struct{ Result []Series } }
-	check(s.t, json.Unmarshal([]byte(text), &answer))
+	testenv.Check(s.t, json.Unmarshal([]byte(text), &answer))
 	return answer.Data.Result
 }

@@ -30,27 +30,21 @@ type Server struct {
 	done  chan struct{}
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// reservePort returns one that the kernel gives to nobody else while the test lasts.
-func reservePort(t testing.TB) int {
+// ReservePort returns a loopback port that refuses connections until a server listens on it,
+// and that the kernel gives to nobody else while the test lasts, even between two servers.
+func ReservePort(t testing.TB) int {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	check(t, err)
+	testenv.Check(t, err)
 	t.Cleanup(func() { unix.Close(fd) })
-	check(t, unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
-	check(t, unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1))
+	testenv.Check(t, unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+	testenv.Check(t, unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1))
 	bound, err := unix.Getsockname(fd)
-	check(t, err)
+	testenv.Check(t, err)
 	return bound.(*unix.SockaddrInet4).Port
 }
 
 func newServer(t testing.TB, ready string) (s *Server, dir, address string) {
-	dir, address = t.TempDir(), fmt.Sprint("127.0.0.1:", reservePort(t))
+	dir, address = t.TempDir(), fmt.Sprint("127.0.0.1:", ReservePort(t))
 	s = &Server{URL: "http://" + address, t: t, ready: ready}
 	t.Cleanup(func() {
 		s.Kill()
@@ -64,7 +58,7 @@ func newServer(t testing.TB, ready string) (s *Server, dir, address string) {
 
 func write(t testing.TB, dir, name, text string) string {
 	path := filepath.Join(dir, name)
-	check(t, os.WriteFile(path, []byte(text), 0o600))
+	testenv.Check(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
@@ -73,7 +67,7 @@ func (s *Server) Start() *Server {
 	s.t.Helper()
 	cmd, done := exec.Command(s.command[0], s.command[1:]...), make(chan struct{})
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = &s.log, &s.log, &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	check(s.t, cmd.Start())
+	testenv.Check(s.t, cmd.Start())
 	s.cmd, s.done = cmd, done
 	go func() {
 		defer close(done)
@@ -102,7 +96,7 @@ func (s *Server) Kill() {
 
 // Stop lets it write out what it holds.
 func (s *Server) Stop() {
-	check(s.t, s.cmd.Process.Signal(syscall.SIGTERM))
+	testenv.Check(s.t, s.cmd.Process.Signal(syscall.SIGTERM))
 	<-s.done
 	s.cmd = nil
 }
@@ -141,7 +135,7 @@ func ClickHouse(t testing.TB, shards int) (all []*Server) {
 	program, cluster := testenv.Program(t, "clickhouse-server"), ""
 	ports := make([]int, shards)
 	for i := range ports {
-		ports[i] = reservePort(t)
+		ports[i] = ReservePort(t)
 		cluster += fmt.Sprintf("<shard><replica><host>127.0.0.1</host><port>%d</port></replica></shard>", ports[i])
 	}
 	const rights = "<networks><ip>127.0.0.1</ip></networks><profile>default</profile><quota>default</quota>"

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"strobe/internal/testenv"
 	"strobe/metric"
 	"strobe/samplers/internal/source"
 	"strobe/samplers/internal/sourcetest"
@@ -71,13 +72,6 @@ func examples() values {
 	}
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func definition(name string) source.Definition {
 	defs := Definitions()
 	return defs[slices.IndexFunc(defs, func(def source.Definition) bool { return def.Name == name })]
@@ -104,7 +98,7 @@ func reader(t *testing.T, name string) func(content string) *sourcetest.Result {
 
 func TestDefinitions(t *testing.T) {
 	for _, def := range Definitions() {
-		must(t, def.Schema().Validate())
+		testenv.Check(t, def.Schema().Validate())
 		for _, m := range def.Metrics {
 			if m.Help == "" || !strings.HasSuffix(m.Name, "_"+m.Unit) {
 				t.Errorf("%s has %+v", def.Name, m)
@@ -136,7 +130,7 @@ func TestCPUsComeAndGo(t *testing.T) {
 	var table metric.Table
 	for _, cpus := range [][]int{{0, 1, 8, 9}, {0, 1, 8}, {0, 8, 9, 10}} {
 		sourcetest.Write(t, root, values{"proc/stat": statFile(cpus...)})
-		must(t, sampler.Sample(&table))
+		testenv.Check(t, sampler.Sample(&table))
 		if len(table.Rows) != len(cpus)+1 || table.Rows[0].Bits[onlineColumn] != uint64(len(cpus)) {
 			t.Fatalf("CPUs %v gave %+v", cpus, table.Rows)
 		}
@@ -157,7 +151,7 @@ func TestDevicesComeAndGo(t *testing.T) {
 				content += fmt.Sprintf(line, device, device[0])
 			}
 			r := read(content)
-			must(t, r.Err)
+			testenv.Check(t, r.Err)
 			r.ExpectInstances(devices...)
 			for _, device := range devices {
 				r.Expect(device, values{first: fmt.Sprint(device[0])})
@@ -168,10 +162,10 @@ func TestDevicesComeAndGo(t *testing.T) {
 
 func TestOldKernelsAndDisklessNodes(t *testing.T) {
 	r := reader(t, "cpu")("cpu 1 2 3 4 5 6 7\n")
-	must(t, r.Err)
+	testenv.Check(t, r.Err)
 	r.Expect("all", values{"softirq_ms": "70", "steal_ms": "", "forked_tasks": "", "online_cpus": ""})
 	r = reader(t, "diskstats")("")
-	must(t, r.Err)
+	testenv.Check(t, r.Err)
 	r.ExpectInstances()
 }
 
@@ -228,7 +222,7 @@ func TestFileVanishesAndReturns(t *testing.T) {
 		root := sourcetest.Tree(t, examples())
 		sampler := openAt(t, name, root)
 		before := sourcetest.MustSample(t, sampler)
-		must(t, os.Remove(filepath.Join(root, path)))
+		testenv.Check(t, os.Remove(filepath.Join(root, path)))
 		r := sourcetest.Sample(t, sampler)
 		if !errors.Is(r.Err, os.ErrNotExist) || slices.ContainsFunc(r.Rows, func(row metric.Row) bool { return slices.Contains(row.Known, true) }) {
 			t.Errorf("%s: got %v, %v", name, r.Rows, r.Err)
@@ -277,7 +271,7 @@ func fuzz(f *testing.F, name string, newParser func() parser) {
 		var table metric.Table
 		parse([]byte(good), &table)
 		parse(data, &table)
-		must(t, table.Schema.Validate())
+		testenv.Check(t, table.Schema.Validate())
 		if !parse([]byte(good), &table) || len(table.Rows) != len(want.Rows) {
 			t.Fatalf("then a good file gave %v", table.Rows)
 		}
@@ -314,7 +308,7 @@ func FuzzLoadavg(f *testing.F) {
 
 func benchmark(b *testing.B, sampler source.Sampler) {
 	var table metric.Table
-	must(b, sampler.Sample(&table))
+	testenv.Check(b, sampler.Sample(&table))
 	b.ReportAllocs()
 	for b.Loop() {
 		if err := sampler.Sample(&table); err != nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"strobe/internal/testenv"
 	"strobe/metric"
 	"strobe/samplers/internal/sourcetest"
 )
@@ -13,7 +14,7 @@ func TestKeysComeAndGo(t *testing.T) {
 	read := reader(t, "meminfo")
 	first := read("MemTotal: 1 kB\nActive: 2 kB\n")
 	r := read("Active(anon): 3 kB\n\n  MemTotal: 4 kB\r\n")
-	must(t, r.Err)
+	testenv.Check(t, r.Err)
 	r.Expect("", values{"mem_total_bytes": "4096", "active_bytes": "", "active_anon_bytes": "3072"})
 	if len(first.Schema.Metrics) != 2 {
 		t.Errorf("a schema in use changed to %v", first.Schema.Metrics)
@@ -28,7 +29,7 @@ func TestLineRecoversFromABadStart(t *testing.T) {
 			t.Errorf("%q gave %v, %v", bad, r.Rows, r.Err)
 		}
 		r = read("MemTotal: 1 kB\nMemFree: 2 kB\n")
-		must(t, r.Err)
+		testenv.Check(t, r.Err)
 		r.Expect("", values{"mem_free_bytes": "2048"})
 	}
 }

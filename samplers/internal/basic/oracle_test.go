@@ -32,14 +32,14 @@ var oracles = map[string]func(t *testing.T, root string) expected{
 func procAt(t *testing.T, root string) procfs.FS {
 	t.Helper()
 	proc, err := procfs.NewFS(filepath.Join(root, "proc"))
-	must(t, err)
+	testenv.Check(t, err)
 	return proc
 }
 
 func readText(t *testing.T, elements ...string) string {
 	t.Helper()
 	content, err := os.ReadFile(filepath.Join(elements...))
-	must(t, err)
+	testenv.Check(t, err)
 	return string(content)
 }
 
@@ -53,7 +53,7 @@ func floats(integers map[string]uint64) numbers {
 
 func cpuOracle(t *testing.T, root string) expected {
 	stat, err := procAt(t, root).Stat()
-	must(t, err)
+	testenv.Check(t, err)
 	times := func(c procfs.CPUStat) numbers {
 		row := numbers{
 			"user_ms": c.User, "nice_ms": c.Nice, "system_ms": c.System, "idle_ms": c.Idle, "iowait_ms": c.Iowait,
@@ -80,7 +80,7 @@ func cpuOracle(t *testing.T, root string) expected {
 
 func meminfoOracle(t *testing.T, root string) expected {
 	info, err := procAt(t, root).Meminfo()
-	must(t, err)
+	testenv.Check(t, err)
 	renamed := values{
 		"SReclaimable": "slab_reclaimable_bytes", "SUnreclaim": "slab_unreclaimable_bytes", "KReclaimable": "kernel_reclaimable_bytes",
 		"Hugepagesize": "huge_page_size_bytes", "HugePagesTotal": "total_hugepages", "HugePagesFree": "free_hugepages",
@@ -92,7 +92,7 @@ func meminfoOracle(t *testing.T, root string) expected {
 		var key string
 		var x float64
 		_, err := fmt.Sscan(line, &key, &x)
-		must(t, err)
+		testenv.Check(t, err)
 		key = strings.TrimSuffix(key, ":")
 		field := strings.NewReplacer("_", "", "(anon)", "Anon", "(file)", "File").Replace(key)
 		if strings.HasSuffix(line, " kB\n") {
@@ -122,7 +122,7 @@ func vmstatOracle(t *testing.T, root string) expected {
 	}
 	for i, m := range metrics {
 		x, err := strconv.ParseFloat(words[2*i+1], 64)
-		must(t, err)
+		testenv.Check(t, err)
 		if !strings.HasPrefix(m.Name, words[2*i]) {
 			t.Errorf("%s is named %s", words[2*i], m.Name)
 		}
@@ -136,7 +136,7 @@ func vmstatOracle(t *testing.T, root string) expected {
 
 func netdevOracle(t *testing.T, root string) expected {
 	devices, err := procAt(t, root).NetDev()
-	must(t, err)
+	testenv.Check(t, err)
 	want := expected{}
 	for name, d := range devices {
 		want[name] = floats(map[string]uint64{
@@ -151,9 +151,9 @@ func netdevOracle(t *testing.T, root string) expected {
 
 func diskstatsOracle(t *testing.T, root string) expected {
 	fs, err := blockdevice.NewFS(filepath.Join(root, "proc"), root)
-	must(t, err)
+	testenv.Check(t, err)
 	disks, err := fs.ProcDiskstats()
-	must(t, err)
+	testenv.Check(t, err)
 	want := expected{}
 	for _, d := range disks {
 		row := map[string]uint64{
@@ -175,10 +175,10 @@ func diskstatsOracle(t *testing.T, root string) expected {
 
 func loadavgOracle(t *testing.T, root string) expected {
 	load, err := procAt(t, root).LoadAvg()
-	must(t, err)
+	testenv.Check(t, err)
 	var skipped, runnable, total, last float64
 	_, err = fmt.Sscanf(readText(t, root, "proc/loadavg"), "%f %f %f %f/%f %f", &skipped, &skipped, &skipped, &runnable, &total, &last)
-	must(t, err)
+	testenv.Check(t, err)
 	return expected{"": {
 		"load1_tasks": load.Load1, "load5_tasks": load.Load5, "load15_tasks": load.Load15,
 		"runnable_tasks": runnable, "total_tasks": total, "last_pid": last,
@@ -283,7 +283,7 @@ func TestVmstatAgreesWithNodeExporter(t *testing.T) {
 		_, rest, _ := strings.Cut(published, "\nnode_vmstat_"+key+" ")
 		var want float64
 		_, err := fmt.Sscan(rest, &want)
-		must(t, err)
+		testenv.Check(t, err)
 		r.Expect("", values{name: fmt.Sprint(uint64(want * scale))})
 	}
 }

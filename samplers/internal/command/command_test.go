@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"strobe/internal/testenv"
 	"strobe/samplers/internal/mountinfo"
 	"strobe/samplers/internal/source"
 )
@@ -20,8 +21,8 @@ import (
 func start(t *testing.T, spec Spec) *Process {
 	t.Helper()
 	p, err := Start(spec)
-	must(t, err)
-	t.Cleanup(func() { must(t, p.Close()) })
+	testenv.Check(t, err)
+	t.Cleanup(func() { testenv.Check(t, p.Close()) })
 	return p
 }
 
@@ -29,7 +30,7 @@ func output(t *testing.T, spec Spec) (string, error) {
 	t.Helper()
 	p := start(t, spec)
 	text, err := io.ReadAll(p.Stdout)
-	must(t, err)
+	testenv.Check(t, err)
 	return string(text), p.Wait()
 }
 
@@ -39,7 +40,7 @@ func watchProcess(t *testing.T, output *bufio.Reader) (wait func()) {
 	t.Helper()
 	var pid int
 	_, err := fmt.Fscanln(output, &pid)
-	must(t, err)
+	testenv.Check(t, err)
 	fd, err := unix.PidfdOpen(pid, 0)
 	switch {
 	case errors.Is(err, unix.ESRCH):
@@ -47,7 +48,7 @@ func watchProcess(t *testing.T, output *bufio.Reader) (wait func()) {
 	case errors.Is(err, unix.ENOSYS):
 		t.Skip("needs Linux 5.3")
 	}
-	must(t, err)
+	testenv.Check(t, err)
 	return func() {
 		t.Helper()
 		defer unix.Close(fd)
@@ -72,7 +73,7 @@ func TestEnvironmentIsClean(t *testing.T) {
 
 func TestOnlyStandardDescriptorsArePassed(t *testing.T) {
 	inherited, err := unix.FcntlInt(os.Stderr.Fd(), unix.F_DUPFD, 100)
-	must(t, err)
+	testenv.Check(t, err)
 	defer unix.Close(inherited)
 	got, err := output(t, shell(`ls /proc/$$/fd; readlink /proc/$$/fd/0; pwd >/dev/stdout`))
 	if want := "0\n1\n2\n/dev/null\n/\n"; got != want || err != nil {
@@ -96,7 +97,7 @@ func TestWaitSaysHowItEnded(t *testing.T) {
 func TestCloseKillsTheGroup(t *testing.T) {
 	p := start(t, shell(`trap '' TERM HUP; sleep 3600 & echo $!; wait`))
 	gone := watchProcess(t, bufio.NewReader(p.Stdout))
-	must(t, p.Close())
+	testenv.Check(t, p.Close())
 	gone()
 	if err := p.Wait(); fmt.Sprint(err) != "ended by SIGKILL" {
 		t.Errorf("got %v", err)
@@ -106,12 +107,12 @@ func TestCloseKillsTheGroup(t *testing.T) {
 func TestExitKillsTheGroup(t *testing.T) {
 	p := start(t, shell(`sleep 3600 & echo $!`))
 	watchProcess(t, bufio.NewReader(p.Stdout))()
-	must(t, p.Wait())
+	testenv.Check(t, p.Wait())
 }
 
 func TestUnusablePrograms(t *testing.T) {
 	plain := filepath.Join(openDir(t), "plain")
-	must(t, os.WriteFile(plain, nil, 0o644))
+	testenv.Check(t, os.WriteFile(plain, nil, 0o644))
 	for _, program := range []string{"no-such-program", plain + "-not"} {
 		if _, err := Start(Spec{Args: []string{program}}); !errors.Is(err, source.ErrAbsent) {
 			t.Errorf("%s: got %v, want absent", program, err)

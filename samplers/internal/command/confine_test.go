@@ -59,7 +59,7 @@ func TestDaemonKeepsItsPrivileges(t *testing.T) {
 	privileges := func() (values []string) {
 		for _, path := range []string{"/proc/self/status", "/proc/thread-self/status"} {
 			text, err := os.ReadFile(path)
-			must(t, err)
+			testenv.Check(t, err)
 			status := parseStatus(string(text))
 			values = append(values, status["Uid"], status["Groups"], status["CapEff"], status["CapBnd"], status["NoNewPrivs"])
 		}
@@ -67,7 +67,7 @@ func TestDaemonKeepsItsPrivileges(t *testing.T) {
 	}
 	before := privileges()
 	for range 50 {
-		must(t, Check(shell("")))
+		testenv.Check(t, Check(shell("")))
 		if after := privileges(); !slices.Equal(after, before) {
 			t.Fatalf("went from %q to %q", before, after)
 		}
@@ -86,10 +86,10 @@ func TestMainThreadIsNeverConfined(t *testing.T) {
 
 func TestSecretsOutOfReachBlockNothing(t *testing.T) {
 	closed := filepath.Join(t.TempDir(), "closed")
-	must(t, os.Mkdir(closed, 0))
+	testenv.Check(t, os.Mkdir(closed, 0))
 	spec := shell("")
 	spec.Secrets = []string{filepath.Join(closed, "key"), closed + "-not"}
-	must(t, Check(spec))
+	testenv.Check(t, Check(spec))
 }
 
 func TestKeyCannotBeRead(t *testing.T) {
@@ -113,7 +113,7 @@ func TestKeyCannotBeRead(t *testing.T) {
 			}
 			key := writeKey(t, c.owner, c.mode)
 			link := filepath.Join(openDir(t), "link")
-			must(t, os.Symlink(key, link))
+			testenv.Check(t, os.Symlink(key, link))
 			c.daemon.Spec.Secrets = []string{link}
 			got := c.daemon.run(t, `chmod u+r "$1"; cat "$1" "$2" "/proc/self/root$1"; cat "${1%/*}/other"`, key, link)
 			if got != "other" {
@@ -142,7 +142,7 @@ func TestOwnKeyCannotBeMovedOrChanged(t *testing.T) {
 func TestKeyIsHiddenUnderBindMounts(t *testing.T) {
 	needLandlock(t)
 	key, second := writeKey(t, serviceID, 0o600), filepath.Join(openDir(t), "mount point")
-	must(t, os.Mkdir(second, 0o755))
+	testenv.Check(t, os.Mkdir(second, 0o755))
 	alias := filepath.Join(second, filepath.Base(key))
 	d := daemon{Service: true, Bind: []string{filepath.Dir(key), second}, Spec: Spec{Secrets: []string{key}}}
 	if got := d.run(t, `cat "$1" "$2"; cat "${2%/*}/other"`, key, alias); got != "other" {
@@ -161,7 +161,7 @@ func TestDaemonMemoryIsClosed(t *testing.T) {
 
 func TestFailsClosed(t *testing.T) {
 	own, linked := writeKey(t, serviceID, 0o600), writeKey(t, serviceID, 0o600)
-	must(t, os.Link(linked, filepath.Join(openDir(t), "second")))
+	testenv.Check(t, os.Link(linked, filepath.Join(openDir(t), "second")))
 	for name, c := range map[string]struct {
 		daemon daemon
 		fix    string
@@ -188,9 +188,9 @@ func TestCommandDiesWithDaemon(t *testing.T) {
 		// Ignoring SIGPIPE rules out death by the closing of its output.
 		cmd := daemon{Service: service, Spec: shell(`trap '' PIPE; echo $$; exec sleep 3600`)}.command(t)
 		output, err := cmd.StdoutPipe()
-		must(t, err, cmd.Start())
+		testenv.Check(t, err, cmd.Start())
 		gone := watchProcess(t, bufio.NewReader(output))
-		must(t, cmd.Process.Kill())
+		testenv.Check(t, cmd.Process.Kill())
 		_ = cmd.Wait() // killed
 		gone()
 	}

@@ -148,18 +148,11 @@ func shell(script string, args ...string) Spec {
 	return Spec{Args: append([]string{"sh", "-c", script, "sh"}, args...)}
 }
 
-func must(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
-
 // openDir returns a directory that any user may write to.
 func openDir(t *testing.T) string {
 	t.Helper()
 	dir := t.TempDir()
-	must(t, os.Chmod(filepath.Dir(dir), 0o755), os.Chmod(dir, 0o777))
+	testenv.Check(t, os.Chmod(filepath.Dir(dir), 0o755), os.Chmod(dir, 0o777))
 	return dir
 }
 
@@ -169,7 +162,7 @@ func writeKey(t *testing.T, owner int, mode os.FileMode) string {
 	testenv.Root(t)
 	key := filepath.Join(openDir(t), "cluster.key")
 	other := filepath.Join(filepath.Dir(key), "other")
-	must(t, os.WriteFile(key, []byte(keyText), mode), os.Chmod(key, mode), os.Chown(key, owner, 0),
+	testenv.Check(t, os.WriteFile(key, []byte(keyText), mode), os.Chmod(key, mode), os.Chown(key, owner, 0),
 		os.WriteFile(other, []byte("other"), 0o644), os.Chmod(other, 0o644))
 	return key
 }

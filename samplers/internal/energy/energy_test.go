@@ -9,13 +9,6 @@ import (
 	"strobe/samplers/internal/sourcetest"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func open(t testing.TB, def source.Definition, root string) source.Sampler {
 	t.Helper()
 	return sourcetest.Open(t, def, sourcetest.Env(def, root))

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"strobe/internal/testenv"
 	"strobe/samplers/internal/source"
 	"strobe/samplers/internal/sourcetest"
 )
@@ -23,8 +24,8 @@ func TestHwmonNamesDoNotDependOnChipNumbers(t *testing.T) {
 		})
 		for i, device := range []string{"coretemp.0", "coretemp.1"} {
 			dir := filepath.Join(root, "sys/devices", device, "hwmon")
-			must(t, os.Symlink("../../"+device, filepath.Join(dir, "device")))
-			must(t, os.Symlink(dir, filepath.Join(root, chips+numbers[i])))
+			testenv.Check(t, os.Symlink("../../"+device, filepath.Join(dir, "device")))
+			testenv.Check(t, os.Symlink(dir, filepath.Join(root, chips+numbers[i])))
 		}
 		sampler := open(t, hwmon(), root)
 		r := sourcetest.MustSample(t, sampler)

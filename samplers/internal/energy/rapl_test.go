@@ -62,7 +62,7 @@ func (n *raplNode) set(suffix string, energy any) {
 }
 
 func (n *raplNode) remove(suffix string) {
-	must(n.t, os.RemoveAll(filepath.Join(n.root, powercap+suffix)))
+	testenv.Check(n.t, os.RemoveAll(filepath.Join(n.root, powercap+suffix)))
 }
 
 // after takes a reading, and checks the increases that a reader would derive.
@@ -95,15 +95,15 @@ func TestRAPLAgreesWithProcfs(t *testing.T) {
 	for _, capture := range []string{"procfs", "kepler-rapl"} {
 		root := testenv.Capture(t, capture)
 		fs, err := sysfs.NewFS(filepath.Join(root, "sys"))
-		must(t, err)
+		testenv.Check(t, err)
 		zones, err := sysfs.GetRaplZones(fs)
-		must(t, err)
+		testenv.Check(t, err)
 		sampler := open(t, rapl(), root)
 		r := sourcetest.MustSample(t, sampler)
 		r.ExpectInstances("all", "package-0", "package-0/core", "package-10")
 		for _, zone := range zones {
 			energy, err := zone.GetEnergyMicrojoules()
-			must(t, err)
+			testenv.Check(t, err)
 			r.Expect(instances[filepath.Base(zone.Path)], map[string]string{"energy_uj": fmt.Sprint(energy)})
 		}
 		r.Expect("all", map[string]string{"energy_uj": fmt.Sprint(2 * 240422366267)})
@@ -113,7 +113,7 @@ func TestRAPLAgreesWithProcfs(t *testing.T) {
 
 func TestRAPLAgreesWithNodeExporter(t *testing.T) {
 	expected, err := os.ReadFile(testenv.Capture(t, "node_exporter", "expected", "e2e-output.txt"))
-	must(t, err)
+	testenv.Check(t, err)
 	r := sourcetest.MustSample(t, open(t, rapl(), testenv.Capture(t, "node_exporter")))
 	for theirs, ours := range map[string]string{"package": "package-0", "core": "package-0/core"} {
 		joules := regexp.MustCompile(`node_rapl_` + theirs + `_joules_total\{.*\} (\d+)\.(\d{6})`).FindStringSubmatch(string(expected))
@@ -229,12 +229,12 @@ func TestRAPLZoneVanishesAndReturns(t *testing.T) {
 		whileGone := map[string]float64{"all": unknown, "package-0": 0, "package-1": unknown}
 		n.remove(":1")
 		if rescans {
-			must(t, n.sampler.Rescan())
+			testenv.Check(t, n.sampler.Rescan())
 			delete(whileGone, "package-1")
 		}
 		n.after(time.Second, whileGone)
 		sourcetest.Write(t, n.root, zoneFiles(":1 package-1 20"))
-		must(t, n.sampler.Rescan())
+		testenv.Check(t, n.sampler.Rescan())
 		n.after(time.Second, map[string]float64{"all": unknown, "package-0": 0, "package-1": unknown})
 		n.set(":1", 50)
 		n.after(time.Second, map[string]float64{"all": 30, "package-0": 0, "package-1": 30})
@@ -254,13 +254,13 @@ func TestRAPLDirectoryPassesToAnotherPackage(t *testing.T) {
 func TestRAPLNewZoneIsNoSpikeInTheTotal(t *testing.T) {
 	n := newRAPLNode(t, sourcetest.Tree(t, zoneFiles(":0 package-0 1000")))
 	sourcetest.Write(t, n.root, zoneFiles(":1 package-1 99999999"))
-	must(t, n.sampler.Rescan())
+	testenv.Check(t, n.sampler.Rescan())
 	n.after(time.Second, map[string]float64{"all": unknown, "package-0": 0, "package-1": unknown})
 }
 
 func TestRAPLDeniedGivesTheFix(t *testing.T) {
 	root := sourcetest.Tree(t, zoneFiles(":0 package-0 1"))
-	must(t, os.Chmod(filepath.Join(root, powercap+":0/energy_uj"), 0))
+	testenv.Check(t, os.Chmod(filepath.Join(root, powercap+":0/energy_uj"), 0))
 	result := make(chan error)
 	go func() {
 		// This thread loses root's way past file modes, and ends with the goroutine.

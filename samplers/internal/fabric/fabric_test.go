@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"testing"
 
+	"strobe/internal/testenv"
 	"strobe/metric"
 	"strobe/samplers/internal/source"
 	"strobe/samplers/internal/sourcetest"
@@ -12,7 +13,7 @@ import (
 
 func TestAbsentOnAnEmptyHost(t *testing.T) {
 	for _, def := range Definitions() {
-		must(t, def.Schema().Validate())
+		testenv.Check(t, def.Schema().Validate())
 		if _, err := def.Open(sourcetest.Env(def, t.TempDir())); !errors.Is(err, source.ErrAbsent) {
 			t.Errorf("%s: %v, want absent", def.Name, err)
 		}
@@ -32,7 +33,7 @@ func FuzzDecoders(f *testing.F) {
 		}
 		s := selection{columns: source.NewColumns("test", linkRate(""))}
 		s.column(string(content))
-		must(t, s.columns.Schema().Validate())
+		testenv.Check(t, s.columns.Schema().Validate())
 	})
 }
 

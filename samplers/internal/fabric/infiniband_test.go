@@ -24,13 +24,6 @@ const (
 	mlx5  = class + "mlx5_0/ports/1/"
 )
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func open(t testing.TB, def source.Definition, root string) source.Sampler {
 	t.Helper()
 	return sourcetest.Open(t, def, sourcetest.Env(def, root))
@@ -39,9 +32,9 @@ func open(t testing.TB, def source.Definition, root string) source.Sampler {
 func TestInfinibandAgreesWithProcfs(t *testing.T) {
 	root := testenv.Capture(t, "procfs")
 	fs, err := sysfs.NewFS(filepath.Join(root, "sys"))
-	must(t, err)
+	testenv.Check(t, err)
 	devices, err := fs.InfiniBandClass()
-	must(t, err)
+	testenv.Check(t, err)
 	sampler := open(t, infiniband(), root)
 	r := sourcetest.MustSample(t, sampler)
 	r.ExpectInstances("hfi1_0/1", "mlx4_0/1", "mlx4_0/2", "mlx5_0/1")
@@ -71,7 +64,7 @@ func TestInfinibandAgreesWithProcfs(t *testing.T) {
 
 func TestInfinibandAgreesWithNodeExporter(t *testing.T) {
 	expected, err := os.ReadFile(testenv.Capture(t, "node_exporter", "expected", "e2e-output.txt"))
-	must(t, err)
+	testenv.Check(t, err)
 	r := sourcetest.MustSample(t, open(t, infiniband(), testenv.Capture(t, "node_exporter")))
 	for theirs, ours := range map[string]string{
 		// "Legacy" is counters_ext.
@@ -92,7 +85,7 @@ func TestInfinibandAgreesWithNodeExporter(t *testing.T) {
 		}
 		for _, match := range matches {
 			want, err := strconv.ParseFloat(match[3], 64)
-			must(t, err)
+			testenv.Check(t, err)
 			r.Expect(match[1]+"/"+match[2], map[string]string{ours: metric.FloatValue(want).String()})
 		}
 	}
@@ -207,10 +200,10 @@ func TestInfinibandNeverOpensWhatIsExcluded(t *testing.T) {
 		mlx5 + "state": "4: ACTIVE\n", mlx5 + "link_layer": "InfiniBand\n", class + "mlx5_1/ports/1/state": "4: ACTIVE\n",
 	})
 	watcher, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
-	must(t, err)
+	testenv.Check(t, err)
 	defer unix.Close(watcher)
 	_, err = unix.InotifyAddWatch(watcher, filepath.Join(root, mlx5), unix.IN_OPEN)
-	must(t, err)
+	testenv.Check(t, err)
 	for _, filter := range []source.Filter{{Exclude: []source.Pattern{"mlx5_0"}}, {Include: []source.Pattern{"mlx5_1/1"}}} {
 		env := sourcetest.Env(infiniband(), root)
 		env.Filter = filter
@@ -224,10 +217,10 @@ func TestInfinibandNeverOpensWhatIsExcluded(t *testing.T) {
 func TestInfinibandFollowsDevicesThatComeAndGo(t *testing.T) {
 	root := sourcetest.Tree(t, map[string]string{mlx5 + "state": "4: ACTIVE\n", "sys/devices/new/ports/1/hw_counters/out_of_buffer": "7\n"})
 	sampler := open(t, infiniband(), root)
-	must(t, os.Symlink("../../devices/new", filepath.Join(root, class, "mlx5_1")))
-	must(t, os.RemoveAll(filepath.Join(root, class, "mlx5_0")))
+	testenv.Check(t, os.Symlink("../../devices/new", filepath.Join(root, class, "mlx5_1")))
+	testenv.Check(t, os.RemoveAll(filepath.Join(root, class, "mlx5_0")))
 	sourcetest.Sample(t, sampler).Expect("mlx5_0/1", map[string]string{"state": ""})
-	must(t, sampler.(source.Rescanner).Rescan())
+	testenv.Check(t, sampler.(source.Rescanner).Rescan())
 	r := sourcetest.MustSample(t, sampler)
 	r.ExpectInstances("mlx5_1/1")
 	r.Expect("mlx5_1/1", map[string]string{"hw_out_of_buffer_count": "7"})
@@ -242,8 +235,8 @@ func TestInfinibandNeedsNoSizing(t *testing.T) {
 	root := sourcetest.Tree(t, files)
 	for i := range ports {
 		dir := filepath.Join(root, class, fmt.Sprint("mlx5_", i), "ports")
-		must(t, os.MkdirAll(dir, 0o755))
-		must(t, os.Symlink(filepath.Join(root, "port"), filepath.Join(dir, "1")))
+		testenv.Check(t, os.MkdirAll(dir, 0o755))
+		testenv.Check(t, os.Symlink(filepath.Join(root, "port"), filepath.Join(dir, "1")))
 	}
 	env := sourcetest.Env(infiniband(), root)
 	env.Options.(*infinibandOptions).HWCounters = []source.Pattern{"*"}

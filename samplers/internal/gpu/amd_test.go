@@ -28,9 +28,9 @@ func writeCard(t testing.TB, root, card string, files map[string]string) {
 func TestAMDAgreesWithProcfs(t *testing.T) {
 	root := testenv.Capture(t, "procfs")
 	fs, err := sysfs.NewFS(filepath.Join(root, "sys"))
-	must(t, err)
+	testenv.Check(t, err)
 	cards, err := fs.ClassDRMCardAMDGPUStats()
-	must(t, err)
+	testenv.Check(t, err)
 	r := sourcetest.MustSample(t, sourcetest.Open(t, amdGPU(), sourcetest.Env(amdGPU(), root)))
 	r.ExpectInstances("0000:09:00.0")
 	r.Expect("0000:09:00.0", map[string]string{
@@ -42,9 +42,9 @@ func TestAMDAgreesWithProcfs(t *testing.T) {
 // The capture is rocm-smi's report, from which the test rebuilds sysfs.
 func TestAMDAgreesWithROCmSMI(t *testing.T) {
 	data, err := os.ReadFile(testenv.Capture(t, "gpu-telegraf", "rocm-smi", "mi100_rocm602.json"))
-	must(t, err)
+	testenv.Check(t, err)
 	var cards map[string]map[string]string
-	must(t, json.Unmarshal(data, &cards))
+	testenv.Check(t, json.Unmarshal(data, &cards))
 	delete(cards, "system")
 	root := t.TempDir()
 	for name, card := range cards {
@@ -81,8 +81,8 @@ func TestAMDFindsEachGPUOnce(t *testing.T) {
 		"card10": "0000:c1:00.0", "card10-DP-1": "0000:c1:00.0", "renderD128": "0000:c1:00.0", "card11": "amdgpu_xcp_0", "card12": "0000:d1:00.0",
 	} {
 		dir := filepath.Join(root, "sys/class/drm", entry)
-		must(t, os.MkdirAll(dir, 0o755))
-		must(t, os.Symlink("../../../devices/"+device, filepath.Join(dir, "device")))
+		testenv.Check(t, os.MkdirAll(dir, 0o755))
+		testenv.Check(t, os.Symlink("../../../devices/"+device, filepath.Join(dir, "device")))
 	}
 	sampler := sourcetest.Open(t, amdGPU(), env)
 	r := sourcetest.Sample(t, sampler)

@@ -6,16 +6,10 @@ import (
 	"testing"
 	"time"
 
+	"strobe/internal/testenv"
 	"strobe/metric"
 	"strobe/samplers/internal/sourcetest"
 )
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 const h100Line = "00000000:%02X:00.0, 97, 41, 70123, 81559, 612.45, 700.00, 61, 70, 1980, 2619, 0, 0, 0x0000000000000004, " +
 	"GPU-513536b6-7d19-9063-b049-1e69664bb298, NVIDIA H100 80GB HBM3"
@@ -52,7 +46,7 @@ func BenchmarkSample(b *testing.B) {
 				address, values, _ := s.query.parse(line)
 				s.samples.store(gpuSample{address, values, time.Now()})
 			}
-			must(b, s.Sample(&table))
+			testenv.Check(b, s.Sample(&table))
 		}
 	})
 	b.Run("amd_gpu", func(b *testing.B) {
@@ -67,7 +61,7 @@ func BenchmarkSample(b *testing.B) {
 		sampler := sourcetest.Open(b, amdGPU(), sourcetest.Env(amdGPU(), root))
 		b.ReportAllocs()
 		for b.Loop() {
-			must(b, sampler.Sample(&table))
+			testenv.Check(b, sampler.Sample(&table))
 		}
 	})
 }

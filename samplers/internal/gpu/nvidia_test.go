@@ -34,7 +34,7 @@ func awaitUtilization(t *testing.T, sampler source.Sampler, want string) {
 // fieldsOfReport returns what --query-gpu would print for an XML report's GPU.
 func fieldsOfReport(t *testing.T, path string) map[string]string {
 	data, err := os.ReadFile(path)
-	must(t, err)
+	testenv.Check(t, err)
 	var gpu struct {
 		Address     string `xml:"gpu>pci>pci_bus_id"`
 		UUID        string `xml:"gpu>uuid"`
@@ -48,7 +48,7 @@ func fieldsOfReport(t *testing.T, path string) map[string]string {
 		MemoryTemp  string `xml:"gpu>temperature>memory_temp"`
 		Clock       string `xml:"gpu>clocks>sm_clock"`
 	}
-	must(t, xml.Unmarshal(data, &gpu))
+	testenv.Check(t, xml.Unmarshal(data, &gpu))
 	fields := map[string]string{"pci.bus_id": gpu.Address, "uuid": gpu.UUID, "name": gpu.Name}
 	for name, value := range map[string]string{
 		"utilization.gpu": gpu.Utilization, "memory.used": gpu.Used, "memory.total": gpu.Total, "clocks.sm": gpu.Clock,
@@ -79,7 +79,7 @@ func TestNvidiaCapturesThroughAStandIn(t *testing.T) {
 			s := newStandIn(t)
 			s.addGPU("gpu0", fieldsOfReport(t, testenv.Capture(t, "gpu-telegraf", "nvidia-smi", test.file)))
 			sampler := s.sampler()
-			must(t, sampler.open())
+			testenv.Check(t, sampler.open())
 			sourcetest.MustSample(t, sampler).Expect(test.address, test.want)
 		})
 	}
@@ -94,7 +94,7 @@ func TestNvidiaKeepsWhatAnOldDriverKnows(t *testing.T) {
 	s.remove("gpu0/temperature.memory")
 	s.remove("gpu0/clocks_event_reasons.active")
 	sampler := s.sampler()
-	must(t, sampler.open())
+	testenv.Check(t, sampler.open())
 	sourcetest.MustSample(t, sampler).Expect(first, map[string]string{
 		"utilization_pct": "", "memory_used_bytes": "1048576", "power_uw": "", "memory_temperature_celsius": "",
 		"throttle_reasons_mask": "68", "model": "Tesla K80, rev 2", "uuid": "",
@@ -111,7 +111,7 @@ func TestNvidiaFollowsOneChildAndKillsItOnClose(t *testing.T) {
 	if calls := s.calls(); len(calls) != 2 || !strings.HasSuffix(calls[1], "--loop-ms=1000") {
 		t.Errorf("calls = %q, want one query and one loop", calls)
 	}
-	must(t, sampler.Close())
+	testenv.Check(t, sampler.Close())
 	await(t, "the child to end", sampler.child.hasEnded)
 }
 
@@ -119,7 +119,7 @@ func TestNvidiaReplacesAHungChild(t *testing.T) {
 	s := withOneGPU(t)
 	s.write("hang", "")
 	sampler := s.sampler()
-	must(t, sampler.open())
+	testenv.Check(t, sampler.open())
 	s.write("gpu0/utilization.gpu", "60")
 	awaitUtilization(t, sampler, "60")
 	sourcetest.ExpectNoAllocs(t, sampler)
@@ -139,7 +139,7 @@ func TestNvidiaReplacesAHungChild(t *testing.T) {
 func TestNvidiaBacksOffFromAChildThatKeepsFailing(t *testing.T) {
 	s := withOneGPU(t)
 	sampler := s.sampler()
-	must(t, sampler.open())
+	testenv.Check(t, sampler.open())
 	s.write("refusal", "Unable to determine the device handle for GPU0000:0A:00.0: Unknown Error")
 	var r *sourcetest.Result
 	for range 70 {
@@ -172,14 +172,14 @@ func TestNvidiaNoticesADriverAndItsGPUsAtOnce(t *testing.T) {
 	}
 	s.remove("refusal")
 	s.write("proc/driver/nvidia/gpus/"+first+"/information", "")
-	must(t, sampler.open())
+	testenv.Check(t, sampler.open())
 	sourcetest.MustSample(t, sampler).ExpectInstances(first)
 
 	for _, address := range []string{"0000:0b:00.0", "0000:0c:00.0"} {
 		s.addGPU("gpu"+address, map[string]string{"pci.bus_id": address})
 		s.write("proc/driver/nvidia/gpus/"+address+"/information", "")
 	}
-	must(t, sampler.Rescan())
+	testenv.Check(t, sampler.Rescan())
 	await(t, "the child to end", func() bool { return sourcetest.Sample(t, sampler).Err != nil && sampler.child == nil })
 	s.advance(firstDelay)
 	await(t, "the new GPU", func() bool { return len(sourcetest.Sample(t, sampler).Rows) == 2 })

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"strobe/internal/testenv"
 	"strobe/samplers/internal/source"
 	"strobe/samplers/internal/sourcetest"
 )
@@ -51,7 +52,7 @@ func newStandIn(t *testing.T) *standIn {
 	root := sourcetest.Tree(t, map[string]string{"nvidia-smi": standInScript, "calls": ""})
 	// Under root, the script runs as nobody.
 	for path, mode := range map[string]os.FileMode{"..": 0o755, ".": 0o755, "nvidia-smi": 0o755, "calls": 0o666} {
-		must(t, os.Chmod(filepath.Join(root, path), mode))
+		testenv.Check(t, os.Chmod(filepath.Join(root, path), mode))
 	}
 	options := &nvidiaOptions{Command: []string{filepath.Join(root, "nvidia-smi")}}
 	return &standIn{t: t, env: source.Env{Root: root, Interval: time.Second, Options: options}}
@@ -71,11 +72,11 @@ func (s *standIn) addGPU(dir string, fields map[string]string) {
 	}
 }
 
-func (s *standIn) remove(name string) { must(s.t, os.RemoveAll(s.env.Path(name))) }
+func (s *standIn) remove(name string) { testenv.Check(s.t, os.RemoveAll(s.env.Path(name))) }
 
 func (s *standIn) calls() []string {
 	data, err := os.ReadFile(s.env.Path("calls"))
-	must(s.t, err)
+	testenv.Check(s.t, err)
 	return strings.FieldsFunc(string(data), func(r rune) bool { return r == '\n' })
 }
 
@@ -86,7 +87,7 @@ func (s *standIn) sampler() *nvidiaSampler {
 	def := nvidiaGPU()
 	sampler := newNvidiaSampler(s.env, def.Schema(), func() time.Time { return time.Unix(1e9, s.elapsed.Load()) })
 	s.t.Cleanup(func() {
-		must(s.t, sampler.Close())
+		testenv.Check(s.t, sampler.Close())
 		if sampler.child != nil {
 			<-sampler.child.done
 		}

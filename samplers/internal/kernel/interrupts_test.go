@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"strobe/internal/testenv"
 	"strobe/samplers/internal/source"
 	"strobe/samplers/internal/sourcetest"
 )
@@ -22,13 +23,13 @@ ERR:          9
 `
 
 func TestLiveInterrupts(t *testing.T) {
-	online := must(source.Env{Root: "/"}.OnlineCPUs())
+	online := testenv.Must(source.Env{Root: "/"}.OnlineCPUs())
 	expectBetween(t, interrupts(), func() map[[2]string]float64 {
 		found := map[[2]string]float64{}
-		for label, line := range must(must(procfs.Self()).Interrupts()) {
+		for label, line := range testenv.Must(testenv.Must(procfs.Self()).Interrupts()) {
 			_, numbered := source.ParseUint([]byte(label))
 			for i, text := range line.Values {
-				count, cpu := must(strconv.ParseFloat(text, 64)), fmt.Sprint("cpu", online[i])
+				count, cpu := testenv.Must(strconv.ParseFloat(text, 64)), fmt.Sprint("cpu", online[i])
 				if numbered {
 					found[[2]string{cpu, "device_events"}] += count
 					continue

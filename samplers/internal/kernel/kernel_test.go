@@ -68,13 +68,6 @@ func expectBetween(t *testing.T, def source.Definition, oracle func() map[[2]str
 	sourcetest.ExpectNoAllocs(t, s)
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func rescan(t *testing.T, s source.Sampler) {
 	t.Helper()
 	if err := s.(source.Rescanner).Rescan(); err != nil {
@@ -85,7 +78,7 @@ func rescan(t *testing.T, s source.Sampler) {
 // exporterValues returns what node_exporter made of its capture.
 func exporterValues(t *testing.T) map[string]float64 {
 	found := map[string]float64{}
-	for line := range strings.Lines(string(must(os.ReadFile(testenv.Capture(t, "node_exporter/expected/e2e-output.txt"))))) {
+	for line := range strings.Lines(string(testenv.Must(os.ReadFile(testenv.Capture(t, "node_exporter/expected/e2e-output.txt"))))) {
 		series, text, _ := strings.Cut(strings.TrimSpace(line), " ")
 		if value, err := strconv.ParseFloat(text, 64); err == nil {
 			found[series] = value
@@ -95,8 +88,8 @@ func exporterValues(t *testing.T) map[string]float64 {
 }
 
 func TestEveryCaptureIsReadOrAbsent(t *testing.T) {
-	for _, root := range must(filepath.Glob(testenv.Capture(t) + "/*")) {
-		if info := must(os.Stat(root)); !info.IsDir() {
+	for _, root := range testenv.Must(filepath.Glob(testenv.Capture(t) + "/*")) {
+		if info := testenv.Must(os.Stat(root)); !info.IsDir() {
 			continue
 		}
 		for _, def := range Definitions() {

@@ -17,7 +17,7 @@ import (
 func TestLiveNUMA(t *testing.T) {
 	expectBetween(t, numa(), func() map[[2]string]float64 {
 		found := map[[2]string]float64{}
-		for _, zone := range must(must(procfs.NewDefaultFS()).Zoneinfo()) {
+		for _, zone := range testenv.Must(testenv.Must(procfs.NewDefaultFS()).Zoneinfo()) {
 			for name, count := range map[string]*int64{"numa_hit_events": zone.NumaHit, "local_node_events": zone.NumaLocal, "other_node_events": zone.NumaOther} {
 				if count != nil {
 					found[[2]string{"node" + zone.Node, name}] += float64(*count)

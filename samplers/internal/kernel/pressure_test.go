@@ -17,7 +17,7 @@ const pressureExample = "some avg10=0.18 avg60=0.34 avg300=0.10 total=159886802\
 func pressureByProcfs(root string, averages bool) map[[2]string]float64 {
 	found := map[[2]string]float64{}
 	for _, resource := range []string{"cpu", "memory", "io"} {
-		stats := must(must(procfs.NewFS(root + "/proc")).PSIStatsForResource(resource))
+		stats := testenv.Must(testenv.Must(procfs.NewFS(root + "/proc")).PSIStatsForResource(resource))
 		for kind, line := range map[string]*procfs.PSILine{"some": stats.Some, "full": stats.Full} {
 			if resource == "cpu" && kind == "full" {
 				continue

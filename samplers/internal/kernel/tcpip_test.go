@@ -49,9 +49,9 @@ func netCountersByProcfs(parsed ...any) map[[2]string]float64 {
 }
 
 func TestLiveTCPIP(t *testing.T) {
-	self := must(procfs.Self())
+	self := testenv.Must(procfs.Self())
 	expectBetween(t, tcpip(), func() map[[2]string]float64 {
-		return netCountersByProcfs(must(self.Snmp()), must(self.Snmp6()), must(self.Netstat()))
+		return netCountersByProcfs(testenv.Must(self.Snmp()), testenv.Must(self.Snmp6()), testenv.Must(self.Netstat()))
 	})
 	s := openAllOfTCPIP(t, "/")
 	r := sourcetest.MustSample(t, s)
@@ -74,7 +74,7 @@ func TestCapturedTCPIP(t *testing.T) {
 		t.Fatal(err)
 	}
 	r := sourcetest.MustSample(t, open(t, tcpip(), root))
-	for key, want := range netCountersByProcfs(must(must(must(procfs.NewFS(proc)).Proc(1)).Snmp())) {
+	for key, want := range netCountersByProcfs(testenv.Must(testenv.Must(testenv.Must(procfs.NewFS(proc)).Proc(1)).Snmp())) {
 		if got, known := r.Value("", key[1]).Float(); !known || got != want {
 			t.Errorf("%s is %v, want %v", key[1], got, want)
 		}

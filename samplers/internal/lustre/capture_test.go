@@ -2,7 +2,6 @@ package lustre
 
 import (
 	"errors"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -16,15 +15,6 @@ import (
 func sampleCapture(t *testing.T, def source.Definition, name string) *sourcetest.Result {
 	t.Helper()
 	return open(t, def, testenv.Capture(t, name), source.Filter{}).good()
-}
-
-func readFile(t *testing.T, path string) string {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(data)
 }
 
 func TestCaptureOf210(t *testing.T) {
@@ -67,7 +57,7 @@ func TestCaptureOf214Client(t *testing.T) {
 	r := n.good()
 	want := files{}
 	published := regexp.MustCompile(`(?m)^lustre_client_stats\{operation="(\w+)".* (\d+)$`)
-	for _, match := range published.FindAllStringSubmatch(readFile(t, testenv.Capture(t, name, "expected/metrics.txt")), -1) {
+	for _, match := range published.FindAllStringSubmatch(testenv.ReadFile(t, testenv.Capture(t, name, "expected/metrics.txt")), -1) {
 		// These two describe the open cache, and are not operations.
 		if match[1] != "opencount" && match[1] != "openclosetime" {
 			want[match[1]+"_ops"] = match[2]
@@ -79,7 +69,7 @@ func TestCaptureOf214Client(t *testing.T) {
 	}
 	r.Expect("ai400x2", files{"read_bytes": "0", "read_time_us": "0", "mkdir_time_us": "23731812831"})
 
-	n.write(files{stats: readFile(t, filepath.Join(n.root, stats)) + "read_bytes 2 samples [bytes] 1 4096 4097 0\n"})
+	n.write(files{stats: testenv.ReadFile(t, filepath.Join(n.root, stats)) + "read_bytes 2 samples [bytes] 1 4096 4097 0\n"})
 	n.good().Expect("ai400x2", files{"read_bytes": "4097", "open_ops": "35955554"})
 }
 
@@ -103,7 +93,7 @@ func TestCaptureOfTelegraf(t *testing.T) {
 	ostRows, mdtRows, jobRows := sampleCapture(t, ost(), name), sampleCapture(t, mdt(), name), sampleCapture(t, jobs(), name)
 	const ofOST = " read_bytes write_bytes read_calls write_calls create destroy get_info set_info punch quotactl "
 	compared := 0
-	for line := range strings.Lines(readFile(t, testenv.Capture(t, name, "expected/expected.out"))) {
+	for line := range strings.Lines(testenv.ReadFile(t, testenv.Capture(t, name, "expected/expected.out"))) {
 		tags, fields, _ := strings.Cut(strings.TrimSpace(line), " ")
 		id, isJob := strings.CutPrefix(strings.TrimSuffix(tags, ",name=OST0001"), "lustre2,jobid=")
 		if !isJob && tags != "lustre2,name=OST0001" {

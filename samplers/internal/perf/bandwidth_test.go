@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"strobe/internal/testenv"
 	"strobe/samplers/internal/pmu"
 	"strobe/samplers/internal/source"
 	"strobe/samplers/internal/sourcetest"
@@ -111,7 +112,7 @@ func TestBandwidthIsNeverGuessed(t *testing.T) {
 	} {
 		def := memoryBandwidth((&fakeKernel{}).open)
 		_, err := def.Open(sourcetest.Env(def, root))
-		expectError(t, err, want)
+		testenv.WantError(t, err, want)
 	}
 }
 
@@ -157,7 +158,7 @@ func TestAFailedEventCostsOnlyItsOwnValues(t *testing.T) {
 	}
 	k.count(1)
 	r := sourcetest.Sample(t, s)
-	expectError(t, r.Err, "uncore_imc_1/cas_count_read/ on CPU 2: input/output error")
+	testenv.WantError(t, r.Err, "uncore_imc_1/cas_count_read/ on CPU 2: input/output error")
 	r.Expect("socket0", map[string]string{"read_bytes": "12928", "total_bytes": "25856"})
 	r.Expect("socket1", map[string]string{"read_bytes": "", "write_bytes": "12928", "total_bytes": ""})
 

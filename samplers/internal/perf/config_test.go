@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"strobe/internal/testenv"
 	"strobe/internal/tomlconf"
 	"strobe/samplers/internal/source"
 )
@@ -77,7 +78,7 @@ func TestMistakesAreFoundAtLoad(t *testing.T) {
 		"[samplers.perf_software]\nevents = []":           "is empty",
 	} {
 		_, err := load(text)
-		expectError(t, err, want)
+		testenv.WantError(t, err, want)
 	}
 }
 

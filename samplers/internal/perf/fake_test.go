@@ -112,10 +112,3 @@ func rescan(t *testing.T, s source.Sampler) {
 		t.Fatal(err)
 	}
 }
-
-func expectError(t *testing.T, err error, want string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), want) {
-		t.Errorf("got error %v, want one with %q", err, want)
-	}
-}

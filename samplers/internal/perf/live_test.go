@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"strobe/internal/testenv"
 	"strobe/samplers/internal/source"
 	"strobe/samplers/internal/sourcetest"
 )
@@ -176,7 +177,7 @@ func TestACopiedRootOpensNothingOnThisKernel(t *testing.T) {
 				env = configured(t, def, root, `events = [{name = "a", pmu = "uncore_imc_0", event = "cas_count_read"}]`)
 			}
 			_, err := def.Open(env)
-			expectError(t, err, "is a copy")
+			testenv.WantError(t, err, "is a copy")
 			if !errors.Is(err, source.ErrAbsent) {
 				t.Errorf("%s: %v is not Absent", def.Name, err)
 			}

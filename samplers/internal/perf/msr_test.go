@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"strobe/internal/testenv"
 	"strobe/samplers/internal/source"
 	"strobe/samplers/internal/sourcetest"
 )
@@ -54,7 +55,7 @@ func TestRegistersBitsAndWraps(t *testing.T) {
 
 	writeRegisters(t, env.Root, 2, 6, 0)
 	r = sourcetest.Sample(t, s)
-	expectError(t, r.Err, "dev/cpu/2/msr: register 0x30")
+	testenv.WantError(t, r.Err, "dev/cpu/2/msr: register 0x30")
 	r.Expect("cpu2", map[string]string{"aperf_cycles": "6"})
 	r.Expect("socket1", map[string]string{"energy_joules": ""})
 	sourcetest.ExpectNoAllocs(t, s)
@@ -90,7 +91,7 @@ func TestRegistersThatCannotBeOpened(t *testing.T) {
 		"dev/cpu/0/msr":              configured(t, msr(), twoSockets(t), registers),
 	} {
 		_, err := msr().Open(env)
-		expectError(t, err, want)
+		testenv.WantError(t, err, want)
 		if !errors.Is(err, source.ErrAbsent) {
 			t.Errorf("%v is not Absent", err)
 		}

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"strobe/internal/testenv"
 	"strobe/samplers/internal/source"
 	"strobe/samplers/internal/sourcetest"
 )
@@ -42,7 +43,7 @@ func TestCPUsComeAndGo(t *testing.T) {
 		return eventCount{1, 1000, 1000}
 	})
 	r := sourcetest.Sample(t, s)
-	expectError(t, r.Err, "has stopped")
+	testenv.WantError(t, r.Err, "has stopped")
 	r.Expect("cpu1", map[string]string{"cpu_cycles": ""})
 
 	sourcetest.Write(t, root, map[string]string{cpuDir + "online": "0-2,10"})

@@ -51,7 +51,7 @@ func TestUncoreWarnsOfAnEventUntilItsPMUAppears(t *testing.T) {
 	]`))
 	k.count(100)
 	r := sourcetest.Sample(t, s)
-	expectError(t, r.Err, `event late: no PMU matches "uncore_cha_*"`)
+	testenv.WantError(t, r.Err, `event late: no PMU matches "uncore_cha_*"`)
 	r.Expect("socket0", map[string]string{"read_bytes": "6400"})
 
 	sourcetest.Write(t, root, pmuFiles("uncore_cha_0", 60, "cpumask 0,2"))
@@ -73,7 +73,7 @@ func TestUncoreWithNothingToCount(t *testing.T) {
 		{`events = [{name = "a", pmu = "uncore_imc_*", event = "cas_count_read"}]`, "another unit or scale", false},
 	} {
 		_, err := def.Open(configured(t, def, root, c.config))
-		expectError(t, err, c.want)
+		testenv.WantError(t, err, c.want)
 		if errors.Is(err, source.ErrAbsent) != c.absent {
 			t.Errorf("%v: absent should be %v", err, c.absent)
 		}

@@ -41,13 +41,13 @@ func TestFailureCostsOnlyThatCommand(t *testing.T) {
 		first := sourcetest.MustSample(t, sampler)
 		first.Expect("x=1", values{"a": "1", "b": ""})
 
-		must(t, os.WriteFile(broken, nil, 0o644))
+		testenv.Check(t, os.WriteFile(broken, nil, 0o644))
 		r := sourcetest.Sample(t, sampler)
-		expectError(t, r.Err, "command 1 (sh)", want)
+		testenv.WantError(t, r.Err, "command 1 (sh)", want)
 		r.Expect("x=1", values{"a": ""})
 		r.Expect("", values{"b": "7"})
 
-		must(t, os.Remove(broken))
+		testenv.Check(t, os.Remove(broken))
 		r = sourcetest.MustSample(t, sampler)
 		r.Expect("x=1", values{"a": "1"})
 		if r.Schema != first.Schema {
@@ -59,20 +59,20 @@ func TestFailureCostsOnlyThatCommand(t *testing.T) {
 func TestTimeoutKillsTheGroup(t *testing.T) {
 	// A reader of the FIFO sees its end once no process has it open.
 	fifo := filepath.Join(sharedDir(t), "fifo")
-	must(t, unix.Mkfifo(fifo, 0), os.Chmod(fifo, 0o666))
+	testenv.Check(t, unix.Mkfifo(fifo, 0), os.Chmod(fifo, 0o666))
 	held, err := os.OpenFile(fifo, os.O_RDONLY|unix.O_NONBLOCK, 0)
-	must(t, err)
+	testenv.Check(t, err)
 	defer held.Close()
 	sampler := openExecSampler(t,
 		script(`echo a 1; (echo started; exec sleep 600) >"$FIFO" & wait`, fmt.Sprintf("timeout = '1s'\nenv.FIFO = %q", fifo)),
 		script("echo b 7", ""))
 	r := sourcetest.Sample(t, sampler)
-	expectError(t, r.Err, "command 1 (sh): killed after 1s")
+	testenv.WantError(t, r.Err, "command 1 (sh): killed after 1s")
 	r.Expect("", values{"b": "7"})
 	if r.Schema.Index("a") >= 0 {
 		t.Error("the output of a killed command was used")
 	}
-	must(t, held.SetReadDeadline(time.Now().Add(time.Minute)))
+	testenv.Check(t, held.SetReadDeadline(time.Now().Add(time.Minute)))
 	if got, err := io.ReadAll(held); err != nil {
 		t.Errorf("the command's child printed %q and lives on: %v", got, err)
 	}
@@ -80,13 +80,13 @@ func TestTimeoutKillsTheGroup(t *testing.T) {
 
 func TestTimeoutStaysWithinInterval(t *testing.T) {
 	sampler := openExecSampler(t, "[samplers.exec]\ninterval = '50ms'\n", script("exec sleep 600 >&-", ""))
-	expectError(t, sourcetest.Sample(t, sampler).Err, "killed after 40ms")
+	testenv.WantError(t, sourcetest.Sample(t, sampler).Err, "killed after 40ms")
 }
 
 func TestStuckCommandIsNotStartedAgain(t *testing.T) {
 	sampler := openExecSampler(t, script("echo a 1", "timeout = '10ms'"))
 	sampler.runners[0].busy <- struct{}{}
-	expectError(t, sourcetest.Sample(t, sampler).Err, "has not ended")
+	testenv.WantError(t, sourcetest.Sample(t, sampler).Err, "has not ended")
 }
 
 func TestCommandsShareColumns(t *testing.T) {
@@ -98,12 +98,12 @@ func TestCommandsShareColumns(t *testing.T) {
 	r.Expect("x=2", values{"a": "2.5"})
 	r.Expect("x=3", values{"a": ""})
 	r.Expect("", values{"b": "2", "c": "4"})
-	expectError(t, r.Err, "command 2 (sh): an earlier command prints b", "command 3 (sh): an earlier command prints a")
+	testenv.WantError(t, r.Err, "command 2 (sh): an earlier command prints b", "command 3 (sh): an earlier command prints a")
 }
 
 func TestLargestCommandIsLeftOut(t *testing.T) {
 	r := sourcetest.Sample(t, openExecSampler(t, script(`seq -f 'a{x="%g"} 1' 2000`, ""), script(`seq -f 'b%g 1' 40`, "")))
-	expectError(t, r.Err, "command 1 (sh): left out")
+	testenv.WantError(t, r.Err, "command 1 (sh): left out")
 	r.ExpectInstances("")
 	r.Expect("", values{"b40": "1"})
 }
@@ -124,14 +124,14 @@ func TestMissingProgramIsAFault(t *testing.T) {
 func TestCommandsAreConfined(t *testing.T) {
 	testenv.Root(t)
 	key := filepath.Join(sharedDir(t), "key")
-	must(t, os.WriteFile(key, []byte("leaked 1\n"), 0o600), os.Chown(key, 4321, 4321))
+	testenv.Check(t, os.WriteFile(key, []byte("leaked 1\n"), 0o600), os.Chown(key, 4321, 4321))
 	env := configure(t, exec(), "/", "[samplers.exec]\nuser = '4321:4321'\n"+script(`cat "$KEY"; echo uid $(id -u)`, fmt.Sprintf("env.KEY = %q", key)))
 	sourcetest.MustSample(t, sourcetest.Open(t, exec(), env)).Expect("", values{"leaked": "1", "uid": "4321"})
 
 	env.Secrets = []string{key}
 	sampler, err := exec().Open(env)
 	if err != nil {
-		expectError(t, err, "does not offer Landlock")
+		testenv.WantError(t, err, "does not offer Landlock")
 	} else if r := sourcetest.MustSample(t, sampler); r.Schema.Index("leaked") >= 0 {
 		t.Error("the command read the key")
 	}

@@ -100,17 +100,17 @@ func TestFilesComeAndGo(t *testing.T) {
 	r.Expect("x1", values{"in_things": "3", "out_things": ""})
 	sourcetest.ExpectNoAllocs(t, sampler)
 
-	must(t, os.RemoveAll(filepath.Join(root, "d/x0")))
+	testenv.Check(t, os.RemoveAll(filepath.Join(root, "d/x0")))
 	sourcetest.Write(t, root, values{"d/x9/in": "9"})
 	r = sourcetest.Sample(t, sampler)
-	expectError(t, r.Err, "x0/in")
+	testenv.WantError(t, r.Err, "x0/in")
 	r.Expect("x0", values{"in_things": "", "out_things": ""})
 	r.Expect("x1", values{"in_things": "3"})
 	sourcetest.ExpectNoAllocs(t, sampler)
 
-	must(t, sampler.Rescan())
+	testenv.Check(t, sampler.Rescan())
 	r = sourcetest.Sample(t, sampler)
-	expectError(t, r.Err, "out_things: no file matches")
+	testenv.WantError(t, r.Err, "out_things: no file matches")
 	r.ExpectInstances("x1", "x9", "other/plain")
 	r.Expect("x9", values{"in_things": "9"})
 }
@@ -118,7 +118,7 @@ func TestFilesComeAndGo(t *testing.T) {
 func TestTwoFilesForOneValue(t *testing.T) {
 	root := sourcetest.Tree(t, values{"a/x": "1", "b/x": "2"})
 	r := sourcetest.Sample(t, openFileSampler(t, root, fileTable("n", "a/*", ""), fileTable("n", "b/*", "")))
-	expectError(t, r.Err, "b/x is a second file")
+	testenv.WantError(t, r.Err, "b/x is a second file")
 	r.Expect("x", values{"n_things": "1"})
 }
 
@@ -128,7 +128,7 @@ func TestTooManyFilesCostOnlyTheirTable(t *testing.T) {
 		files[fmt.Sprint("many/", i)] = ""
 	}
 	r := sourcetest.Sample(t, openFileSampler(t, sourcetest.Tree(t, files), fileTable("many", "many/*", ""), fileTable("one", "one", "")))
-	expectError(t, r.Err, "many_things: left out")
+	testenv.WantError(t, r.Err, "many_things: left out")
 	r.ExpectInstances("")
 	r.Expect("", values{"one_things": "1"})
 }
@@ -136,11 +136,11 @@ func TestTooManyFilesCostOnlyTheirTable(t *testing.T) {
 func TestFileKeepsSecrets(t *testing.T) {
 	root := sourcetest.Tree(t, values{"d/key": "12345", "d/good": "1", "d/later": "2", "private": "hunter2"})
 	path := func(name string) string { return filepath.Join(root, name) }
-	must(t, os.Link(path("d/key"), path("d/hard")), unix.Mkfifo(path("d/pipe"), 0o600))
+	testenv.Check(t, os.Link(path("d/key"), path("d/hard")), unix.Mkfifo(path("d/pipe"), 0o600))
 	env := configure(t, file(), root, fileTable("text", "private", "")+fileTable("n", "d/*", ""))
 	env.Secrets = []string{path("d/key")}
 	sampler := sourcetest.Open(t, file(), env)
-	must(t, os.Remove(path("d/later")), os.Symlink("key", path("d/later")))
+	testenv.Check(t, os.Remove(path("d/later")), os.Symlink("key", path("d/later")))
 
 	r := sourcetest.Sample(t, sampler)
 	for instance, want := range (values{"key": "", "hard": "", "later": "", "pipe": "", "good": "1"}) {
@@ -154,13 +154,13 @@ func TestFileKeepsSecrets(t *testing.T) {
 func TestFileAbsentOrBlocked(t *testing.T) {
 	root := sharedDir(t)
 	sourcetest.Write(t, root, values{"closed/f": "1", "f": "1"})
-	must(t, os.Chmod(filepath.Join(root, "closed"), 0), os.Chmod(filepath.Join(root, "f"), 0))
-	t.Cleanup(func() { must(t, os.Chmod(filepath.Join(root, "closed"), 0o755)) })
+	testenv.Check(t, os.Chmod(filepath.Join(root, "closed"), 0), os.Chmod(filepath.Join(root, "f"), 0))
+	t.Cleanup(func() { testenv.Check(t, os.Chmod(filepath.Join(root, "closed"), 0o755)) })
 	// Root is refused only while it accesses files as someone else.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	previous, _ := unix.SetfsuidRetUid(54321)
-	defer func() { must(t, unix.Setfsuid(previous)) }()
+	defer func() { testenv.Check(t, unix.Setfsuid(previous)) }()
 
 	for path, wantBlocked := range map[string]bool{"f": true, "closed/f": true, "closed/*": true, "none": false, "none/*": false} {
 		_, err := file().Open(configure(t, file(), root, fileTable("other", "nothing", "")+fileTable("n", path, "")))
@@ -181,7 +181,7 @@ func TestFileOnCapture(t *testing.T) {
 func TestFileOnLiveKernel(t *testing.T) {
 	sampler := openFileSampler(t, "/", fileTable("process", "/proc/self/status", "key = 'Pid'"))
 	kept := sampler.values[0].file
-	must(t, sampler.Rescan())
+	testenv.Check(t, sampler.Rescan())
 	sourcetest.MustSample(t, sampler).Expect("", values{"process_things": fmt.Sprint(os.Getpid())})
 	sourcetest.ExpectNoAllocs(t, sampler)
 	if sampler.values[0].file != kept {

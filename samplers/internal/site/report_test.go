@@ -84,7 +84,7 @@ func TestBadLineCostsOnlyItself(t *testing.T) {
 		`x{a="` + strings.Repeat("b", metric.MaxTextBytes) + `"} 1`, strings.Repeat("x", 200) + " 1",
 	} {
 		r := sourcetest.Sample(t, newPrinted("good 1\n"+line+"\nalso 2\n"))
-		expectError(t, r.Err, "line 2: ")
+		testenv.WantError(t, r.Err, "line 2: ")
 		r.Expect("", values{"good": "1", "also": "2"})
 		if len(r.Schema.Metrics) != 2 || len(r.Rows) != 1 {
 			t.Errorf("%.40s gave a column or a row", line)
@@ -94,7 +94,7 @@ func TestBadLineCostsOnlyItself(t *testing.T) {
 
 func TestSeriesPrintedTwiceIsNull(t *testing.T) {
 	r := sourcetest.Sample(t, newPrinted("a{x=\"1\",y=\"2\"} 1\na{y=\"2\",x=\"1\"} 2\n"))
-	expectError(t, r.Err, "line 2: a is printed twice")
+	testenv.WantError(t, r.Err, "line 2: a is printed twice")
 	r.Expect("x=1,y=2", values{"a": ""})
 }
 
@@ -122,7 +122,7 @@ func TestLongHelpIsCut(t *testing.T) {
 
 func TestOutputOfNodeExporter(t *testing.T) {
 	output, err := os.ReadFile(testenv.Capture(t, "node_exporter/expected/e2e-output.txt"))
-	must(t, err)
+	testenv.Check(t, err)
 	// The whole is more than one command may print.
 	for family := range strings.SplitSeq(string(output), "# HELP") {
 		r := sourcetest.MustSample(t, newPrinted("# HELP"+family))
@@ -130,7 +130,7 @@ func TestOutputOfNodeExporter(t *testing.T) {
 		for line := range strings.Lines("#" + family) {
 			if words := strings.Fields(line); line[0] != '#' {
 				value, err := strconv.ParseFloat(words[len(words)-1], 64)
-				must(t, err)
+				testenv.Check(t, err)
 				want = append(want, value)
 			}
 		}

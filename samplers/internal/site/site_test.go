@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"strobe/internal/testenv"
 	"strobe/internal/tomlconf"
 	"strobe/metric"
 	"strobe/samplers/internal/source"
@@ -35,24 +36,8 @@ func load(def source.Definition, root, text string) (source.Env, error) {
 func configure(t testing.TB, def source.Definition, root, text string) source.Env {
 	t.Helper()
 	env, err := load(def, root, text)
-	must(t, err)
+	testenv.Check(t, err)
 	return env
-}
-
-func must(t testing.TB, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
-
-func expectError(t testing.TB, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Errorf("got error %v, want one with %q", err, part)
-		}
-	}
 }
 
 func column(r *sourcetest.Result, name string) metric.Metric {
@@ -63,7 +48,7 @@ func column(r *sourcetest.Result, name string) metric.Metric {
 func sharedDir(t testing.TB) string {
 	t.Helper()
 	dir := t.TempDir()
-	must(t, os.Chmod(filepath.Dir(dir), 0o755), os.Chmod(dir, 0o777))
+	testenv.Check(t, os.Chmod(filepath.Dir(dir), 0o755), os.Chmod(dir, 0o777))
 	return dir
 }
 
@@ -73,7 +58,7 @@ func TestAbsentUntilConfigured(t *testing.T) {
 		if !errors.Is(err, source.ErrAbsent) {
 			t.Errorf("%s: got %v", def.Name, err)
 		}
-		expectError(t, err, "[[samplers."+def.Name+".")
+		testenv.WantError(t, err, "[[samplers."+def.Name+".")
 	}
 }
 
@@ -111,13 +96,13 @@ func TestBadConfiguration(t *testing.T) {
 			def = exec()
 		}
 		_, err := load(def, "/", text)
-		expectError(t, err, want)
+		testenv.WantError(t, err, want)
 	}
 }
 
 func TestExamplesInTheManual(t *testing.T) {
 	page, err := os.ReadFile("../../../docs/site-metrics.md")
-	must(t, err)
+	testenv.Check(t, err)
 	var blocks []string
 	for i, part := range strings.Split(string(page), "```") {
 		if _, content, _ := strings.Cut(part, "\n"); i%2 == 1 {
@@ -138,7 +123,7 @@ func TestExamplesInTheManual(t *testing.T) {
 
 	program := filepath.Join(sharedDir(t), "pool-usage")
 	script := "#!/bin/sh\n[ \"$1 $POOLS\" = '--all fast slow' ] && cat <<END\n" + blocks[2] + "END\n"
-	must(t, os.WriteFile(program, []byte(script), 0o755), os.Chmod(program, 0o755))
+	testenv.Check(t, os.WriteFile(program, []byte(script), 0o755), os.Chmod(program, 0o755))
 	env := configure(t, exec(), "/", strings.Replace(blocks[1], "/usr/local/libexec/pool-usage", program, 1))
 	r = sourcetest.MustSample(t, sourcetest.Open(t, exec(), env))
 	r.Expect("pool=fast,tier=ssd", values{"pool_used_bytes": "9007199254740993"})

@@ -16,21 +16,17 @@ import (
 
 	"strobe/internal/disk"
 	"strobe/internal/disk/disktest"
+	"strobe/internal/testenv"
 	"strobe/metric"
 )
 
 type tester interface {
-	Helper()
+	testenv.TB
 	Fatal(args ...any)
 	Cleanup(func())
 }
 
-func must(t tester, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Check
 
 type stored struct {
 	dir   disk.Dir

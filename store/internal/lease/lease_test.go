@@ -11,6 +11,7 @@ import (
 
 	"strobe/internal/disk"
 	"strobe/internal/disk/disktest"
+	"strobe/internal/testenv"
 )
 
 func withTwoHosts(t *testing.T, test func(t *testing.T, a, b *host)) {
@@ -31,12 +32,7 @@ func isLost(d *Dir) bool {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testenv.Check
 
 func expectError(t *testing.T, what string, err, want error, text string) {
 	t.Helper()
