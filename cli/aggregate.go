@@ -124,7 +124,7 @@ func (p *aggregatorProgram) startHTTP(file *aggregatorFile) error {
 	if file.HTTP.Listen == "" {
 		return nil
 	}
-	options := web.Options{Config: file.HTTP, Metrics: p.server.WriteMetrics, Health: p.server.Health, Log: p.log}
+	options := web.Options{Config: file.HTTP, Metrics: p.server.WriteMetrics, Health: p.server.Health, Memory: ownMemory(), Log: p.log}
 	if dir := file.StoreDir(); dir != "" {
 		view := func(context.Context) (store.View, error) {
 			if reader, open, err := p.server.Reader(); open {

@@ -19,8 +19,21 @@ func flagTypes() []kong.Option {
 	const mostNodes = 1 << 17
 	return []kong.Option{
 		kong.TypeMapper(reflect.TypeFor[metric.Time](), mapper(parseTime)),
+		kong.PostBuild(explainTimes),
 		kong.NamedMapper("hostlist", mapper(func(text string) ([]string, error) { return hostlist.Names(text, mostNodes) })),
 	}
+}
+
+// explainTimes adds to the help of each --from how times are written.
+func explainTimes(k *kong.Kong) error {
+	for _, command := range k.Model.Leaves(false) {
+		for _, flag := range command.Flags {
+			if flag.Name == "from" && flag.Target.Type() == reflect.TypeFor[metric.Time]() {
+				flag.Help += " T is RFC 3339, a date, Unix seconds, or -10m for ten minutes ago (also -6h, -7d)."
+			}
+		}
+	}
+	return nil
 }
 
 func mapper[T any](parse func(string) (T, error)) kong.MapperFunc {

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"strobe/aggregate"
-	"strobe/internal/suggest"
 	"strobe/internal/units"
 	"strobe/metric"
 	"strobe/query"
@@ -118,20 +117,14 @@ func (c *dryRunCommand) scanner(source query.Service, rows *int) func(context.Co
 
 func checkStored(ctx context.Context, source query.Service, q store.Query) error {
 	schemas, err := source.Sets(ctx)
-	at := slices.IndexFunc(schemas, func(s *metric.Schema) bool { return s.Set == q.Set })
-	if err != nil || at < 0 {
-		return cmp.Or(err, fmt.Errorf("the store has no rows of set %s", q.Set))
+	if err != nil {
+		return err
 	}
-	var stored []string
-	for _, m := range schemas[at].Metrics {
-		stored = append(stored, m.Name)
+	if query.FindSet(schemas, q.Set) == nil {
+		return fmt.Errorf("the store has no rows of set %s", q.Set)
 	}
-	for _, name := range q.Metrics {
-		if !slices.Contains(stored, name) {
-			return fmt.Errorf("set %s has no metric %q; the nearest is %q", q.Set, name, suggest.Nearest(name, stored))
-		}
-	}
-	return nil
+	_, err = chooseColumns(schemas, q.Set, q.Metrics)
+	return err
 }
 
 func (c *dryRunCommand) print(firings []aggregate.Firing) error {

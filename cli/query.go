@@ -75,8 +75,8 @@ func (c *queryCommand) Run() error {
 			return err
 		}
 		rows.query.Job = job.Reference()
-		if i := slices.IndexFunc(sets, func(s *metric.Schema) bool { return s.Set == c.Set }); i >= 0 && c.Rate {
-			rows.ofJob = local.RowsOfJob(&job, sets[i])
+		if schema := query.FindSet(sets, c.Set); schema != nil && c.Rate {
+			rows.ofJob = local.RowsOfJob(&job, schema)
 		}
 	}
 	if c.Longest.auto && rows.query.Resolution > 0 && !rows.spansMore(ctx, longestRaw) {
@@ -106,15 +106,12 @@ func (c *queryCommand) Run() error {
 
 // chooseColumns returns the metrics to print.
 func chooseColumns(sets []*metric.Schema, set string, wanted []string) ([]metric.Metric, error) {
-	var schema *metric.Schema
-	var stored []string
-	for _, s := range sets {
-		stored = append(stored, s.Set)
-		if s.Set == set {
-			schema = s
-		}
-	}
+	schema := query.FindSet(sets, set)
 	if schema == nil {
+		var stored []string
+		for _, s := range sets {
+			stored = append(stored, s.Set)
+		}
 		known := slices.Concat(stored, importer.OwnSets())
 		if !slices.Contains(known, set) {
 			return nil, fmt.Errorf("no sampler and no stored row has the set %q; the nearest is %q, and this store has: %s",
@@ -188,7 +185,7 @@ type resolution struct {
 }
 
 func (r *resolution) UnmarshalText(text []byte) (err error) {
-	*r = (resolution{auto: string(text) == "auto"})
+	*r = resolution{auto: string(text) == "auto"}
 	if r.auto || string(text) == "raw" {
 		return nil
 	}

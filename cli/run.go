@@ -17,6 +17,7 @@ import (
 	"strobe/aggregate"
 	"strobe/daemon/jobrun"
 	"strobe/metric"
+	"strobe/query"
 	"strobe/query/local"
 	"strobe/samplers"
 	"strobe/samplers/proctree"
@@ -113,20 +114,25 @@ func (c *runCommand) runAndScore(path string) (exit proctree.Exit, err error) {
 	if err != nil {
 		return exit, errors.Join(err, closeErr)
 	}
-	if err = errors.Join(result.Err, closeErr); err == nil {
-		err = c.printScores(dir, result.Start)
+	reader, openErr := store.OpenReader(dir)
+	source, reference := local.Service{View: reader, Rescore: true}, c.Job+"@"+result.Start.String()
+	err = errors.Join(result.Err, closeErr, openErr)
+	if err == nil {
+		err = c.printScores(source, reference)
 	}
 	if err != nil {
 		warn("cannot score the command: %v", err)
 	}
-	if err := c.writeReport(dir, result.Start); err != nil {
-		warn("cannot write the report: %v", err)
+	if c.Report != "" && openErr == nil {
+		if err := c.Report.write(context.Background(), source, reference); err != nil {
+			warn("cannot write the report: %v", err)
+		}
 	}
 	return result.Exit, nil
 }
 
-func (c *runCommand) printScores(dir string, start metric.Time) error {
-	report, err := computeScores(dir, c.Job+"@"+start.String(), score.Config{})
+func (c *runCommand) printScores(source query.Service, reference string) error {
+	report, err := source.Score(context.Background(), reference, score.Part{})
 	if err != nil {
 		return err
 	}
@@ -138,17 +144,6 @@ func (c *runCommand) printScores(dir string, start metric.Time) error {
 		}
 	}
 	return view.NewPrinter(os.Stderr, c.Format).Score(report)
-}
-
-func (c *runCommand) writeReport(dir string, start metric.Time) error {
-	if c.Report == "" {
-		return nil
-	}
-	reader, err := store.OpenReader(dir)
-	if err != nil {
-		return err
-	}
-	return c.Report.write(context.Background(), local.Service{View: reader}, c.Job+"@"+start.String())
 }
 
 func cannotStart(err error) error {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	"strobe/score"
-	"strobe/store"
 )
 
 type scoreCommand struct {
@@ -49,16 +48,4 @@ func lostRecord(damaged bool, job string) error {
 		return nil
 	}
 	return fmt.Errorf("job %s: %s", job, score.DamageWarning)
-}
-
-func computeScores(dir, reference string, config score.Config) (*score.Report, error) {
-	reader, err := store.OpenReader(dir)
-	if err != nil {
-		return nil, err
-	}
-	job, err := reader.Job(reference)
-	if err != nil {
-		return nil, err
-	}
-	return score.Compute(context.Background(), reader, job, config)
 }

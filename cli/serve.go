@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"log/slog"
 
+	"golang.org/x/sys/unix"
+
+	"strobe/samplers/cgroups"
 	"strobe/web"
 )
 
@@ -61,13 +64,20 @@ func (c *serveCommand) Run() error {
 	if c.ClickHouse != "" {
 		served = "ClickHouse"
 	}
-	server, err := web.Listen(web.Options{Config: file.HTTP, Dir: c.Data, Log: newLog(slog.LevelInfo), Open: source.Reopen})
+	server, err := web.Listen(web.Options{Config: file.HTTP, Dir: c.Data, Log: newLog(slog.LevelInfo), Open: source.Reopen, Memory: ownMemory()})
 	if err != nil {
 		return err
 	}
 	warn("serving %s until interrupted; whoever has this link sees all of it", served)
 	fmt.Println(server.AdminLink())
 	return server.Serve(ctx)
+}
+
+// ownMemory returns the host's memory, or the limit of this process's cgroup if that is less.
+func ownMemory() uint64 {
+	var info unix.Sysinfo_t
+	_ = unix.Sysinfo(&info) // it fails only for a bad address
+	return cgroups.NewTree("/").OwnMemory(info.Totalram * uint64(info.Unit))
 }
 
 type linkCommand struct {

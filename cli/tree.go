@@ -47,10 +47,7 @@ func (c *treeCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	gaps, err := countGaps(ctx, source)
-	if err != nil {
-		return err
-	}
+	gaps, damage := countGaps(ctx, source)
 	rows := view.TreeRows(tree.Members, gaps)
 	if err := c.printer().Tree(tree.Root, rows, c.All); err != nil {
 		return err
@@ -58,19 +55,20 @@ func (c *treeCommand) Run() error {
 	// An empty tree is written once, so its age says nothing.
 	if !tree.Running || time.Since(tree.Time.UTC()) > staleAfter+time.Duration(len(rows))*time.Millisecond && len(rows) > 0 {
 		warn("the root is not running; this is how things stood at %s", tree.Time)
-		return nil
+		return damage
 	}
 	for _, warning := range view.TreeWarnings(rows) {
 		warn("%s", warning)
 	}
-	return nil
+	return damage
 }
 
+// countGaps returns the counts of what could be read, with any error.
 func countGaps(ctx context.Context, source query.Service) (map[string]int, error) {
 	gaps := map[string]int{}
 	for series, err := range source.Scan(ctx, query.RowQuery{Query: store.Query{Set: store.GapSet}}) {
 		if err != nil {
-			return nil, err
+			return gaps, fmt.Errorf("some gaps may not be counted: %w", err)
 		}
 		gaps[series.Node] += series.Len()
 	}

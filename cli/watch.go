@@ -55,7 +55,8 @@ func (c *watchCommand) Run() error {
 	ctx := untilSignal()
 	out := &watchPrinter{command: c, series: map[follow.Key]*watched{}}
 	err := c.follow(ctx, out)
-	switch flushErr := out.flush(); {
+	flushErr := out.flush()
+	switch {
 	case errors.Is(err, errCounted) || ctx.Err() != nil:
 		return errors.Join(flushErr, c.damage)
 	case err != nil || flushErr != nil:
@@ -102,7 +103,7 @@ func (c *watchCommand) await(ctx context.Context, service query.Service, q *quer
 			return err
 		}
 		missing := ""
-		if !slices.Contains(importer.OwnSets(), c.Set) && !slices.ContainsFunc(sets, func(s *metric.Schema) bool { return s.Set == c.Set }) {
+		if !slices.Contains(importer.OwnSets(), c.Set) && query.FindSet(sets, c.Set) == nil {
 			missing = "set " + c.Set
 		}
 		if c.Job != "" {

@@ -11,6 +11,7 @@ package query
 import (
 	"context"
 	"iter"
+	"slices"
 
 	"strobe/metric"
 	"strobe/score"
@@ -35,6 +36,14 @@ type Service interface {
 	JobPage(ctx context.Context, reference string, q PageQuery) (*JobPage, error)
 	Summary(ctx context.Context, q SummaryQuery) (Summary, error)
 	Tree(ctx context.Context) (Tree, error)
+}
+
+// FindSet returns one of the schemas that Sets gave, or nil.
+func FindSet(schemas []*metric.Schema, set string) *metric.Schema {
+	if i := slices.IndexFunc(schemas, func(s *metric.Schema) bool { return s.Set == set }); i >= 0 {
+		return schemas[i]
+	}
+	return nil
 }
 
 // RowQuery selects rows.
@@ -65,7 +74,7 @@ func (q WatchQuery) Rows() RowQuery {
 	}}
 }
 
-// Update is a step of a watch, and has one of its fields. The first is a Resume, as is the last of each round.
+// Update is a step of a watch, and has one of its fields. The first is a Resume, as is the last of each poll.
 type Update struct {
 	// Series is good until the next update.
 	Series *metric.Series

@@ -15,14 +15,14 @@ import (
 	"strobe/query"
 	"strobe/query/access"
 	"strobe/query/remote/wire"
+	"strobe/web/internal/admission"
 	"strobe/web/internal/auth"
+	"strobe/web/internal/connlimit"
 	"strobe/web/internal/route"
-	"strobe/web/internal/seats"
-	"strobe/web/internal/turns"
 )
 
 const (
-	// longestWait is how long a request may wait for its first turn.
+	// longestWait is how long a request may wait for its first slot.
 	longestWait = 20 * time.Second
 	// streamFactor is how many times the timeout a stream may take, as its reader sets the pace.
 	streamFactor = 10
@@ -38,28 +38,28 @@ func (s *Server) dispatch(rt route.Route) http.Handler {
 		}
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		caller, err := s.admit(rt, r)
+		caller, err := s.authorize(rt, r)
 		if err != nil {
 			s.fail(w, r, nil, err)
 			return
 		}
 		params, err := url.ParseQuery(r.URL.RawQuery)
 		if err != nil {
-			s.fail(w, r, caller, route.Invalid("the query is malformed: %v", err))
+			s.fail(w, r, caller, query.Refuse(fs.ErrInvalid, "the query is malformed: %v", err))
 			return
 		}
 		for _, name := range inPath {
 			params.Add(name, r.PathValue(name))
 		}
-		out := &answer{w: w}
-		if !rt.Light {
+		out := &response{w: w}
+		if !rt.NoData {
 			out.ticket = s.queries.Open(caller.Name())
 			if out.ticket == nil {
 				s.fail(w, r, caller, errTooMany)
 				return
 			}
 			defer out.ticket.Close()
-			defer seats.Hold(r.Context())()
+			defer connlimit.Protect(r.Context())()
 		}
 		if err := s.call(context.WithValue(r.Context(), callerKey{}, caller), rt, caller, params, out); err != nil {
 			if !out.begun && out.pending.Len() == 0 {
@@ -75,28 +75,28 @@ func (s *Server) dispatch(rt route.Route) http.Handler {
 	})
 }
 
-func (s *Server) admit(rt route.Route, r *http.Request) (*auth.Caller, error) {
-	if rt.Least == 0 {
+func (s *Server) authorize(rt route.Route, r *http.Request) (*auth.Caller, error) {
+	if rt.MinRole == 0 {
 		return s.auth.Session(r), nil
 	}
 	caller, err := s.auth.Identify(r)
-	if err == nil && caller.Role < rt.Least {
-		err = route.Fail(http.StatusForbidden, "this needs the role %s, and %s has the role %s", rt.Least, caller.Name(), caller.Role)
+	if err == nil && caller.Role < rt.MinRole {
+		err = route.Fail(http.StatusForbidden, "this needs the role %s, and %s has the role %s", rt.MinRole, caller.Name(), caller.Role)
 	}
 	return caller, err
 }
 
-func awaitTurn(ctx context.Context, ticket *turns.Ticket) error {
+func awaitSlot(ctx context.Context, ticket *admission.Ticket) error {
 	ctx, cancel := context.WithTimeout(ctx, longestWait)
 	defer cancel()
-	if ticket.Work(ctx) != nil {
+	if ticket.Acquire(ctx) != nil {
 		return route.Fail(http.StatusServiceUnavailable, "the server is busy with other queries; try again")
 	}
 	return nil
 }
 
 // call runs a route's handler within its limits.
-func (s *Server) call(ctx context.Context, rt route.Route, caller *auth.Caller, params url.Values, out *answer) (err error) {
+func (s *Server) call(ctx context.Context, rt route.Route, caller *auth.Caller, params url.Values, out *response) (err error) {
 	defer parallel.Recover(&err)
 	call := route.Call{Identity: caller.Identity}
 	limit, send := s.options.Config.Timeout, func(_ context.Context, value any) error { return out.add(value) }
@@ -105,7 +105,7 @@ func (s *Server) call(ctx context.Context, rt route.Route, caller *auth.Caller, 
 		limit, send = limit*streamFactor, out.addLine
 	}
 	switch {
-	case rt.Light:
+	case rt.NoData:
 		return rt.Handle(ctx, call, params, out.add)
 	case rt.Live:
 		return s.callLive(ctx, rt, call, caller, params, out)
@@ -116,12 +116,12 @@ func (s *Server) call(ctx context.Context, rt route.Route, caller *auth.Caller, 
 	})
 }
 
-// work calls read in a turn, with what id may see, and within the limits of time and memory.
-func (s *Server) work(ctx context.Context, out *answer, id access.Identity, limit time.Duration, read func(context.Context, query.Service) error) error {
-	if err := awaitTurn(ctx, out.ticket); err != nil {
+// work calls read in a slot, with what id may see, and within the limits of time and memory.
+func (s *Server) work(ctx context.Context, out *response, id access.Identity, limit time.Duration, read func(context.Context, query.Service) error) error {
+	if err := awaitSlot(ctx, out.ticket); err != nil {
 		return err
 	}
-	defer out.pause()
+	defer out.releaseSlot()
 	now, err := s.open(ctx, id)
 	if err != nil {
 		return err
@@ -130,7 +130,8 @@ func (s *Server) work(ctx context.Context, out *answer, id access.Identity, limi
 	defer release()
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	if err = ctx.Err(); err == nil {
+	err = ctx.Err()
+	if err == nil {
 		err = read(ctx, now)
 	}
 	switch {
@@ -138,7 +139,7 @@ func (s *Server) work(ctx context.Context, out *answer, id access.Identity, limi
 	case errors.Is(context.Cause(ctx), errMemory):
 		return errMemory
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return route.TooLarge("that took more than %s; ask for less", limit)
+		return query.Refuse(query.ErrTooLarge, "that took more than %s; ask for less", limit)
 	}
 	return err
 }
@@ -157,18 +158,13 @@ func (s *Server) explain(r *http.Request, caller *auth.Caller, err error) (int, 
 	if known, ok := errors.AsType[*route.Error](err); ok {
 		return known.Status, known.Message
 	}
-	switch {
-	case r.Context().Err() != nil || errors.Is(err, errGone):
+	if r.Context().Err() != nil || errors.Is(err, errGone) {
 		return http.StatusServiceUnavailable, "the request was cut off, or the server is stopping"
-	case !query.IsRefusal(err):
-	case errors.Is(err, fs.ErrInvalid):
-		return http.StatusBadRequest, err.Error()
-	case errors.Is(err, fs.ErrNotExist):
-		return http.StatusNotFound, err.Error()
-	case errors.Is(err, fs.ErrPermission):
-		return http.StatusForbidden, err.Error()
-	case errors.Is(err, query.ErrTooLarge):
-		return http.StatusUnprocessableEntity, err.Error()
+	}
+	for status, kind := range wire.Refusals {
+		if errors.Is(err, kind) && query.IsRefusal(err) {
+			return status, err.Error()
+		}
 	}
 	s.options.Log.Error("a request failed", "route", r.Pattern, "error", err)
 	if caller != nil && caller.Role >= access.Staff {
@@ -185,7 +181,7 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, caller *auth.Calle
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		w.Header().Set("Retry-After", "5")
 	}
-	out := &answer{w: w}
+	out := &response{w: w}
 	w.Header().Set("Content-Type", route.JSON)
 	_ = out.add(wire.Failure{Error: message}) // a string cannot fail
 	w.WriteHeader(status)

@@ -16,9 +16,9 @@ import (
 	"strobe/query/remote/wire"
 	"strobe/web/internal/api"
 	"strobe/web/internal/auth"
+	"strobe/web/internal/connlimit"
 	"strobe/web/internal/openapi"
 	"strobe/web/internal/route"
-	"strobe/web/internal/seats"
 )
 
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; font-src 'self'; " +
@@ -90,7 +90,7 @@ func (s *Server) ownRoutes(description *[]byte) []route.Route {
 			return route.File{ContentType: route.JSON, Body: *description}, nil
 		})}
 	for i := range routes {
-		routes[i].Light = true
+		routes[i].NoData = true
 	}
 	return routes
 }
@@ -149,11 +149,11 @@ func (s *Server) writeMetrics(w http.ResponseWriter, r *http.Request, caller *au
 		return errTooMany
 	}
 	defer ticket.Close()
-	defer seats.Hold(r.Context())()
-	if err := awaitTurn(r.Context(), ticket); err != nil {
+	defer connlimit.Protect(r.Context())()
+	if err := awaitSlot(r.Context(), ticket); err != nil {
 		return err
 	}
-	out := &answer{w: w, ticket: ticket}
+	out := &response{w: w, ticket: ticket}
 	if err := s.options.Metrics(&out.pending, caller.Role >= access.Staff); err != nil {
 		return err
 	}

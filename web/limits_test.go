@@ -3,10 +3,12 @@ package web
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"iter"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -114,7 +116,7 @@ func (w stalled) Write([]byte) (int, error) {
 	return 0, errors.New("reset")
 }
 
-func TestASlowReaderHoldsNoTurn(t *testing.T) {
+func TestASlowReaderHoldsNoSlot(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, func(o *Options) { o.Config.MaxQueries = 1 })
 	endless := route.Stream("/", "", access.User, func(_ context.Context, _ route.Call, _ struct{}, send func(string) error) error {
@@ -157,5 +159,45 @@ func TestOnlyStaffLearnWhyTheServerFailed(t *testing.T) {
 	}
 	if rows != 81 || failure == nil || !strings.Contains(failure.Error(), "hush.parquet") {
 		t.Errorf("staff got %d rows and %v", rows, failure)
+	}
+}
+
+// wide gives every job 64 more nodes, so that several goroutines score it.
+type wide struct{ store.View }
+
+func (v wide) Run(ctx context.Context, reference string) (store.Run, error) {
+	run, err := v.View.Run(ctx, reference)
+	for i := range 64 {
+		run.Spans = append(run.Spans, metric.Span{Node: fmt.Sprintf("x%02d", i), From: run.Start, To: run.End})
+	}
+	return run, err
+}
+
+// It is not parallel, as it sets the number of CPUs.
+func TestAPanicWhileAWideJobIsScoredFailsOnlyThatRequest(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
+	var broken atomic.Bool
+	s := newSite(t, func(o *Options) {
+		o.Config.MaxQueries = 1
+		open := o.Open
+		o.Open = func(ctx context.Context) (local.Service, error) {
+			all, err := open(ctx)
+			return local.Service{View: scanning{wide{all.View}, func(ctx context.Context, v store.View, q store.Query) iter.Seq2[*metric.Series, error] {
+				// A shard's scan has only some of the nodes.
+				if broken.Load() && q.Set == "cpu" && len(q.Nodes) < 64 {
+					panic("a bug")
+				}
+				return v.Scan(ctx, q)
+			}}}, err
+		}
+	})
+	staff := bearer(s.token("sam"))
+	for _, path := range []string{"score", "plots", "report"} {
+		broken.Store(true)
+		failed := s.get("/api/v1/jobs/4211/"+path, staff)
+		failed.expect(t, http.StatusInternalServerError, "panic: a bug")
+		failed.expect(t, http.StatusInternalServerError, "internal/parallel.Run")
+		broken.Store(false)
+		s.get("/api/v1/jobs/4211/"+path, staff).expect(t, http.StatusOK, "bobby")
 	}
 }

@@ -57,31 +57,31 @@ func (w *watches) of(name string) int {
 	return w.each[name]
 }
 
-// callLive runs a route that reads in rounds. Each is held to the limits of a
+// callLive runs a route that polls. Each poll is held to the limits of a
 // query, and to the role that the caller has by then.
-func (s *Server) callLive(ctx context.Context, rt route.Route, call route.Call, caller *auth.Caller, params url.Values, out *answer) error {
+func (s *Server) callLive(ctx context.Context, rt route.Route, call route.Call, caller *auth.Caller, params url.Values, out *response) error {
 	if err := s.watches.open(caller.Name()); err != nil {
 		return err
 	}
 	defer s.watches.close(caller.Name())
 	out.w.Header().Set("X-Accel-Buffering", "no") // nginx would hold the lines back
-	round := ctx
-	call.Again = func(ctx context.Context, read func(context.Context, query.Service) error) (time.Duration, error) {
+	pollCtx := ctx
+	call.Poll = func(ctx context.Context, read func(context.Context, query.Service) error) (time.Duration, error) {
 		id, err := s.auth.Recheck(ctx, caller)
 		if err != nil {
 			return 0, err
 		}
-		before := out.ticket.Worked()
+		before := out.ticket.Held()
 		err = s.work(ctx, out, id, streamFactor*s.options.Config.Timeout, func(ctx context.Context, now query.Service) error {
-			round = ctx
+			pollCtx = ctx
 			return read(ctx, now)
 		})
-		round = ctx
+		pollCtx = ctx
 		if err == nil && out.pending.Len() > 0 {
 			err = out.flush()
 		}
 		// Counting it for each of the caller's watches gives them together the share of one.
-		return (out.ticket.Worked() - before) * time.Duration(s.watches.of(caller.Name())), err
+		return (out.ticket.Held() - before) * time.Duration(s.watches.of(caller.Name())), err
 	}
-	return rt.Handle(ctx, call, params, func(line any) error { return out.addLine(round, line) })
+	return rt.Handle(ctx, call, params, func(line any) error { return out.addLine(pollCtx, line) })
 }

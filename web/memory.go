@@ -7,15 +7,12 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"strobe/internal/heap"
-	"strobe/samplers/cgroups"
 	"strobe/web/internal/route"
 )
 
 const (
-	weighEvery = 50 * time.Millisecond
+	checkEvery = 50 * time.Millisecond
 	// collectEvery keeps refusals from costing a garbage collection each.
 	collectEvery = time.Second
 )
@@ -30,12 +27,6 @@ type memoryGuard struct {
 	mu        sync.Mutex
 	collected time.Time
 	over      bool
-}
-
-func halfOfMemory() uint64 {
-	var info unix.Sysinfo_t
-	_ = unix.Sysinfo(&info) // it fails only for a bad address
-	return cgroups.NewTree("/").OwnMemory(info.Totalram*uint64(info.Unit)) / 2
 }
 
 func (g *memoryGuard) exceeded() bool {
@@ -54,16 +45,16 @@ func (g *memoryGuard) exceeded() bool {
 // bound returns a context that ends with errMemory when the limit is passed.
 func (g *memoryGuard) bound(ctx context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	var weigh func()
-	weigh = func() {
+	var check func()
+	check = func() {
 		switch {
 		case ctx.Err() != nil:
 		case g.exceeded():
 			cancel(errMemory)
 		default:
-			time.AfterFunc(weighEvery, weigh)
+			time.AfterFunc(checkEvery, check)
 		}
 	}
-	weigh()
+	check()
 	return ctx, func() { cancel(nil) }
 }

@@ -56,7 +56,7 @@ func TestEveryRouteUnderEveryRole(t *testing.T) {
 	for _, r := range s.routes {
 		t.Run(r.Path, func(t *testing.T) {
 			target, namesJob := targetOf(t, r, "4211")
-			if r.Least == 0 {
+			if r.MinRole == 0 {
 				open = append(open, r.Path)
 				s.try(r, target).expect(t, http.StatusOK, "")
 				return
@@ -66,8 +66,8 @@ func TestEveryRouteUnderEveryRole(t *testing.T) {
 			}
 			for role, user := range users {
 				proof := bearer(s.token(user))
-				if role < r.Least {
-					s.try(r, target, proof).expect(t, http.StatusForbidden, "needs the role "+r.Least.String())
+				if role < r.MinRole {
+					s.try(r, target, proof).expect(t, http.StatusForbidden, "needs the role "+r.MinRole.String())
 					continue
 				}
 				got := s.try(r, target, proof).expect(t, http.StatusOK, "")

@@ -80,7 +80,7 @@ func TestAWatchEndsWithItsTokenOrSession(t *testing.T) {
 	ends(direct, token.ErrUnknown.Error())
 }
 
-func TestWatchesAreCountedAndHoldNoTurn(t *testing.T) {
+func TestWatchesAreCountedAndHoldNoSlot(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, func(o *Options) { o.Config.MaxQueries = 1 })
 	alice := bearer(s.token("alice"))

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"runtime"
@@ -18,11 +19,11 @@ import (
 
 	"strobe/internal/munge"
 	"strobe/query/local"
+	"strobe/web/internal/admission"
 	"strobe/web/internal/api"
 	"strobe/web/internal/auth"
+	"strobe/web/internal/connlimit"
 	"strobe/web/internal/route"
-	"strobe/web/internal/seats"
-	"strobe/web/internal/turns"
 	"strobe/web/token"
 )
 
@@ -47,6 +48,8 @@ type Options struct {
 	Dir string
 	// Open is nil on a relay, which serves only /metrics and /healthz.
 	Open local.Opener
+	// Memory is how many bytes the process may use, or 0 if that is unknown. Config.MaxMemory is half of it by default.
+	Memory uint64
 	// Metrics writes Prometheus's text format, with the series of jobs only if asked. It may be nil.
 	Metrics func(w io.Writer, withJobs bool) error
 	// Health says why the program is not doing its work, if it is not. It may be nil.
@@ -61,9 +64,9 @@ type Server struct {
 	certificate *certificate
 	auth        *auth.Authenticator
 	api         api.Options
-	queries     *turns.Queue
+	queries     *admission.Queue
 	// scrapes is apart from queries, so that monitoring goes on while those are busy.
-	scrapes *turns.Queue
+	scrapes *admission.Queue
 	watches watches
 	memory  memoryGuard
 	routes  []route.Route
@@ -79,16 +82,19 @@ func Listen(o Options) (*Server, error) {
 	c.MaxQueries = cmp.Or(c.MaxQueries, max(2, runtime.GOMAXPROCS(0)/2))
 	c.MaxValues, c.Timeout = cmp.Or(c.MaxValues, defaultMaxValues), cmp.Or(c.Timeout, defaultTimeout)
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
-	s := &Server{options: o, api: api.Options{MaxValues: c.MaxValues}, queries: turns.New(c.MaxQueries), scrapes: turns.New(2)}
-	s.memory.limit = cmp.Or(uint64(c.MaxMemory), halfOfMemory())
+	s := &Server{options: o, api: api.Options{MaxValues: c.MaxValues}, queries: admission.New(c.MaxQueries), scrapes: admission.New(2)}
+	s.memory.limit = cmp.Or(uint64(c.MaxMemory), o.Memory/2, math.MaxUint64)
 	var err error
-	if s.certificate, err = loadCertificate(c.Cert, c.Key, o.Log); err != nil {
+	s.certificate, err = loadCertificate(c.Cert, c.Key, o.Log)
+	if err != nil {
 		return nil, err
 	}
-	if s.listener, err = net.Listen("tcp", c.Listen); err != nil {
+	s.listener, err = net.Listen("tcp", c.Listen)
+	if err != nil {
 		return nil, fmt.Errorf("cannot serve HTTP: %w", err)
 	}
-	if s.auth, err = auth.New(s.authOptions()); err == nil {
+	s.auth, err = auth.New(s.authOptions())
+	if err == nil {
 		err = s.mount()
 	}
 	if err != nil {
@@ -114,17 +120,14 @@ func (s *Server) authOptions() auth.Options {
 // stored nowhere, and lasts as long as the server.
 func (s *Server) AdminLink() string { return s.URL() + "/?token=" + s.auth.OwnerToken() }
 
-// Close gives up the port of a server that is not to be served after all.
-func (s *Server) Close() error { return s.listener.Close() }
-
 // Serve answers requests until ctx ends.
 func (s *Server) Serve(ctx context.Context) error {
 	server := &http.Server{
 		Handler: s.handler, MaxHeaderBytes: maxHeaderBytes, BaseContext: func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: requestTimeout, ReadTimeout: requestTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
-		ConnContext: seats.ConnContext, ErrorLog: slog.NewLogLogger(s.options.Log.Handler(), slog.LevelDebug),
+		ConnContext: connlimit.ConnContext, ErrorLog: slog.NewLogLogger(s.options.Log.Handler(), slog.LevelDebug),
 	}
-	listener := net.Listener(seats.Limit(s.listener, maxConnections))
+	listener := net.Listener(connlimit.New(s.listener, maxConnections))
 	if s.certificate != nil {
 		listener = tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.certificate.get})
 	}

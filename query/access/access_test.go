@@ -85,7 +85,7 @@ func (contended) Score(context.Context, string, score.Part) (*score.Report, erro
 }
 
 func TestFindingsNameNoOtherJob(t *testing.T) {
-	report, err := own{contended{}, Identity{User: "alice", Role: User}}.Score(t.Context(), "1", score.Part{})
+	report, err := ownJobs{contended{}, Identity{User: "alice", Role: User}}.Score(t.Context(), "1", score.Part{})
 	if err != nil || len(report.Findings) != 1 || report.Findings[0].OtherJobs != nil {
 		t.Errorf("got %+v and %v", report, err)
 	}

@@ -27,7 +27,7 @@ func Restrict(all local.Service, id Identity) query.Service {
 	if id.Role >= Staff {
 		return all
 	}
-	return own{all: all, id: id}
+	return ownJobs{all: all, id: id}
 }
 
 // coarse puts a coarseView beneath a service, and beneath all that are reopened from it.
@@ -42,27 +42,28 @@ func coarse(all local.Service) local.Service {
 	return all
 }
 
-// own embeds nothing, so that a new method of Service has to be decided on here.
-type own struct {
+// ownJobs is the service of a user or a lead. It embeds nothing, so that a new method of Service
+// does not compile until someone has decided what they may see of it.
+type ownJobs struct {
 	all query.Service
 	id  Identity
 }
 
-func (o own) Latest(ctx context.Context) (query.Service, error) {
+func (o ownJobs) Latest(ctx context.Context) (query.Service, error) {
 	now, err := o.all.Latest(ctx)
-	return own{all: now, id: o.id}, err
+	return ownJobs{all: now, id: o.id}, err
 }
 
-func (o own) Watch(ctx context.Context, q query.WatchQuery, emit func(query.Update) error) error {
+func (o ownJobs) Watch(ctx context.Context, q query.WatchQuery, emit func(query.Update) error) error {
 	return follow.Run(ctx, follow.Direct(o), q, emit)
 }
 
-func (o own) JobPage(ctx context.Context, reference string, q query.PageQuery) (*query.JobPage, error) {
+func (o ownJobs) JobPage(ctx context.Context, reference string, q query.PageQuery) (*query.JobPage, error) {
 	return plots.NewJobPage(ctx, o, reference, q)
 }
 
 // Tree gives only the state of the nodes on which the caller's jobs are running.
-func (o own) Tree(ctx context.Context) (query.Tree, error) {
+func (o ownJobs) Tree(ctx context.Context) (query.Tree, error) {
 	whole, err := o.all.Tree(ctx)
 	if err != nil {
 		return query.Tree{}, err
@@ -83,9 +84,9 @@ func (o own) Tree(ctx context.Context) (query.Tree, error) {
 	return tree, err
 }
 
-func (o own) Sets(ctx context.Context) ([]*metric.Schema, error) { return o.all.Sets(ctx) }
+func (o ownJobs) Sets(ctx context.Context) ([]*metric.Schema, error) { return o.all.Sets(ctx) }
 
-func (o own) Job(ctx context.Context, reference string) (metric.Job, error) {
+func (o ownJobs) Job(ctx context.Context, reference string) (metric.Job, error) {
 	id, start, hasStart := strings.Cut(reference, "@")
 	var at metric.Time
 	err := metric.CheckJobID(id)
@@ -122,12 +123,12 @@ func (o own) Job(ctx context.Context, reference string) (metric.Job, error) {
 	return metric.Job{}, o.noJob(reference)
 }
 
-func (o own) noJob(reference string) error {
+func (o ownJobs) noJob(reference string) error {
 	return query.Refuse(fs.ErrNotExist, "there is no job %s that %s may see; `strobe jobs` lists them", reference, o.id.Name())
 }
 
-// pin returns a reference that leads the unrestricted service to the caller's run.
-func (o own) pin(ctx context.Context, reference string) (string, error) {
+// resolve returns a reference that leads the unrestricted service to the caller's run.
+func (o ownJobs) resolve(ctx context.Context, reference string) (string, error) {
 	job, err := o.Job(ctx, reference)
 	if err != nil {
 		return "", err
@@ -140,26 +141,26 @@ func (o own) pin(ctx context.Context, reference string) (string, error) {
 	return job.Reference(), nil
 }
 
-func (o own) visible(also func(*metric.Job) bool) func(*metric.Job) bool {
+func (o ownJobs) visible(also func(*metric.Job) bool) func(*metric.Job) bool {
 	return func(job *metric.Job) bool { return o.id.Sees(job) && (also == nil || also(job)) }
 }
 
 // owners lets the index find a user's jobs without reading everyone's.
-func (o own) owners(asked []string) []string {
+func (o ownJobs) owners(asked []string) []string {
 	if o.id.Role != User || len(asked) > 0 {
 		return asked
 	}
 	return slices.DeleteFunc([]string{o.id.User, o.id.UID}, func(name string) bool { return name == "" })
 }
 
-func (o own) Jobs(ctx context.Context, q query.JobQuery) (query.JobList, error) {
+func (o ownJobs) Jobs(ctx context.Context, q query.JobQuery) (query.JobList, error) {
 	q.Visible, q.Users = o.visible(q.Visible), o.owners(q.Users)
 	list, err := o.all.Jobs(ctx, q)
 	list.Damage = withoutDetails(list.Damage)
 	return list, err
 }
 
-func (o own) Summary(ctx context.Context, q query.SummaryQuery) (query.Summary, error) {
+func (o ownJobs) Summary(ctx context.Context, q query.SummaryQuery) (query.Summary, error) {
 	q.Visible, q.Users = o.visible(q.Visible), o.owners(q.Users)
 	summary, err := o.all.Summary(ctx, q)
 	summary.Damage = withoutDetails(summary.Damage)
@@ -174,8 +175,8 @@ func withoutDetails(damage query.Damage) query.Damage {
 	return query.Damage{"a file of the store is damaged; staff can see which"}
 }
 
-func (o own) Score(ctx context.Context, reference string, part score.Part) (*score.Report, error) {
-	reference, err := o.pin(ctx, reference)
+func (o ownJobs) Score(ctx context.Context, reference string, part score.Part) (*score.Report, error) {
+	reference, err := o.resolve(ctx, reference)
 	if err != nil {
 		return nil, err
 	}
@@ -191,10 +192,10 @@ func (o own) Score(ctx context.Context, reference string, part score.Part) (*sco
 	return &shown, nil
 }
 
-func (o own) Scan(ctx context.Context, q query.RowQuery) iter.Seq2[*metric.Series, error] {
+func (o ownJobs) Scan(ctx context.Context, q query.RowQuery) iter.Seq2[*metric.Series, error] {
 	err := query.Refuse(fs.ErrPermission, "only staff may read the rows of all nodes; name one of your jobs")
 	if q.Job != "" {
-		q.Job, err = o.pin(ctx, q.Job)
+		q.Job, err = o.resolve(ctx, q.Job)
 	}
 	if err != nil {
 		return func(yield func(*metric.Series, error) bool) { yield(nil, err) }

@@ -12,16 +12,16 @@ import (
 )
 
 const (
-	leastRest = 200 * time.Millisecond
-	mostRest  = 10 * time.Second
-	// restFactor is how many times as long as it has worked a watch rests.
-	restFactor = 9
+	minPause = 200 * time.Millisecond
+	maxPause = 10 * time.Second
+	// pauseFactor is how many times as long as it has worked a watch pauses.
+	pauseFactor = 9
 )
 
 // Source calls read with the data as it is now, and returns what that cost.
 type Source func(ctx context.Context, read func(context.Context, query.Service) error) (time.Duration, error)
 
-// Direct is the Source of a reader that shares nothing with others.
+// Direct is the Source of a reader that is under no limits.
 func Direct(s query.Service) Source {
 	return func(ctx context.Context, read func(context.Context, query.Service) error) (time.Duration, error) {
 		began := time.Now()
@@ -39,14 +39,14 @@ func Run(ctx context.Context, source Source, q query.WatchQuery, emit func(query
 	q.From = cmp.Or(q.From, metric.TimeOf(time.Now()))
 	f := newFollower(q.Rows(), emit, time.Now)
 	for {
-		cost, err := source(ctx, f.round)
+		cost, err := source(ctx, f.poll)
 		if err != nil || f.finished {
 			return err
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(min(max(restFactor*cost, leastRest), mostRest)):
+		case <-time.After(min(max(pauseFactor*cost, minPause), maxPause)):
 		}
 	}
 }

@@ -88,7 +88,7 @@ func (w *world) add(node, job string, second int) {
 
 func (w *world) step() {
 	w.t.Helper()
-	if err := w.round(w.t.Context(), w); err != nil {
+	if err := w.poll(w.t.Context(), w); err != nil {
 		w.t.Fatal(err)
 	}
 	w.second++
@@ -127,11 +127,11 @@ func TestLateNodesAndAnOutageLoseNothing(t *testing.T) {
 			}
 			w.step()
 		}
-		w.second += int(sweepEvery.Seconds())
+		w.second += int(fullScanEvery.Seconds())
 		w.step()
 		w.expectEachOnce(at(0))
 		if w.resume < at(1500).Add(-3*lateness) {
-			t.Errorf("the floor has stayed at %s", w.resume)
+			t.Errorf("the low watermark has stayed at %s", w.resume)
 		}
 	}
 }
@@ -143,10 +143,10 @@ func TestMostRoundsReadLittleAndOldSeriesAreForgotten(t *testing.T) {
 		w.step()
 	}
 	w.expectEachOnce(at(0))
-	w.sweepAt, w.scanned = epoch.Add(time.Hour), 0
+	w.fullScanAt, w.scanned = epoch.Add(time.Hour), 0
 	w.step()
-	if w.scanned > 7 || len(w.marks) > 30 {
-		t.Errorf("a round read %d rows, and %d marks are kept", w.scanned, len(w.marks))
+	if w.scanned > 7 || len(w.watermarks) > 30 {
+		t.Errorf("a poll read %d rows, and %d watermarks are kept", w.scanned, len(w.watermarks))
 	}
 }
 
@@ -186,7 +186,7 @@ func TestTooManySeriesAreRefused(t *testing.T) {
 	for job := range maxSeries + 1 {
 		w.add("n1", strconv.Itoa(job), 0)
 	}
-	if err := w.round(t.Context(), w); !errors.Is(err, query.ErrTooLarge) {
+	if err := w.poll(t.Context(), w); !errors.Is(err, query.ErrTooLarge) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -32,14 +32,16 @@ func (l Service) Jobs(ctx context.Context, q query.JobQuery) (query.JobList, err
 	page := query.JobList{Jobs: []query.ListedJob{}}
 	q.Damaged = page.Damage.Add
 	var found []candidate
-	needed := q.Finding != "" || query.IsFigure(q.Sort)
+	needsScores := q.Finding != "" || query.IsFigure(q.Sort)
 	keepBest := func() {
 		slices.SortFunc(found, func(a, b candidate) int { return compare(a, b, q.Descending) })
 		if q.Limit > 0 {
 			found = found[:min(len(found), q.Offset+q.Limit)]
 		}
 	}
-	runs, direction, inOrder := l.View.Runs(ctx, q.JobQuery), 1, q.Limit > 0 && cmp.Or(q.Sort, "start") == "start"
+	// Runs come sorted by start, so a page in that order need not read them all.
+	inOrder := q.Limit > 0 && cmp.Or(q.Sort, "start") == "start"
+	runs, direction := l.View.Runs(ctx, q.JobQuery), 1
 	if inOrder && q.Descending {
 		runs, direction = store.LatestFirst(ctx, l.View.Runs, q.JobQuery), -1
 	}
@@ -51,25 +53,26 @@ func (l Service) Jobs(ctx context.Context, q query.JobQuery) (query.JobList, err
 			continue
 		}
 		c := candidate{ListedJob: query.ListedJob{JobSummary: score.Summarize(run.Job)}, number: direction * page.Total}
-		c.unscorable = run.Running && q.Running == nil || q.NoScores && !needed
-		if !c.unscorable {
+		c.skipScores = run.Running && q.Running == nil || q.NoScores && !needsScores
+		if !c.skipScores {
 			c.stored = storedscore.Listed(&run)
 		}
-		if needed {
+		if needsScores {
 			l.findScores(ctx, &c, &page.Damage)
 		}
 		if q.Finding != "" && (c.Scores == nil || !slices.Contains(c.Scores.Findings, q.Finding)) {
 			continue
 		}
 		c.key = q.SortKey(&run.Job, c.Scores)
-		if !bounds(&q, c.key) {
+		if !withinBounds(&q, c.key) {
 			continue
 		}
 		page.More = inOrder && page.Total == q.Offset+q.Limit+countedBeyond
 		if page.More {
 			break
 		}
-		page.Total, found = page.Total+1, append(found, c)
+		page.Total++
+		found = append(found, c)
 		if q.Limit > 0 && len(found) >= 2*(q.Offset+q.Limit) {
 			keepBest()
 		}
@@ -89,16 +92,16 @@ type candidate struct {
 	number     int
 	key        *float64
 	stored     json.RawMessage
-	unscorable bool
+	skipScores bool
 }
 
 func (l Service) findScores(ctx context.Context, c *candidate, damage *query.Damage) {
-	if c.Scores == nil && !c.unscorable {
+	if c.Scores == nil && !c.skipScores {
 		// Rows that cannot be read must not hide the other runs.
 		scores, err := l.digest(ctx, c.ID+"@"+c.Start.String(), c.stored)
 		damage.Add(err)
 		c.Scores = scores
-		c.unscorable = c.Scores == nil
+		c.skipScores = c.Scores == nil
 	}
 }
 
@@ -125,7 +128,7 @@ func isShown(job *metric.Job, visible func(*metric.Job) bool) bool {
 	return !ownerLost && (visible == nil || visible(job))
 }
 
-func bounds(q *query.JobQuery, key *float64) bool {
+func withinBounds(q *query.JobQuery, key *float64) bool {
 	if key == nil {
 		return q.AtLeast == nil && q.AtMost == nil
 	}

@@ -77,7 +77,8 @@ func (l Service) Tree(context.Context) (tree query.Tree, err error) {
 	if l.Dir == "" {
 		return tree, query.Refuse(fs.ErrNotExist, "ClickHouse does not know who is connected where; ask a root, with --data or --server")
 	}
-	if err = disk.ReadJSON(disk.OS(l.Dir), query.TreeFile, &tree); errors.Is(err, fs.ErrNotExist) {
+	err = disk.ReadJSON(disk.OS(l.Dir), query.TreeFile, &tree)
+	if errors.Is(err, fs.ErrNotExist) {
 		err = query.Refuse(fs.ErrNotExist, "no `strobe aggregate` has run on %s", l.Dir)
 	}
 	return tree, err

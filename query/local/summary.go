@@ -111,7 +111,8 @@ func (t *totals) add(job *metric.Job, from, to metric.Time, scores *score.Digest
 			accrue(&t.GPUHours, new(hours*float64(span.GPUs)))
 		}
 	}
-	t.Jobs, t.NodeHours = t.Jobs+1, t.NodeHours+nodeHours
+	t.Jobs++
+	t.NodeHours += nodeHours
 	if scores != nil {
 		accrue(&t.EnergyJoules, scores.EnergyJoules)
 		accrue(&t.WastedNodeHours, scores.WastedNodeHours)

@@ -18,19 +18,16 @@ const maxOutlines = 1500
 
 // HeatmapQuery asks for a heatmap.
 type HeatmapQuery struct {
-	Metric, Instance string
+	Metric   string `param:"metric" required:"" example:"cpu" help:"A metric of the catalog."`
+	Instance string `param:"instance" help:"One device, port or file system. Without it, a node's are combined."`
 	query.Period
-	// Width and Height are the most columns and rows that are wanted.
-	Width, Height int
-	// Nodes selects some, unless it is nil.
-	Nodes *hostlist.List
-	// Order is "name", "value", "job" or a group.
-	Order string
-	// Show is what a cell keeps of its ticks and nodes: "max", "min", "mean", or
-	// "outliers", which is "max" but for a straggler among nodes with no spike.
-	Show string
-	// Skip and Limit select a stretch of the ordered nodes. A Limit of 0 is none.
-	Skip, Limit int
+	Width  int            `param:"width" default:"1000" min:"1" max:"4096" help:"The most columns wanted, give or take one."`
+	Height int            `param:"height" default:"1000" min:"2" max:"4096" help:"The most rows wanted."`
+	Nodes  *hostlist.List `param:"nodes" help:"A host list."`
+	Order  string         `param:"order" default:"name" help:"name, value, job, or a group of the catalog."`
+	Show   string         `param:"show" default:"outliers" enum:"outliers,max,min,mean" help:"What a cell keeps of its ticks and nodes. outliers is max, but for a straggler among nodes with no spike."`
+	Skip   int            `param:"skip" min:"0" help:"How many of the ordered nodes to leave out."`
+	Limit  int            `param:"limit" min:"0" help:"How many to show after those; all if unset."`
 	// Label gives a node's group, where the store does not have the order.
 	Label func(node string) string
 }

@@ -32,38 +32,35 @@ type Client struct {
 	private bool
 }
 
-func (c *Client) exposed() error {
+func (c *Client) unencryptedError() error {
 	return fmt.Errorf("a token would cross the network to %s unencrypted; use https, or set insecure = true in %s", c.base, defaultFile)
 }
 
-// Error is the server's refusal.
-type Error struct {
+// serverError is the server's refusal.
+type serverError struct {
 	Status  int
 	Message string
 }
 
-func (e *Error) Error() string { return e.Message }
+func (e *serverError) Error() string { return e.Message }
 
-// Is gives an Error the kinds that query.Service promises.
-func (e *Error) Is(target error) bool {
-	return target == map[int]error{
-		http.StatusBadRequest: fs.ErrInvalid, http.StatusNotFound: fs.ErrNotExist,
-		http.StatusUnauthorized: fs.ErrPermission, http.StatusForbidden: fs.ErrPermission,
-	}[e.Status]
+// Is gives a serverError the kinds that query.Service promises.
+func (e *serverError) Is(target error) bool {
+	return target == wire.Refusals[e.Status] || e.Status == http.StatusUnauthorized && target == fs.ErrPermission
 }
 
-// Open calls a route, such as "jobs/{ref}", and returns the body of its answer.
+// open calls a route, such as "jobs/{ref}", and returns the body of its answer.
 // params is a struct for package urlquery.
-func (c *Client) Open(ctx context.Context, method, route string, params any) (io.ReadCloser, error) {
-	query := urlquery.Encode(params)
-	for name := range query {
+func (c *Client) open(ctx context.Context, method, route string, params any) (io.ReadCloser, error) {
+	values := urlquery.Encode(params)
+	for name := range values {
 		if place := "{" + name + "}"; strings.Contains(route, place) {
 			// A server would take the IDs "." and ".." for steps in the path.
-			route = strings.Replace(route, place, strings.ReplaceAll(url.PathEscape(query.Get(name)), ".", "%2E"), 1)
-			query.Del(name)
+			route = strings.Replace(route, place, strings.ReplaceAll(url.PathEscape(values.Get(name)), ".", "%2E"), 1)
+			values.Del(name)
 		}
 	}
-	target := strings.TrimSuffix(wire.Prefix+route+"?"+query.Encode(), "?")
+	target := strings.TrimSuffix(wire.Prefix+route+"?"+values.Encode(), "?")
 	request, err := http.NewRequestWithContext(ctx, method, c.base.String()+target, nil)
 	if err != nil {
 		return nil, err
@@ -91,16 +88,16 @@ func (c *Client) Open(ctx context.Context, method, route string, params any) (io
 	if json.NewDecoder(io.LimitReader(response.Body, 1<<16)).Decode(&failure) != nil || failure.Error == "" {
 		return nil, fmt.Errorf("%s answered %s; is that the [http] address of a root, with the right one of http and https?", c.base, response.Status)
 	}
-	return nil, &Error{Status: response.StatusCode, Message: failure.Error}
+	return nil, &serverError{Status: response.StatusCode, Message: failure.Error}
 }
 
-// Get calls a route that answers with one value.
-func Get[R any](ctx context.Context, c *Client, route string, params any) (R, error) {
+// get calls a route that answers with one value.
+func get[R any](ctx context.Context, c *Client, route string, params any) (R, error) {
 	return call[R](ctx, c, http.MethodGet, route, params)
 }
 
 func call[R any](ctx context.Context, c *Client, method, route string, params any) (answer R, _ error) {
-	body, err := c.Open(ctx, method, route, params)
+	body, err := c.open(ctx, method, route, params)
 	if err != nil {
 		return answer, err
 	}
@@ -122,7 +119,7 @@ func (c *Client) unreadable(err error) error {
 // Link returns an address that logs a browser in as the caller, on a job's page if one is named.
 func (c *Client) Link(ctx context.Context, job string) (string, error) {
 	if !c.private {
-		return "", c.exposed()
+		return "", c.unencryptedError()
 	}
 	page := ""
 	if job != "" {

@@ -88,14 +88,14 @@ func Connect(server string, getenv func(string) string) (*Client, error) {
 		return nil, err
 	}
 	if client.token != "" && !client.private {
-		return nil, client.exposed()
+		return nil, client.unencryptedError()
 	}
-	client.http, err = newHTTP(cmp.Or(getenv("STROBE_CA"), beside(file, c.CA)))
+	client.http, err = newHTTP(cmp.Or(getenv("STROBE_CA"), relativeTo(file, c.CA)))
 	return client, err
 }
 
-// beside takes a relative path in a file to start at that file.
-func beside(file, path string) string {
+// relativeTo takes a relative path in a file to start at that file.
+func relativeTo(file, path string) string {
 	if path == "" || filepath.IsAbs(path) {
 		return path
 	}
@@ -112,7 +112,7 @@ func findToken(path, configFile string, getenv func(string) string) (string, err
 	case path == "" || optional && getenv("HOME") == "":
 		return "", nil
 	case !optional:
-		return secretfile.Read(beside(configFile, path))
+		return secretfile.Read(relativeTo(configFile, path))
 	}
 	secret, err := secretfile.Read(filepath.Join(getenv("HOME"), inHome))
 	if errors.Is(err, fs.ErrNotExist) {

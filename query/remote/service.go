@@ -21,13 +21,13 @@ func (c *Client) Latest(context.Context) (query.Service, error) { return c, nil 
 
 // Sets implements query.Service.
 func (c *Client) Sets(ctx context.Context) ([]*metric.Schema, error) {
-	answer, err := Get[wire.Sets](ctx, c, "sets", struct{}{})
+	answer, err := get[wire.Sets](ctx, c, "sets", struct{}{})
 	return answer.Sets, err
 }
 
 // Job implements query.Service.
 func (c *Client) Job(ctx context.Context, reference string) (metric.Job, error) {
-	return Get[metric.Job](ctx, c, "jobs/{ref}", wire.JobParams{Ref: reference})
+	return get[metric.Job](ctx, c, "jobs/{ref}", wire.JobParams{Ref: reference})
 }
 
 // Jobs implements query.Service, with as many requests as that takes.
@@ -43,7 +43,7 @@ func (c *Client) Jobs(ctx context.Context, q query.JobQuery) (all query.JobList,
 		if q.Limit > 0 {
 			params.Limit = min(q.Limit-len(all.Jobs), maxPage)
 		}
-		page, err := Get[query.JobList](ctx, c, "jobs", params)
+		page, err := get[query.JobList](ctx, c, "jobs", params)
 		if err != nil {
 			return query.JobList{}, err
 		}
@@ -67,22 +67,22 @@ func (c *Client) Jobs(ctx context.Context, q query.JobQuery) (all query.JobList,
 
 // Score implements query.Service. The limits are those of the server's [score] section.
 func (c *Client) Score(ctx context.Context, reference string, part score.Part) (*score.Report, error) {
-	return Get[*score.Report](ctx, c, "jobs/{ref}/score", wire.ScoreParams{JobParams: wire.JobParams{Ref: reference}, Part: part})
+	return get[*score.Report](ctx, c, "jobs/{ref}/score", wire.ScoreParams{JobParams: wire.JobParams{Ref: reference}, Part: part})
 }
 
 // JobPage implements query.Service. The server does the binning, which spares the network the rows.
 func (c *Client) JobPage(ctx context.Context, reference string, q query.PageQuery) (*query.JobPage, error) {
-	return Get[*query.JobPage](ctx, c, "jobs/{ref}/plots", wire.PageParams{JobParams: wire.JobParams{Ref: reference}, PageQuery: q})
+	return get[*query.JobPage](ctx, c, "jobs/{ref}/plots", wire.PageParams{JobParams: wire.JobParams{Ref: reference}, PageQuery: q})
 }
 
 // Tree implements query.Service.
 func (c *Client) Tree(ctx context.Context) (query.Tree, error) {
-	return Get[query.Tree](ctx, c, "tree", struct{}{})
+	return get[query.Tree](ctx, c, "tree", struct{}{})
 }
 
 // Summary implements query.Service.
 func (c *Client) Summary(ctx context.Context, q query.SummaryQuery) (query.Summary, error) {
-	return Get[query.Summary](ctx, c, "summary", q)
+	return get[query.Summary](ctx, c, "summary", q)
 }
 
 // Scan implements query.Service.
@@ -95,7 +95,7 @@ func (c *Client) Scan(ctx context.Context, q query.RowQuery) iter.Seq2[*metric.S
 }
 
 func (c *Client) scan(ctx context.Context, q query.RowQuery, yield func(*metric.Series) bool) error {
-	body, err := c.Open(ctx, http.MethodGet, "rows", q)
+	body, err := c.open(ctx, http.MethodGet, "rows", q)
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// longestSilence is well above a server's longest rest between rounds.
+	// longestSilence is well above a server's longest pause between polls.
 	longestSilence = 90 * time.Second
 	longestOutage  = 10 * time.Minute
 	firstRetry     = 250 * time.Millisecond
@@ -24,20 +24,20 @@ const (
 
 // Watch implements query.Service. Once the server has answered, it connects again after each break.
 func (c *Client) Watch(ctx context.Context, q query.WatchQuery, emit func(query.Update) error) error {
-	w := &watch{client: c, q: q, emit: emit, marks: follow.Marks{}}
+	w := &watch{client: c, q: q, emit: emit, watermarks: follow.Watermarks{}}
 	for pause, reported := firstRetry, (time.Time{}); ; pause = min(2*pause, slowestRetry) {
 		mayRetry, err := w.connect(ctx)
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case !mayRetry || w.heard.IsZero():
+		case !mayRetry || w.lastContact.IsZero():
 			return err
-		case !w.heard.Equal(reported):
-			pause, reported = firstRetry, w.heard
+		case !w.lastContact.Equal(reported):
+			pause, reported = firstRetry, w.lastContact
 			if err := emit(query.Update{Interrupted: err}); err != nil {
 				return err
 			}
-		case time.Since(w.heard) > longestOutage:
+		case time.Since(w.lastContact) > longestOutage:
 			return fmt.Errorf("gave up after %s: %w", longestOutage, err)
 		}
 		select {
@@ -49,11 +49,11 @@ func (c *Client) Watch(ctx context.Context, q query.WatchQuery, emit func(query.
 
 // watch is what outlasts a connection.
 type watch struct {
-	client *Client
-	q      query.WatchQuery
-	emit   func(query.Update) error
-	marks  follow.Marks
-	heard  time.Time
+	client      *Client
+	q           query.WatchQuery
+	emit        func(query.Update) error
+	watermarks  follow.Watermarks
+	lastContact time.Time
 }
 
 func (w *watch) connect(ctx context.Context) (mayRetry bool, _ error) {
@@ -61,9 +61,9 @@ func (w *watch) connect(ctx context.Context) (mayRetry bool, _ error) {
 	defer cancel(nil)
 	silence := time.AfterFunc(longestSilence, func() { cancel(fmt.Errorf("it was silent for %s", longestSilence)) })
 	defer silence.Stop()
-	body, err := w.client.Open(ctx, http.MethodGet, "watch", w.q)
+	body, err := w.client.open(ctx, http.MethodGet, "watch", w.q)
 	if err != nil {
-		refusal, refused := errors.AsType[*Error](err)
+		refusal, refused := errors.AsType[*serverError](err)
 		return !refused || refusal.Status == http.StatusTooManyRequests || refusal.Status == http.StatusServiceUnavailable, err
 	}
 	defer body.Close()
@@ -85,23 +85,23 @@ func (w *watch) connect(ctx context.Context) (mayRetry bool, _ error) {
 		case line.Schema != nil:
 			schema = line.Schema
 		case line.Series != nil:
-			err = w.give(line.Series, schema)
+			err = w.emitSeries(line.Series, schema)
 		case line.Resume != 0:
 			err = w.advance(line.Resume)
 		}
-		w.heard = time.Now()
+		w.lastContact = time.Now()
 		if err != nil {
 			return false, err
 		}
 	}
 }
 
-func (w *watch) give(encoded *wire.Series, schema *metric.Schema) error {
+func (w *watch) emitSeries(encoded *wire.Series, schema *metric.Schema) error {
 	series, err := encoded.Decode(schema)
 	if err != nil {
 		return w.client.unreadable(err)
 	}
-	series = w.marks.Fresh(series)
+	series = w.watermarks.Advance(series)
 	if series.Len() == 0 {
 		return nil
 	}
@@ -110,7 +110,7 @@ func (w *watch) give(encoded *wire.Series, schema *metric.Schema) error {
 
 func (w *watch) advance(resume metric.Time) error {
 	if resume > w.q.From {
-		w.marks.Forget(resume)
+		w.watermarks.Prune(resume)
 	}
 	w.q.From, w.q.Margin = resume, 0
 	return w.emit(query.Update{Resume: resume})

@@ -112,7 +112,8 @@ func (s Store) read(id string) (r record, err error) {
 	if s == "" || !validID.MatchString(id) {
 		return r, ErrUnknown
 	}
-	if err = disk.ReadJSON(disk.OS(s), fileOf(id), &r); errors.Is(err, fs.ErrNotExist) {
+	err = disk.ReadJSON(disk.OS(s), fileOf(id), &r)
+	if errors.Is(err, fs.ErrNotExist) {
 		err = ErrUnknown
 	}
 	return r, err

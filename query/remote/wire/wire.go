@@ -5,6 +5,8 @@ package wire
 import (
 	"crypto/sha256"
 	"fmt"
+	"io/fs"
+	"net/http"
 
 	"strobe/metric"
 	"strobe/query"
@@ -26,6 +28,14 @@ func MungePayload(method, host, target string) []byte {
 // Failure is the body of every answer that is not a success.
 type Failure struct {
 	Error string `json:"error"`
+}
+
+// Refusals has the kind of error (see query.Refuse) that each HTTP status stands for.
+var Refusals = map[int]error{
+	http.StatusBadRequest:          fs.ErrInvalid,
+	http.StatusNotFound:            fs.ErrNotExist,
+	http.StatusForbidden:           fs.ErrPermission,
+	http.StatusUnprocessableEntity: query.ErrTooLarge,
 }
 
 // Sets is the answer of sets.

@@ -23,7 +23,7 @@ func Routes(o Options) []route.Route {
 		func(_ context.Context, call route.Call, _ struct{}) (access.Identity, error) {
 			return call.Identity, nil
 		})
-	me.Light = true
+	me.NoData = true
 	watch := route.Stream(wire.Prefix+"watch", "The rows of a set, as they are stored", access.User, o.watch)
 	watch.Live = true
 	return []route.Route{

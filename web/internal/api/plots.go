@@ -2,11 +2,11 @@ package api
 
 import (
 	"context"
+	"io/fs"
 	"maps"
 	"slices"
 	"time"
 
-	"strobe/internal/hostlist"
 	"strobe/metric"
 	"strobe/query"
 	"strobe/query/access"
@@ -16,20 +16,6 @@ import (
 	"strobe/view/tabular"
 	"strobe/web/internal/route"
 )
-
-type heatmapParams struct {
-	Metric   string         `param:"metric" required:"" example:"cpu" help:"A metric of the catalog."`
-	Instance string         `param:"instance" help:"One device, port or file system. Without it, a node's are combined."`
-	From     metric.Time    `param:"from" help:"An hour before to, if unset."`
-	To       metric.Time    `param:"to" help:"Now, if unset."`
-	Width    int            `param:"width" default:"1000" min:"1" max:"4096" help:"The most columns wanted, give or take one."`
-	Height   int            `param:"height" default:"1000" min:"2" max:"4096" help:"The most rows wanted."`
-	Nodes    *hostlist.List `param:"nodes" help:"A host list."`
-	Order    string         `param:"order" default:"name" help:"name, value, job, or a group of the catalog."`
-	Show     string         `param:"show" default:"outliers" enum:"outliers,max,min,mean" help:"What a cell keeps of its ticks and nodes. outliers is max, but for a straggler among nodes with no spike."`
-	Skip     int            `param:"skip" min:"0" help:"How many of the ordered nodes to leave out."`
-	Limit    int            `param:"limit" min:"0" help:"How many to show after those; all if unset."`
-}
 
 type loadParams struct {
 	Metric   string `param:"metric" required:"" example:"cpu" help:"A metric of the catalog, such as lustre."`
@@ -72,14 +58,10 @@ func (g plotRoutes) serveCatalog(ctx context.Context, call route.Call, _ struct{
 	return catalog, nil
 }
 
-func (g plotRoutes) serveHeatmap(ctx context.Context, call route.Call, p heatmapParams) (*plots.Heatmap, error) {
-	period, err := periodOf(p.From, p.To, time.Hour)
+func (g plotRoutes) serveHeatmap(ctx context.Context, call route.Call, q plots.HeatmapQuery) (_ *plots.Heatmap, err error) {
+	q.Period, err = periodOf(q.From, q.To, time.Hour)
 	if err != nil {
 		return nil, err
-	}
-	q := plots.HeatmapQuery{
-		Metric: p.Metric, Instance: p.Instance, Period: period, Width: p.Width, Height: p.Height,
-		Nodes: p.Nodes, Order: p.Order, Show: p.Show, Skip: p.Skip, Limit: p.Limit,
 	}
 	if q.Order == plots.RelayOrder {
 		relay := relays(ctx, call)
@@ -159,4 +141,6 @@ func periodOf(from, to metric.Time, usual time.Duration) (query.Period, error) {
 	return query.Period{From: from, To: to}, nil
 }
 
-func errBackward() error { return route.Invalid("the period is empty: from must be before to") }
+func errBackward() error {
+	return query.Refuse(fs.ErrInvalid, "the period is empty: from must be before to")
+}

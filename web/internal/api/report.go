@@ -5,13 +5,14 @@ import (
 	"strings"
 
 	"strobe/query"
+	"strobe/query/remote/wire"
 	"strobe/view"
 	"strobe/view/document"
 	"strobe/web/internal/route"
 )
 
 type reportParams struct {
-	Ref    string `param:"ref" required:"" example:"4211" help:"An ID, an alias or ID@START."`
+	wire.JobParams
 	Format string `param:"format" default:"html" enum:"html,pdf" help:"The kind of file."`
 }
 

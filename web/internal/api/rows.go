@@ -2,7 +2,7 @@ package api
 
 import (
 	"context"
-	"slices"
+	"io/fs"
 
 	"strobe/metric"
 	"strobe/query"
@@ -34,18 +34,18 @@ func (o Options) rows(ctx context.Context, call route.Call, q query.RowQuery, se
 // refusal comes before the first byte and costs a small part of an answer.
 func (o Options) checkSize(ctx context.Context, source query.Service, q query.RowQuery) error {
 	schemas, err := source.Sets(ctx)
-	at := slices.IndexFunc(schemas, func(s *metric.Schema) bool { return s.Set == q.Set })
-	if err != nil || at < 0 {
+	schema := query.FindSet(schemas, q.Set)
+	if err != nil || schema == nil {
 		return err
 	}
 	columns := len(q.Metrics)
 	switch {
 	case columns > metric.MaxMetrics:
-		return route.Invalid("a request may name at most %d metrics", metric.MaxMetrics)
+		return query.Refuse(fs.ErrInvalid, "a request may name at most %d metrics", metric.MaxMetrics)
 	case columns > 0:
 		q.Metrics = q.Metrics[:1]
 	default:
-		columns, q.Metrics = len(schemas[at].Metrics), []string{schemas[at].Metrics[0].Name}
+		columns, q.Metrics = len(schema.Metrics), []string{schema.Metrics[0].Name}
 	}
 	if q.Extremes {
 		columns, q.Extremes = 3*columns, false
@@ -58,7 +58,7 @@ func (o Options) checkSize(ctx context.Context, source query.Service, q query.Ro
 		}
 		rows += series.Len()
 		if rows > limit {
-			return route.TooLarge("that is more than %d values, which is %d such rows; ask for less time, or fewer nodes or metrics", o.MaxValues, limit)
+			return query.Refuse(query.ErrTooLarge, "that is more than %d values, which is %d such rows; ask for less time, or fewer nodes or metrics", o.MaxValues, limit)
 		}
 	}
 	return nil

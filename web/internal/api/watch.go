@@ -15,15 +15,15 @@ import (
 
 func (o Options) watch(ctx context.Context, call route.Call, q query.WatchQuery, send func(wire.WatchLine) error) error {
 	q.From = cmp.Or(q.From, metric.TimeOf(time.Now()))
-	if _, err := call.Again(ctx, func(ctx context.Context, s query.Service) error { return o.checkSize(ctx, s, q.Rows()) }); err != nil {
+	if _, err := call.Poll(ctx, func(ctx context.Context, s query.Service) error { return o.checkSize(ctx, s, q.Rows()) }); err != nil {
 		return err
 	}
 	var schema *metric.Schema
-	err := follow.Run(ctx, call.Again, q, func(update query.Update) error {
+	err := follow.Run(ctx, call.Poll, q, func(update query.Update) error {
 		if update.Series == nil {
 			return send(wire.WatchLine{Resume: update.Resume})
 		}
-		// Each round has its own copy, which seldom differs.
+		// Each poll has its own copy, which seldom differs.
 		previous := schema
 		schema = update.Series.Schema
 		if schema != previous && !reflect.DeepEqual(schema, previous) {

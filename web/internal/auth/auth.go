@@ -40,9 +40,9 @@ type Options struct {
 // Authenticator is safe for concurrent use.
 type Authenticator struct {
 	Options
-	now    func() time.Time
-	people *people
-	proxy  *trustedProxy
+	now       func() time.Time
+	directory *directory
+	proxy     *trustedProxy
 	// key signs links and sessions, which therefore end with the process.
 	key      []byte
 	used     usedLinks
@@ -54,7 +54,7 @@ type Authenticator struct {
 // New reads the files that the options name.
 func New(o Options) (*Authenticator, error) {
 	proxy, err := o.Proxy.load()
-	return &Authenticator{Options: o, now: time.Now, people: newPeople(o.Log), proxy: proxy, key: []byte(rand.Text()), decodes: semaphore.NewWeighted(2)}, err
+	return &Authenticator{Options: o, now: time.Now, directory: newDirectory(o.Log), proxy: proxy, key: []byte(rand.Text()), decodes: semaphore.NewWeighted(2)}, err
 }
 
 // Caller is someone whose identity is proven.
@@ -147,14 +147,14 @@ func (a *Authenticator) identity(ctx context.Context, g grant) (access.Identity,
 	if g.Generation != 0 && g.Generation != a.sessions.generation(g) {
 		return access.Identity{}, unauthorized("the session was signed out; `strobe link` gives a new one")
 	}
-	p := a.people.find(ctx, cmp.Or(t.User, g.User), g.UID)
+	p := a.directory.find(ctx, cmp.Or(t.User, g.User), g.UID)
 	id := access.Identity{User: p.name, UID: p.uid, Role: t.Role, Accounts: t.Accounts}
 	switch {
 	// Whoever is the superuser on a host with the MUNGE key can be anyone.
 	case g.Owner || g.UID == "0":
 		id.Role = access.Admin
 	case id.Role == 0:
-		id.Role, id.Accounts = a.Roles.of(p.name, func(group string) bool { return a.people.inGroup(ctx, p, group) })
+		id.Role, id.Accounts = a.Roles.of(p.name, func(group string) bool { return a.directory.inGroup(ctx, p, group) })
 	}
 	return id, nil
 }

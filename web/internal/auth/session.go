@@ -146,7 +146,7 @@ func (s *sessions) end(g grant) {
 type usedLinks struct {
 	mu      sync.Mutex
 	expires map[string]int64
-	swept   time.Time
+	pruned  time.Time
 }
 
 // add reports whether the link is new.
@@ -156,9 +156,9 @@ func (u *usedLinks) add(g grant, now time.Time) bool {
 	if u.expires == nil {
 		u.expires = map[string]int64{}
 	}
-	if now.Sub(u.swept) > time.Minute {
+	if now.Sub(u.pruned) > time.Minute {
 		maps.DeleteFunc(u.expires, func(_ string, expires int64) bool { return expires < now.Unix() })
-		u.swept = now
+		u.pruned = now
 	}
 	_, seen := u.expires[g.Nonce]
 	u.expires[g.Nonce] = g.Expires

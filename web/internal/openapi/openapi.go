@@ -60,7 +60,7 @@ func describe(r route.Route, failure *jsonschema.Schema) (object, error) {
 		if err != nil {
 			return nil, err
 		}
-		content = (object{route.JSON: object{"schema": schema}})
+		content = object{route.JSON: object{"schema": schema}}
 		if r.Streams {
 			content = object{route.JSONLines: object{"schema": object{"anyOf": []any{schema, failure}, "description": "One line"}}}
 		}
@@ -71,13 +71,13 @@ func describe(r route.Route, failure *jsonschema.Schema) (object, error) {
 	}
 	operation := object{
 		"operationId": strings.Trim(punctuation.ReplaceAllString(strings.ToLower(r.Method)+"/"+strings.TrimPrefix(r.Path, wire.Prefix), "_"), "_"),
-		"summary":     r.Summary, "parameters": parameters, "x-least-role": r.Least,
+		"summary":     r.Summary, "parameters": parameters, "x-least-role": r.MinRole,
 		"responses": object{
 			"200":     object{"description": r.Summary, "content": content},
 			"default": object{"description": "Why there is no answer", "content": object{route.JSON: object{"schema": failure}}},
 		},
 	}
-	if r.Least == 0 {
+	if r.MinRole == 0 {
 		operation["security"] = []object{}
 	}
 	return operation, nil

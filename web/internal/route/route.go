@@ -5,6 +5,7 @@ package route
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"net/url"
 	"reflect"
@@ -27,8 +28,8 @@ type Route struct {
 	// Path begins with /api/v1/. A {name} in it is the parameter of that name.
 	Path    string
 	Summary string
-	// Least is the lowest role that may call it. Zero needs no identity.
-	Least access.Role
+	// MinRole is the lowest role that may call it. Zero needs no identity.
+	MinRole access.Role
 	// Params is a struct with the tags of package urlquery. Those that are required
 	// need an example, with which tests call the route.
 	Params reflect.Type
@@ -36,10 +37,10 @@ type Route struct {
 	Response reflect.Type
 	Streams  bool
 	// Live marks a stream that mostly waits, and goes on until the caller leaves. It
-	// has no Service, and reads through Again.
+	// has no Service, and reads through Poll.
 	Live bool
-	// Light marks a route that reads no stored data. It takes no turn, and has no Service.
-	Light bool
+	// NoData marks a route that reads no stored data. It needs no slot, and has no Service.
+	NoData bool
 	// Handle calls send once, or for each line of a stream.
 	Handle func(ctx context.Context, call Call, params url.Values, send func(any) error) error
 }
@@ -49,8 +50,8 @@ type Call struct {
 	Identity access.Identity
 	// Service is the data as it is now, restricted to what Identity may see.
 	Service query.Service
-	// Again is for live routes. It checks the identity anew each time, and then sends the lines so far.
-	Again follow.Source
+	// Poll is for live routes. It checks the identity anew each time, and then sends the lines so far.
+	Poll follow.Source
 }
 
 // File is a response that is not JSON.
@@ -78,21 +79,21 @@ func Get[P, R any](path, summary string, least access.Role, handle func(context.
 // first line becomes a last line with the one field "error".
 func Stream[P, R any](path, summary string, least access.Role, handle func(context.Context, Call, P, func(R) error) error) Route {
 	return Route{
-		Method: http.MethodGet, Path: path, Summary: summary, Least: least,
+		Method: http.MethodGet, Path: path, Summary: summary, MinRole: least,
 		Params: reflect.TypeFor[P](), Response: reflect.TypeFor[R](), Streams: true,
 		Handle: func(ctx context.Context, call Call, values url.Values, send func(any) error) error {
 			var params P
 			if err := urlquery.Decode(values, &params); err != nil {
-				return Invalid("%v", err)
+				return query.Refuse(fs.ErrInvalid, "%v", err)
 			}
 			return handle(ctx, call, params, func(response R) error { return send(response) })
 		},
 	}
 }
 
-// Error is a failure whose text is meant for the caller. So are those that
-// match fs.ErrInvalid, fs.ErrNotExist and fs.ErrPermission. Any other is the
-// server's fault: it is logged, and only staff get its text.
+// Error is a failure whose text is meant for the caller. So are those of
+// query.Refuse. Any other is the server's fault: it is logged, and
+// only staff get its text.
 type Error struct {
 	Status  int
 	Message string
@@ -103,12 +104,4 @@ func (e *Error) Error() string { return e.Message }
 // Fail returns an Error.
 func Fail(status int, format string, args ...any) error {
 	return &Error{Status: status, Message: fmt.Sprintf(format, args...)}
-}
-
-// Invalid returns the error for a request that makes no sense.
-func Invalid(format string, args ...any) error { return Fail(http.StatusBadRequest, format, args...) }
-
-// TooLarge returns the error for a request whose answer would cost too much. It should say how to ask for less.
-func TooLarge(format string, args ...any) error {
-	return Fail(http.StatusUnprocessableEntity, format, args...)
 }

@@ -1,4 +1,4 @@
-package seats
+package connlimit
 
 import (
 	"net/netip"
@@ -6,13 +6,13 @@ import (
 )
 
 func TestWhoMakesRoom(t *testing.T) {
-	l := Limit(nil, 4)
+	l := New(nil, 4)
 	arrive := func(address string) (c, evicted *conn) {
 		c = &conn{listener: l, from: netip.MustParseAddr(address)}
-		return c, l.seat(c)
+		return c, l.add(c)
 	}
 	held, _ := arrive("192.0.2.1")
-	release := Hold(ConnContext(t.Context(), held))
+	release := Protect(ConnContext(t.Context(), held))
 	neighbour, _ := arrive("192.0.2.2")
 	first, _ := arrive("192.0.2.1")
 	second, _ := arrive("192.0.2.1")
@@ -24,7 +24,7 @@ func TestWhoMakesRoom(t *testing.T) {
 		first, second = second, next
 	}
 	for _, c := range []*conn{neighbour, first, second} {
-		Hold(ConnContext(t.Context(), c))
+		Protect(ConnContext(t.Context(), c))
 	}
 	if late, evicted := arrive("192.0.2.3"); evicted != late {
 		t.Errorf("%+v went, though it was held", evicted)

@@ -6,7 +6,7 @@ import (
 	"strobe/metric"
 )
 
-// Key names a run of rows in which no tick comes twice.
+// Key names a sequence of rows in which no tick comes twice.
 type Key struct{ Node, Instance, Job string }
 
 // KeyOf returns the key of row i. Jobs can share a node and an instance, as in
@@ -18,11 +18,11 @@ func KeyOf(s *metric.Series, i int) Key {
 	return Key{s.Node, s.Instance, s.Jobs[i]}
 }
 
-// Marks has the latest tick that was given of each key.
-type Marks map[Key]metric.Time
+// Watermarks has the latest tick that was given of each key.
+type Watermarks map[Key]metric.Time
 
-// Fresh returns the rows of s that are later than their marks, and moves those.
-func (m Marks) Fresh(s *metric.Series) *metric.Series {
+// Advance returns the rows of s that are later than their watermarks, and raises those.
+func (m Watermarks) Advance(s *metric.Series) *metric.Series {
 	return s.Keep(func(i int) bool {
 		key := KeyOf(s, i)
 		if s.Times[i] <= m[key] {
@@ -33,7 +33,7 @@ func (m Marks) Fresh(s *metric.Series) *metric.Series {
 	})
 }
 
-// Forget drops the marks before a time, from before which no more rows will come.
-func (m Marks) Forget(before metric.Time) {
-	maps.DeleteFunc(m, func(_ Key, mark metric.Time) bool { return mark < before })
+// Prune drops the watermarks before a time, from before which no more rows will come.
+func (m Watermarks) Prune(before metric.Time) {
+	maps.DeleteFunc(m, func(_ Key, watermark metric.Time) bool { return watermark < before })
 }

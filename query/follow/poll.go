@@ -11,15 +11,16 @@ import (
 )
 
 const (
-	// recent is how far before the newest tick most rounds begin to read.
+	// recent is how far before the newest tick an ordinary poll begins to read.
 	recent = 5 * time.Second
 	// lateness is how long a row is still looked for, once later ones have come.
 	lateness = 2 * time.Minute
-	// skew is how far behind the others a node may be when all fall silent.
+	// skew is how far one node's clock may be behind the newest tick.
 	skew = 30 * time.Second
-	// A sweep reads all of that time. It comes this often, unless it is costly.
-	sweepEvery  = 5 * time.Second
-	sweepFactor = 50
+	// A full scan is a poll that reads from the low watermark, to find late rows. There is one every
+	// fullScanEvery, or every fullScanFactor times as long as the last one took if that is longer.
+	fullScanEvery  = 5 * time.Second
+	fullScanFactor = 50
 
 	// lastRows is how long after a job's end its last rows may be stored.
 	lastRows = 2 * time.Second
@@ -31,21 +32,22 @@ const (
 	maxSeries = 250_000
 )
 
-// errTooWide is the error of a watch that would have to remember too much.
-var errTooWide = query.Refuse(query.ErrTooLarge, "a watch can follow at most %d series; ask for fewer nodes or instances", maxSeries)
+// errTooManySeries is the error of a watch that would have to remember too much.
+var errTooManySeries = query.Refuse(query.ErrTooLarge, "a watch can follow at most %d series; ask for fewer nodes or instances", maxSeries)
 
-// follower is the state of a watch between its rounds.
+// follower is the state of a watch between its polls.
 type follower struct {
-	q     query.RowQuery
-	emit  func(query.Update) error
-	now   func() time.Time
-	marks Marks
+	q          query.RowQuery
+	emit       func(query.Update) error
+	now        func() time.Time
+	watermarks Watermarks
 
-	// floor is the earliest tick that is still looked for. It follows newest at a
-	// distance in the server's own time, so that after an outage it waits for every
-	// node's backlog: at raiseAt it becomes nextFloor.
-	floor, nextFloor, newest metric.Time
-	raiseAt, sweepAt         time.Time
+	// lowWatermark is the earliest tick that is still looked for. It rises in steps, timed
+	// by the server's clock and not by the ticks, so that after an outage every node has time
+	// to send its backlog. For example, if at 12:00:00 the newest tick is 11:00:30, then
+	// nextLowWatermark is 11:00:00 (less skew), and takes effect at raiseAt, 12:02:00 (lateness).
+	lowWatermark, nextLowWatermark, newest metric.Time
+	raiseAt, fullScanAt                    time.Time
 	// window is that of a reduction, once a row has shown it.
 	window time.Duration
 
@@ -54,10 +56,10 @@ type follower struct {
 }
 
 func newFollower(q query.RowQuery, emit func(query.Update) error, now func() time.Time) *follower {
-	return &follower{q: q, emit: emit, now: now, marks: Marks{}, floor: q.From, nextFloor: q.From}
+	return &follower{q: q, emit: emit, now: now, watermarks: Watermarks{}, lowWatermark: q.From, nextLowWatermark: q.From}
 }
 
-func (f *follower) round(ctx context.Context, s query.Service) error {
+func (f *follower) poll(ctx context.Context, s query.Service) error {
 	began := f.now()
 	if f.q.Job != "" {
 		job, err := s.Job(ctx, f.q.Job)
@@ -67,9 +69,9 @@ func (f *follower) round(ctx context.Context, s query.Service) error {
 		// The ID may be given to another run meanwhile.
 		f.q.Job, f.finished = job.Reference(), f.isOver(&job, began)
 	}
-	from, sweeps := max(f.floor, f.newest.Add(-recent)), f.finished || !began.Before(f.sweepAt)
-	if sweeps {
-		from = f.floor
+	from, isFullScan := max(f.lowWatermark, f.newest.Add(-recent)), f.finished || !began.Before(f.fullScanAt)
+	if isFullScan {
+		from = f.lowWatermark
 	}
 	for nodes := f.q.Nodes; ; {
 		behind, err := f.read(ctx, s, nodes, from)
@@ -84,40 +86,40 @@ func (f *follower) round(ctx context.Context, s query.Service) error {
 	if err := f.begin(); err != nil {
 		return err
 	}
-	if sweeps {
-		f.swept(began)
+	if isFullScan {
+		f.afterFullScan(began)
 	}
-	return f.emit(query.Update{Resume: f.floor})
+	return f.emit(query.Update{Resume: f.lowWatermark})
 }
 
-func (f *follower) swept(began time.Time) {
+func (f *follower) afterFullScan(began time.Time) {
 	now := f.now()
-	f.sweepAt = now.Add(min(max(sweepEvery, sweepFactor*now.Sub(began)), lateness))
+	f.fullScanAt = now.Add(min(max(fullScanEvery, fullScanFactor*now.Sub(began)), lateness))
 	if began.Before(f.raiseAt) {
 		return
 	}
-	if f.nextFloor > f.floor {
-		f.floor, f.q.Margin = f.nextFloor, 0
-		f.marks.Forget(f.floor)
+	if f.nextLowWatermark > f.lowWatermark {
+		f.lowWatermark, f.q.Margin = f.nextLowWatermark, 0
+		f.watermarks.Prune(f.lowWatermark)
 	}
-	f.nextFloor, f.raiseAt = f.newest.Add(-skew), now.Add(lateness)
+	f.nextLowWatermark, f.raiseAt = f.newest.Add(-skew), now.Add(lateness)
 }
 
-// begin is put off until a scan has been allowed, so that a refusal comes first.
+// begin emits the first Resume. It is called once a scan has succeeded, so that a refusal can still be an HTTP status.
 func (f *follower) begin() error {
 	if f.begun {
 		return nil
 	}
 	f.begun = true
-	return f.emit(query.Update{Resume: f.floor})
+	return f.emit(query.Update{Resume: f.lowWatermark})
 }
 
-// read gives the new rows from a time on. It holds back a node that may have
-// new rows before then too, and returns the time from which to read each such.
+// read emits the new rows from a time on. A node whose watermark is earlier may have new rows before
+// that time too. Its rows are held back, to keep them in order, and behind says from when to read it again.
 func (f *follower) read(ctx context.Context, source query.Service, nodes []string, from metric.Time) (behind map[string]metric.Time, _ error) {
 	q := f.q
 	q.Nodes, q.From = nodes, from
-	if from > f.floor {
+	if from > f.lowWatermark {
 		q.Margin = 0
 	}
 	behind = map[string]metric.Time{}
@@ -129,13 +131,14 @@ func (f *follower) read(ctx context.Context, source query.Service, nodes []strin
 			f.window = s.Interval
 		}
 		earliest := from.Add(-time.Duration(q.Margin) * s.Interval)
-		s = f.marks.Fresh(s.Keep(func(i int) bool {
-			mark := f.marks[KeyOf(s, i)]
-			if s.Times[i] < earliest || s.Times[i] <= mark {
+		s = f.watermarks.Advance(s.Keep(func(i int) bool {
+			watermark := f.watermarks[KeyOf(s, i)]
+			if s.Times[i] < earliest || s.Times[i] <= watermark {
 				return false
 			}
 			earlier, held := behind[s.Node]
-			if next := max(mark+1, f.floor); next < from && (!held || next < earlier) {
+			next := max(watermark+1, f.lowWatermark)
+			if next < from && (!held || next < earlier) {
 				behind[s.Node], held = next, true
 			}
 			return !held
@@ -145,10 +148,11 @@ func (f *follower) read(ctx context.Context, source query.Service, nodes []strin
 		}
 		// A tick from the future does not count, or one wrong clock would hide all other nodes.
 		f.newest = max(f.newest, min(s.Times[s.Len()-1], metric.TimeOf(f.now())))
-		if len(f.marks) > maxSeries {
-			return nil, errTooWide
+		if len(f.watermarks) > maxSeries {
+			return nil, errTooManySeries
 		}
-		if err = f.begin(); err == nil {
+		err = f.begin()
+		if err == nil {
 			err = f.emit(query.Update{Series: s})
 		}
 		if err != nil {

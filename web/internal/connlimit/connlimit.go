@@ -1,7 +1,7 @@
-// Package seats bounds a server's connections in a way that no client can use to
-// shut others out. A limit for each address would not do, since all users of a
+// Package connlimit bounds a server's connections in a way that no client can use to
+// shut others out. A limit for each address would not do, idleSince all users of a
 // login node, or of a proxy, have the same one.
-package seats
+package connlimit
 
 import (
 	"context"
@@ -11,20 +11,20 @@ import (
 	"sync"
 )
 
-// Listener makes room for a connection by closing one that is not held: the one
-// that has waited longest, of the address that has most such.
+// Listener makes room for a connection by closing an idle one: the longest idle
+// of the address that has the most. A connection counts as idle unless Protect was called.
 type Listener struct {
 	net.Listener
 	limit int
 
 	mu   sync.Mutex
 	open map[*conn]struct{}
-	// clock orders the moments at which connections began to wait.
+	// clock orders the moments at which connections became idle.
 	clock uint64
 }
 
-// Limit returns a Listener that keeps so many connections of inner.
-func Limit(inner net.Listener, limit int) *Listener {
+// New returns a Listener that keeps at most limit connections open.
+func New(inner net.Listener, limit int) *Listener {
 	return &Listener{Listener: inner, limit: limit, open: map[*conn]struct{}{}}
 }
 
@@ -32,8 +32,8 @@ type conn struct {
 	net.Conn
 	listener *Listener
 	from     netip.Addr
-	// since is 0 while it is held.
-	since uint64
+	// idleSince is 0 while it is protected.
+	idleSince uint64
 }
 
 // Accept implements net.Listener.
@@ -47,7 +47,7 @@ func (l *Listener) Accept() (net.Conn, error) {
 		if address, ok := inner.RemoteAddr().(*net.TCPAddr); ok {
 			c.from = address.AddrPort().Addr()
 		}
-		evicted := l.seat(c)
+		evicted := l.add(c)
 		if evicted != nil {
 			_ = evicted.Conn.Close() // its reader finds out
 		}
@@ -57,24 +57,24 @@ func (l *Listener) Accept() (net.Conn, error) {
 	}
 }
 
-// seat returns the connection that has to go, if any. That is c itself if all others are held.
-func (l *Listener) seat(c *conn) (evicted *conn) {
+// add returns the connection to close, if there are too many. That is c itself if all others are protected.
+func (l *Listener) add(c *conn) (evicted *conn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.clock++
-	c.since, l.open[c] = l.clock, struct{}{}
+	c.idleSince, l.open[c] = l.clock, struct{}{}
 	if len(l.open) <= l.limit {
 		return nil
 	}
-	waiting := map[netip.Addr]int{}
+	idle := map[netip.Addr]int{}
 	for other := range l.open {
-		if other.since > 0 {
-			waiting[other.from]++
+		if other.idleSince > 0 {
+			idle[other.from]++
 		}
 	}
 	evicted = c
 	for other := range l.open {
-		if more := waiting[other.from] - waiting[evicted.from]; other.since > 0 && (more > 0 || more == 0 && other.since < evicted.since) {
+		if more := idle[other.from] - idle[evicted.from]; other.idleSince > 0 && (more > 0 || more == 0 && other.idleSince < evicted.idleSince) {
 			evicted = other
 		}
 	}
@@ -99,9 +99,9 @@ func ConnContext(ctx context.Context, c net.Conn) context.Context {
 	return context.WithValue(ctx, connKey{}, c)
 }
 
-// Hold keeps a request's connection open until release is called. The caller
-// must bound how many one client holds.
-func Hold(ctx context.Context) (release func()) {
+// Protect keeps a request's connection open until release is called. The caller
+// must bound how many one client has protected.
+func Protect(ctx context.Context) (release func()) {
 	c, ok := ctx.Value(connKey{}).(*conn)
 	if !ok {
 		return func() {}
@@ -109,11 +109,11 @@ func Hold(ctx context.Context) (release func()) {
 	l := c.listener
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	c.since = 0
+	c.idleSince = 0
 	return func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.clock++
-		c.since = l.clock
+		c.idleSince = l.clock
 	}
 }
