@@ -28,10 +28,6 @@ const drainTimeout = 2 * time.Second
 
 var errStoreLost = errors.New("another host has taken the store over")
 
-// NewRoot returns the sink that commits batches to a store, for a root that
-// lives inside another program.
-func NewRoot(writer *store.Writer, log *slog.Logger) transport.Sink { return root.New(writer, log) }
-
 // aggregator serves nodes, with one configuration.
 type aggregator struct {
 	config   Config
@@ -73,7 +69,7 @@ func (a *aggregator) runRoot(ctx context.Context, writer *store.Writer, dir disk
 	a.root, sink.Reduced = sink, a.feed.Publish
 	sink.WithSummaries = a.config.Store != nil && a.config.Store.ClickHouse != nil
 	publisher := treePublisher{root: sink, name: a.self.Name, dir: dir, log: a.log}
-	publisher.publish(true)
+	publisher.write(true, sink.Members())
 	err := a.serve(ctx, sink, func(ctx context.Context) {
 		if publisher.run(ctx, writer.Lost()) {
 			stop(errStoreLost)

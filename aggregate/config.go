@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 
+	"strobe/aggregate/internal/accounting"
 	"strobe/aggregate/internal/policy"
 	"strobe/aggregate/internal/reduce"
 	"strobe/aggregate/internal/tier"
@@ -32,7 +33,7 @@ type Config struct {
 	Policy     []policy.Config    `toml:"policy"`
 	Security   transport.Security `toml:"security"`
 	Score      score.Config       `toml:"score"`
-	Accounting Accounting         `toml:"accounting"`
+	Accounting accounting.Config  `toml:"accounting"`
 	// Metrics, if it is set, has the latest rows kept for Server.WriteMetrics.
 	Metrics *prom.Config `toml:"metrics"`
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"time"
 
+	"strobe/aggregate/internal/root"
 	"strobe/metric"
 	"strobe/metric/jobset"
 	"strobe/store"
@@ -27,7 +28,7 @@ func StartPipeline(dir, node string, log *slog.Logger) (*Pipeline, error) {
 		return nil, err
 	}
 	p := &Pipeline{store: writer}
-	receiver, err := transport.NewReceiver(transport.NewHop(node), NewRoot(writer, log), transport.Security{}, log)
+	receiver, err := transport.NewReceiver(transport.NewHop(node), root.New(writer, log), transport.Security{}, log)
 	if err == nil {
 		p.Sender, err = transport.NewSender(transport.SenderOptions{
 			Node: node, Upstream: transport.DefaultUpstream(), Log: log,

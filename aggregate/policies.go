@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"strobe/aggregate/internal/action"
 	"strobe/aggregate/internal/policy"
 	"strobe/internal/units"
 	"strobe/metric"
@@ -140,9 +139,9 @@ func (e *enforcer) act(ctx context.Context, name string, f policy.Firing) error 
 	}
 	switch name {
 	case policy.Webhook:
-		return action.Post(ctx, e.config.Webhook, f)
+		return policy.PostWebhook(ctx, e.config.Webhook, f)
 	case policy.Command:
-		return action.Run(ctx, e.config.Command, f)
+		return policy.RunCommand(ctx, e.config.Command, f)
 	}
 	return e.boost(f)
 }

@@ -11,8 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"strobe/aggregate/internal/accounting"
 	"strobe/aggregate/internal/live"
 	"strobe/aggregate/internal/policy"
+	"strobe/aggregate/internal/scoring"
 	"strobe/internal/disk"
 	"strobe/metric"
 	"strobe/store"
@@ -98,9 +100,6 @@ func (s *Server) fail(err error) {
 	}
 }
 
-// Feed shows rows as they pass. It outlives reloads.
-func (s *Server) Feed() *live.Feed { return &s.feed }
-
 // Reader returns a root's store as it is now. There is none on a relay, or while the store is not open.
 func (s *Server) Reader() (reader *store.Reader, open bool, err error) {
 	writer := s.now.Load().writer
@@ -156,8 +155,8 @@ func (s *Server) change(next Config) (err error) {
 // stopPolicies stops those that are not in kept as they are.
 func (s *Server) stopPolicies(kept []policy.Config) {
 	for _, old := range s.config.Policy {
-		if p := s.policies[old.Name]; !slices.ContainsFunc(kept, func(c policy.Config) bool { return reflect.DeepEqual(c, old) }) {
-			stopPart(&p)
+		if !slices.ContainsFunc(kept, func(c policy.Config) bool { return reflect.DeepEqual(c, old) }) {
+			stopPart(new(s.policies[old.Name]))
 			delete(s.policies, old.Name)
 		}
 	}
@@ -186,11 +185,13 @@ func (s *Server) startParts() error {
 			err = s.startTree(listener)
 		}
 		if err != nil {
-			return errors.Join(err, ignoreClosed(listener.Close()))
+			listener.Close() // startTree may have closed it already
+			return err
 		}
 	}
-	if a, writer := (&aggregator{config: s.config, log: s.log}), s.writer; s.jobs == nil && writer != nil {
-		s.jobs = startPart(func(ctx context.Context) { a.keepJobs(ctx, writer) })
+	if s.jobs == nil && s.writer != nil {
+		config, writer := s.config, s.writer
+		s.jobs = startPart(func(ctx context.Context) { keepJobs(ctx, config, writer, s.log) })
 	}
 	if s.reports == nil {
 		s.reports = startPart(s.report)
@@ -198,11 +199,15 @@ func (s *Server) startParts() error {
 	return nil
 }
 
-func ignoreClosed(err error) error {
-	if errors.Is(err, net.ErrClosed) {
-		return nil
-	}
-	return err
+// keepJobs asks the scheduler about jobs, and scores those that end, until ctx ends.
+func keepJobs(ctx context.Context, config Config, writer *store.Writer, log *slog.Logger) {
+	dir := disk.OS(config.Store.Dir)
+	var polling sync.WaitGroup
+	defer polling.Wait()
+	polling.Go(func() { accounting.Poll(ctx, config.Accounting, dir, writer, log) })
+	scoring.Run(ctx, scoring.Options{
+		Config: config.Score, Dir: dir, Writer: writer, Reader: writer.Reader, UserName: accounting.NewUsers().Name, Log: log,
+	})
 }
 
 // startTree returns once nodes are being served, or that has failed.

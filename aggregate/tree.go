@@ -27,20 +27,15 @@ func (p *treePublisher) run(ctx context.Context, lost <-chan struct{}) bool {
 		// A large tree is written less often, so that this stays a small part of the work.
 		select {
 		case <-time.After(time.Second + time.Duration(p.members)*time.Millisecond/2):
-			p.publish(false)
+			if members := p.root.Members(); len(members)+p.members > 0 { // an empty tree is written only once
+				p.write(true, members)
+			}
 		case <-lost:
 			return true
 		case <-ctx.Done():
 			p.write(false, p.root.Members())
 			return false
 		}
-	}
-}
-
-// publish writes the tree, unless it is still empty and always is not set.
-func (p *treePublisher) publish(always bool) {
-	if members := p.root.Members(); always || len(members)+p.members > 0 {
-		p.write(true, members)
 	}
 }
 

@@ -54,14 +54,7 @@ func (b *Batch) Latest() (latest Time, ok bool) {
 }
 
 // AddTable appends a copy of t, reusing the memory of earlier tables.
-func (b *Batch) AddTable(t *Table) {
-	if n := len(b.Tables); n < cap(b.Tables) {
-		b.Tables = b.Tables[:n+1]
-	} else {
-		b.Tables = append(b.Tables, Table{})
-	}
-	b.Tables[len(b.Tables)-1].CopyFrom(t)
-}
+func (b *Batch) AddTable(t *Table) { grow(&b.Tables).CopyFrom(t) }
 
 // GapReason says why rows were lost.
 type GapReason string

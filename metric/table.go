@@ -1,6 +1,9 @@
 package metric
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Table is one reading of one set on one node: a row for each instance. It is
 // made to be refilled on every tick, and then allocates nothing.
@@ -63,20 +66,17 @@ func (t *Table) AddBytes(instance []byte) *Row {
 }
 
 func (t *Table) nextRow() *Row {
-	row := t.grow()
+	row := grow(&t.Rows)
 	row.Job = ""
 	row.Reset(len(t.Schema.Metrics))
 	return row
 }
 
-// grow appends a row that keeps the memory of whichever row was there before.
-func (t *Table) grow() *Row {
-	if n := len(t.Rows); n < cap(t.Rows) {
-		t.Rows = t.Rows[:n+1]
-	} else {
-		t.Rows = append(t.Rows, Row{})
-	}
-	return &t.Rows[len(t.Rows)-1]
+// grow lengthens a list by one, and returns that element. It keeps the memory of whichever was there before.
+func grow[T any](list *[]T) *T {
+	n := len(*list)
+	*list = slices.Grow(*list, 1)[:n+1]
+	return &(*list)[n]
 }
 
 // CopyFrom makes t a copy of other, reusing its memory.
@@ -85,7 +85,7 @@ func (t *Table) CopyFrom(other *Table) {
 	t.Time, t.Offset, t.Interval = other.Time, other.Offset, other.Interval
 	t.Summaries = append(t.Summaries, other.Summaries...)
 	for i := range other.Rows {
-		from, to := &other.Rows[i], t.grow()
+		from, to := &other.Rows[i], grow(&t.Rows)
 		to.Instance, to.Job = from.Instance, from.Job
 		to.CopyFrom(&from.Vector)
 	}

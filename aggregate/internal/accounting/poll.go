@@ -95,7 +95,8 @@ func (p *poller) poll(ctx context.Context, now metric.Time) time.Duration {
 	}
 	var sacctErr error
 	if now >= p.sacctAfter {
-		if sacctErr = p.pollSacct(ctx, now); sacctErr == nil {
+		sacctErr = p.pollSacct(ctx, now)
+		if sacctErr == nil {
 			p.announce("sacct", nil)
 			p.sacctRest, p.rest = 0, 0
 			if p.state.Through < now {

@@ -4,6 +4,7 @@ package formula
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -16,6 +17,30 @@ import (
 const (
 	maxExpressionBytes = 1024
 	maxExpressionSteps = 512
+)
+
+// The operators and functions that an expression may use.
+var (
+	signs = map[string]func(float64) float64{
+		"+": func(x float64) float64 { return x },
+		"-": func(x float64) float64 { return -x },
+	}
+	unaryFunctions  = map[string]func(float64) float64{"abs": math.Abs, "ceil": math.Ceil, "floor": math.Floor, "round": math.Round}
+	binaryFunctions = map[string]func(a, b float64) float64{
+		"+": func(a, b float64) float64 { return a + b },
+		"-": func(a, b float64) float64 { return a - b },
+		"*": func(a, b float64) float64 { return a * b },
+		"/": func(a, b float64) float64 { return a / b },
+		"%": math.Mod, "**": math.Pow, "^": math.Pow, "min": math.Min, "max": math.Max,
+	}
+	comparisons = map[string]func(a, b float64) bool{
+		"==": func(a, b float64) bool { return a == b },
+		"!=": func(a, b float64) bool { return a != b },
+		"<":  func(a, b float64) bool { return a < b },
+		"<=": func(a, b float64) bool { return a <= b },
+		">":  func(a, b float64) bool { return a > b },
+		">=": func(a, b float64) bool { return a >= b },
+	}
 )
 
 // Number is an expression whose result is a number.
@@ -100,11 +125,11 @@ func (c *compiler) number(node ast.Node) number {
 	case *ast.IdentifierNode:
 		return c.input(n.Value)
 	case *ast.UnaryNode:
-		if f := signFunction(n.Operator); f != nil {
+		if f := signs[n.Operator]; f != nil {
 			return c.apply(f, n.Node)
 		}
 	case *ast.BinaryNode:
-		if f := binaryFunction(n.Operator); f != nil {
+		if f := binaryFunctions[n.Operator]; f != nil {
 			return c.combine(f, n.Left, n.Right)
 		}
 	case *ast.ConditionalNode:
@@ -138,10 +163,10 @@ func (c *compiler) input(name string) number {
 }
 
 func (c *compiler) call(name string, arguments []ast.Node) number {
-	if f := unaryFunction(name); f != nil && len(arguments) == 1 {
+	if f := unaryFunctions[name]; f != nil && len(arguments) == 1 {
 		return c.apply(f, arguments[0])
 	}
-	if f := binaryFunction(name); f != nil && len(arguments) >= 2 {
+	if f := binaryFunctions[name]; f != nil && len(arguments) >= 2 {
 		return c.combine(f, arguments...)
 	}
 	c.fail("cannot call %.40s with %d arguments: abs, ceil, floor and round take one, and min and max two or more", name, len(arguments))
@@ -181,7 +206,7 @@ func (c *compiler) condition(node ast.Node) condition {
 			a, b := c.condition(n.Left), c.condition(n.Right)
 			return func(in []float64) bool { return a(in) || b(in) }
 		}
-		if compare := comparison(n.Operator); compare != nil {
+		if compare := comparisons[n.Operator]; compare != nil {
 			a, b := c.number(n.Left), c.number(n.Right)
 			return func(in []float64) bool { return compare(a(in), b(in)) }
 		}

@@ -1,4 +1,4 @@
-// Package policy decides when a condition on rows has held for long enough.
+// Package policy decides when a condition on rows has held for long enough, and acts on that.
 package policy
 
 import (

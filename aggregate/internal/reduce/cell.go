@@ -110,7 +110,7 @@ func (c *cell) attribute(p *Plan, node string, whole bool) {
 }
 
 func (c *cell) nodesSeen(p *Plan) uint64 {
-	if p.by == metric.ByNode {
+	if p.By == metric.ByNode {
 		return 1
 	}
 	return c.anonymous + uint64(len(c.named))

@@ -16,7 +16,7 @@ func (p *Plan) ParsePartial(data []byte) (*Partial, error) {
 	d := decoder{Reader: rowcodec.NewReader(data), plan: p}
 	a := d.partial()
 	if err := d.finish(); err != nil {
-		return nil, fmt.Errorf("partial result of %s: %w", p.name, err)
+		return nil, fmt.Errorf("partial result of %s: %w", p.Name, err)
 	}
 	return a, nil
 }
@@ -97,11 +97,11 @@ func (d *decoder) position(next *int, end int) int {
 }
 
 func (d *decoder) cellID(previousEnd metric.Time) cellID {
-	window := metric.Time(d.plan.window.Microseconds())
+	window := metric.Time(d.plan.Window.Microseconds())
 	step := d.Uvarint()
 	d.require(step <= uint64((metric.MaxTime-previousEnd)/window), "a window ends too late")
 	id := cellID{end: previousEnd + metric.Time(step)*window, key: string(d.Bytes()), instance: string(d.Bytes())}
-	switch d.plan.by {
+	switch d.plan.By {
 	case metric.ByNode:
 		d.Fail(metric.CheckNodeName(id.key))
 	case metric.ByJob:
@@ -118,7 +118,7 @@ func (d *decoder) cellID(previousEnd metric.Time) cellID {
 
 func (d *decoder) cell(layouts []layout) *cell {
 	c := new(cell)
-	if d.plan.by == metric.ByNode {
+	if d.plan.By == metric.ByNode {
 		c.job = string(d.Bytes())
 		if c.job != "" {
 			d.Fail(metric.CheckJobID(c.job))
@@ -136,7 +136,7 @@ func (d *decoder) cell(layouts []layout) *cell {
 	for i := range c.stats {
 		c.stats[i].name = d.metricName(c.layout, &next)
 		c.stats[i].Read(&d.Reader, d.plan.needs.fields, c.samples)
-		d.require(c.stats[i].LastAge < uint64(d.plan.window.Microseconds()), "a sample lies outside its window")
+		d.require(c.stats[i].LastAge < uint64(d.plan.Window.Microseconds()), "a sample lies outside its window")
 	}
 
 	previous := ""

@@ -54,9 +54,9 @@ func (a *Partial) Append(dst []byte) []byte {
 	var previous cellID
 	for _, id := range ids {
 		c := a.cells[id]
-		dst = binary.AppendUvarint(dst, uint64(id.end-previous.end)/uint64(a.plan.window.Microseconds()))
+		dst = binary.AppendUvarint(dst, uint64(id.end-previous.end)/uint64(a.plan.Window.Microseconds()))
 		dst = rowcodec.AppendBytes(rowcodec.AppendBytes(dst, id.key), id.instance)
-		if a.plan.by == metric.ByNode {
+		if a.plan.By == metric.ByNode {
 			dst = rowcodec.AppendBytes(dst, c.job)
 		}
 		dst = a.plan.appendCell(appendInt(dst, numbers[c.layout]), c)

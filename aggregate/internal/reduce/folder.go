@@ -49,7 +49,7 @@ type piece struct {
 // NewFolder returns a Folder for the node's tables.
 func (p *Plan) NewFolder(node string) *Folder {
 	f := &Folder{plan: p, node: node, filling: map[rowID]*cell{}, places: map[rowID]*cell{}, filled: map[rowID]*cell{}}
-	switch p.by {
+	switch p.By {
 	case metric.ByNode:
 		f.keys = []string{node}
 	case metric.ByCluster:
@@ -83,7 +83,7 @@ func (f *Folder) Add(t *metric.Table) {
 	f.countTick(t)
 	// A window that could not be stored would get every partial that it is
 	// merged into refused.
-	if t.Time.Valid() && f.piece.end.Valid() && (len(f.keys) > 0 || f.plan.by == metric.ByJob) {
+	if t.Time.Valid() && f.piece.end.Valid() && (len(f.keys) > 0 || f.plan.By == metric.ByJob) {
 		f.foldRows(t)
 	}
 	f.before.set(t)
@@ -93,7 +93,7 @@ func (f *Folder) countTick(t *metric.Table) {
 	step := metric.Time(t.Interval.Microseconds())
 	if !f.piece.open {
 		end := f.plan.windowEnd(t.Time)
-		start := end.Add(-f.plan.window)
+		start := end.Add(-f.plan.Window)
 		f.piece = piece{open: true, end: end, interval: t.Interval, latest: start}
 		// A predecessor in this window, at whatever interval, is in another piece.
 		f.piece.fragment = f.before.table.Schema != nil && f.plan.windowEnd(f.before.table.Time) == end
@@ -138,7 +138,7 @@ func (f *Folder) foldRows(t *metric.Table) {
 // cellFor returns the cell that a row belongs in, or nil.
 func (f *Folder) cellFor(row *metric.Row) *cell {
 	id := rowID{instance: row.Instance}
-	if f.plan.by == metric.ByJob {
+	if f.plan.By == metric.ByJob {
 		id.job = row.Job
 	}
 	c, known := f.places[id]
@@ -146,13 +146,13 @@ func (f *Folder) cellFor(row *metric.Row) *cell {
 		return c
 	}
 	tagged := row.Job != "" && metric.CheckJobID(row.Job) == nil
-	if f.plan.instances.admit(row.Instance) && (tagged || f.plan.by != metric.ByJob) {
+	if f.plan.instances.admit(row.Instance) && (tagged || f.plan.By != metric.ByJob) {
 		shared := rowID{id.job, f.plan.reducedInstance(id.instance)}
 		c = f.filling[shared]
 		if c == nil {
 			c = f.newCell()
 			f.filling[shared] = c
-			if tagged && f.plan.by == metric.ByNode {
+			if tagged && f.plan.By == metric.ByNode {
 				c.job = row.Job
 			}
 		}
@@ -199,7 +199,7 @@ func (f *Folder) Take() *Partial {
 	a := &Partial{plan: f.plan, cells: make(map[cellID]*cell, len(f.filled))}
 	for id, c := range f.filled {
 		c.attribute(f.plan, f.node, f.piece.missing == 0 && !f.piece.fragment)
-		if f.plan.by == metric.ByJob {
+		if f.plan.By == metric.ByJob {
 			a.adopt(cellID{f.piece.end, id.job, id.instance}, c)
 			continue
 		}

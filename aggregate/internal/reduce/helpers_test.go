@@ -118,13 +118,13 @@ func (r *results) emit(node string, t *metric.Table) error {
 	if err := t.Schema.Validate(); err != nil {
 		r.t.Fatalf("emitted schema: %v", err)
 	}
-	if metric.CheckNodeName(node) != nil || !t.Time.Valid() || t.Interval != r.plan.window || t.Offset != metric.NoOffset ||
+	if metric.CheckNodeName(node) != nil || !t.Time.Valid() || t.Interval != r.plan.Window || t.Offset != metric.NoOffset ||
 		len(t.Rows) > metric.MaxRows || len(t.Rows)*len(t.Schema.Metrics) > metric.MaxTableValues {
 		r.t.Fatalf("emitted %d rows of node %q at %s, interval %s, offset %d", len(t.Rows), node, t.Time, t.Interval, t.Offset)
 	}
 	for _, row := range t.Rows {
 		id := cellID{t.Time, node, row.Instance}
-		if r.plan.by == metric.ByJob || r.plan.by == metric.ByCluster {
+		if r.plan.By == metric.ByJob || r.plan.By == metric.ByCluster {
 			id.key = row.Job
 		}
 		if row.Job != t.Rows[0].Job || (id.key != node && node != "all") {

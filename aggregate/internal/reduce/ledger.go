@@ -77,7 +77,7 @@ func (l *Ledger) Restore(note []byte) error {
 		expected[i] = d.Uvarint()
 	}
 	if err := d.finish(); err != nil {
-		return fmt.Errorf("stored state of %s: %w", l.plan.name, err)
+		return fmt.Errorf("stored state of %s: %w", l.plan.Name, err)
 	}
 	for i, id := range ids {
 		l.entries[id] = l.revised(id, a.cells[id], expected[i])

@@ -41,25 +41,14 @@ func orderOf(op summary.Op) int {
 	return slices.Index(first, op.Op)
 }
 
-// helpOf begins the help of an operation's columns.
-func helpOf(op metric.Op) string {
-	switch op {
-	case metric.OpMin:
-		return "Minimum of"
-	case metric.OpMax:
-		return "Maximum of"
-	case metric.OpMean:
-		return "Mean of"
-	case metric.OpSum:
-		return "Sum of"
-	case metric.OpLast:
-		return "Latest sample of"
-	case metric.OpStddev:
-		return "Sample standard deviation of"
-	case metric.OpOutliers:
-		return "Nodes that stand out in their mean of"
-	}
-	return fmt.Sprintf("Percentile %g of", op.Percentile())
+var opHelp = map[metric.Op]string{
+	metric.OpMin:      "Minimum of",
+	metric.OpMax:      "Maximum of",
+	metric.OpMean:     "Mean of",
+	metric.OpSum:      "Sum of",
+	metric.OpLast:     "Latest sample of",
+	metric.OpStddev:   "Sample standard deviation of",
+	metric.OpOutliers: "Nodes that stand out in their mean of",
 }
 
 // needs says which parts of a cell a rule's operations use. The rest is not sent.

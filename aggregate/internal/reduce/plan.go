@@ -23,14 +23,15 @@ const (
 // Plan is a compiled Rule. It is safe for concurrent use; the Folders, Partials
 // and Ledgers that it makes are not.
 type Plan struct {
-	name, set, by string
-	window        time.Duration
-	forwardRaw    bool
-	definition    []byte
+	// These are the Rule's, and must not be changed.
+	Name, Set, By string
+	Window        time.Duration
+	ForwardsRaw   bool
 
-	ops   []summary.Op
-	needs needs
-	sigma float64
+	definition []byte
+	ops        []summary.Op
+	needs      needs
+	sigma      float64
 
 	metrics, exclude, instances patterns
 	across                      []string
@@ -42,15 +43,11 @@ type Plan struct {
 
 // Compile checks a rule. Its errors blame a key, as tomlconf expects.
 func Compile(r Rule) (*Plan, error) {
-	p := &Plan{name: r.Name, set: r.Set, by: r.By, window: r.Window, forwardRaw: r.ForwardRaw == nil || *r.ForwardRaw}
-	for _, step := range []func(Rule) error{checkBasics, p.compileOps, p.compileFilters, p.compileAcross, p.compileGroups, p.compileDerived} {
+	p := &Plan{Name: r.Name, Set: r.Set, By: r.By, Window: r.Window, ForwardsRaw: r.ForwardRaw == nil || *r.ForwardRaw}
+	for _, step := range []func(Rule) error{checkBasics, p.compileOps, p.compileFilters, p.compileAcross, p.compileGroups, p.compileDerived, p.define} {
 		if err := step(r); err != nil {
 			return nil, err
 		}
-	}
-	var err error
-	if p.definition, err = p.define(r); err != nil {
-		return nil, err
 	}
 	return p, nil
 }
@@ -79,8 +76,8 @@ func (p *Plan) compileOps(r Rule) (err error) {
 	if p.ops, err = parseOps(r.Ops); err != nil {
 		return tomlconf.Invalid("ops", "%w", err)
 	}
-	p.needs, p.sigma = needsOf(p.ops, p.by), defaultSigma
-	if p.needs.names && p.by == metric.ByNode {
+	p.needs, p.sigma = needsOf(p.ops, p.By), defaultSigma
+	if p.needs.names && p.By == metric.ByNode {
 		return tomlconf.Invalid("ops", `outliers compares nodes, so it cannot go with by = "node"`)
 	}
 	if r.OutlierSigma != nil {
@@ -118,9 +115,9 @@ func (p *Plan) compileFilters(r Rule) (err error) {
 
 func (p *Plan) compileGroups(r Rule) error {
 	switch {
-	case p.by != metric.ByGroup && len(r.Groups) > 0:
+	case p.By != metric.ByGroup && len(r.Groups) > 0:
 		return tomlconf.Invalid("groups", `has no effect unless by = "group"`)
-	case p.by == metric.ByGroup && (len(r.Groups) == 0 || len(r.Groups) > maxGroups):
+	case p.By == metric.ByGroup && (len(r.Groups) == 0 || len(r.Groups) > maxGroups):
 		return tomlconf.Invalid("groups", `by = "group" needs 1 to %d groups, such as { rack1 = "n[001-032]" }`, maxGroups)
 	}
 	p.groups = make(map[string]hostlist.List, len(r.Groups))
@@ -178,27 +175,12 @@ func (p *Plan) Fingerprint() []byte {
 }
 
 // ExpectedFor returns how long a node that sends the rule nothing is still expected to.
-func (p *Plan) ExpectedFor() time.Duration { return max(3*p.Window(), time.Minute) }
-
-// Name returns the set that the rule writes.
-func (p *Plan) Name() string { return p.name }
-
-// Set returns the set that the rule reads.
-func (p *Plan) Set() string { return p.set }
-
-// Window returns the length of a window.
-func (p *Plan) Window() time.Duration { return p.window }
-
-// By returns metric.ByNode, metric.ByJob, metric.ByGroup or metric.ByCluster.
-func (p *Plan) By() string { return p.by }
-
-// ForwardsRaw reports whether the set's own rows go up the tree as well.
-func (p *Plan) ForwardsRaw() bool { return p.forwardRaw }
+func (p *Plan) ExpectedFor() time.Duration { return max(3*p.Window, time.Minute) }
 
 // InGroup reports whether the rule has such a group, and the node is in it.
 func (p *Plan) InGroup(node, group string) bool { return p.groups[group].Contains(node) }
 
 // windowEnd returns the end of the window that holds a tick.
 func (p *Plan) windowEnd(tick metric.Time) metric.Time {
-	return (tick.Add(p.window) - 1).Truncate(p.window)
+	return (tick.Add(p.Window) - 1).Truncate(p.Window)
 }

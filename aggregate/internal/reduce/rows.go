@@ -26,7 +26,7 @@ func (p *Plan) emitRows(entries []entry, withSummaries bool, emit func(node stri
 			schemas[e.cell.layout] = p.schemaFor(e.cell.layout)
 		}
 		id := tableID{end: e.id.end, node: e.id.key, job: e.cell.job, schema: schemas[e.cell.layout]}
-		if p.by == metric.ByJob || p.by == metric.ByCluster {
+		if p.By == metric.ByJob || p.By == metric.ByCluster {
 			id.node, id.job = metric.AllNodes, e.id.key
 		}
 		if tables[id] == nil {
@@ -35,7 +35,7 @@ func (p *Plan) emitRows(entries []entry, withSummaries bool, emit func(node stri
 		tables[id] = append(tables[id], e)
 	}
 
-	t := metric.Table{Offset: metric.NoOffset, Interval: p.window}
+	t := metric.Table{Offset: metric.NoOffset, Interval: p.Window}
 	for _, id := range order {
 		for chunk := range slices.Chunk(tables[id], min(metric.MaxRows, metric.MaxTableValues/len(id.schema.Metrics))) {
 			t.Reset(id.schema)
@@ -77,7 +77,7 @@ func (p *Plan) result(op summary.Op, s *stat, named []nodeMean) metric.Value {
 	switch {
 	case op.Op == metric.OpOutliers:
 		return metric.TextValue(listNodes(outliers(named, p.sigma)))
-	case op.Op == metric.OpSum && p.by != metric.ByNode:
+	case op.Op == metric.OpSum && p.By != metric.ByNode:
 		sum := s.NodeMeans
 		for _, n := range named {
 			sum += n.mean
@@ -106,4 +106,4 @@ func (p *Plan) appendSummaries(dst []byte, c *cell) []byte {
 }
 
 // isComplete reports whether a cell is one node's whole window, to which neither late data nor another root can add.
-func (p *Plan) isComplete(c *cell) bool { return p.by == metric.ByNode && len(c.named) == 0 }
+func (p *Plan) isComplete(c *cell) bool { return p.By == metric.ByNode && len(c.named) == 0 }

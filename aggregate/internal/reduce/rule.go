@@ -13,7 +13,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 )
 
@@ -76,9 +75,9 @@ func parseDefinition(data []byte) (*Plan, error) {
 	return Compile(rule)
 }
 
-// define encodes r, which compiled to p, without what makes no difference: the
+// define sets the definition: r as JSON, without what makes no difference: the
 // order of its lists, and whether a default is spelt out.
-func (p *Plan) define(r Rule) ([]byte, error) {
+func (p *Plan) define(r Rule) (err error) {
 	r.Metrics, r.Exclude, r.Instances, r.Across = p.metrics, p.exclude, p.instances, p.across
 	r.Ops = nil
 	for _, o := range p.ops {
@@ -87,9 +86,9 @@ func (p *Plan) define(r Rule) ([]byte, error) {
 	if p.sigma == defaultSigma {
 		r.OutlierSigma = nil
 	}
-	definition, err := json.Marshal(r)
-	if len(definition) > maxDefinitionBytes {
-		return nil, fmt.Errorf("the rule takes %d bytes, and the limit is %d", len(definition), maxDefinitionBytes)
+	p.definition, err = json.Marshal(r)
+	if len(p.definition) > maxDefinitionBytes {
+		return fmt.Errorf("the rule takes %d bytes, and the limit is %d", len(p.definition), maxDefinitionBytes)
 	}
-	return slices.Clip(definition), err
+	return err
 }

@@ -34,7 +34,7 @@ used = "mem_total_bytes - mem_free_bytes"
 		t.Fatal(err)
 	}
 	p := compile(t, config.Reduce[0])
-	if p.Name() != "racks" || p.Set() != "meminfo" || p.Window() != time.Minute || p.By() != metric.ByGroup || p.ForwardsRaw() {
+	if p.Name != "racks" || p.Set != "meminfo" || p.Window != time.Minute || p.By != metric.ByGroup || p.ForwardsRaw {
 		t.Errorf("plan = %s", p.Definition())
 	}
 	if !p.InGroup("n01", "rack1") || p.InGroup("n01", "rack2") || p.InGroup("n01", "rack3") {
@@ -45,7 +45,7 @@ used = "mem_total_bytes - mem_free_bytes"
 	if got := string(p.Definition()); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
-	if !compile(t, ruleOf(metric.ByNode, "min")).ForwardsRaw() {
+	if !compile(t, ruleOf(metric.ByNode, "min")).ForwardsRaw {
 		t.Error("raw rows are not forwarded by default")
 	}
 

@@ -2,6 +2,7 @@ package reduce
 
 import (
 	"cmp"
+	"fmt"
 	"sync"
 
 	"strobe/internal/summary"
@@ -55,7 +56,7 @@ func (p *Plan) newSchema(l *layout) *metric.Schema {
 		metric.Metric{Name: metric.NodesExpectedColumn, Kind: metric.Gauge, Help: "Nodes that should have had rows"},
 		metric.Metric{Name: metric.RevisionColumn, Kind: metric.Gauge, Help: "How often late data has replaced this row; take the highest"},
 	)
-	return &metric.Schema{Set: p.name, Metrics: metrics, Reduces: metric.Reduction{Set: p.set, By: p.by}}
+	return &metric.Schema{Set: p.Name, Metrics: metrics, Reduces: metric.Reduction{Set: p.Set, By: p.By}}
 }
 
 func (p *Plan) describe(c *column, o summary.Op) metric.Metric {
@@ -64,10 +65,10 @@ func (p *Plan) describe(c *column, o summary.Op) metric.Metric {
 	if c.rate {
 		subject, m.Unit = "the rate per second of "+c.name, cmp.Or(c.unit, "1")+"/s"
 	}
-	if o.Op == metric.OpSum && p.by != metric.ByNode {
+	if o.Op == metric.OpSum && p.By != metric.ByNode {
 		subject = "each node's mean of " + subject
 	}
-	m.Help = helpOf(o.Op) + " " + subject
+	m.Help = cmp.Or(opHelp[o.Op], fmt.Sprintf("Percentile %g of", o.Percentile())) + " " + subject
 	if o.Op == metric.OpOutliers {
 		m.Type = metric.Text
 	}

@@ -52,7 +52,7 @@ func (r *Root) ledger(plan *reduce.Plan, period metric.Time) (*reduce.Ledger, er
 		found = state.recent[at]
 		state.recent = slices.Delete(state.recent, at, at+1)
 	} else {
-		notes, err := r.store.MergeStates(plan.Name(), period)
+		notes, err := r.store.MergeStates(plan.Name, period)
 		if err != nil {
 			return nil, err
 		}
@@ -60,9 +60,9 @@ func (r *Root) ledger(plan *reduce.Plan, period metric.Time) (*reduce.Ledger, er
 		found.ledger.WithSummaries = r.WithSummaries
 		for _, note := range notes {
 			if note, ours := bytes.CutPrefix(note, plan.Fingerprint()); !ours {
-				r.log.Warn("a rule has had two definitions for the same minute, whose rows do not merge; give it the same on every aggregator", "rule", plan.Name())
+				r.log.Warn("a rule has had two definitions for the same minute, whose rows do not merge; give it the same on every aggregator", "rule", plan.Name)
 			} else if err := found.ledger.Restore(note); err != nil {
-				return nil, fmt.Errorf("the notes of rule %s for %s: %w", plan.Name(), period, err)
+				return nil, fmt.Errorf("the notes of rule %s for %s: %w", plan.Name, period, err)
 			}
 		}
 	}

@@ -28,13 +28,14 @@ func (r *Root) Reduce(ctx context.Context, message transport.Partial, done func(
 	if err != nil {
 		return err
 	}
-	step := &store.Reduction{Rule: plan.Name(), Tables: map[string][]metric.Table{}, MergeStates: map[metric.Time][]byte{}}
+	step := &store.Reduction{Rule: plan.Name, Tables: map[string][]metric.Table{}, MergeStates: map[metric.Time][]byte{}}
 	step.From = r.contributors(plan, message.From)
 	if len(step.From) < len(message.From) {
 		done(false)
 		return nil
 	}
-	if err = r.count(plan, partial, step); err == nil {
+	err = r.count(plan, partial, step)
+	if err == nil {
 		err = r.store.AppendReduction(ctx, step, func() { done(true) })
 	}
 	if err != nil {
@@ -52,8 +53,8 @@ func (r *Root) contributors(plan *reduce.Plan, from []transport.Contributor) (cu
 		if s.ended {
 			continue
 		}
-		s.hear(time.Now(), c.Settled-1, plan.Window())
-		s.node.active[plan.Name()] = s.heard
+		s.hear(time.Now(), c.Settled-1, plan.Window)
+		s.node.active[plan.Name] = s.heard
 		current = append(current, store.Contributor{Producer: s.stream.Producer, Mark: c.Mark, Settled: c.Settled})
 	}
 	return current
@@ -73,7 +74,7 @@ func (r *Root) count(plan *reduce.Plan, partial *reduce.Partial, step *store.Red
 	}
 	for _, period := range slices.Sorted(maps.Keys(periods)) {
 		if time.Since(period.UTC()) > store.RevisableFor {
-			step.Gaps = append(step.Gaps, metric.Gap{From: max(0, period.Add(-plan.Window())), To: period.Add(notePeriod), Reason: metric.GapTooLate})
+			step.Gaps = append(step.Gaps, metric.Gap{From: max(0, period.Add(-plan.Window)), To: period.Add(notePeriod), Reason: metric.GapTooLate})
 			continue
 		}
 		ledger, err := r.ledger(plan, period)
@@ -82,7 +83,7 @@ func (r *Root) count(plan *reduce.Plan, partial *reduce.Partial, step *store.Red
 		}
 		note, err := ledger.Add(periods[period], expected, emit)
 		if err != nil {
-			return fmt.Errorf("rule %s: %w", plan.Name(), err)
+			return fmt.Errorf("rule %s: %w", plan.Name, err)
 		}
 		if note != nil {
 			step.MergeStates[period] = append(plan.Fingerprint(), note...)
@@ -94,20 +95,20 @@ func (r *Root) count(plan *reduce.Plan, partial *reduce.Partial, step *store.Red
 // expected returns how many nodes should be in each of a rule's rows now. One
 // that has said goodbye, or has long been silent, is not.
 func (r *Root) expected(plan *reduce.Plan) func(key string) int {
-	if plan.By() == metric.ByNode {
+	if plan.By == metric.ByNode {
 		return func(string) int { return 1 }
 	}
 	nodes := map[string]bool{}
 	r.mu.Lock()
 	for name, n := range r.nodes {
-		if !n.stopped && time.Since(n.active[plan.Name()]) < plan.ExpectedFor() {
+		if !n.stopped && time.Since(n.active[plan.Name]) < plan.ExpectedFor() {
 			nodes[name] = true
 		}
 	}
 	r.mu.Unlock()
 
 	counts := map[string]int{"": len(nodes)}
-	if plan.By() == metric.ByJob {
+	if plan.By == metric.ByJob {
 		for _, n := range r.store.Nodes() {
 			// A row has a job only if that has the node to itself.
 			if nodes[n.Name] && len(n.Jobs) == 1 {
@@ -116,7 +117,7 @@ func (r *Root) expected(plan *reduce.Plan) func(key string) int {
 		}
 	}
 	return func(key string) int {
-		if _, counted := counts[key]; !counted && plan.By() == metric.ByGroup {
+		if _, counted := counts[key]; !counted && plan.By == metric.ByGroup {
 			counts[key] = 0
 			for name := range nodes {
 				if plan.InGroup(name, key) {

@@ -43,7 +43,7 @@ func (f *fold) add(b *metric.Batch, ended []piece) ([]hold, []piece) {
 	mark := metric.Mark{Seq: b.Last}
 	for i := range b.Tables {
 		t := &b.Tables[i]
-		if t.Schema.Set != f.plan.Set() {
+		if t.Schema.Set != f.plan.Set {
 			continue
 		}
 		mark.Tables++
@@ -77,5 +77,5 @@ func (f *fold) end(ended []piece) []piece {
 
 // overdue reports whether the open piece's last tick is not coming.
 func (f *fold) overdue(now time.Time) bool {
-	return f.open && now.Sub(f.began) > f.plan.Window()+waitPerTier
+	return f.open && now.Sub(f.began) > f.plan.Window+waitPerTier
 }

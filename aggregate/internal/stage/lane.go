@@ -73,7 +73,7 @@ func (st *Stage) enqueue(plan *reduce.Plan, in *input) {
 	l.queue, l.used = append(l.queue, in), in.arrived
 	for _, c := range in.from {
 		c.session.inputs++
-		c.session.active[plan.Name()] = in.arrived
+		c.session.active[plan.Name] = in.arrived
 	}
 	if in.pressing() {
 		st.hurry()
@@ -146,7 +146,7 @@ func (l *lane) due(sessions map[*session]bool, now time.Time) bool {
 			// It is stopping, and its last pieces may wait below for this message's verdict.
 			return true
 		}
-		if !present[s] && !s.ended && !s.dropped && now.Sub(s.active[l.plan.Name()]) < l.plan.ExpectedFor() {
+		if !present[s] && !s.ended && !s.dropped && now.Sub(s.active[l.plan.Name]) < l.plan.ExpectedFor() {
 			allIn = false
 		}
 	}
@@ -174,7 +174,7 @@ func (st *Stage) send(ctx context.Context, l *lane, m *message) {
 	partial := transport.Partial{Rule: l.plan.Definition(), Data: merged.Append(nil), Urgent: m.urgent, From: m.from}
 	if err := st.next.Reduce(ctx, partial, done); err != nil {
 		if ctx.Err() == nil {
-			st.log.Error("cannot pass a reduction on; nothing is acknowledged, and this is tried again", "rule", l.plan.Name(), "error", err)
+			st.log.Error("cannot pass a reduction on; nothing is acknowledged, and this is tried again", "rule", l.plan.Name, "error", err)
 		}
 		done(false)
 	}

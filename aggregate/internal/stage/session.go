@@ -55,7 +55,7 @@ func (s *session) Opened(resume transport.Resume) {
 	s.stage.mu.Lock()
 	defer s.stage.mu.Unlock()
 	for _, f := range s.folds {
-		f.counted = resume.Counted[f.plan.Name()]
+		f.counted = resume.Counted[f.plan.Name]
 		// The root may have rows that the rule has not counted, so all must come again.
 		resume.Acknowledged = 0
 	}
@@ -131,7 +131,7 @@ func (s *session) settled(below metric.Time, counted *fold, n int) metric.Time {
 }
 
 func (s *session) withholds(set string) bool {
-	return slices.ContainsFunc(s.folds, func(f *fold) bool { return f.plan.Set() == set && !f.plan.ForwardsRaw() })
+	return slices.ContainsFunc(s.folds, func(f *fold) bool { return f.plan.Set == set && !f.plan.ForwardsRaw })
 }
 
 func (s *session) Prime(t *metric.Table) error {
@@ -139,7 +139,7 @@ func (s *session) Prime(t *metric.Table) error {
 	defer s.work.Unlock()
 	s.horizon.Observe(t)
 	for _, f := range s.folds {
-		if f.plan.Set() == t.Schema.Set {
+		if f.plan.Set == t.Schema.Set {
 			f.folder.Prime(t)
 		}
 	}
@@ -264,7 +264,7 @@ func (s *session) submit(pieces []piece) {
 	for _, p := range pieces {
 		if p.partial.Size() > maxMessageBytes {
 			s.stage.log.Error("a node's share of a window is larger than 8 MiB, and is left out; narrow the rule",
-				"rule", p.fold.plan.Name(), "node", s.node)
+				"rule", p.fold.plan.Name, "node", s.node)
 			p.partial = p.fold.plan.NewPartial()
 		}
 		s.stage.enqueue(p.fold.plan, &input{

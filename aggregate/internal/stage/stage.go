@@ -64,9 +64,9 @@ func (st *Stage) Open(stream transport.Stream, peer transport.Peer) transport.Se
 	}
 	for _, plan := range st.plans {
 		// The lowest tier that has a rule applies it.
-		if _, applied := stream.Rules[plan.Name()]; !applied {
+		if _, applied := stream.Rules[plan.Name]; !applied {
 			s.folds = append(s.folds, &fold{plan: plan, folder: plan.NewFolder(stream.Node)})
-			stream.Rules[plan.Name()] = plan.Set()
+			stream.Rules[plan.Name] = plan.Set
 		}
 	}
 	if len(stream.Rules) == 0 {
@@ -90,14 +90,14 @@ func (st *Stage) Reduce(_ context.Context, partial transport.Partial, done func(
 	}
 	in := &input{size: len(partial.Data), urgent: partial.Urgent, done: done}
 	if in.partial, err = plan.ParsePartial(partial.Data); err != nil {
-		return fmt.Errorf("rule %s: %w", plan.Name(), err)
+		return fmt.Errorf("rule %s: %w", plan.Name, err)
 	}
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	for _, c := range partial.From {
 		s, ok := c.Session.(*session)
-		if !ok || s.active[plan.Name()].IsZero() {
-			return fmt.Errorf("rule %s counts a stream that was not opened with it", plan.Name())
+		if !ok || s.active[plan.Name].IsZero() {
+			return fmt.Errorf("rule %s counts a stream that was not opened with it", plan.Name)
 		}
 		in.from = append(in.from, contribution{session: s, mark: c.Mark, settled: c.Settled})
 	}

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -81,10 +82,8 @@ func (s *seeker) joinSeed(ctx context.Context, seed endpoint) error {
 		attempts.Go(func() { errs[i] = s.join(ctx, netip.AddrPortFrom(ip, seed.port).String()) })
 	}
 	attempts.Wait()
-	for _, err := range errs {
-		if err == nil {
-			return nil
-		}
+	if slices.Contains(errs, nil) {
+		return nil
 	}
 	return errors.Join(errs...)
 }

@@ -13,7 +13,8 @@ const watchInterval = beatInterval / 4
 type sighting struct{ holder, heartbeat record }
 
 func (f files) look() (s sighting, err error) {
-	if s.heartbeat, err = f.read(f.heartbeat); err == nil {
+	s.heartbeat, err = f.read(f.heartbeat)
+	if err == nil {
 		s.holder, err = f.read(f.holder)
 	}
 	return s, err

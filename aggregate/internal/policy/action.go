@@ -1,5 +1,4 @@
-// Package action carries out what policies ask for outside Strobe.
-package action
+package policy
 
 import (
 	"bytes"
@@ -12,10 +11,9 @@ import (
 	"net/url"
 	"os/exec"
 	"strings"
-	"syscall"
 	"time"
 
-	"strobe/aggregate/internal/policy"
+	"strobe/aggregate/internal/process"
 )
 
 const (
@@ -25,14 +23,15 @@ const (
 	maxOutputBytes = 1024
 )
 
-// Post sends a firing as JSON. It tries again if the server cannot be reached, or asks for that.
-func Post(ctx context.Context, address string, f policy.Firing) error {
+// PostWebhook sends a firing as JSON. It tries again if the server cannot be reached, or asks for that.
+func PostWebhook(ctx context.Context, address string, f Firing) error {
 	body, err := json.Marshal(f)
 	if err != nil {
 		return err
 	}
 	for try := 1; ; try++ {
-		if again, err := post(ctx, address, body); !again || try == webhookTries {
+		again, err := post(ctx, address, body)
+		if !again || try == webhookTries {
 			return err
 		}
 		select {
@@ -63,16 +62,16 @@ func post(ctx context.Context, address string, body []byte) (again bool, err err
 	return false, nil
 }
 
-// Run runs a command with the arguments as they are written. It gets the firing
+// RunCommand runs a command with the arguments as they are written. It gets the firing
 // as JSON on standard input, and in its environment.
-func Run(ctx context.Context, command []string, f policy.Firing) error {
+func RunCommand(ctx context.Context, command []string, f Firing) error {
 	input, err := json.Marshal(f)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, commandTimeout, fmt.Errorf("it ran for more than %s", commandTimeout))
 	defer cancel()
-	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd := process.Command(ctx, command[0], command[1:]...)
 	cmd.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 	for name, value := range map[string]string{
 		"POLICY": f.Policy, "TIME": f.Time.String(), "SINCE": f.Since.String(), "SET": f.Set,
@@ -80,20 +79,10 @@ func Run(ctx context.Context, command []string, f policy.Firing) error {
 	} {
 		cmd.Env = append(cmd.Env, "STROBE_"+name+"="+strings.ReplaceAll(value, "\x00", ""))
 	}
-	var output head
+	output := process.Output{Limit: maxOutputBytes}
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = "/", bytes.NewReader(append(input, '\n')), &output, &output
-	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
-		return fmt.Errorf("%w: %s", errors.Join(context.Cause(ctx), err), bytes.TrimSpace(output))
+		return fmt.Errorf("%w: %s", errors.Join(context.Cause(ctx), err), bytes.TrimSpace(output.Data))
 	}
 	return nil
-}
-
-// head keeps the start of what is written to it.
-type head []byte
-
-func (h *head) Write(p []byte) (int, error) {
-	*h = append(*h, p[:min(len(p), maxOutputBytes-len(*h))]...)
-	return len(p), nil
 }

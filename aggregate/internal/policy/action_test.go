@@ -1,4 +1,4 @@
-package action
+package policy
 
 import (
 	"net/http"
@@ -6,8 +6,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-
-	"strobe/aggregate/internal/policy"
 )
 
 func TestWebhookRetriesOnlyWhatMayPass(t *testing.T) {
@@ -23,7 +21,7 @@ func TestWebhookRetriesOnlyWhatMayPass(t *testing.T) {
 				w.WriteHeader(c.statuses[min(int(calls.Add(1)), len(c.statuses))-1])
 			}))
 			defer server.Close()
-			err := Post(t.Context(), server.URL, policy.Firing{})
+			err := PostWebhook(t.Context(), server.URL, Firing{})
 			if (err == nil) != (c.failure == "") || err != nil && !strings.Contains(err.Error(), c.failure) || int(calls.Load()) != len(c.statuses) {
 				t.Errorf("%v: %v after %d calls", c.statuses, err, calls.Load())
 			}
@@ -34,8 +32,8 @@ func TestWebhookRetriesOnlyWhatMayPass(t *testing.T) {
 func TestCommandGetsTextAsDataAndNoSecrets(t *testing.T) {
 	t.Setenv("SECRET", "s")
 	const instance = "$(exit 9); `x` 'q'"
-	err := Run(t.Context(), []string{"/bin/sh", "-c", `printf '%s|%s|%s' "$1" "$SECRET" "$STROBE_INSTANCE"; exit 3`, "sh", "$STROBE_NODE"},
-		policy.Firing{Node: "n1", Instance: instance})
+	err := RunCommand(t.Context(), []string{"/bin/sh", "-c", `printf '%s|%s|%s' "$1" "$SECRET" "$STROBE_INSTANCE"; exit 3`, "sh", "$STROBE_NODE"},
+		Firing{Node: "n1", Instance: instance})
 	if want := "exit status 3: $STROBE_NODE||" + instance; err == nil || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
 	}
