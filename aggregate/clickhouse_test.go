@@ -41,7 +41,7 @@ func (r *sharedRoot) reduce(rule reduce.Rule, end metric.Time, node string, samp
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	schema, folder := &metric.Schema{Set: rule.Set}, plan.NewFolder(node)
+	schema, reducer := &metric.Schema{Set: rule.Set}, plan.NewNodeReducer(node)
 	for name := range samples {
 		schema.Metrics = append(schema.Metrics, metric.Metric{Name: name, Kind: metric.Gauge, Type: metric.Float})
 	}
@@ -53,9 +53,9 @@ func (r *sharedRoot) reduce(rule reduce.Rule, end metric.Time, node string, samp
 				row.Set(column, metric.FloatValue(samples[m.Name][i]))
 			}
 		}
-		folder.Add(&table)
+		reducer.Add(&table)
 	}
-	partial := transport.Partial{Rule: plan.Definition(), Data: folder.Take().Append(nil)}
+	partial := transport.Partial{Rule: plan.Definition(), Data: reducer.Take().Append(nil)}
 	if err := r.now.Load().aggregator.root.Reduce(r.t.Context(), partial, func(bool) {}); err != nil {
 		r.t.Fatal(err)
 	}

@@ -42,7 +42,7 @@ type Config struct {
 type Aggregator struct {
 	Name   string            `toml:"name"`
 	Listen transport.Address `toml:"listen"`
-	// InStepNodes is how many may send at the tick. More would overflow the network's buffers, and take turns.
+	// InStepNodes is how many nodes may all send at the tick. More would overflow the network's buffers, so their sends are staggered.
 	InStepNodes int `toml:"in_step_nodes"`
 }
 

@@ -23,28 +23,29 @@ func DryRun(ctx context.Context, config Config, name string,
 			if p.Name != name {
 				continue
 			}
-			judge := policy.NewJudge(p)
+			evaluator := policy.NewEvaluator(p)
 			for series, err := range scan(ctx, store.Query{Set: p.Set, Metrics: p.Metrics()}) {
 				if err != nil {
 					yield(Firing{}, err)
 					return
 				}
-				if judge.Covers(series.Node) && !judgeSeries(judge, series, yield) {
+				if evaluator.Covers(series.Node) && !evaluateSeries(evaluator, series, yield) {
 					return
 				}
 			}
-			if judge.Full {
+			if evaluator.Full {
 				yield(Firing{}, fmt.Errorf("policy %s has too many series, and some were not followed; take a shorter period", name))
 			}
 		}
 	}
 }
 
-func judgeSeries(judge *policy.Judge, s *metric.Series, yield func(Firing, error) bool) bool {
+func evaluateSeries(evaluator *policy.Evaluator, s *metric.Series, yield func(Firing, error) bool) bool {
 	row := policy.Row{Schema: s.Schema, Node: s.Node, Instance: s.Instance, Interval: s.Interval}
 	for i := range s.Len() {
 		row.Time, row.Offset, row.Job = s.Times[i], s.Offsets[i], s.Jobs[i]
-		if f, fired := judge.Observe(&row, func(column int) metric.Value { return s.Value(i, column) }); fired && !yield(f, nil) {
+		f, fired := evaluator.Observe(&row, func(column int) metric.Value { return s.Value(i, column) })
+		if fired && !yield(f, nil) {
 			return false
 		}
 	}

@@ -26,40 +26,40 @@ const (
 	reviewEvery = 5 * time.Minute
 )
 
-// enforcer runs one policy.
-type enforcer struct {
+// policyRunner runs one policy.
+type policyRunner struct {
 	*Server
 	config policy.Config
 	log    *slog.Logger
 	queues map[string]chan policy.Firing
 
-	mu    sync.Mutex
-	judge *policy.Judge
+	mu        sync.Mutex
+	evaluator *policy.Evaluator
 	// covered remembers the policy's host list, which is slow to match. It is empty until a row comes.
 	covered map[string]bool
 }
 
-// enforce starts a policy, which sees every row from then on.
-func (s *Server) enforce(config policy.Config) *part {
-	e := &enforcer{
+// startPolicy starts a policy, which sees every row from then on.
+func (s *Server) startPolicy(config policy.Config) *worker {
+	r := &policyRunner{
 		Server: s, config: config, log: s.log.With("policy", config.Name),
-		queues: map[string]chan policy.Firing{}, judge: policy.NewJudge(config), covered: map[string]bool{},
+		queues: map[string]chan policy.Firing{}, evaluator: policy.NewEvaluator(config), covered: map[string]bool{},
 	}
 	for _, name := range config.Does() {
-		e.queues[name] = make(chan policy.Firing, maxWaitingFirings)
+		r.queues[name] = make(chan policy.Firing, maxWaitingFirings)
 	}
-	unsubscribe := s.feed.Subscribe(e.observe)
-	return startPart(func(ctx context.Context) {
+	unsubscribe := s.feed.Subscribe(r.observe)
+	return startWorker(func(ctx context.Context) {
 		var workers sync.WaitGroup
 		defer workers.Wait()
 		defer unsubscribe()
-		for name, queue := range e.queues {
-			workers.Go(func() { e.work(ctx, name, queue) })
+		for name, queue := range r.queues {
+			workers.Go(func() { r.work(ctx, name, queue) })
 		}
 		for wait := freshFor; ; wait = reviewEvery {
 			select {
 			case <-time.After(wait):
-				e.review()
+				r.review()
 			case <-ctx.Done():
 				return
 			}
@@ -67,58 +67,60 @@ func (s *Server) enforce(config policy.Config) *part {
 	})
 }
 
-func (e *enforcer) observe(node string, t *metric.Table) {
-	if t.Schema.Set != e.config.Set {
+func (r *policyRunner) observe(node string, t *metric.Table) {
+	if t.Schema.Set != r.config.Set {
 		return
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	covered, known := e.covered[node]
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	covered, known := r.covered[node]
 	if !known {
-		covered = e.judge.Covers(node)
-		e.covered[node] = covered
+		covered = r.evaluator.Covers(node)
+		r.covered[node] = covered
 	}
 	row := policy.Row{Schema: t.Schema, Node: node, Time: t.Time, Offset: t.Offset, Interval: t.Interval}
 	for i := 0; covered && i < len(t.Rows); i++ {
 		values := &t.Rows[i]
 		row.Instance, row.Job = values.Instance, values.Job
-		if f, fired := e.judge.Observe(&row, func(column int) metric.Value { return values.Get(column, t.Schema.Metrics[column].Type) }); fired {
-			e.fire(f)
+		f, fired := r.evaluator.Observe(&row, func(column int) metric.Value { return values.Get(column, t.Schema.Metrics[column].Type) })
+		if fired {
+			r.fire(f)
 		}
 	}
 }
 
-func (e *enforcer) fire(f policy.Firing) {
-	for name, queue := range e.queues {
+func (r *policyRunner) fire(f policy.Firing) {
+	for name, queue := range r.queues {
 		select {
 		case queue <- f:
 		default:
-			e.log.Error("a policy fires faster than its action is done, and this firing is left out", "action", name, "node", f.Node)
+			r.log.Error("a policy fires faster than its action is done, and this firing is left out", "action", name, "node", f.Node)
 		}
 	}
 }
 
-func (e *enforcer) review() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.judge.Forget(metric.TimeOf(time.Now()))
+func (r *policyRunner) review() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.evaluator.Forget(metric.TimeOf(time.Now()))
 	switch {
-	case len(e.covered) == 0:
-		e.log.Warn("a policy has seen no row of its set", "set", e.config.Set)
-	case e.judge.Lacking != "":
-		e.log.Warn("a policy cannot fire for rows that lack a metric", "metric", e.judge.Lacking)
-	case e.judge.Full:
-		e.log.Warn("a policy has too many series, and ignores new ones; narrow it with nodes or instances")
+	case len(r.covered) == 0:
+		r.log.Warn("a policy has seen no row of its set", "set", r.config.Set)
+	case r.evaluator.Lacking != "":
+		r.log.Warn("a policy cannot fire for rows that lack a metric", "metric", r.evaluator.Lacking)
+	case r.evaluator.Full:
+		r.log.Warn("a policy has too many series, and ignores new ones; narrow it with nodes or instances")
 	}
-	e.judge.Lacking, e.judge.Full = "", false
+	r.evaluator.Lacking, r.evaluator.Full = "", false
 }
 
-func (e *enforcer) work(ctx context.Context, name string, queue <-chan policy.Firing) {
+func (r *policyRunner) work(ctx context.Context, name string, queue <-chan policy.Firing) {
 	for {
 		select {
 		case f := <-queue:
-			if err := e.act(ctx, name, f); err != nil && ctx.Err() == nil {
-				e.log.Error("a policy's action failed", "action", name, "node", f.Node, "error", err)
+			err := r.act(ctx, name, f)
+			if err != nil && ctx.Err() == nil {
+				r.log.Error("a policy's action failed", "action", name, "node", f.Node, "error", err)
 			}
 		case <-ctx.Done():
 			return
@@ -126,30 +128,30 @@ func (e *enforcer) work(ctx context.Context, name string, queue <-chan policy.Fi
 	}
 }
 
-func (e *enforcer) act(ctx context.Context, name string, f policy.Firing) error {
+func (r *policyRunner) act(ctx context.Context, name string, f policy.Firing) error {
 	switch name {
 	case policy.Log:
-		e.log.Warn("a policy fired", "node", f.Node, "instance", f.Instance, "job", f.Job, "tick", f.Time, "condition", f.Message)
+		r.log.Warn("a policy fired", "node", f.Node, "instance", f.Instance, "job", f.Job, "tick", f.Time, "condition", f.Message)
 		return nil
 	case policy.Event:
-		return e.record(ctx, f)
+		return r.record(ctx, f)
 	}
 	if age := time.Since(f.Time.UTC()); age > max(freshFor, 2*f.Interval) {
 		return fmt.Errorf("it is not done for a row that is %s old", units.FormatDuration(age))
 	}
 	switch name {
 	case policy.Webhook:
-		return policy.PostWebhook(ctx, e.config.Webhook, f)
+		return policy.PostWebhook(ctx, r.config.Webhook, f)
 	case policy.Command:
-		return policy.RunCommand(ctx, e.config.Command, f)
+		return policy.RunCommand(ctx, r.config.Command, f)
 	}
-	return e.boost(f)
+	return r.boost(f)
 }
 
-func (e *enforcer) record(ctx context.Context, f policy.Firing) error {
-	// A reload that takes new connections is soon over.
-	now := e.now.Load()
-	for ; now.aggregator == nil && ctx.Err() == nil; now = e.now.Load() {
+func (r *policyRunner) record(ctx context.Context, f policy.Firing) error {
+	// During a reload there is no aggregator for a moment, so wait for it.
+	now := r.now.Load()
+	for ; now.aggregator == nil && ctx.Err() == nil; now = r.now.Load() {
 		time.Sleep(50 * time.Millisecond)
 	}
 	if ctx.Err() != nil {
@@ -168,15 +170,15 @@ func (e *enforcer) record(ctx context.Context, f policy.Firing) error {
 	row.Set(eventset.Message, metric.TextValue(f.Message))
 	row.SetUint(eventset.Held, uint64(f.Time-f.Since))
 	row.Set(eventset.Aggregator, metric.TextValue(now.aggregator.self.Name))
-	return e.sendOwn(ctx, now, f.Node, t)
+	return r.sendOwn(ctx, now, f.Node, t)
 }
 
-func (e *enforcer) boost(f policy.Firing) error {
-	now := e.now.Load()
+func (r *policyRunner) boost(f policy.Firing) error {
+	now := r.now.Load()
 	if now.aggregator == nil {
 		return errors.New("the aggregator is reloading")
 	}
-	request := transport.Boost{Sets: e.config.Boost.Sets, Interval: e.config.Boost.Interval, Duration: e.config.Boost.For}
+	request := transport.Boost{Sets: r.config.Boost.Sets, Interval: r.config.Boost.Interval, Duration: r.config.Boost.For}
 	if len(request.Sets) == 0 {
 		request.Sets = []string{f.Set}
 		if f.Reduces.Set != "" {

@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// stuckAfter is how long a loop that goes round every few seconds may take not to.
+	// stuckAfter is how long a loop that should run every few seconds may go without running.
 	stuckAfter = 30 * time.Second
-	// longestReload allows for finishing a journal, as the unit does at a start.
+	// longestReload allows for writing out the journal, as the systemd unit's start timeout does.
 	longestReload = 15 * time.Minute
 )
 
@@ -70,7 +70,7 @@ func (s *Server) Health() error {
 	return now.writer.Stats().Err
 }
 
-func (s *Server) keepLatest() *part {
+func (s *Server) keepLatest() *worker {
 	var latest *prom.Latest
 	cancel := func() {}
 	if s.config.Metrics != nil {
@@ -78,7 +78,7 @@ func (s *Server) keepLatest() *part {
 		cancel = s.feed.Subscribe(latest.Observe)
 	}
 	s.update(func(now *serving) { now.latest = latest })
-	return startPart(func(ctx context.Context) {
+	return startWorker(func(ctx context.Context) {
 		<-ctx.Done()
 		cancel()
 	})

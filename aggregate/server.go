@@ -41,28 +41,28 @@ type Server struct {
 
 	config Config
 	writer *store.Writer
-	// closing is a store whose writer was given up on, and may hold its lock a little longer.
+	// closing is the directory of a store that did not close in time, and may still be locked.
 	closing      string
 	closeTimeout time.Duration
-	// A reload restarts only those parts whose settings differ.
-	tree, jobs, reports, metrics *part
-	policies                     map[string]*part
+	// A reload restarts only those workers whose settings differ.
+	tree, jobs, reports, metrics *worker
+	policies                     map[string]*worker
 }
 
-// part is work that goes on in the background. A nil part is stopped.
-type part struct {
+// worker is a goroutine that can be stopped. A nil one is not running.
+type worker struct {
 	cancel context.CancelFunc
 	done   sync.WaitGroup
 }
 
-func startPart(run func(context.Context)) *part {
+func startWorker(run func(context.Context)) *worker {
 	ctx, cancel := context.WithCancel(context.Background())
-	p := &part{cancel: cancel}
+	p := &worker{cancel: cancel}
 	p.done.Go(func() { run(ctx) })
 	return p
 }
 
-func stopPart(p **part) {
+func stopWorker(p **worker) {
 	if *p != nil {
 		(*p).cancel()
 		(*p).done.Wait()
@@ -72,7 +72,7 @@ func stopPart(p **part) {
 
 // NewServer returns a Server that does nothing until it is started.
 func NewServer(log *slog.Logger) *Server {
-	s := &Server{log: log, started: metric.TimeOf(time.Now()), failed: make(chan error, 1), policies: map[string]*part{}, closeTimeout: closeTimeout}
+	s := &Server{log: log, started: metric.TimeOf(time.Now()), failed: make(chan error, 1), policies: map[string]*worker{}, closeTimeout: closeTimeout}
 	s.now.Store(&serving{})
 	return s
 }
@@ -87,7 +87,7 @@ func (s *Server) Start(ctx context.Context, config Config) (err error) {
 			return err
 		}
 	}
-	return s.startParts()
+	return s.startWorkers()
 }
 
 // Failed delivers the error after which the Server cannot go on.
@@ -136,37 +136,37 @@ func (s *Server) NoteReload(err error) {
 func (s *Server) change(next Config) (err error) {
 	differs := func(key func(Config) []any) bool { return !reflect.DeepEqual(key(s.config), key(next)) }
 	if differs(func(c Config) []any { return []any{c.Store, c.Score, c.Accounting} }) {
-		stopPart(&s.jobs)
+		stopWorker(&s.jobs)
 	}
 	if differs(func(c Config) []any { return []any{c.Store, c.Aggregator, c.Upstream, c.Tier, c.Reduce, c.Security} }) {
 		s.stopTree()
 	}
 	if differs(func(c Config) []any { return []any{c.Metrics} }) {
-		stopPart(&s.metrics)
+		stopWorker(&s.metrics)
 	}
 	if differs(func(c Config) []any { return []any{c.Store} }) {
 		err = s.releaseStore()
 	}
 	s.stopPolicies(next.Policy)
 	s.config = next
-	return errors.Join(err, s.startParts())
+	return errors.Join(err, s.startWorkers())
 }
 
 // stopPolicies stops those that are not in kept as they are.
 func (s *Server) stopPolicies(kept []policy.Config) {
 	for _, old := range s.config.Policy {
 		if !slices.ContainsFunc(kept, func(c policy.Config) bool { return reflect.DeepEqual(c, old) }) {
-			stopPart(new(s.policies[old.Name]))
+			stopWorker(new(s.policies[old.Name]))
 			delete(s.policies, old.Name)
 		}
 	}
 }
 
-func (s *Server) startParts() error {
-	// These listen to rows, and so come before the first.
+func (s *Server) startWorkers() error {
+	// Policies and /metrics subscribe to rows, so they start before any can arrive.
 	for _, config := range s.config.Policy {
 		if s.policies[config.Name] == nil {
-			s.policies[config.Name] = s.enforce(config)
+			s.policies[config.Name] = s.startPolicy(config)
 		}
 	}
 	if s.metrics == nil {
@@ -191,10 +191,10 @@ func (s *Server) startParts() error {
 	}
 	if s.jobs == nil && s.writer != nil {
 		config, writer := s.config, s.writer
-		s.jobs = startPart(func(ctx context.Context) { keepJobs(ctx, config, writer, s.log) })
+		s.jobs = startWorker(func(ctx context.Context) { keepJobs(ctx, config, writer, s.log) })
 	}
 	if s.reports == nil {
-		s.reports = startPart(s.report)
+		s.reports = startWorker(s.report)
 	}
 	return nil
 }
@@ -218,7 +218,7 @@ func (s *Server) startTree(listener net.Listener) error {
 		feed: &s.feed, traffic: &s.traffic, ready: func() { close(ready) },
 	}
 	writer := s.writer
-	s.tree = startPart(func(ctx context.Context) {
+	s.tree = startWorker(func(ctx context.Context) {
 		defer listener.Close()
 		var err error
 		if writer == nil {
@@ -240,23 +240,23 @@ func (s *Server) startTree(listener net.Listener) error {
 		s.update(func(now *serving) { now.aggregator, now.writer = a, writer })
 		return nil
 	case err := <-ended:
-		stopPart(&s.tree)
+		stopWorker(&s.tree)
 		return err
 	}
 }
 
 func (s *Server) stopTree() {
-	stopPart(&s.reports)
+	stopWorker(&s.reports)
 	s.update(func(now *serving) { now.aggregator, now.writer = nil, nil })
-	stopPart(&s.tree)
+	stopWorker(&s.tree)
 }
 
 // Close passes on or writes out what the Server holds, within a bounded time.
 func (s *Server) Close() error {
 	s.stopPolicies(nil)
-	stopPart(&s.jobs)
+	stopWorker(&s.jobs)
 	s.stopTree()
-	stopPart(&s.metrics)
+	stopWorker(&s.metrics)
 	return s.releaseStore()
 }
 
@@ -287,7 +287,7 @@ func (s *Server) openStore() (*store.Writer, error) {
 	defer cancel()
 	writer, err := awaitStore(ctx, config, s.log)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return config.open(s.log) // for its own account of why not
+		return config.open(s.log) // for an error that says who holds it
 	}
 	return writer, err
 }

@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"strobe/aggregate/internal/gate"
+	"strobe/aggregate/internal/chanlock"
 	"strobe/aggregate/internal/reduce"
 	"strobe/internal/disk/disktest"
 )
@@ -125,7 +125,7 @@ func (c *simCluster) pickRules(random *rand.Rand, tiers [][]*simAggregator) {
 func (c *simCluster) injectFaults(random *rand.Rand) {
 	var faults sync.WaitGroup
 	defer faults.Wait()
-	turns := map[string]gate.Gate{}
+	turns := map[string]chanlock.Mutex{}
 	for range random.IntN(20) {
 		kind, at := pick(random, simFaultKinds...), time.Duration(random.Int64N(int64(time.Minute)))
 		// A restore excuses much, so most seeds do without.
@@ -144,7 +144,7 @@ func (c *simCluster) injectFaults(random *rand.Rand) {
 			f.host = f.aggregator.name
 		}
 		if turns[f.host] == nil {
-			turns[f.host] = gate.New()
+			turns[f.host] = chanlock.New()
 		}
 		turn := turns[f.host]
 		faults.Go(func() {

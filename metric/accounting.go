@@ -46,9 +46,9 @@ type Accounting struct {
 // shrank. The next record of the run has that moment as its Start or its Submit.
 const StateResizing = "RESIZING"
 
-// IsNote reports whether a tells of no allocation, and only adds names to the
-// run that was going on at its Start.
-func (a *Accounting) IsNote() bool {
+// OnlyAddsNames reports whether a describes no allocation, and only adds names,
+// such as the user's, to the run that was going on at its Start.
+func (a *Accounting) OnlyAddsNames() bool {
 	return a.Running && a.Start == a.End && a.State == "" && len(a.Nodes) == 0
 }
 

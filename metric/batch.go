@@ -20,8 +20,8 @@ type Batch struct {
 	Gaps        []Gap
 	// Final marks the last batch of an epoch that ends in good order. It holds nothing else.
 	Final bool
-	// Settled is set by an aggregator that reduces the producer's rows. Those of
-	// earlier ticks have been counted by every rule.
+	// Settled is a watermark, set by an aggregator that reduces the producer's rows:
+	// every rule has counted all of its ticks before this one.
 	Settled Time
 }
 

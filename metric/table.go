@@ -22,8 +22,9 @@ type Table struct {
 	Summaries []byte
 }
 
-// Origin is the bytes that a table was decoded from: a difference from the step
-// before it in a chain. Whoever has passed that one on need not encode this one.
+// Origin is the bytes that a table was decoded from, which are its difference from
+// the table before. An encoder that has just passed on step 7 of a chain can copy
+// the bytes of step 8, and need not encode that table again.
 type Origin struct {
 	// Chain is nil if there are no such bytes. Only its identity counts.
 	Chain *byte

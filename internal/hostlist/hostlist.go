@@ -26,11 +26,11 @@ type List struct {
 	terms []term
 }
 
-// term is what stands between two commas: parts that match one after another.
-type term []part
+// term is what stands between two commas: tokens that match one after another.
+type term []token
 
-// part is a run of literal text, a wildcard, or the contents of one bracket.
-type part struct {
+// token is a run of literal text, a wildcard, or the contents of one bracket.
+type token struct {
 	literal  string
 	wildcard byte
 	ranges   []numberRange
@@ -68,7 +68,7 @@ func (l List) Contains(name string) bool {
 func (l List) Expand(limit int) ([]string, error) {
 	var names []string
 	for _, t := range l.terms {
-		if slices.ContainsFunc(t, func(p part) bool { return p.wildcard != 0 }) {
+		if slices.ContainsFunc(t, func(p token) bool { return p.wildcard != 0 }) {
 			return nil, errors.New("a host list with * or ? cannot be expanded")
 		}
 		within := t.each(make([]byte, 0, maxNameBytes), func(name []byte) bool {

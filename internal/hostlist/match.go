@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// positions marks the offsets in a name up to which the parts so far can match.
+// positions marks the offsets in a name up to which the tokens so far can match.
 type positions [maxNameBytes + 1]bool
 
 // matches follows all ways to divide the name at once. Backtracking would take
@@ -28,7 +28,7 @@ func (t term) matches(name string) bool {
 }
 
 // advance marks every offset at which p can end if it begins at the given one.
-func (p part) advance(name string, at int, ends *positions) {
+func (p token) advance(name string, at int, ends *positions) {
 	switch {
 	case p.wildcard == '*':
 		for end := at; end <= len(name) && !ends[end]; end++ {

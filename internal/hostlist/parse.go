@@ -44,7 +44,7 @@ func parseTerm(text string) (term, error) {
 	}
 	var t term
 	for length := 0; text != ""; {
-		p, rest, err := parsePart(text)
+		p, rest, err := parseToken(text)
 		if err != nil {
 			return nil, err
 		}
@@ -57,19 +57,19 @@ func parseTerm(text string) (term, error) {
 	return t, nil
 }
 
-func parsePart(text string) (p part, rest string, err error) {
+func parseToken(text string) (p token, rest string, err error) {
 	switch text[0] {
 	case '*', '?':
-		return part{wildcard: text[0]}, text[1:], nil
+		return token{wildcard: text[0]}, text[1:], nil
 	case '[':
 		inside, rest, closed := strings.Cut(text[1:], "]")
 		if !closed {
-			return part{}, "", errors.New("a [ is not closed")
+			return token{}, "", errors.New("a [ is not closed")
 		}
 		for item := range strings.SplitSeq(inside, ",") {
 			r, err := parseRange(strings.TrimSpace(item))
 			if err != nil {
-				return part{}, "", err
+				return token{}, "", err
 			}
 			p.ranges = append(p.ranges, r)
 		}
@@ -77,9 +77,9 @@ func parsePart(text string) (p part, rest string, err error) {
 	}
 	rest = strings.TrimLeftFunc(text, isNameRune)
 	if rest == text {
-		return part{}, "", fmt.Errorf("a name cannot hold %.1q", text)
+		return token{}, "", fmt.Errorf("a name cannot hold %.1q", text)
 	}
-	return part{literal: text[:len(text)-len(rest)]}, rest, nil
+	return token{literal: text[:len(text)-len(rest)]}, rest, nil
 }
 
 func parseRange(text string) (numberRange, error) {
@@ -99,7 +99,7 @@ func parseRange(text string) (numberRange, error) {
 }
 
 // longest returns the most bytes that p stands for, counting a wildcard as one.
-func (p part) longest() int {
+func (p token) longest() int {
 	length := max(1, len(p.literal))
 	for _, r := range p.ranges {
 		length = max(length, r.width, len(strconv.FormatUint(r.high, 10)))

@@ -46,14 +46,14 @@ func (c *Config) Validate() error {
 	return nil
 }
 
-// Latest holds each node's last reading of each set. It is safe for concurrent use.
+// Latest holds each node's last table of each set. It is safe for concurrent use.
 type Latest struct {
 	config Config
 	// exempt sets are the program's report on itself, which is always shown.
 	exempt []string
 
 	mu      sync.Mutex
-	sets    map[string]map[origin]*reading
+	sets    map[string]map[origin]*entry
 	heard   map[string]time.Time
 	values  int
 	leftOut uint64
@@ -63,7 +63,7 @@ type Latest struct {
 // origin has a job in reductions by job, which come in a table for each.
 type origin struct{ node, job string }
 
-type reading struct {
+type entry struct {
 	table metric.Table
 	kept  time.Time
 }
@@ -77,7 +77,7 @@ func size(t *metric.Table) int {
 
 // NewLatest returns a Latest that keeps the configured sets, and those given, without limit.
 func NewLatest(config Config, own ...string) *Latest {
-	return &Latest{config: config, exempt: own, sets: map[string]map[origin]*reading{}, heard: map[string]time.Time{}}
+	return &Latest{config: config, exempt: own, sets: map[string]map[origin]*entry{}, heard: map[string]time.Time{}}
 }
 
 // Observe takes a copy of a table, if it is due. In the steady state it allocates nothing.
@@ -106,7 +106,7 @@ func (l *Latest) Observe(node string, t *metric.Table) {
 	grows := size(t)
 	if last != nil {
 		// Older rows are a replay or a revision, unless the node's clock has stepped
-		// back, and then the reading before soon expires.
+		// back, and then the entry before soon expires.
 		if since := t.Time.Sub(last.table.Time); since < keepEvery && (since != 0 || t.Schema.Reduces == metric.Reduction{}) {
 			return
 		}
@@ -117,9 +117,9 @@ func (l *Latest) Observe(node string, t *metric.Table) {
 		return
 	}
 	if last == nil {
-		last = new(reading)
+		last = new(entry)
 		if l.sets[set] == nil {
-			l.sets[set] = map[origin]*reading{}
+			l.sets[set] = map[origin]*entry{}
 		}
 		l.sets[set][from] = last
 	}

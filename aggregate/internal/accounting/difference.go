@@ -10,8 +10,8 @@ import (
 	"strobe/metric"
 )
 
-// told is what is remembered of a record that has been appended.
-type told struct {
+// appended is what is remembered of a record that has been appended.
+type appended struct {
 	Job     string      `json:"job"`
 	Attempt int         `json:"attempt,omitempty"`
 	Start   metric.Time `json:"start"`
@@ -24,7 +24,7 @@ type told struct {
 
 // difference is an answer of Slurm's, and the records by which it differs from the last.
 type difference struct {
-	answer  map[string]told
+	answer  map[string]appended
 	changed []metric.Accounting
 }
 
@@ -34,21 +34,21 @@ func keyOf(a *metric.Accounting) string {
 }
 
 func (s *state) compare(records []metric.Accounting) difference {
-	found := difference{answer: make(map[string]told, len(records))}
+	found := difference{answer: make(map[string]appended, len(records))}
 	for _, a := range records {
 		key := keyOf(&a)
-		found.add(key, a, s.Told[key])
+		found.add(key, a, s.Appended[key])
 	}
 	return found
 }
 
-// compareQueue is compare for squeue, which shows only the present. That a run
-// was resized, or was requeued, is seen from the last answer, and dated to it.
+// compareQueue is compare for squeue, which has no history. A resize or a requeue
+// shows only as a difference from the last answer, and is given that answer's time.
 func (s *state) compareQueue(records []metric.Accounting) difference {
-	found := difference{answer: make(map[string]told, len(records))}
+	found := difference{answer: make(map[string]appended, len(records))}
 	for _, a := range records {
 		key := keyOf(&a)
-		was, known := s.Told[key]
+		was, known := s.Appended[key]
 		if a.State == stateCompleting {
 			if known {
 				found.answer[key] = was
@@ -63,7 +63,7 @@ func (s *state) compareQueue(records []metric.Accounting) difference {
 		}
 		found.add(key, a, was)
 	}
-	for key, was := range s.Told {
+	for key, was := range s.Appended {
 		if _, listed := found.answer[key]; was.Running && !listed {
 			found.changed = append(found.changed, metric.Accounting{Job: was.Job, Attempt: was.Attempt, Start: was.Start, End: max(was.Start, s.Asked)})
 		}
@@ -71,13 +71,13 @@ func (s *state) compareQueue(records []metric.Accounting) difference {
 	return found
 }
 
-func (d *difference) add(key string, a metric.Accounting, was told) {
-	lasting := a
+func (d *difference) add(key string, a metric.Accounting, was appended) {
+	stable := a
 	if a.Running {
-		lasting.End = 0
+		stable.End = 0
 	}
-	is := told{a.Job, a.Attempt, a.Start, a.End, a.Running, digest(lasting), digest(a.Nodes)}
-	// A running job's record is renewed now and then, for the sake of nodes that do not report it.
+	is := appended{a.Job, a.Attempt, a.Start, a.End, a.Running, digest(stable), digest(a.Nodes)}
+	// A running job's record is appended again now and then, to move its end forward on nodes that do not report it.
 	renew := a.Running && a.End.Sub(was.End) >= min(time.Hour, max(10*time.Minute, a.End.Sub(a.Start)/4))
 	d.answer[key] = was
 	if was.Digest != is.Digest || renew {

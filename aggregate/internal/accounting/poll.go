@@ -25,8 +25,8 @@ type Store interface {
 	AppendAccounting(ctx context.Context, records ...metric.Accounting) error
 }
 
-// Poll appends what is new in Slurm's answers to a store, until ctx ends. It
-// keeps its place in dir.
+// Poll asks Slurm about jobs until ctx ends, and appends the records that have
+// changed to a store. It saves its progress in dir.
 func Poll(ctx context.Context, config Config, dir disk.Dir, store Store, log *slog.Logger) {
 	switch installed, configured := findSlurm(); {
 	case config.Enabled != nil && !*config.Enabled, config.Enabled == nil && !installed:
@@ -63,25 +63,26 @@ type poller struct {
 	columns []string
 	// period is how much the next question to sacct covers.
 	period time.Duration
-	// sacctRest and rest are the pauses after failures, of sacct and of both commands.
-	sacctRest, rest time.Duration
-	sacctAfter      metric.Time
-	source          string
-	warned          time.Time
+	// sacctBackoff and backoff are the pauses after failures, of sacct and of both commands.
+	sacctBackoff, backoff time.Duration
+	sacctAfter            metric.Time
+	source                string
+	warned                time.Time
 }
 
 // state is what survives a restart. Losing it costs only repeated records.
 type state struct {
-	// Through is until when sacct has been asked, and Asked when either command last answered.
+	// Through is the end of the last period that sacct was asked about. Asked is when sacct or squeue last answered.
 	Through metric.Time `json:"through"`
 	Asked   metric.Time `json:"asked"`
-	// Told has the records of the last answer, as they were appended.
-	Told map[string]told `json:"told"`
+	// Appended has the records of the last answer, as they were appended.
+	Appended map[string]appended `json:"told"`
 }
 
 func newPoller(config Config, dir disk.Dir, store Store, log *slog.Logger) *poller {
 	p := &poller{config: config, dir: dir, store: store, log: log, period: longestPeriod}
-	if err := disk.ReadJSON(dir, stateName, &p.state); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	err := disk.ReadJSON(dir, stateName, &p.state)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		log.Warn("asking Slurm afresh", "error", err)
 		p.state = state{}
 	}
@@ -98,14 +99,14 @@ func (p *poller) poll(ctx context.Context, now metric.Time) time.Duration {
 		sacctErr = p.pollSacct(ctx, now)
 		if sacctErr == nil {
 			p.announce("sacct", nil)
-			p.sacctRest, p.rest = 0, 0
+			p.sacctBackoff, p.backoff = 0, 0
 			if p.state.Through < now {
 				return time.Second
 			}
 			return p.config.interval()
 		}
-		p.sacctRest = p.backOff(p.sacctRest)
-		p.sacctAfter = now.Add(p.sacctRest)
+		p.sacctBackoff = p.nextBackoff(p.sacctBackoff)
+		p.sacctAfter = now.Add(p.sacctBackoff)
 	}
 	records, err := p.askSqueue(ctx, now)
 	if err == nil {
@@ -113,17 +114,17 @@ func (p *poller) poll(ctx context.Context, now metric.Time) time.Duration {
 	}
 	if err == nil {
 		p.announce("squeue", sacctErr)
-		p.rest = 0
+		p.backoff = 0
 		return p.config.interval()
 	}
 	if p.source != "none" && ctx.Err() == nil {
 		p.log.Warn("cannot ask Slurm about jobs, and will try again; nodes still report theirs", "error", errors.Join(sacctErr, err))
 	}
-	p.source, p.rest = "none", p.backOff(p.rest)
-	return p.rest
+	p.source, p.backoff = "none", p.nextBackoff(p.backoff)
+	return p.backoff
 }
 
-func (p *poller) backOff(last time.Duration) time.Duration {
+func (p *poller) nextBackoff(last time.Duration) time.Duration {
 	return max(p.config.interval(), min(2*last, longestBackOff))
 }
 
@@ -149,8 +150,8 @@ func (p *poller) pollSacct(ctx context.Context, now metric.Time) error {
 		return err
 	}
 	before := p.state.Through
-	// A database that has just come back has yet to hear of what it missed, so it is asked again.
-	if p.sacctRest == 0 {
+	// After an outage, slurmdbd has not yet been sent the jobs that it missed. So the same period is asked about again.
+	if p.sacctBackoff == 0 {
 		p.state.Through = through
 	}
 	if err = p.record(ctx, p.state.compare(records), now); err != nil {
@@ -159,7 +160,7 @@ func (p *poller) pollSacct(ctx context.Context, now metric.Time) error {
 	return err
 }
 
-// record appends what is new in an answer, and saves the place.
+// record appends the changed records of an answer, and saves the state.
 func (p *poller) record(ctx context.Context, found difference, now metric.Time) error {
 	for i := range found.changed {
 		found.changed[i].Cluster = p.config.Cluster
@@ -167,7 +168,7 @@ func (p *poller) record(ctx context.Context, found difference, now metric.Time) 
 	if err := p.store.AppendAccounting(ctx, found.changed...); err != nil {
 		return err
 	}
-	p.state.Told, p.state.Asked = found.answer, now
+	p.state.Appended, p.state.Asked = found.answer, now
 	if len(found.changed) == 0 && now.Sub(p.saved) < lag {
 		return nil
 	}

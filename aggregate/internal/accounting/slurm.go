@@ -22,7 +22,8 @@ const stateCompleting = "COMPLETING"
 // exist when the job was named. Slurm escapes nothing.
 func newDelimiter() string { return "~" + rand.Text()[:12] + "~" }
 
-// sacctColumns ends in a column that holds no free text, so a line end in a name ends no row.
+// sacctColumns returns the columns to ask for. The last holds no free text, so that
+// a newline in a job's name cannot be taken for the end of its row.
 func (p *poller) sacctColumns(ctx context.Context) ([]string, error) {
 	if p.columns != nil {
 		return p.columns, nil

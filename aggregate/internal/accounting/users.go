@@ -22,8 +22,8 @@ const (
 // as a static program cannot. It is not safe for concurrent use.
 type Users struct {
 	names map[uint64]cachedName
-	// restUntil spares callers one timeout after another while the directory is down.
-	restUntil time.Time
+	// retryAt spares callers one timeout after another while the directory is down.
+	retryAt time.Time
 }
 
 type cachedName struct {
@@ -40,12 +40,12 @@ func (u *Users) Name(ctx context.Context, uid string) string {
 	cached, now := u.names[number], time.Now()
 	if err != nil {
 		return ""
-	} else if now.Before(cached.expires) || now.Before(u.restUntil) {
+	} else if now.Before(cached.expires) || now.Before(u.retryAt) {
 		return cached.name
 	}
 	line, err := output(ctx, lookupTimeout, "getent", "passwd", strconv.FormatUint(number, 10))
 	if _, answered := errors.AsType[*exec.ExitError](err); err != nil && !answered {
-		u.restUntil = now.Add(missKeptFor)
+		u.retryAt = now.Add(missKeptFor)
 		return cached.name
 	}
 	if len(u.names) >= mostNames {

@@ -81,7 +81,8 @@ func RunCommand(ctx context.Context, command []string, f Firing) error {
 	}
 	output := process.Output{Limit: maxOutputBytes}
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = "/", bytes.NewReader(append(input, '\n')), &output, &output
-	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+	err = cmd.Run()
+	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		return fmt.Errorf("%w: %s", errors.Join(context.Cause(ctx), err), bytes.TrimSpace(output.Data))
 	}
 	return nil

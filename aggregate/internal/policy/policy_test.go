@@ -24,7 +24,7 @@ func firings(t *testing.T, config string, kind metric.Kind, rows string) string 
 		t.Fatal(err)
 	}
 	const base = 100_000
-	judge := NewJudge(c)
+	evaluator := NewEvaluator(c)
 	row := Row{Schema: &metric.Schema{Set: "s", Metrics: []metric.Metric{{Name: "x", Kind: kind}}}, Node: "n1", Instance: "mlx5_0/1", Interval: time.Second}
 	var fired []string
 	for word := range strings.FieldsSeq(rows) {
@@ -35,7 +35,7 @@ func firings(t *testing.T, config string, kind metric.Kind, rows string) string 
 			value = metric.UintValue(x)
 		}
 		row.Time = metric.Time((base + second) * 1e6)
-		if _, ok := judge.Observe(&row, func(int) metric.Value { return value }); ok {
+		if _, ok := evaluator.Observe(&row, func(int) metric.Value { return value }); ok {
 			fired = append(fired, at)
 		}
 	}

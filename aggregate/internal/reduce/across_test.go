@@ -29,16 +29,16 @@ func TestRanksAreReducedTogether(t *testing.T) {
 		t.Fatal(err)
 	}
 	// Node b moves to another relay within the window.
-	moved := p.NewFolder("b")
+	moved := p.NewNodeReducer("b")
 	moved.Prime(b[1])
 	for _, table := range b[2:] {
 		moved.Add(table)
 	}
 	got := resultsOf(t, p, fold(p, "a", a...), fold(p, "b", b[:2]...), moved.Take())
-	got.check(cellID{second(4), "7", "steps"}, values{
+	got.check(rowKey{second(4), "7", "steps"}, values{
 		"count_min": 1.0, "count_max": 20.0, "count_mean": 7.2, "count_sum": 36.0, "samples": 20.0, "nodes_seen": 2.0,
 	})
-	got.check(cellID{second(4), "7", "steps{level=2}"}, values{"count_sum": 100.0, "nodes_seen": 1.0})
+	got.check(rowKey{second(4), "7", "steps{level=2}"}, values{"count_sum": 100.0, "nodes_seen": 1.0})
 
 	rule.Set = "cpu"
 	if err := rule.Validate(); err == nil || !strings.Contains(err.Error(), "only set app") {

@@ -75,7 +75,7 @@ func (b *binding) bindFormula(d derived, result int) {
 }
 
 // read fills values from row i of t.
-func (b *binding) read(t *metric.Table, i int, before *predecessor) {
+func (b *binding) read(t *metric.Table, i int, before *previousTable) {
 	row, earlier := &t.Rows[i], before.find(t, i)
 	for _, at := range b.reads {
 		m := &b.schema.Metrics[at]

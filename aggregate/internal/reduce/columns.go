@@ -28,8 +28,8 @@ func compareColumns(a, b *column) int {
 	return -1
 }
 
-// layout lists the metrics of a cell by name, those with no samples included.
-// It is immutable, and most cells share one.
+// layout lists the metrics of an accumulator by name, those with no samples included.
+// It is immutable, and most accumulators share one.
 type layout struct {
 	columns []*column
 	// size bounds the bytes that the layout adds to an encoded partial.
@@ -48,8 +48,8 @@ func (l *layout) equal(columns []*column) bool {
 	return slices.EqualFunc(l.columns, columns, func(a, b *column) bool { return *a == *b })
 }
 
-// union returns the first limit metrics of both layouts. Cutting by name, and
-// keeping the greater of two descriptions, gives one result in any order.
+// union returns the first limit metrics of both layouts, by name. Where they differ
+// in a metric's unit or kind it keeps the greater, so the order of merges does not matter.
 func (l *layout) union(other *layout, limit int) *layout {
 	if l == nil {
 		return other

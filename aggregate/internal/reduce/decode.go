@@ -40,15 +40,15 @@ func (d *decoder) require(holds bool, otherwise string) {
 func (d *decoder) partial() *Partial {
 	layouts := d.layouts(d.columns())
 	a := d.plan.NewPartial()
-	var previous cellID
-	for i := range d.Count("the number of cells", d.Len()) {
-		id := d.cellID(previous.end)
-		d.require(i == 0 || compareIDs(previous, id) < 0, "cells are out of order")
-		c := d.cell(layouts)
+	var previous rowKey
+	for i := range d.Count("the number of rows", d.Len()) {
+		id := d.rowKey(previous.end)
+		d.require(i == 0 || compareKeys(previous, id) < 0, "rows are out of order")
+		acc := d.accumulator(layouts)
 		if d.Err() != nil {
 			break
 		}
-		a.adopt(id, c)
+		a.adopt(id, acc)
 		previous = id
 	}
 	return a
@@ -71,7 +71,7 @@ func (d *decoder) columns() []column {
 }
 
 func (d *decoder) layouts(all []column) []layout {
-	// Each layout has a cell, which takes more than eight bytes.
+	// Each layout has an accumulator, which takes more than eight bytes.
 	layouts := make([]layout, d.Count("the number of layouts", d.Len()/8))
 	for i := range layouts {
 		columns := make([]*column, d.Count("the width of a layout", min(d.plan.maxColumns(), d.Len())))
@@ -96,11 +96,11 @@ func (d *decoder) position(next *int, end int) int {
 	return at
 }
 
-func (d *decoder) cellID(previousEnd metric.Time) cellID {
+func (d *decoder) rowKey(previousEnd metric.Time) rowKey {
 	window := metric.Time(d.plan.Window.Microseconds())
 	step := d.Uvarint()
 	d.require(step <= uint64((metric.MaxTime-previousEnd)/window), "a window ends too late")
-	id := cellID{end: previousEnd + metric.Time(step)*window, key: string(d.Bytes()), instance: string(d.Bytes())}
+	id := rowKey{end: previousEnd + metric.Time(step)*window, key: string(d.Bytes()), instance: string(d.Bytes())}
 	switch d.plan.By {
 	case metric.ByNode:
 		d.Fail(metric.CheckNodeName(id.key))
@@ -108,35 +108,35 @@ func (d *decoder) cellID(previousEnd metric.Time) cellID {
 		d.Fail(metric.CheckJobID(id.key))
 	case metric.ByGroup:
 		_, known := d.plan.groups[id.key]
-		d.require(known, "a cell is of an unknown group")
+		d.require(known, "a row is of an unknown group")
 	default:
-		d.require(id.key == "", "a cell of the cluster has a key")
+		d.require(id.key == "", "a row of the cluster has a key")
 	}
 	d.require(metric.CleanText(id.instance) == id.instance, "an instance is too long or not UTF-8")
 	return id
 }
 
-func (d *decoder) cell(layouts []layout) *cell {
-	c := new(cell)
+func (d *decoder) accumulator(layouts []layout) *accumulator {
+	acc := new(accumulator)
 	if d.plan.By == metric.ByNode {
-		c.job = string(d.Bytes())
-		if c.job != "" {
-			d.Fail(metric.CheckJobID(c.job))
+		acc.job = string(d.Bytes())
+		if acc.job != "" {
+			d.Fail(metric.CheckJobID(acc.job))
 		}
 	}
 	number := d.Count("the number of a layout", len(layouts)-1)
 	if d.Err() != nil {
 		return nil
 	}
-	c.layout, c.samples, c.anonymous = &layouts[number], summary.ReadCount(&d.Reader, summary.MaxCount), d.Uvarint()
-	d.require(c.anonymous <= c.samples, "a cell has more nodes than samples")
+	acc.layout, acc.samples, acc.anonymous = &layouts[number], summary.ReadCount(&d.Reader, summary.MaxCount), d.Uvarint()
+	d.require(acc.anonymous <= acc.samples, "a row has more nodes than samples")
 
-	c.stats = make([]stat, d.Count("the number of metrics", min(len(c.layout.columns), d.Len()/2)))
+	acc.stats = make([]stat, d.Count("the number of metrics", min(len(acc.layout.columns), d.Len()/2)))
 	next := 0
-	for i := range c.stats {
-		c.stats[i].name = d.metricName(c.layout, &next)
-		c.stats[i].Read(&d.Reader, d.plan.needs.fields, c.samples)
-		d.require(c.stats[i].LastAge < uint64(d.plan.Window.Microseconds()), "a sample lies outside its window")
+	for i := range acc.stats {
+		acc.stats[i].name = d.metricName(acc.layout, &next)
+		acc.stats[i].Read(&d.Reader, d.plan.needs.fields, acc.samples)
+		d.require(acc.stats[i].LastAge < uint64(d.plan.Window.Microseconds()), "a sample lies outside its window")
 	}
 
 	previous := ""
@@ -147,11 +147,11 @@ func (d *decoder) cell(layouts []layout) *cell {
 		if d.Err() != nil {
 			return nil
 		}
-		c.setShares(node, d.shares(c))
+		acc.setShares(node, d.shares(acc))
 		previous = node
 	}
-	d.require(c.anonymous > 0 || len(c.named) > 0, "a cell has no node")
-	return c
+	d.require(acc.anonymous > 0 || len(acc.named) > 0, "a row has no node")
+	return acc
 }
 
 func (d *decoder) metricName(l *layout, next *int) string {
@@ -162,14 +162,14 @@ func (d *decoder) metricName(l *layout, next *int) string {
 	return l.columns[at].name
 }
 
-func (d *decoder) shares(c *cell) []share {
+func (d *decoder) shares(acc *accumulator) []share {
 	if !d.plan.needs.shares {
 		return nil
 	}
-	shares := make([]share, d.Count("the number of a node's metrics", min(len(c.stats), d.Len()/3)))
+	shares := make([]share, d.Count("the number of a node's metrics", min(len(acc.stats), d.Len()/3)))
 	next := 0
 	for i := range shares {
-		shares[i] = share{name: d.metricName(c.layout, &next), count: summary.ReadCount(&d.Reader, c.samples), sum: summary.ReadFloat(&d.Reader)}
+		shares[i] = share{name: d.metricName(acc.layout, &next), count: summary.ReadCount(&d.Reader, acc.samples), sum: summary.ReadFloat(&d.Reader)}
 	}
 	return shares
 }

@@ -14,10 +14,10 @@ import (
 //
 //	columns  flags, name, and the unit if it differs from the previous column's
 //	layouts  a list of positions among the columns
-//	cells    end, key, instance, job (by node), layout, samples, anonymous nodes,
+//	rows     end, key, instance, job (by node), layout, samples, anonymous nodes,
 //	         a list of stats, and a list of named nodes, each with a list of shares
 //
-// Integers are varints. An end is in windows since the previous cell's. A stat
+// Integers are varints. An end is in windows since the previous row's. A stat
 // or share begins with its position in the layout and its count. Positions
 // ascend, and each is written as the number skipped since the one before.
 // Package summary has the form of a stat and of a float.
@@ -38,11 +38,11 @@ const (
 // Append appends the encoding that ParsePartial reads. Equal partials give
 // equal bytes.
 func (a *Partial) Append(dst []byte) []byte {
-	ids := a.sortedIDs()
+	ids := a.sortedKeys()
 	var layouts []*layout
 	numbers := map[*layout]int{}
 	for _, id := range ids {
-		l := a.cells[id].layout
+		l := a.accumulators[id].layout
 		if _, seen := numbers[l]; !seen {
 			layouts, numbers[l] = append(layouts, l), 0
 		}
@@ -51,15 +51,15 @@ func (a *Partial) Append(dst []byte) []byte {
 	dst = appendLayouts(dst, layouts, positions, numbers)
 
 	dst = appendInt(dst, len(ids))
-	var previous cellID
+	var previous rowKey
 	for _, id := range ids {
-		c := a.cells[id]
+		c := a.accumulators[id]
 		dst = binary.AppendUvarint(dst, uint64(id.end-previous.end)/uint64(a.plan.Window.Microseconds()))
 		dst = rowcodec.AppendBytes(rowcodec.AppendBytes(dst, id.key), id.instance)
 		if a.plan.By == metric.ByNode {
 			dst = rowcodec.AppendBytes(dst, c.job)
 		}
-		dst = a.plan.appendCell(appendInt(dst, numbers[c.layout]), c)
+		dst = a.plan.appendAccumulator(appendInt(dst, numbers[c.layout]), c)
 		previous = id
 	}
 	return dst
@@ -117,7 +117,7 @@ func appendLayouts(dst []byte, layouts []*layout, positions map[column]int, numb
 	return append(appendInt(dst, len(distinct)), all...)
 }
 
-func (p *Plan) appendCell(dst []byte, c *cell) []byte {
+func (p *Plan) appendAccumulator(dst []byte, c *accumulator) []byte {
 	dst = binary.AppendUvarint(binary.AppendUvarint(dst, c.samples), c.anonymous)
 	dst = appendInt(dst, len(c.stats))
 	next := 0
@@ -145,8 +145,8 @@ func appendShares(dst []byte, l *layout, shares []share) []byte {
 	return dst
 }
 
-// cellSize bounds what a cell adds to a partial in which it shares no layout.
-func (p *Plan) cellSize(id cellID, c *cell) int {
+// accumulatorSize bounds what an accumulator adds to a partial in which it shares no layout.
+func (p *Plan) accumulatorSize(id rowKey, c *accumulator) int {
 	size := 3*maxCountBytes + 3*maxIndexBytes + textSize(id.key) + textSize(id.instance) + textSize(c.job) + c.layout.size + c.namedSize
 	for i := range c.stats {
 		size += maxPositionBytes + c.stats[i].MaxBytes(p.needs.fields)

@@ -16,14 +16,14 @@ func TestAThousandWholePiecesTakeTwoKilobytes(t *testing.T) {
 	p := tenSecondPlan(t, "min max mean")
 	merged := p.NewPartial()
 	for i, node := range numbered("n%04d", 1000) {
-		merged.Merge(foldWindow(p.NewFolder(node), wideTable(), uint64(i)))
+		merged.Merge(foldWindow(p.NewNodeReducer(node), wideTable(), uint64(i)))
 	}
 	size := len(merged.Append(nil))
 	t.Logf("%d bytes, bounded by %d", size, merged.Size())
 	if size > 2200 || merged.Size() > 2*size {
 		t.Error("too large")
 	}
-	resultsOf(t, p, merged).check(cellID{end: second(10)}, values{"nodes_seen": 1000.0, "samples": 10_000.0})
+	resultsOf(t, p, merged).check(rowKey{end: second(10)}, values{"nodes_seen": 1000.0, "samples": 10_000.0})
 }
 
 // Relays and roots of different versions must agree on these bytes.
@@ -33,7 +33,7 @@ func TestEncodingIsStable(t *testing.T) {
 	table.Time = 3e6
 	const want = "\x01\x00\x01x" + // columns
 		"\x01\x01\x00" + // layouts
-		"\x01\x01\x00\x00\x00\x01\x00" + // a cell up to its stats
+		"\x01\x01\x00\x00\x00\x01\x00" + // an accumulator up to its stats
 		"\x01\x00\x01\x01\x40\x01\x40\x00\x01\x40\xc0\x84\x3d" + // min, max, means, last and its age
 		"\x01\xa3\x80\x0c\x01" + // bins
 		"\x01\x01a\x01\x00\x01\x01\x40" // named nodes
@@ -52,19 +52,19 @@ func TestMetricNamesAreSentOnce(t *testing.T) {
 }
 
 func TestParsePartialRefuses(t *testing.T) {
-	for want, spoil := range map[string]func(id *cellID, c *cell){
-		"ends too late":      func(id *cellID, _ *cell) { id.end = metric.MaxTime + 1 },
-		"unknown group":      func(id *cellID, _ *cell) { id.key = "other" },
-		"not UTF-8":          func(id *cellID, _ *cell) { id.instance = "\xff" },
-		"out of range":       func(_ *cellID, c *cell) { c.samples = 0 },
-		"more nodes":         func(_ *cellID, c *cell) { c.anonymous = 2 },
-		"no node":            func(_ *cellID, c *cell) { c.named = nil },
-		"node name":          func(_ *cellID, c *cell) { c.setShares("a b", nil) },
-		"outside its window": func(_ *cellID, c *cell) { c.stats[0].LastAge = 4e6 },
-		"lacks samples":      func(_ *cellID, c *cell) { c.stats[0].Sketch = nil },
-		"unit is too long":   func(_ *cellID, c *cell) { c.layout.columns[0].unit = strings.Repeat("u", 129) },
-		"reserved":           func(_ *cellID, c *cell) { c.layout.columns[0].name, c.stats[0].name = "time", "time" },
-		"out of order": func(_ *cellID, c *cell) {
+	for want, spoil := range map[string]func(id *rowKey, c *accumulator){
+		"ends too late":      func(id *rowKey, _ *accumulator) { id.end = metric.MaxTime + 1 },
+		"unknown group":      func(id *rowKey, _ *accumulator) { id.key = "other" },
+		"not UTF-8":          func(id *rowKey, _ *accumulator) { id.instance = "\xff" },
+		"out of range":       func(_ *rowKey, c *accumulator) { c.samples = 0 },
+		"more nodes":         func(_ *rowKey, c *accumulator) { c.anonymous = 2 },
+		"no node":            func(_ *rowKey, c *accumulator) { c.named = nil },
+		"node name":          func(_ *rowKey, c *accumulator) { c.setShares("a b", nil) },
+		"outside its window": func(_ *rowKey, c *accumulator) { c.stats[0].LastAge = 4e6 },
+		"lacks samples":      func(_ *rowKey, c *accumulator) { c.stats[0].Sketch = nil },
+		"unit is too long":   func(_ *rowKey, c *accumulator) { c.layout.columns[0].unit = strings.Repeat("u", 129) },
+		"reserved":           func(_ *rowKey, c *accumulator) { c.layout.columns[0].name, c.stats[0].name = "time", "time" },
+		"out of order": func(_ *rowKey, c *accumulator) {
 			c.layout = newLayout([]*column{{name: "x"}, {name: "x", rate: true}})
 		},
 	} {
@@ -72,7 +72,7 @@ func TestParsePartialRefuses(t *testing.T) {
 		rule.Groups = map[string]string{"rack": "*"}
 		p := compile(t, rule)
 		id, spoilt := firstWindow("rack"), p.NewPartial()
-		c := fold(p, "a", series(1)...).cells[id]
+		c := fold(p, "a", series(1)...).accumulators[id]
 		spoil(&id, c)
 		spoilt.adopt(id, c)
 		if _, err := p.ParsePartial(spoilt.Append(nil)); err == nil || !strings.Contains(err.Error(), want) {
@@ -100,9 +100,9 @@ func TestParsingTakesMemoryInProportion(t *testing.T) {
 		addRow(nulls, instance, "")
 	}
 	for name, data := range map[string][]byte{
-		"the shortest stats": fold(p, "a", zeros).Append(nil),
-		"wide, empty cells":  fold(p, "a", nulls).Append(nil),
-		"a false count":      append([]byte("\x00\x00\xff\xff\xff\x7f"), make([]byte, 1000)...),
+		"the shortest stats":       fold(p, "a", zeros).Append(nil),
+		"wide, empty accumulators": fold(p, "a", nulls).Append(nil),
+		"a false count":            append([]byte("\x00\x00\xff\xff\xff\x7f"), make([]byte, 1000)...),
 	} {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
@@ -131,14 +131,14 @@ func FuzzParsePartial(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, which uint8, data []byte) {
 		p := plans[int(which)%len(plans)]
-		_ = p.NewLedger().Restore(data) // must not panic
+		_ = p.NewWindows().Restore(data) // must not panic
 		a, err := p.ParsePartial(data)
 		if err != nil {
 			return
 		}
 		got := newResults(t, p)
-		note := got.add(p.NewLedger(), overTheWire(t, a), 1)
-		got.add(restored(t, p, note), a, 1)
+		mergeState := got.add(p.NewWindows(), overTheWire(t, a), 1)
+		got.add(restored(t, p, mergeState), a, 1)
 	})
 }
 

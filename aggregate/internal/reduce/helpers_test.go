@@ -74,7 +74,7 @@ func series(values ...float64) []*metric.Table {
 
 // fold returns the merged pieces of one node's tables.
 func fold(p *Plan, node string, tables ...*metric.Table) *Partial {
-	all, f := p.NewPartial(), p.NewFolder(node)
+	all, f := p.NewPartial(), p.NewNodeReducer(node)
 	for _, t := range tables {
 		if !f.Fits(t) {
 			all.Merge(f.Take())
@@ -109,10 +109,10 @@ type values map[string]any
 type results struct {
 	t    tb
 	plan *Plan
-	rows map[cellID]values
+	rows map[rowKey]values
 }
 
-func newResults(t tb, p *Plan) *results { return &results{t: t, plan: p, rows: map[cellID]values{}} }
+func newResults(t tb, p *Plan) *results { return &results{t: t, plan: p, rows: map[rowKey]values{}} }
 
 func (r *results) emit(node string, t *metric.Table) error {
 	if err := t.Schema.Validate(); err != nil {
@@ -123,7 +123,7 @@ func (r *results) emit(node string, t *metric.Table) error {
 		r.t.Fatalf("emitted %d rows of node %q at %s, interval %s, offset %d", len(t.Rows), node, t.Time, t.Interval, t.Offset)
 	}
 	for _, row := range t.Rows {
-		id := cellID{t.Time, node, row.Instance}
+		id := rowKey{t.Time, node, row.Instance}
 		if r.plan.By == metric.ByJob || r.plan.By == metric.ByCluster {
 			id.key = row.Job
 		}
@@ -150,17 +150,17 @@ func valuesOf(schema *metric.Schema, row *metric.Row) values {
 	return got
 }
 
-func (r *results) add(l *Ledger, a *Partial, expected int) []byte {
+func (r *results) add(l *Windows, a *Partial, expected int) []byte {
 	r.t.Helper()
-	note, err := l.Add(a, func(string) int { return expected }, r.emit)
+	mergeState, err := l.Add(a, func(string) int { return expected }, r.emit)
 	if err != nil {
-		r.t.Fatalf("Ledger.Add: %v", err)
+		r.t.Fatalf("Windows.Add: %v", err)
 	}
-	return note
+	return mergeState
 }
 
 // check compares the given columns of one row.
-func (r *results) check(id cellID, want values) {
+func (r *results) check(id rowKey, want values) {
 	r.t.Helper()
 	got := values{}
 	for name := range want {
@@ -173,7 +173,7 @@ func (r *results) check(id cellID, want values) {
 	}
 }
 
-// resultsOf sends partials through one relay to a new Ledger.
+// resultsOf sends partials through one relay to a new Windows.
 func resultsOf(t tb, p *Plan, partials ...*Partial) *results {
 	t.Helper()
 	merged := p.NewPartial()
@@ -181,9 +181,9 @@ func resultsOf(t tb, p *Plan, partials ...*Partial) *results {
 		merged.Merge(overTheWire(t, a))
 	}
 	r := newResults(t, p)
-	r.add(p.NewLedger(), overTheWire(t, merged), 0)
+	r.add(p.NewWindows(), overTheWire(t, merged), 0)
 	return r
 }
 
 // firstWindow identifies a row of the window that ends at the fourth second.
-func firstWindow(key string) cellID { return cellID{end: second(4), key: key} }
+func firstWindow(key string) rowKey { return rowKey{end: second(4), key: key} }

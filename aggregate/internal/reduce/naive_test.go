@@ -26,8 +26,8 @@ type rawCell struct {
 	samples     map[string][]rawSample
 }
 
-func naive(r Rule, tables map[string][]*metric.Table) map[cellID]values {
-	cells := map[cellID]*rawCell{}
+func naive(r Rule, tables map[string][]*metric.Table) map[rowKey]values {
+	accumulators := map[rowKey]*rawCell{}
 	for node, list := range tables {
 		previous := new(metric.Table)
 		for _, t := range list {
@@ -40,18 +40,18 @@ func naive(r Rule, tables map[string][]*metric.Table) map[cellID]values {
 					continue
 				}
 				for _, key := range naiveKeys(r.By, node, row.Job) {
-					id := cellID{end, key, row.Instance}
-					if cells[id] == nil {
-						cells[id] = &rawCell{nodes: map[string]bool{}, jobs: map[string]bool{}, samples: map[string][]rawSample{}}
+					id := rowKey{end, key, row.Instance}
+					if accumulators[id] == nil {
+						accumulators[id] = &rawCell{nodes: map[string]bool{}, jobs: map[string]bool{}, samples: map[string][]rawSample{}}
 					}
-					cells[id].add(node, t.Time, row.Job, naiveSamples(r, previous, t, row))
+					accumulators[id].add(node, t.Time, row.Job, naiveSamples(r, previous, t, row))
 				}
 			}
 			previous = t
 		}
 	}
-	rows := map[cellID]values{}
-	for id, c := range cells {
+	rows := map[rowKey]values{}
+	for id, c := range accumulators {
 		rows[id] = c.reduce(r)
 	}
 	return rows

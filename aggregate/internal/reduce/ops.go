@@ -51,12 +51,12 @@ var opHelp = map[metric.Op]string{
 	metric.OpOutliers: "Nodes that stand out in their mean of",
 }
 
-// needs says which parts of a cell a rule's operations use. The rest is not sent.
+// needs says which parts of an accumulator a rule's operations use. The rest is not sent.
 type needs struct {
 	fields summary.Fields
 	// shares is each named node's count and sum.
 	shares bool
-	// names keeps even the nodes with whole pieces apart.
+	// names means that every node is named, even one that sent its whole window in one piece.
 	names bool
 }
 

@@ -19,13 +19,14 @@ const (
 )
 
 // outliers returns the nodes that lie more than sigma standard deviations from
-// the mean of the other nodes. Were a node part of its own yardstick, it could
+// the mean of the other nodes. Were a node included in that mean, it could
 // not exceed (n-1)/√n, and no one of ten could ever reach 3.
 func outliers(means []nodeMean, sigma float64) []string {
 	if len(means) < minOutlierNodes {
 		return nil
 	}
-	// Subtracting a wild node from the total would cancel what the others add.
+	// The others' moments are built from those before and after the node. Subtracting
+	// an extreme node from the total would lose the others to rounding.
 	after := make([]summary.Moments, len(means))
 	for i := len(means) - 1; i > 0; i-- {
 		after[i-1] = after[i].Plus(summary.Moments{Count: 1, Mean: means[i].mean})

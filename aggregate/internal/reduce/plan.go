@@ -20,8 +20,8 @@ const (
 	maxDerived   = 64
 )
 
-// Plan is a compiled Rule. It is safe for concurrent use; the Folders, Partials
-// and Ledgers that it makes are not.
+// Plan is a compiled Rule. It is safe for concurrent use; the NodeReducers, Partials
+// and Windows that it makes are not.
 type Plan struct {
 	// These are the Rule's, and must not be changed.
 	Name, Set, By string

@@ -104,14 +104,14 @@ func randomValue(random *rand.Rand, m metric.Metric, total uint64) metric.Value 
 func cutAtRandom(random *rand.Rand, p *Plan, node string, tables []*metric.Table) []*Partial {
 	var pieces []*Partial
 	var reused metric.Table
-	f := p.NewFolder(node)
+	f := p.NewNodeReducer(node)
 	for i, t := range tables {
 		cut := random.IntN(6) == 0
 		if cut || !f.Fits(t) || f.Ended() {
 			pieces = append(pieces, f.Take())
 		}
 		if cut && i > 0 && random.IntN(2) == 0 {
-			f = p.NewFolder(node)
+			f = p.NewNodeReducer(node)
 			reused.CopyFrom(tables[i-1])
 			f.Prime(&reused)
 		}
@@ -153,18 +153,18 @@ func TestRowsEqualTheReductionOfTheRawRows(t *testing.T) {
 				pieces = append(pieces, cutAtRandom(random, relay, node, tables[node])...)
 			}
 
-			got, ledger := newResults(t, root), root.NewLedger()
-			revisions := map[cellID]float64{}
-			var notes [][]byte
+			got, windows := newResults(t, root), root.NewWindows()
+			revisions := map[rowKey]float64{}
+			var mergeStates [][]byte
 			for _, a := range mergeAtRandom(t, random, pieces) {
-				for id := range a.cells {
+				for id := range a.accumulators {
 					revisions[id]++
 				}
 				for _, part := range overTheWire(t, a).Split(3 * time.Second) {
-					notes = append(notes, got.add(ledger, part, 3))
+					mergeStates = append(mergeStates, got.add(windows, part, 3))
 				}
 				if random.IntN(2) == 0 {
-					ledger = restored(t, root, notes...)
+					windows = restored(t, root, mergeStates...)
 				}
 			}
 
@@ -180,18 +180,18 @@ func TestRowsEqualTheReductionOfTheRawRows(t *testing.T) {
 	}
 }
 
-func restored(t tb, p *Plan, notes ...[]byte) *Ledger {
+func restored(t tb, p *Plan, mergeStates ...[]byte) *Windows {
 	t.Helper()
-	l := p.NewLedger()
-	for _, note := range notes {
-		if err := l.Restore(note); err != nil {
+	l := p.NewWindows()
+	for _, mergeState := range mergeStates {
+		if err := l.Restore(mergeState); err != nil {
 			t.Fatalf("Restore: %v", err)
 		}
 	}
 	return l
 }
 
-func compareRows(t tb, id cellID, got, want values) {
+func compareRows(t tb, id rowKey, got, want values) {
 	if len(got) != len(want) {
 		t.Fatalf("row %v is %v, want %v", id, got, want)
 	}
@@ -225,11 +225,11 @@ func TestMergeLeavesItsArgumentAlone(t *testing.T) {
 		for _, part := range a.Split(time.Hour) {
 			part.Merge(b)
 		}
-		ledger := p.NewLedger()
-		newResults(t, p).add(ledger, a, 0)
-		newResults(t, p).add(ledger, b, 0)
+		windows := p.NewWindows()
+		newResults(t, p).add(windows, a, 0)
+		newResults(t, p).add(windows, b, 0)
 		if string(a.Append(nil)) != aBefore {
-			t.Fatal("a changed with b, with its parts, or in a ledger")
+			t.Fatal("a changed with b, with its parts, or in the windows")
 		}
 	})
 }
@@ -243,7 +243,7 @@ func TestPercentilesAreWithinOnePercent(t *testing.T) {
 		rule := ruleOf(metric.ByNode, fmt.Sprintf("p%.3f", float64(rank)/1000))
 		rule.Window = time.Hour
 		p := compile(t, rule)
-		row := resultsOf(t, p, fold(p, "n0", series(samples...)...)).rows[cellID{end: second(3600), key: "n0"}]
+		row := resultsOf(t, p, fold(p, "n0", series(samples...)...)).rows[rowKey{end: second(3600), key: "n0"}]
 
 		slices.Sort(samples)
 		i := 0

@@ -22,10 +22,10 @@ func (p *Plan) emitRows(entries []entry, withSummaries bool, emit func(node stri
 	schemas := map[*layout]*metric.Schema{}
 	for i := range entries {
 		e := &entries[i]
-		if schemas[e.cell.layout] == nil {
-			schemas[e.cell.layout] = p.schemaFor(e.cell.layout)
+		if schemas[e.accumulator.layout] == nil {
+			schemas[e.accumulator.layout] = p.schemaFor(e.accumulator.layout)
 		}
-		id := tableID{end: e.id.end, node: e.id.key, job: e.cell.job, schema: schemas[e.cell.layout]}
+		id := tableID{end: e.id.end, node: e.id.key, job: e.accumulator.job, schema: schemas[e.accumulator.layout]}
 		if p.By == metric.ByJob || p.By == metric.ByCluster {
 			id.node, id.job = metric.AllNodes, e.id.key
 		}
@@ -48,7 +48,7 @@ func (p *Plan) emitRows(entries []entry, withSummaries bool, emit func(node stri
 				row.Job = id.job
 				p.fillRow(row, e)
 				if withSummaries {
-					t.Summaries = p.appendSummaries(t.Summaries, e.cell)
+					t.Summaries = p.appendSummaries(t.Summaries, e.accumulator)
 				}
 			}
 			if err := emit(id.node, &t); err != nil {
@@ -60,15 +60,15 @@ func (p *Plan) emitRows(entries []entry, withSummaries bool, emit func(node stri
 }
 
 func (p *Plan) fillRow(row *metric.Row, e *entry) {
-	c := e.cell
-	means, at := c.nodeMeans(), 0
-	for i := range c.stats {
-		at = c.layout.seek(c.stats[i].name, at)
+	acc := e.accumulator
+	means, at := acc.nodeMeans(), 0
+	for i := range acc.stats {
+		at = acc.layout.seek(acc.stats[i].name, at)
 		for j, o := range p.ops {
-			row.Set(at*len(p.ops)+j, p.result(o, &c.stats[i], means[at]))
+			row.Set(at*len(p.ops)+j, p.result(o, &acc.stats[i], means[at]))
 		}
 	}
-	for i, count := range [countColumns]uint64{c.samples, c.nodesSeen(p), e.expected, e.revision} {
+	for i, count := range [countColumns]uint64{acc.samples, acc.nodesSeen(p), e.expected, e.revision} {
 		row.SetUint(row.Len()-countColumns+i, count)
 	}
 }
@@ -88,13 +88,13 @@ func (p *Plan) result(op summary.Op, s *stat, named []nodeMean) metric.Value {
 }
 
 // appendSummaries appends one row's part of metric.Table.Summaries.
-func (p *Plan) appendSummaries(dst []byte, c *cell) []byte {
-	stats := c.stats
-	if p.isComplete(c) {
+func (p *Plan) appendSummaries(dst []byte, acc *accumulator) []byte {
+	stats := acc.stats
+	if p.isComplete(acc) {
 		stats = nil
 	}
 	var encoded []byte
-	for _, column := range c.layout.columns {
+	for _, column := range acc.layout.columns {
 		encoded = encoded[:0]
 		if len(stats) > 0 && stats[0].name == column.name {
 			encoded = stats[0].Append(append(encoded, byte(p.needs.fields)), p.needs.fields)
@@ -105,5 +105,5 @@ func (p *Plan) appendSummaries(dst []byte, c *cell) []byte {
 	return dst
 }
 
-// isComplete reports whether a cell is one node's whole window, to which neither late data nor another root can add.
-func (p *Plan) isComplete(c *cell) bool { return p.By == metric.ByNode && len(c.named) == 0 }
+// isComplete reports whether an accumulator is one node's whole window, to which neither late data nor another root can add.
+func (p *Plan) isComplete(acc *accumulator) bool { return p.By == metric.ByNode && len(acc.named) == 0 }

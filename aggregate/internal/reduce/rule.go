@@ -1,8 +1,8 @@
 // Package reduce is the arithmetic of reductions. It has no I/O, goroutines or
 // clock.
 //
-// A Rule compiles to a Plan. A Folder turns one node's tables into Partials,
-// which merge in any order on their way up the tree, and the root's Ledger
+// A Rule compiles to a Plan. A NodeReducer turns one node's tables into Partials,
+// which merge in any order on their way up the tree, and the root's Windows
 // turns those into rows. Provided that each table is folded exactly once, the
 // rows do not depend on how the tables were cut into pieces or on the order of
 // the merges, beyond the rounding of floats.

@@ -19,7 +19,7 @@ const (
 )
 
 // schemaCache gives equal layouts the same Schema, across all of a plan's
-// Ledgers, because stores tell streams apart by that pointer.
+// Windows, because stores tell streams apart by that pointer.
 type schemaCache struct {
 	mu      sync.Mutex
 	schemas map[string]*metric.Schema

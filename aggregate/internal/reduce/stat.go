@@ -7,7 +7,7 @@ import (
 	"strobe/internal/summary"
 )
 
-// stat summarises the samples of one metric in one cell.
+// stat summarises the samples of one metric in one accumulator.
 type stat struct {
 	name string
 	summary.Summary
@@ -39,7 +39,7 @@ type share struct {
 	sum   float64
 }
 
-// joinShares leaves its arguments as they are, so that cells can share them.
+// joinShares leaves its arguments as they are, so that accumulators can share them.
 func joinShares(a, b []share) []share {
 	if len(a) == 0 {
 		return b

@@ -16,7 +16,7 @@ const (
 type columnBudget struct {
 	known map[[2]string]bool
 	spent map[string]int
-	// passed has some schemas whose columns are all known. Like nodes share theirs.
+	// passed caches schemas whose columns are all known. Nodes with equal schemas share the pointer.
 	passed map[*metric.Schema]bool
 }
 
@@ -44,7 +44,7 @@ func (b *columnBudget) admit(node string, schema *metric.Schema) error {
 	for _, key := range added {
 		b.known[key] = true
 	}
-	if b.passed == nil || len(b.passed) == mostSets {
+	if b.passed == nil || len(b.passed) == maxSets {
 		b.passed = map[*metric.Schema]bool{}
 	}
 	b.passed[schema] = true

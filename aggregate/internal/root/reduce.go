@@ -13,14 +13,14 @@ import (
 	"strobe/transport"
 )
 
-// notePeriod is how many seconds of windows are noted, and read back, together.
-const notePeriod = time.Minute
+// statePeriod is the span of the windows whose merge states are stored, and read back, together.
+const statePeriod = time.Minute
 
 // Reduce implements transport.Sink.
 func (r *Root) Reduce(ctx context.Context, message transport.Partial, done func(bool)) error {
 	r.fence.Lock()
 	defer r.fence.Unlock()
-	plan, err := r.ledgers.plan(message.Rule)
+	plan, err := r.windowCache.plan(message.Rule)
 	if err != nil {
 		return err
 	}
@@ -39,12 +39,12 @@ func (r *Root) Reduce(ctx context.Context, message transport.Partial, done func(
 		err = r.store.AppendReduction(ctx, step, func() { done(true) })
 	}
 	if err != nil {
-		r.ledgers = ledgers{} // they are ahead of the store
+		r.windowCache = windowCache{} // it has counted what the store has not
 	}
 	return err
 }
 
-// contributors returns those whose session is still their node's generation.
+// contributors returns those whose session has not ended, or been replaced by a newer one.
 func (r *Root) contributors(plan *reduce.Plan, from []transport.Contributor) (current []store.Contributor) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -53,7 +53,7 @@ func (r *Root) contributors(plan *reduce.Plan, from []transport.Contributor) (cu
 		if s.ended {
 			continue
 		}
-		s.hear(time.Now(), c.Settled-1, plan.Window)
+		s.recordActivity(time.Now(), c.Settled-1, plan.Window)
 		s.node.active[plan.Name] = s.heard
 		current = append(current, store.Contributor{Producer: s.stream.Producer, Mark: c.Mark, Settled: c.Settled})
 	}
@@ -62,7 +62,7 @@ func (r *Root) contributors(plan *reduce.Plan, from []transport.Contributor) (cu
 
 // count merges a partial with what its windows had, and fills in the new rows.
 func (r *Root) count(plan *reduce.Plan, partial *reduce.Partial, step *store.Reduction) error {
-	expected, periods := r.expected(plan), partial.Split(notePeriod)
+	expected, periods := r.expected(plan), partial.Split(statePeriod)
 	emit := func(node string, t *metric.Table) error {
 		if r.Reduced != nil {
 			r.Reduced(node, t)
@@ -74,19 +74,19 @@ func (r *Root) count(plan *reduce.Plan, partial *reduce.Partial, step *store.Red
 	}
 	for _, period := range slices.Sorted(maps.Keys(periods)) {
 		if time.Since(period.UTC()) > store.RevisableFor {
-			step.Gaps = append(step.Gaps, metric.Gap{From: max(0, period.Add(-plan.Window)), To: period.Add(notePeriod), Reason: metric.GapTooLate})
+			step.Gaps = append(step.Gaps, metric.Gap{From: max(0, period.Add(-plan.Window)), To: period.Add(statePeriod), Reason: metric.GapTooLate})
 			continue
 		}
-		ledger, err := r.ledger(plan, period)
+		windows, err := r.windows(plan, period)
 		if err != nil {
 			return err
 		}
-		note, err := ledger.Add(periods[period], expected, emit)
+		mergeState, err := windows.Add(periods[period], expected, emit)
 		if err != nil {
 			return fmt.Errorf("rule %s: %w", plan.Name, err)
 		}
-		if note != nil {
-			step.MergeStates[period] = append(plan.Fingerprint(), note...)
+		if mergeState != nil {
+			step.MergeStates[period] = append(plan.Fingerprint(), mergeState...)
 		}
 	}
 	return nil

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"strobe/aggregate/internal/gate"
+	"strobe/aggregate/internal/chanlock"
 	"strobe/metric"
 	"strobe/store"
 	"strobe/transport"
@@ -25,12 +25,12 @@ type Root struct {
 	// WithSummaries, set as early, stores those rows with their Summaries.
 	WithSummaries bool
 
-	// fence is held from the check of a partial's sessions until it is appended,
-	// and while a session replaces another and learns how far it is counted. So
-	// each table is counted through the old session or the new, never both. It is
-	// taken before mu, and guards ledgers.
-	fence   gate.Gate
-	ledgers ledgers
+	// fence is held by Reduce, from checking a partial's sessions until it is appended,
+	// and by Open, from ending a node's old session until the new one is told what
+	// has been counted. So each table is counted through the old session or the new,
+	// never both; package stage has an example. It is taken before mu, and guards windowCache.
+	fence       chanlock.Mutex
+	windowCache windowCache
 
 	mu      sync.Mutex
 	nodes   map[string]*node
@@ -42,16 +42,16 @@ type Root struct {
 type node struct {
 	// session is the latest, which may have been closed.
 	session *session
-	// challengers are the epochs that were refused because this name was taken.
-	challengers map[string]*challenger
-	// active says when each rule last had anything of it.
+	// claimants are the epochs that were refused because this name was taken.
+	claimants map[string]*claimant
+	// active says when each rule last had a result with this node in it.
 	active  map[string]time.Time
 	stopped bool
 }
 
 // New returns a Root that writes to a store.
 func New(writer *store.Writer, log *slog.Logger) *Root {
-	return &Root{store: writer, log: log, fence: gate.New(), nodes: map[string]*node{}, relays: map[*relay]bool{}}
+	return &Root{store: writer, log: log, fence: chanlock.New(), nodes: map[string]*node{}, relays: map[*relay]bool{}}
 }
 
 // Open implements transport.Sink.
@@ -67,7 +67,7 @@ func (r *Root) Open(stream transport.Stream, peer transport.Peer) transport.Sess
 	s.acknowledge = func(seq uint64) { peer.Acknowledge(seq, seq) }
 	n := r.nodes[stream.Node]
 	if n == nil {
-		n = &node{challengers: map[string]*challenger{}}
+		n = &node{claimants: map[string]*claimant{}}
 	}
 	err := transport.CheckStore(stream.Store, r.store.ID())
 	if err == nil {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"strobe/aggregate/internal/horizon"
+	"strobe/aggregate/internal/watermark"
 	"strobe/metric"
 	"strobe/transport"
 )
@@ -16,11 +16,11 @@ const (
 	// clockTolerance is how far a node's clock may be off before it is named.
 	clockTolerance = time.Second
 	silentAfter    = 5 * time.Second
-	// mostSets is how many a producer may have at once.
-	mostSets = 256
+	// maxSets is how many a producer may have at once.
+	maxSets = 256
 )
 
-// session is one generation of a node: its stream from one connection.
+// session is a node's stream over one connection. A node that reconnects gets a new one.
 type session struct {
 	root   *Root
 	stream transport.Stream
@@ -29,8 +29,8 @@ type session struct {
 	acknowledge func(seq uint64)
 	node        *node
 	// admitted holds each set's schema that has passed the column budget.
-	admitted []*metric.Schema
-	horizon  horizon.Horizon
+	admitted  []*metric.Schema
+	watermark watermark.Tracker
 
 	// The rest is guarded by the root's mutex.
 	ended bool
@@ -49,7 +49,7 @@ func (s *session) drop(reason error) {
 }
 
 func (s *session) Prime(t *metric.Table) error {
-	s.horizon.Observe(t)
+	s.watermark.Observe(t)
 	return nil
 }
 
@@ -57,7 +57,8 @@ func (s *session) Append(ctx context.Context, b *metric.Batch) error {
 	if err := s.observe(b); err != nil {
 		return err
 	}
-	if next, known := s.horizon.Advance(b); known && b.Settled == 0 {
+	next, known := s.watermark.Advance(b)
+	if known && b.Settled == 0 {
 		b.Settled = next
 	}
 	return s.root.store.Append(ctx, s.stream.Producer, b, s.acknowledge)
@@ -77,9 +78,9 @@ func (s *session) observe(b *metric.Batch) error {
 				return err
 			}
 			s.admitted = slices.DeleteFunc(s.admitted, func(old *metric.Schema) bool { return old.Set == t.Schema.Set })
-			s.admitted = append(s.admitted[max(0, len(s.admitted)-mostSets+1):], t.Schema)
+			s.admitted = append(s.admitted[max(0, len(s.admitted)-maxSets+1):], t.Schema)
 		}
-		s.hear(now, t.Time, t.Interval)
+		s.recordActivity(now, t.Time, t.Interval)
 	}
 	s.node.stopped = b.Final
 	return nil
@@ -88,14 +89,14 @@ func (s *session) observe(b *metric.Batch) error {
 // overdue reports whether the stream has been silent for longer than its sets explain.
 func (s *session) overdue() bool { return time.Since(s.heard) > max(silentAfter, 3*s.period) }
 
-// hear notes a sign of life: a tick, and how soon another should follow.
-func (s *session) hear(now time.Time, tick metric.Time, period time.Duration) {
+// recordActivity takes a sign of life: a tick, and how soon another should follow.
+func (s *session) recordActivity(now time.Time, tick metric.Time, period time.Duration) {
 	s.heard = now
 	if s.period == 0 || period > 0 && period < s.period {
 		s.period = period
 	}
-	for _, c := range s.node.challengers {
-		c.proven = c.proven || tick > c.came
+	for _, c := range s.node.claimants {
+		c.isOtherHost = c.isOtherHost || tick > c.arrived
 	}
 }
 
@@ -120,7 +121,7 @@ func (s *session) report(status transport.Status) {
 func (s *session) Close() {
 	s.root.mu.Lock()
 	defer s.root.mu.Unlock()
-	s.ended, s.admitted, s.horizon = true, nil, horizon.Horizon{}
+	s.ended, s.admitted, s.watermark = true, nil, watermark.Tracker{}
 }
 
 // relay is the session of a relay's own stream.

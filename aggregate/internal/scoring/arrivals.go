@@ -43,8 +43,8 @@ type arrivals struct {
 	firstLate, lastLate time.Time
 }
 
-// note takes rows for late if a job that they belong to may have settled.
-func (a *arrivals) note(node string, from, to metric.Time) {
+// observe counts rows as late if they are so old that their job may have been scored already.
+func (a *arrivals) observe(node string, from, to metric.Time) {
 	now := time.Now()
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -14,11 +14,11 @@ import (
 // backlogTasks is how many tasks are taken from the job index at once.
 const backlogTasks = 1000
 
-// plan turns the store's news into tasks, and reports whether there may be more.
+// plan turns the store's changes into tasks, and reports whether there may be more.
 func (s *scorer) plan(ctx context.Context, reader *store.Reader, now metric.Time) (more bool, err error) {
 	recent := reader.RecentJobs()
-	for job, news := range recent {
-		if known, ok := s.recent[job]; !ok || known != news {
+	for job, version := range recent {
+		if known, ok := s.recent[job]; !ok || known != version {
 			s.schedule(job, task{Job: job, Due: now})
 		}
 	}
@@ -29,8 +29,8 @@ func (s *scorer) plan(ctx context.Context, reader *store.Reader, now metric.Time
 	if len(s.due(now)) >= backlogTasks {
 		return true, nil
 	}
-	news, next := reader.JobUpdatesSince(s.state.Position, backlogTasks)
-	for _, n := range news {
+	updates, next := reader.JobUpdatesSince(s.state.Position, backlogTasks)
+	for _, n := range updates {
 		if n.Job != "" {
 			s.schedule(n.Job, task{Job: n.Job})
 			continue
@@ -45,7 +45,7 @@ func (s *scorer) plan(ctx context.Context, reader *store.Reader, now metric.Time
 		}
 	}
 	s.state.Position, s.changed = next, s.changed || next != s.state.Position
-	return len(news) == backlogTasks, nil
+	return len(updates) == backlogTasks, nil
 }
 
 func (s *scorer) takeLateRows(atOnce bool) {
@@ -104,7 +104,7 @@ func (s *scorer) retry(key string, t task, now metric.Time) {
 	}
 }
 
-// due returns the keys of the tasks that are due. Fresh news comes before the
+// due returns the keys of the tasks that are due. Recent changes come before the
 // backlog, which has no due time, and earlier jobs before the later ones that are compared with them.
 func (s *scorer) due(now metric.Time) []string {
 	tasks := s.state.Tasks

@@ -24,7 +24,7 @@ const stateName = "state/scoring.json"
 // Options is what Run needs.
 type Options struct {
 	Config score.Config
-	// Dir is the store's directory, where the place is kept.
+	// Dir is the store's directory, where the state is kept.
 	Dir    disk.Dir
 	Writer *store.Writer
 	// Reader returns the store as it is now.
@@ -51,7 +51,7 @@ type task struct {
 	Job string `json:"job"`
 	period
 	Due metric.Time `json:"due"`
-	// Again means that rows have changed, of which stored scores know nothing.
+	// Again forces a new score, since late rows do not make a stored one look out of date.
 	Again bool `json:"again,omitempty"`
 	// Named means that the user's name has been looked up.
 	Named    bool `json:"named,omitempty"`
@@ -65,7 +65,7 @@ type scorer struct {
 	// published means that the store has the configuration.
 	published bool
 	arrivals  *arrivals
-	// recent is what the store last said of the jobs that are not in its index yet.
+	// recent is the last result of store.Reader.RecentJobs: the jobs that are not in the index yet.
 	recent  map[string]uint64
 	results []metric.Scored
 	warned  time.Time
@@ -75,7 +75,7 @@ type scorer struct {
 func Run(ctx context.Context, o Options) {
 	o.settle = cmp.Or(o.settle, 5*time.Second)
 	s := &scorer{Options: o, arrivals: &arrivals{settle: o.settle, latest: map[string]metric.Time{}, late: lateRows{}}}
-	o.Writer.OnRows(s.arrivals.note)
+	o.Writer.OnRows(s.arrivals.observe)
 	s.load()
 	s.save()
 	defer func() {
@@ -104,7 +104,8 @@ func Run(ctx context.Context, o Options) {
 }
 
 func (s *scorer) load() {
-	if err := disk.ReadJSON(s.Dir, stateName, &s.state); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	err := disk.ReadJSON(s.Dir, stateName, &s.state)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		s.Log.Warn("checking the scores of all jobs", "error", err)
 		s.state = state{}
 	}
@@ -141,7 +142,7 @@ func (s *scorer) warn(message string, attrs ...any) {
 	}
 }
 
-// work takes in the news, and does the tasks that are due for a short while.
+// work turns the store's changes into tasks, and does the tasks that are due for a short while.
 func (s *scorer) work(ctx context.Context) (busy bool, err error) {
 	defer parallel.Recover(&err)
 	// Late rows are taken first, so that the reader has them.
@@ -228,7 +229,7 @@ func (s *scorer) update(ctx context.Context, reader *store.Reader, run store.Run
 	if err != nil {
 		return err
 	}
-	// The slowest samplers have yet to give the reading that closes the job, which matters to a short one.
+	// Slow samplers have yet to take their first reading after the job. That matters to a short job, so it is scored again.
 	if second := run.End.Add(66 * s.settle); second > now && age > 0 && (awaited || run.End.Sub(run.Start) < time.Hour) {
 		s.scheduleRun(&run.Job, task{Due: second, Again: true, Named: true})
 	}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"strobe/aggregate/internal/gate"
-	"strobe/aggregate/internal/horizon"
+	"strobe/aggregate/internal/chanlock"
+	"strobe/aggregate/internal/watermark"
 	"strobe/metric"
 	"strobe/transport"
 )
@@ -23,39 +23,40 @@ type session struct {
 	up           transport.Session
 	node         string
 	depth        int
-	folds        []*fold
+	reducers     []*ruleReducer
 	reducedBelow bool
 
 	// work is held while calling up, and taken before the stage's mutex.
-	work    gate.Gate
-	horizon horizon.Horizon
+	work      chanlock.Mutex
+	watermark watermark.Tracker
 
 	// The rest is guarded by the stage's mutex.
 	dropped, closed bool
 	// ended is set if no more will come, though the stream stays open.
 	ended bool
-	// inputs counts those in the lanes that the stream has a part in.
+	// inputs counts those in the queues that the stream has a part in.
 	inputs int
-	// active says when each rule last had any of it.
+	// active says when each rule last had an input with this stream in it.
 	active map[string]time.Time
 	// Batches up to processed have been seen, and up to forwarded sent up. Those in
-	// between had nothing left to send.
-	processed, forwarded  uint64
+	// between had only raw rows that are not forwarded.
+	processed, forwarded uint64
+	// These are the last batches that the tier above has acknowledged, and that this one has.
 	upReceived, upDurable uint64
 	received, durable     uint64
-	// below is what the tier below has settled, and next the earliest tick yet to come.
-	below, next metric.Time
+	// settledBelow is the latest metric.Batch.Settled from the tier below, and nextTick the watermark.
+	settledBelow, nextTick metric.Time
 	// final is the epoch's last batch, which waits until all before it is counted.
 	final *metric.Batch
-	// eased is closed when a stream that is held back may go on.
-	eased chan struct{}
+	// resumed is closed when a stream that is held back may go on.
+	resumed chan struct{}
 }
 
 func (s *session) Opened(resume transport.Resume) {
 	s.stage.mu.Lock()
 	defer s.stage.mu.Unlock()
-	for _, f := range s.folds {
-		f.counted = resume.Counted[f.plan.Name]
+	for _, r := range s.reducers {
+		r.counted = resume.Counted[r.plan.Name]
 		// The root may have rows that the rule has not counted, so all must come again.
 		resume.Acknowledged = 0
 	}
@@ -69,6 +70,7 @@ func (s *session) Acknowledge(received, durable uint64) {
 	s.acknowledge()
 }
 
+// acknowledge passes down what the tier above has acknowledged, but no batch whose piece is not yet durable.
 func (s *session) acknowledge() {
 	through := func(up uint64) uint64 {
 		if up >= s.forwarded {
@@ -80,16 +82,16 @@ func (s *session) acknowledge() {
 	if s.final != nil {
 		durable = min(durable, s.final.Last-1)
 	}
-	for _, f := range s.folds {
-		if len(f.holds) > 0 {
-			durable = min(durable, f.holds[0].seq-1)
+	for _, r := range s.reducers {
+		if len(r.pending) > 0 {
+			durable = min(durable, r.pending[0].seq-1)
 		}
 	}
 	if received > s.received || durable > s.durable {
 		s.received, s.durable = max(s.received, received), max(s.durable, durable)
 		s.peer.Acknowledge(s.received, s.durable)
 	}
-	s.ease()
+	s.resume()
 }
 
 func (s *session) Drop(reason error) {
@@ -97,53 +99,53 @@ func (s *session) Drop(reason error) {
 	defer s.stage.mu.Unlock()
 	s.dropped = true
 	s.peer.Drop(reason)
-	s.ease()
+	s.resume()
 }
 
-func (s *session) crowded() bool {
-	return !s.dropped && slices.ContainsFunc(s.folds, func(f *fold) bool { return len(f.holds) > maxPieces })
+func (s *session) backlogged() bool {
+	return !s.dropped && slices.ContainsFunc(s.reducers, func(r *ruleReducer) bool { return len(r.pending) > maxPieces })
 }
 
-func (s *session) ease() {
-	if s.eased != nil && !s.crowded() {
-		close(s.eased)
-		s.eased = nil
+func (s *session) resume() {
+	if s.resumed != nil && !s.backlogged() {
+		close(s.resumed)
+		s.resumed = nil
 	}
 }
 
-// settled returns the tick before which everything is counted, once the first
-// n pieces of one fold are.
-func (s *session) settled(below metric.Time, counted *fold, n int) metric.Time {
-	settled := s.next
+// settled returns the tick before which every rule will have counted all of the
+// stream, once the first n pending pieces of the given rule are durable.
+func (s *session) settled(below metric.Time, counted *ruleReducer, n int) metric.Time {
+	settled := s.nextTick
 	if s.reducedBelow {
 		settled = below
 	}
-	for _, f := range s.folds {
-		holds := f.holds
-		if f == counted {
-			holds = holds[n:]
+	for _, r := range s.reducers {
+		pending := r.pending
+		if r == counted {
+			pending = pending[n:]
 		}
-		if len(holds) > 0 {
-			settled = min(settled, holds[0].tick)
+		if len(pending) > 0 {
+			settled = min(settled, pending[0].tick)
 		}
 	}
 	return settled
 }
 
-func (s *session) withholds(set string) bool {
-	return slices.ContainsFunc(s.folds, func(f *fold) bool { return f.plan.Set == set && !f.plan.ForwardsRaw })
+func (s *session) dropsRaw(set string) bool {
+	return slices.ContainsFunc(s.reducers, func(r *ruleReducer) bool { return r.plan.Set == set && !r.plan.ForwardsRaw })
 }
 
 func (s *session) Prime(t *metric.Table) error {
 	s.work.Lock()
 	defer s.work.Unlock()
-	s.horizon.Observe(t)
-	for _, f := range s.folds {
-		if f.plan.Set == t.Schema.Set {
-			f.folder.Prime(t)
+	s.watermark.Observe(t)
+	for _, r := range s.reducers {
+		if r.plan.Set == t.Schema.Set {
+			r.reducer.Prime(t)
 		}
 	}
-	if s.withholds(t.Schema.Set) {
+	if s.dropsRaw(t.Schema.Set) {
 		return nil
 	}
 	return s.up.Prime(t)
@@ -159,16 +161,16 @@ func (s *session) Report(status transport.Status) {
 	s.stage.mu.Lock()
 	defer s.stage.mu.Unlock()
 	s.ended = true
-	s.stage.hurry()
+	s.stage.sweepSoon()
 }
 
 func (s *session) Append(ctx context.Context, b *metric.Batch) error {
-	eased, err := s.reduceAndForward(ctx, b)
-	if err != nil || eased == nil {
+	resumed, err := s.reduceAndForward(ctx, b)
+	if err != nil || resumed == nil {
 		return err
 	}
 	select {
-	case <-eased:
+	case <-resumed:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -180,26 +182,26 @@ func (s *session) reduceAndForward(ctx context.Context, b *metric.Batch) (chan s
 	s.work.Lock()
 	defer s.work.Unlock()
 	var ended []piece
-	begun := make([][]hold, len(s.folds))
-	for i, f := range s.folds {
-		begun[i], ended = f.add(b, ended)
+	begun := make([][]pieceStart, len(s.reducers))
+	for i, r := range s.reducers {
+		begun[i], ended = r.add(b, ended)
 		if b.Final {
-			ended = f.end(ended)
+			ended = r.end(ended)
 		}
 	}
-	complete, hasTicks := s.horizon.Advance(b)
-	s.removeWithheld(b)
+	complete, hasTicks := s.watermark.Advance(b)
+	s.removeRaw(b)
 
 	s.stage.mu.Lock()
-	for i, f := range s.folds {
-		f.holds = append(f.holds, begun[i]...)
+	for i, r := range s.reducers {
+		r.pending = append(r.pending, begun[i]...)
 	}
-	before := s.next
+	before := s.nextTick
 	if hasTicks {
-		s.next = complete
+		s.nextTick = complete
 	}
-	forward, next := s.prepare(b), s.next
-	s.next = before // no message may call these rows settled before they have gone up
+	forward, next := s.prepare(b), s.nextTick
+	s.nextTick = before // until the batch has gone up, no message may report its ticks as settled
 	s.stage.mu.Unlock()
 
 	var err error
@@ -215,21 +217,21 @@ func (s *session) reduceAndForward(ctx context.Context, b *metric.Batch) (chan s
 		s.dropped = true // its pieces would count rows that never went up
 		return nil, err
 	}
-	s.next = next
+	s.nextTick = next
 	s.submit(ended)
 	s.acknowledge()
-	if s.crowded() {
-		s.eased = make(chan struct{})
-		s.stage.hurry()
+	if s.backlogged() {
+		s.resumed = make(chan struct{})
+		s.stage.sweepSoon()
 	}
-	return s.eased, nil
+	return s.resumed, nil
 }
 
-// removeWithheld swaps tables rather than overwriting them, as the batch reuses their memory.
-func (s *session) removeWithheld(b *metric.Batch) {
+// removeRaw swaps tables rather than overwriting them, as the batch reuses their memory.
+func (s *session) removeRaw(b *metric.Batch) {
 	kept := 0
 	for i := range b.Tables {
-		if !s.withholds(b.Tables[i].Schema.Set) {
+		if !s.dropsRaw(b.Tables[i].Schema.Set) {
 			b.Tables[kept], b.Tables[i] = b.Tables[i], b.Tables[kept]
 			kept++
 		}
@@ -237,11 +239,11 @@ func (s *session) removeWithheld(b *metric.Batch) {
 	b.Tables = b.Tables[:kept]
 }
 
-// prepare reports whether a batch is to go up now, and makes it account for
-// those before it that did not.
+// prepare reports whether a batch is to go up now. It extends the batch's range of
+// sequence numbers over those before it that were empty, and so did not.
 func (s *session) prepare(b *metric.Batch) bool {
 	if s.reducedBelow {
-		s.below = b.Settled
+		s.settledBelow = b.Settled
 	}
 	s.processed = max(s.processed, b.Last)
 	if s.forwarded > 0 {
@@ -249,14 +251,14 @@ func (s *session) prepare(b *metric.Batch) bool {
 	}
 	if b.Final {
 		s.ended, s.final = true, &metric.Batch{First: b.First, Last: b.Last, Final: true}
-		s.stage.hurry()
+		s.stage.sweepSoon()
 		return false
 	}
 	// The first always goes, so that the root can tell if it lacks earlier ones.
 	if s.forwarded > 0 && len(b.Tables)+len(b.Spans)+len(b.Gaps) == 0 {
 		return false
 	}
-	s.forwarded, b.Settled = s.processed, s.settled(s.below, nil, 0)
+	s.forwarded, b.Settled = s.processed, s.settled(s.settledBelow, nil, 0)
 	return true
 }
 
@@ -264,11 +266,11 @@ func (s *session) submit(pieces []piece) {
 	for _, p := range pieces {
 		if p.partial.Size() > maxMessageBytes {
 			s.stage.log.Error("a node's share of a window is larger than 8 MiB, and is left out; narrow the rule",
-				"rule", p.fold.plan.Name, "node", s.node)
-			p.partial = p.fold.plan.NewPartial()
+				"rule", p.rule.plan.Name, "node", s.node)
+			p.partial = p.rule.plan.NewPartial()
 		}
-		s.stage.enqueue(p.fold.plan, &input{
-			partial: p.partial, size: p.partial.Size(), from: []contribution{{session: s, mark: p.mark}}, fold: p.fold,
+		s.stage.enqueue(p.rule.plan, &input{
+			partial: p.partial, size: p.partial.Size(), from: []contribution{{session: s, mark: p.mark}}, rule: p.rule,
 		})
 	}
 }
@@ -279,17 +281,18 @@ func (s *session) Close() {
 	s.stage.mu.Lock()
 	defer s.stage.mu.Unlock()
 	s.closed, s.ended = true, true
-	s.stage.hurry()
+	s.stage.sweepSoon()
 }
 
-// sweep ends the pieces that will get no more, and returns any call up that is due.
+// sweep ends the pieces that will get no more tables. It returns a call to the next
+// sink, to be made without the stage's mutex, if the final batch or Close is due.
 func (s *session) sweep(ctx context.Context, now time.Time) func() {
 	if !s.work.TryLock() {
 		return nil
 	}
-	for _, f := range s.folds {
-		if !s.dropped && (s.ended || f.overdue(now)) {
-			s.submit(f.end(nil))
+	for _, r := range s.reducers {
+		if !s.dropped && (s.ended || r.overdue(now)) {
+			s.submit(r.end(nil))
 		}
 	}
 	switch final := s.final; {

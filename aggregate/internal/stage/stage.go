@@ -1,9 +1,25 @@
 // Package stage reduces rows on their way through an aggregator.
 //
-// It folds each node's tables into pieces, one for each rule and window, and
+// It reduces each node's tables to pieces, one for each rule and window, and
 // merges those with the partial results from the tier below. A node's batch is
-// acknowledged only once every piece that it went into is durable, so the node
-// still has whatever an aggregator holds, and losing one loses nothing.
+// acknowledged only once every piece that it went into is durable. So the node
+// still has whatever an aggregator holds, and losing an aggregator loses nothing.
+//
+// # Failover
+//
+// Node n1 sends a batch each second to relay A, whose rule has a window of 4 s.
+//
+//  1. A sends up the piece of batches 1 to 4. The root stores the window's row and
+//     "n1 is counted up to batch 4" in one journal record. A then acknowledges 4.
+//  2. A takes batches 5 and 6, and hangs. n1 still has both, and connects to relay B.
+//  3. The root ends n1's session through A, and tells B that 4 is counted.
+//  4. n1 sends 5 and 6 again. B reduces 5 to 8, and sends that piece up.
+//  5. A wakes, and sends up 5 and 6 merged with other nodes' pieces. The root refuses
+//     the message, as n1's session has ended. A sends it again without n1.
+//
+// Had A's piece reached the root before step 3, B would be told that 6 is counted.
+// It would use batch 6 only as the base of counters' rates, and reduce 7 and 8. The
+// root would merge that into the row that it has, and store the result as revision 1.
 package stage
 
 import (
@@ -14,7 +30,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"strobe/aggregate/internal/gate"
+	"strobe/aggregate/internal/chanlock"
 	"strobe/aggregate/internal/reduce"
 	"strobe/internal/wake"
 	"strobe/transport"
@@ -34,20 +50,20 @@ type Stage struct {
 
 	mu       sync.Mutex
 	sessions map[*session]bool
-	// lanes is keyed by the rules' definitions.
-	lanes map[string]*lane
-	wake  chan struct{}
-	swept atomic.Pointer[time.Time]
+	// queues is keyed by the rules' definitions.
+	queues map[string]*ruleQueue
+	wake   chan struct{}
+	swept  atomic.Pointer[time.Time]
 }
 
 // New returns a Stage that applies plans. It passes nothing up until it runs.
 func New(next transport.Sink, plans []*reduce.Plan, log *slog.Logger) *Stage {
-	st := &Stage{next: next, plans: plans, log: log, sessions: map[*session]bool{}, lanes: map[string]*lane{}, wake: make(chan struct{}, 1)}
+	st := &Stage{next: next, plans: plans, log: log, sessions: map[*session]bool{}, queues: map[string]*ruleQueue{}, wake: make(chan struct{}, 1)}
 	st.swept.Store(new(time.Now()))
 	return st
 }
 
-// Swept returns when the Stage last went round, which it does many times a second unless it is stuck.
+// Swept returns when the Stage last looked for work, which it does many times a second unless it is stuck.
 func (st *Stage) Swept() time.Time { return *st.swept.Load() }
 
 // Open implements transport.Sink.
@@ -57,7 +73,7 @@ func (st *Stage) Open(stream transport.Stream, peer transport.Peer) transport.Se
 	}
 	s := &session{
 		stage: st, peer: peer, node: stream.Node, depth: len(stream.Route), reducedBelow: len(stream.Rules) > 0,
-		work: gate.New(), active: map[string]time.Time{},
+		work: chanlock.New(), active: map[string]time.Time{},
 	}
 	if stream.Rules == nil {
 		stream.Rules = map[string]string{}
@@ -65,7 +81,7 @@ func (st *Stage) Open(stream transport.Stream, peer transport.Peer) transport.Se
 	for _, plan := range st.plans {
 		// The lowest tier that has a rule applies it.
 		if _, applied := stream.Rules[plan.Name]; !applied {
-			s.folds = append(s.folds, &fold{plan: plan, folder: plan.NewFolder(stream.Node)})
+			s.reducers = append(s.reducers, &ruleReducer{plan: plan, reducer: plan.NewNodeReducer(stream.Node)})
 			stream.Rules[plan.Name] = plan.Set
 		}
 	}
@@ -107,11 +123,11 @@ func (st *Stage) Reduce(_ context.Context, partial transport.Partial, done func(
 
 func (st *Stage) planOf(definition []byte) (*reduce.Plan, error) {
 	st.mu.Lock()
-	l, full := st.lanes[string(definition)], len(st.lanes) >= maxRules
+	q, full := st.queues[string(definition)], len(st.queues) >= maxRules
 	st.mu.Unlock()
 	switch {
-	case l != nil:
-		return l.plan, nil
+	case q != nil:
+		return q.plan, nil
 	case full:
 		return nil, fmt.Errorf("more than %d rules are in use", maxRules)
 	}
@@ -128,7 +144,7 @@ func (st *Stage) Run(ctx context.Context) {
 		select {
 		case <-ticker.C:
 		case <-st.wake:
-			// Those who wake us in a crowd are served together.
+			// Let a burst of signals share one sweep.
 			time.Sleep(5 * time.Millisecond)
 		case <-ctx.Done():
 			return
@@ -146,21 +162,23 @@ func (st *Stage) sweep(ctx context.Context) (calls []func()) {
 	now := time.Now()
 	st.swept.Store(&now)
 	for s := range st.sessions {
-		if call := s.sweep(ctx, now); call != nil {
+		call := s.sweep(ctx, now)
+		if call != nil {
 			calls = append(calls, call)
 		}
 	}
-	for definition, l := range st.lanes {
-		if message := l.take(st.sessions, now); message != nil {
-			calls = append(calls, func() { st.send(ctx, l, message) })
-		} else if l.idle(now) {
-			delete(st.lanes, definition)
+	for definition, q := range st.queues {
+		message := q.take(st.sessions, now)
+		if message != nil {
+			calls = append(calls, func() { st.send(ctx, q, message) })
+		} else if q.idle(now) {
+			delete(st.queues, definition)
 		}
 	}
 	return calls
 }
 
-func (st *Stage) hurry() { wake.Signal(st.wake) }
+func (st *Stage) sweepSoon() { wake.Signal(st.wake) }
 
 // Drain waits, once the streams have been closed, until what they left has
 // gone up or ctx ends.

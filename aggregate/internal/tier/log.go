@@ -33,7 +33,7 @@ func classify(tag, detail string) (slog.Level, string) {
 	case has("UDP probes failed"):
 		return slog.LevelWarn, "a member answered by TCP but not by UDP; if this goes on, open the gossip port for both"
 	case has("Refuting") || has("ping for unexpected node") || has("fallback TCP ping") || has("Push/Pull with"):
-		// These come with any restart or death, which the roster reports.
+		// These come with any restart or death, which membership logs already.
 		return slog.LevelDebug, "gossip"
 	default:
 		return slog.LevelWarn, "gossip had a fault"

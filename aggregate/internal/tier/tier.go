@@ -90,7 +90,7 @@ func join(options Options, env environment) (*Tier, error) {
 	// name, a member that moved, or a second one on this host, is simply new.
 	config.Name = options.Member + "@" + self.String()
 	config.AdvertiseAddr, config.AdvertisePort = at.gossip.String(), int(port)
-	members := newRoster(config.Name, t.log)
+	members := newMembership(config.Name, t.log)
 	config.Events, config.Delegate = members, announcement{Address: at.data.String()}
 	if t.list, err = memberlist.Create(config); err != nil {
 		_ = config.Transport.Shutdown() // never fails
@@ -100,9 +100,9 @@ func join(options Options, env environment) (*Tier, error) {
 
 	var ctx context.Context
 	ctx, t.stop = context.WithCancel(context.Background())
-	seeker := &seeker{list: t.list, members: members, seeds: options.seeds(), network: env.network, log: t.log}
+	rejoiner := &rejoiner{list: t.list, members: members, seeds: options.seeds(), network: env.network, log: t.log}
 	t.routines.Go(func() { members.report(ctx, func(addresses []string) { options.Changed(addresses, at.data.String()) }) })
-	t.routines.Go(func() { seeker.run(ctx, 10*env.probeInterval) })
+	t.routines.Go(func() { rejoiner.run(ctx, 10*env.probeInterval) })
 	if keys != nil {
 		t.routines.Go(func() { keys.follow(ctx, 4*env.probeInterval, t.log) })
 	}

@@ -40,7 +40,7 @@ func describe(job *metric.Job, a *metric.Accounting) {
 	job.Submit, job.TimeLimitSeconds = cmp.Or(job.Submit, a.Submit), cmp.Or(job.TimeLimitSeconds, a.TimeLimitSeconds)
 	job.Ranks = cmp.Or(job.Ranks, a.Ranks)
 	// sacct says 0:0 of a job that has not ended.
-	if !a.Running || a.IsNote() {
+	if !a.Running || a.OnlyAddsNames() {
 		job.ExitCode = cmp.Or(job.ExitCode, a.ExitCode)
 	}
 	job.Aliases = slices.DeleteFunc(append(job.Aliases, a.Aliases...), func(alias string) bool { return alias == job.ID })

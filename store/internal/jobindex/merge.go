@@ -125,7 +125,7 @@ func overlap(from, to, otherFrom, otherTo metric.Time) time.Duration {
 func mergeJob(key jobKey, records *Changes) []Run {
 	var notes, allocations []metric.Accounting
 	for _, a := range records.Accounting {
-		if a.IsNote() {
+		if a.OnlyAddsNames() {
 			notes = append(notes, a)
 		} else {
 			allocations = append(allocations, a)

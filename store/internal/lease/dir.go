@@ -56,7 +56,7 @@ type closer func() error
 func (c closer) Close() error { return c() }
 
 // Lost is closed when another has taken over. From then on every change fails
-// with an error that matches ErrLost.
+// with an error that matches errLost.
 func (d *Dir) Lost() <-chan struct{} { return d.lost }
 
 // Err returns why the directory cannot be changed now, or nil if it can.
@@ -67,8 +67,8 @@ func (d *Dir) Err() error {
 	return errNotHeld
 }
 
-// durably checks the lease after a change too: the caller will rely on it, and
-// a successor may have read the directory before it landed.
+// durably makes a change, and checks the lease before and after. If it was lost in
+// between, the new holder may not have seen the change, so the caller must not rely on it.
 func (d *Dir) durably(change func() error) error {
 	if err := d.Err(); err != nil {
 		return err

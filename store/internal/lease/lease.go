@@ -1,14 +1,25 @@
 // Package lease keeps a directory to one writer on a shared file system, where
 // a lock may be local to a host, or be lost while its holder is cut off.
 //
-// Two files lie beside the lock. NAME.holder has the token of whoever claimed
-// the lease last, and is written only to claim it. A holder trusts a reading of
-// its own token for trustTime, and a claimant waits longer than that before it
-// reads its claim back, so no two trust theirs at once. NAME.heartbeat shows
-// others that the holder lives, so that they make no claim. It is a file apart
-// so that a late beat cannot undo a claim. Every host times this on its own
-// clock, and opens the files anew for each read, which is when NFS looks for
-// changes.
+// Two files lie beside the lock. NAME.holder has the random token of whoever
+// claimed the lease last. The holder may write for 2 s after it has read its own
+// token there. It also rewrites NAME.heartbeat each second, so that others make
+// no claim; that is a separate file so that a late beat cannot undo a claim.
+// Every host times this on its own clock, and opens the files anew for each read,
+// which is when NFS looks for changes.
+//
+// # Fencing
+//
+// Host A holds the lease, and B stands by.
+//
+//	 0 s  A freezes, and its heartbeat stops.
+//	10 s  B has seen no beat for leaseTime, and writes its token.
+//	13 s  B has waited for settleTime. It reads its token back, and starts to write.
+//
+// If A wakes at 11 s, its last read is too old to trust. It reads again, finds B's
+// token, and every change fails from then on. If it wakes at 10 s, just before B's
+// write, it still finds its own token, and may write until 12 s. That is why B
+// waits: A has stopped, with a second to spare, before B starts.
 //
 // The file system knows nothing of the lease. A change that had passed its
 // check when the holder was paused or cut off, or that lay unsynced in its
@@ -30,15 +41,16 @@ const (
 	beatInterval = time.Second
 	// leaseTime is how long a heartbeat must stand still for a takeover.
 	leaseTime = 10 * time.Second
+	// trustTime is how long the holder may write after it has read its own token.
 	trustTime = 2 * time.Second
 	// settleTime exceeds trustTime by the time left for a change to finish.
 	settleTime = trustTime + time.Second
-	// mostReadings bounds the tries for a reading that is not stale on arrival.
-	mostReadings = 3
+	// maxReads bounds the retries when a read itself takes longer than trustTime.
+	maxReads = 3
 )
 
-// ErrLost means that the lease was taken away, so nothing can be changed any more.
-var ErrLost = errors.New("lost the lease")
+// errLost means that the lease was taken away, so nothing can be changed any more.
+var errLost = errors.New("lost the lease")
 
 var errNotHeld = errors.New("the lease on the directory is not held")
 
@@ -51,7 +63,7 @@ type lease struct {
 	stop, stopped chan struct{}
 
 	mu sync.Mutex
-	// confirmed is when the latest reading that showed our token began.
+	// confirmed is when the latest read that showed our token began.
 	confirmed time.Time
 	// ended says why the lease is over for good.
 	ended error
@@ -70,7 +82,7 @@ func acquire(dir disk.Dir, name, host string, lost chan<- struct{}) (*lease, err
 	if err := l.claim(l.own); err != nil {
 		return nil, err
 	}
-	// The first beat takes the space that later ones overwrite.
+	// The first beat allocates the file, so that later ones work on a full disk.
 	if err := l.write(l.heartbeat, l.own); err != nil {
 		return nil, err
 	}
@@ -88,7 +100,7 @@ func (l *lease) keepBeating() {
 			return
 		case <-ticker.C:
 		}
-		if errors.Is(l.confirm(), ErrLost) {
+		if errors.Is(l.confirm(), errLost) {
 			return
 		}
 		beat.count++
@@ -99,11 +111,11 @@ func (l *lease) keepBeating() {
 
 // check returns nil if nobody else can be writing now. It needs no disk space.
 func (l *lease) check() error {
-	for readings := 0; ; readings++ {
+	for reads := 0; ; reads++ {
 		switch fresh, err := l.fresh(); {
 		case fresh || err != nil:
 			return err
-		case readings == mostReadings:
+		case reads == maxReads:
 			return fmt.Errorf("cannot confirm the lease: reading %s takes more than %s", l.dir.Path(l.holder), trustTime)
 		}
 		if err := l.confirm(); err != nil {
@@ -142,9 +154,9 @@ func (l *lease) confirm() error {
 
 func (l *lease) lostTo(holder record) error {
 	if holder.token == "" {
-		return fmt.Errorf("%w: %s was removed or damaged", ErrLost, l.dir.Path(l.holder))
+		return fmt.Errorf("%w: %s was removed or damaged", errLost, l.dir.Path(l.holder))
 	}
-	return fmt.Errorf("%w on %s: host %q has taken over", ErrLost, l.dir.Path("."), holder.host)
+	return fmt.Errorf("%w on %s: host %q has taken over", errLost, l.dir.Path("."), holder.host)
 }
 
 // release ends the lease, and spares the next holder the wait for it to run out.

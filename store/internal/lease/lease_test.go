@@ -113,7 +113,7 @@ func TestAHolderThatWasCutOffChangesNothingMore(t *testing.T) {
 			"WriteAt": writeErr, "Truncate": f.Truncate(0), "Sync": f.Sync(),
 			"Create": createErr, "Rename": a.dir.Rename("data", "moved"), "Remove": a.dir.Remove("data"),
 		} {
-			expectError(t, what, err, ErrLost, "beta")
+			expectError(t, what, err, errLost, "beta")
 		}
 		must(t, lock.Close())
 		if after := a.Files(""); !maps.Equal(before, after) || !isLost(a.dir) {
@@ -160,7 +160,7 @@ func TestASyncThatOutlastsTheLeaseFails(t *testing.T) {
 		go func() { synced <- f.Sync() }()
 		b.mustLock(t)
 		resume()
-		expectError(t, "Sync", <-synced, ErrLost, "beta")
+		expectError(t, "Sync", <-synced, errLost, "beta")
 	})
 }
 
@@ -263,6 +263,6 @@ func TestRemovingTheHolderFileEndsTheLease(t *testing.T) {
 		a.mustLock(t)
 		must(t, a.Remove("lock.holder"))
 		time.Sleep(trustTime)
-		expectError(t, "Err", a.dir.Err(), ErrLost, "lock.holder was removed")
+		expectError(t, "Err", a.dir.Err(), errLost, "lock.holder was removed")
 	})
 }

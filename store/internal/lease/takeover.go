@@ -9,10 +9,10 @@ import (
 
 const watchInterval = beatInterval / 4
 
-// sighting is what both files held at one look.
-type sighting struct{ holder, heartbeat record }
+// snapshot is what both files held at one moment.
+type snapshot struct{ holder, heartbeat record }
 
-func (f files) look() (s sighting, err error) {
+func (f files) snapshot() (s snapshot, err error) {
 	s.heartbeat, err = f.read(f.heartbeat)
 	if err == nil {
 		s.holder, err = f.read(f.holder)
@@ -21,21 +21,21 @@ func (f files) look() (s sighting, err error) {
 }
 
 // vacant reports whether the lease was never held, or released by its last holder.
-func (s sighting) vacant() bool {
-	return s == sighting{} || s.heartbeat.released && s.heartbeat.token == s.holder.token
+func (s snapshot) vacant() bool {
+	return s == snapshot{} || s.heartbeat.released && s.heartbeat.token == s.holder.token
 }
 
 // awaitVacancy returns nil once the lease may be claimed. It changes nothing.
 func (f files) awaitVacancy() error {
-	first, err := f.look()
+	first, err := f.snapshot()
 	if err != nil || first.vacant() {
 		return err
 	}
 	for deadline, expired := time.Now().Add(leaseTime), false; !expired; {
 		time.Sleep(watchInterval)
-		// Only a look that began after the deadline shows that nothing moved until then.
+		// Only a snapshot that began after the deadline shows that nothing moved until then.
 		expired = !time.Now().Before(deadline)
-		switch latest, err := f.look(); {
+		switch latest, err := f.snapshot(); {
 		case err != nil || latest.vacant():
 			return err
 		case latest != first:
@@ -45,8 +45,8 @@ func (f files) awaitVacancy() error {
 	return nil
 }
 
-// claim succeeds for the last of those who claim at once, and only when an
-// earlier holder has stopped trusting its lease.
+// claim writes our token, waits until any earlier holder has stopped trusting its
+// lease, and reads the token back. Of several that claim at once, the last to write wins.
 func (f files) claim(own record) error {
 	if err := f.write(f.holder, own); err != nil {
 		return err

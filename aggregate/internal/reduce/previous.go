@@ -6,10 +6,10 @@ import (
 	"strobe/metric"
 )
 
-// predecessor is a copy of the table before the one being folded. Rates come
-// from it alone, never from anything older, so that a Folder that was primed
+// previousTable is a copy of the table before the one being folded. Rates come
+// from it alone, never from anything older, so that a NodeReducer that was primed
 // with one table gives the same rates as one that saw them all.
-type predecessor struct {
+type previousTable struct {
 	table metric.Table
 	// rows finds an instance that has moved. It is filled on first use, and
 	// has nil for an instance that is in several rows.
@@ -20,20 +20,20 @@ type predecessor struct {
 	from, to *metric.Schema
 }
 
-func (p *predecessor) set(t *metric.Table) {
+func (p *previousTable) set(t *metric.Table) {
 	p.table.CopyFrom(t)
 	clear(p.rows)
 }
 
 // precede prepares for the rates of a table with the given schema.
-func (p *predecessor) precede(schema *metric.Schema) {
+func (p *previousTable) precede(schema *metric.Schema) {
 	if p.table.Schema != nil && (p.from != p.table.Schema || p.to != schema) {
 		p.from, p.to, p.positions = p.table.Schema, schema, schema.Positions(p.table.Schema)
 	}
 }
 
 // find returns the earlier row of the instance in row i of t, or nil.
-func (p *predecessor) find(t *metric.Table, i int) *metric.Row {
+func (p *previousTable) find(t *metric.Table, i int) *metric.Row {
 	row, rows := &t.Rows[i], p.table.Rows
 	if i < len(rows) && rows[i].Instance == row.Instance && rows[i].Job == row.Job {
 		return &rows[i]
@@ -44,7 +44,7 @@ func (p *predecessor) find(t *metric.Table, i int) *metric.Row {
 	return p.rows[row.Instance]
 }
 
-func (p *predecessor) index() {
+func (p *previousTable) index() {
 	if p.rows == nil {
 		p.rows = map[string]*metric.Row{}
 	}
@@ -59,7 +59,7 @@ func (p *predecessor) index() {
 }
 
 // rate returns how fast the counter in a column of t rose to value, or NaN.
-func (p *predecessor) rate(earlier *metric.Row, t *metric.Table, column int, value metric.Value) float64 {
+func (p *previousTable) rate(earlier *metric.Row, t *metric.Table, column int, value metric.Value) float64 {
 	if earlier == nil || p.positions[column] < 0 {
 		return math.NaN()
 	}

@@ -16,7 +16,7 @@ import (
 func TestLateDataRevisesARowAcrossARestart(t *testing.T) {
 	p := compile(t, ruleOf(metric.ByCluster, "sum"))
 	got, tables := newResults(t, p), series(1, 2, 3, 6)
-	first := got.add(p.NewLedger(), fold(p, "a", tables[:3]...), 5)
+	first := got.add(p.NewWindows(), fold(p, "a", tables[:3]...), 5)
 	got.check(firstWindow(""), values{"x_sum": 2.0, "nodes_seen": 1.0, "nodes_expected": 5.0, "revision": 0.0})
 	next := got.add(restored(t, p, first), fold(p, "b", tables...), 2)
 	got.check(firstWindow(""), values{"x_sum": 5.0, "nodes_seen": 2.0, "nodes_expected": 5.0, "revision": 1.0})
@@ -29,7 +29,7 @@ func TestExpectedIsAskedByKey(t *testing.T) {
 	rule.Groups = map[string]string{"rack": "n[1-8]", "everything": "*"}
 	p := compile(t, rule)
 	got := newResults(t, p)
-	if _, err := p.NewLedger().Add(fold(p, "n1", series(1)...), func(key string) int { return len(key) }, got.emit); err != nil {
+	if _, err := p.NewWindows().Add(fold(p, "n1", series(1)...), func(key string) int { return len(key) }, got.emit); err != nil {
 		t.Fatal(err)
 	}
 	got.check(firstWindow("rack"), values{"nodes_expected": 4.0})
@@ -38,29 +38,29 @@ func TestExpectedIsAskedByKey(t *testing.T) {
 
 func TestWholeWindowsOfANodeAreNotKept(t *testing.T) {
 	p := compile(t, ruleOf(metric.ByNode, "mean"))
-	got, l := newResults(t, p), p.NewLedger()
-	if note := got.add(l, fold(p, "a", series(1, 2, 3, 4)...), 1); note != nil || len(l.entries) > 0 {
-		t.Errorf("a note of %d bytes and %d entries", len(note), len(l.entries))
+	got, l := newResults(t, p), p.NewWindows()
+	if mergeState := got.add(l, fold(p, "a", series(1, 2, 3, 4)...), 1); mergeState != nil || len(l.entries) > 0 {
+		t.Errorf("a merge state of %d bytes and %d entries", len(mergeState), len(l.entries))
 	}
-	note := got.add(l, fold(p, "b", series(1, 2, 3, 4, 5)...), 1)
-	if kept := len(restored(t, p, note).entries); kept != 1 || len(got.rows) != 3 {
-		t.Errorf("%d of %d rows were noted, want the fragment alone of 3", kept, len(got.rows))
+	mergeState := got.add(l, fold(p, "b", series(1, 2, 3, 4, 5)...), 1)
+	if kept := len(restored(t, p, mergeState).entries); kept != 1 || len(got.rows) != 3 {
+		t.Errorf("%d of %d rows were kept, want the fragment alone of 3", kept, len(got.rows))
 	}
 }
 
 func TestFailuresLeaveTheLedgerAsItWas(t *testing.T) {
 	p := compile(t, ruleOf(metric.ByCluster, "mean"))
-	got, l := newResults(t, p), p.NewLedger()
-	note := got.add(l, fold(p, "a", series(1)...), 0)
+	got, l := newResults(t, p), p.NewWindows()
+	mergeState := got.add(l, fold(p, "a", series(1)...), 0)
 
 	full := errors.New("disk full")
 	refuse := func(string, *metric.Table) error { return full }
 	if _, err := l.Add(fold(p, "b", series(100)...), func(string) int { return 9 }, refuse); !errors.Is(err, full) {
 		t.Errorf("Add = %v, want emit's error", err)
 	}
-	for n := 1; n < len(note); n++ {
-		if l.Restore(note[:n]) == nil {
-			t.Errorf("restored %d of a note's %d bytes", n, len(note))
+	for n := 1; n < len(mergeState); n++ {
+		if l.Restore(mergeState[:n]) == nil {
+			t.Errorf("restored %d of a merge state's %d bytes", n, len(mergeState))
 		}
 	}
 	got.add(l, fold(p, "c", series(3)...), 0)
@@ -72,7 +72,7 @@ func TestSchema(t *testing.T) {
 	emitted := func() (schema *metric.Schema) {
 		raw := &metric.Schema{Set: "raw", Metrics: []metric.Metric{{Name: "rx_bytes", Kind: metric.Counter, Unit: "bytes"}}}
 		keep := func(_ string, table *metric.Table) error { schema = table.Schema; return nil }
-		if _, err := p.NewLedger().Add(overTheWire(t, fold(p, "a", tableAt(raw, 1))), func(string) int { return 1 }, keep); err != nil {
+		if _, err := p.NewWindows().Add(overTheWire(t, fold(p, "a", tableAt(raw, 1))), func(string) int { return 1 }, keep); err != nil {
 			t.Fatal(err)
 		}
 		return schema
@@ -132,7 +132,7 @@ func TestManyRowsGoInSeveralTables(t *testing.T) {
 	}
 	var rows []int
 	count := func(_ string, t *metric.Table) error { rows = append(rows, len(t.Rows)); return nil }
-	if _, err := p.NewLedger().Add(fold(p, "a", table), func(string) int { return 1 }, count); err != nil || !slices.Equal(rows, []int{256, 1}) {
+	if _, err := p.NewWindows().Add(fold(p, "a", table), func(string) int { return 1 }, count); err != nil || !slices.Equal(rows, []int{256, 1}) {
 		t.Errorf("tables of %v rows, error %v", rows, err)
 	}
 }
@@ -142,7 +142,7 @@ func TestSplit(t *testing.T) {
 	parts := fold(p, "a", series(make([]float64, 16)...)...).Split(8 * time.Second)
 	got := map[metric.Time]int{}
 	for start, part := range parts {
-		got[start] = len(part.cells)
+		got[start] = len(part.accumulators)
 	}
 	if diff := cmp.Diff(map[metric.Time]int{second(0): 1, second(8): 2, second(16): 1}, got); diff != "" {
 		t.Error(diff)

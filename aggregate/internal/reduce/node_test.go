@@ -60,7 +60,7 @@ func TestRatesComeFromThePrecedingTableAlone(t *testing.T) {
 	tables[1].Offset = 500_000
 	got := resultsOf(t, p, fold(p, "a", tables...))
 	for i, rate := range []any{nil, 20.0, 0.0, 10.0, nil, nil, nil, 10.0} {
-		got.check(cellID{end: second(i), key: "a"}, values{"x_last": rate})
+		got.check(rowKey{end: second(i), key: "a"}, values{"x_last": rate})
 	}
 }
 
@@ -102,7 +102,7 @@ func TestOnlyAPieceWithEveryTickIsAnonymous(t *testing.T) {
 		{"after another interval", 4 * time.Second, 1, []int{4}, false, true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			f, schema := compile(t, ruleOf(metric.ByCluster, "sum")).NewFolder("the-node"), gauges("x")
+			f, schema := compile(t, ruleOf(metric.ByCluster, "sum")).NewNodeReducer("the-node"), gauges("x")
 			f.Prime(tableAt(schema, c.primed, 1))
 			for _, tick := range c.ticks {
 				table := tableAt(schema, tick, 1)
@@ -118,7 +118,7 @@ func TestOnlyAPieceWithEveryTickIsAnonymous(t *testing.T) {
 }
 
 func TestFits(t *testing.T) {
-	f, tables := compile(t, ruleOf(metric.ByNode, "min")).NewFolder("a"), series(1, 2, 3, 4, 5)
+	f, tables := compile(t, ruleOf(metric.ByNode, "min")).NewNodeReducer("a"), series(1, 2, 3, 4, 5)
 	tables[2].Interval = 3 * time.Second
 	f.Add(tables[0])
 	for i, want := range []bool{true, true, false, true, false} {
@@ -127,7 +127,7 @@ func TestFits(t *testing.T) {
 		}
 	}
 	f.Take()
-	if !f.Fits(tables[4]) || f.Ended() || len(f.Take().cells) > 0 {
+	if !f.Fits(tables[4]) || f.Ended() || len(f.Take().accumulators) > 0 {
 		t.Error("a piece is open after Take")
 	}
 }
@@ -137,7 +137,7 @@ func TestWindowsAtTheEndsOfTime(t *testing.T) {
 	tables := series(1, 2)
 	tables[0].Time, tables[1].Time = 0, metric.MaxTime.Truncate(time.Second)
 	got := resultsOf(t, p, fold(p, "a", tables...))
-	got.check(cellID{}, values{"x_min": 1.0})
+	got.check(rowKey{}, values{"x_min": 1.0})
 	if len(got.rows) != 1 {
 		t.Errorf("rows = %v, want none for a window that ends after the year 9999", got.rows)
 	}
@@ -151,7 +151,7 @@ func TestFilters(t *testing.T) {
 	table := &metric.Table{Schema: gauges("rx_bytes", "tx_bytes", "rx_errors", "mtu"), Time: second(1)}
 	addRow(table, "mlx5_0/1", "", 1, 2, 7, 4096)
 	addRow(table, "mlx5_2/1", "", 1, 2, 7, 4096)
-	got, id := resultsOf(t, p, fold(p, "a", table)), cellID{end: second(4), instance: "mlx5_0/1"}
+	got, id := resultsOf(t, p, fold(p, "a", table)), rowKey{end: second(4), instance: "mlx5_0/1"}
 	got.check(id, values{"rx_bytes_max": 1.0, "both_max": 3.0, "mtu_max": 7.0, "lacking_max": nil})
 	if len(got.rows) != 1 || len(got.rows[id]) != 4+countColumns+1 {
 		t.Errorf("too much was selected: %v", got.rows)
@@ -170,7 +170,7 @@ func wideTable() *metric.Table {
 }
 
 // foldWindow folds the next ten ticks of a wideTable.
-func foldWindow(f *Folder, t *metric.Table, seed uint64) *Partial {
+func foldWindow(f *NodeReducer, t *metric.Table, seed uint64) *Partial {
 	for tick := range uint64(10) {
 		t.Time = t.Time.Add(time.Second)
 		for i := range t.Schema.Metrics {
@@ -188,7 +188,7 @@ func tenSecondPlan(t tb, ops string) *Plan {
 }
 
 func TestAWindowTakesFewAllocations(t *testing.T) {
-	f, table := tenSecondPlan(t, "min max mean sum last stddev p99").NewFolder("a"), wideTable()
+	f, table := tenSecondPlan(t, "min max mean sum last stddev p99").NewNodeReducer("a"), wideTable()
 	if allocations := testing.AllocsPerRun(20, func() { foldWindow(f, table, 1000) }); allocations > 8 {
 		t.Errorf("%v allocations for 560 values", allocations)
 	}
@@ -197,7 +197,7 @@ func TestAWindowTakesFewAllocations(t *testing.T) {
 func BenchmarkFolder(b *testing.B) {
 	for _, ops := range []string{"min max mean", "min max mean sum last stddev p99 outliers"} {
 		b.Run(ops, func(b *testing.B) {
-			f, table := tenSecondPlan(b, ops).NewFolder("a"), wideTable()
+			f, table := tenSecondPlan(b, ops).NewNodeReducer("a"), wideTable()
 			b.ReportAllocs()
 			for b.Loop() {
 				foldWindow(f, table, 1000)

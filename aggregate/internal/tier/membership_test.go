@@ -14,7 +14,7 @@ import (
 )
 
 func TestRosterListsEachUsableAddressOnce(t *testing.T) {
-	r := newRoster("self", slog.New(slog.DiscardHandler))
+	r := newMembership("self", slog.New(slog.DiscardHandler))
 	for name, meta := range map[string]string{
 		"old name": `{"address":"b:1"}`, "new name": `{"address":"b:1"}`, "newer version": `{"address":"a:1","weight":2}`,
 		"empty": ``, "no address": `{}`, "bad address": `{"address":"a b:1"}`,
@@ -27,7 +27,7 @@ func TestRosterListsEachUsableAddressOnce(t *testing.T) {
 }
 
 func TestRosterRemembersTheLatestToGo(t *testing.T) {
-	r := newRoster("self", slog.New(slog.DiscardHandler))
+	r := newMembership("self", slog.New(slog.DiscardHandler))
 	node := func(i int) *memberlist.Node {
 		return &memberlist.Node{Name: fmt.Sprint(i), Addr: net.IPv4(127, 0, 0, 1), Port: uint16(i)}
 	}

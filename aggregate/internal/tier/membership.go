@@ -31,9 +31,9 @@ func (announcement) GetBroadcasts(_, _ int) [][]byte { return nil }
 func (announcement) LocalState(bool) []byte          { return nil }
 func (announcement) MergeRemoteState([]byte, bool)   {}
 
-// roster follows memberlist's events. It keeps its own copy of the members, as
+// membership follows memberlist's events. It keeps its own copy of the members, as
 // the nodes that Members returns are changed under a lock that we cannot take.
-type roster struct {
+type membership struct {
 	self    string
 	log     *slog.Logger
 	changed chan struct{}
@@ -46,18 +46,18 @@ type roster struct {
 
 type member struct{ gossip, data string }
 
-func newRoster(self string, log *slog.Logger) *roster {
-	return &roster{self: self, log: log, changed: make(chan struct{}, 1), live: map[string]member{}}
+func newMembership(self string, log *slog.Logger) *membership {
+	return &membership{self: self, log: log, changed: make(chan struct{}, 1), live: map[string]member{}}
 }
 
-func (r *roster) NotifyJoin(node *memberlist.Node) {
+func (r *membership) NotifyJoin(node *memberlist.Node) {
 	if node.Name != r.self {
 		r.log.Info("a member joined the tier", "member", node.Name)
 	}
 	r.NotifyUpdate(node)
 }
 
-func (r *roster) NotifyUpdate(node *memberlist.Node) {
+func (r *membership) NotifyUpdate(node *memberlist.Node) {
 	var meta announcement
 	err := json.Unmarshal(node.Meta, &meta)
 	if err == nil {
@@ -70,7 +70,7 @@ func (r *roster) NotifyUpdate(node *memberlist.Node) {
 	r.change(func() { r.live[node.Name] = member{gossip: node.Address(), data: meta.Address} })
 }
 
-func (r *roster) NotifyLeave(node *memberlist.Node) {
+func (r *membership) NotifyLeave(node *memberlist.Node) {
 	if node.Name == r.self {
 		return
 	}
@@ -83,7 +83,7 @@ func (r *roster) NotifyLeave(node *memberlist.Node) {
 	})
 }
 
-func (r *roster) change(apply func()) {
+func (r *membership) change(apply func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	apply()
@@ -91,7 +91,7 @@ func (r *roster) change(apply func()) {
 }
 
 // report calls changed outside memberlist's lock, with bursts of events as one.
-func (r *roster) report(ctx context.Context, changed func([]string)) {
+func (r *membership) report(ctx context.Context, changed func([]string)) {
 	var reported []string
 	for {
 		if addresses := r.dataAddresses(); !slices.Equal(addresses, reported) {
@@ -106,7 +106,7 @@ func (r *roster) report(ctx context.Context, changed func([]string)) {
 	}
 }
 
-func (r *roster) dataAddresses() []string {
+func (r *membership) dataAddresses() []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	addresses := map[string]bool{}
@@ -119,7 +119,7 @@ func (r *roster) dataAddresses() []string {
 }
 
 // isLive reports whether a live member gossips at an address.
-func (r *roster) isLive(gossip string) bool {
+func (r *membership) isLive(gossip string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, m := range r.live {
@@ -131,7 +131,7 @@ func (r *roster) isLive(gossip string) bool {
 }
 
 // missing returns the gossip addresses of the members that went and are not back.
-func (r *roster) missing() []string {
+func (r *membership) missing() []string {
 	r.mu.Lock()
 	former := slices.Clone(r.former)
 	r.mu.Unlock()

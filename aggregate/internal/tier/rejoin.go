@@ -16,17 +16,17 @@ import (
 // formerPerRound bounds the connections spent on members that may be gone for good.
 const formerPerRound = 8
 
-// seeker joins, again and again, the seeds and former members that are not in the
+// rejoiner joins, again and again, the seeds and former members that are not in the
 // tier. memberlist soon forgets the dead, and so never heals a long partition.
-type seeker struct {
+type rejoiner struct {
 	list    *memberlist.Memberlist
-	members *roster
+	members *membership
 	seeds   []endpoint
 	network network
 	log     *slog.Logger
 }
 
-func (s *seeker) run(ctx context.Context, period time.Duration) {
+func (s *rejoiner) run(ctx context.Context, period time.Duration) {
 	failing := make([]bool, len(s.seeds))
 	for {
 		// memberlist's Join cannot be cancelled, so an unfinished round is left to time out.
@@ -50,7 +50,7 @@ func (s *seeker) run(ctx context.Context, period time.Duration) {
 
 // round tries all at once, so that a silent host delays no other. It logs a seed
 // only when it begins to fail.
-func (s *seeker) round(ctx context.Context, failing []bool) {
+func (s *rejoiner) round(ctx context.Context, failing []bool) {
 	var attempts sync.WaitGroup
 	defer attempts.Wait()
 	for i, seed := range s.seeds {
@@ -65,13 +65,13 @@ func (s *seeker) round(ctx context.Context, failing []bool) {
 	missing := s.members.missing()
 	rand.Shuffle(len(missing), func(i, j int) { missing[i], missing[j] = missing[j], missing[i] })
 	for _, address := range missing[:min(len(missing), formerPerRound)] {
-		attempts.Go(func() { _ = s.join(ctx, address) }) // its going was logged
+		attempts.Go(func() { _ = s.join(ctx, address) }) // it was logged when it left
 	}
 }
 
 // joinSeed resolves the name itself, as memberlist asks DNS before /etc/hosts. It
 // tries every address, since a name may stand for many members.
-func (s *seeker) joinSeed(ctx context.Context, seed endpoint) error {
+func (s *rejoiner) joinSeed(ctx context.Context, seed endpoint) error {
 	ips, err := s.network.lookup(ctx, seed.host)
 	if err != nil {
 		return err
@@ -88,7 +88,7 @@ func (s *seeker) joinSeed(ctx context.Context, seed endpoint) error {
 	return errors.Join(errs...)
 }
 
-func (s *seeker) join(ctx context.Context, address string) error {
+func (s *rejoiner) join(ctx context.Context, address string) error {
 	if ctx.Err() != nil || s.members.isLive(address) {
 		return ctx.Err()
 	}

@@ -50,10 +50,10 @@ type Row struct {
 	Interval            time.Duration
 }
 
-// Judge applies one policy to rows, which come in time order for each series.
+// Evaluator applies one policy to rows, which come in time order for each series.
 // It goes by their times alone, so stored rows give what live ones did. It is
 // not safe for concurrent use.
-type Judge struct {
+type Evaluator struct {
 	config    Config
 	condition formula.Condition
 	inputs    []float64
@@ -73,30 +73,30 @@ type series struct {
 	last, since, fired metric.Time
 }
 
-// NewJudge returns the Judge of a valid policy.
-func NewJudge(config Config) *Judge {
+// NewEvaluator returns the Evaluator of a valid policy.
+func NewEvaluator(config Config) *Evaluator {
 	condition, _ := formula.ParseCondition(config.When)
-	return &Judge{
+	return &Evaluator{
 		config: config, condition: condition, inputs: make([]float64, len(condition.Inputs)),
 		columns: map[*metric.Schema][]int{}, series: map[seriesKey]*series{},
 	}
 }
 
 // Covers reports whether the policy is about a node.
-func (j *Judge) Covers(node string) bool {
-	return j.config.Nodes == nil || j.config.Nodes.Contains(node)
+func (e *Evaluator) Covers(node string) bool {
+	return e.config.Nodes == nil || e.config.Nodes.Contains(node)
 }
 
 // Observe takes a row of a node that is covered, whose values come from value.
 // An unknown value, or a silence of three intervals, ends the time that the condition has held.
-func (j *Judge) Observe(row *Row, value func(column int) metric.Value) (Firing, bool) {
-	s := j.seriesOf(row)
+func (e *Evaluator) Observe(row *Row, value func(column int) metric.Value) (Firing, bool) {
+	s := e.seriesOf(row)
 	if s == nil {
 		return Firing{}, false
 	}
 	step := row.Time.Sub(s.last)
 	if step < -steppedBack {
-		*s = series{counters: make([]metric.CounterTracker, len(j.inputs))}
+		*s = series{counters: make([]metric.CounterTracker, len(e.inputs))}
 	} else if step <= 0 {
 		return Firing{}, false // sent again, or revised
 	}
@@ -104,7 +104,7 @@ func (j *Judge) Observe(row *Row, value func(column int) metric.Value) (Firing, 
 	if interval == 0 {
 		interval = importedInterval
 	}
-	holds := j.read(row, s, value) && j.condition.Holds(j.inputs)
+	holds := e.read(row, s, value) && e.condition.Holds(e.inputs)
 	s.last = row.Time
 	if !holds || step > 3*interval {
 		s.since = 0
@@ -112,35 +112,35 @@ func (j *Judge) Observe(row *Row, value func(column int) metric.Value) (Firing, 
 	if holds && s.since == 0 {
 		s.since = row.Time
 	}
-	if !holds || row.Time.Sub(s.since) < j.config.For || s.fired != 0 && row.Time.Sub(s.fired) < j.config.cooldown() {
+	if !holds || row.Time.Sub(s.since) < e.config.For || s.fired != 0 && row.Time.Sub(s.fired) < e.config.cooldown() {
 		return Firing{}, false
 	}
 	s.fired = row.Time
-	return j.firing(row, s.since), true
+	return e.firing(row, s.since), true
 }
 
-func (j *Judge) seriesOf(row *Row) *series {
+func (e *Evaluator) seriesOf(row *Row) *series {
 	key := seriesKey{node: row.Node, instance: row.Instance}
 	if row.Schema.Reduces.By == metric.ByJob {
 		key.job = row.Job
 	}
-	s := j.series[key]
+	s := e.series[key]
 	switch {
 	case s != nil:
-	case len(j.config.Instances) > 0 && !pattern.AnyMatches(j.config.Instances, row.Instance):
-	case len(j.series) >= maxSeries:
-		j.Full = true
+	case len(e.config.Instances) > 0 && !pattern.AnyMatches(e.config.Instances, row.Instance):
+	case len(e.series) >= maxSeries:
+		e.Full = true
 	default:
-		s = &series{counters: make([]metric.CounterTracker, len(j.inputs))}
-		j.series[key] = s
+		s = &series{counters: make([]metric.CounterTracker, len(e.inputs))}
+		e.series[key] = s
 	}
 	return s
 }
 
-// read fills j.inputs, and reports whether all are known.
-func (j *Judge) read(row *Row, s *series, value func(int) metric.Value) bool {
+// read fills e.inputs, and reports whether all are known.
+func (e *Evaluator) read(row *Row, s *series, value func(int) metric.Value) bool {
 	known := true
-	for i, column := range j.columnsOf(row.Schema) {
+	for i, column := range e.columnsOf(row.Schema) {
 		if column < 0 {
 			return false
 		}
@@ -153,52 +153,52 @@ func (j *Judge) read(row *Row, s *series, value func(int) metric.Value) bool {
 				x = increase.Rate()
 			}
 		}
-		j.inputs[i], known = x, known && ok && !math.IsInf(x, 0)
+		e.inputs[i], known = x, known && ok && !math.IsInf(x, 0)
 	}
 	return known
 }
 
-func (j *Judge) columnsOf(schema *metric.Schema) []int {
+func (e *Evaluator) columnsOf(schema *metric.Schema) []int {
 	const mostSchemas = 4096
-	columns, seen := j.columns[schema]
+	columns, seen := e.columns[schema]
 	if seen {
 		return columns
 	}
-	if len(j.columns) >= mostSchemas {
-		clear(j.columns)
+	if len(e.columns) >= mostSchemas {
+		clear(e.columns)
 	}
-	for _, name := range j.condition.Inputs {
+	for _, name := range e.condition.Inputs {
 		columns = append(columns, schema.Index(name))
 		if schema.Index(name) < 0 {
-			j.Lacking = name
+			e.Lacking = name
 		}
 	}
-	j.columns[schema] = columns
+	e.columns[schema] = columns
 	return columns
 }
 
-func (j *Judge) firing(row *Row, since metric.Time) Firing {
+func (e *Evaluator) firing(row *Row, since metric.Time) Firing {
 	f := Firing{
-		Policy: j.config.Name, Time: row.Time, Since: since, Set: row.Schema.Set, Node: row.Node, Instance: row.Instance, Job: row.Job,
+		Policy: e.config.Name, Time: row.Time, Since: since, Set: row.Schema.Set, Node: row.Node, Instance: row.Instance, Job: row.Job,
 		Values: map[string]float64{}, Interval: row.Interval, Reduces: row.Schema.Reduces,
 	}
 	var values []string
-	for i, name := range j.condition.Inputs {
-		text := name + " = " + strconv.FormatFloat(j.inputs[i], 'g', 6, 64)
-		if row.Schema.Metrics[j.columns[row.Schema][i]].Kind == metric.Counter {
+	for i, name := range e.condition.Inputs {
+		text := name + " = " + strconv.FormatFloat(e.inputs[i], 'g', 6, 64)
+		if row.Schema.Metrics[e.columns[row.Schema][i]].Kind == metric.Counter {
 			text += "/s"
 		}
-		f.Values[name], values = j.inputs[i], append(values, text)
+		f.Values[name], values = e.inputs[i], append(values, text)
 	}
 	held := ""
 	if row.Time > since {
 		held = " for " + row.Time.Sub(since).String()
 	}
-	f.Message = metric.CleanText(fmt.Sprintf("%s%s: %s", strings.Join(strings.Fields(j.config.When), " "), held, strings.Join(values, ", ")))
+	f.Message = metric.CleanText(fmt.Sprintf("%s%s: %s", strings.Join(strings.Fields(e.config.When), " "), held, strings.Join(values, ", ")))
 	return f
 }
 
 // Forget drops the series that have had no row for long, as when a job has ended.
-func (j *Judge) Forget(now metric.Time) {
-	maps.DeleteFunc(j.series, func(_ seriesKey, s *series) bool { return now.Sub(s.last) > max(forgetAfter, j.config.cooldown()) })
+func (e *Evaluator) Forget(now metric.Time) {
+	maps.DeleteFunc(e.series, func(_ seriesKey, s *series) bool { return now.Sub(s.last) > max(forgetAfter, e.config.cooldown()) })
 }

@@ -1,0 +1,137 @@
+package reduce
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"strobe/metric"
+)
+
+// rowKey identifies one row of the reduced set.
+type rowKey struct {
+	end metric.Time
+	// key is the node, the job, the group, or "" for the cluster.
+	key      string
+	instance string
+}
+
+func compareKeys(a, b rowKey) int {
+	return cmp.Or(cmp.Compare(a.end, b.end), strings.Compare(a.key, b.key), strings.Compare(a.instance, b.instance))
+}
+
+// accumulator is the mergeable state behind one row. The zero accumulator is empty.
+type accumulator struct {
+	layout *layout
+	// stats has the layout's metrics that have samples, in its order.
+	stats   []stat
+	samples uint64
+	// job is the job that every row had. Only rules by node use it.
+	job string
+
+	// anonymous counts the nodes whose piece had every tick of the window. They
+	// cannot be counted twice, so their names need not be sent.
+	anonymous uint64
+	// named has the other nodes, whose further pieces may come by another relay.
+	// Their shares are immutable, and are in the layout's order.
+	named map[string][]share
+	// namedSize bounds the encoded length of named.
+	namedSize int
+}
+
+// merge leaves other unchanged, and shares only what is immutable with it.
+func (acc *accumulator) merge(p *Plan, other *accumulator) {
+	if acc.samples == 0 {
+		acc.job = other.job
+	} else if acc.job != other.job {
+		acc.job = ""
+	}
+	acc.samples += other.samples
+	acc.anonymous += other.anonymous
+	before := acc.layout
+	acc.layout = acc.layout.union(other.layout, p.maxColumns())
+	acc.stats = mergeStats(acc.stats, other.stats)
+	for node, shares := range other.named {
+		acc.setShares(node, joinShares(acc.named[node], shares))
+	}
+	if len(acc.layout.columns) == p.maxColumns() && before != nil && !before.equal(other.layout.columns) {
+		acc.dropBeyondLayout()
+	}
+}
+
+func (acc *accumulator) setShares(node string, shares []share) {
+	if acc.named == nil {
+		acc.named = map[string][]share{}
+	}
+	before, known := acc.named[node]
+	if !known {
+		acc.namedSize += textSize(node) + maxIndexBytes
+	}
+	acc.namedSize += (len(shares) - len(before)) * maxShareBytes
+	acc.named[node] = shares
+}
+
+// dropBeyondLayout forgets the metrics that did not fit within maxColumns.
+func (acc *accumulator) dropBeyondLayout() {
+	last := acc.layout.columns[len(acc.layout.columns)-1].name
+	acc.stats = slices.DeleteFunc(acc.stats, func(s stat) bool { return s.name > last })
+	for node, shares := range acc.named {
+		if i := slices.IndexFunc(shares, func(s share) bool { return s.name > last }); i >= 0 {
+			acc.setShares(node, shares[:i])
+		}
+	}
+}
+
+func (acc *accumulator) clone(p *Plan) *accumulator {
+	copied := new(accumulator)
+	copied.merge(p, acc)
+	return copied
+}
+
+// attribute records that all of acc's samples came from one piece of one node.
+func (acc *accumulator) attribute(p *Plan, node string, whole bool) {
+	if whole && !p.needs.names {
+		acc.anonymous = 1
+		for i := range acc.stats {
+			s := &acc.stats[i]
+			s.NodeMeans = s.Sum / float64(s.ticks)
+		}
+		return
+	}
+	var shares []share
+	if p.needs.shares {
+		shares = make([]share, len(acc.stats))
+		for i, s := range acc.stats {
+			shares[i] = share{s.name, s.ticks, s.Sum}
+		}
+	}
+	acc.setShares(node, shares)
+}
+
+func (acc *accumulator) nodesSeen(p *Plan) uint64 {
+	if p.By == metric.ByNode {
+		return 1
+	}
+	return acc.anonymous + uint64(len(acc.named))
+}
+
+// nodeMean is one node's mean of one metric over a window.
+type nodeMean struct {
+	node string
+	mean float64
+}
+
+// nodeMeans returns the means of the named nodes, sorted by node, for each
+// metric of the layout.
+func (acc *accumulator) nodeMeans() [][]nodeMean {
+	means := make([][]nodeMean, len(acc.layout.columns))
+	for _, node := range slices.Sorted(maps.Keys(acc.named)) {
+		at := 0
+		for _, s := range acc.named[node] {
+			at = acc.layout.seek(s.name, at)
+			means[at] = append(means[at], nodeMean{node, s.sum / float64(s.count)})
+		}
+	}
+	return means
+}

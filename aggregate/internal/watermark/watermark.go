@@ -1,0 +1,54 @@
+// Package watermark tracks the earliest tick for which a node may still send a
+// table. That can lie before its latest tick: a source that can block is read
+// apart from the rest, and its table may come in a later batch.
+package watermark
+
+import (
+	"slices"
+	"time"
+
+	"strobe/metric"
+)
+
+// readTimeout is how long a node waits for a source, unless its interval is longer.
+const readTimeout = 2 * time.Second
+
+// maxSets is how many a producer may have at once.
+const maxSets = 256
+
+// Tracker follows one stream. The zero value has seen nothing.
+type Tracker struct{ sets []set }
+
+type set struct {
+	name     string
+	due      metric.Time
+	interval time.Duration
+}
+
+// Observe records a set's latest table.
+func (w *Tracker) Observe(t *metric.Table) {
+	if t.Interval <= 0 {
+		return
+	}
+	at := slices.IndexFunc(w.sets, func(s set) bool { return s.name == t.Schema.Set })
+	if at < 0 {
+		// Only a stream that keeps changing its sets has more, and those have long ended.
+		w.sets = append(w.sets[max(0, len(w.sets)-maxSets+1):], set{})
+		at = len(w.sets) - 1
+	}
+	w.sets[at] = set{t.Schema.Set, t.Time.Add(t.Interval), t.Interval}
+}
+
+// Advance observes a batch, and returns the earliest tick that a later one can
+// have. That is unknown if the batch has no ticks.
+func (w *Tracker) Advance(b *metric.Batch) (next metric.Time, known bool) {
+	for i := range b.Tables {
+		w.Observe(&b.Tables[i])
+	}
+	latest, known := b.Latest()
+	next = min(latest+1, metric.MaxTime)
+	for _, s := range w.sets {
+		next = min(next, max(s.due, latest.Add(-max(readTimeout, s.interval))))
+	}
+	return next, known
+}
