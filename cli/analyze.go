@@ -3,8 +3,8 @@ package cli
 import (
 	"errors"
 
+	"strobe/query"
 	"strobe/query/analyze"
-	"strobe/score"
 )
 
 type analyzeCommand struct {
@@ -18,12 +18,8 @@ func (*analyzeCommand) Help() string {
 	return examples("A period shows once it has come round four times.", "strobe analyze 4211", "strobe analyze 4211 --metric steps")
 }
 
-func (c *analyzeCommand) Run() error {
+func (c *analyzeCommand) Run(source query.Service) error {
 	ctx := untilSignal()
-	source, err := c.open(ctx, score.Config{})
-	if err != nil {
-		return err
-	}
 	result, err := analyze.Job(ctx, source, c.Job, c.Metric)
 	if err != nil {
 		return err

@@ -23,12 +23,8 @@ func (*compareCommand) Help() string {
 		"strobe compare 4211_1 4211_2 --step 0 --format csv")
 }
 
-func (c *compareCommand) Run() error {
+func (c *compareCommand) Run(source query.Service) error {
 	ctx := context.Background()
-	source, err := c.open(ctx, score.Config{})
-	if err != nil {
-		return err
-	}
 	references, damage, err := c.references(ctx, source)
 	if err != nil {
 		return err

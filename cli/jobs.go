@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"strobe/query"
-	"strobe/score"
 	"strobe/view/tabular"
 )
 
@@ -46,12 +45,8 @@ func (c *jobsCommand) Validate() error {
 	return cmp.Or(checkPeriod(c.From, c.To), c.Check())
 }
 
-func (c *jobsCommand) Run() error {
+func (c *jobsCommand) Run(source query.Service) error {
 	ctx := context.Background()
-	source, err := c.open(ctx, score.Config{})
-	if err != nil {
-		return err
-	}
 	page, err := source.Jobs(ctx, c.JobQuery)
 	if err != nil {
 		return err

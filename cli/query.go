@@ -19,7 +19,6 @@ import (
 	"strobe/query"
 	"strobe/query/local"
 	"strobe/samplers"
-	"strobe/score"
 	"strobe/view"
 	"strobe/view/tabular"
 )
@@ -53,12 +52,8 @@ func (c *queryCommand) Validate() error {
 	return nil
 }
 
-func (c *queryCommand) Run() error {
+func (c *queryCommand) Run(source query.Service) error {
 	ctx := context.Background()
-	source, err := c.open(ctx, score.Config{})
-	if err != nil {
-		return err
-	}
 	sets, err := source.Sets(ctx)
 	if err != nil {
 		return err

@@ -34,6 +34,11 @@ type sourceFlags struct {
 	serverFlag
 }
 
+// ProvideService is called by kong, for a command whose Run takes a query.Service.
+func (f *sourceFlags) ProvideService() (query.Service, error) {
+	return f.open(context.Background(), score.Config{})
+}
+
 // open returns the service that the flags name. It uses config only where it has to compute scores itself.
 func (f *sourceFlags) open(ctx context.Context, config score.Config) (query.Service, error) {
 	if f.isServer() {

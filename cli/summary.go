@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"strobe/query"
-	"strobe/score"
 )
 
 type summaryCommand struct {
@@ -22,12 +21,8 @@ func (*summaryCommand) Help() string {
 
 func (c *summaryCommand) Validate() error { return checkPeriod(c.From, c.To) }
 
-func (c *summaryCommand) Run() error {
+func (c *summaryCommand) Run(source query.Service) error {
 	ctx := context.Background()
-	source, err := c.open(ctx, score.Config{})
-	if err != nil {
-		return err
-	}
 	summary, err := source.Summary(ctx, c.SummaryQuery)
 	if err != nil {
 		return err

@@ -6,7 +6,7 @@ import (
 	"os"
 	"time"
 
-	"strobe/score"
+	"strobe/query"
 	"strobe/view/top"
 )
 
@@ -33,11 +33,7 @@ func (c *topCommand) Validate() error {
 	return nil
 }
 
-func (c *topCommand) Run() error {
+func (c *topCommand) Run(source query.Service) error {
 	ctx := context.Background()
-	source, err := c.open(ctx, score.Config{})
-	if err != nil {
-		return err
-	}
 	return top.Run(ctx, top.Options{Open: source.Latest, Interval: c.Interval, Sort: c.Sort, Jobs: c.Jobs}, os.Stdin, os.Stdout)
 }

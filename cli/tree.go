@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"strobe/query"
-	"strobe/score"
 	"strobe/store"
 	"strobe/view"
 )
@@ -37,12 +36,8 @@ func (c *treeCommand) Validate() error {
 	return nil
 }
 
-func (c *treeCommand) Run() error {
+func (c *treeCommand) Run(source query.Service) error {
 	ctx := context.Background()
-	source, err := c.open(ctx, score.Config{})
-	if err != nil {
-		return err
-	}
 	tree, err := source.Tree(ctx)
 	if err != nil {
 		return err

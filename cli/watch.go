@@ -14,7 +14,6 @@ import (
 	"strobe/metric"
 	"strobe/query"
 	"strobe/query/follow"
-	"strobe/score"
 )
 
 type liveCommands struct {
@@ -51,10 +50,10 @@ func (c *watchCommand) Validate() error {
 	return nil
 }
 
-func (c *watchCommand) Run() error {
+func (c *watchCommand) Run(source query.Service) error {
 	ctx := untilSignal()
 	out := &watchPrinter{command: c, series: map[follow.Key]*watched{}}
-	err := c.follow(ctx, out)
+	err := c.follow(ctx, source, out)
 	flushErr := out.flush()
 	switch {
 	case errors.Is(err, errCounted) || ctx.Err() != nil:
@@ -68,7 +67,7 @@ func (c *watchCommand) Run() error {
 	return c.damage
 }
 
-func (c *watchCommand) follow(ctx context.Context, out *watchPrinter) error {
+func (c *watchCommand) follow(ctx context.Context, source query.Service, out *watchPrinter) error {
 	q := c.WatchQuery
 	q.Nodes, q.Metrics = c.expand(), nil
 	if c.Rate {
@@ -78,10 +77,6 @@ func (c *watchCommand) follow(ctx context.Context, out *watchPrinter) error {
 		if !slices.Contains(q.Metrics, name) {
 			q.Metrics = append(q.Metrics, name)
 		}
-	}
-	source, err := c.open(ctx, score.Config{})
-	if err != nil {
-		return err
 	}
 	if err := c.await(ctx, source, &q); err != nil {
 		return err

@@ -92,7 +92,7 @@ func (p *watchPrinter) print(s *metric.Series) error {
 		}
 	}
 	if p.command.Format == tabular.Aligned {
-		return nil // the whole round decides the widths
+		return nil // the whole poll decides the widths
 	}
 	return p.flush()
 }
