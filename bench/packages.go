@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"os/exec"
 	"strconv"
@@ -10,11 +9,17 @@ import (
 	"strobe/bench/internal/harness"
 )
 
-// goBenchmark runs benchmarks of a package. It returns the repeats of each
-// figure, by the benchmark's last name and the unit, as in "scores ns/op".
-func goBenchmark(pkg, pattern, times string, count int) (map[string][]float64, error) {
+// goBenchmark runs benchmarks of a package, which must give the wanted figures. It returns the
+// repeats of each figure, by the benchmark's last name and the unit, as in "scores ns/op".
+func goBenchmark(pkg, pattern, times string, count int, wanted ...string) (map[string][]float64, error) {
 	text, err := harness.Output(exec.Command("go", "test", "-run", "^$", "-bench", pattern, "-benchtime", times, "-count", strconv.Itoa(count), pkg))
-	return parseBenchmarks(text), err
+	figures := parseBenchmarks(text)
+	for _, name := range wanted {
+		if err == nil && len(figures[name]) == 0 {
+			err = fmt.Errorf("the Go benchmark gave no %q, only %v", name, figures)
+		}
+	}
+	return figures, err
 }
 
 func parseBenchmarks(text string) map[string][]float64 {
@@ -37,23 +42,14 @@ func parseBenchmarks(text string) map[string][]float64 {
 	return figures
 }
 
-func need(figures map[string][]float64, names ...string) error {
-	for _, name := range names {
-		if len(figures[name]) == 0 {
-			return fmt.Errorf("the Go benchmark gave no %q, only %v", name, figures)
-		}
-	}
-	return nil
-}
-
 func (b *bench) scoring() error {
 	const what, name = "Scoring a 512-node, 1-hour job at 1s", "BenchmarkAgainstDuckDB"
 	if _, err := exec.LookPath("duckdb"); err != nil {
 		b.add(row{what: what, goal: "≤ 1.5 × DuckDB", verdict: noPeer})
 		return nil //nolint:nilerr // peers are optional
 	}
-	figures, err := goBenchmark("./score", name, fmt.Sprint(b.repeats, "x"), 1)
-	if err = cmp.Or(err, need(figures, name+" strobe-s", name+" duckdb-s")); err != nil {
+	figures, err := goBenchmark("./score", name, fmt.Sprint(b.repeats, "x"), 1, name+" strobe-s", name+" duckdb-s")
+	if err != nil {
 		return err
 	}
 	b.add(ratio(what, "s", figures[name+" strobe-s"], "DuckDB", figures[name+" duckdb-s"], atMost(1.5)))
@@ -65,8 +61,8 @@ func (b *bench) storedScores() error {
 		{"A finished job's stored scores, among a million jobs", "BenchmarkJobIndex/jobs=1000000/^scores$", "scores ns/op"},
 		{"The same by `strobe score`, from its start to its exit", "BenchmarkScoreCommand/jobs=1000000/^stored$", "stored ns/op"},
 	} {
-		figures, err := goBenchmark("./store", way.pattern, "50x", b.repeats)
-		if err = cmp.Or(err, need(figures, way.name)); err != nil {
+		figures, err := goBenchmark("./store", way.pattern, "50x", b.repeats, way.name)
+		if err != nil {
 			return err
 		}
 		var millis []float64
@@ -79,18 +75,13 @@ func (b *bench) storedScores() error {
 }
 
 func (b *bench) jobQuery() error {
-	const unit = " cpu-ms/op"
-	figures, err := goBenchmark("./store", "BenchmarkJobQuery", "200x", b.repeats)
-	if err = cmp.Or(err, need(figures, "64nodes-1h"+unit)); err != nil {
+	const small, wide, long, day = "64nodes-1h cpu-ms/op", "640nodes-1h cpu-ms/op", "64nodes-10h cpu-ms/op", "64nodes-24h cpu-ms/op"
+	figures, err := goBenchmark("./store", "BenchmarkJobQuery", "200x", b.repeats, small, wide, long, day)
+	if err != nil {
 		return err
 	}
-	for _, store := range []struct{ what, name string }{
-		{"ten times the nodes", "640nodes-1h"}, {"ten times the hours", "64nodes-10h"}, {"24 times the hours", "64nodes-24h"},
-	} {
-		if err := need(figures, store.name+unit); err != nil {
-			return err
-		}
-		b.add(ratio("CPU for a job's query, with "+store.what, "ms", figures[store.name+unit], "the small store", figures["64nodes-1h"+unit], goal{}))
+	for _, store := range []struct{ what, name string }{{"ten times the nodes", wide}, {"ten times the hours", long}, {"24 times the hours", day}} {
+		b.add(ratio("CPU for a job's query, with "+store.what, "ms", figures[store.name], "the small store", figures[small], goal{}))
 	}
 	return nil
 }

@@ -39,7 +39,7 @@ func ReadOnce(ctx context.Context, plans []Plan) []Result {
 		case readings[i] = <-result:
 		case <-ctx.Done():
 			readings[i].Err = errors.New("the source did not answer in time")
-			if len(result) > 0 {
+			if len(result) > 0 { // it had answered, and select chose at random
 				readings[i] = <-result
 			}
 		}

@@ -68,15 +68,12 @@ func Load(t testing.TB) *Job {
 func decode(t testing.TB, name string, into any) {
 	t.Helper()
 	file, err := os.Open(testenv.Capture(t, "jobs-clustercockpit", name))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Check(t, err)
 	defer file.Close()
 	var text io.Reader = file
 	if strings.HasSuffix(name, ".gz") {
-		if text, err = gzip.NewReader(file); err != nil {
-			t.Fatal(err)
-		}
+		text, err = gzip.NewReader(file)
+		testenv.Check(t, err)
 	}
 	if err := json.NewDecoder(text).Decode(into); err != nil {
 		t.Fatalf("%s: %v", name, err)

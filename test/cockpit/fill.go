@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"strobe/internal/testenv"
 	"strobe/metric"
 	"strobe/store"
 )
@@ -45,9 +46,7 @@ func Fill(t testing.TB, dir string) *Job {
 	t.Helper()
 	job := Load(t)
 	writer, err := store.Open(store.DefaultConfig(dir), slog.New(slog.DiscardHandler))
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Check(t, err)
 	for n, series := range job.Series["cpu_load"] {
 		batch := &metric.Batch{First: 1, Last: 1, Final: true, Spans: []metric.Span{{
 			Cluster: job.Cluster, Job: job.ID, Node: series.Node, From: job.Start, To: job.End, User: job.User, CPUs: CPUs,
@@ -56,13 +55,9 @@ func Fill(t testing.TB, dir string) *Job {
 			c.addTables(batch, job, job.Series[c.from][n].Data)
 		}
 		producer := metric.Producer{Node: series.Node, Cluster: job.Cluster, Epoch: "cockpit", Started: job.Start}
-		if err := writer.Append(t.Context(), producer, batch, func(uint64) {}); err != nil {
-			t.Fatal(err)
-		}
+		testenv.Check(t, writer.Append(t.Context(), producer, batch, func(uint64) {}))
 	}
-	if err := writer.Close(t.Context()); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Check(t, writer.Close(t.Context()))
 	return job
 }
 

@@ -2,6 +2,8 @@
 package fabric
 
 import (
+	"bytes"
+
 	"strobe/metric"
 	"strobe/samplers/internal/source"
 )
@@ -20,4 +22,17 @@ func linkRate(help string) metric.Metric {
 // code declares a gauge whose values stand for states, and so have no unit.
 func code(name, help string) metric.Metric {
 	return metric.Metric{Name: name, Kind: metric.Gauge, Help: help}
+}
+
+type options struct {
+	HWCounters []source.Pattern `toml:"hw_counters"`
+}
+
+// numberBefore decodes the 4 of "4: ACTIVE", or of "4@1734094386.309238".
+func numberBefore(separator string) source.Decoder {
+	return func(content []byte) (metric.Value, bool) {
+		digits, _, _ := bytes.Cut(content, []byte(separator))
+		number, ok := source.ParseUint(digits)
+		return metric.UintValue(number), ok
+	}
 }

@@ -24,7 +24,7 @@ func FuzzDecoders(f *testing.F) {
 	for _, seed := range []string{"4294967295", "N/A (no PMA)", "4: ACTIVE", "2.5 Gb/sec (1X SDR)", "1e99 Gb/sec", "7@1.5", "BS_200G"} {
 		f.Add([]byte(seed))
 	}
-	decoders := []source.Decoder{saturating(32, 4), decodeState, decodeRate, decodeTelemetry, decodeLinkMode}
+	decoders := []source.Decoder{saturating(32, 4), numberBefore(":"), decodeRate, numberBefore("@"), decodeLinkMode}
 	f.Fuzz(func(t *testing.T, content []byte) {
 		for i, decode := range decoders {
 			if value, ok := decode(content); ok && !value.IsNull() && (value.Type() != metric.Uint || len(content) == 0) {

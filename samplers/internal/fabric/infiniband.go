@@ -12,10 +12,6 @@ import (
 	"strobe/samplers/internal/source"
 )
 
-type infinibandOptions struct {
-	HWCounters []source.Pattern `toml:"hw_counters"`
-}
-
 // The columns that come before the port counters.
 const (
 	portState = iota
@@ -48,7 +44,7 @@ func infiniband() source.Definition {
 		Describe: describeDriverCounter,
 		// Each standard counter is a query to the device's firmware.
 		MinInterval: 100 * time.Millisecond,
-		Options:     func() any { return &infinibandOptions{HWCounters: defaults.patterns()} },
+		Options:     func() any { return &options{HWCounters: defaults.patterns()} },
 		Open: func(env source.Env) (source.Sampler, error) {
 			s := &portScanner{
 				class:    env.Path("sys/class/infiniband"),
@@ -57,7 +53,7 @@ func infiniband() source.Definition {
 				driver: selection{
 					columns:  source.NewColumns(name, standard...),
 					known:    defaults,
-					patterns: env.Options.(*infinibandOptions).HWCounters,
+					patterns: env.Options.(*options).HWCounters,
 					decode:   saturating(64, 1),
 				},
 			}
@@ -101,8 +97,8 @@ func (s *portScanner) port(device, port string, isFirst bool) (source.Member, er
 	for i := range s.counters {
 		s.counters[i].addTo(&m, firstPortCounter+i, dir)
 	}
-	m.Add(portState, decodeState, filepath.Join(dir, "state"))
-	m.Add(portPhysicalState, decodeState, filepath.Join(dir, "phys_state"))
+	m.Add(portState, numberBefore(":"), filepath.Join(dir, "state"))
+	m.Add(portPhysicalState, numberBefore(":"), filepath.Join(dir, "phys_state"))
 	m.Add(portRate, source.ZeroIsUnknown(decodeRate), filepath.Join(dir, "rate"))
 	if layer, err := source.ReadString(filepath.Join(dir, "link_layer")); err == nil {
 		m.AddText(portLinkLayer, layer)
@@ -113,13 +109,6 @@ func (s *portScanner) port(device, port string, isFirst bool) (source.Member, er
 	}
 	err := s.driver.addTo(&m, dirs...)
 	return m, err
-}
-
-// decodeState reads "4: ACTIVE".
-func decodeState(content []byte) (metric.Value, bool) {
-	number, _, _ := bytes.Cut(content, []byte(":"))
-	state, ok := source.ParseUint(number)
-	return metric.UintValue(state), ok
 }
 
 // decodeRate reads "400 Gb/sec (4X NDR)" or "2.5 Gb/sec (1X SDR)".

@@ -180,7 +180,7 @@ func TestInfinibandSelectsDriverCounters(t *testing.T) {
 			"hw_pio_reserved_30_count": "1", "hw_pio_reserved_30_2_count": "2", "hw_rx_bytes": "3", "hw_cce_misc_int_32_count": "4",
 		}},
 	} {
-		r := sourcetest.MustSample(t, sourcetest.Open(t, def, source.Env{Root: root, Options: &infinibandOptions{test.patterns}}))
+		r := sourcetest.MustSample(t, sourcetest.Open(t, def, source.Env{Root: root, Options: &options{test.patterns}}))
 		r.Expect("hfi1_0/1", test.want)
 		extra := r.Schema.Metrics[firstPortCounter+len(portCounters()):]
 		if len(extra) != len(test.want) {
@@ -239,7 +239,7 @@ func TestInfinibandNeedsNoSizing(t *testing.T) {
 		testenv.Check(t, os.Symlink(filepath.Join(root, "port"), filepath.Join(dir, "1")))
 	}
 	env := sourcetest.Env(infiniband(), root)
-	env.Options.(*infinibandOptions).HWCounters = []source.Pattern{"*"}
+	env.Options.(*options).HWCounters = []source.Pattern{"*"}
 	r := sourcetest.MustSample(t, sourcetest.Open(t, infiniband(), env))
 	want := map[string]string{}
 	for i := range counters {

@@ -11,10 +11,6 @@ import (
 	"strobe/samplers/internal/source"
 )
 
-type slingshotOptions struct {
-	HWCounters []source.Pattern `toml:"hw_counters"`
-}
-
 const (
 	nicReceived = iota
 	nicSent
@@ -51,7 +47,7 @@ func slingshot() source.Definition {
 		Extra:       "A counter for each file in `telemetry` that `hw_counters` selects; " + driverNaming + ".",
 		Describe:    describeDriverCounter,
 		MinInterval: 100 * time.Millisecond,
-		Options:     func() any { return &slingshotOptions{HWCounters: defaults.patterns()} },
+		Options:     func() any { return &options{HWCounters: defaults.patterns()} },
 		Open: func(env source.Env) (source.Sampler, error) {
 			s := &nicScanner{
 				class:  env.Path("sys/class/cxi"),
@@ -59,8 +55,8 @@ func slingshot() source.Definition {
 				driver: selection{
 					columns:  source.NewColumns(name, standard...),
 					known:    defaults,
-					patterns: env.Options.(*slingshotOptions).HWCounters,
-					decode:   decodeTelemetry,
+					patterns: env.Options.(*options).HWCounters,
+					decode:   numberBefore("@"),
 				},
 			}
 			return source.OpenGroup(s.scan, "no NICs to sample in "+s.class)
@@ -83,8 +79,8 @@ func (s *nicScanner) scan() (*metric.Schema, []source.Member, error) {
 		}
 		m := source.Member{Instance: nic}
 		in := func(path string) string { return filepath.Join(s.class, nic, "device", path) }
-		m.Add(nicReceived, decodeTelemetry, in("telemetry/hni_sts_rx_ok_octets"))
-		m.Add(nicSent, decodeTelemetry, in("telemetry/hni_sts_tx_ok_octets"))
+		m.Add(nicReceived, numberBefore("@"), in("telemetry/hni_sts_rx_ok_octets"))
+		m.Add(nicSent, numberBefore("@"), in("telemetry/hni_sts_tx_ok_octets"))
 		if !m.Add(nicRate, decodeLinkMode, in("port/speed")) {
 			m.Add(nicRate, source.ZeroIsUnknown(source.Times(bytesPerGigabit/1000)), in("properties/speed"))
 		}
@@ -96,13 +92,6 @@ func (s *nicScanner) scan() (*metric.Schema, []source.Member, error) {
 		}
 	}
 	return s.driver.columns.Schema(), members, firstErr
-}
-
-// decodeTelemetry reads "VALUE@SECONDS.NANOSECONDS".
-func decodeTelemetry(content []byte) (metric.Value, bool) {
-	number, _, _ := bytes.Cut(content, []byte("@"))
-	count, ok := source.ParseUint(number)
-	return metric.UintValue(count), ok
 }
 
 // decodeLinkMode reads "BS_200G" or "ck400G". A link that is down has a word

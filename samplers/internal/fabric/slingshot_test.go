@@ -40,7 +40,7 @@ func TestSlingshot(t *testing.T) {
 	r = sourcetest.Sample(t, sourcetest.Open(t, slingshot(), source.Env{
 		Root:    root,
 		Filter:  source.Filter{Exclude: []source.Pattern{"cxi[12]"}},
-		Options: &slingshotOptions{[]source.Pattern{"hni_tx_*"}},
+		Options: &options{[]source.Pattern{"hni_tx_*"}},
 	}))
 	r.ExpectInstances("cxi0")
 	r.Expect("cxi0", map[string]string{"hw_hni_tx_ok_64_count": "5"})

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"strobe/internal/testenv"
 	"strobe/metric"
 	"strobe/samplers/internal/source"
 )
@@ -26,12 +27,8 @@ func Write(t testing.TB, root string, files map[string]string) {
 	t.Helper()
 	for name, content := range files {
 		path := filepath.Join(root, name)
-		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-			t.Fatal(err)
-		}
-		if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
-			t.Fatal(err)
-		}
+		testenv.Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		testenv.Check(t, os.WriteFile(path, []byte(content), 0o644))
 	}
 }
 
@@ -39,9 +36,7 @@ func Write(t testing.TB, root string, files map[string]string) {
 func Copy(t testing.TB, root string) string {
 	t.Helper()
 	dir := t.TempDir()
-	if err := os.CopyFS(dir, os.DirFS(root)); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Check(t, os.CopyFS(dir, os.DirFS(root)))
 	return dir
 }
 
@@ -84,9 +79,7 @@ func Sample(t testing.TB, sampler source.Sampler) *Result {
 	if len(r.Rows) == 0 || len(r.Schema.Metrics) == 0 {
 		return r
 	}
-	if err := r.Schema.Validate(); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Check(t, r.Schema.Validate())
 	for _, m := range r.Schema.Metrics {
 		if !strings.HasSuffix(m.Name, m.Unit) {
 			t.Errorf("metric %s does not end in its unit, %s", m.Name, m.Unit)
@@ -104,9 +97,7 @@ func Sample(t testing.TB, sampler source.Sampler) *Result {
 func MustSample(t testing.TB, sampler source.Sampler) *Result {
 	t.Helper()
 	r := Sample(t, sampler)
-	if r.Err != nil {
-		t.Fatal(r.Err)
-	}
+	testenv.Check(t, r.Err)
 	return r
 }
 
