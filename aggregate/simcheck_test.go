@@ -52,7 +52,7 @@ func (c *simCluster) reader() *store.Reader {
 
 func (c *simCluster) gaps(reader *store.Reader) map[string][]metric.Gap {
 	gaps := map[string][]metric.Gap{}
-	for key, rows := range c.read(reader, store.GapSet) {
+	for key, rows := range c.read(reader, metric.GapSet) {
 		for _, row := range rows {
 			gaps[key.node] = append(gaps[key.node], metric.Gap{
 				From: key.time, To: key.time + metric.Time(row["duration_us"]), Reason: metric.GapReason(key.instance),

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"strobe/metric"
 	"strobe/query"
 	"strobe/store"
 	"strobe/view"
@@ -61,7 +62,7 @@ func (c *treeCommand) Run(source query.Service) error {
 // countGaps returns the counts of what could be read, with any error.
 func countGaps(ctx context.Context, source query.Service) (map[string]int, error) {
 	gaps := map[string]int{}
-	for series, err := range source.Scan(ctx, query.RowQuery{Query: store.Query{Set: store.GapSet}}) {
+	for series, err := range source.Scan(ctx, query.RowQuery{Query: store.Query{Set: metric.GapSet}}) {
 		if err != nil {
 			return gaps, fmt.Errorf("some gaps may not be counted: %w", err)
 		}

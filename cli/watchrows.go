@@ -99,7 +99,7 @@ func (p *watchPrinter) print(s *metric.Series) error {
 
 func (p *watchPrinter) seriesOf(s *metric.Series, i int) *watched {
 	key := follow.KeyOf(s, i)
-	if s.Schema.Reduces.By != "job" && s.Schema.Set != appset.Schema.Set {
+	if s.Schema.Reduces.By != metric.ByJob && s.Schema.Set != appset.Schema.Set {
 		key.Job = "" // a node's counters run on from one job to the next
 	}
 	if p.series[key] == nil {
@@ -117,7 +117,7 @@ func (p *watchPrinter) counts(s *metric.Series, w *watched) bool {
 	w.printed++
 	if w.printed == *limit && p.doneAt.IsZero() {
 		p.doneAt = time.Now().Add(countGrace)
-		if by := s.Schema.Reduces.By; by == "cluster" || by == "job" && p.command.Job != "" {
+		if by := s.Schema.Reduces.By; by == metric.ByCluster || by == metric.ByJob && p.command.Job != "" {
 			p.doneAt = time.Now() // there is no other node
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"strobe/metric/selfset"
 	"strobe/samplers"
 	"strobe/samplers/proctree"
-	"strobe/store"
 )
 
 // declaredSets are those that are written by other means than a sampler.
@@ -20,7 +19,7 @@ func declaredSets() []*metric.Schema {
 
 // OwnSets names all the sets that Strobe gives a meaning.
 func OwnSets() []string {
-	names := slices.Concat(samplers.Names(), []string{store.GapSet})
+	names := slices.Concat(samplers.Names(), []string{metric.GapSet})
 	for _, schema := range declaredSets() {
 		names = append(names, schema.Set)
 	}

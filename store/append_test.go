@@ -43,7 +43,7 @@ func TestGapRecords(t *testing.T) {
 		w = mustOpen(t, d, hastyConfig())
 		c.then(w)
 		check(t, closeWriter(w))
-		wantLines(t, name, scanLines(t, mustRead(t, d), Query{Set: GapSet}), c.want)
+		wantLines(t, name, scanLines(t, mustRead(t, d), Query{Set: metric.GapSet}), c.want)
 	}
 }
 

@@ -8,11 +8,8 @@ import (
 	"strobe/store/internal/journal"
 )
 
-// GapSet is the set in which gap records are stored.
-const GapSet = "gaps"
-
 // gapSchema is never changed, like every schema.
-var gapSchema = &metric.Schema{Set: GapSet, Metrics: []metric.Metric{
+var gapSchema = &metric.Schema{Set: metric.GapSet, Metrics: []metric.Metric{
 	{Name: "duration_us", Kind: metric.Gauge, Unit: "us", Help: "How long after time the gap ends"},
 	{Name: "lost_rows", Kind: metric.Gauge, Unit: "rows", Help: "How many rows were lost, where that is known"},
 }}

@@ -229,5 +229,5 @@ func (s *scan) allDays() ([]journal.Day, error) {
 func (s *scan) mayRollUp() bool { return !s.query.RawOnly && hasRollUps(s.Schema(s.query.Set)) }
 
 func hasRollUps(schema *metric.Schema) bool {
-	return schema != nil && schema.Set != GapSet && schema.Reduces == metric.Reduction{}
+	return schema != nil && schema.Set != metric.GapSet && schema.Reduces == metric.Reduction{}
 }

@@ -113,7 +113,7 @@ func EventTable(events []query.Event) tabular.Table {
 	t := tabular.Table{Title: "Events", Headings: []string{"Time", "Node", "Policy", "What"}}
 	for _, e := range events {
 		node := tabular.Text(e.Node)
-		if e.Node != "all" {
+		if e.Node != metric.AllNodes {
 			node = nodesCell([]string{e.Node})
 		}
 		policy := tabular.Text(e.Policy)

@@ -39,7 +39,7 @@ func (m *mapper) placeColumns() {
 	for _, g := range m.Groups {
 		g.Columns = slices.Concat(shared, g.Columns)
 		if m.set == "cpu" && g.instance == "" && len(g.instanceAt) == 0 {
-			g.instance = "all"
+			g.instance = metric.AllInstances
 		}
 	}
 	m.Groups = slices.DeleteFunc(m.Groups, func(g *Group) bool { return len(g.Columns) == 0 })

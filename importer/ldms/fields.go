@@ -94,13 +94,13 @@ func cpuFields(schema *metric.Schema, metrics []field, instances []string) []fie
 		} else {
 			fields = append(fields, f)
 		}
-		if strings.HasSuffix(schema.Metrics[f.column].Name, "_ms") {
+		if schema.Metrics[f.column].ImpliedUnit() == "ms" {
 			f.name, f.absent = strings.Replace(f.name, "softirq", "softirqd", 1), "0"
 			perCore = append(perCore, f)
 		}
 	}
 	for i := range fields {
-		fields[i].instance = "all"
+		fields[i].instance = metric.AllInstances
 	}
 	for _, f := range perCore {
 		for n := range cpus {

@@ -72,7 +72,7 @@ func (g *Group) Instance(fields []string) string {
 	}
 	instance := g.instance + strings.Join(parts, "/")
 	if g.Set == "cpu" && instance == "cpu" {
-		return "all"
+		return metric.AllInstances
 	}
 	return instance
 }

@@ -18,7 +18,6 @@ import (
 	"strobe/metric/jobset"
 	"strobe/metric/selfset"
 	"strobe/query"
-	"strobe/store"
 )
 
 const (
@@ -133,7 +132,7 @@ func (r *reader) correlations(ctx context.Context, result *Result, schemas []*me
 	}
 	target = detrend(target)
 	for _, schema := range schemas {
-		if slices.Contains([]string{appset.Schema.Set, jobset.Steps.Set, selfset.Node.Set, selfset.Samplers.Set, store.GapSet}, schema.Set) || schema.Reduces.By != "" && schema.Reduces.By != "node" {
+		if slices.Contains([]string{appset.Schema.Set, jobset.Steps.Set, selfset.Node.Set, selfset.Samplers.Set, metric.GapSet}, schema.Set) || schema.Reduces.By != "" && schema.Reduces.By != "node" {
 			continue
 		}
 		if signals, err = r.read(ctx, schema.Set, nil, together); err != nil {

@@ -12,7 +12,7 @@ type Key struct{ Node, Instance, Job string }
 // KeyOf returns the key of row i. Jobs can share a node and an instance, as in
 // a reduction by job. In one by node, a revision can change the job of a row.
 func KeyOf(s *metric.Series, i int) Key {
-	if s.Schema.Reduces.By == "node" {
+	if s.Schema.Reduces.By == metric.ByNode {
 		return Key{Node: s.Node, Instance: s.Instance}
 	}
 	return Key{s.Node, s.Instance, s.Jobs[i]}

@@ -250,7 +250,7 @@ func (f *ldmsFile) parseValues(r ldmsRow, group int, instance string) error {
 	f.values = f.values[:0]
 	for i, placed := range g.Columns {
 		c, field := set.columns[f.positions[group][i]], placed.Fixed
-		if placed.At >= 0 && (!placed.WholeNode || instance == "all") {
+		if placed.At >= 0 && (!placed.WholeNode || instance == metric.AllInstances) {
 			field = r.fields[placed.At]
 		}
 		value, err := c.parse(field, r.line, &f.numbers)

@@ -14,8 +14,7 @@ import (
 const (
 	// A row that has not come for this long, or for three intervals, has ended, as on /metrics.
 	shortestLife = 15 * time.Second
-	// Nodes send inventorySet only when it changes, and a query looks back five minutes.
-	inventorySet   = "host"
+	// Nodes send the host set only when it changes, and a query looks back five minutes.
 	inventoryEvery = time.Minute
 )
 
@@ -127,7 +126,7 @@ func (s *Sink) add(node string, t *metric.Table, now time.Time) {
 			continue
 		}
 		k.expires = now.Add(max(shortestLife, 3*step))
-		if s.config.Interval > t.Interval && t.Time < k.due && t.Schema.Set != inventorySet {
+		if s.config.Interval > t.Interval && t.Time < k.due && t.Schema.Set != metric.HostSet {
 			continue
 		}
 		k.due = t.Time.Add(cmp.Or(step, shortestLife))
@@ -178,7 +177,7 @@ func (s *Sink) namingOf(schema *metric.Schema) *naming {
 func (s *Sink) keepInventory(node string, t *metric.Table, now time.Time) {
 	kept := s.inventories[node]
 	switch {
-	case t.Schema.Set == inventorySet:
+	case t.Schema.Set == metric.HostSet:
 		fresh := &metric.Table{}
 		fresh.CopyFrom(t)
 		if kept != nil { // the last repeat may have been dated later

@@ -87,7 +87,7 @@ func (*Sink) AddJobs(store.JobRecords) {}
 func (s *Sink) AddTable(node string, t *metric.Table, _ uint64) (full bool) {
 	now, before := s.now(), s.outOfOrder
 	s.keepInventory(node, t, now)
-	if t.Schema.Set != inventorySet {
+	if t.Schema.Set != metric.HostSet {
 		s.add(node, t, now)
 	}
 	s.dropped.Add(s.outOfOrder - before)

@@ -59,7 +59,7 @@ func (p *picker) add(s *metric.Series, i int) {
 	}
 	// Only a rule by job has several rows for one time. Elsewhere, late data may change a row's job.
 	key := ""
-	if k.Schema.Reduces.By == "job" {
+	if k.Schema.Reduces.By == metric.ByJob {
 		key = s.Jobs[i]
 	}
 	row, known := p.rowOf[key]

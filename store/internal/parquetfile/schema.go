@@ -38,7 +38,7 @@ const (
 
 // summaryInstance has row groups of its own in a roll-up, since views of many
 // nodes want it alone, and it may be one among hundreds.
-const summaryInstance = "all"
+const summaryInstance = metric.AllInstances
 
 // columnsOf returns the key columns and then the metrics.
 func columnsOf(schema *metric.Schema) []metric.Metric {
