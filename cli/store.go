@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 
 	"strobe/store"
@@ -55,25 +53,9 @@ func (*storeVerifyCommand) Help() string {
 }
 
 func (c *storeVerifyCommand) Run() error {
-	damaged, missing := 0, 0
-	files, err := store.Verify(untilSignal(), c.Data, func(err error) {
-		switch {
-		case !errors.Is(err, fs.ErrNotExist):
-			damaged++
-		case c.AllowMissing:
-			return
-		default:
-			missing++
-		}
-		fmt.Println(err)
-	})
-	switch {
-	case err != nil:
+	files, err := store.Verify(untilSignal(), c.Data, c.AllowMissing, func(fault error) { fmt.Println(fault) })
+	if err != nil {
 		return err
-	case damaged > 0:
-		return fmt.Errorf("damaged files in %s: %d; restore each from a backup, or remove it to go on without its rows", c.Data, damaged)
-	case missing > 0:
-		return fmt.Errorf("files are missing from %s; restore them from a backup, or go on without them and pass --allow-missing", c.Data)
 	}
 	fmt.Printf("no damage found; files of rows read: %d\n", files)
 	return nil

@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"os"
@@ -16,6 +15,7 @@ import (
 	"time"
 
 	"strobe/internal/sacct"
+	"strobe/internal/textfile"
 	"strobe/metric"
 	"strobe/store"
 )
@@ -75,10 +75,8 @@ func (request *Sacct) spool(ctx context.Context, dir string, file io.Writer, log
 			Warn:       func(line int, message string) { log.Warn(message, "file", name, "line", line) },
 			NotStarted: func(int, string) { notStarted++ },
 		}) {
-			if placed, ok := errors.AsType[*sacct.Error](err); ok {
-				return fmt.Errorf("%s:%d: %w", name, placed.Line, placed.Err)
-			} else if err != nil {
-				return fmt.Errorf("%s: %w", name, err)
+			if err != nil {
+				return textfile.InFile(name, err)
 			}
 			records++
 			if encoder.Encode(record) != nil {

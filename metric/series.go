@@ -64,6 +64,11 @@ func (s *Series) Keep(keeps func(i int) bool) *Series {
 			rows = append(rows, i)
 		}
 	}
+	return s.Pick(rows)
+}
+
+// Pick returns a copy that has the given rows, in that order.
+func (s *Series) Pick(rows []int) *Series {
 	kept := *s
 	kept.Times, kept.Offsets, kept.Jobs = pick(s.Times, rows), pick(s.Offsets, rows), pick(s.Jobs, rows)
 	for _, vectors := range kept.Vectors() {

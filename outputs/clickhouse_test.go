@@ -30,7 +30,7 @@ import (
 // hostile would end a literal, an identifier, a statement or a line, if it could.
 const hostile = "x'`\"); DROP DATABASE strobe; --\\\t\n\x00é{a}%s"
 
-// outputRoot is a store with outside outputs.
+// outputRoot is a store with outputs.
 type outputRoot struct {
 	*store.Writer
 	t       *testing.T

@@ -10,8 +10,8 @@ import (
 	"strobe/store/internal/journal"
 )
 
-// How much may wait for a sync before producers are held back. A batch that is
-// sent again takes no bytes, but does take a receipt.
+// How much may wait for a sync before producers are held back. Batches are limited
+// too, since one that is sent again adds no bytes but still awaits its acknowledgement.
 const (
 	maxPendingBytes   = 8 << 20
 	maxPendingBatches = 1 << 18
@@ -64,6 +64,7 @@ func (w *Writer) Append(ctx context.Context, producer metric.Producer, b *metric
 	return nil
 }
 
+// await has r acknowledged after the next sync, which comes sooner if it is urgent.
 func (w *Writer) await(r pendingAck, urgent bool) {
 	w.waiting = append(w.waiting, r)
 	if urgent || w.segment.Pending() >= urgentBytes || w.segment.Full() {
@@ -85,6 +86,7 @@ func checkNames(producer metric.Producer, b *metric.Batch) error {
 	return metric.CheckNodeName(producer.Node)
 }
 
+// lockWithRoom waits until the pending record has room. Unless it fails, it returns with mu held.
 func (w *Writer) lockWithRoom(ctx context.Context) error {
 	w.mu.Lock()
 	if !w.closed && w.hasRoom(w.queued > 0) {
@@ -101,11 +103,12 @@ func (w *Writer) lockWithRoom(ctx context.Context) error {
 	return err
 }
 
-// hasRoom leaves half of it to the queue, if that is to be passed. Without a queue the same few
-// producers would take all; with nothing else, one that is catching up would wait for each batch.
-func (w *Writer) hasRoom(passing bool) bool {
+// hasRoom reports whether the pending record can take a batch. A caller that would overtake the queue may use
+// only half of the room. If it could use all, the same few producers would starve those in the queue; if none,
+// a producer that is catching up would have to queue for each batch.
+func (w *Writer) hasRoom(overtaking bool) bool {
 	share := 1
-	if passing {
+	if overtaking {
 		share = 2
 	}
 	return w.segment.Pending() < maxPendingBytes/share && len(w.waiting) < maxPendingBatches/share && !w.segment.Full()
@@ -113,11 +116,11 @@ func (w *Writer) hasRoom(passing bool) bool {
 
 func (w *Writer) queueForRoom(ctx context.Context) error {
 	select {
-	case w.turn <- struct{}{}:
+	case w.queue <- struct{}{}:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	defer func() { <-w.turn }()
+	defer func() { <-w.queue }()
 	for {
 		w.mu.Lock()
 		if w.closed {
@@ -141,7 +144,8 @@ func (w *Writer) queueForRoom(ctx context.Context) error {
 func (w *Writer) add(position journal.Position, b *metric.Batch) error {
 	node := position.Node
 	gaps := w.gapsIn(position, b)
-	// Only at an epoch's first batch, as one of the epoch before may still slip in after it.
+	// A new epoch after one that never ended means a crash. Only its first batch is checked, since a late batch
+	// of the old epoch can make that the current one again.
 	if previous, ok := w.ledger.Current(node); ok && position.Seq == 0 && previous.Epoch != position.Epoch && !previous.Final {
 		gaps = append(gaps, metric.Gap{From: previous.Settled, To: max(previous.Settled, position.Started), Reason: metric.GapUncleanExit})
 		w.closeSpans(node)
@@ -149,12 +153,9 @@ func (w *Writer) add(position journal.Position, b *metric.Batch) error {
 	if err := w.addGaps(node, gaps); err != nil {
 		return err
 	}
-	for i := range b.Tables {
-		if err := w.segment.AddTable(node, &b.Tables[i]); err != nil {
-			return err
-		}
+	if err := w.addTables(node, b.Tables); err != nil {
+		return err
 	}
-	w.queueForListener(node, b.Tables)
 	for _, span := range b.Spans {
 		w.addSpan(span)
 	}
@@ -176,6 +177,20 @@ func (w *Writer) add(position journal.Position, b *metric.Batch) error {
 	return nil
 }
 
+func (w *Writer) addTables(node string, tables []metric.Table) error {
+	rows := freshRows{node: node, from: metric.MaxTime}
+	for i := range tables {
+		if err := w.segment.AddTable(node, &tables[i]); err != nil {
+			return err
+		}
+		rows.from, rows.to = min(rows.from, tables[i].Time), max(rows.to, tables[i].Time)
+	}
+	if w.listener != nil && len(tables) > 0 {
+		w.fresh = append(w.fresh, rows)
+	}
+	return nil
+}
+
 func (w *Writer) setPosition(position journal.Position) {
 	w.ledger.SetPosition(position)
 	w.segment.AddPosition(position)
@@ -193,4 +208,22 @@ func (w *Writer) closeSpans(node string) {
 		span.Open = false
 		w.addSpan(span)
 	}
+}
+
+// AppendOwn adds tables that an aggregator has made itself, such as its report on
+// its own work. They belong to no producer, so nothing tells if they come twice,
+// or records it if they are lost. Once they are durable, done is called; it must not block.
+func (w *Writer) AppendOwn(ctx context.Context, node string, tables []metric.Table, done func()) error {
+	if err := metric.CheckNodeName(node); err != nil {
+		return err
+	}
+	if err := w.lockWithRoom(ctx); err != nil {
+		return err
+	}
+	defer w.mu.Unlock()
+	if err := w.addTables(node, tables); err != nil {
+		return err
+	}
+	w.await(pendingAck{acknowledge: func(uint64) { done() }}, false)
+	return nil
 }

@@ -137,7 +137,8 @@ func (a *archive) writeFile(ctx context.Context, info parquetfile.Info, streams 
 	out := parquetfile.NewMultiWriter(a.dir, partName)
 	defer out.Abort()
 	for series, err := range merge.Merge(journal.Sources(streams, merge.All(schema))) {
-		if err = cmp.Or(err, ctx.Err()); err == nil {
+		err = cmp.Or(err, ctx.Err())
+		if err == nil {
 			err = out.Write(info, series)
 		}
 		if err != nil {

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"strobe/internal/disk"
@@ -13,24 +12,22 @@ import (
 
 const (
 	backlogName = "state/outputs.json"
-	// A Writer that is not told of an output may be an import's, on a stopped
-	// store. So it holds that output's segments too, for this long.
+	// An import opens a stopped store without its Outputs, and must not delete the segments that they have
+	// yet to get. So the hold of an Output that is not configured is dropped only after this long.
 	forgetOutputsAfter = 10 * time.Minute
 )
 
-// hold is an outside output's claim on the segments after Through.
+// hold is an Output's claim on the segments after Through.
 type hold struct {
 	Through  uint64 `json:"through"`
 	MaxBytes int64  `json:"max_bytes"`
 }
 
-// backlog decides how long outside outputs keep segments in the journal.
+// backlog decides how long Outputs keep segments in the journal.
 type backlog struct {
 	w      *Writer
 	opened time.Time
-	inUse  map[string]bool
-	// dropped has the counters of the outputs that keep one.
-	dropped map[string]*atomic.Uint64
+	inUse  map[string]*Output
 
 	mu      sync.Mutex
 	holds   map[string]hold
@@ -38,25 +35,23 @@ type backlog struct {
 }
 
 func readHolds(dir disk.Dir) (holds map[string]hold, err error) {
-	err = ignoreNotExist(disk.ReadJSON(dir, backlogName, &holds))
+	err = disk.ReadState(dir, backlogName, &holds)
 	return holds, err
 }
 
 func openBacklog(w *Writer, archived uint64, outputs []Output) (*backlog, error) {
-	b := &backlog{w: w, opened: time.Now(), inUse: map[string]bool{}, dropped: map[string]*atomic.Uint64{}, skipped: map[string]uint64{}}
+	b := &backlog{w: w, opened: time.Now(), inUse: map[string]*Output{}, holds: map[string]hold{}, skipped: map[string]uint64{}}
 	saved, err := readHolds(w.dir)
 	if err != nil {
 		return nil, err
 	}
-	b.holds = map[string]hold{}
 	maps.Copy(b.holds, saved)
 	for _, o := range outputs {
 		h, known := saved[o.Name]
 		if !known {
 			h.Through = archived
 		}
-		b.holds[o.Name], b.inUse[o.Name] = hold{h.Through, o.MaxBacklog}, true
-		b.dropped[o.Name] = o.Dropped
+		b.holds[o.Name], b.inUse[o.Name] = hold{h.Through, o.MaxBacklog}, &o
 	}
 	return b, b.saveIfChanged(saved)
 }
@@ -87,14 +82,14 @@ func (b *backlog) state() (through, skipped map[string]uint64) {
 	return through, maps.Clone(b.skipped)
 }
 
-// release removes, of some segments that the store itself is done with, those
-// that no output may hold. The oldest go first.
+// release takes segments that the store itself is done with, and removes them
+// from the oldest on, until it comes to one that an Output holds.
 func (b *backlog) release(segments []uint64) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	before := maps.Clone(b.holds)
 	if time.Since(b.opened) > forgetOutputsAfter {
-		maps.DeleteFunc(b.holds, func(name string, _ hold) bool { return !b.inUse[name] })
+		maps.DeleteFunc(b.holds, func(name string, _ hold) bool { return b.inUse[name] == nil })
 	}
 	// fromHere is the size of each segment and those after it.
 	fromHere := make([]int64, len(segments)+1)

@@ -13,17 +13,19 @@ import (
 const (
 	// maxStreams is ten thousand nodes with two dozen sets each.
 	maxStreams = 1 << 18
-	// A sync costs as much as some 20,000 values do, so batches gather between two.
-	// The wait is the shortest once somebody is held up by it.
+	// A sync costs as much as writing some 20,000 values, so batches gather between syncs (group commit).
+	// The wait is cut to the shortest once a producer is held up by it.
 	shortestGather, longestGather = 50 * time.Millisecond, 250 * time.Millisecond
 )
 
 // committer writes the journal. It is the only user of its fields.
 type committer struct {
 	*Writer
-	number  uint64
-	file    disk.File
-	begun   time.Time
+	number uint64
+	file   disk.File
+	begun  time.Time
+
+	// These swap with the Writer's buffers at each commit, so that their memory is reused.
 	spare   []byte
 	told    []freshRows
 	settled []pendingAck

@@ -307,10 +307,8 @@ func (w *Writer) compact(ctx context.Context) error {
 		if err := w.health.all()[archiveOutput]; err != nil {
 			return err
 		}
-		select {
-		case <-time.After(10 * time.Millisecond):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := pause(ctx, 10*time.Millisecond); err != nil {
+			return err
 		}
 	}
 	if err := w.compactor.round(ctx, true); err != nil {

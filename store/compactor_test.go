@@ -318,7 +318,7 @@ func TestBackupOfRunningStoreCanTakeItsPlace(t *testing.T) {
 		has := restored.Durable(p)
 		put(t, restored, p, tick(has+1, int(has+1)))
 		check(t, errors.Join(closeWriter(restored), Compact(t.Context(), to, quiet)))
-		_, err := Verify(t.Context(), to, func(err error) { t.Error(err) })
+		_, err := Verify(t.Context(), to, false, func(err error) { t.Error(err) })
 		check(t, err)
 		var want []string
 		for seq := range max(has, before) + 1 {

@@ -1,5 +1,27 @@
 package store
 
+// Compaction turns the many small files that the archive writes into a few large ones, and bounds how often a
+// row is rewritten. It works within a partition, which is one day of a set or of one of its roll-ups. A file's
+// name has the journal segments that it covers and its level, the number of merges that its rows have been through.
+//
+// For example, with a segment every 5 minutes, a day of one set goes like this:
+//
+//	when                             files that are merged           into        level
+//	each segment is archived                                         s1, s2, ... 0
+//	every 6 segments (rollEvery)     s1 ... s6                       s1-6        1
+//	                                 s7 ... s12                      s7-12       1
+//	at 16 files of a level (fanIn)   s1-6 ... s91-96                 s1-96       2
+//	                                 s97-102 ... s187-192            s97-192     2
+//	                                 s193-198 ... s283-288           s193-288    2
+//	after a quiet hour (settleAfter) s1-96, s97-192, s193-288        s1-288      3
+//
+// The merge into level 1 also makes the roll-ups, and is in compact.go. This file chooses the later merges.
+// If a late row now brings s300, the large s1-288 is not rewritten for it, and the day keeps two files.
+//
+// A merge takes only neighbours. If s97-192 were damaged, merging the other two would give a file named s1-288,
+// which readers would take to replace s97-192 too. So a file that is left out splits the sequence, and each
+// side is merged alone. Files that are large enough already are left out in the same way.
+
 import (
 	"cmp"
 	"slices"
@@ -9,7 +31,7 @@ import (
 	"strobe/store/internal/parquetfile"
 )
 
-// sequences splits a partition's files into those that may be merged with each other.
+// sequences splits a partition's files by sampling interval, since only files of one interval may be merged.
 func sequences(files []parquetfile.Info) (all [][]parquetfile.Info) {
 	position := map[time.Duration]int{}
 	for _, file := range files {
@@ -22,8 +44,7 @@ func sequences(files []parquetfile.Info) (all [][]parquetfile.Info) {
 	return all
 }
 
-// splitAt splits items at each barrier, and drops the barriers. A file's name claims all segments from its first
-// to its last, so a merge must not span a file that it leaves out.
+// splitAt splits items at each barrier, and drops the barriers.
 func splitAt[T any](items []T, isBarrier func(T) bool) (runs [][]T) {
 	for len(items) > 0 {
 		end := slices.IndexFunc(items, isBarrier)
@@ -46,7 +67,7 @@ type fileGroup struct {
 	final bool
 }
 
-// chooseFiles returns some of a partition's that are worth merging, or nil.
+// chooseFiles returns files of a partition that are worth merging, or nil.
 func (c *compactor) chooseFiles(partition parquetfile.Partition, settled bool) ([]parquetfile.Info, error) {
 	files, err := partition.List(c.dir)
 	if err != nil {

@@ -37,13 +37,13 @@ func (f *Format) UnmarshalText(text []byte) error {
 // Config is the [store] section.
 type Config struct {
 	Dir string `toml:"dir"`
-	// Formats are those that the store last wrote if unset, and Parquet for a new one.
+	// Formats default to what the store last wrote, or to Parquet for a new store.
 	Formats []Format `toml:"formats"`
 	// FlushInterval is the longest that rows wait in the journal for Parquet.
 	FlushInterval time.Duration `toml:"flush_interval"`
 	// CSVRoll is the period of time that a CSV file covers.
 	CSVRoll time.Duration `toml:"csv_roll"`
-	// Sets has the settings of those that differ. If neither it nor Formats is
+	// Sets has the settings of the sets that differ. If neither it nor Formats is
 	// set, they are what the store last had.
 	Sets      map[string]SetConfig `toml:"sets"`
 	Retention Retention            `toml:"retention"`

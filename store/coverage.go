@@ -62,19 +62,10 @@ func (c *coverage) missing(dir disk.Dir, expired [len(watermarks{}.Expired)]metr
 			return !c.hours[end].due || c.hours[end].has[tier] || end <= expired[tier] || end > now.Add(48*time.Hour)
 		}
 		for _, run := range splitAt(ends, isSound) {
-			errs = append(errs, missingRows{dir.Path(path.Join(parquetfile.Root(window), c.set)), run[0].Add(-time.Hour), run[len(run)-1]})
+			text := fmt.Sprintf("%s: rows from %s to %s are missing, though they have not expired",
+				dir.Path(path.Join(parquetfile.Root(window), c.set)), run[0].Add(-time.Hour), run[len(run)-1])
+			errs = append(errs, kindError{text, fs.ErrNotExist})
 		}
 	}
 	return errs
 }
-
-type missingRows struct {
-	directory string
-	from, to  metric.Time
-}
-
-func (e missingRows) Error() string {
-	return fmt.Sprintf("%s: rows from %s to %s are missing, though they have not expired", e.directory, e.from, e.to)
-}
-
-func (missingRows) Unwrap() error { return fs.ErrNotExist }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,7 +49,7 @@ func (w *Writer) openFeed(o Output) (*feed, error) {
 		return nil, err
 	}
 	f := &feed{writer: w, file: "state/outputs/" + o.Name + ".json", sink: sink}
-	if err := ignoreNotExist(disk.ReadJSON(w.dir, f.file, &f.saved)); err != nil {
+	if err := disk.ReadState(w.dir, f.file, &f.saved); err != nil {
 		return nil, fmt.Errorf("%w; remove the file to send again what the journal still has", err)
 	}
 	f.given = f.saved
@@ -99,7 +100,8 @@ func (f *feed) flush(ctx context.Context, live bool) error {
 	if f.failed || f.given == f.saved {
 		return err
 	}
-	if err = disk.ReplaceJSON(f.writer.dir, f.file, f.given); err == nil {
+	err = disk.ReplaceJSON(f.writer.dir, f.file, f.given)
+	if err == nil {
 		f.saved = f.given
 	}
 	return err
@@ -115,15 +117,8 @@ func (f *feed) read(ctx context.Context, segment uint64, size int64) error {
 		f.reading = &feedSegment{number: segment, place: segment << placeBits, decoders: map[*journal.Stream]*rowcodec.Decoder{}}
 	}
 	r := f.reading
-	if size <= r.Size {
-		return nil
-	}
-	data, err := readPart(f.writer.dir, journal.Name(segment), r.Size, size)
-	if err != nil {
-		return err
-	}
 	var sendErr error
-	err = r.Feed(data, func(stream *journal.Stream, encoded []byte) error {
+	err := r.Feed(f.writer.dir, segment, size, func(stream *journal.Stream, encoded []byte) error {
 		full, err := f.give(stream, encoded)
 		if full {
 			sendErr = f.flush(ctx, false)
@@ -132,14 +127,11 @@ func (f *feed) read(ctx context.Context, segment uint64, size int64) error {
 		return err
 	})
 	if err == nil && r.Size < size {
-		err = fmt.Errorf("the record at byte %d is damaged", r.Size)
+		err = fmt.Errorf("%s: the record at byte %d is damaged", f.writer.dir.Path(journal.Name(segment)), r.Size)
 	}
 	if err != nil {
 		f.reading = nil
-		if sendErr != nil {
-			return sendErr
-		}
-		return fmt.Errorf("%s: %w", f.writer.dir.Path(journal.Name(segment)), err)
+		return cmp.Or(sendErr, err)
 	}
 	f.sink.AddJobs(JobRecords{Spans: r.Spans, Accounting: r.Accounting, Scored: r.Scored})
 	r.Spans, r.Accounting, r.Scored, r.MergeStates = nil, nil, nil, nil
@@ -164,17 +156,4 @@ func (f *feed) give(stream *journal.Stream, encoded []byte) (full bool, err erro
 	table := *t
 	table.Summaries = r.Summaries
 	return f.sink.AddTable(stream.Node, &table, r.place), nil
-}
-
-func readPart(dir disk.Dir, name string, from, to int64) ([]byte, error) {
-	file, err := dir.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	data := make([]byte, to-from)
-	if n, err := file.ReadAt(data, from); n < len(data) {
-		return nil, fmt.Errorf("%s: %w", dir.Path(name), err)
-	}
-	return data, nil
 }

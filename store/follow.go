@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"io"
 	"slices"
 	"time"
 
@@ -12,7 +11,7 @@ import (
 )
 
 // consumer is something built from the journal, at its own pace. After an error
-// it is dropped, closed if it is an io.Closer, and opened again from its checkpoint.
+// it is dropped, and opened again from its checkpoint.
 type consumer interface {
 	// Through returns the last segment that it has durably finished.
 	Through() uint64
@@ -36,11 +35,11 @@ func (w *Writer) consumers(m *manifest) map[string]openConsumer {
 	return consumers
 }
 
-// follower keeps one output up with the journal.
+// follower keeps one consumer up with the journal.
 type follower struct {
 	*Writer
 	open openConsumer
-	// finished is told of the last segment that the output no longer needs.
+	// finished is told of the last segment that the consumer no longer needs.
 	finished func(through uint64) error
 
 	out             consumer
@@ -50,7 +49,7 @@ type follower struct {
 func (f *follower) catchUp(ctx context.Context, end journalEnd) (err error) {
 	defer func() {
 		if err != nil {
-			f.drop()
+			f.out = nil
 		}
 	}()
 	if f.out == nil {
@@ -72,14 +71,7 @@ func (f *follower) catchUp(ctx context.Context, end journalEnd) (err error) {
 	return f.out.Follow(ctx, end.segment, end.size)
 }
 
-func (f *follower) drop() {
-	if closer, ok := f.out.(io.Closer); ok {
-		_ = closer.Close() // its checkpoint is all that counts
-	}
-	f.out = nil
-}
-
-// follow keeps one of the store's own outputs up with the journal until that ends.
+// follow keeps one of the store's own consumers up with the journal until that ends.
 func (w *Writer) follow(ctx context.Context, name string, open openConsumer) error {
 	f := follower{Writer: w, open: open, finished: func(through uint64) error {
 		return w.removeSegments(w.progress.advance(name, through))
@@ -120,8 +112,8 @@ func (w *Writer) completeSegments(ctx context.Context, out consumer, before uint
 	return nil
 }
 
-// removeSegments removes those up to through, unless queries or an outside
-// output still need them.
+// removeSegments removes those up to through, unless queries or an Output
+// still need them.
 func (w *Writer) removeSegments(through uint64) error {
 	segments, err := journal.List(w.dir)
 	if err != nil || len(segments) == 0 || segments[0] > through {

@@ -14,8 +14,8 @@ var gapSchema = &metric.Schema{Set: metric.GapSet, Metrics: []metric.Metric{
 	{Name: "lost_rows", Kind: metric.Gauge, Unit: "rows", Help: "How many rows were lost, where that is known"},
 }}
 
-// lastSeen allows for the batches that a relay has reduced away, of which it
-// sends nothing but the count.
+// lastSeen returns the last batch that the store knows of. That includes batches which a relay
+// consumed in a reduction, and of which it sent only the count.
 func lastSeen(position journal.Position) uint64 {
 	seen := position.Seq
 	for _, mark := range position.Counted {
@@ -24,22 +24,22 @@ func lastSeen(position journal.Position) uint64 {
 	return seen
 }
 
-// Delivered is what a producer has had acknowledged, and has let go of.
+// Delivered is what a producer has had acknowledged, and so can no longer send again.
 type Delivered struct {
 	Latest metric.Time
 	// ByRule has the last table of the set that each rule reads.
 	ByRule map[string]Reading
 }
 
-// Reading places a table: the batch that held it, and its tick.
+// Reading identifies a table: the batch that held it, and its tick.
 type Reading struct {
 	Seq  uint64
 	Tick metric.Time
 }
 
-// Resume comes before a producer's batches on each connection, so that a store
-// that was restored can record what it lacks. A backup has rows before it has
-// their reductions, so a rule may be behind where the batches are not.
+// Resume must be called on each connection before the producer's batches, so that a store which was restored
+// from a backup can record a gap for what it lacks. Rows reach the store before their reductions do, so a backup
+// may have all of a producer's batches and still lack their reductions.
 func (w *Writer) Resume(producer metric.Producer, d Delivered) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -100,8 +100,8 @@ func (w *Writer) gapsIn(position journal.Position, b *metric.Batch) []metric.Gap
 	return append(gaps, behind)
 }
 
-// addUncounted takes a batch that the store has had. If the node has given it
-// up since, and a reduction was still to count it, that is a gap after all.
+// addUncounted handles a batch that the store has already. If the node has since dropped its rows
+// before a reduction counted them, the reduction lacks them, and that is recorded as a gap.
 func (w *Writer) addUncounted(position journal.Position, b *metric.Batch) error {
 	if b.Last <= position.LastLoss || !slices.ContainsFunc(b.Gaps, func(gap metric.Gap) bool { return gap.To >= position.Settled }) {
 		return nil

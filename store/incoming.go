@@ -65,7 +65,7 @@ func BeginImport(ctx context.Context, dir string, log *slog.Logger) (*Import, er
 	}
 	lock, err := disk.OS(dir).Lock(importLockName)
 	for errors.Is(err, disk.ErrLocked) {
-		if err := pause(ctx); err != nil {
+		if err := pause(ctx, 100*time.Millisecond); err != nil {
 			return nil, err
 		}
 		lock, err = disk.OS(dir).Lock(importLockName)
@@ -143,7 +143,7 @@ func AwaitImports(ctx context.Context, dir string, log *slog.Logger) error {
 		}
 		err = openAndClose(ctx, dir, log)
 		if errors.Is(err, disk.ErrLocked) {
-			err = pause(ctx)
+			err = pause(ctx, 100*time.Millisecond)
 		}
 		if err != nil {
 			return err
@@ -164,9 +164,9 @@ func openAndClose(ctx context.Context, dir string, log *slog.Logger) error {
 	return w.Close(ctx)
 }
 
-func pause(ctx context.Context) error {
+func pause(ctx context.Context, length time.Duration) error {
 	select {
-	case <-time.After(100 * time.Millisecond):
+	case <-time.After(length):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

@@ -44,11 +44,11 @@ func (r *Reader) findRun(reference string) (none jobindex.Run, _ error) {
 	name, start, hasStart := strings.Cut(reference, "@")
 	var at metric.Time
 	if err := metric.CheckJobID(name); err != nil {
-		return none, jobError{err.Error(), fs.ErrInvalid}
+		return none, kindError{err.Error(), fs.ErrInvalid}
 	}
 	if hasStart {
 		if err := at.UnmarshalText([]byte(start)); err != nil {
-			return none, jobError{fmt.Sprintf("the start of job %s: %v", name, err), fs.ErrInvalid}
+			return none, kindError{fmt.Sprintf("the start of job %s: %v", name, err), fs.ErrInvalid}
 		}
 	}
 	index := r.jobIndex()
@@ -58,7 +58,7 @@ func (r *Reader) findRun(reference string) (none jobindex.Run, _ error) {
 	case len(runs) == 0 && len(r.jobDamage(index)) > 0:
 		return none, fmt.Errorf("job %s is not in what can be read of the store: %w", name, errors.Join(r.jobDamage(index)...))
 	case len(runs) == 0:
-		return none, jobError{"there is no job " + name + " in " + r.dir.Path(".") + "; `strobe jobs` lists them", fs.ErrNotExist}
+		return none, kindError{"there is no job " + name + " in " + r.dir.Path(".") + "; `strobe jobs` lists them", fs.ErrNotExist}
 	}
 	run := &runs[len(runs)-1]
 	if hasStart {
@@ -68,10 +68,10 @@ func (r *Reader) findRun(reference string) (none jobindex.Run, _ error) {
 			for _, run := range runs[max(0, len(runs)-5):] {
 				latest = append(latest, name+"@"+run.Start.String())
 			}
-			return none, jobError{fmt.Sprintf("job %s was not running at %s; its latest runs are %s", name, at, strings.Join(latest, ", ")), fs.ErrNotExist}
+			return none, kindError{fmt.Sprintf("job %s was not running at %s; its latest runs are %s", name, at, strings.Join(latest, ", ")), fs.ErrNotExist}
 		}
 	}
-	// What a damaged journal has lost is recent, and so not of a run that has its scores.
+	// A damaged journal loses only recent records, so a run that has ended and been scored is not affected.
 	run.Damaged = index.Lost(run) || len(r.damage) > 0 && (run.Running || run.Scored == nil)
 	index.Complete(run)
 	run.Outdated = index.Imports(run.Start, run.End).Outdate(run)
@@ -137,25 +137,19 @@ func (r *Reader) jobDamage(index *jobindex.Index) []error {
 	return found
 }
 
-// Job is Run without the scores.
-func (r *Reader) Job(reference string) (metric.Job, error) {
-	run, err := r.Run(context.Background(), reference)
-	return run.Job, err
-}
-
-// jobError matches its kind, which its text does not name.
-type jobError struct {
+// kindError matches a sentinel, such as fs.ErrNotExist, which its text does not name.
+type kindError struct {
 	text string
 	kind error
 }
 
-func (e jobError) Error() string { return e.text }
-func (e jobError) Unwrap() error { return e.kind }
+func (e kindError) Error() string { return e.text }
+func (e kindError) Unwrap() error { return e.kind }
 
 // JobUpdate says that the scores of some runs may be missing or out of date.
 type JobUpdate = jobindex.Update
 
-// JobUpdatesSince returns up to most of the news in the job index from a position
+// JobUpdatesSince returns about most updates from a position in the job index
 // on, and the position after them. The first position is 0.
 func (r *Reader) JobUpdatesSince(position int64, most int) (updates []JobUpdate, next int64) {
 	index := jobindex.Open(r.dir, r.manifest.JobFiles, jobindex.Changes{}, new(jobindex.Memo), "")
@@ -163,8 +157,8 @@ func (r *Reader) JobUpdatesSince(position int64, most int) (updates []JobUpdate,
 	return index.UpdatesSince(position, most)
 }
 
-// RecentJobs returns the jobs that are running, or whose news has not reached
-// the index yet. Each has a number that changes when there is more news of it.
+// RecentJobs returns the jobs that are running, or whose records have not reached
+// the index yet. Each has a number that changes when it gets another record.
 func (r *Reader) RecentJobs() map[string]uint64 { return r.jobs.Recent() }
 
 // AppendAccounting adds records of the scheduler's, and returns once they are durable.

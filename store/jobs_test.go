@@ -130,18 +130,18 @@ func TestJobReferences(t *testing.T) {
 		"7@2026-02-01T01:04:00+01:00": "n1",
 		"7@2026-02-01T01:00:00Z":      "n2",
 	} {
-		job, err := r.Job(reference)
+		job, err := r.Run(t.Context(), reference)
 		check(t, err)
 		wantLines(t, reference, job.Nodes(), []string{want})
 	}
 	for reference, want := range map[string]string{"77": "no job 77", "7@2026-02-01T00:30:00Z": "7@2026-02-01T01:00:00.000Z"} {
-		_, err := r.Job(reference)
+		_, err := r.Run(t.Context(), reference)
 		wantError(t, err, want)
 		if !errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("%s: %v does not match ErrNotExist", reference, err)
 		}
 	}
-	_, err := r.Job("7@noon")
+	_, err := r.Run(t.Context(), "7@noon")
 	wantError(t, err, "RFC 3339")
 }
 

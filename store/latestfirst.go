@@ -11,9 +11,9 @@ import (
 )
 
 // LatestFirst returns what a View's Runs does, in the opposite order. It reads
-// back a stretch at a time, so a caller that stops early has paid for little more than it took.
+// back a period at a time, so a caller that stops early has paid for little more than it took.
 func LatestFirst(ctx context.Context, runs func(context.Context, JobQuery) iter.Seq2[Run, error], q JobQuery) iter.Seq2[Run, error] {
-	// A stretch with few runs is followed by a longer one. One with too many is given up for a shorter.
+	// A period with few runs is followed by a longer one. One with too many is read again in a shorter one.
 	const shortest, few, tooMany, growth = metric.Time(600e6), 500, 5000, 4
 	return func(yield func(Run, error) bool) {
 		now := metric.TimeOf(time.Now())

@@ -1,8 +1,6 @@
 package store
 
-import (
-	"strobe/metric"
-)
+import "strobe/metric"
 
 // freshRows are some of a node's, from one tick to another.
 type freshRows struct {
@@ -18,17 +16,6 @@ func (w *Writer) OnRows(f func(node string, from, to metric.Time)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.listener = f
-}
-
-func (w *Writer) queueForListener(node string, tables []metric.Table) {
-	if w.listener == nil || len(tables) == 0 {
-		return
-	}
-	rows := freshRows{node: node, from: metric.MaxTime}
-	for i := range tables {
-		rows.from, rows.to = min(rows.from, tables[i].Time), max(rows.to, tables[i].Time)
-	}
-	w.fresh = append(w.fresh, rows)
 }
 
 // announce tells the listener of an adopted segment.

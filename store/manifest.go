@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"slices"
@@ -37,7 +36,7 @@ type manifest struct {
 	// Cluster is the first one that a node named. Jobs that name none belong to it.
 	Cluster string   `json:"cluster,omitempty"`
 	Formats []Format `json:"formats"`
-	// SetFormats has those of the sets that differ.
+	// SetFormats has the formats of the sets that differ.
 	SetFormats map[string][]Format `json:"set_formats,omitempty"`
 	// Archived is the last segment that the rest of the manifest accounts for.
 	Archived uint64 `json:"archived"`
@@ -57,7 +56,8 @@ type keptSegment struct {
 	To   metric.Time   `json:"to"`
 	// Interval is their longest.
 	Interval time.Duration `json:"interval_ns"`
-	// Archived is when that was done, so that rows from the future cannot keep the segment for ever.
+	// Archived is when the segment was archived. Its age counts from then at the latest, so that rows
+	// dated in the future cannot keep it for ever.
 	Archived metric.Time `json:"archived"`
 }
 
@@ -161,63 +161,6 @@ func (m *manifest) learn(segment *journal.Segment) {
 }
 
 func readPositions(dir disk.Dir) (positions []journal.Position, err error) {
-	if err = disk.ReadJSON(dir, positionsName, &positions); errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
+	err = disk.ReadState(dir, positionsName, &positions)
 	return positions, err
-}
-
-// readSegment returns a segment, and the length of an unfinished record at its
-// end. Only the last segment may have one.
-func readSegment(dir disk.Dir, number uint64, isLast bool) (segment *journal.Segment, unfinished int64, err error) {
-	file, err := dir.Open(journal.Name(number))
-	if err != nil {
-		return nil, 0, err
-	}
-	defer file.Close()
-	return parseSegment(dir, number, file, isLast)
-}
-
-func parseSegment(dir disk.Dir, number uint64, file disk.File, isLast bool) (segment *journal.Segment, unfinished int64, err error) {
-	size, err := file.Size()
-	if err != nil {
-		return nil, 0, err
-	}
-	data, err := readRange(file, 0, size)
-	if err != nil {
-		return nil, 0, err
-	}
-	segment = &journal.Segment{}
-	if unfinished, err = extendSegment(dir, number, segment, data, isLast); err != nil {
-		return nil, 0, err
-	}
-	return segment, unfinished, nil
-}
-
-// readRange gives less if the file has been cut short meanwhile.
-func readRange(file disk.File, from, to int64) ([]byte, error) {
-	data := make([]byte, to-from)
-	n, err := file.ReadAt(data, from)
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	return data[:n], err
-}
-
-// extendSegment parses the rest of a segment's file. Its errors are damage.
-func extendSegment(dir disk.Dir, number uint64, segment *journal.Segment, data []byte, isLast bool) (unfinished int64, err error) {
-	size := segment.Size + int64(len(data))
-	if err := segment.Extend(data); err != nil {
-		return 0, damaged(dir, number, err)
-	}
-	unfinished = size - segment.Size
-	if unfinished > 0 && !isLast {
-		return 0, damaged(dir, number, fmt.Errorf("the record at byte %d is damaged", segment.Size))
-	}
-	return unfinished, nil
-}
-
-func damaged(dir disk.Dir, number uint64, cause error) error {
-	return fmt.Errorf("%s: %w; restore the file from a backup, or move it away to go on without its rows",
-		dir.Path(journal.Name(number)), cause)
 }

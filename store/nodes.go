@@ -7,7 +7,7 @@ type Node struct {
 	Name string
 	// LastTime is its latest tick, by its own clock.
 	LastTime metric.Time
-	// Stopped is set if it said goodbye.
+	// Stopped is set if its daemon ended the epoch cleanly.
 	Stopped bool
 	// Jobs are those that are running on it.
 	Jobs []string

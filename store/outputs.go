@@ -112,7 +112,6 @@ func (w *Writer) followOutput(ctx context.Context, o Output) {
 		}
 		return w.removeSegments(w.progress.slowest())
 	}}
-	defer f.drop()
 	for pause := shortest; ; {
 		end, wasFailing := w.progress.current(), w.health.all()[o.Name] != nil
 		err := f.catchUp(ctx, end)

@@ -50,7 +50,7 @@ func (p *progress) end() {
 	p.set(end)
 }
 
-// advance records an output's progress, and returns that of the slowest.
+// advance records a consumer's progress, and returns that of the slowest.
 func (p *progress) advance(name string, through uint64) uint64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -58,7 +58,7 @@ func (p *progress) advance(name string, through uint64) uint64 {
 	return slices.Min(slices.Collect(maps.Values(p.through)))
 }
 
-// all returns the last segment that each output has finished.
+// all returns the last segment that each consumer has finished.
 func (p *progress) all() map[string]uint64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()

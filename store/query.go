@@ -83,7 +83,8 @@ func (s *scan) run() error {
 			break
 		}
 		for range attempts {
-			if err = s.readDay(day); !errors.Is(err, errMoved) {
+			err = s.readDay(day)
+			if !errors.Is(err, errMoved) {
 				break
 			}
 		}

@@ -17,14 +17,14 @@ import (
 type Reader struct {
 	dir      disk.Dir
 	manifest *manifest
-	// live are the segments after the manifest's, and jobs what they and the
-	// manifest add to the job index, open spans included.
+	// live are the segments that are not archived yet. jobs are the records that the job index
+	// lacks: those in these segments, and the open spans.
 	live    []liveSegment
 	jobs    jobindex.Changes
 	jobMemo jobindex.Memo
-	// rolled is a segment up to which rows are in roll-ups, and no later than the manifest's.
+	// rolled is the Rolled watermark. It was read before the manifest, so it is not after Archived.
 	rolled uint64
-	// damage has the errors of the live segments that are cut short by it.
+	// damage has the errors of the live segments that could not be read to their end.
 	damage []error
 }
 

@@ -35,7 +35,7 @@ type Reduction struct {
 type Contributor struct {
 	Producer metric.Producer
 	Mark     metric.Mark
-	// Settled is as in a batch.
+	// Settled is the tick before which the producer has nothing more to be counted. See metric.Batch.
 	Settled metric.Time
 }
 
@@ -54,12 +54,9 @@ func (w *Writer) AppendReduction(ctx context.Context, r *Reduction, durable func
 	}
 	defer w.mu.Unlock()
 	for node, tables := range r.Tables {
-		for i := range tables {
-			if err := w.segment.AddTable(node, &tables[i]); err != nil {
-				return err
-			}
+		if err := w.addTables(node, tables); err != nil {
+			return err
 		}
-		w.queueForListener(node, tables)
 	}
 	w.mergeStates.forget(w.progress.of(archiveOutput))
 	for period, data := range r.MergeStates {

@@ -189,7 +189,10 @@ func TestRollUpsAgreeWithNaiveReference(t *testing.T) {
 				appendTables(t, w, some)
 				put(t, w, producer("idle", "e", 0), &metric.Batch{First: 1, Last: 1})
 				d = abandon(w, d)
-			} else if archiveTables(t, d, slowConfig(), some); random.IntN(3) == 0 {
+				continue
+			}
+			archiveTables(t, d, slowConfig(), some)
+			if random.IntN(3) == 0 {
 				compactAll(t, d, slowConfig())
 			}
 		}

@@ -2,7 +2,6 @@ package store
 
 import (
 	"cmp"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -29,36 +28,26 @@ func Sizes(dir string) ([]Usage, error) {
 	if _, err := readManifest(disk.OS(dir)); err != nil {
 		return nil, err
 	}
-	parts := map[[2]string]*Usage{}
+	var parts []Usage
 	for _, top := range ownDirectories() {
 		err := disk.Walk(disk.OS(dir), top, func(name string, size int64) error {
-			setDir, key := path.Dir(path.Dir(name)), [2]string{top}
+			file, setDir := Usage{Part: top}, path.Dir(path.Dir(name))
 			day, byDay := journal.ParseDirectory(path.Base(path.Dir(name)))
-			byDay = byDay && top != parquetfile.RetiredDir && strings.Contains(setDir, "/")
-			if byDay {
-				key = [2]string{path.Dir(setDir), path.Base(setDir)}
+			if byDay && top != parquetfile.RetiredDir && strings.Contains(setDir, "/") {
+				file = Usage{Part: path.Dir(setDir), Set: path.Base(setDir), FirstDay: day.Start()}
 			}
-			if parts[key] == nil {
-				parts[key] = &Usage{Part: key[0], Set: key[1]}
+			at, found := slices.BinarySearchFunc(parts, file, func(a, b Usage) int { return cmp.Or(cmp.Compare(a.Part, b.Part), cmp.Compare(a.Set, b.Set)) })
+			if !found {
+				parts = slices.Insert(parts, at, file)
 			}
-			usage := parts[key]
-			if byDay && usage.Files == 0 {
-				usage.FirstDay = day.Start()
-			}
-			usage.Files, usage.Bytes = usage.Files+1, usage.Bytes+size
-			if byDay {
-				usage.LastDay = day.Start()
-			}
+			parts[at].Files++
+			parts[at].Bytes += size
+			parts[at].LastDay = file.FirstDay // Walk gives the days in order
 			return nil
 		})
 		if err != nil {
 			return nil, err
 		}
 	}
-	var all []Usage
-	for usage := range maps.Values(parts) {
-		all = append(all, *usage)
-	}
-	slices.SortFunc(all, func(a, b Usage) int { return cmp.Or(cmp.Compare(a.Part, b.Part), cmp.Compare(a.Set, b.Set)) })
-	return all, nil
+	return parts, nil
 }

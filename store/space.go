@@ -9,7 +9,7 @@ import (
 	"strobe/store/internal/parquetfile"
 )
 
-// shortfall returns how far the free space is below its floor.
+// shortfall returns how far the free space is below min_free.
 func (w *Writer) shortfall() int64 {
 	if w.config.Retention.MinFree == 0 {
 		return 0
@@ -21,11 +21,11 @@ func (w *Writer) shortfall() int64 {
 	return max(0, int64(w.config.Retention.MinFree)-free)
 }
 
-// isCriticallyFull reports whether deleting old rows has failed to hold the floor. A
-// full store is a little below that all the time, which must cost no query or output anything.
+// isCriticallyFull reports whether less than half of min_free is left. Only then are files deleted that queries
+// or Outputs still need, since a full store is a little below min_free all the time.
 func (w *Writer) isCriticallyFull() bool { return w.shortfall() > int64(w.config.Retention.MinFree)/2 }
 
-// excess returns how many bytes of rows must go, once the spare files have.
+// excess deletes the spare files if room is short, and returns how many bytes of rows must go besides.
 func (c *compactor) excess() (int64, error) {
 	limit, floor := int64(c.config.Retention.MaxSize), int64(c.config.Retention.MinFree)
 	if limit == 0 && c.shortfall() == 0 {
@@ -39,7 +39,7 @@ func (c *compactor) excess() (int64, error) {
 	if size, retired, err = c.measure(); err != nil {
 		return 0, err
 	}
-	// The retired files that are left go soon, and no rows go in their place.
+	// The remaining retired files will be deleted soon, so they count as free space.
 	excess := c.shortfall() - retired
 	// Deleting frees nothing that a backup links to or a snapshot holds, and another
 	// program may take all that is freed. Neither may cost the store its history.
@@ -67,7 +67,7 @@ func (c *compactor) measure() (size, retired int64, err error) {
 	return size, retired, err
 }
 
-// freeSpareFiles removes those whose rows are in others too.
+// freeSpareFiles removes the retired files and journal segments whose rows are in other files too.
 func (c *compactor) freeSpareFiles() error {
 	grace := c.scaled(2 * time.Minute) // for the queries that are running
 	if c.isCriticallyFull() || c.health.all()[compactorTask] != nil {

@@ -32,8 +32,8 @@ type spills struct {
 	count uint64
 }
 
-// bound returns sources with the rows of inputs that fit in memory together. It
-// passes what it merges through tidy.
+// bound returns the rows of inputs as sources that fit in memory together, merging groups of them into
+// temporary files until they do. Merged rows pass through tidy before they are written.
 func (s *spills) bound(ctx context.Context, inputs []input, tidy func(merge.Source) merge.Source) ([]merge.Source, error) {
 	for {
 		var groups [][]merge.Source

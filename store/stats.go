@@ -24,16 +24,16 @@ type Stats struct {
 	// Gaps counts the gap records written since the Writer was opened.
 	Gaps uint64
 	// Err is why the store cannot be written now. It leaves out the failures of
-	// compactor and of outside outputs, through which rows are still stored.
+	// the compactor and of Outputs, during which rows are still stored.
 	Err error
 }
 
-// OutputStats is how one thing that is built from the journal is doing.
+// OutputStats is how one consumer of the journal is doing.
 type OutputStats struct {
 	// Behind counts the ended segments that it has yet to finish, and Skipped
 	// those that it has missed since the Writer was opened.
 	Behind, Skipped uint64
-	// Dropped counts the samples that remote write could not deliver since then.
+	// Dropped counts the values that the other system has refused since then.
 	Dropped uint64
 	Err     error
 }
@@ -59,13 +59,13 @@ func (w *Writer) Stats() Stats {
 		first, _ := slices.BinarySearch(segments, last+1)
 		end, _ := slices.BinarySearch(segments, current)
 		output := OutputStats{Behind: uint64(max(0, end-first)), Skipped: skipped[name], Err: failures[name]}
-		if dropped := w.backlog.dropped[name]; dropped != nil {
-			output.Dropped = dropped.Load()
+		if o := w.backlog.inUse[name]; o != nil && o.Dropped != nil {
+			output.Dropped = o.Dropped.Load()
 		}
 		stats.Outputs[name] = output
 	}
 	archived, compaction := through[archiveOutput], OutputStats{Err: errors.Join(failures[compactorTask], failures[retentionTask])}
-	if m, err := readWatermarks(w.dir); err == nil { // compactor reports their damage
+	if m, err := readWatermarks(w.dir); err == nil { // the compactor reports their damage
 		compaction.Behind = archived - min(archived, m.Rolled)
 	}
 	stats.Outputs[compactorTask] = compaction

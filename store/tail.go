@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"runtime"
 
@@ -18,7 +19,7 @@ type tail struct {
 	damage error
 }
 
-// liveSegment is one that the archive has yet to take, as a Reader sees it.
+// liveSegment is a segment that is not archived yet, as a Reader sees it.
 type liveSegment struct {
 	*journal.Segment
 	// evicted is set if its tables are not in memory.
@@ -51,7 +52,7 @@ func (t *tail) read(dir disk.Dir, number uint64, isLast bool) error {
 	if size < t.growing.Size || t.damage != nil {
 		*t = tail{} // a record that was never synced has been lost, or the file may have been restored
 	}
-	data, err := readRange(file, t.growing.Size, size)
+	data, err := disk.ReadFrom(file, t.growing.Size)
 	if err != nil {
 		return err
 	}
@@ -93,8 +94,52 @@ func (p *evictedFile) read() (segment *journal.Segment, err error) {
 	defer runtime.KeepAlive(p)
 	if p.file != nil {
 		segment, _, err = parseSegment(p.dir, p.number, p.file, false)
-	} else if segment, _, err = readSegment(p.dir, p.number, false); errors.Is(err, fs.ErrNotExist) {
-		err = errStale
+		return segment, err
+	}
+	segment, _, err = readSegment(p.dir, p.number, false)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errStale
 	}
 	return segment, err
+}
+
+// readSegment returns a segment, and the length of an unfinished record at its
+// end. Only the last segment may have one.
+func readSegment(dir disk.Dir, number uint64, isLast bool) (segment *journal.Segment, unfinished int64, err error) {
+	file, err := dir.Open(journal.Name(number))
+	if err != nil {
+		return nil, 0, err
+	}
+	defer file.Close()
+	return parseSegment(dir, number, file, isLast)
+}
+
+func parseSegment(dir disk.Dir, number uint64, file disk.File, isLast bool) (segment *journal.Segment, unfinished int64, err error) {
+	data, err := disk.ReadFrom(file, 0)
+	if err != nil {
+		return nil, 0, err
+	}
+	segment = &journal.Segment{}
+	if unfinished, err = extendSegment(dir, number, segment, data, isLast); err != nil {
+		return nil, 0, err
+	}
+	return segment, unfinished, nil
+}
+
+// extendSegment parses the rest of a segment's file. Its errors are damage.
+func extendSegment(dir disk.Dir, number uint64, segment *journal.Segment, data []byte, isLast bool) (unfinished int64, err error) {
+	size := segment.Size + int64(len(data))
+	if err := segment.Extend(data); err != nil {
+		return 0, damaged(dir, number, err)
+	}
+	unfinished = size - segment.Size
+	if unfinished > 0 && !isLast {
+		return 0, damaged(dir, number, fmt.Errorf("the record at byte %d is damaged", segment.Size))
+	}
+	return unfinished, nil
+}
+
+func damaged(dir disk.Dir, number uint64, cause error) error {
+	return fmt.Errorf("%s: %w; restore the file from a backup, or move it away to go on without its rows",
+		dir.Path(journal.Name(number)), cause)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
@@ -18,12 +19,29 @@ import (
 	"strobe/store/internal/parquetfile"
 )
 
-// Verify reads all of the store in dir, which a root may be writing, and calls
-// found with an error that names each damaged file, and with one that matches
-// fs.ErrNotExist for each period whose rows are missing. It returns how many
-// files of rows it has read, and fails only if it cannot go on.
-func Verify(ctx context.Context, dir string, found func(error)) (files int, err error) {
-	return verify(ctx, disk.OS(dir), found)
+// Verify reads all of the store in dir, which a root may be writing. It tells found of each damaged file and,
+// unless allowMissing is set, of each period whose rows are missing; if there is any, its error says what to do.
+// It returns how many files of rows it has read.
+func Verify(ctx context.Context, dir string, allowMissing bool, found func(error)) (files int, err error) {
+	var damaged, missing int
+	files, err = verify(ctx, disk.OS(dir), func(fault error) {
+		switch {
+		case !errors.Is(fault, fs.ErrNotExist):
+			damaged++
+		case allowMissing:
+			return
+		default:
+			missing++
+		}
+		found(fault)
+	})
+	switch {
+	case err == nil && damaged > 0:
+		err = fmt.Errorf("damaged files in %s: %d; restore each from a backup, or remove it to go on without its rows", dir, damaged)
+	case err == nil && missing > 0:
+		err = fmt.Errorf("files are missing from %s; restore them from a backup, or go on without them and pass --allow-missing", dir)
+	}
+	return files, err
 }
 
 type verifier struct {

@@ -12,11 +12,11 @@ import (
 	"strobe/store/internal/ledger"
 )
 
-// segmentsInMemory is how many of the latest a Watcher holds the rows of. There are
-// more only while the archive is behind, as after an import, and scans read those anew.
+// segmentsInMemory is how many of the latest segments a Watcher keeps in memory. More are waiting only while
+// the archive is behind, as after an import. Those are evicted, and each scan reads them again.
 const segmentsInMemory = 3
 
-// segmentsHeldOpen is how many of the others the archive may remove under a running query.
+// segmentsHeldOpen is how many evicted segments are kept open, so that a running query survives their removal.
 const segmentsHeldOpen = 64
 
 // Watcher gives up-to-date Readers of one store, for a program that keeps
@@ -45,8 +45,8 @@ func (w *Watcher) Reader() (*Reader, error) {
 	}
 	for {
 		live, journalErr := w.readJournal()
-		// A segment goes only after the manifest has moved past it. So if that
-		// has not moved, none was missed.
+		// A segment is removed only after the manifest has moved past it. So if
+		// the manifest is unchanged, the listing has missed no segment.
 		if moved, err := w.readManifest(); err != nil {
 			return nil, err
 		} else if moved {
@@ -116,7 +116,8 @@ func (w *Watcher) readJournal() (live []liveSegment, err error) {
 			t = &tail{}
 		}
 		before := t.shown
-		if err = t.read(w.dir, number, i == len(numbers)-1); err == nil && i < len(numbers)-segmentsInMemory {
+		err = t.read(w.dir, number, i == len(numbers)-1)
+		if err == nil && i < len(numbers)-segmentsInMemory {
 			t.evict(w.dir, number)
 			if len(live) < segmentsHeldOpen {
 				err = t.holdOpen()

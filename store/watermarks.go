@@ -41,6 +41,6 @@ type watermarks struct {
 
 // readWatermarks returns zeros for a store that has never been compacted.
 func readWatermarks(dir disk.Dir) (m watermarks, err error) {
-	err = ignoreNotExist(disk.ReadJSON(dir, watermarksName, &m))
+	err = disk.ReadState(dir, watermarksName, &m)
 	return m, err
 }

@@ -37,8 +37,8 @@ type Writer struct {
 	lost    <-chan struct{}
 	watcher *Watcher
 
-	// turn is held while waiting for room. A channel serves its senders in order.
-	turn chan struct{}
+	// queue is a lock that is held while waiting for room. Unlike a mutex, a channel serves its senders in order.
+	queue chan struct{}
 
 	mu sync.Mutex
 	// queued counts those who wait for room.
@@ -52,7 +52,7 @@ type Writer struct {
 	committed   chan struct{}
 	closed      bool
 	mergeStates recentMergeStates
-	// delivered has the latest tick that each node had let go of when it last connected.
+	// delivered has the latest tick that each node had discarded as acknowledged when it last connected.
 	delivered map[string]metric.Time
 
 	// fresh are the rows in the record being built, if there is a listener.
@@ -65,7 +65,7 @@ type Writer struct {
 	compactor         *compactor
 	changedPartitions changedPartitions
 
-	// appended says that something awaits a sync, and urgent that it should not wait for company.
+	// appended says that something awaits a sync, and urgent that the sync should not wait for more batches.
 	appended, urgent chan struct{}
 	closing          chan struct{}
 	progress         *progress
@@ -113,7 +113,7 @@ func OpenOn(dir disk.Dir, config Config, log *slog.Logger, outputs ...Output) (*
 	}
 	w := &Writer{
 		dir: dir, config: config, log: log, lock: lock, watcher: &Watcher{dir: dir}, segment: &journal.Encoder{}, delivered: map[string]metric.Time{},
-		committed: make(chan struct{}), turn: make(chan struct{}, 1), appended: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
+		committed: make(chan struct{}), queue: make(chan struct{}, 1), appended: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
 		closing: make(chan struct{}), done: make(chan error, 1),
 	}
 	m, next, err := w.recover()
@@ -131,7 +131,7 @@ func OpenOn(dir disk.Dir, config Config, log *slog.Logger, outputs ...Output) (*
 	return w, nil
 }
 
-// start runs the committer, the compactor, and a follower for each thing built from the journal.
+// start runs the committer, the compactor, and a follower for each consumer of the journal.
 func (w *Writer) start(m *manifest, next uint64, outputs []Output) {
 	ctx, abandon := context.WithCancel(context.Background())
 	w.abandon = abandon

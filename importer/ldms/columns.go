@@ -33,7 +33,7 @@ func (m *mapper) placeColumns() {
 		if m.LinkRate > 0 {
 			shared = append(shared, Column{At: -1, Name: linkRate, Scale: 1, Fixed: strconv.FormatUint(m.LinkRate, 10)})
 		} else {
-			m.note("LDMS does not record the rate of a link; without --link-rate, jobs' traffic has no limit to be scored against")
+			m.warn("LDMS does not record the rate of a link; without --link-rate, jobs' traffic has no limit to be scored against")
 		}
 	}
 	for _, g := range m.Groups {
@@ -64,7 +64,7 @@ func (m *mapper) instanceOf(device string) string {
 	case m.set == "infiniband" && dot > 0:
 		return device[:dot] + "/" + device[dot+1:]
 	case m.set == "lustre_client" && device != "":
-		m.note("lustre2_client stores a sum wherever Lustre has one, so from Lustre 2.13 on its operations are microseconds and not counts")
+		m.warn("lustre2_client stores a sum wherever Lustre has one, so from Lustre 2.13 on its operations are microseconds and not counts")
 		return device[len("llite."):]
 	}
 	return device
@@ -92,7 +92,7 @@ func (m *mapper) column(c source) Column {
 	case "cpu":
 		column.WholeNode = c.prefix == "" && !strings.HasSuffix(column.Name, "_ms")
 		if strings.HasSuffix(stem, "_list") {
-			m.note("of " + stem + " only the total is imported")
+			m.warn("of " + stem + " only the total is imported")
 		}
 	}
 	return column

@@ -37,8 +37,8 @@ type Layout struct {
 	Keys
 	// Groups has one item for each of our rows that a row of the file gives.
 	Groups []*Group
-	// Notes are for the user.
-	Notes []string
+	// Warnings are for the user.
+	Warnings []string
 }
 
 // Group is the fields that make one row.
@@ -176,9 +176,9 @@ func (m *mapper) chooseSet() error {
 	m.mapped = m.set == "meminfo" || m.set == "vmstat" || pairsOf(m.set) != nil
 	if m.set == "" {
 		m.set = m.ownSet()
-		m.note("the schema is not one that Strobe maps, and is kept as it is in the set " + m.set)
+		m.warn("the schema is not one that Strobe maps, and is kept as it is in the set " + m.set)
 	} else if m.Set != "" && m.Set != m.set {
-		m.note("the columns are those of the set " + m.set + ", so --set does not apply")
+		m.warn("the columns are those of the set " + m.set + ", so --set does not apply")
 	}
 	return metric.CheckSetName(m.set)
 }
@@ -192,9 +192,9 @@ func (m *mapper) ownSet() string {
 	return set
 }
 
-func (m *mapper) note(text string) {
-	if !slices.Contains(m.Notes, text) {
-		m.Notes = append(m.Notes, text)
+func (m *mapper) warn(text string) {
+	if !slices.Contains(m.Warnings, text) {
+		m.Warnings = append(m.Warnings, text)
 	}
 }
 

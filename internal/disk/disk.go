@@ -99,12 +99,17 @@ func ReadFile(dir Dir, name string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
+	return ReadFrom(file, 0)
+}
+
+// ReadFrom returns a file's content from an offset on. That is less if the file is cut short meanwhile.
+func ReadFrom(file File, offset int64) ([]byte, error) {
 	size, err := file.Size()
 	if err != nil {
 		return nil, err
 	}
-	data := make([]byte, size)
-	n, err := file.ReadAt(data, 0)
+	data := make([]byte, max(0, size-offset))
+	n, err := file.ReadAt(data, offset)
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
@@ -112,13 +117,24 @@ func ReadFile(dir Dir, name string) ([]byte, error) {
 }
 
 // WriteFile makes data the durable content of a file. A crash may leave part of it.
-func WriteFile(dir Dir, name string, data []byte) error {
+func WriteFile(dir Dir, name string, data []byte) error { return WriteFrom(dir, name, data, 0) }
+
+// WriteFrom is WriteFile, but keeps the content before an offset.
+func WriteFrom(dir Dir, name string, data []byte, offset int64) error {
 	file, err := dir.Create(name)
 	if err != nil {
 		return err
 	}
-	_, err = file.WriteAt(data, 0)
-	return errors.Join(err, file.Truncate(int64(len(data))), file.Sync(), file.Close())
+	_, err = file.WriteAt(data, offset)
+	return errors.Join(err, file.Truncate(offset+int64(len(data))), file.Sync(), file.Close())
+}
+
+// ReadState is ReadJSON for a file that need not exist yet, in which case value stays as it is.
+func ReadState(dir Dir, name string, value any) error {
+	if err := ReadJSON(dir, name, value); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }
 
 // ReadJSON parses a file into value.

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"strobe/internal/textfile"
 	"strobe/metric"
 )
 
@@ -25,22 +26,13 @@ type Options struct {
 	// Now is when sacct ran, if that is known. It is the End of running jobs.
 	Now metric.Time
 	// Known returns the runs that have an ID or alias. If it is set, output with
-	// no times is read too, as notes that add names to those runs.
+	// no times is read too, as annotations that add names to those runs.
 	Known func(name string) []metric.Job
 	// Warn is told of what was read with some doubt, or left out. It may be nil.
 	Warn func(line int, message string)
 	// NotStarted is told of each job that has not run, and so has no record. It may be nil.
 	NotStarted func(line int, id string)
 }
-
-// Error is a fault in one line of the output.
-type Error struct {
-	Line int
-	Err  error
-}
-
-func (e *Error) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
-func (e *Error) Unwrap() error { return e.Err }
 
 // Parse yields a valid record for each run of a job, with its steps. After an
 // error in one row it goes on with the next, if the caller does.
@@ -66,8 +58,8 @@ func Parse(r io.Reader, o Options) iter.Seq2[metric.Accounting, error] {
 				}
 				err = p.startJob(row)
 			}
-			if _, placed := errors.AsType[*Error](err); err != nil && !placed && row.line > 0 {
-				err = &Error{row.line, err}
+			if row.line > 0 {
+				err = textfile.AtLine(row.line, err)
 			}
 			if err != nil && !yield(metric.Accounting{}, err) {
 				return
@@ -99,7 +91,7 @@ func (p *parser) startJob(r row) error {
 		Partition: r.text("partition"), Name: r.text("jobname"), State: r.state(), ExitCode: r.get("exitcode"),
 	}
 	if !r.timed() {
-		return p.startNote(r, a)
+		return p.startAnnotation(r, a)
 	}
 	when, err := p.period(r, 0)
 	if errors.Is(err, errNotStarted) {
@@ -128,9 +120,9 @@ func (p *parser) startJob(r row) error {
 	return nil
 }
 
-// startNote claims no period for a run: nodes' times differ a little from the
+// startAnnotation claims no period for a run: nodes' times differ a little from the
 // scheduler's, whose own record would later seem to be of another run.
-func (p *parser) startNote(r row, a metric.Accounting) error {
+func (p *parser) startAnnotation(r row, a metric.Accounting) error {
 	if !p.warnedUntimed {
 		p.warnedUntimed = true
 		p.Warn(r.line, "without two of Start, End and Elapsed, names and exit codes are added to jobs that the store has; states, allocations and steps are left out")

@@ -17,7 +17,8 @@ type Record struct {
 
 // Split takes the fields from line, and from more lines while a quote is open.
 func (r *Record) Split(line string, more func() (string, error)) (err error) {
-	for r.Fields = r.Fields[:0]; ; {
+	r.Fields = r.Fields[:0]
+	for {
 		start := 0
 		for start < len(line) && line[start] == ' ' {
 			start++

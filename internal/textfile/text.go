@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
+	"fmt"
 	"io"
 
 	"golang.org/x/text/transform"
@@ -83,4 +84,30 @@ func IsDigits(text string) bool {
 		}
 	}
 	return text != ""
+}
+
+type lineError struct {
+	line int
+	err  error
+}
+
+func (e *lineError) Error() string { return fmt.Sprintf("line %d: %v", e.line, e.err) }
+func (e *lineError) Unwrap() error { return e.err }
+
+// AtLine gives an error a line's number, unless it is nil or has one.
+func AtLine(line int, err error) error {
+	if _, placed := errors.AsType[*lineError](err); placed || err == nil {
+		return err
+	}
+	return &lineError{line, err}
+}
+
+// InFile puts a file's name before an error, as "name:line: " if it came through AtLine.
+func InFile(name string, err error) error {
+	if placed, ok := errors.AsType[*lineError](err); ok {
+		return fmt.Errorf("%s:%d: %w", name, placed.line, placed.err)
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
 }

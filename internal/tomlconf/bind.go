@@ -131,7 +131,7 @@ func (b *binder) bindStructs(path keyPath, value any, structs ...reflect.Value) 
 	fields := map[string]reflect.Value{}
 	for _, s := range structs {
 		for _, field := range reflect.VisibleFields(s.Type()) {
-			if key := field.Tag.Get("toml"); key != "" {
+			if key := field.Tag.Get("toml"); key != "" && key != "-" {
 				fields[key] = s.FieldByIndex(field.Index)
 			}
 		}

@@ -138,7 +138,8 @@ func splitHosts(file *source) (rest map[string]any, sections []hostSection, err 
 		section := hostSection{origin: origin{file, keyPath{hostsKey, i}}, table: maps.Clone(table)}
 		delete(section.table, hostNamesKey)
 		names, ok := table[hostNamesKey].(string)
-		if err = errors.New(`must be a host list in quotes, such as "gpu[001-064]"`); ok && names != "" {
+		err = errors.New(`must be a host list in quotes, such as "gpu[001-064]"`)
+		if ok && names != "" {
 			section.names, err = hostlist.Parse(names)
 		}
 		if err != nil {

@@ -131,3 +131,12 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestFieldWithADashIsNoKey(t *testing.T) {
+	var target struct {
+		Hidden string `toml:"-"`
+	}
+	if err := Parse("f.toml", []byte("- = 'x'"), &target); err == nil || !strings.Contains(err.Error(), "unknown key") {
+		t.Errorf("got %+v, %v", target, err)
+	}
+}

@@ -51,9 +51,9 @@ type setEntry struct {
 	Rule string `json:"rule,omitempty"`
 }
 
-// Catalog is what a cluster held at one moment. It is safe for concurrent use.
-type Catalog struct {
-	client *Client
+// catalog is what a cluster held at one moment. It is safe for concurrent use.
+type catalog struct {
+	client *client
 	stores map[string]storeEntry
 	// sets is keyed by set and store.
 	sets map[string]map[string]setEntry
@@ -65,9 +65,8 @@ type Catalog struct {
 	feeders map[string][]string
 }
 
-// Catalog reads the cluster's.
-func (c *Client) Catalog(ctx context.Context) (*Catalog, error) {
-	k := &Catalog{
+func (c *client) readCatalog(ctx context.Context) (*catalog, error) {
+	k := &catalog{
 		client: c, stores: map[string]storeEntry{}, sets: map[string]map[string]setEntry{},
 		schemas: map[string]*metric.Schema{}, columns: map[string]*metric.Schema{},
 	}
@@ -92,14 +91,15 @@ func (c *Client) Catalog(ctx context.Context) (*Catalog, error) {
 	return k, nil
 }
 
-func (k *Catalog) add(kind, name, store string, text []byte) (err error) {
+func (k *catalog) add(kind, name, store string, text []byte) (err error) {
 	if kind == kindStore {
 		var e storeEntry
 		err = json.Unmarshal(text, &e)
 		k.stores[store] = e
 	} else {
 		var e setEntry
-		if err = json.Unmarshal(text, &e); err == nil && (e.Schema == nil || e.Schema.Set != name) {
+		err = json.Unmarshal(text, &e)
+		if err == nil && (e.Schema == nil || e.Schema.Set != name) {
 			err = errors.New("it has no schema of that set")
 		}
 		if k.sets[name] == nil {
@@ -114,27 +114,27 @@ func (k *Catalog) add(kind, name, store string, text []byte) (err error) {
 }
 
 // Sets returns the names of the sets, sorted.
-func (k *Catalog) Sets() []string { return slices.Sorted(maps.Keys(k.schemas)) }
+func (k *catalog) Sets() []string { return slices.Sorted(maps.Keys(k.schemas)) }
 
 // Schema returns every column that a set has had, or nil if it has no rows.
-func (k *Catalog) Schema(set string) *metric.Schema { return k.schemas[set] }
+func (k *catalog) Schema(set string) *metric.Schema { return k.schemas[set] }
 
 // Cluster returns that of the jobs whose own store knows of none.
-func (k *Catalog) Cluster() (name string) {
+func (k *catalog) Cluster() (name string) {
 	for _, store := range slices.Sorted(maps.Keys(k.stores)) {
 		name = cmp.Or(name, k.stores[store].Cluster)
 	}
 	return name
 }
 
-func (k *Catalog) longestInterval(set string) (longest time.Duration) {
+func (k *catalog) longestInterval(set string) (longest time.Duration) {
 	for _, e := range k.sets[set] {
 		longest = max(longest, e.Interval)
 	}
 	return longest
 }
 
-func (k *Catalog) nodeFeeders(ctx context.Context) (map[string][]string, error) {
+func (k *catalog) nodeFeeders(ctx context.Context) (map[string][]string, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.feeders != nil {

@@ -26,27 +26,27 @@ const (
 	readSettings  = "skip_unavailable_shards=0&max_bytes_before_external_sort=1073741824&max_query_size=1048576&max_block_size=8192"
 )
 
-// Client speaks to one cluster. It is safe for concurrent use.
-type Client struct {
+// client speaks to one cluster. It is safe for concurrent use.
+type client struct {
 	config Config
 	http   *outhttp.Client
 	// preferred is the server that answered last.
 	preferred atomic.Int64
 }
 
-// NewClient does not connect yet.
-func NewClient(config Config) (*Client, error) {
+// newClient does not connect yet.
+func newClient(config Config) (*client, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
-	client, err := outhttp.NewClient(config.Config, patience)
-	return &Client{config: config, http: client}, err
+	connection, err := outhttp.NewClient(config.Config, patience)
+	return &client{config: config, http: connection}, err
 }
 
 // anyServer stands for the first that answers.
 const anyServer = ""
 
-func (c *Client) post(ctx context.Context, server, settings string, body []byte) (io.ReadCloser, error) {
+func (c *client) post(ctx context.Context, server, settings string, body []byte) (io.ReadCloser, error) {
 	if server != anyServer {
 		request, err := http.NewRequestWithContext(ctx, http.MethodPost, server, bytes.NewReader(body))
 		if err != nil {
@@ -78,7 +78,7 @@ func (c *Client) post(ctx context.Context, server, settings string, body []byte)
 }
 
 // execute runs a statement that has no result.
-func (c *Client) execute(ctx context.Context, server string, statement []byte) error {
+func (c *client) execute(ctx context.Context, server string, statement []byte) error {
 	answer, err := c.post(ctx, server, writeSettings, statement)
 	if err != nil {
 		return err
@@ -91,7 +91,7 @@ func (c *Client) execute(ctx context.Context, server string, statement []byte) e
 }
 
 // insert takes blocks with the same columns.
-func (c *Client) insert(ctx context.Context, table string, blocks ...block) error {
+func (c *client) insert(ctx context.Context, table string, blocks ...block) error {
 	if len(blocks) == 0 || blocks[0].rows() == 0 {
 		return nil
 	}
@@ -109,7 +109,7 @@ func (c *Client) insert(ctx context.Context, table string, blocks ...block) erro
 }
 
 // query streams an answer, whose first columns must have the given types.
-func (c *Client) query(ctx context.Context, server string, want []field, statement string) iter.Seq2[block, error] {
+func (c *client) query(ctx context.Context, server string, want []field, statement string) iter.Seq2[block, error] {
 	return func(yield func(block, error) bool) {
 		answer, err := c.post(ctx, server, readSettings, []byte(statement+" FORMAT Native"))
 		if err != nil {
@@ -119,7 +119,8 @@ func (c *Client) query(ctx context.Context, server string, want []field, stateme
 		defer answer.Close()
 		r := blockReader{in: bufio.NewReaderSize(answer, 64<<10)}
 		for b := r.next(); b != nil; b = r.next() {
-			if r.err = b.check(want); r.err != nil {
+			r.err = b.check(want)
+			if r.err != nil {
 				break
 			}
 			if b.rows() > 0 && !yield(b, nil) {
@@ -142,7 +143,7 @@ func (b block) check(want []field) error {
 }
 
 // eachRow visits the rows of a query that selects the given fields.
-func (c *Client) eachRow(ctx context.Context, server string, fields []field, from string, visit func(b block, row int) error) error {
+func (c *client) eachRow(ctx context.Context, server string, fields []field, from string, visit func(b block, row int) error) error {
 	for b, err := range c.query(ctx, server, fields, "SELECT "+list(namesOf(fields), identifier)+" FROM "+from) {
 		for row := 0; err == nil && row < b.rows(); row++ {
 			err = visit(b, row)
@@ -161,6 +162,6 @@ func namesOf(fields []field) (names []string) {
 	return names
 }
 
-func (c *Client) table(name string) string {
+func (c *client) table(name string) string {
 	return identifier(c.config.database()) + "." + identifier(name)
 }

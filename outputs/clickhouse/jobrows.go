@@ -109,7 +109,7 @@ type openSpan struct {
 	missed time.Time
 }
 
-func (c *Client) openSpansOf(ctx context.Context, store string) (openSpans, error) {
+func (c *client) openSpansOf(ctx context.Context, store string) (openSpans, error) {
 	open := openSpans{}
 	from := fmt.Sprintf("%s FINAL WHERE kind = %s AND store = %s AND record != ''", c.table(jobsLayout.name), literal(kindOpen), literal(store))
 	return open, c.eachRow(ctx, anyServer, jobsLayout.fields[jobRecord:jobReport], from, func(b block, row int) error {

@@ -22,7 +22,7 @@ type gathered struct {
 	scorers []string
 }
 
-func (k *Catalog) readRecords(ctx context.Context, into *gathered, reports bool, where string) error {
+func (k *catalog) readRecords(ctx context.Context, into *gathered, reports bool, where string) error {
 	fields := []field{jobsLayout.fields[jobKind], jobsLayout.fields[jobStore], jobsLayout.fields[jobRecord]}
 	if reports {
 		fields = append(fields, jobsLayout.fields[jobReport])
@@ -43,7 +43,8 @@ func (k *Catalog) readRecords(ctx context.Context, into *gathered, reports bool,
 			into.Accounting = append(into.Accounting, a)
 		case kindScored:
 			var s metric.Scored
-			if err = json.Unmarshal(text, &s); reports {
+			err = json.Unmarshal(text, &s)
+			if reports {
 				s.Report = []byte(b[3].Texts[row])
 			}
 			s.Cluster = cmp.Or(s.Cluster, cluster)
@@ -57,7 +58,7 @@ func (k *Catalog) readRecords(ctx context.Context, into *gathered, reports bool,
 }
 
 // gather returns all that goes by some names or their aliases, but for the names that are done.
-func (k *Catalog) gather(ctx context.Context, names []string, done map[string]bool, reports bool) (store.JobRecords, error) {
+func (k *catalog) gather(ctx context.Context, names []string, done map[string]bool, reports bool) (store.JobRecords, error) {
 	var all gathered
 	for len(names) > 0 {
 		var next []string
@@ -82,7 +83,7 @@ func (k *Catalog) gather(ctx context.Context, names []string, done map[string]bo
 
 // withWholeScores keeps the scores that a root made with all of a run's rows
 // before it: no other root has had rows of any of its nodes.
-func (k *Catalog) withWholeScores(ctx context.Context, all gathered) (store.JobRecords, error) {
+func (k *catalog) withWholeScores(ctx context.Context, all gathered) (store.JobRecords, error) {
 	scores := all.Scored
 	if len(scores) == 0 {
 		return all.JobRecords, nil
@@ -109,29 +110,29 @@ func (k *Catalog) withWholeScores(ctx context.Context, all gathered) (store.JobR
 	return all.JobRecords, err
 }
 
-// Named returns the records of the runs that have an ID or alias.
-func (k *Catalog) Named(ctx context.Context, name string, reports bool) (store.JobRecords, error) {
+// named returns the records of the runs that have an ID or alias.
+func (k *catalog) named(ctx context.Context, name string, reports bool) (store.JobRecords, error) {
 	return k.gather(ctx, []string{name}, map[string]bool{}, reports)
 }
 
-// JobsOnNodes returns records that include all that place a job on some nodes in a period.
-func (k *Catalog) JobsOnNodes(ctx context.Context, nodes []string, from, to metric.Time) (store.JobRecords, error) {
+// jobsOnNodes returns records that include all that place a job on some nodes in a period.
+func (k *catalog) jobsOnNodes(ctx context.Context, nodes []string, from, to metric.Time) (store.JobRecords, error) {
 	var all gathered
 	err := k.readRecords(ctx, &all, false, fmt.Sprintf("first_time <= %d AND last_time >= %d AND (kind = %s OR %s)",
 		to, from, literal(kindAccounting), roughlyAmong("node", slices.Sorted(slices.Values(nodes)))))
 	return all.JobRecords, err
 }
 
-// Stretch is the records of some jobs, each whole.
-type Stretch struct {
+// jobPage is the records of some jobs, each whole.
+type jobPage struct {
 	store.JobRecords
-	// Next is a time before which no run of a later stretch starts.
+	// Next is a time before which no run of a later page starts.
 	Next metric.Time
 }
 
-// During returns the records of every run that overlaps a period and passes the filters, and of some others.
-func (k *Catalog) During(ctx context.Context, from, to metric.Time, filters []store.JobFilter) iter.Seq2[Stretch, error] {
-	return func(yield func(Stretch, error) bool) {
+// during returns the records of every run that overlaps a period and passes the filters, and of some others.
+func (k *catalog) during(ctx context.Context, from, to metric.Time, filters []store.JobFilter) iter.Seq2[jobPage, error] {
+	return func(yield func(jobPage, error) bool) {
 		// The names are read to the end first, since a server does not wait long for a slow reader.
 		var names []string
 		var starts []metric.Time
@@ -144,14 +145,14 @@ func (k *Catalog) During(ctx context.Context, from, to metric.Time, filters []st
 		done := map[string]bool{}
 		for first := 0; err == nil && first < len(names); first += namesAtOnce {
 			end := min(first+namesAtOnce, len(names))
-			stretch := Stretch{Next: starts[end]}
-			stretch.JobRecords, err = k.gather(ctx, names[first:end:end], done, false)
-			if err == nil && !yield(stretch, nil) {
+			page := jobPage{Next: starts[end]}
+			page.JobRecords, err = k.gather(ctx, names[first:end:end], done, false)
+			if err == nil && !yield(page, nil) {
 				return
 			}
 		}
 		if err != nil {
-			yield(Stretch{}, err)
+			yield(jobPage{}, err)
 		}
 	}
 }

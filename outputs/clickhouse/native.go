@@ -170,7 +170,8 @@ func (r *blockReader) readColumn(c *column, rows int) {
 	if r.err != nil {
 		return
 	}
-	if c.field, r.err = parseField(name, typeName); r.err != nil {
+	c.field, r.err = parseField(name, typeName)
+	if r.err != nil {
 		return
 	}
 	c.Reset(rows)
@@ -221,7 +222,8 @@ func (r *blockReader) take(n int) []byte {
 		return nil
 	}
 	r.bytes = slices.Grow(r.bytes[:0], n)[:n]
-	if _, r.err = io.ReadFull(r.in, r.bytes); r.err != nil {
+	_, r.err = io.ReadFull(r.in, r.bytes)
+	if r.err != nil {
 		return nil
 	}
 	return r.bytes

@@ -28,7 +28,7 @@ func TestAnAnswerThatBreaksOffIsAnError(t *testing.T) {
 	}
 	for ending, want := range endings {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, whole, ending) }))
-		client, err := NewClient(Config{Addresses: []string{server.URL}})
+		client, err := newClient(Config{Addresses: []string{server.URL}})
 		if err != nil {
 			t.Fatal(err)
 		}

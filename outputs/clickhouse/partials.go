@@ -49,7 +49,7 @@ type mergedColumn struct {
 	lacking []string
 }
 
-func (k *Catalog) newMerger(wanted *metric.Schema) *merger {
+func (k *catalog) newMerger(wanted *metric.Schema) *merger {
 	m := &merger{read: &metric.Schema{Set: wanted.Set, Reduces: wanted.Reduces, Metrics: slices.Clone(wanted.Metrics)}}
 	table, entries := k.columns[wanted.Set], k.sets[wanted.Set]
 	also := func(name string) int {

@@ -12,7 +12,7 @@ import (
 )
 
 // where returns a condition that all selected rows meet, within the given ticks.
-func (k *Catalog) where(selection *store.Selection, first, last metric.Time) string {
+func (k *catalog) where(selection *store.Selection, first, last metric.Time) string {
 	from, to := selection.Bounds(k.longestInterval(selection.Schema.Set))
 	nodes := roughlyAmong("node", selection.Nodes)
 	if selection.FromNode != "" {
@@ -27,7 +27,7 @@ func (k *Catalog) where(selection *store.Selection, first, last metric.Time) str
 const day = 24 * time.Hour
 
 // Days implements store.RawRows.
-func (k *Catalog) Days(ctx context.Context, selection *store.Selection) (days []metric.Time, err error) {
+func (k *catalog) Days(ctx context.Context, selection *store.Selection) (days []metric.Time, err error) {
 	from, to := selection.Bounds(k.longestInterval(selection.Schema.Set))
 	first, last := max(from, 0).Truncate(day), min(to, metric.MaxTime).Truncate(day)
 	if last <= first.Add(day) { // too few to be worth a question
@@ -46,7 +46,7 @@ func (k *Catalog) Days(ctx context.Context, selection *store.Selection) (days []
 }
 
 // Rows implements store.RawRows. Of a reduced set it gives each root's highest revisions, merged.
-func (k *Catalog) Rows(ctx context.Context, selection *store.Selection, from, to metric.Time) iter.Seq2[*metric.Series, error] {
+func (k *catalog) Rows(ctx context.Context, selection *store.Selection, from, to metric.Time) iter.Seq2[*metric.Series, error] {
 	if selection.Schema.Reduces != (metric.Reduction{}) {
 		return k.reducedRows(ctx, selection, from, to)
 	}
@@ -72,7 +72,7 @@ type rowID struct {
 }
 
 // scan drops repeats itself, since FINAL would have the servers read much more.
-func (k *Catalog) scan(ctx context.Context, selection *store.Selection, first, last metric.Time) func(func(part, error) bool) {
+func (k *catalog) scan(ctx context.Context, selection *store.Selection, first, last metric.Time) func(func(part, error) bool) {
 	return func(yield func(part, error) bool) {
 		set, names := selection.Schema.Set, namesOf(keyFields[:])
 		sources := make([]int, len(selection.Schema.Metrics))

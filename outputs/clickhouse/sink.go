@@ -14,9 +14,9 @@ import (
 // fullValues is how many values gather, at about 9 bytes each, before they are sent.
 const fullValues = 4 << 20
 
-// Sink is a store.Sink. Whatever it sends may be sent again.
-type Sink struct {
-	client *Client
+// sink is a store.Sink. Whatever it sends may be sent again.
+type sink struct {
+	client *client
 	origin store.Origin
 
 	batches []*batch
@@ -42,16 +42,16 @@ type remote struct {
 // Output returns what has a store write to the cluster.
 func Output(config Config) store.Output {
 	return store.Output{Name: "clickhouse", MaxBacklog: config.Backlog(), Open: func(origin store.Origin) (store.Sink, error) {
-		client, err := NewClient(config)
-		return &Sink{client: client, origin: origin, batchOf: map[batchKey]*batch{}, nodes: map[string]bool{}}, err
+		client, err := newClient(config)
+		return &sink{client: client, origin: origin, batchOf: map[batchKey]*batch{}, nodes: map[string]bool{}}, err
 	}}
 }
 
 // Wants implements store.Sink.
-func (*Sink) Wants(string) bool { return true }
+func (*sink) Wants(string) bool { return true }
 
 // AddTable implements store.Sink.
-func (s *Sink) AddTable(node string, t *metric.Table, place uint64) (full bool) {
+func (s *sink) AddTable(node string, t *metric.Table, place uint64) (full bool) {
 	if len(t.Rows) == 0 {
 		return false
 	}
@@ -71,14 +71,14 @@ func (s *Sink) AddTable(node string, t *metric.Table, place uint64) (full bool) 
 }
 
 // AddJobs implements store.Sink.
-func (s *Sink) AddJobs(records store.JobRecords) {
+func (s *sink) AddJobs(records store.JobRecords) {
 	s.jobs.Spans = append(s.jobs.Spans, records.Spans...)
 	s.jobs.Accounting = append(s.jobs.Accounting, records.Accounting...)
 	s.jobs.Scored = append(s.jobs.Scored, records.Scored...)
 }
 
 // Flush implements store.Sink. Jobs follow rows, so that none is scored without them.
-func (s *Sink) Flush(ctx context.Context, live bool) (err error) {
+func (s *sink) Flush(ctx context.Context, live bool) (err error) {
 	defer func() {
 		if err != nil {
 			s.remote = nil
@@ -105,7 +105,7 @@ func (s *Sink) Flush(ctx context.Context, live bool) (err error) {
 	return s.sendJobs(ctx, live)
 }
 
-func (s *Sink) connect(ctx context.Context) error {
+func (s *sink) connect(ctx context.Context) error {
 	if err := s.client.checkCluster(ctx); err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func (s *Sink) connect(ctx context.Context) error {
 			return err
 		}
 	}
-	catalog, err := s.client.Catalog(ctx)
+	catalog, err := s.client.readCatalog(ctx)
 	if err != nil {
 		return err
 	}
@@ -133,7 +133,7 @@ func (s *Sink) connect(ctx context.Context) error {
 }
 
 // announce readies the tables for the batches, and then tells readers of their columns and nodes.
-func (s *Sink) announce(ctx context.Context) error {
+func (s *sink) announce(ctx context.Context) error {
 	entries, changed := newBlock(catalogLayout.fields), map[string]bool{}
 	for _, b := range s.batches {
 		old, e := s.remote.sets[b.set], b.entry
@@ -166,7 +166,7 @@ func (s *Sink) announce(ctx context.Context) error {
 	return s.client.insert(ctx, catalogLayout.name, entries)
 }
 
-func (s *Sink) addEntry(b block, kind, name string, entry any) {
+func (s *sink) addEntry(b block, kind, name string, entry any) {
 	b[0].addText(kind, true)
 	b[1].addText(name, true)
 	b[2].addText(s.origin.ID, true)
@@ -179,7 +179,7 @@ func marshal(value any) string {
 	return string(text)
 }
 
-func (s *Sink) sendJobs(ctx context.Context, live bool) error {
+func (s *sink) sendJobs(ctx context.Context, live bool) error {
 	records := jobRows{block: newBlock(jobsLayout.fields), store: s.origin.ID, version: s.entry.Version}
 	cluster, open := s.origin.Now()
 	records.addFinished(s.jobs)

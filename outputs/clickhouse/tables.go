@@ -27,7 +27,7 @@ type found struct {
 }
 
 // checkCluster makes sure that tables will be made on every server.
-func (c *Client) checkCluster(ctx context.Context) error {
+func (c *client) checkCluster(ctx context.Context) error {
 	if c.config.Cluster == "" {
 		return nil
 	}
@@ -47,7 +47,7 @@ func (c *Client) checkCluster(ctx context.Context) error {
 
 // ensure makes or widens a table on every server, and returns its columns' types.
 // It may be repeated from any point, and by several roots.
-func (c *Client) ensure(ctx context.Context, l layout) (map[string]metric.Type, error) {
+func (c *client) ensure(ctx context.Context, l layout) (map[string]metric.Type, error) {
 	tables, err := c.find(ctx, l)
 	if err != nil {
 		return nil, err
@@ -71,7 +71,7 @@ func (c *Client) ensure(ctx context.Context, l layout) (map[string]metric.Type, 
 }
 
 // find lists the shards' tables first, so that a Distributed one is never wider than they are.
-func (c *Client) find(ctx context.Context, l layout) (tables []found, err error) {
+func (c *client) find(ctx context.Context, l layout) (tables []found, err error) {
 	kinds := []found{{name: l.name, engine: l.engine}}
 	if c.config.Cluster != "" {
 		kinds = []found{{name: shardPrefix + l.name, engine: l.engine}, {name: l.name, engine: fmt.Sprintf("Distributed(%s, %s, %s, cityHash64(%s))",
@@ -88,7 +88,7 @@ func (c *Client) find(ctx context.Context, l layout) (tables []found, err error)
 	return tables, nil
 }
 
-func (c *Client) describe(ctx context.Context, t found) (columns map[string]string, err error) {
+func (c *client) describe(ctx context.Context, t found) (columns map[string]string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, writePatience)
 	defer cancel()
 	columns = map[string]string{}
@@ -129,7 +129,7 @@ func widest(fields []field, tables []found) ([]field, error) {
 	return fields, nil
 }
 
-func (c *Client) changes(t found, fields []field) []string {
+func (c *client) changes(t found, fields []field) []string {
 	var columns, changes []string
 	for _, f := range fields {
 		definition := identifier(f.name) + " " + f.typeName()

@@ -15,7 +15,7 @@ import (
 const retiredAfter = 24 * time.Hour
 
 // reducedRows reads more columns than were selected, since merging needs them.
-func (k *Catalog) reducedRows(ctx context.Context, selection *store.Selection, first, last metric.Time) iter.Seq2[*metric.Series, error] {
+func (k *catalog) reducedRows(ctx context.Context, selection *store.Selection, first, last metric.Time) iter.Seq2[*metric.Series, error] {
 	return func(yield func(*metric.Series, error) bool) {
 		m := k.newMerger(selection.Schema)
 		wide := *selection
@@ -46,7 +46,7 @@ func (k *Catalog) reducedRows(ctx context.Context, selection *store.Selection, f
 
 // missingRoots returns a function that tells whether a window lacks the part of
 // a root that writes the set.
-func (k *Catalog) missingRoots(ctx context.Context, selection *store.Selection, first, last metric.Time) (func(metric.Time) bool, error) {
+func (k *catalog) missingRoots(ctx context.Context, selection *store.Selection, first, last metric.Time) (func(metric.Time) bool, error) {
 	set, by := selection.Schema.Set, selection.Schema.Reduces.By
 	if len(k.sets[set]) < 2 || by == metric.ByNode {
 		return func(metric.Time) bool { return false }, nil

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"strobe/internal/munge"
-	"strobe/internal/secretfile"
+	"strobe/internal/textfile"
 	"strobe/internal/tomlconf"
 )
 
@@ -108,13 +108,13 @@ func findToken(path, configFile string, getenv func(string) string) (string, err
 	case getenv("STROBE_TOKEN") != "":
 		return strings.TrimSpace(getenv("STROBE_TOKEN")), nil
 	case getenv("STROBE_TOKEN_FILE") != "":
-		return secretfile.Read(getenv("STROBE_TOKEN_FILE"))
+		return textfile.ReadSecret(getenv("STROBE_TOKEN_FILE"))
 	case path == "" || optional && getenv("HOME") == "":
 		return "", nil
 	case !optional:
-		return secretfile.Read(relativeTo(configFile, path))
+		return textfile.ReadSecret(relativeTo(configFile, path))
 	}
-	secret, err := secretfile.Read(filepath.Join(getenv("HOME"), inHome))
+	secret, err := textfile.ReadSecret(filepath.Join(getenv("HOME"), inHome))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	}

@@ -1,9 +1,7 @@
 package storedscore
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 
 	"strobe/internal/disk"
 	"strobe/score"
@@ -18,8 +16,8 @@ func SaveConfig(dir disk.Dir, config score.Config) error {
 
 // LoadConfig returns what was saved, or the default for a store that has had no root.
 func LoadConfig(dir disk.Dir) (config score.Config, err error) {
-	err = disk.ReadJSON(dir, configName, &config)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	err = disk.ReadState(dir, configName, &config)
+	if err != nil {
 		return score.Config{}, fmt.Errorf("%w; the root writes that file again when it starts, and without it the default [score] is used", err)
 	}
 	return config, nil

@@ -3,7 +3,6 @@ package accounting
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"log/slog"
 	"time"
 
@@ -81,8 +80,7 @@ type state struct {
 
 func newPoller(config Config, dir disk.Dir, store Store, log *slog.Logger) *poller {
 	p := &poller{config: config, dir: dir, store: store, log: log, period: longestPeriod}
-	err := disk.ReadJSON(dir, stateName, &p.state)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := disk.ReadState(dir, stateName, &p.state); err != nil {
 		log.Warn("asking Slurm afresh", "error", err)
 		p.state = state{}
 	}

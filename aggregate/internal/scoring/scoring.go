@@ -6,8 +6,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
-	"io/fs"
 	"log/slog"
 	"time"
 
@@ -104,8 +102,7 @@ func Run(ctx context.Context, o Options) {
 }
 
 func (s *scorer) load() {
-	err := disk.ReadJSON(s.Dir, stateName, &s.state)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := disk.ReadState(s.Dir, stateName, &s.state); err != nil {
 		s.Log.Warn("checking the scores of all jobs", "error", err)
 		s.state = state{}
 	}

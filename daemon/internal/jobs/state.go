@@ -1,8 +1,6 @@
 package jobs
 
 import (
-	"errors"
-	"io/fs"
 	"slices"
 
 	"strobe/internal/disk"
@@ -24,7 +22,7 @@ func (t *Tracker) restore() {
 		return
 	}
 	var saved state
-	if err := disk.ReadJSON(t.State, stateName, &saved); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := disk.ReadState(t.State, stateName, &saved); err != nil {
 		t.Log.Warn("cannot tell which jobs were running", "error", err)
 	}
 	if saved.Boot != t.Boot {

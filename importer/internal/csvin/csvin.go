@@ -39,8 +39,8 @@ type Options struct {
 	Log     *slog.Logger
 }
 
-// Sink takes a node's table, which it must not keep.
-type Sink func(node string, t *metric.Table) error
+// sink takes a node's table, which it must not keep.
+type sink func(node string, t *metric.Table) error
 
 // Parser reads the files of one import. After an error it is useless.
 type Parser struct {
@@ -50,15 +50,15 @@ type Parser struct {
 	// schemas keeps each set's from one header to the next while it fits, since
 	// each new one starts new streams in the journal.
 	schemas map[string]*metric.Schema
-	noted   map[string]bool
+	warned  map[string]bool
 	tables  tables
 }
 
 // NewParser returns a Parser that gives its rows to sink.
-func NewParser(options Options, sink Sink) *Parser {
+func NewParser(options Options, sink sink) *Parser {
 	return &Parser{
 		options: options, tables: tables{sink: sink},
-		columns: map[[2]string]*column{}, schemas: map[string]*metric.Schema{}, noted: map[string]bool{},
+		columns: map[[2]string]*column{}, schemas: map[string]*metric.Schema{}, warned: map[string]bool{},
 	}
 }
 
@@ -82,34 +82,9 @@ func (p *Parser) schemaOf(set string, columns []*column) *metric.Schema {
 	return p.schemas[set]
 }
 
-type lineError struct {
-	line int
-	err  error
-}
-
-func (e *lineError) Error() string { return e.err.Error() }
-func (e *lineError) Unwrap() error { return e.err }
-
-// atLine places an error that has no line yet.
-func atLine(line int, err error) error {
-	if _, placed := errors.AsType[*lineError](err); placed || err == nil {
-		return err
-	}
-	return &lineError{line, err}
-}
-
 // Read reads every row of a file, or fails naming the line.
 func (p *Parser) Read(name string, input io.Reader) error {
-	return inFile(name, p.read(name, input))
-}
-
-func inFile(name string, err error) error {
-	if placed, ok := errors.AsType[*lineError](err); ok {
-		return fmt.Errorf("%s:%d: %w", name, placed.line, placed.err)
-	} else if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	return nil
+	return textfile.InFile(name, p.read(name, input))
 }
 
 func (p *Parser) read(name string, input io.Reader) error {
@@ -123,7 +98,7 @@ func (p *Parser) read(name string, input io.Reader) error {
 	}
 	f := file{Parser: p, name: name, numbers: numbers{mark: p.options.Decimal}}
 	if err := f.setHeader(header); err != nil {
-		return atLine(text.Number, err)
+		return textfile.AtLine(text.Number, err)
 	}
 	if err := readRecords(text, delimiter, f.addRecord); err != nil {
 		return err
@@ -150,20 +125,23 @@ func readRecords(text *textfile.Lines, delimiter byte, add func(line int, r *tex
 			err = add(number, &r)
 		}
 		if err != nil {
-			return atLine(number, err)
+			return textfile.AtLine(number, err)
 		}
 	}
 }
 
 // tables gathers successive rows of one node and moment.
 type tables struct {
-	sink  Sink
+	sink  sink
 	node  string
 	table metric.Table
 }
 
 func (ts *tables) add(schema *metric.Schema, node, instance string, at metric.Time, offset metric.Offset) (*metric.Row, error) {
 	const mostRows = 128
+	if len(instance) > metric.MaxTextBytes {
+		return nil, fmt.Errorf("an instance may have at most %d bytes", metric.MaxTextBytes)
+	}
 	t := &ts.table
 	same := node == ts.node && at == t.Time && offset == t.Offset && schema == t.Schema && len(t.Rows) < mostRows
 	for i := 0; same && i < len(t.Rows); i++ {

@@ -155,9 +155,6 @@ func (f *file) addRow(fields []string, at metric.Time) error {
 	} else if err := metric.CheckJobID(job); err != nil {
 		return err
 	}
-	if len(instance) > metric.MaxTextBytes {
-		return fmt.Errorf("an instance may have at most %d bytes", metric.MaxTextBytes)
-	}
 	offset, err := f.parseOffset(key(fields, f.offsetAt))
 	if err != nil {
 		return err

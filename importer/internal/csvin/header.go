@@ -39,7 +39,7 @@ func (d dialect) findHeader(input *textfile.Lines) (header []string, delimiter b
 		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, 0, &lineError{input.Number, err}
+			return nil, 0, textfile.AtLine(input.Number, err)
 		}
 		for _, delimiter := range []byte(",;\t|") {
 			r := textfile.Record{Delimiter: delimiter}
@@ -68,7 +68,7 @@ func (d dialect) checkTitles(titles, header []string, delimiter byte) error {
 			continue
 		}
 		if _, err := textfile.ParseTime(r.Fields[timeAt], time.UTC); err == nil {
-			return &lineError{i + 1, fmt.Errorf("a row of data comes before the header in line %d; move the header up", len(titles)+1)}
+			return textfile.AtLine(i+1, fmt.Errorf("a row of data comes before the header in line %d; move the header up", len(titles)+1))
 		}
 	}
 	return nil

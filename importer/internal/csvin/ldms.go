@@ -28,7 +28,7 @@ type LDMSFile struct {
 // ReadLDMS reads every row of a file, or fails naming the line.
 func (p *Parser) ReadLDMS(source LDMSFile) error {
 	f := &ldmsFile{Parser: p, LDMSFile: source, numbers: numbers{mark: p.options.Decimal}, ends: map[string]int{}}
-	return inFile(source.Name, f.read())
+	return textfile.InFile(source.Name, f.read())
 }
 
 type ldmsFile struct {
@@ -97,7 +97,7 @@ func (f *ldmsFile) read() error {
 		return err
 	}
 	if err := f.setHeader(header); err != nil {
-		return atLine(head.Number, err)
+		return textfile.AtLine(head.Number, err)
 	}
 	if err := readRecords(text, delimiter, f.addRecord); err != nil {
 		return err
@@ -118,10 +118,10 @@ func (f *ldmsFile) setHeader(header []string) (err error) {
 	if f.layout, err = ldms.Map(header, f.Options); err != nil {
 		return err
 	}
-	for _, note := range f.layout.Notes {
-		if !f.noted[note] {
-			f.noted[note] = true
-			f.options.Log.Warn(note, "file", f.Name)
+	for _, warning := range f.layout.Warnings {
+		if !f.warned[warning] {
+			f.warned[warning] = true
+			f.options.Log.Warn(warning, "file", f.Name)
 		}
 	}
 	f.header, f.sets, f.positions = header, map[string]*ldmsSet{}, nil
@@ -193,7 +193,7 @@ func (f *ldmsFile) release() error {
 	f.Interval = f.waiting.interval()
 	for _, row := range f.waiting.rows {
 		if err := f.addRow(row); err != nil {
-			return atLine(row.line, err)
+			return textfile.AtLine(row.line, err)
 		}
 	}
 	f.waiting = spacings{}
@@ -213,9 +213,6 @@ func (f *ldmsFile) addRow(r ldmsRow) error {
 			continue
 		}
 		instance, set := key([]string{g.Instance(r.fields)}, 0), f.sets[g.Set]
-		if len(instance) > metric.MaxTextBytes {
-			return fmt.Errorf("an instance may have at most %d bytes", metric.MaxTextBytes)
-		}
 		if err := f.parseValues(r, i, instance); err != nil {
 			return err
 		}

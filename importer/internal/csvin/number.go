@@ -87,7 +87,7 @@ func (n *numbers) finish(delimiter byte) error {
 }
 
 func (n *numbers) doubt() error {
-	return &lineError{n.guessed.line, fmt.Errorf("%.60q may have decimals or thousands; %s", n.guessed.field, decimalAdvice)}
+	return textfile.AtLine(n.guessed.line, fmt.Errorf("%.60q may have decimals or thousands; %s", n.guessed.field, decimalAdvice))
 }
 
 // plainRune makes every grouping mark that cannot be a decimal one an underscore.

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"time"
 
-	"strobe/internal/secretfile"
 	"strobe/internal/textfile"
 	"strobe/internal/tomlconf"
 	"strobe/internal/units"
@@ -47,7 +46,7 @@ func (c *Config) Check() error {
 	if c.PasswordFile != "" && c.User == "" {
 		return tomlconf.Invalid("password_file", "needs user")
 	}
-	if _, err := c.password(); err != nil {
+	if _, err := Secret(c.PasswordFile); err != nil {
 		return tomlconf.Invalid("password_file", "%w", err)
 	}
 	if _, err := c.authorities(); err != nil {
@@ -56,11 +55,12 @@ func (c *Config) Check() error {
 	return nil
 }
 
-func (c *Config) password() (string, error) {
-	if c.PasswordFile == "" {
+// Secret returns the password or token in a file, or "" if path is.
+func Secret(path string) (string, error) {
+	if path == "" {
 		return "", nil
 	}
-	return secretfile.Read(c.PasswordFile)
+	return textfile.ReadSecret(path)
 }
 
 func (c *Config) authorities() (pool *x509.CertPool, err error) {
@@ -122,7 +122,7 @@ func (r *Refusal) Error() string {
 // Do returns the body of a successful answer. It reads the password each time,
 // so that it can be changed without a restart.
 func (c *Client) Do(request *http.Request) (io.ReadCloser, error) {
-	password, err := c.config.password()
+	password, err := Secret(c.config.PasswordFile)
 	if err != nil {
 		return nil, err
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"strobe/internal/prom"
-	"strobe/internal/secretfile"
 	"strobe/internal/tomlconf"
 	"strobe/metric"
 	"strobe/outputs/internal/outhttp"
@@ -61,15 +60,8 @@ func (c *Config) Validate() error {
 			return tomlconf.Invalid("labels", "%q needs a value", name)
 		}
 	}
-	if _, err := c.token(); err != nil {
+	if _, err := outhttp.Secret(c.TokenFile); err != nil {
 		return tomlconf.Invalid("token_file", "%w", err)
 	}
 	return c.Check()
-}
-
-func (c *Config) token() (string, error) {
-	if c.TokenFile == "" {
-		return "", nil
-	}
-	return secretfile.Read(c.TokenFile)
 }

@@ -23,9 +23,9 @@ import (
 	"strobe/metric"
 )
 
-// rig is a Sink with a receiver, and a clock that the test moves.
+// rig is a sink with a receiver, and a clock that the test moves.
 type rig struct {
-	*Sink
+	*sink
 	t     *testing.T
 	clock time.Time
 	log   testenv.Log
@@ -58,7 +58,7 @@ func newRig(t *testing.T, config Config) *rig {
 	t.Cleanup(server.Close)
 	config.URL = server.URL
 	var err error
-	if r.Sink, err = NewSink(config, r.log.Logger(), new(atomic.Uint64)); err != nil {
+	if r.sink, err = newSink(config, r.log.Logger(), new(atomic.Uint64)); err != nil {
 		t.Fatal(err)
 	}
 	r.now = func() time.Time { return r.clock }
@@ -229,7 +229,10 @@ func TestWhichAnswersAreRetried(t *testing.T) {
 		r.addLevel("n1", 200, 2)
 		if retried {
 			r.want(`strobe_s_x{node="n1"} 1 100`, `strobe_s_x{node="n1"} 2 200`)
-		} else if r.want(`strobe_s_x{node="n1"} 2 200`); r.dropped.Load() != 1 || r.log.Count(fmt.Sprint("answers ", status)) != 1 {
+			continue
+		}
+		r.want(`strobe_s_x{node="n1"} 2 200`)
+		if r.dropped.Load() != 1 || r.log.Count(fmt.Sprint("answers ", status)) != 1 {
 			t.Errorf("status %d: %d dropped, and the log is %q", status, r.dropped.Load(), r.log.String())
 		}
 	}

@@ -107,7 +107,7 @@ func (k *track) end() reading {
 }
 
 // add gathers a table's samples. The protocol allows neither an older one nor a second for one time.
-func (s *Sink) add(node string, t *metric.Table, now time.Time) {
+func (s *sink) add(node string, t *metric.Table, now time.Time) {
 	n, step := s.namingOf(t.Schema), max(t.Interval, s.config.Interval)
 	millis, withJobs := int64(t.Time.At(t.Offset)/1000), prom.NamesJobs(t.Schema)
 	for i := range t.Rows {
@@ -156,7 +156,7 @@ func countKnown(row *metric.Row) (count uint64) {
 }
 
 // namingOf gives equal schemas the same naming, though each segment has its own copies.
-func (s *Sink) namingOf(schema *metric.Schema) *naming {
+func (s *sink) namingOf(schema *metric.Schema) *naming {
 	const mostSchemas = 4096
 	if n := s.namings[schema]; n != nil {
 		return n
@@ -174,7 +174,7 @@ func (s *Sink) namingOf(schema *metric.Schema) *naming {
 }
 
 // keepInventory repeats a node's for as long as other rows come from it.
-func (s *Sink) keepInventory(node string, t *metric.Table, now time.Time) {
+func (s *sink) keepInventory(node string, t *metric.Table, now time.Time) {
 	kept := s.inventories[node]
 	switch {
 	case t.Schema.Set == metric.HostSet:
@@ -195,7 +195,7 @@ func (s *Sink) keepInventory(node string, t *metric.Table, now time.Time) {
 
 // endSilent marks the series of the rows that have stopped coming. Their tracks
 // stay for a while, to know a late revision for what it is.
-func (s *Sink) endSilent(now time.Time) {
+func (s *sink) endSilent(now time.Time) {
 	const remembered = time.Hour
 	for key, k := range s.tracks {
 		switch silent := now.Sub(k.expires); {

@@ -32,8 +32,8 @@ const (
 	ageGrain = time.Minute
 )
 
-// Sink is a store.Sink. It sends one request at a time, which keeps each series in order.
-type Sink struct {
+// sink is a store.Sink. It sends one request at a time, which keeps each series in order.
+type sink struct {
 	config Config
 	client *outhttp.Client
 	log    *slog.Logger
@@ -64,27 +64,27 @@ func Output(config Config) store.Output {
 		name += "_" + config.Name
 	}
 	return store.Output{Name: name, MaxBacklog: config.Backlog(), Dropped: dropped, Open: func(origin store.Origin) (store.Sink, error) {
-		return NewSink(config, origin.Log, dropped)
+		return newSink(config, origin.Log, dropped)
 	}}
 }
 
-// NewSink does not connect yet. It adds to dropped the samples that are refused or out of order.
-func NewSink(config Config, log *slog.Logger, dropped *atomic.Uint64) (*Sink, error) {
+// newSink does not connect yet. It adds to dropped the samples that are refused or out of order.
+func newSink(config Config, log *slog.Logger, dropped *atomic.Uint64) (*sink, error) {
 	client, err := outhttp.NewClient(config.Config, patience)
-	return &Sink{
+	return &sink{
 		config: config, client: client, log: log, now: time.Now, dropped: dropped,
 		namings: map[*metric.Schema]*naming{}, tracks: map[rowKey]*track{}, inventories: map[string]*metric.Table{},
 	}, err
 }
 
 // Wants implements store.Sink.
-func (s *Sink) Wants(set string) bool { return slices.Contains(s.config.Sets, set) }
+func (s *sink) Wants(set string) bool { return slices.Contains(s.config.Sets, set) }
 
 // AddJobs implements store.Sink.
-func (*Sink) AddJobs(store.JobRecords) {}
+func (*sink) AddJobs(store.JobRecords) {}
 
 // AddTable implements store.Sink.
-func (s *Sink) AddTable(node string, t *metric.Table, _ uint64) (full bool) {
+func (s *sink) AddTable(node string, t *metric.Table, _ uint64) (full bool) {
 	now, before := s.now(), s.outOfOrder
 	s.keepInventory(node, t, now)
 	if t.Schema.Set != metric.HostSet {
@@ -94,14 +94,14 @@ func (s *Sink) AddTable(node string, t *metric.Table, _ uint64) (full bool) {
 	return s.samples >= 10*requestSamples
 }
 
-func (s *Sink) gather(r reading) {
+func (s *sink) gather(r reading) {
 	if r.samples > 0 {
 		s.gathered, s.samples = append(s.gathered, r), s.samples+r.samples
 	}
 }
 
 // Flush implements store.Sink.
-func (s *Sink) Flush(ctx context.Context, live bool) error {
+func (s *sink) Flush(ctx context.Context, live bool) error {
 	defer s.warn()
 	if live {
 		s.endSilent(s.now())
@@ -114,7 +114,9 @@ func (s *Sink) Flush(ctx context.Context, live bool) error {
 			s.requests, start, samples = append(s.requests, s.gathered[start:end]), end, 0
 		}
 	}
-	for s.gathered, s.samples, s.splits = nil, 0, mostSplits*len(s.requests); len(s.requests) > 0; {
+	s.gathered, s.samples = nil, 0
+	s.splits = mostSplits * len(s.requests)
+	for len(s.requests) > 0 {
 		if err := s.sendNext(ctx); err != nil {
 			return err
 		}
@@ -124,7 +126,7 @@ func (s *Sink) Flush(ctx context.Context, live bool) error {
 }
 
 // sendNext keeps a request for another try only where the protocol says to.
-func (s *Sink) sendNext(ctx context.Context) error {
+func (s *sink) sendNext(ctx context.Context) error {
 	request := s.requests[0]
 	err := s.post(ctx, request)
 	refusal, answered := errors.AsType[*outhttp.Refusal](err)
@@ -161,7 +163,7 @@ func samplesIn(request []reading) (samples uint64) {
 }
 
 // middle returns where to split a refused request, or 0 to give it up.
-func (s *Sink) middle(request []reading, refusal *outhttp.Refusal) int {
+func (s *sink) middle(request []reading, refusal *outhttp.Refusal) int {
 	if strings.Contains(refusal.Text, "out of bounds") || strings.Contains(refusal.Text, "too old") {
 		first, last := request[0].millis, request[len(request)-1].millis
 		if last-first <= ageGrain.Milliseconds() {
@@ -176,7 +178,7 @@ func (s *Sink) middle(request []reading, refusal *outhttp.Refusal) int {
 	return len(request) / 2
 }
 
-func (s *Sink) post(ctx context.Context, readings []reading) error {
+func (s *sink) post(ctx context.Context, readings []reading) error {
 	s.scratch = s.scratch[:0]
 	for _, r := range readings {
 		s.scratch = append(s.scratch, r.encoded...)
@@ -190,7 +192,7 @@ func (s *Sink) post(ctx context.Context, readings []reading) error {
 	request.Header.Set("Content-Encoding", "snappy")
 	request.Header.Set("Content-Type", "application/x-protobuf")
 	request.Header.Set("X-Prometheus-Remote-Write-Version", "0.1.0")
-	if token, err := s.config.token(); err != nil {
+	if token, err := outhttp.Secret(s.config.TokenFile); err != nil {
 		return err
 	} else if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
@@ -203,7 +205,7 @@ func (s *Sink) post(ctx context.Context, readings []reading) error {
 	return err
 }
 
-func (s *Sink) warn() {
+func (s *sink) warn() {
 	if s.refused+s.outOfOrder == 0 || s.now().Sub(s.warned) < time.Minute {
 		return
 	}

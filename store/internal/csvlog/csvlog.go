@@ -10,8 +10,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"maps"
 	"slices"
 	"time"
@@ -39,17 +37,15 @@ type checkpoint struct {
 	Restarts map[string]restart `json:"restarts,omitempty"`
 }
 
-// restart notes that a file was taken away, with the first bytes of a segment's
-// rows in it. They are left out when the segment is written again.
+// restart records that someone moved a file away while a segment was written to it. Writing goes on in Name. If the
+// segment is written again after a crash, its first Taken bytes are skipped, since they are in the moved file.
 type restart struct {
 	Name  string `json:"name"`
 	Taken int64  `json:"taken"`
 }
 
 func readCheckpoint(dir disk.Dir) (saved checkpoint, err error) {
-	if err = disk.ReadJSON(dir, checkpointName, &saved); errors.Is(err, fs.ErrNotExist) {
-		err = nil
-	}
+	err = disk.ReadState(dir, checkpointName, &saved)
 	return saved, err
 }
 
@@ -125,20 +121,8 @@ func (l *Log) Follow(_ context.Context, number uint64, size int64) error {
 	if l.segment == nil || l.number != number {
 		l.begin(number)
 	}
-	if size <= l.segment.Size {
-		return nil
-	}
-	input, err := l.dir.Open(journal.Name(number))
-	if err != nil {
+	if err := l.segment.Feed(l.dir, number, size, l.addTable); err != nil {
 		return err
-	}
-	defer input.Close()
-	data := make([]byte, size-l.segment.Size)
-	if _, err := input.ReadAt(data, l.segment.Size); err != nil {
-		return fmt.Errorf("%s: %w", l.dir.Path(journal.Name(number)), err)
-	}
-	if err := l.segment.Feed(data, l.addTable); err != nil {
-		return fmt.Errorf("%s: %w", l.dir.Path(journal.Name(number)), err)
 	}
 	return l.flush()
 }
@@ -205,7 +189,8 @@ func (l *Log) flush() error {
 	for _, f := range l.touched {
 		err := f.flush(l.dir)
 		if errors.Is(err, errTaken) {
-			if err = l.restart(f); err == nil {
+			err = l.restart(f)
+			if err == nil {
 				err = f.flush(l.dir)
 			}
 		}

@@ -109,9 +109,11 @@ func (f *file) write(dir disk.Dir, data []byte) (err error) {
 	if err != nil {
 		return err
 	}
-	if size < f.Size {
-		err = errTaken
-	} else if _, err = out.WriteAt(data, f.Size); err == nil {
+	err = errTaken
+	if size >= f.Size {
+		_, err = out.WriteAt(data, f.Size)
+	}
+	if err == nil {
 		return nil
 	}
 	// Leave no torn line and no empty file, as a full disk may stay full for a while.

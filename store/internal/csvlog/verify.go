@@ -16,7 +16,7 @@ import (
 // Settled says how much of each file a checkpoint accounts for.
 type Settled struct{ saved checkpoint }
 
-// ReadSettled returns the last checkpoint's.
+// ReadSettled reads the last checkpoint.
 func ReadSettled(dir disk.Dir) (Settled, error) {
 	saved, err := readCheckpoint(dir)
 	return Settled{saved}, err
@@ -84,7 +84,8 @@ func verifyFile(dir disk.Dir, name string, length int64) error {
 	}
 	for err == nil {
 		var fields []string
-		if fields, err = rows.Read(); err == nil {
+		fields, err = rows.Read()
+		if err == nil {
 			if err := new(metric.Time).UnmarshalText([]byte(fields[0])); err != nil {
 				line, _ := rows.FieldPos(0)
 				return fmt.Errorf("line %d: %w", line, err)

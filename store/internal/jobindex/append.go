@@ -20,8 +20,7 @@ func Append(dir disk.Dir, sizes Sizes, changes Changes) error {
 	if err := removeOldTables(dir, sizes); err != nil {
 		return err
 	}
-	logs, tables := sizes.layout()
-	log := &recordLog{dir: dir, files: logs}
+	log, tables := openLog(dir, sizes)
 	defer log.close()
 	first := log.end()
 	lines, entries, err := encode(changes.records(), first)
@@ -29,10 +28,10 @@ func Append(dir disk.Dir, sizes Sizes, changes Changes) error {
 		return err
 	}
 	tail := extent{name: logName(first)}
-	if len(logs) > 0 && logs[len(logs)-1].size < logFileBytes {
+	if logs := log.files; len(logs) > 0 && logs[len(logs)-1].size < logFileBytes {
 		tail = logs[len(logs)-1]
 	}
-	if err := writeAt(dir, tail.name, lines, tail.size); err != nil {
+	if err := disk.WriteFrom(dir, path.Join(directory, tail.name), lines, tail.size); err != nil {
 		return err
 	}
 	sizes[tail.name] = tail.size + int64(len(lines))
@@ -68,15 +67,6 @@ func removeOldTables(dir disk.Dir, sizes Sizes) error {
 	return err
 }
 
-func writeAt(dir disk.Dir, name string, data []byte, offset int64) error {
-	file, err := dir.Create(path.Join(directory, name))
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteAt(data, offset)
-	return errors.Join(err, file.Truncate(offset+int64(len(data))), file.Sync(), file.Close())
-}
-
 // encode returns the lines of records that are to lie at a position, and their entries.
 func encode(records []*record, position int64) (lines []byte, entries []entry, err error) {
 	packer, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
@@ -109,11 +99,10 @@ func encode(records []*record, position int64) (lines []byte, entries []entry, e
 
 // Verify reads all of the index, and returns the first damage in each file.
 func Verify(dir disk.Dir, sizes Sizes) []error {
-	logs, tables := sizes.layout()
-	log := &recordLog{dir: dir, files: logs}
+	log, tables := openLog(dir, sizes)
 	defer log.close()
 	var found []error
-	for _, file := range logs {
+	for _, file := range log.files {
 		for _, damaged := range log.scan(file.first, file.last) {
 			if damaged != nil {
 				found = append(found, damaged)

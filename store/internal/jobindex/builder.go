@@ -21,7 +21,7 @@ type runBuilder struct {
 	nodes    map[string]bool
 }
 
-// buildersOf makes a draft of each run that the scheduler has told of.
+// buildersOf makes a builder for each run that the scheduler has told of.
 func buildersOf(records []metric.Accounting) []*runBuilder {
 	// After a resize, sacct keeps a run's Start, and gives the moment as its Submit.
 	resized := map[metric.Time]bool{}
@@ -49,7 +49,7 @@ func buildersOf(records []metric.Accounting) []*runBuilder {
 	return builders
 }
 
-// compareAccounting sorts by start, and then puts the last word first.
+// compareAccounting sorts by start, and then puts the most final record first.
 func compareAccounting(a, b metric.Accounting) int {
 	order := cmp.Or(cmp.Compare(a.Start, b.Start), compareBool(a.Attempt == 0, b.Attempt == 0), cmp.Compare(a.Attempt, b.Attempt),
 		compareBool(a.Running, b.Running), cmp.Compare(b.End, a.End), compareBool(a.ExitCode == "", b.ExitCode == ""))
@@ -81,7 +81,7 @@ func (d *runBuilder) takeRecord(a metric.Accounting) bool {
 
 func otherAttempt(a, b int) bool { return a != 0 && b != 0 && a != b }
 
-// complete takes what a lacks from an earlier word on the same run.
+// complete takes what a lacks from an earlier record of the same run.
 func complete(a, earlier *metric.Accounting) {
 	a.User, a.UID, a.Name = cmp.Or(a.User, earlier.User), cmp.Or(a.UID, earlier.UID), cmp.Or(a.Name, earlier.Name)
 	a.Account, a.Partition = cmp.Or(a.Account, earlier.Account), cmp.Or(a.Partition, earlier.Partition)
@@ -103,7 +103,7 @@ func (d *runBuilder) allocated() (from, to metric.Time, running bool) {
 	return d.phases[0].Start, last.End, last.Running
 }
 
-// place adds a span to the draft that it fits best, or to a new one.
+// place adds a span to the builder that it fits best, or to a new one.
 func place(builders []*runBuilder, span metric.Span) []*runBuilder {
 	if span.Inferred && cutInferred(builders, span) {
 		return builders

@@ -36,7 +36,7 @@ type imported struct {
 	At metric.Time `json:"at"`
 }
 
-// Add takes in a segment, of whose spans only the given ones count.
+// Add takes a segment's records, with the given spans in place of its own.
 func (c *Changes) Add(segment *journal.Segment, spans []metric.Span) {
 	c.Spans = append(c.Spans, spans...)
 	c.Accounting = append(c.Accounting, segment.Accounting...)
@@ -100,4 +100,12 @@ func changesOf(records map[int64]*record) (c Changes) {
 		}
 	}
 	return c
+}
+
+// Subject is for an index that is kept elsewhere. The changes must hold one
+// record. It returns the names to list it under, and the period in which a
+// listing must find it.
+func (c *Changes) Subject() (names []string, from, to metric.Time) {
+	about := c.records()[0].subject()
+	return about.names, max(0, about.from.Add(-margin)), min(metric.MaxTime, about.to.Add(margin))
 }

@@ -9,7 +9,7 @@ import (
 	"strobe/metric"
 )
 
-// finish makes the run of a draft that has all its spans.
+// finish makes the run of a builder that has all its spans.
 func (d *runBuilder) finish(key jobKey) Run {
 	job := metric.Job{ID: key.id, Cluster: key.cluster, Attempt: d.attempt}
 	for i := range slices.Backward(d.phases) {

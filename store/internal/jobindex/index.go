@@ -57,8 +57,8 @@ func (m *Memo) Run(reference string, find func() (Run, error)) (run Run, err err
 // Open returns the index that sizes describes, with live added to it. Jobs that
 // name no cluster belong to the given one.
 func Open(dir disk.Dir, sizes Sizes, live Changes, memo *Memo, cluster string) *Index {
-	logs, tables := sizes.layout()
-	x := &Index{log: &recordLog{dir: dir, files: logs}, cluster: cluster, lost: map[int64]bool{}}
+	log, tables := openLog(dir, sizes)
+	x := &Index{log: log, cluster: cluster, lost: map[int64]bool{}}
 	for _, e := range tables {
 		x.tables = append(x.tables, newTable(x.log, e))
 	}
@@ -81,7 +81,7 @@ func (x *Index) Close() {
 	}
 }
 
-// under returns the entries with a key that keep accepts.
+// under returns those entries of a key that keep accepts.
 func (x *Index) under(key uint64, keep func(entry) bool) (entries []entry) {
 	for _, t := range x.tables {
 		t.each(key, key, func(e entry) bool {
@@ -110,8 +110,8 @@ func (x *Index) read(e entry) *record {
 	return &record{}
 }
 
-// gather adds to records all that go by the given names, or by their
-// aliases, but for the names that are done.
+// gather adds to records those of the jobs with the given names, and follows their
+// aliases. It skips the names in done, and adds to it those that it has read.
 func (x *Index) gather(records map[int64]*record, names []string, done map[string]bool) {
 	for ; len(names) > 0; names = names[1:] {
 		if done[names[0]] {
@@ -218,4 +218,19 @@ func (r *Run) HoldsAny(nodes []string) bool {
 		}
 	}
 	return false
+}
+
+// Accounted returns the scheduler's records of a job ID, unmerged. It may include some of other IDs.
+func (x *Index) Accounted(id string) []metric.Accounting {
+	records := map[int64]*record{}
+	x.gather(records, []string{id}, map[string]bool{})
+	return changesOf(records).Accounting
+}
+
+// Jobs is Named without the scores.
+func (x *Index) Jobs(name string) (jobs []metric.Job) {
+	for _, run := range x.Named(name) {
+		jobs = append(jobs, run.Job)
+	}
+	return jobs
 }

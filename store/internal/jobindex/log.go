@@ -35,28 +35,29 @@ func parseTableName(name string) (t extent, ok bool) {
 	return t, err == nil && name == tableName(t.first, t.last)
 }
 
-// layout returns the files of the log and the tables, each in order.
-func (s Sizes) layout() (logs, tables []extent) {
-	for name, size := range s {
-		var first int64
-		if t, ok := parseTableName(name); ok {
-			tables = append(tables, extent{name, t.first, t.last, size})
-		} else if _, err := fmt.Sscanf(name, "%12x.log", &first); err == nil && name == logName(first) {
-			logs = append(logs, extent{name, first, first + size, size})
-		}
-	}
-	byFirst := func(a, b extent) int { return cmp.Compare(a.first, b.first) }
-	slices.SortFunc(logs, byFirst)
-	slices.SortFunc(tables, byFirst)
-	return logs, tables
-}
-
 // recordLog reads the committed part of the log.
 type recordLog struct {
 	dir   disk.Dir
 	files []extent
 	open  map[string]disk.File
 	line  []byte
+}
+
+// openLog returns the log that sizes describes, and the tables that point into it.
+func openLog(dir disk.Dir, sizes Sizes) (log *recordLog, tables []extent) {
+	log = &recordLog{dir: dir, open: map[string]disk.File{}}
+	for name, size := range sizes {
+		var first int64
+		if t, ok := parseTableName(name); ok {
+			tables = append(tables, extent{name, t.first, t.last, size})
+		} else if _, err := fmt.Sscanf(name, "%12x.log", &first); err == nil && name == logName(first) {
+			log.files = append(log.files, extent{name, first, first + size, size})
+		}
+	}
+	byFirst := func(a, b extent) int { return cmp.Compare(a.first, b.first) }
+	slices.SortFunc(log.files, byFirst)
+	slices.SortFunc(tables, byFirst)
+	return log, tables
 }
 
 func (l *recordLog) end() int64 {
@@ -78,9 +79,6 @@ func (l *recordLog) file(name string) (file disk.File, err error) {
 	}
 	if file, err = l.dir.Open(path.Join(directory, name)); err != nil {
 		return nil, err
-	}
-	if l.open == nil {
-		l.open = map[string]disk.File{}
 	}
 	l.open[name] = file
 	return file, nil
@@ -167,7 +165,7 @@ func (l *recordLog) scanFile(f extent, position, end int64, yield func(placed, *
 	return true
 }
 
-// entries derives a table's from the sound records that it points to.
+// entries rebuilds a table's entries from the sound records in its part of the log.
 func (l *recordLog) entries(t extent) []entry {
 	var entries []entry
 	for line, damaged := range l.scan(t.first, t.last) {

@@ -15,7 +15,7 @@ const (
 	// A node that ran nothing of a job reports only its end, a little after the
 	// rest. A node may start a job after another's latest report of it. And clocks differ.
 	reportSlack = time.Minute
-	// runningSlack is how long the scheduler's word that a job is running holds.
+	// runningSlack is how long the scheduler's report that a job is running holds.
 	runningSlack = 2 * time.Hour
 	// A daemon that has lost its state knows no more of a job than its end.
 	// resumeSlack is how long before that it may have been cut off.
@@ -123,10 +123,10 @@ func overlap(from, to, otherFrom, otherTo metric.Time) time.Duration {
 }
 
 func mergeJob(key jobKey, records *Changes) []Run {
-	var notes, allocations []metric.Accounting
+	var annotations, allocations []metric.Accounting
 	for _, a := range records.Accounting {
 		if a.OnlyAddsNames() {
-			notes = append(notes, a)
+			annotations = append(annotations, a)
 		} else {
 			allocations = append(allocations, a)
 		}
@@ -144,10 +144,10 @@ func mergeJob(key jobKey, records *Changes) []Run {
 	for i, d := range builders {
 		runs[i] = d.finish(key)
 	}
-	slices.SortFunc(notes, compareAccounting)
-	for _, note := range notes {
-		if run := nearest(runs, note.Start, note.End); run != nil {
-			describe(&run.Job, &note)
+	slices.SortFunc(annotations, compareAccounting)
+	for _, annotation := range annotations {
+		if run := nearest(runs, annotation.Start, annotation.End); run != nil {
+			describe(&run.Job, &annotation)
 		}
 	}
 	for i := range records.Scored {
@@ -209,4 +209,12 @@ func (r *Run) MarkShared(records Changes) {
 			mark(a.Cluster, a.Job, node, a.Start, a.End)
 		}
 	}
+}
+
+// Unreported returns the nodes for which MarkShared needs other jobs' records.
+func (r *Run) Unreported() (nodes []string) {
+	for _, i := range r.unreported {
+		nodes = append(nodes, r.Spans[i].Node)
+	}
+	return nodes
 }

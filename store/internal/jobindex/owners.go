@@ -13,8 +13,8 @@ import (
 	"strobe/store/internal/journal"
 )
 
-// keyRange is the first of a range of keys that belong to one user or job name.
-// That key has its long records, and the rest one day each.
+// keyRange is the first of a range of keys that belong to one user or job name. That key
+// lists the records of over mostDays, and each later key those of one day.
 type keyRange uint64
 
 const (
@@ -23,7 +23,7 @@ const (
 	keysPerRange = 1 << 22
 )
 
-// What a shelf is of. One of UIDs has a key for each UID that a user's name has been seen with.
+// The kinds of keyRange. One of ofUIDs has no days, but a key for each UID that a user's name has been seen with.
 const (
 	ofUser = 'u'
 	ofName = 'n'
@@ -125,9 +125,9 @@ func (x *Index) entriesInRanges(what byte, texts []string, from, to metric.Time,
 	return entries
 }
 
-// Owned returns, sorted by start, the runs of some users of which a record in a
-// period names the user or one of their UIDs, and perhaps other runs. With a job
-// name it may leave out those that have no such record of that name.
+// Owned returns runs sorted by start, for the caller to filter. They include every run with a record in the
+// period that names one of the users, or one of their UIDs. If a job name is given, runs
+// with no record of that name in the period may be left out.
 func (x *Index) Owned(ctx context.Context, from, to metric.Time, users []string, name string) iter.Seq[Run] {
 	return func(yield func(Run) bool) {
 		owners := slices.Clone(users)

@@ -24,13 +24,13 @@ func TestRunsAreFoundByTheirUser(t *testing.T) {
 	listed := func(id, user, name string, from, to float64) metric.Accounting {
 		return metric.Accounting{Job: id, User: user, Name: name, State: "COMPLETED", Start: at(from), End: at(to), Nodes: []string{"n" + id}}
 	}
-	note := func(id, user, uid string, second float64) metric.Accounting {
+	annotation := func(id, user, uid string, second float64) metric.Accounting {
 		return metric.Accounting{Job: id, User: user, UID: uid, Start: at(second), End: at(second), Running: true}
 	}
 	s := appendAll(t, Changes{
 		Spans: []metric.Span{ran("1", "1000", 0, 5*day), ran("2", "1001", 10, 5*day), ran("3", "2000", 20, 50*day)},
 		Accounting: []metric.Accounting{
-			note("1", "ada", "1000", 60), note("2", "bo", "1001", 60), note("3", "ada", "2000", 60),
+			annotation("1", "ada", "1000", 60), annotation("2", "bo", "1001", 60), annotation("3", "ada", "2000", 60),
 			listed("4", "ada", "lmp", 3*day, 4*day), listed("5", "bo", "lmp", 3*day, 4*day), listed("6", "ada", "rare", 9*day, 9*day+60),
 		},
 	})

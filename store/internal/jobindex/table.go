@@ -133,7 +133,8 @@ func (t *tableFile) each(key uint64, visit func(entry) bool) (err error) {
 		last, known := t.lastKeys[number]
 		if !known && err == nil {
 			var page []byte
-			if page, err = t.page(number); err == nil {
+			page, err = t.page(number)
+			if err == nil {
 				last = parseEntry(page[len(page)-entryBytes:]).key
 				t.lastKeys[number] = last
 			}
@@ -151,8 +152,8 @@ func (t *tableFile) each(key uint64, visit func(entry) bool) (err error) {
 	return err
 }
 
-// table finds the entries of a stretch of the log: in its own file, in the one
-// that this has since been merged into, or else in the log itself.
+// table finds the entries of a part of the log. It reads its own file; or, if that has been
+// merged since, the merged file; or, if neither can be read, the log itself.
 type table struct {
 	extent
 	log     *recordLog

@@ -10,7 +10,7 @@ type Update struct {
 	From, To metric.Time
 }
 
-// UpdatesSince returns the news in the log from a position on, up to about most,
+// UpdatesSince returns the updates in the log from a position on, up to about most,
 // and the position after them. A position beyond the log's end, as after a
 // restore, is its start.
 func (x *Index) UpdatesSince(position int64, most int) (updates []Update, next int64) {

@@ -90,7 +90,10 @@ func (e *Encoder) AddTable(node string, t *metric.Table) error {
 	var stream *encodedStream
 	if e.latest != nil && e.latest.next != nil && e.latest.next.key == key {
 		stream = e.latest.next
-	} else if stream = e.streams[key]; stream == nil {
+	} else {
+		stream = e.streams[key]
+	}
+	if stream == nil {
 		stream = &encodedStream{key: key, id: len(e.streams), encoder: *rowcodec.NewEncoder(t.Schema, t.Interval)}
 	}
 	var err error

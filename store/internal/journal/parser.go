@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"strobe/internal/disk"
 	"strobe/internal/rowcodec"
 	"strobe/metric"
 )
@@ -91,10 +92,26 @@ func (s *Segment) WithoutTables() *Segment {
 	return outline
 }
 
-// Feed parses the records in data, which follows the first Size bytes of the
-// segment. Tables go to visit, each as its stream's rowcodec wrote it.
-func (s *Segment) Feed(data []byte, visit func(stream *Stream, table []byte) error) error {
-	return s.parse(data, func(id, _ int, table []byte) error { return visit(s.streams[id], table) })
+// Feed reads on in the segment's file, up to size bytes. It keeps no table, but gives each to visit, as
+// its stream's rowcodec wrote it.
+func (s *Segment) Feed(dir disk.Dir, number uint64, size int64, visit func(stream *Stream, table []byte) error) error {
+	if size <= s.Size {
+		return nil
+	}
+	file, err := dir.Open(Name(number))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	data := make([]byte, size-s.Size)
+	n, err := file.ReadAt(data, s.Size)
+	if n == len(data) {
+		err = s.parse(data, func(id, _ int, table []byte) error { return visit(s.streams[id], table) })
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", dir.Path(Name(number)), err)
+	}
+	return nil
 }
 
 // parse gives visit each table, its stream's ID, and where in data its length stands.
@@ -106,9 +123,15 @@ func (s *Segment) parse(data []byte, visit func(id, at int, table []byte) error)
 		}
 		r, end := rowcodec.NewReader(payload), int(s.Size-start)+headerBytes+len(payload)
 		for r.Len() > 0 {
-			if item := r.Byte(); item != itemTable {
+			item := r.Byte()
+			if item != itemTable {
 				s.parseItem(item, &r)
-			} else if id, at, table := r.Count("a stream ID", len(s.streams)-1), end-r.Len(), r.Bytes(); r.Err() == nil {
+				continue
+			}
+			id := r.Count("a stream ID", len(s.streams)-1)
+			at := end - r.Len()
+			table := r.Bytes()
+			if r.Err() == nil {
 				r.Fail(visit(id, at, table))
 				s.Summaries = nil
 			}
@@ -149,7 +172,8 @@ func (s *Segment) parseItem(item byte, r *rowcodec.Reader) {
 	case itemProducer:
 		s.addProducer(metric.Producer{Node: string(r.Bytes()), Cluster: string(r.Bytes()), Epoch: string(r.Bytes()), Started: parseTime(r)})
 	case itemPosition:
-		if from := pick(r, "a producer ID", s.producers); r.Err() == nil {
+		from := pick(r, "a producer ID", s.producers)
+		if r.Err() == nil {
 			s.addPosition(from.latest, parsePosition(from.Producer, r))
 		}
 	case itemSummaries:
@@ -210,7 +234,8 @@ func (s *Segment) addPosition(latest *int, p Position) {
 
 // pick reads an index into what has been declared so far.
 func pick[T any](r *rowcodec.Reader, what string, declared []T) (chosen T) {
-	if i := r.Count(what, len(declared)-1); r.Err() == nil {
+	i := r.Count(what, len(declared)-1)
+	if r.Err() == nil {
 		chosen = declared[i]
 	}
 	return chosen

@@ -144,21 +144,7 @@ func sortByTime(s *metric.Series) {
 		order[i] = i
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(s.Times[a], s.Times[b]) })
-	s.Times, s.Offsets, s.Jobs = permute(s.Times, order), permute(s.Offsets, order), permute(s.Jobs, order)
-	for i, c := range s.Columns {
-		s.Columns[i] = metric.Vector{Bits: permute(c.Bits, order), Known: permute(c.Known, order), Texts: permute(c.Texts, order)}
-	}
-}
-
-func permute[T any](values []T, order []int) []T {
-	if len(values) == 0 {
-		return nil
-	}
-	sorted := make([]T, len(order))
-	for i, from := range order {
-		sorted[i] = values[from]
-	}
-	return sorted
+	*s = *s.Pick(order)
 }
 
 // reaches reports whether any of the stream's time may be selected.

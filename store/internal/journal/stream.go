@@ -22,7 +22,7 @@ type Stream struct {
 }
 
 // piece is some records, as they were read, and the tables in them. Tables stay
-// where they are, each linked to its stream's one before. So a segment takes
+// where they are, each linked to the previous table of its stream. So a segment takes
 // little more than its size, has few pointers, and can be read while it grows.
 type piece struct {
 	data   []byte

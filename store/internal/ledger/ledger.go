@@ -52,8 +52,8 @@ func (l *Ledger) applySpans(segment *journal.Segment) (closed []metric.Span) {
 	return closed
 }
 
-// Spans follows those that are open through some segments. It shows visit the ones
-// that each segment closes, and returns the rest, reaching to their nodes' latest ticks.
+// Spans replays segments, starting from the spans that were open before them. It gives visit the spans that
+// each segment closes, and returns those that are still open, extended to their nodes' latest ticks.
 func Spans(open []metric.Span, segments []*journal.Segment, visit func(segment *journal.Segment, closed []metric.Span)) []metric.Span {
 	l := New(nil, open)
 	for _, segment := range segments {

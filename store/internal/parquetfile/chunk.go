@@ -12,7 +12,7 @@ import (
 	"strobe/metric"
 )
 
-// trialEvery is how many pages follow the choice that one of them has made.
+// trialEvery is how many pages use an encoding before all encodings are tried again.
 const trialEvery = 64
 
 // chunk builds one column of a row group.
@@ -59,9 +59,9 @@ type block struct {
 	firstRow, rows int
 	// starts are the rows at which a series begins.
 	starts []int
-	// passing is set if the rows will soon be written again, and hasty if they would
-	// also compress slowly now, because their series are short.
-	passing, hasty bool
+	// temporary is set if the rows will soon be merged into another file. quick is set if they
+	// are also slow to compress, because their series are short, so that it may be skipped.
+	temporary, quick bool
 }
 
 func (c *chunk) addLevel(level, count int) {
@@ -78,9 +78,9 @@ func (c *chunk) endRun() {
 	}
 }
 
-// addNumbers takes values of one series, which may begin with them.
+// addNumbers takes values of one series. begins says that they are its first.
 func (c *chunk) addNumbers(values []uint64, known []bool, begins bool) {
-	// This is what follows, for the lone values that roll-ups have many of.
+	// A fast path for a single value, which is common in roll-ups.
 	if n := &c.numbers; len(known) == 1 && known[0] && c.last.value == 1 && n.count > 0 && n.waiting < blockDeltas-1 {
 		if begins {
 			n.starts.set(n.waiting)
@@ -178,7 +178,7 @@ func (c *chunk) compressNumbers(s *scratch, b *block) (plainSize int, encoding f
 		s.best, plainSize = appendStored(s.best[:0], s.plain), len(s.plain)
 	} else {
 		s.best, plainSize = compress(s.best[:0], s.plain), len(s.plain)
-		if c.untilTrial < 0 && !b.hasty && !b.passing {
+		if c.untilTrial < 0 && !b.quick && !b.temporary {
 			used, plainSize = c.tryOthers(s, b, used, levels, count)
 			c.best = used
 		}
@@ -188,7 +188,7 @@ func (c *chunk) compressNumbers(s *scratch, b *block) (plainSize int, encoding f
 		c.untilTrial = trialEvery
 	}
 	// The next block is taken to be like this one.
-	c.numbers.method, c.stored = c.best, b.hasty && c.dense && c.untilTrial > 0
+	c.numbers.method, c.stored = c.best, b.quick && c.dense && c.untilTrial > 0
 	if c.stored && c.typ == metric.Float {
 		c.numbers.method = plain
 	} else if c.stored {

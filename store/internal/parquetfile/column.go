@@ -34,7 +34,8 @@ type textRun struct {
 }
 
 func (d *decoder) load(offset, length int64) (header pageHeader, err error) {
-	if d.page, err = d.file.read(d.page, offset, length); err == nil {
+	d.page, err = d.file.read(d.page, offset, length)
+	if err == nil {
 		header, d.content, err = parsePage(d.page, d.content)
 	}
 	return header, err

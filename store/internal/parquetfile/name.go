@@ -77,9 +77,9 @@ func (i Info) Name() string {
 // RetiredName returns the file's path once it has been replaced.
 func (i Info) RetiredName() string { return path.Join(RetiredDir, i.Name()) }
 
-// Replaces reports whether compaction has put the rows of old, a file of the
+// replaces reports whether compaction has put the rows of old, a file of the
 // same partition, into i.
-func (i Info) Replaces(old Info) bool {
+func (i Info) replaces(old Info) bool {
 	return i.Level > old.Level && i.First <= old.First && old.Last <= i.Last && (i.Window > 0 || i.Interval == old.Interval)
 }
 
@@ -87,7 +87,7 @@ func (i Info) Replaces(old Info) bool {
 func Current(files []Info) []Info {
 	compacted := slices.DeleteFunc(slices.Clone(files), func(f Info) bool { return f.Level == 0 })
 	return slices.DeleteFunc(slices.Clone(files), func(old Info) bool {
-		return slices.ContainsFunc(compacted, func(f Info) bool { return f.Replaces(old) })
+		return slices.ContainsFunc(compacted, func(f Info) bool { return f.replaces(old) })
 	})
 }
 

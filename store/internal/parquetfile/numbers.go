@@ -54,7 +54,7 @@ type numbers struct {
 	first, previous uint64
 }
 
-// add takes values of one series, which may begin with them.
+// add takes values of one series. begins says that they are its first.
 func (n *numbers) add(values []uint64, begins bool) {
 	if n.count == 0 && n.method.takesDeltas() {
 		n.first, n.previous, n.count, values = values[0], values[0], 1, values[1:]

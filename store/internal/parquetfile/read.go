@@ -225,7 +225,9 @@ func (s *scan) decodeBlock(page, rows int) (err error) {
 		if at < 0 {
 			s.values[i].Reset(rows)
 			b.Columns[i] = s.values[i]
-		} else if b.Columns[i], err = s.decodeMetric(at, page, rows, b.Schema.Metrics[i].Type, &s.values[i]); err != nil {
+			continue
+		}
+		if b.Columns[i], err = s.decodeMetric(at, page, rows, b.Schema.Metrics[i].Type, &s.values[i]); err != nil {
 			return fmt.Errorf("column %s: %w", b.Schema.Metrics[i].Name, err)
 		}
 	}

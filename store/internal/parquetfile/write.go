@@ -21,8 +21,8 @@ const (
 	blockValues           = 256 << 10
 	fewestRows, mostRows  = 64, 8192
 	groupRows, groupBytes = 1 << 20, 16 << 20
-	// A series with longSeries rows ends a block after each so many, and at its end. A block
-	// with the end of one and the start of the next would seem to have rows of any period.
+	// A long series ends a block every longSeries rows, and at its own end. A block with the end of one
+	// series and the start of the next would span the whole day, and no query by time could skip it.
 	longSeries = 4096
 )
 
@@ -199,9 +199,9 @@ func (w *writer) endBlock(g *group) (bytes int) {
 	switch {
 	case w.thorough:
 	case w.info.Level == 0:
-		b.passing, b.hasty = true, 48*len(g.starts) > b.rows
+		b.temporary, b.quick = true, 48*len(g.starts) > b.rows
 	case w.info.Level == 1 && w.info.Window > 0:
-		b.hasty = 6*len(g.starts) > b.rows
+		b.quick = 6*len(g.starts) > b.rows
 	}
 	for i := range g.chunks {
 		c := &g.chunks[i]

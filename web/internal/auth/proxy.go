@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"strobe/internal/secretfile"
+	"strobe/internal/textfile"
 	"strobe/internal/tomlconf"
 	"strobe/metric"
 )
@@ -64,7 +64,7 @@ func (p *Proxy) load() (*trustedProxy, error) {
 	if p == nil {
 		return nil, nil
 	}
-	secret, err := secretfile.Read(p.SecretFile)
+	secret, err := textfile.ReadSecret(p.SecretFile)
 	if err != nil {
 		return nil, fmt.Errorf("the proxy's secret: %w", err)
 	}

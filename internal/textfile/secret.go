@@ -1,18 +1,15 @@
-// Package secretfile reads a password or token from a file.
-package secretfile
+package textfile
 
 import (
 	"fmt"
 	"io"
 	"os"
 	"strings"
-
-	"strobe/internal/textfile"
 )
 
-// Read returns the one word in a file, however an editor saved it. It
+// ReadSecret returns the password or token in a file, however an editor saved it. It
 // refuses a file that every user may read.
-func Read(path string) (string, error) {
+func ReadSecret(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
@@ -30,7 +27,7 @@ func Read(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	secret := strings.TrimSpace(textfile.Text(data))
+	secret := strings.TrimSpace(Text(data))
 	if secret == "" || len(secret) > longest || strings.ContainsFunc(secret, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return "", fmt.Errorf("%s must hold the secret alone, as one word of ASCII", path)
 	}
