@@ -17,6 +17,7 @@ import (
 	"strobe/metric/eventset"
 	"strobe/metric/selfset"
 	"strobe/outputs"
+	"strobe/quantity"
 	"strobe/score"
 	"strobe/store"
 	"strobe/transport"
@@ -69,7 +70,9 @@ func (s *Store) SetDefaults() {
 func (s *Store) Validate() error { return cmp.Or(s.Config.Validate(), s.Sections.Validate()) }
 
 func (s *Store) open(log *slog.Logger) (*store.Writer, error) {
-	return store.Open(s.Config, log, s.Outputs()...)
+	config := s.Config
+	config.Sums = quantity.Sums
+	return store.Open(config, log, s.Outputs()...)
 }
 
 // DefaultConfig returns the configuration of an empty file.

@@ -11,6 +11,7 @@ import (
 	"strobe/aggregate/internal/root"
 	"strobe/metric"
 	"strobe/metric/jobset"
+	"strobe/quantity"
 	"strobe/store"
 	"strobe/transport"
 )
@@ -23,7 +24,7 @@ type Pipeline struct {
 
 // StartPipeline opens the store in dir, or makes one, for the rows of one node.
 func StartPipeline(dir, node string, log *slog.Logger) (*Pipeline, error) {
-	writer, err := store.Open(store.DefaultConfig(dir), log)
+	writer, err := store.Open(quantity.StoreConfig(dir), log)
 	if err != nil {
 		return nil, err
 	}

@@ -16,8 +16,8 @@ import (
 	"strobe/internal/suggest"
 	"strobe/internal/units"
 	"strobe/metric"
+	"strobe/quantity/jobrows"
 	"strobe/query"
-	"strobe/query/local"
 	"strobe/samplers"
 	"strobe/view"
 	"strobe/view/tabular"
@@ -71,7 +71,7 @@ func (c *queryCommand) Run(source query.Service) error {
 		}
 		rows.query.Job = job.Reference()
 		if schema := query.FindSet(sets, c.Set); schema != nil && c.Rate {
-			rows.ofJob = local.RowsOfJob(&job, schema)
+			rows.ofJob = jobrows.Test(&job, schema)
 		}
 	}
 	if c.Longest.auto && rows.query.Resolution > 0 && !rows.spansMore(ctx, longestRaw) {
@@ -141,6 +141,7 @@ func (c *queryCommand) plan(source query.Service, metrics []metric.Metric) *rowS
 	q.To = cmp.Or(q.To, metric.MaxTime)
 	if c.Rate {
 		q.Margin = 3 // it reaches the reading that a first rate is measured from
+		q.Increases = true
 	}
 	for _, m := range metrics {
 		q.Metrics = append(q.Metrics, m.Name)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 
+	"strobe/quantity"
 	"strobe/store"
 )
 
@@ -70,7 +71,7 @@ func (*storeCompactCommand) Help() string {
 }
 
 func (c *storeCompactCommand) Run() error {
-	return store.Compact(untilSignal(), c.Data, newLog(slog.LevelWarn))
+	return store.Compact(untilSignal(), c.Data, quantity.Sums, newLog(slog.LevelWarn))
 }
 
 type storeBackupCommand struct {

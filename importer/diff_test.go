@@ -7,6 +7,7 @@ import (
 
 	"strobe/internal/testenv"
 	"strobe/metric"
+	"strobe/quantity"
 	"strobe/store"
 )
 
@@ -23,7 +24,7 @@ func TestRowsWithinRollUpsAreNotAddedAgain(t *testing.T) {
 	// The window of the day's last row is filed under the next day, and has none just before it.
 	first := rows("n1", old.Add(-time.Hour), old.Add(-30*time.Second), old, old.Add(time.Hour), metric.TimeOf(time.Now()).Truncate(time.Second))
 	mustImport(t, dir, Result{Added: 5}, first)
-	check(t, store.Compact(t.Context(), dir, quiet))
+	check(t, store.Compact(t.Context(), dir, quantity.Sums, quiet))
 	config := store.DefaultConfig(dir)
 	config.Retention = store.Retention{Raw: store.Age(24 * time.Hour)}
 	w, err := store.Open(config, quiet)

@@ -139,3 +139,12 @@ func (j *Job) Nodes() []string {
 	slices.Sort(nodes)
 	return slices.Compact(nodes)
 }
+
+// SpansByNode returns the spans of each node.
+func (j *Job) SpansByNode() map[string][]Span {
+	spans := map[string][]Span{}
+	for _, span := range j.Spans {
+		spans[span.Node] = append(spans[span.Node], span)
+	}
+	return spans
+}

@@ -1,5 +1,7 @@
 package metric
 
+import "strings"
+
 // The built-in sets that readers treat specially. The packages beneath this one
 // declare the sets whose columns are fixed.
 const (
@@ -19,3 +21,12 @@ const (
 	// AllInstances is the instance that holds the total of a set's other instances.
 	AllInstances = "all"
 )
+
+// SplitLustreJob takes apart an instance of LustreJobsSet, such as "scratch-OST000a/4211".
+func SplitLustreJob(instance string) (fileSystem, target, job string) {
+	target, job, _ = strings.Cut(instance, "/")
+	if i := strings.LastIndexByte(target, '-'); i >= 0 {
+		return target[:i], target, job
+	}
+	return target, target, job
+}

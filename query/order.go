@@ -7,6 +7,7 @@ import (
 
 	"strobe/metric"
 	"strobe/score"
+	"strobe/score/findings"
 )
 
 // Check reports a sort key, finding or page that there cannot be.
@@ -17,8 +18,8 @@ func (q *JobQuery) Check() error {
 		return Refuse(fs.ErrInvalid, "the offset and limit must be from 0 to %d", mostPaged)
 	case (q.AtLeast != nil || q.AtMost != nil) && !IsFigure(q.Sort):
 		return Refuse(fs.ErrInvalid, "a bound applies to the score that jobs are sorted by, so sort by one, such as wasted_node_hours")
-	case q.Finding != "" && !slices.Contains(score.Kinds(), q.Finding):
-		return Refuse(fs.ErrInvalid, "%.80q is no kind of finding; there are %s", q.Finding, strings.Join(score.Kinds(), ", "))
+	case q.Finding != "" && !slices.Contains(findings.Kinds(), q.Finding):
+		return Refuse(fs.ErrInvalid, "%.80q is no kind of finding; there are %s", q.Finding, strings.Join(findings.Kinds(), ", "))
 	case !IsFigure(q.Sort) && q.SortKey(&metric.Job{}, nil) == nil:
 		return Refuse(fs.ErrInvalid, "jobs cannot be sorted by %.80q; use start, end, duration, nodes, wasted_node_hours, energy_joules, coverage_pct "+
 			"or RESOURCE.FIGURE. The resources are %s. The figures are %s",

@@ -6,12 +6,13 @@ import (
 	"strconv"
 
 	"strobe/metric"
+	"strobe/quantity"
 )
 
 // Panel is one quantity over time, with its spread across nodes or ranks.
 type Panel struct {
-	Quantity Quantity `json:"quantity"`
-	Instance string   `json:"instance"`
+	Quantity quantity.Quantity `json:"quantity"`
+	Instance string            `json:"instance"`
 	// Across is "nodes" or "ranks".
 	Across string `json:"across"`
 	// Limit is what a member was given, where that is known.
@@ -38,18 +39,6 @@ type Outlier struct {
 	// Difference is its mean distance above the median, or below if negative.
 	Difference Number   `json:"difference"`
 	Values     []Number `json:"values"`
-}
-
-// Quantity says what is plotted.
-type Quantity struct {
-	// Metric is a name such as "cpu", or SET.COLUMN.
-	Metric string `json:"metric"`
-	Title  string `json:"title"`
-	// Unit is "cpus", "bytes", "bytes_per_second", "watts", "percent" and so on.
-	Unit string `json:"unit"`
-	Help string `json:"help,omitempty"`
-	// Intensive means that nodes and instances are averaged, as a sum has no meaning.
-	Intensive bool `json:"intensive"`
 }
 
 // Grid divides time into columns. Column i holds the ticks after From + i steps,

@@ -51,8 +51,7 @@ type RowQuery struct {
 	store.Query
 	// Job narrows the query to that run's nodes and time, with the margin, and leaves out the series of other jobs.
 	Job string `param:"job" example:"4211" placeholder:"J" help:"Only this job's nodes, while it held them. An ID or ID@START. Required below the role of staff."`
-	// Confined also leaves out what may be another job's doing: rows outside the
-	// job's spans, and applications' series that name no job.
+	// Confined is jobrows.Data.Confined.
 	Confined bool `kong:"-"`
 }
 

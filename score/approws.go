@@ -9,6 +9,7 @@ import (
 
 	"strobe/metric"
 	"strobe/metric/appset"
+	"strobe/quantity"
 	"strobe/score/internal/measure"
 	"strobe/store"
 )
@@ -18,8 +19,8 @@ const nsPerSecond = 1e9
 // appReader takes the job's rows of set app, for a few nodes at a time, since a
 // node may have thousands of series.
 type appReader interface {
-	// add takes a chunk, of which rows are the job's. run is its time on that node.
-	add(chunk *metric.Series, rows []int, run measure.Period)
+	// add takes a chunk. run is the job's time on that node.
+	add(chunk *metric.Series, run measure.Period)
 	// endDay follows a node's last chunk of a day, and endNodes the last of some nodes.
 	endDay(node string)
 	endNodes()
@@ -28,49 +29,30 @@ type appReader interface {
 type seriesKey struct{ node, instance string }
 
 func (s *scorer) readApp(ctx context.Context, columns []string, reader appReader) error {
-	if s.src.Schema(appset.Schema.Set) == nil {
+	if s.Source.Schema(appset.Schema.Set) == nil {
 		return nil
 	}
-	const nodesAtOnce, margin = 64, 3
-	names, runSpans := s.names(), measure.SpansByNode(s.run)
-	user := len(columns)
-	columns = append(slices.Clip(columns), appset.Schema.Metrics[appset.User].Name)
-	var rows []int
-	for nodes := range slices.Chunk(s.nodes, nodesAtOnce) {
+	const nodesAtOnce = 64
+	runSpans := s.Run.SpansByNode()
+	for nodes := range slices.Chunk(s.Nodes, nodesAtOnce) {
 		var node string
 		var day metric.Time
-		query := store.Query{Set: appset.Schema.Set, Metrics: columns, Nodes: nodes, From: s.job.Start, To: s.job.End, Margin: margin}
-		for chunk, err := range s.src.Scan(ctx, query) {
+		query := store.Query{Set: appset.Schema.Set, Metrics: columns, Nodes: nodes, From: s.Part.Start, To: s.Part.End, Margin: quantity.Margin, Increases: true}
+		for chunk, err := range s.OwnRows().Scan(ctx, query) {
 			if err != nil {
 				return fmt.Errorf("reading set %s: %w", query.Set, err)
 			}
 			spans := runSpans[chunk.Node]
-			alone := !slices.ContainsFunc(spans, func(span metric.Span) bool { return span.Shared })
-			rows = rows[:0]
-			for row, job := range chunk.Jobs {
-				if job == "" && alone && s.mayOwn(chunk.Value(row, user)) || slices.Contains(names, job) {
-					rows = append(rows, row)
-				}
-			}
-			if len(rows) == 0 {
-				continue
-			}
 			if today := chunk.Times[0].Truncate(24 * time.Hour); chunk.Node != node || today != day {
 				reader.endDay(node)
 				node, day = chunk.Node, today
 			}
-			reader.add(chunk, rows, measure.Period{From: spans[0].From, To: spans[len(spans)-1].To})
+			reader.add(chunk, measure.Period{From: spans[0].From, To: spans[len(spans)-1].To})
 		}
 		reader.endDay(node)
 		reader.endNodes()
 	}
 	return nil
-}
-
-// mayOwn reports whether a row that names no job may be this one's, by its user.
-// What someone else published on the node must not show in the job's report.
-func (s *scorer) mayOwn(user metric.Value) bool {
-	return user.IsNull() || s.run.User == "" && s.run.UID == "" || user.String() == s.run.User || user.String() == s.run.UID
 }
 
 // timeShares adds up, tick by tick for one node and day, the shares of time that
@@ -102,7 +84,7 @@ func (t *timeShares) add(process string, chunk *metric.Series, row int, increase
 	}
 	share.sum += min(1, increase.Rate()/nsPerSecond)
 	t.ticks[tick] = share
-	t.present[process] = widen(t.present[process], measure.Period{From: tick, To: tick})
+	t.present[process] = measure.Widen(t.present[process], measure.Period{From: tick, To: tick})
 }
 
 // drain gives each tick with the mean over the processes that there were, and forgets them.

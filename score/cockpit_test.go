@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"strobe/metric"
+	"strobe/quantity"
+	"strobe/score/internal/calc"
 	"strobe/store"
 	"strobe/test/cockpit"
 )
@@ -44,7 +46,7 @@ func TestARealJobAgreesWithItsArchive(t *testing.T) {
 		var arrived, due float64
 		for _, series := range archived.Series[c.metric] {
 			means = append(means, series.Statistics.Avg)
-			arrived += float64(len(filter(series.Data[1:], func(sample *float64) bool { return sample != nil })))
+			arrived += float64(len(calc.Filter(series.Data[1:], func(sample *float64) bool { return sample != nil })))
 			due += float64(len(series.Data) - 1)
 		}
 		if c.resource == "cpu" {
@@ -71,7 +73,7 @@ func TestARealJobAgreesWithItsArchive(t *testing.T) {
 	}
 
 	t.Run("from the store's roll-ups", func(t *testing.T) {
-		if err := store.Compact(t.Context(), dir, slog.New(slog.DiscardHandler)); err != nil {
+		if err := store.Compact(t.Context(), dir, quantity.Sums, slog.New(slog.DiscardHandler)); err != nil {
 			t.Fatal(err)
 		}
 		reader, err := store.OpenReader(dir)

@@ -4,11 +4,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 
 	"strobe/internal/tomlconf"
 	"strobe/internal/units"
+	"strobe/score/findings"
+	"strobe/score/internal/calc"
 )
 
 const (
@@ -27,10 +28,7 @@ type Config struct {
 	MemoryBandwidth bandwidth `toml:"memory_bandwidth" json:"memory_bandwidth,omitempty"`
 	// Power is a node's limit in watts. Unset, it is the node's RAPL cap or rating.
 	Power watts `toml:"power" json:"power,omitempty"`
-	// Thresholds overrides those at which findings are raised, by name.
-	Thresholds map[string]float64 `toml:"thresholds" json:"thresholds,omitempty"`
-	// SkipFindings are the kinds that are not looked for.
-	SkipFindings []string `toml:"skip_findings" json:"skip_findings,omitempty"`
+	findings.Config
 }
 
 // Validate reports the first key with an impossible value.
@@ -49,17 +47,15 @@ func (c *Config) Validate() error {
 	if err := validateLimit("power", float64(c.Power)); err != nil {
 		return err
 	}
-	return c.validateFindings()
+	return c.Config.Validate()
 }
 
 func validateLimit(key string, limit float64) error {
-	if limit < 0 || !isFinite(limit) {
+	if limit < 0 || !calc.IsFinite(limit) {
 		return tomlconf.Invalid(key, "must be a positive amount, not %g", limit)
 	}
 	return nil
 }
-
-func isFinite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
 
 // bandwidth is in bytes per second.
 type bandwidth float64

@@ -1,14 +1,13 @@
 package score
 
 import (
-	"maps"
-	"os"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
 	"strobe/internal/tomlconf"
+	"strobe/score/findings"
 )
 
 func parseConfig(section string) (Config, error) {
@@ -30,7 +29,7 @@ thresholds = { idle_pct = 2, io_volume_bytes = 5e9 }`)
 		t.Fatal(err)
 	}
 	want := Config{LustreBandwidth: map[string]bandwidth{"scratch": 80e9, "home": 1 << 30}, FairShare: "rank", MemoryBandwidth: 400e9, Power: 1200,
-		SkipFindings: []string{"fewer_nodes"}, Thresholds: map[string]float64{"idle_pct": 2, "io_volume_bytes": 5e9},
+		Config: findings.Config{SkipFindings: []string{"fewer_nodes"}, Thresholds: map[string]float64{"idle_pct": 2, "io_volume_bytes": 5e9}},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
@@ -60,26 +59,5 @@ func TestComputeRefusesBadConfig(t *testing.T) {
 		if _, err := Compute(t.Context(), sourceOf(), jobOn(0, 1, "a"), cfg); err == nil {
 			t.Errorf("%+v is accepted", cfg)
 		}
-	}
-}
-
-func TestTheManualHasEveryKindAndDefault(t *testing.T) {
-	manual, err := os.ReadFile("../docs/findings.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, kind := range Kinds() {
-		if !strings.Contains(string(manual), "| `"+kind+"` |") {
-			t.Errorf("it lacks %s", kind)
-		}
-	}
-	_, example, _ := strings.Cut(string(manual), "```toml\n[score]\n")
-	example, _, _ = strings.Cut(example, "```")
-	documented, err := parseConfig(example)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if len(documented.Thresholds) != len(defaultThresholds()) || !maps.Equal(documented.thresholds(), new(Config).thresholds()) {
-		t.Errorf("it has %v", documented.Thresholds)
 	}
 }

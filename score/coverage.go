@@ -9,7 +9,7 @@ import (
 
 const noInterval = "no node has two rows, so the sampling interval is unknown"
 
-func (r *Resource) setCoverage(job *metric.Job, tracks []*track) {
+func (r *Resource) setCoverage(job *metric.Job, tracks []*measure.Track) {
 	var received, missed int64
 	var intervals []metric.Time
 	heard := make(map[string]bool, len(tracks))

@@ -3,6 +3,8 @@ package score
 import (
 	"cmp"
 	"slices"
+
+	"strobe/score/internal/calc"
 )
 
 // Digest has the few figures of a report that lists of jobs show and sort by.
@@ -26,7 +28,9 @@ func FigureNames() []string {
 func ResourceNames() []string {
 	var names []string
 	for _, f := range new(scorer).families() {
-		names = append(names, f.names...)
+		for _, q := range f.quantities {
+			names = append(names, q.Name)
+		}
 	}
 	return names
 }
@@ -48,7 +52,7 @@ func (r *Report) Digest() Digest {
 		for _, f := range resource.Figures() {
 			if f.Value != nil && slices.Contains(FigureNames(), f.Name) {
 				const digits = 5
-				known[f.Name] = *cmp.Or(round(*f.Value, digits), f.Value)
+				known[f.Name] = *cmp.Or(calc.Round(*f.Value, digits), f.Value)
 			}
 		}
 		var load float64

@@ -16,6 +16,7 @@ import (
 
 	"strobe/internal/testenv"
 	"strobe/metric"
+	"strobe/quantity"
 	"strobe/store"
 )
 
@@ -86,7 +87,7 @@ func (b *benchSet) tables(random *rand.Rand, seconds int) []metric.Table {
 }
 
 func fillBenchStore(b *testing.B, dir string, nodes, seconds int) {
-	writer, err := store.Open(store.DefaultConfig(dir), slog.New(slog.DiscardHandler))
+	writer, err := store.Open(quantity.StoreConfig(dir), slog.New(slog.DiscardHandler))
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -104,7 +105,7 @@ func fillBenchStore(b *testing.B, dir string, nodes, seconds int) {
 	if err := writer.Close(b.Context()); err != nil {
 		b.Fatal(err)
 	}
-	if err := store.Compact(b.Context(), dir, slog.New(slog.DiscardHandler)); err != nil {
+	if err := store.Compact(b.Context(), dir, quantity.Sums, slog.New(slog.DiscardHandler)); err != nil {
 		b.Fatal(err)
 	}
 }

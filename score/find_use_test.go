@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"strobe/metric"
+	"strobe/score/findings"
 )
 
 func TestIdleNodes(t *testing.T) {
@@ -63,9 +64,9 @@ func TestIdleCPUs(t *testing.T) {
 		{name: "one stage uses them all", rows: rows(busy("a", steady(1).during(50, 60, 10))), job: sceneOn("a")},
 		{
 			name: "a threshold of the site's", rows: rows(busy("a", steady(5))), job: sceneOn("a"), nodes: "a",
-			cfg: Config{Thresholds: map[string]float64{"idle_cpus_pct": 60}},
+			cfg: Config{Config: findings.Config{Thresholds: map[string]float64{"idle_cpus_pct": 60}}},
 		},
-		{name: "a kind that is skipped", rows: rows(busy("a", steady(1))), job: sceneOn("a"), cfg: Config{SkipFindings: []string{"idle"}}, unchecked: true},
+		{name: "a kind that is skipped", rows: rows(busy("a", steady(1))), job: sceneOn("a"), cfg: Config{Config: findings.Config{SkipFindings: []string{"idle"}}}, unchecked: true},
 	})
 }
 

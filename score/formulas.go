@@ -4,20 +4,21 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 
-	"strobe/metric"
+	"strobe/quantity"
+	"strobe/score/internal/calc"
 	"strobe/score/internal/measure"
 )
 
 // definition is what sets a resource apart once it has been measured.
 type definition struct {
-	name, instance, unit string
+	quantity.Quantity
+	instance string
 	// limit returns 0 if it is unknown, and noLimit then says why.
-	limit   func(t *track, span *metric.Span) float64
+	limit   measure.Limit
 	noLimit string
 	// ceiling, if set and not 0, is the highest peak that can be real.
-	ceiling func(t *track, span *metric.Span) float64
+	ceiling measure.Limit
 	// noData is the reason given when no node has a value.
 	noData string
 }
@@ -29,18 +30,18 @@ type part struct {
 }
 
 // rate applies the formulas to a resource's tracks, of which a node has one at most.
-func (s *scorer) rate(def definition, tracks []*track) Resource {
+func (s *scorer) rate(def definition, tracks []*measure.Track) Resource {
 	r := Resource{
-		Name: def.name, Instance: def.instance, Unit: def.unit,
+		Name: def.Name, Instance: def.instance, Unit: def.Unit,
 		TimelinePct: make([]*float64, measure.Slices), Reasons: map[string]string{},
 	}
-	r.setCoverage(s.job, tracks)
+	r.setCoverage(s.Part, tracks)
 	var parts []part
 	for _, t := range tracks {
 		for i := range t.Tallies {
 			if tally := &t.Tallies[i]; tally.Samples > 0 {
 				parts = append(parts, def.part(t, tally))
-				r.Shared = r.Shared || t.mixed(&tally.Span)
+				r.Shared = r.Shared || t.Mixed(&tally.Span)
 			}
 		}
 	}
@@ -50,11 +51,11 @@ func (s *scorer) rate(def definition, tracks []*track) Resource {
 	}
 
 	r.setResolution(tracks)
-	m := &measured{name: def.name, instance: def.instance, unit: def.unit, tracks: tracks, uses: s.uses(tracks, def.limit)}
+	m := &measure.Resource{Name: def.Name, Instance: def.instance, Unit: def.Unit, Tracks: tracks, Uses: s.Uses(tracks, def.limit)}
 	if r.ResolutionSeconds != nil {
-		m.resolution = *r.ResolutionSeconds
+		m.Resolution = *r.ResolutionSeconds
 	}
-	s.measured = append(s.measured, m)
+	s.Resources = append(s.Resources, m)
 	absolute := pool(parts, func(*part) float64 { return 1 })
 	r.UsageValue, r.PeakValue = tidy(absolute.usage()), tidy(absolute.peak)
 	r.ActivityPct = percent(float64(absolute.activeSamples) / float64(absolute.samples))
@@ -75,7 +76,7 @@ func (s *scorer) rate(def definition, tracks []*track) Resource {
 	return r
 }
 
-func (d *definition) part(t *track, tally *measure.Tally) part {
+func (d *definition) part(t *measure.Track, tally *measure.Tally) part {
 	p := part{Tally: tally, limit: d.limit(t, &tally.Span), peak: tally.Peak}
 	if d.ceiling != nil {
 		if ceiling := d.ceiling(t, &tally.Span); ceiling > 0 {
@@ -142,7 +143,7 @@ func (all *pooled) usage() float64 {
 func (r *Resource) setLimit(parts []part) {
 	if slices.ContainsFunc(parts, func(p part) bool { return p.limit != parts[0].limit }) {
 		r.explain("limits differ within the job, so each node is measured against its own", "limit")
-	} else if isFinite(parts[0].limit) {
+	} else if calc.IsFinite(parts[0].limit) {
 		r.Limit = new(parts[0].limit)
 	}
 }
@@ -183,7 +184,7 @@ func (r *Resource) setTimeline(timeline *measure.Timeline, full float64) {
 				mean /= full
 			}
 			const digits = 3
-			r.TimelinePct[i] = round(100*mean, digits)
+			r.TimelinePct[i] = calc.Round(100*mean, digits)
 		}
 	}
 }
@@ -200,14 +201,5 @@ func percent(fraction float64) *float64 { return tidy(100 * fraction) }
 // tidy removes the rounding errors that would give exactly 30% the score of 29.9%.
 func tidy(x float64) *float64 {
 	const digits = 10
-	return round(x, digits)
-}
-
-// round returns nil for what JSON cannot hold.
-func round(x float64, significantDigits int) *float64 {
-	rounded, err := strconv.ParseFloat(strconv.FormatFloat(x, 'g', significantDigits, 64), 64)
-	if err != nil || !isFinite(rounded) {
-		return nil
-	}
-	return &rounded
+	return calc.Round(x, digits)
 }

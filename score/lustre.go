@@ -6,19 +6,20 @@ import (
 	"maps"
 	"slices"
 
-	"strobe/internal/units"
 	"strobe/metric"
+	"strobe/quantity"
+	"strobe/score/internal/measure"
 )
 
 func (s *scorer) lustre(ctx context.Context) ([]Resource, error) {
-	const set = "lustre_client"
-	err := s.readAhead(ctx, bytesMoved(set, reading), bytesMoved(set, writing), lustreCalls(reading), lustreCalls(writing), lustreMetadata())
+	lustre := quantity.Lustre()
+	err := s.ReadAhead(ctx, bytesMoved(lustre, quantity.Read), bytesMoved(lustre, quantity.Write), calls(lustre, quantity.Read), calls(lustre, quantity.Write), metadata(lustre))
 	if err != nil {
 		return nil, err
 	}
-	var tracks [2]map[string][]*track
-	for _, d := range directions() {
-		tracks[d], err = s.readApart(ctx, bytesMoved(set, d))
+	var tracks [2]map[string][]*measure.Track
+	for _, d := range quantity.Directions() {
+		tracks[d], err = s.ReadByInstance(ctx, bytesMoved(lustre, d))
 		if err != nil {
 			return nil, err
 		}
@@ -33,8 +34,8 @@ func (s *scorer) lustre(ctx context.Context) ([]Resource, error) {
 	var resources []Resource
 	for _, name := range fileSystems {
 		def := s.fairShare(name, ranks)
-		for _, d := range directions() {
-			def.name = "lustre_" + d.String()
+		for _, d := range quantity.Directions() {
+			def.Quantity = lustre.BytesOf(d)
 			resources = append(resources, s.rateIfMeasured(def, tracks[d][name])...)
 		}
 	}
@@ -42,13 +43,13 @@ func (s *scorer) lustre(ctx context.Context) ([]Resource, error) {
 }
 
 func (s *scorer) fairShare(fileSystem string, ranks float64) definition {
-	def := definition{instance: fileSystem, unit: units.BytesPerSecond, limit: fixedLimit(0)}
+	def := definition{instance: fileSystem, limit: measure.Fixed(0)}
 	switch whole := float64(s.cfg.LustreBandwidth[fileSystem]); {
 	case whole == 0:
 		def.noLimit = fmt.Sprintf("the bandwidth of %q is unknown: add it to lustre_bandwidth under [score]", fileSystem)
 	case s.cfg.FairShare != shareByRank:
 		share := whole / float64(s.mostNodesAtOnce())
-		def.limit = func(t *track, _ *metric.Span) float64 {
+		def.limit = func(t *measure.Track, _ *metric.Span) float64 {
 			if link, known := s.linkRates[t.Node]; known {
 				return min(share, link)
 			}
@@ -57,7 +58,7 @@ func (s *scorer) fairShare(fileSystem string, ranks float64) definition {
 	case ranks == 0:
 		def.noLimit = `fair_share is "rank", but the job's number of CPUs is unknown`
 	default:
-		def.limit = fixedLimit(whole / ranks)
+		def.limit = measure.Fixed(whole / ranks)
 	}
 	return def
 }
@@ -65,22 +66,22 @@ func (s *scorer) fairShare(fileSystem string, ranks float64) definition {
 // countRanks takes the scheduler's word, or else a rank for each allocated CPU.
 // It returns 0 if a node's are unknown.
 func (s *scorer) countRanks(ctx context.Context) (float64, error) {
-	if s.job.Ranks > 0 {
-		return float64(s.job.Ranks), nil
+	if s.Part.Ranks > 0 {
+		return float64(s.Part.Ranks), nil
 	}
 	allocated := map[string]int{}
-	for _, span := range s.job.Spans {
+	for _, span := range s.Part.Spans {
 		allocated[span.Node] = max(allocated[span.Node], span.CPUs)
 	}
 	var ranks float64
 	var unallocated []string
-	for _, node := range s.nodes {
+	for _, node := range s.Nodes {
 		ranks += float64(allocated[node])
 		if allocated[node] == 0 {
 			unallocated = append(unallocated, node)
 		}
 	}
-	online, err := s.capacities(ctx, unallocated, cpuCounts()...)
+	online, err := s.Capacities(ctx, unallocated, measure.CPUCounts()...)
 	if err != nil || len(online) < len(unallocated) {
 		return 0, err
 	}
@@ -93,7 +94,7 @@ func (s *scorer) countRanks(ctx context.Context) (float64, error) {
 // mostNodesAtOnce is below the number of nodes if the job gave some up before it got others.
 func (s *scorer) mostNodesAtOnce() int {
 	changes := map[metric.Time]int{}
-	for _, spans := range s.spans {
+	for _, spans := range s.Spans {
 		changes[spans[0].From]++
 		changes[spans[len(spans)-1].To+1]--
 	}

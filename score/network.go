@@ -5,58 +5,29 @@ import (
 	"maps"
 	"slices"
 
-	"strobe/internal/units"
-	"strobe/metric"
+	"strobe/quantity"
 	"strobe/score/internal/measure"
 )
 
 type port struct{ node, name string }
 
-// fabric is a set of ports, whose stateColumn is at least stateUp while they have a link.
-type fabric struct {
-	set, stateColumn string
-	stateUp          float64
-	// errorColumns count damaged data, and outageColumns the times that the link was lost.
-	errorColumns, outageColumns []string
-}
-
-func fabrics() []fabric {
-	return []fabric{
-		{"infiniband", "state", 4, []string{"symbol_errors", "rx_errors", "link_integrity_errors"}, []string{"link_down_events", "link_recovery_events"}},
-		{"slingshot", "link_up", 1, []string{"hw_hni_pcs_uncorrected_cw_count"}, nil},
-	}
-}
-
-func (f *fabric) traffic(direction string) measure.Probe {
-	return measure.Probe{
-		Set: f.set, Kind: metric.Counter, Terms: terms(direction + "_bytes"), Capacity: "link_rate_bytes_per_second", Combine: measure.Apart,
-	}
-}
-
-func (f *fabric) state() measure.Probe {
-	return measure.Probe{Set: f.set, Kind: metric.Gauge, Terms: terms(f.stateColumn), Combine: measure.Apart}
-}
-
-func (f *fabric) faults(columns []string) measure.Probe {
-	return measure.Probe{Set: f.set, Kind: metric.Counter, Terms: anyOf(columns...), Combine: measure.Apart}
-}
-
 func (s *scorer) network(ctx context.Context) ([]Resource, error) {
 	var resources []Resource
 	// linkRates has the ports that had a link or moved something.
 	linkRates := map[port]float64{}
-	for _, f := range fabrics() {
-		if err := s.readAhead(ctx, f.state(), f.traffic("rx"), f.traffic("tx"), f.faults(f.errorColumns), f.faults(f.outageColumns)); err != nil {
+	directions := [...]quantity.Quantity{quantity.NetworkReceived(), quantity.NetworkSent()}
+	for _, f := range quantity.Fabrics() {
+		traffic := [len(directions)]measure.Probe{measure.Apart(f.Received()), measure.Apart(f.Sent())}
+		if err := s.ReadAhead(ctx, traffic[0], traffic[1], measure.Apart(f.State()), measure.Apart(f.Errors()), measure.Apart(f.Outages())); err != nil {
 			return nil, err
 		}
 		down, err := s.downPorts(ctx, f)
 		if err != nil {
 			return nil, err
 		}
-		directions := [...]string{"rx", "tx"}
-		var tracks [len(directions)]map[string][]*track
-		for i, direction := range directions {
-			tracks[i], err = s.readApart(ctx, f.traffic(direction))
+		var tracks [len(directions)]map[string][]*measure.Track
+		for i := range directions {
+			tracks[i], err = s.ReadByInstance(ctx, traffic[i])
 			if err != nil {
 				return nil, err
 			}
@@ -64,12 +35,12 @@ func (s *scorer) network(ctx context.Context) ([]Resource, error) {
 		}
 		for _, name := range instancesOf(tracks[:]...) {
 			for i, direction := range directions {
-				inUse := slices.DeleteFunc(tracks[i][name], func(t *track) bool {
+				inUse := slices.DeleteFunc(tracks[i][name], func(t *measure.Track) bool {
 					_, used := linkRates[port{t.Node, name}]
 					return !used
 				})
 				resources = append(resources, s.rateIfMeasured(definition{
-					name: "network_" + direction, instance: name, unit: units.BytesPerSecond,
+					Quantity: direction, instance: name,
 					limit: capacityLimit, noLimit: "the port reports no link rate",
 				}, inUse)...)
 			}
@@ -81,19 +52,19 @@ func (s *scorer) network(ctx context.Context) ([]Resource, error) {
 
 // downPorts returns those known to have had no link throughout the job. Their
 // rate does not tell: drivers show one for a port with no cable.
-func (s *scorer) downPorts(ctx context.Context, f fabric) (map[port]bool, error) {
-	tracks, err := s.readApart(ctx, f.state())
+func (s *scorer) downPorts(ctx context.Context, f quantity.Fabric) (map[port]bool, error) {
+	tracks, err := s.ReadByInstance(ctx, measure.Apart(f.State()))
 	down := map[port]bool{}
 	for name, nodes := range tracks {
 		for _, t := range nodes {
-			wasUp := slices.ContainsFunc(t.Tallies, func(tally measure.Tally) bool { return tally.Peak >= f.stateUp })
+			wasUp := slices.ContainsFunc(t.Tallies, func(tally measure.Tally) bool { return tally.Peak >= f.StateUp })
 			down[port{t.Node, name}] = t.Measured() && !wasUp
 		}
 	}
 	return down, err
 }
 
-func notePortsInUse(linkRates map[port]float64, tracks map[string][]*track, down map[port]bool) {
+func notePortsInUse(linkRates map[port]float64, tracks map[string][]*measure.Track, down map[port]bool) {
 	for name, nodes := range tracks {
 		for _, t := range nodes {
 			if key := (port{t.Node, name}); t.Capacity > 0 && !down[key] || t.Total() > 0 {
@@ -117,7 +88,7 @@ func sumByNode(linkRates map[port]float64) map[string]float64 {
 	return sums
 }
 
-func instancesOf(tracks ...map[string][]*track) []string {
+func instancesOf(tracks ...map[string][]*measure.Track) []string {
 	var names []string
 	for _, byInstance := range tracks {
 		names = slices.AppendSeq(names, maps.Keys(byInstance))

@@ -39,14 +39,12 @@ func listChoices(names []string) string {
 	return words.Join(quoted)
 }
 
-func (s *scorer) isWhole() bool { return s.cut == nil }
-
 // narrow cuts the job down to a part.
 func (s *scorer) narrow(ctx context.Context, part Part) error {
 	if part == (Part{}) {
 		return nil
 	}
-	s.part, s.cut = part, &measure.Part{Run: s.run}
+	s.Step = part.Step
 	if part.Step != "" {
 		if err := s.narrowToStep(part.Step); err != nil {
 			return err
@@ -65,17 +63,17 @@ func (s *scorer) narrow(ctx context.Context, part Part) error {
 
 func (s *scorer) narrowToStep(id string) error {
 	var ids []string
-	for _, step := range s.run.Steps {
+	for _, step := range s.Run.Steps {
 		ids = append(ids, step.ID)
 	}
 	i := slices.Index(ids, id)
 	switch {
 	case len(ids) == 0:
-		return noPart("job %s has no step %.80q: no steps were recorded for it", s.run.ID, id)
+		return noPart("job %s has no step %.80q: no steps were recorded for it", s.Run.ID, id)
 	case i < 0:
-		return noPart("job %s has no step %.80q; it has %s", s.run.ID, id, listChoices(ids))
+		return noPart("job %s has no step %.80q; it has %s", s.Run.ID, id, listChoices(ids))
 	}
-	step := &s.run.Steps[i]
+	step := &s.Run.Steps[i]
 	nodes := slices.Sorted(slices.Values(step.Nodes))
 	if !s.clip(func(node string) measure.Period {
 		if _, has := slices.BinarySearch(nodes, node); !has && len(nodes) > 0 {
@@ -83,7 +81,7 @@ func (s *scorer) narrowToStep(id string) error {
 		}
 		return measure.Period{From: step.Start, To: step.End}
 	}) {
-		return noPart("step %s of job %s, from %s to %s, holds no time on the job's nodes to score", id, s.run.ID, step.Start, step.End)
+		return noPart("step %s of job %s, from %s to %s, holds no time on the job's nodes to score", id, s.Run.ID, step.Start, step.End)
 	}
 	return nil
 }
@@ -96,20 +94,20 @@ func (s *scorer) narrowToTime(from, to metric.Time) error {
 		return noPart("the period to score ends at %s, which is not after its start, %s", to, from)
 	}
 	if !s.clip(func(string) measure.Period { return measure.Period{From: from, To: to} }) {
-		what := "job " + s.run.ID
-		if s.part.Step != "" {
-			what = "step " + s.part.Step + " of " + what
+		what := "job " + s.Run.ID
+		if s.Step != "" {
+			what = "step " + s.Step + " of " + what
 		}
-		return noPart("%s was not running in that period; it ran from %s to %s", what, s.job.Start, s.job.End)
+		return noPart("%s was not running in that period; it ran from %s to %s", what, s.Part.Start, s.Part.End)
 	}
 	return nil
 }
 
 // clip keeps a period on each node, and reports whether anything is left. If not, it changes nothing.
 func (s *scorer) clip(periodOn func(node string) measure.Period) bool {
-	job := *s.job
+	job := *s.Part
 	job.Spans, job.Start, job.End = nil, metric.MaxTime, 0
-	for _, span := range s.job.Spans {
+	for _, span := range s.Part.Spans {
 		period := periodOn(span.Node)
 		if period.Overlap(span.From, span.To) == 0 {
 			continue
@@ -119,30 +117,30 @@ func (s *scorer) clip(periodOn func(node string) measure.Period) bool {
 		job.Spans, job.Start, job.End = append(job.Spans, span), min(job.Start, span.From), max(job.End, span.To)
 	}
 	if len(job.Spans) > 0 {
-		s.setJob(&job)
+		s.SetPart(&job)
 	}
 	return len(job.Spans) > 0
 }
 
 // secondsScored is, for a phase, the longest that any node spent in it.
 func (s *scorer) secondsScored() float64 {
-	if s.part.Phase == "" {
-		return s.seconds()
+	if s.Phase == nil {
+		return s.Seconds()
 	}
 	var longest metric.Time
-	for _, periods := range s.cut.Phase {
-		longest = max(longest, periods.Overlap(s.job.Start, s.job.End))
+	for _, periods := range s.Phase {
+		longest = max(longest, periods.Overlap(s.Part.Start, s.Part.End))
 	}
 	return longest.Sub(0).Seconds()
 }
 
 // weight returns the share of the time between from and to that is scored on a node.
 func (s *scorer) weight(node string, from, to metric.Time) float64 {
-	if s.part.Phase != "" && !s.cut.Phase[node].HoldMost(from, to) {
+	if s.Phase != nil && !s.Phase[node].HoldMost(from, to) {
 		return 0
 	}
 	var inside metric.Time
-	spans := s.spans[node]
+	spans := s.Spans[node]
 	for i := range spans {
 		inside += measure.Period{From: spans[i].From, To: spans[i].To}.Overlap(from, to)
 	}

@@ -21,7 +21,7 @@ type phaseReader struct {
 	shares        timeShares
 }
 
-func (r *phaseReader) add(chunk *metric.Series, rows []int, run measure.Period) {
+func (r *phaseReader) add(chunk *metric.Series, run measure.Period) {
 	const mostNames = 100
 	name, tags := appset.Parse(chunk.Instance)
 	if name != appset.Phase {
@@ -37,7 +37,7 @@ func (r *phaseReader) add(chunk *metric.Series, rows []int, run measure.Period) 
 	if r.series[key] == nil {
 		r.series[key], r.marked[chunk.Node] = &measure.Growth{}, true
 	}
-	for _, row := range rows {
+	for row := range chunk.Len() {
 		if increase, ok := r.series[key].Observe(chunk, row, 0, run); ok {
 			r.shares.add(chunk.Instance, chunk, row, increase)
 		}
@@ -60,22 +60,22 @@ func (s *scorer) narrowToPhase(ctx context.Context, phase string) error {
 		periods: map[string]measure.Periods{}, series: map[seriesKey]*measure.Growth{},
 	}
 	if err := s.readApp(ctx, []string{appset.Schema.Metrics[appset.Duration].Name}, r); err != nil {
-		return fmt.Errorf("scoring job %s: %w", s.run.ID, err)
+		return fmt.Errorf("scoring job %s: %w", s.Run.ID, err)
 	}
 	switch {
 	case len(r.names) == 0:
-		return noPart("job %s has no phase %.80q: its program marked no phases", s.run.ID, phase)
+		return noPart("job %s has no phase %.80q: its program marked no phases", s.Run.ID, phase)
 	case len(r.marked) == 0:
-		return noPart("job %s has no phase %.80q; it has %s", s.run.ID, phase, listChoices(slices.Sorted(maps.Keys(r.names))))
+		return noPart("job %s has no phase %.80q; it has %s", s.Run.ID, phase, listChoices(slices.Sorted(maps.Keys(r.names))))
 	}
 	// Often only one rank marks phases, and it then speaks for the nodes that mark none.
 	first := r.periods[slices.Min(slices.Collect(maps.Keys(r.marked)))]
-	for _, node := range s.nodes {
+	for _, node := range s.Nodes {
 		if !r.marked[node] {
 			r.periods[node] = first
 		}
 	}
-	s.cut.Phase = r.periods
+	s.Phase = r.periods
 	if !s.clip(func(node string) measure.Period {
 		periods := r.periods[node]
 		if len(periods) == 0 {
@@ -83,7 +83,7 @@ func (s *scorer) narrowToPhase(ctx context.Context, phase string) error {
 		}
 		return measure.Period{From: periods[0].From, To: periods[len(periods)-1].To}
 	}) {
-		return noPart("phase %.80q of job %s took most of no sampling interval, so it is too short to score", phase, s.run.ID)
+		return noPart("phase %.80q of job %s took most of no sampling interval, so it is too short to score", phase, s.Run.ID)
 	}
 	return nil
 }

@@ -3,46 +3,28 @@ package score
 import (
 	"cmp"
 	"context"
-	"regexp"
 
-	"strobe/internal/units"
 	"strobe/metric"
+	"strobe/quantity"
 	"strobe/score/internal/measure"
 )
 
-const microPerUnit = 1e6
-
-// raplZone matches the zones that add up to a node: core and uncore lie within
-// their package, and psys holds the packages.
-var raplZone = regexp.MustCompile(`^package-\d+(-die-\d+)?(/dram)?(\.\d+)?$`)
-
 func (s *scorer) power(ctx context.Context) ([]Resource, error) {
-	energy := measure.Probe{Set: "rapl", Kind: metric.Counter, Terms: terms("energy_uj"), Divisor: microPerUnit}
-	total, zones, cray := energy, energy, energy
-	total.Instances = []string{"all"}
-	zones.Match = func(_, zone string) bool { return raplZone.MatchString(zone) }
-	cray.Set, cray.Instances = "cray_pm", []string{"node"}
-	tracks, err := s.readFirst(ctx, s.nodes, total, zones, cray)
+	tracks, err := s.ReadFirst(ctx, s.Nodes, s.Probes(quantity.Power())...)
 	if err != nil {
 		return nil, err
 	}
-
 	configured := float64(s.cfg.Power)
-	var unlimited []string
-	for _, t := range tracks {
-		// Cray's counter is of the whole node, which a limit on its CPUs does not bound.
-		if configured == 0 && t.set == energy.Set {
-			unlimited = append(unlimited, t.Node)
+	var limits map[string]float64
+	if configured == 0 {
+		if limits, err = s.powerLimits(ctx, tracks); err != nil {
+			return nil, err
 		}
 	}
-	limits, err := s.raplLimits(ctx, unlimited, total, zones)
-	if err != nil {
-		return nil, err
-	}
 	resources := s.rateIfMeasured(definition{
-		name: "power", unit: units.Watts,
-		limit:   func(t *track, _ *metric.Span) float64 { return cmp.Or(configured, limits[t.Node]) },
-		noLimit: "no RAPL limit is known: set power under [score]",
+		Quantity: quantity.Power(),
+		limit:    func(t *measure.Track, _ *metric.Span) float64 { return cmp.Or(configured, limits[t.Node]) },
+		noLimit:  "no RAPL limit is known: set power under [score]",
 	}, tracks)
 	if len(resources) > 0 {
 		var joules float64
@@ -54,13 +36,23 @@ func (s *scorer) power(ctx context.Context) ([]Resource, error) {
 	return resources, nil
 }
 
-// raplLimits takes the lower of each node's cap and its rating: firmware that
+// powerLimits takes the lower of each node's cap and its rating: firmware that
 // means "no cap" sets one of kilowatts.
-func (s *scorer) raplLimits(ctx context.Context, nodes []string, total, zones measure.Probe) (map[string]float64, error) {
+func (s *scorer) powerLimits(ctx context.Context, tracks []*measure.Track) (map[string]float64, error) {
 	limits := map[string]float64{}
-	for _, column := range []string{"power_limit_uw", "rated_power_uw"} {
-		total.Capacity, zones.Capacity = column, column
-		found, err := s.capacities(ctx, nodes, reported(total), reported(zones))
+	for _, limit := range quantity.PowerLimits() {
+		var lookups []measure.Lookup
+		for _, source := range limit.Sources {
+			lookups = append(lookups, measure.Reported(source))
+		}
+		// Another set's counter may be of the whole node, which a limit on its CPUs does not bound.
+		var nodes []string
+		for _, t := range tracks {
+			if t.Set == limit.Sources[0].Set {
+				nodes = append(nodes, t.Node)
+			}
+		}
+		found, err := s.Capacities(ctx, nodes, lookups...)
 		if err != nil {
 			return nil, err
 		}

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"strobe/metric"
+	"strobe/score/internal/calc"
 )
 
 const (
@@ -73,14 +74,14 @@ type sample struct{ value, seconds float64 }
 
 // naiveSamples follows the definitions with all of a node's rows at hand.
 func naiveSamples(instances []series, column string, isCounter bool, s metric.Span) (samples []sample, received int) {
-	instances = slices.DeleteFunc(instances, func(in series) bool { return !slices.ContainsFunc(in.columns[column], isFinite) })
+	instances = slices.DeleteFunc(instances, func(in series) bool { return !slices.ContainsFunc(in.columns[column], calc.IsFinite) })
 	if len(instances) == 0 {
 		return nil, 0
 	}
 	readAt := func(row int) float64 { return instances[0].times[row] + instances[0].offsets[row] }
 	previous := -1
 	for row := range drawnRows {
-		if slices.ContainsFunc(instances, func(in series) bool { return !isFinite(in.columns[column][row]) }) {
+		if slices.ContainsFunc(instances, func(in series) bool { return !calc.IsFinite(in.columns[column][row]) }) {
 			continue
 		}
 		if tick := instances[0].tick(row); tick > s.From && tick <= s.To {
@@ -95,7 +96,7 @@ func naiveSamples(instances []series, column string, isCounter bool, s metric.Sp
 				value += values[row]
 			} else if valid {
 				value += (values[row] - values[previous]) / (end - begin)
-				valid = slices.IsSorted(slices.DeleteFunc(slices.Clone(values[previous:row+1]), func(x float64) bool { return !isFinite(x) }))
+				valid = slices.IsSorted(slices.DeleteFunc(slices.Clone(values[previous:row+1]), func(x float64) bool { return !calc.IsFinite(x) }))
 			}
 		}
 		if overlap := min(at(end), s.To) - max(at(begin), s.From); valid && overlap > 0 {

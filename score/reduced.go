@@ -5,23 +5,27 @@ import (
 	"fmt"
 	"slices"
 
+	"strobe/quantity"
+	"strobe/score/internal/calc"
 	"strobe/score/internal/measure"
 )
 
 // explainReductions says what to configure if nothing was measured because a
-// set that was tried is stored only as reductions that cannot be scored. A
+// set that could measure it is stored only as reductions that cannot be scored. A
 // family that would be left out is then listed.
 func (s *scorer) explainReductions(ctx context.Context, scored []Resource, f family) ([]Resource, error) {
-	tried := s.tried
-	s.tried = nil
 	if slices.ContainsFunc(scored, func(r Resource) bool { return r.ActivityPct != nil }) {
 		return scored, nil
 	}
+	var sources []quantity.Source
+	for _, q := range f.quantities {
+		sources = append(sources, q.ForJob(s.Run, s.Step).Sources...)
+	}
 	// The last set is the most general, so that its rule serves every job.
-	for len(tried) > 0 {
-		set := tried[len(tried)-1].Set
-		otherSet := func(p measure.Probe) bool { return p.Set != set }
-		away, err := measure.ReducedAway(ctx, s.src, s.job, set, slices.DeleteFunc(slices.Clone(tried), otherSet))
+	for len(sources) > 0 {
+		set := sources[len(sources)-1].Set
+		inSet := func(source quantity.Source) bool { return source.Set == set }
+		away, err := measure.ReducedAway(ctx, s.Source, s.Part, set, calc.Filter(sources, inSet))
 		if err != nil {
 			return nil, err
 		}
@@ -29,20 +33,20 @@ func (s *scorer) explainReductions(ctx context.Context, scored []Resource, f fam
 			return s.rateUnknown(f, fmt.Sprintf("set %s is stored only as reductions that lack each node's means: "+
 				`add a [[reduce]] rule for all its metrics with by = "node" and op "mean"`, set)), nil
 		}
-		tried = slices.DeleteFunc(tried, func(p measure.Probe) bool { return !otherSet(p) })
+		sources = slices.DeleteFunc(sources, inSet)
 	}
 	return scored, nil
 }
 
 func (s *scorer) rateUnknown(f family, reason string) []Resource {
-	resources := make([]Resource, len(f.names))
-	for i, name := range f.names {
-		resources[i] = s.rate(definition{name: name, unit: f.unit, noData: reason}, nil)
+	var resources []Resource
+	for _, q := range f.quantities {
+		resources = append(resources, s.rate(definition{Quantity: q, noData: reason}, nil))
 	}
 	return resources
 }
 
-func (r *Resource) setResolution(tracks []*track) {
+func (r *Resource) setResolution(tracks []*measure.Track) {
 	var coarsest float64
 	for _, t := range tracks {
 		coarsest = max(coarsest, t.Resolution().Seconds())

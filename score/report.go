@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"strobe/metric"
+	"strobe/score/findings"
 )
 
 // Report holds a job's scores. Its JSON form is stored on disk, and loses nothing.
@@ -12,13 +13,13 @@ type Report struct {
 	// DurationSeconds is the time scored: so far, if the job is running.
 	DurationSeconds float64 `json:"duration_seconds"`
 	// Part is what was scored, if that is not the whole job.
-	Part      Part       `json:"part,omitzero"`
-	Resources []Resource `json:"resources"`
-	Findings  []Finding  `json:"findings"`
+	Part      Part               `json:"part,omitzero"`
+	Resources []Resource         `json:"resources"`
+	Findings  []findings.Finding `json:"findings"`
 	// Checked names the kinds of finding for which there was enough data.
 	Checked []string `json:"checked"`
 	// Groups divides a wide job's nodes by behaviour, the largest group first.
-	Groups []Group `json:"groups"`
+	Groups []findings.Group `json:"groups"`
 	// Lustre has what Lustre's servers counted for the job, by file system.
 	Lustre []LustreTotals `json:"lustre_servers"`
 	// AppMetrics sums up the application's own metrics. MoreAppMetrics means that there were too many to list.

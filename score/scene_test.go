@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"strobe/metric"
+	"strobe/score/findings"
+	"strobe/score/internal/calc"
 )
 
 // sceneSeconds is how long the job of a scene runs, with a row every second.
@@ -132,8 +134,8 @@ func runScenes(t *testing.T, kind string, scenes []scene) {
 	}
 }
 
-func findingsOf(report *Report, kind string) []Finding {
-	return filter(report.Findings, func(f Finding) bool { return f.Kind == kind })
+func findingsOf(report *Report, kind string) []findings.Finding {
+	return calc.Filter(report.Findings, func(f findings.Finding) bool { return f.Kind == kind })
 }
 
 func (s *scene) check(t *testing.T, kind string, src *memorySource) *Report {

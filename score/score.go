@@ -6,27 +6,14 @@ package score
 import (
 	"context"
 	"fmt"
-	"iter"
 
-	"strobe/internal/units"
 	"strobe/metric"
-	"strobe/store"
+	"strobe/quantity"
+	"strobe/score/internal/measure"
 )
 
-// Source is where rows and other jobs come from. It must be safe for concurrent
-// use, as a store.View is.
-type Source interface {
-	// Sets returns the names of all sets, reduced ones included.
-	Sets() []string
-	// Schema returns the union of a set's columns, or nil if there is no such set.
-	Schema(set string) *metric.Schema
-	// Scan returns rows ordered by UTC day, node, instance and time, in chunks
-	// that stay within a day and are good until the next. Their columns follow
-	// Query.Metrics, and one that is absent is all null.
-	Scan(ctx context.Context, q store.Query) iter.Seq2[*metric.Series, error]
-	// Runs returns at least the selected runs, sorted by start.
-	Runs(ctx context.Context, q store.JobQuery) iter.Seq2[store.Run, error]
-}
+// Source is where rows and other jobs come from. A store.View is one.
+type Source = measure.Source
 
 // Compute scores a job, which may still be running. It holds the rows of one
 // node and day for each CPU that it uses. Missing data is no error: the report
@@ -45,16 +32,12 @@ func ComputePart(ctx context.Context, src Source, job metric.Job, cfg Config, pa
 	if err := s.narrow(ctx, part); err != nil {
 		return nil, err
 	}
-	s.report = &Report{
-		Job: Summarize(job), Part: part, DurationSeconds: s.secondsScored(),
-		Findings: []Finding{}, Checked: []string{}, Groups: []Group{}, Lustre: []LustreTotals{}, AppMetrics: []AppMetric{},
-	}
-	for _, stage := range []func(context.Context) error{s.readOwnAhead, s.rateAll, s.findFileSystems, s.totalEnergy, s.totalWaste, s.runChecks} {
+	s.report = &Report{Job: Summarize(job), Part: part, DurationSeconds: s.secondsScored(), Lustre: []LustreTotals{}, AppMetrics: []AppMetric{}}
+	for _, stage := range []func(context.Context) error{s.readAhead, s.rateAll, s.findFileSystems, s.totalEnergy, s.totalWaste, s.find} {
 		if err := stage(ctx); err != nil {
 			return nil, fmt.Errorf("scoring job %s: %w", job.ID, err)
 		}
 	}
-	s.groupNodes()
 	return s.report, nil
 }
 
@@ -75,22 +58,24 @@ func (s *scorer) rateAll(ctx context.Context) error {
 
 // family is the resources that are scored together.
 type family struct {
-	score func(context.Context) ([]Resource, error)
-	unit  string
-	names []string
+	score      func(context.Context) ([]Resource, error)
+	quantities []quantity.Quantity
 }
 
 func (s *scorer) families() []family {
+	of := func(score func(context.Context) ([]Resource, error), quantities ...quantity.Quantity) family {
+		return family{score, quantities}
+	}
 	return []family{
-		{s.cpu, units.CPUs, []string{"cpu"}},
-		{s.memory, units.Bytes, []string{"memory"}},
-		{s.network, units.BytesPerSecond, []string{"network_rx", "network_tx"}},
+		of(s.cpu, quantity.CPU()),
+		of(s.memory, quantity.Memory()),
+		of(s.network, quantity.NetworkReceived(), quantity.NetworkSent()),
 		// Lustre follows the network, whose link rates bound its limit.
-		{s.lustre, units.BytesPerSecond, []string{"lustre_read", "lustre_write"}},
-		{s.memoryBandwidth, units.BytesPerSecond, []string{"memory_bandwidth"}},
-		{s.power, units.Watts, []string{"power"}},
-		{s.gpu, units.Percent, []string{"gpu"}},
-		{s.gpuMemory, units.Bytes, []string{"gpu_memory"}},
-		{s.mpi, units.Percent, []string{"mpi"}},
+		of(s.lustre, quantity.Lustre().BytesOf(quantity.Read), quantity.Lustre().BytesOf(quantity.Write)),
+		of(s.memoryBandwidth, quantity.MemoryBandwidth()),
+		of(s.power, quantity.Power()),
+		of(s.gpu, quantity.GPU()),
+		of(s.gpuMemory, quantity.GPUMemory()),
+		of(s.mpi, timeInMPI()),
 	}
 }

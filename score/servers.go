@@ -5,14 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"strobe/metric"
+	"strobe/quantity"
 	"strobe/score/internal/measure"
 	"strobe/store"
 )
-
-const jobStatsSet = "lustre_jobs"
 
 // LustreTotals is what the servers of a file system counted for a job. What none counted is nil.
 type LustreTotals struct {
@@ -33,16 +31,10 @@ const (
 
 // served is a file system's figures under way.
 type served struct {
-	uses  [servedMetadata + 1]*use
+	uses  [servedMetadata + 1]*measure.Use
 	trace *measure.Trace
 	// readings is the most that any target gave in the job.
 	readings int
-}
-
-// splitJobStats takes an instance of job_stats apart: "scratch-OST000a/4211".
-func splitJobStats(instance string) (fileSystem, job string) {
-	target, job, _ := strings.Cut(instance, "/")
-	return target[:max(0, strings.LastIndexByte(target, '-'))], job
 }
 
 // jobStatsInstances returns those that the job may have, so that other jobs' rows
@@ -50,13 +42,13 @@ func splitJobStats(instance string) (fileSystem, job string) {
 func (s *scorer) jobStatsInstances(ctx context.Context) ([]string, error) {
 	var instances []string
 	for _, set := range []string{"lustre_ost", "lustre_mdt"} {
-		for _, at := range []metric.Time{s.job.Start, s.job.End} {
-			servers, err := measure.Instances(ctx, s.src, set, nil, at, at)
+		for _, at := range []metric.Time{s.Part.Start, s.Part.End} {
+			servers, err := quantity.Instances(ctx, s.Source, set, nil, at, at)
 			if err != nil || len(servers) == 0 {
 				return nil, err
 			}
 			for _, target := range slices.Concat(slices.Collect(maps.Values(servers))...) {
-				for _, name := range s.names() {
+				for _, name := range append([]string{s.Run.ID}, s.Run.Aliases...) {
 					instances = append(instances, target+"/"+name)
 				}
 			}
@@ -73,55 +65,56 @@ func (s *scorer) addLustreServers(ctx context.Context) error {
 	for _, name := range slices.Sorted(maps.Keys(found)) {
 		counted := found[name]
 		var totals [len(counted.uses)]*float64
-		var uses [len(counted.uses)][]*use
+		var uses [len(counted.uses)][]*measure.Use
 		for i, u := range counted.uses {
 			if u != nil {
-				totals[i], uses[i] = tidy(u.total), []*use{u}
+				totals[i], uses[i] = tidy(u.Total), []*measure.Use{u}
 			}
 		}
 		s.report.Lustre = append(s.report.Lustre, LustreTotals{name, totals[0], totals[1], totals[2], totals[3], totals[4]})
-		isThis := func(f *fileSystem) bool { return f.name == name }
-		i := slices.IndexFunc(s.fileSystems, isThis)
-		if i >= 0 && (s.mostNodes(len(s.fileSystems[i].bytes[reading])) || s.mostNodes(len(s.fileSystems[i].bytes[writing]))) ||
-			float64(counted.readings) < s.at[minSamples] {
+		isThis := func(f *measure.FileSystem) bool { return f.Name == name }
+		i := slices.IndexFunc(s.FileSystems, isThis)
+		if i >= 0 && (s.MostNodes(len(s.FileSystems[i].Bytes[quantity.Read])) || s.MostNodes(len(s.FileSystems[i].Bytes[quantity.Write]))) ||
+			float64(counted.readings) < s.MinSamples {
 			continue
 		}
-		s.fileSystems = append(s.fileSystems, &fileSystem{
-			name: name, origin: lustreServers, trace: counted.trace,
-			bytes: [2][]*use(uses[servedBytes:]), ops: [2][]*use(uses[servedOps:]), metadata: uses[servedMetadata],
+		s.FileSystems = append(s.FileSystems, &measure.FileSystem{
+			Name: name, Origin: measure.LustreServers, Trace: counted.trace,
+			Bytes: [2][]*measure.Use(uses[servedBytes:]), Calls: [2][]*measure.Use(uses[servedOps:]), Metadata: uses[servedMetadata],
 		})
 	}
 	return err
 }
 
 func (s *scorer) readJobStats(ctx context.Context) (map[string]*served, error) {
-	if s.src.Schema(jobStatsSet) == nil || len(s.nodes) == 0 {
+	if s.Source.Schema(metric.LustreJobsSet) == nil || len(s.Nodes) == 0 {
 		return nil, nil
 	}
 	instances, err := s.jobStatsInstances(ctx)
 	if err != nil {
 		return nil, err
 	}
-	query := store.Query{
-		Set: jobStatsSet, Metrics: append([]string{"read_bytes", "write_bytes", "read_ops", "write_ops"}, metadataColumns()...),
-		Instances: instances, From: s.job.Start, To: s.job.End, Margin: 3,
+	query := store.Query{Set: metric.LustreJobsSet, Instances: instances, From: s.Part.Start, To: s.Part.End, Margin: quantity.Margin, Increases: true}
+	// These counters begin at zero within the job, so that they are added up by Growth.
+	servers := quantity.LustreServers()
+	for _, q := range []quantity.Quantity{servers.BytesOf(quantity.Read), servers.BytesOf(quantity.Write), servers.Calls(quantity.Read), servers.Calls(quantity.Write), servers.Metadata()} {
+		for _, term := range q.Sources[0].Terms {
+			query.Metrics = append(query.Metrics, term.Column)
+		}
 	}
-	found, names := map[string]*served{}, s.names()
+	found := map[string]*served{}
 	growth, readings := map[seriesKey][]measure.Growth{}, map[seriesKey]int{}
-	for chunk, err := range s.src.Scan(ctx, query) {
+	for chunk, err := range s.OwnRows().Scan(ctx, query) {
 		if err != nil {
 			return nil, fmt.Errorf("reading set %s: %w", query.Set, err)
 		}
-		name, job := splitJobStats(chunk.Instance)
-		if !slices.Contains(names, job) {
-			continue
-		}
+		name, _, _ := metric.SplitLustreJob(chunk.Instance)
 		key := seriesKey{chunk.Node, chunk.Instance}
 		if growth[key] == nil {
 			growth[key] = make([]measure.Growth, len(query.Metrics))
 		}
 		if found[name] == nil {
-			found[name] = &served{trace: measure.NewTrace(s.job)}
+			found[name] = &served{trace: measure.NewTrace(s.Part)}
 		}
 		for row := range chunk.Len() {
 			if s.addJobStats(found[name], growth[key], chunk, row) {
@@ -137,19 +130,19 @@ func (s *scorer) readJobStats(ctx context.Context) (map[string]*served, error) {
 // addJobStats reports whether the row tells of the time that is scored.
 func (s *scorer) addJobStats(counted *served, growth []measure.Growth, chunk *metric.Series, row int) (used bool) {
 	for column := range growth {
-		increase, ok := growth[column].Observe(chunk, row, column, measure.Period{From: s.run.Start, To: s.run.End})
-		inside := s.period().Overlap(increase.From, increase.To)
-		if !ok || inside == 0 || s.part.Phase != "" && s.weight(s.nodes[0], increase.From, increase.To) == 0 {
+		increase, ok := growth[column].Observe(chunk, row, column, measure.Period{From: s.Run.Start, To: s.Run.End})
+		inside := s.Period().Overlap(increase.From, increase.To)
+		if !ok || inside == 0 || s.Phase != nil && s.weight(s.Nodes[0], increase.From, increase.To) == 0 {
 			continue
 		}
 		figure := min(column, servedMetadata)
 		if counted.uses[figure] == nil {
-			counted.uses[figure] = &use{period: s.period(), seconds: s.report.DurationSeconds}
+			counted.uses[figure] = &measure.Use{Period: s.Period(), Seconds: s.report.DurationSeconds}
 		}
 		u := counted.uses[figure]
-		u.total, used = u.total+increase.Delta*float64(inside)/float64(increase.To-increase.From), true
+		u.Total, used = u.Total+increase.Delta*float64(inside)/float64(increase.To-increase.From), true
 		if increase.Delta > 0 {
-			u.active = widen(u.active, measure.Period{From: max(increase.From, s.job.Start), To: min(increase.To, s.job.End)})
+			u.Active = measure.Widen(u.Active, measure.Period{From: max(increase.From, s.Part.Start), To: min(increase.To, s.Part.End)})
 		}
 		if figure < servedOps {
 			counted.trace.Add(increase.Rate(), increase.From, increase.To)

@@ -158,7 +158,11 @@ func (m *memorySource) Scan(_ context.Context, q store.Query) iter.Seq2[*metric.
 		// One chunk is refilled, so that holding on to it shows.
 		chunk := &metric.Series{Schema: &metric.Schema{Set: q.Set}, Columns: make([]metric.Vector, len(q.Metrics))}
 		for _, name := range q.Metrics {
-			chunk.Schema.Metrics = append(chunk.Schema.Metrics, metric.Metric{Name: name, Type: m.typ})
+			column := metric.Metric{Name: name, Type: m.typ}
+			if name == "cpu_us" { // the one counter of which tests give roll-ups
+				column.Kind = metric.Counter
+			}
+			chunk.Schema.Metrics = append(chunk.Schema.Metrics, column)
 		}
 		for _, p := range m.pieces(q) {
 			m.fill(chunk, p)
@@ -186,6 +190,8 @@ func (m *memorySource) fill(chunk *metric.Series, p piece) {
 	for c, column := range chunk.Schema.Metrics {
 		if chunk.RolledUp {
 			chunk.Highs = append(chunk.Highs, metric.Vector{})
+			chunk.Lows = append(chunk.Lows[:c], metric.Vector{})
+			chunk.Lows[c].Reset(len(p.rows))
 			for _, row := range p.rows {
 				var high metric.Value
 				if highs := p.highs[column.Name]; highs != nil {

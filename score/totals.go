@@ -5,8 +5,12 @@ import (
 	"slices"
 
 	"strobe/metric"
+	"strobe/quantity"
+	"strobe/score/internal/calc"
 	"strobe/score/internal/measure"
 )
+
+const secondsPerHour = 3600
 
 // isMain reports whether a resource is one of those by which a node counts as used.
 func isMain(name, instance string) bool {
@@ -36,7 +40,7 @@ func (s *scorer) totalWaste(ctx context.Context) error {
 			continue
 		}
 		usedPct = max(usedPct, *r.MeanPct)
-		for _, t := range s.resource(r.Name).tracks {
+		for _, t := range s.Resource(r.Name).Tracks {
 			if covered[t.Node] == nil {
 				covered[t.Node] = make([]float64, len(t.Tallies))
 			}
@@ -46,19 +50,19 @@ func (s *scorer) totalWaste(ctx context.Context) error {
 		}
 	}
 	cpus := map[string]float64{}
-	for _, t := range s.resource("cpu").tracks {
+	for _, t := range s.Resource("cpu").Tracks {
 		cpus[t.Node] = t.Capacity
 	}
-	found, err := s.nodeCPUs(ctx, filter(s.nodes, func(node string) bool {
-		return cpus[node] == 0 && covered[node] != nil && slices.ContainsFunc(s.spans[node], func(span metric.Span) bool { return span.CPUs > 0 })
+	found, err := s.NodeCPUs(ctx, calc.Filter(s.Nodes, func(node string) bool {
+		return cpus[node] == 0 && covered[node] != nil && slices.ContainsFunc(s.Spans[node], func(span metric.Span) bool { return span.CPUs > 0 })
 	}))
 	if err != nil {
 		return err
 	}
 	var nodeSeconds float64
-	for _, node := range s.nodes {
+	for _, node := range s.Nodes {
 		for i, seconds := range covered[node] {
-			share, known := allocatedShare(&s.spans[node][i], max(cpus[node], found[node]))
+			share, known := allocatedShare(&s.Spans[node][i], max(cpus[node], found[node]))
 			if !known && seconds > 0 {
 				return nil
 			}
@@ -79,18 +83,18 @@ func allocatedShare(span *metric.Span, nodeCPUs float64) (share float64, known b
 
 // totalEnergy splits a shared node's by CPU time or, where the job's is unknown, by allocation.
 func (s *scorer) totalEnergy(ctx context.Context) error {
-	power := s.resource("power").tracks
+	power := s.Resource("power").Tracks
 	var shared []string
 	for _, t := range power {
-		if slices.ContainsFunc(s.spans[t.Node], func(span metric.Span) bool { return span.Shared }) {
+		if slices.ContainsFunc(s.Spans[t.Node], func(span metric.Span) bool { return span.Shared }) {
 			shared = append(shared, t.Node)
 		}
 	}
-	busy, err := s.readFirst(ctx, shared, nodeCPUProbes()...)
+	busy, err := s.ReadFirst(ctx, shared, s.Probes(quantity.CPU().OfNodes())...)
 	if err != nil || len(power) == 0 {
 		return err
 	}
-	ofNode, ofJob := tracksByNode(busy), tracksByNode(s.resource("cpu").tracks)
+	ofNode, ofJob := measure.ByNode(busy), measure.ByNode(s.Resource("cpu").Tracks)
 	var joules float64
 	estimated := false
 	for _, t := range power {
@@ -112,22 +116,14 @@ func (s *scorer) totalEnergy(ctx context.Context) error {
 }
 
 // cpuShare returns the job's part of what a node computed in one of its spans.
-func cpuShare(job, node *track, span int) (share float64, known bool) {
+func cpuShare(job, node *measure.Track, span int) (share float64, known bool) {
 	if node == nil {
 		return 0, false
 	}
 	all := &node.Tallies[span]
-	if job != nil && !job.mixed(&all.Span) && job.Tallies[span].Seconds > 0 && all.Total > 0 {
+	if job != nil && !job.Mixed(&all.Span) && job.Tallies[span].Seconds > 0 && all.Total > 0 {
 		mean := func(t *measure.Tally) float64 { return t.Total / t.Seconds }
 		return min(1, mean(&job.Tallies[span])/mean(all)), true
 	}
 	return allocatedShare(&all.Span, node.Capacity)
-}
-
-func tracksByNode(tracks []*track) map[string]*track {
-	index := make(map[string]*track, len(tracks))
-	for _, t := range tracks {
-		index[t.Node] = t
-	}
-	return index
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"strobe/metric"
+	"strobe/score/findings"
 )
 
 func TestWasteAndEnergy(t *testing.T) {
@@ -55,7 +56,7 @@ func TestGroups(t *testing.T) {
 		}
 	}
 	report := compute(t, sourceOf(list...), sceneOn(nodes...), Config{})
-	want := []Group{
+	want := []findings.Group{
 		{Nodes: []string{"n00", "n01", "n02", "n04", "n05", "n06", "n08", "n09", "n10"}, Differs: []string{}},
 		{Nodes: []string{"n03", "n07"}, Differs: []string{"memory"}},
 		{Nodes: []string{"n11"}, Differs: []string{"coverage"}},
@@ -106,7 +107,7 @@ func TestFairShare(t *testing.T) {
 func TestRollUps(t *testing.T) {
 	// The job ends half way through its fourth minute.
 	minutes := series{
-		set: "job", node: "a", instance: "7", interval: time.Minute, times: []float64{0, 60, 120, 180, 240},
+		set: "job", node: "a", instance: "7", interval: time.Minute, times: []float64{0, 60, 120, 180, 240}, offsets: []float64{0, 0, 0, 0, -30},
 		columns: columns{"cpu_us": {0, 300e6, 600e6, 900e6, 1050e6}, "memory_bytes": {null, 20, 20, 20, 20}},
 		highs:   columns{"cpu_us": {null, 5e6, 9e6, 5e6, 5e6}, "memory_bytes": {null, 20, 20, 20, 70}},
 	}

@@ -159,37 +159,40 @@ func (c *compactor) copyRows(ctx context.Context, files []parquetfile.Info, out 
 	if err != nil {
 		return err
 	}
-	var layout *rollup.Layout
-	if info.Window > 0 {
-		layout = rollup.NewLayout(presentIn(known, schema), true)
+	combine := func(rows merge.Source) merge.Source { return rows }
+	var folders []folder
+	switch _, isSums := summedSet(info.Set); {
+	case isSums:
+		schema = rollup.SumSchema(known.Set)
+		combine = func(rows merge.Source) merge.Source { return rollup.CombineSums(known.Set, rows, info.Window) }
+	case info.Window > 0:
+		layout := rollup.NewLayout(presentIn(known, schema), rollup.Stored())
 		schema = layout.Partial
+		combine = func(rows merge.Source) merge.Source { return layout.Combine(rows, info.Window) }
+	case info.Level == 1 && hasRollUps(known):
+		folders = c.newFolders(info, withKindsOf(known, schema), out)
 	}
 	var sources []merge.Source
 	for _, file := range files {
 		sources = append(sources, parquetfile.Read(c.dir, file, merge.All(schema)))
 	}
-	rows := merge.Merge(sources)
-	var folder *rollup.Folder
-	if info.Window > 0 {
-		rows = layout.Combine(rows, info.Window)
-	} else if info.Level == 1 && hasRollUps(known) {
-		folder = c.newFolder(info, withKindsOf(known, schema), out)
-	}
 	pace := throttle{c, time.Now()}
-	for series, err := range rows {
+	for series, err := range combine(merge.Merge(sources)) {
 		pace.wait()
 		if err = cmp.Or(err, ctx.Err()); err == nil {
 			err = out.Write(info, series)
 		}
-		if err == nil && folder != nil {
-			err = folder.AddRaw(series)
+		for i := 0; i < len(folders) && err == nil; i++ {
+			err = folders[i].AddRaw(series)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if folder != nil {
-		return folder.Close()
+	for _, f := range folders {
+		if err := f.Close(); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -209,13 +212,13 @@ func (c *compactor) columnsOf(files []parquetfile.Info) (schema, known *metric.S
 	if free, err := c.dir.Free(); err == nil && free < total {
 		return nil, nil, fmt.Errorf("compacting %s needs %s, and %s are free", c.dir.Path(files[0].Partition().Directory()), units.Size(total), units.Size(free))
 	}
-	known = c.sets[schema.Set]
+	known = ownerOf(c.sets, schema.Set)
 	if known == nil || c.setsAsOf < files[len(files)-1].Last {
 		m, err := readManifest(c.dir)
 		if err != nil {
 			return nil, nil, err
 		}
-		c.sets, c.setsAsOf, known = m.Sets, m.Archived, m.Sets[schema.Set]
+		c.sets, c.setsAsOf, known = m.Sets, m.Archived, ownerOf(m.Sets, schema.Set)
 	}
 	if known == nil {
 		return nil, nil, errUnknownSet(c.dir, files[0])
@@ -249,15 +252,29 @@ func withKindsOf(known, files *metric.Schema) *metric.Schema {
 	return schema
 }
 
-// newFolder returns a Folder that writes the roll-ups of a raw file. All roll-ups made for one Target have the
-// same range of segments in their names.
-func (c *compactor) newFolder(raw parquetfile.Info, schema *metric.Schema, out *parquetfile.MultiWriter) *rollup.Folder {
-	info := raw
-	info.First, info.Last = c.watermarks.Rolled+1, c.watermarks.Target
-	return rollup.NewLayout(schema, true).NewFolder(func(rows *metric.Series) error {
-		day := journal.DayOf(rows.Times[0])
+// folder makes roll-ups of raw rows.
+type folder interface {
+	AddRaw(*metric.Series) error
+	Close() error
+}
+
+// newFolders returns those that write the roll-ups of a raw file, and of its sums. All roll-ups made for one
+// Target have the same range of segments in their names.
+func (c *compactor) newFolders(raw parquetfile.Info, schema *metric.Schema, out *parquetfile.MultiWriter) []folder {
+	write := func(rows *metric.Series) error {
+		info, day := raw, journal.DayOf(rows.Times[0])
+		info.Set, info.Window, info.From = rows.Schema.Set, rows.Interval, day.Start()
+		info.First, info.Last = c.watermarks.Rolled+1, c.watermarks.Target
 		// A day's last window ends on the next, which has raw files of its own.
-		info.Window, info.From, info.Part = rows.Interval, day.Start(), 2*int(raw.First-info.First)+int(day-raw.Partition().Day)
+		info.Part = 2*int(raw.First-info.First) + int(day-raw.Partition().Day)
 		return out.Write(info, rows)
-	}, rollup.Windows()...)
+	}
+	folders := []folder{rollup.NewLayout(schema, rollup.Stored()).NewFolder(write, rollup.Windows()...)}
+	if c.config.Sums == nil {
+		return folders
+	}
+	if summer := c.config.Sums(schema); summer != nil {
+		folders = append(folders, rollup.NewSumFolder(schema.Set, summer, write))
+	}
+	return folders
 }

@@ -88,6 +88,9 @@ func newCompactor(w *Writer) (*compactor, error) {
 // run does a round from time to time, until the store closes.
 func (c *compactor) run(ctx context.Context) {
 	const shortest, longest = 2 * time.Second, time.Minute
+	if c.config.noCompaction {
+		return
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
@@ -283,7 +286,7 @@ func removeFile(dir disk.Dir, name string) error {
 
 // Compact does at once all the compaction that a root would do in time, to a
 // store that no root is running on. It expires nothing.
-func Compact(ctx context.Context, dir string, log *slog.Logger) error {
+func Compact(ctx context.Context, dir string, sums func(*metric.Schema) Summer, log *slog.Logger) error {
 	if _, err := readManifest(disk.OS(dir)); err != nil {
 		return err
 	}
@@ -294,6 +297,7 @@ func Compact(ctx context.Context, dir string, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
+	config.Sums = sums
 	w, err := Open(config, log)
 	if err != nil {
 		return err

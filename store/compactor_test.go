@@ -317,7 +317,7 @@ func TestBackupOfRunningStoreCanTakeItsPlace(t *testing.T) {
 		restored := mustOpen(t, disk.OS(to), slowConfig())
 		has := restored.Durable(p)
 		put(t, restored, p, tick(has+1, int(has+1)))
-		check(t, errors.Join(closeWriter(restored), Compact(t.Context(), to, quiet)))
+		check(t, errors.Join(closeWriter(restored), Compact(t.Context(), to, nil, quiet)))
 		_, err := Verify(t.Context(), to, false, func(err error) { t.Error(err) })
 		check(t, err)
 		var want []string

@@ -47,6 +47,11 @@ type Config struct {
 	// set, they are what the store last had.
 	Sets      map[string]SetConfig `toml:"sets"`
 	Retention Retention            `toml:"retention"`
+	// Sums returns the Summer whose sums are rolled up beside a set, or nil.
+	Sums func(*metric.Schema) Summer `toml:"-"`
+
+	// noCompaction is for a writer that runs only to adopt an import, and knows no Sums.
+	noCompaction bool
 }
 
 // SetConfig is a [store.sets.NAME] section.

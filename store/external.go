@@ -52,7 +52,7 @@ func ScanRaw(ctx context.Context, raw RawRows, schema *metric.Schema, q Query) i
 		for _, day := range days {
 			rows := raw.Rows(ctx, selection, day.Start(), (day+1).Start()-1)
 			if window > 0 {
-				rows = rollUpRaw(ctx, raw, selection, day, window, q.Extremes)
+				rows = rollUpRaw(ctx, raw, selection, day, window, &q)
 			}
 			for series, err := range rows {
 				if !yield(series, err) || err != nil {
@@ -81,21 +81,18 @@ func rawDays(ctx context.Context, raw RawRows, selection *Selection, window time
 }
 
 // rollUpRaw makes the windows that end on a day.
-func rollUpRaw(ctx context.Context, raw RawRows, selection *Selection, day journal.Day, window time.Duration, extremes bool) merge.Source {
+func rollUpRaw(ctx context.Context, raw RawRows, selection *Selection, day journal.Day, window time.Duration, q *Query) merge.Source {
 	from, to := selection.Bounds(window)
 	from = rollup.End(max(from, day.Start()), window)
 	to = min(rollup.End(to, window), ((day + 1).Start() - 1).Truncate(window))
 	if from > to || selection.To < 0 {
 		return merge.Merge(nil)
 	}
-	lead := window
-	if extremes {
-		lead += max(window, 10*time.Minute) // for the rate that leads into the first window
-	}
+	layout := rollup.NewLayout(selection.Schema, q.detail())
 	wide := *selection
-	wide.From, wide.To, wide.Margin = max(0, from.Add(-lead)+1), to, 0
-	layout := rollup.NewLayout(selection.Schema, extremes)
-	return layout.Finish(layout.Fold(raw.Rows(ctx, &wide, wide.From, wide.To), window), window, from)
+	wide.From, wide.To, wide.Margin = max(0, layout.ReadFrom(from, window).Add(-window)+1), to, 0
+	noSums := slices.Repeat([]merge.Source{merge.Merge(nil)}, len(q.Sums))
+	return layout.Read(nil, raw.Rows(ctx, &wide, wide.From, wide.To), window, from, q.Sums, noSums)
 }
 
 // ViewOfJobs returns a View that has only these records. Those that name no cluster belong to the given one.

@@ -157,6 +157,7 @@ func openAndClose(ctx context.Context, dir string, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
+	config.noCompaction = true
 	w, err := Open(config, log)
 	if err != nil {
 		return err

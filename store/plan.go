@@ -104,31 +104,40 @@ func (p *planner) rolledUp(window time.Duration, floor, until metric.Time) (merg
 	if from > to || p.query.To < 0 {
 		return merge.Merge(nil), nil
 	}
-	layout := rollup.NewLayout(p.selection.Schema, p.query.Extremes)
-	if p.query.NoLows {
-		layout.DropLows()
-	}
+	layout := rollup.NewLayout(p.selection.Schema, p.query.detail())
 	partial := new(*p.selection)
-	partial.Schema, partial.From, partial.To, partial.Margin = layout.Partial, from, to, 0
-	if p.query.Extremes {
-		partial.From = max(0, from.Add(-max(window, 10*time.Minute))) // for the rate that leads into the first window
+	partial.Schema, partial.From, partial.To, partial.Margin = layout.Partial, layout.ReadFrom(from, window), to, 0
+	stored, err := p.partials(partial, window, func(rows merge.Source) merge.Source { return layout.Combine(rows, window) })
+	if err != nil {
+		return nil, err
 	}
-	var inputs []input
-	for day := journal.DayOf(partial.From); day <= p.day; day++ {
-		files, err := p.files(parquetfile.Partition{Window: window, Set: p.query.Set, Day: day}, p.rolled)
+	var storedSums []merge.Source
+	for _, q := range p.query.Sums {
+		sums := new(*partial)
+		sums.Schema, sums.Instances = rollup.SumSchema(p.query.Set), slices.Sorted(slices.Values(q.Keys))
+		sources, err := p.partials(sums, window, func(rows merge.Source) merge.Source { return rows })
 		if err != nil {
 			return nil, err
 		}
-		inputs = append(inputs, p.read(parquetfile.Current(files), partial)...)
-	}
-	sources, err := p.spills.bound(p.ctx, inputs, func(rows merge.Source) merge.Source { return layout.Combine(rows, window) })
-	if err != nil {
-		return nil, err
+		storedSums = append(storedSums, merge.Merge(sources))
 	}
 	recent := *partial
 	recent.Schema, recent.From = p.selection.Schema, max(0, partial.From.Add(-window)+1)
 	raw, err := p.raw(&recent, journal.DayOf(recent.From), p.day, p.rolled)
-	return layout.Finish(merge.Merge(append(sources, layout.Fold(raw, window))), window, from), err
+	return layout.Read(stored, raw, window, from, p.query.Sums, storedSums), err
+}
+
+// partials returns the selected rows of the roll-up files, up to the planner's day.
+func (p *planner) partials(selection *merge.Selection, window time.Duration, combine func(merge.Source) merge.Source) ([]merge.Source, error) {
+	var inputs []input
+	for day := journal.DayOf(selection.From); day <= p.day; day++ {
+		files, err := p.files(parquetfile.Partition{Window: window, Set: selection.Schema.Set, Day: day}, p.rolled)
+		if err != nil {
+			return nil, err
+		}
+		inputs = append(inputs, p.read(parquetfile.Current(files), selection)...)
+	}
+	return p.spills.bound(p.ctx, inputs, combine)
 }
 
 // files returns those of a partition, retired or not, that hold no segment beyond through.

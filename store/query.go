@@ -37,6 +37,14 @@ type Query struct {
 	Extremes   bool          `param:"extremes" kong:"-" help:"Add the lows and highs of rolled-up rows."`
 	NoLows     bool          `param:"no_lows" kong:"-" help:"Let those lows be null, which saves a quarter of the reading."`
 	RawOnly    bool          `param:"raw_only" kong:"-" help:"Give no roll-ups, not even where raw rows have expired."`
+	Increases  bool          `param:"increases" kong:"-" help:"Add how much counters grew in rolled-up rows, resets left out."`
+	// Sums asks for the extremes of sums, beside rolled-up rows. It does not cross a network.
+	Sums []SumQuery `kong:"-"`
+}
+
+// detail says what the query wants of roll-ups.
+func (q *Query) detail() rollup.Detail {
+	return rollup.Detail{Extremes: q.Extremes, NoLows: q.NoLows, Increases: q.Increases}
 }
 
 // Scan returns the selected rows, sorted by day, node, instance and time. Each

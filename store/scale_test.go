@@ -126,7 +126,7 @@ func BenchmarkWritePath(b *testing.B) {
 					load.append(b, w, usualSets, 0, share/400/nodes)
 					check(b, w.Close(b.Context()))
 					archived := cpuTime(b)
-					check(b, Compact(b.Context(), dir, quiet))
+					check(b, Compact(b.Context(), dir, nil, quiet))
 					b.ReportMetric(float64(archived-before)/float64(share), "archive-cpu-ns/value")
 					b.ReportMetric(float64(cpuTime(b)-archived)/float64(share), "compact-cpu-ns/value")
 					b.ReportMetric(float64(bytesIn(b, dir, string(format)))/float64(share), "bytes/value")
@@ -142,7 +142,7 @@ func compactedStore(b *testing.B, nodes, ticks int, interval time.Duration, shap
 	w := mustOpen(b, disk.OS(dir), slowConfig())
 	newBusyNodes(nodes, interval, shapes).append(b, w, shapes, 0, ticks)
 	check(b, w.Close(b.Context()))
-	check(b, Compact(b.Context(), dir, quiet))
+	check(b, Compact(b.Context(), dir, nil, quiet))
 	return dir
 }
 

@@ -150,7 +150,7 @@ func (v *verifier) partition(m *manifest, partition parquetfile.Partition, c *co
 	files, err := partition.ListWithRetired(v.dir)
 	for _, file := range parquetfile.Current(files) {
 		schema, damage := parquetfile.Schema(v.dir, file)
-		if damage == nil && file.Last <= m.Archived && m.Sets[file.Set] == nil {
+		if damage == nil && file.Last <= m.Archived && ownerOf(m.Sets, file.Set) == nil {
 			damage = errUnknownSet(v.dir, file)
 		} else if damage == nil {
 			damage = v.readAll(parquetfile.Read(v.dir, file, merge.All(schema)), func(s *metric.Series) { c.add(file, s.Times) })

@@ -12,6 +12,7 @@ import (
 	"strobe/metric"
 	"strobe/query"
 	"strobe/score"
+	"strobe/score/findings"
 	"strobe/view/tabular"
 )
 
@@ -98,7 +99,7 @@ func stepTable(steps []metric.Step) tabular.Table {
 	return t
 }
 
-func groupTable(groups []score.Group) tabular.Table {
+func groupTable(groups []findings.Group) tabular.Table {
 	t := tabular.Table{Title: "Nodes that behaved alike", Headings: []string{"Nodes", "Which", "Differ in"}}
 	if len(groups) > 1 {
 		for _, g := range groups {

@@ -13,6 +13,7 @@ import (
 	"strobe/metric"
 	"strobe/query"
 	"strobe/score"
+	"strobe/score/findings"
 	"strobe/view/tabular"
 )
 
@@ -54,7 +55,7 @@ type Total struct {
 	implied bool
 }
 
-// Finding is a score.Finding for display. One with no Kind says that there are none.
+// Finding is a findings.Finding for display. One with no Kind says that there are none.
 type Finding struct {
 	Kind    string `json:"kind"`
 	Title   string `json:"title"`
@@ -73,7 +74,7 @@ func newReport(r *score.Report) *Report {
 	job := &r.Job
 	report := &Report{
 		Title: "Job " + job.ID, Name: orEmpty(job.Name),
-		Findings: findings(r), Totals: totals(r), Remarks: remarks(r), Scores: scoreTable(r), AppMetrics: appMetricTable(r),
+		Findings: findingsOf(r), Totals: totals(r), Remarks: remarks(r), Scores: scoreTable(r), AppMetrics: appMetricTable(r),
 	}
 	report.Facts = slices.DeleteFunc([]Fact{
 		{"user", orEmpty(job.User)}, {"cluster", orEmpty(job.Cluster)}, {"account", orEmpty(job.Account)}, {"partition", orEmpty(job.Partition)},
@@ -85,7 +86,7 @@ func newReport(r *score.Report) *Report {
 	return report
 }
 
-func findings(r *score.Report) []Finding {
+func findingsOf(r *score.Report) []Finding {
 	if len(r.Findings) == 0 {
 		return []Finding{{Title: "No findings", Message: describeChecks(r)}}
 	}
@@ -185,7 +186,7 @@ func describeServers(t score.LustreTotals) string {
 	return fmt.Sprintf("Servers of %s: %s", t.FileSystem, strings.Join(amounts, ", "))
 }
 
-func describeGroups(groups []score.Group) string {
+func describeGroups(groups []findings.Group) string {
 	clauses := []string{words.Count(len(groups[0].Nodes), "node") + " alike"}
 	for _, g := range groups[1:] {
 		verb := "differ"

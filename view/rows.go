@@ -56,9 +56,7 @@ func (w *RowWriter) Load(s *metric.Series, i int, counters *Counters) {
 			value = s.Value(i, column)
 		}
 		if w.rates && column >= 0 && w.metrics[n].Kind == metric.Counter {
-			tracker := &counters.trackers[n]
-			tracker.Slack = s.Schema.Metrics[column].Slack
-			value = w.rate(tracker.Observe(s.At(i), value))
+			value = w.rate(counters.trackers[n].ObserveRow(s, i, column))
 		}
 		w.values = append(w.values, value)
 	}

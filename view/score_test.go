@@ -20,6 +20,7 @@ import (
 	"strobe/internal/units"
 	"strobe/query"
 	"strobe/score"
+	"strobe/score/findings"
 	"strobe/view/tabular"
 )
 
@@ -96,7 +97,7 @@ func TestScoreTableSays(t *testing.T) {
 			}
 		},
 		"3 nodes alike; d and e differ, in memory; f differs, in coverage": func(r *score.Report) {
-			r.Groups = []score.Group{
+			r.Groups = []findings.Group{
 				{Nodes: []string{"a", "b", "c"}}, {Nodes: []string{"d", "e"}, Differs: []string{"memory"}}, {Nodes: []string{"f"}, Differs: []string{"coverage"}},
 			}
 		},

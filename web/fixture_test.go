@@ -22,6 +22,7 @@ import (
 	"strobe/metric/eventset"
 	"strobe/metric/jobset"
 	"strobe/metric/selfset"
+	"strobe/quantity"
 	"strobe/query"
 	"strobe/query/access"
 	"strobe/query/local"
@@ -102,7 +103,7 @@ func TestMain(m *testing.M) {
 }
 
 func writeFixture(t *testing.T, dir string) {
-	w, err := store.Open(store.DefaultConfig(dir), slog.New(slog.DiscardHandler))
+	w, err := store.Open(quantity.StoreConfig(dir), slog.New(slog.DiscardHandler))
 	check(t, err)
 	spans := fixtureSpans()
 	var (

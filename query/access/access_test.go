@@ -10,6 +10,7 @@ import (
 	"strobe/metric"
 	"strobe/query"
 	"strobe/score"
+	"strobe/score/findings"
 )
 
 func TestWhoSeesAJob(t *testing.T) {
@@ -81,7 +82,7 @@ func (contended) Job(context.Context, string) (metric.Job, error) {
 }
 
 func (contended) Score(context.Context, string, score.Part) (*score.Report, error) {
-	return &score.Report{Findings: []score.Finding{{Kind: "contention", OtherJobs: []string{"2"}}}}, nil
+	return &score.Report{Findings: []findings.Finding{{Kind: "contention", OtherJobs: []string{"2"}}}}, nil
 }
 
 func TestFindingsNameNoOtherJob(t *testing.T) {

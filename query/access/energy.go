@@ -66,6 +66,7 @@ func (v coarseView) Scan(ctx context.Context, q store.Query) iter.Seq2[*metric.S
 		// Which rows are shown must not depend on the query, or several queries would add up to all of them.
 		// The wider bounds also let a margin reach the rows that are shown.
 		wide := q
+		wide.Sums = nil // their extremes are single samples
 		wide.From = max(0, q.From.Add(-2*finest)).Truncate(finest)
 		if q.To != 0 {
 			wide.To = min(q.To.Add(2*finest), metric.MaxTime)

@@ -10,11 +10,12 @@ import (
 
 	"strobe/internal/units"
 	"strobe/metric/appset"
+	"strobe/quantity"
 )
 
-// activity is a metric in which a period means something to a user.
+// activity is a quantity in which a period means something to a user.
 type activity struct {
-	set, metric string
+	quantity.Quantity
 	// what is the subject of a sentence. If named is set, the instance ends it.
 	what  string
 	named bool
@@ -24,51 +25,46 @@ type activity struct {
 	writes bool
 }
 
-// activities lists a job's own measures before the node's, which stand in for them.
 func activities() []activity {
 	const megabyte = 1e6
-	return []activity{
-		{set: "lustre_client", metric: "write_bytes", what: "writing to ", named: true, least: megabyte, writes: true},
-		{set: "lustre_client", metric: "read_bytes", what: "reading from ", named: true, least: megabyte},
-		{set: "nfs", metric: "write_bytes", what: "writing to ", named: true, least: megabyte, writes: true},
-		{set: "nfs", metric: "read_bytes", what: "reading from ", named: true, least: megabyte},
-		{set: "diskstats", metric: "write_bytes", what: "writing to local disks", least: megabyte, writes: true},
-		{set: "diskstats", metric: "read_bytes", what: "reading from local disks", least: megabyte},
-		{set: "job", metric: "cpu_us", what: "CPU use", least: 0.1e6},
-		{set: "cpu", metric: "user_ms", what: "CPU use", least: 0.25e3},
-		{set: "job", metric: "memory_bytes", what: "memory use", least: 16 * megabyte},
-		{set: "infiniband", metric: "tx_bytes", what: "fabric traffic", least: megabyte},
-		{set: "slingshot", metric: "tx_bytes", what: "fabric traffic", least: megabyte},
-		{set: "netdev", metric: "tx_bytes", what: "network traffic", least: megabyte},
-		{set: "memory_bandwidth", metric: "total_bytes", what: "memory traffic", least: 100 * megabyte},
-		{set: "rapl", metric: "energy_uj", what: "power", least: 5e6},
-		{set: "nvidia_gpu", metric: "utilization_pct", what: "GPU use", least: 5},
-		{set: "amd_gpu", metric: "utilization_pct", what: "GPU use", least: 5},
+	var all []activity
+	for _, f := range []quantity.FileSystem{quantity.Lustre(), quantity.NFS()} {
+		all = append(all,
+			activity{Quantity: f.BytesOf(quantity.Write), what: "writing to ", named: true, least: megabyte, writes: true},
+			activity{Quantity: f.BytesOf(quantity.Read), what: "reading from ", named: true, least: megabyte})
 	}
+	return append(all,
+		activity{Quantity: quantity.BlockDevices().BytesOf(quantity.Write), what: "writing to local disks", least: megabyte, writes: true},
+		activity{Quantity: quantity.BlockDevices().BytesOf(quantity.Read), what: "reading from local disks", least: megabyte},
+		activity{Quantity: quantity.CPU(), what: "CPU use", least: 0.1},
+		activity{Quantity: quantity.Memory().Own(), what: "memory use", least: 16 * megabyte},
+		activity{Quantity: quantity.NetworkSent(), what: "fabric traffic", least: megabyte},
+		activity{Quantity: quantity.Ethernet(), what: "network traffic", least: megabyte},
+		activity{Quantity: quantity.MemoryBandwidth(), what: "memory traffic", least: 100 * megabyte},
+		activity{Quantity: quantity.Power(), what: "power", least: 5},
+		activity{Quantity: quantity.GPU(), what: "GPU use", least: 5})
 }
 
 func (r *reader) periods(ctx context.Context, result *Result) error {
-	covered := map[string]bool{}
+	gpus, err := quantity.JobGPUs(ctx, r.data, r.job)
+	if err != nil {
+		return err
+	}
 	for _, a := range activities() {
-		if covered[a.what] && !a.named {
-			continue
-		}
-		group := together
-		if a.named {
-			group = apart
-		}
-		signals, err := r.read(ctx, a.set, []string{a.metric}, group)
+		signals, source, err := r.readQuantity(ctx, a.ForJob(r.job, "").OnGPUs(gpus), a.named)
 		if err != nil {
 			return err
 		}
-		covered[a.what] = r.found
+		if a.Name == quantity.CPU().Name && source != nil && !source.IsOwn() {
+			a.least = 0.25 // a whole node has its system's pulse too
+		}
 		for _, key := range sorted(signals) {
 			if spread(signals[key]) >= a.least {
 				r.addPeriod(result, key, signals[key], a.what+key.instance, a.writes)
 			}
 		}
 	}
-	signals, err := r.read(ctx, appset.Schema.Set, nil, acrossRanks)
+	signals, err := r.readSet(ctx, appset.Schema.Set, acrossRanks)
 	for _, key := range sorted(signals) {
 		if key.metric == mainColumn(signals, key.instance) {
 			r.addPeriod(result, key, signals[key], key.instance, false)

@@ -73,18 +73,19 @@ func Job(ctx context.Context, source query.Service, reference, chosen string) (*
 	if err != nil {
 		return nil, err
 	}
-	schemas, err := source.Sets(ctx)
+	data, err := query.OpenData(ctx, source)
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{source: source, job: job.Reference()}
-	if r.grid, err = r.chooseGrid(ctx, &job, schemas); err != nil {
+	data.Job = job.Reference()
+	r := &reader{data: data, job: &job}
+	if r.grid, err = r.chooseGrid(ctx); err != nil {
 		return nil, err
 	}
-	result := &Result{Job: r.job, Damaged: job.Damaged, ResolutionSeconds: r.grid.step.Seconds(), Periods: []Period{}, Correlations: []Correlation{}}
+	result := &Result{Job: data.Job, Damaged: job.Damaged, ResolutionSeconds: r.grid.step.Seconds(), Periods: []Period{}, Correlations: []Correlation{}}
 	if chosen != "" {
 		result.Metric = &chosen
-		if err := r.correlations(ctx, result, schemas, chosen); err != nil {
+		if err := r.correlations(ctx, result, chosen); err != nil {
 			return nil, err
 		}
 	}
@@ -93,10 +94,16 @@ func Job(ctx context.Context, source query.Service, reference, chosen string) (*
 	return result, err
 }
 
-func (r *reader) chooseGrid(ctx context.Context, job *metric.Job, schemas []*metric.Schema) (grid, error) {
+func (r *reader) chooseGrid(ctx context.Context) (grid, error) {
+	job, sets := r.job, []string{appset.Schema.Set}
+	for _, a := range activities() {
+		for _, source := range a.ForJob(job, "").In(r.data).Sources {
+			sets = append(sets, source.Set)
+		}
+	}
 	var step time.Duration
-	for _, schema := range schemas {
-		if schema.Set != appset.Schema.Set && !slices.ContainsFunc(activities(), func(a activity) bool { return a.set == schema.Set }) {
+	for _, schema := range r.data.Schemas {
+		if !slices.Contains(sets, schema.Set) {
 			continue
 		}
 		spacing, err := r.spacing(ctx, schema)
@@ -121,8 +128,8 @@ func (r *reader) chooseGrid(ctx context.Context, job *metric.Job, schemas []*met
 	return g, nil
 }
 
-func (r *reader) correlations(ctx context.Context, result *Result, schemas []*metric.Schema, chosen string) error {
-	signals, err := r.read(ctx, appset.Schema.Set, nil, matching(chosen))
+func (r *reader) correlations(ctx context.Context, result *Result, chosen string) error {
+	signals, err := r.readSet(ctx, appset.Schema.Set, matching(chosen))
 	if err != nil {
 		return err
 	}
@@ -131,11 +138,11 @@ func (r *reader) correlations(ctx context.Context, result *Result, schemas []*me
 		return r.explainMissing(ctx, chosen)
 	}
 	target = detrend(target)
-	for _, schema := range schemas {
-		if slices.Contains([]string{appset.Schema.Set, jobset.Steps.Set, selfset.Node.Set, selfset.Samplers.Set, metric.GapSet}, schema.Set) || schema.Reduces.By != "" && schema.Reduces.By != "node" {
+	for _, schema := range r.data.Schemas {
+		if slices.Contains([]string{appset.Schema.Set, jobset.Steps.Set, selfset.Node.Set, selfset.Samplers.Set, metric.GapSet}, schema.Set) || schema.Reduces.By != "" && schema.Reduces.By != metric.ByNode {
 			continue
 		}
-		if signals, err = r.read(ctx, schema.Set, nil, together); err != nil {
+		if signals, err = r.readSet(ctx, schema.Set, together); err != nil {
 			return err
 		}
 		for key, values := range signals {
@@ -163,7 +170,7 @@ func mainColumn(signals map[name][]float64, instance string) string {
 }
 
 func (r *reader) explainMissing(ctx context.Context, chosen string) error {
-	signals, err := r.read(ctx, appset.Schema.Set, nil, acrossRanks)
+	signals, err := r.readSet(ctx, appset.Schema.Set, acrossRanks)
 	if err != nil {
 		return err
 	}

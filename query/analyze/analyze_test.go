@@ -12,6 +12,7 @@ import (
 
 	"strobe/metric"
 	"strobe/metric/appset"
+	"strobe/quantity"
 	"strobe/query"
 )
 
@@ -132,7 +133,7 @@ func (c checkpointing) Scan(ctx context.Context, q query.RowQuery) iter.Seq2[*me
 			}
 			random := rand.New(rand.NewPCG(uint64(rank), uint64(at)))
 			s := &metric.Series{Schema: schemas[at], Node: node, Interval: time.Second, Columns: make([]metric.Vector, 1)}
-			s.Instance = map[string]string{"app": "steps{rank=" + node[1:] + "}", "lustre_client": "scratch"}[q.Set]
+			s.Instance = map[string]string{"app": "steps{rank=" + node[1:] + "}", "lustre_client": "scratch", "job": "7"}[q.Set]
 			total := 0.0
 			for i, writing := range bursts(random, 3600, 95, 0.12) {
 				total += max(0, map[string]float64{"app": 50 * (1 - writing), "job": 64e6 * (1.1 - writing), "lustre_client": 1e9 * writing, "netdev": 1e8 * random.Float64()}[q.Set])
@@ -183,9 +184,12 @@ func TestAScriptsSeriesStandsForTheTimeBetweenItsRows(t *testing.T) {
 		s.Columns[appset.Count].Append(metric.FloatValue(total))
 	}
 	for column, want := range map[int][]float64{appset.Value: {10, 50}, appset.Count: {1, 4}} {
-		var got signal
-		r.addColumn(&got, s, column, new(metric.CounterTracker))
-		if values := got.values(); !slices.Equal(values, slices.Concat(slices.Repeat(want[:1], 10), slices.Repeat(want[1:], 10))) {
+		got, key := signals{}, name{set: appset.Schema.Set}
+		e := quantity.Evaluator{Source: quantity.Column(key.set, appset.Schema.Metrics[column])}
+		e.Emit = func(stretch *quantity.Stretch) { r.add(got, key, stretch.Points) }
+		e.Add(s)
+		e.Flush()
+		if values := got[key].values(); !slices.Equal(values, slices.Concat(slices.Repeat(want[:1], 10), slices.Repeat(want[1:], 10))) {
 			t.Errorf("column %d: %v", column, values)
 		}
 	}

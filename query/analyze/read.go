@@ -1,6 +1,7 @@
 package analyze
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"strobe/metric"
 	"strobe/metric/appset"
+	"strobe/quantity"
 	"strobe/query"
 	"strobe/store"
 )
@@ -20,111 +22,134 @@ type name struct{ set, instance, metric string }
 
 // reader turns a job's rows into signals.
 type reader struct {
-	source query.Service
-	job    string
-	grid   grid
+	data query.Data
+	job  *metric.Job
+	grid grid
 	// incomplete is set if a set had more signals than are kept.
 	incomplete bool
-	// found says whether the last read met any value, varying or not.
-	found bool
 }
 
 // spacing returns the interval of a set's first rows, or 0 if it has none.
 func (r *reader) spacing(ctx context.Context, schema *metric.Schema) (time.Duration, error) {
-	q := store.Query{Set: schema.Set, Metrics: []string{schema.Metrics[0].Name}}
-	for s, err := range r.source.Scan(ctx, query.RowQuery{Query: q, Job: r.job}) {
+	first := quantity.Evaluator{Source: quantity.Column(schema.Set, schema.Metrics[0]), Emit: func(*quantity.Stretch) {}}
+	var rows store.Query
+	first.Ask(&rows, false)
+	for s, err := range r.data.Scan(ctx, rows) {
 		if err != nil {
 			return 0, err
-		} else if interval := intervalOf(s); interval > 0 {
-			return interval, nil
+		}
+		if interval, _ := first.Add(s); interval > 0 {
+			return interval.Sub(0), nil
 		}
 	}
 	return 0, nil
 }
 
-// intervalOf goes by the median spacing for imported rows.
-func intervalOf(s *metric.Series) time.Duration {
-	if s.Interval > 0 || s.Len() < 2 {
-		return s.Interval
-	}
-	steps := make([]time.Duration, s.Len()-1)
-	for i := range steps {
-		steps[i] = s.Times[i+1].Sub(s.Times[i])
-	}
-	slices.Sort(steps)
-	return steps[len(steps)/2]
-}
+// signals are some that are being read.
+type signals map[name]*signal
 
-// read returns the signals that vary, of the given metrics or else of all.
-// group says which of them a series belongs to, if any.
-func (r *reader) read(ctx context.Context, set string, metrics []string, group func(instance string) (string, bool)) (map[name][]float64, error) {
-	q := store.Query{Set: set, Metrics: metrics}
-	if set == "cpu" || set == "rapl" {
-		q.Instances = []string{"all"}
-	}
-	signals, trackers := map[name]*signal{}, map[[3]string]*metric.CounterTracker{}
-	for s, err := range r.source.Scan(ctx, query.RowQuery{Query: q, Job: r.job}) {
-		if err != nil {
-			return nil, err
-		}
-		instance, wanted := group(s.Instance)
-		if !wanted {
-			continue
-		}
-		for column, m := range s.Schema.Metrics {
-			key := name{set, instance, m.Name}
-			if m.Type == metric.Text || !slices.Contains(s.Columns[column].Known, true) {
-				continue
-			}
-			if signals[key] == nil && len(signals) >= maxSignals {
-				r.incomplete = true
-				continue
-			} else if signals[key] == nil {
-				signals[key] = new(signal)
-			}
-			// By name, as the columns may differ from one day to the next.
-			series := [3]string{s.Node, s.Instance, m.Name}
-			if trackers[series] == nil {
-				trackers[series] = new(metric.CounterTracker)
-			}
-			r.addColumn(signals[key], s, column, trackers[series])
-		}
-	}
-	r.found = len(signals) > 0
+// varying returns the values of those that vary.
+func (all signals) varying() map[name][]float64 {
 	varying := map[name][]float64{}
-	for key, s := range signals {
+	for key, s := range all {
 		if values := s.values(); values != nil {
 			varying[key] = values
 		}
 	}
-	return varying, nil
+	return varying
 }
 
-func (r *reader) addColumn(to *signal, s *metric.Series, column int, tracker *metric.CounterTracker) {
-	m, interval := &s.Schema.Metrics[column], intervalOf(s)
-	tracker.Slack = m.Slack
+// add reports whether there was a value among the points.
+func (r *reader) add(all signals, key name, points []quantity.Point) (found bool) {
+	if !slices.ContainsFunc(points, func(p quantity.Point) bool { return p.Known }) {
+		return false
+	}
+	if all[key] == nil && len(all) >= maxSignals {
+		r.incomplete = true
+		return true
+	} else if all[key] == nil {
+		all[key] = new(signal)
+	}
 	// A script's series has rows only when it publishes.
-	sparse := s.Schema.Set == appset.Schema.Set
-	for i, tick := range s.Times {
-		if m.Kind == metric.Counter {
-			// Rates go by the true moments, and are filed by ticks, so that a bin has one interval's.
-			// One across a silence is a mean, and would blur what the other nodes show.
-			if increase, ok := tracker.Observe(s.At(i), s.Value(i, column)); ok && (sparse || increase.To.Sub(increase.From) <= 3*interval) {
-				to.add(r.grid, tick-(increase.To-increase.From), tick, increase.Rate())
-			}
-		} else if x, ok := s.Value(i, column).Float(); ok {
-			from := tick.Add(-interval)
-			if sparse && i > 0 {
-				from = s.Times[i-1]
-			}
-			to.add(r.grid, from, tick, x)
+	sparse := key.set == appset.Schema.Set
+	for i := range points {
+		p := &points[i]
+		// Rates go by the true moments, and are filed by ticks, so that a bin has one interval's.
+		length := p.Interval
+		if p.From > 0 {
+			length = p.At - p.From
+		} else if sparse && i > 0 {
+			length = p.Tick - points[i-1].Tick
+		}
+		// A rate across a silence is a mean, and would blur what the other nodes show.
+		if p.Known && (sparse || length <= 3*p.Interval) {
+			all[key].add(r.grid, p.Tick-length, p.Tick, p.Value)
 		}
 	}
+	return true
+}
+
+// readQuantity returns its signal, or one for each instance, if it varies. They
+// are named after the first source that a node had, which it also returns.
+func (r *reader) readQuantity(ctx context.Context, q quantity.Quantity, apart bool) (map[name][]float64, *quantity.Source, error) {
+	all := signals{}
+	var first *quantity.Source
+	values := quantity.Reader{Data: r.data, Expected: r.job.Nodes()}
+	if apart {
+		values.Group = quantity.ByInstance
+	}
+	values.Emit = func(source *quantity.Source, stretch *quantity.Stretch) bool {
+		named := cmp.Or(first, source)
+		found := r.add(all, name{named.Set, stretch.Group, named.Terms[0].Column}, stretch.Points)
+		if found {
+			first = named
+		}
+		return found
+	}
+	err := values.Read(ctx, q.In(r.data))
+	return all.varying(), first, err
+}
+
+// readSet returns the signals of all of a set's metrics that vary. group says
+// which of them a series belongs to, if any.
+func (r *reader) readSet(ctx context.Context, set string, group func(instance string) (string, bool)) (map[name][]float64, error) {
+	schema := r.data.Schema(set)
+	if schema == nil {
+		return nil, nil
+	}
+	all := signals{}
+	var rows store.Query
+	var instance string
+	var columns []*quantity.Evaluator
+	for _, m := range schema.Metrics {
+		if m.Type != metric.Text {
+			column := &quantity.Evaluator{Source: quantity.Column(set, m), Group: quantity.ByInstance}
+			column.Emit = func(stretch *quantity.Stretch) { r.add(all, name{set, instance, m.Name}, stretch.Points) }
+			column.Ask(&rows, false)
+			columns = append(columns, column)
+		}
+	}
+	if len(columns) == 0 {
+		return nil, nil
+	}
+	if set == "cpu" || set == "rapl" {
+		rows.Instances = []string{metric.AllInstances}
+	}
+	for s, err := range r.data.Scan(ctx, rows) {
+		if err != nil {
+			return nil, err
+		}
+		var wanted bool
+		instance, wanted = group(s.Instance)
+		for i := 0; wanted && i < len(columns); i++ {
+			columns[i].Add(s)
+			columns[i].Flush()
+		}
+	}
+	return all.varying(), nil
 }
 
 func together(string) (string, bool) { return "", true }
-
-func apart(instance string) (string, bool) { return instance, true }
 
 // acrossRanks takes an application's series that differ only in rank as one.
 func acrossRanks(instance string) (string, bool) {

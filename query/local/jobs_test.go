@@ -13,6 +13,7 @@ import (
 	"strobe/query"
 	"strobe/query/storedscore"
 	"strobe/score"
+	"strobe/score/findings"
 	"strobe/store"
 )
 
@@ -55,7 +56,7 @@ func runsWasting(t *testing.T, amounts ...float64) (runs scoredRuns) {
 			Resources: []score.Resource{{Name: "cpu", CoveragePct: new(100.0)}},
 		}
 		if wasted > 0.5 {
-			report.Findings = []score.Finding{{Kind: "idle"}}
+			report.Findings = []findings.Finding{{Kind: "idle"}}
 		}
 		scored, err := storedscore.Encode(&run, report, score.Config{FairShare: "rank"}, 1)
 		if err != nil {

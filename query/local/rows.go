@@ -5,6 +5,7 @@ import (
 	"iter"
 
 	"strobe/metric"
+	"strobe/quantity/jobrows"
 	"strobe/query"
 )
 
@@ -28,22 +29,6 @@ func (l Service) Scan(ctx context.Context, q query.RowQuery) iter.Seq2[*metric.S
 			yield(nil, err)
 			return
 		}
-		schema := l.View.Schema(q.Set)
-		if schema == nil {
-			return
-		}
-		rows := newJobRows(&job, schema, q)
-		if !rows.narrow() {
-			return
-		}
-		for series, err := range l.View.Scan(ctx, rows.q.Query) {
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			if kept := rows.of(series); kept.Len() > 0 && !yield(kept, nil) {
-				return
-			}
-		}
+		jobrows.Data{Data: l.View, Job: &job, Confined: q.Confined}.Scan(ctx, q.Query)(yield)
 	}
 }

@@ -7,8 +7,10 @@ import (
 	"maps"
 	"slices"
 
+	"strobe/internal/units"
 	"strobe/metric"
 	"strobe/metric/appset"
+	"strobe/quantity"
 	"strobe/query"
 )
 
@@ -27,10 +29,9 @@ type application struct {
 
 // appPlot gathers the series that differ only in their rank.
 type appPlot struct {
-	*binner
-	quantity query.Quantity
-	column   int
-	terms    []term
+	*field
+	values   quantity.Evaluator
+	quantity quantity.Quantity
 	across   string
 }
 
@@ -53,7 +54,7 @@ func (d dataset) application(ctx context.Context, r reading) (application, error
 	app := application{phases: a.phases()}
 	for _, name := range slices.Sorted(maps.Keys(a.metrics)) {
 		plot := a.metrics[name]
-		plot.flush()
+		plot.values.Flush()
 		if len(plot.tracks) > 0 {
 			p := newPanel(plot.quantity, plot.field, plot.members())
 			p.Across, app.panels = plot.across, append(app.panels, p)
@@ -66,11 +67,14 @@ func (d dataset) application(ctx context.Context, r reading) (application, error
 }
 
 func (a *appReader) read(ctx context.Context, d dataset) error {
-	if d.schema(appset.Schema.Set) == nil {
+	if d.rows.Schema(appset.Schema.Set) == nil {
 		return nil
 	}
-	column := func(i int) string { return appset.Schema.Metrics[i].Name }
-	for s, err := range d.Scan(ctx, a.query(appset.Schema.Set, []string{column(appset.Value), column(appset.Count), column(appset.Duration)}, a.step)) {
+	rows := a.rows(a.step)
+	for _, column := range plottedColumns() {
+		(&quantity.Evaluator{Source: appSource(column, 1)}).Ask(&rows, a.extremes)
+	}
+	for s, err := range d.rowsOf(a.job).Scan(ctx, rows) {
 		if err != nil {
 			return err
 		}
@@ -90,9 +94,9 @@ func (a *appReader) read(ctx context.Context, d dataset) error {
 		if ranked {
 			member, plot.across = "rank "+rank, "ranks"
 		}
-		a.cells -= len(plot.tracks) * plot.Columns
-		plot.add(member, s, plot.column, plot.terms, plot.stream(s).interval(s))
-		a.cells += len(plot.tracks) * plot.Columns
+		plot.values.Group = func(*metric.Series) string { return member }
+		interval, _ := plot.values.Add(s)
+		plot.noteInterval(seconds(interval))
 		a.values += s.Len() * len(s.Columns)
 		if a.values > maxValues/4 || a.cells > maxAppCells || len(plot.tracks) > maxMembers {
 			return query.Refuse(query.ErrTooLarge, "there is too much of it to plot; zoom in on a shorter period")
@@ -101,9 +105,17 @@ func (a *appReader) read(ctx context.Context, d dataset) error {
 	return nil
 }
 
+// plottedColumns are those of set app that may be plotted. A series is by the first that it has.
+func plottedColumns() []int { return []int{appset.Duration, appset.Count, appset.Value} }
+
+func appSource(column int, divisor float64) quantity.Source {
+	s := quantity.Column(appset.Schema.Set, appset.Schema.Metrics[column])
+	s.Divisor = divisor
+	return s
+}
+
 // plotOf returns nil for a series that has no values, or for which there is no room.
 func (a *appReader) plotOf(s *metric.Series, name string, tags map[string]string) *appPlot {
-	const value, count, timer = 0, 1, 2
 	plots, most, title := a.metrics, maxAppPanels, appset.Instance(name, tags)
 	switch name {
 	case appset.Phase:
@@ -119,27 +131,32 @@ func (a *appReader) plotOf(s *metric.Series, name string, tags map[string]string
 		a.skipped[title] = true
 		return nil
 	}
-	plot := &appPlot{quantity: query.Quantity{Metric: "app:" + title, Title: title, Intensive: true}, across: "nodes", terms: []term{{weight: 1}}}
-	switch has := func(column int) bool { return slices.Contains(s.Columns[column].Known, true) }; {
-	case has(timer):
-		const percentPerNanosecond = 1e-7
-		plot.column, plot.terms[0].weight = timer, percentPerNanosecond
-		plot.quantity.Title, plot.quantity.Unit = "Time in "+title, unitPercent
-	case has(count):
-		plot.column, plot.quantity.Unit = count, "per_second"
-	case has(value):
-		plot.column = value
-		if name == appset.Phase {
-			plot.terms[0].weight = 100
-		}
-	default:
+	first := slices.IndexFunc(s.Columns, func(v metric.Vector) bool { return slices.Contains(v.Known, true) })
+	if first < 0 {
 		return nil
 	}
+	plot := &appPlot{quantity: quantity.Quantity{Name: "app:" + title, Title: title, Intensive: true}, across: "nodes"}
+	column, divisor := plottedColumns()[first], 1.0
+	switch {
+	case column == appset.Duration:
+		divisor = 1e7 // nanoseconds a second, to per cent
+		plot.quantity.Title, plot.quantity.Unit = "Time in "+title, units.Percent
+	case column == appset.Count:
+		plot.quantity.Unit = "per_second"
+	case name == appset.Phase:
+		divisor = 0.01 // a share, to per cent
+	}
+	plot.values.Source = appSource(column, divisor)
 	if name == appset.MPI {
-		plot.quantity.Metric, plot.quantity.Title = appset.MPI, "Time in MPI"
+		plot.quantity.Name, plot.quantity.Title = appset.MPI, "Time in MPI"
 	}
 	step := roundUp(a.step, max(1, metric.Time(s.Interval.Microseconds())))
-	plot.binner = newBinner(&field{grid: newGrid(a.Period, step), tracks: map[string]*track{}}, a.bounds(), false)
+	plot.field = &field{grid: newGrid(a.Period, step), tracks: map[string]*track{}}
+	plot.values.Emit = func(stretch *quantity.Stretch) {
+		before := len(plot.tracks)
+		plot.paint(stretch.Group, stretch.Points, a.bounds())
+		a.cells += (len(plot.tracks) - before) * plot.Columns
+	}
 	plots[title] = plot
 	return plot
 }
@@ -148,7 +165,7 @@ func (a *appReader) phases() []query.Phase {
 	const most = 50 // per cent of the ranks' time
 	phases := []query.Phase{}
 	for name, plot := range a.phase {
-		plot.flush()
+		plot.values.Flush()
 		shares, _ := plot.total(plot.members(), true)
 		for column, share := range shares {
 			switch {

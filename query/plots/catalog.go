@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"strobe/metric"
+	"strobe/quantity"
 	"strobe/query"
 	"strobe/store"
 )
@@ -16,7 +17,7 @@ const recently = 10 * time.Second
 // Catalog is what a heatmap can be asked for.
 type Catalog struct {
 	// Quantities has the derived ones first.
-	Quantities []Quantity `json:"quantities"`
+	Quantities []quantity.Quantity `json:"quantities"`
 	// Groups are the orders that there are, besides "name", "value" and "job".
 	Groups []string `json:"groups"`
 	// Data runs from about the first tick to the last. It is nil if there are no rows.
@@ -33,9 +34,9 @@ func NewCatalog(ctx context.Context, s query.Service) (*Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Catalog{Quantities: []Quantity{}, Groups: []string{}, Now: metric.TimeOf(time.Now())}
+	c := &Catalog{Quantities: []quantity.Quantity{}, Groups: []string{}, Now: metric.TimeOf(time.Now())}
 	for _, q := range slices.Concat(d.named(), d.columns()) {
-		if slices.ContainsFunc(q.sources, func(s source) bool { return !s.own }) {
+		if len(q.OfNodes().In(d.rows).Sources) > 0 {
 			c.Quantities = append(c.Quantities, q)
 		}
 	}
@@ -43,18 +44,17 @@ func NewCatalog(ctx context.Context, s query.Service) (*Catalog, error) {
 		c.Groups = append(c.Groups, g.column)
 	}
 	if len(c.Quantities) > 0 {
-		sources := c.Quantities[0].sources
 		var interval time.Duration
-		c.Data, interval, err = d.extent(ctx, sources[slices.IndexFunc(sources, func(s source) bool { return !s.own })], c.Now)
+		c.Data, interval, err = d.extent(ctx, c.Quantities[0].OfNodes().In(d.rows).Sources[0], c.Now)
 		c.Live = c.Data != nil && c.Now.Sub(c.Data.To) < 2*(recently+interval)
 	}
 	return c, err
 }
 
 // extent finds the last tick by bisection, as a scan can only run forward.
-func (d dataset) extent(ctx context.Context, s source, now metric.Time) (extent *query.Period, interval time.Duration, err error) {
+func (d dataset) extent(ctx context.Context, s quantity.Source, now metric.Time) (extent *query.Period, interval time.Duration, err error) {
 	firstAfter := func(from metric.Time) (*query.Period, error) {
-		for series, err := range d.Scan(ctx, query.RowQuery{Query: store.Query{Set: s.set, Metrics: []string{s.terms[0].column}, From: from}}) {
+		for series, err := range d.rows.Scan(ctx, store.Query{Set: s.Set, Metrics: []string{s.Terms[0].Column}, From: from}) {
 			if err != nil {
 				return nil, err
 			}

@@ -10,6 +10,7 @@ import (
 
 	"strobe/metric/eventset"
 	"strobe/query"
+	"strobe/store"
 )
 
 const maxEvents = 200
@@ -17,16 +18,15 @@ const maxEvents = 200
 // events returns the earliest in the period.
 func (d dataset) events(ctx context.Context, r reading) ([]query.Event, error) {
 	events := []query.Event{}
-	if d.schema(eventset.Schema.Set) == nil {
+	if d.rows.Schema(eventset.Schema.Set) == nil {
 		return events, nil
 	}
 	trim := func() {
 		slices.SortStableFunc(events, func(a, b query.Event) int { return cmp.Compare(a.Time, b.Time) })
 		events = events[:min(len(events), maxEvents)]
 	}
-	q := r.query(eventset.Schema.Set, []string{eventset.Schema.Metrics[eventset.Message].Name}, 0)
-	q.Margin, q.Extremes = 0, false
-	for s, err := range d.Scan(ctx, q) {
+	q := store.Query{Set: eventset.Schema.Set, Metrics: []string{eventset.Schema.Metrics[eventset.Message].Name}, Nodes: r.nodes, From: r.From, To: r.To}
+	for s, err := range d.rowsOf(r.job).Scan(ctx, q) {
 		if errors.Is(err, fs.ErrPermission) {
 			break
 		} else if err != nil {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"strobe/metric"
+	"strobe/quantity"
 	"strobe/query"
 )
 
@@ -44,9 +45,7 @@ func (f *field) absorb(other *field) bool {
 	} else if other.step != 0 && other.step != f.step {
 		return false
 	}
-	if other.IntervalSeconds > 0 {
-		f.IntervalSeconds = min(cmp.Or(f.IntervalSeconds, other.IntervalSeconds), other.IntervalSeconds)
-	}
+	f.noteInterval(other.IntervalSeconds)
 	maps.Copy(f.tracks, other.tracks)
 	for _, name := range other.instances {
 		f.noteInstance(name)
@@ -54,92 +53,41 @@ func (f *field) absorb(other *field) bool {
 	return true
 }
 
-// binner fills a field from series that come in the order of a scan.
-type binner struct {
-	*field
-	// bounds leaves out points that lie mostly outside them, such as another job's.
-	bounds    query.Period
-	intensive bool
-
-	streams map[[2]string]*stream
-	// pending has the points of the current node and day, which may lack instances yet.
-	pending       map[string][]point
-	node          string
-	day           metric.Time
-	points, spare []point
-	free          [][]point
-}
-
-func newBinner(f *field, bounds query.Period, intensive bool) *binner {
-	return &binner{field: f, bounds: bounds, intensive: intensive, streams: map[[2]string]*stream{}, pending: map[string][]point{}}
-}
-
-func (b *binner) stream(s *metric.Series) *stream {
-	key := [2]string{s.Node, s.Instance}
-	if b.streams[key] == nil {
-		b.streams[key] = &stream{}
-	}
-	return b.streams[key]
-}
-
-// add takes the sum of the terms, which follow the columns of s from first on.
-func (b *binner) add(member string, s *metric.Series, first int, terms []term, interval metric.Time) {
-	const day = 24 * 3600e6
-	if s.Node != b.node || s.Times[0]/day != b.day {
-		b.flush()
-		b.node, b.day = s.Node, s.Times[0]/day
-	}
-	if interval == 0 {
-		interval = b.step
-	} else if b.IntervalSeconds == 0 || seconds(interval) < b.IntervalSeconds {
-		b.IntervalSeconds = seconds(interval)
-	}
-	b.points = b.stream(s).evaluate(b.points, s, first, terms, interval)
-	sum, begun := b.pending[member]
-	if n := len(b.free); !begun && n > 0 {
-		sum, b.free = b.free[n-1][:0], b.free[:n-1]
-	}
-	b.pending[member], b.spare = merge(sum, b.points, b.spare)
-}
-
-// flush must be called after the last series.
-func (b *binner) flush() {
-	for member, points := range b.pending {
-		b.paint(member, points)
-		b.free = append(b.free, points)
-	}
-	clear(b.pending)
-}
-
-func (b *binner) paint(member string, points []point) {
-	t, end := b.tracks[member], metric.Time(b.Columns)*b.step
+// paint adds a member's points, and reports whether any lies on the grid. It leaves
+// out those that lie mostly outside the bounds, such as another job's.
+func (f *field) paint(member string, points []quantity.Point, bounds query.Period) (painted bool) {
+	t, end := f.tracks[member], metric.Time(f.Columns)*f.step
 	for i := range points {
 		p := &points[i]
-		from, to := max(p.from-b.From, 0), min(p.to-b.From, end)
-		if from >= to || !b.covers(p) {
+		// After a gap a rate is the mean across it, but the point still covers only its own interval.
+		interval := cmp.Or(p.Interval, f.step)
+		start := p.Tick - interval
+		if i > 0 && p.Tick-points[i-1].Tick <= interval*3/2 {
+			start = points[i-1].Tick
+		}
+		from, to := max(start-f.From, 0), min(p.Tick-f.From, end)
+		overlap := min(p.Tick, bounds.To) - max(start, bounds.From)
+		if !p.Known || from >= to || 2*overlap < min(p.Tick-start, bounds.To-bounds.From) {
 			continue
 		}
 		if t == nil {
-			t = newTrack(b.Columns)
-			b.tracks[member] = t
+			t = newTrack(f.Columns)
+			f.tracks[member] = t
 		}
-		share := 1.0
-		if b.intensive {
-			share /= p.parts
-		}
-		mean, low, high := query.Number(p.mean*share), query.Number((p.mean-p.below)*share), query.Number((p.mean+p.above)*share)
-		for column := from / b.step; from < to; column++ {
-			next := min(to, (column+1)*b.step)
-			t.add(int(column), query.Number(next-from), mean, low, high)
+		painted = true
+		for column := from / f.step; from < to; column++ {
+			next := min(to, (column+1)*f.step)
+			t.add(int(column), query.Number(next-from), query.Number(p.Value), query.Number(p.Low), query.Number(p.High))
 			from = next
 		}
 	}
+	return painted
 }
 
-// covers reports whether half of p lies within the bounds, or half of them within p.
-func (b *binner) covers(p *point) bool {
-	overlap := min(p.to, b.bounds.To) - max(p.from, b.bounds.From)
-	return 2*overlap >= min(p.to-p.from, b.bounds.To-b.bounds.From)
+func (f *field) noteInterval(length float64) {
+	if length > 0 {
+		f.IntervalSeconds = min(cmp.Or(f.IntervalSeconds, length), length)
+	}
 }
 
 func (t *track) add(column int, weight, mean, low, high query.Number) {

@@ -9,6 +9,7 @@ import (
 	"strobe/internal/hostlist"
 	"strobe/internal/parallel"
 	"strobe/metric"
+	"strobe/quantity"
 	"strobe/query"
 	"strobe/store"
 )
@@ -34,9 +35,9 @@ type HeatmapQuery struct {
 
 // Heatmap is nodes down and time across.
 type Heatmap struct {
-	Quantity Quantity      `json:"quantity"`
-	Grid     query.Grid    `json:"grid"`
-	Picture  query.Picture `json:"picture"`
+	Quantity quantity.Quantity `json:"quantity"`
+	Grid     query.Grid        `json:"grid"`
+	Picture  query.Picture     `json:"picture"`
 	// Instances are the first few that went into it.
 	Instances []string `json:"instances"`
 	// Nodes counts all that were selected, before skip and limit.
@@ -92,7 +93,7 @@ func NewHeatmap(ctx context.Context, s query.Service, q HeatmapQuery) (*Heatmap,
 	if err != nil {
 		return nil, err
 	}
-	quantity, err := d.quantity(q.Metric)
+	wanted, err := d.quantity(q.Metric)
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +104,7 @@ func NewHeatmap(ctx context.Context, s query.Service, q HeatmapQuery) (*Heatmap,
 	var f *field
 	var jobs query.JobList
 	err = parallel.Run(ctx, atOnce, func(ctx context.Context) (err error) {
-		f, err = d.readNodes(ctx, quantity.narrowed(q.Instance), q)
+		f, err = d.readNodes(ctx, wanted.Narrow(q.Instance), q)
 		return err
 	}, func(ctx context.Context) (err error) {
 		jobs, err = d.Jobs(ctx, query.JobQuery{
@@ -124,9 +125,9 @@ func NewHeatmap(ctx context.Context, s query.Service, q HeatmapQuery) (*Heatmap,
 	}
 
 	nodes := f.ordered(q.Order, labels)
-	h := &Heatmap{Quantity: quantity, Grid: f.Grid, Instances: append([]string{}, f.instances...), Nodes: len(nodes), JobsOmitted: jobs.Total - len(jobs.Jobs)}
+	h := &Heatmap{Quantity: wanted, Grid: f.Grid, Instances: append([]string{}, f.instances...), Nodes: len(nodes), JobsOmitted: jobs.Total - len(jobs.Jobs)}
 	h.Damage = jobs.Damage
-	h.Total, h.Reporting = f.total(nodes, quantity.Intensive)
+	h.Total, h.Reporting = f.total(nodes, wanted.Intensive)
 	nodes = nodes[min(q.Skip, len(nodes)):]
 	if q.Limit > 0 {
 		nodes = nodes[:min(q.Limit, len(nodes))]
@@ -149,7 +150,7 @@ func (d dataset) labelsFor(ctx context.Context, q HeatmapQuery) (map[string]stri
 
 // readNodes gives a track to every node that should have one, so that one that
 // has been silent throughout is seen to be missing.
-func (d dataset) readNodes(ctx context.Context, quantity Quantity, q HeatmapQuery) (*field, error) {
+func (d dataset) readNodes(ctx context.Context, wanted quantity.Quantity, q HeatmapQuery) (*field, error) {
 	known, err := d.inventory(ctx)
 	if err != nil {
 		return nil, err
@@ -161,8 +162,8 @@ func (d dataset) readNodes(ctx context.Context, quantity Quantity, q HeatmapQuer
 		// A list with wildcards cannot be expanded, and is applied afterward.
 		r.nodes, _ = q.Nodes.Expand(maxMembers)
 	}
-	r.expected, r.cuts = len(known), cutsOf(known)
-	f, err := d.read(ctx, quantity, r)
+	r.known, r.cuts = known, cutsOf(known)
+	f, err := d.read(ctx, wanted, r)
 	if err != nil {
 		return nil, err
 	}

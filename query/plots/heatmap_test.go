@@ -119,12 +119,16 @@ func TestDerivedQuantities(t *testing.T) {
 
 func TestNodesThatForwardOnlyReductions(t *testing.T) {
 	var f fixture
-	reduced := schemaOf("cpu_10s", metric.Gauge, "user_ms_mean", "system_ms_mean")
+	reduced := schemaOf("cpu_10s", metric.Gauge, "user_ms_mean", "system_ms_mean", "nice_ms_mean", "irq_ms_mean", "softirq_ms_mean")
 	reduced.Reduces = metric.Reduction{Set: "cpu", By: "node"}
 	f.rows(schemaOf("cpu", metric.Counter, "user_ms"), "n1", "all", time.Second, 20, growing(1000))
 	for _, node := range []string{"n1", "n2"} {
-		f.rows(reduced, node, "all", 10*time.Second, 2, constant(4000, 500))
+		f.rows(reduced, node, "all", 10*time.Second, 2, constant(4000, 400, 0, 60, 40))
 	}
+	// As for scores, a reduction that leaves some of the busy time out gives no figure.
+	partial := schemaOf("user_10s", metric.Gauge, "user_ms_mean")
+	partial.Reduces = reduced.Reduces
+	f.rows(partial, "n3", "all", 10*time.Second, 2, constant(4000))
 	expect(t, "cells", cells(draw(t, f.open(t), plots.HeatmapQuery{Metric: "cpu", Period: during(0, 20), Width: 2}).Picture), 1, 1, 4.5, 4.5)
 }
 

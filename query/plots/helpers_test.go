@@ -10,6 +10,7 @@ import (
 
 	"strobe/internal/testenv"
 	"strobe/metric"
+	"strobe/quantity"
 	"strobe/query"
 	"strobe/query/local"
 	"strobe/query/plots"
@@ -76,7 +77,7 @@ func (f *fixture) job(span metric.Span, p query.Period, nodes ...string) {
 func (f *fixture) open(t *testing.T) local.Service {
 	t.Helper()
 	dir := t.TempDir()
-	w, err := store.Open(store.DefaultConfig(dir), slog.New(slog.DiscardHandler))
+	w, err := store.Open(quantity.StoreConfig(dir), slog.New(slog.DiscardHandler))
 	check(t, err)
 	for node, batch := range f.batches {
 		slices.SortStableFunc(batch.Tables, func(a, b metric.Table) int { return int(a.Time - b.Time) })

@@ -7,6 +7,7 @@ import (
 
 	"strobe/internal/parallel"
 	"strobe/metric"
+	"strobe/quantity"
 	"strobe/query"
 	"strobe/score"
 	"strobe/store"
@@ -44,6 +45,10 @@ func NewJobPage(ctx context.Context, s query.Service, reference string, q query.
 	const fewestColumns = 24
 	r.columns = min(q.Width, max(fewestColumns, panelCells/max(1, len(r.nodes))))
 
+	if r.gpus, err = quantity.JobGPUs(ctx, d.rowsOf(&job), &job); err != nil {
+		return nil, err
+	}
+
 	var app application
 	err = parallel.Run(ctx, atOnce, func(ctx context.Context) (err error) {
 		if page.Report, err = s.Score(ctx, page.Reference, score.Part{}); err != nil {
@@ -75,14 +80,15 @@ func (d dataset) resources(report *score.Report) []request {
 	var requests []request
 	named := d.named()
 	for _, resource := range report.Resources {
-		i := slices.IndexFunc(named, func(q Quantity) bool { return q.Metric == resource.Name })
+		i := slices.IndexFunc(named, func(q quantity.Quantity) bool { return q.Name == resource.Name })
 		// The instance of a GPU resource is the second make on a node that has two.
-		if i >= 0 && (resource.Instance == "" || !named[i].sources[0].numbered) {
+		isMake := slices.ContainsFunc(quantity.Makes(), func(m quantity.Make) bool { return m.Name == resource.Instance })
+		if i >= 0 && resource.ActivityPct != nil && !isMake {
 			requests = append(requests, request{named[i], resource.Instance, resource.Limit, resource.Instance != ""})
 		}
 	}
 	for _, q := range named {
-		if slices.Contains([]string{"gpu_power", "lustre_metadata", "nfs", "ethernet"}, q.Metric) {
+		if slices.Contains([]string{"gpu_power", "lustre_metadata", "nfs", "ethernet"}, q.Name) {
 			requests = append(requests, request{quantity: q, unlessIdle: true})
 		}
 	}

@@ -27,7 +27,7 @@ func jobPage(t *testing.T, s query.Service, job string, q query.PageQuery) *quer
 
 func panelOf(t *testing.T, panels []*query.Panel, name string) *query.Panel {
 	t.Helper()
-	i := slices.IndexFunc(panels, func(p *query.Panel) bool { return p.Quantity.Metric == name })
+	i := slices.IndexFunc(panels, func(p *query.Panel) bool { return p.Quantity.Name == name })
 	if i < 0 {
 		t.Fatalf("no panel shows %s", name)
 	}

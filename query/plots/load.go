@@ -8,6 +8,7 @@ import (
 
 	"strobe/internal/parallel"
 	"strobe/metric"
+	"strobe/quantity"
 	"strobe/query"
 	"strobe/store"
 )
@@ -16,7 +17,7 @@ const maxLoads = 20
 
 // Load says which jobs account for a quantity, such as a file system's traffic.
 type Load struct {
-	Quantity Quantity `json:"quantity"`
+	Quantity quantity.Quantity `json:"quantity"`
 	query.Period
 	// Total is the mean over the period of the sum over all nodes. NoJob is the part
 	// of it on nodes that ran none, or that a file server counts for no known job.
@@ -41,16 +42,16 @@ func NewLoad(ctx context.Context, s query.Service, name, instance string, p quer
 	if err != nil {
 		return nil, err
 	}
-	quantity, err := d.quantity(name)
+	wanted, err := d.quantity(name)
 	if err != nil {
 		return nil, err
 	}
 	const columns = 12
-	r := reading{Period: p, columns: columns, byJob: quantity.sources[0].set == lustreJobs}
+	r := reading{Period: p, columns: columns, byJob: wanted.Sources[0].Scope == quantity.OfServer}
 	var f *field
 	var page query.JobList
 	err = parallel.Run(ctx, atOnce, func(ctx context.Context) (err error) {
-		f, err = d.read(ctx, quantity.narrowed(instance), r)
+		f, err = d.read(ctx, wanted.Narrow(instance), r)
 		return err
 	}, func(ctx context.Context) (err error) {
 		page, err = d.Jobs(ctx, query.JobQuery{JobQuery: store.JobQuery{From: p.From, To: p.To}, NoScores: true})
@@ -70,7 +71,7 @@ func NewLoad(ctx context.Context, s query.Service, name, instance string, p quer
 			byName[name] = append(byName[name], &jobs[i])
 		}
 	}
-	load := &Load{Quantity: quantity, Period: p, Jobs: []JobLoad{}, Damage: page.Damage}
+	load := &Load{Quantity: wanted, Period: p, Jobs: []JobLoad{}, Damage: page.Damage}
 	if len(f.tracks) == 0 {
 		load.Total, load.NoJob = unknown(), unknown()
 	}

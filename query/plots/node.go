@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"strobe/metric"
+	"strobe/quantity"
 	"strobe/query"
 	"strobe/store"
 )
@@ -43,6 +44,9 @@ func NewNodePage(ctx context.Context, s query.Service, node, reference string, q
 			return nil, query.Refuse(fs.ErrNotExist, "job %s did not run on %.140q", job.ID, node)
 		}
 		r.job = &job
+		if r.gpus, err = quantity.JobGPUs(ctx, d.rowsOf(&job), &job); err != nil {
+			return nil, err
+		}
 		if r.To == 0 {
 			r.Period = query.Period{From: job.Start, To: job.End + 1}
 		}
@@ -55,10 +59,9 @@ func NewNodePage(ctx context.Context, s query.Service, node, reference string, q
 	if err != nil {
 		return nil, err
 	}
-	for _, quantity := range d.named() {
-		if quantity.Metric != "lustre" {
-			quantity.sources = slices.DeleteFunc(quantity.sources, func(s source) bool { return s.own })
-			requests = append(requests, request{quantity: quantity})
+	for _, named := range d.named() {
+		if named.Name != "lustre" {
+			requests = append(requests, request{quantity: named.OfNodes()})
 		}
 	}
 	if page.Panels, page.Notes, err = d.panels(ctx, requests, r); err != nil {

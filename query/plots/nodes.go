@@ -25,7 +25,7 @@ type grouping struct{ set, column string }
 func (d dataset) groupings() []grouping {
 	var groupings []grouping
 	for _, set := range []string{locationSet, hostSet} {
-		if schema := d.schema(set); schema != nil {
+		if schema := d.rows.Schema(set); schema != nil {
 			for _, m := range schema.Metrics {
 				if m.Type == metric.Text && (set == locationSet || slices.Contains([]string{"cpu_model", "kernel", "os"}, m.Name)) {
 					groupings = append(groupings, grouping{set, m.Name})
@@ -55,7 +55,7 @@ func (d dataset) labels(ctx context.Context, g grouping) (map[string]string, err
 // inventory returns the nodes that have described themselves, or been described.
 func (d dataset) inventory(ctx context.Context) ([]string, error) {
 	for _, set := range []string{hostSet, locationSet} {
-		if schema := d.schema(set); schema != nil {
+		if schema := d.rows.Schema(set); schema != nil {
 			labels, err := d.labels(ctx, grouping{set, schema.Metrics[0].Name})
 			return slices.Collect(maps.Keys(labels)), err
 		}

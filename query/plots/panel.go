@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"strobe/quantity"
 	"strobe/query"
 )
 
@@ -14,7 +15,7 @@ const (
 )
 
 // newPanel takes members with no track for missing ones.
-func newPanel(q query.Quantity, f *field, members []string) *query.Panel {
+func newPanel(q quantity.Quantity, f *field, members []string) *query.Panel {
 	p := &query.Panel{Quantity: q, Across: "nodes", Grid: f.Grid, Peak: unknowns(f.Columns)}
 	lines, absent := make([][]query.Number, len(members)), unknowns(f.Columns)
 	for i, member := range members {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"strobe/internal/parallel"
+	"strobe/quantity"
 	"strobe/query"
 )
 
@@ -17,7 +18,7 @@ const atOnce = 4
 
 // request asks for a panel.
 type request struct {
-	quantity Quantity
+	quantity quantity.Quantity
 	instance string
 	limit    *float64
 	// unlessIdle drops a panel that would show only zeros.
@@ -32,12 +33,12 @@ func (d dataset) panels(ctx context.Context, requests []request, r reading) (pan
 	var tasks []parallel.Task
 	for i, wanted := range requests {
 		tasks = append(tasks, func(ctx context.Context) error {
-			f, err := d.read(ctx, wanted.quantity.narrowed(wanted.instance), r)
+			f, err := d.read(ctx, wanted.quantity.Narrow(wanted.instance), r)
 			if err != nil || len(f.tracks) == 0 {
 				notes[i], err = excuse(wanted.quantity.Title, err)
 				return err
 			}
-			if p := newPanel(wanted.quantity.Quantity, f, nodes); !wanted.unlessIdle || !idle(p) {
+			if p := newPanel(wanted.quantity, f, nodes); !wanted.unlessIdle || !idle(p) {
 				p.Instance, p.Limit, panels[i] = wanted.instance, wanted.limit, p
 			}
 			return nil

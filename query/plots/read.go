@@ -3,7 +3,6 @@ package plots
 import (
 	"context"
 	"errors"
-	"iter"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -11,6 +10,7 @@ import (
 
 	"strobe/internal/parallel"
 	"strobe/metric"
+	"strobe/quantity"
 	"strobe/query"
 	"strobe/store"
 )
@@ -41,7 +41,9 @@ type reading struct {
 	// nodes selects some. job narrows to a run, and prefers its own rows to its nodes'.
 	nodes []string
 	job   *metric.Job
-	// expected is about how many nodes there are, where that is known.
+	gpus  map[string]quantity.GPUs
+	// known are the nodes that there should be, and expected about how many there are.
+	known    []string
 	expected int
 	// cuts are the names at which the nodes are shared among scans.
 	cuts []string
@@ -51,14 +53,9 @@ type reading struct {
 	byJob bool
 }
 
-func (r reading) query(set string, columns []string, step metric.Time) query.RowQuery {
-	q := query.RowQuery{Query: store.Query{
-		Set: set, Metrics: columns, Nodes: r.nodes, From: r.From, To: r.To, Margin: 1, Resolution: duration(step), Extremes: r.extremes,
-	}}
-	if r.job != nil {
-		q.Job = r.job.Reference()
-	}
-	return q
+// rows returns the query, but for its set and columns.
+func (r reading) rows(step metric.Time) store.Query {
+	return store.Query{Nodes: r.nodes, From: r.From, To: r.To, Margin: 1, Resolution: duration(step), NoLows: r.noLows}
 }
 
 func (r reading) bounds() query.Period {
@@ -87,8 +84,14 @@ type reader struct {
 }
 
 // read returns a field that has a track for each node with data.
-func (d dataset) read(ctx context.Context, q Quantity, r reading) (*field, error) {
-	r.expected = max(r.expected, len(r.nodes), 1)
+func (d dataset) read(ctx context.Context, q quantity.Quantity, r reading) (*field, error) {
+	if r.job == nil {
+		q = q.OfNodes()
+	} else {
+		q = q.ForJob(r.job, "").OnGPUs(r.gpus)
+	}
+	q = q.In(d.rows)
+	r.expected = max(len(r.known), len(r.nodes), 1)
 	var interval, least metric.Time
 	for {
 		if r.expected > maxMembers {
@@ -99,7 +102,7 @@ func (d dataset) read(ctx context.Context, q Quantity, r reading) (*field, error
 		if interval > 0 {
 			attempt.fit(interval)
 		}
-		err := attempt.readSources(ctx, d, q)
+		err := attempt.readInShares(ctx, d, q)
 		again, ok := errors.AsType[regrid](err)
 		if !ok {
 			if attempt.field.step == 0 {
@@ -116,89 +119,54 @@ func (r *reader) fit(interval metric.Time) {
 	r.field.grid = newGrid(r.Period, roundUp(r.wanted, max(interval, 1)))
 }
 
-// readSources gives each node the first source that has anything for it.
-func (r *reader) readSources(ctx context.Context, d dataset, q Quantity) error {
-	answered := map[string]bool{}
-	for _, s := range q.sources {
-		nodes := slices.DeleteFunc(slices.Clone(r.nodes), func(node string) bool { return r.field.tracks[node] != nil })
-		// With no list of nodes, a second pass over a set would read all of it again.
-		if s.own && r.job == nil || len(r.nodes) > 0 && len(nodes) == 0 || len(r.nodes) == 0 && answered[s.set] {
-			continue
-		}
-		before := len(r.field.tracks)
-		if err := r.readSource(ctx, d, s, nodes, q.Intensive); err != nil {
-			return err
-		}
-		answered[s.set] = answered[s.set] || len(r.field.tracks) > before
-	}
-	return nil
-}
-
-// readSource shares the nodes among several scans, each with a field of its own.
-func (r *reader) readSource(ctx context.Context, d dataset, s source, nodes []string, intensive bool) error {
-	columns := make([]string, len(s.terms))
-	for i, t := range s.terms {
-		columns[i] = t.column
-	}
-	rows := r.query(s.set, columns, r.wanted)
-	rows.Nodes, rows.Instances = nodes, s.instances
-	if s.own {
-		rows.Instances = append([]string{r.job.ID}, r.job.Aliases...)
-	}
-	// The highest value of a difference comes from the lowest of what is subtracted.
-	rows.NoLows = r.noLows && !slices.ContainsFunc(s.terms, func(t term) bool { return t.weight < 0 })
-
-	var parts []*reader
+// readInShares shares the nodes among several scans, each with a field of its own.
+func (r *reader) readInShares(ctx context.Context, d dataset, q quantity.Quantity) error {
+	var shares []*reader
 	var tasks []parallel.Task
 	bounds := slices.Concat([]string{""}, r.cuts, []string{""})
 	for i := range len(bounds) - 1 {
-		part, rows := new(*r), rows
-		part.field, rows.FromNode, rows.BeforeNode = &field{grid: r.field.grid, tracks: map[string]*track{}}, bounds[i], bounds[i+1]
-		parts = append(parts, part)
-		tasks = append(tasks, func(ctx context.Context) error {
-			return part.scan(d.Scan(ctx, rows), s, r.field.tracks, intensive)
-		})
+		share, rows := new(*r), r.rows(r.wanted)
+		share.field = &field{grid: r.field.grid, tracks: map[string]*track{}}
+		rows.FromNode, rows.BeforeNode = bounds[i], bounds[i+1]
+		shares = append(shares, share)
+		tasks = append(tasks, func(ctx context.Context) error { return share.scan(ctx, d, q, rows) })
 	}
 	if err := parallel.Run(ctx, atOnce, tasks...); err != nil {
 		return err
 	}
-	for _, part := range parts {
-		if !r.field.absorb(part.field) {
-			return regrid{interval: min(r.field.step, part.field.step)}
+	for _, share := range shares {
+		if !r.field.absorb(share.field) {
+			return regrid{interval: min(r.field.step, share.field.step)}
 		}
 	}
 	return nil
 }
 
-// scan passes over the nodes that are taken.
-func (r *reader) scan(rows iter.Seq2[*metric.Series, error], s source, taken map[string]*track, intensive bool) error {
-	b, gpus := newBinner(r.field, r.bounds(), intensive), newOwnGPUs(r.job)
-	for series, err := range rows {
-		if err != nil {
-			return err
+func (r *reader) scan(ctx context.Context, d dataset, q quantity.Quantity, rows store.Query) error {
+	values := quantity.Reader{Data: d.rowsOf(r.job), Rows: rows, Extremes: r.extremes, Expected: r.known}
+	if r.byJob {
+		values.Group = func(s *metric.Series) string {
+			_, _, job := metric.SplitLustreJob(s.Instance)
+			return "/" + job
 		}
-		if series.Len() == 0 || taken[series.Node] != nil || s.accept != nil && !s.accept(series.Instance) || s.numbered && !gpus.has(series) {
-			continue
-		}
-		member, instance := series.Node, series.Instance
-		if s.set == lustreJobs {
-			var job string
-			instance, _, job = parseTarget(instance)
-			if r.byJob {
-				member += "/" + job
-			}
+	}
+	values.Admit = func(source *quantity.Source, s *metric.Series, interval metric.Time) error {
+		instance := s.Instance
+		if source.Scope == quantity.OfServer {
+			instance, _, _ = metric.SplitLustreJob(instance)
 		}
 		r.field.noteInstance(instance)
-		interval := b.stream(series).interval(series)
-		if err := r.admit(series, interval); err != nil {
-			return err
-		}
-		before := len(r.field.tracks)
-		b.add(member, series, 0, s.terms, interval)
-		r.members.Add(int64(len(r.field.tracks) - before))
+		err := r.admit(s, interval)
+		r.field.noteInterval(seconds(interval))
+		return err
 	}
-	b.flush()
-	return nil
+	values.Emit = func(_ *quantity.Source, stretch *quantity.Stretch) bool {
+		before := len(r.field.tracks)
+		painted := r.field.paint(stretch.Node+stretch.Group, stretch.Points, r.bounds())
+		r.members.Add(int64(len(r.field.tracks) - before))
+		return painted
+	}
+	return values.Read(ctx, q)
 }
 
 // admit checks a series against the grid and the limits.

@@ -13,6 +13,7 @@ import (
 
 	"strobe/internal/testenv"
 	"strobe/metric"
+	"strobe/quantity"
 	"strobe/store"
 	"strobe/test/cockpit"
 	"strobe/test/simcluster"
@@ -214,7 +215,7 @@ func TestARealJob(t *testing.T) {
 
 func TestAnEmptyStore(t *testing.T) {
 	dir := t.TempDir()
-	w, err := store.Open(store.DefaultConfig(dir), slog.New(slog.DiscardHandler))
+	w, err := store.Open(quantity.StoreConfig(dir), slog.New(slog.DiscardHandler))
 	check(t, err)
 	check(t, w.Close(t.Context()))
 	b := signedIn(t, dir, "")

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"strobe/quantity"
 	"strobe/store"
 	"strobe/test/simcluster"
 )
@@ -24,7 +25,7 @@ func day(nodes int) simcluster.Config {
 func timeRequests[Answer any](b *testing.B, config simcluster.Config, path string) (answer Answer) {
 	dir, c := b.TempDir(), simcluster.New(config)
 	check(b, c.Fill(b.Context(), dir))
-	check(b, store.Compact(b.Context(), dir, slog.New(slog.DiscardHandler)))
+	check(b, store.Compact(b.Context(), dir, quantity.Sums, slog.New(slog.DiscardHandler)))
 	if c.OneJob {
 		check(b, c.StoreScores(b.Context(), dir))
 	}

@@ -8,6 +8,7 @@ import (
 
 	"strobe/internal/testenv"
 	"strobe/metric"
+	"strobe/quantity"
 	"strobe/store"
 )
 
@@ -45,7 +46,7 @@ func conversions() []conversion {
 func Fill(t testing.TB, dir string) *Job {
 	t.Helper()
 	job := Load(t)
-	writer, err := store.Open(store.DefaultConfig(dir), slog.New(slog.DiscardHandler))
+	writer, err := store.Open(quantity.StoreConfig(dir), slog.New(slog.DiscardHandler))
 	testenv.Check(t, err)
 	for n, series := range job.Series["cpu_load"] {
 		batch := &metric.Batch{First: 1, Last: 1, Final: true, Spans: []metric.Span{{

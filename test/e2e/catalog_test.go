@@ -10,6 +10,7 @@ import (
 	"strobe/internal/disk"
 	"strobe/query/storedscore"
 	"strobe/score"
+	"strobe/score/findings"
 )
 
 // storeOfThreeJobs has no root. Its nodes have 1000 bytes of memory, and are sampled each minute.
@@ -127,7 +128,7 @@ func TestAStoreIsScoredAsItsRootSays(t *testing.T) {
 		return strings.Contains(strobe(t, append([]string{"score", "--data", store, "--format", "json", "10"}, flags...)...), "memory_growth")
 	}
 	equal(t, "with no root", checks("--from", "2026-01-31T22:10:00Z"), true)
-	if err := storedscore.SaveConfig(disk.OS(store), score.Config{SkipFindings: []string{"memory_growth"}, Power: 700, MemoryBandwidth: 4e11}); err != nil {
+	if err := storedscore.SaveConfig(disk.OS(store), score.Config{Config: findings.Config{SkipFindings: []string{"memory_growth"}}, Power: 700, MemoryBandwidth: 4e11}); err != nil {
 		t.Fatal(err)
 	}
 	equal(t, "a part", checks("--from", "2026-01-31T22:10:00Z"), false)

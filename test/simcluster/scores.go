@@ -6,6 +6,7 @@ import (
 	"log/slog"
 
 	"strobe/metric"
+	"strobe/quantity"
 	"strobe/query/storedscore"
 	"strobe/score"
 	"strobe/store"
@@ -35,7 +36,7 @@ func (c *Cluster) StoreScores(ctx context.Context, dir string) error {
 		}
 		records = append(records, record)
 	}
-	w, err := store.Open(store.DefaultConfig(dir), slog.New(slog.DiscardHandler))
+	w, err := store.Open(quantity.StoreConfig(dir), slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"strobe/metric"
+	"strobe/quantity"
 	"strobe/store"
 )
 
@@ -98,7 +99,7 @@ func (c *Cluster) hasGPUs(node int) bool { return !c.OneJob && node >= c.Nodes*8
 
 // Fill writes the history to a new store in dir, in the order in which it would arrive.
 func (c *Cluster) Fill(ctx context.Context, dir string) error {
-	w, err := store.Open(store.DefaultConfig(dir), slog.New(slog.DiscardHandler))
+	w, err := store.Open(quantity.StoreConfig(dir), slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}

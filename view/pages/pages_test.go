@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"strobe/score"
+	"strobe/score/findings"
 )
 
 func TestTheKindsOfFindingAreScores(t *testing.T) {
@@ -18,8 +18,8 @@ func TestTheKindsOfFindingAreScores(t *testing.T) {
 	for _, match := range regexp.MustCompile(`"(\w+)"`).FindAllStringSubmatch(string(source), -1) {
 		kinds = append(kinds, match[1])
 	}
-	if !slices.Equal(kinds, score.Kinds()) {
-		t.Errorf("static/kinds.js must list %q", score.Kinds())
+	if !slices.Equal(kinds, findings.Kinds()) {
+		t.Errorf("static/kinds.js must list %q", findings.Kinds())
 	}
 }
 

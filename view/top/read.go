@@ -5,13 +5,12 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"maps"
 	"math"
 	"slices"
 	"time"
 
 	"strobe/metric"
-	"strobe/metric/jobset"
+	"strobe/quantity"
 	"strobe/query"
 	"strobe/score"
 	"strobe/store"
@@ -49,38 +48,17 @@ func unknownFigures() (f figures) {
 	return f
 }
 
-// probe is one way to get a figure. The first that gives a node a value wins.
-type probe struct {
-	figure    figure
-	set       string
-	metrics   []string
-	instances []string
-	// value takes the gauges' last values and the counters' rates, in the order of metrics.
-	value func(v []float64) float64
+// quantity returns what a figure shows.
+func (f figure) quantity() quantity.Quantity {
+	return [figureCount]quantity.Quantity{
+		cpuPct: quantity.CPU().OfNodes(), memoryPct: quantity.Memory().OfNodes(), gpuPct: quantity.GPU(),
+		networkBytes: quantity.Network(), fileBytes: quantity.Lustre().Bytes(), watts: quantity.Power(),
+		ownCPUs: quantity.CPU().OfEachJob(), ownBytes: quantity.Memory().OfEachJob(),
+	}[f]
 }
 
-func probes() []probe {
-	first := func(v []float64) float64 { return v[0] }
-	both := func(v []float64) float64 { return v[0] + v[1] }
-	micro := func(v []float64) float64 { return v[0] / 1e6 }
-	traffic := []string{"rx_bytes", "tx_bytes"}
-	return []probe{
-		{cpuPct, "cpu", []string{"user_ms", "nice_ms", "system_ms", "idle_ms", "iowait_ms"}, []string{"all"}, func(v []float64) float64 {
-			return 100 * sum(v[:3]) / (sum(v[:3]) + sum(v[3:]))
-		}},
-		{memoryPct, "meminfo", []string{"mem_available_bytes", "mem_total_bytes"}, nil, func(v []float64) float64 { return 100 * (1 - v[0]/v[1]) }},
-		{gpuPct, "nvidia_gpu", []string{"utilization_pct"}, nil, first},
-		{gpuPct, "amd_gpu", []string{"utilization_pct"}, nil, first},
-		{networkBytes, "infiniband", traffic, nil, both},
-		{networkBytes, "slingshot", traffic, nil, both},
-		{networkBytes, "netdev", traffic, nil, both},
-		{fileBytes, "lustre_client", []string{"read_bytes", "write_bytes"}, nil, both},
-		{watts, "cray_pm", []string{"energy_uj"}, []string{"node"}, micro},
-		{watts, "rapl", []string{"energy_uj"}, []string{"all"}, micro},
-		{ownCPUs, jobset.Jobs.Set, []string{jobset.Jobs.Metrics[jobset.CPU].Name}, nil, micro},
-		{ownBytes, jobset.Jobs.Set, []string{jobset.Jobs.Metrics[jobset.Memory].Name}, nil, first},
-	}
-}
+// isOwn reports whether a figure is measured for each job, and not for each node.
+func (f figure) isOwn() bool { return f == ownCPUs || f == ownBytes }
 
 // snapshot is the cluster at one moment.
 type snapshot struct {
@@ -105,7 +83,7 @@ type jobLine struct {
 }
 
 func read(ctx context.Context, source query.Service, now metric.Time) (*snapshot, error) {
-	schemas, err := source.Sets(ctx)
+	data, err := query.OpenData(ctx, source)
 	if err != nil {
 		return nil, err
 	}
@@ -116,97 +94,88 @@ func read(ctx context.Context, source query.Service, now metric.Time) (*snapshot
 	s := &snapshot{at: now, damage: damage}
 	byNode, byJob := map[string]*figures{}, map[string]*figures{}
 	scopes := []string{""}
-	for _, p := range probes() {
-		if !slices.ContainsFunc(schemas, func(schema *metric.Schema) bool { return schema.Set == p.set }) {
-			continue
-		}
-		readings, err := p.read(ctx, source, scopes, now)
+	for f := range figureCount {
+		values, err := f.read(ctx, data, scopes, now)
 		if errors.Is(err, fs.ErrPermission) && slices.Contains(scopes, "") {
 			// Only staff may read rows without naming a job.
 			scopes, s.unread = nil, max(0, len(running)-mostJobs)
 			for _, job := range running[:len(running)-s.unread] {
 				scopes = append(scopes, job.ID+"@"+job.Start.String())
 			}
-			readings, err = p.read(ctx, source, scopes, now)
+			values, err = f.read(ctx, data, scopes, now)
 		}
 		if err != nil {
 			return nil, err
 		}
-		if p.set == jobset.Jobs.Set {
-			p.fold(readings, byJob, func(k seriesKey) string { return k.instance })
-		} else {
-			p.fold(readings, byNode, func(k seriesKey) string { return k.node })
+		for key, value := range values {
+			into, owner := byNode, key.node
+			if f.isOwn() {
+				into, owner = byJob, key.job
+			}
+			if into[owner] == nil {
+				into[owner] = new(unknownFigures())
+			}
+			into[owner][f] = sum([]float64{into[owner][f], value})
 		}
 	}
 	s.assemble(running, byNode, byJob)
 	return s, nil
 }
 
-type seriesKey struct{ node, instance string }
+// place is a node and, for a figure of each job, the job.
+type place struct{ node, job string }
 
-// reading follows one metric of one series.
-type reading struct {
-	tracker             metric.CounterTracker
-	last, grown, across float64
+// recent is a quantity's latest level, or its mean rate of late.
+type recent struct{ amount, seconds, capacity float64 }
+
+func (r *recent) add(p *quantity.Point, isRate bool) {
+	r.capacity = p.Capacity
+	if !isRate {
+		r.amount, r.seconds = p.Value, 1
+		return
+	}
+	seconds := p.At.Sub(p.From).Seconds()
+	r.amount += p.Value * seconds
+	r.seconds += seconds
 }
 
-func (p *probe) read(ctx context.Context, source query.Service, jobs []string, now metric.Time) (map[seriesKey][]reading, error) {
-	all := map[seriesKey][]reading{}
+// read returns a figure from the rows of each of the jobs. An empty one stands for all rows.
+func (f figure) read(ctx context.Context, data query.Data, jobs []string, now metric.Time) (map[place]float64, error) {
+	values := map[place]float64{}
 	for _, job := range jobs {
 		// Jobs may share a node, whose rows then come twice.
-		found := map[seriesKey][]reading{}
-		q := store.Query{Set: p.set, Metrics: p.metrics, Instances: p.instances, From: now.Add(-window), Margin: 2}
-		for s, err := range source.Scan(ctx, query.RowQuery{Query: q, Job: job}) {
-			if err != nil {
-				return nil, err
-			}
-			if key := (seriesKey{s.Node, s.Instance}); p.set != "netdev" || s.Instance != "lo" {
-				found[key] = follow(found[key], s)
-			}
+		found := map[place]recent{}
+		data.Job = job
+		reader := quantity.Reader{Data: data, Rows: store.Query{From: now.Add(-window), Margin: 2}}
+		if f.isOwn() {
+			reader.Group = quantity.ByInstance
 		}
-		maps.Copy(all, found)
-	}
-	return all, nil
-}
-
-func follow(readings []reading, s *metric.Series) []reading {
-	for column, m := range s.Schema.Metrics {
-		if column == len(readings) {
-			readings = append(readings, reading{tracker: metric.CounterTracker{Slack: m.Slack}, last: math.NaN()})
-		}
-		r := &readings[column]
-		for i := range s.Len() {
-			if m.Kind != metric.Counter {
-				if x, known := s.Value(i, column).Float(); known {
-					r.last = x
+		reader.Emit = func(source *quantity.Source, stretch *quantity.Stretch) (used bool) {
+			key := place{stretch.Node, stretch.Group}
+			for i := range stretch.Points {
+				if p := &stretch.Points[i]; p.Known {
+					r := found[key]
+					r.add(p, source.Rate)
+					found[key], used = r, true
 				}
-			} else if increase, known := r.tracker.Observe(s.At(i), s.Value(i, column)); known {
-				r.grown, r.across = r.grown+increase.Delta, r.across+increase.To.Sub(increase.From).Seconds()
-				r.last = r.grown / r.across
+			}
+			return used
+		}
+		if err := reader.Read(ctx, f.quantity().In(data)); err != nil {
+			return nil, err
+		}
+		for key, r := range found {
+			switch mean := r.amount / r.seconds; {
+			case f != cpuPct && f != memoryPct:
+				values[key] = mean
+			case r.capacity > 0:
+				values[key] = min(100, 100*mean/r.capacity)
+			default:
+				values[key] = math.NaN()
 			}
 		}
 	}
-	return readings
-}
-
-// fold combines the series that have one owner: a node's devices, or a job's nodes.
-func (p *probe) fold(series map[seriesKey][]reading, into map[string]*figures, owner func(seriesKey) string) {
-	values := map[string][]float64{}
-	for key, readings := range series {
-		lasts := make([]float64, len(readings))
-		for i, r := range readings {
-			lasts[i] = r.last
-		}
-		values[owner(key)] = append(values[owner(key)], p.value(lasts))
-	}
-	for name, list := range values {
-		if into[name] == nil {
-			into[name] = new(unknownFigures())
-		}
-		if math.IsNaN(into[name][p.figure]) {
-			into[name][p.figure] = p.figure.combine(list)
-		}
-	}
+	return values, nil
 }
 
 // combine averages shares and adds amounts, leaving out what is unknown.
@@ -254,8 +223,11 @@ func (s *snapshot) assemble(running []score.JobSummary, byNode, byJob map[string
 			nodes, jobsOn[name] = append(nodes, byNode[name]), append(jobsOn[name], job.ID)
 		}
 		line := jobLine{JobSummary: job, elapsed: max(0, s.at.Sub(job.Start)), figures: combineNodes(nodes)}
-		if own := byJob[job.ID]; own != nil {
-			line.figures[ownCPUs], line.figures[ownBytes] = own[ownCPUs], own[ownBytes]
+		for _, name := range append([]string{job.ID}, job.Aliases...) {
+			if own := byJob[name]; own != nil {
+				line.figures[ownCPUs] = sum([]float64{line.figures[ownCPUs], own[ownCPUs]})
+				line.figures[ownBytes] = sum([]float64{line.figures[ownBytes], own[ownBytes]})
+			}
 		}
 		s.jobs = append(s.jobs, line)
 	}

@@ -13,6 +13,7 @@ import (
 	"strobe/internal/disk"
 	"strobe/internal/testenv"
 	"strobe/metric"
+	"strobe/quantity"
 	"strobe/query/storedscore"
 	"strobe/score"
 	"strobe/store"
@@ -49,7 +50,7 @@ func (r *root) must(err error) {
 
 func (r *root) open(config *score.Config) {
 	var err error
-	r.writer, err = store.Open(store.DefaultConfig(r.dir), r.log.Logger())
+	r.writer, err = store.Open(quantity.StoreConfig(r.dir), r.log.Logger())
 	r.must(err)
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})

@@ -35,11 +35,13 @@ type Series struct {
 	Times    []int64 `json:"times_us"`
 	Offsets  Column  `json:"offsets_us"`
 	// Jobs is left out if no row has one.
-	Jobs     []string `json:"job_ids,omitempty"`
-	Columns  []Column `json:"columns"`
-	RolledUp bool     `json:"rolled_up,omitempty"`
-	Lows     []Column `json:"lows,omitempty"`
-	Highs    []Column `json:"highs,omitempty"`
+	Jobs      []string `json:"job_ids,omitempty"`
+	Columns   []Column `json:"columns"`
+	RolledUp  bool     `json:"rolled_up,omitempty"`
+	Lows      []Column `json:"lows,omitempty"`
+	Highs     []Column `json:"highs,omitempty"`
+	Increases []Column `json:"increases,omitempty"`
+	Covered   []Column `json:"covered_us,omitempty"`
 }
 
 // Column is a JSON array of numbers or of texts, with nulls. It is kept as
@@ -133,14 +135,19 @@ func SeriesOf(s *metric.Series) *Series {
 	for i := range s.Lows {
 		out.Lows, out.Highs = append(out.Lows, columnOf(&s.Lows[i], metric.Float)), append(out.Highs, columnOf(&s.Highs[i], metric.Float))
 	}
+	for i := range s.Increases {
+		out.Increases = append(out.Increases, columnOf(&s.Increases[i], metric.Float))
+		out.Covered = append(out.Covered, columnOf(&s.Covered[i], metric.Float))
+	}
 	return out
 }
 
 // Decode is the inverse of SeriesOf.
 func (s *Series) Decode(schema *metric.Schema) (*metric.Series, error) {
 	n := len(s.Times)
+	followColumns := func(a, b []Column) bool { return len(a) == len(b) && (len(a) == 0 || len(a) == len(s.Columns)) }
 	if schema == nil || len(s.Columns) != len(schema.Metrics) || s.Jobs != nil && len(s.Jobs) != n ||
-		len(s.Lows) != len(s.Highs) || len(s.Lows) > 0 && len(s.Lows) != len(s.Columns) {
+		!followColumns(s.Lows, s.Highs) || !followColumns(s.Increases, s.Covered) {
 		return nil, errors.New("a series does not fit its schema")
 	}
 	out := &metric.Series{
@@ -168,6 +175,10 @@ func (s *Series) Decode(schema *metric.Schema) (*metric.Series, error) {
 	for i := range s.Lows {
 		add(&out.Lows, s.Lows[i], metric.Float)
 		add(&out.Highs, s.Highs[i], metric.Float)
+	}
+	for i := range s.Increases {
+		add(&out.Increases, s.Increases[i], metric.Float)
+		add(&out.Covered, s.Covered[i], metric.Float)
 	}
 	return out, err
 }

@@ -14,13 +14,17 @@ func (g *Growth) Observe(chunk *metric.Series, row, column int, run Period) (met
 	if !known {
 		return metric.Increase{}, false
 	}
-	increase, ok := g.tracker.Observe(at, value)
+	plain := g.tracker
+	recorded, _ := g.tracker.ObserveRow(chunk, row, column)
+	increase, ok := plain.Observe(at, value)
 	if !ok {
 		if x <= 0 {
 			return metric.Increase{}, false
 		}
 		increase = metric.Increase{From: at.Add(-chunk.Interval), To: at, Delta: x}
 	}
+	// The last readings of two windows may hide a reset, and a roll-up's own count lacks the reading after one.
+	increase.Delta = max(increase.Delta, recorded.Delta)
 	increase.From, increase.To = max(increase.From, run.From), min(increase.To, run.To)
 	return increase, increase.To > increase.From
 }

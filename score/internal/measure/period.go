@@ -38,10 +38,13 @@ func (p Periods) Overlap(from, to metric.Time) metric.Time {
 // HoldMost reports whether most of the time between from and to lies in p.
 func (p Periods) HoldMost(from, to metric.Time) bool { return 2*p.Overlap(from, to) > to-from }
 
-// Part says that the job which is measured was cut from a longer run.
-type Part struct {
-	// Run is all of it. Its own rows just outside the part still serve to enclose that.
-	Run *metric.Job
-	// Phase, if set, has the periods that count on each node.
-	Phase map[string]Periods
+// Widen returns the period that holds both. A zero one holds nothing.
+func Widen(a, b Period) Period {
+	switch {
+	case a == Period{}:
+		return b
+	case b == Period{}:
+		return a
+	}
+	return Period{min(a.From, b.From), max(a.To, b.To)}
 }

@@ -6,27 +6,25 @@ import (
 	"slices"
 
 	"strobe/metric"
+	"strobe/quantity"
 	"strobe/store"
 )
 
 // Reporting returns those of the nodes that have a row of a probe's instances in
 // their spans, raw or reduced, even if it is all null.
-func Reporting(ctx context.Context, src Source, job *metric.Job, nodes []string, probe Probe) (map[string]bool, error) {
+func (j *Job) Reporting(ctx context.Context, nodes []string, probe Probe) (map[string]bool, error) {
 	if len(nodes) == 0 {
 		return nil, nil
 	}
-	spans, found := SpansByNode(job), map[string]bool{}
-	for _, schema := range append(reductionsOf(src, probe.Set), src.Schema(probe.Set)) {
-		if schema == nil || schema.Set != probe.Set && schema.Reduces.By != byNode {
-			continue
-		}
-		query := anyColumn(schema, job)
+	found := map[string]bool{}
+	for _, schema := range quantity.SetsByNode(j.Source, probe.Set) {
+		query := anyColumn(schema, j.Part)
 		query.Nodes, query.Instances = nodes, probe.Instances
-		for chunk, err := range src.Scan(ctx, query) {
+		for chunk, err := range j.Source.Scan(ctx, query) {
 			if err != nil {
 				return nil, fmt.Errorf("reading set %s: %w", schema.Set, err)
 			}
-			if slices.ContainsFunc(spans[chunk.Node], func(s metric.Span) bool { return reaches(chunk, schema, s.From, s.To) }) {
+			if slices.ContainsFunc(j.Spans[chunk.Node], func(s metric.Span) bool { return reaches(chunk, schema, s.From, s.To) }) {
 				found[chunk.Node] = true
 			}
 		}
@@ -35,11 +33,15 @@ func Reporting(ctx context.Context, src Source, job *metric.Job, nodes []string,
 }
 
 // ReducedAway reports whether, while a job ran, a set reached the store only as
-// reductions that none of the probes of it can use.
-func ReducedAway(ctx context.Context, src Source, job *metric.Job, set string, probes []Probe) (bool, error) {
+// reductions that none of the sources in it can use.
+func ReducedAway(ctx context.Context, src Source, job *metric.Job, set string, sources []quantity.Source) (bool, error) {
 	var usable, unusable []*metric.Schema
-	for _, schema := range reductionsOf(src, set) {
-		if slices.ContainsFunc(probes, func(p Probe) bool { _, ok := p.over(schema); return ok }) {
+	for _, schema := range quantity.ReductionsOf(src, set) {
+		canUse := func(s quantity.Source) bool {
+			_, ok := s.Over(schema)
+			return ok
+		}
+		if slices.ContainsFunc(sources, canUse) {
 			usable = append(usable, schema)
 		} else {
 			unusable = append(unusable, schema)
@@ -84,26 +86,4 @@ func reaches(chunk *metric.Series, set *metric.Schema, from, to metric.Time) boo
 		}
 	}
 	return false
-}
-
-// Instances returns, for each of the nodes, the sorted names of the instances
-// that a set has between two times, also those whose rows are all null. With no
-// nodes it returns those of all.
-func Instances(ctx context.Context, src Source, set string, nodes []string, from, to metric.Time) (map[string][]string, error) {
-	found := map[string][]string{}
-	for _, schema := range append(reductionsOf(src, set), src.Schema(set)) {
-		if schema == nil || schema.Set != set && schema.Reduces.By != byNode {
-			continue
-		}
-		query := store.Query{Set: schema.Set, Metrics: []string{schema.Metrics[0].Name}, Nodes: nodes, From: from, To: to, Margin: margin}
-		for chunk, err := range src.Scan(ctx, query) {
-			if err != nil {
-				return nil, fmt.Errorf("reading set %s: %w", schema.Set, err)
-			}
-			if i, has := slices.BinarySearch(found[chunk.Node], chunk.Instance); !has {
-				found[chunk.Node] = slices.Insert(found[chunk.Node], i, chunk.Instance)
-			}
-		}
-	}
-	return found, nil
 }

@@ -9,122 +9,140 @@ import (
 	"slices"
 
 	"strobe/internal/parallel"
-	"strobe/metric"
+	"strobe/quantity"
+	"strobe/score/internal/calc"
 	"strobe/store"
 )
 
+type trackKey struct{ node, instance string }
+
+// pass is one probe's share of a scan.
+type pass struct {
+	*Job
+	probe *Probe
+	hints *quantity.Hints
+	// shards each have some of the nodes.
+	shards []*shard
+}
+
+type shard struct {
+	quantity.Evaluator
+	tracks map[trackKey]*Track
+	// traces is keyed by instance.
+	traces map[string]*Trace
+}
+
 // readSet returns the tracks of each probe, from the rows of their one set.
-func readSet(ctx context.Context, src Source, job *metric.Job, nodes []string, probes ...Probe) ([][]*Track, error) {
-	each, schema := make([][]*Track, len(probes)), src.Schema(probes[0].Set)
-	if len(nodes) == 0 || !slices.ContainsFunc(probes, func(p Probe) bool { return p.fits(schema) }) {
-		return each, nil
-	}
-	passes, spans := make([]*pass, len(probes)), SpansByNode(job)
-	var due []*pass
+func (j *Job) readSet(ctx context.Context, nodes []string, probes ...Probe) ([][]*Track, error) {
+	each, passes := make([][]*Track, len(probes)), make([]*pass, len(probes))
 	for i := range probes {
-		passes[i] = newPass(job, spans, &probes[i], layout{})
-		if probes[i].fits(schema) {
-			due = append(due, passes[i])
-		}
+		passes[i] = &pass{Job: j, probe: &probes[i]}
 	}
-	err := scanInShards(ctx, src, job, nodes, due)
-	due = nil
-	for i, p := range passes {
-		if p.provisional {
-			passes[i] = newPass(job, spans, p.probe, p.layout())
-			due = append(due, passes[i])
-		}
-	}
+	schema := j.Source.Schema(probes[0].Set)
+	due := calc.Filter(passes, func(p *pass) bool { return len(nodes) > 0 && p.probe.Fits(schema) })
+	err := j.scanInShards(ctx, nodes, due)
 	if err == nil {
-		err = scanInShards(ctx, src, job, nodes, due)
+		// Imported rows, and instances that appear late, take a second scan.
+		for _, p := range due {
+			p.learn()
+		}
+		err = j.scanInShards(ctx, nodes, calc.Filter(due, func(p *pass) bool { return p.hints != nil }))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading set %s: %w", probes[0].Set, err)
+		return each, fmt.Errorf("reading set %s: %w", probes[0].Set, err)
 	}
 	for i, p := range passes {
-		each[i] = p.tracks()
+		for _, s := range p.shards {
+			each[i] = slices.AppendSeq(each[i], maps.Values(s.tracks))
+		}
+		for _, t := range each[i] {
+			t.finish()
+		}
 	}
 	return each, nil
 }
 
-// scanInShards divides a wide job's nodes, in runs that lie together in the
-// store, among a few CPUs: a root has other work too.
-func scanInShards(ctx context.Context, src Source, job *metric.Job, nodes []string, passes []*pass) error {
-	const fewestNodes, mostShards = 16, 8
-	count := min(len(nodes)/fewestNodes, runtime.GOMAXPROCS(0), mostShards)
-	switch {
-	case len(passes) == 0:
-		return nil
-	case count < 2:
-		return scan(ctx, src, job, nodes, passes)
+func (p *pass) learn() {
+	var evaluators []*quantity.Evaluator
+	for _, s := range p.shards {
+		evaluators = append(evaluators, &s.Evaluator)
 	}
-	tasks := make([]parallel.Task, count)
-	shards := make([][]*pass, count)
-	for i := range shards {
-		for _, p := range passes {
-			shards[i] = append(shards[i], newPass(job, p.spans, p.probe, p.known))
-		}
-		tasks[i] = func(ctx context.Context) error {
-			return scan(ctx, src, job, nodes[i*len(nodes)/count:(i+1)*len(nodes)/count], shards[i])
-		}
-	}
-	err := parallel.Run(ctx, count, tasks...)
-	for _, shard := range shards {
-		for i, p := range passes {
-			maps.Copy(p.sums, shard[i].sums)
-			maps.Copy(p.spacings, shard[i].spacings)
-			p.provisional = p.provisional || shard[i].provisional
-		}
-	}
-	return err
+	p.hints = quantity.Learn(evaluators...)
 }
 
-// scan gives each pass its own columns of one query.
-func scan(ctx context.Context, src Source, job *metric.Job, nodes []string, passes []*pass) error {
-	first := passes[0].probe
-	query := store.Query{Set: first.Set, Nodes: nodes, Instances: first.Instances, From: job.Start, To: job.End, Margin: margin}
-	views := make([]view, len(passes))
-	for i, p := range passes {
-		query.Extremes = query.Extremes || len(p.probe.Terms) == 1
-		for _, name := range p.probe.columns() {
-			if !slices.Contains(query.Metrics, name) {
-				query.Metrics = append(query.Metrics, name)
-			}
-			views[i].columns = append(views[i].columns, slices.Index(query.Metrics, name))
+// scanInShards divides a wide job's nodes, in runs that lie together in the
+// store, among a few CPUs: a root has other work too.
+func (j *Job) scanInShards(ctx context.Context, nodes []string, passes []*pass) error {
+	if len(passes) == 0 {
+		return nil
+	}
+	const fewestNodes, mostShards = 16, 8
+	count := max(1, min(len(nodes)/fewestNodes, runtime.GOMAXPROCS(0), mostShards))
+	for _, p := range passes {
+		p.shards = nil
+		for range count {
+			p.shards = append(p.shards, p.newShard())
 		}
 	}
-	for chunk, err := range src.Scan(ctx, query) {
+	if count == 1 {
+		return j.scan(ctx, nodes, passes, 0)
+	}
+	tasks := make([]parallel.Task, count)
+	for i := range tasks {
+		tasks[i] = func(ctx context.Context) error {
+			return j.scan(ctx, nodes[i*len(nodes)/count:(i+1)*len(nodes)/count], passes, i)
+		}
+	}
+	return parallel.Run(ctx, count, tasks...)
+}
+
+func (p *pass) newShard() *shard {
+	s := &shard{Evaluator: quantity.Evaluator{Source: p.probe.Source, Hints: p.hints}, tracks: map[trackKey]*Track{}, traces: map[string]*Trace{}}
+	if p.probe.Apart {
+		s.Group = quantity.ByInstance
+	}
+	s.Emit = func(stretch *quantity.Stretch) {
+		key := trackKey{stretch.Node, stretch.Group}
+		t := s.tracks[key]
+		if t == nil {
+			t = p.newTrack(key, &p.probe.Source)
+			s.tracks[key] = t
+			if p.probe.Traced {
+				if s.traces[key.instance] == nil {
+					s.traces[key.instance] = NewTrace(p.Part)
+				}
+				t.traceInto(s.traces[key.instance])
+			}
+		}
+		t.Instances = stretch.Instances
+		for i := range stretch.Points {
+			t.add(&stretch.Points[i])
+		}
+	}
+	return s
+}
+
+// scan gives the rows of one query to a shard of each pass.
+func (j *Job) scan(ctx context.Context, nodes []string, passes []*pass, shard int) error {
+	rows := store.Query{Nodes: nodes, From: j.Part.Start, To: j.Part.End, Margin: quantity.Margin, NoLows: true}
+	for _, p := range passes {
+		p.shards[shard].Ask(&rows, true)
+	}
+	// A whole node's rows are the job's for as long as it held the node, which the tallies see to.
+	var data quantity.Data = j.Source
+	if passes[0].probe.IsOwn() {
+		data = j.OwnRows()
+	}
+	for series, err := range data.Scan(ctx, rows) {
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
-		for i, p := range passes {
-			if chunk.Len() > 0 && (p.probe.Match == nil || p.probe.Match(chunk.Node, chunk.Instance)) {
-				p.add(views[i].of(chunk))
-			}
+		for _, p := range passes {
+			p.shards[shard].Add(series)
 		}
 	}
 	for _, p := range passes {
-		p.flush()
+		p.shards[shard].Flush()
 	}
 	return nil
-}
-
-// view shows some columns of a chunk, without copying them.
-type view struct {
-	columns []int
-	series  metric.Series
-	schema  metric.Schema
-}
-
-func (v *view) of(chunk *metric.Series) *metric.Series {
-	metrics, columns, highs := v.schema.Metrics[:0], v.series.Columns[:0], v.series.Highs[:0]
-	for _, c := range v.columns {
-		metrics, columns = append(metrics, chunk.Schema.Metrics[c]), append(columns, chunk.Columns[c])
-		if c < len(chunk.Highs) {
-			highs = append(highs, chunk.Highs[c])
-		}
-	}
-	v.schema.Metrics, v.series = metrics, *chunk
-	v.series.Schema, v.series.Columns, v.series.Lows, v.series.Highs = &v.schema, columns, nil, highs
-	return &v.series
 }

@@ -1,6 +1,9 @@
 package measure
 
-import "strobe/metric"
+import (
+	"strobe/metric"
+	"strobe/quantity"
+)
 
 const microsecond = 1e-6
 
@@ -48,12 +51,10 @@ func position(span *metric.Span, r *reading) metric.Time {
 	return r.at
 }
 
-func holds(span *metric.Span, r *reading) bool {
-	at := position(span, r)
-	return at >= span.From && at <= span.To
+func (t *Tally) holds(r *reading) bool {
+	at := position(&t.Span, r)
+	return t.phase == nil && at >= t.Span.From && at <= t.Span.To
 }
-
-func (t *Tally) holds(r *reading) bool { return t.phase == nil && holds(&t.Span, r) }
 
 // Emptied returns a tally of zeros, over the time that t measured.
 func (t *Tally) Emptied() Tally {
@@ -109,9 +110,9 @@ func (t *Tally) notePeak(value float64, at metric.Time) {
 	}
 }
 
-func (t *Tally) addRollUp(peak float64, r *reading) {
+func (t *Tally) addRollUp(p *quantity.Point) {
 	t.RolledUp = true
-	t.notePeak(peak, r.tick)
+	t.notePeak(p.High, p.Tick)
 }
 
 func (t *Tally) addInstant(level float64, r *reading) {

@@ -23,8 +23,7 @@ func (t *Trace) Add(value float64, from, to metric.Time) {
 	}
 }
 
-// Merge adds another Trace of the same job.
-func (t *Trace) Merge(other *Trace) {
+func (t *Trace) merge(other *Trace) {
 	for i := range TraceSlices {
 		t.total[i] += other.total[i]
 		t.covered[i] += other.covered[i]
@@ -41,3 +40,14 @@ func (t *Trace) Mean(i int) (mean float64, ok bool) {
 
 // Slice returns the time of slice i.
 func (t *Trace) Slice(i int) Period { return slicePeriod(t.from, t.to, i, TraceSlices) }
+
+// MergeAll adds each trace that the tracks share, once.
+func (t *Trace) MergeAll(tracks []*Track) {
+	seen := map[*Trace]bool{nil: true}
+	for _, track := range tracks {
+		if !seen[track.Trace] {
+			seen[track.Trace] = true
+			t.merge(track.Trace)
+		}
+	}
+}

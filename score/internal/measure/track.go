@@ -1,11 +1,13 @@
 package measure
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
 
 	"strobe/metric"
+	"strobe/quantity"
 )
 
 // Track is a quantity on one node, over the job.
@@ -13,6 +15,9 @@ type Track struct {
 	Node string
 	// Instance is empty unless instances are kept Apart.
 	Instance string
+	Set      string
+	// Own means that it is of the job alone, not of the whole node. Zeroed means that its unused spans are, at least.
+	Own, Zeroed bool
 	// Instances is how many went into the quantity, and Capacity the sum of
 	// theirs, or 0 if one is unknown.
 	Instances int
@@ -28,28 +33,48 @@ type Track struct {
 
 	started  bool
 	previous reading
+	source   *quantity.Source
+	period   Period
+	// nearCapacity is from the margins. It is kept apart, since a job's prolog may set a power cap or take CPUs offline.
+	nearCapacity float64
 	// step is the sampling interval behind the fullest window, in microseconds.
 	step float64
 }
 
-func newTrack(key trackKey, job *metric.Job, spans []metric.Span, probe *Probe) *Track {
-	t := &Track{Node: key.node, Instance: key.instance, Tallies: make([]Tally, len(spans))}
-	for i, span := range spans {
-		t.Tallies[i] = Tally{Span: span, Timeline: Timeline{from: job.Start, to: job.End}}
-		if probe.Part != nil {
-			t.Tallies[i].phase = probe.Part.Phase[key.node]
-		}
+// reading is when a value was read.
+type reading struct{ tick, at, interval metric.Time }
+
+func (j *Job) newTrack(key trackKey, source *quantity.Source) *Track {
+	t := &Track{Node: key.node, Instance: key.instance, Reduced: source.IsReduced(), source: source, period: j.Period()}
+	for _, span := range j.Spans[key.node] {
+		t.Tallies = append(t.Tallies, Tally{Span: span, Timeline: Timeline{from: j.Part.Start, to: j.Part.End}, phase: j.Phase[key.node]})
 	}
 	return t
 }
 
-func (t *Track) traceInto(trace *Trace, own bool) {
+func (t *Track) traceInto(trace *Trace) {
 	t.Trace = trace
 	for i := range t.Tallies {
-		if span := &t.Tallies[i].Span; own || !span.Shared && !span.Unused {
+		if span := &t.Tallies[i].Span; t.source.IsOwn() || !span.Shared && !span.Unused {
 			t.Tallies[i].trace = trace
 		}
 	}
+}
+
+// OwnIn reports whether the track is of the job alone in a span.
+func (t *Track) OwnIn(span *metric.Span) bool { return t.Own || t.Zeroed && span.Unused }
+
+// Mixed reports whether the track holds other jobs' use in a span.
+func (t *Track) Mixed(span *metric.Span) bool { return span.Shared && !t.OwnIn(span) }
+
+// betterThan puts a whole sum before a fine one, since a reduction may select instances.
+func (t *Track) betterThan(other *Track) bool {
+	return cmp.Or(
+		cmp.Compare(other.Instances, t.Instances),
+		cmp.Compare(t.Resolution(), other.Resolution()),
+		cmp.Compare(other.peak(), t.peak()),
+		cmp.Compare(other.Capacity, t.Capacity),
+	) < 0
 }
 
 func (t *Track) key() trackKey { return trackKey{t.Node, t.Instance} }
@@ -95,26 +120,34 @@ func (t *Track) Mean() float64 {
 	return t.Total() / seconds
 }
 
-func (t *Track) add(r *reading, probe *Probe) {
+func (t *Track) add(p *quantity.Point) {
+	r := reading{p.Tick, p.At, p.Interval}
 	if t.started && r.at <= t.previous.at {
 		return
 	}
-	if t.Reduced {
-		t.addWindow(r, probe)
-	} else {
-		t.addSample(r, probe)
+	highest := &t.nearCapacity
+	if r.tick >= t.period.From && r.tick <= t.period.To {
+		highest = &t.Capacity
 	}
-	t.previous, t.started = *r, true
+	if p.Capacity > *highest {
+		*highest = p.Capacity
+	}
+	if t.Reduced {
+		t.addWindow(p, &r)
+	} else {
+		t.addSample(p, &r)
+	}
+	t.previous, t.started = r, true
 }
 
-func (t *Track) addSample(r *reading, probe *Probe) {
+func (t *Track) addSample(p *quantity.Point, r *reading) {
 	var missing ticks
 	if t.started {
 		missing = ticksBetween(&t.previous, r)
 	} else {
 		missing = ticksBefore(r)
 	}
-	if probe.Own && r.at < r.tick && missing.count > 0 {
+	if r.at < r.tick && missing.count > 0 && t.source.IsOwn() {
 		// A job may end between a tick and its read. The closing read, which is
 		// filed under the tick after, then stands in for it.
 		missing.count--
@@ -122,45 +155,45 @@ func (t *Track) addSample(r *reading, probe *Probe) {
 	for i := range t.Tallies {
 		t.Tallies[i].count(r.tick, missing)
 	}
-	if probe.Kind == metric.Counter {
-		t.addRate(r, probe)
-	} else {
-		t.addLevel(r, probe, t.started && missing.count == 0)
+	switch {
+	case !p.Known:
+	case !t.source.Rate:
+		t.addLevel(p, r, t.started && missing.count == 0)
+	case p.RolledUp:
+		// A reset, or the job's start or end, may leave a rate for only some of a window.
+		t.addRate(p, &reading{tick: p.From, at: p.From}, &reading{p.At, p.At, p.Interval})
+	default:
+		t.addRate(p, &t.previous, r)
 	}
 }
 
-func (t *Track) addRate(r *reading, probe *Probe) {
-	if !t.started || r.restarts != t.previous.restarts {
-		return
-	}
-	increase := metric.Increase{From: t.previous.at, To: r.at, Delta: r.value - t.previous.value}
-	rate := probe.convert(increase.Rate())
+func (t *Track) addRate(p *quantity.Point, since, until *reading) {
 	for i := range t.Tallies {
-		if t.Tallies[i].add(rate, &t.previous, r) && r.rolledUp {
-			t.Tallies[i].addRollUp(probe.convert(r.peak), r)
+		if t.Tallies[i].add(p.Value, since, until) && p.RolledUp {
+			t.Tallies[i].addRollUp(p)
 		}
 	}
 }
 
-func (t *Track) addLevel(r *reading, probe *Probe, followsPrevious bool) {
-	level, since := probe.convert(r.value), &t.previous
+func (t *Track) addLevel(p *quantity.Point, r *reading, followsPrevious bool) {
+	since := &t.previous
 	if !followsPrevious {
 		since = &reading{tick: r.tick - r.interval, at: r.at - r.interval}
 	}
 	for i := range t.Tallies {
 		switch tally := &t.Tallies[i]; {
-		case !tally.add(level, since, r):
+		case !tally.add(p.Value, since, r):
 			if tally.holds(r) {
-				tally.addInstant(level, r)
+				tally.addInstant(p.Value, r)
 			}
-		case r.rolledUp:
-			tally.addRollUp(probe.convert(r.peak), r)
+		case p.RolledUp:
+			tally.addRollUp(p)
 		}
 	}
 }
 
 func (t *Track) finish() {
-	t.Interval = t.previous.interval
+	t.Capacity, t.Interval = cmp.Or(t.Capacity, t.nearCapacity), t.previous.interval
 	if t.Reduced {
 		t.Interval = metric.Time(math.Round(t.step))
 	}

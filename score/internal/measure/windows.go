@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"strobe/metric"
+	"strobe/quantity"
 )
 
 // window is the part of a reduction's window that lies in a span.
@@ -14,8 +15,8 @@ type window struct {
 }
 
 // addWindow takes a row of a reduction, which stands for the window that it ends.
-func (t *Track) addWindow(r *reading, probe *Probe) {
-	if step := float64(r.interval) / r.samples; t.step == 0 || step < t.step {
+func (t *Track) addWindow(p *quantity.Point, r *reading) {
+	if step := float64(r.interval) / p.Samples; t.step == 0 || step < t.step {
 		t.step = step
 	}
 	start := r.tick - r.interval
@@ -23,22 +24,22 @@ func (t *Track) addWindow(r *reading, probe *Probe) {
 		start = max(start, t.previous.tick)
 	}
 	for i := range t.Tallies {
-		t.Tallies[i].addWindow(probe.convert(r.value), probe.convert(r.peak), start, r)
+		t.Tallies[i].addWindow(p, start, r)
 	}
 }
 
-func (t *Tally) addWindow(mean, peak float64, start metric.Time, r *reading) {
-	if !t.add(mean, &reading{tick: start, at: start}, r) {
+func (t *Tally) addWindow(p *quantity.Point, start metric.Time, r *reading) {
+	if !t.add(p.Value, &reading{tick: start, at: start}, r) {
 		if t.Span.Inferred && t.holds(r) {
-			t.addInstant(mean, r)
+			t.addInstant(p.Value, r)
 		}
 		return
 	}
-	t.notePeak(peak, r.tick)
+	t.notePeak(p.High, r.tick)
 	if t.windows == nil {
 		t.windows = map[window]int{}
 	}
-	t.windows[window{min(r.tick, t.Span.To) - max(start, t.Span.From), r.samples, mean > 0}]++
+	t.windows[window{min(r.tick, t.Span.To) - max(start, t.Span.From), p.Samples, p.Value > 0}]++
 }
 
 // countWindows turns windows into the samples behind them, a step apart, so that

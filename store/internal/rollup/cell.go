@@ -19,6 +19,9 @@ type cell struct {
 	first, last     uint64
 	firstAt, lastAt metric.Time
 	text            string
+	// drop is how far a counter fell at its resets, and skipped how long the intervals that held them were.
+	drop    uint64
+	skipped metric.Time
 }
 
 func emptyCell() cell { return cell{low: math.Inf(1), high: math.Inf(-1)} }
@@ -89,52 +92,6 @@ func (c *cell) addGauge(f *field, values []uint64, known []bool) {
 	}
 }
 
-// addCounter takes readings, of which rising says that each was made later than the one before.
-func (c *cell) addCounter(f *field, values []uint64, known []bool, moments []metric.Time, rising bool) {
-	if last := len(values) - 1; last > 1 && rising && standsStill(values, known) {
-		// Those in between add nothing to what the first two say.
-		c.addCounter(f, values[:2], known, moments, false)
-		c.lastAt = moments[last]
-		return
-	}
-	highest := c.last
-	for i, bits := range values {
-		if !known[i] {
-			continue
-		}
-		at := moments[i]
-		switch {
-		case c.count == 0:
-			c.count, c.first, c.firstAt, highest = 1, bits, at, bits
-		case f.Type == metric.Uint && bits >= highest && at > c.lastAt:
-			c.include(metric.Increase{From: c.lastAt, To: at, Delta: float64(bits - highest)}.Rate())
-			highest = bits
-		default:
-			rate, ok := f.rate(highest, c.lastAt, bits, at)
-			if ok {
-				c.include(rate)
-			}
-			if !ok || rate > 0 {
-				highest = bits
-			}
-		}
-		c.last, c.lastAt = bits, at
-	}
-}
-
-// rate returns a counter's between two readings. There is none across a reset.
-func (f *field) rate(before uint64, since metric.Time, after uint64, at metric.Time) (float64, bool) {
-	if f.Type == metric.Uint && after >= before && at > since {
-		return metric.Increase{From: since, To: at, Delta: float64(after - before)}.Rate(), true
-	}
-	readings := metric.Vector{Bits: []uint64{before, after}, Known: []bool{true, true}}
-	tracker := metric.CounterTracker{Slack: f.Slack}
-	tracker.Observe(since, readings.Get(0, f.Type))
-	increase, ok := tracker.Observe(at, readings.Get(1, f.Type))
-	rate := increase.Rate()
-	return rate, ok && !math.IsInf(rate, 0)
-}
-
 // combine adds what is known of the same window, or of a part of it.
 func (c *cell) combine(f *field, other *cell) {
 	if other.count == 0 {
@@ -148,18 +105,10 @@ func (c *cell) combine(f *field, other *cell) {
 		c.addMean(other.mean, other.count)
 		return
 	}
-	earlier, later := c, other
-	if other.firstAt < c.firstAt {
-		earlier, later = other, c
-	}
 	if f.role == counter {
-		if rate, ok := f.rate(earlier.last, earlier.lastAt, later.first, later.firstAt); ok {
-			c.include(rate)
-		}
-	}
-	c.first, c.firstAt = earlier.first, earlier.firstAt
-	if other.lastAt >= c.lastAt {
-		c.last, c.lastAt, c.text = other.last, other.lastAt, other.text
+		c.combineCounters(f, *c, *other)
+	} else if other.lastAt >= c.lastAt {
+		c.lastAt, c.text = other.lastAt, other.text
 	}
 }
 
@@ -183,17 +132,14 @@ func (l *Layout) load(c *cell, f *field, s *metric.Series, row int) {
 	case columns[weightColumn].Known[row]:
 		c.lastAt = s.Times[row] + metric.Time(columns[weightColumn].Bits[row])
 	}
-	if !l.extremes {
-		return
+	if l.Extremes && s.Columns[f.high].Known[row] {
+		c.include(math.Float64frombits(s.Columns[f.high].Bits[row]))
 	}
-	if columns[highColumn].Known[row] {
-		c.include(math.Float64frombits(columns[highColumn].Bits[row]))
+	if l.Extremes && s.Columns[f.low].Known[row] {
+		c.include(math.Float64frombits(s.Columns[f.low].Bits[row]))
 	}
-	if columns[lowColumn].Known[row] {
-		c.include(math.Float64frombits(columns[lowColumn].Bits[row]))
-	}
-	if f.role == counter {
-		c.first, c.firstAt = columns[firstColumn].Bits[row], s.Times[row]+metric.Time(columns[firstAtColumn].Bits[row])
+	if l.hasFirsts() && f.role == counter {
+		c.loadFirst(columns, row, s.Times[row])
 	}
 }
 
@@ -202,7 +148,8 @@ func push(v *metric.Vector, bits uint64, known bool) {
 }
 
 // save appends the cell to the row that ends at end, and was last read at lastAt.
-func (l *Layout) save(c *cell, f *field, columns []metric.Vector, end, lastAt metric.Time) {
+func (l *Layout) save(c *cell, f *field, out *metric.Series, end, lastAt metric.Time) {
+	columns := out.Columns[f.at:]
 	known, low, high := c.count > 0, math.Float64bits(c.low), math.Float64bits(c.high)
 	switch f.role {
 	case text:
@@ -217,14 +164,15 @@ func (l *Layout) save(c *cell, f *field, columns []metric.Vector, end, lastAt me
 		push(&columns[weightColumn], uint64(c.lastAt-end), known && c.lastAt != lastAt)
 		low, high = shorten(low), shorten(high)
 	}
-	if !l.extremes {
-		return
+	if l.Extremes {
+		push(&out.Columns[f.low], low, c.low <= c.high)
+		push(&out.Columns[f.high], high, c.low <= c.high)
 	}
-	push(&columns[lowColumn], low, c.low <= c.high)
-	push(&columns[highColumn], high, c.low <= c.high)
-	if f.role == counter {
+	if l.hasFirsts() && f.role == counter {
 		push(&columns[firstColumn], c.first, known)
 		push(&columns[firstAtColumn], uint64(c.firstAt-end), known)
+		push(&columns[dropColumn], c.drop, c.skipped > 0)
+		push(&columns[skippedColumn], uint64(c.skipped), c.skipped > 0)
 	}
 }
 

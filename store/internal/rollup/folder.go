@@ -73,7 +73,7 @@ func (f *Folder) closeWindow() {
 	out.Times, out.Offsets, out.Jobs = append(out.Times, w.end), append(out.Offsets, metric.Offset(w.lastAt-w.end)), append(out.Jobs, w.job)
 	for i := range f.layout.fields {
 		field := &f.layout.fields[i]
-		f.layout.save(&w.cells[i], field, out.Columns[field.at:], w.end, w.lastAt)
+		f.layout.save(&w.cells[i], field, out, w.end, w.lastAt)
 	}
 	if f.coarser != nil {
 		f.coarser.combine(out.Node, out.Instance, w)
@@ -95,6 +95,11 @@ func (f *Folder) flush() {
 	if out.Len() > 0 && f.err == nil {
 		f.err = f.emit(out)
 	}
+	truncate(out)
+}
+
+// truncate drops the rows, and keeps their memory.
+func truncate(out *metric.Series) {
 	out.Times, out.Offsets, out.Jobs = out.Times[:0], out.Offsets[:0], out.Jobs[:0]
 	for i := range out.Columns {
 		c := &out.Columns[i]

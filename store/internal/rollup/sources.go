@@ -12,14 +12,18 @@ import (
 
 var errStopped = errors.New("the caller wants no more rows")
 
+func emitTo(yield func(*metric.Series, error) bool) func(*metric.Series) error {
+	return func(s *metric.Series) error {
+		if !yield(s, nil) {
+			return errStopped
+		}
+		return nil
+	}
+}
+
 func (l *Layout) through(source merge.Source, window time.Duration, add func(*Folder, *metric.Series) error) merge.Source {
 	return func(yield func(*metric.Series, error) bool) {
-		f := l.NewFolder(func(s *metric.Series) error {
-			if !yield(s, nil) {
-				return errStopped
-			}
-			return nil
-		}, window)
+		f := l.NewFolder(emitTo(yield), window)
 		for s, err := range source {
 			if err != nil {
 				yield(nil, err)
@@ -43,10 +47,17 @@ func (l *Layout) Combine(partial merge.Source, window time.Duration) merge.Sourc
 }
 
 // Finish returns merged partial rows as a query gives them. Those before from
-// serve only for the rate that leads into the next.
+// serve only for the interval that leads into the next.
 func (l *Layout) Finish(partial merge.Source, window time.Duration, from metric.Time) merge.Source {
 	return func(yield func(*metric.Series, error) bool) {
-		var whole, part metric.Series
+		whole := metric.Series{Schema: l.whole, Interval: window, RolledUp: true, Columns: make([]metric.Vector, len(l.fields))}
+		if l.Extremes {
+			whole.Lows, whole.Highs = slices.Clone(whole.Columns), slices.Clone(whole.Columns)
+		}
+		if l.Increases {
+			whole.Increases, whole.Covered = slices.Clone(whole.Columns), slices.Clone(whole.Columns)
+		}
+		var part metric.Series
 		previous := make([]cell, len(l.fields))
 		for s, err := range l.Combine(partial, window) {
 			if err != nil {
@@ -56,56 +67,75 @@ func (l *Layout) Finish(partial merge.Source, window time.Duration, from metric.
 			if s.Instance != whole.Instance || s.Node != whole.Node {
 				clear(previous)
 			}
-			whole = metric.Series{
-				Schema: l.whole, Node: s.Node, Instance: s.Instance, Interval: window, Times: s.Times, Offsets: s.Offsets, Jobs: s.Jobs,
-				RolledUp: true, Columns: whole.Columns[:0], Lows: whole.Lows[:0], Highs: whole.Highs[:0],
-			}
+			whole.Node, whole.Instance, whole.Times, whole.Offsets, whole.Jobs = s.Node, s.Instance, s.Times, s.Offsets, s.Jobs
 			for i := range l.fields {
-				whole.Columns = append(whole.Columns, s.Columns[l.fields[i].at])
-				if l.extremes {
-					lows, highs := l.extremesOf(&l.fields[i], s, &previous[i])
-					if l.noLows {
-						clear(lows.Known)
-					}
-					whole.Lows, whole.Highs = append(whole.Lows, lows), append(whole.Highs, highs)
-				}
+				l.finishField(&whole, s, i, &previous[i])
 			}
-			if first, _ := slices.BinarySearch(s.Times, from); first < s.Len() && !yield(whole.SliceInto(&part, first, s.Len()), nil) {
+			first, _ := slices.BinarySearch(s.Times, from)
+			if first < s.Len() && !yield(whole.SliceInto(&part, first, s.Len()), nil) {
 				return
 			}
 		}
 	}
 }
 
-// extremesOf adds, for a counter, the rate from each window's last reading to
-// the next one's first. That is not stored, as late data may come between them.
-func (l *Layout) extremesOf(f *field, s *metric.Series, previous *cell) (lows, highs metric.Vector) {
-	if f.role == text {
-		lows.Reset(s.Len())
-		return lows, lows
+// finishField fills in the vectors of one field.
+func (l *Layout) finishField(whole, partial *metric.Series, i int, previous *cell) {
+	f := &l.fields[i]
+	whole.Columns[i] = partial.Columns[f.at]
+	if l.Extremes && f.role == text {
+		whole.Lows[i].Reset(partial.Len())
+		whole.Highs[i].Reset(partial.Len())
+	} else if l.Extremes {
+		whole.Lows[i], whole.Highs[i] = partial.Columns[f.low], partial.Columns[f.high]
 	}
-	lows, highs = s.Columns[f.at+lowColumn], s.Columns[f.at+highColumn]
-	if f.role != counter {
-		return lows, highs
+	if l.Increases {
+		whole.Increases[i].Reset(partial.Len())
+		whole.Covered[i].Reset(partial.Len())
 	}
-	columns := s.Columns[f.at:]
-	lasts, lastAts, firsts, firstAts := &columns[valueColumn], &columns[weightColumn], columns[firstColumn].Bits, columns[firstAtColumn].Bits
-	for row, end := range s.Times {
-		if !lasts.Known[row] {
+	if l.hasFirsts() && f.role == counter {
+		l.finishCounter(whole, partial, i, previous)
+	}
+	if l.Extremes && l.NoLows {
+		clear(whole.Lows[i].Known)
+	}
+}
+
+// finishCounter adds the interval from each window's last reading to the next
+// one's first. That is not stored, as late data may come between them.
+func (l *Layout) finishCounter(whole, partial *metric.Series, i int, previous *cell) {
+	f := &l.fields[i]
+	columns := partial.Columns[f.at:]
+	var c cell
+	for row, end := range partial.Times {
+		if !columns[valueColumn].Known[row] {
 			continue
 		}
-		if rate, ok := f.rate(previous.last, previous.lastAt, firsts[row], end+metric.Time(firstAts[row])); ok && previous.count > 0 {
-			if !l.noLows && (!lows.Known[row] || rate < math.Float64frombits(lows.Bits[row])) {
-				lows.SetUint(row, math.Float64bits(rate))
-			}
-			if !highs.Known[row] || rate > math.Float64frombits(highs.Bits[row]) {
-				highs.SetUint(row, math.Float64bits(rate))
-			}
+		c.loadFirst(columns, row, end)
+		c.last, c.lastAt = columns[valueColumn].Bits[row], partial.At(row)
+		if columns[weightColumn].Known[row] {
+			c.lastAt = end + metric.Time(columns[weightColumn].Bits[row])
 		}
-		previous.count, previous.last, previous.lastAt = 1, lasts.Bits[row], s.At(row)
-		if lastAts.Known[row] {
-			previous.lastAt = end + metric.Time(lastAts.Bits[row])
+		leadIn, ok := f.increase(previous.last, previous.lastAt, c.first, c.firstAt)
+		if !ok || previous.count == 0 {
+			leadIn = metric.Increase{}
+		} else if l.Extremes {
+			widen(&whole.Lows[i], &whole.Highs[i], row, leadIn.Rate())
 		}
+		if l.Increases {
+			delta, covered := c.growth(f)
+			whole.Increases[i].SetUint(row, math.Float64bits(delta+leadIn.Delta))
+			whole.Covered[i].SetUint(row, math.Float64bits(float64(covered+leadIn.To-leadIn.From)))
+		}
+		previous.count, previous.last, previous.lastAt = 1, c.last, c.lastAt
 	}
-	return lows, highs
+}
+
+func widen(lows, highs *metric.Vector, row int, x float64) {
+	if !lows.Known[row] || x < math.Float64frombits(lows.Bits[row]) {
+		lows.SetUint(row, math.Float64bits(x))
+	}
+	if !highs.Known[row] || x > math.Float64frombits(highs.Bits[row]) {
+		highs.SetUint(row, math.Float64bits(x))
+	}
 }

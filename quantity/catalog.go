@@ -1,0 +1,149 @@
+package quantity
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+
+	"strobe/internal/units"
+	"strobe/metric"
+	"strobe/metric/jobset"
+)
+
+const (
+	milli = 1e3
+	micro = 1e6
+)
+
+// Catalog returns the quantities that can be asked for by name. Those that are
+// scored have the name of their resource.
+func Catalog() []Quantity {
+	return []Quantity{
+		CPU(), Memory(), MemoryBandwidth(), Power(), GPU(), GPUMemory(), GPUPower(),
+		NetworkReceived(), NetworkSent(),
+		Lustre().Bytes(), Lustre().BytesOf(Read), Lustre().BytesOf(Write), Lustre().Metadata(),
+		LustreServers().Bytes(), LustreServers().Metadata(), NFS().Bytes(), Ethernet(),
+	}
+}
+
+// ofJob returns a source in the set that has a row for each job.
+func ofJob(s Source) Source {
+	s.Set, s.Scope = jobset.Jobs.Set, OfJob
+	return s
+}
+
+func ofStep(s Source) Source {
+	s.Set, s.Scope = jobset.Steps.Set, OfStep
+	return s
+}
+
+// CPU is the number of busy CPUs. Its capacity is the number online.
+func CPU() Quantity {
+	own := rate("", micro, "cpu_us")
+	own.step, own.stored = 10*milli, sumOfEachInstance
+	total := busyCPUs()
+	total.Capacity, total.stored = "online_cpus", sumOfEachInstance
+	return Quantity{Name: "cpu", Title: "Busy CPUs", Unit: units.CPUs, Sources: []Source{
+		ofStep(own), ofJob(own), total.named(totalNames()...), EachCPU(),
+	}}
+}
+
+// busyCPUs leaves out the time that was idle, waiting for I/O, or stolen by a hypervisor.
+func busyCPUs() Source {
+	s := rate("cpu", milli, "user_ms").plusAny("nice_ms", "system_ms", "irq_ms", "softirq_ms")
+	s.step = 10 // the kernel counts in steps of 10 ms
+	return s
+}
+
+// EachCPU is the source of CPU that has an instance for each CPU.
+func EachCPU() Source {
+	s := busyCPUs()
+	s.stored, s.among = sumOfNode, "cpus"
+	s.Match = func(_, instance string) bool {
+		_, ok := CPUNumber(instance)
+		return ok
+	}
+	return s
+}
+
+// CPUNumber returns the number in an instance such as "cpu12".
+func CPUNumber(instance string) (int, bool) {
+	digits, ok := strings.CutPrefix(instance, "cpu")
+	if !ok {
+		return 0, false
+	}
+	number, err := strconv.ParseUint(digits, 10, 31)
+	return int(number), err == nil
+}
+
+// OnlineCPUs has a node's number of CPUs as its capacity.
+func OnlineCPUs() Source {
+	return Source{Set: "cpu", Capacity: "online_cpus", Instances: totalNames()}.CapacityOnly()
+}
+
+// AllCPUTime comes to a node's number of CPUs, as each spends every second in one state or another.
+func AllCPUTime() Source {
+	s := busyCPUs().plusAny("iowait_ms", "steal_ms").named(totalNames()...)
+	s.Terms = append(s.Terms, Term{Column: "idle_ms"})
+	return s
+}
+
+// Memory is the bytes in use. Its capacity is the node's physical memory.
+func Memory() Quantity {
+	own := Level("", "memory_bytes")
+	// Kernels before 3.14 do not estimate what is available.
+	older := PhysicalMemory().minus("mem_free_bytes", "buffers_bytes", "cached_bytes")
+	older.stored = sumOfNode
+	return Quantity{Name: "memory", Title: "Memory in use", Unit: units.Bytes, Sources: []Source{
+		ofStep(own), ofJob(own), PhysicalMemory().minus("mem_available_bytes"), older,
+	}}
+}
+
+// PhysicalMemory is a node's, as its value and as its capacity.
+func PhysicalMemory() Source {
+	return Source{Set: "meminfo", Capacity: "mem_total_bytes"}.CapacityOnly()
+}
+
+// MemoryBandwidth is the traffic between a node's CPUs and its memory.
+func MemoryBandwidth() Quantity {
+	const name = "memory_bandwidth"
+	return traffic(name, "Memory bandwidth", summed(rate(name, 1, "total_bytes")), summed(rate(name, 1, "read_bytes", "write_bytes")))
+}
+
+func traffic(name, title string, sources ...Source) Quantity {
+	return Quantity{Name: name, Title: title, Unit: units.BytesPerSecond, Sources: sources}
+}
+
+// summed has the roll-ups keep the extremes of a source's sum over a node.
+func summed(s Source) Source {
+	s.stored |= sumOfNode
+	return s
+}
+
+// raplZone matches the zones that add up to a node: core and uncore lie within
+// their package, and psys holds the packages.
+var raplZone = regexp.MustCompile(`^package-\d+(-die-\d+)?(/dram)?(\.\d+)?$`)
+
+// Power is that of a node's CPUs and memory or, lacking that, of the whole node.
+func Power() Quantity {
+	rapl := rate("rapl", micro, "energy_uj")
+	zones := summed(rapl)
+	zones.among = "packages"
+	zones.Match = func(_, zone string) bool { return raplZone.MatchString(zone) }
+	return Quantity{Name: "power", Title: "Power", Unit: units.Watts, Sources: []Source{
+		rapl.named(metric.AllInstances), zones, rate("cray_pm", micro, "energy_uj").named("node"),
+	}}
+}
+
+// PowerLimits are the cap and the rating of what RAPL measures. Each has its watts as its capacity.
+func PowerLimits() []Quantity {
+	var limits []Quantity
+	for _, column := range []string{"power_limit_uw", "rated_power_uw"} {
+		limits = append(limits, Power().edit(func(s *Source) bool {
+			s.Capacity = column
+			*s = s.CapacityOnly()
+			return s.Set == "rapl"
+		}))
+	}
+	return limits
+}

@@ -1,0 +1,198 @@
+package quantity
+
+import (
+	"math"
+	"slices"
+
+	"strobe/metric"
+)
+
+// columns has the positions of a Source's columns in a schema. One that is absent has -1.
+type columns struct {
+	schema                       *metric.Schema
+	terms                        []int
+	capacity, low, high, samples int
+}
+
+func findColumns(source *Source, schema *metric.Schema) columns {
+	find := func(name string) int { return numericColumn(schema, name) }
+	c := columns{schema: schema, capacity: find(source.Capacity), low: find(source.low), high: find(source.high), samples: find(metric.SamplesColumn)}
+	for _, term := range source.Terms {
+		c.terms = append(c.terms, find(term.Column))
+	}
+	return c
+}
+
+// number returns NaN for a null, and for a column that is absent.
+func number(s *metric.Series, row, column int) float64 {
+	if column < 0 || !s.Columns[column].Known[row] {
+		return math.NaN()
+	}
+	x, _ := s.Value(row, column).Float()
+	return x
+}
+
+// instance is what must be remembered of one from each series to the next.
+type instance struct {
+	terms []termState
+	// parts counts the terms that have ever had a value.
+	parts int
+	// lastTick is that of the latest row, and lastAt the moment of the latest that was whole.
+	lastTick, lastAt metric.Time
+	hasRow, hasWhole bool
+}
+
+type termState struct {
+	seen    bool
+	tracker metric.CounterTracker
+}
+
+// evaluate makes a partial point of each row. It works column by column.
+func (in *instance) evaluate(points []Point, s *metric.Series, source *Source, at *columns, interval metric.Time) {
+	clear(points)
+	for row, tick := range s.Times {
+		p := &points[row]
+		p.Tick, p.At, p.Interval, p.RolledUp, p.weight = tick, s.At(row), interval, s.RolledUp, 1
+		p.missing = in.hasRow && tick <= in.lastTick
+		if !p.missing {
+			in.lastTick, in.hasRow = tick, true
+		}
+	}
+	for i, term := range source.Terms {
+		in.markMissing(points, s, at.terms[i], term.optional && !in.terms[i].seen)
+	}
+	for i := range source.Terms {
+		if at.terms[i] >= 0 {
+			in.addTerm(points, s, source, i, at.terms[i])
+		}
+	}
+	for row := range points {
+		p := &points[row]
+		if at.capacity >= 0 {
+			p.Capacity = number(s, row, at.capacity)
+		}
+		if source.reduced {
+			p.addRange(p.Value, number(s, row, at.low), number(s, row, at.high), false)
+			p.Samples = positiveOr(number(s, row, at.samples), 1)
+		}
+		in.finishRow(p, source)
+	}
+}
+
+func positiveOr(x, otherwise float64) float64 {
+	if x > 0 {
+		return x
+	}
+	return otherwise
+}
+
+// markMissing marks the rows in which a column is null. An optional one may be until its first value.
+func (in *instance) markMissing(points []Point, s *metric.Series, column int, mayLack bool) {
+	if column < 0 {
+		for row := range points {
+			points[row].missing = points[row].missing || !mayLack
+		}
+		return
+	}
+	known := s.Columns[column].Known
+	if !slices.Contains(known, false) {
+		return
+	}
+	for row := range known {
+		mayLack = mayLack && !known[row]
+		points[row].missing = points[row].missing || !known[row] && !mayLack
+	}
+}
+
+func (in *instance) addTerm(points []Point, s *metric.Series, source *Source, i, column int) {
+	term, state, declared := &source.Terms[i], &in.terms[i], &s.Schema.Metrics[column]
+	values, isUint := &s.Columns[column], declared.Type == metric.Uint
+	// A counter's extremes are of its rate, and a gauge's of its level.
+	hasExtremes := len(s.Highs) > 0 && source.Rate == (declared.Kind == metric.Counter)
+	mayRise := source.Rate && isUint && !s.RolledUp
+	seen := false
+	for row, bits := range values.Bits {
+		p := &points[row]
+		if p.missing || !values.Known[row] {
+			continue
+		}
+		p.parts++
+		seen = true
+		if mayRise {
+			if delta, ok := state.tracker.Rise(p.At, bits); ok {
+				p.Value += float64(delta)
+				continue
+			}
+		}
+		var x float64
+		switch {
+		case source.Rate:
+			x = state.observe(p, s, row, column)
+		case term.mask != 0:
+			x = float64(min(1, uint64(number(s, row, column))&term.mask))
+		case isUint:
+			x = float64(bits)
+		default:
+			x, _ = values.Get(row, declared.Type).Float()
+		}
+		if hasExtremes {
+			p.addRange(x, extreme(&s.Lows[column], row), extreme(&s.Highs[column], row), term.subtract)
+		}
+		if term.subtract {
+			x = -x
+		}
+		p.Value += x
+	}
+	if seen && !state.seen {
+		state.seen = true
+		in.parts++
+	}
+}
+
+func extreme(v *metric.Vector, row int) float64 {
+	if !v.Known[row] {
+		return math.NaN()
+	}
+	return math.Float64frombits(v.Bits[row])
+}
+
+// observe returns a counter's increase up to a raw row, or its rate in a rolled-up one.
+func (t *termState) observe(p *Point, s *metric.Series, row, column int) float64 {
+	increase, ok := t.tracker.ObserveRow(s, row, column)
+	switch {
+	case !ok:
+		p.reset = true
+		return 0
+	case s.RolledUp:
+		p.From = max(p.From, increase.From)
+		return increase.Rate()
+	}
+	return increase.Delta
+}
+
+// finishRow makes the point of a transient instance ready to be added to others'.
+func (in *instance) finishRow(p *Point, source *Source) {
+	since, isFirst := in.lastAt, !in.hasWhole
+	p.missing = p.missing || p.parts == 0
+	if !p.missing {
+		in.lastAt, in.hasWhole = p.At, true
+	}
+	switch {
+	case p.missing:
+		// Only a transient sum needs to be told: any other counts its parts.
+		p.dropped = isFirst || !source.transient
+	case !source.transient:
+	case isFirst && p.reset:
+		// A new instance has no rate yet, which does not spoil that of the others.
+		p.Value, p.partial = 0, partial{}
+	case p.RolledUp:
+		// The instance may have been there for only some of the window.
+		if isFirst {
+			since = p.From
+		}
+		p.weigh(float64(max(1, p.At-max(since, p.Tick-p.Interval))))
+	case source.Rate && !p.reset:
+		p.From = since
+		p.Value = metric.Increase{From: since, To: p.At, Delta: p.Value}.Rate()
+	}
+}

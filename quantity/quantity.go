@@ -1,0 +1,150 @@
+// Package quantity is the one catalogue of what CPU use, memory, power, network
+// traffic and so on are, and the one way to work each out from rows or roll-ups.
+// Scores, findings, plots, top and analyze all take their figures from here.
+package quantity
+
+import (
+	"slices"
+
+	"strobe/internal/units"
+	"strobe/metric"
+)
+
+// Quantity is one number for each node and moment.
+type Quantity struct {
+	// Name is one such as "cpu", or SET.COLUMN.
+	Name  string `json:"metric"`
+	Title string `json:"title"`
+	// Unit is "cpus", "bytes", "bytes_per_second", "watts", "percent" and so on.
+	Unit string `json:"unit"`
+	Help string `json:"help,omitempty"`
+	// Intensive means that nodes and instances are averaged, as a sum has no meaning.
+	Intensive bool `json:"intensive"`
+
+	// Sources are the ways to measure it, best first. Each node is measured by the first that it has.
+	Sources []Source `json:"-"`
+}
+
+// edit returns q with what change makes of each source, and without those for which it returns false.
+func (q Quantity) edit(change func(*Source) bool) Quantity {
+	all := q.Sources
+	q.Sources = nil
+	for _, s := range all {
+		if change(&s) {
+			q.Sources = append(q.Sources, s)
+		}
+	}
+	return q
+}
+
+// OfNodes returns q for whole nodes, whatever ran there.
+func (q Quantity) OfNodes() Quantity { return q.edit(func(s *Source) bool { return !s.IsOwn() }) }
+
+// OfEachJob returns only the sources whose instance is a job.
+func (q Quantity) OfEachJob() Quantity {
+	return q.edit(func(s *Source) bool { return s.Scope == OfJob })
+}
+
+// Own returns only the sources that measure a job or a step by itself.
+func (q Quantity) Own() Quantity { return q.edit((*Source).IsOwn) }
+
+// ForJob returns q for one job, or for one of its steps if that is not empty.
+// The job's own rows come first, and then those of its nodes.
+func (q Quantity) ForJob(job *metric.Job, step string) Quantity {
+	return q.edit(func(s *Source) bool {
+		names := append([]string{job.ID}, job.Aliases...)
+		switch s.Scope {
+		case OfJob:
+			*s = s.named(names...)
+		case OfStep:
+			for i := range names {
+				names[i] += "." + step
+			}
+			*s = s.named(names...)
+			return step != ""
+		case OfServer:
+			s.narrowServers(func(_, _, id string) bool { return job.HasName(id) })
+		}
+		return true
+	})
+}
+
+func (s *Source) narrowServers(keep func(fileSystem, target, job string) bool) {
+	before := s.Match
+	s.stored = 0
+	s.Match = func(node, instance string) bool {
+		return keep(metric.SplitLustreJob(instance)) && (before == nil || before(node, instance))
+	}
+}
+
+// Narrow returns q for one instance, or q itself if instance is empty.
+func (q Quantity) Narrow(instance string) Quantity {
+	if instance == "" {
+		return q
+	}
+	return q.OfNodes().edit(func(s *Source) bool {
+		if s.Scope == OfServer {
+			s.narrowServers(func(fileSystem, target, job string) bool {
+				return instance == fileSystem || instance == target || instance == target+"/"+job
+			})
+		} else {
+			*s = s.named(instance)
+		}
+		return true
+	})
+}
+
+// In returns q with only the sources that the data has. Each is followed by its
+// reductions, for the nodes whose raw rows are not forwarded.
+func (q Quantity) In(data Data) Quantity {
+	all := q.Sources
+	q.Sources = nil
+	for _, s := range all {
+		if s.Fits(data.Schema(s.Set)) {
+			q.Sources = append(q.Sources, s)
+		}
+		for _, schema := range ReductionsOf(data, s.Set) {
+			if reduced, ok := s.Over(schema); ok {
+				q.Sources = append(q.Sources, reduced)
+			}
+		}
+	}
+	return q
+}
+
+// OfColumn returns a gauge as it is, or a counter's rate, in a unit without a prefix.
+func OfColumn(set string, m metric.Metric) Quantity {
+	unit := metric.ParseUnit(m.ImpliedUnit())
+	q := Quantity{Name: set + "." + m.Name, Title: set + " " + m.Name, Help: m.Help, Unit: unit.Base}
+	q.Intensive = slices.Contains([]string{"pct", "hz", "celsius", "ratio"}, unit.Base)
+	if q.Unit == "pct" {
+		q.Unit = units.Percent
+	}
+	if m.Kind == metric.Counter {
+		q.Title += ", per second"
+	}
+	if m.Kind == metric.Counter || unit.IsRate {
+		q.Unit += "_per_second"
+	}
+	if q.Unit == "joules_per_second" {
+		q.Unit = units.Watts
+	}
+	each := Column(set, m)
+	each.Divisor, each.Mean = unit.PerBase, q.Intensive
+	// The instance "all" holds the others, which would otherwise count twice.
+	q.Sources = []Source{each.named(totalNames()...), each}
+	return q
+}
+
+// Column returns the source that is a gauge as it is stored, or a counter's rate.
+func Column(set string, m metric.Metric) Source {
+	s := Level(set, m.Name)
+	s.Rate, s.transient, s.signed = m.Kind == metric.Counter, true, true
+	if set == metric.LustreJobsSet {
+		s.Scope = OfServer
+	}
+	return s
+}
+
+// totalNames are those of the instance that is a node's total. An import may give it no name.
+func totalNames() []string { return []string{metric.AllInstances, ""} }

@@ -1,0 +1,136 @@
+package quantity
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"math"
+	"slices"
+
+	"strobe/metric"
+	"strobe/store"
+)
+
+// Margin reaches the readings that enclose a period, also if the nearest are lost.
+const Margin = 3
+
+// Data is where rows come from. It must be safe for concurrent use, as a store.View is.
+type Data interface {
+	// Sets returns the names of all sets, reduced ones included.
+	Sets() []string
+	// Schema returns the union of a set's columns, or nil if there is no such set.
+	Schema(set string) *metric.Schema
+	// Scan is store.Reader.Scan.
+	Scan(ctx context.Context, q store.Query) iter.Seq2[*metric.Series, error]
+}
+
+func unknown() float64 { return math.NaN() }
+
+// Reader reads a quantity, on each node from the first source that has anything for it.
+type Reader struct {
+	Data Data
+	// Rows has the nodes, the period and the resolution.
+	Rows     store.Query
+	Extremes bool
+	// Expected are the nodes that there should be, if Rows names none.
+	Expected []string
+	// Group is Evaluator.Group.
+	Group func(*metric.Series) string
+	// Admit, if set, sees each series that is used, with its interval. Its error ends the reading.
+	Admit func(source *Source, s *metric.Series, interval metric.Time) error
+	// Emit takes the results, and reports whether it found a value in them.
+	Emit func(source *Source, stretch *Stretch) (used bool)
+}
+
+// Read reads q, which must have come from In.
+func (r *Reader) Read(ctx context.Context, q Quantity) error {
+	// chosen has each node's source.
+	chosen := map[string]*Source{}
+	answered := map[string]bool{}
+	for i := range q.Sources {
+		source, nodes := &q.Sources[i], r.Rows.Nodes
+		// With no list of nodes, a second pass over a set would read all of it again.
+		all := len(nodes) == 0 && !answered[source.Set]
+		if len(nodes) == 0 && !all {
+			nodes = r.Expected
+		}
+		rows := r.Rows
+		rows.Nodes = slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return chosen[node] != nil })
+		if len(rows.Nodes) == 0 && !all {
+			continue
+		}
+		before := len(chosen)
+		if err := r.readSource(ctx, source, rows, chosen); err != nil {
+			return err
+		}
+		answered[source.Set] = answered[source.Set] || len(chosen) > before
+	}
+	return nil
+}
+
+func (r *Reader) readSource(ctx context.Context, source *Source, rows store.Query, chosen map[string]*Source) error {
+	e := Evaluator{Source: *source, Group: r.Group, Emit: func(stretch *Stretch) {
+		if r.Emit(source, stretch) {
+			chosen[stretch.Node] = source
+		}
+	}}
+	e.Ask(&rows, r.Extremes)
+	for s, err := range r.Data.Scan(ctx, rows) {
+		if err != nil {
+			return err
+		}
+		if cmp.Or(chosen[s.Node], source) != source {
+			continue
+		}
+		interval, selected := e.Add(s)
+		if selected && r.Admit != nil {
+			if err := r.Admit(source, s, interval); err != nil {
+				return err
+			}
+		}
+	}
+	e.Flush()
+	return nil
+}
+
+// ReductionsOf returns the schemas of the sets that are reduced from one.
+func ReductionsOf(data Data, set string) []*metric.Schema {
+	var schemas []*metric.Schema
+	for _, name := range data.Sets() {
+		if schema := data.Schema(name); schema != nil && schema.Reduces.Set == set {
+			schemas = append(schemas, schema)
+		}
+	}
+	return schemas
+}
+
+// SetsByNode returns the schemas of a set and of its reductions by node, where they exist.
+func SetsByNode(data Data, set string) []*metric.Schema {
+	return slices.DeleteFunc(append(ReductionsOf(data, set), data.Schema(set)), func(schema *metric.Schema) bool {
+		return schema == nil || schema.Set != set && schema.Reduces.By != metric.ByNode
+	})
+}
+
+// Instances returns, for each of the nodes, the sorted names of the instances
+// that a set has between two times, also those whose rows are all null. With no
+// nodes it returns those of all.
+func Instances(ctx context.Context, data Data, set string, nodes []string, from, to metric.Time) (map[string][]string, error) {
+	found := map[string][]string{}
+	for _, schema := range SetsByNode(data, set) {
+		const windows = 100
+		rows := store.Query{
+			Set: schema.Set, Metrics: []string{schema.Metrics[0].Name}, Nodes: nodes,
+			From: from, To: to, Margin: Margin, Resolution: to.Sub(from) / windows,
+		}
+		for s, err := range data.Scan(ctx, rows) {
+			if err != nil {
+				return nil, fmt.Errorf("reading set %s: %w", schema.Set, err)
+			}
+			if i, has := slices.BinarySearch(found[s.Node], s.Instance); !has {
+				found[s.Node] = slices.Insert(found[s.Node], i, s.Instance)
+			}
+		}
+	}
+	return found, nil
+}

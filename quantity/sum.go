@@ -1,0 +1,197 @@
+package quantity
+
+import (
+	"cmp"
+	"slices"
+
+	"strobe/metric"
+	"strobe/store"
+)
+
+// partial is the state of a Point while its parts are added up. A part is one
+// term of one instance. Until then, the Point's Low and High are how far the
+// parts that varied went below and above their means.
+type partial struct {
+	// missing means that a part is null, and dropped that the row adds nothing at all.
+	missing, dropped bool
+	// reset means that a counter has no increase up to here.
+	reset bool
+	// varying counts the parts that were not constant within a window.
+	varying, parts int32
+	// weight divides the Value in the end.
+	weight float64
+}
+
+// addRange notes the extremes of a part with the given mean. One that is unknown is NaN.
+func (p *Point) addRange(mean, low, high float64, subtract bool) {
+	below, above := positiveOr(mean-low, 0), positiveOr(high-mean, 0)
+	if subtract {
+		below, above = above, below
+	}
+	if below > 0 || above > 0 {
+		p.Low, p.High = below, above
+		p.varying++
+	}
+}
+
+func (p *Point) weigh(weight float64) {
+	p.weight = weight
+	p.Value *= weight
+	p.Low *= weight
+	p.High *= weight
+}
+
+// add takes another instance's point of the same tick.
+func (p *Point) add(other *Point, mean bool) {
+	p.Value += other.Value
+	p.Low += other.Low
+	p.High += other.High
+	p.Capacity += positiveOr(other.Capacity, unknown())
+	p.From, p.Samples = max(p.From, other.From), min(p.Samples, other.Samples)
+	p.missing, p.reset = p.missing || other.missing, p.reset || other.reset
+	p.parts += other.parts
+	p.varying += other.varying
+	if mean {
+		p.weight += other.weight
+	} else {
+		p.weight = max(p.weight, other.weight)
+	}
+}
+
+// sum adds up instances tick by tick.
+type sum struct {
+	Stretch
+	instances          map[string]*instance
+	points             []Point
+	isPending, emitted bool
+
+	// A tick that lacks a part has no point. What the other counters grew by is
+	// carried to the next one, whose rate is then the mean since the last whole tick.
+	carried      float64
+	carriedReset bool
+	lastWholeAt  metric.Time
+}
+
+func (s *sum) instance(name string, terms int) *instance {
+	in := s.instances[name]
+	if in == nil {
+		in = &instance{terms: make([]termState, terms)}
+		s.instances[name] = in
+	}
+	return in
+}
+
+func byTick(p Point, tick metric.Time) int { return cmp.Compare(p.Tick, tick) }
+
+// merge adds one instance's points, which lie in the spare end of s.points.
+func (s *sum) merge(fresh []Point, source *Source) {
+	held := s.points
+	next, _ := slices.BinarySearchFunc(held, fresh[0].Tick, byTick)
+	inOrder := true
+	for i := range fresh {
+		p := &fresh[i]
+		for next < len(held) && held[next].Tick < p.Tick {
+			next++
+		}
+		switch end := len(s.points); {
+		case p.dropped:
+		case next == len(held) || held[next].Tick != p.Tick:
+			inOrder = inOrder && next == len(held)
+			s.points = s.points[:end+1]
+			if end != len(held)+i {
+				s.points[end] = *p
+			}
+		case len(source.Instances) > 1:
+			// The one instance has a row under each of two names.
+		default:
+			held[next].Capacity = positiveOr(held[next].Capacity, unknown())
+			held[next].add(p, source.Mean)
+		}
+	}
+	if !inOrder {
+		slices.SortStableFunc(s.points, func(a, b Point) int { return byTick(a, b.Tick) })
+	}
+}
+
+// countParts finds how many make up a whole tick.
+func (s *sum) countParts(source *Source) {
+	var total, most int
+	s.Instances = 0
+	for _, in := range s.instances {
+		total, most = total+in.parts, max(most, in.parts)
+		s.Instances += min(1, in.parts)
+	}
+	if len(source.Instances) > 1 {
+		total, s.Instances = most, min(1, s.Instances)
+	}
+	s.parts = max(s.parts, total)
+}
+
+// finish makes Points of the ticks that have all their parts.
+func (s *sum) finish(source *Source, stored []store.SumWindow) {
+	kept, divisor := 0, cmp.Or(source.Divisor, 1)
+	for i := range s.points {
+		p := &s.points[i]
+		whole := !p.missing && (source.transient || int(p.parts) == s.parts)
+		if source.Rate && !source.transient {
+			s.carry(p, whole)
+		}
+		if !whole || p.Value < 0 && !source.signed {
+			continue
+		}
+		p.Known, p.Capacity = p.parts > 0 && !p.reset, positiveOr(p.Capacity, 0)
+		if scale := p.weight * divisor; scale != 1 && p.Known {
+			p.Value, p.Low, p.High = p.Value/scale, p.Low/scale, p.High/scale
+		}
+		if p.varying == 1 {
+			p.Low, p.High = p.Value-p.Low, p.Value+p.High
+		} else {
+			// Parts need not have had their extremes at the same moment.
+			p.Low, p.High = p.Value, p.Value
+		}
+		if p.RolledUp {
+			stored = p.takeStored(stored)
+		}
+		if kept != i {
+			s.points[kept] = *p
+		}
+		kept++
+	}
+	s.Points = s.points[:kept]
+	s.smoothed = source.step > 0 && smooth(s.Points, source.step/divisor)
+}
+
+// carry turns the increase of a whole raw tick into a rate.
+func (s *sum) carry(p *Point, whole bool) {
+	if !p.RolledUp {
+		s.carried += p.Value
+	}
+	s.carriedReset = s.carriedReset || p.reset || p.RolledUp
+	if !whole {
+		return
+	}
+	if !p.RolledUp {
+		p.From, p.Value, p.reset = s.lastWholeAt, 0, s.carriedReset || p.At <= s.lastWholeAt
+		if !p.reset {
+			p.Value = metric.Increase{From: p.From, To: p.At, Delta: s.carried}.Rate()
+		}
+	}
+	s.carried, s.carriedReset, s.lastWholeAt = 0, false, p.At
+}
+
+// takeStored gives p the extremes that the roll-ups kept of the same sum. It returns the windows from p's on.
+func (p *Point) takeStored(windows []store.SumWindow) []store.SumWindow {
+	for len(windows) > 0 && windows[0].End < p.Tick {
+		windows = windows[1:]
+	}
+	for i := 0; i < len(windows) && windows[i].End == p.Tick; i++ {
+		w := &windows[i]
+		// A job may have had only some of the instances that went into it.
+		sameParts := w.Parts == 0 || w.Parts == int(p.parts)
+		if sameParts && w.Low <= w.High && metric.Time(w.Length.Microseconds()) == p.Interval {
+			p.Low, p.High = min(w.Low, p.Value), max(w.High, p.Value)
+			break
+		}
+	}
+	return windows
+}

@@ -1,0 +1,148 @@
+// Package findings says what the owner of a job could change. Each kind of finding
+// reads the same measurements and changes nothing, so their order does not matter.
+// docs/findings.md describes them all.
+package findings
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"strobe/internal/words"
+	"strobe/score/internal/calc"
+	"strobe/score/internal/measure"
+)
+
+// Input is what findings are drawn from.
+type Input struct {
+	*measure.Results
+	Config Config
+	// LustreBandwidth is what each file system can deliver, in bytes a second, or 0.
+	LustreBandwidth func(fileSystem string) float64
+	// Figures are this run's. StoredFigures returns those in the digest of an earlier one.
+	Figures       Figures
+	StoredFigures func(digest []byte) Figures
+}
+
+// Figures are a run's scores, by resource and name. They are nil if too little of the run was measured.
+type Figures map[string]map[string]float64
+
+// examiner looks for findings.
+type examiner struct {
+	Input
+	at map[threshold]float64
+}
+
+// verdict is the outcome of looking for one kind of finding.
+type verdict struct {
+	// checked means that there was enough data to look.
+	checked  bool
+	findings []Finding
+}
+
+func (v *verdict) add(f Finding) { v.checked, v.findings = true, append(v.findings, f) }
+
+type check struct {
+	kind string
+	run  func(*examiner, context.Context) (verdict, error)
+}
+
+// checks are in the order in which findings are reported: what ends a job, what
+// wastes it, and then what slows it.
+func checks() []check {
+	return []check{
+		{"out_of_memory", (*examiner).outOfMemory},
+		{"memory_growth", (*examiner).memoryGrowth},
+		{"memory_pressure", (*examiner).memoryPressure},
+		{"idle", (*examiner).idle},
+		{"imbalance", (*examiner).imbalance},
+		{"mpi_imbalance", (*examiner).mpiImbalance},
+		{"bad_pinning", (*examiner).badPinning},
+		{"slow_node", (*examiner).slowNode},
+		{"single_node_io", (*examiner).singleNodeIO},
+		{"io_stall", (*examiner).ioStall},
+		{"contention", (*examiner).contention},
+		{"metadata_heavy", (*examiner).metadataHeavy},
+		{"small_io", (*examiner).smallIO},
+		{"memory_bandwidth_bound", (*examiner).bandwidthBound},
+		{"run_variation", (*examiner).runVariation},
+		{"fewer_nodes", (*examiner).fewerNodes},
+	}
+}
+
+// Kinds returns the kinds of finding, in the order in which they are reported.
+func Kinds() []string {
+	var kinds []string
+	for _, c := range checks() {
+		kinds = append(kinds, c.kind)
+	}
+	return kinds
+}
+
+// Find returns the findings, and the kinds for which there was enough data to look.
+func Find(ctx context.Context, in Input) (found []Finding, checked []string, err error) {
+	s := &examiner{in, in.Config.thresholds()}
+	found, checked = []Finding{}, []string{}
+	for _, c := range checks() {
+		if slices.Contains(in.Config.SkipFindings, c.kind) {
+			continue
+		}
+		v, err := c.run(s, ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		if v.checked {
+			checked = append(checked, c.kind)
+		}
+		for _, f := range v.findings {
+			f.Kind = c.kind
+			found = append(found, f)
+		}
+	}
+	return found, checked, nil
+}
+
+// evidence is a finding's figures, by names that end in their unit.
+type evidence map[string]float64
+
+// newFinding leaves out evidence that JSON cannot hold.
+func newFinding(resource string, nodes []string, period measure.Period, figures evidence) Finding {
+	f := Finding{Resource: resource, Nodes: append([]string{}, nodes...), From: period.From, To: period.To, Evidence: map[string]float64{}}
+	for name, value := range figures {
+		const digits = 6
+		if rounded := calc.Round(value, digits); rounded != nil {
+			f.Evidence[name] = *rounded
+		}
+	}
+	return f
+}
+
+// findingOn is a finding about some nodes, for all the time that the job held them.
+func findingOn(resource string, uses []*measure.Use, figures evidence) Finding {
+	var period measure.Period
+	for _, u := range uses {
+		period = measure.Widen(period, u.Period)
+	}
+	return newFinding(resource, nodesOf(uses), period, figures)
+}
+
+// findingWhileActive is findingOn for the time in which the uses were not zero.
+func findingWhileActive(resource string, uses []*measure.Use, figures evidence) Finding {
+	var period measure.Period
+	for _, u := range uses {
+		period = measure.Widen(period, u.Active)
+	}
+	return newFinding(resource, nodesOf(uses), period, figures)
+}
+
+func (f Finding) saying(format string, args ...any) Finding {
+	f.Message = fmt.Sprintf(format, args...)
+	return f
+}
+
+func (f Finding) advising(format string, args ...any) Finding {
+	f.Advice = fmt.Sprintf(format, args...)
+	return f
+}
+
+func nameUses(uses []*measure.Use) string { return words.Nodes(nodesOf(uses)) }

@@ -1,0 +1,192 @@
+package findings
+
+import (
+	"context"
+	"slices"
+
+	"strobe/internal/units"
+	"strobe/internal/words"
+	"strobe/quantity"
+	"strobe/score/internal/calc"
+	"strobe/score/internal/measure"
+)
+
+// covers reports whether a file system's figures speak for the whole job.
+func (s *examiner) covers(f *measure.FileSystem, uses []*measure.Use) bool {
+	return len(uses) > 0 && (f.Origin == measure.LustreServers || s.MostNodes(len(uses)))
+}
+
+// ioFinding is about some uses of a file system. Servers cannot tell nodes apart, so theirs is about all.
+func (s *examiner) ioFinding(f *measure.FileSystem, resource string, uses []*measure.Use, figures evidence) (finding Finding, who string) {
+	finding = findingWhileActive(resource, uses, figures)
+	if f.Origin == measure.LustreServers {
+		finding.Nodes = slices.Clone(s.Nodes)
+		return finding, "By the servers' count, the job"
+	}
+	return finding, "On " + nameUses(uses) + " the job"
+}
+
+func (s *examiner) singleNodeIO(context.Context) (verdict, error) {
+	var v verdict
+	for _, f := range s.FileSystems {
+		for _, d := range quantity.Directions() {
+			// That a node which ran nothing did no I/O says nothing of the program.
+			uses := calc.Filter(f.Bytes[d], func(u *measure.Use) bool { return !u.Unused })
+			if f.Origin == measure.LustreServers || f.Origin == measure.LocalDisks || len(uses) < 2 || !s.covers(f, f.Bytes[d]) {
+				continue
+			}
+			v.checked = true
+			total, top := totalOf(uses), calc.Greatest(uses, func(u *measure.Use) float64 { return u.Total })
+			if total < s.at[ioVolume] || top.Total < s.at[singleNodeShare]*total {
+				continue
+			}
+			verb, advice := "read from", "If the ranks need different parts of the input, let each read its own, as with MPI-IO or parallel HDF5."
+			if d == quantity.Write {
+				verb, advice = "wrote to", "Write from many nodes, with MPI-IO, parallel HDF5 or a file for each node. Many programs have an option for it."
+			}
+			v.add(findingWhileActive(f.Resource(d), []*measure.Use{top}, evidence{"total_bytes": total, "node_bytes": top.Total, "node_share_pct": 100 * top.Total / total}).
+				saying("Of the %s that %s %s %s, %s went through %s alone.",
+					units.FormatTraffic(total), words.Count(len(uses), "node"), verb, f.Name, units.FormatShare(top.Total/total), top.Node).
+				advising("One node reaches only a part of a file system's speed, and the others may be waiting for it. %s", advice))
+		}
+	}
+	return v, nil
+}
+
+func (s *examiner) metadataHeavy(context.Context) (verdict, error) {
+	// With more than this for each operation, the time goes to the data.
+	const bytesPerOperation = 1 << 20
+	var v verdict
+	for _, f := range s.FileSystems {
+		if !s.covers(f, f.Metadata) {
+			continue
+		}
+		v.checked = true
+		heavy := calc.Filter(f.Metadata, func(u *measure.Use) bool { return u.Mean() >= s.at[operationRate] })
+		operations, calls := totalOf(f.Metadata), totalOf(f.Calls[quantity.Read])+totalOf(f.Calls[quantity.Write])
+		bytes := totalOf(f.Bytes[quantity.Read]) + totalOf(f.Bytes[quantity.Write])
+		if len(heavy) == 0 || operations < calls || bytes > bytesPerOperation*operations {
+			continue
+		}
+		rate := calc.Sum(calc.Values(heavy, (*measure.Use).Mean))
+		finding, who := s.ioFinding(f, "", heavy, evidence{"metadata_ops": operations, "metadata_ops_per_second": rate})
+		v.add(finding.saying("%s opened, closed or looked up files on %s %s times a second. That was most of its use of the file system.", who, f.Name, units.FormatNumber(rate)).
+			advising("Each of these is a request to a server that all users share. Keep files open, use fewer and larger ones, " +
+				"or unpack many small files, such as a Python environment, on the node's own disk."))
+	}
+	return v, nil
+}
+
+func (s *examiner) smallIO(context.Context) (verdict, error) {
+	var v verdict
+	for _, f := range s.FileSystems {
+		for _, d := range quantity.Directions() {
+			if !s.covers(f, f.Calls[d]) || !s.covers(f, f.Bytes[d]) {
+				continue
+			}
+			v.checked = true
+			moved := byNode(f.Bytes[d])
+			small := calc.Filter(f.Calls[d], func(u *measure.Use) bool {
+				return u.Mean() >= s.at[operationRate] && moved[u.Node] != nil && moved[u.Node].Total < s.at[smallIOSize]*u.Total
+			})
+			calls := totalOf(small)
+			if len(small) == 0 || 2*calls < totalOf(f.Calls[quantity.Read])+totalOf(f.Calls[quantity.Write]) {
+				continue
+			}
+			size := calc.Sum(calc.Values(small, func(u *measure.Use) float64 { return moved[u.Node].Total })) / calls
+			rate := calc.Sum(calc.Values(small, (*measure.Use).Mean))
+			finding, who := s.ioFinding(f, f.Resource(d), small, evidence{"ops": calls, "ops_per_second": rate, "mean_size_bytes": size})
+			v.add(finding.saying("%s made %s %ss a second on %s, of only %s on average.", who, units.FormatNumber(rate), d, f.Name, units.FormatAmount(size, units.Bytes)).
+				advising("Gather data into pieces of 1 MiB or more: use buffered or collective I/O, and do not flush after every line."))
+		}
+	}
+	return v, nil
+}
+
+// stall is the time in which the job's CPUs were well below their usual level while it used a file system.
+type stall struct {
+	*measure.FileSystem
+	slices  []int
+	periods measure.Periods
+	// usual and level are busy CPUs on a node, and lost a share of what the job would have computed.
+	usual, level, lost float64
+	// rate and otherRate are the job's bytes a second, in the stall and outside it.
+	rate, otherRate float64
+}
+
+func (st *stall) period() measure.Period {
+	return measure.Period{From: st.periods[0].From, To: st.periods[len(st.periods)-1].To}
+}
+
+func (st *stall) seconds() float64 {
+	return st.periods.Overlap(st.period().From, st.period().To).Sub(0).Seconds()
+}
+
+// stalls returns those that cost enough to matter, and the file systems that could be judged.
+func (s *examiner) stalls() (stalls []*stall, judged []*measure.FileSystem) {
+	cpus := s.Resource("cpu")
+	if !s.MostNodes(len(cpus.Uses)) || !s.resolves(cpus, measure.Slices/2) {
+		return nil, nil
+	}
+	busy := measure.NewTrace(s.Part)
+	busy.MergeAll(cpus.Tracks)
+	for _, f := range s.FileSystems {
+		if !s.covers(f, f.Bytes[quantity.Read]) && !s.covers(f, f.Bytes[quantity.Write]) {
+			continue
+		}
+		judged = append(judged, f)
+		if st := stallOn(f, busy); st != nil && st.lost >= s.at[ioLoss] {
+			stalls = append(stalls, st)
+		}
+	}
+	return stalls, judged
+}
+
+func stallOn(f *measure.FileSystem, busy *measure.Trace) *stall {
+	// A dip is a quarter below the usual level. I/O below a hundredth of its peak is background.
+	const dip, background, usualQuantile = 0.75, 0.01, 0.9
+	var known []int
+	var levels, rates []float64
+	for i := range measure.TraceSlices {
+		if level, ok := busy.Mean(i); ok {
+			known, levels, rates = append(known, i), append(levels, level), append(rates, f.Trace.Sum(i))
+		}
+	}
+	if len(known) == 0 {
+		return nil
+	}
+	st, least := &stall{FileSystem: f, usual: calc.Quantile(levels, usualQuantile)}, background*slices.Max(rates)
+	for k, i := range known {
+		if levels[k] < dip*st.usual && rates[k] > least {
+			st.slices, st.periods = append(st.slices, i), st.periods.Extend(busy.Slice(i).From, busy.Slice(i).To)
+			st.level, st.rate = st.level+levels[k], st.rate+rates[k]
+		} else {
+			st.otherRate += rates[k]
+		}
+	}
+	n := float64(len(st.slices))
+	if n == 0 || st.usual < workingCPUs {
+		return nil
+	}
+	st.level, st.rate, st.otherRate = st.level/n, st.rate/n, st.otherRate/(float64(len(known))-n)
+	st.lost = (1 - st.level/st.usual) * n / float64(len(known))
+	return st
+}
+
+func (s *examiner) ioStall(context.Context) (verdict, error) {
+	stalls, judged := s.stalls()
+	v := verdict{checked: len(judged) > 0}
+	for _, st := range stalls {
+		// I/O that goes on at all times, or is a trickle, does not explain a dip.
+		if st.rate < 2*st.otherRate || st.rate < workingIO {
+			continue
+		}
+		v.add(newFinding("cpu", nodesOf(s.Resource("cpu").Uses), st.period(), evidence{
+			"stalled_seconds": st.seconds(), "lost_pct": 100 * st.lost, "usual_cpus": st.usual, "stalled_cpus": st.level, "io_bytes_per_second": st.rate,
+		}).saying("For %s, in %s, the job moved %s on %s while its busy CPUs fell from %s to %s a node. That cost %s of its computing time.",
+			units.FormatSeconds(st.seconds()), words.Count(len(st.periods), "spell"), units.FormatAmount(st.rate, units.BytesPerSecond), st.Name,
+			units.FormatNumber(st.usual), units.FormatNumber(st.level), units.FormatShare(st.lost)).
+			advising("Write less or less often, do I/O from more nodes at once, or let it overlap with computing."))
+	}
+	return v, nil
+}

@@ -1,0 +1,223 @@
+package findings
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"strobe/internal/units"
+	"strobe/internal/words"
+	"strobe/metric"
+	"strobe/quantity"
+	"strobe/score/internal/calc"
+	"strobe/score/internal/measure"
+)
+
+// outOfMemory needs no coverage, since a kill that was counted has happened.
+func (s *examiner) outOfMemory(ctx context.Context) (verdict, error) {
+	tracks, err := s.readKills(ctx)
+	if err != nil {
+		return verdict{}, err
+	}
+	v := verdict{checked: s.MostNodes(len(s.Uses(tracks, nil)))}
+	kills, when := map[string]float64{}, measure.Period{}
+	for _, t := range tracks {
+		for i := range t.Tallies {
+			tally := &t.Tallies[i]
+			// A fraction is a kill in an interval that the job shares with the one before or after.
+			if whole := math.Floor(tally.Total + 1e-6); whole > 0 && !t.Mixed(&tally.Span) && !tally.Span.Unused {
+				kills[t.Node] += whole
+				when = measure.Widen(when, tally.Active)
+			}
+		}
+	}
+	if s.IsWhole() {
+		if tracks, err = s.ReadFirst(ctx, s.Nodes, s.Probes(quantity.OOMKillsSoFar())...); err != nil {
+			return v, err
+		}
+		for _, t := range tracks {
+			for i := range t.Tallies {
+				if tally := &t.Tallies[i]; tally.Peak > kills[t.Node] && !t.Reduced {
+					kills[t.Node] = math.Ceil(tally.Peak)
+					when = measure.Widen(when, measure.Period{From: tally.Span.From, To: tally.PeakAt})
+				}
+			}
+		}
+	}
+	nodes := calc.Filter(s.Nodes, func(node string) bool { return kills[node] > 0 })
+	figures := evidence{}
+	var message string
+	switch {
+	case len(nodes) > 0:
+		figures["killed_processes"] = calc.Sum(calc.Values(nodes, func(node string) float64 { return kills[node] }))
+		message = fmt.Sprintf("The kernel killed %s on %s for lack of memory.", words.Count(int(figures["killed_processes"]), "process"), words.Nodes(nodes))
+	case s.IsWhole() && strings.HasPrefix(s.Part.State, "OUT_OF_ME"):
+		nodes, when, message = s.Nodes, s.Period(), "The scheduler says that the job ran out of memory, but not on which node."
+	default:
+		return v, nil
+	}
+	if uses := calc.Filter(limited(s.Resource("memory")), func(u *measure.Use) bool { return len(kills) == 0 || kills[u.Node] > 0 }); len(uses) > 0 {
+		u := calc.Greatest(uses, func(u *measure.Use) float64 { return u.PeakShare })
+		figures["memory_peak_bytes"], figures["memory_limit_bytes"] = u.Peak, u.Limit
+		message += fmt.Sprintf(" The highest sample was %s of %s, on %s.", units.FormatAmount(u.Peak, units.Bytes), units.FormatAmount(u.Limit, units.Bytes), u.Node)
+	}
+	v.add(newFinding("memory", nodes, when, figures).saying("%s", message).
+		advising("Ask for more memory (--mem), run fewer ranks on each node, or spread the job over more nodes."))
+	return v, nil
+}
+
+// readKills takes a whole node's count only where the job is not tracked by itself.
+func (s *examiner) readKills(ctx context.Context) ([]*measure.Track, error) {
+	own, err := s.ReadFirst(ctx, s.Nodes, s.Probes(quantity.OOMKills().Own())...)
+	if err != nil {
+		return nil, err
+	}
+	tracked := map[string]bool{}
+	for _, t := range slices.Concat(own, s.Resource("cpu").Tracks) {
+		tracked[t.Node] = tracked[t.Node] || t.Own
+	}
+	whole, err := s.ReadFirst(ctx, calc.Filter(s.Nodes, func(node string) bool { return !tracked[node] }), s.Probes(quantity.OOMKills().OfNodes())...)
+	return append(own, whole...), err
+}
+
+func (s *examiner) memoryPressure(ctx context.Context) (verdict, error) {
+	const advice = "Ask for more memory or run fewer ranks on each node. Files in /tmp or /dev/shm may count as memory too."
+	nodes := calc.Filter(s.Nodes, func(node string) bool {
+		return slices.ContainsFunc(s.Spans[node], func(span metric.Span) bool { return !span.Unused })
+	})
+	stalls, err := s.readUses(ctx, nodes, quantity.MemoryStall())
+	if err != nil {
+		return verdict{}, err
+	}
+	swaps, err := s.readUses(ctx, without(nodes, stalls), quantity.SwapIn())
+	v := verdict{checked: len(stalls)+len(swaps) > 0}
+	if stalled := calc.Filter(stalls, func(u *measure.Use) bool { return u.Mean() >= s.at[memoryStall] }); len(stalled) > 0 {
+		worst := calc.Greatest(stalled, (*measure.Use).Mean).Mean()
+		v.add(findingWhileActive("memory", stalled, evidence{"stalled_pct": 100 * worst}).
+			saying("On %s the job waited for the kernel to free memory, or to fetch it from swap, for up to %s of the time.", nameUses(stalled), units.FormatShare(worst)).
+			advising(advice))
+	}
+	if swapping := calc.Filter(swaps, func(u *measure.Use) bool { return u.Mean() >= s.at[swapRate] }); len(swapping) > 0 {
+		worst := calc.Greatest(swapping, (*measure.Use).Mean).Mean()
+		v.add(findingWhileActive("memory", swapping, evidence{"swapped_in_pages_per_second": worst}).
+			saying("On %s memory was fetched back from swap, at up to %s pages a second.", nameUses(swapping), units.FormatNumber(worst)).advising(advice))
+	}
+	return v, err
+}
+
+// growth is a node's memory that was still rising at the end. Levels are shares of the limit.
+type growth struct {
+	*measure.Use
+	since        measure.Period
+	start, level float64
+	// perSecond is the rise of late.
+	perSecond float64
+}
+
+func (g growth) secondsLeft() float64 { return max(0, 1-g.level) / g.perSecond }
+
+// growthOf looks at the second half of a node's time, since every program grows
+// as it starts. Both of its quarters must rise, which a single step does not.
+func (s *examiner) growthOf(u *measure.Use) (growth, bool) {
+	var levels []float64
+	var periods []measure.Period
+	for i := range measure.Slices {
+		if level, ok := u.Timeline.Mean(i); ok {
+			levels, periods = append(levels, level), append(periods, measure.SliceOf(s.Part, i))
+		}
+	}
+	const fewestSlices, leastRise = 5, 0.01
+	last := len(levels) - 1
+	half, late := last/2, (last/2+last)/2
+	if len(levels) < fewestSlices || levels[late]-levels[half] < leastRise || levels[last]-levels[late] < leastRise {
+		return growth{}, false
+	}
+	// A program that frees and refills its memory has been higher before.
+	if slices.Max(levels) > levels[last]+leastRise {
+		return growth{}, false
+	}
+	g := growth{Use: u, since: measure.Period{From: periods[half].From, To: u.Period.To}, start: levels[half]}
+	g.perSecond = (levels[last] - levels[half]) / periods[last].From.Sub(periods[half].From).Seconds()
+	g.level = min(u.PeakShare, levels[last]+g.perSecond*periods[last].To.Sub(periods[last].From).Seconds()/2)
+	return g, true
+}
+
+func (s *examiner) memoryGrowth(context.Context) (verdict, error) {
+	memory := s.Resource("memory")
+	uses := limited(memory)
+	v := verdict{checked: len(uses) > 0 && s.resolves(memory, measure.Slices/2)}
+	if !v.checked {
+		return v, nil
+	}
+	running := s.Part.Running && s.IsWhole()
+	// A forecast reaches to the time limit, but no further than four times what has been seen.
+	horizon := s.Seconds()
+	if s.Part.TimeLimitSeconds > 0 {
+		horizon = min(4*s.Seconds(), float64(s.Part.TimeLimitSeconds)-s.Seconds())
+	}
+	const leastBurst = 0.25
+	var growing []growth
+	var grown, bursting []*measure.Use
+	for _, u := range uses {
+		if g, ok := s.growthOf(u); ok && (g.level >= s.at[memoryNear] || running && g.secondsLeft() < horizon) {
+			growing, grown = append(growing, g), append(grown, u)
+		} else if u.PeakShare >= s.at[memoryNear] && u.PeakShare-u.Share() >= leastBurst {
+			bursting = append(bursting, u)
+		}
+	}
+	if len(growing) > 0 {
+		g := calc.Greatest(growing, func(g growth) float64 { return -g.secondsLeft() })
+		figures := evidence{"memory_pct": 100 * g.level, "growth_bytes_per_second": g.perSecond * g.Limit, "memory_limit_bytes": g.Limit}
+		var forecast string
+		if running {
+			figures["left_seconds"] = g.secondsLeft()
+			forecast = fmt.Sprintf(" At that rate it runs out in about %s.", units.FormatSeconds(g.secondsLeft()))
+		}
+		v.add(newFinding("memory", nodesOf(grown), g.since, figures).
+			saying("Memory kept growing on %s. On %s it rose from %s to %s of %s in the last %s.%s", nameUses(grown), g.Node,
+				units.FormatShare(g.start), units.FormatShare(g.level), units.FormatAmount(g.Limit, units.Bytes), units.FormatSeconds(g.since.To.Sub(g.since.From).Seconds()), forecast).
+			advising("Look for a leak, or for results that pile up in memory. Until then, write checkpoints, or ask for more memory."))
+	}
+	if len(bursting) > 0 {
+		u := calc.Greatest(bursting, func(u *measure.Use) float64 { return u.PeakShare })
+		v.add(newFinding("memory", nodesOf(bursting), s.aroundPeak(u), evidence{"memory_peak_pct": 100 * u.PeakShare, "memory_mean_pct": 100 * u.Share(), "memory_limit_bytes": u.Limit}).
+			saying("One stage of the job took memory close to the limit on %s. On %s it reached %s of %s, against %s on average.", nameUses(bursting), u.Node,
+				units.FormatShare(u.PeakShare), units.FormatAmount(u.Limit, units.Bytes), units.FormatShare(u.Share())).
+			advising("A slightly larger problem may be killed at that point. See what the program does then, such as gathering output on one rank."))
+	}
+	return v, nil
+}
+
+// aroundPeak returns the slice of a use's peak, and those next to it that are high too.
+func (s *examiner) aroundPeak(u *measure.Use) measure.Period {
+	peak := 0
+	for peak < measure.Slices-1 && measure.SliceOf(s.Part, peak).To < u.PeakAt {
+		peak++
+	}
+	period := measure.SliceOf(s.Part, peak)
+	for _, step := range []int{-1, 1} {
+		for i := peak + step; i >= 0 && i < measure.Slices; i += step {
+			if level, ok := u.Timeline.Mean(i); !ok || level < (u.PeakShare+u.Share())/2 {
+				break
+			}
+			period = measure.Widen(period, measure.SliceOf(s.Part, i))
+		}
+	}
+	return period
+}
+
+func (s *examiner) bandwidthBound(context.Context) (verdict, error) {
+	uses := limited(s.Resource("memory_bandwidth"))
+	v := verdict{checked: s.MostNodes(len(uses))}
+	bound := calc.Filter(uses, func(u *measure.Use) bool { return u.Share() >= s.at[bandwidthNear] })
+	if v.checked && len(bound) > 0 {
+		rate, share := calc.Mean(calc.Values(bound, (*measure.Use).Mean)), calc.Mean(calc.Values(bound, (*measure.Use).Share))
+		v.add(findingOn("memory_bandwidth", bound, evidence{"mean_bytes_per_second": rate, "mean_pct": 100 * share}).
+			saying("Memory traffic on %s averaged %s, %s of what a node can deliver, so the CPUs were mostly waiting for data.",
+				nameUses(bound), units.FormatAmount(rate, units.BytesPerSecond), units.FormatShare(share)).
+			advising("More cores on a node will not help. Try fewer ranks on each of more nodes, or loops that reuse data while it is in cache."))
+	}
+	return v, nil
+}

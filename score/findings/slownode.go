@@ -1,0 +1,95 @@
+package findings
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"strobe/internal/units"
+	"strobe/internal/words"
+	"strobe/quantity"
+	"strobe/score/internal/calc"
+	"strobe/score/internal/measure"
+)
+
+const tellStaff = "This is not the program's doing. Tell the site's staff, and leave the node out meanwhile (--exclude)."
+
+func (s *examiner) slowNode(ctx context.Context) (verdict, error) {
+	var v verdict
+	for _, look := range []func(context.Context, *verdict) error{s.throttledCPUs, s.throttledGPUs, s.faultyLinks} {
+		if err := look(ctx, &v); err != nil {
+			return v, err
+		}
+	}
+	s.slowLinks(&v)
+	return v, nil
+}
+
+func (s *examiner) throttledCPUs(ctx context.Context, v *verdict) error {
+	cores, sockets := quantity.CPUThrottling()
+	cores.Match = s.matchOwnCPUs()
+	each, err := s.ReadEach(ctx, s.Nodes, measure.Probe{Source: cores}, measure.Probe{Source: sockets})
+	s.addThrottled(v, s.Uses(slices.Concat(each...), nil), "cpu", "The CPUs of %s were slowed down because they were too hot, for up to %s of the time.")
+	return err
+}
+
+func (s *examiner) throttledGPUs(ctx context.Context, v *verdict) error {
+	uses, err := s.readUses(ctx, s.Nodes, quantity.GPUSlowdown())
+	s.addThrottled(v, uses, "gpu", "The GPUs of %s were slowed down by heat or a power fault, for up to %s of their time.")
+	return err
+}
+
+func (s *examiner) addThrottled(v *verdict, uses []*measure.Use, resource, message string) {
+	v.checked = v.checked || len(uses) > 0
+	if slow := calc.Filter(uses, func(u *measure.Use) bool { return !u.Unused && u.Mean() >= s.at[throttledTime] }); len(slow) > 0 {
+		worst := min(1, calc.Greatest(slow, (*measure.Use).Mean).Mean())
+		v.add(findingWhileActive(resource, slow, evidence{"throttled_pct": 100 * worst}).saying(message, nameUses(slow), units.FormatShare(worst)).advising(tellStaff))
+	}
+}
+
+func (s *examiner) faultyLinks(ctx context.Context, v *verdict) error {
+	for _, f := range quantity.Fabrics() {
+		for _, fault := range []struct {
+			source        quantity.Source
+			least         float64
+			key, sentence string
+		}{
+			{f.Errors(), s.at[fabricErrors], "link_errors", "The network link of %s damaged data, which had to be sent again: %s on port %s of %s."},
+			{f.Outages(), 1, "link_outages", "The network link of %s went down or had to retrain: %s on port %s of %s."},
+		} {
+			tracks, err := s.Read(ctx, s.Nodes, measure.Apart(fault.source))
+			if err != nil {
+				return err
+			}
+			uses := s.Uses(tracks, nil)
+			v.checked = v.checked || len(uses) > 0
+			total := func(u *measure.Use) float64 { return math.Floor(u.Total + 1e-6) }
+			if faulty := calc.Filter(uses, func(u *measure.Use) bool { return !u.Unused && total(u) >= fault.least }); len(faulty) > 0 {
+				worst := calc.Greatest(faulty, total)
+				v.add(findingWhileActive("network_rx", faulty, evidence{fault.key: total(worst)}).
+					saying(fault.sentence, nameUses(faulty), words.Count(int(total(worst)), "time"), worst.Instance, worst.Node).advising(tellStaff))
+			}
+		}
+	}
+	return nil
+}
+
+// slowLinks compares each port with the same one on the job's other nodes.
+func (s *examiner) slowLinks(v *verdict) {
+	for _, m := range s.Resources {
+		uses := limited(m)
+		if m.Name != "network_rx" || len(uses) < 2 {
+			continue
+		}
+		v.checked = true
+		rate := func(u *measure.Use) float64 { return u.Limit }
+		usual := calc.Median(calc.Values(uses, rate))
+		// A link that loses lanes or a generation of speed loses more than this.
+		const degraded = 0.8
+		if slow := calc.Filter(uses, func(u *measure.Use) bool { return !u.Unused && u.Limit < degraded*usual }); len(slow) > 0 {
+			v.add(findingOn(m.Name, slow, evidence{"link_bytes_per_second": slow[0].Limit, "usual_link_bytes_per_second": usual}).
+				saying("Port %s of %s ran at %s, against %s on the job's other nodes.",
+					m.Instance, nameUses(slow), units.FormatAmount(slow[0].Limit, m.Unit), units.FormatAmount(usual, m.Unit)).advising(tellStaff))
+		}
+	}
+}

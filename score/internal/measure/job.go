@@ -1,0 +1,210 @@
+// Package measure adds a quantity up over each span of a job. Scores and findings
+// both work from its results. It knows about intervals, and nothing of limits.
+package measure
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+
+	"strobe/metric"
+	"strobe/quantity"
+	"strobe/quantity/jobrows"
+	"strobe/score/internal/calc"
+	"strobe/store"
+)
+
+// Source is where rows and other jobs come from.
+type Source interface {
+	quantity.Data
+	// Runs returns at least the selected runs, sorted by start.
+	Runs(ctx context.Context, q store.JobQuery) iter.Seq2[store.Run, error]
+}
+
+// Job reads the quantities of a job, or of a part of it. What it returns is the caller's own to change.
+type Job struct {
+	Source Source
+	// Run is the whole job, and Part is what is measured of it, with its Nodes and their Spans.
+	Run, Part *metric.Job
+	Nodes     []string
+	Spans     map[string][]metric.Span
+	// Step is the one that is measured, if any. Phase, if set, has the periods that count on each node.
+	Step  string
+	Phase map[string]Periods
+	GPUs  map[string]quantity.GPUs
+	// MinSamples and MinCoverage are the least data from which a Use is made.
+	MinSamples, MinCoverage float64
+
+	// ahead has the tracks of all nodes, by Probe.key, that were read along with others.
+	ahead map[string][]*Track
+}
+
+// SetPart narrows what is measured.
+func (j *Job) SetPart(part *metric.Job) {
+	j.Part, j.Nodes, j.Spans = part, part.Nodes(), part.SpansByNode()
+}
+
+// IsWhole reports whether all of the run is measured.
+func (j *Job) IsWhole() bool { return j.Part == j.Run }
+
+// Period returns that of the part.
+func (j *Job) Period() Period { return Period{j.Part.Start, j.Part.End} }
+
+// Seconds returns the length of the part.
+func (j *Job) Seconds() float64 { return j.Part.End.Sub(j.Part.Start).Seconds() }
+
+// MostNodes reports whether n of the job's nodes are enough to speak for it.
+func (j *Job) MostNodes(n int) bool {
+	return n > 0 && float64(n) >= j.MinCoverage*float64(len(j.Nodes))
+}
+
+// OwnRows returns only the rows that are the run's.
+func (j *Job) OwnRows() quantity.Data { return jobrows.Data{Data: j.Source, Job: j.Run} }
+
+// Probe is a source of a quantity, and how to add it up.
+type Probe struct {
+	quantity.Source
+	// Apart gives a track for each instance, not one for each node.
+	Apart bool
+	// Traced asks for the tracks' Trace.
+	Traced bool
+}
+
+func (p *Probe) key() string {
+	return fmt.Sprintln(p.Set, p.Instances, p.Rate, p.Terms, p.Capacity, p.Apart)
+}
+
+// Apart returns the probe of each of a source's instances.
+func Apart(source quantity.Source) Probe { return Probe{Source: source, Apart: true} }
+
+// Probes returns the ways to measure a quantity for this job, best first.
+func (j *Job) Probes(q quantity.Quantity) []Probe {
+	var probes []Probe
+	for _, source := range q.ForJob(j.Run, j.Step).OnGPUs(j.GPUs).Sources {
+		probes = append(probes, Probe{Source: source})
+	}
+	return probes
+}
+
+// Traced makes the probes Traced, and returns them.
+func Traced(probes ...Probe) []Probe {
+	for i := range probes {
+		probes[i].Traced = true
+	}
+	return probes
+}
+
+// ReadAhead reads probes of the same set and instances in one scan, and keeps their tracks for Read.
+func (j *Job) ReadAhead(ctx context.Context, probes ...Probe) error {
+	each, err := j.ReadEach(ctx, j.Nodes, probes...)
+	if j.ahead == nil {
+		j.ahead = map[string][]*Track{}
+	}
+	for i := range each {
+		j.ahead[probes[i].key()] = each[i]
+	}
+	return err
+}
+
+// Read returns a Track for each of the sorted nodes that has a reading, or for each of their instances.
+func (j *Job) Read(ctx context.Context, nodes []string, probe Probe) ([]*Track, error) {
+	ahead, ok := j.ahead[probe.key()]
+	if !ok {
+		each, err := j.ReadEach(ctx, nodes, probe)
+		return each[0], err
+	}
+	var tracks []*Track
+	for _, t := range ahead {
+		if _, wanted := slices.BinarySearch(nodes, t.Node); wanted {
+			own := *t
+			own.Tallies = slices.Clone(t.Tallies)
+			tracks = append(tracks, &own)
+		}
+	}
+	return tracks, nil
+}
+
+// ReadEach is Read for several probes that share one scan. A node whose raw rows
+// measure nothing is read from the set's reductions by node.
+func (j *Job) ReadEach(ctx context.Context, nodes []string, probes ...Probe) ([][]*Track, error) {
+	each, err := j.readSet(ctx, nodes, probes...)
+	for i := 0; err == nil && i < len(probes); i++ {
+		probe := &probes[i]
+		each[i], err = j.addReduced(ctx, nodes, probe, each[i])
+		for _, t := range each[i] {
+			// A job's GPUs are its own, also on a shared node.
+			t.Set, t.Own = probe.Set, probe.IsOwn() || j.GPUs[probe.Set].Numbers[t.Node] != nil
+		}
+	}
+	return each, err
+}
+
+// addReduced gives each node, or instance, that lacks a measured track the best of the reductions that measure it.
+func (j *Job) addReduced(ctx context.Context, nodes []string, probe *Probe, raw []*Track) ([]*Track, error) {
+	measured := ByNode(calc.Filter(raw, (*Track).Measured))
+	waiting := calc.Filter(nodes, func(node string) bool { return measured[node] == nil })
+	best := map[trackKey]*Track{}
+	for _, schema := range quantity.ReductionsOf(j.Source, probe.Set) {
+		source, ok := probe.Over(schema)
+		if !ok {
+			continue
+		}
+		each, err := j.readSet(ctx, waiting, Probe{source, probe.Apart, probe.Traced})
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range each[0] {
+			if other := best[t.key()]; t.Measured() && (other == nil || t.betterThan(other)) {
+				best[t.key()] = t
+			}
+		}
+	}
+	for _, t := range raw {
+		best[t.key()] = cmp.Or(best[t.key()], t)
+	}
+	return slices.SortedFunc(maps.Values(best), func(a, b *Track) int {
+		return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Instance, b.Instance))
+	}), nil
+}
+
+// ReadFirst gives each node the first of the probes that measures anything on
+// it. Later probes are read only for the nodes that still need them.
+func (j *Job) ReadFirst(ctx context.Context, nodes []string, probes ...Probe) ([]*Track, error) {
+	chosen := map[string]*Track{}
+	for _, probe := range probes {
+		waiting := calc.Filter(nodes, func(node string) bool { return chosen[node] == nil || !chosen[node].Measured() })
+		tracks, err := j.Read(ctx, waiting, probe)
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range tracks {
+			// A lone reading of a counter measures nothing, but counts toward coverage.
+			if t.Measured() || chosen[t.Node] == nil {
+				chosen[t.Node] = t
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Values(chosen), func(a, b *Track) int { return cmp.Compare(a.Node, b.Node) }), nil
+}
+
+// ReadByInstance returns the tracks of all nodes, by instance. The probe must be Apart.
+func (j *Job) ReadByInstance(ctx context.Context, probe Probe) (map[string][]*Track, error) {
+	tracks, err := j.Read(ctx, j.Nodes, probe)
+	byInstance := map[string][]*Track{}
+	for _, t := range tracks {
+		byInstance[t.Instance] = append(byInstance[t.Instance], t)
+	}
+	return byInstance, err
+}
+
+// ByNode indexes tracks, of which a node has one.
+func ByNode(tracks []*Track) map[string]*Track {
+	index := make(map[string]*Track, len(tracks))
+	for _, t := range tracks {
+		index[t.Node] = t
+	}
+	return index
+}

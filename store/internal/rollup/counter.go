@@ -1,0 +1,135 @@
+package rollup
+
+import (
+	"math"
+
+	"strobe/metric"
+)
+
+// A counter's increase within a window is last - first + drop, over the time
+// between those readings less skipped. The readings 10, 30, 5 and 45, a second
+// apart, have a drop of 25 and skip a second: the counter rose by 60 in two.
+
+// addCounter takes readings, of which rising says that each was made later than the one before.
+func (c *cell) addCounter(f *field, values []uint64, known []bool, moments []metric.Time, rising bool) {
+	if last := len(values) - 1; last > 1 && rising && standsStill(values, known) {
+		// Those in between add nothing to what the first two say.
+		c.addCounter(f, values[:2], known, moments, false)
+		c.lastAt = moments[last]
+		return
+	}
+	highest := c.last
+	for i, bits := range values {
+		if !known[i] {
+			continue
+		}
+		at := moments[i]
+		switch {
+		case c.count == 0:
+			c.count, c.first, c.firstAt, highest = 1, bits, at, bits
+		case f.Type == metric.Uint && bits >= highest && at > c.lastAt:
+			c.include(metric.Increase{From: c.lastAt, To: at, Delta: float64(bits - highest)}.Rate())
+			highest = bits
+		default:
+			increase, ok := f.increase(highest, c.lastAt, bits, at)
+			if ok {
+				c.include(increase.Rate())
+			} else if at > c.lastAt {
+				c.skip(f, bits, at)
+			}
+			if !ok || increase.Delta > 0 {
+				highest = bits
+			}
+		}
+		c.last, c.lastAt = bits, at
+	}
+}
+
+// skip leaves the interval from the last reading to the next one out of the increase.
+func (c *cell) skip(f *field, next uint64, at metric.Time) {
+	c.drop = f.add(c.drop, f.subtract(c.last, next))
+	c.skipped += at - c.lastAt
+}
+
+// add and subtract work on values of the field's type. Integers may wrap, which cancels out in an increase.
+func (f *field) add(a, b uint64) uint64 {
+	if f.Type == metric.Float {
+		return math.Float64bits(math.Float64frombits(a) + math.Float64frombits(b))
+	}
+	return a + b
+}
+
+func (f *field) subtract(a, b uint64) uint64 {
+	if f.Type == metric.Float {
+		return math.Float64bits(math.Float64frombits(a) - math.Float64frombits(b))
+	}
+	return a - b
+}
+
+// increase returns a counter's between two readings. There is none across a reset.
+func (f *field) increase(before uint64, since metric.Time, after uint64, at metric.Time) (metric.Increase, bool) {
+	if f.Type == metric.Uint && after >= before && at > since {
+		return metric.Increase{From: since, To: at, Delta: float64(after - before)}, true
+	}
+	readings := metric.Vector{Bits: []uint64{before, after}, Known: []bool{true, true}}
+	tracker := metric.CounterTracker{Slack: f.Slack}
+	tracker.Observe(since, readings.Get(0, f.Type))
+	increase, ok := tracker.Observe(at, readings.Get(1, f.Type))
+	return increase, ok && !math.IsInf(increase.Rate(), 0)
+}
+
+// combineCounters makes c of two parts of a window.
+func (c *cell) combineCounters(f *field, earlier, later cell) {
+	if later.firstAt < earlier.firstAt {
+		earlier, later = later, earlier
+	}
+	overlap := later.firstAt <= earlier.lastAt
+	if increase, ok := f.increase(earlier.last, earlier.lastAt, later.first, later.firstAt); ok {
+		c.include(increase.Rate())
+	} else if !overlap {
+		earlier.skip(f, later.first, later.firstAt)
+	}
+	c.first, c.firstAt, c.last, c.lastAt = earlier.first, earlier.firstAt, earlier.last, earlier.lastAt
+	if later.lastAt >= earlier.lastAt {
+		c.last, c.lastAt = later.last, later.lastAt
+	}
+	c.drop, c.skipped = f.add(earlier.drop, later.drop), earlier.skipped+later.skipped
+	if !overlap {
+		return
+	}
+	// Late rows have filled a gap. If there is any sign of a reset, nothing tells how the parts fit together.
+	_, rose := f.increase(earlier.first, 0, later.first, 1)
+	if c.skipped > 0 || !rose {
+		c.drop, c.skipped = f.subtract(c.first, c.last), c.lastAt-c.firstAt
+	}
+}
+
+// loadFirst reads the columns from firstColumn on.
+func (c *cell) loadFirst(columns []metric.Vector, row int, end metric.Time) {
+	c.first, c.firstAt = columns[firstColumn].Bits[row], end+metric.Time(columns[firstAtColumn].Bits[row])
+	c.drop, c.skipped = 0, 0
+	if columns[skippedColumn].Known[row] {
+		c.drop, c.skipped = columns[dropColumn].Bits[row], metric.Time(columns[skippedColumn].Bits[row])
+	}
+}
+
+// growth returns how much a counter rose within the window, and in how long.
+func (c *cell) growth(f *field) (delta float64, covered metric.Time) {
+	if c.skipped == 0 {
+		// Older roll-ups recorded no resets. Where one shows, the increase is unknown.
+		increase, ok := f.increase(c.first, c.firstAt, c.last, c.lastAt)
+		if !ok {
+			return 0, 0
+		}
+		return increase.Delta, c.lastAt - c.firstAt
+	}
+	bits := f.add(f.subtract(c.last, c.first), c.drop)
+	delta = float64(int64(bits))
+	if f.Type == metric.Float {
+		delta = math.Float64frombits(bits)
+	}
+	if math.IsNaN(delta) || math.IsInf(delta, 0) {
+		return 0, 0
+	}
+	return max(0, delta), c.lastAt - c.firstAt - c.skipped
+}
