@@ -35,8 +35,7 @@ type LDMS struct {
 func (request LDMS) Import(ctx context.Context, dir string, log *slog.Logger) (Result, error) {
 	result, err := request.run(ctx, dir, log, func(parser *csvin.Parser, name string, input io.Reader) error {
 		file := csvin.LDMSFile{Name: name, Input: input, Interval: request.Interval, Options: ldms.Options{
-			Set: request.Set, Instance: request.Instance, LinkRate: request.LinkRate, Kernel: samplers.MetricOfKey,
-			Reserved: func(set string) bool { return slices.Contains(OwnSets(), set) },
+			Set: request.Set, Instance: request.Instance, LinkRate: request.LinkRate, Kernel: samplers.MetricOfKey, Reserved: OwnSets(),
 		}}
 		if !slices.Contains(request.Names, name) { // standard input
 			return parser.ReadLDMS(file)

@@ -61,7 +61,7 @@ func (request *Sacct) spool(ctx context.Context, dir string, file io.Writer, log
 	var known func(string) []metric.Job
 	existing, err := store.OpenReader(dir)
 	if err == nil {
-		index := existing.JobLookup()
+		index := existing.JobIndex()
 		defer index.Close()
 		known = index.Jobs
 	} else if !errors.Is(err, store.ErrNoStore) {
@@ -94,7 +94,7 @@ func addNewRecords(ctx context.Context, spool io.ReadSeeker, existing *store.Rea
 	if _, err := spool.Seek(0, io.SeekStart); err != nil {
 		return result, err
 	}
-	index := existing.JobLookup()
+	index := existing.JobIndex()
 	defer index.Close()
 	// The files of two periods both have the jobs that ran from one into the other.
 	const mostRemembered = 1 << 20

@@ -36,6 +36,9 @@ func TextValue(text string) Value {
 	return Value{text: CleanText(text), typ: Text, known: true}
 }
 
+// Uint returns the value if it is a known Uint.
+func (v Value) Uint() (x uint64, ok bool) { return v.bits, v.known && v.typ == Uint }
+
 // IsNull reports whether v is unknown.
 func (v Value) IsNull() bool { return !v.known }
 

@@ -29,7 +29,7 @@ type backup struct {
 	manifestText []byte
 	manifest     *manifest
 	rolled       uint64
-	csv          csvlog.Settled
+	csv          csvlog.Checkpoint
 }
 
 // Backup makes to, a new or empty directory, a store with all that the one in
@@ -71,16 +71,16 @@ func (b *backup) copySnapshot() error {
 		if err := cmp.Or(b.copyState(), b.copyJournal()); err != nil {
 			return err
 		}
-		copied, _, copiedErr := csvlog.Saved(b.to)
-		current, _, currentErr := csvlog.Saved(b.from)
+		copied, copiedErr := csvlog.ReadCheckpoint(b.to)
+		current, currentErr := csvlog.ReadCheckpoint(b.from)
 		text, err := manifestBytes(b.from)
 		if err = cmp.Or(err, currentErr, copiedErr); err != nil {
 			return err
 		}
-		if copied == current && bytes.Equal(text, b.manifestText) {
+		if copied.Through == current.Through && bytes.Equal(text, b.manifestText) {
 			b.rolled = watermarks.Rolled
-			b.csv, err = csvlog.ReadSettled(b.to)
-			return err
+			b.csv = copied
+			return nil
 		}
 	}
 }

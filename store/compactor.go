@@ -293,12 +293,9 @@ func Compact(ctx context.Context, dir string, sums func(*metric.Schema) Summer, 
 	if err := checkOwner(dir); err != nil {
 		return err
 	}
-	config, err := lastConfig(dir)
-	if err != nil {
-		return err
-	}
+	config := DefaultConfig(dir)
 	config.Sums = sums
-	w, err := Open(config, log)
+	w, err := reopen(config, log)
 	if err != nil {
 		return err
 	}

@@ -10,10 +10,8 @@ import (
 	"fmt"
 	"time"
 
-	"strobe/internal/disk"
 	"strobe/internal/tomlconf"
 	"strobe/metric"
-	"strobe/store/internal/csvlog"
 )
 
 // Format is a kind of file that a store writes.
@@ -81,14 +79,6 @@ func (c *Config) formats(m *manifest) (formats []Format, bySet map[string][]Form
 		bySet[name] = set.Formats
 	}
 	return formats, bySet
-}
-
-// lastConfig returns the defaults, but for what the store in dir remembers.
-func lastConfig(dir string) (Config, error) {
-	config := DefaultConfig(dir)
-	_, roll, err := csvlog.Saved(disk.OS(dir))
-	config.CSVRoll = cmp.Or(roll, config.CSVRoll)
-	return config, err
 }
 
 // DefaultConfig returns the defaults for a store in dir.

@@ -80,18 +80,14 @@ func (f *feed) Complete(ctx context.Context, segment uint64) error {
 	if err == nil {
 		err = f.read(ctx, segment, size)
 	}
-	if errors.Is(err, fs.ErrNotExist) && f.isGone(segment) {
-		return nil // it was too far behind, and the store has said so
-	} else if err != nil {
+	if err != nil {
+		if exists, statErr := disk.Exists(f.writer.dir, journal.Name(segment)); statErr == nil && !exists && errors.Is(err, fs.ErrNotExist) {
+			return nil // it was too far behind, and the store has said so
+		}
 		return err
 	}
 	f.given.Through, f.reading = segment, nil
 	return f.flush(ctx, false)
-}
-
-func (f *feed) isGone(segment uint64) bool {
-	exists, err := disk.Exists(f.writer.dir, journal.Name(segment))
-	return err == nil && !exists
 }
 
 func (f *feed) flush(ctx context.Context, live bool) error {

@@ -153,12 +153,9 @@ func AwaitImports(ctx context.Context, dir string, log *slog.Logger) error {
 
 // openAndClose runs a writer with the settings that the store last had.
 func openAndClose(ctx context.Context, dir string, log *slog.Logger) error {
-	config, err := lastConfig(dir)
-	if err != nil {
-		return err
-	}
+	config := DefaultConfig(dir)
 	config.noCompaction = true
-	w, err := Open(config, log)
+	w, err := reopen(config, log)
 	if err != nil {
 		return err
 	}

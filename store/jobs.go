@@ -16,21 +16,10 @@ import (
 	"strobe/store/internal/journal"
 )
 
-func (r *Reader) jobIndex() *jobindex.Index {
+// JobIndex opens the index, for a caller that looks up many jobs and then closes it.
+func (r *Reader) JobIndex() *jobindex.Index {
 	return jobindex.Open(r.dir, r.manifest.JobFiles, r.jobs, &r.jobMemo, r.manifest.Cluster)
 }
-
-// JobLookup finds many jobs, one after another, with the index's files kept open.
-type JobLookup interface {
-	// Jobs returns the runs that have an ID or alias.
-	Jobs(name string) []metric.Job
-	// Accounted returns the scheduler's records of an ID, unmerged. It may include some of other IDs.
-	Accounted(id string) []metric.Accounting
-	Close()
-}
-
-// JobLookup returns one that the caller must close.
-func (r *Reader) JobLookup() JobLookup { return r.jobIndex() }
 
 // Run returns one run. The reference is an ID or an alias, for its latest run,
 // or "ID@START", for the one that began at that time or was running then. The
@@ -51,7 +40,7 @@ func (r *Reader) findRun(reference string) (none jobindex.Run, _ error) {
 			return none, kindError{fmt.Sprintf("the start of job %s: %v", name, err), fs.ErrInvalid}
 		}
 	}
-	index := r.jobIndex()
+	index := r.JobIndex()
 	defer index.Close()
 	runs := index.Named(name)
 	switch {
@@ -96,7 +85,7 @@ func runAt(runs []jobindex.Run, at metric.Time) *jobindex.Run {
 // Shared on the spans that no node reported.
 func (r *Reader) Runs(ctx context.Context, q JobQuery) iter.Seq2[Run, error] {
 	return func(yield func(Run, error) bool) {
-		index := r.jobIndex()
+		index := r.JobIndex()
 		defer index.Close()
 		if q.Damaged != nil {
 			defer func() {

@@ -25,7 +25,7 @@ func (w *Writer) recover() (m *manifest, next uint64, err error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	inCSV, _, err := csvlog.Saved(w.dir)
+	csv, err := csvlog.ReadCheckpoint(w.dir)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -36,7 +36,7 @@ func (w *Writer) recover() (m *manifest, next uint64, err error) {
 		return nil, 0, err
 	}
 	// CSV is ahead of the journal if a damaged segment was moved away.
-	next = max(last, inCSV) + 1
+	next = max(last, csv.Through) + 1
 
 	formats, setFormats := w.config.formats(m)
 	changed := !slices.Equal(formats, m.Formats) || !maps.EqualFunc(setFormats, m.SetFormats, slices.Equal)

@@ -60,7 +60,7 @@ func verify(ctx context.Context, dir disk.Dir, found func(error)) (files int, er
 	before, watermarksErr := readWatermarks(dir)
 	_, positionsErr := readPositions(dir)
 	_, holdsErr := readHolds(dir)
-	_, _, csvErr := csvlog.Saved(dir)
+	_, csvErr := csvlog.ReadCheckpoint(dir)
 	for _, err := range slices.Concat([]error{watermarksErr, positionsErr, holdsErr, csvErr}, jobindex.Verify(dir, m.JobFiles), mergestate.Verify(dir, m.Archived)) {
 		if err != nil {
 			found(err)

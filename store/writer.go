@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"strobe/internal/disk"
 	"strobe/metric"
+	"strobe/store/internal/csvlog"
 	"strobe/store/internal/journal"
 	"strobe/store/internal/lease"
 	"strobe/store/internal/ledger"
@@ -97,6 +99,16 @@ func Open(config Config, log *slog.Logger, outputs ...Output) (*Writer, error) {
 		_ = os.Chmod(config.Dir, 0o750)
 	}
 	return w, nil
+}
+
+// reopen is Open for a command, which has no [store] section. It takes the CSV period that the store last had.
+func reopen(config Config, log *slog.Logger) (*Writer, error) {
+	saved, err := csvlog.ReadCheckpoint(disk.OS(config.Dir))
+	if err != nil {
+		return nil, err
+	}
+	config.CSVRoll = cmp.Or(saved.Roll, config.CSVRoll)
+	return Open(config, log)
 }
 
 // OpenOn is Open for a directory that need not be the operating system's.

@@ -21,8 +21,8 @@ type Options struct {
 	// LinkRate is that of InfiniBand ports in bytes a second, which LDMS does not record, or 0.
 	LinkRate uint64
 	Kernel   Kernel
-	// Reserved reports whether a set is one of Strobe's own.
-	Reserved func(set string) bool
+	// Reserved are Strobe's own sets.
+	Reserved []string
 }
 
 // Keys are the positions of the fields that identify a row, -1 for one that is absent.
@@ -186,7 +186,7 @@ func (m *mapper) chooseSet() error {
 // ownSet keeps columns of unknown meaning out of Strobe's own sets.
 func (m *mapper) ownSet() string {
 	set := metric.Identifier(cmp.Or(m.Schema, m.set))
-	if m.Reserved(set) {
+	if slices.Contains(m.Reserved, set) {
 		return "ldms_" + set
 	}
 	return set

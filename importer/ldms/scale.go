@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
-	"strconv"
 
 	"strobe/metric"
 )
@@ -20,7 +19,7 @@ func (c *Column) Convert(value metric.Value) (metric.Value, error) {
 	case value.Type() == metric.Float:
 		return metric.FloatValue(x * c.Scale), nil
 	}
-	n, unsigned := asUint(value)
+	n, unsigned := value.Uint()
 	high, low := bits.Mul64(n, uint64(c.Scale))
 	if !unsigned || high != 0 || c.Scale < 1 {
 		return value, fmt.Errorf("%s times %g does not fit in 64 bits without a sign", value, c.Scale)
@@ -30,21 +29,10 @@ func (c *Column) Convert(value metric.Value) (metric.Value, error) {
 
 // unscale is the inverse of Convert.
 func unscale(value metric.Value, scale uint64) metric.Value {
-	if n, ok := asUint(value); ok && n%scale == 0 {
+	if n, ok := value.Uint(); ok && n%scale == 0 {
 		return metric.UintValue(n / scale)
 	} else if x, ok := value.Float(); ok && scale != 1 {
 		return metric.FloatValue(x / float64(scale))
 	}
 	return value
-}
-
-func asUint(value metric.Value) (uint64, bool) {
-	x, known := value.Float()
-	if !known || value.Type() != metric.Uint {
-		return 0, false
-	} else if x < 1<<53 {
-		return uint64(x), true
-	}
-	n, err := strconv.ParseUint(value.String(), 10, 64)
-	return n, err == nil
 }

@@ -73,13 +73,11 @@ func Walk(dir Dir, name string, visit func(name string, size int64) error) error
 
 // Exists reports whether a file exists.
 func Exists(dir Dir, name string) (bool, error) {
-	file, err := dir.Open(name)
+	_, err := Size(dir, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
-	} else if err != nil {
-		return false, err
 	}
-	return true, file.Close()
+	return err == nil, err
 }
 
 // Size returns a file's length.

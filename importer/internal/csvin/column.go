@@ -80,10 +80,8 @@ func (c *column) fit(value metric.Value) (metric.Value, error) {
 			c.inexact = text
 		}
 	}
-	if c.Type == metric.Int && value.Type() == metric.Uint {
-		if signed, err := strconv.ParseInt(value.String(), 10, 64); err == nil {
-			value = metric.IntValue(signed)
-		}
+	if n, ok := value.Uint(); ok && c.Type == metric.Int && n <= math.MaxInt64 {
+		value = metric.IntValue(int64(n))
 	}
 	if c.certainty != Unknown || c.hasValue {
 		c.Type = c.Type.Widen(value.Type())

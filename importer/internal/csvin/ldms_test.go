@@ -36,7 +36,7 @@ func readLDMS(t *testing.T, text string) (rows, warnings string) {
 		}
 		return nil
 	}).ReadLDMS(LDMSFile{Name: "site", Input: strings.NewReader(text), Options: ldms.Options{
-		Schema: "site", Reserved: func(string) bool { return false }, Kernel: func(_, _ string) (string, uint64) { return "", 0 },
+		Schema: "site", Kernel: func(_, _ string) (string, uint64) { return "", 0 },
 	}})
 	if err != nil {
 		lines = append(lines, err.Error())

@@ -25,8 +25,8 @@ const (
 	flushBytes     = 4 << 20
 )
 
-// checkpoint is the state between two segments.
-type checkpoint struct {
+// Checkpoint is the state between two segments.
+type Checkpoint struct {
 	// Through is the last segment that is wholly in CSV.
 	Through uint64 `json:"through"`
 	// Roll is the period of a file. A new setting waits for the next
@@ -44,32 +44,26 @@ type restart struct {
 	Taken int64  `json:"taken"`
 }
 
-func readCheckpoint(dir disk.Dir) (saved checkpoint, err error) {
+// ReadCheckpoint returns zeros if the store has never written CSV.
+func ReadCheckpoint(dir disk.Dir) (saved Checkpoint, err error) {
 	err = disk.ReadState(dir, checkpointName, &saved)
 	return saved, err
 }
 
-// Saved returns the last segment that is wholly in CSV and the period of the
-// files, or zeros if the store has never written CSV.
-func Saved(dir disk.Dir) (through uint64, roll time.Duration, err error) {
-	saved, err := readCheckpoint(dir)
-	return saved.Through, saved.Roll, err
-}
-
 // Skip leaves the segments up to through out of CSV, as they came while that was off.
 func Skip(dir disk.Dir, through uint64) error {
-	saved, err := readCheckpoint(dir)
+	saved, err := ReadCheckpoint(dir)
 	if err != nil || saved.Through >= through {
 		return err
 	}
-	return disk.ReplaceJSON(dir, checkpointName, checkpoint{Through: through, Roll: saved.Roll})
+	return disk.ReplaceJSON(dir, checkpointName, Checkpoint{Through: through, Roll: saved.Roll})
 }
 
 // Log follows the journal into CSV files. After an error, open a new one.
 type Log struct {
 	dir    disk.Dir
 	roll   time.Duration
-	saved  checkpoint
+	saved  Checkpoint
 	wanted func(set string) bool
 
 	number  uint64
@@ -96,7 +90,7 @@ type stream struct {
 
 // Open resumes from the last checkpoint. The Log writes the sets that are wanted.
 func Open(dir disk.Dir, roll time.Duration, wanted func(set string) bool) (*Log, error) {
-	saved, err := readCheckpoint(dir)
+	saved, err := ReadCheckpoint(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -227,7 +221,7 @@ func (l *Log) Complete(ctx context.Context, number uint64) error {
 			return err
 		}
 	}
-	next := checkpoint{Through: number, Roll: l.roll, Files: l.filesInUse()}
+	next := Checkpoint{Through: number, Roll: l.roll, Files: l.filesInUse()}
 	if err := disk.ReplaceJSON(l.dir, checkpointName, next); err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 // EachFile calls visit with each of the store's CSV files, and a time by which
 // its rows have ended. It passes over files that Strobe did not name.
 func EachFile(dir disk.Dir, visit func(name string, end metric.Time) error) error {
-	_, roll, err := Saved(dir)
+	saved, err := ReadCheckpoint(dir)
 	if err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func EachFile(dir disk.Dir, visit func(name string, end metric.Time) error) erro
 			if path.Dir(next.name) != path.Dir(f.name) {
 				break
 			} else if next.start > f.start {
-				end = min(end, max(next.start, f.start.Add(roll)))
+				end = min(end, max(next.start, f.start.Add(saved.Roll)))
 				break
 			}
 		}

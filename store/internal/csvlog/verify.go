@@ -13,31 +13,22 @@ import (
 	"strobe/metric"
 )
 
-// Settled says how much of each file a checkpoint accounts for.
-type Settled struct{ saved checkpoint }
-
-// ReadSettled reads the last checkpoint.
-func ReadSettled(dir disk.Dir) (Settled, error) {
-	saved, err := readCheckpoint(dir)
-	return Settled{saved}, err
-}
-
 // Length returns how many of a file's bytes the checkpoint accounts for, or -1
 // for all of a file that will not be written again.
-func (s Settled) Length(name string) int64 {
-	for _, f := range s.saved.Files {
+func (c Checkpoint) Length(name string) int64 {
+	for _, f := range c.Files {
 		if f.Name == name {
 			return f.Size
 		}
 	}
-	for _, r := range s.saved.Restarts {
+	for _, r := range c.Restarts {
 		if r.Name == name {
 			return 0
 		}
 	}
 	var segment uint64
 	_, rest, _ := strings.Cut(path.Base(name), ".s")
-	if _, err := fmt.Sscanf(rest, "%d-", &segment); err == nil && segment > s.saved.Through {
+	if _, err := fmt.Sscanf(rest, "%d-", &segment); err == nil && segment > c.Through {
 		return 0
 	}
 	return -1
@@ -46,12 +37,12 @@ func (s Settled) Length(name string) int64 {
 // Verify calls checked with the result for each file, until that returns an
 // error. CSV has no checksums, so only the form of the rows can be checked.
 func Verify(dir disk.Dir, checked func(error) error) error {
-	settled, err := ReadSettled(dir)
+	saved, err := ReadCheckpoint(dir)
 	if err != nil {
 		return err
 	}
 	return EachFile(dir, func(name string, _ metric.Time) error {
-		if err := verifyFile(dir, name, settled.Length(name)); err != nil {
+		if err := verifyFile(dir, name, saved.Length(name)); err != nil {
 			return checked(fmt.Errorf("%s: %w", dir.Path(name), err))
 		}
 		return checked(nil)
