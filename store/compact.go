@@ -179,7 +179,8 @@ func (c *compactor) copyRows(ctx context.Context, files []parquetfile.Info, out 
 	pace := throttle{c, time.Now()}
 	for series, err := range combine(merge.Merge(sources)) {
 		pace.wait()
-		if err = cmp.Or(err, ctx.Err()); err == nil {
+		err = cmp.Or(err, ctx.Err())
+		if err == nil {
 			err = out.Write(info, series)
 		}
 		for i := 0; i < len(folders) && err == nil; i++ {
