@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os"
 	"os/exec"
 	"sync/atomic"
 	"time"
@@ -15,49 +14,39 @@ import (
 	"strobe/bench/internal/harness"
 )
 
-// collector is a peer on the node. check reports if it has delivered nothing.
+// collector is a peer on the node. check fails if it has delivered nothing.
 type collector struct {
 	name string
 	*harness.Process
-	check func() error
+	check func()
 }
 
 // startExporters starts those of node_exporter and collectd that were given, on the six basic sources at 1 s.
-func (b *bench) startExporters(ctx context.Context, g *harness.Group) (collectors []collector, err error) {
+func (b *bench) startExporters(ctx context.Context, g *harness.Group) (collectors []collector) {
 	for _, peer := range []struct {
 		name, program string
-		start         func(context.Context, *harness.Group, string, *atomic.Int64) (*harness.Process, error)
+		start         func(context.Context, *harness.Group, string, *atomic.Int64) *harness.Process
 	}{{"node_exporter", b.nodeExporter, startNodeExporter}, {"collectd", b.collectd, startCollectd}} {
 		if peer.program == "" {
 			continue
 		}
 		var received atomic.Int64
-		p, err := peer.start(ctx, g, peer.program, &received)
-		if err != nil {
-			return nil, err
-		}
-		collectors = append(collectors, collector{peer.name, p, func() error {
+		p := peer.start(ctx, g, peer.program, &received)
+		collectors = append(collectors, collector{peer.name, p, func() {
 			if received.Load() == 0 {
-				return p.Explain(errors.New("it delivered nothing"))
+				harness.Check(p.Explain(errors.New("it delivered nothing")))
 			}
-			return nil
 		}})
 	}
-	return collectors, nil
+	return collectors
 }
 
 // startNodeExporter scrapes it over one connection, without TLS or compression.
-func startNodeExporter(ctx context.Context, g *harness.Group, program string, received *atomic.Int64) (*harness.Process, error) {
-	address, err := g.FreeAddress()
-	if err != nil {
-		return nil, err
-	}
-	p, err := g.Start("node_exporter", exec.Command(program, "--web.listen-address="+address, "--web.disable-exporter-metrics",
+func startNodeExporter(ctx context.Context, g *harness.Group, program string, received *atomic.Int64) *harness.Process {
+	address := g.FreeAddress()
+	p := g.Start("node_exporter", exec.Command(program, "--web.listen-address="+address, "--web.disable-exporter-metrics",
 		"--collector.disable-defaults", "--collector.cpu", "--collector.stat", "--collector.meminfo", "--collector.vmstat",
 		"--collector.vmstat.fields=.*", "--collector.netdev", "--collector.diskstats", "--collector.loadavg"))
-	if err != nil {
-		return nil, err
-	}
 	go func() {
 		client := http.Client{Transport: &http.Transport{DisableCompression: true}}
 		for ctx.Err() == nil {
@@ -70,15 +59,13 @@ func startNodeExporter(ctx context.Context, g *harness.Group, program string, re
 			}
 		}
 	}()
-	return p, p.AwaitListening()
+	p.AwaitListening()
+	return p
 }
 
 // startCollectd has it send plain UDP to a socket that only counts.
-func startCollectd(ctx context.Context, g *harness.Group, program string, received *atomic.Int64) (*harness.Process, error) {
-	sink, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
-		return nil, err
-	}
+func startCollectd(ctx context.Context, g *harness.Group, program string, received *atomic.Int64) *harness.Process {
+	sink := harness.Must(net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))
 	context.AfterFunc(ctx, func() { sink.Close() })
 	go func() {
 		for packet := make([]byte, 1<<16); ; {
@@ -94,8 +81,5 @@ func startCollectd(ctx context.Context, g *harness.Group, program string, receiv
 		config += "LoadPlugin " + plugin + "\n"
 	}
 	config += fmt.Sprintf("<Plugin vmem>\nVerbose true\n</Plugin>\n<Plugin network>\nServer \"127.0.0.1\" \"%d\"\n</Plugin>\n", sink.LocalAddr().(*net.UDPAddr).Port)
-	if err := os.WriteFile(g.Path("collectd.conf"), []byte(config), 0o600); err != nil {
-		return nil, err
-	}
-	return g.Start("collectd", exec.Command(program, "-f", "-C", g.Path("collectd.conf")))
+	return g.Start("collectd", exec.Command(program, "-f", "-C", g.WriteFile("collectd.conf", config)))
 }

@@ -15,14 +15,13 @@ import (
 	"time"
 
 	"strobe/bench/internal/harness"
+	"strobe/bench/internal/load"
 	"strobe/metric"
 	"strobe/samplers"
 )
 
 // ldmsPlugins read the same files as the six basic sets.
-func ldmsPlugins() []string {
-	return []string{"procstat", "meminfo", "vmstat", "procnetdev", "procdiskstats", "loadavg"}
-}
+var ldmsPlugins = []string{"procstat", "meminfo", "vmstat", "procnetdev", "procdiskstats", "loadavg"}
 
 // ldms is sampling ldmsds, and one more that pulls their sets into CSV files.
 type ldms struct {
@@ -33,42 +32,35 @@ type ldms struct {
 }
 
 // startLDMS has the samplers tick at offset, and the aggregator pull at pull, into each interval.
-func (b *bench) startLDMS(producers int, interval, offset, pull time.Duration) (_ *ldms, err error) {
-	g, err := harness.NewGroup(b.dir)
-	if err != nil {
-		return nil, err
-	}
-	l := &ldms{Group: g, program: b.ldmsd}
+func (b *bench) startLDMS(producers int, interval, offset, pull time.Duration) *ldms {
+	l := &ldms{Group: harness.NewGroup(b.dir), program: b.ldmsd}
 	defer func() {
-		if err != nil {
+		if l.aggregator == nil { // a daemon has failed to start
 			l.Remove()
 		}
 	}()
 	options := map[string]string{"procnetdev": "ifaces=" + instancesOf("netdev"), "procdiskstats": "device=" + instancesOf("diskstats")}
 	var pulling strings.Builder
 	for i := range producers {
-		name := fmt.Sprintf("n%05d", i)
+		name := load.NodeName(i)
 		var sampling strings.Builder
-		for _, plugin := range ldmsPlugins() {
+		for _, plugin := range ldmsPlugins {
 			fmt.Fprintf(&sampling, "load name=%[1]s\nconfig name=%[1]s producer=%[2]s instance=%[2]s/%[1]s schema=%[1]s component_id=%[3]d %[4]s\n",
 				plugin, name, i+1, options[plugin])
 			fmt.Fprintf(&sampling, "start name=%s interval=%d offset=%d\n", plugin, interval.Microseconds(), offset.Microseconds())
 		}
-		sampler, port, err := l.startDaemon(name, sampling.String())
-		if err != nil {
-			return nil, err
-		}
+		sampler, port := l.startDaemon(name, sampling.String())
 		l.samplers = append(l.samplers, sampler)
 		fmt.Fprintf(&pulling, "prdcr_add name=%[1]s host=127.0.0.1 port=%[2]s xprt=sock type=active reconnect=500000\nprdcr_start name=%[1]s\n", name, port)
 	}
 	fmt.Fprintf(&pulling, "updtr_add name=all interval=%d offset=%d\nupdtr_prdcr_add name=all regex=.*\nupdtr_start name=all\n",
 		interval.Microseconds(), pull.Microseconds())
 	fmt.Fprintf(&pulling, "load name=store_csv\nconfig name=store_csv path=%s\n", l.Dir)
-	for _, plugin := range ldmsPlugins() {
+	for _, plugin := range ldmsPlugins {
 		fmt.Fprintf(&pulling, "strgp_add name=%[1]s plugin=store_csv container=csv schema=%[1]s\nstrgp_start name=%[1]s\n", plugin)
 	}
-	l.aggregator, _, err = l.startDaemon("aggregator", pulling.String(), "-m", fmt.Sprint(1+producers, "M")) // room for the sets
-	return l, err
+	l.aggregator, _ = l.startDaemon("aggregator", pulling.String(), "-m", fmt.Sprint(1+producers, "M")) // room for the sets
+	return l
 }
 
 // instancesOf lists the devices that strobed reports, so that ldmsd reads the same.
@@ -82,20 +74,15 @@ func instancesOf(set string) string {
 	return strings.Join(names, ",")
 }
 
-func (l *ldms) startDaemon(name, config string, args ...string) (p *harness.Process, port string, err error) {
-	address, err := l.FreeAddress()
-	if err = errors.Join(err, os.WriteFile(l.Path(name+".conf"), []byte(config), 0o600)); err != nil {
-		return nil, "", err
-	}
-	host, port, _ := net.SplitHostPort(address)
+func (l *ldms) startDaemon(name, config string, args ...string) (p *harness.Process, port string) {
+	host, port, _ := net.SplitHostPort(l.FreeAddress())
 	lib := filepath.Join(filepath.Dir(filepath.Dir(l.program)), "lib")
-	cmd := exec.Command(l.program, "-x", "sock:"+port+":"+host, "-c", l.Path(name+".conf"), "-r", l.Path(name+".pid"))
+	cmd := exec.Command(l.program, "-x", "sock:"+port+":"+host, "-c", l.WriteFile(name+".conf", config), "-r", l.Path(name+".pid"))
 	cmd.Args = append(cmd.Args, args...)
 	cmd.Env = append(os.Environ(), "LD_LIBRARY_PATH="+lib, "LDMSD_PLUGIN_LIBPATH="+lib+"/ovis-ldms", "ZAP_LIBPATH="+lib+"/ovis-ldms")
-	if p, err = l.Start(name, cmd); err != nil {
-		return nil, "", err
-	}
-	return p, port, p.AwaitListening()
+	p = l.Start(name, cmd)
+	p.AwaitListening()
+	return p, port
 }
 
 // ldmsRow is a line of a CSV file. Its values are all fields but the time and the producer.
@@ -105,18 +92,16 @@ type ldmsRow struct {
 }
 
 // stored stops the daemons, and returns their rows. Every set must have some.
-func (l *ldms) stored() (rows []ldmsRow, err error) {
-	if err := l.Stop(); err != nil {
-		return nil, err
-	}
-	for _, plugin := range ldmsPlugins() {
-		before := len(rows)
-		rows, err = appendLDMSRows(rows, l.Path("csv/"+plugin))
-		if err != nil || len(rows) == before {
-			return nil, l.aggregator.Explain(errors.Join(fmt.Errorf("it stored no rows of %s", plugin), err))
+func (l *ldms) stored() (rows []ldmsRow) {
+	l.Stop()
+	for _, plugin := range ldmsPlugins {
+		more, err := appendLDMSRows(rows, l.Path("csv/"+plugin))
+		if err != nil || len(more) == len(rows) {
+			harness.Check(l.aggregator.Explain(errors.Join(fmt.Errorf("it stored no rows of %s", plugin), err)))
 		}
+		rows = more
 	}
-	return rows, nil
+	return rows
 }
 
 func appendLDMSRows(rows []ldmsRow, path string) ([]ldmsRow, error) {

@@ -36,20 +36,16 @@ type bench struct {
 	rows      []row
 }
 
-type benchmark struct {
+var benchmarks = []struct {
 	name    string
-	measure func(*bench) error
-}
-
-func benchmarks() []benchmark {
-	return []benchmark{
-		{"node100ms", (*bench).nodeAt100ms}, {"node1s", (*bench).nodeAt1s}, {"node10ms", (*bench).nodeAt10ms},
-		{"reading", (*bench).nodeBesideReading}, {"memory", (*bench).nodeMemory}, {"slowdown", (*bench).slowdown},
-		{"producers", (*bench).producers}, {"root", (*bench).largeRoot}, {"relay", (*bench).largeRelay},
-		{"wide", (*bench).wideNodes}, {"outage", (*bench).afterOutage}, {"size", (*bench).parquetSize},
-		{"reduction", (*bench).reduction}, {"scoring", (*bench).scoring}, {"jobs", (*bench).storedScores},
-		{"query", (*bench).jobQuery},
-	}
+	measure func(*bench)
+}{
+	{"node100ms", (*bench).nodeAt100ms}, {"node1s", (*bench).nodeAt1s}, {"node10ms", (*bench).nodeAt10ms},
+	{"reading", (*bench).nodeBesideReading}, {"memory", (*bench).nodeMemory}, {"slowdown", (*bench).slowdown},
+	{"producers", (*bench).producers}, {"root", (*bench).largeRoot}, {"relay", (*bench).largeRelay},
+	{"wide", (*bench).wideNodes}, {"outage", (*bench).afterOutage}, {"size", (*bench).parquetSize},
+	{"reduction", (*bench).reduction}, {"scoring", (*bench).scoring}, {"jobs", (*bench).storedScores},
+	{"query", (*bench).jobQuery},
 }
 
 // The programs are killed when the thread that started them ends, which the main thread never does.
@@ -58,7 +54,7 @@ func init() { runtime.LockOSThread() }
 func main() {
 	var b bench
 	var names []string
-	for _, p := range benchmarks() {
+	for _, p := range benchmarks {
 		names = append(names, p.name)
 	}
 	flag.StringVar(&b.bin, "bin", "bin", "the `directory` with strobed and strobe")
@@ -104,12 +100,12 @@ func (b *bench) run(chosen []string) (err error) {
 		os.RemoveAll(b.dir)
 		os.Exit(1) // which kills the programs too
 	}()
-	for _, p := range benchmarks() {
+	for _, p := range benchmarks {
 		if !slices.Contains(chosen, p.name) {
 			continue
 		}
 		began := time.Now()
-		if partErr := p.measure(b); partErr != nil {
+		if partErr := harness.Try(func() { p.measure(b) }); partErr != nil {
 			b.add(row{what: p.name, verdict: "FAILED"})
 			fmt.Fprintln(os.Stderr, partErr)
 			err = errors.Join(err, fmt.Errorf("%s: %w", p.name, partErr))
@@ -127,17 +123,17 @@ func (b *bench) add(r row) {
 }
 
 // compile builds the C program in bench/NAME, and returns its path.
-func (b *bench) compile(name string) (string, error) {
+func (b *bench) compile(name string) string {
 	program := filepath.Join(b.dir, name)
-	_, err := harness.Output(exec.Command(cmp.Or(os.Getenv("CC"), "cc"),
+	harness.Output(exec.Command(cmp.Or(os.Getenv("CC"), "cc"),
 		"-O2", "-Wall", "-Wextra", "-Werror", "-pthread", "-o", program, filepath.Join("bench", name, name+".c")))
-	return program, err
+	return program
 }
 
 // recorded returns the recording, which is made when it is first needed.
-func (b *bench) recorded() (_ *load.Recording, err error) {
+func (b *bench) recorded() *load.Recording {
 	if b.recording == nil {
-		b.recording, err = load.Record(b.dir, b.record)
+		b.recording = harness.Must(load.Record(b.dir, b.record))
 	}
-	return b.recording, err
+	return b.recording
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -14,61 +13,42 @@ import (
 const flatMiB = 0.25
 
 // nodeMemory runs all collectors side by side, since they do not disturb each other's memory.
-func (b *bench) nodeMemory() error {
+func (b *bench) nodeMemory() {
 	const interval = 100 * time.Millisecond
-	c, err := harness.StartCluster(b.bin, b.dir)
-	if err != nil {
-		return err
-	}
+	c := harness.StartCluster(b.bin, b.dir)
 	defer c.Remove()
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	wideErr := simulateWideNode(ctx, c.Path("wide-root"), interval)
-	node, nodeErr := startBasicNode(c, "node", "/", interval, c.Address)
-	slow, slowErr := startBasicNode(c, "slow", "/", time.Second, c.Address)
-	wide, err := startBasicNode(c, "wide", c.Path("wide-root"), interval, c.Address)
-	if err = errors.Join(wideErr, nodeErr, slowErr, err); err != nil {
-		return err
-	}
-	others, err := b.startExporters(ctx, c.Group)
-	if err != nil {
-		return err
-	}
+	simulateWideNode(ctx, c.Path("wide-root"), interval)
+	node := startBasicNode(c, "node", "/", interval, c.Address)
+	slow := startBasicNode(c, "slow", "/", time.Second, c.Address)
+	wide := startBasicNode(c, "wide", c.Path("wide-root"), interval, c.Address)
+	others := b.startExporters(ctx, c.Group)
 	peers, timed := slices.Clone(others), []*harness.Process{slow}
 	for _, other := range others {
 		timed = append(timed, other.Process)
 	}
 	if b.ldmsd != "" {
-		l, err := b.startLDMS(1, interval, interval/2, interval/4)
-		if err != nil {
-			return err
-		}
+		l := b.startLDMS(1, interval, interval/2, interval/4)
 		defer l.Remove()
-		peers = slices.Insert(peers, 0, collector{"ldmsd", l.samplers[0], func() error { _, err := l.stored(); return err }})
+		peers = slices.Insert(peers, 0, collector{"ldmsd", l.samplers[0], func() { l.stored() }})
 	}
 
 	repeats := b.nodeRepeats(time.Second, b.soak/time.Duration(b.repeats))
 	watched := make(chan []float64)
 	go func() { watched <- watchPrivate(node, repeats) }()
 	cpu, private := repeats.cpuPerTick(time.Second, timed...), <-watched
-	ours, ourErr := node.Memory()
-	wider, err := wide.Memory()
-	if err = errors.Join(ourErr, err); err != nil {
-		return err
-	}
+	ours := harness.Must(node.Memory())
+	wider := harness.Must(wide.Memory())
 	resident := figure("Node memory, peak resident", "MiB", []float64{ours.Peak}, atMost(16))
 	own := figure("Node memory, peak private", "MiB", []float64{slices.Max(private)}, atMost(4))
 	for _, peer := range peers {
-		theirs, err := peer.Memory()
-		if err = errors.Join(err, peer.check()); err != nil {
-			return err
-		}
+		theirs := harness.Must(peer.Memory())
+		peer.check()
 		resident, own = resident.beside(peer.name, "MiB", []float64{theirs.Peak}), own.beside(peer.name, "MiB", []float64{theirs.Private})
 	}
-	if stored, err := readNode(c, "wide"); err != nil {
-		return err
-	} else if stored.values <= uint64(len(stored.offsets))*wideCPUs*10 {
-		return fmt.Errorf("only %d values in %d ticks of the wide node were stored", stored.values, len(stored.offsets))
+	if stored := readNode(c, "wide"); stored.values <= uint64(len(stored.offsets))*wideCPUs*10 {
+		harness.Failf("only %d values in %d ticks of the wide node were stored", stored.values, len(stored.offsets))
 	}
 
 	quarter := len(private) / 4
@@ -85,7 +65,6 @@ func (b *bench) nodeMemory() error {
 	for i, other := range others {
 		b.add(ratio("Node CPU for each tick, at 1s", "µs", cpu[0], other.name, cpu[i+1], goal{}))
 	}
-	return nil
 }
 
 // watchPrivate returns the private memory at even steps through the repeats.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"os/exec"
 	"strconv"
@@ -65,44 +64,36 @@ func (r periods) storedPercent(interval time.Duration, readings []metric.Time) [
 		}
 	}
 	for i := range counts {
-		counts[i] = 100 * counts[i] / float64(r.length/interval) / float64(len(load.BasicSets()))
+		counts[i] = 100 * counts[i] / float64(r.length/interval) / float64(len(load.BasicSets))
 	}
 	return counts
 }
 
-func (b *bench) nodeAt100ms() error {
-	return b.nodeBesideLDMS(100*time.Millisecond, b.length, atMost(0.85), goal{})
+func (b *bench) nodeAt100ms() {
+	b.nodeBesideLDMS(100*time.Millisecond, b.length, atMost(0.85), goal{})
 }
 
 // nodeAt1s also measures a node of a crowded aggregator, which has to wake again to send.
-func (b *bench) nodeAt1s() error {
-	return errors.Join(
-		b.nodeBesideLDMS(time.Second, 2*b.length, below(1), goal{}),
-		b.nodeBesideLDMS(time.Second, 2*b.length, below(1), goal{}, "aggregator.in_step_nodes = 0"))
+func (b *bench) nodeAt1s() {
+	inStep := func() { b.nodeBesideLDMS(time.Second, 2*b.length, below(1), goal{}) }
+	outOfStep := func() { b.nodeBesideLDMS(time.Second, 2*b.length, below(1), goal{}, "aggregator.in_step_nodes = 0") }
+	harness.Check(harness.Try(inStep), harness.Try(outOfStep))
 }
 
-func (b *bench) nodeAt10ms() error {
-	return b.nodeBesideLDMS(10*time.Millisecond, b.length/3, below(1), atLeast(99))
+func (b *bench) nodeAt10ms() {
+	b.nodeBesideLDMS(10*time.Millisecond, b.length/3, below(1), atLeast(99))
 }
 
 // nodeBesideLDMS runs both at once, since the machine's noise changes by the
 // second, and half a tick apart, since a shared tick would warm the caches.
-func (b *bench) nodeBesideLDMS(interval, length time.Duration, cpuGoal, storedGoal goal, rootLines ...string) error {
-	c, err := harness.StartCluster(b.bin, b.dir, rootLines...)
-	if err != nil {
-		return err
-	}
+func (b *bench) nodeBesideLDMS(interval, length time.Duration, cpuGoal, storedGoal goal, rootLines ...string) {
+	c := harness.StartCluster(b.bin, b.dir, rootLines...)
 	defer c.Remove()
-	node, err := startBasicNode(c, "node", "/", interval, c.Address)
-	if err != nil {
-		return err
-	}
+	node := startBasicNode(c, "node", "/", interval, c.Address)
 	measured := []*harness.Process{node}
 	var peer *ldms
 	if b.ldmsd != "" {
-		if peer, err = b.startLDMS(1, interval, interval/2, interval/4); err != nil {
-			return err
-		}
+		peer = b.startLDMS(1, interval, interval/2, interval/4)
 		defer peer.Remove()
 		measured = append(measured, peer.samplers[0])
 	}
@@ -112,80 +103,53 @@ func (b *bench) nodeBesideLDMS(interval, length time.Duration, cpuGoal, storedGo
 
 	var theirs []float64
 	if peer != nil {
-		rows, err := peer.stored()
-		if err != nil {
-			return err
-		}
 		var readings []metric.Time
-		for _, row := range rows {
+		for _, row := range peer.stored() {
 			readings = append(readings, row.time)
 		}
 		theirs = repeats.storedPercent(interval, readings)
 	}
-	stored, err := readNode(c, "node")
-	if err != nil {
-		return err
-	}
+	stored := readNode(c, "node")
 	setting := interval.String()
 	if len(rootLines) > 0 {
 		setting += ", sending out of step"
 	}
 	b.add(ratio("Node CPU for each tick, at "+setting, "µs", cpu[0], "ldmsd", cpu[1], cpuGoal))
 	b.add(figure("Ticks stored, at "+setting, "%", repeats.storedPercent(interval, stored.readings), storedGoal).beside("ldmsd", "%", theirs))
-	return nil
 }
 
 // nodeBesideReading compares strobed with a C program that only reads the same files.
-func (b *bench) nodeBesideReading() error {
+func (b *bench) nodeBesideReading() {
 	const interval = 100 * time.Millisecond
-	program, err := b.compile("baseline")
-	if err != nil {
-		return err
-	}
-	c, err := harness.StartCluster(b.bin, b.dir)
-	if err != nil {
-		return err
-	}
+	program := b.compile("baseline")
+	c := harness.StartCluster(b.bin, b.dir)
 	defer c.Remove()
-	wire, err := startProxy(c.Address)
-	if err != nil {
-		return err
-	}
+	wire := startProxy(c.Address)
 	defer wire.Close()
 	var wakeUps bytes.Buffer
 	cmd := exec.Command(program, strconv.FormatInt(interval.Microseconds(), 10), strconv.FormatInt(interval.Microseconds()/2, 10))
 	cmd.Stdout = &wakeUps
-	node, nodeErr := startBasicNode(c, "node", "/", interval, wire.Addr().String())
-	baseline, err := c.Start("baseline", cmd)
-	if err = errors.Join(nodeErr, err); err != nil {
-		return err
-	}
+	node := startBasicNode(c, "node", "/", interval, wire.Addr().String())
+	baseline := c.Start("baseline", cmd)
 	repeats := b.nodeRepeats(interval, b.length/2)
 	cpu := repeats.cpuPerTick(interval, node, baseline)
-	stored, err := readNode(c, "node")
-	if err != nil {
-		return err
-	}
+	stored := readNode(c, "node")
 	baselineOffsets := map[metric.Time]float64{}
 	for wakeUps.Len() > 0 {
 		var tick, late int64
 		if _, err := fmt.Fscanln(&wakeUps, &tick, &late); err != nil {
-			return fmt.Errorf("the baseline's output: %w", err)
+			harness.Failf("the baseline's output: %w", err)
 		}
 		baselineOffsets[metric.Time(tick)] = float64(late)
 	}
-	ours, ourErr := repeats.medians(stored.offsets)
-	theirs, err := repeats.medians(baselineOffsets)
-	if err = errors.Join(ourErr, err); err != nil {
-		return err
-	}
+	ours := repeats.medians(stored.offsets)
+	theirs := repeats.medians(baselineOffsets)
 	b.add(ratio("Node CPU for each tick, at 100ms", "µs", cpu[0], "reading alone", cpu[1], atMost(1.5)))
 	b.add(ratio("Median wake-up after the tick", "µs", ours, "reading alone", theirs, atMost(2)))
 	b.add(figure("On the wire for each value, idle node", "B", []float64{float64(wire.up.Load()+wire.down.Load()) / float64(stored.values)}, atMost(1)))
-	return nil
 }
 
-func (r periods) medians(byTick map[metric.Time]float64) (medians []float64, err error) {
+func (r periods) medians(byTick map[metric.Time]float64) (medians []float64) {
 	values := make([][]float64, r.count)
 	for tick, value := range byTick {
 		if repeat, ok := r.at(tick); ok {
@@ -194,11 +158,11 @@ func (r periods) medians(byTick map[metric.Time]float64) (medians []float64, err
 	}
 	for repeat := range values {
 		if len(values[repeat]) == 0 {
-			return nil, fmt.Errorf("repeat %d has no ticks", repeat+1)
+			harness.Failf("repeat %d has no ticks", repeat+1)
 		}
 		medians = append(medians, harness.Median(values[repeat]))
 	}
-	return medians, nil
+	return medians
 }
 
 // storedNode is what a store has of a strobed.
@@ -211,23 +175,21 @@ type storedNode struct {
 }
 
 // startBasicNode starts a strobed that reads the basic sets under root.
-func startBasicNode(c *harness.Cluster, name, root string, interval time.Duration, upstream string) (*harness.Process, error) {
-	return c.StartNode(name, root, upstream, fmt.Sprintf(`sampling = { interval = %q, only = ["%s"] }`, interval, strings.Join(load.BasicSets(), `", "`)))
+func startBasicNode(c *harness.Cluster, name, root string, interval time.Duration, upstream string) *harness.Process {
+	return c.StartNode(name, root, upstream, fmt.Sprintf(`sampling = { interval = %q, only = ["%s"] }`, interval, strings.Join(load.BasicSets, `", "`)))
 }
 
 // readNode stops the cluster first.
-func readNode(c *harness.Cluster, name string) (storedNode, error) {
+func readNode(c *harness.Cluster, name string) storedNode {
+	c.Stop()
 	n := storedNode{offsets: map[metric.Time]float64{}}
-	if err := c.Stop(); err != nil {
-		return n, err
-	}
 	type tableKey struct {
 		set  string
 		tick metric.Time
 	}
 	var stored load.Checksum
 	seen := map[tableKey]bool{}
-	err := c.Scan(store.Query{Nodes: []string{name}}, load.BasicSets(), func(s *metric.Series) {
+	c.Scan(store.Query{Nodes: []string{name}}, load.BasicSets, func(s *metric.Series) {
 		for i, tick := range s.Times {
 			if key := (tableKey{s.Schema.Set, tick}); !seen[key] {
 				seen[key], n.readings = true, append(n.readings, tick)
@@ -236,13 +198,11 @@ func readNode(c *harness.Cluster, name string) (storedNode, error) {
 				n.offsets[tick] = float64(s.Offsets[i])
 			}
 		}
-		for i := range s.Columns {
-			stored.Add(&s.Columns[i], s.Schema.Metrics[i].Type)
-		}
+		stored.AddSeries(s)
 	})
 	n.values = stored.Values
-	if err == nil && n.values == 0 {
-		err = fmt.Errorf("nothing of %s was stored", name)
+	if n.values == 0 {
+		harness.Failf("nothing of %s was stored", name)
 	}
-	return n, err
+	return n
 }

@@ -11,15 +11,15 @@ import (
 
 // goBenchmark runs benchmarks of a package, which must give the wanted figures. It returns the
 // repeats of each figure, by the benchmark's last name and the unit, as in "scores ns/op".
-func goBenchmark(pkg, pattern, times string, count int, wanted ...string) (map[string][]float64, error) {
-	text, err := harness.Output(exec.Command("go", "test", "-run", "^$", "-bench", pattern, "-benchtime", times, "-count", strconv.Itoa(count), pkg))
+func goBenchmark(pkg, pattern, times string, count int, wanted ...string) map[string][]float64 {
+	text := harness.Output(exec.Command("go", "test", "-run", "^$", "-bench", pattern, "-benchtime", times, "-count", strconv.Itoa(count), pkg))
 	figures := parseBenchmarks(text)
 	for _, name := range wanted {
-		if err == nil && len(figures[name]) == 0 {
-			err = fmt.Errorf("the Go benchmark gave no %q, only %v", name, figures)
+		if len(figures[name]) == 0 {
+			harness.Failf("the Go benchmark gave no %q, only %v", name, figures)
 		}
 	}
-	return figures, err
+	return figures
 }
 
 func parseBenchmarks(text string) map[string][]float64 {
@@ -42,46 +42,34 @@ func parseBenchmarks(text string) map[string][]float64 {
 	return figures
 }
 
-func (b *bench) scoring() error {
+func (b *bench) scoring() {
 	const what, name = "Scoring a 512-node, 1-hour job at 1s", "BenchmarkAgainstDuckDB"
 	if _, err := exec.LookPath("duckdb"); err != nil {
 		b.add(row{what: what, goal: "≤ 1.5 × DuckDB", verdict: noPeer})
-		return nil //nolint:nilerr // peers are optional
+		return
 	}
-	figures, err := goBenchmark("./score", name, fmt.Sprint(b.repeats, "x"), 1, name+" strobe-s", name+" duckdb-s")
-	if err != nil {
-		return err
-	}
+	figures := goBenchmark("./score", name, fmt.Sprint(b.repeats, "x"), 1, name+" strobe-s", name+" duckdb-s")
 	b.add(ratio(what, "s", figures[name+" strobe-s"], "DuckDB", figures[name+" duckdb-s"], atMost(1.5)))
-	return nil
 }
 
-func (b *bench) storedScores() error {
+func (b *bench) storedScores() {
 	for _, way := range []struct{ what, pattern, name string }{
 		{"A finished job's stored scores, among a million jobs", "BenchmarkJobIndex/jobs=1000000/^scores$", "scores ns/op"},
 		{"The same by `strobe score`, from its start to its exit", "BenchmarkScoreCommand/jobs=1000000/^stored$", "stored ns/op"},
 	} {
-		figures, err := goBenchmark("./store", way.pattern, "50x", b.repeats, way.name)
-		if err != nil {
-			return err
-		}
+		figures := goBenchmark("./store", way.pattern, "50x", b.repeats, way.name)
 		var millis []float64
 		for _, nanos := range figures[way.name] {
 			millis = append(millis, nanos/1e6)
 		}
 		b.add(figure(way.what, "ms", millis, atMost(50)))
 	}
-	return nil
 }
 
-func (b *bench) jobQuery() error {
+func (b *bench) jobQuery() {
 	const small, wide, long, day = "64nodes-1h cpu-ms/op", "640nodes-1h cpu-ms/op", "64nodes-10h cpu-ms/op", "64nodes-24h cpu-ms/op"
-	figures, err := goBenchmark("./store", "BenchmarkJobQuery", "200x", b.repeats, small, wide, long, day)
-	if err != nil {
-		return err
-	}
+	figures := goBenchmark("./store", "BenchmarkJobQuery", "200x", b.repeats, small, wide, long, day)
 	for _, store := range []struct{ what, name string }{{"ten times the nodes", wide}, {"ten times the hours", long}, {"24 times the hours", day}} {
 		b.add(ratio("CPU for a job's query, with "+store.what, "ms", figures[store.name], "the small store", figures[small], goal{}))
 	}
-	return nil
 }

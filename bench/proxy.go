@@ -4,6 +4,8 @@ import (
 	"io"
 	"net"
 	"sync/atomic"
+
+	"strobe/bench/internal/harness"
 )
 
 // proxy counts the bytes on the way to an aggregator, and back.
@@ -19,14 +21,10 @@ func (c *counter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func startProxy(upstream string) (*proxy, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, err
-	}
-	p := &proxy{Listener: listener}
+func startProxy(upstream string) *proxy {
+	p := &proxy{Listener: harness.Must(net.Listen("tcp", "127.0.0.1:0"))}
 	go p.forward(upstream)
-	return p, nil
+	return p
 }
 
 func (p *proxy) forward(upstream string) {

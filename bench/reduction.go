@@ -1,8 +1,6 @@
 package main
 
 import (
-	"errors"
-	"fmt"
 	"time"
 
 	"strobe/bench/internal/harness"
@@ -27,26 +25,16 @@ forward_raw = false
 )
 
 // reduction compares the bytes that two relays send up for like rows, when one of them reduces.
-func (b *bench) reduction() error {
+func (b *bench) reduction() {
 	var trials [2]*trial
 	var wires [2]*proxy
 	for i, rule := range []string{"", clusterRule} {
-		c, err := harness.StartCluster(b.bin, b.dir)
-		if err != nil {
-			return err
-		}
+		c := harness.StartCluster(b.bin, b.dir)
 		defer c.Remove()
-		if wires[i], err = startProxy(c.Address); err != nil {
-			return err
-		}
+		wires[i] = startProxy(c.Address)
 		defer wires[i].Close()
-		_, relay, err := c.StartRelay(wires[i].Addr().String(), rule)
-		if err != nil {
-			return err
-		}
-		if trials[i], err = b.startTrial(c, relay, treeNodes, load.Shape{Interval: time.Second, Sets: []string{"meminfo"}}); err != nil {
-			return err
-		}
+		_, relay := c.StartRelay(wires[i].Addr().String(), rule)
+		trials[i] = b.startTrial(c, relay, treeNodes, load.Shape{Interval: time.Second, Sets: []string{"meminfo"}})
 		defer trials[i].abandon()
 	}
 	raw, reduced := trials[0], trials[1]
@@ -62,27 +50,25 @@ func (b *bench) reduction() error {
 		}
 	}
 	time.Sleep(time.Second)
-	if err := errors.Join(raw.drain(), reduced.drain(), raw.Stop(), reduced.Stop()); err != nil {
-		return err
-	}
-	if err := errors.Join(raw.checkStored(), checkCounted(reduced.Cluster, from, to)); err != nil {
-		return err
-	}
+	raw.drain()
+	reduced.drain()
+	raw.Stop()
+	reduced.Stop()
+	raw.checkStored()
+	checkCounted(reduced.Cluster, from, to)
 	b.add(ratio("From a relay of 1000 nodes, meminfo raw", "B/s", rates[:1], "reduced", rates[1:], atLeast(50)))
-	return nil
 }
 
 // checkCounted makes sure that the few bytes did carry every sample.
-func checkCounted(c *harness.Cluster, from, to metric.Time) error {
+func checkCounted(c *harness.Cluster, from, to metric.Time) {
 	var samples float64
-	err := c.Scan(store.Query{Metrics: []string{metric.SamplesColumn}, From: from, To: to}, []string{"memory_10s"}, func(s *metric.Series) {
+	c.Scan(store.Query{Metrics: []string{metric.SamplesColumn}, From: from, To: to}, []string{"memory_10s"}, func(s *metric.Series) {
 		for i := range s.Len() {
 			n, _ := s.Value(i, 0).Float()
 			samples += n
 		}
 	})
-	if want := treeNodes * (treeWindows * window).Seconds(); err == nil && samples != want {
-		return fmt.Errorf("the reduction counted %.0f samples of %.0f", samples, want)
+	if want := treeNodes * (treeWindows * window).Seconds(); samples != want {
+		harness.Failf("the reduction counted %.0f samples of %.0f", samples, want)
 	}
-	return err
 }

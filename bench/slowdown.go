@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"strobe/bench/internal/harness"
@@ -20,35 +19,21 @@ type condition struct {
 }
 
 // slowdown times the same work under each condition in every round, in a random order.
-func (b *bench) slowdown() error {
-	program, err := b.compile("barrier")
-	if err != nil {
-		return err
-	}
+func (b *bench) slowdown() {
+	program := b.compile("barrier")
 	const trialSteps = 2000
-	trial, err := timeBarrier(program, trialSteps)
-	if err != nil {
-		return err
-	}
-	c, err := harness.StartCluster(b.bin, b.dir)
-	if err != nil {
-		return err
-	}
+	trial := timeBarrier(program, trialSteps)
+	c := harness.StartCluster(b.bin, b.dir)
 	defer c.Remove()
 
 	intervals, alone := []time.Duration{time.Second, 100 * time.Millisecond}, &condition{}
 	all, ours, theirs := []*condition{alone}, make([]condition, len(intervals)), make([]condition, len(intervals))
 	var peers []*ldms
 	for i, interval := range intervals {
-		if ours[i].sampler, err = startBasicNode(c, fmt.Sprint("node", i), "/", interval, c.Address); err != nil {
-			return err
-		}
+		ours[i].sampler = startBasicNode(c, fmt.Sprint("node", i), "/", interval, c.Address)
 		all = append(all, &ours[i])
 		if b.ldmsd != "" {
-			peer, err := b.startLDMS(1, interval, 0, interval/2)
-			if err != nil {
-				return err
-			}
+			peer := b.startLDMS(1, interval, 0, interval/2)
 			defer peer.Remove()
 			theirs[i].sampler, all, peers = peer.samplers[0], append(all, &theirs[i]), append(peers, peer)
 		}
@@ -56,21 +41,15 @@ func (b *bench) slowdown() error {
 	time.Sleep(warmUp)
 	for range b.rounds {
 		for _, i := range rand.Perm(len(all)) {
-			if err := all[i].measure(all, program, int(trialSteps/trial)); err != nil {
-				return err
-			}
+			all[i].measure(all, program, int(trialSteps/trial))
 		}
 	}
 	for _, peer := range peers {
-		if _, err := peer.stored(); err != nil {
-			return err
-		}
+		peer.stored()
 	}
 
 	for i, interval := range intervals {
-		if _, err := readNode(c, fmt.Sprint("node", i)); err != nil {
-			return err
-		}
+		readNode(c, fmt.Sprint("node", i))
 		r := row{what: fmt.Sprintf("Slowdown of a program with barriers, at %s", interval), goal: "≤ ldmsd", verdict: noPeer}
 		r.result = percentOver(&ours[i], alone).String()
 		if b.ldmsd != "" {
@@ -83,31 +62,21 @@ func (b *bench) slowdown() error {
 		}
 		b.add(r)
 	}
-	return nil
 }
 
-func (c *condition) measure(all []*condition, program string, steps int) error {
+func (c *condition) measure(all []*condition, program string, steps int) {
 	for _, other := range all {
-		signal := map[bool]syscall.Signal{true: syscall.SIGCONT, false: syscall.SIGSTOP}[other == c]
-		if other.sampler == nil {
-			continue
-		}
-		if err := other.sampler.Process.Signal(signal); err != nil {
-			return err
+		if other.sampler != nil {
+			other.sampler.SetRunning(other == c)
 		}
 	}
 	time.Sleep(100 * time.Millisecond) // for the sampler to catch up
-	seconds, err := timeBarrier(program, steps)
-	c.seconds = append(c.seconds, seconds)
-	return err
+	c.seconds = append(c.seconds, timeBarrier(program, steps))
 }
 
-func timeBarrier(program string, steps int) (seconds float64, err error) {
-	text, err := harness.Output(exec.Command(program, strconv.Itoa(steps)))
-	if err != nil {
-		return 0, err
-	}
-	return strconv.ParseFloat(strings.TrimSpace(text), 64)
+func timeBarrier(program string, steps int) (seconds float64) {
+	text := harness.Output(exec.Command(program, strconv.Itoa(steps)))
+	return harness.Must(strconv.ParseFloat(strings.TrimSpace(text), 64))
 }
 
 // estimate is a mean in percent, and half of its 95% confidence interval.

@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -27,14 +25,10 @@ type trial struct {
 }
 
 // startTrial connects nodes to an address in the cluster.
-func (b *bench) startTrial(c *harness.Cluster, address string, nodes int, shape load.Shape) (*trial, error) {
-	recording, err := b.recorded()
-	if err != nil {
-		return nil, err
-	}
-	model := recording.Model(shape)
-	fleet, err := load.Connect(model, nodes, address, c.Key())
-	return &trial{Cluster: c, fleet: fleet, values: model.Values(), stopPlaying: func() error { return nil }}, err
+func (b *bench) startTrial(c *harness.Cluster, address string, nodes int, shape load.Shape) *trial {
+	model := b.recorded().Model(shape)
+	fleet := harness.Must(load.Connect(model, nodes, address, c.Key()))
+	return &trial{Cluster: c, fleet: fleet, values: model.Values(), stopPlaying: func() error { return nil }}
 }
 
 // play returns the first tick, which is yet to come.
@@ -50,19 +44,15 @@ func (t *trial) play() metric.Time {
 }
 
 // drain returns once all that was sent has been acknowledged.
-func (t *trial) drain() error { return errors.Join(t.stopPlaying(), t.fleet.Close()) }
+func (t *trial) drain() { harness.Check(t.stopPlaying(), t.fleet.Close()) }
 
 // finish stops the cluster and compacts its store, and checks that this has all
 // that was sent. It returns the CPU time of the root and the compaction together.
-func (t *trial) finish() (time.Duration, error) {
-	if err := t.Stop(); err != nil {
-		return 0, err
-	}
-	compaction, err := t.Compact()
-	if err != nil {
-		return 0, err
-	}
-	return t.Root.CPU() + compaction, t.checkStored()
+func (t *trial) finish() time.Duration {
+	t.Stop()
+	compaction := t.Compact()
+	t.checkStored()
+	return t.Root.CPU() + compaction
 }
 
 func (t *trial) abandon() {
@@ -82,16 +72,13 @@ func (r periods) cores(processes ...*harness.Process) [][]float64 {
 }
 
 // checkCSV counts the values in the CSV files, which queries do not read.
-func (t *trial) checkCSV() error {
+func (t *trial) checkCSV() {
 	const ownColumns = 5
 	var values uint64
 	for _, set := range t.fleet.Sets() {
 		files, _ := filepath.Glob(filepath.Join(t.Store(), "csv", set, "*", "*.csv")) // the pattern is valid
 		for _, file := range files {
-			text, err := os.ReadFile(file)
-			if err != nil {
-				return err
-			}
+			text := harness.Must(os.ReadFile(file))
 			_, rows, _ := strings.Cut(string(text), "\n")
 			for line := range strings.Lines(rows) {
 				for _, field := range strings.Split(strings.TrimSuffix(line, "\n"), ",")[ownColumns:] {
@@ -103,21 +90,15 @@ func (t *trial) checkCSV() error {
 		}
 	}
 	if values != t.fleet.Values() {
-		return fmt.Errorf("the nodes sent %d values, and the CSV files have %d", t.fleet.Values(), values)
+		harness.Failf("the nodes sent %d values, and the CSV files have %d", t.fleet.Values(), values)
 	}
-	return nil
 }
 
 // checkStored compares every value in the store with what the fleet has sent.
-func (t *trial) checkStored() error {
+func (t *trial) checkStored() {
 	var stored load.Checksum
-	err := t.Scan(store.Query{}, t.fleet.Sets(), func(s *metric.Series) {
-		for i := range s.Columns {
-			stored.Add(&s.Columns[i], s.Schema.Metrics[i].Type)
-		}
-	})
-	if sent := t.fleet.Sent(); err == nil && stored != sent {
-		err = fmt.Errorf("the nodes sent %+v, and the store has %+v", sent, stored)
+	t.Scan(store.Query{}, t.fleet.Sets(), stored.AddSeries)
+	if sent := t.fleet.Sent(); stored != sent {
+		harness.Failf("the nodes sent %+v, and the store has %+v", sent, stored)
 	}
-	return err
 }

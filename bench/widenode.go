@@ -9,28 +9,27 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"strobe/bench/internal/harness"
 )
 
 const wideCPUs = 256
 
 // simulateWideNode keeps up a tree under root whose proc/stat has 256 busy CPUs,
 // until ctx ends. The other files are this machine's.
-func simulateWideNode(ctx context.Context, root string, interval time.Duration) error {
+func simulateWideNode(ctx context.Context, root string, interval time.Duration) {
 	proc := filepath.Join(root, "proc")
-	err := os.MkdirAll(proc, 0o755)
+	harness.Check(os.MkdirAll(proc, 0o755))
 	for _, name := range []string{"meminfo", "vmstat", "net", "diskstats", "loadavg"} {
-		err = errors.Join(err, os.Symlink(filepath.Join("/proc", name), filepath.Join(proc, name)))
+		harness.Check(os.Symlink(filepath.Join("/proc", name), filepath.Join(proc, name)))
 	}
 	var jiffies [wideCPUs + 1][4]int
-	if err = errors.Join(err, writeStat(proc, &jiffies)); err != nil {
-		return err
-	}
+	harness.Check(writeStat(proc, &jiffies))
 	go func() {
 		for ctx.Err() == nil && writeStat(proc, &jiffies) == nil {
 			time.Sleep(interval)
 		}
 	}()
-	return nil
 }
 
 // writeStat advances the CPUs by one tick and replaces the file.

@@ -15,28 +15,14 @@ import (
 )
 
 // cost times each operation while a daemon reads the same memory every 100 ms.
-func (b *bench) cost(c *harness.Cluster) error {
-	if _, err := startNode(c, "node", "sampling = { interval = '100ms', only = ['cpu'] }"); err != nil {
-		return err
-	}
-	inGo, procStat, err := costInGo(c.Path("node"))
-	if err != nil {
-		return err
-	}
+func (b *bench) cost(c *harness.Cluster) {
+	startNode(c, "node", "sampling = { interval = '100ms', only = ['cpu'] }")
+	inGo, procStat := costInGo(c.Path("node"))
 	program := c.Path("cost")
-	_, err = harness.Output(exec.Command("cc", "-O2", "-Wall", "-Wextra", "-Werror", "-Iclient/c", "-o", program,
+	harness.Output(exec.Command("cc", "-O2", "-Wall", "-Wextra", "-Werror", "-Iclient/c", "-o", program,
 		"bench/apps/programs/cost.c", "-L"+b.dir, "-Wl,-rpath,"+b.dir, "-lstrobe"))
-	if err != nil {
-		return err
-	}
-	inC, err := costIn(c, len(inGo), program)
-	if err != nil {
-		return err
-	}
-	inPython, err := costIn(c, len(inGo)-1, "python3", "-B", "bench/apps/programs/cost.py")
-	if err != nil {
-		return err
-	}
+	inC := costIn(c, len(inGo), program)
+	inPython := costIn(c, len(inGo)-1, "python3", "-B", "bench/apps/programs/cost.py")
 
 	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(out, "One thread, ns\tC\tGo\tPython\tgoal in C and Go\t")
@@ -50,42 +36,33 @@ func (b *bench) cost(c *harness.Cluster) error {
 	}
 	fmt.Fprintf(out, "For scale: a bare atomic add\t%.1f\t%.1f\t\t\t\n", inC[len(goals)], inGo[len(goals)])
 	fmt.Fprintf(out, "For scale: reading /proc/stat, unparsed\t\t%.0f\t\t\t\n", procStat)
-	return out.Flush()
+	harness.Check(out.Flush())
 }
 
 // costIn runs a program that prints a figure for each operation.
-func costIn(c *harness.Cluster, operations int, program string, args ...string) (costs []float64, err error) {
+func costIn(c *harness.Cluster, operations int, program string, args ...string) (costs []float64) {
 	cmd := exec.Command(program, args...)
 	cmd.Env = append(os.Environ(), "STROBE_SOCKET="+c.Path("node"), "STROBE_BLACKBOARD=", "PYTHONPATH=client/python")
-	text, err := harness.Output(cmd)
-	if err != nil {
-		return nil, err
-	}
+	text := harness.Output(cmd)
 	for field := range strings.FieldsSeq(text) {
 		if cost, err := strconv.ParseFloat(field, 64); err == nil {
 			costs = append(costs, cost)
 		}
 	}
 	if len(costs) != operations {
-		return nil, fmt.Errorf("%q printed %q", cmd.Args, text)
+		harness.Failf("%q printed %q", cmd.Args, text)
 	}
-	return costs, nil
+	return costs
 }
 
-func costInGo(socket string) (costs []float64, procStat float64, err error) {
+func costInGo(socket string) (costs []float64, procStat float64) {
 	var reader *client.Reader
-	err = harness.Await(func() (err error) {
+	harness.Check(harness.Await(func() (err error) {
 		reader, err = client.OpenReader(socket+".blackboard", "cpu", "all", "user_ms", "idle_ms")
 		return err
-	})
-	if err != nil {
-		return nil, 0, err
-	}
+	}))
 	defer reader.Close()
-	stat, err := os.Open("/proc/stat")
-	if err != nil {
-		return nil, 0, err
-	}
+	stat := harness.Must(os.Open("/proc/stat"))
 	defer stat.Close()
 	app := client.New(client.Options{Socket: socket})
 	defer app.Close()
@@ -102,7 +79,7 @@ func costInGo(socket string) (costs []float64, procStat float64, err error) {
 		nanosEach(many, func() { word.Add(1) }),
 	}
 	buffer := make([]byte, 1<<16)
-	return costs, nanosEach(2000, func() { _, _ = stat.ReadAt(buffer, 0) }), nil
+	return costs, nanosEach(2000, func() { _, _ = stat.ReadAt(buffer, 0) })
 }
 
 // nanosEach returns the median of seven rounds.

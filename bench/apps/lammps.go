@@ -1,14 +1,12 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"gonum.org/v1/gonum/stat"
 
@@ -18,25 +16,18 @@ import (
 
 // lammps times pairs of runs, in alternating order. One has the preload library
 // and a daemon with its default samplers; in the other the daemon is stopped.
-func (b *bench) lammps(c *harness.Cluster) error {
-	daemon, err := startNode(c, "node")
-	if err != nil {
-		return err
-	}
+func (b *bench) lammps(c *harness.Cluster) {
+	daemon := startNode(c, "node")
 	var logRatios, plainTimes []float64
 	for pair := -1; pair < b.pairs; pair++ {
 		seconds := map[bool]float64{}
 		for _, monitored := range []bool{pair%2 == 0, pair%2 != 0} {
-			signal, preload := syscall.SIGSTOP, ""
+			preload := ""
 			if monitored {
-				signal, preload = syscall.SIGCONT, filepath.Join(b.dir, "libstrobe-mpi.so")
+				preload = filepath.Join(b.dir, "libstrobe-mpi.so")
 			}
-			if err := daemon.Process.Signal(signal); err != nil {
-				return err
-			}
-			if seconds[monitored], err = loopTime(c, preload); err != nil {
-				return err
-			}
+			daemon.SetRunning(monitored)
+			seconds[monitored] = loopTime(c, preload)
 		}
 		if pair >= 0 { // the first warms the caches
 			logRatios, plainTimes = append(logRatios, math.Log(seconds[true]/seconds[false])), append(plainTimes, seconds[false])
@@ -44,11 +35,11 @@ func (b *bench) lammps(c *harness.Cluster) error {
 	}
 
 	calls := map[string]float64{}
-	err = scan(c, "app", func(s *metric.Series) {
+	scan(c, "app", func(s *metric.Series) {
 		calls[s.Instance], _ = s.Value(s.Len()-1, s.Schema.Index("calls")).Float()
 	})
-	if err != nil || calls["mpi{op=send,rank=1}"] == 0 {
-		return errors.Join(errors.New("the preload library measured nothing"), err)
+	if calls["mpi{op=send,rank=1}"] == 0 {
+		harness.Failf("the preload library measured nothing")
 	}
 	var total float64
 	for _, n := range calls {
@@ -64,22 +55,18 @@ func (b *bench) lammps(c *harness.Cluster) error {
 	fmt.Printf("LAMMPS, 4000 atoms on 2 ranks: a loop of %.2f s, and about %.0f MPI calls for each rank\n",
 		stat.Mean(plainTimes, nil), total/2/float64(b.pairs+1))
 	fmt.Printf("Slowdown over %d pairs: %+.2f%%, 95%% interval %+.2f%% to %+.2f%%; under 1%% %s\n", b.pairs, 100*math.Expm1(mean), low, high, outcome)
-	return nil
 }
 
 // loopTime returns the seconds that LAMMPS says its time steps took.
-func loopTime(c *harness.Cluster, preload string) (seconds float64, err error) {
+func loopTime(c *harness.Cluster, preload string) (seconds float64) {
 	cmd := exec.Command("mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "pml", "ob1", "--mca", "btl", "self,vader",
 		"--mca", "oob_tcp_if_include", "lo", "-n", "2", "--bind-to", "hwthread", "-x", "LD_PRELOAD="+preload,
 		"lmp", "-log", "none", "-var", "size", "10", "-var", "steps", "800", "-in", "test/e2e/testdata/apps/in.lj")
 	cmd.Env = append(os.Environ(), "STROBE_SOCKET="+c.Path("node"), "TMPDIR="+c.Dir, "OMP_NUM_THREADS=1")
-	text, err := harness.Output(cmd)
-	if err != nil {
-		return 0, err
-	}
+	text := harness.Output(cmd)
 	_, rest, _ := strings.Cut(text, "Loop time of ")
 	if _, err := fmt.Sscan(rest, &seconds); err != nil {
-		return 0, fmt.Errorf("no loop time in %q", text)
+		harness.Failf("no loop time in %q", text)
 	}
-	return seconds, nil
+	return seconds
 }

@@ -4,7 +4,6 @@
 package main
 
 import (
-	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -13,6 +12,8 @@ import (
 	"time"
 
 	"strobe/bench/internal/harness"
+	"strobe/metric"
+	"strobe/store"
 )
 
 // bench is where things are, and how long to measure.
@@ -29,36 +30,44 @@ func main() {
 	flag.IntVar(&b.pairs, "pairs", 30, "how many pairs of LAMMPS runs to time")
 	only := flag.String("only", "", "measure only the `part` cost, throughput or lammps")
 	flag.Parse()
-	if err := b.run(*only); err != nil {
+	if err := harness.Try(func() { b.run(*only) }); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func (b *bench) run(only string) (err error) {
+func (b *bench) run(only string) {
 	names := []string{"cost", "throughput", "lammps"}
 	if only != "" && !slices.Contains(names, only) || b.pairs < 2 || b.length < time.Second {
-		return errors.New("-only takes cost, throughput or lammps, -pairs at least 2, and -length at least 1s")
+		harness.Failf("-only takes cost, throughput or lammps, -pairs at least 2, and -length at least 1s")
 	}
-	if b.dir, err = os.MkdirTemp("", "strobe-bench-"); err != nil {
-		return err
-	}
+	b.dir = harness.Must(os.MkdirTemp("", "strobe-bench-"))
 	defer os.RemoveAll(b.dir)
-	if _, err := harness.Output(exec.Command("make", "-C", "client/c", "BUILD="+b.dir)); err != nil {
-		return err
-	}
-	for i, measure := range []func(*harness.Cluster) error{b.cost, b.throughput, b.lammps} {
+	harness.Output(exec.Command("make", "-C", "client/c", "BUILD="+b.dir))
+	for i, measure := range []func(*harness.Cluster){b.cost, b.throughput, b.lammps} {
 		if only != "" && only != names[i] {
 			continue
 		}
-		c, err := harness.StartCluster(b.bin, b.dir)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(measure(c), c.Stop()); err != nil {
-			return err
-		}
+		c := harness.StartCluster(b.bin, b.dir)
+		defer c.Remove()
+		measure(c)
+		c.Stop()
 		fmt.Println()
 	}
-	return nil
+}
+
+// startNode returns once the daemon listens on c.Path(name).
+func startNode(c *harness.Cluster, name string, lines ...string) *harness.Process {
+	daemon := c.StartNode(name, "/", c.Address, lines...)
+	harness.Check(harness.Await(func() error {
+		_, err := os.Stat(c.Path(name))
+		return err
+	}))
+	return daemon
+}
+
+// scan stops the cluster, and shows the stored rows of a set.
+func scan(c *harness.Cluster, set string, visit func(*metric.Series)) {
+	c.Stop()
+	c.Scan(store.Query{}, []string{set}, visit)
 }

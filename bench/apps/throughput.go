@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
@@ -10,6 +9,7 @@ import (
 	"strobe/bench/internal/harness"
 	"strobe/client"
 	"strobe/metric"
+	"strobe/store"
 )
 
 const (
@@ -39,17 +39,14 @@ func (l *load) run(length time.Duration) {
 }
 
 // throughput sends a million values a second through the root, and counts them in its store.
-func (b *bench) throughput(c *harness.Cluster) error {
+func (b *bench) throughput(c *harness.Cluster) {
 	var l load
 	var daemons []*harness.Process
 	var apps []*client.Client
 	for n := range nodes {
 		name := fmt.Sprint("node", n)
-		daemon, err := startNode(c, name, fmt.Sprintf("sampling = { interval = %[1]q, only = ['app', 'strobed_samplers'] }\n"+
+		daemon := startNode(c, name, fmt.Sprintf("sampling = { interval = %[1]q, only = ['app', 'strobed_samplers'] }\n"+
 			"samplers.strobed_samplers.interval = %[1]q", interval))
-		if err != nil {
-			return err
-		}
 		app := client.New(client.Options{Socket: c.Path(name)})
 		defer app.Close()
 		for i := range seriesPerNode / 2 {
@@ -65,16 +62,13 @@ func (b *bench) throughput(c *harness.Cluster) error {
 	for _, app := range apps {
 		app.Close()
 	}
-	behind, err := catchUp(c)
-	if err != nil {
-		return err
-	}
+	behind := catchUp(c)
 
 	all, byNode, lastCounts := 0, map[string]*tickCounts{}, map[string]float64{}
 	for n := range nodes {
 		byNode[fmt.Sprint("node", n)] = &tickCounts{from: from, to: to, values: map[metric.Time]int{}}
 	}
-	err = scan(c, "app", func(s *metric.Series) {
+	scan(c, "app", func(s *metric.Series) {
 		count, value := s.Schema.Index("count"), s.Schema.Index("value")
 		for i, at := range s.Times {
 			total, counts := s.Value(i, count).Float()
@@ -87,14 +81,11 @@ func (b *bench) throughput(c *harness.Cluster) error {
 			byNode[s.Node].values[at]++
 		}
 	})
-	err = errors.Join(err, scan(c, "strobed_samplers", func(s *metric.Series) {
+	scan(c, "strobed_samplers", func(s *metric.Series) {
 		if s.Instance == "app" {
 			byNode[s.Node].addMissed(s)
 		}
-	}))
-	if err != nil {
-		return err
-	}
+	})
 	var stored, missed, lost, right int
 	for _, t := range byNode {
 		s, m, l := t.classify()
@@ -119,7 +110,24 @@ func (b *bench) throughput(c *harness.Cluster) error {
 	fmt.Printf("CPU seconds per million values: root %.3f, Parquet included; daemons %.3f\n",
 		c.Root.CPU().Seconds()/float64(all)*1e6, daemonCPU.Seconds()/float64(all)*1e6)
 	if right != len(l.counters) || lost > 0 {
-		return fmt.Errorf("%d values were lost, and %d counters were stored with a wrong total", lost, len(l.counters)-right)
+		harness.Failf("%d values were lost, and %d counters were stored with a wrong total", lost, len(l.counters)-right)
 	}
-	return nil
+}
+
+// catchUp waits until the root has stored all that the nodes have read so far,
+// since a daemon that is stopped waits only briefly. It returns how long that took.
+func catchUp(c *harness.Cluster) time.Duration {
+	const timeout = 2 * time.Minute
+	began := time.Now()
+	q := store.Query{From: metric.TimeOf(began).Add(2 * interval)}
+	for ; ; time.Sleep(500 * time.Millisecond) {
+		waited, heard := time.Since(began), map[string]bool{}
+		if waited >= timeout {
+			harness.Failf("the root is more than %s behind", timeout)
+		}
+		c.Scan(q, []string{"strobed_samplers"}, func(s *metric.Series) { heard[s.Node] = true })
+		if len(heard) == nodes {
+			return waited
+		}
+	}
 }

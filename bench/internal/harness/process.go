@@ -1,4 +1,7 @@
 // Package harness starts, measures and stops the programs of a benchmark.
+//
+// A measurement is written like a test, and runs under Try. If a step fails, the
+// measurement ends there, as at t.Fatal, and its deferred calls tidy up.
 package harness
 
 import (
@@ -31,55 +34,54 @@ type Group struct {
 }
 
 // NewGroup makes a directory under parent.
-func NewGroup(parent string) (*Group, error) {
-	dir, err := os.MkdirTemp(parent, "")
-	return &Group{Dir: dir, ports: map[string]bool{}}, err
+func NewGroup(parent string) *Group {
+	return &Group{Dir: Must(os.MkdirTemp(parent, "")), ports: map[string]bool{}}
 }
 
 // Path returns that of a file in the directory.
 func (g *Group) Path(name string) string { return filepath.Join(g.Dir, name) }
 
+// WriteFile makes a file in the directory, and returns its path.
+func (g *Group) WriteFile(name, text string) string {
+	Check(os.WriteFile(g.Path(name), []byte(text), 0o600))
+	return g.Path(name)
+}
+
 // FreeAddress returns one on loopback that it has not returned before.
-func (g *Group) FreeAddress() (string, error) {
+func (g *Group) FreeAddress() string {
 	for {
-		free, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return "", err
-		}
+		free := Must(net.Listen("tcp", "127.0.0.1:0"))
 		address := free.Addr().String()
 		free.Close()
 		if !g.ports[address] {
 			g.ports[address] = true
-			return address, nil
+			return address
 		}
 	}
 }
 
 // Start runs a program, which is killed if this thread ends.
-func (g *Group) Start(name string, cmd *exec.Cmd) (*Process, error) {
-	log, err := os.Create(g.Path(name + ".log"))
-	if err != nil {
-		return nil, err
-	}
+func (g *Group) Start(name string, cmd *exec.Cmd) *Process {
+	log := Must(os.Create(g.Path(name + ".log")))
 	defer log.Close()
 	cmd.Stderr = log
 	if cmd.Stdout == nil {
 		cmd.Stdout = log
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	Check(cmd.Start())
 	p := &Process{cmd, log.Name()}
-	if err = cmd.Start(); err == nil {
-		g.running = append(g.running, p)
-	}
-	return p, err
+	g.running = append(g.running, p)
+	return p
 }
 
 // Stop ends the programs in reverse, so that all rows reach the first.
-func (g *Group) Stop() (err error) {
+func (g *Group) Stop() {
+	var err error
 	for _, p := range slices.Backward(g.running) {
 		err = errors.Join(err, p.stop())
 	}
-	return err
+	Check(err)
 }
 
 // Remove kills the programs and deletes the directory.
@@ -107,6 +109,15 @@ func (p *Process) Kill() {
 	if p.ProcessState == nil {
 		_, _ = p.Process.Kill(), p.Wait() // it says that it was killed
 	}
+}
+
+// SetRunning suspends the program, or lets it go on.
+func (p *Process) SetRunning(running bool) {
+	signal := syscall.SIGSTOP
+	if running {
+		signal = syscall.SIGCONT
+	}
+	Check(p.Process.Signal(signal))
 }
 
 // Explain adds the end of the program's output to an error.
@@ -145,56 +156,45 @@ func (p *Process) Memory() (Footprint, error) {
 }
 
 // AwaitListening returns once the process listens, and kills it if that is beyond loopback.
-func (p *Process) AwaitListening() error {
+func (p *Process) AwaitListening() {
 	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if _, err := p.Memory(); err != nil {
-			return err
-		}
-		addresses, err := p.listensOn()
-		if err != nil {
-			return err
-		}
+		Must(p.Memory()) // which fails if it has exited
+		addresses := p.listensOn()
 		if slices.ContainsFunc(addresses, func(ip net.IP) bool { return !ip.IsLoopback() }) {
 			p.Kill()
-			return fmt.Errorf("%s listens on %v, which is not loopback alone", p.Path, addresses)
+			Failf("%s listens on %v, which is not loopback alone", p.Path, addresses)
 		}
 		if len(addresses) > 0 {
-			return nil
+			return
 		}
 	}
-	return p.Explain(errors.New("it does not listen"))
+	Check(p.Explain(errors.New("it does not listen")))
 }
 
-func (p *Process) listensOn() (addresses []net.IP, err error) {
-	fs, err := procfs.NewDefaultFS()
-	if err != nil {
-		return nil, err
-	}
-	proc, err := fs.Proc(p.Process.Pid)
-	if err != nil {
-		return nil, err
-	}
-	open, err := proc.FileDescriptorTargets()
+func (p *Process) listensOn() (addresses []net.IP) {
+	fs := Must(procfs.NewDefaultFS())
+	proc := Must(fs.Proc(p.Process.Pid))
+	open := Must(proc.FileDescriptorTargets())
 	if !slices.ContainsFunc(open, func(target string) bool { return strings.HasPrefix(target, "socket:") }) {
-		return nil, err // the kernel's lists are slow to read
+		return nil // the kernel's lists are slow to read
 	}
-	four, fourErr := fs.NetTCP() //nolint:staticcheck // netlink is faster, but not worth a dependency here
-	six, _ := fs.NetTCP6()       //nolint:staticcheck // likewise; and a host may have no IPv6
+	four := Must(fs.NetTCP()) //nolint:staticcheck // netlink is faster, but not worth a dependency here
+	six, _ := fs.NetTCP6()    //nolint:staticcheck // likewise; and a host may have no IPv6
 	for _, socket := range slices.Concat(four, six) {
 		if socket.St == unix.BPF_TCP_LISTEN && slices.Contains(open, fmt.Sprintf("socket:[%d]", socket.Inode)) {
 			addresses = append(addresses, socket.LocalAddr)
 		}
 	}
-	return addresses, errors.Join(err, fourErr)
+	return addresses
 }
 
 // Output runs a command, and returns all that it prints.
-func Output(cmd *exec.Cmd) (string, error) {
+func Output(cmd *exec.Cmd) string {
 	text, err := cmd.CombinedOutput()
 	if err != nil {
-		err = fmt.Errorf("%q: %w\n%s", cmd.Args, err, text)
+		Failf("%q: %w\n%s", cmd.Args, err, text)
 	}
-	return string(text), err
+	return string(text)
 }
 
 // Await calls try until it succeeds, for a minute at most, and returns its last error.

@@ -35,26 +35,34 @@ func NodeName(i int) string { return fmt.Sprintf("n%05d", i) }
 func Connect(model *Model, nodes int, address, keyFile string) (*Fleet, error) {
 	f, upstream := &Fleet{model: model}, transport.DefaultUpstream()
 	upstream.Addresses = []transport.Address{transport.Address(address)}
-	for i := range nodes + atOnce {
-		var err error
-		if i >= atOnce {
-			err = harness.Await(f.senders[i-atOnce].Err)
+	connect := func(i int) error {
+		sender, err := transport.NewSender(transport.SenderOptions{
+			Node: NodeName(i), Upstream: upstream, Security: transport.Security{KeyFile: keyFile}, Log: slog.New(slog.DiscardHandler),
+			DelayAcks: true,
+		})
+		if err == nil {
+			f.nodes, f.senders = append(f.nodes, model.newNode()), append(f.senders, sender)
 		}
-		if i < nodes && err == nil {
-			var sender *transport.Sender
-			if sender, err = transport.NewSender(transport.SenderOptions{
-				Node: NodeName(i), Upstream: upstream, Security: transport.Security{KeyFile: keyFile}, Log: slog.New(slog.DiscardHandler),
-				DelayAcks: true,
-			}); err == nil {
-				f.nodes, f.senders = append(f.nodes, model.newNode()), append(f.senders, sender)
-			}
-		}
-		if err != nil {
-			f.Abandon()
-			return nil, err
-		}
+		return err
+	}
+	if err := stagger(nodes, connect, func(i int) error { return f.senders[i].Err() }); err != nil {
+		f.Abandon()
+		return nil, err
 	}
 	return f, nil
+}
+
+// stagger starts something on each node, with no more than atOnce under way, and waits until done says that all have finished.
+func stagger(nodes int, start, done func(node int) error) (err error) {
+	for i := 0; i < nodes+atOnce && err == nil; i++ {
+		if i >= atOnce {
+			err = harness.Await(func() error { return done(i - atOnce) })
+		}
+		if i < nodes && err == nil {
+			err = start(i)
+		}
+	}
+	return err
 }
 
 // Play sends the ticks of the whole seconds from begin until ctx ends. As with
@@ -79,25 +87,13 @@ func (f *Fleet) Play(ctx context.Context, begin metric.Time) error {
 // each node's schemas, and costs as much as many later ones.
 func (f *Fleet) Introduce() error {
 	tick := metric.TimeOf(time.Now()).Truncate(time.Second)
-	for i := range len(f.nodes) + atOnce {
-		if i >= atOnce {
-			err := harness.Await(func() error {
-				if f.senders[i-atOnce].Stats().BufferedBytes > 0 {
-					return fmt.Errorf("the first tick of %s is not acknowledged", NodeName(i-atOnce))
-				}
-				return nil
-			})
-			if err != nil {
-				return err
-			}
+	send := func(i int) error { return f.sendSecond(i, tick) }
+	return stagger(len(f.nodes), send, func(i int) error {
+		if f.senders[i].Stats().BufferedBytes > 0 {
+			return fmt.Errorf("the first tick of %s is not acknowledged", NodeName(i))
 		}
-		if i < len(f.nodes) {
-			if err := f.sendSecond(i, tick); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // Backfill sends the ticks of a period that is past, as fast as it can.

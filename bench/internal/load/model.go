@@ -157,3 +157,10 @@ func (t *Checksum) Add(v *metric.Vector, typ metric.Type) {
 		t.Sum += sum
 	}
 }
+
+// AddSeries adds all values of a stored series.
+func (t *Checksum) AddSeries(s *metric.Series) {
+	for i := range s.Columns {
+		t.Add(&s.Columns[i], s.Schema.Metrics[i].Type)
+	}
+}

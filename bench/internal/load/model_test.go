@@ -10,7 +10,7 @@ import (
 // madeUp has, in each set, a counter that rises by about 1000 a step, and a gauge that stays.
 func madeUp() *Recording {
 	var r Recording
-	for _, name := range BasicSets() {
+	for _, name := range BasicSets {
 		schema := &metric.Schema{Set: name, Metrics: []metric.Metric{{Name: "rises", Kind: metric.Counter}, {Name: "stays", Kind: metric.Gauge}}}
 		var set recordedSet
 		for step := range uint64(50) {

@@ -20,10 +20,8 @@ import (
 // step is the time between the readings of a Recording.
 const step = 100 * time.Millisecond
 
-// BasicSets returns the six sets that every Linux host has.
-func BasicSets() []string {
-	return []string{"cpu", "meminfo", "vmstat", "netdev", "diskstats", "loadavg"}
-}
+// BasicSets are the six sets that every Linux host has.
+var BasicSets = []string{"cpu", "meminfo", "vmstat", "netdev", "diskstats", "loadavg"}
 
 // Recording is what every default sampler read on a busy machine.
 type Recording struct{ sets []recordedSet }
@@ -74,7 +72,7 @@ func Record(dir string, length time.Duration) (*Recording, error) {
 	stop()
 	r.sets = slices.DeleteFunc(r.sets, func(s recordedSet) bool { return len(s.readings) < int(length/step)*3/4 })
 	err := errors.Join(<-loaded, <-loaded)
-	for _, name := range BasicSets() {
+	for _, name := range BasicSets {
 		if !slices.ContainsFunc(r.sets, func(s recordedSet) bool { return s.readings[0].Schema.Set == name }) {
 			err = errors.Join(err, fmt.Errorf("%s could not be recorded", name))
 		}
