@@ -2,9 +2,9 @@ package main
 
 import (
 	"context"
-	"errors"
 	"time"
 
+	"strobe/bench/internal/harness"
 	"strobe/bench/internal/load"
 	"strobe/metric"
 	"strobe/store"
@@ -13,7 +13,7 @@ import (
 // probeDelay queries a store again and again for some of the nodes' new rows. It
 // returns, for each repeat, the 99th percentile of the seconds from a tick until
 // the end of the first query that showed it.
-func probeDelay(dir string, nodes int, repeats periods) (p99 []float64, err error) {
+func probeDelay(dir string, nodes int, repeats periods) (p99 []float64) {
 	const probed, pause, timeout = 100, 250 * time.Millisecond, time.Minute
 	end := repeats.start(repeats.count).Add(-time.Second)
 	query, next := store.Query{Set: "loadavg", To: end}, map[string]metric.Time{}
@@ -23,17 +23,13 @@ func probeDelay(dir string, nodes int, repeats periods) (p99 []float64, err erro
 	}
 	watcher, delays := store.Watch(dir), make([][]float64, repeats.count)
 	for query.From = repeats.begin; query.From <= end; time.Sleep(pause) {
-		reader, err := watcher.Reader()
-		if err != nil {
-			return nil, err
-		} else if time.Since(end.UTC()) > timeout {
-			return nil, errors.New("rows that were sent do not show in queries")
+		reader := harness.Must(watcher.Reader())
+		if time.Since(end.UTC()) > timeout {
+			harness.Failf("rows that were sent do not show in queries")
 		}
 		var shown []metric.Time
 		for series, err := range reader.Scan(context.Background(), query) {
-			if err != nil {
-				return nil, err
-			}
+			harness.Check(err)
 			for _, tick := range series.Times {
 				if tick >= next[series.Node] {
 					shown, next[series.Node] = append(shown, tick), tick.Add(time.Second)
@@ -52,5 +48,5 @@ func probeDelay(dir string, nodes int, repeats periods) (p99 []float64, err erro
 	for _, repeat := range delays {
 		p99 = append(p99, percentile(repeat, 99))
 	}
-	return p99, nil
+	return p99
 }

@@ -50,11 +50,8 @@ func (b *bench) holdLoad(nodes int, shape load.Shape, length time.Duration, viaR
 	harness.Check(t.fleet.Introduce())
 	repeats := periods{t.play().Add(warmUp), (length / time.Duration(b.repeats)).Truncate(time.Second), b.repeats}
 	probed := make(chan error, 1)
-	go func() {
-		var err error
-		h.delay, err = probeDelay(c.Store(), nodes, repeats)
-		probed <- err
-	}()
+	probe := func() { h.delay = probeDelay(c.Store(), nodes, repeats) }
+	go func() { probed <- harness.Try(probe) }()
 	time.Sleep(time.Until(repeats.begin.UTC()))
 	before, sentBefore := c.Root.CPU(), t.fleet.Values()
 	cores := repeats.cores(c.Root, first, self)
