@@ -34,13 +34,6 @@ type blackboardConfig struct {
 	Sets []string `toml:"sets"`
 }
 
-func defaultApps() appsConfig { return appsConfig{ProcessesPerUser: 1024, SeriesPerUser: 16384} }
-
-// Energy is left out: fine readings of it reveal what other users compute.
-func defaultBlackboard() blackboardConfig {
-	return blackboardConfig{Enabled: true, Sets: []string{"cpu", "meminfo", "loadavg", "pressure", "numa", "memory_bandwidth", "infiniband", "slingshot"}}
-}
-
 // Validate reports an impossible value.
 func (a *appsConfig) Validate() error {
 	// Each process costs a descriptor, and all users may have four times as many.
@@ -128,7 +121,7 @@ func (d *Daemon) ServeJob(config *Config, job string) (stop func(first, last *me
 	stopApps := d.startApps(config, func(int) string { return job }, func(string) bool { return true })
 	plans := slices.DeleteFunc(config.plansWith(d.provided), func(p samplers.Plan) bool { return p.Name != appset.Schema.Set })
 	d.settings.change(func(s *settings) { s.plans = append(s.plans, plans...) })
-	socket.serve(d)
+	go socket.serve(d)
 	return func(first, last *metric.Table) {
 		socket.close()
 		d.apps.LastSample(first, last)

@@ -8,6 +8,7 @@ import (
 	"strobe/internal/tomlconf"
 	"strobe/metric"
 	"strobe/samplers"
+	"strobe/transport"
 )
 
 const maxBoosts = 16
@@ -18,10 +19,6 @@ type boostConfig struct {
 	ShortestInterval time.Duration `toml:"shortest_interval"`
 	// LongestDuration is how long one request lasts at most. 0 refuses them all.
 	LongestDuration time.Duration `toml:"longest_duration"`
-}
-
-func defaultBoost() boostConfig {
-	return boostConfig{ShortestInterval: 100 * time.Millisecond, LongestDuration: 10 * time.Minute}
 }
 
 // Validate reports an impossible value.
@@ -37,20 +34,18 @@ func (b *boostConfig) Validate() error {
 
 // boost is a request to sample some sets faster.
 type boost struct {
-	sets     []string
-	interval time.Duration
-	from     metric.Time
-	duration time.Duration
+	transport.Boost
+	from metric.Time
 }
 
 // boost samples the given sets at an interval for a while, as far as the node's
 // bounds allow. It never enables a sampler, nor hastens one that is costly by nature,
 // as those that run commands are.
 func (d *Daemon) boost(b boost) {
-	d.log.Info("a policy asks for faster sampling", "sets", fmt.Sprintf("%.200q", b.sets), "interval", b.interval, "for", b.duration)
+	d.log.Info("a policy asks for faster sampling", "sets", fmt.Sprintf("%.200q", b.Sets), "interval", b.Interval, "for", b.Duration)
 	d.settings.change(func(s *settings) {
 		others := slices.DeleteFunc(slices.Clone(s.boosts), func(old boost) bool {
-			return old.interval == b.interval && slices.Equal(old.sets, b.sets)
+			return old.Interval == b.Interval && slices.Equal(old.Sets, b.Sets)
 		})
 		s.boosts = slices.Concat(others[max(0, len(others)-maxBoosts+1):], []boost{b})
 	})
@@ -61,9 +56,9 @@ func (s *scheduler) boosted(e *entry, now metric.Time) time.Duration {
 	interval, bounds := e.plan.Interval, s.wanted.bounds
 	for _, b := range s.wanted.boosts {
 		// The first test ends a boost when the clock steps back.
-		until := b.from.Add(min(b.duration, bounds.LongestDuration))
-		if b.from <= now.Add(time.Second) && now < until && slices.Contains(b.sets, e.plan.Name) && e.plan.MinInterval == 0 {
-			interval = min(interval, max(b.interval.Truncate(time.Millisecond), bounds.ShortestInterval))
+		until := b.from.Add(min(b.Duration, bounds.LongestDuration))
+		if b.from <= now.Add(time.Second) && now < until && slices.Contains(b.Sets, e.plan.Name) && e.plan.MinInterval == 0 {
+			interval = min(interval, max(b.Interval.Truncate(time.Millisecond), bounds.ShortestInterval))
 			s.reconcileAt = min(s.reconcileAt, until)
 		}
 	}

@@ -3,6 +3,7 @@ package daemon
 import (
 	"os"
 	"reflect"
+	"time"
 
 	"strobe/client/shm"
 	"strobe/daemon/internal/placement"
@@ -52,13 +53,14 @@ func DefaultConfig() Config { return defaultConfig(hostname.Short()) }
 
 func defaultConfig(host string) Config {
 	return Config{
-		Node:       Node{Name: host, StateDir: "/var/lib/strobed", Socket: shm.DefaultSocket, Root: "/"},
-		Config:     samplers.DefaultConfig(),
-		Jobs:       defaultJobs(),
-		Apps:       defaultApps(),
-		Blackboard: defaultBlackboard(),
+		Node:   Node{Name: host, StateDir: "/var/lib/strobed", Socket: shm.DefaultSocket, Root: "/"},
+		Config: samplers.DefaultConfig(),
+		Jobs:   jobsConfig{Cgroups: true, Rescan: 30 * time.Second},
+		Apps:   appsConfig{ProcessesPerUser: 1024, SeriesPerUser: 16384},
+		// Energy is left out: fine readings of it reveal what other users compute.
+		Blackboard: blackboardConfig{Enabled: true, Sets: []string{"cpu", "meminfo", "loadavg", "pressure", "numa", "memory_bandwidth", "infiniband", "slingshot"}},
 		Upstream:   transport.DefaultUpstream(),
-		Boost:      defaultBoost(),
+		Boost:      boostConfig{ShortestInterval: 100 * time.Millisecond, LongestDuration: 10 * time.Minute},
 		Metrics:    prom.DefaultConfig(),
 	}
 }

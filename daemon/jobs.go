@@ -31,8 +31,6 @@ type jobsConfig struct {
 	Rescan time.Duration `toml:"rescan"`
 }
 
-func defaultJobs() jobsConfig { return jobsConfig{Cgroups: true, Rescan: 30 * time.Second} }
-
 // Validate reports an impossible value.
 func (j *jobsConfig) Validate() error {
 	if j.Rescan < 100*time.Millisecond || j.Rescan > time.Hour {

@@ -73,7 +73,7 @@ func (s *scheduler) reconcile(now metric.Time) {
 	if now == 0 {
 		now = s.clock.Now()
 	}
-	s.reconcileAt = min(s.reconcileAt, s.throttle.adjust(s, now))
+	s.reconcileAt = min(s.reconcileAt, s.throttle(now))
 	for _, e := range s.entries {
 		effective := e.plan.Every(s.boosted(e, now) * time.Duration(e.stats.slowdown))
 		if effective.Interval == e.effective.Interval {

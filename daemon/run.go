@@ -28,28 +28,19 @@ const drainTimeout = 5 * time.Second
 
 var errRenamed = errors.New("the host has a new name")
 
-// Options configures Run.
-type Options struct {
-	// Load returns the configuration for a host of the given name.
-	Load func(host string) (Config, error)
-	// Reload has it loaded again.
-	Reload <-chan os.Signal
-	Log    *slog.Logger
-}
-
 // Run is strobed: it samples and delivers until ctx ends, and then delivers
 // what it still holds, within a bounded time. When the host's name changes, it
-// starts over as a node of that name.
-func Run(ctx context.Context, options Options) error {
-	p := &program{Options: options, host: hostname.Short(), started: metric.TimeOf(time.Now())}
+// starts over as a node of that name. Each signal on reloads has the file at path read again.
+func Run(ctx context.Context, path string, reloads <-chan os.Signal, log *slog.Logger) error {
+	p := &program{path: path, reloads: reloads, log: log, host: hostname.Short(), started: metric.TimeOf(time.Now())}
 	var err error
-	if p.config, err = p.Load(p.host); err != nil {
+	if p.config, err = LoadConfigFor(p.path, p.host); err != nil {
 		return err
 	}
 	defer context.AfterFunc(ctx, systemd.Stopping)()
 	for {
 		if p.mustAwaitName() {
-			p.Log.Warn("waiting for the host to get a name; set [node] name to do without")
+			p.log.Warn("waiting for the host to get a name; set [node] name to do without")
 			p.self, p.fallback = nil, nil
 			p.notifySystemd()
 			err = p.supervise(ctx, func(context.Context) error { return nil }, nil)
@@ -72,7 +63,9 @@ func Run(ctx context.Context, options Options) error {
 
 // program is the state of Run.
 type program struct {
-	Options
+	path    string
+	reloads <-chan os.Signal
+	log     *slog.Logger
 	host    string
 	config  Config
 	started metric.Time
@@ -93,7 +86,7 @@ func (p *program) mustAwaitName() bool {
 }
 
 func (p *program) runNode(ctx context.Context) error {
-	config, log := p.config, p.Log
+	config, log := p.config, p.log
 	// The socket comes first: it is how a second daemon finds out about the first.
 	socket, err := listen(config.Node.Socket)
 	if errors.Is(err, fs.ErrPermission) && config.Node.Socket == shm.DefaultSocket {
@@ -108,7 +101,7 @@ func (p *program) runNode(ctx context.Context) error {
 		Node: config.Node.Name, Cluster: config.Node.Cluster, Upstream: config.Upstream, Security: config.Security, Log: log, DelayAcks: true,
 		Boost: func(request transport.Boost) {
 			if d := running.Load(); d != nil {
-				d.boost(boost{sets: request.Sets, interval: request.Interval, from: metric.TimeOf(time.Now()), duration: request.Duration})
+				d.boost(boost{request, metric.TimeOf(time.Now())})
 			}
 		},
 	})
@@ -139,7 +132,7 @@ func (p *program) runNode(ctx context.Context) error {
 	if err := apply(&config); err != nil {
 		return err
 	}
-	socket.serve(d)
+	go socket.serve(d)
 	defer socket.close() // again, so that requests end before what serves them does
 
 	log.Info("sampling", "node", config.Node.Name, "interval", config.Sampling.Interval)
@@ -174,7 +167,7 @@ func (p *program) notifySystemd() {
 }
 
 func (p *program) refuse(err error) {
-	p.Log.Error("the new configuration is refused, and the old one goes on", "error", err)
+	p.log.Error("the new configuration is refused, and the old one goes on", "error", err)
 	p.refused = err
 }
 
@@ -182,13 +175,13 @@ func (p *program) refuse(err error) {
 func (p *program) supervise(ctx context.Context, checkLiveness func(context.Context) error, apply func(*Config) error) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	go systemd.Watchdog(ctx, checkLiveness, p.Log)
+	go systemd.Watchdog(ctx, checkLiveness, p.log)
 	changes := hostname.Changes(ctx)
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-p.Reload:
+		case <-p.reloads:
 		case <-changes:
 			if hostname.Short() == p.host {
 				continue
@@ -202,9 +195,9 @@ func (p *program) supervise(ctx context.Context, checkLiveness func(context.Cont
 
 func (p *program) reload(apply func(*Config) error) (renamed bool) {
 	p.host = hostname.Short()
-	next, err := p.Load(p.host)
+	next, err := LoadConfigFor(p.path, p.host)
 	if err == nil && (p.self == nil || next.Node.Name != p.config.Node.Name) {
-		p.Log.Info("starting over", "node", next.Node.Name)
+		p.log.Info("starting over", "node", next.Node.Name)
 		if p.self != nil {
 			p.fallback = new(p.config)
 		}
@@ -224,9 +217,9 @@ func (p *program) reload(apply func(*Config) error) (renamed bool) {
 	p.config, p.refused, p.needsRestart = next, nil, fixed
 	p.self.reloads.Add(1)
 	if len(fixed) > 0 {
-		p.Log.Warn("some changes take effect only at a restart", "sections", strings.Join(fixed, " "))
+		p.log.Warn("some changes take effect only at a restart", "sections", strings.Join(fixed, " "))
 	}
-	p.Log.Info("reloaded", "interval", next.Sampling.Interval)
+	p.log.Info("reloaded", "interval", next.Sampling.Interval)
 	return false
 }
 
@@ -245,7 +238,7 @@ func (p *program) apply(config *Config, d *Daemon, sender *transport.Sender, htt
 		}
 	}
 	if err := p.placer.Apply(config.Process); err != nil {
-		p.Log.Warn("[process] is not in force", "error", err)
+		p.log.Warn("[process] is not in force", "error", err)
 	}
 	d.settings.change(func(s *settings) {
 		s.plans, s.budget, s.bounds = plans, float64(config.Process.CPUBudget), config.Boost

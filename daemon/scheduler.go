@@ -55,7 +55,9 @@ type scheduler struct {
 	// wanted is what the entries are to become, and reconcileAt when to compare them again.
 	wanted      settings
 	reconcileAt metric.Time
-	throttle    throttle
+	// windowBegan is when the CPU budget's current window did, and cpuBefore the daemon's CPU time then.
+	windowBegan metric.Time
+	cpuBefore   time.Duration
 	// late is the longest delay of a wake-up since the last report.
 	late time.Duration
 }

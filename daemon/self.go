@@ -2,12 +2,26 @@ package daemon
 
 import (
 	"sync/atomic"
+	"time"
 
 	"strobe/metric"
 	"strobe/metric/selfset"
 	"strobe/samplers"
 	"strobe/transport"
 )
+
+// samplerStats is what a sampler has done. It outlives a reload, so that its counters go on.
+type samplerStats struct {
+	reads, errors, missed atomic.Uint64
+	readMicros            atomic.Int64
+	health                atomic.Int32
+	// cpu is in nanoseconds, since the throttle last looked.
+	cpu atomic.Int64
+	// The rest belongs to the scheduler's goroutine.
+	slowdown    int
+	readsBefore uint64
+	readCost    time.Duration
+}
 
 // selfReport fills the sets in which the daemon describes itself. They are quick
 // samplers, and so may look at the scheduler.

@@ -69,35 +69,33 @@ func (s socket) close() {
 	}
 }
 
-// serve answers requests in the background until the socket is closed.
+// serve answers requests until the socket is closed.
 func (s socket) serve(d *Daemon) {
 	if s.listener == nil {
 		return
 	}
-	go func() {
-		refusals := make(chan struct{}, maxRefusals)
-		for {
-			conn, err := s.listener.AcceptUnix()
-			if errors.Is(err, net.ErrClosed) {
-				return
-			}
-			if err != nil {
-				d.log.Error("cannot accept on the local socket", "error", err)
-				time.Sleep(100 * time.Millisecond)
-				continue
-			}
-			if err := d.accept(conn); err != nil {
-				// Closing a connection also closes the descriptors that are unread in it, which a user can make slow.
-				refusals <- struct{}{}
-				go func() {
-					apps.Refuse(conn, err)
-					conn.Close()
-					<-refusals
-				}()
-				time.Sleep(refusalPause)
-			}
+	refusals := make(chan struct{}, maxRefusals)
+	for {
+		conn, err := s.listener.AcceptUnix()
+		if errors.Is(err, net.ErrClosed) {
+			return
 		}
-	}()
+		if err != nil {
+			d.log.Error("cannot accept on the local socket", "error", err)
+			time.Sleep(100 * time.Millisecond)
+			continue
+		}
+		if err := d.accept(conn); err != nil {
+			// Closing a connection also closes the descriptors that are unread in it, which a user can make slow.
+			refusals <- struct{}{}
+			go func() {
+				apps.Refuse(conn, err)
+				conn.Close()
+				<-refusals
+			}()
+			time.Sleep(refusalPause)
+		}
+	}
 }
 
 // accept starts to serve a connection, unless its user has too many.

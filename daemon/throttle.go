@@ -2,8 +2,11 @@ package daemon
 
 import (
 	"cmp"
+	"runtime"
 	"slices"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"strobe/metric"
 )
@@ -19,35 +22,29 @@ const (
 	leastShare = 0.02
 )
 
-// throttle holds the daemon to its CPU budget, by slowing its costliest samplers.
-type throttle struct {
-	since     metric.Time
-	cpuBefore time.Duration
-}
-
-// adjust sets each sampler's slowdown, and returns when to look again.
-func (t *throttle) adjust(s *scheduler, now metric.Time) metric.Time {
+// throttle holds the daemon to its CPU budget, by slowing its costliest samplers. It returns when to look again.
+func (s *scheduler) throttle(now metric.Time) metric.Time {
 	if s.wanted.budget == 0 {
 		for _, e := range s.entries {
 			e.stats.slowdown = 1
 		}
-		t.since = 0
+		s.windowBegan = 0
 		return metric.MaxTime
 	}
-	elapsed := now.Sub(t.since)
+	elapsed := now.Sub(s.windowBegan)
 	if elapsed >= 0 && elapsed < budgetWindow {
-		return t.since.Add(budgetWindow)
+		return s.windowBegan.Add(budgetWindow)
 	}
 	cpu, costs := s.cpuTime(), map[*entry]time.Duration{}
-	used := cpu - t.cpuBefore
+	used := cpu - s.cpuBefore
 	for _, e := range s.entries {
 		spent, charged := e.stats.cpuCost(elapsed, e.effective.ReadInterval)
 		costs[e], used = charged, used+charged-spent
 	}
-	if t.since != 0 && elapsed > 0 && elapsed < 2*budgetWindow { // or else the clock has stepped
+	if s.windowBegan != 0 && elapsed > 0 && elapsed < 2*budgetWindow { // or else the clock has stepped
 		s.balance(costs, used, elapsed)
 	}
-	t.since, t.cpuBefore = now, cpu
+	s.windowBegan, s.cpuBefore = now, cpu
 	return now.Add(budgetWindow)
 }
 
@@ -102,4 +99,35 @@ func (e *entry) canSlow() bool {
 
 func percent(part, whole time.Duration) float64 {
 	return float64(part*100000/whole) / 1000
+}
+
+// cpuCost returns the CPU time that was spent in a period, and what the period is charged. They differ
+// for a sampler that reads rarely: a read of 60 ms once a minute charges each 10 s period with 10 ms.
+func (s *samplerStats) cpuCost(period, interval time.Duration) (spent, charged time.Duration) {
+	const rare = budgetWindow / 10
+	spent = time.Duration(s.cpu.Swap(0))
+	if reads := s.reads.Load(); reads > s.readsBefore {
+		s.readCost, s.readsBefore = spent/time.Duration(reads-s.readsBefore), reads
+	}
+	if interval <= rare {
+		return spent, spent
+	}
+	return spent, time.Duration(float64(s.readCost) * float64(period) / float64(interval))
+}
+
+// startMeter holds the goroutine to its thread, whose clock then counts only its work.
+func startMeter() time.Duration {
+	runtime.LockOSThread()
+	return threadCPU()
+}
+
+func (s *samplerStats) stopMeter(start time.Duration) {
+	s.cpu.Add(int64(threadCPU() - start))
+	runtime.UnlockOSThread()
+}
+
+func threadCPU() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now) // every Linux has this clock
+	return time.Duration(now.Nano())
 }

@@ -79,10 +79,7 @@ func run(path string) error {
 	signal.Notify(reload, syscall.SIGHUP)
 	// A log reader that goes must not take the daemon with it.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	return daemon.Run(ctx, daemon.Options{
-		Load:   func(host string) (daemon.Config, error) { return daemon.LoadConfigFor(path, host) },
-		Reload: reload, Log: logging.New(os.Stderr, slog.LevelInfo),
-	})
+	return daemon.Run(ctx, path, reload, logging.New(os.Stderr, slog.LevelInfo))
 }
 
 func exitOn(err error) {

@@ -142,8 +142,6 @@ func userName() string {
 // physicalMemory returns 0 if it is unknown.
 func physicalMemory() uint64 {
 	var info syscall.Sysinfo_t
-	if syscall.Sysinfo(&info) != nil {
-		return 0
-	}
+	_ = syscall.Sysinfo(&info)                       // a failure leaves zeros
 	return uint64(info.Totalram) * uint64(info.Unit) //nolint:unconvert // narrower on some architectures
 }

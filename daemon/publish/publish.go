@@ -9,7 +9,6 @@ import (
 	"io"
 	"maps"
 	"math"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -120,11 +119,6 @@ func Send(socket string, updates []Update) error {
 	defer conn.Close()
 	// The daemon may refuse and hang up before it reads the offer. Its reason then says more than the failed write.
 	offerErr := errors.Join(conn.SetDeadline(time.Now().Add(10*time.Second)), shm.Offer(conn, segment.File))
-	return awaitAnswer(conn, offerErr)
-}
-
-// awaitAnswer returns once the daemon has read the values, and knows whose they are.
-func awaitAnswer(conn *os.File, offerErr error) error {
 	var refusals []error
 	answers := bufio.NewScanner(conn)
 	for answers.Scan() {

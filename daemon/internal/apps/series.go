@@ -57,21 +57,6 @@ type series struct {
 	sentNanos uint64
 }
 
-// catalog has the node's series.
-type catalog struct {
-	byKey  map[key]*series
-	byName map[string]*series
-	// active are those that get a row at the next tick, in a steady order. The rest are idle.
-	active []*series
-	// phases has the current phase for each owner and set of other tags.
-	phases    map[key]*scriptPhase
-	nextSweep int64
-}
-
-func newCatalog() catalog {
-	return catalog{byKey: map[key]*series{}, byName: map[string]*series{}, phases: map[key]*scriptPhase{}}
-}
-
 // find returns a client's series, which it makes or reactivates if need be.
 func (s *Server) find(c *client, kind shm.Kind, instance string, resumed bool, now int64) (*series, error) {
 	name, tags, err := appset.ParseStrict(instance)

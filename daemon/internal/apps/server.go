@@ -38,7 +38,13 @@ type Server struct {
 	limits   [resources]limit
 	quotas   map[uint32]*quota
 	segments []*segment
-	catalog
+	byKey    map[key]*series
+	byName   map[string]*series
+	// active are those that get a row at the next tick, in a steady order. The rest are idle.
+	active []*series
+	// phases has the current phase for each owner and set of other tags.
+	phases    map[key]*scriptPhase
+	nextSweep int64
 	// samplers counts those that are open, and unsampledSince is when the last was closed.
 	samplers       int
 	unsampledSince int64
@@ -52,7 +58,8 @@ func NewServer(options Options) *Server {
 	return &Server{
 		options: options, now: clock.Now, started: clock.Now(), unsampledSince: clock.Now(),
 		sealed: requiredSeals(), open: open, close: closeIt,
-		limits: newLimits(options), quotas: map[uint32]*quota{}, catalog: newCatalog(),
+		limits: newLimits(options), quotas: map[uint32]*quota{},
+		byKey: map[key]*series{}, byName: map[string]*series{}, phases: map[key]*scriptPhase{},
 	}
 }
 

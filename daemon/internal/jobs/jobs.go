@@ -102,6 +102,27 @@ func (t *Tracker) Running(job string) bool {
 	return running
 }
 
+func (t *Tracker) idle() bool { return len(t.snapshot.Load().paths) == 0 }
+
+// AwaitJobOf returns the job of a process, given its /proc/PID/cgroup, or "".
+// A job's first process may be ahead of the Finder, so it waits up to timeout for a
+// job's cgroup to be reported. A process in no such cgroup is taken to be the
+// only job's, if that has none.
+func (t *Tracker) AwaitJobOf(membership string, timeout time.Duration) string {
+	paths := cgroups.JobPaths(membership)
+	for deadline := time.Now().Add(timeout); ; time.Sleep(2 * settleRetry) {
+		v := t.snapshot.Load()
+		for job, path := range v.paths {
+			if slices.Contains(paths, path) {
+				return job
+			}
+		}
+		if len(paths) == 0 || !time.Now().Before(deadline) {
+			return v.unconfined
+		}
+	}
+}
+
 // Start opens a span at a.From. For a job that is running, it adds any details.
 func (t *Tracker) Start(a Announcement) error {
 	a.To = a.From

@@ -73,5 +73,3 @@ func copyRuns(runs []*run) []run {
 	}
 	return copies
 }
-
-func (t *Tracker) idle() bool { return len(t.snapshot.Load().paths) == 0 }

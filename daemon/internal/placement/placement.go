@@ -39,17 +39,14 @@ func (s *Share) UnmarshalText(text []byte) error {
 	return nil
 }
 
-func policyOf(name string) (policy uint32, known bool) {
-	policy, known = map[string]uint32{"normal": unix.SCHED_NORMAL, "batch": unix.SCHED_BATCH, "idle": unix.SCHED_IDLE, "fifo": unix.SCHED_FIFO}[name]
-	return policy, known
-}
+var policies = map[string]uint32{"normal": unix.SCHED_NORMAL, "batch": unix.SCHED_BATCH, "idle": unix.SCHED_IDLE, "fifo": unix.SCHED_FIFO}
 
 // Validate reports an impossible value.
 func (c *Config) Validate() error {
 	if _, err := cpulist.Parse(c.CPUs); err != nil {
 		return tomlconf.Invalid("cpus", "%w", err)
 	}
-	if _, known := policyOf(c.Scheduling); !known && c.Scheduling != "" {
+	if _, known := policies[c.Scheduling]; !known && c.Scheduling != "" {
 		return tomlconf.Invalid("scheduling", `must be "normal", "batch", "idle" or "fifo", not %.40q`, c.Scheduling)
 	}
 	if c.Nice != nil && (*c.Nice < -20 || *c.Nice > 19) {
@@ -104,7 +101,7 @@ func (p *Placer) pin(list string) error {
 
 func (p *Placer) schedule(c Config) error {
 	attr := *p.attr
-	if policy, known := policyOf(c.Scheduling); known {
+	if policy, known := policies[c.Scheduling]; known {
 		attr.Policy, attr.Priority = policy, 0
 		if policy == unix.SCHED_FIFO {
 			attr.Priority = 1 // above every job, and below the kernel's own threads
