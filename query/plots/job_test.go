@@ -76,7 +76,7 @@ func TestAJobOnASharedNodeShowsItsOwnUse(t *testing.T) {
 
 func TestASimulatedJobAsItsOwner(t *testing.T) {
 	dir := t.TempDir()
-	cluster := simcluster.New(simcluster.Config{Nodes: 40, End: at(20), Length: 200 * time.Second, Interval: time.Second, Seed: 1})
+	cluster := simcluster.New(simcluster.Config{Nodes: 40, End: at(20), Length: 200 * time.Second, Interval: time.Second})
 	check(t, cluster.Fill(t.Context(), dir))
 	owner := access.Restrict(openStore(t, dir), access.Identity{User: simcluster.Owner, Role: access.User})
 	page := jobPage(t, owner, simcluster.Straggling, query.PageQuery{Width: 500, Metrics: []string{"cpu.idle_ms"}})

@@ -105,7 +105,7 @@ func serve(t testing.TB, dir string, flags ...string) (address, token string) {
 }
 
 // cluster has 40 nodes, with 200 ticks of 100 ms that end at 2026-01-01T12:00:20Z.
-var cluster = simcluster.New(simcluster.Config{Nodes: 40, End: 1_767_268_820e6, Length: 20 * time.Second, Interval: 100 * time.Millisecond, Seed: 1})
+var cluster = simcluster.New(simcluster.Config{Nodes: 40, End: 1_767_268_820e6, Length: 20 * time.Second, Interval: 100 * time.Millisecond})
 
 var fillCluster = sync.OnceValue(func() error {
 	dir := filepath.Join(scratch, "cluster")

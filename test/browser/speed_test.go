@@ -17,7 +17,7 @@ import (
 // A day of rows a minute apart, which ends at 2026-01-02T00:00:00Z. Both pictures
 // are drawn from ten-minute roll-ups, whose size does not depend on that interval.
 func day(nodes int) simcluster.Config {
-	return simcluster.Config{Nodes: nodes, End: 1_767_312_000e6, Length: 24 * time.Hour, Interval: time.Minute, Seed: 1}
+	return simcluster.Config{Nodes: nodes, End: 1_767_312_000e6, Length: 24 * time.Hour, Interval: time.Minute}
 }
 
 // timeRequests leaves the store as a root would, and times the first request to each of

@@ -15,42 +15,38 @@ const (
 	memoryBytes = 256 << 30
 )
 
-type schemas struct{ cpu, memory, bandwidth, fabric, lustre, rapl, gpu, host, location, events *metric.Schema }
+var (
+	cpuSet       = schema("cpu", "+user_ms", "+nice_ms", "+system_ms", "+irq_ms", "+softirq_ms", "+idle_ms", "online_cpus")
+	memorySet    = schema("meminfo", "mem_total_bytes", "mem_available_bytes")
+	bandwidthSet = schema("memory_bandwidth", "+total_bytes")
+	fabricSet    = schema("infiniband", "+rx_bytes", "+tx_bytes", "link_rate_bytes_per_second")
+	lustreSet    = schema("lustre_client", "+read_bytes", "+write_bytes", "+open_ops")
+	raplSet      = schema("rapl", "+energy_uj", "rated_power_uw")
+	gpuSet       = schema("nvidia_gpu", "utilization_pct", "memory_used_bytes", "memory_total_bytes")
+	hostSet      = schema("host", "$cpu_model", "online_cpus", "mem_total_bytes", "$kernel")
+	locationSet  = schema("location", "$rack", "$switch")
+	eventsSet    = schema("events", "$message")
+)
 
-func newSchemas() schemas {
-	// A column is a gauge, or a counter after "+", or a text after "$".
-	schema := func(set string, columns ...string) *metric.Schema {
-		s := &metric.Schema{Set: set}
-		for _, column := range columns {
-			m := metric.Metric{Name: strings.TrimLeft(column, "+$"), Kind: metric.Gauge}
-			switch column[0] {
-			case '+':
-				m.Kind = metric.Counter
-			case '$':
-				m.Type = metric.Text
-			}
-			s.Metrics = append(s.Metrics, m)
+// schema makes each column a gauge, or a counter after "+", or a text after "$".
+func schema(set string, columns ...string) *metric.Schema {
+	s := &metric.Schema{Set: set}
+	for _, column := range columns {
+		m := metric.Metric{Name: strings.TrimLeft(column, "+$"), Kind: metric.Gauge}
+		switch column[0] {
+		case '+':
+			m.Kind = metric.Counter
+		case '$':
+			m.Type = metric.Text
 		}
-		return s
+		s.Metrics = append(s.Metrics, m)
 	}
-	return schemas{
-		cpu:       schema("cpu", "+user_ms", "+nice_ms", "+system_ms", "+irq_ms", "+softirq_ms", "+idle_ms", "online_cpus"),
-		memory:    schema("meminfo", "mem_total_bytes", "mem_available_bytes"),
-		bandwidth: schema("memory_bandwidth", "+total_bytes"),
-		fabric:    schema("infiniband", "+rx_bytes", "+tx_bytes", "link_rate_bytes_per_second"),
-		lustre:    schema("lustre_client", "+read_bytes", "+write_bytes", "+open_ops"),
-		rapl:      schema("rapl", "+energy_uj", "rated_power_uw"),
-		gpu:       schema("nvidia_gpu", "utilization_pct", "memory_used_bytes", "memory_total_bytes"),
-		host:      schema("host", "$cpu_model", "online_cpus", "mem_total_bytes", "$kernel"),
-		location:  schema("location", "$rack", "$switch"),
-		events:    schema("events", "$message"),
-	}
+	return s
 }
 
 // node turns its agenda into rows.
 type node struct {
 	*Cluster
-	sets   schemas
 	index  int
 	name   string
 	random *rand.Rand
@@ -62,8 +58,11 @@ type node struct {
 	table  metric.Table
 }
 
-func newNode(c *Cluster, index int, sets schemas) *node {
-	return &node{Cluster: c, sets: sets, index: index, name: c.name(index), random: rand.New(rand.NewPCG(c.Seed, uint64(index)+1)), jobs: c.agenda[index]}
+func newNode(c *Cluster, index int) *node {
+	return &node{
+		Cluster: c, index: index, name: c.name(index), random: rand.New(rand.NewPCG(seed, uint64(index)+1)),
+		jobs: c.agenda[index], timers: map[string]float64{},
+	}
 }
 
 func (n *node) noisy(value, spread float64) float64 {
@@ -158,19 +157,19 @@ func (n *node) measure(b *metric.Batch, tick int, u usage) {
 	}
 	n.next = 0
 	busy := min(1, n.noisy(u.cpu, 0.025)) * cpus * 1000
-	add(n.sets.cpu, "all", n.count(0.96*busy), n.count(0), n.count(0.035*busy), n.count(0.001*busy), n.count(0.004*busy), n.count(cpus*1000-busy), cpus)
+	add(cpuSet, "all", n.count(0.96*busy), n.count(0), n.count(0.035*busy), n.count(0.001*busy), n.count(0.004*busy), n.count(cpus*1000-busy), cpus)
 	if n.OnlyCPU {
 		return
 	}
 	share := 0.97 + 0.03*math.Sin(float64(n.index)*1.7)
-	add(n.sets.memory, "", memoryBytes, memoryBytes*(0.98-0.97*min(1, n.noisy(u.memory*share, 0.002))))
-	add(n.sets.bandwidth, "socket0", n.count(n.noisy(u.bandwidth*400*gigabyte, 0.04)))
-	add(n.sets.fabric, "mlx5_0/1", n.count(n.noisy(u.fabric+u.read, 0.1)), n.count(n.noisy(u.fabric+u.write, 0.1)), 25*gigabyte)
-	add(n.sets.lustre, "scratch", n.count(n.noisy(u.read, 0.3)), n.count(n.noisy(u.write, 0.3)), n.count(n.noisy(u.opens, 0.3)))
-	add(n.sets.rapl, "all", n.count(n.noisy(140+360*u.cpu*share+90*u.bandwidth, 0.01)*1e6), 620e6)
+	add(memorySet, "", memoryBytes, memoryBytes*(0.98-0.97*min(1, n.noisy(u.memory*share, 0.002))))
+	add(bandwidthSet, "socket0", n.count(n.noisy(u.bandwidth*400*gigabyte, 0.04)))
+	add(fabricSet, "mlx5_0/1", n.count(n.noisy(u.fabric+u.read, 0.1)), n.count(n.noisy(u.fabric+u.write, 0.1)), 25*gigabyte)
+	add(lustreSet, "scratch", n.count(n.noisy(u.read, 0.3)), n.count(n.noisy(u.write, 0.3)), n.count(n.noisy(u.opens, 0.3)))
+	add(raplSet, "all", n.count(n.noisy(140+360*u.cpu*share+90*u.bandwidth, 0.01)*1e6), 620e6)
 	if n.hasGPUs(n.index) {
 		for gpu := range 4 {
-			add(n.sets.gpu, fmt.Sprintf("0000:%d7:00.0", gpu), min(100, n.noisy(100*u.gpu, 0.05)), math.Ceil(u.gpu)*(68<<30), 80<<30)
+			add(gpuSet, fmt.Sprintf("0000:%d7:00.0", gpu), min(100, n.noisy(100*u.gpu, 0.05)), math.Ceil(u.gpu)*(68<<30), 80<<30)
 		}
 	}
 }
@@ -184,15 +183,12 @@ func (n *node) describe(b *metric.Batch) {
 		}
 		b.AddTable(&n.table)
 	}
-	add(n.sets.host, metric.TextValue("Simulated 64-core processor"), metric.UintValue(cpus), metric.UintValue(memoryBytes), metric.TextValue("6.1.0"))
-	add(n.sets.location, metric.TextValue(n.rack(n.index)), metric.TextValue(fmt.Sprintf("leaf%02d", n.index/(2*n.rackSize)+1)))
+	add(hostSet, metric.TextValue("Simulated 64-core processor"), metric.UintValue(cpus), metric.UintValue(memoryBytes), metric.TextValue("6.1.0"))
+	add(locationSet, metric.TextValue(n.rack(n.index)), metric.TextValue(fmt.Sprintf("leaf%02d", n.index/(2*n.rackSize)+1)))
 }
 
 // publish adds what one rank on the node says of itself, and what a policy says of the node.
 func (n *node) publish(b *metric.Batch, tick int, u usage, j *job) {
-	if n.timers == nil {
-		n.timers = map[string]float64{}
-	}
 	n.begin(appset.Schema, tick)
 	add := func(name, tag, value string) *metric.Row {
 		tags := map[string]string{appset.RankTag: fmt.Sprint(n.index - j.nodes[0])}
@@ -224,7 +220,7 @@ func (n *node) publish(b *metric.Batch, tick int, u usage, j *job) {
 	add("residual", "", "").Set(appset.Value, metric.FloatValue(n.noisy(math.Exp(-4*float64(elapsed)/float64(length)), 0.1)))
 	b.AddTable(&n.table)
 	if j.slow == n.index && elapsed == length/5+2 {
-		n.begin(n.sets.events, tick)
+		n.begin(eventsSet, tick)
 		n.table.Add("thermal").Set(0, metric.TextValue("socket 1 has been throttled for heat"))
 		b.AddTable(&n.table)
 	}

@@ -40,53 +40,31 @@ func checkpointing(name string, steady usage) program {
 	}}
 }
 
-func solver() program {
-	return checkpointing("flow", usage{cpu: 0.96, memory: 0.55, bandwidth: 0.75, fabric: 4 * gigabyte})
-}
+// constant does the same all the time.
+func constant(name string, u usage) program { return program{name, func(moment) usage { return u }} }
 
-func climate() program {
-	return checkpointing("climate", usage{cpu: 0.78, memory: 0.35, bandwidth: 0.6, fabric: 2 * gigabyte})
-}
+var (
+	solver   = checkpointing("flow", usage{cpu: 0.96, memory: 0.55, bandwidth: 0.75, fabric: 4 * gigabyte})
+	climate  = checkpointing("climate", usage{cpu: 0.78, memory: 0.35, bandwidth: 0.6, fabric: 2 * gigabyte})
+	training = checkpointing("train", usage{cpu: 0.35, memory: 0.6, bandwidth: 0.2, gpu: 0.95, fabric: 9 * gigabyte, read: 40 * megabyte})
+	dynamics = constant("dynamics", usage{cpu: 0.99, memory: 0.08, bandwidth: 0.2, fabric: 0.8 * gigabyte, write: 2 * megabyte})
+	swamper  = constant("assemble", usage{cpu: 0.25, memory: 0.4, bandwidth: 0.2, read: 600 * megabyte, write: 900 * megabyte, opens: 900})
+	idler    = constant("python", usage{cpu: 0.004, memory: 0.03})
+)
 
-func training() program {
-	return checkpointing("train", usage{cpu: 0.35, memory: 0.6, bandwidth: 0.2, gpu: 0.95, fabric: 9 * gigabyte, read: 40 * megabyte})
-}
-
-func dynamics() program {
-	return program{"dynamics", func(moment) usage {
-		return usage{cpu: 0.99, memory: 0.08, bandwidth: 0.2, fabric: 0.8 * gigabyte, write: 2 * megabyte}
-	}}
-}
-
-func chemistry() program {
-	return program{"orbitals", func(m moment) usage {
-		wave := math.Sin(2 * math.Pi * m.cycle)
-		return usage{cpu: 0.75 + 0.18*wave, memory: 0.7, bandwidth: 0.5 + 0.2*wave, fabric: (3 - 2*wave) * gigabyte}
-	}}
-}
+var chemistry = program{"orbitals", func(m moment) usage {
+	wave := math.Sin(2 * math.Pi * m.cycle)
+	return usage{cpu: 0.75 + 0.18*wave, memory: 0.7, bandwidth: 0.5 + 0.2*wave, fabric: (3 - 2*wave) * gigabyte}
+}}
 
 // farm runs tasks of unequal length, so its nodes run dry one by one.
-func farm() program {
-	return program{"sweep", func(m moment) usage {
-		if m.progress > 0.55+0.5*math.Abs(math.Sin(40*m.place)) {
-			return usage{cpu: 0.004, memory: 0.02}
-		}
-		return usage{cpu: 0.98, memory: 0.2, bandwidth: 0.15, read: 5 * megabyte, opens: 40}
-	}}
-}
+var farm = program{"sweep", func(m moment) usage {
+	if m.progress > 0.55+0.5*math.Abs(math.Sin(40*m.place)) {
+		return usage{cpu: 0.004, memory: 0.02}
+	}
+	return usage{cpu: 0.98, memory: 0.2, bandwidth: 0.15, read: 5 * megabyte, opens: 40}
+}}
 
-func swamper() program {
-	return program{"assemble", func(moment) usage {
-		return usage{cpu: 0.25, memory: 0.4, bandwidth: 0.2, read: 600 * megabyte, write: 900 * megabyte, opens: 900}
-	}}
-}
-
-func idler() program {
-	return program{"python", func(moment) usage { return usage{cpu: 0.004, memory: 0.03} }}
-}
-
-func leaker() program {
-	return program{"refine", func(m moment) usage {
-		return usage{cpu: 0.9, memory: 0.2 + 0.76*m.progress, bandwidth: 0.5, fabric: gigabyte}
-	}}
-}
+var leaker = program{"refine", func(m moment) usage {
+	return usage{cpu: 0.9, memory: 0.2 + 0.76*m.progress, bandwidth: 0.5, fabric: gigabyte}
+}}

@@ -26,7 +26,7 @@ type planner struct {
 }
 
 func (c *Cluster) schedule() {
-	p := planner{Cluster: c, random: rand.New(rand.NewPCG(c.Seed, 0)), nextID: 5000}
+	p := planner{Cluster: c, random: rand.New(rand.NewPCG(seed, 0)), nextID: 5000}
 	c.agenda = make([][]*job, c.Nodes)
 	share := func(from, to float64) (nodes []int) {
 		for node := int(from * float64(c.Nodes)); node < int(to*float64(c.Nodes)); node++ {
@@ -38,18 +38,18 @@ func (c *Cluster) schedule() {
 	if c.OneJob {
 		nodes, ticks = share(0, 1), c.during(0, 1)
 	}
-	straggling := p.place(Straggling, Owner, "wing-les", solver(), nodes, ticks)
+	straggling := p.place(Straggling, Owner, "wing-les", solver, nodes, ticks)
 	straggling.slow, straggling.level, straggling.rhythm = nodes[len(nodes)*3/5], 1, max(8, (ticks.end-ticks.first)/7)
 	c.Straggler = c.name(straggling.slow)
 	if c.OneJob {
 		return
 	}
-	p.place("4180", Owner, "wing-les", solver(), nodes, c.during(0, 0.09))
-	p.place("4195", Owner, "wing-les", solver(), nodes, c.during(0.10, 0.21))
-	p.place(Swamping, "user07", "assemble-reads", swamper(), share(0.50, 0.58), c.swamp)
-	p.place("4320", "user12", "notebook", idler(), share(0.05, 0.08), c.during(0.4, 1))
-	p.place("4330", "user04", "adaptive-mesh", leaker(), share(0.42, 0.47), c.during(0.15, 0.8))
-	p.place(Hostile, "user09", HostileName, dynamics(), share(0.60, 0.65), c.during(0.7, 0.95))
+	p.place("4180", Owner, "wing-les", solver, nodes, c.during(0, 0.09))
+	p.place("4195", Owner, "wing-les", solver, nodes, c.during(0.10, 0.21))
+	p.place(Swamping, "user07", "assemble-reads", swamper, share(0.50, 0.58), c.swamp)
+	p.place("4320", "user12", "notebook", idler, share(0.05, 0.08), c.during(0.4, 1))
+	p.place("4330", "user04", "adaptive-mesh", leaker, share(0.42, 0.47), c.during(0.15, 0.8))
+	p.place(Hostile, "user09", HostileName, dynamics, share(0.60, 0.65), c.during(0.7, 0.95))
 	for tick := 0; tick < c.ticks; tick += max(1, c.ticks/150) {
 		p.backfill(tick, false)
 		p.backfill(tick, true)
@@ -102,10 +102,10 @@ func (p *planner) backfill(tick int, gpus bool) {
 		if tick < p.outage.first && slices.ContainsFunc(nodes, p.dark.has) {
 			ticks.end = min(ticks.end, p.outage.first)
 		}
-		programs := []program{solver(), dynamics(), dynamics(), chemistry(), climate(), climate(), farm()}
+		programs := []program{solver, dynamics, dynamics, chemistry, climate, climate, farm}
 		program := programs[p.random.IntN(len(programs))]
 		if gpus {
-			program = training()
+			program = training
 		}
 		p.nextID++
 		name := fmt.Sprintf("%s-%d", program.name, 1+p.random.IntN(3))

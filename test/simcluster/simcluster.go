@@ -14,6 +14,8 @@ import (
 
 	"strobe/metric"
 	"strobe/quantity"
+	"strobe/query/storedscore"
+	"strobe/score"
 	"strobe/store"
 )
 
@@ -29,6 +31,9 @@ const (
 	HostileName = `<img src=x onerror=alert(1)></script><b>流体 Ωμέγα 🚀 "&amp;`
 )
 
+// seed starts the random numbers of the schedule and of each node.
+const seed = 1
+
 // Config describes a cluster.
 type Config struct {
 	// Nodes must be at least 40.
@@ -36,7 +41,6 @@ type Config struct {
 	// The rows are of the Length that ends at End, a multiple of Interval.
 	End              metric.Time
 	Length, Interval time.Duration
-	Seed             uint64
 	// OnlyCPU leaves out the other sampled sets.
 	OnlyCPU bool
 	// OneJob makes Straggling take all nodes for all the time.
@@ -48,11 +52,11 @@ type Cluster struct {
 	Config
 	// Straggler is the slow node of the job Straggling.
 	Straggler string
-	// The nodes of DarkRack send nothing after OutageFrom and before OutageTo.
-	DarkRack             string
-	OutageFrom, OutageTo metric.Time
-	// SwampFrom and SwampTo bound the job Swamping.
-	SwampFrom, SwampTo metric.Time
+	// The nodes of DarkRack send nothing for a while after OutageFrom.
+	DarkRack   string
+	OutageFrom metric.Time
+	// SwampFrom is when the job Swamping starts.
+	SwampFrom metric.Time
 
 	ticks, rackSize int
 	outage, swamp   stretch
@@ -75,8 +79,8 @@ func New(config Config) *Cluster {
 		c.swamp, c.outage = stretch{}, stretch{}
 	}
 	c.DarkRack = c.rack(c.dark.first)
-	c.OutageFrom, c.OutageTo = c.time(c.outage.first), c.time(c.outage.end+1)
-	c.SwampFrom, c.SwampTo = c.time(c.swamp.first), c.time(c.swamp.end)
+	c.OutageFrom = c.time(c.outage.first)
+	c.SwampFrom = c.time(c.swamp.first)
 	c.schedule()
 	return c
 }
@@ -108,9 +112,9 @@ func (c *Cluster) Fill(ctx context.Context, dir string) error {
 
 func (c *Cluster) write(ctx context.Context, w *store.Writer) error {
 	const ticksPerBatch = 30
-	sets, nodes := newSchemas(), make([]*node, c.Nodes)
+	nodes := make([]*node, c.Nodes)
 	for i := range nodes {
-		nodes[i] = newNode(c, i, sets)
+		nodes[i] = newNode(c, i)
 	}
 	var batch metric.Batch
 	for first := 0; first <= c.ticks; first += ticksPerBatch {
@@ -127,4 +131,35 @@ func (c *Cluster) write(ctx context.Context, w *store.Writer) error {
 		}
 	}
 	return nil
+}
+
+// StoreScores scores the jobs that have ended in the store in dir, as its root would have.
+func (c *Cluster) StoreScores(ctx context.Context, dir string) error {
+	reader, err := store.OpenReader(dir)
+	if err != nil {
+		return err
+	}
+	var records []metric.Scored
+	for run, err := range reader.Runs(ctx, store.JobQuery{}) {
+		if err != nil {
+			return err
+		}
+		if run.Running {
+			continue
+		}
+		report, err := score.Compute(ctx, reader, run.Job, score.Config{})
+		if err != nil {
+			return err
+		}
+		record, err := storedscore.Encode(&run, report, score.Config{}, c.End)
+		if err != nil {
+			return err
+		}
+		records = append(records, record)
+	}
+	w, err := store.Open(quantity.StoreConfig(dir), slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	return errors.Join(w.AppendScored(ctx, records...), w.Close(ctx))
 }

@@ -2,9 +2,11 @@
 package servers
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -168,4 +170,23 @@ func VictoriaMetrics(t testing.TB) *Server {
 	s.command = []string{testenv.Program(t, "victoria-metrics"), "-storageDataPath=" + dir, "-httpListenAddr=" + address,
 		"-search.latencyOffset=0s", "-search.disableCache", "-http.maxGracefulShutdownDuration=1s"}
 	return s.Start()
+}
+
+// Series is part of the answer to a query. Each value is a time in seconds and a number as text.
+type Series struct {
+	Labels map[string]string `json:"metric"`
+	Value  [2]any            `json:"value"`
+	Values [][2]any          `json:"values"`
+}
+
+// PromQL evaluates an expression now.
+func (s *Server) PromQL(expression string) []Series {
+	s.t.Helper()
+	text, err := s.Get("/api/v1/query?query=" + url.QueryEscape(expression))
+	if err != nil {
+		s.t.Fatalf("%s: %v", expression, err)
+	}
+	var answer struct{ Data struct{ Result []Series } }
+	testenv.Check(s.t, json.Unmarshal([]byte(text), &answer))
+	return answer.Data.Result
 }
