@@ -81,6 +81,16 @@ type Metric struct {
 	Op Op     `json:"op,omitempty"`
 }
 
+// NewCounter declares a counter of type Uint.
+func NewCounter(name, unit, help string) Metric {
+	return Metric{Name: name, Kind: Counter, Unit: unit, Help: help}
+}
+
+// NewGauge declares a gauge of type Uint.
+func NewGauge(name, unit, help string) Metric {
+	return Metric{Name: name, Kind: Gauge, Unit: unit, Help: help}
+}
+
 // Schema lists the metrics of a set, in column order. It is immutable once in
 // use: a source whose columns change makes a new Schema.
 type Schema struct {

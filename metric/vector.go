@@ -69,12 +69,3 @@ func (v *Vector) CopyFrom(other *Vector) {
 	v.Known = append(v.Known[:0], other.Known...)
 	v.Texts = append(v.Texts[:0], other.Texts...)
 }
-
-// Slice returns values from up to to, sharing v's memory.
-func (v *Vector) Slice(from, to int) Vector {
-	part := Vector{Bits: v.Bits[from:to:to], Known: v.Known[from:to:to]}
-	if len(v.Texts) > 0 {
-		part.Texts = v.Texts[from:to:to]
-	}
-	return part
-}

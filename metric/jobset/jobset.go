@@ -7,20 +7,20 @@ import "strobe/metric"
 // Jobs has a row for each job on a node, whose ID is both instance and job_id.
 // Like every schema, it is never changed.
 var Jobs = &metric.Schema{Set: "job", Metrics: []metric.Metric{
-	CPU:         counter("cpu_us", "us", "CPU time of the job's processes, those that have exited included"),
-	Memory:      gauge("memory_bytes", "bytes", "Their memory, less page cache that the kernel can reclaim"),
-	Processes:   gauge("live_processes", "processes", "How many there are"),
-	User:        counter("user_us", "us", "The part of cpu_us in user mode"),
-	System:      counter("system_us", "us", "The part of cpu_us in the kernel"),
-	Throttled:   counter("throttled_us", "us", "Time for which a CPU quota held the job back"),
-	Cache:       gauge("cache_bytes", "bytes", "Page cache that is charged to the job, and can be reclaimed"),
-	Swap:        gauge("swap_bytes", "bytes", "Its memory that is swapped out"),
-	Read:        counter("read_bytes", "bytes", "Read from block devices"),
-	Write:       counter("write_bytes", "bytes", "Written to block devices"),
-	CPUStall:    counter("cpu_stall_us", "us", "Time in which some of its threads waited for a CPU"),
-	MemoryStall: counter("memory_stall_us", "us", "Time in which some of its threads waited for reclaim or swap"),
-	IOStall:     counter("io_stall_us", "us", "Time in which some of its threads waited for block I/O"),
-	OOMKills:    counter("oom_kills", "kills", "Processes that the kernel killed for lack of memory"),
+	CPU:         metric.NewCounter("cpu_us", "us", "CPU time of the job's processes, those that have exited included"),
+	Memory:      metric.NewGauge("memory_bytes", "bytes", "Their memory, less page cache that the kernel can reclaim"),
+	Processes:   metric.NewGauge("live_processes", "processes", "How many there are"),
+	User:        metric.NewCounter("user_us", "us", "The part of cpu_us in user mode"),
+	System:      metric.NewCounter("system_us", "us", "The part of cpu_us in the kernel"),
+	Throttled:   metric.NewCounter("throttled_us", "us", "Time for which a CPU quota held the job back"),
+	Cache:       metric.NewGauge("cache_bytes", "bytes", "Page cache that is charged to the job, and can be reclaimed"),
+	Swap:        metric.NewGauge("swap_bytes", "bytes", "Its memory that is swapped out"),
+	Read:        metric.NewCounter("read_bytes", "bytes", "Read from block devices"),
+	Write:       metric.NewCounter("write_bytes", "bytes", "Written to block devices"),
+	CPUStall:    metric.NewCounter("cpu_stall_us", "us", "Time in which some of its threads waited for a CPU"),
+	MemoryStall: metric.NewCounter("memory_stall_us", "us", "Time in which some of its threads waited for reclaim or swap"),
+	IOStall:     metric.NewCounter("io_stall_us", "us", "Time in which some of its threads waited for block I/O"),
+	OOMKills:    metric.NewCounter("oom_kills", "kills", "Processes that the kernel killed for lack of memory"),
 }}
 
 // Steps has a row for each step on a node. Its instance is "JOB.STEP".
@@ -45,11 +45,3 @@ const (
 	// Columns is how many there are.
 	Columns
 )
-
-func counter(name, unit, help string) metric.Metric {
-	return metric.Metric{Name: name, Kind: metric.Counter, Unit: unit, Help: help}
-}
-
-func gauge(name, unit, help string) metric.Metric {
-	return metric.Metric{Name: name, Kind: metric.Gauge, Unit: unit, Help: help}
-}

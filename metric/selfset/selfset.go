@@ -36,16 +36,16 @@ const (
 	NodeSlowed
 )
 
-// Node is strobed's. Like every schema, it is never changed.
+// Node is the set of strobed. Like every schema, it is never changed.
 var Node = schema("strobed", []metric.Metric{
-	NodeMissed:    counter("missed_ticks", "ticks", "Ticks of any sampler that have no reading, because the daemon or the source was late"),
-	NodeLate:      gauge("late_us", "us", "The longest that the daemon woke after a tick, since the last row"),
-	NodeConnected: gauge("connected", "", "1 while the way to a root is open"),
-	NodeLag:       gauge("lag_us", "us", "The age of the latest tick that the root has made durable; 0 if no acknowledgement is overdue"),
-	NodeBuffered:  gauge("buffered_bytes", "bytes", "Data that awaits its acknowledgement"),
-	NodeBuffer:    gauge("buffer_limit_bytes", "bytes", "How much of that can be kept"),
-	NodeLost:      counter("lost_rows", "rows", "Rows dropped from a full buffer; gap records say which"),
-	NodeSlowed:    gauge("slowed_samplers", "samplers", "Samplers that the CPU budget has slowed"),
+	NodeMissed:    metric.NewCounter("missed_ticks", "ticks", "Ticks of any sampler that have no reading, because the daemon or the source was late"),
+	NodeLate:      metric.NewGauge("late_us", "us", "The longest that the daemon woke after a tick, since the last row"),
+	NodeConnected: metric.NewGauge("connected", "", "1 while the way to a root is open"),
+	NodeLag:       metric.NewGauge("lag_us", "us", "The age of the latest tick that the root has made durable; 0 if no acknowledgement is overdue"),
+	NodeBuffered:  metric.NewGauge("buffered_bytes", "bytes", "Data that awaits its acknowledgement"),
+	NodeBuffer:    metric.NewGauge("buffer_limit_bytes", "bytes", "How much of that can be kept"),
+	NodeLost:      metric.NewCounter("lost_rows", "rows", "Rows dropped from a full buffer; gap records say which"),
+	NodeSlowed:    metric.NewGauge("slowed_samplers", "samplers", "Samplers that the CPU budget has slowed"),
 })
 
 // The columns of Samplers.
@@ -61,13 +61,13 @@ const (
 
 // Samplers has a row for each sampler whose source the host has.
 var Samplers = &metric.Schema{Set: "strobed_samplers", Metrics: []metric.Metric{
-	SamplerUp:       gauge("up", "", "1 if its last read worked; 0 if it failed, hangs or is denied"),
-	SamplerReads:    counter("reads", "reads", "Reads begun"),
-	SamplerTime:     counter("read_us", "us", "Time spent in them, waiting included"),
-	SamplerErrors:   counter("errors", "errors", "Ticks at which it failed, in whole or in part"),
-	SamplerMissed:   counter("missed_ticks", "ticks", "Its ticks that have no reading"),
-	SamplerInterval: gauge("interval_us", "us", "The interval in force"),
-	SamplerSlowdown: gauge("slowdown", "", "The factor by which the CPU budget has lengthened that"),
+	SamplerUp:       metric.NewGauge("up", "", "1 if its last read worked; 0 if it failed, hangs or is denied"),
+	SamplerReads:    metric.NewCounter("reads", "reads", "Reads begun"),
+	SamplerTime:     metric.NewCounter("read_us", "us", "Time spent in them, waiting included"),
+	SamplerErrors:   metric.NewCounter("errors", "errors", "Ticks at which it failed, in whole or in part"),
+	SamplerMissed:   metric.NewCounter("missed_ticks", "ticks", "Its ticks that have no reading"),
+	SamplerInterval: metric.NewGauge("interval_us", "us", "The interval in force"),
+	SamplerSlowdown: metric.NewGauge("slowdown", "", "The factor by which the CPU budget has lengthened that"),
 }}
 
 // The other columns of Aggregator.
@@ -86,20 +86,20 @@ const (
 	AggregatorFree
 )
 
-// Aggregator is that of `strobe aggregate`, whose name is the row's node.
+// Aggregator is the set of `strobe aggregate`, whose name is the row's node.
 var Aggregator = schema("aggregator", []metric.Metric{
-	AggregatorConnections: gauge("connections", "connections", "Nodes and relays that are connected to it directly"),
-	AggregatorBatches:     counter("received_batches", "batches", "Batches taken, those sent again included"),
-	AggregatorValues:      counter("received_values", "values", "The values in them"),
-	AggregatorConnected:   gauge("connected", "", "1 while the way to a root is open (relays only)"),
-	AggregatorNodes:       gauge("connected_nodes", "nodes", "Nodes that are sending, through any tier (this and the rest: the root only)"),
-	AggregatorSilent:      gauge("silent_nodes", "nodes", "Nodes that went without a goodbye, or are overdue"),
-	AggregatorLag:         gauge("lag_us", "us", "The age of the latest tick of the connected node that is furthest behind"),
-	AggregatorBuffered:    gauge("buffered_bytes", "bytes", "What the connected nodes say that they hold"),
-	AggregatorGaps:        counter("gaps", "gaps", "Gap records written"),
-	AggregatorWritable:    gauge("store_writable", "", "0 while the store cannot be written"),
-	AggregatorJournal:     gauge("journal_bytes", "bytes", "The size of the journal"),
-	AggregatorFree:        gauge("free_bytes", "bytes", "Free space in the store's file system"),
+	AggregatorConnections: metric.NewGauge("connections", "connections", "Nodes and relays that are connected to it directly"),
+	AggregatorBatches:     metric.NewCounter("received_batches", "batches", "Batches taken, those sent again included"),
+	AggregatorValues:      metric.NewCounter("received_values", "values", "The values in them"),
+	AggregatorConnected:   metric.NewGauge("connected", "", "1 while the way to a root is open (relays only)"),
+	AggregatorNodes:       metric.NewGauge("connected_nodes", "nodes", "Nodes that are sending, through any tier (this and the rest: the root only)"),
+	AggregatorSilent:      metric.NewGauge("silent_nodes", "nodes", "Nodes that went without a goodbye, or are overdue"),
+	AggregatorLag:         metric.NewGauge("lag_us", "us", "The age of the latest tick of the connected node that is furthest behind"),
+	AggregatorBuffered:    metric.NewGauge("buffered_bytes", "bytes", "What the connected nodes say that they hold"),
+	AggregatorGaps:        metric.NewCounter("gaps", "gaps", "Gap records written"),
+	AggregatorWritable:    metric.NewGauge("store_writable", "", "0 while the store cannot be written"),
+	AggregatorJournal:     metric.NewGauge("journal_bytes", "bytes", "The size of the journal"),
+	AggregatorFree:        metric.NewGauge("free_bytes", "bytes", "Free space in the store's file system"),
 })
 
 // The columns of Outputs.
@@ -112,30 +112,22 @@ const (
 
 // Outputs has a row for each thing that a root builds from its journal.
 var Outputs = &metric.Schema{Set: "aggregator_outputs", Metrics: []metric.Metric{
-	OutputUp:      gauge("up", "", "0 while it is failing"),
-	OutputBehind:  gauge("behind_segments", "segments", "Finished segments of the journal that it has yet to take"),
-	OutputSkipped: counter("skipped_segments", "segments", "Segments that it was too far behind to be given"),
-	OutputDropped: counter("dropped_samples", "samples", "Samples that remote write left out, as refused or out of order"),
+	OutputUp:      metric.NewGauge("up", "", "0 while it is failing"),
+	OutputBehind:  metric.NewGauge("behind_segments", "segments", "Finished segments of the journal that it has yet to take"),
+	OutputSkipped: metric.NewCounter("skipped_segments", "segments", "Segments that it was too far behind to be given"),
+	OutputDropped: metric.NewCounter("dropped_samples", "samples", "Samples that remote write left out, as refused or out of order"),
 }}
 
 func schema(set string, metrics []metric.Metric) *metric.Schema {
-	metrics[cpu] = counter("cpu_us", "us", "The program's CPU time")
-	metrics[resident] = gauge("resident_bytes", "bytes", "Its resident memory")
-	metrics[started] = gauge("start_time_us", "us", "When it started, since the Unix epoch")
-	metrics[Reloads] = counter("reloads", "reloads", "Configurations taken since then")
-	metrics[ReloadFailed] = gauge("reload_failed", "", "1 if the last was refused, and the one before still runs")
+	metrics[cpu] = metric.NewCounter("cpu_us", "us", "The program's CPU time")
+	metrics[resident] = metric.NewGauge("resident_bytes", "bytes", "Its resident memory")
+	metrics[started] = metric.NewGauge("start_time_us", "us", "When it started, since the Unix epoch")
+	metrics[Reloads] = metric.NewCounter("reloads", "reloads", "Configurations taken since then")
+	metrics[ReloadFailed] = metric.NewGauge("reload_failed", "", "1 if the last was refused, and the one before still runs")
 	return &metric.Schema{Set: set, Metrics: metrics}
 }
 
-func counter(name, unit, help string) metric.Metric {
-	return metric.Metric{Name: name, Kind: metric.Counter, Unit: unit, Help: help}
-}
-
-func gauge(name, unit, help string) metric.Metric {
-	return metric.Metric{Name: name, Kind: metric.Gauge, Unit: unit, Help: help}
-}
-
-// CPUTime returns this process's.
+// CPUTime returns the CPU time that this process has used.
 func CPUTime() time.Duration {
 	var usage syscall.Rusage
 	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only for bad arguments

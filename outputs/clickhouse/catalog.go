@@ -25,7 +25,7 @@ var catalogLayout = layout{
 	},
 }
 
-// The kinds of entry. That of a node has no content.
+// The kinds of entry. A node's entry is empty: it only says that the store has had rows of that node.
 const (
 	kindStore = "store"
 	kindSet   = "set"
@@ -42,7 +42,7 @@ type storeEntry struct {
 
 type setEntry struct {
 	Schema *metric.Schema `json:"schema"`
-	// Interval is the longest of its rows', and Since their first tick.
+	// Interval is the longest sampling interval of the set's rows, and Since their first tick.
 	Interval time.Duration `json:"interval_ns"`
 	Since    metric.Time   `json:"since"`
 	// Rank orders the columns of several stores.
@@ -119,7 +119,7 @@ func (k *catalog) Sets() []string { return slices.Sorted(maps.Keys(k.schemas)) }
 // Schema returns every column that a set has had, or nil if it has no rows.
 func (k *catalog) Schema(set string) *metric.Schema { return k.schemas[set] }
 
-// Cluster returns that of the jobs whose own store knows of none.
+// Cluster returns the cluster name to assume for jobs whose own store has none.
 func (k *catalog) Cluster() (name string) {
 	for _, store := range slices.Sorted(maps.Keys(k.stores)) {
 		name = cmp.Or(name, k.stores[store].Cluster)

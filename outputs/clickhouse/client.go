@@ -46,6 +46,7 @@ func newClient(config Config) (*client, error) {
 // anyServer stands for the first that answers.
 const anyServer = ""
 
+// post sends a statement to a server. For anyServer it tries each in turn, beginning with the last that answered.
 func (c *client) post(ctx context.Context, server, settings string, body []byte) (io.ReadCloser, error) {
 	if server != anyServer {
 		request, err := http.NewRequestWithContext(ctx, http.MethodPost, server, bytes.NewReader(body))
@@ -95,11 +96,7 @@ func (c *client) insert(ctx context.Context, table string, blocks ...block) erro
 	if len(blocks) == 0 || blocks[0].rows() == 0 {
 		return nil
 	}
-	var names []string
-	for i := range blocks[0] {
-		names = append(names, blocks[0][i].name)
-	}
-	body := fmt.Appendf(nil, "INSERT INTO %s (%s) FORMAT Native\n", c.table(table), list(names, identifier))
+	body := fmt.Appendf(nil, "INSERT INTO %s (%s) FORMAT Native\n", c.table(table), list(blocks[0], column.quotedName))
 	for _, b := range blocks {
 		body = b.appendTo(body)
 	}
@@ -117,12 +114,8 @@ func (c *client) query(ctx context.Context, server string, want []field, stateme
 			return
 		}
 		defer answer.Close()
-		r := blockReader{in: bufio.NewReaderSize(answer, 64<<10)}
+		r := blockReader{in: bufio.NewReaderSize(answer, 64<<10), want: want}
 		for b := r.next(); b != nil; b = r.next() {
-			r.err = b.check(want)
-			if r.err != nil {
-				break
-			}
 			if b.rows() > 0 && !yield(b, nil) {
 				return
 			}
@@ -133,18 +126,9 @@ func (c *client) query(ctx context.Context, server string, want []field, stateme
 	}
 }
 
-func (b block) check(want []field) error {
-	for i, f := range want {
-		if i >= len(b) || b[i].typ != f.typ {
-			return fmt.Errorf("the answer has no column %s of type %s", f.name, f.typeName())
-		}
-	}
-	return nil
-}
-
 // eachRow visits the rows of a query that selects the given fields.
 func (c *client) eachRow(ctx context.Context, server string, fields []field, from string, visit func(b block, row int) error) error {
-	for b, err := range c.query(ctx, server, fields, "SELECT "+list(namesOf(fields), identifier)+" FROM "+from) {
+	for b, err := range c.query(ctx, server, fields, "SELECT "+list(fields, field.quotedName)+" FROM "+from) {
 		for row := 0; err == nil && row < b.rows(); row++ {
 			err = visit(b, row)
 		}
@@ -153,13 +137,6 @@ func (c *client) eachRow(ctx context.Context, server string, fields []field, fro
 		}
 	}
 	return nil
-}
-
-func namesOf(fields []field) (names []string) {
-	for _, f := range fields {
-		names = append(names, f.name)
-	}
-	return names
 }
 
 func (c *client) table(name string) string {

@@ -100,7 +100,7 @@ type spanID struct {
 
 func idOf(s metric.Span) spanID { return spanID{s.Job, s.Step, s.Node, int64(s.From)} }
 
-// openSpans are those of one store that the cluster has as open.
+// openSpans are the spans of one store that ClickHouse holds as open.
 type openSpans map[spanID]*openSpan
 
 type openSpan struct {

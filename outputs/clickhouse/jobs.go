@@ -5,8 +5,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"iter"
 	"slices"
+	"strings"
 
 	"strobe/metric"
 	"strobe/store"
@@ -15,10 +15,10 @@ import (
 // namesAtOnce keeps a statement within the server's limit, however long the names.
 const namesAtOnce = 1000
 
-// gathered is records of jobs, with each store's scores still apart.
+// gathered is records of jobs, from all stores.
 type gathered struct {
 	store.JobRecords
-	// scorers follows Scored.
+	// scorers has the store that made each item of Scored.
 	scorers []string
 }
 
@@ -57,7 +57,7 @@ func (k *catalog) readRecords(ctx context.Context, into *gathered, reports bool,
 	})
 }
 
-// gather returns all that goes by some names or their aliases, but for the names that are done.
+// gather returns the records under some names and their aliases. It skips the names in done, and adds those that it reads.
 func (k *catalog) gather(ctx context.Context, names []string, done map[string]bool, reports bool) (store.JobRecords, error) {
 	var all gathered
 	for len(names) > 0 {
@@ -81,8 +81,8 @@ func (k *catalog) gather(ctx context.Context, names []string, done map[string]bo
 	return k.withWholeScores(ctx, all)
 }
 
-// withWholeScores keeps the scores that a root made with all of a run's rows
-// before it: no other root has had rows of any of its nodes.
+// withWholeScores drops the scores that a root may have made from only part of a
+// run's rows, because another root has had rows of one of its nodes.
 func (k *catalog) withWholeScores(ctx context.Context, all gathered) (store.JobRecords, error) {
 	scores := all.Scored
 	if len(scores) == 0 {
@@ -110,11 +110,6 @@ func (k *catalog) withWholeScores(ctx context.Context, all gathered) (store.JobR
 	return all.JobRecords, err
 }
 
-// named returns the records of the runs that have an ID or alias.
-func (k *catalog) named(ctx context.Context, name string, reports bool) (store.JobRecords, error) {
-	return k.gather(ctx, []string{name}, map[string]bool{}, reports)
-}
-
 // jobsOnNodes returns records that include all that place a job on some nodes in a period.
 func (k *catalog) jobsOnNodes(ctx context.Context, nodes []string, from, to metric.Time) (store.JobRecords, error) {
 	var all gathered
@@ -123,36 +118,64 @@ func (k *catalog) jobsOnNodes(ctx context.Context, nodes []string, from, to metr
 	return all.JobRecords, err
 }
 
-// jobPage is the records of some jobs, each whole.
-type jobPage struct {
-	store.JobRecords
-	// Next is a time before which no run of a later page starts.
-	Next metric.Time
+// listJobs returns the names of all jobs that match q, and of some others, with the earliest time
+// of each and in that order. It reads to the end at once, since a server does not wait long for a slow reader.
+func (k *catalog) listJobs(ctx context.Context, q store.JobQuery) (names []string, starts []metric.Time, err error) {
+	if q.Job != "" {
+		return []string{q.Job}, []metric.Time{0}, nil
+	}
+	listing := listingSQL(k.client.table(jobsLayout.name), max(0, q.From), cmp.Or(q.To, metric.MaxTime), q.Filters())
+	err = k.client.eachRow(ctx, anyServer, []field{{name: "name", typ: metric.Text}, {name: "earliest", typ: metric.Int}}, listing, func(b block, row int) error {
+		names, starts = append(names, b[0].Texts[row]), append(starts, metric.Time(b[1].Bits[row]))
+		return nil
+	})
+	return names, starts, err
 }
 
-// during returns the records of every run that overlaps a period and passes the filters, and of some others.
-func (k *catalog) during(ctx context.Context, from, to metric.Time, filters []store.JobFilter) iter.Seq2[jobPage, error] {
-	return func(yield func(jobPage, error) bool) {
-		// The names are read to the end first, since a server does not wait long for a slow reader.
-		var names []string
-		var starts []metric.Time
-		listing := listingSQL(k.client.table(jobsLayout.name), from, to, filters)
-		err := k.client.eachRow(ctx, anyServer, []field{{name: "name", typ: metric.Text}, {name: "earliest", typ: metric.Int}}, listing, func(b block, row int) error {
-			names, starts = append(names, b[0].Texts[row]), append(starts, metric.Time(b[1].Bits[row]))
-			return nil
-		})
-		starts = append(starts, metric.MaxTime+1)
-		done := map[string]bool{}
-		for first := 0; err == nil && first < len(names); first += namesAtOnce {
-			end := min(first+namesAtOnce, len(names))
-			page := jobPage{Next: starts[end]}
-			page.JobRecords, err = k.gather(ctx, names[first:end:end], done, false)
-			if err == nil && !yield(page, nil) {
-				return
-			}
+// listingSQL selects the names of the jobs that may overlap a period and pass the filters, each with
+// its earliest time. It may select too many: the store's own rules decide, once the records are merged.
+func listingSQL(table string, from, to metric.Time, filters []store.JobFilter) string {
+	inPeriod := fmt.Sprintf("first_time <= %d AND last_time >= %d", to, from)
+	var conditions []string
+	for _, filter := range filters {
+		condition := recordCondition(filter)
+		if condition == "" {
+			continue
 		}
-		if err != nil {
-			yield(jobPage{}, err)
+		// A job with aliases may meet the first condition under one of its names, and the next under another.
+		if len(conditions) > 0 {
+			condition += " OR position(record, " + literal(`"aliases":`) + ") > 0"
+		}
+		conditions = append(conditions, "max("+condition+") = 1")
+	}
+	where := ""
+	if len(conditions) == 0 {
+		conditions = []string{"max(" + inPeriod + ") = 1"}
+	} else {
+		// This spares the server the records of other periods.
+		where = fmt.Sprintf("WHERE name GLOBAL IN (SELECT name FROM %s WHERE %s)", table, inPeriod)
+	}
+	return fmt.Sprintf("(SELECT name, min(first_time) AS earliest FROM %s %s GROUP BY name HAVING %s) ORDER BY earliest",
+		table, where, strings.Join(conditions, " AND "))
+}
+
+// recordCondition holds for a record that has one of a filter's texts. It is empty if there
+// are none, or so many that the search would be slow or the statement too long.
+func recordCondition(filter store.JobFilter) string {
+	const mostTexts, mostBytes = 256, 24 << 10
+	var tests []string
+	for _, text := range filter.Texts {
+		inJSON := marshal(text)
+		if filter.Substring {
+			// Go and the server agree on the case of ASCII letters only, so a record with others always passes.
+			tests = append(tests, "positionCaseInsensitive(record, "+literal(inJSON[1:len(inJSON)-1])+") > 0 OR length(record) != lengthUTF8(record)")
+		} else {
+			tests = append(tests, "position(record, "+literal(inJSON)+") > 0")
 		}
 	}
+	condition := strings.Join(tests, " OR ")
+	if len(tests) > mostTexts || len(condition) > mostBytes {
+		return ""
+	}
+	return condition
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"strobe/internal/rowcodec"
 	"strobe/metric"
 	"strobe/outputs/internal/outhttp"
 )
@@ -29,6 +30,9 @@ func (f field) typeName() string {
 	}
 	return typeNames[f.typ]
 }
+
+func (f field) quotedName() string { return identifier(f.name) }
+func (f field) definition() string { return f.quotedName() + " " + f.typeName() }
 
 func parseField(name, typeName string) (field, error) {
 	inner, nullable := strings.CutPrefix(typeName, "Nullable(")
@@ -95,15 +99,11 @@ func newBlock(fields []field) block {
 
 func (b block) rows() int { return b[0].Len() }
 
-func appendString(dst []byte, text string) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
-}
-
 func (b block) appendTo(dst []byte) []byte {
 	dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(len(b))), uint64(b.rows()))
 	for i := range b {
 		c := &b[i]
-		dst = appendString(appendString(dst, c.name), c.typeName())
+		dst = rowcodec.AppendBytes(rowcodec.AppendBytes(dst, c.name), c.typeName())
 		for row := 0; c.nullable && row < c.Len(); row++ {
 			dst = append(dst, 1)
 			if c.Known[row] {
@@ -112,7 +112,7 @@ func (b block) appendTo(dst []byte) []byte {
 		}
 		for row, bits := range c.Bits {
 			if c.typ == metric.Text {
-				dst = appendString(dst, c.Texts[row])
+				dst = rowcodec.AppendBytes(dst, c.Texts[row])
 			} else {
 				dst = binary.LittleEndian.AppendUint64(dst, bits)
 			}
@@ -127,9 +127,13 @@ const (
 	mostStringBytes = 256 << 20
 )
 
+var errNotNative = errors.New("the answer is not in the Native format")
+
 // blockReader keeps its first error.
 type blockReader struct {
-	in    *bufio.Reader
+	in *bufio.Reader
+	// want has the columns that every block must begin with.
+	want  []field
 	block block
 	bytes []byte
 	err   error
@@ -151,10 +155,15 @@ func (r *blockReader) next() block {
 		r.block = make(block, columns)
 	}
 	if r.err == nil && (columns == 0 || columns != len(r.block)) {
-		r.err = errors.New("the answer is not in the Native format")
+		r.err = errNotNative
 	}
 	for i := 0; i < len(r.block) && r.err == nil; i++ {
 		r.readColumn(&r.block[i], rows)
+	}
+	for i, f := range r.want {
+		if r.err == nil && (i >= len(r.block) || r.block[i].typ != f.typ) {
+			r.err = fmt.Errorf("the answer has no column %s of type %s", f.name, f.typeName())
+		}
 	}
 	if errors.Is(r.err, io.EOF) {
 		r.err = io.ErrUnexpectedEOF
@@ -203,13 +212,12 @@ func (r *blockReader) text(likely string) string {
 }
 
 func (r *blockReader) count(most uint64) int {
-	if r.err != nil {
-		return 0
+	var n uint64
+	if r.err == nil {
+		n, r.err = binary.ReadUvarint(r.in)
 	}
-	n, err := binary.ReadUvarint(r.in)
-	r.err = err
-	if err == nil && n > most {
-		r.err = errors.New("the answer is not in the Native format")
+	if r.err == nil && n > most {
+		r.err = errNotNative
 	}
 	if r.err != nil {
 		return 0

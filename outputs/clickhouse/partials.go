@@ -43,7 +43,7 @@ type merger struct {
 
 type mergedColumn struct {
 	op summary.Op
-	// summary and mean are the positions in read of the same metric's, or -1.
+	// summary and mean are the positions in read of the source metric's summary and mean, or -1.
 	summary, mean int
 	// lacking has the stores whose rule may leave the column out, even where their nodes have samples.
 	lacking []string

@@ -38,12 +38,12 @@ const (
 	// rowOrder ends in where the row lay in its journal, so a row sent twice is the same row.
 	rowOrder = "node, instance, time, _store, _place"
 	rowDay   = "intDiv(time, 86400000000)"
-	// unknownInterval is what a margin takes an unknown interval for.
+	// unknownInterval stands in for an unknown interval, when a query's period is widened by one.
 	unknownInterval = 5 * time.Minute
 )
 
-// columnOf returns a metric's. A server passes queries on to its shards with no
-// quotes, and these would then be read as values or keywords.
+// columnOf returns the name of a metric's column. A server passes queries on to its shards
+// with no quotes, and these names would then be read as values or keywords.
 func columnOf(name string) string {
 	switch name {
 	case "null", "true", "false", "inf", "infinity", "nan", "not", "case", "interval", "select", "distinct", "all", "top":

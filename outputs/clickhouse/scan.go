@@ -30,7 +30,7 @@ const day = 24 * time.Hour
 func (k *catalog) Days(ctx context.Context, selection *store.Selection) (days []metric.Time, err error) {
 	from, to := selection.Bounds(k.longestInterval(selection.Schema.Set))
 	first, last := max(from, 0).Truncate(day), min(to, metric.MaxTime).Truncate(day)
-	if last <= first.Add(day) { // too few to be worth a question
+	if last <= first.Add(day) { // too few to be worth a query
 		for start := first; start <= last; start = start.Add(day) {
 			days = append(days, start)
 		}
@@ -72,24 +72,24 @@ type rowID struct {
 }
 
 // scan drops repeats itself, since FINAL would have the servers read much more.
-func (k *catalog) scan(ctx context.Context, selection *store.Selection, first, last metric.Time) func(func(part, error) bool) {
+func (k *catalog) scan(ctx context.Context, selection *store.Selection, first, last metric.Time) iter.Seq2[part, error] {
 	return func(yield func(part, error) bool) {
-		set, names := selection.Schema.Set, namesOf(keyFields[:])
+		set, fields := selection.Schema.Set, slices.Clone(keyFields[:])
 		sources := make([]int, len(selection.Schema.Metrics))
 		for i, at := range selection.Schema.Positions(k.columns[set]) {
 			name := columnOf(selection.Schema.Metrics[i].Name)
-			sources[i] = slices.Index(names, name)
+			sources[i] = slices.IndexFunc(fields, func(f field) bool { return f.name == name })
 			if at < 0 {
 				sources[i] = -1
 			} else if sources[i] < 0 {
-				sources[i], names = len(names), append(names, name)
+				sources[i], fields = len(fields), append(fields, field{name: name})
 			}
 		}
 		c := cutter{selection: selection, sources: sources, yield: yield}
-		statement := fmt.Sprintf("SELECT %s FROM %s WHERE %s ORDER BY %s", list(names, identifier), k.client.table(set), k.where(selection, first, last), rowOrder)
+		statement := fmt.Sprintf("SELECT %s FROM %s WHERE %s ORDER BY %s", list(fields, field.quotedName), k.client.table(set), k.where(selection, first, last), rowOrder)
 		for b, err := range k.client.query(ctx, anyServer, keyFields[:], statement) {
-			if err == nil && len(b) != len(names) {
-				err = fmt.Errorf("ClickHouse: the answer has %d columns, and not %d", len(b), len(names))
+			if err == nil && len(b) != len(fields) {
+				err = fmt.Errorf("ClickHouse: the answer has %d columns, and not %d", len(b), len(fields))
 			}
 			if err == nil {
 				err = c.load(b)

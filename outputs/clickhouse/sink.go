@@ -23,7 +23,7 @@ type sink struct {
 	batchOf map[batchKey]*batch
 	values  int
 	jobs    store.JobRecords
-	// nodes is true for those that the catalog has.
+	// nodes has every node seen so far, and is true for those that the catalog lists.
 	nodes map[string]bool
 	entry storeEntry
 
@@ -39,7 +39,7 @@ type remote struct {
 	open  openSpans
 }
 
-// Output returns what has a store write to the cluster.
+// Output returns the output through which a store writes to the cluster.
 func Output(config Config) store.Output {
 	return store.Output{Name: "clickhouse", MaxBacklog: config.Backlog(), Open: func(origin store.Origin) (store.Sink, error) {
 		client, err := newClient(config)

@@ -23,12 +23,13 @@ func quote(mark byte, text string) string {
 func identifier(name string) string { return quote('`', name) }
 func literal(text string) string    { return quote('\'', text) }
 
-func list(texts []string, quoted func(string) string) string {
-	items := make([]string, len(texts))
-	for i, text := range texts {
-		items[i] = quoted(text)
+// list joins the texts of the items with commas.
+func list[T any](items []T, textOf func(T) string) string {
+	texts := make([]string, len(items))
+	for i, item := range items {
+		texts[i] = textOf(item)
 	}
-	return strings.Join(items, ", ")
+	return strings.Join(texts, ", ")
 }
 
 // roughlyAmong returns a condition that holds for the sorted texts, or for all if

@@ -129,15 +129,14 @@ func widest(fields []field, tables []found) ([]field, error) {
 	return fields, nil
 }
 
+// changes returns the statements that give a table the fields.
 func (c *client) changes(t found, fields []field) []string {
-	var columns, changes []string
+	var changes []string
 	for _, f := range fields {
-		definition := identifier(f.name) + " " + f.typeName()
-		columns = append(columns, definition)
 		if typeName, exists := t.columns[f.name]; !exists {
-			changes = append(changes, "ADD COLUMN "+definition)
+			changes = append(changes, "ADD COLUMN "+f.definition())
 		} else if typeName != f.typeName() {
-			changes = append(changes, "MODIFY COLUMN "+definition)
+			changes = append(changes, "MODIFY COLUMN "+f.definition())
 		}
 	}
 	switch {
@@ -145,7 +144,7 @@ func (c *client) changes(t found, fields []field) []string {
 		// If another root gets there first with other columns, the insert fails, and all this is done again.
 		return []string{
 			"CREATE DATABASE IF NOT EXISTS " + identifier(c.config.database()),
-			fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = %s", c.table(t.name), strings.Join(columns, ", "), t.engine),
+			fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = %s", c.table(t.name), list(fields, field.definition), t.engine),
 		}
 	case len(changes) > 0:
 		return []string{"ALTER TABLE " + c.table(t.name) + " " + strings.Join(changes, ", ")}

@@ -43,7 +43,8 @@ func (k *catalog) Run(ctx context.Context, reference string) (store.Run, error) 
 	var records store.JobRecords
 	var err error
 	if metric.CheckJobID(name) == nil { // the Reader says what is wrong with it
-		if records, err = k.named(ctx, name, true); err != nil {
+		records, err = k.gather(ctx, []string{name}, map[string]bool{}, true)
+		if err != nil {
 			return store.Run{}, err
 		}
 	}
@@ -65,14 +66,23 @@ func (k *catalog) Run(ctx context.Context, reference string) (store.Run, error) 
 // Runs implements store.View.
 func (k *catalog) Runs(ctx context.Context, q store.JobQuery) iter.Seq2[store.Run, error] {
 	return func(yield func(store.Run, error) bool) {
-		// waiting are the runs that one of a later page may yet come before.
+		names, starts, err := k.listJobs(ctx, q)
+		if err != nil {
+			yield(store.Run{}, err)
+			return
+		}
+		starts = append(starts, metric.MaxTime+1)
+		done := map[string]bool{}
+		// Names are read a page at a time. A run waits until no run of a later page can start before it.
 		var waiting []store.Run
-		for page, err := range k.pages(ctx, q) {
+		for first := 0; first < len(names); first += namesAtOnce {
+			end := min(first+namesAtOnce, len(names))
+			records, err := k.gather(ctx, names[first:end:end], done, false)
 			if err != nil {
 				yield(store.Run{}, err)
 				return
 			}
-			for run, err := range k.jobsIn(page.JobRecords).Runs(ctx, q) {
+			for run, err := range k.jobsIn(records).Runs(ctx, q) {
 				if err != nil {
 					yield(store.Run{}, err)
 					return
@@ -80,21 +90,11 @@ func (k *catalog) Runs(ctx context.Context, q store.JobQuery) iter.Seq2[store.Ru
 				waiting = append(waiting, run)
 			}
 			slices.SortStableFunc(waiting, func(a, b store.Run) int { return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.ID, b.ID)) })
-			for ; len(waiting) > 0 && waiting[0].Start < page.Next; waiting = waiting[1:] {
+			for ; len(waiting) > 0 && waiting[0].Start < starts[end]; waiting = waiting[1:] {
 				if !yield(waiting[0], nil) {
 					return
 				}
 			}
 		}
-	}
-}
-
-func (k *catalog) pages(ctx context.Context, q store.JobQuery) iter.Seq2[jobPage, error] {
-	if q.Job == "" {
-		return k.during(ctx, max(0, q.From), cmp.Or(q.To, metric.MaxTime), q.Filters())
-	}
-	return func(yield func(jobPage, error) bool) {
-		records, err := k.named(ctx, q.Job, false)
-		yield(jobPage{JobRecords: records, Next: metric.MaxTime + 1}, err)
 	}
 }

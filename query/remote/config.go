@@ -3,14 +3,12 @@ package remote
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -123,17 +121,11 @@ func findToken(path, configFile string, getenv func(string) string) (string, err
 
 // newHTTP's client follows no redirect and uses no proxy, so an identity goes only where it was meant to.
 func newHTTP(caFile string) (*http.Client, error) {
-	secure := &tls.Config{MinVersion: tls.VersionTLS12}
-	if caFile != "" {
-		pem, err := os.ReadFile(caFile)
-		if err != nil {
-			return nil, fmt.Errorf("the server's CA: %w", err)
-		}
-		secure.RootCAs = x509.NewCertPool()
-		if !secure.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no certificate in PEM form", caFile)
-		}
+	authorities, err := textfile.ReadAuthorities(caFile)
+	if err != nil {
+		return nil, fmt.Errorf("the server's CA: %w", err)
 	}
+	secure := &tls.Config{RootCAs: authorities, MinVersion: tls.VersionTLS12}
 	return &http.Client{
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{

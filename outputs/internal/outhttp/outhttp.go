@@ -2,15 +2,14 @@
 package outhttp
 
 import (
+	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
@@ -31,12 +30,7 @@ type Config struct {
 }
 
 // Backlog returns MaxBacklog, or its default.
-func (c *Config) Backlog() int64 {
-	if c.MaxBacklog == 0 {
-		return 10 << 30
-	}
-	return int64(c.MaxBacklog)
-}
+func (c *Config) Backlog() int64 { return cmp.Or(int64(c.MaxBacklog), 10<<30) }
 
 // Check reports a file that cannot be used.
 func (c *Config) Check() error {
@@ -49,30 +43,18 @@ func (c *Config) Check() error {
 	if _, err := Secret(c.PasswordFile); err != nil {
 		return tomlconf.Invalid("password_file", "%w", err)
 	}
-	if _, err := c.authorities(); err != nil {
+	if _, err := textfile.ReadAuthorities(c.CAFile); err != nil {
 		return tomlconf.Invalid("ca_file", "%w", err)
 	}
 	return nil
 }
 
-// Secret returns the password or token in a file, or "" if path is.
+// Secret returns the password or token in a file, or "" if path is empty.
 func Secret(path string) (string, error) {
 	if path == "" {
 		return "", nil
 	}
 	return textfile.ReadSecret(path)
-}
-
-func (c *Config) authorities() (pool *x509.CertPool, err error) {
-	if c.CAFile == "" {
-		return pool, nil
-	}
-	text, err := os.ReadFile(c.CAFile)
-	pool = x509.NewCertPool()
-	if err == nil && !pool.AppendCertsFromPEM([]byte(textfile.Text(text))) {
-		err = fmt.Errorf("%s holds no PEM certificate", c.CAFile)
-	}
-	return pool, err
 }
 
 // CheckURL reports why address is not that of a server. It never quotes a password.
@@ -95,7 +77,7 @@ type Client struct {
 
 // NewClient returns a Client that waits so long for an answer to begin.
 func NewClient(config Config, patience time.Duration) (*Client, error) {
-	pool, err := config.authorities()
+	pool, err := textfile.ReadAuthorities(config.CAFile)
 	return &Client{config: config, http: http.Client{
 		// A redirected POST would lose its body, and might still be answered with success.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -131,10 +113,8 @@ func (c *Client) Do(request *http.Request) (io.ReadCloser, error) {
 		request.SetBasicAuth(c.config.User, password)
 	}
 	response, err := c.http.Do(request)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return nil, fmt.Errorf("%s: %w", request.URL.Host, failure.Err)
-	} else if err != nil {
-		return nil, err
+	if err != nil { // always a *url.Error, which would quote the whole URL
+		return nil, fmt.Errorf("%s: %w", request.URL.Host, errors.Unwrap(err))
 	}
 	if response.StatusCode/100 == 2 {
 		return response.Body, nil

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -21,6 +20,7 @@ import (
 	"strobe/internal/prom"
 	"strobe/internal/testenv"
 	"strobe/metric"
+	"strobe/store"
 )
 
 // rig is a sink with a receiver, and a clock that the test moves.
@@ -57,10 +57,7 @@ func newRig(t *testing.T, config Config) *rig {
 	}))
 	t.Cleanup(server.Close)
 	config.URL = server.URL
-	var err error
-	if r.sink, err = newSink(config, r.log.Logger(), new(atomic.Uint64)); err != nil {
-		t.Fatal(err)
-	}
+	r.sink = testenv.Must(Output(config).Open(store.Origin{Log: r.log.Logger()})).(*sink)
 	r.now = func() time.Time { return r.clock }
 	return r
 }

@@ -45,7 +45,7 @@ type rowKey struct{ set, node, instance, job string }
 type track struct {
 	labels []byte
 	naming *naming
-	// live marks the columns whose series are going on, and info has the labels of that of the texts.
+	// live marks the columns whose series have not ended. info has the labels of the series that carries the text columns.
 	live []bool
 	info []byte
 
@@ -173,7 +173,7 @@ func (s *sink) namingOf(schema *metric.Schema) *naming {
 	return s.namings[schema]
 }
 
-// keepInventory repeats a node's for as long as other rows come from it.
+// keepInventory sends a node's host set, and repeats it for as long as other rows come from that node.
 func (s *sink) keepInventory(node string, t *metric.Table, now time.Time) {
 	kept := s.inventories[node]
 	switch {

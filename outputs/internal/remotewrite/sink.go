@@ -57,24 +57,19 @@ type sink struct {
 	warned              time.Time
 }
 
-// Output returns what has a store send to the receiver.
+// Output returns the output through which a store sends to the receiver.
 func Output(config Config) store.Output {
 	name, dropped := "remote_write", new(atomic.Uint64)
 	if config.Name != "" {
 		name += "_" + config.Name
 	}
 	return store.Output{Name: name, MaxBacklog: config.Backlog(), Dropped: dropped, Open: func(origin store.Origin) (store.Sink, error) {
-		return newSink(config, origin.Log, dropped)
+		client, err := outhttp.NewClient(config.Config, patience)
+		return &sink{
+			config: config, client: client, log: origin.Log, now: time.Now, dropped: dropped,
+			namings: map[*metric.Schema]*naming{}, tracks: map[rowKey]*track{}, inventories: map[string]*metric.Table{},
+		}, err
 	}}
-}
-
-// newSink does not connect yet. It adds to dropped the samples that are refused or out of order.
-func newSink(config Config, log *slog.Logger, dropped *atomic.Uint64) (*sink, error) {
-	client, err := outhttp.NewClient(config.Config, patience)
-	return &sink{
-		config: config, client: client, log: log, now: time.Now, dropped: dropped,
-		namings: map[*metric.Schema]*naming{}, tracks: map[rowKey]*track{}, inventories: map[string]*metric.Table{},
-	}, err
 }
 
 // Wants implements store.Sink.

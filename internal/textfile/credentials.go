@@ -1,6 +1,7 @@
 package textfile
 
 import (
+	"crypto/x509"
 	"fmt"
 	"io"
 	"os"
@@ -32,4 +33,18 @@ func ReadSecret(path string) (string, error) {
 		return "", fmt.Errorf("%s must hold the secret alone, as one word of ASCII", path)
 	}
 	return secret, nil
+}
+
+// ReadAuthorities returns the certificates in a PEM file. For an empty path it
+// returns nil, which crypto/tls takes for the host's own authorities.
+func ReadAuthorities(path string) (*x509.CertPool, error) {
+	if path == "" {
+		return nil, nil
+	}
+	data, err := os.ReadFile(path)
+	pool := x509.NewCertPool()
+	if err == nil && !pool.AppendCertsFromPEM([]byte(Text(data))) {
+		err = fmt.Errorf("%s holds no PEM certificate", path)
+	}
+	return pool, err
 }
