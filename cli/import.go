@@ -9,6 +9,7 @@ import (
 	_ "time/tzdata" // nodes often have no zone files
 
 	"strobe/importer"
+	"strobe/internal/sacct"
 )
 
 type importCommand struct {
@@ -123,10 +124,9 @@ func (*importSacctCommand) Help() string {
 
 func (c *importSacctCommand) Run() error {
 	result, err := withProgress(c.Files, func(files importer.Files, log *slog.Logger) (importer.Result, error) {
-		return importer.Sacct{
-			Files: files, Delimiter: c.Delimiter, Zone: c.Timezone.Location,
-			Columns: strings.FieldsFunc(c.Columns, func(r rune) bool { return r == '|' || r == ',' }),
-		}.Import(untilSignal(), c.Data, log)
+		columns := strings.FieldsFunc(c.Columns, func(r rune) bool { return r == '|' || r == ',' })
+		options := sacct.Options{Columns: columns, Delimiter: c.Delimiter, Zone: c.Timezone.Location}
+		return importer.Sacct{Files: files, Options: options}.Import(untilSignal(), c.Data, log)
 	})
 	if err != nil {
 		return err

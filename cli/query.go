@@ -18,7 +18,6 @@ import (
 	"strobe/metric"
 	"strobe/quantity/jobrows"
 	"strobe/query"
-	"strobe/samplers"
 	"strobe/view"
 	"strobe/view/tabular"
 )
@@ -78,7 +77,7 @@ func (c *queryCommand) Run(source query.Service) error {
 		rows.query.Resolution = 0
 	}
 	if c.Format == ldmsFormat {
-		err = ldms.Write(os.Stdout, &metric.Schema{Set: c.Set, Metrics: metrics}, samplers.KeyOfMetric,
+		err = ldms.Write(os.Stdout, &metric.Schema{Set: c.Set, Metrics: metrics},
 			func(from, to metric.Time, visit func(*metric.Series, int) error) error {
 				return rows.eachRow(ctx, from, to, visit)
 			})

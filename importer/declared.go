@@ -13,14 +13,12 @@ import (
 )
 
 // declaredSets are those that are written by other means than a sampler.
-func declaredSets() []*metric.Schema {
-	return []*metric.Schema{proctree.Schema, jobset.Jobs, jobset.Steps, appset.Schema, selfset.Aggregator, selfset.Outputs, eventset.Schema}
-}
+var declaredSets = []*metric.Schema{proctree.Schema, jobset.Jobs, jobset.Steps, appset.Schema, selfset.Aggregator, selfset.Outputs, eventset.Schema}
 
 // OwnSets names all the sets that Strobe gives a meaning.
 func OwnSets() []string {
 	names := slices.Concat(samplers.Names(), []string{metric.GapSet})
-	for _, schema := range declaredSets() {
+	for _, schema := range declaredSets {
 		names = append(names, schema.Set)
 	}
 	return names
@@ -28,7 +26,7 @@ func OwnSets() []string {
 
 // declaration returns what Strobe itself says of a column.
 func declaration(set, name string) (metric.Metric, bool) {
-	for _, schema := range declaredSets() {
+	for _, schema := range declaredSets {
 		if i := schema.Index(name); i >= 0 && set == schema.Set {
 			return schema.Metrics[i], true
 		}

@@ -17,11 +17,11 @@ var errTwins = errors.New("another row in the files")
 // findNewRows stages those of rows that existing lacks, with the spans that
 // their job IDs imply. Both are walked in order, a day at a time.
 func (d *differ) findNewRows(ctx context.Context, rows, existing *store.Reader) (Result, error) {
-	var err error
-	if d.expired, err = existing.RawExpired(); err != nil {
+	expired, err := existing.RawExpired()
+	if err != nil {
 		return Result{}, err
 	}
-	d.result.Sets = rows.Sets()
+	d.expired, d.result.Sets = expired, rows.Sets()
 	for _, set := range d.result.Sets {
 		schema := rows.Schema(set)
 		days, err := rows.Days(set)
@@ -92,26 +92,20 @@ func (d *differ) addDay(rows, existing iter.Seq2[*metric.Series, error]) error {
 
 // window is the period that a rolled-up row stands for.
 type window struct {
-	node, instance string
-	end            metric.Time
-	length         time.Duration
+	end    metric.Time
+	length time.Duration
 }
 
-// windowAt returns the zero window for a raw row.
-func windowAt(c *metric.Cursor) window {
-	if c.Series == nil || !c.Series.RolledUp {
-		return window{}
-	}
-	return window{c.Series.Node, c.Series.Instance, c.Series.Times[c.Row], c.Series.Interval}
-}
-
-func (w window) holds(s *metric.Series, i int) bool {
-	return w.node == s.Node && w.instance == s.Instance && s.Times[i] <= w.end && s.Times[i] > w.end.Add(-w.length)
-}
+func (w window) holds(t metric.Time) bool { return t <= w.end && t > w.end.Add(-w.length) }
 
 // isRolledUp reports whether a row is part of a roll-up already, and would count twice.
 func (d *differ) isRolledUp(s *metric.Series, i int, stored *metric.Cursor) bool {
-	return windowAt(stored).holds(s, i) || d.closing[[2]string{s.Node, s.Instance}].holds(s, i)
+	if next := stored.Series; next != nil && next.RolledUp && next.Node == s.Node && next.Instance == s.Instance {
+		if (window{next.Times[stored.Row], next.Interval}).holds(s.Times[i]) {
+			return true
+		}
+	}
+	return d.closing[[2]string{s.Node, s.Instance}].holds(s.Times[i])
 }
 
 func (d *differ) findClosingWindows(midnight iter.Seq2[*metric.Series, error]) error {
@@ -121,7 +115,7 @@ func (d *differ) findClosingWindows(midnight iter.Seq2[*metric.Series, error]) e
 			return err
 		}
 		if s.RolledUp && s.Len() > 0 {
-			d.closing[[2]string{s.Node, s.Instance}] = window{s.Node, s.Instance, s.Times[0], s.Interval}
+			d.closing[[2]string{s.Node, s.Instance}] = window{s.Times[0], s.Interval}
 		}
 	}
 	return nil
@@ -227,11 +221,8 @@ func fieldOf(s *metric.Series, i, field int) metric.Value {
 }
 
 func equal(a, b metric.Value) bool {
-	if a == b || a.Type() == b.Type() {
-		return a == b
-	}
 	wide := a.Type().Widen(b.Type())
-	return a.As(wide) == b.As(wide)
+	return a == b || a.As(wide) == b.As(wide)
 }
 
 func conflict(s *metric.Series, i, field int, twin error, theirs metric.Value) error {

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 
+	"strobe/internal/textfile"
 	"strobe/store"
 )
 
@@ -50,7 +51,7 @@ func (f *Files) report(stage string, done, total int) {
 	}
 }
 
-// each gives read every file, with the name that messages call it by.
+// each gives read every file, with the name that messages call it by, and puts that name before read's error.
 func (f *Files) each(ctx context.Context, read func(name string, input io.Reader) error) error {
 	var done, total int
 	sized := true
@@ -68,8 +69,8 @@ func (f *Files) each(ctx context.Context, read func(name string, input io.Reader
 	if !sized {
 		total = 0
 	}
-	counted := func(input io.Reader) io.Reader {
-		return readerFunc(func(p []byte) (int, error) {
+	readWithProgress := func(name string, input io.Reader) error {
+		counted := readerFunc(func(p []byte) (int, error) {
 			if err := ctx.Err(); err != nil {
 				return 0, err
 			}
@@ -78,10 +79,11 @@ func (f *Files) each(ctx context.Context, read func(name string, input io.Reader
 			f.report("reading", done, total)
 			return n, err
 		})
+		return textfile.InFile(name, read(name, counted))
 	}
 	for _, name := range f.Names {
 		if name == "-" {
-			if err := read("standard input", counted(f.Stdin)); err != nil {
+			if err := readWithProgress("standard input", f.Stdin); err != nil {
 				return err
 			}
 			continue
@@ -90,7 +92,7 @@ func (f *Files) each(ctx context.Context, read func(name string, input io.Reader
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(read(name, counted(file)), file.Close()); err != nil {
+		if err := errors.Join(readWithProgress(name, file), file.Close()); err != nil {
 			return err
 		}
 	}
@@ -101,8 +103,8 @@ type readerFunc func([]byte) (int, error)
 
 func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
-// addNew commits what find adds to its import, which is whatever existing lacks. find first has a dry
-// run with no import, so that a conflict or a repeat does not touch the directory at all.
+// addNew has find add to staging whatever existing lacks, and commits that. find first has a dry
+// run with a nil staging, so that a conflict or a repeat does not touch the directory at all.
 func (f *Files) addNew(ctx context.Context, dir string, log *slog.Logger, find func(existing *store.Reader, staging *store.Import, stage string) (Result, error)) (Result, error) {
 	existing, err := store.OpenReaderOrEmpty(dir)
 	if err != nil {

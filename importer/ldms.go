@@ -16,18 +16,17 @@ import (
 
 	"strobe/importer/internal/csvin"
 	"strobe/importer/ldms"
-	"strobe/samplers"
 )
 
 // LDMS is a request to add rows from the files of LDMS's store_csv.
-// Its Set, which may be empty, takes those of schemas that are not recognised.
+// Its Set, which may be empty, takes the rows of schemas that are not recognised.
 type LDMS struct {
 	CSV
 	// Instance names the columns that tell a node's rows apart, in place of the usual ones.
 	Instance []string
 	// Interval is the spacing of ticks. With 0 it is a second, or less where the rows are closer.
 	Interval time.Duration
-	// LinkRate is that of InfiniBand ports, in bytes a second, or 0 if unknown.
+	// LinkRate is the rate of InfiniBand ports, in bytes a second, or 0 if unknown.
 	LinkRate uint64
 }
 
@@ -35,7 +34,7 @@ type LDMS struct {
 func (request LDMS) Import(ctx context.Context, dir string, log *slog.Logger) (Result, error) {
 	result, err := request.run(ctx, dir, log, func(parser *csvin.Parser, name string, input io.Reader) error {
 		file := csvin.LDMSFile{Name: name, Input: input, Interval: request.Interval, Options: ldms.Options{
-			Set: request.Set, Instance: request.Instance, LinkRate: request.LinkRate, Kernel: samplers.MetricOfKey, Reserved: OwnSets(),
+			Set: request.Set, Instance: request.Instance, LinkRate: request.LinkRate, Reserved: OwnSets(),
 		}}
 		if !slices.Contains(request.Names, name) { // standard input
 			return parser.ReadLDMS(file)

@@ -12,10 +12,8 @@ import (
 	"os"
 	"reflect"
 	"slices"
-	"time"
 
 	"strobe/internal/sacct"
-	"strobe/internal/textfile"
 	"strobe/metric"
 	"strobe/store"
 )
@@ -23,12 +21,8 @@ import (
 // Sacct is a request to add jobs from the output of Slurm's sacct --parsable2.
 type Sacct struct {
 	Files
-	// Columns names the fields of files that have no header.
-	Columns []string
-	// Delimiter parts the fields. If it is empty, the header shows it, or it is "|".
-	Delimiter string
-	// Zone applies to times that name none. If it is nil, it is the local zone.
-	Zone *time.Location
+	// Options says how to read the files. Import sets its functions.
+	Options sacct.Options
 }
 
 // Import is like that of CSV, for what the scheduler says of jobs. A record
@@ -58,38 +52,36 @@ func (request Sacct) Import(ctx context.Context, dir string, log *slog.Logger) (
 }
 
 func (request *Sacct) spool(ctx context.Context, dir string, file io.Writer, log *slog.Logger) (records, notStarted int, err error) {
-	var known func(string) []metric.Job
+	options := request.Options
+	options.NotStarted = func(int, string) { notStarted++ }
 	existing, err := store.OpenReader(dir)
 	if err == nil {
 		index := existing.JobIndex()
 		defer index.Close()
-		known = index.Jobs
+		options.Known = index.Jobs
 	} else if !errors.Is(err, store.ErrNoStore) {
 		return 0, 0, err
 	}
 	out := bufio.NewWriter(file)
 	encoder := json.NewEncoder(out)
 	err = request.each(ctx, func(name string, input io.Reader) error {
-		for record, err := range sacct.Parse(input, sacct.Options{
-			Columns: request.Columns, Delimiter: request.Delimiter, Zone: request.Zone, Known: known,
-			Warn:       func(line int, message string) { log.Warn(message, "file", name, "line", line) },
-			NotStarted: func(int, string) { notStarted++ },
-		}) {
+		options.Warn = func(line int, message string) { log.Warn(message, "file", name, "line", line) }
+		for record, err := range sacct.Parse(input, options) {
+			if err == nil {
+				err = encoder.Encode(record)
+			}
 			if err != nil {
-				return textfile.InFile(name, err)
+				return err
 			}
 			records++
-			if encoder.Encode(record) != nil {
-				break // Flush has the error
-			}
 		}
 		return out.Flush()
 	})
 	return records, notStarted, err
 }
 
-// addNewRecords only counts if staging is nil. The merge would take a repeat as
-// well, but the store would grow, and the job be scored again.
+// addNewRecords stages the records that the store lacks, or only counts them if staging is nil. A repeat
+// would merge without harm, but the store would grow, and the job be scored again.
 func addNewRecords(ctx context.Context, spool io.ReadSeeker, existing *store.Reader, staging *store.Import, report func(done int)) (result Result, err error) {
 	if _, err := spool.Seek(0, io.SeekStart); err != nil {
 		return result, err

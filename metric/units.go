@@ -3,6 +3,7 @@ package metric
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -61,9 +62,5 @@ func (s *Schema) IsEnergy(m Metric) bool {
 
 // MayHoldEnergy reports whether a set whose schema is unknown may have a column for which IsEnergy holds.
 func MayHoldEnergy(set string) bool {
-	switch set {
-	case "nvidia_gpu", "amd_gpu", "uncore", "file", "exec":
-		return true
-	}
-	return meterSet.MatchString(set)
+	return slices.Contains([]string{"nvidia_gpu", "amd_gpu", "uncore", "file", "exec"}, set) || meterSet.MatchString(set)
 }

@@ -1,11 +1,15 @@
 package ldms
 
 import (
+	"fmt"
+	"math"
+	"math/bits"
 	"slices"
 	"strconv"
 	"strings"
 
 	"strobe/metric"
+	"strobe/samplers"
 )
 
 // placeColumns sorts the columns into rows: one for each device that their names hold.
@@ -80,7 +84,7 @@ func (m *mapper) column(c source) Column {
 		if stem == "nr_kernel_stack" && m.find("nr_alloc_batch") >= 0 {
 			stem = "nr_kernel_stacks" // before Linux 4.8 it was no size
 		}
-		if name, scale := m.Kernel(m.set, stem); name != "" {
+		if name, scale := samplers.MetricOfKey(m.set, stem); name != "" {
 			column = Column{At: c.at, Name: name, Scale: float64(scale)}
 		}
 	}
@@ -108,4 +112,33 @@ func kept(at int, name string) Column {
 		ours = "ldms_" + ours
 	}
 	return Column{At: at, Name: ours, Help: keptHelp + name, Scale: 1}
+}
+
+// Convert returns a value of the column in our unit, and of the same type.
+func (c *Column) Convert(value metric.Value) (metric.Value, error) {
+	x, isNumber := value.Float()
+	switch {
+	case c.Scale == 1 || !isNumber:
+		return value, nil
+	case value.Type() == metric.Float && c.Scale < 1:
+		return metric.FloatValue(x / math.Round(1/c.Scale)), nil
+	case value.Type() == metric.Float:
+		return metric.FloatValue(x * c.Scale), nil
+	}
+	n, unsigned := value.Uint()
+	high, low := bits.Mul64(n, uint64(c.Scale))
+	if !unsigned || high != 0 || c.Scale < 1 {
+		return value, fmt.Errorf("%s times %g does not fit in 64 bits without a sign", value, c.Scale)
+	}
+	return metric.UintValue(low), nil
+}
+
+// unscale is the inverse of Convert.
+func unscale(value metric.Value, scale uint64) metric.Value {
+	if n, ok := value.Uint(); ok && n%scale == 0 {
+		return metric.UintValue(n / scale)
+	} else if x, ok := value.Float(); ok && scale != 1 {
+		return metric.FloatValue(x / float64(scale))
+	}
+	return value
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"strobe/metric"
+	"strobe/samplers"
 )
 
 // field is a column of the output, after the time and the producer.
@@ -21,7 +22,8 @@ type field struct {
 }
 
 const (
-	instanceField = -1 - iota
+	noField = -1 - iota // what Schema.Index gives for a metric that the set lacks
+	instanceField
 	jobField
 	enabledField
 )
@@ -30,7 +32,7 @@ const (
 func isWide(set string) bool { return set == "cpu" || set == "netdev" || set == "infiniband" }
 
 // metricFields names a set's metrics, in LDMS's order. Those that it lacks keep our names, and come last.
-func metricFields(schema *metric.Schema, kernel Kernel) []field {
+func metricFields(schema *metric.Schema) []field {
 	var fields []field
 	done := map[string]bool{"component_id": true, "app_id": true}
 	for _, p := range pairsOf(schema.Set) {
@@ -42,7 +44,7 @@ func metricFields(schema *metric.Schema, kernel Kernel) []field {
 		f := field{name: m.Name, column: i, scale: 1}
 		if name, ok := strings.CutPrefix(m.Help, keptHelp); ok {
 			f.name = name
-		} else if key, scale := kernel(schema.Set, m.Name); key != "" {
+		} else if key, scale := samplers.KeyOfMetric(schema.Set, m.Name); key != "" {
 			f.name, f.scale = key, scale
 		}
 		if !done[m.Name] {
@@ -53,8 +55,8 @@ func metricFields(schema *metric.Schema, kernel Kernel) []field {
 }
 
 // outputFields lays out a set as procstat, procnetdev, sysclassib or lustre_client do, or else one metric to a column.
-func outputFields(schema *metric.Schema, instances []string, kernel Kernel) []field {
-	metrics := metricFields(schema, kernel)
+func outputFields(schema *metric.Schema, instances []string) []field {
+	metrics := metricFields(schema)
 	switch {
 	case schema.Set == "cpu":
 		return cpuFields(schema, metrics, instances)

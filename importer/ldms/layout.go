@@ -18,9 +18,8 @@ type Options struct {
 	Set string
 	// Instance names the columns that tell a node's rows apart, in place of the usual ones.
 	Instance []string
-	// LinkRate is that of InfiniBand ports in bytes a second, which LDMS does not record, or 0.
+	// LinkRate is the rate of InfiniBand ports in bytes a second, which LDMS does not record, or 0.
 	LinkRate uint64
-	Kernel   Kernel
 	// Reserved are Strobe's own sets.
 	Reserved []string
 }
@@ -37,7 +36,7 @@ type Layout struct {
 	Keys
 	// Groups has one item for each of our rows that a row of the file gives.
 	Groups []*Group
-	// Warnings are for the user.
+	// Warnings are for the user, and may repeat.
 	Warnings []string
 }
 
@@ -64,7 +63,7 @@ type Column struct {
 	WholeNode bool
 }
 
-// Instance returns that of the group's row.
+// Instance returns the instance of the group's row, given the fields of a line.
 func (g *Group) Instance(fields []string) string {
 	parts := make([]string, len(g.instanceAt))
 	for i, at := range g.instanceAt {
@@ -77,8 +76,8 @@ func (g *Group) Instance(fields []string) string {
 	return instance
 }
 
-// FindKeys reports whether these names are a header.
-func FindKeys(header []string) (Keys, bool) {
+// FindKeys returns the positions of the keys among a header's names.
+func FindKeys(header []string) Keys {
 	at := func(names ...string) int {
 		for _, name := range names {
 			if i := slices.IndexFunc(header, func(h string) bool { return plain(h) == name }); i >= 0 {
@@ -92,7 +91,7 @@ func FindKeys(header []string) (Keys, bool) {
 		Node: at("producername", "producer"), Job: at("jobid", "jobid.value"),
 	}
 	k.Millis = k.Time >= 0 && strings.HasSuffix(plain(header[k.Time]), "msec")
-	return k, k.Time >= 0 && k.Node >= 0
+	return k
 }
 
 func plain(name string) string {
@@ -126,7 +125,7 @@ func split(at int, name string) source {
 
 // Map returns the layout of a file with this header.
 func Map(header []string, o Options) (*Layout, error) {
-	keys, _ := FindKeys(header)
+	keys := FindKeys(header)
 	m := mapper{Options: o, Layout: &Layout{Keys: keys}, groups: map[[2]string]*Group{}}
 	for at, name := range header {
 		if name != "" && !slices.Contains([]int{keys.Time, keys.Micros, keys.Node, keys.Job}, at) {
@@ -166,10 +165,7 @@ type mapper struct {
 }
 
 func (m *mapper) chooseSet() error {
-	m.set = setOf(m.columns)
-	if m.set == "" {
-		m.set = m.Set
-	}
+	m.set = cmp.Or(setOf(m.columns), m.Set)
 	if m.set == "" && m.Schema == "" {
 		return fmt.Errorf("these are not the columns of a schema that Strobe maps; name a set for them with --set")
 	}
@@ -192,11 +188,7 @@ func (m *mapper) ownSet() string {
 	return set
 }
 
-func (m *mapper) warn(text string) {
-	if !slices.Contains(m.Warnings, text) {
-		m.Warnings = append(m.Warnings, text)
-	}
-}
+func (m *mapper) warn(text string) { m.Warnings = append(m.Warnings, text) }
 
 func (m *mapper) find(stem string) int {
 	return slices.IndexFunc(m.columns, func(c source) bool {
@@ -225,9 +217,9 @@ func (m *mapper) chooseInstance() error {
 			m.columns = slices.Delete(m.columns, i, i+1)
 		}
 	}
-	named := len(m.instanceAt) > 0
+	byIndex := len(m.instanceAt) == 0 && !m.mapped
 	for _, c := range m.columns {
-		if !named && !m.mapped && isListIndex(c) {
+		if byIndex && isListIndex(c) {
 			m.instanceAt = append(m.instanceAt, c.at)
 		}
 	}

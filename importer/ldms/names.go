@@ -6,10 +6,6 @@ import (
 	"strings"
 )
 
-// Kernel translates between the keys of /proc/meminfo or /proc/vmstat, which LDMS
-// keeps, and metrics. It returns "" for what it does not know.
-type Kernel func(set, name string) (translated string, scale uint64)
-
 // pair is one quantity under both names. Our value is LDMS's times scale.
 type pair struct {
 	theirs, ours string

@@ -13,21 +13,28 @@ import (
 	"strobe/metric"
 )
 
-// Rows gives visit those with ticks from from to to, sorted by day, node, instance and time.
+// Rows calls visit for each row with a tick in the given range, sorted by day, node, instance and time.
 type Rows func(from, to metric.Time, visit func(s *metric.Series, row int) error) error
 
 // Write writes rows as store_csv would. It goes over them twice, since the header depends on their instances.
-func Write(out io.Writer, schema *metric.Schema, kernel Kernel, rows Rows) error {
-	found := survey{instances: map[string]bool{}, minutes: map[metric.Time]bool{}, spacing: time.Minute}
-	if err := rows(0, metric.MaxTime, found.observe); err != nil {
+func Write(out io.Writer, schema *metric.Schema, rows Rows) error {
+	instances, minutes, leastSpacing := map[string]bool{}, map[metric.Time]bool{}, time.Minute
+	err := rows(0, metric.MaxTime, func(s *metric.Series, i int) error {
+		instances[s.Instance], minutes[s.Times[i].Truncate(time.Minute)] = true, true
+		if i > 0 && s.Times[i] > s.Times[i-1] {
+			leastSpacing = min(leastSpacing, s.Times[i].Sub(s.Times[i-1]))
+		}
+		return nil
+	})
+	if err != nil {
 		return err
 	}
-	w := writer{out: bufio.NewWriterSize(out, 64<<10), wide: isWide(schema.Set), held: map[heldKey]*heldRow{}, instances: found.instances}
+	w := writer{out: bufio.NewWriterSize(out, 64<<10), wide: isWide(schema.Set), held: map[heldKey]*heldRow{}, instances: instances}
 	w.fields = append([]field{
-		{name: "component_id", column: position(schema, "component_id"), scale: 1, absent: "0"},
+		{name: "component_id", column: schema.Index("component_id"), scale: 1, absent: "0"},
 		{name: "job_id", column: jobField, absent: "0"},
-		{name: "app_id", column: position(schema, "app_id"), scale: 1, absent: "0"},
-	}, outputFields(schema, slices.Sorted(maps.Keys(found.instances)), kernel)...)
+		{name: "app_id", column: schema.Index("app_id"), scale: 1, absent: "0"},
+	}, outputFields(schema, slices.Sorted(maps.Keys(instances)))...)
 	w.line = append(w.line, "#Time,Time_usec,ProducerName"...)
 	for _, f := range w.fields {
 		w.line = csvtext.Append(append(w.line, ','), f.name)
@@ -37,37 +44,13 @@ func Write(out io.Writer, schema *metric.Schema, kernel Kernel, rows Rows) error
 	}
 	// A node's rows are held until all its instances have come, so a long period is taken in parts.
 	const mostHeld = 2 << 20
-	perMinute := max(1, len(found.instances)*len(schema.Metrics)*int(time.Minute/found.spacing))
-	for minutes := range slices.Chunk(slices.Sorted(maps.Keys(found.minutes)), max(1, mostHeld/perMinute)) {
-		if err := cmp.Or(rows(minutes[0], minutes[len(minutes)-1].Add(time.Minute)-1, w.hold), w.release()); err != nil {
+	perMinute := max(1, len(instances)*len(schema.Metrics)*int(time.Minute/leastSpacing))
+	for part := range slices.Chunk(slices.Sorted(maps.Keys(minutes)), max(1, mostHeld/perMinute)) {
+		if err := cmp.Or(rows(part[0], part[len(part)-1].Add(time.Minute)-1, w.hold), w.release()); err != nil {
 			return err
 		}
 	}
 	return w.out.Flush()
-}
-
-const noField = enabledField - 1
-
-func position(schema *metric.Schema, name string) int {
-	if i := schema.Index(name); i >= 0 {
-		return i
-	}
-	return noField
-}
-
-type survey struct {
-	instances map[string]bool
-	minutes   map[metric.Time]bool
-	// spacing is the least between rows.
-	spacing time.Duration
-}
-
-func (v *survey) observe(s *metric.Series, i int) error {
-	v.instances[s.Instance], v.minutes[s.Times[i].Truncate(time.Minute)] = true, true
-	if i > 0 && s.Times[i] > s.Times[i-1] {
-		v.spacing = min(v.spacing, s.Times[i].Sub(s.Times[i-1]))
-	}
-	return nil
 }
 
 type heldKey struct {
@@ -146,8 +129,10 @@ func (w *writer) release() error {
 				w.line = append(w.line, f.absent...)
 			case f.column == enabledField:
 				w.line = append(w.line, '1')
+			case values[f.column].Type() == metric.Text:
+				w.line = csvtext.Append(w.line, values[f.column].String())
 			default:
-				w.line = appendValue(w.line, values[f.column], f.scale)
+				w.line = unscale(values[f.column], f.scale).Append(w.line)
 			}
 		}
 		if _, err := w.out.Write(append(w.line, '\n')); err != nil {
@@ -155,11 +140,4 @@ func (w *writer) release() error {
 		}
 	}
 	return nil
-}
-
-func appendValue(line []byte, value metric.Value, scale uint64) []byte {
-	if value.Type() == metric.Text {
-		return csvtext.Append(line, value.String())
-	}
-	return unscale(value, scale).Append(line)
 }

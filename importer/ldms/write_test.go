@@ -14,7 +14,7 @@ func TestALongPeriodIsWrittenInPartsWithEachRowOnce(t *testing.T) {
 	times := map[string][]metric.Time{"all": {60e6, 60e6 + 1, 120e6 - 1, 120e6}, "cpu1": {120e6}}
 	var out strings.Builder
 	passes := 0
-	err := Write(&out, schema, func(_, _ string) (string, uint64) { return "", 0 }, func(from, to metric.Time, visit func(*metric.Series, int) error) error {
+	err := Write(&out, schema, func(from, to metric.Time, visit func(*metric.Series, int) error) error {
 		passes++
 		for _, instance := range []string{"all", "cpu1"} {
 			s := &metric.Series{Schema: schema, Node: "n1", Instance: instance, Times: times[instance], Columns: make([]metric.Vector, 1)}

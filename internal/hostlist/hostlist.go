@@ -88,9 +88,6 @@ func Names(text string, limit int) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(list.terms) == 0 {
-		return nil, fmt.Errorf("%.40q names no node", text)
-	}
 	return list.Expand(limit)
 }
 

@@ -2,6 +2,7 @@ package logging
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -26,17 +27,11 @@ func isJournal(w io.Writer) bool {
 // journalWriter turns the level that begins each line into a syslog priority.
 type journalWriter struct{ io.Writer }
 
+var priorities = map[string]string{"level=ERROR": "<3>", "level=WARN": "<4>", "level=DEBUG": "<7>"}
+
 func (w journalWriter) Write(line []byte) (int, error) {
 	level, rest, _ := bytes.Cut(line, []byte(" "))
-	priority := "<6>"
-	switch string(level) {
-	case "level=ERROR":
-		priority = "<3>"
-	case "level=WARN":
-		priority = "<4>"
-	case "level=DEBUG":
-		priority = "<7>"
-	}
+	priority := cmp.Or(priorities[string(level)], "<6>")
 	_, err := w.Writer.Write(append([]byte(priority), rest...))
 	return len(line), err
 }

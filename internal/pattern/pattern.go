@@ -4,6 +4,7 @@ package pattern
 import (
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -36,10 +37,5 @@ func (p Pattern) Matches(name string) bool {
 
 // AnyMatches reports whether one of the patterns matches name.
 func AnyMatches(patterns []Pattern, name string) bool {
-	for _, p := range patterns {
-		if p.Matches(name) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(patterns, func(p Pattern) bool { return p.Matches(name) })
 }

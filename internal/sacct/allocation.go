@@ -57,11 +57,7 @@ func (r row) nodes() ([]string, error) {
 	if isUnknown(r.get("nodelist")) {
 		return nil, nil
 	}
-	list, err := hostlist.Parse(r.get("nodelist"))
-	if err != nil {
-		return nil, err
-	}
-	names, err := list.Expand(maxNodes)
+	names, err := hostlist.Names(r.get("nodelist"), maxNodes)
 	for i := 0; err == nil && i < len(names); i++ {
 		err = metric.CheckNodeName(names[i])
 	}

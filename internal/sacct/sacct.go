@@ -113,15 +113,19 @@ func (p *parser) startJob(r row) error {
 	if err := r.allocation(&a); err != nil {
 		return err
 	}
-	if err := a.Validate(); err != nil {
-		return err
-	}
-	p.held = &a
-	return nil
+	return p.hold(a)
 }
 
-// startAnnotation claims no period for a run: nodes' times differ a little from the
-// scheduler's, whose own record would later seem to be of another run.
+func (p *parser) hold(a metric.Accounting) error {
+	err := a.Validate()
+	if err == nil {
+		p.held = &a
+	}
+	return err
+}
+
+// startAnnotation makes a record that only adds names to a known run. It claims no period: nodes'
+// times differ a little from the scheduler's, whose own record would later seem to be of another run.
 func (p *parser) startAnnotation(r row, a metric.Accounting) error {
 	if !p.warnedUntimed {
 		p.warnedUntimed = true
@@ -146,11 +150,7 @@ func (p *parser) startAnnotation(r row, a metric.Accounting) error {
 	a.Job, a.Cluster, a.UID = run.ID, run.Cluster, cmp.Or(a.UID, run.UID)
 	a.Start = run.Start.Add(min(time.Second, run.End.Sub(run.Start)/2))
 	a.End, a.Running, a.State = a.Start, true, ""
-	if err := a.Validate(); err != nil {
-		return err
-	}
-	p.held = &a
-	return nil
+	return p.hold(a)
 }
 
 func (p *parser) addStep(r row) error {

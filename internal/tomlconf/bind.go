@@ -25,8 +25,7 @@ type binder struct {
 }
 
 func (b *binder) fail(path keyPath, err error) {
-	var nested *KeyError
-	if errors.As(err, &nested) {
+	if nested, ok := errors.AsType[*KeyError](err); ok {
 		path, err = slices.Concat(path, nested.path), nested.err
 	}
 	b.faults = append(b.faults, &KeyError{path: path, err: err})

@@ -52,10 +52,9 @@ func (l Layers) Load(target any) error {
 		sections = append(sections, found...)
 	}
 	host := l.Host
-	if table, ok := all.tree[l.NameTable].(map[string]any); ok {
-		if name, ok := table["name"].(string); ok {
-			host = name
-		}
+	table, _ := all.tree[l.NameTable].(map[string]any)
+	if name, ok := table["name"].(string); ok {
+		host = name
 	}
 	for _, section := range sections {
 		if section.names.Contains(host) {
@@ -78,9 +77,7 @@ func (l Layers) read() ([]*source, error) {
 	}
 	dir := filepath.Join(filepath.Dir(l.Path), l.DropIns)
 	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return []*source{main}, nil
-	} else if err != nil {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	// Editors and package managers leave files behind, such as .#a.toml and a.toml.rpmsave.

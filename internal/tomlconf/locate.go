@@ -14,15 +14,17 @@ type keyPath []any
 
 func (p keyPath) with(step any) keyPath { return append(slices.Clip(p), step) }
 
-func (p keyPath) String() string {
-	var key toml.Key
+// keys returns the path without its positions.
+func (p keyPath) keys() (keys toml.Key) {
 	for _, step := range p {
 		if name, ok := step.(string); ok {
-			key = append(key, name)
+			keys = append(keys, name)
 		}
 	}
-	return key.String()
+	return keys
 }
+
+func (p keyPath) String() string { return p.keys().String() }
 
 // id tells paths apart, as String does not for positions in lists.
 func (p keyPath) id() string { return fmt.Sprintf("%#v", []any(p)) }
@@ -31,10 +33,7 @@ func (p keyPath) existsIn(value any) bool {
 	for _, step := range p {
 		if name, ok := step.(string); ok {
 			table, _ := value.(map[string]any)
-			value, ok = table[name]
-			if !ok {
-				return false
-			}
+			value = table[name] // TOML has no null
 			continue
 		}
 		list := reflect.ValueOf(value)
@@ -43,7 +42,7 @@ func (p keyPath) existsIn(value any) bool {
 		}
 		value = list.Index(step.(int)).Interface()
 	}
-	return true
+	return value != nil
 }
 
 // locate returns the line that defines path, or failing that its nearest
@@ -63,12 +62,8 @@ func locate(text string, tree map[string]any, path keyPath) int {
 }
 
 func locateExactly(text string, path keyPath) int {
-	key := ""
-	for _, step := range path {
-		if name, ok := step.(string); ok {
-			key = name
-		}
-	}
+	keys := path.keys()
+	key := keys[len(keys)-1]
 	type candidate struct{ line, start int }
 	var candidates []candidate
 	start := 0

@@ -2,7 +2,6 @@ package tomlconf
 
 import (
 	"errors"
-	"fmt"
 	"reflect"
 	"slices"
 )
@@ -74,11 +73,11 @@ func (m *merged) bind(name string, b binder, target any) error {
 	const mostReported = 10
 	b.root = reflect.TypeOf(target).Elem()
 	b.bind(nil, m.tree, reflect.ValueOf(target).Elem())
-	var faults []*locatedError
+	var faults []*KeyError
 	for _, fault := range b.faults[:min(len(b.faults), mostReported)] {
 		faults = append(faults, m.locate(name, fault))
 	}
-	slices.SortStableFunc(faults, func(a, b *locatedError) int { return a.line - b.line })
+	slices.SortStableFunc(faults, func(a, b *KeyError) int { return a.line - b.line })
 	errs := make([]error, len(faults))
 	for i, fault := range faults {
 		errs[i] = fault
@@ -86,26 +85,11 @@ func (m *merged) bind(name string, b binder, target any) error {
 	return errors.Join(errs...)
 }
 
-func (m *merged) locate(name string, fault *KeyError) *locatedError {
+func (m *merged) locate(name string, fault *KeyError) *KeyError {
 	for known := len(fault.path); known > 0; known-- {
 		if from, ok := m.origins[fault.path[:known].id()]; ok {
 			return from.file.blame(slices.Concat(from.path, fault.path[known:]), fault.err)
 		}
 	}
-	return &locatedError{file: name, fault: fault}
+	return &KeyError{path: fault.path, err: fault.err, file: name}
 }
-
-type locatedError struct {
-	file  string
-	line  int
-	fault *KeyError
-}
-
-func (e *locatedError) Error() string {
-	if e.line == 0 {
-		return fmt.Sprintf("%s: %v", e.file, e.fault)
-	}
-	return fmt.Sprintf("%s:%d: %v", e.file, e.line, e.fault)
-}
-
-func (e *locatedError) Unwrap() error { return e.fault }

@@ -15,9 +15,9 @@ import (
 	"os"
 	"strings"
 
-	"strobe/internal/textfile"
-
 	"github.com/BurntSushi/toml"
+
+	"strobe/internal/textfile"
 )
 
 const maxFileBytes = 1 << 20
@@ -33,13 +33,22 @@ type Ignored struct{}
 type KeyError struct {
 	path keyPath
 	err  error
+	// file and line are set once the key has been located, as far as it can be.
+	file string
+	line int
 }
 
 func (e *KeyError) Error() string {
-	if len(e.path) == 0 {
-		return e.err.Error()
+	text := e.err.Error()
+	if len(e.path) > 0 {
+		text = e.path.String() + ": " + text
 	}
-	return e.path.String() + ": " + e.err.Error()
+	if e.line > 0 {
+		return fmt.Sprintf("%s:%d: %s", e.file, e.line, text)
+	} else if e.file != "" {
+		return e.file + ": " + text
+	}
+	return text
 }
 
 func (e *KeyError) Unwrap() error { return e.err }
@@ -61,11 +70,11 @@ func InvalidIn(list string, index int, key, format string, args ...any) error {
 
 // Load fills the struct that target points to from a file.
 func Load(path string, target any) error {
-	data, err := readFile(path)
+	file, err := readSource(path)
 	if err != nil {
 		return err
 	}
-	return Parse(path, data, target)
+	return file.bind(target)
 }
 
 // Parse is Load for content that is already in memory.
@@ -74,9 +83,7 @@ func Parse(name string, data []byte, target any) error {
 	if err != nil {
 		return err
 	}
-	var all merged
-	all.add(origin{file: file}, file.tree)
-	return all.bind(name, binder{}, target)
+	return file.bind(target)
 }
 
 // source is a file that has been parsed.
@@ -86,14 +93,6 @@ type source struct {
 }
 
 func readSource(path string) (*source, error) {
-	data, err := readFile(path)
-	if err != nil {
-		return nil, err
-	}
-	return parseSource(path, data)
-}
-
-func readFile(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -106,28 +105,30 @@ func readFile(path string) ([]byte, error) {
 	if len(data) > maxFileBytes {
 		return nil, fmt.Errorf("%s: a configuration file may have at most 1 MiB", path)
 	}
-	return data, nil
+	return parseSource(path, data)
 }
 
 func parseSource(name string, data []byte) (*source, error) {
 	file := &source{name: name, text: strings.ReplaceAll(textfile.Text(data), "\r\n", "\n")}
 	_, err := toml.Decode(file.text, &file.tree)
 	if syntax, ok := errors.AsType[toml.ParseError](err); ok {
-		return nil, describeSyntax(name, file.text, syntax)
+		// The parser's own line number is one too high for a fault at a line's end.
+		start := max(0, min(syntax.Position.Start, len(file.text)))
+		line := strings.Count(file.text[:start], "\n")
+		quoted := strings.TrimSpace(strings.Split(file.text, "\n")[line])
+		return nil, fmt.Errorf("%s:%d: %s, in %.80q", name, line+1, syntax.Message, quoted)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return file, nil
 }
 
-func (d *source) blame(path keyPath, err error) *locatedError {
-	return &locatedError{file: d.name, line: locate(d.text, d.tree, path), fault: &KeyError{path: path, err: err}}
+func (d *source) bind(target any) error {
+	var all merged
+	all.add(origin{file: d}, d.tree)
+	return all.bind(d.name, binder{}, target)
 }
 
-func describeSyntax(name, text string, syntax toml.ParseError) error {
-	// The parser's own line number is one too high for a fault at a line's end.
-	start := max(0, min(syntax.Position.Start, len(text)))
-	line := strings.Count(text[:start], "\n")
-	source := strings.TrimSpace(strings.Split(text, "\n")[line])
-	return fmt.Errorf("%s:%d: %s, in %.80q", name, line+1, syntax.Message, source)
+func (d *source) blame(path keyPath, err error) *KeyError {
+	return &KeyError{path: path, err: err, file: d.name, line: locate(d.text, d.tree, path)}
 }

@@ -6,8 +6,6 @@ import (
 	"math"
 	"strconv"
 
-	"strobe/internal/csvtext"
-	"strobe/internal/textfile"
 	"strobe/metric"
 )
 
@@ -62,7 +60,7 @@ func (c *column) mixed(cause error) error {
 }
 
 func parseText(field string) (metric.Value, error) {
-	field = csvtext.Unguard(textfile.Field(field))
+	field = plainText(field)
 	if len(field) > metric.MaxTextBytes {
 		return metric.Value{}, fmt.Errorf("a text may have at most %d bytes", metric.MaxTextBytes)
 	}

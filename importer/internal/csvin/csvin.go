@@ -39,25 +39,26 @@ type Options struct {
 	Log     *slog.Logger
 }
 
-// sink takes a node's table, which it must not keep.
-type sink func(node string, t *metric.Table) error
-
 // Parser reads the files of one import. After an error it is useless.
 type Parser struct {
 	options Options
 	// columns is keyed by set and name.
 	columns map[[2]string]*column
-	// schemas keeps each set's from one header to the next while it fits, since
+	// schemas keeps each set's schema from one header to the next while it fits, since
 	// each new one starts new streams in the journal.
 	schemas map[string]*metric.Schema
 	warned  map[string]bool
-	tables  tables
+
+	// table gathers successive rows of one node and moment, for sink.
+	node  string
+	table metric.Table
+	sink  func(node string, t *metric.Table) error
 }
 
-// NewParser returns a Parser that gives its rows to sink.
-func NewParser(options Options, sink sink) *Parser {
+// NewParser returns a Parser that gives its rows to sink, which must not keep the table.
+func NewParser(options Options, sink func(node string, t *metric.Table) error) *Parser {
 	return &Parser{
-		options: options, tables: tables{sink: sink},
+		options: options, sink: sink,
 		columns: map[[2]string]*column{}, schemas: map[string]*metric.Schema{}, warned: map[string]bool{},
 	}
 }
@@ -82,17 +83,13 @@ func (p *Parser) schemaOf(set string, columns []*column) *metric.Schema {
 	return p.schemas[set]
 }
 
-// Read reads every row of a file, or fails naming the line.
+// Read reads every row of a file. Its error has the line, for textfile.InFile.
 func (p *Parser) Read(name string, input io.Reader) error {
-	return textfile.InFile(name, p.read(name, input))
-}
-
-func (p *Parser) read(name string, input io.Reader) error {
 	text, err := textfile.Open(input)
 	if err != nil {
 		return err
 	}
-	header, delimiter, err := ownDialect().findHeader(text)
+	header, delimiter, err := ownDialect.findHeader(text)
 	if err != nil {
 		return err
 	}
@@ -106,7 +103,7 @@ func (p *Parser) read(name string, input io.Reader) error {
 	if err := f.numbers.finish(delimiter); err != nil {
 		return err
 	}
-	return p.tables.flush()
+	return p.flush()
 }
 
 // readRecords gives add each record that is not blank, with the line that it begins in.
@@ -130,37 +127,30 @@ func readRecords(text *textfile.Lines, delimiter byte, add func(line int, r *tex
 	}
 }
 
-// tables gathers successive rows of one node and moment.
-type tables struct {
-	sink  sink
-	node  string
-	table metric.Table
-}
-
-func (ts *tables) add(schema *metric.Schema, node, instance string, at metric.Time, offset metric.Offset) (*metric.Row, error) {
+func (p *Parser) newRow(schema *metric.Schema, node, instance string, at metric.Time, offset metric.Offset) (*metric.Row, error) {
 	const mostRows = 128
 	if len(instance) > metric.MaxTextBytes {
 		return nil, fmt.Errorf("an instance may have at most %d bytes", metric.MaxTextBytes)
 	}
-	t := &ts.table
-	same := node == ts.node && at == t.Time && offset == t.Offset && schema == t.Schema && len(t.Rows) < mostRows
+	t := &p.table
+	same := node == p.node && at == t.Time && offset == t.Offset && schema == t.Schema && len(t.Rows) < mostRows
 	for i := 0; same && i < len(t.Rows); i++ {
 		same = t.Rows[i].Instance != instance
 	}
 	if !same {
-		if err := ts.flush(); err != nil {
+		if err := p.flush(); err != nil {
 			return nil, err
 		}
 		t.Reset(schema)
-		ts.node, t.Time, t.Offset = node, at, offset
+		p.node, t.Time, t.Offset = node, at, offset
 	}
 	return t.Add(instance), nil
 }
 
-func (ts *tables) flush() error {
-	if len(ts.table.Rows) == 0 {
+func (p *Parser) flush() error {
+	if len(p.table.Rows) == 0 {
 		return nil
 	}
-	defer ts.table.Reset(ts.table.Schema)
-	return ts.sink(ts.node, &ts.table)
+	defer p.table.Reset(p.table.Schema)
+	return p.sink(p.node, &p.table)
 }

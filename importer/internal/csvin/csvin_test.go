@@ -50,7 +50,7 @@ func read(t *testing.T, text string, options Options) (rows []string, warnings s
 		}
 		return nil
 	}).Read("f", iotest.HalfReader(strings.NewReader(text)))
-	return rows, log.String(), err
+	return rows, log.String(), textfile.InFile("f", err)
 }
 
 // outcome is the rows, or the error, as one string.

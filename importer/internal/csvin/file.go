@@ -22,19 +22,16 @@ type file struct {
 	schema *metric.Schema
 	// These are positions in a record, -1 for a column that is absent.
 	timeAt, nodeAt, instanceAt, jobAt, offsetAt int
-	metrics                                     []placedColumn
-	values                                      []metric.Value
+	// metricsAt and values follow metrics.
+	metrics   []*column
+	metricsAt []int
+	values    []metric.Value
 	// shortestEnd is the least length that a row's last field has had, -1 before any.
 	shortestEnd int
 }
 
-type placedColumn struct {
-	*column
-	at int
-}
-
 func (f *file) setHeader(header []string) error {
-	f.header, f.metrics, f.shortestEnd = header, nil, -1
+	f.header, f.metrics, f.metricsAt, f.shortestEnd = header, nil, nil, -1
 	at := func(name string) int { return slices.Index(header, name) }
 	f.timeAt, f.nodeAt, f.instanceAt, f.jobAt, f.offsetAt = at("time"), at("node"), at("instance"), at("job_id"), at("offset_us")
 	if len(header) > 2*metric.MaxMetrics {
@@ -44,29 +41,21 @@ func (f *file) setHeader(header []string) error {
 		if name != "" && at(name) < i {
 			return fmt.Errorf("two columns are named %s", name)
 		}
-		if name == "" || slices.Contains(metric.KeyColumns(), name) {
-			continue
+		if name != "" && !slices.Contains(metric.KeyColumns(), name) {
+			f.metrics = append(f.metrics, f.column(f.options.Set, name))
+			f.metricsAt = append(f.metricsAt, i)
 		}
-		f.metrics = append(f.metrics, placedColumn{f.column(f.options.Set, name), i})
 	}
 	f.values = make([]metric.Value, len(f.metrics))
-	f.updateSchema()
+	f.schema = f.schemaOf(f.options.Set, f.metrics)
 	return f.schema.Validate()
-}
-
-func (f *file) updateSchema() {
-	columns := make([]*column, len(f.metrics))
-	for i, c := range f.metrics {
-		columns[i] = c.column
-	}
-	f.schema = f.schemaOf(f.options.Set, columns)
 }
 
 func (f *file) addRecord(line int, r *textfile.Record) error {
 	f.line = line
 	at, timeErr := textfile.ParseTime(key(r.Fields, f.timeAt), f.options.Zone)
 	if timeErr != nil {
-		if header := asHeader(r.Fields); header != nil { // files that were joined end to end
+		if header := ownDialect.asHeader(r.Fields); header != nil { // files that were joined end to end
 			return f.setHeader(header)
 		}
 	}
@@ -116,8 +105,10 @@ func key(fields []string, at int) string {
 	if at < 0 || at >= len(fields) {
 		return ""
 	}
-	return csvtext.Unguard(textfile.Field(fields[at]))
+	return plainText(fields[at])
 }
+
+func plainText(field string) string { return csvtext.Unguard(textfile.Field(field)) }
 
 // plainID undoes "4211.0", which pandas makes of a column of IDs that has blanks.
 func plainID(field string) string {
@@ -131,7 +122,8 @@ func (f *file) parseValues(fields []string) (err error) {
 	widened := false
 	for i, c := range f.metrics {
 		before := c.Type
-		if f.values[i], err = c.parse(fields[c.at], f.line, &f.numbers); err != nil {
+		f.values[i], err = c.parse(fields[f.metricsAt[i]], f.line, &f.numbers)
+		if err != nil {
 			return fmt.Errorf("column %s: %w", c.Name, err)
 		}
 		widened = widened || c.Type != before
@@ -140,7 +132,7 @@ func (f *file) parseValues(fields []string) (err error) {
 		}
 	}
 	if widened {
-		f.updateSchema()
+		f.schema = f.schemaOf(f.options.Set, f.metrics)
 	}
 	return nil
 }
@@ -159,7 +151,7 @@ func (f *file) addRow(fields []string, at metric.Time) error {
 	if err != nil {
 		return err
 	}
-	row, err := f.tables.add(f.schema, node, instance, at, offset)
+	row, err := f.newRow(f.schema, node, instance, at, offset)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"strobe/importer/ldms"
 	"strobe/internal/textfile"
 	"strobe/metric"
 )
@@ -17,18 +18,32 @@ const maxTitleLines = 50
 
 var errEmpty = errors.New("the file is empty")
 
-// dialect is the way to tell a header, and the rows below it.
+// dialect is the way to recognise a header.
 type dialect struct {
+	// keyNames names the columns of the time and the node, for a message, and keys finds them.
 	keyNames string
-	// asHeader returns a record as column names, or nil if it is no header.
-	asHeader func(fields []string) []string
 	keys     func(header []string) (timeAt, nodeAt int)
+	// nameOf turns a header's field into a column's name.
+	nameOf func(field string) string
 }
 
-func ownDialect() dialect {
-	return dialect{"time and node", asHeader, func(header []string) (int, int) {
+var (
+	ownDialect = dialect{keyNames: "time and node", nameOf: metricName, keys: func(header []string) (int, int) {
 		return slices.Index(header, "time"), slices.Index(header, "node")
 	}}
+	ldmsDialect = dialect{keyNames: "Time and ProducerName", nameOf: textfile.Field, keys: func(header []string) (int, int) {
+		keys := ldms.FindKeys(header)
+		return keys.Time, keys.Node
+	}}
+)
+
+// metricName leaves a name that is good already as it is.
+func metricName(field string) string {
+	name := strings.ToLower(field)
+	if name != "" && metric.CheckSetName(name) != nil {
+		return metric.Identifier(name)
+	}
+	return name
 }
 
 // findHeader returns the columns' names and the delimiter between them.
@@ -74,16 +89,13 @@ func (d dialect) checkTitles(titles, header []string, delimiter byte) error {
 	return nil
 }
 
-func asHeader(fields []string) []string {
+// asHeader returns a record as column names, or nil if it is no header.
+func (d dialect) asHeader(fields []string) []string {
 	names := make([]string, len(fields))
 	for i, field := range fields {
-		// A name that is good already stays as it is.
-		names[i] = strings.ToLower(textfile.ColumnName(field))
-		if names[i] != "" && metric.CheckSetName(names[i]) != nil {
-			names[i] = metric.Identifier(names[i])
-		}
+		names[i] = d.nameOf(textfile.ColumnName(field))
 	}
-	if !slices.Contains(names, "time") || !slices.Contains(names, "node") {
+	if timeAt, nodeAt := d.keys(names); timeAt < 0 || nodeAt < 0 {
 		return nil
 	}
 	for names[len(names)-1] == "" {

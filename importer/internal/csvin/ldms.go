@@ -25,12 +25,6 @@ type LDMSFile struct {
 	ldms.Options
 }
 
-// ReadLDMS reads every row of a file, or fails naming the line.
-func (p *Parser) ReadLDMS(source LDMSFile) error {
-	f := &ldmsFile{Parser: p, LDMSFile: source, numbers: numbers{mark: p.options.Decimal}, ends: map[string]int{}}
-	return textfile.InFile(source.Name, f.read())
-}
-
 type ldmsFile struct {
 	*Parser
 	LDMSFile
@@ -59,28 +53,9 @@ type ldmsRow struct {
 	at     metric.Time
 }
 
-func ldmsDialect() dialect {
-	return dialect{"Time and ProducerName", ldmsHeader, func(header []string) (int, int) {
-		keys, _ := ldms.FindKeys(header)
-		return keys.Time, keys.Node
-	}}
-}
-
-func ldmsHeader(fields []string) []string {
-	names := make([]string, len(fields))
-	for i, field := range fields {
-		names[i] = textfile.Field(textfile.ColumnName(field))
-	}
-	if _, ok := ldms.FindKeys(names); !ok {
-		return nil
-	}
-	for names[len(names)-1] == "" {
-		names = names[:len(names)-1]
-	}
-	return names
-}
-
-func (f *ldmsFile) read() error {
+// ReadLDMS is Read for a file of LDMS's.
+func (p *Parser) ReadLDMS(source LDMSFile) error {
+	f := &ldmsFile{Parser: p, LDMSFile: source, numbers: numbers{mark: p.options.Decimal}, ends: map[string]int{}}
 	text, err := textfile.Open(f.Input)
 	head := text
 	if err == nil && f.Header != nil {
@@ -89,7 +64,7 @@ func (f *ldmsFile) read() error {
 	if err != nil {
 		return err
 	}
-	header, delimiter, err := ldmsDialect().findHeader(head)
+	header, delimiter, err := ldmsDialect.findHeader(head)
 	if errors.Is(err, errEmpty) && f.Header == nil { // as one is just after a rollover
 		f.options.Log.Warn("the file is empty", "file", f.Name)
 		return nil
@@ -108,7 +83,7 @@ func (f *ldmsFile) read() error {
 	if err := f.numbers.finish(delimiter); err != nil {
 		return err
 	}
-	return f.tables.flush()
+	return f.flush()
 }
 
 func (f *ldmsFile) setHeader(header []string) (err error) {
@@ -146,9 +121,7 @@ func (f *ldmsFile) setHeader(header []string) (err error) {
 	}
 	for name, set := range f.sets {
 		set.schema = f.schemaOf(name, set.columns)
-		if err == nil {
-			err = set.schema.Validate()
-		}
+		err = cmp.Or(err, set.schema.Validate())
 	}
 	return err
 }
@@ -156,7 +129,7 @@ func (f *ldmsFile) setHeader(header []string) (err error) {
 func (f *ldmsFile) addRecord(line int, r *textfile.Record) error {
 	at, timeErr := f.parseTime(r.Fields, line)
 	if timeErr != nil {
-		if header := ldmsHeader(r.Fields); header != nil { // written again when ldmsd restarts
+		if header := ldmsDialect.asHeader(r.Fields); header != nil { // written again when ldmsd restarts
 			return f.setHeader(header)
 		}
 	}
@@ -212,7 +185,7 @@ func (f *ldmsFile) addRow(r ldmsRow) error {
 		if key(r.fields, g.Enabled) == "0" {
 			continue
 		}
-		instance, set := key([]string{g.Instance(r.fields)}, 0), f.sets[g.Set]
+		instance, set := plainText(g.Instance(r.fields)), f.sets[g.Set]
 		if err := f.parseValues(r, i, instance); err != nil {
 			return err
 		}
@@ -220,7 +193,7 @@ func (f *ldmsFile) addRow(r ldmsRow) error {
 		if len(f.layout.Groups) > 1 && !f.hasReading(g) {
 			continue
 		}
-		row, err := f.tables.add(set.schema, node, instance, tick, metric.Offset(r.at-tick))
+		row, err := f.newRow(set.schema, node, instance, tick, metric.Offset(r.at-tick))
 		if err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 
 	"strobe/importer/ldms"
 	"strobe/internal/rowcodec"
+	"strobe/internal/textfile"
 	"strobe/metric"
 )
 
@@ -35,11 +36,9 @@ func readLDMS(t *testing.T, text string) (rows, warnings string) {
 			lines = append(lines, line)
 		}
 		return nil
-	}).ReadLDMS(LDMSFile{Name: "site", Input: strings.NewReader(text), Options: ldms.Options{
-		Schema: "site", Kernel: func(_, _ string) (string, uint64) { return "", 0 },
-	}})
+	}).ReadLDMS(LDMSFile{Name: "site", Input: strings.NewReader(text), Options: ldms.Options{Schema: "site"}})
 	if err != nil {
-		lines = append(lines, err.Error())
+		lines = append(lines, textfile.InFile("site", err).Error())
 	}
 	return strings.Join(lines, "\n"), log.String()
 }

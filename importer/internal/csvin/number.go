@@ -33,7 +33,7 @@ type sighting struct {
 	line  int
 }
 
-// numbers reads those of one file, which has one decimal mark. Until a number
+// numbers reads the numbers of one file, which has one decimal mark. Until a number
 // shows which, the mark in "1.234" or "1,234" is taken for it, and the file is
 // refused if that turns out wrong or stays in doubt.
 type numbers struct {
