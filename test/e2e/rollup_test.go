@@ -34,7 +34,7 @@ func TestCompactedStoreTakesImportsAndGivesRollUps(t *testing.T) {
 		equal(t, stage+" rows", values("level", "--resolution", "raw"), "-40 0 10 20 60 90 120")
 		equal(t, stage+" minutes", values("level", "--resolution", "5m"), "-20 30 105")
 		equal(t, stage+" hours", values("level", "--resolution", "1h"), "-20 60")
-		equal(t, stage+" rates", values("total", "--resolution", "1m", "--rate"), " 3 3")
+		equal(t, stage+" rates", values("total", "--resolution", "1m", "--rate"), "3 3 3")
 		strobe(t, "store", "compact", "--data", store)
 	}
 

@@ -102,9 +102,12 @@ func appendWindows(windows []SumWindow, sum *Sum, length time.Duration) []SumWin
 }
 
 // join makes one window of the partial ones with the same end. It reuses their memory.
-func join(windows []SumWindow) []SumWindow {
-	bridgeBatches(windows)
+//
+// Late rows may yet come between two batches. So what is to be stored joins only the batches that meet
+// within a window, and leaves the rest to queries.
+func join(windows []SumWindow, acrossWindows bool) []SumWindow {
 	slices.SortStableFunc(windows, func(a, b SumWindow) int { return cmp.Compare(a.End, b.End) })
+	bridgeBatches(windows, acrossWindows)
 	joined := windows[:0]
 	for _, w := range windows {
 		if len(joined) == 0 || joined[len(joined)-1].End != w.End {
@@ -133,26 +136,33 @@ func (w *SumWindow) absorb(other *SumWindow) {
 }
 
 // bridgeBatches adds the rate from the end of each batch to the start of the next, and drops those two readings.
-func bridgeBatches(windows []SumWindow) {
+func bridgeBatches(windows []SumWindow, acrossWindows bool) {
 	type edge struct {
 		*Reading
 		window  *SumWindow
 		isFirst bool
+		// rank counts the different ends up to the window's.
+		rank int
 	}
 	var edges []edge
+	rank := 0
 	for i := range windows {
 		w := &windows[i]
+		if i > 0 && w.End != windows[i-1].End {
+			rank++
+		}
 		if w.first.isSet() {
-			edges = append(edges, edge{&w.first, w, true})
+			edges = append(edges, edge{&w.first, w, true, rank})
 		}
 		if w.last.isSet() {
-			edges = append(edges, edge{&w.last, w, false})
+			edges = append(edges, edge{&w.last, w, false, rank})
 		}
 	}
 	slices.SortStableFunc(edges, func(a, b edge) int { return cmp.Compare(a.At, b.At) })
 	for i := 1; i < len(edges); i++ {
 		end, start := edges[i-1], edges[i]
-		if end.isFirst || !start.isFirst {
+		meet := start.rank == end.rank || acrossWindows && start.rank == end.rank+1
+		if end.isFirst || !start.isFirst || !meet {
 			continue
 		}
 		if rate, ok := end.rateUntil(start.Reading); ok {

@@ -77,7 +77,7 @@ func (r *sumReader) alongside(rows, sums merge.Source) merge.Source {
 				stored.Advance(stored.Series.Len())
 			}
 			if len(windows) > 0 {
-				r.query.Found(node, join(windows))
+				r.query.Found(node, join(windows, true))
 			}
 		}
 		for s, err := range rows {

@@ -157,13 +157,13 @@ func CombineSums(set string, partial merge.Source, length time.Duration) merge.S
 				return
 			}
 			if s.Node != node || s.Instance != key {
-				if writer.write(node, key, join(windows)) != nil {
+				if writer.write(node, key, join(windows, false)) != nil {
 					return
 				}
 				node, key, windows = s.Node, s.Instance, windows[:0]
 			}
 			windows = appendRows(windows, s, length)
 		}
-		_ = writer.write(node, key, join(windows)) // it fails only if the caller has stopped
+		_ = writer.write(node, key, join(windows, false)) // it fails only if the caller has stopped
 	}
 }
