@@ -145,7 +145,7 @@ func (e *Evaluator) sumFor(s *metric.Series) *sum {
 		}
 		total = &sum{Stretch: Stretch{Node: key.node, Group: key.group}, instances: map[string]*instance{}}
 		if e.Hints != nil {
-			total.parts = e.Hints.parts[key]
+			total.allParts = e.Hints.parts[key]
 		}
 		e.sums[key] = total
 	}
@@ -163,8 +163,8 @@ func (e *Evaluator) sumFor(s *metric.Series) *sum {
 func (e *Evaluator) Flush() {
 	for _, total := range e.pending {
 		partsBefore := total.parts
-		total.countParts(&e.Source)
-		e.provisional = e.provisional || total.emitted && total.parts > partsBefore && !e.Source.transient
+		total.countParts(&e.Source, e.Hints == nil && !e.Source.transient)
+		e.provisional = e.provisional || total.emitted && total.parts != partsBefore && !e.Source.transient
 		total.finish(&e.Source, e.takeExtremes(total))
 		if len(total.Points) > 0 {
 			total.emitted = true

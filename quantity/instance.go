@@ -40,6 +40,16 @@ type instance struct {
 	// lastTick is that of the latest row, and lastAt the moment of the latest that was whole.
 	lastTick, lastAt metric.Time
 	hasRow, hasWhole bool
+	// isRecent means that it has had a row since the last flush.
+	isRecent bool
+}
+
+// forget drops the counters' readings, so that an increase over a long absence is not taken for one tick's.
+func (in *instance) forget() {
+	in.hasWhole = false
+	for i := range in.terms {
+		in.terms[i].tracker = metric.CounterTracker{}
+	}
 }
 
 type termState struct {

@@ -99,7 +99,7 @@ func Learn(evaluators ...*Evaluator) *Hints {
 	for _, e := range evaluators {
 		maps.Copy(nodes, e.spacings)
 		for key, total := range e.sums {
-			hints.parts[key] = total.parts
+			hints.parts[key] = total.allParts
 		}
 	}
 	for _, s := range nodes {

@@ -64,6 +64,8 @@ type sum struct {
 	instances          map[string]*instance
 	points             []Point
 	isPending, emitted bool
+	// allParts counts those that it has ever had.
+	allParts int
 
 	// A tick that lacks a part has no point. What the other counters grew by is
 	// carried to the next one, whose rate is then the mean since the last whole tick.
@@ -78,6 +80,7 @@ func (s *sum) instance(name string, terms int) *instance {
 		in = &instance{terms: make([]termState, terms)}
 		s.instances[name] = in
 	}
+	in.isRecent = true
 	return in
 }
 
@@ -113,18 +116,32 @@ func (s *sum) merge(fresh []Point, source *Source) {
 	}
 }
 
-// countParts finds how many make up a whole tick.
-func (s *sum) countParts(source *Source) {
-	var total, most int
+// countParts finds how many make up a whole tick. With mayRetire, an instance that has
+// had no row all day does not count: it may have been removed, or have got another name.
+func (s *sum) countParts(source *Source, mayRetire bool) {
+	// The few rows of a margin prove no absence.
+	const fewestPoints = 10
+	var all, present, most int
 	s.Instances = 0
 	for _, in := range s.instances {
-		total, most = total+in.parts, max(most, in.parts)
-		s.Instances += min(1, in.parts)
+		all += in.parts
+		most = max(most, in.parts)
+		if in.isRecent || !mayRetire || len(s.points) < fewestPoints {
+			present += in.parts
+			s.Instances += min(1, in.parts)
+		} else {
+			in.forget()
+		}
+		in.isRecent = false
 	}
 	if len(source.Instances) > 1 {
-		total, s.Instances = most, min(1, s.Instances)
+		all, present, s.Instances = most, most, min(1, s.Instances)
 	}
-	s.parts = max(s.parts, total)
+	s.allParts = max(s.allParts, all)
+	s.parts = s.allParts
+	if mayRetire {
+		s.parts = present
+	}
 }
 
 // finish makes Points of the ticks that have all their parts.

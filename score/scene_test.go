@@ -149,6 +149,13 @@ func (s *scene) check(t *testing.T, kind string, src *memorySource) *Report {
 	if len(found) != min(1, len(s.nodes)) {
 		t.Fatalf("the findings are %+v", found)
 	}
+	// A finding must not depend on which others were looked for before it.
+	alone := s.cfg
+	alone.SkipFindings = append(slices.DeleteFunc(findings.Kinds(), func(other string) bool { return other == kind }), s.cfg.SkipFindings...)
+	byItself := compute(t, src, s.job, alone)
+	if jsonOf(t, findingsOf(byItself, kind)) != jsonOf(t, found) || jsonOf(t, byItself.Resources) != jsonOf(t, report.Resources) {
+		t.Errorf("by itself, the findings are %+v", byItself.Findings)
+	}
 	for _, f := range found {
 		t.Log(f.Message)
 		if got := strings.Join(f.Nodes, " "); got != s.nodes || !strings.Contains(f.Message, s.says) {

@@ -2,6 +2,7 @@ package score
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -123,6 +124,22 @@ func TestListsAreNeverNull(t *testing.T) {
 	for _, list := range []string{"nodes", "aliases", "findings", "checked", "groups", "lustre_servers", "app_metrics"} {
 		if !strings.Contains(text, `"`+list+`":[]`) || strings.Contains(text, `"`+list+`":null`) {
 			t.Errorf("%s is not an empty list in %s", list, text)
+		}
+	}
+}
+
+func TestCPUThatIsReadEveryTenMilliseconds(t *testing.T) {
+	// The kernel counts in steps of 10 ms, so each reading of a CPU that is 30% busy shows it idle or full.
+	var userMS []float64
+	for tick := range 1001 {
+		userMS = append(userMS, float64(3*tick/10*10))
+	}
+	rows := rowsOf("cpu", "all", columns{"user_ms": userMS, "online_cpus": repeat(1, len(userMS))})
+	rows.interval = 10 * time.Millisecond
+	cpu := find(t, compute(t, sourceOf(rows), jobOn(0, 10, "a"), Config{}), "cpu")
+	for _, figure := range []*float64{cpu.UsagePct, cpu.MeanPct, cpu.PeakPct} {
+		if math.Abs(*figure-30) > 1 {
+			t.Errorf("usage is %v%%, the mean %v%% and the peak %v%%", *cpu.UsagePct, *cpu.MeanPct, *cpu.PeakPct)
 		}
 	}
 }

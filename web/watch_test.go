@@ -25,7 +25,10 @@ func watched(t *testing.T, s *site, user string, q query.WatchQuery) (rows []row
 		check(t, u.Interrupted)
 		if u.Series != nil {
 			rows = appendRows(rows, u.Series)
-		} else if resumes++; resumes == 2 {
+			return nil
+		}
+		resumes++
+		if resumes == 2 {
 			return enough
 		}
 		return nil

@@ -1,0 +1,257 @@
+package quantity
+
+import (
+	"log/slog"
+	"math"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"strobe/internal/testenv"
+	"strobe/metric"
+	"strobe/store"
+)
+
+// start is a midnight.
+const start = metric.Time(1_767_225_600e6)
+
+func counters(set string, names ...string) *metric.Schema {
+	schema := &metric.Schema{Set: set}
+	for _, name := range names {
+		schema.Metrics = append(schema.Metrics, metric.Metric{Name: name, Kind: metric.Counter})
+	}
+	return schema
+}
+
+// tables returns one for each tick from 0 to last. values gives each instance's, or nil if it has no row.
+func tables(schema *metric.Schema, interval time.Duration, last int, instances []string, values func(tick, instance int) []uint64) (all []metric.Table) {
+	for tick := range last + 1 {
+		table := metric.Table{Schema: schema, Time: start.Add(time.Duration(tick) * interval), Interval: interval}
+		for i, instance := range instances {
+			if readings := values(tick, i); readings != nil {
+				row := table.Add(instance)
+				for column, value := range readings {
+					row.SetUint(column, value)
+				}
+			}
+		}
+		all = append(all, table)
+	}
+	return all
+}
+
+// stored rolls each of the batches up by itself.
+func stored(t *testing.T, sums func(*metric.Schema) store.Summer, batches ...[]metric.Table) *store.Reader {
+	t.Helper()
+	dir, quiet := t.TempDir(), slog.New(slog.DiscardHandler)
+	for i, batch := range batches {
+		w, err := store.Open(store.DefaultConfig(dir), quiet)
+		testenv.Check(t, err)
+		seq := uint64(i + 1)
+		testenv.Check(t, w.Append(t.Context(), metric.Producer{Node: "n1", Epoch: "a"}, &metric.Batch{First: seq, Last: seq, Tables: batch}, func(uint64) {}))
+		testenv.Check(t, w.Close(t.Context()))
+		testenv.Check(t, store.Compact(t.Context(), dir, sums, quiet))
+	}
+	r, err := store.OpenReader(dir)
+	testenv.Check(t, err)
+	return r
+}
+
+// read returns the points that have a value.
+func read(t *testing.T, data Data, q Quantity, resolution time.Duration) (points []Point) {
+	t.Helper()
+	r := Reader{Data: data, Rows: store.Query{Resolution: resolution}, Extremes: true}
+	r.Emit = func(_ *Source, s *Stretch) bool {
+		for _, p := range s.Points {
+			if p.Known {
+				points = append(points, p)
+			}
+		}
+		return true
+	}
+	testenv.Check(t, r.Read(t.Context(), q.In(data)))
+	if len(points) == 0 {
+		t.Fatal("there are no points")
+	}
+	return points
+}
+
+func expectAll(t *testing.T, points []Point, low, mean, high, tolerance float64) {
+	t.Helper()
+	for _, p := range points {
+		if math.Abs(p.Low-low) > tolerance || math.Abs(p.Value-mean) > tolerance || math.Abs(p.High-high) > tolerance {
+			t.Fatalf("at %s: %v, %v and %v, want %v, %v and %v", p.Tick, p.Low, p.Value, p.High, low, mean, high)
+		}
+	}
+}
+
+func TestASteadySumOfUnsteadyPartsHasSteadyExtremes(t *testing.T) {
+	// 64 CPUs are busy on every tick, and one tick in six is system time.
+	rows := tables(counters("cpu", "user_ms", "system_ms"), 10*time.Second, 720, []string{"all"}, func(tick, _ int) []uint64 {
+		return []uint64{uint64(tick-tick/6) * 640e3, uint64(tick/6) * 640e3}
+	})
+	for name, sums := range map[string]func(*metric.Schema) store.Summer{"with sums": Sums, "older roll-ups": nil} {
+		t.Run(name, func(t *testing.T) {
+			data := stored(t, sums, rows[:100], rows[100:])
+			for _, resolution := range []time.Duration{0, time.Minute, time.Hour} {
+				expectAll(t, read(t, data, CPU().OfNodes(), resolution), 64, 64, 64, 1e-4)
+			}
+		})
+	}
+}
+
+func TestTheExtremeBetweenTwoBatchesIsKept(t *testing.T) {
+	// The rate is 2 a second, but for 102 in the interval up to the burst.
+	for _, burst := range []int{30, 61} {
+		rows := tables(counters("nfs", "read_bytes", "write_bytes"), time.Second, 120, []string{"home"}, func(tick, _ int) []uint64 {
+			total := uint64(tick + 50*min(1, tick/burst))
+			return []uint64{total, total}
+		})
+		for order, batches := range [][][]metric.Table{{rows[:burst], rows[burst:]}, {rows[burst:], rows[:burst]}} {
+			data := stored(t, Sums, batches...)
+			for _, q := range []Quantity{NFS().Bytes(), NFS().Bytes().Narrow("home")} {
+				points := read(t, data, q, time.Minute)
+				t.Log("burst", burst, "order", order)
+				expectAll(t, points[burst/61:][:1], 2, 2+100.0/60, 102, 1e-4)
+				expectAll(t, points[1-burst/61:][:1], 2, 2, 2, 1e-4)
+			}
+		}
+	}
+}
+
+func TestAResetThatPassesTheOldValueGivesTheTrueRate(t *testing.T) {
+	rows := tables(counters("infiniband", "rx_bytes"), time.Second, 120, []string{"mlx5_0/1"}, func(tick, _ int) []uint64 {
+		if tick >= 10 {
+			tick -= 10
+		}
+		return []uint64{uint64(1000 * tick)}
+	})
+	// The reset lies within a batch, and then between two.
+	for _, cut := range []int{40, 10} {
+		data := stored(t, Sums, rows[:cut], rows[cut:])
+		for _, resolution := range []time.Duration{0, time.Minute, time.Hour} {
+			expectAll(t, read(t, data, NetworkReceived(), resolution), 1000, 1000, 1000, 1e-6)
+		}
+	}
+}
+
+func TestLateRowsThatShowAResetLeaveTheRateUnknown(t *testing.T) {
+	rows := tables(counters("infiniband", "rx_bytes"), time.Second, 120, []string{"mlx5_0/1"}, func(tick, _ int) []uint64 {
+		if tick >= 10 {
+			tick -= 10
+		}
+		return []uint64{uint64(1000 * tick)}
+	})
+	// Without the late ones, the counter seems to rise slowly from 4,000 to 20,000.
+	data := stored(t, Sums, append(rows[:5:5], rows[30:]...), rows[5:30])
+	for _, p := range read(t, data, NetworkReceived(), time.Minute) {
+		if p.Value != 1000 {
+			t.Errorf("the rate at %s is %v", p.Tick, p.Value)
+		}
+	}
+}
+
+func TestAJobsGPUsDoNotGetTheExtremesOfTheNodes(t *testing.T) {
+	schema := &metric.Schema{Set: "nvidia_gpu", Metrics: []metric.Metric{{Name: "utilization_pct", Kind: metric.Gauge}}}
+	// The first two take turns, and the third is another job's.
+	rows := tables(schema, time.Second, 120, []string{"a", "b", "c"}, func(tick, gpu int) []uint64 {
+		return []uint64{[]uint64{uint64(tick%2) * 60, uint64(1-tick%2) * 60, uint64(tick%2) * 90}[gpu]}
+	})
+	data := stored(t, Sums, rows[1:])
+	expectAll(t, read(t, data, GPU(), time.Minute), 20, 35, 50, 1e-4)
+	for list, want := range map[string][3]float64{"0-1": {30, 30, 30}, "2": {0, 45, 90}} {
+		job := &metric.Job{Start: start, End: start.Add(2 * time.Minute), Spans: []metric.Span{{Node: "n1", GPUList: list}}}
+		gpus, err := JobGPUs(t.Context(), data, job)
+		testenv.Check(t, err)
+		expectAll(t, read(t, data, GPU().OnGPUs(gpus), time.Minute), want[0], want[1], want[2], 1e-4)
+	}
+}
+
+func TestATickThatLacksAPartIsNoDip(t *testing.T) {
+	rows := tables(counters("rapl", "energy_uj"), time.Second, 20, []string{"package-0", "package-1"}, func(tick, zone int) []uint64 {
+		if tick%7 == 3+zone {
+			return nil
+		}
+		return []uint64{uint64(tick) * 100e6}
+	})
+	expectAll(t, read(t, stored(t, Sums, rows), Power(), 0), 200, 200, 200, 1e-9)
+}
+
+func TestAFileSystemThatIsMountedLaterAddsItsTrafficFromThen(t *testing.T) {
+	rows := tables(counters("nfs", "read_bytes"), time.Second, 120, []string{"home", "project"}, func(tick, mount int) []uint64 {
+		if mount == 1 && tick < 90 {
+			return nil
+		}
+		return []uint64{uint64(1e9 + 100*tick)}
+	})
+	data := stored(t, Sums, rows)
+	raw := read(t, data, NFS().BytesOf(Read), 0)
+	expectAll(t, raw[:90], 100, 100, 100, 1e-9)
+	expectAll(t, raw[90:], 200, 200, 200, 1e-9)
+	if last := read(t, data, NFS().BytesOf(Read), time.Minute)[1]; last.Value != 150 {
+		t.Errorf("the mean of the second minute is %v", last.Value)
+	}
+}
+
+// inKernelSteps returns the rows of CPU time that is counted in steps of 10 ms, and read every 10 ms.
+func inKernelSteps(seconds int, busy func(tick int) float64) []metric.Table {
+	random := rand.New(rand.NewPCG(1, 2))
+	var total float64
+	rows := tables(counters("cpu", "user_ms"), 10*time.Millisecond, 100*seconds, []string{"all"}, func(tick, _ int) []uint64 {
+		total += 10 * busy(tick)
+		return []uint64{uint64(total/10) * 10}
+	})
+	for i := range rows {
+		rows[i].Offset = metric.Offset(random.IntN(300))
+	}
+	return rows
+}
+
+func TestTheKernelsStepsAreNoPeaks(t *testing.T) {
+	for _, busy := range []float64{0.05, 0.3, 0.33, 2.4} {
+		rows := inKernelSteps(120, func(int) float64 { return busy })
+		data := stored(t, Sums, rows[:4567], rows[4567:])
+		for _, resolution := range []time.Duration{0, time.Minute} {
+			expectAll(t, read(t, data, CPU().OfNodes(), resolution), busy, busy, busy, 0.02)
+		}
+	}
+}
+
+func TestABurstOfAFewTenthsOfASecondStays(t *testing.T) {
+	data := stored(t, Sums, inKernelSteps(60, func(tick int) float64 {
+		if tick > 1020 && tick <= 1050 {
+			return 4
+		}
+		return 0.3
+	}))
+	if high := read(t, data, CPU().OfNodes(), time.Minute)[0].High; math.Abs(high-4) > 0.05 {
+		t.Errorf("the highest is %v", high)
+	}
+}
+
+func TestUnitsOfColumns(t *testing.T) {
+	for m, want := range map[metric.Metric]string{
+		{Name: "energy_uj", Kind: metric.Counter}: "watts",
+		{Name: "energy_uj_mean", Unit: "uj/s"}:    "watts",
+		{Name: "wait_ms", Kind: metric.Counter}:   "seconds_per_second",
+		{Name: "utilization_pct"}:                 "percent",
+	} {
+		if got := OfColumn("x", m).Unit; got != want {
+			t.Errorf("%s is in %s, want %s", m.Name, got, want)
+		}
+	}
+}
+
+func TestAPortThatIsGoneForADayLeavesTheSum(t *testing.T) {
+	// The second port has no rows on the second day.
+	rows := tables(counters("infiniband", "rx_bytes"), time.Hour, 71, []string{"a", "b"}, func(tick, port int) []uint64 {
+		if port == 1 && tick/24 == 1 {
+			return nil
+		}
+		return []uint64{uint64(tick) * 3600}
+	})
+	points := read(t, stored(t, Sums, rows), NetworkReceived(), 0)
+	expectAll(t, points[:23], 2, 2, 2, 1e-9)
+	expectAll(t, points[23:47], 1, 1, 1, 1e-9)
+	expectAll(t, points[47:70], 2, 2, 2, 1e-9)
+}
