@@ -109,7 +109,7 @@ func (c *Config) Plans(host Host) []Plan {
 	var plans []Plan
 	for _, def := range definitions() {
 		provided := host.Provided[def.Name]
-		if def.Open == nil && provided == nil {
+		if def.New == nil && provided == nil {
 			continue
 		}
 		tables := c.Samplers[def.Name]
@@ -129,11 +129,10 @@ func (c *Config) Plans(host Host) []Plan {
 		if len(tables) > 1 {
 			env.Options = tables[1]
 		}
-		open := def.Open
-		plan.Open = func() (Sampler, error) { return open(env) }
+		plan.Open = func() (Sampler, error) { return def.Open(env) }
 		if provided != nil {
 			plan.Open = func() (Sampler, error) { return set.Apply(provided()) }
-			plan.Quick = def.NeverBlocks && (live || open == nil)
+			plan.Quick = def.NeverBlocks && (live || def.New == nil)
 		}
 		plans = append(plans, plan)
 	}

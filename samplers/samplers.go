@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"strobe/metric"
+	"strobe/metric/appset"
+	"strobe/metric/selfset"
 	"strobe/samplers/internal/basic"
 	"strobe/samplers/internal/energy"
 	"strobe/samplers/internal/fabric"
@@ -16,7 +18,6 @@ import (
 	"strobe/samplers/internal/lustre"
 	"strobe/samplers/internal/mounts"
 	"strobe/samplers/internal/perf"
-	"strobe/samplers/internal/provided"
 	"strobe/samplers/internal/site"
 	"strobe/samplers/internal/source"
 )
@@ -72,8 +73,24 @@ func definitions() []source.Definition {
 		host.Definitions(),
 		job.Definitions(),
 		site.Definitions(),
-		provided.Definitions(),
+		provided(),
 	)
+}
+
+// provided declares the sets whose rows come from the daemon itself. They have
+// no New, and are configured and documented like the rest.
+func provided() []source.Definition {
+	return []source.Definition{{
+		Name: appset.Schema.Set, Metrics: appset.Schema.Metrics, NeverBlocks: true, Pushed: true,
+		Help:     "What applications publish through a client library or `strobe publish`.",
+		Instance: "a name and its tags: `residual{rank=3,solver=cg}`",
+	}, {
+		Name: selfset.Node.Set, Metrics: selfset.Node.Metrics, NeverBlocks: true, MinInterval: selfset.Every, Eager: true,
+		Help: "The daemon's report on itself.",
+	}, {
+		Name: selfset.Samplers.Set, Metrics: selfset.Samplers.Metrics, NeverBlocks: true, MinInterval: selfset.Every, Eager: true,
+		Help: "The daemon's report on each sampler whose source the host has.", Instance: "the sampler",
+	}}
 }
 
 // Names returns the names of all samplers, which are those of their sets.
@@ -100,3 +117,10 @@ func Describe(set, name string) (metric.Metric, bool) {
 	}
 	return metric.Metric{}, false
 }
+
+// MetricOfKey returns the metric that the set meminfo or vmstat makes of a key in
+// the kernel's file, and what it multiplies the value by. It returns "" if it cannot tell.
+func MetricOfKey(set, key string) (name string, scale uint64) { return basic.MetricOfKey(set, key) }
+
+// KeyOfMetric is the inverse of MetricOfKey.
+func KeyOfMetric(set, name string) (key string, scale uint64) { return basic.KeyOfMetric(set, name) }

@@ -1,6 +1,7 @@
 package cgroups
 
 import (
+	"cmp"
 	"path"
 	"path/filepath"
 	"slices"
@@ -67,9 +68,7 @@ func (t Tree) OwnMemory(host uint64) uint64 {
 		// A container may have its own cgroup mounted as the root.
 		for at = path.Join("/", at); g.Path != "/"; at = path.Dir(at) {
 			g.Path = at
-			if g.memoryLimit() > 0 {
-				host = min(host, g.memoryLimit())
-			}
+			host = min(host, cmp.Or(g.memoryLimit(), host))
 		}
 	}
 	return host

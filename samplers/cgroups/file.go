@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"slices"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -82,7 +81,7 @@ func field(data []byte, key string) (uint64, bool) {
 // sum adds up the numbers that follow key anywhere in data.
 func sum(data []byte, key string) (total uint64) {
 	for {
-		_, rest, found := bytes.Cut(data, unsafe.Slice(unsafe.StringData(key), len(key)))
+		_, rest, found := bytes.Cut(data, []byte(key))
 		if !found {
 			return total
 		}

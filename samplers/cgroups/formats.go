@@ -55,7 +55,7 @@ var formatsV1 = []format{
 	{controller: "memory", name: "memory.usage_in_bytes", basic: true, gauges: whole(jobset.Memory)},
 	{controller: "memory", name: "memory.stat", basic: true, gauges: func(data []byte, so Usage) Usage {
 		swap, ok := field(data, "total_swap ")
-		so.Set(jobset.Swap, swap, ok)
+		so.set(jobset.Swap, swap, ok)
 		if _, ok := field(data, "total_cache "); !ok {
 			return lessCache(so, data, 0, "active_file ", "inactive_file ", "cache ", "shmem ")
 		}
@@ -87,7 +87,7 @@ func stalled(data []byte) (uint64, bool) {
 func whole(column int) func([]byte, Usage) Usage {
 	return func(data []byte, so Usage) Usage {
 		value, ok := number(data)
-		so.Set(column, value, ok)
+		so.set(column, value, ok)
 		return so
 	}
 }
@@ -103,7 +103,7 @@ func lessCache(so Usage, stat []byte, slab uint64, activeKey, inactiveKey, fileK
 		cache, known = field(stat, fileKey)
 		cache -= min(cache, shared)
 	}
-	so.Set(jobset.Cache, cache, known)
+	so.set(jobset.Cache, cache, known)
 	so.Values[jobset.Memory] -= min(so.Values[jobset.Memory], cache+slab)
 	return so
 }

@@ -1,6 +1,7 @@
 package cgroups
 
 import (
+	"path"
 	"strconv"
 	"strings"
 
@@ -120,8 +121,8 @@ func belowUserManager(name string, job *Job) level {
 	if strings.HasSuffix(name, ".slice") {
 		return userServices
 	}
-	unit, _ := between(strings.TrimPrefix(name, "imp-"), "shell-", ".service")
-	if rank, id, _ := strings.Cut(unit, "-"); isNumber(rank) && len(id) > 1 && id[0] == 'f' {
+	unit, ok := between(strings.TrimPrefix(name, "imp-"), "shell-", ".service")
+	if rank, id, _ := strings.Cut(unit, "-"); ok && isNumber(rank) && len(id) > 1 && id[0] == 'f' {
 		job.Scheduler = Flux
 		return named(job, id)
 	}
@@ -147,10 +148,7 @@ func isNumber(text string) bool { return text != "" && strings.Trim(text, "01234
 func between(text, prefix, suffix string) (string, bool) {
 	text, begins := strings.CutPrefix(text, prefix)
 	text, ends := strings.CutSuffix(text, suffix)
-	if !begins || !ends {
-		return "", false
-	}
-	return text, true
+	return text, begins && ends
 }
 
 // unescapeUnit undoes systemd's \xNN.
@@ -159,4 +157,30 @@ func unescapeUnit(name string) string {
 		return plain
 	}
 	return name
+}
+
+// JobPaths returns the Path of each job that a process is in, given its
+// /proc/PID/cgroup. Each is followed from the root, since a user who has been
+// delegated a cgroup can give those below it any names.
+func JobPaths(membership string) (paths []string) {
+	for line := range strings.Lines(membership) {
+		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
+		if len(fields) < 3 {
+			continue
+		}
+		at, job := rootV1, Job{}
+		if fields[1] == "" {
+			at = rootV2
+		}
+		// Cleaning drops the steps up from a reader's own cgroup namespace.
+		for name := range strings.FieldsFuncSeq(path.Clean(fields[2]), func(r rune) bool { return r == '/' }) {
+			job.Path = path.Join(job.Path, name)
+			at = descend(at, name, &job)
+			if at == jobItself {
+				paths = append(paths, job.Path)
+				break
+			}
+		}
+	}
+	return paths
 }

@@ -24,8 +24,8 @@ func (u *Usage) Fill(row *metric.Row) {
 	copy(row.Known, u.Known[:])
 }
 
-// Set sets a column if ok is true.
-func (u *Usage) Set(column int, value uint64, ok bool) {
+// set sets a column if ok is true.
+func (u *Usage) set(column int, value uint64, ok bool) {
 	if ok {
 		u.Values[column], u.Known[column] = value, true
 	}
@@ -93,7 +93,7 @@ func (g Group) NewMeter() *Meter {
 		m.daemons = &stepDaemonCPU{dir: terminated(g.Dir(""))}
 	}
 	if !g.Unified() {
-		m.kills = &oomKillCounter{dir: terminated(g.Dir("memory"))}
+		m.kills = &oomKillCounter{dir: terminated(g.Dir("memory")), byInode: map[uint64]uint64{}}
 	}
 	return m
 }
@@ -138,7 +138,7 @@ func (m *Meter) Read(r *Reader) (usage Usage, found bool) {
 			} else if ok {
 				continue
 			}
-			usage.Set(c.column, m.earlier.Values[c.column]+f.last[j], m.earlier.Known[c.column])
+			usage.set(c.column, m.earlier.Values[c.column]+f.last[j], m.earlier.Known[c.column])
 		}
 	}
 	if m.daemons != nil {
@@ -148,10 +148,10 @@ func (m *Meter) Read(r *Reader) (usage Usage, found bool) {
 	usage.Known[jobset.Memory] = usage.Known[jobset.Memory] && usage.Known[jobset.Cache]
 	if m.kills != nil {
 		total, ok := m.kills.count(r)
-		usage.Set(jobset.OOMKills, total, ok)
+		usage.set(jobset.OOMKills, total, ok)
 	}
 	count, counted, there := m.countProcesses(r)
-	usage.Set(jobset.Processes, count, counted)
+	usage.set(jobset.Processes, count, counted)
 	return usage, found || there
 }
 
@@ -243,9 +243,6 @@ func (k *oomKillCounter) count(r *Reader) (uint64, bool) {
 		kills, ok := field(data, "oom_kill ")
 		k.known = k.known || ok
 		if kills > k.byInode[inode] {
-			if k.byInode == nil {
-				k.byInode = map[uint64]uint64{}
-			}
 			k.total += kills - k.byInode[inode]
 			k.byInode[inode] = kills
 		}

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"strobe/samplers/internal/source"
 )
 
 // stepDaemon is the name of the process that Slurm runs for each step.
@@ -78,20 +80,14 @@ func (t Tree) Process(pid int) (Process, bool) {
 	if open < 0 || end < open {
 		return Process{}, false
 	}
-	p, i := Process{PID: pid, Name: stat[open+1 : end]}, 0
-	for text := range strings.FieldsSeq(stat[end+1:]) {
-		if i == userTime || i == systemTime || i == startTime {
-			ticks, _ := strconv.ParseInt(text, 10, 64)
-			span := time.Duration(ticks) * microsPerTick * time.Microsecond
-			if i == startTime {
-				p.Started = span
-				return p, true
-			}
-			p.CPU += span
-		}
-		i++
+	var fields [startTime + 1][]byte
+	source.SplitFields(fields[:], []byte(stat[end+1:]))
+	span := func(field int) time.Duration {
+		ticks, _ := source.ParseInt(fields[field])
+		return time.Duration(ticks) * microsPerTick * time.Microsecond
 	}
-	return Process{}, false
+	p := Process{PID: pid, Name: stat[open+1 : end], CPU: span(userTime) + span(systemTime), Started: span(startTime)}
+	return p, len(fields[startTime]) > 0
 }
 
 // Executable returns the name of a process's program or, where we may not see that, its own name.

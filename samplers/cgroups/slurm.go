@@ -3,8 +3,9 @@ package cgroups
 import (
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
+
+	"strobe/samplers/internal/source"
 )
 
 // TitledID returns the job ID that a job's step daemons give in their titles,
@@ -56,13 +57,10 @@ func (t Tree) SlurmNodes() (nodes []string) {
 }
 
 // processesNamed leaves out those of users, who can call a process anything.
-func (t Tree) processesNamed(name string) (pids []int) {
-	for _, entry := range new(lister).names(t.proc) {
-		if pid, err := strconv.Atoi(entry); err == nil {
-			if comm, _ := readText(t.procFile(pid, "comm")); comm == name && t.Owner(pid) == "0" {
-				pids = append(pids, pid)
-			}
-		}
-	}
-	return pids
+func (t Tree) processesNamed(name string) []int {
+	all, _ := source.ListNumbered(t.proc, "")
+	return slices.DeleteFunc(all, func(pid int) bool {
+		comm, _ := readText(t.procFile(pid, "comm"))
+		return comm != name || t.Owner(pid) != "0"
+	})
 }

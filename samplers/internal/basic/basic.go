@@ -12,40 +12,18 @@ func Definitions() []source.Definition {
 	return []source.Definition{cpu(), meminfo(), vmstat(), netdev(), diskstats(), loadavg()}
 }
 
-// parser fills a table from a file's content, and reports whether it
-// understood all of it.
-type parser func(data []byte, t *metric.Table) (ok bool)
-
 func isNumber(field []byte) bool {
 	_, ok := source.ParseUint(field)
 	return ok
 }
 
-// fileSampler is a sampler of one procfs file.
-type fileSampler struct {
-	file  *source.File
-	parse parser
-}
-
-func openFileSampler(path string, parse parser) (source.Sampler, error) {
-	file, err := source.OpenQuickFile(path)
-	if err != nil {
-		return nil, err
+// fromFile returns a Definition's New for one file under the root.
+func fromFile(path string, newParser func(*metric.Schema, source.Filter) source.Parser) func(source.Env) (source.Sampler, error) {
+	return func(env source.Env) (source.Sampler, error) {
+		file, err := source.OpenQuickFile(env.Path(path))
+		if err != nil {
+			return nil, err
+		}
+		return &source.FileSampler{File: file, Parse: newParser(env.Schema, env.Filter)}, nil
 	}
-	return &fileSampler{file: file, parse: parse}, nil
 }
-
-func (s *fileSampler) Sample(t *metric.Table) error {
-	data, err := s.file.Read()
-	// After a failed read there is no data, and parsing that resets the table.
-	ok := s.parse(data, t)
-	if len(t.Schema.Metrics) == 0 {
-		t.Reset(t.Schema) // no store takes a row without columns
-	}
-	if !ok && err == nil {
-		return s.file.Fail(source.ErrMalformed)
-	}
-	return err
-}
-
-func (s *fileSampler) Close() error { return s.file.Close() }

@@ -260,7 +260,7 @@ func TestFilter(t *testing.T) {
 }
 
 // fuzz checks that no content spoils the reading of a good file after it.
-func fuzz(f *testing.F, name string, newParser func() parser) {
+func fuzz(f *testing.F, name string, newParser func() source.Parser) {
 	good := examples()[paths[name]]
 	f.Add([]byte(good))
 	f.Add([]byte(good[:len(good)/2]))
@@ -285,14 +285,12 @@ func fuzz(f *testing.F, name string, newParser func() parser) {
 	})
 }
 
-func fuzzRows(f *testing.F, name string, newParser func(*metric.Schema, source.Filter) parser) {
+func fuzzRows(f *testing.F, name string, newParser func(*metric.Schema, source.Filter) source.Parser) {
 	def := definition(name)
-	fuzz(f, name, func() parser { return newParser(def.Schema(), source.Filter{}) })
+	fuzz(f, name, func() source.Parser { return newParser(def.Schema(), source.Filter{}) })
 }
 
-func fuzzKeyed(f *testing.F, name string, describe describer) {
-	fuzz(f, name, func() parser { return newKeyedParser(name, describe, source.Filter{}) })
-}
+func fuzzKeyed(f *testing.F, name string, describe describer) { fuzzRows(f, name, describe.newParser) }
 
 func FuzzCPU(f *testing.F)       { fuzzRows(f, "cpu", cpuParser) }
 func FuzzNetdev(f *testing.F)    { fuzzRows(f, "netdev", netdevParser) }
@@ -301,7 +299,7 @@ func FuzzMeminfo(f *testing.F)   { fuzzKeyed(f, "meminfo", describeMeminfo) }
 func FuzzVmstat(f *testing.F)    { fuzzKeyed(f, "vmstat", describeVmstat) }
 
 func FuzzLoadavg(f *testing.F) {
-	fuzz(f, "loadavg", func() parser {
+	fuzz(f, "loadavg", func() source.Parser {
 		return loadavgParser(&metric.Schema{Set: "loadavg", Metrics: loadavg().Metrics}, source.Filter{})
 	})
 }

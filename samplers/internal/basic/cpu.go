@@ -28,7 +28,7 @@ func cpu() source.Definition {
 		m.Slack = idleSlackMS
 		return m
 	}
-	def := source.Definition{
+	return source.Definition{
 		Name:        "cpu",
 		Help:        "CPU time and scheduler activity, from /proc/stat. The kernel counts time in steps of 10 ms.",
 		Instance:    "`all` for the whole node, and `cpu0`, `cpu1`, … for each CPU that is online",
@@ -53,14 +53,11 @@ func cpu() source.Definition {
 			source.Gauge("boot_time", "seconds", "When the node booted, since the Unix epoch; moves when the clock is stepped (`all` only)"),
 			source.Gauge("online", "cpus", "Logical CPUs that are online (`all` only)"),
 		},
+		New: fromFile("proc/stat", cpuParser),
 	}
-	def.Open = func(env source.Env) (source.Sampler, error) {
-		return openFileSampler(env.Path("proc/stat"), cpuParser(def.Schema(), env.Filter))
-	}
-	return def
 }
 
-func cpuParser(schema *metric.Schema, filter source.Filter) parser {
+func cpuParser(schema *metric.Schema, filter source.Filter) source.Parser {
 	scales := slices.Repeat([]uint64{msPerJiffy}, cpuTimeColumns)
 	return func(data []byte, t *metric.Table) bool {
 		t.Reset(schema)

@@ -1,6 +1,8 @@
 package basic
 
 import (
+	"cmp"
+
 	"strobe/metric"
 	"strobe/samplers/internal/source"
 )
@@ -9,7 +11,7 @@ import (
 const sectorBytes = 512
 
 func diskstats() source.Definition {
-	def := source.Definition{
+	return source.Definition{
 		Name: "diskstats",
 		Help: "Block devices and partitions, from /proc/diskstats. Discards need Linux 4.18 and flushes 5.5. " +
 			"The kernel prints times as 32 bits of milliseconds; their wrap shows as a reset.",
@@ -34,24 +36,15 @@ func diskstats() source.Definition {
 			source.Counter("flush", "ops", "Cache flushes completed"),
 			source.Counter("flush_time", "us", "Time spent on cache flushes"),
 		},
+		New: fromFile("proc/diskstats", diskstatsParser),
 	}
-	def.Open = func(env source.Env) (source.Sampler, error) {
-		return openFileSampler(env.Path("proc/diskstats"), diskstatsParser(def.Schema(), env.Filter))
-	}
-	return def
 }
 
-func diskstatsParser(schema *metric.Schema, filter source.Filter) parser {
-	scales := make([]uint64, len(schema.Metrics))
-	for i, m := range schema.Metrics {
-		switch m.Unit {
-		case "bytes":
-			scales[i] = sectorBytes
-		case "us":
-			scales[i] = source.MicrosPerMilli
-		default:
-			scales[i] = 1
-		}
+func diskstatsParser(schema *metric.Schema, filter source.Filter) source.Parser {
+	scaleOf := map[string]uint64{"bytes": sectorBytes, "us": source.MicrosPerMilli}
+	var scales []uint64
+	for _, m := range schema.Metrics {
+		scales = append(scales, cmp.Or(scaleOf[m.Unit], 1))
 	}
 	return func(data []byte, t *metric.Table) bool {
 		t.Reset(schema)

@@ -2,6 +2,8 @@ package basic
 
 import (
 	"bytes"
+	"slices"
+	"strings"
 
 	"strobe/metric"
 	"strobe/samplers/internal/source"
@@ -35,9 +37,19 @@ type keyedLine struct {
 	malformed bool
 }
 
-func newKeyedParser(set string, describe describer, filter source.Filter) parser {
-	p := &keyedParser{describe: describe, filter: filter, columns: source.NewColumns(set)}
+// newParser returns a parser that starts with no columns, and gets each from describe.
+func (describe describer) newParser(declared *metric.Schema, filter source.Filter) source.Parser {
+	p := &keyedParser{describe: describe, filter: filter, columns: source.NewColumns(declared.Set)}
 	return p.parse
+}
+
+// declare returns the metrics for a list of keys and their help.
+func (describe describer) declare(list [][2]string) (metrics []metric.Metric) {
+	for _, entry := range list {
+		m, _ := describe(entry[0], "", nil)
+		metrics = append(metrics, m)
+	}
+	return metrics
 }
 
 func (p *keyedParser) parse(data []byte, t *metric.Table) bool {
@@ -130,4 +142,45 @@ func helpFor(key string, list [][2]string) string {
 		}
 	}
 	return ""
+}
+
+// MetricOfKey returns the metric for a key of /proc/meminfo or /proc/vmstat in any
+// letter case, and what its values are multiplied by. It returns "" if it cannot tell.
+func MetricOfKey(set, key string) (name string, scale uint64) {
+	if set == "vmstat" {
+		m, scale := describeVmstat(strings.ToLower(key), "", nil)
+		return m.Name, scale
+	}
+	for _, entry := range meminfoHelp {
+		if set == "meminfo" && strings.EqualFold(key, entry[0]) {
+			m, scale := describeMeminfo(entry[0], "", nil)
+			return m.Name, scale
+		}
+	}
+	return "", 0
+}
+
+// KeyOfMetric is the inverse of MetricOfKey.
+func KeyOfMetric(set, name string) (key string, scale uint64) {
+	stem, unit := source.CutUnit(name)
+	keys := []string{stem, name}
+	// These keys end in their unit already, and would give the same metric without it.
+	if unit == "hugepages" && !strings.Contains(stem, "pmdmapped") || slices.Contains([]string{
+		"nr_free", "nr_anon", "nr_file", "nr_page_table", "nr_sec_page_table", "nr_iommu",
+		"nr_memmap", "nr_memmap_boot", "nr_balloon", "nr_kernel_file", "workingset",
+	}, stem) {
+		keys = []string{name}
+	}
+	if set == "meminfo" {
+		keys = nil
+		for _, entry := range meminfoHelp {
+			keys = append(keys, entry[0])
+		}
+	}
+	for _, key := range keys {
+		if found, scale := MetricOfKey(set, key); found == name {
+			return key, scale
+		}
+	}
+	return "", 0
 }

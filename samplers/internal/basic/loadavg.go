@@ -8,7 +8,7 @@ import (
 )
 
 func loadavg() source.Definition {
-	def := source.Definition{
+	return source.Definition{
 		Name:        "loadavg",
 		Help:        "Load averages and task counts, from /proc/loadavg.",
 		NeverBlocks: true,
@@ -20,23 +20,18 @@ func loadavg() source.Definition {
 			source.Gauge("total", "tasks", "Threads that exist"),
 			source.Gauge("last", "pid", "The process ID given out last"),
 		},
+		New: fromFile("proc/loadavg", loadavgParser),
 	}
-	def.Open = func(env source.Env) (source.Sampler, error) {
-		return openFileSampler(env.Path("proc/loadavg"), loadavgParser(def.Schema(), env.Filter))
-	}
-	return def
 }
 
-func loadavgParser(all *metric.Schema, filter source.Filter) parser {
+func loadavgParser(all *metric.Schema, filter source.Filter) source.Parser {
 	schema, positions, _ := filter.Select("metric", all)
 	return func(data []byte, t *metric.Table) bool {
 		t.Reset(schema)
 		var fields [6][]byte
-		for i := range 4 {
-			fields[i], data = source.NextField(data)
-		}
-		fields[3], fields[4], _ = bytes.Cut(fields[3], []byte("/"))
-		fields[5], _ = source.NextField(data)
+		source.SplitFields(fields[:5], data)
+		fields[5] = fields[4]
+		fields[3], fields[4], _ = bytes.Cut(fields[3], []byte("/")) // runnable/total
 
 		row, ok := t.Add(""), true
 		for column, i := range positions {

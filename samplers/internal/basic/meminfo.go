@@ -1,6 +1,7 @@
 package basic
 
 import (
+	"cmp"
 	"strings"
 
 	"strobe/metric"
@@ -70,28 +71,26 @@ var meminfoHelp = [][2]string{
 }
 
 func meminfo() source.Definition {
-	def := source.Definition{
+	keys := describer(describeMeminfo)
+	return source.Definition{
 		Name:        "meminfo",
 		Help:        "Memory use, from /proc/meminfo. A node has a column for each line that its kernel prints.",
 		Extra:       "Any other line becomes a gauge: its key in lower case with underscores, then `_bytes` or, if it has no unit, `_pages`.",
 		NeverBlocks: true,
-		Open: func(env source.Env) (source.Sampler, error) {
-			return openFileSampler(env.Path("proc/meminfo"), newKeyedParser("meminfo", describeMeminfo, env.Filter))
-		},
+		Metrics:     keys.declare(meminfoHelp),
+		New:         fromFile("proc/meminfo", keys.newParser),
 		Describe: func(name string) (metric.Metric, bool) {
 			stem, unit := source.CutUnit(name)
 			return source.Gauge(stem, unit, ""), unit == "bytes" || unit == "pages"
 		},
 	}
-	for _, entry := range meminfoHelp {
-		m, _ := describeMeminfo(entry[0], "", nil)
-		def.Metrics = append(def.Metrics, m)
-	}
-	return def
 }
 
 func describeMeminfo(key, unit string, _ []byte) (metric.Metric, uint64) {
-	stem, help := meminfoStem(key), helpFor(key, meminfoHelp)
+	stem, help := cmp.Or(meminfoStems[key], metric.Identifier(key)), helpFor(key, meminfoHelp)
+	if size, found := strings.CutPrefix(key, "DirectMap"); found {
+		stem = metric.Identifier("direct_map_" + strings.ToLower(size))
+	}
 	switch {
 	case unit == "" && strings.HasPrefix(key, "HugePages_"):
 		return source.Gauge(stem, "hugepages", help), 1
@@ -104,28 +103,14 @@ func describeMeminfo(key, unit string, _ []byte) (metric.Metric, uint64) {
 	return metric.Metric{}, 0
 }
 
-// meminfoStem spells out the keys that would not read as words.
-func meminfoStem(key string) string {
-	if size, found := strings.CutPrefix(key, "DirectMap"); found {
-		return metric.Identifier("direct_map_" + strings.ToLower(size))
-	}
-	switch key {
-	case "KReclaimable":
-		return "kernel_reclaimable"
-	case "SReclaimable":
-		return "slab_reclaimable"
-	case "SUnreclaim":
-		return "slab_unreclaimable"
-	case "Hugepagesize":
-		return "huge_page_size"
-	case "HugePages_Total":
-		return "total"
-	case "HugePages_Free":
-		return "free"
-	case "HugePages_Rsvd":
-		return "reserved"
-	case "HugePages_Surp":
-		return "surplus"
-	}
-	return metric.Identifier(key)
+// meminfoStems spells out the keys that would not read as words.
+var meminfoStems = map[string]string{
+	"KReclaimable":    "kernel_reclaimable",
+	"SReclaimable":    "slab_reclaimable",
+	"SUnreclaim":      "slab_unreclaimable",
+	"Hugepagesize":    "huge_page_size",
+	"HugePages_Total": "total",
+	"HugePages_Free":  "free",
+	"HugePages_Rsvd":  "reserved",
+	"HugePages_Surp":  "surplus",
 }

@@ -9,7 +9,7 @@ import (
 )
 
 func netdev() source.Definition {
-	def := source.Definition{
+	return source.Definition{
 		Name:        "netdev",
 		Help:        "Network interfaces, from /proc/net/dev. RDMA traffic bypasses these counters.",
 		Instance:    "the interface: `eth0`",
@@ -32,14 +32,11 @@ func netdev() source.Definition {
 			source.Counter("tx_carrier", "errors", "Losses of carrier while sending"),
 			source.Counter("tx_compressed", "packets", "Compressed packets sent"),
 		},
+		New: fromFile("proc/net/dev", netdevParser),
 	}
-	def.Open = func(env source.Env) (source.Sampler, error) {
-		return openFileSampler(env.Path("proc/net/dev"), netdevParser(def.Schema(), env.Filter))
-	}
-	return def
 }
 
-func netdevParser(schema *metric.Schema, filter source.Filter) parser {
+func netdevParser(schema *metric.Schema, filter source.Filter) source.Parser {
 	scales := slices.Repeat([]uint64{1}, len(schema.Metrics))
 	return func(data []byte, t *metric.Table) bool {
 		t.Reset(schema)

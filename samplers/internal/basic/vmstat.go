@@ -35,16 +35,16 @@ var vmstatHelp = [][2]string{
 }
 
 func vmstat() source.Definition {
-	def := source.Definition{
+	keys := describer(describeVmstat)
+	return source.Definition{
 		Name: "vmstat",
 		Help: "Virtual memory activity, from /proc/vmstat. A node has a column for each line that its kernel prints.",
 		Extra: "Every other line keeps the kernel's name, followed by its unit. " +
 			"Those that start with `nr_` are gauges, but for a few totals; the rest are counters. " +
 			"The size of a page is `page_size_bytes` in the set `host`.",
 		NeverBlocks: true,
-		Open: func(env source.Env) (source.Sampler, error) {
-			return openFileSampler(env.Path("proc/vmstat"), newKeyedParser("vmstat", describeVmstat, env.Filter))
-		},
+		Metrics:     keys.declare(vmstatHelp),
+		New:         fromFile("proc/vmstat", keys.newParser),
 		Describe: func(name string) (metric.Metric, bool) {
 			stem, _ := source.CutUnit(name)
 			for _, key := range []string{stem, name} {
@@ -55,11 +55,6 @@ func vmstat() source.Definition {
 			return metric.Metric{}, false
 		},
 	}
-	for _, entry := range vmstatHelp {
-		m, _ := describeVmstat(entry[0], "", nil)
-		def.Metrics = append(def.Metrics, m)
-	}
-	return def
 }
 
 func describeVmstat(key, _ string, file []byte) (metric.Metric, uint64) {

@@ -14,7 +14,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -56,7 +55,7 @@ func Check(spec Spec) error {
 // from source.Absent if there is no such program, and from source.Blocked if an
 // administrator must act first.
 func Start(spec Spec) (*Process, error) {
-	p := &Process{done: make(chan struct{})}
+	p := &Process{done: make(chan struct{}), stderrTail: make(chan []byte, 1)}
 	result := make(chan error, 1)
 	onDisposableThread(func() {
 		err := p.start(spec)
@@ -128,28 +127,24 @@ func (p *Process) start(spec Spec) error {
 	if err != nil {
 		return errors.Join(&fs.PathError{Op: "run", Path: program, Err: err}, stdout.Close(), stderr.Close())
 	}
-	p.Stdout, p.stderr = stdout, watchStderr(stderr)
+	p.Stdout, p.stderr = stdout, stderr
+	go p.drainStderr()
 	return nil
 }
 
+// environment adds the defaults that given lacks.
 func environment(given []string) []string {
 	env := slices.Clone(given)
-	for _, pair := range [][2]string{{"PATH", defaultPath}, {"LC_ALL", "C"}} {
-		if _, set := lookupEnv(given, pair[0]); !set {
-			env = append(env, pair[0]+"="+pair[1])
+	for _, pair := range [][2]string{{"PATH=", defaultPath}, {"LC_ALL=", "C"}} {
+		if indexOfPrefix(given, pair[0]) < 0 {
+			env = append(env, pair[0]+pair[1])
 		}
 	}
 	return env
 }
 
-func lookupEnv(env []string, name string) (value string, set bool) {
-	for _, pair := range env {
-		value, set = strings.CutPrefix(pair, name+"=")
-		if set {
-			return value, true
-		}
-	}
-	return "", false
+func indexOfPrefix(env []string, prefix string) int {
+	return slices.IndexFunc(env, func(pair string) bool { return strings.HasPrefix(pair, prefix) })
 }
 
 func findProgram(name string, env []string) (string, error) {
@@ -160,7 +155,8 @@ func findProgram(name string, env []string) (string, error) {
 		}
 		return name, source.Classify(err)
 	}
-	path, _ := lookupEnv(environment(env), "PATH")
+	env = environment(env)
+	path := strings.TrimPrefix(env[indexOfPrefix(env, "PATH=")], "PATH=")
 	for _, dir := range filepath.SplitList(path) {
 		if program := filepath.Join(dir, name); filepath.IsAbs(dir) && checkProgram(program) == nil {
 			return program, nil
@@ -187,21 +183,14 @@ func checkProgram(path string) error {
 // standard descriptors and all that would survive exec. Go opens none such,
 // but the daemon may have inherited some.
 func descriptorsToClose() ([]uintptr, error) {
-	dir, err := os.Open("/proc/self/fd")
-	if err != nil {
-		return nil, fmt.Errorf("list open descriptors: %w", err)
-	}
-	defer dir.Close()
-	names, err := dir.Readdirnames(0)
+	open, err := source.ListNumbered("/proc/self/fd", "")
 	if err != nil {
 		return nil, fmt.Errorf("list open descriptors: %w", err)
 	}
 	highest := unix.Stderr
-	for _, name := range names {
-		if fd, _ := strconv.Atoi(name); fd > highest {
-			if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
-				highest = fd
-			}
+	for _, fd := range open {
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
+			highest = max(highest, fd)
 		}
 	}
 	const closed = ^uintptr(0)

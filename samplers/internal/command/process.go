@@ -17,9 +17,10 @@ type Process struct {
 	// Stdout is the command's output. It takes deadlines.
 	Stdout *os.File
 
-	stderr *stderrTail
-	done   chan struct{}
-	err    error
+	stderr     *os.File
+	stderrTail chan []byte
+	done       chan struct{}
+	err        error
 
 	// mu keeps Close from signalling an ID that has been given out again.
 	mu     sync.Mutex
@@ -27,12 +28,9 @@ type Process struct {
 	reaped bool
 }
 
-// Done is closed once the command has ended. After Close that is soon, unless
-// the command is stuck in the kernel.
-func (p *Process) Done() <-chan struct{} { return p.done }
-
 // Wait waits for the command to end. Unless it exited with status 0, the error
-// says how it did, and quotes the last line of its standard error.
+// says how it did, and quotes the last line of its standard error. After Close
+// it returns soon, unless the command is stuck in the kernel.
 func (p *Process) Wait() error {
 	<-p.done
 	return p.err
@@ -72,7 +70,7 @@ func (p *Process) wait() {
 	p.reaped = true
 	p.mu.Unlock()
 
-	lastLine := p.stderr.finish()
+	lastLine := p.lastStderrLine()
 	switch {
 	case err != nil:
 		p.err = os.NewSyscallError("wait", err)
@@ -86,34 +84,24 @@ func (p *Process) wait() {
 	}
 }
 
-// stderrTail drains a command's standard error, and keeps the end of it.
-type stderrTail struct {
-	pipe *os.File
-	tail chan []byte
-}
-
-func watchStderr(pipe *os.File) *stderrTail {
-	s := &stderrTail{pipe: pipe, tail: make(chan []byte, 1)}
-	go func() {
-		defer pipe.Close()
-		const keptBytes = 200
-		buf, kept := make([]byte, 1024), 0
-		for {
-			n, err := pipe.Read(buf[kept:])
-			kept = copy(buf, buf[max(0, kept+n-keptBytes):kept+n])
-			if err != nil {
-				s.tail <- buf[:kept]
-				return
-			}
+// drainStderr reads all of the command's standard error, and keeps the end of it.
+func (p *Process) drainStderr() {
+	defer p.stderr.Close()
+	const keptBytes = 200
+	buf, kept := make([]byte, 1024), 0
+	for {
+		n, err := p.stderr.Read(buf[kept:])
+		kept = copy(buf, buf[max(0, kept+n-keptBytes):kept+n])
+		if err != nil {
+			p.stderrTail <- buf[:kept]
+			return
 		}
-	}()
-	return s
+	}
 }
 
-// finish returns the last line.
-func (s *stderrTail) finish() []byte {
+func (p *Process) lastStderrLine() []byte {
 	// A process that left the group could hold the pipe open for good.
-	_ = s.pipe.SetReadDeadline(time.Now().Add(time.Second)) // fails if already drained
-	tail := bytes.TrimSpace(<-s.tail)
+	_ = p.stderr.SetReadDeadline(time.Now().Add(time.Second)) // fails if already drained
+	tail := bytes.TrimSpace(<-p.stderrTail)
 	return tail[bytes.LastIndexByte(tail, '\n')+1:]
 }

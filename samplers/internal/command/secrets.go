@@ -11,15 +11,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"strobe/samplers/internal/mountinfo"
 	"strobe/samplers/internal/source"
 )
 
 // secret is a file that commands must not open.
 type secret struct {
 	// paths are all that lead to it through mounts, with no symbolic links.
-	paths     []string
-	owner     int
-	hardLinks uint64
+	paths []string
+	info  fs.FileInfo
 }
 
 // findSecrets leaves out files that do not exist, and those out of reach of the
@@ -32,7 +32,7 @@ func findSecrets(paths []string, sameUser bool) ([]secret, error) {
 			continue
 		}
 		if err == nil {
-			s.paths, err = mountAliases(s.paths[0])
+			err = s.addAliases()
 		}
 		if err != nil {
 			return nil, fmt.Errorf("keep %s from commands: %w", path, err)
@@ -51,11 +51,7 @@ func findSecret(path string) (secret, error) {
 		return secret{}, err
 	}
 	info, err := os.Stat(path)
-	if err != nil {
-		return secret{}, err
-	}
-	stat := info.Sys().(*syscall.Stat_t)
-	return secret{paths: []string{path}, owner: int(stat.Uid), hardLinks: uint64(stat.Nlink)}, nil //nolint:unconvert // 32 bits on arm64
+	return secret{paths: []string{path}, info: info}, err
 }
 
 // hideSecrets makes sure that the calling thread, which accesses files as uid,
@@ -64,11 +60,12 @@ func findSecret(path string) (secret, error) {
 func hideSecrets(secrets []secret, uid int) error {
 	var exposed []string
 	for _, s := range secrets {
+		stat := s.info.Sys().(*syscall.Stat_t)
 		// An owner can change the mode.
-		if s.owner != uid && !slices.ContainsFunc(s.paths, canOpen) {
+		if int(stat.Uid) != uid && !slices.ContainsFunc(s.paths, canOpen) {
 			continue
 		}
-		if s.hardLinks > 1 {
+		if stat.Nlink > 1 {
 			return blockedBy(s.paths[0], errors.New("it has other hard links"))
 		}
 		exposed = append(exposed, s.paths...)
@@ -102,4 +99,38 @@ func canOpen(path string) bool {
 func blockedBy(path string, cause error) error {
 	return source.Blocked(fmt.Errorf("commands could read %s: %w", path, cause),
 		fmt.Sprintf("chown root:root %[1]s && chmod 600 %[1]s; then, for strobed to read it, %s", path, source.FixReadAccess))
+}
+
+// addAliases adds the other paths at which bind mounts show the same file.
+func (s *secret) addAliases() error {
+	table := source.NewFile("/proc/self/mountinfo")
+	defer table.Close()
+	mounts, err := mountinfo.Read(table)
+	if err != nil && !errors.Is(err, source.ErrMalformed) {
+		return err
+	}
+	for _, alias := range possibleAliases(s.paths[0], mounts) {
+		if other, err := os.Stat(alias); err == nil && os.SameFile(s.info, other) && !slices.Contains(s.paths, alias) {
+			s.paths = append(s.paths, alias)
+		}
+	}
+	return nil
+}
+
+// possibleAliases does not know which mounts are covered by others.
+func possibleAliases(path string, mounts []mountinfo.Mount) []string {
+	var aliases []string
+	for _, home := range mounts {
+		rest, ok := mountinfo.Within(home.Point, path)
+		if !ok {
+			continue
+		}
+		onDevice := filepath.Join(home.Subtree, rest)
+		for _, other := range mounts {
+			if rest, ok := mountinfo.Within(other.Subtree, onDevice); ok && other.Superblock == home.Superblock {
+				aliases = append(aliases, filepath.Join(other.Point, rest))
+			}
+		}
+	}
+	return aliases
 }

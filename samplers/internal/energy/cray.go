@@ -3,7 +3,6 @@ package energy
 import (
 	"cmp"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -12,17 +11,10 @@ import (
 	"strobe/samplers/internal/source"
 )
 
-// The columns of cray_pm and of hwmon.
-const (
-	sensorEnergy = iota
-	sensorPower
-	sensorLimit
-	sensorTemperature
-	sensorLabel
-)
+const crayDir = "sys/cray/pm_counters"
 
 func crayPM() source.Definition {
-	def := source.Definition{
+	return source.Definition{
 		Name:     "cray_pm",
 		Help:     "Energy and power as an HPE Cray node's controller measures them, from /sys/cray/pm_counters.",
 		Instance: "the domain: `node`, which includes all others, `cpu`, `memory`, `accel0`; or a socket, `cpu0`",
@@ -34,51 +26,37 @@ func crayPM() source.Definition {
 		},
 		// The controller updates the files ten times a second.
 		MinInterval: 100 * time.Millisecond,
+		New:         source.OpenGroup(scanCray, "counters", crayDir),
 	}
-	def.Open = func(env source.Env) (source.Sampler, error) {
-		dir, schema := env.Path("sys/cray/pm_counters"), def.Schema()
-		return source.OpenGroup(func() (*metric.Schema, []source.Member, error) {
-			members, err := scanCray(dir, env.Filter)
-			return schema, members, err
-		}, "no counters to sample in "+dir)
-	}
-	return def
 }
 
-// crayQuantity is what a file measures. Its name is the domain, then suffix.
-type crayQuantity struct {
-	suffix string
-	column int
-	decode source.Decoder
-}
-
-func crayQuantities() []crayQuantity {
-	micro := source.Times(1e6)
-	return []crayQuantity{
+func scanCray(env source.Env) (*metric.Schema, []source.Member, error) {
+	files, err := source.EntryNames(env.Path(crayDir))
+	domains, micro := map[string]source.Member{}, source.Times(1e6)
+	// A file's name is its domain, then the suffix of what it measures.
+	for _, quantity := range []struct {
+		suffix string
+		column int
+		decode source.Decoder
+	}{
 		{"_energy", sensorEnergy, inUnit("J", micro)},
 		{"_power", sensorPower, inUnit("W", micro)},
 		{"_power_cap", sensorLimit, source.ZeroIsUnknown(inUnit("W", micro))},
 		{"_temp", sensorTemperature, inUnit("C", decodeFloat)},
-	}
-}
-
-func scanCray(dir string, filter source.Filter) ([]source.Member, error) {
-	files, err := source.EntryNames(dir)
-	domains := map[string]source.Member{}
-	for _, quantity := range crayQuantities() {
+	} {
 		for _, file := range files {
 			// The node's own files have no domain in their names.
 			domain, found := strings.CutSuffix("_"+file, quantity.suffix)
 			domain = cmp.Or(strings.TrimPrefix(domain, "_"), "node")
-			if m := domains[domain]; found && filter.Keeps(domain) {
+			if m := domains[domain]; found && env.Filter.Keeps(domain) {
 				m.Instance = domain
-				m.Add(quantity.column, quantity.decode, filepath.Join(dir, file))
+				m.Add(quantity.column, quantity.decode, env.Path(crayDir, file))
 				domains[domain] = m
 			}
 		}
 	}
 	byInstance := func(a, b source.Member) int { return strings.Compare(a.Instance, b.Instance) }
-	return slices.SortedFunc(maps.Values(domains), byInstance), err
+	return env.Schema, slices.SortedFunc(maps.Values(domains), byInstance), err
 }
 
 // inUnit decodes "1360621494 J", which a timestamp may follow.

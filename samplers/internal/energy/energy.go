@@ -8,3 +8,12 @@ import "strobe/samplers/internal/source"
 func Definitions() []source.Definition {
 	return []source.Definition{rapl(), crayPM(), hwmon()}
 }
+
+// The columns of cray_pm and of hwmon.
+const (
+	sensorEnergy = iota
+	sensorPower
+	sensorLimit
+	sensorTemperature
+	sensorLabel
+)

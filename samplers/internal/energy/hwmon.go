@@ -12,13 +12,15 @@ import (
 	"strobe/samplers/internal/source"
 )
 
+const hwmonDir = "sys/class/hwmon"
+
 type hwmonOptions struct {
 	Cores bool `toml:"cores"`
 	Disks bool `toml:"disks"`
 }
 
 func hwmon() source.Definition {
-	def := source.Definition{
+	return source.Definition{
 		Name:     "hwmon",
 		Help:     "Power, energy and temperature sensors, from /sys/class/hwmon. Sensors overlap, so do not add them up.",
 		Instance: "the chip, its device and the sensor: `coretemp.0/temp1`, `k10temp-0000:00:18.3/temp1`",
@@ -32,24 +34,8 @@ func hwmon() source.Definition {
 		// A read may be a command to a drive, or go over I2C or IPMI.
 		MinInterval: 10 * time.Second,
 		Options:     func() any { return &hwmonOptions{} },
+		New:         source.OpenGroup(scanChips, "sensors", hwmonDir),
 	}
-	def.Open = func(env source.Env) (source.Sampler, error) {
-		s := &chipScanner{
-			class:   env.Path("sys/class/hwmon"),
-			schema:  def.Schema(),
-			filter:  env.Filter,
-			options: env.Options.(*hwmonOptions),
-		}
-		return source.OpenGroup(s.scan, "no sensors to sample in "+s.class)
-	}
-	return def
-}
-
-type chipScanner struct {
-	class   string
-	schema  *metric.Schema
-	filter  source.Filter
-	options *hwmonOptions
 }
 
 type chip struct {
@@ -58,30 +44,30 @@ type chip struct {
 	driver, name string
 }
 
-func (s *chipScanner) scan() (*metric.Schema, []source.Member, error) {
-	entries, firstErr := source.EntryNames(s.class)
+func scanChips(env source.Env) (*metric.Schema, []source.Member, error) {
+	entries, firstErr := source.EntryNames(env.Path(hwmonDir))
 	slices.SortFunc(entries, source.ShortestFirst)
 	var members []source.Member
 	count := map[string]int{}
 	for _, entry := range entries {
-		c := identifyChip(filepath.Join(s.class, entry))
+		c := identifyChip(env.Path(hwmonDir, entry))
 		count[c.name]++
 		if count[c.name] > 1 {
 			c.name = fmt.Sprintf("%s-%d", c.name, count[c.name])
 		}
 		// Asking a disk for its temperature can spin it up, or keep it spinning.
-		if c.driver == "drivetemp" && !s.options.Disks {
+		if c.driver == "drivetemp" && !env.Options.(*hwmonOptions).Disks {
 			continue
 		}
 		files, err := source.EntryNames(c.dir)
 		firstErr = cmp.Or(firstErr, err)
 		for _, sensor := range sensorNames(files) {
-			if m, wanted := s.sensor(c, sensor); wanted {
+			if m, wanted := c.sensor(env, sensor); wanted {
 				members = append(members, m)
 			}
 		}
 	}
-	return s.schema, members, firstErr
+	return env.Schema, members, firstErr
 }
 
 // identifyChip names a chip by its device, as hwmon numbers change at boot.
@@ -118,9 +104,9 @@ func sensorNames(files []string) []string {
 	return slices.Compact(sensors)
 }
 
-func (s *chipScanner) sensor(c chip, sensor string) (m source.Member, wanted bool) {
+func (c chip) sensor(env source.Env, sensor string) (m source.Member, wanted bool) {
 	m.Instance = c.name + "/" + sensor
-	if !s.filter.Keeps(m.Instance) {
+	if !env.Filter.Keeps(m.Instance) {
 		return m, false
 	}
 	stem := filepath.Join(c.dir, sensor)
@@ -142,7 +128,8 @@ func (s *chipScanner) sensor(c chip, sensor string) (m source.Member, wanted boo
 	}
 	// Reading a core's sensor interrupts that core. The labels are those of
 	// coretemp and amd_energy.
-	if !s.options.Cores && (strings.HasPrefix(label, "Core ") && c.driver == "coretemp" || strings.HasPrefix(label, "Ecore")) {
+	isCore := strings.HasPrefix(label, "Core ") && c.driver == "coretemp" || strings.HasPrefix(label, "Ecore")
+	if isCore && !env.Options.(*hwmonOptions).Cores {
 		return m, false
 	}
 	m.AddText(sensorLabel, label)

@@ -22,7 +22,7 @@ const (
 var errZoneReplaced = errors.New("now belongs to another zone")
 
 func rapl() source.Definition {
-	def := source.Definition{
+	return source.Definition{
 		Name: "rapl",
 		Help: "Energy of processors and memory, from the RAPL zones in /sys/class/powercap.",
 		Instance: "the zone: `package-0`, `package-0/dram`, `psys`; or `all`, which is packages plus DRAM, " +
@@ -34,18 +34,19 @@ func rapl() source.Definition {
 		},
 		// This leaves room for a failed read within the shortest cycle.
 		MaxInterval: shortestCycle / 3,
+		New:         openRAPL,
 	}
-	def.Open = func(env source.Env) (source.Sampler, error) {
-		s := &raplSampler{env: env, class: env.Path("sys/class/powercap"), schema: def.Schema(), now: sinceBoot}
-		if err := s.Rescan(); len(s.zones) == 0 {
-			return nil, cmp.Or(err, source.Absent("no RAPL zones in %s", s.class))
-		}
-		if err := s.checkAccess(); err != nil {
-			return nil, err // and no file is open
-		}
-		return s, nil
+}
+
+func openRAPL(env source.Env) (source.Sampler, error) {
+	s := &raplSampler{env: env, class: env.Path("sys/class/powercap"), now: sinceBoot}
+	if err := s.Rescan(); len(s.zones) == 0 {
+		return nil, cmp.Or(err, source.Absent("no RAPL zones in %s", s.class))
 	}
-	return def
+	if err := s.checkAccess(); err != nil {
+		return nil, err // and no file is open
+	}
+	return s, nil
 }
 
 type zone struct {
@@ -62,7 +63,6 @@ type zone struct {
 type raplSampler struct {
 	env    source.Env
 	class  string
-	schema *metric.Schema
 	now    func() time.Duration
 	denial source.Denial
 
@@ -133,7 +133,7 @@ func (s *raplSampler) repeatsADie(dir zoneDir) bool {
 }
 
 func (s *raplSampler) Sample(t *metric.Table) error {
-	t.Reset(s.schema)
+	t.Reset(s.env.Schema)
 	if s.showTotal {
 		t.Add(metric.AllInstances)
 	}
@@ -212,4 +212,40 @@ func (s *raplSampler) Close() error {
 		}
 	}
 	return err
+}
+
+const (
+	// A zone is assumed to draw less than this, which bounds how soon its
+	// register can come full circle.
+	highestWatts = 1000
+	// shortestCycle is safe for the smallest range in use, 65 kJ.
+	shortestCycle = time.Minute
+)
+
+// meter unwraps one energy register.
+type meter struct {
+	source.RunningTotal
+	// wrapsAt is the register's range in microjoules, or 0 if unknown.
+	wrapsAt uint64
+	value   uint64
+	readAt  time.Duration
+}
+
+// observe takes a reading, and reports whether the energy since the last one
+// is known.
+func (m *meter) observe(raw uint64, now time.Duration) (continuous bool) {
+	// Microjoules over watts are microseconds.
+	if gap := now - m.readAt; gap > shortestCycle && uint64(gap.Microseconds()) > m.wrapsAt/highestWatts {
+		m.MarkGap()
+	}
+	m.readAt = now
+	m.value, continuous = m.Follow(raw, m.wrapsAt)
+	return continuous
+}
+
+// sinceBoot goes on while the node is suspended, as Go's own clock does not.
+func sinceBoot() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) // in every kernel that Go supports
+	return time.Duration(now.Nano())
 }

@@ -35,14 +35,6 @@ func describeDriverCounter(name string) (metric.Metric, bool) {
 // catalogue lists the driver counters that are read by default.
 type catalogue []driverCounter
 
-func (c catalogue) metrics() []metric.Metric {
-	metrics := make([]metric.Metric, len(c))
-	for i, counter := range c {
-		metrics[i] = counter.metric()
-	}
-	return metrics
-}
-
 func (c catalogue) patterns() []source.Pattern {
 	patterns := make([]source.Pattern, len(c))
 	for i, counter := range c {
@@ -58,6 +50,30 @@ type selection struct {
 	known    catalogue
 	patterns []source.Pattern
 	decode   source.Decoder
+}
+
+// scanner lists the devices of a fabric, with the driver counters that are selected.
+type scanner func(source.Env, *selection) ([]source.Member, error)
+
+// define completes def, which has a fabric's standard metrics, with the driver
+// counters. The last arguments are those of source.OpenGroup.
+func (c catalogue) define(def source.Definition, decode source.Decoder, scan scanner, what, dir string) source.Definition {
+	standard := def.Metrics
+	for _, counter := range c {
+		def.Metrics = append(def.Metrics, counter.metric())
+	}
+	def.Describe = describeDriverCounter
+	def.Options = func() any { return &options{HWCounters: c.patterns()} }
+	def.New = func(env source.Env) (source.Sampler, error) {
+		columns := source.NewColumns(def.Name, standard...)
+		s := &selection{columns: columns, known: c, patterns: env.Options.(*options).HWCounters, decode: decode}
+		withColumns := func(env source.Env) (*metric.Schema, []source.Member, error) {
+			members, err := scan(env, s)
+			return columns.Schema(), members, err
+		}
+		return source.OpenGroup(withColumns, what, dir)(env)
+	}
+	return def
 }
 
 // addTo adds the wanted counters in dirs. Of two with one name, the first wins.

@@ -46,12 +46,12 @@ func BenchmarkSample(b *testing.B) {
 		for _, c := range portCounters() {
 			files[port+"counters/"+c.file] = "2880761508848\n"
 		}
-		for _, c := range infinibandDefaults()[:11] { // those of mlx5
+		for _, c := range infinibandDefaults[:11] { // those of mlx5
 			files[port+"hw_counters/"+c.file] = "131\n"
 		}
 		nic := fmt.Sprintf("sys/class/cxi/cxi%d/device/", i)
 		files[nic+"port/speed"], files[nic+"properties/link"] = "BS_200G\n", "1\n"
-		for _, file := range append(slingshotDefaults().patterns(), "hni_sts_rx_ok_octets", "hni_sts_tx_ok_octets") {
+		for _, file := range append(slingshotDefaults.patterns(), "hni_sts_rx_ok_octets", "hni_sts_tx_ok_octets") {
 			files[nic+"telemetry/"+string(file)] = "2880761508848@1734094386.309238000\n"
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"math"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"strobe/metric"
@@ -21,81 +20,58 @@ const (
 	firstPortCounter
 )
 
+const infinibandDir = "sys/class/infiniband"
+
 func infiniband() source.Definition {
-	const name = "infiniband"
-	counters, defaults := portCounters(), infinibandDefaults()
 	standard := []metric.Metric{
 		portState:         code("state", "1 down, 2 waiting for the subnet manager, 3 armed, 4 active"),
 		portPhysicalState: code("physical_state", "1 asleep, 2 polling, 3 disabled, 4 training, 5 up, 6 recovering"),
 		portRate:          linkRate("Link rate in each direction; a port that is not active may show any rate"),
 		portLinkLayer:     source.Text("link_layer", "InfiniBand, which covers Omni-Path, or Ethernet"),
 	}
-	for _, c := range counters {
+	for _, c := range portCounters() {
 		standard = append(standard, c.metric)
 	}
-	return source.Definition{
-		Name: name,
+	return infinibandDefaults.define(source.Definition{
+		Name: "infiniband",
 		Help: "InfiniBand, Omni-Path and RoCE ports, from /sys/class/infiniband. " +
 			"A counter that has stopped at its highest value is null.",
 		Instance: "the device and port: `mlx5_0/1`",
-		Metrics:  slices.Concat(standard, defaults.metrics()),
+		Metrics:  standard,
 		Extra: "A counter for each file that `hw_counters` selects; " + driverNaming +
 			". Those of a whole device are on its first port.",
-		Describe: describeDriverCounter,
 		// Each standard counter is a query to the device's firmware.
 		MinInterval: 100 * time.Millisecond,
-		Options:     func() any { return &options{HWCounters: defaults.patterns()} },
-		Open: func(env source.Env) (source.Sampler, error) {
-			s := &portScanner{
-				class:    env.Path("sys/class/infiniband"),
-				filter:   env.Filter,
-				counters: counters,
-				driver: selection{
-					columns:  source.NewColumns(name, standard...),
-					known:    defaults,
-					patterns: env.Options.(*options).HWCounters,
-					decode:   saturating(64, 1),
-				},
-			}
-			return source.OpenGroup(s.scan, "no ports to sample in "+s.class)
-		},
-	}
+	}, saturating(64, 1), scanPorts, "ports", infinibandDir)
 }
 
-type portScanner struct {
-	class    string
-	filter   source.Filter
-	counters []portCounter
-	driver   selection
-}
-
-func (s *portScanner) scan() (*metric.Schema, []source.Member, error) {
+func scanPorts(env source.Env, driver *selection) ([]source.Member, error) {
 	var members []source.Member
-	devices, firstErr := source.EntryNames(s.class)
+	devices, firstErr := source.EntryNames(env.Path(infinibandDir))
 	// Include may name single ports, so only Exclude can rule out a device.
-	exclusions := source.Filter{Exclude: s.filter.Exclude}
+	exclusions := source.Filter{Exclude: env.Filter.Exclude}
 	for _, device := range devices {
 		if !exclusions.Keeps(device) {
 			continue
 		}
-		ports, err := source.EntryNames(filepath.Join(s.class, device, "ports"))
+		ports, err := source.EntryNames(env.Path(infinibandDir, device, "ports"))
 		firstErr = cmp.Or(firstErr, err)
 		for i, port := range ports {
-			if s.filter.Keeps(device + "/" + port) {
-				member, err := s.port(device, port, i == 0)
+			if env.Filter.Keeps(device + "/" + port) {
+				member, err := scanPort(env.Path(infinibandDir, device), port, i == 0, driver)
 				members, firstErr = append(members, member), cmp.Or(firstErr, err)
 			}
 		}
 	}
-	return s.driver.columns.Schema(), members, firstErr
+	return members, firstErr
 }
 
-func (s *portScanner) port(device, port string, isFirst bool) (source.Member, error) {
-	m := source.Member{Instance: device + "/" + port}
-	dir := filepath.Join(s.class, device, "ports", port)
+func scanPort(deviceDir, port string, isFirst bool, driver *selection) (source.Member, error) {
+	m := source.Member{Instance: filepath.Base(deviceDir) + "/" + port}
+	dir := filepath.Join(deviceDir, "ports", port)
 	// Traffic is read first, so that it is closest to the row's time.
-	for i := range s.counters {
-		s.counters[i].addTo(&m, firstPortCounter+i, dir)
+	for i, c := range portCounters() {
+		c.addTo(&m, firstPortCounter+i, dir)
 	}
 	m.Add(portState, numberBefore(":"), filepath.Join(dir, "state"))
 	m.Add(portPhysicalState, numberBefore(":"), filepath.Join(dir, "phys_state"))
@@ -105,9 +81,9 @@ func (s *portScanner) port(device, port string, isFirst bool) (source.Member, er
 	}
 	dirs := []string{filepath.Join(dir, "hw_counters")}
 	if isFirst {
-		dirs = append(dirs, filepath.Join(s.class, device, "hw_counters"))
+		dirs = append(dirs, filepath.Join(deviceDir, "hw_counters"))
 	}
-	err := s.driver.addTo(&m, dirs...)
+	err := driver.addTo(&m, dirs...)
 	return m, err
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math"
 	"path/filepath"
+	"sync"
 
 	"strobe/metric"
 	"strobe/samplers/internal/source"
@@ -22,7 +23,7 @@ type portCounter struct {
 	substitutes []string
 }
 
-func portCounters() []portCounter {
+var portCounters = sync.OnceValue(func() []portCounter {
 	// The data counters count 4-byte words, whatever the link's width.
 	traffic := func(stem, unit, help, file string, scale uint64, substitutes ...string) portCounter {
 		return portCounter{source.Counter(stem, unit, help), file, 32, scale, file + "_64", substitutes}
@@ -54,7 +55,7 @@ func portCounters() []portCounter {
 		narrow("link_recovery", "events", "Times that the link recovered from an error by retraining", "link_error_recovery", 8),
 		narrow("link_down", "events", "Times that the link failed to recover, and went down", "link_downed", 8),
 	}
-}
+})
 
 // addTo takes the counter from the widest form that the port in dir has.
 func (c *portCounter) addTo(m *source.Member, column int, dir string) {
@@ -87,26 +88,24 @@ func saturating(bits uint, scale uint64) source.Decoder {
 
 // infinibandDefaults are the driver counters that show loss and congestion,
 // and the traffic of devices that have no standard counters.
-func infinibandDefaults() catalogue {
-	return catalogue{
-		{"out_of_buffer", "Packets dropped because no receive was posted (mlx5)"},
-		{"out_of_sequence", "Packets received out of order (mlx5)"},
-		{"duplicate_request", "Requests received twice (mlx5, soft RoCE)"},
-		{"packet_seq_err", "Sequence error NAKs received (mlx5)"},
-		{"local_ack_timeout_err", "Acknowledgements that did not come in time (mlx5)"},
-		{"rnr_nak_retry_err", "Receiver-not-ready NAKs received (mlx5)"},
-		{"req_cqe_error", "Requests that completed with an error (mlx5)"},
-		{"resp_cqe_error", "Responses that completed with an error (mlx5)"},
-		{"np_ecn_marked_roce_packets", "RoCE packets received with a congestion mark (mlx5)"},
-		{"np_cnp_sent", "Congestion notifications sent (mlx5)"},
-		{"rp_cnp_handled", "Congestion notifications acted on (mlx5)"},
-		{"TxWait", "Time spent waiting for credit to send (Omni-Path)"},
-		{"ip4InOctets", "Bytes received over IPv4 (irdma)"},
-		{"ip4OutOctets", "Bytes sent over IPv4 (irdma)"},
-		{"ip6InOctets", "Bytes received over IPv6 (irdma)"},
-		{"ip6OutOctets", "Bytes sent over IPv6 (irdma)"},
-		{"sent_pkts", "Packets sent (soft RoCE)"},
-		{"rcvd_pkts", "Packets received (soft RoCE)"},
-		{"retry_exceeded_err", "Requests given up after too many retries (soft RoCE)"},
-	}
+var infinibandDefaults = catalogue{
+	{"out_of_buffer", "Packets dropped because no receive was posted (mlx5)"},
+	{"out_of_sequence", "Packets received out of order (mlx5)"},
+	{"duplicate_request", "Requests received twice (mlx5, soft RoCE)"},
+	{"packet_seq_err", "Sequence error NAKs received (mlx5)"},
+	{"local_ack_timeout_err", "Acknowledgements that did not come in time (mlx5)"},
+	{"rnr_nak_retry_err", "Receiver-not-ready NAKs received (mlx5)"},
+	{"req_cqe_error", "Requests that completed with an error (mlx5)"},
+	{"resp_cqe_error", "Responses that completed with an error (mlx5)"},
+	{"np_ecn_marked_roce_packets", "RoCE packets received with a congestion mark (mlx5)"},
+	{"np_cnp_sent", "Congestion notifications sent (mlx5)"},
+	{"rp_cnp_handled", "Congestion notifications acted on (mlx5)"},
+	{"TxWait", "Time spent waiting for credit to send (Omni-Path)"},
+	{"ip4InOctets", "Bytes received over IPv4 (irdma)"},
+	{"ip4OutOctets", "Bytes sent over IPv4 (irdma)"},
+	{"ip6InOctets", "Bytes received over IPv6 (irdma)"},
+	{"ip6OutOctets", "Bytes sent over IPv6 (irdma)"},
+	{"sent_pkts", "Packets sent (soft RoCE)"},
+	{"rcvd_pkts", "Packets received (soft RoCE)"},
+	{"retry_exceeded_err", "Requests given up after too many retries (soft RoCE)"},
 }

@@ -13,6 +13,8 @@ import (
 	"strobe/samplers/internal/source"
 )
 
+const drmDir = "sys/class/drm"
+
 type amdOptions struct {
 	// ECC is off by default: each read has the driver collect and clear the
 	// hardware's error registers.
@@ -25,7 +27,7 @@ const (
 )
 
 func amdGPU() source.Definition {
-	def := source.Definition{
+	return source.Definition{
 		Name:     "amd_gpu",
 		Help:     "AMD GPUs, from /sys/class/drm. Error counts are read only with `ecc = true`.",
 		Instance: instanceHelp,
@@ -36,28 +38,21 @@ func amdGPU() source.Definition {
 		// Most reads are messages to the GPU's power controller.
 		MinInterval: time.Second,
 		Options:     func() any { return &amdOptions{} },
+		New:         source.OpenGroup(scanCards, "AMD GPUs", drmDir),
 	}
-	def.Open = func(env source.Env) (source.Sampler, error) {
-		class, schema := env.Path("sys/class/drm"), def.Schema()
-		return source.OpenGroup(func() (*metric.Schema, []source.Member, error) {
-			members, err := scanCards(class, env.Filter, env.Options.(*amdOptions))
-			return schema, members, err
-		}, "no AMD GPUs to sample in "+class)
-	}
-	return def
 }
 
-func scanCards(class string, filter source.Filter, options *amdOptions) ([]source.Member, error) {
-	entries, err := source.EntryNames(class)
+func scanCards(env source.Env) (*metric.Schema, []source.Member, error) {
+	entries, err := source.EntryNames(env.Path(drmDir))
 	var members []source.Member
 	for _, entry := range entries {
 		// Connectors, such as card0-DP-1, and render nodes repeat a card.
 		if strings.TrimRight(entry, "0123456789") != "card" {
 			continue
 		}
-		device := filepath.Join(class, entry, "device")
+		device := env.Path(drmDir, entry, "device")
 		m := source.Member{Instance: cmp.Or(source.DeviceName(device), entry)}
-		if !filter.Keeps(m.Instance) {
+		if !env.Filter.Keeps(m.Instance) {
 			continue
 		}
 		// Only amdgpu has these files, and not for a partition of a GPU.
@@ -65,12 +60,12 @@ func scanCards(class string, filter source.Filter, options *amdOptions) ([]sourc
 		m.Add(memoryUsed, source.Times(1), filepath.Join(device, "mem_info_vram_used"))
 		m.Add(memoryTotal, source.Times(1), filepath.Join(device, "mem_info_vram_total"))
 		if len(m.Attributes) > 0 {
-			addDetails(&m, device, options)
+			addDetails(&m, device, env.Options.(*amdOptions))
 			members = append(members, m)
 		}
 	}
 	slices.SortFunc(members, func(a, b source.Member) int { return strings.Compare(a.Instance, b.Instance) })
-	return members, err
+	return env.Schema, members, err
 }
 
 func addDetails(m *source.Member, device string, options *amdOptions) {

@@ -34,7 +34,9 @@ func BenchmarkSample(b *testing.B) {
 	// This is the daemon's share: parsing, and the copy. It leaves out nvidia-smi.
 	b.Run("nvidia_gpu", func(b *testing.B) {
 		def := nvidiaGPU()
-		s := newNvidiaSampler(sourcetest.Env(def, "/"), def.Schema(), time.Now)
+		env := sourcetest.Env(def, "/")
+		env.Schema = def.Schema()
+		s := newNvidiaSampler(env, time.Now)
 		s.retryAt = time.Now().Add(time.Hour)
 		var lines []string
 		for i := range 8 {

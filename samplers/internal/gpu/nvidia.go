@@ -65,12 +65,12 @@ func nvidiaGPU() source.Definition {
 	// A sampler that failed to open is tried again, and not replaced, so that
 	// its back-off holds and a stuck child gets no siblings.
 	var unopened *nvidiaSampler
-	def.Open = func(env source.Env) (source.Sampler, error) {
+	def.New = func(env source.Env) (source.Sampler, error) {
 		if filepath.Clean(env.Root) != "/" && env.Options.(*nvidiaOptions).Command == nil {
 			return nil, source.Absent("nvidia-smi describes this machine, not the one under %s", env.Root)
 		}
 		if unopened == nil {
-			unopened = newNvidiaSampler(env, def.Schema(), time.Now)
+			unopened = newNvidiaSampler(env, time.Now)
 		}
 		s := unopened
 		if err := s.open(); err != nil {
@@ -84,7 +84,6 @@ func nvidiaGPU() source.Definition {
 
 type nvidiaSampler struct {
 	env    source.Env
-	schema *metric.Schema
 	now    func() time.Time
 	period time.Duration
 	query  query
@@ -100,11 +99,8 @@ type nvidiaSampler struct {
 	retryAt time.Time
 }
 
-func newNvidiaSampler(env source.Env, schema *metric.Schema, now func() time.Time) *nvidiaSampler {
-	return &nvidiaSampler{
-		env: env, schema: schema, now: now, period: min(env.Interval, longestPeriod),
-		query: fullQuery(), samples: new(latestSamples),
-	}
+func newNvidiaSampler(env source.Env, now func() time.Time) *nvidiaSampler {
+	return &nvidiaSampler{env: env, now: now, period: min(env.Interval, longestPeriod), query: fullQuery(), samples: new(latestSamples)}
 }
 
 // open runs nvidia-smi once, to learn which fields it knows and to have values
@@ -234,7 +230,7 @@ func (s *nvidiaSampler) supervise(now time.Time) {
 func (s *nvidiaSampler) Sample(t *metric.Table) error {
 	now := s.now()
 	s.supervise(now)
-	t.Reset(s.schema)
+	t.Reset(s.env.Schema)
 	// nvidia-smi keeps its own time, and adds that of the query to each period.
 	oldest := now.Add(-2*s.period - 2*time.Second)
 	s.samples.mu.Lock()

@@ -84,8 +84,8 @@ func (s *standIn) advance(by time.Duration) { s.elapsed.Add(int64(by)) }
 
 // sampler returns one that is not yet open, and goes by the test's clock.
 func (s *standIn) sampler() *nvidiaSampler {
-	def := nvidiaGPU()
-	sampler := newNvidiaSampler(s.env, def.Schema(), func() time.Time { return time.Unix(1e9, s.elapsed.Load()) })
+	s.env.Schema = nvidiaGPU().Schema()
+	sampler := newNvidiaSampler(s.env, func() time.Time { return time.Unix(1e9, s.elapsed.Load()) })
 	s.t.Cleanup(func() {
 		testenv.Check(s.t, sampler.Close())
 		if sampler.child != nil {

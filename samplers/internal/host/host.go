@@ -18,7 +18,7 @@ import (
 
 // Definitions returns the samplers of this package.
 func Definitions() []source.Definition {
-	def := source.Definition{
+	return []source.Definition{{
 		Name:        metric.HostSet,
 		Help:        "What the node is: processors, memory, kernel and operating system. Stored at start and on change.",
 		MinInterval: time.Minute,
@@ -37,9 +37,8 @@ func Definitions() []source.Definition {
 			source.Text("architecture", "Machine type, as `uname -m` prints it"),
 			source.Text("boot_id", "Random ID that changes with each boot"),
 		},
-	}
-	def.Open = func(env source.Env) (source.Sampler, error) { return open(def.Schema(), env) }
-	return []source.Definition{def}
+		New: open,
+	}}
 }
 
 // facts are values by the name of their metric.
@@ -58,11 +57,11 @@ type sampler struct {
 	processors processors
 }
 
-func open(schema *metric.Schema, env source.Env) (source.Sampler, error) {
+func open(env source.Env) (source.Sampler, error) {
 	if _, err := os.Stat(env.Path("proc")); err != nil {
 		return nil, source.Classify(err)
 	}
-	schema, _, _ = env.Filter.Select("metric", schema)
+	schema, _, _ := env.Filter.Select("metric", env.Schema)
 	if len(schema.Metrics) == 0 {
 		return nil, source.Absent("include and exclude leave no metric")
 	}

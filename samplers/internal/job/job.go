@@ -22,16 +22,16 @@ func Definitions() []source.Definition {
 		Name: jobset.Jobs.Set, Metrics: jobset.Jobs.Metrics, Instance: "the job's ID", NeverBlocks: true,
 		Help: "Each job's own use, from [its cgroup](slurm.md#what-a-job-used). Under `strobe run` it is that of the command " +
 			"and all that it starts, and has the first three metrics.",
-		Open: func(env source.Env) (source.Sampler, error) { return open(env, jobset.Jobs) },
+		New: func(env source.Env) (source.Sampler, error) { return open(env, jobset.Jobs) },
 	}, {
 		Name: jobset.Steps.Set, Metrics: jobset.Steps.Metrics, Instance: "the job and the step: `4211.0`, `4211.batch`", NeverBlocks: true,
 		Help: "The use of each step of a Slurm job, from its cgroup.",
-		Open: func(env source.Env) (source.Sampler, error) { return open(env, jobset.Steps) },
+		New:  func(env source.Env) (source.Sampler, error) { return open(env, jobset.Steps) },
 	}, {
 		Name: jobtop.Schema.Set, Metrics: jobtop.Schema.Metrics, Instance: "the job and the process's ID: `4211/30127`",
 		Help:  fmt.Sprintf("The %d processes of each job that used most CPU since the last reading.", jobtop.Kept),
 		OptIn: true, MinInterval: 10 * time.Second,
-		Open: func(env source.Env) (source.Sampler, error) {
+		New: func(env source.Env) (source.Sampler, error) {
 			if len(findJobs(env)) == 0 {
 				return nil, noJobs(env)
 			}

@@ -24,7 +24,7 @@ var cpufreqColumns = [...]struct {
 }
 
 func cpufreq() source.Definition {
-	def := source.Definition{
+	return source.Definition{
 		Name: "cpufreq",
 		Help: "CPU frequency and thermal throttling, from /sys/devices/system/cpu. On x86 before Linux 5.19, " +
 			"reading a CPU's frequency interrupts that CPU, and may wait 10 ms.",
@@ -36,25 +36,22 @@ func cpufreq() source.Definition {
 			source.Counter("throttle", "events", "Times that the core or socket was slowed for heat; threads of a core repeat it (Intel only)"),
 			source.Counter("throttle", "ms", "Time spent so, counted as each spell ends (Intel only)"),
 		},
+		New: openCPUFreq,
 	}
-	def.Open = func(env source.Env) (source.Sampler, error) {
-		s := &cpufreqSampler{env: env, declared: def.Schema()}
-		if err := s.Rescan(); err != nil {
-			return nil, err
-		}
-		if len(s.rows) == 0 {
-			return nil, source.Absent("no CPU to read in %s has cpufreq or thermal_throttle", env.Path("sys/devices/system/cpu"))
-		}
-		return s, nil
+}
+
+func openCPUFreq(env source.Env) (source.Sampler, error) {
+	s := &cpufreqSampler{env: env}
+	if err := s.Rescan(); len(s.rows) == 0 {
+		return nil, cmp.Or(err, source.Absent("no CPU to read in %s has cpufreq or thermal_throttle", env.Path("sys/devices/system/cpu")))
 	}
-	return def
+	return s, nil
 }
 
 type cpufreqSampler struct {
-	env      source.Env
-	declared *metric.Schema
-	online   []int
-	drivers  cpuDrivers
+	env     source.Env
+	online  []int
+	drivers cpuDrivers
 	// schema has only the columns that this host offers, and offered their
 	// positions among those declared.
 	schema  *metric.Schema
@@ -128,9 +125,9 @@ func (s *cpufreqSampler) addRow(instance string, cpu int, isSocket bool) (added 
 }
 
 func (s *cpufreqSampler) chooseColumns() {
-	schema := &metric.Schema{Set: s.declared.Set}
+	schema := &metric.Schema{Set: s.env.Schema.Set}
 	var offered []int
-	for i, m := range s.declared.Metrics {
+	for i, m := range s.env.Schema.Metrics {
 		if slices.Contains(s.offered, i) || slices.ContainsFunc(s.rows, func(row cpufreqRow) bool { return row.files[i] != nil }) {
 			offered, schema.Metrics = append(offered, i), append(schema.Metrics, m)
 		}

@@ -24,7 +24,7 @@ const (
 )
 
 func interrupts() source.Definition {
-	def := source.Definition{
+	return source.Definition{
 		Name: "interrupts",
 		Help: "Interrupts, from /proc/interrupts, added up once by CPU and once by source. " +
 			"The kernel's time to print that file grows with CPUs times lines.",
@@ -35,28 +35,22 @@ func interrupts() source.Definition {
 			source.Counter("device", "events", "Interrupts on numbered lines: devices, and on Arm the timer"),
 			source.Counter("system", "events", "Interrupts on named lines: the timer, calls between CPUs, and so on. A few lines overlap, such as NMI and PMI"),
 		},
+		New: openInterrupts,
 	}
-	def.Open = func(env source.Env) (source.Sampler, error) {
-		file, err := source.OpenFile(env.Path("proc/interrupts"))
-		if err != nil {
-			return nil, err
-		}
-		return &interruptSampler{
-			file:   file,
-			buf:    make([]byte, interruptLineBytes),
-			schema: def.Schema(),
-			filter: env.Filter,
-			byName: map[string]*interruptRow{},
-		}, nil
+}
+
+func openInterrupts(env source.Env) (source.Sampler, error) {
+	file, err := source.OpenFile(env.Path("proc/interrupts"))
+	if err != nil {
+		return nil, err
 	}
-	return def
+	return &interruptSampler{env: env, file: file, buf: make([]byte, interruptLineBytes), byName: map[string]*interruptRow{}}, nil
 }
 
 type interruptSampler struct {
-	file   *source.File
-	buf    []byte
-	schema *metric.Schema
-	filter source.Filter
+	env  source.Env
+	file *source.File
+	buf  []byte
 
 	heading []byte
 	cpus    []*interruptRow
@@ -84,16 +78,8 @@ type interruptSum struct {
 	present, unknown bool
 }
 
-func (s *interruptSum) publish(row *metric.Row, column int) {
-	if !s.present || s.unknown {
-		return
-	}
-	counter, _ := s.total.Follow(s.sum, 0)
-	row.SetUint(column, counter)
-}
-
 func (s *interruptSampler) Sample(t *metric.Table) error {
-	t.Reset(s.schema)
+	t.Reset(s.env.Schema)
 	s.sawHeading, s.wellFormed = false, true
 	for row := range s.rows {
 		for i := range row.sums {
@@ -118,7 +104,10 @@ func (s *interruptSampler) Sample(t *metric.Table) error {
 		if row.kept {
 			values := t.Add(row.name)
 			for column := range row.sums {
-				row.sums[column].publish(values, column)
+				if sum := &row.sums[column]; sum.present && !sum.unknown {
+					counter, _ := sum.total.Follow(sum.sum, 0)
+					values.SetUint(column, counter)
+				}
 			}
 		}
 	}
@@ -188,7 +177,7 @@ func (s *interruptSampler) parseHeading(line []byte) bool {
 }
 
 func (s *interruptSampler) newRow(name string) *interruptRow {
-	return &interruptRow{name: name, kept: s.filter.Keeps(name)}
+	return &interruptRow{name: name, kept: s.env.Filter.Keeps(name)}
 }
 
 // parseCounts reads "24: 1 0  IO-APIC 5-edge  timer" or "LOC: 1 0  Local timer interrupts".
@@ -264,3 +253,31 @@ func (s *interruptSampler) sourceRow(column int) *interruptRow {
 }
 
 func (s *interruptSampler) Close() error { return s.file.Close() }
+
+// appendDeviceName appends the name that all queues of a device share, given
+// what follows the counts on a numbered line of /proc/interrupts:
+// "IR-PCI-MSI 524289-edge      mlx5_comp7@pci:0000:3b:00.0" belongs to
+// "mlx5_comp@pci:0000:3b:00.0".
+func appendDeviceName(dst, description []byte) []byte {
+	// The fields before the handlers vary, and handlers' names may hold a
+	// blank, but two blanks always come between the two.
+	handlers := bytes.TrimSpace(description)
+	if gap := bytes.LastIndex(handlers, []byte("  ")); gap >= 0 {
+		handlers = handlers[gap+2:]
+	}
+	name, _, _ := bytes.Cut(handlers, []byte(", "))
+	if len(name) == 0 {
+		return append(dst, otherDevices...)
+	}
+	var address []byte
+	if at := bytes.IndexByte(name, '@'); at >= 0 {
+		name, address = name[:at], name[at:]
+	}
+	// The number in "nvme0q7" and "eth0-rx-7" is a queue; that in "eth0" is not.
+	const digits = "0123456789"
+	stem := bytes.TrimRight(name, digits)
+	if bare := bytes.TrimRight(stem, "-_. "); len(bare) > 0 && (len(bare) < len(stem) || bytes.ContainsAny(stem, digits)) {
+		name = bare
+	}
+	return append(append(dst, name...), address...)
+}

@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -45,6 +46,7 @@ func numa() source.Definition {
 		Instance:    "the NUMA node: `node0`",
 		MinInterval: 5 * time.Second,
 		NeverBlocks: true,
+		New:         openNUMA,
 	}
 	for _, line := range numaLines {
 		declare := source.Gauge
@@ -53,17 +55,15 @@ func numa() source.Definition {
 		}
 		def.Metrics = append(def.Metrics, declare(metric.Identifier(strings.TrimPrefix(line.key, "HugePages_")), line.unit, line.help))
 	}
-	def.Open = func(env source.Env) (source.Sampler, error) {
-		s := &numaSampler{env: env, instanceFiles: instanceFiles{schema: def.Schema(), parse: parseNUMA}}
-		if err := s.Rescan(); err != nil {
-			return nil, err
-		}
-		if len(s.instances) == 0 {
-			return nil, source.Absent("no NUMA node to read in %s", env.Path(numaDir))
-		}
-		return s, nil
-	}
 	return def
+}
+
+func openNUMA(env source.Env) (source.Sampler, error) {
+	s := &numaSampler{env: env, instanceFiles: instanceFiles{schema: env.Schema, parse: parseNUMA}}
+	if err := s.Rescan(); len(s.instances) == 0 {
+		return nil, cmp.Or(err, source.Absent("no NUMA node to read in %s", env.Path(numaDir)))
+	}
+	return s, nil
 }
 
 type numaSampler struct {
@@ -90,9 +90,7 @@ func (s *numaSampler) Rescan() error {
 // parseNUMA reads lines such as "Node 0 MemFree: 1024 kB" and "numa_hit 7".
 func parseNUMA(data []byte, row *metric.Row) bool {
 	ok, found := true, false
-	for len(data) > 0 {
-		var line []byte
-		line, data = source.NextLine(data)
+	for line := range bytes.Lines(data) {
 		key, rest := source.NextField(line)
 		if string(key) == "Node" {
 			_, rest = source.NextField(rest)

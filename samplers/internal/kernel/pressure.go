@@ -20,7 +20,7 @@ const fixPressure = "add psi=1 to the kernel's command line"
 var pressureKeys = [...]string{"total", "avg10", "avg60", "avg300"}
 
 func pressure() source.Definition {
-	def := source.Definition{
+	return source.Definition{
 		Name:        "pressure",
 		Help:        "Time that tasks lost waiting for a resource, from /proc/pressure.",
 		Instance:    "the resource: `cpu`, `memory`, `io`, and on some kernels `irq`",
@@ -36,13 +36,12 @@ func pressure() source.Definition {
 			source.FloatGauge("full_avg60", "pct", "The same over 1 minute"),
 			source.FloatGauge("full_avg300", "pct", "The same over 5 minutes"),
 		},
+		New: openPressure,
 	}
-	def.Open = func(env source.Env) (source.Sampler, error) { return openPressure(env, def.Schema()) }
-	return def
 }
 
-func openPressure(env source.Env, schema *metric.Schema) (source.Sampler, error) {
-	s := &instanceFiles{schema: schema, parse: parsePressure}
+func openPressure(env source.Env) (source.Sampler, error) {
+	s := &instanceFiles{schema: env.Schema, parse: parsePressure}
 	var fault error
 	for _, name := range []string{"cpu", "memory", "io", "irq"} {
 		if !env.Filter.Keeps(name) {
@@ -69,9 +68,7 @@ func openPressure(env source.Env, schema *metric.Schema) (source.Sampler, error)
 
 func parsePressure(data []byte, row *metric.Row) bool {
 	ok := len(data) > 0
-	for len(data) > 0 {
-		var line []byte
-		line, data = source.NextLine(data)
+	for line := range bytes.Lines(data) {
 		switch kind, fields := source.NextField(line); string(kind) {
 		case "some":
 			ok = setPressure(row, 0, fields) && ok

@@ -27,11 +27,11 @@ func tcpip() source.Definition {
 		MinInterval: 10 * time.Second,
 		NeverBlocks: true,
 		Options:     func() any { return &tcpipOptions{} },
+		New:         openTCPIP,
 	}
 	for _, v := range usualNetValues() {
 		def.Metrics = append(def.Metrics, v.metric)
 	}
-	def.Open = func(env source.Env) (source.Sampler, error) { return openTCPIP(def.Name, env) }
 	return def
 }
 
@@ -58,11 +58,11 @@ type netFile struct {
 	seen bool
 }
 
-func openTCPIP(set string, env source.Env) (source.Sampler, error) {
+func openTCPIP(env source.Env) (source.Sampler, error) {
 	s := &tcpipSampler{
 		filter:   env.Filter,
 		all:      env.Options.(*tcpipOptions).All,
-		columns:  source.NewColumns(set),
+		columns:  source.NewColumns(env.Schema.Set),
 		unwanted: map[string]bool{},
 	}
 	declared := usualNetValues()

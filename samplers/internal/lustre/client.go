@@ -13,8 +13,8 @@ func client() source.Definition {
 	l.transfer("read", "Bytes that applications read, cache hits included and mmap excluded", "Read calls")
 	l.transfer("write", "Bytes that applications wrote, mmap excluded", "Write calls")
 	l.transferTimes()
-	l.timed(namespaceOperations()...)
-	l.timed(attributeOperations()...)
+	l.timed(namespaceOperations...)
+	l.timed(attributeOperations...)
 	l.timed(
 		operation{"create", "Creations of regular files other than by open"},
 		operation{"symlink", "Creations of symbolic links"},

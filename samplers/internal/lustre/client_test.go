@@ -44,7 +44,7 @@ func increases(n *node) func(want string) {
 }
 
 func TestClientIsFoundOnceInAnyRoot(t *testing.T) {
-	for _, holders := range [][]string{{procRoot}, {sysRoot}, {debugRoot}, roots()} {
+	for _, holders := range [][]string{{procRoot}, {sysRoot}, {debugRoot}, roots} {
 		tree := files{sysRoot + "/llite/scratch-ffff9e9480276800/uuid": "x\n"}
 		for _, root := range holders {
 			tree[root+"/llite/scratch-ffff9e9480276800/stats"] = bytesRead(4096)

@@ -40,11 +40,10 @@ func (f *file) line() ([]byte, error) {
 // checkAccess returns an error only if the file is denied to us.
 func (f *file) checkAccess() error {
 	opened, err := source.OpenFile(f.Path())
-	var blocked *source.BlockedError
-	switch {
-	case err == nil:
+	if err == nil {
 		return opened.Close()
-	case errors.As(err, &blocked):
+	}
+	if blocked, ok := errors.AsType[*source.BlockedError](err); ok {
 		return f.explain(blocked.Cause)
 	}
 	return nil

@@ -2,6 +2,7 @@ package lustre
 
 import (
 	"cmp"
+	"container/heap"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,7 +22,7 @@ func jobsLayout() *layout {
 	l.transfer("read", "Bytes that the job read from the target", "Bulk reads")
 	l.transfer("write", "Bytes that the job wrote to the target", "Bulk writes")
 	l.transferTimes()
-	l.counted(slices.Concat(namespaceOperations(), attributeOperations(), dataOperations(), objectOperations())...)
+	l.counted(slices.Concat(namespaceOperations, attributeOperations, dataOperations, objectOperations)...)
 	l.counted(operation{"fallocate", "Requests to allocate space"})
 	l.bind("prealloc", l.byName["fallocate"])
 	return l
@@ -38,10 +39,9 @@ func jobs() source.Definition {
 		Metrics:     l.metrics,
 		MinInterval: 30 * time.Second,
 	}
-	def.Open = func(env source.Env) (source.Sampler, error) {
-		s := &jobsSampler{tree: tree{env}, schema: def.Schema(), parser: jobParser{layout: l}, rows: recentRows{limit: maxRows}}
-		s.scan()
-		if err := s.check(); err != nil {
+	def.New = func(env source.Env) (source.Sampler, error) {
+		s := &jobsSampler{tree: tree{env}, parser: jobParser{layout: l}, rows: recentRows{limit: maxRows}}
+		if err := s.firstScan(); err != nil {
 			return nil, err
 		}
 		s.buf = make([]byte, jobsBufferBytes)
@@ -55,7 +55,6 @@ func jobs() source.Definition {
 
 type jobsSampler struct {
 	tree    tree
-	schema  *metric.Schema
 	parser  jobParser
 	rows    recentRows
 	buf     []byte
@@ -80,7 +79,9 @@ type jobEntry struct {
 	lastSeen uint64
 }
 
-func (s *jobsSampler) check() error {
+// firstScan returns nil if it finds something to read or to warn of.
+func (s *jobsSampler) firstScan() error {
+	_ = s.Rescan() // it leaves its problems to Sample
 	var blocked error
 	for _, target := range s.targets {
 		blocked = target.file.checkAccess()
@@ -95,11 +96,6 @@ func (s *jobsSampler) check() error {
 }
 
 func (s *jobsSampler) Rescan() error {
-	s.scan()
-	return nil
-}
-
-func (s *jobsSampler) scan() {
 	known, filter := s.targets, targetFilter(s.tree.Filter)
 	s.targets = nil
 	var names []string
@@ -126,6 +122,7 @@ func (s *jobsSampler) scan() {
 		}
 	}
 	s.unmatched = filter.CheckIncludes("Lustre target", names)
+	return nil
 }
 
 // targetFilter keeps the targets that may have an entry which f keeps.
@@ -142,29 +139,18 @@ func targetFilter(f source.Filter) source.Filter {
 }
 
 func (s *jobsSampler) Sample(t *metric.Table) error {
-	t.Reset(s.schema)
+	t.Reset(s.tree.Schema)
 	s.rows.begin(t)
 	s.generation++
 	var failure error
 	for _, s.current = range s.targets {
-		failure = cmp.Or(failure, s.readTarget())
+		failure = cmp.Or(failure, s.parser.read(s.current.file, s.buf))
 		maps.DeleteFunc(s.current.entries, func(_ string, e *jobEntry) bool { return e.lastSeen != s.generation })
 	}
 	if s.rows.overflowed {
 		failure = cmp.Or(failure, s.tooMany)
 	}
 	return cmp.Or(failure, s.unmatched)
-}
-
-func (s *jobsSampler) readTarget() error {
-	s.parser.begin()
-	if err := s.current.file.stream(s.buf, s.parser.consume); err != nil {
-		return err
-	}
-	if !s.parser.end() {
-		return s.current.file.Fail(source.ErrMalformed)
-	}
-	return nil
 }
 
 func (s *jobsSampler) addEntry(id []byte, lastActive uint64, values *metric.Vector) {
@@ -186,3 +172,54 @@ func (s *jobsSampler) addEntry(id []byte, lastActive uint64, values *metric.Vect
 }
 
 func (s *jobsSampler) Close() error { return nil }
+
+// recentRows fills a table with the most recently active of the rows offered.
+// Lustre lists a job for minutes after its last request, so the idle entries,
+// which would add no rate, are the ones to lose.
+type recentRows struct {
+	limit      int
+	table      *metric.Table
+	ages       ageHeap
+	overflowed bool
+}
+
+func (r *recentRows) begin(t *metric.Table) {
+	r.table, r.ages, r.overflowed = t, r.ages[:0], false
+}
+
+func (r *recentRows) add(instance string, lastActive uint64, values *metric.Vector) {
+	if len(r.ages) < r.limit {
+		r.ages = append(r.ages, rowAge{row: len(r.table.Rows), lastActive: lastActive})
+		r.table.Add(instance).CopyFrom(values)
+		return
+	}
+	if !r.overflowed {
+		r.overflowed = true
+		heap.Init(&r.ages)
+	}
+	if oldest := &r.ages[0]; lastActive > oldest.lastActive {
+		row := &r.table.Rows[oldest.row]
+		row.Instance, oldest.lastActive = metric.CleanText(instance), lastActive
+		row.CopyFrom(values)
+		heap.Fix(&r.ages, 0)
+	}
+}
+
+type rowAge struct {
+	row        int
+	lastActive uint64
+}
+
+// ageHeap has the row that has been idle for longest on top.
+type ageHeap []rowAge
+
+func (h *ageHeap) Len() int           { return len(*h) }
+func (h *ageHeap) Less(i, j int) bool { return (*h)[i].lastActive < (*h)[j].lastActive }
+func (h *ageHeap) Swap(i, j int)      { (*h)[i], (*h)[j] = (*h)[j], (*h)[i] }
+func (h *ageHeap) Push(x any)         { *h = append(*h, x.(rowAge)) }
+
+func (h *ageHeap) Pop() any {
+	last := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return last
+}

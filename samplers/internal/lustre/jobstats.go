@@ -30,7 +30,18 @@ type jobParser struct {
 	malformed  bool
 }
 
-func (p *jobParser) begin() { p.inEntry, p.malformed = false, false }
+// read emits the entries of a file, through buf.
+func (p *jobParser) read(f *file, buf []byte) error {
+	p.inEntry, p.malformed = false, false
+	if err := f.stream(buf, p.consume); err != nil {
+		return err
+	}
+	p.endEntry()
+	if p.malformed {
+		return f.Fail(source.ErrMalformed)
+	}
+	return nil
+}
 
 func (p *jobParser) consume(lines []byte) (more bool) {
 	for len(lines) > 0 {
@@ -53,12 +64,6 @@ func (p *jobParser) consume(lines []byte) (more bool) {
 		}
 	}
 	return true
-}
-
-// end emits the last entry, and reports whether the whole file was understood.
-func (p *jobParser) end() (ok bool) {
-	p.endEntry()
-	return !p.malformed
 }
 
 func (p *jobParser) beginEntry(printedID []byte) {

@@ -71,45 +71,37 @@ func (l *layout) timedAs(stem string, op operation) {
 func (l *layout) isTime(column int) bool { return l.metrics[column].Unit == "us" }
 
 // namespaceOperations are counted alike by clients and metadata servers.
-func namespaceOperations() []operation {
-	return []operation{
-		{"open", "Opens of files and directories"},
-		{"close", "Closes of files and directories"},
-		{"mknod", "Calls of mknod; an MDT also counts files that open creates"},
-		{"link", "Creations of hard links"},
-		{"unlink", "Removals of files"},
-		{"mkdir", "Creations of directories"},
-		{"rmdir", "Removals of directories"},
-		{"rename", "Renames"},
-		{"getxattr", "Reads of extended attributes"},
-		{"setxattr", "Changes of extended attributes"},
-	}
+var namespaceOperations = []operation{
+	{"open", "Opens of files and directories"},
+	{"close", "Closes of files and directories"},
+	{"mknod", "Calls of mknod; an MDT also counts files that open creates"},
+	{"link", "Creations of hard links"},
+	{"unlink", "Removals of files"},
+	{"mkdir", "Creations of directories"},
+	{"rmdir", "Removals of directories"},
+	{"rename", "Renames"},
+	{"getxattr", "Reads of extended attributes"},
+	{"setxattr", "Changes of extended attributes"},
 }
 
 // attributeOperations are counted by clients and both kinds of server.
-func attributeOperations() []operation {
-	return []operation{
-		{"getattr", "Reads of attributes, as by stat"},
-		{"setattr", "Changes of attributes, as by chmod"},
-		{"statfs", "Queries of free space"},
-	}
+var attributeOperations = []operation{
+	{"getattr", "Reads of attributes, as by stat"},
+	{"setattr", "Changes of attributes, as by chmod"},
+	{"statfs", "Queries of free space"},
 }
 
 // dataOperations are counted by both kinds of server.
-func dataOperations() []operation {
-	return []operation{
-		{"sync", "Requests to commit to disk"},
-		{"punch", "Truncations and punched holes"},
-	}
+var dataOperations = []operation{
+	{"sync", "Requests to commit to disk"},
+	{"punch", "Truncations and punched holes"},
 }
 
 // objectOperations are counted by object servers.
-func objectOperations() []operation {
-	return []operation{
-		{"create", "Requests to create objects"},
-		{"destroy", "Removals of objects"},
-		{"get_info", "Queries of settings and extent maps"},
-		{"set_info", "Changes of settings, such as grants"},
-		{"quotactl", "Quota requests"},
-	}
+var objectOperations = []operation{
+	{"create", "Requests to create objects"},
+	{"destroy", "Removals of objects"},
+	{"get_info", "Queries of settings and extent maps"},
+	{"set_info", "Changes of settings, such as grants"},
+	{"quotactl", "Quota requests"},
 }

@@ -3,6 +3,7 @@ package lustre
 import (
 	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"strobe/metric"
@@ -17,7 +18,7 @@ const (
 )
 
 func lnet() source.Definition {
-	def := source.Definition{
+	return source.Definition{
 		Name: "lnet",
 		Help: "Lustre's network layer, over all its interfaces, from lnet/stats. " +
 			"This traffic is also part of the `infiniband` or `netdev` counters.",
@@ -36,9 +37,8 @@ func lnet() source.Definition {
 			source.Counter("routed", "bytes", "Bytes forwarded as a router"),
 			source.Counter("dropped", "bytes", "Bytes dropped"),
 		},
+		New: openLNet,
 	}
-	def.Open = func(env source.Env) (source.Sampler, error) { return openLNet(env, def.Schema()) }
-	return def
 }
 
 type lnetSampler struct {
@@ -51,32 +51,28 @@ type lnetSampler struct {
 
 	now, last metric.Vector
 	// wrapped is what each 32-bit counter has lost to wrapping.
-	wrapped [lnetFirstWide]uint64
+	wrapped [lnetFields]uint64
 }
 
-func openLNet(env source.Env, all *metric.Schema) (source.Sampler, error) {
-	stats, err := findLNetStats(env)
-	if err != nil {
+func openLNet(env source.Env) (source.Sampler, error) {
+	inDebugfs, inProcfs := env.Path("sys/kernel/debug/lnet/stats"), env.Path("proc/sys/lnet/stats")
+	s := &lnetSampler{}
+	switch {
+	case source.Exists(inDebugfs):
+		s.file = newFile(inDebugfs)
+	case source.Exists(inProcfs):
+		s.file = newFile(inProcfs)
+	case source.Exists(env.Path("sys/module/lnet")):
+		return nil, debugfsError(inDebugfs)
+	default:
+		return nil, source.Absent("no %s or %s", inDebugfs, inProcfs)
+	}
+	if err := s.file.checkAccess(); err != nil {
 		return nil, err
 	}
-	s := &lnetSampler{file: stats}
-	s.schema, s.fields, s.unmatched = env.Filter.Select("LNet metric", all)
+	s.schema, s.fields, s.unmatched = env.Filter.Select("LNet metric", env.Schema)
 	s.last.Reset(lnetFields)
 	return s, nil
-}
-
-func findLNetStats(env source.Env) (*file, error) {
-	inDebugfs, inProcfs := env.Path("sys/kernel/debug/lnet/stats"), env.Path("proc/sys/lnet/stats")
-	for _, path := range []string{inDebugfs, inProcfs} {
-		if source.Exists(path) {
-			f := newFile(path)
-			return f, f.checkAccess()
-		}
-	}
-	if source.Exists(env.Path("sys/module/lnet")) {
-		return nil, debugfsError(inDebugfs)
-	}
-	return nil, source.Absent("no %s or %s", inDebugfs, inProcfs)
 }
 
 func (s *lnetSampler) Sample(t *metric.Table) error {
@@ -97,33 +93,24 @@ func (s *lnetSampler) Sample(t *metric.Table) error {
 	}
 	s.followWraps()
 	for column, field := range s.fields {
-		if !s.now.Known[field] {
-			continue
+		if s.now.Known[field] {
+			row.SetUint(column, s.now.Bits[field]+s.wrapped[field])
 		}
-		value := s.now.Bits[field]
-		if field < lnetFirstWide {
-			value += s.wrapped[field]
-		}
-		row.SetUint(column, value)
 	}
 	return cmp.Or(err, s.unmatched)
 }
 
 func parseLNet(data []byte, values *metric.Vector) (ok bool) {
 	line, _ := source.NextLine(data)
-	ok = true
-	for i := range lnetFields {
-		var field []byte
-		field, line = source.NextField(line)
-		if len(field) == 0 {
-			// There is no telling which fields are missing.
-			clear(values.Known)
-			return false
-		}
-		values.Bits[i], values.Known[i] = source.ParseUint(field)
-		ok = ok && values.Known[i]
+	var fields [lnetFields][]byte
+	source.SplitFields(fields[:], line)
+	if len(fields[lnetFields-1]) == 0 {
+		return false // there is no telling which fields are missing
 	}
-	return ok
+	for i, field := range fields {
+		values.Bits[i], values.Known[i] = source.ParseUint(field)
+	}
+	return !slices.Contains(values.Known, false)
 }
 
 // followWraps tells a 32-bit counter's wrap from a reset: a reset lowers the

@@ -26,16 +26,15 @@ type statsSet struct {
 	gauges     []fileGauge
 }
 
-// define completes def with the set's columns and its Open.
+// define completes def with the set's columns and its New.
 func (set *statsSet) define(def source.Definition) source.Definition {
 	def.Metrics = slices.Clone(set.layout.metrics)
 	for _, l := range set.gauges {
 		def.Metrics = append(def.Metrics, l.Metric)
 	}
-	def.Open = func(env source.Env) (source.Sampler, error) {
-		s := &statsSampler{statsSet: set, tree: tree{env}, schema: def.Schema(), parser: newStatsParser(&set.layout)}
-		s.scan()
-		if err := s.check(); err != nil {
+	def.New = func(env source.Env) (source.Sampler, error) {
+		s := &statsSampler{statsSet: set, tree: tree{env}, parser: newStatsParser(&set.layout)}
+		if err := s.firstScan(); err != nil {
 			return nil, err
 		}
 		s.buf = make([]byte, statsBufferBytes)
@@ -47,7 +46,6 @@ func (set *statsSet) define(def source.Definition) source.Definition {
 type statsSampler struct {
 	*statsSet
 	tree      tree
-	schema    *metric.Schema
 	parser    *statsParser
 	buf       []byte
 	instances []*instance
@@ -57,8 +55,9 @@ type statsSampler struct {
 	unmatched error
 }
 
-// check returns nil if there is something to read or to warn of.
-func (s *statsSampler) check() error {
+// firstScan returns nil if it finds something to read or to warn of.
+func (s *statsSampler) firstScan() error {
+	_ = s.Rescan() // it leaves its problems to Sample
 	var blocked error
 	for _, in := range s.instances {
 		for _, d := range in.devices {
@@ -79,11 +78,6 @@ func (s *statsSampler) check() error {
 }
 
 func (s *statsSampler) Rescan() error {
-	s.scan()
-	return nil
-}
-
-func (s *statsSampler) scan() {
 	devicesOf := map[string][]string{}
 	for _, device := range s.tree.devices(s.deviceType) {
 		if name := s.instanceOf(device); name != "" {
@@ -115,6 +109,7 @@ func (s *statsSampler) scan() {
 		}
 		s.instances = append(s.instances, in)
 	}
+	return nil
 }
 
 func (s *statsSampler) findDevices(names []string, known []*device) []*device {
@@ -141,7 +136,7 @@ func (s *statsSampler) findDevices(names []string, known []*device) []*device {
 }
 
 func (s *statsSampler) Sample(t *metric.Table) error {
-	t.Reset(s.schema)
+	t.Reset(s.tree.Schema)
 	s.listed = nil
 	var failure error
 	for _, in := range s.instances {
@@ -170,7 +165,7 @@ func (s *statsSampler) readDevices(in *instance) error {
 	var failure, vanished error
 	anyLeft := false
 	for _, d := range in.devices {
-		err := s.readDevice(d)
+		err := s.parser.read(d, s.buf)
 		d.gone = errors.Is(err, fs.ErrNotExist)
 		if d.gone {
 			vanished = err
@@ -205,23 +200,6 @@ func (s *statsSampler) findRemount(in *instance) (found bool) {
 	devices := s.findDevices(names, nil)
 	in.devices = append(in.devices, devices...)
 	return len(devices) > 0
-}
-
-func (s *statsSampler) readDevice(d *device) error {
-	clear(d.now.Known)
-	if d.stats == nil {
-		return d.hidden
-	}
-	s.parser.begin()
-	if err := d.stats.stream(s.buf, s.parser.consume); err != nil {
-		return err
-	}
-	understood := s.parser.end()
-	d.take(s.parser)
-	if !understood {
-		return d.stats.Fail(source.ErrMalformed)
-	}
-	return nil
 }
 
 func (s *statsSampler) Close() error { return nil }

@@ -17,9 +17,9 @@ func ost() source.Definition {
 	l.transfer("read", "Bytes that clients read", "Bulk reads")
 	l.transfer("write", "Bytes that clients wrote", "Bulk writes")
 	l.transferTimes()
-	l.timed(attributeOperations()...)
-	l.timed(dataOperations()...)
-	l.timed(objectOperations()...)
+	l.timed(attributeOperations...)
+	l.timed(dataOperations...)
+	l.timed(objectOperations...)
 	l.timedAs("fallocate", operation{"prealloc", "Requests to allocate space"})
 	return set.define(source.Definition{
 		Name:        "lustre_ost",
@@ -35,9 +35,9 @@ func mdt() source.Definition {
 	l.transfer("read", "Bytes that clients read from files with data on the MDT", "Bulk reads")
 	l.transfer("write", "Bytes that clients wrote to files with data on the MDT", "Bulk writes")
 	l.transferTimes()
-	l.timed(namespaceOperations()...)
-	l.timed(attributeOperations()...)
-	l.timed(dataOperations()...)
+	l.timed(namespaceOperations...)
+	l.timed(attributeOperations...)
+	l.timed(dataOperations...)
 	l.timed(
 		operation{"samedir_rename", "Those of rename_ops that stay in one directory"},
 		operation{"crossdir_rename", "Those of rename_ops that change directory"},
@@ -57,13 +57,13 @@ func targetSet(deviceType, statsFile, what string) *statsSet {
 		deviceType: deviceType, statsFile: statsFile, what: what,
 		instanceOf: func(target string) string { return target },
 		gauges: []fileGauge{
-			{source.Gauge("total", "bytes", "Size of the target"), "kbytestotal", source.Times(1024)},
-			{source.Gauge("free", "bytes", "Free space, with that reserved for root"), "kbytesfree", source.Times(1024)},
-			{source.Gauge("available", "bytes", "Free space that users may fill"), "kbytesavail", source.Times(1024)},
-			{source.Gauge("total", "inodes", "Inodes, used and free; on ZFS an estimate"), "filestotal", source.Times(1)},
-			{source.Gauge("free", "inodes", "Free inodes"), "filesfree", source.Times(1)},
-			{source.Gauge("", "exports", "Connections from clients and from other servers"), "num_exports", source.Times(1)},
-			{source.Counter("", "evictions", "Clients evicted; null where Lustre has no eviction_count"), "eviction_count", source.Times(1)},
+			{source.Gauge("total", "bytes", "Size of the target"), "kbytestotal", 1024},
+			{source.Gauge("free", "bytes", "Free space, with that reserved for root"), "kbytesfree", 1024},
+			{source.Gauge("available", "bytes", "Free space that users may fill"), "kbytesavail", 1024},
+			{source.Gauge("total", "inodes", "Inodes, used and free; on ZFS an estimate"), "filestotal", 1},
+			{source.Gauge("free", "inodes", "Free inodes"), "filesfree", 1},
+			{source.Gauge("", "exports", "Connections from clients and from other servers"), "num_exports", 1},
+			{source.Counter("", "evictions", "Clients evicted; null where Lustre has no eviction_count"), "eviction_count", 1},
 		},
 	}
 }
@@ -72,7 +72,7 @@ func targetSet(deviceType, statsFile, what string) *statsSet {
 type fileGauge struct {
 	metric.Metric
 	fileName string
-	decode   source.Decoder
+	scale    uint64
 }
 
 // find looks among the files of the target's storage, then among its own.
@@ -87,13 +87,8 @@ func (l fileGauge) find(t tree, targetType, target string) *file {
 
 func (l fileGauge) read(f *file, row *metric.Row, column int) error {
 	line, err := f.line()
-	if err != nil {
-		return err
-	}
-	value, ok := l.decode(line)
-	if !ok {
+	if err == nil && !source.SetScaled(row, column, line, l.scale) {
 		return f.Fail(source.ErrMalformed)
 	}
-	row.Set(column, value)
-	return nil
+	return err
 }

@@ -30,37 +30,41 @@ func newStatsParser(l *layout) *statsParser {
 	return &statsParser{layout: l, listed: make([]bool, len(l.metrics))}
 }
 
-func (p *statsParser) begin() {
+// read gives a device the values in its file, through buf.
+func (p *statsParser) read(d *device, buf []byte) error {
+	clear(d.now.Known)
+	if d.stats == nil {
+		return d.hidden
+	}
 	p.values.Reset(len(p.listed))
 	clear(p.listed)
 	p.started = p.started[:0]
 	p.hasLines, p.malformed, p.unreadable = false, false, false
+	if err := d.stats.stream(buf, p.consume); err != nil {
+		return err
+	}
+	// Lustre prints no line for a counter that has no samples.
+	complete := p.hasLines && !p.unreadable
+	for column, listed := range p.listed {
+		if complete && !listed {
+			p.values.SetUint(column, 0)
+		}
+	}
+	d.take(p)
+	if !complete || p.malformed {
+		return d.stats.Fail(source.ErrMalformed)
+	}
+	return nil
 }
 
 func (p *statsParser) consume(lines []byte) (more bool) {
-	for len(lines) > 0 {
-		var line []byte
-		line, lines = source.NextLine(lines)
+	for line := range bytes.Lines(lines) {
 		if name, rest := source.NextField(line); len(name) > 0 {
 			p.hasLines = true
 			p.parseLine(name, rest)
 		}
 	}
 	return true
-}
-
-// end completes values, and reports whether the whole file was understood.
-func (p *statsParser) end() (ok bool) {
-	if !p.hasLines || p.unreadable {
-		return false
-	}
-	// Lustre prints no line for a counter that has no samples.
-	for column, listed := range p.listed {
-		if !listed {
-			p.values.SetUint(column, 0)
-		}
-	}
-	return !p.malformed
 }
 
 func (p *statsParser) parseLine(name, rest []byte) {

@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"errors"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -33,12 +34,7 @@ type Mount struct {
 
 // HasOption reports whether one of the options is exactly that given.
 func (m *Mount) HasOption(option string) bool {
-	for have := range strings.SplitSeq(m.Options, ",") {
-		if have == option {
-			return true
-		}
-	}
-	return false
+	return slices.Contains(strings.Split(m.Options, ","), option)
 }
 
 // Read returns the mounts whose paths are short enough to be opened. With

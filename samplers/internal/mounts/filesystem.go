@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math/bits"
+	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -44,7 +47,7 @@ func (o *filesystemOptions) Validate() error {
 }
 
 func filesystem() source.Definition {
-	def := source.Definition{
+	return source.Definition{
 		Name: "filesystem",
 		Help: "Space and inodes of mounted file systems, tmpfs included, from statfs. Left out are pseudo file systems, " +
 			"read-only images, users' own FUSE mounts, and automounts that can expire, which asking would keep mounted.",
@@ -61,15 +64,13 @@ func filesystem() source.Definition {
 			deviceColumn:         source.Text("device", "What is mounted: a block device, or a server's export"),
 		},
 		Options: func() any { return &filesystemOptions{Timeout: 2 * time.Second} },
+		New:     openFilesystem,
 	}
-	def.Open = func(env source.Env) (source.Sampler, error) { return openFilesystem(env, def.Schema()) }
-	return def
 }
 
 type filesystemSampler struct {
-	schema       *metric.Schema
+	env          source.Env
 	root         string
-	filter       source.Filter
 	excludeTypes source.Filter
 	timeout      time.Duration
 	mountTable   *source.File
@@ -97,7 +98,7 @@ func (c *statCall) finished() bool {
 	}
 }
 
-func openFilesystem(env source.Env, schema *metric.Schema) (source.Sampler, error) {
+func openFilesystem(env source.Env) (source.Sampler, error) {
 	if !env.IsLive() {
 		return nil, source.Absent("%s is not a running kernel's procfs, so there are no mounts to ask", env.Path("proc"))
 	}
@@ -117,7 +118,7 @@ func openFilesystem(env source.Env, schema *metric.Schema) (source.Sampler, erro
 	}
 	options := env.Options.(*filesystemOptions)
 	return &filesystemSampler{
-		schema: schema, root: root, filter: env.Filter, mountTable: mountTable,
+		env: env, root: root, mountTable: mountTable,
 		excludeTypes: source.Filter{Exclude: options.ExcludeTypes},
 		timeout:      min(options.Timeout, env.Interval/2),
 		stat:         func(m *mountinfo.Mount) (unix.Statfs_t, error) { return statMount(procSelf, m) },
@@ -128,7 +129,7 @@ func openFilesystem(env source.Env, schema *metric.Schema) (source.Sampler, erro
 // Sample lists the mounts each time: that costs less than asking them does,
 // and far less than listing them every few seconds between readings.
 func (s *filesystemSampler) Sample(t *metric.Table) error {
-	t.Reset(s.schema)
+	t.Reset(s.env.Schema)
 	all, listErr := mountinfo.Read(s.mountTable)
 	if len(all) == 0 {
 		return listErr
@@ -176,25 +177,22 @@ func (s *filesystemSampler) choose(all []mountinfo.Mount) ([]mountinfo.Mount, er
 			continue
 		}
 		instances = append(instances, instance)
-		if s.filter.Keeps(instance) {
+		if s.env.Filter.Keeps(instance) {
 			kept = append(kept, m)
 		}
 	}
-	return onePerFileSystem(kept), s.filter.CheckIncludes("mount point that can be sampled", instances)
+	return onePerFileSystem(kept), s.env.Filter.CheckIncludes("mount point that can be sampled", instances)
 }
 
 func (s *filesystemSampler) hasWantedType(m *mountinfo.Mount) bool {
-	return !hasNoCapacity(m.Type) && !isUsersFUSE(m) && s.excludeTypes.Keeps(m.Type)
+	return !slices.Contains(withoutCapacity, m.Type) && !isUsersFUSE(m) && s.excludeTypes.Keeps(m.Type)
 }
 
-func hasNoCapacity(fsType string) bool {
-	switch fsType {
-	case "autofs", "binder", "binfmt_misc", "bpf", "cgroup", "cgroup2", "configfs", "cpuset", "debugfs", "devpts",
-		"devtmpfs", "efivarfs", "erofs", "fuse.lxcfs", "fusectl", "hugetlbfs", "iso9660", "mqueue", "nfsd", "nsfs", "proc",
-		"pstore", "ramfs", "resctrl", "rpc_pipefs", "securityfs", "selinuxfs", "squashfs", "sysfs", "tracefs":
-		return true
-	}
-	return false
+// withoutCapacity are the types of pseudo file systems and read-only images.
+var withoutCapacity = []string{
+	"autofs", "binder", "binfmt_misc", "bpf", "cgroup", "cgroup2", "configfs", "cpuset", "debugfs", "devpts",
+	"devtmpfs", "efivarfs", "erofs", "fuse.lxcfs", "fusectl", "hugetlbfs", "iso9660", "mqueue", "nfsd", "nsfs", "proc",
+	"pstore", "ramfs", "resctrl", "rpc_pipefs", "securityfs", "selinuxfs", "squashfs", "sysfs", "tracefs",
 }
 
 // isUsersFUSE reports whether a user's program serves the mount, and so could
@@ -259,3 +257,40 @@ func setCapacity(row *metric.Row, stat *unix.Statfs_t) {
 }
 
 func (s *filesystemSampler) Close() error { return s.mountTable.Close() }
+
+var errUnmounted = errors.New("no longer mounted")
+
+// statMount is statfs for one mount, given our own directory in procfs. It may
+// never return.
+func statMount(procSelf string, m *mountinfo.Mount) (unix.Statfs_t, error) {
+	var stat unix.Statfs_t
+	// Unlike statfs on the path, this does not set off an automount there.
+	fd, err := unix.Open(m.Point, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return stat, errUnmounted
+	}
+	if err != nil {
+		return stat, &fs.PathError{Op: "open", Path: m.Point, Err: err}
+	}
+	defer unix.Close(fd)
+	// After an unmount the path still opens, but on the file system beneath.
+	if id, known := mountID(procSelf, fd); known && id != m.ID {
+		return stat, errUnmounted
+	}
+	for {
+		switch err := unix.Fstatfs(fd, &stat); {
+		case err == nil:
+			return stat, nil
+		case !errors.Is(err, unix.EINTR):
+			return stat, &fs.PathError{Op: "statfs", Path: m.Point, Err: err}
+		}
+	}
+}
+
+// mountID reads fdinfo, since statx has the mount's ID only from Linux 5.8.
+func mountID(procSelf string, fd int) (id string, known bool) {
+	info, err := os.ReadFile(filepath.Join(procSelf, "fdinfo", strconv.Itoa(fd)))
+	_, rest, found := strings.Cut(string(info), "mnt_id:")
+	id, _, _ = strings.Cut(rest, "\n")
+	return strings.TrimSpace(id), err == nil && found
+}

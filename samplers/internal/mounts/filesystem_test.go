@@ -68,9 +68,9 @@ func TestWhichMountsAreAsked(t *testing.T) {
 		"total_inodes": "9", "free_inodes": "0", "type": "tmpfs", "device": "top",
 	})
 
-	s.excludeTypes.Exclude, s.filter.Exclude = []source.Pattern{"tmpfs", "fuse.*"}, []source.Pattern{"/local*"}
+	s.excludeTypes.Exclude, s.env.Filter.Exclude = []source.Pattern{"tmpfs", "fuse.*"}, []source.Pattern{"/local*"}
 	expectRows(t, s, "", "/", "/bound", "/scratch")
-	s.filter = source.Filter{Include: []source.Pattern{"/home"}}
+	s.env.Filter = source.Filter{Include: []source.Pattern{"/home"}}
 	expectRows(t, s, `"/home"`)
 	if calls.Load() != 7+3 {
 		t.Errorf("%d calls for 10 rows", calls.Load())

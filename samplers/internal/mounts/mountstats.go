@@ -85,7 +85,7 @@ func newNFSLayout() *nfsLayout {
 	ofAll("rpc_time", "us", "Time spent in rpc_ops, queueing included, summed over them", opTotalTime)
 	ofAll("rpc_round_trip_time", "us", "The part of rpc_time_us spent waiting for the server", opRoundTripTime)
 
-	for _, p := range procedures() {
+	for _, p := range procedures {
 		terms := l.column(p.stem, "ops", p.help, opRequests)
 		terms = append(terms, l.column(p.stem+"_time", "us", "Time spent in "+p.stem+"_ops, summed over them", opTotalTime)...)
 		for _, name := range p.names {
@@ -111,9 +111,7 @@ type mountstatsParser struct {
 func (p *mountstatsParser) begin() { p.sums.malformed, p.inMount, p.inOperations = false, false, false }
 
 func (p *mountstatsParser) consume(data []byte) (more bool) {
-	for len(data) > 0 {
-		var line []byte
-		line, data = source.NextLine(data)
+	for line := range bytes.Lines(data) {
 		key, rest := source.NextField(line)
 		switch {
 		case len(key) == 0:
@@ -126,12 +124,12 @@ func (p *mountstatsParser) consume(data []byte) (more bool) {
 			p.inOperations = true
 		case string(key) == "bytes:":
 			var fields [bytesFields][]byte
-			splitFields(fields[:], rest)
+			source.SplitFields(fields[:], rest)
 			p.add(p.layout.bytes, fields[:])
 		case string(key) == "xprt:":
 			// There is a line for each connection: protocol, port, binds, connects.
 			var fields [4][]byte
-			splitFields(fields[:], rest)
+			source.SplitFields(fields[:], rest)
 			if string(fields[0]) != "udp" {
 				p.sums.add(p.layout.connectsColumn, fields[3], 1)
 			}
@@ -162,7 +160,7 @@ func isNFS(fsType string) bool { return fsType == "nfs" || fsType == "nfs4" }
 
 func (p *mountstatsParser) addOperation(key, rest []byte) {
 	var fields [opFields][]byte
-	splitFields(fields[:], rest)
+	source.SplitFields(fields[:], rest)
 	p.add(p.layout.byOperation[string(bytes.TrimSuffix(key, []byte(":")))], fields[:])
 	p.add(p.layout.anyOperation, fields[:])
 }

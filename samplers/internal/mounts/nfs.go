@@ -15,20 +15,18 @@ import (
 
 func nfs() source.Definition {
 	layout := newNFSLayout()
-	def := source.Definition{
+	return source.Definition{
 		Name:        "nfs",
 		Help:        "Traffic and requests of each NFS mount, from mountstats. No request goes to the server.",
 		Instance:    "the mount point: `/home`. Mounts of one server file system share their counters, and only one of them has a row",
 		Metrics:     layout.metrics,
 		MinInterval: time.Second,
+		New:         func(env source.Env) (source.Sampler, error) { return openNFS(env, layout) },
 	}
-	def.Open = func(env source.Env) (source.Sampler, error) { return openNFS(env, def.Schema(), layout) }
-	return def
 }
 
 type nfsSampler struct {
-	schema                 *metric.Schema
-	filter                 source.Filter
+	env                    source.Env
 	mountstats, mountTable *source.File
 	buf                    []byte
 	parser                 mountstatsParser
@@ -51,13 +49,13 @@ type nfsMount struct {
 	row      int
 }
 
-func openNFS(env source.Env, schema *metric.Schema, layout *nfsLayout) (source.Sampler, error) {
+func openNFS(env source.Env, layout *nfsLayout) (source.Sampler, error) {
 	mountstats, err := openMountstats(env)
 	if err != nil {
 		return nil, err
 	}
 	s := &nfsSampler{
-		schema: schema, filter: env.Filter, mounts: map[string]*nfsMount{},
+		env: env, mounts: map[string]*nfsMount{},
 		mountstats: mountstats, buf: make([]byte, mountinfo.LineBytes),
 		mountTable: source.NewFile(filepath.Join(filepath.Dir(mountstats.Path()), "mountinfo")),
 	}
@@ -66,8 +64,7 @@ func openNFS(env source.Env, schema *metric.Schema, layout *nfsLayout) (source.S
 		_ = s.Close() // nothing was written
 		return nil, source.Absent("no NFS mount in %s", mountstats.Path())
 	}
-	s.findAliases()
-	return s, nil
+	return s, s.Rescan()
 }
 
 // openMountstats prefers the mounts of process 1. Ours may lack some: systemd's
@@ -81,16 +78,11 @@ func openMountstats(env source.Env) (*source.File, error) {
 	return source.OpenFile(env.Path("proc/self/mountstats"))
 }
 
-func (s *nfsSampler) Rescan() error {
-	s.findAliases()
-	return nil
-}
-
-// findAliases tells which mounts share a superblock, and so their counters.
+// Rescan tells which mounts share a superblock, and so their counters.
 // Without mountinfo, each mount has a row.
-func (s *nfsSampler) findAliases() {
+func (s *nfsSampler) Rescan() error {
 	mounts, _ := mountinfo.Read(s.mountTable)
-	mounts = uncovered(mounts, func(m *mountinfo.Mount) bool { return isNFS(m.Type) && s.filter.Keeps(m.Point) })
+	mounts = uncovered(mounts, func(m *mountinfo.Mount) bool { return isNFS(m.Type) && s.env.Filter.Keeps(m.Point) })
 	s.aliases = map[string]bool{}
 	for _, m := range mounts {
 		s.aliases[m.Point] = true
@@ -98,10 +90,11 @@ func (s *nfsSampler) findAliases() {
 	for _, m := range onePerFileSystem(mounts) {
 		delete(s.aliases, m.Point)
 	}
+	return nil
 }
 
 func (s *nfsSampler) Sample(t *metric.Table) error {
-	t.Reset(s.schema)
+	t.Reset(s.env.Schema)
 	s.table = t
 	s.generation++
 	before := len(s.mounts)
@@ -109,7 +102,7 @@ func (s *nfsSampler) Sample(t *metric.Table) error {
 	// An overlong line is a user's FUSE mount, and must not cost us the others.
 	err := s.mountstats.Stream(s.buf, s.parser.consume)
 	if err != nil && !errors.Is(err, source.ErrLongLine) {
-		t.Reset(s.schema) // the last row may be a partial sum
+		t.Reset(s.env.Schema) // the last row may be a partial sum
 		return err
 	}
 	if err == nil && s.parser.sums.malformed {
@@ -128,14 +121,14 @@ func (s *nfsSampler) checkIncludes() {
 	for _, m := range s.mounts {
 		points = append(points, m.point)
 	}
-	s.unmatched = s.filter.CheckIncludes("NFS mount point", points)
+	s.unmatched = s.env.Filter.CheckIncludes("NFS mount point", points)
 }
 
 func (s *nfsSampler) rowFor(printed []byte) *metric.Row {
 	m := s.mounts[string(printed)]
 	if m == nil {
 		point := mountinfo.Unescape(string(printed))
-		m = &nfsMount{point: point, wanted: s.filter.Keeps(point)}
+		m = &nfsMount{point: point, wanted: s.env.Filter.Keeps(point)}
 		s.mounts[string(printed)] = m
 	}
 	stacked := m.lastSeen == s.generation

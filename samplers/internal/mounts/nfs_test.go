@@ -140,7 +140,7 @@ func TestRPCCaptures(t *testing.T) {
 		"rpc_retransmissions": total("rpc_retransmissions_total"),
 		"auth_refreshes":      total("rpc_authentication_refreshes_total"),
 	}
-	for _, p := range procedures() {
+	for _, p := range procedures {
 		methods := strings.ReplaceAll(strings.Join(p.names, "|"), "_", "")
 		want[p.stem+"_ops"] = total(`requests_total\{method="(?:` + methods + `)",proto="."\}`)
 	}

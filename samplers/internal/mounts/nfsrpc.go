@@ -1,7 +1,7 @@
 package mounts
 
 import (
-	"cmp"
+	"bytes"
 
 	"strobe/metric"
 	"strobe/samplers/internal/source"
@@ -19,7 +19,7 @@ func rpcCounters() []rpcCounter {
 		{source.Counter("rpc", "retransmissions", "Requests sent again"), map[string][]int{"rpc": {1}}},
 		{source.Counter("auth", "refreshes", "Look-ups of credentials"), map[string][]int{"rpc": {2}}},
 	}
-	for _, p := range procedures() {
+	for _, p := range procedures {
 		fields := map[string][]int{"proc2": p.v2, "proc3": p.v3, "proc4": p.v4}
 		counters = append(counters, rpcCounter{source.Counter(p.stem, "ops", p.help), fields})
 	}
@@ -32,58 +32,44 @@ func nfsRPC() source.Definition {
 		Help: "All the node's NFS requests, from /proc/net/rpc/nfs. Unlike those of `nfs`, these counters outlive automounts. " +
 			"They have 32 bits, so a wrap reads as a reset.",
 		NeverBlocks: true,
+		New:         openRPC,
 	}
 	for _, c := range rpcCounters() {
 		def.Metrics = append(def.Metrics, c.Metric)
 	}
-	def.Open = func(env source.Env) (source.Sampler, error) { return openRPC(env, def.Schema()) }
 	return def
 }
 
-type rpcSampler struct {
-	file      *source.File
-	schema    *metric.Schema
-	terms     map[string][]term
-	sums      sums
-	unmatched error
+// rpcParser reads /proc/net/rpc/nfs into one row.
+type rpcParser struct {
+	schema *metric.Schema
+	terms  map[string][]term
+	sums   sums
 }
 
-func openRPC(env source.Env, all *metric.Schema) (source.Sampler, error) {
+func openRPC(env source.Env) (source.Sampler, error) {
 	file, err := source.OpenQuickFile(env.Path("proc/net/rpc/nfs"))
 	if err != nil {
 		return nil, err
 	}
-	schema, positions, unmatched := env.Filter.Select("NFS metric", all)
-	s := &rpcSampler{file: file, schema: schema, terms: map[string][]term{}, unmatched: unmatched}
+	schema, positions, unmatched := env.Filter.Select("NFS metric", env.Schema)
+	p := &rpcParser{schema: schema, terms: map[string][]term{}}
 	counters := rpcCounters()
 	for column, at := range positions {
 		for label, fields := range counters[at].fields {
 			for _, field := range fields {
-				s.terms[label] = append(s.terms[label], term{field, column})
+				p.terms[label] = append(p.terms[label], term{field, column})
 			}
 		}
 	}
-	return s, nil
+	return &source.FileSampler{File: file, Parse: p.parse, Warning: unmatched}, nil
 }
 
-func (s *rpcSampler) Sample(t *metric.Table) error {
-	t.Reset(s.schema)
-	if len(s.schema.Metrics) == 0 {
-		return s.unmatched
-	}
-	data, err := s.file.Read()
-	if !s.parse(data, t.Add("")) && err == nil {
-		err = s.file.Fail(source.ErrMalformed)
-	}
-	return cmp.Or(err, s.unmatched)
-}
-
-func (s *rpcSampler) parse(data []byte, row *metric.Row) (ok bool) {
-	s.sums.begin(row)
-	s.sums.malformed = false
-	for len(data) > 0 {
-		var line []byte
-		line, data = source.NextLine(data)
+func (p *rpcParser) parse(data []byte, t *metric.Table) (ok bool) {
+	t.Reset(p.schema)
+	p.sums.begin(t.Add(""))
+	p.sums.malformed = false
+	for line := range bytes.Lines(data) {
 		label, line := source.NextField(line)
 		var fields [v4ReadPlus + 1][]byte
 		count := uint64(len(fields))
@@ -97,14 +83,12 @@ func (s *rpcSampler) parse(data []byte, row *metric.Row) (ok bool) {
 				count = n
 			}
 		}
-		splitFields(fields[:], line)
-		for _, t := range s.terms[string(label)] {
-			if uint64(t.field) < count {
-				s.sums.add(t.column, fields[t.field], 1)
+		source.SplitFields(fields[:], line)
+		for _, term := range p.terms[string(label)] {
+			if uint64(term.field) < count {
+				p.sums.add(term.column, fields[term.field], 1)
 			}
 		}
 	}
-	return ok && !s.sums.malformed
+	return ok && !p.sums.malformed
 }
-
-func (s *rpcSampler) Close() error { return s.file.Close() }

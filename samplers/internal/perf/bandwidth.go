@@ -10,7 +10,7 @@ import (
 )
 
 func memoryBandwidth(open opener) source.Definition {
-	def := source.Definition{
+	return source.Definition{
 		Name: "memory_bandwidth",
 		Help: "Traffic between each socket and its DRAM, devices' included, from the perf events of Intel's and AMD's " +
 			"memory controllers. Counting starts when the sampler does.",
@@ -21,17 +21,13 @@ func memoryBandwidth(open opener) source.Definition {
 			source.Counter("write", "bytes", "Written to memory; unknown on AMD before Zen 4"),
 			source.Counter("total", "bytes", "Read and written"),
 		},
+		New: func(env source.Env) (source.Sampler, error) { return openEventSampler(env, planBandwidth, open) },
 	}
-	def.Open = func(env source.Env) (source.Sampler, error) {
-		plan := func(h *host) (*layout, error) { return planBandwidth(h, def.Metrics) }
-		return openEventSampler(def.Name, env, plan, open)
-	}
-	return def
 }
 
-func planBandwidth(h *host, metrics []metric.Metric) (*layout, error) {
+func planBandwidth(h *host) (*layout, error) {
 	l := &layout{}
-	for _, m := range metrics {
+	for _, m := range h.env.Schema.Metrics {
 		l.columns = append(l.columns, newColumn(m, cacheLineBytes))
 	}
 	for _, f := range families(h) {

@@ -27,7 +27,7 @@ func msr() source.Definition {
 		// The quickest counters in common use, those of energy, wrap in a few minutes.
 		MaxInterval: time.Minute,
 		Options:     func() any { return &msrOptions{} },
-		Open:        openMSR,
+		New:         openMSR,
 	}
 }
 
@@ -113,7 +113,7 @@ func (s *msrSampler) planRows(online []int) ([]*msrRow, error) {
 				rows = append(rows, &msrRow{
 					instance: instance,
 					scope:    per,
-					device:   msrDevice{path: s.env.Path("dev/cpu", strconv.Itoa(cpu), "msr"), fd: -1},
+					device:   msrDevice{path: s.env.Path("dev/cpu", strconv.Itoa(cpu), "msr"), fd: -1, refusals: map[uint32]error{}},
 					counters: make([]source.RunningTotal, len(s.registers)),
 				})
 			}

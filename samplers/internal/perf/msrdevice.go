@@ -56,9 +56,6 @@ func (d *msrDevice) read(address uint32) (uint64, error) {
 	}
 	err = cmp.Or(err, io.ErrUnexpectedEOF)
 	if !errors.Is(d.refusals[address], err) {
-		if d.refusals == nil {
-			d.refusals = map[uint32]error{}
-		}
 		hint := ""
 		if errors.Is(err, unix.EIO) {
 			hint = ", which this CPU may not have"

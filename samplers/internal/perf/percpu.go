@@ -57,16 +57,13 @@ func perfCore(open opener) source.Definition {
 
 // perCPUDefinition declares a sampler that counts, by default, the first few of its events.
 func perCPUDefinition(set string, pmuType uint32, events []genericEvent, defaults int, open opener) source.Definition {
+	plan := func(h *host) (*layout, error) { return planPerCPU(h, pmuType, events), nil }
 	def := source.Definition{
 		Name:        set,
 		Instance:    "each CPU that is online: `cpu0`",
 		OptIn:       true,
 		MinInterval: 10 * time.Second,
-		Open: func(env source.Env) (source.Sampler, error) {
-			chosen := env.Options.(*perCPUOptions).Events
-			plan := func(h *host) (*layout, error) { return planPerCPU(h, pmuType, events, chosen), nil }
-			return openEventSampler(set, env, plan, open)
-		},
+		New:         func(env source.Env) (source.Sampler, error) { return openEventSampler(env, plan, open) },
 	}
 	var names []string
 	for _, e := range events {
@@ -93,10 +90,10 @@ func (o *perCPUOptions) Validate() error {
 	return nil
 }
 
-func planPerCPU(h *host, pmuType uint32, events []genericEvent, chosen []string) *layout {
+func planPerCPU(h *host, pmuType uint32, events []genericEvent) *layout {
 	l := &layout{}
 	for _, e := range events {
-		if !slices.Contains(chosen, e.name) {
+		if !slices.Contains(h.env.Options.(*perCPUOptions).Events, e.name) {
 			continue
 		}
 		columns := []int{len(l.columns)}

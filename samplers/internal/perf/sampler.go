@@ -3,6 +3,8 @@ package perf
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"math/bits"
 	"slices"
 
 	"strobe/metric"
@@ -12,7 +14,6 @@ import (
 
 // eventSampler counts the events of a layout, and adds them up into rows.
 type eventSampler struct {
-	set  string
 	env  source.Env
 	plan planner
 	open opener
@@ -39,8 +40,8 @@ type eventSum struct {
 	increase uint64
 }
 
-func openEventSampler(set string, env source.Env, plan planner, open opener) (source.Sampler, error) {
-	s := &eventSampler{set: set, env: env, plan: plan, open: open}
+func openEventSampler(env source.Env, plan planner, open opener) (source.Sampler, error) {
+	s := &eventSampler{env: env, plan: plan, open: open}
 	if err := s.Rescan(); err != nil {
 		return nil, err
 	}
@@ -173,7 +174,7 @@ func (s *eventSampler) adopt(l *layout) {
 		}
 	}
 	if !slices.Equal(l.columns, s.columns) {
-		s.columns, s.schema = l.columns, schemaOf(s.set, l.columns)
+		s.columns, s.schema = l.columns, schemaOf(s.env.Schema.Set, l.columns)
 	}
 	s.rows, s.problem = rows, l.problem
 }
@@ -205,4 +206,55 @@ func (s *eventSampler) Close() error {
 		err = errors.Join(err, c.close())
 	}
 	return err
+}
+
+var errStopped = errors.New("the counter has stopped, as it does when its CPU goes offline")
+
+// counter is an open event, or the reason why it is not open.
+type counter struct {
+	probe
+	handle handle
+	last   eventCount
+	err    error
+}
+
+// advance returns the count since the last call. When events outnumber
+// hardware counters the kernel lets them take turns, so the count is scaled up
+// by this interval's share, and is unknown if the event had no turn.
+func (c *counter) advance() (increase uint64, known bool) {
+	if c.handle == nil {
+		return 0, false
+	}
+	now, err := c.handle.Read()
+	last := c.last
+	if err == nil && (now.enabled <= last.enabled || now.running < last.running || now.count < last.count) {
+		err = errStopped
+	}
+	if err != nil {
+		c.fail(err)
+		return 0, false
+	}
+	c.last = now
+	running := now.running - last.running
+	high, low := bits.Mul64(now.count-last.count, max(now.enabled-last.enabled, running))
+	if high >= running {
+		return 0, false
+	}
+	increase, _ = bits.Div64(high, low, running)
+	return increase, true
+}
+
+// fail closes the event, which leaves it to the next rescan.
+func (c *counter) fail(cause error) {
+	_ = c.close() // the cause matters more
+	c.err = fmt.Errorf("%s on CPU %d: %w", c.label, c.cpu, cause)
+}
+
+func (c *counter) close() error {
+	h := c.handle
+	c.handle = nil
+	if h == nil {
+		return nil
+	}
+	return h.Close()
 }

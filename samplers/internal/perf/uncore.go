@@ -60,12 +60,12 @@ func uncore(open opener) source.Definition {
 			return metric.Metric{Name: name, Kind: metric.Counter, Type: metric.Float, Unit: unit}, stem != ""
 		},
 		Options: func() any { return &uncoreOptions{} },
-		Open: func(env source.Env) (source.Sampler, error) {
+		New: func(env source.Env) (source.Sampler, error) {
 			options := env.Options.(*uncoreOptions)
 			if len(options.Events) == 0 {
 				return nil, source.Absent("no event is configured; add [[samplers.uncore.events]] with name, pmu and event")
 			}
-			return openEventSampler(uncoreSet, env, options.plan, open)
+			return openEventSampler(env, options.plan, open)
 		},
 	}
 }

@@ -3,8 +3,12 @@ package pmu
 import (
 	"errors"
 	"fmt"
+	"math"
+	"math/bits"
 	"slices"
+	"strings"
 
+	"strobe/internal/cpulist"
 	"strobe/samplers/internal/source"
 )
 
@@ -23,20 +27,12 @@ type Event struct {
 
 // Encode resolves terms against what the PMU publishes.
 func (p *PMU) Encode(terms Terms) (Event, error) {
-	event, err := p.encode(terms)
-	if err != nil {
-		return Event{}, fmt.Errorf("PMU %s: %w", p.Name, err)
-	}
-	return event, nil
-}
-
-func (p *PMU) encode(terms Terms) (Event, error) {
 	event := Event{Scale: 1}
 	if len(terms) > 0 && terms[0].bare {
 		name, overrides := terms[0].name, terms[1:]
 		named, err := p.readNamed(name, &event)
 		if err != nil {
-			return event, fmt.Errorf("event %s: %w", name, err)
+			return Event{}, fmt.Errorf("PMU %s: event %s: %w", p.Name, name, err)
 		}
 		if named != nil {
 			named = slices.DeleteFunc(named, func(t term) bool { return overrides.has(t.name) })
@@ -44,7 +40,7 @@ func (p *PMU) encode(terms Terms) (Event, error) {
 		}
 	}
 	if err := terms.checkComplete(); err != nil {
-		return event, err
+		return Event{}, fmt.Errorf("PMU %s: %w", p.Name, err)
 	}
 	for _, t := range terms {
 		format, err := p.readFormat(t.name)
@@ -52,7 +48,7 @@ func (p *PMU) encode(terms Terms) (Event, error) {
 			err = format.deposit(t.value, &event.Config)
 		}
 		if err != nil {
-			return event, fmt.Errorf("%s: %w", t.name, err)
+			return Event{}, fmt.Errorf("PMU %s: %s: %w", p.Name, t.name, err)
 		}
 	}
 	return event, nil
@@ -95,8 +91,45 @@ func (p *PMU) readFormat(name string) (format, error) {
 	if text != "" {
 		return parseFormat(text)
 	}
-	if f, ok := wholeWord(name); ok {
-		return f, nil
+	// Every PMU has a term for each whole word.
+	if word := slices.Index(configWords[:], name); word >= 0 {
+		return format{word: word, mask: math.MaxUint64}, nil
 	}
 	return format{}, ErrUnknown
+}
+
+// Config is the config, config1 and config2 of perf_event_attr.
+type Config [3]uint64
+
+var configWords = [len(Config{})]string{"config", "config1", "config2"}
+
+// format says where a term's value goes.
+type format struct {
+	word int
+	mask uint64
+}
+
+// parseFormat parses a file such as "config:0-7,32-35".
+func parseFormat(text string) (format, error) {
+	word, list, _ := strings.Cut(text, ":")
+	f := format{word: slices.Index(configWords[:], word)}
+	positions, err := cpulist.Parse(list)
+	if f.word < 0 || err != nil || len(positions) == 0 || slices.Max(positions) > 63 {
+		return f, fmt.Errorf("%.80q does not name bits of config, config1 or config2", text)
+	}
+	for _, position := range positions {
+		f.mask |= 1 << position
+	}
+	return f, nil
+}
+
+// deposit spreads value over the format's bits, from the lowest upward.
+func (f format) deposit(value uint64, config *Config) error {
+	if width := bits.OnesCount64(f.mask); bits.Len64(value) > width {
+		return fmt.Errorf("%#x does not fit in its %d bits", value, width)
+	}
+	for mask := f.mask; value != 0; mask, value = mask&(mask-1), value>>1 {
+		config[f.word] |= (value & 1) << bits.TrailingZeros64(mask)
+	}
+	return nil
 }

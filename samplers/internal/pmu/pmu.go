@@ -32,21 +32,21 @@ type PMU struct {
 // Load reads a PMU's type and CPUs. One that lists none counts on all that are online.
 func Load(env source.Env, name string, online []int) (*PMU, error) {
 	p := &PMU{Name: name, dir: env.Path(Dir, name)}
-	text, err := source.ReadString(p.path("type"))
+	text, err := source.ReadString(filepath.Join(p.dir, "type"))
 	if err != nil {
 		return nil, err
 	}
 	number, err := strconv.ParseUint(text, 10, 32)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %.40q is not a PMU type", p.path("type"), text)
+		return nil, fmt.Errorf("%s: %.40q is not a PMU type", filepath.Join(p.dir, "type"), text)
 	}
 	p.Type = uint32(number)
 
-	p.CPUs, err = source.ReadCPUList(p.path("cpumask"))
+	p.CPUs, err = source.ReadCPUList(filepath.Join(p.dir, "cpumask"))
 	p.Shared = err == nil
 	if errors.Is(err, fs.ErrNotExist) {
 		// Where cores are of several kinds, each kind has a PMU that lists them.
-		p.CPUs, err = source.ReadCPUList(p.path("cpus"))
+		p.CPUs, err = source.ReadCPUList(filepath.Join(p.dir, "cpus"))
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		p.CPUs, err = online, nil
@@ -57,13 +57,9 @@ func Load(env source.Env, name string, online []int) (*PMU, error) {
 	return p, nil
 }
 
-func (p *PMU) path(elements ...string) string {
-	return filepath.Join(p.dir, filepath.Join(elements...))
-}
-
 // readOptional returns the content of a file, or "" if there is none.
 func (p *PMU) readOptional(dir, name string) (string, error) {
-	text, err := source.ReadString(p.path(dir, name))
+	text, err := source.ReadString(filepath.Join(p.dir, dir, name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	}

@@ -67,10 +67,8 @@ func (t Terms) has(name string) bool {
 
 // isName also ensures that a name is safe in a path.
 func isName(name string) bool {
-	const longest = 128
-	return name != "" && len(name) <= longest && name[0] != '.' && !strings.ContainsFunc(name, func(r rune) bool {
-		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("_-.", r)
-	})
+	const longest, allowed = 128, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
+	return name != "" && len(name) <= longest && name[0] != '.' && strings.Trim(name, allowed) == ""
 }
 
 // parseNumber reads "010" as ten, as perf does.

@@ -1,6 +1,7 @@
 package site
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -21,7 +22,7 @@ func exec() source.Definition {
 		Extra:       "Each metric that a command prints gives a column of the same name, in lower case, with its TYPE and HELP.",
 		MinInterval: 30 * time.Second,
 		Options:     func() any { return &execOptions{} },
-		Open:        openCommands,
+		New:         openCommands,
 	}
 }
 
@@ -48,9 +49,7 @@ func openCommands(env source.Env) (source.Sampler, error) {
 		if err == nil {
 			return s, nil
 		}
-		if firstErr == nil {
-			firstErr = fmt.Errorf("%s: %w", r.name, explainMissing(err))
-		}
+		firstErr = cmp.Or(firstErr, fmt.Errorf("%s: %w", r.name, explainMissing(err)))
 	}
 	return nil, firstErr
 }

@@ -1,6 +1,7 @@
 package site
 
 import (
+	"cmp"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -65,12 +66,7 @@ func (c *execCommand) Validate() error {
 	return nil
 }
 
-func (c *execCommand) timeout() time.Duration {
-	if c.Timeout == nil {
-		return defaultTimeout
-	}
-	return *c.Timeout
-}
+func (c *execCommand) timeout() time.Duration { return *cmp.Or(c.Timeout, new(defaultTimeout)) }
 
 func (c *execCommand) environment() []string {
 	var env []string

@@ -29,7 +29,7 @@ func file() source.Definition {
 		Instance: "the table's `instance`, followed by the names that the wildcards in its path matched: `thermal_zone0`",
 		Extra:    "Each table gives a column, named by its `name` and `unit`.",
 		Options:  func() any { return &fileOptions{} },
-		Open:     openFiles,
+		New:      openFiles,
 	}
 }
 
@@ -66,7 +66,7 @@ func openFiles(env source.Env) (source.Sampler, error) {
 	if len(metrics) == 0 {
 		return nil, source.Absent("no files are configured; add a [[samplers.file.metrics]] table with name, unit and path")
 	}
-	s := &fileSampler{env: env, metrics: metrics}
+	s := &fileSampler{env: env, metrics: metrics, needs: make([]needs, len(metrics))}
 	columns := source.NewColumns("file")
 	for i := range metrics {
 		declared := metrics[i].declare()
@@ -74,15 +74,12 @@ func openFiles(env source.Env) (source.Sampler, error) {
 		if column < 0 {
 			return nil, fmt.Errorf("%q cannot name a metric", declared.Name)
 		}
-		if column == len(s.needs) {
-			s.needs = append(s.needs, 0)
-		}
 		if !isWhole(metrics[i].scale()) {
 			s.needs[column] = needsFraction
 		}
 	}
 	s.schema = columns.Schema()
-	s.scan()
+	_ = s.Rescan() // checkAccess looks at its problems
 	if err := s.checkAccess(); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -109,11 +106,6 @@ func (s *fileSampler) checkAccess() error {
 
 // Rescan leaves its problems to Sample, which reports them on every tick.
 func (s *fileSampler) Rescan() error {
-	s.scan()
-	return nil
-}
-
-func (s *fileSampler) scan() {
 	s.guard.Forbid(s.env.Secrets)
 	previous := make(map[valueID]*source.File, len(s.values))
 	for _, v := range s.values {
@@ -147,6 +139,7 @@ func (s *fileSampler) scan() {
 	for _, gone := range previous {
 		_ = gone.Close() // only read
 	}
+	return nil
 }
 
 // find returns the files of one table, or none if they would overfill the set.
@@ -158,14 +151,14 @@ func (s *fileSampler) find(m *fileMetric, name string, rows map[string]int) []ma
 	if err != nil {
 		s.noteProblem(name, source.Classify(err))
 	}
-	matches = slices.DeleteFunc(matches, func(found match) bool { return !keeps(&s.env.Filter, found.instance, name) })
+	matches = slices.DeleteFunc(matches, func(found match) bool { return !s.env.Filter.Keeps(cmp.Or(found.instance, name)) })
 	rowCount := len(rows)
 	for _, found := range matches {
 		if _, known := rows[found.instance]; !known {
 			rowCount++
 		}
 	}
-	if len(s.values)+len(matches) > maxFiles || rowCount*len(s.needs) > maxValues {
+	if len(s.values)+len(matches) > maxFiles || rowCount*len(s.schema.Metrics) > maxValues {
 		s.noteProblem(name, fmt.Errorf("left out, as its %d files take the set past %d files, or past %d instances times metrics",
 			len(matches), maxFiles, maxValues))
 		return nil

@@ -1,6 +1,7 @@
 package site
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -104,9 +105,7 @@ func (m *fileMetric) declare() metric.Metric {
 		stem = ""
 	}
 	declared := source.Gauge(stem, m.Unit, m.Help)
-	if m.Kind != "" {
-		declared.Kind = m.Kind
-	}
+	declared.Kind = cmp.Or(m.Kind, metric.Gauge)
 	return declared
 }
 
@@ -114,16 +113,6 @@ func (m *fileMetric) pathParts() []string {
 	return strings.FieldsFunc(m.Path, func(r rune) bool { return r == '/' })
 }
 
-func (m *fileMetric) field() int {
-	if m.Field == nil {
-		return 1
-	}
-	return *m.Field
-}
+func (m *fileMetric) field() int { return *cmp.Or(m.Field, new(1)) }
 
-func (m *fileMetric) scale() float64 {
-	if m.Scale == nil {
-		return 1
-	}
-	return *m.Scale
-}
+func (m *fileMetric) scale() float64 { return *cmp.Or(m.Scale, new(1.0)) }

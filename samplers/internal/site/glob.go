@@ -2,14 +2,12 @@ package site
 
 import (
 	"cmp"
-	"errors"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/sys/unix"
+	"strobe/samplers/internal/source"
 )
 
 // match is a path that fits a pattern. Its instance is made of the names that
@@ -27,15 +25,13 @@ func glob(from match, parts []string) ([]match, error) {
 	}
 	if len(parts) == 0 {
 		if _, err := os.Lstat(from.path); err != nil {
-			return nil, unlessMissing(err)
+			return nil, source.UnlessMissing(err)
 		}
 		return []match{from}, nil
 	}
-	entries, err := os.ReadDir(from.path)
-	firstErr := unlessMissing(err)
+	names, firstErr := source.EntryNames(from.path)
 	var matches []match
-	for _, entry := range entries {
-		name := entry.Name()
+	for _, name := range names {
 		if fits, _ := path.Match(parts[0], name); !fits || name[0] == '.' && parts[0][0] != '.' {
 			continue
 		}
@@ -44,11 +40,4 @@ func glob(from match, parts []string) ([]match, error) {
 		firstErr = cmp.Or(firstErr, err)
 	}
 	return matches, firstErr
-}
-
-func unlessMissing(err error) error {
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) {
-		return nil
-	}
-	return err
 }

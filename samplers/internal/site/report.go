@@ -2,6 +2,7 @@ package site
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -36,9 +37,8 @@ type family struct {
 }
 
 type series struct {
-	family   int
-	instance string
-	value    number
+	seriesID
+	value number
 }
 
 func (r *report) values() int { return r.instances * len(r.families) }
@@ -110,7 +110,7 @@ func (b *reportBuilder) addLine(line []byte) error {
 	if metric.CheckMetricName(name) != nil {
 		name = metric.Identifier(name)
 	}
-	if !keeps(b.filter, instance, name) {
+	if !b.filter.Keeps(cmp.Or(instance, name)) {
 		return nil
 	}
 	value, err := parseSampleValue(rest)
@@ -133,7 +133,7 @@ func (b *reportBuilder) addLine(line []byte) error {
 		return errTooMany
 	}
 	b.seriesOf[id], b.instanceOf[instance] = len(b.series), instance
-	b.series = append(b.series, series{index, instance, value})
+	b.series = append(b.series, series{id, value})
 	b.families[index].needs |= value.needs
 	return nil
 }

@@ -78,7 +78,7 @@ func (r *runner) collect(ctx context.Context) ([]byte, error) {
 	}
 	if err != nil {
 		process.Close()
-		<-process.Done()
+		_ = process.Wait() // it was killed
 		return nil, err
 	}
 	return output, process.Wait()

@@ -12,11 +12,3 @@ const maxValues = 1 << 16
 func Definitions() []source.Definition {
 	return []source.Definition{file(), exec()}
 }
-
-// keeps applies a filter to the instance or, if there is none, to the metric.
-func keeps(filter *source.Filter, instance, name string) bool {
-	if instance == "" {
-		return filter.Keeps(name)
-	}
-	return filter.Keeps(instance)
-}

@@ -2,12 +2,15 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io/fs"
 	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"strobe/metric"
 )
 
 const (
@@ -116,19 +119,24 @@ func (f *File) Close() error {
 }
 
 func (f *File) read(oneLine bool) ([]byte, error) {
-	if f.fd < 0 {
-		if err := f.open(); err != nil {
-			return nil, err
-		}
+	if err := f.open(); err != nil {
+		return nil, err
 	}
-	err := f.fill(oneLine)
+	if err := f.finish(f.fill(oneLine)); err != nil {
+		return nil, err
+	}
+	return f.buf, nil
+}
+
+// finish ends a read that gave err, and closes the file unless it may stay open.
+func (f *File) finish(err error) error {
 	if err != nil || !f.inKernel {
 		_ = f.Close() // nothing was written
 	}
 	if err != nil {
-		return nil, f.Fail(err)
+		return f.Fail(err)
 	}
-	return f.buf, nil
+	return nil
 }
 
 // fill reads until the kernel returns nothing: files such as /proc/net/dev
@@ -174,7 +182,11 @@ func (f *File) pread(into []byte, offset int64) (int, error) {
 	return int(n), nil
 }
 
+// open does nothing if the file is open.
 func (f *File) open() (err error) {
+	if f.fd >= 0 {
+		return nil
+	}
 	if f.guard != nil {
 		f.fd, err = f.guard.open(f.path)
 	} else {
@@ -224,4 +236,79 @@ func ReadString(path string) (string, error) {
 	defer f.Close()
 	line, err := f.ReadLine()
 	return string(line), err
+}
+
+// ErrLongLine means that Stream read all of a file, but had to cut a line short.
+var ErrLongLine = errors.New("has an overlong line")
+
+// Stream hands the file to consume in pieces of whole lines, until it ends or
+// consume returns false. Many files, however large, can thus share one buffer.
+// Of a line that is longer than the buffer, consume gets only the start.
+func (f *File) Stream(buf []byte, consume func(lines []byte) (more bool)) error {
+	if err := f.open(); err != nil {
+		return err
+	}
+	cut, err := f.stream(buf, consume)
+	if err := f.finish(err); err != nil || !cut {
+		return err
+	}
+	return f.Fail(ErrLongLine)
+}
+
+func (f *File) stream(buf []byte, consume func(lines []byte) bool) (cut bool, err error) {
+	skipping := false
+	for offset, held := 0, 0; offset < maxFileBytes; {
+		n, err := f.pread(buf[held:], int64(offset))
+		switch {
+		case errors.Is(err, unix.EINTR):
+			continue
+		case err != nil:
+			return cut, err
+		case n == 0:
+			if held > 0 {
+				consume(buf[:held])
+			}
+			return cut, nil
+		}
+		offset += n
+		data := buf[:held+n]
+		if skipping {
+			var ended bool
+			_, data, ended = bytes.Cut(data, []byte("\n"))
+			skipping = !ended
+		}
+		end := bytes.LastIndexByte(data, '\n') + 1
+		if end == 0 && len(data) == len(buf) {
+			end, cut, skipping = len(data), true, true
+		}
+		if end > 0 && !consume(data[:end]) {
+			return cut, nil
+		}
+		held = copy(buf, data[end:])
+	}
+	return cut, errTooLarge
+}
+
+// Parser fills a table from a file's content, and reports whether it understood all of it.
+type Parser func(data []byte, t *metric.Table) (ok bool)
+
+// FileSampler is a Sampler of one file.
+type FileSampler struct {
+	*File
+	Parse Parser
+	// Warning is the error of a reading that has no other.
+	Warning error
+}
+
+// Sample implements Sampler.
+func (s *FileSampler) Sample(t *metric.Table) error {
+	data, err := s.Read()
+	// After a failed read there is no data, and parsing that resets the table.
+	if !s.Parse(data, t) && err == nil {
+		err = s.Fail(ErrMalformed)
+	}
+	if len(t.Schema.Metrics) == 0 {
+		t.Reset(t.Schema) // no store takes a row without columns
+	}
+	return cmp.Or(err, s.Warning)
 }

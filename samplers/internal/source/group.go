@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"math/bits"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
@@ -79,35 +80,43 @@ func (m *Member) AddText(column int, text string) {
 	m.Attributes = append(m.Attributes, Attribute{Column: column, fixed: metric.TextValue(text)})
 }
 
+// SkipWhileSuspended makes m's values null while the device in dir is powered down,
+// since reading them would wake it.
+func (m *Member) SkipWhileSuspended(dir string) {
+	path := filepath.Join(dir, "power/runtime_status")
+	if status, err := ReadString(path); err == nil && status != "unsupported" {
+		m.Attributes = append([]Attribute{{Path: path, isPowerStatus: true}}, m.Attributes...)
+	}
+}
+
 // Scan lists the instances that exist now. It may return some with an error.
-type Scan func() (*metric.Schema, []Member, error)
+type Scan func(Env) (*metric.Schema, []Member, error)
 
 // group is a Sampler and Rescanner for a source that keeps each value in a
 // file of its own, as sysfs does.
 type group struct {
+	env     Env
 	scan    Scan
 	schema  *metric.Schema
 	members []Member
 	denial  Denial
 }
 
-// OpenGroup returns a group, or Absent with the given cause if the first scan
-// finds nothing.
-func OpenGroup(scan Scan, nothingFound string) (Sampler, error) {
-	g := &group{scan: scan}
-	err := g.Rescan()
-	switch {
-	case len(g.members) > 0:
+// OpenGroup returns a Definition's New for the instances that scan finds. If it
+// finds none, the error says what it looked for, and in which directory under the root.
+func OpenGroup(scan Scan, what, dir string) func(Env) (Sampler, error) {
+	return func(env Env) (Sampler, error) {
+		g := &group{env: env, scan: scan}
+		if err := g.Rescan(); len(g.members) == 0 {
+			return nil, cmp.Or(err, Absent("no %s to sample in %s", what, env.Path(dir)))
+		}
 		return g, nil
-	case err != nil:
-		return nil, err
 	}
-	return nil, Absent("%s", nothingFound)
 }
 
 // Rescan implements Rescanner.
 func (g *group) Rescan() error {
-	schema, members, err := g.scan()
+	schema, members, err := g.scan(g.env)
 	type key struct {
 		path   string
 		column int
@@ -130,10 +139,7 @@ func (g *group) Rescan() error {
 	}
 	closeErr := g.Close()
 	g.schema, g.members = schema, members
-	if err != nil {
-		return Classify(err)
-	}
-	return closeErr
+	return cmp.Or(Classify(err), closeErr)
 }
 
 // Sample implements Sampler. The error is that of the first value missed.

@@ -15,7 +15,7 @@ import (
 func groupOf(t *testing.T, paths *[]string) *group {
 	t.Helper()
 	schema := &metric.Schema{Set: "test", Metrics: []metric.Metric{Gauge("", "bytes", "")}}
-	sampler, err := OpenGroup(func() (*metric.Schema, []Member, error) {
+	sampler, err := OpenGroup(func(Env) (*metric.Schema, []Member, error) {
 		var members []Member
 		for _, path := range *paths {
 			m := Member{Instance: path}
@@ -23,7 +23,7 @@ func groupOf(t *testing.T, paths *[]string) *group {
 			members = append(members, m)
 		}
 		return schema, members, nil
-	}, "nothing")
+	}, "files", "proc")(Env{})
 	if err != nil {
 		t.Fatal(err)
 	}

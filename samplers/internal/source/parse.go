@@ -32,6 +32,13 @@ func NextField(line []byte) (field, rest []byte) {
 	return line[start:end], line[end:]
 }
 
+// SplitFields fills fields from line, with empty ones past its end.
+func SplitFields(fields [][]byte, line []byte) {
+	for i := range fields {
+		fields[i], line = NextField(line)
+	}
+}
+
 // ParseUint parses a whole field of decimal digits.
 func ParseUint(field []byte) (value uint64, ok bool) {
 	for _, c := range field {

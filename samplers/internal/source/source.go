@@ -50,7 +50,7 @@ type Definition struct {
 	// MaxInterval is the longest time between reads that still gives right
 	// values, or 0. With a longer interval, the reads in between are not stored.
 	MaxInterval time.Duration
-	// NeverBlocks promises that Open, Rescan and Sample only read kernel memory
+	// NeverBlocks promises that New, Rescan and Sample only read kernel memory
 	// and are quick. Such samplers share the tick's goroutine on a live host.
 	NeverBlocks bool
 	// OptIn samplers run only if they are enabled by name.
@@ -65,15 +65,21 @@ type Definition struct {
 	// Options returns a pointer to a struct with the sampler's own TOML keys,
 	// set to their defaults. It is nil if there are none.
 	Options func() any
-	// Open finds the source. If this host lacks it, or denies it, the error
+	// New finds the source. If this host lacks it, or denies it, the error
 	// comes from Absent or Blocked. It is tried again every few seconds. It is nil
 	// if the daemon provides the source.
-	Open func(Env) (Sampler, error)
+	New func(Env) (Sampler, error)
 }
 
 // Schema returns a schema of the declared metrics.
-func (d *Definition) Schema() *metric.Schema {
+func (d Definition) Schema() *metric.Schema {
 	return &metric.Schema{Set: d.Name, Metrics: d.Metrics}
+}
+
+// Open calls New, with the declared schema in env.
+func (d Definition) Open(env Env) (Sampler, error) {
+	env.Schema = d.Schema()
+	return d.New(env)
 }
 
 // Env is what a sampler is opened with.
@@ -88,6 +94,8 @@ type Env struct {
 	Interval time.Duration
 	// Options is what Definition.Options returned, filled in from TOML.
 	Options any
+	// Schema has the set's name and its declared metrics.
+	Schema *metric.Schema
 }
 
 // Path returns a path under the root.

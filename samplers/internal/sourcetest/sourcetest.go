@@ -56,11 +56,7 @@ func Open(t testing.TB, def source.Definition, env source.Env) source.Sampler {
 	if err != nil {
 		t.Fatalf("open %s: %v", def.Name, err)
 	}
-	t.Cleanup(func() {
-		if err := sampler.Close(); err != nil {
-			t.Errorf("close %s: %v", def.Name, err)
-		}
-	})
+	t.Cleanup(func() { testenv.Check(t, sampler.Close()) })
 	return sampler
 }
 
