@@ -2,26 +2,19 @@ package cli
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
 	"reflect"
-	"slices"
 	"syscall"
 
 	"strobe/aggregate"
 	"strobe/internal/heap"
-	"strobe/internal/prom"
-	"strobe/internal/suggest"
 	"strobe/internal/systemd"
-	"strobe/internal/tomlconf"
-	"strobe/metric/selfset"
 	"strobe/outputs/clickhouse"
 	"strobe/query/local"
-	"strobe/samplers"
 	"strobe/store"
 	"strobe/web"
 )
@@ -52,7 +45,7 @@ func (c *aggregateCommand) Run() error {
 	heap.KeepTight()
 	survivePipe() // a log reader that goes must not take the root with it
 	log := newLog(slog.LevelInfo)
-	p := aggregatorProgram{path: c.Config, file: file, server: aggregate.NewServer(log), log: log}
+	p := aggregatorProgram{path: c.Config, file: file, server: aggregate.NewServer(log), log: log, stopHTTP: func() {}}
 	go systemd.Watchdog(ctx, func(context.Context) error { return p.server.Progressing() }, log)
 	err = p.run(ctx, reload)
 	systemd.Stopping()
@@ -66,8 +59,8 @@ type aggregatorProgram struct {
 	file   aggregatorFile
 	server *aggregate.Server
 	log    *slog.Logger
-	// closeHTTP is nil while nothing is being served.
-	closeHTTP func()
+	// stopHTTP waits for the server to end. It does nothing if none is running.
+	stopHTTP func()
 }
 
 func (p *aggregatorProgram) run(ctx context.Context, reload <-chan os.Signal) error {
@@ -149,71 +142,9 @@ func (p *aggregatorProgram) startHTTP(file *aggregatorFile) error {
 			p.log.Error("HTTP has stopped; rows are still being taken", "error", err)
 		}
 	}()
-	p.closeHTTP = func() {
+	p.stopHTTP = func() {
 		stop()
 		<-done
 	}
 	return nil
-}
-
-func (p *aggregatorProgram) stopHTTP() {
-	if p.closeHTTP != nil {
-		p.closeHTTP()
-	}
-	p.closeHTTP = nil
-}
-
-// aggregatorFile adds what package aggregate does not know of: HTTP, and the samplers.
-type aggregatorFile struct {
-	aggregate.Config
-	HTTP web.Config `toml:"http"`
-}
-
-func (f *aggregatorFile) Validate() error {
-	if err := f.Config.Validate(); err != nil {
-		return err
-	}
-	if f.HTTP.Listen != "" && f.HTTP.Cert != "" && f.HTTP.Key != "" {
-		if _, err := tls.LoadX509KeyPair(f.HTTP.Cert, f.HTTP.Key); err != nil {
-			return tomlconf.Invalid("http.cert", "cannot be used with its key: %w", err)
-		}
-	}
-	sampled := samplers.Names()
-	for i, rule := range f.Reduce {
-		if !slices.Contains(sampled, rule.Set) {
-			return tomlconf.InvalidIn("reduce", i, "set", "no sampler has the set %q; the nearest is %q", rule.Set, suggest.Nearest(rule.Set, sampled))
-		}
-		if slices.Contains(sampled, rule.Name) {
-			return tomlconf.InvalidIn("reduce", i, "name", "is the set that the rule writes, and nodes sample %q; try \"%s_%ds\"",
-				rule.Name, rule.Name, int(rule.Window.Seconds()))
-		}
-	}
-	for i, p := range f.Policy {
-		// Any other set may be a reduction of a lower tier's, and its columns are unknown here.
-		if near := suggest.Nearest(p.Set, sampled); f.Upstream != nil && near != p.Set && p.Set != selfset.Aggregator.Set {
-			return tomlconf.InvalidIn("policy", i, "set", "no sampler has the set %q, and a relay sees no reductions; the nearest is %q", p.Set, near)
-		}
-		if p.Boost == nil {
-			continue
-		}
-		for _, set := range p.Boost.Sets {
-			if !slices.Contains(sampled, set) {
-				return tomlconf.InvalidIn("policy", i, "boost", "no sampler has the set %q; the nearest is %q", set, suggest.Nearest(set, sampled))
-			}
-		}
-	}
-	return nil
-}
-
-func loadAggregator(path string) (aggregatorFile, error) {
-	fresh := func() *aggregatorFile { return &aggregatorFile{Config: aggregate.DefaultConfig()} }
-	file := fresh()
-	err := aggregatorLayers(path, func() any { return fresh() }).Load(file)
-	// Keeping the latest rows costs memory, and is of use only with a port to show them on.
-	if file.HTTP.Listen == "" {
-		file.Metrics = nil
-	} else if file.Metrics == nil {
-		file.Metrics = new(prom.DefaultConfig())
-	}
-	return *file, err
 }

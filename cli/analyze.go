@@ -19,8 +19,7 @@ func (*analyzeCommand) Help() string {
 }
 
 func (c *analyzeCommand) Run(source query.Service) error {
-	ctx := untilSignal()
-	result, err := analyze.Job(ctx, source, c.Job, c.Metric)
+	result, err := analyze.Job(untilSignal(), source, c.Job, c.Metric)
 	if err != nil {
 		return err
 	}

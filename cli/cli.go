@@ -37,26 +37,35 @@ Examples:
 type commands struct {
 	Version kong.VersionFlag `help:"Print the version."`
 
-	Run            runCommand `cmd:"" group:"Jobs" help:"Monitor a command and print its scores."`
-	jobCommands    `group:"Jobs"`
-	reportCommands `group:"Jobs"`
-	Analyze        analyzeCommand `cmd:"" group:"Jobs" help:"Find what repeats in a job, and what moves with its own metrics."`
+	Run     runCommand     `cmd:"" group:"Jobs" help:"Monitor a command and print its scores."`
+	Score   scoreCommand   `cmd:"" group:"Jobs" help:"Score a job's use of each resource, and say what to change."`
+	Jobs    jobsCommand    `cmd:"" group:"Jobs" help:"List jobs, with their main scores."`
+	Compare compareCommand `cmd:"" group:"Jobs" help:"Set the scores of runs side by side."`
+	Summary summaryCommand `cmd:"" group:"Jobs" help:"Total use and waste by user, account, partition or application."`
+	Report  reportCommand  `cmd:"" group:"Jobs" help:"Write a job's page as one HTML or PDF file."`
+	Analyze analyzeCommand `cmd:"" group:"Jobs" help:"Find what repeats in a job, and what moves with its own metrics."`
+	Top     topCommand     `cmd:"" group:"Jobs" help:"Watch nodes and jobs live, in the terminal."`
+	Link    linkCommand    `cmd:"" group:"Jobs" help:"Print a link that opens the pages as you."`
 
-	Query        queryCommand  `cmd:"" group:"Rows" help:"Print the stored rows of a set."`
-	Sample       sampleCommand `cmd:"" group:"Rows" help:"Print one reading of this host."`
-	Import       importCommand `cmd:"" group:"Rows" help:"Add existing data to a store."`
-	appCommands  `group:"Rows"`
-	liveCommands `group:"Rows"`
+	Query   queryCommand   `cmd:"" group:"Rows" help:"Print the stored rows of a set."`
+	Sample  sampleCommand  `cmd:"" group:"Rows" help:"Print one reading of this host."`
+	Import  importCommand  `cmd:"" group:"Rows" help:"Add existing data to a store."`
+	Publish publishCommand `cmd:"" group:"Rows" help:"Publish a script's own values, and mark its phases."`
+	Watch   watchCommand   `cmd:"" group:"Rows" help:"Print the rows of a set or reduction as they arrive."`
 
-	Doctor         doctorCommand    `cmd:"" group:"Administration" help:"Say what this host offers, what is missing, and the fix."`
-	Aggregate      aggregateCommand `cmd:"" group:"Administration" help:"Take rows from nodes, and store them or relay them."`
-	Tree           treeCommand      `cmd:"" group:"Administration" help:"Show who is connected where, and who is silent."`
-	Job            jobCommand       `cmd:"" group:"Administration" help:"Tell the local strobed that a job starts or ends."`
-	Policy         policyCommand    `cmd:"" group:"Administration" help:"Try policies out."`
-	Keygen         keygenCommand    `cmd:"" group:"Administration" help:"Write a new cluster key."`
-	serverCommands `group:"Administration"`
-	storeCommands  `group:"Administration"`
-	manualCommands `group:"Administration"`
+	Doctor    doctorCommand    `cmd:"" group:"Administration" help:"Say what this host offers, what is missing, and the fix."`
+	Aggregate aggregateCommand `cmd:"" group:"Administration" help:"Take rows from nodes, and store them or relay them."`
+	Tree      treeCommand      `cmd:"" group:"Administration" help:"Show who is connected where, and who is silent."`
+	Job       jobCommand       `cmd:"" group:"Administration" help:"Tell the local strobed that a job starts or ends."`
+	Policy    policyCommand    `cmd:"" group:"Administration" help:"Try policies out."`
+	Keygen    keygenCommand    `cmd:"" group:"Administration" help:"Write a new cluster key."`
+	Serve     serveCommand     `cmd:"" group:"Administration" help:"Serve the pages and the API for a store."`
+	Token     tokenCommand     `cmd:"" group:"Administration" help:"Create, list and revoke access tokens."`
+	Store     storeCommand     `cmd:"" group:"Administration" help:"Measure, check, compact or back up a store."`
+
+	// These make the packages' man page and completions, from the same declarations as --help.
+	Manual   manualCommand   `cmd:"" hidden:"" help:"Print the man page."`
+	Complete completeCommand `cmd:"" hidden:"" help:"Print the words that could complete a command line."`
 }
 
 type dataFlag struct {

@@ -19,6 +19,8 @@ func flagTypes() []kong.Option {
 	const mostNodes = 1 << 17
 	return []kong.Option{
 		kong.TypeMapper(reflect.TypeFor[metric.Time](), mapper(parseTime)),
+		kong.TypeMapper(reflect.TypeFor[*time.Location](), mapper(time.LoadLocation)),
+		kong.NamedMapper("lifetime", mapper(parseLifetime)),
 		kong.PostBuild(explainTimes),
 		kong.NamedMapper("hostlist", mapper(func(text string) ([]string, error) { return hostlist.Names(text, mostNodes) })),
 	}
@@ -48,14 +50,30 @@ func mapper[T any](parse func(string) (T, error)) kong.MapperFunc {
 	}
 }
 
+// parseDuration also takes whole days, such as 7d.
+func parseDuration(text string) (time.Duration, error) {
+	count, inDays := strings.CutSuffix(text, "d")
+	if !inDays {
+		return time.ParseDuration(text)
+	}
+	days, err := strconv.ParseInt(count, 10, 17) // more bits could overflow a Duration
+	return time.Duration(days) * 24 * time.Hour, err
+}
+
+// parseLifetime returns 0 for "never".
+func parseLifetime(text string) (time.Duration, error) {
+	d, err := parseDuration(text)
+	if text != "never" && (err != nil || d <= 0) {
+		return 0, fmt.Errorf("%q is not a lifetime such as 12h, 30d or never", text)
+	}
+	return d, nil
+}
+
 // parseTime never returns 0, which to a query means that no time was given.
 func parseTime(text string) (t metric.Time, _ error) {
 	word := strings.Replace(text, " ", "T", 1)
 	seconds, epochErr := strconv.ParseFloat(word, 64)
-	ago, agoErr := time.ParseDuration(word)
-	if days, err := strconv.ParseInt(strings.TrimSuffix(word, "d"), 10, 16); err == nil && strings.HasSuffix(word, "d") {
-		ago, agoErr = time.Duration(days)*24*time.Hour, nil
-	}
+	ago, agoErr := parseDuration(word)
 	day, dayErr := time.Parse(time.DateOnly, word)
 	_, compactErr := time.Parse("20060102", word)
 	switch {

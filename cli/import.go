@@ -27,16 +27,16 @@ func (*importCommand) Help() string {
 
 // columnFlags say how to read columns of metrics.
 type columnFlags struct {
-	Counters []string `placeholder:"M" help:"Columns that are counters. Others that Strobe does not know are gauges."`
-	Text     []string `placeholder:"M" help:"Columns that hold text, whatever their values look like."`
-	Timezone zone     `placeholder:"ZONE" help:"The zone of times that name none: UTC, Europe/Berlin, …"`
-	Decimal  string   `enum:"auto,point,comma" default:"auto" help:"The decimal mark: auto, point or comma."`
+	Counters []string       `placeholder:"M" help:"Columns that are counters. Others that Strobe does not know are gauges."`
+	Text     []string       `placeholder:"M" help:"Columns that hold text, whatever their values look like."`
+	Timezone *time.Location `placeholder:"ZONE" help:"The zone of times that name none: UTC, Europe/Berlin, …"`
+	Decimal  string         `enum:"auto,point,comma" default:"auto" help:"The decimal mark: auto, point or comma."`
 }
 
 func (f *columnFlags) request(set string, files importer.Files) importer.CSV {
 	return importer.CSV{
 		Files: files, Set: set, Counters: f.Counters, Texts: f.Text,
-		Zone: f.Timezone.Location, Decimal: map[string]byte{"point": '.', "comma": ','}[f.Decimal],
+		Zone: f.Timezone, Decimal: map[string]byte{"point": '.', "comma": ','}[f.Decimal],
 	}
 }
 
@@ -109,10 +109,10 @@ func (c *importLDMSCommand) Run() error {
 
 type importSacctCommand struct {
 	dataFlag
-	Columns   string   `placeholder:"'A|B|…'" help:"The columns of output that has no header, parted by | or commas."`
-	Delimiter string   `placeholder:"TEXT" help:"What was given to sacct --delimiter."`
-	Timezone  zone     `placeholder:"ZONE" help:"The zone that sacct ran in, such as America/Denver. By default this host's."`
-	Files     []string `arg:"" name:"file" help:"Output of sacct --parsable2, plain or gzip; - for standard input."`
+	Columns   string         `placeholder:"'A|B|…'" help:"The columns of output that has no header, parted by | or commas."`
+	Delimiter string         `placeholder:"TEXT" help:"What was given to sacct --delimiter."`
+	Timezone  *time.Location `placeholder:"ZONE" help:"The zone that sacct ran in, such as America/Denver. By default this host's."`
+	Files     []string       `arg:"" name:"file" help:"Output of sacct --parsable2, plain or gzip; - for standard input."`
 }
 
 func (*importSacctCommand) Help() string {
@@ -125,14 +125,13 @@ func (*importSacctCommand) Help() string {
 func (c *importSacctCommand) Run() error {
 	result, err := withProgress(c.Files, func(files importer.Files, log *slog.Logger) (importer.Result, error) {
 		columns := strings.FieldsFunc(c.Columns, func(r rune) bool { return r == '|' || r == ',' })
-		options := sacct.Options{Columns: columns, Delimiter: c.Delimiter, Zone: c.Timezone.Location}
+		options := sacct.Options{Columns: columns, Delimiter: c.Delimiter, Zone: c.Timezone}
 		return importer.Sacct{Files: files, Options: options}.Import(untilSignal(), c.Data, log)
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		printImport(result, "jobs")
 	}
-	printImport(result, "jobs")
-	return nil
+	return err
 }
 
 func printImport(result importer.Result, what string) {
@@ -153,11 +152,4 @@ func printImport(result importer.Result, what string) {
 	if result.Expiring > 0 {
 		warn("%d of the new rows are older than the store keeps raw rows; its root will roll them up, if it keeps roll-ups that long, and drop them", result.Expiring)
 	}
-}
-
-type zone struct{ Location *time.Location }
-
-func (z *zone) UnmarshalText(text []byte) (err error) {
-	z.Location, err = time.LoadLocation(string(text))
-	return err
 }

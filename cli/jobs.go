@@ -10,13 +10,6 @@ import (
 	"strobe/view/tabular"
 )
 
-type jobCommands struct {
-	Score   scoreCommand   `cmd:"" help:"Score a job's use of each resource, and say what to change."`
-	Jobs    jobsCommand    `cmd:"" help:"List jobs, with their main scores."`
-	Compare compareCommand `cmd:"" help:"Set the scores of runs side by side."`
-	Summary summaryCommand `cmd:"" help:"Total use and waste by user, account, partition or application."`
-}
-
 type jobsCommand struct {
 	sourceFlags
 	formatFlag
@@ -46,8 +39,7 @@ func (c *jobsCommand) Validate() error {
 }
 
 func (c *jobsCommand) Run(source query.Service) error {
-	ctx := context.Background()
-	page, err := source.Jobs(ctx, c.JobQuery)
+	page, err := source.Jobs(context.Background(), c.JobQuery)
 	if err != nil {
 		return err
 	}

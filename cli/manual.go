@@ -7,13 +7,6 @@ import (
 	"github.com/alecthomas/kong"
 )
 
-// manualCommands serve the packages' man page and completions, from the same
-// declarations as --help.
-type manualCommands struct {
-	Manual   manualCommand   `cmd:"" hidden:"" help:"Print the man page."`
-	Complete completeCommand `cmd:"" hidden:"" help:"Print the words that could complete a command line."`
-}
-
 type manualCommand struct{}
 
 const manualHead = `.TH STROBE 1 "" Strobe "User Commands"

@@ -116,14 +116,14 @@ func (c *dryRunCommand) scanner(source query.Service, rows *int) func(context.Co
 }
 
 func checkStored(ctx context.Context, source query.Service, q store.Query) error {
-	schemas, err := source.Sets(ctx)
+	data, err := query.OpenData(ctx, source)
 	if err != nil {
 		return err
 	}
-	if query.FindSet(schemas, q.Set) == nil {
+	if data.Schema(q.Set) == nil {
 		return fmt.Errorf("the store has no rows of set %s", q.Set)
 	}
-	_, err = chooseColumns(schemas, q.Set, q.Metrics)
+	_, err = chooseColumns(data, q.Set, q.Metrics)
 	return err
 }
 

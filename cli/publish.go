@@ -7,10 +7,6 @@ import (
 	"strobe/daemon/publish"
 )
 
-type appCommands struct {
-	Publish publishCommand `cmd:"" help:"Publish a script's own values, and mark its phases."`
-}
-
 type publishCommand struct {
 	Socket   string   `placeholder:"PATH" help:"strobed's socket (default $$STROBE_SOCKET, or ${socket})."`
 	Tag      []string `placeholder:"K=V" sep:"none" help:"A tag for everything given; may be repeated."`

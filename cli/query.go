@@ -24,6 +24,12 @@ import (
 
 const ldmsFormat tabular.Format = "ldms"
 
+// With --resolution auto, a period beyond longestRaw is read from roll-ups that leave a series fewestRows or more.
+const (
+	longestRaw = 48 * time.Hour
+	fewestRows = 2000
+)
+
 type queryCommand struct {
 	sourceFlags
 	Format tabular.Format `enum:"table,csv,json,ldms" default:"table" placeholder:"F" help:"Output format: table (the default), csv, json, or ldms for the layout and names of LDMS's store_csv."`
@@ -53,11 +59,11 @@ func (c *queryCommand) Validate() error {
 
 func (c *queryCommand) Run(source query.Service) error {
 	ctx := context.Background()
-	sets, err := source.Sets(ctx)
+	data, err := query.OpenData(ctx, source)
 	if err != nil {
 		return err
 	}
-	metrics, err := chooseColumns(sets, c.Set, c.Metrics)
+	metrics, err := chooseColumns(data, c.Set, c.Metrics)
 	if err != nil {
 		return err
 	}
@@ -69,7 +75,7 @@ func (c *queryCommand) Run(source query.Service) error {
 			return err
 		}
 		rows.query.Job = job.Reference()
-		if schema := query.FindSet(sets, c.Set); schema != nil && c.Rate {
+		if schema := data.Schema(c.Set); schema != nil && c.Rate {
 			rows.ofJob = jobrows.Test(&job, schema)
 		}
 	}
@@ -99,13 +105,10 @@ func (c *queryCommand) Run(source query.Service) error {
 }
 
 // chooseColumns returns the metrics to print.
-func chooseColumns(sets []*metric.Schema, set string, wanted []string) ([]metric.Metric, error) {
-	schema := query.FindSet(sets, set)
+func chooseColumns(data query.Data, set string, wanted []string) ([]metric.Metric, error) {
+	schema := data.Schema(set)
 	if schema == nil {
-		var stored []string
-		for _, s := range sets {
-			stored = append(stored, s.Set)
-		}
+		stored := data.Sets()
 		known := slices.Concat(stored, importer.OwnSets())
 		if !slices.Contains(known, set) {
 			return nil, fmt.Errorf("no sampler and no stored row has the set %q; the nearest is %q, and this store has: %s",
@@ -121,11 +124,7 @@ func chooseColumns(sets []*metric.Schema, set string, wanted []string) ([]metric
 	for _, name := range wanted {
 		i := schema.Index(name)
 		if i < 0 {
-			var names []string
-			for _, m := range schema.Metrics {
-				names = append(names, m.Name)
-			}
-			return nil, fmt.Errorf("set %s has no metric %q; the nearest is %q", set, name, suggest.Nearest(name, names))
+			return nil, fmt.Errorf("set %s has no metric %q; the nearest is %q", set, name, suggest.Nearest(name, metric.Names(schema.Metrics)))
 		}
 		if !slices.Contains(chosen, schema.Metrics[i]) {
 			chosen = append(chosen, schema.Metrics[i])
@@ -136,17 +135,15 @@ func chooseColumns(sets []*metric.Schema, set string, wanted []string) ([]metric
 
 func (c *queryCommand) plan(source query.Service, metrics []metric.Metric) *rowSource {
 	q := c.RowQuery
-	q.Nodes, q.Metrics, q.Resolution = c.expand(), nil, c.Longest.longest
+	q.Nodes, q.Metrics, q.Resolution = c.expand(), metric.Names(metrics), c.Longest.longest
 	q.To = cmp.Or(q.To, metric.MaxTime)
 	if c.Rate {
 		q.Margin = 3 // it reaches the reading that a first rate is measured from
 		q.Increases = true
 	}
-	for _, m := range metrics {
-		q.Metrics = append(q.Metrics, m.Name)
-	}
-	if c.Longest.auto && q.From != 0 && q.Job == "" {
-		q.Resolution = resolutionFor(min(q.To, metric.TimeOf(time.Now())).Sub(q.From))
+	period := min(q.To, metric.TimeOf(time.Now())).Sub(q.From)
+	if c.Longest.auto && q.From != 0 && q.Job == "" && period > longestRaw {
+		q.Resolution = period / fewestRows
 	}
 	return &rowSource{source: source, query: q, nodes: c.nodesFlag}
 }
@@ -189,16 +186,4 @@ func (r *resolution) UnmarshalText(text []byte) (err error) {
 		return fmt.Errorf("%q is not auto, raw or a duration such as 10m", text)
 	}
 	return nil
-}
-
-// longestRaw is the longest period that is not rolled up unasked.
-const longestRaw = 48 * time.Hour
-
-// resolutionFor leaves a series about two thousand rows or more.
-func resolutionFor(period time.Duration) time.Duration {
-	const fewestRows = 2000
-	if period <= longestRaw {
-		return 0
-	}
-	return period / fewestRows
 }

@@ -13,10 +13,6 @@ import (
 	"strobe/view/document"
 )
 
-type reportCommands struct {
-	Report reportCommand `cmd:"" help:"Write a job's page as one HTML or PDF file."`
-}
-
 type reportCommand struct {
 	scoringFlags
 	Output reportFile `short:"o" required:"" placeholder:"FILE" help:"The file to write, whose name ends in .html or .pdf."`

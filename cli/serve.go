@@ -9,16 +9,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"strobe/query/remote"
 	"strobe/samplers/cgroups"
 	"strobe/web"
 )
-
-type serverCommands struct {
-	Top   topCommand   `cmd:"" group:"Jobs" help:"Watch nodes and jobs live, in the terminal."`
-	Serve serveCommand `cmd:"" help:"Serve the pages and the API for a store."`
-	Token tokenCommand `cmd:"" help:"Create, list and revoke access tokens."`
-	Link  linkCommand  `cmd:"" group:"Jobs" help:"Print a link that opens the pages as you."`
-}
 
 type serveCommand struct {
 	Data       string `placeholder:"DIR" help:"The store's directory."`
@@ -92,11 +86,7 @@ func (*linkCommand) Help() string {
 		"strobe link 4211")
 }
 
-func (c *linkCommand) Run() error {
-	client, err := c.connect()
-	if err != nil {
-		return err
-	}
+func (c *linkCommand) Run(client *remote.Client) error {
 	link, err := client.Link(context.Background(), c.Job)
 	if err == nil {
 		fmt.Println(link)

@@ -18,7 +18,8 @@ type serverFlag struct {
 	Server string `xor:"source" placeholder:"URL" help:"The server to ask. By default, that of $$STROBE_SERVER or /etc/strobe/client.toml."`
 }
 
-func (f *serverFlag) connect() (*remote.Client, error) {
+// ProvideClient is called by kong, for a command whose Run takes a *remote.Client.
+func (f *serverFlag) ProvideClient() (*remote.Client, error) {
 	client, err := remote.Connect(f.Server, os.Getenv)
 	if errors.Is(err, remote.ErrNoServer) {
 		warn("%v\nsee this command's --help", err)
@@ -42,7 +43,7 @@ func (f *sourceFlags) ProvideService() (query.Service, error) {
 // open returns the service that the flags name. It uses config only where it has to compute scores itself.
 func (f *sourceFlags) open(ctx context.Context, config score.Config) (query.Service, error) {
 	if f.isServer() {
-		return f.connect()
+		return f.ProvideClient()
 	}
 	return f.openLocal(ctx, config)
 }

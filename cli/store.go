@@ -8,10 +8,6 @@ import (
 	"strobe/store"
 )
 
-type storeCommands struct {
-	Store storeCommand `cmd:"" help:"Measure, check, compact or back up a store."`
-}
-
 type storeCommand struct {
 	Size    storeSizeCommand    `cmd:"" help:"Show the room that each part of a store takes."`
 	Verify  storeVerifyCommand  `cmd:"" help:"Read all of a store, and name the files that are damaged."`

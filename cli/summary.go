@@ -22,8 +22,7 @@ func (*summaryCommand) Help() string {
 func (c *summaryCommand) Validate() error { return checkPeriod(c.From, c.To) }
 
 func (c *summaryCommand) Run(source query.Service) error {
-	ctx := context.Background()
-	summary, err := source.Summary(ctx, c.SummaryQuery)
+	summary, err := source.Summary(context.Background(), c.SummaryQuery)
 	if err != nil {
 		return err
 	}

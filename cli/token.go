@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -27,38 +26,20 @@ func (*tokenCommand) Help() string {
 		"strobe token list --data /var/lib/strobe")
 }
 
-// tokens makes sure that the directory is a store, where a server would look for them.
-func (f *dataFlag) tokens() (token.Store, error) {
+// ProvideTokens is called by kong, for a command whose Run takes a token.Store. It makes
+// sure that the directory is a store, where a server would look for them.
+func (f *dataFlag) ProvideTokens() (token.Store, error) {
 	_, err := store.OpenReader(f.Data)
 	return token.Store(f.Data), err
 }
 
-// lifetime is a duration that may be written in days. Zero is for ever.
-type lifetime time.Duration
-
-func (l *lifetime) UnmarshalText(text []byte) error {
-	d, err := time.ParseDuration(string(text))
-	if count, ok := strings.CutSuffix(string(text), "d"); ok {
-		var days uint64
-		days, err = strconv.ParseUint(count, 10, 16)
-		d = time.Duration(days) * 24 * time.Hour
-	}
-	if string(text) == "never" {
-		d = 0
-	} else if err != nil || d <= 0 {
-		return fmt.Errorf("%q is not a lifetime such as 12h, 30d or never", text)
-	}
-	*l = lifetime(d)
-	return nil
-}
-
 type tokenCreateCommand struct {
 	dataFlag
-	User    string      `required:"" placeholder:"U" help:"Whose it is: a login name, or any name for a program."`
-	Role    access.Role `placeholder:"R" help:"user, lead, staff or admin. By default, whatever [http.roles] gives the user."`
-	Account []string    `placeholder:"A" help:"With --role lead: the accounts whose jobs it shows."`
-	Expires lifetime    `default:"90d" placeholder:"D" help:"How long it lasts: 12h, 90d (the default) or never."`
-	Note    string      `freetext:"" placeholder:"TEXT" help:"What it is for."`
+	User    string        `required:"" placeholder:"U" help:"Whose it is: a login name, or any name for a program."`
+	Role    access.Role   `placeholder:"R" help:"user, lead, staff or admin. By default, whatever [http.roles] gives the user."`
+	Account []string      `placeholder:"A" help:"With --role lead: the accounts whose jobs it shows."`
+	Expires time.Duration `type:"lifetime" default:"90d" placeholder:"D" help:"How long it lasts: 12h, 90d (the default) or never."`
+	Note    string        `freetext:"" placeholder:"TEXT" help:"What it is for."`
 }
 
 func (*tokenCreateCommand) Help() string {
@@ -75,14 +56,10 @@ func (c *tokenCreateCommand) Validate() error {
 	return nil
 }
 
-func (c *tokenCreateCommand) Run() error {
-	tokens, err := c.tokens()
-	if err != nil {
-		return err
-	}
+func (c *tokenCreateCommand) Run(tokens token.Store) error {
 	t, until := token.Token{User: c.User, Role: c.Role, Accounts: c.Account, Note: c.Note}, "it is revoked"
 	if c.Expires != 0 {
-		t.Expires = metric.TimeOf(time.Now().Add(time.Duration(c.Expires)).Truncate(time.Millisecond))
+		t.Expires = metric.TimeOf(time.Now().Add(c.Expires).Truncate(time.Millisecond))
 		until = t.Expires.String()
 	}
 	secret, err := tokens.Create(&t)
@@ -106,11 +83,7 @@ func (*tokenListCommand) Help() string {
 		"strobe token list --data /var/lib/strobe")
 }
 
-func (c *tokenListCommand) Run() error {
-	tokens, err := c.tokens()
-	if err != nil {
-		return err
-	}
+func (c *tokenListCommand) Run(tokens token.Store) error {
 	list, err := tokens.List()
 	out := c.printer().Table("id", "user", "role", "accounts", "created", "expires", "note")
 	for _, t := range list {
@@ -135,10 +108,6 @@ func (*tokenRevokeCommand) Help() string {
 	return examples("", "strobe token revoke --data /var/lib/strobe k3x7qm2a")
 }
 
-func (c *tokenRevokeCommand) Run() error {
-	tokens, err := c.tokens()
-	if err != nil {
-		return err
-	}
+func (c *tokenRevokeCommand) Run(tokens token.Store) error {
 	return tokens.Revoke(c.ID)
 }

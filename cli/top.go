@@ -34,6 +34,5 @@ func (c *topCommand) Validate() error {
 }
 
 func (c *topCommand) Run(source query.Service) error {
-	ctx := context.Background()
-	return top.Run(ctx, top.Options{Open: source.Latest, Interval: c.Interval, Sort: c.Sort, Jobs: c.Jobs}, os.Stdin, os.Stdout)
+	return top.Run(context.Background(), top.Options{Source: source, Interval: c.Interval, Sort: c.Sort, Jobs: c.Jobs}, os.Stdin, os.Stdout)
 }

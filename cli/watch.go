@@ -13,12 +13,8 @@ import (
 	"strobe/internal/units"
 	"strobe/metric"
 	"strobe/query"
-	"strobe/query/follow"
+	"strobe/view"
 )
-
-type liveCommands struct {
-	Watch watchCommand `cmd:"" help:"Print the rows of a set or reduction as they arrive."`
-}
 
 type watchCommand struct {
 	sourceFlags
@@ -52,22 +48,22 @@ func (c *watchCommand) Validate() error {
 
 func (c *watchCommand) Run(source query.Service) error {
 	ctx := untilSignal()
-	out := &watchPrinter{command: c, series: map[follow.Key]*watched{}}
+	out := &view.Watch{Printer: c.printer(), Rates: c.Rate, Count: c.Count, OneJob: c.Job != ""}
 	err := c.follow(ctx, source, out)
-	flushErr := out.flush()
+	flushErr := out.Flush()
 	switch {
-	case errors.Is(err, errCounted) || ctx.Err() != nil:
+	case errors.Is(err, view.ErrCounted) || ctx.Err() != nil:
 		return errors.Join(flushErr, c.damage)
 	case err != nil || flushErr != nil:
 		return errors.Join(err, flushErr)
-	case c.Count != nil && !out.printed:
+	case c.Count != nil && !out.Printed:
 		return fmt.Errorf("job %s has ended, with no new reading", c.Job)
 	}
 	warn("job %s has ended", c.Job)
 	return c.damage
 }
 
-func (c *watchCommand) follow(ctx context.Context, source query.Service, out *watchPrinter) error {
+func (c *watchCommand) follow(ctx context.Context, source query.Service, out *view.Watch) error {
 	q := c.WatchQuery
 	q.Nodes, q.Metrics = c.expand(), nil
 	if c.Rate {
@@ -81,7 +77,14 @@ func (c *watchCommand) follow(ctx context.Context, source query.Service, out *wa
 	if err := c.await(ctx, source, &q); err != nil {
 		return err
 	}
-	return source.Watch(ctx, q, out.take)
+	return source.Watch(ctx, q, func(update query.Update) error {
+		if update.Interrupted != nil {
+			warn("%v; trying again", update.Interrupted)
+		} else if update.Series == nil || c.contains(update.Series.Node) {
+			return out.Take(update)
+		}
+		return nil
+	})
 }
 
 // await waits for the job and the set, as a job's script starts before the root
@@ -93,12 +96,12 @@ func (c *watchCommand) await(ctx context.Context, service query.Service, q *quer
 		if err != nil {
 			return err
 		}
-		sets, err := source.Sets(ctx)
+		data, err := query.OpenData(ctx, source)
 		if err != nil {
 			return err
 		}
 		missing := ""
-		if !slices.Contains(importer.OwnSets(), c.Set) && query.FindSet(sets, c.Set) == nil {
+		if !slices.Contains(importer.OwnSets(), c.Set) && data.Schema(c.Set) == nil {
 			missing = "set " + c.Set
 		}
 		if c.Job != "" {
@@ -113,7 +116,7 @@ func (c *watchCommand) await(ctx context.Context, service query.Service, q *quer
 		waited := time.Since(began)
 		if missing == "" || waited >= c.Wait {
 			if err == nil {
-				_, err = chooseColumns(sets, c.Set, c.Metrics)
+				_, err = chooseColumns(data, c.Set, c.Metrics)
 			}
 			return err
 		}

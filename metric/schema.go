@@ -127,6 +127,14 @@ func (s *Schema) Union(other *Schema) *Schema {
 	return &Schema{Set: s.Set, Metrics: merged, Reduces: reduces}
 }
 
+// Names returns the names of some metrics.
+func Names(metrics []Metric) (names []string) {
+	for _, m := range metrics {
+		names = append(names, m.Name)
+	}
+	return names
+}
+
 // Positions returns, for each metric of s, its index in other, or -1.
 func (s *Schema) Positions(other *Schema) []int {
 	index := make(map[string]int, len(other.Metrics))

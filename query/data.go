@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"iter"
+	"slices"
 
 	"strobe/metric"
 	"strobe/store"
@@ -32,7 +33,12 @@ func (d Data) Sets() []string {
 }
 
 // Schema implements quantity.Data.
-func (d Data) Schema(set string) *metric.Schema { return FindSet(d.Schemas, set) }
+func (d Data) Schema(set string) *metric.Schema {
+	if i := slices.IndexFunc(d.Schemas, func(s *metric.Schema) bool { return s.Set == set }); i >= 0 {
+		return d.Schemas[i]
+	}
+	return nil
+}
 
 // Scan implements quantity.Data.
 func (d Data) Scan(ctx context.Context, q store.Query) iter.Seq2[*metric.Series, error] {

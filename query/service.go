@@ -11,7 +11,6 @@ package query
 import (
 	"context"
 	"iter"
-	"slices"
 
 	"strobe/metric"
 	"strobe/score"
@@ -36,14 +35,6 @@ type Service interface {
 	JobPage(ctx context.Context, reference string, q PageQuery) (*JobPage, error)
 	Summary(ctx context.Context, q SummaryQuery) (Summary, error)
 	Tree(ctx context.Context) (Tree, error)
-}
-
-// FindSet returns one of the schemas that Sets gave, or nil.
-func FindSet(schemas []*metric.Schema, set string) *metric.Schema {
-	if i := slices.IndexFunc(schemas, func(s *metric.Schema) bool { return s.Set == set }); i >= 0 {
-		return schemas[i]
-	}
-	return nil
 }
 
 // RowQuery selects rows.

@@ -60,6 +60,9 @@ type JobSummary struct {
 	ExitCode    *string `json:"exit_code"`
 }
 
+// Reference returns ID@START, which names this run alone.
+func (j *JobSummary) Reference() string { return j.ID + "@" + j.Start.String() }
+
 // Summarize returns the summary of a job.
 func Summarize(job metric.Job) JobSummary {
 	summary := JobSummary{

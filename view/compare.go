@@ -30,10 +30,10 @@ func (p Printer) Compare(names []string, reports []*score.Report) error {
 	number := func(label string, of func(*score.Report) *float64) {
 		add(label, func(r *score.Report) tabular.Cell { return numberCell(of(r)) })
 	}
-	text("user", func(r *score.Report) string { return orEmpty(r.Job.User) })
-	text("name", func(r *score.Report) string { return orEmpty(r.Job.Name) })
+	text("user", func(r *score.Report) string { return OrEmpty(r.Job.User) })
+	text("name", func(r *score.Report) string { return OrEmpty(r.Job.Name) })
 	text("start", func(r *score.Report) string { return r.Job.Start.UTC().Format(time.RFC3339) })
-	text("state", func(r *score.Report) string { return orEmpty(r.Job.State) })
+	text("state", func(r *score.Report) string { return OrEmpty(r.Job.State) })
 	add("nodes", func(r *score.Report) tabular.Cell { return tabular.Count(len(r.Job.Nodes)) })
 	add(p.heading("duration", "duration_seconds"), func(r *score.Report) tabular.Cell { return tabular.Figure(&r.DurationSeconds, units.FormatSeconds) })
 	for _, resource := range resourcesOf(reports) {

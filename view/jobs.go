@@ -25,7 +25,7 @@ func (p Printer) Jobs(jobs []query.ListedJob, sort string) error {
 	figures := withSortKey(sort, "cpu.mean_pct", "memory.peak_pct", "wasted_node_hours")
 	out := p.Table(slices.Concat([]string{"id", "user", "name", "start", "duration", "nodes"}, figures, []string{"findings"})...)
 	for _, job := range jobs {
-		row := tabular.Texts(displayID(&job.JobSummary), orEmpty(job.User), orEmpty(job.Name), job.Start.UTC().Format(time.RFC3339))
+		row := tabular.Texts(displayID(&job.JobSummary), OrEmpty(job.User), OrEmpty(job.Name), job.Start.UTC().Format(time.RFC3339))
 		row = append(row, durationCell(&job.JobSummary), tabular.Text(briefNodes(job.Nodes)))
 		for _, name := range figures {
 			row = append(row, figureCell(job.Scores, name))
@@ -42,9 +42,9 @@ func (p Printer) jobsCSV(jobs []query.ListedJob, sort string) error {
 	}, figures)...)
 	for _, job := range jobs {
 		row := tabular.Texts(
-			job.ID, orEmpty(job.Cluster), orEmpty(job.User), orEmpty(job.Name), job.Start.String(), timeText(job.End), strings.Join(job.Nodes, " "),
-			strings.Join(job.Aliases, " "), orEmpty(job.Account), orEmpty(job.Partition), orEmpty(job.Application),
-			orEmpty(job.State), orEmpty(job.ExitCode), findingKinds(job.Scores))
+			job.ID, OrEmpty(job.Cluster), OrEmpty(job.User), OrEmpty(job.Name), job.Start.String(), timeText(job.End), strings.Join(job.Nodes, " "),
+			strings.Join(job.Aliases, " "), OrEmpty(job.Account), OrEmpty(job.Partition), OrEmpty(job.Application),
+			OrEmpty(job.State), OrEmpty(job.ExitCode), findingKinds(job.Scores))
 		for _, name := range figures {
 			row = append(row, figureCell(job.Scores, name))
 		}
@@ -57,7 +57,7 @@ func (p Printer) jobsCSV(jobs []query.ListedJob, sort string) error {
 func (p Printer) Summary(by string, rows []query.SummaryRow) error {
 	out := p.Table(by, "jobs", "node_hours", "core_hours", "gpu_hours", "energy_joules", "wasted_node_hours", "coverage_pct")
 	for _, row := range rows {
-		out.Add(tabular.Text(orEmpty(row.Key)), tabular.Count(row.Jobs), hoursCell(&row.NodeHours), hoursCell(row.CoreHours),
+		out.Add(tabular.Text(OrEmpty(row.Key)), tabular.Count(row.Jobs), hoursCell(&row.NodeHours), hoursCell(row.CoreHours),
 			hoursCell(row.GPUHours), numberCell(row.EnergyJoules), hoursCell(row.WastedNodeHours), numberCell(row.CoveragePct))
 	}
 	return out.Flush()

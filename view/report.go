@@ -73,12 +73,12 @@ type Finding struct {
 func newReport(r *score.Report) *Report {
 	job := &r.Job
 	report := &Report{
-		Title: "Job " + job.ID, Name: orEmpty(job.Name),
+		Title: "Job " + job.ID, Name: OrEmpty(job.Name),
 		Findings: findingsOf(r), Totals: totals(r), Remarks: remarks(r), Scores: scoreTable(r), AppMetrics: appMetricTable(r),
 	}
 	report.Facts = slices.DeleteFunc([]Fact{
-		{"user", orEmpty(job.User)}, {"cluster", orEmpty(job.Cluster)}, {"account", orEmpty(job.Account)}, {"partition", orEmpty(job.Partition)},
-		{"application", orEmpty(job.Application)}, {"state", orEmpty(job.State)}, {"exit code", orEmpty(job.ExitCode)},
+		{"user", OrEmpty(job.User)}, {"cluster", OrEmpty(job.Cluster)}, {"account", OrEmpty(job.Account)}, {"partition", OrEmpty(job.Partition)},
+		{"application", OrEmpty(job.Application)}, {"state", OrEmpty(job.State)}, {"exit code", OrEmpty(job.ExitCode)},
 	}, func(f Fact) bool { return f.Value == "" || f.Label == "application" && f.Value == report.Name })
 	if r.Damaged {
 		report.Warning = score.DamageWarning
@@ -209,7 +209,8 @@ func nodesCell(nodes []string) tabular.Cell {
 	return cell
 }
 
-func orEmpty(text *string) string {
+// OrEmpty gives an unknown text as an empty one.
+func OrEmpty(text *string) string {
 	if text == nil {
 		return ""
 	}

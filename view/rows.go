@@ -39,7 +39,7 @@ type Counters struct{ trackers []metric.CounterTracker }
 // Load takes row i of a series, and advances its counters.
 func (w *RowWriter) Load(s *metric.Series, i int, counters *Counters) {
 	if s.Schema != w.schema {
-		w.findColumns(s.Schema)
+		w.schema, w.columns = s.Schema, (&metric.Schema{Metrics: w.metrics}).Positions(s.Schema)
 	}
 	if w.rates && counters.trackers == nil {
 		counters.trackers = make([]metric.CounterTracker, len(w.metrics))
@@ -59,16 +59,6 @@ func (w *RowWriter) Load(s *metric.Series, i int, counters *Counters) {
 			value = w.rate(counters.trackers[n].ObserveRow(s, i, column))
 		}
 		w.values = append(w.values, value)
-	}
-}
-
-func (w *RowWriter) findColumns(schema *metric.Schema) {
-	w.schema, w.columns = schema, w.columns[:0]
-	for column, m := range w.metrics {
-		if column >= len(schema.Metrics) || schema.Metrics[column].Name != m.Name {
-			column = schema.Index(m.Name)
-		}
-		w.columns = append(w.columns, column)
 	}
 }
 

@@ -22,7 +22,7 @@ func (p Printer) scoreCSV(r *score.Report) error {
 	for i := range r.Resources {
 		res := &r.Resources[i]
 		row := []string{
-			job.ID, orEmpty(job.Cluster), orEmpty(job.User), orEmpty(job.Name), job.Start.String(), timeText(job.End),
+			job.ID, OrEmpty(job.Cluster), OrEmpty(job.User), OrEmpty(job.Name), job.Start.String(), timeText(job.End),
 			strconv.Itoa(len(job.Nodes)), res.Name, res.Instance, res.Unit, strconv.FormatBool(res.Shared),
 		}
 		for _, f := range res.Figures() {

@@ -122,9 +122,10 @@ func (s *Server) work(ctx context.Context, out *response, id access.Identity, li
 		return err
 	}
 	defer out.releaseSlot()
-	now, err := s.open(ctx, id)
+	all, err := s.options.Open(ctx)
 	if err != nil {
-		return err
+		// Whatever its kind, this is not the caller's doing.
+		return errors.New("cannot read the store: " + err.Error())
 	}
 	ctx, release := s.memory.bound(ctx)
 	defer release()
@@ -132,7 +133,7 @@ func (s *Server) work(ctx context.Context, out *response, id access.Identity, li
 	defer cancel()
 	err = ctx.Err()
 	if err == nil {
-		err = read(ctx, now)
+		err = read(ctx, access.Restrict(all, id))
 	}
 	switch {
 	case err == nil:
@@ -144,18 +145,9 @@ func (s *Server) work(ctx context.Context, out *response, id access.Identity, li
 	return err
 }
 
-func (s *Server) open(ctx context.Context, id access.Identity) (query.Service, error) {
-	all, err := s.options.Open(ctx)
-	if err != nil {
-		// Whatever its kind, this is not the caller's doing.
-		return nil, errors.New("cannot read the store: " + err.Error())
-	}
-	return access.Restrict(all, id), nil
-}
-
 // explain returns the status and the text that a caller gets for an error. caller may be nil.
 func (s *Server) explain(r *http.Request, caller *auth.Caller, err error) (int, string) {
-	if known, ok := errors.AsType[*route.Error](err); ok {
+	if known, ok := errors.AsType[*wire.Error](err); ok {
 		return known.Status, known.Message
 	}
 	if r.Context().Err() != nil || errors.Is(err, errGone) {

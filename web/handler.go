@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/klauspost/compress/gzhttp"
@@ -25,16 +24,18 @@ const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 	"img-src 'self' data: blob:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
 func (s *Server) mount() error {
+	compress, err := gzhttp.NewWrapper(gzhttp.CompressionLevel(gzip.BestSpeed))
+	if err != nil {
+		return err
+	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", s.serveHealth)
 	if s.options.Metrics != nil {
 		mux.HandleFunc("GET /metrics", s.serveMetrics)
 	}
 	if s.options.Open != nil {
-		var description []byte
-		s.routes = slices.Concat(api.Routes(s.api), api.PlotRoutes(s.options.Config.Groups), s.ownRoutes(&description))
-		var err error
-		description, err = openapi.Describe(s.routes, s.auth.Cookie)
+		s.routes = append(api.Routes(s.options.Config.MaxValues, s.options.Config.Groups), s.ownRoutes()...)
+		s.description, err = openapi.Describe(s.routes, s.auth.Cookie)
 		if err != nil {
 			return err
 		}
@@ -45,10 +46,6 @@ func (s *Server) mount() error {
 			s.fail(w, r, nil, route.Fail(http.StatusNotFound, "there is no route %.10s %.100s; %sopenapi.json lists them", r.Method, r.URL.Path, wire.Prefix))
 		})
 		mux.Handle("/", s.withLogin(pageFiles()))
-	}
-	compress, err := gzhttp.NewWrapper(gzhttp.CompressionLevel(gzip.BestSpeed))
-	if err != nil {
-		return err
 	}
 	s.handler = withHeaders(compress(http.NewCrossOriginProtection().Handler(mux)))
 	return nil
@@ -75,7 +72,7 @@ type loggedOut struct{ cookie *http.Cookie }
 type callerKey struct{}
 
 // ownRoutes are about the server itself.
-func (s *Server) ownRoutes(description *[]byte) []route.Route {
+func (s *Server) ownRoutes() []route.Route {
 	link := route.Get(wire.Prefix+"link", "A token that opens one browser session as the caller", access.User,
 		func(ctx context.Context, _ route.Call, _ struct{}) (wire.Link, error) {
 			return s.auth.Link(ctx.Value(callerKey{}).(*auth.Caller))
@@ -87,7 +84,7 @@ func (s *Server) ownRoutes(description *[]byte) []route.Route {
 	link.Method, logout.Method = http.MethodPost, http.MethodPost
 	routes := []route.Route{link, logout, route.Get(wire.Prefix+"openapi.json", "This description", 0,
 		func(context.Context, route.Call, struct{}) (route.File, error) {
-			return route.File{ContentType: route.JSON, Body: *description}, nil
+			return route.File{ContentType: route.JSON, Body: s.description}, nil
 		})}
 	for i := range routes {
 		routes[i].NoData = true

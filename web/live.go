@@ -33,8 +33,6 @@ func (w *watches) open(name string) error {
 		return route.Fail(http.StatusTooManyRequests, "you have %d watches already, which is the most; one can follow all of a job's nodes", maxWatchesEach)
 	case w.total == maxWatches:
 		return route.Fail(http.StatusServiceUnavailable, "the server has %d watches already, which is the most; try again", maxWatches)
-	case w.each == nil:
-		w.each = map[string]int{}
 	}
 	w.each[name]++
 	w.total++

@@ -20,7 +20,6 @@ import (
 	"strobe/internal/munge"
 	"strobe/query/local"
 	"strobe/web/internal/admission"
-	"strobe/web/internal/api"
 	"strobe/web/internal/auth"
 	"strobe/web/internal/connlimit"
 	"strobe/web/internal/route"
@@ -63,14 +62,15 @@ type Server struct {
 	listener    net.Listener
 	certificate *certificate
 	auth        *auth.Authenticator
-	api         api.Options
 	queries     *admission.Queue
 	// scrapes is apart from queries, so that monitoring goes on while those are busy.
 	scrapes *admission.Queue
 	watches watches
 	memory  memoryGuard
 	routes  []route.Route
-	handler http.Handler
+	// description is that of routes, in OpenAPI.
+	description []byte
+	handler     http.Handler
 }
 
 // Listen takes the port, and checks all that the options name.
@@ -82,8 +82,9 @@ func Listen(o Options) (*Server, error) {
 	c.MaxQueries = cmp.Or(c.MaxQueries, max(2, runtime.GOMAXPROCS(0)/2))
 	c.MaxValues, c.Timeout = cmp.Or(c.MaxValues, defaultMaxValues), cmp.Or(c.Timeout, defaultTimeout)
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
-	s := &Server{options: o, api: api.Options{MaxValues: c.MaxValues}, queries: admission.New(c.MaxQueries), scrapes: admission.New(2)}
+	s := &Server{options: o, queries: admission.New(c.MaxQueries), scrapes: admission.New(2)}
 	s.memory.limit = cmp.Or(uint64(c.MaxMemory), o.Memory/2, math.MaxUint64)
+	s.watches.each = map[string]int{}
 	var err error
 	s.certificate, err = loadCertificate(c.Cert, c.Key, o.Log)
 	if err != nil {

@@ -152,9 +152,7 @@ func blank(s *metric.Series, guarded map[string]bool, shown []bool) *metric.Seri
 func (v coarseView) scanReduced(ctx context.Context, q store.Query, schema *metric.Schema, guarded map[string]bool) iter.Seq2[*metric.Series, error] {
 	q.Metrics = slices.Clone(q.Metrics)
 	if len(q.Metrics) == 0 {
-		for _, m := range schema.Metrics {
-			q.Metrics = append(q.Metrics, m.Name)
-		}
+		q.Metrics = metric.Names(schema.Metrics)
 	}
 	n := len(q.Metrics)
 	for _, name := range []string{metric.SamplesColumn, metric.NodesSeenColumn} {

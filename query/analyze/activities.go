@@ -60,21 +60,21 @@ func (r *reader) periods(ctx context.Context, result *Result) error {
 		}
 		for _, key := range sorted(signals) {
 			if spread(signals[key]) >= a.least {
-				r.addPeriod(result, key, signals[key], a.what+key.instance, a.writes)
+				r.addPeriod(result, key, signals[key], a.what+key.Instance, a.writes)
 			}
 		}
 	}
 	signals, err := r.readSet(ctx, appset.Schema.Set, acrossRanks)
 	for _, key := range sorted(signals) {
-		if key.metric == mainColumn(signals, key.instance) {
-			r.addPeriod(result, key, signals[key], key.instance, false)
+		if key.Metric == mainColumn(signals, key.Instance) {
+			r.addPeriod(result, key, signals[key], key.Instance, false)
 		}
 	}
 	return err
 }
 
-func sorted(signals map[name][]float64) []name {
-	return slices.SortedFunc(maps.Keys(signals), func(a, b name) int { return cmp.Compare(a.instance, b.instance) })
+func sorted(signals map[Subject][]float64) []Subject {
+	return slices.SortedFunc(maps.Keys(signals), func(a, b Subject) int { return cmp.Compare(a.Instance, b.Instance) })
 }
 
 // spread passes over what is unknown.
@@ -83,14 +83,14 @@ func spread(values []float64) float64 {
 	return known[len(known)-1] - known[0]
 }
 
-func (r *reader) addPeriod(result *Result, key name, values []float64, what string, writes bool) {
+func (r *reader) addPeriod(result *Result, key Subject, values []float64, what string, writes bool) {
 	bins, strength, values := findPeriodDespiteOutliers(values)
 	if bins == 0 {
 		return
 	}
 	share, rises := episodes(detrend(values))
 	p := Period{
-		Subject: Subject{key.set, key.instance, key.metric}, Seconds: bins * r.grid.step.Seconds(), Strength: strength,
+		Subject: key, Seconds: bins * r.grid.step.Seconds(), Strength: strength,
 		SharePct: 100 * share, AtMost: share*bins < 2, Rises: rises,
 	}
 	verb, bound := "dips", ""

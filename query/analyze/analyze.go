@@ -133,7 +133,7 @@ func (r *reader) correlations(ctx context.Context, result *Result, chosen string
 	if err != nil {
 		return err
 	}
-	target := signals[name{appset.Schema.Set, chosen, mainColumn(signals, chosen)}]
+	target := signals[Subject{appset.Schema.Set, chosen, mainColumn(signals, chosen)}]
 	if target == nil {
 		return r.explainMissing(ctx, chosen)
 	}
@@ -147,7 +147,7 @@ func (r *reader) correlations(ctx context.Context, result *Result, chosen string
 		}
 		for key, values := range signals {
 			if correlation, significant := correlate(target, detrend(values)); significant {
-				result.Correlations = append(result.Correlations, Correlation{Subject{key.set, key.instance, key.metric}, correlation})
+				result.Correlations = append(result.Correlations, Correlation{key, correlation})
 			}
 		}
 	}
@@ -160,9 +160,9 @@ func (r *reader) correlations(ctx context.Context, result *Result, chosen string
 
 // mainColumn is what an application's series is about: the time in a timer or
 // phase, a counter's rate, or a gauge.
-func mainColumn(signals map[name][]float64, instance string) string {
+func mainColumn(signals map[Subject][]float64, instance string) string {
 	for _, column := range []int{appset.Duration, appset.Count} {
-		if m := appset.Schema.Metrics[column].Name; signals[name{appset.Schema.Set, instance, m}] != nil {
+		if m := appset.Schema.Metrics[column].Name; signals[Subject{appset.Schema.Set, instance, m}] != nil {
 			return m
 		}
 	}
@@ -176,7 +176,7 @@ func (r *reader) explainMissing(ctx context.Context, chosen string) error {
 	}
 	varying := map[string]bool{}
 	for key := range signals {
-		varying[key.instance] = true
+		varying[key.Instance] = true
 	}
 	names := slices.Sorted(maps.Keys(varying))
 	return fmt.Errorf("the job has no application metric %s that varies and covers half of its time; it has: %s",

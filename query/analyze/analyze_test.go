@@ -68,8 +68,8 @@ func TestATrendNeitherMakesAPeriodNorChangesAShare(t *testing.T) {
 	for i := range steps {
 		steps[i], memory[i] = float64(i*2/7), memory[i]+float64(i)/500
 	}
-	r.addPeriod(result, name{}, steps, "steps", false)
-	r.addPeriod(result, name{}, memory, "memory", false)
+	r.addPeriod(result, Subject{}, steps, "steps", false)
+	r.addPeriod(result, Subject{}, memory, "memory", false)
 	if len(result.Periods) != 1 || result.Periods[0].Message != "memory rises every 1 min 35 s, for 12% of the time" {
 		t.Errorf("found %+v", result.Periods)
 	}
@@ -184,8 +184,8 @@ func TestAScriptsSeriesStandsForTheTimeBetweenItsRows(t *testing.T) {
 		s.Columns[appset.Count].Append(metric.FloatValue(total))
 	}
 	for column, want := range map[int][]float64{appset.Value: {10, 50}, appset.Count: {1, 4}} {
-		got, key := signals{}, name{set: appset.Schema.Set}
-		e := quantity.Evaluator{Source: quantity.Column(key.set, appset.Schema.Metrics[column])}
+		got, key := signals{}, Subject{Set: appset.Schema.Set}
+		e := quantity.Evaluator{Source: quantity.Column(key.Set, appset.Schema.Metrics[column])}
 		e.Emit = func(stretch *quantity.Stretch) { r.add(got, key, stretch.Points) }
 		e.Add(s)
 		e.Flush()

@@ -17,9 +17,6 @@ import (
 // maxSignals bounds the memory that one set takes, at 256 KiB each.
 const maxSignals = 512
 
-// name identifies a signal. Instance is empty where all of them are taken together.
-type name struct{ set, instance, metric string }
-
 // reader turns a job's rows into signals.
 type reader struct {
 	data query.Data
@@ -45,12 +42,12 @@ func (r *reader) spacing(ctx context.Context, schema *metric.Schema) (time.Durat
 	return 0, nil
 }
 
-// signals are some that are being read.
-type signals map[name]*signal
+// signals are some that are being read. A key has no Instance where all of them are taken together.
+type signals map[Subject]*signal
 
 // varying returns the values of those that vary.
-func (all signals) varying() map[name][]float64 {
-	varying := map[name][]float64{}
+func (all signals) varying() map[Subject][]float64 {
+	varying := map[Subject][]float64{}
 	for key, s := range all {
 		if values := s.values(); values != nil {
 			varying[key] = values
@@ -60,7 +57,7 @@ func (all signals) varying() map[name][]float64 {
 }
 
 // add reports whether there was a value among the points.
-func (r *reader) add(all signals, key name, points []quantity.Point) (found bool) {
+func (r *reader) add(all signals, key Subject, points []quantity.Point) (found bool) {
 	if !slices.ContainsFunc(points, func(p quantity.Point) bool { return p.Known }) {
 		return false
 	}
@@ -68,10 +65,10 @@ func (r *reader) add(all signals, key name, points []quantity.Point) (found bool
 		r.incomplete = true
 		return true
 	} else if all[key] == nil {
-		all[key] = new(signal)
+		all[key] = &signal{make([]float64, r.grid.bins), make([]float64, r.grid.bins)}
 	}
 	// A script's series has rows only when it publishes.
-	sparse := key.set == appset.Schema.Set
+	sparse := key.Set == appset.Schema.Set
 	for i := range points {
 		p := &points[i]
 		// Rates go by the true moments, and are filed by ticks, so that a bin has one interval's.
@@ -91,7 +88,7 @@ func (r *reader) add(all signals, key name, points []quantity.Point) (found bool
 
 // readQuantity returns its signal, or one for each instance, if it varies. They
 // are named after the first source that a node had, which it also returns.
-func (r *reader) readQuantity(ctx context.Context, q quantity.Quantity, apart bool) (map[name][]float64, *quantity.Source, error) {
+func (r *reader) readQuantity(ctx context.Context, q quantity.Quantity, apart bool) (map[Subject][]float64, *quantity.Source, error) {
 	all := signals{}
 	var first *quantity.Source
 	values := quantity.Reader{Data: r.data, Expected: r.job.Nodes()}
@@ -100,7 +97,7 @@ func (r *reader) readQuantity(ctx context.Context, q quantity.Quantity, apart bo
 	}
 	values.Emit = func(source *quantity.Source, stretch *quantity.Stretch) bool {
 		named := cmp.Or(first, source)
-		found := r.add(all, name{named.Set, stretch.Group, named.Terms[0].Column}, stretch.Points)
+		found := r.add(all, Subject{named.Set, stretch.Group, named.Terms[0].Column}, stretch.Points)
 		if found {
 			first = named
 		}
@@ -112,7 +109,7 @@ func (r *reader) readQuantity(ctx context.Context, q quantity.Quantity, apart bo
 
 // readSet returns the signals of all of a set's metrics that vary. group says
 // which of them a series belongs to, if any.
-func (r *reader) readSet(ctx context.Context, set string, group func(instance string) (string, bool)) (map[name][]float64, error) {
+func (r *reader) readSet(ctx context.Context, set string, group func(instance string) (string, bool)) (map[Subject][]float64, error) {
 	schema := r.data.Schema(set)
 	if schema == nil {
 		return nil, nil
@@ -124,7 +121,7 @@ func (r *reader) readSet(ctx context.Context, set string, group func(instance st
 	for _, m := range schema.Metrics {
 		if m.Type != metric.Text {
 			column := &quantity.Evaluator{Source: quantity.Column(set, m), Group: quantity.ByInstance}
-			column.Emit = func(stretch *quantity.Stretch) { r.add(all, name{set, instance, m.Name}, stretch.Points) }
+			column.Emit = func(stretch *quantity.Stretch) { r.add(all, Subject{set, instance, m.Name}, stretch.Points) }
 			column.Ask(&rows, false)
 			columns = append(columns, column)
 		}

@@ -25,9 +25,6 @@ type signal struct{ sums, weights []float64 }
 
 // add takes a value that stands for the time from one moment to another.
 func (s *signal) add(g grid, from, to metric.Time, value float64) {
-	if s.sums == nil {
-		s.sums, s.weights = make([]float64, g.bins), make([]float64, g.bins)
-	}
 	step := float64(g.step.Microseconds())
 	start, end := max(0, float64(from-g.from)/step), min(float64(g.bins), float64(to-g.from)/step)
 	for bin := math.Floor(start); bin < end; bin++ {

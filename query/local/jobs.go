@@ -98,7 +98,7 @@ type candidate struct {
 func (l Service) findScores(ctx context.Context, c *candidate, damage *query.Damage) {
 	if c.Scores == nil && !c.skipScores {
 		// Rows that cannot be read must not hide the other runs.
-		scores, err := l.digest(ctx, c.ID+"@"+c.Start.String(), c.stored)
+		scores, err := l.digest(ctx, c.Reference(), c.stored)
 		damage.Add(err)
 		c.Scores = scores
 		c.skipScores = c.Scores == nil

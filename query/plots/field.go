@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"strobe/internal/hostlist"
 	"strobe/metric"
 	"strobe/quantity"
 	"strobe/query"
@@ -29,7 +30,7 @@ func newTrack(columns int) *track {
 }
 
 func (f *field) members() []string {
-	return slices.SortedFunc(maps.Keys(f.tracks), compareNames)
+	return slices.SortedFunc(maps.Keys(f.tracks), hostlist.Compare)
 }
 
 func (f *field) noteInstance(name string) {

@@ -2,7 +2,6 @@ package plots
 
 import (
 	"math"
-	"time"
 
 	"strobe/metric"
 	"strobe/query"
@@ -39,8 +38,6 @@ func newGrid(p query.Period, step metric.Time) grid {
 }
 
 func seconds(t metric.Time) float64 { return float64(t) / 1e6 }
-
-func duration(t metric.Time) time.Duration { return t.Sub(0) }
 
 func unknown() query.Number { return query.Number(math.Float32frombits(0x7fc00000)) }
 

@@ -29,7 +29,7 @@ func (g Groups) Check() error {
 
 // Labeller returns a function that gives the first group, by name, that has a node.
 func (g Groups) Labeller(order string) func(node string) string {
-	names := slices.SortedFunc(maps.Keys(g[order]), compareNames)
+	names := slices.SortedFunc(maps.Keys(g[order]), hostlist.Compare)
 	lists := make([]hostlist.List, len(names))
 	for i, name := range names {
 		lists[i] = g[order][name]

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io/fs"
+	"maps"
 	"slices"
 
 	"strobe/internal/hostlist"
@@ -84,7 +85,7 @@ type Run struct {
 }
 
 func runOf(job *query.ListedJob) Run {
-	return Run{job.ID + "@" + job.Start.String(), job.ID, job.User, job.Name, len(job.Nodes), job.Start, job.End}
+	return Run{job.Reference(), job.ID, job.User, job.Name, len(job.Nodes), job.Start, job.End}
 }
 
 // NewHeatmap draws one.
@@ -167,11 +168,7 @@ func (d dataset) readNodes(ctx context.Context, wanted quantity.Quantity, q Heat
 	if err != nil {
 		return nil, err
 	}
-	for node := range f.tracks {
-		if unselected(node) {
-			delete(f.tracks, node)
-		}
-	}
+	maps.DeleteFunc(f.tracks, func(node string, _ *track) bool { return unselected(node) })
 	// Where few nodes have the quantity, as with GPUs, the others are not missing.
 	if 2*len(f.tracks) > len(known) {
 		silent := newTrack(f.Columns)
@@ -203,7 +200,7 @@ func (f *field) ordered(order string, labels map[string]string) []string {
 	} else if labels != nil {
 		slices.SortStableFunc(nodes, func(a, b string) int {
 			if x, y := labels[a], labels[b]; x != "" && y != "" {
-				return compareNames(x, y)
+				return hostlist.Compare(x, y)
 			}
 			return cmp.Compare(labels[b], labels[a])
 		})

@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"strobe/metric"
 	"strobe/query"
@@ -61,32 +60,4 @@ func (d dataset) inventory(ctx context.Context) ([]string, error) {
 		}
 	}
 	return nil, nil
-}
-
-// compareNames orders runs of digits as numbers, so that n9 comes before n10.
-func compareNames(a, b string) int {
-	x, y := a, b
-	for x != "" && y != "" {
-		m, n := leadingDigits(x), leadingDigits(y)
-		order := 0
-		if m == 0 || n == 0 {
-			order, m, n = cmp.Compare(x[0], y[0]), 1, 1
-		} else {
-			p, q := strings.TrimLeft(x[:m], "0"), strings.TrimLeft(y[:n], "0")
-			order = cmp.Or(cmp.Compare(len(p), len(q)), strings.Compare(p, q))
-		}
-		if order != 0 {
-			return order
-		}
-		x, y = x[m:], y[n:]
-	}
-	return cmp.Or(cmp.Compare(len(x), len(y)), strings.Compare(a, b))
-}
-
-func leadingDigits(text string) int {
-	n := 0
-	for n < len(text) && text[n] >= '0' && text[n] <= '9' {
-		n++
-	}
-	return n
 }

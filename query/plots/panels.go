@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"strobe/internal/hostlist"
 	"strobe/internal/parallel"
 	"strobe/quantity"
 	"strobe/query"
@@ -29,7 +30,7 @@ type request struct {
 // note why any other is missing: one refusal should not cost the whole page.
 func (d dataset) panels(ctx context.Context, requests []request, r reading) (panels []*query.Panel, notes []string, err error) {
 	panels, notes = make([]*query.Panel, len(requests)), make([]string, len(requests))
-	nodes := slices.SortedFunc(slices.Values(r.nodes), compareNames)
+	nodes := slices.SortedFunc(slices.Values(r.nodes), hostlist.Compare)
 	var tasks []parallel.Task
 	for i, wanted := range requests {
 		tasks = append(tasks, func(ctx context.Context) error {

@@ -22,6 +22,8 @@ const (
 	maxValues  = 300_000_000
 )
 
+var errTooManyValues = query.Refuse(query.ErrTooLarge, "this plot would read more than %d million values; choose a shorter period or fewer nodes", maxValues/1_000_000)
+
 // Rather than read more than maxRawValues, a plot takes the finest roll-ups, if
 // that leaves it fewestWindows columns.
 const (
@@ -55,7 +57,7 @@ type reading struct {
 
 // rows returns the query, but for its set and columns.
 func (r reading) rows(step metric.Time) store.Query {
-	return store.Query{Nodes: r.nodes, From: r.From, To: r.To, Margin: 1, Resolution: duration(step), NoLows: r.noLows}
+	return store.Query{Nodes: r.nodes, From: r.From, To: r.To, Margin: 1, Resolution: step.Sub(0), NoLows: r.noLows}
 }
 
 func (r reading) bounds() query.Period {
@@ -178,7 +180,7 @@ func (r *reader) admit(s *metric.Series, interval metric.Time) error {
 		case values > maxRawValues && r.wanted < finestWindow && r.To-r.From >= fewestWindows*finestWindow:
 			return regrid{step: finestWindow}
 		case values > 4*maxValues:
-			return errTooManyValues()
+			return errTooManyValues
 		}
 	}
 	if r.field.step == 0 {
@@ -186,7 +188,7 @@ func (r *reader) admit(s *metric.Series, interval metric.Time) error {
 	}
 	switch members := int(r.members.Load()); {
 	case r.values.Add(int64(s.Len()*len(s.Columns))) > maxValues:
-		return errTooManyValues()
+		return errTooManyValues
 	case interval > 0 && 2*roundUp(r.wanted, interval) <= r.field.step:
 		return regrid{interval: interval}
 	case members > maxMembers || members > r.expected && members*r.field.Columns > 2*maxCells:
@@ -204,8 +206,4 @@ func cutsOf(nodes []string) (cuts []string) {
 		cuts = append(cuts, nodes[i*len(nodes)/parts])
 	}
 	return cuts
-}
-
-func errTooManyValues() error {
-	return query.Refuse(query.ErrTooLarge, "this plot would read more than %d million values; choose a shorter period or fewer nodes", maxValues/1_000_000)
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/http"
 	"net/url"
 	"strings"
@@ -34,19 +33,6 @@ type Client struct {
 
 func (c *Client) unencryptedError() error {
 	return fmt.Errorf("a token would cross the network to %s unencrypted; use https, or set insecure = true in %s", c.base, defaultFile)
-}
-
-// serverError is the server's refusal.
-type serverError struct {
-	Status  int
-	Message string
-}
-
-func (e *serverError) Error() string { return e.Message }
-
-// Is gives a serverError the kinds that query.Service promises.
-func (e *serverError) Is(target error) bool {
-	return target == wire.Refusals[e.Status] || e.Status == http.StatusUnauthorized && target == fs.ErrPermission
 }
 
 // open calls a route, such as "jobs/{ref}", and returns the body of its answer.
@@ -88,7 +74,7 @@ func (c *Client) open(ctx context.Context, method, route string, params any) (io
 	if json.NewDecoder(io.LimitReader(response.Body, 1<<16)).Decode(&failure) != nil || failure.Error == "" {
 		return nil, fmt.Errorf("%s answered %s; is that the [http] address of a root, with the right one of http and https?", c.base, response.Status)
 	}
-	return nil, &serverError{Status: response.StatusCode, Message: failure.Error}
+	return nil, &wire.Error{Status: response.StatusCode, Message: failure.Error}
 }
 
 // get calls a route that answers with one value.

@@ -63,7 +63,7 @@ func (w *watch) connect(ctx context.Context) (mayRetry bool, _ error) {
 	defer silence.Stop()
 	body, err := w.client.open(ctx, http.MethodGet, "watch", w.q)
 	if err != nil {
-		refusal, refused := errors.AsType[*serverError](err)
+		refusal, refused := errors.AsType[*wire.Error](err)
 		return !refused || refusal.Status == http.StatusTooManyRequests || refusal.Status == http.StatusServiceUnavailable, err
 	}
 	defer body.Close()

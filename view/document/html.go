@@ -26,10 +26,7 @@ func HTML(page *view.JobPage) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	document, err := template.New("report").Funcs(template.FuncMap{"facts": facts, "scope": scope, "footer": footer}).Parse(layout)
-	if err != nil {
-		return nil, err
-	}
+	document := template.Must(template.New("report").Funcs(template.FuncMap{"facts": facts, "scope": scope, "footer": footer}).Parse(layout))
 	data, err := pack(page)
 	if err != nil {
 		return nil, err

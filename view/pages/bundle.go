@@ -1,6 +1,7 @@
 package pages
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -17,18 +18,10 @@ func NewStandalone() (Standalone, error) {
 		exports: regexp.MustCompile(`(?m)^export ((?:async )?(?:function|const|class) (\w+))`),
 	}
 	b.script.WriteString("const modules = {};\n")
-	if err := b.add("report.js"); err != nil {
-		return Standalone{}, err
-	}
-	s := Standalone{Script: b.script.String()}
-	for _, name := range []string{"frame.css", "content.css"} {
-		sheet, err := Read(name)
-		if err != nil {
-			return Standalone{}, err
-		}
-		s.Style += string(sheet)
-	}
-	return s, nil
+	err := b.add("report.js")
+	frame, frameErr := Read("frame.css")
+	content, contentErr := Read("content.css")
+	return Standalone{Script: b.script.String(), Style: string(frame) + string(content)}, errors.Join(err, frameErr, contentErr)
 }
 
 // bundler knows only the forms of import and export that the pages use.

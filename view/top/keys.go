@@ -1,6 +1,7 @@
 package top
 
 import (
+	"cmp"
 	"io"
 	"regexp"
 )
@@ -40,12 +41,8 @@ func readKeys(in io.Reader, keys chan<- key, done <-chan struct{}) {
 	for {
 		n, err := in.Read(buffer)
 		for _, text := range oneKey.FindAll(buffer[:n], -1) {
-			k, varies := variants[key(text)]
-			if !varies {
-				k = key(text)
-			}
 			select {
-			case keys <- k:
+			case keys <- cmp.Or(variants[key(text)], key(text)):
 			case <-done:
 				return
 			}

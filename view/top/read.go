@@ -100,7 +100,7 @@ func read(ctx context.Context, source query.Service, now metric.Time) (*snapshot
 			// Only staff may read rows without naming a job.
 			scopes, s.unread = nil, max(0, len(running)-mostJobs)
 			for _, job := range running[:len(running)-s.unread] {
-				scopes = append(scopes, job.ID+"@"+job.Start.String())
+				scopes = append(scopes, job.Reference())
 			}
 			values, err = f.read(ctx, data, scopes, now)
 		}
@@ -115,7 +115,7 @@ func read(ctx context.Context, source query.Service, now metric.Time) (*snapshot
 			if into[owner] == nil {
 				into[owner] = new(unknownFigures())
 			}
-			into[owner][f] = sum([]float64{into[owner][f], value})
+			into[owner][f] = plus(into[owner][f], value)
 		}
 	}
 	s.assemble(running, byNode, byJob)
@@ -178,36 +178,31 @@ func (f figure) read(ctx context.Context, data query.Data, jobs []string, now me
 	return values, nil
 }
 
-// combine averages shares and adds amounts, leaving out what is unknown.
-func (f figure) combine(values []float64) float64 {
-	values = slices.DeleteFunc(values, math.IsNaN)
-	if f == cpuPct || f == memoryPct || f == gpuPct {
-		return sum(values) / float64(len(values))
+// plus adds what is known. It is unknown if neither is.
+func plus(a, b float64) float64 {
+	switch {
+	case math.IsNaN(a):
+		return b
+	case math.IsNaN(b):
+		return a
 	}
-	return sum(values)
+	return a + b
 }
 
-// sum adds the values that are known. It is unknown if none is.
-func sum(values []float64) float64 {
-	total := math.NaN()
-	for _, x := range values {
-		if math.IsNaN(total) {
-			total = x
-		} else if !math.IsNaN(x) {
-			total += x
-		}
-	}
-	return total
-}
-
+// combineNodes averages shares and adds amounts, leaving out what is unknown.
 func combineNodes(nodes []*figures) figures {
 	all := unknownFigures()
 	for f := range figureCount {
-		var values []float64
+		known := 0.0
 		for _, node := range nodes {
-			values = append(values, node[f])
+			if !math.IsNaN(node[f]) {
+				all[f] = plus(all[f], node[f])
+				known++
+			}
 		}
-		all[f] = f.combine(values)
+		if f == cpuPct || f == memoryPct || f == gpuPct {
+			all[f] /= known
+		}
 	}
 	return all
 }
@@ -225,8 +220,8 @@ func (s *snapshot) assemble(running []score.JobSummary, byNode, byJob map[string
 		line := jobLine{JobSummary: job, elapsed: max(0, s.at.Sub(job.Start)), figures: combineNodes(nodes)}
 		for _, name := range append([]string{job.ID}, job.Aliases...) {
 			if own := byJob[name]; own != nil {
-				line.figures[ownCPUs] = sum([]float64{line.figures[ownCPUs], own[ownCPUs]})
-				line.figures[ownBytes] = sum([]float64{line.figures[ownBytes], own[ownBytes]})
+				line.figures[ownCPUs] = plus(line.figures[ownCPUs], own[ownCPUs])
+				line.figures[ownBytes] = plus(line.figures[ownBytes], own[ownBytes])
 			}
 		}
 		s.jobs = append(s.jobs, line)

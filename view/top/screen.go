@@ -49,7 +49,7 @@ func newScreen(o Options) *screen {
 	return &screen{showsJobs: o.Jobs, nodes: pane{order: by}, jobs: pane{order: by}}
 }
 
-// current resideways the table that is shown, sorted, with the column that it is sorted by and the cursor's line.
+// current returns the table that is shown, sorted, with the column that it is sorted by and the cursor's line.
 func (s *screen) current() (p *pane, t *table, column, cursor int) {
 	p, t = &s.nodes, s.snapshot.nodeTable(s.job)
 	if s.showsJobs {
@@ -82,7 +82,7 @@ func (s *screen) press(k key) {
 	}
 }
 
-// summary resideways two lines.
+// summary returns two lines.
 func (s *snapshot) summary() []string {
 	title := fmt.Sprintf("%s  %s, %s running", s.at.UTC().Format(time.RFC3339), words.Count(len(s.nodes), "node"), words.Count(len(s.jobs), "job"))
 	if s.unread > 0 {
@@ -109,7 +109,7 @@ func (s *snapshot) summary() []string {
 	return []string{title, strings.Join(totals, columnGap)}
 }
 
-// draw resideways as many lines as the terminal has, none wider than it.
+// draw returns as many lines as the terminal has, none wider than it.
 func (s *screen) draw() []string {
 	p, t, column, cursor := s.current()
 	page := max(0, s.rows-frameLines)
@@ -150,7 +150,7 @@ func (s *screen) draw() []string {
 
 func (s *screen) fit(line string) string { return termtext.Truncate(line, s.columns) }
 
-// print resideways all of the snapshot, as plain text.
+// print returns all of the snapshot, as plain text.
 func (s *screen) print() string {
 	lines := s.snapshot.summary()
 	tables := []*table{s.snapshot.jobTable()}

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"strobe/internal/hostlist"
 	"strobe/internal/termtext"
 	"strobe/internal/units"
+	"strobe/view"
 	"strobe/view/tabular"
 )
 
@@ -16,13 +18,6 @@ const widestText = 20
 
 // table is built column by column. The first cell of a row names it.
 type table struct{ tabular.Table }
-
-func textCell(text *string) tabular.Cell {
-	if text == nil {
-		return tabular.Cell{}
-	}
-	return tabular.Text(*text)
-}
 
 func (f figure) cell(x float64) tabular.Cell {
 	if math.IsNaN(x) {
@@ -85,7 +80,7 @@ func (s *snapshot) jobTable() *table {
 	t := &table{tabular.Table{Rows: make([][]tabular.Cell, len(s.jobs))}}
 	t.add("JOB", func(i int) tabular.Cell { return tabular.Text(s.jobs[i].ID) })
 	t.add("USER", func(i int) tabular.Cell {
-		return tabular.Text(termtext.Truncate(termtext.Escape(textCell(s.jobs[i].User).Text), widestText))
+		return tabular.Text(termtext.Truncate(termtext.Escape(view.OrEmpty(s.jobs[i].User)), widestText))
 	})
 	t.add("NODES", func(i int) tabular.Cell { return tabular.Count(len(s.jobs[i].Nodes)) })
 	t.add("TIME", func(i int) tabular.Cell {
@@ -94,7 +89,7 @@ func (s *snapshot) jobTable() *table {
 	for _, f := range []figure{ownCPUs, ownBytes, cpuPct, memoryPct, gpuPct, networkBytes, fileBytes, watts} {
 		t.addFigure(f, func(i int) float64 { return s.jobs[i].figures[f] })
 	}
-	t.add("NAME", func(i int) tabular.Cell { return textCell(s.jobs[i].Name) })
+	t.add("NAME", func(i int) tabular.Cell { return tabular.Text(view.OrEmpty(s.jobs[i].Name)) })
 	return t
 }
 
@@ -108,7 +103,7 @@ type order struct {
 func (t *table) sort(by order) int {
 	column := max(0, slices.Index(t.Headings, by.heading))
 	slices.SortFunc(t.Rows, func(x, y []tabular.Cell) int {
-		return cmp.Or(compareCells(x[column], y[column], by.reversed), compareNames(x[0].Text, y[0].Text))
+		return cmp.Or(compareCells(x[column], y[column], by.reversed), hostlist.Compare(x[0].Text, y[0].Text))
 	})
 	return column
 }
@@ -126,11 +121,5 @@ func compareCells(a, b tabular.Cell, reversed bool) int {
 	case xKnown:
 		return cmp.Compare(y, x)
 	}
-	return compareNames(a.Text, b.Text)
-}
-
-// compareNames puts n9 before n10.
-func compareNames(a, b string) int {
-	const digits = "0123456789"
-	return cmp.Or(strings.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits)), len(a)-len(b), strings.Compare(a, b))
+	return hostlist.Compare(a.Text, b.Text)
 }

@@ -25,8 +25,7 @@ const (
 
 // Options configures the view.
 type Options struct {
-	// Open gives the data as it is now.
-	Open     func(context.Context) (query.Service, error)
+	Source   query.Service
 	Interval time.Duration
 	// Sort is a column's heading, in any case and without its %.
 	Sort string
@@ -36,7 +35,7 @@ type Options struct {
 
 func (o Options) read(ctx context.Context) (s *snapshot, err error) {
 	defer parallel.Recover(&err) // a panic in refresh would leave the terminal raw
-	source, err := o.Open(ctx)
+	source, err := o.Source.Latest(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -70,10 +70,6 @@ func hash(secret string) string {
 func (s Store) Create(t *Token) (secret string, err error) {
 	t.ID, t.Created = strings.ToLower(rand.Text()[:8]), metric.TimeOf(time.Now().Truncate(time.Second))
 	secret = prefix + t.ID + "_" + rand.Text()
-	data, err := json.Marshal(record{Token: *t, SHA256: hash(secret)})
-	if err != nil {
-		return "", err
-	}
 	// An administrator may run this in a directory whose owner has less privilege, and could plant links.
 	root, err := os.OpenRoot(string(s))
 	if err != nil {
@@ -88,8 +84,8 @@ func (s Store) Create(t *Token) (secret string, err error) {
 	if err != nil {
 		return "", err
 	}
-	_, err = file.Write(append(data, '\n'))
-	if err = errors.Join(err, file.Sync(), file.Close(), handOver(root, path.Dir(folder), folder, temporary)); err != nil {
+	err = json.NewEncoder(file).Encode(record{Token: *t, SHA256: hash(secret)})
+	if err := errors.Join(err, file.Sync(), file.Close(), handOver(root, path.Dir(folder), folder, temporary)); err != nil {
 		return "", errors.Join(err, root.Remove(temporary))
 	}
 	return secret, root.Rename(temporary, fileOf(t.ID))

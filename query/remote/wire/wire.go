@@ -30,6 +30,19 @@ type Failure struct {
 	Error string `json:"error"`
 }
 
+// Error is a Failure with its status. Its text is meant for the caller.
+type Error struct {
+	Status  int
+	Message string
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Is gives an Error the kinds that query.Service promises.
+func (e *Error) Is(target error) bool {
+	return target == Refusals[e.Status] || e.Status == http.StatusUnauthorized && target == fs.ErrPermission
+}
+
 // Refusals has the kind of error (see query.Refuse) that each HTTP status stands for.
 var Refusals = map[int]error{
 	http.StatusBadRequest:          fs.ErrInvalid,

@@ -7,24 +7,27 @@ import (
 	"strobe/metric"
 	"strobe/query"
 	"strobe/query/access"
+	"strobe/query/plots"
 	"strobe/query/remote/wire"
 	"strobe/score"
 	"strobe/web/internal/route"
 )
 
-// Options is what the routes need beyond their calls.
-type Options struct {
-	MaxValues int
+// handlers has what some routes need beyond their calls.
+type handlers struct {
+	maxValues int
+	groups    plots.Groups
 }
 
-// Routes returns them all.
-func Routes(o Options) []route.Route {
+// Routes returns them all. maxValues is the most that one request for rows may give.
+func Routes(maxValues int, groups plots.Groups) []route.Route {
+	h := handlers{maxValues, groups}
 	me := route.Get(wire.Prefix+"me", "Who the caller is", access.User,
 		func(_ context.Context, call route.Call, _ struct{}) (access.Identity, error) {
 			return call.Identity, nil
 		})
 	me.NoData = true
-	watch := route.Stream(wire.Prefix+"watch", "The rows of a set, as they are stored", access.User, o.watch)
+	watch := route.Stream(wire.Prefix+"watch", "The rows of a set, as they are stored", access.User, h.watch)
 	watch.Live = true
 	return []route.Route{
 		me,
@@ -33,10 +36,16 @@ func Routes(o Options) []route.Route {
 		route.Get(wire.Prefix+"jobs/{ref}", "One run, with its spans and steps", access.User, job),
 		route.Get(wire.Prefix+"jobs/{ref}/score", "The scores and findings of a run, or of a part of it", access.User, scores),
 		route.Get(wire.Prefix+"summary", "Totals by user, account, partition or application", access.User, summary),
-		route.Stream(wire.Prefix+"rows", "The rows of a set, by series", access.User, o.rows),
+		route.Stream(wire.Prefix+"rows", "The rows of a set, by series", access.User, h.rows),
 		watch,
 		route.Get(wire.Prefix+"nodes", "Nodes, and the jobs that are running on them", access.User, nodes),
 		route.Get(wire.Prefix+"tree", "Who is connected where", access.Staff, tree),
+		route.Get(wire.Prefix+"plots/catalog", "The metrics, orders and period that a heatmap can have", access.Staff, h.serveCatalog),
+		route.Get(wire.Prefix+"plots/heatmap", "A metric with nodes down and time across, binned to pixels", access.Staff, h.serveHeatmap),
+		route.Get(wire.Prefix+"plots/load", "The jobs that account for a metric, such as a file system's traffic", access.Staff, serveLoad),
+		route.Get(wire.Prefix+"jobs/{ref}/plots", "All that a job's page shows", access.User, serveJob),
+		route.Get(wire.Prefix+"nodes/{name}/plots", "All that a node's page shows", access.User, h.serveNode),
+		route.Get(wire.Prefix+"jobs/{ref}/report", "A job's page as one HTML or PDF file", access.User, serveReport),
 	}
 }
 
@@ -54,9 +63,7 @@ func sets(ctx context.Context, call route.Call, _ struct{}) (wire.Sets, error) {
 }
 
 func jobs(ctx context.Context, call route.Call, q query.JobQuery) (query.JobList, error) {
-	page, err := call.Service.Jobs(ctx, q)
-	page.Jobs = listOf(page.Jobs)
-	return page, err
+	return call.Service.Jobs(ctx, q)
 }
 
 func job(ctx context.Context, call route.Call, p wire.JobParams) (metric.Job, error) {

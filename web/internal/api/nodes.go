@@ -39,7 +39,7 @@ func nodes(ctx context.Context, call route.Call, _ struct{}) (nodeList, error) {
 	for _, job := range running {
 		for _, name := range job.Nodes {
 			n := add(name)
-			n.Jobs = append(n.Jobs, job.ID+"@"+job.Start.String())
+			n.Jobs = append(n.Jobs, job.Reference())
 		}
 	}
 	tree, _ := call.Service.Tree(ctx) // a store of imported rows has none

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"io/fs"
 	"maps"
@@ -29,45 +30,30 @@ type nodeParams struct {
 	query.PageQuery
 }
 
-type plotRoutes plots.Groups
-
-// PlotRoutes returns the routes that the pages draw from.
-func PlotRoutes(groups plots.Groups) []route.Route {
-	g := plotRoutes(groups)
-	return []route.Route{
-		route.Get("/api/v1/plots/catalog", "The metrics, orders and period that a heatmap can have", access.Staff, g.serveCatalog),
-		route.Get("/api/v1/plots/heatmap", "A metric with nodes down and time across, binned to pixels", access.Staff, g.serveHeatmap),
-		route.Get("/api/v1/plots/load", "The jobs that account for a metric, such as a file system's traffic", access.Staff, serveLoad),
-		route.Get("/api/v1/jobs/{ref}/plots", "All that a job's page shows", access.User, serveJob),
-		route.Get("/api/v1/nodes/{name}/plots", "All that a node's page shows", access.User, g.serveNode),
-		route.Get("/api/v1/jobs/{ref}/report", "A job's page as one HTML or PDF file", access.User, serveReport),
-	}
-}
-
-func (g plotRoutes) serveCatalog(ctx context.Context, call route.Call, _ struct{}) (*plots.Catalog, error) {
+func (h handlers) serveCatalog(ctx context.Context, call route.Call, _ struct{}) (*plots.Catalog, error) {
 	catalog, err := plots.NewCatalog(ctx, call.Service)
 	if err != nil {
 		return nil, err
 	}
-	configured := slices.Sorted(maps.Keys(g))
+	configured := slices.Sorted(maps.Keys(h.groups))
 	if len(relays(ctx, call)) > 0 {
 		configured = append(configured, plots.RelayOrder)
 	}
 	stored := slices.DeleteFunc(catalog.Groups, func(order string) bool { return slices.Contains(configured, order) })
-	catalog.Groups = append(append([]string{}, configured...), stored...)
+	catalog.Groups = listOf(append(configured, stored...))
 	return catalog, nil
 }
 
-func (g plotRoutes) serveHeatmap(ctx context.Context, call route.Call, q plots.HeatmapQuery) (_ *plots.Heatmap, err error) {
-	q.Period, err = periodOf(q.From, q.To, time.Hour)
+func (h handlers) serveHeatmap(ctx context.Context, call route.Call, q plots.HeatmapQuery) (_ *plots.Heatmap, err error) {
+	q.Period, err = withDefaults(q.Period, time.Hour)
 	if err != nil {
 		return nil, err
 	}
 	if q.Order == plots.RelayOrder {
 		relay := relays(ctx, call)
 		q.Label = func(node string) string { return relay[node] }
-	} else if g[q.Order] != nil {
-		q.Label = plots.Groups(g).Labeller(q.Order)
+	} else if h.groups[q.Order] != nil {
+		q.Label = h.groups.Labeller(q.Order)
 	}
 	return plots.NewHeatmap(ctx, call.Service, q)
 }
@@ -85,7 +71,7 @@ func relays(ctx context.Context, call route.Call) map[string]string {
 }
 
 func serveLoad(ctx context.Context, call route.Call, p loadParams) (*plots.Load, error) {
-	period, err := periodOf(p.From, p.To, time.Minute)
+	period, err := withDefaults(p.Period, time.Minute)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +80,7 @@ func serveLoad(ctx context.Context, call route.Call, p loadParams) (*plots.Load,
 
 func serveJob(ctx context.Context, call route.Call, p wire.PageParams) (*view.JobPage, error) {
 	if p.To != 0 && p.To <= p.From {
-		return nil, errBackward()
+		return nil, errBackward
 	}
 	page, err := call.Service.JobPage(ctx, p.Ref, p.PageQuery)
 	if err != nil {
@@ -108,39 +94,32 @@ type nodePage struct {
 	EventTable tabular.Table `json:"event_table"`
 }
 
-func (g plotRoutes) serveNode(ctx context.Context, call route.Call, p nodeParams) (*nodePage, error) {
-	q := p.PageQuery
+func (h handlers) serveNode(ctx context.Context, call route.Call, p nodeParams) (_ *nodePage, err error) {
 	if p.Job == "" || p.From != 0 || p.To != 0 {
-		var err error
-		if q.Period, err = periodOf(p.From, p.To, time.Hour); err != nil {
+		if p.Period, err = withDefaults(p.Period, time.Hour); err != nil {
 			return nil, err
 		}
 	}
-	page, err := plots.NewNodePage(ctx, call.Service, p.Name, p.Job, q)
+	page, err := plots.NewNodePage(ctx, call.Service, p.Name, p.Job, p.PageQuery)
 	if err != nil {
 		return nil, err
 	}
-	for order := range g {
-		if label := plots.Groups(g).Labeller(order)(p.Name); label != "" && call.Identity.Role >= access.Staff {
+	for order := range h.groups {
+		if label := h.groups.Labeller(order)(p.Name); label != "" && call.Identity.Role >= access.Staff {
 			page.Facts[order] = label
 		}
 	}
 	return &nodePage{NodePage: *page, EventTable: view.EventTable(page.Events)}, nil
 }
 
-func periodOf(from, to metric.Time, usual time.Duration) (query.Period, error) {
-	if to == 0 {
-		to = metric.TimeOf(time.Now())
+// withDefaults makes a period end now and have the usual length, unless it says otherwise.
+func withDefaults(p query.Period, usual time.Duration) (query.Period, error) {
+	p.To = cmp.Or(p.To, metric.TimeOf(time.Now()))
+	p.From = cmp.Or(p.From, max(0, p.To.Add(-usual)))
+	if p.To <= p.From {
+		return query.Period{}, errBackward
 	}
-	if from == 0 {
-		from = max(0, to.Add(-usual))
-	}
-	if to <= from {
-		return query.Period{}, errBackward()
-	}
-	return query.Period{From: from, To: to}, nil
+	return p, nil
 }
 
-func errBackward() error {
-	return query.Refuse(fs.ErrInvalid, "the period is empty: from must be before to")
-}
+var errBackward = query.Refuse(fs.ErrInvalid, "the period is empty: from must be before to")

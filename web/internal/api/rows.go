@@ -10,8 +10,8 @@ import (
 	"strobe/web/internal/route"
 )
 
-func (o Options) rows(ctx context.Context, call route.Call, q query.RowQuery, send func(wire.RowLine) error) error {
-	if err := o.checkSize(ctx, call.Service, q); err != nil {
+func (h handlers) rows(ctx context.Context, call route.Call, q query.RowQuery, send func(wire.RowLine) error) error {
+	if err := h.checkSize(ctx, call.Service, q); err != nil {
 		return err
 	}
 	var schema *metric.Schema
@@ -32,9 +32,9 @@ func (o Options) rows(ctx context.Context, call route.Call, q query.RowQuery, se
 
 // checkSize counts rows, by one column and no further than the limit, so that a
 // refusal comes before the first byte and costs a small part of an answer.
-func (o Options) checkSize(ctx context.Context, source query.Service, q query.RowQuery) error {
-	schemas, err := source.Sets(ctx)
-	schema := query.FindSet(schemas, q.Set)
+func (h handlers) checkSize(ctx context.Context, source query.Service, q query.RowQuery) error {
+	data, err := query.OpenData(ctx, source)
+	schema := data.Schema(q.Set)
 	if err != nil || schema == nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func (o Options) checkSize(ctx context.Context, source query.Service, q query.Ro
 	if q.Extremes {
 		columns, q.Extremes = 3*columns, false
 	}
-	limit := o.MaxValues / (columns + len(metric.KeyColumns()))
+	limit := h.maxValues / (columns + len(metric.KeyColumns()))
 	rows := 0
 	for series, err := range source.Scan(ctx, q) {
 		if err != nil {
@@ -58,7 +58,7 @@ func (o Options) checkSize(ctx context.Context, source query.Service, q query.Ro
 		}
 		rows += series.Len()
 		if rows > limit {
-			return query.Refuse(query.ErrTooLarge, "that is more than %d values, which is %d such rows; ask for less time, or fewer nodes or metrics", o.MaxValues, limit)
+			return query.Refuse(query.ErrTooLarge, "that is more than %d values, which is %d such rows; ask for less time, or fewer nodes or metrics", h.maxValues, limit)
 		}
 	}
 	return nil

@@ -13,9 +13,9 @@ import (
 	"strobe/web/internal/route"
 )
 
-func (o Options) watch(ctx context.Context, call route.Call, q query.WatchQuery, send func(wire.WatchLine) error) error {
+func (h handlers) watch(ctx context.Context, call route.Call, q query.WatchQuery, send func(wire.WatchLine) error) error {
 	q.From = cmp.Or(q.From, metric.TimeOf(time.Now()))
-	if _, err := call.Poll(ctx, func(ctx context.Context, s query.Service) error { return o.checkSize(ctx, s, q.Rows()) }); err != nil {
+	if _, err := call.Poll(ctx, func(ctx context.Context, s query.Service) error { return h.checkSize(ctx, s, q.Rows()) }); err != nil {
 		return err
 	}
 	var schema *metric.Schema

@@ -54,7 +54,11 @@ type Authenticator struct {
 // New reads the files that the options name.
 func New(o Options) (*Authenticator, error) {
 	proxy, err := o.Proxy.load()
-	return &Authenticator{Options: o, now: time.Now, directory: newDirectory(o.Log), proxy: proxy, key: []byte(rand.Text()), decodes: semaphore.NewWeighted(2)}, err
+	return &Authenticator{
+		Options: o, now: time.Now, proxy: proxy, key: []byte(rand.Text()), decodes: semaphore.NewWeighted(2),
+		directory: &directory{log: o.Log, cache: map[string]cacheEntry{}},
+		used:      usedLinks{expires: map[string]int64{}}, sessions: sessions{ended: map[grant]int{}},
+	}, err
 }
 
 // Caller is someone whose identity is proven.

@@ -39,10 +39,6 @@ type cacheEntry struct {
 // person has what is known of a user.
 type person struct{ name, uid, gid string }
 
-func newDirectory(log *slog.Logger) *directory {
-	return &directory{log: log, cache: map[string]cacheEntry{}}
-}
-
 // find takes a name or a UID.
 func (d *directory) find(ctx context.Context, name, uid string) person {
 	// name:password:UID:GID:…

@@ -134,9 +134,6 @@ func (s *sessions) generation(g grant) int {
 func (s *sessions) end(g grant) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ended == nil {
-		s.ended = map[grant]int{}
-	}
 	if g.Generation > s.ended[g.holder()] {
 		s.ended[g.holder()] = g.Generation
 	}
@@ -153,9 +150,6 @@ type usedLinks struct {
 func (u *usedLinks) add(g grant, now time.Time) bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.expires == nil {
-		u.expires = map[string]int64{}
-	}
 	if now.Sub(u.pruned) > time.Minute {
 		maps.DeleteFunc(u.expires, func(_ string, expires int64) bool { return expires < now.Unix() })
 		u.pruned = now

@@ -1,5 +1,5 @@
 // Package connlimit bounds a server's connections in a way that no client can use to
-// shut others out. A limit for each address would not do, idleSince all users of a
+// shut others out. A limit for each address would not do, since all users of a
 // login node, or of a proxy, have the same one.
 package connlimit
 

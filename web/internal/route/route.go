@@ -14,6 +14,7 @@ import (
 	"strobe/query"
 	"strobe/query/access"
 	"strobe/query/follow"
+	"strobe/query/remote/wire"
 )
 
 // The types of content that routes answer with.
@@ -91,17 +92,8 @@ func Stream[P, R any](path, summary string, least access.Role, handle func(conte
 	}
 }
 
-// Error is a failure whose text is meant for the caller. So are those of
-// query.Refuse. Any other is the server's fault: it is logged, and
-// only staff get its text.
-type Error struct {
-	Status  int
-	Message string
-}
-
-func (e *Error) Error() string { return e.Message }
-
-// Fail returns an Error.
+// Fail returns an error whose text is meant for the caller, as are those of query.Refuse.
+// Any other is the server's fault: it is logged, and only staff get its text.
 func Fail(status int, format string, args ...any) error {
-	return &Error{Status: status, Message: fmt.Sprintf(format, args...)}
+	return &wire.Error{Status: status, Message: fmt.Sprintf(format, args...)}
 }
