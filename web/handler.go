@@ -1,18 +1,22 @@
 package web
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/klauspost/compress/gzhttp"
 	"github.com/klauspost/compress/gzip"
 
 	"strobe/query/access"
 	"strobe/query/remote/wire"
+	"strobe/view/pages"
 	"strobe/web/internal/api"
 	"strobe/web/internal/auth"
 	"strobe/web/internal/connlimit"
@@ -157,4 +161,35 @@ func (s *Server) writeMetrics(w http.ResponseWriter, r *http.Request, caller *au
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 	out.finish()
 	return nil
+}
+
+// pageFiles serves every path outside the API. Views are told apart by the URL's
+// fragment and all links are relative, so the pages also work under a proxy's prefix.
+func pageFiles() http.Handler {
+	// The host's own table of types may be missing or wrong, and browsers refuse
+	// a module of the wrong type.
+	types := map[string]string{
+		".html": "text/html; charset=utf-8", ".js": "text/javascript; charset=utf-8",
+		".css": "text/css; charset=utf-8", ".svg": "image/svg+xml",
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodGet && r.Method != http.MethodHead {
+			w.Header().Set("Allow", "GET, HEAD")
+			http.Error(w, "pages can only be read", http.StatusMethodNotAllowed)
+			return
+		}
+		name := path.Clean("/" + r.URL.Path)
+		if name == "/" {
+			name = "/index.html"
+		}
+		content, err := pages.Read(name)
+		if err != nil {
+			http.Error(w, "there is no such page; start at /", http.StatusNotFound)
+			return
+		}
+		w.Header().Set("Content-Type", types[path.Ext(name)])
+		w.Header().Set("Cache-Control", "no-cache")
+		w.Header().Set("ETag", fmt.Sprintf(`"%.12x"`, sha256.Sum256(content)))
+		http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(content))
+	})
 }

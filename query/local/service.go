@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"iter"
 	"reflect"
 
 	"strobe/internal/disk"
+	"strobe/metric"
+	"strobe/quantity/jobrows"
 	"strobe/query"
 	"strobe/query/follow"
 	"strobe/query/plots"
@@ -82,4 +85,59 @@ func (l Service) Tree(context.Context) (tree query.Tree, err error) {
 		err = query.Refuse(fs.ErrNotExist, "no `strobe aggregate` has run on %s", l.Dir)
 	}
 	return tree, err
+}
+
+// Sets implements query.Service.
+func (l Service) Sets(context.Context) ([]*metric.Schema, error) {
+	var schemas []*metric.Schema
+	for _, set := range l.View.Sets() {
+		schemas = append(schemas, l.View.Schema(set))
+	}
+	return schemas, nil
+}
+
+// Scan implements query.Service.
+func (l Service) Scan(ctx context.Context, q query.RowQuery) iter.Seq2[*metric.Series, error] {
+	if q.Job == "" {
+		return l.View.Scan(ctx, q.Query)
+	}
+	return func(yield func(*metric.Series, error) bool) {
+		job, err := l.Job(ctx, q.Job)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		jobrows.Data{Data: l.View, Job: &job, Confined: q.Confined}.Scan(ctx, q.Query)(yield)
+	}
+}
+
+// Score implements query.Service. With the default Config, stored scores stand
+// whatever configuration they were computed with.
+func (l Service) Score(ctx context.Context, reference string, part score.Part) (*score.Report, error) {
+	run, err := l.View.Run(ctx, reference)
+	if err != nil {
+		return nil, err
+	}
+	report, err := l.report(ctx, &run, part)
+	if err == nil {
+		report.Damaged = run.Damaged
+	}
+	return report, err
+}
+
+func (l Service) report(ctx context.Context, run *store.Run, part score.Part) (*score.Report, error) {
+	if l.Rescore || part != (score.Part{}) {
+		return score.ComputePart(ctx, l.View, run.Job, l.Config, part)
+	}
+	config := &l.Config
+	if storedscore.ConfigDigest(l.Config) == storedscore.ConfigDigest(score.Config{}) {
+		config = nil
+	}
+	if storedscore.Stands(run, config) {
+		if report := storedscore.Report(run); report != nil {
+			return report, nil
+		}
+	}
+	report, _, err := storedscore.Refresh(ctx, l.View, run, l.Config)
+	return report, err
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"strobe/internal/disk"
 	"strobe/metric"
 	"strobe/score"
 	"strobe/store"
@@ -129,4 +130,20 @@ func Encode(run *store.Run, report *score.Report, config score.Config, at metric
 		Cluster: run.Cluster, Job: run.ID, Start: run.Start, End: run.End, At: at,
 		Basis: runBasis(run.Job) + ConfigDigest(config), Digest: brief, Report: whole,
 	}, errors.Join(briefErr, wholeErr)
+}
+
+const configName = "state/score.json"
+
+// SaveConfig records what a store's root scores with, for those who read the store directly.
+func SaveConfig(dir disk.Dir, config score.Config) error {
+	return disk.ReplaceJSON(dir, configName, config)
+}
+
+// LoadConfig returns what was saved, or the default for a store that has had no root.
+func LoadConfig(dir disk.Dir) (config score.Config, err error) {
+	err = disk.ReadState(dir, configName, &config)
+	if err != nil {
+		return score.Config{}, fmt.Errorf("%w; the root writes that file again when it starts, and without it the default [score] is used", err)
+	}
+	return config, nil
 }
