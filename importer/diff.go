@@ -28,10 +28,7 @@ func (d *differ) findNewRows(ctx context.Context, rows, existing *store.Reader) 
 		if err != nil {
 			return Result{}, err
 		}
-		q := store.Query{Set: set}
-		for _, m := range schema.Metrics {
-			q.Metrics = append(q.Metrics, m.Name)
-		}
+		q := store.Query{Set: set, Metrics: metric.Names(schema.Metrics)}
 		d.table, d.spans = metric.Table{Schema: schema}, spanFinder{}
 		added := d.result.Added
 		for _, day := range days {

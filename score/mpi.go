@@ -136,10 +136,7 @@ func (s *scorer) mpi(ctx context.Context) ([]Resource, error) {
 		scorer: s, series: map[seriesKey]*appSeries{}, levels: map[string]*measure.Levels{},
 		summaries: appSummaries{byName: map[[2]string]*appSummary{}},
 	}
-	var columns []string
-	for _, m := range appset.Schema.Metrics[:appset.Bytes+1] {
-		columns = append(columns, m.Name)
-	}
+	columns := metric.Names(appset.Schema.Metrics[:appset.Bytes+1])
 	if err := s.readApp(ctx, columns, a); err != nil {
 		return nil, err
 	}
