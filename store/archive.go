@@ -24,21 +24,19 @@ const partName = "state/parquet.part"
 // manifest. Each step can be repeated with the same result, and the manifest
 // comes last, so a crash leaves nothing to clean up.
 type archive struct {
-	dir               disk.Dir
-	manifest          *manifest
-	ledger            *ledger.Ledger
-	changedPartitions *changedPartitions
-	watcher           *Watcher
+	writer   *Writer
+	dir      disk.Dir
+	manifest *manifest
+	ledger   *ledger.Ledger
 }
 
-func openArchive(watcher *Watcher, changedPartitions *changedPartitions) (consumer, error) {
-	dir := watcher.dir
-	m, err := readManifest(dir)
+func (w *Writer) openArchive() (consumer, error) {
+	m, err := readManifest(w.dir)
 	if err != nil {
 		return nil, err
 	}
-	positions, err := readPositions(dir)
-	return &archive{dir: dir, changedPartitions: changedPartitions, watcher: watcher, manifest: m, ledger: ledger.New(positions, m.Running)}, err
+	positions, err := readPositions(w.dir)
+	return &archive{writer: w, dir: w.dir, manifest: m, ledger: ledger.New(positions, m.Running)}, err
 }
 
 func (a *archive) Through() uint64 { return a.manifest.Archived }
@@ -46,7 +44,7 @@ func (a *archive) Through() uint64 { return a.manifest.Archived }
 func (*archive) Follow(context.Context, uint64, int64) error { return nil }
 
 func (a *archive) Complete(ctx context.Context, number uint64) error {
-	segment, err := a.watcher.finished(number)
+	segment, err := a.writer.watcher.finished(number)
 	if err != nil {
 		return err
 	}
@@ -97,28 +95,16 @@ func (a *archive) keepInJournal(number uint64, segment *journal.Segment) error {
 	return err
 }
 
-// fileKey is what the rows of one Parquet file have in common.
-type fileKey struct {
-	set      string
-	day      journal.Day
-	interval time.Duration
-}
-
-func streamsByFile(segment *journal.Segment) map[fileKey][]journal.Stream {
-	streams := map[fileKey][]journal.Stream{}
-	for stream := range segment.Streams {
-		key := fileKey{stream.Schema.Set, stream.Day, stream.Interval}
-		streams[key] = append(streams[key], stream)
-	}
-	return streams
-}
-
+// writeParquet writes a file for each set, day and sampling interval.
 func (a *archive) writeParquet(ctx context.Context, number uint64, segment *journal.Segment) error {
-	for key, streams := range streamsByFile(segment) {
-		if !a.manifest.setWrites(key.set, Parquet) {
-			continue
+	files := map[parquetfile.Info][]journal.Stream{}
+	for stream := range segment.Streams {
+		if a.manifest.setWrites(stream.Schema.Set, Parquet) {
+			info := parquetfile.Info{Set: stream.Schema.Set, From: stream.Day.Start(), Interval: stream.Interval, First: number, Last: number}
+			files[info] = append(files[info], stream)
 		}
-		info := parquetfile.Info{Set: key.set, From: key.day.Start(), Interval: key.interval, First: number, Last: number}
+	}
+	for info, streams := range files {
 		if err := a.writeFile(ctx, info, streams); err != nil {
 			return err
 		}
@@ -136,16 +122,15 @@ func (a *archive) writeFile(ctx context.Context, info parquetfile.Info, streams 
 	}
 	out := parquetfile.NewMultiWriter(a.dir, partName)
 	defer out.Abort()
-	for series, err := range merge.Merge(journal.Sources(streams, merge.All(schema))) {
-		err = cmp.Or(err, ctx.Err())
-		if err == nil {
-			err = out.Write(info, series)
-		}
-		if err != nil {
-			return err
-		}
+	rows := merge.Merge(journal.Sources(streams, merge.All(schema)))
+	if err := merge.Each(ctx, rows, func(series *metric.Series) error { return out.Write(info, series) }); err != nil {
+		return err
 	}
 	files, err := out.Commit()
-	a.changedPartitions.add(files)
+	a.writer.mu.Lock()
+	defer a.writer.mu.Unlock()
+	for _, file := range files {
+		a.writer.changed[file.Partition()] = time.Now()
+	}
 	return err
 }

@@ -26,10 +26,9 @@ type backup struct {
 	from, to disk.OS
 
 	// These are read together by copySnapshot, and are consistent with each other.
-	manifestText []byte
-	manifest     *manifest
-	rolled       uint64
-	csv          csvlog.Checkpoint
+	manifest *manifest
+	rolled   uint64
+	csv      csvlog.Checkpoint
 }
 
 // Backup makes to, a new or empty directory, a store with all that the one in
@@ -51,7 +50,7 @@ func Backup(ctx context.Context, dir, to string) error {
 			return fmt.Errorf("the backup in %s is unfinished: %w", to, err)
 		}
 	}
-	return disk.WriteFile(b.to, manifestName, b.manifestText)
+	return disk.WriteFile(b.to, manifestName, b.manifest.text)
 }
 
 // copySnapshot copies the state files and the journal, which change with each segment. It starts again if the
@@ -62,10 +61,7 @@ func (b *backup) copySnapshot() error {
 		if err != nil {
 			return err
 		}
-		if b.manifestText, err = manifestBytes(b.from); err != nil {
-			return err
-		}
-		if b.manifest, err = parseManifest(b.from, b.manifestText); err != nil {
+		if b.manifest, err = readManifest(b.from); err != nil {
 			return err
 		}
 		if err := cmp.Or(b.copyState(), b.copyJournal()); err != nil {
@@ -77,7 +73,7 @@ func (b *backup) copySnapshot() error {
 		if err = cmp.Or(err, currentErr, copiedErr); err != nil {
 			return err
 		}
-		if copied.Through == current.Through && bytes.Equal(text, b.manifestText) {
+		if copied.Through == current.Through && bytes.Equal(text, b.manifest.text) {
 			b.rolled = watermarks.Rolled
 			b.csv = copied
 			return nil
@@ -93,13 +89,13 @@ func (b *backup) copyState() error {
 		case strings.HasPrefix(name, "state/reductions/") && b.has(name, size):
 			return nil
 		}
-		return ignoreNotExist(b.copy(name, name, -1))
+		return disk.IgnoreNotExist(b.copy(name, name, -1))
 	})
 	// The job index's tables are removed when they are merged. Its log only grows.
 	for name, size := range b.manifest.JobFiles {
 		name = path.Join("jobs", path.Base(name))
 		if err == nil && path.Ext(name) != ".log" && !b.has(name, size) {
-			err = ignoreNotExist(b.link(name, name))
+			err = disk.IgnoreNotExist(b.link(name, name))
 		}
 	}
 	return err
@@ -113,9 +109,9 @@ func (b *backup) copyJournal() error {
 		switch {
 		case err != nil || b.has(name, size):
 		case number <= b.manifest.Archived && i < len(numbers)-1:
-			err = ignoreNotExist(b.link(name, name))
+			err = disk.IgnoreNotExist(b.link(name, name))
 		default:
-			err = ignoreNotExist(b.copy(name, name, -1))
+			err = disk.IgnoreNotExist(b.copy(name, name, -1))
 		}
 	}
 	return err
@@ -123,13 +119,9 @@ func (b *backup) copyJournal() error {
 
 // copyParquet takes the latest days first, since it is their files that compaction replaces.
 func (b *backup) copyParquet() error {
-	var partitions []parquetfile.Partition
-	for _, window := range tiers() {
-		more, err := parquetfile.Partitions(b.from, window)
-		if err != nil {
-			return err
-		}
-		partitions = append(partitions, more...)
+	partitions, err := parquetfile.Partitions(b.from, tiers())
+	if err != nil {
+		return err
 	}
 	slices.SortStableFunc(partitions, func(a, b parquetfile.Partition) int { return cmp.Compare(b.Day, a.Day) })
 	for _, partition := range partitions {
@@ -156,7 +148,7 @@ func (b *backup) copyPartition(partition parquetfile.Partition) error {
 		if errors.Is(err, fs.ErrNotExist) {
 			err = b.link(file.RetiredName(), file.Name())
 		}
-		if err := ignoreNotExist(err); err != nil {
+		if err := disk.IgnoreNotExist(err); err != nil {
 			return err
 		}
 	}
@@ -184,19 +176,12 @@ func (b *backup) copyRest() error {
 	return csvlog.EachFile(b.from, func(name string, _ metric.Time) error {
 		switch length := b.csv.Length(name); {
 		case length < 0:
-			return ignoreNotExist(b.link(name, name))
+			return disk.IgnoreNotExist(b.link(name, name))
 		case length > 0:
-			return ignoreNotExist(b.copy(name, name, length))
+			return disk.IgnoreNotExist(b.copy(name, name, length))
 		}
 		return nil
 	})
-}
-
-func ignoreNotExist(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
 }
 
 func (b *backup) has(name string, size int64) bool {
@@ -225,7 +210,7 @@ func (b *backup) copy(from, to string, length int64) error {
 		}
 	}
 	// What an earlier attempt left may be a link to the original.
-	if err := os.Remove(b.to.Path(to)); ignoreNotExist(err) != nil {
+	if err := os.Remove(b.to.Path(to)); disk.IgnoreNotExist(err) != nil {
 		return err
 	}
 	output, err := b.to.Create(to)

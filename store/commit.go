@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"strobe/internal/disk"
+	"strobe/metric"
 	"strobe/store/internal/journal"
 )
 
@@ -102,7 +103,7 @@ func (c *committer) commit(seal bool) error {
 		if err := c.retry(journalTask, func() error { return c.write(record, offset) }); err != nil {
 			return err
 		}
-		c.progress.publish(c.number, offset+int64(len(record)))
+		c.progress.publish(journalEnd{segment: c.number, size: offset + int64(len(record))})
 	}
 	c.mu.Lock()
 	c.writing = nil
@@ -140,7 +141,7 @@ func (c *committer) write(record []byte, offset int64) (err error) {
 
 func (c *committer) nextSegment() {
 	c.number++
-	c.progress.publish(c.number, 0)
+	c.progress.publish(journalEnd{segment: c.number})
 }
 
 func (c *committer) waitingImports() []string {
@@ -168,4 +169,38 @@ func (c *committer) adopt(name string) error {
 		c.nextSegment()
 	}
 	return c.dir.Remove(from)
+}
+
+// freshRows are some of a node's, from one tick to another.
+type freshRows struct {
+	node     string
+	from, to metric.Time
+}
+
+// OnRows has f told of a node's rows as soon as Readers see them: once for each
+// batch, and for each stream of an import. It is called by the goroutine that
+// writes the journal, so it must be quick, and must not wait for the Writer.
+// There is one listener, which is not nil and is not told of earlier rows.
+func (w *Writer) OnRows(f func(node string, from, to metric.Time)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.listener = f
+}
+
+// announce tells the listener of an adopted segment.
+func (w *Writer) announce(number uint64) {
+	w.mu.Lock()
+	listener := w.listener
+	w.mu.Unlock()
+	if listener == nil {
+		return
+	}
+	segment, err := readSegment(w.dir, number, false)
+	if err != nil {
+		return // the archive reports it
+	}
+	for stream := range segment.Streams {
+		from, to := stream.Bounds()
+		listener(stream.Node, from, to)
+	}
 }

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,16 +35,19 @@ const (
 var errLeftOut = errors.New("a damaged file is left out")
 
 // compactOnce does the most urgent step that is due, if there is one.
-func (c *compactor) compactOnce(ctx context.Context, everything bool) (progressed bool, err error) {
+func (c *compactor) compactOnce(ctx context.Context) (progressed bool, err error) {
 	archived := c.progress.of(archiveOutput)
-	c.changedPartitions.moveTo(c.active)
+	c.mu.Lock()
+	maps.Copy(c.active, c.changed)
+	clear(c.changed)
+	c.mu.Unlock()
 	waiting := max(archived, c.watermarks.Rolled) - c.watermarks.Rolled
-	overdue := everything || time.Since(c.lastRolled) >= rollEvery*c.config.FlushInterval
+	overdue := c.thorough || time.Since(c.lastRolled) >= rollEvery*c.config.FlushInterval
 	if c.watermarks.Target > c.watermarks.Rolled || waiting >= fanIn || waiting > 0 && overdue {
 		return true, c.rollUp(ctx, c.watermarks.Rolled+min(waiting, mostInputs))
 	}
 	for partition, touched := range c.active {
-		settled := everything || time.Since(touched) >= settleAfter*c.config.FlushInterval
+		settled := c.thorough || time.Since(touched) >= settleAfter*c.config.FlushInterval
 		if !settled && c.examined[partition].Equal(touched) {
 			continue
 		}
@@ -132,12 +134,12 @@ func (c *compactor) rewrite(ctx context.Context, files []parquetfile.Info) error
 // recordFault counts an error against the file that caused it, if any. It returns errLeftOut once that file
 // counts as damaged.
 func (c *compactor) recordFault(err error) error {
-	var failure *parquetfile.Error
-	if !errors.As(err, &failure) {
+	failure, ofFile := errors.AsType[*parquetfile.Error](err)
+	if !ofFile {
 		return err
 	}
 	weight := damagedWeight
-	if system := new(fs.PathError); errors.As(err, &system) {
+	if _, ofSystem := errors.AsType[*fs.PathError](err); ofSystem {
 		weight = 1
 		if !errors.Is(err, syscall.EIO) {
 			return err // such as too many open files, which says nothing of this one
@@ -177,25 +179,18 @@ func (c *compactor) copyRows(ctx context.Context, files []parquetfile.Info, out 
 		sources = append(sources, parquetfile.Read(c.dir, file, merge.All(schema)))
 	}
 	pace := throttle{c, time.Now()}
-	for series, err := range combine(merge.Merge(sources)) {
+	err = merge.Each(ctx, combine(merge.Merge(sources)), func(series *metric.Series) error {
 		pace.wait()
-		err = cmp.Or(err, ctx.Err())
-		if err == nil {
-			err = out.Write(info, series)
-		}
+		err := out.Write(info, series)
 		for i := 0; i < len(folders) && err == nil; i++ {
 			err = folders[i].AddRaw(series)
 		}
-		if err != nil {
-			return err
-		}
+		return err
+	})
+	for i := 0; i < len(folders) && err == nil; i++ {
+		err = folders[i].Close()
 	}
-	for _, f := range folders {
-		if err := f.Close(); err != nil {
-			return err
-		}
-	}
-	return nil
+	return err
 }
 
 // columnsOf returns the union of the files' columns, and their set's schema in the manifest. It fails if the
@@ -278,4 +273,24 @@ func (c *compactor) newFolders(raw parquetfile.Info, schema *metric.Schema, out 
 		folders = append(folders, rollup.NewSumFolder(schema.Set, summer, write))
 	}
 	return folders
+}
+
+// workSlice is how long compaction works before it rests as long.
+const workSlice = 20 * time.Millisecond
+
+// throttle limits a merge to half of a core, so that it does not delay the rows that arrive meanwhile. It stops
+// limiting when segments begin to queue for compaction.
+type throttle struct {
+	*compactor
+	since time.Time
+}
+
+func (b *throttle) wait() {
+	if b.thorough || time.Since(b.since) < workSlice {
+		return
+	}
+	if b.progress.of(archiveOutput) < max(b.watermarks.Rolled, b.watermarks.Target)+fanIn/2 {
+		b.sleep(workSlice)
+	}
+	b.since = time.Now()
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"path"
 	"sync"
 	"time"
@@ -56,70 +55,31 @@ type retiredFile struct {
 	rolled uint64
 }
 
-// changedPartitions tells the compactor which partitions the archive has added files to, and when.
-type changedPartitions struct {
-	mu         sync.Mutex
-	partitions map[parquetfile.Partition]time.Time
-}
-
-func (a *changedPartitions) add(files []parquetfile.Info) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.partitions == nil {
-		a.partitions = map[parquetfile.Partition]time.Time{}
-	}
-	for _, file := range files {
-		a.partitions[file.Partition()] = time.Now()
-	}
-}
-
-func (a *changedPartitions) moveTo(partitions map[parquetfile.Partition]time.Time) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	maps.Copy(partitions, a.partitions)
-	clear(a.partitions)
-}
-
 func newCompactor(w *Writer) (*compactor, error) {
 	m, err := readWatermarks(w.dir)
 	return &compactor{Writer: w, watermarks: m, faults: map[string]int{}, lastRolled: time.Now()}, err
 }
 
-// run does a round from time to time, until the store closes.
+// run does a round from time to time, until ctx ends.
 func (c *compactor) run(ctx context.Context) {
 	const shortest, longest = 2 * time.Second, time.Minute
 	if c.config.noCompaction {
 		return
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	go func() {
-		select {
-		case <-c.closing:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
 	defer c.finishInterrupted()
 	c.finishInterrupted()
-	for pause := shortest; ; {
-		select {
-		case <-time.After(c.scaled(pause)):
-		case <-ctx.Done():
-			return
-		}
-		err, before := c.round(ctx, false), c.health.all()[compactorTask]
+	for delay := shortest; pause(ctx, c.scaled(delay)) == nil; {
+		err := c.round(ctx, false)
 		if ctx.Err() != nil {
 			return
 		}
-		c.health.report(compactorTask, err)
-		if err == nil {
-			pause = shortest
-			continue
-		}
-		pause = min(2*pause, longest)
-		if before == nil {
+		if err != nil && c.health.all()[compactorTask] == nil {
 			c.log.Error("cannot compact or expire the store's files; no row is lost, and this is tried again", "error", err)
+		}
+		c.health.report(compactorTask, err)
+		delay = min(2*delay, longest)
+		if err == nil {
+			delay = shortest
 		}
 	}
 }
@@ -144,7 +104,7 @@ func (c *compactor) round(ctx context.Context, everything bool) error {
 		if err := errors.Join(c.rescan(), c.expire(), c.purge(time.Now().Add(-c.scaled(retiredFor)))); err != nil {
 			return err
 		}
-		progressed, err := c.compactOnce(ctx, everything)
+		progressed, err := c.compactOnce(ctx)
 		if errors.Is(err, errLeftOut) {
 			continue
 		} else if err != nil {
@@ -222,22 +182,17 @@ func (c *compactor) rescan() error {
 }
 
 func eachPartition(dir disk.Dir, visit func(parquetfile.Partition, []parquetfile.Info) error) error {
-	for _, window := range tiers() {
-		partitions, err := parquetfile.Partitions(dir, window)
+	partitions, listErr := parquetfile.Partitions(dir, tiers())
+	for _, partition := range partitions {
+		files, err := partition.List(dir)
+		if err == nil {
+			err = visit(partition, files)
+		}
 		if err != nil {
 			return err
 		}
-		for _, partition := range partitions {
-			files, err := partition.List(dir)
-			if err == nil {
-				err = visit(partition, files)
-			}
-			if err != nil {
-				return err
-			}
-		}
 	}
-	return nil
+	return listErr
 }
 
 // retireReplaced moves the files of a partition that others replace to retired/, where running queries still
@@ -266,7 +221,8 @@ func (c *compactor) purge(until time.Time) error {
 	if due == 0 {
 		return nil
 	}
-	return c.removeFiles(func(m *watermarks) { m.Purged = max(m.Purged, c.retired[due-1].rolled) }, func() error {
+	purged := c.retired[due-1].rolled
+	return c.removeFiles(func(m *watermarks) { m.Purged = max(m.Purged, purged) }, func() error {
 		for ; due > 0; due, c.retired = due-1, c.retired[1:] {
 			if err := removeFile(c.dir, c.retired[0].name); err != nil {
 				return err

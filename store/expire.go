@@ -193,11 +193,8 @@ func (c *compactor) delete(chosen []deletable) error {
 // removeFiles saves a change to the watermarks, which warns readers, and then calls remove. If the disk is too
 // full to save them, the files are removed first.
 func (c *compactor) removeFiles(change func(*watermarks), remove func() error) error {
-	next := c.watermarks
-	change(&next)
-	save := func() error { return c.updateWatermarks(func(m *watermarks) { *m = next }) }
-	if err := save(); err != nil && !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
+	if err := c.updateWatermarks(change); err != nil && !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
 		return err
 	}
-	return errors.Join(remove(), save())
+	return errors.Join(remove(), c.updateWatermarks(change))
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"path"
@@ -52,7 +51,7 @@ func checkOwner(dir string) error {
 // Import is a transaction: all that is added to it reaches the store, or nothing. A root may be running on the store.
 type Import struct {
 	dir      disk.Dir
-	lock     io.Closer
+	unlock   func() error
 	segment  journal.Encoder
 	finished int
 }
@@ -63,20 +62,20 @@ func BeginImport(ctx context.Context, dir string, log *slog.Logger) (*Import, er
 	if err := AwaitImports(ctx, dir, log); err != nil {
 		return nil, err
 	}
-	lock, err := disk.OS(dir).Lock(importLockName)
+	unlock, err := disk.OS(dir).Lock(importLockName)
 	for errors.Is(err, disk.ErrLocked) {
 		if err := pause(ctx, 100*time.Millisecond); err != nil {
 			return nil, err
 		}
-		lock, err = disk.OS(dir).Lock(importLockName)
+		unlock, err = disk.OS(dir).Lock(importLockName)
 	}
 	if err != nil {
 		return nil, err
 	}
 	if err := errors.Join(disk.OS(dir).Remove(stagingDir), AwaitImports(ctx, dir, log)); err != nil {
-		return nil, errors.Join(err, lock.Close())
+		return nil, errors.Join(err, unlock())
 	}
-	return &Import{dir: disk.OS(dir), lock: lock}, nil
+	return &Import{dir: disk.OS(dir), unlock: unlock}, nil
 }
 
 // AddTable adds a node's rows.
@@ -121,7 +120,7 @@ func (s *Import) Commit() error {
 }
 
 // Close discards what has not been committed, and lets the next import begin.
-func (s *Import) Close() error { return errors.Join(s.dir.Remove(stagingDir), s.lock.Close()) }
+func (s *Import) Close() error { return errors.Join(s.dir.Remove(stagingDir), s.unlock()) }
 
 // readyImports passes over stray files, on which the writer would wait for ever.
 func readyImports(dir disk.Dir) ([]string, error) {

@@ -135,12 +135,9 @@ type kindError struct {
 func (e kindError) Error() string { return e.text }
 func (e kindError) Unwrap() error { return e.kind }
 
-// JobUpdate says that the scores of some runs may be missing or out of date.
-type JobUpdate = jobindex.Update
-
 // JobUpdatesSince returns about most updates from a position in the job index
 // on, and the position after them. The first position is 0.
-func (r *Reader) JobUpdatesSince(position int64, most int) (updates []JobUpdate, next int64) {
+func (r *Reader) JobUpdatesSince(position int64, most int) (updates []jobindex.Update, next int64) {
 	index := jobindex.Open(r.dir, r.manifest.JobFiles, jobindex.Changes{}, new(jobindex.Memo), "")
 	defer index.Close()
 	return index.UpdatesSince(position, most)

@@ -45,6 +45,9 @@ type manifest struct {
 	Sets     map[string]*metric.Schema `json:"sets"`
 	JobFiles jobindex.Sizes            `json:"job_files"`
 	Running  []metric.Span             `json:"running,omitempty"`
+
+	// text is the file as it was read.
+	text []byte
 }
 
 type keptSegment struct {
@@ -78,7 +81,7 @@ func manifestBytes(dir disk.Dir) ([]byte, error) {
 }
 
 func parseManifest(dir disk.Dir, data []byte) (*manifest, error) {
-	m := &manifest{}
+	m := &manifest{text: data}
 	err := json.Unmarshal(data, m)
 	if err != nil {
 		// A later format may change all but the version.

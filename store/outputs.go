@@ -49,22 +49,16 @@ type Sink interface {
 	Flush(ctx context.Context, live bool) error
 }
 
-// running returns an Origin's Now.
-func (w *Writer) running() func() (string, []metric.Span) {
-	var cluster string
-	if m, err := readManifest(w.dir); err == nil { // the archive reports its damage
-		cluster = m.Cluster
-	}
-	return func() (string, []metric.Span) {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		if cluster == "" {
-			for _, position := range w.ledger.Positions() {
-				cluster = cmp.Or(cluster, position.Cluster)
-			}
+// running is an Origin's Now.
+func (w *Writer) running() (cluster string, open []metric.Span) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.cluster == "" {
+		for _, position := range w.ledger.Positions() {
+			w.cluster = cmp.Or(w.cluster, position.Cluster)
 		}
-		return cluster, w.ledger.OpenSpans()
 	}
+	return w.cluster, w.ledger.OpenSpans()
 }
 
 // startOutputs feeds the outputs until the function that it returns is called.
@@ -112,7 +106,7 @@ func (w *Writer) followOutput(ctx context.Context, o Output) {
 		}
 		return w.removeSegments(w.progress.slowest())
 	}}
-	for pause := shortest; ; {
+	for delay := shortest; ; {
 		end, wasFailing := w.progress.current(), w.health.all()[o.Name] != nil
 		err := f.catchUp(ctx, end)
 		if ctx.Err() != nil {
@@ -129,19 +123,17 @@ func (w *Writer) followOutput(ctx context.Context, o Output) {
 			return
 		}
 		if err == nil {
-			pause = shortest
-			w.sleep(pause)
+			delay = shortest
+			w.sleep(delay)
 			select {
 			case <-end.moved:
 			case <-ctx.Done():
 			}
 			continue
 		}
-		select {
-		case <-time.After(w.scaled(pause)):
-			pause = min(2*pause, longest)
-		case <-ctx.Done():
+		if pause(ctx, w.scaled(delay)) != nil {
 			return
 		}
+		delay = min(2*delay, longest)
 	}
 }

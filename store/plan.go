@@ -218,7 +218,7 @@ func (p *planner) raw(selection *merge.Selection, first, last journal.Day, rolle
 
 // readKept returns an empty segment if it has expired.
 func readKept(dir disk.Dir, number uint64) (*journal.Segment, error) {
-	segment, _, err := readSegment(dir, number, false)
+	segment, err := readSegment(dir, number, false)
 	if errors.Is(err, fs.ErrNotExist) {
 		return &journal.Segment{}, nil
 	}

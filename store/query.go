@@ -60,7 +60,7 @@ func (r *Reader) Scan(ctx context.Context, q Query) iter.Seq2[*metric.Series, er
 			return
 		}
 		s := scan{Reader: r, ctx: ctx, query: q, selection: q.selection(r.Schema(q.Set)), yield: yield}
-		if err := s.run(); err != nil && !s.stopped {
+		if err := s.run(); err != nil && !errors.Is(err, errStopped) {
 			yield(nil, err)
 		}
 	}
@@ -73,7 +73,6 @@ type scan struct {
 	query     Query
 	selection *merge.Selection
 	yield     func(*metric.Series, error) bool
-	stopped   bool
 
 	// damage has the errors of files that could not be read to their end.
 	damage []error
@@ -83,14 +82,18 @@ type scan struct {
 // errMoved means that the store changed between listing a day's files and opening them.
 var errMoved = errors.New("the store's files keep changing")
 
+var errStopped = errors.New("the caller wants no more rows")
+
 func (s *scan) run() error {
 	const attempts = 20
 	days, err := s.allDays()
 	for _, day := range days {
-		if err != nil || s.stopped {
+		if err != nil {
 			break
 		}
+		known := len(s.damage)
 		for range attempts {
+			s.damage = s.damage[:known]
 			err = s.readDay(day)
 			if !errors.Is(err, errMoved) {
 				break
@@ -106,34 +109,23 @@ func (s *scan) run() error {
 
 func (s *scan) readDay(day journal.Day) error {
 	defer s.spills.remove()
-	known, checked := len(s.damage), false
+	known, begun := len(s.damage), false
 	rows, err := s.plan(day)
 	if err != nil {
-		s.damage = s.damage[:known]
 		return err
 	}
 	// A merge opens all of its files before it yields a row, so one check at the first row finds any that were
 	// deleted after the listing.
-	moved := func() bool {
-		if checked {
-			return false
-		}
-		checked = true
-		if !slices.ContainsFunc(s.damage[known:], s.wasRemoved) {
-			return false
-		}
-		s.damage = s.damage[:known]
-		return true
-	}
+	moved := func() bool { return !begun && slices.ContainsFunc(s.damage[known:], s.wasRemoved) }
 	for series, err := range rows {
-		if err = cmp.Or(err, s.ctx.Err()); err != nil {
+		if err := cmp.Or(err, s.ctx.Err()); err != nil {
 			return err
 		} else if moved() {
 			return errMoved
 		}
-		s.stopped = !s.yield(series, nil)
-		if s.stopped {
-			return nil
+		begun = true
+		if !s.yield(series, nil) {
+			return errStopped
 		}
 	}
 	if moved() {
@@ -145,8 +137,8 @@ func (s *scan) readDay(day journal.Day) error {
 // wasRemoved reports whether err is about a file that was deleted after it was listed, as opposed to one that
 // still exists and cannot be opened.
 func (s *scan) wasRemoved(err error) bool {
-	var failure *parquetfile.Error
-	if !errors.As(err, &failure) || !errors.Is(err, fs.ErrNotExist) {
+	failure, ofFile := errors.AsType[*parquetfile.Error](err)
+	if !ofFile || !errors.Is(err, fs.ErrNotExist) {
 		return false
 	}
 	files, err := failure.Info.Partition().ListWithRetired(s.dir)

@@ -68,13 +68,13 @@ func (w *Writer) replay(archived uint64) (last uint64, err error) {
 		return 0, err
 	}
 	last = archived
-	var size, unfinished int64
+	var size int64
 	for i, number := range numbers {
 		if number <= archived {
 			continue
 		}
-		var segment *journal.Segment
-		if segment, unfinished, err = readSegment(w.dir, number, i == len(numbers)-1); err != nil {
+		segment, err := readSegment(w.dir, number, i == len(numbers)-1)
+		if err != nil {
 			return 0, err
 		}
 		w.ledger.Apply(segment)
@@ -85,8 +85,8 @@ func (w *Writer) replay(archived uint64) (last uint64, err error) {
 	if last == archived {
 		return last, nil
 	}
-	if unfinished > 0 {
-		w.log.Warn("dropped an unfinished record at the end of the journal", "file", w.dir.Path(journal.Name(last)), "bytes", unfinished)
+	if length, err := disk.Size(w.dir, journal.Name(last)); err == nil && length > size {
+		w.log.Warn("dropped an unfinished record at the end of the journal", "file", w.dir.Path(journal.Name(last)), "bytes", length-size)
 	}
 	// After a kill, the last record may be whole and yet only in the page cache.
 	file, err := w.dir.Create(journal.Name(last))

@@ -1,12 +1,13 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
+	"slices"
 
 	"strobe/internal/disk"
+	"strobe/metric"
 	"strobe/store/internal/journal"
 	"strobe/store/internal/merge"
 	"strobe/store/internal/parquetfile"
@@ -45,10 +46,8 @@ func (s *spills) bound(ctx context.Context, inputs []input, tidy func(merge.Sour
 			}
 			groups[len(groups)-1] = append(groups[len(groups)-1], in.rows)
 		}
-		if len(groups) == 0 {
-			return nil, nil
-		} else if len(groups) == 1 {
-			return groups[0], nil
+		if len(groups) <= 1 {
+			return slices.Concat(groups...), nil
 		}
 		var fewer []input
 		for _, group := range groups {
@@ -78,17 +77,15 @@ func (s *spills) write(ctx context.Context, rows merge.Source) (inputs []input, 
 	out := parquetfile.NewMultiWriter(disk.OS(s.dir), "part")
 	defer out.Abort()
 	var all *merge.Selection
-	for series, err := range rows {
-		if err = cmp.Or(err, ctx.Err()); err != nil {
-			return nil, err
-		}
+	err = merge.Each(ctx, rows, func(series *metric.Series) error {
 		if all == nil {
 			all = merge.All(series.Schema)
 		}
 		info := parquetfile.Info{Set: series.Schema.Set, From: journal.DayOf(series.Times[0]).Start(), Interval: series.Interval, Last: s.count}
-		if err := out.Write(info, series); err != nil {
-			return nil, err
-		}
+		return out.Write(info, series)
+	})
+	if err != nil {
+		return nil, err
 	}
 	files, err := out.Commit()
 	for _, file := range files {

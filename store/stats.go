@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"strobe/internal/disk"
+	"strobe/metric"
 	"strobe/store/internal/journal"
 )
 
@@ -107,9 +108,6 @@ func (h *health) report(task string, err error) {
 	if task == journalTask || task == importTask {
 		h.lastBeat = time.Now()
 	}
-	if h.failures == nil {
-		h.failures = map[string]error{}
-	}
 	h.failures[task] = err
 	if err == nil {
 		delete(h.failures, task)
@@ -120,4 +118,33 @@ func (h *health) all() map[string]error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return maps.Clone(h.failures)
+}
+
+// Node is what a store knows of the epoch that a node wrote to last.
+type Node struct {
+	Name string
+	// LastTime is its latest tick, by its own clock.
+	LastTime metric.Time
+	// Stopped is set if its daemon ended the epoch cleanly.
+	Stopped bool
+	// Jobs are those that are running on it.
+	Jobs []string
+}
+
+// Nodes returns every node that has ever written to the store, sorted by name.
+func (w *Writer) Nodes() []Node {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var nodes []Node
+	for _, name := range w.ledger.Nodes() {
+		position, _ := w.ledger.Current(name)
+		node := Node{Name: name, LastTime: position.LastTime, Stopped: position.Final}
+		for _, span := range w.ledger.OpenSpansOf(name) {
+			if span.Step == "" {
+				node.Jobs = append(node.Jobs, span.Job)
+			}
+		}
+		nodes = append(nodes, node)
+	}
+	return nodes
 }

@@ -56,7 +56,7 @@ func (t *tail) read(dir disk.Dir, number uint64, isLast bool) error {
 	if err != nil {
 		return err
 	}
-	_, t.damage = extendSegment(dir, number, &t.growing, data, isLast)
+	t.damage = extendSegment(dir, number, &t.growing, data, isLast)
 	if t.shown.Segment == nil || t.shown.Size != t.growing.Size {
 		t.shown.Segment = t.growing.Snapshot()
 	}
@@ -90,53 +90,47 @@ func (t *tail) holdOpen() (err error) {
 	return nil
 }
 
-func (p *evictedFile) read() (segment *journal.Segment, err error) {
+func (p *evictedFile) read() (*journal.Segment, error) {
 	defer runtime.KeepAlive(p)
 	if p.file != nil {
-		segment, _, err = parseSegment(p.dir, p.number, p.file, false)
-		return segment, err
+		return parseSegment(p.dir, p.number, p.file, false)
 	}
-	segment, _, err = readSegment(p.dir, p.number, false)
+	segment, err := readSegment(p.dir, p.number, false)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, errStale
 	}
 	return segment, err
 }
 
-// readSegment returns a segment, and the length of an unfinished record at its
-// end. Only the last segment may have one.
-func readSegment(dir disk.Dir, number uint64, isLast bool) (segment *journal.Segment, unfinished int64, err error) {
+// readSegment reads a whole segment. Only the last one may end in an unfinished record.
+func readSegment(dir disk.Dir, number uint64, isLast bool) (*journal.Segment, error) {
 	file, err := dir.Open(journal.Name(number))
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	defer file.Close()
 	return parseSegment(dir, number, file, isLast)
 }
 
-func parseSegment(dir disk.Dir, number uint64, file disk.File, isLast bool) (segment *journal.Segment, unfinished int64, err error) {
+func parseSegment(dir disk.Dir, number uint64, file disk.File, isLast bool) (*journal.Segment, error) {
 	data, err := disk.ReadFrom(file, 0)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
-	segment = &journal.Segment{}
-	if unfinished, err = extendSegment(dir, number, segment, data, isLast); err != nil {
-		return nil, 0, err
-	}
-	return segment, unfinished, nil
+	segment := &journal.Segment{}
+	return segment, extendSegment(dir, number, segment, data, isLast)
 }
 
 // extendSegment parses the rest of a segment's file. Its errors are damage.
-func extendSegment(dir disk.Dir, number uint64, segment *journal.Segment, data []byte, isLast bool) (unfinished int64, err error) {
+func extendSegment(dir disk.Dir, number uint64, segment *journal.Segment, data []byte, isLast bool) error {
 	size := segment.Size + int64(len(data))
 	if err := segment.Extend(data); err != nil {
-		return 0, damaged(dir, number, err)
+		return damaged(dir, number, err)
 	}
-	unfinished = size - segment.Size
-	if unfinished > 0 && !isLast {
-		return 0, damaged(dir, number, fmt.Errorf("the record at byte %d is damaged", segment.Size))
+	if segment.Size < size && !isLast {
+		return damaged(dir, number, fmt.Errorf("the record at byte %d is damaged", segment.Size))
 	}
-	return unfinished, nil
+	return nil
 }
 
 func damaged(dir disk.Dir, number uint64, cause error) error {

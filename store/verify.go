@@ -1,13 +1,14 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
+	"path"
 	"slices"
+	"time"
 
 	"strobe/internal/disk"
 	"strobe/metric"
@@ -17,6 +18,7 @@ import (
 	"strobe/store/internal/merge"
 	"strobe/store/internal/mergestate"
 	"strobe/store/internal/parquetfile"
+	"strobe/store/internal/rollup"
 )
 
 // Verify reads all of the store in dir, which a root may be writing. It tells found of each damaged file and,
@@ -85,20 +87,10 @@ func (v *verifier) checked(err error) error {
 	return v.ctx.Err()
 }
 
-func (v *verifier) readAll(rows merge.Source, visit func(*metric.Series)) error {
-	for series, err := range rows {
-		if err = cmp.Or(err, v.ctx.Err()); err != nil {
-			return err
-		}
-		visit(series)
-	}
-	return nil
-}
-
 func (v *verifier) journal() error {
 	numbers, err := journal.List(v.dir)
 	for i, number := range numbers {
-		segment, _, damage := readSegment(v.dir, number, i == len(numbers)-1)
+		segment, damage := readSegment(v.dir, number, i == len(numbers)-1)
 		if damage == nil {
 			damage = v.streams(number, segment)
 		}
@@ -111,7 +103,8 @@ func (v *verifier) journal() error {
 
 func (v *verifier) streams(number uint64, segment *journal.Segment) error {
 	for stream := range segment.Streams {
-		if err := v.readAll(merge.Merge(journal.Sources([]journal.Stream{stream}, merge.All(stream.Schema))), func(*metric.Series) {}); err != nil {
+		rows := merge.Merge(journal.Sources([]journal.Stream{stream}, merge.All(stream.Schema)))
+		if err := merge.Each(v.ctx, rows, func(*metric.Series) error { return nil }); err != nil {
 			return damaged(v.dir, number, err)
 		}
 	}
@@ -119,15 +112,13 @@ func (v *verifier) streams(number uint64, segment *journal.Segment) error {
 }
 
 func (v *verifier) parquet(m *manifest, before watermarks) error {
+	partitions, err := parquetfile.Partitions(v.dir, tiers())
+	if err != nil {
+		return err
+	}
 	bySet := map[string][]parquetfile.Partition{}
-	for _, window := range tiers() {
-		partitions, err := parquetfile.Partitions(v.dir, window)
-		if err != nil {
-			return err
-		}
-		for _, partition := range partitions {
-			bySet[partition.Set] = append(bySet[partition.Set], partition)
-		}
+	for _, partition := range partitions {
+		bySet[partition.Set] = append(bySet[partition.Set], partition)
 	}
 	for _, set := range slices.Sorted(maps.Keys(bySet)) {
 		c := coverage{set: set, rolled: before.Rolled, hours: map[metric.Time]hourCoverage{}}
@@ -153,7 +144,10 @@ func (v *verifier) partition(m *manifest, partition parquetfile.Partition, c *co
 		if damage == nil && file.Last <= m.Archived && ownerOf(m.Sets, file.Set) == nil {
 			damage = errUnknownSet(v.dir, file)
 		} else if damage == nil {
-			damage = v.readAll(parquetfile.Read(v.dir, file, merge.All(schema)), func(s *metric.Series) { c.add(file, s.Times) })
+			damage = merge.Each(v.ctx, parquetfile.Read(v.dir, file, merge.All(schema)), func(s *metric.Series) error {
+				c.add(file, s.Times)
+				return nil
+			})
 		}
 		if damage != nil {
 			c.addUnreadable(file)
@@ -163,4 +157,60 @@ func (v *verifier) partition(m *manifest, partition parquetfile.Partition, c *co
 		}
 	}
 	return err
+}
+
+// coverage finds Parquet files that have been lost. The store keeps no list of its files, but a set's raw rows
+// and each of its roll-ups must cover the same hours, until they expire.
+type coverage struct {
+	set string
+	// rolled is the Rolled watermark from before the first file was read.
+	rolled uint64
+	// hours is keyed by the end of each hour.
+	hours map[metric.Time]hourCoverage
+}
+
+type hourCoverage struct {
+	// due is set if every tier should have rows in the hour. has says which tiers do.
+	due bool
+	has [len(watermarks{}.Expired)]bool
+}
+
+func (c *coverage) add(file parquetfile.Info, ticks []metric.Time) {
+	end := metric.Time(-1)
+	for _, tick := range ticks {
+		if tick > end {
+			end = rollup.End(tick, time.Hour)
+			c.record(file, end, file.Last <= c.rolled)
+		}
+	}
+}
+
+// addUnreadable counts a file that could not be read as having all hours that it may have.
+func (c *coverage) addUnreadable(file parquetfile.Info) {
+	for end := rollup.End(file.From, time.Hour); end < file.To.Add(time.Hour); end = end.Add(time.Hour) {
+		c.record(file, end, false)
+	}
+}
+
+func (c *coverage) record(file parquetfile.Info, end metric.Time, due bool) {
+	hour := c.hours[end]
+	hour.due, hour.has[slices.Index(tiers(), file.Window)] = hour.due || due, true
+	c.hours[end] = hour
+}
+
+// missing returns an error for each run of hours that a tier lacks.
+func (c *coverage) missing(dir disk.Dir, expired [len(watermarks{}.Expired)]metric.Time) (errs []error) {
+	ends, now := slices.Sorted(maps.Keys(c.hours)), metric.TimeOf(time.Now())
+	for tier, window := range tiers() {
+		// Files dated in the future may be deleted for space without moving the Expired watermark.
+		isSound := func(end metric.Time) bool {
+			return !c.hours[end].due || c.hours[end].has[tier] || end <= expired[tier] || end > now.Add(48*time.Hour)
+		}
+		for _, run := range splitAt(ends, isSound) {
+			text := fmt.Sprintf("%s: rows from %s to %s are missing, though they have not expired",
+				dir.Path(path.Join(parquetfile.Root(window), c.set)), run[0].Add(-time.Hour), run[len(run)-1])
+			errs = append(errs, kindError{text, fs.ErrNotExist})
+		}
+	}
+	return errs
 }

@@ -25,7 +25,6 @@ type Watcher struct {
 	dir disk.Dir
 
 	mu       sync.Mutex
-	text     []byte
 	manifest *manifest
 	rolled   uint64
 	tails    map[uint64]*tail
@@ -66,15 +65,13 @@ func (w *Watcher) Reader() (*Reader, error) {
 // finished returns a segment that has ended. Its tail, if there is one, saves parsing it again.
 func (w *Watcher) finished(number uint64) (*journal.Segment, error) {
 	w.mu.Lock()
+	w.last = nil
 	if t := w.tails[number]; t != nil && t.read(w.dir, number, false) == nil && t.damage == nil && t.shown.evicted == nil {
 		defer w.mu.Unlock()
-		w.last = nil
 		return t.shown.Segment, nil
 	}
-	w.last = nil
 	w.mu.Unlock()
-	segment, _, err := readSegment(w.dir, number, false)
-	return segment, err
+	return readSegment(w.dir, number, false)
 }
 
 func (w *Watcher) readManifest() (moved bool, err error) {
@@ -87,7 +84,7 @@ func (w *Watcher) readManifest() (moved bool, err error) {
 	if watermarks.Rolled != w.rolled {
 		w.rolled, w.last = watermarks.Rolled, nil
 	}
-	if w.manifest != nil && bytes.Equal(text, w.text) {
+	if w.manifest != nil && bytes.Equal(text, w.manifest.text) {
 		return false, nil
 	}
 	m, err := parseManifest(w.dir, text)
@@ -97,7 +94,7 @@ func (w *Watcher) readManifest() (moved bool, err error) {
 	if w.manifest != nil && (m.ID != w.manifest.ID || m.Archived < w.manifest.Archived) {
 		w.tails = nil // another store, or a backup, has taken its place
 	}
-	w.text, w.manifest, w.last = text, m, nil
+	w.manifest, w.last = m, nil
 	return true, nil
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"sync"
@@ -18,6 +17,7 @@ import (
 	"strobe/store/internal/journal"
 	"strobe/store/internal/lease"
 	"strobe/store/internal/ledger"
+	"strobe/store/internal/parquetfile"
 )
 
 // ErrInUse matches the error for a store that another process is writing.
@@ -35,7 +35,6 @@ type Writer struct {
 	config  Config
 	id      string
 	log     *slog.Logger
-	lock    io.Closer
 	lost    <-chan struct{}
 	watcher *Watcher
 
@@ -57,22 +56,26 @@ type Writer struct {
 	// delivered has the latest tick that each node had discarded as acknowledged when it last connected.
 	delivered map[string]metric.Time
 
+	// cluster is the manifest's, or else the first that a node is found to name.
+	cluster string
+	// changed has the partitions that the archive has added files to since the compactor last looked, and when.
+	changed map[parquetfile.Partition]time.Time
+
 	// fresh are the rows in the record being built, if there is a listener.
 	fresh    []freshRows
 	listener func(node string, from, to metric.Time)
 
-	health            health
-	gaps              atomic.Uint64
-	backlog           *backlog
-	compactor         *compactor
-	changedPartitions changedPartitions
+	health    health
+	gaps      atomic.Uint64
+	backlog   *backlog
+	compactor *compactor
 
 	// appended says that something awaits a sync, and urgent that the sync should not wait for more batches.
-	appended, urgent chan struct{}
-	closing          chan struct{}
-	progress         *progress
-	abandon          context.CancelFunc
-	done             chan error
+	appended, urgent      chan struct{}
+	closing               <-chan struct{}
+	progress              *progress
+	beginClosing, abandon context.CancelFunc
+	done                  chan error
 }
 
 // Open takes the store in config.Dir, making it if there is none, and finishes
@@ -116,7 +119,7 @@ func OpenOn(dir disk.Dir, config Config, log *slog.Logger, outputs ...Output) (*
 	if _, _, err := manifestOrNew(dir); err != nil {
 		return nil, err
 	}
-	lock, err := dir.Lock(lockName)
+	unlock, err := dir.Lock(lockName)
 	if errors.Is(err, disk.ErrLocked) {
 		return nil, fmt.Errorf("the store in %s is in use (%w), and a store has one writer; stop that one, or choose another directory",
 			dir.Path("."), err)
@@ -124,29 +127,30 @@ func OpenOn(dir disk.Dir, config Config, log *slog.Logger, outputs ...Output) (*
 		return nil, err
 	}
 	w := &Writer{
-		dir: dir, config: config, log: log, lock: lock, watcher: &Watcher{dir: dir}, segment: &journal.Encoder{}, delivered: map[string]metric.Time{},
+		dir: dir, config: config, log: log, watcher: &Watcher{dir: dir}, segment: &journal.Encoder{}, delivered: map[string]metric.Time{},
 		committed: make(chan struct{}), queue: make(chan struct{}, 1), appended: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
-		closing: make(chan struct{}), done: make(chan error, 1),
+		changed: map[parquetfile.Partition]time.Time{}, health: health{failures: map[string]error{}}, done: make(chan error, 1),
 	}
 	m, next, err := w.recover()
+	if err == nil {
+		w.backlog, err = openBacklog(w, m.Archived, outputs)
+	}
+	if err == nil {
+		w.compactor, err = newCompactor(w)
+	}
 	if err != nil {
-		return nil, errors.Join(err, lock.Close())
+		return nil, errors.Join(err, unlock())
 	}
-	w.id = m.ID
-	if w.backlog, err = openBacklog(w, m.Archived, outputs); err != nil {
-		return nil, errors.Join(err, lock.Close())
-	}
-	if w.compactor, err = newCompactor(w); err != nil {
-		return nil, errors.Join(err, lock.Close())
-	}
-	w.start(m, next, outputs)
+	w.id, w.cluster = m.ID, m.Cluster
+	w.start(m, next, outputs, unlock)
 	return w, nil
 }
 
 // start runs the committer, the compactor, and a follower for each consumer of the journal.
-func (w *Writer) start(m *manifest, next uint64, outputs []Output) {
+func (w *Writer) start(m *manifest, next uint64, outputs []Output, unlock func() error) {
 	ctx, abandon := context.WithCancel(context.Background())
-	w.abandon = abandon
+	untilClosing, beginClosing := context.WithCancel(ctx)
+	w.closing, w.beginClosing, w.abandon = untilClosing.Done(), beginClosing, abandon
 	consumers := w.consumers(m)
 	through := map[string]uint64{}
 	for name := range consumers {
@@ -160,7 +164,7 @@ func (w *Writer) start(m *manifest, next uint64, outputs []Output) {
 	results := make(chan error)
 	go func() { results <- w.commitAll(ctx, next) }()
 	go func() {
-		w.compactor.run(ctx)
+		w.compactor.run(untilClosing)
 		results <- nil
 	}()
 	for name, open := range consumers {
@@ -172,7 +176,7 @@ func (w *Writer) start(m *manifest, next uint64, outputs []Output) {
 			err = errors.Join(err, <-results)
 		}
 		stopOutputs()
-		w.done <- errors.Join(err, w.lock.Close())
+		w.done <- errors.Join(err, unlock())
 	}()
 }
 
@@ -194,7 +198,7 @@ func (w *Writer) Close(ctx context.Context) error {
 	w.mu.Lock()
 	w.closed = true
 	w.mu.Unlock()
-	close(w.closing)
+	w.beginClosing()
 	defer w.abandon()
 	select {
 	case err := <-w.done:

@@ -42,7 +42,7 @@ type Dir interface {
 	// RemoveEmpty removes a directory, unless there is something in it.
 	RemoveEmpty(name string) error
 	// Lock takes a lock that ends with the process, or returns ErrLocked.
-	Lock(name string) (io.Closer, error)
+	Lock(name string) (unlock func() error, err error)
 	// Free returns how many more bytes the file system would take.
 	Free() (int64, error)
 }
@@ -50,16 +50,22 @@ type Dir interface {
 // IsNotDirectory reports whether err is that of listing a file.
 func IsNotDirectory(err error) bool { return errors.Is(err, syscall.ENOTDIR) }
 
+// IgnoreNotExist returns err, unless it says that there is no such file.
+func IgnoreNotExist(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
 // Walk calls visit with each file under a directory, in the order of their names.
 // It passes over those that go away meanwhile.
 func Walk(dir Dir, name string, visit func(name string, size int64) error) error {
 	entries, err := dir.List(name)
 	if IsNotDirectory(err) {
 		size, err := Size(dir, name)
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		} else if err != nil {
-			return err
+		if err != nil {
+			return IgnoreNotExist(err)
 		}
 		return visit(name, size)
 	}
@@ -74,10 +80,7 @@ func Walk(dir Dir, name string, visit func(name string, size int64) error) error
 // Exists reports whether a file exists.
 func Exists(dir Dir, name string) (bool, error) {
 	_, err := Size(dir, name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	return err == nil, err
+	return err == nil, IgnoreNotExist(err)
 }
 
 // Size returns a file's length.
@@ -129,10 +132,7 @@ func WriteFrom(dir Dir, name string, data []byte, offset int64) error {
 
 // ReadState is ReadJSON for a file that need not exist yet, in which case value stays as it is.
 func ReadState(dir Dir, name string, value any) error {
-	if err := ReadJSON(dir, name, value); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return IgnoreNotExist(ReadJSON(dir, name, value))
 }
 
 // ReadJSON parses a file into value.

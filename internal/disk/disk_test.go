@@ -47,12 +47,12 @@ func TestRealAndSimulatedDisksAgree(t *testing.T) {
 				t.Errorf("renaming nothing gives %v", err)
 			}
 			for range 2 {
-				lock, err := dir.Lock("lock")
+				unlock, err := dir.Lock("lock")
 				check(t, err)
 				if _, err := dir.Lock("lock"); !errors.Is(err, disk.ErrLocked) {
 					t.Errorf("a second lock gives %v", err)
 				}
-				check(t, lock.Close())
+				check(t, unlock())
 			}
 		})
 	}

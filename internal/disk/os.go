@@ -2,7 +2,6 @@ package disk
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -44,14 +43,11 @@ func (d OS) create(name string) (*os.File, error) {
 // List implements Dir.
 func (d OS) List(name string) ([]string, error) {
 	entries, err := os.ReadDir(d.Path(name))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
 	names := make([]string, len(entries))
 	for i, entry := range entries {
 		names[i] = entry.Name()
 	}
-	return names, err
+	return names, IgnoreNotExist(err)
 }
 
 // Rename implements Dir.
@@ -74,10 +70,7 @@ func (d OS) Remove(name string) error {
 	if err := os.RemoveAll(d.Path(name)); err != nil {
 		return err
 	}
-	if err := syncDir(filepath.Dir(d.Path(name))); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return IgnoreNotExist(syncDir(filepath.Dir(d.Path(name))))
 }
 
 // Link gives the file at a path of the same file system a name in d too.
@@ -102,7 +95,7 @@ func (d OS) RemoveEmpty(name string) error {
 }
 
 // Lock implements Dir.
-func (d OS) Lock(name string) (io.Closer, error) {
+func (d OS) Lock(name string) (unlock func() error, err error) {
 	file, err := d.create(name)
 	if err != nil {
 		return nil, err
@@ -114,7 +107,7 @@ func (d OS) Lock(name string) (io.Closer, error) {
 		}
 		return nil, &fs.PathError{Op: "lock", Path: d.Path(name), Err: err}
 	}
-	return file, nil
+	return file.Close, nil
 }
 
 // Free implements Dir.
@@ -167,4 +160,21 @@ func (f osFile) Size() (int64, error) {
 		return 0, err
 	}
 	return info.Size(), nil
+}
+
+// MakePublicDir is os.MkdirAll for a directory that every user must be able to
+// enter, whatever the umask. Those that exist keep their modes.
+func MakePublicDir(path string) error {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || path == filepath.Dir(path) {
+		return err
+	}
+	if err := MakePublicDir(filepath.Dir(path)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(path, 0o755); errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return os.Chmod(path, 0o755)
 }

@@ -3,7 +3,6 @@ package disktest
 
 import (
 	"bytes"
-	"io"
 	"io/fs"
 	"maps"
 	"math/rand/v2"
@@ -199,26 +198,19 @@ func (d *Disk) under(root string) []string {
 }
 
 // Lock implements disk.Dir.
-func (d *Disk) Lock(name string) (io.Closer, error) {
+func (d *Disk) Lock(name string) (unlock func() error, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.locked[name] {
 		return nil, disk.ErrLocked
 	}
 	d.locked[name] = true
-	return lock{d, name}, nil
-}
-
-type lock struct {
-	disk *Disk
-	name string
-}
-
-func (l lock) Close() error {
-	l.disk.mu.Lock()
-	defer l.disk.mu.Unlock()
-	delete(l.disk.locked, l.name)
-	return nil
+	return func() error {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		delete(d.locked, name)
+		return nil
+	}, nil
 }
 
 type handle struct {

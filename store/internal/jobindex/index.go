@@ -104,7 +104,7 @@ func (x *Index) read(e entry) *record {
 		return r
 	}
 	x.lost[e.position] = true
-	if !slices.ContainsFunc(x.Damaged, func(d *Damage) bool { return d.Name == damaged.Name }) {
+	if !slices.ContainsFunc(x.Damaged, func(d *Damage) bool { return d.path == damaged.path }) {
 		x.Damaged = append(x.Damaged, damaged)
 	}
 	return &record{}
@@ -129,11 +129,16 @@ func (x *Index) gather(records map[int64]*record, names []string, done map[strin
 	}
 }
 
-// Named returns the runs that have an ID or alias, sorted by start.
-func (x *Index) Named(name string) []Run {
+// recordsOf returns all records of the jobs that have an ID or alias.
+func (x *Index) recordsOf(name string) Changes {
 	records := map[int64]*record{}
 	x.gather(records, []string{name}, map[string]bool{})
-	return slices.DeleteFunc(changesOf(records).Merge(x.cluster), func(run Run) bool { return !run.HasName(name) })
+	return changesOf(records)
+}
+
+// Named returns the runs that have an ID or alias, sorted by start.
+func (x *Index) Named(name string) []Run {
+	return slices.DeleteFunc(x.recordsOf(name).Merge(x.cluster), func(run Run) bool { return !run.HasName(name) })
 }
 
 // Lost reports whether a record of a run, from a node or the scheduler, has been found damaged.
@@ -221,16 +226,62 @@ func (r *Run) HoldsAny(nodes []string) bool {
 }
 
 // Accounted returns the scheduler's records of a job ID, unmerged. It may include some of other IDs.
-func (x *Index) Accounted(id string) []metric.Accounting {
-	records := map[int64]*record{}
-	x.gather(records, []string{id}, map[string]bool{})
-	return changesOf(records).Accounting
-}
+func (x *Index) Accounted(id string) []metric.Accounting { return x.recordsOf(id).Accounting }
 
 // Jobs is Named without the scores.
 func (x *Index) Jobs(name string) (jobs []metric.Job) {
 	for _, run := range x.Named(name) {
 		jobs = append(jobs, run.Job)
+	}
+	return jobs
+}
+
+// Update says that the scores of some runs may be missing or out of date: those
+// of Job or, if that is empty, those that held one of Nodes, in a period.
+type Update struct {
+	Job      string
+	Nodes    []string
+	From, To metric.Time
+}
+
+// UpdatesSince returns the updates in the log from a position on, up to about most,
+// and the position after them. A position beyond the log's end, as after a
+// restore, is its start.
+func (x *Index) UpdatesSince(position int64, most int) (updates []Update, next int64) {
+	if position > x.log.end() || position < 0 {
+		position = 0
+	}
+	for line, damaged := range x.log.scan(position, x.log.end()) {
+		if len(updates) >= most {
+			break
+		}
+		position = line.position + int64(line.length)
+		if damaged != nil {
+			continue
+		}
+		switch about := line.subject(); about.kind {
+		case kindSpans, kindAccounting:
+			updates = append(updates, Update{Job: about.names[0], From: about.from, To: about.to})
+		case kindImported:
+			updates = append(updates, Update{Nodes: about.nodes, From: about.from, To: about.to})
+		}
+	}
+	return updates, position
+}
+
+// Recent returns the jobs that the changes tell of, each with a number that
+// differs whenever there is more to tell than that it is still running.
+func (c *Changes) Recent() map[string]uint64 {
+	jobs := map[string]uint64{}
+	for i := range c.Spans {
+		if span := &c.Spans[i]; !span.Open {
+			jobs[span.Job] += 1 << 32
+		} else if span.Step == "" {
+			jobs[span.Job] |= 1
+		}
+	}
+	for i := range c.Accounting {
+		jobs[c.Accounting[i].Job] += 2
 	}
 	return jobs
 }

@@ -77,29 +77,26 @@ func (l *recordLog) file(name string) (file disk.File, err error) {
 	if l.open[name] != nil {
 		return l.open[name], nil
 	}
-	if file, err = l.dir.Open(path.Join(directory, name)); err != nil {
-		return nil, err
+	file, err = l.dir.Open(path.Join(directory, name))
+	if err == nil {
+		l.open[name] = file
 	}
-	l.open[name] = file
-	return file, nil
+	return file, err
 }
 
 // Damage is a file of the index that cannot be read, in whole or in part.
 type Damage struct {
-	// Name is relative to the store.
-	Name string
-	path string
-	Err  error
+	path  string
+	cause error
 }
 
-func (d *Damage) Error() string { return d.path + " is damaged: " + d.Err.Error() }
+func (d *Damage) Error() string { return d.path + " is damaged: " + d.cause.Error() }
 
 func damage(dir disk.Dir, name string, err error) *Damage {
-	name = path.Join(directory, name)
 	if errors.Is(err, io.EOF) {
 		err = errors.New("it is too short")
 	}
-	return &Damage{Name: name, path: dir.Path(name), Err: err}
+	return &Damage{dir.Path(path.Join(directory, name)), err}
 }
 
 func (l *recordLog) read(e entry) (*record, *Damage) {
@@ -116,9 +113,14 @@ func (l *recordLog) read(e entry) (*record, *Damage) {
 	if n, err := file.ReadAt(l.line, e.position-f.first); n < len(l.line) {
 		return nil, damage(l.dir, f.name, err)
 	}
-	r, err := parseLine(l.line)
+	return l.parse(f, e.position, l.line)
+}
+
+// parse reads the line that lies at a position of the log, in f.
+func (l *recordLog) parse(f extent, position int64, line []byte) (*record, *Damage) {
+	r, err := parseLine(line)
 	if err != nil {
-		return nil, damage(l.dir, f.name, fmt.Errorf("the record at byte %d: %w", e.position-f.first, err))
+		return nil, damage(l.dir, f.name, fmt.Errorf("the record at byte %d: %w", position-f.first, err))
 	}
 	return r, nil
 }
@@ -152,11 +154,7 @@ func (l *recordLog) scanFile(f extent, position, end int64, yield func(placed, *
 		if err != nil {
 			return yield(placed{nil, position, int(end - position)}, damage(l.dir, f.name, err))
 		}
-		var damaged *Damage
-		r, err := parseLine(line)
-		if err != nil {
-			r, damaged = nil, damage(l.dir, f.name, fmt.Errorf("the record at byte %d: %w", position-f.first, err))
-		}
+		r, damaged := l.parse(f, position, line)
 		if !yield(placed{r, position, len(line)}, damaged) {
 			return false
 		}

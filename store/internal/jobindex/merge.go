@@ -61,7 +61,10 @@ func (c Changes) Merge(cluster string) []Run {
 		a.Cluster = cmp.Or(a.Cluster, cluster, named[a.Job])
 		job := of(jobKey{a.Cluster, a.Job})
 		job.Accounting = append(job.Accounting, a)
-		aliased.add(a)
+		for _, alias := range a.Aliases {
+			key := jobKey{a.Cluster, alias}
+			aliased[key] = append(aliased[key], a)
+		}
 	}
 	for _, span := range c.Spans {
 		span.Cluster = cmp.Or(span.Cluster, cluster, named[span.Job])
@@ -91,13 +94,6 @@ func compareRuns(a, b Run) int {
 
 // aliases says which job went by a name, and when: names are reused as IDs are.
 type aliases map[jobKey][]metric.Accounting
-
-func (known aliases) add(a metric.Accounting) {
-	for _, alias := range a.Aliases {
-		key := jobKey{a.Cluster, alias}
-		known[key] = append(known[key], a)
-	}
-}
 
 func (known aliases) resolve(name jobKey, from, to metric.Time) string {
 	id, best := name.id, -reportSlack-1

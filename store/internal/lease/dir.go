@@ -2,10 +2,13 @@ package lease
 
 import (
 	"errors"
-	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
+
+	"golang.org/x/sys/unix"
 
 	"strobe/internal/disk"
 )
@@ -13,9 +16,10 @@ import (
 // Dir is a disk.Dir that can be changed only while its Lock is held. Reading
 // always works. It serves for one lock, held once.
 type Dir struct {
-	inner disk.Dir
-	host  string
-	lost  chan struct{}
+	// Only the methods that read are taken from it unchanged.
+	disk.Dir
+	host string
+	lost chan struct{}
 	// taken is set while Lock runs, and for good once it has succeeded.
 	taken atomic.Bool
 	lease atomic.Pointer[lease]
@@ -25,35 +29,31 @@ type Dir struct {
 func Guard(dir disk.Dir) *Dir {
 	// The name only tells a person where to look, so none is no failure.
 	host, _ := os.Hostname()
-	return &Dir{inner: dir, host: host, lost: make(chan struct{})}
+	return &Dir{Dir: dir, host: host, lost: make(chan struct{})}
 }
 
 // Lock takes the inner lock and then the lease. That takes 3 s, and 10 s more
 // after a holder that did not release it. If a holder lives, the error matches
 // disk.ErrLocked and names its host.
-func (d *Dir) Lock(name string) (_ io.Closer, err error) {
+func (d *Dir) Lock(name string) (unlock func() error, err error) {
 	if d.taken.Swap(true) {
 		return nil, errors.New("a guarded directory can be locked only once")
 	}
 	defer func() { d.taken.Store(err == nil) }()
-	lock, err := d.inner.Lock(name)
+	unlockInner, err := d.Dir.Lock(name)
 	if err != nil {
 		return nil, err
 	}
-	l, err := acquire(d.inner, name, d.host, d.lost)
+	l, err := acquire(d.Dir, name, d.host, d.lost)
 	if err != nil {
-		return nil, errors.Join(err, lock.Close())
+		return nil, errors.Join(err, unlockInner())
 	}
 	d.lease.Store(l)
-	return closer(sync.OnceValue(func() error {
+	return sync.OnceValue(func() error {
 		l.release()
-		return lock.Close()
-	})), nil
+		return unlockInner()
+	}), nil
 }
-
-type closer func() error
-
-func (c closer) Close() error { return c() }
 
 // Lost is closed when another has taken over. From then on every change fails
 // with an error that matches errLost.
@@ -79,39 +79,30 @@ func (d *Dir) durably(change func() error) error {
 	return d.Err()
 }
 
-// Path implements disk.Dir.
-func (d *Dir) Path(name string) string { return d.inner.Path(name) }
-
-// List implements disk.Dir.
-func (d *Dir) List(name string) ([]string, error) { return d.inner.List(name) }
-
-// Free implements disk.Dir.
-func (d *Dir) Free() (int64, error) { return d.inner.Free() }
-
 // Open implements disk.Dir.
-func (d *Dir) Open(name string) (disk.File, error) { return d.guard(d.inner.Open(name)) }
+func (d *Dir) Open(name string) (disk.File, error) { return d.guard(d.Dir.Open(name)) }
 
 // Create implements disk.Dir.
 func (d *Dir) Create(name string) (disk.File, error) {
 	if err := d.Err(); err != nil {
 		return nil, err
 	}
-	return d.guard(d.inner.Create(name))
+	return d.guard(d.Dir.Create(name))
 }
 
 // Rename implements disk.Dir.
 func (d *Dir) Rename(from, to string) error {
-	return d.durably(func() error { return d.inner.Rename(from, to) })
+	return d.durably(func() error { return d.Dir.Rename(from, to) })
 }
 
 // Remove implements disk.Dir.
 func (d *Dir) Remove(name string) error {
-	return d.durably(func() error { return d.inner.Remove(name) })
+	return d.durably(func() error { return d.Dir.Remove(name) })
 }
 
 // RemoveEmpty implements disk.Dir.
 func (d *Dir) RemoveEmpty(name string) error {
-	return d.durably(func() error { return d.inner.RemoveEmpty(name) })
+	return d.durably(func() error { return d.Dir.RemoveEmpty(name) })
 }
 
 func (d *Dir) guard(inner disk.File, err error) (disk.File, error) {
@@ -141,3 +132,29 @@ func (f file) Truncate(size int64) error {
 }
 
 func (f file) Sync() error { return f.dir.durably(f.File.Sync) }
+
+// zfsMagic is not in the kernel's headers.
+const zfsMagic = 0x2fc12fc1
+
+// Needed reports whether another host may reach a directory, as it may unless
+// that, or its nearest existing parent, is on a file system known to be local.
+func Needed(path string) bool {
+	for {
+		var stat unix.Statfs_t
+		err := unix.Statfs(path, &stat)
+		parent := filepath.Dir(path)
+		if !errors.Is(err, fs.ErrNotExist) || parent == path {
+			return err != nil || !isLocal(uint32(stat.Type))
+		}
+		path = parent
+	}
+}
+
+func isLocal(magic uint32) bool {
+	switch magic {
+	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC,
+		unix.BCACHEFS_SUPER_MAGIC, zfsMagic, unix.TMPFS_MAGIC, unix.RAMFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC:
+		return true
+	}
+	return false
+}

@@ -1,7 +1,6 @@
 package lease
 
 import (
-	"io"
 	"sync"
 	"testing"
 
@@ -26,14 +25,14 @@ func newHost(shared *disktest.Disk, name string) *host {
 	return h
 }
 
-func (h *host) mustLock(t *testing.T) io.Closer {
+func (h *host) mustLock(t *testing.T) (unlock func() error) {
 	t.Helper()
-	lock, err := h.dir.Lock("lock")
+	unlock, err := h.dir.Lock("lock")
 	if err != nil {
 		t.Fatalf("%s: Lock: %v", h.dir.host, err)
 	}
-	t.Cleanup(func() { lock.Close() })
-	return lock
+	t.Cleanup(func() { _ = unlock() })
+	return unlock
 }
 
 func (h *host) intercept(before func(operation, name string) error) {
@@ -69,7 +68,7 @@ func (h *host) pass(operation, name string) error {
 	return before(operation, name)
 }
 
-func (*host) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
+func (*host) Lock(string) (func() error, error) { return func() error { return nil }, nil }
 
 func (h *host) Open(name string) (disk.File, error)   { return h.open(h.Disk.Open, name) }
 func (h *host) Create(name string) (disk.File, error) { return h.open(h.Disk.Create, name) }

@@ -56,9 +56,11 @@ var errNotHeld = errors.New("the lease on the directory is not held")
 
 // lease is one attempt to hold a directory, under a token of its own.
 type lease struct {
-	files
-	own  record
-	lost chan<- struct{}
+	dir disk.Dir
+	// holder and heartbeat name the two files.
+	holder, heartbeat string
+	own               record
+	lost              chan<- struct{}
 
 	stop, stopped chan struct{}
 
@@ -72,14 +74,13 @@ type lease struct {
 // acquire takes the lease beside the named lock, and keeps it until release.
 func acquire(dir disk.Dir, name, host string, lost chan<- struct{}) (*lease, error) {
 	l := &lease{
-		files: files{dir: dir, holder: name + ".holder", heartbeat: name + ".heartbeat"},
-		own:   record{host: host, token: rand.Text()},
-		lost:  lost, stop: make(chan struct{}), stopped: make(chan struct{}),
+		dir: dir, holder: name + ".holder", heartbeat: name + ".heartbeat", own: record{host: host, token: rand.Text()},
+		lost: lost, stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	if err := l.awaitVacancy(); err != nil {
 		return nil, err
 	}
-	if err := l.claim(l.own); err != nil {
+	if err := l.claim(); err != nil {
 		return nil, err
 	}
 	// The first beat allocates the file, so that later ones work on a full disk.
@@ -176,3 +177,34 @@ func (l *lease) release() {
 		_ = l.write(l.heartbeat, last)
 	}
 }
+
+// record is the content of either file. The zero record stands for none.
+type record struct {
+	count    uint64
+	released bool
+	host     string
+	token    string
+}
+
+// encode gives a line of fixed length, which overwrites the last in place and
+// so needs no free space. The token comes last, where a claim that is cut short
+// leaves the holder's.
+func (r record) encode() []byte {
+	// A host name has 64 bytes at most, and two quotes.
+	return fmt.Appendf(nil, "%20d %-5t %-66q %s\n", r.count, r.released, r.host, r.token)
+}
+
+func decode(data []byte) record {
+	var r record
+	if _, err := fmt.Sscanf(string(data), "%d %t %q %s\n", &r.count, &r.released, &r.host, &r.token); err != nil {
+		return record{}
+	}
+	return r
+}
+
+func (l *lease) read(name string) (record, error) {
+	data, err := disk.ReadFile(l.dir, name)
+	return decode(data), disk.IgnoreNotExist(err)
+}
+
+func (l *lease) write(name string, r record) error { return disk.WriteFile(l.dir, name, r.encode()) }

@@ -60,21 +60,21 @@ func TestALiveHolderIsNamedAndLeftAlone(t *testing.T) {
 
 func TestTheInnerLockIsTakenFirstAndGivenBack(t *testing.T) {
 	withTwoHosts(t, func(t *testing.T, a, _ *host) {
-		inner, err := a.Disk.Lock("lock")
+		unlockInner, err := a.Disk.Lock("lock")
 		must(t, err)
 		local := Guard(a.Disk)
 		_, err = local.Lock("lock")
 		expectError(t, "Lock under the inner lock", err, disk.ErrLocked, "")
-		must(t, inner.Close())
+		must(t, unlockInner())
 
-		remote := a.mustLock(t)
+		unlockRemote := a.mustLock(t)
 		_, err = local.Lock("lock")
 		expectError(t, "Lock under the lease", err, disk.ErrLocked, "alpha")
-		must(t, remote.Close())
+		must(t, unlockRemote())
 
-		lock, err := local.Lock("lock")
+		unlock, err := local.Lock("lock")
 		must(t, err)
-		must(t, lock.Close())
+		must(t, unlock())
 		_, err = a.Disk.Lock("lock")
 		must(t, err)
 	})
@@ -82,7 +82,7 @@ func TestTheInnerLockIsTakenFirstAndGivenBack(t *testing.T) {
 
 func TestAReleasedLeaseNeedNotRunOut(t *testing.T) {
 	withTwoHosts(t, func(t *testing.T, a, b *host) {
-		must(t, a.mustLock(t).Close())
+		must(t, a.mustLock(t)())
 		expectError(t, "Remove after Close", a.dir.Remove("data"), errNotHeld, "")
 		began := time.Now()
 		b.mustLock(t)
@@ -94,7 +94,7 @@ func TestAReleasedLeaseNeedNotRunOut(t *testing.T) {
 
 func TestAHolderThatWasCutOffChangesNothingMore(t *testing.T) {
 	withTwoHosts(t, func(t *testing.T, a, b *host) {
-		lock := a.mustLock(t)
+		unlock := a.mustLock(t)
 		must(t, disk.WriteFile(a.dir, "data", []byte("first")))
 		f, err := a.dir.Create("data")
 		must(t, err)
@@ -115,7 +115,7 @@ func TestAHolderThatWasCutOffChangesNothingMore(t *testing.T) {
 		} {
 			expectError(t, what, err, errLost, "beta")
 		}
-		must(t, lock.Close())
+		must(t, unlock())
 		if after := a.Files(""); !maps.Equal(before, after) || !isLost(a.dir) {
 			t.Errorf("%q became %q; lost: %t", before, after, isLost(a.dir))
 		}
@@ -192,9 +192,9 @@ func TestOneOfTwoContendersWins(t *testing.T) {
 					return nil
 				})
 				go func() {
-					lock, err := h.dir.Lock("lock")
+					unlock, err := h.dir.Lock("lock")
 					if err == nil {
-						t.Cleanup(func() { lock.Close() })
+						t.Cleanup(func() { _ = unlock() })
 					}
 					results <- err
 				}()
@@ -211,9 +211,9 @@ func TestALateClaimWaitsForTheWinnerToStop(t *testing.T) {
 	withTwoHosts(t, func(t *testing.T, a, b *host) {
 		resume, locked := b.pauseAt("write", "lock.holder"), make(chan error)
 		go func() {
-			lock, err := b.dir.Lock("lock")
+			unlock, err := b.dir.Lock("lock")
 			if err == nil {
-				t.Cleanup(func() { lock.Close() })
+				t.Cleanup(func() { _ = unlock() })
 			}
 			locked <- err
 		}()

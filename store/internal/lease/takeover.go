@@ -12,10 +12,10 @@ const watchInterval = beatInterval / 4
 // snapshot is what both files held at one moment.
 type snapshot struct{ holder, heartbeat record }
 
-func (f files) snapshot() (s snapshot, err error) {
-	s.heartbeat, err = f.read(f.heartbeat)
+func (l *lease) snapshot() (s snapshot, err error) {
+	s.heartbeat, err = l.read(l.heartbeat)
 	if err == nil {
-		s.holder, err = f.read(f.holder)
+		s.holder, err = l.read(l.holder)
 	}
 	return s, err
 }
@@ -26,8 +26,8 @@ func (s snapshot) vacant() bool {
 }
 
 // awaitVacancy returns nil once the lease may be claimed. It changes nothing.
-func (f files) awaitVacancy() error {
-	first, err := f.snapshot()
+func (l *lease) awaitVacancy() error {
+	first, err := l.snapshot()
 	if err != nil || first.vacant() {
 		return err
 	}
@@ -35,7 +35,7 @@ func (f files) awaitVacancy() error {
 		time.Sleep(watchInterval)
 		// Only a snapshot that began after the deadline shows that nothing moved until then.
 		expired = !time.Now().Before(deadline)
-		switch latest, err := f.snapshot(); {
+		switch latest, err := l.snapshot(); {
 		case err != nil || latest.vacant():
 			return err
 		case latest != first:
@@ -47,13 +47,13 @@ func (f files) awaitVacancy() error {
 
 // claim writes our token, waits until any earlier holder has stopped trusting its
 // lease, and reads the token back. Of several that claim at once, the last to write wins.
-func (f files) claim(own record) error {
-	if err := f.write(f.holder, own); err != nil {
+func (l *lease) claim() error {
+	if err := l.write(l.holder, l.own); err != nil {
 		return err
 	}
 	time.Sleep(settleTime)
-	holder, err := f.read(f.holder)
-	if err == nil && holder.token != own.token {
+	holder, err := l.read(l.holder)
+	if err == nil && holder.token != l.own.token {
 		return heldBy(holder)
 	}
 	return err

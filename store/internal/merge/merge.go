@@ -3,7 +3,9 @@
 package merge
 
 import (
+	"cmp"
 	"container/heap"
+	"context"
 	"iter"
 	"slices"
 
@@ -55,12 +57,23 @@ func Merge(sources []Source) Source {
 			} else if first.Series != nil {
 				heap.Fix(&open, 0)
 			} else {
-				open[0] = open[len(open)-1]
-				open = open[:len(open)-1]
-				heap.Init(&open)
+				heap.Pop(&open)
 			}
 		}
 	}
+}
+
+// Each calls visit with each series of a source. It stops at the first error, or when ctx ends.
+func Each(ctx context.Context, rows Source, visit func(*metric.Series) error) error {
+	for series, err := range rows {
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		if err := visit(series); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // cursor is the place in one source, whose rank breaks ties.

@@ -103,20 +103,21 @@ func Days(dir disk.Dir, window time.Duration, set string) ([]journal.Day, error)
 	return days, err
 }
 
-// Partitions returns all partitions with the given window.
-func Partitions(dir disk.Dir, window time.Duration) ([]Partition, error) {
-	sets, err := dir.List(Root(window))
-	if err != nil {
-		return nil, err
-	}
-	var partitions []Partition
-	for _, set := range sets {
-		days, err := Days(dir, window, set)
-		if err != nil && !disk.IsNotDirectory(err) {
-			return nil, err
+// Partitions returns all partitions with the given windows. With an error, it returns those found until then.
+func Partitions(dir disk.Dir, windows []time.Duration) (partitions []Partition, _ error) {
+	for _, window := range windows {
+		sets, err := dir.List(Root(window))
+		if err != nil {
+			return partitions, err
 		}
-		for _, day := range days {
-			partitions = append(partitions, Partition{window, set, day})
+		for _, set := range sets {
+			days, err := Days(dir, window, set)
+			if err != nil && !disk.IsNotDirectory(err) {
+				return partitions, err
+			}
+			for _, day := range days {
+				partitions = append(partitions, Partition{window, set, day})
+			}
 		}
 	}
 	return partitions, nil

@@ -15,27 +15,28 @@ import (
 // Read returns the selected rows of a file. Its errors are of type *Error.
 func Read(dir disk.Dir, info Info, selection *merge.Selection) merge.Source {
 	return func(yield func(*metric.Series, error) bool) {
-		fail := func(err error) { yield(nil, &Error{info, dir.Path(info.Name()), err}) }
-		f, err := open(dir, info)
-		if err != nil {
-			fail(err)
-			return
-		}
-		defer f.Close()
-		sources, err := f.sources(info, selection)
-		if err != nil {
-			fail(err)
-			return
-		}
-		for series, err := range merge.Merge(sources) {
-			if err != nil {
-				fail(err)
-			}
-			if err != nil || !yield(series, nil) {
-				return
-			}
+		if err := readRows(dir, info, selection, yield); err != nil {
+			yield(nil, &Error{info, dir.Path(info.Name()), err})
 		}
 	}
+}
+
+func readRows(dir disk.Dir, info Info, selection *merge.Selection, yield func(*metric.Series, error) bool) error {
+	f, err := open(dir, info)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	sources, err := f.sources(info, selection)
+	if err != nil {
+		return err
+	}
+	for series, err := range merge.Merge(sources) {
+		if err != nil || !yield(series, nil) {
+			return err
+		}
+	}
+	return nil
 }
 
 // sources returns one for the usual row groups that may hold selected rows, and

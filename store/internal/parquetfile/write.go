@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strconv"
@@ -84,29 +85,29 @@ func (w *writer) put(data []byte) {
 }
 
 func (w *writer) groupOf(instance string) *group {
-	lane := 0
+	which := 0
 	if w.info.Window > 0 && instance == summaryInstance {
-		lane = 1
+		which = 1
 	}
-	if w.groups[lane] == nil {
-		w.groups[lane] = &group{}
+	if w.groups[which] == nil {
+		w.groups[which] = &group{}
 		columns := columnsOf(w.schema)
 		// The padding keeps the columns' latest values from competing for the same few sets of the cache.
 		blocks := make([]struct {
 			values [blockDeltas]uint64
 			_      [8]uint64
 		}, len(columns))
-		w.groups[lane].chunks = make([]chunk, 0, len(columns))
+		w.groups[which].chunks = make([]chunk, 0, len(columns))
 		for i, m := range columns {
 			c := chunk{typ: m.Type, optional: isOptional(i), best: methodsFor(m.Type)[0]}
 			c.numbers.block, c.numbers.method = &blocks[i].values, c.best
 			if i <= jobColumn {
 				c.bounds = &format.ColumnIndex{}
 			}
-			w.groups[lane].chunks = append(w.groups[lane].chunks, c)
+			w.groups[which].chunks = append(w.groups[which].chunks, c)
 		}
 	}
-	return w.groups[lane]
+	return w.groups[which]
 }
 
 // write adds rows, which must have the file's columns and come in its order.
@@ -329,4 +330,65 @@ func (w *writer) completeFooter() ([]byte, error) {
 		}
 	}
 	return thrift.Marshal(&thrift.CompactProtocol{}, f)
+}
+
+// MultiWriter writes several files at once, and names them only when all are whole.
+type MultiWriter struct {
+	// Thorough compresses even the files that would usually be merged soon.
+	Thorough bool
+
+	dir disk.Dir
+	// prefix begins the files' temporary names.
+	prefix  string
+	writers []*writer
+	byInfo  map[Info]*writer
+}
+
+// NewMultiWriter returns a MultiWriter, which its caller must Abort unless Commit succeeds.
+func NewMultiWriter(dir disk.Dir, prefix string) *MultiWriter {
+	return &MultiWriter{dir: dir, prefix: prefix, byInfo: map[Info]*writer{}}
+}
+
+// Write adds rows to the file with the given info, whose From is to be any one
+// time of their day. The first rows decide the file's columns.
+func (s *MultiWriter) Write(info Info, rows *metric.Series) (err error) {
+	w := s.byInfo[info]
+	if w == nil {
+		if w, err = create(s.dir, fmt.Sprint(s.prefix, len(s.writers)), info, rows.Schema); err != nil {
+			return err
+		}
+		w.thorough = s.Thorough
+		s.byInfo[info], s.writers = w, append(s.writers, w)
+	}
+	return w.write(rows)
+}
+
+// Commit makes the files durable and names them, those of raw rows last.
+func (s *MultiWriter) Commit() (files []Info, err error) {
+	for _, w := range s.writers {
+		if err := w.close(); err != nil {
+			return nil, err
+		}
+	}
+	for _, raw := range []bool{false, true} {
+		for _, w := range s.writers {
+			if (w.info.Window == 0) != raw {
+				continue
+			}
+			if err := s.dir.Rename(w.name, w.info.Name()); err != nil {
+				return nil, err
+			}
+			files = append(files, w.info)
+		}
+	}
+	s.writers = nil
+	return files, nil
+}
+
+// Abort removes what has not been placed: on a full disk, the journal needs the room more.
+func (s *MultiWriter) Abort() {
+	for _, w := range s.writers {
+		_ = w.file.Close()
+		_ = s.dir.Remove(w.name) // the next attempt overwrites it
+	}
 }
