@@ -76,7 +76,8 @@ func (f *follower) catchUp(ctx context.Context, end journalEnd) (err error) {
 // follow keeps one of the store's own consumers up with the journal until that ends.
 func (w *Writer) follow(ctx context.Context, name string, open openConsumer) error {
 	f := follower{Writer: w, open: open, finished: func(through uint64) error {
-		return w.removeSegments(w.progress.advance(name, through))
+		w.progress.advance(name, through)
+		return w.removeSegments()
 	}}
 	for {
 		var end journalEnd
@@ -114,9 +115,10 @@ func (w *Writer) completeSegments(ctx context.Context, out consumer, before uint
 	return nil
 }
 
-// removeSegments removes those up to through, unless queries or an Output
+// removeSegments removes those that the store's own consumers have finished, unless queries or an Output
 // still need them.
-func (w *Writer) removeSegments(through uint64) error {
+func (w *Writer) removeSegments() error {
+	through := w.progress.slowest()
 	segments, err := journal.List(w.dir)
 	if err != nil || len(segments) == 0 || segments[0] > through {
 		return err
@@ -172,12 +174,11 @@ func (p *progress) end() {
 	p.publish(end)
 }
 
-// advance records a consumer's progress, and returns that of the slowest.
-func (p *progress) advance(name string, through uint64) uint64 {
+// advance records the last segment that a consumer has finished.
+func (p *progress) advance(name string, through uint64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.through[name] = through
-	return slices.Min(slices.Collect(maps.Values(p.through)))
 }
 
 // all returns the last segment that each consumer has finished.

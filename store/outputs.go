@@ -104,7 +104,7 @@ func (w *Writer) followOutput(ctx context.Context, o Output) {
 		if err := w.backlog.advance(o.Name, through); err != nil {
 			return err
 		}
-		return w.removeSegments(w.progress.slowest())
+		return w.removeSegments()
 	}}
 	for delay := shortest; ; {
 		end, wasFailing := w.progress.current(), w.health.all()[o.Name] != nil

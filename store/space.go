@@ -79,7 +79,7 @@ func (c *compactor) freeSpareFiles() error {
 	if c.isCriticallyFull() || c.health.all()[compactorTask] != nil {
 		grace = 0
 	}
-	return errors.Join(c.purge(time.Now().Add(-grace)), c.removeSegments(c.progress.slowest()))
+	return errors.Join(c.purge(time.Now().Add(-grace)), c.removeSegments())
 }
 
 func (c *compactor) warnOfExcess(excess int64) {

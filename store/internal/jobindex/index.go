@@ -211,12 +211,12 @@ func (x *Index) Imports(from, to metric.Time) (imports Imports) {
 // Outdate reports whether any of the imports came after the run's scores.
 func (imports Imports) Outdate(run *Run) bool {
 	return run.Scored != nil && slices.ContainsFunc(imports, func(rows imported) bool {
-		return rows.At > run.Scored.At && overlap(rows.From, rows.To, run.Start, run.End) >= 0 && run.HoldsAny(rows.Nodes)
+		return rows.At > run.Scored.At && overlap(rows.From, rows.To, run.Start, run.End) >= 0 && run.holdsAny(rows.Nodes)
 	})
 }
 
-// HoldsAny reports whether the run had one of the nodes, which are sorted.
-func (r *Run) HoldsAny(nodes []string) bool {
+// holdsAny reports whether the run had one of the nodes, which are sorted.
+func (r *Run) holdsAny(nodes []string) bool {
 	for i := range r.Spans {
 		if _, found := slices.BinarySearch(nodes, r.Spans[i].Node); found {
 			return true

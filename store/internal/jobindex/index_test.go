@@ -90,7 +90,7 @@ func TestIndexAgreesWithMergingEverything(t *testing.T) {
 		to := from + metric.Time(float64(rapid.IntRange(0, 50).Draw(t, "length"))*unit*1e6)
 		nodes := []string{"n2"}[:rapid.IntRange(0, 1).Draw(t, "nodes")]
 
-		want := slices.DeleteFunc(all.Merge(""), func(r Run) bool { return r.Start > to || r.End < from || len(nodes) > 0 && !r.HoldsAny(nodes) })
+		want := slices.DeleteFunc(all.Merge(""), func(r Run) bool { return r.Start > to || r.End < from || len(nodes) > 0 && !r.holdsAny(nodes) })
 		// Whether a job still runs after its last report is not known.
 		got := slices.DeleteFunc(slices.Collect(x.During(context.Background(), from, to, nodes)), func(r Run) bool { return r.Running && r.End < from })
 		if diff := cmp.Diff(lines(want), lines(got)); diff != "" {

@@ -65,7 +65,7 @@ func (x *Index) During(ctx context.Context, from, to metric.Time, nodes []string
 			for _, run := range x.mergeWindow(w) {
 				// Each run is given in the window where it starts, or else in the first.
 				due := run.Start <= w.to && (run.Start >= w.from || w.from == from && (run.End >= from || run.Running))
-				if due && (len(nodes) == 0 || run.HoldsAny(nodes)) && !yield(run) {
+				if due && (len(nodes) == 0 || run.holdsAny(nodes)) && !yield(run) {
 					return
 				}
 			}

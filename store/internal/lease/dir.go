@@ -16,7 +16,7 @@ import (
 // Dir is a disk.Dir that can be changed only while its Lock is held. Reading
 // always works. It serves for one lock, held once.
 type Dir struct {
-	// Only the methods that read are taken from it unchanged.
+	// Each method of disk.Dir that changes something must be overridden below.
 	disk.Dir
 	host string
 	lost chan struct{}

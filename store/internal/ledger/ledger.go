@@ -3,7 +3,6 @@
 package ledger
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -130,20 +129,18 @@ func (l *Ledger) OpenSpansOf(node string) []metric.Span {
 // OpenSpans returns the open spans of all nodes.
 func (l *Ledger) OpenSpans() []metric.Span {
 	var spans []metric.Span
-	for node := range l.open {
+	for _, node := range slices.Sorted(maps.Keys(l.open)) {
 		spans = append(spans, l.OpenSpansOf(node)...)
 	}
-	slices.SortStableFunc(spans, func(a, b metric.Span) int { return cmp.Compare(a.Node, b.Node) })
 	return spans
 }
 
 // Positions returns all positions, each node's current one after its others.
 func (l *Ledger) Positions() []journal.Position {
 	var positions []journal.Position
-	for _, epochs := range l.epochs {
-		positions = append(positions, epochs...)
+	for _, node := range l.Nodes() {
+		positions = append(positions, l.epochs[node]...)
 	}
-	slices.SortStableFunc(positions, func(a, b journal.Position) int { return cmp.Compare(a.Node, b.Node) })
 	return positions
 }
 
