@@ -63,6 +63,14 @@ func Invalid(key, format string, args ...any) error {
 	return &KeyError{path: path, err: fmt.Errorf(format, args...)}
 }
 
+// Blame is Invalid for the result of checking a key's value. It returns nil if err is nil.
+func Blame(key string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return Invalid(key, "%w", err)
+}
+
 // InvalidIn is Invalid for a key in the table at an index of a list of [[tables]].
 func InvalidIn(list string, index int, key, format string, args ...any) error {
 	return &KeyError{path: keyPath{list, index, key}, err: fmt.Errorf(format, args...)}
