@@ -12,12 +12,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"strobe/aggregate/internal/live"
 	"strobe/aggregate/internal/reduce"
 	"strobe/aggregate/internal/root"
 	"strobe/aggregate/internal/stage"
 	"strobe/aggregate/internal/tier"
 	"strobe/internal/disk"
+	"strobe/metric"
+	"strobe/query"
 	"strobe/store"
 	"strobe/transport"
 )
@@ -34,55 +35,30 @@ type aggregator struct {
 	self     transport.Hop
 	listener net.Listener
 	log      *slog.Logger
-	// join replaces gossip, if it is set.
+	traffic  *transport.Traffic
+	// publish is shown each table that arrives, or is made here. See Server.publish.
+	publish func(node string, t *metric.Table)
+	// writer and dir are a root's store, and nil on a relay.
+	writer *store.Writer
+	dir    disk.Dir
+	// dial and join replace TCP and gossip, if they are set.
+	dial transport.DialFunc
 	join func(*transport.Receiver) (leave func())
 
-	feed    *live.Feed
-	traffic *transport.Traffic
-	// ready is called once nodes are being served. By then stage is set, and relay or root.
-	ready    func()
-	stage    *stage.Stage
-	relay    *transport.Relay
-	root     *root.Root
-	receiver atomic.Pointer[transport.Receiver]
+	// The rest is set by open: relay or root, and all the others.
+	relay     *transport.Relay
+	root      *root.Root
+	stage     *stage.Stage
+	receiver  *transport.Receiver
+	leaveTier func()
 	// reported is when it last described itself.
 	reported atomic.Pointer[time.Time]
+	// treeFailing means that the tree's file could not be written last time.
+	treeFailing bool
 }
 
-// runRelay dials over TCP if dial is nil.
-func (a *aggregator) runRelay(ctx context.Context, dial transport.DialFunc) error {
-	relay, err := transport.NewRelay(transport.RelayOptions{
-		Self: a.self, Addresses: a.config.Upstream.Addresses, Security: a.config.Security, Log: a.log, Dial: dial,
-		Boost: func(request transport.Boost) { a.receiver.Load().Boost(request) },
-	})
-	if err != nil {
-		return err
-	}
-	a.relay = relay
-	return a.serve(ctx, relay, relay.Run, "upstream", a.config.Upstream.Addresses)
-}
-
-func (a *aggregator) runRoot(ctx context.Context, writer *store.Writer, dir disk.Dir) error {
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	sink := root.New(writer, a.log)
-	a.root, sink.Reduced = sink, a.feed.Publish
-	sink.WithSummaries = a.config.Store != nil && a.config.Store.ClickHouse != nil
-	publisher := treePublisher{root: sink, name: a.self.Name, dir: dir, log: a.log}
-	publisher.write(true, sink.Members())
-	err := a.serve(ctx, sink, func(ctx context.Context) {
-		if publisher.run(ctx, writer.Lost()) {
-			stop(errStoreLost)
-		}
-	}, "store", dir.Path("."))
-	if errors.Is(context.Cause(ctx), errStoreLost) {
-		return errStoreLost
-	}
-	return err
-}
-
-// serve feeds sink until ctx ends, with background running beside it.
-func (a *aggregator) serve(ctx context.Context, sink transport.Sink, background func(context.Context), logAttrs ...any) error {
+// open joins the parts: receiver, stage, and relay or root. Unless it fails, serve must follow.
+func (a *aggregator) open() error {
 	var plans []*reduce.Plan
 	for _, rule := range a.config.Reduce {
 		plan, err := reduce.Compile(rule)
@@ -91,51 +67,49 @@ func (a *aggregator) serve(ctx context.Context, sink transport.Sink, background 
 		}
 		plans = append(plans, plan)
 	}
-	reducer := stage.New(sink, plans, a.log)
-	receiver, err := transport.NewReceiver(a.self, reducer, a.config.Security, a.log)
+	sink, destination, err := a.openSink()
 	if err != nil {
 		return err
 	}
-	a.receiver.Store(receiver)
-	receiver.TakeInStep(a.config.Aggregator.InStepNodes)
-	receiver.Watch(a.traffic, a.feed.Publish)
-	leave, err := a.joinTier(receiver)
-	if err != nil {
+	a.stage = stage.New(sink, plans, a.log)
+	if a.receiver, err = transport.NewReceiver(a.self, a.stage, a.config.Security, a.log); err != nil {
 		return err
 	}
-
-	// These outlive ctx, to carry the last windows up.
-	var upward sync.WaitGroup
-	upwardCtx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	defer upward.Wait()
-	defer stop()
-	upward.Go(func() { background(upwardCtx) })
-	upward.Go(func() { reducer.Run(upwardCtx) })
-
-	a.log.Info("listening", append([]any{"aggregator", a.self.Name, "address", a.listener.Addr().String(), "tls", a.config.Security.UsesTLS()}, logAttrs...)...)
-	upward.Go(func() {
-		<-ctx.Done()
-		defer time.AfterFunc(drainTimeout, stop).Stop()
-		leave()
-		<-upwardCtx.Done()
-	})
-	a.stage = reducer
+	a.receiver.TakeInStep(a.config.Aggregator.InStepNodes)
+	a.receiver.Watch(a.traffic, a.publish)
+	if a.leaveTier, err = a.joinTier(); err != nil {
+		return err
+	}
 	a.reported.Store(new(time.Now()))
-	a.ready()
-	receiver.Serve(ctx, a.listener)
-	reducer.Drain(upwardCtx)
+	a.log.Info("listening", "aggregator", a.self.Name, "address", a.listener.Addr().String(), "tls", a.config.Security.UsesTLS(), destination)
 	return nil
 }
 
-func (a *aggregator) joinTier(receiver *transport.Receiver) (leave func(), err error) {
+// openSink makes the relay or the root, and says for the log where that leads.
+func (a *aggregator) openSink() (sink transport.Sink, destination slog.Attr, err error) {
+	if a.writer == nil {
+		a.relay, err = transport.NewRelay(transport.RelayOptions{
+			Self: a.self, Addresses: a.config.Upstream.Addresses, Security: a.config.Security, Log: a.log, Dial: a.dial,
+			Boost: func(request transport.Boost) { a.receiver.Boost(request) },
+		})
+		return a.relay, slog.Any("upstream", a.config.Upstream.Addresses), err
+	}
+	a.root = root.New(a.writer, a.log)
+	a.root.Reduced = a.publish
+	a.root.WithSummaries = a.config.Store != nil && a.config.Store.ClickHouse != nil
+	a.writeTree(true, a.root.Members())
+	return a.root, slog.String("store", a.dir.Path(".")), nil
+}
+
+func (a *aggregator) joinTier() (leave func(), err error) {
 	if a.join != nil {
-		return a.join(receiver), nil
+		return a.join(a.receiver), nil
 	}
 	if a.config.Tier == nil {
 		return func() {}, nil
 	}
 	options := tier.Options{
-		Config: *a.config.Tier, Member: a.self.Name, Listen: a.listener.Addr().String(), Changed: receiver.SetMembers, Log: a.log,
+		Config: *a.config.Tier, Member: a.self.Name, Listen: a.listener.Addr().String(), Changed: a.receiver.SetMembers, Log: a.log,
 	}
 	if file := a.config.gossipKeyFile(); file != "" {
 		options.Keys = func() ([][]byte, error) { return transport.GossipKeys(file) }
@@ -145,4 +119,62 @@ func (a *aggregator) joinTier(receiver *transport.Receiver) (leave func(), err e
 		return nil, err
 	}
 	return members.Leave, nil
+}
+
+// serve takes rows until ctx ends, or the store is lost.
+func (a *aggregator) serve(ctx context.Context) (err error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	// These outlive ctx, to carry the last windows up.
+	var upward sync.WaitGroup
+	upwardCtx, stopUpward := context.WithCancel(context.WithoutCancel(ctx))
+	upward.Go(func() { a.stage.Run(upwardCtx) })
+	upward.Go(func() {
+		if a.relay != nil {
+			a.relay.Run(upwardCtx)
+			return
+		}
+		err = a.keepTree(upwardCtx)
+		stop()
+	})
+	upward.Go(func() {
+		<-ctx.Done()
+		defer time.AfterFunc(drainTimeout, stopUpward).Stop()
+		a.leaveTier()
+		<-upwardCtx.Done()
+	})
+	a.receiver.Serve(ctx, a.listener)
+	a.stage.Drain(upwardCtx)
+	stopUpward()
+	upward.Wait()
+	return err
+}
+
+// keepTree keeps the file that `strobe tree` reads up to date, until ctx ends or the store is lost.
+func (a *aggregator) keepTree(ctx context.Context) error {
+	size := len(a.root.Members())
+	for {
+		// A large tree is written less often, so that this stays a small part of the work.
+		select {
+		case <-time.After(time.Second + time.Duration(size)*time.Millisecond/2):
+			members := a.root.Members()
+			if len(members)+size > 0 { // an empty tree is written only once
+				a.writeTree(true, members)
+			}
+			size = len(members)
+		case <-a.writer.Lost():
+			return errStoreLost
+		case <-ctx.Done():
+			a.writeTree(false, a.root.Members())
+			return nil
+		}
+	}
+}
+
+func (a *aggregator) writeTree(running bool, members []query.Member) {
+	err := disk.ReplaceJSON(a.dir, query.TreeFile, query.Tree{Root: a.self.Name, Time: metric.TimeOf(time.Now()), Running: running, Members: members})
+	if err != nil && !a.treeFailing {
+		a.log.Warn("`strobe tree` will be out of date", "error", err)
+	}
+	a.treeFailing = err != nil
 }

@@ -56,7 +56,7 @@ func (r *sharedRoot) reduce(rule reduce.Rule, end metric.Time, node string, samp
 		reducer.Add(&table)
 	}
 	partial := transport.Partial{Rule: plan.Definition(), Data: reducer.Take().Append(nil)}
-	if err := r.now.Load().aggregator.root.Reduce(r.t.Context(), partial, func(bool) {}); err != nil {
+	if err := r.aggregator.Load().root.Reduce(r.t.Context(), partial, func(bool) {}); err != nil {
 		r.t.Fatal(err)
 	}
 }

@@ -91,9 +91,8 @@ func (c Config) withStore() Config {
 
 // StoreDir returns a root's directory, and "" for a relay.
 func (c Config) StoreDir() string {
-	c = c.withStore()
-	if c.Store != nil {
-		return c.Store.Dir
+	if s := c.withStore().Store; s != nil {
+		return s.Dir
 	}
 	return ""
 }
@@ -106,13 +105,11 @@ func (c *Config) Validate() error {
 	if c.Aggregator.InStepNodes < 0 {
 		return tomlconf.Invalid("aggregator.in_step_nodes", "cannot be negative; 0 has nodes always take turns")
 	}
-	if err := c.Security.Permits(c.Aggregator.Listen); err != nil {
-		return tomlconf.Invalid("aggregator.listen", "%w", err)
-	}
-	if err := c.Security.CheckAggregator(); err != nil {
-		return tomlconf.Invalid("security.cert", "%w", err)
-	}
-	return cmp.Or(c.validateUpstream(), c.validateTier(), c.validateRules(), c.validatePolicies())
+	return cmp.Or(
+		tomlconf.Blame("aggregator.listen", c.Security.Permits(c.Aggregator.Listen)),
+		tomlconf.Blame("security.cert", c.Security.CheckAggregator()),
+		c.validateUpstream(), c.validateTier(), c.validateRules(), c.validatePolicies(),
+	)
 }
 
 func (c *Config) validateUpstream() error {
@@ -122,10 +119,7 @@ func (c *Config) validateUpstream() error {
 	case c.Store != nil:
 		return tomlconf.Invalid("store", "cannot stand beside [upstream]: a relay has [upstream], and a root has [store]")
 	}
-	if err := cmp.Or(transport.CheckUpstream(c.Upstream.Addresses), c.Security.Permits(c.Upstream.Addresses...)); err != nil {
-		return tomlconf.Invalid("upstream.addresses", "%w", err)
-	}
-	return nil
+	return tomlconf.Blame("upstream.addresses", cmp.Or(transport.CheckUpstream(c.Upstream.Addresses), c.Security.Permits(c.Upstream.Addresses...)))
 }
 
 func (c *Config) gossipKeyFile() string { return cmp.Or(c.Tier.KeyFile, c.Security.KeyFile) }
@@ -135,30 +129,23 @@ func (c *Config) validateTier() error {
 	case c.Tier == nil:
 		return nil
 	case c.gossipKeyFile() != "":
-		if _, err := transport.GossipKeys(c.gossipKeyFile()); err != nil {
-			return tomlconf.Invalid("tier.key_file", "%w", err)
-		}
-		return nil
+		_, err := transport.GossipKeys(c.gossipKeyFile())
+		return tomlconf.Blame("tier.key_file", err)
 	case c.Security.CA != "":
 		return tomlconf.Invalid("tier.key_file", "is needed with a site CA, to encrypt gossip; make one with `strobe keygen`, for aggregators only")
 	}
-	addresses := c.Tier.Addresses()
-	if err := c.Security.Permits(transport.Address(addresses[0])); err != nil {
-		return tomlconf.Invalid("tier.gossip", "%w", err)
-	}
-	for _, address := range addresses[1:] {
-		if err := c.Security.Permits(transport.Address(address)); err != nil {
-			return tomlconf.Invalid("tier.join", "%w", err)
-		}
-	}
+	bind, seeds := c.Tier.Addresses()
+	var advertised []transport.Address
 	// Peers gossip to the advertised host, whatever this one has bound.
 	if c.Tier.Advertise != "" {
-		_, port, _ := net.SplitHostPort(addresses[0])
-		if err := c.Security.Permits(transport.Address(net.JoinHostPort(c.Tier.Advertise, port))); err != nil {
-			return tomlconf.Invalid("tier.advertise", "%w", err)
-		}
+		_, port, _ := net.SplitHostPort(string(bind))
+		advertised = append(advertised, transport.Address(net.JoinHostPort(c.Tier.Advertise, port)))
 	}
-	return nil
+	return cmp.Or(
+		tomlconf.Blame("tier.gossip", c.Security.Permits(bind)),
+		tomlconf.Blame("tier.join", c.Security.Permits(seeds...)),
+		tomlconf.Blame("tier.advertise", c.Security.Permits(advertised...)),
+	)
 }
 
 func (c *Config) validateRules() error {

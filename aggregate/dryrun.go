@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"slices"
 
 	"strobe/aggregate/internal/policy"
 	"strobe/metric"
@@ -19,35 +20,30 @@ func DryRun(ctx context.Context, config Config, name string,
 	scan func(context.Context, store.Query) iter.Seq2[*metric.Series, error],
 ) iter.Seq2[Firing, error] {
 	return func(yield func(Firing, error) bool) {
-		for _, p := range config.Policy {
-			if p.Name != name {
+		at := slices.IndexFunc(config.Policy, func(p policy.Config) bool { return p.Name == name })
+		if at < 0 {
+			return
+		}
+		evaluator := policy.NewEvaluator(config.Policy[at])
+		for s, err := range scan(ctx, store.Query{Set: config.Policy[at].Set, Metrics: evaluator.Metrics()}) {
+			if err != nil {
+				yield(Firing{}, err)
+				return
+			}
+			if !evaluator.Covers(s.Node) {
 				continue
 			}
-			evaluator := policy.NewEvaluator(p)
-			for series, err := range scan(ctx, store.Query{Set: p.Set, Metrics: p.Metrics()}) {
-				if err != nil {
-					yield(Firing{}, err)
-					return
-				}
-				if evaluator.Covers(series.Node) && !evaluateSeries(evaluator, series, yield) {
+			row := policy.Row{Schema: s.Schema, Node: s.Node, Instance: s.Instance, Interval: s.Interval}
+			for i := range s.Len() {
+				row.Time, row.Offset, row.Job = s.Times[i], s.Offsets[i], s.Jobs[i]
+				f, fired := evaluator.Observe(&row, func(column int) metric.Value { return s.Value(i, column) })
+				if fired && !yield(f, nil) {
 					return
 				}
 			}
-			if evaluator.Full {
-				yield(Firing{}, fmt.Errorf("policy %s has too many series, and some were not followed; take a shorter period", name))
-			}
+		}
+		if evaluator.Full {
+			yield(Firing{}, fmt.Errorf("policy %s has too many series, and some were not followed; take a shorter period", name))
 		}
 	}
-}
-
-func evaluateSeries(evaluator *policy.Evaluator, s *metric.Series, yield func(Firing, error) bool) bool {
-	row := policy.Row{Schema: s.Schema, Node: s.Node, Instance: s.Instance, Interval: s.Interval}
-	for i := range s.Len() {
-		row.Time, row.Offset, row.Job = s.Times[i], s.Offsets[i], s.Jobs[i]
-		f, fired := evaluator.Observe(&row, func(column int) metric.Value { return s.Value(i, column) })
-		if fired && !yield(f, nil) {
-			return false
-		}
-	}
-	return true
 }

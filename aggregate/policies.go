@@ -1,16 +1,19 @@
 package aggregate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
 
 	"strobe/aggregate/internal/policy"
 	"strobe/internal/units"
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/metric/eventset"
 	"strobe/transport"
@@ -28,7 +31,8 @@ const (
 
 // policyRunner runs one policy.
 type policyRunner struct {
-	*Server
+	worker
+	server *Server
 	config policy.Config
 	log    *slog.Logger
 	queues map[string]chan policy.Firing
@@ -39,32 +43,37 @@ type policyRunner struct {
 	covered map[string]bool
 }
 
-// startPolicy starts a policy, which sees every row from then on.
-func (s *Server) startPolicy(config policy.Config) *worker {
+// setPolicies has just the given policies see the rows from now on. Those that are unchanged keep their state.
+func (s *Server) setPolicies(configs []policy.Config) {
+	before := *s.policies.Load()
+	var next []*policyRunner
+	for _, config := range configs {
+		if at := slices.IndexFunc(before, func(r *policyRunner) bool { return reflect.DeepEqual(r.config, config) }); at >= 0 {
+			next = append(next, before[at])
+		} else {
+			next = append(next, s.startPolicy(config))
+		}
+	}
+	s.policies.Store(&next)
+	for _, r := range before {
+		if !slices.Contains(next, r) {
+			r.stop()
+		}
+	}
+}
+
+func (s *Server) startPolicy(config policy.Config) *policyRunner {
 	r := &policyRunner{
-		Server: s, config: config, log: s.log.With("policy", config.Name),
+		server: s, config: config, log: s.log.With("policy", config.Name),
 		queues: map[string]chan policy.Firing{}, evaluator: policy.NewEvaluator(config), covered: map[string]bool{},
 	}
+	var runs []func(context.Context)
 	for _, name := range config.Does() {
 		r.queues[name] = make(chan policy.Firing, maxWaitingFirings)
+		runs = append(runs, func(ctx context.Context) { r.work(ctx, name, r.queues[name]) })
 	}
-	unsubscribe := s.feed.Subscribe(r.observe)
-	return startWorker(func(ctx context.Context) {
-		var workers sync.WaitGroup
-		defer workers.Wait()
-		defer unsubscribe()
-		for name, queue := range r.queues {
-			workers.Go(func() { r.work(ctx, name, queue) })
-		}
-		for wait := freshFor; ; wait = reviewEvery {
-			select {
-			case <-time.After(wait):
-				r.review()
-			case <-ctx.Done():
-				return
-			}
-		}
-	})
+	r.start(append(runs, r.keepReviewing)...)
+	return r
 }
 
 func (r *policyRunner) observe(node string, t *metric.Table) {
@@ -96,6 +105,12 @@ func (r *policyRunner) fire(f policy.Firing) {
 		default:
 			r.log.Error("a policy fires faster than its action is done, and this firing is left out", "action", name, "node", f.Node)
 		}
+	}
+}
+
+func (r *policyRunner) keepReviewing(ctx context.Context) {
+	for wait := freshFor; wake.Sleep(ctx, wait); wait = reviewEvery {
+		r.review()
 	}
 }
 
@@ -150,9 +165,9 @@ func (r *policyRunner) act(ctx context.Context, name string, f policy.Firing) er
 
 func (r *policyRunner) record(ctx context.Context, f policy.Firing) error {
 	// During a reload there is no aggregator for a moment, so wait for it.
-	now := r.now.Load()
-	for ; now.aggregator == nil && ctx.Err() == nil; now = r.now.Load() {
-		time.Sleep(50 * time.Millisecond)
+	a := r.server.aggregator.Load()
+	for a == nil && wake.Sleep(ctx, 50*time.Millisecond) {
+		a = r.server.aggregator.Load()
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -169,26 +184,23 @@ func (r *policyRunner) record(ctx context.Context, f policy.Firing) error {
 	row.Job = f.Job
 	row.Set(eventset.Message, metric.TextValue(f.Message))
 	row.SetUint(eventset.Held, uint64(f.Time-f.Since))
-	row.Set(eventset.Aggregator, metric.TextValue(now.aggregator.self.Name))
-	return r.sendOwn(ctx, now, f.Node, t)
+	row.Set(eventset.Aggregator, metric.TextValue(a.self.Name))
+	return a.sendOwn(ctx, f.Node, t)
 }
 
 func (r *policyRunner) boost(f policy.Firing) error {
-	now := r.now.Load()
-	if now.aggregator == nil {
+	a := r.server.aggregator.Load()
+	if a == nil {
 		return errors.New("the aggregator is reloading")
 	}
 	request := transport.Boost{Sets: r.config.Boost.Sets, Interval: r.config.Boost.Interval, Duration: r.config.Boost.For}
 	if len(request.Sets) == 0 {
-		request.Sets = []string{f.Set}
-		if f.Reduces.Set != "" {
-			request.Sets = []string{f.Reduces.Set}
-		}
+		request.Sets = []string{cmp.Or(f.Reduces.Set, f.Set)}
 	}
 	nodes := []string{f.Node}
-	if by := f.Reduces.By; by == metric.ByJob && now.writer != nil {
+	if by := f.Reduces.By; by == metric.ByJob && a.writer != nil {
 		nodes = nil
-		for _, node := range now.writer.Nodes() {
+		for _, node := range a.writer.Nodes() {
 			if slices.Contains(node.Jobs, f.Job) {
 				nodes = append(nodes, node.Name)
 			}
@@ -198,7 +210,7 @@ func (r *policyRunner) boost(f policy.Firing) error {
 	}
 	var err error
 	for _, request.Node = range nodes {
-		if !now.aggregator.receiver.Load().Boost(request) {
+		if !a.receiver.Boost(request) {
 			err = fmt.Errorf("node %s is not connected", request.Node)
 		}
 	}

@@ -8,11 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"strobe/internal/prom"
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/metric/selfset"
 	"strobe/query"
-	"strobe/store"
 )
 
 const (
@@ -22,35 +21,18 @@ const (
 	longestReload = 15 * time.Minute
 )
 
-// serving is the parts of a Server that other goroutines look at. Any may be nil.
-type serving struct {
-	aggregator *aggregator
-	writer     *store.Writer
-	latest     *prom.Latest
-	// reloadBegan is zero unless one is under way.
-	reloadBegan time.Time
-}
-
-func (s *Server) update(edit func(*serving)) {
-	next := *s.now.Load()
-	edit(&next)
-	s.now.Store(&next)
-}
-
 // Progressing reports what is stuck, if anything is. A full disk or a missing
 // upstream does not count, since a restart would not help.
 func (s *Server) Progressing() error {
-	now := s.now.Load()
-	if !now.reloadBegan.IsZero() && time.Since(now.reloadBegan) > longestReload {
+	switch a, began := s.aggregator.Load(), s.reloadBegan.Load(); {
+	case began != nil && time.Since(*began) > longestReload:
 		return errors.New("a reload is stuck")
-	}
-	if now.aggregator != nil && time.Since(now.aggregator.stage.Swept()) > stuckAfter {
+	case a == nil:
+	case time.Since(a.stage.Swept()) > stuckAfter:
 		return errors.New("reductions are stuck")
-	}
-	if now.writer != nil && time.Since(now.writer.Heartbeat()) > stuckAfter {
+	case a.writer != nil && time.Since(a.writer.Heartbeat()) > stuckAfter:
 		return errors.New("the store's disk does not answer")
-	}
-	if now.aggregator != nil && time.Since(*now.aggregator.reported.Load()) > stuckAfter+selfset.Every {
+	case time.Since(*a.reported.Load()) > stuckAfter+selfset.Every:
 		return errors.New("the list of nodes, or the store, is stuck")
 	}
 	return nil
@@ -58,81 +40,65 @@ func (s *Server) Progressing() error {
 
 // Health says why rows are not reaching a store, if they are not.
 func (s *Server) Health() error {
-	now := s.now.Load()
+	a := s.aggregator.Load()
 	switch err := s.Progressing(); {
 	case err != nil:
 		return err
-	case now.aggregator == nil:
+	case a == nil:
 		return errors.New("not serving")
-	case now.writer == nil:
-		return now.aggregator.relay.Err()
+	case a.writer == nil:
+		return a.relay.Err()
 	}
-	return now.writer.Stats().Err
-}
-
-func (s *Server) keepLatest() *worker {
-	var latest *prom.Latest
-	cancel := func() {}
-	if s.config.Metrics != nil {
-		latest = prom.NewLatest(*s.config.Metrics, selfset.Aggregator.Set, selfset.Outputs.Set)
-		cancel = s.feed.Subscribe(latest.Observe)
-	}
-	s.update(func(now *serving) { now.latest = latest })
-	return startWorker(func(ctx context.Context) {
-		<-ctx.Done()
-		cancel()
-	})
+	return a.writer.Stats().Err
 }
 
 // WriteMetrics writes the latest rows in Prometheus's text format. It needs Config.Metrics.
 func (s *Server) WriteMetrics(w io.Writer, withJobs bool) error {
-	now := s.now.Load()
-	if now.latest == nil {
+	latest := s.latest.Load()
+	if latest == nil {
 		return errors.New("no rows are being kept for /metrics")
 	}
-	if now.aggregator != nil {
-		for _, t := range s.describe(now, metric.TimeOf(time.Now())) {
-			now.latest.Observe(now.aggregator.self.Name, &t)
+	if a := s.aggregator.Load(); a != nil {
+		for _, t := range s.describe(a, metric.TimeOf(time.Now())) {
+			latest.Observe(a.self.Name, &t)
 		}
 	}
-	return now.latest.Write(w, withJobs)
+	return latest.Write(w, withJobs)
 }
 
 // report sends the Server's report on itself to the store, on ticks as a node would.
-func (s *Server) report(ctx context.Context) {
-	for now := s.now.Load(); ; {
+func (s *Server) report(ctx context.Context, a *aggregator) {
+	for {
 		tick := metric.TimeOf(time.Now()).Truncate(selfset.Every).Add(selfset.Every)
-		select {
-		case <-time.After(time.Until(tick.UTC())):
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, time.Until(tick.UTC())) {
 			return
 		}
 		if metric.TimeOf(time.Now()) < tick {
 			continue // the clock has stepped back
 		}
-		tables := s.describe(now, tick)
-		now.aggregator.reported.Store(new(time.Now()))
+		tables := s.describe(a, tick)
+		a.reported.Store(new(time.Now()))
 		sendCtx, cancel := context.WithTimeout(ctx, selfset.Every/2)
-		_ = s.sendOwn(sendCtx, now, now.aggregator.self.Name, tables...) // the next report's counters make up for it
+		_ = a.sendOwn(sendCtx, a.self.Name, tables...) // the next report's counters make up for it
 		cancel()
 	}
 }
 
 // sendOwn stores tables that the aggregator has made itself, about itself or a node.
-func (s *Server) sendOwn(ctx context.Context, now *serving, name string, tables ...metric.Table) error {
+func (a *aggregator) sendOwn(ctx context.Context, name string, tables ...metric.Table) error {
 	for i := range tables {
-		s.feed.Publish(name, &tables[i])
-		if now.writer == nil && !now.aggregator.relay.SendOwn(name, &tables[i]) {
+		a.publish(name, &tables[i])
+		if a.writer == nil && !a.relay.SendOwn(name, &tables[i]) {
 			return errors.New("too much is waiting for the upstream")
 		}
 	}
-	if now.writer == nil {
+	if a.writer == nil {
 		return nil
 	}
-	return now.writer.AppendOwn(ctx, name, tables, func() {})
+	return a.writer.AppendOwn(ctx, name, tables, func() {})
 }
 
-func (s *Server) describe(now *serving, tick metric.Time) []metric.Table {
+func (s *Server) describe(a *aggregator, tick metric.Time) []metric.Table {
 	own := metric.Table{Schema: selfset.Aggregator, Time: tick, Offset: metric.Offset(metric.TimeOf(time.Now()) - tick), Interval: selfset.Every}
 	outputs := metric.Table{Schema: selfset.Outputs, Time: tick, Offset: own.Offset, Interval: own.Interval}
 	row := own.Add("")
@@ -142,12 +108,12 @@ func (s *Server) describe(now *serving, tick metric.Time) []metric.Table {
 	row.SetUint(selfset.AggregatorConnections, uint64(s.traffic.Connections.Load()))
 	row.SetUint(selfset.AggregatorBatches, s.traffic.Batches.Load())
 	row.SetUint(selfset.AggregatorValues, s.traffic.Values.Load())
-	if now.writer == nil {
-		selfset.SetFlag(row, selfset.AggregatorConnected, now.aggregator.relay.Err() == nil)
+	if a.writer == nil {
+		selfset.SetFlag(row, selfset.AggregatorConnected, a.relay.Err() == nil)
 		return []metric.Table{own}
 	}
-	describeNodes(row, now.aggregator.root.Members())
-	stats := now.writer.Stats()
+	describeNodes(row, a.root.Members())
+	stats := a.writer.Stats()
 	selfset.SetFlag(row, selfset.AggregatorWritable, stats.Err == nil)
 	row.SetUint(selfset.AggregatorGaps, stats.Gaps)
 	row.SetUint(selfset.AggregatorJournal, uint64(stats.JournalBytes))

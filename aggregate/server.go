@@ -6,17 +6,17 @@ import (
 	"log/slog"
 	"net"
 	"reflect"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"strobe/aggregate/internal/accounting"
-	"strobe/aggregate/internal/live"
-	"strobe/aggregate/internal/policy"
 	"strobe/aggregate/internal/scoring"
 	"strobe/internal/disk"
+	"strobe/internal/prom"
+	"strobe/internal/wake"
 	"strobe/metric"
+	"strobe/metric/selfset"
 	"strobe/store"
 	"strobe/transport"
 )
@@ -30,11 +30,14 @@ const closeTimeout = 20 * time.Second
 type Server struct {
 	log     *slog.Logger
 	started metric.Time
-	feed    live.Feed
 	traffic transport.Traffic
-	// now is replaced whenever any of it changes.
-	now    atomic.Pointer[serving]
-	failed chan error
+	failed  chan error
+
+	// aggregator is nil while no nodes are served, latest without Config.Metrics, and reloadBegan between reloads.
+	aggregator  atomic.Pointer[aggregator]
+	latest      atomic.Pointer[prom.Latest]
+	reloadBegan atomic.Pointer[time.Time]
+	policies    atomic.Pointer[[]*policyRunner]
 
 	reloads      atomic.Uint64
 	reloadFailed atomic.Bool
@@ -45,35 +48,37 @@ type Server struct {
 	closing      string
 	closeTimeout time.Duration
 	// A reload restarts only those workers whose settings differ.
-	tree, jobs, reports, metrics *worker
-	policies                     map[string]*worker
+	tree, jobs worker
 }
 
-// worker is a goroutine that can be stopped. A nil one is not running.
+// worker is some goroutines that stop together. The zero value is not running.
 type worker struct {
 	cancel context.CancelFunc
 	done   sync.WaitGroup
 }
 
-func startWorker(run func(context.Context)) *worker {
-	ctx, cancel := context.WithCancel(context.Background())
-	p := &worker{cancel: cancel}
-	p.done.Go(func() { run(ctx) })
-	return p
+func (w *worker) running() bool { return w.cancel != nil }
+
+func (w *worker) start(runs ...func(context.Context)) {
+	var ctx context.Context
+	ctx, w.cancel = context.WithCancel(context.Background())
+	for _, run := range runs {
+		w.done.Go(func() { run(ctx) })
+	}
 }
 
-func stopWorker(p **worker) {
-	if *p != nil {
-		(*p).cancel()
-		(*p).done.Wait()
+func (w *worker) stop() {
+	if w.running() {
+		w.cancel()
+		w.done.Wait()
+		w.cancel = nil
 	}
-	*p = nil
 }
 
 // NewServer returns a Server that does nothing until it is started.
 func NewServer(log *slog.Logger) *Server {
-	s := &Server{log: log, started: metric.TimeOf(time.Now()), failed: make(chan error, 1), policies: map[string]*worker{}, closeTimeout: closeTimeout}
-	s.now.Store(&serving{})
+	s := &Server{log: log, started: metric.TimeOf(time.Now()), failed: make(chan error, 1), closeTimeout: closeTimeout}
+	s.policies.Store(new([]*policyRunner))
 	return s
 }
 
@@ -90,6 +95,17 @@ func (s *Server) Start(ctx context.Context, config Config) (err error) {
 	return s.startWorkers()
 }
 
+// publish shows a table to the policies and to /metrics. It is called from many goroutines, in
+// the path of ingest, and again for rows that a node sends again.
+func (s *Server) publish(node string, t *metric.Table) {
+	for _, r := range *s.policies.Load() {
+		r.observe(node, t)
+	}
+	if latest := s.latest.Load(); latest != nil {
+		latest.Observe(node, t)
+	}
+}
+
 // Failed delivers the error after which the Server cannot go on.
 func (s *Server) Failed() <-chan error { return s.failed }
 
@@ -102,19 +118,19 @@ func (s *Server) fail(err error) {
 
 // Reader returns a root's store as it is now. There is none on a relay, or while the store is not open.
 func (s *Server) Reader() (reader *store.Reader, open bool, err error) {
-	writer := s.now.Load().writer
-	if writer == nil {
+	a := s.aggregator.Load()
+	if a == nil || a.writer == nil {
 		return nil, false, nil
 	}
-	reader, err = writer.Reader()
+	reader, err = a.writer.Reader()
 	return reader, true, err
 }
 
 // Reload changes to another configuration, or else goes on with the one before.
 // If that takes new connections, the nodes send again what was under way.
 func (s *Server) Reload(config Config) error {
-	s.update(func(now *serving) { now.reloadBegan = time.Now() })
-	defer s.update(func(now *serving) { now.reloadBegan = time.Time{} })
+	s.reloadBegan.Store(new(time.Now()))
+	defer s.reloadBegan.Store(nil)
 	before := s.config
 	err := s.change(config.withStore())
 	if err != nil {
@@ -136,127 +152,90 @@ func (s *Server) NoteReload(err error) {
 func (s *Server) change(next Config) (err error) {
 	differs := func(key func(Config) []any) bool { return !reflect.DeepEqual(key(s.config), key(next)) }
 	if differs(func(c Config) []any { return []any{c.Store, c.Score, c.Accounting} }) {
-		stopWorker(&s.jobs)
+		s.jobs.stop()
 	}
 	if differs(func(c Config) []any { return []any{c.Store, c.Aggregator, c.Upstream, c.Tier, c.Reduce, c.Security} }) {
 		s.stopTree()
 	}
-	if differs(func(c Config) []any { return []any{c.Metrics} }) {
-		stopWorker(&s.metrics)
+	if !reflect.DeepEqual(s.config.Metrics, next.Metrics) {
+		s.latest.Store(nil)
 	}
-	if differs(func(c Config) []any { return []any{c.Store} }) {
+	if !reflect.DeepEqual(s.config.Store, next.Store) {
 		err = s.releaseStore()
 	}
-	s.stopPolicies(next.Policy)
 	s.config = next
 	return errors.Join(err, s.startWorkers())
 }
 
-// stopPolicies stops those that are not in kept as they are.
-func (s *Server) stopPolicies(kept []policy.Config) {
-	for _, old := range s.config.Policy {
-		if !slices.ContainsFunc(kept, func(c policy.Config) bool { return reflect.DeepEqual(c, old) }) {
-			stopWorker(new(s.policies[old.Name]))
-			delete(s.policies, old.Name)
-		}
-	}
-}
-
 func (s *Server) startWorkers() error {
-	// Policies and /metrics subscribe to rows, so they start before any can arrive.
-	for _, config := range s.config.Policy {
-		if s.policies[config.Name] == nil {
-			s.policies[config.Name] = s.startPolicy(config)
-		}
+	// Policies and /metrics are to see every row, so they start before any can arrive.
+	s.setPolicies(s.config.Policy)
+	if s.latest.Load() == nil && s.config.Metrics != nil {
+		s.latest.Store(prom.NewLatest(*s.config.Metrics, selfset.Aggregator.Set, selfset.Outputs.Set))
 	}
-	if s.metrics == nil {
-		s.metrics = s.keepLatest()
-	}
-	if s.tree == nil {
+	if !s.tree.running() {
 		// The port comes first, so that a failure leaves no new store.
 		listener, err := transport.Listen(context.Background(), s.config.Aggregator.Listen, s.config.Security)
 		if err != nil {
 			return err
 		}
-		if s.writer == nil && s.config.Store != nil {
-			s.writer, err = s.openStore()
-		}
-		if err == nil {
-			err = s.startTree(listener)
-		}
-		if err != nil {
-			listener.Close() // startTree may have closed it already
+		if err := s.startTree(listener); err != nil {
+			listener.Close()
 			return err
 		}
 	}
-	if s.jobs == nil && s.writer != nil {
-		config, writer := s.config, s.writer
-		s.jobs = startWorker(func(ctx context.Context) { keepJobs(ctx, config, writer, s.log) })
-	}
-	if s.reports == nil {
-		s.reports = startWorker(s.report)
+	if !s.jobs.running() && s.writer != nil {
+		s.startJobs(s.config, s.writer)
 	}
 	return nil
 }
 
-// keepJobs asks the scheduler about jobs, and scores those that end, until ctx ends.
-func keepJobs(ctx context.Context, config Config, writer *store.Writer, log *slog.Logger) {
+// startJobs starts to ask the scheduler about jobs, and to score those that end.
+func (s *Server) startJobs(config Config, writer *store.Writer) {
 	dir := disk.OS(config.Store.Dir)
-	var polling sync.WaitGroup
-	defer polling.Wait()
-	polling.Go(func() { accounting.Poll(ctx, config.Accounting, dir, writer, log) })
-	scoring.Run(ctx, scoring.Options{
-		Config: config.Score, Dir: dir, Writer: writer, Reader: writer.Reader, UserName: accounting.NewUsers().Name, Log: log,
-	})
+	options := scoring.Options{Config: config.Score, Dir: dir, Writer: writer, UserName: accounting.NewUsers().Name, Log: s.log}
+	s.jobs.start(
+		func(ctx context.Context) { accounting.Poll(ctx, config.Accounting, dir, writer, s.log) },
+		func(ctx context.Context) { scoring.Run(ctx, options) },
+	)
 }
 
-// startTree returns once nodes are being served, or that has failed.
-func (s *Server) startTree(listener net.Listener) error {
-	ready, ended := make(chan struct{}), make(chan error, 1)
+// startTree opens a root's store, unless it is open, and starts to serve nodes.
+func (s *Server) startTree(listener net.Listener) (err error) {
 	a := &aggregator{
 		config: s.config, self: transport.NewHop(s.config.Aggregator.Name), listener: listener, log: s.log,
-		feed: &s.feed, traffic: &s.traffic, ready: func() { close(ready) },
+		traffic: &s.traffic, publish: s.publish,
 	}
-	writer := s.writer
-	s.tree = startWorker(func(ctx context.Context) {
-		defer listener.Close()
-		var err error
-		if writer == nil {
-			err = a.runRelay(ctx, nil)
-		} else {
-			err = a.runRoot(ctx, writer, disk.OS(a.config.Store.Dir))
+	if s.config.Store != nil {
+		if s.writer, err = s.openStore(); err != nil {
+			return err
 		}
-		select {
-		case <-ready:
-			if err != nil {
-				s.fail(err)
-			}
-		default:
-			ended <- err
-		}
-	})
-	select {
-	case <-ready:
-		s.update(func(now *serving) { now.aggregator, now.writer = a, writer })
-		return nil
-	case err := <-ended:
-		stopWorker(&s.tree)
+		a.writer, a.dir = s.writer, disk.OS(s.config.Store.Dir)
+	}
+	if err := a.open(); err != nil {
 		return err
 	}
+	serve := func(ctx context.Context) {
+		defer listener.Close()
+		if err := a.serve(ctx); err != nil {
+			s.fail(err)
+		}
+	}
+	s.tree.start(serve, func(ctx context.Context) { s.report(ctx, a) })
+	s.aggregator.Store(a)
+	return nil
 }
 
 func (s *Server) stopTree() {
-	stopWorker(&s.reports)
-	s.update(func(now *serving) { now.aggregator, now.writer = nil, nil })
-	stopWorker(&s.tree)
+	s.aggregator.Store(nil)
+	s.tree.stop()
 }
 
 // Close passes on or writes out what the Server holds, within a bounded time.
 func (s *Server) Close() error {
-	s.stopPolicies(nil)
-	stopWorker(&s.jobs)
+	s.setPolicies(nil)
+	s.jobs.stop()
 	s.stopTree()
-	stopWorker(&s.metrics)
 	return s.releaseStore()
 }
 
@@ -269,15 +248,16 @@ func awaitStore(ctx context.Context, config *Store, log *slog.Logger) (*store.Wr
 		if first {
 			log.Info("standing by until the store is free", "store", config.Dir)
 		}
-		select {
-		case <-time.After(500 * time.Millisecond):
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, 500*time.Millisecond) {
 			return nil, ctx.Err()
 		}
 	}
 }
 
 func (s *Server) openStore() (*store.Writer, error) {
+	if s.writer != nil {
+		return s.writer, nil
+	}
 	config := s.config.Store
 	if config.Dir != s.closing {
 		return config.open(s.log)
@@ -298,17 +278,13 @@ func (s *Server) releaseStore() error {
 	if writer == nil {
 		return nil
 	}
-	err := closeStore(writer, s.closeTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), s.closeTimeout)
+	defer cancel()
+	err := writer.Close(ctx)
 	if errors.Is(err, context.DeadlineExceeded) {
 		s.log.Warn("the rest of the journal will be written out when the store is next opened")
 		s.closing = s.config.Store.Dir
 		return nil
 	}
 	return err
-}
-
-func closeStore(writer *store.Writer, within time.Duration) error {
-	ctx, cancel := context.WithTimeout(context.Background(), within)
-	defer cancel()
-	return writer.Close(ctx)
 }

@@ -10,11 +10,11 @@ import (
 	"testing"
 	"time"
 
-	"strobe/aggregate/internal/live"
 	"strobe/aggregate/internal/reduce"
 	"strobe/internal/disk"
 	"strobe/internal/disk/disktest"
 	"strobe/internal/testenv"
+	"strobe/metric"
 	"strobe/store"
 	"strobe/transport"
 )
@@ -126,14 +126,13 @@ func (a *simAggregator) start() {
 	host, done := &simHost{net: c.net, name: a.name}, make(chan struct{})
 	a.host, a.cancel, a.done = host, cancel, done
 	program := aggregator{
-		feed: new(live.Feed), traffic: new(transport.Traffic), ready: func() {},
+		publish: func(string, *metric.Table) {}, traffic: new(transport.Traffic), dial: host.dial,
 		config: Config{Upstream: &Upstream{Addresses: a.upstream}, Reduce: a.rules},
 		self:   transport.NewHop(a.name), listener: host.listen(), log: log,
 	}
 	if a.tier != nil {
 		program.join = func(r *transport.Receiver) func() { return a.tier.join(a.name, r) }
 	}
-	run := func() error { return program.runRelay(ctx, host.dial) }
 	if a.disk != nil {
 		config, dir := store.DefaultConfig("store"), simDir{a.disk}
 		// The Parquet library pools channels, which cannot pass from one bubble to another.
@@ -144,14 +143,20 @@ func (a *simAggregator) start() {
 			close(done)
 			return
 		}
-		run = func() error {
-			defer closeStore(writer, closeTimeout) //nolint:errcheck // it fails on a disk that has failed
-			return program.runRoot(ctx, writer, dir)
-		}
+		program.writer, program.dir = writer, dir
 	}
 	c.running.Go(func() {
 		defer close(done)
-		if err := run(); err != nil {
+		err := program.open()
+		if err == nil {
+			err = program.serve(ctx)
+		}
+		if program.writer != nil {
+			ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+			defer cancel()
+			_ = program.writer.Close(ctx) // it fails on a disk that has failed
+		}
+		if err != nil {
 			c.t.Errorf("%s: %v", a.name, err)
 		}
 	})

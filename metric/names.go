@@ -8,11 +8,13 @@ import (
 	"unicode/utf8"
 )
 
-// Limits on what one table may hold.
+// Limits on tables and sets.
 const (
 	MaxMetrics     = 4096
 	MaxRows        = 65536
 	MaxTableValues = 1 << 20
+	// MaxSets is how many a producer may have at once.
+	MaxSets = 256
 	// MaxTextBytes bounds an instance name, a text value, and a job's user and name.
 	MaxTextBytes = 1024
 

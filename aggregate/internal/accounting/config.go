@@ -37,10 +37,7 @@ func (c *Config) Validate() error {
 	case c.Cluster == "":
 		return nil
 	}
-	if err := metric.CheckClusterName(c.Cluster); err != nil {
-		return tomlconf.Invalid("cluster", "%w", err)
-	}
-	return nil
+	return tomlconf.Blame("cluster", metric.CheckClusterName(c.Cluster))
 }
 
 // findSlurm reports whether Slurm's commands are on PATH, and whether they have

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"strobe/internal/disk"
+	"strobe/internal/wake"
 	"strobe/metric"
 )
 
@@ -41,10 +42,8 @@ func Poll(ctx context.Context, config Config, dir disk.Dir, store Store, log *sl
 	for {
 		began := time.Now()
 		pause := p.poll(ctx, metric.TimeOf(began))
-		select {
 		// A scheduler that is slow to answer is asked less often.
-		case <-time.After(max(pause, min(4*time.Since(began), longestBackOff))):
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, max(pause, min(4*time.Since(began), longestBackOff))) {
 			return
 		}
 	}

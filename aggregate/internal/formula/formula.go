@@ -21,11 +21,11 @@ const (
 
 // The operators and functions that an expression may use.
 var (
-	signs = map[string]func(float64) float64{
-		"+": func(x float64) float64 { return x },
-		"-": func(x float64) float64 { return -x },
+	unaryFunctions = map[string]func(float64) float64{
+		"+":   func(x float64) float64 { return x },
+		"-":   func(x float64) float64 { return -x },
+		"abs": math.Abs, "ceil": math.Ceil, "floor": math.Floor, "round": math.Round,
 	}
-	unaryFunctions  = map[string]func(float64) float64{"abs": math.Abs, "ceil": math.Ceil, "floor": math.Floor, "round": math.Round}
 	binaryFunctions = map[string]func(a, b float64) float64{
 		"+": func(a, b float64) float64 { return a + b },
 		"-": func(a, b float64) float64 { return a - b },
@@ -43,17 +43,11 @@ var (
 	}
 )
 
-// Number is an expression whose result is a number.
-type Number struct {
-	// Inputs are the metrics that it names, and Compute takes their values.
-	Inputs  []string
-	Compute func(inputs []float64) float64
-}
-
-// Condition is an expression that is true or false.
-type Condition struct {
-	Inputs []string
-	Holds  func(inputs []float64) bool
+// Expression gives a number, or true or false.
+type Expression[T float64 | bool] struct {
+	// Inputs are the metrics that it names, and Evaluate takes their values.
+	Inputs   []string
+	Evaluate func(inputs []float64) T
 }
 
 type (
@@ -62,32 +56,30 @@ type (
 )
 
 // ParseNumber compiles an expression such as "100 * a / (a + b)".
-func ParseNumber(source string) (Number, error) {
-	compute, inputs, err := compile(source, (*compiler).number)
-	return Number{inputs, compute}, err
+func ParseNumber(source string) (Expression[float64], error) {
+	return compile(source, (*compiler).number)
 }
 
 // ParseCondition compiles an expression such as "a < 0.05 * b and c > 0".
-func ParseCondition(source string) (Condition, error) {
-	holds, inputs, err := compile(source, (*compiler).condition)
-	return Condition{inputs, holds}, err
+func ParseCondition(source string) (Expression[bool], error) {
+	return compile(source, (*compiler).condition)
 }
 
 // compile turns expr's syntax tree into closures over floats. Unlike expr's own
 // machine, they allocate nothing and can do nothing but arithmetic.
-func compile[T any](source string, root func(*compiler, ast.Node) T) (result T, inputs []string, err error) {
+func compile[T float64 | bool](source string, root func(*compiler, ast.Node) func([]float64) T) (Expression[T], error) {
 	if len(source) > maxExpressionBytes || metric.CleanText(source) != source {
-		return result, nil, fmt.Errorf("an expression must be UTF-8 of at most %d bytes", maxExpressionBytes)
+		return Expression[T]{}, fmt.Errorf("an expression must be UTF-8 of at most %d bytes", maxExpressionBytes)
 	}
 	tree, err := parser.Parse(source)
 	if err != nil {
 		// The lines after the first draw an arrow under the source.
 		message, _, _ := strings.Cut(err.Error(), "\n")
-		return result, nil, errors.New(message)
+		return Expression[T]{}, errors.New(message)
 	}
 	var c compiler
-	result = root(&c, tree.Node)
-	return result, c.inputs, c.err
+	evaluate := root(&c, tree.Node)
+	return Expression[T]{c.inputs, evaluate}, c.err
 }
 
 // compiler keeps its first error, after which its results must not be called.
@@ -125,7 +117,7 @@ func (c *compiler) number(node ast.Node) number {
 	case *ast.IdentifierNode:
 		return c.input(n.Value)
 	case *ast.UnaryNode:
-		if f := signs[n.Operator]; f != nil {
+		if f := unaryFunctions[n.Operator]; f != nil {
 			return c.apply(f, n.Node)
 		}
 	case *ast.BinaryNode:

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"strobe/aggregate/internal/process"
+	"strobe/internal/wake"
 )
 
 const (
@@ -34,9 +35,7 @@ func PostWebhook(ctx context.Context, address string, f Firing) error {
 		if !again || try == webhookTries {
 			return err
 		}
-		select {
-		case <-time.After(time.Duration(try) * time.Second):
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, time.Duration(try)*time.Second) {
 			return ctx.Err()
 		}
 	}

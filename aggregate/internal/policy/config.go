@@ -105,12 +105,6 @@ func (c *Config) cooldown() time.Duration {
 	return *c.Cooldown
 }
 
-// Metrics returns those that the condition of a valid policy names.
-func (c *Config) Metrics() []string {
-	condition, _ := formula.ParseCondition(c.When)
-	return condition.Inputs
-}
-
 // Validate reports an impossible value.
 func (c *Config) Validate() error {
 	if err := metric.CheckSetName(c.Name); err != nil {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -55,7 +56,7 @@ type Row struct {
 // not safe for concurrent use.
 type Evaluator struct {
 	config    Config
-	condition formula.Condition
+	condition formula.Expression[bool]
 	inputs    []float64
 	columns   map[*metric.Schema][]int
 	series    map[seriesKey]*series
@@ -82,6 +83,9 @@ func NewEvaluator(config Config) *Evaluator {
 	}
 }
 
+// Metrics returns those that the condition names.
+func (e *Evaluator) Metrics() []string { return e.condition.Inputs }
+
 // Covers reports whether the policy is about a node.
 func (e *Evaluator) Covers(node string) bool {
 	return e.config.Nodes == nil || e.config.Nodes.Contains(node)
@@ -100,13 +104,9 @@ func (e *Evaluator) Observe(row *Row, value func(column int) metric.Value) (Firi
 	} else if step <= 0 {
 		return Firing{}, false // sent again, or revised
 	}
-	interval := row.Interval
-	if interval == 0 {
-		interval = importedInterval
-	}
-	holds := e.read(row, s, value) && e.condition.Holds(e.inputs)
+	holds := e.read(row, s, value) && e.condition.Evaluate(e.inputs)
 	s.last = row.Time
-	if !holds || step > 3*interval {
+	if !holds || step > 3*cmp.Or(row.Interval, importedInterval) {
 		s.since = 0
 	}
 	if holds && s.since == 0 {

@@ -17,15 +17,15 @@ type binding struct {
 	sources []int
 	// reads has the positions of the metrics that a column or formula uses.
 	reads    []int
-	formulas []formula
+	formulas []boundFormula
 
 	// values has the schema's metrics, then the results of the formulas.
 	values []float64
 	inputs []float64
 }
 
-// formula is a derived metric whose inputs the schema has.
-type formula struct {
+// boundFormula is a derived metric whose inputs the schema has.
+type boundFormula struct {
 	compute func([]float64) float64
 	inputs  []int
 	result  int
@@ -65,8 +65,8 @@ func (p *Plan) selects(m metric.Metric) bool {
 }
 
 func (b *binding) bindFormula(d derived, result int) {
-	f := formula{compute: d.compute, result: result}
-	for _, name := range d.inputs {
+	f := boundFormula{compute: d.Evaluate, result: result}
+	for _, name := range d.Inputs {
 		f.inputs = append(f.inputs, b.schema.Index(name))
 	}
 	if !slices.Contains(f.inputs, -1) {

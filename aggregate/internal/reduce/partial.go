@@ -49,10 +49,11 @@ func (a *Partial) Split(period time.Duration) map[metric.Time]*Partial {
 func (a *Partial) mergeAccumulator(id rowKey, from *accumulator) {
 	into := a.accumulators[id]
 	if into == nil {
-		a.adopt(id, from.clone(a.plan))
-		return
+		into = new(accumulator)
+		a.accumulators[id] = into
+	} else {
+		a.size -= a.plan.accumulatorSize(id, into)
 	}
-	a.size -= a.plan.accumulatorSize(id, into)
 	into.merge(a.plan, from)
 	a.size += a.plan.accumulatorSize(id, into)
 }

@@ -1,17 +1,19 @@
 package reduce
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"maps"
 	"math"
 	"slices"
 	"time"
 
-	expression "strobe/aggregate/internal/formula"
+	"strobe/aggregate/internal/formula"
 	"strobe/internal/hostlist"
 	"strobe/internal/summary"
 	"strobe/internal/tomlconf"
 	"strobe/metric"
+	"strobe/metric/appset"
 )
 
 const (
@@ -53,13 +55,10 @@ func Compile(r Rule) (*Plan, error) {
 }
 
 func checkBasics(r Rule) error {
-	if err := metric.CheckSetName(r.Name); err != nil {
-		return tomlconf.Invalid("name", "%w", err)
-	}
-	if err := metric.CheckSetName(r.Set); err != nil {
-		return tomlconf.Invalid("set", "%w", err)
-	}
+	err := cmp.Or(tomlconf.Blame("name", metric.CheckSetName(r.Name)), tomlconf.Blame("set", metric.CheckSetName(r.Set)))
 	switch {
+	case err != nil:
+		return err
 	case r.Name == r.Set:
 		return tomlconf.Invalid("name", "must differ from the set that the rule reads")
 	case r.Window == 0:
@@ -113,6 +112,19 @@ func (p *Plan) compileFilters(r Rule) (err error) {
 	return nil
 }
 
+func (p *Plan) compileAcross(r Rule) error {
+	if len(r.Across) > 0 && r.Set != appset.Schema.Set {
+		return tomlconf.Invalid("across", "names tags, which only set %s has", appset.Schema.Set)
+	}
+	for _, tag := range r.Across {
+		if err := appset.CheckName(tag); err != nil {
+			return tomlconf.Invalid("across", "%w", err)
+		}
+	}
+	p.across = slices.Compact(slices.Sorted(slices.Values(r.Across)))
+	return nil
+}
+
 func (p *Plan) compileGroups(r Rule) error {
 	switch {
 	case p.By != metric.ByGroup && len(r.Groups) > 0:
@@ -135,10 +147,8 @@ func (p *Plan) compileGroups(r Rule) error {
 
 // derived is a metric that is computed from others of its row.
 type derived struct {
-	name   string
-	inputs []string
-	// compute takes the values of the inputs.
-	compute func([]float64) float64
+	name string
+	formula.Expression[float64]
 }
 
 func (p *Plan) compileDerived(r Rule) error {
@@ -149,17 +159,16 @@ func (p *Plan) compileDerived(r Rule) error {
 		if err := p.checkMetricName(name); err != nil {
 			return tomlconf.Invalid("derived", "%w", err)
 		}
-		number, err := expression.ParseNumber(r.Derived[name])
-		d := derived{name: name, inputs: number.Inputs, compute: number.Compute}
+		number, err := formula.ParseNumber(r.Derived[name])
 		if err != nil {
 			return tomlconf.Invalid("derived."+name, "%w", err)
 		}
-		for _, input := range d.inputs {
+		for _, input := range number.Inputs {
 			if _, isDerived := r.Derived[input]; isDerived {
 				return tomlconf.Invalid("derived."+name, "%s is derived, and an expression can use only the set's own metrics", input)
 			}
 		}
-		p.derived = append(p.derived, d)
+		p.derived = append(p.derived, derived{name, number})
 	}
 	return nil
 }
@@ -179,6 +188,20 @@ func (p *Plan) ExpectedFor() time.Duration { return max(3*p.Window, time.Minute)
 
 // InGroup reports whether the rule has such a group, and the node is in it.
 func (p *Plan) InGroup(node, group string) bool { return p.groups[group].Contains(node) }
+
+// reducedInstance returns the instance of the row that a raw one goes into.
+func (p *Plan) reducedInstance(raw string) string {
+	if len(p.across) == 0 {
+		return raw
+	}
+	name, tags := appset.Parse(raw)
+	// A job has this on the nodes where another had the name first.
+	delete(tags, appset.OwnerTag)
+	for _, tag := range p.across {
+		delete(tags, tag)
+	}
+	return appset.Instance(name, tags)
+}
 
 // windowEnd returns the end of the window that holds a tick.
 func (p *Plan) windowEnd(tick metric.Time) metric.Time {

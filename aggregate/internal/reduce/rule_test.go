@@ -113,7 +113,7 @@ func TestExpressionsMeanWhatTheyDoInExpr(t *testing.T) {
 			for _, name := range d.Inputs {
 				inputs = append(inputs, env[name])
 			}
-			if got := d.Compute(inputs); err != nil || got != want {
+			if got := d.Evaluate(inputs); err != nil || got != want {
 				t.Errorf("%s with %v = %v, want %v (%v)", source, env, got, want, err)
 			}
 		}

@@ -44,7 +44,7 @@ func (b *columnBudget) admit(node string, schema *metric.Schema) error {
 	for _, key := range added {
 		b.known[key] = true
 	}
-	if b.passed == nil || len(b.passed) == maxSets {
+	if b.passed == nil || len(b.passed) == metric.MaxSets {
 		b.passed = map[*metric.Schema]bool{}
 	}
 	b.passed[schema] = true

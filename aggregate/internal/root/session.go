@@ -16,8 +16,6 @@ const (
 	// clockTolerance is how far a node's clock may be off before it is named.
 	clockTolerance = time.Second
 	silentAfter    = 5 * time.Second
-	// maxSets is how many a producer may have at once.
-	maxSets = 256
 )
 
 // session is a node's stream over one connection. A node that reconnects gets a new one.
@@ -78,7 +76,7 @@ func (s *session) observe(b *metric.Batch) error {
 				return err
 			}
 			s.admitted = slices.DeleteFunc(s.admitted, func(old *metric.Schema) bool { return old.Set == t.Schema.Set })
-			s.admitted = append(s.admitted[max(0, len(s.admitted)-maxSets+1):], t.Schema)
+			s.admitted = append(s.admitted[max(0, len(s.admitted)-metric.MaxSets+1):], t.Schema)
 		}
 		s.recordActivity(now, t.Time, t.Interval)
 	}

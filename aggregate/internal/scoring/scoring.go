@@ -11,6 +11,7 @@ import (
 
 	"strobe/internal/disk"
 	"strobe/internal/parallel"
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/query/storedscore"
 	"strobe/score"
@@ -25,8 +26,6 @@ type Options struct {
 	// Dir is the store's directory, where the state is kept.
 	Dir    disk.Dir
 	Writer *store.Writer
-	// Reader returns the store as it is now.
-	Reader func() (*store.Reader, error)
 	// UserName returns "" for a UID that it does not know.
 	UserName func(ctx context.Context, uid string) string
 	Log      *slog.Logger
@@ -93,9 +92,7 @@ func Run(ctx context.Context, o Options) {
 		if busy && err == nil {
 			pause /= 10
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, pause) {
 			return
 		}
 	}
@@ -146,7 +143,7 @@ func (s *scorer) work(ctx context.Context) (busy bool, err error) {
 	s.takeLateRows(false)
 	began := time.Now()
 	now := metric.TimeOf(began)
-	reader, err := s.Reader()
+	reader, err := s.Writer.Reader()
 	if err == nil {
 		busy, err = s.plan(ctx, reader, now)
 	}

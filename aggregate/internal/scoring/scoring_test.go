@@ -57,7 +57,7 @@ func (r *root) open(config *score.Config) {
 	go func() {
 		if config != nil {
 			Run(ctx, Options{
-				Config: *config, Dir: disk.OS(r.dir), Writer: r.writer, Reader: store.Watch(r.dir).Reader, Log: r.log.Logger(), settle: 50 * time.Millisecond,
+				Config: *config, Dir: disk.OS(r.dir), Writer: r.writer, Log: r.log.Logger(), settle: 50 * time.Millisecond,
 				UserName: func(_ context.Context, uid string) string { return "user" + uid },
 			})
 		}

@@ -9,6 +9,8 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"strobe/transport"
 )
 
 const lookupTimeout = 3 * time.Second
@@ -103,7 +105,7 @@ func sourceForSeeds(ctx context.Context, n network, seeds []endpoint) (source ne
 
 // meantBy drops the loopback address that some distributions give to the host's own name.
 func meantBy(host string, ips []netip.Addr) []netip.Addr {
-	if isLoopback(host) {
+	if transport.Address(net.JoinHostPort(host, "0")).IsLoopback() {
 		return ips
 	}
 	return slices.DeleteFunc(ips, netip.Addr.IsLoopback)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
@@ -99,7 +100,10 @@ func TestConfig(t *testing.T) {
 			if !strings.HasPrefix(err.Error(), "file:1: "+want) {
 				t.Errorf("%s: got %v, want %q", text, err, want)
 			}
-		} else if got := strings.Join(config.Addresses(), " "); got != want {
+			continue
+		}
+		bind, seeds := config.Addresses()
+		if got := fmt.Sprint(slices.Insert(seeds, 0, bind)); got != "["+want+"]" {
 			t.Errorf("%s: got %q, want %q", text, got, want)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"strobe/internal/tomlconf"
+	"strobe/transport"
 )
 
 const (
@@ -56,14 +57,13 @@ func (c *Config) Validate() error {
 	return nil
 }
 
-// Addresses returns the bind and join addresses of a valid Config, as host:port.
-func (c *Config) Addresses() []string {
-	bind, _ := c.bind()
-	addresses := []string{bind.String()}
+// Addresses returns the bind and join addresses of a valid Config.
+func (c *Config) Addresses() (bind transport.Address, seeds []transport.Address) {
+	own, _ := c.bind()
 	for _, seed := range c.seeds() {
-		addresses = append(addresses, seed.String())
+		seeds = append(seeds, seed.address())
 	}
-	return addresses
+	return own.address(), seeds
 }
 
 func (c *Config) bind() (endpoint, error) {
@@ -90,6 +90,8 @@ type endpoint struct {
 
 func (e endpoint) String() string { return net.JoinHostPort(e.host, strconv.Itoa(int(e.port))) }
 
+func (e endpoint) address() transport.Address { return transport.Address(e.String()) }
+
 // parseEndpoint parses "host:port", ":port", or a host alone for the default port.
 func parseEndpoint(text string) (endpoint, error) {
 	if isHost(text) {
@@ -115,9 +117,4 @@ func isHost(text string) bool {
 func isWildcard(host string) bool {
 	ip, _ := netip.ParseAddr(host)
 	return host == "" || ip.IsUnspecified()
-}
-
-func isLoopback(host string) bool {
-	ip, _ := netip.ParseAddr(host)
-	return ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }

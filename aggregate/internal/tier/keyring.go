@@ -4,12 +4,13 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/hashicorp/memberlist"
+
+	"strobe/internal/wake"
 )
 
 // keyring keeps memberlist's keys the same as those of a source.
@@ -21,20 +22,13 @@ type keyring struct {
 
 func newKeyring(source func() ([][]byte, error)) (*keyring, error) {
 	k := &keyring{source: source}
-	if _, err := k.refresh(); err != nil {
-		return nil, fmt.Errorf("gossip key: %w", err)
-	}
-	return k, nil
+	_, err := k.refresh()
+	return k, err
 }
 
 func (k *keyring) follow(ctx context.Context, period time.Duration, log *slog.Logger) {
 	failing := false
-	for {
-		select {
-		case <-time.After(period):
-		case <-ctx.Done():
-			return
-		}
+	for wake.Sleep(ctx, period) {
 		changed, err := k.refresh()
 		if err != nil && !failing {
 			log.Warn("cannot read the gossip keys; keeping the last good ones", "error", err)

@@ -35,6 +35,8 @@ type Options struct {
 // Tier is one aggregator's membership.
 type Tier struct {
 	list     *memberlist.Memberlist
+	members  *membership
+	network  network
 	log      *slog.Logger
 	stop     context.CancelFunc
 	routines sync.WaitGroup
@@ -66,7 +68,7 @@ func join(options Options, env environment) (*Tier, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Tier{log: options.Log.With("tier", options.Name)}
+	t := &Tier{network: env.network, log: options.Log.With("tier", options.Name)}
 	if isWildcard(listen.host) && options.Advertise == "" && at.gossip.IsLoopback() {
 		t.log.Warn("nodes are told a loopback address, which other hosts cannot use; set advertise under [tier]", "address", at.data.String())
 	}
@@ -77,7 +79,7 @@ func join(options Options, env environment) (*Tier, error) {
 	var keys *keyring
 	if options.Keys != nil {
 		if keys, err = newKeyring(options.Keys); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("gossip key: %w", err)
 		}
 		config.Keyring = &keys.ring
 	}
@@ -90,8 +92,8 @@ func join(options Options, env environment) (*Tier, error) {
 	// name, a member that moved, or a second one on this host, is simply new.
 	config.Name = options.Member + "@" + self.String()
 	config.AdvertiseAddr, config.AdvertisePort = at.gossip.String(), int(port)
-	members := newMembership(config.Name, t.log)
-	config.Events, config.Delegate = members, announcement{Address: at.data.String()}
+	t.members = newMembership(config.Name, t.log)
+	config.Events, config.Delegate = t.members, announcement{Address: at.data.String()}
 	if t.list, err = memberlist.Create(config); err != nil {
 		_ = config.Transport.Shutdown() // never fails
 		return nil, fmt.Errorf("gossip: %w", err)
@@ -100,9 +102,11 @@ func join(options Options, env environment) (*Tier, error) {
 
 	var ctx context.Context
 	ctx, t.stop = context.WithCancel(context.Background())
-	rejoiner := &rejoiner{list: t.list, members: members, seeds: options.seeds(), network: env.network, log: t.log}
-	t.routines.Go(func() { members.report(ctx, func(addresses []string) { options.Changed(addresses, at.data.String()) }) })
-	t.routines.Go(func() { rejoiner.run(ctx, 10*env.probeInterval) })
+	t.routines.Go(func() {
+		t.members.report(ctx, func(addresses []string) { options.Changed(addresses, at.data.String()) })
+	})
+	// memberlist's Join cannot be cancelled, so Leave does not wait for this.
+	go t.keepJoining(ctx, options.seeds(), 10*env.probeInterval)
 	if keys != nil {
 		t.routines.Go(func() { keys.follow(ctx, 4*env.probeInterval, t.log) })
 	}

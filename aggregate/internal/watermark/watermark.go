@@ -13,9 +13,6 @@ import (
 // readTimeout is how long a node waits for a source, unless its interval is longer.
 const readTimeout = 2 * time.Second
 
-// maxSets is how many a producer may have at once.
-const maxSets = 256
-
 // Tracker follows one stream. The zero value has seen nothing.
 type Tracker struct{ sets []set }
 
@@ -33,7 +30,7 @@ func (w *Tracker) Observe(t *metric.Table) {
 	at := slices.IndexFunc(w.sets, func(s set) bool { return s.name == t.Schema.Set })
 	if at < 0 {
 		// Only a stream that keeps changing its sets has more, and those have long ended.
-		w.sets = append(w.sets[max(0, len(w.sets)-maxSets+1):], set{})
+		w.sets = append(w.sets[max(0, len(w.sets)-metric.MaxSets+1):], set{})
 		at = len(w.sets) - 1
 	}
 	w.sets[at] = set{t.Schema.Set, t.Time.Add(t.Interval), t.Interval}
