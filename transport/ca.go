@@ -13,16 +13,16 @@ import (
 	"strobe/internal/tomlconf"
 )
 
-// siteCA holds the paths of the PEM files for mutual TLS. The server's host name
+// siteCA is a Security with the PEM files for mutual TLS. The server's host name
 // is not checked: any aggregator may stand in for any other, at any address.
-type siteCA struct{ ca, cert, key string }
+type siteCA Security
 
 func (s siteCA) read() ([][]byte, error) {
 	var files [][]byte
 	for _, file := range []struct {
 		setting, path string
 		forbidden     fs.FileMode
-	}{{"ca", s.ca, publicFile}, {"cert", s.cert, publicFile}, {"key", s.key, secretFile}} {
+	}{{"ca", s.CA, publicFile}, {"cert", s.Cert, publicFile}, {"key", s.Key, secretFile}} {
 		content, err := readCredential(file.path, file.forbidden)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, tomlconf.Invalid(file.setting, "%s does not exist", file.path)
@@ -38,21 +38,21 @@ func (s siteCA) parse(files [][]byte) (*credentials, error) {
 	caPEM, certPEM, keyPEM := files[0], files[1], files[2]
 	authorities, err := parseCertificates(caPEM)
 	if err != nil {
-		return nil, tomlconf.Invalid("ca", "%s %w", s.ca, err)
+		return nil, tomlconf.Invalid("ca", "%s %w", s.CA, err)
 	}
 	chain, err := parseCertificates(certPEM)
 	if err != nil {
-		return nil, tomlconf.Invalid("cert", "%s %w", s.cert, err)
+		return nil, tomlconf.Invalid("cert", "%s %w", s.Cert, err)
 	}
 	own, err := tls.X509KeyPair(certPEM, keyPEM)
 	if err != nil && bytes.Contains(keyPEM, []byte("ENCRYPTED")) {
-		return nil, tomlconf.Invalid("key", "%s has a passphrase; remove it with `openssl pkey`", s.key)
+		return nil, tomlconf.Invalid("key", "%s has a passphrase; remove it with `openssl pkey`", s.Key)
 	} else if err != nil {
-		return nil, tomlconf.Invalid("key", "%s is not the private key of the first certificate in %s (%w)", s.key, s.cert, err)
+		return nil, tomlconf.Invalid("key", "%s is not the private key of the first certificate in %s (%w)", s.Key, s.Cert, err)
 	}
 	roots := poolOf(authorities)
 	if err := verifyChain(chain, roots, x509.ExtKeyUsageAny); err != nil {
-		return nil, tomlconf.Invalid("cert", "%s %w", s.cert, err)
+		return nil, tomlconf.Invalid("cert", "%s %w", s.Cert, err)
 	}
 	verify := func(chain []*x509.Certificate, usage x509.ExtKeyUsage) error {
 		if err := verifyChain(chain, roots, usage); err != nil {
@@ -72,8 +72,11 @@ func (s siteCA) parse(files [][]byte) (*credentials, error) {
 	}, nil
 }
 
-// check loads the files, and judges our own certificate as a peer would.
+// check loads the files, if there is a CA, and judges our own certificate as a peer would.
 func (s siteCA) check(judge func(c *credentials, chain []*x509.Certificate) error) error {
+	if s.CA == "" {
+		return nil
+	}
 	files, err := s.read()
 	if err != nil {
 		return err
@@ -87,7 +90,7 @@ func (s siteCA) check(judge func(c *credentials, chain []*x509.Certificate) erro
 		err = judge(c, chain)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", s.cert, err)
+		return fmt.Errorf("%s: %w", s.Cert, err)
 	}
 	return nil
 }

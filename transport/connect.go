@@ -22,9 +22,7 @@ const (
 var errPeerLacksTLS = errors.New("this end uses TLS and the peer does not; give both the same [security] key_file, or the same ca")
 
 // keepAlive finds a dead peer on an idle connection within half a minute.
-func keepAlive() net.KeepAliveConfig {
-	return net.KeepAliveConfig{Enable: true, Idle: 15 * time.Second, Interval: 5 * time.Second, Count: 3}
-}
+var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 15 * time.Second, Interval: 5 * time.Second, Count: 3}
 
 // control checks the address that a name resolved to, since "localhost" is
 // only loopback by convention.
@@ -37,7 +35,7 @@ func Listen(ctx context.Context, address Address, security Security) (net.Listen
 	if err := security.Permits(address); err != nil {
 		return nil, err
 	}
-	config := net.ListenConfig{Control: security.control, KeepAliveConfig: keepAlive()}
+	config := net.ListenConfig{Control: security.control, KeepAliveConfig: keepAlive}
 	return config.Listen(ctx, "tcp", string(address))
 }
 
@@ -49,7 +47,7 @@ func (s Security) dialTCP(ctx context.Context, address Address) (net.Conn, error
 	if err := s.Permits(address); err != nil {
 		return nil, err
 	}
-	dialer := net.Dialer{Timeout: dialTimeout, Control: s.control, KeepAliveConfig: keepAlive()}
+	dialer := net.Dialer{Timeout: dialTimeout, Control: s.control, KeepAliveConfig: keepAlive}
 	conn, err := dialer.DialContext(ctx, "tcp", string(address))
 	if err != nil {
 		return nil, err
@@ -57,30 +55,51 @@ func (s Security) dialTCP(ctx context.Context, address Address) (net.Conn, error
 	return newRawTCPConn(conn.(*net.TCPConn))
 }
 
-// Probe reports why an aggregator could not be sent to. It sends no data.
-func Probe(ctx context.Context, address Address, security Security) error {
-	config, err := security.tlsConfig(slog.New(slog.DiscardHandler))
-	if err != nil {
-		return err
-	}
-	return probe(ctx, security.dialTCP, config, address)
+// dialer makes connections to aggregators.
+type dialer struct {
+	dial DialFunc
+	tls  *tls.Config
 }
 
-func probe(ctx context.Context, dial DialFunc, config *tls.Config, address Address) error {
-	raw, err := dial(ctx, address)
+// newDialer dials over TCP if dial is nil.
+func newDialer(security Security, dial DialFunc, log *slog.Logger) (dialer, error) {
+	if dial == nil {
+		dial = security.dialTCP
+	}
+	config, err := security.tlsConfig(log)
+	return dialer{dial, config}, err
+}
+
+// connect returns a connection that has had its handshake, and is closed when ctx ends.
+func (d dialer) connect(ctx context.Context, address Address) (net.Conn, error) {
+	raw, err := d.dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, func() { raw.Close() })
+	return handshake(raw, d.tls, tls.Client, wire.Greet)
+}
+
+func (d dialer) probe(ctx context.Context, address Address) error {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	_, err := d.connect(ctx, address)
+	return err
+}
+
+// Probe reports why an aggregator could not be sent to. It sends no data.
+func Probe(ctx context.Context, address Address, security Security) error {
+	d, err := newDialer(security, nil, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}
-	defer raw.Close()
-	defer context.AfterFunc(ctx, func() { raw.Close() })()
-	_, err = handshake(raw, config, tls.Client, wire.Greet)
-	return err
+	return d.probe(ctx, address)
 }
 
 // handshake secures a new connection, if there is a TLS configuration, and
 // agrees on the protocol. It leaves the handshake's deadline in force.
 func handshake(raw net.Conn, config *tls.Config,
-	secure func(net.Conn, *tls.Config) *tls.Conn, greet func(io.ReadWriter) (int, error),
+	secure func(net.Conn, *tls.Config) *tls.Conn, greet func(io.ReadWriter) error,
 ) (net.Conn, error) {
 	if err := raw.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
 		return nil, err
@@ -89,7 +108,7 @@ func handshake(raw net.Conn, config *tls.Config,
 	if config != nil {
 		conn = secure(raw, config)
 	}
-	_, err := greet(conn)
+	err := greet(conn)
 	var notTLS tls.RecordHeaderError
 	var alert *net.OpError
 	switch {

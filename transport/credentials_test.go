@@ -281,7 +281,7 @@ func TestOnlyASiteCARestrictsPeers(t *testing.T) {
 	expectError(t, s.identify(plain).mayRelay(), "not an aggregator's")
 	expectError(t, s.identify(plain).maySpeakAs(""), "does not allow")
 	expectError(t, s.Permits("agg1:7411"), "")
-	if !slices.Equal(s.Secrets(), []string{s.Key}) || !slices.Equal(key.Secrets(), []string{key.KeyFile}) || new(Security).Secrets() != nil {
+	if !slices.Equal(s.Secrets(), []string{s.Key}) || !slices.Equal(key.Secrets(), []string{key.KeyFile}) || len(new(Security).Secrets()) > 0 {
 		t.Errorf("the secrets are %q and %q", s.Secrets(), key.Secrets())
 	}
 }

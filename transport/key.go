@@ -94,10 +94,7 @@ type clusterKey string
 
 func (k clusterKey) read() ([][]byte, error) {
 	content, err := readKeyFile(string(k))
-	if err != nil {
-		return nil, tomlconf.Invalid("key_file", "%w", err)
-	}
-	return [][]byte{content}, nil
+	return [][]byte{content}, tomlconf.Blame("key_file", err)
 }
 
 func (k clusterKey) parse(files [][]byte) (*credentials, error) {

@@ -3,7 +3,6 @@ package transport
 import (
 	"bufio"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -21,7 +20,7 @@ import (
 // link is one connection toward the root.
 type link struct {
 	router  *router
-	dialer  *dialer
+	dialer  dialer
 	address Address
 	// timeout is how long the peer may be silent while it owes an answer, until
 	// the way to the root is open.
@@ -38,12 +37,11 @@ type link struct {
 }
 
 // run connects, and returns what serve does, or what broke the connection.
-// ctx is the one that hangUp ends.
+// ctx is the one that hangUp ends, and is ended when run returns.
 func (l *link) run(ctx context.Context, serve func(context.Context, *link) error) error {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	defer l.hangUp(nil)
-	l.changed = make(chan struct{}, 1)
 
 	timeout := time.AfterFunc(l.timeout, func() { l.hangUp(fmt.Errorf("no answer within %s", l.timeout)) })
 	err := l.connect(ctx)
@@ -61,13 +59,8 @@ func (l *link) run(ctx context.Context, serve func(context.Context, *link) error
 	return err
 }
 
-func (l *link) connect(ctx context.Context) error {
-	raw, err := l.dialer.dial(ctx, l.address)
-	if err != nil {
-		return err
-	}
-	context.AfterFunc(ctx, func() { raw.Close() })
-	if l.conn, err = handshake(raw, l.dialer.tls, tls.Client, wire.Greet); err != nil {
+func (l *link) connect(ctx context.Context) (err error) {
+	if l.conn, err = l.dialer.connect(ctx, l.address); err != nil {
 		return err
 	}
 	l.frames = wire.NewFrameReader(bufio.NewReaderSize(l.conn, 1024))
@@ -180,7 +173,7 @@ func (l *link) rebalance(ctx context.Context) {
 		if better == "" {
 			continue
 		}
-		if probe(ctx, l.dialer.dial, l.dialer.tls, better) == nil {
+		if l.dialer.probe(ctx, better) == nil {
 			l.hangUp(errMoving)
 			return
 		}

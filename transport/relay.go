@@ -31,20 +31,23 @@ type Relay struct {
 	self    Hop
 	router  *router
 	current atomic.Pointer[relayConn]
-	own     chan metric.Table
+	// own has the tables for the relay's own stream.
+	own chan metric.Table
 }
 
 // NewRelay returns a Relay that refuses every stream until it runs.
 func NewRelay(options RelayOptions) (*Relay, error) {
 	router, err := newRouter(options.Self.Name, options.Addresses, options.Security, options.Dial, options.Log)
 	router.boost = options.Boost
-	return &Relay{self: options.Self, router: router, own: make(chan metric.Table, maxOwnTables)}, err
+	r := &Relay{self: options.Self, router: router, own: make(chan metric.Table, maxOwnTables)}
+	r.current.Store(&relayConn{Relay: r, broken: true})
+	return r, err
 }
 
 // Run keeps the Relay connected until ctx ends.
 func (r *Relay) Run(ctx context.Context) {
 	_ = r.router.run(ctx, func(ctx context.Context, l *link) error { // only ctx ends it
-		c := newRelayConn(r.self, l, r.own)
+		c := newRelayConn(r, l)
 		r.current.Store(c)
 		return c.serve(ctx)
 	})
@@ -79,24 +82,16 @@ func Subject(t *metric.Table) (node string, own *metric.Table) {
 }
 
 // Open implements Sink.
-func (r *Relay) Open(stream Stream, peer Peer) Session {
-	c := r.current.Load()
-	if c == nil {
-		c = &relayConn{self: r.self, broken: true}
-	}
-	return c.open(stream, peer)
-}
+func (r *Relay) Open(stream Stream, peer Peer) Session { return r.current.Load().open(stream, peer) }
 
-// Reduce implements Sink.
+// Reduce implements Sink. Sessions of an earlier connection have been dropped, and are refused.
 func (r *Relay) Reduce(ctx context.Context, partial Partial, done func(bool)) error {
-	// Sessions of an earlier connection have been dropped, and are refused here.
-	if c := r.current.Load(); c != nil {
-		return c.reduce(ctx, partial, done)
-	}
-	done(false)
-	return nil
+	return r.current.Load().reduce(ctx, partial, done)
 }
 
-func errNoRoute(self Hop) error {
-	return fmt.Errorf("relay %s has no connection to its upstream", self.Name)
+// Err says why the way to a root is not open, if it is not.
+func (r *Relay) Err() error { return r.router.err() }
+
+func (r *Relay) errNoRoute() error {
+	return fmt.Errorf("relay %s has no connection to its upstream", r.self.Name)
 }

@@ -29,10 +29,8 @@ const (
 
 // relayConn is a Relay's connection upstream, over which the streams of all its nodes are multiplexed.
 type relayConn struct {
-	self Hop
+	*Relay
 	link *link
-	// own has the tables for the relay's own stream.
-	own <-chan metric.Table
 
 	mu     sync.Mutex
 	broken bool
@@ -47,9 +45,9 @@ type relayConn struct {
 	ready    chan struct{}
 }
 
-func newRelayConn(self Hop, l *link, own <-chan metric.Table) *relayConn {
+func newRelayConn(r *Relay, l *link) *relayConn {
 	return &relayConn{
-		self: self, link: l, own: own, room: make(chan struct{}), ready: make(chan struct{}, 1),
+		Relay: r, link: l, room: make(chan struct{}), ready: make(chan struct{}, 1),
 		streams: map[uint32]*relayStream{}, waiting: map[uint32]bool{}, verdicts: map[uint32]func(bool){},
 	}
 }
@@ -67,7 +65,7 @@ func (c *relayConn) serve(ctx context.Context) error {
 	c.broken = true
 	close(c.room)
 	for _, s := range c.streams {
-		s.drop(errNoRoute(c.self))
+		s.drop(c.errNoRoute())
 	}
 	for _, done := range c.verdicts {
 		done(false)
@@ -123,10 +121,7 @@ func (c *relayConn) watchRoute(ctx context.Context) error {
 		} else if failures == probes {
 			return errors.New(err.Error()) // for a relay, no refusal is final
 		}
-		select {
-		case <-time.After(probeEvery):
-		case <-ctx.Done():
-		}
+		wake.Sleep(ctx, probeEvery)
 	}
 }
 
@@ -223,7 +218,7 @@ func (c *relayConn) open(stream Stream, peer Peer) Session {
 	c.lastID++
 	s := &relayStream{conn: c, id: c.lastID, peer: peer}
 	if c.broken {
-		s.drop(errNoRoute(c.self))
+		s.drop(c.errNoRoute())
 		return s
 	}
 	c.streams[s.id], c.waiting[s.id] = s, true

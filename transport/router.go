@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"log/slog"
@@ -50,18 +49,12 @@ type router struct {
 
 	mu        sync.Mutex
 	addresses []Address
-	dialer    *dialer
+	dialer    dialer
 	members   []Address // the preferred first
 	failed    map[Address]time.Time
 	// link is the current one, and lastErr what ended the one before.
 	link    *link
 	lastErr error
-}
-
-// dialer makes connections. A reload replaces it.
-type dialer struct {
-	dial DialFunc
-	tls  *tls.Config
 }
 
 func newRouter(name string, addresses []Address, security Security, dial DialFunc, log *slog.Logger) (*router, error) {
@@ -71,16 +64,13 @@ func newRouter(name string, addresses []Address, security Security, dial DialFun
 
 // redirect leaves the current connection, and all that was learned of its tier.
 func (r *router) redirect(addresses []Address, security Security) error {
-	config, err := security.tlsConfig(r.log)
+	dialer, err := newDialer(security, r.dial, r.log)
 	if err = errors.Join(err, CheckUpstream(addresses)); err != nil {
 		return err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.addresses, r.dialer, r.members, r.failed = addresses, &dialer{r.dial, config}, nil, map[Address]time.Time{}
-	if r.dial == nil {
-		r.dialer.dial = security.dialTCP
-	}
+	r.addresses, r.dialer, r.members, r.failed = addresses, dialer, nil, map[Address]time.Time{}
 	if r.link != nil {
 		r.link.hangUp(errMoving)
 	}
@@ -94,7 +84,7 @@ func (r *router) randomDelay(limit time.Duration) time.Duration {
 // run gives one connection after another to serve, until that returns nil, the
 // refusal is final, or ctx ends.
 func (r *router) run(ctx context.Context, serve func(context.Context, *link) error) error {
-	retry, closing := shortestRetry, r.closing
+	retry, longest, closing := shortestRetry, longestRetry, r.closing
 	tried, reported := map[Address]bool{}, map[Address]string{}
 	for ctx.Err() == nil {
 		address, ok := r.choose(tried)
@@ -103,21 +93,18 @@ func (r *router) run(ctx context.Context, serve func(context.Context, *link) err
 			select {
 			case <-time.After(retry/2 + r.randomDelay(retry/2)):
 			case <-closing:
-				closing, retry = nil, 0
+				closing, longest = nil, shortestRetry
 			case <-ctx.Done():
 			}
-			retry = min(max(2*retry, shortestRetry), longestRetry)
-			if closing == nil && r.closing != nil {
-				retry = shortestRetry
-			}
+			retry = min(2*retry, longest)
 			clear(tried)
 			continue
 		}
 
-		l := &link{router: r, address: address, timeout: r.timeout(retry)}
+		l := &link{router: r, address: address, timeout: r.timeout(retry), changed: make(chan struct{}, 1)}
 		err := r.use(ctx, l, serve)
-		var refusal *Refusal
-		if err == nil || ctx.Err() != nil || errors.As(err, &refusal) && refusal.Final {
+		refusal, refused := errors.AsType[*Refusal](err)
+		if err == nil || ctx.Err() != nil || refused && refusal.Final {
 			return err
 		}
 		if l.wasStable() {
@@ -142,7 +129,6 @@ func (r *router) run(ctx context.Context, serve func(context.Context, *link) err
 // use runs a link as the current one.
 func (r *router) use(ctx context.Context, l *link, serve func(context.Context, *link) error) error {
 	linkCtx, hangUp := context.WithCancelCause(ctx)
-	defer hangUp(nil)
 	r.mu.Lock()
 	r.link, l.dialer, l.hangUp = l, r.dialer, hangUp
 	if !slices.Contains(r.addresses, l.address) && !slices.Contains(r.members, l.address) {

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -51,11 +52,9 @@ func (s *Security) source() (credentialSource, error) {
 		missing := []string{"ca", "cert", "key"}[slices.Index(paths, "")]
 		return nil, tomlconf.Invalid(missing, "is not set; a site CA needs all of ca, cert and key")
 	default:
-		return s.siteCA(), nil
+		return siteCA(*s), nil
 	}
 }
-
-func (s *Security) siteCA() siteCA { return siteCA{ca: s.CA, cert: s.Cert, key: s.Key} }
 
 // tlsConfig returns the configuration for either end, or nil for no TLS. It logs when its files change, or go bad.
 func (s *Security) tlsConfig(log *slog.Logger) (*tls.Config, error) {
@@ -72,41 +71,20 @@ func (s *Security) tlsConfig(log *slog.Logger) (*tls.Config, error) {
 
 // Secrets returns the private files, which a sampler's command must not read.
 func (s *Security) Secrets() []string {
-	var paths []string
-	for _, path := range []string{s.KeyFile, s.Key} {
-		if path != "" {
-			paths = append(paths, path)
-		}
-	}
-	return paths
+	return slices.DeleteFunc([]string{s.KeyFile, s.Key}, func(path string) bool { return path == "" })
 }
 
 // CheckNode reports why our own certificate, if any, would not let us send as a node.
 func (s *Security) CheckNode(name string) error {
-	if s.CA == "" {
-		return nil
-	}
-	return s.siteCA().check(func(c *credentials, chain []*x509.Certificate) error {
-		if err := c.verifyClient(chain); err != nil {
-			return err
-		}
-		return identityOf(chain[0]).maySpeakAs(name)
+	return siteCA(*s).check(func(c *credentials, chain []*x509.Certificate) error {
+		return cmp.Or(c.verifyClient(chain), identityOf(chain[0]).maySpeakAs(name))
 	})
 }
 
 // CheckAggregator reports why our own certificate, if any, would not let us receive and relay.
 func (s *Security) CheckAggregator() error {
-	if s.CA == "" {
-		return nil
-	}
-	return s.siteCA().check(func(c *credentials, chain []*x509.Certificate) error {
-		if err := identityOf(chain[0]).mayRelay(); err != nil {
-			return err
-		}
-		if err := c.verifyServer(chain); err != nil {
-			return err
-		}
-		return c.verifyClient(chain)
+	return siteCA(*s).check(func(c *credentials, chain []*x509.Certificate) error {
+		return cmp.Or(identityOf(chain[0]).mayRelay(), c.verifyServer(chain), c.verifyClient(chain))
 	})
 }
 

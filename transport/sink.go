@@ -19,6 +19,9 @@ type (
 	Resume = wire.Opened
 	// Refusal is an error that reaches the producer unchanged.
 	Refusal = wire.Refusal
+	// Boost asks a node to sample some sets faster for a while. It is all that an
+	// aggregator can ask of a node, and the node's own bounds apply.
+	Boost = wire.Boost
 )
 
 // Sink is where batches go: a root, a relay's way up, or a stage before either.

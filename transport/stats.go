@@ -35,9 +35,6 @@ func (s *Sender) Stats() SenderStats {
 // Err says why the way to a root is not open, if it is not.
 func (s *Sender) Err() error { return s.router.err() }
 
-// Err says why the way to a root is not open, if it is not.
-func (r *Relay) Err() error { return r.router.err() }
-
 func (r *router) err() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()

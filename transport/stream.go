@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/transport/internal/wire"
 )
@@ -125,12 +126,8 @@ func (s *stream) enforceLimits(ctx context.Context, b *metric.Batch, bytes int) 
 		s.paidUntil = now
 	}
 	s.paidUntil = s.paidUntil.Add(time.Duration(max(values, bytes, valuesPerFrame)) * time.Second / valuesPerSecond)
-	if debt := s.paidUntil.Sub(now) - burst; debt > 0 {
-		select {
-		case <-time.After(debt):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	if debt := s.paidUntil.Sub(now) - burst; debt > 0 && !wake.Sleep(ctx, debt) {
+		return ctx.Err()
 	}
 	return nil
 }

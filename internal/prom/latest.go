@@ -14,9 +14,8 @@ import (
 const (
 	// A set is kept once a second at most, which also keeps a fast scraper from
 	// reading energy as a side channel.
-	keepEvery     = time.Second
-	shortestLife  = 15 * time.Second
-	defaultValues = 1_000_000
+	keepEvery    = time.Second
+	shortestLife = 15 * time.Second
 )
 
 // Config is the [metrics] section: what /metrics shows.
@@ -28,7 +27,7 @@ type Config struct {
 }
 
 // DefaultConfig shows every set.
-func DefaultConfig() Config { return Config{MaxValues: defaultValues} }
+func DefaultConfig() Config { return Config{MaxValues: 1_000_000} }
 
 // SetDefaults sets those of an empty section.
 func (c *Config) SetDefaults() { *c = DefaultConfig() }
@@ -68,12 +67,7 @@ type entry struct {
 	kept  time.Time
 }
 
-func size(t *metric.Table) int {
-	if t.Schema == nil {
-		return 0
-	}
-	return len(t.Rows) * len(t.Schema.Metrics)
-}
+func size(t *metric.Table) int { return len(t.Rows) * len(t.Schema.Metrics) }
 
 // NewLatest returns a Latest that keeps the configured sets, and those given, without limit.
 func NewLatest(config Config, own ...string) *Latest {

@@ -113,7 +113,7 @@ func (d *Decoder) decodeItems(r *rowcodec.Reader, b *metric.Batch, visit func(*m
 
 // declare returns the number of metrics, which count toward the batch's limit.
 func (d *Decoder) declare(r *rowcodec.Reader) int {
-	slot := r.Count("a set's slot", min(len(d.slots), maxSets-1))
+	slot := r.Count("a set's slot", min(len(d.slots), metric.MaxSets-1))
 	interval := r.Uvarint()
 	if interval > uint64(maxInterval.Microseconds()) {
 		r.Fail(fmt.Errorf("an interval of %d µs, and the limit is %s", interval, maxInterval))

@@ -21,7 +21,6 @@ const (
 
 // Limits on one producer. They bound the memory that it can make a root use.
 const (
-	maxSets        = 256
 	maxBatchValues = 4 << 20
 	maxBatchItems  = 1 << 16
 	maxStateValues = 8 << 20
@@ -56,8 +55,8 @@ func (e *Encoder) AddTable(t *metric.Table) error {
 	if set != nil {
 		stateValues, slot = stateValues-set.values, set.slot
 	}
-	if slot >= maxSets || stateValues > maxStateValues {
-		return fmt.Errorf("set %s: a node may have %d sets with %d values in all", t.Schema.Set, maxSets, maxStateValues)
+	if slot >= metric.MaxSets || stateValues > maxStateValues {
+		return fmt.Errorf("set %s: a node may have %d sets with %d values in all", t.Schema.Set, metric.MaxSets, maxStateValues)
 	}
 	if set == nil || set.schema != t.Schema || set.interval != t.Interval {
 		if err := t.Schema.Validate(); err != nil {

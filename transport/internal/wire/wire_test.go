@@ -124,15 +124,15 @@ func TestExpansionIsBounded(t *testing.T) {
 
 func TestVersionsAreNegotiated(t *testing.T) {
 	for greeting, want := range map[string]string{
-		"STRB\x01\x01": "1 <nil>", "STRB\x01\x09": "1 <nil>", "STRB\x02\x03": "0 the peer speaks protocol versions 2 to 3",
-		"GET /x": "0 the peer does not speak", "\x16\x03\x01\x00\x00\x00": "0 the peer uses TLS", TLSRequired: "0 the peer uses TLS",
+		"STRB\x01\x01": "<nil>", "STRB\x01\x09": "<nil>", "STRB\x02\x03": "the peer speaks protocol versions 2 to 3",
+		"GET /x": "the peer does not speak", "\x16\x03\x01\x00\x00\x00": "the peer uses TLS", TLSRequired: "the peer uses TLS",
 	} {
 		var answer bytes.Buffer
-		version, err := Answer(struct {
+		err := Answer(struct {
 			io.Reader
 			io.Writer
 		}{strings.NewReader(greeting), &answer})
-		if got := fmt.Sprint(version, " ", err); !strings.HasPrefix(got, want) || answer.String() != "STRB\x01\x01" {
+		if got := fmt.Sprint(err); !strings.HasPrefix(got, want) || answer.String() != "STRB\x01\x01" {
 			t.Errorf("%q: got %q and answered %q", greeting, got, answer.String())
 		}
 	}
