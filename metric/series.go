@@ -162,3 +162,13 @@ func (c *Cursor) Compare(s *Series, i int) int {
 	}
 	return cmp.Compare(c.Series.Times[c.Row], s.Times[i])
 }
+
+// FirstColumns returns s with only the columns of a schema, which must be its first.
+func (s *Series) FirstColumns(schema *Schema) *Series {
+	out := *s
+	out.Schema = schema
+	for _, vectors := range out.Vectors() {
+		*vectors = (*vectors)[:min(len(schema.Metrics), len(*vectors))]
+	}
+	return &out
+}

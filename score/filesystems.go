@@ -44,10 +44,10 @@ func (s *scorer) readClients(ctx context.Context, kind quantity.FileSystem, from
 		}
 		for name, nodes := range tracks {
 			if found[name] == nil {
-				found[name] = &measure.FileSystem{Name: name, Origin: from, Trace: measure.NewTrace(s.Part)}
+				found[name] = &measure.FileSystem{Name: name, Origin: from, Trace: s.NewTimeline(measure.TraceSlices)}
 			}
 			found[name].Bytes[d] = s.Uses(nodes, nil)
-			found[name].Trace.MergeAll(nodes)
+			found[name].Trace.MergeTraces(nodes)
 		}
 	}
 	var list []*measure.FileSystem
@@ -85,9 +85,9 @@ func (s *scorer) addNFS(ctx context.Context) error {
 func (s *scorer) addDisks(ctx context.Context) error {
 	tracks, err := s.ReadFirst(ctx, s.Nodes, measure.Traced(s.Probes(quantity.Disks())...)...)
 	if len(tracks) > 0 {
-		f := &measure.FileSystem{Name: "local disks", Origin: measure.LocalDisks, Trace: measure.NewTrace(s.Part)}
+		f := &measure.FileSystem{Name: "local disks", Origin: measure.LocalDisks, Trace: s.NewTimeline(measure.TraceSlices)}
 		f.Bytes[quantity.Write] = s.Uses(tracks, nil)
-		f.Trace.MergeAll(tracks)
+		f.Trace.MergeTraces(tracks)
 		s.FileSystems = append(s.FileSystems, f)
 	}
 	return err

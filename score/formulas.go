@@ -56,21 +56,21 @@ func (s *scorer) rate(def definition, tracks []*measure.Track) Resource {
 		m.Resolution = *r.ResolutionSeconds
 	}
 	s.Resources = append(s.Resources, m)
-	absolute := pool(parts, func(*part) float64 { return 1 })
+	absolute := s.pool(parts, func(*part) float64 { return 1 })
 	r.UsageValue, r.PeakValue = tidy(absolute.usage()), tidy(absolute.peak)
 	r.ActivityPct = percent(float64(absolute.activeSamples) / float64(absolute.samples))
 	if reason := def.whyUnlimited(parts); reason != "" {
 		r.explain(reason, "limit", "usage_pct", "usage_score", "peak_pct", "peak_score", "mean_pct")
 		r.setBalance(absolute.nodeMeans, "node")
-		r.setTimeline(&absolute.timeline, absolute.peak)
+		r.setTimeline(absolute.timeline, absolute.peak)
 	} else {
-		relative := pool(parts, func(p *part) float64 { return p.limit })
+		relative := s.pool(parts, func(p *part) float64 { return p.limit })
 		r.setLimit(parts)
 		r.UsagePct, r.PeakPct = percent(relative.usage()), percent(relative.peak)
 		r.UsageScore, r.PeakScore = scoreOf(r.UsagePct, levelScore), scoreOf(r.PeakPct, levelScore)
 		r.MeanPct = percent(relative.total / relative.seconds)
 		r.setBalance(relative.nodeMeans, "node")
-		r.setTimeline(&relative.timeline, 1)
+		r.setTimeline(relative.timeline, 1)
 	}
 	r.explainRest("the readings are too large to compute with")
 	return r
@@ -105,17 +105,17 @@ type pooled struct {
 	seconds, activeSeconds float64
 	samples, activeSamples int
 	nodeMeans              []float64
-	timeline               measure.Timeline
+	timeline               *measure.Timeline
 }
 
 // pool divides each part by its own limit first. The parts of a node are adjacent.
-func pool(parts []part, limitOf func(*part) float64) *pooled {
-	var all, node pooled
+func (s *scorer) pool(parts []part, limitOf func(*part) float64) *pooled {
+	all, node := pooled{timeline: s.NewTimeline(measure.Slices)}, pooled{}
 	for i := range parts {
 		p := &parts[i]
 		limit := limitOf(p)
 		all.add(p, limit)
-		all.timeline.Merge(&p.Timeline, limit)
+		all.timeline.Merge(p.Timeline, limit)
 		node.add(p, limit)
 		if i+1 == len(parts) || parts[i+1].Span.Node != p.Span.Node {
 			all.nodeMeans, node = append(all.nodeMeans, node.usage()), pooled{}
@@ -202,4 +202,18 @@ func percent(fraction float64) *float64 { return tidy(100 * fraction) }
 func tidy(x float64) *float64 {
 	const digits = 10
 	return calc.Round(x, digits)
+}
+
+// levelScore turns a usage or peak percentage into 1 to 10.
+func levelScore(pct float64) int { return int(min(pct, 90)/10) + 1 }
+
+// balanceScore turns the spread between nodes into 10, for even, down to 1.
+func balanceScore(sigmaPct float64) int {
+	score := 10
+	for _, bound := range [...]float64{1, 4, 7, 10, 15, 20, 25, 30, 35} {
+		if sigmaPct >= bound {
+			score--
+		}
+	}
+	return score
 }

@@ -32,7 +32,7 @@ const (
 // served is a file system's figures under way.
 type served struct {
 	uses  [servedMetadata + 1]*measure.Use
-	trace *measure.Trace
+	trace *measure.Timeline
 	// readings is the most that any target gave in the job.
 	readings int
 }
@@ -114,7 +114,7 @@ func (s *scorer) readJobStats(ctx context.Context) (map[string]*served, error) {
 			growth[key] = make([]measure.Growth, len(query.Metrics))
 		}
 		if found[name] == nil {
-			found[name] = &served{trace: measure.NewTrace(s.Part)}
+			found[name] = &served{trace: s.NewTimeline(measure.TraceSlices)}
 		}
 		for row := range chunk.Len() {
 			if s.addJobStats(found[name], growth[key], chunk, row) {
@@ -137,7 +137,7 @@ func (s *scorer) addJobStats(counted *served, growth []measure.Growth, chunk *me
 		}
 		figure := min(column, servedMetadata)
 		if counted.uses[figure] == nil {
-			counted.uses[figure] = &measure.Use{Period: s.Period(), Seconds: s.report.DurationSeconds}
+			counted.uses[figure] = &measure.Use{Period: s.Period(), Seconds: s.report.DurationSeconds, Timeline: s.NewTimeline(measure.Slices)}
 		}
 		u := counted.uses[figure]
 		u.Total, used = u.Total+increase.Delta*float64(inside)/float64(increase.To-increase.From), true

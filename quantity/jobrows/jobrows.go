@@ -115,12 +115,7 @@ func (f *filter) withAskedColumns(s *metric.Series) *metric.Series {
 	if f.shortened == nil {
 		f.shortened = &metric.Schema{Set: s.Schema.Set, Metrics: s.Schema.Metrics[:n], Reduces: s.Schema.Reduces}
 	}
-	out := *s
-	out.Schema = f.shortened
-	for _, vectors := range out.Vectors() {
-		*vectors = (*vectors)[:min(n, len(*vectors))]
-	}
-	return &out
+	return s.FirstColumns(f.shortened)
 }
 
 func (f *filter) test(s *metric.Series) func(i int) bool {

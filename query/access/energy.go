@@ -176,12 +176,7 @@ func (v coarseView) scanReduced(ctx context.Context, q store.Query, schema *metr
 			if wanted == nil {
 				wanted = &metric.Schema{Set: s.Schema.Set, Metrics: s.Schema.Metrics[:n], Reduces: s.Schema.Reduces}
 			}
-			out := blank(s, guarded, shown)
-			out.Schema = wanted
-			for _, vectors := range out.Vectors() {
-				*vectors = (*vectors)[:min(n, len(*vectors))]
-			}
-			if !yield(out, nil) {
+			if !yield(blank(s, guarded, shown).FirstColumns(wanted), nil) {
 				return
 			}
 		}

@@ -128,8 +128,8 @@ func (s *examiner) stalls() (stalls []*stall, judged []*measure.FileSystem) {
 	if !s.MostNodes(len(cpus.Uses)) || !s.resolves(cpus, measure.Slices/2) {
 		return nil, nil
 	}
-	busy := measure.NewTrace(s.Part)
-	busy.MergeAll(cpus.Tracks)
+	busy := s.NewTimeline(measure.TraceSlices)
+	busy.MergeTraces(cpus.Tracks)
 	for _, f := range s.FileSystems {
 		if !s.covers(f, f.Bytes[quantity.Read]) && !s.covers(f, f.Bytes[quantity.Write]) {
 			continue
@@ -142,7 +142,7 @@ func (s *examiner) stalls() (stalls []*stall, judged []*measure.FileSystem) {
 	return stalls, judged
 }
 
-func stallOn(f *measure.FileSystem, busy *measure.Trace) *stall {
+func stallOn(f *measure.FileSystem, busy *measure.Timeline) *stall {
 	// A dip is a quarter below the usual level. I/O below a hundredth of its peak is background.
 	const dip, background, usualQuantile = 0.75, 0.01, 0.9
 	var known []int

@@ -120,12 +120,12 @@ func (g growth) secondsLeft() float64 { return max(0, 1-g.level) / g.perSecond }
 
 // growthOf looks at the second half of a node's time, since every program grows
 // as it starts. Both of its quarters must rise, which a single step does not.
-func (s *examiner) growthOf(u *measure.Use) (growth, bool) {
+func growthOf(u *measure.Use) (growth, bool) {
 	var levels []float64
 	var periods []measure.Period
 	for i := range measure.Slices {
 		if level, ok := u.Timeline.Mean(i); ok {
-			levels, periods = append(levels, level), append(periods, measure.SliceOf(s.Part, i))
+			levels, periods = append(levels, level), append(periods, u.Timeline.Slice(i))
 		}
 	}
 	const fewestSlices, leastRise = 5, 0.01
@@ -161,7 +161,7 @@ func (s *examiner) memoryGrowth(context.Context) (verdict, error) {
 	var growing []growth
 	var grown, bursting []*measure.Use
 	for _, u := range uses {
-		if g, ok := s.growthOf(u); ok && (g.level >= s.at[memoryNear] || running && g.secondsLeft() < horizon) {
+		if g, ok := growthOf(u); ok && (g.level >= s.at[memoryNear] || running && g.secondsLeft() < horizon) {
 			growing, grown = append(growing, g), append(grown, u)
 		} else if u.PeakShare >= s.at[memoryNear] && u.PeakShare-u.Share() >= leastBurst {
 			bursting = append(bursting, u)
@@ -182,7 +182,7 @@ func (s *examiner) memoryGrowth(context.Context) (verdict, error) {
 	}
 	if len(bursting) > 0 {
 		u := calc.Greatest(bursting, func(u *measure.Use) float64 { return u.PeakShare })
-		v.add(newFinding("memory", nodesOf(bursting), s.aroundPeak(u), evidence{"memory_peak_pct": 100 * u.PeakShare, "memory_mean_pct": 100 * u.Share(), "memory_limit_bytes": u.Limit}).
+		v.add(newFinding("memory", nodesOf(bursting), aroundPeak(u), evidence{"memory_peak_pct": 100 * u.PeakShare, "memory_mean_pct": 100 * u.Share(), "memory_limit_bytes": u.Limit}).
 			saying("One stage of the job took memory close to the limit on %s. On %s it reached %s of %s, against %s on average.", nameUses(bursting), u.Node,
 				units.FormatShare(u.PeakShare), units.FormatAmount(u.Limit, units.Bytes), units.FormatShare(u.Share())).
 			advising("A slightly larger problem may be killed at that point. See what the program does then, such as gathering output on one rank."))
@@ -191,18 +191,18 @@ func (s *examiner) memoryGrowth(context.Context) (verdict, error) {
 }
 
 // aroundPeak returns the slice of a use's peak, and those next to it that are high too.
-func (s *examiner) aroundPeak(u *measure.Use) measure.Period {
+func aroundPeak(u *measure.Use) measure.Period {
 	peak := 0
-	for peak < measure.Slices-1 && measure.SliceOf(s.Part, peak).To < u.PeakAt {
+	for peak < measure.Slices-1 && u.Timeline.Slice(peak).To < u.PeakAt {
 		peak++
 	}
-	period := measure.SliceOf(s.Part, peak)
+	period := u.Timeline.Slice(peak)
 	for _, step := range []int{-1, 1} {
 		for i := peak + step; i >= 0 && i < measure.Slices; i += step {
 			if level, ok := u.Timeline.Mean(i); !ok || level < (u.PeakShare+u.Share())/2 {
 				break
 			}
-			period = measure.Widen(period, measure.SliceOf(s.Part, i))
+			period = measure.Widen(period, u.Timeline.Slice(i))
 		}
 	}
 	return period

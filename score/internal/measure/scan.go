@@ -29,7 +29,7 @@ type shard struct {
 	quantity.Evaluator
 	tracks map[trackKey]*Track
 	// traces is keyed by instance.
-	traces map[string]*Trace
+	traces map[string]*Timeline
 }
 
 // readSet returns the tracks of each probe, from the rows of their one set.
@@ -97,7 +97,7 @@ func (j *Job) scanInShards(ctx context.Context, nodes []string, passes []*pass) 
 }
 
 func (p *pass) newShard() *shard {
-	s := &shard{Evaluator: quantity.Evaluator{Source: p.probe.Source, Hints: p.hints}, tracks: map[trackKey]*Track{}, traces: map[string]*Trace{}}
+	s := &shard{Evaluator: quantity.Evaluator{Source: p.probe.Source, Hints: p.hints}, tracks: map[trackKey]*Track{}, traces: map[string]*Timeline{}}
 	if p.probe.Apart {
 		s.Group = quantity.ByInstance
 	}
@@ -109,7 +109,7 @@ func (p *pass) newShard() *shard {
 			s.tracks[key] = t
 			if p.probe.Traced {
 				if s.traces[key.instance] == nil {
-					s.traces[key.instance] = NewTrace(p.Part)
+					s.traces[key.instance] = p.NewTimeline(TraceSlices)
 				}
 				t.traceInto(s.traces[key.instance])
 			}

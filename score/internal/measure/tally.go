@@ -24,11 +24,11 @@ type Tally struct {
 	Samples, ActiveSamples int
 	// Received and Missed count ticks.
 	Received, Missed int64
-	Timeline         Timeline
+	Timeline         *Timeline
 
 	// phase, if set, is the time that counts.
 	phase Periods
-	trace *Trace
+	trace *Timeline
 	// resolution is the longest interval of the readings that were used.
 	resolution metric.Time
 	// windows counts those of a reduction, by how full they are.
@@ -58,12 +58,12 @@ func (t *Tally) holds(r *reading) bool {
 
 // Emptied returns a tally of zeros, over the time that t measured.
 func (t *Tally) Emptied() Tally {
-	empty := Tally{
+	timeline := *t.Timeline
+	timeline.total = make([]float64, Slices)
+	return Tally{
 		Span: t.Span, Seconds: t.Seconds, Samples: t.Samples, Received: t.Received, Missed: t.Missed,
-		Timeline: t.Timeline, RolledUp: t.RolledUp, resolution: t.resolution,
+		Timeline: &timeline, RolledUp: t.RolledUp, resolution: t.resolution,
 	}
-	clear(empty.Timeline.total[:])
-	return empty
 }
 
 // add takes the value that held between two readings, and reports whether any
@@ -89,7 +89,7 @@ func (t *Tally) add(value float64, since, until *reading) bool {
 		t.trace.Add(value, from, to)
 	}
 	t.resolution = max(t.resolution, until.interval)
-	t.Timeline.add(value, from, to)
+	t.Timeline.Add(value, from, to)
 	return true
 }
 
@@ -144,7 +144,8 @@ func (t *Tally) finish() {
 	if t.Samples == 0 && t.hasInstant {
 		t.resolution = t.instantInterval
 		t.weigh(t.instant, microsecond, t.instantAt)
-		t.Timeline.addInstant(t.instant, t.instantAt)
+		at := min(t.instantAt, t.Timeline.period.To-1)
+		t.Timeline.Add(t.instant, at, at+1)
 	}
 	// A span that falls between two ticks is due one sample.
 	if t.Received+t.Missed == 0 {

@@ -28,8 +28,9 @@ type Track struct {
 	Reduced bool
 	// Tallies has an entry for each of the job's spans on the node.
 	Tallies []Tally
-	// Trace, if it was asked for, is shared by the tracks of one instance and scan.
-	Trace *Trace
+	// Trace, if it was asked for, is shared by the tracks of one instance and scan. It leaves
+	// out the spans in which the readings are not the job's alone.
+	Trace *Timeline
 
 	started  bool
 	previous reading
@@ -47,12 +48,12 @@ type reading struct{ tick, at, interval metric.Time }
 func (j *Job) newTrack(key trackKey, source *quantity.Source) *Track {
 	t := &Track{Node: key.node, Instance: key.instance, Reduced: source.IsReduced(), source: source, period: j.Period()}
 	for _, span := range j.Spans[key.node] {
-		t.Tallies = append(t.Tallies, Tally{Span: span, Timeline: Timeline{from: j.Part.Start, to: j.Part.End}, phase: j.Phase[key.node]})
+		t.Tallies = append(t.Tallies, Tally{Span: span, Timeline: j.NewTimeline(Slices), phase: j.Phase[key.node]})
 	}
 	return t
 }
 
-func (t *Track) traceInto(trace *Trace) {
+func (t *Track) traceInto(trace *Timeline) {
 	t.Trace = trace
 	for i := range t.Tallies {
 		if span := &t.Tallies[i].Span; t.source.IsOwn() || !span.Shared && !span.Unused {
@@ -206,4 +207,24 @@ func (t *Track) finish() {
 		}
 		tally.finish()
 	}
+}
+
+// Levels makes a Track of a quantity, of the job alone, that the caller works out.
+type Levels struct{ track *Track }
+
+// NewLevels starts the track of a node.
+func (j *Job) NewLevels(node string) *Levels {
+	return &Levels{j.newTrack(trackKey{node: node}, &quantity.Source{})}
+}
+
+// Add takes the level that held up to a tick. Ticks must rise.
+func (l *Levels) Add(tick, interval metric.Time, level float64) {
+	l.track.add(&quantity.Point{Tick: tick, At: tick, Interval: interval, Value: level, Known: true})
+}
+
+// Track returns the result. It must be called once, after the last Add.
+func (l *Levels) Track() *Track {
+	l.track.finish()
+	l.track.Own = true
+	return l.track
 }
