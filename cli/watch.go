@@ -11,6 +11,7 @@ import (
 
 	"strobe/importer"
 	"strobe/internal/units"
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/query"
 	"strobe/view"
@@ -127,10 +128,8 @@ func (c *watchCommand) await(ctx context.Context, service query.Service, q *quer
 			warn("waiting up to %s for %s", units.FormatDuration(c.Wait), missing)
 			told = true
 		}
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, 250*time.Millisecond) {
 			return ctx.Err()
-		case <-time.After(250 * time.Millisecond):
 		}
 	}
 }

@@ -99,10 +99,7 @@ func (c *Config) Validate() error {
 	if err := c.Security.Permits(c.Upstream.Addresses...); err != nil {
 		return tomlconf.Invalid("upstream.addresses", "%w", err)
 	}
-	if err := c.Security.CheckNode(c.Node.Name); err != nil {
-		return tomlconf.Invalid("security.cert", "%w", err)
-	}
-	return nil
+	return tomlconf.Blame("security.cert", c.Security.CheckNode(c.Node.Name))
 }
 
 // Plans returns every sampler as c sets it up, enabled or not.

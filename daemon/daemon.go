@@ -12,6 +12,7 @@ import (
 	"strobe/daemon/internal/apps"
 	"strobe/daemon/internal/jobs"
 	"strobe/daemon/internal/tick"
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/metric/selfset"
 	"strobe/samplers"
@@ -97,9 +98,7 @@ func (d *Daemon) checkLiveness(ctx context.Context) error {
 	before := d.iterations.Load()
 	for pause := time.Millisecond; d.iterations.Load() == before; pause = min(2*pause, 100*time.Millisecond) {
 		d.settings.wakeScheduler()
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, pause) {
 			return errors.New("the tick loop is stuck")
 		}
 	}

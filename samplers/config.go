@@ -63,10 +63,7 @@ func CheckInterval(interval time.Duration) error {
 }
 
 func validateInterval(interval time.Duration) error {
-	if err := CheckInterval(interval); err != nil {
-		return tomlconf.Invalid("interval", "%w", err)
-	}
-	return nil
+	return tomlconf.Blame("interval", CheckInterval(interval))
 }
 
 // DefaultConfig samples all that the host has, once a second.

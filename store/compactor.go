@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"strobe/internal/disk"
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/store/internal/parquetfile"
 )
@@ -68,7 +69,7 @@ func (c *compactor) run(ctx context.Context) {
 	}
 	defer c.finishInterrupted()
 	c.finishInterrupted()
-	for delay := shortest; pause(ctx, c.scaled(delay)) == nil; {
+	for delay := shortest; wake.Sleep(ctx, c.scaled(delay)); {
 		err := c.round(ctx, false)
 		if ctx.Err() != nil {
 			return
@@ -264,8 +265,8 @@ func (w *Writer) compact(ctx context.Context) error {
 		if err := w.health.all()[archiveOutput]; err != nil {
 			return err
 		}
-		if err := pause(ctx, 10*time.Millisecond); err != nil {
-			return err
+		if !wake.Sleep(ctx, 10*time.Millisecond) {
+			return ctx.Err()
 		}
 	}
 	if err := w.compactor.round(ctx, true); err != nil {

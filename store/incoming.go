@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"strobe/internal/disk"
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/store/internal/journal"
 )
@@ -64,8 +65,8 @@ func BeginImport(ctx context.Context, dir string, log *slog.Logger) (*Import, er
 	}
 	unlock, err := disk.OS(dir).Lock(importLockName)
 	for errors.Is(err, disk.ErrLocked) {
-		if err := pause(ctx, 100*time.Millisecond); err != nil {
-			return nil, err
+		if !wake.Sleep(ctx, 100*time.Millisecond) {
+			return nil, ctx.Err()
 		}
 		unlock, err = disk.OS(dir).Lock(importLockName)
 	}
@@ -142,7 +143,8 @@ func AwaitImports(ctx context.Context, dir string, log *slog.Logger) error {
 		}
 		err = openAndClose(ctx, dir, log)
 		if errors.Is(err, disk.ErrLocked) {
-			err = pause(ctx, 100*time.Millisecond)
+			wake.Sleep(ctx, 100*time.Millisecond)
+			err = ctx.Err()
 		}
 		if err != nil {
 			return err
@@ -159,13 +161,4 @@ func openAndClose(ctx context.Context, dir string, log *slog.Logger) error {
 		return err
 	}
 	return w.Close(ctx)
-}
-
-func pause(ctx context.Context, length time.Duration) error {
-	select {
-	case <-time.After(length):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

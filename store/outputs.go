@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"strobe/internal/wake"
 	"strobe/metric"
 )
 
@@ -131,7 +132,7 @@ func (w *Writer) followOutput(ctx context.Context, o Output) {
 			}
 			continue
 		}
-		if pause(ctx, w.scaled(delay)) != nil {
+		if !wake.Sleep(ctx, w.scaled(delay)) {
 			return
 		}
 		delay = min(2*delay, longest)

@@ -32,12 +32,8 @@ func Changes(ctx context.Context) <-chan struct{} {
 	signal := func() { wake.Signal(changes) }
 	go func() {
 		follow(ctx, signal)
-		for ctx.Err() == nil {
-			select {
-			case <-time.After(lookEvery):
-				signal()
-			case <-ctx.Done():
-			}
+		for wake.Sleep(ctx, lookEvery) {
+			signal()
 		}
 	}()
 	return changes

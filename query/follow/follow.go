@@ -8,6 +8,7 @@ import (
 	"maps"
 	"time"
 
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/query"
 )
@@ -44,10 +45,8 @@ func Run(ctx context.Context, source Source, q query.WatchQuery, emit func(query
 		if err != nil || f.finished {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, min(max(pauseFactor*cost, minPause), maxPause)) {
 			return ctx.Err()
-		case <-time.After(min(max(pauseFactor*cost, minPause), maxPause)):
 		}
 	}
 }

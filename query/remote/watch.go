@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/query"
 	"strobe/query/follow"
@@ -40,10 +41,7 @@ func (c *Client) Watch(ctx context.Context, q query.WatchQuery, emit func(query.
 		case time.Since(w.lastContact) > longestOutage:
 			return fmt.Errorf("gave up after %s: %w", longestOutage, err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		wake.Sleep(ctx, pause)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"strobe/internal/parallel"
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/query"
 )
@@ -101,12 +102,7 @@ type update struct {
 }
 
 func (o Options) refresh(ctx context.Context, updates chan<- update) {
-	for pause := o.Interval; ; {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return
-		}
+	for pause := o.Interval; wake.Sleep(ctx, pause); {
 		began := time.Now()
 		s, err := o.read(ctx)
 		// The pause grows with the cost of a read, so that a view left open does not burden a busy server.

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"strobe/internal/wake"
 	"strobe/samplers/cgroups"
 )
 
@@ -24,10 +25,8 @@ func (f *Finder) readAtExits(ctx context.Context, job string, group cgroups.Grou
 			}
 			f.readNow(job)
 		}
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, pause) {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

@@ -43,10 +43,8 @@ func (c *Config) Check() error {
 	if _, err := Secret(c.PasswordFile); err != nil {
 		return tomlconf.Invalid("password_file", "%w", err)
 	}
-	if _, err := textfile.ReadAuthorities(c.CAFile); err != nil {
-		return tomlconf.Invalid("ca_file", "%w", err)
-	}
-	return nil
+	_, err := textfile.ReadAuthorities(c.CAFile)
+	return tomlconf.Blame("ca_file", err)
 }
 
 // Secret returns the password or token in a file, or "" if path is empty.
