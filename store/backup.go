@@ -199,8 +199,11 @@ func (b *backup) link(from, to string) error {
 
 // copy takes the first length bytes of a file, or with -1, all.
 func (b *backup) copy(from, to string, length int64) error {
+	if err := b.ctx.Err(); err != nil {
+		return err
+	}
 	input, err := b.from.Open(from)
-	if err = cmp.Or(b.ctx.Err(), err); err != nil {
+	if err != nil {
 		return err
 	}
 	defer input.Close()
