@@ -37,7 +37,8 @@ test-quick:
 
 # The first release, whose nodes, clients and files must go on working.
 OLD = 4576fec
-OLD_DIR = $(CURDIR)/bin/_$(OLD)
+# The dot hides its sources from ./... and from the tests in test/layout.
+OLD_DIR = $(CURDIR)/bin/.$(OLD)
 old-programs:
 	rm -rf '$(OLD_DIR)' && mkdir -p '$(OLD_DIR)'
 	git archive -o '$(OLD_DIR)/source.tar' $(OLD)
