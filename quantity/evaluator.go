@@ -26,6 +26,9 @@ type Point struct {
 	// Known is false for a counter's first reading, and for one after a reset.
 	Known    bool
 	RolledUp bool
+	// Absent is the share of a window in which no instance had a row, for rates whose
+	// instances come and go. The Value is the mean over the rest.
+	Absent float32
 
 	partial
 }
@@ -123,7 +126,11 @@ func (e *Evaluator) Add(s *metric.Series) (interval metric.Time, selected bool) 
 		e.columns = findColumns(&e.Source, s.Schema)
 	}
 	total := e.sumFor(s)
-	in := total.instance(s.Instance, len(e.Source.Terms))
+	in := total.instances[s.Instance]
+	if in == nil {
+		in = &instance{terms: make([]termState, len(e.Source.Terms))}
+		total.instances[s.Instance] = in
+	}
 	interval = e.intervalOf(s, in)
 	held := len(total.points)
 	total.points = slices.Grow(total.points, s.Len())

@@ -40,8 +40,8 @@ type instance struct {
 	// lastTick is that of the latest row, and lastAt the moment of the latest that was whole.
 	lastTick, lastAt metric.Time
 	hasRow, hasWhole bool
-	// isRecent means that it has had a row since the last flush.
-	isRecent bool
+	// isRecent means that it has had a whole row since the last flush, and isRetired that it has left its sum.
+	isRecent, isRetired bool
 }
 
 // forget drops the counters' readings, so that an increase over a long absence is not taken for one tick's.
@@ -185,7 +185,7 @@ func (in *instance) finishRow(p *Point, source *Source) {
 	since, isFirst := in.lastAt, !in.hasWhole
 	p.missing = p.missing || p.parts == 0
 	if !p.missing {
-		in.lastAt, in.hasWhole = p.At, true
+		in.lastAt, in.hasWhole, in.isRecent = p.At, true, true
 	}
 	switch {
 	case p.missing:
@@ -194,7 +194,7 @@ func (in *instance) finishRow(p *Point, source *Source) {
 	case !source.transient:
 	case isFirst && p.reset:
 		// A new instance has no rate yet, which does not spoil that of the others.
-		p.Value, p.partial = 0, partial{}
+		p.Value, p.Low, p.High, p.partial = 0, 0, 0, partial{}
 	case p.RolledUp:
 		// The instance may have been there for only some of the window.
 		if isFirst {

@@ -255,3 +255,69 @@ func TestAPortThatIsGoneForADayLeavesTheSum(t *testing.T) {
 	expectAll(t, points[23:47], 1, 1, 1, 1e-9)
 	expectAll(t, points[47:70], 2, 2, 2, 1e-9)
 }
+
+func TestCPUTimeCanBeReadAtAnyIntervalBelowASecond(t *testing.T) {
+	for _, ms := range []int{30, 150, 200, 250, 500, 700, 999} {
+		rows := tables(counters("cpu", "user_ms"), time.Duration(ms)*time.Millisecond, 130, []string{"all"}, func(tick, _ int) []uint64 {
+			return []uint64{uint64(2 * ms * tick)}
+		})
+		data := stored(t, Sums, rows[:2], rows[2:])
+		for _, resolution := range []time.Duration{0, time.Minute} {
+			expectAll(t, read(t, data, CPU().OfNodes(), resolution), 2, 2, 2, 1e-6)
+		}
+	}
+}
+
+func TestJobsThatTakeTurnsWithinAWindowAreNotAddedUp(t *testing.T) {
+	rows := tables(counters(metric.LustreJobsSet, "read_bytes", "write_bytes"), time.Second, 60, []string{"fs-OST0000/1", "fs-OST0000/2"}, func(tick, job int) []uint64 {
+		if job == 0 && tick > 30 || job == 1 && tick < 30 {
+			return nil
+		}
+		return []uint64{0, uint64(100 * tick)}
+	})
+	for _, sums := range []func(*metric.Schema) store.Summer{Sums, nil} {
+		data := stored(t, sums, rows)
+		for _, resolution := range []time.Duration{0, time.Minute, time.Hour} {
+			expectAll(t, read(t, data, LustreServers().Bytes(), resolution), 100, 100, 100, 1e-6)
+		}
+	}
+}
+
+func TestAnInstanceThatLeavesWithinAWindowGivesNoFalseExtreme(t *testing.T) {
+	schema := counters("lustre_client", "read_bytes")
+	// The first has 0 and 200 in turns for half of the window, and the second 10 throughout.
+	rows := tables(schema, time.Second, 60, []string{"a", "b"}, func(tick, mount int) []uint64 {
+		if mount == 0 && tick > 30 {
+			return nil
+		}
+		return []uint64{[]uint64{uint64(tick / 2 * 200), uint64(10 * tick)}[mount]}
+	})
+	expectAll(t, read(t, stored(t, nil, rows), Lustre().BytesOf(Read), time.Minute), 60, 60, 60, 1e-6)
+	expectAll(t, read(t, stored(t, Sums, rows), Lustre().BytesOf(Read), time.Minute), 10, 60, 210, 1e-6)
+}
+
+func TestAGPUThatIsNullForADayLeavesTheMean(t *testing.T) {
+	schema := &metric.Schema{Set: "nvidia_gpu", Metrics: []metric.Metric{{Name: "utilization_pct", Kind: metric.Gauge}}}
+	// The second fails at noon on the first day, and the rows end early on the third.
+	rows := tables(schema, time.Hour, 51, []string{"a", "b"}, func(tick, gpu int) []uint64 {
+		if gpu == 1 && tick >= 12 {
+			return []uint64{}
+		}
+		return []uint64{uint64(80 - 40*gpu)}
+	})
+	points := read(t, stored(t, Sums, rows), GPU(), 0)
+	if len(points) != 12+28 {
+		t.Fatalf("there are %d points", len(points))
+	}
+	expectAll(t, points[:12], 60, 60, 60, 0)
+	expectAll(t, points[12:], 80, 80, 80, 0)
+}
+
+func TestASumIsKeptOfTheFirstSourceThatHasValues(t *testing.T) {
+	schema := counters("memory_bandwidth", "read_bytes", "write_bytes", "total_bytes")
+	// The total is null, and the rate is 2 and 4 in turns.
+	rows := tables(schema, time.Second, 60, []string{"socket0"}, func(tick, _ int) []uint64 {
+		return []uint64{uint64(tick + tick/2), uint64(tick + tick/2)}
+	})
+	expectAll(t, read(t, stored(t, Sums, rows), MemoryBandwidth(), time.Minute), 2, 3, 4, 1e-6)
+}

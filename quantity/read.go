@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"math"
 	"slices"
 
 	"strobe/metric"
@@ -24,8 +23,6 @@ type Data interface {
 	// Scan is store.Reader.Scan.
 	Scan(ctx context.Context, q store.Query) iter.Seq2[*metric.Series, error]
 }
-
-func unknown() float64 { return math.NaN() }
 
 // Reader reads a quantity, on each node from the first source that has anything for it.
 type Reader struct {

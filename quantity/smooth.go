@@ -74,7 +74,7 @@ func firstPeriod(points []Point, length metric.Time) int {
 		return len(points)
 	}
 	n := 1
-	for points[n].Tick <= end {
+	for n < len(points) && points[n].Tick <= end {
 		n++
 	}
 	return n

@@ -2,6 +2,7 @@ package quantity
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"strobe/metric"
@@ -42,18 +43,28 @@ func (p *Point) weigh(weight float64) {
 }
 
 // add takes another instance's point of the same tick.
-func (p *Point) add(other *Point, mean bool) {
+func (p *Point) add(other *Point, source *Source) {
 	p.Value += other.Value
 	p.Low += other.Low
 	p.High += other.High
-	p.Capacity += positiveOr(other.Capacity, unknown())
+	p.Capacity = positiveOr(p.Capacity, math.NaN()) + positiveOr(other.Capacity, math.NaN())
+	p.varying += other.varying
+	if p.RolledUp && p.parts > 0 && other.parts > 0 && (p.At != other.At || p.From != other.From) {
+		// One of them came or went within the window, so the sum varied by more than either part.
+		p.varying += 2
+	}
 	p.From, p.Samples = max(p.From, other.From), min(p.Samples, other.Samples)
 	p.missing, p.reset = p.missing || other.missing, p.reset || other.reset
 	p.parts += other.parts
-	p.varying += other.varying
-	if mean {
+	switch {
+	case source.Mean:
 		p.weight += other.weight
-	} else {
+	case source.transient && p.RolledUp:
+		// Each weight is the time up to At for which the instance was there. The sum's runs from the first to the last.
+		begin := min(p.At-metric.Time(p.weight), other.At-metric.Time(other.weight))
+		p.At = max(p.At, other.At)
+		p.weight = float64(p.At - begin)
+	default:
 		p.weight = max(p.weight, other.weight)
 	}
 }
@@ -72,16 +83,6 @@ type sum struct {
 	carried      float64
 	carriedReset bool
 	lastWholeAt  metric.Time
-}
-
-func (s *sum) instance(name string, terms int) *instance {
-	in := s.instances[name]
-	if in == nil {
-		in = &instance{terms: make([]termState, terms)}
-		s.instances[name] = in
-	}
-	in.isRecent = true
-	return in
 }
 
 func byTick(p Point, tick metric.Time) int { return cmp.Compare(p.Tick, tick) }
@@ -107,8 +108,7 @@ func (s *sum) merge(fresh []Point, source *Source) {
 		case len(source.Instances) > 1:
 			// The one instance has a row under each of two names.
 		default:
-			held[next].Capacity = positiveOr(held[next].Capacity, unknown())
-			held[next].add(p, source.Mean)
+			held[next].add(p, source)
 		}
 	}
 	if !inOrder {
@@ -116,8 +116,8 @@ func (s *sum) merge(fresh []Point, source *Source) {
 	}
 }
 
-// countParts finds how many make up a whole tick. With mayRetire, an instance that has
-// had no row all day does not count: it may have been removed, or have got another name.
+// countParts finds how many make up a whole tick. With mayRetire, an instance that has had no value
+// all day does not count until it has one again: it may have failed, been removed, or got another name.
 func (s *sum) countParts(source *Source, mayRetire bool) {
 	// The few rows of a margin prove no absence.
 	const fewestPoints = 10
@@ -126,11 +126,12 @@ func (s *sum) countParts(source *Source, mayRetire bool) {
 	for _, in := range s.instances {
 		all += in.parts
 		most = max(most, in.parts)
-		if in.isRecent || !mayRetire || len(s.points) < fewestPoints {
+		in.isRetired = mayRetire && !in.isRecent && (in.isRetired || len(s.points) >= fewestPoints)
+		if in.isRetired {
+			in.forget()
+		} else {
 			present += in.parts
 			s.Instances += min(1, in.parts)
-		} else {
-			in.forget()
 		}
 		in.isRecent = false
 	}
@@ -168,6 +169,9 @@ func (s *sum) finish(source *Source, stored []store.SumWindow) {
 		}
 		if p.RolledUp {
 			stored = p.takeStored(stored)
+			if source.transient && source.Rate {
+				p.Absent = float32(max(0, 1-max(p.weight, float64(p.At-p.From))/float64(p.Interval)))
+			}
 		}
 		if kept != i {
 			s.points[kept] = *p

@@ -71,7 +71,7 @@ type summer struct {
 // summing is one source on the current node.
 type summing struct {
 	Evaluator
-	hasRows bool
+	hasValues bool
 	// edges has the first and the last reading of each group.
 	edges map[string]*[2]edge
 }
@@ -91,10 +91,10 @@ func (s *summer) Add(rows *metric.Series) {
 		for _, one := range choice {
 			// A node's total, "all", sorts before its other instances.
 			if _, selected := one.Add(rows); selected {
-				one.hasRows = true
+				one.hasValues = one.hasValues || len(one.sumFor(rows).points) > 0
 				one.noteEdges(rows)
 			}
-			if one.hasRows {
+			if one.hasValues {
 				break
 			}
 		}
@@ -106,7 +106,7 @@ func (s *summer) Take() []store.Sum {
 	for _, choice := range s.choices {
 		for _, one := range choice {
 			one.Flush()
-			one.hasRows = false
+			one.hasValues = false
 			clear(one.sums)
 			clear(one.spacings)
 			clear(one.edges)

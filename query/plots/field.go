@@ -79,7 +79,7 @@ func (f *field) paint(member string, points []quantity.Point, bounds query.Perio
 		painted = true
 		for column := from / f.step; from < to; column++ {
 			next := min(to, (column+1)*f.step)
-			t.add(int(column), query.Number(next-from), query.Number(p.Value), query.Number(p.Low), query.Number(p.High))
+			t.add(int(column), query.Number(next-from)*query.Number(1-p.Absent), query.Number(p.Value), query.Number(p.Low), query.Number(p.High))
 			from = next
 		}
 	}

@@ -310,3 +310,25 @@ func TestTheHighestOfADifferenceInRollUps(t *testing.T) {
 	})
 	expect(t, "memory", cells(draw(t, f.open(t), plots.HeatmapQuery{Metric: "memory", Period: during(20, 80), Width: 1, Show: "max"}).Picture), 90)
 }
+
+func TestLoadOfJobsThatUsedAServerBriefly(t *testing.T) {
+	var f fixture
+	counts := schemaOf("lustre_jobs", metric.Counter, "read_bytes", "write_bytes")
+	// From midnight on, each moves 240 bytes a second between two ticks that are 10 s apart.
+	for job, ticks := range map[string][2]int{"7": {2, 722}, "8": {752, 782}, "9": {3602, 4322}} {
+		f.rows(counts, "oss1", "scratch-OST0000/"+job, 10*time.Second, ticks[1], func(tick int) []float64 {
+			if tick < ticks[0] {
+				return nil
+			}
+			return []float64{0, 2400 * float64(tick)}
+		})
+		f.job(metric.Span{Job: job}, during(10*float64(ticks[0]), 10*float64(ticks[1])), "n1")
+	}
+	// Twelve hours are read from hourly roll-ups.
+	load, err := plots.NewLoad(t.Context(), f.open(t), "lustre_servers", "scratch", during(20, 20+12*3600))
+	check(t, err)
+	if len(load.Jobs) != 3 {
+		t.Fatalf("the jobs are %+v", load.Jobs)
+	}
+	expect(t, "two hours, two hours, five minutes and all", []query.Number{load.Jobs[0].Value, load.Jobs[1].Value, load.Jobs[2].Value, load.Total}, 40, 40, 5.0/3, 80+5.0/3)
+}

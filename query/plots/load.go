@@ -76,14 +76,11 @@ func NewLoad(ctx context.Context, s query.Service, name, instance string, p quer
 		load.Total, load.NoJob = unknown(), unknown()
 	}
 	// A server counts a job only while it is active, so the rest of the time is none of its load.
-	var longest query.Number
-	for _, t := range f.tracks {
-		longest = max(longest, t.measured())
-	}
+	whole := f.timeSpanned()
 	for _, member := range f.members() {
 		if t := f.tracks[member]; r.byJob {
 			_, job, _ := strings.Cut(member, "/")
-			load.share(f.Grid, t, longest, byName[job])
+			load.share(f.Grid, t, whole, byName[job])
 		} else {
 			load.share(f.Grid, t, t.measured(), onNode[member])
 		}
@@ -92,6 +89,26 @@ func NewLoad(ctx context.Context, s query.Service, name, instance string, p quer
 	slices.SortStableFunc(jobs, func(a, b JobLoad) int { return cmp.Compare(b.Value, a.Value) })
 	load.Jobs = append(load.Jobs, jobs[:min(len(jobs), maxLoads)]...)
 	return load, nil
+}
+
+// timeSpanned returns the time from the first value of any track to the last.
+func (f *field) timeSpanned() query.Number {
+	// The first and the last column that have values count in part, and those between them in full.
+	var spanned, before query.Number
+	for column := range f.Columns {
+		var weight query.Number
+		for _, t := range f.tracks {
+			weight = max(weight, t.weight[column])
+		}
+		if weight > 0 {
+			spanned = before + weight
+		}
+		if before > 0 {
+			weight = query.Number(f.step)
+		}
+		before += weight
+	}
+	return spanned
 }
 
 func (t *track) measured() (sum query.Number) {
