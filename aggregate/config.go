@@ -99,13 +99,11 @@ func (c Config) StoreDir() string {
 
 // Validate reports an impossible name, or a conflict between sections.
 func (c *Config) Validate() error {
-	if err := metric.CheckNodeName(c.Aggregator.Name); err != nil {
-		return tomlconf.Invalid("aggregator.name", "%w", err)
-	}
 	if c.Aggregator.InStepNodes < 0 {
 		return tomlconf.Invalid("aggregator.in_step_nodes", "cannot be negative; 0 has nodes always take turns")
 	}
 	return cmp.Or(
+		tomlconf.Blame("aggregator.name", metric.CheckNodeName(c.Aggregator.Name)),
 		tomlconf.Blame("aggregator.listen", c.Security.Permits(c.Aggregator.Listen)),
 		tomlconf.Blame("security.cert", c.Security.CheckAggregator()),
 		c.validateUpstream(), c.validateTier(), c.validateRules(), c.validatePolicies(),

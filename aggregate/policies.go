@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"strobe/aggregate/internal/policy"
+	"strobe/internal/parallel"
 	"strobe/internal/units"
 	"strobe/internal/wake"
 	"strobe/metric"
@@ -31,7 +32,7 @@ const (
 
 // policyRunner runs one policy.
 type policyRunner struct {
-	worker
+	parallel.Background
 	server *Server
 	config policy.Config
 	log    *slog.Logger
@@ -57,7 +58,7 @@ func (s *Server) setPolicies(configs []policy.Config) {
 	s.policies.Store(&next)
 	for _, r := range before {
 		if !slices.Contains(next, r) {
-			r.stop()
+			r.Stop()
 		}
 	}
 }
@@ -67,12 +68,12 @@ func (s *Server) startPolicy(config policy.Config) *policyRunner {
 		server: s, config: config, log: s.log.With("policy", config.Name),
 		queues: map[string]chan policy.Firing{}, evaluator: policy.NewEvaluator(config), covered: map[string]bool{},
 	}
-	var runs []func(context.Context)
 	for _, name := range config.Does() {
-		r.queues[name] = make(chan policy.Firing, maxWaitingFirings)
-		runs = append(runs, func(ctx context.Context) { r.work(ctx, name, r.queues[name]) })
+		queue := make(chan policy.Firing, maxWaitingFirings)
+		r.queues[name] = queue
+		r.Go(func(ctx context.Context) { r.work(ctx, name, queue) })
 	}
-	r.start(append(runs, r.keepReviewing)...)
+	r.Go(r.keepReviewing)
 	return r
 }
 

@@ -102,9 +102,7 @@ func (s *Server) describe(a *aggregator, tick metric.Time) []metric.Table {
 	own := metric.Table{Schema: selfset.Aggregator, Time: tick, Offset: metric.Offset(metric.TimeOf(time.Now()) - tick), Interval: selfset.Every}
 	outputs := metric.Table{Schema: selfset.Outputs, Time: tick, Offset: own.Offset, Interval: own.Interval}
 	row := own.Add("")
-	selfset.SetProcess(row, s.started)
-	row.SetUint(selfset.Reloads, s.reloads.Load())
-	selfset.SetFlag(row, selfset.ReloadFailed, s.reloadFailed.Load())
+	s.process.Fill(row)
 	row.SetUint(selfset.AggregatorConnections, uint64(s.traffic.Connections.Load()))
 	row.SetUint(selfset.AggregatorBatches, s.traffic.Batches.Load())
 	row.SetUint(selfset.AggregatorValues, s.traffic.Values.Load())

@@ -6,13 +6,13 @@ import (
 	"log/slog"
 	"net"
 	"reflect"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"strobe/aggregate/internal/accounting"
 	"strobe/aggregate/internal/scoring"
 	"strobe/internal/disk"
+	"strobe/internal/parallel"
 	"strobe/internal/prom"
 	"strobe/internal/wake"
 	"strobe/metric"
@@ -29,7 +29,7 @@ const closeTimeout = 20 * time.Second
 // and the other methods for any.
 type Server struct {
 	log     *slog.Logger
-	started metric.Time
+	process selfset.Process
 	traffic transport.Traffic
 	failed  chan error
 
@@ -39,45 +39,18 @@ type Server struct {
 	reloadBegan atomic.Pointer[time.Time]
 	policies    atomic.Pointer[[]*policyRunner]
 
-	reloads      atomic.Uint64
-	reloadFailed atomic.Bool
-
 	config Config
 	writer *store.Writer
 	// closing is the directory of a store that did not close in time, and may still be locked.
 	closing      string
 	closeTimeout time.Duration
 	// A reload restarts only those workers whose settings differ.
-	tree, jobs worker
-}
-
-// worker is some goroutines that stop together. The zero value is not running.
-type worker struct {
-	cancel context.CancelFunc
-	done   sync.WaitGroup
-}
-
-func (w *worker) running() bool { return w.cancel != nil }
-
-func (w *worker) start(runs ...func(context.Context)) {
-	var ctx context.Context
-	ctx, w.cancel = context.WithCancel(context.Background())
-	for _, run := range runs {
-		w.done.Go(func() { run(ctx) })
-	}
-}
-
-func (w *worker) stop() {
-	if w.running() {
-		w.cancel()
-		w.done.Wait()
-		w.cancel = nil
-	}
+	tree, jobs parallel.Background
 }
 
 // NewServer returns a Server that does nothing until it is started.
 func NewServer(log *slog.Logger) *Server {
-	s := &Server{log: log, started: metric.TimeOf(time.Now()), failed: make(chan error, 1), closeTimeout: closeTimeout}
+	s := &Server{log: log, process: selfset.Process{Started: metric.TimeOf(time.Now())}, failed: make(chan error, 1), closeTimeout: closeTimeout}
 	s.policies.Store(new([]*policyRunner))
 	return s
 }
@@ -143,16 +116,16 @@ func (s *Server) Reload(config Config) error {
 
 // NoteReload records the outcome of a reload, for the Server's report on itself.
 func (s *Server) NoteReload(err error) {
-	s.reloadFailed.Store(err != nil)
+	s.process.ReloadFailed.Store(err != nil)
 	if err == nil {
-		s.reloads.Add(1)
+		s.process.Reloads.Add(1)
 	}
 }
 
 func (s *Server) change(next Config) (err error) {
 	differs := func(key func(Config) []any) bool { return !reflect.DeepEqual(key(s.config), key(next)) }
 	if differs(func(c Config) []any { return []any{c.Store, c.Score, c.Accounting} }) {
-		s.jobs.stop()
+		s.jobs.Stop()
 	}
 	if differs(func(c Config) []any { return []any{c.Store, c.Aggregator, c.Upstream, c.Tier, c.Reduce, c.Security} }) {
 		s.stopTree()
@@ -173,7 +146,7 @@ func (s *Server) startWorkers() error {
 	if s.latest.Load() == nil && s.config.Metrics != nil {
 		s.latest.Store(prom.NewLatest(*s.config.Metrics, selfset.Aggregator.Set, selfset.Outputs.Set))
 	}
-	if !s.tree.running() {
+	if !s.tree.Running() {
 		// The port comes first, so that a failure leaves no new store.
 		listener, err := transport.Listen(context.Background(), s.config.Aggregator.Listen, s.config.Security)
 		if err != nil {
@@ -184,7 +157,7 @@ func (s *Server) startWorkers() error {
 			return err
 		}
 	}
-	if !s.jobs.running() && s.writer != nil {
+	if !s.jobs.Running() && s.writer != nil {
 		s.startJobs(s.config, s.writer)
 	}
 	return nil
@@ -194,10 +167,8 @@ func (s *Server) startWorkers() error {
 func (s *Server) startJobs(config Config, writer *store.Writer) {
 	dir := disk.OS(config.Store.Dir)
 	options := scoring.Options{Config: config.Score, Dir: dir, Writer: writer, UserName: accounting.NewUsers().Name, Log: s.log}
-	s.jobs.start(
-		func(ctx context.Context) { accounting.Poll(ctx, config.Accounting, dir, writer, s.log) },
-		func(ctx context.Context) { scoring.Run(ctx, options) },
-	)
+	s.jobs.Go(func(ctx context.Context) { accounting.Poll(ctx, config.Accounting, dir, writer, s.log) })
+	s.jobs.Go(func(ctx context.Context) { scoring.Run(ctx, options) })
 }
 
 // startTree opens a root's store, unless it is open, and starts to serve nodes.
@@ -215,26 +186,26 @@ func (s *Server) startTree(listener net.Listener) (err error) {
 	if err := a.open(); err != nil {
 		return err
 	}
-	serve := func(ctx context.Context) {
+	s.tree.Go(func(ctx context.Context) {
 		defer listener.Close()
 		if err := a.serve(ctx); err != nil {
 			s.fail(err)
 		}
-	}
-	s.tree.start(serve, func(ctx context.Context) { s.report(ctx, a) })
+	})
+	s.tree.Go(func(ctx context.Context) { s.report(ctx, a) })
 	s.aggregator.Store(a)
 	return nil
 }
 
 func (s *Server) stopTree() {
 	s.aggregator.Store(nil)
-	s.tree.stop()
+	s.tree.Stop()
 }
 
 // Close passes on or writes out what the Server holds, within a bounded time.
 func (s *Server) Close() error {
 	s.setPolicies(nil)
-	s.jobs.stop()
+	s.jobs.Stop()
 	s.stopTree()
 	return s.releaseStore()
 }

@@ -5,11 +5,11 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 
 	"strobe/bench/internal/harness"
 	"strobe/bench/internal/load"
+	"strobe/internal/parallel"
 	"strobe/metric"
 	"strobe/store"
 )
@@ -19,28 +19,29 @@ type trial struct {
 	*harness.Cluster
 	fleet *load.Fleet
 	// values is how many a node has at each tick.
-	values int
-	// stopPlaying may be called more than once.
-	stopPlaying func() error
+	values  int
+	playing parallel.Background
+	playErr error
 }
 
 // startTrial connects nodes to an address in the cluster.
 func (b *bench) startTrial(c *harness.Cluster, address string, nodes int, shape load.Shape) *trial {
 	model := b.recorded().Model(shape)
 	fleet := harness.Must(load.Connect(model, nodes, address, c.Key()))
-	return &trial{Cluster: c, fleet: fleet, values: model.Values(), stopPlaying: func() error { return nil }}
+	return &trial{Cluster: c, fleet: fleet, values: model.Values()}
 }
 
 // play returns the first tick, which is yet to come.
 func (t *trial) play() metric.Time {
-	ctx, cancel := context.WithCancel(context.Background())
-	begin, played := metric.TimeOf(time.Now()).Truncate(time.Second).Add(time.Second), make(chan error)
-	go func() { played <- t.fleet.Play(ctx, begin) }()
-	t.stopPlaying = sync.OnceValue(func() error {
-		cancel()
-		return <-played
-	})
+	begin := metric.TimeOf(time.Now()).Truncate(time.Second).Add(time.Second)
+	t.playing.Go(func(ctx context.Context) { t.playErr = t.fleet.Play(ctx, begin) })
 	return begin
+}
+
+// stopPlaying may be called more than once.
+func (t *trial) stopPlaying() error {
+	t.playing.Stop()
+	return t.playErr
 }
 
 // drain returns once all that was sent has been acknowledged.

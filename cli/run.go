@@ -19,7 +19,6 @@ import (
 	"strobe/metric"
 	"strobe/query"
 	"strobe/query/local"
-	"strobe/samplers"
 	"strobe/samplers/proctree"
 	"strobe/score"
 	"strobe/store"
@@ -57,7 +56,7 @@ func (c *runCommand) Validate() error {
 			return errors.New("expected a command after --")
 		}
 	}
-	if err := samplers.CheckInterval(c.Interval); err != nil {
+	if err := metric.CheckInterval(c.Interval); err != nil {
 		return fmt.Errorf("--interval %w", err)
 	}
 	if c.Job == "" {

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -38,13 +39,10 @@ type blackboardConfig struct {
 func (a *appsConfig) Validate() error {
 	// Each process costs a descriptor, and all users may have four times as many.
 	const mostProcesses = 2048
-	if a.ProcessesPerUser < 1 || a.ProcessesPerUser > mostProcesses {
-		return tomlconf.Invalid("processes_per_user", "must be from 1 to %d, not %d", mostProcesses, a.ProcessesPerUser)
-	}
-	if a.SeriesPerUser < 1 || a.SeriesPerUser > apps.MaxSeries {
-		return tomlconf.Invalid("series_per_user", "must be from 1 to %d, not %d", apps.MaxSeries, a.SeriesPerUser)
-	}
-	return nil
+	return cmp.Or(
+		tomlconf.CheckRange("processes_per_user", a.ProcessesPerUser, 1, mostProcesses),
+		tomlconf.CheckRange("series_per_user", a.SeriesPerUser, 1, apps.MaxSeries),
+	)
 }
 
 // Validate reports an impossible value.

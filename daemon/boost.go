@@ -7,7 +7,6 @@ import (
 
 	"strobe/internal/tomlconf"
 	"strobe/metric"
-	"strobe/samplers"
 	"strobe/transport"
 )
 
@@ -23,13 +22,10 @@ type boostConfig struct {
 
 // Validate reports an impossible value.
 func (b *boostConfig) Validate() error {
-	if err := samplers.CheckInterval(b.ShortestInterval); err != nil {
-		return tomlconf.Invalid("shortest_interval", "%w", err)
-	}
 	if b.LongestDuration < 0 || b.LongestDuration > 24*time.Hour {
 		return tomlconf.Invalid("longest_duration", "must be from 0s, which refuses every request, to 24h, not %s", b.LongestDuration)
 	}
-	return nil
+	return tomlconf.Blame("shortest_interval", metric.CheckInterval(b.ShortestInterval))
 }
 
 // boost is a request to sample some sets faster.

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"os"
 	"reflect"
 	"time"
@@ -96,10 +97,10 @@ func (c *Config) keepRestartOnly(running *Config) (names []string) {
 
 // Validate reports a conflict between sections.
 func (c *Config) Validate() error {
-	if err := c.Security.Permits(c.Upstream.Addresses...); err != nil {
-		return tomlconf.Invalid("upstream.addresses", "%w", err)
-	}
-	return tomlconf.Blame("security.cert", c.Security.CheckNode(c.Node.Name))
+	return cmp.Or(
+		tomlconf.Blame("upstream.addresses", c.Security.Permits(c.Upstream.Addresses...)),
+		tomlconf.Blame("security.cert", c.Security.CheckNode(c.Node.Name)),
+	)
 }
 
 // Plans returns every sampler as c sets it up, enabled or not.
@@ -112,17 +113,11 @@ func (c *Config) plansWith(provided map[string]openSampler) []samplers.Plan {
 // Validate reports an impossible value.
 func (n *Node) Validate() error {
 	const longestSocketPath = 107
-	if err := metric.CheckNodeName(n.Name); err != nil {
-		return tomlconf.Invalid("name", "%w", err)
-	}
-	if err := metric.CheckClusterName(n.Cluster); err != nil && n.Cluster != "" {
-		return tomlconf.Invalid("cluster", "%w", err)
-	}
 	if len(n.Socket) > longestSocketPath {
 		return tomlconf.Invalid("socket", "has %d bytes, and Linux allows a socket's path %d", len(n.Socket), longestSocketPath)
 	}
 	if info, err := os.Stat(n.Root); err != nil || !info.IsDir() {
 		return tomlconf.Invalid("root", "%q is not a directory", n.Root)
 	}
-	return nil
+	return cmp.Or(tomlconf.Blame("name", metric.CheckNodeName(n.Name)), tomlconf.Blame("cluster", metric.CheckClusterName(n.Cluster)))
 }

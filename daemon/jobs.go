@@ -33,13 +33,10 @@ type jobsConfig struct {
 
 // Validate reports an impossible value.
 func (j *jobsConfig) Validate() error {
-	if j.Rescan < 100*time.Millisecond || j.Rescan > time.Hour {
-		return tomlconf.Invalid("rescan", "must be from 100ms to 1h, not %s", j.Rescan)
-	}
 	if err := metric.CheckNodeName(j.SlurmNode); err != nil && j.SlurmNode != "" {
 		return tomlconf.Invalid("slurm_node", "%w", err)
 	}
-	return nil
+	return tomlconf.CheckRange("rescan", j.Rescan, 100*time.Millisecond, time.Hour)
 }
 
 func newTracker(node Node, sink Sink, log *slog.Logger) *jobs.Tracker {

@@ -19,6 +19,7 @@ import (
 	"strobe/internal/hostname"
 	"strobe/internal/systemd"
 	"strobe/metric"
+	"strobe/metric/selfset"
 	"strobe/samplers"
 	"strobe/transport"
 )
@@ -119,7 +120,7 @@ func (p *program) runNode(ctx context.Context) error {
 	d := New(config.Node, nil, sender, log)
 	d.inStep = sender.InStep
 	running.Store(d)
-	p.self = &selfReport{Daemon: d, sender: sender, started: p.started}
+	p.self = &selfReport{Daemon: d, sender: sender, process: selfset.Process{Started: p.started}}
 	p.self.register()
 	http := &httpServer{node: config.Node.Name, health: func(ctx context.Context) error { return errors.Join(d.checkLiveness(ctx), sender.Err()) }}
 	d.observe(http.observe)
@@ -156,7 +157,7 @@ func (p *program) notifySystemd() {
 	status := "waiting for a host name"
 	if p.self != nil {
 		status = fmt.Sprintf("sampling %s every %s", p.config.Node.Name, p.config.Sampling.Interval)
-		p.self.reloadFailed.Store(p.refused != nil)
+		p.self.process.ReloadFailed.Store(p.refused != nil)
 	}
 	if p.refused != nil {
 		status += "; the last reload was refused: " + p.refused.Error()
@@ -215,7 +216,7 @@ func (p *program) reload(apply func(*Config) error) (renamed bool) {
 		return false
 	}
 	p.config, p.refused, p.needsRestart = next, nil, fixed
-	p.self.reloads.Add(1)
+	p.self.process.Reloads.Add(1)
 	if len(fixed) > 0 {
 		p.log.Warn("some changes take effect only at a restart", "sections", strings.Join(fixed, " "))
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"strobe/daemon/internal/tick"
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/samplers"
 )
@@ -138,8 +139,5 @@ func waitAtMost(group *sync.WaitGroup, limit time.Duration) {
 		group.Wait()
 		close(done)
 	}()
-	select {
-	case <-done:
-	case <-time.After(limit):
-	}
+	wake.ClosedWithin(done, limit)
 }

@@ -27,10 +27,8 @@ type samplerStats struct {
 // samplers, and so may look at the scheduler.
 type selfReport struct {
 	*Daemon
-	sender       *transport.Sender
-	started      metric.Time
-	reloads      atomic.Uint64
-	reloadFailed atomic.Bool
+	sender  *transport.Sender
+	process selfset.Process
 }
 
 type samplerFunc func(*metric.Table)
@@ -50,9 +48,7 @@ func (r *selfReport) register() {
 func (r *selfReport) sampleDaemon(t *metric.Table) {
 	t.Reset(selfset.Node)
 	row := t.Add("")
-	selfset.SetProcess(row, r.started)
-	row.SetUint(selfset.Reloads, r.reloads.Load())
-	selfset.SetFlag(row, selfset.ReloadFailed, r.reloadFailed.Load())
+	r.process.Fill(row)
 
 	var missed, slowed uint64
 	for _, a := range r.stats {

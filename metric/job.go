@@ -65,11 +65,7 @@ func (s *Span) Validate() error {
 
 // checkRun checks what all records of a job have in common.
 func checkRun(cluster, id string, from, to Time, texts ...string) error {
-	err := CheckJobID(id)
-	if cluster != "" {
-		err = errors.Join(err, CheckClusterName(cluster))
-	}
-	switch {
+	switch err := errors.Join(CheckJobID(id), CheckClusterName(cluster)); {
 	case err != nil:
 		return err
 	case !from.Valid() || !to.Valid() || to < from:

@@ -17,10 +17,15 @@ const (
 	MaxSets = 256
 	// MaxTextBytes bounds an instance name, a text value, and a job's user and name.
 	MaxTextBytes = 1024
-
-	maxNameBytes = 128
-	maxHelpBytes = 512
+	// MaxTableText bounds all the names and texts of a table.
+	MaxTableText = 2 << 20
+	// MaxNameBytes bounds a unit, and the name of a set, metric, node or job.
+	MaxNameBytes = 128
+	MaxHelpBytes = 512
 )
+
+// RowLimit returns how many rows a table may have, given its number of metrics.
+func RowLimit(metrics int) int { return min(MaxRows, MaxTableValues/metrics) }
 
 // KeyColumns returns the columns that come before the metrics in every set.
 func KeyColumns() []string {
@@ -41,11 +46,11 @@ func CheckMetricName(name string) error {
 }
 
 func checkIdentifier(what, name string) error {
-	valid := name != "" && len(name) <= maxNameBytes && name[0] >= 'a' && name[0] <= 'z' &&
+	valid := name != "" && len(name) <= MaxNameBytes && name[0] >= 'a' && name[0] <= 'z' &&
 		!strings.ContainsFunc(name, func(r rune) bool { return r != '_' && !isLowerOrDigit(r) })
 	if !valid {
 		return fmt.Errorf("%s name %.140q must start with a to z, go on with those, digits and _, and have at most %d bytes",
-			what, name, maxNameBytes)
+			what, name, MaxNameBytes)
 	}
 	return nil
 }
@@ -55,18 +60,23 @@ func isLowerOrDigit(r rune) bool { return r >= 'a' && r <= 'z' || r >= '0' && r 
 // CheckNodeName reports why name cannot name a node.
 func CheckNodeName(name string) error { return checkHostLike("node", name) }
 
-// CheckClusterName reports why name cannot name a cluster.
-func CheckClusterName(name string) error { return checkHostLike("cluster", name) }
+// CheckClusterName reports why name cannot name a cluster. A cluster need not have a name.
+func CheckClusterName(name string) error {
+	if name == "" {
+		return nil
+	}
+	return checkHostLike("cluster", name)
+}
 
 func checkHostLike(what, name string) error {
-	valid := name != "" && len(name) <= maxNameBytes
+	valid := name != "" && len(name) <= MaxNameBytes
 	for i, r := range name {
 		alphanumeric := isLowerOrDigit(r) || r >= 'A' && r <= 'Z'
 		valid = valid && (alphanumeric || i > 0 && strings.ContainsRune("._-", r))
 	}
 	if !valid {
 		return fmt.Errorf("%s name %.140q must start with a letter or digit, go on with those or . _ -, and have at most %d bytes",
-			what, name, maxNameBytes)
+			what, name, MaxNameBytes)
 	}
 	return nil
 }
@@ -74,9 +84,9 @@ func checkHostLike(what, name string) error {
 // CheckJobID reports why id cannot identify a job. Schedulers use many forms
 // ("4211_7", "123[4].server", "ƒ2b"), so little is ruled out.
 func CheckJobID(id string) error {
-	if id == "" || len(id) > maxNameBytes || !utf8.ValidString(id) ||
+	if id == "" || len(id) > MaxNameBytes || !utf8.ValidString(id) ||
 		strings.ContainsFunc(id, func(r rune) bool { return r == '@' || unicode.IsSpace(r) || !unicode.IsPrint(r) }) {
-		return fmt.Errorf("job ID %.140q must have 1 to %d bytes of printable text, with no blank and no @", id, maxNameBytes)
+		return fmt.Errorf("job ID %.140q must have 1 to %d bytes of printable text, with no blank and no @", id, MaxNameBytes)
 	}
 	return nil
 }

@@ -186,8 +186,8 @@ func (m Metric) validate() error {
 		return fmt.Errorf("metric %s has unknown kind %q", m.Name, m.Kind)
 	case m.Type > Text, m.Type == Text && m.Kind == Counter:
 		return fmt.Errorf("metric %s: a %s cannot have type %s", m.Name, m.Kind, m.Type)
-	case len(m.Unit) > maxNameBytes || len(m.Help) > maxHelpBytes:
-		return fmt.Errorf("metric %s: the unit may have %d bytes and the help %d", m.Name, maxNameBytes, maxHelpBytes)
+	case len(m.Unit) > MaxNameBytes || len(m.Help) > MaxHelpBytes:
+		return fmt.Errorf("metric %s: the unit may have %d bytes and the help %d", m.Name, MaxNameBytes, MaxHelpBytes)
 	}
 	return nil
 }

@@ -63,6 +63,14 @@ func (t Time) String() string {
 	return string(text)
 }
 
+// CheckInterval reports why interval cannot be a sampling interval.
+func CheckInterval(interval time.Duration) error {
+	if interval < 10*time.Millisecond || interval > time.Hour || interval%time.Millisecond != 0 {
+		return fmt.Errorf("must be a whole number of milliseconds from 10ms to 1h, not %s", interval)
+	}
+	return nil
+}
+
 // Offset is how long after its tick a read began, in microseconds.
 type Offset int64
 

@@ -8,6 +8,7 @@ import (
 
 	"strobe/internal/suggest"
 	"strobe/internal/tomlconf"
+	"strobe/metric"
 	"strobe/samplers/internal/source"
 )
 
@@ -26,7 +27,7 @@ func (s *sampling) Validate() error {
 	if s.Only != nil && len(s.Only) == 0 {
 		return tomlconf.Invalid("only", "is empty, so nothing would be sampled; leave it out to sample all that the host has")
 	}
-	return validateInterval(s.Interval)
+	return tomlconf.Blame("interval", metric.CheckInterval(s.Interval))
 }
 
 // settings are the keys that every [samplers.NAME] table has.
@@ -40,7 +41,7 @@ func (s *settings) Validate() error {
 	if s.Interval == nil {
 		return nil
 	}
-	return validateInterval(*s.Interval)
+	return tomlconf.Blame("interval", metric.CheckInterval(*s.Interval))
 }
 
 // name is the name of a sampler that exists.
@@ -52,18 +53,6 @@ func (n *name) UnmarshalText(text []byte) error {
 	}
 	*n = name(text)
 	return nil
-}
-
-// CheckInterval reports why interval cannot be a sampling interval.
-func CheckInterval(interval time.Duration) error {
-	if interval < 10*time.Millisecond || interval > time.Hour || interval%time.Millisecond != 0 {
-		return fmt.Errorf("must be a whole number of milliseconds from 10ms to 1h, not %s", interval)
-	}
-	return nil
-}
-
-func validateInterval(interval time.Duration) error {
-	return tomlconf.Blame("interval", CheckInterval(interval))
 }
 
 // DefaultConfig samples all that the host has, once a second.

@@ -98,8 +98,6 @@ func (c *Config) Validate() error {
 		return tomlconf.Invalid("dir", "must name a directory, such as \"/var/lib/strobe\"")
 	case c.Formats != nil && len(c.Formats) == 0:
 		return tomlconf.Invalid("formats", "needs %q, %q or both", Parquet, CSV)
-	case c.FlushInterval < time.Second || c.FlushInterval > time.Hour:
-		return tomlconf.Invalid("flush_interval", "must be from 1s to 1h, not %s", c.FlushInterval)
 	case c.CSVRoll < time.Second || c.CSVRoll%time.Second != 0 || day%c.CSVRoll != 0:
 		return tomlconf.Invalid("csv_roll", "must be whole seconds that divide a day, such as \"10m\" or \"24h\", not %s", c.CSVRoll)
 	}
@@ -108,7 +106,7 @@ func (c *Config) Validate() error {
 			return tomlconf.Invalid("sets", "%v", err)
 		}
 	}
-	return c.Retention.Validate()
+	return cmp.Or(tomlconf.CheckRange("flush_interval", c.FlushInterval, time.Second, time.Hour), c.Retention.Validate())
 }
 
 // Retention is the [store.retention] section. What is unset is no limit, so

@@ -3,6 +3,7 @@
 package transport
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -60,13 +61,7 @@ func DefaultUpstream() Upstream {
 
 // Validate reports an impossible value.
 func (u *Upstream) Validate() error {
-	if err := CheckUpstream(u.Addresses); err != nil {
-		return tomlconf.Invalid("addresses", "%w", err)
-	}
-	if u.Buffer < 16<<10 || u.Buffer > 16<<30 {
-		return tomlconf.Invalid("buffer", "must be from 16KiB to 16GiB, not %s", u.Buffer)
-	}
-	return nil
+	return cmp.Or(tomlconf.Blame("addresses", CheckUpstream(u.Addresses)), tomlconf.CheckRange("buffer", u.Buffer, 16<<10, 16<<30))
 }
 
 // CheckUpstream reports why addresses cannot be dialled.

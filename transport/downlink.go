@@ -123,10 +123,7 @@ func (d *downlink) open(frame wire.Frame) error {
 }
 
 func (d *downlink) admit(request wire.Open, direct bool) error {
-	err := metric.CheckNodeName(request.Node)
-	if request.Cluster != "" {
-		err = errors.Join(err, metric.CheckClusterName(request.Cluster))
-	}
+	err := errors.Join(metric.CheckNodeName(request.Node), metric.CheckClusterName(request.Cluster))
 	if request.Epoch == "" || len(request.Epoch) > 64 {
 		err = errors.Join(err, errors.New("an epoch must have 1 to 64 bytes"))
 	}

@@ -17,6 +17,7 @@ import (
 
 	"strobe/client/shm"
 	"strobe/daemon"
+	"strobe/internal/hostname"
 	"strobe/metric"
 	"strobe/samplers"
 	"strobe/samplers/proctree"
@@ -43,7 +44,7 @@ func New(id string, interval time.Duration) *Job {
 	j.config.Sampling.Interval = interval
 	j.config.Node.StateDir = ""
 	if metric.CheckNodeName(j.Node()) != nil {
-		j.config.Node.Name = "localhost"
+		j.config.Node.Name = hostname.Unset
 	}
 	return j
 }

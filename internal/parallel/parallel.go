@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -32,5 +33,33 @@ func Run(ctx context.Context, limit int, tasks ...Task) error {
 func Recover(err *error) {
 	if fault := recover(); fault != nil {
 		*err = fmt.Errorf("panic: %v\n%s", fault, debug.Stack())
+	}
+}
+
+// Background is some goroutines that run until they are stopped together. It leaves
+// their panics alone. The zero value is not running, and one that was stopped can be used again.
+type Background struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	done   sync.WaitGroup
+}
+
+// Running reports whether Go has been called since the last Stop.
+func (b *Background) Running() bool { return b.ctx != nil }
+
+// Go starts a goroutine, which must return when its context ends.
+func (b *Background) Go(run func(context.Context)) {
+	if !b.Running() {
+		b.ctx, b.cancel = context.WithCancel(context.Background())
+	}
+	b.done.Go(func() { run(b.ctx) })
+}
+
+// Stop ends the goroutines' context, and waits for them.
+func (b *Background) Stop() {
+	if b.Running() {
+		b.cancel()
+		b.done.Wait()
+		b.ctx = nil
 	}
 }

@@ -39,3 +39,6 @@ func (p Pattern) Matches(name string) bool {
 func AnyMatches(patterns []Pattern, name string) bool {
 	return slices.ContainsFunc(patterns, func(p Pattern) bool { return p.Matches(name) })
 }
+
+// HasWildcard reports whether text, as a shell pattern, is more than a plain name.
+func HasWildcard(text string) bool { return strings.ContainsAny(text, `*?[\`) }

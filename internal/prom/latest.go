@@ -34,15 +34,10 @@ func (c *Config) SetDefaults() { *c = DefaultConfig() }
 
 // Validate reports an impossible value.
 func (c *Config) Validate() error {
-	for _, set := range c.Sets {
-		if err := metric.CheckSetName(set); err != nil {
-			return tomlconf.Invalid("sets", "%w", err)
-		}
-	}
 	if c.MaxValues < 1000 {
 		return tomlconf.Invalid("max_values", "must be at least 1000, not %d", c.MaxValues)
 	}
-	return nil
+	return tomlconf.CheckEach("sets", c.Sets, metric.CheckSetName)
 }
 
 // Latest holds each node's last table of each set. It is safe for concurrent use.

@@ -15,13 +15,8 @@ import (
 	"strobe/metric"
 )
 
-const (
-	// maxTableText bounds the names and texts of a table, and with the limits
-	// in package metric, the size of its encoding.
-	maxTableText = 2 << 20
-	// maxOffset keeps a tick plus its offset far from overflow.
-	maxOffset = metric.Offset(metric.MaxTime)
-)
+// maxOffset keeps a tick plus its offset far from overflow.
+const maxOffset = metric.Offset(metric.MaxTime)
 
 // What follows a row's first byte.
 const (
@@ -72,9 +67,7 @@ func (s *state) blank(row metric.Row, instance string) metric.Row {
 	return row
 }
 
-func (s *state) maxRows() int {
-	return min(metric.MaxRows, metric.MaxTableValues/len(s.last.Schema.Metrics))
-}
+func (s *state) maxRows() int { return metric.RowLimit(len(s.last.Schema.Metrics)) }
 
 // check holds both ends to the same rules, so that what one encodes, the other
 // accepts. Instance names are checked apart, and only when they change.
@@ -112,7 +105,8 @@ func (s *state) check(t *metric.Table) error {
 			}
 		}
 	}
-	if textBytes > maxTableText {
+	// With the other limits on a table, this bounds the size of its encoding.
+	if textBytes > metric.MaxTableText {
 		return errors.New("more than 2 MiB of names and text")
 	}
 	return nil

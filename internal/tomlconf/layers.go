@@ -3,7 +3,6 @@ package tomlconf
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -11,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"strobe/internal/disk"
 	"strobe/internal/hostlist"
 )
 
@@ -76,20 +76,18 @@ func (l Layers) read() ([]*source, error) {
 		return nil, err
 	}
 	dir := filepath.Join(filepath.Dir(l.Path), l.DropIns)
-	entries, err := os.ReadDir(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	entries, err := disk.OS(dir).List(".")
+	if err != nil {
 		return nil, err
 	}
 	// Editors and package managers leave files behind, such as .#a.toml and a.toml.rpmsave.
-	entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool {
-		return strings.HasPrefix(e.Name(), ".") || !strings.HasSuffix(e.Name(), ".toml")
-	})
+	entries = slices.DeleteFunc(entries, func(name string) bool { return strings.HasPrefix(name, ".") || !strings.HasSuffix(name, ".toml") })
 	if len(entries) > maxDropIns {
 		return nil, fmt.Errorf("%s has %d files, and the limit is %d", dir, len(entries), maxDropIns)
 	}
 	files := []*source{main}
 	for _, entry := range entries {
-		path := filepath.Join(dir, entry.Name())
+		path := filepath.Join(dir, entry)
 		if err := errors.Join(checkTrusted(dir, l.Path), checkTrusted(path, l.Path)); err != nil {
 			return nil, err
 		}

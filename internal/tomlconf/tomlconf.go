@@ -9,6 +9,7 @@
 package tomlconf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -69,6 +70,25 @@ func Blame(key string, err error) error {
 		return nil
 	}
 	return Invalid(key, "%w", err)
+}
+
+// CheckEach blames a key for the first item of its list that fails a check.
+func CheckEach[T any](key string, list []T, check func(T) error) error {
+	for _, item := range list {
+		if err := check(item); err != nil {
+			return Blame(key, err)
+		}
+	}
+	return nil
+}
+
+// CheckRange blames a key whose value is not from low to high.
+func CheckRange[T cmp.Ordered](key string, value, low, high T) error {
+	if value >= low && value <= high {
+		return nil
+	}
+	asWritten := strings.NewReplacer("h0m0s", "h", " KiB", "KiB", " GiB", "GiB")
+	return Invalid(key, "must be from %s, not %v", asWritten.Replace(fmt.Sprintf("%v to %v", low, high)), value)
 }
 
 // InvalidIn is Invalid for a key in the table at an index of a list of [[tables]].

@@ -24,3 +24,23 @@ func Sleep(ctx context.Context, pause time.Duration) bool {
 		return false
 	}
 }
+
+// Closed reports whether a channel is closed. It never blocks.
+func Closed(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
+}
+
+// ClosedWithin waits for a channel to be closed, and reports false if the limit passes first.
+func ClosedWithin(done <-chan struct{}, limit time.Duration) bool {
+	select {
+	case <-done:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"os"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -19,8 +20,8 @@ const (
 	cpu = iota
 	resident
 	started
-	Reloads
-	ReloadFailed
+	reloads
+	reloadFailed
 	common
 )
 
@@ -122,8 +123,8 @@ func schema(set string, metrics []metric.Metric) *metric.Schema {
 	metrics[cpu] = metric.NewCounter("cpu_us", "us", "The program's CPU time")
 	metrics[resident] = metric.NewGauge("resident_bytes", "bytes", "Its resident memory")
 	metrics[started] = metric.NewGauge("start_time_us", "us", "When it started, since the Unix epoch")
-	metrics[Reloads] = metric.NewCounter("reloads", "reloads", "Configurations taken since then")
-	metrics[ReloadFailed] = metric.NewGauge("reload_failed", "", "1 if the last was refused, and the one before still runs")
+	metrics[reloads] = metric.NewCounter("reloads", "reloads", "Configurations taken since then")
+	metrics[reloadFailed] = metric.NewGauge("reload_failed", "", "1 if the last was refused, and the one before still runs")
 	return &metric.Schema{Set: set, Metrics: metrics}
 }
 
@@ -134,10 +135,19 @@ func CPUTime() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// SetProcess fills the columns that describe this process.
-func SetProcess(row *metric.Row, start metric.Time) {
+// Process is what both programs keep for their report.
+type Process struct {
+	Started      metric.Time
+	Reloads      atomic.Uint64
+	ReloadFailed atomic.Bool
+}
+
+// Fill sets the columns that describe this process.
+func (p *Process) Fill(row *metric.Row) {
 	row.SetUint(cpu, uint64(CPUTime().Microseconds()))
-	row.SetUint(started, uint64(start))
+	row.SetUint(started, uint64(p.Started))
+	row.SetUint(reloads, p.Reloads.Load())
+	SetFlag(row, reloadFailed, p.ReloadFailed.Load())
 	statm, _ := os.ReadFile("/proc/self/statm") // without it, memory is null
 	if fields := bytes.Fields(statm); len(fields) > 1 {
 		if pages, err := strconv.ParseUint(string(fields[1]), 10, 64); err == nil {

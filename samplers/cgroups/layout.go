@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"strobe/internal/textfile"
 	"strobe/metric"
 )
 
@@ -43,12 +44,12 @@ func descend(parent level, name string, job *Job) level {
 	case rootV2, slice:
 		return belowSlice(name, job)
 	case slurmUsers:
-		if uid, ok := strings.CutPrefix(name, "uid_"); ok && isNumber(uid) {
+		if uid, ok := strings.CutPrefix(name, "uid_"); ok && textfile.IsDigits(uid) {
 			job.UID = uid
 			return slurmJobs
 		}
 	case slurmJobs:
-		if id, ok := strings.CutPrefix(name, "job_"); ok && isNumber(id) {
+		if id, ok := strings.CutPrefix(name, "job_"); ok && textfile.IsDigits(id) {
 			return named(job, id)
 		} else if IsSLUID(name) {
 			return named(job, name)
@@ -122,7 +123,7 @@ func belowUserManager(name string, job *Job) level {
 		return userServices
 	}
 	unit, ok := between(strings.TrimPrefix(name, "imp-"), "shell-", ".service")
-	if rank, id, _ := strings.Cut(unit, "-"); ok && isNumber(rank) && len(id) > 1 && id[0] == 'f' {
+	if rank, id, _ := strings.Cut(unit, "-"); ok && textfile.IsDigits(rank) && len(id) > 1 && id[0] == 'f' {
 		job.Scheduler = Flux
 		return named(job, id)
 	}
@@ -142,8 +143,6 @@ func named(job *Job, id string) level {
 func IsSLUID(id string) bool {
 	return len(id) == 14 && id[0] == 's' && strings.Trim(id[1:], "0123456789ABCDEFGHJKMNPQRSTVWXYZ") == ""
 }
-
-func isNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
 
 func between(text, prefix, suffix string) (string, bool) {
 	text, begins := strings.CutPrefix(text, prefix)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"strobe/internal/textfile"
 	"strobe/samplers/internal/source"
 )
 
@@ -26,7 +27,7 @@ func (j Job) TitledID() string {
 func (t Tree) titledID(pid int) string {
 	title, _ := readText(t.procFile(pid, "cmdline"))
 	program, rest, _ := strings.Cut(title, "[")
-	if id, _, _ := strings.Cut(rest, "."); strings.HasPrefix(program, stepDaemon) && isNumber(id) {
+	if id, _, _ := strings.Cut(rest, "."); strings.HasPrefix(program, stepDaemon) && textfile.IsDigits(id) {
 		return id
 	}
 	return ""

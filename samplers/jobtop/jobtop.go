@@ -79,7 +79,7 @@ func (s *Sampler) addRow(t *metric.Table, job string, u use) {
 	row.Job = job
 	row.SetUint(cpuColumn, u.total)
 	if name, err := p.NameWithContext(s.ctx); err == nil {
-		row.Set(commandColumn, metric.TextValue(metric.CleanText(name)))
+		row.Set(commandColumn, metric.TextValue(name))
 	}
 	if memory, err := p.MemoryInfoWithContext(s.ctx); err == nil {
 		row.SetUint(residentColumn, memory.RSS)

@@ -29,15 +29,11 @@ func (c *Config) timeout() time.Duration  { return cmp.Or(c.Timeout, time.Minute
 
 // Validate reports an impossible value.
 func (c *Config) Validate() error {
-	switch {
-	case c.interval() < time.Second || c.interval() > time.Hour:
-		return tomlconf.Invalid("interval", "must be from 1s to 1h, not %s", c.Interval)
-	case c.timeout() < time.Second || c.timeout() > time.Hour:
-		return tomlconf.Invalid("timeout", "must be from 1s to 1h, not %s", c.Timeout)
-	case c.Cluster == "":
-		return nil
-	}
-	return tomlconf.Blame("cluster", metric.CheckClusterName(c.Cluster))
+	return cmp.Or(
+		tomlconf.CheckRange("interval", c.interval(), time.Second, time.Hour),
+		tomlconf.CheckRange("timeout", c.timeout(), time.Second, time.Hour),
+		tomlconf.Blame("cluster", metric.CheckClusterName(c.Cluster)),
+	)
 }
 
 // findSlurm reports whether Slurm's commands are on PATH, and whether they have

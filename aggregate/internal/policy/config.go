@@ -2,6 +2,7 @@
 package policy
 
 import (
+	"cmp"
 	"net/url"
 	"path/filepath"
 	"slices"
@@ -60,20 +61,14 @@ func (b *BoostConfig) SetDefaults() { b.Interval, b.For = 100*time.Millisecond, 
 // Validate reports an impossible value.
 func (b *BoostConfig) Validate() error {
 	const mostSets = 64
-	switch {
-	case b.Interval < 10*time.Millisecond || b.Interval > time.Hour || b.Interval%time.Millisecond != 0:
-		return tomlconf.Invalid("interval", "must be a whole number of milliseconds from 10ms to 1h, not %s", b.Interval)
-	case b.For < time.Second || b.For > 24*time.Hour:
-		return tomlconf.Invalid("for", "must be from 1s to 24h, not %s", b.For)
-	case len(b.Sets) > mostSets:
+	if len(b.Sets) > mostSets {
 		return tomlconf.Invalid("sets", "may name at most %d", mostSets)
 	}
-	for _, set := range b.Sets {
-		if err := metric.CheckSetName(set); err != nil {
-			return tomlconf.Invalid("sets", "%w", err)
-		}
-	}
-	return nil
+	return cmp.Or(
+		tomlconf.Blame("interval", metric.CheckInterval(b.Interval)),
+		tomlconf.CheckRange("for", b.For, time.Second, 24*time.Hour),
+		tomlconf.CheckEach("sets", b.Sets, metric.CheckSetName),
+	)
 }
 
 // Does returns the actions that the policy takes.
@@ -98,12 +93,7 @@ func (c *Config) configured() (actions []string) {
 	return actions
 }
 
-func (c *Config) cooldown() time.Duration {
-	if c.Cooldown == nil {
-		return defaultCooldown
-	}
-	return *c.Cooldown
-}
+func (c *Config) cooldown() time.Duration { return *cmp.Or(c.Cooldown, new(defaultCooldown)) }
 
 // Validate reports an impossible value.
 func (c *Config) Validate() error {
@@ -121,12 +111,10 @@ func (c *Config) Validate() error {
 		return tomlconf.Invalid("when", "%w", err)
 	case len(condition.Inputs) == 0:
 		return tomlconf.Invalid("when", "names no metric")
-	case c.For < 0 || c.For > 24*time.Hour:
-		return tomlconf.Invalid("for", "must be from 0s to 24h, not %s", c.For)
 	case c.cooldown() < time.Second:
 		return tomlconf.Invalid("cooldown", "must be at least 1s, not %s", c.cooldown())
 	}
-	return c.validateActions()
+	return cmp.Or(tomlconf.CheckRange("for", c.For, 0, 24*time.Hour), c.validateActions())
 }
 
 func (c *Config) validateActions() error {

@@ -64,7 +64,7 @@ func (d *decoder) columns() []column {
 		}
 		columns[i] = column{name: name, unit: unit, rate: flags&flagRate != 0}
 		d.require(flags <= flagRate|flagUnit, "a column has unknown flags")
-		d.require(len(unit) <= maxUnitBytes, "a unit is too long")
+		d.require(len(unit) <= metric.MaxNameBytes, "a unit is too long")
 		d.Fail(d.plan.checkMetricName(name))
 	}
 	return columns

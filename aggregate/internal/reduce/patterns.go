@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"strobe/internal/pattern"
@@ -34,5 +33,3 @@ func (p patterns) match(name string) bool {
 
 // admit is match for a list that selects everything when it is empty.
 func (p patterns) admit(name string) bool { return len(p) == 0 || p.match(name) }
-
-func isLiteral(pattern string) bool { return !strings.ContainsAny(pattern, `*?[\`) }

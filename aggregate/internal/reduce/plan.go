@@ -10,6 +10,7 @@ import (
 
 	"strobe/aggregate/internal/formula"
 	"strobe/internal/hostlist"
+	"strobe/internal/pattern"
 	"strobe/internal/summary"
 	"strobe/internal/tomlconf"
 	"strobe/metric"
@@ -101,28 +102,16 @@ func (p *Plan) compileFilters(r Rule) (err error) {
 	if p.instances, err = parsePatterns(r.Instances); err != nil {
 		return tomlconf.Invalid("instances", "%w", err)
 	}
-	for _, name := range p.metrics {
-		if !isLiteral(name) {
-			continue
-		}
-		if err := p.checkMetricName(name); err != nil {
-			return tomlconf.Invalid("metrics", "%w", err)
-		}
-	}
-	return nil
+	names := slices.DeleteFunc(slices.Clone(p.metrics), pattern.HasWildcard)
+	return tomlconf.CheckEach("metrics", names, p.checkMetricName)
 }
 
 func (p *Plan) compileAcross(r Rule) error {
 	if len(r.Across) > 0 && r.Set != appset.Schema.Set {
 		return tomlconf.Invalid("across", "names tags, which only set %s has", appset.Schema.Set)
 	}
-	for _, tag := range r.Across {
-		if err := appset.CheckName(tag); err != nil {
-			return tomlconf.Invalid("across", "%w", err)
-		}
-	}
 	p.across = slices.Compact(slices.Sorted(slices.Values(r.Across)))
-	return nil
+	return tomlconf.CheckEach("across", r.Across, appset.CheckName)
 }
 
 func (p *Plan) compileGroups(r Rule) error {

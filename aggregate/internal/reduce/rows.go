@@ -37,7 +37,7 @@ func (p *Plan) emitRows(entries []entry, withSummaries bool, emit func(node stri
 
 	t := metric.Table{Offset: metric.NoOffset, Interval: p.Window}
 	for _, id := range order {
-		for chunk := range slices.Chunk(tables[id], min(metric.MaxRows, metric.MaxTableValues/len(id.schema.Metrics))) {
+		for chunk := range slices.Chunk(tables[id], metric.RowLimit(len(id.schema.Metrics))) {
 			t.Reset(id.schema)
 			t.Time = id.end
 			if withSummaries {

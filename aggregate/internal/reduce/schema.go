@@ -12,8 +12,6 @@ import (
 const (
 	// countColumns is how many columns follow those of the metrics.
 	countColumns = 4
-	// maxUnitBytes is the longest unit that a schema may have.
-	maxUnitBytes = 128
 	// maxCachedColumns bounds the memory that ever-changing layouts can take.
 	maxCachedColumns = 1 << 16
 )
@@ -72,7 +70,7 @@ func (p *Plan) describe(c *column, o summary.Op) metric.Metric {
 	if o.Op == metric.OpOutliers {
 		m.Type = metric.Text
 	}
-	if m.Type == metric.Text || len(m.Unit) > maxUnitBytes {
+	if m.Type == metric.Text || len(m.Unit) > metric.MaxNameBytes {
 		m.Unit = ""
 	}
 	return m

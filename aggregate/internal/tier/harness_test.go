@@ -152,8 +152,7 @@ func (w *wires) restart(t *testing.T, m *testMember) *testMember {
 // kill stops a member with no goodbye.
 func (m *testMember) kill() {
 	m.leave.Do(func() {
-		m.stop()
-		m.routines.Wait()
+		m.routines.Stop()
 		_ = m.list.Shutdown()
 	})
 }

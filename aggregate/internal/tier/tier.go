@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/memberlist"
+
+	"strobe/internal/parallel"
 )
 
 const leaveTimeout = time.Second
@@ -38,8 +40,7 @@ type Tier struct {
 	members  *membership
 	network  network
 	log      *slog.Logger
-	stop     context.CancelFunc
-	routines sync.WaitGroup
+	routines parallel.Background
 	leave    sync.Once
 }
 
@@ -100,15 +101,13 @@ func join(options Options, env environment) (*Tier, error) {
 	}
 	t.log.Info("gossiping", "gossip", self.String(), "address", at.data.String(), "encrypted", keys != nil)
 
-	var ctx context.Context
-	ctx, t.stop = context.WithCancel(context.Background())
-	t.routines.Go(func() {
+	t.routines.Go(func(ctx context.Context) {
+		// memberlist's Join cannot be cancelled, so Leave does not wait for this.
+		go t.keepJoining(ctx, options.seeds(), 10*env.probeInterval)
 		t.members.report(ctx, func(addresses []string) { options.Changed(addresses, at.data.String()) })
 	})
-	// memberlist's Join cannot be cancelled, so Leave does not wait for this.
-	go t.keepJoining(ctx, options.seeds(), 10*env.probeInterval)
 	if keys != nil {
-		t.routines.Go(func() { keys.follow(ctx, 4*env.probeInterval, t.log) })
+		t.routines.Go(func(ctx context.Context) { keys.follow(ctx, 4*env.probeInterval, t.log) })
 	}
 	return t, nil
 }
@@ -117,8 +116,7 @@ func join(options Options, env environment) (*Tier, error) {
 // not called once it has returned.
 func (t *Tier) Leave() {
 	t.leave.Do(func() {
-		t.stop()
-		t.routines.Wait()
+		t.routines.Stop()
 		if err := t.list.Leave(leaveTimeout); err != nil {
 			t.log.Debug("the tier may have missed our goodbye", "error", err)
 		}

@@ -1,13 +1,13 @@
 package load
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"strobe/bench/internal/harness"
 	"strobe/metric"
@@ -163,11 +163,9 @@ func (f *Fleet) Abandon() { _ = f.close(0) }
 func (f *Fleet) close(timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	var closing sync.WaitGroup
-	errs := make([]error, len(f.senders))
-	for i, sender := range f.senders {
-		closing.Go(func() { errs[i] = sender.Close(ctx) })
+	var closing errgroup.Group
+	for _, sender := range f.senders {
+		closing.Go(func() error { return sender.Close(ctx) })
 	}
-	closing.Wait()
-	return cmp.Or(errs...)
+	return closing.Wait()
 }

@@ -37,12 +37,11 @@ type limit struct {
 }
 
 func newLimits(options Options) [resources]limit {
-	const tableText = 2 << 20
 	return [resources]limit{
 		connections: {what: "connected processes ([apps] processes_per_user)", perUser: options.Processes, perNode: 4 * options.Processes},
 		mappedBytes: {what: "bytes of shared memory", perUser: 16 * shm.MaxSegmentBytes, perNode: 64 * shm.MaxSegmentBytes},
 		seriesCount: {what: "series ([apps] series_per_user)", perUser: options.Series, perNode: metric.MaxRows},
-		textBytes:   {what: "bytes of names and tags", perUser: tableText / 2, perNode: tableText},
+		textBytes:   {what: "bytes of names and tags", perUser: metric.MaxTableText / 2, perNode: metric.MaxTableText},
 	}
 }
 

@@ -2,12 +2,14 @@
 package blackboard
 
 import (
+	"context"
 	"log/slog"
 	"slices"
 	"sync"
 	"time"
 
 	"strobe/client/shm"
+	"strobe/internal/parallel"
 	"strobe/internal/wake"
 	"strobe/metric"
 )
@@ -19,10 +21,9 @@ type Board struct {
 	log   *slog.Logger
 	clock shm.Clock
 	// names is the sets that the site has chosen.
-	names   []string
-	changed chan struct{}
-	closing chan struct{}
-	closed  chan struct{}
+	names      []string
+	changed    chan struct{}
+	maintainer parallel.Background
 
 	mu sync.Mutex
 	// sets follows names, with nil for those that have had no rows.
@@ -31,10 +32,7 @@ type Board struct {
 
 // Open starts a blackboard of the named sets.
 func Open(path string, sets []string, log *slog.Logger) (*Board, error) {
-	b := &Board{
-		path: path, log: log, clock: shm.NewClock(), names: sets, sets: make([]*set, len(sets)),
-		changed: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
-	}
+	b := &Board{path: path, log: log, clock: shm.NewClock(), names: sets, sets: make([]*set, len(sets)), changed: make(chan struct{}, 1)}
 	if err := retire(path); err != nil {
 		return nil, err
 	}
@@ -42,7 +40,7 @@ func Open(path string, sets []string, log *slog.Logger) (*Board, error) {
 	if err != nil {
 		return nil, err
 	}
-	go b.maintain(memory)
+	b.maintainer.Go(func(ctx context.Context) { b.maintain(ctx, memory) })
 	return b, nil
 }
 
@@ -62,17 +60,13 @@ func (b *Board) Observe(t *metric.Table) {
 }
 
 // Close marks the file as no longer written, and removes it.
-func (b *Board) Close() {
-	close(b.closing)
-	<-b.closed
-}
+func (b *Board) Close() { b.maintainer.Stop() }
 
-func (b *Board) maintain(memory []byte) {
-	defer close(b.closed)
+func (b *Board) maintain(ctx context.Context, memory []byte) {
 	var retry <-chan time.Time
 	for {
 		select {
-		case <-b.closing:
+		case <-ctx.Done():
 			b.remove(memory)
 			return
 		case <-b.changed:

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"strobe/internal/parallel"
 	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/metric/jobset"
@@ -86,14 +87,11 @@ func startFinder(options FinderOptions, inotifyInit func(int) (int, error), aban
 		f.noteChange(f.Tracker.closeMissing(sync.OnceValue(f.Tree.SlurmJobs)))
 	}
 
-	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() { f.follow(ctx) })
-	running.Go(func() { f.saveChanges(ctx) })
+	var running parallel.Background
+	running.Go(f.follow)
+	running.Go(f.saveChanges)
 	return f, func() {
-		cancel()
-		f.watcher.interrupt()
-		running.Wait()
+		running.Stop()
 		f.watcher.file.Close()
 	}, nil
 }
@@ -104,6 +102,7 @@ func (f *Finder) Current() []cgroups.Job { return *f.current.Load() }
 func now() metric.Time { return metric.TimeOf(time.Now()) }
 
 func (f *Finder) follow(ctx context.Context) {
+	context.AfterFunc(ctx, f.watcher.interrupt)
 	stopped := func() bool { return ctx.Err() != nil }
 	for scanned := time.Now(); ; {
 		due := scanned.Add(f.rescanInterval())

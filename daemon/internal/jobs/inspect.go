@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"strobe/internal/cpulist"
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/samplers/cgroups"
 )
@@ -31,14 +32,8 @@ const (
 // goroutine to itself, since reading of a process can wait for that process.
 func (f *Finder) inspect(ctx context.Context, job cgroups.Job) {
 	e := inspector{tree: f.Tree, job: job, used: map[string]time.Duration{}, asked: map[string]bool{}}
-	timer := time.NewTimer(soonestLook)
-	defer timer.Stop()
-	for began := time.Now(); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-timer.C:
-		}
+	began := time.Now()
+	for pause := soonestLook; wake.Sleep(ctx, min(max(pause, soonestLook), latestLook)); {
 		f.readNow(job.ID)
 		launching := e.uid == ""
 		if details := e.look(); ctx.Err() == nil {
@@ -47,13 +42,12 @@ func (f *Finder) inspect(ctx context.Context, job cgroups.Job) {
 			}
 		}
 		// A job that is slow to be launched may still be short, so its age counts from its first process.
-		pause := time.Since(began) / 2
+		pause = time.Since(began) / 2
 		if e.uid == "" {
 			pause /= 8
 		} else if launching {
 			began, pause = time.Now(), 0
 		}
-		timer.Reset(min(max(pause, soonestLook), latestLook))
 	}
 }
 

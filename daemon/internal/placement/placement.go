@@ -2,6 +2,7 @@
 package placement
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -49,10 +50,7 @@ func (c *Config) Validate() error {
 	if _, known := policies[c.Scheduling]; !known && c.Scheduling != "" {
 		return tomlconf.Invalid("scheduling", `must be "normal", "batch", "idle" or "fifo", not %.40q`, c.Scheduling)
 	}
-	if c.Nice != nil && (*c.Nice < -20 || *c.Nice > 19) {
-		return tomlconf.Invalid("nice", "must be from -20 to 19, not %d", *c.Nice)
-	}
-	return nil
+	return tomlconf.CheckRange("nice", *cmp.Or(c.Nice, new(0)), -20, 19)
 }
 
 // Placer applies configurations, and undoes what an earlier one set.

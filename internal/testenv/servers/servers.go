@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"strobe/internal/testenv"
+	"strobe/internal/wake"
 )
 
 // Server ends with its test. It keeps its port and data from one start to the next.
@@ -76,10 +77,8 @@ func (s *Server) Start() *Server {
 		_ = cmd.Wait() // it is killed
 	}()
 	testenv.Eventually(s.t, s.command[0]+" to answer", func() bool {
-		select {
-		case <-done:
+		if wake.Closed(done) {
 			s.t.Fatalf("%s has ended", s.command[0])
-		default:
 		}
 		_, err := s.Get(s.ready)
 		return err == nil

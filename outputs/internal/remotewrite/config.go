@@ -3,6 +3,7 @@
 package remotewrite
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"time"
@@ -45,11 +46,6 @@ func (c *Config) Validate() error {
 	case c.TokenFile != "" && c.User != "":
 		return tomlconf.Invalid("token_file", "cannot stand beside user")
 	}
-	for _, set := range c.Sets {
-		if err := metric.CheckSetName(set); err != nil {
-			return tomlconf.Invalid("sets", "%w", err)
-		}
-	}
 	for name, value := range c.Labels {
 		switch {
 		case !plainName.MatchString(name):
@@ -60,8 +56,6 @@ func (c *Config) Validate() error {
 			return tomlconf.Invalid("labels", "%q needs a value", name)
 		}
 	}
-	if _, err := outhttp.Secret(c.TokenFile); err != nil {
-		return tomlconf.Invalid("token_file", "%w", err)
-	}
-	return c.Check()
+	_, err := outhttp.Secret(c.TokenFile)
+	return cmp.Or(tomlconf.CheckEach("sets", c.Sets, metric.CheckSetName), tomlconf.Blame("token_file", err), c.Check())
 }

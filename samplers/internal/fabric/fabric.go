@@ -19,11 +19,6 @@ func linkRate(help string) metric.Metric {
 	return source.Gauge("link_rate", "bytes_per_second", help)
 }
 
-// code declares a gauge whose values stand for states, and so have no unit.
-func code(name, help string) metric.Metric {
-	return metric.Metric{Name: name, Kind: metric.Gauge, Help: help}
-}
-
 type options struct {
 	HWCounters []source.Pattern `toml:"hw_counters"`
 }

@@ -24,8 +24,8 @@ const infinibandDir = "sys/class/infiniband"
 
 func infiniband() source.Definition {
 	standard := []metric.Metric{
-		portState:         code("state", "1 down, 2 waiting for the subnet manager, 3 armed, 4 active"),
-		portPhysicalState: code("physical_state", "1 asleep, 2 polling, 3 disabled, 4 training, 5 up, 6 recovering"),
+		portState:         metric.NewGauge("state", "", "1 down, 2 waiting for the subnet manager, 3 armed, 4 active"),
+		portPhysicalState: metric.NewGauge("physical_state", "", "1 asleep, 2 polling, 3 disabled, 4 training, 5 up, 6 recovering"),
 		portRate:          linkRate("Link rate in each direction; a port that is not active may show any rate"),
 		portLinkLayer:     source.Text("link_layer", "InfiniBand, which covers Omni-Path, or Ethernet"),
 	}

@@ -37,7 +37,7 @@ func slingshot() source.Definition {
 			nicReceived: source.Counter("rx", "bytes", "Bytes received in good frames"),
 			nicSent:     source.Counter("tx", "bytes", "Bytes sent in good frames"),
 			nicRate:     linkRate("Link rate in each direction"),
-			nicLinkUp:   code("link_up", "1 if the link is up, otherwise 0"),
+			nicLinkUp:   metric.NewGauge("link_up", "", "1 if the link is up, otherwise 0"),
 		},
 		Extra:       "A counter for each file in `telemetry` that `hw_counters` selects; " + driverNaming + ".",
 		MinInterval: 100 * time.Millisecond,

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"strobe/internal/tomlconf"
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/samplers/internal/command"
 	"strobe/samplers/internal/source"
@@ -116,7 +117,7 @@ func (s *nvidiaSampler) open() error {
 		if err := s.start(); err != nil {
 			return err
 		}
-		if !s.child.endsWithin(silenceTimeout) {
+		if !wake.ClosedWithin(s.child.done, silenceTimeout) {
 			s.child.kill()
 			s.backOff(errSilent)
 			return s.failure

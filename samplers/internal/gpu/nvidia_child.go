@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/samplers/internal/command"
 )
@@ -98,24 +99,7 @@ func (c *child) kill() {
 	_ = c.process.Close() // only a pipe is closed, and nothing was written to it
 }
 
-func (c *child) hasEnded() bool {
-	select {
-	case <-c.done:
-		return true
-	default:
-		return false
-	}
-}
-
-// endsWithin waits for the child to end by itself.
-func (c *child) endsWithin(limit time.Duration) bool {
-	select {
-	case <-c.done:
-		return true
-	case <-time.After(limit):
-		return false
-	}
-}
+func (c *child) hasEnded() bool { return wake.Closed(c.done) }
 
 // failure says why a child that has ended gives no readings.
 func (c *child) failure() error {

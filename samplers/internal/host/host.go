@@ -12,6 +12,7 @@ import (
 	"github.com/shirou/gopsutil/v3/common"
 	"github.com/shirou/gopsutil/v3/mem"
 
+	"strobe/internal/disk"
 	"strobe/metric"
 	"strobe/samplers/internal/source"
 )
@@ -96,7 +97,7 @@ func (s *sampler) gather() (facts, error) {
 func readNUMA(env source.Env, into facts) error {
 	nodes, err := source.ListNumbered(env.Path("sys/devices/system/node"), "node")
 	into.setCount("numa_nodes", len(nodes))
-	return unlessMissing(err)
+	return disk.IgnoreNotExist(err)
 }
 
 func readMemory(env source.Env, into facts) error {
@@ -120,7 +121,7 @@ func askGopsutil[T any](env source.Env, call func(context.Context) (T, error), r
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("unexpected content: %v", cause)
 		}
-		if err = unlessMissing(err); err != nil {
+		if err = disk.IgnoreNotExist(err); err != nil {
 			err = fmt.Errorf("read %s: %w", env.Path(reads[0]), err)
 		}
 	}()
@@ -128,12 +129,4 @@ func askGopsutil[T any](env source.Env, call func(context.Context) (T, error), r
 		common.HostProcEnvKey: env.Path("proc"),
 		common.HostSysEnvKey:  env.Path("sys"),
 	}))
-}
-
-// unlessMissing lets a fact be null without fault where the host does not state it.
-func unlessMissing(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
 }

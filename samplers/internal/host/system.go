@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"strobe/internal/disk"
 	"strobe/metric"
 	"strobe/samplers/internal/source"
 )
@@ -27,7 +28,7 @@ func readKernel(env source.Env, into facts) error {
 	}
 	for _, fact := range [][2]string{{"kernel", "osrelease"}, {"architecture", "arch"}, {"boot_id", "random/boot_id"}} {
 		text, err := source.ReadString(env.Path("proc/sys/kernel", fact[1]))
-		errs = append(errs, unlessMissing(err))
+		errs = append(errs, disk.IgnoreNotExist(err))
 		if text != "" {
 			into[fact[0]] = metric.TextValue(text)
 		}
@@ -53,7 +54,7 @@ func readOS(env source.Env, into facts) error {
 	if name := osName(string(content)); name != "" {
 		into["os"] = metric.TextValue(name)
 	}
-	return unlessMissing(err)
+	return disk.IgnoreNotExist(err)
 }
 
 // osName reads the format of os-release(5).

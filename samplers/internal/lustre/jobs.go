@@ -30,7 +30,7 @@ func jobsLayout() *layout {
 
 func jobs() source.Definition {
 	l := jobsLayout()
-	maxRows := min(metric.MaxRows, metric.MaxTableValues/len(l.metrics))
+	maxRows := metric.RowLimit(len(l.metrics))
 	def := source.Definition{
 		Name: metric.LustreJobsSet,
 		Help: fmt.Sprintf("What each job asks of each Lustre target, from a server's job_stats. "+

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"strobe/internal/tomlconf"
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/samplers/internal/mountinfo"
 	"strobe/samplers/internal/source"
@@ -87,15 +88,6 @@ type statCall struct {
 	err  error
 	// late is set once a reading has given up waiting.
 	late bool
-}
-
-func (c *statCall) finished() bool {
-	select {
-	case <-c.done:
-		return true
-	default:
-		return false
-	}
 }
 
 func openFilesystem(env source.Env) (source.Sampler, error) {
@@ -204,7 +196,7 @@ func isUsersFUSE(m *mountinfo.Mount) bool {
 // ask starts a call for each mount that is not still stuck in an earlier one.
 func (s *filesystemSampler) ask(mounts []mountinfo.Mount) {
 	for superblock, call := range s.asked {
-		if call.finished() {
+		if wake.Closed(call.done) {
 			delete(s.asked, superblock)
 		}
 	}
@@ -229,7 +221,7 @@ func (s *filesystemSampler) collect(deadline context.Context, m *mountinfo.Mount
 		select {
 		case <-call.done:
 		case <-deadline.Done():
-			call.late = !call.finished()
+			call.late = !wake.Closed(call.done)
 		}
 	}
 	if call.late {

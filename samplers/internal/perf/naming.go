@@ -22,13 +22,10 @@ func (n *naming) validate() error {
 	if n.Unit != "" && metric.Identifier(n.Unit) != n.Unit {
 		return tomlconf.Invalid("unit", `must be in lower-case letters and digits, such as "bytes", not %.40q`, n.Unit)
 	}
-	if err := metric.CheckMetricName(n.column(metric.Counter, "events", 1).Name); err != nil {
-		return tomlconf.Invalid("name", "%w", err)
-	}
 	if n.Scale != nil && *n.Scale <= 0 {
 		return tomlconf.Invalid("scale", "must be above 0")
 	}
-	return nil
+	return tomlconf.Blame("name", metric.CheckMetricName(n.column(metric.Counter, "events", 1).Name))
 }
 
 // column declares the column, with the given unit and scale unless the site chose its own.

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"strobe/internal/disk"
 	"strobe/samplers/internal/source"
 )
 
@@ -60,8 +61,5 @@ func Load(env source.Env, name string, online []int) (*PMU, error) {
 // readOptional returns the content of a file, or "" if there is none.
 func (p *PMU) readOptional(dir, name string) (string, error) {
 	text, err := source.ReadString(filepath.Join(p.dir, dir, name))
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	}
-	return text, err
+	return text, disk.IgnoreNotExist(err)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"strobe/internal/pattern"
 	"strobe/internal/tomlconf"
 	"strobe/metric"
 	"strobe/samplers/internal/source"
@@ -53,7 +54,7 @@ func (m *fileMetric) conflict(other *fileMetric) error {
 		return nil
 	case a.Kind != b.Kind || a.Unit != b.Unit:
 		return fmt.Errorf("give %s different kinds or units", a.Name)
-	case m.Instance == other.Instance && !isPattern(m.Path) && !isPattern(other.Path):
+	case m.Instance == other.Instance && !pattern.HasWildcard(m.Path) && !pattern.HasWildcard(other.Path):
 		return fmt.Errorf("both fill %s; give each its own name or instance", a.Name)
 	}
 	return nil
@@ -68,8 +69,8 @@ func (m *fileMetric) Validate() error {
 		return tomlconf.Invalid("unit", `must be a word in lower case, such as "bytes", "celsius" or "events"`)
 	case declared.Kind != metric.Gauge && declared.Kind != metric.Counter:
 		return tomlconf.Invalid("kind", `must be "gauge" or "counter", not %q`, m.Kind)
-	case len(m.Help) > maxHelpBytes:
-		return tomlconf.Invalid("help", "may have at most %d bytes", maxHelpBytes)
+	case len(m.Help) > metric.MaxHelpBytes:
+		return tomlconf.Invalid("help", "may have at most %d bytes", metric.MaxHelpBytes)
 	case strings.ContainsFunc(m.Key, func(r rune) bool { return r < ' ' }) || strings.TrimSpace(m.Key) != m.Key:
 		return tomlconf.Invalid("key", "must be the start of a line, with no blanks around it")
 	case m.field() < 1:
@@ -77,10 +78,7 @@ func (m *fileMetric) Validate() error {
 	case m.scale() == 0 || m.scale() < 0 && declared.Kind == metric.Counter:
 		return tomlconf.Invalid("scale", "must not be 0, nor negative for a counter")
 	}
-	if err := metric.CheckMetricName(declared.Name); err != nil {
-		return tomlconf.Invalid("name", "%w", err)
-	}
-	return m.validatePath()
+	return cmp.Or(tomlconf.Blame("name", metric.CheckMetricName(declared.Name)), m.validatePath())
 }
 
 func (m *fileMetric) validatePath() error {

@@ -5,8 +5,8 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 
+	"strobe/internal/pattern"
 	"strobe/samplers/internal/source"
 )
 
@@ -14,13 +14,11 @@ import (
 // wildcards matched.
 type match struct{ path, instance string }
 
-func isPattern(text string) bool { return strings.ContainsAny(text, `*?[\`) }
-
 // glob returns what lies under from and fits the parts of a pattern. Unlike
 // filepath.Glob it reports a directory that it may not enter, and skips hidden
 // files, which are how most writers prepare a replacement.
 func glob(from match, parts []string) ([]match, error) {
-	for len(parts) > 0 && !isPattern(parts[0]) {
+	for len(parts) > 0 && !pattern.HasWildcard(parts[0]) {
 		from.path, parts = filepath.Join(from.path, parts[0]), parts[1:]
 	}
 	if len(parts) == 0 {

@@ -157,7 +157,7 @@ func parseComment(line []byte) (keyword, name, text string) {
 func helpText(escaped string) string {
 	help, _ := unescape([]byte(escaped), false)
 	help = metric.CleanText(strings.Join(strings.Fields(help), " "))
-	end := min(len(help), maxHelpBytes)
+	end := min(len(help), metric.MaxHelpBytes)
 	for end < len(help) && !utf8.RuneStart(help[end]) {
 		end--
 	}

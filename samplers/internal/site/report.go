@@ -15,9 +15,8 @@ import (
 
 // Limits on what one command may print.
 const (
-	maxFamilies  = 256
-	maxSeries    = 2048
-	maxHelpBytes = 512
+	maxFamilies = 256
+	maxSeries   = 2048
 )
 
 var errTooMany = fmt.Errorf("prints more than %d metrics or %d series", maxFamilies, maxSeries)

@@ -10,17 +10,15 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"strobe/internal/disk"
 )
 
 // EntryNames returns the sorted names in a directory, whatever their type:
 // what is a link in sysfs is a directory in a copy of it. A directory that is
 // not there has none.
 func EntryNames(dir string) ([]string, error) {
-	entries, err := os.ReadDir(dir)
-	var names []string
-	for _, entry := range entries {
-		names = append(names, entry.Name())
-	}
+	names, err := disk.OS(dir).List(".")
 	return names, UnlessMissing(err)
 }
 

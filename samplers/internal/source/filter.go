@@ -47,15 +47,13 @@ func (f *Filter) CheckIncludes(what string, names []string) error {
 // are kept, the position of each in all, and the warning of CheckIncludes.
 func (f *Filter) Select(what string, all *metric.Schema) (kept *metric.Schema, positions []int, unmatched error) {
 	kept = &metric.Schema{Set: all.Set}
-	var names []string
 	for i, m := range all.Metrics {
-		names = append(names, m.Name)
 		if f.Keeps(m.Name) {
 			kept.Metrics = append(kept.Metrics, m)
 			positions = append(positions, i)
 		}
 	}
-	return kept, positions, f.CheckIncludes(what, names)
+	return kept, positions, f.CheckIncludes(what, metric.Names(all.Metrics))
 }
 
 // Apply takes the result of opening a sampler that knows of no filter, and leaves
