@@ -125,7 +125,7 @@ func (s *scripted) Sample(t *metric.Table) error {
 	return s.read(s.reads, t)
 }
 
-func (*scripted) Close() error { return nil }
+func (*scripted) Close() {}
 
 func count(n uint64, t *metric.Table) error {
 	t.Add("").SetUint(0, n)

@@ -38,7 +38,7 @@ func (f samplerFunc) Sample(t *metric.Table) error {
 	return nil
 }
 
-func (samplerFunc) Close() error { return nil }
+func (samplerFunc) Close() {}
 
 func (r *selfReport) register() {
 	r.provide(selfset.Node.Set, func() (samplers.Sampler, error) { return samplerFunc(r.sampleDaemon), nil })

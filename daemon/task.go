@@ -84,7 +84,8 @@ func (t *task) retime(plan samplers.Plan) bool {
 
 func (t *task) stop() {
 	if t.sampler != nil {
-		_ = catchPanic(t.sampler.Close) // it only reads, and we are leaving
+		defer func() { _ = recover() }() // a fault in one sampler must not stop the rest
+		t.sampler.Close()
 	}
 }
 

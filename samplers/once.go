@@ -28,7 +28,7 @@ func ReadOnce(ctx context.Context, plans []Plan) []Result {
 			r := Result{Err: err}
 			if err == nil {
 				r.Err = sampler.Sample(&r.Table)
-				_ = sampler.Close() // the reading stands
+				sampler.Close()
 			}
 			pending[i] <- r
 		}()

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/store/internal/jobindex"
 	"strobe/store/internal/journal"
@@ -177,10 +178,5 @@ func appendDurably[T any](ctx context.Context, w *Writer, items []T, validate fu
 		}
 		w.mu.Unlock()
 	}
-	select {
-	case <-durable:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return wake.Wait(ctx, durable)
 }

@@ -127,12 +127,7 @@ func (c *relayConn) watchRoute(ctx context.Context) error {
 
 func (c *relayConn) write(ctx context.Context) error {
 	var out []byte
-	for {
-		select {
-		case <-c.ready:
-		case <-ctx.Done():
-			return nil
-		}
+	for wake.Wait(ctx, c.ready) == nil {
 		c.mu.Lock()
 		out, c.queued = c.queued, out[:0]
 		close(c.room)
@@ -145,6 +140,7 @@ func (c *relayConn) write(ctx context.Context) error {
 			time.Sleep(gatherFor)
 		}
 	}
+	return nil
 }
 
 func (c *relayConn) read() error {
@@ -197,10 +193,8 @@ func (c *relayConn) lockWithRoom(ctx context.Context) error {
 	for !c.broken && len(c.queued) >= maxQueuedBytes {
 		room := c.room
 		c.mu.Unlock()
-		select {
-		case <-room:
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := wake.Wait(ctx, room); err != nil {
+			return err
 		}
 		c.mu.Lock()
 	}

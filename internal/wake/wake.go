@@ -15,6 +15,16 @@ func Signal(c chan<- struct{}) {
 	}
 }
 
+// Wait returns when a channel is signalled or closed, or else with the error of ctx.
+func Wait(ctx context.Context, c <-chan struct{}) error {
+	select {
+	case <-c:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 // Sleep pauses, and reports false if ctx ended first.
 func Sleep(ctx context.Context, pause time.Duration) bool {
 	select {

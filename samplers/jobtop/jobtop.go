@@ -90,4 +90,4 @@ func (s *Sampler) addRow(t *metric.Table, job string, u use) {
 }
 
 // Close does nothing.
-func (*Sampler) Close() error { return nil }
+func (*Sampler) Close() {}

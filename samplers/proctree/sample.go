@@ -82,7 +82,7 @@ func (t *Tree) notePeakMemory() {
 }
 
 // Close does nothing. It makes a Tree a sampler.
-func (*Tree) Close() error { return nil }
+func (*Tree) Close() {}
 
 func isGone(pid int) bool { return unix.Kill(pid, 0) == unix.ESRCH }
 

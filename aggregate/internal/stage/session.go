@@ -7,6 +7,7 @@ import (
 
 	"strobe/aggregate/internal/chanlock"
 	"strobe/aggregate/internal/watermark"
+	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/transport"
 )
@@ -169,12 +170,7 @@ func (s *session) Append(ctx context.Context, b *metric.Batch) error {
 	if err != nil || resumed == nil {
 		return err
 	}
-	select {
-	case <-resumed:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return wake.Wait(ctx, resumed)
 }
 
 // reduceAndForward returns a channel to wait on if the stream is to be held back.

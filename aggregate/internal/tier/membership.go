@@ -98,9 +98,7 @@ func (r *membership) report(ctx context.Context, changed func([]string)) {
 			reported = addresses
 			changed(slices.Clone(addresses))
 		}
-		select {
-		case <-r.changed:
-		case <-ctx.Done():
+		if wake.Wait(ctx, r.changed) != nil {
 			return
 		}
 	}

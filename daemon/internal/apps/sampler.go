@@ -17,12 +17,11 @@ func (s *Server) Open() (samplers.Sampler, error) {
 
 type sampler struct{ *Server }
 
-func (s sampler) Close() error {
+func (s sampler) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.samplers--
 	s.unsampledSince = s.now()
-	return nil
 }
 
 func (s sampler) Sample(t *metric.Table) error {

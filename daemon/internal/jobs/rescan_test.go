@@ -34,7 +34,7 @@ func TestWithoutInotifyAJobKeepsItsStartAndAllItsUse(t *testing.T) {
 	n.remove(scope + "job_7")
 	n.await("7 7.batch")
 	n.stop()
-	n.check(n.Jobs.Close())
+	n.Jobs.Close()
 	if got := strings.Join(n.rows, " "); got != "0@:0 1@:900" || n.log.Count("fs.inotify") != 1 {
 		t.Errorf("rows %q, and log %s", got, n.log.String())
 	}

@@ -210,13 +210,12 @@ func (u *UsageSampler) sendRow(s *series, r *timedUsage, tick metric.Time) error
 }
 
 // Close ends the sampling, and sends the rows that were waiting for a tick.
-func (u *UsageSampler) Close() error {
+func (u *UsageSampler) Close() {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.interval == 0 {
-		return nil
+	if u.interval != 0 {
+		next := now().Truncate(u.interval).Add(u.interval)
+		_ = u.sendFirstAndLast(next) // there is no later tick to try again at
+		u.interval = 0
 	}
-	err := u.sendFirstAndLast(metric.TimeOf(time.Now()).Truncate(u.interval).Add(u.interval))
-	u.interval = 0
-	return err
 }

@@ -22,7 +22,7 @@ func start(t *testing.T, spec Spec) *Process {
 	t.Helper()
 	p, err := Start(spec)
 	testenv.Check(t, err)
-	t.Cleanup(func() { testenv.Check(t, p.Close()) })
+	t.Cleanup(p.Close)
 	return p
 }
 
@@ -97,7 +97,7 @@ func TestWaitSaysHowItEnded(t *testing.T) {
 func TestCloseKillsTheGroup(t *testing.T) {
 	p := start(t, shell(`trap '' TERM HUP; sleep 3600 & echo $!; wait`))
 	gone := watchProcess(t, bufio.NewReader(p.Stdout))
-	testenv.Check(t, p.Close())
+	p.Close()
 	gone()
 	if err := p.Wait(); fmt.Sprint(err) != "ended by SIGKILL" {
 		t.Errorf("got %v", err)

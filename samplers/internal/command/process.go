@@ -37,16 +37,13 @@ func (p *Process) Wait() error {
 }
 
 // Close kills the process group and closes Stdout. It does not wait.
-func (p *Process) Close() error {
+func (p *Process) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.reaped {
 		p.killGroup()
 	}
-	if err := p.Stdout.Close(); !errors.Is(err, os.ErrClosed) {
-		return err
-	}
-	return nil
+	p.Stdout.Close()
 }
 
 func (p *Process) killGroup() {

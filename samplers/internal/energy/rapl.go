@@ -94,7 +94,7 @@ func (s *raplSampler) Rescan() error {
 	s.unlisted = err != nil
 	for _, z := range s.zones {
 		if z.energy != nil && !slices.Contains(dirs, z.zoneDir) {
-			err = errors.Join(err, z.energy.Close())
+			z.energy.Close()
 			z.energy = nil
 			z.MarkGap()
 		}
@@ -204,14 +204,12 @@ func setIfKnown(row *metric.Row, column int, setting uint64) {
 	}
 }
 
-func (s *raplSampler) Close() error {
-	var err error
+func (s *raplSampler) Close() {
 	for _, z := range s.zones {
 		if z.energy != nil {
-			err = errors.Join(err, z.energy.Close())
+			z.energy.Close()
 		}
 	}
-	return err
 }
 
 const (

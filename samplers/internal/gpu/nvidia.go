@@ -118,7 +118,7 @@ func (s *nvidiaSampler) open() error {
 			return err
 		}
 		if !wake.ClosedWithin(s.child.done, silenceTimeout) {
-			s.child.kill()
+			s.child.process.Close()
 			s.backOff(errSilent)
 			return s.failure
 		}
@@ -200,7 +200,8 @@ func (s *nvidiaSampler) Rescan() error {
 	}
 	s.present, s.samples = present, new(latestSamples)
 	s.delay, s.retryAt = 0, time.Time{}
-	return s.Close()
+	s.Close()
+	return nil
 }
 
 // supervise keeps one child running, and never waits for it.
@@ -222,7 +223,7 @@ func (s *nvidiaSampler) supervise(now time.Time) {
 		// It is too early to call this child either hung or healthy.
 	case now.Sub(heard) > silenceTimeout:
 		s.failure = errSilent
-		s.child.kill()
+		s.child.process.Close()
 	default:
 		s.failure, s.delay = nil, 0
 	}
@@ -256,9 +257,8 @@ func (s *nvidiaSampler) Sample(t *metric.Table) error {
 
 // Close kills the child. It does not wait, as one stuck in the driver may
 // never end.
-func (s *nvidiaSampler) Close() error {
-	if s.child == nil {
-		return nil
+func (s *nvidiaSampler) Close() {
+	if s.child != nil {
+		s.child.process.Close()
 	}
-	return s.child.process.Close()
 }

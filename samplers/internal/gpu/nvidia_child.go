@@ -76,7 +76,7 @@ func startChild(spec command.Spec, q query, into *latestSamples, now func() time
 	c := &child{process: process, started: now(), done: make(chan struct{})}
 	go func() {
 		defer close(c.done)
-		defer c.kill()
+		defer process.Close()
 		lines := bufio.NewScanner(process.Stdout)
 		lines.Buffer(nil, longestLine)
 		for lines.Scan() {
@@ -88,15 +88,11 @@ func startChild(spec command.Spec, q query, into *latestSamples, now func() time
 		}
 		if errors.Is(lines.Err(), bufio.ErrTooLong) {
 			c.errorLine = "a line is too long"
-			c.kill()
+			process.Close()
 		}
 		c.err = process.Wait()
 	}()
 	return c, nil
-}
-
-func (c *child) kill() {
-	_ = c.process.Close() // only a pipe is closed, and nothing was written to it
 }
 
 func (c *child) hasEnded() bool { return wake.Closed(c.done) }

@@ -111,7 +111,7 @@ func TestNvidiaFollowsOneChildAndKillsItOnClose(t *testing.T) {
 	if calls := s.calls(); len(calls) != 2 || !strings.HasSuffix(calls[1], "--loop-ms=1000") {
 		t.Errorf("calls = %q, want one query and one loop", calls)
 	}
-	testenv.Check(t, sampler.Close())
+	sampler.Close()
 	await(t, "the child to end", sampler.child.hasEnded)
 }
 

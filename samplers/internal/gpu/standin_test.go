@@ -87,7 +87,7 @@ func (s *standIn) sampler() *nvidiaSampler {
 	s.env.Schema = nvidiaGPU().Schema()
 	sampler := newNvidiaSampler(s.env, func() time.Time { return time.Unix(1e9, s.elapsed.Load()) })
 	s.t.Cleanup(func() {
-		testenv.Check(s.t, sampler.Close())
+		sampler.Close()
 		if sampler.child != nil {
 			<-sampler.child.done
 		}

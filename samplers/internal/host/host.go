@@ -83,7 +83,7 @@ func (s *sampler) Sample(t *metric.Table) error {
 	return err
 }
 
-func (s *sampler) Close() error { return nil }
+func (s *sampler) Close() {}
 
 func (s *sampler) gather() (facts, error) {
 	found := facts{}

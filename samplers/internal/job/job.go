@@ -116,10 +116,7 @@ func (s *sampler) Sample(t *metric.Table) error {
 	return nil
 }
 
-func (s *sampler) Close() error {
-	closeAll(s.members)
-	return nil
-}
+func (s *sampler) Close() { closeAll(s.members) }
 
 func closeAll(members []member) {
 	for _, m := range members {

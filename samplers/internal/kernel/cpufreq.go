@@ -149,7 +149,7 @@ func (s *cpufreqSampler) Sample(t *metric.Table) error {
 			}
 			text, err := file.ReadLine()
 			// Each open file would hold a page of kernel memory until the next, distant reading.
-			_ = file.Close()
+			file.Close()
 			if err == nil && !source.SetScaled(values, column, text, cpufreqColumns[i].scale) && string(text) != "<unknown>" {
 				err = file.Fail(source.ErrMalformed)
 			}
@@ -160,4 +160,4 @@ func (s *cpufreqSampler) Sample(t *metric.Table) error {
 }
 
 // Close has nothing to release, as no file stays open.
-func (s *cpufreqSampler) Close() error { return nil }
+func (s *cpufreqSampler) Close() {}

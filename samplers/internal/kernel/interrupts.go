@@ -252,7 +252,7 @@ func (s *interruptSampler) sourceRow(column int) *interruptRow {
 	return row
 }
 
-func (s *interruptSampler) Close() error { return s.file.Close() }
+func (s *interruptSampler) Close() { s.file.Close() }
 
 // appendDeviceName appends the name that all queues of a device share, given
 // what follows the counts on a numbered line of /proc/interrupts:

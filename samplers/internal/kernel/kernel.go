@@ -4,7 +4,6 @@ package kernel
 
 import (
 	"cmp"
-	"errors"
 
 	"strobe/metric"
 	"strobe/samplers/internal/source"
@@ -52,11 +51,10 @@ func (s *instanceFiles) Sample(t *metric.Table) (err error) {
 	return err
 }
 
-func (s *instanceFiles) Close() (err error) {
+func (s *instanceFiles) Close() {
 	for _, in := range s.instances {
 		for _, file := range in.files {
-			err = errors.Join(err, file.Close())
+			file.Close()
 		}
 	}
-	return err
 }

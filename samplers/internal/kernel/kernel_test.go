@@ -45,7 +45,7 @@ func openLive(t testing.TB, def source.Definition) source.Sampler {
 		t.Logf("%s cannot run on this machine: %v", def.Name, err)
 		return nil
 	}
-	t.Cleanup(func() { _ = s.Close() })
+	t.Cleanup(s.Close)
 	return s
 }
 

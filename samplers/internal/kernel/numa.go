@@ -77,14 +77,14 @@ func (s *numaSampler) Rescan() error {
 	if err != nil || slices.Equal(numbers, s.numbers) {
 		return source.Classify(err)
 	}
-	err = s.Close()
+	s.Close()
 	s.numbers, s.instances = numbers, nil
 	for _, number := range numbers {
 		if name := "node" + strconv.Itoa(number); s.env.Filter.Keeps(name) {
 			s.add(name, source.NewFile(s.env.Path(numaDir, name, "meminfo")), source.NewFile(s.env.Path(numaDir, name, "numastat")))
 		}
 	}
-	return err
+	return nil
 }
 
 // parseNUMA reads lines such as "Node 0 MemFree: 1024 kB" and "numa_hit 7".

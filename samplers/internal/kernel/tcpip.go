@@ -211,10 +211,8 @@ func (s *tcpipSampler) set(protocol, name, text []byte, learn bool) bool {
 	return ok
 }
 
-func (s *tcpipSampler) Close() error {
-	var err error
+func (s *tcpipSampler) Close() {
 	for _, f := range s.files {
-		err = errors.Join(err, f.Close())
+		f.Close()
 	}
-	return err
 }

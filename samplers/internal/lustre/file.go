@@ -41,7 +41,7 @@ func (f *file) line() ([]byte, error) {
 func (f *file) checkAccess() error {
 	opened, err := source.OpenFile(f.Path())
 	if err == nil {
-		return opened.Close()
+		opened.Close()
 	}
 	if blocked, ok := errors.AsType[*source.BlockedError](err); ok {
 		return f.explain(blocked.Cause)

@@ -171,7 +171,7 @@ func (s *jobsSampler) addEntry(id []byte, lastActive uint64, values *metric.Vect
 	entry.lastSeen = s.generation
 }
 
-func (s *jobsSampler) Close() error { return nil }
+func (s *jobsSampler) Close() {}
 
 // recentRows fills a table with the most recently active of the rows offered.
 // Lustre lists a job for minutes after its last request, so the idle entries,

@@ -140,4 +140,4 @@ func (s *lnetSampler) followWraps() {
 	}
 }
 
-func (s *lnetSampler) Close() error { return nil }
+func (s *lnetSampler) Close() {}

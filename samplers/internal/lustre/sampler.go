@@ -202,4 +202,4 @@ func (s *statsSampler) findRemount(in *instance) (found bool) {
 	return len(devices) > 0
 }
 
-func (s *statsSampler) Close() error { return nil }
+func (s *statsSampler) Close() {}

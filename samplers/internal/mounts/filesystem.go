@@ -217,12 +217,8 @@ func (s *filesystemSampler) ask(mounts []mountinfo.Mount) {
 // is neither waited for nor used.
 func (s *filesystemSampler) collect(deadline context.Context, m *mountinfo.Mount) (unix.Statfs_t, error) {
 	call := s.asked[m.Superblock]
-	if !call.late {
-		select {
-		case <-call.done:
-		case <-deadline.Done():
-			call.late = !wake.Closed(call.done)
-		}
+	if !call.late && wake.Wait(deadline, call.done) != nil {
+		call.late = !wake.Closed(call.done)
 	}
 	if call.late {
 		return unix.Statfs_t{}, fmt.Errorf("statfs %s: no answer within %s", m.Point, s.timeout)
@@ -248,7 +244,7 @@ func setCapacity(row *metric.Row, stat *unix.Statfs_t) {
 	}
 }
 
-func (s *filesystemSampler) Close() error { return s.mountTable.Close() }
+func (s *filesystemSampler) Close() { s.mountTable.Close() }
 
 var errUnmounted = errors.New("no longer mounted")
 

@@ -45,9 +45,7 @@ const computeNode = `20 25 0:19 / /proc rw - proc proc rw
 func fakeMounts(t *testing.T, content string, stat func(*mountinfo.Mount) (unix.Statfs_t, error)) *filesystemSampler {
 	def := filesystem()
 	s := open(t, def, "/", source.Filter{}).(*filesystemSampler)
-	if err := s.mountTable.Close(); err != nil {
-		t.Fatal(err)
-	}
+	s.mountTable.Close()
 	s.mountTable, s.stat = source.NewFile(filepath.Join(sourcetest.Tree(t, files{"mountinfo": content}), "mountinfo")), stat
 	return s
 }

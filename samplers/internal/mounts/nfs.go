@@ -61,7 +61,7 @@ func openNFS(env source.Env, layout *nfsLayout) (source.Sampler, error) {
 	}
 	s.parser = mountstatsParser{layout: layout, rowFor: s.rowFor}
 	if err := s.Sample(&metric.Table{}); err == nil && len(s.mounts) == 0 {
-		_ = s.Close() // nothing was written
+		s.Close()
 		return nil, source.Absent("no NFS mount in %s", mountstats.Path())
 	}
 	return s, s.Rescan()
@@ -144,4 +144,7 @@ func (s *nfsSampler) rowFor(printed []byte) *metric.Row {
 	return s.table.Add(m.point)
 }
 
-func (s *nfsSampler) Close() error { return errors.Join(s.mountstats.Close(), s.mountTable.Close()) }
+func (s *nfsSampler) Close() {
+	s.mountstats.Close()
+	s.mountTable.Close()
+}

@@ -29,7 +29,7 @@ func openLive(t testing.TB, def source.Definition, env source.Env) source.Sample
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = s.Close() })
+	t.Cleanup(s.Close)
 	return s
 }
 
@@ -54,7 +54,7 @@ func openUnprivileged(t *testing.T, def source.Definition, env source.Env) (err 
 		}
 		var s source.Sampler
 		if s, err = def.Open(env); err == nil {
-			err = s.Close()
+			s.Close()
 		}
 	})
 	return err

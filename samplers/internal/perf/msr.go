@@ -123,7 +123,7 @@ func (s *msrSampler) planRows(online []int) ([]*msrRow, error) {
 }
 
 func (s *msrSampler) adopt(rows []*msrRow) {
-	_ = s.Close() // nothing was written
+	s.Close()
 	for _, row := range rows {
 		if i := slices.IndexFunc(s.rows, func(old *msrRow) bool { return old.instance == row.instance }); i >= 0 {
 			row.counters = s.rows[i].counters
@@ -159,10 +159,8 @@ func (s *msrSampler) Sample(t *metric.Table) error {
 	return fault
 }
 
-func (s *msrSampler) Close() error {
-	var err error
+func (s *msrSampler) Close() {
 	for _, row := range s.rows {
-		err = errors.Join(err, row.device.close())
+		row.device.close()
 	}
-	return err
 }

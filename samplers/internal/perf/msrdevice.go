@@ -65,11 +65,9 @@ func (d *msrDevice) read(address uint32) (uint64, error) {
 	return 0, d.refusals[address]
 }
 
-func (d *msrDevice) close() error {
-	fd := d.fd
-	d.fd = -1
-	if fd < 0 {
-		return nil
+func (d *msrDevice) close() {
+	if d.fd >= 0 {
+		unix.Close(d.fd)
+		d.fd = -1
 	}
-	return unix.Close(fd)
 }

@@ -170,7 +170,7 @@ func (s *eventSampler) adopt(l *layout) {
 	}
 	for _, row := range previous {
 		for _, c := range row.counters {
-			_ = c.close() // its counts are of no more use
+			c.close()
 		}
 	}
 	if !slices.Equal(l.columns, s.columns) {
@@ -200,12 +200,10 @@ func groupIntoRows(l *layout, filter source.Filter) []*eventRow {
 	return rows
 }
 
-func (s *eventSampler) Close() error {
-	var err error
+func (s *eventSampler) Close() {
 	for c := range s.counters {
-		err = errors.Join(err, c.close())
+		c.close()
 	}
-	return err
 }
 
 var errStopped = errors.New("the counter has stopped, as it does when its CPU goes offline")
@@ -246,15 +244,13 @@ func (c *counter) advance() (increase uint64, known bool) {
 
 // fail closes the event, which leaves it to the next rescan.
 func (c *counter) fail(cause error) {
-	_ = c.close() // the cause matters more
+	c.close()
 	c.err = fmt.Errorf("%s on CPU %d: %w", c.label, c.cpu, cause)
 }
 
-func (c *counter) close() error {
-	h := c.handle
-	c.handle = nil
-	if h == nil {
-		return nil
+func (c *counter) close() {
+	if c.handle != nil {
+		c.handle.Close()
+		c.handle = nil
 	}
-	return h.Close()
 }

@@ -146,4 +146,4 @@ func (s *execSampler) mergeFamilies() map[string]int {
 }
 
 // Close has nothing to do: Sample leaves no command running.
-func (s *execSampler) Close() error { return nil }
+func (s *execSampler) Close() {}

@@ -81,7 +81,8 @@ func openFiles(env source.Env) (source.Sampler, error) {
 	s.schema = columns.Schema()
 	_ = s.Rescan() // checkAccess looks at its problems
 	if err := s.checkAccess(); err != nil {
-		return nil, errors.Join(err, s.Close())
+		s.Close()
+		return nil, err
 	}
 	return s, nil
 }
@@ -137,7 +138,7 @@ func (s *fileSampler) Rescan() error {
 		}
 	}
 	for _, gone := range previous {
-		_ = gone.Close() // only read
+		gone.Close()
 	}
 	return nil
 }
@@ -208,12 +209,10 @@ func (s *fileSampler) widenSchema() {
 	}
 }
 
-func (s *fileSampler) Close() error {
-	var err error
+func (s *fileSampler) Close() {
 	for _, v := range s.values {
-		err = errors.Join(err, v.file.Close())
+		v.file.Close()
 	}
-	return err
 }
 
 // read's errors never quote the file, which the daemon may read and those who

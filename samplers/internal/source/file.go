@@ -109,13 +109,11 @@ func (f *File) fail(op string, cause error) error {
 }
 
 // Close releases the descriptor. A later read opens the file again.
-func (f *File) Close() error {
-	if f.fd < 0 {
-		return nil
+func (f *File) Close() {
+	if f.fd >= 0 {
+		unix.Close(f.fd)
+		f.fd = -1
 	}
-	fd := f.fd
-	f.fd = -1
-	return unix.Close(fd)
 }
 
 func (f *File) read(oneLine bool) ([]byte, error) {
@@ -131,7 +129,7 @@ func (f *File) read(oneLine bool) ([]byte, error) {
 // finish ends a read that gave err, and closes the file unless it may stay open.
 func (f *File) finish(err error) error {
 	if err != nil || !f.inKernel {
-		_ = f.Close() // nothing was written
+		f.Close()
 	}
 	if err != nil {
 		return f.Fail(err)

@@ -77,8 +77,10 @@ func TestKernelFileStaysOpenAndFresh(t *testing.T) {
 	if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC == 0 {
 		t.Errorf("the descriptor would survive exec (%v)", err)
 	}
-	if err := errors.Join(f.Close(), f.Close()); err != nil {
-		t.Error(err)
+	f.Close()
+	f.Close()
+	if _, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); !errors.Is(err, unix.EBADF) {
+		t.Errorf("the descriptor stays open (%v)", err)
 	}
 }
 

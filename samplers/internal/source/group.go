@@ -137,9 +137,9 @@ func (g *group) Rescan() error {
 			}
 		}
 	}
-	closeErr := g.Close()
+	g.Close()
 	g.schema, g.members = schema, members
-	return cmp.Or(Classify(err), closeErr)
+	return Classify(err)
 }
 
 // Sample implements Sampler. The error is that of the first value missed.
@@ -171,16 +171,14 @@ func (m *Member) fill(row *metric.Row) (first error) {
 }
 
 // Close implements Sampler.
-func (g *group) Close() error {
-	var err error
+func (g *group) Close() {
 	for _, m := range g.members {
 		for _, attribute := range m.Attributes {
 			if attribute.file != nil {
-				err = errors.Join(err, attribute.file.Close())
+				attribute.file.Close()
 			}
 		}
 	}
-	return err
 }
 
 func (c *Attribute) read() (metric.Value, error) {

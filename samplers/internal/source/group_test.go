@@ -27,7 +27,7 @@ func groupOf(t *testing.T, paths *[]string) *group {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { sampler.Close() })
+	t.Cleanup(sampler.Close)
 	return sampler.(*group)
 }
 

@@ -18,7 +18,8 @@ type Sampler interface {
 	// if there is an error, which says what was missed; with an error and no
 	// rows, the caller repeats the last instances as nulls.
 	Sample(t *metric.Table) error
-	Close() error
+	// Close releases the source. That was only read, so nothing can be lost.
+	Close()
 }
 
 // Rescanner is a Sampler that finds its instances by listing directories.

@@ -56,7 +56,7 @@ func Open(t testing.TB, def source.Definition, env source.Env) source.Sampler {
 	if err != nil {
 		t.Fatalf("open %s: %v", def.Name, err)
 	}
-	t.Cleanup(func() { testenv.Check(t, sampler.Close()) })
+	t.Cleanup(sampler.Close)
 	return sampler
 }
 
