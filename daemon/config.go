@@ -119,5 +119,8 @@ func (n *Node) Validate() error {
 	if info, err := os.Stat(n.Root); err != nil || !info.IsDir() {
 		return tomlconf.Invalid("root", "%q is not a directory", n.Root)
 	}
-	return cmp.Or(tomlconf.Blame("name", metric.CheckNodeName(n.Name)), tomlconf.Blame("cluster", metric.CheckClusterName(n.Cluster)))
+	return cmp.Or(
+		tomlconf.Blame("name", metric.CheckNodeName(n.Name)),
+		tomlconf.Blame("cluster", metric.CheckClusterName(n.Cluster)),
+	)
 }

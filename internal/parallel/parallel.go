@@ -1,4 +1,4 @@
-// Package parallel runs tasks side by side, and turns their panics into errors.
+// Package parallel runs tasks side by side. Run turns their panics into errors.
 // A root answers queries and scores jobs in the process that takes the nodes'
 // rows, so a panic in a goroutine of its own would end ingest too.
 package parallel

@@ -81,7 +81,9 @@ func (l Layers) read() ([]*source, error) {
 		return nil, err
 	}
 	// Editors and package managers leave files behind, such as .#a.toml and a.toml.rpmsave.
-	entries = slices.DeleteFunc(entries, func(name string) bool { return strings.HasPrefix(name, ".") || !strings.HasSuffix(name, ".toml") })
+	entries = slices.DeleteFunc(entries, func(name string) bool {
+		return strings.HasPrefix(name, ".") || !strings.HasSuffix(name, ".toml")
+	})
 	if len(entries) > maxDropIns {
 		return nil, fmt.Errorf("%s has %d files, and the limit is %d", dir, len(entries), maxDropIns)
 	}

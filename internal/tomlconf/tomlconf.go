@@ -87,6 +87,7 @@ func CheckRange[T cmp.Ordered](key string, value, low, high T) error {
 	if value >= low && value <= high {
 		return nil
 	}
+	// The bounds are spelled as in a file: 1h and 16KiB.
 	asWritten := strings.NewReplacer("h0m0s", "h", " KiB", "KiB", " GiB", "GiB")
 	return Invalid(key, "must be from %s, not %v", asWritten.Replace(fmt.Sprintf("%v to %v", low, high)), value)
 }
