@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"strobe/aggregate"
+	"strobe/internal/seq"
 	"strobe/internal/units"
 	"strobe/metric"
 	"strobe/query"
@@ -90,28 +91,24 @@ func (c *dryRunCommand) Run() error {
 // scanner counts the rows that it gives, and refuses metrics that no row has.
 func (c *dryRunCommand) scanner(source query.Service, rows *int) func(context.Context, store.Query) iter.Seq2[*metric.Series, error] {
 	return func(ctx context.Context, q store.Query) iter.Seq2[*metric.Series, error] {
-		return func(yield func(*metric.Series, error) bool) {
+		return seq.Of(func(emit func(*metric.Series) error) error {
 			if err := checkStored(ctx, source, q); err != nil {
-				yield(nil, err)
-				return
+				return err
 			}
 			q.From, q.To = c.From, c.To
 			var rolledUp time.Duration
-			for series, err := range source.Scan(ctx, query.RowQuery{Query: q}) {
-				if err == nil {
-					*rows += series.Len()
-					if series.RolledUp {
-						rolledUp = max(rolledUp, series.Interval)
-					}
+			err := seq.Each(source.Scan(ctx, query.RowQuery{Query: q}), func(series *metric.Series) error {
+				*rows += series.Len()
+				if series.RolledUp {
+					rolledUp = max(rolledUp, series.Interval)
 				}
-				if !yield(series, err) {
-					return
-				}
-			}
-			if rolledUp > 0 {
+				return emit(series)
+			})
+			if err == nil && rolledUp > 0 {
 				warn("some raw rows of set %s have expired, so means over %s were judged", q.Set, units.FormatDuration(rolledUp))
 			}
-		}
+			return err
+		})
 	}
 }
 

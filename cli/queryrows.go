@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"strobe/internal/seq"
 	"strobe/metric"
 	"strobe/query"
 	"strobe/view"
@@ -25,15 +26,12 @@ type rowSource struct {
 }
 
 func (f *rowSource) eachSeries(ctx context.Context, q query.RowQuery, visit func(*metric.Series) error) error {
-	for series, err := range f.source.Scan(ctx, q) {
-		if err == nil && f.nodes.contains(series.Node) {
-			err = visit(series)
+	return seq.Each(f.source.Scan(ctx, q), func(series *metric.Series) error {
+		if !f.nodes.contains(series.Node) {
+			return nil
 		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+		return visit(series)
+	})
 }
 
 func (f *rowSource) eachRow(ctx context.Context, from, to metric.Time, visit func(*metric.Series, int) error) error {

@@ -164,7 +164,7 @@ func (d *differ) fillIn(s *metric.Series, i int) error {
 	if t.Offset == metric.NoOffset {
 		t.Offset = s.Offsets[i]
 	} else if s.Offsets[i] != metric.NoOffset && s.Offsets[i] != t.Offset {
-		return conflict(s, i, offsetField, errTwins, metric.IntValue(int64(t.Offset)))
+		return conflict(s, i, offsetField, errTwins, t.Offset.Value())
 	}
 	for column, m := range s.Schema.Metrics {
 		if mine, held := s.Value(i, column), row.Get(column, m.Type); held.IsNull() {
@@ -211,10 +211,8 @@ func fieldOf(s *metric.Series, i, field int) metric.Value {
 		return s.Value(i, field)
 	case field == jobField:
 		return metric.TextValue(s.Jobs[i])
-	case s.Offsets[i] == metric.NoOffset:
-		return metric.Value{}
 	}
-	return metric.IntValue(int64(s.Offsets[i]))
+	return s.Offsets[i].Value()
 }
 
 func equal(a, b metric.Value) bool {

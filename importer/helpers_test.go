@@ -27,7 +27,6 @@ var (
 	wantError  = testenv.WantError
 	wantLines  = testenv.WantLines
 	line       = rowtext.Line
-	offsetText = rowtext.Offset
 	seriesLine = rowtext.OfSeries
 )
 

@@ -46,6 +46,20 @@ func (s *Series) Value(i, column int) Value {
 	return s.Columns[column].Get(i, s.Schema.Metrics[column].Type)
 }
 
+// AddRow appends a row's keys. The caller appends its value to each column.
+func (s *Series) AddRow(tick Time, offset Offset, job string) {
+	s.Times, s.Offsets, s.Jobs = append(s.Times, tick), append(s.Offsets, offset), append(s.Jobs, job)
+}
+
+// Reset drops the rows that were added, and keeps their memory.
+func (s *Series) Reset() {
+	s.Times, s.Offsets, s.Jobs = s.Times[:0], s.Offsets[:0], s.Jobs[:0]
+	for i := range s.Columns {
+		c := &s.Columns[i]
+		c.Bits, c.Known, c.Texts = c.Bits[:0], c.Known[:0], c.Texts[:0]
+	}
+}
+
 // Vectors returns Columns and the fields that follow it, for code that treats them all alike.
 func (s *Series) Vectors() [5]*[]Vector {
 	return [...]*[]Vector{&s.Columns, &s.Lows, &s.Highs, &s.Increases, &s.Covered}

@@ -1,6 +1,7 @@
 package metric
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"time"
@@ -71,11 +72,22 @@ func CheckInterval(interval time.Duration) error {
 	return nil
 }
 
+// AssumedInterval returns a sampling interval, or five minutes for one that is unknown, as that of imported rows is.
+func AssumedInterval(interval time.Duration) time.Duration { return cmp.Or(interval, 5*time.Minute) }
+
 // Offset is how long after its tick a read began, in microseconds.
 type Offset int64
 
 // NoOffset marks an unknown Offset, as imported rows may have.
 const NoOffset Offset = math.MinInt64
+
+// Value returns o as a value of type Int, which is null for NoOffset.
+func (o Offset) Value() Value {
+	if o == NoOffset {
+		return Value{}
+	}
+	return IntValue(int64(o))
+}
 
 // At returns the moment of a read that began at the given offset from tick t.
 func (t Time) At(offset Offset) Time {

@@ -153,7 +153,7 @@ func viewRuns(t *testing.T, v store.View, q store.JobQuery) (runs []store.Run) {
 
 func wantSame(t *testing.T, what string, got, want any) {
 	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
+	if diff := cmp.Diff(want, got, cmp.AllowUnexported(store.Run{})); diff != "" {
 		t.Fatalf("%s (-want +got):\n%s", what, diff)
 	}
 }

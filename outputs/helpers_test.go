@@ -21,7 +21,6 @@ var (
 	wantLines  = testenv.WantLines
 	eventually = testenv.Eventually
 	line       = rowtext.Line
-	offsetText = rowtext.Offset
 	tableLines = rowtext.OfTable
 	seriesLine = rowtext.OfSeries
 )

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"strobe/internal/disk"
+	"strobe/internal/seq"
 	"strobe/metric"
 	"strobe/store/internal/jobindex"
 	"strobe/store/internal/journal"
@@ -33,9 +34,9 @@ type RawRows interface {
 // ScanRaw is Reader.Scan for raw rows of a set with the given schema, which is nil if it has none. Where the
 // query allows roll-ups, it makes the windows that a store would hold.
 func ScanRaw(ctx context.Context, raw RawRows, schema *metric.Schema, q Query) iter.Seq2[*metric.Series, error] {
-	return func(yield func(*metric.Series, error) bool) {
+	return seq.Of(func(emit func(*metric.Series) error) error {
 		if schema == nil {
-			return
+			return nil
 		}
 		selection := q.selection(schema)
 		var window time.Duration
@@ -46,21 +47,19 @@ func ScanRaw(ctx context.Context, raw RawRows, schema *metric.Schema, q Query) i
 		}
 		days, err := rawDays(ctx, raw, selection, window)
 		if err != nil {
-			yield(nil, err)
-			return
+			return err
 		}
 		for _, day := range days {
 			rows := raw.Rows(ctx, selection, day.Start(), (day+1).Start()-1)
 			if window > 0 {
 				rows = rollUpRaw(ctx, raw, selection, day, window, &q)
 			}
-			for series, err := range rows {
-				if !yield(series, err) || err != nil {
-					return
-				}
+			if err := seq.Each(rows, emit); err != nil {
+				return err
 			}
 		}
-	}
+		return nil
+	})
 }
 
 // rawDays returns the days with raw rows or, if there is a window, with the end of one.

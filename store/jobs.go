@@ -26,20 +26,28 @@ func (r *Reader) JobIndex() *jobindex.Index {
 // or "ID@START", for the one that began at that time or was running then. The
 // error matches fs.ErrNotExist if there is none.
 func (r *Reader) Run(_ context.Context, reference string) (Run, error) {
-	run, err := r.jobMemo.Run(reference, func() (jobindex.Run, error) { return r.findRun(reference) })
-	return Run{Job: run.Job, Scored: run.Scored, Outdated: run.Outdated}, err
+	return r.jobMemo.Run(reference, func() (Run, error) { return r.findRun(reference) })
 }
 
-func (r *Reader) findRun(reference string) (none jobindex.Run, _ error) {
+// ParseReference takes "ID" or "ID@START" apart. Its error matches fs.ErrInvalid.
+func ParseReference(reference string) (name string, at metric.Time, hasStart bool, _ error) {
 	name, start, hasStart := strings.Cut(reference, "@")
-	var at metric.Time
 	if err := metric.CheckJobID(name); err != nil {
-		return none, kindError{err.Error(), fs.ErrInvalid}
+		return "", 0, false, Errorf(fs.ErrInvalid, "%v", err)
 	}
-	if hasStart {
-		if err := at.UnmarshalText([]byte(start)); err != nil {
-			return none, kindError{fmt.Sprintf("the start of job %s: %v", name, err), fs.ErrInvalid}
-		}
+	if !hasStart {
+		return name, 0, false, nil
+	}
+	if err := at.UnmarshalText([]byte(start)); err != nil {
+		return "", 0, false, Errorf(fs.ErrInvalid, "the start of job %s: %v", name, err)
+	}
+	return name, at, true, nil
+}
+
+func (r *Reader) findRun(reference string) (none Run, _ error) {
+	name, at, hasStart, err := ParseReference(reference)
+	if err != nil {
+		return none, err
 	}
 	index := r.JobIndex()
 	defer index.Close()
@@ -48,7 +56,7 @@ func (r *Reader) findRun(reference string) (none jobindex.Run, _ error) {
 	case len(runs) == 0 && len(r.jobDamage(index)) > 0:
 		return none, fmt.Errorf("job %s is not in what can be read of the store: %w", name, errors.Join(r.jobDamage(index)...))
 	case len(runs) == 0:
-		return none, kindError{"there is no job " + name + " in " + r.dir.Path(".") + "; `strobe jobs` lists them", fs.ErrNotExist}
+		return none, Errorf(fs.ErrNotExist, "there is no job %s in %s; `strobe jobs` lists them", name, r.dir.Path("."))
 	}
 	run := &runs[len(runs)-1]
 	if hasStart {
@@ -58,7 +66,7 @@ func (r *Reader) findRun(reference string) (none jobindex.Run, _ error) {
 			for _, run := range runs[max(0, len(runs)-5):] {
 				latest = append(latest, name+"@"+run.Start.String())
 			}
-			return none, kindError{fmt.Sprintf("job %s was not running at %s; its latest runs are %s", name, at, strings.Join(latest, ", ")), fs.ErrNotExist}
+			return none, Errorf(fs.ErrNotExist, "job %s was not running at %s; its latest runs are %s", name, at, strings.Join(latest, ", "))
 		}
 	}
 	// A damaged journal loses only recent records, so a run that has ended and been scored is not affected.
@@ -68,7 +76,7 @@ func (r *Reader) findRun(reference string) (none jobindex.Run, _ error) {
 	return *run, nil
 }
 
-func runAt(runs []jobindex.Run, at metric.Time) *jobindex.Run {
+func runAt(runs []Run, at metric.Time) *Run {
 	// A person may leave out the fraction of a second, and a start moves a
 	// little when the nodes' reports follow the scheduler's.
 	for _, early := range []time.Duration{0, time.Second, 10 * time.Second} {
@@ -108,8 +116,8 @@ func (r *Reader) Runs(ctx context.Context, q JobQuery) iter.Seq2[Run, error] {
 			if !selects(&run.Job) {
 				continue
 			}
-			run.Damaged = index.Lost(&run)
-			if !yield(Run{Job: run.Job, Scored: run.Scored, Outdated: imports.Outdate(&run)}, nil) {
+			run.Damaged, run.Outdated = index.Lost(&run), imports.Outdate(&run)
+			if !yield(run, nil) {
 				return
 			}
 		}
@@ -127,7 +135,11 @@ func (r *Reader) jobDamage(index *jobindex.Index) []error {
 	return found
 }
 
-// kindError matches a sentinel, such as fs.ErrNotExist, which its text does not name.
+// Errorf returns an error that matches a sentinel, such as fs.ErrNotExist, which its text does not name.
+func Errorf(kind error, format string, args ...any) error {
+	return kindError{fmt.Sprintf(format, args...), kind}
+}
+
 type kindError struct {
 	text string
 	kind error

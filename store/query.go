@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"strobe/internal/seq"
 	"strobe/metric"
 	"strobe/store/internal/journal"
 	"strobe/store/internal/merge"
@@ -52,18 +53,13 @@ func (q *Query) detail() rollup.Detail {
 // that for a damaged file comes after the rows of all others.
 // Of a reduced set's rows, only the highest revisions are given.
 func (r *Reader) Scan(ctx context.Context, q Query) iter.Seq2[*metric.Series, error] {
-	return func(yield func(*metric.Series, error) bool) {
+	return seq.Of(func(emit func(*metric.Series) error) error {
 		if r.Schema(q.Set) == nil {
-			if len(r.damage) > 0 {
-				yield(nil, errors.Join(r.damage...))
-			}
-			return
+			return errors.Join(r.damage...)
 		}
-		s := scan{Reader: r, ctx: ctx, query: q, selection: q.selection(r.Schema(q.Set)), yield: yield}
-		if err := s.run(); err != nil && !errors.Is(err, errStopped) {
-			yield(nil, err)
-		}
-	}
+		s := scan{Reader: r, ctx: ctx, query: q, selection: q.selection(r.Schema(q.Set)), emit: emit}
+		return s.run()
+	})
 }
 
 // scan is one call of Scan.
@@ -72,7 +68,7 @@ type scan struct {
 	ctx       context.Context
 	query     Query
 	selection *merge.Selection
-	yield     func(*metric.Series, error) bool
+	emit      func(*metric.Series) error
 
 	// damage has the errors of files that could not be read to their end.
 	damage []error
@@ -81,8 +77,6 @@ type scan struct {
 
 // errMoved means that the store changed between listing a day's files and opening them.
 var errMoved = errors.New("the store's files keep changing")
-
-var errStopped = errors.New("the caller wants no more rows")
 
 func (s *scan) run() error {
 	const attempts = 20
@@ -124,8 +118,8 @@ func (s *scan) readDay(day journal.Day) error {
 			return errMoved
 		}
 		begun = true
-		if !s.yield(series, nil) {
-			return errStopped
+		if err := s.emit(series); err != nil {
+			return err
 		}
 	}
 	if moved() {

@@ -119,7 +119,7 @@ func naiveScan(tables []nodeTable, q Query) (lines []string) {
 				}
 			}
 			if allows(q.Instances, row.Instance) {
-				lines = append(lines, line(t.Time, t.node, row.Instance, row.Job, offsetText(t.Offset), values))
+				lines = append(lines, line(t.Time, t.node, row.Instance, row.Job, t.Offset.Value().String(), values))
 			}
 		}
 	}

@@ -77,9 +77,4 @@ type View interface {
 }
 
 // Run is a run of a job, with its stored scores if it has any.
-type Run struct {
-	metric.Job
-	Scored *metric.Scored
-	// Outdated means that rows of the run were imported after it was scored.
-	Outdated bool
-}
+type Run = jobindex.Run

@@ -207,9 +207,9 @@ func (c *coverage) missing(dir disk.Dir, expired [len(watermarks{}.Expired)]metr
 			return !c.hours[end].due || c.hours[end].has[tier] || end <= expired[tier] || end > now.Add(48*time.Hour)
 		}
 		for _, run := range splitAt(ends, isSound) {
-			text := fmt.Sprintf("%s: rows from %s to %s are missing, though they have not expired",
+			err := Errorf(fs.ErrNotExist, "%s: rows from %s to %s are missing, though they have not expired",
 				dir.Path(path.Join(parquetfile.Root(window), c.set)), run[0].Add(-time.Hour), run[len(run)-1])
-			errs = append(errs, kindError{text, fs.ErrNotExist})
+			errs = append(errs, err)
 		}
 	}
 	return errs

@@ -44,12 +44,8 @@ func (w *RowWriter) Load(s *metric.Series, i int, counters *Counters) {
 	if w.rates && counters.trackers == nil {
 		counters.trackers = make([]metric.CounterTracker, len(w.metrics))
 	}
-	var offset metric.Value
-	if s.Offsets[i] != metric.NoOffset {
-		offset = metric.IntValue(int64(s.Offsets[i]))
-	}
 	text := metric.TextValue
-	w.values = append(w.values[:0], text(s.Times[i].String()), text(s.Node), text(s.Instance), text(s.Jobs[i]), offset)
+	w.values = append(w.values[:0], text(s.Times[i].String()), text(s.Node), text(s.Instance), text(s.Jobs[i]), s.Offsets[i].Value())
 	for n, column := range w.columns {
 		var value metric.Value
 		if column >= 0 {

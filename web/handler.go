@@ -14,6 +14,7 @@ import (
 	"github.com/klauspost/compress/gzhttp"
 	"github.com/klauspost/compress/gzip"
 
+	"strobe/internal/prom"
 	"strobe/query/access"
 	"strobe/query/remote/wire"
 	"strobe/view/pages"
@@ -158,7 +159,7 @@ func (s *Server) writeMetrics(w http.ResponseWriter, r *http.Request, caller *au
 	if err := s.options.Metrics(&out.pending, caller.Role >= access.Staff); err != nil {
 		return err
 	}
-	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+	w.Header().Set("Content-Type", prom.ContentType)
 	out.finish()
 	return nil
 }

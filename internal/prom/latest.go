@@ -14,8 +14,9 @@ import (
 const (
 	// A set is kept once a second at most, which also keeps a fast scraper from
 	// reading energy as a side channel.
-	keepEvery    = time.Second
-	shortestLife = 15 * time.Second
+	keepEvery = time.Second
+	// ShortestLife is how long a reading that no other follows stays current, unless three intervals are longer.
+	ShortestLife = 15 * time.Second
 )
 
 // Config is the [metrics] section: what /metrics shows.
@@ -81,7 +82,7 @@ func (l *Latest) Observe(node string, t *metric.Table) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.heard[node] = now
-	if now.Sub(l.swept) > shortestLife {
+	if now.Sub(l.swept) > ShortestLife {
 		l.sweep(now)
 	}
 	if !shown {
@@ -130,7 +131,7 @@ func (l *Latest) sweep(now time.Time) {
 			if set == metric.HostSet { // it is sent only when it changes
 				since = l.heard[from.node]
 			}
-			if now.Sub(since) > max(shortestLife, 3*r.table.Interval) {
+			if now.Sub(since) > max(ShortestLife, 3*r.table.Interval) {
 				l.values -= size(&r.table)
 				delete(nodes, from)
 			}

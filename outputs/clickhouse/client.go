@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -105,38 +104,36 @@ func (c *client) insert(ctx context.Context, table string, blocks ...block) erro
 	return c.execute(ctx, anyServer, body)
 }
 
-// query streams an answer, whose first columns must have the given types.
-func (c *client) query(ctx context.Context, server string, want []field, statement string) iter.Seq2[block, error] {
-	return func(yield func(block, error) bool) {
-		answer, err := c.post(ctx, server, readSettings, []byte(statement+" FORMAT Native"))
-		if err != nil {
-			yield(nil, fmt.Errorf("ClickHouse: %w", err))
-			return
+// query gives visit the blocks of an answer, whose first columns must have the given types.
+func (c *client) query(ctx context.Context, server string, want []field, statement string, visit func(block) error) error {
+	answer, err := c.post(ctx, server, readSettings, []byte(statement+" FORMAT Native"))
+	if err != nil {
+		return fmt.Errorf("ClickHouse: %w", err)
+	}
+	defer answer.Close()
+	r := blockReader{in: bufio.NewReaderSize(answer, 64<<10), want: want}
+	for b := r.next(); b != nil; b = r.next() {
+		if b.rows() == 0 {
+			continue
 		}
-		defer answer.Close()
-		r := blockReader{in: bufio.NewReaderSize(answer, 64<<10), want: want}
-		for b := r.next(); b != nil; b = r.next() {
-			if b.rows() > 0 && !yield(b, nil) {
-				return
-			}
-		}
-		if r.err != nil {
-			yield(nil, fmt.Errorf("ClickHouse: %w", r.err))
+		if err := visit(b); err != nil {
+			return err
 		}
 	}
+	if r.err != nil {
+		return fmt.Errorf("ClickHouse: %w", r.err)
+	}
+	return nil
 }
 
 // eachRow visits the rows of a query that selects the given fields.
 func (c *client) eachRow(ctx context.Context, server string, fields []field, from string, visit func(b block, row int) error) error {
-	for b, err := range c.query(ctx, server, fields, "SELECT "+list(fields, field.quotedName)+" FROM "+from) {
+	return c.query(ctx, server, fields, "SELECT "+list(fields, field.quotedName)+" FROM "+from, func(b block) (err error) {
 		for row := 0; err == nil && row < b.rows(); row++ {
 			err = visit(b, row)
 		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+		return err
+	})
 }
 
 func (c *client) table(name string) string {

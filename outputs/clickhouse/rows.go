@@ -1,10 +1,8 @@
 package clickhouse
 
 import (
-	"cmp"
 	"encoding/hex"
 	"fmt"
-	"time"
 
 	"strobe/internal/rowcodec"
 	"strobe/metric"
@@ -38,8 +36,6 @@ const (
 	// rowOrder ends in where the row lay in its journal, so a row sent twice is the same row.
 	rowOrder = "node, instance, time, _store, _place"
 	rowDay   = "intDiv(time, 86400000000)"
-	// unknownInterval stands in for an unknown interval, when a query's period is widened by one.
-	unknownInterval = 5 * time.Minute
 )
 
 // columnOf returns the name of a metric's column. A server passes queries on to its shards
@@ -79,7 +75,7 @@ func (p *batch) add(store, node string, t *metric.Table, place uint64) {
 		b = newBlock(setLayout(t.Schema).fields)
 		p.blocks[t.Schema], p.entry.Schema = b, p.entry.Schema.Union(t.Schema)
 	}
-	p.entry.Interval, p.entry.Since = max(p.entry.Interval, cmp.Or(t.Interval, unknownInterval)), min(p.entry.Since, t.Time)
+	p.entry.Interval, p.entry.Since = max(p.entry.Interval, metric.AssumedInterval(t.Interval)), min(p.entry.Since, t.Time)
 	summaries := rowcodec.NewReader(t.Summaries)
 	if summaries.Len() > 0 {
 		p.entry.Rule = hex.EncodeToString(summaries.Bytes())

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"strobe/internal/seq"
 	"strobe/metric"
 	"strobe/store"
 )
@@ -47,16 +48,12 @@ func (k *catalog) Days(ctx context.Context, selection *store.Selection) (days []
 
 // Rows implements store.RawRows. Of a reduced set it gives each root's highest revisions, merged.
 func (k *catalog) Rows(ctx context.Context, selection *store.Selection, from, to metric.Time) iter.Seq2[*metric.Series, error] {
-	if selection.Schema.Reduces != (metric.Reduction{}) {
-		return k.reducedRows(ctx, selection, from, to)
-	}
-	return func(yield func(*metric.Series, error) bool) {
-		for part, err := range k.scan(ctx, selection, from, to) {
-			if !yield(part.Series, err) {
-				return
-			}
+	return seq.Of(func(emit func(*metric.Series) error) error {
+		if selection.Schema.Reduces != (metric.Reduction{}) {
+			return k.reducedRows(ctx, selection, from, to, emit)
 		}
-	}
+		return k.scan(ctx, selection, from, to, func(p part) error { return emit(p.Series) })
+	})
 }
 
 // part is a series, with the store that each row came from.
@@ -72,36 +69,29 @@ type rowID struct {
 }
 
 // scan drops repeats itself, since FINAL would have the servers read much more.
-func (k *catalog) scan(ctx context.Context, selection *store.Selection, first, last metric.Time) iter.Seq2[part, error] {
-	return func(yield func(part, error) bool) {
-		set, fields := selection.Schema.Set, slices.Clone(keyFields[:])
-		sources := make([]int, len(selection.Schema.Metrics))
-		for i, at := range selection.Schema.Positions(k.columns[set]) {
-			name := columnOf(selection.Schema.Metrics[i].Name)
-			sources[i] = slices.IndexFunc(fields, func(f field) bool { return f.name == name })
-			if at < 0 {
-				sources[i] = -1
-			} else if sources[i] < 0 {
-				sources[i], fields = len(fields), append(fields, field{name: name})
-			}
-		}
-		c := cutter{selection: selection, sources: sources, yield: yield}
-		statement := fmt.Sprintf("SELECT %s FROM %s WHERE %s ORDER BY %s", list(fields, field.quotedName), k.client.table(set), k.where(selection, first, last), rowOrder)
-		for b, err := range k.client.query(ctx, anyServer, keyFields[:], statement) {
-			if err == nil && len(b) != len(fields) {
-				err = fmt.Errorf("ClickHouse: the answer has %d columns, and not %d", len(b), len(fields))
-			}
-			if err == nil {
-				err = c.load(b)
-			}
-			if err != nil {
-				yield(part{}, err)
-				return
-			} else if !c.cut(b) {
-				return
-			}
+func (k *catalog) scan(ctx context.Context, selection *store.Selection, first, last metric.Time, emit func(part) error) error {
+	set, fields := selection.Schema.Set, slices.Clone(keyFields[:])
+	sources := make([]int, len(selection.Schema.Metrics))
+	for i, at := range selection.Schema.Positions(k.columns[set]) {
+		name := columnOf(selection.Schema.Metrics[i].Name)
+		sources[i] = slices.IndexFunc(fields, func(f field) bool { return f.name == name })
+		if at < 0 {
+			sources[i] = -1
+		} else if sources[i] < 0 {
+			sources[i], fields = len(fields), append(fields, field{name: name})
 		}
 	}
+	c := cutter{selection: selection, sources: sources, emit: emit}
+	statement := fmt.Sprintf("SELECT %s FROM %s WHERE %s ORDER BY %s", list(fields, field.quotedName), k.client.table(set), k.where(selection, first, last), rowOrder)
+	return k.client.query(ctx, anyServer, keyFields[:], statement, func(b block) error {
+		if len(b) != len(fields) {
+			return fmt.Errorf("ClickHouse: the answer has %d columns, and not %d", len(b), len(fields))
+		}
+		if err := c.load(b); err != nil {
+			return err
+		}
+		return c.cut(b)
+	})
 }
 
 // cutter cuts blocks into series.
@@ -109,7 +99,7 @@ type cutter struct {
 	selection *store.Selection
 	// sources has the place in a block of each selected column, or -1.
 	sources []int
-	yield   func(part, error) bool
+	emit    func(part) error
 
 	whole, piece metric.Series
 	previous     rowID
@@ -138,10 +128,13 @@ func (c *cutter) load(b block) error {
 	return nil
 }
 
-func (c *cutter) cut(b block) (more bool) {
+func (c *cutter) cut(b block) error {
 	w, start := &c.whole, 0
-	give := func(end int) bool {
-		return start >= end || c.yield(part{w.SliceInto(&c.piece, start, end), b[atStore].Texts[start:end]}, nil)
+	give := func(end int) error {
+		if start >= end {
+			return nil
+		}
+		return c.emit(part{w.SliceInto(&c.piece, start, end), b[atStore].Texts[start:end]})
 	}
 	var from, to metric.Time
 	var selected bool
@@ -149,16 +142,16 @@ func (c *cutter) cut(b block) (more bool) {
 		id := rowID{b[atNode].Texts[row], b[atInstance].Texts[row], b[atStore].Texts[row], uint64(tick), b[atPlace].Bits[row]}
 		interval := time.Duration(b[atInterval].Bits[row]) * time.Microsecond
 		if row == 0 || id.node != w.Node || id.instance != w.Instance || interval != w.Interval {
-			if !give(row) {
-				return false
+			if err := give(row); err != nil {
+				return err
 			}
 			start, w.Node, w.Instance, w.Interval = row, id.node, id.instance, interval
 			selected = c.selection.HasNode(w.Node) && c.selection.HasInstance(w.Instance)
 			from, to = c.selection.Bounds(interval)
 		}
 		if !selected || tick < from || tick > to || id == c.previous {
-			if !give(row) {
-				return false
+			if err := give(row); err != nil {
+				return err
 			}
 			start = row + 1
 		}

@@ -5,8 +5,8 @@ import (
 	"context"
 	"iter"
 	"slices"
-	"strings"
 
+	"strobe/internal/seq"
 	"strobe/metric"
 	"strobe/store"
 )
@@ -39,37 +39,30 @@ func (k *catalog) jobsIn(records store.JobRecords) store.View {
 
 // Run implements store.View.
 func (k *catalog) Run(ctx context.Context, reference string) (store.Run, error) {
-	name, _, _ := strings.Cut(reference, "@")
-	var records store.JobRecords
-	var err error
-	if metric.CheckJobID(name) == nil { // the Reader says what is wrong with it
-		records, err = k.gather(ctx, []string{name}, map[string]bool{}, true)
-		if err != nil {
-			return store.Run{}, err
-		}
+	name, _, _, err := store.ParseReference(reference)
+	if err != nil {
+		return store.Run{}, err
+	}
+	records, err := k.gather(ctx, []string{name}, map[string]bool{}, true)
+	if err != nil {
+		return store.Run{}, err
 	}
 	run, err := k.jobsIn(records).Run(ctx, reference)
-	if err != nil {
+	nodes := run.Unreported()
+	if err != nil || len(nodes) == 0 {
 		return run, err
 	}
-	for _, same := range records.Merge(k.Cluster()) {
-		if nodes := same.Unreported(); len(nodes) > 0 && same.ID == run.ID && same.Cluster == run.Cluster && same.Start == run.Start {
-			others, err := k.jobsOnNodes(ctx, nodes, run.Start, run.End)
-			same.MarkShared(others)
-			run.Job = same.Job
-			return run, err
-		}
-	}
-	return run, nil
+	others, err := k.jobsOnNodes(ctx, nodes, run.Start, run.End)
+	run.MarkShared(others)
+	return run, err
 }
 
 // Runs implements store.View.
 func (k *catalog) Runs(ctx context.Context, q store.JobQuery) iter.Seq2[store.Run, error] {
-	return func(yield func(store.Run, error) bool) {
+	return seq.Of(func(emit func(store.Run) error) error {
 		names, starts, err := k.listJobs(ctx, q)
 		if err != nil {
-			yield(store.Run{}, err)
-			return
+			return err
 		}
 		starts = append(starts, metric.MaxTime+1)
 		done := map[string]bool{}
@@ -79,22 +72,21 @@ func (k *catalog) Runs(ctx context.Context, q store.JobQuery) iter.Seq2[store.Ru
 			end := min(first+namesAtOnce, len(names))
 			records, err := k.gather(ctx, names[first:end:end], done, false)
 			if err != nil {
-				yield(store.Run{}, err)
-				return
+				return err
 			}
 			for run, err := range k.jobsIn(records).Runs(ctx, q) {
 				if err != nil {
-					yield(store.Run{}, err)
-					return
+					return err
 				}
 				waiting = append(waiting, run)
 			}
 			slices.SortStableFunc(waiting, func(a, b store.Run) int { return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.ID, b.ID)) })
 			for ; len(waiting) > 0 && waiting[0].Start < starts[end]; waiting = waiting[1:] {
-				if !yield(waiting[0], nil) {
-					return
+				if err := emit(waiting[0]); err != nil {
+					return err
 				}
 			}
 		}
-	}
+		return nil
+	})
 }

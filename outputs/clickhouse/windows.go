@@ -3,7 +3,6 @@ package clickhouse
 import (
 	"context"
 	"fmt"
-	"iter"
 	"slices"
 	"time"
 
@@ -15,33 +14,26 @@ import (
 const retiredAfter = 24 * time.Hour
 
 // reducedRows reads more columns than were selected, since merging needs them.
-func (k *catalog) reducedRows(ctx context.Context, selection *store.Selection, first, last metric.Time) iter.Seq2[*metric.Series, error] {
-	return func(yield func(*metric.Series, error) bool) {
-		m := k.newMerger(selection.Schema)
-		wide := *selection
-		wide.Schema = m.read
-		lacksRoot, err := k.missingRoots(ctx, selection, first, last)
-		if err != nil {
-			yield(nil, err)
-			return
-		}
-		w := windows{merger: m, lacksRoot: lacksRoot, out: metric.Series{Schema: selection.Schema, Columns: make([]metric.Vector, len(selection.Schema.Metrics))}}
-		for p, err := range k.scan(ctx, &wide, first, last) {
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			for i := range p.Len() {
-				if !w.add(p, i, yield) {
-					return
-				}
-			}
-		}
-		w.closeWindow()
-		if w.out.Len() > 0 {
-			yield(&w.out, nil)
-		}
+func (k *catalog) reducedRows(ctx context.Context, selection *store.Selection, first, last metric.Time, emit func(*metric.Series) error) error {
+	m := k.newMerger(selection.Schema)
+	wide := *selection
+	wide.Schema = m.read
+	lacksRoot, err := k.missingRoots(ctx, selection, first, last)
+	if err != nil {
+		return err
 	}
+	w := windows{merger: m, lacksRoot: lacksRoot, out: metric.Series{Schema: selection.Schema, Columns: make([]metric.Vector, len(selection.Schema.Metrics))}}
+	err = k.scan(ctx, &wide, first, last, func(p part) (err error) {
+		for i := 0; err == nil && i < p.Len(); i++ {
+			err = w.add(p, i, emit)
+		}
+		return err
+	})
+	w.closeWindow()
+	if err != nil || w.out.Len() == 0 {
+		return err
+	}
+	return emit(&w.out)
 }
 
 // missingRoots returns a function that tells whether a window lacks the part of
@@ -88,19 +80,16 @@ type windows struct {
 	keys []string
 }
 
-func (w *windows) add(p part, i int, yield func(*metric.Series, error) bool) (more bool) {
+func (w *windows) add(p part, i int, emit func(*metric.Series) error) error {
 	const mostRows = 1024
 	out := &w.out
 	if other := p.Node != out.Node || p.Instance != out.Instance; other || p.Times[i] != w.end || w.rows == nil {
 		w.closeWindow()
 		if out.Len() > 0 && (other || p.Interval != out.Interval || out.Len() >= mostRows) {
-			if !yield(out, nil) {
-				return false
+			if err := emit(out); err != nil {
+				return err
 			}
-			out.Times, out.Offsets, out.Jobs = out.Times[:0], out.Offsets[:0], out.Jobs[:0]
-			for c := range out.Columns {
-				out.Columns[c].Reset(0)
-			}
+			out.Reset()
 		}
 		out.Node, out.Instance, out.Interval, w.end, w.offset = p.Node, p.Instance, p.Interval, p.Times[i], p.Offsets[i]
 	}
@@ -120,7 +109,7 @@ func (w *windows) add(p part, i int, yield func(*metric.Series, error) bool) (mo
 	} else if number(row.values[w.revision]) >= number(rows[at].values[w.revision]) {
 		rows[at] = row
 	}
-	return true
+	return nil
 }
 
 func (w *windows) closeWindow() {
@@ -131,7 +120,7 @@ func (w *windows) closeWindow() {
 		if slices.ContainsFunc(rows, func(p rootRow) bool { return p.job != job }) {
 			job = ""
 		}
-		out.Times, out.Offsets, out.Jobs = append(out.Times, w.end), append(out.Offsets, w.offset), append(out.Jobs, job)
+		out.AddRow(w.end, w.offset, job)
 		for c := range out.Columns {
 			out.Columns[c].Append(w.merge(c, rows, incomplete))
 		}

@@ -18,9 +18,6 @@ import (
 	"strobe/store"
 )
 
-// unknownInterval is what store.Query's margin takes an unknown interval for.
-const unknownInterval = 5 * time.Minute
-
 // Data is other data, narrowed to one run of a job.
 type Data struct {
 	quantity.Data
@@ -119,7 +116,7 @@ func (f *filter) withAskedColumns(s *metric.Series) *metric.Series {
 }
 
 func (f *filter) test(s *metric.Series) func(i int) bool {
-	margin := time.Duration(f.asked.Margin) * cmp.Or(s.Interval, unknownInterval)
+	margin := time.Duration(f.asked.Margin) * metric.AssumedInterval(s.Interval)
 	from, to := f.asked.From.Add(-margin), cmp.Or(f.asked.To, metric.MaxTime).Add(margin)
 	// beyond is how far the margin reaches outside the job.
 	beyond := margin

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"strobe/internal/seq"
 	"strobe/metric"
 	"strobe/store"
 )
@@ -62,7 +63,7 @@ func (v coarseView) Scan(ctx context.Context, q store.Query) iter.Seq2[*metric.S
 	case schema.Reduces.Set != "":
 		return v.scanReduced(ctx, q, schema, guarded)
 	}
-	return func(yield func(*metric.Series, error) bool) {
+	return seq.Of(func(emit func(*metric.Series) error) error {
 		// Which rows are shown must not depend on the query, or several queries would add up to all of them.
 		// The wider bounds also let a margin reach the rows that are shown.
 		wide := q
@@ -72,16 +73,13 @@ func (v coarseView) Scan(ctx context.Context, q store.Query) iter.Seq2[*metric.S
 			wide.To = min(q.To.Add(2*finest), metric.MaxTime)
 		}
 		t := thinner{q: q, guarded: guarded}
-		for series, err := range v.View.Scan(ctx, wide) {
-			if err != nil {
-				yield(nil, err)
-				return
+		return seq.Each(v.View.Scan(ctx, wide), func(series *metric.Series) error {
+			if thinned := t.thin(series); thinned.Len() > 0 {
+				return emit(thinned)
 			}
-			if thinned := t.thin(series); thinned.Len() > 0 && !yield(thinned, nil) {
-				return
-			}
-		}
-	}
+			return nil
+		})
+	})
 }
 
 // thinner takes the series of one scan in turn.
@@ -115,11 +113,7 @@ func (t *thinner) thin(s *metric.Series) *metric.Series {
 	if onlyEnergy {
 		out.Interval = step
 	}
-	const unknownInterval = 5 * time.Minute
-	margin := time.Duration(t.q.Margin) * out.Interval
-	if out.Interval == 0 {
-		margin = time.Duration(t.q.Margin) * unknownInterval
-	}
+	margin := time.Duration(t.q.Margin) * metric.AssumedInterval(out.Interval)
 	return out.Keep(func(i int) bool {
 		return (shown[i] || !onlyEnergy) && s.Times[i] >= t.q.From.Add(-margin) && (t.q.To == 0 || s.Times[i] <= t.q.To.Add(margin))
 	})
@@ -160,13 +154,9 @@ func (v coarseView) scanReduced(ctx context.Context, q store.Query, schema *metr
 			q.Metrics = append(q.Metrics, name)
 		}
 	}
-	return func(yield func(*metric.Series, error) bool) {
+	return seq.Of(func(emit func(*metric.Series) error) error {
 		var wanted *metric.Schema
-		for s, err := range v.View.Scan(ctx, q) {
-			if err != nil {
-				yield(nil, err)
-				return
-			}
+		return seq.Each(v.View.Scan(ctx, q), func(s *metric.Series) error {
 			shown := make([]bool, s.Len())
 			for i := range shown {
 				samples, counted := s.Value(i, slices.Index(q.Metrics, metric.SamplesColumn)).Float()
@@ -176,9 +166,7 @@ func (v coarseView) scanReduced(ctx context.Context, q store.Query, schema *metr
 			if wanted == nil {
 				wanted = &metric.Schema{Set: s.Schema.Set, Metrics: s.Schema.Metrics[:n], Reduces: s.Schema.Reduces}
 			}
-			if !yield(blank(s, guarded, shown).FirstColumns(wanted), nil) {
-				return
-			}
-		}
-	}
+			return emit(blank(s, guarded, shown).FirstColumns(wanted))
+		})
+	})
 }

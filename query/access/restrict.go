@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"iter"
 	"slices"
-	"strings"
 	"time"
 
 	"strobe/metric"
@@ -87,14 +86,9 @@ func (o ownJobs) Tree(ctx context.Context) (query.Tree, error) {
 func (o ownJobs) Sets(ctx context.Context) ([]*metric.Schema, error) { return o.all.Sets(ctx) }
 
 func (o ownJobs) Job(ctx context.Context, reference string) (metric.Job, error) {
-	id, start, hasStart := strings.Cut(reference, "@")
-	var at metric.Time
-	err := metric.CheckJobID(id)
-	if err == nil && hasStart {
-		err = at.UnmarshalText([]byte(start))
-	}
+	id, at, hasStart, err := store.ParseReference(reference)
 	if err != nil {
-		return metric.Job{}, query.Refuse(fs.ErrInvalid, "%v", err)
+		return metric.Job{}, err
 	}
 	job, err := o.all.Job(ctx, reference)
 	if err == nil && o.id.Sees(&job) {

@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"iter"
 	"net/http"
 
+	"strobe/internal/seq"
 	"strobe/metric"
 	"strobe/query"
 	"strobe/query/remote/wire"
@@ -87,43 +89,52 @@ func (c *Client) Summary(ctx context.Context, q query.SummaryQuery) (query.Summa
 
 // Scan implements query.Service.
 func (c *Client) Scan(ctx context.Context, q query.RowQuery) iter.Seq2[*metric.Series, error] {
-	return func(yield func(*metric.Series, error) bool) {
-		if err := c.scan(ctx, q, func(s *metric.Series) bool { return yield(s, nil) }); err != nil {
-			yield(nil, err)
+	return seq.Of(func(emit func(*metric.Series) error) error {
+		body, err := c.open(ctx, http.MethodGet, "rows", q)
+		if err != nil {
+			return err
 		}
-	}
+		defer body.Close()
+		broken, err := c.readLines(body, func(update query.Update) error {
+			if update.Series == nil {
+				return nil
+			}
+			return emit(update.Series)
+		})
+		if broken {
+			return c.unreadable(err)
+		}
+		return err
+	})
 }
 
-func (c *Client) scan(ctx context.Context, q query.RowQuery, yield func(*metric.Series) bool) error {
-	body, err := c.open(ctx, http.MethodGet, "rows", q)
-	if err != nil {
-		return err
-	}
-	defer body.Close()
+// readLines gives take an Update for each line in the answer of rows or watch. That of a
+// schema is empty. broken means that the answer stopped, with err, before its last line.
+func (c *Client) readLines(body io.Reader, take func(query.Update) error) (broken bool, err error) {
 	var schema *metric.Schema
-	for lines := json.NewDecoder(body); ; {
+	for lines := json.NewDecoder(body); err == nil; {
 		var line struct {
-			wire.RowLine
+			wire.WatchLine
 			wire.Failure
 		}
-		switch err := lines.Decode(&line); {
-		case err != nil:
-			return c.unreadable(err)
+		if err := lines.Decode(&line); err != nil {
+			return true, err
+		}
+		update := query.Update{Resume: line.Resume}
+		switch {
 		case line.Error != "":
-			return errors.New(line.Error)
+			return false, errors.New(line.Error)
 		case line.End:
 			lines.More() // reaching the end lets the connection be used again
-			return nil
+			return false, nil
 		case line.Schema != nil:
 			schema = line.Schema
 		case line.Series != nil:
-			series, err := line.Series.Decode(schema)
-			if err != nil {
-				return c.unreadable(err)
-			}
-			if !yield(series) {
-				return nil
+			if update.Series, err = line.Series.Decode(schema); err != nil {
+				return false, c.unreadable(err)
 			}
 		}
+		err = take(update)
 	}
+	return false, err
 }

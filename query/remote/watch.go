@@ -2,14 +2,12 @@ package remote
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"time"
 
 	"strobe/internal/wake"
-	"strobe/metric"
 	"strobe/query"
 	"strobe/query/follow"
 	"strobe/query/remote/wire"
@@ -65,51 +63,34 @@ func (w *watch) connect(ctx context.Context) (mayRetry bool, _ error) {
 		return !refused || refusal.Status == http.StatusTooManyRequests || refusal.Status == http.StatusServiceUnavailable, err
 	}
 	defer body.Close()
-	var schema *metric.Schema
-	for lines := json.NewDecoder(body); ; silence.Reset(longestSilence) {
-		var line struct {
-			wire.WatchLine
-			wire.Failure
-		}
-		if err := lines.Decode(&line); err != nil {
-			return true, fmt.Errorf("lost %s: %w", w.client.base, err)
-		}
+	broken, err := w.client.readLines(body, func(update query.Update) error {
 		silence.Stop() // whoever takes the rows may be slow
-		switch {
-		case line.Error != "":
-			return false, errors.New(line.Error)
-		case line.End:
-			return false, nil
-		case line.Schema != nil:
-			schema = line.Schema
-		case line.Series != nil:
-			err = w.emitSeries(line.Series, schema)
-		case line.Resume != 0:
-			err = w.advance(line.Resume)
-		}
+		err := w.take(update)
 		w.lastContact = time.Now()
-		if err != nil {
-			return false, err
-		}
+		silence.Reset(longestSilence)
+		return err
+	})
+	if broken {
+		return true, fmt.Errorf("lost %s: %w", w.client.base, err)
 	}
+	return false, err
 }
 
-func (w *watch) emitSeries(encoded *wire.Series, schema *metric.Schema) error {
-	series, err := encoded.Decode(schema)
-	if err != nil {
-		return w.client.unreadable(err)
-	}
-	series = w.watermarks.Advance(series)
-	if series.Len() == 0 {
+// take emits what is new in an update, and notes where the next connection should begin.
+func (w *watch) take(update query.Update) error {
+	switch {
+	case update.Series != nil:
+		update.Series = w.watermarks.Advance(update.Series)
+		if update.Series.Len() == 0 {
+			return nil
+		}
+	case update.Resume != 0:
+		if update.Resume > w.q.From {
+			w.watermarks.Prune(update.Resume)
+		}
+		w.q.From, w.q.Margin = update.Resume, 0
+	default:
 		return nil
 	}
-	return w.emit(query.Update{Series: series})
-}
-
-func (w *watch) advance(resume metric.Time) error {
-	if resume > w.q.From {
-		w.watermarks.Prune(resume)
-	}
-	w.q.From, w.q.Margin = resume, 0
-	return w.emit(query.Update{Resume: resume})
+	return w.emit(update)
 }

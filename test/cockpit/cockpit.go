@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"strobe/internal/testenv"
+	"strobe/internal/testenv/rowtext"
 	"strobe/metric"
 	"strobe/quantity"
 	"strobe/store"
@@ -101,17 +102,10 @@ type conversion struct {
 
 var conversions = []conversion{
 	// The load stands in for busy CPUs.
-	{"cpu_load", "all", set("cpu", counter("user_ms"), gauge("online_cpus")), 1e3, cpus},
-	{"mem_used", "", set("meminfo", gauge("mem_available_bytes"), gauge("mem_total_bytes")), 1e9, memoryBytes},
-	{"mem_bw", "socket0", set("memory_bandwidth", counter("total_bytes")), 1e9, 0},
-	{"rapl_power", "all", set("rapl", counter("energy_uj")), 1e6, 0},
-}
-
-func counter(name string) metric.Metric { return metric.Metric{Name: name, Kind: metric.Counter} }
-func gauge(name string) metric.Metric   { return metric.Metric{Name: name, Kind: metric.Gauge} }
-
-func set(name string, metrics ...metric.Metric) *metric.Schema {
-	return &metric.Schema{Set: name, Metrics: metrics}
+	{"cpu_load", "all", rowtext.Schema("cpu", "+user_ms", "online_cpus"), 1e3, cpus},
+	{"mem_used", "", rowtext.Schema("meminfo", "mem_available_bytes", "mem_total_bytes"), 1e9, memoryBytes},
+	{"mem_bw", "socket0", rowtext.Schema("memory_bandwidth", "+total_bytes"), 1e9, 0},
+	{"rapl_power", "all", rowtext.Schema("rapl", "+energy_uj"), 1e6, 0},
 }
 
 // Fill loads the job and writes it to the store in dir, which it makes if need

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"strings"
 
+	"strobe/internal/testenv/rowtext"
 	"strobe/metric"
 	"strobe/metric/appset"
 )
@@ -16,33 +16,17 @@ const (
 )
 
 var (
-	cpuSet       = schema("cpu", "+user_ms", "+nice_ms", "+system_ms", "+irq_ms", "+softirq_ms", "+idle_ms", "online_cpus")
-	memorySet    = schema("meminfo", "mem_total_bytes", "mem_available_bytes")
-	bandwidthSet = schema("memory_bandwidth", "+total_bytes")
-	fabricSet    = schema("infiniband", "+rx_bytes", "+tx_bytes", "link_rate_bytes_per_second")
-	lustreSet    = schema("lustre_client", "+read_bytes", "+write_bytes", "+open_ops")
-	raplSet      = schema("rapl", "+energy_uj", "rated_power_uw")
-	gpuSet       = schema("nvidia_gpu", "utilization_pct", "memory_used_bytes", "memory_total_bytes")
-	hostSet      = schema("host", "$cpu_model", "online_cpus", "mem_total_bytes", "$kernel")
-	locationSet  = schema("location", "$rack", "$switch")
-	eventsSet    = schema("events", "$message")
+	cpuSet       = rowtext.Schema("cpu", "+user_ms", "+nice_ms", "+system_ms", "+irq_ms", "+softirq_ms", "+idle_ms", "online_cpus")
+	memorySet    = rowtext.Schema("meminfo", "mem_total_bytes", "mem_available_bytes")
+	bandwidthSet = rowtext.Schema("memory_bandwidth", "+total_bytes")
+	fabricSet    = rowtext.Schema("infiniband", "+rx_bytes", "+tx_bytes", "link_rate_bytes_per_second")
+	lustreSet    = rowtext.Schema("lustre_client", "+read_bytes", "+write_bytes", "+open_ops")
+	raplSet      = rowtext.Schema("rapl", "+energy_uj", "rated_power_uw")
+	gpuSet       = rowtext.Schema("nvidia_gpu", "utilization_pct", "memory_used_bytes", "memory_total_bytes")
+	hostSet      = rowtext.Schema("host", "$cpu_model", "online_cpus", "mem_total_bytes", "$kernel")
+	locationSet  = rowtext.Schema("location", "$rack", "$switch")
+	eventsSet    = rowtext.Schema("events", "$message")
 )
-
-// schema makes each column a gauge, or a counter after "+", or a text after "$".
-func schema(set string, columns ...string) *metric.Schema {
-	s := &metric.Schema{Set: set}
-	for _, column := range columns {
-		m := metric.Metric{Name: strings.TrimLeft(column, "+$"), Kind: metric.Gauge}
-		switch column[0] {
-		case '+':
-			m.Kind = metric.Counter
-		case '$':
-			m.Type = metric.Text
-		}
-		s.Metrics = append(s.Metrics, m)
-	}
-	return s
-}
 
 // node turns its agenda into rows.
 type node struct {

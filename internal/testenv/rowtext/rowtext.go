@@ -1,9 +1,8 @@
-// Package rowtext gives rows the form in which tests compare those that were sent and stored.
+// Package rowtext has the text in which tests declare schemas, and compare the rows that were sent and stored.
 package rowtext
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	"strobe/metric"
@@ -21,14 +20,6 @@ func Line(when metric.Time, node, instance, job, offset string, values map[strin
 	return strings.Join(fields, "|")
 }
 
-// Offset returns "" for an offset that is unknown.
-func Offset(offset metric.Offset) string {
-	if offset == metric.NoOffset {
-		return ""
-	}
-	return strconv.FormatInt(int64(offset), 10)
-}
-
 // OfTable returns a Line for each row of a node's table.
 func OfTable(node string, t *metric.Table) (lines []string) {
 	for _, row := range t.Rows {
@@ -36,7 +27,7 @@ func OfTable(node string, t *metric.Table) (lines []string) {
 		for i, m := range t.Schema.Metrics {
 			values[m.Name] = row.Get(i, m.Type).String()
 		}
-		lines = append(lines, Line(t.Time, node, row.Instance, row.Job, Offset(t.Offset), values))
+		lines = append(lines, Line(t.Time, node, row.Instance, row.Job, t.Offset.Value().String(), values))
 	}
 	return lines
 }
@@ -47,5 +38,21 @@ func OfSeries(s *metric.Series, row int) string {
 	for column, m := range s.Schema.Metrics {
 		values[m.Name] = s.Value(row, column).String()
 	}
-	return Line(s.Times[row], s.Node, s.Instance, s.Jobs[row], Offset(s.Offsets[row]), values)
+	return Line(s.Times[row], s.Node, s.Instance, s.Jobs[row], s.Offsets[row].Value().String(), values)
+}
+
+// Schema makes each column a gauge, or a counter after "+", or a text after "$".
+func Schema(set string, columns ...string) *metric.Schema {
+	s := &metric.Schema{Set: set}
+	for _, column := range columns {
+		m := metric.Metric{Name: strings.TrimLeft(column, "+$"), Kind: metric.Gauge}
+		switch column[0] {
+		case '+':
+			m.Kind = metric.Counter
+		case '$':
+			m.Type = metric.Text
+		}
+		s.Metrics = append(s.Metrics, m)
+	}
+	return s
 }

@@ -11,12 +11,8 @@ import (
 	"strobe/metric"
 )
 
-const (
-	// A row that has not come for this long, or for three intervals, has ended, as on /metrics.
-	shortestLife = 15 * time.Second
-	// Nodes send the host set only when it changes, and a query looks back five minutes.
-	inventoryEvery = time.Minute
-)
+// Nodes send the host set only when it changes, and a query looks back five minutes.
+const inventoryEvery = time.Minute
 
 // naming is what a schema's columns are called.
 type naming struct {
@@ -125,11 +121,11 @@ func (s *sink) add(node string, t *metric.Table, now time.Time) {
 			s.outOfOrder += countKnown(row)
 			continue
 		}
-		k.expires = now.Add(max(shortestLife, 3*step))
+		k.expires = now.Add(max(prom.ShortestLife, 3*step))
 		if s.config.Interval > t.Interval && t.Time < k.due && t.Schema.Set != metric.HostSet {
 			continue
 		}
-		k.due = t.Time.Add(cmp.Or(step, shortestLife))
+		k.due = t.Time.Add(cmp.Or(step, prom.ShortestLife))
 		if s.config.Interval > t.Interval {
 			k.due = t.Time.Truncate(step).Add(step)
 		}

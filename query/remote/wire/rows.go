@@ -121,9 +121,7 @@ func SeriesOf(s *metric.Series) *Series {
 	offsets.Reset(s.Len())
 	for i, t := range s.Times {
 		out.Times[i] = int64(t)
-		if s.Offsets[i] != metric.NoOffset {
-			offsets.Set(i, metric.IntValue(int64(s.Offsets[i])))
-		}
+		offsets.Set(i, s.Offsets[i].Value())
 		if s.Jobs[i] != "" {
 			out.Jobs = s.Jobs
 		}

@@ -28,7 +28,8 @@ const (
 type Run struct {
 	metric.Job
 	Scored *metric.Scored
-	// Outdated is for the caller to set from Imports, as Damaged is from Lost.
+	// Outdated means that rows of the run were imported after it was scored. Merge leaves
+	// it to the caller to set from Imports, and Damaged from Lost.
 	Outdated bool
 	// unreported has the indexes of the spans that no node vouches for.
 	unreported []int

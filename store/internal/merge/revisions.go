@@ -1,32 +1,31 @@
 package merge
 
-import "strobe/metric"
+import (
+	"strobe/internal/seq"
+	"strobe/metric"
+)
 
 // HighestRevisions returns, of the rows of one series with the same time and
 // job, the one with the highest value in the last column. It gives them
 // without that column, under the given schema.
 func HighestRevisions(source Source, schema *metric.Schema) Source {
-	return func(yield func(*metric.Series, error) bool) {
+	return seq.Of(func(emit func(*metric.Series) error) error {
 		p := picker{kept: metric.Series{Schema: schema, Columns: make([]metric.Vector, len(schema.Metrics))}, rowOf: map[string]int{}}
 		for s, err := range source {
 			if err != nil {
-				yield(nil, err)
-				return
+				return err
 			}
 			for i := range s.Len() {
 				if p.endsBefore(s, i) {
-					if !yield(&p.kept, nil) {
-						return
+					if err := p.flush(emit); err != nil {
+						return err
 					}
-					p.reset()
 				}
 				p.add(s, i)
 			}
 		}
-		if p.kept.Len() > 0 {
-			yield(&p.kept, nil)
-		}
-	}
+		return p.flush(emit)
+	})
 }
 
 type picker struct {
@@ -44,12 +43,13 @@ func (p *picker) endsBefore(s *metric.Series, i int) bool {
 		k.Times[n-1] != s.Times[i] && (n >= mostRows || k.Interval != s.Interval))
 }
 
-func (p *picker) reset() {
-	k := &p.kept
-	k.Times, k.Offsets, k.Jobs, p.revisions = k.Times[:0], k.Offsets[:0], k.Jobs[:0], p.revisions[:0]
-	for i := range k.Columns {
-		k.Columns[i].Reset(0)
+func (p *picker) flush(emit func(*metric.Series) error) (err error) {
+	if p.kept.Len() > 0 {
+		err = emit(&p.kept)
 	}
+	p.kept.Reset()
+	p.revisions = p.revisions[:0]
+	return err
 }
 
 func (p *picker) add(s *metric.Series, i int) {
@@ -65,7 +65,7 @@ func (p *picker) add(s *metric.Series, i int) {
 	row, known := p.rowOf[key]
 	if !known {
 		k.Node, k.Instance, k.Interval, row = s.Node, s.Instance, s.Interval, k.Len()
-		k.Times, k.Offsets, k.Jobs = append(k.Times, s.Times[i]), append(k.Offsets, s.Offsets[i]), append(k.Jobs, "")
+		k.AddRow(s.Times[i], s.Offsets[i], "")
 		p.revisions, p.rowOf[key] = append(p.revisions, revision), row
 		for c := range k.Columns {
 			k.Columns[c].Append(metric.Value{})

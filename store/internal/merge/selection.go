@@ -7,9 +7,6 @@ import (
 	"strobe/metric"
 )
 
-// unknownInterval stands in for the interval of imported rows in a margin.
-const unknownInterval = 5 * time.Minute
-
 // Selection says which rows and columns a Source should give.
 type Selection struct {
 	// Schema has the columns, with types at least as wide as any source's.
@@ -30,10 +27,7 @@ func All(schema *metric.Schema) *Selection { return &Selection{Schema: schema, T
 
 // Bounds returns the first and last tick wanted of rows with the given interval.
 func (s *Selection) Bounds(interval time.Duration) (from, to metric.Time) {
-	if interval == 0 {
-		interval = unknownInterval
-	}
-	step := max(1, metric.Time(interval.Microseconds()))
+	step := max(1, metric.Time(metric.AssumedInterval(interval).Microseconds()))
 	margin := min(metric.Time(s.Margin), metric.MaxTime/step) * step
 	return max(max(s.From, 0)-margin, s.Floor), min(s.To, metric.MaxTime) + margin
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 
 	"strobe/internal/disk"
+	"strobe/internal/seq"
 	"strobe/metric"
 	"strobe/store/internal/merge"
 )
@@ -63,13 +64,11 @@ func (f *file) sources(info Info, selection *merge.Selection) (sources []merge.S
 			}
 		}
 		if len(s.groups) > 0 {
-			sources = append(sources, s.run)
+			sources = append(sources, seq.Of(s.run))
 		}
 	}
 	return sources, nil
 }
-
-var errStopped = errors.New("the caller wants no more rows")
 
 // scan reads some row groups of a file, a block at a time.
 type scan struct {
@@ -102,20 +101,18 @@ func (s *scan) mayHold(stats func(column int) *format.Statistics) bool {
 		s.selection.HasInstanceWithin(string(instances.MinValue), string(instances.MaxValue))
 }
 
-func (s *scan) run(yield func(*metric.Series, error) bool) {
+func (s *scan) run(emit func(*metric.Series) error) error {
 	s.block = metric.Series{Schema: s.selection.Schema, Interval: s.info.step(), Columns: make([]metric.Vector, len(s.positions))}
 	s.values = make([]metric.Vector, len(s.positions))
 	for _, group := range s.groups {
-		if err := s.readGroup(group, yield); err != nil {
-			if !errors.Is(err, errStopped) {
-				yield(nil, err)
-			}
-			return
+		if err := s.readGroup(group, emit); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
-func (s *scan) readGroup(group *format.RowGroup, yield func(*metric.Series, error) bool) error {
+func (s *scan) readGroup(group *format.RowGroup, emit func(*metric.Series) error) error {
 	s.columns = s.columns[:0]
 	for i := range group.Columns {
 		s.columns = append(s.columns, column{chunk: &group.Columns[i], optional: isOptional(i)})
@@ -145,7 +142,7 @@ func (s *scan) readGroup(group *format.RowGroup, yield func(*metric.Series, erro
 		}) {
 			continue
 		}
-		if err := s.readBlock(page, int(end-pages[page].FirstRowIndex), yield); err != nil {
+		if err := s.readBlock(page, int(end-pages[page].FirstRowIndex), emit); err != nil {
 			return err
 		}
 	}
@@ -154,7 +151,7 @@ func (s *scan) readGroup(group *format.RowGroup, yield func(*metric.Series, erro
 
 // readBlock splits a block by node and instance. It decodes the values only if
 // some of the rows are selected.
-func (s *scan) readBlock(page, rows int, yield func(*metric.Series, error) bool) (err error) {
+func (s *scan) readBlock(page, rows int, emit func(*metric.Series) error) (err error) {
 	if s.nodes, err = s.readTexts(&s.columns[nodeColumn], page, rows, s.nodes); err != nil {
 		return err
 	}
@@ -192,8 +189,10 @@ func (s *scan) readBlock(page, rows int, yield func(*metric.Series, error) bool)
 			last, _ = slices.BinarySearch(times, s.to+1)
 		}
 		s.block.Node, s.block.Instance = node, instance
-		if first < last && !yield(s.block.SliceInto(&s.part, start+first, start+last), nil) {
-			return errStopped
+		if first < last {
+			if err := emit(s.block.SliceInto(&s.part, start+first, start+last)); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

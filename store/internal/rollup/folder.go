@@ -70,7 +70,7 @@ func (f *Folder) closeWindow() {
 	}
 	f.isOpen = false
 	out, w := &f.out, &f.open
-	out.Times, out.Offsets, out.Jobs = append(out.Times, w.end), append(out.Offsets, metric.Offset(w.lastAt-w.end)), append(out.Jobs, w.job)
+	out.AddRow(w.end, metric.Offset(w.lastAt-w.end), w.job)
 	for i := range f.layout.fields {
 		field := &f.layout.fields[i]
 		f.layout.save(&w.cells[i], field, out, w.end, w.lastAt)
@@ -95,16 +95,7 @@ func (f *Folder) flush() {
 	if out.Len() > 0 && f.err == nil {
 		f.err = f.emit(out)
 	}
-	truncate(out)
-}
-
-// truncate drops the rows, and keeps their memory.
-func truncate(out *metric.Series) {
-	out.Times, out.Offsets, out.Jobs = out.Times[:0], out.Offsets[:0], out.Jobs[:0]
-	for i := range out.Columns {
-		c := &out.Columns[i]
-		c.Bits, c.Known, c.Texts = c.Bits[:0], c.Known[:0], c.Texts[:0]
-	}
+	out.Reset()
 }
 
 // AddRaw takes rows with the columns that the Layout was made for.

@@ -1,39 +1,23 @@
 package rollup
 
 import (
-	"errors"
 	"math"
 	"slices"
 	"time"
 
+	"strobe/internal/seq"
 	"strobe/metric"
 	"strobe/store/internal/merge"
 )
 
-var errStopped = errors.New("the caller wants no more rows")
-
-func emitTo(yield func(*metric.Series, error) bool) func(*metric.Series) error {
-	return func(s *metric.Series) error {
-		if !yield(s, nil) {
-			return errStopped
-		}
-		return nil
-	}
-}
-
 func (l *Layout) through(source merge.Source, window time.Duration, add func(*Folder, *metric.Series) error) merge.Source {
-	return func(yield func(*metric.Series, error) bool) {
-		f := l.NewFolder(emitTo(yield), window)
-		for s, err := range source {
-			if err != nil {
-				yield(nil, err)
-				return
-			} else if add(f, s) != nil {
-				return
-			}
+	return seq.Of(func(emit func(*metric.Series) error) error {
+		f := l.NewFolder(emit, window)
+		if err := seq.Each(source, func(s *metric.Series) error { return add(f, s) }); err != nil {
+			return err
 		}
-		_ = f.Close() // it fails only if the caller has stopped
-	}
+		return f.Close()
+	})
 }
 
 // Fold returns the partial rows for raw ones.

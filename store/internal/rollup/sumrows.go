@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"strobe/internal/seq"
 	"strobe/metric"
 	"strobe/store/internal/journal"
 	"strobe/store/internal/merge"
@@ -90,7 +91,7 @@ func (s *sumWriter) write(node, key string, windows []SumWindow) error {
 	for i := range windows {
 		w := &windows[i]
 		out.Node, out.Instance, out.Interval = node, key, w.Length
-		out.Times, out.Offsets, out.Jobs = append(out.Times, w.End), append(out.Offsets, 0), append(out.Jobs, "")
+		out.AddRow(w.End, 0, "")
 		push(&out.Columns[sumParts], uint64(w.Parts), true)
 		push(&out.Columns[sumLow], shorten(math.Float64bits(w.Low)), w.Low <= w.High)
 		push(&out.Columns[sumHigh], shorten(math.Float64bits(w.High)), w.Low <= w.High)
@@ -102,7 +103,7 @@ func (s *sumWriter) write(node, key string, windows []SumWindow) error {
 		if err := s.emit(out); err != nil {
 			return err
 		}
-		truncate(out)
+		out.Reset()
 	}
 	return nil
 }
@@ -147,23 +148,22 @@ func (f *SumFolder) Close() error {
 
 // CombineSums returns one row for each sum and window of some that have been merged.
 func CombineSums(set string, partial merge.Source, length time.Duration) merge.Source {
-	return func(yield func(*metric.Series, error) bool) {
-		writer := newSumWriter(set, emitTo(yield))
+	return seq.Of(func(emit func(*metric.Series) error) error {
+		writer := newSumWriter(set, emit)
 		var node, key string
 		var windows []SumWindow
 		for s, err := range partial {
 			if err != nil {
-				yield(nil, err)
-				return
+				return err
 			}
 			if s.Node != node || s.Instance != key {
-				if writer.write(node, key, join(windows, false)) != nil {
-					return
+				if err := writer.write(node, key, join(windows, false)); err != nil {
+					return err
 				}
 				node, key, windows = s.Node, s.Instance, windows[:0]
 			}
 			windows = appendRows(windows, s, length)
 		}
-		_ = writer.write(node, key, join(windows, false)) // it fails only if the caller has stopped
-	}
+		return writer.write(node, key, join(windows, false))
+	})
 }

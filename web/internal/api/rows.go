@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"time"
 
+	"strobe/internal/seq"
 	"strobe/metric"
 	"strobe/query"
 	"strobe/query/follow"
@@ -18,20 +19,26 @@ func (h handlers) rows(ctx context.Context, call route.Call, q query.RowQuery, s
 	if err := h.checkSize(ctx, call.Service, q); err != nil {
 		return err
 	}
-	var schema *metric.Schema
-	for series, err := range call.Service.Scan(ctx, q) {
-		if err == nil && series.Schema != schema {
-			schema = series.Schema
-			err = send(wire.RowLine{Schema: schema})
-		}
-		if err == nil {
-			err = send(wire.RowLine{Series: wire.SeriesOf(series)})
-		}
-		if err != nil {
-			return err
-		}
+	if err := seq.Each(call.Service.Scan(ctx, q), seriesSender(send)); err != nil {
+		return err
 	}
 	return send(wire.RowLine{End: true})
+}
+
+// seriesSender returns a function that sends a series, after its schema if that has changed.
+func seriesSender(send func(wire.RowLine) error) func(*metric.Series) error {
+	var schema *metric.Schema
+	return func(series *metric.Series) error {
+		// Each poll of a watch has its own copy, which seldom differs.
+		previous := schema
+		schema = series.Schema
+		if schema != previous && !reflect.DeepEqual(schema, previous) {
+			if err := send(wire.RowLine{Schema: schema}); err != nil {
+				return err
+			}
+		}
+		return send(wire.RowLine{Series: wire.SeriesOf(series)})
+	}
 }
 
 // checkSize counts rows, by one column and no further than the limit, so that a
@@ -73,20 +80,12 @@ func (h handlers) watch(ctx context.Context, call route.Call, q query.WatchQuery
 	if _, err := call.Poll(ctx, func(ctx context.Context, s query.Service) error { return h.checkSize(ctx, s, q.Rows()) }); err != nil {
 		return err
 	}
-	var schema *metric.Schema
+	sendSeries := seriesSender(func(line wire.RowLine) error { return send(wire.WatchLine{RowLine: line}) })
 	err := follow.Run(ctx, call.Poll, q, func(update query.Update) error {
 		if update.Series == nil {
 			return send(wire.WatchLine{Resume: update.Resume})
 		}
-		// Each poll has its own copy, which seldom differs.
-		previous := schema
-		schema = update.Series.Schema
-		if schema != previous && !reflect.DeepEqual(schema, previous) {
-			if err := send(wire.WatchLine{RowLine: wire.RowLine{Schema: schema}}); err != nil {
-				return err
-			}
-		}
-		return send(wire.WatchLine{RowLine: wire.RowLine{Series: wire.SeriesOf(update.Series)}})
+		return sendSeries(update.Series)
 	})
 	if err != nil {
 		return err
