@@ -13,7 +13,7 @@ import (
 // Make is a maker of GPUs, and the set that has an instance for each of them.
 type Make struct{ Name, Set string }
 
-// Makes returns all. On a node with several, a scheduler's numbers are of the first.
+// Makes returns those that Strobe samples. On a node with several, a scheduler's numbers are of the first.
 func Makes() []Make { return []Make{{"nvidia", "nvidia_gpu"}, {"amd", "amd_gpu"}} }
 
 // inEachMake returns q with a source in the set of each make.

@@ -11,7 +11,7 @@ import (
 	"strobe/store"
 )
 
-// Margin reaches the readings that enclose a period, also if the nearest are lost.
+// Margin is the store.Query.Margin that reaches the readings around a period, even if the nearest are lost.
 const Margin = 3
 
 // Data is where rows come from. It must be safe for concurrent use, as a store.View is.
@@ -44,6 +44,7 @@ type Reader struct {
 func (r *Reader) Read(ctx context.Context, q Quantity) error {
 	// chosen has each node's source.
 	chosen := map[string]*Source{}
+	// answered has the sets in which some node has found its source.
 	answered := map[string]bool{}
 	for i := range q.Sources {
 		source, nodes := &q.Sources[i], r.Rows.Nodes

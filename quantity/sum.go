@@ -9,9 +9,9 @@ import (
 	"strobe/store"
 )
 
-// partial is the state of a Point while its parts are added up. A part is one
-// term of one instance. Until then, the Point's Low and High are how far the
-// parts that varied went below and above their means.
+// partial is the state of a Point while its parts are added up. A part is one column of
+// one instance: two ports' bytes in and out are four. Until the Point is finished, its Low
+// and High are how far the parts that varied went below and above their means.
 type partial struct {
 	// missing means that a part is null, and dropped that the row adds nothing at all.
 	missing, dropped bool
@@ -75,11 +75,11 @@ type sum struct {
 	instances          map[string]*instance
 	points             []Point
 	isPending, emitted bool
-	// allParts counts those that it has ever had.
+	// allParts counts the parts that it has ever had.
 	allParts int
 
-	// A tick that lacks a part has no point. What the other counters grew by is
-	// carried to the next one, whose rate is then the mean since the last whole tick.
+	// A tick is whole if it has all parts, and otherwise has no point. What the other counters
+	// grew by is carried to the next whole tick, whose rate is the mean since the one before.
 	carried      float64
 	carriedReset bool
 	lastWholeAt  metric.Time

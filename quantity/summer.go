@@ -14,6 +14,7 @@ import (
 func Sums(schema *metric.Schema) store.Summer {
 	var s summer
 	for _, q := range Catalog() {
+		// ofEach has the sums of several columns within one instance, such as one file system's reads and writes.
 		var ofNode, ofEach []*summing
 		for _, source := range q.Sources {
 			if source.Set != schema.Set || !source.Fits(schema) {
@@ -68,7 +69,7 @@ type summer struct {
 	values []float64
 }
 
-// summing is one source on the current node.
+// summing works out one source on the current node.
 type summing struct {
 	Evaluator
 	hasValues bool
@@ -122,7 +123,8 @@ func (s *summer) keep(one *summing, stretch *Stretch) {
 	if one.Group != nil {
 		sum.Key = source.key(stretch.Group)
 	}
-	// One part's extremes are its column's. But more may come and go within a window.
+	// A sum of one part is not stored, as its column has the same extremes. That does not
+	// hold if it was smoothed, or if another batch may bring more parts to the same window.
 	mayGrow := source.transient && (one.Group == nil || len(source.Terms) > 1)
 	if source.stored == 0 || stretch.parts < 2 && !stretch.smoothed && !mayGrow {
 		return
@@ -137,7 +139,7 @@ func (s *summer) keep(one *summing, stretch *Stretch) {
 		}
 	}
 	sum.Times, sum.Values = s.times[start:], s.values[start:]
-	// A single interval between two batches could not be smoothed.
+	// The edges give the rate between two batches. That one interval could not be smoothed, so it is left out.
 	if edges := one.edges[stretch.Group]; edges != nil && !stretch.smoothed {
 		sum.First, sum.Last = edges[0].whole(sum.Parts), edges[1].whole(sum.Parts)
 	}

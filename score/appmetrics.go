@@ -2,7 +2,6 @@ package score
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 
@@ -99,7 +98,7 @@ func accumulate(total **float64, more float64) {
 // list leaves out a metric whose values are too large to compute with.
 func (a *appSummaries) list() []AppMetric {
 	list := []AppMetric{}
-	for summary := range maps.Values(a.byName) {
+	for _, summary := range a.byName {
 		m := summary.AppMetric
 		mean, least, most := tidy(m.Mean), tidy(m.Min), tidy(m.Max)
 		if mean == nil || least == nil || most == nil {

@@ -2,7 +2,6 @@ package score
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"strobe/metric"
@@ -69,20 +68,17 @@ func (s *scorer) explainReductions(ctx context.Context, scored []Resource, f fam
 			return nil, err
 		}
 		if away {
-			return s.rateUnknown(f, fmt.Sprintf("set %s is stored only as reductions that lack each node's means: "+
-				`add a [[reduce]] rule for all its metrics with by = "node" and op "mean"`, set)), nil
+			reason := "set " + set + " is stored only as reductions that lack each node's means: " +
+				`add a [[reduce]] rule for all its metrics with by = "node" and op "mean"`
+			var unknown []Resource
+			for _, q := range f.quantities {
+				unknown = append(unknown, s.rate(definition{Quantity: q, noData: reason}, nil))
+			}
+			return unknown, nil
 		}
 		sources = slices.DeleteFunc(sources, inSet)
 	}
 	return scored, nil
-}
-
-func (s *scorer) rateUnknown(f family, reason string) []Resource {
-	var resources []Resource
-	for _, q := range f.quantities {
-		resources = append(resources, s.rate(definition{Quantity: q, noData: reason}, nil))
-	}
-	return resources
 }
 
 func (r *Resource) setResolution(tracks []*measure.Track) {

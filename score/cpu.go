@@ -11,10 +11,10 @@ import (
 
 func (s *scorer) cpu(ctx context.Context) ([]Resource, error) {
 	tracks, err := s.ReadFirst(ctx, s.Nodes, measure.Traced(s.Probes(quantity.CPU())...)...)
-	if err == nil {
-		err = s.zeroUnused(ctx, tracks, quantity.CPU())
-	}
 	if err != nil {
+		return nil, err
+	}
+	if err := s.zeroUnused(ctx, tracks, quantity.CPU()); err != nil {
 		return nil, err
 	}
 	if err := s.FillCapacities(ctx, tracks, cpuCeiling, measure.CPUCounts()...); err != nil {

@@ -1,6 +1,7 @@
 package score
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -21,19 +22,6 @@ func metadata(kind quantity.FileSystem) measure.Probe {
 	return measure.Apart(kind.Metadata().Sources[0])
 }
 
-// findFileSystems gathers the job's I/O from all who measure it.
-func (s *scorer) findFileSystems(ctx context.Context) error {
-	if err := s.ReadAhead(ctx, bytesMoved(quantity.NFS(), quantity.Read), bytesMoved(quantity.NFS(), quantity.Write)); err != nil {
-		return err
-	}
-	for _, add := range []func(context.Context) error{s.addLustreClients, s.addLustreServers, s.addNFS, s.addDisks} {
-		if err := add(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // readClients returns the file systems of a kind, with their bytes.
 func (s *scorer) readClients(ctx context.Context, kind quantity.FileSystem, from measure.Origin) ([]*measure.FileSystem, error) {
 	found := map[string]*measure.FileSystem{}
@@ -50,11 +38,7 @@ func (s *scorer) readClients(ctx context.Context, kind quantity.FileSystem, from
 			found[name].Trace.MergeTraces(nodes)
 		}
 	}
-	var list []*measure.FileSystem
-	for _, name := range slices.Sorted(maps.Keys(found)) {
-		list = append(list, found[name])
-	}
-	return list, nil
+	return slices.SortedFunc(maps.Values(found), func(a, b *measure.FileSystem) int { return cmp.Compare(a.Name, b.Name) }), nil
 }
 
 func (s *scorer) addLustreClients(ctx context.Context) error {
@@ -77,7 +61,11 @@ func (s *scorer) addLustreClients(ctx context.Context) error {
 }
 
 func (s *scorer) addNFS(ctx context.Context) error {
-	list, err := s.readClients(ctx, quantity.NFS(), measure.NFSClients)
+	nfs := quantity.NFS()
+	if err := s.ReadAhead(ctx, bytesMoved(nfs, quantity.Read), bytesMoved(nfs, quantity.Write)); err != nil {
+		return err
+	}
+	list, err := s.readClients(ctx, nfs, measure.NFSClients)
 	s.FileSystems = append(s.FileSystems, list...)
 	return err
 }

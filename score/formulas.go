@@ -150,10 +150,7 @@ func (r *Resource) setLimit(parts []part) {
 
 // setBalance takes the means of nodes or of ranks.
 func (r *Resource) setBalance(means []float64, of string) {
-	var sum, squares float64
-	for _, mean := range means {
-		sum += mean
-	}
+	sum, squares := calc.Sum(means), 0.0
 	switch {
 	case len(means) < 2:
 		r.explain("balance needs data from two "+of+"s or more", "sigma_pct", "balance_score")

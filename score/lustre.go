@@ -8,6 +8,7 @@ import (
 
 	"strobe/metric"
 	"strobe/quantity"
+	"strobe/score/internal/calc"
 	"strobe/score/internal/measure"
 )
 
@@ -85,10 +86,7 @@ func (s *scorer) countRanks(ctx context.Context) (float64, error) {
 	if err != nil || len(online) < len(unallocated) {
 		return 0, err
 	}
-	for _, cpus := range online {
-		ranks += cpus
-	}
-	return ranks, nil
+	return ranks + calc.Sum(slices.Collect(maps.Values(online))), nil
 }
 
 // mostNodesAtOnce is below the number of nodes if the job gave some up before it got others.

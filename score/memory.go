@@ -32,7 +32,7 @@ func (s *scorer) memory(ctx context.Context) ([]Resource, error) {
 		return nil, err
 	}
 	tracks = append(tracks, wholeNodes...)
-	slices.SortFunc(tracks, func(a, b *measure.Track) int { return cmp.Compare(a.Node, b.Node) })
+	slices.SortFunc(tracks, measure.Compare)
 	if err := s.zeroUnused(ctx, tracks, memory); err != nil {
 		return nil, err
 	}

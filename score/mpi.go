@@ -30,15 +30,13 @@ type appSeries struct {
 }
 
 func newAppSeries(instance string) *appSeries {
-	name, tags := appset.Parse(instance)
-	series := &appSeries{}
-	if number, err := strconv.Atoi(tags[appset.RankTag]); err == nil {
-		series.rank, series.isMPI = &number, name == appset.MPI
-		delete(tags, appset.RankTag)
+	name, tags, rank := appset.ParseRanked(instance)
+	if number, err := strconv.Atoi(rank); err == nil {
+		return &appSeries{name: appset.Instance(name, tags), rank: &number, isMPI: name == appset.MPI}
+	} else if rank != "" {
+		tags[appset.RankTag] = rank // one that is no number is a tag like any other
 	}
-	delete(tags, appset.OwnerTag)
-	series.name = appset.Instance(name, tags)
-	return series
+	return &appSeries{name: appset.Instance(name, tags)}
 }
 
 // appSummer reads set app once, for the resource mpi, its ranks and the summaries.
@@ -46,7 +44,7 @@ type appSummer struct {
 	*scorer
 	series    map[seriesKey]*appSeries
 	shares    timeShares
-	levels    map[string]*measure.Levels
+	levels    map[string]*measure.Track
 	summaries appSummaries
 }
 
@@ -102,7 +100,7 @@ func (a *appSummer) endDay(node string) {
 		if a.levels[node] == nil {
 			a.levels[node] = a.NewLevels(node)
 		}
-		a.levels[node].Add(tick, share.interval, 100*mean)
+		a.levels[node].Add(&quantity.Point{Tick: tick, At: tick, Interval: share.interval, Value: 100 * mean, Known: true})
 	})
 }
 
@@ -133,7 +131,7 @@ func timeInMPI() quantity.Quantity { return quantity.Quantity{Name: "mpi", Unit:
 // mpi rates the share of time that a node's ranks spent in MPI. Its balance is across ranks.
 func (s *scorer) mpi(ctx context.Context) ([]Resource, error) {
 	a := &appSummer{
-		scorer: s, series: map[seriesKey]*appSeries{}, levels: map[string]*measure.Levels{},
+		scorer: s, series: map[seriesKey]*appSeries{}, levels: map[string]*measure.Track{},
 		summaries: appSummaries{byName: map[[2]string]*appSummary{}},
 	}
 	columns := metric.Names(appset.Schema.Metrics[:appset.Bytes+1])
@@ -141,9 +139,9 @@ func (s *scorer) mpi(ctx context.Context) ([]Resource, error) {
 		return nil, err
 	}
 	s.report.AppMetrics, s.report.MoreAppMetrics = a.summaries.list(), a.summaries.more
-	var tracks []*measure.Track
-	for _, node := range slices.Sorted(maps.Keys(a.levels)) {
-		tracks = append(tracks, a.levels[node].Track())
+	tracks := slices.SortedFunc(maps.Values(a.levels), measure.Compare)
+	for _, t := range tracks {
+		t.Finish()
 	}
 	resources := s.rateIfMeasured(definition{Quantity: timeInMPI(), limit: measure.Fixed(100)}, tracks)
 	for i := range resources {

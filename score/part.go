@@ -41,9 +41,6 @@ func listChoices(names []string) string {
 
 // narrow cuts the job down to a part.
 func (s *scorer) narrow(ctx context.Context, part Part) error {
-	if part == (Part{}) {
-		return nil
-	}
 	s.Step = part.Step
 	if part.Step != "" {
 		if err := s.narrowToStep(part.Step); err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"strobe/metric"
 	"strobe/quantity"
+	"strobe/score/internal/calc"
 	"strobe/score/internal/measure"
 )
 
@@ -27,11 +28,7 @@ func (s *scorer) power(ctx context.Context) ([]Resource, error) {
 		noLimit:  "no RAPL limit is known: set power under [score]",
 	}, tracks)
 	if len(resources) > 0 {
-		var joules float64
-		for _, t := range tracks {
-			joules += t.Total()
-		}
-		resources[0].EnergyJoules = tidy(joules)
+		resources[0].EnergyJoules = tidy(calc.Sum(calc.Values(tracks, (*measure.Track).Total)))
 	}
 	return resources, nil
 }

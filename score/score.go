@@ -36,7 +36,9 @@ func ComputePart(ctx context.Context, src Source, job metric.Job, cfg Config, pa
 		return nil, err
 	}
 	s.report = &Report{Job: Summarize(job), Part: part, DurationSeconds: s.secondsScored(), Lustre: []LustreTotals{}, AppMetrics: []AppMetric{}}
-	for _, stage := range []func(context.Context) error{s.readAhead, s.rateAll, s.findFileSystems, s.totalEnergy, s.totalWaste, s.find} {
+	for _, stage := range []func(context.Context) error{
+		s.readAhead, s.rateAll, s.addLustreClients, s.addLustreServers, s.addNFS, s.addDisks, s.totalEnergy, s.totalWaste, s.find,
+	} {
 		if err := stage(ctx); err != nil {
 			return nil, fmt.Errorf("scoring job %s: %w", job.ID, err)
 		}
@@ -66,20 +68,18 @@ type family struct {
 }
 
 func (s *scorer) families() []family {
-	of := func(score func(context.Context) ([]Resource, error), quantities ...quantity.Quantity) family {
-		return family{score, quantities}
-	}
+	type of = []quantity.Quantity
 	return []family{
-		of(s.cpu, quantity.CPU()),
-		of(s.memory, quantity.Memory()),
-		of(s.network, quantity.NetworkReceived(), quantity.NetworkSent()),
+		{s.cpu, of{quantity.CPU()}},
+		{s.memory, of{quantity.Memory()}},
+		{s.network, of{quantity.NetworkReceived(), quantity.NetworkSent()}},
 		// Lustre follows the network, whose link rates bound its limit.
-		of(s.lustre, quantity.Lustre().BytesOf(quantity.Read), quantity.Lustre().BytesOf(quantity.Write)),
-		of(s.memoryBandwidth, quantity.MemoryBandwidth()),
-		of(s.power, quantity.Power()),
-		of(s.gpu, quantity.GPU()),
-		of(s.gpuMemory, quantity.GPUMemory()),
-		of(s.mpi, timeInMPI()),
+		{s.lustre, of{quantity.Lustre().BytesOf(quantity.Read), quantity.Lustre().BytesOf(quantity.Write)}},
+		{s.memoryBandwidth, of{quantity.MemoryBandwidth()}},
+		{s.power, of{quantity.Power()}},
+		{s.gpu, of{quantity.GPU()}},
+		{s.gpuMemory, of{quantity.GPUMemory()}},
+		{s.mpi, of{timeInMPI()}},
 	}
 }
 

@@ -72,6 +72,16 @@ func Parse(instance string) (name string, tags map[string]string) {
 	return name, tags
 }
 
+// ParseRanked is Parse for readers that put a job's ranks together. It returns the rank
+// apart, if there is one, and drops OwnerTag, which only says that another job had the name first.
+func ParseRanked(instance string) (name string, tags map[string]string, rank string) {
+	name, tags = Parse(instance)
+	rank = tags[RankTag]
+	delete(tags, RankTag)
+	delete(tags, OwnerTag)
+	return name, tags, rank
+}
+
 // ParseStrict is Parse for text that an application wrote. The tags may be in any order.
 func ParseStrict(instance string) (name string, tags map[string]string, err error) {
 	name, list, tagged := strings.Cut(instance, "{")

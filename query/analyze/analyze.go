@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -174,11 +173,11 @@ func (r *reader) explainMissing(ctx context.Context, chosen string) error {
 	if err != nil {
 		return err
 	}
-	varying := map[string]bool{}
-	for key := range signals {
-		varying[key.Instance] = true
+	var names []string
+	for _, key := range sorted(signals) {
+		names = append(names, key.Instance)
 	}
-	names := slices.Sorted(maps.Keys(varying))
+	names = slices.Compact(names)
 	return fmt.Errorf("the job has no application metric %s that varies and covers half of its time; it has: %s",
 		chosen, cmp.Or(strings.Join(names[:min(len(names), 20)], ", "), "none"))
 }

@@ -129,6 +129,7 @@ func (r *reader) readSet(ctx context.Context, set string, group func(instance st
 	if len(columns) == 0 {
 		return nil, nil
 	}
+	// Their instance "all" holds the others.
 	if set == "cpu" || set == "rapl" {
 		rows.Instances = []string{metric.AllInstances}
 	}
@@ -150,9 +151,7 @@ func together(string) (string, bool) { return "", true }
 
 // acrossRanks takes an application's series that differ only in rank as one.
 func acrossRanks(instance string) (string, bool) {
-	name, tags := appset.Parse(instance)
-	delete(tags, appset.RankTag)
-	delete(tags, appset.OwnerTag)
+	name, tags, _ := appset.ParseRanked(instance)
 	return appset.Instance(name, tags), true
 }
 

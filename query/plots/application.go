@@ -78,20 +78,13 @@ func (a *appReader) read(ctx context.Context, d dataset) error {
 		if err != nil {
 			return err
 		}
-		if s.Len() == 0 {
-			continue
-		}
-		name, tags := appset.Parse(s.Instance)
-		rank, ranked := tags[appset.RankTag]
-		delete(tags, appset.RankTag)
-		// It only says that another job on that node had the name first.
-		delete(tags, appset.OwnerTag)
+		name, tags, rank := appset.ParseRanked(s.Instance)
 		plot := a.plotOf(s, name, tags)
 		if plot == nil {
 			continue
 		}
 		member := s.Node
-		if ranked {
+		if rank != "" {
 			member, plot.across = "rank "+rank, "ranks"
 		}
 		plot.values.Group = func(*metric.Series) string { return member }

@@ -147,10 +147,4 @@ func seconds(t metric.Time) float64 { return float64(t) / 1e6 }
 
 func unknown() query.Number { return query.Number(math.Float32frombits(0x7fc00000)) }
 
-func unknowns(n int) []query.Number {
-	values := make([]query.Number, n)
-	for i := range values {
-		values[i] = unknown()
-	}
-	return values
-}
+func unknowns(n int) []query.Number { return slices.Repeat([]query.Number{unknown()}, n) }

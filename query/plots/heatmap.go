@@ -146,7 +146,7 @@ func (d dataset) labelsFor(ctx context.Context, q HeatmapQuery) (map[string]stri
 			return d.labels(ctx, g)
 		}
 	}
-	return nil, query.Refuse(fs.ErrNotExist, "nodes cannot be ordered by %.80q: neither [http.groups] nor the set %s has it", q.Order, locationSet)
+	return nil, query.Refuse(fs.ErrNotExist, "nodes cannot be ordered by %.80q: neither [http.groups] nor the set %s has it", q.Order, metric.LocationSet)
 }
 
 // readNodes gives a track to every node that should have one, so that one that
@@ -230,25 +230,20 @@ func (f *field) total(nodes []string, intensive bool) (total []query.Number, rep
 }
 
 func (f *field) picture(nodes []string, show string, height int) query.Picture {
-	lines := make([][]query.Number, len(nodes))
-	for i, node := range nodes {
-		switch t := f.tracks[node]; show {
-		case "min":
-			lines[i] = t.low
-		case "mean":
-			lines[i] = t.mean
-		default:
-			lines[i] = t.high
-		}
-	}
+	values, choose := func(t *track) []query.Number { return t.high }, cell.spikeOrStraggler
 	switch show {
 	case "min":
-		return newPicture(nodes, lines, height, cell.lowest)
+		values, choose = func(t *track) []query.Number { return t.low }, cell.lowest
 	case "max":
-		return newPicture(nodes, lines, height, cell.highest)
-	default:
-		return newPicture(nodes, lines, height, cell.spikeOrStraggler)
+		choose = cell.highest
+	case "mean":
+		values = func(t *track) []query.Number { return t.mean }
 	}
+	lines := make([][]query.Number, len(nodes))
+	for i, node := range nodes {
+		lines[i] = values(f.tracks[node])
+	}
+	return newPicture(nodes, lines, height, choose)
 }
 
 func groupsOf(nodes []string, labels map[string]string) []Group {

@@ -80,7 +80,7 @@ func NewNodePage(ctx context.Context, s query.Service, node, reference string, q
 // who has come by way of a job.
 func (d dataset) facts(ctx context.Context, r reading) (map[string]string, error) {
 	facts := map[string]string{}
-	for _, set := range []string{hostSet, locationSet} {
+	for _, set := range []string{metric.HostSet, metric.LocationSet} {
 		for s, err := range d.Scan(ctx, query.RowQuery{Query: store.Query{Set: set, Nodes: r.nodes}}) {
 			if errors.Is(err, fs.ErrPermission) && r.job != nil {
 				break

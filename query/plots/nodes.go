@@ -13,22 +13,15 @@ import (
 	"strobe/store"
 )
 
-// The sets whose text columns describe nodes. A site fills the second itself,
-// with columns such as rack and switch.
-const (
-	hostSet     = "host"
-	locationSet = "location"
-)
-
 // grouping is a text column by which nodes can be ordered.
 type grouping struct{ set, column string }
 
 func (d dataset) groupings() []grouping {
 	var groupings []grouping
-	for _, set := range []string{locationSet, hostSet} {
+	for _, set := range []string{metric.LocationSet, metric.HostSet} {
 		if schema := d.rows.Schema(set); schema != nil {
 			for _, m := range schema.Metrics {
-				if m.Type == metric.Text && (set == locationSet || slices.Contains([]string{"cpu_model", "kernel", "os"}, m.Name)) {
+				if m.Type == metric.Text && (set == metric.LocationSet || slices.Contains([]string{"cpu_model", "kernel", "os"}, m.Name)) {
 					groupings = append(groupings, grouping{set, m.Name})
 				}
 			}
@@ -55,7 +48,7 @@ func (d dataset) labels(ctx context.Context, g grouping) (map[string]string, err
 
 // inventory returns the nodes that have described themselves, or been described.
 func (d dataset) inventory(ctx context.Context) ([]string, error) {
-	for _, set := range []string{hostSet, locationSet} {
+	for _, set := range []string{metric.HostSet, metric.LocationSet} {
 		if schema := d.rows.Schema(set); schema != nil {
 			labels, err := d.labels(ctx, grouping{set, schema.Metrics[0].Name})
 			return slices.Collect(maps.Keys(labels)), err

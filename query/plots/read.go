@@ -158,7 +158,7 @@ func (r *reader) scan(ctx context.Context, d dataset, q quantity.Quantity, rows 
 			instance, _, _ = metric.SplitLustreJob(instance)
 		}
 		r.field.noteInstance(instance)
-		err := r.admit(s, interval)
+		err := r.admit(s, interval) // it may lay out the grid, which holds the interval
 		r.field.noteInterval(seconds(interval))
 		return err
 	}

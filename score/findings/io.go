@@ -106,7 +106,6 @@ func (s *examiner) smallIO(context.Context) (verdict, error) {
 // stall is the time in which the job's CPUs were well below their usual level while it used a file system.
 type stall struct {
 	*measure.FileSystem
-	slices  []int
 	periods measure.Periods
 	// usual and level are busy CPUs on a node, and lost a share of what the job would have computed.
 	usual, level, lost float64
@@ -156,15 +155,16 @@ func stallOn(f *measure.FileSystem, busy *measure.Timeline) *stall {
 		return nil
 	}
 	st, least := &stall{FileSystem: f, usual: calc.Quantile(levels, usualQuantile)}, background*slices.Max(rates)
+	var n float64 // counts the slices of the stall
 	for k, i := range known {
 		if levels[k] < dip*st.usual && rates[k] > least {
-			st.slices, st.periods = append(st.slices, i), st.periods.Extend(busy.Slice(i).From, busy.Slice(i).To)
+			n++
+			st.periods = st.periods.Extend(busy.Slice(i).From, busy.Slice(i).To)
 			st.level, st.rate = st.level+levels[k], st.rate+rates[k]
 		} else {
 			st.otherRate += rates[k]
 		}
 	}
-	n := float64(len(st.slices))
 	if n == 0 || st.usual < workingCPUs {
 		return nil
 	}

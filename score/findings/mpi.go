@@ -35,20 +35,14 @@ func (s *examiner) mpiImbalance(context.Context) (verdict, error) {
 	const mostListed, mostNamed = 100, 5
 	var nodes, named []string
 	var numbers []int
-	for i, r := range slow {
-		nodes = append(nodes, r.Node)
-		if i < mostListed {
-			numbers = append(numbers, r.Number)
-		}
-		if i < mostNamed {
-			named = append(named, strconv.Itoa(r.Number))
-		}
+	for _, r := range slow {
+		nodes, numbers, named = append(nodes, r.Node), append(numbers, r.Number), append(named, strconv.Itoa(r.Number))
 	}
 	slices.Sort(nodes)
 	nodes = slices.Compact(nodes)
 	subject, pronoun := "rank "+named[0], "It"
 	if len(slow) > mostNamed {
-		named = append(named, fmt.Sprintf("%d more", len(slow)-mostNamed))
+		named = append(named[:mostNamed], fmt.Sprintf("%d more", len(slow)-mostNamed))
 	}
 	if len(slow) > 1 {
 		subject, pronoun = "ranks "+words.Join(named), "They"
@@ -64,7 +58,7 @@ func (s *examiner) mpiImbalance(context.Context) (verdict, error) {
 		saying("The other ranks waited for %s, on %s. %s spent %s of the time in MPI, and a typical rank %s.",
 			subject, words.Nodes(nodes), pronoun, units.FormatShare(own), units.FormatShare(usual)).
 		advising("Give the slow ranks less work, or see what only they do, such as I/O. If they share a node, check it and their pinning.")
-	f.Ranks = numbers
+	f.Ranks = numbers[:min(len(numbers), mostListed)]
 	v.add(f)
 	return v, nil
 }

@@ -2,6 +2,7 @@ package findings
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"strobe/quantity"
@@ -32,14 +33,7 @@ func byNode(uses []*measure.Use) map[string]*measure.Use {
 	return index
 }
 
-func nodesOf(uses []*measure.Use) []string {
-	nodes := make([]string, len(uses))
-	for i, u := range uses {
-		nodes[i] = u.Node
-	}
-	slices.Sort(nodes)
-	return slices.Compact(nodes)
-}
+func nodesOf(uses []*measure.Use) []string { return slices.Sorted(maps.Keys(byNode(uses))) }
 
 // without returns the nodes that have none of the uses.
 func without(nodes []string, uses []*measure.Use) []string {

@@ -165,9 +165,12 @@ func (j *Job) addReduced(ctx context.Context, nodes []string, probe *Probe, raw 
 	for _, t := range raw {
 		best[t.key()] = cmp.Or(best[t.key()], t)
 	}
-	return slices.SortedFunc(maps.Values(best), func(a, b *Track) int {
-		return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Instance, b.Instance))
-	}), nil
+	return slices.SortedFunc(maps.Values(best), Compare), nil
+}
+
+// Compare orders tracks by node and instance.
+func Compare(a, b *Track) int {
+	return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Instance, b.Instance))
 }
 
 // ReadFirst gives each node the first of the probes that measures anything on
@@ -187,7 +190,7 @@ func (j *Job) ReadFirst(ctx context.Context, nodes []string, probes ...Probe) ([
 			}
 		}
 	}
-	return slices.SortedFunc(maps.Values(chosen), func(a, b *Track) int { return cmp.Compare(a.Node, b.Node) }), nil
+	return slices.SortedFunc(maps.Values(chosen), Compare), nil
 }
 
 // ReadByInstance returns the tracks of all nodes, by instance. The probe must be Apart.

@@ -56,7 +56,7 @@ func (j *Job) readSet(ctx context.Context, nodes []string, probes ...Probe) ([][
 			each[i] = slices.AppendSeq(each[i], maps.Values(s.tracks))
 		}
 		for _, t := range each[i] {
-			t.finish()
+			t.Finish()
 		}
 	}
 	return each, nil
@@ -83,9 +83,6 @@ func (j *Job) scanInShards(ctx context.Context, nodes []string, passes []*pass) 
 		for range count {
 			p.shards = append(p.shards, p.newShard())
 		}
-	}
-	if count == 1 {
-		return j.scan(ctx, nodes, passes, 0)
 	}
 	tasks := make([]parallel.Task, count)
 	for i := range tasks {
@@ -116,7 +113,7 @@ func (p *pass) newShard() *shard {
 		}
 		t.Instances = stretch.Instances
 		for i := range stretch.Points {
-			t.add(&stretch.Points[i])
+			t.Add(&stretch.Points[i])
 		}
 	}
 	return s

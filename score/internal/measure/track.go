@@ -16,7 +16,8 @@ type Track struct {
 	// Instance is empty unless instances are kept Apart.
 	Instance string
 	Set      string
-	// Own means that it is of the job alone, not of the whole node. Zeroed means that its unused spans are, at least.
+	// Own means that it is of the job alone, not of the whole node. Zeroed means that it
+	// has been set to 0 in the spans in which the job ran nothing, which makes those its own.
 	Own, Zeroed bool
 	// Instances is how many went into the quantity, and Capacity the sum of
 	// theirs, or 0 if one is unknown.
@@ -121,7 +122,8 @@ func (t *Track) Mean() float64 {
 	return t.Total() / seconds
 }
 
-func (t *Track) add(p *quantity.Point) {
+// Add takes the next point. Ticks must rise.
+func (t *Track) Add(p *quantity.Point) {
 	r := reading{p.Tick, p.At, p.Interval}
 	if t.started && r.at <= t.previous.at {
 		return
@@ -193,7 +195,8 @@ func (t *Track) addLevel(p *quantity.Point, r *reading, followsPrevious bool) {
 	}
 }
 
-func (t *Track) finish() {
+// Finish must be called once, after the last Add.
+func (t *Track) Finish() {
 	t.Capacity, t.Interval = cmp.Or(t.Capacity, t.nearCapacity), t.previous.interval
 	if t.Reduced {
 		t.Interval = metric.Time(math.Round(t.step))
@@ -209,22 +212,9 @@ func (t *Track) finish() {
 	}
 }
 
-// Levels makes a Track of a quantity, of the job alone, that the caller works out.
-type Levels struct{ track *Track }
-
-// NewLevels starts the track of a node.
-func (j *Job) NewLevels(node string) *Levels {
-	return &Levels{j.newTrack(trackKey{node: node}, &quantity.Source{})}
-}
-
-// Add takes the level that held up to a tick. Ticks must rise.
-func (l *Levels) Add(tick, interval metric.Time, level float64) {
-	l.track.add(&quantity.Point{Tick: tick, At: tick, Interval: interval, Value: level, Known: true})
-}
-
-// Track returns the result. It must be called once, after the last Add.
-func (l *Levels) Track() *Track {
-	l.track.finish()
-	l.track.Own = true
-	return l.track
+// NewLevels starts a node's track of a quantity, of the job alone, that the caller works out.
+func (j *Job) NewLevels(node string) *Track {
+	t := j.newTrack(trackKey{node: node}, &quantity.Source{})
+	t.Own = true
+	return t
 }

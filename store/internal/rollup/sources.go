@@ -20,19 +20,14 @@ func (l *Layout) through(source merge.Source, window time.Duration, add func(*Fo
 	})
 }
 
-// Fold returns the partial rows for raw ones.
-func (l *Layout) Fold(raw merge.Source, window time.Duration) merge.Source {
-	return l.through(raw, window, (*Folder).AddRaw)
-}
-
 // Combine returns one partial row for each window of some that have been merged.
 func (l *Layout) Combine(partial merge.Source, window time.Duration) merge.Source {
 	return l.through(partial, window, (*Folder).AddPartial)
 }
 
-// Finish returns merged partial rows as a query gives them. Those before from
+// finish returns merged partial rows as a query gives them. Those before from
 // serve only for the interval that leads into the next.
-func (l *Layout) Finish(partial merge.Source, window time.Duration, from metric.Time) merge.Source {
+func (l *Layout) finish(partial merge.Source, window time.Duration, from metric.Time) merge.Source {
 	return func(yield func(*metric.Series, error) bool) {
 		whole := metric.Series{Schema: l.whole, Interval: window, RolledUp: true, Columns: make([]metric.Vector, len(l.fields))}
 		if l.Extremes {

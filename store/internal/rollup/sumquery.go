@@ -18,11 +18,11 @@ type SumQuery struct {
 	Found func(node string, windows []SumWindow)
 }
 
-// Read is Finish for stored partial rows and for raw ones that they lack. It also
-// answers the queries, each from the raw rows and from its own source of stored sums.
+// Read returns the windows from one on as a query gives them, from stored partial rows and from the raw
+// rows that are not rolled up yet. It also answers the queries, each from those raw rows and its own stored sums.
 func (l *Layout) Read(stored []merge.Source, raw merge.Source, length time.Duration, from metric.Time, queries []SumQuery, storedSums []merge.Source) merge.Source {
 	if len(queries) == 0 {
-		return l.Finish(merge.Merge(append(stored, l.Fold(raw, length))), length, from)
+		return l.finish(merge.Merge(append(stored, l.through(raw, length, (*Folder).AddRaw))), length, from)
 	}
 	r := &sumReader{query: &queries[0], length: length, recent: map[string][]SumWindow{}}
 	return r.alongside(l.Read(stored, r.tee(raw), length, from, queries[1:], storedSums[1:]), storedSums[0])
