@@ -32,21 +32,22 @@ func number(s *metric.Series, row, column int) float64 {
 	return x
 }
 
-// instance is what must be remembered of one from each series to the next.
+// instance is what must be remembered of a CPU, port or mount from one series of rows to the next.
 type instance struct {
 	terms []termState
 	// parts counts the terms that have ever had a value.
 	parts int
 	// lastTick is that of the latest row, and lastAt the moment of the latest that was whole.
 	lastTick, lastAt metric.Time
-	hasRow, hasWhole bool
+	// hasJoined means that a row of it has gone into its sum.
+	hasRow, hasJoined bool
 	// isRecent means that it has had a whole row since the last flush, and isRetired that it has left its sum.
 	isRecent, isRetired bool
 }
 
 // forget drops the counters' readings, so that an increase over a long absence is not taken for one tick's.
 func (in *instance) forget() {
-	in.hasWhole = false
+	in.hasJoined = false
 	for i := range in.terms {
 		in.terms[i].tracker = metric.CounterTracker{}
 	}
@@ -180,18 +181,20 @@ func (t *termState) observe(p *Point, s *metric.Series, row, column int) float64
 	return increase.Delta
 }
 
-// finishRow makes the point of a transient instance ready to be added to others'.
+// finishRow makes a row's point ready to be added to other instances'. If those come and go, an
+// increase becomes a rate here, and a window is weighted by the time that the instance was there.
 func (in *instance) finishRow(p *Point, source *Source) {
-	since, isFirst := in.lastAt, !in.hasWhole
+	since, isFirst := in.lastAt, !in.hasJoined
 	p.missing = p.missing || p.parts == 0
+	// A null must make a transient sum unknown, unless the instance has no values at
+	// all. Any other sum sees for itself that a part is lacking.
+	p.dropped = p.missing && (in.parts == 0 || !source.transient)
+	in.hasJoined = in.hasJoined || !p.dropped
 	if !p.missing {
-		in.lastAt, in.hasWhole, in.isRecent = p.At, true, true
+		in.lastAt, in.isRecent = p.At, true
 	}
 	switch {
-	case p.missing:
-		// Only a transient sum needs to be told: any other counts its parts.
-		p.dropped = isFirst || !source.transient
-	case !source.transient:
+	case p.missing, !source.transient:
 	case isFirst && p.reset:
 		// A new instance has no rate yet, which does not spoil that of the others.
 		p.Value, p.Low, p.High, p.partial = 0, 0, 0, partial{}

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"math"
 	"math/rand/v2"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -40,8 +41,8 @@ func tables(schema *metric.Schema, interval time.Duration, last int, instances [
 	return all
 }
 
-// stored rolls each of the batches up by itself.
-func stored(t *testing.T, sums func(*metric.Schema) store.Summer, batches ...[]metric.Table) *store.Reader {
+// storeIn returns the directory of a store that has rolled each of the batches up by itself.
+func storeIn(t *testing.T, sums func(*metric.Schema) store.Summer, batches ...[]metric.Table) string {
 	t.Helper()
 	dir, quiet := t.TempDir(), slog.New(slog.DiscardHandler)
 	for i, batch := range batches {
@@ -52,7 +53,12 @@ func stored(t *testing.T, sums func(*metric.Schema) store.Summer, batches ...[]m
 		testenv.Check(t, w.Close(t.Context()))
 		testenv.Check(t, store.Compact(t.Context(), dir, sums, quiet))
 	}
-	r, err := store.OpenReader(dir)
+	return dir
+}
+
+func stored(t *testing.T, sums func(*metric.Schema) store.Summer, batches ...[]metric.Table) *store.Reader {
+	t.Helper()
+	r, err := store.OpenReader(storeIn(t, sums, batches...))
 	testenv.Check(t, err)
 	return r
 }
@@ -320,4 +326,28 @@ func TestASumIsKeptOfTheFirstSourceThatHasValues(t *testing.T) {
 		return []uint64{uint64(tick + tick/2), uint64(tick + tick/2)}
 	})
 	expectAll(t, read(t, stored(t, Sums, rows), MemoryBandwidth(), time.Minute), 2, 3, 4, 1e-6)
+}
+
+func TestNullsAtTheStartOfABatchAreNoDip(t *testing.T) {
+	rows := tables(counters("nfs", "read_bytes", "write_bytes"), time.Second, 120, []string{"home", "project"}, func(tick, mount int) []uint64 {
+		if mount == 1 && tick >= 80 && tick < 100 {
+			return []uint64{}
+		}
+		return []uint64{uint64(100 * tick), 0}
+	})
+	expectAll(t, read(t, stored(t, Sums, rows[:90], rows[90:]), NFS().Bytes(), time.Minute), 200, 200, 200, 1e-6)
+	expectAll(t, read(t, stored(t, Sums, rows[90:]), NFS().Bytes(), 0), 200, 200, 200, 1e-6)
+}
+
+func TestABackupHasTheSumsAndVerifies(t *testing.T) {
+	rows := tables(counters("nfs", "read_bytes", "write_bytes"), time.Second, 60, []string{"home"}, func(tick, _ int) []uint64 {
+		return []uint64{uint64(tick + tick/2), uint64(tick + tick/2)}
+	})
+	dir, backup := storeIn(t, Sums, rows[:30], rows[30:]), filepath.Join(t.TempDir(), "backup")
+	testenv.Check(t, store.Backup(t.Context(), dir, backup))
+	_, err := store.Verify(t.Context(), backup, false, func(err error) { t.Error(err) })
+	testenv.Check(t, err)
+	data, err := store.OpenReader(backup)
+	testenv.Check(t, err)
+	expectAll(t, read(t, data, NFS().Bytes(), time.Minute), 2, 3, 4, 1e-6)
 }
