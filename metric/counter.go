@@ -58,16 +58,8 @@ func (c *CounterTracker) Observe(at Time, value Value) (Increase, bool) {
 	return Increase{From: since, To: at, Delta: delta}, true
 }
 
-// Rise is Observe for the usual case, an unsigned counter that has not fallen, and
-// is cheap enough for every stored value. In any other case it takes nothing and returns false.
-func (c *CounterTracker) Rise(at Time, value uint64) (delta uint64, ok bool) {
-	if !c.highest.known || c.highest.typ != Uint || value < c.highest.bits || at <= c.at {
-		return 0, false
-	}
-	delta = value - c.highest.bits
-	c.highest.bits, c.at = value, at
-	return delta, true
-}
+// Highest returns the reading that the next increase is measured from.
+func (c *CounterTracker) Highest() Value { return c.highest }
 
 // ObserveRow is Observe for a stored row, raw or rolled up. The last readings of
 // two windows would miss a reset between them, so it prefers the increase that a
@@ -79,6 +71,11 @@ func (c *CounterTracker) ObserveRow(s *Series, row, column int) (Increase, bool)
 	if len(s.Increases) == 0 || !s.Increases[column].Known[row] {
 		return increase, ok
 	}
+	return s.RecordedIncrease(row, column, at)
+}
+
+// RecordedIncrease returns a counter's in a rolled-up row that has Increases, and was read at the given moment.
+func (s *Series) RecordedIncrease(row, column int, at Time) (Increase, bool) {
 	length := Time(math.Float64frombits(s.Covered[column].Bits[row]))
 	return Increase{From: at - length, To: at, Delta: math.Float64frombits(s.Increases[column].Bits[row])}, length > 0
 }

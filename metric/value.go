@@ -47,16 +47,10 @@ func (v Value) Type() Type { return v.typ }
 
 // Float returns v as a number; ok is false for null and for text.
 func (v Value) Float() (x float64, ok bool) {
-	switch {
-	case !v.known || v.typ == Text:
+	if !v.known || v.typ == Text {
 		return 0, false
-	case v.typ == Uint:
-		return float64(v.bits), true
-	case v.typ == Int:
-		return float64(int64(v.bits)), true
-	default:
-		return math.Float64frombits(v.bits), true
 	}
+	return v.typ.Float(v.bits), true
 }
 
 // As converts v to a type that Type.Widen gave for it.

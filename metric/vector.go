@@ -1,6 +1,9 @@
 package metric
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // Vector is a run of values: a row across metrics, or a column across time.
 // It is laid out for bulk work, and leaves the values' types to the schema.
@@ -68,4 +71,15 @@ func (v *Vector) CopyFrom(other *Vector) {
 	v.Bits = append(v.Bits[:0], other.Bits...)
 	v.Known = append(v.Known[:0], other.Known...)
 	v.Texts = append(v.Texts[:0], other.Texts...)
+}
+
+// Float returns the number that some Bits of this type hold.
+func (t Type) Float(bits uint64) float64 {
+	switch t {
+	case Uint:
+		return float64(bits)
+	case Int:
+		return float64(int64(bits))
+	}
+	return math.Float64frombits(bits)
 }

@@ -132,6 +132,7 @@ func (e *Evaluator) Add(s *metric.Series) (interval metric.Time, selected bool) 
 		total.instances[s.Instance] = in
 	}
 	interval = e.intervalOf(s, in)
+	total.isSubsecond = total.isSubsecond || interval < second
 	held := len(total.points)
 	total.points = slices.Grow(total.points, s.Len())
 	fresh := total.points[held : held+s.Len()]

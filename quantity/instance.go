@@ -28,8 +28,7 @@ func number(s *metric.Series, row, column int) float64 {
 	if column < 0 || !s.Columns[column].Known[row] {
 		return math.NaN()
 	}
-	x, _ := s.Value(row, column).Float()
-	return x
+	return s.Schema.Metrics[column].Type.Float(s.Columns[column].Bits[row])
 }
 
 // instance is what must be remembered of a CPU, port or mount from one series of rows to the next.
@@ -117,34 +116,26 @@ func (in *instance) markMissing(points []Point, s *metric.Series, column int, ma
 
 func (in *instance) addTerm(points []Point, s *metric.Series, source *Source, i, column int) {
 	term, state, declared := &source.Terms[i], &in.terms[i], &s.Schema.Metrics[column]
-	values, isUint := &s.Columns[column], declared.Type == metric.Uint
+	values := &s.Columns[column]
 	// A counter's extremes are of its rate, and a gauge's of its level.
 	hasExtremes := len(s.Highs) > 0 && source.Rate == (declared.Kind == metric.Counter)
-	mayRise := source.Rate && isUint && !s.RolledUp
-	seen := false
-	for row, bits := range values.Bits {
+	recorded := source.Rate && len(s.Increases) > 0 && declared.Kind == metric.Counter
+	last := -1
+	for row := 0; row < len(points); row++ {
 		p := &points[row]
 		if p.missing || !values.Known[row] {
 			continue
 		}
-		p.parts++
-		seen = true
-		if mayRise {
-			if delta, ok := state.tracker.Rise(p.At, bits); ok {
-				p.Value += float64(delta)
-				continue
-			}
-		}
 		var x float64
 		switch {
+		case recorded:
+			x = p.rateOf(s.RecordedIncrease(row, column, p.At))
 		case source.Rate:
-			x = state.observe(p, s, row, column)
+			x = p.rateOf(state.tracker.ObserveRow(s, row, column))
 		case term.mask != 0:
-			x = float64(min(1, uint64(number(s, row, column))&term.mask))
-		case isUint:
-			x = float64(bits)
+			x = float64(min(1, uint64(declared.Type.Float(values.Bits[row]))&term.mask))
 		default:
-			x, _ = values.Get(row, declared.Type).Float()
+			x = declared.Type.Float(values.Bits[row])
 		}
 		if hasExtremes {
 			p.addRange(x, extreme(&s.Lows[column], row), extreme(&s.Highs[column], row), term.subtract)
@@ -153,11 +144,36 @@ func (in *instance) addTerm(points []Point, s *metric.Series, source *Source, i,
 			x = -x
 		}
 		p.Value += x
+		p.parts++
+		last = row
+		if source.Rate && !s.RolledUp && state.tracker.Highest() == metric.UintValue(values.Bits[row]) {
+			row += state.rise(points[row:], values.Bits[row:], values.Known[row:])
+		}
 	}
-	if seen && !state.seen {
+	if recorded && last >= 0 {
+		state.tracker.ObserveRow(s, last, column) // raw rows may follow
+	}
+	if last >= 0 && !state.seen {
 		state.seen = true
 		in.parts++
 	}
+}
+
+// rise is the quick way through the usual rows, in which an unsigned counter has not fallen.
+// The first row has been observed. It returns how many of the next it has taken.
+func (t *termState) rise(points []Point, readings []uint64, known []bool) int {
+	readings, known = readings[:len(points)], known[:len(points)]
+	row := 1
+	for ; row < len(points); row++ {
+		p, delta := &points[row], int64(readings[row]-readings[row-1])
+		if !known[row] || p.missing || readings[row] < readings[row-1] || delta < 0 || p.At <= points[row-1].At {
+			break
+		}
+		p.Value += float64(delta)
+		p.parts++
+	}
+	t.tracker.Observe(points[row-1].At, metric.UintValue(readings[row-1]))
+	return row - 1
 }
 
 func extreme(v *metric.Vector, row int) float64 {
@@ -167,14 +183,13 @@ func extreme(v *metric.Vector, row int) float64 {
 	return math.Float64frombits(v.Bits[row])
 }
 
-// observe returns a counter's increase up to a raw row, or its rate in a rolled-up one.
-func (t *termState) observe(p *Point, s *metric.Series, row, column int) float64 {
-	increase, ok := t.tracker.ObserveRow(s, row, column)
+// rateOf returns a counter's rate in a rolled-up row. For a raw one it returns the increase, which is divided later.
+func (p *Point) rateOf(increase metric.Increase, ok bool) float64 {
 	switch {
 	case !ok:
 		p.reset = true
 		return 0
-	case s.RolledUp:
+	case p.RolledUp:
 		p.From = max(p.From, increase.From)
 		return increase.Rate()
 	}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -350,4 +351,44 @@ func TestABackupHasTheSumsAndVerifies(t *testing.T) {
 	data, err := store.OpenReader(backup)
 	testenv.Check(t, err)
 	expectAll(t, read(t, data, NFS().Bytes(), time.Minute), 2, 3, 4, 1e-6)
+}
+
+func TestTheQuickWayThroughRisingCountersAgreesWithTheTracker(t *testing.T) {
+	random, schema := rand.New(rand.NewPCG(1, 2)), counters("x", "total")
+	schema.Metrics[0].Slack = 3
+	s := &metric.Series{Schema: schema, Interval: time.Second, Columns: make([]metric.Vector, 1)}
+	value := 1 << 60
+	for row := range 2000 {
+		// Steps go down within the slack and beyond it, and a late reading may be overtaken.
+		value += random.IntN(16) - 5
+		s.Times, s.Offsets = append(s.Times, start+metric.Time(row)*10), append(s.Offsets, metric.Offset(random.IntN(14)))
+		s.Columns[0].Append(metric.UintValue(uint64(value)))
+	}
+	var points []Point
+	e := Evaluator{Source: rate("x", 1, "total"), Emit: func(got *Stretch) { points = slices.Clone(got.Points) }}
+	e.Add(s)
+	e.Flush()
+	var tracker metric.CounterTracker
+	for row := range s.Len() {
+		if want, ok := tracker.ObserveRow(s, row, 0); points[row].Known != ok || ok && points[row].Value != want.Rate() {
+			t.Fatalf("row %d has %+v, want %v (%v)", row, points[row], want.Rate(), ok)
+		}
+	}
+}
+
+func TestEverySubsecondIntervalGivesASteadyLoad(t *testing.T) {
+	for interval := 10 * time.Millisecond; interval <= time.Second; interval += 10 * time.Millisecond {
+		for length := 2; length < 40; length++ {
+			s := &metric.Series{Schema: counters("cpu", "user_ms"), Instance: "all", Interval: interval, Columns: make([]metric.Vector, 1)}
+			for row := range length {
+				s.Times, s.Offsets = append(s.Times, start.Add(time.Duration(length+row)*interval)), append(s.Offsets, 0)
+				s.Columns[0].Append(metric.UintValue(uint64(2 * row * int(interval.Milliseconds()))))
+			}
+			var points []Point
+			e := Evaluator{Source: CPU().OfNodes().Sources[0], Emit: func(got *Stretch) { points = slices.Clone(got.Points[1:]) }}
+			e.Add(s)
+			e.Flush()
+			expectAll(t, points[:length-1], 2, 2, 2, 1e-9)
+		}
+	}
 }

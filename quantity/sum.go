@@ -75,6 +75,8 @@ type sum struct {
 	instances          map[string]*instance
 	points             []Point
 	isPending, emitted bool
+	// isSubsecond means that some of its rows have been less than a second apart.
+	isSubsecond bool
 	// allParts counts the parts that it has ever had.
 	allParts int
 
@@ -158,11 +160,12 @@ func (s *sum) finish(source *Source, stored []store.SumWindow) {
 			continue
 		}
 		p.Known, p.Capacity = p.parts > 0 && !p.reset, positiveOr(p.Capacity, 0)
-		if scale := p.weight * divisor; scale != 1 && p.Known {
-			p.Value, p.Low, p.High = p.Value/scale, p.Low/scale, p.High/scale
+		scale := p.weight * divisor
+		if scale != 1 && p.Known {
+			p.Value /= scale
 		}
 		if p.varying == 1 {
-			p.Low, p.High = p.Value-p.Low, p.Value+p.High
+			p.Low, p.High = p.Value-p.Low/scale, p.Value+p.High/scale
 		} else {
 			// Parts need not have had their extremes at the same moment.
 			p.Low, p.High = p.Value, p.Value
@@ -179,7 +182,7 @@ func (s *sum) finish(source *Source, stored []store.SumWindow) {
 		kept++
 	}
 	s.Points = s.points[:kept]
-	s.smoothed = source.step > 0 && smooth(s.Points, source.step/divisor)
+	s.smoothed = source.step > 0 && s.isSubsecond && smooth(s.Points, source.step/divisor)
 }
 
 // carry turns the increase of a whole raw tick into a rate.

@@ -40,11 +40,14 @@ type Job struct {
 
 	// ahead has the tracks of all nodes, by Probe.key, that were read along with others.
 	ahead map[string][]*Track
+	// edges has those of the timelines, by their number of slices.
+	edges map[int][]metric.Time
 }
 
 // SetPart narrows what is measured.
 func (j *Job) SetPart(part *metric.Job) {
 	j.Part, j.Nodes, j.Spans = part, part.Nodes(), part.SpansByNode()
+	j.edges = map[int][]metric.Time{Slices: edgesOf(j.Period(), Slices), TraceSlices: edgesOf(j.Period(), TraceSlices)}
 }
 
 // IsWhole reports whether all of the run is measured.

@@ -144,7 +144,7 @@ func (t *Tally) finish() {
 	if t.Samples == 0 && t.hasInstant {
 		t.resolution = t.instantInterval
 		t.weigh(t.instant, microsecond, t.instantAt)
-		at := min(t.instantAt, t.Timeline.period.To-1)
+		at := min(t.instantAt, t.Timeline.edges[Slices]-1)
 		t.Timeline.Add(t.instant, at, at+1)
 	}
 	// A span that falls between two ticks is due one sample.

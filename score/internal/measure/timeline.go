@@ -11,33 +11,47 @@ const (
 
 // Timeline holds the mean of a quantity in each of some equal slices of a job.
 type Timeline struct {
-	period         Period
+	// edges has the start of each slice, and the end of the last.
+	edges []metric.Time
+	// total is in the quantity's unit times microseconds, and covered in microseconds.
 	total, covered []float64
+	// current is the slice in which the last value ended. The next usually lies there too.
+	current int
 }
 
-// NewTimeline returns an empty one.
+// NewTimeline returns an empty one with Slices or TraceSlices.
 func (j *Job) NewTimeline(slices int) *Timeline {
 	both := make([]float64, 2*slices)
-	return &Timeline{j.Period(), both[:slices], both[slices:]}
+	return &Timeline{edges: j.edges[slices], total: both[:slices], covered: both[slices:]}
+}
+
+func edgesOf(p Period, slices int) []metric.Time {
+	edges := make([]metric.Time, slices+1)
+	for i := range edges {
+		edges[i] = p.From + metric.Time(float64(p.To-p.From)*float64(i)/float64(slices))
+	}
+	return edges
 }
 
 // Add takes a value that held on one node between two moments.
 func (t *Timeline) Add(value float64, from, to metric.Time) {
-	first, last := 0.0, float64(len(t.total))
-	if length := float64(t.period.To - t.period.From); length > 0 {
-		first, last = float64(from-t.period.From)*last/length, float64(to-t.period.From)*last/length
+	i, last := t.current, len(t.total)-1
+	if from < t.edges[i] {
+		i = 0
 	}
-	for i := max(0, int(first)); i < len(t.total) && float64(i) < last; i++ {
-		// The built-in min and max would spend as long again on NaNs.
-		start, end := float64(i), float64(i+1)
-		if first > start {
-			start = first
+	for ; i <= last; i++ {
+		length := float64(min(to, t.edges[i+1]) - max(from, t.edges[i]))
+		if t.edges[0] == t.edges[last+1] {
+			length = 1 // a job of no length has its one value in every slice
 		}
-		if last < end {
-			end = last
+		if length > 0 {
+			t.total[i] += value * length
+			t.covered[i] += length
 		}
-		t.total[i] += value * (end - start)
-		t.covered[i] += end - start
+		if t.edges[i+1] > to {
+			t.current = i
+			return
+		}
 	}
 }
 
@@ -61,7 +75,7 @@ func (t *Timeline) MergeTraces(tracks []*Track) {
 }
 
 // Sum returns the sum over nodes in slice i.
-func (t *Timeline) Sum(i int) float64 { return t.total[i] }
+func (t *Timeline) Sum(i int) float64 { return t.total[i] / float64(max(1, t.edges[i+1]-t.edges[i])) }
 
 // Mean returns the mean in slice i, if anything was measured there.
 func (t *Timeline) Mean(i int) (mean float64, ok bool) {
@@ -69,9 +83,4 @@ func (t *Timeline) Mean(i int) (mean float64, ok bool) {
 }
 
 // Slice returns the time of slice i.
-func (t *Timeline) Slice(i int) Period {
-	edge := func(i int) metric.Time {
-		return t.period.From + metric.Time(float64(t.period.To-t.period.From)*float64(i)/float64(len(t.total)))
-	}
-	return Period{edge(i), edge(i + 1)}
-}
+func (t *Timeline) Slice(i int) Period { return Period{t.edges[i], t.edges[i+1]} }

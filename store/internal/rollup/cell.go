@@ -48,16 +48,6 @@ func (c *cell) addMean(mean float64, count uint64) {
 	c.mean = max(min(c.mean, mean), min(sum/float64(c.count)*sumScale, max(c.mean, mean)))
 }
 
-func toFloat(bits uint64, typ metric.Type) float64 {
-	switch typ {
-	case metric.Uint:
-		return float64(bits)
-	case metric.Int:
-		return float64(int64(bits))
-	}
-	return math.Float64frombits(bits)
-}
-
 // standsStill reports whether all values are known, and equal. Most are.
 func standsStill(values []uint64, known []bool) bool {
 	known = known[:len(values)]
@@ -71,7 +61,7 @@ func standsStill(values []uint64, known []bool) bool {
 
 func (c *cell) addGauge(f *field, values []uint64, known []bool) {
 	if standsStill(values, known) {
-		x := toFloat(values[0], f.Type)
+		x := f.Type.Float(values[0])
 		c.include(x)
 		c.addMean(x, uint64(len(values)))
 		return
@@ -81,7 +71,7 @@ func (c *cell) addGauge(f *field, values []uint64, known []bool) {
 	extremes := cell{low: c.low, high: c.high}
 	for i, bits := range values {
 		if known[i] {
-			x := toFloat(bits, f.Type)
+			x := f.Type.Float(bits)
 			extremes.include(x)
 			sum, count = sum+x/sumScale, count+1
 		}
