@@ -60,8 +60,8 @@ func (s *Series) Reset() {
 	}
 }
 
-// Vectors returns Columns and the fields that follow it, for code that treats them all alike.
-func (s *Series) Vectors() [5]*[]Vector {
+// vectors returns Columns and the fields that follow it, for code that treats them all alike.
+func (s *Series) vectors() [5]*[]Vector {
 	return [...]*[]Vector{&s.Columns, &s.Lows, &s.Highs, &s.Increases, &s.Covered}
 }
 
@@ -88,7 +88,7 @@ func (s *Series) Keep(keeps func(i int) bool) *Series {
 func (s *Series) Pick(rows []int) *Series {
 	kept := *s
 	kept.Times, kept.Offsets, kept.Jobs = pick(s.Times, rows), pick(s.Offsets, rows), pick(s.Jobs, rows)
-	for _, vectors := range kept.Vectors() {
+	for _, vectors := range kept.vectors() {
 		all := *vectors
 		*vectors = nil
 		for _, v := range all {
@@ -114,8 +114,8 @@ func (s *Series) SliceInto(part *Series, from, to int) *Series {
 	before := *part
 	*part = *s
 	part.Times, part.Offsets, part.Jobs = s.Times[from:to], s.Offsets[from:to], s.Jobs[from:to]
-	memory := before.Vectors()
-	for i, vectors := range part.Vectors() {
+	memory := before.vectors()
+	for i, vectors := range part.vectors() {
 		*vectors = sliceAll(*memory[i], *vectors, from, to)
 	}
 	return part
@@ -181,7 +181,7 @@ func (c *Cursor) Compare(s *Series, i int) int {
 func (s *Series) FirstColumns(schema *Schema) *Series {
 	out := *s
 	out.Schema = schema
-	for _, vectors := range out.Vectors() {
+	for _, vectors := range out.vectors() {
 		*vectors = (*vectors)[:min(len(schema.Metrics), len(*vectors))]
 	}
 	return &out

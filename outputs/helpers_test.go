@@ -20,7 +20,6 @@ var (
 	wantError  = testenv.WantError
 	wantLines  = testenv.WantLines
 	eventually = testenv.Eventually
-	line       = rowtext.Line
 	tableLines = rowtext.OfTable
 	seriesLine = rowtext.OfSeries
 )

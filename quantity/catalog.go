@@ -19,7 +19,7 @@ const (
 // scored have the name of their resource.
 func Catalog() []Quantity {
 	return []Quantity{
-		CPU(), Memory(), MemoryBandwidth(), Power(), GPU(), GPUMemory(), GPUPower(),
+		CPU(), Memory(), MemoryBandwidth(), Power(), GPU(), GPUMemory(), gpuPower(),
 		NetworkReceived(), NetworkSent(),
 		Lustre().Bytes(), Lustre().BytesOf(Read), Lustre().BytesOf(Write), Lustre().Metadata(),
 		LustreServers().Bytes(), LustreServers().Metadata(), NFS().Bytes(), Ethernet(),
@@ -78,7 +78,7 @@ func CPUNumber(instance string) (int, bool) {
 
 // OnlineCPUs has a node's number of CPUs as its capacity.
 func OnlineCPUs() Source {
-	return Source{Set: "cpu", Capacity: "online_cpus", Instances: totalNames()}.CapacityOnly()
+	return Source{Set: "cpu", Capacity: "online_cpus", Instances: totalNames()}.capacityOnly()
 }
 
 // AllCPUTime comes to a node's number of CPUs, as each spends every second in one state or another.
@@ -101,7 +101,7 @@ func Memory() Quantity {
 
 // PhysicalMemory is a node's, as its value and as its capacity.
 func PhysicalMemory() Source {
-	return Source{Set: "meminfo", Capacity: "mem_total_bytes"}.CapacityOnly()
+	return Source{Set: "meminfo", Capacity: "mem_total_bytes"}.capacityOnly()
 }
 
 // MemoryBandwidth is the traffic between a node's CPUs and its memory.
@@ -141,7 +141,7 @@ func PowerLimits() []Quantity {
 	for _, column := range []string{"power_limit_uw", "rated_power_uw"} {
 		limits = append(limits, Power().edit(func(s *Source) bool {
 			s.Capacity = column
-			*s = s.CapacityOnly()
+			*s = s.capacityOnly()
 			return s.Set == "rapl"
 		}))
 	}

@@ -63,7 +63,8 @@ type Evaluator struct {
 	// provisional means that something was emitted before all that it depends on was known.
 	provisional bool
 	// extremes has the stored ones of each node's sum, until they are used.
-	extremes map[string][]store.SumWindow
+	extremes      map[string][]store.SumWindow
+	spareExtremes []store.SumWindow
 
 	node string
 	day  metric.Time
@@ -108,7 +109,14 @@ func (e *Evaluator) noteExtremes(node string, windows []store.SumWindow) {
 	if e.extremes == nil {
 		e.extremes = map[string][]store.SumWindow{}
 	}
-	e.extremes[node] = append(e.extremes[node], windows...)
+	held := e.extremes[node]
+	if held == nil {
+		held, e.spareExtremes = e.spareExtremes, nil
+	}
+	e.extremes[node] = append(held, windows...)
+	if len(held) > 0 { // they come from several tiers of roll-ups
+		slices.SortStableFunc(e.extremes[node], func(a, b store.SumWindow) int { return cmp.Compare(a.End, b.End) })
+	}
 }
 
 // Add takes the next rows, unless the Source does not select them. It returns
@@ -190,7 +198,7 @@ func (e *Evaluator) takeExtremes(total *sum) []store.SumWindow {
 	if len(windows) == 0 || len(total.points) == 0 {
 		return nil
 	}
-	slices.SortStableFunc(windows, func(a, b store.SumWindow) int { return cmp.Compare(a.End, b.End) })
+	e.spareExtremes = windows[:0]
 	last := total.points[len(total.points)-1].Tick
 	delete(e.extremes, total.Node)
 	if later := slices.IndexFunc(windows, func(w store.SumWindow) bool { return w.End > last }); later >= 0 {

@@ -38,8 +38,8 @@ func GPUMemory() Quantity {
 	return inEachMake(Quantity{Name: "gpu_memory", Title: "GPU memory in use", Unit: units.Bytes}, s)
 }
 
-// GPUPower is that of a node's GPUs.
-func GPUPower() Quantity {
+// gpuPower is that of a node's GPUs.
+func gpuPower() Quantity {
 	s := summed(Level("", "power_uw"))
 	s.Divisor = micro
 	return inEachMake(Quantity{Name: "gpu_power", Title: "GPU power", Unit: units.Watts}, s)

@@ -392,3 +392,16 @@ func TestEverySubsecondIntervalGivesASteadyLoad(t *testing.T) {
 		}
 	}
 }
+
+type faultySummer struct{ store.Summer }
+
+func TestAFaultWhileSummingFailsOnlyTheCompaction(t *testing.T) {
+	dir, quiet := t.TempDir(), slog.New(slog.DiscardHandler)
+	w, err := store.Open(store.DefaultConfig(dir), quiet)
+	testenv.Check(t, err)
+	rows := tables(counters("cpu", "user_ms"), time.Second, 9, []string{"all"}, func(tick, _ int) []uint64 { return []uint64{uint64(tick)} })
+	testenv.Check(t, w.Append(t.Context(), metric.Producer{Node: "n1", Epoch: "a"}, &metric.Batch{First: 1, Last: 1, Tables: rows}, func(uint64) {}))
+	testenv.Check(t, w.Close(t.Context()))
+	testenv.WantError(t, store.Compact(t.Context(), dir, func(*metric.Schema) store.Summer { return faultySummer{} }, quiet), "panic")
+	testenv.Check(t, store.Compact(t.Context(), dir, Sums, quiet))
+}

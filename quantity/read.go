@@ -28,8 +28,9 @@ type Data interface {
 type Reader struct {
 	Data Data
 	// Rows has the nodes, the period and the resolution.
-	Rows     store.Query
-	Extremes bool
+	Rows store.Query
+	// Extremes and Capacity ask for those fields of the Points.
+	Extremes, Capacity bool
 	// Expected are the nodes that there should be, if Rows names none.
 	Expected []string
 	// Group is Evaluator.Group.
@@ -73,6 +74,9 @@ func (r *Reader) readSource(ctx context.Context, source *Source, rows store.Quer
 			chosen[stretch.Node] = source
 		}
 	}}
+	if !r.Capacity {
+		e.Source.Capacity = ""
+	}
 	e.Ask(&rows, r.Extremes)
 	for s, err := range r.Data.Scan(ctx, rows) {
 		if err != nil {

@@ -112,8 +112,8 @@ func (s Source) named(names ...string) Source {
 	return s
 }
 
-// CapacityOnly returns the source that reads nothing but s's Capacity, in the same unit.
-func (s Source) CapacityOnly() Source {
+// capacityOnly returns the source that reads nothing but s's Capacity, in the same unit.
+func (s Source) capacityOnly() Source {
 	s.Terms, s.Rate, s.stored = []Term{{Column: s.Capacity}}, false, 0
 	return s
 }

@@ -152,11 +152,11 @@ type edge struct {
 	incomplete bool
 }
 
-func (e *edge) whole(parts int) store.SumReading {
-	if e.incomplete || parts > 0 && len(e.Counters) != parts {
-		return store.SumReading{}
+func (e *edge) whole(parts int) *store.SumReading {
+	if e.incomplete || len(e.Counters) == 0 || parts > 0 && len(e.Counters) != parts {
+		return nil
 	}
-	return e.SumReading
+	return &e.SumReading
 }
 
 func (one *summing) noteEdges(rows *metric.Series) {

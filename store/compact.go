@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"strobe/internal/disk"
+	"strobe/internal/parallel"
 	"strobe/internal/units"
 	"strobe/metric"
 	"strobe/store/internal/journal"
@@ -153,7 +154,9 @@ func (c *compactor) recordFault(err error) error {
 	return errLeftOut
 }
 
-func (c *compactor) copyRows(ctx context.Context, files []parquetfile.Info, out *parquetfile.MultiWriter) error {
+func (c *compactor) copyRows(ctx context.Context, files []parquetfile.Info, out *parquetfile.MultiWriter) (err error) {
+	// The caller's Summer runs here. A fault in it must not end ingest.
+	defer parallel.Recover(&err)
 	info := files[0]
 	info.Last, info.Part = files[len(files)-1].Last, 0
 	info.Level = 1 + slices.MaxFunc(files, func(a, b parquetfile.Info) int { return a.Level - b.Level }).Level
@@ -165,7 +168,7 @@ func (c *compactor) copyRows(ctx context.Context, files []parquetfile.Info, out 
 	var folders []folder
 	switch _, isSums := summedSet(info.Set); {
 	case isSums:
-		schema = rollup.SumSchema(known.Set)
+		schema = rollup.Stored().SumSchema(known.Set)
 		combine = func(rows merge.Source) merge.Source { return rollup.CombineSums(known.Set, rows, info.Window) }
 	case info.Window > 0:
 		layout := rollup.NewLayout(presentIn(known, schema), rollup.Stored())

@@ -114,7 +114,7 @@ func (p *planner) rolledUp(window time.Duration, floor, until metric.Time) (merg
 	var storedSums []merge.Source
 	for _, q := range p.query.Sums {
 		sums := new(*partial)
-		sums.Schema, sums.Instances = rollup.SumSchema(p.query.Set), slices.Sorted(slices.Values(q.Keys))
+		sums.Schema, sums.Instances = layout.SumSchema(p.query.Set), slices.Sorted(slices.Values(q.Keys))
 		sources, err := p.partials(sums, window, func(rows merge.Source) merge.Source { return rows })
 		if err != nil {
 			return nil, err

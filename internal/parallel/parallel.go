@@ -29,7 +29,7 @@ func Run(ctx context.Context, limit int, tasks ...Task) error {
 	return group.Wait()
 }
 
-// Recover, when deferred, stores a panic and its stack in err.
+// Recover is to be deferred. It stores a panic and its stack in err.
 func Recover(err *error) {
 	if fault := recover(); fault != nil {
 		*err = fmt.Errorf("panic: %v\n%s", fault, debug.Stack())

@@ -25,7 +25,8 @@ func TestWatchdogIsFedOnlyForProgress(t *testing.T) {
 		checks++
 		if checks == 2 {
 			return nil
-		} else if checks == 5 {
+		}
+		if checks == 5 {
 			stop()
 		}
 		return errors.New("stuck")

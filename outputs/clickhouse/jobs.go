@@ -91,7 +91,7 @@ func (k *catalog) withWholeScores(ctx context.Context, all gathered) (store.JobR
 	feeders, err := k.nodeFeeders(ctx)
 	all.Scored = nil
 	runs := map[string][]metric.Job{}
-	for _, run := range all.JobRecords.Merge(k.Cluster()) {
+	for _, run := range all.Merge(k.Cluster()) {
 		for _, name := range append([]string{run.ID}, run.Aliases...) {
 			runs[name] = append(runs[name], run.Job)
 		}

@@ -29,7 +29,7 @@ func TestWhoSeesAJob(t *testing.T) {
 		{Identity{User: "lee", Role: Lead, Accounts: []string{""}}, metric.Job{User: "alice"}, false},
 		{Identity{User: "lee", Role: User, Accounts: []string{"x"}}, metric.Job{Account: "x"}, false},
 	} {
-		if c.id.Sees(&c.job) != c.sees {
+		if c.id.sees(&c.job) != c.sees {
 			t.Errorf("%+v and %+v: want %v", c.id, c.job, c.sees)
 		}
 	}

@@ -59,8 +59,8 @@ func (id Identity) Name() string {
 	return id.User
 }
 
-// Sees reports whether a job is visible.
-func (id Identity) Sees(job *metric.Job) bool {
+// sees reports whether a job is visible.
+func (id Identity) sees(job *metric.Job) bool {
 	switch {
 	case id.Role >= Staff:
 		return true

@@ -91,7 +91,7 @@ func (o ownJobs) Job(ctx context.Context, reference string) (metric.Job, error) 
 		return metric.Job{}, err
 	}
 	job, err := o.all.Job(ctx, reference)
-	if err == nil && o.id.Sees(&job) {
+	if err == nil && o.id.sees(&job) {
 		return job, nil
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrInvalid) {
 		return metric.Job{}, err
@@ -110,7 +110,7 @@ func (o ownJobs) Job(ctx context.Context, reference string) (metric.Job, error) 
 	// Scans and scores name the run by its reference, which must not lead to another's.
 	if latest.ID != "" {
 		job, err = o.all.Job(ctx, latest.Reference())
-		if err == nil && o.id.Sees(&job) {
+		if err == nil && o.id.sees(&job) {
 			return job, nil
 		}
 	}
@@ -129,14 +129,14 @@ func (o ownJobs) resolve(ctx context.Context, reference string) (string, error) 
 	}
 	// Two clusters may have started a job of one ID at one moment.
 	job, err = o.all.Job(ctx, job.Reference())
-	if err != nil || !o.id.Sees(&job) {
+	if err != nil || !o.id.sees(&job) {
 		return "", o.noJob(reference)
 	}
 	return job.Reference(), nil
 }
 
 func (o ownJobs) visible(also func(*metric.Job) bool) func(*metric.Job) bool {
-	return func(job *metric.Job) bool { return o.id.Sees(job) && (also == nil || also(job)) }
+	return func(job *metric.Job) bool { return o.id.sees(job) && (also == nil || also(job)) }
 }
 
 // owners lets the index find a user's jobs without reading everyone's.

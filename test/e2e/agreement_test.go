@@ -36,7 +36,6 @@ type reader struct {
 
 func TestEveryReaderAgreesWithANaiveComputation(t *testing.T) {
 	t.Parallel()
-	server := servers.ClickHouse(t, 1)[0]
 	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w, dir := newWorld(seed), filepath.Join(tempDir(t), "store")
@@ -44,15 +43,14 @@ func TestEveryReaderAgreesWithANaiveComputation(t *testing.T) {
 			local := w.newReader(t, dir, "--data", dir)
 			remote := *local
 			remote.flags = []string{"--server", local.server}
-			file := w.storeInClickHouse(t, server.URL, fmt.Sprint("seed", seed))
-			cluster := w.newReader(t, dir, "--clickhouse", file)
-			for _, r := range []*reader{local, &remote, cluster} {
-				r.checkRows()
-				r.checkScores()
-				r.checkTop()
-			}
+			local.checkCommands()
+			remote.checkCommands()
 			local.checkHeatmaps()
-			cluster.checkHeatmaps()
+			t.Run("ClickHouse", func(t *testing.T) {
+				cluster := w.newReader(t, dir, "--clickhouse", w.storeInClickHouse(t))
+				cluster.checkCommands()
+				cluster.checkHeatmaps()
+			})
 
 			strobe(t, "store", "compact", "--data", dir)
 			expireRawRows(t, dir, w.tick(worldTicks))
@@ -87,9 +85,9 @@ func (w *world) storeInBatches(t *testing.T, dir string) {
 }
 
 // storeInClickHouse returns the file that names it.
-func (w *world) storeInClickHouse(t *testing.T, url, database string) string {
-	var config clickhouse.Config
-	config.Addresses, config.Database = []string{url}, database
+func (w *world) storeInClickHouse(t *testing.T) string {
+	url, database := servers.ClickHouse(t, 1)[0].URL, "world"
+	config := clickhouse.Config{Addresses: []string{url}, Database: database}
 	writer := openWriter(t, store.DefaultConfig(t.TempDir()), clickhouse.Output(config))
 	w.write(t, writer, 1, 0, metric.MaxTime)
 	file := write(t, tempDir(t), "clickhouse.toml", fmt.Sprintf("[store.clickhouse]\naddresses = [%q]\ndatabase = %q\n", url, database))
@@ -149,6 +147,12 @@ func (r *reader) agree(what string, got, want float64) {
 	if math.IsNaN(got) != math.IsNaN(want) || math.Abs(got-want) > 3e-4*want {
 		r.t.Fatalf("%s with %s (rolled up: %v) is %v, want %v", what, r.flags[0], r.rolledUp, got, want)
 	}
+}
+
+func (r *reader) checkCommands() {
+	r.checkRows()
+	r.checkScores()
+	r.checkTop()
 }
 
 // checkRows adds up the rates that the command line gives.

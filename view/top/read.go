@@ -146,7 +146,7 @@ func (f figure) read(ctx context.Context, data query.Data, jobs []string, now me
 		// Jobs may share a node, whose rows then come twice.
 		found := map[place]recent{}
 		data.Job = job
-		reader := quantity.Reader{Data: data, Rows: store.Query{From: now.Add(-window), Margin: 2}}
+		reader := quantity.Reader{Data: data, Capacity: true, Rows: store.Query{From: now.Add(-window), Margin: 2}}
 		if f.isOwn() {
 			reader.Group = quantity.ByInstance
 		}

@@ -72,6 +72,7 @@ func describeFromSpans(job *metric.Job, spans []metric.Span) {
 // those that told of its end alone.
 func (d *runBuilder) sightings() (seen []metric.Span, ends map[string]metric.Span) {
 	var steps, inferred []metric.Span
+	seen = make([]metric.Span, 0, len(d.spans))
 	reported, ends := map[string]bool{}, map[string]metric.Span{}
 	for _, span := range d.spans {
 		switch {

@@ -128,7 +128,7 @@ func (l *Ledger) OpenSpansOf(node string) []metric.Span {
 
 // OpenSpans returns the open spans of all nodes.
 func (l *Ledger) OpenSpans() []metric.Span {
-	var spans []metric.Span
+	spans := slices.Grow([]metric.Span(nil), len(l.open))
 	for _, node := range slices.Sorted(maps.Keys(l.open)) {
 		spans = append(spans, l.OpenSpansOf(node)...)
 	}

@@ -54,7 +54,8 @@ func Merge(sources []Source) Source {
 			if first.Err != nil {
 				yield(nil, first.Err)
 				return
-			} else if first.Series != nil {
+			}
+			if first.Series != nil {
 				heap.Fix(&open, 0)
 			} else {
 				heap.Pop(&open)

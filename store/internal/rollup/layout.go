@@ -57,6 +57,14 @@ func Stored() Detail { return Detail{Extremes: true, Increases: true} }
 // hasFirsts reports whether counters' first readings are kept, and with them the interval that leads into a window.
 func (d Detail) hasFirsts() bool { return d.Extremes || d.Increases }
 
+// lowName returns the name by which to read a column of lows. No file has "unread", so none is decoded.
+func (d Detail) lowName(name string) string {
+	if d.NoLows {
+		return name + ":unread"
+	}
+	return name
+}
+
 // ReadFrom returns the first window that must be read for those from a given one on.
 // It is earlier where the interval that leads into that one is wanted.
 func (d Detail) ReadFrom(first metric.Time, window time.Duration) metric.Time {
@@ -84,10 +92,6 @@ type field struct {
 // NewLayout returns the Layout for raw rows of a schema.
 func NewLayout(raw *metric.Schema, detail Detail) *Layout {
 	l := &Layout{Detail: detail, Partial: &metric.Schema{Set: raw.Set}, whole: &metric.Schema{Set: raw.Set}}
-	lowSuffix := ":min"
-	if detail.NoLows {
-		lowSuffix = ":unread" // no file has such a column, so none is decoded
-	}
 	for _, m := range raw.Metrics {
 		f := field{Metric: m, role: gauge, at: len(l.Partial.Metrics)}
 		add := func(suffix string, typ metric.Type) int {
@@ -114,7 +118,7 @@ func NewLayout(raw *metric.Schema, detail Detail) *Layout {
 			add(":skipped_us", metric.Int)
 		}
 		if detail.Extremes && f.role != text {
-			f.low = add(lowSuffix, metric.Float)
+			f.low = add(detail.lowName(":min"), metric.Float)
 			f.high = add(":max", metric.Float)
 		}
 		l.fields, l.whole.Metrics = append(l.fields, f), append(l.whole.Metrics, m)

@@ -84,29 +84,46 @@ func (l *Layout) finishField(whole, partial *metric.Series, i int, previous *cel
 // one's first. That is not stored, as late data may come between them.
 func (l *Layout) finishCounter(whole, partial *metric.Series, i int, previous *cell) {
 	f := &l.fields[i]
-	columns := partial.Columns[f.at:]
-	var c cell
+	columns, rows := partial.Columns[f.at:], partial.Len()
+	lasts, lastAts, firsts, firstAts := columns[valueColumn].Bits[:rows], &columns[weightColumn], columns[firstColumn].Bits[:rows], columns[firstAtColumn].Bits[:rows]
+	known, hasReset := columns[valueColumn].Known[:rows], columns[skippedColumn].Known[:rows]
+	before, beforeAt, hasBefore := previous.last, previous.lastAt, previous.count > 0
 	for row, end := range partial.Times {
-		if !columns[valueColumn].Known[row] {
+		if !known[row] {
 			continue
 		}
-		c.loadFirst(columns, row, end)
-		c.last, c.lastAt = columns[valueColumn].Bits[row], partial.At(row)
-		if columns[weightColumn].Known[row] {
-			c.lastAt = end + metric.Time(columns[weightColumn].Bits[row])
+		first, firstAt, last, lastAt := firsts[row], end+metric.Time(firstAts[row]), lasts[row], partial.At(row)
+		if lastAts.Known[row] {
+			lastAt = end + metric.Time(lastAts.Bits[row])
 		}
-		leadIn, ok := f.increase(previous.last, previous.lastAt, c.first, c.firstAt)
-		if !ok || previous.count == 0 {
-			leadIn = metric.Increase{}
-		} else if l.Extremes {
+		var leadIn, within metric.Increase
+		if hasBefore && f.Type == metric.Uint && before <= first && first <= last && beforeAt < firstAt && !hasReset[row] {
+			// Nearly every counter just rises.
+			leadIn = metric.Increase{From: beforeAt, To: firstAt, Delta: float64(first - before)}
+			within = metric.Increase{From: firstAt, To: lastAt, Delta: float64(last - first)}
+		} else {
+			c := cell{last: last, lastAt: lastAt}
+			c.loadFirst(columns, row, end)
+			within.Delta, within.To = c.growth(f)
+			if increase, ok := f.increase(before, beforeAt, first, firstAt); ok && hasBefore {
+				leadIn = increase
+			}
+		}
+		if l.Extremes && leadIn.To > leadIn.From {
 			widen(&whole.Lows[i], &whole.Highs[i], row, leadIn.Rate())
 		}
 		if l.Increases {
-			delta, covered := c.growth(f)
-			whole.Increases[i].SetUint(row, math.Float64bits(delta+leadIn.Delta))
-			whole.Covered[i].SetUint(row, math.Float64bits(float64(covered+leadIn.To-leadIn.From)))
+			whole.Increases[i].Bits[row] = math.Float64bits(leadIn.Delta + within.Delta)
+			whole.Covered[i].Bits[row] = math.Float64bits(float64(leadIn.To - leadIn.From + within.To - within.From))
 		}
-		previous.count, previous.last, previous.lastAt = 1, c.last, c.lastAt
+		before, beforeAt, hasBefore = last, lastAt, true
+	}
+	if l.Increases {
+		copy(whole.Increases[i].Known, known)
+		copy(whole.Covered[i].Known, known)
+	}
+	if hasBefore {
+		previous.count, previous.last, previous.lastAt = 1, before, beforeAt
 	}
 }
 

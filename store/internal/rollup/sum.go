@@ -31,7 +31,7 @@ type Sum struct {
 	Values []float64
 	// First and Last are set for a sum of rates. Rows are rolled up in batches, and the
 	// rate between two batches comes from the Last of one and the First of the next.
-	First, Last Reading
+	First, Last *Reading
 }
 
 // Reading is what the counters of a sum stood at, at one moment.
@@ -43,8 +43,6 @@ type Reading struct {
 	// Divisor converts the rate of the counters to the unit of the sum.
 	Divisor uint64
 }
-
-func (r *Reading) isSet() bool { return len(r.Counters) > 0 }
 
 // rateUntil returns the sum of the counters' rates, unless one was reset or replaced.
 func (r *Reading) rateUntil(next *Reading) (float64, bool) {
@@ -68,7 +66,7 @@ type SumWindow struct {
 	Parts     int
 	Low, High float64
 	// first and last are the readings, if any, at which a batch began or ended in the window.
-	first, last Reading
+	first, last *Reading
 }
 
 func (w *SumWindow) include(x float64) {
@@ -89,13 +87,13 @@ func appendWindows(windows []SumWindow, sum *Sum, length time.Duration) []SumWin
 		}
 		return &windows[len(windows)-1]
 	}
-	if sum.First.isSet() {
+	if sum.First != nil {
 		enter(sum.First.Tick).first = sum.First
 	}
 	for i, tick := range sum.Times {
 		enter(tick).include(sum.Values[i])
 	}
-	if sum.Last.isSet() {
+	if sum.Last != nil {
 		enter(sum.Last.Tick).last = sum.Last
 	}
 	return windows
@@ -106,31 +104,40 @@ func appendWindows(windows []SumWindow, sum *Sum, length time.Duration) []SumWin
 // Late rows may yet come between two batches. So what is to be stored joins only the batches that meet
 // within a window, and leaves the rest to queries.
 func join(windows []SumWindow, acrossWindows bool) []SumWindow {
-	slices.SortStableFunc(windows, func(a, b SumWindow) int { return cmp.Compare(a.End, b.End) })
+	for i := 1; i < len(windows); i++ {
+		if windows[i].End < windows[i-1].End {
+			slices.SortStableFunc(windows, func(a, b SumWindow) int { return cmp.Compare(a.End, b.End) })
+			break
+		}
+	}
 	bridgeBatches(windows, acrossWindows)
-	joined := windows[:0]
-	for _, w := range windows {
-		if len(joined) == 0 || joined[len(joined)-1].End != w.End {
-			joined = append(joined, w)
+	kept := 0
+	for i := range windows {
+		w := &windows[i]
+		if kept == 0 || windows[kept-1].End != w.End {
+			if kept != i {
+				windows[kept] = *w
+			}
+			kept++
 			continue
 		}
 		// A batch that lacked a part did not have the whole sum.
-		switch same := &joined[len(joined)-1]; {
+		switch same := &windows[kept-1]; {
 		case w.Parts > same.Parts:
-			*same = w
+			*same = *w
 		case w.Parts == same.Parts:
-			same.absorb(&w)
+			same.absorb(w)
 		}
 	}
-	return joined
+	return windows[:kept]
 }
 
 func (w *SumWindow) absorb(other *SumWindow) {
 	w.Low, w.High = min(w.Low, other.Low), max(w.High, other.High)
-	if other.first.isSet() && (!w.first.isSet() || other.first.At < w.first.At) {
+	if other.first != nil && (w.first == nil || other.first.At < w.first.At) {
 		w.first = other.first
 	}
-	if other.last.isSet() && (!w.last.isSet() || other.last.At > w.last.At) {
+	if other.last != nil && (w.last == nil || other.last.At > w.last.At) {
 		w.last = other.last
 	}
 }
@@ -151,11 +158,11 @@ func bridgeBatches(windows []SumWindow, acrossWindows bool) {
 		if i > 0 && w.End != windows[i-1].End {
 			rank++
 		}
-		if w.first.isSet() {
-			edges = append(edges, edge{&w.first, w, true, rank})
+		if w.first != nil {
+			edges = append(edges, edge{w.first, w, true, rank})
 		}
-		if w.last.isSet() {
-			edges = append(edges, edge{&w.last, w, false, rank})
+		if w.last != nil {
+			edges = append(edges, edge{w.last, w, false, rank})
 		}
 	}
 	slices.SortStableFunc(edges, func(a, b edge) int { return cmp.Compare(a.At, b.At) })
@@ -168,6 +175,6 @@ func bridgeBatches(windows []SumWindow, acrossWindows bool) {
 		if rate, ok := end.rateUntil(start.Reading); ok {
 			start.window.include(rate)
 		}
-		*end.Reading, *start.Reading = Reading{}, Reading{}
+		end.window.last, start.window.first = nil, nil
 	}
 }

@@ -68,14 +68,15 @@ func (r *sumReader) alongside(rows, sums merge.Source) merge.Source {
 		var node string
 		var windows []SumWindow
 		endNode := func() {
-			windows = append(windows[:0], r.recent[node]...)
-			delete(r.recent, node)
+			windows = windows[:0]
 			for stored.Series != nil && stored.Series.Node <= node {
 				if stored.Series.Node == node {
 					windows = appendRows(windows, stored.Series, r.length)
 				}
 				stored.Advance(stored.Series.Len())
 			}
+			windows = append(windows, r.recent[node]...)
+			delete(r.recent, node)
 			if len(windows) > 0 {
 				r.query.Found(node, join(windows, true))
 			}

@@ -25,10 +25,10 @@ const (
 )
 
 // SumSchema returns that of the rows in which a set's sums are stored. Their instance is the sum's key.
-func SumSchema(set string) *metric.Schema {
+func (d Detail) SumSchema(set string) *metric.Schema {
 	return &metric.Schema{Set: set + SumSuffix, Metrics: []metric.Metric{
 		{Name: "parts", Kind: metric.Gauge, Type: metric.Uint},
-		{Name: "min", Kind: metric.Gauge, Type: metric.Float},
+		{Name: d.lowName("min"), Kind: metric.Gauge, Type: metric.Float},
 		{Name: "max", Kind: metric.Gauge, Type: metric.Float},
 		{Name: "first", Kind: metric.Gauge, Type: metric.Text},
 		{Name: "last", Kind: metric.Gauge, Type: metric.Text},
@@ -37,7 +37,7 @@ func SumSchema(set string) *metric.Schema {
 
 // encode returns the moment, the hash, the divisor and the counters as decimal numbers, or null.
 func (r *Reading) encode() metric.Value {
-	if !r.isSet() {
+	if r == nil {
 		return metric.Value{}
 	}
 	text := strconv.AppendInt(nil, int64(r.At), 10)
@@ -47,19 +47,19 @@ func (r *Reading) encode() metric.Value {
 	return metric.TextValue(string(text))
 }
 
-func decodeReading(column *metric.Vector, row int) Reading {
+func decodeReading(column *metric.Vector, row int) *Reading {
 	if !column.Known[row] {
-		return Reading{}
+		return nil
 	}
-	var numbers []uint64
+	numbers := make([]uint64, 0, strings.Count(column.Texts[row], " ")+1)
 	for word := range strings.FieldsSeq(column.Texts[row]) {
 		number, _ := strconv.ParseUint(word, 10, 64) // the page has passed its checksum
 		numbers = append(numbers, number)
 	}
 	if len(numbers) < 3 {
-		return Reading{}
+		return nil
 	}
-	return Reading{At: metric.Time(numbers[0]), Names: uint32(numbers[1]), Divisor: numbers[2], Counters: numbers[3:]}
+	return &Reading{At: metric.Time(numbers[0]), Names: uint32(numbers[1]), Divisor: numbers[2], Counters: numbers[3:]}
 }
 
 // appendRows appends the windows that some stored rows hold.
@@ -67,7 +67,10 @@ func appendRows(windows []SumWindow, s *metric.Series, length time.Duration) []S
 	for row, end := range s.Times {
 		w := SumWindow{End: end, Length: length, Parts: int(s.Columns[sumParts].Bits[row]), Low: math.Inf(1), High: math.Inf(-1)}
 		if s.Columns[sumHigh].Known[row] {
-			w.Low, w.High = math.Float64frombits(s.Columns[sumLow].Bits[row]), math.Float64frombits(s.Columns[sumHigh].Bits[row])
+			w.include(math.Float64frombits(s.Columns[sumHigh].Bits[row]))
+		}
+		if s.Columns[sumLow].Known[row] {
+			w.include(math.Float64frombits(s.Columns[sumLow].Bits[row]))
 		}
 		w.first, w.last = decodeReading(&s.Columns[sumFirst], row), decodeReading(&s.Columns[sumLast], row)
 		windows = append(windows, w)
@@ -82,7 +85,7 @@ type sumWriter struct {
 }
 
 func newSumWriter(set string, emit func(*metric.Series) error) *sumWriter {
-	schema := SumSchema(set)
+	schema := Stored().SumSchema(set)
 	return &sumWriter{out: metric.Series{Schema: schema, Columns: make([]metric.Vector, len(schema.Metrics))}, emit: emit}
 }
 
