@@ -41,7 +41,7 @@ func NewJobPage(ctx context.Context, s query.Service, reference string, q query.
 			page.Period.To = min(q.To, page.Whole.To)
 		}
 	}
-	r := reading{Period: page.Period, nodes: job.Nodes(), job: &job, extremes: true}
+	r := reading{Period: page.Period, nodes: job.Nodes(), job: &job, extremes: true, noLows: true}
 	const fewestColumns = 24
 	r.columns = min(q.Width, max(fewestColumns, panelCells/max(1, len(r.nodes))))
 

@@ -34,7 +34,7 @@ func NewNodePage(ctx context.Context, s query.Service, node, reference string, q
 	if err != nil {
 		return nil, err
 	}
-	r := reading{Period: q.Period, columns: q.Width, nodes: []string{node}, extremes: true}
+	r := reading{Period: q.Period, columns: q.Width, nodes: []string{node}, extremes: true, noLows: true}
 	if reference != "" {
 		job, err := s.Job(ctx, reference)
 		if err != nil {
