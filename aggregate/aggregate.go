@@ -72,12 +72,14 @@ func (a *aggregator) open() error {
 		return err
 	}
 	a.stage = stage.New(sink, plans, a.log)
-	if a.receiver, err = transport.NewReceiver(a.self, a.stage, a.config.Security, a.log); err != nil {
+	a.receiver, err = transport.NewReceiver(a.self, a.stage, a.config.Security, a.log)
+	if err != nil {
 		return err
 	}
 	a.receiver.TakeInStep(a.config.Aggregator.InStepNodes)
 	a.receiver.Watch(a.traffic, a.publish)
-	if a.leaveTier, err = a.joinTier(); err != nil {
+	a.leaveTier, err = a.joinTier()
+	if err != nil {
 		return err
 	}
 	a.reported.Store(new(time.Now()))

@@ -61,7 +61,8 @@ func (s *Server) Start(ctx context.Context, config Config) (err error) {
 	// A standby listens only once it has the store, as it may use the first root's address.
 	s.config = config.withStore()
 	if s.config.Store != nil && s.config.Store.Standby {
-		if s.writer, err = awaitStore(ctx, s.config.Store, s.log); err != nil {
+		s.writer, err = awaitStore(ctx, s.config.Store, s.log)
+		if err != nil {
 			return err
 		}
 	}
@@ -178,7 +179,8 @@ func (s *Server) startTree(listener net.Listener) (err error) {
 		traffic: &s.traffic, publish: s.publish,
 	}
 	if s.config.Store != nil {
-		if s.writer, err = s.openStore(); err != nil {
+		s.writer, err = s.openStore()
+		if err != nil {
 			return err
 		}
 		a.writer, a.dir = s.writer, disk.OS(s.config.Store.Dir)

@@ -102,7 +102,8 @@ func (n *simNode) start() {
 	}
 	life := &simLife{started: metric.TimeOf(n.now())}
 	var err error
-	if n.sender, err = transport.NewSender(options); err != nil {
+	n.sender, err = transport.NewSender(options)
+	if err != nil {
 		panic(err)
 	}
 	n.lives, n.lastTick = append(n.lives, life), life.started

@@ -89,7 +89,8 @@ func main() {
 
 // run goes on after a part has failed, since the others' figures still hold.
 func (b *bench) run(chosen []string) (err error) {
-	if b.dir, err = os.MkdirTemp("", "strobe-bench-"); err != nil {
+	b.dir, err = os.MkdirTemp("", "strobe-bench-")
+	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(b.dir)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,9 +60,7 @@ func (c *runCommand) Validate() error {
 	if err := metric.CheckInterval(c.Interval); err != nil {
 		return fmt.Errorf("--interval %w", err)
 	}
-	if c.Job == "" {
-		c.Job = "run-" + strconv.Itoa(os.Getpid())
-	}
+	c.Job = cmp.Or(c.Job, "run-"+strconv.Itoa(os.Getpid()))
 	return metric.CheckJobID(c.Job)
 }
 
@@ -93,7 +92,8 @@ func (c *runCommand) Run() error {
 func (c *runCommand) runAndScore(path string) (exit proctree.Exit, err error) {
 	job, dir := jobrun.New(c.Job, c.Interval), c.Data
 	if dir == "" {
-		if dir, err = os.MkdirTemp("", "strobe-run-"); err != nil {
+		dir, err = os.MkdirTemp("", "strobe-run-")
+		if err != nil {
 			return exit, fmt.Errorf("%w; set TMPDIR, or give --data", err)
 		}
 		defer os.RemoveAll(dir)

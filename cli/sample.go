@@ -33,7 +33,8 @@ func (c *sampleCommand) Validate() error {
 func (c *sampleCommand) Run() (err error) {
 	config := daemon.DefaultConfig()
 	if c.Config != "" {
-		if config, err = daemon.LoadConfig(c.Config); err != nil {
+		config, err = daemon.LoadConfig(c.Config)
+		if err != nil {
 			return err
 		}
 	}

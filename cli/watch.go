@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"strobe/metric"
 	"strobe/query"
 	"strobe/view"
+	"strobe/view/top"
 )
 
 type watchCommand struct {
@@ -121,9 +123,7 @@ func (c *watchCommand) await(ctx context.Context, service query.Service, q *quer
 			}
 			return err
 		}
-		if q.From == 0 {
-			q.From = metric.TimeOf(began)
-		}
+		q.From = cmp.Or(q.From, metric.TimeOf(began))
 		if !told && waited > 2*time.Second {
 			warn("waiting up to %s for %s", units.FormatDuration(c.Wait), missing)
 			told = true
@@ -132,4 +132,31 @@ func (c *watchCommand) await(ctx context.Context, service query.Service, q *quer
 			return ctx.Err()
 		}
 	}
+}
+
+type topCommand struct {
+	sourceFlags
+	Jobs     bool          `help:"Begin with the jobs. In a pipe, leave the nodes out."`
+	Sort     string        `enum:"node,cpu,mem,gpu,network,lustre,power" default:"cpu" placeholder:"COLUMN" help:"node, cpu (the default), mem, gpu, network, lustre or power."`
+	Interval time.Duration `default:"2s" placeholder:"D" help:"The time between updates; 2s by default."`
+}
+
+func (*topCommand) Help() string {
+	return examples("Shows the last few seconds. Tab changes between nodes and jobs, Enter shows a job's nodes, < and > choose the column to sort by, "+
+		"r reverses it, and q ends. A job's CPUS and MEMORY are its own; its other figures are those of its whole nodes. "+
+		"Through a server, you see what your role allows. In a pipe it prints one frame.",
+		"strobe top",
+		"ssh -t login1 strobe top --jobs",
+		"strobe top --data /var/lib/strobe --sort mem | less")
+}
+
+func (c *topCommand) Validate() error {
+	if c.Interval < 100*time.Millisecond {
+		return errors.New("--interval must be at least 100ms")
+	}
+	return nil
+}
+
+func (c *topCommand) Run(source query.Service) error {
+	return top.Run(context.Background(), top.Options{Source: source, Interval: c.Interval, Sort: c.Sort, Jobs: c.Jobs}, os.Stdin, os.Stdout)
 }

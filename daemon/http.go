@@ -73,7 +73,8 @@ func (m *httpServer) listen(address string) (err error) {
 	if address == "" {
 		return nil
 	}
-	if m.listener, err = net.Listen("tcp", address); err != nil {
+	m.listener, err = net.Listen("tcp", address)
+	if err != nil {
 		return tomlconf.Invalid("http.listen", "%w", err)
 	}
 	m.address = address

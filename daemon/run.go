@@ -35,7 +35,8 @@ var errRenamed = errors.New("the host has a new name")
 func Run(ctx context.Context, path string, reloads <-chan os.Signal, log *slog.Logger) error {
 	p := &program{path: path, reloads: reloads, log: log, host: hostname.Short(), started: metric.TimeOf(time.Now())}
 	var err error
-	if p.config, err = LoadConfigFor(p.path, p.host); err != nil {
+	p.config, err = LoadConfigFor(p.path, p.host)
+	if err != nil {
 		return err
 	}
 	defer context.AfterFunc(ctx, systemd.Stopping)()

@@ -122,7 +122,8 @@ func (f *Files) addNew(ctx context.Context, dir string, log *slog.Logger, find f
 		return Result{}, err
 	}
 	defer staging.Close()
-	if existing, err = store.OpenReader(dir); err != nil {
+	existing, err = store.OpenReader(dir)
+	if err != nil {
 		return Result{}, err
 	}
 	result, err = find(existing, staging, "writing")

@@ -81,7 +81,8 @@ func JobGPUs(ctx context.Context, data Data, job *metric.Job) (map[string]GPUs, 
 		g := GPUs{Numbers: maps.Clone(numbers)}
 		if len(allocated) > 0 {
 			var err error
-			if g.Devices, err = Instances(ctx, data, m.Set, allocated, job.Start, job.End); err != nil {
+			g.Devices, err = Instances(ctx, data, m.Set, allocated, job.Start, job.End)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -10,6 +10,8 @@ package query
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"iter"
 	"slices"
 
@@ -109,4 +111,85 @@ func (d Data) Schema(set string) *metric.Schema {
 // Scan implements quantity.Data.
 func (d Data) Scan(ctx context.Context, q store.Query) iter.Seq2[*metric.Series, error] {
 	return d.service.Scan(ctx, RowQuery{Query: q, Job: d.Job})
+}
+
+// TreeFile is where in its store's directory a root keeps the Tree.
+const TreeFile = "state/tree.json"
+
+// Tree is who is connected where.
+type Tree struct {
+	Root string      `json:"root"`
+	Time metric.Time `json:"time"`
+	// Running is false once the root has stopped. It stays true if it was killed.
+	Running bool     `json:"running"`
+	Members []Member `json:"members"`
+}
+
+// Member is a node or a relay, as the root sees it. What is unknown is nil.
+type Member struct {
+	Name string `json:"name"`
+	// Kind is "node" or "relay".
+	Kind  string `json:"kind"`
+	State string `json:"state"`
+	// Via lists the aggregators from the member up to the root.
+	Via      []string     `json:"via"`
+	LastTick *metric.Time `json:"last_tick"`
+	// Lag is the age of LastTick, allowing for ClockOffset.
+	Lag           *float64 `json:"lag_seconds"`
+	ClockOffset   *float64 `json:"clock_offset_seconds"`
+	BufferedBytes *int     `json:"buffered_bytes"`
+}
+
+// The states of a Member.
+const (
+	Connected = "connected"
+	// Silent is for a node that is gone without a goodbye, or is overdue.
+	Silent  = "silent"
+	Stopped = "stopped"
+)
+
+// ErrTooLarge matches the refusal of a question whose answer would cost too much.
+var ErrTooLarge = errors.New("the answer would cost too much")
+
+// Refuse returns an error for the caller that matches kind: fs.ErrInvalid,
+// fs.ErrNotExist, fs.ErrPermission or ErrTooLarge.
+func Refuse(kind error, format string, args ...any) error {
+	return store.Errorf(kind, format, args...)
+}
+
+// IsRefusal reports whether an error is about the question, and not a failure to read the data.
+func IsRefusal(err error) bool {
+	// The store's own files can be missing or forbidden too.
+	if _, ofFile := errors.AsType[*fs.PathError](err); ofFile {
+		return false
+	}
+	return errors.Is(err, fs.ErrInvalid) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, ErrTooLarge)
+}
+
+// Damage has a message for each damaged file that an answer had to do without.
+// Such an answer has all that could be read, and may lack some jobs or their scores.
+type Damage []string
+
+// Add records an error, unless it is nil, a refusal or known, or there are many already.
+func (d *Damage) Add(err error) {
+	const most = 10
+	if err != nil && !IsRefusal(err) && len(*d) < most && !slices.Contains(*d, err.Error()) {
+		*d = append(*d, err.Error())
+	}
+}
+
+// Warnings returns what to tell the reader.
+func (d Damage) Warnings() (warnings []string) {
+	for _, message := range d {
+		warnings = append(warnings, "some jobs may be missing or incomplete: "+message)
+	}
+	return warnings
+}
+
+// Err returns the error with which a command ends after printing the answer, or nil if nothing is damaged.
+func (d Damage) Err() (err error) {
+	for _, warning := range d.Warnings() {
+		err = errors.Join(err, errors.New(warning))
+	}
+	return err
 }

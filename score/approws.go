@@ -1,6 +1,7 @@
 package score
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -78,9 +79,7 @@ func (t *timeShares) add(process string, chunk *metric.Series, row int, increase
 	share, seen := t.ticks[tick]
 	if !seen {
 		share.since, share.interval = increase.From, metric.Time(chunk.Interval.Microseconds())
-		if share.interval == 0 {
-			share.interval = increase.To - increase.From
-		}
+		share.interval = cmp.Or(share.interval, increase.To-increase.From)
 	}
 	share.sum += min(1, increase.Rate()/nsPerSecond)
 	t.ticks[tick] = share

@@ -49,7 +49,8 @@ func (s *scorer) addLustreClients(ctx context.Context) error {
 	}
 	var tracks [3]map[string][]*measure.Track
 	for i, probe := range []measure.Probe{calls(lustre, quantity.Read), calls(lustre, quantity.Write), metadata(lustre)} {
-		if tracks[i], err = s.ReadByInstance(ctx, probe); err != nil {
+		tracks[i], err = s.ReadByInstance(ctx, probe)
+		if err != nil {
 			return err
 		}
 	}

@@ -28,7 +28,8 @@ func (s *scorer) lustre(ctx context.Context) ([]Resource, error) {
 	fileSystems := instancesOf(tracks[:]...)
 	var ranks float64
 	if s.cfg.FairShare == shareByRank && len(fileSystems) > 0 {
-		if ranks, err = s.countRanks(ctx); err != nil {
+		ranks, err = s.countRanks(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -1,6 +1,7 @@
 package score
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -84,9 +85,7 @@ func (s *scorer) narrowToStep(id string) error {
 }
 
 func (s *scorer) narrowToTime(from, to metric.Time) error {
-	if to == 0 {
-		to = metric.MaxTime
-	}
+	to = cmp.Or(to, metric.MaxTime)
 	if to <= from {
 		return noPart("the period to score ends at %s, which is not after its start, %s", to, from)
 	}

@@ -18,7 +18,8 @@ func (s *scorer) power(ctx context.Context) ([]Resource, error) {
 	configured := float64(s.cfg.Power)
 	var limits map[string]float64
 	if configured == 0 {
-		if limits, err = s.powerLimits(ctx, tracks); err != nil {
+		limits, err = s.powerLimits(ctx, tracks)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -107,7 +107,8 @@ func (s *scorer) readAhead(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if s.GPUs, err = quantity.JobGPUs(ctx, s.Source, s.Part); err != nil {
+	s.GPUs, err = quantity.JobGPUs(ctx, s.Source, s.Part)
+	if err != nil {
 		return err
 	}
 	memory, slowdown := s.Probes(quantity.GPUMemory()), s.Probes(quantity.GPUSlowdown())

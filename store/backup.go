@@ -61,7 +61,8 @@ func (b *backup) copySnapshot() error {
 		if err != nil {
 			return err
 		}
-		if b.manifest, err = readManifest(b.from); err != nil {
+		b.manifest, err = readManifest(b.from)
+		if err != nil {
 			return err
 		}
 		if err := cmp.Or(b.copyState(), b.copyJournal()); err != nil {
@@ -153,7 +154,8 @@ func (b *backup) copyPartition(partition parquetfile.Partition) error {
 		}
 	}
 	// A file that has gone was expired, or else replaced by one that is still there.
-	if files, err = partition.List(b.from); err != nil {
+	files, err = partition.List(b.from)
+	if err != nil {
 		return err
 	}
 	replaced := slices.ContainsFunc(files, func(f parquetfile.Info) bool { return isLater(f) && f.First <= b.manifest.Archived })
@@ -208,7 +210,8 @@ func (b *backup) copy(from, to string, length int64) error {
 	}
 	defer input.Close()
 	if length < 0 {
-		if length, err = input.Size(); err != nil {
+		length, err = input.Size()
+		if err != nil {
 			return err
 		}
 	}

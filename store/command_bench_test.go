@@ -66,7 +66,8 @@ func scoreAsARoot(b *testing.B, dir string, ids []string) error {
 		if err != nil {
 			return err
 		}
-		if scores[i], err = storedscore.Encode(&run, report, score.Config{}, run.End); err != nil {
+		scores[i], err = storedscore.Encode(&run, report, score.Config{}, run.End)
+		if err != nil {
 			return err
 		}
 	}

@@ -128,7 +128,8 @@ func (c *committer) commit(seal bool) error {
 // attempt writes them again.
 func (c *committer) write(record []byte, offset int64) (err error) {
 	if c.file == nil {
-		if c.file, err = c.dir.Create(journal.Name(c.number)); err != nil {
+		c.file, err = c.dir.Create(journal.Name(c.number))
+		if err != nil {
 			return err
 		}
 		c.begun = time.Now()

@@ -41,7 +41,8 @@ func (w *Writer) recover() (m *manifest, next uint64, err error) {
 	formats, setFormats := w.config.formats(m)
 	changed := !slices.Equal(formats, m.Formats) || !maps.EqualFunc(setFormats, m.SetFormats, slices.Equal)
 	if changed && !isNew {
-		if m, err = w.finishOutputs(m, next); err != nil {
+		m, err = w.finishOutputs(m, next)
+		if err != nil {
 			return nil, 0, fmt.Errorf("finishing the store's files before its formats change: %w", err)
 		}
 	}

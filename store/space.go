@@ -42,7 +42,8 @@ func (c *compactor) excess() (int64, error) {
 		return 0, err
 	}
 	spareErr := c.freeSpareFiles()
-	if size, retired, err = c.measure(); err != nil {
+	size, retired, err = c.measure()
+	if err != nil {
 		return 0, err
 	}
 	// The remaining retired files will be deleted soon, so they count as free space.

@@ -69,7 +69,8 @@ func (s *spills) bound(ctx context.Context, inputs []input, tidy func(merge.Sour
 
 func (s *spills) write(ctx context.Context, rows merge.Source) (inputs []input, err error) {
 	if s.dir == "" {
-		if s.dir, err = os.MkdirTemp("", "strobe-query-"); err != nil {
+		s.dir, err = os.MkdirTemp("", "strobe-query-")
+		if err != nil {
 			return nil, err
 		}
 	}

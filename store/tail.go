@@ -82,7 +82,8 @@ func (t *tail) holdOpen() (err error) {
 		return nil
 	}
 	held := new(*t.shown.evicted)
-	if held.file, err = held.dir.Open(journal.Name(held.number)); err != nil {
+	held.file, err = held.dir.Open(journal.Name(held.number))
+	if err != nil {
 		return err
 	}
 	runtime.AddCleanup(held, func(file disk.File) { file.Close() }, held.file)

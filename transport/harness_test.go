@@ -134,7 +134,8 @@ type network struct {
 func newNetwork(t *testing.T, sink Sink) *network {
 	n := &network{}
 	var err error
-	if n.receiver, err = NewReceiver(NewHop("root"), sink, Security{}, n.log.Logger()); err != nil {
+	n.receiver, err = NewReceiver(NewHop("root"), sink, Security{}, n.log.Logger())
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { n.setDown(true) })
@@ -184,7 +185,8 @@ func startNode(t *testing.T, options SenderOptions) *node {
 		options.Upstream.Addresses = []Address{"root:1"}
 	}
 	var err error
-	if n.Sender, err = NewSender(options); err != nil {
+	n.Sender, err = NewSender(options)
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = n.closeWithin(0) })

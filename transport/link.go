@@ -60,7 +60,8 @@ func (l *link) run(ctx context.Context, serve func(context.Context, *link) error
 }
 
 func (l *link) connect(ctx context.Context) (err error) {
-	if l.conn, err = l.dialer.connect(ctx, l.address); err != nil {
+	l.conn, err = l.dialer.connect(ctx, l.address)
+	if err != nil {
 		return err
 	}
 	l.frames = wire.NewFrameReader(bufio.NewReaderSize(l.conn, 1024))

@@ -128,7 +128,8 @@ func (r *Receiver) ServeConn(ctx context.Context, raw net.Conn) {
 // stack that reading does, and the caller would keep it.
 func (r *Receiver) acceptHandshake(raw net.Conn) (conn net.Conn, err error) {
 	if tcp, ok := raw.(*net.TCPConn); ok {
-		if raw, err = newRawTCPConn(tcp); err != nil {
+		raw, err = newRawTCPConn(tcp)
+		if err != nil {
 			return nil, err
 		}
 	}

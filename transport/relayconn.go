@@ -171,13 +171,15 @@ func (c *relayConn) dispatch(frame wire.Frame) (err error) {
 		s.drop(parseRefusal(frame))
 	case frame.Type == wire.FrameOpened:
 		var resume Resume
-		if resume, err = wire.ParseJSON[Resume](frame); err == nil {
+		resume, err = wire.ParseJSON[Resume](frame)
+		if err == nil {
 			delete(c.waiting, s.id)
 			s.peer.Opened(resume)
 		}
 	default:
 		var ack wire.Ack
-		if ack, err = wire.ParseAck(frame.Payload); err == nil {
+		ack, err = wire.ParseAck(frame.Payload)
+		if err == nil {
 			if ack.Received >= s.sent {
 				delete(c.waiting, s.id)
 			}

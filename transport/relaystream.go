@@ -33,7 +33,8 @@ func (s *relayStream) drop(reason error) {
 }
 
 func (s *relayStream) Prime(table *metric.Table) (err error) {
-	if s.payload, err = s.encoder.AppendContext(s.payload[:0], table); err != nil {
+	s.payload, err = s.encoder.AppendContext(s.payload[:0], table)
+	if err != nil {
 		return err
 	}
 	// A broken connection ends this wait, and a silent one is soon broken.
@@ -41,7 +42,8 @@ func (s *relayStream) Prime(table *metric.Table) (err error) {
 }
 
 func (s *relayStream) Append(ctx context.Context, batch *metric.Batch) (err error) {
-	if s.payload, err = s.encoder.AppendBatch(s.payload[:0], batch); err != nil {
+	s.payload, err = s.encoder.AppendBatch(s.payload[:0], batch)
+	if err != nil {
 		return err
 	}
 	return s.send(ctx, wire.FrameBatch, batch.Last)

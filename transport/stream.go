@@ -78,7 +78,8 @@ func (s *stream) receive(ctx context.Context, frame wire.Frame) (err error) {
 	switch frame.Type {
 	case wire.FrameStatus:
 		var status Status
-		if status, err = wire.ParseJSON[Status](frame); err == nil {
+		status, err = wire.ParseJSON[Status](frame)
+		if err == nil {
 			s.session.Report(status)
 		}
 	case wire.FrameContext:

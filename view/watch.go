@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -51,9 +52,7 @@ func (p *Watch) Take(update query.Update) error {
 	if update.Series != nil {
 		return p.print(update.Series)
 	}
-	if p.start == 0 {
-		p.start = update.Resume
-	}
+	p.start = cmp.Or(p.start, update.Resume)
 	if update.Resume > p.resume && p.Count == nil {
 		// Jobs' series come and go, but one that is read once an hour still needs its last reading.
 		maps.DeleteFunc(p.series, func(_ follow.Key, w *watched) bool { return w.latest < update.Resume.Add(-2*time.Hour) })

@@ -95,7 +95,8 @@ var (
 
 func TestMain(m *testing.M) {
 	var err error
-	if fixtureDir, err = os.MkdirTemp("", "strobe-web"); err != nil {
+	fixtureDir, err = os.MkdirTemp("", "strobe-web")
+	if err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(fixtureDir)

@@ -116,7 +116,8 @@ func (j *Job) serveApps(d *daemon.Daemon) (stop func(first, last *metric.Table),
 	// A socket's path must be short, which TMPDIR may not be, and a blackboard belongs in memory.
 	dir, err := os.MkdirTemp("/dev/shm", "strobe-run-")
 	if err != nil {
-		if dir, err = os.MkdirTemp("", "strobe-run-"); err != nil {
+		dir, err = os.MkdirTemp("", "strobe-run-")
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -31,7 +31,8 @@ func (d OS) create(name string) (*os.File, error) {
 	if err := makeDir(filepath.Dir(path)); err != nil {
 		return nil, err
 	}
-	if file, err = os.OpenFile(path, flags|os.O_CREATE, 0o640); err != nil {
+	file, err = os.OpenFile(path, flags|os.O_CREATE, 0o640)
+	if err != nil {
 		return nil, err
 	}
 	if err := syncDir(filepath.Dir(path)); err != nil {

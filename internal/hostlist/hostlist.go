@@ -7,9 +7,12 @@
 package hostlist
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 )
 
 const (
@@ -107,4 +110,125 @@ func (t term) each(prefix []byte, yield func([]byte) bool) bool {
 		}
 	}
 	return true
+}
+
+// positions marks the offsets in a name up to which the tokens so far can match.
+type positions [maxNameBytes + 1]bool
+
+// matches follows all ways to divide the name at once. Backtracking would take
+// exponential time over adjacent brackets or stars.
+func (t term) matches(name string) bool {
+	reached := positions{0: true}
+	for _, p := range t {
+		var next positions
+		for at := range len(name) + 1 {
+			if reached[at] {
+				p.advance(name, at, &next)
+			}
+		}
+		if next == (positions{}) {
+			return false
+		}
+		reached = next
+	}
+	return reached[len(name)]
+}
+
+// advance marks every offset at which p can end if it begins at the given one.
+func (p token) advance(name string, at int, ends *positions) {
+	switch {
+	case p.wildcard == '*':
+		for end := at; end <= len(name) && !ends[end]; end++ {
+			ends[end] = true
+		}
+	case p.wildcard == '?':
+		if at < len(name) {
+			ends[at+1] = true
+		}
+	case p.ranges == nil:
+		if strings.HasPrefix(name[at:], p.literal) {
+			ends[at+len(p.literal)] = true
+		}
+	default:
+		var n uint64
+		for width := 1; width <= min(maxDigits, len(name)-at) && isDigit(name[at+width-1]); width++ {
+			n = n*10 + uint64(name[at+width-1]-'0')
+			if slices.ContainsFunc(p.ranges, func(r numberRange) bool {
+				return r.low <= n && n <= r.high && (width == r.width || width > r.width && name[at] != '0')
+			}) {
+				ends[at+width] = true
+			}
+		}
+	}
+}
+
+func isDigit(c byte) bool { return c >= '0' && c <= '9' }
+
+// Format writes names as Slurm does, such as "login,n[001-128,130]".
+func Format(names []string) string {
+	numbers := map[string][]string{}
+	var parts []string
+	for _, name := range names {
+		const mostDigits = 9
+		if stem := strings.TrimRight(name, "0123456789"); stem == name || len(name)-len(stem) > mostDigits {
+			parts = append(parts, name)
+		} else {
+			numbers[stem] = append(numbers[stem], name[len(stem):])
+		}
+	}
+	for stem, list := range numbers {
+		if len(list) == 1 {
+			parts = append(parts, stem+list[0])
+		} else {
+			parts = append(parts, stem+"["+rangesOf(list)+"]")
+		}
+	}
+	slices.Sort(parts)
+	return strings.Join(parts, ",")
+}
+
+// rangesOf joins runs of numbers. Leading zeros count, so 08 does not run on to 9.
+func rangesOf(numbers []string) string {
+	slices.SortFunc(numbers, func(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })
+	var ranges []string
+	for len(numbers) > 0 {
+		first, length := numbers[0], 1
+		start, _ := strconv.Atoi(first) // it is a few digits
+		for length < len(numbers) && numbers[length] == fmt.Sprintf("%0*d", len(first), start+length) {
+			length++
+		}
+		if length > 1 {
+			first += "-" + numbers[length-1]
+		}
+		ranges, numbers = append(ranges, first), numbers[length:]
+	}
+	return strings.Join(ranges, ",")
+}
+
+// Compare orders names, with runs of digits as numbers, so that n9 comes before n10.
+func Compare(a, b string) int {
+	x, y := a, b
+	for x != "" && y != "" {
+		m, n := leadingDigits(x), leadingDigits(y)
+		order := 0
+		if m == 0 || n == 0 {
+			order, m, n = cmp.Compare(x[0], y[0]), 1, 1
+		} else {
+			p, q := strings.TrimLeft(x[:m], "0"), strings.TrimLeft(y[:n], "0")
+			order = cmp.Or(cmp.Compare(len(p), len(q)), strings.Compare(p, q))
+		}
+		if order != 0 {
+			return order
+		}
+		x, y = x[m:], y[n:]
+	}
+	return cmp.Or(cmp.Compare(len(x), len(y)), strings.Compare(a, b))
+}
+
+func leadingDigits(text string) int {
+	n := 0
+	for n < len(text) && isDigit(text[n]) {
+		n++
+	}
+	return n
 }

@@ -18,7 +18,8 @@ const (
 
 // allocation fills in what a job was given.
 func (r row) allocation(a *metric.Accounting) (err error) {
-	if a.Nodes, err = r.nodes(); err != nil {
+	a.Nodes, err = r.nodes()
+	if err != nil {
 		return err
 	}
 	tres, typedGPUs := map[string]string{}, 0

@@ -25,7 +25,8 @@ func (r *Record) Split(line string, more func() (string, error)) (err error) {
 		}
 		field, quoted := "", start < len(line) && line[start] == '"'
 		if quoted {
-			if field, line, err = unquote(line[start+1:], more); err != nil {
+			field, line, err = unquote(line[start+1:], more)
+			if err != nil {
 				return err
 			}
 		}

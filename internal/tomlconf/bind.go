@@ -80,7 +80,8 @@ func (b *binder) bindText(path keyPath, value, target any) {
 	text, isText := value.(string)
 	if duration, ok := target.(*time.Duration); ok {
 		var err error
-		if *duration, err = time.ParseDuration(strings.ReplaceAll(text, " ", "")); err != nil {
+		*duration, err = time.ParseDuration(strings.ReplaceAll(text, " ", ""))
+		if err != nil {
 			b.fail(path, wrongType(`a duration with its unit, in quotes, such as "100ms" or "5m"`, value))
 		}
 	} else if !isText {

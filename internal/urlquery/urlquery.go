@@ -108,7 +108,8 @@ func (p Param) parse(text string, value reflect.Value) (err error) {
 	case *string:
 		*target = text
 	case *bool:
-		if *target, err = strconv.ParseBool(text); err != nil {
+		*target, err = strconv.ParseBool(text)
+		if err != nil {
 			return fmt.Errorf("%.40q is neither true nor false", text)
 		}
 	case *time.Duration:
@@ -117,7 +118,8 @@ func (p Param) parse(text string, value reflect.Value) (err error) {
 			return fmt.Errorf("%.40q is not a duration such as 100ms or 5m", text)
 		}
 	case *int:
-		if *target, err = strconv.Atoi(text); err != nil {
+		*target, err = strconv.Atoi(text)
+		if err != nil {
 			return fmt.Errorf("%.40q is not a whole number", text)
 		}
 		return p.checkRange(float64(*target))

@@ -79,7 +79,8 @@ func (c *client) find(ctx context.Context, l layout) (tables []found, err error)
 	}
 	for _, t := range kinds {
 		for _, t.server = range c.config.Addresses {
-			if t.columns, err = c.describe(ctx, t); err != nil {
+			t.columns, err = c.describe(ctx, t)
+			if err != nil {
 				return nil, err
 			}
 			tables = append(tables, t)

@@ -78,7 +78,8 @@ func Job(ctx context.Context, source query.Service, reference, chosen string) (*
 	}
 	data.Job = job.Reference()
 	r := &reader{data: data, job: &job}
-	if r.grid, err = r.chooseGrid(ctx); err != nil {
+	r.grid, err = r.chooseGrid(ctx)
+	if err != nil {
 		return nil, err
 	}
 	result := &Result{Job: data.Job, Damaged: job.Damaged, ResolutionSeconds: r.grid.step.Seconds(), Periods: []Period{}, Correlations: []Correlation{}}
@@ -141,7 +142,8 @@ func (r *reader) correlations(ctx context.Context, result *Result, chosen string
 		if slices.Contains([]string{appset.Schema.Set, jobset.Steps.Set, selfset.Node.Set, selfset.Samplers.Set, metric.GapSet}, schema.Set) || schema.Reduces.By != "" && schema.Reduces.By != metric.ByNode {
 			continue
 		}
-		if signals, err = r.readSet(ctx, schema.Set, together); err != nil {
+		signals, err = r.readSet(ctx, schema.Set, together)
+		if err != nil {
 			return err
 		}
 		for key, values := range signals {

@@ -1,12 +1,17 @@
 package plots
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"io/fs"
 	"slices"
+	"strings"
 	"time"
 
 	"strobe/internal/parallel"
 	"strobe/metric"
+	"strobe/metric/eventset"
 	"strobe/quantity"
 	"strobe/query"
 	"strobe/score"
@@ -45,22 +50,26 @@ func NewJobPage(ctx context.Context, s query.Service, reference string, q query.
 	const fewestColumns = 24
 	r.columns = min(q.Width, max(fewestColumns, panelCells/max(1, len(r.nodes))))
 
-	if r.gpus, err = quantity.JobGPUs(ctx, d.rowsOf(&job), &job); err != nil {
+	r.gpus, err = quantity.JobGPUs(ctx, d.rowsOf(&job), &job)
+	if err != nil {
 		return nil, err
 	}
 
 	var app application
 	err = parallel.Run(ctx, atOnce, func(ctx context.Context) (err error) {
-		if page.Report, err = s.Score(ctx, page.Reference, score.Part{}); err != nil {
+		page.Report, err = s.Score(ctx, page.Reference, score.Part{})
+		if err != nil {
 			return err
 		}
 		page.Panels, page.Notes, err = d.panels(ctx, append(extras, d.resources(page.Report)...), r)
 		return err
 	}, func(ctx context.Context) (err error) {
-		if app, err = d.application(ctx, r); err != nil {
+		app, err = d.application(ctx, r)
+		if err != nil {
 			return err
 		}
-		if page.Events, err = d.events(ctx, reading{Period: r.Period, job: &job}); err != nil {
+		page.Events, err = d.events(ctx, reading{Period: r.Period, job: &job})
+		if err != nil {
 			return err
 		}
 		page.Earlier, page.Damage, err = d.earlier(ctx, &job)
@@ -106,4 +115,35 @@ func (d dataset) earlier(ctx context.Context, job *metric.Job) ([]query.ListedJo
 	}
 	page, err := d.Jobs(ctx, q)
 	return append(earlier, page.Jobs...), page.Damage, err
+}
+
+const maxEvents = 200
+
+// events returns the earliest in the period.
+func (d dataset) events(ctx context.Context, r reading) ([]query.Event, error) {
+	events := []query.Event{}
+	if d.rows.Schema(eventset.Schema.Set) == nil {
+		return events, nil
+	}
+	trim := func() {
+		slices.SortStableFunc(events, func(a, b query.Event) int { return cmp.Compare(a.Time, b.Time) })
+		events = events[:min(len(events), maxEvents)]
+	}
+	q := store.Query{Set: eventset.Schema.Set, Metrics: []string{eventset.Schema.Metrics[eventset.Message].Name}, Nodes: r.nodes, From: r.From, To: r.To}
+	for s, err := range d.rowsOf(r.job).Scan(ctx, q) {
+		if errors.Is(err, fs.ErrPermission) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		policy, instance, _ := strings.Cut(s.Instance, "/")
+		for i, at := range s.Times {
+			events = append(events, query.Event{Time: at, Node: s.Node, Policy: policy, Instance: instance, Message: s.Value(i, 0).String()})
+			if len(events) > 4*maxEvents {
+				trim()
+			}
+		}
+	}
+	trim()
+	return events, nil
 }

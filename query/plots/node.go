@@ -44,7 +44,8 @@ func NewNodePage(ctx context.Context, s query.Service, node, reference string, q
 			return nil, query.Refuse(fs.ErrNotExist, "job %s did not run on %.140q", job.ID, node)
 		}
 		r.job = &job
-		if r.gpus, err = quantity.JobGPUs(ctx, d.rowsOf(&job), &job); err != nil {
+		r.gpus, err = quantity.JobGPUs(ctx, d.rowsOf(&job), &job)
+		if err != nil {
 			return nil, err
 		}
 		if r.To == 0 {
@@ -52,7 +53,8 @@ func NewNodePage(ctx context.Context, s query.Service, node, reference string, q
 		}
 	}
 	page := &NodePage{Name: node, Period: r.Period}
-	if page.Facts, err = d.facts(ctx, r); err != nil {
+	page.Facts, err = d.facts(ctx, r)
+	if err != nil {
 		return nil, err
 	}
 	requests, err := d.extras(q.Metrics)
@@ -64,10 +66,12 @@ func NewNodePage(ctx context.Context, s query.Service, node, reference string, q
 			requests = append(requests, request{quantity: named.OfNodes()})
 		}
 	}
-	if page.Panels, page.Notes, err = d.panels(ctx, requests, r); err != nil {
+	page.Panels, page.Notes, err = d.panels(ctx, requests, r)
+	if err != nil {
 		return nil, err
 	}
-	if page.Events, err = d.events(ctx, r); err != nil {
+	page.Events, err = d.events(ctx, r)
+	if err != nil {
 		return nil, err
 	}
 	jobs, err := s.Jobs(ctx, query.JobQuery{JobQuery: store.JobQuery{Nodes: r.nodes, From: r.From, To: r.To}, Descending: true, Limit: maxNodeJobs})

@@ -82,7 +82,8 @@ func Connect(server string, getenv func(string) string) (*Client, error) {
 	}
 	client := &Client{base: base, munge: munge.Socket(cmp.Or(c.MungeSocket, munge.DefaultSocket))}
 	client.private = base.Scheme == "https" || c.Insecure || base.Hostname() == "localhost" || net.ParseIP(base.Hostname()).IsLoopback()
-	if client.token, err = findToken(c.TokenFile, file, getenv); err != nil {
+	client.token, err = findToken(c.TokenFile, file, getenv)
+	if err != nil {
 		return nil, err
 	}
 	if client.token != "" && !client.private {

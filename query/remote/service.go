@@ -130,7 +130,8 @@ func (c *Client) readLines(body io.Reader, take func(query.Update) error) (broke
 		case line.Schema != nil:
 			schema = line.Schema
 		case line.Series != nil:
-			if update.Series, err = line.Series.Decode(schema); err != nil {
+			update.Series, err = line.Series.Decode(schema)
+			if err != nil {
 				return false, c.unreadable(err)
 			}
 		}

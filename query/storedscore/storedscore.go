@@ -75,7 +75,8 @@ func Report(run *store.Run) *score.Report {
 // Refresh scores a run again. If rows have gone since it was last scored, it
 // returns the stored report instead, and says so.
 func Refresh(ctx context.Context, view store.View, run *store.Run, config score.Config) (report *score.Report, kept bool, err error) {
-	if report, err = score.Compute(ctx, view, run.Job, config); err != nil {
+	report, err = score.Compute(ctx, view, run.Job, config)
+	if err != nil {
 		return nil, false, err
 	}
 	if stored := Report(run); stored != nil && !run.Running && lostRows(stored, report) {

@@ -1,7 +1,12 @@
 package proctree
 
 import (
+	"fmt"
+	"maps"
 	"os"
+	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -103,4 +108,99 @@ func readCPUTime(proc procfs.Proc) (cpuTime, bool) {
 		used.own = time.Duration(exact.Nano())
 	}
 	return used, true
+}
+
+// cpuAccumulator makes a total that never falls from readings of processes that come and go.
+//
+// A process's time passes to its parent when that waits for it. Parents are
+// read first, so time in transit is missed for one reading, never counted
+// twice. If a parent ignores SIGCHLD the kernel drops its children's time, and
+// then what was last seen of them is kept.
+type cpuAccumulator struct {
+	live map[int]cpuTime
+	// owed is the time of processes found gone at the last reading, less what
+	// parents had gained by then.
+	reaped, owed, dropped, total time.Duration
+}
+
+func (l *cpuAccumulator) update(reaped time.Duration, live map[int]cpuTime, isGone func(pid int) bool) time.Duration {
+	sum, gained, gone := reaped, reaped-l.reaped, time.Duration(0)
+	for pid, before := range l.live {
+		if _, ok := live[pid]; ok {
+			continue
+		}
+		if isGone(pid) {
+			// Parents report their children's time in whole jiffies, user and system apart.
+			gone += max(0, before.own+before.children-2*jiffy)
+		} else {
+			live[pid] = before // it was changing parents during the walk
+		}
+	}
+	for pid, used := range live {
+		sum, gained = sum+used.own+used.children, gained+used.children-l.live[pid].children
+	}
+	l.dropped += max(0, l.owed-gained)
+	l.owed = max(0, gone-max(0, gained-l.owed))
+	l.live, l.reaped = live, reaped
+	l.total = max(l.total, sum+l.dropped+l.owed)
+	return l.total
+}
+
+// walker finds this process's descendants.
+type walker struct {
+	// outside holds the processes known not to be among them, so that a node's
+	// thousands of kernel threads are looked at only once.
+	outside map[int]bool
+}
+
+// excludeAll leaves out every process that exists now, and what those will start.
+func (w *walker) excludeAll() error {
+	all, err := procfs.AllProcs()
+	w.outside = map[int]bool{}
+	for _, proc := range all {
+		w.outside[proc.PID] = true
+	}
+	return err
+}
+
+// walk returns the descendants, parents first.
+func (w *walker) walk() ([]procfs.Proc, error) {
+	all, err := procfs.AllProcs()
+	if err != nil {
+		return nil, err
+	}
+	self, outside := os.Getpid(), map[int]bool{0: true}
+	children := map[int][]procfs.Proc{}
+	for _, proc := range all {
+		if w.outside[proc.PID] || proc.PID == self {
+			outside[proc.PID] = true
+		} else if stat, err := proc.Stat(); err == nil {
+			children[stat.PPID] = append(children[stat.PPID], proc)
+		}
+	}
+	roots := children[self]
+	delete(children, self)
+	// One whose parent exited during the walk is in neither group, until the next.
+	for parent := range maps.Clone(outside) {
+		for _, proc := range descend(children[parent], children) {
+			outside[proc.PID] = true
+		}
+	}
+	w.outside = outside
+
+	// Where the kernel cannot list the main thread's children, helpers count too.
+	if listed, err := os.ReadFile(fmt.Sprintf("/proc/self/task/%d/children", self)); err == nil {
+		own := strings.Fields(string(listed))
+		roots = slices.DeleteFunc(roots, func(p procfs.Proc) bool { return !slices.Contains(own, strconv.Itoa(p.PID)) })
+	}
+	return descend(roots, children), nil
+}
+
+func descend(roots []procfs.Proc, children map[int][]procfs.Proc) []procfs.Proc {
+	tree := slices.Clone(roots)
+	for i := 0; i < len(tree); i++ {
+		tree = append(tree, children[tree[i].PID]...)
+		delete(children, tree[i].PID)
+	}
+	return tree
 }

@@ -34,7 +34,8 @@ func (s *examiner) outOfMemory(ctx context.Context) (verdict, error) {
 		}
 	}
 	if s.IsWhole() {
-		if tracks, err = s.ReadFirst(ctx, s.Nodes, s.Probes(quantity.OOMKillsSoFar())...); err != nil {
+		tracks, err = s.ReadFirst(ctx, s.Nodes, s.Probes(quantity.OOMKillsSoFar())...)
+		if err != nil {
 			return v, err
 		}
 		for _, t := range tracks {

@@ -25,7 +25,8 @@ var scratch string
 
 func TestMain(m *testing.M) {
 	var err error
-	if scratch, err = os.MkdirTemp("", "strobe-browser"); err != nil {
+	scratch, err = os.MkdirTemp("", "strobe-browser")
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

@@ -30,7 +30,8 @@ func TestMain(m *testing.M) {
 }
 
 func buildAndRun(m *testing.M) (err error) {
-	if binDir, err = os.MkdirTemp("", "strobe-bin"); err != nil {
+	binDir, err = os.MkdirTemp("", "strobe-bin")
+	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(binDir)

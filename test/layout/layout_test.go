@@ -125,6 +125,8 @@ func declaresOrSetsAnError(header ast.Stmt) bool {
 	if !ok {
 		return false
 	}
-	last, ok := assignment.Lhs[len(assignment.Lhs)-1].(*ast.Ident)
-	return assignment.Tok == token.DEFINE || ok && last.Name == "err"
+	return assignment.Tok == token.DEFINE || !slices.ContainsFunc(assignment.Lhs, func(target ast.Expr) bool {
+		name, ok := target.(*ast.Ident)
+		return !ok || name.Name != "err" && name.Name != "_"
+	})
 }

@@ -46,7 +46,8 @@ func (o Options) read(ctx context.Context) (s *snapshot, err error) {
 // Run shows the view until it is told to end. Unless in and out are a terminal, it prints one frame.
 func Run(ctx context.Context, o Options, in, out *os.File) (err error) {
 	s := newScreen(o)
-	if s.snapshot, err = o.read(ctx); err != nil {
+	s.snapshot, err = o.read(ctx)
+	if err != nil {
 		return err
 	}
 	if !term.IsTerminal(int(in.Fd())) || !term.IsTerminal(int(out.Fd())) || os.Getenv("TERM") == "dumb" {
@@ -125,7 +126,8 @@ func (t *terminal) enter() (err error) {
 	if t.before != nil {
 		return nil
 	}
-	if t.before, err = term.MakeRaw(int(t.in.Fd())); err != nil {
+	t.before, err = term.MakeRaw(int(t.in.Fd()))
+	if err != nil {
 		return err
 	}
 	_, err = io.WriteString(t.out, enterScreen)

@@ -41,7 +41,8 @@ func (c *Config) Validate() error {
 func findSlurm() (installed, configured bool) {
 	program, err := exec.LookPath("squeue")
 	if err != nil {
-		if program, err = exec.LookPath("sacct"); err != nil {
+		program, err = exec.LookPath("sacct")
+		if err != nil {
 			return false, false
 		}
 	}

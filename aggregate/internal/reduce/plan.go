@@ -73,7 +73,8 @@ func checkBasics(r Rule) error {
 }
 
 func (p *Plan) compileOps(r Rule) (err error) {
-	if p.ops, err = parseOps(r.Ops); err != nil {
+	p.ops, err = parseOps(r.Ops)
+	if err != nil {
 		return tomlconf.Invalid("ops", "%w", err)
 	}
 	p.needs, p.sigma = needsOf(p.ops, p.By), defaultSigma
@@ -93,13 +94,16 @@ func (p *Plan) compileOps(r Rule) (err error) {
 }
 
 func (p *Plan) compileFilters(r Rule) (err error) {
-	if p.metrics, err = parsePatterns(r.Metrics); err != nil {
+	p.metrics, err = parsePatterns(r.Metrics)
+	if err != nil {
 		return tomlconf.Invalid("metrics", "%w", err)
 	}
-	if p.exclude, err = parsePatterns(r.Exclude); err != nil {
+	p.exclude, err = parsePatterns(r.Exclude)
+	if err != nil {
 		return tomlconf.Invalid("exclude", "%w", err)
 	}
-	if p.instances, err = parsePatterns(r.Instances); err != nil {
+	p.instances, err = parsePatterns(r.Instances)
+	if err != nil {
 		return tomlconf.Invalid("instances", "%w", err)
 	}
 	names := slices.DeleteFunc(slices.Clone(p.metrics), pattern.HasWildcard)
@@ -127,7 +131,8 @@ func (p *Plan) compileGroups(r Rule) error {
 		if err != nil {
 			return tomlconf.Invalid("groups", "a group's name is stored as a node's: %w", err)
 		}
-		if p.groups[name], err = hostlist.Parse(r.Groups[name]); err != nil {
+		p.groups[name], err = hostlist.Parse(r.Groups[name])
+		if err != nil {
 			return tomlconf.Invalid("groups."+name, "%w", err)
 		}
 	}

@@ -105,7 +105,8 @@ func (st *Stage) Reduce(_ context.Context, partial transport.Partial, done func(
 		return err
 	}
 	in := &input{size: len(partial.Data), urgent: partial.Urgent, done: done}
-	if in.partial, err = plan.ParsePartial(partial.Data); err != nil {
+	in.partial, err = plan.ParsePartial(partial.Data)
+	if err != nil {
 		return fmt.Errorf("rule %s: %w", plan.Name, err)
 	}
 	st.mu.Lock()

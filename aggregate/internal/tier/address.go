@@ -42,7 +42,8 @@ func place(ctx context.Context, n network, config Config, listen endpoint) (plac
 	}
 	p := placement{bind: netip.AddrPortFrom(bindIPs[0], bind.port), gossip: bindIPs[0], data: listen}
 	if p.gossip.IsUnspecified() {
-		if p.gossip, err = reachableAddress(ctx, n, config, listen.host); err != nil {
+		p.gossip, err = reachableAddress(ctx, n, config, listen.host)
+		if err != nil {
 			return placement{}, err
 		}
 	}

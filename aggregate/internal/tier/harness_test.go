@@ -129,7 +129,8 @@ func startWith(t *testing.T, options Options, join func(*testMember, Options) (*
 		m.reports = append(m.reports, addresses)
 	}
 	var err error
-	if m.Tier, err = join(m, options); err != nil {
+	m.Tier, err = join(m, options)
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {

@@ -4,16 +4,21 @@ package tier
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"log/slog"
+	"math/rand/v2"
 	"net/netip"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/memberlist"
 
 	"strobe/internal/parallel"
+	"strobe/internal/wake"
 )
 
 const leaveTimeout = time.Second
@@ -79,13 +84,15 @@ func join(options Options, env environment) (*Tier, error) {
 	config.Logger = log.New(logBridge{t.log}, "", 0)
 	var keys *keyring
 	if options.Keys != nil {
-		if keys, err = newKeyring(options.Keys); err != nil {
+		keys, err = newKeyring(options.Keys)
+		if err != nil {
 			return nil, fmt.Errorf("gossip key: %w", err)
 		}
 		config.Keyring = &keys.ring
 	}
 	var port uint16
-	if config.Transport, port, err = env.listen(at.bind, config.Logger); err != nil {
+	config.Transport, port, err = env.listen(at.bind, config.Logger)
+	if err != nil {
 		return nil, fmt.Errorf("gossip: %w", err)
 	}
 	self := netip.AddrPortFrom(at.gossip, port)
@@ -95,7 +102,8 @@ func join(options Options, env environment) (*Tier, error) {
 	config.AdvertiseAddr, config.AdvertisePort = at.gossip.String(), int(port)
 	t.members = newMembership(config.Name, t.log)
 	config.Events, config.Delegate = t.members, announcement{Address: at.data.String()}
-	if t.list, err = memberlist.Create(config); err != nil {
+	t.list, err = memberlist.Create(config)
+	if err != nil {
 		_ = config.Transport.Shutdown() // never fails
 		return nil, fmt.Errorf("gossip: %w", err)
 	}
@@ -153,4 +161,102 @@ func listenForGossip(bind netip.AddrPort, logger *log.Logger) (memberlist.Transp
 		return nil, 0, err
 	}
 	return transport, uint16(transport.GetAutoBindPort()), nil
+}
+
+// maxDetailBytes bounds a line, parts of which a stranger may have chosen.
+const maxDetailBytes = 300
+
+// logBridge takes memberlist's lines. It gives them a few constant messages, since
+// the log limits how often each message appears.
+type logBridge struct{ log *slog.Logger }
+
+func (b logBridge) Write(line []byte) (int, error) {
+	tag, detail, _ := strings.Cut(strings.TrimSpace(string(line)), " ")
+	detail = strings.TrimPrefix(detail, "memberlist: ")
+	level, message := classify(tag, detail)
+	b.log.Log(context.Background(), level, message, "detail", detail[:min(len(detail), maxDetailBytes)])
+	return len(line), nil
+}
+
+func classify(tag, detail string) (slog.Level, string) {
+	has := func(text string) bool { return strings.Contains(detail, text) }
+	switch {
+	case tag == "[DEBUG]" || tag == "[INFO]":
+		return slog.LevelDebug, "gossip"
+	case has("unacceptable label"):
+		return slog.LevelWarn, "ignored gossip from another tier"
+	case has("ecrypt") || has("is encrypted") || has("not encrypted"):
+		return slog.LevelWarn, "ignored gossip that has a different key"
+	case has("UDP probes failed"):
+		return slog.LevelWarn, "a member answered by TCP but not by UDP; if this goes on, open the gossip port for both"
+	case has("Refuting") || has("ping for unexpected node") || has("fallback TCP ping") || has("Push/Pull with"):
+		// These come with any restart or death, which membership logs already.
+		return slog.LevelDebug, "gossip"
+	default:
+		return slog.LevelWarn, "gossip had a fault"
+	}
+}
+
+// formerPerRound bounds the connections spent on members that may be gone for good.
+const formerPerRound = 8
+
+// keepJoining joins, again and again, the seeds and former members that are not in the
+// tier. memberlist soon forgets the dead, and so never heals a long partition.
+func (t *Tier) keepJoining(ctx context.Context, seeds []endpoint, period time.Duration) {
+	failing := make([]bool, len(seeds))
+	t.joinAll(ctx, seeds, failing)
+	for wake.Sleep(ctx, period) {
+		t.joinAll(ctx, seeds, failing)
+	}
+}
+
+// joinAll tries all at once, so that a silent host delays no other. It logs a seed
+// only when it begins to fail.
+func (t *Tier) joinAll(ctx context.Context, seeds []endpoint, failing []bool) {
+	var attempts sync.WaitGroup
+	defer attempts.Wait()
+	for i, seed := range seeds {
+		attempts.Go(func() {
+			err := t.joinSeed(ctx, seed)
+			if err != nil && !failing[i] && ctx.Err() == nil {
+				t.log.Warn("cannot join a member of the tier; will keep trying", "gossip", seed.String(), "error", err)
+			}
+			failing[i] = err != nil
+		})
+	}
+	missing := t.members.missing()
+	rand.Shuffle(len(missing), func(i, j int) { missing[i], missing[j] = missing[j], missing[i] })
+	for _, address := range missing[:min(len(missing), formerPerRound)] {
+		attempts.Go(func() { _ = t.join(ctx, address) }) // it was logged when it left
+	}
+}
+
+// joinSeed resolves the name itself, as memberlist asks DNS before /etc/hosts. It
+// tries every address, since a name may stand for many members.
+func (t *Tier) joinSeed(ctx context.Context, seed endpoint) error {
+	ips, err := t.network.lookup(ctx, seed.host)
+	if err != nil {
+		return err
+	}
+	errs := make([]error, len(ips))
+	var attempts sync.WaitGroup
+	for i, ip := range ips {
+		attempts.Go(func() { errs[i] = t.join(ctx, netip.AddrPortFrom(ip, seed.port).String()) })
+	}
+	attempts.Wait()
+	if slices.Contains(errs, nil) {
+		return nil
+	}
+	return errors.Join(errs...)
+}
+
+func (t *Tier) join(ctx context.Context, address string) error {
+	if ctx.Err() != nil || t.members.isLive(address) {
+		return ctx.Err()
+	}
+	_, err := t.list.Join([]string{address})
+	if cause := errors.Unwrap(err); cause != nil {
+		return cause // the only item of a list that prints on several lines
+	}
+	return err
 }

@@ -76,7 +76,8 @@ func startFinder(options FinderOptions, inotifyInit func(int) (int, error), aban
 		FinderOptions: options, abandonedAfter: abandonedAfter, unsaved: make(chan struct{}, 1),
 		Jobs: newUsageSampler(jobset.Jobs, options.Tree, options.Send), Steps: newUsageSampler(jobset.Steps, options.Tree, options.Send),
 	}
-	if f.watcher, err = newWatcher(inotifyInit); err != nil {
+	f.watcher, err = newWatcher(inotifyInit)
+	if err != nil {
 		return nil, nil, err
 	}
 	at := now()

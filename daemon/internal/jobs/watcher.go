@@ -1,10 +1,14 @@
 package jobs
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"os"
 	"time"
+
+	"strobe/internal/wake"
+	"strobe/samplers/cgroups"
 
 	"golang.org/x/sys/unix"
 )
@@ -36,7 +40,8 @@ func newWatcher(inotifyInit func(flags int) (int, error)) (*watcher, error) {
 	if w.lost != nil {
 		// This never has anything to read, and can be waited on and closed like the real one.
 		var err error
-		if w.fd, err = unix.Eventfd(0, unix.EFD_NONBLOCK|unix.EFD_CLOEXEC); err != nil {
+		w.fd, err = unix.Eventfd(0, unix.EFD_NONBLOCK|unix.EFD_CLOEXEC)
+		if err != nil {
 			return nil, errors.Join(w.lost, err)
 		}
 	}
@@ -84,3 +89,54 @@ func (w *watcher) wait(deadline time.Time, stopped func() bool) (relist, overflo
 }
 
 func (w *watcher) interrupt() { _ = w.file.SetReadDeadline(time.Unix(1, 0)) }
+
+// readAtExits reads a job's cgroups each time the oldest process of a step exits,
+// until ctx ends. That is the earliest sign that they are about to be removed,
+// and in version 1 the only one that comes before an OOM kill's count has gone.
+func (f *Finder) readAtExits(ctx context.Context, job string, group cgroups.Group) {
+	const firstPause, longestPause = time.Millisecond, 10 * time.Second
+	// The pause grows, as a step may stay empty or have processes that come and go.
+	for pause := firstPause; ; pause = min(pause+pause/16, longestPause) {
+		if oldest, ok := f.oldestProcess(group); ok {
+			if err := awaitExit(ctx, oldest.PID); err != nil && !errors.Is(err, unix.ESRCH) {
+				return // Linux before 5.3 cannot tell
+			}
+			f.readNow(job)
+		}
+		if !wake.Sleep(ctx, pause) {
+			return
+		}
+	}
+}
+
+func (f *Finder) oldestProcess(group cgroups.Group) (oldest cgroups.Process, found bool) {
+	pids := group.PIDs()
+	for _, pid := range pids[:min(len(pids), maxProcesses)] {
+		// A task has the name of its step daemon until it starts its program.
+		if p, ok := f.Tree.Process(pid); ok && !p.IsLauncher() && (!found || p.Started < oldest.Started) {
+			oldest, found = p, true
+		}
+	}
+	return oldest, found
+}
+
+func awaitExit(ctx context.Context, pid int) error {
+	fd, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return err
+	}
+	if err := unix.SetNonblock(fd, true); err != nil {
+		return errors.Join(err, unix.Close(fd))
+	}
+	file := os.NewFile(uintptr(fd), "pidfd")
+	defer file.Close()
+	defer context.AfterFunc(ctx, func() { file.Close() })()
+	conn, err := file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	return conn.Read(func(fd uintptr) bool {
+		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+		return ready > 0
+	})
+}

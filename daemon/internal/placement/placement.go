@@ -67,7 +67,8 @@ const mostCPUs = 1 << 14
 func (p *Placer) Apply(c Config) (err error) {
 	if p.attr == nil {
 		p.cpus = unix.NewCPUSet(mostCPUs)
-		if p.attr, err = unix.SchedGetAttr(0, 0); err != nil {
+		p.attr, err = unix.SchedGetAttr(0, 0)
+		if err != nil {
 			return fmt.Errorf("sched_getattr: %w", err)
 		}
 		err = unix.SchedGetaffinityDynamic(0, p.cpus)

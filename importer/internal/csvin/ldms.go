@@ -90,7 +90,8 @@ func (f *ldmsFile) setHeader(header []string) (err error) {
 	if err := f.release(); err != nil {
 		return err
 	}
-	if f.layout, err = ldms.Map(header, f.Options); err != nil {
+	f.layout, err = ldms.Map(header, f.Options)
+	if err != nil {
 		return err
 	}
 	for _, warning := range f.layout.Warnings {

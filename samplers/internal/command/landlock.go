@@ -89,7 +89,8 @@ func (r *ruleset) addRule(path string) error {
 	fd, err := unix.Open(path, flags|unix.O_DIRECTORY, 0)
 	if err != nil {
 		rights &= fileRights
-		if fd, err = unix.Open(path, flags, 0); err != nil {
+		fd, err = unix.Open(path, flags, 0)
+		if err != nil {
 			return nil //nolint:nilerr // gone, or closed to this user anyway
 		}
 	}

@@ -47,7 +47,8 @@ func findSecret(path string) (secret, error) {
 	if err != nil {
 		return secret{}, err
 	}
-	if path, err = filepath.EvalSymlinks(path); err != nil {
+	path, err = filepath.EvalSymlinks(path)
+	if err != nil {
 		return secret{}, err
 	}
 	info, err := os.Stat(path)

@@ -53,7 +53,8 @@ func openUnprivileged(t *testing.T, def source.Definition, env source.Env) (err 
 			t.Error(err)
 		}
 		var s source.Sampler
-		if s, err = def.Open(env); err == nil {
+		s, err = def.Open(env)
+		if err == nil {
 			s.Close()
 		}
 	})

@@ -1,6 +1,8 @@
 package measure
 
 import (
+	"cmp"
+
 	"strobe/metric"
 	"strobe/quantity"
 	"strobe/score/internal/calc"
@@ -152,9 +154,7 @@ func (u *Use) add(tally *Tally, limit float64) {
 	u.Total += tally.Total
 	u.Seconds += tally.Seconds
 	u.Limit += limit * tally.Seconds
-	if limit == 0 {
-		limit = 1
-	}
+	limit = cmp.Or(limit, 1)
 	if tally.Peak/limit > u.PeakShare {
 		u.Peak, u.PeakShare, u.PeakAt = tally.Peak, tally.Peak/limit, tally.PeakAt
 	}

@@ -61,7 +61,8 @@ func verifyFile(dir disk.Dir, name string, length int64) error {
 	}
 	defer input.Close()
 	if length < 0 {
-		if length, err = input.Size(); err != nil {
+		length, err = input.Size()
+		if err != nil {
 			return err
 		}
 	}

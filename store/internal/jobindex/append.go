@@ -50,7 +50,8 @@ func Append(dir disk.Dir, sizes Sizes, changes Changes) error {
 		delete(sizes, older.name)
 	}
 	name := tableName(first, last)
-	if sizes[name], err = writeTable(dir, unfinishedTable, merged); err != nil {
+	sizes[name], err = writeTable(dir, unfinishedTable, merged)
+	if err != nil {
 		return err
 	}
 	return dir.Rename(unfinishedTable, path.Join(directory, name))

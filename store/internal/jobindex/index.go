@@ -40,7 +40,8 @@ func (m *Memo) Run(reference string, find func() (Run, error)) (run Run, err err
 	run, known := m.runs[reference]
 	m.mu.Unlock()
 	if !known {
-		if run, err = find(); err != nil {
+		run, err = find()
+		if err != nil {
 			return run, err
 		}
 		m.mu.Lock()

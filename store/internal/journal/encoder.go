@@ -97,7 +97,8 @@ func (e *Encoder) AddTable(node string, t *metric.Table) error {
 		stream = &encodedStream{key: key, id: len(e.streams), encoder: *rowcodec.NewEncoder(t.Schema, t.Interval)}
 	}
 	var err error
-	if e.scratch, err = stream.encoder.Append(e.scratch[:0], t); err != nil {
+	e.scratch, err = stream.encoder.Append(e.scratch[:0], t)
+	if err != nil {
 		return err
 	}
 	if stream.id == len(e.streams) {

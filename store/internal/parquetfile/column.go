@@ -145,7 +145,8 @@ func (d *decoder) readTexts(c *column, page, rows int, texts []textRun) ([]textR
 		if len(values) == 0 {
 			return nil, errPage
 		}
-		if d.indexes, err = decodeRuns(d.indexes, values[1:], int(values[0]), len(c.words), present); err != nil {
+		d.indexes, err = decodeRuns(d.indexes, values[1:], int(values[0]), len(c.words), present)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -100,7 +100,8 @@ func (f *file) readIndex(c *format.ColumnChunk, n int, offset int64, length int3
 }
 
 func (f *file) readFooter() (err error) {
-	if f.size, err = f.Size(); err != nil {
+	f.size, err = f.Size()
+	if err != nil {
 		return err
 	}
 	trailer, err := f.read(nil, f.size-8, 8)

@@ -152,10 +152,12 @@ func (s *scan) readGroup(group *format.RowGroup, emit func(*metric.Series) error
 // readBlock splits a block by node and instance. It decodes the values only if
 // some of the rows are selected.
 func (s *scan) readBlock(page, rows int, emit func(*metric.Series) error) (err error) {
-	if s.nodes, err = s.readTexts(&s.columns[nodeColumn], page, rows, s.nodes); err != nil {
+	s.nodes, err = s.readTexts(&s.columns[nodeColumn], page, rows, s.nodes)
+	if err != nil {
 		return err
 	}
-	if s.instances, err = s.readTexts(&s.columns[instanceColumn], page, rows, s.instances); err != nil {
+	s.instances, err = s.readTexts(&s.columns[instanceColumn], page, rows, s.instances)
+	if err != nil {
 		return err
 	}
 	nodes, instances, decoded := s.nodes, s.instances, false
@@ -208,7 +210,8 @@ func (s *scan) decodeBlock(page, rows int) (err error) {
 	for i, bits := range keys.Bits {
 		b.Times[i] = metric.Time(bits)
 	}
-	if keys, err = s.readNumbers(&s.columns[offsetColumn], page, rows, &s.keys); err != nil {
+	keys, err = s.readNumbers(&s.columns[offsetColumn], page, rows, &s.keys)
+	if err != nil {
 		return err
 	}
 	for i, bits := range keys.Bits {
@@ -217,7 +220,8 @@ func (s *scan) decodeBlock(page, rows int) (err error) {
 			b.Offsets[i] = metric.Offset(bits)
 		}
 	}
-	if s.texts, err = s.readTexts(&s.columns[jobColumn], page, rows, s.texts); err != nil {
+	s.texts, err = s.readTexts(&s.columns[jobColumn], page, rows, s.texts)
+	if err != nil {
 		return err
 	}
 	b.Jobs = expand(b.Jobs, s.texts, rows)
@@ -227,7 +231,8 @@ func (s *scan) decodeBlock(page, rows int) (err error) {
 			b.Columns[i] = s.values[i]
 			continue
 		}
-		if b.Columns[i], err = s.decodeMetric(at, page, rows, b.Schema.Metrics[i].Type, &s.values[i]); err != nil {
+		b.Columns[i], err = s.decodeMetric(at, page, rows, b.Schema.Metrics[i].Type, &s.values[i])
+		if err != nil {
 			return fmt.Errorf("column %s: %w", b.Schema.Metrics[i].Name, err)
 		}
 	}
@@ -237,7 +242,8 @@ func (s *scan) decodeBlock(page, rows int) (err error) {
 func (s *scan) decodeMetric(at, page, rows int, want metric.Type, v *metric.Vector) (values metric.Vector, err error) {
 	c, stored := &s.columns[keyColumns+at], s.file.schema.Metrics[at].Type
 	if stored == metric.Text {
-		if s.texts, err = s.readTexts(c, page, rows, s.texts); err != nil {
+		s.texts, err = s.readTexts(c, page, rows, s.texts)
+		if err != nil {
 			return values, err
 		}
 		v.Reset(rows)

@@ -354,7 +354,8 @@ func NewMultiWriter(dir disk.Dir, prefix string) *MultiWriter {
 func (s *MultiWriter) Write(info Info, rows *metric.Series) (err error) {
 	w := s.byInfo[info]
 	if w == nil {
-		if w, err = create(s.dir, fmt.Sprint(s.prefix, len(s.writers)), info, rows.Schema); err != nil {
+		w, err = create(s.dir, fmt.Sprint(s.prefix, len(s.writers)), info, rows.Schema)
+		if err != nil {
 			return err
 		}
 		w.thorough = s.Thorough

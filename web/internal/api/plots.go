@@ -98,7 +98,8 @@ type nodePage struct {
 
 func (h handlers) serveNode(ctx context.Context, call route.Call, p nodeParams) (_ *nodePage, err error) {
 	if p.Job == "" || p.From != 0 || p.To != 0 {
-		if p.Period, err = withDefaults(p.Period, time.Hour); err != nil {
+		p.Period, err = withDefaults(p.Period, time.Hour)
+		if err != nil {
 			return nil, err
 		}
 	}

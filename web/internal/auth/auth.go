@@ -144,7 +144,8 @@ func (a *Authenticator) identity(ctx context.Context, g grant) (access.Identity,
 	var t token.Token
 	if g.Token != "" {
 		var err error
-		if t, err = a.Tokens.Get(g.Token, a.now()); err != nil {
+		t, err = a.Tokens.Get(g.Token, a.now())
+		if err != nil {
 			return access.Identity{}, tokenError(err)
 		}
 	}
