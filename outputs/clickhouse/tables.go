@@ -48,6 +48,14 @@ func (c *client) checkCluster(ctx context.Context) error {
 // ensure makes or widens a table on every server, and returns its columns' types.
 // It may be repeated from any point, and by several roots.
 func (c *client) ensure(ctx context.Context, l layout) (map[string]metric.Type, error) {
+	// If another root makes the table first, with other columns, it takes a second look to see that.
+	if _, err := c.widen(ctx, l); err != nil {
+		return nil, err
+	}
+	return c.widen(ctx, l)
+}
+
+func (c *client) widen(ctx context.Context, l layout) (map[string]metric.Type, error) {
 	tables, err := c.find(ctx, l)
 	if err != nil {
 		return nil, err
@@ -142,7 +150,6 @@ func (c *client) changes(t found, fields []field) []string {
 	}
 	switch {
 	case len(t.columns) == 0:
-		// If another root gets there first with other columns, the insert fails, and all this is done again.
 		return []string{
 			"CREATE DATABASE IF NOT EXISTS " + identifier(c.config.database()),
 			fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = %s", c.table(t.name), list(fields, field.definition), t.engine),
