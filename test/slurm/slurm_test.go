@@ -111,8 +111,12 @@ func (s *site) testUnusedNode(t *testing.T) {
 	id := s.run(t, "exec burner -cpu 2s", "--nodes=2")
 	equal(t, "spans", spans(s.runs(t, id, 1, inState("COMPLETED"))[0]), "n1 (n2)")
 	s.expectCPU(t, "job", id, s.ownCPUSeconds(t, id, ""))
-	nodes, _ := s.score(t, id).finding("idle")
-	equal(t, "idle nodes", nodes, []string{"n2"})
+	await(t, func() string { // n2's last batch may be yet to come
+		if nodes, _ := s.score(t, id).finding("idle"); !slices.Equal(nodes, []string{"n2"}) {
+			return fmt.Sprintf("the idle nodes are %v, want n2", nodes)
+		}
+		return ""
+	})
 }
 
 func (s *site) testSharedNode(t *testing.T) {
