@@ -3,12 +3,11 @@ package quantity
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"strobe/metric"
 	"strobe/store"
 )
-
-const day = metric.Time(24 * 60 * 60 * 1e6)
 
 // Point is a quantity at one tick, or in one window.
 type Point struct {
@@ -126,7 +125,7 @@ func (e *Evaluator) Add(s *metric.Series) (interval metric.Time, selected bool) 
 	if s.Len() == 0 || !e.Source.selects(s.Node, s.Instance) || s.RolledUp && e.Source.Terms[0].mask != 0 {
 		return 0, false
 	}
-	if today := s.Times[0] / day; s.Node != e.node || today != e.day && !e.acrossDays {
+	if today := s.Times[0].Truncate(24 * time.Hour); s.Node != e.node || today != e.day && !e.acrossDays {
 		e.Flush()
 		e.node, e.day = s.Node, today
 	}

@@ -81,9 +81,7 @@ func rawDays(ctx context.Context, raw RawRows, selection *Selection, window time
 
 // rollUpRaw makes the windows that end on a day.
 func rollUpRaw(ctx context.Context, raw RawRows, selection *Selection, day journal.Day, window time.Duration, q *Query) merge.Source {
-	from, to := selection.Bounds(window)
-	from = rollup.End(max(from, day.Start()), window)
-	to = min(rollup.End(to, window), ((day + 1).Start() - 1).Truncate(window))
+	from, to := windowsOn(day, selection, window)
 	if from > to || selection.To < 0 {
 		return merge.Merge(nil)
 	}

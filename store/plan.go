@@ -96,11 +96,16 @@ func (p *planner) unrolled() (merge.Source, error) {
 	return merge.HighestRevisions(rows, wanted), err
 }
 
+// windowsOn returns the ends of the first and the last selected window that end on a day.
+func windowsOn(day journal.Day, selection *merge.Selection, window time.Duration) (first, last metric.Time) {
+	from, to := selection.Bounds(window)
+	return rollup.End(max(from, day.Start()), window), min(rollup.End(to, window), ((day + 1).Start() - 1).Truncate(window))
+}
+
 // rolledUp returns the day's windows that end from floor to until.
 func (p *planner) rolledUp(window time.Duration, floor, until metric.Time) (merge.Source, error) {
-	from, to := p.selection.Bounds(window)
-	from = rollup.End(max(from, floor, p.day.Start()), window)
-	to = min(rollup.End(to, window), until, ((p.day + 1).Start() - 1).Truncate(window))
+	from, to := windowsOn(p.day, p.selection, window)
+	from, to = max(from, rollup.End(floor, window)), min(to, until)
 	if from > to || p.query.To < 0 {
 		return merge.Merge(nil), nil
 	}
