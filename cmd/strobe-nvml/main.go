@@ -133,7 +133,7 @@ func release(args []string) error {
 	}
 	withdraw, err := gpurelease.Request(*root, addresses)
 	if errors.Is(err, fs.ErrPermission) {
-		return fmt.Errorf("release takes root: %w", err)
+		return fmt.Errorf("release needs the superuser: %w", err)
 	} else if err != nil {
 		return err
 	}
