@@ -1,7 +1,10 @@
 package main
 
 import (
+	"context"
+	"encoding/json"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"slices"
@@ -10,9 +13,21 @@ import (
 	"strobe/bench/internal/harness"
 	"strobe/bench/internal/load"
 	"strobe/metric"
+	"strobe/score"
+	"strobe/store"
 )
 
 var usualNode = load.Shape{Interval: time.Second, Sets: load.BasicSets, Values: 400}
+
+// steadyLoad is what holdLoad puts on a root.
+type steadyLoad struct {
+	nodes    int
+	shape    load.Shape
+	length   time.Duration
+	viaRelay bool
+	// inUse adds jobs, which the root scores, and people who keep its pages open.
+	inUse bool
+}
 
 // loadResult is the outcome of a steady load.
 type loadResult struct {
@@ -25,6 +40,8 @@ type loadResult struct {
 	bytesADay               float64
 	// offered is the share of the load that the generator sent in time.
 	offered float64
+	// jobs is how many were scored, and pages how many answers the pages had.
+	jobs, pages int
 }
 
 // judged withdraws a verdict that a lighter load may have earned.
@@ -36,19 +53,31 @@ func (h loadResult) judged(r row) row {
 }
 
 // holdLoad has nodes send to a root, through a relay or not, and checks that all was stored.
-func (b *bench) holdLoad(nodes int, shape load.Shape, length time.Duration, viaRelay bool) (h loadResult) {
-	c := harness.StartCluster(b.bin, b.dir)
+func (b *bench) holdLoad(l steadyLoad) (h loadResult) {
+	nodes, start := l.nodes, harness.StartCluster
+	if l.inUse {
+		start = harness.StartClusterWithHTTP
+	}
+	c := start(b.bin, b.dir)
 	defer c.Remove()
 	first, address := c.Root, c.Address
-	if viaRelay {
+	if l.viaRelay {
 		first, address = c.StartRelay(c.Address, "")
 	}
 	self := &harness.Process{Cmd: &exec.Cmd{Process: &os.Process{Pid: os.Getpid()}}} // the load generator
-	t := b.startTrial(c, address, nodes, shape)
+	t := b.startTrial(c, address, nodes, l.shape)
 	defer t.abandon()
 
 	harness.Check(t.fleet.Introduce())
-	repeats := periods{t.play().Add(warmUp), (length / time.Duration(b.repeats)).Truncate(time.Second), b.repeats}
+	begin := nextSecond()
+	repeats := periods{begin.Add(warmUp), (l.length / time.Duration(b.repeats)).Truncate(time.Second), b.repeats}
+	var open browsers
+	defer open.Stop()
+	if l.inUse {
+		t.fleet.Schedule = load.NewSchedule(nodes, metric.Period{From: begin, To: repeats.start(repeats.count).Truncate(time.Second)})
+		open.start(c, t.fleet.Schedule, nodes, repeats.begin)
+	}
+	t.playFrom(begin)
 	probed := make(chan error, 1)
 	probe := func() { h.delay = probeDelay(c.Store(), nodes, repeats) }
 	go func() { probed <- harness.Try(probe) }()
@@ -56,7 +85,12 @@ func (b *bench) holdLoad(nodes int, shape load.Shape, length time.Duration, viaR
 	before, sentBefore := c.Root.CPU(), t.fleet.Values()
 	cores := repeats.cores(c.Root, first, self)
 	h.offered = float64(t.fleet.Values()-sentBefore) / float64(nodes*t.values*b.repeats) / repeats.length.Seconds()
-	harness.Check(<-probed, t.stopPlaying())
+	harness.Check(<-probed)
+	if l.inUse {
+		h.jobs = awaitScores(c, t.fleet.Schedule)
+		h.pages = open.finish()
+	}
+	harness.Check(t.stopPlaying())
 	h.values, h.root, h.relay, h.generator = t.values, cores[0], cores[1], cores[2]
 	h.rootMemory = harness.Must(c.Root.Memory())
 	h.relayMemory = harness.Must(first.Memory())
@@ -69,12 +103,45 @@ func (b *bench) holdLoad(nodes int, shape load.Shape, length time.Duration, viaR
 }
 
 func (b *bench) largeRoot() {
-	h := b.holdLoad(b.nodes, usualNode, b.hold, false)
-	b.add(h.judged(figure(fmt.Sprintf("One root, %d connections × %d values at 1s: CPU", b.nodes, h.values), "cores", h.root, atMost(1))))
-	b.add(figure("The same, with all compaction and roll-ups", "cores", []float64{h.rootInAll}, atMost(1)))
-	b.add(figure("The same: peak memory", "MiB", []float64{h.rootMemory.Peak}, atMost(1024)))
+	h := b.holdLoad(steadyLoad{nodes: b.nodes, shape: usualNode, length: b.hold, inUse: true})
+	b.add(h.judged(figure(fmt.Sprintf("One root, %d connections × %d values at 1s, with jobs and pages: CPU", b.nodes, h.values), "cores", h.root, atMost(0.75))))
+	b.add(h.judged(figure("The same, with all scoring, compaction and roll-ups", "cores", []float64{h.rootInAll}, atMost(0.75))))
+	b.add(figure("The same: peak memory", "MiB", []float64{h.rootMemory.Peak}, atMost(512)))
 	b.add(worst("The same: tick to query, p99", "s", h.delay, below(3)))
+	b.add(row{what: "The same: jobs scored; answers to pages", result: fmt.Sprintf("%d; %d", h.jobs, h.pages)})
 	b.add(figure("The same: the load generator's CPU", "cores", h.generator, goal{}))
+}
+
+// awaitScores returns how many jobs there were, once the root has stored the scores of each, from all its nodes' rows.
+func awaitScores(c *harness.Cluster, schedule *load.Schedule) int {
+	const timeout = 3 * time.Minute
+	unscored := map[string]*load.Job{}
+	for _, job := range schedule.Jobs {
+		unscored[job.ID] = job
+	}
+	watcher := store.Watch(c.Store())
+	for began := time.Now(); len(unscored) > 0; time.Sleep(time.Second) {
+		if time.Since(began) > timeout {
+			harness.Failf("%d of %d jobs have no scores %s after the last one ended", len(unscored), len(schedule.Jobs), timeout)
+		}
+		for run, err := range harness.Must(watcher.Reader()).Runs(context.Background(), store.JobQuery{Running: new(false)}) {
+			harness.Check(err)
+			if job := unscored[run.ID]; job != nil && run.Scored != nil && run.Scored.End == job.End {
+				checkScores(job, run.Scored)
+				delete(unscored, run.ID)
+			}
+		}
+	}
+	return len(schedule.Jobs)
+}
+
+func checkScores(job *load.Job, scored *metric.Scored) {
+	var digest score.Digest
+	harness.Check(json.Unmarshal(scored.Digest, &digest))
+	nodeHours := float64(job.Nodes) * job.End.Sub(job.Start).Hours()
+	if measured := digest.MeasuredNodeHours; measured == nil || math.Abs(*measured/nodeHours-1) > 0.01 {
+		harness.Failf("job %s had %.4f node-hours, and its scores are %s", job.ID, nodeHours, scored.Digest)
+	}
 }
 
 // worst judges the highest repeat, for a figure that one bad stretch must not hide in.
@@ -85,7 +152,7 @@ func worst(what, unit string, repeats []float64, g goal) row {
 }
 
 func (b *bench) largeRelay() {
-	h := b.holdLoad(b.nodes, usualNode, b.hold/2, true)
+	h := b.holdLoad(steadyLoad{nodes: b.nodes, shape: usualNode, length: b.hold / 2, viaRelay: true})
 	b.add(h.judged(figure(fmt.Sprintf("One relay, %d connections × %d values at 1s: CPU", b.nodes, h.values), "cores", h.relay, atMost(0.75))))
 	b.add(worst("The same: tick to query, p99", "s", h.delay, goal{}))
 	b.add(figure("The same: peak memory", "MiB", []float64{h.relayMemory.Peak}, goal{}))
@@ -94,7 +161,7 @@ func (b *bench) largeRelay() {
 
 func (b *bench) wideNodes() {
 	nodes := b.nodes * 3 / 10
-	h := b.holdLoad(nodes, load.Shape{Interval: time.Second, CPUs: 128, Values: 3000}, b.hold/2, false)
+	h := b.holdLoad(steadyLoad{nodes: nodes, shape: load.Shape{Interval: time.Second, CPUs: 128, Values: 3000}, length: b.hold / 2})
 	b.add(worst(fmt.Sprintf("One root, %d nodes of 128 CPUs × %d values at 1s: tick to query, p99", nodes, h.values), "s", h.delay, below(3)))
 	b.add(figure("The same: CPU, with all compaction and roll-ups", "cores", []float64{h.rootInAll}, goal{}))
 	b.add(figure("The same: peak memory", "MiB", []float64{h.rootMemory.Peak}, goal{}))

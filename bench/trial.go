@@ -33,9 +33,17 @@ func (b *bench) startTrial(c *harness.Cluster, address string, nodes int, shape 
 
 // play returns the first tick, which is yet to come.
 func (t *trial) play() metric.Time {
-	begin := metric.TimeOf(time.Now()).Truncate(time.Second).Add(time.Second)
-	t.playing.Go(func(ctx context.Context) { t.playErr = t.fleet.Play(ctx, begin) })
+	begin := nextSecond()
+	t.playFrom(begin)
 	return begin
+}
+
+func nextSecond() metric.Time {
+	return metric.TimeOf(time.Now()).Truncate(time.Second).Add(time.Second)
+}
+
+func (t *trial) playFrom(begin metric.Time) {
+	t.playing.Go(func(ctx context.Context) { t.playErr = t.fleet.Play(ctx, begin) })
 }
 
 // stopPlaying may be called more than once.

@@ -18,14 +18,30 @@ type Cluster struct {
 	*Group
 	bin string
 
-	Root       *Process
-	Address    string
+	Root    *Process
+	Address string
+	// URL is where the root serves its pages, if it does.
+	URL        string
 	rootConfig string
 }
 
 // StartCluster starts a root from the programs in bin, in a directory under parent. Its file gets the given lines.
 func StartCluster(bin, parent string, lines ...string) *Cluster {
 	c := &Cluster{Group: NewGroup(parent), bin: bin}
+	c.start(lines...)
+	return c
+}
+
+// StartClusterWithHTTP is StartCluster for a root that serves its pages, to those who have tokens.
+func StartClusterWithHTTP(bin, parent string, lines ...string) *Cluster {
+	c := &Cluster{Group: NewGroup(parent), bin: bin}
+	address := c.FreeAddress()
+	c.URL = "http://" + address
+	c.start(append(lines, fmt.Sprintf("http = { listen = %q, munge = false }", address))...)
+	return c
+}
+
+func (c *Cluster) start(lines ...string) {
 	c.Address = c.FreeAddress()
 	c.rootConfig = fmt.Sprintf("store.dir = %q\n%s\n", c.Store(), strings.Join(lines, "\n"))
 	Check(transport.GenerateKey(c.Key()))
@@ -33,7 +49,6 @@ func StartCluster(bin, parent string, lines ...string) *Cluster {
 		c.Remove()
 		Check(err)
 	}
-	return c
 }
 
 // Store returns the root's directory.

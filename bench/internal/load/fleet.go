@@ -21,8 +21,11 @@ const atOnce = 300
 // Play, Backfill and Close are for one goroutine.
 type Fleet struct {
 	model   *Model
+	names   []string
 	nodes   []node
 	senders []*transport.Sender
+	// Schedule, if it is set before Play, has the jobs that the nodes report. Without one, all rows carry one job's ID.
+	Schedule *Schedule
 
 	sent   Checksum
 	values atomic.Uint64
@@ -42,6 +45,7 @@ func Connect(model *Model, nodes int, address, keyFile string) (*Fleet, error) {
 		})
 		if err == nil {
 			f.nodes, f.senders = append(f.nodes, model.newNode()), append(f.senders, sender)
+			f.names = append(f.names, NodeName(i))
 		}
 		return err
 	}
@@ -110,8 +114,12 @@ func (f *Fleet) Backfill(begin metric.Time, length time.Duration) error {
 
 // sendSecond sends a node's ticks in the second that ends at last, as one batch.
 func (f *Fleet) sendSecond(i int, last metric.Time) error {
+	job, err := f.reportJob(i, last)
+	if err != nil {
+		return err
+	}
 	for tick := last.Add(f.model.interval - time.Second); tick <= last; tick = tick.Add(f.model.interval) {
-		err := f.model.tick(f.nodes[i], tick, func(t *metric.Table) error {
+		err := f.model.tick(f.nodes[i], tick, job, func(t *metric.Table) error {
 			for r := range t.Rows {
 				row := &t.Rows[r]
 				f.sent.Add(&row.Vector, metric.Uint)
@@ -130,6 +138,23 @@ func (f *Fleet) sendSecond(i int, last metric.Time) error {
 	f.senders[i].Flush()
 	f.values.Store(f.sent.Values)
 	return nil
+}
+
+// reportJob sends the spans that are due, and returns the ID for the node's rows in the second that ends at last.
+func (f *Fleet) reportJob(i int, last metric.Time) (id string, err error) {
+	if f.Schedule == nil {
+		return "4211", nil
+	}
+	job := f.Schedule.Latest(i, last)
+	if job == nil || job.End < last {
+		return "", nil
+	}
+	for _, span := range job.spansAt(f.names[i], last) {
+		if err := f.senders[i].SendSpan(span); err != nil {
+			return "", err
+		}
+	}
+	return job.ID, nil
 }
 
 // Sets returns the names of those that are sent.

@@ -77,7 +77,7 @@ func (r *Recording) Model(shape Shape) *Model {
 
 func (s *modelSet) add(instance string, t *track) {
 	row := t.first
-	row.Instance, row.Job = instance, "4211"
+	row.Instance = instance
 	s.table.Rows, s.tracks = append(s.table.Rows, row), append(s.tracks, t)
 }
 
@@ -119,7 +119,7 @@ func (m *Model) newNode() (n node) {
 }
 
 // tick shows send each of a node's tables that is due, which is good during that call.
-func (m *Model) tick(n node, tick metric.Time, send func(*metric.Table) error) error {
+func (m *Model) tick(n node, tick metric.Time, job string, send func(*metric.Table) error) error {
 	offset := metric.Offset(100 + rand.IntN(100))
 	for _, set := range m.sets {
 		t, columns := &set.table, len(set.table.Schema.Metrics)
@@ -129,7 +129,7 @@ func (m *Model) tick(n node, tick metric.Time, send func(*metric.Table) error) e
 			continue
 		}
 		for i, track := range set.tracks {
-			t.Rows[i].Bits = values[i*columns : (i+1)*columns]
+			t.Rows[i].Job, t.Rows[i].Bits = job, values[i*columns:(i+1)*columns]
 			positions[i] = int32(track.advance(t.Rows[i].Bits, int(positions[i])))
 		}
 		t.Time, t.Offset = tick, offset
