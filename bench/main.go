@@ -27,6 +27,7 @@ type bench struct {
 
 	repeats, rounds, nodes             int
 	length, record, soak, hold, outage time.Duration
+	question                           string
 
 	// dir is removed at the end.
 	dir       string
@@ -46,6 +47,7 @@ var benchmarks = []struct {
 	{"wide", (*bench).wideNodes}, {"outage", (*bench).afterOutage}, {"size", (*bench).parquetSize},
 	{"reduction", (*bench).reduction}, {"scoring", (*bench).scoring}, {"jobs", (*bench).storedScores},
 	{"query", (*bench).jobQuery}, {"redfish", (*bench).redfish}, {"recorder", (*bench).recorder},
+	{"growth", (*bench).growth},
 }
 
 // The programs are killed when the thread that started them ends, which the main thread never does.
@@ -66,9 +68,10 @@ func main() {
 	flag.IntVar(&b.rounds, "rounds", 15, "how many rounds measure the slowdown, at about 6s each")
 	flag.DurationVar(&b.record, "record", 20*time.Second, "how long to record this machine for the load generator")
 	flag.DurationVar(&b.soak, "soak", 40*time.Second, "how long to watch the node's memory; the goal needs 1h")
-	flag.IntVar(&b.nodes, "nodes", 10_000, "how many nodes connect to the root or the relay; 30% as many are wide")
+	flag.IntVar(&b.nodes, "nodes", 10_000, "how many nodes connect to the root or the relay; 30% as many are wide, and 2% make the usual site of growth")
 	flag.DurationVar(&b.hold, "hold", time.Minute, "how long they load the root; the relay and the wide nodes get half")
 	flag.DurationVar(&b.outage, "outage", time.Minute, "how long the root is down")
+	flag.StringVar(&b.question, "question", "", "growth asks only the questions that have this `text`")
 	only := flag.String("only", strings.Join(names, ","), "the `parts` to measure")
 	flag.Parse()
 
