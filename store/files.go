@@ -168,9 +168,9 @@ func wasPassedOver(file parquetfile.Info, rolled uint64, expired metric.Time) bo
 	return file.Window == 0 && file.Level == 0 && file.Last <= rolled && file.To > expired
 }
 
-// readKept returns an empty segment if it has expired.
-func readKept(dir disk.Dir, kept keptSegment) (*journal.Segment, error) {
-	segment, err := readSegment(dir, kept.Number, false)
+// readKept is holdSegment, but returns an empty segment if it has expired.
+func readKept(dir disk.Dir, kept keptSegment, file *journal.File) (*journal.Segment, error) {
+	segment, err := holdSegment(file, false)
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case missing && isExpected(dir, kept.Number):
 		return nil, damage.Errorf(dir, "%w", errMissingFile(dir, journal.Name(kept.Number)))

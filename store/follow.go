@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -86,7 +87,7 @@ func (f *follower) catchUp(ctx context.Context, end journalEnd) (err error) {
 func (w *Writer) follow(ctx context.Context, name string, open openConsumer) error {
 	f := follower{Writer: w, name: name, open: open, finished: func(through uint64) error {
 		w.progress.advance(name, through)
-		return w.removeSegments()
+		return errors.Join(w.dropArchived(), w.removeSegments())
 	}}
 	for {
 		var end journalEnd

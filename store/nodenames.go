@@ -122,16 +122,8 @@ func isOfNodes(schema *metric.Schema) bool {
 }
 
 // addToInventory takes a segment's names. For those that isExact rejects, it takes whole days, which is much quicker than finding their ticks.
-func addToInventory(inventory nodenames.Inventory, segment liveSegment, isExact func(name string) bool) {
-	if segment.evicted != nil {
-		for name, sender := range segment.evicted.senders {
-			for _, p := range sender.Rows {
-				inventory.AddRows(name, p.From, p.To)
-			}
-		}
-	} else {
-		addStreams(inventory, segment.Segment, isExact)
-	}
+func addToInventory(inventory nodenames.Inventory, segment *journal.Segment, isExact func(name string) bool) {
+	addStreams(inventory, segment, isExact)
 	for i := range segment.Positions {
 		inventory.SetLastTick(segment.Positions[i].Node, segment.Positions[i].LastTime)
 	}
@@ -237,7 +229,7 @@ func (a *archive) saveInventory(ctx context.Context, number uint64, segment *jou
 	if a.nodes.Senders == nil {
 		a.nodes = loadInventory(a.dir, a.manifest, true)
 	}
-	addToInventory(a.nodes, liveSegment{Segment: segment}, everyName)
+	addToInventory(a.nodes, segment, everyName)
 	// What is read here, readers need not read again. If it fails, they do.
 	hasUnread := func(s nodenames.Sender) bool { return len(s.Unread) > 0 }
 	if slices.ContainsFunc(slices.Collect(maps.Values(a.nodes.Senders)), hasUnread) {

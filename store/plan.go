@@ -216,52 +216,38 @@ func (p *planner) storedRaw(selection *merge.Selection, first, last journal.Day,
 		}
 		inputs = append(inputs, p.read(files, selection)...)
 	}
-	wanted := func(s *journal.Stream) bool {
-		return s.Day >= first && s.Day <= last && s.Schema.Set == p.query.Set && selection.HasNode(s.Node)
-	}
 	for _, kept := range p.manifest.Kept {
 		if from, to := selection.Bounds(kept.Interval); kept.From > to || kept.To < from || !slices.Contains(kept.Sets, p.query.Set) ||
 			!slices.ContainsFunc(kept.Days, func(day journal.Day) bool { return day >= first && day <= last }) {
 			continue
 		}
 		size, _ := disk.Size(p.dir, journal.Name(kept.Number)) // reading it says more
-		read := func() (*journal.Segment, error) { return readKept(p.dir, kept) }
-		inputs = append(inputs, input{p.deferErrors(rowsOnDisk(read, wanted, selection)), max(2*size, fileMemory)})
+		inputs = append(inputs, input{p.deferErrors(keptRows(p.dir, kept, selection, first, last)), max(size, fileMemory)})
 	}
-	var streams []journal.Stream
-	for _, segment := range p.live {
-		for stream := range segment.Streams {
-			if !wanted(&stream) {
-				continue
-			} else if segment.evicted == nil {
-				streams = append(streams, stream)
-			} else if from, to := selection.Bounds(stream.Interval); segment.evicted.from <= to && segment.evicted.to >= from {
-				inputs = append(inputs, input{p.deferErrors(rowsOnDisk(segment.evicted.read, wanted, selection)), max(2*segment.Size, fileMemory)})
-				break
+	var latest []merge.Source
+	for i, segment := range p.live {
+		for _, source := range journal.Sources(segment.Select(selection, first, last), selection) {
+			if i >= len(p.live)-latestSegments {
+				latest = append(latest, p.deferErrors(source))
+			} else {
+				inputs = append(inputs, input{p.deferErrors(source), max(min(segment.Size, 2*int64(segment.GatherBytes())), fileMemory)})
 			}
 		}
 	}
 	sources, err := p.spills.bound(p.ctx, inputs, func(rows merge.Source) merge.Source { return rows })
-	for _, source := range journal.Sources(streams, selection) {
-		sources = append(sources, p.deferErrors(source))
-	}
-	return merge.Merge(sources), err
+	return merge.Merge(append(sources, latest...)), err
 }
 
-// rowsOnDisk reads a segment only once its rows are asked for, and keeps only the wanted ones.
-func rowsOnDisk(read func() (*journal.Segment, error), wanted func(*journal.Stream) bool, selection *merge.Selection) merge.Source {
+// keptRows parses an archived segment only once its rows of some days are asked for.
+func keptRows(dir disk.Dir, kept keptSegment, selection *merge.Selection, first, last journal.Day) merge.Source {
 	return func(yield func(*metric.Series, error) bool) {
-		segment, err := read()
+		file := journal.NewFile(dir, kept.Number)
+		defer file.Release()
+		segment, err := readKept(dir, kept, file)
 		if err != nil {
 			yield(nil, err)
 			return
 		}
-		var streams []journal.Stream
-		for stream := range segment.Streams {
-			if wanted(&stream) {
-				streams = append(streams, stream.Clone())
-			}
-		}
-		merge.Merge(journal.Sources(streams, selection))(yield)
+		merge.Merge(journal.Sources(segment.Select(selection, first, last), selection))(yield)
 	}
 }

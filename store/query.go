@@ -173,6 +173,9 @@ func (s *scan) addDamage(err error) {
 	if failure, ofFile := errors.AsType[*parquetfile.Error](err); ofFile && slices.Contains(s.missing, failure.Info) {
 		err = errMissingFile(s.dir, failure.Info.Name())
 	}
+	if errors.Is(err, journal.ErrRemoved) {
+		err = errStale
+	}
 	if err != nil && !slices.ContainsFunc(s.damage, func(known error) bool { return known.Error() == err.Error() }) {
 		s.damage = append(s.damage, err)
 	}
@@ -202,11 +205,7 @@ func (q *Query) selection(schema *metric.Schema) *merge.Selection {
 func (r *Reader) days(selection *merge.Selection) ([]journal.Day, error) {
 	days, err := parquetfile.Days(r.dir, 0, selection.Schema.Set)
 	for _, segment := range r.live {
-		for stream := range segment.Streams {
-			if stream.Schema.Set == selection.Schema.Set && (len(days) == 0 || days[len(days)-1] != stream.Day) {
-				days = append(days, stream.Day)
-			}
-		}
+		days = append(days, segment.Days(selection.Schema.Set)...)
 	}
 	for _, kept := range r.manifest.Kept {
 		if slices.Contains(kept.Sets, selection.Schema.Set) {

@@ -10,6 +10,7 @@ import (
 	"strobe/internal/disk"
 	"strobe/metric"
 	"strobe/store/internal/jobindex"
+	"strobe/store/internal/journal"
 	"strobe/store/internal/merge"
 	"strobe/store/internal/nodenames"
 )
@@ -22,7 +23,7 @@ type Reader struct {
 	manifest *manifest
 	// live are the segments that are not archived yet. jobs are the records that the job index
 	// lacks: those in these segments, and the open spans.
-	live    []liveSegment
+	live    []*journal.Segment
 	jobs    jobindex.Changes
 	jobMemo jobindex.Memo
 	// rolled is the Rolled watermark. It was read before the manifest, so it is not after Archived.

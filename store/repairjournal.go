@@ -113,9 +113,8 @@ func (r *repairer) examineSegment(number uint64, mark journalMark) (damagedSegme
 		least = r.manifest.Kept[i].Size
 	}
 	parse := func(data []byte) *journal.Segment {
-		segment := &journal.Segment{}
-		if extendSegment(r.dir, number, segment, data, number == r.lastSegment) != nil || segment.Size < least ||
-			decodeAll(r.ctx, r.dir, number, segment) != nil {
+		segment := journal.NewSegment(journal.FileWith(r.dir, number, data))
+		if extendSegment(segment, int64(len(data)), number == r.lastSegment) != nil || segment.Size < least || decodeAll(r.ctx, segment) != nil {
 			return nil
 		}
 		return segment

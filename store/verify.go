@@ -140,17 +140,19 @@ func (v *verifier) journal(m *manifest) error {
 	for i, number := range numbers {
 		var segment *journal.Segment
 		var fault error
+		file := journal.NewFile(v.dir, number)
 		if k, isKept := kept[number]; isKept {
-			segment, fault = readKept(v.dir, k)
+			segment, fault = readKept(v.dir, k, file)
 		} else {
-			segment, fault = readSegment(v.dir, number, i == len(numbers)-1)
+			segment, fault = holdSegment(file, i == len(numbers)-1)
 		}
 		if fault == nil && number > m.Archived {
 			fault = mark.check(v.dir, number, segment.Size)
 		}
 		if fault == nil {
-			fault = decodeAll(v.ctx, v.dir, number, segment)
+			fault = decodeAll(v.ctx, segment)
 		}
+		file.Release()
 		if err := v.checked(fault); err != nil {
 			return err
 		}
@@ -158,11 +160,16 @@ func (v *verifier) journal(m *manifest) error {
 	return err
 }
 
-func decodeAll(ctx context.Context, dir disk.Dir, number uint64, segment *journal.Segment) error {
+func decodeAll(ctx context.Context, segment *journal.Segment) error {
+	bySchema := map[*metric.Schema][]journal.Stream{}
 	for stream := range segment.Streams {
-		rows := merge.Merge(journal.Sources([]journal.Stream{stream}, merge.All(stream.Schema)))
-		if err := merge.Each(ctx, rows, func(*metric.Series) error { return nil }); err != nil {
-			return damaged(dir, number, err)
+		bySchema[stream.Schema] = append(bySchema[stream.Schema], stream)
+	}
+	for schema, streams := range bySchema {
+		for _, rows := range journal.Sources(streams, merge.All(schema)) {
+			if err := merge.Each(ctx, rows, func(*metric.Series) error { return nil }); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

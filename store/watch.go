@@ -15,17 +15,18 @@ import (
 	"strobe/store/internal/nodenames"
 )
 
-// segmentsInMemory is how many of the latest segments a Watcher keeps in memory. More are waiting only while
-// the archive is behind, as after an import. Those are evicted, and each scan reads them again.
-const segmentsInMemory = 3
+// latestSegments is how many are usually live at most. More are waiting only while the archive is behind, as after an import.
+const latestSegments = 3
 
-// segmentsHeldOpen is how many evicted segments are kept open, so that a running query survives their removal.
+// segmentsHeldOpen is how many of the oldest segments are kept open beside the latest, so that a running query survives their removal.
 const segmentsHeldOpen = 64
 
 // Watcher gives up-to-date Readers of one store, for a program that keeps
-// running. It parses each byte of the journal once, and is safe for concurrent use.
+// running. It parses each byte of the journal at most once, keeps no rows in memory, and is safe for concurrent use.
 type Watcher struct {
 	dir disk.Dir
+	// isWriters is set in the Writer's own, which makes the segments' directories and so uses none.
+	isWriters bool
 
 	mu       sync.Mutex
 	manifest *manifest
@@ -94,7 +95,7 @@ func (w *Watcher) Reader() (*Reader, error) {
 func (w *Watcher) soundSizes() map[uint64]int64 {
 	sizes := map[uint64]int64{}
 	for number, t := range w.tails {
-		sizes[number] = t.shown.Size
+		sizes[number] = t.growing.Size
 	}
 	return sizes
 }
@@ -102,13 +103,46 @@ func (w *Watcher) soundSizes() map[uint64]int64 {
 // finished returns a segment that has ended. Its tail, if there is one, saves parsing it again.
 func (w *Watcher) finished(number uint64) (*journal.Segment, error) {
 	w.mu.Lock()
-	w.last = nil
-	if t := w.tails[number]; t != nil && t.read(w.dir, number, false) == nil && t.damage == nil && t.shown.evicted == nil {
+	if t := w.tails[number]; t != nil && t.read(false, false) == nil && t.damage == nil {
 		defer w.mu.Unlock()
-		return t.shown.Segment, nil
+		return t.snapshot(), nil
 	}
 	w.mu.Unlock()
 	return readSegment(w.dir, number, false)
+}
+
+// directory reads on in the segment that is being written, and returns its directory in the memory of spare.
+func (w *Watcher) directory(number uint64, spare []byte) ([]byte, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	t := w.tailOf(number)
+	if err := t.read(true, false); err != nil || t.damage != nil {
+		return nil, cmp.Or(err, t.damage)
+	}
+	if w.tails == nil {
+		w.tails = map[uint64]*tail{}
+	}
+	w.tails[number] = t
+	return t.growing.Directory(spare), nil
+}
+
+// drop lets go of the segments that have been archived, without waiting for the next call of Reader.
+func (w *Watcher) drop(archived uint64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for number := range w.tails {
+		if number <= archived {
+			delete(w.tails, number)
+			w.last = nil
+		}
+	}
+}
+
+func (w *Watcher) tailOf(number uint64) *tail {
+	if t := w.tails[number]; t != nil {
+		return t
+	}
+	return &tail{dir: w.dir, number: number, fromStart: w.isWriters}
 }
 
 func (w *Watcher) readManifest() (moved bool, err error) {
@@ -136,7 +170,7 @@ func (w *Watcher) readManifest() (moved bool, err error) {
 	return true, nil
 }
 
-func (w *Watcher) readJournal() (live []liveSegment, err error) {
+func (w *Watcher) readJournal() (live []*journal.Segment, err error) {
 	numbers, err := journal.List(w.dir)
 	if err != nil {
 		return nil, err
@@ -146,35 +180,25 @@ func (w *Watcher) readJournal() (live []liveSegment, err error) {
 		if number <= w.manifest.Archived {
 			continue
 		}
-		t := w.tails[number]
-		if t == nil {
-			t = &tail{}
-		}
-		before := t.shown
-		err = t.read(w.dir, number, i == len(numbers)-1)
-		if err == nil && i < len(numbers)-segmentsInMemory {
-			t.evict(w.dir, number)
-			if len(live) < segmentsHeldOpen {
-				err = t.holdOpen()
-			}
-		}
-		if err != nil {
+		t := w.tailOf(number)
+		hold := len(live) < segmentsHeldOpen || i >= len(numbers)-latestSegments
+		if err := t.read(i == len(numbers)-1, hold); err != nil {
 			w.tails = nil
 			return nil, err
 		}
-		tails[number], live = t, append(live, t.shown)
-		if t.shown != before || t.damage != nil {
+		tails[number], live = t, append(live, t.snapshot())
+		if t.damage != nil {
 			w.last = nil
 		}
 	}
 	w.tails = tails
-	if w.last != nil && len(w.last.live) != len(live) {
+	if w.last != nil && !slices.Equal(w.last.live, live) {
 		w.last = nil
 	}
 	return live, nil
 }
 
-func (w *Watcher) newReader(live []liveSegment) *Reader {
+func (w *Watcher) newReader(live []*journal.Segment) *Reader {
 	m := *w.manifest
 	m.Sets = maps.Clone(m.Sets)
 	r := &Reader{dir: w.dir, manifest: &m, live: live, rolled: w.rolled, polled: w.polled}
@@ -190,11 +214,7 @@ func (w *Watcher) newReader(live []liveSegment) *Reader {
 		r.damage = append(r.damage, err)
 	}
 	r.useNodeNames(w.nodeFiles, w.archivedNodes)
-	var segments []*journal.Segment
-	for _, segment := range live {
-		segments = append(segments, segment.Segment)
-	}
-	running := ledger.Spans(m.Running, segments, func(segment *journal.Segment, closed []metric.Span) {
+	running := ledger.Spans(m.Running, live, func(segment *journal.Segment, closed []metric.Span) {
 		m.learn(segment)
 		r.jobs.Add(segment, closed)
 	})

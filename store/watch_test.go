@@ -2,7 +2,6 @@ package store
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -28,15 +27,10 @@ func storeBehind(t *testing.T, segments int) (dir string, lines []string) {
 	return dir, lines
 }
 
-func TestAReaderKeepsSegmentsThatItDoesNotHoldInMemory(t *testing.T) {
+func TestAReaderKeepsSegmentsThatTheArchiveRemoves(t *testing.T) {
 	t.Parallel()
-	dir, want := storeBehind(t, segmentsInMemory+4)
+	dir, want := storeBehind(t, latestSegments+4)
 	early := mustRead(t, disk.OS(dir))
-	var held []bool
-	for _, segment := range early.live {
-		held = append(held, segment.evicted == nil)
-	}
-	wantLines(t, "segments in memory", []string{fmt.Sprint(held)}, []string{"[false false false false true true true]"})
 	wantLines(t, "before the archive", scanLines(t, early, Query{Set: "load"}), want)
 	wantLines(t, "a period", scanLines(t, early, Query{Set: "load", From: at(2), To: at(5)}), want[1:5])
 
@@ -53,7 +47,7 @@ func TestAReaderHoldsFewFilesOpenAndMissesNoneInSilence(t *testing.T) {
 	const firstClosed = segmentsHeldOpen + 1
 	dir, want := storeBehind(t, segmentsHeldOpen+10)
 	r := mustRead(t, disk.OS(dir))
-	if open := slices.IndexFunc(r.live, func(s liveSegment) bool { return s.evicted.file == nil }); open != segmentsHeldOpen {
+	if open := slices.IndexFunc(r.live, func(s *journal.Segment) bool { return !s.File().IsHeld() }); open != segmentsHeldOpen {
 		t.Errorf("%d files are open", open)
 	}
 	wantLines(t, "all", scanLines(t, r, Query{Set: "load"}), want)

@@ -142,7 +142,7 @@ func OpenOn(dir disk.Dir, config Config, log *slog.Logger, outputs ...Output) (*
 		return nil, err
 	}
 	w := &Writer{
-		dir: dir, config: config, log: log, watcher: &Watcher{dir: dir}, segment: &journal.Encoder{}, resumed: map[string]*resumption{},
+		dir: dir, config: config, log: log, watcher: &Watcher{dir: dir, isWriters: true}, segment: &journal.Encoder{}, resumed: map[string]*resumption{},
 		committed: make(chan struct{}), queue: make(chan struct{}, 1), appended: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
 		changed: map[parquetfile.Partition]time.Time{}, health: health{failures: map[string]error{}}, done: make(chan error, 1),
 		seals: make(chan chan<- uint64),
@@ -173,7 +173,7 @@ func lockStore(dir disk.Dir) (unlock func() error, err error) {
 	return unlock, err
 }
 
-// start runs the committer, the compactor, the eraser, and a follower for each consumer of the journal.
+// start runs the committer, the compactor, the eraser, the saving of directories, and a follower for each consumer of the journal.
 func (w *Writer) start(m *manifest, next uint64, outputs []Output, unlock func() error) {
 	ctx, abandon := context.WithCancel(context.Background())
 	untilClosing, beginClosing := context.WithCancel(ctx)
@@ -198,12 +198,16 @@ func (w *Writer) start(m *manifest, next uint64, outputs []Output, unlock func()
 		w.eraser.run(untilClosing)
 		results <- nil
 	}()
+	go func() {
+		w.saveDirectories()
+		results <- nil
+	}()
 	for name, open := range consumers {
 		go func() { results <- w.follow(ctx, name, open) }()
 	}
 	go func() {
 		var err error
-		for range len(consumers) + 3 {
+		for range len(consumers) + 4 {
 			err = errors.Join(err, <-results)
 		}
 		stopOutputs()

@@ -9,7 +9,7 @@ import (
 	"strobe/metric"
 )
 
-// A segment is read into memory whole, and a stream is decoded whole, so both
+// A repair reads a segment into memory whole, and a stream is decoded whole, so both
 // are bounded.
 const (
 	usualSegmentBytes, maxSegmentBytes = 64 << 20, 256 << 20
@@ -69,11 +69,14 @@ func (e *Encoder) begin(item byte) {
 	e.record = append(e.record, item)
 }
 
-func (e *Encoder) appendNumbers(numbers ...uint64) {
+func appendNumbers(out []byte, numbers ...uint64) []byte {
 	for _, n := range numbers {
-		e.record = binary.AppendUvarint(e.record, n)
+		out = binary.AppendUvarint(out, n)
 	}
+	return out
 }
+
+func (e *Encoder) appendNumbers(numbers ...uint64) { e.record = appendNumbers(e.record, numbers...) }
 
 func (e *Encoder) addJSON(item byte, value any) {
 	data, _ := json.Marshal(value) // structs of strings and integers always marshal
@@ -150,10 +153,7 @@ func (e *Encoder) AddPosition(p Position) {
 	id, known := e.producers[p.Producer]
 	if !known {
 		e.begin(itemProducer)
-		for _, text := range []string{p.Node, p.Cluster, p.Epoch} {
-			e.record = rowcodec.AppendBytes(e.record, text)
-		}
-		e.appendNumbers(uint64(p.Started))
+		e.record = appendProducer(rowcodec.AppendBytes(e.record, p.Node), &p.Producer)
 		id = len(e.producers)
 		e.producers[p.Producer] = id
 		e.addTicks(itemEarlierTicks, id, p.EarlierTicks)
@@ -161,16 +161,29 @@ func (e *Encoder) AddPosition(p Position) {
 	e.addTicks(itemTicks, id, p.Ticks)
 	if p.Buffer != (Buffer{}) {
 		e.begin(itemBuffer)
-		e.appendNumbers(uint64(id), p.FirstInGap, p.LastInGap, bit(p.HasSpool), uint64(p.LateUntil))
+		e.record = appendBuffer(appendNumbers(e.record, uint64(id)), p.Buffer)
 	}
 	e.begin(itemPosition)
-	e.appendNumbers(uint64(id), p.Seq, uint64(p.LastTime), bit(p.Final))
-	e.record = binary.AppendVarint(e.record, int64(p.Settled-p.LastTime))
-	e.appendNumbers(p.LastLoss, uint64(len(p.Counted)))
+	e.record = appendPosition(appendNumbers(e.record, uint64(id)), &p)
+}
+
+// appendProducer leaves out the node.
+func appendProducer(out []byte, p *metric.Producer) []byte {
+	return appendNumbers(rowcodec.AppendBytes(rowcodec.AppendBytes(out, p.Cluster), p.Epoch), uint64(p.Started))
+}
+
+func appendBuffer(out []byte, b Buffer) []byte {
+	return appendNumbers(out, b.FirstInGap, b.LastInGap, bit(b.HasSpool), uint64(b.LateUntil))
+}
+
+func appendPosition(out []byte, p *Position) []byte {
+	out = appendNumbers(out, p.Seq, uint64(p.LastTime), bit(p.Final))
+	out = binary.AppendVarint(out, int64(p.Settled-p.LastTime))
+	out = appendNumbers(out, p.LastLoss, uint64(len(p.Counted)))
 	for rule, mark := range p.Counted {
-		e.record = rowcodec.AppendBytes(e.record, rule)
-		e.appendNumbers(mark.Seq, uint64(mark.Tables))
+		out = appendNumbers(rowcodec.AppendBytes(out, rule), mark.Seq, uint64(mark.Tables))
 	}
+	return out
 }
 
 func bit(set bool) uint64 {
@@ -225,9 +238,7 @@ func (e *Encoder) Full() bool {
 func (e *Encoder) TakeRecord(spare []byte) (record []byte, offset int64) {
 	record, offset = e.record, e.offset
 	if len(record) > 0 {
-		copy(record, magic)
-		binary.LittleEndian.PutUint32(record[4:], uint32(len(record)-headerBytes))
-		binary.LittleEndian.PutUint32(record[8:], checksum(offset, record[headerBytes:]))
+		putHeader(record, offset)
 	}
 	e.record, e.offset = spare[:0], offset+int64(len(record))
 	return record, offset

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"strobe/internal/disk/disktest"
 	"strobe/metric"
 	"strobe/store/internal/merge"
 )
@@ -42,8 +43,8 @@ func sampleRecords(t testing.TB) (records [][]byte) {
 }
 
 func parseWhole(data []byte) (*Segment, error) {
-	s := &Segment{}
-	return s, s.Extend(data)
+	s := NewSegment(FileWith(disktest.New(), 1, data))
+	return s, s.Extend(int64(len(data)))
 }
 
 func TestCutAtAnyByteKeepsTheWholeRecords(t *testing.T) {

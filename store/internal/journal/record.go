@@ -4,10 +4,13 @@
 package journal
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -118,12 +121,58 @@ func List(dir disk.Dir) ([]uint64, error) {
 	return segments, err
 }
 
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
 // checksum covers the record's offset too, so that bytes inside a record
 // cannot pass for one.
 func checksum(offset int64, payload []byte) uint32 {
-	table := crc32.MakeTable(crc32.Castagnoli) // cached by the library
-	sum := crc32.Checksum(binary.LittleEndian.AppendUint64(nil, uint64(offset)), table)
-	return crc32.Update(sum, table, payload)
+	sum := crc32.Checksum(binary.LittleEndian.AppendUint64(nil, uint64(offset)), castagnoli)
+	return crc32.Update(sum, castagnoli, payload)
+}
+
+// putHeader fills in the start of a record.
+func putHeader(record []byte, offset int64) {
+	copy(record, magic)
+	binary.LittleEndian.PutUint32(record[4:], uint32(len(record)-headerBytes))
+	binary.LittleEndian.PutUint32(record[8:], checksum(offset, record[headerBytes:]))
+}
+
+func sumOf(record []byte) uint32 { return binary.LittleEndian.Uint32(record[8:]) }
+
+// recordReader reads a part of a file, and holds one record at a time.
+type recordReader struct {
+	from   *bufio.Reader
+	left   int64
+	record []byte
+}
+
+func newRecordReader(file *File, from, to int64) *recordReader {
+	left := max(0, to-from)
+	return &recordReader{from: bufio.NewReaderSize(io.NewSectionReader(file, from, left), int(min(left, 16<<10))), left: left}
+}
+
+// next returns the bytes that the next header claims, unchecked, or nil if there are not so many.
+func (r *recordReader) next() ([]byte, error) {
+	header, err := r.from.Peek(headerBytes)
+	if err != nil {
+		return nil, ignoreEOF(err)
+	}
+	size := headerBytes + int64(binary.LittleEndian.Uint32(header[4:]))
+	if size > r.left {
+		return nil, nil
+	}
+	r.record, r.left = slices.Grow(r.record[:0], int(size))[:size], r.left-size
+	if _, err := io.ReadFull(r.from, r.record); err != nil {
+		return nil, ignoreEOF(err)
+	}
+	return r.record, nil
+}
+
+func ignoreEOF(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil
+	}
+	return err
 }
 
 // nextRecord returns the payload of the record at the start of data, if that
@@ -137,7 +186,7 @@ func nextRecord(data []byte, offset int64) (payload []byte, ok bool) {
 		return nil, false
 	}
 	payload = data[headerBytes : headerBytes+size]
-	return payload, checksum(offset, payload) == binary.LittleEndian.Uint32(data[8:])
+	return payload, checksum(offset, payload) == sumOf(data)
 }
 
 // holdsRecord reports whether a sound record starts anywhere in data.

@@ -89,9 +89,9 @@ func (s *salvager) noteDamage(segmentBytes int) {
 	s.damaged, s.before = true, slices.Clone(s.Positions)
 	// The lost record may have declared schemas and producers. Blanks take the IDs that are in doubt, so that
 	// the items which use them still parse.
+	nobody := s.nodeNamed(nil)
 	for range min(segmentBytes, 1<<19) {
-		s.Schemas = append(s.Schemas, nil)
-		s.addProducer(metric.Producer{})
+		s.Schemas, s.producers = append(s.Schemas, nil), append(s.producers, &producer{node: nobody})
 	}
 }
 
@@ -114,7 +114,7 @@ func (s *salvager) readRecord(payload []byte) (sound bool) {
 		case item == itemStream && !s.damaged:
 			s.chains = append(s.chains, chain{intact: true})
 		case item == itemPosition && s.damaged:
-			s.checkChains(s.Positions[*s.producers[ahead.Uvarint()].latest])
+			s.checkChains(s.Positions[s.producers[ahead.Uvarint()].node.position])
 		}
 	}
 	return r.Err() == nil

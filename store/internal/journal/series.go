@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"strobe/internal/rowcodec"
+	"strobe/internal/seq"
 	"strobe/metric"
 	"strobe/store/internal/merge"
 )
@@ -21,7 +23,6 @@ type transposer struct {
 	whole, hasText bool
 	byInstance     map[string]*staged
 	all, byRow     []*staged
-	tables         [][]byte
 	series         metric.Series
 }
 
@@ -32,6 +33,24 @@ type staged struct {
 	offsets  []metric.Offset
 	jobs     []string
 	values   metric.Vector
+}
+
+func newTransposer(selection *merge.Selection) *transposer {
+	series := metric.Series{Schema: selection.Schema, Columns: make([]metric.Vector, len(selection.Schema.Metrics))}
+	return &transposer{selection: selection, byInstance: map[string]*staged{}, series: series}
+}
+
+// emitSeries takes a stream's tables, each after its length.
+func (x *transposer) emitSeries(stream *Stream, tables []byte, emit func(*metric.Series) error) error {
+	if err := x.decode(stream, tables); err != nil {
+		return err
+	}
+	for _, s := range x.all {
+		if err := emit(x.transpose(stream, s)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (x *transposer) begin(s *Stream) {
@@ -47,19 +66,21 @@ func (x *transposer) begin(s *Stream) {
 	x.all, x.byRow = x.all[:0], x.byRow[:0]
 }
 
-// decode stages a stream of a parsed segment, and sorts its instances.
-func (x *transposer) decode(s *Stream) error {
+// decode stages a stream, and sorts its instances.
+func (x *transposer) decode(s *Stream, tables []byte) error {
 	x.begin(s)
 	from, to := x.selection.Bounds(s.Interval)
-	x.tables = s.appendTables(x.tables[:0])
-	for _, encoded := range x.tables {
-		r := rowcodec.NewReader(encoded)
+	for all := rowcodec.NewReader(tables); all.Len() > 0; {
+		r := rowcodec.NewReader(all.Bytes())
 		t, err := x.decoder.Decode(&r)
 		if err == nil && (DayOf(t.Time) != s.Day || len(t.Rows) == 0) {
 			err = fmt.Errorf("the table at %s is empty, or not of its stream's day", t.Time)
 		}
 		if err != nil {
-			return fmt.Errorf("the journal's rows of node %s: %w", s.Node, err)
+			return s.segment.file.Damaged("the rows of node %s: %w", s.Node, err)
+		}
+		if t.Time > to && !s.unordered {
+			break
 		}
 		for i := 0; i < len(t.Rows) && from <= t.Time && t.Time <= to; i++ {
 			if row := &t.Rows[i]; x.selection.HasInstance(row.Instance) {
@@ -147,53 +168,61 @@ func sortByTime(s *metric.Series) {
 	*s = *s.Pick(order)
 }
 
-// reaches reports whether any of the stream's time may be selected.
-func (s *Stream) reaches(selection *merge.Selection) bool {
-	from, to := selection.Bounds(s.Interval)
-	if from <= s.Day.Start() && to >= (s.Day+1).Start()-1 {
-		return true
+// Sources returns the selected rows of some streams as sorted sources to be merged. Each fetches a batch of
+// streams from the file, and decodes one at a time. Any number may run at once.
+func Sources(streams []Stream, selection *merge.Selection) []merge.Source {
+	var sources []merge.Source
+	for _, layer := range layersOf(streams, selection) {
+		sources = append(sources, seq.Of(func(emit func(*metric.Series) error) error {
+			x := newTransposer(selection)
+			var g gatherer
+			for left := layer; len(left) > 0; {
+				fetched, err := g.gather(left)
+				if err != nil {
+					return err
+				}
+				for i, stream := range fetched {
+					if err := x.emitSeries(stream, g.tables[i], emit); err != nil {
+						return err
+					}
+				}
+				left = left[len(fetched):]
+			}
+			return nil
+		}))
 	}
-	first, last := s.Bounds()
-	return first <= to && last >= from
+	return sources
 }
 
-// Sources returns the selected rows of some streams as sorted sources to be
-// merged. Each decodes one stream at a time.
-func Sources(streams []Stream, selection *merge.Selection) []merge.Source {
-	// A node has several streams only if its schema or interval changed. Its
-	// n-th stream goes to the n-th source, which so has each node at most once.
-	var layers [][]*Stream
-	depth := map[string]int{}
+// layersOf groups the selected streams so that each group is of one segment, and has a node at most once, in order.
+// A node has several streams in a segment only if its schema or interval changed. Its n-th goes to the segment's n-th group.
+func layersOf(streams []Stream, selection *merge.Selection) (layers [][]*Stream) {
+	var segments []*Segment
+	bySegment := map[*Segment][]*Stream{}
 	for i := range streams {
 		stream := &streams[i]
 		if !selection.HasNode(stream.Node) || !stream.reaches(selection) {
 			continue
 		}
-		layer := depth[stream.Node]
-		depth[stream.Node]++
-		if layer == len(layers) {
-			layers = append(layers, nil)
+		if bySegment[stream.segment] == nil {
+			segments = append(segments, stream.segment)
 		}
-		layers[layer] = append(layers[layer], stream)
+		bySegment[stream.segment] = append(bySegment[stream.segment], stream)
 	}
-	var sources []merge.Source
-	for _, layer := range layers {
-		slices.SortFunc(layer, func(a, b *Stream) int { return cmp.Compare(a.Node, b.Node) })
-		sources = append(sources, func(yield func(*metric.Series, error) bool) {
-			x := transposer{selection: selection, byInstance: map[string]*staged{}}
-			x.series = metric.Series{Schema: selection.Schema, Columns: make([]metric.Vector, len(selection.Schema.Metrics))}
-			for _, stream := range layer {
-				if err := x.decode(stream); err != nil {
-					yield(nil, err)
-					return
-				}
-				for _, s := range x.all {
-					if !yield(x.transpose(stream, s), nil) {
-						return
-					}
-				}
+	for _, segment := range segments {
+		sorted := bySegment[segment]
+		slices.SortFunc(sorted, func(a, b *Stream) int { return cmp.Or(strings.Compare(a.Node, b.Node), cmp.Compare(a.id, b.id)) })
+		first, layer := len(layers), 0
+		for i, stream := range sorted {
+			layer++
+			if i == 0 || stream.node != sorted[i-1].node {
+				layer = first
 			}
-		})
+			if layer == len(layers) {
+				layers = append(layers, nil)
+			}
+			layers[layer] = append(layers[layer], stream)
+		}
 	}
-	return sources
+	return layers
 }
