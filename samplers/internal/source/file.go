@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"slices"
 	"strconv"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -19,6 +20,8 @@ const (
 	maxFileBytes = 256 << 20
 	// smallFileBytes is the most that sysfs and sysctl handlers print.
 	smallFileBytes = 4096
+	// maxRecordBytes is twice the longest line of /proc/diskstats or /proc/net/dev.
+	maxRecordBytes = 1024
 
 	// ReadFlags has O_NONBLOCK, which keeps a FIFO with no writer from holding us in open.
 	ReadFlags = unix.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY
@@ -41,6 +44,7 @@ type File struct {
 	limit    int
 	inKernel bool
 	quick    bool
+	table    bool
 	buf      []byte
 	failure  *fs.PathError
 }
@@ -67,6 +71,16 @@ func OpenQuickFile(path string) (*File, error) {
 	f, err := OpenFile(path)
 	if err == nil {
 		f.quick = true
+	}
+	return f, err
+}
+
+// OpenTableFile is OpenQuickFile for a seq_file that the kernel prints all at once, or in records
+// of under maxRecordBytes. Most reads of it need no further one to find the end.
+func OpenTableFile(path string) (*File, error) {
+	f, err := OpenQuickFile(path)
+	if err == nil {
+		f.table = true
 	}
 	return f, err
 }
@@ -139,7 +153,7 @@ func (f *File) finish(err error) error {
 }
 
 // fill reads until the kernel returns nothing: files such as /proc/net/dev
-// come a page at a time, so a short read is not their end.
+// come a page at a time, so a short read need not be their end.
 func (f *File) fill(oneLine bool) error {
 	f.buf = f.buf[:0]
 	for {
@@ -165,6 +179,10 @@ func (f *File) fill(oneLine bool) error {
 		if len(f.buf) > f.limit {
 			return errTooLarge
 		}
+		// A seq_file stops early only if our buffer is full, or its page has no room for the next record.
+		if f.table && f.inKernel && n < len(free) && n <= smallFileBytes-maxRecordBytes {
+			return nil
+		}
 	}
 }
 
@@ -173,7 +191,7 @@ func (f *File) pread(into []byte, offset int64) (int, error) {
 	if !f.quick || !f.inKernel || !offsetFitsRegister {
 		return unix.Pread(f.fd, into, offset)
 	}
-	n, _, errno := unix.RawSyscall6(unix.SYS_PREAD64,
+	n, _, errno := syscall.RawSyscall6(unix.SYS_PREAD64,
 		uintptr(f.fd), uintptr(unsafe.Pointer(&into[0])), uintptr(len(into)), uintptr(offset), 0, 0)
 	if errno != 0 {
 		return 0, errno

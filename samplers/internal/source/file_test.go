@@ -6,10 +6,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"strobe/internal/testenv"
 )
 
 // replaceFile puts a new file at path, as careful writers do.
@@ -96,6 +99,45 @@ func TestKernelFileThatComesAPageAtATime(t *testing.T) {
 		if at := strings.Index(string(data), "[stack]"); err != nil || at < smallFileBytes {
 			t.Errorf("got %d bytes, with the stack at %d: %v", len(data), at, err)
 		}
+	}
+}
+
+func TestTableFileIsReadWhole(t *testing.T) {
+	// Pages that differ from their neighbours in protection have a line each, which makes the file many pages long.
+	const mappings = 400
+	page := os.Getpagesize()
+	memory := testenv.Must(unix.Mmap(-1, 0, mappings*page, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS))
+	defer func() { testenv.Check(t, unix.Munmap(memory)) }()
+	for i := 0; i < mappings; i += 2 {
+		testenv.Check(t, unix.Mprotect(memory[i*page:][:page], unix.PROT_READ))
+	}
+	for _, capacity := range []int{0, 100, 3000, 4096, 5000, 1 << 20} {
+		f := testenv.Must(OpenTableFile("/proc/self/maps"))
+		f.buf = make([]byte, 0, capacity)
+		text := string(testenv.Must(f.Read()))
+		f.Close()
+		if lines := strings.Count(text, "\n"); lines < mappings || !strings.Contains(text, "[stack]\n") {
+			t.Errorf("with a buffer of %d bytes, the file ended after %d lines", capacity, lines)
+		}
+	}
+}
+
+func TestSmallTableFileTakesOneRead(t *testing.T) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	counters, err := OpenTableFile("/proc/thread-self/io")
+	if err != nil {
+		t.Skip("this kernel does not count reads:", err)
+	}
+	defer counters.Close()
+	counters.buf = make([]byte, 0, smallFileBytes)
+	reads := func() (count int) {
+		_, after, _ := strings.Cut(string(testenv.Must(counters.Read())), "syscr:")
+		testenv.Must(fmt.Sscan(after, &count))
+		return count
+	}
+	if before, after := reads(), reads(); after-before != 1 {
+		t.Errorf("it took %d reads", after-before)
 	}
 }
 
