@@ -2,6 +2,8 @@ package basic
 
 import (
 	"bytes"
+	"encoding/binary"
+	"math/bits"
 	"slices"
 	"strings"
 
@@ -15,25 +17,26 @@ import (
 type describer func(key, unit string, file []byte) (m metric.Metric, scale uint64)
 
 // keyedParser reads "key value [unit]" lines into one row. The keys differ
-// between kernels, so it learns them, and afterwards expects each line to
-// start as it did last time.
+// between kernels, so it learns them. Most values stand still between two ticks,
+// so afterwards it parses only the lines that differ from last time.
 type keyedParser struct {
 	describe describer
 	filter   source.Filter
 	columns  *source.Columns
-	lines    []keyedLine
-	keys     []byte
+	// text is the last file, and lines and values are what was made of it.
+	text   []byte
+	lines  []keyedLine
+	values metric.Vector
 }
 
-// keyedLine is small, and the keys are packed together, because caches are cold
-// on every tick and misses are most of the cost.
+// keyedLine is small, because caches are cold on every tick and misses are most of the cost.
 type keyedLine struct {
-	// keyBytes is the length of the key as printed, with any colon; or of all of
-	// a line that has no value.
-	keyBytes  int32
+	// length counts the newline too.
+	length int32
+	// valueAt follows the key and one blank. It is 0 if the line is of no use.
+	valueAt   int32
 	scale     uint32
 	column    int16 // -1 if not wanted
-	whole     bool
 	malformed bool
 }
 
@@ -53,61 +56,94 @@ func (describe describer) declare(list [][2]string) (metrics []metric.Metric) {
 }
 
 func (p *keyedParser) parse(data []byte, t *metric.Table) bool {
-	ok, sameKeys := p.fill(data, t)
-	if !sameKeys {
+	if sameKeys := p.update(data); !sameKeys {
 		p.learn(data)
-		ok, _ = p.fill(data, t)
 	}
-	return ok && len(data) > 0
-}
-
-func (p *keyedParser) fill(data []byte, t *metric.Table) (ok, sameKeys bool) {
+	p.text = append(p.text[:0], data...)
 	t.Reset(p.columns.Schema())
-	row, keys, ok := t.Add(""), p.keys, true
-	for _, expected := range p.lines {
-		n := int(expected.keyBytes)
-		if len(data) < n || string(data[:n]) != string(keys[:n]) {
-			return false, false
-		}
-		data, keys = data[n:], keys[n:]
-		if expected.column >= 0 && len(data) > 0 && data[0] == ' ' {
-			if taken := source.SetPlain(row, int(expected.column), data, uint64(expected.scale)); taken > 0 {
-				data = skipLine(data[taken:])
-				continue
-			}
-		}
-		var rest []byte
-		rest, data = source.NextLine(data)
-		switch {
-		case expected.whole != (len(rest) == 0), len(rest) > 0 && rest[0] > ' ':
-			return false, false
-		case expected.column >= 0:
-			value, _ := source.NextField(rest)
-			ok = source.SetScaled(row, int(expected.column), value, uint64(expected.scale)) && ok
-		case expected.malformed:
-			ok = false
-		}
-	}
-	return ok, len(data) == 0
+	t.Add("").CopyFrom(&p.values)
+	return len(data) > 0 && !slices.ContainsFunc(p.lines, func(line keyedLine) bool { return line.malformed })
 }
 
-// skipLine is for a line's last few bytes, where a library search would cost more.
-func skipLine(data []byte) []byte {
-	for i, c := range data {
-		if c == '\n' {
-			return data[i+1:]
+// update takes the values of the lines that have changed. It gives up at one that has changed in kind.
+func (p *keyedParser) update(data []byte) (sameKeys bool) {
+	before := p.text
+	same := commonPrefix(data, before)
+	for i := range p.lines {
+		line := &p.lines[i]
+		length := int(line.length)
+		if same >= length {
+			data, before, same = data[length:], before[length:], same-length
+			continue
 		}
+		if line.valueAt == 0 || same < int(line.valueAt) {
+			return false
+		}
+		rest, hasValue := p.readLine(line, data)
+		if !hasValue {
+			return false
+		}
+		data, before = rest, before[length:]
+		same = commonPrefix(data, before)
 	}
-	return nil
+	return len(data) == 0
 }
 
+// commonPrefix returns how many bytes a and b begin with alike.
+func commonPrefix(a, b []byte) int {
+	n, limit := 0, min(len(a), len(b))
+	for ; n+8 <= limit; n += 8 {
+		if differing := binary.LittleEndian.Uint64(a[n:n+8]) ^ binary.LittleEndian.Uint64(b[n:n+8]); differing != 0 {
+			return n + bits.TrailingZeros64(differing)/8
+		}
+	}
+	for n < limit && a[n] == b[n] {
+		n++
+	}
+	return n
+}
+
+// readLine takes the length and the value of the line that data begins with, and returns the lines after it.
+func (p *keyedParser) readLine(line *keyedLine, data []byte) (rest []byte, hasValue bool) {
+	text, rest := source.NextLine(data)
+	line.length = int32(len(data) - len(rest))
+	field, _ := source.NextField(text[line.valueAt:])
+	value, ok := source.ParseScaled(field, uint64(line.scale))
+	if line.column >= 0 {
+		p.values.Bits[line.column], p.values.Known[line.column], line.malformed = value, ok, !ok
+	}
+	return rest, ok || isValue(field)
+}
+
+// isValue allows a minus, since some kernels let an estimate dip below zero for a moment.
+func isValue(field []byte) bool { return isNumber(bytes.TrimPrefix(field, []byte("-"))) }
+
+// learn takes all of a file anew.
 func (p *keyedParser) learn(file []byte) {
-	p.lines, p.keys = p.lines[:0], p.keys[:0]
+	p.lines = p.lines[:0]
 	for data := file; len(data) > 0; {
 		var line []byte
 		line, data = source.NextLine(data)
-		learned := p.learnLine(line, file)
-		p.lines, p.keys = append(p.lines, learned), append(p.keys, line[:learned.keyBytes]...)
+		p.lines = append(p.lines, p.learnLine(line, file))
+	}
+	p.values.Reset(len(p.columns.Schema().Metrics))
+	p.ignoreRepeatedKeys()
+	for i := range p.lines {
+		file, _ = p.readLine(&p.lines[i], file)
+	}
+}
+
+// ignoreRepeatedKeys leaves each column to the last of its lines, whichever of them changes.
+func (p *keyedParser) ignoreRepeatedKeys() {
+	var taken [metric.MaxMetrics]bool
+	for i, line := range slices.Backward(p.lines) {
+		if line.column < 0 {
+			continue
+		}
+		if taken[line.column] {
+			p.lines[i].column = -1
+		}
+		taken[line.column] = true
 	}
 }
 
@@ -116,9 +152,8 @@ func (p *keyedParser) learnLine(line, file []byte) keyedLine {
 	value, rest := source.NextField(afterKey)
 	unit, _ := source.NextField(rest)
 	// Any change to such a line makes us learn again.
-	unusable := keyedLine{keyBytes: int32(len(line)), whole: true, malformed: len(key) > 0, column: -1}
-	// Some kernels let an estimate dip below zero for a moment.
-	if !isNumber(bytes.TrimPrefix(value, []byte("-"))) {
+	unusable := keyedLine{malformed: len(key) > 0, column: -1}
+	if !isValue(value) {
 		return unusable
 	}
 	name := string(bytes.TrimSuffix(key, []byte(":")))
@@ -126,7 +161,7 @@ func (p *keyedParser) learnLine(line, file []byte) keyedLine {
 	if scale == 0 {
 		return unusable
 	}
-	learned := keyedLine{keyBytes: int32(len(line) - len(afterKey)), column: -1, scale: uint32(scale)}
+	learned := keyedLine{valueAt: int32(len(line) - len(afterKey) + 1), column: -1, scale: uint32(scale)}
 	if p.filter.Keeps(m.Name) {
 		learned.column = int16(p.columns.Add(name+" "+m.Unit, m))
 		learned.malformed = learned.column < 0

@@ -2,13 +2,20 @@ package basic
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"testing"
+
+	"pgregory.net/rapid"
 
 	"strobe/internal/testenv"
 	"strobe/metric"
+	"strobe/samplers/internal/source"
 	"strobe/samplers/internal/sourcetest"
 )
+
+func TestMain(m *testing.M) { testenv.SeedRapid(m) }
 
 func TestKeysComeAndGo(t *testing.T) {
 	read := reader(t, "meminfo")
@@ -32,6 +39,39 @@ func TestLineRecoversFromABadStart(t *testing.T) {
 		testenv.Check(t, r.Err)
 		r.Expect("", values{"mem_free_bytes": "2048"})
 	}
+}
+
+func TestKeyedValuesDoNotDependOnEarlierReadings(t *testing.T) {
+	schema := &metric.Schema{Set: "vmstat"}
+	read := func(parse source.Parser, text string) values {
+		var table metric.Table
+		result := values{"ok": fmt.Sprint(parse([]byte(text), &table))}
+		for i, m := range table.Schema.Metrics {
+			if table.Rows[0].Known[i] {
+				result[m.Name] = table.Rows[0].Get(i, m.Type).String()
+			}
+		}
+		return result
+	}
+	keys := rapid.SampledFrom([]string{"a", "ab", "pgpgin", "nr_free_pages", "nr_free_pages_blocks"})
+	ends := rapid.SampledFrom([]string{" 0", " 1", " 10", " 11", "  1", "\t1", " 12345678901", " 12345678902", " -1", " 1x", " ", ""})
+	rapid.Check(t, func(t *rapid.T) {
+		parse := describer(describeVmstat).newParser(schema, source.Filter{})
+		lines := rapid.SliceOfN(rapid.Just("a 0"), 1, 6).Draw(t, "lines")
+		for range 20 {
+			at := rapid.IntRange(0, len(lines)-1).Draw(t, "line")
+			key, _ := source.NextField([]byte(lines[at]))
+			if rapid.Bool().Draw(t, "new key") {
+				key = []byte(keys.Draw(t, "key"))
+			}
+			lines[at] = string(key) + ends.Draw(t, "value")
+			text := strings.Join(lines, "\n") + rapid.SampledFrom([]string{"\n", "\n", "\n", "", "\nb 1\n"}).Draw(t, "end")
+			got, want := read(parse, text), read(describer(describeVmstat).newParser(schema, source.Filter{}), text)
+			if !maps.Equal(got, want) {
+				t.Fatalf("%q gave %v, and at a first reading %v", text, got, want)
+			}
+		}
+	})
 }
 
 // Sites write these names into queries, so they may never change.

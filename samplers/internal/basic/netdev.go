@@ -45,7 +45,7 @@ func netdevParser(schema *metric.Schema, filter source.Filter) source.Parser {
 			var line []byte
 			line, data = source.NextLine(data)
 			// Old kernels put no blank after the colon, and allow one in the name.
-			colon := bytes.LastIndexByte(line, ':')
+			colon := lastColon(line)
 			if colon < 0 {
 				isHeading := bytes.IndexByte(line, '|') >= 0
 				ok = ok && (isHeading || len(bytes.TrimSpace(line)) == 0)
@@ -65,5 +65,17 @@ func netdevParser(schema *metric.Schema, filter source.Filter) source.Parser {
 			}
 		}
 		return ok
+	}
+}
+
+// lastColon searches forward, since the colon is near the start, and only that search is vectorized.
+func lastColon(line []byte) int {
+	last := -1
+	for {
+		distance := bytes.IndexByte(line[last+1:], ':')
+		if distance < 0 {
+			return last
+		}
+		last += 1 + distance
 	}
 }

@@ -131,37 +131,20 @@ func CutDigits(text []byte) (digits, rest []byte) {
 	return text[:n], text[n:]
 }
 
-// SetScaled sets a column to the number in field times scale. If the field is
-// no number, or the product overflows, it leaves the null and returns false.
-func SetScaled(row *metric.Row, column int, field []byte, scale uint64) bool {
+// ParseScaled returns the number in field times scale, unless the field is no number or the product overflows.
+func ParseScaled(field []byte, scale uint64) (product uint64, ok bool) {
 	value, ok := ParseUint(field)
 	overflow, product := bits.Mul64(value, scale)
-	if !ok || overflow != 0 {
-		return false
-	}
-	row.SetUint(column, product)
-	return true
+	return product, ok && overflow == 0
 }
 
-// SetPlain is a fast path for what the kernel nearly always prints: spaces, then
-// a number that ends at a blank. It sets a column as SetScaled does, and returns
-// how many bytes it took; or does nothing and returns 0.
-func SetPlain(row *metric.Row, column int, data []byte, scale uint64) int {
-	start := 0
-	for start < len(data) && data[start] == ' ' {
-		start++
+// SetScaled sets a column to the result of ParseScaled. If there is none, it leaves the null and returns false.
+func SetScaled(row *metric.Row, column int, field []byte, scale uint64) bool {
+	product, ok := ParseScaled(field, scale)
+	if ok {
+		row.SetUint(column, product)
 	}
-	end, value := start, uint64(0)
-	for ; end < len(data) && data[end]-'0' <= 9; end++ {
-		value = value*10 + uint64(data[end]-'0')
-	}
-	const safeDigits = 19
-	overflow, product := bits.Mul64(value, scale)
-	if end == start || end-start > safeDigits || overflow != 0 || end < len(data) && data[end] > ' ' {
-		return 0
-	}
-	row.SetUint(column, product)
-	return end
+	return ok
 }
 
 // SetFields fills the first columns of row from the numbers in line, each
@@ -169,17 +152,38 @@ func SetPlain(row *metric.Row, column int, data []byte, scale uint64) int {
 // and whether all were good.
 func SetFields(row *metric.Row, line []byte, scales []uint64) (count int, ok bool) {
 	ok = true
-	for column, scale := range scales {
-		if n := SetPlain(row, column, line, scale); n > 0 {
-			line = line[n:]
-			continue
-		}
+	for count < len(scales) {
+		count, line = setPlainFields(row, count, line, scales)
 		var field []byte
 		field, line = NextField(line)
-		if len(field) == 0 {
-			return column, ok
+		if count == len(scales) || len(field) == 0 {
+			break
 		}
-		ok = SetScaled(row, column, field, scale) && ok
+		ok = SetScaled(row, count, field, scales[count]) && ok
+		count++
 	}
-	return len(scales), ok
+	return count, ok
+}
+
+// setPlainFields is the fast path of SetFields, from a column on, for what the kernel nearly always
+// prints: spaces, then a number that ends at a blank. It returns where it had to stop.
+func setPlainFields(row *metric.Row, column int, line []byte, scales []uint64) (next int, rest []byte) {
+	const safeDigits = 19
+	values, known := row.Bits[:len(scales)], row.Known[:len(scales)]
+	at := 0
+	for ; column < len(scales); column++ {
+		for at < len(line) && line[at] == ' ' {
+			at++
+		}
+		start, value := at, uint64(0)
+		for ; at < len(line) && line[at]-'0' <= 9; at++ {
+			value = value*10 + uint64(line[at]-'0')
+		}
+		overflow, product := bits.Mul64(value, scales[column])
+		if at == start || at-start > safeDigits || overflow != 0 || at < len(line) && line[at] > ' ' {
+			return column, line[start:]
+		}
+		values[column], known[column] = product, true
+	}
+	return column, nil
 }

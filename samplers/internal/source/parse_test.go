@@ -64,6 +64,29 @@ func FuzzLinesAndFields(f *testing.F) {
 	})
 }
 
+func FuzzSetFieldsAgreesWithSetScaled(f *testing.F) {
+	for _, number := range numberSamples() {
+		f.Add([]byte(number + " 1 2"))
+		f.Add([]byte("  1 " + number + "\t2 3"))
+		f.Add([]byte("1 2 " + number))
+	}
+	scales := []uint64{1, 512, 1}
+	f.Fuzz(func(t *testing.T, line []byte) {
+		var got, want metric.Row
+		got.Reset(len(scales))
+		want.Reset(len(scales))
+		fields := bytes.FieldsFunc(line, func(r rune) bool { return r <= ' ' })
+		wantCount, wantOK := min(len(fields), len(scales)), true
+		for i, field := range fields[:wantCount] {
+			wantOK = SetScaled(&want, i, field, scales[i]) && wantOK
+		}
+		count, ok := SetFields(&got, line, scales)
+		if count != wantCount || ok != wantOK || !slices.Equal(got.Bits, want.Bits) || !slices.Equal(got.Known, want.Known) {
+			t.Errorf("got %v, %d, %t; want %v, %d, %t", got, count, ok, want, wantCount, wantOK)
+		}
+	})
+}
+
 func TestSetFields(t *testing.T) {
 	for _, c := range []struct {
 		line, want string
