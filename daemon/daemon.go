@@ -80,7 +80,7 @@ func (d *Daemon) provide(set string, open openSampler) { d.provided[set] = open 
 
 // observe shows every table to f as it is sent. It must come before Sample. f is
 // called from several goroutines, but for one set at a time; it must not block or keep the table.
-func (d *Daemon) observe(f func(*metric.Table)) { d.sink = observedSink{d.sink, f} }
+func (d *Daemon) observe(f func(*metric.Table)) { d.sink = &observedSink{d.sink, f} }
 
 type openSampler = func() (samplers.Sampler, error)
 
@@ -89,7 +89,7 @@ type observedSink struct {
 	observe func(*metric.Table)
 }
 
-func (s observedSink) Send(t *metric.Table) error {
+func (s *observedSink) Send(t *metric.Table) error {
 	s.observe(t)
 	return s.Sink.Send(t)
 }

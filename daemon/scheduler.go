@@ -105,7 +105,7 @@ func (d *Daemon) schedule(clock clock) error {
 			s.noteDelay(next, now)
 		}
 
-		if s.runDue(now, next) {
+		if now >= next && s.runDue(now, next) {
 			s.batches.plan(now)
 		}
 		s.recordDue(now)
@@ -166,7 +166,7 @@ func (s *scheduler) runDue(now, next metric.Time) (ran bool) {
 			// The node has come to ticks that it took while its clock was ahead.
 			s.recordGap(metric.Period{From: following, To: e.schedule.Next()})
 		}
-		if !due && e.eager && now >= next {
+		if !due && e.eager {
 			at, due = next, true
 		}
 		if due {

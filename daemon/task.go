@@ -47,7 +47,10 @@ type task struct {
 	// marking says that the next rows to be sent are the first after a step of the clock.
 	marking bool
 
-	sampler    samplers.Sampler
+	sampler samplers.Sampler
+	// rescanner and reporter are the sampler, or nil. With cold caches, a type assertion costs 1% of a tick.
+	rescanner  samplers.Rescanner
+	reporter   excessReporter
 	maintained metric.Time
 	scanErr    error
 	table      metric.Table
@@ -124,13 +127,15 @@ func (t *task) needsMaintenance(tick metric.Time) bool {
 // maintain opens the sampler, or has it look for instances that came or went.
 func (t *task) maintain() {
 	t.maintained = t.clock.Now()
-	if rescanner, ok := t.sampler.(samplers.Rescanner); ok {
-		t.scanErr = catchPanic(rescanner.Rescan)
+	if t.rescanner != nil {
+		t.scanErr = catchPanic(t.rescanner.Rescan)
 	} else if t.sampler == nil {
 		t.scanErr = catchPanic(func() error {
 			sampler, err := t.plan.Open()
 			if err == nil {
 				t.sampler = sampler
+				t.rescanner, _ = sampler.(samplers.Rescanner)
+				t.reporter, _ = sampler.(excessReporter)
 			}
 			return err
 		})
@@ -149,8 +154,8 @@ func (t *task) read(tick metric.Time) error {
 	}
 	began := tick.At(offset)
 	err := catchPanic(func() error { return t.sampler.Sample(&t.table) })
-	if reporter, ok := t.sampler.(excessReporter); ok {
-		t.turnedAway = reporter.Excess()
+	if t.reporter != nil {
+		t.turnedAway = t.reporter.Excess()
 	}
 	t.stats.reads.Add(1)
 	if took := t.clock.Now().Sub(began); took >= 0 && (took < usualOffset || !t.stepped.Load() && t.unseenStep() == 0) {

@@ -138,9 +138,9 @@ func (e *Encoder) appendRow(dst []byte, row, last *metric.Row) []byte {
 	bitmapAt := len(dst)
 	dst = appendZeros(dst, bitmapBytes(row.Len()))
 	valuesAt := len(dst)
-	for i, known := range row.Known {
+	for i := e.nextChange(row, last, 0); i < row.Len(); i = e.nextChange(row, last, i+1) {
 		switch {
-		case !known:
+		case !row.Known[i]:
 			continue
 		case e.hasText && e.last.Schema.Metrics[i].Type == metric.Text:
 			if row.Texts[i] == last.Texts[i] {
@@ -159,6 +159,18 @@ func (e *Encoder) appendRow(dst []byte, row, last *metric.Row) []byte {
 	}
 	dst[flagsAt] |= hasChanges
 	return dst
+}
+
+// nextChange skips the columns, from i on, that have certainly not changed. Most have not.
+func (e *Encoder) nextChange(row, last *metric.Row, i int) int {
+	if e.hasText {
+		return i
+	}
+	current, previous := row.Bits, last.Bits[:len(row.Bits)]
+	for i < len(current) && current[i] == previous[i] {
+		i++
+	}
+	return i
 }
 
 func appendZeros(dst []byte, n int) []byte {

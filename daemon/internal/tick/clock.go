@@ -62,7 +62,7 @@ func (c *Clock) armOrWake(fd uintptr) (done bool) {
 		return true
 	}
 	c.armed = true
-	_, _, c.errno = unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME,
+	_, _, c.errno = syscall.RawSyscall6(unix.SYS_TIMERFD_SETTIME,
 		fd, unix.TFD_TIMER_ABSTIME|unix.TFD_TIMER_CANCEL_ON_SET, uintptr(unsafe.Pointer(&c.deadline)), 0, 0, 0)
 	return c.errno != 0
 }

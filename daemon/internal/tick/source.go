@@ -1,6 +1,7 @@
 package tick
 
 import (
+	"syscall"
 	"time"
 	"unsafe"
 
@@ -27,6 +28,6 @@ func (System) Now() metric.Time { return metric.TimeOf(time.Now()) + injected() 
 func (System) Uptime() time.Duration {
 	var uptime unix.Timespec
 	// Every kernel that Go runs on has this clock. An ordinary call would wake the runtime's monitor thread at each tick.
-	_, _, _ = unix.RawSyscall(unix.SYS_CLOCK_GETTIME, unix.CLOCK_BOOTTIME, uintptr(unsafe.Pointer(&uptime)), 0)
+	_, _, _ = syscall.RawSyscall(unix.SYS_CLOCK_GETTIME, unix.CLOCK_BOOTTIME, uintptr(unsafe.Pointer(&uptime)), 0)
 	return time.Duration(uptime.Nano())
 }

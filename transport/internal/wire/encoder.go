@@ -58,38 +58,39 @@ type encodedSet struct {
 	interval time.Duration
 	encoder  *rowcodec.Encoder
 	values   int
+	// These follow from the set's name.
+	isPublished, isRecorded bool
 }
 
 // AddTable adds t to the batch. After an error the batch is as it was.
 func (e *Encoder) AddTable(t *metric.Table) error {
-	set, items, tail := e.sets[t.Schema.Set], e.items, e.tail
-	isPublished, out := metric.IsPublished(t.Schema.Set), &items
-	if isPublished {
-		out = &tail
-	}
+	known := e.sets[t.Schema.Set]
 	values := len(t.Rows) * len(t.Schema.Metrics)
 	stateValues, slot := e.stateValues+values, len(e.sets)
-	if set != nil {
-		stateValues, slot = stateValues-set.values, set.slot
+	if known != nil {
+		stateValues, slot = stateValues-known.values, known.slot
 	}
 	if slot >= metric.MaxSets || stateValues > maxStateValues {
 		return fmt.Errorf("set %s: a node may have %d sets with %d values in all", t.Schema.Set, metric.MaxSets, maxStateValues)
 	}
-	if set == nil || set.schema != t.Schema || set.interval != t.Interval {
-		if err := t.Schema.Validate(); err != nil {
+	set := known
+	var err error
+	if known == nil || known.schema != t.Schema || known.interval != t.Interval {
+		set, err = newEncodedSet(slot, t)
+		if err != nil {
 			return err
 		}
-		if t.Interval < 0 || t.Interval > maxInterval || t.Interval%time.Microsecond != 0 {
-			return fmt.Errorf("set %s: impossible interval %s", t.Schema.Set, t.Interval)
-		}
-		if set == nil {
-			items = appendDeclare(items, slot, t) // slots are first declared in order, so this one must stay
-		} else {
-			*out = appendDeclare(*out, slot, t)
-		}
-		set = &encodedSet{slot: slot, schema: t.Schema, interval: t.Interval, encoder: rowcodec.NewEncoder(t.Schema, t.Interval)}
 	}
-	var err error
+	items, tail := e.items, e.tail
+	out := &items
+	if set.isPublished {
+		out = &tail
+	}
+	if known == nil {
+		items = appendDeclare(items, slot, t) // slots are first declared in order, so this one must stay
+	} else if set != known {
+		*out = appendDeclare(*out, slot, t)
+	}
 	*out, err = set.encoder.Append(appendItem(*out, itemTable, slot), t)
 	if err != nil {
 		return err
@@ -97,16 +98,31 @@ func (e *Encoder) AddTable(t *metric.Table) error {
 	if e.sets == nil {
 		e.sets = map[string]*encodedSet{}
 	}
-	e.sets[t.Schema.Set], set.values = set, values
-	e.items, e.tail, e.stateValues = items, tail, stateValues
-	if isPublished {
+	if set != known {
+		e.sets[t.Schema.Set] = set
+	}
+	e.items, e.tail, e.stateValues, set.values = items, tail, stateValues, values
+	if set.isPublished {
 		e.notePublished(t)
 	}
 	e.count, e.values = e.count+1, e.values+values
-	if !metric.IsRecorded(t.Schema.Set) {
+	if !set.isRecorded {
 		e.latest = max(e.latest, t.Time)
 	}
 	return nil
+}
+
+func newEncodedSet(slot int, t *metric.Table) (*encodedSet, error) {
+	if err := t.Schema.Validate(); err != nil {
+		return nil, err
+	}
+	if t.Interval < 0 || t.Interval > maxInterval || t.Interval%time.Microsecond != 0 {
+		return nil, fmt.Errorf("set %s: impossible interval %s", t.Schema.Set, t.Interval)
+	}
+	return &encodedSet{
+		slot: slot, schema: t.Schema, interval: t.Interval, encoder: rowcodec.NewEncoder(t.Schema, t.Interval),
+		isPublished: metric.IsPublished(t.Schema.Set), isRecorded: metric.IsRecorded(t.Schema.Set),
+	}, nil
 }
 
 func (e *Encoder) notePublished(t *metric.Table) {
