@@ -71,13 +71,15 @@ func (r periods) storedPercent(interval time.Duration, readings []metric.Time) [
 }
 
 func (b *bench) nodeAt100ms() {
-	b.nodeBesideLDMS(100*time.Millisecond, b.length, atMost(0.85), goal{})
+	b.nodeBesideLDMS(100*time.Millisecond, b.length, atMost(0.5), goal{})
 }
 
 // nodeAt1s also measures a node of a crowded aggregator, which has to wake again to send.
 func (b *bench) nodeAt1s() {
-	inStep := func() { b.nodeBesideLDMS(time.Second, 2*b.length, below(1), goal{}) }
-	outOfStep := func() { b.nodeBesideLDMS(time.Second, 2*b.length, below(1), goal{}, "aggregator.in_step_nodes = 0") }
+	inStep := func() { b.nodeBesideLDMS(time.Second, 2*b.length, atMost(0.65), goal{}) }
+	outOfStep := func() {
+		b.nodeBesideLDMS(time.Second, 2*b.length, atMost(0.65), goal{}, "aggregator.in_step_nodes = 0")
+	}
 	harness.Check(harness.Try(inStep), harness.Try(outOfStep))
 }
 
@@ -145,7 +147,7 @@ func (b *bench) nodeBesideReading() {
 	}
 	ours := repeats.medians(stored.offsets)
 	theirs := repeats.medians(baselineOffsets)
-	b.add(ratio("Node CPU for each tick, at 100ms", "µs", cpu[0], "reading alone", cpu[1], atMost(1.5)))
+	b.add(ratio("Node CPU for each tick, at 100ms", "µs", cpu[0], "reading alone", cpu[1], atMost(1.25)))
 	b.add(ratio("Median wake-up after the tick", "µs", ours, "reading alone", theirs, atMost(2)))
 	b.add(figure("On the wire for each value, idle node", "B", []float64{float64(wire.up.Load()+wire.down.Load()) / float64(stored.values)}, atMost(1)))
 }
