@@ -20,6 +20,7 @@ import (
 	"strobe/metric/selfset"
 	"strobe/outputs"
 	"strobe/quantity"
+	"strobe/query/local"
 	"strobe/score"
 	"strobe/store"
 	"strobe/transport"
@@ -98,7 +99,7 @@ func (s *Store) Validate() error { return cmp.Or(s.Config.Validate(), s.Sections
 
 func (s *Store) open(log *slog.Logger) (*store.Writer, error) {
 	config := s.Config
-	config.Sums = quantity.Sums
+	config.Sums, config.Figurer = quantity.Sums, local.Figurer()
 	return store.Open(config, log, s.Outputs()...)
 }
 

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 
 	"strobe/quantity"
+	"strobe/query/local"
 	"strobe/store"
 )
 
@@ -101,7 +102,11 @@ func (*storeCompactCommand) Help() string {
 }
 
 func (c *storeCompactCommand) Run() error {
-	return store.Compact(untilSignal(), c.Data, quantity.Sums, newLog(slog.LevelWarn))
+	ctx := untilSignal()
+	if err := store.Compact(ctx, c.Data, quantity.Sums, newLog(slog.LevelWarn)); err != nil {
+		return err
+	}
+	return store.UpdateRunTable(ctx, c.Data, local.Figurer())
 }
 
 type storeBackupCommand struct {

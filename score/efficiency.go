@@ -6,16 +6,20 @@ import (
 	"strobe/metric"
 )
 
-// Efficiency averages the figures of many runs. Each counts by how much of the resource it held in the time that
-// was measured: core-hours, byte-hours or GPU-hours. If that is unknown of any, all count by node-hours. The zero value is ready.
+// Efficiency has a FigureMean of each figure of many runs. The zero value is ready.
 type Efficiency struct {
-	means map[[2]string]*figureMeans
+	means map[[2]string]*FigureMean
 }
 
-type figureMeans struct {
+// FigureMean averages a figure of many runs. Each counts by how much of the resource it held in the time that
+// was measured: core-hours, byte-hours or GPU-hours. If that is unknown of any, all count by node-hours. The zero value is ready.
+type FigureMean struct {
 	byAmount, byNodes weightedSum
 	lacksAmount       bool
 }
+
+// UnknownCoveragePct is how much of a run counts towards a FigureMean if its scores do not say.
+const UnknownCoveragePct = 100
 
 type weightedSum struct{ sum, weight float64 }
 
@@ -24,34 +28,61 @@ func (m *weightedSum) add(value, weight float64) {
 	m.weight += weight
 }
 
-// Add counts the hours that a run held, but for the resources whose figures may include other jobs' use.
+// Add takes 0 for hours that are unknown.
+func (m *FigureMean) Add(value, amountHours, nodeHours, coveragePct float64) {
+	measured := coveragePct / 100
+	m.byAmount.add(value, measured*amountHours)
+	m.byNodes.add(value, measured*nodeHours)
+	m.lacksAmount = m.lacksAmount || amountHours == 0 && nodeHours > 0
+}
+
+// Mean returns nil if no run counts.
+func (m *FigureMean) Mean() *float64 {
+	mean := m.byAmount
+	if m.lacksAmount {
+		mean = m.byNodes
+	}
+	if mean.weight == 0 {
+		return nil
+	}
+	return tidy(mean.sum / mean.weight)
+}
+
+// OwnFigure returns a figure, or nil if it is unknown or may include other jobs' use.
+func (d *Digest) OwnFigure(resource, figure string) *float64 {
+	value, known := d.Figures[resource][figure]
+	if !known || slices.Contains(d.Shared, resource) {
+		return nil
+	}
+	return &value
+}
+
+// Add counts a run's own figures, by the hours that it held.
 func (e *Efficiency) Add(job *metric.Job, held metric.Hours, d *Digest) {
 	if e.means == nil {
-		e.means = map[[2]string]*figureMeans{}
+		e.means = map[[2]string]*FigureMean{}
 	}
-	measured := 1.0
+	coveragePct := float64(UnknownCoveragePct)
 	if d.CoveragePct != nil {
-		measured = *d.CoveragePct / 100
+		coveragePct = *d.CoveragePct
 	}
 	for resource, figures := range d.Figures {
-		if slices.Contains(d.Shared, resource) {
-			continue
-		}
-		amount := amountHours(resource, job, held)
-		for figure, value := range figures {
-			key := [2]string{resource, figure}
-			if e.means[key] == nil {
-				e.means[key] = &figureMeans{}
+		amount := AmountHours(resource, job, held)
+		for figure := range figures {
+			value, key := d.OwnFigure(resource, figure), [2]string{resource, figure}
+			if value == nil {
+				continue
 			}
-			means := e.means[key]
-			means.byAmount.add(value, measured*orZero(amount))
-			means.byNodes.add(value, measured*orZero(held.Node))
-			means.lacksAmount = means.lacksAmount || orZero(amount) == 0 && orZero(held.Node) > 0
+			if e.means[key] == nil {
+				e.means[key] = &FigureMean{}
+			}
+			e.means[key].Add(*value, orZero(amount), orZero(held.Node), coveragePct)
 		}
 	}
 }
 
-func amountHours(resource string, job *metric.Job, held metric.Hours) *float64 {
+// AmountHours returns how much of a resource a run held, times its hours, or nil if that is unknown.
+func AmountHours(resource string, job *metric.Job, held metric.Hours) *float64 {
 	switch resource {
 	case "cpu":
 		return held.Core
@@ -73,14 +104,7 @@ func (e *Efficiency) Mean(resource, figure string) *float64 {
 	if means == nil {
 		return nil
 	}
-	mean := means.byAmount
-	if means.lacksAmount {
-		mean = means.byNodes
-	}
-	if mean.weight == 0 {
-		return nil
-	}
-	return tidy(mean.sum / mean.weight)
+	return means.Mean()
 }
 
 // Request returns the request for a resource, in which all is unknown if there is none. d may be nil.

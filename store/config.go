@@ -57,6 +57,8 @@ type Config struct {
 	Retention Retention `toml:"retention"`
 	// Sums returns the Summer whose sums are rolled up beside a set, or nil.
 	Sums func(*metric.Schema) Summer `toml:"-"`
+	// Figurer gives the figures of the run table. Without it, the Writer leaves the table as it is.
+	Figurer Figurer `toml:"-"`
 
 	// noCompaction is for a writer that runs only to adopt an import, and knows no Sums.
 	noCompaction bool

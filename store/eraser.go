@@ -241,7 +241,7 @@ func (w *Writer) isBehind(follower string, last uint64) (bool, error) {
 	return slices.ContainsFunc(segments, func(number uint64) bool { return number > through && number <= last }), err
 }
 
-// changeManifest has the archive stand still while change runs, and saves the result.
+// changeManifest has the archive stand still while change runs, and saves the result. The change rewrites the job log.
 func (e *eraser) changeManifest(ctx context.Context, change func(*manifest) error) error {
 	return e.gates.pause(ctx, []string{archiveOutput}, func() error {
 		m, err := readManifest(e.dir)
@@ -251,7 +251,7 @@ func (e *eraser) changeManifest(ctx context.Context, change func(*manifest) erro
 		if err := change(m); err != nil {
 			return errors.Join(err, e.finishRewrite())
 		}
-		return m.save(e.dir)
+		return errors.Join(m.save(e.dir), e.tabulator.remove(e.dir))
 	})
 }
 

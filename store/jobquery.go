@@ -13,6 +13,7 @@ import (
 
 // JobQuery selects runs. Each field narrows it when it is set. Package query explains the tags.
 // A new field here, with its entry in Filters, is a flag, an HTTP parameter and a condition in ClickHouse.
+// It may go by only the parts of a job that are in AllJobFields.
 type JobQuery struct {
 	Job        string        `param:"job" kong:"-" help:"Only the runs of this ID or alias."`
 	IDs        metric.JobIDs `param:"id" name:"jobs" placeholder:"LIST" help:"Only these jobs, such as 4211,9_13,12_[1-5]. An array's ID stands for all its tasks."`
@@ -26,6 +27,8 @@ type JobQuery struct {
 	Running    *bool         `param:"running" kong:"-" help:"Only jobs that are running, or only those that are not."`
 	From       metric.Time   `param:"from" placeholder:"T" help:"Only jobs that ended at or after this time."`
 	To         metric.Time   `param:"to" placeholder:"T" help:"Only jobs that began at or before this time."`
+	// Exactly has IDs, which unlike those in IDs stand for no other job.
+	Exactly []string `kong:"-"`
 	// Damaged, if set, is told after the last run of each damaged file that may have hidden some, perhaps more than once.
 	Damaged func(error) `kong:"-"`
 }
@@ -44,6 +47,7 @@ type JobFilter struct {
 // Filters returns the conditions of q but for Job and the period, those that leave the fewest runs first.
 func (q *JobQuery) Filters() []JobFilter {
 	filters := slices.Concat(
+		oneOf(q.Exactly, func(job *metric.Job) []string { return []string{job.ID} }),
 		oneOf(q.Users, func(job *metric.Job) []string { return []string{job.User, job.UID} }),
 		oneOf(unlessEmpty(q.Name), func(job *metric.Job) []string { return []string{job.Name} }),
 		oneOf(q.Nodes, (*metric.Job).Nodes),
@@ -121,12 +125,27 @@ func unlessEmpty(text string) []string {
 	return []string{text}
 }
 
+// fields returns the parts of a job that the filters need.
+func (q *JobQuery) fields() JobFields {
+	switch {
+	case len(q.Nodes) > 0:
+		return AllJobFields
+	case len(q.Filters()) > 0:
+		return AllJobFields &^ JobHolding
+	}
+	return 0
+}
+
 // selector returns the test of whether a run is in the period and passes all filters.
 func (q *JobQuery) selector() func(*metric.Job) bool {
 	filters := q.Filters()
 	return func(job *metric.Job) bool {
-		inPeriod := (job.End >= q.From || job.Running) && (q.To == 0 || job.Start <= q.To)
-		return inPeriod && !slices.ContainsFunc(filters, func(f JobFilter) bool { return !f.passes(job) })
+		for i := range filters {
+			if !filters[i].passes(job) {
+				return false
+			}
+		}
+		return (job.End >= q.From || job.Running) && (q.To == 0 || job.Start <= q.To)
 	}
 }
 

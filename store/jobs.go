@@ -1,12 +1,10 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -102,57 +100,6 @@ func runAt(runs []Run, at metric.Time) *Run {
 		}
 	}
 	return nil
-}
-
-// Runs returns the selected runs, sorted by start, at a cost that follows the
-// period, or what the users ran in it. They lack two things that Run gives: the report of their scores, and
-// Shared on the spans that no node reported.
-func (r *Reader) Runs(ctx context.Context, q JobQuery) iter.Seq2[Run, error] {
-	return func(yield func(Run, error) bool) {
-		index := r.JobIndex()
-		defer index.Close()
-		if q.Damaged != nil {
-			defer func() {
-				for _, err := range r.jobDamage(index) {
-					q.Damaged(err)
-				}
-			}()
-		}
-		q.Nodes = index.Names.LookupAll(q.Nodes)
-		from, to := max(0, q.From), min(cmp.Or(q.To, metric.MaxTime), metric.MaxTime)
-		runs := index.During(ctx, from, to, q.Nodes)
-		switch {
-		case q.Job != "":
-			runs = slices.Values(index.Named(q.Job))
-		case q.IDs != "":
-			selection, err := q.IDs.Parse()
-			if err != nil {
-				yield(Run{}, Errorf(fs.ErrInvalid, "%v", err))
-				return
-			}
-			runs = slices.Values(index.Selected(ctx, &selection))
-		case len(q.Users) > 0:
-			runs = index.Owned(ctx, from, to, q.Users, q.Name)
-		}
-		selects := q.selector()
-		imports := index.Imports(0, metric.MaxTime)
-		for run := range runs {
-			if !selects(&run.Job) {
-				continue
-			}
-			run.Damaged, run.Outdated = index.Lost(&run), imports.Outdate(&run)
-			// Lists leave out a damaged run that has no owner, and after a repair no error would tell of that.
-			if run.User != "" || run.UID != "" {
-				run.Damaged = run.Damaged || index.WasLost(&run)
-			}
-			if !yield(run, nil) {
-				return
-			}
-		}
-		if err := ctx.Err(); err != nil {
-			yield(Run{}, err)
-		}
-	}
 }
 
 func (r *Reader) jobDamage(index *jobindex.Index) []error {

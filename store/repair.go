@@ -124,7 +124,7 @@ func repair(ctx context.Context, dir disk.Dir, options RepairOptions) (_ Repaire
 	// The manifest comes before all that is checked against it, and raw rows before what is made from them.
 	for _, step := range []func() error{
 		r.repairMisplaced, r.resume, r.repairState, r.repairManifest, r.repairJournal, r.repairPositions, r.repairJobs,
-		r.repairWatermarks, r.repairParquet, r.repairMergeStates, r.repairCSV, r.finish,
+		r.repairRunTable, r.repairWatermarks, r.repairParquet, r.repairMergeStates, r.repairCSV, r.finish,
 	} {
 		if err := errors.Join(step(), ctx.Err()); err != nil {
 			return r.Repaired, err

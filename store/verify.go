@@ -76,7 +76,7 @@ func verify(ctx context.Context, dir disk.Dir, found func(error)) (files int, er
 			found(fault)
 		}
 	}}
-	for _, fault := range slices.Concat(verifyState(dir), checkAges(dir), jobindex.Verify(dir, m.JobFiles)) {
+	for _, fault := range slices.Concat(verifyState(dir), checkAges(dir), jobindex.Verify(dir, m.JobFiles), verifyRunTable(dir)) {
 		v.found(fault)
 	}
 	err = errors.Join(v.otherState(m), v.journal(m), v.parquet(m, before))

@@ -76,6 +76,7 @@ type Writer struct {
 	backlog     *backlog
 	compactor   *compactor
 	eraser      *eraser
+	tabulator   tabulator
 	// redactor takes the names of forgotten users out of all that is appended.
 	redactor *Redactor
 	gates    gates
@@ -173,7 +174,8 @@ func lockStore(dir disk.Dir) (unlock func() error, err error) {
 	return unlock, err
 }
 
-// start runs the committer, the compactor, the eraser, the saving of directories, and a follower for each consumer of the journal.
+// start runs the committer, the compactor, the eraser, the saving of directories, the keeping of the run table,
+// and a follower for each consumer of the journal.
 func (w *Writer) start(m *manifest, next uint64, outputs []Output, unlock func() error) {
 	ctx, abandon := context.WithCancel(context.Background())
 	untilClosing, beginClosing := context.WithCancel(ctx)
@@ -202,12 +204,16 @@ func (w *Writer) start(m *manifest, next uint64, outputs []Output, unlock func()
 		w.saveDirectories()
 		results <- nil
 	}()
+	go func() {
+		w.keepRunTable(untilClosing)
+		results <- nil
+	}()
 	for name, open := range consumers {
 		go func() { results <- w.follow(ctx, name, open) }()
 	}
 	go func() {
 		var err error
-		for range len(consumers) + 4 {
+		for range len(consumers) + 5 {
 			err = errors.Join(err, <-results)
 		}
 		stopOutputs()

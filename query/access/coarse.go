@@ -104,6 +104,30 @@ func (v coarseView) Runs(ctx context.Context, q store.JobQuery) iter.Seq2[store.
 	}
 }
 
+// RunRows gives whole runs wherever Runs might hide something.
+func (v coarseView) RunRows(ctx context.Context, q store.JobQuery, columns store.RunColumns) iter.Seq2[*store.RunRow, error] {
+	needsWhole := columns.NeedsWhole
+	columns.NeedsWhole = func(row *store.RunRow) bool {
+		return row.Job.End.Sub(row.Job.Start) < metric.EnergyInterval || needsWhole != nil && needsWhole(row)
+	}
+	if slices.ContainsFunc(peakFigures, func(peak string) bool { return slices.Contains(columns.Figures, power+"."+peak) }) {
+		return store.WholeRows(v.Runs(ctx, q))
+	}
+	return func(yield func(*store.RunRow, error) bool) {
+		for row, err := range store.RunRows(ctx, v.View, q, columns) {
+			if err == nil && row.Run != nil && row.Run.Scored != nil {
+				row.Run.Scored = listable(*row.Run.Scored, row.Run.End.Sub(row.Run.Start))
+			}
+			if !yield(row, err) {
+				return
+			}
+		}
+	}
+}
+
+// peakFigures are those of power that a list leaves out.
+var peakFigures = []string{"peak_pct", "peak_score"}
+
 func listable(scored metric.Scored, length time.Duration) *metric.Scored {
 	if length >= metric.EnergyInterval && !bytes.Contains(scored.Digest, []byte(`"`+power+`"`)) {
 		return &scored
@@ -113,8 +137,9 @@ func listable(scored metric.Scored, length time.Duration) *metric.Scored {
 	if json.Unmarshal(scored.Digest, &digest) != nil || length < metric.EnergyInterval && (digest.EnergyJoules != nil || digest.Figures[power] != nil) {
 		return nil
 	}
-	delete(digest.Figures[power], "peak_pct")
-	delete(digest.Figures[power], "peak_score")
+	for _, peak := range peakFigures {
+		delete(digest.Figures[power], peak)
+	}
 	scored.Digest, _ = json.Marshal(digest) // it came from JSON
 	return &scored
 }

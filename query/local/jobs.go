@@ -4,20 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"slices"
 	"sync"
 
 	"strobe/internal/disk"
 	"strobe/metric"
 	"strobe/query"
-	"strobe/query/storedscore"
 	"strobe/score"
-	"strobe/score/findings"
-	"strobe/store"
 )
-
-// countedBeyond is how many runs after its page a list by start counts.
-const countedBeyond = 1000
 
 // Job implements query.Service.
 func (l Service) Job(ctx context.Context, reference string) (metric.Job, error) {
@@ -32,75 +25,22 @@ func (l Service) Jobs(ctx context.Context, q query.JobQuery) (query.JobList, err
 	if err := q.Check(); err != nil {
 		return query.JobList{}, err
 	}
-	page := query.JobList{Jobs: []query.ListedJob{}}
-	q.Damaged = page.Damage.Add
-	var found []candidate
-	arrivals, hung := l.arrivals(), sync.OnceValue(l.hungRuns)
-	needsScores := q.Finding != "" || query.IsFigure(q.Sort)
-	keepBest := func() {
-		slices.SortFunc(found, func(a, b candidate) int { return compare(a, b, q.Descending) })
-		if q.Limit > 0 {
-			found = found[:min(len(found), q.Offset+q.Limit)]
-		}
-	}
+	list := &jobList{Service: l, q: q, arrivals: l.arrivals(), hung: sync.OnceValue(l.hungRuns)}
+	list.page.Jobs, list.q.Damaged = []query.ListedJob{}, list.page.Damage.Add
+	list.needsScores = q.Finding != "" || query.IsFigure(q.Sort)
 	// Runs come sorted by start, so a page in that order need not read them all.
-	inOrder := q.Limit > 0 && cmp.Or(q.Sort, "start") == "start"
-	runs, direction := l.View.Runs(ctx, q.JobQuery), 1
-	if inOrder && q.Descending {
-		runs, direction = store.LatestFirst(ctx, l.View.Runs, q.JobQuery), -1
-	}
-	for run, err := range runs {
+	list.inOrder = q.Limit > 0 && cmp.Or(q.Sort, "start") == "start"
+	for row, err := range list.rows(ctx) {
 		if err != nil {
-			return page, err
+			return list.page, err
 		}
-		if !isShown(&run.Job, q.Visible) {
-			continue
-		}
-		c := candidate{ListedJob: query.ListedJob{JobSummary: score.Summarize(run.Job)}, number: direction * page.Total}
-		c.Provisional = arrivals.Provisional(&run.Job)
-		if c.Provisional {
-			c.unsettled = &run.Job
-		}
-		if run.Running && hung()[run.ID].Is(&run.Job) {
-			c.HungSince = new(hung()[run.ID].Since)
-		}
-		c.skipScores = run.Running && q.Running == nil || q.NoScores && !needsScores
-		if !c.skipScores && !arrivals.ScoredTooSoon(&run) {
-			c.stored = storedscore.Listed(&run)
-		}
-		if l.Comparable != nil {
-			c.uncompared = &run.Job
-		}
-		if needsScores {
-			l.findScores(ctx, &c, &page.Damage)
-		}
-		if findings.DependsOnEarlierRuns(q.Finding) {
-			l.compareAnew(ctx, &c, &page.Damage)
-		}
-		if q.Finding != "" && (c.Scores == nil || !slices.Contains(c.Scores.Findings, q.Finding)) {
-			continue
-		}
-		c.key = q.SortKey(&run.Job, c.Scores)
-		if !withinBounds(&q, c.key) {
-			continue
-		}
-		page.More = inOrder && page.Total == q.Offset+q.Limit+countedBeyond
-		if page.More {
+		list.consider(ctx, row)
+		if list.page.More {
 			break
 		}
-		page.Total++
-		found = append(found, c)
-		if q.Limit > 0 && len(found) >= 2*(q.Offset+q.Limit) {
-			keepBest()
-		}
 	}
-	keepBest()
-	for _, c := range found[min(q.Offset, len(found)):] {
-		l.findScores(ctx, &c, &page.Damage)
-		l.compareAnew(ctx, &c, &page.Damage)
-		page.Jobs = append(page.Jobs, c.ListedJob)
-	}
-	return page, ctx.Err()
+	err := list.fillPage(ctx)
+	return list.page, cmp.Or(err, ctx.Err())
 }
 
 // hungRuns returns those that the store's root has found, by ID.
@@ -114,9 +54,6 @@ func (l Service) hungRuns() (hung map[string]query.HungRun) {
 // candidate is a run that may come to be on the page.
 type candidate struct {
 	query.ListedJob
-	// number is its place in the order of starts, which settles ties.
-	number     int
-	key        *float64
 	stored     json.RawMessage
 	skipScores bool
 	// uncompared is the run, for as long as its findings may still describe runs that are not Comparable.
@@ -177,26 +114,4 @@ func (l Service) digest(ctx context.Context, reference string, stored json.RawMe
 func isShown(job *metric.Job, visible func(*metric.Job) bool) bool {
 	ownerLost := job.Damaged && job.User == "" && job.UID == ""
 	return !ownerLost && (visible == nil || visible(job))
-}
-
-func withinBounds(q *query.JobQuery, key *float64) bool {
-	if key == nil {
-		return q.AtLeast == nil && q.AtMost == nil
-	}
-	return (q.AtLeast == nil || *key >= *q.AtLeast) && (q.AtMost == nil || *key <= *q.AtMost)
-}
-
-func compare(a, b candidate, descending bool) int {
-	switch {
-	case a.key == nil && b.key != nil:
-		return 1
-	case a.key != nil && b.key == nil:
-		return -1
-	case descending:
-		a, b = b, a
-	}
-	if a.key != nil && *a.key != *b.key {
-		return cmp.Compare(*a.key, *b.key)
-	}
-	return cmp.Compare(a.number, b.number)
 }

@@ -141,7 +141,7 @@ func TestFullCoverageIsExactly100(t *testing.T) {
 		var group totals
 		job := metric.Job{End: metric.Time(seconds+1) * 1e6}
 		job.Spans = []metric.Span{{Node: "n1", To: job.End}}
-		group.add(&job, 0, metric.MaxTime, &score.Digest{CoveragePct: new(100.0)})
+		group.add(new(termsOf(&job, metric.Period{To: metric.MaxTime}, &score.Digest{CoveragePct: new(100.0)})))
 		if got := *group.row("").CoveragePct; got != 100 {
 			t.Errorf("%d s are covered to %v%%", seconds+1, got)
 		}
@@ -153,7 +153,7 @@ func TestSummaryCountsTheJobsThatLackEnergy(t *testing.T) {
 	whole := score.Report{EnergyJoules: new(10.0)}
 	partial := score.Report{EnergyJoules: new(5.0), EnergyBasis: score.EnergyBasis{EnergyLacks: []string{score.LacksGPUs}}}
 	for _, scores := range []*score.Digest{new(whole.Digest()), new(partial.Digest()), {}, nil} {
-		group.add(&metric.Job{}, 0, metric.MaxTime, scores)
+		group.add(new(termsOf(&metric.Job{}, metric.Period{To: metric.MaxTime}, scores)))
 	}
 	if row := group.row(""); *row.EnergyJoules != 15 || row.JobsLackingEnergy != 3 {
 		t.Errorf("%g J, and %d jobs lack some", *row.EnergyJoules, row.JobsLackingEnergy)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io/fs"
+	"math"
 
 	"strobe/metric"
 	"strobe/query"
@@ -12,15 +13,23 @@ import (
 	"strobe/store"
 )
 
+// grouping is something that jobs can be totalled by.
+type grouping struct {
+	keyOf  func(*metric.Job) string
+	fields store.JobFields
+}
+
+var groupings = map[string]grouping{
+	"user":        {func(job *metric.Job) string { return cmp.Or(job.User, job.UID) }, store.JobOwner},
+	"account":     {func(job *metric.Job) string { return job.Account }, store.JobAccount},
+	"partition":   {func(job *metric.Job) string { return job.Partition }, store.JobPartition},
+	"application": {func(job *metric.Job) string { return cmp.Or(job.Application, job.Name) }, store.JobProgram},
+}
+
 // Summary implements query.Service.
 func (l Service) Summary(ctx context.Context, q query.SummaryQuery) (query.Summary, error) {
-	keyOf := map[string]func(*metric.Job) string{
-		"user":        func(job *metric.Job) string { return cmp.Or(job.User, job.UID) },
-		"account":     func(job *metric.Job) string { return job.Account },
-		"partition":   func(job *metric.Job) string { return job.Partition },
-		"application": func(job *metric.Job) string { return cmp.Or(job.Application, job.Name) },
-	}[cmp.Or(q.By, "user")]
-	if keyOf == nil {
+	by, known := groupings[cmp.Or(q.By, "user")]
+	if !known {
 		return query.Summary{}, query.Refuse(fs.ErrInvalid, "jobs cannot be totalled by %.80q; use user, account, partition or application", q.By)
 	}
 	if err := q.Check(); err != nil {
@@ -30,22 +39,36 @@ func (l Service) Summary(ctx context.Context, q query.SummaryQuery) (query.Summa
 	var damage query.Damage
 	q.Damaged = damage.Add
 	groups := map[string]*totals{}
-	for run, err := range l.View.Runs(ctx, q.JobQuery) {
+	columns := store.RunColumns{
+		Fields: by.fields | visibleFields(q.Visible), Figures: append(termNames[:], scoredFigure), Version: tableVersion(),
+		// The table has the terms of whole runs that have scores.
+		NeedsWhole: func(row *store.RunRow) bool {
+			return row.Job.Start < from || row.Job.End > to || math.IsNaN(row.Figures[len(termNames)])
+		},
+	}
+	for row, err := range store.RunRows(ctx, l.View, q.JobQuery, columns) {
 		if err != nil {
 			return query.Summary{}, err
 		}
 		// A run that only touches the period's edge belongs to the period beside it.
-		inside := run.Start < to && (run.End > from || run.Start >= from)
-		if !inside || !isShown(&run.Job, q.Visible) {
+		job := row.Job
+		inside := job.Start < to && (job.End > from || job.Start >= from)
+		if !inside || !isShown(job, q.Visible) {
 			continue
 		}
-		key := keyOf(&run.Job)
-		if groups[key] == nil {
-			groups[key] = &totals{}
+		key := by.keyOf(job)
+		group := groups[key]
+		if group == nil {
+			group = &totals{}
+			groups[key] = group
 		}
-		scores, err := l.clippedDigest(ctx, &run, from, to)
+		if row.Run == nil {
+			group.add((*terms)(row.Figures))
+			continue
+		}
+		scores, err := l.clippedDigest(ctx, row.Run, from, to)
 		damage.Add(err)
-		groups[key].add(&run.Job, from, to, scores)
+		group.add(new(termsOf(job, metric.Period{From: from, To: to}, scores)))
 	}
 	rows := make([]query.SummaryRow, 0, len(groups))
 	for key, group := range groups {
@@ -84,44 +107,3 @@ func (l Service) clippedDigest(ctx context.Context, listed *store.Run, from, to 
 }
 
 func orZero(x *float64) float64 { return *cmp.Or(x, new(0.0)) }
-
-type totals struct {
-	query.SummaryRow
-	coveredNodeHours float64
-	efficiency       score.Efficiency
-}
-
-func (t *totals) add(job *metric.Job, from, to metric.Time, scores *score.Digest) {
-	accrue := func(total **float64, amount *float64) {
-		if amount != nil {
-			*total = new(orZero(*total) + *amount)
-		}
-	}
-	hours := job.HoursWithin(metric.Period{From: from, To: to})
-	t.Jobs++
-	accrue(&t.NodeHours, hours.Node)
-	accrue(&t.CoreHours, hours.Core)
-	accrue(&t.GPUHours, hours.GPU)
-	if scores == nil || scores.EnergyJoules == nil || len(scores.EnergyLacks) > 0 {
-		t.JobsLackingEnergy++
-	}
-	if scores != nil {
-		t.efficiency.Add(job, hours, scores)
-		accrue(&t.EnergyJoules, scores.EnergyJoules)
-		accrue(&t.WastedNodeHours, scores.WastedNodeHours)
-		t.coveredNodeHours += orZero(hours.Node) * (orZero(scores.CoveragePct) / 100)
-	}
-}
-
-func (t *totals) row(key string) query.SummaryRow {
-	row := t.SummaryRow
-	row.CPUEfficiencyPct, row.GPUEfficiencyPct = t.efficiency.Mean("cpu", "mean_pct"), t.efficiency.Mean("gpu", "mean_pct")
-	row.MemoryEfficiencyPct = t.efficiency.Mean("memory", "peak_pct")
-	if key != "" {
-		row.Key = &key
-	}
-	if orZero(row.NodeHours) > 0 {
-		row.CoveragePct = new(100 * (t.coveredNodeHours / *row.NodeHours))
-	}
-	return row
-}

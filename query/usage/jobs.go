@@ -23,13 +23,13 @@ const unknown = -1
 
 func (m *month) readJobs(ctx context.Context) error {
 	q := store.JobQuery{From: m.From, To: m.To, Nodes: m.fleet.chosen, Damaged: m.damage.Add}
-	for run, err := range m.view.Runs(ctx, q) {
+	for row, err := range store.RunRows(ctx, m.view, q, store.RunColumns{Fields: store.JobPartition | store.JobHolding}) {
 		if err != nil {
 			return err
 		}
 		// A run that only touches the month's edge belongs to the month beside it.
-		if run.Start < m.To && (run.End > m.From || run.Start >= m.From) {
-			m.addJob(&run.Job)
+		if job := row.Job; job.Start < m.To && (job.End > m.From || job.Start >= m.From) {
+			m.addJob(job)
 		}
 	}
 	return nil

@@ -62,7 +62,7 @@ func (x *Index) During(ctx context.Context, from, to metric.Time, nodes []string
 			if ctx.Err() != nil {
 				return
 			}
-			for _, run := range x.mergeWindow(w) {
+			for _, run := range x.merge(x.recordsIn(w)) {
 				// Each run is given in the window where it starts, or else in the first.
 				due := run.Start <= w.to && (run.Start >= w.from || w.from == from && (run.End >= from || run.Running))
 				if due && (len(nodes) == 0 || run.holdsAny(nodes)) && !yield(run) {
@@ -95,8 +95,8 @@ func (x *Index) windows(from, to metric.Time) iter.Seq[window] {
 	}
 }
 
-// mergeWindow returns every run that touches a window, and perhaps others.
-func (x *Index) mergeWindow(w window) []Run {
+// recordsIn returns the records of every run that touches a window, and perhaps of others.
+func (x *Index) recordsIn(w window) Changes {
 	f := newFilter(w.from, w.to, nil)
 	records := map[int64]*record{}
 	var reaching []string
@@ -112,5 +112,5 @@ func (x *Index) mergeWindow(w window) []Run {
 		}
 	}
 	x.gather(records, reaching, map[string]bool{})
-	return x.merge(changesOf(records))
+	return changesOf(records)
 }

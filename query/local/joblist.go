@@ -1,0 +1,205 @@
+package local
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"math"
+	"slices"
+
+	"strobe/metric"
+	"strobe/query"
+	"strobe/query/storedscore"
+	"strobe/score"
+	"strobe/score/findings"
+	"strobe/store"
+)
+
+// countedBeyond is how many runs after its page a list by start counts.
+const countedBeyond = 1000
+
+// jobList is one call of Jobs.
+type jobList struct {
+	Service
+	q                    query.JobQuery
+	arrivals             query.Arrivals
+	hung                 func() map[string]query.HungRun
+	needsScores, inOrder bool
+
+	page query.JobList
+	best []ranked
+	// bar is the rank that a run must beat, once the page and those before it are full.
+	bar *rank
+}
+
+// rank is a run's place in a list.
+type rank struct {
+	// key is NaN if it is unknown.
+	key float64
+	// number is its place in the order of starts, which settles ties.
+	number int
+}
+
+// ranked is a run that has passed the filters. Its candidate is nil if it was only a row of the run table.
+type ranked struct {
+	rank
+	id    string
+	start metric.Time
+	*candidate
+}
+
+// The figures that a list asks of the run table.
+const (
+	keyColumn = iota
+	scoredColumn
+	findingColumn
+)
+
+func (l *jobList) isLatestFirst() bool { return l.inOrder && l.q.Descending }
+
+// rows takes the run table where few of the runs that are read will be on the page.
+func (l *jobList) rows(ctx context.Context) iter.Seq2[*store.RunRow, error] {
+	q := &l.q
+	keepsFew := q.Limit > 0 && !l.inOrder || q.Finding != "" || q.AtLeast != nil || q.AtMost != nil
+	switch {
+	case l.isLatestFirst():
+		return store.WholeRows(store.LatestFirst(ctx, l.View.Runs, q.JobQuery))
+	case !keepsFew || l.Comparable != nil && findings.DependsOnEarlierRuns(q.Finding):
+		return store.WholeRows(l.View.Runs(ctx, q.JobQuery))
+	}
+	columns := store.RunColumns{Fields: visibleFields(q.Visible), Figures: []string{cmp.Or(q.Sort, "start")}, Version: tableVersion()}
+	if l.needsScores {
+		columns.Figures = append(columns.Figures, scoredFigure, findingFigure+q.Finding)
+		columns.NeedsWhole = func(row *store.RunRow) bool {
+			return math.IsNaN(row.Figures[scoredColumn]) || !l.arrivals.LongAgo(row.Job.End)
+		}
+	}
+	return store.RunRows(ctx, l.View, q.JobQuery, columns)
+}
+
+// consider counts a run if it is selected, and keeps it if it may come to be on the page.
+func (l *jobList) consider(ctx context.Context, row *store.RunRow) {
+	q := &l.q
+	if !isShown(row.Job, q.Visible) {
+		return
+	}
+	r := ranked{rank: rank{number: l.page.Total}, id: row.Job.ID, start: row.Job.Start}
+	hasFinding := q.Finding == ""
+	if row.Run == nil {
+		r.key = row.Figures[keyColumn]
+		hasFinding = hasFinding || row.Figures[findingColumn] == 1
+	} else {
+		r.candidate = l.newCandidate(ctx, row.Run)
+		r.key = orNaN(q.SortKey(row.Job, r.Scores))
+		hasFinding = hasFinding || r.Scores != nil && slices.Contains(r.Scores.Findings, q.Finding)
+	}
+	// An unknown key is within no bound.
+	withinBounds := (q.AtLeast == nil || r.key >= *q.AtLeast) && (q.AtMost == nil || r.key <= *q.AtMost)
+	if !hasFinding || !withinBounds {
+		return
+	}
+	l.page.More = l.inOrder && l.page.Total == q.Offset+q.Limit+countedBeyond
+	if l.page.More {
+		return
+	}
+	l.page.Total++
+	if l.isLatestFirst() {
+		r.number = -r.number
+	}
+	if l.bar != nil && r.compare(*l.bar, q.Descending) > 0 {
+		return
+	}
+	l.best = append(l.best, r)
+	if q.Limit > 0 && len(l.best) >= 2*(q.Offset+q.Limit) {
+		l.keepBest()
+		l.bar = new(l.best[len(l.best)-1].rank)
+	}
+}
+
+func (l *jobList) newCandidate(ctx context.Context, run *store.Run) *candidate {
+	c := &candidate{ListedJob: query.ListedJob{JobSummary: score.Summarize(run.Job)}}
+	c.Provisional = l.arrivals.Provisional(&run.Job)
+	if c.Provisional {
+		c.unsettled = &run.Job
+	}
+	if run.Running && l.hung()[run.ID].Is(&run.Job) {
+		c.HungSince = new(l.hung()[run.ID].Since)
+	}
+	c.skipScores = run.Running && l.q.Running == nil || l.q.NoScores && !l.needsScores
+	if !c.skipScores && !l.arrivals.ScoredTooSoon(run) {
+		c.stored = storedscore.Listed(run)
+	}
+	if l.Comparable != nil {
+		c.uncompared = &run.Job
+	}
+	if l.needsScores {
+		l.findScores(ctx, c, &l.page.Damage)
+	}
+	if findings.DependsOnEarlierRuns(l.q.Finding) {
+		l.compareAnew(ctx, c, &l.page.Damage)
+	}
+	return c
+}
+
+func (l *jobList) keepBest() {
+	slices.SortFunc(l.best, func(a, b ranked) int { return a.compare(b.rank, l.q.Descending) })
+	if l.q.Limit > 0 {
+		l.best = l.best[:min(len(l.best), l.q.Offset+l.q.Limit)]
+	}
+}
+
+func (l *jobList) fillPage(ctx context.Context) error {
+	l.keepBest()
+	shown := l.best[min(l.q.Offset, len(l.best)):]
+	if err := l.readWhole(ctx, shown); err != nil {
+		return err
+	}
+	for _, r := range shown {
+		if r.candidate == nil {
+			continue // its records are damaged, and the page says so
+		}
+		l.findScores(ctx, r.candidate, &l.page.Damage)
+		l.compareAnew(ctx, r.candidate, &l.page.Damage)
+		l.page.Jobs = append(l.page.Jobs, r.ListedJob)
+	}
+	return nil
+}
+
+// readWhole gives candidates to the runs that lack them. An ID and a start tell a row of the run table from all other runs.
+func (l *jobList) readWhole(ctx context.Context, shown []ranked) error {
+	type key struct {
+		id    string
+		start metric.Time
+	}
+	q, lacking := store.JobQuery{Damaged: l.q.Damaged}, map[key]*ranked{}
+	for i := range shown {
+		if r := &shown[i]; r.candidate == nil {
+			q.Exactly, lacking[key{r.id, r.start}] = append(q.Exactly, r.id), r
+		}
+	}
+	if len(lacking) == 0 {
+		return nil
+	}
+	for run, err := range l.View.Runs(ctx, q) {
+		if err != nil {
+			return err
+		}
+		if r := lacking[key{run.ID, run.Start}]; r != nil && isShown(&run.Job, l.q.Visible) {
+			r.candidate = l.newCandidate(ctx, &run)
+		}
+	}
+	return nil
+}
+
+// compare puts unknown keys last in either direction.
+func (a rank) compare(b rank, descending bool) int {
+	switch aUnknown, bUnknown := math.IsNaN(a.key), math.IsNaN(b.key); {
+	case aUnknown && !bUnknown:
+		return 1
+	case !aUnknown && bUnknown:
+		return -1
+	case descending:
+		a, b = b, a
+	}
+	return cmp.Or(cmp.Compare(a.key, b.key), cmp.Compare(a.number, b.number))
+}

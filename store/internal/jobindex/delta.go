@@ -1,0 +1,176 @@
+package jobindex
+
+// The run table has the runs as they were at one position of the log. This file finds what of it no longer holds.
+
+import (
+	"cmp"
+	"hash/crc32"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"strobe/metric"
+	"strobe/store/internal/journal"
+	"strobe/store/internal/runtable"
+)
+
+const (
+	// runTableVersion must change with the table's format, and with each correction that changes how records become runs.
+	runTableVersion = 1
+	// mostTailBytes and mostChangedJobs bound the changes that are followed job by job, and so the memory for that.
+	mostTailBytes   = 32 << 20
+	mostChangedJobs = 50_000
+	// furthestEffect is how far from its own times a record may change a run: by a correction of the scheduler's, say.
+	furthestEffect = 24 * time.Hour
+)
+
+func (x *Index) basis() runtable.Basis {
+	b := runtable.Basis{Version: runTableVersion, Cluster: x.cluster, NodeNames: x.Names.Digest()}
+	if len(x.log.files) > 0 {
+		b.LogStart = x.log.files[0].first
+	}
+	return b
+}
+
+// runCatalog returns nil unless there is a table that was made from this log, and from no more of it.
+func (x *Index) runCatalog() *runtable.Catalog {
+	if x.log.end() == 0 || x.log.hidden != nil {
+		return nil
+	}
+	c, err := runtable.ReadCatalog(x.log.dir)
+	if err != nil || c.Basis != x.basis() {
+		return nil
+	}
+	if sum, err := x.log.checksumBefore(c.Through); err != nil || sum != c.LastBytes {
+		return nil
+	}
+	return c
+}
+
+// checksumBefore returns that of the last bytes before a position.
+func (l *recordLog) checksumBefore(position int64) (uint32, error) {
+	const mostBytes = 16 << 10
+	i := slices.IndexFunc(l.files, func(f extent) bool { return f.first < position && position <= f.last })
+	if i < 0 {
+		return 0, io.EOF
+	}
+	file, err := l.file(l.files[i].name)
+	if err != nil {
+		return 0, err
+	}
+	end := position - l.files[i].first
+	data := make([]byte, min(end, mostBytes))
+	if n, err := file.ReadAt(data, end-int64(len(data))); n < len(data) {
+		return 0, err
+	}
+	return crc32.ChecksumIEEE(data), nil
+}
+
+// period returns the time in which the runs that a record is about may have others.
+func (s *subject) period() metric.Period {
+	return widened(metric.Period{From: s.from, To: s.to}, margin)
+}
+
+func widened(p metric.Period, by time.Duration) metric.Period {
+	return metric.Period{From: max(0, p.From.Add(-by)), To: min(metric.MaxTime, p.To.Add(by))}
+}
+
+func touch(a, b metric.Period) bool { return a.From <= b.To && b.From <= a.To }
+
+// tail is what the records that the table lacks are about.
+type tail struct {
+	// jobs has their names, unless those are too many.
+	jobs    map[string]bool
+	tooMany bool
+	// ofJobs and ofImports have their periods.
+	ofJobs, ofImports []metric.Period
+}
+
+func (t *tail) add(about subject) {
+	switch about.kind {
+	case kindImported:
+		t.ofImports = append(t.ofImports, about.period())
+	case kindSpans, kindAccounting, kindScored:
+		t.addJob(about.names[0])
+		t.ofJobs = append(t.ofJobs, widened(about.period(), furthestEffect))
+		if len(t.ofJobs)%mostChangedJobs == 0 {
+			t.ofJobs = metric.Union(t.ofJobs)
+		}
+	}
+}
+
+func (t *tail) addJob(name string) {
+	t.tooMany = t.tooMany || len(t.jobs) == mostChangedJobs
+	if !t.tooMany {
+		t.jobs[name] = true
+	}
+}
+
+// readTail takes the records from a position on that touch a period, the live ones included.
+func (x *Index) readTail(position int64, within metric.Period) *tail {
+	t := &tail{jobs: map[string]bool{}}
+	take := func(r *record) {
+		if about := r.subject(); touch(about.period(), within) {
+			t.add(about)
+		}
+	}
+	for line, damaged := range x.log.scan(position, x.log.end()) {
+		x.noteDamage(damaged)
+		if damaged == nil {
+			take(line.record)
+		}
+	}
+	for _, r := range x.live {
+		take(r)
+	}
+	return t
+}
+
+// delta is the runs that take the place of some jobs' rows.
+type delta struct {
+	// names are those of the jobs, with all their aliases. Each has the periods of its records.
+	names map[string][]metric.Period
+	// touched encloses every run that they have or had.
+	touched metric.Periods
+	records Changes
+	// runs are sorted, and are those that have yet to be taken.
+	runs []Run
+}
+
+func (x *Index) deltaOf(jobs map[string]bool) *delta {
+	records := map[int64]*record{}
+	x.gather(records, slices.Collect(maps.Keys(jobs)), map[string]bool{})
+	d := &delta{names: map[string][]metric.Period{}, records: changesOf(records)}
+	var periods []metric.Period
+	for _, r := range records {
+		about := r.subject()
+		periods = append(periods, about.period())
+		for _, name := range about.names {
+			d.names[name] = append(d.names[name], about.period())
+		}
+	}
+	d.touched, d.runs = metric.Union(periods), x.merge(d.records)
+	return d
+}
+
+func wholeDay(day journal.Day) metric.Period {
+	return metric.Period{From: day.Start(), To: (day + 1).Start() - 1}
+}
+
+func touchesAny(periods metric.Periods, p metric.Period) bool {
+	return periods.Overlap(p.From-1, p.To+1) > 0
+}
+
+// replaces reports whether a job's rows are void.
+func (d *delta) replaces(id string) bool { return d.names[id] != nil }
+
+// takeBefore returns the next run, if it comes before that of a job which the delta does not have.
+func (d *delta) takeBefore(start metric.Time, id string) *Run {
+	if len(d.runs) == 0 || d.runs[0].Start > start || cmp.Or(cmp.Compare(d.runs[0].Start, start), cmp.Compare(d.runs[0].ID, id)) >= 0 {
+		return nil
+	}
+	run := &d.runs[0]
+	d.runs = d.runs[1:]
+	return run
+}
