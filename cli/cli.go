@@ -93,8 +93,23 @@ type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
-func newParser() *kong.Kong {
-	return kong.Must(&commands{}, append(flagTypes(), kong.Name("strobe"), kong.Description(description), kong.Help(printHelp),
+// grammarFor returns commands with only the one that is named, since kong takes longer to prepare them all than most
+// take to run. It has them all for any other word, and for the hidden commands, which describe the rest.
+func grammarFor(word string) any {
+	all := reflect.TypeFor[commands]()
+	version, _ := all.FieldByName("Version")
+	for field := range all.Fields() {
+		_, isCommand := field.Tag.Lookup("cmd")
+		_, isHidden := field.Tag.Lookup("hidden")
+		if isCommand && !isHidden && strings.ToLower(field.Name) == word {
+			return reflect.New(reflect.StructOf([]reflect.StructField{version, field})).Interface()
+		}
+	}
+	return &commands{}
+}
+
+func newParser(grammar any) *kong.Kong {
+	return kong.Must(grammar, append(flagTypes(), kong.Name("strobe"), kong.Description(description), kong.Help(printHelp),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.WithHyphenPrefixedParameters(true),
 		kong.Vars{"version": "strobe " + version.String(), "socket": shm.DefaultSocket})...)
 }
@@ -102,12 +117,15 @@ func newParser() *kong.Kong {
 // Main runs the command line, on the main thread, and returns the exit status.
 func Main(args []string) int {
 	adoptUserZone()
-	parser := newParser()
-	if len(args) == 0 {
-		parser.Stdout, parser.Exit = os.Stderr, func(int) { os.Exit(exitUsage) }
+	isBare := len(args) == 0
+	if isBare {
 		args = []string{"--help"}
 	} else if args[0] == "help" {
 		args = append(args[1:], "--help")
+	}
+	parser := newParser(grammarFor(args[0]))
+	if isBare {
+		parser.Stdout, parser.Exit = os.Stderr, func(int) { os.Exit(exitUsage) }
 	}
 	parsed, err := parser.Parse(jobFlagToArguments(parser.Model.Node, args))
 	if err == nil {

@@ -25,7 +25,7 @@ import (
 
 func TestReferenceOfCommands(t *testing.T) {
 	p := reference.New(t)
-	model := newParser().Model
+	model := newParser(&commands{}).Model
 	var index [][]string
 	for _, command := range model.Leaves(true) {
 		link := "[" + reference.Code(command.Path()) + "](" + reference.Anchor("strobe "+command.Path()) + ")"

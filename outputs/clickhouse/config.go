@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"sync"
 
 	"strobe/internal/tomlconf"
 	"strobe/outputs/internal/outhttp"
@@ -29,7 +30,8 @@ type Config struct {
 	outhttp.Config
 }
 
-var plainName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]{0,127}$`)
+// plainName is slow to compile, and most commands never use it.
+var plainName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]{0,127}$`) })
 
 func (c *Config) database() string { return cmp.Or(c.Database, "strobe") }
 
@@ -48,9 +50,9 @@ func (c *Config) Validate() error {
 		return tomlconf.Invalid("addresses", "needs each server's URL, such as [%q]", example)
 	case len(c.Addresses) > 1 && c.Cluster == "":
 		return tomlconf.Invalid("addresses", "has several servers, so cluster must give their name in ClickHouse's remote_servers")
-	case c.Cluster != "" && !plainName.MatchString(c.Cluster):
+	case c.Cluster != "" && !plainName().MatchString(c.Cluster):
 		return tomlconf.Invalid("cluster", plain, c.Cluster)
-	case !plainName.MatchString(c.database()):
+	case !plainName().MatchString(c.database()):
 		return tomlconf.Invalid("database", plain, c.Database)
 	}
 	return c.Check()
