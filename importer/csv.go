@@ -93,7 +93,7 @@ func (request *CSV) run(ctx context.Context, dir string, log *slog.Logger, read 
 		}
 	}
 	return request.addNew(ctx, dir, log, func(existing *store.Reader, staging *store.Import, stage string) (Result, error) {
-		d := differ{staging: staging, report: func(done int) { request.report(stage, done, sorted.count) }}
+		d := differ{staging: staging, extent: &rows.extent, report: func(done int) { request.report(stage, done, sorted.count) }}
 		result, err := d.findNewRows(ctx, sorted.rows, existing)
 		result.Repeated += sorted.repeated
 		return result, err
@@ -165,6 +165,7 @@ type scratchStore struct {
 	redactor *store.Redactor
 	sorter   *store.Sorter
 	count    int
+	extent   extent
 }
 
 func (s *scratchStore) open(ctx context.Context) (err error) {
@@ -180,6 +181,7 @@ func (s *scratchStore) sink(ctx context.Context) func(node string, t *metric.Tab
 			return err
 		}
 		s.count += len(t.Rows)
+		s.extent.add(node, t.Time)
 		return s.sorter.AddTable(node, t)
 	}
 }

@@ -23,7 +23,9 @@ type deviceCheck struct {
 
 // stretch is successive rows of one node and instance.
 type stretch struct {
-	schema         *metric.Schema
+	schema *metric.Schema
+	// declared marks the columns that Strobe gives a meaning.
+	declared       []bool
 	node, instance string
 	times          []metric.Time
 	columns        [][]metric.Value
@@ -34,6 +36,10 @@ func (c deviceCheck) checkSet(ctx context.Context, rows *store.Reader, set strin
 	const mostValues = 1 << 20
 	mostRows := min(4096, mostValues/len(schema.Metrics))
 	held := stretch{schema: schema, columns: make([][]metric.Value, len(schema.Metrics))}
+	for _, m := range schema.Metrics {
+		_, declared := declaration(set, m.Name)
+		held.declared = append(held.declared, declared)
+	}
 	for s, err := range rows.Scan(ctx, store.Query{Set: set, Metrics: metric.Names(schema.Metrics), To: metric.MaxTime}) {
 		if err != nil {
 			return err
@@ -99,10 +105,7 @@ func (c deviceCheck) namesDevices(s *stretch, column int, inBursts, counterFalls
 	m := s.schema.Metrics[column]
 	isText, isNamed := m.Type == metric.Text, isDeviceName(m.Name)
 	mayBeNumber := m.Type != metric.Float && m.Kind == metric.Gauge && (isNamed || counterFalls)
-	if !isText && !mayBeNumber {
-		return false
-	}
-	if _, declared := declaration(s.schema.Set, m.Name); declared {
+	if !isText && !mayBeNumber || s.declared[column] {
 		return false
 	}
 	turns := findTurns(s.times, s.columns[column])

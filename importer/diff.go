@@ -7,6 +7,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"strobe/metric"
@@ -16,6 +17,22 @@ import (
 // errTwins is in the message of a conflict within an import's own files.
 var errTwins = errors.New("another row in the files")
 
+// extent is the nodes and the ticks that an import has rows of. Only that part of the store is read.
+type extent struct {
+	nodes       map[string]bool
+	first, last metric.Time
+}
+
+func (e *extent) add(node string, tick metric.Time) {
+	if e.nodes == nil {
+		e.nodes, e.first = map[string]bool{}, tick
+	}
+	if !e.nodes[node] {
+		e.nodes[strings.Clone(node)] = true // the name is a part of a whole line
+	}
+	e.first, e.last = min(e.first, tick), max(e.last, tick)
+}
+
 // findNewRows stages those of rows that existing lacks, with the spans that
 // their job IDs imply. Both are walked in order, a day at a time.
 func (d *differ) findNewRows(ctx context.Context, rows, existing *store.Reader) (Result, error) {
@@ -24,6 +41,7 @@ func (d *differ) findNewRows(ctx context.Context, rows, existing *store.Reader) 
 		return Result{}, err
 	}
 	d.result.Sets = rows.Sets()
+	nodes := slices.Sorted(maps.Keys(d.extent.nodes))
 	for _, set := range d.result.Sets {
 		schema := rows.Schema(set)
 		days, err := rows.Days(set)
@@ -36,14 +54,21 @@ func (d *differ) findNewRows(ctx context.Context, rows, existing *store.Reader) 
 		for _, day := range days {
 			next := day.Add(24 * time.Hour)
 			d.closing = nil
+			stored := q
+			stored.Nodes = nodes
 			if day < expired {
-				q.From, q.To = next, next
-				if err := d.findClosingWindows(existing.Scan(ctx, q)); err != nil {
+				stored.From, stored.To = next, next
+				if err := d.findClosingWindows(existing.Scan(ctx, stored)); err != nil {
 					return Result{}, err
 				}
 			}
 			q.From, q.To = day, next-1
-			if err := d.addDay(rows.Scan(ctx, q), existing.Scan(ctx, q)); err != nil {
+			stored.From, stored.To = q.From, q.To
+			// A roll-up's window may lie around the rows.
+			if day >= expired {
+				stored.From, stored.To = max(q.From, d.extent.first), min(q.To, d.extent.last)
+			}
+			if err := d.addDay(rows.Scan(ctx, q), existing.Scan(ctx, stored)); err != nil {
 				return Result{}, err
 			}
 		}
@@ -51,7 +76,7 @@ func (d *differ) findNewRows(ctx context.Context, rows, existing *store.Reader) 
 			for _, span := range d.spans.finish() {
 				d.staging.AddSpan(span)
 			}
-			if err := breakSeams(ctx, d.staging, rows, existing, set, days); err != nil {
+			if err := breakSeams(ctx, d.staging, rows, existing, set, nodes, days); err != nil {
 				return Result{}, err
 			}
 		}
@@ -62,6 +87,7 @@ func (d *differ) findNewRows(ctx context.Context, rows, existing *store.Reader) 
 type differ struct {
 	// staging is nil in a dry run.
 	staging *store.Import
+	extent  *extent
 	report  func(rows int)
 	spans   spanFinder
 	result  Result

@@ -59,8 +59,8 @@ type seamFinder struct {
 	previous map[[2]string]totalsRow
 }
 
-// breakSeams stages a break wherever a new row meets a stored one of another basis. Days are those of the new rows.
-func breakSeams(ctx context.Context, staging *store.Import, rows, existing *store.Reader, set string, days []metric.Time) error {
+// breakSeams stages a break wherever a new row meets a stored one of another basis. Nodes and days are those of the new rows.
+func breakSeams(ctx context.Context, staging *store.Import, rows, existing *store.Reader, set string, nodes []string, days []metric.Time) error {
 	mine, theirs := rows.Schema(set), existing.Schema(set)
 	if theirs == nil || mine.Index(ldms.BasisColumn) < 0 && theirs.Index(ldms.BasisColumn) < 0 {
 		return nil
@@ -71,7 +71,7 @@ func breakSeams(ctx context.Context, staging *store.Import, rows, existing *stor
 	}
 	f := seamFinder{staging: staging, table: metric.Table{Schema: mine}, previous: map[[2]string]totalsRow{}}
 	for _, day := range withNeighbours(days, stored) {
-		q := store.Query{Set: set, Metrics: []string{ldms.BasisColumn}, From: day, To: day.Add(24*time.Hour) - 1}
+		q := store.Query{Set: set, Metrics: []string{ldms.BasisColumn}, Nodes: nodes, From: day, To: day.Add(24*time.Hour) - 1}
 		if err := f.walk(metric.NewCursor(rows.Scan(ctx, q)), metric.NewCursor(existing.Scan(ctx, q))); err != nil {
 			return err
 		}
