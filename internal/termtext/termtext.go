@@ -13,6 +13,9 @@ import (
 // Escape writes control characters, and others that do not print, as Go does
 // in a quoted string.
 func Escape(text string) string {
+	if isPrintableASCII(text) {
+		return text
+	}
 	text = strings.ToValidUTF8(text, "\ufffd")
 	if !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) }) {
 		return text
@@ -26,6 +29,15 @@ func Escape(text string) string {
 		}
 	}
 	return out.String()
+}
+
+func isPrintableASCII(text string) bool {
+	for i := range len(text) {
+		if text[i] < ' ' || text[i] > '~' {
+			return false
+		}
+	}
+	return true
 }
 
 // Width returns how many columns of a terminal text takes.

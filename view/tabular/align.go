@@ -72,6 +72,8 @@ type aligner struct {
 	// shown is the layout of the lines that were taken last, and loss says what they lack.
 	shown layout
 	loss  string
+	// scratch is where a line is put together.
+	scratch []byte
 }
 
 type column struct {
@@ -136,7 +138,7 @@ func (a *aligner) takeLines() (lines []string) {
 }
 
 func (a *aligner) line(row []field, widths layout) string {
-	var line strings.Builder
+	line := a.scratch[:0]
 	for i, f := range row {
 		if widths[i] == 0 {
 			continue
@@ -147,10 +149,12 @@ func (a *aligner) line(row []field, widths layout) string {
 		}
 		text, padding := a.term.Paint(f.text, f.look), strings.Repeat(" ", widths[i]-f.width)
 		if a.columns[i].numeric {
-			line.WriteString(padding + text + gutter)
+			line = append(append(line, padding...), text...)
 		} else {
-			line.WriteString(text + padding + gutter)
+			line = append(append(line, text...), padding...)
 		}
+		line = append(line, gutter...)
 	}
-	return strings.TrimRight(line.String(), " ")
+	a.scratch = line
+	return strings.TrimRight(string(line), " ")
 }

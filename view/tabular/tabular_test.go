@@ -1,6 +1,7 @@
 package tabular
 
 import (
+	"encoding/json"
 	"errors"
 	"io"
 	"math"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"strobe/internal/testenv"
 	"strobe/metric"
 )
 
@@ -89,6 +91,18 @@ func TestAFigureIsRoundedOnlyForPeople(t *testing.T) {
 		w.Add(Figure(new(0.125), func(float64) string { return "rough" }), Figure(nil, nil))
 		if err := w.Flush(); err != nil || out.String() != want {
 			t.Errorf("%s: %q, %v; want %q", format, &out, err, want)
+		}
+	}
+}
+
+func TestTextIsQuotedAsTheJSONPackageDoes(t *testing.T) {
+	texts := []string{"größe", "\u2028"}
+	for b := range 256 {
+		texts = append(texts, string([]byte{'a', byte(b)}))
+	}
+	for _, text := range texts {
+		if got, want := appendJSONString(nil, text), testenv.Must(json.Marshal(text)); !slices.Equal(got, want) {
+			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"io"
+	"strings"
 
 	"strobe/internal/csvtext"
 	"strobe/internal/termtext"
@@ -87,7 +88,8 @@ func (w *Writer) Row(values ...metric.Value) error {
 			text, number = value.String(), metric.Value{}
 		}
 		if w.format == Aligned {
-			w.aligner.add(column, cmp.Or(termtext.Escape(text), number.String(), unknown), Plain, !number.IsNull())
+			w.line = number.Append(w.line[:0])
+			w.aligner.add(column, cmp.Or(termtext.Escape(text), string(w.line), unknown), Plain, !number.IsNull())
 		} else {
 			w.appendField(column, text, number)
 		}
@@ -111,13 +113,24 @@ func (w *Writer) appendField(column int, text string, number metric.Value) {
 	w.line = append(append(append(w.line, '"'), w.headings[column]...), '"', ':')
 	switch {
 	case text != "":
-		quoted, _ := json.Marshal(text) // a string always marshals
-		w.line = append(w.line, quoted...)
+		w.line = appendJSONString(w.line, text)
 	case number.IsNull():
 		w.line = append(w.line, "null"...)
 	default:
 		w.line = number.Append(w.line)
 	}
+}
+
+// appendJSONString gives what json.Marshal does, and calls it only for a text that it might change.
+func appendJSONString(line []byte, text string) []byte {
+	mayChange := func(r rune) bool {
+		return r < ' ' || r > '~' || r == '"' || r == '\\' || r == '<' || r == '>' || r == '&'
+	}
+	if !strings.ContainsFunc(text, mayChange) {
+		return append(append(append(line, '"'), text...), '"')
+	}
+	quoted, _ := json.Marshal(text) // a string always marshals
+	return append(line, quoted...)
 }
 
 func (w *Writer) endRow() {
@@ -137,7 +150,8 @@ func (w *Writer) endRow() {
 
 func (w *Writer) writeLines(lines []string) {
 	for _, line := range lines {
-		_, w.err = w.out.WriteString(line + "\n")
+		_, _ = w.out.WriteString(line) // the next write returns its error too
+		w.err = w.out.WriteByte('\n')
 	}
 }
 
