@@ -16,6 +16,8 @@ import (
 type field struct {
 	grid
 	tracks map[string]*track
+	// noLows leaves the tracks' low nil.
+	noLows bool
 	// reduced means that some values came from reductions, whose windows hide the extremes.
 	reduced bool
 	// instances has some of those that were read.
@@ -31,10 +33,11 @@ type track struct {
 	sum, time float64
 }
 
-func newTrack(columns int) *track {
-	all := unknowns(4 * columns)
-	t := &track{mean: all[:columns], low: all[columns : 2*columns], high: all[2*columns : 3*columns], weight: all[3*columns:]}
-	clear(t.weight)
+func (f *field) newTrack() *track {
+	t := &track{mean: unknowns(f.Columns), high: unknowns(f.Columns), weight: make([]query.Number, f.Columns)}
+	if !f.noLows {
+		t.low = unknowns(f.Columns)
+	}
 	return t
 }
 
@@ -82,7 +85,7 @@ func (f *field) paint(member string, points []quantity.Point, bounds query.Perio
 			continue
 		}
 		if t == nil {
-			t = newTrack(f.Columns)
+			t = f.newTrack()
 			f.tracks[member] = t
 		}
 		painted = true
@@ -115,12 +118,20 @@ func (f *field) noteInterval(length float64) {
 
 func (t *track) add(column int, weight, mean, low, high query.Number) {
 	t.weight[column] += weight
-	if t.weight[column] == weight {
-		t.mean[column], t.low[column], t.high[column] = mean, low, high
-		return
+	isFirst := t.weight[column] == weight
+	if isFirst {
+		t.mean[column], t.high[column] = mean, high
+	} else {
+		t.mean[column] += (mean - t.mean[column]) * (weight / t.weight[column])
+		t.high[column] = max(t.high[column], high)
 	}
-	t.mean[column] += (mean - t.mean[column]) * (weight / t.weight[column])
-	t.low[column], t.high[column] = min(t.low[column], low), max(t.high[column], high)
+	switch {
+	case t.low == nil:
+	case isFirst:
+		t.low[column] = low
+	default:
+		t.low[column] = min(t.low[column], low)
+	}
 }
 
 // measured returns, for each column, the longest time that any member has values for.

@@ -189,7 +189,12 @@ func (h *Heatmap) read(ctx context.Context, d dataset, selected selection, q Hea
 		return nil, err
 	}
 	described = selected.filter(described)
-	r := reading{Period: q.Period, columns: q.Width, nodes: selected.listed, known: described, cuts: cutsOf(described)}
+	known := described
+	if len(known) == 0 {
+		// A grid that is laid out for too few nodes is filled up to its limit, and then begun again.
+		known = selected.filter(slices.Clone(selected.names.Reporting))
+	}
+	r := reading{Period: q.Period, columns: q.Width, nodes: selected.listed, known: known, cuts: cutsOf(known)}
 	r.extremes, r.noLows, r.orMeans = q.Show != "mean", q.Show != "min", q.Show != "min" && q.Show != "max"
 	r.capacity = !h.Quantity.Intensive
 	wanted := narrow(h.Quantity, q.Instance)
@@ -202,7 +207,7 @@ func (h *Heatmap) read(ctx context.Context, d dataset, selected selection, q Hea
 	if err != nil {
 		return nil, err
 	}
-	blank := newTrack(f.Columns)
+	blank := f.newTrack()
 	for _, node := range h.Silent {
 		f.tracks[node] = blank
 	}

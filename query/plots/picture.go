@@ -3,6 +3,7 @@ package plots
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"strobe/query"
 )
@@ -17,6 +18,13 @@ type cell struct {
 // newPicture shrinks lines to a height. choose returns the line that a cell shows.
 func newPicture(members []string, lines [][]query.Number, height int, choose func(cell) int) query.Picture {
 	p := query.Picture{Members: members, PerRow: max(1, (len(lines)+height-1)/height), Cells: []byte{}, Shown: []byte{}}
+	if len(lines) > 0 {
+		cells := (len(lines) + p.PerRow - 1) / p.PerRow * len(lines[0])
+		p.Cells = slices.Grow(p.Cells, 4*cells)
+		if p.PerRow > 1 {
+			p.Shown = slices.Grow(p.Shown, 2*cells)
+		}
+	}
 	for first := 0; first < len(lines); first += p.PerRow {
 		for column := range lines[first] {
 			shown := first

@@ -51,7 +51,7 @@ type reading struct {
 	stored []string
 	// cuts are the names at which the nodes are shared among scans.
 	cuts []string
-	// noLows makes the tracks' low meaningless.
+	// noLows leaves the tracks without their low.
 	extremes, noLows bool
 	// capacity asks for that of the tracks.
 	capacity bool
@@ -115,7 +115,7 @@ func (d dataset) read(ctx context.Context, q quantity.Quantity, r reading) (*fie
 			return nil, query.Refuse(query.ErrTooLarge, "a plot can have %d nodes; select some of them", maxMembers)
 		}
 		wanted := max(least, roundStep(r.Period, min(r.columns, maxCells/r.expected)))
-		attempt := reader{reading: r, wanted: wanted, field: &field{tracks: map[string]*track{}}, values: new(atomic.Int64), members: new(atomic.Int64)}
+		attempt := reader{reading: r, wanted: wanted, field: &field{tracks: map[string]*track{}, noLows: r.noLows}, values: new(atomic.Int64), members: new(atomic.Int64)}
 		if interval > 0 {
 			attempt.fit(interval)
 		}
@@ -143,7 +143,7 @@ func (r *reader) readInShares(ctx context.Context, d dataset, q quantity.Quantit
 	bounds := slices.Concat([]string{""}, r.cuts, []string{""})
 	for i := range len(bounds) - 1 {
 		share, rows := new(*r), r.rows(r.wanted)
-		share.field = &field{grid: r.field.grid, tracks: map[string]*track{}}
+		share.field = &field{grid: r.field.grid, tracks: map[string]*track{}, noLows: r.noLows}
 		rows.FromNode, rows.BeforeNode = bounds[i], bounds[i+1]
 		shares = append(shares, share)
 		tasks = append(tasks, func(ctx context.Context) error { return share.scan(ctx, d, q, rows) })
