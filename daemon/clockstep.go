@@ -47,7 +47,7 @@ func (s *scheduler) saveClock() {
 
 // unseenStep returns how far the clock has been stepped since the scheduler last followed it. Any goroutine may call it.
 func (s *scheduler) unseenStep() time.Duration {
-	return tick.StepSince(s.clock, metric.Time(s.booted.Load()))
+	return tick.StepSince(s.source, metric.Time(s.booted.Load()))
 }
 
 // followStep moves all that the scheduler keeps by the wall clock, and records which ticks a step has cost.

@@ -63,7 +63,9 @@ type entry struct {
 // scheduler is the state of the goroutine that keeps the ticks.
 type scheduler struct {
 	*Daemon
-	clock     clock
+	clock clock
+	// source is the clock too. To convert it at each tick would take a search of the runtime's tables.
+	source    tick.Source
 	workers   sync.WaitGroup
 	batches   batcher
 	recording recording
@@ -139,7 +141,10 @@ func (s *scheduler) nextTick() metric.Time {
 
 // start opens the samplers.
 func (d *Daemon) start(clock clock) *scheduler {
-	s := &scheduler{Daemon: d, clock: clock, batches: batcher{sink: d.sink, phase: sendPhase(d.node), inStep: d.inStep, at: metric.MaxTime}}
+	s := &scheduler{
+		Daemon: d, clock: clock, source: clock,
+		batches: batcher{sink: d.sink, phase: sendPhase(d.node), inStep: d.inStep, at: metric.MaxTime},
+	}
 	d.scheduler = s
 	restarted := s.restoreClock()
 	s.reconcile(0)

@@ -58,7 +58,7 @@ func describe(sets []*set) (directory []byte, words int) {
 	for _, s := range sets {
 		directory = fmt.Appendf(directory, "set\t%s\n", s.schema.Set)
 		for _, column := range s.columns {
-			m := s.schema.Metrics[column]
+			m := s.schema.Metrics[column.index]
 			directory = fmt.Appendf(directory, "metric\t%s\t%s\t%s\n", m.Name, m.Kind, oneField.Replace(m.Unit))
 		}
 		for _, instance := range s.instances {

@@ -16,7 +16,7 @@ type set struct {
 	schema    *metric.Schema
 	instances []string
 	// columns are the schema's metrics that are numbers.
-	columns []int
+	columns []column
 	// trackers has one for each row and column.
 	trackers []metric.CounterTracker
 	// words are in the file, or on the heap until a file has room for them.
@@ -24,12 +24,19 @@ type set struct {
 	scratch []uint64
 }
 
+// column is what a tick needs of a metric, in a fraction of the cache lines.
+type column struct {
+	index     int32
+	typ       metric.Type
+	isCounter bool
+}
+
 // newSet lays a table out. Instances that the set had before keep their rates.
 func newSet(t *metric.Table, before *set) *set {
 	s := &set{schema: t.Schema}
 	for i, m := range t.Schema.Metrics {
 		if m.Type != metric.Text {
-			s.columns = append(s.columns, i)
+			s.columns = append(s.columns, column{int32(i), m.Type, m.Kind == metric.Counter})
 		}
 	}
 	earlier := map[string][]metric.CounterTracker{}
@@ -42,7 +49,7 @@ func newSet(t *metric.Table, before *set) *set {
 	for i := range t.Rows {
 		s.instances = append(s.instances, t.Rows[i].Instance)
 		for j, column := range s.columns {
-			s.trackersOf(i)[j].Slack = t.Schema.Metrics[column].Slack
+			s.trackersOf(i)[j].Slack = t.Schema.Metrics[column.index].Slack
 		}
 		copy(s.trackersOf(i), earlier[t.Rows[i].Instance])
 	}
@@ -89,13 +96,12 @@ func (s *set) write(t *metric.Table, expires int64) {
 
 func (s *set) fill(row *metric.Row, trackers []metric.CounterTracker, at metric.Time) {
 	for j, column := range s.columns {
-		m := &s.schema.Metrics[column]
-		reading := row.Get(column, m.Type)
+		reading := row.Get(int(column.index), column.typ)
 		value, rate := math.NaN(), math.NaN()
 		if number, ok := reading.Float(); ok {
 			value = number
 		}
-		if m.Kind == metric.Counter {
+		if column.isCounter {
 			if increase, ok := trackers[j].Observe(at, reading); ok {
 				rate = increase.Rate()
 			}
