@@ -1,11 +1,9 @@
 package transport
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"slices"
@@ -13,6 +11,7 @@ import (
 	"time"
 
 	"strobe/metric"
+	"strobe/transport/internal/poll"
 	"strobe/transport/internal/wire"
 )
 
@@ -22,32 +21,36 @@ const maxDepth = 64
 type downlink struct {
 	*Receiver
 	conn     net.Conn
-	log      *slog.Logger
+	input    frameSource
 	identity identity
 	replies  *replyQueue
 	// streams belongs to the goroutine that reads.
 	streams map[uint32]*stream
 }
 
-func (d *downlink) serve(ctx context.Context, hangUp context.CancelCauseFunc) error {
-	hangUp(d.read(ctx))
+// log is made when it is needed, which is seldom.
+func (d *downlink) log() *slog.Logger {
+	return d.Receiver.log.With("peer", d.conn.RemoteAddr().String())
+}
+
+func (d *downlink) closeAll() {
 	for _, s := range d.streams {
 		d.close(s)
 	}
 	d.replies.close()
-	return context.Cause(ctx)
 }
 
-func (d *downlink) read(ctx context.Context) error {
-	var buffered io.Reader = d.conn
-	if d.tls == nil { // which has a buffer of its own
-		buffered = bufio.NewReaderSize(d.conn, 2048)
-	}
-	frames := wire.NewFrameReader(buffered)
+// read handles frames until there is an error, or until a polled connection has no more for now.
+func (d *downlink) read(ctx context.Context) (idle bool, _ error) {
+	frames := d.frameReaders.Get().(*wire.FrameReader)
+	frames.Reset(&d.input)
+	defer d.frameReaders.Put(frames)
+	defer frames.Reset(nil)
 	for {
+		d.input.beginFrame()
 		frame, err := frames.Next()
 		if err != nil {
-			return err
+			return errors.Is(err, poll.ErrIdle), err
 		}
 		s := d.streams[frame.Stream]
 		switch typ := frame.Type; {
@@ -65,7 +68,7 @@ func (d *downlink) read(ctx context.Context) error {
 			err = fmt.Errorf("unexpected frame of type %d on stream %d", typ, frame.Stream)
 		}
 		if err != nil {
-			return err
+			return false, err
 		}
 	}
 }
@@ -84,7 +87,7 @@ func (d *downlink) receive(ctx context.Context, s *stream, frame wire.Frame) err
 		return fmt.Errorf("node %s: %w", s.producer.Node, err)
 	default:
 		// A relay's other nodes are not to blame.
-		d.log.Warn("dropped a node", "node", s.producer.Node, "error", err)
+		d.log().Warn("dropped a node", "node", s.producer.Node, "error", err)
 		s.Drop(err)
 	}
 	return nil
@@ -112,7 +115,7 @@ func (d *downlink) open(frame wire.Frame) error {
 	}
 	d.streams[s.id] = s
 	if err := d.admit(request, s.direct); err != nil {
-		d.log.Warn("refused a stream", "node", fmt.Sprintf("%.140s", request.Node), "error", err)
+		d.log().Warn("refused a stream", "node", fmt.Sprintf("%.140s", request.Node), "error", err)
 		s.Drop(err)
 		return nil
 	}

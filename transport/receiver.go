@@ -15,6 +15,7 @@ import (
 	"strobe/internal/fdlimit"
 	"strobe/internal/rowcodec"
 	"strobe/metric"
+	"strobe/transport/internal/poll"
 	"strobe/transport/internal/wire"
 )
 
@@ -30,9 +31,11 @@ type Receiver struct {
 	tls      *tls.Config
 	log      *slog.Logger
 	schemas  rowcodec.SchemaCache
-	batches  sync.Pool
-	traffic  *Traffic
-	observe  func(node string, t *metric.Table)
+	// Only the connections that are being read have a batch and a frame's buffer.
+	batches, frameReaders sync.Pool
+	workers               poll.Workers
+	traffic               *Traffic
+	observe               func(node string, t *metric.Table)
 
 	mu         sync.Mutex
 	members    wire.Members
@@ -50,6 +53,7 @@ func NewReceiver(self Hop, sink Sink, security Security, log *slog.Logger) (*Rec
 	r := &Receiver{self: self, sink: sink, security: security, tls: config, log: log, downlinks: map[*downlink]bool{}, byNode: map[string]*stream{}}
 	r.Watch(new(Traffic), func(string, *metric.Table) {})
 	r.batches.New = func() any { return new(metric.Batch) }
+	r.frameReaders.New = func() any { return new(wire.FrameReader) }
 	return r, nil
 }
 
@@ -85,17 +89,29 @@ func (r *Receiver) announce() {
 // waits for them to finish.
 func (r *Receiver) Serve(ctx context.Context, listener net.Listener) {
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
+	accept := listener.Accept
+	if tcp, ok := listener.(*net.TCPListener); ok {
+		poller, err := poll.Start(&r.workers)
+		if err != nil {
+			r.log.Warn("each connection will take more memory and CPU time than usual", "error", err)
+		} else {
+			defer poller.Close()
+			accept = func() (net.Conn, error) { return poller.Accept(tcp) }
+		}
+	}
 	var connections sync.WaitGroup
 	defer connections.Wait()
 	gate := fdlimit.Gate{Kind: fdlimit.Nodes, Log: r.log}
+	ended := func() {
+		gate.Leave()
+		connections.Done()
+	}
 	for {
-		conn, err := listener.Accept()
+		conn, err := accept()
 		switch {
 		case err == nil && gate.Enter():
-			connections.Go(func() {
-				defer gate.Leave()
-				r.ServeConn(ctx, conn)
-			})
+			connections.Add(1)
+			go r.serve(ctx, conn, ended)
 		case err == nil:
 			conn.Close()
 		case ctx.Err() != nil || errors.Is(err, net.ErrClosed):
@@ -109,57 +125,61 @@ func (r *Receiver) Serve(ctx context.Context, listener net.Listener) {
 }
 
 // ServeConn serves one connection until it or ctx ends, and closes it.
-func (r *Receiver) ServeConn(ctx context.Context, raw net.Conn) {
+func (r *Receiver) ServeConn(ctx context.Context, raw net.Conn) { r.serve(ctx, raw, func() {}) }
+
+// serve calls ended once the connection is closed. For a poll.Conn, that may be after it has returned.
+func (r *Receiver) serve(ctx context.Context, raw net.Conn, ended func()) {
 	connCtx, hangUp := context.WithCancelCause(ctx)
-	defer hangUp(nil)
-	defer raw.Close()
 	context.AfterFunc(connCtx, func() { raw.Close() })
-
-	log := r.log.With("peer", raw.RemoteAddr().String())
-	conn, err := r.acceptHandshake(raw)
-	if err == nil {
-		d := &downlink{
-			Receiver: r, conn: conn, log: log, identity: r.security.identify(conn),
-			streams: map[uint32]*stream{}, replies: newReplyQueue(conn, hangUp),
+	end := func(err error) {
+		// A peer that hangs up, as after a probe, is no news.
+		if ctx.Err() == nil && !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) && !errors.Is(err, syscall.EPIPE) {
+			r.log.Warn("closed a connection", "peer", raw.RemoteAddr().String(), "error", err)
 		}
-		defer r.track(d)()
-		err = d.serve(connCtx, hangUp)
+		raw.Close()
+		hangUp(nil)
+		ended()
 	}
-	// A peer that hangs up, as after a probe, is no news.
-	if ctx.Err() == nil && !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) && !errors.Is(err, syscall.EPIPE) {
-		log.Warn("closed a connection", "error", err)
+	conn, err := handshake(raw, r.tls, tls.Server, wire.Answer)
+	if err != nil {
+		end(err)
+		return
 	}
+	d := &downlink{
+		Receiver: r, conn: conn, input: newFrameSource(conn, raw), identity: r.security.identify(conn),
+		streams: map[uint32]*stream{}, replies: newReplyQueue(conn, &r.workers, hangUp),
+	}
+	r.track(d)
+	var resume func()
+	resume = func() {
+		idle, err := d.read(connCtx)
+		if idle {
+			d.input.socket.Park(resume)
+			return
+		}
+		hangUp(err)
+		d.closeAll()
+		r.untrack(d)
+		end(context.Cause(connCtx))
+	}
+	resume()
 }
 
-// acceptHandshake shakes hands in a goroutine of its own. That takes several times the
-// stack that reading does, and the caller would keep it.
-func (r *Receiver) acceptHandshake(raw net.Conn) (conn net.Conn, err error) {
-	if tcp, ok := raw.(*net.TCPConn); ok {
-		raw, err = newRawTCPConn(tcp)
-		if err != nil {
-			return nil, err
-		}
-	}
-	var shaking sync.WaitGroup
-	shaking.Go(func() { conn, err = handshake(raw, r.tls, tls.Server, wire.Answer) })
-	shaking.Wait()
-	return conn, err
-}
-
-func (r *Receiver) track(d *downlink) (untrack func()) {
+func (r *Receiver) track(d *downlink) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.updateInStep(len(r.downlinks) + 1)
 	r.downlinks[d] = true
 	r.traffic.Connections.Add(1)
 	d.replies.add(wire.AppendJSONFrame(nil, wire.FrameMembers, 0, r.members))
-	return func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		delete(r.downlinks, d)
-		r.updateInStep(len(r.downlinks))
-		r.traffic.Connections.Add(-1)
-	}
+}
+
+func (r *Receiver) untrack(d *downlink) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.downlinks, d)
+	r.updateInStep(len(r.downlinks))
+	r.traffic.Connections.Add(-1)
 }
 
 // Boost sends a request toward its node, and reports whether that is connected

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"strobe/transport/internal/poll"
 	"strobe/transport/internal/wire"
 )
 
@@ -16,12 +17,11 @@ const (
 	maxReplyBytes = 64 << 20
 )
 
-// replyQueue is what a downlink has yet to write. A goroutine of its own writes it,
-// so that a slow peer never holds up a commit. That exists only while there is
-// something to write, since ten thousand idle ones would cost their stacks.
+// replyQueue is what a downlink has yet to write. A worker writes it, so that a slow peer never holds up a commit.
 type replyQueue struct {
-	conn   net.Conn
-	hangUp func(error)
+	conn    net.Conn
+	workers *poll.Workers
+	hangUp  func(error)
 
 	mu     sync.Mutex
 	frames []byte
@@ -35,7 +35,7 @@ type replyQueue struct {
 	busy                    *time.Timer
 	timing, writing, closed bool
 	written                 sync.WaitGroup
-	// writer is write, bound once, as starting a method would allocate each time.
+	// writer is write, bound once, as passing a method would allocate each time.
 	writer func()
 
 	// These belong to the goroutine that writes.
@@ -54,8 +54,8 @@ type streamReplies struct {
 	ack        wire.Ack
 }
 
-func newReplyQueue(conn net.Conn, hangUp func(error)) *replyQueue {
-	q := &replyQueue{conn: conn, hangUp: hangUp}
+func newReplyQueue(conn net.Conn, workers *poll.Workers, hangUp func(error)) *replyQueue {
+	q := &replyQueue{conn: conn, workers: workers, hangUp: hangUp}
 	q.busy = time.AfterFunc(time.Hour, q.sayBusy)
 	q.busy.Stop()
 	q.writer = q.write
@@ -154,7 +154,7 @@ func (q *replyQueue) startWriting() {
 	if !q.writing && !q.closed {
 		q.writing = true
 		q.written.Add(1)
-		go q.writer()
+		q.workers.Go(q.writer)
 	}
 }
 

@@ -54,7 +54,7 @@ func (s *stream) Opened(resume Resume) {
 		s.link.index(s)
 	}
 	if s.direct {
-		s.link.log.Info("node connected", "node", s.producer.Node)
+		s.link.log().Info("node connected", "node", s.producer.Node)
 	}
 }
 

@@ -75,6 +75,9 @@ type FrameReader struct {
 // NewFrameReader returns a FrameReader. It does no buffering of its own.
 func NewFrameReader(r io.Reader) *FrameReader { return &FrameReader{r: r} }
 
+// Reset makes f read from r, and keeps its memory.
+func (f *FrameReader) Reset(r io.Reader) { f.r = r }
+
 // Next returns the next frame, whose payload is good until the next call. The
 // error is io.EOF only if the input ends between frames.
 func (f *FrameReader) Next() (Frame, error) {
