@@ -18,6 +18,8 @@ type Decoder struct {
 	step  uint64
 	// spare has the rows from before a Restart.
 	spare []metric.Row
+	// job is the ID that was read last. Rows share its memory, which also makes comparing them free.
+	job string
 }
 
 // NewDecoder returns a Decoder for a valid schema.
@@ -71,6 +73,9 @@ func (d *Decoder) Decode(r *Reader) (*metric.Table, error) {
 
 func (d *Decoder) decodeInstances(r *Reader, count int) {
 	rows := slices.Grow(d.spare[:0], count)
+	if d.spare == nil && d.last.Rows == nil {
+		layOut(rows[:count], len(d.last.Schema.Metrics))
+	}
 	d.spare = nil
 	for len(rows) < count && r.Err() == nil {
 		if at := r.Count("a row reference", len(d.last.Rows)); at > 0 {
@@ -82,6 +87,16 @@ func (d *Decoder) decodeInstances(r *Reader, count int) {
 	}
 	r.Fail(checkInstances(rows))
 	d.last.Rows = rows
+}
+
+// layOut gives rows their memory in one piece. A root holds a table for each set of each node, and finds it out of the cache each time.
+// Only the first table's rows get this, since one row that stays keeps the whole piece.
+func layOut(rows []metric.Row, columns int) {
+	values, known := make([]uint64, len(rows)*columns), make([]bool, len(rows)*columns)
+	for i := range rows {
+		from, to := i*columns, (i+1)*columns
+		rows[i].Bits, rows[i].Known = values[from:to:to], known[from:to:to]
+	}
 }
 
 // reuse spares an allocation if a text is the likely one.
@@ -98,7 +113,8 @@ func (d *Decoder) decodeRow(r *Reader, row *metric.Row) {
 		r.Fail(fmt.Errorf("unknown row flags %#x", flags))
 	}
 	if flags&hasJob != 0 {
-		row.Job = reuse(d.checkedJob, r.Bytes())
+		d.job = reuse(d.job, r.Bytes())
+		row.Job = d.job
 	}
 	if flags&hasKnown != 0 {
 		if bitmap := r.Take(bitmapBytes(row.Len())); bitmap != nil {
