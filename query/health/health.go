@@ -34,6 +34,8 @@ type Cluster struct {
 	Now    metric.Time
 	// Tree is nil unless a root is running, and can be asked.
 	Tree *query.Tree
+	// TableVersion is that of the run table's figures, which have RecordFigure.
+	TableVersion string
 	// Score computes the digest of a run that has none stored.
 	Score func(context.Context, *store.Run) (*score.Digest, error)
 }

@@ -5,13 +5,16 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
+	"strobe/internal/seq"
 	"strobe/internal/words"
 	"strobe/metric"
 	"strobe/query"
 	"strobe/query/storedscore"
+	"strobe/score"
 	"strobe/score/findings"
 	"strobe/store"
 )
@@ -81,7 +84,7 @@ func (c *checkup) readRecords(ctx context.Context, from metric.Time) (map[string
 		jobs.Nodes = c.nodes
 	}
 	paces, complete := paceReader{checkup: c}, 0
-	for run, err := range store.LatestFirst(ctx, c.View.Runs, jobs) {
+	for run, err := range store.LatestFirst(ctx, c.runsOn(wants), jobs) {
 		if err != nil {
 			return nil, nil, err
 		}
@@ -110,6 +113,35 @@ func (c *checkup) readRecords(ctx context.Context, from metric.Time) (map[string
 		c.note("the nodes' records lack %s with no stored scores; a root on this store would score them", words.Count(paces.skipped, "job"))
 	}
 	return records, incidents, ctx.Err()
+}
+
+// RecordFigure names the figure in the run table that is 1 for a run of which MayEnterRecords is true.
+const RecordFigure = "in_records"
+
+// MayEnterRecords reports whether a run can add to any node's record. The digest is its stored one, or nil.
+func MayEnterRecords(run *store.Run, digest *score.Digest) bool {
+	if digest == nil {
+		return len(run.Nodes()) >= findings.FewestCompared
+	}
+	return digest.Pace != nil || len(digest.Suspects) > 0
+}
+
+// runsOn is the view's Runs, less those that the run table shows to add nothing to the record of a wanted node. Those are nearly all.
+func (c *checkup) runsOn(wants func(node string) bool) func(context.Context, store.JobQuery) iter.Seq2[store.Run, error] {
+	columns := store.RunColumns{Fields: store.JobHolding, Figures: []string{RecordFigure}, Version: c.TableVersion}
+	columns.NeedsWhole = func(row *store.RunRow) bool {
+		return row.Figures[0] == 1 && slices.ContainsFunc(row.Job.Nodes(), wants)
+	}
+	return func(ctx context.Context, q store.JobQuery) iter.Seq2[store.Run, error] {
+		return seq.Of(func(emit func(store.Run) error) error {
+			return seq.Each(store.RunRows(ctx, c.View, q, columns), func(row *store.RunRow) error {
+				if row.Run == nil {
+					return nil
+				}
+				return emit(*row.Run)
+			})
+		})
+	}
 }
 
 // paceReader prefers stored scores, since scoring a job reads the rows of all its nodes.

@@ -8,13 +8,14 @@ import (
 
 	"strobe/metric"
 	"strobe/query"
+	"strobe/query/health"
 	"strobe/query/storedscore"
 	"strobe/score"
 	"strobe/store"
 )
 
 // figuresVersion must change with the figures that the run table holds, and with each correction that changes one.
-const figuresVersion = "1"
+const figuresVersion = "2"
 
 // Besides these, the table has a run's figures under the keys that lists sort by, and its terms under termNames.
 const (
@@ -41,6 +42,9 @@ func setFigures(run *store.Run, set func(name string, value float64)) {
 	}
 	for _, name := range []string{"start", "end", "duration", "nodes"} {
 		setKey(name)
+	}
+	if health.MayEnterRecords(run, digest) {
+		set(health.RecordFigure, 1)
 	}
 	if digest == nil {
 		return

@@ -13,7 +13,7 @@ import (
 
 // Health implements query.Service.
 func (l Service) Health(ctx context.Context, q query.HealthQuery) (*query.Health, error) {
-	cluster := health.Cluster{View: l.View, Limits: l.Config.FaultLimits(), Now: metric.TimeOf(time.Now())}
+	cluster := health.Cluster{View: l.View, Limits: l.Config.FaultLimits(), Now: metric.TimeOf(time.Now()), TableVersion: tableVersion()}
 	cluster.Score = func(ctx context.Context, run *store.Run) (*score.Digest, error) {
 		return l.digest(ctx, run.Reference(), nil)
 	}

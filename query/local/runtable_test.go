@@ -132,7 +132,9 @@ func (h *history) score() {
 		if isScored := storedscore.Listed(&run) != nil; run.Running || isScored != (h.random.IntN(15) == 0) {
 			continue
 		}
-		figure := func() *float64 { return pick(h, nil, new(50.0), new(100*h.random.Float64()), new(100*h.random.Float64())) }
+		figure := func() *float64 {
+			return pick(h, nil, new(50.0), new(100*h.random.Float64()), new(100*h.random.Float64()))
+		}
 		report := &score.Report{
 			Job: score.Summarize(run.Job), WastedNodeHours: figure(), EnergyJoules: figure(), CoveragePct: figure(),
 			EnergyBasis: score.EnergyBasis{EnergyLacks: pick(h, nil, []string{score.LacksGPUs})},
