@@ -14,6 +14,8 @@ const (
 	producerInterval = 100 * time.Millisecond
 )
 
+var producerShape = load.Shape{Interval: producerInterval, Sets: load.BasicSets}
+
 // producers compares a root for each format with ldmsd's aggregator, all at once.
 func (b *bench) producers() {
 	b.recorded() // now, so that ldmsd's daemons are not in the recording
@@ -49,7 +51,7 @@ func (b *bench) producers() {
 			theirs, b.ldmsBytes = append(theirs, values/1e6/period.length.Seconds()/peerCores[i]), append(b.ldmsBytes, bytes/values)
 		}
 	}
-	b.add(ratio("Root with Parquet, 100 producers, values a CPU-second", "million", parquet, "ldmsd", theirs, atLeast(2)))
+	b.add(ratio("Root with Parquet, 100 producers, values a CPU-second", "million", parquet, "ldmsd", theirs, atLeast(5)))
 	b.add(ratio("Root with CSV, the same", "million", csv, "ldmsd", theirs, atLeast(1)))
 	b.add(row{what: "Ticks stored, the same", result: "all, by checksum"}.beside("ldmsd", "%", theyStored))
 }
@@ -62,7 +64,7 @@ func (b *bench) producersOnce(length time.Duration, meanwhile func(begin metric.
 	for _, format := range []string{"parquet", "csv"} {
 		c := harness.StartCluster(b.bin, b.dir, fmt.Sprintf("store.formats = [%q]", format))
 		defer c.Remove()
-		t := b.startTrial(c, c.Address, producerCount, load.Shape{Interval: producerInterval, Sets: load.BasicSets})
+		t := b.startTrial(c, c.Address, producerCount, producerShape)
 		defer t.abandon()
 		trials = append(trials, t)
 	}
@@ -83,21 +85,30 @@ func (b *bench) producersOnce(length time.Duration, meanwhile func(begin metric.
 	return rates
 }
 
-// parquetSize stores an hour of a few nodes, since a short series compresses worse than any store's.
-func (b *bench) parquetSize() {
+// storeAnHour stores and compacts an hour of a few nodes, since a short series compresses worse than any store's.
+func (b *bench) storeAnHour(c *harness.Cluster) *trial {
 	const nodes = 20
+	t := b.startTrial(c, c.Address, nodes, usualNode)
+	defer t.abandon()
+	yesterday := metric.TimeOf(time.Now()).Truncate(24 * time.Hour).Add(-12 * time.Hour)
+	harness.Check(t.fleet.Backfill(yesterday, time.Hour))
+	t.drain()
+	t.finish()
+	return t
+}
+
+func (t *trial) bytesForEachValue() (parquet, rollups float64) {
+	values := float64(t.fleet.Values())
+	return t.BytesIn("parquet") / values, t.BytesIn("rollups") / values
+}
+
+func (b *bench) parquetSize() {
 	var raw, rolled []float64
 	for range b.repeats {
 		c := harness.StartCluster(b.bin, b.dir)
 		defer c.Remove()
-		t := b.startTrial(c, c.Address, nodes, usualNode)
-		defer t.abandon()
-		yesterday := metric.TimeOf(time.Now()).Truncate(24 * time.Hour).Add(-12 * time.Hour)
-		harness.Check(t.fleet.Backfill(yesterday, time.Hour))
-		t.drain()
-		t.finish()
-		values := float64(t.fleet.Values())
-		raw, rolled = append(raw, c.BytesIn("parquet")/values), append(rolled, c.BytesIn("rollups")/values)
+		parquet, rollups := b.storeAnHour(c).bytesForEachValue()
+		raw, rolled = append(raw, parquet), append(rolled, rollups)
 	}
 	b.add(figure("Parquet after compaction, for each value", "B", raw, atMost(1)).beside("ldmsd's CSV", "B", b.ldmsBytes))
 	b.add(figure("Roll-ups, for each raw value", "B", rolled, goal{}))

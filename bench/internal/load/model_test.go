@@ -41,7 +41,7 @@ func TestAReplayKeepsTheRecordedRateAndDoesNotRepeatIt(t *testing.T) {
 	n, steps := m.newNode(), map[uint64]bool{}
 	last := n.values[0]
 	for second := range metric.Time(1000) {
-		_ = m.tick(n, second*1e6, func(table *metric.Table) error {
+		_ = m.tick(n, second*1e6, "", func(table *metric.Table) error {
 			values := table.Rows[0].Bits
 			step := values[0] - last
 			if step < 7400 || step > 12600 || step%10 != 0 || values[1] != 7 {
