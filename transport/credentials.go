@@ -28,6 +28,10 @@ const (
 type credentials struct {
 	own                        tls.Certificate
 	verifyClient, verifyServer func(chain []*x509.Certificate) error
+
+	// server is made once, as each connection keeps the configuration that it was given.
+	server     *tls.Config
+	makeServer sync.Once
 }
 
 // credentialSource is a set of files. Its errors blame a key of [security].
@@ -95,13 +99,16 @@ func (l *liveCredentials) tlsConfig() *tls.Config {
 }
 
 func (c *credentials) serverConfig() *tls.Config {
-	return &tls.Config{
-		MinVersion:             tls.VersionTLS13,
-		Certificates:           []tls.Certificate{c.own},
-		ClientAuth:             tls.RequireAnyClientCert,
-		SessionTicketsDisabled: true,
-		VerifyConnection:       func(state tls.ConnectionState) error { return verifyPeer(state, c.verifyClient) },
-	}
+	c.makeServer.Do(func() {
+		c.server = &tls.Config{
+			MinVersion:             tls.VersionTLS13,
+			Certificates:           []tls.Certificate{c.own},
+			ClientAuth:             tls.RequireAnyClientCert,
+			SessionTicketsDisabled: true,
+			VerifyConnection:       func(state tls.ConnectionState) error { return verifyPeer(state, c.verifyClient) },
+		}
+	})
+	return c.server
 }
 
 func verifyPeer(state tls.ConnectionState, verify func([]*x509.Certificate) error) error {
