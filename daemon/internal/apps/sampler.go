@@ -26,34 +26,34 @@ func (s sampler) Close() {
 	s.unsampledSince = s.now()
 }
 
-func (s sampler) Sample(t *metric.Table) error {
+// read empties the table, collects what clients have published, and has fill make the rows of that.
+func (s sampler) read(t *metric.Table, fill func(now int64)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t.Reset(appset.Schema)
-	if len(s.quotas) == 0 {
-		return nil
+	if len(s.quotas) > 0 {
+		fill(s.collectAll())
 	}
-	now := s.collectAll()
-	s.addRows(t, now)
-	s.sweep(now)
+}
+
+func (s sampler) Sample(t *metric.Table) error {
+	s.read(t, func(now int64) {
+		s.addRows(t, now)
+		s.sweep(now)
+	})
 	return nil
 }
 
 // Peek is Sample for the flight recorder. It has only the series that have had their first row.
 func (s sampler) Peek(t *metric.Table) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	t.Reset(appset.Schema)
-	if len(s.quotas) == 0 {
-		return nil
-	}
-	now := s.collectAll()
-	for _, x := range s.active {
-		if !x.needsZeroRow {
-			unsent := *x // addRow notes what has been sent
-			unsent.addRow(t, now)
+	s.read(t, func(now int64) {
+		for _, x := range s.active {
+			if !x.needsZeroRow {
+				unsent := *x // addRow notes what has been sent
+				unsent.addRow(t, now)
+			}
 		}
-	}
+	})
 	return nil
 }
 
