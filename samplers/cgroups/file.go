@@ -4,14 +4,20 @@ import (
 	"bytes"
 	"encoding/binary"
 	"slices"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"strobe/samplers/internal/source"
 )
 
-// maxFileBytes holds the IDs of 100,000 processes.
-const maxFileBytes = 1 << 20
+const (
+	// maxFileBytes holds the IDs of 100,000 processes.
+	maxFileBytes = 1 << 20
+	// The kernel prints at least a page at a time, less a line that does not fit. So a
+	// read that gives under half of one has reached the end, and no second is needed to find that.
+	lastReadBytes = 2048
+)
 
 // openAt takes a name that ends in NUL. It returns -1 on failure, with no reason: a cgroup may go at any moment.
 func openAt(dir int, name []byte, flags uintptr) int {
@@ -32,15 +38,15 @@ type buffer []byte
 func (b *buffer) fill(fd int) ([]byte, error) {
 	data := (*b)[:0]
 	for len(data) < maxFileBytes {
-		data = slices.Grow(data, 512)
+		data = slices.Grow(data, lastReadBytes)
 		n, err := unix.Pread(fd, data[len(data):cap(data)], int64(len(data)))
 		if err != nil {
 			return nil, err
 		}
-		if n == 0 {
+		data = data[:len(data)+n]
+		if n < lastReadBytes {
 			break
 		}
-		data = data[:len(data)+n]
 	}
 	*b = data
 	return data, nil
@@ -58,9 +64,17 @@ func (b *buffer) readAt(dir int, name []byte) (data []byte, ok bool) {
 
 // readText returns the content of a file that is seldom read, less blanks around it.
 func readText(path string) (text string, ok bool) {
-	data, ok := new(buffer).readAt(unix.AT_FDCWD, terminated(path))
+	r := borrowReader()
+	defer r.giveBack()
+	data, ok := r.buffer.readAt(unix.AT_FDCWD, terminated(path))
 	return string(bytes.TrimSpace(data)), ok
 }
+
+// spareReaders has buffers for the reads that are not a Meter's, which come in bursts.
+var spareReaders = sync.Pool{New: func() any { return new(Reader) }}
+
+func borrowReader() *Reader { return spareReaders.Get().(*Reader) }
+func (r *Reader) giveBack() { spareReaders.Put(r) }
 
 // number parses the digits that data begins with, after any blanks.
 func number(data []byte) (uint64, bool) {
@@ -114,6 +128,10 @@ func (l *lister) names(path string) (names []string) {
 	return names
 }
 
+func isDaemonDir(name []byte, depth, daemonsAt int) bool {
+	return depth == daemonsAt && string(name) == "slurm\x00"
+}
+
 // walk calls visit with a directory and each one below it, but for those called
 // slurm at the depth daemonsAt. It reports whether the first exists.
 func (l *lister) walk(parent int, name []byte, depth, daemonsAt int, visit func(dir int, inode uint64)) bool {
@@ -130,7 +148,7 @@ func (l *lister) walk(parent int, name []byte, depth, daemonsAt int, visit func(
 	// A directory with two links has none below it, and most have none.
 	if stat.Nlink != 2 && depth < maxDepth {
 		l.each(dir, depth, func(child []byte) {
-			if depth+1 != daemonsAt || string(child) != "slurm\x00" {
+			if !isDaemonDir(child, depth+1, daemonsAt) {
 				l.walk(dir, child, depth+1, daemonsAt, visit)
 			}
 		})

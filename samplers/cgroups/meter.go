@@ -1,10 +1,8 @@
 package cgroups
 
 import (
-	"bytes"
 	"errors"
 	"path/filepath"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -42,53 +40,16 @@ func (u *Usage) set(column int, value uint64, ok bool) {
 // IsCounter reports whether a column of Usage is a running total.
 func IsCounter(column int) bool { return jobset.Jobs.Metrics[column].Kind == metric.Counter }
 
-// Reader holds what the readings of many meters share. It is for one goroutine at a time.
-type Reader struct {
-	buffer buffer
-	lister lister
-	vmstat []byte
-	// counts is good for this round, if asked.
-	counts nodeCounts
-	asked  bool
-}
-
-// nodeCounts is what the whole node has seen.
-type nodeCounts struct {
-	// kills is how many processes it has lost to the OOM killer, if hasKills.
-	kills, hugeFaults uint64
-	hasKills          bool
-}
-
-// NewReader returns a Reader for the tree's groups.
-func (t Tree) NewReader() *Reader {
-	return &Reader{vmstat: terminated(filepath.Join(t.proc, "vmstat"))}
-}
-
-// Begin starts a round of readings.
-func (r *Reader) Begin() { r.asked = false }
-
-func (r *Reader) node() nodeCounts {
-	if !r.asked {
-		data, _ := r.buffer.readAt(unix.AT_FDCWD, r.vmstat)
-		r.counts.kills, r.counts.hasKills = procs.Field(data, "oom_kill ")
-		r.counts.hugeFaults, _ = procs.Field(data, "thp_fault_alloc ")
-		r.asked = true
-	}
-	return r.counts
-}
-
 // Meter reads the use of one group. Its counters run on if the group is removed
 // and made again, as Slurm does between steps, and so do its high-water marks.
 // A reading allocates nothing.
 type Meter struct {
-	files []meterFile
-	// processDirs are the directories in which to count processes, best first.
-	processDirs [][]byte
-	daemonsAt   int
-	kills       *oomKillCounter
-	daemons     *stepDaemonCPU
-	surveyor    *surveyor
-	peak        highWater
+	files    []meterFile
+	members  memberLister
+	kills    *oomKillCounter
+	daemons  *stepDaemonCPU
+	surveyor *surveyor
+	peak     highWater
 	// earlier has the totals of files that have gone.
 	earlier Usage
 	// inheritedKills are those of an earlier run. With reused, they are yet to be read.
@@ -109,7 +70,7 @@ type meterFile struct {
 func (j Job) NewMeter() *Meter {
 	m := j.newMeter(func(*format) bool { return true })
 	for _, dir := range j.Dirs() {
-		m.processDirs = append(m.processDirs, terminated(dir))
+		m.members.paths = append(m.members.paths, terminated(dir))
 	}
 	if j.daemonsAt > 0 {
 		m.daemons = &stepDaemonCPU{dir: terminated(j.Dir(""))}
@@ -131,7 +92,7 @@ func (g Group) newMeter(wanted func(*format) bool) *Meter {
 	if g.Unified() {
 		formats = formatsV2
 	}
-	m := &Meter{daemonsAt: g.daemonsAt, reused: g.Reused, peak: highWater{limitFile: terminated(g.memoryLimitFile()), reused: g.Reused}}
+	m := &Meter{members: memberLister{daemonsAt: g.daemonsAt}, reused: g.Reused, peak: highWater{limitFile: terminated(g.memoryLimitFile()), reused: g.Reused}}
 	if !g.Unified() {
 		m.kills = &oomKillCounter{dir: terminated(g.Dir("memory")), byInode: map[uint64]uint64{}}
 	}
@@ -147,13 +108,13 @@ func (g Group) newMeter(wanted func(*format) bool) *Meter {
 func (m *Meter) Read(r *Reader) (usage Usage, found bool) {
 	usage, found = m.Peek(r)
 	m.countKills(&usage, r)
-	count, counted, there := m.countProcesses(r)
-	usage.set(jobset.Processes, count, counted)
+	members, there := m.members.list(r)
+	usage.set(jobset.Processes, members.count, members.counted)
 	found = found || there
 	var marks procs.Marks
 	if m.surveyor != nil {
 		var fresh bool
-		marks, fresh = m.surveyor.exchange(&usage)
+		marks, fresh = m.surveyor.exchange(&usage, members)
 		if found {
 			m.surveyor.request()
 		}
@@ -248,6 +209,7 @@ func (m *Meter) Close() {
 	if m.surveyor != nil {
 		m.surveyor.stop()
 	}
+	m.members.close()
 	m.peak.before.hasFaults = false // the next cgroup counts its own
 	for i := range m.files {
 		f := &m.files[i]
@@ -256,20 +218,6 @@ func (m *Meter) Close() {
 			m.retire(f)
 		}
 	}
-}
-
-func (m *Meter) countProcesses(r *Reader) (count uint64, counted, there bool) {
-	there = slices.ContainsFunc(m.processDirs, func(dir []byte) bool {
-		return r.lister.walk(unix.AT_FDCWD, dir, 0, m.daemonsAt, func(dir int, _ uint64) {
-			data, ok := r.buffer.readAt(dir, []byte("cgroup.procs\x00"))
-			data = bytes.TrimSpace(data)
-			if len(data) > 0 {
-				count += uint64(bytes.Count(data, []byte("\n"))) + 1
-			}
-			counted = counted || ok
-		})
-	})
-	return count, counted, there
 }
 
 // oomKillCounter totals OOM kills in version 1, which counts each only in the very

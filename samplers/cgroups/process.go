@@ -28,7 +28,8 @@ func (g Group) PIDs() []int {
 }
 
 func (g Group) pidsIn(path string) (pids []int) {
-	var r Reader
+	r := borrowReader()
+	defer r.giveBack()
 	r.lister.walk(unix.AT_FDCWD, terminated(path), 0, g.daemonsAt, func(dir int, _ uint64) {
 		data, _ := r.buffer.readAt(dir, []byte("cgroup.procs\x00"))
 		pids = appendPIDs(pids, data)
@@ -84,8 +85,8 @@ func (t Tree) Executable(p Process) string {
 
 // Owner returns a process's real user ID, or "".
 func (t Tree) Owner(pid int) string {
-	status, _ := new(buffer).readAt(unix.AT_FDCWD, terminated(t.procFile(pid, "status")))
-	if uid, ok := procs.Field(status, "Uid:"); ok {
+	status, _ := readText(t.procFile(pid, "status"))
+	if uid, ok := procs.Field([]byte(status), "Uid:"); ok {
 		return strconv.FormatUint(uid, 10)
 	}
 	return ""

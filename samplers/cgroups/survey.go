@@ -26,6 +26,8 @@ const (
 	firstFollowUp = 10 * time.Millisecond
 	lastFollowUp  = 500 * time.Millisecond
 	fastRiseBytes = 8 << 20
+	// Version 1 has a new task join the cgroups of one controller after another, which takes less than this.
+	membersSettle = 5 * time.Second
 )
 
 // ErrIODenied says why jobs have no read_bytes and write_bytes.
@@ -97,6 +99,8 @@ type surveyor struct {
 	resident            uint64
 	units               float64
 	earned              time.Time
+	// listed is when the cgroups were last searched for processes.
+	listed time.Time
 
 	mu sync.Mutex
 	// marks, io and ioKnown go to the Meter, and fresh says that it has not had them.
@@ -109,6 +113,9 @@ type surveyor struct {
 	// These come from it. processes is their highest number since the last look, and remaining the latest.
 	hasController, urgent, killed bool
 	processes, remaining, kills   uint64
+	// members is what the Meter found at counted, and has found since changed.
+	members          membership
+	counted, changed time.Time
 }
 
 func newSurveyor(job Job) *surveyor {
@@ -132,9 +139,13 @@ func newSurveyor(job Job) *surveyor {
 }
 
 // exchange completes a reading with the last look, and reports whether that had news.
-func (s *surveyor) exchange(usage *Usage) (marks procs.Marks, fresh bool) {
+func (s *surveyor) exchange(usage *Usage, members membership) (marks procs.Marks, fresh bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.counted = time.Now()
+	if members != s.members || !members.counted {
+		s.members, s.changed = members, s.counted
+	}
 	s.hasController = usage.Known[jobset.Read]
 	usage.set(jobset.Read, s.io.Read, s.ioKnown && !s.hasController)
 	usage.set(jobset.Write, s.io.Written, s.ioKnown && !s.hasController)
@@ -165,6 +176,7 @@ func (s *surveyor) request() {
 func (s *surveyor) stop() {
 	shared := s.job.tree.background
 	if shared == nil {
+		s.survey.Close()
 		return
 	}
 	if s.requests != nil {
@@ -177,6 +189,7 @@ func (s *surveyor) stop() {
 	go func() { // a look may be waiting for a process
 		s.looking.Lock()
 		defer s.looking.Unlock()
+		s.survey.Close()
 		shared.observer.Flush(s.job.ID, true)
 	}()
 }
@@ -241,15 +254,10 @@ func (s *surveyor) lookIfDue(shared *background) (again bool) {
 
 // look reads the processes, and reports whether there is a new step, or memory is rising fast.
 func (s *surveyor) look() (again bool) {
-	s.steps, s.earlierSteps = s.earlierSteps[:0], s.steps
-	for _, dir := range s.dirs {
-		if s.list(unix.AT_FDCWD, dir, 0, "", procs.NoTask) > 0 {
-			break
-		}
-	}
 	s.mu.Lock()
-	withIO := !s.hasController
+	withIO, complete := !s.hasController, s.knowsAllProcesses()
 	s.mu.Unlock()
+	hasNewStep := !complete && s.listAll()
 	marks := s.survey.Read(withIO)
 	io, known := s.survey.IO()
 	blocked, seen := s.survey.Blocked()
@@ -258,8 +266,7 @@ func (s *surveyor) look() (again bool) {
 		resident += p.ResidentBytes
 	}
 	s.units -= float64(len(s.survey.Live()))
-	again = resident > s.resident+max(fastRiseBytes, s.resident/8) ||
-		slices.ContainsFunc(s.steps, func(step string) bool { return !slices.Contains(s.earlierSteps, step) })
+	again = hasNewStep || resident > s.resident+max(fastRiseBytes, s.resident/8)
 	s.resident = resident
 
 	s.mu.Lock()
@@ -269,6 +276,32 @@ func (s *surveyor) look() (again bool) {
 	s.blocked, s.blockedKnown = blocked, s.blockedKnown || seen && s.job.Live()
 	s.marks = procs.Marks{Largest: max(s.marks.Largest, marks.Largest), Released: max(s.marks.Released, marks.Released)}
 	return again
+}
+
+// knowsAllProcesses reports whether a search of the cgroups would find nothing new. That is so if the Meter has
+// just found the same processes as before the last search, and as many as that did, with or without launchers.
+func (s *surveyor) knowsAllProcesses() bool {
+	all := uint64(len(s.survey.Live()))
+	own := all
+	for _, p := range s.survey.Live() {
+		if p.IsLauncher() {
+			own--
+		}
+	}
+	agrees := own <= s.members.count && s.members.count <= all
+	return agrees && time.Since(s.counted) < firstFollowUp && s.listed.Sub(s.changed) > membersSettle
+}
+
+// listAll searches the cgroups for processes.
+func (s *surveyor) listAll() (hasNewStep bool) {
+	s.listed = time.Now()
+	s.steps, s.earlierSteps = s.earlierSteps[:0], s.steps
+	for _, dir := range s.dirs {
+		if s.list(unix.AT_FDCWD, dir, 0, "", procs.NoTask) > 0 {
+			break
+		}
+	}
+	return slices.ContainsFunc(s.steps, func(step string) bool { return !slices.Contains(s.earlierSteps, step) })
 }
 
 // list adds the processes of a directory and of those below it, and returns how many there are.

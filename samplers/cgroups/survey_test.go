@@ -2,8 +2,12 @@ package cgroups
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"strobe/internal/testenv"
 	"strobe/metric/jobset"
@@ -59,6 +63,37 @@ func TestIOThatCannotBeReadIsNull(t *testing.T) {
 	}
 }
 
+func TestCgroupsAreSearchedOnlyAfterTheirProcessesChange(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const members = jobDir + "step_0/user/task_0/cgroup.procs"
+		files := writers(3)
+		files[members] = "2\n3\n"
+		tree := newTree(t, files)
+		meter, reader := tree.Scan(nil).Jobs[0].NewMeter(), tree.NewReader()
+		look := func(wantSearch bool, wantPIDs string) {
+			t.Helper()
+			time.Sleep(4 * time.Second)
+			live, _ := meter.Look(reader)
+			var pids []int
+			for _, p := range live {
+				pids = append(pids, p.PID)
+			}
+			if searched := meter.surveyor.listed.Equal(time.Now()); searched != wantSearch || fmt.Sprint(pids) != wantPIDs {
+				t.Errorf("found %v, and whether by a search is %t", pids, searched)
+			}
+		}
+		for _, search := range []bool{true, true, true, false, false} {
+			look(search, "[2 3]")
+		}
+		// One takes the place of another, so that their number stays.
+		testenv.Check(t, os.RemoveAll(filepath.Join(tree.proc, "3")))
+		testenv.Check(t, os.WriteFile(filepath.Join(tree.Root(), members), []byte("2\n4\n"), 0o644))
+		for _, search := range []bool{true, true, true, false} {
+			look(search, "[2 4]")
+		}
+	})
+}
+
 func TestALargeJobIsLookedAtLessOftenButAtItsEnd(t *testing.T) {
 	var counter lookCounter
 	tree := newTree(t, writers(1)).Surveyed(t.Context(), &counter, func() {})
@@ -70,7 +105,7 @@ func TestALargeJobIsLookedAtLessOftenButAtItsEnd(t *testing.T) {
 	}{{4000, 0}, {3900, 0}, {3, 1}} {
 		var usage Usage
 		usage.set(jobset.Processes, c.processes, true)
-		s.exchange(&usage)
+		s.exchange(&usage, membership{})
 		s.lookIfDue(tree.background)
 		if counter.looks != c.looks {
 			t.Errorf("with %d processes left there were %d looks", c.processes, counter.looks)

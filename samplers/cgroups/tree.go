@@ -23,11 +23,13 @@ type Tree struct {
 	base, proc string
 	// background is set if the tree is Surveyed.
 	background *background
+	vmstat     *vmstat
 }
 
 // NewTree returns the tree under a directory that holds proc and sys.
 func NewTree(root string) Tree {
-	return Tree{base: filepath.Join(root, "sys/fs/cgroup"), proc: filepath.Join(root, "proc")}
+	proc := filepath.Join(root, "proc")
+	return Tree{base: filepath.Join(root, "sys/fs/cgroup"), proc: proc, vmstat: &vmstat{path: terminated(filepath.Join(proc, "vmstat"))}}
 }
 
 // Group is one cgroup or, in version 1, those of one path under all controllers.
@@ -202,9 +204,10 @@ func (j Job) Steps() []string {
 		return nil
 	}
 	var steps []string
-	var l lister
+	r := borrowReader()
+	defer r.giveBack()
 	for _, dir := range j.Dirs() {
-		for _, name := range l.names(dir) {
+		for _, name := range r.lister.names(dir) {
 			if id, ok := strings.CutPrefix(name, "step_"); ok && metric.CheckJobID(id) == nil {
 				steps = append(steps, id)
 			}

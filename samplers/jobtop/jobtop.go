@@ -131,7 +131,7 @@ func (s *Sampler) sendLastSeen(j *job, records []*record) {
 // Sample adds rows for each job. The table must come with its Time, if rows are sent between ticks.
 func (s *Sampler) Sample(t *metric.Table) error {
 	t.Reset(jobset.TopProcesses)
-	var pids []int
+	var chosen []record
 	s.mu.Lock()
 	for _, id := range slices.Sorted(maps.Keys(s.jobs)) {
 		j := s.jobs[id]
@@ -139,27 +139,35 @@ func (s *Sampler) Sample(t *metric.Table) error {
 		for _, r := range j.takeChosen() {
 			if r.filed < t.Time || r.filed == 0 {
 				r.addRow(t, id)
-				r.filed, pids = t.Time, append(pids, r.PID)
+				r.filed, chosen = t.Time, append(chosen, *r)
 			}
 		}
 	}
 	err := s.sendErr
 	s.sendErr = nil
 	s.mu.Unlock()
-	for i, pid := range pids {
-		s.refresh(&t.Rows[i], pid)
+	for i := range chosen {
+		s.refresh(&t.Rows[i], &chosen[i], t.Time)
 	}
 	return err
 }
 
 // refresh brings a row from the last look up to the tick. A process that has exited meanwhile keeps what it had.
-func (s *Sampler) refresh(row *metric.Row, pid int) {
-	p := &process.Process{Pid: int32(pid)}
+func (s *Sampler) refresh(row *metric.Row, r *record, tick metric.Time) {
+	p := &process.Process{Pid: int32(r.PID)}
+	memory, err := p.MemoryInfoWithContext(s.ctx)
+	if err != nil || memory.RSS == 0 {
+		return
+	}
+	// A look since the tick has the rest already, unless the kernel has cut the name short.
+	if r.seen != 0 && r.seen >= tick && len(r.Name) < procs.NameBytes {
+		row.SetUint(jobset.Resident, memory.RSS)
+		return
+	}
 	times, timesErr := p.TimesWithContext(s.ctx)
 	name, nameErr := p.NameWithContext(s.ctx)
-	memory, memoryErr := p.MemoryInfoWithContext(s.ctx)
 	threads, threadsErr := p.NumThreadsWithContext(s.ctx)
-	if errors.Join(timesErr, nameErr, memoryErr, threadsErr) != nil || memory.RSS == 0 {
+	if errors.Join(timesErr, nameErr, threadsErr) != nil {
 		return
 	}
 	row.Set(jobset.Command, metric.TextValue(name))

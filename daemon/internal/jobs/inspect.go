@@ -31,7 +31,8 @@ func (f *Finder) inspect(ctx context.Context, job cgroups.Job) {
 	e := inspector{tree: f.Tree, job: job, used: map[string]time.Duration{}, asked: map[string]bool{}}
 	began := time.Now()
 	for pause := soonestLook; wake.Sleep(ctx, min(max(pause, soonestLook), latestLook)); {
-		f.readNow(job.ID)
+		f.Steps.readIfSlower(job.ID, min(pause, latestLook))
+		f.Jobs.readIfSlower(job.ID, min(pause, latestLook))
 		launching := e.uid == ""
 		if details := e.look(); ctx.Err() == nil {
 			if changed, err := f.Tracker.addDetails(details); changed {

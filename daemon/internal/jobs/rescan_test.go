@@ -75,6 +75,37 @@ func (n *node) runIn(dir string) (kill func()) {
 	return kill
 }
 
+func TestProcessesAreCountedAsCgroupsComeAndGo(t *testing.T) {
+	const job = scope + "job_7/"
+	n := newLiveNode(t)
+	kill := n.runIn(job + "step_0/user/task_0")
+	n.runIn(job + "step_0/slurm")
+	tree := cgroups.NewTree(n.root)
+	meter, reader := tree.Scan(nil).Jobs[0].NewMeter(), tree.NewReader()
+	defer meter.Close()
+	expect := func(want uint64) {
+		t.Helper()
+		for range 2 { // the second reading has the directories open
+			if usage, _ := meter.Read(reader); !usage.Known[jobset.Processes] || usage.Values[jobset.Processes] != want {
+				t.Errorf("%d processes were counted, and not %d", usage.Values[jobset.Processes], want)
+			}
+		}
+	}
+	expect(1)
+	n.runIn(job + "step_0/user/task_1")
+	expect(2)
+	n.runIn(job + "step_0/user/task_1")
+	expect(3)
+	// One cgroup takes the place of another, so that their parent has as many links as before.
+	kill()
+	n.check(os.Remove(filepath.Join(n.root, job, "step_0/user/task_0")))
+	n.runIn(job + "step_0/user/task_2")
+	n.runIn(job + "step_0/user/task_2")
+	expect(4)
+	n.runIn(job + "step_0/user/task_2/own")
+	expect(5)
+}
+
 func TestCgroupThatIsLeftBehind(t *testing.T) {
 	n := newLiveNode(t)
 	n.abandonedAfter = n.rescan

@@ -142,6 +142,16 @@ func (u *UsageSampler) readNow(job string) {
 	}
 }
 
+// readIfSlower is readNow for a caller that comes at this pause, which adds nothing to ticks that are closer together.
+func (u *UsageSampler) readIfSlower(job string, pause time.Duration) {
+	u.mu.Lock()
+	slower := u.interval > pause
+	u.mu.Unlock()
+	if slower {
+		u.readNow(job)
+	}
+}
+
 // remove ends the rows of a cgroup. With keep, another may continue them.
 func (u *UsageSampler) remove(instance string, at metric.Time, keep bool) {
 	u.mu.Lock()
@@ -187,7 +197,7 @@ func (u *UsageSampler) Sample(t *metric.Table) (err error) {
 		// Ticks that were taken before a step may also have been skipped, long after it.
 		s.cut = s.cut || t.Offset == metric.StepOffset && s.filed != 0
 	}
-	u.reader.Begin()
+	u.reader.BeginTick(t.Time)
 	for _, s := range u.series {
 		if s.gone == 0 && s.last.at == 0 && s.first.at < t.Time {
 			if usage, found := s.meter.Read(u.reader); found {

@@ -19,18 +19,18 @@ func (s *Survey) Denied() bool { return s.ledger.denied && !s.ledger.known }
 
 // MayReadAll reports whether this process may read the I/O of any other.
 func (s *Survey) MayReadAll() bool {
-	_, ok, _ := s.readIO(1)
+	data, _ := s.readFile(1, "io")
+	_, ok := parseIO(data)
 	return ok
 }
 
 // Reaped is for the parent of the job's first processes. It gives the total of all that it has waited for.
 func (s *Survey) Reaped(total IO) { s.ledger.outside.advance(total) }
 
-func (s *Survey) readIO(pid int) (total IO, ok bool, err error) {
-	data, err := s.readFile(pid, "io")
+func parseIO(data []byte) (total IO, ok bool) {
 	read, hasRead := Field(data, "read_bytes:")
 	written, hasWritten := Field(data, "write_bytes:")
-	return IO{read, written}, hasRead && hasWritten, err
+	return IO{read, written}, hasRead && hasWritten
 }
 
 // ioAccount is the I/O of one process, in which the kernel includes the children that it has waited for.

@@ -13,12 +13,15 @@ import (
 // StepDaemon is the name of the process that Slurm runs for each step.
 const StepDaemon = "slurmstepd"
 
+// NameBytes is as much of a program's name as the kernel keeps.
+const NameBytes = 15
+
 // jiffy is the unit of times in /proc, on every architecture that we build for.
 const jiffy = 10 * time.Millisecond
 
 // Stat is what /proc/PID/stat says.
 type Stat struct {
-	// Name has at most 15 bytes.
+	// Name has at most NameBytes.
 	Name string
 	CPU  time.Duration
 	// Started counts from the boot.
@@ -68,13 +71,17 @@ func (s Stat) IsLauncher() bool { return s.Name == StepDaemon || s.Name == "flux
 
 // Field returns the number after key in the first line that begins with it.
 func Field(data []byte, key string) (uint64, bool) {
-	for line := range bytes.Lines(data) {
-		if len(line) > len(key) && string(line[:len(key)]) == key {
-			digits, _ := source.CutDigits(bytes.TrimLeft(line[len(key):], " \t"))
+	for at := 0; ; at++ {
+		skipped := bytes.Index(data[at:], []byte(key))
+		if skipped < 0 {
+			return 0, false
+		}
+		at += skipped
+		if at == 0 || data[at-1] == '\n' {
+			digits, _ := source.CutDigits(bytes.TrimLeft(data[at+len(key):], " \t"))
 			return source.ParseUint(digits)
 		}
 	}
-	return 0, false
 }
 
 // Excess returns by how much a is above b, or 0.

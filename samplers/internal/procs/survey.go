@@ -4,12 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"strobe/samplers/internal/source"
 )
 
 // NoTask is the Task of a process that is in no task's cgroup.
@@ -31,6 +28,8 @@ type Process struct {
 	markedAt uint64
 	// parentAsked is the last parent outside the job that was looked at.
 	parentAsked int
+	// statFile and ioFile are read at every look.
+	statFile, ioFile keptFile
 	ioAccount
 }
 
@@ -55,12 +54,14 @@ type Survey struct {
 	// highest and highestMapped are the greatest VmHWM so far, and the part of it that was files.
 	highest, highestMapped uint64
 	path, buffer           []byte
+	// spareFiles is how many more may stay open.
+	spareFiles int
 }
 
 // NewSurvey returns a Survey of no processes yet, under a directory such as /proc.
 func NewSurvey(proc string) *Survey {
 	// The longest of the files, status, has up to 3 kB with the CPU masks of a large node.
-	return &Survey{proc: proc, byPID: map[int]*Process{}, buffer: make([]byte, 4096)}
+	return &Survey{proc: proc, byPID: map[int]*Process{}, buffer: make([]byte, 4096), spareFiles: filesToKeep(proc)}
 }
 
 // Add says that a process is the job's.
@@ -97,6 +98,7 @@ func (s *Survey) Read(withIO bool) (marks Marks) {
 	}
 	s.live = slices.DeleteFunc(s.live, func(p *Process) bool {
 		if !s.update(p, withIO) {
+			s.closeFiles(p)
 			s.ends++
 			s.ledger.close(&p.ioAccount)
 			delete(s.byPID, p.PID)
@@ -146,10 +148,13 @@ func (s *Survey) update(p *Process, withIO bool) bool {
 	var err error
 	var counted bool
 	if withIO {
-		total, counted, err = s.readIO(p.PID)
+		var data []byte
+		data, err = s.reread(&p.ioFile, p.PID, "io")
+		total, counted = parseIO(data)
 	}
 	now := p.Stat
-	if !s.readStat(p.PID, &now) || now.Started != p.Started {
+	data, _ := s.reread(&p.statFile, p.PID, "stat")
+	if !now.Parse(data) || now.reaped || now.Started != p.Started {
 		return false
 	}
 	if now.childFaults != p.childFaults {
@@ -207,18 +212,4 @@ func (p *Process) mappedAtPeak() uint64 {
 func (s *Survey) readStat(pid int, stat *Stat) bool {
 	data, _ := s.readFile(pid, "stat")
 	return stat.Parse(data) && !stat.reaped
-}
-
-// readFile returns what is good until the next call. These files come whole in one read.
-func (s *Survey) readFile(pid int, name string) ([]byte, error) {
-	s.path = append(append(s.path[:0], s.proc...), '/')
-	s.path = append(strconv.AppendInt(s.path, int64(pid), 10), '/')
-	s.path = append(append(s.path, name...), 0)
-	fd, err := source.OpenAt(unix.AT_FDCWD, s.path, source.ReadFlags)
-	if err != nil {
-		return nil, err
-	}
-	defer unix.Close(fd)
-	n, err := unix.Read(fd, s.buffer)
-	return s.buffer[:max(0, n)], err
 }

@@ -3,6 +3,7 @@ package procs
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"testing"
@@ -40,6 +41,37 @@ func show(t *testing.T, s *Survey, all fakes) Marks {
 		}
 	}
 	return s.Read(true)
+}
+
+func TestFilesStayOpenOnlyWhileTheirProcessLives(t *testing.T) {
+	child := exec.Command("sleep", "60")
+	testenv.Check(t, child.Start())
+	s := NewSurvey("/proc")
+	s.Add(child.Process.Pid, "", NoTask)
+	s.Add(os.Getpid(), "", NoTask)
+	expect := func(processes, files int) {
+		t.Helper()
+		if len(s.Live()) != processes || maxKeptFiles-s.spareFiles != files {
+			t.Errorf("%d processes have %d files open", len(s.Live()), maxKeptFiles-s.spareFiles)
+		}
+	}
+	s.Read(false)
+	s.Read(false)
+	expect(2, 2)
+	_, _ = child.Process.Kill(), child.Wait() // it says that it was killed
+	s.Read(false)
+	expect(1, 1)
+	s.Close()
+	expect(1, 0)
+}
+
+func TestFieldMatchesOnlyAtTheStartOfALine(t *testing.T) {
+	data := []byte("inactive_file 1\nactive_file 2\nfile 3\nlast")
+	for key, want := range map[string]string{"inactive_file ": "1 true", "active_file ": "2 true", "file ": "3 true", "ile ": "0 false", "last": "0 false"} {
+		if got := fmt.Sprint(Field(data, key)); got != want {
+			t.Errorf("%q gives %s", key, got)
+		}
+	}
 }
 
 func TestEachByteCountsOnce(t *testing.T) {
