@@ -266,6 +266,27 @@ func TestSourceThatAppearsIsPickedUp(t *testing.T) {
 	})
 }
 
+func TestSourceIsNotLookedForWhileItsDriverIsLacking(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		late, appears := plan("a", time.Second, false, count), time.Now().Add(35*time.Second)
+		late.Lacking = func() bool { return time.Now().Before(appears) }
+		open, tries := late.Open, 0
+		late.Open = func() (samplers.Sampler, error) {
+			tries++
+			if late.Lacking() {
+				return nil, samplers.ErrAbsent
+			}
+			return open()
+		}
+		r := startRig(t, late)
+		r.runFor(42 * time.Second)
+		r.expect(t, "a", "41000:1 42000:2", 1)
+		if tries != 2 {
+			t.Errorf("it was opened %d times, and not only at the start and once it was there", tries)
+		}
+	})
+}
+
 func TestInstancesComeAndGo(t *testing.T) {
 	bothWays(t, func(t *testing.T, quick bool) {
 		r := startRig(t, plan("a", time.Second, quick, func(n uint64, table *metric.Table) error {

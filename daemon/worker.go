@@ -14,8 +14,10 @@ const readDeadline = 2 * time.Second
 
 // worker is a runner for a source that may block. It has a goroutine of its
 // own and at most one read in flight, so a late source misses only its own ticks.
+// While the source cannot be opened, the goroutine lasts only for each attempt.
 type worker struct {
 	task  *task
+	group *sync.WaitGroup
 	ticks chan metric.Time
 
 	// mu guards the rest, and the task's publish and publishNulls.
@@ -32,20 +34,29 @@ type worker struct {
 	// waiting is a tick that came while the source was being opened, rescanned or recorded.
 	waiting metric.Time
 	stopped bool
+	// asleep says that there is no goroutine, and reported that the task has taken note of why.
+	asleep, reported bool
 }
 
 func startWorker(t *task, group *sync.WaitGroup) *worker {
-	w := &worker{task: t, ticks: make(chan metric.Time, 1), busy: true, began: t.clock.Now()}
+	w := &worker{task: t, group: group, ticks: make(chan metric.Time, 1), busy: true, began: t.clock.Now()}
 	group.Go(func() {
-		defer t.stop()
 		t.maintain()
-		w.finish()
-		for tick := range w.ticks {
-			w.serve(tick)
-			w.finish()
+		if w.finish() {
+			w.serveTicks()
 		}
 	})
 	return w
+}
+
+func (w *worker) serveTicks() {
+	for tick := range w.ticks {
+		w.serve(tick)
+		if !w.finish() {
+			return
+		}
+	}
+	w.task.stop()
 }
 
 func (w *worker) run(tick metric.Time) {
@@ -77,14 +88,32 @@ func (w *worker) run(tick metric.Time) {
 // dispatch hands a tick to the goroutine, unless there is nothing to do, so
 // that a source which the host lacks costs no wake-up.
 func (w *worker) dispatch(tick metric.Time) {
-	if w.task.sampler == nil {
-		w.task.report(w.task.scanErr)
-		if !w.task.needsMaintenance(tick) {
-			return
-		}
+	if w.task.sampler == nil && !w.shouldOpen(tick) {
+		return
+	}
+	if w.asleep {
+		w.asleep = false
+		w.group.Go(w.serveTicks)
 	}
 	w.busy, w.began, w.stepped, w.rowsDue = true, tick, 0, w.task.sampler != nil
 	w.ticks <- tick
+}
+
+// shouldOpen reports whether it is time for another attempt at the source, and one could succeed.
+func (w *worker) shouldOpen(tick metric.Time) bool {
+	t := w.task
+	if !w.reported || t.health != absent {
+		t.report(t.scanErr)
+		w.reported = true
+	}
+	if !t.needsMaintenance(tick) {
+		return false
+	}
+	if t.health == absent && t.plan.Lacking != nil && t.plan.Lacking() {
+		t.maintained = tick
+		return false
+	}
+	return true
 }
 
 func (w *worker) record(at metric.Time, interval time.Duration) {
@@ -118,14 +147,17 @@ func (w *worker) serve(tick metric.Time) {
 	}
 }
 
-func (w *worker) finish() {
+// finish ends a piece of work, and reports whether the goroutine is still needed.
+func (w *worker) finish() (needed bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.busy, w.recordEvery = false, 0
+	w.busy, w.recordEvery, w.reported = false, 0, false
 	if w.waiting != 0 && !w.stopped {
 		w.dispatch(w.waiting)
 	}
 	w.waiting = 0
+	w.asleep = w.task.sampler == nil && !w.busy
+	return !w.asleep
 }
 
 func (w *worker) markStep() { w.task.markStep() }

@@ -142,6 +142,9 @@ func (c *Config) Plans(host Host) []Plan {
 		}
 		plan.StartsAfresh = plan.Enabled && def.StartsAfresh != nil && def.StartsAfresh(env)
 		plan.Open = func() (Sampler, error) { return def.Open(env) }
+		if def.Lacking != nil && live {
+			plan.Lacking = func() bool { return def.Lacking(env) }
+		}
 		if provided != nil {
 			plan.Open = func() (Sampler, error) { return set.Apply(provided()) }
 			plan.Quick = def.NeverBlocks && (live || def.New == nil)

@@ -60,6 +60,8 @@ type Plan struct {
 	OnChange bool
 	// Open finds the source. After an error it may be called again.
 	Open func() (Sampler, error)
+	// Lacking, if set, reports that a source which Open found absent must be so still. It is quick, and never blocks.
+	Lacking func() bool
 	// OwnJobs samplers say themselves which job a row belongs to, if any.
 	OwnJobs bool
 	// Unwraps says that its counters are extended past the wraps of the hardware's, which it must see to count.

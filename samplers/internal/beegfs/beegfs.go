@@ -60,6 +60,7 @@ func Definitions() []source.Definition {
 			"servers that /proc/fs/beegfs lists, which count for each client's address.",
 		Instance:    "the mount point: `/mnt/beegfs`. That of BeeOND ends in its management host: `/mnt/beeond@n001`",
 		MinInterval: 30 * time.Second,
+		Lacking:     source.Without(clientsDir),
 		New: func(env source.Env) (source.Sampler, error) {
 			if source.Exists(env.Path(clientsDir)) && !env.IsLive() {
 				return nil, source.Absent("BeeGFS's counts are on its servers, and %s is a copy", env.Root)

@@ -27,6 +27,7 @@ func crayPM() source.Definition {
 		// The controller updates the files ten times a second.
 		MinInterval: 100 * time.Millisecond,
 		New:         source.OpenGroup(scanCray, "counters", crayDir),
+		Lacking:     source.Without(crayDir),
 	}
 }
 

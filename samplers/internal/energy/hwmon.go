@@ -38,6 +38,7 @@ func hwmon() source.Definition {
 		MinInterval: 10 * time.Second,
 		Options:     func() any { return &hwmonOptions{} },
 		New:         source.OpenGroup(scanChips, "sensors", hwmonDir),
+		Lacking:     source.Without(hwmonDir),
 	}
 }
 

@@ -21,6 +21,8 @@ const (
 
 var errZoneReplaced = errors.New("now belongs to another zone")
 
+const powercapDir = "sys/class/powercap"
+
 func rapl() source.Definition {
 	return source.Definition{
 		Name: "rapl",
@@ -35,11 +37,12 @@ func rapl() source.Definition {
 		// This leaves room for a failed read within the shortest cycle.
 		MaxInterval: shortestCycle / 3,
 		New:         openRAPL,
+		Lacking:     source.Without(powercapDir),
 	}
 }
 
 func openRAPL(env source.Env) (source.Sampler, error) {
-	s := &raplSampler{env: env, class: env.Path("sys/class/powercap"), now: sinceBoot}
+	s := &raplSampler{env: env, class: env.Path(powercapDir), now: sinceBoot}
 	if err := s.Rescan(); len(s.zones) == 0 {
 		return nil, cmp.Or(err, source.Absent("no RAPL zones in %s", s.class))
 	}

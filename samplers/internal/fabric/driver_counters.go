@@ -63,6 +63,7 @@ func (c catalogue) define(def source.Definition, decode source.Decoder, scan sca
 		def.Metrics = append(def.Metrics, counter.metric())
 	}
 	def.Describe = describeDriverCounter
+	def.Lacking = source.Without(dir)
 	def.Options = func() any { return &options{HWCounters: c.patterns()} }
 	def.New = func(env source.Env) (source.Sampler, error) {
 		columns := source.NewColumns(def.Name, standard...)

@@ -53,6 +53,10 @@ func Definitions() []source.Definition {
 		MinInterval: time.Second,
 		Options:     func() any { return &options{} },
 		New:         open,
+		Lacking: func(env source.Env) bool {
+			// No file system can be mounted before GPFS has loaded these modules.
+			return env.Options.(*options).Command == nil && env.HasNone("sys/module/mmfs26", "sys/module/mmfslinux")
+		},
 	}
 	for _, c := range counters {
 		def.Metrics = append(def.Metrics, c.metric)

@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"errors"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -59,7 +60,8 @@ func nvidiaDefinitions() []source.Definition {
 	part := func(schema *metric.Schema, floor time.Duration, instance, help string) source.Definition {
 		return source.Definition{
 			Name: schema.Set, Metrics: schema.Metrics, Instance: instance, Help: help, MinInterval: floor, PartOf: gpuset.Nvidia,
-			New: func(env source.Env) (source.Sampler, error) { return openPart(env, schema) },
+			New:     func(env source.Env) (source.Sampler, error) { return openPart(env, schema) },
+			Lacking: func(env source.Env) bool { return lacksDriver(*env.Whole) },
 		}
 	}
 	return []source.Definition{
@@ -82,6 +84,7 @@ func nvidiaGPU() source.Definition {
 		Metrics:     nvidiaSchema.Metrics,
 		MinInterval: 100 * time.Millisecond,
 		Options:     func() any { return &nvidiaOptions{NVML: true} },
+		Lacking:     lacksDriver,
 	}
 	// A sampler that failed to open is tried again, and not replaced, so that
 	// its back-off holds and a stuck child gets no siblings.
@@ -106,6 +109,12 @@ func nvidiaGPU() source.Definition {
 		return &bestSource{env: env, smi: s}, nil
 	}
 	return def
+}
+
+// lacksDriver reports whether NVIDIA's driver is not loaded, and the site has named no other way to its GPUs.
+func lacksDriver(env source.Env) bool {
+	options := env.Options.(*nvidiaOptions)
+	return options.Command == nil && options.Helper == "" && os.Getenv("LD_LIBRARY_PATH") == "" && env.HasNone(driverGPUs)
 }
 
 // bestSource reads helpers, or else nvidia-smi until they can run. It has one of the two.

@@ -39,6 +39,7 @@ func jobs() source.Definition {
 		Metrics:     l.metrics,
 		MinInterval: 30 * time.Second,
 	}
+	def.Lacking = withoutLustre
 	def.New = func(env source.Env) (source.Sampler, error) {
 		s := &jobsSampler{tree: tree{env}, parser: jobParser{layout: l}, rows: recentRows{limit: maxRows}}
 		if err := s.firstScan(); err != nil {

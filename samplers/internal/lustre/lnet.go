@@ -37,7 +37,8 @@ func lnet() source.Definition {
 			source.Counter("routed", "bytes", "Bytes forwarded as a router"),
 			source.Counter("dropped", "bytes", "Bytes dropped"),
 		},
-		New: openLNet,
+		New:     openLNet,
+		Lacking: source.Without("sys/module/lnet"),
 	}
 }
 

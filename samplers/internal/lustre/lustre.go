@@ -32,6 +32,9 @@ const (
 	debugRoot = "sys/kernel/debug/lustre"
 )
 
+// withoutLustre relies on the first of Lustre's modules, which makes these directories.
+func withoutLustre(env source.Env) bool { return env.HasNone(sysRoot, procRoot) }
+
 // tree finds Lustre's files. Each device has a directory, TYPE/NAME, in one or
 // more of the roots.
 type tree struct{ source.Env }

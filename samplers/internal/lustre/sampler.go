@@ -32,6 +32,7 @@ func (set *statsSet) define(def source.Definition) source.Definition {
 	for _, l := range set.gauges {
 		def.Metrics = append(def.Metrics, l.Metric)
 	}
+	def.Lacking = withoutLustre
 	def.New = func(env source.Env) (source.Sampler, error) {
 		s := &statsSampler{statsSet: set, tree: tree{env}, parser: newStatsParser(&set.layout)}
 		if err := s.firstScan(); err != nil {

@@ -33,6 +33,7 @@ func msr() source.Definition {
 		MaxInterval: time.Minute,
 		Options:     func() any { return &msrOptions{} },
 		New:         openMSR,
+		Lacking:     func(env source.Env) bool { return len(env.Options.(*msrOptions).Registers) == 0 },
 	}
 }
 

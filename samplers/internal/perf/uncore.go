@@ -67,6 +67,7 @@ func uncore(open opener) source.Definition {
 			return metric.Metric{Name: name, Kind: metric.Counter, Type: metric.Float, Unit: unit}, stem != ""
 		},
 		Options: func() any { return &uncoreOptions{} },
+		Lacking: func(env source.Env) bool { return len(env.Options.(*uncoreOptions).Events) == 0 },
 		New: func(env source.Env) (source.Sampler, error) {
 			options := env.Options.(*uncoreOptions)
 			if len(options.Events) == 0 {

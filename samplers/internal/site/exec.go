@@ -28,6 +28,7 @@ func exec() source.Definition {
 		MinInterval: 30 * time.Second,
 		Options:     func() any { return &execOptions{} },
 		New:         openCommands,
+		Lacking:     func(env source.Env) bool { return len(env.Options.(*execOptions).Commands) == 0 },
 	}
 }
 

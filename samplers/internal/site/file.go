@@ -34,6 +34,7 @@ func file() source.Definition {
 		Extra:    "Each table gives a column, named by its `name` and `unit`.",
 		Options:  func() any { return &fileOptions{} },
 		New:      openFiles,
+		Lacking:  func(env source.Env) bool { return len(env.Options.(*fileOptions).Metrics) == 0 },
 	}
 }
 

@@ -90,6 +90,9 @@ type Definition struct {
 	// comes from Absent or Blocked. It is tried again every few seconds. It is nil
 	// if the daemon provides the source.
 	New func(Env) (Sampler, error)
+	// Lacking, if set, spares those tries on a live host. It reports that a source which New found absent
+	// must be so still, as while its driver is not loaded. It is quick, and never blocks.
+	Lacking func(Env) bool
 }
 
 // Schema returns a schema of the declared metrics.
