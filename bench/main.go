@@ -43,6 +43,7 @@ var benchmarks = []struct {
 }{
 	{"node100ms", (*bench).nodeAt100ms}, {"node1s", (*bench).nodeAt1s}, {"node10ms", (*bench).nodeAt10ms},
 	{"reading", (*bench).nodeBesideReading}, {"memory", (*bench).nodeMemory}, {"slowdown", (*bench).slowdown},
+	{"shipped", (*bench).shipped}, {"shipped256", (*bench).shippedWide},
 	{"producers", (*bench).producers}, {"root", (*bench).largeRoot}, {"relay", (*bench).largeRelay},
 	{"wide", (*bench).wideNodes}, {"outage", (*bench).afterOutage}, {"size", (*bench).parquetSize},
 	{"reduction", (*bench).reduction}, {"scoring", (*bench).scoring}, {"jobs", (*bench).storedScores},

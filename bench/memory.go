@@ -2,20 +2,18 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"strobe/bench/internal/harness"
 )
 
-// flatMiB is the growth that still counts as none: the collector's cycle moves the figure by about this.
-const flatMiB = 0.25
+const (
+	residentMiB, privateMiB = 11.5, 3.7
+	// flatMiB is the growth that still counts as none: the collector's cycle moves the figure by about this.
+	flatMiB = 0.25
+)
 
 // nodeMemory runs all collectors side by side, since they do not disturb each other's memory.
 func (b *bench) nodeMemory() {
@@ -28,6 +26,7 @@ func (b *bench) nodeMemory() {
 	node := startBasicNode(c, "node", "/", interval, c.Address)
 	slow := startBasicNode(c, "slow", "/", time.Second, c.Address)
 	wide := startBasicNode(c, "wide", c.Path("wide-root"), interval, c.Address)
+	shipped := b.startShippedNode(c, "shipped")
 	others := b.startExporters(ctx, c.Group)
 	peers, timed := slices.Clone(others), []*harness.Process{slow}
 	for _, other := range others {
@@ -44,9 +43,9 @@ func (b *bench) nodeMemory() {
 	go func() { watched <- watchPrivate(node, repeats) }()
 	cpu, private := repeats.cpuPerTick(time.Second, timed...), <-watched
 	ours := harness.Must(node.Memory())
-	wider := harness.Must(wide.Memory())
-	resident := figure("Node memory, peak resident", "MiB", []float64{ours.Peak}, atMost(16))
-	own := figure("Node memory, peak private", "MiB", []float64{slices.Max(private)}, atMost(4))
+	wider, asShipped := harness.Must(wide.Memory()), harness.Must(shipped.Memory())
+	resident := figure("Node memory, peak resident", "MiB", []float64{ours.Peak}, atMost(residentMiB))
+	own := figure("Node memory, peak private", "MiB", []float64{slices.Max(private)}, atMost(privateMiB))
 	for _, peer := range peers {
 		theirs := harness.Must(peer.Memory())
 		peer.check()
@@ -67,6 +66,8 @@ func (b *bench) nodeMemory() {
 	b.add(own)
 	b.add(flat)
 	b.add(figure("Node memory, peak resident, 256 simulated CPUs", "MiB", []float64{wider.Peak}, atMost(16)))
+	b.add(figure("Node memory, peak resident, as shipped", "MiB", []float64{asShipped.Peak}, atMost(residentMiB)))
+	b.add(figure("Node memory, private, as shipped", "MiB", []float64{asShipped.Private}, atMost(privateMiB)))
 	for i, other := range others {
 		b.add(ratio("Node CPU for each tick, at 1s", "µs", cpu[0], other.name, cpu[i+1], goal{}))
 	}
@@ -81,45 +82,4 @@ func watchPrivate(p *harness.Process, repeats periods) (private []float64) {
 		private = append(private, now.Private)
 	}
 	return private
-}
-
-const wideCPUs = 256
-
-// simulateWideNode keeps up a tree under root whose proc/stat has 256 busy CPUs,
-// until ctx ends. The other files are this machine's.
-func simulateWideNode(ctx context.Context, root string, interval time.Duration) {
-	proc := filepath.Join(root, "proc")
-	harness.Check(os.MkdirAll(proc, 0o755))
-	for _, name := range []string{"meminfo", "vmstat", "net", "diskstats", "loadavg"} {
-		harness.Check(os.Symlink(filepath.Join("/proc", name), filepath.Join(proc, name)))
-	}
-	var jiffies [wideCPUs + 1][4]int
-	harness.Check(writeStat(proc, &jiffies))
-	go func() {
-		for ctx.Err() == nil && writeStat(proc, &jiffies) == nil {
-			time.Sleep(interval)
-		}
-	}()
-}
-
-// writeStat advances the CPUs by one tick and replaces the file.
-func writeStat(proc string, jiffies *[wideCPUs + 1][4]int) error {
-	for cpu := 1; cpu <= wideCPUs; cpu++ {
-		for range 10 {
-			state := rand.IntN(4)
-			jiffies[cpu][state]++
-			jiffies[0][state]++
-		}
-	}
-	var stat strings.Builder
-	for i, j := range jiffies {
-		name := fmt.Sprint("cpu", i-1)
-		if i == 0 {
-			name = "cpu "
-		}
-		fmt.Fprintf(&stat, "%s %d %d %d %d 0 0 0 0 0 0\n", name, j[0], j[1], j[2], j[3])
-	}
-	fmt.Fprintf(&stat, "intr 1%s\nctxt 1\nbtime 1\nprocesses 1\nprocs_running 1\nprocs_blocked 0\n", strings.Repeat(" 0", 8192))
-	temporary := filepath.Join(proc, "stat.new")
-	return errors.Join(os.WriteFile(temporary, []byte(stat.String()), 0o644), os.Rename(temporary, filepath.Join(proc, "stat")))
 }
