@@ -37,9 +37,9 @@ func (n *Names) List() (list []Listed) {
 
 // Reporting returns the nodes that have rows and are not retired, sorted.
 func (n *Names) Reporting() []string {
-	var nodes []string
-	for _, owner := range n.owners(slices.Collect(maps.Keys(n.facts.Senders))) {
-		nodes = append(nodes, owner.name)
+	nodes := slices.Clone(n.sortedNames().nodes)
+	if len(n.facts.Retired) == 0 {
+		return nodes
 	}
 	return slices.DeleteFunc(nodes, n.Retired)
 }

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"strobe/metric"
 )
@@ -24,6 +26,31 @@ type Names struct {
 	// suspended are the renames that are not applied, since both names have had rows at once.
 	suspended []Rename
 	contested map[string]metric.Period
+	// sorted is nil in the zero value. Most queries ask for these lists, and share the Names.
+	sorted func() sortedNames
+}
+
+type sortedNames struct {
+	// nodes are those that have a sender, retired or not.
+	nodes       []string
+	ofScheduler []string
+}
+
+func (n *Names) sortNames() (sorted sortedNames) {
+	for _, owner := range n.owners(slices.Collect(maps.Keys(n.facts.Senders))) {
+		sorted.nodes = append(sorted.nodes, owner.name)
+	}
+	sorted.ofScheduler = slices.AppendSeq(slices.Collect(maps.Keys(n.facts.Scheduled)), maps.Keys(n.claimants))
+	slices.Sort(sorted.ofScheduler)
+	sorted.ofScheduler = slices.Compact(sorted.ofScheduler)
+	return sorted
+}
+
+func (n *Names) sortedNames() sortedNames {
+	if n.sorted == nil {
+		return sortedNames{}
+	}
+	return n.sorted()
 }
 
 // node is one machine, under all its names.
@@ -58,6 +85,7 @@ func Resolve(facts Facts) *Names {
 			n.claimants[claim.Name] = append(n.claimants[claim.Name], sender)
 		}
 	}
+	n.sorted = sync.OnceValue(n.sortNames)
 	return n
 }
 

@@ -2,7 +2,6 @@ package nodenames
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -157,12 +156,8 @@ func (n *Names) successor(nodes []*node, at metric.Time) []*node {
 	return []*node{latest}
 }
 
-// schedulerNames returns the names that the scheduler has used or nodes have claimed, sorted.
-func (n *Names) schedulerNames() []string {
-	names := slices.AppendSeq(slices.Collect(maps.Keys(n.facts.Scheduled)), maps.Keys(n.claimants))
-	slices.Sort(names)
-	return slices.Compact(names)
-}
+// schedulerNames returns the names that the scheduler has used or nodes have claimed, sorted. The caller must not change them.
+func (n *Names) schedulerNames() []string { return n.sortedNames().ofScheduler }
 
 // claimTimes returns times at which a name has each meaning that claims have given it, the present last.
 func (n *Names) claimTimes(name string) (times []metric.Time) {
