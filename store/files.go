@@ -141,14 +141,11 @@ func (s *scan) list(partition parquetfile.Partition, saved watermarks) ([]parque
 
 // listedDays returns the days other than the known ones on which the catalog has files of the scan's set.
 func (s *scan) listedDays(known []journal.Day) (more []journal.Day, _ error) {
-	keys, err := catalog.Keys(s.dir)
-	var days []journal.Day
-	for _, key := range keys {
-		day, isDay := journal.ParseDirectory(key)
-		if _, isKnown := slices.BinarySearch(known, day); isDay && !isKnown {
-			days = append(days, day)
-		}
-	}
+	days, err := catalog.Days(s.dir, fewDays(s.selection))
+	days = slices.DeleteFunc(days, func(day journal.Day) bool {
+		_, isKnown := slices.BinarySearch(known, day)
+		return isKnown
+	})
 	for _, day := range daysWithin(days, s.selection) {
 		listed, _ := catalog.Read(s.dir, day.Directory()) // nothing says that the set had rows on that day
 		hasFiles := func(window time.Duration) bool {

@@ -203,7 +203,7 @@ func (q *Query) selection(schema *metric.Schema) *merge.Selection {
 
 // days returns the days that may hold selected raw rows.
 func (r *Reader) days(selection *merge.Selection) ([]journal.Day, error) {
-	days, err := parquetfile.Days(r.dir, 0, selection.Schema.Set)
+	days, err := r.daysWithFiles(0, selection)
 	for _, segment := range r.live {
 		days = append(days, segment.Days(selection.Schema.Set)...)
 	}
@@ -215,10 +215,15 @@ func (r *Reader) days(selection *merge.Selection) ([]journal.Day, error) {
 	return daysWithin(days, selection), err
 }
 
-// daysWithin leaves a day to spare on each side, for windows that cross midnight.
-func daysWithin(days []journal.Day, selection *merge.Selection) []journal.Day {
+// dayBounds leaves a day to spare on each side, for windows that cross midnight.
+func dayBounds(selection *merge.Selection) (first, last journal.Day) {
 	from, to := selection.Bounds(journal.MaxInterval)
-	days = slices.DeleteFunc(days, func(day journal.Day) bool { return day < journal.DayOf(from)-1 || day > journal.DayOf(to)+1 })
+	return journal.DayOf(from) - 1, journal.DayOf(to) + 1
+}
+
+func daysWithin(days []journal.Day, selection *merge.Selection) []journal.Day {
+	first, last := dayBounds(selection)
+	days = slices.DeleteFunc(days, func(day journal.Day) bool { return day < first || day > last })
 	slices.Sort(days)
 	return slices.Compact(days)
 }
@@ -234,7 +239,7 @@ func (s *scan) allDays() ([]journal.Day, error) {
 		days = append(days, day+1)
 	}
 	for _, window := range rollup.Windows() {
-		more, err := parquetfile.Days(s.dir, window, s.query.Set)
+		more, err := s.daysWithFiles(window, s.selection)
 		if err != nil {
 			return nil, err
 		}

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"maps"
 	"path"
 	"slices"
@@ -76,6 +77,37 @@ func (x Index) keys() (keys []string) {
 		keys = append(keys, journal.Day(day).Directory())
 	}
 	return keys
+}
+
+// Days returns those of some days that Keys has. With nil, it returns all.
+func Days(dir disk.Dir, among []journal.Day) (days []journal.Day, _ error) {
+	if among == nil {
+		keys, err := Keys(dir)
+		for _, key := range keys {
+			if day, isDay := journal.ParseDirectory(key); isDay {
+				days = append(days, day)
+			}
+		}
+		return days, err
+	}
+	index, err := readIndex(dir)
+	for _, day := range among {
+		exists, existsErr := disk.Exists(dir, path.Join(Dir, day.Directory()))
+		err = cmp.Or(err, existsErr)
+		if exists || index.hasDay(day) {
+			days = append(days, day)
+		}
+	}
+	return days, err
+}
+
+func (x Index) hasDay(day journal.Day) bool {
+	for directory, r := range x {
+		if directory != journalKey && r.has(int64(day)) {
+			return true
+		}
+	}
+	return false
 }
 
 // standIn returns what can be told of a list that has gone. The names of its Parquet files went with it, so
