@@ -31,11 +31,11 @@ type Quantity struct {
 
 // edit returns q with what change makes of each source, and without those for which it returns false.
 func (q Quantity) edit(change func(*Source) bool) Quantity {
-	all := q.Sources
-	q.Sources = nil
-	for _, s := range all {
-		if change(&s) {
-			q.Sources = append(q.Sources, s)
+	edited := slices.Clone(q.Sources)
+	q.Sources = edited[:0]
+	for i := range edited {
+		if change(&edited[i]) {
+			q.Sources = append(q.Sources, edited[i])
 		}
 	}
 	return q
@@ -56,22 +56,26 @@ func (q Quantity) Own() Quantity { return q.edit((*Source).IsOwn) }
 // The job's own rows come first, and then those of its nodes.
 func (q Quantity) ForJob(job *metric.Job, step string) Quantity {
 	return q.edit(func(s *Source) bool {
-		names := append([]string{job.ID}, job.Aliases...)
 		switch s.Scope {
 		case OfJob:
-			*s = s.named(names...)
+			*s = s.named(namesOf(job)...)
 		case OfStep:
+			if step == "" {
+				return false
+			}
+			names := namesOf(job)
 			for i := range names {
 				names[i] += "." + step
 			}
 			*s = s.named(names...)
-			return step != ""
 		case OfServer:
 			s.narrowServers(func(_, _, id string) bool { return job.HasLustreID(id) })
 		}
 		return true
 	})
 }
+
+func namesOf(job *metric.Job) []string { return slices.Concat([]string{job.ID}, job.Aliases) }
 
 func (s *Source) narrowServers(keep func(fileSystem, target, job string) bool) {
 	before := s.Match

@@ -3,7 +3,6 @@ package score
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -93,8 +92,7 @@ func (r *Report) profile() findings.Profile {
 
 // profileOf takes an earlier run's stored scores, or else reads its rows, as it must in a store that no root has scored.
 func (s *scorer) profileOf(ctx context.Context, run *store.Run) (findings.Profile, error) {
-	var d Digest
-	if run.Scored != nil && json.Unmarshal(run.Scored.Digest, &d) == nil && d.Conditions != nil {
+	if d := cacheOf(ctx).storedDigest(run); d.Conditions != nil {
 		return findings.Profile{Figures: d.Figures, Conditions: d.Conditions}, nil
 	}
 	src := s.Source

@@ -52,7 +52,7 @@ func (r *Resource) setCoverage(job *measure.Job, tracks []*measure.Track) {
 // set that could measure it is stored only as reductions that cannot be scored. A
 // family that would be left out is then listed.
 func (s *scorer) explainReductions(ctx context.Context, scored []Resource, f family) ([]Resource, error) {
-	if slices.ContainsFunc(scored, func(r Resource) bool { return r.ActivityPct != nil }) {
+	if !s.HasReductions() || slices.ContainsFunc(scored, func(r Resource) bool { return r.ActivityPct != nil }) {
 		return scored, nil
 	}
 	var sources []quantity.Source

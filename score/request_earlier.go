@@ -3,20 +3,20 @@ package score
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
-	"iter"
 	"slices"
 	"time"
 
 	"strobe/metric"
 	"strobe/quantity"
+	"strobe/score/internal/history"
 	"strobe/store"
 )
 
 const (
-	earlierWithin = 90 * 24 * time.Hour
-	mostEarlier   = 20
+	// Lookback is how long before a run's start, or its array's submission, other runs bear on its scores.
+	Lookback    = history.Length
+	mostEarlier = 20
 	// mostExamined bounds the search among runs that turn out to be of other work.
 	mostExamined = 200
 )
@@ -35,13 +35,13 @@ func (s *scorer) advise(ctx context.Context, requests []Request, visible func(*m
 		return nil
 	}
 	runs, err := s.earlierRuns(ctx, visible)
-	if err != nil {
+	if err != nil || len(runs) == 0 {
 		return err
 	}
-	for i := range runs {
-		earlier, err := s.needsOf(ctx, &runs[i], requests)
+	for _, run := range runs {
+		earlier, err := s.needsOf(ctx, run, requests)
 		if err != nil {
-			return fmt.Errorf("earlier run %s: %w", runs[i].ID, err)
+			return fmt.Errorf("earlier run %s: %w", run.ID, err)
 		}
 		for j := range requests {
 			if e := findRequest(earlier, requests[j].Resource); e != nil {
@@ -75,60 +75,41 @@ func (b *Basis) addEarlier(r *Request) {
 
 // earlierRuns returns the user's latest of the same work, however they ended. Unlike those that
 // run_variation compares with, they may have had other CPUs: the run may have followed advice.
-func (s *scorer) earlierRuns(ctx context.Context, visible func(*metric.Job) bool) ([]store.Run, error) {
+func (s *scorer) earlierRuns(ctx context.Context, visible func(*metric.Job) bool) ([]*store.Run, error) {
 	job := s.Run
 	owner := cmp.Or(job.User, job.UID)
 	if owner == "" || job.Name == "" && job.Application == "" {
 		return nil, nil
 	}
-	key := listKey{owner: owner, name: job.Name, before: job.Start}
+	before := job.Start
 	task, isTask := job.Task()
 	if isTask {
 		// Its siblings are no earlier runs: RequestsForAll takes those in. All of them get one list, which ends before they began.
-		key.before = min(job.Start, cmp.Or(job.Submit, job.Start.Truncate(24*time.Hour)))
+		before = min(job.Start, cmp.Or(job.Submit, job.Start.Truncate(24*time.Hour)))
+	}
+	isSibling := func(run *store.Run) bool {
+		other, _ := run.Task()
+		return other.Array == task.Array
 	}
 	isEarlier := func(run *store.Run) bool {
-		other, _ := run.Task()
-		isSibling := isTask && other.Array == task.Array
-		return !isSibling && !run.Running && run.Start < job.Start && run.End <= job.Start && (visible == nil || visible(&run.Job))
+		return !run.Running && run.Start < job.Start && run.End <= job.Start && !(isTask && isSibling(run)) && (visible == nil || visible(&run.Job))
 	}
-	listed := s.latestRuns(ctx, key)
-	if isTask {
-		listed = cachedRuns(ctx, key, listed)
-	}
-	var runs []store.Run
-	for run, err := range listed {
+	var runs []*store.Run
+	examined := 0
+	q := history.Query{Owner: owner, Name: job.Name, Period: metric.Period{From: max(0, before.Add(-Lookback)), To: before}}
+	for run, err := range s.latestRuns(ctx, q) {
 		if err != nil {
 			return nil, fmt.Errorf("listing earlier runs: %w", err)
 		}
-		if isEarlier(&run) && isSameWork(job, &run.Job) {
+		if isEarlier(run) && isSameWork(job, &run.Job) {
 			runs = append(runs, run)
 		}
-		if len(runs) == mostEarlier {
+		examined++
+		if len(runs) == mostEarlier || examined == mostExamined {
 			break
 		}
 	}
 	return runs, nil
-}
-
-// listKey selects a user's runs of one name, or of any if that is empty.
-type listKey struct {
-	owner, name string
-	before      metric.Time
-}
-
-// latestRuns yields mostExamined at most, the latest first.
-func (s *scorer) latestRuns(ctx context.Context, key listKey) iter.Seq2[store.Run, error] {
-	query := store.JobQuery{Users: []string{key.owner}, Name: key.name, From: max(0, key.before.Add(-earlierWithin)), To: key.before}
-	return func(yield func(store.Run, error) bool) {
-		var count int
-		for run, err := range store.LatestFirst(ctx, s.Source.Runs, query) {
-			count++
-			if !yield(run, err) || count == mostExamined {
-				return
-			}
-		}
-	}
 }
 
 func isSameWork(job, other *metric.Job) bool {
@@ -144,9 +125,16 @@ func isSameWork(job, other *metric.Job) bool {
 // needsOf returns the requests of an earlier run. If it has no stored scores that tell them,
 // only the resources for which the later run has a suggestion are read.
 func (s *scorer) needsOf(ctx context.Context, run *store.Run, later []Request) ([]Request, error) {
-	var stored Digest
-	if run.Scored != nil && !run.Outdated && json.Unmarshal(run.Scored.Digest, &stored) == nil && stored.Requests != nil {
+	cache := cacheOf(ctx)
+	stored := &noDigest
+	if !run.Outdated {
+		stored = cache.storedDigest(run)
+	}
+	if stored.Requests != nil {
 		return stored.Requests, nil
+	}
+	if needs, found := cache.unmeasuredNeeds(&run.Job); found && stored.Figures == nil {
+		return needs, nil
 	}
 	isSuggested := func(resource string) bool { return cmp.Or(findRequest(later, resource), &Request{}).Suggested != nil }
 	// Scores that an earlier release stored have peaks, which will do, and outlast the rows.
@@ -155,8 +143,8 @@ func (s *scorer) needsOf(ctx context.Context, run *store.Run, later []Request) (
 		memory: !hasPeaks && (isSuggested(RequestMemory) || isSuggested(RequestCPUs)),
 		cpus:   !hasPeaks && isSuggested(RequestCPUs), gpus: isSuggested(RequestGPUs),
 	}
-	return cachedNeeds(ctx, needsKey{run.Cluster, run.ID, run.Start, read}, func() ([]Request, error) {
-		needs, err := newScorer(s.Source, &run.Job, s.cfg).readNeeds(ctx, read)
+	return cache.needsOf(needsKey{run, read}, func() ([]Request, error) {
+		needs, err := newScorer(s.earlierRows, &run.Job, s.cfg).readNeeds(ctx, read)
 		for resource, figure := range map[string]string{RequestMemory: "memory", RequestCPUs: "cpu"} {
 			if r := findRequest(needs, resource); r != nil {
 				r.Basis.Needed = max(r.Basis.Needed, stored.Figures[figure]["peak_pct"]/100*orZero(r.Requested))

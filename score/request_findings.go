@@ -17,6 +17,11 @@ func (s *scorer) addRequests(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	return s.takeRequests(ctx, requests)
+}
+
+// takeRequests gives the report those that have been measured, with their suggestions.
+func (s *scorer) takeRequests(ctx context.Context, requests []Request) error {
 	heedFindings(requests, s.report.Findings)
 	if err := s.advise(ctx, requests, nil); err != nil {
 		return err

@@ -76,8 +76,11 @@ func (s *scorer) measureGPUs(ctx context.Context) (Request, error) {
 	r := Request{Resource: RequestGPUs}
 	given := s.allocatedByNode(func(span *metric.Span) float64 { return float64(span.GPUs) })
 	seen, working := map[string]float64{}, map[string]float64{}
-	memory := s.Probes(quantity.GPUMemory())
-	for i, probe := range s.Probes(quantity.GPUInUse()) {
+	var inUse, memory []measure.Probe
+	if s.hasOwnGPUs() {
+		inUse, memory = s.Probes(quantity.GPUInUse()), s.Probes(quantity.GPUMemory())
+	}
+	for i, probe := range inUse {
 		own := s.GPUs[probe.Set].Numbers
 		nodes := calc.Filter(s.Nodes, func(node string) bool { return own[node] != nil })
 		if len(nodes) == 0 {
@@ -108,6 +111,15 @@ func (s *scorer) measureGPUs(ctx context.Context) (Request, error) {
 		r.Basis.Doubt = "not all of its GPUs were measured"
 	}
 	return r, nil
+}
+
+func (s *scorer) hasOwnGPUs() bool {
+	for _, gpus := range s.GPUs {
+		if len(gpus.Numbers) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // filledGPUs returns those of some GPUs, by node and instance, that held data. Their kernels may have been too short to be seen.

@@ -328,8 +328,8 @@ func TestAnUnscoredRunIsReadOnceForAllLaterOnes(t *testing.T) {
 		}
 		return src.scansOfTheSet["job"]
 	}
-	ctx := new(NeedsCache).In(context.Background())
-	if alone, first, second := scans(ctx), scans(ctx, earlier), scans(ctx, earlier); first <= alone || second != alone {
+	ctx := new(Cache).In(context.Background())
+	if alone, first, second := scans(t.Context()), scans(ctx, earlier), scans(ctx, earlier); first <= alone || second != alone {
 		t.Errorf("it takes %d scans alone, %d with the earlier run, and %d again", alone, first, second)
 	}
 }

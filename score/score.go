@@ -5,7 +5,6 @@ package score
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -13,6 +12,7 @@ import (
 	"strobe/quantity"
 	"strobe/score/findings"
 	"strobe/score/internal/measure"
+	"strobe/store"
 )
 
 // Source is where rows and other jobs come from. A store.View is one.
@@ -33,6 +33,7 @@ func ComputePart(ctx context.Context, src Source, job metric.Job, cfg Config, pa
 	}
 	watch := &energyWatch{Source: src}
 	s := newScorer(watch, &job, cfg)
+	defer s.Release()
 	if err := s.narrow(ctx, part); err != nil {
 		return nil, err
 	}
@@ -91,6 +92,8 @@ type scorer struct {
 	measure.Results
 	cfg    Config
 	report *Report
+	// earlierRows is where earlier runs are measured.
+	earlierRows Source
 	// linkRates is the sum over each node's fabric ports, where all are known.
 	linkRates map[string]float64
 	// hasParts means that some spans count as shared because the job had only a part of the node.
@@ -100,7 +103,7 @@ type scorer struct {
 }
 
 func newScorer(src Source, job *metric.Job, cfg Config) *scorer {
-	s := &scorer{Results: measure.Results{Job: &measure.Job{Source: src, Run: job}}, cfg: cfg}
+	s := &scorer{Results: measure.Results{Job: &measure.Job{Source: src, Run: job}}, cfg: cfg, earlierRows: src}
 	s.MinSamples, s.MinCoverage = cfg.LeastData()
 	s.SetPart(job)
 	return s
@@ -143,22 +146,19 @@ func (s *scorer) find(ctx context.Context) (err error) {
 
 // findingsInput takes the digest of the run's own scores.
 func (s *scorer) findingsInput(own Digest) findings.Input {
-	figures := func(d Digest) findings.Figures {
+	figures := func(d *Digest) findings.Figures {
 		if d.CoveragePct == nil || *d.CoveragePct < 100*s.MinCoverage {
 			return nil
 		}
 		return d.Figures
 	}
-	in := findings.Input{Results: &s.Results, Config: s.cfg.Config, Figures: figures(own), ProfileOf: s.profileOf}
-	in.Bandwidth = s.cfg.bandwidthOf
-	in.StoredFigures = func(stored []byte) findings.Figures {
-		var d Digest
-		if json.Unmarshal(stored, &d) != nil {
-			return nil
-		}
-		return figures(d)
+	return findings.Input{
+		Results: &s.Results, Config: s.cfg.Config, Bandwidth: s.cfg.bandwidthOf, Figures: figures(&own),
+		LatestRuns: s.latestRuns, ProfileOf: s.profileOf,
+		StoredFigures: func(ctx context.Context, run *store.Run) findings.Figures {
+			return figures(cacheOf(ctx).storedDigest(run))
+		},
 	}
-	return in
 }
 
 // rateIfMeasured leaves out a resource for which no node has data.

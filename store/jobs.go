@@ -81,12 +81,52 @@ func (r *Reader) findRun(reference string) (none Run, _ error) {
 			return none, Errorf(fs.ErrNotExist, "job %s was not running at %s; its latest runs are %s", name, at, strings.Join(latest, ", "))
 		}
 	}
-	// A damaged journal loses only recent records, so a run that has ended and been scored is not affected.
-	run.Damaged = index.Lost(run) || index.WasLost(run) || len(r.damage) > 0 && (run.Running || run.Scored == nil)
-	index.Complete(run)
-	run.Unshare(index.Named)
-	run.Outdated = index.Imports(run.Start, run.End).Outdate(run)
+	r.complete(index, run)
 	return *run, nil
+}
+
+// WholeRuns returns the runs that each of some IDs or aliases has, sorted by start, as Run gives them.
+func (r *Reader) WholeRuns(names []string) [][]Run {
+	if len(names) == 0 {
+		return nil
+	}
+	index := r.JobIndex()
+	defer index.Close()
+	named := make([][]Run, len(names))
+	var all []*Run
+	for i, name := range names {
+		named[i] = index.Named(name)
+		for k := range named[i] {
+			all = append(all, &named[i][k])
+		}
+	}
+	r.complete(index, all...)
+	return named
+}
+
+// complete adds to runs what lists leave out.
+func (r *Reader) complete(index *jobindex.Index, runs ...*Run) {
+	var period metric.Period
+	for _, run := range runs {
+		// A damaged journal loses only recent records, so a run that has ended and been scored is not affected.
+		run.Damaged = index.Lost(run) || index.WasLost(run) || len(r.damage) > 0 && (run.Running || run.Scored == nil)
+		period = period.Widen(metric.Period{From: run.Start, To: run.End})
+	}
+	index.Complete(runs...)
+	imports := index.Imports(period.From, period.To)
+	for _, run := range runs {
+		run.Unshare(index.Named)
+		run.Outdated = imports.Outdate(run)
+	}
+}
+
+// MarkShared gives listed runs the Shared that Run gives them, from all the runs of their time.
+func MarkShared(runs, all []*Run) {
+	neighbours := jobindex.NewNeighbours(all)
+	for _, run := range runs {
+		run.Spans = slices.Clone(run.Spans)
+		neighbours.MarkShared(run)
+	}
 }
 
 func runAt(runs []Run, at metric.Time) *Run {
@@ -130,6 +170,9 @@ func (r *Reader) JobUpdatesSince(position int64, most int) (updates []jobindex.U
 	defer index.Close()
 	return index.UpdatesSince(position, most)
 }
+
+// JobLogStart returns the first position in the job index, which moves when that is rewritten.
+func (r *Reader) JobLogStart() int64 { return r.manifest.JobFiles.Start() }
 
 // RecentJobs returns the jobs that are running, or whose records have not reached
 // the index yet. Each has a number that changes when it gets another record.

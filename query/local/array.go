@@ -49,23 +49,17 @@ func (l Service) scoreArray(ctx context.Context, array *query.Submission) (*scor
 	for i := range tasks {
 		position[tasks[i].Reference()] = i
 	}
-	q := query.JobQuery{JobQuery: store.JobQuery{IDs: metric.JobIDs(array.ID)}, NoScores: l.Rescore, Visible: func(job *metric.Job) bool {
+	q := query.JobQuery{JobQuery: store.JobQuery{IDs: metric.JobIDs(array.ID)}, Visible: func(job *metric.Job) bool {
 		_, isTask := position[job.Reference()]
 		return isTask && job.Cluster == tasks[0].Cluster
 	}}
-	list, err := l.Jobs(ctx, q)
+	list, err := l.jobs(ctx, q, !l.Rescore)
 	if err != nil {
 		return nil, err
 	}
 	in := score.ArrayInput{Array: score.DescribeArray(tasks, len(array.Runs)), Tasks: tasks, Digests: make([]*score.Digest, len(tasks)), Config: l.Config}
 	in.ReportOf = func(task *metric.Job) (*score.Report, error) { return l.scoreRun(ctx, task.Reference(), score.Part{}) }
 	for _, listed := range list.Jobs {
-		if l.Rescore && !listed.Running {
-			listed.Scores, err = l.digest(ctx, listed.Reference(), nil)
-			if err != nil {
-				return nil, err
-			}
-		}
 		in.Digests[position[listed.Reference()]] = listed.Scores
 	}
 	provisional := expectsMore(in.Array, tasks) || slices.ContainsFunc(list.Jobs, func(task query.ListedJob) bool { return task.Provisional })

@@ -25,9 +25,12 @@ type jobList struct {
 	arrivals             query.Arrivals
 	hung                 func() map[string]query.HungRun
 	needsScores, inOrder bool
+	takeStored           bool
 
 	page query.JobList
-	best []ranked
+	// waiting are the runs from one that must be scored to be ranked. Such runs are scored together.
+	waiting []waitingRun
+	best    []ranked
 	// bar is the rank that a run must beat, once the page and those before it are full.
 	bar *rank
 }
@@ -46,6 +49,12 @@ type ranked struct {
 	id    string
 	start metric.Time
 	*candidate
+}
+
+type waitingRun struct {
+	ranked
+	// hasFinding is for a row of the run table.
+	hasFinding bool
 }
 
 // The figures that a list asks of the run table.
@@ -77,20 +86,52 @@ func (l *jobList) rows(ctx context.Context) iter.Seq2[*store.RunRow, error] {
 	return store.RunRows(ctx, l.View, q.JobQuery, columns)
 }
 
-// consider counts a run if it is selected, and keeps it if it may come to be on the page.
+// consider takes the next run.
 func (l *jobList) consider(ctx context.Context, row *store.RunRow) {
-	q := &l.q
-	if !isShown(row.Job, q.Visible) {
+	if !isShown(row.Job, l.q.Visible) {
 		return
 	}
-	r := ranked{rank: rank{number: l.page.Total}, id: row.Job.ID, start: row.Job.Start}
-	hasFinding := q.Finding == ""
+	w := waitingRun{ranked: ranked{id: row.Job.ID, start: row.Job.Start}}
 	if row.Run == nil {
-		r.key = row.Figures[keyColumn]
-		hasFinding = hasFinding || row.Figures[findingColumn] == 1
+		w.key, w.hasFinding = row.Figures[keyColumn], l.q.Finding != "" && row.Figures[findingColumn] == 1
 	} else {
-		r.candidate = l.newCandidate(ctx, row.Run)
-		r.key = orNaN(q.SortKey(row.Job, r.Scores))
+		w.candidate = l.newCandidate(new(*row.Run))
+	}
+	if len(l.waiting) == 0 && (w.candidate == nil || !l.needsScores) {
+		l.admit(ctx, &w)
+		return
+	}
+	l.waiting = append(l.waiting, w)
+	// A list in order may end early, and so scores fewer runs ahead.
+	if first := l.waiting[0]; first.skipScores || first.stored != nil || len(l.waiting) == unscoredAtOnce || l.inOrder && len(l.waiting) == countedBeyond {
+		l.admitWaiting(ctx)
+	}
+}
+
+func (l *jobList) admitWaiting(ctx context.Context) {
+	var candidates []*candidate
+	for _, w := range l.waiting {
+		if w.candidate != nil {
+			candidates = append(candidates, w.candidate)
+		}
+	}
+	l.findScores(ctx, candidates, &l.page.Damage)
+	for i := range l.waiting {
+		l.admit(ctx, &l.waiting[i])
+	}
+	l.waiting = l.waiting[:0]
+}
+
+// admit counts a run if it is selected, and keeps it if it may come to be on the page.
+func (l *jobList) admit(ctx context.Context, w *waitingRun) {
+	q, r := &l.q, w.ranked
+	r.number = l.page.Total
+	hasFinding := q.Finding == "" || w.hasFinding
+	if r.candidate != nil {
+		if findings.DependsOnEarlierRuns(q.Finding) {
+			l.compareAnew(ctx, r.candidate, &l.page.Damage)
+		}
+		r.key = orNaN(q.SortKey(&r.run.Job, r.Scores))
 		hasFinding = hasFinding || r.Scores != nil && slices.Contains(r.Scores.Findings, q.Finding)
 	}
 	// An unknown key is within no bound.
@@ -116,8 +157,8 @@ func (l *jobList) consider(ctx context.Context, row *store.RunRow) {
 	}
 }
 
-func (l *jobList) newCandidate(ctx context.Context, run *store.Run) *candidate {
-	c := &candidate{ListedJob: query.ListedJob{JobSummary: score.Summarize(run.Job)}}
+func (l *jobList) newCandidate(run *store.Run) *candidate {
+	c := &candidate{ListedJob: query.ListedJob{JobSummary: score.Summarize(run.Job)}, run: run}
 	c.Provisional = l.arrivals.Provisional(&run.Job)
 	if c.Provisional {
 		c.unsettled = &run.Job
@@ -126,17 +167,11 @@ func (l *jobList) newCandidate(ctx context.Context, run *store.Run) *candidate {
 		c.HungSince = new(l.hung()[run.ID].Since)
 	}
 	c.skipScores = run.Running && l.q.Running == nil || l.q.NoScores && !l.needsScores
-	if !c.skipScores && !l.arrivals.ScoredTooSoon(run) {
+	if l.takeStored && !c.skipScores && !l.arrivals.ScoredTooSoon(run) {
 		c.stored = storedscore.Listed(run)
 	}
 	if l.Comparable != nil {
 		c.uncompared = &run.Job
-	}
-	if l.needsScores {
-		l.findScores(ctx, c, &l.page.Damage)
-	}
-	if findings.DependsOnEarlierRuns(l.q.Finding) {
-		l.compareAnew(ctx, c, &l.page.Damage)
 	}
 	return c
 }
@@ -149,18 +184,24 @@ func (l *jobList) keepBest() {
 }
 
 func (l *jobList) fillPage(ctx context.Context) error {
+	l.admitWaiting(ctx)
 	l.keepBest()
 	shown := l.best[min(l.q.Offset, len(l.best)):]
 	if err := l.readWhole(ctx, shown); err != nil {
 		return err
 	}
+	var candidates []*candidate
 	for _, r := range shown {
-		if r.candidate == nil {
-			continue // its records are damaged, and the page says so
+		// Without one, its records are damaged, and the page says so.
+		if r.candidate != nil {
+			candidates = append(candidates, r.candidate)
 		}
-		l.findScores(ctx, r.candidate, &l.page.Damage)
-		l.compareAnew(ctx, r.candidate, &l.page.Damage)
-		l.page.Jobs = append(l.page.Jobs, r.ListedJob)
+	}
+	l.findScores(ctx, candidates, &l.page.Damage)
+	l.page.Jobs = slices.Grow(l.page.Jobs, len(candidates))
+	for _, c := range candidates {
+		l.compareAnew(ctx, c, &l.page.Damage)
+		l.page.Jobs = append(l.page.Jobs, c.ListedJob)
 	}
 	return nil
 }
@@ -185,7 +226,7 @@ func (l *jobList) readWhole(ctx context.Context, shown []ranked) error {
 			return err
 		}
 		if r := lacking[key{run.ID, run.Start}]; r != nil && isShown(&run.Job, l.q.Visible) {
-			r.candidate = l.newCandidate(ctx, &run)
+			r.candidate = l.newCandidate(&run)
 		}
 	}
 	return nil

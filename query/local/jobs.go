@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 	"sync"
 
 	"strobe/internal/disk"
 	"strobe/metric"
 	"strobe/query"
 	"strobe/score"
+	"strobe/store"
 )
 
 // Job implements query.Service.
@@ -22,10 +24,14 @@ func (l Service) Job(ctx context.Context, reference string) (metric.Job, error) 
 // Scores that are not stored are computed: for the page alone, unless the
 // query selects or sorts by them.
 func (l Service) Jobs(ctx context.Context, q query.JobQuery) (query.JobList, error) {
+	return l.jobs(ctx, q, true)
+}
+
+func (l Service) jobs(ctx context.Context, q query.JobQuery, takeStored bool) (query.JobList, error) {
 	if err := q.Check(); err != nil {
 		return query.JobList{}, err
 	}
-	list := &jobList{Service: l, q: q, arrivals: l.arrivals(), hung: sync.OnceValue(l.hungRuns)}
+	list := &jobList{Service: l, q: q, takeStored: takeStored, arrivals: l.arrivals(), hung: sync.OnceValue(l.hungRuns)}
 	list.page.Jobs, list.q.Damaged = []query.ListedJob{}, list.page.Damage.Add
 	list.needsScores = q.Finding != "" || query.IsFigure(q.Sort)
 	// Runs come sorted by start, so a page in that order need not read them all.
@@ -54,6 +60,7 @@ func (l Service) hungRuns() (hung map[string]query.HungRun) {
 // candidate is a run that may come to be on the page.
 type candidate struct {
 	query.ListedJob
+	run        *store.Run
 	stored     json.RawMessage
 	skipScores bool
 	// uncompared is the run, for as long as its findings may still describe runs that are not Comparable.
@@ -74,7 +81,7 @@ func (l Service) compareAnew(ctx context.Context, c *candidate, damage *query.Da
 	if c.Scores == nil || c.uncompared == nil {
 		return
 	}
-	if err := l.baseline().CorrectDigest(l.needs.In(ctx), *c.uncompared, c.Scores); err != nil {
+	if err := l.baseline().CorrectDigest(l.cache.In(ctx), *c.uncompared, c.Scores); err != nil {
 		damage.Add(err)
 		c.Scores, c.skipScores = nil, true
 	}
@@ -82,31 +89,38 @@ func (l Service) compareAnew(ctx context.Context, c *candidate, damage *query.Da
 	c.withholdPremature()
 }
 
-func (l Service) findScores(ctx context.Context, c *candidate, damage *query.Damage) {
-	if c.Scores == nil && !c.skipScores {
-		// Rows that cannot be read must not hide the other runs.
-		scores, err := l.digest(ctx, c.Reference(), c.stored)
-		damage.Add(err)
-		c.Scores = scores
-		c.skipScores = c.Scores == nil
+// findScores gives scores to the candidates that should have them.
+func (l Service) findScores(ctx context.Context, candidates []*candidate, damage *query.Damage) {
+	var unscored []*candidate
+	for _, c := range candidates {
+		if c.Scores != nil || c.skipScores {
+			continue
+		}
+		c.Scores = parseDigest(c.stored)
+		if c.Scores == nil {
+			unscored = append(unscored, c)
+		}
+		c.withholdPremature()
+	}
+	slices.SortStableFunc(unscored, func(a, b *candidate) int { return cmp.Compare(a.Start, b.Start) })
+	runs := make([]*store.Run, len(unscored))
+	for i, c := range unscored {
+		runs[i] = c.run
+	}
+	for i, digest := range l.scoreListed(ctx, runs, false, damage) {
+		c := unscored[i]
+		c.Scores, c.skipScores = digest, digest == nil
 		c.withholdPremature()
 	}
 }
 
-// digest returns the stored one, or else a new one.
-func (l Service) digest(ctx context.Context, reference string, stored json.RawMessage) (*score.Digest, error) {
+// parseDigest returns nil if there is none that can be read.
+func parseDigest(stored json.RawMessage) *score.Digest {
 	digest := &score.Digest{}
-	if stored != nil && json.Unmarshal(stored, digest) == nil {
-		return digest, nil
+	if stored == nil || json.Unmarshal(stored, digest) != nil {
+		return nil
 	}
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
-	report, err := l.scoreRun(ctx, reference, score.Part{})
-	if err != nil {
-		return nil, err
-	}
-	return new(report.Digest()), nil
+	return digest
 }
 
 // isShown reports whether a run belongs in lists and totals. One whose owner was lost

@@ -38,12 +38,12 @@ type Service struct {
 	// progress and meters are nil unless the view is a store's directory.
 	progress func() store.Progress
 	meters   func() query.MeterReadings
-	needs    *score.NeedsCache
+	cache    *score.Cache
 }
 
 // setView keeps the store's progress apart, since views get wrapped.
 func (l *Service) setView(view store.View) {
-	l.View, l.progress, l.meters, l.needs = view, nil, nil, &score.NeedsCache{}
+	l.View, l.progress, l.meters, l.cache = view, nil, nil, &score.Cache{}
 	if reader, isStore := view.(*store.Reader); isStore {
 		l.progress = sync.OnceValue(reader.Progress)
 		l.meters = sync.OnceValue(func() query.MeterReadings { return query.ReadMeters(reader, metric.TimeOf(time.Now())) })
@@ -164,8 +164,13 @@ func (l Service) scoreRun(ctx context.Context, reference string, part score.Part
 	if err != nil {
 		return nil, err
 	}
-	ctx = l.needs.In(ctx)
-	report, err := l.report(ctx, &run, part)
+	return l.scoreWhole(ctx, &run, part)
+}
+
+// scoreWhole takes a run as View.Run gives it.
+func (l Service) scoreWhole(ctx context.Context, run *store.Run, part score.Part) (*score.Report, error) {
+	ctx = l.cache.In(ctx)
+	report, err := l.report(ctx, run, part)
 	if err == nil && l.Comparable != nil && part == (score.Part{}) {
 		err = l.baseline().CorrectReport(ctx, run.Job, report)
 	}

@@ -46,6 +46,15 @@ func (l Service) Summary(ctx context.Context, q query.SummaryQuery) (query.Summa
 			return row.Job.Start < from || row.Job.End > to || math.IsNaN(row.Figures[len(termNames)])
 		},
 	}
+	period := metric.Period{From: from, To: to}
+	var unscored []*store.Run
+	addUnscored := func() {
+		for i, scores := range l.scoreListed(ctx, unscored, true, &damage) {
+			job := &unscored[i].Job
+			groups[by.keyOf(job)].add(new(termsOf(job, period, scores)))
+		}
+		unscored = nil
+	}
 	for row, err := range store.RunRows(ctx, l.View, q.JobQuery, columns) {
 		if err != nil {
 			return query.Summary{}, err
@@ -66,10 +75,20 @@ func (l Service) Summary(ctx context.Context, q query.SummaryQuery) (query.Summa
 			group.add((*terms)(row.Figures))
 			continue
 		}
-		scores, err := l.clippedDigest(ctx, row.Run, from, to)
-		damage.Add(err)
-		group.add(new(termsOf(job, metric.Period{From: from, To: to}, scores)))
+		if job.Start < from || job.End > to {
+			scores, err := l.clippedDigest(ctx, row.Run, from, to)
+			damage.Add(err)
+			group.add(new(termsOf(job, period, scores)))
+		} else if scores := parseDigest(storedscore.Listed(row.Run)); scores != nil {
+			group.add(new(termsOf(job, period, scores)))
+		} else {
+			unscored = append(unscored, new(*row.Run))
+		}
+		if len(unscored) == unscoredAtOnce {
+			addUnscored()
+		}
 	}
+	addUnscored()
 	rows := make([]query.SummaryRow, 0, len(groups))
 	for key, group := range groups {
 		rows = append(rows, group.row(key))
@@ -80,9 +99,6 @@ func (l Service) Summary(ctx context.Context, q query.SummaryQuery) (query.Summa
 // clippedDigest scores what lies of a run within a period. Where its rows are
 // gone, it takes that share of the stored totals.
 func (l Service) clippedDigest(ctx context.Context, listed *store.Run, from, to metric.Time) (*score.Digest, error) {
-	if listed.Start >= from && listed.End <= to {
-		return l.digest(ctx, listed.Reference(), storedscore.Listed(listed))
-	}
 	run, err := l.View.Run(ctx, listed.Reference())
 	if err != nil {
 		return nil, err

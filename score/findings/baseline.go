@@ -26,7 +26,7 @@ func VariationAmong(ctx context.Context, in Input, visible func(*metric.Job) boo
 		return nil, nil
 	}
 	earlier, err := s.earlierRuns(ctx, nil)
-	if err != nil || !slices.ContainsFunc(earlier, func(run store.Run) bool { return !visible(&run.Job) }) {
+	if err != nil || !slices.ContainsFunc(earlier, func(run *store.Run) bool { return !visible(&run.Job) }) {
 		return nil, err
 	}
 	earlier, err = s.earlierRuns(ctx, visible)
@@ -34,7 +34,7 @@ func VariationAmong(ctx context.Context, in Input, visible func(*metric.Job) boo
 		return nil, err
 	}
 	// Figures are nil unless enough of the run was measured.
-	v := s.compareRuns(earlier, func(string) bool { return true })
+	v := s.compareRuns(ctx, earlier, func(string) bool { return true })
 	for i := range v.findings {
 		v.findings[i].Kind = RunVariation
 	}

@@ -48,13 +48,13 @@ func (s *examiner) contention(ctx context.Context) (verdict, error) {
 		figures := evidence{"stalled_seconds": st.seconds, "others_bytes_per_second": rate, "own_bytes_per_second": st.rate}
 		var scale string
 		if whole := s.Bandwidth(st.Kind, st.Name); whole > 0 {
-			if rate < s.at[contentionLoad]*whole {
+			if rate < s.at.of(contentionLoad)*whole {
 				continue
 			}
 			figures["others_pct"], scale = 100*rate/whole, units.FormatShare(rate/whole)+" of its bandwidth"
 		} else {
 			// With no bandwidth to go by, the load must at least have come with the stall.
-			if bytes < s.at[ioVolume] || rate < st.rate || rate < 2*load.outside/(s.Seconds()-st.seconds) {
+			if bytes < s.at.of(ioVolume) || rate < st.rate || rate < 2*load.outside/(s.Seconds()-st.seconds) {
 				continue
 			}
 			scale = "far more than at other times"

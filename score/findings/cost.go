@@ -17,6 +17,9 @@ func isEnding(kind string) bool {
 // Sort puts findings in the order in which they are reported: how the job ended,
 // then the costliest first, and last those whose cost is unknown.
 func Sort(found []Finding) {
+	if len(found) < 2 {
+		return
+	}
 	kinds := Kinds()
 	rank := func(f *Finding) (group int, cost float64) {
 		switch {

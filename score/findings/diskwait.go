@@ -23,7 +23,7 @@ func (s *examiner) diskWaits(ctx context.Context) ([]*measure.Use, error) {
 	known, moved := byNode(waits), s.bytesByNode()
 	suspects := calc.Filter(cpus, func(u *measure.Use) bool {
 		bytes, counted := moved[u.Node]
-		return known[u.Node] == nil && (!counted || bytes >= leastRate*u.Seconds) && s.unusedShare(u) >= s.at[diskWait]
+		return known[u.Node] == nil && (!counted || bytes >= leastRate*u.Seconds) && s.unusedShare(u) >= s.at.of(diskWait)
 	})
 	whole, err := s.readUses(ctx, nodesOf(suspects), quantity.IOStall().OfNodes())
 	return slices.Concat(waits, whole), err
@@ -65,7 +65,7 @@ func (s *examiner) waitingForDisk() []*measure.Use {
 	const leastSeconds, fewestSamples = 3, 4
 	return calc.Filter(s.waits, func(u *measure.Use) bool {
 		lost := s.lostToDisk(u, cpus[u.Node])
-		return lost >= s.at[diskWait] && lost*u.Seconds >= max(leastSeconds, fewestSamples*cpu.Resolution)
+		return lost >= s.at.of(diskWait) && lost*u.Seconds >= max(leastSeconds, fewestSamples*cpu.Resolution)
 	})
 }
 

@@ -40,7 +40,7 @@ func (s *examiner) fabricContention(ctx context.Context) (verdict, error) {
 	if err != nil {
 		return verdict{}, err
 	}
-	result, err := waits.Relate(ctx, switches, tenants, s.at[fabricWaitRatio])
+	result, err := waits.Relate(ctx, switches, tenants, s.at.of(fabricWaitRatio))
 	switch {
 	case err != nil:
 		return verdict{}, err

@@ -6,6 +6,7 @@ package findings
 import (
 	"context"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 
@@ -14,6 +15,7 @@ import (
 	"strobe/quantity"
 	"strobe/score/faults"
 	"strobe/score/internal/calc"
+	"strobe/score/internal/history"
 	"strobe/score/internal/measure"
 	"strobe/score/internal/signals"
 	"strobe/store"
@@ -27,7 +29,9 @@ type Input struct {
 	Bandwidth func(kind quantity.FileSystem, name string) float64
 	// Figures are this run's. StoredFigures returns those in the digest of an earlier one.
 	Figures       Figures
-	StoredFigures func(digest []byte) Figures
+	StoredFigures func(context.Context, *store.Run) Figures
+	// LatestRuns yields those of a query, the latest first.
+	LatestRuns func(context.Context, history.Query) iter.Seq2[*store.Run, error]
 	// ProfileOf describes an earlier run. It may have to read its rows.
 	ProfileOf func(context.Context, *store.Run) (Profile, error)
 	// HeldNodeHours is the job's share of each node times the hours for which it ran there, where that is known.
@@ -40,7 +44,7 @@ type Figures map[string]map[string]float64
 // examiner looks for findings.
 type examiner struct {
 	Input
-	at     map[threshold]float64
+	at     thresholds
 	limits faults.Limits
 	// signals has the rows tick by tick, for hangs and stragglers.
 	signals *signals.Reader
@@ -140,8 +144,9 @@ func checks() []check {
 
 // Kinds returns the kinds of finding.
 func Kinds() []string {
-	var kinds []string
-	for _, c := range checks() {
+	all := checks()
+	kinds := make([]string, 0, len(all)+2)
+	for _, c := range all {
 		kinds = append(kinds, c.kind)
 	}
 	return append(kinds, MemoryOverrequest, TimeOverrequest)
@@ -189,6 +194,30 @@ func Find(ctx context.Context, in Input) (Result, error) {
 	return Result{Findings: found, Checked: checked, Unjudged: unjudged, Conditions: s.conditions, Pace: s.pace()}, err
 }
 
+// FindUnmeasured returns the findings that Find gives for a job that has no rows.
+func FindUnmeasured(ctx context.Context, in Input) ([]Finding, error) {
+	s := newExaminer(in)
+	var found []Finding
+	for _, kind := range unmeasuredKinds() {
+		if slices.Contains(in.Config.SkipFindings, kind) {
+			continue
+		}
+		v, err := s.check(ctx, kind)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, v.findings...)
+	}
+	found, err := s.reconcile(ctx, found)
+	Sort(found)
+	return found, err
+}
+
+// unmeasuredKinds are those that can follow from the scheduler's records alone.
+func unmeasuredKinds() []string {
+	return []string{nodeFault, outOfMemory, timeout, failed, RunVariation}
+}
+
 func (s *examiner) readShared(ctx context.Context) (err error) {
 	s.waits, err = s.diskWaits(ctx)
 	if err != nil {
@@ -206,10 +235,11 @@ func (s *examiner) readShared(ctx context.Context) (err error) {
 
 // check returns the verdict on one kind, before it is reconciled with others. Each check runs once.
 func (s *examiner) check(ctx context.Context, kind string) (verdict, error) {
-	if v, done := s.verdicts[kind]; done {
+	if v, done := s.verdicts[kind]; done || s.NoRows && !slices.Contains(unmeasuredKinds(), kind) {
 		return v, nil
 	}
-	v, err := checks()[slices.Index(Kinds(), kind)].run(s, ctx)
+	all := checks()
+	v, err := all[slices.IndexFunc(all, func(c check) bool { return c.kind == kind })].run(s, ctx)
 	for i := range v.findings {
 		v.findings[i].Kind = kind
 	}

@@ -23,7 +23,7 @@ const (
 // hang needs no scores, so that it can also be asked of a running job by itself.
 func (s *examiner) hang(ctx context.Context) (verdict, error) {
 	// A phase is scattered over the job, and its gaps are no stillness.
-	if len(s.Nodes) == 0 || s.Phase != nil || s.Seconds() < s.at[hangLength] {
+	if len(s.Nodes) == 0 || s.Phase != nil || s.Seconds() < s.at.of(hangLength) {
 		return verdict{}, nil
 	}
 	result, err := hangs.Find(ctx, hangs.Search{
@@ -187,5 +187,5 @@ func (s *examiner) whyNotByGPUs(ctx context.Context) (*Unjudged, error) {
 
 // HangTime returns the least time without progress that is a hang.
 func (c *Config) HangTime() time.Duration {
-	return time.Duration(c.thresholds()[hangLength] * float64(time.Second))
+	return time.Duration(c.thresholds().of(hangLength) * float64(time.Second))
 }

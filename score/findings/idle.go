@@ -44,7 +44,7 @@ func (s *examiner) idle(ctx context.Context) (verdict, error) {
 			continue
 		}
 		work := elsewhere[u.Node]
-		quiet := min(s.at[idleLevel], workingCPUs/u.Limit)
+		quiet := min(s.at.of(idleLevel), workingCPUs/u.Limit)
 		from, to := longestRun(func(i int) bool {
 			share, ok := u.Timeline.Mean(i)
 			return ok && share < quiet && !work[i]
@@ -55,7 +55,7 @@ func (s *examiner) idle(ctx context.Context) (verdict, error) {
 		case s.isLongPause(cpus, to-from):
 			paused, pausedShare[u.Node] = append(paused, u), float64(to-from)/measure.Slices
 			pause = pause.Widen(metric.Period{From: u.Timeline.Slice(from).From, To: u.Timeline.Slice(to - 1).To})
-		case gpu == nil || gpu.Share() < s.at[idleLevel]:
+		case gpu == nil || gpu.Share() < s.at.of(idleLevel):
 			running = append(running, u)
 		}
 	}
@@ -172,8 +172,8 @@ func (s *examiner) otherWork(gpus []*measure.Use) map[string][measure.Slices]boo
 			work[u.Node] = marks
 		}
 	}
-	mark(gpus, s.at[idleLevel])
-	mark(s.waitingForDisk(), s.at[diskWait])
+	mark(gpus, s.at.of(idleLevel))
+	mark(s.waitingForDisk(), s.at.of(diskWait))
 	for _, fs := range s.FileSystems {
 		mark(fs.Bytes[quantity.Read], workingIO)
 		mark(fs.Bytes[quantity.Write], workingIO)
@@ -183,7 +183,7 @@ func (s *examiner) otherWork(gpus []*measure.Use) map[string][measure.Slices]boo
 
 func (s *examiner) isLongPause(cpus *measure.Resource, length int) bool {
 	share := float64(length) / measure.Slices
-	return share >= s.at[idleTime] && share*s.Seconds() >= s.at[idleLength] && s.resolves(cpus, length)
+	return share >= s.at.of(idleTime) && share*s.Seconds() >= s.at.of(idleLength) && s.resolves(cpus, length)
 }
 
 // resolves reports whether so many slices of the job hold enough samples to be judged.
@@ -222,7 +222,7 @@ func (s *examiner) idleCPUs(ctx context.Context, v *verdict, running []*measure.
 	}
 	low := calc.Filter(running, func(u *measure.Use) bool {
 		threads := s.ThreadsPerCore(u)
-		return busiest(u)*threads < s.at[idleCPUs] && u.Limit/threads >= 2
+		return busiest(u)*threads < s.at.of(idleCPUs) && u.Limit/threads >= 2
 	})
 	if len(low) == 0 {
 		return nil
@@ -287,7 +287,7 @@ func (s *examiner) idleGPUs(ctx context.Context, v *verdict) error {
 			given := gpusGiven(s.GPUs[probe.Set], uses)
 			v.checked = v.checked || given > 0
 			allocated += given
-			quiet := calc.Filter(uses, func(u *measure.Use) bool { return busiest(u) < s.at[idleLevel] })
+			quiet := calc.Filter(uses, func(u *measure.Use) bool { return busiest(u) < s.at.of(idleLevel) })
 			if len(quiet) > 0 && given > 0 {
 				idle, nodes = idle+len(quiet), append(nodes, uses[0])
 				idleShare[node] = float64(len(quiet)) / float64(given)

@@ -46,7 +46,7 @@ func (s *examiner) outliers(uses []*measure.Use) (above, below []*measure.Use) {
 		share = func(u *measure.Use) float64 { return u.Mean() / highest }
 	}
 	usualMean, usualShare := calc.Median(calc.Values(uses, (*measure.Use).Mean)), calc.Median(calc.Values(uses, share))
-	far := func(high, low float64) bool { return low <= high*(1-s.at[imbalanceGap]) }
+	far := func(high, low float64) bool { return low <= high*(1-s.at.of(imbalanceGap)) }
 	for _, u := range uses {
 		switch {
 		case !(math.Abs(share(u)-usualShare) >= noticeableShare):
@@ -137,10 +137,10 @@ func (s *examiner) fewerNodes(context.Context) (verdict, error) {
 	// GPUs that are unknown may be full.
 	v.checked = v.checked && !slices.ContainsFunc(s.Nodes, func(node string) bool { return quantity.UnknownGPUs(s.GPUs, node) != "" })
 	peakShare := func(u *measure.Use) float64 { return u.PeakShare }
-	if !v.checked || slices.Max(calc.Values(slices.Concat(memory, limited(s.Resource("gpu_memory"))), peakShare)) >= s.at[lowMemory] {
+	if !v.checked || slices.Max(calc.Values(slices.Concat(memory, limited(s.Resource("gpu_memory"))), peakShare)) >= s.at.of(lowMemory) {
 		return v, nil
 	}
-	if slices.ContainsFunc(cpus, func(u *measure.Use) bool { return u.Share()*s.ThreadsPerCore(u) < s.at[busyLevel] }) {
+	if slices.ContainsFunc(cpus, func(u *measure.Use) bool { return u.Share()*s.ThreadsPerCore(u) < s.at.of(busyLevel) }) {
 		return v, nil
 	}
 	fullest := calc.Greatest(memory, peakShare)

@@ -39,7 +39,7 @@ func (s *examiner) singleNodeIO(context.Context) (verdict, error) {
 			}
 			v.checked = true
 			total, top := totalOf(uses), calc.Greatest(uses, func(u *measure.Use) float64 { return u.Total })
-			if total < s.at[ioVolume] || top.Total < s.at[singleNodeShare]*total {
+			if total < s.at.of(ioVolume) || top.Total < s.at.of(singleNodeShare)*total {
 				continue
 			}
 			verb, advice := "read from", "If the ranks need different parts of the input, let each read its own, as with MPI-IO or parallel HDF5."
@@ -89,7 +89,7 @@ func (s *examiner) metadataHeavy(context.Context) (verdict, error) {
 			continue
 		}
 		v.checked = true
-		heavy := calc.Filter(f.Metadata, func(u *measure.Use) bool { return u.Mean() >= s.at[operationRate] })
+		heavy := calc.Filter(f.Metadata, func(u *measure.Use) bool { return u.Mean() >= s.at.of(operationRate) })
 		operations, calls := totalOf(f.Metadata), totalOf(f.Calls[quantity.Read])+totalOf(f.Calls[quantity.Write])
 		bytes := totalOf(f.Bytes[quantity.Read]) + totalOf(f.Bytes[quantity.Write])
 		if len(heavy) == 0 || operations < calls || bytes > bytesPerOperation*operations {
@@ -115,7 +115,7 @@ func (s *examiner) smallIO(context.Context) (verdict, error) {
 			v.checked = true
 			moved := byNode(f.BytesOfCalls[d])
 			small := calc.Filter(f.Calls[d], func(u *measure.Use) bool {
-				return u.Mean() >= s.at[operationRate] && moved[u.Node] != nil && moved[u.Node].Total < s.at[smallIOSize]*u.Total
+				return u.Mean() >= s.at.of(operationRate) && moved[u.Node] != nil && moved[u.Node].Total < s.at.of(smallIOSize)*u.Total
 			})
 			calls := totalOf(small)
 			if len(small) == 0 || 2*calls < totalOf(f.Calls[quantity.Read])+totalOf(f.Calls[quantity.Write]) {
@@ -152,7 +152,7 @@ func (st *stall) period() metric.Period {
 // stalls returns those that cost enough to matter, and the file systems that could be judged.
 func (s *examiner) stalls() (stalls []*stall, judged []*measure.FileSystem) {
 	stalls, judged = s.allStalls()
-	return calc.Filter(stalls, func(st *stall) bool { return st.lost >= s.at[ioLoss] }), judged
+	return calc.Filter(stalls, func(st *stall) bool { return st.lost >= s.at.of(ioLoss) }), judged
 }
 
 // isOfIO leaves out I/O that goes on at all times, or is a trickle, as that does not explain a dip. It goes by

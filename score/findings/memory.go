@@ -76,6 +76,9 @@ func (s *examiner) outOfMemory(ctx context.Context) (verdict, error) {
 
 // explainKill returns sentences about the node that came nearest to its limit: its peak, its step and its largest process.
 func (s *examiner) explainKill(ctx context.Context, nodes []string, when metric.Period, figures evidence) (string, error) {
+	if len(nodes) == 0 {
+		return "", nil // the scheduler's record may give only a number of nodes
+	}
 	node, text := nodes[0], ""
 	var peak float64
 	if uses := calc.Filter(s.memoryPeaks(), func(u *measure.Use) bool { return slices.Contains(nodes, u.Node) }); len(uses) > 0 {
@@ -143,13 +146,13 @@ func (s *examiner) memoryPressure(ctx context.Context) (verdict, error) {
 	}
 	swaps, err := s.readUses(ctx, without(nodes, stalls), quantity.SwapIn())
 	v := verdict{checked: len(stalls)+len(swaps) > 0}
-	if stalled := calc.Filter(stalls, func(u *measure.Use) bool { return u.Mean() >= s.at[memoryStall] }); len(stalled) > 0 {
+	if stalled := calc.Filter(stalls, func(u *measure.Use) bool { return u.Mean() >= s.at.of(memoryStall) }); len(stalled) > 0 {
 		worst := calc.Greatest(stalled, (*measure.Use).Mean).Mean()
 		v.add(findingWhileActive("memory", stalled, evidence{"stalled_pct": 100 * worst}).costing(s.costOfJob(worst)).
 			saying("On %s the job waited for the kernel to free memory, or to fetch it from swap, for up to %s of the time.", nameUses(stalled), units.FormatShare(worst)).
 			advising(advice))
 	}
-	if swapping := calc.Filter(swaps, func(u *measure.Use) bool { return u.Mean() >= s.at[swapRate] }); len(swapping) > 0 {
+	if swapping := calc.Filter(swaps, func(u *measure.Use) bool { return u.Mean() >= s.at.of(swapRate) }); len(swapping) > 0 {
 		worst := calc.Greatest(swapping, (*measure.Use).Mean).Mean()
 		v.add(findingWhileActive("memory", swapping, evidence{"swapped_in_pages_per_second": worst}).
 			saying("On %s memory was fetched back from swap, at up to %s pages a second.", nameUses(swapping), units.FormatNumber(worst)).advising(advice))
@@ -224,10 +227,10 @@ func (s *examiner) memoryGrowth(ctx context.Context) (verdict, error) {
 		switch {
 		case len(kills.findings) > 0 && slices.Contains(kills.findings[0].Nodes, u.Node):
 			killed = append(killed, u)
-		case rising && (g.level >= s.at[memoryNear] || running && g.secondsLeft() < horizon):
+		case rising && (g.level >= s.at.of(memoryNear) || running && g.secondsLeft() < horizon):
 			growing = append(growing, g)
 		// That a job might be killed is no news to one that was.
-		case len(kills.findings) == 0 && u.PeakShare >= s.at[memoryNear] && u.PeakShare-u.Share() >= leastBurst:
+		case len(kills.findings) == 0 && u.PeakShare >= s.at.of(memoryNear) && u.PeakShare-u.Share() >= leastBurst:
 			bursting = append(bursting, u)
 		}
 	}
@@ -319,7 +322,7 @@ func aroundPeak(u *measure.Use) metric.Period {
 func (s *examiner) bandwidthBound(context.Context) (verdict, error) {
 	uses := limited(s.Resource("memory_bandwidth"))
 	v := verdict{checked: s.MostNodes(len(uses))}
-	bound := calc.Filter(uses, func(u *measure.Use) bool { return u.Share() >= s.at[bandwidthNear] })
+	bound := calc.Filter(uses, func(u *measure.Use) bool { return u.Share() >= s.at.of(bandwidthNear) })
 	if v.checked && len(bound) > 0 {
 		rate, share := calc.Mean(calc.Values(bound, (*measure.Use).Mean)), calc.Mean(calc.Values(bound, (*measure.Use).Share))
 		v.add(findingOn("memory_bandwidth", bound, evidence{"mean_bytes_per_second": rate, "mean_pct": 100 * share}).

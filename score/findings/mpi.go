@@ -28,7 +28,7 @@ func (s *examiner) mpiImbalance(context.Context) (verdict, error) {
 		return v, nil
 	}
 	usual := calc.Median(calc.Values(ranks, measure.Rank.Share))
-	slow := calc.Filter(ranks, func(r measure.Rank) bool { return usual-r.Share() >= s.at[mpiWait] })
+	slow := calc.Filter(ranks, func(r measure.Rank) bool { return usual-r.Share() >= s.at.of(mpiWait) })
 	if len(slow) == 0 {
 		return v, nil
 	}

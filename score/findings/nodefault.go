@@ -19,7 +19,7 @@ import (
 // FaultLimits returns the thresholds that a node's health shares with findings.
 func (c *Config) FaultLimits() faults.Limits {
 	at := c.thresholds()
-	return faults.Limits{Throttled: at[throttledTime], FabricErrors: at[fabricErrors], CorrectedErrors: at[correctedErrors]}
+	return faults.Limits{Throttled: at.of(throttledTime), FabricErrors: at.of(fabricErrors), CorrectedErrors: at.of(correctedErrors)}
 }
 
 // readFaults looks at the job's memory and its own GPUs. It reads links only to explain a bad end, as slow_node has the rest.

@@ -33,8 +33,8 @@ type Savings struct {
 func (c *Config) LeastSavings() Savings {
 	at := c.thresholds()
 	return Savings{
-		MemoryShare: at[spareMemory], MemoryBytes: at[spareBytes],
-		TimeShare: at[spareTime], TimeSeconds: at[spareSeconds], CPUShare: at[spareCPUs],
+		MemoryShare: at.of(spareMemory), MemoryBytes: at.of(spareBytes),
+		TimeShare: at.of(spareTime), TimeSeconds: at.of(spareSeconds), CPUShare: at.of(spareCPUs),
 	}
 }
 
@@ -74,7 +74,7 @@ func ThreadsQueued(ctx context.Context, in Input) (bool, error) {
 	s := newExaminer(in)
 	// A node's run queue would not say whose threads they were.
 	stalls, err := s.readUses(ctx, s.Nodes, quantity.CPUStall())
-	return slices.ContainsFunc(stalls, func(u *measure.Use) bool { return u.Mean() >= s.at[queueing] }), err
+	return slices.ContainsFunc(stalls, func(u *measure.Use) bool { return u.Mean() >= s.at.of(queueing) }), err
 }
 
 // MetTimeLimit reports whether a run was stopped at its time limit, by the rule of the finding timeout. More time does not move a deadline.

@@ -37,7 +37,7 @@ func (s *examiner) pace() *Pace {
 	}
 	shares, fromMPI := s.workOutsideMPI(), true
 	for _, resource := range []string{"gpu", "cpu"} {
-		uses := calc.Filter(comparableUses(s.Resource(resource)), func(u *measure.Use) bool { return !u.Unused && u.Limit > 0 && u.Share() >= s.at[idleLevel] })
+		uses := calc.Filter(comparableUses(s.Resource(resource)), func(u *measure.Use) bool { return !u.Unused && u.Limit > 0 && u.Share() >= s.at.of(idleLevel) })
 		if len(shares) >= FewestCompared || !s.MostNodes(len(uses)) {
 			continue
 		}

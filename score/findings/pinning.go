@@ -90,9 +90,9 @@ func (s *examiner) queueing(ctx context.Context, cpus []*measure.Use) (queued []
 		if queue := waiting[u.Node]; queue != nil {
 			// One of the runnable threads is the one that reads their number.
 			threads := queue.Mean() - 1
-			return threads-u.Mean() >= max(workingCPUs, s.at[queueing]*threads)
+			return threads-u.Mean() >= max(workingCPUs, s.at.of(queueing)*threads)
 		}
-		return stalled[u.Node] != nil && stalled[u.Node].Mean() >= s.at[queueing]
+		return stalled[u.Node] != nil && stalled[u.Node].Mean() >= s.at.of(queueing)
 	}), len(stalls)+len(runnable) > 0, err
 }
 

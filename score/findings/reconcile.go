@@ -18,6 +18,10 @@ type reconciler struct {
 }
 
 func (s *examiner) reconcile(ctx context.Context, found []Finding) (kept []Finding, err error) {
+	kept = []Finding{}
+	if len(found) == 0 {
+		return kept, nil
+	}
 	r := reconciler{examiner: s}
 	r.alone = func(kind string) []Finding {
 		if err != nil {
@@ -32,7 +36,6 @@ func (s *examiner) reconcile(ctx context.Context, found []Finding) (kept []Findi
 		idle: r.settleIdle, imbalance: r.settleImbalance, mpiImbalance: r.settleImbalance, ioStall: r.settleIOStall, fewerNodes: r.settleFewerNodes,
 		gpuUnderfilled: r.settleUnderfilled, straggler: r.settleStraggler, hang: r.settleHang,
 	}
-	kept = []Finding{}
 	for _, f := range found {
 		if rule := rules[f.Kind]; (rule == nil || rule(&f)) && r.settleBesideHang(&f) && r.settleBesideFault(&f) {
 			kept = append(kept, f)
@@ -77,7 +80,7 @@ func (r reconciler) leaks() bool { return r.with(memoryGrowth, "growth_bytes_per
 
 // diedAtOnce reports whether the job was killed, or crashed, before it can have got to work.
 func (r reconciler) diedAtOnce() bool {
-	return r.Seconds() < r.at[startupTime] && !r.Part.Running && !r.timedOut() && r.found(outOfMemory, failed)
+	return r.Seconds() < r.at.of(startupTime) && !r.Part.Running && !r.timedOut() && r.found(outOfMemory, failed)
 }
 
 const leakFirst = "Its memory kept growing, so look for the leak first: more memory only buys time."

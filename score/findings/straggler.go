@@ -25,7 +25,7 @@ func (s *examiner) straggler(ctx context.Context) (verdict, error) {
 		return verdict{}, err
 	}
 	in := lateness.Input{
-		Job: s.Job, Signals: s.signals, Least: s.at[stragglerDelay], Limits: s.limits,
+		Job: s.Job, Signals: s.signals, Least: s.at.of(stragglerDelay), Limits: s.limits,
 		FirstNode: s.firstNode(), LastNode: slices.MaxFunc(s.Nodes, hostlist.Compare), Hints: s.oddByTotals(),
 	}
 	for _, f := range hangs.findings {

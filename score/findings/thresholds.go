@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"strobe/internal/suggest"
 	"strobe/internal/tomlconf"
@@ -24,7 +25,7 @@ type Config struct {
 // LeastData returns the samples, and the share of those that were due, below which a node is not judged.
 func (c *Config) LeastData() (samples, coverage float64) {
 	at := c.thresholds()
-	return at[minSamples], at[minCoverage]
+	return at.of(minSamples), at.of(minCoverage)
 }
 
 // threshold is a key of [score.thresholds].
@@ -136,30 +137,31 @@ func defaultThresholds() map[threshold]float64 {
 
 func (t threshold) isPercent() bool { return strings.HasSuffix(string(t), "_pct") }
 
-// thresholds returns the values in force, with percentages as fractions.
-func (c *Config) thresholds() map[threshold]float64 {
-	values := defaultThresholds()
-	for name := range values {
-		if value, set := c.Thresholds[string(name)]; set {
-			values[name] = value
-		}
-		if name.isPercent() {
-			values[name] /= 100
-		}
+// thresholds gives the values in force, with percentages as fractions.
+type thresholds struct{ overrides map[string]float64 }
+
+var defaults = sync.OnceValue(defaultThresholds)
+
+func (c *Config) thresholds() thresholds { return thresholds{c.Thresholds} }
+
+func (t thresholds) of(name threshold) float64 {
+	value, set := t.overrides[string(name)]
+	if !set {
+		value = defaults()[name]
 	}
-	return values
+	if name.isPercent() {
+		return value / 100
+	}
+	return value
 }
 
 // Validate reports the first key with an impossible value.
 func (c *Config) Validate() error {
-	var names []string
-	for name := range defaultThresholds() {
-		names = append(names, string(name))
-	}
-	slices.Sort(names)
 	for _, name := range slices.Sorted(maps.Keys(c.Thresholds)) {
+		_, exists := defaults()[threshold(name)]
 		switch key, value := "thresholds."+name, c.Thresholds[name]; {
-		case !slices.Contains(names, name):
+		case !exists:
+			names := thresholdNames()
 			if nearest := suggest.Nearest(name, names); nearest != "" {
 				return tomlconf.Invalid(key, "unknown threshold; did you mean %q?", nearest)
 			}
@@ -176,4 +178,12 @@ func (c *Config) Validate() error {
 		}
 	}
 	return nil
+}
+
+func thresholdNames() (names []string) {
+	for name := range defaults() {
+		names = append(names, string(name))
+	}
+	slices.Sort(names)
+	return names
 }

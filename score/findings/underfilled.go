@@ -32,7 +32,7 @@ func (s *examiner) gpuUnderfilled(ctx context.Context) (verdict, error) {
 			}
 		}
 	}
-	working := calc.Filter(all, func(u *measure.Use) bool { return busiest(u) >= s.at[idleLevel] })
+	working := calc.Filter(all, func(u *measure.Use) bool { return busiest(u) >= s.at.of(idleLevel) })
 	if len(working) == 0 || !s.MostNodes(len(byNode(all))) {
 		return v, nil
 	}
@@ -40,7 +40,7 @@ func (s *examiner) gpuUnderfilled(ctx context.Context) (verdict, error) {
 	for _, uses := range groupByNode(all) {
 		gpus.shareOfNode[uses[0].Node] = 1 / float64(max(len(uses), uses[0].Span.GPUs))
 	}
-	if meanShare(working) >= s.at[gpuInUse] {
+	if meanShare(working) >= s.at.of(gpuInUse) {
 		return s.nearlyEmpty(ctx, gpus)
 	}
 	return s.waitingForInput(gpus), nil
@@ -99,7 +99,7 @@ func (s *examiner) nearlyEmpty(ctx context.Context, gpus workingGPUs) (verdict, 
 	active = gpus.onSameGPUs(active)
 	v := verdict{checked: len(active) == len(gpus.uses)}
 	// Beside a GPU that is full, the others are waiting for it, and no smaller device would do.
-	if err != nil || !v.checked || slices.ContainsFunc(active, func(u *measure.Use) bool { return u.Share() >= s.at[gpuFilled] }) {
+	if err != nil || !v.checked || slices.ContainsFunc(active, func(u *measure.Use) bool { return u.Share() >= s.at.of(gpuFilled) }) {
 		return v, err
 	}
 	inUse, filled := meanShare(gpus.uses), meanShare(active)
@@ -239,7 +239,7 @@ func (s *examiner) waitingForInput(gpus workingGPUs) verdict {
 		}
 	}
 	starved := calc.Filter(gpus.uses, func(u *measure.Use) bool {
-		return cpus[u.Node] != nil && u.Share() < s.at[gpuWaiting] && throughout(u, s.at[idleLevel], s.at[gpuInUse])
+		return cpus[u.Node] != nil && u.Share() < s.at.of(gpuWaiting) && throughout(u, s.at.of(idleLevel), s.at.of(gpuInUse))
 	})
 	onCPUs := calc.Filter(starved, func(u *measure.Use) bool { return waits[u.Node] == nil && s.busyShare(cpus[u.Node]) >= saturated })
 	onIO := calc.Filter(starved, func(u *measure.Use) bool {

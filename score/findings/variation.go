@@ -7,19 +7,16 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"strobe/internal/units"
 	"strobe/internal/words"
 	"strobe/metric"
 	"strobe/score/internal/calc"
+	"strobe/score/internal/history"
 	"strobe/store"
 )
 
-const (
-	historyLength = 90 * 24 * time.Hour
-	historyRuns   = 20
-)
+const historyRuns = 20
 
 // outcome is what is compared between runs.
 type outcome struct {
@@ -61,7 +58,7 @@ func (s *examiner) runVariation(ctx context.Context) (verdict, error) {
 	if err != nil {
 		return verdict{}, err
 	}
-	v := s.compareRuns(earlier, func(resource string) bool { return s.MostNodes(len(s.Resource(resource).Uses)) })
+	v := s.compareRuns(ctx, earlier, func(resource string) bool { return s.MostNodes(len(s.Resource(resource).Uses)) })
 	if len(v.findings) == 0 {
 		return v, nil
 	}
@@ -77,7 +74,7 @@ func (s *examiner) runVariation(ctx context.Context) (verdict, error) {
 }
 
 // explainVariation adds the cause and the cost to the finding of a run that was slower. The profile has its conditions and findings.
-func (s *examiner) explainVariation(ctx context.Context, f *Finding, this Profile, earlier []store.Run) error {
+func (s *examiner) explainVariation(ctx context.Context, f *Finding, this Profile, earlier []*store.Run) error {
 	usual := f.Evidence["usual_duration_seconds"]
 	if !f.has("duration_seconds") || s.Seconds() < usual {
 		return nil
@@ -86,14 +83,14 @@ func (s *examiner) explainVariation(ctx context.Context, f *Finding, this Profil
 	// A profile may cost as much as scoring the run, so only those nearest to the usual length are taken.
 	const mostProfiles = 3
 	typical := slices.Clone(earlier)
-	slices.SortStableFunc(typical, func(a, b store.Run) int {
+	slices.SortStableFunc(typical, func(a, b *store.Run) int {
 		return cmp.Compare(math.Abs(a.RunningSeconds()-usual), math.Abs(b.RunningSeconds()-usual))
 	})
 	var others []Profile
 	for i := range typical {
 		p := Profile{Seconds: usual, Nodes: typical[i].Nodes()}
 		if i < mostProfiles && this.Figures != nil {
-			measured, err := s.ProfileOf(ctx, &typical[i])
+			measured, err := s.ProfileOf(ctx, typical[i])
 			if err != nil {
 				return fmt.Errorf("measuring the earlier run %s: %w", typical[i].ID, err)
 			}
@@ -153,9 +150,9 @@ func (f Figures) comparable(other Figures, resource string) bool {
 }
 
 // compareRuns goes by the run's length, and by the resources that are well measured.
-func (s *examiner) compareRuns(runs []store.Run, wellMeasured func(resource string) bool) verdict {
+func (s *examiner) compareRuns(ctx context.Context, runs []*store.Run, wellMeasured func(resource string) bool) verdict {
 	var v verdict
-	earlier := s.outcomes(runs)
+	earlier := s.outcomes(ctx, runs)
 	this := &outcome{s.Seconds(), s.Figures}
 	figures := evidence{"earlier_runs": float64(len(earlier))}
 	var clauses []string
@@ -165,14 +162,17 @@ func (s *examiner) compareRuns(runs []store.Run, wellMeasured func(resource stri
 		{"gpu", "mean_pct", "its GPU use averaged", 100 * noticeableShare},
 		{"memory", "peak_pct", "its memory peaked at", 100 * noticeableShare},
 	} {
-		var before []float64
-		for _, o := range earlier {
-			if value, ok := c.valueOf(o); ok && s.Figures.comparable(o.figures, c.resource) {
+		value, ok := c.valueOf(this)
+		if !ok {
+			continue
+		}
+		before := make([]float64, 0, len(earlier))
+		for i := range earlier {
+			if value, ok := c.valueOf(&earlier[i]); ok && s.Figures.comparable(earlier[i].figures, c.resource) {
 				before = append(before, value)
 			}
 		}
-		value, ok := c.valueOf(this)
-		if !ok || float64(len(before)) < s.at[variationBaseline] || c.resource != "" && !wellMeasured(c.resource) {
+		if float64(len(before)) < s.at.of(variationBaseline) || c.resource != "" && !wellMeasured(c.resource) {
 			continue
 		}
 		v.checked = true
@@ -181,7 +181,7 @@ func (s *examiner) compareRuns(runs []store.Run, wellMeasured func(resource stri
 		spread := 5 * calc.Median(calc.Values(before, func(x float64) float64 { return math.Abs(x - usual) }))
 		// A run that was stopped has shown only that it needs at least as long.
 		cutShort := c.resource == "" && value < usual && s.timedOut()
-		if cutShort || math.Abs(value-usual) < max(spread, s.at[variationGap]*usual, c.least) {
+		if cutShort || math.Abs(value-usual) < max(spread, s.at.of(variationGap)*usual, c.least) {
 			continue
 		}
 		name, format := c.figure, units.FormatSeconds
@@ -212,10 +212,11 @@ func nameRuns(ids []string) string {
 }
 
 // earlierRuns returns the user's latest that had the job's name and size, and ran to their end. visible may be nil.
-func (s *examiner) earlierRuns(ctx context.Context, visible func(*metric.Job) bool) ([]store.Run, error) {
-	var runs []store.Run
-	query := store.JobQuery{Users: []string{s.Part.User}, Name: s.Part.Name, From: max(0, s.Part.Start.Add(-historyLength)), To: s.Part.Start}
-	for run, err := range store.LatestFirst(ctx, s.Source.Runs, query) {
+func (s *examiner) earlierRuns(ctx context.Context, visible func(*metric.Job) bool) ([]*store.Run, error) {
+	var runs []*store.Run
+	period := metric.Period{From: max(0, s.Part.Start.Add(-history.Length)), To: s.Part.Start}
+	size := sizeOf(s.Part)
+	for run, err := range s.LatestRuns(ctx, history.Query{Owner: s.Part.User, Name: s.Part.Name, Period: period}) {
 		if err != nil {
 			return nil, fmt.Errorf("listing earlier runs: %w", err)
 		}
@@ -223,7 +224,7 @@ func (s *examiner) earlierRuns(ctx context.Context, visible func(*metric.Job) bo
 			continue
 		}
 		if run.User == s.Part.User && run.Name == s.Part.Name && run.Cluster == s.Part.Cluster && run.Start < s.Part.Start &&
-			run.End <= s.Part.Start && ranToEnd(&run.Job) && !isArrayTask(&run.Job) && sameSize(&run.Job, s.Part) {
+			run.End <= s.Part.Start && ranToEnd(&run.Job) && !isArrayTask(&run.Job) && sizeOf(&run.Job) == size {
 			runs = append(runs, run)
 			if len(runs) == historyRuns {
 				break
@@ -233,25 +234,25 @@ func (s *examiner) earlierRuns(ctx context.Context, visible func(*metric.Job) bo
 	return runs, nil
 }
 
-func (s *examiner) outcomes(runs []store.Run) []*outcome {
-	outcomes := make([]*outcome, len(runs))
+func (s *examiner) outcomes(ctx context.Context, runs []*store.Run) []outcome {
+	outcomes := make([]outcome, len(runs))
 	for i, run := range runs {
-		outcomes[i] = &outcome{seconds: run.RunningSeconds()}
 		// A run whose scores are missing or unreadable still has its length.
-		if run.Scored != nil {
-			outcomes[i].figures = s.StoredFigures(run.Scored.Digest)
-		}
+		outcomes[i] = outcome{run.RunningSeconds(), s.StoredFigures(ctx, run)}
 	}
 	return outcomes
 }
 
-func sameSize(a, b *metric.Job) bool {
-	size := func(job *metric.Job) [3]int {
-		var cpus, gpus int
-		for i := range job.Spans {
-			cpus, gpus = max(cpus, job.Spans[i].CPUs), max(gpus, job.Spans[i].GPUs)
+// size is a job's number of nodes, and the most that it had of one.
+type size struct{ nodes, cpus, gpus int }
+
+func sizeOf(job *metric.Job) (of size) {
+	for i := range job.Spans {
+		span := &job.Spans[i]
+		if i == 0 || span.Node != job.Spans[i-1].Node {
+			of.nodes++
 		}
-		return [3]int{len(job.Nodes()), cpus, gpus}
+		of.cpus, of.gpus = max(of.cpus, span.CPUs), max(of.gpus, span.GPUs)
 	}
-	return size(a) == size(b)
+	return of
 }

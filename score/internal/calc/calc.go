@@ -41,7 +41,8 @@ func Mean(values []float64) float64 { return Sum(values) / float64(len(values)) 
 
 // Quantile returns one of the values: for 0.5, the upper median.
 func Quantile(values []float64, q float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
+	sorted := slices.Clone(values)
+	slices.Sort(sorted)
 	return sorted[min(len(sorted)-1, int(q*float64(len(sorted))))]
 }
 
@@ -61,7 +62,8 @@ func Greatest[T any](list []T, value func(T) float64) T {
 
 // Round returns nil for what JSON cannot hold.
 func Round(x float64, significantDigits int) *float64 {
-	rounded, err := strconv.ParseFloat(strconv.FormatFloat(x, 'g', significantDigits, 64), 64)
+	var text [32]byte
+	rounded, err := strconv.ParseFloat(string(strconv.AppendFloat(text[:0], x, 'g', significantDigits, 64)), 64)
 	if err != nil || !IsFinite(rounded) {
 		return nil
 	}

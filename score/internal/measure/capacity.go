@@ -72,6 +72,9 @@ func (j *Job) FillCapacities(ctx context.Context, tracks []*Track, limit Limit, 
 
 // NodeCPUs returns how many CPUs the nodes have. Most need only their first rows read.
 func (j *Job) NodeCPUs(ctx context.Context, nodes []string) (map[string]float64, error) {
+	if len(nodes) == 0 || j.NoRows {
+		return nil, nil
+	}
 	atStart := *j
 	atStart.Part = new(*j.Part)
 	atStart.Part.End = j.Part.Start

@@ -5,7 +5,6 @@ package measure
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"iter"
 	"maps"
 	"slices"
@@ -41,10 +40,14 @@ type Job struct {
 	// MinSamples and MinCoverage are the least data from which a Use is made.
 	MinSamples, MinCoverage float64
 
-	// ahead has the tracks of all nodes, by Probe.key, that were read along with others.
-	ahead map[string]*readAhead
-	// edges has those of the timelines, by their number of slices.
-	edges      map[int][]metric.Time
+	// NoRows means that the Source has none, so that there is no need to ask how a quantity is measured.
+	NoRows bool
+
+	// ahead has the tracks of all nodes that were read along with others.
+	ahead     []*readAhead
+	timelines *timelines
+	// reductions has the sets that are reduced from each, once that is known.
+	reductions map[string][]*metric.Schema
 	clock      *runClock
 	processors map[string]processors
 	absences   map[string]*absence
@@ -59,8 +62,7 @@ type readAhead struct {
 func (j *Job) SetPart(part *metric.Job) {
 	j.Part, j.Nodes, j.Spans = part, part.Nodes(), part.SpansByNode()
 	j.clock = newRunClock(part.Suspensions)
-	running := metric.Period{From: j.clock.at(part.Start), To: j.clock.at(part.End)}
-	j.edges = map[int][]metric.Time{Slices: edgesOf(running, Slices), TraceSlices: edgesOf(running, TraceSlices)}
+	j.timelines = &timelines{running: metric.Period{From: j.clock.at(part.Start), To: j.clock.at(part.End)}}
 }
 
 // IsWhole reports whether all of the run is measured.
@@ -97,8 +99,10 @@ type Probe struct {
 	countsCPUs, holes bool
 }
 
-func (p *Probe) key() string {
-	return fmt.Sprintln(p.Set, p.Instances, p.Rate, p.Terms, p.Preferred(), p.Capacity, p.Apart, p.holes)
+// readsAs reports whether two probes give the same tracks, as far as Read's callers go.
+func (p *Probe) readsAs(other *Probe) bool {
+	return p.Set == other.Set && p.Rate == other.Rate && p.Capacity == other.Capacity && p.Apart == other.Apart && p.holes == other.holes &&
+		slices.Equal(p.Terms, other.Terms) && slices.Equal(p.Instances, other.Instances) && p.Preferred() == other.Preferred()
 }
 
 // Apart returns the probe of each of a source's instances.
@@ -106,9 +110,13 @@ func Apart(source quantity.Source) Probe { return Probe{Source: source, Apart: t
 
 // Probes returns the ways to measure a quantity for this job, best first.
 func (j *Job) Probes(q quantity.Quantity) []Probe {
-	var probes []Probe
-	for _, source := range q.ForJob(j.Run, j.Step).OnGPUs(j.GPUs).Sources {
-		probes = append(probes, Probe{Source: source, countsCPUs: q.Unit == units.CPUs})
+	if j.NoRows {
+		return nil
+	}
+	sources := q.ForJob(j.Run, j.Step).OnGPUs(j.GPUs).Sources
+	probes := make([]Probe, len(sources))
+	for i := range sources {
+		probes[i] = Probe{Source: sources[i], countsCPUs: q.Unit == units.CPUs}
 	}
 	return probes
 }
@@ -124,24 +132,25 @@ func Traced(probes ...Probe) []Probe {
 // ReadAhead reads probes of the same set and instances in one scan, and keeps their tracks for Read.
 func (j *Job) ReadAhead(ctx context.Context, probes ...Probe) error {
 	each, err := j.ReadEach(ctx, j.Nodes, probes...)
-	if j.ahead == nil {
-		j.ahead = map[string]*readAhead{}
-	}
 	for i := range each {
-		j.ahead[probes[i].key()] = &readAhead{probes[i], each[i]}
+		j.ahead = slices.DeleteFunc(j.ahead, func(read *readAhead) bool { return read.probe.readsAs(&probes[i]) })
+		j.ahead = append(j.ahead, &readAhead{probes[i], each[i]})
 	}
 	return err
 }
 
 // Read returns a Track for each of the sorted nodes that has a reading, or for each of their instances.
 func (j *Job) Read(ctx context.Context, nodes []string, probe Probe) ([]*Track, error) {
-	ahead, ok := j.ahead[probe.key()]
-	if !ok {
+	if len(nodes) == 0 || !j.mayMeasure(&probe) {
+		return nil, nil
+	}
+	ahead := slices.IndexFunc(j.ahead, func(read *readAhead) bool { return read.probe.readsAs(&probe) })
+	if ahead < 0 {
 		each, err := j.ReadEach(ctx, nodes, probe)
 		return each[0], err
 	}
 	var tracks []*Track
-	for _, t := range ahead.tracks {
+	for _, t := range j.ahead[ahead].tracks {
 		if _, wanted := slices.BinarySearch(nodes, t.Node); wanted {
 			own := *t
 			own.Tallies = slices.Clone(t.Tallies)
@@ -149,6 +158,32 @@ func (j *Job) Read(ctx context.Context, nodes []string, probe Probe) ([]*Track, 
 		}
 	}
 	return tracks, nil
+}
+
+// mayMeasure reports whether a probe can have any tracks. Most sets are of hardware that a site lacks.
+func (j *Job) mayMeasure(probe *Probe) bool {
+	return j.Source.Schema(probe.Set) != nil || len(j.ReductionsOf(probe.Set)) > 0 || probe.IsOwn() && len(j.absences) > 0
+}
+
+// ReductionsOf is quantity.ReductionsOf for the job's Source.
+func (j *Job) ReductionsOf(set string) []*metric.Schema {
+	if !j.HasReductions() {
+		return nil
+	}
+	return j.reductions[set]
+}
+
+// HasReductions reports whether any set of the Source is reduced from another.
+func (j *Job) HasReductions() bool {
+	if j.reductions == nil {
+		j.reductions = map[string][]*metric.Schema{}
+		for _, name := range j.Source.Sets() {
+			if schema := j.Source.Schema(name); schema != nil && schema.Reduces.Set != "" {
+				j.reductions[schema.Reduces.Set] = append(j.reductions[schema.Reduces.Set], schema)
+			}
+		}
+	}
+	return len(j.reductions) > 0
 }
 
 // ReadEach is Read for several probes that share one scan. A node whose raw rows
@@ -170,10 +205,14 @@ func (j *Job) ReadEach(ctx context.Context, nodes []string, probes ...Probe) ([]
 
 // addReduced gives each node, or instance, that lacks a measured track the best of the reductions that measure it.
 func (j *Job) addReduced(ctx context.Context, nodes []string, probe *Probe, raw []*Track) ([]*Track, error) {
+	if len(j.ReductionsOf(probe.Set)) == 0 {
+		slices.SortFunc(raw, Compare)
+		return raw, nil
+	}
 	measured := ByNode(calc.Filter(raw, (*Track).Measured))
 	waiting := calc.Filter(nodes, func(node string) bool { return measured[node] == nil })
 	best := map[trackKey]*Track{}
-	for _, schema := range quantity.ReductionsOf(j.Source, probe.Set) {
+	for _, schema := range j.ReductionsOf(probe.Set) {
 		source, ok := probe.Over(schema)
 		if !ok {
 			continue
@@ -206,6 +245,9 @@ func Compare(a, b *Track) int {
 func (j *Job) ReadFirst(ctx context.Context, nodes []string, probes ...Probe) ([]*Track, error) {
 	chosen := map[string]*Track{}
 	for _, probe := range probes {
+		if !j.mayMeasure(&probe) {
+			continue
+		}
 		waiting := calc.Filter(nodes, func(node string) bool { return chosen[node] == nil || !chosen[node].Measured() })
 		tracks, err := j.Read(ctx, waiting, probe)
 		if err != nil {

@@ -87,6 +87,9 @@ func (j *Job) scanInShards(ctx context.Context, nodes []string, passes []*pass) 
 			p.shards = append(p.shards, p.newShard())
 		}
 	}
+	if count == 1 {
+		return j.scan(ctx, nodes, passes, 0)
+	}
 	tasks := make([]parallel.Task, count)
 	for i := range tasks {
 		tasks[i] = func(ctx context.Context) error {

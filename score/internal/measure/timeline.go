@@ -1,6 +1,8 @@
 package measure
 
 import (
+	"sync"
+
 	"strobe/metric"
 )
 
@@ -24,18 +26,67 @@ type Timeline struct {
 	current int
 }
 
-// NewTimeline returns an empty one with Slices or TraceSlices.
-func (j *Job) NewTimeline(slices int) *Timeline {
-	both := make([]float64, 2*slices)
-	return &Timeline{edges: j.edges[slices], clock: j.clock, start: j.Part.Start, total: both[:slices], covered: both[slices:]}
+// timelines is what those of a job share. The shards of a scan use it at once.
+type timelines struct {
+	// running is the job's period, by its clock.
+	running metric.Period
+
+	mu    sync.Mutex
+	edges []metric.Time
+	// traceEdges and traces are from pools. They are most of the memory that it takes to score a short job.
+	traceEdges *[TraceSlices + 1]metric.Time
+	traces     []*[2 * TraceSlices]float64
 }
 
-func edgesOf(p metric.Period, slices int) []metric.Time {
-	edges := make([]metric.Time, slices+1)
-	for i := range edges {
-		edges[i] = p.From + metric.Time(float64(p.To-p.From)*float64(i)/float64(slices))
+var (
+	edgePool  = sync.Pool{New: func() any { return new([TraceSlices + 1]metric.Time) }}
+	tracePool = sync.Pool{New: func() any { return new([2 * TraceSlices]float64) }}
+)
+
+// NewTimeline returns an empty one with Slices or TraceSlices.
+func (j *Job) NewTimeline(slices int) *Timeline {
+	edges, both := j.timelines.allocate(slices)
+	return &Timeline{edges: edges, clock: j.clock, start: j.Part.Start, total: both[:slices], covered: both[slices:]}
+}
+
+func (t *timelines) allocate(slices int) (edges []metric.Time, values []float64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if slices == Slices {
+		if t.edges == nil {
+			t.edges = make([]metric.Time, Slices+1)
+			divide(t.running, t.edges)
+		}
+		return t.edges, make([]float64, 2*Slices)
 	}
-	return edges
+	if t.traceEdges == nil {
+		t.traceEdges = edgePool.Get().(*[TraceSlices + 1]metric.Time)
+		divide(t.running, t.traceEdges[:])
+	}
+	trace := tracePool.Get().(*[2 * TraceSlices]float64)
+	clear(trace[:])
+	t.traces = append(t.traces, trace)
+	return t.traceEdges[:], trace[:]
+}
+
+// Release lets another job have the memory of the traces, which must not be used any more.
+func (j *Job) Release() {
+	t := j.timelines
+	for _, trace := range t.traces {
+		tracePool.Put(trace)
+	}
+	if t.traceEdges != nil {
+		edgePool.Put(t.traceEdges)
+	}
+	t.traces, t.traceEdges = nil, nil
+}
+
+// divide sets the edges of equal slices of a period.
+func divide(p metric.Period, edges []metric.Time) {
+	length, slices := float64(p.To-p.From), float64(len(edges)-1)
+	for i := range edges {
+		edges[i] = p.From + metric.Time(length*float64(i)/slices)
+	}
 }
 
 // Add takes a value that held on one node between two moments.

@@ -2,6 +2,7 @@ package signals
 
 import (
 	"slices"
+	"sync"
 
 	"strobe/metric"
 	"strobe/metric/appset"
@@ -104,7 +105,9 @@ func ofAnyone(q quantity.Quantity) definition {
 	return definition{addends: []quantity.Quantity{q.OfNodes()}, ofAnyone: true}
 }
 
-func definitions() map[Signal]definition {
+var definitions = sync.OnceValue(newDefinitions)
+
+func newDefinitions() map[Signal]definition {
 	hotCPUs, hotSockets := quantity.CPUThrottling()
 	return map[Signal]definition{
 		Sent:             byNode(quantity.Sent.Bytes()),

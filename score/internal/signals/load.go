@@ -44,7 +44,7 @@ func (g *Grid) Load(ctx context.Context, signals ...Signal) error {
 		if g.tables[signal] != nil || bySignal[signal] != nil || g.Len == 0 {
 			continue
 		}
-		def := g.reader.definitions[signal]
+		def := definitions()[signal]
 		for _, q := range def.addends {
 			sources := q.ForJob(job.Run, job.Step).OnGPUs(job.GPUs).In(job.Source).Sources
 			a := &addend{definition: def, sources: sources, nodes: g.Nodes, rows: map[rowKey]*resampler{}, ranks: map[string]map[string]bool{}}

@@ -22,15 +22,14 @@ const (
 
 // Reader reads the signals of a job, or of a part of it. It is not safe for concurrent use.
 type Reader struct {
-	job         *measure.Job
-	definitions map[Signal]definition
-	intervals   map[Signal]time.Duration
-	overview    *Grid
+	job       *measure.Job
+	intervals map[Signal]time.Duration
+	overview  *Grid
 }
 
 // NewReader reads nothing yet.
 func NewReader(job *measure.Job) *Reader {
-	return &Reader{job: job, definitions: definitions(), intervals: map[Signal]time.Duration{}}
+	return &Reader{job: job, intervals: map[Signal]time.Duration{}}
 }
 
 // Spread returns at most n of the job's nodes, evenly spread over them. It prefers those that the job has to itself.

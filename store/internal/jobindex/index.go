@@ -1,6 +1,7 @@
 package jobindex
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
@@ -170,21 +171,41 @@ func (x *Index) Lost(run *Run) bool {
 }
 
 // Complete adds what lists leave out: the report, and which of the nodes that
-// did not report the run were shared. Scores whose report is lost are dropped.
-func (x *Index) Complete(run *Run) {
-	if run.Scored != nil && run.Scored.Report == nil {
-		scored := *run.Scored
-		scored.Report, run.Scored = x.report(&scored), &scored
-		if scored.Report == nil {
-			run.Scored = nil
+// did not report a run were shared. Scores whose report is lost are dropped.
+func (x *Index) Complete(runs ...*Run) {
+	var unreported []*Run
+	for _, run := range runs {
+		if run.Scored != nil && run.Scored.Report == nil {
+			scored := *run.Scored
+			scored.Report, run.Scored = x.report(&scored), &scored
+			if scored.Report == nil {
+				run.Scored = nil
+			}
+		}
+		if len(run.Unreported()) > 0 {
+			unreported = append(unreported, run)
 		}
 	}
-	nodes := run.Unreported()
-	if len(nodes) == 0 {
-		return
+	// Runs that lie close have mostly the same records around them.
+	slices.SortFunc(unreported, func(a, b *Run) int { return cmp.Compare(a.Start, b.Start) })
+	for len(unreported) > 0 {
+		period, count := metric.Period{From: unreported[0].Start, To: unreported[0].End}, 1
+		for ; count < len(unreported) && unreported[count].Start <= period.To.Add(margin); count++ {
+			period.To = max(period.To, unreported[count].End)
+		}
+		x.markShared(unreported[:count], period)
+		unreported = unreported[count:]
 	}
-	others, filter := map[int64]*record{}, newFilter(run.Start, run.End, x.Names.Spellings(nodes))
-	for day := range x.days(run.Start, run.End) {
+}
+
+func (x *Index) markShared(runs []*Run, period metric.Period) {
+	var nodes []string
+	for _, run := range runs {
+		nodes = append(nodes, run.Unreported()...)
+	}
+	slices.Sort(nodes)
+	others, filter := map[int64]*record{}, newFilter(period.From, period.To, x.Names.Spellings(slices.Compact(nodes)))
+	for day := range x.days(period.From, period.To) {
 		for _, e := range x.onDay(day, filter) {
 			if others[e.position] == nil {
 				others[e.position] = x.read(e)
@@ -193,15 +214,24 @@ func (x *Index) Complete(run *Run) {
 	}
 	records := changesOf(others)
 	records.Accounting = confirmRunning(records.Accounting, x.Polled)
-	run.MarkShared(records.Named(x.Names))
+	records = records.Named(x.Names)
+	byCluster := map[string]Neighbours{}
+	for _, run := range runs {
+		if byCluster[run.Cluster] == nil {
+			byCluster[run.Cluster] = neighboursIn(records, run.Cluster)
+		}
+		byCluster[run.Cluster].MarkShared(run)
+	}
 }
 
+// unpacker may be used by several goroutines at once.
+var unpacker = sync.OnceValues(func() (*zstd.Decoder, error) { return zstd.NewReader(nil, zstd.WithDecoderConcurrency(1)) })
+
 func (x *Index) report(s *metric.Scored) []byte {
-	unpacker, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1))
+	unpacker, err := unpacker()
 	if err != nil {
 		return nil
 	}
-	defer unpacker.Close()
 	near := newFilter(s.Start, s.Start, nil)
 	for _, e := range slices.Backward(x.under(nameKey(s.Job), func(e entry) bool { return e.kind == kindReport && near.keeps(e) })) {
 		if packed := x.read(e).Report; packed != nil && packed.Job == s.Job && packed.Start == s.Start && packed.At == s.At {

@@ -68,6 +68,15 @@ func openLog(dir disk.Dir, sizes Sizes) (log *recordLog, tables []extent) {
 	return log, tables
 }
 
+// Start returns the log's first position.
+func (s Sizes) Start() int64 {
+	log, _ := openLog(nil, s)
+	if len(log.files) == 0 {
+		return 0
+	}
+	return log.files[0].first
+}
+
 func (l *recordLog) end() int64 {
 	if len(l.files) == 0 {
 		return 0

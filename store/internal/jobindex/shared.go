@@ -1,7 +1,9 @@
 package jobindex
 
 import (
+	"cmp"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 
@@ -10,30 +12,76 @@ import (
 
 // MarkShared marks those of the run's spans that no node has reported, during
 // which the records show another job on the node.
-func (r *Run) MarkShared(records Changes) {
-	// The scheduler's times are whole seconds, so jobs that follow each other may seem to overlap.
-	const rounding = 2 * time.Second
-	byNode := map[string][]*metric.Span{}
-	for i := range r.Spans {
-		if span := &r.Spans[i]; span.Unreported {
-			byNode[span.Node] = append(byNode[span.Node], span)
+func (r *Run) MarkShared(records Changes) { neighboursIn(records, r.Cluster).MarkShared(r) }
+
+// Neighbours has the spans of some runs by node, sorted by start.
+type Neighbours map[string][]neighbour
+
+type neighbour struct {
+	run  *Run
+	span *metric.Span
+	// reach is the latest end of this span and those before it.
+	reach metric.Time
+}
+
+func neighboursIn(records Changes, cluster string) Neighbours {
+	// As runs, the others have no time left that only a lost end or a wrong clock gave them.
+	merged := records.Merge(cluster)
+	runs := make([]*Run, len(merged))
+	for i := range merged {
+		runs[i] = &merged[i]
+	}
+	return NewNeighbours(runs)
+}
+
+// NewNeighbours refers to the runs.
+func NewNeighbours(runs []*Run) Neighbours {
+	all := Neighbours{}
+	for _, run := range runs {
+		for i := range run.Spans {
+			span := &run.Spans[i]
+			all[span.Node] = append(all[span.Node], neighbour{run: run, span: span})
 		}
 	}
-	// As runs, the others have no time left that only a lost end or a wrong clock gave them.
-	for _, other := range records.Merge(r.Cluster) {
-		if other.Cluster != "" && r.Cluster != "" && other.Cluster != r.Cluster || r.HasName(other.ID) {
+	for _, onNode := range all {
+		slices.SortFunc(onNode, func(a, b neighbour) int { return cmp.Compare(a.span.From, b.span.From) })
+		var reach metric.Time
+		for i := range onNode {
+			reach = max(reach, onNode[i].span.To)
+			onNode[i].reach = reach
+		}
+	}
+	return all
+}
+
+// MarkShared marks those of a run's spans that no node has reported, during which another job was on the node.
+func (n Neighbours) MarkShared(r *Run) {
+	for i := range r.Spans {
+		span := &r.Spans[i]
+		if !span.Unreported {
 			continue
 		}
-		suspended := metric.Union(slices.Concat(r.Suspensions, other.Suspensions))
-		for _, theirs := range other.Spans {
-			for _, span := range byNode[theirs.Node] {
-				from, to := max(theirs.From, span.From), min(theirs.To, span.To)
-				together := to.Sub(from + suspended.Overlap(from, to))
-				enclosed := theirs.From < span.From && theirs.To > span.To && len(suspended) == 0
-				span.Shared = span.Shared || together > time.Duration(1+len(suspended))*rounding || enclosed
-			}
+		onNode := n[span.Node]
+		begun := sort.Search(len(onNode), func(i int) bool { return onNode[i].span.From > span.To })
+		for k := begun - 1; k >= 0 && onNode[k].reach >= span.From && !span.Shared; k-- {
+			span.Shared = onNode[k].shares(r, span)
 		}
 	}
+}
+
+// shares reports whether the neighbour was at work during a run's span.
+func (n neighbour) shares(r *Run, span *metric.Span) bool {
+	// The scheduler's times are whole seconds, so jobs that follow each other may seem to overlap.
+	const rounding = 2 * time.Second
+	other, theirs := n.run, n.span
+	if theirs.To < span.From || other.Cluster != "" && r.Cluster != "" && other.Cluster != r.Cluster || r.HasName(other.ID) {
+		return false
+	}
+	suspended := metric.Union(slices.Concat(r.Suspensions, other.Suspensions))
+	from, to := max(theirs.From, span.From), min(theirs.To, span.To)
+	together := to.Sub(from + suspended.Overlap(from, to))
+	enclosed := theirs.From < span.From && theirs.To > span.To && len(suspended) == 0
+	return together > time.Duration(1+len(suspended))*rounding || enclosed
 }
 
 // Unreported returns the nodes for which MarkShared needs other jobs' records.

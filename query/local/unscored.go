@@ -1,0 +1,140 @@
+package local
+
+import (
+	"context"
+	"sync"
+
+	"strobe/metric"
+	"strobe/query"
+	"strobe/score"
+	"strobe/store"
+)
+
+// unscoredAtOnce is how many runs with no stored scores a list lets wait, to score them together.
+const unscoredAtOnce = 20_000
+
+// scoreListed returns the digests of listed runs that have no stored one, in a store that no root has
+// scored, for instance. It is quickest for runs that are sorted by start. A run that cannot be scored gets
+// nil. With totalsOnly, digests may lack their findings and requests.
+func (l Service) scoreListed(ctx context.Context, runs []*store.Run, totalsOnly bool, damage *query.Damage) []*score.Digest {
+	// Fewer runs are not worth a look at their whole period.
+	const fewest = 16
+	if len(runs) == 0 {
+		return nil
+	}
+	digests := make([]*score.Digest, len(runs))
+	unmeasured := make([]bool, len(runs))
+	if len(runs) >= fewest && l.Comparable == nil {
+		l.findUnmeasured(ctx, runs, unmeasured)
+	}
+	// Earlier runs are kept only for as long as these are scored.
+	l.cache = &score.Cache{}
+	ctx = l.cache.In(ctx)
+	areWhole := sync.OnceValue(func() bool { return len(runs) >= fewest && l.readHistory(ctx, runs) })
+	totals := score.UnmeasuredTotals()
+	for i, view := range score.Batch(l.View, runs) {
+		var err error
+		switch run := runs[i]; {
+		case ctx.Err() != nil:
+			return digests
+		case unmeasured[i] && totalsOnly && run.Scored == nil:
+			digests[i] = &totals
+		case !isWholeOnceMarked(run) || !areWhole():
+			digests[i], err = l.in(view).digestOfReference(ctx, run.Reference())
+		case unmeasured[i]:
+			digests[i], err = l.unmeasuredDigest(ctx, run)
+		default:
+			digests[i], err = l.in(view).digestOfRun(ctx, run)
+		}
+		// Rows that cannot be read must not hide the other runs.
+		damage.Add(err)
+	}
+	return digests
+}
+
+func (l Service) in(view store.View) Service {
+	l.View = view
+	return l
+}
+
+// isWholeOnceMarked reports whether a listed run lacks nothing of what View.Run gives, but for store.MarkShared.
+func isWholeOnceMarked(run *store.Run) bool {
+	return run.Scored == nil && len(run.SharedWith()) == 0 && (run.User != "" || run.UID != "")
+}
+
+func periodOf(runs []*store.Run) (period metric.Period) {
+	for _, run := range runs {
+		period = period.Widen(metric.Period{From: run.Start, To: run.End})
+	}
+	return period
+}
+
+// findUnmeasured marks runs from times of which the store has no rows, such as those imported from before it began.
+func (l Service) findUnmeasured(ctx context.Context, runs []*store.Run, unmeasured []bool) {
+	const fewest = 256
+	found, err := score.HasRows(ctx, l.View, periodOf(runs))
+	switch half := len(runs) / 2; {
+	case err != nil: // scoring the runs will meet it
+	case !found:
+		for i := range unmeasured {
+			unmeasured[i] = true
+		}
+	case half >= fewest:
+		l.findUnmeasured(ctx, runs[:half], unmeasured[:half])
+		l.findUnmeasured(ctx, runs[half:], unmeasured[half:])
+	}
+}
+
+// readHistory lists at once all the runs that some are compared with or shared nodes with, and marks where they did.
+// It gives up, and reports false, if those are so many that each run had better look for its own.
+func (l Service) readHistory(ctx context.Context, runs []*store.Run) bool {
+	const mostForEach = 20
+	period := periodOf(runs)
+	period.From = max(0, period.From.Add(-score.Lookback))
+	for _, run := range runs {
+		if run.Submit > 0 {
+			period.From = max(0, min(period.From, run.Submit.Add(-score.Lookback)))
+		}
+	}
+	var all []*store.Run
+	damaged := false
+	for run, err := range l.View.Runs(ctx, store.JobQuery{From: period.From, To: period.To, Damaged: func(error) { damaged = true }}) {
+		if err != nil || len(all) > mostForEach*len(runs) {
+			return false
+		}
+		all = append(all, &run)
+	}
+	if damaged {
+		return false
+	}
+	l.cache.Fill(period, all)
+	store.MarkShared(runs, all)
+	return true
+}
+
+func (l Service) unmeasuredDigest(ctx context.Context, run *store.Run) (*score.Digest, error) {
+	if l.arrivals().Provisional(&run.Job) {
+		return l.digestOfRun(ctx, run) // some advice is withheld from its report
+	}
+	digest, err := score.UnmeasuredDigest(ctx, l.View, &run.Job, l.Config)
+	if err != nil {
+		return nil, err
+	}
+	return &digest, nil
+}
+
+func (l Service) digestOfReference(ctx context.Context, reference string) (*score.Digest, error) {
+	run, err := l.View.Run(ctx, reference)
+	if err != nil {
+		return nil, err
+	}
+	return l.digestOfRun(ctx, &run)
+}
+
+func (l Service) digestOfRun(ctx context.Context, run *store.Run) (*score.Digest, error) {
+	report, err := l.scoreWhole(ctx, run, score.Part{})
+	if err != nil {
+		return nil, err
+	}
+	return new(report.Digest()), nil
+}

@@ -1,0 +1,104 @@
+package score
+
+import (
+	"iter"
+	"time"
+
+	"strobe/metric"
+	"strobe/score/internal/prefetch"
+	"strobe/store"
+)
+
+// Batch yields the index of each run in turn, with the view to score it from. Short runs
+// that lie close in time share a view, which reads their rows together.
+func Batch(view store.View, runs []*store.Run) iter.Seq2[int, store.View] {
+	return func(yield func(int, store.View) bool) {
+		for i, g := range groupRuns(runs) {
+			if !yield(i, g.take(view)) {
+				return
+			}
+		}
+	}
+}
+
+// group is runs whose rows are read together.
+type group struct {
+	jobs   []*metric.Job
+	nodes  map[string]bool
+	period metric.Period
+	// held is the sum of the jobs' time on their nodes.
+	held time.Duration
+
+	view  store.View
+	taken int
+}
+
+// groupRuns returns the group of each run, which is nil for one that is best read by itself.
+func groupRuns(runs []*store.Run) []*group {
+	// Groups keep their rows until their last run has been scored, so few may be open.
+	const mostOpen, longest, widest = 3, 30 * time.Minute, 16
+	groups := make([]*group, len(runs))
+	var open []*group
+	for i, run := range runs {
+		if len(run.Spans) == 0 || len(run.Spans) > widest || run.End.Sub(run.Start) > longest {
+			continue
+		}
+		for _, g := range open {
+			if g.hasRoomFor(&run.Job) {
+				groups[i] = g
+				break
+			}
+		}
+		if groups[i] == nil {
+			groups[i] = &group{nodes: map[string]bool{}}
+			open = append(open[max(0, len(open)+1-mostOpen):], groups[i])
+		}
+		groups[i].add(&run.Job)
+	}
+	return groups
+}
+
+// heldBy also counts what it costs to find a job's rows, as so much time of rows.
+func heldBy(job *metric.Job) time.Duration {
+	const finding = time.Minute
+	return time.Duration(len(job.Spans))*job.End.Sub(job.Start) + finding
+}
+
+// hasRoomFor bounds the rows of all nodes in the whole period, both in all and beside those that the jobs need.
+func (g *group) hasRoomFor(job *metric.Job) bool {
+	const mostRead, mostWasted = 20 * time.Hour, 4
+	nodes := len(g.nodes)
+	for i := range job.Spans {
+		if !g.nodes[job.Spans[i].Node] {
+			nodes++
+		}
+	}
+	period := g.period.Widen(metric.Period{From: job.Start, To: job.End})
+	held := g.held + heldBy(job)
+	return held <= mostRead && period.To.Sub(period.From) <= min(mostRead, mostWasted*held)/time.Duration(nodes)
+}
+
+func (g *group) add(job *metric.Job) {
+	for i := range job.Spans {
+		g.nodes[job.Spans[i].Node] = true
+	}
+	g.jobs, g.held = append(g.jobs, job), g.held+heldBy(job)
+	g.period = g.period.Widen(metric.Period{From: job.Start, To: job.End})
+}
+
+// take returns the view for the group's next run.
+func (g *group) take(all store.View) store.View {
+	const fewest = 3
+	if g == nil || len(g.jobs) < fewest {
+		return all
+	}
+	if g.view == nil {
+		g.view = prefetch.New(all, g.jobs)
+	}
+	view := g.view
+	g.taken++
+	if g.taken == len(g.jobs) {
+		g.view = nil
+	}
+	return view
+}

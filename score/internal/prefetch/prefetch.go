@@ -1,0 +1,174 @@
+// Package prefetch reads the rows of many short jobs at once. Scoring one takes dozens of scans of
+// a few rows each, and a scan spends far more on finding its files than on those rows.
+package prefetch
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"sync"
+	"time"
+
+	"strobe/metric"
+	"strobe/store"
+)
+
+const (
+	// missesPerRead is how many scans of a kind go to the store before their rows are read for all jobs.
+	// They show which columns are wanted, and that it is not only one odd job that wants them.
+	missesPerRead = 4
+	// mostBytes bounds the rows that a View holds.
+	mostBytes = 16 << 20
+)
+
+// View is another view, which answers scans of some jobs' nodes from memory. Its scans give the same rows.
+type View struct {
+	store.View
+	// nodes and names are those of the jobs, and are sorted.
+	nodes, names []string
+	period       metric.Period
+	sets         []string
+
+	mu    sync.Mutex
+	kinds map[kind]*demand
+	bytes int
+}
+
+// kind is what scans must have in common to share their rows.
+type kind struct {
+	set       string
+	instances instances
+	// far is for a scan that reaches beyond the time of all jobs, such as a search for the latest row before a job.
+	far bool
+}
+
+type instances int
+
+const (
+	allInstances instances = iota
+	jobInstances
+	namedInstances
+)
+
+// demand is what the scans of a kind have asked for.
+type demand struct {
+	// query covers all that missed.
+	query  store.Query
+	misses int
+	rows   *rows
+	// failed means that the rows cannot be held, and that each scan goes to the store.
+	failed bool
+}
+
+// New returns the View for some jobs.
+func New(view store.View, jobs []*metric.Job) *View {
+	v := &View{View: view, sets: view.Sets(), kinds: map[kind]*demand{}}
+	for _, job := range jobs {
+		for i := range job.Spans {
+			v.nodes = append(v.nodes, job.Spans[i].Node)
+		}
+		v.names = append(append(v.names, job.ID), job.Aliases...)
+		v.period = v.period.Widen(metric.Period{From: job.Start, To: job.End})
+	}
+	slices.Sort(v.nodes)
+	slices.Sort(v.names)
+	v.nodes, v.names = slices.Compact(v.nodes), slices.Compact(v.names)
+	return v
+}
+
+// Sets implements store.View.
+func (v *View) Sets() []string { return slices.Clone(v.sets) }
+
+// Scan implements store.View.
+func (v *View) Scan(ctx context.Context, q store.Query) iter.Seq2[*metric.Series, error] {
+	return func(yield func(*metric.Series, error) bool) {
+		if held := v.rowsFor(ctx, &q); held != nil {
+			held.scan(&q, yield)
+			return
+		}
+		v.View.Scan(ctx, q)(yield)
+	}
+}
+
+// rowsFor returns rows that include those of a query, or nil.
+func (v *View) rowsFor(ctx context.Context, q *store.Query) *rows {
+	isPlain := q.Window() == 0 && !q.RawOnly && q.FromNode == "" && q.BeforeNode == "" && q.From > 0 && q.To > 0
+	if !isPlain || len(q.Metrics) == 0 || len(q.Nodes) == 0 || !hasAll(v.nodes, q.Nodes) || v.Schema(q.Set) == nil {
+		return nil
+	}
+	k := v.kindOf(q)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	d := v.kinds[k]
+	switch {
+	case d == nil:
+		d = &demand{query: store.Query{Set: q.Set, Nodes: v.nodes, From: v.period.From, To: v.period.To}}
+		if k.instances == jobInstances {
+			d.query.Instances = v.names
+		}
+		v.kinds[k] = d
+	case d.rows != nil && d.rows.covers(q):
+		return d.rows
+	case d.failed:
+		return nil
+	}
+	v.widen(&d.query, q)
+	d.misses++
+	if d.misses%missesPerRead != 0 {
+		return nil
+	}
+	if d.rows != nil {
+		v.bytes -= d.rows.bytes
+	}
+	d.rows = readRows(ctx, v.View, d.query, mostBytes-v.bytes)
+	d.failed = d.rows == nil
+	if d.rows != nil {
+		v.bytes += d.rows.bytes
+	}
+	return d.rows
+}
+
+// near is how far outside the jobs' time a scan may begin or end for the sake of whole ticks.
+const near = time.Minute
+
+func (v *View) kindOf(q *store.Query) kind {
+	k := kind{set: q.Set, instances: namedInstances, far: q.From < v.period.From.Add(-near) || q.To > v.period.To.Add(near)}
+	switch {
+	case len(q.Instances) == 0:
+		k.instances = allInstances
+	case hasAll(v.names, q.Instances):
+		k.instances = jobInstances
+	}
+	return k
+}
+
+// widen makes a query cover another. It leaves alone the lists that rows may still refer to.
+func (v *View) widen(all, q *store.Query) {
+	all.Metrics, all.Instances = union(all.Metrics, q.Metrics), union(all.Instances, q.Instances)
+	all.Margin = max(all.Margin, q.Margin)
+	// Another job will reach as far from its own start or end.
+	length := v.period.To - v.period.From
+	if q.From < all.From.Add(-near) {
+		all.From = max(1, q.From-length)
+	}
+	if q.To > all.To.Add(near) {
+		all.To = min(metric.MaxTime, q.To+length)
+	}
+	all.From, all.To = min(all.From, q.From), max(all.To, q.To)
+}
+
+func hasAll(sorted, wanted []string) bool {
+	return !slices.ContainsFunc(wanted, func(name string) bool {
+		_, found := slices.BinarySearch(sorted, name)
+		return !found
+	})
+}
+
+func union(sorted, more []string) []string {
+	if hasAll(sorted, more) {
+		return sorted
+	}
+	all := slices.Concat(sorted, more)
+	slices.Sort(all)
+	return slices.Compact(all)
+}
