@@ -1,12 +1,14 @@
 package storedscore
 
 import (
+	"bytes"
 	"context"
 	"math"
 	"slices"
 	"strings"
 	"time"
 
+	"strobe/metric"
 	"strobe/score"
 	"strobe/store"
 )
@@ -18,6 +20,29 @@ func Refresh(ctx context.Context, view store.View, run *store.Run, config score.
 	if err != nil {
 		return nil, false, err
 	}
+	return orStored(ctx, view, run, report)
+}
+
+// Renew is Refresh, and then Encode.
+func Renew(ctx context.Context, view store.View, run *store.Run, config score.Config, at metric.Time) (*score.Report, metric.Scored, error) {
+	report, err := score.Compute(ctx, view, run.Job, config)
+	if err != nil {
+		return nil, metric.Scored{}, err
+	}
+	scored, err := Encode(run, report, config, at)
+	// A report that is the stored one has lost nothing, and reading that back would cost a fifth of scoring.
+	if err != nil || run.Scored == nil || bytes.Equal(scored.Report, run.Scored.Report) {
+		return report, scored, err
+	}
+	report, kept, err := orStored(ctx, view, run, report)
+	if kept && err == nil {
+		scored, err = Encode(run, report, config, at)
+	}
+	return report, scored, err
+}
+
+// orStored returns a new report, or else the stored one if that was made from rows that have gone.
+func orStored(ctx context.Context, view store.View, run *store.Run, report *score.Report) (_ *score.Report, kept bool, err error) {
 	stored := Report(run)
 	if stored == nil || run.Running {
 		return report, false, nil
@@ -43,7 +68,6 @@ func lostRows(ctx context.Context, view store.View, run *store.Run, earlier, lat
 	if !strings.HasPrefix(run.Scored.Basis, rules) && corrects(earlier, later) {
 		return false, nil
 	}
-	unchanged := strings.HasPrefix(run.Scored.Basis, runBasis(run.Job))
 	for i := range earlier.Resources {
 		was := &earlier.Resources[i]
 		is := sameResource(later, was)
@@ -55,7 +79,7 @@ func lostRows(ctx context.Context, view store.View, run *store.Run, earlier, lat
 		switch {
 		case before == 0 || !fewer && !coarser:
 			continue
-		case unchanged || coarser && is.Reduced:
+		case strings.HasPrefix(run.Scored.Basis, runBasis(run.Job)) || coarser && is.Reduced:
 			return true, nil
 		}
 		// With other rules, or more known of the run, the same rows may rightly say less.

@@ -3,52 +3,96 @@ package scoring
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"strobe/metric"
+	"strobe/query/storedscore"
 	"strobe/store"
 )
 
-// backlogTasks is how many tasks are taken from the job index at once.
-const backlogTasks = 1000
+// backlogTasks is about how many tasks are taken from the job index at once.
+const backlogTasks = 2000
 
 // plan turns the store's changes into tasks, and reports whether there may be more.
 func (s *scorer) plan(ctx context.Context, reader *store.Reader, now metric.Time) (more bool, err error) {
 	if err := s.followNodeNames(ctx, reader); err != nil {
 		return false, err
 	}
+	// A rewritten index has forgotten a user, or has been repaired.
+	if log := reader.JobLogStart(); log != s.logStart {
+		s.logStart = log
+		s.resetCache()
+	}
 	recent := reader.RecentJobs()
+	var changed []string
 	for job, version := range recent {
 		if known, ok := s.recent[job]; !ok || known != version {
-			s.schedule(job, task{Job: job, Due: now})
+			changed = append(changed, job)
 		}
+	}
+	for jobs := range slices.Chunk(changed, backlogTasks) {
+		s.review(reader, jobs, now)
 	}
 	s.recent = recent
 	if err := s.planLateRows(ctx, reader, now); err != nil {
 		return false, err
 	}
-	if len(s.due(now)) >= backlogTasks {
+	if s.behind && len(s.queue) > 0 {
 		return true, nil
 	}
-	updates, next := reader.JobUpdatesSince(s.state.Position, backlogTasks)
-	for _, n := range updates {
-		if n.Job != "" {
-			s.schedule(n.Job, task{Job: n.Job})
-			continue
+	more, err = s.planUpdates(ctx, reader)
+	if more && !s.behind {
+		s.resetCache() // it has not been told of the rest
+	}
+	s.behind = more
+	return more, err
+}
+
+// planUpdates follows the job index until it has found enough to do, or has taken long enough.
+func (s *scorer) planUpdates(ctx context.Context, reader *store.Reader) (more bool, _ error) {
+	for began, tasks := time.Now(), len(s.state.Tasks); ctx.Err() == nil; {
+		if len(s.state.Tasks)-tasks >= backlogTasks || time.Since(began) > s.settle {
+			return true, nil
 		}
-		for run, err := range reader.Runs(ctx, store.JobQuery{Nodes: n.Nodes, From: n.From, To: n.To}) {
-			if err != nil {
-				return false, err
+		updates, next := reader.JobUpdatesSince(s.state.Position, backlogTasks)
+		var jobs []string
+		for _, n := range updates {
+			if n.Job != "" {
+				jobs = append(jobs, n.Job)
+				continue
 			}
-			if run.Outdated {
-				s.scheduleRun(&run.Job, task{})
+			s.resetCache() // it does not know which scores are outdated
+			for run, err := range reader.Runs(ctx, store.JobQuery{Nodes: n.Nodes, From: n.From, To: n.To}) {
+				if err != nil {
+					return false, err
+				}
+				if run.Outdated {
+					s.scheduleRun(&run.Job, task{})
+				}
+			}
+		}
+		slices.Sort(jobs)
+		s.review(reader, slices.Compact(jobs), 0)
+		s.state.Position, s.changed = next, s.changed || next != s.state.Position
+		if len(updates) < backlogTasks {
+			break
+		}
+	}
+	return false, ctx.Err()
+}
+
+// review takes jobs that have changed. It gives a task to those that lack their user's name or their scores.
+func (s *scorer) review(reader *store.Reader, jobs []string, due metric.Time) {
+	for i, runs := range reader.WholeRuns(jobs) {
+		s.cache.Update(jobs[i], runs)
+		for k := range runs {
+			if run := &runs[k]; lacksUserName(run) || !run.Running && !storedscore.Stands(run, &s.Config) {
+				s.schedule(jobs[i], task{Job: jobs[i], Due: due})
 			}
 		}
 	}
-	s.state.Position, s.changed = next, s.changed || next != s.state.Position
-	return len(updates) == backlogTasks, nil
 }
 
 func (s *scorer) takeLateRows(atOnce bool) {
@@ -110,10 +154,22 @@ func (s *scorer) retry(key string, t task, now metric.Time) {
 // due returns the keys of the tasks that are due. Recent changes come before the
 // backlog, which has no due time, and earlier jobs before the later ones that are compared with them.
 func (s *scorer) due(now metric.Time) []string {
-	tasks := s.state.Tasks
-	keys := slices.DeleteFunc(slices.Collect(maps.Keys(tasks)), func(key string) bool { return tasks[key].Due > now })
-	slices.SortFunc(keys, func(a, b string) int {
-		return cmp.Or(cmp.Compare(min(tasks[b].Due, 1), min(tasks[a].Due, 1)), cmp.Compare(len(tasks[a].Job), len(tasks[b].Job)), cmp.Compare(a, b))
+	type place struct {
+		key             string
+		backlog, digits int
+	}
+	var due []place
+	for key, t := range s.state.Tasks {
+		if t.Due <= now {
+			due = append(due, place{key, 1 - int(min(t.Due, 1)), len(t.Job)})
+		}
+	}
+	slices.SortFunc(due, func(a, b place) int {
+		return cmp.Or(a.backlog-b.backlog, a.digits-b.digits, strings.Compare(a.key, b.key))
 	})
+	keys := make([]string, len(due))
+	for i := range due {
+		keys[i] = due[i].key
+	}
 	return keys
 }

@@ -3,11 +3,9 @@
 package scoring
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"log/slog"
-	"slices"
 	"time"
 
 	"strobe/internal/disk"
@@ -66,12 +64,19 @@ type scorer struct {
 	published bool
 	arrivals  *arrivals
 	// recent is the last result of store.Reader.RecentJobs: the jobs that are not in the index yet.
-	recent  map[string]uint64
-	results []metric.Scored
-	warned  time.Time
+	recent map[string]uint64
+	// queue has the keys of tasks that are due, in the order in which they are done.
+	queue []string
+	// cache outlasts a reader, so plan tells it of each job that changes.
+	cache      *score.Cache
+	cacheBegan time.Time
+	logStart   int64
+	// behind means that plan has not come to the end of the index.
+	behind bool
+	warned time.Time
 }
 
-// Run scores one job at a time, until ctx ends.
+// Run scores jobs on one CPU, until ctx ends.
 func Run(ctx context.Context, o Options) {
 	o.settle = cmp.Or(o.settle, 5*time.Second)
 	s := &scorer{Options: o, arrivals: &arrivals{settle: o.settle, latest: map[string]metric.Time{}, late: lateRows{}}}
@@ -139,6 +144,9 @@ func (s *scorer) warn(message string, attrs ...any) {
 	}
 }
 
+// batchTasks is how many tasks are done together, and stored with one sync.
+const batchTasks = 500
+
 // work turns the store's changes into tasks, and does the tasks that are due for a short while.
 func (s *scorer) work(ctx context.Context) (busy bool, err error) {
 	defer parallel.Recover(&err)
@@ -146,6 +154,7 @@ func (s *scorer) work(ctx context.Context) (busy bool, err error) {
 	s.takeLateRows(false)
 	began := time.Now()
 	now := metric.TimeOf(began)
+	s.ageCache()
 	reader, err := s.Writer.Reader()
 	if err == nil {
 		busy, err = s.plan(ctx, reader, now)
@@ -153,89 +162,28 @@ func (s *scorer) work(ctx context.Context) (busy bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	ctx = new(score.NeedsCache).In(ctx) // the results of this round are stored only at its end
-	done := map[string]task{}
-	for _, key := range s.due(now) {
-		if ctx.Err() != nil || len(done) > 0 && time.Since(began) > s.settle/5 {
-			busy = true
-			break
-		}
-		t := s.state.Tasks[key]
-		delete(s.state.Tasks, key)
-		done[key], s.changed = t, true
-		if !s.do(ctx, reader, t, now) {
-			s.retry(key, t, now)
+	// Planning costs all the jobs in the journal, so it is kept to a small part of the time.
+	until := time.Now().Add(max(s.settle/5, 8*time.Since(began)))
+	if len(s.queue) == 0 {
+		s.queue = s.due(now)
+	}
+	for len(s.queue) > 0 && time.Now().Before(until) {
+		keys := s.queue[:min(len(s.queue), batchTasks)]
+		s.queue = s.queue[len(keys):]
+		if err := s.do(ctx, reader, keys, now); err != nil {
+			return false, err
 		}
 	}
-	// Tasks are forgotten only with their results durable.
-	if err = cmp.Or(s.Writer.AppendScored(ctx, s.results...), ctx.Err()); err != nil {
-		for key, t := range done {
-			s.schedule(key, t)
-		}
-	}
-	s.results = nil
-	return busy, err
+	return busy || len(s.queue) > 0, nil
 }
 
-func (s *scorer) do(ctx context.Context, reader *store.Reader, t task, now metric.Time) (ok bool) {
-	ok = true
-	for run, err := range reader.Runs(ctx, store.JobQuery{Job: t.Job, From: t.From, To: t.To}) {
-		if err == nil {
-			err = s.update(ctx, reader, run, t, now)
-		}
-		ok = ok && err == nil
-		if err != nil && ctx.Err() == nil {
-			s.warn("cannot score a job", "job", t.Job, "error", err)
-		}
+// ageCache must come before a new reader is used. It bounds the cache's memory.
+func (s *scorer) ageCache() {
+	const longest, mostRuns = 10 * time.Minute, 200_000
+	if s.cache == nil || time.Since(s.cacheBegan) > longest || s.cache.Size() > mostRuns {
+		s.resetCache()
 	}
-	return ok
+	s.cache.ForgetUnstored()
 }
 
-// update brings a run's user and scores up to date.
-func (s *scorer) update(ctx context.Context, reader *store.Reader, run store.Run, t task, now metric.Time) (err error) {
-	defer parallel.Recover(&err) // one job must not keep the others from their scores
-	if run.User == "" && run.UID != "" && !t.Named {
-		if name := s.UserName(ctx, run.UID); name != "" {
-			// The run is looked at again, with its name, when that is in the store.
-			s.scheduleRun(&run.Job, task{Due: now + 1, Again: t.Again, Named: true})
-			during := run.Start + (run.End-run.Start)/2
-			return s.Writer.AppendAccounting(ctx, metric.Accounting{
-				Cluster: run.Cluster, Job: run.ID, User: name, UID: run.UID, Start: during, End: during, Running: true,
-			})
-		}
-	}
-	if run.Running {
-		return nil
-	}
-	// A node that samples once a minute is waited for. One whose clock is far ahead is not.
-	age, patience := now.Sub(run.End), 13*s.settle
-	awaited := s.arrivals.awaits(&run.Job)
-	if age > -patience && (age < s.settle || awaited && age < patience) {
-		s.scheduleRun(&run.Job, task{Due: now.Add(s.settle / 5), Again: t.Again, Named: t.Named})
-		return nil
-	}
-	run, err = reader.Run(ctx, run.Reference())
-	if err != nil {
-		return err
-	}
-	stands := storedscore.Stands(&run, &s.Config)
-	// Scores that were made before a record was lost are better than new ones.
-	if stands && !t.Again || run.Damaged && run.Scored != nil {
-		return nil
-	}
-	report, _, err := storedscore.Refresh(ctx, reader, &run, s.Config)
-	if err != nil {
-		return err
-	}
-	// Slow samplers have yet to take their first reading after the job. That matters to a short job, and may show
-	// the hardware's fault behind a failure, so those are scored again.
-	failed := slices.Contains(report.Digest().Findings, "failed")
-	if second := run.End.Add(66 * s.settle); second > now && age > 0 && (awaited || failed || run.End.Sub(run.Start) < time.Hour) {
-		s.scheduleRun(&run.Job, task{Due: second, Again: true, Named: true})
-	}
-	scored, err := storedscore.Encode(&run, report, s.Config, now)
-	if err == nil && (!stands || !bytes.Equal(scored.Report, run.Scored.Report)) {
-		s.results = append(s.results, scored)
-	}
-	return err
-}
+func (s *scorer) resetCache() { s.cache, s.cacheBegan = &score.Cache{}, time.Now() }
