@@ -49,9 +49,9 @@ type Latest struct {
 	// exempt sets are the program's report on itself, which is always shown.
 	exempt []string
 
-	mu      sync.Mutex
-	sets    map[string]map[origin]*entry
-	heard   map[string]time.Time
+	mu sync.Mutex
+	// sources is by node first, since a node's tables arrive together and only the first then waits for memory.
+	sources map[origin]*source
 	values  int
 	leftOut uint64
 	swept   time.Time
@@ -60,16 +60,26 @@ type Latest struct {
 // origin has a job in reductions by job, which come in a table for each.
 type origin struct{ node, job string }
 
-type entry struct {
-	table metric.Table
-	kept  time.Time
+type source struct {
+	// heard is when the node last sent any set.
+	heard   time.Time
+	entries []entry
+}
+
+func (s *source) find(set string) *entry {
+	for i := range s.entries {
+		if s.entries[i].set == set {
+			return &s.entries[i]
+		}
+	}
+	return nil
 }
 
 func size(t *metric.Table) int { return len(t.Rows) * len(t.Schema.Metrics) }
 
 // NewLatest returns a Latest that keeps the configured sets, and those given, without limit.
 func NewLatest(config Config, own ...string) *Latest {
-	return &Latest{config: config, exempt: own, sets: map[string]map[origin]*entry{}, heard: map[string]time.Time{}}
+	return &Latest{config: config, exempt: own, sources: map[origin]*source{}}
 }
 
 // Observe takes a copy of a table, if it is due. In the steady state it allocates nothing.
@@ -83,40 +93,46 @@ func (l *Latest) Observe(node string, t *metric.Table) {
 	now := time.Now()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if set != redfishset.Schema.Set { // a controller answers for a node that is down
-		l.heard[node] = now
-	}
 	if now.Sub(l.swept) > ShortestLife {
 		l.sweep(now)
+	}
+	from := l.source(origin{node: node})
+	if set != redfishset.Schema.Set { // a controller answers for a node that is down
+		from.heard = now
 	}
 	if !shown || !isShownTick(t) {
 		return
 	}
-	from := origin{node: node}
 	if t.Schema.Reduces.By == metric.ByJob && len(t.Rows) > 0 {
-		from.job = t.Rows[0].Job
+		from = l.source(origin{node, t.Rows[0].Job})
 	}
-	last := l.sets[set][from]
+	last := from.find(set)
 	grows := size(t)
 	if last != nil {
-		if !supersedes(t, &last.table, metric.TimeOf(now)) {
+		if !supersedes(t, last, metric.TimeOf(now)) {
 			return
 		}
-		grows -= size(&last.table)
+		grows -= last.values.Len()
 	}
 	if !exempt && grows > 0 && l.values+grows > l.config.MaxValues {
 		l.leftOut++
 		return
 	}
 	if last == nil {
-		last = new(entry)
-		if l.sets[set] == nil {
-			l.sets[set] = map[origin]*entry{}
-		}
-		l.sets[set][from] = last
+		from.entries = append(from.entries, entry{set: set})
+		last = &from.entries[len(from.entries)-1]
 	}
-	last.table.CopyFrom(t)
+	last.keep(t)
 	last.kept, l.values = now, l.values+grows
+}
+
+func (l *Latest) source(from origin) *source {
+	s := l.sources[from]
+	if s == nil {
+		s = new(source)
+		l.sources[from] = s
+	}
+	return s
 }
 
 // isShownTick keeps to the ticks at which the API shows energy, so that a scraper cannot fill in those between.
@@ -127,11 +143,11 @@ func isShownTick(t *metric.Table) bool {
 }
 
 // supersedes reports whether t is to be shown in place of the table that is kept.
-func supersedes(t, kept *metric.Table, now metric.Time) bool {
-	since := t.Time.Sub(kept.Time)
+func supersedes(t *metric.Table, kept *entry, now metric.Time) bool {
+	since := t.Time.Sub(kept.tick)
 	if since < -keepEvery {
 		// Older rows are a replay or a revision, unless the node's clock has stepped back.
-		return t.Offset == metric.StepOffset || kept.Time > now.Add(max(keepEvery, kept.Interval))
+		return t.Offset == metric.StepOffset || kept.tick > now.Add(max(keepEvery, kept.interval))
 	}
 	return since >= keepEvery || since == 0 && t.Schema.Reduces != metric.Reduction{}
 }
@@ -144,29 +160,35 @@ func (l *Latest) shows(set string) bool {
 // silent node does not look like a steady one.
 func (l *Latest) sweep(now time.Time) {
 	l.swept = now
-	for set, nodes := range l.sets {
-		for from, r := range nodes {
-			since := r.kept
-			if set == metric.HostSet { // it is sent only when it changes
-				since = l.heard[from.node]
+	for from, s := range l.sources {
+		s.entries = slices.DeleteFunc(s.entries, func(e entry) bool {
+			since := e.kept
+			if e.set == metric.HostSet { // it is sent only when it changes
+				since = s.heard
 			}
-			if now.Sub(since) > max(ShortestLife, 3*r.table.Interval) {
-				l.values -= size(&r.table)
-				delete(nodes, from)
+			expired := now.Sub(since) > max(ShortestLife, 3*e.interval)
+			if expired {
+				l.values -= e.values.Len()
 			}
-		}
-		if len(nodes) == 0 {
-			delete(l.sets, set)
+			return expired
+		})
+		if len(s.entries) == 0 && now.Sub(s.heard) > ShortestLife {
+			delete(l.sources, from)
 		}
 	}
-	maps.DeleteFunc(l.heard, func(_ string, at time.Time) bool { return now.Sub(at) > 24*time.Hour })
 }
 
 func (l *Latest) setNames() (sets []string, leftOut uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.sweep(time.Now())
-	return slices.Sorted(maps.Keys(l.sets)), l.leftOut
+	found := map[string]bool{}
+	for _, s := range l.sources {
+		for i := range s.entries {
+			found[s.entries[i].set] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(found)), l.leftOut
 }
 
 type nodeTable struct {
@@ -178,11 +200,16 @@ type nodeTable struct {
 func (l *Latest) snapshot(set string) []nodeTable {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	origins := slices.SortedFunc(maps.Keys(l.sets[set]), func(a, b origin) int { return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(a.job, b.job)) })
+	var origins []origin
+	for from, s := range l.sources {
+		if s.find(set) != nil {
+			origins = append(origins, from)
+		}
+	}
+	slices.SortFunc(origins, func(a, b origin) int { return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(a.job, b.job)) })
 	tables := make([]nodeTable, len(origins))
 	for i, from := range origins {
-		tables[i].node = from.node
-		tables[i].CopyFrom(&l.sets[set][from].table)
+		tables[i] = nodeTable{from.node, l.sources[from].find(set).table()}
 	}
 	return tables
 }
