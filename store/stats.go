@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -142,17 +143,17 @@ type Node struct {
 // Nodes returns every node that has ever written to the store, sorted by name.
 func (w *Writer) Nodes() []Node {
 	w.mu.Lock()
-	defer w.mu.Unlock()
-	var nodes []Node
-	for _, name := range w.ledger.Nodes() {
-		position, _ := w.ledger.Current(name)
-		node := Node{Name: name, LastTime: position.LastTime, Stopped: position.Final}
-		for _, span := range w.ledger.OpenSpansOf(name) {
-			if span.IsWholeJob() {
-				node.Jobs = append(node.Jobs, span.Job)
+	nodes := make([]Node, 0, w.ledger.Len())
+	for position, open := range w.ledger.All {
+		node := Node{Name: position.Node, LastTime: position.LastTime, Stopped: position.Final}
+		for i := range open {
+			if open[i].IsWholeJob() {
+				node.Jobs = append(node.Jobs, open[i].Job)
 			}
 		}
 		nodes = append(nodes, node)
 	}
+	w.mu.Unlock()
+	slices.SortFunc(nodes, func(a, b Node) int { return strings.Compare(a.Name, b.Name) })
 	return nodes
 }

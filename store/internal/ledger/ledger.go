@@ -165,5 +165,17 @@ func (l *Ledger) Positions() []journal.Position {
 	return positions
 }
 
+// Len returns the number of nodes.
+func (l *Ledger) Len() int { return len(l.epochs) }
+
+// All yields each node's current position and open spans, in no order. They belong to the Ledger.
+func (l *Ledger) All(yield func(current *journal.Position, open []metric.Span) bool) {
+	for node, epochs := range l.epochs {
+		if !yield(&epochs[len(epochs)-1], l.open[node]) {
+			return
+		}
+	}
+}
+
 // Nodes returns the names of all nodes, sorted.
 func (l *Ledger) Nodes() []string { return slices.Sorted(maps.Keys(l.epochs)) }
