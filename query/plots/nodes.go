@@ -90,17 +90,33 @@ func (g Groups) Check() error {
 	return nil
 }
 
-// Labeller returns a function that gives the first group, by name, that has a node.
+// Label returns the first group, by name, that has a node.
+func (g Groups) Label(order, node string) (label string) {
+	for name, list := range g[order] {
+		if list.Contains(node) && (label == "" || hostlist.Compare(name, label) < 0) {
+			label = name
+		}
+	}
+	return label
+}
+
+// Labeller is Label for many nodes. It expands the groups that it can, since trying each for each node would take the square of a cluster's size.
 func (g Groups) Labeller(order string) func(node string) string {
-	names := slices.SortedFunc(maps.Keys(g[order]), hostlist.Compare)
-	lists := make([]hostlist.List, len(names))
-	for i, name := range names {
-		lists[i] = g[order][name]
+	labels, unexpanded := map[string]string{}, Groups{order: {}}
+	for _, name := range slices.SortedFunc(maps.Keys(g[order]), hostlist.Compare) {
+		nodes, err := g[order][name].Expand(max(0, maxMembers-len(labels)))
+		if err != nil {
+			unexpanded[order][name] = g[order][name]
+		}
+		for _, node := range nodes {
+			labels[node] = cmp.Or(labels[node], name)
+		}
 	}
 	return func(node string) string {
-		if i := slices.IndexFunc(lists, func(l hostlist.List) bool { return l.Contains(node) }); i >= 0 {
-			return names[i]
+		label, other := labels[node], unexpanded.Label(order, node)
+		if label == "" || other != "" && hostlist.Compare(other, label) < 0 {
+			return other
 		}
-		return ""
+		return label
 	}
 }

@@ -58,7 +58,7 @@ func (s selection) prune(f *field) {
 
 // jobsOn returns the jobs that held one of the nodes, the widest first.
 func (d dataset) jobsOn(ctx context.Context, s selection, p query.Period) (query.JobList, error) {
-	q := query.JobQuery{JobQuery: store.JobQuery{From: p.From, To: p.To}, Sort: "nodes", Descending: true, Limit: maxJobs, NoScores: true}
+	q := query.JobQuery{JobQuery: store.JobQuery{From: p.From, To: p.To, Nodes: s.listed}, Sort: "nodes", Descending: true, Limit: maxJobs, NoScores: true}
 	if s.contains != nil {
 		q.Visible = func(job *metric.Job) bool { return slices.ContainsFunc(job.Nodes(), s.contains) }
 	}

@@ -123,7 +123,7 @@ func (h handlers) serveNode(ctx context.Context, call route.Call, p nodeParams) 
 		return nil, err
 	}
 	for order := range h.groups {
-		if label := h.groups.Labeller(order)(p.Name); label != "" && call.Identity.Role >= access.Staff {
+		if label := h.groups.Label(order, p.Name); label != "" && call.Identity.Role >= access.Staff {
 			page.Facts[order] = label
 		}
 	}
