@@ -31,6 +31,8 @@ type node struct {
 	// cpus is 0 if unknown, and lookedBack means that its last rows have been read for that.
 	cpus       float64
 	lookedBack bool
+	// timeline is that of the month in hand.
+	timeline timeline
 }
 
 func newFleet(ctx context.Context, view store.View, chosen []string) (*fleet, error) {
@@ -75,10 +77,12 @@ func (n *node) reportedBy(t metric.Time) {
 func (n *node) hadReportedBy(t metric.Time) bool { return n.surelySince > 0 && n.surelySince <= t }
 
 func (f *fleet) node(name string) *node {
-	if f.nodes[name] == nil {
-		f.nodes[name] = &node{}
+	n := f.nodes[name]
+	if n == nil {
+		n = &node{}
+		f.nodes[name] = n
 	}
-	return f.nodes[name]
+	return n
 }
 
 func (f *fleet) includes(name string) bool {
@@ -102,10 +106,13 @@ func (m *month) servicePeriods(ctx context.Context) (map[string]metric.Period, e
 		active[name] = metric.Period{From: periods[0].From, To: periods[len(periods)-1].To}
 		m.fleet.node(name).reportedBy(periods[0].From + 1)
 	}
-	for name, holdings := range m.holdings {
-		m.fleet.node(name)
-		for i := range holdings {
-			active[name] = active[name].Widen(holdings[i].Period)
+	for name, n := range m.fleet.nodes {
+		var held metric.Period
+		for i := range n.timeline.holdings {
+			held = held.Widen(n.timeline.holdings[i].Period)
+		}
+		if len(n.timeline.holdings) > 0 {
+			active[name] = active[name].Widen(held)
 		}
 	}
 	if err := m.findEarlierRows(ctx, active); err != nil {

@@ -55,11 +55,24 @@ type amounts struct {
 	uncountedNodes, uncountedJobs, unplacedJobs bool
 }
 
-func (a *amounts) all() [14]*amount {
-	return [...]*amount{
-		&a.capacity, &a.allocated, &a.idle, &a.silent, &a.measured, &a.used, &a.capacityCores, &a.allocatedCores, &a.usedCores,
-		&a.allocatedGPUs, &a.usedGPUs, &a.metered, &a.jobEnergy, &a.outsideEnergy,
-	}
+func (a *amounts) add(b *amounts, share float64) {
+	a.capacity.add(b.capacity, share)
+	a.allocated.add(b.allocated, share)
+	a.idle.add(b.idle, share)
+	a.silent.add(b.silent, share)
+	a.measured.add(b.measured, share)
+	a.used.add(b.used, share)
+	a.capacityCores.add(b.capacityCores, share)
+	a.allocatedCores.add(b.allocatedCores, share)
+	a.usedCores.add(b.usedCores, share)
+	a.allocatedGPUs.add(b.allocatedGPUs, share)
+	a.usedGPUs.add(b.usedGPUs, share)
+	a.metered.add(b.metered, share)
+	a.jobEnergy.add(b.jobEnergy, share)
+	a.outsideEnergy.add(b.outsideEnergy, share)
+	a.uncountedNodes = a.uncountedNodes || b.uncountedNodes
+	a.uncountedJobs = a.uncountedJobs || b.uncountedJobs
+	a.unplacedJobs = a.unplacedJobs || b.unplacedJobs
 }
 
 // group is the sums of one row.
@@ -73,13 +86,7 @@ type group struct {
 }
 
 func (g *group) add(node string, a *amounts, share float64) {
-	theirs := a.all()
-	for i, sum := range g.all() {
-		sum.add(*theirs[i], share)
-	}
-	g.uncountedNodes = g.uncountedNodes || a.uncountedNodes
-	g.uncountedJobs = g.uncountedJobs || a.uncountedJobs
-	g.unplacedJobs = g.unplacedJobs || a.unplacedJobs
+	g.amounts.add(a, share)
 	if node == "" || node == g.lastNode || g.counted[node] {
 		return
 	}
@@ -90,38 +97,63 @@ func (g *group) add(node string, a *amounts, share float64) {
 	}
 }
 
-// groups has the total, and the rows of each grouping that is wanted.
+// groups has the total, and the rows of each grouping. Those that are not wanted are nil.
 type groups struct {
-	total group
-	by    map[string]map[string]*group
+	total                           group
+	days, months, partitions, nodes *grouping
+}
+
+// grouping has rows by their keys.
+type grouping struct {
+	rows map[string]*group
+	// interleaved means that a row's nodes do not come one after the other.
+	interleaved bool
+	// last is the row of lastKey, which is mostly the next one's too.
+	last    *group
+	lastKey string
 }
 
 func newGroups(q *query.UsageQuery) *groups {
-	wanted := []string{q.By}
-	if q.Overview {
-		wanted = append(wanted, query.ByDay, query.ByMonth, query.ByPartition)
+	ifWanted := func(by string) *grouping {
+		if by != q.By && (!q.Overview || by == query.ByNode) {
+			return nil
+		}
+		return &grouping{rows: map[string]*group{}, interleaved: by == query.ByPartition}
 	}
-	g := &groups{total: group{counted: map[string]bool{}}, by: map[string]map[string]*group{}}
-	for _, by := range wanted {
-		g.by[by] = map[string]*group{}
+	return &groups{
+		total: group{counted: map[string]bool{}},
+		days:  ifWanted(query.ByDay), months: ifWanted(query.ByMonth), partitions: ifWanted(query.ByPartition), nodes: ifWanted(query.ByNode),
 	}
-	delete(g.by, "")
-	return g
 }
 
-// each calls do with a row, if its grouping is wanted.
-func (g *groups) each(by, key string, do func(*group)) {
-	rows := g.by[by]
-	if rows == nil {
-		return
+func (g *groups) by(name string) *grouping {
+	return map[string]*grouping{query.ByDay: g.days, query.ByMonth: g.months, query.ByPartition: g.partitions, query.ByNode: g.nodes}[name]
+}
+
+func (g *grouping) row(key string) *group {
+	if g.last != nil && key == g.lastKey {
+		return g.last
 	}
-	if rows[key] == nil {
-		rows[key] = &group{}
-		if by == query.ByPartition {
-			rows[key].counted = map[string]bool{}
+	if g.rows[key] == nil {
+		g.rows[key] = &group{}
+		if g.interleaved {
+			g.rows[key].counted = map[string]bool{}
 		}
 	}
-	do(rows[key])
+	g.last, g.lastKey = g.rows[key], key
+	return g.last
+}
+
+func (g *grouping) add(key, node string, a *amounts, share float64) {
+	if g != nil {
+		g.row(key).add(node, a, share)
+	}
+}
+
+func (g *grouping) countJob(key string) {
+	if g != nil {
+		g.row(key).jobs++
+	}
 }
 
 // place says which rows some amounts belong to.
@@ -131,73 +163,81 @@ type place struct {
 }
 
 func (g *groups) add(p place, a *amounts, share float64) {
-	add := func(to *group) { to.add(p.node, a, share) }
-	add(&g.total)
-	g.each(query.ByDay, p.day.name, add)
-	g.each(query.ByMonth, p.day.month(), add)
-	g.each(query.ByPartition, p.partition, add)
-	g.each(query.ByNode, p.node, add)
+	g.total.add(p.node, a, share)
+	g.days.add(p.day.name, p.node, a, share)
+	g.months.add(p.day.month(), p.node, a, share)
+	g.partitions.add(p.partition, p.node, a, share)
+	g.nodes.add(p.node, p.node, a, share)
 }
 
 // countJob counts a run once in each row that it has a part in.
 func (m *month) countJob(job *metric.Job) {
-	count := func(g *group) { g.jobs++ }
-	m.groups.each(query.ByMonth, m.days[0].month(), count)
-	for i := range m.days {
+	m.groups.months.countJob(m.days[0].month())
+	for i := 0; i < len(m.days) && m.groups.days != nil; i++ {
 		if today := &m.days[i]; job.Start < today.To && (job.End > today.From || job.Start >= today.From) {
-			m.groups.each(query.ByDay, today.name, count)
+			m.groups.days.countJob(today.name)
 		}
 	}
 	if job.Start < m.From && m.From > m.period.From {
 		return // an earlier month has counted it in the rest
 	}
-	count(&m.groups.total)
-	m.groups.each(query.ByPartition, job.Partition, count)
+	m.groups.total.jobs++
+	m.groups.partitions.countJob(job.Partition)
+	if m.groups.nodes == nil {
+		return
+	}
 	if len(job.Spans) == 0 {
-		m.groups.each(query.ByNode, "", count)
+		m.groups.nodes.countJob("")
 	}
 	for _, node := range job.Nodes() {
 		if m.fleet.includes(node) {
-			m.groups.each(query.ByNode, node, count)
+			m.groups.nodes.countJob(node)
 		}
 	}
 }
 
 // addNode adds a node's month. Its time in jobs goes to their partitions, and the rest to the partition that had most of it.
 func (m *month) addNode(node string) {
-	t, cpus := m.timelines[node], m.fleet.node(node).cpus
-	main := t.mainPartition()
+	t, cpus, reporting := m.timelines[node], m.fleet.node(node).cpus, m.reporting[node]
+	var main string
+	if m.groups.partitions != nil {
+		main = t.mainPartition()
+	}
+	var a amounts
 	for i := range t.segments {
 		s := &t.segments[i]
 		if s.allocated < 1 {
-			outside := s.outsideJobs(cpus, hoursOf(m.reporting[node].Overlap(s.From, s.To)))
-			m.groups.add(place{s.day, node, main}, &outside, 1)
+			s.outsideJobs(&a, cpus, hoursOf(reporting.Overlap(s.From, s.To)))
+			m.groups.add(place{s.day, node, main}, &a, 1)
 		}
-		inside := s.insideJobs(cpus)
+		if len(s.parts) > 0 {
+			s.insideJobs(&a, cpus)
+		}
 		for _, p := range s.parts {
-			m.groups.add(place{s.day, node, p.partition}, &inside, p.share)
+			m.groups.add(place{s.day, node, p.partition}, &a, p.share)
 		}
 	}
 }
 
-// capacity returns the amounts of a share of the segment, on a node with that many CPUs.
-func (s *segment) capacity(share, cpus float64) amounts {
+// capacity makes a the amounts of a share of the segment, on a node with that many CPUs.
+func (s *segment) capacity(a *amounts, share, cpus float64) {
 	hours := share * hoursOf(s.To-s.From)
-	return amounts{capacity: known(hours), capacityCores: known(hours * cpus), uncountedNodes: cpus == 0, metered: known(share * s.power.hours)}
+	*a = amounts{}
+	a.capacity, a.capacityCores, a.metered = known(hours), known(hours*cpus), known(share*s.power.hours)
+	a.uncountedNodes = cpus == 0
 }
 
-func (s *segment) outsideJobs(cpus, reportedHours float64) amounts {
-	a := s.capacity(1-s.allocated, cpus)
+func (s *segment) outsideJobs(a *amounts, cpus, reportedHours float64) {
+	s.capacity(a, 1-s.allocated, cpus)
 	a.idle = known((1 - s.allocated) * reportedHours)
 	a.silent = known(max(0, a.capacity.sum-a.idle.sum))
 	a.outsideEnergy = amount{s.power.outside, s.power.hours > 0}
-	return a
 }
 
-func (s *segment) insideJobs(cpus float64) amounts {
+func (s *segment) insideJobs(a *amounts, cpus float64) {
 	const percent = 100
 	hours := hoursOf(s.To - s.From)
-	a := s.capacity(s.allocated, cpus)
+	s.capacity(a, s.allocated, cpus)
 	a.allocated = a.capacity
 	a.allocatedCores = amount{s.cpus * hours, !s.lacksCPUs || s.cpus > 0}
 	a.uncountedJobs = s.lacksCPUs
@@ -215,18 +255,18 @@ func (s *segment) insideJobs(cpus float64) amounts {
 		a.measured = known(s.allocated * s.busyCPUs.hours)
 		a.used = known(min(a.measured.sum, max(a.usedCores.sum/cpus, gpuShare)))
 	}
-	return a
 }
 
 // rows returns those of a grouping, sorted, with the one that has no key last.
 func (g *groups) rows(by string, tariff query.Tariff, anyReported bool) []query.UsageRow {
-	keys := slices.Sorted(maps.Keys(g.by[by]))
+	groups := g.by(by).rows
+	keys := slices.Sorted(maps.Keys(groups))
 	if len(keys) > 0 && keys[0] == "" {
 		keys = append(keys[1:], "")
 	}
 	rows := make([]query.UsageRow, len(keys))
 	for i, key := range keys {
-		rows[i] = g.by[by][key].row(tariff, anyReported)
+		rows[i] = groups[key].row(tariff, anyReported)
 		if key != "" {
 			rows[i].Key = &key
 		}

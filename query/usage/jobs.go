@@ -2,7 +2,6 @@ package usage
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"strobe/metric"
@@ -44,40 +43,42 @@ func (m *month) addJob(job *metric.Job) {
 	}
 	cpusOf := weights(job, func(s *metric.Span) int { return s.CPUs })
 	gpusOf := weights(job, func(s *metric.Span) int { return s.GPUs })
-	running := make([]metric.Periods, len(job.Spans))
-	held := heldPeriods(job)
+	m.held = appendHeld(m.held[:0], job)
 	var nodeHours, cpuHours, gpuHours float64
 	for i := range job.Spans {
-		span := &job.Spans[i]
-		running[i] = job.Suspensions.Gaps(max(held[i].From, m.From), min(held[i].To, m.To))
-		hours := hoursOf(running[i].Overlap(m.From, m.To))
+		span, held := &job.Spans[i], &m.held[i]
+		held.From, held.To = max(held.From, m.From), min(held.To, m.To)
+		hours := hoursOf(max(0, held.To-held.From) - job.Suspensions.Overlap(held.From, held.To))
 		nodeHours += hours
-		cpuHours += hours * cpusOf(span)
-		gpuHours += hours * gpusOf(span)
+		cpuHours += hours * cpusOf.of(span)
+		gpuHours += hours * gpusOf.of(span)
 	}
 	billed := job.HoursWithin(m.Period)
 	for i := range job.Spans {
-		span := &job.Spans[i]
-		if !m.fleet.includes(span.Node) {
+		span, running := &job.Spans[i], m.held[i:i+1]
+		if !m.fleet.includes(span.Node) || running[0].To <= running[0].From {
 			continue
 		}
-		for _, period := range running[i] {
-			m.holdings[span.Node] = append(m.holdings[span.Node], holding{
+		if len(job.Suspensions) > 0 {
+			running = job.Suspensions.Gaps(running[0].From, running[0].To)
+		}
+		for _, period := range running {
+			t := &m.fleet.node(span.Node).timeline
+			t.holdings = append(t.holdings, holding{
 				Period: period, partition: job.Partition, share: min(1, *billed.Node/nodeHours),
-				cpus: perHour(billed.Core, cpusOf(span), cpuHours), gpus: perHour(billed.GPU, gpusOf(span), gpuHours),
+				cpus: perHour(billed.Core, cpusOf.of(span), cpuHours), gpus: perHour(billed.GPU, gpusOf.of(span), gpuHours),
 			})
 		}
 	}
 }
 
-// heldPeriods returns the time that each of a job's spans stands for. Nodes see a job a little later than the
+// appendHeld adds to an empty slice the time that each of a job's spans stands for. Nodes see a job a little later than the
 // scheduler starts it, or only after the Prolog, and their hooks may count the Epilog in. So the scheduler's
 // edges replace theirs, unless their clocks and the scheduler's are apart.
-func heldPeriods(job *metric.Job) []metric.Period {
+func appendHeld(held []metric.Period, job *metric.Job) []metric.Period {
 	const slack = 10 * time.Second
-	held := make([]metric.Period, len(job.Spans))
 	for i := range job.Spans {
-		held[i] = metric.Period{From: job.Spans[i].From, To: job.Spans[i].To}
+		held = append(held, metric.Period{From: job.Spans[i].From, To: job.Spans[i].To})
 	}
 	if len(job.Allocations) == 0 {
 		return held
@@ -102,12 +103,24 @@ func heldPeriods(job *metric.Job) []metric.Period {
 	return held
 }
 
-// weights returns how to divide a job's CPUs or GPUs among its spans: as they say, or evenly unless all of them do.
-func weights(job *metric.Job, count func(*metric.Span) int) func(*metric.Span) float64 {
-	if slices.ContainsFunc(job.Spans, func(s metric.Span) bool { return count(&s) == 0 }) {
-		return func(*metric.Span) float64 { return 1 }
+// weighting divides a job's CPUs or GPUs among its spans. If it is nil, it does so evenly.
+type weighting func(*metric.Span) int
+
+// weights goes by the spans' counts, unless some span has none.
+func weights(job *metric.Job, count weighting) weighting {
+	for i := range job.Spans {
+		if count(&job.Spans[i]) == 0 {
+			return nil
+		}
 	}
-	return func(s *metric.Span) float64 { return float64(count(s)) }
+	return count
+}
+
+func (w weighting) of(span *metric.Span) float64 {
+	if w == nil {
+		return 1
+	}
+	return float64(w(span))
 }
 
 func perHour(billed *float64, weight, weightedHours float64) float64 {

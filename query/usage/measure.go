@@ -70,6 +70,7 @@ func (m *month) integrate(ctx context.Context, q quantity.Quantity, nodes []stri
 			idleLevels[node] = level
 		}
 		idle := idleLevels[node]
+		t.makeRoomForReadings()
 		for i := range readings {
 			t.spread(&readings[i], idle, into)
 		}

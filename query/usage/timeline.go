@@ -8,9 +8,15 @@ import (
 	"strobe/metric"
 )
 
-// timeline is a node's time in service within a month, without gaps and in order.
+// timeline is a node's time in service within a month, without gaps and in order. Its memory serves one month after another.
 type timeline struct {
+	// holdings are what the segments are made from.
+	holdings []holding
 	segments []segment
+	// parts holds those of the segments.
+	parts []part
+	// measured is empty until the node has a reading, and then has an element for each segment.
+	measured []measurements
 	// hasGPUs means that the node has reported on some.
 	hasGPUs bool
 }
@@ -26,13 +32,21 @@ type segment struct {
 	lacksCPUs, hasGPUs bool
 	// parts divide it among the jobs' partitions, and add up to 1.
 	parts []part
+	// measurements may be changed only after makeRoomForReadings.
+	*measurements
+}
 
+// measurements is what a node's rows say of a segment.
+type measurements struct {
 	busyCPUs, busyGPUs, power integral
 	// nextPower is from the next meter, where a controller has left gaps in power.
 	nextPower integral
 	// gpuCount is how many GPUs busyGPUs is of.
 	gpuCount int
 }
+
+// unmeasured stands for those of all nodes that have no reading.
+var unmeasured measurements
 
 type part struct {
 	partition string
@@ -42,8 +56,11 @@ type part struct {
 // integral is a quantity times the hours for which it held, inside jobs and outside them, and the hours that were measured.
 type integral struct{ inside, outside, hours float64 }
 
-func newTimeline(service metric.Period, days []day, holdings []holding) *timeline {
-	edges := []metric.Time{service.From, service.To}
+// divide makes the month's segments from its holdings.
+func (t *timeline) divide(service metric.Period, days []day) {
+	const usual = 256
+	holdings := t.holdings
+	edges := append(make([]metric.Time, 0, usual), service.From, service.To)
 	for i := range days {
 		edges = append(edges, min(max(days[i].From, service.From), service.To))
 	}
@@ -54,7 +71,7 @@ func newTimeline(service metric.Period, days []day, holdings []holding) *timelin
 	edges = slices.Compact(edges)
 	slices.SortStableFunc(holdings, func(a, b holding) int { return cmp.Compare(a.From, b.From) })
 
-	t := &timeline{segments: make([]segment, 0, len(edges)-1)}
+	*t = timeline{holdings: holdings, segments: slices.Grow(t.segments[:0], len(edges)-1), parts: t.parts[:0], measured: t.measured[:0]}
 	var running []holding
 	for i, from := range edges[:len(edges)-1] {
 		for days[0].To <= from {
@@ -65,13 +82,23 @@ func newTimeline(service metric.Period, days []day, holdings []holding) *timelin
 			running = append(running, holdings[0])
 			holdings = holdings[1:]
 		}
-		t.segments = append(t.segments, newSegment(metric.Period{From: from, To: edges[i+1]}, &days[0], running))
+		t.addSegment(metric.Period{From: from, To: edges[i+1]}, &days[0], running)
 	}
-	return t
 }
 
-func newSegment(period metric.Period, today *day, running []holding) segment {
-	s := segment{Period: period, day: today}
+func (t *timeline) makeRoomForReadings() {
+	if len(t.measured) > 0 {
+		return
+	}
+	t.measured = append(t.measured, make([]measurements, len(t.segments))...)
+	for i := range t.segments {
+		t.segments[i].measurements = &t.measured[i]
+	}
+}
+
+func (t *timeline) addSegment(period metric.Period, today *day, running []holding) {
+	t.segments = append(t.segments, segment{Period: period, day: today, measurements: &unmeasured})
+	s, firstPart := &t.segments[len(t.segments)-1], len(t.parts)
 	for _, h := range running {
 		s.allocated = min(1, s.allocated+h.share)
 		s.cpus += max(0, h.cpus)
@@ -87,10 +114,10 @@ func newSegment(period metric.Period, today *day, running []holding) segment {
 		if i := slices.IndexFunc(s.parts, func(p part) bool { return p.partition == h.partition }); i >= 0 {
 			s.parts[i].share += share
 		} else {
-			s.parts = append(s.parts, part{h.partition, share})
+			t.parts = append(t.parts, part{h.partition, share})
+			s.parts = t.parts[firstPart:]
 		}
 	}
-	return s
 }
 
 // during returns the segments that overlap a period.

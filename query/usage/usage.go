@@ -93,9 +93,11 @@ type month struct {
 	days []day
 	// resolution is the store.Query's for all of its readings.
 	resolution time.Duration
-	holdings   map[string][]holding
 	reporting  map[string]metric.Periods
-	timelines  map[string]*timeline
+	// timelines are those of the nodes that are in service.
+	timelines map[string]*timeline
+	// held is addJob's, and is kept for its memory.
+	held []metric.Period
 }
 
 type day struct {
@@ -117,7 +119,10 @@ func daysOf(period metric.Period, zone *time.Location) (days []day) {
 }
 
 func (c *census) addMonth(ctx context.Context, period metric.Period) (err error) {
-	m := &month{census: c, Period: period, days: daysOf(period, c.zone), holdings: map[string][]holding{}, timelines: map[string]*timeline{}}
+	m := &month{census: c, Period: period, days: daysOf(period, c.zone), timelines: map[string]*timeline{}}
+	for _, n := range c.fleet.nodes {
+		n.timeline.holdings = n.timeline.holdings[:0]
+	}
 	if err := m.readJobs(ctx); err != nil {
 		return err
 	}
@@ -134,8 +139,8 @@ func (c *census) addMonth(ctx context.Context, period metric.Period) (err error)
 		return err
 	}
 	for node, within := range service {
-		m.timelines[node] = newTimeline(within, m.days, m.holdings[node])
-		delete(m.holdings, node)
+		m.timelines[node] = &m.fleet.node(node).timeline
+		m.timelines[node].divide(within, m.days)
 	}
 	if err := m.measure(ctx); err != nil {
 		return err
