@@ -7,9 +7,11 @@ import (
 	"context"
 	"io/fs"
 	"maps"
+	"runtime"
 	"slices"
 	"time"
 
+	"strobe/internal/parallel"
 	"strobe/internal/words"
 	"strobe/metric"
 	"strobe/query"
@@ -138,18 +140,35 @@ func (c *census) addMonth(ctx context.Context, period metric.Period) (err error)
 	if err != nil {
 		return err
 	}
-	for node, within := range service {
-		m.timelines[node] = &m.fleet.node(node).timeline
-		m.timelines[node].divide(within, m.days)
+	nodes := slices.Sorted(maps.Keys(service))
+	if err := m.makeTimelines(ctx, nodes, service); err != nil {
+		return err
 	}
 	if err := m.measure(ctx); err != nil {
 		return err
 	}
 	// A fixed order of additions gives the same last digits each time.
-	for _, node := range slices.Sorted(maps.Keys(m.timelines)) {
+	for _, node := range nodes {
 		m.addNode(node)
 	}
 	return ctx.Err()
+}
+
+func (m *month) makeTimelines(ctx context.Context, nodes []string, service map[string]metric.Period) error {
+	const nodesPerTask = 128
+	for _, node := range nodes {
+		m.timelines[node] = &m.fleet.node(node).timeline
+	}
+	var tasks []parallel.Task
+	for some := range slices.Chunk(nodes, nodesPerTask) {
+		tasks = append(tasks, func(context.Context) error {
+			for _, node := range some {
+				m.timelines[node].divide(service[node], m.days)
+			}
+			return nil
+		})
+	}
+	return parallel.Run(ctx, runtime.GOMAXPROCS(0), tasks...)
 }
 
 // resolutionFor returns the finest roll-up that keeps the reading of a quantity to a second or so.

@@ -13,7 +13,7 @@ type Row struct {
 	Job *metric.Job
 	// Run is nil unless it is whole.
 	Run *Run
-	// Figures is nil if it is whole. What is unknown is NaN.
+	// Figures has none if it is whole. What is unknown is NaN.
 	Figures []float64
 }
 
@@ -53,15 +53,16 @@ func (x *Index) Rows(ctx context.Context, period metric.Period, columns Columns,
 	if len(x.Damaged) > 0 {
 		return false // nothing says which rows are void
 	}
-	l.table = runtable.NewReader(columns.Fields, columns.Figures)
 	imported := metric.Union(changes.ofImports)
-	for i := 0; i < len(days) && !l.stopped && ctx.Err() == nil; i++ {
-		switch day := &days[i]; {
-		case !touch(day.Period(), period):
-		case touchesAny(imported, day.Period()) || l.table.Load(x.log.dir, day) != nil:
+	days = slices.DeleteFunc(days, func(day runtable.Day) bool { return !touch(day.Period(), period) })
+	for day, table := range runtable.ReadDays(x.log.dir, days, columns.Fields, columns.Figures) {
+		if table == nil || touchesAny(imported, day.Period()) {
 			l.readLog(ctx, wholeDay(day.Day))
-		default:
-			l.readTable(ctx, wholeDay(day.Day))
+		} else {
+			l.readTable(ctx, table, wholeDay(day.Day))
+		}
+		if l.stopped || ctx.Err() != nil {
+			break
 		}
 	}
 	if ctx.Err() == nil {
@@ -87,7 +88,6 @@ func (x *Index) OfJobs(ids []string) []Run {
 type listing struct {
 	*Index
 	period     metric.Period
-	table      *runtable.Reader
 	delta      *delta
 	selects    func(*metric.Job) bool
 	needsWhole func(*Row) bool
@@ -96,19 +96,19 @@ type listing struct {
 }
 
 // readTable visits the rows of the day that has been loaded.
-func (l *listing) readTable(ctx context.Context, day metric.Period) {
+func (l *listing) readTable(ctx context.Context, table *runtable.Reader, day metric.Period) {
 	// Finding a run by its name costs a few times as much as reading it among those of its day.
 	const freeLookups, rowsPerLookup = 8, 4
-	job := &l.table.Job
-	row := &Row{Job: job, Figures: l.table.Figures}
+	job := &table.Job
+	row := &Row{Job: job}
 	mayBeReplaced := touchesAny(l.delta.touched, day)
 	lookups, previous := 0, metric.Time(-1)
-	for rows := 0; !l.stopped && l.table.Next(); rows++ {
+	for rows := 0; !l.stopped && table.Next(); rows++ {
 		if lookups > freeLookups+rows/rowsPerLookup && job.Start > previous {
 			l.readLog(ctx, metric.Period{From: job.Start, To: day.To})
 			return
 		}
-		previous = job.Start
+		previous, row.Figures = job.Start, table.Figures
 		if mayBeReplaced && l.delta.replaces(job.ID) || !l.selects(job) {
 			continue
 		}

@@ -176,6 +176,11 @@ type holdings struct {
 }
 
 func (h *holdings) integer() int64 {
+	// Most are a single byte, which is the number in zigzag form.
+	if b := int64(h.data[h.at]); b < 0x80 {
+		h.at++
+		return b>>1 ^ -(b & 1)
+	}
 	n, length := binary.Varint(h.data[h.at:])
 	h.at += length
 	return n

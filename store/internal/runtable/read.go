@@ -2,9 +2,11 @@ package runtable
 
 import (
 	"bytes"
+	"iter"
 	"math"
 
 	"strobe/internal/disk"
+	"strobe/internal/parallel"
 	"strobe/metric"
 )
 
@@ -23,10 +25,9 @@ type Reader struct {
 	texts               []textColumn
 	starts, ends        numbers
 	holdings            holdings
-	// figures has an empty column for those that no row of the day has.
-	figures []numbers
-	// figureColumns are the names of those.
-	figureColumns []string
+	figureColumns       []string
+	// figures has those of one row after another.
+	figures []float64
 }
 
 type textColumn struct {
@@ -38,7 +39,7 @@ type textColumn struct {
 
 // NewReader returns one of some fields and figures.
 func NewReader(fields Fields, figures []string) *Reader {
-	r := &Reader{fields: fields, Figures: make([]float64, len(figures)), figures: make([]numbers, len(figures)), columns: map[string]*[]byte{}}
+	r := &Reader{fields: fields, columns: map[string]*[]byte{}}
 	names := []string{idColumn, startColumn, endColumn}
 	if fields&Identity != 0 {
 		names = append(names, aliasesColumn)
@@ -82,8 +83,8 @@ func (r *Reader) Load(dir disk.Dir, day *Day) error {
 			return err
 		}
 	}
-	r.parse()
 	r.rows = day.Rows
+	r.parse()
 	return nil
 }
 
@@ -100,8 +101,48 @@ func (r *Reader) parse() {
 	for i := range r.texts {
 		r.texts[i].parse(*r.columns[r.texts[i].name])
 	}
+	width := len(r.figureColumns)
+	r.figures = resized(r.figures, int64(r.rows*width))
 	for i, name := range r.figureColumns {
-		r.figures[i], r.Figures[i] = *r.columns[name], math.NaN()
+		spread(r.figures[i:], width, *r.columns[name])
+	}
+}
+
+// spread writes a column to every so many places. It is empty if no row of the day has the figure.
+func spread(figures []float64, every int, column numbers) {
+	for at, row := 0, 0; at < len(figures); at, row = at+every, row+1 {
+		if len(column) == 0 {
+			figures[at] = math.NaN()
+		} else {
+			figures[at] = math.Float64frombits(column.at(row))
+		}
+	}
+}
+
+// ReadDays yields each day with a Reader that has loaded it, or with nil if that failed. It loads the next one meanwhile.
+func ReadDays(dir disk.Dir, days []Day, fields Fields, figures []string) iter.Seq2[*Day, *Reader] {
+	readers := [2]*Reader{NewReader(fields, figures), NewReader(fields, figures)}
+	load := func(i int) (err error) {
+		defer parallel.Recover(&err)
+		if i == len(days) {
+			return nil
+		}
+		return readers[i%2].Load(dir, &days[i])
+	}
+	return func(yield func(*Day, *Reader) bool) {
+		loaded := make(chan error, 1)
+		loaded <- load(0)
+		defer func() { <-loaded }()
+		for i := range days {
+			reader := readers[i%2]
+			if <-loaded != nil {
+				reader = nil
+			}
+			go func() { loaded <- load(i + 1) }()
+			if !yield(&days[i], reader) {
+				return
+			}
+		}
 	}
 }
 
@@ -121,11 +162,8 @@ func (r *Reader) Next() bool {
 	if r.fields&Holding != 0 {
 		r.holdings.next(job, r.nodes.distinct)
 	}
-	for i, figure := range r.figures {
-		if len(figure) > 0 {
-			r.Figures[i] = math.Float64frombits(figure.at(row))
-		}
-	}
+	width := len(r.figureColumns)
+	r.Figures = r.figures[row*width:][:width]
 	r.row++
 	return true
 }
