@@ -28,6 +28,7 @@ type bench struct {
 	repeats, rounds, nodes             int
 	length, record, soak, hold, outage time.Duration
 	question                           string
+	yearJobs                           int
 
 	// dir is removed at the end.
 	dir       string
@@ -48,7 +49,7 @@ var benchmarks = []struct {
 	{"wide", (*bench).wideNodes}, {"outage", (*bench).afterOutage}, {"size", (*bench).parquetSize},
 	{"reduction", (*bench).reduction}, {"scoring", (*bench).scoring}, {"jobs", (*bench).storedScores},
 	{"query", (*bench).jobQuery}, {"redfish", (*bench).redfish}, {"recorder", (*bench).recorder},
-	{"growth", (*bench).growth},
+	{"growth", (*bench).growth}, {"year", (*bench).jobLists},
 }
 
 // The programs are killed when the thread that started them ends, which the main thread never does.
@@ -73,6 +74,7 @@ func main() {
 	flag.DurationVar(&b.hold, "hold", time.Minute, "how long they load the root; the relay and the wide nodes get half")
 	flag.DurationVar(&b.outage, "outage", time.Minute, "how long the root is down")
 	flag.StringVar(&b.question, "question", "", "growth asks only the questions that have this `text`")
+	flag.IntVar(&b.yearJobs, "year-jobs", 1_000_000, "how many jobs the year has; it is measured with a tenth of them too")
 	only := flag.String("only", strings.Join(names, ","), "the `parts` to measure")
 	flag.Parse()
 
