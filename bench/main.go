@@ -23,7 +23,7 @@ import (
 
 // bench is the settings of a run, and what its parts share.
 type bench struct {
-	bin, ldmsd, nodeExporter, collectd string
+	bin, ldmsd, nodeExporter, collectd, victoriaMetrics string
 
 	repeats, rounds, nodes             int
 	length, record, soak, hold, outage time.Duration
@@ -49,6 +49,7 @@ var benchmarks = []struct {
 	{"wide", (*bench).wideNodes}, {"outage", (*bench).afterOutage}, {"size", (*bench).parquetSize},
 	{"reduction", (*bench).reduction}, {"scoring", (*bench).scoring}, {"jobs", (*bench).storedScores},
 	{"query", (*bench).jobQuery}, {"redfish", (*bench).redfish}, {"recorder", (*bench).recorder},
+	{"victoria", (*bench).besideVictoria},
 	{"growth", (*bench).growth}, {"year", (*bench).jobLists},
 }
 
@@ -65,6 +66,7 @@ func main() {
 	flag.StringVar(&b.ldmsd, "ldmsd", "", "the `path` of an installed ldmsd, as PREFIX/sbin/ldmsd")
 	flag.StringVar(&b.nodeExporter, "node-exporter", "", "the `path` of Prometheus's node exporter")
 	flag.StringVar(&b.collectd, "collectd", "", "the `path` of collectd")
+	flag.StringVar(&b.victoriaMetrics, "victoria-metrics", "", "the `path` of VictoriaMetrics, as one node")
 	flag.IntVar(&b.repeats, "repeats", 3, "how often to repeat a measurement")
 	flag.DurationVar(&b.length, "length", 10*time.Second, "how long a repeat is on the node; with 100 producers it is twice that")
 	flag.IntVar(&b.rounds, "rounds", 15, "how many rounds measure the slowdown, at about 6s each")
