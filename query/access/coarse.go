@@ -25,6 +25,12 @@ const power = "power"
 // beneath the service, so that scores of parts of a job see no more than rows do.
 type coarseView struct{ store.View }
 
+// Job spares Run's parsing of the scores. Each scan of a job's rows calls it.
+func (v coarseView) Job(ctx context.Context, reference string) (metric.Job, error) {
+	run, err := v.View.Run(ctx, reference)
+	return run.Job, err
+}
+
 // Run hides a stored peak that may be of less than a second. A short job is then scored again from
 // what this view shows, if its rows are still there. For a long one that would be too costly.
 func (v coarseView) Run(ctx context.Context, reference string) (store.Run, error) {

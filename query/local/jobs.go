@@ -14,8 +14,16 @@ import (
 	"strobe/store"
 )
 
+// jobFinder is a View that finds a job at less cost than a run with its scores.
+type jobFinder interface {
+	Job(ctx context.Context, reference string) (metric.Job, error)
+}
+
 // Job implements query.Service.
 func (l Service) Job(ctx context.Context, reference string) (metric.Job, error) {
+	if finder, can := l.View.(jobFinder); can {
+		return finder.Job(ctx, reference)
+	}
 	run, err := l.View.Run(ctx, reference)
 	return run.Job, err
 }
