@@ -56,7 +56,9 @@ func (s *Series) Reset() {
 	s.Times, s.Offsets, s.Jobs = s.Times[:0], s.Offsets[:0], s.Jobs[:0]
 	for i := range s.Columns {
 		c := &s.Columns[i]
-		c.Bits, c.Known, c.Texts = c.Bits[:0], c.Known[:0], c.Texts[:0]
+		c.Bits = c.Bits[:0]
+		c.Known = c.Known[:0]
+		c.Texts = c.Texts[:0]
 	}
 }
 

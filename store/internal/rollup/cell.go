@@ -139,7 +139,9 @@ func (l *Layout) load(c *cell, f *field, s *metric.Series, row int) {
 }
 
 func push(v *metric.Vector, bits uint64, known bool) {
-	v.Bits, v.Known = append(v.Bits, bits), append(v.Known, known)
+	// Apart, these store only a length. Together they would store pointers too, which is slow while the collector runs.
+	v.Bits = append(v.Bits, bits)
+	v.Known = append(v.Known, known)
 }
 
 // save appends the cell to the row that ends at end, and was last read at lastAt.
