@@ -3,8 +3,10 @@ package store
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"strobe/internal/disk"
@@ -33,6 +35,8 @@ type archive struct {
 	ledger   *ledger.Ledger
 	// nodes is read with the first segment.
 	nodes nodenames.Inventory
+	// backlogEnd is the segment after the last that has had to wait for another, or for the start.
+	backlogEnd uint64
 }
 
 func (w *Writer) openArchive() (consumer, error) {
@@ -41,7 +45,7 @@ func (w *Writer) openArchive() (consumer, error) {
 		return nil, err
 	}
 	positions, err := readPositions(w.dir)
-	return &archive{writer: w, dir: w.dir, manifest: m, ledger: ledger.New(positions, m.Running)}, err
+	return &archive{writer: w, dir: w.dir, manifest: m, ledger: ledger.New(positions, m.Running), backlogEnd: w.progress.current().segment}, err
 }
 
 func (a *archive) Through() uint64 { return a.manifest.Archived }
@@ -140,15 +144,48 @@ func (a *archive) writeParquet(ctx context.Context, number uint64, segment *jour
 	if err := a.writer.files.Renew(a.dir, slices.Sorted(maps.Keys(days))); err != nil {
 		return err
 	}
-	var written []parquetfile.Info
-	for info, streams := range files {
-		more, err := a.writeFile(ctx, info, streams)
-		if err != nil {
-			return err
-		}
-		written = append(written, more...)
+	if current := a.writer.progress.current().segment; current > number+1 {
+		a.backlogEnd = current
 	}
-	return a.listFiles(written)
+	workers := newWorkers(number < a.backlogEnd)
+	// The largest come first, so that the workers finish together.
+	infos := slices.SortedFunc(maps.Keys(files), func(a, b parquetfile.Info) int {
+		return cmp.Or(cmp.Compare(sizeOfStreams(files[b]), sizeOfStreams(files[a])), strings.Compare(a.Name(), b.Name()))
+	})
+	written := make([][]parquetfile.Info, len(infos))
+	err := workers.each(ctx, len(infos), func(ctx context.Context, i int) (err error) {
+		out := parquetfile.NewMultiWriter(a.dir, fmt.Sprint(partName, i, "-"))
+		defer out.Abort()
+		written[i], err = a.writeFile(ctx, workers, out, infos[i], files[infos[i]])
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return a.listFiles(slices.Concat(written...))
+}
+
+func sizeOfStreams(streams []journal.Stream) (bytes int64) {
+	for i := range streams {
+		bytes += int64(streams[i].Size())
+	}
+	return bytes
+}
+
+// nodeQuantiles returns up to parts-1 names, in order, that split streams into ranges with about as many nodes.
+func nodeQuantiles(streams []journal.Stream, parts int) (names []string) {
+	if parts == 1 {
+		return nil
+	}
+	nodes := make([]string, len(streams))
+	for i := range streams {
+		nodes[i] = streams[i].Node
+	}
+	slices.Sort(nodes)
+	for i := 1; i < parts; i++ {
+		names = append(names, nodes[i*len(nodes)/parts])
+	}
+	return slices.Compact(names)
 }
 
 // listFiles adds a segment's files to the catalog, and removes any others that stand for the same rows. Those are from a longer
@@ -177,7 +214,8 @@ func (a *archive) listFiles(written []parquetfile.Info) error {
 	return nil
 }
 
-func (a *archive) writeFile(ctx context.Context, info parquetfile.Info, streams []journal.Stream) ([]parquetfile.Info, error) {
+func (a *archive) writeFile(ctx context.Context, workers *workers, out *parquetfile.MultiWriter, info parquetfile.Info, streams []journal.Stream,
+) ([]parquetfile.Info, error) {
 	var schema *metric.Schema
 	seen := map[*metric.Schema]bool{}
 	for _, stream := range streams {
@@ -185,10 +223,12 @@ func (a *archive) writeFile(ctx context.Context, info parquetfile.Info, streams 
 			seen[stream.Schema], schema = true, schema.Union(stream.Schema)
 		}
 	}
-	out := parquetfile.NewMultiWriter(a.dir, partName)
-	defer out.Abort()
-	rows := merge.Merge(journal.Sources(streams, merge.All(schema)))
-	if err := merge.Each(ctx, rows, func(series *metric.Series) error { return out.Write(info, series) }); err != nil {
+	ranges := nodeRanges(schema, nodeQuantiles(streams, workers.partsFor(sizeOfStreams(streams), len(schema.Metrics))))
+	err := workers.fill(ctx, out, len(ranges), 0, func(ctx context.Context, i int, part *parquetfile.Part) error {
+		rows := merge.Merge(journal.Sources(streams, ranges[i]))
+		return merge.Each(ctx, rows, func(series *metric.Series) error { return part.Write(info, series) })
+	})
+	if err != nil {
 		return nil, err
 	}
 	files, err := out.Commit()

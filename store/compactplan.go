@@ -15,7 +15,7 @@ package store
 //	                                 s193-198 ... s283-288           s193-288    2
 //	after a quiet hour (settleAfter) s1-96, s97-192, s193-288        s1-288      3
 //
-// The merge into level 1 also makes the roll-ups, and is in compact.go. This file chooses the later merges.
+// The merge into level 1 also makes the roll-ups, and is chosen in compact.go. This file chooses the later merges.
 // If a late row now brings s300, the large s1-288 is not rewritten for it, and the day keeps two files.
 //
 // A merge takes only neighbours. If s97-192 were damaged, merging the other two would give a file named s1-288,

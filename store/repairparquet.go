@@ -236,7 +236,6 @@ func (r *repairer) rewriteRaw(file parquetfile.Info, rows merge.Source, lost []c
 		return err
 	}
 	out := parquetfile.NewMultiWriter(r.dir, workDir+"/")
-	out.Thorough = true
 	defer out.Abort()
 	if err := merge.Each(r.ctx, rows, func(series *metric.Series) error { return out.Write(file, series) }); err != nil {
 		return err

@@ -191,7 +191,6 @@ func (r *repairer) fold(raw []parquetfile.Info, period metric.Period, copyTo *pa
 		return nil, err
 	}
 	out := parquetfile.NewMultiWriter(r.dir, workDir+"/")
-	out.Thorough = true
 	defer out.Abort()
 	folders := newFolders(withKindsOf(r.manifest.Sets[schema.Set], schema), r.Sums, func(windows *metric.Series) error {
 		if info, wanted := fileFor(windows); wanted {

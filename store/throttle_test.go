@@ -8,18 +8,19 @@ import (
 
 func TestCompactionRestsUnlessItIsNeededSoon(t *testing.T) {
 	for name, c := range map[string]struct {
-		archived uint64
-		thorough bool
-		want     time.Duration
+		archived, target uint64
+		thorough         bool
+		want             time.Duration
 	}{
-		"in good time":      {archived: fanIn, want: 2 * time.Second},
-		"segments queue up": {archived: fanIn + fanIn/2, want: time.Second},
-		"on request":        {archived: fanIn, thorough: true, want: time.Second},
+		"in good time":      {archived: fanIn, target: fanIn, want: 2 * time.Second},
+		"segments queue up": {archived: fanIn + fanIn/2, target: fanIn, want: time.Second},
+		"after a stop":      {archived: mostInputs, target: mostInputs, want: time.Second},
+		"on request":        {archived: fanIn, target: fanIn, thorough: true, want: time.Second},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			w := &Writer{config: slowConfig(), progress: newProgress(c.archived+1, map[string]uint64{archiveOutput: c.archived})}
 			began := time.Now()
-			pace := throttle{&compactor{Writer: w, thorough: c.thorough, watermarks: watermarks{Target: fanIn}}, began}
+			pace := throttle{&compactor{Writer: w, thorough: c.thorough, watermarks: watermarks{Target: c.target}}, began}
 			for range 1000 {
 				time.Sleep(time.Millisecond)
 				pace.wait()

@@ -11,11 +11,12 @@ import (
 
 // WriteAlone writes a file that belongs to no store. The series may be of several days, and in any order.
 func WriteAlone(dir disk.Dir, name string, schema *metric.Schema, rows iter.Seq2[*metric.Series, error]) error {
-	w, err := create(dir, name, Info{}, schema)
+	// Nothing will merge it, so it is written as the last level is.
+	out, err := create(dir, name, Info{Level: 2}, schema)
 	if err != nil {
 		return err
 	}
-	w.thorough = true
+	w := &writer{output: out}
 	var last metric.Time
 	err = seq.Each(rows, func(s *metric.Series) error {
 		// Each row group says that it is sorted, so one ends where the order begins again.
@@ -28,6 +29,9 @@ func WriteAlone(dir disk.Dir, name string, schema *metric.Schema, rows iter.Seq2
 		last = s.Times[s.Len()-1]
 		return w.write(s)
 	})
+	if err == nil {
+		err = w.finish()
+	}
 	if err == nil {
 		err = w.close()
 	}

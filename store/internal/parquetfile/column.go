@@ -3,6 +3,7 @@ package parquetfile
 import (
 	"encoding/binary"
 	"slices"
+	"sync"
 
 	"github.com/parquet-go/parquet-go/format"
 
@@ -11,25 +12,35 @@ import (
 
 // column reads the pages of one column of a row group, in any order.
 type column struct {
-	chunk    *format.ColumnChunk
+	chunkInfo
 	optional bool
 	// pages and words are read when the first page is.
-	pages []format.PageLocation
+	pages []location
 	words []string
 }
 
-func (c *column) isAllNull() bool {
-	return c.chunk.MetaData.Statistics.NullCount == c.chunk.MetaData.NumValues
-}
+func (c *column) isAllNull() bool { return c.nulls == c.values }
 
 // decoder is the buffers that a file's columns share.
 type decoder struct {
-	file            *file
-	page, content   []byte
-	levels, indexes runs
+	file *file
+	*buffers
 	// allKnown is shared by the columns that have no null, which spares the cache.
 	allKnown []bool
 }
+
+// buffers hold no state, and nothing that a reader is given.
+type buffers struct {
+	page, content   []byte
+	levels, indexes runs
+	// whole is a page of which only some rows are wanted.
+	whole metric.Vector
+}
+
+var spareBuffers = sync.Pool{New: func() any { return new(buffers) }}
+
+// span is the rows from one index up to another, of a page that has so many.
+type span struct{ page, rows, from, to int }
 
 // textRun is a text that repeats. An empty one is null.
 type textRun struct {
@@ -37,22 +48,24 @@ type textRun struct {
 	count int
 }
 
-func (d *decoder) load(offset, length int64) (header pageHeader, err error) {
-	d.page, err = d.file.read(d.page, offset, length)
+func (d *decoder) load(c *column, at extent) (header pageHeader, err error) {
+	d.page, err = d.file.read(d.page, at.offset, at.length)
 	if err == nil {
-		header, d.content, err = parsePage(d.page, d.content)
+		header, d.content, err = parsePage(d.page, d.content, c.codec)
 	}
 	return header, err
 }
 
 func (d *decoder) prepare(c *column) (err error) {
-	c.pages, err = d.file.locations(c.chunk)
-	if err != nil || c.chunk.MetaData.DictionaryPageOffset == 0 {
+	c.pages, err = d.file.locations(&c.chunkInfo)
+	if err != nil || c.dictionaryAt == 0 {
 		return err
 	}
-	if _, err := d.load(c.chunk.MetaData.DictionaryPageOffset, dictionaryBytes(&c.chunk.MetaData)); err != nil {
+	header, err := d.load(c, c.dictionary())
+	if err != nil {
 		return err
 	}
+	c.words = make([]string, 0, max(0, min(header.values, len(d.content))))
 	for all, at := string(d.content), 0; at < len(all); {
 		if len(all)-at < 4 {
 			return errPage
@@ -81,7 +94,7 @@ func (d *decoder) open(c *column, page, rows int) (values []byte, encoding forma
 	if page >= len(c.pages) {
 		return nil, 0, 0, errPage
 	}
-	header, err := d.load(c.pages[page].Offset, int64(c.pages[page].CompressedPageSize))
+	header, err := d.load(c, c.pages[page].extent)
 	if err != nil {
 		return nil, 0, 0, err
 	}
@@ -100,12 +113,22 @@ func (d *decoder) open(c *column, page, rows int) (values []byte, encoding forma
 	return d.content[end:], header.encoding, present, err
 }
 
-// readNumbers decodes a page into the memory of v.
-func (d *decoder) readNumbers(c *column, page, rows int, v *metric.Vector) (metric.Vector, error) {
+// readNumbers decodes some rows into the memory of v.
+func (d *decoder) readNumbers(c *column, at span, v *metric.Vector) (metric.Vector, error) {
+	if at.to-at.from == at.rows {
+		return d.readPage(c, at.page, at.rows, v)
+	}
+	whole, err := d.readPage(c, at.page, at.rows, &d.whole)
+	v.Bits, v.Known = append(v.Bits[:0], whole.Bits[at.from:at.to]...), append(v.Known[:0], whole.Known[at.from:at.to]...)
+	return *v, err
+}
+
+// readPage decodes a page of numbers into the memory of v.
+func (d *decoder) readPage(c *column, page, rows int, v *metric.Vector) (metric.Vector, error) {
 	values, encoding, present, err := d.open(c, page, rows)
 	if err == nil && present == rows {
-		for len(d.allKnown) < rows {
-			d.allKnown = append(d.allKnown, true)
+		if len(d.allKnown) < rows {
+			d.allKnown = slices.Repeat([]bool{true}, rows)
 		}
 		v.Bits, v.Texts = slices.Grow(v.Bits[:0], rows)[:rows], v.Texts[:0]
 		return metric.Vector{Bits: v.Bits, Known: d.allKnown[:rows:rows]}, decodeNumbers(v.Bits, values, encoding)
@@ -172,12 +195,15 @@ func (d *decoder) readTexts(c *column, page, rows int, texts []textRun) ([]textR
 	return texts, nil
 }
 
-func expand(into []string, texts []textRun, rows int) []string {
-	into = slices.Grow(into[:0], rows)[:rows]
-	at := 0
+// expand returns the text of each of some rows, in the memory of into.
+func expand(into []string, texts []textRun, at span) []string {
+	into = slices.Grow(into[:0], at.to-at.from)[:at.to-at.from]
+	start := -at.from
 	for _, t := range texts {
-		fill(into[at:at+t.count], t.text)
-		at += t.count
+		if from, to := max(start, 0), min(start+t.count, len(into)); from < to {
+			fill(into[from:to], t.text)
+		}
+		start += t.count
 	}
 	return into
 }

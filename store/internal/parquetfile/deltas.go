@@ -12,6 +12,9 @@ const (
 	blockDeltas = 128
 	miniblocks  = 4
 	miniDeltas  = blockDeltas / miniblocks
+	// blockRoom is the most that encoding a block touches, by any method.
+	blockRoom = binary.MaxVarintLen64 + miniblocks + 8*blockDeltas + packSlack
+	packSlack = 16
 )
 
 func appendDeltaHeader(dst []byte, values int, first uint64) []byte {
@@ -23,27 +26,6 @@ func appendDeltaHeader(dst []byte, values int, first uint64) []byte {
 type bitmap [blockDeltas / 64]uint64
 
 func (m *bitmap) set(i int) { m[i/64] |= 1 << (i % 64) }
-
-// appendDeltas appends the block for n values that follow previous, and destroys them.
-// Starts marks those with which a series begins.
-func appendDeltas(dst []byte, values *[blockDeltas]uint64, n int, previous uint64, starts bitmap, aligned bool) []byte {
-	var moved uint64
-	for i, v := range values[:n] {
-		values[i], moved, previous = v-previous, moved|(v-previous), v
-	}
-	if moved == 0 {
-		return append(dst, 0, 0, 0, 0, 0)
-	}
-	least := leastStep(values[:n], starts)
-	if aligned && least < 0 {
-		// With a round minimum, equal steps are equal bytes from block to block.
-		least = -1 << (bits.Len64(uint64(^least)) | 7)
-	}
-	for i := n; i%miniDeltas != 0; i++ {
-		values[i] = uint64(least)
-	}
-	return appendBlock(dst, values, n, least, aligned)
-}
 
 // leastStep leaves out the jumps from one series to the next. They wrap around
 // instead, and widen their own miniblocks alone.
@@ -73,7 +55,15 @@ func leastOf(least int64, deltas []uint64) int64 {
 	return min(least, other)
 }
 
-func appendBlock(dst []byte, deltas *[blockDeltas]uint64, n int, least int64, aligned bool) []byte {
+// appendDeltas appends a block of n deltas, which it pads to whole miniblocks.
+func appendDeltas(dst []byte, deltas *[blockDeltas]uint64, n int, least int64, aligned bool) []byte {
+	if aligned && least < 0 {
+		// With a round minimum, equal steps are equal bytes from block to block.
+		least = -1 << (bits.Len64(uint64(^least)) | 7)
+	}
+	for i := n; i%miniDeltas != 0; i++ {
+		deltas[i] = uint64(least)
+	}
 	dst = binary.AppendVarint(dst, least)
 	widthsAt := len(dst)
 	dst = append(dst, 0, 0, 0, 0)
@@ -90,7 +80,7 @@ func appendBlock(dst []byte, deltas *[blockDeltas]uint64, n int, least int64, al
 		dst[widthsAt+mini] = byte(width)
 		if width > 0 {
 			size := width * miniDeltas / 8
-			dst = slices.Grow(dst, size+8)
+			dst = slices.Grow(dst, size+packSlack)
 			pack(dst[len(dst):cap(dst)], part, base, width)
 			dst = dst[:len(dst)+size]
 		}
@@ -98,12 +88,18 @@ func appendBlock(dst []byte, deltas *[blockDeltas]uint64, n int, least int64, al
 	return dst
 }
 
-// pack takes base from each value. It may write up to 8 bytes beyond the packed ones.
+// pack takes base from each value. It may write up to packSlack bytes beyond the packed ones.
 func pack(out []byte, values *[miniDeltas]uint64, base uint64, width int) {
-	if width == 8 {
-		bytes := (*[miniDeltas]byte)(out)
-		for i, v := range values {
-			bytes[i] = byte(v - base)
+	if width <= 16 {
+		// Eight values fill whole bytes, and each four of them fit in a word.
+		w := uint(width) & 31
+		for i := 0; i < miniDeltas; i += 8 {
+			v := (*[8]uint64)(values[i:])
+			low := (v[0] - base) | (v[1]-base)<<w | ((v[2]-base)|(v[3]-base)<<w)<<(2*w)
+			high := (v[4] - base) | (v[5]-base)<<w | ((v[6]-base)|(v[7]-base)<<w)<<(2*w)
+			binary.LittleEndian.PutUint64(out, low|high<<(4*w))
+			binary.LittleEndian.PutUint64(out[8:], high>>(64-4*w))
+			out = out[width:]
 		}
 		return
 	}

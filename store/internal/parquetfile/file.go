@@ -1,6 +1,7 @@
 package parquetfile
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -8,10 +9,6 @@ import (
 	"io/fs"
 	"slices"
 	"strconv"
-	"strings"
-
-	"github.com/parquet-go/parquet-go/encoding/thrift"
-	"github.com/parquet-go/parquet-go/format"
 
 	"strobe/internal/disk"
 	"strobe/metric"
@@ -32,11 +29,8 @@ func (e *Error) Unwrap() error { return e.err }
 // file is an open file whose footer has been checked.
 type file struct {
 	disk.File
-	size   int64
-	footer format.FileMetaData
-	// schema has names and types alone. Parsing the rest would cost more than a small query does.
-	schema    metric.Schema
-	described string
+	size int64
+	footer
 }
 
 func open(dir disk.Dir, info Info) (*file, error) {
@@ -62,8 +56,8 @@ func Schema(dir disk.Dir, info Info) (*metric.Schema, error) {
 	}
 	defer f.Close()
 	schema := &metric.Schema{Set: info.Set, Metrics: f.schema.Metrics}
-	if f.described != "" {
-		if err := json.Unmarshal([]byte(f.described), schema); err != nil {
+	if described := f.metadata[schemaKey]; len(described) > 0 {
+		if err := json.Unmarshal(described, schema); err != nil {
 			return nil, &Error{info, dir.Path(info.Name()), fmt.Errorf("metadata %s: %w", schemaKey, err)}
 		}
 	}
@@ -81,24 +75,16 @@ func (f *file) read(buffer []byte, offset, length int64) ([]byte, error) {
 	return buffer, nil
 }
 
-func parseChecked(data []byte, sum string, into any) error {
-	if checksum(data) != sum {
-		return errChecksum
+// readIndex returns the n-th of a column's indexes, once it has been checked.
+func (f *file) readIndex(c *chunkInfo, n int, at extent) ([]byte, error) {
+	if len(c.checksums) < (n+1)*checksumBytes {
+		return nil, errChecksum
 	}
-	return thrift.Unmarshal(&thrift.CompactProtocol{}, data, into)
-}
-
-// readIndex parses the n-th of a column's indexes.
-func (f *file) readIndex(c *format.ColumnChunk, n int, offset int64, length int32, into any) error {
-	metadata := c.MetaData.KeyValueMetadata
-	if len(metadata) != 1 || len(metadata[0].Value) < (n+1)*checksumBytes {
-		return errChecksum
+	data, err := f.read(nil, at.offset, at.length)
+	if err == nil && checksum(data) != string(c.checksums[n*checksumBytes:][:checksumBytes]) {
+		err = errChecksum
 	}
-	data, err := f.read(nil, offset, int64(length))
-	if err != nil {
-		return err
-	}
-	return parseChecked(data, metadata[0].Value[n*checksumBytes:][:checksumBytes], into)
+	return data, err
 }
 
 func (f *file) readFooter(info Info) (err error) {
@@ -117,25 +103,21 @@ func (f *file) readFooter(info Info) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := parseChecked(footer[checksumBytes:], string(footer[:checksumBytes]), &f.footer); err != nil {
+	err = errChecksum
+	if checksum(footer[checksumBytes:]) == string(footer[:checksumBytes]) {
+		f.footer, err = parseFooter(footer[checksumBytes:])
+	}
+	if err != nil {
 		return fmt.Errorf("the footer is damaged, or another program wrote it: %w", err)
 	}
-	metadata := map[string]string{}
-	for _, pair := range f.footer.KeyValueMetadata {
-		metadata[pair.Key] = pair.Value
+	if string(f.metadata[formatKey]) != formatVersion {
+		return fmt.Errorf("the file has format %q, and this version of Strobe reads %s", f.metadata[formatKey], formatVersion)
 	}
-	if metadata[formatKey] != formatVersion {
-		return fmt.Errorf("the file has format %q, and this version of Strobe reads %s", metadata[formatKey], formatVersion)
-	}
-	if err := checkPlace(metadata, info); err != nil {
+	if err := checkPlace(f.metadata, info); err != nil {
 		return err
 	}
-	f.described = metadata[schemaKey]
-	for _, element := range f.footer.Schema[min(1+keyColumns, len(f.footer.Schema)):] {
-		f.schema.Metrics = append(f.schema.Metrics, metric.Metric{Name: element.Name, Type: typeOf(&element)})
-	}
-	for _, group := range f.footer.RowGroups {
-		if len(group.Columns) != keyColumns+len(f.schema.Metrics) || len(group.Columns[timeColumn].MetaData.Statistics.MinValue) != 8 {
+	for _, group := range f.groups {
+		if group.columns != keyColumns+len(f.schema.Metrics) || len(group.keys[timeColumn].least) != 8 {
 			return errors.New("the columns do not match the file's metadata")
 		}
 	}
@@ -143,30 +125,82 @@ func (f *file) readFooter(info Info) (err error) {
 }
 
 // checkPlace notices a file that was copied from another set or roll-up, where files have the same names.
-func checkPlace(metadata map[string]string, info Info) error {
-	described, set := metadata[schemaKey], metadata[setKey]
+func checkPlace(metadata map[string][]byte, info Info) error {
+	described, set := metadata[schemaKey], string(metadata[setKey])
 	switch {
-	case info.Window == 0 && !strings.HasPrefix(described, `{"set":"`+info.Set+`"`), set != "" && set != info.Set:
+	case info.Window == 0 && !bytes.HasPrefix(described, []byte(`{"set":"`+info.Set+`"`)), set != "" && set != info.Set:
 		return errors.New("the file belongs to another set")
-	case info.Window > 0 && (described != "" || metadata[intervalKey] != strconv.FormatInt(info.Window.Microseconds(), 10)):
+	case info.Window > 0 && (len(described) > 0 || string(metadata[intervalKey]) != strconv.FormatInt(info.Window.Microseconds(), 10)):
 		return errors.New("the file does not belong to this roll-up")
 	}
 	return nil
 }
 
 // locations returns where a column's pages are.
-func (f *file) locations(c *format.ColumnChunk) ([]format.PageLocation, error) {
-	if m := &c.MetaData; c.OffsetIndexLength == 0 {
-		return []format.PageLocation{{Offset: m.DataPageOffset, CompressedPageSize: int32(m.TotalCompressedSize - dictionaryBytes(m))}}, nil
+func (f *file) locations(c *chunkInfo) ([]location, error) {
+	if c.offsetIndex.length == 0 {
+		return []location{{extent: extent{c.pagesAt, c.size - c.dictionary().length}}}, nil
 	}
-	var index format.OffsetIndex
-	err := f.readIndex(c, 0, c.OffsetIndexOffset, c.OffsetIndexLength, &index)
-	return index.PageLocations, err
+	data, err := f.readIndex(c, 0, c.offsetIndex)
+	if err != nil {
+		return nil, err
+	}
+	return parseOffsetIndex(data)
 }
 
-func dictionaryBytes(m *format.ColumnMetaData) int64 {
-	if m.DictionaryPageOffset == 0 {
-		return 0
+// pageBounds returns the statistics of a key column's pages.
+func (f *file) pageBounds(c *chunkInfo, pages int) ([]bounds, error) {
+	if pages == 1 {
+		return []bounds{c.bounds}, nil
 	}
-	return m.DataPageOffset - m.DictionaryPageOffset
+	data, err := f.readIndex(c, 1, c.columnIndex)
+	if err != nil {
+		return nil, err
+	}
+	return parseColumnIndex(data, pages)
+}
+
+// dictionary returns where that page is, with a length of 0 if there is none.
+func (c *chunkInfo) dictionary() extent {
+	if c.dictionaryAt == 0 {
+		return extent{}
+	}
+	return extent{c.dictionaryAt, c.pagesAt - c.dictionaryAt}
+}
+
+// NodeQuantiles returns up to parts-1 names, in order, that split a file into ranges of nodes with about as many rows.
+func NodeQuantiles(dir disk.Dir, info Info, parts int) (names []string, err error) {
+	defer func() {
+		if err != nil {
+			err = &Error{info, dir.Path(info.Name()), err}
+		}
+	}()
+	f, err := open(dir, info)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	var firsts []string
+	for _, group := range f.groups {
+		r := newThriftReader(group.chunks)
+		r.list()
+		r.skip(thriftStruct, 0) // the time
+		nodes := r.chunk()
+		pages, err := f.locations(&nodes)
+		if err != nil {
+			return nil, err
+		}
+		all, err := f.pageBounds(&nodes, len(pages))
+		if err != nil {
+			return nil, err
+		}
+		for _, page := range all {
+			firsts = append(firsts, string(page.least))
+		}
+	}
+	slices.Sort(firsts)
+	for i := 1; i < parts && len(firsts) > 0; i++ {
+		names = append(names, firsts[i*len(firsts)/parts])
+	}
+	return slices.Compact(names), nil
 }

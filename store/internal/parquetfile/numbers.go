@@ -34,6 +34,14 @@ func methodsFor(typ metric.Type) []method {
 	return []method{wholeBytes, fewestBits, plain}
 }
 
+// firstMethod returns the one that is used until there has been a trial. With Snappy there is none.
+func firstMethod(typ metric.Type, codec format.CompressionCodec) method {
+	if typ != metric.Float && codec == format.Snappy {
+		return fewestBits // Snappy does nothing for skewed frequencies
+	}
+	return methodsFor(typ)[0]
+}
+
 func (m method) encoding() format.Encoding {
 	return [...]format.Encoding{format.DeltaBinaryPacked, format.DeltaBinaryPacked, format.Plain, format.ByteStreamSplit}[m]
 }
@@ -43,73 +51,164 @@ func (m method) takesDeltas() bool { return m == wholeBytes || m == fewestBits }
 // numbers encodes a page's values as they come, a block at a time. Held as they
 // are, those of all columns would not stay in the cache.
 type numbers struct {
-	// block[:waiting] are the latest values, of which starts marks those that begin a series.
-	block   *[blockDeltas]uint64
-	waiting int
-	starts  bitmap
-	count   int
-	method  method
-	// body has the values before the block, and previous is the last of them.
-	body            []byte
+	// block[:waiting] are the latest values, or their deltas, of which starts marks those that begin a series.
+	// Most metrics stand still, so the block is all zeros until something is
+	// written to it, which sets written. moved is set unless that was only the jumps between constant series.
+	block          *[blockDeltas]uint64
+	waiting        int
+	starts         bitmap
+	written, moved bool
+	method         method
+	count          int
+	// previous is the last value, and body has the blocks before this one, in the memory of arena.
 	first, previous uint64
+	body            [][]byte
+	arena           *arena
 }
+
+// newNumbers returns an encoder with memory of its own.
+func newNumbers() *numbers { return &numbers{block: new([blockDeltas]uint64), arena: &arena{}} }
 
 // add takes values of one series. begins says that they are its first.
 func (n *numbers) add(values []uint64, begins bool) {
 	if n.count == 0 && n.method.takesDeltas() {
 		n.first, n.previous, n.count, values = values[0], values[0], 1, values[1:]
-	} else if begins {
-		n.starts.set(n.waiting)
+		begins = false
 	}
-	for n.count += len(values); len(values) > 0; {
-		taken := copy(n.block[n.waiting:], values)
-		n.waiting, values = n.waiting+taken, values[taken:]
+	n.count += len(values)
+	for len(values) > 0 {
 		if n.waiting == blockDeltas {
-			n.endBlock()
+			n.body = append(n.body, n.arena.take(n.appendBlock(n.arena.room(blockRoom))))
 		}
+		if begins {
+			n.starts.set(n.waiting)
+		}
+		taken := values[:min(len(values), blockDeltas-n.waiting)]
+		if n.method.takesDeltas() {
+			n.putDeltas(taken, begins)
+		} else {
+			copy(n.block[n.waiting:], taken)
+			n.written = true
+		}
+		n.waiting, values, begins = n.waiting+len(taken), values[len(taken):], false
 	}
 }
 
-func (n *numbers) endBlock() {
-	if n.waiting == 0 {
+// takesOne reports whether addOne may be called.
+func (n *numbers) takesOne() bool { return n.count > 0 && n.waiting < blockDeltas }
+
+// addOne is add for a single value, which is common in roll-ups.
+func (n *numbers) addOne(value uint64, begins bool) {
+	if begins {
+		n.starts.set(n.waiting)
+	}
+	if n.method.takesDeltas() {
+		value, n.previous = value-n.previous, value
+	}
+	if value != 0 {
+		n.block[n.waiting], n.written, n.moved = value, true, true
+	}
+	n.waiting, n.count = n.waiting+1, n.count+1
+}
+
+func (n *numbers) putDeltas(values []uint64, begins bool) {
+	previous := n.previous
+	n.previous = values[len(values)-1]
+	if isConstant(values) {
+		if values[0] != previous {
+			n.block[n.waiting], n.written = values[0]-previous, true
+			n.moved = n.moved || !begins || len(values) == 1
+		}
 		return
 	}
-	if last := n.block[n.waiting-1]; n.method.takesDeltas() {
-		n.body, n.previous = appendDeltas(n.body, n.block, n.waiting, n.previous, n.starts, n.method == wholeBytes), last
-	} else {
-		n.body = slices.Grow(n.body, 8*n.waiting)
-		for _, v := range n.block[:n.waiting] {
-			n.body = binary.LittleEndian.AppendUint64(n.body, v)
+	deltas := n.block[n.waiting:][:len(values)]
+	for i, v := range values {
+		deltas[i], previous = v-previous, v
+	}
+	n.written, n.moved = true, true
+}
+
+func isConstant(values []uint64) bool {
+	last := values[len(values)-1]
+	for ; len(values) >= 4; values = values[4:] {
+		if (values[0]^last)|(values[1]^last)|(values[2]^last)|(values[3]^last) != 0 {
+			return false
 		}
 	}
-	n.waiting, n.starts = 0, bitmap{}
+	for _, v := range values {
+		if v != last {
+			return false
+		}
+	}
+	return true
+}
+
+// appendBlock appends the values that are waiting, and empties the block.
+func (n *numbers) appendBlock(dst []byte) []byte {
+	switch {
+	case n.waiting == 0:
+	case !n.method.takesDeltas():
+		at := len(dst)
+		dst = slices.Grow(dst, 8*n.waiting)[:at+8*n.waiting]
+		for i, v := range n.block[:n.waiting] {
+			binary.LittleEndian.PutUint64(dst[at+8*i:], v)
+		}
+	case !n.written:
+		dst = append(dst, 0, 0, 0, 0, 0)
+	case !n.moved:
+		dst = appendDeltas(dst, n.block, n.waiting, 0, n.method == wholeBytes)
+	default:
+		dst = appendDeltas(dst, n.block, n.waiting, leastStep(n.block[:n.waiting], n.starts), n.method == wholeBytes)
+	}
+	if n.written {
+		clear(n.block[:(n.waiting+miniDeltas-1)/miniDeltas*miniDeltas])
+	}
+	n.waiting, n.starts, n.written, n.moved = 0, bitmap{}, false, false
+	return dst
+}
+
+// appendAll appends the body and the block.
+func (n *numbers) appendAll(dst []byte) []byte {
+	for _, block := range n.body {
+		dst = append(dst, block...)
+	}
+	return n.appendBlock(dst)
 }
 
 // finish appends the page's values, and begins the next page.
 func (n *numbers) finish(dst []byte) []byte {
-	n.endBlock()
 	switch n.method {
 	case wholeBytes, fewestBits:
-		dst = append(appendDeltaHeader(dst, n.count, n.first), n.body...)
+		dst = n.appendAll(appendDeltaHeader(dst, n.count, n.first))
 	case plain:
-		dst = append(dst, n.body...)
+		dst = n.appendAll(dst)
 	case byteStreams:
-		at := len(dst)
-		dst = slices.Grow(dst, len(n.body))[:at+len(n.body)]
-		for stream := range 8 {
-			out := dst[at+stream*n.count:][:n.count]
-			for i := range out {
-				out[i] = n.body[8*i+stream]
-			}
-		}
+		// The values are put after the room for their streams.
+		at, size := len(dst), 8*n.count
+		dst = n.appendAll(slices.Grow(dst, 2*size)[:at+size])
+		splitStreams(dst[at:at+size], dst[at+size:])
+		dst = dst[:at+size]
 	}
+	clear(n.body)
 	n.count, n.body = 0, n.body[:0]
 	return dst
+}
+
+func splitStreams(dst, values []byte) {
+	n := len(dst) / 8
+	a, b, c, d := dst[:n], dst[n:][:n], dst[2*n:][:n], dst[3*n:][:n]
+	e, f, g, h := dst[4*n:][:n], dst[5*n:][:n], dst[6*n:][:n], dst[7*n:][:n]
+	for i := range a {
+		v := binary.LittleEndian.Uint64(values[8*i:])
+		a[i], b[i], c[i], d[i] = byte(v), byte(v>>8), byte(v>>16), byte(v>>24)
+		e[i], f[i], g[i], h[i] = byte(v>>32), byte(v>>40), byte(v>>48), byte(v>>56)
+	}
 }
 
 // encode appends a whole page. Starts are the positions at which a series begins, in order.
 func (n *numbers) encode(dst []byte, m method, values []uint64, starts []int) []byte {
 	n.method = m
+	defer n.arena.release()
 	for from, to := 0, 0; from < len(values); from = to {
 		for len(starts) > 0 && starts[0] <= from {
 			starts = starts[1:]
@@ -118,7 +217,11 @@ func (n *numbers) encode(dst []byte, m method, values []uint64, starts []int) []
 		if len(starts) > 0 {
 			to = min(to, starts[0])
 		}
-		n.add(values[from:to], true)
+		if to == from+1 && n.takesOne() {
+			n.addOne(values[from], true)
+		} else {
+			n.add(values[from:to], true)
+		}
 	}
 	return n.finish(dst)
 }

@@ -2,12 +2,10 @@ package parquetfile
 
 import (
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
-	"fmt"
 	"hash/crc32"
-	"sync"
 
-	"github.com/klauspost/compress/zstd"
 	"github.com/parquet-go/parquet-go/format"
 
 	"strobe/internal/rowcodec"
@@ -16,19 +14,6 @@ import (
 var (
 	errPage     = errors.New("a page is not stored as Strobe stores it")
 	errChecksum = errors.New("a checksum does not match")
-)
-
-// These hold buffers and no state. Making them costs more than a small file does.
-var (
-	compressor = sync.OnceValue(func() *zstd.Encoder {
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithAllLitEntropyCompression(true),
-			zstd.WithEncoderCRC(false), zstd.WithZeroFrames(true), zstd.WithEncoderConcurrency(2), zstd.WithWindowSize(1<<17))
-		return e
-	})
-	decompressor = sync.OnceValue(func() *zstd.Decoder {
-		d, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(256<<20), zstd.WithDecoderConcurrency(8))
-		return d
-	})
 )
 
 // Thrift's compact protocol, as far as a page's header needs it.
@@ -64,27 +49,8 @@ func appendPage(dst []byte, h pageHeader, compressed []byte) []byte {
 	return append(append(dst, endOfStruct, endOfStruct), compressed...)
 }
 
-// smallPage is the size up to which compressing saves too little to pay for starting.
-const smallPage = 48
-
-func compress(dst, page []byte) []byte {
-	if len(page) <= smallPage {
-		return appendStored(dst, page)
-	}
-	return compressor().EncodeAll(page, dst)
-}
-
-// appendStored appends a zstd frame that holds data as it is. A page is less
-// than the 128 KiB that one block of it may have.
-func appendStored(dst, data []byte) []byte {
-	const magic, oneSegmentOfKnownSize, lastRawBlock = "\x28\xb5\x2f\xfd", 0xa0, 1
-	dst = binary.LittleEndian.AppendUint32(append(append(dst, magic...), oneSegmentOfKnownSize), uint32(len(data)))
-	header := len(data)<<3 | lastRawBlock
-	return append(append(dst, byte(header), byte(header>>8), byte(header>>16)), data...)
-}
-
 // parsePage checks a page, and decompresses it into buffer.
-func parsePage(page, buffer []byte) (h pageHeader, content []byte, err error) {
+func parsePage(page, buffer []byte, codec format.CompressionCodec) (h pageHeader, content []byte, err error) {
 	r := rowcodec.NewReader(page)
 	expect := func(b byte) {
 		if r.Byte() != b {
@@ -112,13 +78,15 @@ func parsePage(page, buffer []byte) (h pageHeader, content []byte, err error) {
 	if crc32.ChecksumIEEE(compressed) != sum {
 		return h, nil, errChecksum
 	}
-	content, err = decompressor().DecodeAll(compressed, buffer[:0])
+	content, err = decompress(buffer, compressed, codec)
 	return h, content, err
 }
 
 // checksum is for the footer and the indexes, for which Parquet has none. The
 // footer's stands just before it, where other readers do not look.
-func checksum(data []byte) string { return fmt.Sprintf("%08x", crc32.ChecksumIEEE(data)) }
+func checksum(data []byte) string {
+	return hex.EncodeToString(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(data)))
+}
 
 const checksumBytes = 8
 
@@ -138,10 +106,15 @@ func (r *runs) add(value, count int) {
 // encode appends Parquet's hybrid of runs and packed bits, with runs alone.
 func (r runs) encode(dst []byte, bitWidth int) []byte {
 	for _, run := range r {
-		dst = binary.AppendUvarint(dst, uint64(run.count)<<1)
-		for shift := 0; shift < bitWidth; shift += 8 {
-			dst = append(dst, byte(run.value>>shift))
-		}
+		dst = run.encode(dst, bitWidth)
+	}
+	return dst
+}
+
+func (r run) encode(dst []byte, bitWidth int) []byte {
+	dst = binary.AppendUvarint(dst, uint64(r.count)<<1)
+	for shift := 0; shift < bitWidth; shift += 8 {
+		dst = append(dst, byte(r.value>>shift))
 	}
 	return dst
 }

@@ -20,13 +20,16 @@ func TestEachMethodKeepsEveryWidth(t *testing.T) {
 			values, starts := make([]uint64, n), []int{0}
 			for i := 1; i < n; i++ {
 				values[i] = values[i-1] + random.Uint64()>>(64-width) - 3
+				if width%3 == 0 && i/40%2 == 0 || width == 1 {
+					values[i] = values[i-1]
+				}
 				if random.IntN(50) == 0 {
 					values[i], starts = random.Uint64(), append(starts, i, i)
 				}
 			}
 			for _, m := range []method{wholeBytes, fewestBits, plain, byteStreams} {
 				got := make([]uint64, n)
-				if err := decodeNumbers(got, (&numbers{block: new([blockDeltas]uint64)}).encode(nil, m, values, starts), m.encoding()); err != nil || !slices.Equal(got, values) {
+				if err := decodeNumbers(got, newNumbers().encode(nil, m, values, starts), m.encoding()); err != nil || !slices.Equal(got, values) {
 					t.Fatalf("method %d, %d values of %d bits: got others, and error %v", m, n, width, err)
 				}
 			}
@@ -92,7 +95,7 @@ func TestNarrowSelectionReadsLittleOfManyRowGroups(t *testing.T) {
 		t.Fatal(err)
 	}
 	f, err := open(d, files[0])
-	if err != nil || len(f.footer.RowGroups) < 3 {
+	if err != nil || len(f.groups) < 3 {
 		t.Fatalf("got error %v, or too few row groups for this test", err)
 	}
 	for _, c := range []struct {

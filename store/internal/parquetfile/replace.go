@@ -16,7 +16,10 @@ func Replace(ctx context.Context, dir disk.Dir, name, temporary string, info Inf
 	if err := merge.Each(ctx, rows, func(series *metric.Series) error { return out.Write(info, series) }); err != nil {
 		return err
 	}
-	for _, w := range out.writers {
+	if err := out.whole.Finish(); err != nil {
+		return err
+	}
+	for _, w := range out.files {
 		if err := w.close(); err != nil {
 			return err
 		}

@@ -58,13 +58,14 @@ func physicalType(typ metric.Type) format.Type {
 	return [...]format.Type{metric.Uint: format.Int64, metric.Int: format.Int64, metric.Float: format.Double, metric.Text: format.ByteArray}[typ]
 }
 
-func typeOf(e *format.SchemaElement) metric.Type {
+// typeOf takes whether a column has a converted type, which among integers only the unsigned have.
+func typeOf(physical format.Type, converted bool) metric.Type {
 	switch {
-	case e.Type.V == format.ByteArray:
+	case physical == format.ByteArray:
 		return metric.Text
-	case e.Type.V == format.Double:
+	case physical == format.Double:
 		return metric.Float
-	case e.ConvertedType.Valid:
+	case converted:
 		return metric.Uint
 	}
 	return metric.Int

@@ -1,50 +1,57 @@
 package parquetfile
 
 import (
-	"bufio"
-	"encoding/binary"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"slices"
-	"strconv"
 
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
-	"strobe/internal/disk"
 	"strobe/metric"
 )
 
 const (
-	// A reader holds one block of each file that it merges.
-	blockValues           = 256 << 10
-	fewestRows, mostRows  = 64, 8192
-	groupRows, groupBytes = 1 << 20, 16 << 20
+	fewestRows, mostRows = 64, 8192
+	groupRows            = 1 << 20
 	// A long series ends a block every longSeries rows, and at its own end. A block with the end of one
 	// series and the start of the next would span the whole day, and no query by time could skip it.
 	longSeries = 4096
 )
 
-// writer writes one file.
-type writer struct {
-	name   string
-	info   Info
-	schema *metric.Schema
+// blockRows returns the most rows that a page has. A reader holds one block of each file that it merges.
+func (i Info) blockRows(metrics int) int {
+	values := 256 << 10
+	if i.Window > 0 {
+		values *= 4 // a roll-up has several columns for each metric, and few are read at once
+	} else if i.Level == 0 {
+		values /= 2 // many are merged at once
+	}
+	return max(fewestRows, min(values/(keyColumns+metrics), mostRows))
+}
 
-	file      disk.File
-	out       *bufio.Writer
-	size      int64
-	blockRows int
-	thorough  bool
+// BlockBytes returns about how much memory it takes to read all columns of a file that has so many metrics.
+func (i Info) BlockBytes(metrics int) int64 {
+	return 9 * int64(i.blockRows(metrics)*(keyColumns+metrics))
+}
+
+// groupBytes returns the size at which a row group ends. Until then it is in memory, and one merge writes
+// a file of level 1 together with all its roll-ups.
+func (i Info) groupBytes() int {
+	switch {
+	case i.Level == 0, i.Level == 1 && i.Window > 0:
+		return 4 << 20
+	case i.Level == 1:
+		return 8 << 20
+	}
+	return 16 << 20
+}
+
+// writer encodes the rows of one file, or of one part of it, into row groups.
+type writer struct {
+	*output
+	part int
 	// groups are those being filled: the usual one, and that of a roll-up's summaryInstance.
 	groups  [2]*group
 	scratch scratch
-	footer  format.FileMetaData
-	// indexes go after the last row group. The footer's offsets count from their start until then.
-	columnIndexes, offsetIndexes []byte
-	indexed                      bool
 }
 
 type group struct {
@@ -54,43 +61,21 @@ type group struct {
 	starts         []int
 	node, instance string
 	seriesRows     int
-	pages          arena
+	// filling holds the pages that are being filled, and pages the finished ones.
+	filling, pages arena
+	// from and to enclose the times of all its rows so far.
+	from, to metric.Time
 	// keys is for the values of a key column.
 	keys []uint64
 }
 
-// create starts a file under a temporary name, and learns its times as it goes.
-func create(dir disk.Dir, name string, info Info, schema *metric.Schema) (*writer, error) {
-	file, err := dir.Create(name)
-	if err != nil {
-		return nil, err
-	}
-	info.From, info.To = metric.MaxTime, 0
-	w := &writer{
-		name: name, info: info, schema: schema, file: file, out: bufio.NewWriterSize(io.NewOffsetWriter(file, 0), 64<<10),
-		blockRows: max(fewestRows, min(blockValues/(keyColumns+len(schema.Metrics)), mostRows)),
-	}
-	if info.Window > 0 {
-		// A roll-up has several columns for each metric, and few are read at once.
-		w.blockRows = min(4*w.blockRows, mostRows)
-	}
-	w.put([]byte(magic))
-	return w, nil
-}
-
-// put leaves its error in w.out.
-func (w *writer) put(data []byte) {
-	_, _ = w.out.Write(data)
-	w.size += int64(len(data))
-}
-
 func (w *writer) groupOf(instance string) *group {
 	which := 0
-	if w.info.Window > 0 && instance == summaryInstance {
+	if w.isRollUp && instance == summaryInstance {
 		which = 1
 	}
 	if w.groups[which] == nil {
-		w.groups[which] = &group{}
+		w.groups[which] = &group{from: metric.MaxTime}
 		columns := columnsOf(w.schema)
 		// The padding keeps the columns' latest values from competing for the same few sets of the cache.
 		blocks := make([]struct {
@@ -99,8 +84,8 @@ func (w *writer) groupOf(instance string) *group {
 		}, len(columns))
 		w.groups[which].chunks = make([]chunk, 0, len(columns))
 		for i, m := range columns {
-			c := chunk{typ: m.Type, optional: isOptional(i), best: methodsFor(m.Type)[0]}
-			c.numbers.block, c.numbers.method = &blocks[i].values, c.best
+			c := chunk{typ: m.Type, optional: isOptional(i)}
+			c.numbers.block, c.numbers.arena, c.numbers.method = &blocks[i].values, &w.groups[which].filling, firstMethod(m.Type, w.codec)
 			if i <= jobColumn {
 				c.bounds = &format.ColumnIndex{}
 			}
@@ -112,8 +97,8 @@ func (w *writer) groupOf(instance string) *group {
 
 // write adds rows, which must have the file's columns and come in its order.
 func (w *writer) write(s *metric.Series) error {
-	w.info.From, w.info.To = min(w.info.From, s.Times[0]), max(w.info.To, s.Times[s.Len()-1])
 	g := w.groupOf(s.Instance)
+	g.from, g.to = min(g.from, s.Times[0]), max(g.to, s.Times[s.Len()-1])
 	begins := g.node != s.Node || g.instance != s.Instance
 	if begins {
 		if g.seriesRows > longSeries && g.pending > 0 {
@@ -139,7 +124,7 @@ func (w *writer) write(s *metric.Series) error {
 }
 
 func (w *writer) breakPages(g *group) error {
-	if bytes := w.endBlock(g); bytes >= groupBytes || g.rows >= groupRows {
+	if bytes := w.endBlock(g); bytes >= w.groupBytes || g.rows >= groupRows {
 		return w.endGroup(g)
 	}
 	return nil
@@ -196,14 +181,7 @@ func (g *group) add(s *metric.Series, from, to int, begins bool) {
 
 // endBlock returns about how much memory the group holds.
 func (w *writer) endBlock(g *group) (bytes int) {
-	b := block{firstRow: g.rows, rows: g.pending, starts: g.starts}
-	switch {
-	case w.thorough:
-	case w.info.Level == 0:
-		b.temporary, b.quick = true, 48*len(g.starts) > b.rows
-	case w.info.Level == 1 && w.info.Window > 0:
-		b.quick = 6*len(g.starts) > b.rows
-	}
+	b := block{firstRow: g.rows, rows: g.pending, starts: g.starts, codec: w.codec}
 	for i := range g.chunks {
 		c := &g.chunks[i]
 		c.endPage(&w.scratch, &b, &g.pages)
@@ -212,12 +190,15 @@ func (w *writer) endBlock(g *group) (bytes int) {
 			bytes += int(c.plainBytes)
 		}
 	}
+	g.filling.release()
 	g.rows, g.pending, g.starts = g.rows+g.pending, 0, g.starts[:0]
 	return bytes
 }
 
 func (w *writer) endGroup(g *group) error {
-	row := format.RowGroup{NumRows: int64(g.rows), FileOffset: w.size, Ordinal: int16(len(w.footer.RowGroups))}
+	defer w.lock()()
+	w.info.From, w.info.To = min(w.info.From, g.from), max(w.info.To, g.to)
+	row := format.RowGroup{NumRows: int64(g.rows), FileOffset: w.size, Columns: make([]format.ColumnChunk, 0, len(g.chunks))}
 	for _, column := range []int32{nodeColumn, instanceColumn, timeColumn} {
 		row.SortingColumns = append(row.SortingColumns, format.SortingColumn{ColumnIdx: column, NullsFirst: true})
 	}
@@ -229,7 +210,7 @@ func (w *writer) endGroup(g *group) error {
 		row.Columns, row.TotalByteSize = append(row.Columns, column), row.TotalByteSize+column.MetaData.TotalUncompressedSize
 	}
 	row.TotalCompressedSize = w.size - row.FileOffset
-	w.footer.RowGroups, w.footer.NumRows = append(w.footer.RowGroups, row), w.footer.NumRows+row.NumRows
+	w.written = append(w.written, writtenGroup{w.part, row})
 	g.rows = 0
 	g.pages.release()
 	return w.out.Flush()
@@ -237,10 +218,10 @@ func (w *writer) endGroup(g *group) error {
 
 func (w *writer) endChunk(c *chunk, name string, rows int) (column format.ColumnChunk, err error) {
 	defer c.reset()
-	start, dictionary := w.size, c.dictionary(&w.scratch)
+	start, dictionary := w.size, c.dictionary(&w.scratch, w.codec)
 	w.put(dictionary)
 	column.MetaData = format.ColumnMetaData{
-		Type: physicalType(c.typ), Encoding: append(c.encodings, format.RLE), PathInSchema: []string{name}, Codec: format.Zstd,
+		Type: physicalType(c.typ), Encoding: append(c.encodings, format.RLE), PathInSchema: []string{name}, Codec: w.codec,
 		NumValues: int64(rows), TotalUncompressedSize: c.plainBytes, TotalCompressedSize: int64(len(dictionary) + c.size),
 		DataPageOffset: w.size, Statistics: c.statistics(),
 	}
@@ -286,118 +267,12 @@ func (w *writer) finishGroup(g *group) error {
 	return w.endGroup(g)
 }
 
-// close makes the file durable.
-func (w *writer) close() error {
+// finish writes out all rows.
+func (w *writer) finish() error {
 	for _, g := range w.groups {
 		if err := w.finishGroup(g); err != nil {
 			return err
 		}
 	}
-	footer, err := w.completeFooter()
-	if err != nil {
-		return err
-	}
-	w.put(w.columnIndexes)
-	w.put(w.offsetIndexes)
-	w.put([]byte(checksum(footer)))
-	w.put(append(binary.LittleEndian.AppendUint32(footer, uint32(len(footer))), magic...))
-	if err := errors.Join(w.out.Flush(), w.file.Truncate(w.size), w.file.Sync()); err != nil {
-		return err
-	}
-	return w.file.Close()
-}
-
-func (w *writer) completeFooter() ([]byte, error) {
-	f := &w.footer
-	f.Version, f.CreatedBy, f.Schema = 2, "strobe", schemaElements(w.schema)
-	f.KeyValueMetadata = []format.KeyValue{
-		{Key: formatKey, Value: formatVersion},
-		{Key: intervalKey, Value: strconv.FormatInt(w.info.step().Microseconds(), 10)},
-	}
-	if w.info.Window == 0 {
-		described, err := json.Marshal(w.schema)
-		if err != nil {
-			return nil, err
-		}
-		f.KeyValueMetadata = append(f.KeyValueMetadata, format.KeyValue{Key: schemaKey, Value: string(described)})
-	} else {
-		f.KeyValueMetadata = append(f.KeyValueMetadata, format.KeyValue{Key: setKey, Value: w.info.Set})
-	}
-	for range f.Schema[1:] {
-		f.ColumnOrders = append(f.ColumnOrders, format.ColumnOrder{Value: &format.TypeDefinedOrder{}})
-	}
-	for _, row := range f.RowGroups {
-		for i := range row.Columns {
-			c := &row.Columns[i]
-			if c.OffsetIndexLength > 0 {
-				c.OffsetIndexOffset += w.size + int64(len(w.columnIndexes))
-			}
-			if c.ColumnIndexLength > 0 {
-				c.ColumnIndexOffset += w.size
-			}
-		}
-	}
-	return thrift.Marshal(&thrift.CompactProtocol{}, f)
-}
-
-// MultiWriter writes several files at once, and names them only when all are whole.
-type MultiWriter struct {
-	// Thorough compresses even the files that would usually be merged soon.
-	Thorough bool
-
-	dir disk.Dir
-	// prefix begins the files' temporary names.
-	prefix  string
-	writers []*writer
-	byInfo  map[Info]*writer
-}
-
-// NewMultiWriter returns a MultiWriter, which its caller must Abort unless Commit succeeds.
-func NewMultiWriter(dir disk.Dir, prefix string) *MultiWriter {
-	return &MultiWriter{dir: dir, prefix: prefix, byInfo: map[Info]*writer{}}
-}
-
-// Write adds rows to the file with the given info, whose From is to be any one
-// time of their day. The first rows decide the file's columns.
-func (s *MultiWriter) Write(info Info, rows *metric.Series) (err error) {
-	w := s.byInfo[info]
-	if w == nil {
-		w, err = create(s.dir, fmt.Sprint(s.prefix, len(s.writers)), info, rows.Schema)
-		if err != nil {
-			return err
-		}
-		w.thorough = s.Thorough
-		s.byInfo[info], s.writers = w, append(s.writers, w)
-	}
-	return w.write(rows)
-}
-
-// Commit makes the files durable and names them, those of raw rows last.
-func (s *MultiWriter) Commit() (files []Info, err error) {
-	for _, w := range s.writers {
-		if err := w.close(); err != nil {
-			return nil, err
-		}
-	}
-	for _, raw := range []bool{false, true} {
-		for _, w := range s.writers {
-			if (w.info.Window == 0) != raw {
-				continue
-			}
-			if err := s.dir.Rename(w.name, w.info.Name()); err != nil {
-				return nil, err
-			}
-			files = append(files, w.info)
-		}
-	}
-	s.writers = nil
-	return files, nil
-}
-
-// Abort removes what has not been placed: on a full disk, the journal needs the room more.
-func (s *MultiWriter) Abort() {
-	for _, w := range s.writers {
-		_ = w.file.Close()
-		_ = s.dir.Remove(w.name) // the next attempt overwrites it
-	}
+	return nil
 }

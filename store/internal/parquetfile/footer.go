@@ -1,0 +1,250 @@
+package parquetfile
+
+import (
+	"github.com/parquet-go/parquet-go/format"
+
+	"strobe/metric"
+)
+
+// The numbers of the fields in this file are those of parquet.thrift.
+
+// footer is as much of a file's metadata as it takes to choose row groups.
+type footer struct {
+	// schema has names and types alone. Parsing the rest would cost more than a small query does.
+	schema   metric.Schema
+	groups   []rowGroup
+	metadata map[string][]byte
+}
+
+type rowGroup struct {
+	rows int64
+	// keys are the bounds of the time, the node and the instance.
+	keys [sortedColumns]bounds
+	// chunks is the list of the columns' chunks, of which there are so many. It is parsed if the group is read.
+	chunks  []byte
+	columns int
+}
+
+// sortedColumns is the number of the first columns, by which rows are sorted and skipped.
+const sortedColumns = instanceColumn + 1
+
+// bounds are the statistics of a chunk or a page.
+type bounds struct {
+	least, greatest []byte
+	nulls           int64
+}
+
+// chunkInfo says where one column of a row group is.
+type chunkInfo struct {
+	bounds
+	codec format.CompressionCodec
+	// values counts nulls too.
+	values int64
+	// size is that of the dictionary and the pages. dictionaryAt is 0 if there is none.
+	dictionaryAt, pagesAt, size int64
+	offsetIndex, columnIndex    extent
+	// checksums are those of the two indexes.
+	checksums []byte
+}
+
+type extent struct{ offset, length int64 }
+
+// location is where a page is.
+type location struct {
+	extent
+	firstRow int64
+}
+
+func parseFooter(data []byte) (f footer, _ error) {
+	r := newThriftReader(data)
+	f.metadata = map[string][]byte{}
+	r.fields(func(field int) bool {
+		switch field {
+		case 2:
+			f.schema.Metrics = r.metrics()
+		case 4:
+			r.each(func(int) { f.groups = append(f.groups, r.rowGroup(data)) })
+		case 5:
+			r.keyValues(func(key, value []byte) { f.metadata[string(key)] = value })
+		default:
+			return false
+		}
+		return true
+	})
+	return f, r.Err()
+}
+
+// metrics reads a list of SchemaElement, of which the root and the key columns come first.
+func (r *thriftReader) metrics() []metric.Metric {
+	length, _ := r.list()
+	all := make([]metric.Metric, length)
+	for i := range all {
+		var physical format.Type
+		converted := false
+		r.fields(func(field int) bool {
+			switch field {
+			case 1:
+				physical = format.Type(r.Varint())
+			case 4:
+				all[i].Name = string(r.Bytes())
+			default:
+				converted = converted || field == 6
+				return false
+			}
+			return true
+		})
+		all[i].Type = typeOf(physical, converted)
+	}
+	return all[min(1+keyColumns, len(all)):]
+}
+
+// rowGroup reads a RowGroup. The reader's data must be the end of footer.
+func (r *thriftReader) rowGroup(footer []byte) (g rowGroup) {
+	r.fields(func(field int) bool {
+		switch field {
+		case 1:
+			g.chunks = footer[len(footer)-r.Len():]
+			r.each(func(i int) {
+				if i < len(g.keys) {
+					g.keys[i] = r.chunk().bounds
+				} else {
+					r.skip(thriftStruct, 0)
+				}
+				g.columns++
+			})
+		case 3:
+			g.rows = r.Varint()
+		default:
+			return false
+		}
+		return true
+	})
+	return g
+}
+
+// chunk reads a ColumnChunk.
+func (r *thriftReader) chunk() (c chunkInfo) {
+	r.fields(func(field int) bool {
+		switch field {
+		case 3:
+			r.columnMetadata(&c)
+		case 4:
+			c.offsetIndex.offset = r.Varint()
+		case 5:
+			c.offsetIndex.length = r.Varint()
+		case 6:
+			c.columnIndex.offset = r.Varint()
+		case 7:
+			c.columnIndex.length = r.Varint()
+		default:
+			return false
+		}
+		return true
+	})
+	return c
+}
+
+func (r *thriftReader) columnMetadata(c *chunkInfo) {
+	r.fields(func(field int) bool {
+		switch field {
+		case 4:
+			c.codec = format.CompressionCodec(r.Varint())
+		case 5:
+			c.values = r.Varint()
+		case 7:
+			c.size = r.Varint()
+		case 8:
+			r.keyValues(func(key, value []byte) {
+				if string(key) == checksumsKey {
+					c.checksums = value
+				}
+			})
+		case 9:
+			c.pagesAt = r.Varint()
+		case 11:
+			c.dictionaryAt = r.Varint()
+		case 12:
+			c.bounds = r.statistics()
+		default:
+			return false
+		}
+		return true
+	})
+}
+
+func (r *thriftReader) statistics() (b bounds) {
+	r.fields(func(field int) bool {
+		switch field {
+		case 3:
+			b.nulls = r.Varint()
+		case 5:
+			b.greatest = r.Bytes()
+		case 6:
+			b.least = r.Bytes()
+		default:
+			return false
+		}
+		return true
+	})
+	return b
+}
+
+// parseOffsetIndex returns the locations of a column's pages.
+func parseOffsetIndex(data []byte) (pages []location, _ error) {
+	r := newThriftReader(data)
+	r.fields(func(field int) bool {
+		if field != 1 {
+			return false
+		}
+		length, _ := r.list()
+		pages = make([]location, length)
+		for i := range pages {
+			r.location(&pages[i])
+		}
+		return true
+	})
+	return pages, r.Err()
+}
+
+func (r *thriftReader) location(page *location) {
+	r.fields(func(field int) bool {
+		switch field {
+		case 1:
+			page.offset = r.Varint()
+		case 2:
+			page.length = r.Varint()
+		case 3:
+			page.firstRow = r.Varint()
+		default:
+			return false
+		}
+		return true
+	})
+}
+
+// parseColumnIndex returns the bounds of each of a column's pages.
+func parseColumnIndex(data []byte, pages int) ([]bounds, error) {
+	r, all := newThriftReader(data), make([]bounds, pages)
+	eachPage := func(read func(*bounds)) {
+		if length, _ := r.list(); length != pages {
+			r.Fail(errThrift)
+		}
+		for i := range all {
+			read(&all[i])
+		}
+	}
+	r.fields(func(field int) bool {
+		switch field {
+		case 2:
+			eachPage(func(b *bounds) { b.least = r.Bytes() })
+		case 3:
+			eachPage(func(b *bounds) { b.greatest = r.Bytes() })
+		case 5:
+			eachPage(func(b *bounds) { b.nulls = r.Varint() })
+		default:
+			return false
+		}
+		return true
+	})
+	return all, r.Err()
+}

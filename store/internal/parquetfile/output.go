@@ -1,0 +1,130 @@
+package parquetfile
+
+import (
+	"bufio"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
+
+	"strobe/internal/disk"
+	"strobe/metric"
+)
+
+// output is a file that is being written. The writers of its parts add row groups as they fill, and the
+// footer lists them in the order of the parts.
+type output struct {
+	name                  string
+	schema                *metric.Schema
+	codec                 format.CompressionCodec
+	isRollUp              bool
+	blockRows, groupBytes int
+
+	// mutex guards the rest.
+	mutex
+	info    Info
+	file    disk.File
+	out     *bufio.Writer
+	size    int64
+	written []writtenGroup
+	// indexes go after the last row group. The footer's offsets count from their start until then.
+	columnIndexes, offsetIndexes []byte
+	indexed                      bool
+}
+
+type writtenGroup struct {
+	part int
+	format.RowGroup
+}
+
+// mutex is a lock that may be held while the disk is waited for. Simulated time passes only if that is done on a channel.
+type mutex chan struct{}
+
+func (m mutex) lock() (unlock func()) {
+	m <- struct{}{}
+	return func() { <-m }
+}
+
+// create starts a file under a temporary name, and learns its times as it goes. A file of
+// level 0 gets Snappy, which takes a fraction of zstd's time: it is read once, and replaced within minutes.
+func create(dir disk.Dir, name string, info Info, schema *metric.Schema) (*output, error) {
+	file, err := dir.Create(name)
+	if err != nil {
+		return nil, err
+	}
+	info.From, info.To = metric.MaxTime, 0
+	w := &output{
+		name: name, schema: schema, codec: format.Zstd, isRollUp: info.Window > 0, blockRows: info.blockRows(len(schema.Metrics)), groupBytes: info.groupBytes(),
+		mutex: make(mutex, 1), info: info, file: file, out: bufio.NewWriterSize(io.NewOffsetWriter(file, 0), 64<<10),
+	}
+	if info.Level == 0 {
+		w.codec = format.Snappy
+	}
+	w.put([]byte(magic))
+	return w, nil
+}
+
+// put leaves its error in w.out.
+func (w *output) put(data []byte) {
+	_, _ = w.out.Write(data)
+	w.size += int64(len(data))
+}
+
+// close makes the file durable. Its writers must have finished.
+func (w *output) close() error {
+	footer, err := w.completeFooter()
+	if err != nil {
+		return err
+	}
+	w.put(w.columnIndexes)
+	w.put(w.offsetIndexes)
+	w.put([]byte(checksum(footer)))
+	w.put(append(binary.LittleEndian.AppendUint32(footer, uint32(len(footer))), magic...))
+	if err := errors.Join(w.out.Flush(), w.file.Truncate(w.size), w.file.Sync()); err != nil {
+		return err
+	}
+	return w.file.Close()
+}
+
+func (w *output) completeFooter() ([]byte, error) {
+	f := &format.FileMetaData{}
+	slices.SortStableFunc(w.written, func(a, b writtenGroup) int { return a.part - b.part })
+	for i, group := range w.written {
+		group.Ordinal = int16(i)
+		f.RowGroups, f.NumRows = append(f.RowGroups, group.RowGroup), f.NumRows+group.NumRows
+	}
+	f.Version, f.CreatedBy, f.Schema = 2, "strobe", schemaElements(w.schema)
+	f.KeyValueMetadata = []format.KeyValue{
+		{Key: formatKey, Value: formatVersion},
+		{Key: intervalKey, Value: strconv.FormatInt(w.info.step().Microseconds(), 10)},
+	}
+	if w.info.Window == 0 {
+		described, err := json.Marshal(w.schema)
+		if err != nil {
+			return nil, err
+		}
+		f.KeyValueMetadata = append(f.KeyValueMetadata, format.KeyValue{Key: schemaKey, Value: string(described)})
+	} else {
+		f.KeyValueMetadata = append(f.KeyValueMetadata, format.KeyValue{Key: setKey, Value: w.info.Set})
+	}
+	for range f.Schema[1:] {
+		f.ColumnOrders = append(f.ColumnOrders, format.ColumnOrder{Value: &format.TypeDefinedOrder{}})
+	}
+	for _, row := range f.RowGroups {
+		for i := range row.Columns {
+			c := &row.Columns[i]
+			if c.OffsetIndexLength > 0 {
+				c.OffsetIndexOffset += w.size + int64(len(w.columnIndexes))
+			}
+			if c.ColumnIndexLength > 0 {
+				c.ColumnIndexOffset += w.size
+			}
+		}
+	}
+	return thrift.Marshal(&thrift.CompactProtocol{}, f)
+}
