@@ -80,7 +80,7 @@ func (a Arrivals) mayBeRunning(job *metric.Job, age time.Duration) bool {
 
 func (a Arrivals) rowsAreDue(job *metric.Job, progress *store.Progress) bool {
 	return slices.ContainsFunc(job.Spans, func(span metric.Span) bool {
-		node, reports := progress.Nodes[span.Node]
+		node, reports := progress.Node(span.Node)
 		if !reports {
 			return false
 		}
@@ -125,7 +125,8 @@ func (a Arrivals) ScoredTooSoon(run *store.Run) bool {
 	}
 	progress := a.Progress()
 	return run.Scored.At < a.meteredAt(&run.Job) || slices.ContainsFunc(run.Spans, func(span metric.Span) bool {
-		return run.Scored.At < lastTickOf(&span, progress.Nodes[span.Node]).Add(tickSpread)
+		node, _ := progress.Node(span.Node)
+		return run.Scored.At < lastTickOf(&span, node).Add(tickSpread)
 	})
 }
 

@@ -20,12 +20,16 @@ func endedJob() metric.Job {
 	return metric.Job{Start: ended.Add(-time.Minute), End: ended, Spans: []metric.Span{{Node: "n1", From: ended.Add(-time.Minute), To: ended}}}
 }
 
+func onlyN1(progress store.NodeProgress) func(string) (store.NodeProgress, bool) {
+	return func(name string) (store.NodeProgress, bool) { return progress, name == "n1" }
+}
+
 func TestProvisional(t *testing.T) {
 	const s = time.Second
-	heard := func(until, interval time.Duration) map[string]store.NodeProgress {
-		return map[string]store.NodeProgress{"n1": {LastTick: ended.Add(until), JobInterval: interval}}
+	heard := func(until, interval time.Duration) func(string) (store.NodeProgress, bool) {
+		return onlyN1(store.NodeProgress{LastTick: ended.Add(until), JobInterval: interval})
 	}
-	stopped := map[string]store.NodeProgress{"n1": {LastTick: ended, Stopped: true}}
+	stopped := onlyN1(store.NodeProgress{LastTick: ended, Stopped: true})
 	running := func(job *metric.Job) { job.Running = true }
 	scheduled := func(job *metric.Job) { job.Allocations = []metric.Allocation{{}} }
 	for _, c := range []struct {
@@ -90,7 +94,7 @@ func TestAJobThatMayHaveBeenKilledIsNotToldToAskForLess(t *testing.T) {
 
 func TestScoresFromBeforeTheLastReadingDoNotStand(t *testing.T) {
 	progress := func() store.Progress {
-		return store.Progress{Nodes: map[string]store.NodeProgress{"n1": {JobInterval: 30 * time.Second}}}
+		return store.Progress{Nodes: onlyN1(store.NodeProgress{JobInterval: 30 * time.Second})}
 	}
 	for scoredAfter, want := range map[time.Duration]bool{5 * time.Second: true, 35 * time.Second: false} {
 		run := store.Run{Job: endedJob(), Scored: &metric.Scored{At: ended.Add(scoredAfter)}}

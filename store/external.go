@@ -120,5 +120,7 @@ func rollUpRaw(ctx context.Context, raw RawRows, selection *Selection, day journ
 // ViewOfJobs returns a View that has only these records. Those that name no cluster belong to the given one.
 // Its errors call it by the name of its source.
 func ViewOfJobs(source, cluster string, names *NodeNames, records JobRecords) View {
-	return &Reader{dir: disk.OS(source), manifest: &manifest{Cluster: cluster}, jobs: records, resolveNames: func() *NodeNames { return names }}
+	r := detachedReader(disk.OS(source), &manifest{Cluster: cluster}, records)
+	r.resolveNames = func() *NodeNames { return names }
+	return r
 }

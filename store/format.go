@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"strobe/internal/disk"
+	"strobe/store/internal/jobindex"
 	"strobe/store/internal/statefile"
 )
 
@@ -13,7 +14,7 @@ import (
 const firstFormat, formatVersion = 1, 2
 
 func (m *manifest) save(dir disk.Dir) error {
-	m.Format = formatVersion
+	m.Format, m.Running = formatVersion, jobindex.SortRunning(m.Running)
 	return statefile.Save(dir, manifestName, m)
 }
 

@@ -29,7 +29,7 @@ func readPolled(dir disk.Dir) metric.Time {
 
 // JobIndex opens the index, for a caller that looks up many jobs and then closes it.
 func (r *Reader) JobIndex() *jobindex.Index {
-	index := jobindex.Open(r.dir, r.manifest.JobFiles, r.jobs, &r.jobMemo, r.manifest.Cluster)
+	index := jobindex.Open(r.dir, r.manifest.JobFiles, r.jobs().Changes, &r.jobMemo, r.manifest.Cluster)
 	index.Names, index.Polled = r.names(), r.polled
 	return index
 }
@@ -109,7 +109,7 @@ func (r *Reader) complete(index *jobindex.Index, runs ...*Run) {
 	var period metric.Period
 	for _, run := range runs {
 		// A damaged journal loses only recent records, so a run that has ended and been scored is not affected.
-		run.Damaged = index.Lost(run) || index.WasLost(run) || len(r.damage) > 0 && (run.Running || run.Scored == nil)
+		run.Damaged = index.Lost(run) || index.WasLost(run) || len(r.jobs().damage) > 0 && (run.Running || run.Scored == nil)
 		period = period.Widen(metric.Period{From: run.Start, To: run.End})
 	}
 	index.Complete(runs...)
@@ -143,7 +143,7 @@ func runAt(runs []Run, at metric.Time) *Run {
 }
 
 func (r *Reader) jobDamage(index *jobindex.Index) []error {
-	found := slices.Clone(r.damage)
+	found := slices.Clone(r.jobs().damage)
 	for _, err := range index.Damaged {
 		found = append(found, err)
 	}
@@ -176,7 +176,7 @@ func (r *Reader) JobLogStart() int64 { return r.manifest.JobFiles.Start() }
 
 // RecentJobs returns the jobs that are running, or whose records have not reached
 // the index yet. Each has a number that changes when it gets another record.
-func (r *Reader) RecentJobs() map[string]uint64 { return r.jobs.Recent() }
+func (r *Reader) RecentJobs() map[string]uint64 { return r.jobs().Recent() }
 
 // AppendAccounting adds records of the scheduler's, and returns once they are durable.
 func (w *Writer) AppendAccounting(ctx context.Context, records ...metric.Accounting) error {

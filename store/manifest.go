@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"encoding/json"
@@ -50,9 +51,10 @@ type manifest struct {
 	// Added says who has added the columns of Sets, so that a restart gives no node a new allowance.
 	Added    addedColumns   `json:"added_columns,omitempty"`
 	JobFiles jobindex.Sizes `json:"job_files"`
-	Running  []metric.Span  `json:"running,omitempty"`
 	Imported imports        `json:"imported,omitempty"`
 	Late     imports        `json:"late,omitempty"`
+	// Running comes last, so that splitManifest finds it.
+	Running []metric.Span `json:"running,omitempty"`
 
 	// text is the file as it was read.
 	text []byte
@@ -84,8 +86,11 @@ func readManifest(dir disk.Dir) (*manifest, error) {
 	return parseManifest(dir, data)
 }
 
-func manifestBytes(dir disk.Dir) ([]byte, error) {
-	data, err := statefile.Read(dir, manifestName)
+func manifestBytes(dir disk.Dir) ([]byte, error) { return rereadManifest(dir, nil) }
+
+// rereadManifest takes the bytes of a sound manifest from earlier, or nil.
+func rereadManifest(dir disk.Dir, earlier []byte) ([]byte, error) {
+	data, err := statefile.Reread(dir, manifestName, earlier)
 	if data != nil && err != nil {
 		// What is wrong within the file says more than its age does.
 		_, parseErr := parseManifest(dir, data)
@@ -146,6 +151,25 @@ func parseManifest(dir disk.Dir, data []byte) (*manifest, error) {
 		return nil, damage.Errorf(dir, "%s is not the manifest of a Strobe store", dir.Path(manifestName))
 	}
 	return m, nil
+}
+
+// splitManifest is parseManifest, but may leave Running to the function that it returns. On a large cluster that is nearly
+// all of the file, and only questions about jobs need it.
+func splitManifest(dir disk.Dir, data []byte) (_ *manifest, running func() ([]metric.Span, error), _ error) {
+	// No other member that can be the last is an array. If the key is found within another member, the rest fails to parse.
+	rest, spans, found := bytes.Cut(statefile.Members(data), []byte(`,"running":`))
+	if found && bytes.HasSuffix(spans, []byte("]")) {
+		if m, err := parseManifest(dir, append(slices.Clip(rest), '}')); err == nil {
+			m.text = data
+			return m, func() ([]metric.Span, error) {
+				open := make([]metric.Span, 0, bytes.Count(spans, []byte(`"node":`)))
+				err := statefile.Parse(dir, manifestName, spans, &open)
+				return open, err
+			}, nil
+		}
+	}
+	m, err := parseManifest(dir, data)
+	return m, func() ([]metric.Span, error) { return m.Running, nil }, err
 }
 
 // manifestOrNew returns the manifest, or one for a new store if dir holds

@@ -48,7 +48,7 @@ func (r *Reader) NodeNames(context.Context) (*NodeNames, error) {
 
 // AsStored returns a Reader whose rows and runs have the names that they arrived with.
 func (r *Reader) AsStored() *Reader {
-	return &Reader{dir: r.dir, manifest: r.manifest, live: r.live, jobs: r.jobs, rolled: r.rolled, polled: r.polled, damage: r.damage}
+	return &Reader{dir: r.dir, manifest: r.manifest, archived: r.archived, live: r.live, jobs: r.jobs, rolled: r.rolled, polled: r.polled, damage: r.damage}
 }
 
 func (r *Reader) names() *NodeNames {
@@ -68,8 +68,11 @@ type nodeFiles struct {
 
 // refresh reads the files, and reports whether they have changed.
 func (f *nodeFiles) refresh(dir disk.Dir) (changed bool) {
-	claims, claimsErr := statefile.Read(dir, claimsName)
-	decisions, decisionsErr := statefile.Read(dir, decisionsName)
+	if f.damage != nil {
+		f.claimsText, f.decisionsText = nil, nil
+	}
+	claims, claimsErr := statefile.Reread(dir, claimsName, f.claimsText)
+	decisions, decisionsErr := statefile.Reread(dir, decisionsName, f.decisionsText)
 	err := errors.Join(claimsErr, decisionsErr)
 	if err == nil && f.damage == nil && bytes.Equal(claims, f.claimsText) && bytes.Equal(decisions, f.decisionsText) {
 		return false
@@ -124,13 +127,17 @@ func isOfNodes(schema *metric.Schema) bool {
 // addToInventory takes a segment's names. For those that isExact rejects, it takes whole days, which is much quicker than finding their ticks.
 func addToInventory(inventory nodenames.Inventory, segment *journal.Segment, isExact func(name string) bool) {
 	addStreams(inventory, segment, isExact)
-	for i := range segment.Positions {
-		inventory.SetLastTick(segment.Positions[i].Node, segment.Positions[i].LastTime)
-	}
+	setLastTicks(inventory, segment)
 	for i := range segment.Accounting {
 		for _, name := range segment.Accounting[i].Nodes {
 			inventory.Scheduled[name] = true
 		}
+	}
+}
+
+func setLastTicks(inventory nodenames.Inventory, segment *journal.Segment) {
+	for i := range segment.Positions {
+		inventory.SetLastTick(segment.Positions[i].Node, segment.Positions[i].LastTime)
 	}
 }
 
@@ -153,13 +160,19 @@ func addStreams(inventory nodenames.Inventory, segment *journal.Segment, isExact
 
 func everyName(string) bool { return true }
 
-// useNodeNames has a new Reader resolve its names when it first needs them.
-func (r *Reader) useNodeNames(files nodeFiles, archived func() nodenames.Inventory) {
-	r.nodeFiles, r.archivedNodes = files, archived
+// useNodeNames has a new Reader resolve its names when it first needs them, unless those of an earlier one still hold.
+func (r *Reader) useNodeNames(files nodeFiles, earlier *latest[*NodeNames]) {
+	r.nodeFiles = files
 	r.resolveNames = sync.OnceValue(func() *NodeNames {
-		names := nodenames.Resolve(r.nodeFacts(func(string) bool { return false }))
+		names, seen, ok := earlier.get(r.live)
+		if ok && !addsNames(names.Facts().Inventory, r.live, seen) {
+			earlier.set(names, r.live)
+			return withLastTicks(names, r.live)
+		}
+		names = nodenames.Resolve(r.nodeFacts(func(string) bool { return false }))
 		contested := names.Contested()
 		if len(contested) == 0 {
+			earlier.set(names, r.live)
 			return names
 		}
 		facts := r.nodeFacts(func(name string) bool {
@@ -172,8 +185,39 @@ func (r *Reader) useNodeNames(files nodeFiles, archived func() nodenames.Invento
 	})
 }
 
+// addsNames reports whether what segments have gained since some snapshots would change more than the last ticks in
+// an inventory of whole days.
+func addsNames(inventory nodenames.Inventory, live, seen []*journal.Segment) bool {
+	for i, segment := range live {
+		for stream := range segment.StreamsSince(seen[i]) {
+			if isOfNodes(stream.Schema) && !inventory.HasRows(stream.Node, stream.Day.Start(), (stream.Day+1).Start()-1) {
+				return true
+			}
+		}
+		for j := len(seen[i].Positions); j < len(segment.Positions); j++ {
+			if _, known := inventory.Senders[segment.Positions[j].Node]; !known {
+				return true
+			}
+		}
+		for _, a := range segment.Accounting[len(seen[i].Accounting):] {
+			if slices.ContainsFunc(a.Nodes, func(name string) bool { return !inventory.Scheduled[name] }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func withLastTicks(names *NodeNames, live []*journal.Segment) *NodeNames {
+	return names.WithLastTicks(func(inventory nodenames.Inventory) {
+		for _, segment := range live {
+			setLastTicks(inventory, segment)
+		}
+	})
+}
+
 func (r *Reader) nodeFacts(isExact func(name string) bool) NodeFacts {
-	facts := NodeFacts{Inventory: r.archivedNodes().Clone(), Claims: r.nodeFiles.claims, Decisions: r.nodeFiles.decisions}
+	facts := NodeFacts{Inventory: r.archived.inventory().Clone(), Claims: r.nodeFiles.claims, Decisions: r.nodeFiles.decisions}
 	for _, segment := range r.live {
 		addToInventory(facts.Inventory, segment, isExact)
 	}

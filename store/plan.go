@@ -15,6 +15,13 @@ import (
 
 var errStale = errors.New("the store has been compacted since this query began, too long ago; run it again")
 
+func staleIfRemoved(err error) error {
+	if errors.Is(err, journal.ErrRemoved) {
+		return errStale
+	}
+	return err
+}
+
 // tiers returns the windows of raw rows and of each roll-up.
 func tiers() []time.Duration { return append([]time.Duration{0}, rollup.Windows()...) }
 

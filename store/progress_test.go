@@ -13,8 +13,8 @@ func TestProgressGoesByANodesLatestTick(t *testing.T) {
 	b.Settled = at(40)
 	put(t, w, producer("n1", "a", 0), b)
 	expect := func(when string) {
-		if got := mustRead(t, dir).Progress().Nodes["n1"].LastTick; got != at(100) {
-			t.Errorf("%s, the last tick is %s", when, got)
+		if got, _ := mustRead(t, dir).Progress().Nodes("n1"); got.LastTick != at(100) {
+			t.Errorf("%s, the last tick is %s", when, got.LastTick)
 		}
 	}
 	expect("in the journal")

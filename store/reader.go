@@ -12,19 +12,19 @@ import (
 	"strobe/store/internal/jobindex"
 	"strobe/store/internal/journal"
 	"strobe/store/internal/merge"
-	"strobe/store/internal/nodenames"
 )
 
 // Reader is a store as it was at one moment, rows in the journal included. It
 // takes no lock and changes nothing, so it works beside a running Writer. It is
 // safe for concurrent use.
 type Reader struct {
-	dir      disk.Dir
+	dir disk.Dir
+	// manifest may lack Running.
 	manifest *manifest
-	// live are the segments that are not archived yet. jobs are the records that the job index
-	// lacks: those in these segments, and the open spans.
+	archived *archived
+	// live are the segments that are not archived yet.
 	live    []*journal.Segment
-	jobs    jobindex.Changes
+	jobs    func() *liveJobs
 	jobMemo jobindex.Memo
 	// rolled is the Rolled watermark. It was read before the manifest, so it is not after Archived.
 	rolled uint64
@@ -34,9 +34,8 @@ type Reader struct {
 	damage []error
 
 	// These are unset in a Reader that takes each name for a node.
-	nodeFiles     nodeFiles
-	archivedNodes func() nodenames.Inventory
-	resolveNames  func() *NodeNames
+	nodeFiles    nodeFiles
+	resolveNames func() *NodeNames
 }
 
 // OpenReader opens the store in dir.
@@ -46,9 +45,15 @@ func OpenReader(dir string) (*Reader, error) { return OpenReaderOn(disk.OS(dir))
 func OpenReaderOrEmpty(dir string) (*Reader, error) {
 	r, err := OpenReader(dir)
 	if errors.Is(err, ErrNoStore) {
-		return &Reader{dir: disk.OS(dir), manifest: &manifest{}}, nil
+		return detachedReader(disk.OS(dir), &manifest{}, JobRecords{}), nil
 	}
 	return r, err
+}
+
+// detachedReader has no rows, and no jobs but those of the records.
+func detachedReader(dir disk.Dir, m *manifest, records JobRecords) *Reader {
+	jobs := &liveJobs{Changes: records}
+	return &Reader{dir: dir, manifest: m, archived: newArchived(dir, m, nil), jobs: func() *liveJobs { return jobs }}
 }
 
 // OpenReaderOn is OpenReader for a directory that need not be the operating system's.

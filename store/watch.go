@@ -11,8 +11,6 @@ import (
 	"strobe/metric"
 	"strobe/store/internal/jobindex"
 	"strobe/store/internal/journal"
-	"strobe/store/internal/ledger"
-	"strobe/store/internal/nodenames"
 )
 
 // latestSegments is how many are usually live at most. More are waiting only while the archive is behind, as after an import.
@@ -33,9 +31,10 @@ type Watcher struct {
 	rolled   uint64
 	polled   metric.Time
 	tails    map[uint64]*tail
-	// archivedNodes gives the inventory that goes with the manifest, and reads it once.
-	archivedNodes func() nodenames.Inventory
-	nodeFiles     nodeFiles
+	archived *archived
+	// names are those of the latest Readers, since the manifest or the nodeFiles last changed.
+	names     *latest[*NodeNames]
+	nodeFiles nodeFiles
 	// fault says that the journal lacks something, or that a repair is unfinished.
 	fault error
 	// last is nil if something has changed since it was made.
@@ -85,7 +84,10 @@ func (w *Watcher) Reader() (*Reader, error) {
 		if fault != nil || w.fault != nil {
 			w.fault, w.last = fault, nil
 		}
-		if changed := w.nodeFiles.refresh(w.dir); changed || w.last == nil {
+		if w.nodeFiles.refresh(w.dir) {
+			w.names, w.last = new(latest[*NodeNames]), nil
+		}
+		if w.last == nil {
 			w.last = w.newReader(live)
 		}
 		return w.last, nil
@@ -126,15 +128,13 @@ func (w *Watcher) directory(number uint64, spare []byte) ([]byte, error) {
 	return t.growing.Directory(spare), nil
 }
 
-// drop lets go of the segments that have been archived, without waiting for the next call of Reader.
-func (w *Watcher) drop(archived uint64) {
+// drop lets go of the segments up to one, which has been archived, without waiting for the next call of Reader.
+func (w *Watcher) drop(through uint64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for number := range w.tails {
-		if number <= archived {
-			delete(w.tails, number)
-			w.last = nil
-		}
+	maps.DeleteFunc(w.tails, func(number uint64, _ *tail) bool { return number <= through })
+	if w.manifest != nil && w.manifest.Archived < through {
+		w.manifest, w.archived, w.names, w.last = nil, nil, nil, nil
 	}
 }
 
@@ -148,7 +148,11 @@ func (w *Watcher) tailOf(number uint64) *tail {
 func (w *Watcher) readManifest() (moved bool, err error) {
 	// The watermarks are read first, so that they are not ahead. A scan reports their damage.
 	watermarks, _ := readWatermarks(w.dir)
-	text, err := manifestBytes(w.dir)
+	var earlier []byte
+	if w.manifest != nil {
+		earlier = w.manifest.text
+	}
+	text, err := rereadManifest(w.dir, earlier)
 	if err != nil {
 		return false, err
 	}
@@ -158,7 +162,7 @@ func (w *Watcher) readManifest() (moved bool, err error) {
 	if w.manifest != nil && bytes.Equal(text, w.manifest.text) {
 		return false, nil
 	}
-	m, err := parseManifest(w.dir, text)
+	m, running, err := splitManifest(w.dir, text)
 	if err != nil {
 		return false, err
 	}
@@ -166,7 +170,7 @@ func (w *Watcher) readManifest() (moved bool, err error) {
 		w.tails = nil // another store, or a backup, has taken its place
 	}
 	w.manifest, w.last = m, nil
-	w.archivedNodes = sync.OnceValue(func() nodenames.Inventory { return loadInventory(w.dir, m, false) })
+	w.archived, w.names = newArchived(w.dir, m, running), new(latest[*NodeNames])
 	return true, nil
 }
 
@@ -201,7 +205,7 @@ func (w *Watcher) readJournal() (live []*journal.Segment, err error) {
 func (w *Watcher) newReader(live []*journal.Segment) *Reader {
 	m := *w.manifest
 	m.Sets = maps.Clone(m.Sets)
-	r := &Reader{dir: w.dir, manifest: &m, live: live, rolled: w.rolled, polled: w.polled}
+	r := &Reader{dir: w.dir, manifest: &m, archived: w.archived, live: live, rolled: w.rolled, polled: w.polled}
 	for _, number := range slices.Sorted(maps.Keys(w.tails)) {
 		if err := w.tails[number].damage; err != nil {
 			r.damage = append(r.damage, err)
@@ -213,11 +217,10 @@ func (w *Watcher) newReader(live []*journal.Segment) *Reader {
 	if err := w.nodeFiles.damage; err != nil {
 		r.damage = append(r.damage, err)
 	}
-	r.useNodeNames(w.nodeFiles, w.archivedNodes)
-	running := ledger.Spans(m.Running, live, func(segment *journal.Segment, closed []metric.Span) {
+	for _, segment := range live {
 		m.learn(segment)
-		r.jobs.Add(segment, closed)
-	})
-	r.jobs.Spans = append(r.jobs.Spans, running...)
+	}
+	r.useNodeNames(w.nodeFiles, w.names)
+	r.jobs = sync.OnceValue(r.readLiveJobs)
 	return r
 }

@@ -19,7 +19,8 @@ type Decoder struct {
 	// spare has the rows from before a Restart.
 	spare []metric.Row
 	// job is the ID that was read last. Rows share its memory, which also makes comparing them free.
-	job string
+	job       string
+	truncated bool
 }
 
 // NewDecoder returns a Decoder for a valid schema.
@@ -29,7 +30,7 @@ func NewDecoder(schema *metric.Schema, interval time.Duration) *Decoder {
 
 // Restart readies the Decoder for another stream with its schema, and keeps its memory.
 func (d *Decoder) Restart(interval time.Duration) {
-	d.spare, d.chain = d.last.Rows, nil
+	d.spare, d.chain, d.truncated = d.last.Rows, nil, false
 	d.last = metric.Table{Schema: d.last.Schema, Interval: interval}
 }
 
@@ -49,16 +50,13 @@ func (d *Decoder) DecodeWithOrigin(r *Reader) (*metric.Table, metric.Origin, err
 // Decode reads one table, which is good until the next call and must not be
 // changed. After an error the Decoder is useless.
 func (d *Decoder) Decode(r *Reader) (*metric.Table, error) {
-	d.step++
-	t := &d.last
-	t.Time = t.Time.Add(t.Interval) + metric.Time(r.Varint())
-	t.Offset = metric.NoOffset
-	if offset := r.Uvarint(); offset > 0 {
-		t.Offset = metric.Offset(unzigzag(offset - 1))
-	}
-	if rows := r.Count("the number of rows", min(d.maxRows(), r.Len())+1); rows > 0 {
+	d.decodeTime(r)
+	if rows := r.Count("the number of rows", min(d.maxRows(), r.Len())+1); rows > 0 && d.truncated {
+		return nil, ErrTruncated
+	} else if rows > 0 {
 		d.decodeInstances(r, rows-1)
 	}
+	t := &d.last
 	for i := 0; i < len(t.Rows) && r.Err() == nil; i++ {
 		d.decodeRow(r, &t.Rows[i])
 	}
@@ -69,6 +67,26 @@ func (d *Decoder) Decode(r *Reader) (*metric.Table, error) {
 		return nil, fmt.Errorf("set %s: %w", t.Schema.Set, r.Err())
 	}
 	return t, nil
+}
+
+// ErrTruncated is Decode's error for a table that lists its instances anew, and so may refer to rows that Truncate has dropped.
+var ErrTruncated = errors.New("the instances have changed since rows were dropped")
+
+// Truncate has Decode give only the first rows of each table until the next Restart, and leave the rest of its bytes unread.
+func (d *Decoder) Truncate(rows int) {
+	if rows < len(d.last.Rows) {
+		d.last.Rows, d.truncated = d.last.Rows[:rows], true
+	}
+}
+
+func (d *Decoder) decodeTime(r *Reader) {
+	d.step++
+	t := &d.last
+	t.Time = t.Time.Add(t.Interval) + metric.Time(r.Varint())
+	t.Offset = metric.NoOffset
+	if offset := r.Uvarint(); offset > 0 {
+		t.Offset = metric.Offset(unzigzag(offset - 1))
+	}
 }
 
 func (d *Decoder) decodeInstances(r *Reader, count int) {

@@ -17,6 +17,7 @@ func TestTablesPassThroughAHop(t *testing.T) {
 	node, hopIn := NewEncoder(schema, time.Second), NewDecoder(schema, time.Second)
 	hopOut, root := NewEncoder(schema, time.Second), NewDecoder(schema, time.Second)
 	random, followed, passed := rand.New(rand.NewPCG(1, 2)), false, 0
+	var slim SlimEncoder
 	for tick := range 5000 {
 		sent := metric.Table{Schema: schema, Interval: time.Second, Time: metric.Time(tick) * 1e6}
 		for _, instance := range random.Perm(3)[:random.IntN(4)] {
@@ -46,6 +47,9 @@ func TestTablesPassThroughAHop(t *testing.T) {
 		second, err := hopOut.Append(nil, &held)
 		if err != nil {
 			t.Fatal(err)
+		}
+		if same, err := slim.Append(nil, &held); err != nil || !bytes.Equal(same, second) {
+			t.Fatalf("table %d: a SlimEncoder gave %x, %v; want %x", tick, same, err, second)
 		}
 		if followed && fate > 1 {
 			passed++

@@ -25,6 +25,8 @@ type Changes struct {
 	Accounting []metric.Accounting
 	Scored     []metric.Scored
 	imports    []imported
+	running    Running
+	lastTick   func(node string) metric.Time
 }
 
 // imported says that rows were imported, which puts earlier scores out of date.
@@ -74,6 +76,7 @@ func (c *Changes) records() []*record {
 		}
 		groups[key].Spans = append(groups[key].Spans, span)
 	}
+	records = append(records, c.runningRecords()...)
 	for i := range c.Accounting {
 		records = append(records, &record{Accounting: &c.Accounting[i]})
 	}

@@ -108,7 +108,7 @@ func (x *Index) under(key uint64, keep func(entry) bool) (entries []entry) {
 // read returns an empty record for a damaged one.
 func (x *Index) read(e entry) *record {
 	if i := e.position - x.log.end(); i >= 0 {
-		return x.live[i]
+		return x.live[i].extended()
 	}
 	r, damaged := x.log.read(e)
 	if damaged == nil {
@@ -330,10 +330,11 @@ func (x *Index) UpdatesSince(position int64, most int) (updates []Update, next i
 func (c *Changes) Recent() map[string]uint64 {
 	jobs := map[string]uint64{}
 	for i := range c.Spans {
-		if span := &c.Spans[i]; !span.Open {
-			jobs[span.Job] += 1 << 32
-		} else if span.Step == "" {
-			jobs[span.Job] |= 1
+		jobs[c.Spans[i].Job] += 1 << 32
+	}
+	for job, spans := range c.running.byJob {
+		if slices.ContainsFunc(spans, func(span metric.Span) bool { return span.Step == "" }) {
+			jobs[job] |= 1
 		}
 	}
 	for i := range c.Accounting {

@@ -62,11 +62,17 @@ func (r *record) ownerKeys(first, last journal.Day) (keys []uint64) {
 	if a := r.Accounting; a != nil {
 		add(a.User, a.UID, a.Name)
 	}
+	// A job's spans nearly all say the same.
+	var lastOfJob, lastOfStep [3]string
 	for i := range r.Spans {
-		if span := &r.Spans[i]; span.Step == "" {
-			add(span.User, span.UID, span.Name)
-		} else {
-			add(span.User, span.UID, "")
+		span := &r.Spans[i]
+		owner, last := [3]string{span.User, span.UID, span.Name}, &lastOfJob
+		if span.Step != "" {
+			owner[2], last = "", &lastOfStep
+		}
+		if owner != *last {
+			add(owner[0], owner[1], owner[2])
+			*last = owner
 		}
 	}
 	slices.Sort(keys)

@@ -25,6 +25,9 @@ type record struct {
 	Lost     []loss         `json:"lost,omitempty"`
 	// Copy marks where a rewritten log's copy of the old records begins or ends.
 	Copy string `json:"copy,omitempty"`
+
+	// lastTick is set if Spans are those of Running, and so have yet to be extended.
+	lastTick func(node string) metric.Time
 }
 
 type packedReport struct {
@@ -79,10 +82,10 @@ type subject struct {
 func (r *record) subject() subject {
 	switch a, s := r.Accounting, r.Scored; {
 	case len(r.Spans) > 0:
-		about := subject{kind: kindSpans, names: []string{r.Spans[0].Job}, from: metric.MaxTime}
+		about := subject{kind: kindSpans, names: []string{r.Spans[0].Job}, nodes: make([]string, 0, len(r.Spans)), from: metric.MaxTime}
 		for i := range r.Spans {
 			span := &r.Spans[i]
-			about.nodes, about.from, about.to = append(about.nodes, span.Node), min(about.from, span.From), max(about.to, span.To)
+			about.nodes, about.from, about.to = append(about.nodes, span.Node), min(about.from, span.From), max(about.to, r.endOf(span))
 			if earlier := span.Clock.Earlier; earlier != (metric.Period{}) {
 				// A listing that meets the reports which this one replaces must meet this one too.
 				about.from, about.to = min(about.from, earlier.From), max(about.to, earlier.To)

@@ -12,13 +12,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"strobe/internal/disk"
 	"strobe/internal/rowcodec"
 	"strobe/metric"
 )
 
-const directoryVersion = 1
+const directoryVersion = 2
 
 // DirectoryName returns the path of a segment's directory within the store.
 func DirectoryName(segment uint64) string { return fmt.Sprintf("journal/%010d.dir", segment) }
@@ -44,18 +45,15 @@ func (s *Segment) Directory(spare []byte) []byte {
 	for id, schema := range s.Schemas {
 		out, schemaIDs[schema] = rowcodec.AppendBytes(out, rowcodec.AppendSchema(nil, schema)), uint64(id)
 	}
-	out = appendNumbers(appendExtents(out, s.jobs), uint64(len(s.nodes)))
-	for _, n := range s.nodes {
+	out = appendNumbers(appendExtents(appendExtents(out, s.accounting), s.jobs), uint64(len(s.index.nodes)))
+	for _, n := range s.index.nodes {
 		out = appendExtents(rowcodec.AppendBytes(out, n.name), n.tables)
 	}
-	out = appendNumbers(out, uint64(len(s.streams)))
-	var from metric.Time
-	for _, stream := range s.streams {
-		out = appendNumbers(out, uint64(stream.node.id), schemaIDs[stream.Schema], uint64(stream.Interval.Microseconds()), uint64(stream.Day))
-		out = binary.AppendVarint(out, int64(stream.from-from))
-		out = appendNumbers(out, uint64(stream.to-stream.from), uint64(stream.to-stream.tick), uint64(stream.size), bit(stream.unordered))
-		from = stream.from
+	out = appendNumbers(out, uint64(len(s.index.kinds)))
+	for _, k := range s.index.kinds {
+		out = appendNumbers(out, schemaIDs[k.schema], uint64(k.interval.Microseconds()), uint64(k.day))
 	}
+	out = appendStreams(out, s.index.streams)
 	out = appendNumbers(out, uint64(len(s.producers)))
 	for _, p := range s.producers {
 		out = appendProducer(appendNumbers(out, uint64(p.node.id)), &p.Producer)
@@ -70,12 +68,29 @@ func (s *Segment) Directory(spare []byte) []byte {
 	return out
 }
 
+// appendStreams gives the node and the ticks of each as differences from the one before, which is usually of the same batches.
+func appendStreams(out []byte, streams []streamEntry) []byte {
+	out = appendNumbers(out, uint64(len(streams)))
+	var before streamEntry
+	for _, e := range streams {
+		hasTicks := e.from != before.from || e.to != before.to || e.tick != before.tick
+		out = binary.AppendVarint(out, int64(e.node-before.node))
+		out = appendNumbers(out, uint64(e.kind)<<2|bit(hasTicks)<<1|bit(e.unordered), uint64(e.size))
+		if hasTicks {
+			out = appendNumbers(binary.AppendVarint(out, int64(e.from-before.from)), uint64(e.to-e.from), uint64(e.to-e.tick))
+		}
+		before = e
+	}
+	return out
+}
+
 func appendExtents(out []byte, e extents) []byte {
 	return appendNumbers(rowcodec.AppendBytes(out, e.encoded), uint64(e.end), uint64(e.sum))
 }
 
 // Resume returns the Segment that the file's directory describes, or else one of which nothing has been parsed.
-// It is for queries alone: it may lack merge states, and its positions their ranges of ticks.
+// It is for queries alone: it may lack merge states, and its positions their ranges of ticks. Its Spans and
+// Scored are only those that are parsed from then on; see WithSkippedJobs.
 func Resume(file *File) *Segment {
 	// The root may be overwriting the directory, which takes about as long as reading it.
 	const attempts = 3
@@ -109,14 +124,16 @@ func (s *Segment) restore(directory []byte) error {
 	for range r.Count("the number of schemas", r.Len()) {
 		s.parseItem(itemSchema, &r)
 	}
-	s.jobs = parseExtents(&r)
+	s.accounting, s.jobs = parseExtents(&r), parseExtents(&r)
 	s.restoreNodes(&r)
 	s.restoreStreams(&r)
 	s.restorePositions(&r)
 	if r.Err() != nil {
 		return r.Err()
 	}
-	return s.restoreJobs()
+	skipped, jobs := &Segment{file: s.file, Size: s.Size}, s.jobs
+	s.skippedJobs = sync.OnceValues(func() (*Segment, error) { return skipped, skipped.readItems(jobs) })
+	return s.readItems(s.accounting)
 }
 
 // checkLastRecord returns an error if the file has been cut short, torn by a power cut, or replaced by a repair or another store's.
@@ -137,24 +154,35 @@ func parseExtents(r *rowcodec.Reader) extents {
 
 func (s *Segment) restoreNodes(r *rowcodec.Reader) {
 	nodes := make([]node, r.Count("the number of nodes", r.Len()))
-	s.index, s.nodes = newIndex(len(nodes)), slices.Grow(s.nodes, len(nodes))
+	s.index = newIndex(len(nodes))
 	for i := range nodes {
-		s.addNode(&nodes[i], string(r.Bytes()))
+		s.index.addNode(&nodes[i], string(r.Bytes()))
 		nodes[i].tables = parseExtents(r)
 	}
 }
 
 func (s *Segment) restoreStreams(r *rowcodec.Reader) {
-	streams := make([]Stream, r.Count("the number of streams", r.Len()))
-	s.streams = slices.Grow(s.streams, len(streams))
-	var from metric.Time
-	for i := range streams {
-		stream := &streams[i]
-		s.parseStream(stream, pick(r, "a node ID", s.nodes), r)
-		from += metric.Time(r.Varint())
-		stream.from, stream.to = from, from+metric.Time(r.Uvarint())
-		stream.tick = stream.to - metric.Time(r.Uvarint())
-		stream.size, stream.unordered = int32(r.Count("a size", int(s.Size))), r.Uvarint() != 0
+	x := s.index
+	for range r.Count("the number of kinds", r.Len()) {
+		x.kindID(s.parseKind(r))
+	}
+	count := r.Count("the number of streams", r.Len())
+	x.streams = slices.Grow(x.streams, count)
+	var e streamEntry
+	for range count {
+		e.node += int32(r.Varint())
+		code := r.Count("a kind", 4*len(x.kinds)-1)
+		e.kind, e.unordered, e.size = int32(code>>2), code&1 != 0, int32(r.Count("a size", int(s.Size)))
+		if code&2 != 0 {
+			e.from += metric.Time(r.Varint())
+			e.to = e.from + metric.Time(r.Uvarint())
+			e.tick = e.to - metric.Time(r.Uvarint())
+		}
+		if e.node < 0 || int(e.node) >= len(x.nodes) {
+			r.Fail(errors.New("a stream has no node"))
+			return
+		}
+		s.addStream(x.nodes[e.node], e)
 	}
 }
 
@@ -162,7 +190,7 @@ func (s *Segment) restorePositions(r *rowcodec.Reader) {
 	producers := make([]producer, r.Count("the number of producers", r.Len()))
 	s.producers = slices.Grow(s.producers, len(producers))
 	for i := range producers {
-		owner := pick(r, "a node ID", s.nodes)
+		owner := pick(r, "a node ID", s.index.nodes)
 		if r.Err() != nil {
 			return
 		}
@@ -180,9 +208,20 @@ func (s *Segment) restorePositions(r *rowcodec.Reader) {
 	}
 }
 
-func (s *Segment) restoreJobs() error {
+// WithSkippedJobs returns segments that have all Spans and Scored between them, in order: s itself, and before it
+// one that has only those which Resume has passed over. After an error, those are missing.
+func (s *Segment) WithSkippedJobs() ([]*Segment, error) {
+	if s.skippedJobs == nil {
+		return []*Segment{s}, nil
+	}
+	skipped, err := s.skippedJobs()
+	return []*Segment{skipped, s}, err
+}
+
+// readItems parses some that are not tables.
+func (s *Segment) readItems(list extents) error {
 	var items []byte
-	err := new(extentReader).read(s.file, []extents{s.jobs}, func(_ placed, more []byte) { items = append(items, more...) })
+	err := new(extentReader).read(s.file, []extents{list}, func(_ placed, more []byte) { items = append(items, more...) })
 	if err != nil {
 		return err
 	}

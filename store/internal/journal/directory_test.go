@@ -83,6 +83,14 @@ func rowsOf(s *Segment, selection *merge.Selection) (rows []string, _ error) {
 	return rows, nil
 }
 
+func spansOf(s *Segment) (spans []metric.Span, _ error) {
+	parts, err := s.WithSkippedJobs()
+	for _, part := range parts {
+		spans = append(spans, part.Spans...)
+	}
+	return spans, err
+}
+
 func wantRows(t *testing.T, s *Segment, selection *merge.Selection, want []string) {
 	t.Helper()
 	if got, err := rowsOf(s, selection); err != nil || !slices.Equal(got, want) {
@@ -100,8 +108,11 @@ func TestResumingAtAnyRecordGivesWhatParsingAllDoes(t *testing.T) {
 		}
 		early := s.Snapshot()
 		testenv.Check(t, s.Extend(int64(len(c.data))))
-		if !reflect.DeepEqual(s.Positions, whole.Positions) || !reflect.DeepEqual(s.Spans, whole.Spans) || !bytes.Equal(s.Directory(nil), whole.Directory(nil)) {
+		if !reflect.DeepEqual(s.Positions, whole.Positions) || !reflect.DeepEqual(testenv.Must(spansOf(s)), whole.Spans) || !bytes.Equal(s.Directory(nil), whole.Directory(nil)) {
 			t.Errorf("after record %d, got %v and %v; want %v and %v", record, s.Positions, s.Spans, whole.Positions, whole.Spans)
+		}
+		if p := early.PositionOf("n0002"); p.Seq != uint64(record+1) || (early.PositionOf("n0003") == nil) != (record < 4) {
+			t.Errorf("after record %d, the snapshot has the position %v, and %v of the late node", record, p, early.PositionOf("n0003"))
 		}
 		for _, set := range []*metric.Schema{schema, other} {
 			wantRows(t, s, merge.All(set), c.rows[5][set.Set])
@@ -118,7 +129,7 @@ func TestADirectoryIsNotUsedIfDamagedOrOfAnotherFile(t *testing.T) {
 	sound := testenv.Must(disk.ReadFile(d, DirectoryName(1)))
 	wantUnused := func(what string, number uint64, segment, directory []byte) {
 		testenv.Check(t, errors.Join(disk.WriteFile(d, Name(number), segment), disk.WriteFile(d, DirectoryName(number), directory)))
-		if s := Resume(NewFile(d, number)); s.Size != 0 || len(s.Spans) > 0 {
+		if s := Resume(NewFile(d, number)); s.Size != 0 {
 			t.Errorf("%s: resumed at byte %d", what, s.Size)
 		}
 	}
@@ -146,11 +157,12 @@ func TestNoWrongByteBehindADirectoryGivesAWrongAnswer(t *testing.T) {
 		s := Resume(NewFile(d, 1))
 		extendErr := s.Extend(int64(len(data)))
 		got, err := rowsOf(s, merge.All(other))
-		err = cmp.Or(extendErr, err)
+		spans, spansErr := spansOf(s)
+		err = cmp.Or(extendErr, err, spansErr)
 		if _, isDamage := errors.AsType[Damage](err); isDamage {
 			refused++
-		} else if err != nil || !slices.Equal(got, c.rows[2]["y"]) || !reflect.DeepEqual(s.Spans, whole.Spans) {
-			t.Errorf("byte %d: got %q, %v, %v", i, got, s.Spans, err)
+		} else if err != nil || !slices.Equal(got, c.rows[2]["y"]) || !reflect.DeepEqual(spans, whole.Spans) {
+			t.Errorf("byte %d: got %q, %v, %v", i, got, spans, err)
 		}
 	}
 	if refused == 0 {
@@ -186,8 +198,8 @@ func TestAScanReadsOnlyItsNodesTables(t *testing.T) {
 	const seconds = 30
 	c, read := newCluster(t, 400, seconds), 0
 	s := Resume(NewFile(countingDir{c.store(t, seconds-1), &read}, 1))
-	if lastRecord := int(c.ends[seconds-1] - c.ends[seconds-2]); read > lastRecord+seconds*200 || len(s.Spans) != seconds {
-		t.Errorf("opening read %d bytes for %d spans, and the last record has %d", read, len(s.Spans), lastRecord)
+	if lastRecord := int(c.ends[seconds-1] - c.ends[seconds-2]); read != lastRecord {
+		t.Errorf("opening read %d bytes, and the last record has %d", read, lastRecord)
 	}
 	read = 0
 	wantRows(t, s, merge.All(&metric.Schema{Set: "absent"}), nil)

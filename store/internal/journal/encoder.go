@@ -56,7 +56,7 @@ type encodedStream struct {
 	id   int
 	// values counts those of all tables, and held those of the last.
 	values, held int
-	encoder      rowcodec.Encoder
+	encoder      rowcodec.SlimEncoder
 }
 
 func (e *Encoder) begin(item byte) {
@@ -97,7 +97,7 @@ func (e *Encoder) AddTable(node string, t *metric.Table) error {
 		stream = e.streams[key]
 	}
 	if stream == nil {
-		stream = &encodedStream{key: key, id: len(e.streams), encoder: *rowcodec.NewEncoder(t.Schema, t.Interval)}
+		stream = &encodedStream{key: key, id: len(e.streams)}
 	}
 	var err error
 	e.scratch, err = stream.encoder.Append(e.scratch[:0], t)
@@ -146,7 +146,13 @@ func (e *Encoder) AddSpan(span metric.Span) { e.addJSON(itemSpan, span) }
 func (e *Encoder) AddAccounting(a metric.Accounting) { e.addJSON(itemAccounting, a) }
 
 // AddScored adds a valid result.
-func (e *Encoder) AddScored(s metric.Scored) { e.addJSON(itemScored, s) }
+func (e *Encoder) AddScored(s metric.Scored) {
+	// The two texts are long, and are JSON already.
+	digest, report := s.Digest, s.Report
+	s.Digest, s.Report = nil, nil
+	e.addJSON(itemScoredInParts, s)
+	e.record = rowcodec.AppendBytes(rowcodec.AppendBytes(e.record, []byte(digest)), []byte(report))
+}
 
 // AddPosition adds a position. It becomes durable together with the rest of its record.
 func (e *Encoder) AddPosition(p Position) {

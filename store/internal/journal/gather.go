@@ -134,8 +134,8 @@ func (g *gatherer) gather(streams []*Stream) (fetched []*Stream, _ error) {
 	ids, free := make([]int32, count), g.memory[:size]
 	segment.index.mu.Lock()
 	for i, stream := range streams {
-		g.lists, g.tables = append(g.lists, stream.node.tables), append(g.tables, free[:0:stream.size])
-		ids[i], free = stream.id, free[stream.size:]
+		g.lists, g.tables = append(g.lists, segment.index.nodes[stream.entry.node].tables), append(g.tables, free[:0:stream.Size()])
+		ids[i], free = stream.id, free[stream.Size():]
 	}
 	segment.index.mu.Unlock()
 	return streams, g.reader.read(segment.file, g.lists, func(e placed, items []byte) {

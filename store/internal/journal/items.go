@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"strobe/internal/rowcodec"
@@ -22,16 +21,25 @@ func (s *Segment) parseItem(item byte, r *rowcodec.Reader) {
 		}
 	case itemStream:
 		owner := s.nodeNamed(r.Bytes())
-		if owner.lastStream == nil {
+		if owner.lastStream < 0 {
 			r.Fail(metric.CheckNodeName(owner.name))
 		}
-		s.parseStream(new(Stream), owner, r)
+		k := s.parseKind(r)
+		if r.Err() == nil {
+			s.addStream(owner, streamEntry{kind: s.index.kindID(k)})
+		}
 	case itemSpan:
 		s.Spans = append(s.Spans, parseValid[metric.Span](r))
 	case itemAccounting:
 		s.Accounting = append(s.Accounting, parseValid[metric.Accounting](r))
 	case itemScored:
 		s.Scored = append(s.Scored, parseValid[metric.Scored](r))
+	case itemScoredInParts:
+		var scored metric.Scored
+		r.Fail(json.Unmarshal(r.Bytes(), &scored))
+		scored.Digest, scored.Report = bytes.Clone(r.Bytes()), bytes.Clone(r.Bytes())
+		r.Fail(scored.Validate())
+		s.Scored = append(s.Scored, scored)
 	case itemProducer:
 		s.parseProducer(new(producer), s.nodeNamed(r.Bytes()), r)
 	case itemPosition:
@@ -112,32 +120,31 @@ func (s *Segment) nodeNamed(name []byte) *node {
 	if s.index == nil {
 		s.index = newIndex(0)
 	}
-	n := s.index.nodes[string(name)]
+	n := s.index.byName[string(name)]
 	if n == nil {
 		n = new(node)
-		s.addNode(n, string(name))
+		s.index.addNode(n, string(name))
 	}
 	return n
 }
 
-func (s *Segment) addNode(n *node, name string) {
-	n.name, n.id, n.position = name, int32(len(s.nodes)), -1
-	s.nodes, s.index.nodes[name] = append(s.nodes, n), n
+func (s *Segment) parseKind(r *rowcodec.Reader) kind {
+	return kind{
+		schema:   pick(r, "a schema ID", s.Schemas),
+		interval: time.Duration(min(r.Uvarint(), uint64(MaxInterval.Microseconds()))) * time.Microsecond,
+		day:      Day(r.Count("a day", int(DayOf(metric.MaxTime)))),
+	}
 }
 
-// parseStream reads what follows the node in a declaration, and adds the stream.
-func (s *Segment) parseStream(stream *Stream, owner *node, r *rowcodec.Reader) {
-	stream.Schema = pick(r, "a schema ID", s.Schemas)
-	stream.Interval = time.Duration(min(r.Uvarint(), uint64(MaxInterval.Microseconds()))) * time.Microsecond
-	stream.Day = Day(r.Count("a day", int(DayOf(metric.MaxTime))))
-	if r.Err() != nil {
-		return
-	}
-	stream.Node, stream.id, stream.node, stream.previous = owner.name, int32(len(s.streams)), owner, owner.lastStream
-	s.streams, owner.lastStream = append(s.streams, stream), stream
-	if days := s.index.days[stream.Schema]; !slices.Contains(days, stream.Day) {
-		s.index.days[stream.Schema] = append(days, stream.Day)
-	}
+func (s *Segment) addStream(owner *node, entry streamEntry) {
+	entry.node, entry.previous = owner.id, owner.lastStream
+	s.index.streams, owner.lastStream = append(s.index.streams, entry), s.streamCount
+	s.streamCount++
+}
+
+// parseTable reads what follows the item's first byte.
+func (s *Segment) parseTable(r *rowcodec.Reader) (stream int32, table []byte) {
+	return int32(r.Count("a stream ID", int(s.streamCount)-1)), r.Bytes()
 }
 
 // parseProducer reads what follows the node in a declaration, and adds the producer.

@@ -27,18 +27,22 @@ type Segment struct {
 	// Size is the length of the records that were parsed.
 	Size int64
 
-	file    *File
-	index   *index
-	streams []*Stream
-	nodes   []*node
+	file  *File
+	index *index
+	// streamCount is how many of the index's streams lie within Size.
+	streamCount int32
+	// skippedJobs is set if the segment was resumed.
+	skippedJobs func() (*Segment, error)
 
 	// A snapshot lacks the rest, which is for parsing on and for the directory.
 	cache     rowcodec.SchemaCache
 	producers []*producer
 	// positionOwners has the producer of each of Positions.
 	positionOwners []*producer
-	// jobs are the items of Spans, Accounting and Scored.
-	jobs extents
+	// accounting are the items of Accounting, and jobs those of Spans and Scored.
+	accounting, jobs extents
+	// fed are the streams that Feed gives out.
+	fed []*Stream
 	// lastRecord is the offset of the last that was parsed, and lastSum its checksum.
 	lastRecord int64
 	lastSum    uint32
@@ -73,7 +77,7 @@ func (s *Segment) Snapshot() *Segment {
 	return &Segment{
 		Schemas: slices.Clip(s.Schemas), Spans: slices.Clip(s.Spans), Accounting: slices.Clip(s.Accounting), Scored: slices.Clip(s.Scored),
 		Positions: slices.Clone(s.Positions), MergeStates: slices.Clip(s.MergeStates), Size: s.Size,
-		file: s.file, index: s.index, streams: slices.Clip(s.streams), nodes: slices.Clip(s.nodes),
+		file: s.file, index: s.index, streamCount: s.streamCount, skippedJobs: s.skippedJobs,
 	}
 }
 
@@ -103,9 +107,12 @@ func (s *Segment) Feed(dir disk.Dir, number uint64, size int64, visit func(strea
 				s.parseItem(item, &r)
 				continue
 			}
-			stream, table := pick(&r, "a stream ID", s.streams), r.Bytes()
+			id, table := s.parseTable(&r)
+			for next := int32(len(s.fed)); next < s.streamCount; next++ {
+				s.fed = append(s.fed, new(s.stream(next)))
+			}
 			if r.Err() == nil {
-				visitErr = visit(stream, table)
+				visitErr = visit(s.fed[id], table)
 				r.Fail(visitErr)
 				s.Summaries = nil
 			}
@@ -182,19 +189,19 @@ func (s *Segment) indexItem(r *rowcodec.Reader) *extents {
 	item := r.Byte()
 	if item != itemTable {
 		s.parseItem(item, r)
-		if isOfJobs(item) {
+		switch item {
+		case itemAccounting:
+			return &s.accounting
+		case itemSpan, itemScored, itemScoredInParts:
 			return &s.jobs
 		}
 		return nil
 	}
-	stream := pick(r, "a stream ID", s.streams)
-	before := r.Len()
-	table := r.Bytes()
+	id, table := s.parseTable(r)
 	if r.Err() != nil {
 		return nil
 	}
-	stream.addTable(table, before-r.Len())
-	return &stream.node.tables
+	entry := &s.index.streams[id]
+	entry.addTable(table, s.index.kinds[entry.kind].interval)
+	return &s.index.nodes[entry.node].tables
 }
-
-func isOfJobs(item byte) bool { return item == itemSpan || item == itemAccounting || item == itemScored }

@@ -41,6 +41,7 @@ const (
 	itemEarlierTicks
 	itemTicks
 	itemBuffer
+	itemScoredInParts
 )
 
 // Position is how much of an epoch the store has.

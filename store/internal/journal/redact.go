@@ -80,7 +80,7 @@ func (c *redaction) replace(item byte, r *rowcodec.Reader) bool {
 		c.out.AddSpan(in.Spans[0])
 	case item == itemAccounting && c.redactor.Accounting(&in.Accounting[0]):
 		c.out.AddAccounting(in.Accounting[0])
-	case item == itemScored && c.redactor.Scored(&in.Scored[0]):
+	case len(in.Scored) > 0 && c.redactor.Scored(&in.Scored[0]):
 		c.out.AddScored(in.Scored[0])
 	case item == itemMergeState:
 		return true // the archive has taken it, and it may name instances
@@ -92,13 +92,13 @@ func (c *redaction) replace(item byte, r *rowcodec.Reader) bool {
 }
 
 func (c *redaction) replaceTable(r *rowcodec.Reader) bool {
-	id := r.Count("a stream ID", len(c.in.streams)-1)
+	id := r.Count("a stream ID", int(c.in.streamCount)-1)
 	encoded := r.Bytes()
 	if r.Err() != nil {
 		return false
 	}
 	codec, known := c.codecs[id]
-	if stream := c.in.streams[id]; !known && redact.RuleOf(stream.Schema) != nil {
+	if stream := c.in.stream(int32(id)); !known && redact.RuleOf(stream.Schema) != nil {
 		codec = &recoder{rowcodec.NewDecoder(stream.Schema, stream.Interval), rowcodec.NewEncoder(stream.Schema, stream.Interval)}
 	}
 	c.codecs[id] = codec

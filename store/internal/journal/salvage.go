@@ -66,8 +66,8 @@ func Salvage(data []byte) Salvaged {
 		result.Before = s.before
 		result.After = slices.DeleteFunc(slices.Clone(positions), func(p Position) bool { return !s.after[p.Node] })
 	}
-	for _, stream := range s.streams {
-		result.Names = append(result.Names, stream.Node)
+	for id := range s.streamCount {
+		result.Names = append(result.Names, s.stream(id).Node)
 	}
 	var whole bool
 	result.Data, whole = s.encode(positions)
@@ -121,7 +121,7 @@ func (s *salvager) readRecord(payload []byte) (sound bool) {
 }
 
 func (s *salvager) addTable(id int, encoded []byte) {
-	c, stream := &s.chains[id], s.streams[id]
+	c, stream := &s.chains[id], s.stream(int32(id))
 	step, _ := binary.Varint(encoded)
 	c.tick = c.tick.Add(stream.Interval) + metric.Time(step)
 	c.tables++
@@ -157,7 +157,7 @@ func (s *salvager) encode(positions []Position) (data []byte, whole bool) {
 	decoders := make([]*rowcodec.Decoder, len(s.chains))
 	whole = true
 	for _, saved := range s.tables {
-		c, stream := &s.chains[saved.stream], s.streams[saved.stream]
+		c, stream := &s.chains[saved.stream], s.stream(int32(saved.stream))
 		if c.sound == 0 {
 			continue
 		}

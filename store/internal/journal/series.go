@@ -2,12 +2,11 @@ package journal
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"strobe/internal/rowcodec"
-	"strobe/internal/seq"
 	"strobe/metric"
 	"strobe/store/internal/merge"
 )
@@ -23,7 +22,11 @@ type transposer struct {
 	whole, hasText bool
 	byInstance     map[string]*staged
 	all, byRow     []*staged
-	series         metric.Series
+	// The columns of series lie in bits, and share always and never as their Known, or else are in converted.
+	series        metric.Series
+	bits          []uint64
+	always, never []bool
+	converted     []metric.Vector
 }
 
 // staged is one instance's selected values, a row after the other.
@@ -32,17 +35,26 @@ type staged struct {
 	times    []metric.Time
 	offsets  []metric.Offset
 	jobs     []string
-	values   metric.Vector
+	bits     []uint64
+	texts    []string
+	// known has the Known of all the stream's columns at the first row, and at each other in which it changed. Those are in changes.
+	known   []bool
+	changes []int
 }
 
 func newTransposer(selection *merge.Selection) *transposer {
 	series := metric.Series{Schema: selection.Schema, Columns: make([]metric.Vector, len(selection.Schema.Metrics))}
-	return &transposer{selection: selection, byInstance: map[string]*staged{}, series: series}
+	return &transposer{selection: selection, byInstance: map[string]*staged{}, series: series, converted: make([]metric.Vector, len(series.Columns))}
 }
 
 // emitSeries takes a stream's tables, each after its length.
 func (x *transposer) emitSeries(stream *Stream, tables []byte, emit func(*metric.Series) error) error {
-	if err := x.decode(stream, tables); err != nil {
+	// The row of all CPUs, for one, comes first, and the many after it need not be decoded.
+	err := x.decode(stream, tables, len(x.selection.Instances) > 0)
+	if errors.Is(err, rowcodec.ErrTruncated) {
+		err = x.decode(stream, tables, false)
+	}
+	if err != nil {
 		return err
 	}
 	for _, s := range x.all {
@@ -66,8 +78,8 @@ func (x *transposer) begin(s *Stream) {
 	x.all, x.byRow = x.all[:0], x.byRow[:0]
 }
 
-// decode stages a stream, and sorts its instances.
-func (x *transposer) decode(s *Stream, tables []byte) error {
+// decode stages a stream, and sorts its instances. With truncate, it takes the first table's instances for those of all.
+func (x *transposer) decode(s *Stream, tables []byte, truncate bool) error {
 	x.begin(s)
 	from, to := x.selection.Bounds(s.Interval)
 	for all := rowcodec.NewReader(tables); all.Len() > 0; {
@@ -79,7 +91,7 @@ func (x *transposer) decode(s *Stream, tables []byte) error {
 		if err != nil {
 			return s.segment.file.Damaged("the rows of node %s: %w", s.Node, err)
 		}
-		if t.Time > to && !s.unordered {
+		if t.Time > to && !s.entry.unordered {
 			break
 		}
 		for i := 0; i < len(t.Rows) && from <= t.Time && t.Time <= to; i++ {
@@ -87,9 +99,22 @@ func (x *transposer) decode(s *Stream, tables []byte) error {
 				x.stage(x.find(i, row.Instance), t, row)
 			}
 		}
+		if truncate {
+			x.decoder.Truncate(x.rowsNeeded(t))
+			truncate = false
+		}
 	}
 	slices.SortFunc(x.all, func(a, b *staged) int { return cmp.Compare(a.instance, b.instance) })
 	return nil
+}
+
+// rowsNeeded returns how many rows take in all that are selected, and at least one.
+func (x *transposer) rowsNeeded(t *metric.Table) int {
+	rows := len(t.Rows)
+	for rows > 1 && !x.selection.HasInstance(t.Rows[rows-1].Instance) {
+		rows--
+	}
+	return rows
 }
 
 func (x *transposer) find(row int, instance string) *staged {
@@ -108,7 +133,7 @@ func (x *transposer) find(row int, instance string) *staged {
 		}
 		s = x.all[n]
 		s.instance, s.times, s.offsets, s.jobs = instance, s.times[:0], s.offsets[:0], s.jobs[:0]
-		s.values.Reset(0)
+		s.bits, s.texts, s.known, s.changes = s.bits[:0], s.texts[:0], s.known[:0], s.changes[:0]
 		x.byInstance[instance] = s
 	}
 	x.byRow[row] = s
@@ -116,113 +141,123 @@ func (x *transposer) find(row int, instance string) *staged {
 }
 
 func (x *transposer) stage(s *staged, t *metric.Table, row *metric.Row) {
-	s.times, s.offsets, s.jobs = append(s.times, t.Time), append(s.offsets, t.Offset), append(s.jobs, row.Job)
-	v := &s.values
-	if x.whole {
-		v.Bits, v.Known, v.Texts = append(v.Bits, row.Bits...), append(v.Known, row.Known...), append(v.Texts, row.Texts...)
+	if len(s.times) == 0 || !endsWith(s.known, row.Known) {
+		s.known, s.changes = append(s.known, row.Known...), append(s.changes, len(s.times))
+	}
+	s.times = append(s.times, t.Time)
+	s.offsets = append(s.offsets, t.Offset)
+	s.jobs = append(s.jobs, row.Job)
+	if x.whole && !x.hasText {
+		s.bits = append(s.bits, row.Bits...)
 		return
 	}
 	for _, source := range x.sources {
 		at := max(source, 0)
-		v.Bits, v.Known = append(v.Bits, row.Bits[at]), append(v.Known, source >= 0 && row.Known[at])
+		s.bits = append(s.bits, row.Bits[at])
 		if x.hasText {
-			v.Texts = append(v.Texts, row.Texts[at])
+			s.texts = append(s.texts, row.Texts[at])
 		}
 	}
+}
+
+// endsWith compares arrays where it can, which takes one instruction for each.
+func endsWith(all, end []bool) bool {
+	const step = 8
+	all = all[len(all)-len(end):]
+	if len(end) < step {
+		return slices.Equal(all, end)
+	}
+	last := len(end) - step
+	for i := 0; i < last; i += step {
+		if [step]bool(all[i:]) != [step]bool(end[i:]) {
+			return false
+		}
+	}
+	return [step]bool(all[last:]) == [step]bool(end[last:])
 }
 
 // transpose returns a series that is good until the next call.
 func (x *transposer) transpose(stream *Stream, s *staged) *metric.Series {
-	out, rows, width := &x.series, len(s.times), len(x.sources)
+	out, rows := &x.series, len(s.times)
 	out.Node, out.Instance, out.Interval, out.Times, out.Offsets, out.Jobs = stream.Node, s.instance, stream.Interval, s.times, s.offsets, s.jobs
+	if rows > len(x.always) {
+		x.always, x.never = slices.Repeat([]bool{true}, 2*rows), make([]bool, 2*rows)
+	}
+	x.bits = slices.Grow(x.bits[:0], len(s.bits))[:len(s.bits)]
+	transposeBits(x.bits, s.bits, rows)
 	for i, source := range x.sources {
-		column, want := &out.Columns[i], out.Schema.Metrics[i].Type
-		column.Reset(rows)
+		column, want := metric.Vector{Bits: x.bits[i*rows:][:rows:rows], Known: x.never[:rows:rows]}, out.Schema.Metrics[i].Type
 		switch {
 		case source < 0:
-		case want != metric.Text && want == x.schema.Metrics[source].Type:
-			bits, known := column.Bits, column.Known[:len(column.Bits)]
-			for row, at := 0, i; row < len(bits); row, at = row+1, at+width {
-				bits[row], known[row] = s.values.Bits[at], s.values.Known[at]
-			}
-		default:
-			for row := range rows {
-				column.Set(row, s.values.Get(row*width+i, x.schema.Metrics[source].Type).As(want))
-			}
+		case len(s.changes) > 1 || want == metric.Text || want != x.schema.Metrics[source].Type:
+			column = x.convert(s, i, column.Bits)
+		case s.known[source]:
+			column.Known = x.always[:rows:rows]
 		}
+		out.Columns[i] = column
 	}
-	sortByTime(out)
-	return out
+	return sortedByTime(out)
 }
 
-// sortByTime is needed only after a clock stepped back, or for an unsorted import.
-func sortByTime(s *metric.Series) {
+// transposeBits takes values a row after the other, and gives them a column after the other.
+func transposeBits(to, from []uint64, rows int) {
+	width, i := len(from)/rows, 0
+	// Four columns at a time use most of each line of the cache.
+	for ; i+4 <= width; i += 4 {
+		a := to[i*rows:][:rows]
+		b, c, d := to[(i+1)*rows:][:len(a)], to[(i+2)*rows:][:len(a)], to[(i+3)*rows:][:len(a)]
+		for row, at := 0, i; row < len(a); row, at = row+1, at+width {
+			four := (*[4]uint64)(from[at:])
+			a[row], b[row], c[row], d[row] = four[0], four[1], four[2], four[3]
+		}
+	}
+	for ; i < width; i++ {
+		column := to[i*rows:][:rows]
+		for row := range column {
+			column[row] = from[row*width+i]
+		}
+	}
+}
+
+// convert returns a selected column whose nulls change, or that has texts or another type than is wanted.
+func (x *transposer) convert(s *staged, i int, bits []uint64) metric.Vector {
+	source, out := x.sources[i], &x.converted[i]
+	has, want := x.schema.Metrics[source].Type, x.series.Schema.Metrics[i].Type
+	out.Reset(len(bits))
+	for change, from := range s.changes {
+		to := len(bits)
+		if change+1 < len(s.changes) {
+			to = s.changes[change+1]
+		}
+		if !s.known[change*len(x.schema.Metrics)+source] {
+			clear(out.Bits[from:to])
+			continue
+		}
+		if want == has && want != metric.Text {
+			copy(out.Bits[from:to], bits[from:to])
+			copy(out.Known[from:to], x.always)
+			continue
+		}
+		for row := from; row < to; row++ {
+			one := metric.Vector{Bits: bits[row:], Known: x.always}
+			if x.hasText {
+				one.Texts = s.texts[row*len(x.sources)+i:]
+			}
+			out.Set(row, one.Get(0, has).As(want))
+		}
+	}
+	return *out
+}
+
+// sortedByTime has work to do only after a clock stepped back, or for an unsorted import.
+func sortedByTime(s *metric.Series) *metric.Series {
 	if slices.IsSorted(s.Times) {
-		return
+		return s
 	}
 	order := make([]int, s.Len())
 	for i := range order {
 		order[i] = i
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(s.Times[a], s.Times[b]) })
-	*s = *s.Pick(order)
-}
-
-// Sources returns the selected rows of some streams as sorted sources to be merged. Each fetches a batch of
-// streams from the file, and decodes one at a time. Any number may run at once.
-func Sources(streams []Stream, selection *merge.Selection) []merge.Source {
-	var sources []merge.Source
-	for _, layer := range layersOf(streams, selection) {
-		sources = append(sources, seq.Of(func(emit func(*metric.Series) error) error {
-			x := newTransposer(selection)
-			var g gatherer
-			for left := layer; len(left) > 0; {
-				fetched, err := g.gather(left)
-				if err != nil {
-					return err
-				}
-				for i, stream := range fetched {
-					if err := x.emitSeries(stream, g.tables[i], emit); err != nil {
-						return err
-					}
-				}
-				left = left[len(fetched):]
-			}
-			return nil
-		}))
-	}
-	return sources
-}
-
-// layersOf groups the selected streams so that each group is of one segment, and has a node at most once, in order.
-// A node has several streams in a segment only if its schema or interval changed. Its n-th goes to the segment's n-th group.
-func layersOf(streams []Stream, selection *merge.Selection) (layers [][]*Stream) {
-	var segments []*Segment
-	bySegment := map[*Segment][]*Stream{}
-	for i := range streams {
-		stream := &streams[i]
-		if !selection.HasNode(stream.Node) || !stream.reaches(selection) {
-			continue
-		}
-		if bySegment[stream.segment] == nil {
-			segments = append(segments, stream.segment)
-		}
-		bySegment[stream.segment] = append(bySegment[stream.segment], stream)
-	}
-	for _, segment := range segments {
-		sorted := bySegment[segment]
-		slices.SortFunc(sorted, func(a, b *Stream) int { return cmp.Or(strings.Compare(a.Node, b.Node), cmp.Compare(a.id, b.id)) })
-		first, layer := len(layers), 0
-		for i, stream := range sorted {
-			layer++
-			if i == 0 || stream.node != sorted[i-1].node {
-				layer = first
-			}
-			if layer == len(layers) {
-				layers = append(layers, nil)
-			}
-			layers[layer] = append(layers[layer], stream)
-		}
-	}
-	return layers
+	return s.Pick(order)
 }

@@ -43,10 +43,6 @@ func (l *Ledger) Apply(segment *journal.Segment) (closed []metric.Span) {
 	for _, p := range segment.Positions {
 		l.SetPosition(p)
 	}
-	return l.applySpans(segment)
-}
-
-func (l *Ledger) applySpans(segment *journal.Segment) (closed []metric.Span) {
 	for _, span := range segment.Spans {
 		l.SetSpan(span)
 		if !span.Open {
@@ -54,28 +50,6 @@ func (l *Ledger) applySpans(segment *journal.Segment) (closed []metric.Span) {
 		}
 	}
 	return closed
-}
-
-// Spans replays segments, starting from the spans that were open before them. It gives visit the spans that
-// each segment closes, and returns those that are still open, extended to their nodes' latest ticks.
-func Spans(open []metric.Span, segments []*journal.Segment, visit func(segment *journal.Segment, closed []metric.Span)) []metric.Span {
-	l := New(nil, open)
-	for _, segment := range segments {
-		visit(segment, l.applySpans(segment))
-	}
-	latest := make(map[string]metric.Time, len(l.open))
-	for _, segment := range segments {
-		for i := range segment.Positions {
-			if p := &segment.Positions[i]; l.open[p.Node] != nil {
-				latest[p.Node] = p.LastTime
-			}
-		}
-	}
-	open = l.OpenSpans()
-	for i := range open {
-		open[i].To = max(open[i].To, latest[open[i].Node])
-	}
-	return open
 }
 
 // Position returns how much of a producer's epoch there is, which may be nothing.

@@ -76,7 +76,7 @@ func (n *Names) Retire(name string) (Decisions, error) {
 	d.Retired = map[string]metric.Time{}
 	maps.Copy(d.Retired, n.facts.Retired)
 	for _, sender := range senders {
-		d.Retired[sender] = n.facts.Senders[sender].LastTick
+		d.Retired[sender] = n.lastTick(sender)
 	}
 	return d, nil
 }

@@ -79,6 +79,15 @@ func (v Inventory) AddRows(name string, from, to metric.Time) {
 	v.Senders[name] = sender
 }
 
+// HasRows reports whether AddRows would change nothing.
+func (v Inventory) HasRows(name string, from, to metric.Time) bool {
+	return encloses(v.Senders[name].Rows, from, to)
+}
+
+func encloses(periods metric.Periods, from, to metric.Time) bool {
+	return slices.ContainsFunc(periods, func(p metric.Period) bool { return p.From <= from && to <= p.To })
+}
+
 // AddUnread records that a name may have rows in a period.
 func (v Inventory) AddUnread(name string, from, to metric.Time) {
 	sender := v.Senders[name]
@@ -142,7 +151,7 @@ func (f *Facts) Merge(other Facts) {
 // only make two names seem to overlap, and so never merges two nodes.
 func including(periods metric.Periods, from, to metric.Time) metric.Periods {
 	const mostPeriods, shortGap = 16, time.Minute
-	if slices.ContainsFunc(periods, func(p metric.Period) bool { return p.From <= from && to <= p.To }) {
+	if encloses(periods, from, to) {
 		return periods
 	}
 	all := append(slices.Clip(periods), metric.Period{From: from, To: to})

@@ -51,7 +51,7 @@ func (n *Names) Bounds(node string) (bounds metric.Period) {
 		for _, p := range slices.Concat(sender.Rows, sender.Unread) {
 			bounds = bounds.Widen(p)
 		}
-		bounds.To = max(bounds.To, sender.LastTick)
+		bounds.To = max(bounds.To, n.lastTick(name))
 	}
 	return bounds
 }

@@ -15,6 +15,8 @@ import (
 // Names is the rule, applied to some Facts. It is safe for concurrent use. The zero value takes each name for a node.
 type Names struct {
 	facts Facts
+	// laterFacts, if it is set, gives the same facts with later last ticks, on which the rule itself does not depend.
+	laterFacts func() Facts
 	// nodes has each name of a sender, or in a rename.
 	nodes map[string]*node
 	// longer has the names in nodes that begin with a key and a dot, and longerScheduled those of the scheduler's.
@@ -239,7 +241,27 @@ func (n *Names) sends(name string) bool {
 }
 
 // Facts returns what the rule was applied to. The caller must not change it.
-func (n *Names) Facts() Facts { return n.facts }
+func (n *Names) Facts() Facts {
+	if n.laterFacts == nil {
+		return n.facts
+	}
+	return n.laterFacts()
+}
+
+// WithLastTicks returns the same names at a later time. If the last ticks are ever needed, set is called to
+// update those of the known senders in a copy of the inventory.
+func (n *Names) WithLastTicks(set func(Inventory)) *Names {
+	later := *n
+	later.laterFacts = sync.OnceValue(func() Facts {
+		facts := n.facts
+		facts.Inventory = facts.Clone()
+		set(facts.Inventory)
+		return facts
+	})
+	return &later
+}
+
+func (n *Names) lastTick(name string) metric.Time { return n.Facts().Senders[name].LastTick }
 
 // OfRows returns what the node is called whose rows are stored under a name.
 func (n *Names) OfRows(name string) string {
@@ -286,21 +308,18 @@ func (n *Names) Aliases() map[string]string {
 
 // Retired reports whether a node was retired, and has not reported since.
 func (n *Names) Retired(name string) bool {
-	retired := false
-	for _, name := range n.RowNames(name) {
-		tick, listed := n.facts.Retired[name]
-		if n.facts.Senders[name].LastTick != tick {
-			return false
-		}
-		retired = retired || listed
+	isListed := func(name string) bool {
+		_, listed := n.facts.Retired[name]
+		return listed
 	}
-	return retired
+	hasReported := func(name string) bool { return n.lastTick(name) != n.facts.Retired[name] }
+	return slices.ContainsFunc(n.RowNames(name), isListed) && !slices.ContainsFunc(n.RowNames(name), hasReported)
 }
 
 // Counts reports whether a sender stands for a node of the cluster: the node is not retired,
 // and has not gone on to report under another name.
 func (n *Names) Counts(sender string) bool {
-	isLater := func(other string) bool { return n.facts.Senders[other].LastTick > n.facts.Senders[sender].LastTick }
+	isLater := func(other string) bool { return other != sender && n.lastTick(other) > n.lastTick(sender) }
 	return !n.Retired(sender) && !slices.ContainsFunc(n.RowNames(sender), isLater)
 }
 

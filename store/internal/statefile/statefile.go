@@ -52,15 +52,17 @@ func Save(dir disk.Dir, name string, value any) error {
 }
 
 // savedGeneration reads only the end of a file, and returns 0 if that fails.
-func savedGeneration(dir disk.Dir, name string) uint64 {
+func savedGeneration(dir disk.Dir, name string) uint64 { return generation(savedEnd(dir, name)) }
+
+func savedEnd(dir disk.Dir, name string) []byte {
 	file, err := dir.Open(name)
 	if err != nil {
-		return 0
+		return nil
 	}
 	defer file.Close()
 	size, _ := file.Size()
 	end, _ := disk.ReadFrom(file, max(0, size-longestTrailer))
-	return generation(end)
+	return end
 }
 
 func generation(text []byte) uint64 {
@@ -77,16 +79,24 @@ func HasChecksum(text []byte) bool { return generation(text) > 0 }
 
 // content returns a file's JSON without the generation and the checksum.
 func content(text []byte) ([]byte, error) {
+	if !trailer.Match(text[max(0, len(text)-longestTrailer):]) {
+		return text, nil
+	}
+	start, err := members(text)
+	return append(start, '}'), err
+}
+
+func members(text []byte) ([]byte, error) {
 	start := max(0, len(text)-longestTrailer)
 	match := trailer.FindSubmatchIndex(text[start:])
 	if match == nil {
-		return text, nil
+		return nil, errors.New("it has no checksum")
 	}
 	sumAt := start + match[4]
 	if fmt.Sprintf("%08x", crc32.ChecksumIEEE(text[:sumAt])) != string(text[sumAt:sumAt+8]) {
 		return nil, errors.New("its checksum is wrong")
 	}
-	return append(slices.Clip(text[:start+match[0]]), '}'), nil
+	return slices.Clip(text[:start+match[0]]), nil
 }
 
 // Read returns a file's bytes for Parse, or nil if it has never been saved. For one that is older than its spare, it
@@ -107,6 +117,22 @@ func Read(dir disk.Dir, name string) ([]byte, error) {
 		return text, damage.Errorf(dir, "%s is damaged", dir.Path(name))
 	}
 	return text, damage.Errorf(dir, "%s is older than the rest of the store, or damaged", dir.Path(name))
+}
+
+// Reread is Read for a caller that has a sound copy from earlier, or nil. If the file has not been saved since, it
+// reads only the end, and returns that copy itself.
+func Reread(dir disk.Dir, name string, earlier []byte) ([]byte, error) {
+	end := earlier[max(0, len(earlier)-longestTrailer):]
+	if HasChecksum(end) && savedGeneration(dir, Spare(name)) <= generation(end) && bytes.Equal(savedEnd(dir, name), end) {
+		return earlier, nil
+	}
+	return Read(dir, name)
+}
+
+// Members returns the JSON in what Read gave without its closing brace, or nil unless it has a checksum and passes it.
+func Members(text []byte) []byte {
+	start, _ := members(text) // Parse says what is wrong
+	return start
 }
 
 // Parse takes what Read gave. With no file, value stays as it is.

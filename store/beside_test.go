@@ -1,0 +1,167 @@
+package store
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"strobe/internal/disk"
+	"strobe/internal/disk/disktest"
+	"strobe/internal/testenv"
+	"strobe/metric"
+	"strobe/store/internal/journal"
+)
+
+// journalReads counts the bytes that are read from the journal's segments.
+type journalReads struct {
+	disk.Dir
+	bytes *atomic.Int64
+}
+
+type countedFile struct {
+	disk.File
+	bytes *atomic.Int64
+}
+
+func (d journalReads) Open(name string) (disk.File, error) {
+	file, err := d.Dir.Open(name)
+	if err != nil || !strings.HasPrefix(name, "journal/") || !strings.HasSuffix(name, ".log") {
+		return file, err
+	}
+	return countedFile{file, d.bytes}, nil
+}
+
+func (f countedFile) ReadAt(data []byte, offset int64) (int, error) {
+	f.bytes.Add(int64(len(data)))
+	return f.File.ReadAt(data, offset)
+}
+
+// busyRoot returns the disk of a root whose 100 nodes have sent until it saved a directory, and the rows of n7, which runs job 1.
+func busyRoot(t *testing.T) (d *disktest.Disk, w *Writer, rows []string) {
+	const nodes = 100
+	wide := gauges("wide")
+	for i := range 100 {
+		wide.Metrics = append(wide.Metrics, metric.Metric{Name: fmt.Sprint("m", i), Kind: metric.Gauge})
+	}
+	d, random := disktest.New(), seeded(1)
+	w = mustOpen(t, d, slowConfig())
+	for seq := uint64(1); w.progress.current().size < leastBetweenDirectories; seq++ {
+		acknowledged := make(chan uint64, nodes)
+		for i := range nodes {
+			node, table := fmt.Sprint("n", i), metric.Table{Schema: wide, Time: at(int(seq)), Offset: metric.NoOffset, Interval: time.Second}
+			row := table.Add("")
+			for column := range wide.Metrics {
+				row.SetUint(column, random.Uint64())
+			}
+			b := &metric.Batch{First: seq, Last: seq, Tables: []metric.Table{table}}
+			if i == 7 {
+				rows = append(rows, tableLines(node, &table)...)
+				b.Spans = []metric.Span{{Job: "1", Node: node, From: at(1), To: at(1), Open: true}}
+			}
+			check(t, w.Append(t.Context(), producer(node, "e", 0), b, func(seq uint64) { acknowledged <- seq }))
+		}
+		for range nodes {
+			<-acknowledged
+		}
+	}
+	eventually(t, "the directory is saved", func() bool { return journal.Resume(journal.NewFile(d, 1)).Size > 0 })
+	return d, w, rows
+}
+
+func TestACommandBesideARootReadsLittleOfItsJournal(t *testing.T) {
+	t.Parallel()
+	d, w, rows := busyRoot(t)
+	size, counted := testenv.Must(disk.Size(d, journal.Name(1))), journalReads{d, new(atomic.Int64)}
+	r := mustRead(t, counted)
+	if read := counted.bytes.Swap(0); read > size/5 {
+		t.Errorf("opening read %d bytes of %d", read, size)
+	}
+	wantLines(t, "rows", scanLines(t, r, Query{Set: "wide", Nodes: []string{"n7"}}), rows)
+	if run, err := r.Run(t.Context(), "1"); err != nil || !run.Running || run.End != at(len(rows)) {
+		t.Errorf("got %+v, %v; want a job that is running at %s", run, err, at(len(rows)))
+	}
+	if read := counted.bytes.Load(); read > size/50 {
+		t.Errorf("a node in 100 and a job took %d bytes of %d", read, size)
+	}
+	check(t, closeWriter(w))
+	if left := d.Files("journal/"); len(left) > 0 {
+		t.Errorf("%q are left", slices.Collect(maps.Keys(left)))
+	}
+	wantLines(t, "rows, once archived", scanLines(t, r, Query{Set: "wide", Nodes: []string{"n7"}}), rows)
+}
+
+func TestAWatcherFindsDamageBehindADirectoryAndThenItsRepair(t *testing.T) {
+	t.Parallel()
+	live, w, rows := busyRoot(t)
+	files := live.Files("")
+	check(t, closeWriter(w))
+	data := []byte(files[journal.Name(1)])
+	data[len(data)/2] ^= 1
+	files[journal.Name(1)] = string(data)
+	d := diskOf(t, files)
+	watcher := &Watcher{dir: d}
+	for _, want := range []string{"a record before byte", "and sound ones follow it"} {
+		_, err := scanAndError(testenv.Must(watcher.Reader()), Query{Set: "wide"})
+		wantError(t, err, journal.Name(1), want, "strobe store repair")
+	}
+	testenv.Must(repair(t.Context(), d, RepairOptions{Tell: func(string) {}}))
+	wantLines(t, "rows", scanLines(t, testenv.Must(watcher.Reader()), Query{Set: "wide", Nodes: []string{"n7"}}), rows)
+}
+
+// describe returns all that a Reader may take over from an earlier one.
+func describe(t *testing.T, r *Reader, nodes []string) (lines []string) {
+	for run, err := range r.Runs(t.Context(), JobQuery{}) {
+		check(t, err)
+		lines = append(lines, fmt.Sprint(run.ID, run.Start, run.End, run.Running, run.Spans))
+	}
+	names, progress := testenv.Must(r.NodeNames(t.Context())), r.Progress()
+	for _, name := range nodes {
+		heard, _ := progress.Node(name)
+		lines = append(lines, fmt.Sprint(name, names.OfRows(name), names.Counts(name), names.Bounds(name), heard))
+	}
+	return append(lines, fmt.Sprint(r.RecentJobs(), names.Facts()))
+}
+
+func TestAWatchersReadersAnswerAsNewOnesDo(t *testing.T) {
+	t.Parallel()
+	d, random, nodes := disktest.New(), seeded(3), []string{"n1", "n2", "n3", "n3.example.org", "n4"}
+	config := slowConfig()
+	config.noCompaction = true
+	watcher, sent := &Watcher{dir: d}, map[string]uint64{}
+	for life := range 3 {
+		w := mustOpen(t, d, config)
+		for step := range 12 {
+			second := 40000*life + step
+			node := nodes[random.IntN(len(nodes)-2+life)]
+			sent[node]++
+			b, job := tick(sent[node], second), random.IntN(4)
+			b.Spans = []metric.Span{{Job: fmt.Sprint(job + 1), Node: node, From: at(-job), To: at(second), Open: random.IntN(3) > 0}}
+			put(t, w, producer(node, "e", -10), b)
+			if step == 6 {
+				check(t, w.AppendAccounting(t.Context(), metric.Accounting{Job: "9", Nodes: []string{fmt.Sprint("m", life)}, Start: at(0), End: at(1)}))
+			}
+			r := testenv.Must(watcher.Reader())
+			wantLines(t, fmt.Sprint("second ", second), describe(t, r, nodes), describe(t, mustRead(t, d), nodes))
+			w.mu.Lock()
+			open := w.ledger.OpenSpans()
+			w.mu.Unlock()
+			running := map[string]uint64{}
+			for _, span := range open {
+				running[span.Job] = 1
+				if run, err := r.Run(t.Context(), span.Job); err != nil || run.End < span.To {
+					t.Errorf("second %d: job %s ends at %s, %v; want %s", second, span.Job, run.End, err, span.To)
+				}
+			}
+			for job, state := range r.RecentJobs() {
+				if state&1 != running[job] {
+					t.Errorf("second %d: job %s has the state %#x, and the writer has %v open", second, job, state, running)
+				}
+			}
+		}
+		check(t, closeWriter(w))
+	}
+}
