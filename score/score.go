@@ -28,6 +28,15 @@ func Compute(ctx context.Context, src Source, job metric.Job, cfg Config) (*Repo
 // ComputePart is Compute for a part of a job. If the job has no such part, the
 // error says which it has, and matches fs.ErrInvalid.
 func ComputePart(ctx context.Context, src Source, job metric.Job, cfg Config, part Part) (*Report, error) {
+	return compute(ctx, src, job, cfg, part, true)
+}
+
+// ComputeFigures is ComputePart without the findings and requests. Those read earlier runs, and change no figure.
+func ComputeFigures(ctx context.Context, src Source, job metric.Job, cfg Config, part Part) (*Report, error) {
+	return compute(ctx, src, job, cfg, part, false)
+}
+
+func compute(ctx context.Context, src Source, job metric.Job, cfg Config, part Part, withAdvice bool) (*Report, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, fmt.Errorf("score configuration: %w", err)
 	}
@@ -38,10 +47,13 @@ func ComputePart(ctx context.Context, src Source, job metric.Job, cfg Config, pa
 		return nil, err
 	}
 	s.report = &Report{Job: Summarize(job), Part: part, DurationSeconds: s.secondsScored(), Lustre: []LustreTotals{}, AppMetrics: []AppMetric{}}
-	for _, stage := range []func(context.Context) error{
-		s.readAhead, s.rateAll, s.addClients, s.addLustreServers, s.addDisks, s.totalEnergy,
-		s.withholdUndated, s.totalWaste, s.find, s.addRequests,
-	} {
+	stages := []func(context.Context) error{
+		s.readAhead, s.rateAll, s.addClients, s.addLustreServers, s.addDisks, s.totalEnergy, s.withholdUndated, s.totalWaste,
+	}
+	if withAdvice {
+		stages = append(stages, s.find, s.addRequests)
+	}
+	for _, stage := range stages {
 		if err := stage(ctx); err != nil {
 			return nil, fmt.Errorf("scoring job %s: %w", job.ID, err)
 		}

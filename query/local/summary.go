@@ -104,12 +104,12 @@ func (l Service) clippedDigest(ctx context.Context, listed *store.Run, from, to 
 		return nil, err
 	}
 	from, to = max(from, run.Start), min(to, run.End)
-	part, err := score.ComputePart(ctx, l.View, run.Job, l.Config, score.Part{From: from, To: to})
+	part, err := score.ComputeFigures(ctx, l.View, run.Job, l.Config, score.Part{From: from, To: to})
 	if err != nil {
 		return nil, err
 	}
 	if stored := storedscore.Report(&run); stored != nil && orZero(part.CoveragePct) < orZero(stored.CoveragePct)/2 {
-		if _, expired, _ := storedscore.Refresh(ctx, l.View, &run, l.Config); expired {
+		if expired, _ := storedscore.RowsAreGone(ctx, l.View, &run, stored, l.Config); expired {
 			digest, share := stored.Digest(), run.RunningShareWithin(metric.Period{From: from, To: to})
 			for _, total := range []*float64{digest.EnergyJoules, digest.WastedNodeHours} {
 				if total != nil {

@@ -23,6 +23,18 @@ func Refresh(ctx context.Context, view store.View, run *store.Run, config score.
 	return orStored(ctx, view, run, report)
 }
 
+// RowsAreGone reports whether Refresh would keep a run's stored report, which the caller has read.
+func RowsAreGone(ctx context.Context, view store.View, run *store.Run, stored *score.Report, config score.Config) (bool, error) {
+	if run.Running {
+		return false, nil
+	}
+	figures, err := score.ComputeFigures(ctx, view, run.Job, config, score.Part{})
+	if err != nil {
+		return false, err
+	}
+	return lostRows(ctx, view, run, stored, figures)
+}
+
 // Renew is Refresh, and then Encode.
 func Renew(ctx context.Context, view store.View, run *store.Run, config score.Config, at metric.Time) (*score.Report, metric.Scored, error) {
 	report, err := score.Compute(ctx, view, run.Job, config)
