@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"strobe/internal/smallsort"
 	"strobe/metric"
 )
 
@@ -80,7 +81,9 @@ func (s *scheduler) balance(costs map[*entry]time.Duration, recording, used, per
 		costs[e] /= 2
 		expected -= costs[e]
 	}
-	for _, e := range slices.SortedStableFunc(slices.Values(s.entries), byCost) {
+	entries := slices.Clone(s.entries)
+	smallsort.Stable(entries, byCost)
+	for _, e := range entries {
 		if used <= allowed && e.stats.slowdown > 1 && float64(expected+costs[e]) <= headroom*float64(allowed) {
 			e.stats.slowdown /= 2
 			expected += costs[e]

@@ -1,7 +1,6 @@
 package metric
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
 )
@@ -19,8 +18,8 @@ type Task struct {
 }
 
 var (
-	slurmTask = regexp.MustCompile(`^(\d+)(?:([_+])(\d{1,9})|_\[[\d,:%-]+\])$`)
-	pbsTask   = regexp.MustCompile(`^(\d+)\[(\d{1,9})\](\..*)?$`)
+	slurmTask = pattern{source: `^(\d+)(?:([_+])(\d{1,9})|_\[[\d,:%-]+\])$`}
+	pbsTask   = pattern{source: `^(\d+)\[(\d{1,9})\](\..*)?$`}
 )
 
 // ParseTask reports whether a job's ID or alias is the name of a task, and of which.
@@ -28,11 +27,11 @@ func ParseTask(name string) (Task, bool) {
 	if !strings.ContainsAny(name, "_+[") {
 		return Task{}, false
 	}
-	if parts := pbsTask.FindStringSubmatch(name); parts != nil {
+	if parts := pbsTask.regexp().FindStringSubmatch(name); parts != nil {
 		index, _ := strconv.Atoi(parts[2])
 		return Task{Name: name, Array: parts[1] + "[]" + parts[3], Index: index}, true
 	}
-	parts := slurmTask.FindStringSubmatch(name)
+	parts := slurmTask.regexp().FindStringSubmatch(name)
 	if parts == nil {
 		return Task{}, false
 	}

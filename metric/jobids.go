@@ -3,7 +3,6 @@ package metric
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,16 +31,16 @@ type JobSelection struct {
 type indexRange struct{ first, last, step int }
 
 var (
-	listItem   = regexp.MustCompile(`(?:\[[^\]]*\]|[^,])+`)
-	slurmStep  = regexp.MustCompile(`^(\d+(?:[_+]\d+)?)\.(?:\d+|batch|extern|interactive)$`)
-	taskRanges = regexp.MustCompile(`^(\d+)_\[(.*?)(?:%\d+)?\]$`)
-	taskRange  = regexp.MustCompile(`^(\d{1,9})(?:-(\d{1,9})(?::([1-9]\d{0,8}))?)?$`)
+	listItem   = pattern{source: `(?:\[[^\]]*\]|[^,])+`}
+	slurmStep  = pattern{source: `^(\d+(?:[_+]\d+)?)\.(?:\d+|batch|extern|interactive)$`}
+	taskRanges = pattern{source: `^(\d+)_\[(.*?)(?:%\d+)?\]$`}
+	taskRange  = pattern{source: `^(\d{1,9})(?:-(\d{1,9})(?::([1-9]\d{0,8}))?)?$`}
 )
 
 // Parse takes the list apart.
 func (l JobIDs) Parse() (JobSelection, error) {
 	s := JobSelection{ranges: map[string][]indexRange{}}
-	items := listItem.FindAllString(string(l), -1)
+	items := listItem.regexp().FindAllString(string(l), -1)
 	if len(items) == 0 {
 		return s, fmt.Errorf("%.40q names no job", l)
 	}
@@ -55,7 +54,7 @@ func (l JobIDs) Parse() (JobSelection, error) {
 			s.ranges[array] = append(s.ranges[array], ranges...)
 			continue
 		}
-		name := slurmStep.ReplaceAllString(item, "$1")
+		name := slurmStep.regexp().ReplaceAllString(item, "$1")
 		if err := CheckJobID(name); err != nil {
 			return s, err
 		}
@@ -71,12 +70,12 @@ func (l JobIDs) Parse() (JobSelection, error) {
 
 func parseTaskRanges(item string) (array string, ranges []indexRange, _ error) {
 	mistake := fmt.Errorf("%.60q is not a range of an array's tasks, such as 9_[1-5,8]", item)
-	whole := taskRanges.FindStringSubmatch(item)
+	whole := taskRanges.regexp().FindStringSubmatch(item)
 	if whole == nil {
 		return "", nil, mistake
 	}
 	for text := range strings.SplitSeq(whole[2], ",") {
-		parts := taskRange.FindStringSubmatch(text)
+		parts := taskRange.regexp().FindStringSubmatch(text)
 		if parts == nil {
 			return "", nil, mistake
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"strobe/metric"
@@ -77,6 +78,12 @@ type Plan struct {
 
 // definitions lists every sampler, in the order of reading and of the manual.
 func definitions() []source.Definition {
+	// The definition of nvidia_gpu remembers a failed attempt to open it, so each caller gets its own.
+	return slices.Concat(beforeGPUs(), gpu.Definitions(), host.Definitions(), job.Definitions(), site.Definitions(), provided())
+}
+
+// beforeGPUs has most of the metrics, which are declared once and never changed.
+var beforeGPUs = sync.OnceValue(func() []source.Definition {
 	return slices.Concat(
 		basic.Definitions(),
 		kernel.Definitions(),
@@ -88,13 +95,8 @@ func definitions() []source.Definition {
 		fabric.Definitions(),
 		energy.Definitions(),
 		perf.Definitions(),
-		gpu.Definitions(),
-		host.Definitions(),
-		job.Definitions(),
-		site.Definitions(),
-		provided(),
 	)
-}
+})
 
 // provided declares the sets whose rows come from the daemon itself. They have
 // no New, and are configured and documented like the rest.

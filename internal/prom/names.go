@@ -3,7 +3,6 @@
 package prom
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -42,10 +41,8 @@ func baseUnit(unit metric.Unit) (string, Scale) {
 	return unit.Base, Scale(unit.PerBase)
 }
 
-var (
-	unfit      = regexp.MustCompile(`[^a-z0-9]+`)
-	misleading = regexp.MustCompile(`_([smhdb]|[mun]s|sec|[kmgtp]b|counter|gauge|summary|histogram)_`)
-)
+// misleading are the words that would be taken for a unit or a type.
+var misleading = []string{"s", "m", "h", "d", "b", "ms", "us", "ns", "sec", "kb", "mb", "gb", "tb", "pb", "counter", "gauge", "summary", "histogram"}
 
 // Families names each column of a schema. A column of text gets the zero Family.
 func Families(schema *metric.Schema) []Family {
@@ -84,8 +81,12 @@ func convert(m metric.Metric) (string, Scale) {
 }
 
 func familyName(set, stem string, kind metric.Kind) string {
-	// Such words would be taken for a unit or a type, so they join the next: sec_page becomes secpage.
-	words := strings.Split(misleading.ReplaceAllString("_"+fit(stem), "_$1")[1:], "_")
+	words := strings.Split(fit(stem), "_")
+	for i := 0; i+1 < len(words); i++ {
+		if slices.Contains(misleading, words[i]) {
+			words = slices.Replace(words, i, i+2, words[i]+words[i+1]) // sec_page becomes secpage
+		}
+	}
 	if kind == metric.Counter {
 		// A counter's "count" or "total" says nothing more than the ending that it gets.
 		if last := len(words) - 1; words[last] == "count" || words[last] == "total" {
@@ -99,7 +100,8 @@ func familyName(set, stem string, kind metric.Kind) string {
 }
 
 func fit(name string) string {
-	return strings.Trim(unfit.ReplaceAllString(strings.ToLower(name), "_"), "_")
+	isUnfit := func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') }
+	return strings.Join(strings.FieldsFunc(strings.ToLower(name), isUnfit), "_")
 }
 
 // NamesJobs reports whether a set's rows tell of jobs, and not only of nodes.

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+
+	"strobe/internal/smallsort"
 )
 
 // origin is a place in a file.
@@ -77,7 +79,7 @@ func (m *merged) bind(name string, b binder, target any) error {
 	for _, fault := range b.faults[:min(len(b.faults), mostReported)] {
 		faults = append(faults, m.locate(name, fault))
 	}
-	slices.SortStableFunc(faults, func(a, b *KeyError) int { return a.line - b.line })
+	smallsort.Stable(faults, func(a, b *KeyError) int { return a.line - b.line })
 	errs := make([]error, len(faults))
 	for i, fault := range faults {
 		errs[i] = fault

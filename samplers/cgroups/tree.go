@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"strobe/internal/smallsort"
 	"strobe/metric"
 )
 
@@ -100,7 +101,7 @@ func (t Tree) Scan(enter func(dir string)) Listing {
 	}
 	s.searchV2(Group{tree: t, unified: t.base}, names)
 
-	slices.SortStableFunc(s.Jobs, func(a, b Job) int { return cmp.Compare(a.Path, b.Path) })
+	smallsort.Stable(s.Jobs, func(a, b Job) int { return cmp.Compare(a.Path, b.Path) })
 	s.Jobs = slices.CompactFunc(s.Jobs, func(a, b Job) bool { return a.Path == b.Path })
 	slices.Sort(s.Nodes)
 	s.Nodes = slices.Compact(s.Nodes)

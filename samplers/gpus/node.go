@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"strobe/internal/smallsort"
 	"strobe/metric"
 	"strobe/samplers/internal/source"
 )
@@ -62,7 +63,7 @@ func Read(root string, names ...string) *Node {
 	defer driver.Unlock()
 	n := &Node{root: cmp.Or(root, "/")}
 	n.devices = append(n.readNvidia(), n.readAMD()...)
-	slices.SortFunc(n.devices, func(a, b device) int { return strings.Compare(a.address, b.address) })
+	smallsort.Stable(n.devices, func(a, b device) int { return strings.Compare(a.address, b.address) })
 	if len(n.devices) > metric.MaxGPUs || slices.ContainsFunc(n.devices, func(d device) bool { return !metric.IsGPUName(d.address) }) {
 		n.devices = nil
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"strobe/internal/hostlist"
+	"strobe/internal/smallsort"
 	"strobe/metric"
 	"strobe/samplers/internal/slurmconf"
 )
@@ -71,7 +72,7 @@ func sortByType(gpus, slurmConf []slurmconf.Line) bool {
 		}
 	}
 	rank := func(line slurmconf.Line) int { return slices.Index(types, strings.ToLower(line["type"])) }
-	slices.SortStableFunc(gpus, func(a, b slurmconf.Line) int { return rank(a) - rank(b) })
+	smallsort.Stable(gpus, func(a, b slurmconf.Line) int { return rank(a) - rank(b) })
 	return rank(gpus[0]) >= 0
 }
 
@@ -141,6 +142,6 @@ func (n *Node) inFileOrder(set Set) []int {
 	if len(order) > 1 && set&n.where(func(d *device) bool { return d.minor < 0 }) != 0 {
 		return slices.Repeat([]int{unknownPosition}, len(order))
 	}
-	slices.SortFunc(order, func(a, b int) int { return n.devices[a].minor - n.devices[b].minor })
+	smallsort.Stable(order, func(a, b int) int { return n.devices[a].minor - n.devices[b].minor })
 	return order
 }

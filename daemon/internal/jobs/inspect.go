@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"strobe/internal/smallsort"
 	"strobe/internal/wake"
 	"strobe/metric"
 	"strobe/samplers/cgroups"
@@ -131,7 +132,7 @@ func (e *inspector) ask(step string, group cgroups.Group) {
 	if len(processes) == 0 {
 		return
 	}
-	slices.SortStableFunc(processes, func(a, b cgroups.Process) int { return cmp.Compare(a.Started, b.Started) })
+	smallsort.Stable(processes, func(a, b cgroups.Process) int { return cmp.Compare(a.Started, b.Started) })
 	first, uid := processes[0], e.tree.Owner(processes[0].PID)
 	for _, p := range processes[:min(len(processes), enough)] {
 		if owner := e.tree.Owner(p.PID); owner != "" && owner != "0" {

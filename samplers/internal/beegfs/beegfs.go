@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"strobe/internal/smallsort"
 	"strobe/metric"
 	"strobe/samplers/internal/source"
 )
@@ -179,7 +180,9 @@ func (f *fileSystem) fill(row *metric.Row, r role) error {
 	sums := make([]uint64, len(counters))
 	var heard, broken bool
 	var faults []error
-	for _, id := range slices.SortedFunc(maps.Keys(f.servers), serverID.compare) {
+	ids := slices.Collect(maps.Keys(f.servers))
+	smallsort.Stable(ids, serverID.compare)
+	for _, id := range ids {
 		one := f.servers[id]
 		if id.role != r {
 			continue

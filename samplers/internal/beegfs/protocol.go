@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"strobe/internal/smallsort"
 	"strobe/samplers/internal/source"
 )
 
@@ -89,7 +90,7 @@ func keysOf(addresses []netip.Addr, wide bool) (keys []key) {
 			keys = append(keys, key{low: uint64(wire.Uint32(bytes[12:]))})
 		}
 	}
-	slices.SortFunc(keys, key.compare)
+	smallsort.Stable(keys, key.compare)
 	return slices.Compact(keys)
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"strobe/internal/smallsort"
 	"strobe/metric"
 	"strobe/samplers/internal/source"
 )
@@ -56,8 +57,9 @@ func scanCray(env source.Env) (*metric.Schema, []source.Member, error) {
 			}
 		}
 	}
-	byInstance := func(a, b source.Member) int { return strings.Compare(a.Instance, b.Instance) }
-	return env.Schema, slices.SortedFunc(maps.Values(domains), byInstance), err
+	members := slices.Collect(maps.Values(domains))
+	smallsort.Stable(members, func(a, b source.Member) int { return strings.Compare(a.Instance, b.Instance) })
+	return env.Schema, members, err
 }
 
 // inUnit decodes "1360621494 J", which a timestamp may follow.

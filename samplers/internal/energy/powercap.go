@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"strobe/internal/smallsort"
 	"strobe/samplers/internal/source"
 )
 
@@ -51,7 +52,7 @@ func listZones(class string) ([]zoneDir, error) {
 			zones = append(zones, zone)
 		}
 	}
-	slices.SortFunc(zones, func(a, b zoneDir) int { return strings.Compare(a.instance, b.instance) })
+	smallsort.Stable(zones, func(a, b zoneDir) int { return strings.Compare(a.instance, b.instance) })
 	return zones, firstErr
 }
 

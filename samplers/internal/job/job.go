@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"strobe/internal/smallsort"
 	"strobe/metric"
 	"strobe/metric/jobset"
 	"strobe/samplers/cgroups"
@@ -55,7 +56,7 @@ func findJobs(env source.Env) []cgroups.Job {
 		}
 	}
 	// With several nodes on a host, a job may be there twice.
-	slices.SortStableFunc(jobs, func(a, b cgroups.Job) int { return source.ShortestFirst(a.ID, b.ID) })
+	smallsort.Stable(jobs, func(a, b cgroups.Job) int { return source.ShortestFirst(a.ID, b.ID) })
 	return slices.CompactFunc(jobs, func(a, b cgroups.Job) bool { return a.ID == b.ID })
 }
 

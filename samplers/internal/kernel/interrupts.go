@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"bytes"
+	"errors"
 	"slices"
 	"time"
 
@@ -19,8 +20,8 @@ const (
 	// maxInterruptSources bounds the rows where a driver's names hide its queues.
 	maxInterruptSources = 256
 	otherDevices        = "other"
-	// The file can have megabytes, so it is streamed. This holds a line for 8,192 CPUs.
-	interruptLineBytes = 96 << 10
+	// The file can have megabytes, so it is streamed. These hold a line for 1,024 CPUs, and for 8,192.
+	usualLineBytes, interruptLineBytes = 12 << 10, 96 << 10
 )
 
 func interrupts() source.Definition {
@@ -44,7 +45,7 @@ func openInterrupts(env source.Env) (source.Sampler, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &interruptSampler{env: env, file: file, buf: make([]byte, interruptLineBytes), byName: map[string]*interruptRow{}}, nil
+	return &interruptSampler{env: env, file: file, buf: make([]byte, usualLineBytes), byName: map[string]*interruptRow{}}, nil
 }
 
 type interruptSampler struct {
@@ -87,7 +88,12 @@ func (s *interruptSampler) Sample(t *metric.Table) error {
 			sum.sum, sum.present, sum.unknown = 0, false, false
 		}
 	}
-	if err := s.file.Stream(s.buf, s.parseLines); err != nil {
+	err := s.file.Stream(s.buf, s.parseLines)
+	if errors.Is(err, source.ErrLongLine) && len(s.buf) < interruptLineBytes {
+		s.buf = make([]byte, interruptLineBytes)
+		return s.Sample(t)
+	}
+	if err != nil {
 		return err
 	}
 	if !s.sawHeading {

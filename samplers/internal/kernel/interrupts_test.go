@@ -116,6 +116,12 @@ func manyInterrupts(t testing.TB, cpus, lines int, name func(line int) string) s
 
 func nvmeQueue(line int) string { return fmt.Sprintf("nvme%dq%d", line/256, line%256) }
 
+func TestInterruptLinesOfThousandsOfCPUsAreReadWhole(t *testing.T) {
+	r := sourcetest.MustSample(t, open(t, interrupts(), manyInterrupts(t, 8192, 2, nvmeQueue)))
+	r.Expect("cpu8191", values{"device_events": "6", "system_events": "3"})
+	r.Expect("device/nvme0q", values{"device_events": fmt.Sprint(8192 * 6)})
+}
+
 func TestInterruptRowsStayFewOnALargeNode(t *testing.T) {
 	r := sourcetest.MustSample(t, open(t, interrupts(), manyInterrupts(t, 256, 2048, nvmeQueue)))
 	r.Expect("cpu255", values{"device_events": "6144", "system_events": "3"})

@@ -16,6 +16,9 @@ type netValue struct {
 	metric metric.Metric
 }
 
+// netCounter and netGauge are not inlined, for the reason that source.Counter is not.
+//
+//go:noinline
 func netCounter(file, key, help string) netValue {
 	m := nameNetCounter(key)
 	m.Help = help
@@ -23,6 +26,8 @@ func netCounter(file, key, help string) netValue {
 }
 
 // netGauge is signed, as the kernel prints it: sums over CPUs can dip below 0.
+//
+//go:noinline
 func netGauge(file, key, stem, unit, help string) netValue {
 	m := source.Gauge(stem, unit, help)
 	m.Type = metric.Int

@@ -20,6 +20,9 @@ type statistic struct{ samples, sum int }
 // operation is a request that Lustre counts under name.
 type operation struct{ name, help string }
 
+// column is not inlined, for the reason that source.Counter is not.
+//
+//go:noinline
 func (l *layout) column(stem, unit, help string) int {
 	l.metrics = append(l.metrics, source.Counter(stem, unit, help))
 	return len(l.metrics) - 1

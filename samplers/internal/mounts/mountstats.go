@@ -44,6 +44,9 @@ type nfsLayout struct {
 	connectsColumn int
 }
 
+// column is not inlined, for the reason that source.Counter is not.
+//
+//go:noinline
 func (l *nfsLayout) column(stem, unit, help string, fields ...int) []term {
 	var terms []term
 	for _, field := range fields {

@@ -137,7 +137,10 @@ func (e Env) Path(elements ...string) string {
 // microseconds in every set.
 const MicrosPerMilli = 1000
 
-// Counter declares an unsigned counter named stem_unit, or just unit.
+// Counter declares an unsigned counter named stem_unit, or just unit. Like its kin, it is not inlined:
+// hundreds of calls that run once would each get a copy, and the program is most of strobed's memory.
+//
+//go:noinline
 func Counter(stem, unit, help string) metric.Metric {
 	m := Gauge(stem, unit, help)
 	m.Kind = metric.Counter
@@ -145,6 +148,8 @@ func Counter(stem, unit, help string) metric.Metric {
 }
 
 // Gauge declares an unsigned gauge named stem_unit, or just unit.
+//
+//go:noinline
 func Gauge(stem, unit, help string) metric.Metric {
 	name := unit
 	if stem != "" {
@@ -160,6 +165,8 @@ func CutUnit(name string) (stem, unit string) {
 }
 
 // FloatGauge declares a gauge with fractions, named stem_unit.
+//
+//go:noinline
 func FloatGauge(stem, unit, help string) metric.Metric {
 	m := Gauge(stem, unit, help)
 	m.Type = metric.Float

@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"strobe/internal/disk"
+	"strobe/internal/smallsort"
 	"strobe/metric"
 	"strobe/transport/internal/wire"
 )
@@ -154,7 +155,7 @@ func List(dir disk.Dir, nodes []string) (files []Saved, err error) {
 
 // Trim removes the oldest files beyond limit bytes in all, but never the newest. It returns the rest, oldest first.
 func Trim(files []Saved, limit int64) (kept []Saved, err error) {
-	slices.SortStableFunc(files, func(a, b Saved) int { return strings.Compare(a.order(), b.order()) })
+	smallsort.Stable(files, func(a, b Saved) int { return strings.Compare(a.order(), b.order()) })
 	for _, file := range slices.Backward(files) {
 		limit -= file.Size
 		if limit < 0 && len(kept) > 0 {
