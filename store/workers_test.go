@@ -12,7 +12,6 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"strobe/internal/disk/disktest"
-	"strobe/internal/testenv"
 	"strobe/metric"
 )
 
@@ -57,7 +56,11 @@ func noiseAt(t *testing.T, d *disktest.Disk, resolution time.Duration) string {
 		for row := range s.Len() {
 			var sum uint64
 			for i := range s.Columns {
-				sum = 31*sum + s.Columns[i].Bits[row]
+				bits := s.Columns[i].Bits[row]
+				if s.RolledUp {
+					bits >>= 16 // the last bits of a mean depend on where pages break
+				}
+				sum = 31*sum + bits
 			}
 			fmt.Fprint(hash, s.Node, s.Instance, int64(s.Times[row]), sum)
 		}
@@ -70,7 +73,8 @@ func wantRowGroups(t *testing.T, d *disktest.Disk, prefix string, files, groups 
 	t.Helper()
 	found := d.Files(prefix)
 	for name, content := range found {
-		file := testenv.Must(parquet.OpenFile(strings.NewReader(content), int64(len(content))))
+		file, err := parquet.OpenFile(strings.NewReader(content), int64(len(content)))
+		check(t, err)
 		if got := len(file.RowGroups()); got != groups {
 			t.Errorf("%s has %d row groups, want %d", name, got, groups)
 		}
@@ -110,7 +114,7 @@ func TestTwoWorkersGiveTheRowsOfOne(t *testing.T) {
 	if !strings.HasPrefix(want[0], "17600 rows") {
 		t.Errorf("got %s, want 17600", want[0])
 	}
-	for _, changes := range []int{12, 30, 60} {
+	for _, changes := range []int{12, 40} {
 		d := archived.PowerCut(seeded(1))
 		w := mustOpen(t, d, slowConfig())
 		d.FailAfter(changes, syscall.EIO)

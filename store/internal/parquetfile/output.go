@@ -32,14 +32,14 @@ type output struct {
 	out     *bufio.Writer
 	size    int64
 	written []writtenGroup
-	// indexes go after the last row group. The footer's offsets count from their start until then.
-	columnIndexes, offsetIndexes []byte
-	indexed                      bool
+	indexed bool
 }
 
 type writtenGroup struct {
 	part int
 	format.RowGroup
+	// The indexes go after the last row group. The chunks' offsets count from their start until then.
+	columnIndexes, offsetIndexes []byte
 }
 
 // mutex is a lock that may be held while the disk is waited for. Simulated time passes only if that is done on a channel.
@@ -77,12 +77,12 @@ func (w *output) put(data []byte) {
 
 // close makes the file durable. Its writers must have finished.
 func (w *output) close() error {
-	footer, err := w.completeFooter()
+	slices.SortStableFunc(w.written, func(a, b writtenGroup) int { return a.part - b.part })
+	w.putIndexes()
+	footer, err := w.footer()
 	if err != nil {
 		return err
 	}
-	w.put(w.columnIndexes)
-	w.put(w.offsetIndexes)
 	w.put([]byte(checksum(footer)))
 	w.put(append(binary.LittleEndian.AppendUint32(footer, uint32(len(footer))), magic...))
 	if err := errors.Join(w.out.Flush(), w.file.Truncate(w.size), w.file.Sync()); err != nil {
@@ -91,9 +91,28 @@ func (w *output) close() error {
 	return w.file.Close()
 }
 
-func (w *output) completeFooter() ([]byte, error) {
+// putIndexes writes them in the order of the footer, which other programs count on.
+func (w *output) putIndexes() {
+	for _, group := range w.written {
+		for i := range group.Columns {
+			if c := &group.Columns[i]; c.ColumnIndexLength > 0 {
+				c.ColumnIndexOffset += w.size
+			}
+		}
+		w.put(group.columnIndexes)
+	}
+	for _, group := range w.written {
+		for i := range group.Columns {
+			if c := &group.Columns[i]; c.OffsetIndexLength > 0 {
+				c.OffsetIndexOffset += w.size
+			}
+		}
+		w.put(group.offsetIndexes)
+	}
+}
+
+func (w *output) footer() ([]byte, error) {
 	f := &format.FileMetaData{}
-	slices.SortStableFunc(w.written, func(a, b writtenGroup) int { return a.part - b.part })
 	for i, group := range w.written {
 		group.Ordinal = int16(i)
 		f.RowGroups, f.NumRows = append(f.RowGroups, group.RowGroup), f.NumRows+group.NumRows
@@ -114,17 +133,6 @@ func (w *output) completeFooter() ([]byte, error) {
 	}
 	for range f.Schema[1:] {
 		f.ColumnOrders = append(f.ColumnOrders, format.ColumnOrder{Value: &format.TypeDefinedOrder{}})
-	}
-	for _, row := range f.RowGroups {
-		for i := range row.Columns {
-			c := &row.Columns[i]
-			if c.OffsetIndexLength > 0 {
-				c.OffsetIndexOffset += w.size + int64(len(w.columnIndexes))
-			}
-			if c.ColumnIndexLength > 0 {
-				c.ColumnIndexOffset += w.size
-			}
-		}
 	}
 	return thrift.Marshal(&thrift.CompactProtocol{}, f)
 }

@@ -198,31 +198,32 @@ func (w *writer) endBlock(g *group) (bytes int) {
 func (w *writer) endGroup(g *group) error {
 	defer w.lock()()
 	w.info.From, w.info.To = min(w.info.From, g.from), max(w.info.To, g.to)
-	row := format.RowGroup{NumRows: int64(g.rows), FileOffset: w.size, Columns: make([]format.ColumnChunk, 0, len(g.chunks))}
+	row := writtenGroup{part: w.part}
+	row.RowGroup = format.RowGroup{NumRows: int64(g.rows), FileOffset: w.size, Columns: make([]format.ColumnChunk, 0, len(g.chunks))}
 	for _, column := range []int32{nodeColumn, instanceColumn, timeColumn} {
 		row.SortingColumns = append(row.SortingColumns, format.SortingColumn{ColumnIdx: column, NullsFirst: true})
 	}
 	for i, m := range columnsOf(w.schema) {
-		column, err := w.endChunk(&g.chunks[i], m.Name, g.rows)
+		column, err := w.endChunk(&g.chunks[i], m.Name, &row)
 		if err != nil {
 			return err
 		}
 		row.Columns, row.TotalByteSize = append(row.Columns, column), row.TotalByteSize+column.MetaData.TotalUncompressedSize
 	}
 	row.TotalCompressedSize = w.size - row.FileOffset
-	w.written = append(w.written, writtenGroup{w.part, row})
+	w.written = append(w.written, row)
 	g.rows = 0
 	g.pages.release()
 	return w.out.Flush()
 }
 
-func (w *writer) endChunk(c *chunk, name string, rows int) (column format.ColumnChunk, err error) {
+func (w *writer) endChunk(c *chunk, name string, row *writtenGroup) (column format.ColumnChunk, err error) {
 	defer c.reset()
 	start, dictionary := w.size, c.dictionary(&w.scratch, w.codec)
 	w.put(dictionary)
 	column.MetaData = format.ColumnMetaData{
 		Type: physicalType(c.typ), Encoding: append(c.encodings, format.RLE), PathInSchema: []string{name}, Codec: w.codec,
-		NumValues: int64(rows), TotalUncompressedSize: c.plainBytes, TotalCompressedSize: int64(len(dictionary) + c.size),
+		NumValues: row.NumRows, TotalUncompressedSize: c.plainBytes, TotalCompressedSize: int64(len(dictionary) + c.size),
 		DataPageOffset: w.size, Statistics: c.statistics(),
 	}
 	if len(dictionary) > 0 {
@@ -242,9 +243,9 @@ func (w *writer) endChunk(c *chunk, name string, rows int) (column format.Column
 	}
 	var sums []byte
 	w.indexed = true
-	column.OffsetIndexOffset, column.OffsetIndexLength, err = addIndex(&w.offsetIndexes, &sums, &format.OffsetIndex{PageLocations: c.locations})
+	column.OffsetIndexOffset, column.OffsetIndexLength, err = addIndex(&row.offsetIndexes, &sums, &format.OffsetIndex{PageLocations: c.locations})
 	if err == nil && c.bounds != nil {
-		column.ColumnIndexOffset, column.ColumnIndexLength, err = addIndex(&w.columnIndexes, &sums, c.bounds)
+		column.ColumnIndexOffset, column.ColumnIndexLength, err = addIndex(&row.columnIndexes, &sums, c.bounds)
 	}
 	column.MetaData.KeyValueMetadata = []format.KeyValue{{Key: checksumsKey, Value: string(sums)}}
 	return column, err
