@@ -13,6 +13,8 @@ type Workers struct {
 	queue    []func()
 	next     int
 	starting bool
+	// worker is work, bound once, as starting a method would allocate each time.
+	worker func()
 }
 
 // Go queues tasks, and never blocks.
@@ -24,10 +26,14 @@ func (w *Workers) Go(tasks ...func()) {
 }
 
 func (w *Workers) keepSpare() {
-	if w.next < len(w.queue) && !w.starting {
-		w.starting = true
-		go w.work()
+	if w.next == len(w.queue) || w.starting {
+		return
 	}
+	if w.worker == nil {
+		w.worker = w.work
+	}
+	w.starting = true
+	go w.worker()
 }
 
 func (w *Workers) work() {
