@@ -48,6 +48,7 @@ var benchmarks = []struct {
 	{"producers", (*bench).producers}, {"root", (*bench).largeRoot}, {"relay", (*bench).largeRelay},
 	{"wide", (*bench).wideNodes}, {"outage", (*bench).afterOutage}, {"size", (*bench).parquetSize},
 	{"reduction", (*bench).reduction}, {"scoring", (*bench).scoring}, {"jobs", (*bench).storedScores},
+	{"backlog", (*bench).backlog}, {"writer", (*bench).parquetWriter},
 	{"query", (*bench).jobQuery}, {"redfish", (*bench).redfish}, {"recorder", (*bench).recorder},
 	{"victoria", (*bench).besideVictoria},
 	{"growth", (*bench).growth}, {"year", (*bench).jobLists},
