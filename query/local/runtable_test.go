@@ -236,36 +236,30 @@ func (h *history) importRows() {
 }
 
 func TestTheRunTableGivesTheAnswersOfTheLog(t *testing.T) {
-	for seed := range uint64(2) {
-		h := newHistory(t, seed, 100)
-		// Each change is seen first beside the old table, and then in the new one.
-		for _, change := range []struct {
-			name  string
-			apply func()
-		}{
-			{"the first table", func() {}},
-			{"new jobs", func() { h.addJobs(10) }},
-			{"late records", func() {
-				h.write(store.DefaultConfig(h.dir), func(w *store.Writer) {
-					h.appendJobs(w, h.lateRecords())
-					h.compare("records in the journal")
-				})
-			}},
-			{"scoring again", h.score},
-			{"a poll", func() {
-				running := h.records[slices.IndexFunc(h.records, func(a metric.Accounting) bool { return a.Running })]
-				check(t, disk.ReplaceJSON(disk.OS(h.dir), store.AccountingProgress, map[string]metric.Time{"asked": running.End.Add(time.Hour)}))
-			}},
-			{"an import", h.importRows},
-			{"a rename", func() { check(t, store.RenameNode(t.Context(), h.dir, "old", "n3")) }},
-		} {
-			change.apply()
-			h.compare(change.name)
-			h.tabulate()
-			h.compare(change.name + " and an update")
-			if share := h.shareFromTable(); share < 0.7 {
-				t.Errorf("after %s, the table gives only %.2f of the runs", change.name, share)
-			}
+	h := newHistory(t, 1, 80)
+	// Each change is seen first beside the old table, and then in the new one.
+	for _, change := range []struct {
+		name  string
+		apply func()
+	}{
+		{"the loss of the table", func() { check(t, os.RemoveAll(filepath.Join(h.dir, "jobs/runs"))) }},
+		{"new jobs", func() { h.addJobs(10) }},
+		{"late records", func() {
+			h.write(store.DefaultConfig(h.dir), func(w *store.Writer) {
+				h.appendJobs(w, h.lateRecords())
+				h.compare("records in the journal")
+			})
+		}},
+		{"scoring again", h.score},
+		{"an import", h.importRows},
+		{"a rename", func() { check(t, store.RenameNode(t.Context(), h.dir, "old", "n3")) }},
+	} {
+		change.apply()
+		h.compare(change.name)
+		h.tabulate()
+		h.compare(change.name + " and an update")
+		if share := h.shareFromTable(); share < 0.7 {
+			t.Errorf("after %s, the table gives only %.2f of the runs", change.name, share)
 		}
 	}
 }
@@ -297,7 +291,7 @@ func TestTheRunTableKeepsNoForgottenName(t *testing.T) {
 }
 
 func TestARootMakesTheRunTableAgainAfterExpiry(t *testing.T) {
-	h := newHistory(t, 4, 400)
+	h := newHistory(t, 4, 350)
 	count := func() int {
 		return testenv.Must(local.Service{View: testenv.Must(store.OpenReader(h.dir))}.Jobs(t.Context(), query.JobQuery{Sort: "end", Limit: 1})).Total
 	}

@@ -18,12 +18,14 @@ import (
 const (
 	// runTableVersion must change with the table's format, and with each correction that changes how records become runs.
 	runTableVersion = 1
-	// mostTailBytes and mostChangedJobs bound the changes that are followed job by job, and so the memory for that.
-	mostTailBytes   = 32 << 20
-	mostChangedJobs = 50_000
+	// mostTailBytes is how far behind the log a table may be for a listing to use it.
+	mostTailBytes = 32 << 20
 	// furthestEffect is how far from its own times a record may change a run: by a correction of the scheduler's, say.
 	furthestEffect = 24 * time.Hour
 )
+
+// mostChangedJobs bounds the changes that are followed job by job, and so the memory for that. Tests lower it.
+var mostChangedJobs = 50_000
 
 func (x *Index) basis() runtable.Basis {
 	b := runtable.Basis{Version: runTableVersion, Cluster: x.cluster, NodeNames: x.Names.Digest()}

@@ -92,7 +92,8 @@ func compareRuns(a, b Run) int {
 	if a.Start != b.Start {
 		return cmp.Compare(a.Start, b.Start)
 	}
-	return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Attempt, b.Attempt), cmp.Compare(a.End, b.End))
+	return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Attempt, b.Attempt), cmp.Compare(a.End, b.End),
+		cmp.Compare(a.UID, b.UID), cmp.Compare(a.User, b.User))
 }
 
 // aliases says which job went by a name, and when: names are reused as IDs are.

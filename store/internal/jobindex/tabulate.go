@@ -30,7 +30,7 @@ type TableUpdate struct {
 
 // UpdateRunTable must be called by the store's one writer, on an index of the committed log with no live records and no Polled.
 func (x *Index) UpdateRunTable(ctx context.Context, update TableUpdate) error {
-	t := &tabulation{Index: x, Figurer: update.Figurer, days: map[journal.Day]runtable.Day{}, stale: map[journal.Day]bool{}, delta: &delta{}}
+	t := &tabulation{Index: x, Figurer: update.Figurer, kept: map[journal.Day]runtable.Day{}, stale: map[journal.Day]bool{}, delta: &delta{}}
 	old, through := x.runCatalog(), x.basis().LogStart
 	if old != nil && old.Figures != update.Version {
 		old = nil
@@ -56,7 +56,7 @@ func (x *Index) UpdateRunTable(ctx context.Context, update TableUpdate) error {
 		return err
 	}
 	next := runtable.Catalog{Basis: x.basis(), Through: x.log.end(), LastBytes: lastBytes, Figures: update.Version}
-	next.Days = slices.SortedFunc(maps.Values(t.days), func(a, b runtable.Day) int { return cmp.Compare(a.Day, b.Day) })
+	next.Days = slices.SortedFunc(maps.Values(t.kept), func(a, b runtable.Day) int { return cmp.Compare(a.Day, b.Day) })
 	return next.Commit(x.log.dir)
 }
 
@@ -65,8 +65,8 @@ type tabulation struct {
 	*Index
 	Figurer
 	imports Imports
-	// days are the table's.
-	days map[journal.Day]runtable.Day
+	// kept are the days that the new catalog will list.
+	kept map[journal.Day]runtable.Day
 	// stale are those to be made from the log. The others keep their rows, but for the delta.
 	stale map[journal.Day]bool
 	delta *delta
@@ -84,7 +84,7 @@ func (t *tabulation) check(ctx context.Context) error {
 
 func (t *tabulation) keepDays(old *runtable.Catalog, verify bool) {
 	for _, day := range old.Days {
-		t.days[day.Day] = day
+		t.kept[day.Day] = day
 		if verify && day.Verify(t.log.dir) != nil {
 			t.stale[day.Day] = true
 		}
@@ -106,13 +106,13 @@ func (t *tabulation) findChanges(old *runtable.Catalog) {
 		}
 	}
 	periods := metric.Union(stale)
-	for _, day := range t.days {
+	for _, day := range t.kept {
 		if touchesAny(periods, day.Period()) {
 			t.stale[day.Day] = true
 		}
 	}
 	for _, p := range periods {
-		for day := range t.Index.days(p.From, p.To) {
+		for day := range t.days(p.From, p.To) {
 			t.stale[day] = true
 		}
 	}
@@ -131,7 +131,7 @@ func (t *tabulation) daysToWrite() []journal.Day {
 	for i := range t.delta.runs {
 		days[journal.DayOf(t.delta.runs[i].Start)] = true
 	}
-	for day := range t.days {
+	for day := range t.kept {
 		if touchesAny(t.delta.touched, wholeDay(day)) && t.hasReplacedRow(day) {
 			days[day] = true
 		}
@@ -141,7 +141,7 @@ func (t *tabulation) daysToWrite() []journal.Day {
 
 func (t *tabulation) hasReplacedRow(day journal.Day) bool {
 	ids := runtable.NewReader(0, nil)
-	if ids.Load(t.log.dir, new(t.days[day])) != nil {
+	if ids.Load(t.log.dir, new(t.kept[day])) != nil {
 		return true
 	}
 	for ids.Next() {
@@ -161,13 +161,13 @@ func (t *tabulation) writeDay(ctx context.Context, day journal.Day) error {
 	for len(t.delta.runs) > 0 && journal.DayOf(t.delta.runs[0].Start) <= day {
 		t.delta.runs = t.delta.runs[1:]
 	}
-	delete(t.days, day)
-	if out.Rows() == 0 {
+	delete(t.kept, day)
+	if out.Len() == 0 {
 		return nil
 	}
 	written := runtable.Day{Day: day, Unsettled: slices.Sorted(maps.Keys(out.unsettled))}
 	err := out.Save(t.log.dir, &written)
-	t.days[day] = written
+	t.kept[day] = written
 	return err
 }
 
@@ -203,7 +203,7 @@ func (w *dayWriter) addEdited(day journal.Day) error {
 			w.addRun(run, w.polled)
 		}
 	}
-	if old, exists := w.days[day]; exists {
+	if old, exists := w.kept[day]; exists {
 		figures, err := old.FigureNames(w.log.dir)
 		if err != nil {
 			return err

@@ -57,8 +57,8 @@ func padded(figure numbers, rows int) numbers {
 	return figure
 }
 
-// Rows returns how many have been added.
-func (w *Writer) Rows() int { return w.rows }
+// Len returns how many rows have been added.
+func (w *Writer) Len() int { return w.rows }
 
 // Save writes the file of a day, and completes its description.
 func (w *Writer) Save(dir disk.Dir, day *Day) error {
