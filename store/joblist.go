@@ -133,6 +133,8 @@ func (l *jobListing) fromLog(ctx context.Context, visit func(*Run) bool) error {
 		runs = slices.Values(l.index.Selected(ctx, &selection))
 	case len(q.Users) > 0:
 		runs = l.index.Owned(ctx, l.period.From, l.period.To, q.Users, q.Name)
+	case q.Running != nil && *q.Running:
+		runs = slices.Values(l.index.Running(ctx, l.period.From, l.period.To, cmp.Or(l.reader.endedJobs, &jobindex.Ended{})))
 	}
 	for run := range runs {
 		if !l.selects(&run.Job) {

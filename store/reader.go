@@ -26,6 +26,8 @@ type Reader struct {
 	live    []*journal.Segment
 	jobs    func() *liveJobs
 	jobMemo jobindex.Memo
+	// endedJobs is the Watcher's, if there is one.
+	endedJobs *jobindex.Ended
 	// rolled is the Rolled watermark. It was read before the manifest, so it is not after Archived.
 	rolled uint64
 	// polled is when the root last asked the scheduler. It was read before the journal, which so has the answer.

@@ -35,6 +35,7 @@ type Watcher struct {
 	// names are those of the latest Readers, since the manifest or the nodeFiles last changed.
 	names     *latest[*NodeNames]
 	nodeFiles nodeFiles
+	endedJobs jobindex.Ended
 	// fault says that the journal lacks something, or that a repair is unfinished.
 	fault error
 	// last is nil if something has changed since it was made.
@@ -205,7 +206,7 @@ func (w *Watcher) readJournal() (live []*journal.Segment, err error) {
 func (w *Watcher) newReader(live []*journal.Segment) *Reader {
 	m := *w.manifest
 	m.Sets = maps.Clone(m.Sets)
-	r := &Reader{dir: w.dir, manifest: &m, archived: w.archived, live: live, rolled: w.rolled, polled: w.polled}
+	r := &Reader{dir: w.dir, manifest: &m, archived: w.archived, live: live, rolled: w.rolled, polled: w.polled, endedJobs: &w.endedJobs}
 	for _, number := range slices.Sorted(maps.Keys(w.tails)) {
 		if err := w.tails[number].damage; err != nil {
 			r.damage = append(r.damage, err)

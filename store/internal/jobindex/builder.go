@@ -311,6 +311,9 @@ func joinSharing(s, later *metric.Span) {
 
 // sortSpans is stable, and moves each span once, as they are large.
 func sortSpans(spans []metric.Span, compare func(a, b *metric.Span) int) {
+	if len(spans) < 2 {
+		return
+	}
 	order := make([]int, len(spans))
 	for i := range order {
 		order[i] = i

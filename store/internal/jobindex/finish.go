@@ -77,13 +77,19 @@ func describeFromSpans(job *metric.Job, spans []metric.Span) {
 // sightings returns when each node was seen to run the job, and the reports of
 // those that told of its end alone.
 func (d *runBuilder) sightings() (seen []metric.Span, ends map[string]metric.Span) {
-	var steps, inferred []metric.Span
-	seen = make([]metric.Span, 0, len(d.spans))
+	var steps []*metric.Span
+	var inferred []metric.Span
+	// The spans of steps come last, and seldom count.
+	firstStep := slices.IndexFunc(d.spans, func(span metric.Span) bool { return span.Step != "" })
+	if firstStep < 0 {
+		firstStep = len(d.spans)
+	}
+	seen = make([]metric.Span, 0, firstStep)
 	reported, ends := map[string]bool{}, map[string]metric.Span{}
-	for _, span := range d.spans {
+	for i, span := range d.spans {
 		switch {
 		case span.Step != "":
-			steps = append(steps, metric.Span{Node: span.Node, From: span.From, To: span.To, Open: span.Open, Shared: span.Shared, ClockStepped: span.ClockStepped})
+			steps = append(steps, &d.spans[i])
 		case span.Inferred:
 			inferred = append(inferred, span)
 		case isEndOnly(&span):
@@ -101,7 +107,7 @@ func (d *runBuilder) sightings() (seen []metric.Span, ends map[string]metric.Spa
 	}
 	for _, span := range steps {
 		if !reported[span.Node] {
-			seen = append(seen, span)
+			seen = append(seen, metric.Span{Node: span.Node, From: span.From, To: span.To, Open: span.Open, Shared: span.Shared, ClockStepped: span.ClockStepped})
 		}
 	}
 	for _, span := range steps {
@@ -187,6 +193,9 @@ func endWith(span *metric.Span, allocated metric.Period) {
 // holdings returns when the job held each node, where the scheduler or the
 // node's report of the end says so.
 func (d *runBuilder) holdings(job *metric.Job, seen []metric.Span, ends map[string]metric.Span) map[string][]metric.Span {
+	if len(d.phases) == 0 && len(ends) == 0 {
+		return nil
+	}
 	known := map[string]metric.Span{}
 	maps.Copy(known, ends)
 	// With no node reporting, as in imported data, nothing shows that one went unused.
@@ -276,14 +285,16 @@ func divide[T int | uint64](spans []metric.Span, total T, amount func(*metric.Sp
 }
 
 // setSpans gives the run the spans in which it was seen, and between them the
-// rest of the time for which it held each node.
+// rest of the time for which it held each node. Those spans are sorted by node.
 func (r *Run) setSpans(seen []metric.Span, held map[string][]metric.Span) {
 	byNode := map[string][]metric.Span{}
 	for node := range held {
 		byNode[node] = nil
 	}
-	for _, span := range seen {
-		byNode[span.Node] = append(byNode[span.Node], span)
+	for first, end := 0, 1; first < len(seen); end++ {
+		if end == len(seen) || seen[end].Node != seen[first].Node {
+			byNode[seen[first].Node], first = seen[first:end], end
+		}
 	}
 	r.Spans = make([]metric.Span, 0, len(byNode))
 	for _, node := range slices.Sorted(maps.Keys(byNode)) {

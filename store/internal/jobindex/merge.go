@@ -66,14 +66,26 @@ func (c Changes) Merge(cluster string) []Run {
 		job.Accounting = append(job.Accounting, a)
 		for _, alias := range a.Aliases {
 			key := jobKey{a.Cluster, alias}
-			aliased[key] = append(aliased[key], a)
+			aliased[key] = append(aliased[key], aliasUse{a.Job, metric.Period{From: a.Start, To: reach(&a)}})
 		}
 	}
-	for _, span := range c.Spans {
-		span.Cluster = cmp.Or(span.Cluster, cluster, named[span.Job])
-		span.Job = aliased.resolve(jobKey{span.Cluster, span.Job}, span.From, span.To)
-		job := of(jobKey{span.Cluster, span.Job})
-		job.Spans = append(job.Spans, span)
+	// Spans are large, so each job's are counted first, and then copied once.
+	owners, counts := make([]jobKey, len(c.Spans)), map[jobKey]int{}
+	for i := range c.Spans {
+		span := &c.Spans[i]
+		own := cmp.Or(span.Cluster, cluster, named[span.Job])
+		owners[i] = jobKey{own, aliased.resolve(jobKey{own, span.Job}, span.From, span.To)}
+		counts[owners[i]]++
+	}
+	room := make([]metric.Span, len(c.Spans))
+	for key, count := range counts {
+		of(key).Spans, room = room[:0:count], room[count:]
+	}
+	for i, key := range owners {
+		job := jobs[key]
+		job.Spans = append(job.Spans, c.Spans[i])
+		span := &job.Spans[len(job.Spans)-1]
+		span.Cluster, span.Job = key.cluster, key.id
 	}
 	for _, s := range c.Scored {
 		s.Cluster = cmp.Or(s.Cluster, cluster, named[s.Job])
@@ -97,12 +109,17 @@ func compareRuns(a, b Run) int {
 }
 
 // aliases says which job went by a name, and when: names are reused as IDs are.
-type aliases map[jobKey][]metric.Accounting
+type aliases map[jobKey][]aliasUse
+
+type aliasUse struct {
+	Job string
+	metric.Period
+}
 
 func (known aliases) resolve(name jobKey, from, to metric.Time) string {
 	id, best := name.id, -reportSlack-1
 	for _, a := range known[name] {
-		if common := overlap(from, to, a.Start, reach(&a)); common > best || common == best && common >= -reportSlack && a.Job < id {
+		if common := overlap(from, to, a.From, a.To); common > best || common == best && common >= -reportSlack && a.Job < id {
 			id, best = a.Job, common
 		}
 	}
@@ -122,8 +139,10 @@ func overlap(from, to, otherFrom, otherTo metric.Time) time.Duration {
 	return min(to, otherTo).Sub(max(from, otherFrom))
 }
 
+// mergeJob changes the records.
 func mergeJob(key jobKey, records *Changes) []Run {
-	var annotations, allocations []metric.Accounting
+	var annotations []metric.Accounting
+	allocations := records.Accounting[:0]
 	for _, a := range records.Accounting {
 		if a.OnlyAddsNames() {
 			annotations = append(annotations, a)
@@ -132,7 +151,8 @@ func mergeJob(key jobKey, records *Changes) []Run {
 		}
 	}
 	builders := buildersOf(withoutReplaced(allocations))
-	var spans, suspensions []metric.Span
+	var suspensions []metric.Span
+	spans := records.Spans[:0]
 	for _, span := range redate(records.Spans) {
 		if span.Suspended {
 			suspensions = append(suspensions, span)
@@ -145,8 +165,12 @@ func mergeJob(key jobKey, records *Changes) []Run {
 	sortSpans(spans, func(a, b *metric.Span) int {
 		return cmp.Or(compareBool(a.Step != "", b.Step != ""), cmp.Compare(a.From, b.From))
 	})
-	for _, span := range spans {
+	for i, span := range spans {
 		builders = place(builders, span)
+		// Most jobs have one run, which gets all the spans.
+		if i == 0 && len(builders) == 1 {
+			builders[0].spans = slices.Grow(builders[0].spans, len(spans)-1)
+		}
 	}
 	builders = joinSkewed(builders)
 	runs := make([]Run, len(builders))

@@ -1,12 +1,15 @@
 package jobindex
 
 import (
+	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"hash/fnv"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -54,8 +57,33 @@ func parseLine(line []byte) (*record, error) {
 	if sum, err := strconv.ParseUint(string(line[:checksumDigits]), 16, 32); err != nil || uint32(sum) != crc32.ChecksumIEEE(text) {
 		return nil, errChecksum
 	}
-	r := &record{}
+	return parseRecord(text)
+}
+
+// parseRecord takes the long texts of scores and reports as they are. Each is its record's last
+// field, and reading it as JSON would be most of the cost of finding a job.
+func parseRecord(text []byte) (r *record, err error) {
+	r = &record{}
+	if head, digest, found := cutLastField(text, `{"scored":`, `,"digest":`, `}}`); found {
+		r.Scored = &metric.Scored{Digest: bytes.Clone(digest)}
+		return r, json.Unmarshal(head, r.Scored)
+	}
+	if head, packed, found := cutLastField(text, `{"report":`, `,"zstd":"`, `"}}`); found {
+		r.Report = &packedReport{}
+		r.Report.Zstd, err = base64.StdEncoding.AppendDecode(nil, packed)
+		return r, errors.Join(err, json.Unmarshal(head, r.Report))
+	}
 	return r, json.Unmarshal(text, r)
+}
+
+// cutLastField returns an object without its last field, and that field's value. The key cannot be met
+// within an earlier string, where quotes are escaped.
+func cutLastField(text []byte, prefix, key, suffix string) (head, value []byte, found bool) {
+	if !bytes.HasPrefix(text, []byte(prefix)) || !bytes.HasSuffix(text, []byte(suffix)) {
+		return nil, nil, false
+	}
+	head, value, found = bytes.Cut(text[len(prefix):len(text)-len(suffix)], []byte(key))
+	return append(slices.Clip(head), '}'), value, found
 }
 
 type kind uint8
@@ -95,6 +123,9 @@ func (r *record) subject() subject {
 			}
 		}
 		return about
+	case a != nil && a.OnlyAddsNames() && len(a.Aliases) == 0:
+		// It does not say that the job is running, and so has no reach.
+		return subject{kindAccounting, []string{a.Job}, nil, a.Start, a.End}
 	case a != nil:
 		return subject{kindAccounting, append([]string{a.Job}, a.Aliases...), a.Nodes, a.Start, min(reach(a), metric.MaxTime)}
 	case s != nil:
