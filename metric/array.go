@@ -27,6 +27,11 @@ func ParseTask(name string) (Task, bool) {
 	if !strings.ContainsAny(name, "_+[") {
 		return Task{}, false
 	}
+	// The usual form is read without a regular expression, as lists do this several times for each task.
+	if array, index, _ := strings.Cut(name, "_"); isNumber(array) && isNumber(index) && len(index) <= 9 {
+		number, _ := strconv.Atoi(index)
+		return Task{Name: name, Array: array, Index: number}, true
+	}
 	if parts := pbsTask.regexp().FindStringSubmatch(name); parts != nil {
 		index, _ := strconv.Atoi(parts[2])
 		return Task{Name: name, Array: parts[1] + "[]" + parts[3], Index: index}, true
@@ -42,11 +47,15 @@ func ParseTask(name string) (Task, bool) {
 	return Task{Name: name, Array: parts[1], Index: index, Heterogeneous: parts[2] == "+"}, true
 }
 
+func isNumber(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(c rune) bool { return c < '0' || c > '9' })
+}
+
 // TaskPrefixes returns how the names of an array's tasks may begin, or nil if no array can have this ID.
 func TaskPrefixes(array string) []string {
 	number, _, isPBS := strings.Cut(array, "[]")
 	switch {
-	case number == "" || strings.Trim(number, "0123456789") != "":
+	case !isNumber(number):
 		return nil
 	case isPBS:
 		return []string{number + "["}

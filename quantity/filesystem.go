@@ -71,6 +71,9 @@ func BlockDevices() FileSystem { return FileSystem{name: "disk", title: "Disk", 
 // Name is one such as "lustre". The names of the kind's quantities begin with it.
 func (f FileSystem) Name() string { return f.name }
 
+// Set is the one that counts it.
+func (f FileSystem) Set() string { return f.set }
+
 // Title is the kind's name in a sentence.
 func (f FileSystem) Title() string { return f.title }
 

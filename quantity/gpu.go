@@ -26,6 +26,7 @@ func IsGPUSet(set string) bool {
 
 // inEachMake returns q with a source in the set of each make.
 func inEachMake(q Quantity, s Source) Quantity {
+	q.Sources = slices.Grow(q.Sources, len(Makes())+1) // slices may follow
 	for _, m := range Makes() {
 		s.Set, s.Mean = m.Set, q.Intensive
 		q.Sources = append(q.Sources, s)
@@ -306,7 +307,14 @@ func UnknownGPUs(bySet map[string]GPUs, node string) string {
 
 // OnGPUs returns q for only a job's GPUs. Quantities of other things stay as they are.
 func (q Quantity) OnGPUs(bySet map[string]GPUs) Quantity {
-	if bySet != nil {
+	isOfGPUs := func(s *Source) bool {
+		_, found := bySet[s.Set]
+		return found
+	}
+	if len(q.addends)+len(q.onGPUs) == 0 && !q.hasSource(isOfGPUs) {
+		return q
+	}
+	if bySet != nil && len(q.onGPUs) > 0 {
 		q.Sources, q.onGPUs = slices.Concat(q.Sources, q.onGPUs), nil
 	}
 	q.addends = slices.Clone(q.addends)

@@ -41,6 +41,26 @@ func (q Quantity) edit(change func(*Source) bool) Quantity {
 	return q
 }
 
+// Sets returns those of q's sources, each once.
+func (q Quantity) Sets() (sets []string) {
+	for i := range q.Sources {
+		if !slices.Contains(sets, q.Sources[i].Set) {
+			sets = append(sets, q.Sources[i].Set)
+		}
+	}
+	return sets
+}
+
+// hasSource reports whether one of q's passes a test.
+func (q Quantity) hasSource(test func(*Source) bool) bool {
+	for i := range q.Sources {
+		if test(&q.Sources[i]) {
+			return true
+		}
+	}
+	return false
+}
+
 // OfNodes returns q for whole nodes, whatever ran there.
 func (q Quantity) OfNodes() Quantity { return q.edit(func(s *Source) bool { return !s.IsOwn() }) }
 
@@ -55,6 +75,9 @@ func (q Quantity) Own() Quantity { return q.edit((*Source).IsOwn) }
 // ForJob returns q for one job, or for one of its steps if that is not empty.
 // The job's own rows come first, and then those of its nodes.
 func (q Quantity) ForJob(job *metric.Job, step string) Quantity {
+	if !q.hasSource(func(s *Source) bool { return s.Scope != OfNode }) {
+		return q
+	}
 	return q.edit(func(s *Source) bool {
 		switch s.Scope {
 		case OfJob:

@@ -98,7 +98,7 @@ func rate(set string, divisor float64, columns ...string) Source {
 
 // plusAny adds columns that an instance need not have.
 func (s Source) plusAny(columns ...string) Source {
-	s.Terms = slices.Clone(s.Terms)
+	s.Terms = slices.Grow(slices.Clip(s.Terms), len(columns))
 	for _, column := range columns {
 		s.Terms = append(s.Terms, Term{Column: column, optional: true})
 	}

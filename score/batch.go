@@ -66,7 +66,7 @@ func heldBy(job *metric.Job) time.Duration {
 
 // hasRoomFor bounds the rows of all nodes in the whole period, both in all and beside those that the jobs need.
 func (g *group) hasRoomFor(job *metric.Job) bool {
-	const mostRead, mostWasted = 20 * time.Hour, 4
+	const mostRead, mostWasted = 30 * time.Hour, 4
 	nodes := len(g.nodes)
 	for i := range job.Spans {
 		if !g.nodes[job.Spans[i].Node] {

@@ -65,6 +65,9 @@ func (s *scorer) wasShared(node string) bool {
 
 func (s *scorer) readMeters(ctx context.Context) ([]*nodeMeters, error) {
 	power := calc.Filter(s.Resource("power").Tracks, (*measure.Track).Measured)
+	if len(power) == 0 {
+		return nil, nil
+	}
 	shared := nodesWhere(power, func(t *measure.Track) bool { return s.wasShared(t.Node) })
 	busy, err := s.ReadFirst(ctx, shared, s.Probes(quantity.CPU().OfNodes())...)
 	if err != nil {

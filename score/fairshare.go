@@ -13,10 +13,10 @@ import (
 )
 
 // fileSystemFamilies returns one for each kind.
-func (s *scorer) fileSystemFamilies() (families []family) {
+func fileSystemFamilies() (families []family) {
 	for _, kind := range quantity.Shared() {
 		families = append(families, family{
-			func(ctx context.Context) ([]Resource, error) { return s.rateFileSystems(ctx, kind) },
+			func(s *scorer, ctx context.Context) ([]Resource, error) { return s.rateFileSystems(ctx, kind) },
 			[]quantity.Quantity{kind.BytesOf(quantity.Read), kind.BytesOf(quantity.Write)},
 		})
 	}
@@ -24,6 +24,9 @@ func (s *scorer) fileSystemFamilies() (families []family) {
 }
 
 func (s *scorer) rateFileSystems(ctx context.Context, kind quantity.FileSystem) ([]Resource, error) {
+	if !s.HasSet(kind.Set()) {
+		return nil, nil
+	}
 	err := s.readAheadClients(ctx, kind)
 	if err != nil {
 		return nil, err

@@ -78,6 +78,9 @@ func (s *scorer) addTimeInCalls(ctx context.Context, list []*measure.FileSystem)
 
 // readClients returns the file systems of a kind, with their bytes.
 func (s *scorer) readClients(ctx context.Context, kind quantity.FileSystem) ([]*measure.FileSystem, error) {
+	if !s.HasSet(kind.Set()) {
+		return nil, nil
+	}
 	found := map[string]*measure.FileSystem{}
 	for _, d := range quantity.Directions() {
 		tracks, err := s.ReadByInstance(ctx, bytesMoved(kind, d))
@@ -96,6 +99,9 @@ func (s *scorer) readClients(ctx context.Context, kind quantity.FileSystem) ([]*
 }
 
 func (s *scorer) addCalls(ctx context.Context, kind quantity.FileSystem, list []*measure.FileSystem) (err error) {
+	if len(list) == 0 {
+		return nil
+	}
 	const read, write = quantity.Read, quantity.Write
 	probes := [...]measure.Probe{calls(kind, read), calls(kind, write), bytesOfCalls(kind, read), bytesOfCalls(kind, write), metadata(kind)}
 	var tracks [len(probes)]map[string][]*measure.Track

@@ -75,6 +75,9 @@ func samplesIn(tracks []*measure.Track) (samples int) {
 
 // readGPUsAhead reads in one scan of each make's set all that most jobs need of it.
 func (s *scorer) readGPUsAhead(ctx context.Context) error {
+	if !slices.ContainsFunc(quantity.Makes(), func(m quantity.Make) bool { return s.HasSet(m.Set) }) {
+		return nil
+	}
 	use, inUse := s.Probes(quantity.GPU()), s.Probes(quantity.GPUInUse())
 	memory, slowdown := s.Probes(quantity.GPUMemory()), s.Probes(quantity.GPUSlowdown())
 	for i, m := range quantity.Makes() {

@@ -17,6 +17,9 @@ func (s *scorer) network(ctx context.Context) ([]Resource, error) {
 	linkRates := map[port]float64{}
 	directions := [...]quantity.Quantity{quantity.NetworkReceived(), quantity.NetworkSent()}
 	for _, f := range quantity.Fabrics() {
+		if !s.HasSet(f.State().Set) {
+			continue
+		}
 		traffic := [len(directions)]measure.Probe{measure.Apart(f.Received()), measure.Apart(f.Sent())}
 		health := []measure.Probe{measure.Apart(f.State()), measure.Apart(f.Errors()), measure.Apart(f.Outages()), measure.Apart(f.LinkRate())}
 		if err := s.ReadAhead(ctx, append(traffic[:], health...)...); err != nil {

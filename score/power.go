@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	"strobe/metric"
 	"strobe/quantity"
@@ -14,7 +15,7 @@ import (
 
 func (s *scorer) power(ctx context.Context) ([]Resource, error) {
 	tracks, err := s.readPower(ctx)
-	if err != nil {
+	if err != nil || !slices.ContainsFunc(tracks, (*measure.Track).Measured) {
 		return nil, err
 	}
 	configured := float64(s.cfg.Power)
@@ -25,20 +26,21 @@ func (s *scorer) power(ctx context.Context) ([]Resource, error) {
 			return nil, err
 		}
 	}
-	resources := s.rateIfMeasured(definition{
+	r := s.rate(definition{
 		Quantity: quantity.Power(),
 		limit:    func(t *measure.Track, _ *metric.Span) float64 { return cmp.Or(configured, limits[t.Node]) },
 		noLimit:  "no power limit is known: set power under [score]",
 	}, tracks)
-	if len(resources) > 0 {
-		resources[0].EnergyJoules = tidy(calc.Sum(calc.Values(tracks, (*measure.Track).Total)))
-	}
-	return resources, nil
+	r.EnergyJoules = tidy(calc.Sum(calc.Values(tracks, (*measure.Track).Total)))
+	return []Resource{r}, nil
 }
 
+var powerSets = sync.OnceValue(func() []string { return quantity.Power().Sets() })
+
 func (s *scorer) readPower(ctx context.Context) (tracks []*measure.Track, err error) {
-	if len(s.Nodes) == 0 {
-		return nil, nil // a query would take that for all nodes
+	// A query would take no nodes for all.
+	if len(s.Nodes) == 0 || !slices.ContainsFunc(powerSets(), s.HasSet) {
+		return nil, nil
 	}
 	rows := store.Query{Nodes: s.Nodes, From: s.Part.Start, To: s.Part.End, Margin: quantity.Margin}
 	for batch, err := range quantity.Power().OnGPUs(s.GPUs).Batches(ctx, s.Source, rows, nil) {
@@ -69,6 +71,9 @@ func (s *scorer) readWidestMeters(ctx context.Context, nodes []string, probes []
 			held += span.To.Sub(span.From).Seconds()
 		}
 		return measured < s.MinCoverage*held
+	}
+	if !slices.ContainsFunc(tracks, isPatchy) {
+		return tracks, nil
 	}
 	for _, controller := range quantity.ControllerPower() {
 		patchy := nodesWhere(tracks, func(t *measure.Track) bool { return t.Set == controller.Set && isPatchy(t) })
@@ -131,6 +136,9 @@ func (s *scorer) powerLimits(ctx context.Context, tracks []*measure.Track) (map[
 }
 
 func (s *scorer) limitsIn(ctx context.Context, nodes []string, set, column string) (map[string]float64, error) {
+	if len(nodes) == 0 {
+		return nil, nil
+	}
 	var lookups []measure.Lookup
 	for _, source := range quantity.Power().OnGPUs(s.GPUs).Limits(set, column) {
 		lookups = append(lookups, measure.Reported(source))
@@ -140,9 +148,12 @@ func (s *scorer) limitsIn(ctx context.Context, nodes []string, set, column strin
 
 // meteredGPUs returns the power of the GPUs of one make that have been added to the tracks of power.
 func (s *scorer) meteredGPUs(ctx context.Context, power []*measure.Track, set string) ([]*measure.Track, error) {
+	nodes := nodesWhere(power, func(t *measure.Track) bool { return !quantity.IsNodeMeter(t.Set) })
+	if len(nodes) == 0 || !s.HasSet(set) {
+		return nil, nil
+	}
 	sources := quantity.Power().OnGPUs(s.GPUs).Sources
 	source := sources[slices.IndexFunc(sources, func(source quantity.Source) bool { return source.Set == set })]
-	nodes := nodesWhere(power, func(t *measure.Track) bool { return !quantity.IsNodeMeter(t.Set) })
 	return s.Read(ctx, nodes, measure.Probe{Source: source})
 }
 

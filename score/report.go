@@ -294,7 +294,7 @@ func FigureNames() []string {
 // ResourceNames returns the resources that a report may have, in its order.
 func ResourceNames() []string {
 	var names []string
-	for _, f := range new(scorer).families() {
+	for _, f := range families() {
 		for _, q := range f.quantities {
 			names = append(names, q.Name)
 		}

@@ -39,7 +39,7 @@ func setsOf(resource string) []string {
 		return []string{appset.Schema.Set}
 	}
 	var sets []string
-	for _, f := range new(scorer).families() {
+	for _, f := range families() {
 		for _, q := range f.quantities {
 			for _, source := range q.Sources {
 				if q.Name == resource && !slices.Contains(sets, source.Set) {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"strobe/metric"
 	"strobe/quantity"
@@ -63,8 +64,8 @@ func compute(ctx context.Context, src Source, job metric.Job, cfg Config, part P
 }
 
 func (s *scorer) rateAll(ctx context.Context) error {
-	for _, f := range s.families() {
-		scored, err := f.score(ctx)
+	for _, f := range families() {
+		scored, err := f.score(s, ctx)
 		if err == nil {
 			scored, err = s.explainReductions(ctx, scored, f)
 		}
@@ -79,23 +80,25 @@ func (s *scorer) rateAll(ctx context.Context) error {
 
 // family is the resources that are scored together.
 type family struct {
-	score      func(context.Context) ([]Resource, error)
+	score      func(*scorer, context.Context) ([]Resource, error)
 	quantities []quantity.Quantity
 }
 
-func (s *scorer) families() []family {
+var families = sync.OnceValue(newFamilies)
+
+func newFamilies() []family {
 	type of = []quantity.Quantity
 	return slices.Concat([]family{
-		{s.cpu, of{quantity.CPU()}},
-		{s.memory, of{quantity.Memory()}},
-		{s.network, of{quantity.NetworkReceived(), quantity.NetworkSent()}},
+		{(*scorer).cpu, of{quantity.CPU()}},
+		{(*scorer).memory, of{quantity.Memory()}},
+		{(*scorer).network, of{quantity.NetworkReceived(), quantity.NetworkSent()}},
 		// File systems follow the network, whose link rates bound their limits.
-	}, s.fileSystemFamilies(), []family{
-		{s.memoryBandwidth, of{quantity.MemoryBandwidth()}},
-		{s.power, of{quantity.Power()}},
-		{s.gpu, of{quantity.GPU()}},
-		{s.gpuMemory, of{quantity.GPUMemory()}},
-		{s.mpi, of{timeInMPI()}},
+	}, fileSystemFamilies(), []family{
+		{(*scorer).memoryBandwidth, of{quantity.MemoryBandwidth()}},
+		{(*scorer).power, of{quantity.Power()}},
+		{(*scorer).gpu, of{quantity.GPU()}},
+		{(*scorer).gpuMemory, of{quantity.GPUMemory()}},
+		{(*scorer).mpi, of{timeInMPI()}},
 	})
 }
 

@@ -27,7 +27,8 @@ type jobList struct {
 	needsScores, inOrder bool
 	takeStored           bool
 
-	page query.JobList
+	page    query.JobList
+	hidSome bool
 	// waiting are the runs from one that must be scored to be ranked. Such runs are scored together.
 	waiting []waitingRun
 	best    []ranked
@@ -89,6 +90,7 @@ func (l *jobList) rows(ctx context.Context) iter.Seq2[*store.RunRow, error] {
 // consider takes the next run.
 func (l *jobList) consider(ctx context.Context, row *store.RunRow) {
 	if !isShown(row.Job, l.q.Visible) {
+		l.hidSome = true
 		return
 	}
 	w := waitingRun{ranked: ranked{id: row.Job.ID, start: row.Job.Start}}
@@ -183,8 +185,20 @@ func (l *jobList) keepBest() {
 	}
 }
 
+// hasEveryRun reports whether the runs that have been kept are all that the view has.
+func (l *jobList) hasEveryRun() bool {
+	q := &l.q
+	selectsAll := len(q.Filters()) == 0 && q.Job == "" && len(q.Exactly) == 0 && q.From == 0 && q.To == 0
+	return selectsAll && q.Limit == 0 && !l.needsScores && !l.hidSome && len(l.page.Damage) == 0
+}
+
 func (l *jobList) fillPage(ctx context.Context) error {
 	l.admitWaiting(ctx)
+	if l.hasEveryRun() {
+		for _, r := range l.best {
+			l.allRuns = append(l.allRuns, r.run)
+		}
+	}
 	l.keepBest()
 	shown := l.best[min(l.q.Offset, len(l.best)):]
 	if err := l.readWhole(ctx, shown); err != nil {

@@ -39,6 +39,8 @@ type Service struct {
 	progress func() store.Progress
 	meters   func() query.MeterReadings
 	cache    *score.Cache
+	// allRuns is set by a list that has read every run of the view, sorted by start.
+	allRuns []*store.Run
 }
 
 // setView keeps the store's progress apart, since views get wrapped.

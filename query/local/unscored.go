@@ -1,8 +1,10 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	"strobe/metric"
 	"strobe/query"
@@ -30,7 +32,7 @@ func (l Service) scoreListed(ctx context.Context, runs []*store.Run, totalsOnly 
 	// Earlier runs are kept only for as long as these are scored.
 	l.cache = &score.Cache{}
 	ctx = l.cache.In(ctx)
-	areWhole := sync.OnceValue(func() bool { return len(runs) >= fewest && l.readHistory(ctx, runs) })
+	areWhole := sync.OnceValue(func() bool { return len(runs) >= fewest && l.takeHistory(ctx, runs) })
 	totals := score.UnmeasuredTotals()
 	for i, view := range score.Batch(l.View, runs) {
 		var err error
@@ -85,31 +87,40 @@ func (l Service) findUnmeasured(ctx context.Context, runs []*store.Run, unmeasur
 	}
 }
 
-// readHistory lists at once all the runs that some are compared with or shared nodes with, and marks where they did.
-// It gives up, and reports false, if those are so many that each run had better look for its own.
-func (l Service) readHistory(ctx context.Context, runs []*store.Run) bool {
-	const mostForEach = 20
-	period := periodOf(runs)
-	period.From = max(0, period.From.Add(-score.Lookback))
-	for _, run := range runs {
-		if run.Submit > 0 {
-			period.From = max(0, min(period.From, run.Submit.Add(-score.Lookback)))
-		}
+// takeHistory gives the cache all the runs that some are compared with, and marks where those shared their nodes.
+// It reports false if it has not.
+func (l Service) takeHistory(ctx context.Context, runs []*store.Run) bool {
+	all, period := l.allRuns, metric.Period{To: metric.MaxTime}
+	if all == nil {
+		all, period = l.readHistory(ctx, runs)
 	}
-	var all []*store.Run
-	damaged := false
-	for run, err := range l.View.Runs(ctx, store.JobQuery{From: period.From, To: period.To, Damaged: func(error) { damaged = true }}) {
-		if err != nil || len(all) > mostForEach*len(runs) {
-			return false
-		}
-		all = append(all, &run)
-	}
-	if damaged {
+	if all == nil {
 		return false
 	}
 	l.cache.Fill(period, all)
 	store.MarkShared(runs, all)
 	return true
+}
+
+// readHistory returns none if there are so many that each run had better look for its own.
+func (l Service) readHistory(ctx context.Context, runs []*store.Run) (all []*store.Run, period metric.Period) {
+	const mostForEach = 20
+	period = periodOf(runs)
+	for _, run := range runs {
+		period.From = min(period.From, cmp.Or(run.Submit, run.Start.Truncate(24*time.Hour)))
+	}
+	period.From = max(0, period.From.Add(-score.Lookback))
+	damaged := false
+	for run, err := range l.View.Runs(ctx, store.JobQuery{From: period.From, To: period.To, Damaged: func(error) { damaged = true }}) {
+		if err != nil || len(all) > mostForEach*len(runs) {
+			return nil, period
+		}
+		all = append(all, &run)
+	}
+	if damaged {
+		return nil, period
+	}
+	return all, period
 }
 
 func (l Service) unmeasuredDigest(ctx context.Context, run *store.Run) (*score.Digest, error) {

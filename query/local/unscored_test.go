@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"strobe/internal/testenv"
 	"strobe/metric"
 	"strobe/metric/jobset"
 	"strobe/query"
@@ -43,17 +44,11 @@ func randomRecord(random *rand.Rand, id int, start metric.Time) metric.Accountin
 // importJobs makes a store of two days. Only the jobs of the second have rows.
 func importJobs(t *testing.T, eachDay int) Service {
 	dir, log, random := t.TempDir(), slog.New(slog.DiscardHandler), rand.New(rand.NewPCG(1, 2))
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	staging, err := store.BeginImport(t.Context(), dir, log)
-	must(err)
+	testenv.Check(t, err)
 	for i := range 2 * eachDay {
 		a := randomRecord(random, 100+i, metric.Time(1000+i/eachDay)*24*jobHour+metric.Time(i%eachDay)*12e6)
-		must(staging.AddAccounting(a))
+		testenv.Check(t, staging.AddAccounting(a))
 		for at := a.Start; i >= eachDay && at <= a.End && len(a.Nodes) > 0; at += 5e6 {
 			table := metric.Table{Schema: jobset.Jobs, Time: at, Interval: 5 * time.Second}
 			row := table.Add(a.Job)
@@ -61,40 +56,40 @@ func importJobs(t *testing.T, eachDay int) Service {
 			row.SetUint(jobset.CPU, uint64(at-a.Start)*uint64(1+i%3))
 			row.SetUint(jobset.Memory, uint64(1+i%5)<<28)
 			row.SetUint(jobset.UsedPeak, uint64(1+i%5)<<28)
-			must(staging.AddTable(a.Nodes[0], &table))
+			testenv.Check(t, staging.AddTable(a.Nodes[0], &table))
 		}
 	}
-	must(staging.Commit())
-	must(staging.Close())
-	must(store.AwaitImports(t.Context(), dir, log))
+	testenv.Check(t, staging.Commit())
+	testenv.Check(t, staging.Close())
+	testenv.Check(t, store.AwaitImports(t.Context(), dir, log))
 	l, err := Directory(dir, score.Config{})(t.Context())
-	must(err)
+	testenv.Check(t, err)
 	return l
 }
 
 func TestRunsThatAreScoredTogetherGetTheScoresOfEachAlone(t *testing.T) {
 	const eachDay = 70
 	l := importJobs(t, eachDay)
+	alone := map[string]string{}
+	for run, err := range l.View.Runs(t.Context(), store.JobQuery{}) {
+		testenv.Check(t, err)
+		run, err = l.View.Run(t.Context(), run.Reference())
+		testenv.Check(t, err)
+		report, err := score.Compute(t.Context(), l.View, run.Job, l.Config)
+		testenv.Check(t, err)
+		digest, _ := json.Marshal(report.Digest())
+		alone[run.ID] = string(digest)
+	}
 	second := 1001 * 24 * jobHour
 	seen := map[string]bool{}
-	for _, period := range []store.JobQuery{{To: second - 1}, {From: second}} {
-		list, err := l.Jobs(t.Context(), query.JobQuery{JobQuery: period})
-		if err != nil || len(list.Damage) > 0 || len(list.Jobs) != eachDay {
+	for period, count := range map[metric.Period]int{{To: second - 1}: eachDay, {From: second}: eachDay, {}: 2 * eachDay} {
+		list, err := l.Jobs(t.Context(), query.JobQuery{JobQuery: store.JobQuery{From: period.From, To: period.To}})
+		if err != nil || len(list.Damage) > 0 || len(list.Jobs) != count {
 			t.Fatalf("%d jobs are listed: %v, %v", len(list.Jobs), err, list.Damage)
 		}
 		for _, listed := range list.Jobs {
-			run, err := l.View.Run(t.Context(), listed.Reference())
-			if err != nil {
-				t.Fatal(err)
-			}
-			alone, err := score.Compute(t.Context(), l.View, run.Job, l.Config)
-			if err != nil {
-				t.Fatal(err)
-			}
-			got, _ := json.Marshal(listed.Scores)
-			want, _ := json.Marshal(alone.Digest())
-			if string(got) != string(want) {
-				t.Errorf("job %s is listed with\n%s, and alone has\n%s", listed.ID, got, want)
+			if got, _ := json.Marshal(listed.Scores); string(got) != alone[listed.ID] {
+				t.Errorf("job %s is listed with\n%s, and alone has\n%s", listed.ID, got, alone[listed.ID])
 			}
 			for _, kind := range listed.Scores.Findings {
 				seen[kind] = true

@@ -74,7 +74,8 @@ func (s *examiner) measureIO(c Conditions) {
 	covered := calc.Filter(s.FileSystems, func(f *measure.FileSystem) bool {
 		return s.covers(f, f.Bytes[quantity.Read]) || s.covers(f, f.Bytes[quantity.Write])
 	})
-	active := map[int]bool{}
+	var isActive [measure.TraceSlices]bool
+	active := 0
 	for _, f := range covered {
 		if bytes := totalOf(slices.Concat(f.Bytes[:]...)); f.Origin == measure.LocalDisks {
 			local += bytes
@@ -82,15 +83,16 @@ func (s *examiner) measureIO(c Conditions) {
 			shared += bytes
 		}
 		for i := range measure.TraceSlices {
-			if f.Trace.Sum(i) >= workingIO {
-				active[i] = true
+			if !isActive[i] && f.Trace.Sum(i) >= workingIO {
+				isActive[i] = true
+				active++
 			}
 		}
 	}
 	if len(covered) > 0 {
 		// A job's own count can include what it moved on network file systems, so the two are not added.
 		c.set(ioBytes, max(shared, local))
-		c.set(ioSeconds, s.Seconds()*float64(len(active))/measure.TraceSlices)
+		c.set(ioSeconds, s.Seconds()*float64(active)/measure.TraceSlices)
 	}
 	var lost []float64
 	if s.MostNodes(len(s.waits)) {

@@ -9,6 +9,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"sync"
 
 	"strobe/internal/words"
 	"strobe/metric"
@@ -56,10 +57,14 @@ type examiner struct {
 	pressures, clocks map[string][]*measure.Use
 	hardware          faults.Found
 	conditions        Conditions
+	// allStalls must not be called before the conditions' pressures have been read.
+	allStalls func() (stalls []*stall, judged []*measure.FileSystem)
 }
 
 func newExaminer(in Input) *examiner {
-	return &examiner{Input: in, at: in.Config.thresholds(), limits: in.Config.FaultLimits(), signals: signals.NewReader(in.Job), verdicts: map[string]verdict{}}
+	s := &examiner{Input: in, at: in.Config.thresholds(), limits: in.Config.FaultLimits(), signals: signals.NewReader(in.Job), verdicts: map[string]verdict{}}
+	s.allStalls = sync.OnceValues(s.findStalls)
+	return s
 }
 
 // verdict is the outcome of looking for one kind of finding.
@@ -114,8 +119,8 @@ const (
 
 // checks are in the order of findings that cost the same: what ends a job, what
 // wastes it, and then what slows it.
-func checks() []check {
-	return []check{
+func checks() [23]check {
+	return [...]check{
 		{nodeFault, (*examiner).nodeFault},
 		{outOfMemory, (*examiner).outOfMemory},
 		{timeout, (*examiner).timeout},
@@ -239,7 +244,7 @@ func (s *examiner) check(ctx context.Context, kind string) (verdict, error) {
 		return v, nil
 	}
 	all := checks()
-	v, err := all[slices.IndexFunc(all, func(c check) bool { return c.kind == kind })].run(s, ctx)
+	v, err := all[slices.IndexFunc(all[:], func(c check) bool { return c.kind == kind })].run(s, ctx)
 	for i := range v.findings {
 		v.findings[i].Kind = kind
 	}

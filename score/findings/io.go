@@ -207,18 +207,22 @@ func (st *stall) repeats(other *stall) bool {
 	return 2*both > all && 2*other.rate > st.rate
 }
 
-func (s *examiner) allStalls() (stalls []*stall, judged []*measure.FileSystem) {
+// findStalls is for allStalls, which calls it once.
+func (s *examiner) findStalls() (stalls []*stall, judged []*measure.FileSystem) {
 	cpus := s.Resource("cpu")
 	if !s.MostNodes(len(cpus.Uses)) || !s.resolves(cpus, measure.Slices/2) {
 		return nil, nil
 	}
-	busy := s.NewTimeline(measure.TraceSlices)
-	busy.MergeTraces(cpus.Tracks)
+	var busy *measure.Timeline
 	for _, f := range s.FileSystems {
 		if !s.covers(f, f.Bytes[quantity.Read]) && !s.covers(f, f.Bytes[quantity.Write]) {
 			continue
 		}
 		judged = append(judged, f)
+		if busy == nil {
+			busy = s.NewTimeline(measure.TraceSlices)
+			busy.MergeTraces(cpus.Tracks)
+		}
 		st := stallOn(f, busy)
 		if st == nil {
 			continue
@@ -234,34 +238,42 @@ func (s *examiner) allStalls() (stalls []*stall, judged []*measure.FileSystem) {
 func stallOn(f *measure.FileSystem, busy *measure.Timeline) *stall {
 	// A dip is a quarter below the usual level. I/O below a hundredth of its peak is background.
 	const dip, background, usualQuantile = 0.75, 0.01, 0.9
-	var known []int
-	var levels, rates []float64
+	// One array serves the levels and then the rates, as this runs for every job.
+	var scratch [measure.TraceSlices]float64
+	levels, highestRate := scratch[:0], 0.0
 	for i := range measure.TraceSlices {
 		if level, ok := busy.Mean(i); ok {
-			known, levels, rates = append(known, i), append(levels, level), append(rates, f.Trace.Sum(i))
+			levels, highestRate = append(levels, level), max(highestRate, f.Trace.Sum(i))
 		}
 	}
-	if len(known) == 0 {
+	known := float64(len(levels))
+	if known == 0 || highestRate == 0 {
 		return nil
 	}
-	st, least := &stall{FileSystem: f, usual: calc.Quantile(levels, usualQuantile)}, background*slices.Max(rates)
-	var stalledRates []float64
-	for k, i := range known {
-		if levels[k] < dip*st.usual && rates[k] > least {
-			stalledRates = append(stalledRates, rates[k])
-			st.periods = st.periods.Extend(busy.Slice(i).From, busy.Slice(i).To)
-			st.level += levels[k]
+	st, least := &stall{FileSystem: f, usual: calc.SelectQuantile(levels, usualQuantile)}, background*highestRate
+	stalledRates := scratch[:0]
+	for i := range measure.TraceSlices {
+		level, ok := busy.Mean(i)
+		if !ok {
+			continue
+		}
+		if rate := f.Trace.Sum(i); level < dip*st.usual && rate > least {
+			stalledRates = append(stalledRates, rate)
+			slice := busy.Slice(i)
+			st.periods = st.periods.Extend(slice.From, slice.To)
+			st.level += level
 		} else {
-			st.otherRate += rates[k]
+			st.otherRate += rate
 		}
 	}
 	n := float64(len(stalledRates))
 	if n == 0 || st.usual < workingCPUs {
 		return nil
 	}
-	st.level, st.otherRate = st.level/n, st.otherRate/(float64(len(known))-n)
-	st.rate, st.medianRate = calc.Mean(stalledRates), calc.Median(stalledRates)
-	st.lost = (1 - st.level/st.usual) * n / float64(len(known))
+	st.level, st.otherRate = st.level/n, st.otherRate/(known-n)
+	st.rate = calc.Mean(stalledRates)
+	st.medianRate = calc.SelectQuantile(stalledRates, 0.5)
+	st.lost = (1 - st.level/st.usual) * n / known
 	return st
 }
 

@@ -123,6 +123,9 @@ func (s *examiner) memoryPeaks() []*measure.Use {
 
 // readKills takes a whole node's count only where the job is not tracked by itself.
 func (s *examiner) readKills(ctx context.Context) ([]*measure.Track, error) {
+	if s.NoRows {
+		return nil, nil
+	}
 	own, err := s.ReadFirst(ctx, s.Nodes, s.Probes(quantity.OOMKills().Own())...)
 	if err != nil {
 		return nil, err

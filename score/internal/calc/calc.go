@@ -2,6 +2,7 @@
 package calc
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
@@ -40,10 +41,38 @@ func Sum(values []float64) float64 {
 func Mean(values []float64) float64 { return Sum(values) / float64(len(values)) }
 
 // Quantile returns one of the values: for 0.5, the upper median.
-func Quantile(values []float64, q float64) float64 {
-	sorted := slices.Clone(values)
-	slices.Sort(sorted)
-	return sorted[min(len(sorted)-1, int(q*float64(len(sorted))))]
+func Quantile(values []float64, q float64) float64 { return SelectQuantile(slices.Clone(values), q) }
+
+// SelectQuantile is Quantile, but reorders the values in place of copying them.
+func SelectQuantile(values []float64, q float64) float64 {
+	rank := min(len(values)-1, int(q*float64(len(values))))
+	// This is Hoare's selection. It leaves to a sort what is short, or has had too many bad pivots.
+	const short, mostRounds = 12, 40
+	for round := 0; len(values) > short && round < mostRounds; round++ {
+		pivot, low, high := values[rank], 0, len(values)-1
+		for low <= high {
+			for cmp.Less(values[low], pivot) {
+				low++
+			}
+			for cmp.Less(pivot, values[high]) {
+				high--
+			}
+			if low <= high {
+				values[low], values[high] = values[high], values[low]
+				low, high = low+1, high-1
+			}
+		}
+		switch {
+		case rank <= high:
+			values = values[:high+1]
+		case rank >= low:
+			values, rank = values[low:], rank-low
+		default:
+			return pivot
+		}
+	}
+	slices.Sort(values)
+	return values[rank]
 }
 
 // Median returns the upper one.

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sync"
 
 	"strobe/quantity"
 	"strobe/score/internal/calc"
@@ -22,8 +23,12 @@ func Reported(source quantity.Source) Lookup {
 	return Lookup{source, func(t *Track) float64 { return t.Capacity / cmp.Or(source.Divisor, 1) }}
 }
 
-// CPUCounts are the ways to count a node's CPUs, best first.
-func CPUCounts() []Lookup {
+// CPUCounts are the ways to count a node's CPUs, best first. The list must not be changed.
+func CPUCounts() []Lookup { return cpuCounts() }
+
+var cpuCounts = sync.OnceValue(newCPUCounts)
+
+func newCPUCounts() []Lookup {
 	each := quantity.EachCPU()
 	each.Terms = each.Terms[:1]
 	return []Lookup{
@@ -75,14 +80,15 @@ func (j *Job) NodeCPUs(ctx context.Context, nodes []string) (map[string]float64,
 	if len(nodes) == 0 || j.NoRows {
 		return nil, nil
 	}
+	lookups := cpuCounts()
 	atStart := *j
 	atStart.Part = new(*j.Part)
 	atStart.Part.End = j.Part.Start
-	counts, err := atStart.Capacities(ctx, nodes, CPUCounts()[0])
+	counts, err := atStart.Capacities(ctx, nodes, lookups[0])
 	if err != nil {
 		return nil, err
 	}
-	rest, err := j.Capacities(ctx, calc.Filter(nodes, func(node string) bool { return counts[node] == 0 }), CPUCounts()...)
+	rest, err := j.Capacities(ctx, calc.Filter(nodes, func(node string) bool { return counts[node] == 0 }), lookups...)
 	maps.Copy(counts, rest)
 	return counts, err
 }

@@ -162,7 +162,12 @@ func (j *Job) Read(ctx context.Context, nodes []string, probe Probe) ([]*Track, 
 
 // mayMeasure reports whether a probe can have any tracks. Most sets are of hardware that a site lacks.
 func (j *Job) mayMeasure(probe *Probe) bool {
-	return j.Source.Schema(probe.Set) != nil || len(j.ReductionsOf(probe.Set)) > 0 || probe.IsOwn() && len(j.absences) > 0
+	return j.HasSet(probe.Set) || probe.IsOwn() && len(j.absences) > 0
+}
+
+// HasSet reports whether the Source has a set, or a reduction of it.
+func (j *Job) HasSet(set string) bool {
+	return j.Source.Schema(set) != nil || len(j.ReductionsOf(set)) > 0
 }
 
 // ReductionsOf is quantity.ReductionsOf for the job's Source.
@@ -244,12 +249,12 @@ func Compare(a, b *Track) int {
 // it. Later probes are read only for the nodes that still need them.
 func (j *Job) ReadFirst(ctx context.Context, nodes []string, probes ...Probe) ([]*Track, error) {
 	chosen := map[string]*Track{}
-	for _, probe := range probes {
-		if !j.mayMeasure(&probe) {
+	for i := range probes {
+		if !j.mayMeasure(&probes[i]) {
 			continue
 		}
 		waiting := calc.Filter(nodes, func(node string) bool { return chosen[node] == nil || !chosen[node].Measured() })
-		tracks, err := j.Read(ctx, waiting, probe)
+		tracks, err := j.Read(ctx, waiting, probes[i])
 		if err != nil {
 			return nil, err
 		}

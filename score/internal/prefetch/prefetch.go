@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"strobe/metric"
+	"strobe/quantity"
 	"strobe/store"
 )
 
@@ -17,6 +18,8 @@ const (
 	// missesPerRead is how many scans of a kind go to the store before their rows are read for all jobs.
 	// They show which columns are wanted, and that it is not only one odd job that wants them.
 	missesPerRead = 4
+	// mostReads ends the reading of a kind whose scans keep asking for more.
+	mostReads = 3
 	// mostBytes bounds the rows that a View holds.
 	mostBytes = 16 << 20
 )
@@ -102,14 +105,11 @@ func (v *View) rowsFor(ctx context.Context, q *store.Query) *rows {
 	d := v.kinds[k]
 	switch {
 	case d == nil:
-		d = &demand{query: store.Query{Set: q.Set, Nodes: v.nodes, From: v.period.From, To: v.period.To}}
-		if k.instances == jobInstances {
-			d.query.Instances = v.names
-		}
+		d = &demand{query: v.firstQuery(k)}
 		v.kinds[k] = d
 	case d.rows != nil && d.rows.covers(q):
 		return d.rows
-	case d.failed:
+	case d.failed || d.misses >= mostReads*missesPerRead:
 		return nil
 	}
 	v.widen(&d.query, q)
@@ -126,6 +126,21 @@ func (v *View) rowsFor(ctx context.Context, q *store.Query) *rows {
 		v.bytes += d.rows.bytes
 	}
 	return d.rows
+}
+
+// firstQuery has what the scans of a kind nearly always come to ask for.
+func (v *View) firstQuery(k kind) store.Query {
+	// A grid of ticks begins at the one before its job.
+	const tick = time.Second
+	q := store.Query{Set: k.set, Nodes: v.nodes, From: max(1, v.period.From.Add(-tick)), To: v.period.To, Margin: quantity.Margin}
+	if k.instances == jobInstances {
+		q.Instances = v.names
+		for _, m := range v.Schema(k.set).Metrics {
+			q.Metrics = append(q.Metrics, m.Name)
+		}
+		slices.Sort(q.Metrics)
+	}
+	return q
 }
 
 // near is how far outside the jobs' time a scan may begin or end for the sake of whole ticks.

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"strobe/internal/testenv"
 	"strobe/metric"
 	"strobe/store"
 )
@@ -34,28 +35,22 @@ func (v *countingView) Scan(ctx context.Context, q store.Query) iter.Seq2[*metri
 // newStore has rows on both sides of midnight, from nodes with different intervals.
 func newStore(t *testing.T) store.View {
 	dir, log := t.TempDir(), slog.New(slog.DiscardHandler)
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	staging, err := store.BeginImport(t.Context(), dir, log)
-	must(err)
+	testenv.Check(t, err)
 	for node, seconds := range map[string]int{"n1": 1, "n2": 10, "n3": 0} {
 		for second := -200; second < 200; second += max(1, seconds) {
 			table := metric.Table{Schema: schema, Time: at(second), Interval: time.Duration(seconds) * time.Second}
 			for i, instance := range []string{"all", "0", "1"} {
 				table.Add(instance).SetUint(i%2, uint64(1000+second))
 			}
-			must(staging.AddTable(node, &table))
+			testenv.Check(t, staging.AddTable(node, &table))
 		}
 	}
-	must(staging.Commit())
-	must(staging.Close())
-	must(store.AwaitImports(t.Context(), dir, log))
+	testenv.Check(t, staging.Commit())
+	testenv.Check(t, staging.Close())
+	testenv.Check(t, store.AwaitImports(t.Context(), dir, log))
 	reader, err := store.OpenReader(dir)
-	must(err)
+	testenv.Check(t, err)
 	return reader
 }
 
