@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"slices"
 	"sync"
 
@@ -76,8 +77,11 @@ type liveJobs struct {
 func (r *Reader) readLiveJobs() *liveJobs {
 	jobs := &liveJobs{damage: slices.Clone(r.damage)}
 	note := func(err error) {
+		if errors.Is(err, journal.ErrRemoved) {
+			err = errStale
+		}
 		if err != nil {
-			jobs.damage = append(jobs.damage, staleIfRemoved(err))
+			jobs.damage = append(jobs.damage, err)
 		}
 	}
 	var parts []*journal.Segment

@@ -15,13 +15,6 @@ import (
 
 var errStale = errors.New("the store has been compacted since this query began, too long ago; run it again")
 
-func staleIfRemoved(err error) error {
-	if errors.Is(err, journal.ErrRemoved) {
-		return errStale
-	}
-	return err
-}
-
 // tiers returns the windows of raw rows and of each roll-up.
 func tiers() []time.Duration { return append([]time.Duration{0}, rollup.Windows()...) }
 
@@ -233,28 +226,17 @@ func (p *planner) storedRaw(selection *merge.Selection, first, last journal.Day,
 	}
 	var latest []merge.Source
 	for i, segment := range p.live {
-		for _, source := range journal.Sources(segment.Select(selection, first, last), selection) {
-			if i >= len(p.live)-latestSegments {
-				latest = append(latest, p.deferErrors(source))
-			} else {
-				inputs = append(inputs, input{p.deferErrors(source), max(min(segment.Size, 2*int64(segment.GatherBytes())), fileMemory)})
-			}
+		streams := segment.Select(selection, first, last)
+		if len(streams) == 0 {
+			continue
+		}
+		rows := p.deferErrors(p.liveRows(segment, streams, selection))
+		if i >= len(p.live)-latestSegments {
+			latest = append(latest, rows)
+		} else {
+			inputs = append(inputs, input{rows, max(min(segment.Size, 2*int64(segment.GatherBytes())), fileMemory)})
 		}
 	}
 	sources, err := p.spills.bound(p.ctx, inputs, func(rows merge.Source) merge.Source { return rows })
 	return merge.Merge(append(sources, latest...)), err
-}
-
-// keptRows parses an archived segment only once its rows of some days are asked for.
-func keptRows(dir disk.Dir, kept keptSegment, selection *merge.Selection, first, last journal.Day) merge.Source {
-	return func(yield func(*metric.Series, error) bool) {
-		file := journal.NewFile(dir, kept.Number)
-		defer file.Release()
-		segment, err := readKept(dir, kept, file)
-		if err != nil {
-			yield(nil, err)
-			return
-		}
-		merge.Merge(journal.Sources(segment.Select(selection, first, last), selection))(yield)
-	}
 }

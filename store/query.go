@@ -173,7 +173,6 @@ func (s *scan) addDamage(err error) {
 	if failure, ofFile := errors.AsType[*parquetfile.Error](err); ofFile && slices.Contains(s.missing, failure.Info) {
 		err = errMissingFile(s.dir, failure.Info.Name())
 	}
-	err = staleIfRemoved(err)
 	if err != nil && !slices.ContainsFunc(s.damage, func(known error) bool { return known.Error() == err.Error() }) {
 		s.damage = append(s.damage, err)
 	}

@@ -19,8 +19,8 @@ type Decoder struct {
 	// spare has the rows from before a Restart.
 	spare []metric.Row
 	// job is the ID that was read last. Rows share its memory, which also makes comparing them free.
-	job       string
-	truncated bool
+	job                 string
+	truncated, reshaped bool
 }
 
 // NewDecoder returns a Decoder for a valid schema.
@@ -50,6 +50,7 @@ func (d *Decoder) DecodeWithOrigin(r *Reader) (*metric.Table, metric.Origin, err
 // Decode reads one table, which is good until the next call and must not be
 // changed. After an error the Decoder is useless.
 func (d *Decoder) Decode(r *Reader) (*metric.Table, error) {
+	d.reshaped = false
 	d.decodeTime(r)
 	if rows := r.Count("the number of rows", min(d.maxRows(), r.Len())+1); rows > 0 && d.truncated {
 		return nil, ErrTruncated
@@ -79,6 +80,9 @@ func (d *Decoder) Truncate(rows int) {
 	}
 }
 
+// Reshaped reports whether the last table may differ from the one before in its instances or its nulls.
+func (d *Decoder) Reshaped() bool { return d.reshaped }
+
 func (d *Decoder) decodeTime(r *Reader) {
 	d.step++
 	t := &d.last
@@ -104,7 +108,7 @@ func (d *Decoder) decodeInstances(r *Reader, count int) {
 		}
 	}
 	r.Fail(checkInstances(rows))
-	d.last.Rows = rows
+	d.last.Rows, d.reshaped = rows, true
 }
 
 // layOut gives rows their memory in one piece. A root holds a table for each set of each node, and finds it out of the cache each time.
@@ -135,6 +139,7 @@ func (d *Decoder) decodeRow(r *Reader, row *metric.Row) {
 		row.Job = d.job
 	}
 	if flags&hasKnown != 0 {
+		d.reshaped = true
 		if bitmap := r.Take(bitmapBytes(row.Len())); bitmap != nil {
 			for i := range row.Known {
 				setKnown(row, i, bitmap[i/8]>>(i%8)&1 != 0)

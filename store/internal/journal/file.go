@@ -42,6 +42,9 @@ func FileWith(dir disk.Dir, number uint64, content []byte) *File {
 	return f
 }
 
+// Number returns the segment's.
+func (f *File) Number() uint64 { return f.number }
+
 // Hold keeps the file open, so that it can be read even after it has been removed. That lasts until Release, or
 // until nothing refers to the File.
 func (f *File) Hold() error {

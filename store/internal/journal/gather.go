@@ -117,16 +117,24 @@ type gatherer struct {
 	tables [][]byte
 }
 
-// GatherBytes returns how many bytes of tables a source holds at once, unless one stream has more. Each time
+// GatherBytes returns how many bytes of tables a source holds at once, unless one node has more. Each time
 // that it has used those up may cost it a pass over the file, so a larger segment is allowed more.
 func (s *Segment) GatherBytes() int { return max(8<<20, int(s.Size/8)) }
 
-// gather takes streams of one segment and of different nodes. It fetches as many as there is room for, at least one.
-func (g *gatherer) gather(streams []*Stream) (fetched []*Stream, _ error) {
+// gather takes streams of one segment, sorted by node. It returns the tables of the first ones, for as many
+// nodes as there is room for, and at least one.
+func (g *gatherer) gather(streams []*Stream) ([][]byte, error) {
 	segment := streams[0].segment
-	count, size := 1, streams[0].Size()
-	for count < len(streams) && size+streams[count].Size() <= segment.GatherBytes() {
-		count, size = count+1, size+streams[count].Size()
+	count, size := 0, 0
+	for count < len(streams) {
+		end, more := count+ofFirstNode(streams[count:]), 0
+		for _, stream := range streams[count:end] {
+			more += stream.Size()
+		}
+		if count > 0 && size+more > segment.GatherBytes() {
+			break
+		}
+		count, size = end, size+more
 	}
 	streams = streams[:count]
 	g.memory = slices.Grow(g.memory[:0], size)
@@ -138,7 +146,7 @@ func (g *gatherer) gather(streams []*Stream) (fetched []*Stream, _ error) {
 		ids[i], free = stream.id, free[stream.Size():]
 	}
 	segment.index.mu.Unlock()
-	return streams, g.reader.read(segment.file, g.lists, func(e placed, items []byte) {
+	return g.tables, g.reader.read(segment.file, g.lists, func(e placed, items []byte) {
 		// Those that came after the snapshot are read only for the checksum.
 		if int64(e.offset) < segment.Size {
 			g.tables[e.list] = appendTablesOf(g.tables[e.list], items, uint64(ids[e.list]))

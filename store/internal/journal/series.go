@@ -21,7 +21,9 @@ type transposer struct {
 	decoder        *rowcodec.Decoder
 	whole, hasText bool
 	byInstance     map[string]*staged
-	all, byRow     []*staged
+	all            []*staged
+	// byRow has where each row of the latest table goes, which is nil for one that is not selected.
+	byRow []*staged
 	// The columns of series lie in bits, and share always and never as their Known, or else are in converted.
 	series        metric.Series
 	bits          []uint64
@@ -82,6 +84,7 @@ func (x *transposer) begin(s *Stream) {
 func (x *transposer) decode(s *Stream, tables []byte, truncate bool) error {
 	x.begin(s)
 	from, to := x.selection.Bounds(s.Interval)
+	reshaped := true
 	for all := rowcodec.NewReader(tables); all.Len() > 0; {
 		r := rowcodec.NewReader(all.Bytes())
 		t, err := x.decoder.Decode(&r)
@@ -94,10 +97,13 @@ func (x *transposer) decode(s *Stream, tables []byte, truncate bool) error {
 		if t.Time > to && !s.entry.unordered {
 			break
 		}
-		for i := 0; i < len(t.Rows) && from <= t.Time && t.Time <= to; i++ {
-			if row := &t.Rows[i]; x.selection.HasInstance(row.Instance) {
-				x.stage(x.find(i, row.Instance), t, row)
+		reshaped = reshaped || x.decoder.Reshaped()
+		if from <= t.Time && t.Time <= to {
+			if reshaped {
+				x.route(t)
+				reshaped = false
 			}
+			x.stage(t)
 		}
 		if truncate {
 			x.decoder.Truncate(x.rowsNeeded(t))
@@ -117,13 +123,24 @@ func (x *transposer) rowsNeeded(t *metric.Table) int {
 	return rows
 }
 
-func (x *transposer) find(row int, instance string) *staged {
-	for row >= len(x.byRow) {
-		x.byRow = append(x.byRow, nil)
+// route takes a table whose instances or nulls may differ from those of the last that was staged.
+func (x *transposer) route(t *metric.Table) {
+	x.byRow = x.byRow[:0]
+	for i := range t.Rows {
+		row := &t.Rows[i]
+		if !x.selection.HasInstance(row.Instance) {
+			x.byRow = append(x.byRow, nil)
+			continue
+		}
+		s := x.find(row.Instance)
+		if len(s.known) == 0 || !slices.Equal(s.known[len(s.known)-len(row.Known):], row.Known) {
+			s.known, s.changes = append(s.known, row.Known...), append(s.changes, len(s.times))
+		}
+		x.byRow = append(x.byRow, s)
 	}
-	if s := x.byRow[row]; s != nil && s.instance == instance {
-		return s
-	}
+}
+
+func (x *transposer) find(instance string) *staged {
 	s := x.byInstance[instance]
 	if s == nil {
 		n := len(x.all)
@@ -136,14 +153,18 @@ func (x *transposer) find(row int, instance string) *staged {
 		s.bits, s.texts, s.known, s.changes = s.bits[:0], s.texts[:0], s.known[:0], s.changes[:0]
 		x.byInstance[instance] = s
 	}
-	x.byRow[row] = s
 	return s
 }
 
-func (x *transposer) stage(s *staged, t *metric.Table, row *metric.Row) {
-	if len(s.times) == 0 || !endsWith(s.known, row.Known) {
-		s.known, s.changes = append(s.known, row.Known...), append(s.changes, len(s.times))
+func (x *transposer) stage(t *metric.Table) {
+	for i, s := range x.byRow[:min(len(x.byRow), len(t.Rows))] {
+		if s != nil {
+			x.stageRow(s, t, &t.Rows[i])
+		}
 	}
+}
+
+func (x *transposer) stageRow(s *staged, t *metric.Table, row *metric.Row) {
 	s.times = append(s.times, t.Time)
 	s.offsets = append(s.offsets, t.Offset)
 	s.jobs = append(s.jobs, row.Job)
@@ -158,22 +179,6 @@ func (x *transposer) stage(s *staged, t *metric.Table, row *metric.Row) {
 			s.texts = append(s.texts, row.Texts[at])
 		}
 	}
-}
-
-// endsWith compares arrays where it can, which takes one instruction for each.
-func endsWith(all, end []bool) bool {
-	const step = 8
-	all = all[len(all)-len(end):]
-	if len(end) < step {
-		return slices.Equal(all, end)
-	}
-	last := len(end) - step
-	for i := 0; i < last; i += step {
-		if [step]bool(all[i:]) != [step]bool(end[i:]) {
-			return false
-		}
-	}
-	return [step]bool(all[last:]) == [step]bool(end[last:])
 }
 
 // transpose returns a series that is good until the next call.

@@ -10,35 +10,9 @@ import (
 	"strobe/store/internal/merge"
 )
 
-// Sources returns the selected rows of some streams as sorted sources to be merged. Each fetches a batch of
-// streams from the file, and decodes one at a time. Any number may run at once.
-func Sources(streams []Stream, selection *merge.Selection) []merge.Source {
-	var sources []merge.Source
-	for _, layer := range layersOf(streams, selection) {
-		sources = append(sources, seq.Of(func(emit func(*metric.Series) error) error {
-			x := newTransposer(selection)
-			var g gatherer
-			for left := layer; len(left) > 0; {
-				fetched, err := g.gather(left)
-				if err != nil {
-					return err
-				}
-				for i, stream := range fetched {
-					if err := x.emitSeries(stream, g.tables[i], emit); err != nil {
-						return err
-					}
-				}
-				left = left[len(fetched):]
-			}
-			return nil
-		}))
-	}
-	return sources
-}
-
-// layersOf groups the selected streams so that each group is of one segment, and has a node at most once, in order.
-// A node has several streams in a segment only if its schema or interval changed. Its n-th goes to the segment's n-th group.
-func layersOf(streams []Stream, selection *merge.Selection) (layers [][]*Stream) {
+// Sources returns the selected rows of some streams as sorted sources to be merged, one for each segment. Each fetches
+// the tables of many nodes at a time, so a failure to read the file comes between two nodes. Any number may run at once.
+func Sources(streams []Stream, selection *merge.Selection) (sources []merge.Source) {
 	var segments []*Segment
 	bySegment := map[*Segment][]*Stream{}
 	for i := range streams {
@@ -54,17 +28,51 @@ func layersOf(streams []Stream, selection *merge.Selection) (layers [][]*Stream)
 	for _, segment := range segments {
 		sorted := bySegment[segment]
 		slices.SortFunc(sorted, func(a, b *Stream) int { return cmp.Or(strings.Compare(a.Node, b.Node), cmp.Compare(a.id, b.id)) })
-		first, layer := len(layers), 0
-		for i, stream := range sorted {
-			layer++
-			if i == 0 || stream.entry.node != sorted[i-1].entry.node {
-				layer = first
+		sources = append(sources, seq.Of(func(emit func(*metric.Series) error) error { return emitStreams(sorted, selection, emit) }))
+	}
+	return sources
+}
+
+// emitStreams takes those of one segment, sorted by node.
+func emitStreams(streams []*Stream, selection *merge.Selection, emit func(*metric.Series) error) error {
+	var g gatherer
+	x := newTransposer(selection)
+	for len(streams) > 0 {
+		tables, err := g.gather(streams)
+		if err != nil {
+			return err
+		}
+		for len(tables) > 0 {
+			count := ofFirstNode(streams)
+			if count == 1 {
+				err = x.emitSeries(streams[0], tables[0], emit)
+			} else {
+				err = seq.Each(mergeStreams(streams[:count], tables, selection), emit)
 			}
-			if layer == len(layers) {
-				layers = append(layers, nil)
+			if err != nil {
+				return err
 			}
-			layers[layer] = append(layers[layer], stream)
+			streams, tables = streams[count:], tables[count:]
 		}
 	}
-	return layers
+	return nil
+}
+
+// ofFirstNode returns how many streams at the start are of one node.
+func ofFirstNode(streams []*Stream) (count int) {
+	for count < len(streams) && streams[count].entry.node == streams[0].entry.node {
+		count++
+	}
+	return count
+}
+
+// mergeStreams is for a node that has several, as when its schema or its interval has changed.
+func mergeStreams(streams []*Stream, tables [][]byte, selection *merge.Selection) merge.Source {
+	var sources []merge.Source
+	for i, stream := range streams {
+		sources = append(sources, seq.Of(func(emit func(*metric.Series) error) error {
+			return newTransposer(selection).emitSeries(stream, tables[i], emit)
+		}))
+	}
+	return merge.Merge(sources)
 }
