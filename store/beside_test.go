@@ -1,11 +1,14 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -14,6 +17,8 @@ import (
 	"strobe/internal/testenv"
 	"strobe/metric"
 	"strobe/store/internal/journal"
+	"strobe/store/internal/nodenames"
+	"strobe/store/internal/statefile"
 )
 
 // journalReads counts the bytes that are read from the journal's segments.
@@ -163,5 +168,79 @@ func TestAWatchersReadersAnswerAsNewOnesDo(t *testing.T) {
 			}
 		}
 		check(t, closeWriter(w))
+	}
+}
+
+// overNFS fails to read a file that has been removed, even while it is open.
+type overNFS struct{ disk.Dir }
+
+type nfsFile struct {
+	disk.File
+	dir  disk.Dir
+	name string
+}
+
+func (d overNFS) Open(name string) (disk.File, error) {
+	file, err := d.Dir.Open(name)
+	return nfsFile{file, d.Dir, name}, err
+}
+
+func (f nfsFile) ReadAt(data []byte, offset int64) (int, error) {
+	if exists, _ := disk.Exists(f.dir, f.name); !exists {
+		return 0, syscall.ESTALE
+	}
+	return f.File.ReadAt(data, offset)
+}
+
+func TestAScanOverNFSOutlastsItsSegment(t *testing.T) {
+	t.Parallel()
+	// Each node has too much to be fetched with another.
+	const nodes, ticks, instances = 3, 60, 100
+	texts := &metric.Schema{Set: "texts", Metrics: []metric.Metric{{Name: "text", Kind: metric.Gauge, Type: metric.Text}}}
+	d := disktest.New()
+	check(t, closeWriter(mustOpen(t, d, slowConfig())))
+	var e journal.Encoder
+	for i := range nodes * ticks {
+		table := metric.Table{Schema: texts, Time: at(i / nodes), Interval: time.Second}
+		for instance := range instances {
+			table.Add(fmt.Sprint(instance)).Set(0, metric.TextValue(fmt.Sprint(i, strings.Repeat("x", 800))))
+		}
+		check(t, e.AddTable(fmt.Sprint("n", i%nodes), &table))
+	}
+	record, _ := e.TakeRecord(nil)
+	check(t, disk.WriteFile(d, journal.Name(1), record))
+
+	r, rows := mustRead(t, overNFS{d}), map[string]int{}
+	for series, err := range r.Scan(t.Context(), Query{Set: "texts"}) {
+		check(t, err)
+		if len(rows) == 0 {
+			check(t, closeWriter(mustOpen(t, d, slowConfig())))
+		}
+		rows[series.Node] += series.Len()
+	}
+	if want := (map[string]int{"n0": ticks * instances, "n1": ticks * instances, "n2": ticks * instances}); !maps.Equal(rows, want) || len(d.Files("journal/")) > 0 {
+		t.Errorf("got the rows %v, want %v with the segment gone", rows, want)
+	}
+}
+
+func TestRunningSpansAndSendersAreReadAsTheyWereSaved(t *testing.T) {
+	m, inventory := newManifest(), savedInventory{Packed: nodenames.PackedSenders{"bare": {}}}
+	for i := range 12 {
+		node := fmt.Sprint("n", 10+i)
+		m.Running = append(m.Running, metric.Span{Job: fmt.Sprint(i / 6), Node: node, From: at(20 - i), To: at(30 + i%3), Open: true, CPUs: i / 4})
+		inventory.Packed[node] = nodenames.Sender{Rows: metric.Periods{{From: 1, To: 2}, {From: at(i), To: at(99)}}, Unread: metric.Periods{{To: at(-i)}}, LastTick: at(i)}
+	}
+	// A set may have the name of the member that is split off.
+	for _, m.Late = range []imports{nil, {"a": nil, "running": {{}}}} {
+		d := disktest.New()
+		check(t, errors.Join(m.save(d), statefile.Save(d, inventoryName, inventory)))
+		got, running, err := splitManifest(d, testenv.Must(manifestBytes(d)))
+		check(t, err)
+		if spans := testenv.Must(running()); !slices.Equal(spans, m.Running) || len(got.Late) != len(m.Late) || m.Late == nil && got.Running != nil {
+			t.Errorf("got %+v with %+v, want %+v", got, spans, m)
+		}
+		if senders := loadInventory(d, m, false).Senders; !reflect.DeepEqual(nodenames.PackedSenders(senders), inventory.Packed) {
+			t.Errorf("got %v, want %v", senders, inventory.Packed)
+		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"strobe/internal/disk"
-	"strobe/store/internal/jobindex"
 	"strobe/store/internal/statefile"
 )
 
@@ -14,7 +13,7 @@ import (
 const firstFormat, formatVersion = 1, 2
 
 func (m *manifest) save(dir disk.Dir) error {
-	m.Format, m.Running = formatVersion, jobindex.SortRunning(m.Running)
+	m.Format = formatVersion
 	return statefile.Save(dir, manifestName, m)
 }
 

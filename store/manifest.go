@@ -54,7 +54,7 @@ type manifest struct {
 	Imported imports        `json:"imported,omitempty"`
 	Late     imports        `json:"late,omitempty"`
 	// Running comes last, so that splitManifest finds it.
-	Running []metric.Span `json:"running,omitempty"`
+	Running runningSpans `json:"running,omitempty"`
 
 	// text is the file as it was read.
 	text []byte
@@ -162,9 +162,11 @@ func splitManifest(dir disk.Dir, data []byte) (_ *manifest, running func() ([]me
 		if m, err := parseManifest(dir, append(slices.Clip(rest), '}')); err == nil {
 			m.text = data
 			return m, func() ([]metric.Span, error) {
-				open := make([]metric.Span, 0, bytes.Count(spans, []byte(`"node":`)))
-				err := statefile.Parse(dir, manifestName, spans, &open)
-				return open, err
+				var open runningSpans
+				if err := open.UnmarshalJSON(spans); err != nil {
+					return nil, damage.Errorf(dir, "%s is damaged: %w", dir.Path(manifestName), err)
+				}
+				return open, nil
 			}, nil
 		}
 	}

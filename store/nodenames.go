@@ -85,6 +85,8 @@ func (f *nodeFiles) refresh(dir disk.Dir) (changed bool) {
 // savedInventory is the inventory of the segments up to Through.
 type savedInventory struct {
 	Through uint64 `json:"through"`
+	// Packed is saved in the place of Senders.
+	Packed nodenames.PackedSenders `json:"packed_senders"`
 	nodenames.Inventory
 }
 
@@ -97,6 +99,9 @@ func loadInventory(dir disk.Dir, m *manifest, thorough bool) nodenames.Inventory
 		saved = savedInventory{} // Verify reports it
 	}
 	inventory := saved.Clone()
+	if saved.Packed != nil {
+		inventory.Senders = saved.Packed
+	}
 	if saved.Through >= m.Archived {
 		return inventory
 	}
@@ -284,5 +289,6 @@ func (a *archive) saveInventory(ctx context.Context, number uint64, segment *jou
 			}
 		}
 	}
-	return cmp.Or(ctx.Err(), statefile.Save(a.dir, inventoryName, savedInventory{number, a.nodes}))
+	saved := savedInventory{number, a.nodes.Senders, nodenames.Inventory{Scheduled: a.nodes.Scheduled}}
+	return cmp.Or(ctx.Err(), statefile.Save(a.dir, inventoryName, saved))
 }

@@ -13,15 +13,16 @@ import (
 // Running is the spans that are open. It never changes, and shares the spans of each job with the Running that it
 // was made from. A large cluster has too many for each reader to copy.
 type Running struct {
-	// byJob has each job's spans in the order of compareRunning.
+	// byJob has each job's spans in the order of SortRunning.
 	byJob map[string][]metric.Span
 }
 
 func compareRunning(a, b *metric.Span) int {
-	return cmp.Or(strings.Compare(a.Job, b.Job), cmp.Compare(journal.DayOf(a.From), journal.DayOf(b.From)), strings.Compare(a.Node, b.Node))
+	return cmp.Or(strings.Compare(a.Job, b.Job), cmp.Compare(journal.DayOf(a.From), journal.DayOf(b.From)),
+		strings.Compare(a.Step, b.Step), strings.Compare(a.Node, b.Node))
 }
 
-// SortRunning returns spans in the order of compareRunning. They are the same slice if it is in order.
+// SortRunning returns spans by job, day, step and node. They are the same slice if it is in that order.
 func SortRunning(spans []metric.Span) []metric.Span {
 	// Spans are large, so they are moved once.
 	order := make([]*metric.Span, len(spans))
