@@ -51,7 +51,8 @@ var benchmarks = []struct {
 	{"backlog", (*bench).backlog}, {"writer", (*bench).parquetWriter},
 	{"query", (*bench).jobQuery}, {"redfish", (*bench).redfish}, {"recorder", (*bench).recorder},
 	{"victoria", (*bench).besideVictoria},
-	{"growth", (*bench).growth}, {"year", (*bench).jobLists},
+	{"growth", (*bench).growth},
+	{"beside", (*bench).besideRoot}, {"year", (*bench).jobLists},
 }
 
 // The programs are killed when the thread that started them ends, which the main thread never does.

@@ -70,18 +70,26 @@ func (s *Site) command(work *harness.Group, text string, to server) (answer []by
 		}
 		return s.variables[name]
 	}
-	cmd := exec.Command(s.programs.Rusage, work.Path("rusage"), s.programs.strobe())
+	var args []string
 	for word := range strings.FieldsSeq(text) {
-		cmd.Args = append(cmd.Args, os.Expand(word, lookUp))
+		args = append(args, os.Expand(word, lookUp))
 	}
-	cmd.Env = []string{"TZ=UTC", "TMPDIR=" + work.Dir, "STROBE_TOKEN=" + to.token, "STROBE_CLIENT_CONFIG=" + work.WriteFile("client.toml", "")}
-	answer = append([]byte(harness.Output(cmd)), s.mail.take()...)
+	printed, cost := s.programs.Run(work, []string{"STROBE_TOKEN=" + to.token}, args)
+	answer = append([]byte(printed), s.mail.take()...)
 	harness.Check(filepath.WalkDir(out, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			answer = append(answer, harness.Must(os.ReadFile(path))...)
 		}
 		return err
 	}))
+	return answer, cost
+}
+
+// Run returns what strobe prints, with some more variables in its environment.
+func (p Programs) Run(work *harness.Group, environment, args []string) (string, Cost) {
+	cmd := exec.Command(p.Rusage, append([]string{work.Path("rusage"), p.strobe()}, args...)...)
+	cmd.Env = append([]string{"TZ=UTC", "TMPDIR=" + work.Dir, "STROBE_CLIENT_CONFIG=" + work.WriteFile("client.toml", "")}, environment...)
+	answer := harness.Output(cmd)
 	var microseconds, kib float64
 	harness.Must(fmt.Sscan(string(harness.Must(os.ReadFile(work.Path("rusage")))), &microseconds, &kib))
 	return answer, Cost{microseconds / 1000, kib / 1024}
