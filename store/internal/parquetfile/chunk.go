@@ -35,7 +35,7 @@ type chunk struct {
 
 	pages     [][]byte
 	size      int
-	locations []format.PageLocation
+	locations []location
 	// bounds is kept for the columns that queries skip by.
 	bounds     *format.ColumnIndex
 	encodings  []format.Encoding
@@ -150,16 +150,20 @@ func (c *chunk) endPage(s *scratch, b *block, into *arena) {
 		compressed, header.plainSize = s.compressed, len(s.plain)
 	}
 	s.page = appendPage(s.page[:0], header, compressed)
-	c.locations = append(c.locations, format.PageLocation{Offset: int64(c.size), CompressedPageSize: int32(len(s.page)), FirstRowIndex: int64(b.firstRow)})
+	c.locations = append(c.locations, location{extent{int64(c.size), int64(len(s.page))}, int64(b.firstRow)})
 	c.pages, c.size = append(c.pages, into.keep(s.page)), c.size+len(s.page)
 	c.nulls, c.plainBytes = c.nulls+int64(nulls), c.plainBytes+int64(len(s.page)-len(compressed)+header.plainSize)
-	if !slices.Contains(c.encodings, header.encoding) {
-		c.encodings = append(c.encodings, header.encoding)
-	}
+	c.addEncoding(header.encoding)
 	if c.bounds != nil {
 		c.addBounds(nulls, rows)
 	}
 	c.levels, c.pageNulls, c.indexes = c.levels[:0], 0, c.indexes[:0]
+}
+
+func (c *chunk) addEncoding(encoding format.Encoding) {
+	if !slices.Contains(c.encodings, encoding) {
+		c.encodings = append(c.encodings, encoding)
+	}
 }
 
 func (c *chunk) addBounds(nulls, rows int) {
@@ -196,15 +200,15 @@ func (c *chunk) dictionary(s *scratch, codec format.CompressionCodec) []byte {
 	return page
 }
 
-func (c *chunk) statistics() format.Statistics {
-	stats := format.Statistics{NullCount: c.nulls}
+func (c *chunk) statistics() bounds {
+	stats := bounds{nulls: c.nulls}
 	switch {
 	case c.bounds == nil:
 	case len(c.words) > 0:
-		stats.MinValue, stats.MaxValue = []byte(slices.Min(c.words)), []byte(slices.Max(c.words))
+		stats.least, stats.greatest = []byte(slices.Min(c.words)), []byte(slices.Max(c.words))
 	case c.typ != metric.Text:
 		byTime := func(a, b []byte) int { return int(min(1, max(-1, timeOf(a)-timeOf(b)))) }
-		stats.MinValue, stats.MaxValue = slices.MinFunc(c.bounds.MinValues, byTime), slices.MaxFunc(c.bounds.MaxValues, byTime)
+		stats.least, stats.greatest = slices.MinFunc(c.bounds.MinValues, byTime), slices.MaxFunc(c.bounds.MaxValues, byTime)
 	}
 	return stats
 }
@@ -213,7 +217,7 @@ func timeOf(statistic []byte) metric.Time { return metric.Time(binary.LittleEndi
 
 // reset readies c for the next row group.
 func (c *chunk) reset() {
-	c.pages, c.size, c.locations, c.encodings, c.nulls, c.plainBytes = c.pages[:0], 0, c.locations[:0], nil, 0, 0
+	c.pages, c.size, c.locations, c.encodings, c.nulls, c.plainBytes = c.pages[:0], 0, c.locations[:0], c.encodings[:0], 0, 0
 	c.words = c.words[:0]
 	clear(c.index)
 	if c.bounds != nil {

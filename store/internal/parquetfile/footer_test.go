@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
 
 	"strobe/internal/disk/disktest"
 	"strobe/internal/testenv"
@@ -30,6 +31,10 @@ func TestLibraryReadsTheSameMetadataAndValues(t *testing.T) {
 		info := writeOurs(t, d, level, all)
 		content := d.Files(info.Name())[info.Name()]
 		theirs, ours := testenv.Must(parquet.OpenFile(strings.NewReader(content), int64(len(content)))), testenv.Must(open(d, info))
+		// The library writes the same bytes for what it has read.
+		if again := testenv.Must(thrift.Marshal(&thrift.CompactProtocol{}, theirs.Metadata())); !strings.HasSuffix(content[:len(content)-8], string(again)) {
+			t.Errorf("level %d: the footer is not as the library would write it", level)
+		}
 		r := newThriftReader(ours.groups[0].chunks)
 		r.each(func(i int) {
 			got, want := r.chunk(), &theirs.Metadata().RowGroups[0].Columns[i].MetaData

@@ -3,13 +3,10 @@ package parquetfile
 import (
 	"bufio"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"io"
 	"slices"
-	"strconv"
 
-	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
 	"strobe/internal/disk"
@@ -33,13 +30,6 @@ type output struct {
 	size    int64
 	written []writtenGroup
 	indexed bool
-}
-
-type writtenGroup struct {
-	part int
-	format.RowGroup
-	// The indexes go after the last row group. The chunks' offsets count from their start until then.
-	columnIndexes, offsetIndexes []byte
 }
 
 // mutex is a lock that may be held while the disk is waited for. Simulated time passes only if that is done on a channel.
@@ -94,45 +84,15 @@ func (w *output) close() error {
 // putIndexes writes them in the order of the footer, which other programs count on.
 func (w *output) putIndexes() {
 	for _, group := range w.written {
-		for i := range group.Columns {
-			if c := &group.Columns[i]; c.ColumnIndexLength > 0 {
-				c.ColumnIndexOffset += w.size
-			}
+		for i := range group.chunks {
+			group.chunks[i].columnIndex.offset += w.size
 		}
 		w.put(group.columnIndexes)
 	}
 	for _, group := range w.written {
-		for i := range group.Columns {
-			if c := &group.Columns[i]; c.OffsetIndexLength > 0 {
-				c.OffsetIndexOffset += w.size
-			}
+		for i := range group.chunks {
+			group.chunks[i].offsetIndex.offset += w.size
 		}
 		w.put(group.offsetIndexes)
 	}
-}
-
-func (w *output) footer() ([]byte, error) {
-	f := &format.FileMetaData{}
-	for i, group := range w.written {
-		group.Ordinal = int16(i)
-		f.RowGroups, f.NumRows = append(f.RowGroups, group.RowGroup), f.NumRows+group.NumRows
-	}
-	f.Version, f.CreatedBy, f.Schema = 2, "strobe", schemaElements(w.schema)
-	f.KeyValueMetadata = []format.KeyValue{
-		{Key: formatKey, Value: formatVersion},
-		{Key: intervalKey, Value: strconv.FormatInt(w.info.step().Microseconds(), 10)},
-	}
-	if w.info.Window == 0 {
-		described, err := json.Marshal(w.schema)
-		if err != nil {
-			return nil, err
-		}
-		f.KeyValueMetadata = append(f.KeyValueMetadata, format.KeyValue{Key: schemaKey, Value: string(described)})
-	} else {
-		f.KeyValueMetadata = append(f.KeyValueMetadata, format.KeyValue{Key: setKey, Value: w.info.Set})
-	}
-	for range f.Schema[1:] {
-		f.ColumnOrders = append(f.ColumnOrders, format.ColumnOrder{Value: &format.TypeDefinedOrder{}})
-	}
-	return thrift.Marshal(&thrift.CompactProtocol{}, f)
 }

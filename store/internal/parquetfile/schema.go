@@ -7,8 +7,6 @@
 package parquetfile
 
 import (
-	"github.com/parquet-go/parquet-go/deprecated"
-	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
 	"strobe/metric"
@@ -45,7 +43,7 @@ const summaryInstance = metric.AllInstances
 // columnsOf returns the key columns and then the metrics.
 func columnsOf(schema *metric.Schema) []metric.Metric {
 	types := [keyColumns]metric.Type{metric.Int, metric.Text, metric.Text, metric.Text, metric.Int}
-	var columns []metric.Metric
+	columns := make([]metric.Metric, 0, keyColumns+len(schema.Metrics))
 	for i, name := range metric.KeyColumns() {
 		columns = append(columns, metric.Metric{Name: name, Type: types[i]})
 	}
@@ -69,26 +67,4 @@ func typeOf(physical format.Type, converted bool) metric.Type {
 		return metric.Uint
 	}
 	return metric.Int
-}
-
-func schemaElements(schema *metric.Schema) []format.SchemaElement {
-	columns := columnsOf(schema)
-	elements := []format.SchemaElement{{Name: schema.Set, NumChildren: thrift.New(int32(len(columns)))}}
-	for i, m := range columns {
-		e := format.SchemaElement{Name: m.Name, Type: thrift.New(physicalType(m.Type)), RepetitionType: thrift.New(format.Required)}
-		if isOptional(i) {
-			e.RepetitionType = thrift.New(format.Optional)
-		}
-		switch {
-		case i == timeColumn:
-			e.ConvertedType = thrift.New(deprecated.TimestampMicros)
-			e.LogicalType.Value = &format.TimestampType{IsAdjustedToUTC: true, Unit: format.TimeUnit{Value: &format.MicroSeconds{}}}
-		case m.Type == metric.Text:
-			e.ConvertedType, e.LogicalType.Value = thrift.New(deprecated.UTF8), &format.StringType{}
-		case m.Type == metric.Uint:
-			e.ConvertedType, e.LogicalType.Value = thrift.New(deprecated.Uint64), &format.IntType{BitWidth: 64}
-		}
-		elements = append(elements, e)
-	}
-	return elements
 }

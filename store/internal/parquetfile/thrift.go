@@ -1,6 +1,7 @@
 package parquetfile
 
 import (
+	"encoding/binary"
 	"errors"
 
 	"strobe/internal/rowcodec"
@@ -96,5 +97,63 @@ func (r *thriftReader) skip(typ byte, depth int) {
 		}
 	default:
 		r.Fail(errThrift)
+	}
+}
+
+// thriftWriter appends metadata. The library's structs for a wide file's row groups would take more memory than its pages.
+type thriftWriter struct {
+	data []byte
+	// last is the number of the struct's latest field. The next must be from 1 to 15 higher.
+	last int
+}
+
+func (w *thriftWriter) field(number int, typ byte) {
+	w.data = append(w.data, byte(number-w.last)<<4|typ)
+	w.last = number
+}
+
+func (w *thriftWriter) integer(number int, typ byte, value int64) {
+	w.field(number, typ)
+	w.data = binary.AppendVarint(w.data, value)
+}
+
+func (w *thriftWriter) text(number int, value string) {
+	w.field(number, thriftBinary)
+	w.data = rowcodec.AppendBytes(w.data, value)
+}
+
+// list begins a field, whose elements the caller appends.
+func (w *thriftWriter) list(number int, typ byte, length int) {
+	w.field(number, thriftList)
+	w.data = append(w.data, byte(min(length, 0xf))<<4|typ)
+	if length >= 0xf {
+		w.data = binary.AppendUvarint(w.data, uint64(length))
+	}
+}
+
+// structure appends the struct whose fields are written by a function.
+func (w *thriftWriter) structure(fields func()) {
+	outer := w.last
+	w.last = 0
+	fields()
+	w.data = append(w.data, endOfStruct)
+	w.last = outer
+}
+
+// union appends one whose member is a struct.
+func (w *thriftWriter) union(member int, fields func()) {
+	w.structure(func() {
+		w.field(member, thriftStruct)
+		w.structure(fields)
+	})
+}
+
+func (w *thriftWriter) keyValues(number int, pairs ...[2]string) {
+	w.list(number, thriftStruct, len(pairs))
+	for _, pair := range pairs {
+		w.structure(func() {
+			w.text(1, pair[0])
+			w.text(2, pair[1])
+		})
 	}
 }

@@ -1,8 +1,6 @@
 package parquetfile
 
 import (
-	"slices"
-
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
@@ -198,63 +196,54 @@ func (w *writer) endBlock(g *group) (bytes int) {
 func (w *writer) endGroup(g *group) error {
 	defer w.lock()()
 	w.info.From, w.info.To = min(w.info.From, g.from), max(w.info.To, g.to)
-	row := writtenGroup{part: w.part}
-	row.RowGroup = format.RowGroup{NumRows: int64(g.rows), FileOffset: w.size, Columns: make([]format.ColumnChunk, 0, len(g.chunks))}
-	for _, column := range []int32{nodeColumn, instanceColumn, timeColumn} {
-		row.SortingColumns = append(row.SortingColumns, format.SortingColumn{ColumnIdx: column, NullsFirst: true})
-	}
+	row := writtenGroup{part: w.part, extent: extent{offset: w.size}, rows: int64(g.rows), chunks: make([]writtenChunk, 0, len(g.chunks))}
 	for i, m := range columnsOf(w.schema) {
-		column, err := w.endChunk(&g.chunks[i], m.Name, &row)
-		if err != nil {
+		if err := w.endChunk(&g.chunks[i], m.Name, &row); err != nil {
 			return err
 		}
-		row.Columns, row.TotalByteSize = append(row.Columns, column), row.TotalByteSize+column.MetaData.TotalUncompressedSize
 	}
-	row.TotalCompressedSize = w.size - row.FileOffset
+	row.length = w.size - row.offset
 	w.written = append(w.written, row)
 	g.rows = 0
 	g.pages.release()
 	return w.out.Flush()
 }
 
-func (w *writer) endChunk(c *chunk, name string, row *writtenGroup) (column format.ColumnChunk, err error) {
+func (w *writer) endChunk(c *chunk, name string, row *writtenGroup) error {
 	defer c.reset()
-	start, dictionary := w.size, c.dictionary(&w.scratch, w.codec)
-	w.put(dictionary)
-	column.MetaData = format.ColumnMetaData{
-		Type: physicalType(c.typ), Encoding: append(c.encodings, format.RLE), PathInSchema: []string{name}, Codec: w.codec,
-		NumValues: row.NumRows, TotalUncompressedSize: c.plainBytes, TotalCompressedSize: int64(len(dictionary) + c.size),
-		DataPageOffset: w.size, Statistics: c.statistics(),
-	}
+	dictionary := c.dictionary(&w.scratch, w.codec)
+	info := chunkInfo{bounds: c.statistics(), codec: w.codec, values: row.rows, size: int64(len(dictionary) + c.size)}
+	c.addEncoding(format.RLE)
 	if len(dictionary) > 0 {
-		column.MetaData.DictionaryPageOffset = start
-		if !slices.Contains(c.encodings, format.Plain) {
-			column.MetaData.Encoding = append(column.MetaData.Encoding, format.Plain)
-		}
+		info.dictionaryAt = w.size
+		c.addEncoding(format.Plain)
+		w.put(dictionary)
 	}
-	for i := range c.locations {
-		c.locations[i].Offset += w.size
-	}
+	info.pagesAt = w.size
 	for _, page := range c.pages {
 		w.put(page)
 	}
-	if len(c.locations) == 1 && !w.indexed {
-		return column, nil // the footer says all that an index would
+	// Of a single page, the footer says all that an index would.
+	w.indexed = w.indexed || len(c.locations) > 1
+	if w.indexed {
+		before := len(row.offsetIndexes)
+		row.offsetIndexes = appendOffsetIndex(row.offsetIndexes, c.locations, info.pagesAt)
+		info.offsetIndex = extent{int64(before), int64(len(row.offsetIndexes) - before)}
+		info.checksums = []byte(checksum(row.offsetIndexes[before:]))
 	}
-	var sums []byte
-	w.indexed = true
-	column.OffsetIndexOffset, column.OffsetIndexLength, err = addIndex(&row.offsetIndexes, &sums, &format.OffsetIndex{PageLocations: c.locations})
-	if err == nil && c.bounds != nil {
-		column.ColumnIndexOffset, column.ColumnIndexLength, err = addIndex(&row.columnIndexes, &sums, c.bounds)
+	if w.indexed && c.bounds != nil {
+		index, err := thrift.Marshal(&thrift.CompactProtocol{}, c.bounds)
+		if err != nil {
+			return err
+		}
+		info.columnIndex = extent{int64(len(row.columnIndexes)), int64(len(index))}
+		row.columnIndexes, info.checksums = append(row.columnIndexes, index...), append(info.checksums, checksum(index)...)
 	}
-	column.MetaData.KeyValueMetadata = []format.KeyValue{{Key: checksumsKey, Value: string(sums)}}
-	return column, err
-}
-
-func addIndex(indexes, sums *[]byte, index any) (offset int64, length int32, err error) {
-	data, err := thrift.Marshal(&thrift.CompactProtocol{}, index)
-	offset, *indexes, *sums = int64(len(*indexes)), append(*indexes, data...), append(*sums, checksum(data)...)
-	return offset, int32(len(data)), err
+	before := len(row.metadata)
+	row.metadata = c.appendMetadata(row.metadata, name, &info)
+	row.chunks = append(row.chunks, writtenChunk{len(row.metadata) - before, info.offsetIndex, info.columnIndex})
+	row.plainBytes += c.plainBytes
+	return nil
 }
 
 // finishGroup writes out whatever rows a group holds.
