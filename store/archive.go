@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"strobe/internal/disk"
@@ -37,6 +38,9 @@ type archive struct {
 	nodes nodenames.Inventory
 	// backlogEnd is the segment after the last that has had to wait for another, or for the start.
 	backlogEnd uint64
+	// next is a segment that has been read ahead, or nil.
+	next       *journal.Segment
+	nextNumber uint64
 }
 
 func (w *Writer) openArchive() (consumer, error) {
@@ -53,12 +57,37 @@ func (a *archive) Through() uint64 { return a.manifest.Archived }
 func (*archive) Follow(context.Context, uint64, int64) error { return nil }
 
 func (a *archive) Complete(ctx context.Context, number uint64) error {
-	segment, err := a.writer.watcher.finished(number)
-	if err != nil {
-		return err
+	segment := a.next
+	a.next = nil
+	if segment == nil || a.nextNumber != number {
+		var err error
+		segment, err = a.writer.watcher.finished(number)
+		if err != nil {
+			return err
+		}
 	}
+	current := a.writer.progress.current().segment
+	if current > number+1 {
+		a.backlogEnd = current
+	}
+	workers := newWorkers(number < a.backlogEnd)
+	if workers.count > 1 && current > number+1 {
+		var ahead sync.WaitGroup
+		defer ahead.Wait()
+		ahead.Go(func() {
+			// An error will be met again in its turn.
+			if next, err := a.writer.watcher.finished(number + 1); err == nil {
+				a.next, a.nextNumber = next, number+1
+			}
+		})
+	}
+	return a.add(ctx, workers, number, segment)
+}
+
+// add writes out all that a segment has.
+func (a *archive) add(ctx context.Context, workers *workers, number uint64, segment *journal.Segment) error {
 	m := a.manifest
-	if err := cmp.Or(a.keepInJournal(number, segment), a.writeParquet(ctx, number, segment)); err != nil {
+	if err := cmp.Or(a.keepInJournal(number, segment), a.writeParquet(ctx, workers, number, segment)); err != nil {
 		return err
 	}
 	if err := mergestate.Write(a.dir, number, segment.MergeStates); err != nil {
@@ -128,7 +157,7 @@ func (m *manifest) keep(number uint64, segment *journal.Segment) bool {
 }
 
 // writeParquet writes a file for each set, day and sampling interval.
-func (a *archive) writeParquet(ctx context.Context, number uint64, segment *journal.Segment) error {
+func (a *archive) writeParquet(ctx context.Context, workers *workers, number uint64, segment *journal.Segment) error {
 	files := map[parquetfile.Info][]journal.Stream{}
 	for stream := range segment.Streams {
 		if a.manifest.setWrites(stream.Schema.Set, Parquet) {
@@ -144,16 +173,13 @@ func (a *archive) writeParquet(ctx context.Context, number uint64, segment *jour
 	if err := a.writer.files.Renew(a.dir, slices.Sorted(maps.Keys(days))); err != nil {
 		return err
 	}
-	if current := a.writer.progress.current().segment; current > number+1 {
-		a.backlogEnd = current
+	infos := slices.SortedFunc(maps.Keys(files), func(a, b parquetfile.Info) int { return strings.Compare(a.Name(), b.Name()) })
+	var sizes []int64
+	for _, info := range infos {
+		sizes = append(sizes, sizeOfStreams(files[info]))
 	}
-	workers := newWorkers(number < a.backlogEnd)
-	// The largest come first, so that the workers finish together.
-	infos := slices.SortedFunc(maps.Keys(files), func(a, b parquetfile.Info) int {
-		return cmp.Or(cmp.Compare(sizeOfStreams(files[b]), sizeOfStreams(files[a])), strings.Compare(a.Name(), b.Name()))
-	})
 	written := make([][]parquetfile.Info, len(infos))
-	err := workers.each(ctx, len(infos), func(ctx context.Context, i int) (err error) {
+	err := workers.share(ctx, sizes, func(ctx context.Context, i int) (err error) {
 		out := parquetfile.NewMultiWriter(a.dir, fmt.Sprint(partName, i, "-"))
 		defer out.Abort()
 		written[i], err = a.writeFile(ctx, workers, out, infos[i], files[infos[i]])

@@ -135,7 +135,12 @@ func (c *compactor) rewrite(ctx context.Context, runs [][]parquetfile.Info) erro
 		return step()
 	}
 	var placingFailed atomic.Bool
-	err := workers.each(ctx, len(runs), func(ctx context.Context, i int) error {
+	var sizes []int64
+	for _, files := range runs {
+		total, _ := c.sizeOf(files)
+		sizes = append(sizes, total)
+	}
+	err := workers.share(ctx, sizes, func(ctx context.Context, i int) error {
 		var job *mergeJob
 		err := inTurn(func() (err error) {
 			job, err = c.planMerge(runs[i], workers)

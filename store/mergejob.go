@@ -54,14 +54,8 @@ func (c *compactor) planMerge(files []parquetfile.Info, workers *workers) (*merg
 		columns += len(rollup.Windows()) * len(rollup.NewLayout(job.rolledUp, rollup.Stored()).Partial.Metrics)
 	}
 
-	var total, most int64
-	largest := files[0]
+	total, largest := c.sizeOf(files)
 	for _, file := range files {
-		size, _ := disk.Size(c.dir, file.Name()) // it has just been read
-		if size > most {
-			largest, most = file, size
-		}
-		total += size
 		job.memory += file.BlockBytes(len(schema.Metrics))
 	}
 	if free, err := c.dir.Free(); err == nil && free < total {
@@ -73,6 +67,19 @@ func (c *compactor) planMerge(files []parquetfile.Info, workers *workers) (*merg
 	}
 	job.ranges = nodeRanges(schema, names)
 	return job, err
+}
+
+// sizeOf returns the bytes of some files, and the largest of them.
+func (c *compactor) sizeOf(files []parquetfile.Info) (total int64, largest parquetfile.Info) {
+	most := int64(-1)
+	for _, file := range files {
+		size, _ := disk.Size(c.dir, file.Name()) // reading it reports the error
+		if size > most {
+			largest, most = file, size
+		}
+		total += size
+	}
+	return total, largest
 }
 
 // copyRows merges one of the ranges.

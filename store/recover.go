@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
+	"sync"
 
 	"strobe/internal/disk"
 	"strobe/store/internal/csvlog"
@@ -103,11 +105,9 @@ func (w *Writer) replay(m *manifest) (last uint64, err error) {
 	last = archived
 	var size int64
 	mark := readMark(w.dir)
-	for i, number := range numbers {
-		if number <= archived {
-			continue
-		}
-		segment, err := readSegment(w.dir, number, i == len(numbers)-1)
+	numbers = slices.DeleteFunc(numbers, func(number uint64) bool { return number <= archived })
+	for number, read := range readSegments(w.dir, numbers) {
+		segment, err := read.segment, read.err
 		if err != nil {
 			return 0, err
 		}
@@ -133,6 +133,30 @@ func (w *Writer) replay(m *manifest) (last uint64, err error) {
 		return 0, err
 	}
 	return last, errors.Join(file.Truncate(size), file.Sync(), file.Close())
+}
+
+type segmentOrError struct {
+	segment *journal.Segment
+	err     error
+}
+
+// readSegments gives the journal's last segments in order, by number. A backlog is parsed on several cores.
+func readSegments(dir disk.Dir, numbers []uint64) iter.Seq2[uint64, segmentOrError] {
+	return func(yield func(uint64, segmentOrError) bool) {
+		for batch := range slices.Chunk(numbers, newWorkers(true).count) {
+			read := make([]segmentOrError, len(batch))
+			var parsing sync.WaitGroup
+			for i, number := range batch {
+				parsing.Go(func() { read[i].segment, read[i].err = readSegment(dir, number, number == numbers[len(numbers)-1]) })
+			}
+			parsing.Wait()
+			for i, number := range batch {
+				if !yield(number, read[i]) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // finishOutputs writes the journal out in the formats that it was received

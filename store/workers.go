@@ -1,8 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"runtime"
+	"slices"
 
 	"golang.org/x/sync/semaphore"
 
@@ -24,6 +26,8 @@ const (
 type workers struct {
 	count  int
 	memory *semaphore.Weighted
+	// total is the size of all inputs.
+	total int64
 }
 
 func newWorkers(backlog bool) *workers {
@@ -32,6 +36,19 @@ func newWorkers(backlog bool) *workers {
 		w.count = min(runtime.GOMAXPROCS(0), mostWorkers)
 	}
 	return w
+}
+
+// share calls task with the index of each input, of which it is given the sizes. The largest come first, so that
+// the workers finish together.
+func (w *workers) share(ctx context.Context, sizes []int64, task func(ctx context.Context, i int) error) error {
+	var order []int
+	for i, size := range sizes {
+		order, w.total = append(order, i), w.total+size
+	}
+	if w.count > 1 {
+		slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(sizes[b], sizes[a]) })
+	}
+	return w.each(ctx, len(order), func(ctx context.Context, i int) error { return task(ctx, order[i]) })
 }
 
 // each calls task with each number below n, until one fails.
@@ -48,10 +65,10 @@ func (w *workers) each(ctx context.Context, n int, task func(ctx context.Context
 	return parallel.Run(ctx, w.count, tasks...)
 }
 
-// partsFor returns into how many ranges of nodes to split an input. Each adds a row group, and with it an entry in a
-// footer for each column that is written, so a small input stays whole.
+// partsFor returns into how many ranges of nodes to split an input. Each costs work, and a row group with its entry in a
+// footer for each column that is written. So an input stays whole if it is small, or if the others can balance it.
 func (w *workers) partsFor(bytes int64, columns int) int {
-	if bytes < max(1<<20, int64(columns)*3<<10) {
+	if bytes < max(1<<20, int64(columns)*3<<10, w.total/int64(w.count+1)) {
 		return 1
 	}
 	return w.count
