@@ -33,15 +33,15 @@ type daemonUse struct {
 
 // count adds what the daemons have used since the last call.
 func (d *stepDaemonCPU) count(r *Reader) {
-	dir := openAt(unix.AT_FDCWD, d.dir, unix.O_DIRECTORY)
+	dir := r.open(unix.AT_FDCWD, d.dir, unix.O_DIRECTORY)
 	if dir < 0 {
 		return
 	}
-	defer unix.Close(dir)
+	defer r.close(dir)
 	r.lister.each(dir, 0, func(name []byte) {
-		if step := openAt(dir, name, unix.O_DIRECTORY); step >= 0 {
+		if step := r.open(dir, name, unix.O_DIRECTORY); step >= 0 {
 			d.countStep(r, step)
-			unix.Close(step)
+			r.close(step)
 		}
 	})
 	d.steps = slices.DeleteFunc(d.steps, func(s daemonUse) bool { return !s.seen })
@@ -52,7 +52,7 @@ func (d *stepDaemonCPU) count(r *Reader) {
 
 func (d *stepDaemonCPU) countStep(r *Reader, dir int) {
 	var stat unix.Stat_t
-	if unix.Fstat(dir, &stat) != nil {
+	if !r.stat(dir, &stat) {
 		return
 	}
 	i := slices.IndexFunc(d.steps, func(s daemonUse) bool { return s.inode == stat.Ino })

@@ -19,12 +19,6 @@ const (
 	lastReadBytes = 2048
 )
 
-// openAt takes a name that ends in NUL. It returns -1 on failure, with no reason: a cgroup may go at any moment.
-func openAt(dir int, name []byte, flags uintptr) int {
-	fd, _ := source.OpenAt(dir, name, source.ReadFlags|flags)
-	return fd
-}
-
 func terminated(path string) []byte { return append([]byte(path), 0) }
 
 func isCgroupFS(stat *unix.Statfs_t) bool {
@@ -32,14 +26,17 @@ func isCgroupFS(stat *unix.Statfs_t) bool {
 }
 
 // buffer is reused for each file that is read.
-type buffer []byte
+type buffer struct {
+	calls
+	data []byte
+}
 
 // fill reads a file from its start. The result is good until the next call.
 func (b *buffer) fill(fd int) ([]byte, error) {
-	data := (*b)[:0]
+	data := b.data[:0]
 	for len(data) < maxFileBytes {
 		data = slices.Grow(data, lastReadBytes)
-		n, err := unix.Pread(fd, data[len(data):cap(data)], int64(len(data)))
+		n, err := b.pread(fd, data[len(data):cap(data)], len(data))
 		if err != nil {
 			return nil, err
 		}
@@ -48,16 +45,16 @@ func (b *buffer) fill(fd int) ([]byte, error) {
 			break
 		}
 	}
-	*b = data
+	b.data = data
 	return data, nil
 }
 
 func (b *buffer) readAt(dir int, name []byte) (data []byte, ok bool) {
-	fd := openAt(dir, name, 0)
+	fd := b.open(dir, name, 0)
 	if fd < 0 {
 		return nil, false
 	}
-	defer unix.Close(fd)
+	defer b.close(fd)
 	data, err := b.fill(fd)
 	return data, err == nil
 }
@@ -95,7 +92,10 @@ func sum(data []byte, key string) (total uint64) {
 }
 
 // lister reads directories, with a buffer for each depth that it reuses.
-type lister struct{ buffers [][]byte }
+type lister struct {
+	calls
+	buffers [][]byte
+}
 
 // each calls f with the name, which ends in NUL, of each directory in dir.
 // Links are left out, as those among controllers are aliases.
@@ -105,8 +105,8 @@ func (l *lister) each(dir, depth int, f func(name []byte)) {
 		l.buffers = append(l.buffers, make([]byte, 2048))
 	}
 	for {
-		n, err := unix.Getdents(dir, l.buffers[depth])
-		if err != nil || n <= 0 {
+		n := l.getdents(dir, l.buffers[depth])
+		if n == 0 {
 			return
 		}
 		for entries := l.buffers[depth][:n]; len(entries) > 0; {
@@ -121,8 +121,8 @@ func (l *lister) each(dir, depth int, f func(name []byte)) {
 }
 
 func (l *lister) names(path string) (names []string) {
-	if dir := openAt(unix.AT_FDCWD, terminated(path), unix.O_DIRECTORY); dir >= 0 {
-		defer unix.Close(dir)
+	if dir := l.open(unix.AT_FDCWD, terminated(path), unix.O_DIRECTORY); dir >= 0 {
+		defer l.close(dir)
 		l.each(dir, 0, func(name []byte) { names = append(names, string(name[:len(name)-1])) })
 	}
 	return names
@@ -135,13 +135,13 @@ func isDaemonDir(name []byte, depth, daemonsAt int) bool {
 // walk calls visit with a directory and each one below it, but for those called
 // slurm at the depth daemonsAt. It reports whether the first exists.
 func (l *lister) walk(parent int, name []byte, depth, daemonsAt int, visit func(dir int, inode uint64)) bool {
-	dir := openAt(parent, name, unix.O_DIRECTORY)
+	dir := l.open(parent, name, unix.O_DIRECTORY)
 	if dir < 0 {
 		return false
 	}
-	defer unix.Close(dir)
+	defer l.close(dir)
 	var stat unix.Stat_t
-	if unix.Fstat(dir, &stat) != nil {
+	if !l.stat(dir, &stat) {
 		return false
 	}
 	visit(dir, stat.Ino)

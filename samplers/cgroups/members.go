@@ -64,7 +64,7 @@ func (l *memberLister) list(r *Reader) (members membership, there bool) {
 // rereadKept reports false if the cgroups have changed.
 func (l *memberLister) rereadKept(r *Reader, members *membership) bool {
 	for _, dir := range l.kept {
-		if now, ok := statDir(dir.fd); !ok || now.links != dir.links || !dir.addTo(members, r) {
+		if now, ok := statDir(r, dir.fd); !ok || now.links != dir.links || !dir.addTo(members, r) {
 			return false
 		}
 	}
@@ -73,13 +73,13 @@ func (l *memberLister) rereadKept(r *Reader, members *membership) bool {
 
 // search reads a directory and all below it, and reports whether it exists.
 func (l *memberLister) search(r *Reader, parent int, name []byte, depth int, ofDaemons bool, members *membership) bool {
-	fd := openAt(parent, name, unix.O_DIRECTORY)
+	fd := r.open(parent, name, unix.O_DIRECTORY)
 	if fd < 0 {
 		return false
 	}
-	dir, ok := statDir(fd)
+	dir, ok := statDir(r, fd)
 	if !ok {
-		unix.Close(fd)
+		r.close(fd)
 		return false
 	}
 	if depth == 0 {
@@ -100,15 +100,15 @@ func (l *memberLister) search(r *Reader, parent int, name []byte, depth int, ofD
 	if l.keeping {
 		l.kept = append(l.kept, dir)
 	} else {
-		unix.Close(fd)
+		r.close(fd)
 	}
 	return true
 }
 
-func statDir(fd int) (memberDir, bool) {
+func statDir(r *Reader, fd int) (memberDir, bool) {
 	var stat unix.Stat_t
-	err := unix.Fstat(fd, &stat)
-	return memberDir{fd: fd, inode: stat.Ino, links: uint64(stat.Nlink)}, err == nil //nolint:unconvert // it has 32 bits on arm64
+	ok := r.stat(fd, &stat)
+	return memberDir{fd: fd, inode: stat.Ino, links: uint64(stat.Nlink)}, ok //nolint:unconvert // it has 32 bits on arm64
 }
 
 // addTo reports false if the cgroup has been removed. The file is opened anew, as version 1 answers

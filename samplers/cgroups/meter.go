@@ -3,6 +3,8 @@ package cgroups
 import (
 	"errors"
 	"path/filepath"
+	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -52,6 +54,9 @@ type Meter struct {
 	peak     highWater
 	// earlier has the totals of files that have gone.
 	earlier Usage
+	// settledAt is when the group will have all its controllers, and 0 while none of the kernel's files is open.
+	// lookedAt is when the files that it has never had were last looked for.
+	settledAt, lookedAt time.Time
 	// inheritedKills are those of an earlier run. With reused, they are yet to be read.
 	inheritedKills uint64
 	reused         bool
@@ -130,8 +135,12 @@ func (m *Meter) Peek(r *Reader) (usage Usage, found bool) {
 	if m.daemons != nil {
 		m.daemons.count(r)
 	}
+	lookForNew := m.mayHaveNewFiles()
 	for i := range m.files {
 		f := &m.files[i]
+		if f.inode == 0 && !lookForNew {
+			continue
+		}
 		data, ok := m.read(f, r)
 		found = found || ok
 		if ok && f.gauges != nil {
@@ -154,6 +163,25 @@ func (m *Meter) Peek(r *Reader) (usage Usage, found bool) {
 	return usage, found
 }
 
+// mayHaveNewFiles reports whether to look for the files that the group has never had. Schedulers use only
+// some controllers, and set those up at the start, so later that is done only now and then.
+func (m *Meter) mayHaveNewFiles() bool {
+	const lookEvery = 5 * time.Second
+	now := time.Now()
+	if !slices.ContainsFunc(m.files, func(f meterFile) bool { return f.fd >= 0 }) {
+		m.settledAt = time.Time{}
+		return true
+	}
+	if m.settledAt.IsZero() {
+		m.settledAt = now.Add(membersSettle)
+	}
+	if now.After(m.settledAt) && now.Sub(m.lookedAt) < lookEvery {
+		return false
+	}
+	m.lookedAt = now
+	return true
+}
+
 func (m *Meter) countKills(usage *Usage, r *Reader) {
 	if m.kills != nil {
 		total, ok := m.kills.count(r)
@@ -173,7 +201,7 @@ func (m *Meter) read(f *meterFile, r *Reader) ([]byte, bool) {
 		}
 		f.close()
 	}
-	f.fd = openAt(unix.AT_FDCWD, f.path, 0)
+	f.fd = r.open(unix.AT_FDCWD, f.path, 0)
 	if f.fd < 0 {
 		return nil, false
 	}

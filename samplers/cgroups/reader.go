@@ -11,6 +11,7 @@ import (
 
 // Reader holds what the readings of many meters share. It is for one goroutine at a time.
 type Reader struct {
+	calls
 	buffer buffer
 	lister lister
 	vmstat *vmstat
@@ -21,7 +22,10 @@ type Reader struct {
 }
 
 // NewReader returns a Reader for the tree's groups.
-func (t Tree) NewReader() *Reader { return &Reader{vmstat: t.vmstat} }
+func (t Tree) NewReader() *Reader {
+	c := quickCallsFor(t)
+	return &Reader{calls: c, buffer: buffer{calls: c}, lister: lister{calls: c}, vmstat: t.vmstat}
+}
 
 // Begin starts a round of readings.
 func (r *Reader) Begin() { r.BeginTick(0) }

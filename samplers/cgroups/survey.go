@@ -99,8 +99,8 @@ type surveyor struct {
 	resident            uint64
 	units               float64
 	earned              time.Time
-	// listed is when the cgroups were last searched for processes.
-	listed time.Time
+	// listed is when the cgroups were last searched for processes, and looked when the last look began.
+	listed, looked time.Time
 
 	mu sync.Mutex
 	// marks, io and ioKnown go to the Meter, and fresh says that it has not had them.
@@ -233,10 +233,12 @@ func (s *surveyor) lookIfDue(shared *background) (again bool) {
 	}
 	// An urgent look may borrow as much as a look has cost.
 	due := s.units > 0 || s.urgent && s.units > -float64(mostUnits+2*len(s.survey.Live()))
+	// Two sets ask for a look at the same tick, and one does for both.
+	due = due && (now.Sub(s.counted) >= firstFollowUp || !s.looked.After(s.counted))
 	killed := s.killed
 	s.killed = false
 	if due {
-		s.urgent, s.processes = false, 0
+		s.urgent, s.processes, s.looked = false, 0, now
 	}
 	s.mu.Unlock()
 	if due {
@@ -306,7 +308,7 @@ func (s *surveyor) listAll() (hasNewStep bool) {
 
 // list adds the processes of a directory and of those below it, and returns how many there are.
 func (s *surveyor) list(parent int, name []byte, depth int, step string, task int) (count int) {
-	dir := openAt(parent, name, unix.O_DIRECTORY)
+	dir := s.reader.open(parent, name, unix.O_DIRECTORY)
 	if dir < 0 {
 		return 0
 	}

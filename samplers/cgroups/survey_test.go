@@ -94,6 +94,40 @@ func TestCgroupsAreSearchedOnlyAfterTheirProcessesChange(t *testing.T) {
 	})
 }
 
+func TestTwoSetsShareTheLookOfATick(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var counter lookCounter
+		tree := newTree(t, writers(1)).Surveyed(t.Context(), &counter, func() {})
+		s := tree.Scan(nil).Jobs[0].NewMeter().surveyor
+		for tick := 1; tick <= 3; tick++ {
+			time.Sleep(time.Second)
+			s.exchange(&Usage{}, membership{})
+			time.Sleep(time.Millisecond)
+			s.lookIfDue(tree.background)
+			tree.LookAtJobs()
+			if counter.looks != tick {
+				t.Errorf("%d ticks had %d looks", tick, counter.looks)
+			}
+		}
+	})
+}
+
+func TestAControllerThatComesLateIsFound(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := &Meter{files: []meterFile{{fd: 0}, {fd: -1}}}
+		var looks []int
+		for second := range 20 {
+			if m.mayHaveNewFiles() {
+				looks = append(looks, second)
+			}
+			time.Sleep(time.Second)
+		}
+		if fmt.Sprint(looks) != "[0 1 2 3 4 5 10 15]" {
+			t.Errorf("it was looked for at %v", looks)
+		}
+	})
+}
+
 func TestALargeJobIsLookedAtLessOftenButAtItsEnd(t *testing.T) {
 	var counter lookCounter
 	tree := newTree(t, writers(1)).Surveyed(t.Context(), &counter, func() {})

@@ -81,7 +81,7 @@ func (s *numaSampler) Rescan() error {
 	s.numbers, s.instances = numbers, nil
 	for _, number := range numbers {
 		if name := "node" + strconv.Itoa(number); s.env.Filter.Keeps(name) {
-			s.add(name, source.NewFile(s.env.Path(numaDir, name, "meminfo")), source.NewFile(s.env.Path(numaDir, name, "numastat")))
+			s.add(name, source.NewQuickFile(s.env.Path(numaDir, name, "meminfo")), source.NewQuickFile(s.env.Path(numaDir, name, "numastat")))
 		}
 	}
 	return nil

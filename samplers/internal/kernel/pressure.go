@@ -47,7 +47,7 @@ func openPressure(env source.Env) (source.Sampler, error) {
 		if !env.Filter.Keeps(name) {
 			continue
 		}
-		file := source.NewFile(env.Path("proc/pressure", name))
+		file := source.NewQuickFile(env.Path("proc/pressure", name))
 		switch _, err := file.Read(); {
 		case errors.Is(err, fs.ErrNotExist):
 		case errors.Is(err, unix.EOPNOTSUPP):

@@ -85,7 +85,7 @@ func openTCPIP(env source.Env) (source.Sampler, error) {
 		{"sockstat", s.parsePairs}, {"sockstat6", s.parsePairs},
 	} {
 		if path := env.Path("proc/net", f.name); needed[f.name] {
-			s.files = append(s.files, netFile{File: source.NewFile(path), parse: f.parse, seen: source.Exists(path)})
+			s.files = append(s.files, netFile{File: source.NewQuickFile(path), parse: f.parse, seen: source.Exists(path)})
 		}
 	}
 	if !slices.ContainsFunc(s.files, func(f netFile) bool { return f.seen }) {

@@ -85,6 +85,13 @@ func OpenTableFile(path string) (*File, error) {
 	return f, err
 }
 
+// NewQuickFile is NewFile for a file such as OpenQuickFile takes.
+func NewQuickFile(path string) *File {
+	f := NewFile(path)
+	f.quick = true
+	return f
+}
+
 // Path returns the file's path.
 func (f *File) Path() string { return string(f.path[:len(f.path)-1]) }
 
