@@ -44,12 +44,20 @@ func (b *bench) shippedWide() {
 // shippedBesideLDMS measures once, for as long as all repeats would take: the slowest samplers read once a minute,
 // and a median would leave them out. The two programs are half a second apart, as in nodeBesideLDMS.
 func (b *bench) shippedBesideLDMS(n shippedNode) {
-	program := b.compile("rank")
+	what := "Node CPU for each second, " + n.title
 	view := newMountView()
-	jobs := &slurmJobs{Group: harness.NewGroup(b.dir)}
+	if view == nil {
+		b.add(row{what: what, verdict: "needs root, for cgroups and a mount namespace"})
+		return
+	}
+	jobs, needs := newSlurmJobs(b.dir)
 	defer jobs.remove()
 	defer view.restore()
-	jobs.findRoots()
+	if needs != "" {
+		b.add(row{what: what, verdict: "needs " + needs})
+		return
+	}
+	program := b.compile("rank")
 	for job := range shippedJobs {
 		jobs.start(program, firstShippedJob+job, n.ranks)
 	}
@@ -82,7 +90,7 @@ func (b *bench) shippedBesideLDMS(n shippedNode) {
 		checkLDMSSets(peer, period, len(jobs.tasks))
 	}
 	checkShippedNode(c, n, period)
-	b.add(ratio("Node CPU for each second, "+n.title, "µs", cpu[0], "ldmsd", cpu[1], below(1)))
+	b.add(ratio(what, "µs", cpu[0], "ldmsd", cpu[1], below(1)))
 	b.add(resident)
 	b.add(private)
 }

@@ -17,6 +17,8 @@ import (
 
 const (
 	cgroupDir = "/sys/fs/cgroup"
+	// rootPrefix and its process ID name the benchmark's cgroup in each hierarchy.
+	rootPrefix = "strobe-bench-"
 	// jobUser is nobody.
 	jobUser = 65534
 )
@@ -25,9 +27,10 @@ const (
 // that the benchmark starts see its mounts, and they see them under the usual paths.
 type mountView struct{ targets []string }
 
+// newMountView returns nil without the right to make one.
 func newMountView() *mountView {
-	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
-		harness.Failf("this part makes cgroups and a mount namespace, so it needs to be run as root: %w", err)
+	if unix.Unshare(unix.CLONE_NEWNS) != nil {
+		return nil
 	}
 	harness.Check(unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""))
 	return &mountView{}
@@ -94,17 +97,34 @@ func (s *slurmJobs) startTask(program string, job int, step string, rank int) {
 	s.tasks = append(s.tasks, slurmTask{job, pid, step})
 }
 
-// findRoots puts the jobs below the benchmark's own cgroups, so that its limits hold for them.
-func (s *slurmJobs) findRoots() {
-	s.roots = map[string]string{}
+// newSlurmJobs makes the benchmark's cgroups below its own, so that its limits hold for the
+// jobs. If it cannot, it says what is missing. The jobs must be removed in either case.
+func newSlurmJobs(dir string) (_ *slurmJobs, needs string) {
+	s := &slurmJobs{Group: harness.NewGroup(dir), roots: map[string]string{}}
 	for _, own := range harness.Must(harness.Must(procfs.Self()).Cgroups()) {
 		for _, controller := range own.Controllers {
-			s.roots[controller] = filepath.Join(cgroupDir, controller, own.Path, fmt.Sprint("strobe-bench-", os.Getpid()))
+			s.roots[controller] = filepath.Join(cgroupDir, controller, own.Path, fmt.Sprint(rootPrefix, os.Getpid()))
 		}
 	}
 	for controller := range slurmControllers {
 		if s.roots[controller] == "" {
-			harness.Failf("this part needs cgroups of version 1, and there is no hierarchy for %s", controller)
+			return s, "cgroup v1, with a hierarchy for " + controller
+		}
+		parent := filepath.Dir(s.roots[controller])
+		if unix.Access(parent, unix.W_OK) != nil {
+			return s, "the right to make cgroups in " + parent
+		}
+		removeAbandoned(parent)
+	}
+	return s, ""
+}
+
+// removeAbandoned removes the cgroups of runs that were interrupted. Their processes ended with them.
+func removeAbandoned(parent string) {
+	for _, root := range harness.Must(filepath.Glob(filepath.Join(parent, rootPrefix+"*"))) {
+		pid := strings.TrimPrefix(filepath.Base(root), rootPrefix)
+		if _, err := os.Stat("/proc/" + pid); err != nil {
+			harness.Output(exec.Command("find", root, "-depth", "-type", "d", "-delete"))
 		}
 	}
 }
@@ -115,9 +135,7 @@ func (s *slurmJobs) makeCgroup(controller, dir string) {
 		return
 	}
 	s.makeCgroup(controller, filepath.Dir(dir))
-	if err := os.Mkdir(dir, 0o755); err != nil {
-		harness.Failf("this part needs the right to make cgroups: %w", err)
-	}
+	harness.Check(os.Mkdir(dir, 0o755))
 	s.made = append(s.made, dir)
 	if controller != "cpuset" {
 		return
