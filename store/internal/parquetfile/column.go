@@ -39,8 +39,41 @@ type buffers struct {
 
 var spareBuffers = sync.Pool{New: func() any { return new(buffers) }}
 
-// span is the rows from one index up to another, of a page that has so many.
-type span struct{ page, rows, from, to int }
+// stretch is the rows of one series in a block.
+type stretch struct {
+	node, instance string
+	from, to       int
+}
+
+// wanted is some stretches of a block that has so many rows. They add up to count.
+type wanted struct {
+	page, rows, count int
+	stretches         []stretch
+}
+
+// pick returns the wanted ones of a block's values, in the memory of into.
+func pick[T any](into, all []T, w *wanted) []T {
+	into = slices.Grow(into[:0], w.count)
+	for _, s := range w.stretches {
+		into = append(into, all[s.from:s.to]...)
+	}
+	return into
+}
+
+// pickKeys is pick for times and offsets.
+func pickKeys[T metric.Time | metric.Offset](into []T, all metric.Vector, null T, w *wanted) []T {
+	into = slices.Grow(into[:0], w.count)
+	for _, s := range w.stretches {
+		for row := s.from; row < s.to; row++ {
+			key := null
+			if all.Known[row] {
+				key = T(all.Bits[row])
+			}
+			into = append(into, key)
+		}
+	}
+	return into
+}
 
 // textRun is a text that repeats. An empty one is null.
 type textRun struct {
@@ -113,13 +146,13 @@ func (d *decoder) open(c *column, page, rows int) (values []byte, encoding forma
 	return d.content[end:], header.encoding, present, err
 }
 
-// readNumbers decodes some rows into the memory of v.
-func (d *decoder) readNumbers(c *column, at span, v *metric.Vector) (metric.Vector, error) {
-	if at.to-at.from == at.rows {
-		return d.readPage(c, at.page, at.rows, v)
+// readNumbers decodes the wanted rows into the memory of v.
+func (d *decoder) readNumbers(c *column, w *wanted, v *metric.Vector) (metric.Vector, error) {
+	if w.count == w.rows {
+		return d.readPage(c, w.page, w.rows, v)
 	}
-	whole, err := d.readPage(c, at.page, at.rows, &d.whole)
-	v.Bits, v.Known = append(v.Bits[:0], whole.Bits[at.from:at.to]...), append(v.Known[:0], whole.Known[at.from:at.to]...)
+	whole, err := d.readPage(c, w.page, w.rows, &d.whole)
+	v.Bits, v.Known = pick(v.Bits, whole.Bits, w), pick(v.Known, whole.Known, w)
 	return *v, err
 }
 
@@ -195,15 +228,20 @@ func (d *decoder) readTexts(c *column, page, rows int, texts []textRun) ([]textR
 	return texts, nil
 }
 
-// expand returns the text of each of some rows, in the memory of into.
-func expand(into []string, texts []textRun, at span) []string {
-	into = slices.Grow(into[:0], at.to-at.from)[:at.to-at.from]
-	start := -at.from
-	for _, t := range texts {
-		if from, to := max(start, 0), min(start+t.count, len(into)); from < to {
-			fill(into[from:to], t.text)
+// expand returns the text of each wanted row, in the memory of into.
+func expand(into []string, texts []textRun, w *wanted) []string {
+	into = slices.Grow(into[:0], w.count)[:w.count]
+	rest, endOfRun := into, texts[0].count
+	for _, s := range w.stretches {
+		for row := s.from; row < s.to; {
+			for row >= endOfRun {
+				texts = texts[1:]
+				endOfRun += texts[0].count
+			}
+			n := min(s.to, endOfRun) - row
+			fill(rest[:n], texts[0].text)
+			rest, row = rest[n:], row+n
 		}
-		start += t.count
 	}
 	return into
 }

@@ -117,7 +117,7 @@ func (f *file) readFooter(info Info) (err error) {
 		return err
 	}
 	for _, group := range f.groups {
-		if group.columns != keyColumns+len(f.schema.Metrics) || len(group.keys[timeColumn].least) != 8 {
+		if len(group.starts) != keyColumns+len(f.schema.Metrics) || len(group.keys[timeColumn].least) != 8 {
 			return errors.New("the columns do not match the file's metadata")
 		}
 	}
@@ -182,10 +182,10 @@ func NodeQuantiles(dir disk.Dir, info Info, parts int) (names []string, err erro
 	defer f.Close()
 	var firsts []string
 	for _, group := range f.groups {
-		r := newThriftReader(group.chunks)
-		r.list()
-		r.skip(thriftStruct, 0) // the time
-		nodes := r.chunk()
+		nodes, err := f.chunkOf(&group, nodeColumn)
+		if err != nil {
+			return nil, err
+		}
 		pages, err := f.locations(&nodes)
 		if err != nil {
 			return nil, err

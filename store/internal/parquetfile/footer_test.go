@@ -35,14 +35,13 @@ func TestLibraryReadsTheSameMetadataAndValues(t *testing.T) {
 		if again := testenv.Must(thrift.Marshal(&thrift.CompactProtocol{}, theirs.Metadata())); !strings.HasSuffix(content[:len(content)-8], string(again)) {
 			t.Errorf("level %d: the footer is not as the library would write it", level)
 		}
-		r := newThriftReader(ours.groups[0].chunks)
-		r.each(func(i int) {
-			got, want := r.chunk(), &theirs.Metadata().RowGroups[0].Columns[i].MetaData
+		for i := range theirs.Metadata().RowGroups[0].Columns {
+			got, want := testenv.Must(ours.chunkOf(&ours.groups[0], i)), &theirs.Metadata().RowGroups[0].Columns[i].MetaData
 			if got.codec != want.Codec || got.values != want.NumValues || got.nulls != want.Statistics.NullCount || got.pagesAt != want.DataPageOffset ||
 				got.size != want.TotalCompressedSize || !slices.Equal(got.least, want.Statistics.MinValue) || !slices.Equal(got.greatest, want.Statistics.MaxValue) {
 				t.Errorf("level %d, column %d: got %+v, want %+v", level, i, got, want)
 			}
-		})
+		}
 		reader, read := parquet.NewReader(theirs), make([]parquet.Row, 1)
 		for _, s := range all {
 			for row := range rows {

@@ -42,7 +42,7 @@ func readRows(dir disk.Dir, info Info, selection *merge.Selection, yield func(*m
 // sources returns one for the usual row groups that may hold selected rows, and
 // one for those of a roll-up's summaryInstance.
 func (f *file) sources(info Info, selection *merge.Selection) (sources []merge.Source, err error) {
-	positions := selection.Schema.Positions(&f.schema)
+	positions := f.positionsOf(selection.Schema)
 	for i, at := range positions {
 		if want := selection.Schema.Metrics[i]; at >= 0 && f.schema.Metrics[at].Type.Widen(want.Type) != want.Type {
 			return nil, fmt.Errorf("column %s is %s, and the store's manifest says %s", want.Name, f.schema.Metrics[at].Type, want.Type)
@@ -68,6 +68,22 @@ func (f *file) sources(info Info, selection *merge.Selection) (sources []merge.S
 	return sources, nil
 }
 
+// positionsOf is wanted.Positions, without an index of the file's columns, which may be a thousand for the few that are wanted.
+func (f *file) positionsOf(wanted *metric.Schema) []int {
+	byName := map[string][]int{}
+	for i := range wanted.Metrics {
+		name := wanted.Metrics[i].Name
+		byName[name] = append(byName[name], i)
+	}
+	positions := slices.Repeat([]int{-1}, len(wanted.Metrics))
+	for at := range f.schema.Metrics {
+		for _, i := range byName[f.schema.Metrics[at].Name] {
+			positions[i] = at
+		}
+	}
+	return positions
+}
+
 // scan reads some row groups of a file, a block at a time.
 type scan struct {
 	decoder
@@ -78,21 +94,15 @@ type scan struct {
 	positions []int
 	groups    []*rowGroup
 
+	// columns are the keys and then the selected metrics.
 	columns                 []column
 	nodes, instances, texts []textRun
-	selected                []stretch
-	// keys and values own the memory that the block is decoded into.
-	keys        metric.Vector
+	wanted                  wanted
+	// values own the memory that the block is decoded into.
 	values      []metric.Vector
 	block, part metric.Series
 	// nulls is shared by the columns that a row group lacks, which are most of a set that once had many.
 	nulls metric.Vector
-}
-
-// stretch is the rows of one series in a block.
-type stretch struct {
-	node, instance string
-	from, to       int
 }
 
 func (s *scan) mayHold(keys *[sortedColumns]bounds) bool {
@@ -116,12 +126,23 @@ func (s *scan) run(emit func(*metric.Series) error) error {
 	return nil
 }
 
+// findColumns fills s.columns.
+func (s *scan) findColumns(group *rowGroup) (err error) {
+	s.columns = slices.Grow(s.columns[:0], keyColumns+len(s.positions))[:keyColumns+len(s.positions)]
+	for i := 0; i < len(s.columns) && err == nil; i++ {
+		s.columns[i] = column{optional: isOptional(i)}
+		if i < keyColumns {
+			s.columns[i].chunkInfo, err = s.file.chunkOf(group, i)
+		} else if at := s.positions[i-keyColumns]; at >= 0 {
+			s.columns[i].chunkInfo, err = s.file.chunkOf(group, keyColumns+at)
+		}
+	}
+	return err
+}
+
 func (s *scan) readGroup(group *rowGroup, emit func(*metric.Series) error) error {
-	s.columns = slices.Grow(s.columns[:0], group.columns)
-	r := newThriftReader(group.chunks)
-	r.each(func(i int) { s.columns = append(s.columns, column{chunkInfo: r.chunk(), optional: isOptional(i)}) })
-	if r.Err() != nil {
-		return r.Err()
+	if err := s.findColumns(group); err != nil {
+		return err
 	}
 	if err := s.prepare(&s.columns[timeColumn]); err != nil {
 		return err
@@ -151,32 +172,32 @@ func (s *scan) readGroup(group *rowGroup, emit func(*metric.Series) error) error
 	return nil
 }
 
-// readBlock gives a block's selected series. It decodes the values only if there are any, and keeps only the
-// rows from the first that is selected to the last.
+// readBlock gives a block's selected series. It decodes the values only if there are any, and keeps no other rows.
 func (s *scan) readBlock(page, rows int, emit func(*metric.Series) error) error {
-	if err := s.selectSeries(page, rows); err != nil || len(s.selected) == 0 {
+	w := &s.wanted
+	w.page, w.rows = page, rows
+	if err := s.selectSeries(page, rows); err != nil || len(w.stretches) == 0 {
 		return err
 	}
-	at := span{page, rows, s.selected[0].from, s.selected[len(s.selected)-1].to}
-	times, err := s.selectTimes(at)
-	if err != nil || len(s.selected) == 0 {
+	if err := s.selectTimes(); err != nil || len(w.stretches) == 0 {
 		return err
 	}
-	before := at.from
-	at.from, at.to = s.selected[0].from, s.selected[len(s.selected)-1].to
-	if err := s.decodeBlock(at, times[at.from-before:at.to-before]); err != nil {
+	if err := s.decodeBlock(); err != nil {
 		return err
 	}
-	for _, series := range s.selected {
+	start := 0
+	for _, series := range w.stretches {
+		end := start + series.to - series.from
 		s.block.Node, s.block.Instance = series.node, series.instance
-		if err := emit(s.block.SliceInto(&s.part, series.from-at.from, series.to-at.from)); err != nil {
+		if err := emit(s.block.SliceInto(&s.part, start, end)); err != nil {
 			return err
 		}
+		start = end
 	}
 	return nil
 }
 
-// selectSeries splits a block by node and instance, and leaves in s.selected the series that are wanted.
+// selectSeries splits a block by node and instance, and leaves in s.wanted the series that are selected.
 func (s *scan) selectSeries(page, rows int) (err error) {
 	s.nodes, err = s.readTexts(&s.columns[nodeColumn], page, rows, s.nodes)
 	if err != nil {
@@ -186,7 +207,7 @@ func (s *scan) selectSeries(page, rows int) (err error) {
 	if err != nil {
 		return err
 	}
-	s.selected = s.selected[:0]
+	s.wanted.stretches = s.wanted.stretches[:0]
 	nodes, instances := s.nodes, s.instances
 	for start, end := 0, 0; start < rows; start = end {
 		node, instance, n := nodes[0].text, instances[0].text, min(nodes[0].count, instances[0].count)
@@ -200,24 +221,26 @@ func (s *scan) selectSeries(page, rows int) (err error) {
 		}
 		end += n
 		if s.selection.HasInstance(instance) && s.selection.HasNode(node) {
-			s.selected = append(s.selected, stretch{node, instance, start, end})
+			s.wanted.stretches = append(s.wanted.stretches, stretch{node, instance, start, end})
 		}
 	}
 	return nil
 }
 
-// selectTimes cuts s.selected down to the wanted period. It returns the times of the given rows.
-func (s *scan) selectTimes(at span) ([]uint64, error) {
-	keys, err := s.readNumbers(&s.columns[timeColumn], at, &s.keys)
+// selectTimes cuts the wanted series down to the selected period, and puts their times in s.block.
+func (s *scan) selectTimes() error {
+	w := &s.wanted
+	all, err := s.readPage(&s.columns[timeColumn], w.page, w.rows, &s.whole)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	kept := s.selected[:0]
-	for _, series := range s.selected {
-		times := keys.Bits[series.from-at.from : series.to-at.from]
+	kept := w.stretches[:0]
+	w.count = 0
+	for _, series := range w.stretches {
+		times := all.Bits[series.from:series.to]
 		first, last := metric.Time(times[0]), metric.Time(times[len(times)-1])
 		if first < s.info.From || last > s.info.To {
-			return nil, errors.New("the times are not those that the file's name gives")
+			return errors.New("the times are not those that the file's name gives")
 		}
 		if first < s.from || last > s.to {
 			byTime := func(bits uint64, t metric.Time) int { return cmp.Compare(metric.Time(bits), t) }
@@ -226,42 +249,34 @@ func (s *scan) selectTimes(at span) ([]uint64, error) {
 			series.from, series.to = series.from+from, series.from+to
 		}
 		if series.from < series.to {
-			kept = append(kept, series)
+			kept, w.count = append(kept, series), w.count+series.to-series.from
 		}
 	}
-	s.selected = kept
-	return keys.Bits, nil
+	w.stretches = kept
+	s.block.Times = pickKeys(s.block.Times, all, 0, w)
+	return nil
 }
 
-// decodeBlock fills s.block with some rows, whose times have been read.
-func (s *scan) decodeBlock(rows span, times []uint64) error {
-	b, n := &s.block, len(times)
-	b.Times, b.Offsets = slices.Grow(b.Times[:0], n)[:n], slices.Grow(b.Offsets[:0], n)[:n]
-	for i, bits := range times {
-		b.Times[i] = metric.Time(bits)
-	}
-	offsets, err := s.readNumbers(&s.columns[offsetColumn], rows, &s.keys)
+// decodeBlock fills the rest of s.block with the wanted rows.
+func (s *scan) decodeBlock() error {
+	b, w := &s.block, &s.wanted
+	offsets, err := s.readPage(&s.columns[offsetColumn], w.page, w.rows, &s.whole)
 	if err != nil {
 		return err
 	}
-	for i, bits := range offsets.Bits {
-		b.Offsets[i] = metric.NoOffset
-		if offsets.Known[i] {
-			b.Offsets[i] = metric.Offset(bits)
-		}
-	}
-	s.texts, err = s.readTexts(&s.columns[jobColumn], rows.page, rows.rows, s.texts)
+	b.Offsets = pickKeys(b.Offsets, offsets, metric.NoOffset, w)
+	s.texts, err = s.readTexts(&s.columns[jobColumn], w.page, w.rows, s.texts)
 	if err != nil {
 		return err
 	}
-	b.Jobs = expand(b.Jobs, s.texts, rows)
-	s.nulls.Reset(n)
+	b.Jobs = expand(b.Jobs, s.texts, w)
+	s.nulls.Reset(w.count)
 	for i, at := range s.positions {
-		if at < 0 || s.file.schema.Metrics[at].Type != metric.Text && s.columns[keyColumns+at].isAllNull() {
+		if at < 0 || s.file.schema.Metrics[at].Type != metric.Text && s.columns[keyColumns+i].isAllNull() {
 			b.Columns[i] = s.nulls
 			continue
 		}
-		b.Columns[i], err = s.decodeMetric(at, rows, b.Schema.Metrics[i].Type, &s.values[i])
+		b.Columns[i], err = s.decodeMetric(i)
 		if err != nil {
 			return fmt.Errorf("column %s: %w", b.Schema.Metrics[i].Name, err)
 		}
@@ -269,14 +284,16 @@ func (s *scan) decodeBlock(rows span, times []uint64) error {
 	return nil
 }
 
-func (s *scan) decodeMetric(at int, rows span, want metric.Type, v *metric.Vector) (values metric.Vector, err error) {
-	c, stored := &s.columns[keyColumns+at], s.file.schema.Metrics[at].Type
+// decodeMetric returns the wanted rows of a selected metric.
+func (s *scan) decodeMetric(i int) (values metric.Vector, err error) {
+	c, v, rows := &s.columns[keyColumns+i], &s.values[i], &s.wanted
+	stored, want := s.file.schema.Metrics[s.positions[i]].Type, s.block.Schema.Metrics[i].Type
 	if stored == metric.Text {
 		s.texts, err = s.readTexts(c, rows.page, rows.rows, s.texts)
 		if err != nil {
 			return values, err
 		}
-		v.Reset(rows.to - rows.from)
+		v.Reset(rows.count)
 		v.Texts = expand(v.Texts, s.texts, rows)
 		for i, text := range v.Texts {
 			v.Known[i] = text != ""

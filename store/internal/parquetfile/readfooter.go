@@ -13,6 +13,7 @@ type footer struct {
 	// schema has names and types alone. Parsing the rest would cost more than a small query does.
 	schema   metric.Schema
 	groups   []rowGroup
+	data     []byte
 	metadata map[string][]byte
 }
 
@@ -20,9 +21,8 @@ type rowGroup struct {
 	rows int64
 	// keys are the bounds of the time, the node and the instance.
 	keys [sortedColumns]bounds
-	// chunks is the list of the columns' chunks, of which there are so many. It is parsed if the group is read.
-	chunks  []byte
-	columns int
+	// starts has where in the footer each column's ColumnChunk is. It is parsed if the column is read.
+	starts []uint32
 }
 
 // sortedColumns is the number of the first columns, by which rows are sorted and skipped.
@@ -57,13 +57,13 @@ type location struct {
 
 func parseFooter(data []byte) (f footer, _ error) {
 	r := newThriftReader(data)
-	f.metadata = map[string][]byte{}
+	f.data, f.metadata = data, map[string][]byte{}
 	r.fields(func(field int) bool {
 		switch field {
 		case 2:
 			f.schema.Metrics = r.metrics()
 		case 4:
-			r.each(func(int) { f.groups = append(f.groups, r.rowGroup(data)) })
+			r.each(func(int) { f.groups = append(f.groups, r.rowGroup()) })
 		case 5:
 			r.keyValues(func(key, value []byte) { f.metadata[string(key)] = value })
 		default:
@@ -98,20 +98,21 @@ func (r *thriftReader) metrics() []metric.Metric {
 	return all[min(1+keyColumns, len(all)):]
 }
 
-// rowGroup reads a RowGroup. The reader's data must be the end of footer.
-func (r *thriftReader) rowGroup(footer []byte) (g rowGroup) {
+// rowGroup reads a RowGroup.
+func (r *thriftReader) rowGroup() (g rowGroup) {
 	r.fields(func(field int) bool {
 		switch field {
 		case 1:
-			g.chunks = footer[len(footer)-r.Len():]
-			r.each(func(i int) {
+			length, _ := r.list()
+			g.starts = make([]uint32, length)
+			for i := range g.starts {
+				g.starts[i] = uint32(r.position())
 				if i < len(g.keys) {
 					g.keys[i] = r.chunk().bounds
 				} else {
-					r.skip(thriftStruct, 0)
+					r.skip(thriftStruct)
 				}
-				g.columns++
-			})
+			}
 		case 3:
 			g.rows = r.Varint()
 		default:
@@ -120,6 +121,13 @@ func (r *thriftReader) rowGroup(footer []byte) (g rowGroup) {
 		return true
 	})
 	return g
+}
+
+// chunkOf returns where a column of a row group is.
+func (f *footer) chunkOf(group *rowGroup, column int) (chunkInfo, error) {
+	r := newThriftReader(f.data[group.starts[column]:])
+	c := r.chunk()
+	return c, r.Err()
 }
 
 // chunk reads a ColumnChunk.

@@ -18,9 +18,12 @@ const (
 
 // thriftReader parses metadata in place. The library's parser builds all of a footer by reflection, which
 // costs many times what a small query does.
-type thriftReader struct{ rowcodec.Reader }
+type thriftReader struct {
+	rowcodec.Reader
+	all []byte
+}
 
-func newThriftReader(data []byte) *thriftReader { return &thriftReader{rowcodec.NewReader(data)} }
+func newThriftReader(data []byte) *thriftReader { return &thriftReader{rowcodec.NewReader(data), data} }
 
 // fields calls read with the number of each field of a struct. That reads its value, or returns false to have it skipped.
 func (r *thriftReader) fields(read func(field int) bool) {
@@ -31,7 +34,7 @@ func (r *thriftReader) fields(read func(field int) bool) {
 			field = int(r.Varint())
 		}
 		if !read(field) {
-			r.skip(header&0xf, 0)
+			r.skip(header & 0xf)
 		}
 	}
 }
@@ -73,31 +76,73 @@ func (r *thriftReader) keyValues(visit func(key, value []byte)) {
 }
 
 // skip passes over a field's value.
-func (r *thriftReader) skip(typ byte, depth int) {
+func (r *thriftReader) skip(typ byte) {
+	length := endOfValue(r.all, r.position(), typ, 0) - r.position()
+	r.Take(length)
+}
+
+func (r *thriftReader) position() int { return len(r.all) - r.Len() }
+
+// endOfValue returns the position after the value at a given one. That is beyond the data if the value is cut short or
+// malformed. Most of a footer is skipped, so this does without a Reader.
+func endOfValue(data []byte, at int, typ byte, depth int) int {
 	const deepest = 16
+	beyond := len(data) + 1
 	switch {
-	case typ == thriftInt64, typ == thriftInt32, typ == thriftInt16:
-		r.Uvarint()
-	case typ == thriftBinary:
-		r.Bytes()
 	case typ == thriftTrue, typ == thriftFalse:
-	case typ == thriftByte:
-		r.Byte()
-	case typ == thriftList && depth < deepest:
-		length, element := r.list()
-		for range length {
-			r.skip(max(element, thriftByte), depth+1) // in a list, a Boolean is a byte
-		}
-	case typ == thriftStruct && depth < deepest:
-		for header := r.Byte(); header != endOfStruct; header = r.Byte() {
-			if header>>4 == 0 {
-				r.Uvarint()
-			}
-			r.skip(header&0xf, depth+1)
-		}
-	default:
-		r.Fail(errThrift)
+		return at
+	case at >= len(data), depth > deepest:
+		return beyond
 	}
+	switch typ {
+	case thriftByte:
+		return at + 1
+	case thriftInt16, thriftInt32, thriftInt64:
+		return endOfVarint(data, at)
+	case thriftBinary:
+		length, after := countAt(data, at)
+		return min(after+length, beyond)
+	case thriftList:
+		length, element, after := int(data[at]>>4), max(data[at]&0xf, thriftByte), at+1 // in a list, a Boolean is a byte
+		if length == 0xf {
+			length, after = countAt(data, after)
+		}
+		for ; length > 0 && after < beyond; length-- {
+			after = endOfValue(data, after, element, depth+1)
+		}
+		return after
+	case thriftStruct:
+		for at < len(data) && data[at] != endOfStruct {
+			header := data[at]
+			at++
+			if header>>4 == 0 {
+				at = endOfVarint(data, at)
+			}
+			if field := header & 0xf; field == thriftInt64 || field == thriftInt32 {
+				at = endOfVarint(data, at)
+			} else {
+				at = endOfValue(data, at, field, depth+1)
+			}
+		}
+		return min(at+1, beyond)
+	}
+	return beyond
+}
+
+func endOfVarint(data []byte, at int) int {
+	for at < len(data) && data[at] >= 0x80 {
+		at++
+	}
+	return at + 1
+}
+
+// countAt returns a length and the position after it, which is beyond the data if the length cannot be right.
+func countAt(data []byte, at int) (count, after int) {
+	value, n := binary.Uvarint(data[at:])
+	if n <= 0 || value > uint64(len(data)) {
+		return 0, len(data) + 1
+	}
+	return int(value), at + n
 }
 
 // thriftWriter appends metadata. The library's structs for a wide file's row groups would take more memory than its pages.
