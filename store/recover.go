@@ -163,6 +163,7 @@ func readSegments(dir disk.Dir, numbers []uint64) iter.Seq2[uint64, segmentOrErr
 // under, so that one which is being turned off is not left half written. It
 // returns the new manifest.
 func (w *Writer) finishOutputs(m *manifest, next uint64) (*manifest, error) {
+	w.progress = newProgress(next, nil) // the archive asks where the journal ends
 	for _, open := range w.consumers(m) {
 		out, err := open()
 		if err == nil {
