@@ -90,15 +90,23 @@ func (c *Changes) records() []*record {
 }
 
 func changesOf(records map[int64]*record) (c Changes) {
-	spans := 0
+	var spans, accounting, scored int
 	for _, r := range records {
 		spans += len(r.Spans)
+		if r.Accounting != nil {
+			accounting++
+		} else if r.Scored != nil {
+			scored++
+		}
 	}
-	c.Spans = slices.Grow(c.Spans, spans)
+	c.Spans, c.Accounting, c.Scored = slices.Grow(c.Spans, spans), slices.Grow(c.Accounting, accounting), slices.Grow(c.Scored, scored)
 	// In the log's order, a job's spans are mostly sorted already.
 	for _, position := range slices.Sorted(maps.Keys(records)) {
 		r := records[position]
-		c.Spans = append(c.Spans, r.Spans...)
+		for i := range r.Spans {
+			c.Spans = append(c.Spans, r.Spans[i])
+			c.Spans[len(c.Spans)-1].To = r.endOf(&r.Spans[i])
+		}
 		if r.Accounting != nil {
 			c.Accounting = append(c.Accounting, *r.Accounting)
 		}

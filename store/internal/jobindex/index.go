@@ -105,10 +105,10 @@ func (x *Index) under(key uint64, keep func(entry) bool) (entries []entry) {
 	return entries
 }
 
-// read returns an empty record for a damaged one.
+// read returns an empty record for a damaged one. For the end of a span, see endOf.
 func (x *Index) read(e entry) *record {
 	if i := e.position - x.log.end(); i >= 0 {
-		return x.live[i].extended()
+		return x.live[i]
 	}
 	r, damaged := x.log.read(e)
 	if damaged == nil {

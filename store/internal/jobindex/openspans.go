@@ -115,15 +115,3 @@ func (r *record) endOf(span *metric.Span) metric.Time {
 	}
 	return max(span.To, r.lastTick(span.Node))
 }
-
-// extended returns the record with the ends of its spans filled in.
-func (r *record) extended() *record {
-	if r.lastTick == nil {
-		return r
-	}
-	spans := slices.Clone(r.Spans)
-	for i := range spans {
-		spans[i].To = r.endOf(&spans[i])
-	}
-	return &record{Spans: spans}
-}

@@ -3,6 +3,7 @@ package jobindex
 import (
 	"context"
 	"iter"
+	"maps"
 	"slices"
 
 	"strobe/metric"
@@ -57,12 +58,17 @@ func (x *Index) onDay(day journal.Day, f filter) []entry {
 // only those that held one of them. It stops early if ctx ends.
 func (x *Index) During(ctx context.Context, from, to metric.Time, nodes []string) iter.Seq[Run] {
 	nodes = slices.Sorted(slices.Values(nodes))
+	numbers := newFilter(from, to, x.Names.Spellings(nodes)).nodes
 	return func(yield func(Run) bool) {
 		for w := range x.windows(from, to) {
 			if ctx.Err() != nil {
 				return
 			}
-			for _, run := range x.merge(x.recordsIn(w)) {
+			records := x.readWindow(w)
+			if len(nodes) > 0 {
+				keepJobsOn(records, numbers)
+			}
+			for _, run := range x.merge(changesOf(records)) {
 				// Each run is given in the window where it starts, or else in the first.
 				due := run.Start <= w.to && (run.Start >= w.from || w.from == from && (run.End >= from || run.Running))
 				if due && (len(nodes) == 0 || run.holdsAny(nodes)) && !yield(run) {
@@ -96,7 +102,9 @@ func (x *Index) windows(from, to metric.Time) iter.Seq[window] {
 }
 
 // recordsIn returns the records of every run that touches a window, and perhaps of others.
-func (x *Index) recordsIn(w window) Changes {
+func (x *Index) recordsIn(w window) Changes { return changesOf(x.readWindow(w)) }
+
+func (x *Index) readWindow(w window) map[int64]*record {
 	f := newFilter(w.from, w.to, nil)
 	records := map[int64]*record{}
 	var reaching []string
@@ -108,9 +116,58 @@ func (x *Index) recordsIn(w window) Changes {
 		records[e.position] = r
 		// The rest of a run that reaches the window's edge is found by its name.
 		if e.from <= f.from || e.to >= f.to {
-			reaching = append(reaching, r.subject().names...)
+			reaching = append(reaching, r.names()...)
 		}
 	}
 	x.gather(records, reaching, map[string]bool{})
-	return changesOf(records)
+	return records
+}
+
+// keepJobsOn drops the records of the jobs that no record has on a node with one of some numbers, which are sorted.
+func keepJobsOn(records map[int64]*record, numbers []uint32) {
+	isWanted := func(node string) bool {
+		_, found := slices.BinarySearch(numbers, nodeNumber(node))
+		return found
+	}
+	kept := map[string]bool{}
+	isKept := func(name string) bool { return kept[name] }
+	keep := func(names []string) (added bool) {
+		for _, name := range names {
+			added, kept[name] = added || !kept[name], true
+		}
+		return added
+	}
+	var aliased [][]string
+	for _, r := range records {
+		if r.isOn(isWanted) {
+			keep(r.names())
+		}
+		if r.Accounting != nil && len(r.Accounting.Aliases) > 0 {
+			aliased = append(aliased, r.names())
+		}
+	}
+	for added := true; added; {
+		added = false
+		for _, names := range aliased {
+			added = slices.ContainsFunc(names, isKept) && keep(names) || added
+		}
+	}
+	maps.DeleteFunc(records, func(_ int64, r *record) bool { return !slices.ContainsFunc(r.names(), isKept) })
+}
+
+// names returns those of the record's subject, without a look at each of its spans.
+func (r *record) names() []string {
+	if len(r.Spans) > 0 {
+		return []string{r.Spans[0].Job}
+	}
+	return r.subject().names
+}
+
+func (r *record) isOn(isWanted func(node string) bool) bool {
+	for i := range r.Spans {
+		if isWanted(r.Spans[i].Node) {
+			return true
+		}
+	}
+	return r.Accounting != nil && slices.ContainsFunc(r.Accounting.Nodes, isWanted)
 }
