@@ -35,7 +35,9 @@ func ofStep(s Source) Source {
 }
 
 // CPU is the number of busy CPUs. Its capacity is the number online.
-func CPU() Quantity {
+func CPU() Quantity { return cpuQuantity() }
+
+var cpuQuantity = shared(func() Quantity {
 	own := rate("", micro, "cpu_us")
 	own.step, own.stored = 10*milli, sumOfEachInstance
 	total := busyCPUs()
@@ -43,7 +45,7 @@ func CPU() Quantity {
 	return Quantity{Name: "cpu", Title: "Busy CPUs", Unit: units.CPUs, Sources: []Source{
 		ofStep(own), ofJob(own), total.named(totalNames()...), EachCPU(),
 	}}
-}
+})
 
 // busyCPUs leaves out the time that was idle, waiting for I/O, or stolen by a hypervisor.
 func busyCPUs() Source {
@@ -86,7 +88,9 @@ func AllCPUTime() Source {
 }
 
 // Memory is the bytes in use. Its capacity is the node's physical memory.
-func Memory() Quantity {
+func Memory() Quantity { return memoryQuantity() }
+
+var memoryQuantity = shared(func() Quantity {
 	own := Level("", "memory_bytes")
 	// Kernels before 3.14 do not estimate what is available.
 	older := PhysicalMemory().minus("mem_free_bytes", "buffers_bytes", "cached_bytes")
@@ -94,7 +98,7 @@ func Memory() Quantity {
 	return Quantity{Name: "memory", Title: "Memory in use", Unit: units.Bytes, Sources: []Source{
 		ofStep(own), ofJob(own), PhysicalMemory().minus("mem_available_bytes"), older,
 	}}
-}
+})
 
 // PhysicalMemory is a node's, as its value and as its capacity.
 func PhysicalMemory() Source {

@@ -3,6 +3,7 @@ package quantity
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"time"
 
 	"strobe/metric"
@@ -181,6 +182,8 @@ func (e *Evaluator) sumFor(s *metric.Series) *sum {
 		e.pending = append(e.pending, total)
 		if last := len(e.spare) - 1; last >= 0 {
 			total.points, e.spare = e.spare[last], e.spare[:last]
+		} else if pooled, found := pointPool.Get().(*[]Point); found {
+			total.points = *pooled
 		}
 	}
 	return total
@@ -204,6 +207,21 @@ func (e *Evaluator) Flush() {
 		total.points, total.Points, total.isPending = nil, nil, false
 	}
 	e.pending = e.pending[:0]
+}
+
+// pointPool has the memory of evaluators that are closed.
+var pointPool sync.Pool
+
+// Close is a last Flush, after which other evaluators get e's memory. Scoring a short job takes dozens.
+func (e *Evaluator) Close() {
+	const mostPooled = 4096
+	e.Flush()
+	for i := range e.spare {
+		if cap(e.spare[i]) <= mostPooled {
+			pointPool.Put(new(e.spare[i]))
+		}
+	}
+	e.spare = nil
 }
 
 // takeExtremes returns the stored ones up to a sum's last tick, in order.

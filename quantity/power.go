@@ -48,7 +48,9 @@ func (q Quantity) WithoutControllers() Quantity {
 var raplZone = regexp.MustCompile(`^package-\d+(-die-\d+)?(/dram)?(\.\d+)?$`)
 
 // Power comes from a node's widest meter: its own, or else its packages, DRAM and GPUs together.
-func Power() Quantity {
+func Power() Quantity { return powerQuantity() }
+
+var powerQuantity = shared(func() Quantity {
 	rapl := rate(PackageMeterSet, micro, "energy_uj")
 	rapl.meter = PackageMeterSet
 	zones := summed(rapl)
@@ -62,7 +64,7 @@ func Power() Quantity {
 		q.Sources = append(q.Sources, gpus)
 	}
 	return q
-}
+})
 
 // takesGPUs reports whether s is a source of Power that lacks the GPUs, or those of other makes.
 func (s *Source) takesGPUs() bool { return s.meter != "" }

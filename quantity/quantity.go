@@ -5,6 +5,7 @@ package quantity
 
 import (
 	"slices"
+	"sync"
 
 	"strobe/internal/units"
 	"strobe/metric"
@@ -22,11 +23,37 @@ type Quantity struct {
 	Intensive bool `json:"intensive"`
 
 	// Sources are the ways to measure it, best first. Each node is measured by the first that it has.
+	// Quantities may share them, so they must not be changed in place.
 	Sources []Source `json:"-"`
 	// addends are in other sets, and Batches adds them to the sources that lack them.
 	addends []Source
 	// onGPUs are further sources, which mean something only once OnGPUs has narrowed them to a job.
 	onGPUs []Source
+}
+
+// shared makes a quantity once. It is for the large ones that scoring asks for many times in each job.
+func shared(build func() Quantity) func() Quantity {
+	return sync.OnceValue(func() Quantity {
+		q := build()
+		q.Sources = slices.Clip(q.Sources)
+		return q
+	})
+}
+
+// only returns q with the sources that pass a test. Sources are large, so it copies none while those lie side by side.
+func (q Quantity) only(test func(*Source) bool) Quantity {
+	first, end := 0, len(q.Sources)
+	for first < end && !test(&q.Sources[first]) {
+		first++
+	}
+	for first < end && !test(&q.Sources[end-1]) {
+		end--
+	}
+	q.Sources = q.Sources[first:end:end]
+	if q.hasSource(func(s *Source) bool { return !test(s) }) {
+		return q.edit(test)
+	}
+	return q
 }
 
 // edit returns q with what change makes of each source, and without those for which it returns false.
@@ -41,16 +68,6 @@ func (q Quantity) edit(change func(*Source) bool) Quantity {
 	return q
 }
 
-// Sets returns those of q's sources, each once.
-func (q Quantity) Sets() (sets []string) {
-	for i := range q.Sources {
-		if !slices.Contains(sets, q.Sources[i].Set) {
-			sets = append(sets, q.Sources[i].Set)
-		}
-	}
-	return sets
-}
-
 // hasSource reports whether one of q's passes a test.
 func (q Quantity) hasSource(test func(*Source) bool) bool {
 	for i := range q.Sources {
@@ -62,19 +79,22 @@ func (q Quantity) hasSource(test func(*Source) bool) bool {
 }
 
 // OfNodes returns q for whole nodes, whatever ran there.
-func (q Quantity) OfNodes() Quantity { return q.edit(func(s *Source) bool { return !s.IsOwn() }) }
+func (q Quantity) OfNodes() Quantity { return q.only(func(s *Source) bool { return !s.IsOwn() }) }
 
 // OfEachJob returns only the sources whose instance is a job.
 func (q Quantity) OfEachJob() Quantity {
-	return q.edit(func(s *Source) bool { return s.Scope == OfJob })
+	return q.only(func(s *Source) bool { return s.Scope == OfJob })
 }
 
 // Own returns only the sources that measure a job or a step by itself.
-func (q Quantity) Own() Quantity { return q.edit((*Source).IsOwn) }
+func (q Quantity) Own() Quantity { return q.only((*Source).IsOwn) }
 
 // ForJob returns q for one job, or for one of its steps if that is not empty.
 // The job's own rows come first, and then those of its nodes.
 func (q Quantity) ForJob(job *metric.Job, step string) Quantity {
+	if step == "" {
+		q = q.only(func(s *Source) bool { return s.Scope != OfStep })
+	}
 	if !q.hasSource(func(s *Source) bool { return s.Scope != OfNode }) {
 		return q
 	}
@@ -83,9 +103,6 @@ func (q Quantity) ForJob(job *metric.Job, step string) Quantity {
 		case OfJob:
 			*s = s.named(namesOf(job)...)
 		case OfStep:
-			if step == "" {
-				return false
-			}
 			names := namesOf(job)
 			for i := range names {
 				names[i] += "." + step
@@ -129,13 +146,13 @@ func (q Quantity) Narrow(instance string) Quantity {
 // In returns q with only the sources that the data has. Each is followed by its
 // reductions, for the nodes whose raw rows are not forwarded.
 func (q Quantity) In(data Data) Quantity {
-	all := q.Sources
+	all, reductions := q.Sources, Reductions(data)
 	q.Sources = nil
 	for _, s := range all {
 		if s.Fits(data.Schema(s.Set)) {
 			q.Sources = append(q.Sources, s)
 		}
-		for _, schema := range ReductionsOf(data, s.Set) {
+		for _, schema := range reductions[s.Set] {
 			if reduced, ok := s.Over(schema); ok {
 				q.Sources = append(q.Sources, reduced)
 			}

@@ -105,20 +105,23 @@ func (r *Reader) readSource(ctx context.Context, source *Source, rows store.Quer
 			}
 		}
 	}
-	e.Flush()
+	e.Close()
 	return nil
 }
 
-// ReductionsOf returns the schemas of the sets that are reduced from one.
-func ReductionsOf(data Data, set string) []*metric.Schema {
-	var schemas []*metric.Schema
+// Reductions returns the schemas of the reduced sets, by the set that they are made from.
+func Reductions(data Data) map[string][]*metric.Schema {
+	schemas := map[string][]*metric.Schema{}
 	for _, name := range data.Sets() {
-		if schema := data.Schema(name); schema != nil && schema.Reduces.Set == set {
-			schemas = append(schemas, schema)
+		if schema := data.Schema(name); schema != nil && schema.Reduces.Set != "" {
+			schemas[schema.Reduces.Set] = append(schemas[schema.Reduces.Set], schema)
 		}
 	}
 	return schemas
 }
+
+// ReductionsOf returns those of one set.
+func ReductionsOf(data Data, set string) []*metric.Schema { return Reductions(data)[set] }
 
 // SetsByNode returns the schemas of a set and of its reductions by node, where they exist.
 func SetsByNode(data Data, set string) []*metric.Schema {

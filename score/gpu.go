@@ -13,6 +13,9 @@ import (
 )
 
 func (s *scorer) gpu(ctx context.Context) ([]Resource, error) {
+	if !s.mayHaveGPUs() {
+		return nil, nil
+	}
 	resources, err := s.rateGPUs(ctx, definition{Quantity: quantity.GPU(), limit: measure.Fixed(100)})
 	for i := 0; err == nil && i < len(resources); i++ {
 		switch r := &resources[i]; {
@@ -73,9 +76,15 @@ func samplesIn(tracks []*measure.Track) (samples int) {
 	return samples
 }
 
+// mayHaveGPUs reports whether the store has any set of GPUs.
+func (s *scorer) mayHaveGPUs() bool {
+	return s.HasSet(gpuset.Slices.Set) || s.HasSet(gpuset.Jobs.Set) ||
+		slices.ContainsFunc(quantity.Makes(), func(m quantity.Make) bool { return s.HasSet(m.Set) })
+}
+
 // readGPUsAhead reads in one scan of each make's set all that most jobs need of it.
 func (s *scorer) readGPUsAhead(ctx context.Context) error {
-	if !slices.ContainsFunc(quantity.Makes(), func(m quantity.Make) bool { return s.HasSet(m.Set) }) {
+	if !s.mayHaveGPUs() {
 		return nil
 	}
 	use, inUse := s.Probes(quantity.GPU()), s.Probes(quantity.GPUInUse())
@@ -96,6 +105,9 @@ func (s *scorer) readGPUsAhead(ctx context.Context) error {
 }
 
 func (s *scorer) gpuMemory(ctx context.Context) ([]Resource, error) {
+	if !s.mayHaveGPUs() {
+		return nil, nil
+	}
 	// Where the job's memory is that of its processes, its limit is all that their devices have.
 	nodes := calc.Filter(s.Nodes, func(node string) bool { return len(s.GPUs[gpuset.Jobs.Set].Numbers[node]) > 0 })
 	totals := map[string]float64{}

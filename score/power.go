@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 
 	"strobe/metric"
 	"strobe/quantity"
@@ -35,11 +34,9 @@ func (s *scorer) power(ctx context.Context) ([]Resource, error) {
 	return []Resource{r}, nil
 }
 
-var powerSets = sync.OnceValue(func() []string { return quantity.Power().Sets() })
-
 func (s *scorer) readPower(ctx context.Context) (tracks []*measure.Track, err error) {
 	// A query would take no nodes for all.
-	if len(s.Nodes) == 0 || !slices.ContainsFunc(powerSets(), s.HasSet) {
+	if len(s.Nodes) == 0 || !s.MayHave(quantity.Power()) {
 		return nil, nil
 	}
 	rows := store.Query{Nodes: s.Nodes, From: s.Part.Start, To: s.Part.End, Margin: quantity.Margin}

@@ -42,8 +42,8 @@ func Renew(ctx context.Context, view store.View, run *store.Run, config score.Co
 		return nil, metric.Scored{}, err
 	}
 	scored, err := Encode(run, report, config, at)
-	// A report that is the stored one has lost nothing, and reading that back would cost a fifth of scoring.
-	if err != nil || run.Scored == nil || bytes.Equal(scored.Report, run.Scored.Report) {
+	// With the stored scores, a report has lost no rows. Reading the stored one back would cost a fifth of scoring.
+	if err != nil || run.Scored == nil || bytes.Equal(scoresIn(scored.Report), scoresIn(run.Scored.Report)) {
 		return report, scored, err
 	}
 	report, kept, err := orStored(ctx, view, run, report)
@@ -51,6 +51,16 @@ func Renew(ctx context.Context, view store.View, run *store.Run, config score.Co
 		scored, err = Encode(run, report, config, at)
 	}
 	return report, scored, err
+}
+
+// scoresIn returns the text of a report from its duration to the end of its resources, or all of it if that is not found.
+func scoresIn(report []byte) []byte {
+	_, rest, _ := bytes.Cut(report, []byte(`,"duration_seconds":`))
+	scores, _, found := bytes.Cut(rest, []byte(`],"findings":`))
+	if !found {
+		return report
+	}
+	return scores
 }
 
 // orStored returns a new report, or else the stored one if that was made from rows that have gone.

@@ -350,6 +350,9 @@ type Group struct {
 
 // readUses is ReadFirst for a quantity that has no limit.
 func (s *examiner) readUses(ctx context.Context, nodes []string, q quantity.Quantity) ([]*measure.Use, error) {
+	if len(nodes) == 0 {
+		return nil, nil
+	}
 	tracks, err := s.ReadFirst(ctx, nodes, s.Probes(q)...)
 	return s.Uses(tracks, nil), err
 }

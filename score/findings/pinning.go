@@ -80,9 +80,16 @@ func (s *examiner) badPinning(ctx context.Context) (verdict, error) {
 // pressure or else by the node's run queue, and whether any could tell.
 func (s *examiner) queueing(ctx context.Context, cpus []*measure.Use) (queued []*measure.Use, known bool, err error) {
 	nodes := nodesOf(cpus)
-	stalls, err := s.readUses(ctx, nodes, quantity.CPUStall())
-	if err != nil {
-		return nil, false, err
+	all, isRead := s.pressures[cpuWait]
+	stalls := calc.Filter(all, func(u *measure.Use) bool {
+		_, wanted := slices.BinarySearch(nodes, u.Node)
+		return wanted
+	})
+	if !isRead {
+		stalls, err = s.readUses(ctx, nodes, quantity.CPUStall())
+		if err != nil {
+			return nil, false, err
+		}
 	}
 	runnable, err := s.readUses(ctx, without(nodes, stalls), quantity.RunnableThreads())
 	stalled, waiting := byNode(stalls), byNode(runnable)

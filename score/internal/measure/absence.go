@@ -92,6 +92,9 @@ func (j *Job) ownTracks(ctx context.Context) (map[string][]*Track, error) {
 
 // readWitnesses returns for each node a track that shows when it was reporting.
 func (j *Job) readWitnesses(ctx context.Context, nodes []string) ([]*Track, error) {
+	if len(nodes) == 0 {
+		return nil, nil
+	}
 	probes := slices.Concat(j.Probes(quantity.CPU().OfNodes()), j.Probes(quantity.Memory().OfNodes()))
 	probes = append(probes, Probe{Source: quantity.Level(selfset.Node.Set, selfset.Node.Metrics[selfset.NodeConnected].Name)})
 	for i := range probes {

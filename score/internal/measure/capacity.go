@@ -75,8 +75,30 @@ func (j *Job) FillCapacities(ctx context.Context, tracks []*Track, limit Limit, 
 	return err
 }
 
-// NodeCPUs returns how many CPUs the nodes have. Most need only their first rows read.
+// NodeCPUs returns how many CPUs the nodes have, where that is known.
 func (j *Job) NodeCPUs(ctx context.Context, nodes []string) (map[string]float64, error) {
+	unasked := calc.Filter(nodes, func(node string) bool {
+		_, asked := j.nodeCPUs[node]
+		return !asked
+	})
+	found, err := j.countCPUs(ctx, unasked)
+	if err != nil {
+		return nil, err
+	}
+	for _, node := range unasked {
+		j.nodeCPUs[node] = found[node]
+	}
+	counts := map[string]float64{}
+	for _, node := range nodes {
+		if count := j.nodeCPUs[node]; count > 0 {
+			counts[node] = count
+		}
+	}
+	return counts, nil
+}
+
+// countCPUs reads only the first rows of most nodes.
+func (j *Job) countCPUs(ctx context.Context, nodes []string) (map[string]float64, error) {
 	if len(nodes) == 0 || j.NoRows {
 		return nil, nil
 	}

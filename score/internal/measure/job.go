@@ -49,6 +49,8 @@ type Job struct {
 	// reductions has the sets that are reduced from each, once that is known.
 	reductions map[string][]*metric.Schema
 	clock      *runClock
+	// nodeCPUs has what NodeCPUs has found, with 0 for unknown.
+	nodeCPUs   map[string]float64
 	processors map[string]processors
 	absences   map[string]*absence
 }
@@ -61,6 +63,7 @@ type readAhead struct {
 // SetPart narrows what is measured.
 func (j *Job) SetPart(part *metric.Job) {
 	j.Part, j.Nodes, j.Spans = part, part.Nodes(), part.SpansByNode()
+	j.nodeCPUs = map[string]float64{}
 	j.clock = newRunClock(part.Suspensions)
 	j.timelines = &timelines{running: metric.Period{From: j.clock.at(part.Start), To: j.clock.at(part.End)}}
 }
@@ -165,6 +168,16 @@ func (j *Job) mayMeasure(probe *Probe) bool {
 	return j.HasSet(probe.Set) || probe.IsOwn() && len(j.absences) > 0
 }
 
+// MayHave reports whether the Source has a set for one of a quantity's sources.
+func (j *Job) MayHave(q quantity.Quantity) bool {
+	for i := range q.Sources {
+		if j.HasSet(q.Sources[i].Set) {
+			return true
+		}
+	}
+	return false
+}
+
 // HasSet reports whether the Source has a set, or a reduction of it.
 func (j *Job) HasSet(set string) bool {
 	return j.Source.Schema(set) != nil || len(j.ReductionsOf(set)) > 0
@@ -181,12 +194,7 @@ func (j *Job) ReductionsOf(set string) []*metric.Schema {
 // HasReductions reports whether any set of the Source is reduced from another.
 func (j *Job) HasReductions() bool {
 	if j.reductions == nil {
-		j.reductions = map[string][]*metric.Schema{}
-		for _, name := range j.Source.Sets() {
-			if schema := j.Source.Schema(name); schema != nil && schema.Reduces.Set != "" {
-				j.reductions[schema.Reduces.Set] = append(j.reductions[schema.Reduces.Set], schema)
-			}
-		}
+		j.reductions = quantity.Reductions(j.Source)
 	}
 	return len(j.reductions) > 0
 }

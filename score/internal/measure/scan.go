@@ -100,8 +100,10 @@ func (j *Job) scanInShards(ctx context.Context, nodes []string, passes []*pass) 
 }
 
 func (p *pass) newShard() *shard {
-	s := &shard{Evaluator: quantity.Evaluator{Source: p.probe.Source, Hints: p.hints}, tracks: map[trackKey]*Track{}, traces: map[string]*Timeline{}}
-	s.imported = map[string]bool{}
+	s := &shard{Evaluator: quantity.Evaluator{Source: p.probe.Source, Hints: p.hints}, tracks: map[trackKey]*Track{}}
+	if p.probe.Traced {
+		s.traces = map[string]*Timeline{}
+	}
 	if p.probe.Apart {
 		s.Group = quantity.ByInstance
 	}
@@ -126,6 +128,13 @@ func (p *pass) newShard() *shard {
 	return s
 }
 
+func (s *shard) noteImported(node string) {
+	if s.imported == nil {
+		s.imported = map[string]bool{}
+	}
+	s.imported[node] = true
+}
+
 // scan gives the rows of some nodes to a shard of each pass.
 func (j *Job) scan(ctx context.Context, nodes []string, passes []*pass, shard int) error {
 	// A whole node's rows are the job's for as long as it held the node, which the
@@ -141,7 +150,13 @@ func (j *Job) scan(ctx context.Context, nodes []string, passes []*pass, shard in
 	if err := j.scanData(ctx, j.Source, byTime, passes, shard); err != nil {
 		return err
 	}
-	return j.scanData(ctx, j.OwnRows(), byTag, passes, shard)
+	if err := j.scanData(ctx, j.OwnRows(), byTag, passes, shard); err != nil {
+		return err
+	}
+	for _, p := range passes {
+		p.shards[shard].Close()
+	}
+	return nil
 }
 
 func (j *Job) scanData(ctx context.Context, data quantity.Data, nodes []string, passes []*pass, shard int) error {
@@ -160,7 +175,7 @@ func (j *Job) scanData(ctx context.Context, data quantity.Data, nodes []string, 
 		imported := series.Interval == 0 && (passes[0].probe.IsOwn() || slices.ContainsFunc(series.Jobs, j.Run.HasName))
 		for _, p := range passes {
 			if imported {
-				p.shards[shard].imported[series.Node] = true
+				p.shards[shard].noteImported(series.Node)
 			}
 			p.shards[shard].Add(series)
 		}

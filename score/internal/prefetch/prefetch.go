@@ -79,8 +79,8 @@ func New(view store.View, jobs []*metric.Job) *View {
 	return v
 }
 
-// Sets implements store.View.
-func (v *View) Sets() []string { return slices.Clone(v.sets) }
+// Sets implements store.View. The list must not be changed.
+func (v *View) Sets() []string { return slices.Clip(v.sets) }
 
 // Scan implements store.View.
 func (v *View) Scan(ctx context.Context, q store.Query) iter.Seq2[*metric.Series, error] {

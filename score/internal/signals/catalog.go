@@ -160,7 +160,7 @@ func newDefinitions() map[Signal]definition {
 
 func powerWithoutGPUs() quantity.Quantity {
 	q := quantity.Power()
-	q.Sources = slices.DeleteFunc(q.Sources, func(s quantity.Source) bool { return quantity.IsGPUSet(s.Set) })
+	q.Sources = slices.DeleteFunc(slices.Clone(q.Sources), func(s quantity.Source) bool { return quantity.IsGPUSet(s.Set) })
 	return q
 }
 

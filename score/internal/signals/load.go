@@ -124,7 +124,7 @@ func (g *Grid) scan(ctx context.Context, data quantity.Data, nodes []string, add
 		}
 	}
 	for _, e := range evaluators {
-		e.Flush()
+		e.Close()
 	}
 	return nil
 }
