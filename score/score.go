@@ -29,15 +29,15 @@ func Compute(ctx context.Context, src Source, job metric.Job, cfg Config) (*Repo
 // ComputePart is Compute for a part of a job. If the job has no such part, the
 // error says which it has, and matches fs.ErrInvalid.
 func ComputePart(ctx context.Context, src Source, job metric.Job, cfg Config, part Part) (*Report, error) {
-	return compute(ctx, src, job, cfg, part, true)
+	return computeReport(ctx, src, job, cfg, part, true)
 }
 
 // ComputeFigures is ComputePart without the findings and requests. Those read earlier runs, and change no figure.
 func ComputeFigures(ctx context.Context, src Source, job metric.Job, cfg Config, part Part) (*Report, error) {
-	return compute(ctx, src, job, cfg, part, false)
+	return computeReport(ctx, src, job, cfg, part, false)
 }
 
-func compute(ctx context.Context, src Source, job metric.Job, cfg Config, part Part, withAdvice bool) (*Report, error) {
+func computeReport(ctx context.Context, src Source, job metric.Job, cfg Config, part Part, withAdvice bool) (*Report, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, fmt.Errorf("score configuration: %w", err)
 	}

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -32,11 +34,13 @@ type root struct {
 	sent   map[string]uint64
 	log    testenv.Log
 	stop   func()
+	// available is how much of their 1000 bytes of memory the nodes send as such.
+	available uint64
 }
 
 func newRoot(t *testing.T) *root {
 	t.Parallel()
-	r := &root{T: t, dir: t.TempDir(), start: metric.TimeOf(time.Now().Add(-time.Hour)).Truncate(time.Second), sent: map[string]uint64{}}
+	r := &root{T: t, dir: t.TempDir(), start: metric.TimeOf(time.Now().Add(-time.Hour)).Truncate(time.Second), sent: map[string]uint64{}, available: 500}
 	t.Cleanup(func() { r.stop() })
 	return r
 }
@@ -70,7 +74,7 @@ func (r *root) open(config *score.Config) {
 	}
 }
 
-// send stores a node's rows for some seconds of the job, with half its memory in use.
+// send stores a node's rows for some seconds of the job.
 func (r *root) send(node string, from, to int, spans ...metric.Span) {
 	r.sent[node]++
 	batch := &metric.Batch{First: r.sent[node], Last: r.sent[node], Spans: spans}
@@ -78,7 +82,7 @@ func (r *root) send(node string, from, to int, spans ...metric.Span) {
 		table := metric.Table{Schema: meminfo, Time: r.at(second), Interval: time.Second}
 		row := table.Add("")
 		row.SetUint(0, 1000)
-		row.SetUint(1, 500)
+		row.SetUint(1, r.available)
 		batch.Tables = append(batch.Tables, table)
 	}
 	durable := make(chan struct{})
@@ -243,5 +247,35 @@ func TestASuspensionThatComesToLight(t *testing.T) {
 				t.Errorf("the stored score is kept: %t; the mean of memory is known: %t", kept, known)
 			}
 		})
+	}
+}
+
+func TestJobsOfOneBatchAreComparedWithEachOthersScores(t *testing.T) {
+	const jobs, seconds = 12, 20
+	r := newRoot(t)
+	r.open(nil)
+	var spans []metric.Span
+	for i := range jobs {
+		spans = append(spans, metric.Span{Job: strconv.Itoa(1 + i), Node: "n1", From: r.at(i * seconds), To: r.at((i + 1) * seconds), UID: "1000", Name: "lmp"})
+	}
+	r.send("n1", 0, (jobs-1)*seconds, spans...)
+	r.available = 100
+	r.send("n1", (jobs-1)*seconds+1, jobs*seconds)
+	r.stop()
+	r.open(&score.Config{})
+	var reader *store.Reader
+	testenv.Eventually(r, "the last job's scores", func() bool {
+		reader = testenv.Must(store.OpenReader(r.dir))
+		return testenv.Must(reader.Run(t.Context(), strconv.Itoa(jobs))).Scored != nil
+	})
+	for i, span := range spans {
+		run := testenv.Must(reader.Run(t.Context(), span.Job))
+		alone := testenv.Must(score.Compute(t.Context(), reader, run.Job, score.Config{}))
+		if want := testenv.Must(json.Marshal(alone)); run.Scored == nil || string(run.Scored.Report) != string(want) {
+			t.Fatalf("job %s has the stored scores %+v, and should have %s", run.ID, storedscore.Report(&run), want)
+		}
+		if standsOut := slices.Contains(alone.Digest().Findings, "run_variation"); standsOut != (i == jobs-1) {
+			t.Errorf("job %s stands out: %t", run.ID, standsOut)
+		}
 	}
 }
