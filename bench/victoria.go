@@ -106,7 +106,7 @@ func startVictoria(g *harness.Group, program string) victoria {
 }
 
 func (v victoria) call(path string, body []byte) []byte {
-	response := harness.Must(http.Post(v.url+path, "application/x-protobuf", bytes.NewReader(body))) //nolint:noctx,bodyclose // it is closed below
+	response := harness.Must(http.Post(v.url+path, "application/x-protobuf", bytes.NewReader(body)))
 	defer response.Body.Close()
 	answer := harness.Must(io.ReadAll(response.Body))
 	if response.StatusCode >= http.StatusMultipleChoices {
