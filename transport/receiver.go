@@ -140,7 +140,7 @@ func (r *Receiver) serve(ctx context.Context, raw net.Conn, ended func()) {
 		hangUp(nil)
 		ended()
 	}
-	conn, err := handshake(raw, r.tls, tls.Server, wire.Answer)
+	conn, err := handshake(raw, r.tls, newTLSServer, wire.Answer)
 	if err != nil {
 		end(err)
 		return
