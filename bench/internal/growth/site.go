@@ -13,6 +13,7 @@ import (
 
 	"strobe/bench/internal/harness"
 	"strobe/internal/hostlist"
+	"strobe/internal/testenv/rowtext"
 	"strobe/metric"
 	"strobe/quantity"
 	"strobe/query/storedscore"
@@ -63,6 +64,7 @@ func NewSite(programs Programs, parent string, nodes, length int, end metric.Tim
 	earlier := s.earlierJobs(length * nodes * weeklyJobsOfNode)
 	s.write(func(w *store.Writer) error { return w.AppendAccounting(ctx, earlier...) })
 	s.scoreEarlierJobs(ctx, end.Add(-rows))
+	s.write(func(w *store.Writer) error { return s.addEarlierDays(ctx, w, end.Add(-rows)) })
 	harness.Check(store.Backup(ctx, s.store(), s.Path("uncompacted")))
 	s.run("store", "compact", "--data", s.store())
 
@@ -118,7 +120,7 @@ func (s *Site) write(add func(*store.Writer) error) {
 func (s *Site) fixedJob() metric.Accounting {
 	return metric.Accounting{
 		Cluster: "simulated", Job: "9", User: "fixed", Name: "fixed", State: "COMPLETED",
-		Start: s.end.Add(-time.Hour), End: s.end.Add(-time.Minute), Nodes: s.nodes[:fewNodes],
+		Start: s.end.Add(-time.Hour), End: s.end.Add(-10 * time.Minute), Nodes: s.nodes[:fewNodes],
 	}
 }
 
@@ -155,6 +157,22 @@ func (s *Site) scoreEarlierJobs(ctx context.Context, before metric.Time) {
 		}
 		return w.AppendScored(ctx, records...)
 	})
+}
+
+// addEarlierDays gives each day before the rows its directories and files, as a store has whose older roll-ups are kept.
+// One node restarts on each day, and has one reading.
+func (s *Site) addEarlierDays(ctx context.Context, w *store.Writer, before metric.Time) error {
+	const day = 24 * time.Hour
+	host, cpu := rowtext.Schema("host", "online_cpus"), rowtext.Schema("cpu", "online_cpus")
+	var tables []metric.Table
+	for tick := s.first.Add(day / 2); tick < before; tick = tick.Add(day) {
+		for schema, instance := range map[*metric.Schema]string{host: "", cpu: metric.AllInstances} {
+			table := metric.Table{Schema: schema, Time: tick, Interval: rowsInterval}
+			table.Add(instance).SetUint(0, 128)
+			tables = append(tables, table)
+		}
+	}
+	return w.AppendOwn(ctx, s.nodes[len(s.nodes)-1], tables, func() {})
 }
 
 func sacctText(jobs []metric.Accounting, idPrefix string) string {
