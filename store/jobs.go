@@ -104,6 +104,38 @@ func (r *Reader) WholeRuns(names []string) [][]Run {
 	return named
 }
 
+// runCompleter is a View that completes many runs at less cost than Run finds each.
+type runCompleter interface {
+	CompleteRuns(ctx context.Context, listed []*Run) []error
+}
+
+// CompleteRuns makes listed runs what the view's Run gives for them. It returns an error, or nil, for each.
+func CompleteRuns(ctx context.Context, view View, listed []*Run) []error {
+	if completer, can := view.(runCompleter); can {
+		return completer.CompleteRuns(ctx, listed)
+	}
+	errs := make([]error, len(listed))
+	for i, run := range listed {
+		whole, err := view.Run(ctx, run.Reference())
+		if err == nil {
+			*run = whole
+		}
+		errs[i] = err
+	}
+	return errs
+}
+
+// CompleteRuns is the function of that name.
+func (r *Reader) CompleteRuns(_ context.Context, listed []*Run) []error {
+	index := r.JobIndex()
+	defer index.Close()
+	for _, run := range listed {
+		run.Spans = slices.Clone(run.Spans)
+	}
+	r.complete(index, listed...)
+	return make([]error, len(listed))
+}
+
 // complete adds to runs what lists leave out.
 func (r *Reader) complete(index *jobindex.Index, runs ...*Run) {
 	var period metric.Period

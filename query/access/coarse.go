@@ -31,18 +31,31 @@ func (v coarseView) Job(ctx context.Context, reference string) (metric.Job, erro
 	return run.Job, err
 }
 
-// Run hides a stored peak that may be of less than a second. A short job is then scored again from
-// what this view shows, if its rows are still there. For a long one that would be too costly.
 func (v coarseView) Run(ctx context.Context, reference string) (store.Run, error) {
 	run, err := v.View.Run(ctx, reference)
-	report := storedscore.Report(&run)
+	hideFinePower(&run)
+	return run, err
+}
+
+func (v coarseView) CompleteRuns(ctx context.Context, listed []*store.Run) []error {
+	errs := store.CompleteRuns(ctx, v.View, listed)
+	for _, run := range listed {
+		hideFinePower(run)
+	}
+	return errs
+}
+
+// hideFinePower hides a stored peak that may be of less than a second. A short job is then scored again from
+// what the view shows, if its rows are still there. For a long one that would be too costly.
+func hideFinePower(run *store.Run) {
+	report := storedscore.Report(run)
 	if report == nil || !slices.ContainsFunc(report.Resources, isFinePower) {
-		return run, err
+		return
 	}
 	length := run.End.Sub(run.Start)
 	if length < metric.EnergyInterval {
 		run.Scored = nil // even the total is a fine-grained reading
-		return run, err
+		return
 	}
 	for i := range report.Resources {
 		if r := &report.Resources[i]; isFinePower(*r) {
@@ -55,7 +68,6 @@ func (v coarseView) Run(ctx context.Context, reference string) (store.Run, error
 	scored.Digest, _ = json.Marshal(report.Digest())
 	run.Scored = &scored
 	run.Outdated = run.Outdated || length < shortRun
-	return run, err
 }
 
 // isFinePower also holds for older scores, which do not say whether a part of the job was sampled finely.

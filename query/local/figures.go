@@ -1,7 +1,6 @@
 package local
 
 import (
-	"encoding/json"
 	"math"
 	"slices"
 	"sync"
@@ -32,10 +31,7 @@ func Figurer() store.Figurer { return store.Figurer{Version: tableVersion(), Of:
 var tableVersion = sync.OnceValue(func() string { return figuresVersion + "." + storedscore.ConfigDigest(score.Config{}) })
 
 func setFigures(run *store.Run, set func(name string, value float64)) {
-	digest := &score.Digest{}
-	if stored := storedscore.Listed(run); stored == nil || json.Unmarshal(stored, digest) != nil {
-		digest = nil
-	}
+	digest := parseDigest(storedscore.Listed(run))
 	setKey := func(name string) {
 		q := query.JobQuery{Sort: name}
 		set(name, orNaN(q.SortKey(&run.Job, digest)))

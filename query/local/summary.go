@@ -47,13 +47,17 @@ func (l Service) Summary(ctx context.Context, q query.SummaryQuery) (query.Summa
 		},
 	}
 	period := metric.Period{From: from, To: to}
-	var unscored []*store.Run
-	addUnscored := func() {
-		for i, scores := range l.scoreListed(ctx, unscored, true, &damage) {
-			job := &unscored[i].Job
-			groups[by.keyOf(job)].add(new(termsOf(job, period, scores)))
+	// These wait to be scored together.
+	var unscored, cut []*store.Run
+	addScored := func(runs []*store.Run, digests []*score.Digest) {
+		for i, run := range runs {
+			groups[by.keyOf(&run.Job)].add(new(termsOf(&run.Job, period, digests[i])))
 		}
-		unscored = nil
+	}
+	addWaiting := func() {
+		addScored(cut, l.scoreCut(ctx, cut, period, &damage))
+		addScored(unscored, l.scoreListed(ctx, unscored, true, &damage))
+		unscored, cut = nil, nil
 	}
 	for row, err := range store.RunRows(ctx, l.View, q.JobQuery, columns) {
 		if err != nil {
@@ -76,50 +80,20 @@ func (l Service) Summary(ctx context.Context, q query.SummaryQuery) (query.Summa
 			continue
 		}
 		if job.Start < from || job.End > to {
-			scores, err := l.clippedDigest(ctx, row.Run, from, to)
-			damage.Add(err)
-			group.add(new(termsOf(job, period, scores)))
+			cut = append(cut, new(*row.Run))
 		} else if scores := parseDigest(storedscore.Listed(row.Run)); scores != nil {
 			group.add(new(termsOf(job, period, scores)))
 		} else {
 			unscored = append(unscored, new(*row.Run))
 		}
-		if len(unscored) == unscoredAtOnce {
-			addUnscored()
+		if len(unscored) == unscoredAtOnce || len(cut) == cutAtOnce {
+			addWaiting()
 		}
 	}
-	addUnscored()
+	addWaiting()
 	rows := make([]query.SummaryRow, 0, len(groups))
 	for key, group := range groups {
 		rows = append(rows, group.row(key))
 	}
 	return query.Summary{Rows: q.Arrange(rows), Total: len(rows), Damage: damage}, ctx.Err()
 }
-
-// clippedDigest scores what lies of a run within a period. Where its rows are
-// gone, it takes that share of the stored totals.
-func (l Service) clippedDigest(ctx context.Context, listed *store.Run, from, to metric.Time) (*score.Digest, error) {
-	run, err := l.View.Run(ctx, listed.Reference())
-	if err != nil {
-		return nil, err
-	}
-	from, to = max(from, run.Start), min(to, run.End)
-	part, err := score.ComputeFigures(ctx, l.View, run.Job, l.Config, score.Part{From: from, To: to})
-	if err != nil {
-		return nil, err
-	}
-	if stored := storedscore.Report(&run); stored != nil && orZero(part.CoveragePct) < orZero(stored.CoveragePct)/2 {
-		if expired, _ := storedscore.RowsAreGone(ctx, l.View, &run, stored, l.Config); expired {
-			digest, share := stored.Digest(), run.RunningShareWithin(metric.Period{From: from, To: to})
-			for _, total := range []*float64{digest.EnergyJoules, digest.WastedNodeHours} {
-				if total != nil {
-					*total *= share
-				}
-			}
-			return &digest, nil
-		}
-	}
-	return new(part.Digest()), nil
-}
-
-func orZero(x *float64) float64 { return *cmp.Or(x, new(0.0)) }
