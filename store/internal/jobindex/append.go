@@ -178,12 +178,21 @@ func CheckNotNewer(dir disk.Dir, sizes Sizes) error {
 
 // presentLogs returns the log's files as they are, whatever has been committed.
 func presentLogs(dir disk.Dir) (Sizes, error) {
+	names, err := dir.List(directory)
+	if err != nil {
+		return nil, err
+	}
 	sizes := Sizes{}
-	err := disk.Walk(dir, directory, func(name string, size int64) error {
-		if _, ours := parseLogName(path.Base(name)); ours && path.Dir(name) == directory {
-			sizes[path.Base(name)] = size
+	for _, name := range names {
+		if _, ours := parseLogName(name); !ours {
+			continue
 		}
-		return nil
-	})
-	return sizes, err
+		size, err := disk.Size(dir, path.Join(directory, name))
+		if err == nil {
+			sizes[name] = size
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return sizes, err
+		}
+	}
+	return sizes, nil
 }
