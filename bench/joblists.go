@@ -25,8 +25,7 @@ const summarySQL = `SELECT "user", count(*) AS jobs, sum(node_hours * share) AS 
 	sum(energy_joules * share) AS energy_joules, sum(wasted_node_hours * share) AS wasted_node_hours,
 	sum(node_hours * share * coverage_pct) / sum(node_hours * share) AS coverage_pct,
 	sum(core_hours * share * coverage_pct * cpu_mean_pct) / sum(core_hours * share * coverage_pct) AS cpu_efficiency_pct,
-	sum(memory_bytes / len(nodes) * node_hours * share * coverage_pct * memory_peak_pct) /
-		sum(memory_bytes / len(nodes) * node_hours * share * coverage_pct) AS memory_efficiency_pct
+	sum(byte_hours * share * coverage_pct * memory_peak_pct) / sum(byte_hours * share * coverage_pct) AS memory_efficiency_pct
 	FROM (%s) GROUP BY ALL ORDER BY node_hours DESC`
 
 // usageSQL counts a node once while several jobs share it, as Strobe does.
@@ -46,8 +45,12 @@ const usageSQL = `WITH months AS (
 
 var jobQuestions = []jobQuestion{
 	{"`summary`", "summary", fmt.Sprintf(summarySQL, `SELECT *, 1 AS share FROM 'jobs.parquet'`), atMost(2)},
-	{"`summary` to the year's end, which cuts running jobs", "summary --from 2025-01-01 --to 2026-01-01", fmt.Sprintf(summarySQL,
-		`SELECT *, (least(end_s, 1767225600) - start_s) / (end_s - start_s) AS share FROM 'jobs.parquet' WHERE end_s > 1735689600 AND start_s < 1767225600`), atMost(2)},
+	// This is how -S now-365days asks, but at a moment that DuckDB can be told.
+	{"`summary` since a moment, which cuts running jobs", "summary --from 2025-01-01", fmt.Sprintf(summarySQL,
+		`SELECT *, (end_s - greatest(start_s, 1735689600)) / (end_s - start_s) AS share FROM 'jobs.parquet' WHERE end_s > 1735689600`), atMost(2)},
+	{"`summary` of the year, which cuts them at both ends", "summary --from 2025-01-01 --to 2026-01-01", fmt.Sprintf(summarySQL,
+		`SELECT *, (least(end_s, 1767225600) - greatest(start_s, 1735689600)) / (end_s - start_s) AS share FROM 'jobs.parquet'
+		WHERE end_s > 1735689600 AND start_s < 1767225600`), atMost(2)},
 	{"`usage` by month", "usage --from 2025-01-01 --to 2026-01-01 --by month", usageSQL, atMost(2)},
 	{"The 20 jobs that wasted most", "jobs --sort -wasted_node_hours --limit 20",
 		`SELECT id, "user", account, partition, name, state, node_hours, energy_joules, wasted_node_hours, coverage_pct

@@ -22,7 +22,10 @@ import (
 	"strobe/store"
 )
 
-var yearStart = metric.TimeOf(time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC))
+// firstJobStart is a day before the year, so that jobs are running when that begins.
+var firstJobStart = metric.TimeOf(time.Date(2024, 12, 31, 0, 0, 0, 0, time.UTC))
+
+const nodeMemoryBytes = 64 << 30
 
 // yearOfJobs makes up the jobs of 300 users on 2,000 nodes, which some jobs share. They take two hours on average.
 type yearOfJobs struct {
@@ -33,7 +36,7 @@ type yearOfJobs struct {
 
 func (y *yearOfJobs) record(i int) metric.Accounting {
 	const users, nodes, cpusPerNode = 300, 2000, 32
-	start, user := yearStart.Add(y.every*time.Duration(i)).Truncate(time.Second), y.random.IntN(users)
+	start, user := firstJobStart.Add(y.every*time.Duration(i)).Truncate(time.Second), y.random.IntN(users)
 	a := metric.Accounting{
 		Job: strconv.Itoa(1 + i), User: "u" + strconv.Itoa(user), UID: strconv.Itoa(1000 + user), Account: "a" + strconv.Itoa(user/10),
 		Partition: []string{"short", "long", "large"}[y.random.IntN(3)], Name: "run" + strconv.Itoa(y.random.IntN(1000)), State: "COMPLETED",
@@ -43,7 +46,7 @@ func (y *yearOfJobs) record(i int) metric.Accounting {
 	for n := range []int{4, 1, 1, 1, 1, 2, 1, 1, 1, 1}[i%10] {
 		a.Nodes = append(a.Nodes, fmt.Sprintf("n%04d", (first+n)%nodes))
 	}
-	a.CPUs, a.MemoryBytes = cpusPerNode*len(a.Nodes), uint64(len(a.Nodes))<<36
+	a.CPUs, a.MemoryBytes = cpusPerNode*len(a.Nodes), nodeMemoryBytes*uint64(len(a.Nodes))
 	return a
 }
 
@@ -68,7 +71,7 @@ func (y *yearOfJobs) write(dir, csvPath string) {
 	file := harness.Must(os.Create(csvPath))
 	defer file.Close()
 	csv := bufio.NewWriter(file)
-	fmt.Fprintln(csv, "id,user,account,partition,name,state,start_s,end_s,nodes,cpus,memory_bytes,"+
+	fmt.Fprintln(csv, "id,user,account,partition,name,state,start_s,end_s,nodes,cpus,byte_hours,"+
 		"node_hours,core_hours,energy_joules,wasted_node_hours,coverage_pct,cpu_mean_pct,memory_peak_pct")
 	for first := 0; first < y.jobs; first += batchJobs {
 		var records store.JobRecords
@@ -78,8 +81,8 @@ func (y *yearOfJobs) write(dir, csvPath string) {
 		for i, run := range records.Merge("") {
 			a, report, hours := &records.Accounting[i], y.report(&run.Job), run.HoursWithin(metric.Period{To: metric.MaxTime})
 			records.Scored = append(records.Scored, harness.Must(storedscore.Encode(&run, report, score.Config{}, run.End)))
-			fmt.Fprintf(csv, "%s,%s,%s,%s,%s,%s,%d,%d,%s,%d,%d,%v,%v,%v,%v,%v,%v,%v\n", a.Job, a.User, a.Account, a.Partition, a.Name, a.State,
-				a.Start/1e6, a.End/1e6, strings.Join(a.Nodes, " "), a.CPUs, a.MemoryBytes, *hours.Node, *hours.Core,
+			fmt.Fprintf(csv, "%s,%s,%s,%s,%s,%s,%d,%d,%s,%d,%v,%v,%v,%v,%v,%v,%v,%v\n", a.Job, a.User, a.Account, a.Partition, a.Name, a.State,
+				a.Start/1e6, a.End/1e6, strings.Join(a.Nodes, " "), a.CPUs, nodeMemoryBytes**hours.Node, *hours.Node, *hours.Core,
 				*report.EnergyJoules, *report.WastedNodeHours, *report.CoveragePct, *report.Resources[0].MeanPct, *report.Resources[1].PeakPct)
 		}
 		harness.Check(w.AppendAccounting(ctx, records.Accounting...), w.AppendScored(ctx, records.Scored...))
@@ -89,7 +92,7 @@ func (y *yearOfJobs) write(dir, csvPath string) {
 
 // makeYearOfJobs makes the store "store" and the file "jobs.parquet" in a group's directory.
 func (b *bench) makeYearOfJobs(g *harness.Group, jobs int) {
-	year := yearOfJobs{jobs, 365 * 24 * time.Hour / time.Duration(jobs), rand.New(rand.NewPCG(1, 2))}
+	year := yearOfJobs{jobs, 366 * 24 * time.Hour / time.Duration(jobs), rand.New(rand.NewPCG(1, 2))}
 	year.write(g.Path("store"), g.Path("jobs.csv"))
 	harness.Output(exec.Command(filepath.Join(b.bin, "strobe"), "store", "compact", "--data", g.Path("store")))
 	convert := exec.Command("duckdb", "-c",
