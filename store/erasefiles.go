@@ -54,7 +54,7 @@ func (e *eraser) eraseFiles(ctx context.Context) error {
 }
 
 func (f *fileEraser) eraseJobs(ctx context.Context) error {
-	return f.changeManifest(ctx, func(m *manifest) (err error) {
+	return f.rewriteJobs(ctx, func(m *manifest) (_ *jobindex.Expiry, err error) {
 		for i := range m.Running {
 			f.redactor.Span(&m.Running[i])
 		}
@@ -63,7 +63,7 @@ func (f *fileEraser) eraseJobs(ctx context.Context) error {
 		if !f.config.noCompaction {
 			f.dropLogsAt = f.dropLogsAt.Add(f.scaled(queriesEndWithin))
 		}
-		return errors.Join(err, f.removeParts())
+		return nil, errors.Join(err, f.removeParts())
 	})
 }
 

@@ -241,18 +241,27 @@ func (w *Writer) isBehind(follower string, last uint64) (bool, error) {
 	return slices.ContainsFunc(segments, func(number uint64) bool { return number > through && number <= last }), err
 }
 
-// changeManifest has the archive stand still while change runs, and saves the result. The change rewrites the job log.
-func (e *eraser) changeManifest(ctx context.Context, change func(*manifest) error) error {
-	return e.gates.pause(ctx, []string{archiveOutput}, func() error {
+// rewriteJobs has the archive and the run table stand still while rewrite runs, and saves the manifest that it has changed.
+// A rewrite that only expires jobs returns its Expiry.
+func (e *eraser) rewriteJobs(ctx context.Context, rewrite func(*manifest) (*jobindex.Expiry, error)) error {
+	e.tabulator.mu.Lock()
+	defer e.tabulator.mu.Unlock()
+	var expiry *jobindex.Expiry
+	err := e.gates.pause(ctx, []string{archiveOutput}, func() error {
 		m, err := readManifest(e.dir)
 		if err != nil {
 			return err
 		}
-		if err := change(m); err != nil {
+		expiry, err = rewrite(m)
+		if err != nil {
 			return errors.Join(err, e.finishRewrite())
 		}
-		return errors.Join(m.save(e.dir), e.tabulator.remove(e.dir))
+		return m.save(e.dir)
 	})
+	if err != nil {
+		return err
+	}
+	return e.renewRunTable(ctx, expiry)
 }
 
 func (e *eraser) finishRewrite() error {
@@ -284,9 +293,9 @@ func (e *eraser) expireJobs(ctx context.Context) error {
 		err = e.seal(ctx, archiveOutput)
 	}
 	if err == nil && count > 0 {
-		err = e.changeManifest(ctx, func(m *manifest) (err error) {
-			m.JobFiles, err = jobindex.Expire(ctx, e.dir, m.JobFiles, expired)
-			return err
+		err = e.rewriteJobs(ctx, func(m *manifest) (expiry *jobindex.Expiry, err error) {
+			m.JobFiles, expiry, err = jobindex.Expire(ctx, e.dir, m.JobFiles, expired)
+			return expiry, err
 		})
 	}
 	if err != nil {

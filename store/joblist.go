@@ -149,7 +149,8 @@ func (l *jobListing) fromLog(ctx context.Context, visit func(*Run) bool) error {
 }
 
 func (l *jobListing) fromTable(ctx context.Context, columns RunColumns, visit func(*RunRow) bool) (used bool, _ error) {
-	if l.q.Job != "" || l.q.IDs != "" || len(l.q.Exactly) > 0 {
+	// The table has no runs that are running, and the log finds a job by its name.
+	if l.q.Job != "" || l.q.IDs != "" || len(l.q.Exactly) > 0 || l.q.Running != nil && *l.q.Running {
 		return false, nil
 	}
 	// The log finds a few users' runs without looking at anybody else's.

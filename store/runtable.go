@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"strobe/internal/disk"
@@ -16,19 +17,22 @@ import (
 	"strobe/store/internal/runtable"
 )
 
-// untabledBytes is how much of the job log the run table may lack. Listings read that much in a few milliseconds.
-const untabledBytes = 256 << 10
-
-// tabulator keeps a Writer's run table up to date. The zero value is ready.
+// tabulator is what the keeping of a Writer's run table shares with the eraser.
 type tabulator struct {
-	// working is held for an update, and while the table is removed.
-	working sync.Mutex
-
+	// mu is held for an update, and for a rewrite of the job log. So nothing of a replaced log gets into a table.
 	mu sync.Mutex
-	// interrupt ends the latest update.
-	interrupt context.CancelFunc
-	// removals counts the calls of remove that have begun, and removing those that have yet to end.
-	removals, removing int
+	// removed means that the table has been removed since the last update.
+	removed atomic.Bool
+}
+
+// bytesWorthAnUpdate returns how much of the job log must be new, some time after an update that wrote so many rows.
+// An update writes whole days again, so a site whose days are large waits for more. Listings read what is new from the log.
+func bytesWorthAnUpdate(lastRows int, since time.Duration) int64 {
+	const least, most, bytesPerRow, longestWait = 256 << 10, 4 << 20, 128, time.Hour
+	if since >= longestWait {
+		return least
+	}
+	return min(max(least, bytesPerRow*int64(lastRows)), most)
 }
 
 // keepRunTable updates the table after the archive has moved on, until ctx ends.
@@ -38,77 +42,54 @@ func (w *Writer) keepRunTable(ctx context.Context) {
 	if w.config.Figurer.Of == nil {
 		return
 	}
-	type progress struct {
-		archived uint64
-		removals int
-	}
-	var done *progress
+	update := jobindex.TableUpdate{Figurer: w.config.Figurer, Verify: true}
+	var (
+		archived  uint64
+		lastRows  int
+		writtenAt time.Time
+	)
 	for pause, reported := shortest, ""; wake.Sleep(ctx, w.scaled(pause)); {
-		now := progress{w.progress.of(archiveOutput), w.tabulator.countRemovals()}
 		pause = shortest
-		if done != nil && *done == now {
+		if w.tabulator.removed.Swap(false) {
+			lastRows = 0
+		} else if !update.Verify && archived == w.progress.of(archiveOutput) {
 			continue
 		}
+		archived, update.LeastBytes = w.progress.of(archiveOutput), bytesWorthAnUpdate(lastRows, time.Since(writtenAt))
+		w.tabulator.mu.Lock()
 		began := time.Now()
-		err := w.tabulator.update(ctx, func(ctx context.Context) error {
-			return updateRunTable(ctx, w.Reader, jobindex.TableUpdate{Figurer: w.config.Figurer, LeastBytes: untabledBytes, Verify: done == nil})
-		})
-		if errors.Is(err, context.Canceled) {
-			continue
-		}
-		if err != nil && err.Error() != reported {
+		rows, err := updateRunTable(ctx, w.Reader, update)
+		w.tabulator.mu.Unlock()
+		if err != nil && ctx.Err() == nil && err.Error() != reported {
 			reported = err.Error()
 			w.log.Warn("cannot update the table of runs, so summaries and sorted lists of jobs may be slow; this is tried again", "error", err)
 		}
-		done, pause = &now, min(max(shortest, restPerWork*time.Since(began)), longest)
+		if rows > 0 {
+			lastRows, writtenAt = rows, time.Now()
+		}
+		update.Verify, pause = false, min(max(shortest, restPerWork*time.Since(began)), longest)
 	}
 }
 
-func (t *tabulator) countRemovals() int {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.removals
+// renewRunTable follows the commit of a rewritten job log, with the tabulator's lock held.
+// After an expiry it keeps the days that have not changed. Otherwise it removes the table.
+func (w *Writer) renewRunTable(ctx context.Context, expiry *jobindex.Expiry) error {
+	if expiry != nil && w.config.Figurer.Of != nil {
+		// After a failure, keepRunTable begins anew, and reports it if it lasts.
+		if _, err := updateRunTable(ctx, w.Reader, jobindex.TableUpdate{Figurer: w.config.Figurer, Expiry: expiry}); err == nil {
+			return nil
+		}
+	}
+	w.tabulator.removed.Store(true)
+	return runtable.Remove(w.dir)
 }
 
-func (t *tabulator) update(ctx context.Context, work func(context.Context) error) (err error) {
+func updateRunTable(ctx context.Context, open func() (*Reader, error), update jobindex.TableUpdate) (rows int, err error) {
 	defer parallel.Recover(&err)
-	t.working.Lock()
-	defer t.working.Unlock()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	t.mu.Lock()
-	t.interrupt = cancel
-	isAwaited := t.removing > 0
-	t.mu.Unlock()
-	if isAwaited {
-		return context.Canceled
-	}
-	return work(ctx)
-}
-
-// remove must follow the commit of a rewritten job log. Nothing of the old log is in a table from then on.
-func (t *tabulator) remove(dir disk.Dir) error {
-	t.mu.Lock()
-	t.removals++
-	t.removing++
-	if t.interrupt != nil {
-		t.interrupt()
-	}
-	t.mu.Unlock()
-
-	t.working.Lock()
-	defer t.working.Unlock()
-	t.mu.Lock()
-	t.removing--
-	t.mu.Unlock()
-	return runtable.Remove(dir)
-}
-
-func updateRunTable(ctx context.Context, open func() (*Reader, error), update jobindex.TableUpdate) error {
 	r, err := open()
 	// The first release would leave a forgotten user's names in a table.
 	if err != nil || r.manifest.Format == firstFormat || len(r.manifest.JobFiles) == 0 {
-		return err
+		return 0, err
 	}
 	index := jobindex.Open(r.dir, r.manifest.JobFiles, jobindex.Changes{}, new(jobindex.Memo), r.manifest.Cluster)
 	defer index.Close()
@@ -117,7 +98,7 @@ func updateRunTable(ctx context.Context, open func() (*Reader, error), update jo
 }
 
 // UpdateRunTable does at once what a root would do in time, to a store that no root is running on.
-func UpdateRunTable(ctx context.Context, path string, figurer Figurer) (err error) {
+func UpdateRunTable(ctx context.Context, path string, figurer Figurer) error {
 	if _, err := readManifest(disk.OS(path)); err != nil {
 		return err
 	}
@@ -130,7 +111,8 @@ func UpdateRunTable(ctx context.Context, path string, figurer Figurer) (err erro
 		return err
 	}
 	open := func() (*Reader, error) { return OpenReaderOn(dir) }
-	return errors.Join(updateRunTable(ctx, open, jobindex.TableUpdate{Figurer: figurer, Verify: true}), unlock())
+	_, err = updateRunTable(ctx, open, jobindex.TableUpdate{Figurer: figurer, Verify: true})
+	return errors.Join(err, unlock())
 }
 
 func verifyRunTable(dir disk.Dir) (found []error) {

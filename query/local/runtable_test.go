@@ -290,7 +290,20 @@ func TestTheRunTableKeepsNoForgottenName(t *testing.T) {
 	}
 }
 
-func TestARootMakesTheRunTableAgainAfterExpiry(t *testing.T) {
+func TestARootMakesTheRunTableAgainAfterForgetting(t *testing.T) {
+	h := newHistory(t, 7, 350)
+	config := store.DefaultConfig(h.dir)
+	config.FlushInterval, config.Figurer = 20*time.Millisecond, local.Figurer()
+	h.write(config, func(*store.Writer) {
+		testenv.Must(store.Forget(t.Context(), h.dir, testenv.Must(store.PlanForget(t.Context(), h.dir, "zyxwv")), quiet))
+		testenv.Eventually(t, "a new table", func() bool { return slices.Contains(h.tableFiles(), filepath.Join(h.dir, "jobs/runs/catalog")) })
+	})
+	if files := namesIn(t, h.dir, "zyxwv"); len(files) > 0 || h.shareFromTable() < 0.7 {
+		t.Errorf("the name is in %q, and the table gives %.2f of the runs", files, h.shareFromTable())
+	}
+}
+
+func TestARootKeepsTheRunTableThroughExpiry(t *testing.T) {
 	h := newHistory(t, 4, 350)
 	count := func() int {
 		return testenv.Must(local.Service{View: testenv.Must(store.OpenReader(h.dir))}.Jobs(t.Context(), query.JobQuery{Sort: "end", Limit: 1})).Total
@@ -302,6 +315,9 @@ func TestARootMakesTheRunTableAgainAfterExpiry(t *testing.T) {
 		batch.AddTable(table)
 		check(t, w.Append(t.Context(), metric.Producer{Node: "n9", Epoch: "only", Started: table.Time}, batch, func(uint64) {}))
 	})
+	files := h.tableFiles()
+	lastDay := files[len(files)-2] // before the catalog
+	wasWritten := testenv.Must(os.Stat(lastDay)).ModTime()
 	before, config := count(), store.DefaultConfig(h.dir)
 	config.FlushInterval, config.Figurer = 20*time.Millisecond, local.Figurer()
 	config.Retention.Jobs = store.Age(time.Since(historyStart.UTC()) - 24*time.Hour)
@@ -312,6 +328,9 @@ func TestARootMakesTheRunTableAgainAfterExpiry(t *testing.T) {
 		})
 	})
 	h.compare("expiry")
+	if !testenv.Must(os.Stat(lastDay)).ModTime().Equal(wasWritten) {
+		t.Errorf("%s was written again", lastDay)
+	}
 }
 
 func TestARunTableIsOfNoUseToARestoredLog(t *testing.T) {

@@ -4,20 +4,15 @@ package jobindex
 
 import (
 	"cmp"
-	"hash/crc32"
-	"io"
 	"maps"
 	"slices"
 	"time"
 
 	"strobe/metric"
 	"strobe/store/internal/journal"
-	"strobe/store/internal/runtable"
 )
 
 const (
-	// runTableVersion must change with the table's format, and with each correction that changes how records become runs.
-	runTableVersion = 1
 	// mostTailBytes is how far behind the log a table may be for a listing to use it.
 	mostTailBytes = 32 << 20
 	// furthestEffect is how far from its own times a record may change a run: by a correction of the scheduler's, say.
@@ -27,47 +22,7 @@ const (
 // mostChangedJobs bounds the changes that are followed job by job, and so the memory for that. Tests lower it.
 var mostChangedJobs = 50_000
 
-func (x *Index) basis() runtable.Basis {
-	b := runtable.Basis{Version: runTableVersion, Cluster: x.cluster, NodeNames: x.Names.Digest()}
-	if len(x.log.files) > 0 {
-		b.LogStart = x.log.files[0].first
-	}
-	return b
-}
-
-// runCatalog returns nil unless there is a table that was made from this log, and from no more of it.
-func (x *Index) runCatalog() *runtable.Catalog {
-	if x.log.end() == 0 || x.log.hidden != nil {
-		return nil
-	}
-	c, err := runtable.ReadCatalog(x.log.dir)
-	if err != nil || c.Basis != x.basis() {
-		return nil
-	}
-	if sum, err := x.log.checksumBefore(c.Through); err != nil || sum != c.LastBytes {
-		return nil
-	}
-	return c
-}
-
-// checksumBefore returns that of the last bytes before a position.
-func (l *recordLog) checksumBefore(position int64) (uint32, error) {
-	const mostBytes = 16 << 10
-	i := slices.IndexFunc(l.files, func(f extent) bool { return f.first < position && position <= f.last })
-	if i < 0 {
-		return 0, io.EOF
-	}
-	file, err := l.file(l.files[i].name)
-	if err != nil {
-		return 0, err
-	}
-	end := position - l.files[i].first
-	data := make([]byte, min(end, mostBytes))
-	if n, err := file.ReadAt(data, end-int64(len(data))); n < len(data) {
-		return 0, err
-	}
-	return crc32.ChecksumIEEE(data), nil
-}
+var allTime = metric.Period{To: metric.MaxTime}
 
 // period returns the time in which the runs that a record is about may have others.
 func (s *subject) period() metric.Period {
@@ -85,14 +40,16 @@ type tail struct {
 	// jobs has their names, unless those are too many.
 	jobs    map[string]bool
 	tooMany bool
-	// ofJobs and ofImports have their periods.
-	ofJobs, ofImports []metric.Period
+	// ofJobs has their periods, and ofAnyRun those in which runs that no record names may have changed, as by an import.
+	ofJobs, ofAnyRun []metric.Period
 }
+
+func newTail() *tail { return &tail{jobs: map[string]bool{}} }
 
 func (t *tail) add(about subject) {
 	switch about.kind {
 	case kindImported:
-		t.ofImports = append(t.ofImports, about.period())
+		t.ofAnyRun = append(t.ofAnyRun, about.period())
 	case kindSpans, kindAccounting, kindScored:
 		t.addJob(about.names[0])
 		t.ofJobs = append(t.ofJobs, widened(about.period(), furthestEffect))
@@ -103,15 +60,14 @@ func (t *tail) add(about subject) {
 }
 
 func (t *tail) addJob(name string) {
-	t.tooMany = t.tooMany || len(t.jobs) == mostChangedJobs
+	t.tooMany = t.tooMany || len(t.jobs) == mostChangedJobs && !t.jobs[name]
 	if !t.tooMany {
 		t.jobs[name] = true
 	}
 }
 
-// readTail takes the records from a position on that touch a period, the live ones included.
-func (x *Index) readTail(position int64, within metric.Period) *tail {
-	t := &tail{jobs: map[string]bool{}}
+// readTail adds to t the records from a position on that touch a period, the live ones included.
+func (x *Index) readTail(t *tail, position int64, within metric.Period) {
 	take := func(r *record) {
 		if about := r.subject(); touch(about.period(), within) {
 			t.add(about)
@@ -126,7 +82,6 @@ func (x *Index) readTail(position int64, within metric.Period) *tail {
 	for _, r := range x.live {
 		take(r)
 	}
-	return t
 }
 
 // delta is the runs that take the place of some jobs' rows.

@@ -154,17 +154,26 @@ func (x *Index) ExpiredBy(ctx context.Context, cutoff metric.Time) (expired Expi
 }
 
 // Expire rewrites the index without some runs, and returns the sizes to commit.
-func Expire(ctx context.Context, dir disk.Dir, old Sizes, expired Expired) (Sizes, error) {
+func Expire(ctx context.Context, dir disk.Dir, old Sizes, expired Expired) (Sizes, *Expiry, error) {
 	isExpired := func(job string, from metric.Time) bool {
 		through, found := expired[job]
 		return found && from <= through
 	}
-	return rewrite(ctx, dir, old, true, func(r *record) (keep bool) {
-		if len(r.Spans) > 0 {
+	expiry := &Expiry{old: old}
+	sizes, err := rewrite(ctx, dir, old, true, func(r *record) (keep bool) {
+		about, spans := r.subject(), len(r.Spans)
+		if spans > 0 {
 			r.Spans = slices.DeleteFunc(r.Spans, func(s metric.Span) bool { return isExpired(s.Job, s.From) })
-			return len(r.Spans) > 0
+			keep = len(r.Spans) > 0
+		} else {
+			keep = len(about.names) == 0 || !isExpired(about.names[0], about.from)
 		}
-		about := r.subject()
-		return len(about.names) == 0 || !isExpired(about.names[0], about.from)
+		if !keep || len(r.Spans) < spans {
+			expiry.dropped = expiry.dropped.Widen(about.period())
+		}
+		return keep
 	})
+	log, _ := openLog(dir, sizes)
+	expiry.copied = log.end()
+	return sizes, expiry, err
 }

@@ -40,7 +40,8 @@ func (x *Index) Rows(ctx context.Context, period metric.Period, columns Columns,
 	for i := range days {
 		near = near.Widen(widened(days[i].Period(), furthestEffect))
 	}
-	changes := x.readTail(c.Through, near)
+	changes := newTail()
+	x.readTail(changes, c.Through, near)
 	for i := range days {
 		for _, id := range days[i].Unsettled {
 			changes.addJob(id)
@@ -53,7 +54,7 @@ func (x *Index) Rows(ctx context.Context, period metric.Period, columns Columns,
 	if len(x.Damaged) > 0 {
 		return false // nothing says which rows are void
 	}
-	imported := metric.Union(changes.ofImports)
+	imported := metric.Union(changes.ofAnyRun)
 	days = slices.DeleteFunc(days, func(day runtable.Day) bool { return !touch(day.Period(), period) })
 	for day, table := range runtable.ReadDays(x.log.dir, days, columns.Fields, columns.Figures) {
 		if table == nil || touchesAny(imported, day.Period()) {
@@ -151,15 +152,16 @@ func (l *listing) readLog(ctx context.Context, starts metric.Period) {
 // visitChanged visits the delta's runs that come before another.
 func (l *listing) visitChanged(start metric.Time, id string) {
 	for run := l.delta.takeBefore(start, id); run != nil; run = l.delta.takeBefore(start, id) {
-		if run.End >= l.period.From || l.hasRecordInPeriod(run) {
+		if run.End >= l.period.From || l.reachesPeriod(run) {
 			l.visitWhole(run)
 		}
 	}
 }
 
-// hasRecordInPeriod tells a job that may still be running from one of which nothing has been heard since long before.
-func (l *listing) hasRecordInPeriod(run *Run) bool {
-	f := newFilter(l.period.From, l.period.To, nil)
+// reachesPeriod tells a job that may still be running when the period begins from one of which nothing
+// has been heard since long before. Later records may be of another job with the same ID.
+func (l *listing) reachesPeriod(run *Run) bool {
+	f := newFilter(l.period.From, l.period.From, nil)
 	isKept := func(p metric.Period) bool { return f.keeps(entry{from: minuteOf(p.From), to: minuteOf(p.To)}) }
 	return slices.ContainsFunc(append([]string{run.ID}, run.Aliases...), func(name string) bool {
 		return slices.ContainsFunc(l.delta.names[name], isKept)

@@ -24,7 +24,8 @@ var spanCounter = Figurer{Version: "1", Of: func(run *Run, set func(string, floa
 func tabulate(s stored) error {
 	x := Open(s.dir, s.sizes, Changes{}, new(Memo), "")
 	defer x.Close()
-	return x.UpdateRunTable(context.Background(), TableUpdate{Figurer: spanCounter})
+	_, err := x.UpdateRunTable(context.Background(), TableUpdate{Figurer: spanCounter})
+	return err
 }
 
 // tabled gives all that the table has of a job.
@@ -108,8 +109,79 @@ func TestRowsAgreeWithMergingEverything(t *testing.T) {
 	})
 }
 
+// expire drops the runs that ended before a time, and updates the table. It returns how many rows that wrote.
+func expire(t tester, s *stored, cutoff metric.Time) int {
+	ctx := context.Background()
+	expired, _ := openIndex(t, *s).ExpiredBy(ctx, cutoff)
+	sizes, expiry, err := Expire(ctx, s.dir, s.sizes, expired)
+	must(t, err)
+	s.sizes = sizes
+	rows, err := openIndex(t, *s).UpdateRunTable(ctx, TableUpdate{Figurer: spanCounter, Expiry: expiry})
+	must(t, err)
+	return rows
+}
+
+func TestATableThatOutlastsAnExpiryIsLikeANewOne(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		unit := rapid.SampledFrom([]float64{3000, 20000, 400000}).Draw(t, "unit")
+		s := appendAll(t, numbered(100, 1), arbitrary(t, unit), ofFamily("a", arbitrary(t, unit)))
+		must(t, errors.Join(tabulate(s), Append(s.dir, s.sizes, arbitrary(t, unit))))
+		expire(t, &s, at(float64(rapid.IntRange(0, 60).Draw(t, "cutoff"))*unit))
+		got, _, used := listRows(openIndex(t, s), allTime, nil)
+		must(t, errors.Join(runtable.Remove(s.dir), tabulate(s)))
+		want, _, _ := listRows(openIndex(t, s), allTime, nil)
+		if diff := cmp.Diff(want, got); diff != "" || !used {
+			t.Fatal(used, diff)
+		}
+	})
+}
+
+func TestAnExpiryRewritesOnlyTheOldestDays(t *testing.T) {
+	const perDay, days = 24, 20
+	s := appendAll(t, numbered(0, days*perDay))
+	must(t, tabulate(s))
+	written := expire(t, &s, at(perDay*3600))
+	rows, whole, _ := listRows(openIndex(t, s), allTime, nil)
+	if len(rows) != (days-1)*perDay || whole > 0 || written > 2*perDay {
+		t.Errorf("%d rows were written, and then there are %d runs, of which the table lacks %d", written, len(rows), whole)
+	}
+}
+
+func TestAReusedIDDoesNotReviveARunThatWasNeverEnded(t *testing.T) {
+	const day = 86400
+	s := appendAll(t, Changes{Spans: []metric.Span{span("n1", 0, 600, open)}})
+	must(t, errors.Join(tabulate(s), Append(s.dir, s.sizes, Changes{Spans: []metric.Span{span("n2", 20*day, 20*day+600, open)}})))
+	x, period := openIndex(t, s), metric.Period{From: at(15 * day), To: at(25 * day)}
+	var got, want []metric.Time
+	for run := range x.During(t.Context(), period.From, period.To, nil) {
+		want = append(want, run.Start)
+	}
+	mayOverlap := func(job *metric.Job) bool { return job.End >= period.From || job.Running }
+	x.Rows(t.Context(), period, Columns{}, mayOverlap, func(row *Row) bool {
+		got = append(got, row.Job.Start)
+		return true
+	})
+	if !slices.Equal(got, want) || len(got) != 1 {
+		t.Errorf("the table gives runs from %v, and the log from %v", got, want)
+	}
+}
+
+// unlistable fails to list the run table.
+type unlistable struct{ disk.Dir }
+
+func (d unlistable) List(name string) ([]string, error) {
+	if name == runtable.Directory {
+		return nil, errors.New("the table was listed")
+	}
+	return d.Dir.List(name)
+}
+
+func TestCheckingTheLogLeavesTheRunTableAlone(t *testing.T) {
+	s := appendAll(t, numbered(0, 30))
+	must(t, errors.Join(tabulate(s), CheckNotNewer(unlistable{s.dir}, s.sizes)))
+}
+
 func TestAnUpdateOfTheRunTableCanBeRepeatedAfterAPowerCut(t *testing.T) {
-	always := metric.Period{To: metric.MaxTime}
 	for steps := 0; ; steps++ {
 		s := appendAll(t, numbered(0, 30))
 		must(t, errors.Join(tabulate(s), Append(s.dir, s.sizes, numbered(30, 20))))
@@ -117,9 +189,9 @@ func TestAnUpdateOfTheRunTableCanBeRepeatedAfterAPowerCut(t *testing.T) {
 		d.FailAfter(steps, errors.New("no power"))
 		err := tabulate(s)
 		s.dir = d.PowerCut(rand.New(rand.NewPCG(1, uint64(steps))))
-		before, _, _ := listRows(openIndex(t, s), always, nil)
+		before, _, _ := listRows(openIndex(t, s), allTime, nil)
 		must(t, tabulate(s))
-		after, whole, _ := listRows(openIndex(t, s), always, nil)
+		after, whole, _ := listRows(openIndex(t, s), allTime, nil)
 		if len(after) != 50 || whole > 0 || !slices.Equal(before, after) || len(runtable.Verify(s.dir)) > 0 {
 			t.Fatalf("after %d steps, there are %d runs, and after an update %d, of which the table lacks %d", steps, len(before), len(after), whole)
 		}

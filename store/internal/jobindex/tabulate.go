@@ -26,38 +26,52 @@ type TableUpdate struct {
 	LeastBytes int64
 	// Verify has all of the table read, and the days that are damaged made again.
 	Verify bool
+	// Expiry, if set, is the rewrite that the log has just had.
+	Expiry *Expiry
 }
 
-// UpdateRunTable must be called by the store's one writer, on an index of the committed log with no live records and no Polled.
-func (x *Index) UpdateRunTable(ctx context.Context, update TableUpdate) error {
+// UpdateRunTable returns how many rows it wrote. It must be called by the store's one writer, on
+// an index of the committed log with no live records and no Polled.
+func (x *Index) UpdateRunTable(ctx context.Context, update TableUpdate) (rows int, _ error) {
 	t := &tabulation{Index: x, Figurer: update.Figurer, kept: map[journal.Day]runtable.Day{}, stale: map[journal.Day]bool{}, delta: &delta{}}
-	old, through := x.runCatalog(), x.basis().LogStart
-	if old != nil && old.Figures != update.Version {
-		old = nil
+	old, changes := x.runCatalog(), newTail()
+	if old == nil && update.Expiry != nil {
+		old = update.Expiry.carryOver(x, changes)
 	}
-	if old != nil {
+	isUsable, through := old != nil && old.Figures == update.Version, x.basis().LogStart
+	if isUsable {
 		through = old.Through
 		t.keepDays(old, update.Verify)
 	} else if err := runtable.Remove(x.log.dir); err != nil {
-		return err
+		return 0, err
 	}
-	if x.log.end()-through < max(1, update.LeastBytes) && len(t.stale) == 0 {
-		return nil
+	if x.log.end()-through < max(1, update.LeastBytes) && len(t.stale) == 0 && len(changes.ofAnyRun) == 0 {
+		return 0, nil
 	}
-	t.findChanges(old)
+	if isUsable {
+		x.readTail(changes, through, allTime)
+		t.takeChanges(changes)
+	} else {
+		t.markStale(metric.Periods{allTime})
+	}
 	t.imports = x.Imports(0, metric.MaxTime)
 	for _, day := range t.daysToWrite() {
 		if err := cmp.Or(t.writeDay(ctx, day), t.check(ctx)); err != nil {
-			return err
+			return rows, err
 		}
+		rows += t.kept[day].Rows
 	}
-	lastBytes, err := x.log.checksumBefore(x.log.end())
+	return rows, t.commit(ctx)
+}
+
+func (t *tabulation) commit(ctx context.Context) error {
+	lastBytes, err := t.log.checksumBefore(t.log.end())
 	if err := cmp.Or(t.check(ctx), err); err != nil {
 		return err
 	}
-	next := runtable.Catalog{Basis: x.basis(), Through: x.log.end(), LastBytes: lastBytes, Figures: update.Version}
+	next := runtable.Catalog{Basis: t.basis(), Through: t.log.end(), LastBytes: lastBytes, Figures: t.Version}
 	next.Days = slices.SortedFunc(maps.Values(t.kept), func(a, b runtable.Day) int { return cmp.Compare(a.Day, b.Day) })
-	return next.Commit(x.log.dir)
+	return next.Commit(t.log.dir)
 }
 
 // tabulation is one update.
@@ -91,21 +105,18 @@ func (t *tabulation) keepDays(old *runtable.Catalog, verify bool) {
 	}
 }
 
-// findChanges takes nil if there is no table.
-func (t *tabulation) findChanges(old *runtable.Catalog) {
-	always := metric.Period{To: metric.MaxTime}
-	stale := []metric.Period{always}
-	if old != nil {
-		changes := t.readTail(old.Through, always)
-		stale = changes.ofImports
-		if changes.tooMany {
-			stale = append(stale, changes.ofJobs...)
-		} else {
-			t.delta = t.deltaOf(changes.jobs)
-			t.polled = stillRunning(t.delta.records)
-		}
+func (t *tabulation) takeChanges(changes *tail) {
+	t.markStale(metric.Union(changes.ofAnyRun))
+	if changes.tooMany {
+		t.markStale(metric.Union(changes.ofJobs))
+		return
 	}
-	periods := metric.Union(stale)
+	t.delta = t.deltaOf(changes.jobs)
+	t.polled = stillRunning(t.delta.records)
+}
+
+// markStale marks the days whose runs may touch some periods.
+func (t *tabulation) markStale(periods metric.Periods) {
 	for _, day := range t.kept {
 		if touchesAny(periods, day.Period()) {
 			t.stale[day.Day] = true

@@ -34,7 +34,7 @@ func (w *Writer) Add(job *metric.Job) {
 	w.holdings = appendHolding(w.holdings, job, &w.nodes)
 }
 
-// SetFigure gives the latest row a figure, once. Those that it is not given are NaN.
+// SetFigure gives the latest row a figure. Those that it is not given are NaN.
 func (w *Writer) SetFigure(name string, value float64) {
 	if math.IsNaN(value) {
 		return
@@ -47,7 +47,7 @@ func (w *Writer) SetFigure(name string, value float64) {
 		figure = &numbers{}
 		w.figures[name] = figure
 	}
-	*figure = padded(*figure, w.rows-1).with(math.Float64bits(value))
+	*figure = padded(*figure, w.rows-1)[:8*(w.rows-1)].with(math.Float64bits(value))
 }
 
 func padded(figure numbers, rows int) numbers {
