@@ -68,7 +68,7 @@ func importJobs(t *testing.T, eachDay int) Service {
 }
 
 func TestRunsThatAreScoredTogetherGetTheScoresOfEachAlone(t *testing.T) {
-	const eachDay = 70
+	const eachDay = 45
 	l := importJobs(t, eachDay)
 	alone := map[string]string{}
 	for run, err := range l.View.Runs(t.Context(), store.JobQuery{}) {

@@ -189,3 +189,15 @@ func TestTheLatestScoresStand(t *testing.T) {
 		}
 	}
 }
+
+func TestACrowdedPeriodIsReadInOneWindow(t *testing.T) {
+	var c Changes
+	for i := range windowRecords + 1 {
+		c.Spans = append(c.Spans, span("n1", 1000+float64(i)/50, 1030+float64(i)/50, named(strconv.Itoa(i))))
+	}
+	x := Open(disktest.New(), Sizes{}, c, new(Memo), "")
+	defer x.Close()
+	if windows := slices.Collect(x.windows(at(1000), at(1500))); len(windows) != 1 {
+		t.Errorf("it takes %d windows, each of which reads every record", len(windows))
+	}
+}

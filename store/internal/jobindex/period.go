@@ -5,12 +5,13 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"time"
 
 	"strobe/metric"
 	"strobe/store/internal/journal"
 )
 
-// windowRecords is about how many records a listing holds at once.
+// windowRecords is about how many records a listing holds at once, unless more lie within an hour.
 const windowRecords = 20000
 
 // filter keeps the entries that may be about a period, and about some nodes if it has any.
@@ -91,7 +92,9 @@ func (x *Index) windows(from, to metric.Time) iter.Seq[window] {
 		for day := range x.days(from, to) {
 			first, last := max(from, day.Start()), min(to, (day+1).Start()-1)
 			entries := x.onDay(day, f)
-			step := (last-first)/metric.Time(len(entries)/windowRecords+1) + 1
+			// Each window also reads a margin on either side, so shorter ones would read the same records over and over.
+			const shortest = metric.Time(4 * margin / time.Microsecond)
+			step := max(shortest, (last-first)/metric.Time(len(entries)/windowRecords+1)+1)
 			for ; first <= last; first += step {
 				if !yield(window{from: first, to: min(last, first+step-1), entries: entries}) {
 					return
