@@ -30,6 +30,8 @@ type bench struct {
 	question                           string
 	yearJobs                           int
 
+	tasks, imported int
+
 	// dir is removed at the end.
 	dir       string
 	recording *load.Recording
@@ -53,6 +55,7 @@ var benchmarks = []struct {
 	{"victoria", (*bench).besideVictoria},
 	{"growth", (*bench).growth},
 	{"beside", (*bench).besideRoot}, {"year", (*bench).jobLists},
+	{"array", (*bench).shortJobs}, {"imported", (*bench).importedJobs},
 }
 
 // The programs are killed when the thread that started them ends, which the main thread never does.
@@ -79,6 +82,8 @@ func main() {
 	flag.DurationVar(&b.outage, "outage", time.Minute, "how long the root is down")
 	flag.StringVar(&b.question, "question", "", "growth asks only the questions that have this `text`")
 	flag.IntVar(&b.yearJobs, "year-jobs", 1_000_000, "how many jobs the year has; it is measured with a tenth of them too")
+	flag.IntVar(&b.tasks, "tasks", 100_000, "how many short tasks the larger array has; the smaller has a tenth")
+	flag.IntVar(&b.imported, "imported", 4046, "how many jobs the smaller import has; the larger has ten times that")
 	only := flag.String("only", strings.Join(names, ","), "the `parts` to measure")
 	flag.Parse()
 
