@@ -41,7 +41,7 @@ func (c growthCase) row() row {
 func (b *bench) growth() {
 	const fewestNodes = 40
 	programs := growth.Programs{Bin: b.bin, Rusage: b.compile("rusage")}
-	nodes, end := max(fewestNodes, b.nodes/50), metric.TimeOf(time.Now()).Truncate(time.Hour)
+	nodes, end := max(fewestNodes, b.nodes/100), metric.TimeOf(time.Now()).Truncate(time.Hour)
 	usual := growth.NewSite(programs, b.dir, nodes, 1, end)
 	defer usual.Close()
 	wide := growth.NewSite(programs, b.dir, 10*nodes, 1, end)
@@ -73,10 +73,10 @@ func (b *bench) growth() {
 	harness.Check(errors.Join(failures...))
 }
 
-// growthCost returns the medians of the repeats. An answer that takes a second is not repeated, since it varies little.
+// growthCost returns the medians of the repeats. An answer that takes over 300 ms is not repeated, since it varies little.
 func (b *bench) growthCost(site *growth.Site, q growth.Question) growth.Cost {
 	var cpu, memory []float64
-	for len(cpu) == 0 || len(cpu) < b.repeats && cpu[0] < 1000 {
+	for len(cpu) == 0 || len(cpu) < b.repeats && cpu[0] <= 300 {
 		cost := site.Ask(q)
 		cpu, memory = append(cpu, cost.Milliseconds), append(memory, cost.MiB)
 	}

@@ -63,8 +63,8 @@ func NewSite(programs Programs, parent string, nodes, length int, end metric.Tim
 	harness.Check(cluster.StoreScores(ctx, s.store()))
 	earlier := s.earlierJobs(length * nodes * weeklyJobsOfNode)
 	s.write(func(w *store.Writer) error { return w.AppendAccounting(ctx, earlier...) })
-	s.scoreEarlierJobs(ctx, end.Add(-rows))
 	s.write(func(w *store.Writer) error { return s.addEarlierDays(ctx, w, end.Add(-rows)) })
+	s.scoreEarlierJobs(ctx, end.Add(-rows))
 	harness.Check(store.Backup(ctx, s.store(), s.Path("uncompacted")))
 	s.run("store", "compact", "--data", s.store())
 
@@ -74,8 +74,9 @@ func NewSite(programs Programs, parent string, nodes, length int, end metric.Tim
 		"DATA": "--data=" + s.store(), "NODE": s.nodes[0], "NODES": few, "SUBJECT": "Slurm Job_id=4211 Name=wing-les Ended",
 		// The starts of all jobs, of the rows, of the last week and of the last hour, and the end of them all.
 		"FIRST": s.first.String(), "ROWS": end.Add(-rows).String(), "WEEK": end.Add(-week).String(), "HOUR": hour, "END": end.String(),
-		"CSV":  s.WriteFile("meminfo.csv", s.run("query", "--data", s.store(), "--set", "meminfo", "--format", "csv")),
-		"LDMS": s.WriteFile("meminfo", s.run("query", "--data", s.store(), "--set", "meminfo", "--format", "ldms")),
+		"BEFOREROWS": end.Add(-rows - time.Second).String(),
+		"CSV":        s.WriteFile("meminfo.csv", s.run("query", "--data", s.store(), "--set", "meminfo", "--format", "csv")),
+		"LDMS":       s.WriteFile("meminfo", s.run("query", "--data", s.store(), "--set", "meminfo", "--format", "ldms")),
 		// These rows are of new nodes, whose names come last.
 		"FEWCSV": s.WriteFile("few.csv", strings.ReplaceAll(fewRows, ",n0", ",x0")),
 		"SACCT":  s.WriteFile("sacct", sacctText(earlier, "")), "FEWSACCT": s.WriteFile("few.sacct", sacctText(earlier[:100], "9")),
@@ -144,7 +145,8 @@ func (s *Site) earlierJobs(count int) []metric.Accounting {
 func (s *Site) scoreEarlierJobs(ctx context.Context, before metric.Time) {
 	reader := harness.Must(store.OpenReader(s.store()))
 	report := storedscore.Report(new(harness.Must(reader.Run(ctx, "4330"))))
-	report.Findings = report.Findings[:min(1, len(report.Findings))]
+	// These have one node, so they blame none.
+	report.Findings, report.Pace = report.Findings[:min(1, len(report.Findings))], nil
 	for i := range report.Findings {
 		report.Findings[i].Nodes = nil
 	}
@@ -153,7 +155,7 @@ func (s *Site) scoreEarlierJobs(ctx context.Context, before metric.Time) {
 		for run, err := range reader.Runs(ctx, store.JobQuery{To: before - 1}) {
 			harness.Check(err)
 			report.Job = score.Summarize(run.Job)
-			records = append(records, harness.Must(storedscore.Encode(&run, report, score.Config{}, s.end)))
+			records = append(records, harness.Must(storedscore.Encode(&run, report, score.Config{}, metric.TimeOf(time.Now()))))
 		}
 		return w.AppendScored(ctx, records...)
 	})
