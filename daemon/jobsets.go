@@ -25,6 +25,7 @@ func (d *Daemon) findJobs(config *Config) (stop func()) {
 	top := jobtop.New(jobtop.Options{Root: root, Now: d.jobs.Clock.Now, Send: send})
 	ctx, stopSurveys := context.WithCancel(context.Background())
 	tree := cgroups.NewTree(root).Surveyed(ctx, top, func() { d.log.Warn("cannot measure jobs' I/O", "error", cgroups.ErrIODenied) })
+	d.observe(tree.Observe)
 	finder, stopFinder, err := jobs.StartFinder(jobs.FinderOptions{
 		Tracker: d.jobs, Tree: tree, SlurmNode: config.Jobs.SlurmNode, Host: hostname.Short(), Rescan: config.Jobs.Rescan,
 		Send: send, Flush: d.sink.Flush,

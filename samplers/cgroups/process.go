@@ -75,6 +75,14 @@ func (t Tree) Process(pid int) (Process, bool) {
 	return p, ok
 }
 
+// ResidentBytes returns 0 for a process that has gone. Recent kernels count more exactly here than in its stat.
+func (t Tree) ResidentBytes(pid int) uint64 {
+	statm, _ := readText(t.procFile(pid, "statm"))
+	_, rest, _ := strings.Cut(statm, " ")
+	pages, _ := number([]byte(rest))
+	return pages * uint64(os.Getpagesize())
+}
+
 // Executable returns the name of a process's program or, where we may not see that, its own name.
 func (t Tree) Executable(p Process) string {
 	if target, err := os.Readlink(t.procFile(p.PID, "exe")); err == nil {

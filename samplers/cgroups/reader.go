@@ -54,9 +54,28 @@ type vmstat struct {
 	mu     sync.Mutex
 	tick   metric.Time
 	counts nodeCounts
+	// The columns are those of the counts in schema, or -1.
+	schema                        *metric.Schema
+	killsColumn, hugeFaultsColumn int
 }
 
-// at reads the file, unless that has been done for this tick.
+// Observe takes the node's counts from a table of the set vmstat, which spares the readers of its tick that file. It ignores other tables.
+func (t Tree) Observe(table *metric.Table) {
+	if table.Schema.Set != "vmstat" || len(table.Rows) != 1 {
+		return
+	}
+	v, row := t.vmstat, &table.Rows[0]
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.schema != table.Schema {
+		v.schema, v.killsColumn, v.hugeFaultsColumn = table.Schema, table.Schema.Index("oom_kill_events"), table.Schema.Index("thp_fault_alloc_events")
+	}
+	if v.killsColumn >= 0 && v.hugeFaultsColumn >= 0 && row.Known[v.killsColumn] && row.Known[v.hugeFaultsColumn] {
+		v.tick, v.counts = table.Time, nodeCounts{kills: row.Bits[v.killsColumn], hugeFaults: row.Bits[v.hugeFaultsColumn], hasKills: true}
+	}
+}
+
+// at reads the file, unless the counts of this tick are known.
 func (v *vmstat) at(tick metric.Time, b *buffer) nodeCounts {
 	v.mu.Lock()
 	defer v.mu.Unlock()

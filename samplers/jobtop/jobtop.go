@@ -154,16 +154,16 @@ func (s *Sampler) Sample(t *metric.Table) error {
 
 // refresh brings a row from the last look up to the tick. A process that has exited meanwhile keeps what it had.
 func (s *Sampler) refresh(row *metric.Row, r *record, tick metric.Time) {
-	p := &process.Process{Pid: int32(r.PID)}
-	memory, err := p.MemoryInfoWithContext(s.ctx)
-	if err != nil || memory.RSS == 0 {
+	resident := s.tree.ResidentBytes(r.PID)
+	if resident == 0 {
 		return
 	}
 	// A look since the tick has the rest already, unless the kernel has cut the name short.
 	if r.seen != 0 && r.seen >= tick && len(r.Name) < procs.NameBytes {
-		row.SetUint(jobset.Resident, memory.RSS)
+		row.SetUint(jobset.Resident, resident)
 		return
 	}
+	p := &process.Process{Pid: int32(r.PID)}
 	times, timesErr := p.TimesWithContext(s.ctx)
 	name, nameErr := p.NameWithContext(s.ctx)
 	threads, threadsErr := p.NumThreadsWithContext(s.ctx)
@@ -172,6 +172,6 @@ func (s *Sampler) refresh(row *metric.Row, r *record, tick metric.Time) {
 	}
 	row.Set(jobset.Command, metric.TextValue(name))
 	row.SetUint(jobset.ProcessCPU, uint64(math.Round((times.User+times.System)*1e6)))
-	row.SetUint(jobset.Resident, memory.RSS)
+	row.SetUint(jobset.Resident, resident)
 	row.SetUint(jobset.Threads, uint64(threads))
 }
