@@ -173,7 +173,7 @@ func (c *comparing) runsNamed(ctx context.Context, name string) ([]query.ListedJ
 
 // latest returns them with the earliest first.
 func (c *comparing) latest(ctx context.Context, q store.JobQuery, count int) ([]query.ListedJob, error) {
-	runs, err := c.list(ctx, query.JobQuery{JobQuery: q, Descending: true, Limit: count})
+	runs, err := c.list(ctx, query.JobQuery{JobQuery: q, Descending: true, Limit: count, NoTotal: true})
 	slices.Reverse(runs)
 	return runs, err
 }

@@ -25,6 +25,8 @@ type JobQuery struct {
 	Offset     int      `param:"offset" min:"0" kong:"-" help:"How many jobs to skip."`
 	// Limit is 0 for all.
 	Limit int `param:"limit" paramdefault:"100" min:"1" max:"10000" placeholder:"N" help:"Only the first N."`
+	// NoTotal lets a list by start stop counting at the first run beyond its page.
+	NoTotal bool `kong:"-"`
 	// Visible, if set, hides the runs that it rejects.
 	Visible func(*metric.Job) bool `kong:"-"`
 }

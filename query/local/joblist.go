@@ -15,8 +15,13 @@ import (
 	"strobe/store"
 )
 
-// countedBeyond is how many runs after its page a list by start counts.
-const countedBeyond = 1000
+// countedBeyond returns how many runs after its page a list by start counts.
+func countedBeyond(q *query.JobQuery) int {
+	if q.NoTotal {
+		return 1
+	}
+	return 1000
+}
 
 // jobList is one call of Jobs.
 type jobList struct {
@@ -105,7 +110,7 @@ func (l *jobList) consider(ctx context.Context, row *store.RunRow) {
 	}
 	l.waiting = append(l.waiting, w)
 	// A list in order may end early, and so scores fewer runs ahead.
-	if first := l.waiting[0]; first.skipScores || first.stored != nil || len(l.waiting) == unscoredAtOnce || l.inOrder && len(l.waiting) == countedBeyond {
+	if first := l.waiting[0]; first.skipScores || first.stored != nil || len(l.waiting) == unscoredAtOnce || l.inOrder && len(l.waiting) >= countedBeyond(&l.q) {
 		l.admitWaiting(ctx)
 	}
 }
@@ -141,7 +146,7 @@ func (l *jobList) admit(ctx context.Context, w *waitingRun) {
 	if !hasFinding || !withinBounds {
 		return
 	}
-	l.page.More = l.inOrder && l.page.Total == q.Offset+q.Limit+countedBeyond
+	l.page.More = l.inOrder && l.page.Total == q.Offset+q.Limit+countedBeyond(&l.q)
 	if l.page.More {
 		return
 	}

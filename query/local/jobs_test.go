@@ -128,6 +128,7 @@ func TestAListByStartStopsCounting(t *testing.T) {
 		"2 1004 true":     {Offset: 2, Limit: 2},
 		"1001 1010 false": {Descending: true, Offset: 8, Limit: 2},
 		"0 1010 false":    {Sort: "nodes", Limit: 2},
+		"1009 3 true":     {Descending: true, Limit: 2, NoTotal: true},
 	} {
 		page, err := l.Jobs(t.Context(), q)
 		if got := fmt.Sprint(page.Jobs[0].ID, " ", page.Total, page.More); err != nil || got != want {

@@ -141,7 +141,7 @@ func (d dataset) earlier(ctx context.Context, job *metric.Job) (query.JobList, e
 	if job.Name == "" {
 		return query.JobList{}, nil
 	}
-	q := query.JobQuery{JobQuery: store.JobQuery{Name: job.Name, To: job.Start - 1}, Descending: true, Limit: maxEarlier}
+	q := query.JobQuery{JobQuery: store.JobQuery{Name: job.Name, To: job.Start - 1}, Descending: true, Limit: maxEarlier, NoTotal: true}
 	if job.User != "" {
 		q.Users = []string{job.User}
 	}

@@ -37,7 +37,7 @@ func serveAdvice(ctx context.Context, call route.Call, _ struct{}) (view.Advice,
 	if len(names) == 0 {
 		return view.Advice{}, nil
 	}
-	latest := query.JobQuery{Descending: true, NoScores: true, Limit: 1}
+	latest := query.JobQuery{Descending: true, NoScores: true, Limit: 1, NoTotal: true}
 	latest.Users, latest.Running = names, new(false)
 	list, err := call.Service.Jobs(ctx, latest)
 	if err != nil || len(list.Jobs) == 0 {
