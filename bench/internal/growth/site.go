@@ -162,12 +162,12 @@ func (s *Site) scoreEarlierJobs(ctx context.Context, before metric.Time) {
 }
 
 // addEarlierDays gives each day before the rows its directories and files, as a store has whose older roll-ups are kept.
-// One node restarts on each day, and has one reading.
+// One node restarts on each day, and has one reading. The first day of the rows gets none, which would put its scores out of date.
 func (s *Site) addEarlierDays(ctx context.Context, w *store.Writer, before metric.Time) error {
 	const day = 24 * time.Hour
 	host, cpu := rowtext.Schema("host", "online_cpus"), rowtext.Schema("cpu", "online_cpus")
 	var tables []metric.Table
-	for tick := s.first.Add(day / 2); tick < before; tick = tick.Add(day) {
+	for tick := s.first.Add(day / 2); tick < before.Truncate(day); tick = tick.Add(day) {
 		for schema, instance := range map[*metric.Schema]string{host: "", cpu: metric.AllInstances} {
 			table := metric.Table{Schema: schema, Time: tick, Interval: rowsInterval}
 			table.Add(instance).SetUint(0, 128)
