@@ -21,6 +21,10 @@ func (w *Writer) saveDirectories() {
 		if end.size-saved.size >= max(leastBetweenDirectories, 2*int64(len(content))) {
 			var err error
 			content, err = w.saveDirectory(end.segment, content)
+			// The archive may have overtaken the saving, and will not look again if the store is closing.
+			if w.progress.of(archiveOutput) >= end.segment {
+				err = w.dropArchived()
+			}
 			if err != nil {
 				w.log.Debug("cannot save the journal's directory, so commands beside the root are slower", "error", err)
 			}

@@ -119,6 +119,9 @@ func (l *jobListing) close() {
 }
 
 func (l *jobListing) fromLog(ctx context.Context, visit func(*Run) bool) error {
+	if err := l.reader.jobs().failure; err != nil {
+		return err
+	}
 	runs := l.index.During(ctx, l.period.From, l.period.To, l.q.Nodes)
 	switch q := &l.q; {
 	case q.Job != "":
@@ -150,6 +153,9 @@ func (l *jobListing) fromLog(ctx context.Context, visit func(*Run) bool) error {
 
 func (l *jobListing) fromTable(ctx context.Context, columns RunColumns, visit func(*RunRow) bool) (used bool, _ error) {
 	// The table has no runs that are running, and the log finds a job by its name.
+	if err := l.reader.jobs().failure; err != nil {
+		return true, err
+	}
 	if l.q.Job != "" || l.q.IDs != "" || len(l.q.Exactly) > 0 || l.q.Running != nil && *l.q.Running {
 		return false, nil
 	}

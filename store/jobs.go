@@ -61,6 +61,9 @@ func (r *Reader) findRun(reference string) (none Run, _ error) {
 	if err != nil {
 		return none, err
 	}
+	if err := r.jobs().failure; err != nil {
+		return none, err
+	}
 	index := r.JobIndex()
 	defer index.Close()
 	runs := index.Named(name)

@@ -48,7 +48,7 @@ func (r *Reader) NodeNames(context.Context) (*NodeNames, error) {
 
 // AsStored returns a Reader whose rows and runs have the names that they arrived with.
 func (r *Reader) AsStored() *Reader {
-	return &Reader{dir: r.dir, manifest: r.manifest, archived: r.archived, live: r.live, jobs: r.jobs, rolled: r.rolled, polled: r.polled, damage: r.damage}
+	return &Reader{dir: r.dir, manifest: r.manifest, memo: r.memo, live: r.live, jobs: r.jobs, rolled: r.rolled, polled: r.polled, damage: r.damage}
 }
 
 func (r *Reader) names() *NodeNames {
@@ -222,7 +222,7 @@ func withLastTicks(names *NodeNames, live []*journal.Segment) *NodeNames {
 }
 
 func (r *Reader) nodeFacts(isExact func(name string) bool) NodeFacts {
-	facts := NodeFacts{Inventory: r.archived.inventory().Clone(), Claims: r.nodeFiles.claims, Decisions: r.nodeFiles.decisions}
+	facts := NodeFacts{Inventory: r.memo.inventory().Clone(), Claims: r.nodeFiles.claims, Decisions: r.nodeFiles.decisions}
 	for _, segment := range r.live {
 		addToInventory(facts.Inventory, segment, isExact)
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"slices"
 	"time"
 
 	"strobe/internal/disk"
@@ -61,8 +62,7 @@ func (r *Reader) nodeProgress(node string) (latest NodeProgress, heard bool) {
 func (r *Reader) senderProgress(name string) (progress NodeProgress, heard bool) {
 	p := r.livePosition(name)
 	if p == nil {
-		progress, heard = r.archived.progress()[name]
-		return progress, heard
+		return r.progressInArchive(name)
 	}
 	progress = NodeProgress{LastTick: p.LastTime, Stopped: p.Final}
 	jobs := merge.Selection{Schema: jobset.Jobs, Nodes: []string{name}, To: metric.MaxTime}
@@ -74,12 +74,41 @@ func (r *Reader) senderProgress(name string) (progress NodeProgress, heard bool)
 	return progress, true
 }
 
-// loadProgress returns that of each name in the archived segments.
-func loadProgress(dir disk.Dir) map[string]NodeProgress {
-	positions, _ := readPositions(dir) // the Writer and Verify report their damage
-	progress := make(map[string]NodeProgress, len(positions))
-	for i := range positions {
-		progress[positions[i].Node] = NodeProgress{LastTick: positions[i].LastTime, Stopped: positions[i].Final}
+// progressInArchive is for a name that has no position in the live segments. Where its progress at the Reader's moment
+// cannot be told, it gives none, so that the node's rows count as still due.
+func (r *Reader) progressInArchive(name string) (progress NodeProgress, heard bool) {
+	saved, err := r.memo.progress()
+	// The positions are read late, and may by then tell of rows that the Reader lacks. Its last segment may have grown.
+	lastWhole := r.manifest.Archived + uint64(max(0, len(r.live)-1))
+	if err != nil || saved.through > lastWhole {
+		return progress, true
 	}
-	return progress
+	progress, heard = saved.senders[name]
+	return progress, heard
+}
+
+// archivedProgress is that of each name in the segments up to one.
+type archivedProgress struct {
+	through uint64
+	senders map[string]NodeProgress
+}
+
+func loadProgress(dir disk.Dir) (archivedProgress, error) {
+	saved, err := loadPositions(dir)
+	progress := archivedProgress{saved.Through, make(map[string]NodeProgress, len(saved.Positions))}
+	for i := range saved.Positions {
+		p := &saved.Positions[i]
+		progress.senders[p.Node] = NodeProgress{LastTick: p.LastTime, Stopped: p.Final}
+	}
+	return progress, err
+}
+
+// livePosition returns a node's last in the live segments, or nil.
+func (r *Reader) livePosition(node string) *journal.Position {
+	for _, segment := range slices.Backward(r.live) {
+		if p := segment.PositionOf(node); p != nil {
+			return p
+		}
+	}
+	return nil
 }

@@ -21,7 +21,7 @@ type Reader struct {
 	dir disk.Dir
 	// manifest may lack Running.
 	manifest *manifest
-	archived *archived
+	memo     *manifestMemo
 	// live are the segments that are not archived yet.
 	live    []*journal.Segment
 	jobs    func() *liveJobs
@@ -55,7 +55,7 @@ func OpenReaderOrEmpty(dir string) (*Reader, error) {
 // detachedReader has no rows, and no jobs but those of the records.
 func detachedReader(dir disk.Dir, m *manifest, records JobRecords) *Reader {
 	jobs := &liveJobs{Changes: records}
-	return &Reader{dir: dir, manifest: m, archived: newArchived(dir, m, nil), jobs: func() *liveJobs { return jobs }}
+	return &Reader{dir: dir, manifest: m, memo: newManifestMemo(dir, m, nil), jobs: func() *liveJobs { return jobs }}
 }
 
 // OpenReaderOn is OpenReader for a directory that need not be the operating system's.

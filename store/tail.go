@@ -23,11 +23,16 @@ type tail struct {
 
 // read parses what has been added. With hold, the file stays open, as the archive may remove it before a scan comes.
 func (t *tail) read(isLast, hold bool) error {
-	size, err := disk.Size(t.dir, journal.Name(t.number))
+	present, err := t.dir.Open(journal.Name(t.number))
 	if err != nil {
 		return err
 	}
-	file, isNew := journal.NewFile(t.dir, t.number), !t.goesOn(size)
+	defer present.Close()
+	size, err := present.Size()
+	if err != nil {
+		return err
+	}
+	file, isNew := journal.NewFile(t.dir, t.number), !t.goesOn(present, size)
 	if !isNew {
 		file = t.growing.File()
 	}
@@ -46,23 +51,26 @@ func (t *tail) read(isLast, hold bool) error {
 	return err
 }
 
-// goesOn reports whether what has been parsed is still the start of the file, which has at least size bytes. A record
-// that was never synced may have been lost, or the file may have been repaired or restored.
-func (t *tail) goesOn(size int64) bool {
-	if t.growing == nil || t.damage != nil || t.growing.File().HasChanged() {
+// goesOn reports whether what has been parsed is still the start of the file that has the segment's name at present.
+// A record that was never synced may have been lost, or a repair or a restore may have put another file there.
+func (t *tail) goesOn(present disk.File, size int64) bool {
+	if t.growing == nil || t.damage != nil || size < t.growing.Size {
 		return false
 	}
 	file := t.growing.File()
+	if file.IsSuspect() || !t.growing.HasLastRecordIn(present) {
+		return false
+	}
 	if !file.IsHeld() {
-		return size >= t.growing.Size
+		return true
 	}
 	held, err := file.Size()
-	return err == nil && held >= size && size >= t.growing.Size
+	return err == nil && held >= size
 }
 
 func (t *tail) begin(file *journal.File) {
 	// Only parsing finds the record that is damaged.
-	t.fromStart = t.fromStart || t.growing != nil && t.growing.File().HasChanged()
+	t.fromStart = t.fromStart || t.growing != nil && t.growing.File().IsSuspect()
 	t.shown, t.damage = nil, nil
 	if t.fromStart {
 		t.growing = journal.NewSegment(file)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"strobe/internal/disk"
 	"strobe/metric"
@@ -19,19 +20,26 @@ const latestSegments = 3
 // segmentsHeldOpen is how many of the oldest segments are kept open beside the latest, so that a running query survives their removal.
 const segmentsHeldOpen = 64
 
+// watcherIdleLimit is how long a Watcher that is not used keeps the live segments open.
+const watcherIdleLimit = 30 * time.Second
+
 // Watcher gives up-to-date Readers of one store, for a program that keeps
-// running. It parses each byte of the journal at most once, keeps no rows in memory, and is safe for concurrent use.
+// running. While it is in use, it parses each byte of the journal at most once. It keeps no rows in memory,
+// and is safe for concurrent use.
 type Watcher struct {
 	dir disk.Dir
 	// isWriters is set in the Writer's own, which makes the segments' directories and so uses none.
 	isWriters bool
+	// idleLimit is 0 in one that is used once, and in the Writer's, which is told what has been archived.
+	idleLimit time.Duration
 
 	mu       sync.Mutex
+	idle     *time.Timer
 	manifest *manifest
 	rolled   uint64
 	polled   metric.Time
 	tails    map[uint64]*tail
-	archived *archived
+	memo     *manifestMemo
 	// names are those of the latest Readers, since the manifest or the nodeFiles last changed.
 	names     *latest[*NodeNames]
 	nodeFiles nodeFiles
@@ -43,12 +51,13 @@ type Watcher struct {
 }
 
 // Watch returns a Watcher of the store in dir, which need not exist yet.
-func Watch(dir string) *Watcher { return &Watcher{dir: disk.OS(dir)} }
+func Watch(dir string) *Watcher { return &Watcher{dir: disk.OS(dir), idleLimit: watcherIdleLimit} }
 
 // Reader returns the store as it is now.
 func (w *Watcher) Reader() (*Reader, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	defer w.restartIdleTimer()
 	if _, err := w.readManifest(); err != nil {
 		return nil, err
 	}
@@ -95,6 +104,28 @@ func (w *Watcher) Reader() (*Reader, error) {
 	}
 }
 
+func (w *Watcher) restartIdleTimer() {
+	switch {
+	case w.idleLimit == 0:
+	case w.idle == nil:
+		w.idle = time.AfterFunc(w.idleLimit, w.dropLive)
+	default:
+		w.idle.Reset(w.idleLimit)
+	}
+}
+
+// dropLive lets go of the live segments, whose files would otherwise keep their room on the disk, and the names
+// in them, after the archive has removed them. Each is closed when the last Reader that has it is collected.
+func (w *Watcher) dropLive() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.tails = nil
+	w.dropManifest()
+}
+
+// dropManifest lets go of all that Readers share, since that refers to the segments it was worked out from.
+func (w *Watcher) dropManifest() { w.manifest, w.memo, w.names, w.last = nil, nil, nil, nil }
+
 func (w *Watcher) soundSizes() map[uint64]int64 {
 	sizes := map[uint64]int64{}
 	for number, t := range w.tails {
@@ -135,7 +166,7 @@ func (w *Watcher) drop(through uint64) {
 	defer w.mu.Unlock()
 	maps.DeleteFunc(w.tails, func(number uint64, _ *tail) bool { return number <= through })
 	if w.manifest != nil && w.manifest.Archived < through {
-		w.manifest, w.archived, w.names, w.last = nil, nil, nil, nil
+		w.dropManifest()
 	}
 }
 
@@ -171,7 +202,7 @@ func (w *Watcher) readManifest() (moved bool, err error) {
 		w.tails = nil // another store, or a backup, has taken its place
 	}
 	w.manifest, w.last = m, nil
-	w.archived, w.names = newArchived(w.dir, m, running), new(latest[*NodeNames])
+	w.memo, w.names = newManifestMemo(w.dir, m, running), new(latest[*NodeNames])
 	return true, nil
 }
 
@@ -206,7 +237,7 @@ func (w *Watcher) readJournal() (live []*journal.Segment, err error) {
 func (w *Watcher) newReader(live []*journal.Segment) *Reader {
 	m := *w.manifest
 	m.Sets = maps.Clone(m.Sets)
-	r := &Reader{dir: w.dir, manifest: &m, archived: w.archived, live: live, rolled: w.rolled, polled: w.polled, endedJobs: &w.endedJobs}
+	r := &Reader{dir: w.dir, manifest: &m, memo: w.memo, live: live, rolled: w.rolled, polled: w.polled, endedJobs: &w.endedJobs}
 	for _, number := range slices.Sorted(maps.Keys(w.tails)) {
 		if err := w.tails[number].damage; err != nil {
 			r.damage = append(r.damage, err)

@@ -132,7 +132,13 @@ func (s *Segment) restore(directory []byte) error {
 		return r.Err()
 	}
 	skipped, jobs := &Segment{file: s.file, Size: s.Size}, s.jobs
-	s.skippedJobs = sync.OnceValues(func() (*Segment, error) { return skipped, skipped.readItems(jobs) })
+	s.skippedJobs = sync.OnceValues(func() (*Segment, error) {
+		err := skipped.readItems(jobs)
+		if err != nil {
+			skipped.file.suspect.Store(true)
+		}
+		return skipped, err
+	})
 	return s.readItems(s.accounting)
 }
 

@@ -19,11 +19,10 @@ var ErrRemoved = errors.New("the segment has been removed")
 
 // File is where a Segment's tables stay. Unless it is held, each read opens it anew. It is safe for concurrent use.
 type File struct {
-	dir    disk.Dir
-	number uint64
-	held   atomic.Pointer[heldFile]
-	// changed is set once bytes that were parsed have failed their checksum.
-	changed atomic.Bool
+	dir     disk.Dir
+	number  uint64
+	held    atomic.Pointer[heldFile]
+	suspect atomic.Bool
 }
 
 type heldFile struct {
@@ -78,8 +77,9 @@ func (f *File) Size() (int64, error) {
 	return held.file.Size()
 }
 
-// HasChanged reports whether some rows were found to be no longer what had been parsed.
-func (f *File) HasChanged() bool { return f.changed.Load() }
+// IsSuspect reports whether the segment should be parsed anew: bytes that were parsed have since failed their
+// checksum, or the records of jobs that its directory points to could not be read.
+func (f *File) IsSuspect() bool { return f.suspect.Load() }
 
 // ReadAt implements io.ReaderAt.
 func (f *File) ReadAt(data []byte, offset int64) (int, error) {

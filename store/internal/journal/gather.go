@@ -43,7 +43,7 @@ func (r *extentReader) read(file *File, lists []extents, visit func(e placed, it
 	}
 	for i := range lists {
 		if r.sums[i] != lists[i].sum {
-			file.changed.Store(true)
+			file.suspect.Store(true)
 			return file.Damaged("a record before byte %d is damaged", lists[i].end)
 		}
 	}
@@ -97,7 +97,7 @@ func (r *extentReader) readWindow(file *File, all []placed, visit func(placed, [
 	n, err := file.ReadAt(r.buffer, int64(from))
 	switch {
 	case n < len(r.buffer) && errors.Is(err, io.EOF):
-		file.changed.Store(true)
+		file.suspect.Store(true)
 		return file.Damaged("the file is cut short")
 	case n < len(r.buffer):
 		return err

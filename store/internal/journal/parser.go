@@ -2,6 +2,7 @@ package journal
 
 import (
 	"fmt"
+	"io"
 	"math"
 	"slices"
 
@@ -70,6 +71,16 @@ func (s *Segment) Extend(size int64) error {
 		return s.file.Damaged("%d bytes are more than a segment can have", size)
 	}
 	return s.readRecords(size, s.indexRecord)
+}
+
+// HasLastRecordIn reports whether a file has the last record that was parsed, in the same place, going by its header.
+func (s *Segment) HasLastRecordIn(file io.ReaderAt) bool {
+	if s.Size == 0 {
+		return true
+	}
+	header := make([]byte, headerBytes)
+	n, _ := file.ReadAt(header, s.lastRecord) // parsing anew meets the error again
+	return n == headerBytes && sumOf(header) == s.lastSum
 }
 
 // Snapshot returns the segment as it is, for readers that must not see it grow.

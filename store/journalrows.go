@@ -13,6 +13,7 @@ import (
 
 // liveRows returns the selected rows of some streams of a live segment. If the archive takes the segment meanwhile and
 // its file can no longer be read, as happens over NFS, the rest of the nodes come from the files that were made of it.
+// Those also have the rows that it has gained since the Reader was made.
 func (p *planner) liveRows(segment *journal.Segment, streams []journal.Stream, selection *merge.Selection) merge.Source {
 	return func(yield func(*metric.Series, error) bool) {
 		var given string
