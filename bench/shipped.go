@@ -102,7 +102,7 @@ func (b *bench) startShippedNode(c *harness.Cluster, name string) *harness.Proce
 	c.WriteFile(name+".etc/conf.d/bench.toml", fmt.Sprintf("node = { name = %q, state_dir = %q, socket = %q }\nupstream.addresses = [%q]\nsecurity.key_file = %q\n",
 		name, c.Path(name+".state"), c.Path(name), c.Address, c.Key()))
 	cmd := exec.Command(filepath.Join(b.bin, "strobed"), "--config", file)
-	cmd.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin", "GOMAXPROCS=1"} // as under the unit
+	cmd.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"} // as under systemd
 	return c.Start(name, cmd)
 }
 

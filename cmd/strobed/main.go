@@ -11,9 +11,13 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"strobe/daemon"
 	"strobe/internal/hostname"
@@ -89,6 +93,10 @@ func exitOn(err error) {
 	}
 }
 
+// timerSlack lengthens the sleeps of Go's monitor thread, which otherwise wakes every 70 µs while
+// a source is being read. Ticks come from a timerfd, which has no slack. The unit sets the same.
+const timerSlack = 300 * time.Microsecond
+
 // shrinkRuntime sizes Go's runtime for a daemon that is nearly always idle.
 // The runtime sets up state for every CPU before main, and never returns it, so
 // the only way to a small GOMAXPROCS is to start again with one.
@@ -100,7 +108,10 @@ func shrinkRuntime() {
 		return
 	}
 	if self, err := os.Executable(); err == nil && os.Unsetenv("GOMAXPROCS") == nil {
-		// If this fails, the daemon is only larger.
+		runtime.LockOSThread() // the slack is this thread's, until all others have inherited it
+		defer runtime.UnlockOSThread()
+		// If these fail, the daemon is only larger and a little busier.
+		_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(timerSlack), 0, 0, 0)
 		_ = syscall.Exec(self, os.Args, append(os.Environ(), "GOMAXPROCS=1"))
 	}
 }
