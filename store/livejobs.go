@@ -47,11 +47,7 @@ func (r *Reader) readLiveJobs() *liveJobs {
 	for i, part := range parts {
 		running = running.With(part.Spans[len(seen[i].Spans):])
 		jobs.Add(part, nil)
-		for j := range part.Spans {
-			if !part.Spans[j].Open {
-				jobs.Spans = append(jobs.Spans, part.Spans[j])
-			}
-		}
+		jobs.BorrowEnded(part.Spans)
 	}
 	r.memo.running.set(running, parts)
 	jobs.SetRunning(running, func(node string) metric.Time {

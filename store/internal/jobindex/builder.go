@@ -319,11 +319,18 @@ func sortSpans(spans []metric.Span, compare func(a, b *metric.Span) int) {
 		order[i] = i
 	}
 	slices.SortFunc(order, func(i, j int) int { return cmp.Or(compare(&spans[i], &spans[j]), i-j) })
-	if !slices.IsSorted(order) {
-		unsorted := slices.Clone(spans)
-		for i, from := range order {
-			spans[i] = unsorted[from]
+	// Each cycle of the order is walked once. A place that has its span is marked with its own number.
+	for start := range order {
+		if order[start] == start {
+			continue
 		}
+		first, at := spans[start], start
+		for order[at] != start {
+			from := order[at]
+			spans[at], order[at] = spans[from], at
+			at = from
+		}
+		spans[at], order[at] = first, at
 	}
 }
 

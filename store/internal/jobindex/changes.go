@@ -25,8 +25,10 @@ type Changes struct {
 	Accounting []metric.Accounting
 	Scored     []metric.Scored
 	imports    []imported
-	running    Running
-	lastTick   func(node string) metric.Time
+	// borrowed follows Spans, and points to a live segment's.
+	borrowed []*metric.Span
+	running  Running
+	lastTick func(node string) metric.Time
 }
 
 // imported says that rows were imported, which puts earlier scores out of date.
@@ -59,6 +61,25 @@ func (c *Changes) Add(segment *journal.Segment, spans []metric.Span) {
 	}
 }
 
+// BorrowEnded adds those of some spans that are not open, for an index that is only read. They must not change afterward.
+func (c *Changes) BorrowEnded(spans []metric.Span) {
+	for i := range spans {
+		if !spans[i].Open {
+			c.borrowed = append(c.borrowed, &spans[i])
+		}
+	}
+}
+
+// allSpans yields Spans and the borrowed ones.
+func (c *Changes) allSpans(yield func(*metric.Span) bool) {
+	for i := range c.Spans {
+		if !yield(&c.Spans[i]) {
+			return
+		}
+	}
+	slices.Values(c.borrowed)(yield)
+}
+
 // records groups the changes as the log holds them. Reports are still in their scores.
 func (c *Changes) records() []*record {
 	var records []*record
@@ -67,14 +88,19 @@ func (c *Changes) records() []*record {
 		job string
 		day journal.Day
 	}
-	groups := map[group]*record{}
-	for _, span := range c.Spans {
+	// Spans are large, so each group's are counted first, and then copied once.
+	sizes := map[group]int{}
+	for span := range c.allSpans {
+		sizes[group{span.Job, journal.DayOf(span.From)}]++
+	}
+	groups := make(map[group]*record, len(sizes))
+	for span := range c.allSpans {
 		key := group{span.Job, journal.DayOf(span.From)}
 		if groups[key] == nil {
-			groups[key] = &record{}
+			groups[key] = &record{Spans: make([]metric.Span, 0, sizes[key])}
 			records = append(records, groups[key])
 		}
-		groups[key].Spans = append(groups[key].Spans, span)
+		groups[key].Spans = append(groups[key].Spans, *span)
 	}
 	records = append(records, c.runningRecords()...)
 	for i := range c.Accounting {

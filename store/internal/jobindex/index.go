@@ -329,8 +329,8 @@ func (x *Index) UpdatesSince(position int64, most int) (updates []Update, next i
 // differs whenever there is more to tell than that it is still running.
 func (c *Changes) Recent() map[string]uint64 {
 	jobs := map[string]uint64{}
-	for i := range c.Spans {
-		jobs[c.Spans[i].Job] += 1 << 32
+	for span := range c.allSpans {
+		jobs[span.Job] += 1 << 32
 	}
 	for job, spans := range c.running.byJob {
 		if slices.ContainsFunc(spans, func(span metric.Span) bool { return span.Step == "" }) {

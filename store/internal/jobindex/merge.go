@@ -69,23 +69,12 @@ func (c Changes) Merge(cluster string) []Run {
 			aliased[key] = append(aliased[key], aliasUse{a.Job, metric.Period{From: a.Start, To: reach(&a)}})
 		}
 	}
-	// Spans are large, so each job's are counted first, and then copied once.
-	owners, counts := make([]jobKey, len(c.Spans)), map[jobKey]int{}
+	spansOf := map[*Changes][]*metric.Span{}
 	for i := range c.Spans {
 		span := &c.Spans[i]
 		own := cmp.Or(span.Cluster, cluster, named[span.Job])
-		owners[i] = jobKey{own, aliased.resolve(jobKey{own, span.Job}, span.From, span.To)}
-		counts[owners[i]]++
-	}
-	room := make([]metric.Span, len(c.Spans))
-	for key, count := range counts {
-		of(key).Spans, room = room[:0:count], room[count:]
-	}
-	for i, key := range owners {
-		job := jobs[key]
-		job.Spans = append(job.Spans, c.Spans[i])
-		span := &job.Spans[len(job.Spans)-1]
-		span.Cluster, span.Job = key.cluster, key.id
+		job := of(jobKey{own, aliased.resolve(jobKey{own, span.Job}, span.From, span.To)})
+		spansOf[job] = append(spansOf[job], span)
 	}
 	for _, s := range c.Scored {
 		s.Cluster = cmp.Or(s.Cluster, cluster, named[s.Job])
@@ -93,7 +82,15 @@ func (c Changes) Merge(cluster string) []Run {
 		job.Scored = append(job.Scored, s)
 	}
 	runs := make([]Run, 0, len(jobs))
+	// Spans are large, so each job's are copied to the same memory in turn.
+	var spans []metric.Span
 	for key, job := range jobs {
+		spans = slices.Grow(spans[:0], len(spansOf[job]))
+		for i, span := range spansOf[job] {
+			spans = append(spans, *span)
+			spans[i].Cluster, spans[i].Job = key.cluster, key.id
+		}
+		job.Spans = spans
 		runs = append(runs, mergeJob(key, job)...)
 	}
 	slices.SortFunc(runs, compareRuns)
@@ -139,7 +136,7 @@ func overlap(from, to, otherFrom, otherTo metric.Time) time.Duration {
 	return min(to, otherTo).Sub(max(from, otherFrom))
 }
 
-// mergeJob changes the records.
+// mergeJob changes the records, and keeps none of their spans' memory.
 func mergeJob(key jobKey, records *Changes) []Run {
 	var annotations []metric.Accounting
 	allocations := records.Accounting[:0]
