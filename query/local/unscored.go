@@ -3,6 +3,7 @@ package local
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -34,8 +35,14 @@ func (l Service) scoreListed(ctx context.Context, runs []*store.Run, totalsOnly 
 	ctx = l.cache.In(ctx)
 	areWhole := sync.OnceValue(func() bool { return len(runs) >= fewest && l.takeHistory(ctx, runs) })
 	totals := score.UnmeasuredTotals()
-	for i, view := range score.Batch(l.View, runs) {
+	order := scoringOrder(runs, unmeasured)
+	ordered := make([]*store.Run, len(runs))
+	for place, i := range order {
+		ordered[place] = runs[i]
+	}
+	for place, view := range score.Batch(l.View, ordered) {
 		var err error
+		i := order[place]
 		switch run := runs[i]; {
 		case ctx.Err() != nil:
 			return digests
@@ -52,6 +59,26 @@ func (l Service) scoreListed(ctx context.Context, runs []*store.Run, totalsOnly 
 		damage.Add(err)
 	}
 	return digests
+}
+
+// scoringOrder puts runs that have no rows first, by owner and name. Much of their cost is in fetching
+// their earlier runs from memory, and those of the run before are then still in the CPU's cache.
+func scoringOrder(runs []*store.Run, unmeasured []bool) []int {
+	var works [][]int
+	var measured []int
+	places := map[[2]string]int{}
+	for i, run := range runs {
+		if !unmeasured[i] {
+			measured = append(measured, i)
+			continue
+		}
+		key := [2]string{run.User, run.Name}
+		if _, found := places[key]; !found {
+			places[key], works = len(works), append(works, nil)
+		}
+		works[places[key]] = append(works[places[key]], i)
+	}
+	return append(slices.Concat(works...), measured...)
 }
 
 func (l Service) in(view store.View) Service {
