@@ -13,31 +13,28 @@ import (
 	"strobe/store"
 )
 
-// cutAtOnce is how many runs that its period cuts a summary lets wait. Each then holds its stored report.
-const cutAtOnce = 1000
-
-// scoreCut returns the digests of what lies in a period of some listed runs. A run that cannot be scored gets nil.
+// scoreCut returns the digests of what lies in a period of some listed runs, which are sorted by start. A run that cannot be scored gets nil.
 func (l Service) scoreCut(ctx context.Context, listed []*store.Run, period metric.Period, damage *query.Damage) []*score.Digest {
-	// Scoring a wide run uses all CPUs by itself, and holds rows for each.
-	const mostAtOnce = 4
-	if len(listed) == 0 {
-		return nil
-	}
-	runs := make([]*store.Run, len(listed))
-	for i, run := range listed {
-		runs[i] = new(*run)
-	}
-	digests, errs := make([]*score.Digest, len(runs)), store.CompleteRuns(ctx, l.View, runs)
+	// A task holds the stored reports of its runs. Scoring a wide run uses all CPUs by itself, and holds rows for each.
+	const runsPerTask, mostTasksAtOnce = 64, 4
+	digests, errs := make([]*score.Digest, len(listed)), make([]error, len(listed))
 	var tasks []parallel.Task
-	for i, run := range runs {
+	for first := 0; first < len(listed); first += runsPerTask {
 		tasks = append(tasks, func(ctx context.Context) error {
-			if errs[i] == nil && ctx.Err() == nil {
-				digests[i], errs[i] = l.digestWithin(ctx, run, period)
+			var runs []*store.Run
+			for _, run := range listed[first:min(first+runsPerTask, len(listed))] {
+				runs = append(runs, new(*run))
+			}
+			for i, err := range store.CompleteRuns(ctx, l.View, runs) {
+				if err == nil && ctx.Err() == nil {
+					digests[first+i], err = l.digestWithin(ctx, runs[i], period)
+				}
+				errs[first+i] = err
 			}
 			return nil // rows that cannot be read must not hide the other runs
 		})
 	}
-	damage.Add(parallel.Run(ctx, min(runtime.GOMAXPROCS(0), mostAtOnce), tasks...))
+	damage.Add(parallel.Run(ctx, min(runtime.GOMAXPROCS(0), mostTasksAtOnce), tasks...))
 	for _, err := range errs {
 		damage.Add(err)
 	}

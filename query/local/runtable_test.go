@@ -136,12 +136,15 @@ func (h *history) score() {
 			return pick(h, nil, new(50.0), new(100*h.random.Float64()), new(100*h.random.Float64()))
 		}
 		report := &score.Report{
-			Job: score.Summarize(run.Job), WastedNodeHours: figure(), EnergyJoules: figure(), CoveragePct: figure(),
+			Job: score.Summarize(run.Job), DurationSeconds: run.RunningSeconds(),
+			WastedNodeHours: figure(), EnergyJoules: figure(), CoveragePct: figure(),
 			EnergyBasis: score.EnergyBasis{EnergyLacks: pick(h, nil, []string{score.LacksGPUs})},
 			Findings:    pick(h, nil, []findings.Finding{{Kind: "idle"}}),
 		}
 		for _, name := range []string{"cpu", "memory", "gpu", "power"} {
-			report.Resources = append(report.Resources, score.Resource{Name: name, MeanPct: figure(), PeakPct: figure(), Shared: h.random.IntN(5) == 0})
+			report.Resources = append(report.Resources, score.Resource{
+				Name: name, CoveragePct: report.CoveragePct, MeanPct: figure(), PeakPct: figure(), Shared: h.random.IntN(5) == 0,
+			})
 		}
 		records = append(records, testenv.Must(storedscore.Encode(&run, report, score.Config{}, metric.TimeOf(time.Now()))))
 	}
@@ -261,6 +264,35 @@ func TestTheRunTableGivesTheAnswersOfTheLog(t *testing.T) {
 		if share := h.shareFromTable(); share < 0.7 {
 			t.Errorf("after %s, the table gives only %.2f of the runs", change.name, share)
 		}
+	}
+}
+
+func TestManyCutRunsAddUpAsEachDoesAlone(t *testing.T) {
+	const jobs = 150
+	h := &history{t: t, random: rand.New(rand.NewPCG(2, 1)), dir: t.TempDir()}
+	for i := range jobs {
+		a := h.newRecord()
+		a.Job, a.Account, a.Start, a.End = strconv.Itoa(i), strconv.Itoa(i), historyStart.Add(time.Duration(i)*time.Second), historyStart.Add(time.Hour)
+		h.records = append(h.records, a)
+	}
+	h.write(store.DefaultConfig(h.dir), func(w *store.Writer) { h.appendJobs(w, h.records) })
+	h.score()
+	h.tabulate()
+	reader := testenv.Must(store.OpenReader(h.dir))
+	q := query.SummaryQuery{JobQuery: store.JobQuery{From: historyStart.Add(20 * time.Minute)}, By: "account"}
+	all, withEnergy := testenv.Must(local.Service{View: reader}.Summary(t.Context(), q)), 0
+	for _, row := range all.Rows {
+		q.Job = *row.Key
+		alone := testenv.Must(local.Service{View: logOnly{reader}}.Summary(t.Context(), q))
+		if diff := cmp.Diff(alone.Rows, []query.SummaryRow{row}); diff != "" {
+			t.Fatalf("job %s (-alone +together):\n%s", q.Job, diff)
+		}
+		if row.EnergyJoules != nil {
+			withEnergy++
+		}
+	}
+	if len(all.Rows) != jobs || withEnergy < jobs/5 {
+		t.Errorf("there are %d jobs, and %d have a share of their energy", len(all.Rows), withEnergy)
 	}
 }
 

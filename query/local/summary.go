@@ -86,7 +86,7 @@ func (l Service) Summary(ctx context.Context, q query.SummaryQuery) (query.Summa
 		} else {
 			unscored = append(unscored, new(*row.Run))
 		}
-		if len(unscored) == unscoredAtOnce || len(cut) == cutAtOnce {
+		if len(unscored)+len(cut) == unscoredAtOnce {
 			addWaiting()
 		}
 	}
