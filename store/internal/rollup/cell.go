@@ -24,6 +24,10 @@ type cell struct {
 	skipped metric.Time
 	// cut says that the clock was stepped between these readings and the next that are added.
 	cut bool
+	// These two carry on from one batch of raw rows to the next, so that no figure depends on where a page or a file
+	// ends. sum is a gauge's over sumScale, once it has moved. highest is what a counter's next increase is measured from.
+	sum     float64
+	highest uint64
 }
 
 func emptyCell() cell { return cell{low: math.Inf(1), high: math.Inf(-1)} }
@@ -62,14 +66,18 @@ func standsStill(values []uint64, known []bool) bool {
 }
 
 func (c *cell) addGauge(f *field, values []uint64, known []bool) {
-	if standsStill(values, known) {
-		x := f.Type.Float(values[0])
-		c.include(x)
-		c.addMean(x, uint64(len(values)))
+	if x := f.Type.Float(values[0]); (c.count == 0 || c.low == x && c.high == x) && standsStill(values, known) {
+		c.low, c.high, c.mean, c.count = x, x, x, c.count+uint64(len(values))
 		return
 	}
-	var sum float64
-	var count uint64
+	sum, count := c.sum, c.count
+	if c.low == c.high {
+		// A product would be rounded differently.
+		sum = 0
+		for range count {
+			sum += c.low / sumScale
+		}
+	}
 	extremes := cell{low: c.low, high: c.high}
 	for i, bits := range values {
 		if known[i] {
@@ -78,9 +86,9 @@ func (c *cell) addGauge(f *field, values []uint64, known []bool) {
 			sum, count = sum+x/sumScale, count+1
 		}
 	}
-	c.low, c.high = extremes.low, extremes.high
+	c.low, c.high, c.sum, c.count = extremes.low, extremes.high, sum, count
 	if count > 0 {
-		c.addMean(max(c.low, min(sum/float64(count)*sumScale, c.high)), count)
+		c.mean = max(c.low, min(sum/float64(count)*sumScale, c.high))
 	}
 }
 

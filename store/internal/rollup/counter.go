@@ -18,7 +18,7 @@ func (c *cell) addCounter(f *field, values []uint64, known []bool, moments []met
 		c.lastAt = moments[last]
 		return
 	}
-	highest := c.last
+	highest := c.highest
 	for i, bits := range values {
 		if !known[i] {
 			continue
@@ -46,6 +46,7 @@ func (c *cell) addCounter(f *field, values []uint64, known []bool, moments []met
 		}
 		c.last, c.lastAt, c.cut = bits, at, false
 	}
+	c.highest = highest
 }
 
 // skip leaves the interval from the last reading to the next one out of the increase.
