@@ -3,8 +3,10 @@ package store
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -28,7 +30,7 @@ const partName = "state/parquet.part"
 
 // archive moves finished segments into Parquet files, the job index and the
 // manifest. Each step can be repeated with the same result, and the manifest
-// comes last, so a crash leaves nothing to clean up.
+// comes last, so a crash leaves only temporary files to clean up.
 type archive struct {
 	writer   *Writer
 	dir      disk.Dir
@@ -48,8 +50,22 @@ func (w *Writer) openArchive() (consumer, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := removeParts(w.dir); err != nil {
+		return nil, err
+	}
 	positions, err := readPositions(w.dir)
 	return &archive{writer: w, dir: w.dir, manifest: m, ledger: ledger.New(positions, m.Running), backlogEnd: w.progress.current().segment}, err
+}
+
+// removeParts removes the unfinished files that a crash of the archive may have left.
+func removeParts(dir disk.Dir) error {
+	names, err := dir.List(path.Dir(partName))
+	for _, name := range names {
+		if strings.HasPrefix(name, path.Base(partName)) {
+			err = errors.Join(err, dir.Remove(path.Join(path.Dir(partName), name)))
+		}
+	}
+	return err
 }
 
 func (a *archive) Through() uint64 { return a.manifest.Archived }

@@ -63,19 +63,8 @@ func (f *fileEraser) eraseJobs(ctx context.Context) error {
 		if !f.config.noCompaction {
 			f.dropLogsAt = f.dropLogsAt.Add(f.scaled(queriesEndWithin))
 		}
-		return nil, errors.Join(err, f.removeParts())
+		return nil, errors.Join(err, removeParts(f.dir))
 	})
-}
-
-// removeParts removes the unfinished files that a crash of the archive may have left.
-func (f *fileEraser) removeParts() error {
-	names, err := f.dir.List(path.Dir(partName))
-	for _, name := range names {
-		if strings.HasPrefix(name, path.Base(partName)) {
-			err = errors.Join(err, f.dir.Remove(path.Join(path.Dir(partName), name)))
-		}
-	}
-	return err
 }
 
 func (f *fileEraser) dropReplacedLogs(ctx context.Context) error {

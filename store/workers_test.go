@@ -1,16 +1,20 @@
 package store
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"hash/fnv"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/parquet-go/parquet-go"
 
+	"strobe/internal/disk"
 	"strobe/internal/disk/disktest"
 	"strobe/metric"
 )
@@ -56,11 +60,7 @@ func noiseAt(t *testing.T, d *disktest.Disk, resolution time.Duration) string {
 		for row := range s.Len() {
 			var sum uint64
 			for i := range s.Columns {
-				bits := s.Columns[i].Bits[row]
-				if s.RolledUp {
-					bits >>= 16 // the last bits of a mean depend on where pages break
-				}
-				sum = 31*sum + bits
+				sum = 31*sum + s.Columns[i].Bits[row]
 			}
 			fmt.Fprint(hash, s.Node, s.Instance, int64(s.Times[row]), sum)
 		}
@@ -124,5 +124,66 @@ func TestTwoWorkersGiveTheRowsOfOne(t *testing.T) {
 		d = abandon(w, d)
 		compactAll(t, d, slowConfig())
 		compare(fmt.Sprint("after a crash at change ", changes), d, 0, time.Minute)
+	}
+}
+
+func TestTwoWorkersThatFailLeaveNoTemporaryFile(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	archived := disktest.New()
+	archiveBacklog(t, archived)
+	want := noiseAt(t, archived, 0)
+	for _, cause := range []error{syscall.ENOSPC, context.Canceled} {
+		d := archived.PowerCut(seeded(1))
+		ctx, cancel := context.WithCancel(t.Context())
+		stopped := &stoppedMerge{Dir: d, stop: func() error {
+			if errors.Is(cause, context.Canceled) {
+				cancel()
+				return nil
+			}
+			return cause
+		}}
+		w := mustOpen(t, stopped, slowConfig())
+		if err := w.compact(ctx); !errors.Is(err, cause) {
+			t.Errorf("got error %v, want %v", err, cause)
+		}
+		if left := d.Files(workDir); len(left) > 0 {
+			t.Errorf("after %v, %d temporary files are left", cause, len(left))
+		}
+		check(t, w.compact(t.Context()))
+		check(t, closeWriter(w))
+		wantRowGroups(t, d, "parquet/noise/", 1, 2)
+		if got := noiseAt(t, d, 0); got != want {
+			t.Errorf("after %v: got %s, want %s", cause, got, want)
+		}
+		cancel()
+	}
+}
+
+// stoppedMerge calls stop once, when compaction begins its third file.
+type stoppedMerge struct {
+	disk.Dir
+	created atomic.Int32
+	stop    func() error
+}
+
+func (d *stoppedMerge) Create(name string) (disk.File, error) {
+	if strings.HasPrefix(name, workDir) && d.created.Add(1) == 3 {
+		if err := d.stop(); err != nil {
+			return nil, err
+		}
+	}
+	return d.Dir.Create(name)
+}
+
+func TestStartRemovesTheArchivesUnfinishedFiles(t *testing.T) {
+	d := disktest.New()
+	check(t, closeWriter(mustOpen(t, d, slowConfig())))
+	// The first name is as the first release gave them.
+	for _, name := range []string{partName + "0", partName + "7-0"} {
+		check(t, disk.WriteFile(d, name, []byte("PAR1")))
+	}
+	check(t, closeWriter(mustOpen(t, d, slowConfig())))
+	if left := d.Files(partName); len(left) > 0 {
+		t.Errorf("%d unfinished files are left", len(left))
 	}
 }
