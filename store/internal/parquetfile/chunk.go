@@ -75,18 +75,22 @@ func (c *chunk) endRun() {
 	}
 }
 
-// addNumbers takes values of one series. begins says that they are its first.
-func (c *chunk) addNumbers(values []uint64, known []bool, begins bool) {
-	if len(known) == 1 && known[0] && c.last.value == 1 && c.numbers.takesOne() {
+// addKnown takes values of one series. begins says that they are its first.
+func (c *chunk) addKnown(values []uint64, begins bool) {
+	c.addLevel(1, len(values))
+	if len(values) == 1 && c.numbers.takesOne() {
 		c.numbers.addOne(values[0], begins)
-		c.last.count++
-		return
+	} else {
+		c.numbers.add(values, begins)
 	}
+}
+
+// addNumbers is addKnown for values of which some are null.
+func (c *chunk) addNumbers(values []uint64, known []bool, begins bool) {
 	for len(known) > 0 {
 		n := leadingRun(known)
 		if known[0] {
-			c.addLevel(1, n)
-			c.numbers.add(values[:n], begins)
+			c.addKnown(values[:n], begins)
 			begins = false
 		} else {
 			c.addLevel(0, n)
@@ -105,6 +109,16 @@ func leadingRun(flags []bool) int {
 		return n
 	}
 	return len(flags)
+}
+
+func (c *chunk) addTexts(v *metric.Vector, from, to int) {
+	for row := from; row < to; row++ {
+		if v.Known[row] {
+			c.addText(v.Texts[row], 1)
+		} else {
+			c.addText("", 1)
+		}
+	}
 }
 
 // addText adds a text n times. An empty one is null.

@@ -60,7 +60,8 @@ type numbers struct {
 	written, moved bool
 	method         method
 	count          int
-	// previous is the last value, and body has the blocks before this one, in the memory of arena.
+	// previous is the last value, and body has the blocks before this one, in the memory of arena. Without
+	// deltas, a block of equal values has only the first.
 	first, previous uint64
 	body            [][]byte
 	arena           *arena
@@ -78,7 +79,7 @@ func (n *numbers) add(values []uint64, begins bool) {
 	n.count += len(values)
 	for len(values) > 0 {
 		if n.waiting == blockDeltas {
-			n.body = append(n.body, n.arena.take(n.appendBlock(n.arena.room(blockRoom))))
+			n.keepBlock()
 		}
 		if begins {
 			n.starts.set(n.waiting)
@@ -143,6 +144,18 @@ func isConstant(values []uint64) bool {
 	return true
 }
 
+// keepBlock moves a full block to the body.
+func (n *numbers) keepBlock() {
+	kept := n.arena.room(blockRoom)
+	if !n.method.takesDeltas() && isConstant(n.block[:]) {
+		kept = binary.LittleEndian.AppendUint64(kept, n.block[0])
+		n.emptyBlock()
+	} else {
+		kept = n.appendBlock(kept)
+	}
+	n.body = append(n.body, n.arena.take(kept))
+}
+
 // appendBlock appends the values that are waiting, and empties the block.
 func (n *numbers) appendBlock(dst []byte) []byte {
 	switch {
@@ -151,7 +164,7 @@ func (n *numbers) appendBlock(dst []byte) []byte {
 		at := len(dst)
 		dst = slices.Grow(dst, 8*n.waiting)[:at+8*n.waiting]
 		for i, v := range n.block[:n.waiting] {
-			binary.LittleEndian.PutUint64(dst[at+8*i:], v)
+			binary.LittleEndian.PutUint64(dst[at+8*i:][:8], v)
 		}
 	case !n.written:
 		dst = append(dst, 0, 0, 0, 0, 0)
@@ -160,17 +173,25 @@ func (n *numbers) appendBlock(dst []byte) []byte {
 	default:
 		dst = appendDeltas(dst, n.block, n.waiting, leastStep(n.block[:n.waiting], n.starts), n.method == wholeBytes)
 	}
+	n.emptyBlock()
+	return dst
+}
+
+func (n *numbers) emptyBlock() {
 	if n.written {
 		clear(n.block[:(n.waiting+miniDeltas-1)/miniDeltas*miniDeltas])
 	}
 	n.waiting, n.starts, n.written, n.moved = 0, bitmap{}, false, false
-	return dst
 }
 
 // appendAll appends the body and the block.
 func (n *numbers) appendAll(dst []byte) []byte {
 	for _, block := range n.body {
+		start := len(dst)
 		dst = append(dst, block...)
+		for !n.method.takesDeltas() && len(dst)-start < 8*blockDeltas {
+			dst = append(dst, dst[start:]...)
+		}
 	}
 	return n.appendBlock(dst)
 }

@@ -35,15 +35,16 @@ type pageKind struct {
 type recentPages [8]*numberPage
 
 // find returns the page with the given bytes, or else makes the oldest that one, yet to be compressed.
-func (r *recentPages) find(given []byte, kind pageKind) (page *numberPage, found bool) {
-	at := slices.IndexFunc(r[:], func(p *numberPage) bool { return p != nil && p.pageKind == kind && bytes.Equal(p.given, given) })
+// It then takes the memory of the bytes, and leaves other memory in their place.
+func (r *recentPages) find(given *[]byte, kind pageKind) (page *numberPage, found bool) {
+	at := slices.IndexFunc(r[:], func(p *numberPage) bool { return p != nil && p.pageKind == kind && bytes.Equal(p.given, *given) })
 	found = at >= 0
 	if !found {
 		at = len(r) - 1
 		if r[at] == nil {
 			r[at] = &numberPage{}
 		}
-		r[at].given, r[at].pageKind = append(r[at].given[:0], given...), kind
+		r[at].given, r[at].pageKind, *given = *given, kind, r[at].given
 	}
 	page = r[at]
 	copy(r[1:], r[:at])
@@ -56,9 +57,9 @@ func (c *chunk) compressNumbers(s *scratch, b *block) *numberPage {
 	count, levels := c.numbers.count, len(s.plain)
 	s.plain = c.numbers.finish(s.plain)
 	kind := pageKind{c.numbers.method, c.typ == metric.Float, c.untilTrial == 0 && b.codec == format.Zstd}
-	page, found := s.recent.find(s.plain, kind)
+	page, found := s.recent.find(&s.plain, kind)
 	if !found {
-		page.method, page.plainSize, page.compressed = kind.givenMethod, len(s.plain), compress(page.compressed, s.plain, b.codec)
+		page.method, page.plainSize, page.compressed = kind.givenMethod, len(page.given), compress(page.compressed, page.given, b.codec)
 		if kind.trial {
 			c.tryOthers(s, b, page, levels, count)
 		}
@@ -96,7 +97,7 @@ func (c *chunk) tryOthers(s *scratch, b *block, page *numberPage, levels, count 
 				panic("parquetfile: a page that was just encoded does not decode")
 			}
 		}
-		s.plain = s.trial.encode(s.plain[:levels], m, s.values, starts)
+		s.plain = s.trial.encode(append(s.plain[:0], page.given[:levels]...), m, s.values, starts)
 		s.compressed = compress(s.compressed, s.plain, b.codec)
 		if len(s.compressed) < len(page.compressed) {
 			page.compressed, s.compressed = s.compressed, page.compressed

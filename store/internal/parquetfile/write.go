@@ -161,18 +161,23 @@ func (g *group) add(s *metric.Series, from, to int, begins bool) {
 	if len(g.keys) > 0 {
 		offsets.numbers.add(g.keys, begins)
 	}
+	g.addMetrics(s, from, to, begins)
+}
+
+func (g *group) addMetrics(s *metric.Series, from, to int, begins bool) {
+	// Most columns have no null, and share their flags, which need looking through only once.
+	var allKnown *bool
 	for i := range s.Columns {
 		c, v := &g.chunks[keyColumns+i], &s.Columns[i]
-		if c.typ != metric.Text {
-			c.addNumbers(v.Bits[from:to], v.Known[from:to], begins)
-			continue
-		}
-		for row := from; row < to; row++ {
-			if v.Known[row] {
-				c.addText(v.Texts[row], 1)
-			} else {
-				c.addText("", 1)
-			}
+		known := v.Known[from:to]
+		switch {
+		case c.typ == metric.Text:
+			c.addTexts(v, from, to)
+		case &known[0] == allKnown || known[0] && leadingRun(known) == len(known):
+			allKnown = &known[0]
+			c.addKnown(v.Bits[from:to], begins)
+		default:
+			c.addNumbers(v.Bits[from:to], known, begins)
 		}
 	}
 }
