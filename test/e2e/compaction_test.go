@@ -13,7 +13,8 @@ import (
 	"strobe/internal/testenv"
 )
 
-// The rows make many pages of short series, with each encoding and with jumps of 64 bits.
+// The rows make many pages of short series, with each encoding and with jumps of 64 bits. The columns of
+// bulk make the set large enough for two workers to share it.
 func TestOtherProgramsReadEachStageOfCompaction(t *testing.T) {
 	t.Parallel()
 	duckdb, python := testenv.Program(t, "duckdb"), cmp.Or(os.Getenv("STROBE_PYTHON"), "python3")
@@ -21,9 +22,10 @@ func TestOtherProgramsReadEachStageOfCompaction(t *testing.T) {
 		testenv.Missing(t, "pyarrow, in python3 or in the Python that STROBE_PYTHON names")
 	}
 	const nodes, ticks = 1500, 12
+	bulk := []string{"a", "b", "c", "d", "e", "f", "g", "h"}
 	dir, random := tempDir(t), rand.New(rand.NewPCG(1, 1))
 	var rows strings.Builder
-	rows.WriteString("time,node,total,noise,choice,ratio\n")
+	rows.WriteString("time,node,total,noise,choice,ratio," + strings.Join(bulk, ",") + "\n")
 	var sums [3]uint64
 	for node := range nodes {
 		total := random.Uint64N(1 << 44)
@@ -34,7 +36,11 @@ func TestOtherProgramsReadEachStageOfCompaction(t *testing.T) {
 				choice, sums[2] = fmt.Sprint(pick*1e11), sums[2]+pick*1e11
 			}
 			sums[0], sums[1] = sums[0]+total, sums[1]+noise
-			fmt.Fprintf(&rows, "2026-02-01T00:00:%02dZ,n%04d,%d,%d,%s,%d.5\n", tick+1, node, total, noise, choice, noise)
+			fmt.Fprintf(&rows, "2026-02-01T00:00:%02dZ,n%04d,%d,%d,%s,%d.5", tick+1, node, total, noise, choice, noise)
+			for range bulk {
+				fmt.Fprintf(&rows, ",%d", random.Uint64())
+			}
+			rows.WriteByte('\n')
 		}
 	}
 	write(t, dir, "rows.csv", rows.String())
@@ -52,10 +58,13 @@ print(*(int(sum(x for x in t[c].to_pylist() if x)) for c in sys.argv[2:]), sep="
 `
 	want := fmt.Sprintf("%d,%d,%d,%d", sums[0], sums[1], sums[2], sums[1]+nodes*ticks/2)
 	for _, step := range [][]string{{"import", "csv", "--set", "x", "--counters", "total", filepath.Join(dir, "rows.csv")}, {"store", "compact"}} {
-		strobe(t, append(step, "--data", store)...)
+		cmd := command("strobe", append(step, "--data", store)...)
+		cmd.Env = append(cmd.Environ(), "GOMAXPROCS=2")
+		start(t, cmd).expect(0)
 		equal(t, "DuckDB", sql("select sum(total), sum(noise), sum(choice), sum(ratio)::bigint from '"+store+"/parquet/x/*/*.parquet'"), want)
 		equal(t, "pyarrow", run(python, "-c", script, store+"/parquet/x", "total", "noise", "choice", "ratio"), want)
 	}
+	equal(t, "row groups", sql("select num_row_groups from parquet_file_metadata('"+store+"/parquet/x/*/*.parquet')"), "2")
 	equal(t, "roll-up in DuckDB", sql(`select round(sum(noise * "noise:count"))::bigint from '`+store+"/rollups/1h/x/*/*.parquet'"), fmt.Sprint(sums[1]))
 	equal(t, "roll-up in pyarrow", run(python, "-c", script, store+"/rollups/1m/x", "noise:count"), fmt.Sprint(nodes*ticks))
 
