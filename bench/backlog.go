@@ -114,8 +114,9 @@ func (b *bench) timeCompaction(c *harness.Cluster, allowed unix.CPUSet, cpus int
 
 // parquetWriter shows whether the store's own writer pays for its code.
 func (b *bench) parquetWriter() {
-	const ours, theirs = "strobe Mvalues/cpu-s", "library Mvalues/cpu-s"
-	figures := goBenchmark("./store/internal/parquetfile", "BenchmarkWriter", "10x", b.repeats, ours, theirs)
+	const ours, theirs, converted = "strobe Mvalues/cpu-s", "library Mvalues/cpu-s", "converted Mvalues/cpu-s"
+	figures := goBenchmark("./store/internal/parquetfile", "BenchmarkWriter", "10x", b.repeats, ours, theirs, converted)
 	b.add(ratio("Writing Parquet, values a CPU-second", "million", figures[ours], "parquet-go", figures[theirs], atLeast(1.3)))
-	b.add(ratio("The same, for each value", "B", figures["strobe bytes/value"], "parquet-go", figures["library bytes/value"], goal{}))
+	b.add(ratio("The same, if parquet-go is given its values ready-made", "million", figures[ours], "parquet-go", figures[converted], atLeast(1.3)))
+	b.add(ratio("The file, for each value", "B", figures["strobe bytes/value"], "parquet-go", figures["library bytes/value"], goal{}))
 }

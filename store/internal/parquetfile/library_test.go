@@ -94,7 +94,22 @@ func newLibraryWriter(out io.Writer, schema *metric.Schema) (w *parquet.Writer, 
 	return w, columns, leaves
 }
 
-// libraryValues returns some rows of a column, in the memory of values.
+// converter returns some rows of a column as the library takes them. It may use the memory of values.
+type converter func(values []parquet.Value, s *metric.Series, column, from, to int, leaf *parquet.LeafColumn) []parquet.Value
+
+// convertOnce returns a converter that does its work for the first file alone, and gives each later one the same values.
+func convertOnce(calls *int) converter {
+	var kept [][]parquet.Value
+	return func(_ []parquet.Value, s *metric.Series, column, from, to int, leaf *parquet.LeafColumn) []parquet.Value {
+		if *calls == len(kept) {
+			kept = append(kept, libraryValues(nil, s, column, from, to, leaf))
+		}
+		*calls++
+		return kept[*calls-1]
+	}
+}
+
+// libraryValues is the plain converter.
 func libraryValues(values []parquet.Value, s *metric.Series, column, from, to int, leaf *parquet.LeafColumn) []parquet.Value {
 	values = slices.Grow(values[:0], to-from)[:to-from]
 	defined, index := leaf.MaxDefinitionLevel, leaf.ColumnIndex
@@ -137,7 +152,7 @@ func libraryValues(values []parquet.Value, s *metric.Series, column, from, to in
 }
 
 // writeWithLibrary writes column by column, and breaks pages where ours does.
-func writeWithLibrary(tb testing.TB, dir disk.Dir, name string, all []*metric.Series) {
+func writeWithLibrary(tb testing.TB, dir disk.Dir, name string, all []*metric.Series, convert converter) {
 	check := func(err error) {
 		if err != nil {
 			tb.Fatal(err)
@@ -152,7 +167,7 @@ func writeWithLibrary(tb testing.TB, dir disk.Dir, name string, all []*metric.Se
 			to = min(s.Len(), from+blockRows-pending)
 			pending = (pending + to - from) % blockRows
 			for i, column := range columns {
-				values = libraryValues(values, s, i, from, to, &leaves[i])
+				values = convert(values, s, i, from, to, &leaves[i])
 				_, err := column.WriteRowValues(values)
 				if err == nil && pending == 0 {
 					err = column.Flush()
@@ -193,7 +208,17 @@ func BenchmarkWriter(b *testing.B) {
 	}
 	measure("strobe", func(b *testing.B, dir disk.Dir) string { return writeOurs(b, dir, 1, all).Name() })
 	measure("library", func(b *testing.B, dir disk.Dir) string {
-		writeWithLibrary(b, dir, "file", all)
+		writeWithLibrary(b, dir, "file", all, libraryValues)
+		return "file"
+	})
+	// Making the library's values takes longer than all that it does with them. Without that, its speed is a bound
+	// that no better conversion could pass.
+	calls := 0
+	convert := convertOnce(&calls)
+	writeWithLibrary(b, disk.OS(b.TempDir()), "file", all, convert)
+	measure("converted", func(b *testing.B, dir disk.Dir) string {
+		calls = 0
+		writeWithLibrary(b, dir, "file", all, convert)
 		return "file"
 	})
 }
