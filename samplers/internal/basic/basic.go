@@ -18,9 +18,9 @@ func isNumber(field []byte) bool {
 }
 
 // fromFile returns a Definition's New for one file under the root.
-func fromFile(path string, newParser func(*metric.Schema, source.Filter) source.Parser) func(source.Env) (source.Sampler, error) {
+func fromFile(open func(string) (*source.File, error), path string, newParser func(*metric.Schema, source.Filter) source.Parser) func(source.Env) (source.Sampler, error) {
 	return func(env source.Env) (source.Sampler, error) {
-		file, err := source.OpenTableFile(env.Path(path))
+		file, err := open(env.Path(path))
 		if err != nil {
 			return nil, err
 		}

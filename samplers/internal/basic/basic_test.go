@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -329,5 +330,36 @@ func BenchmarkCPUScaling(b *testing.B) {
 			benchmark(b, openAt(b, "cpu", sourcetest.Tree(b, values{"proc/stat": statFile(firstCPUs(cpus)...)})))
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*cpus), "ns/cpu")
 		})
+	}
+}
+
+// The kernel ends a read before a record that does not fit in its page. A disk with many partitions is such a record.
+func TestDiskstatsIsReadToItsEnd(t *testing.T) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	counters, err := source.OpenTableFile("/proc/thread-self/io")
+	if err != nil {
+		t.Skip("this kernel does not count reads:", err)
+	}
+	defer counters.Close()
+	reads := func() (count int) {
+		_, after, _ := strings.Cut(string(testenv.Must(counters.Read())), "syscr:")
+		testenv.Must(fmt.Sscan(after, &count))
+		return count
+	}
+	// Any short file of the kernel's will do, also on a host without disks.
+	root := t.TempDir()
+	testenv.Check(t, os.Mkdir(filepath.Join(root, "proc"), 0o755))
+	testenv.Check(t, os.Symlink("/proc/loadavg", filepath.Join(root, paths["diskstats"])))
+	file := testenv.Must(diskstats().Open(source.Env{Root: root})).(*source.FileSampler).File
+	defer file.Close()
+	var made int
+	for range 2 { // the first time, the buffers grow
+		before := reads()
+		testenv.Must(file.Read())
+		made = reads() - before - 1
+	}
+	if made != 2 {
+		t.Errorf("it took %d reads, and so none that found the end", made)
 	}
 }

@@ -53,7 +53,7 @@ func cpu() source.Definition {
 			source.Gauge("boot_time", "seconds", "When the node booted, since the Unix epoch; moves when the clock is stepped (`all` only)"),
 			source.Gauge("online", "cpus", "Logical CPUs that are online (`all` only)"),
 		},
-		New: fromFile("proc/stat", cpuParser),
+		New: fromFile(source.OpenTableFile, "proc/stat", cpuParser),
 	}
 }
 

@@ -36,7 +36,8 @@ func diskstats() source.Definition {
 			source.Counter("flush", "ops", "Cache flushes completed"),
 			source.Counter("flush_time", "us", "Time spent on cache flushes"),
 		},
-		New: fromFile("proc/diskstats", diskstatsParser),
+		// A disk and all its partitions are one record, so a read of any length may stop short of the end.
+		New: fromFile(source.OpenQuickFile, "proc/diskstats", diskstatsParser),
 	}
 }
 

@@ -20,7 +20,7 @@ func loadavg() source.Definition {
 			source.Gauge("total", "tasks", "Threads that exist"),
 			source.Gauge("last", "pid", "The process ID given out last"),
 		},
-		New: fromFile("proc/loadavg", loadavgParser),
+		New: fromFile(source.OpenTableFile, "proc/loadavg", loadavgParser),
 	}
 }
 

@@ -78,7 +78,7 @@ func meminfo() source.Definition {
 		Extra:       "Any other line becomes a gauge: its key in lower case with underscores, then `_bytes` or, if it has no unit, `_pages`.",
 		NeverBlocks: true,
 		Metrics:     keys.declare(meminfoHelp),
-		New:         fromFile("proc/meminfo", keys.newParser),
+		New:         fromFile(source.OpenTableFile, "proc/meminfo", keys.newParser),
 		Describe: func(name string) (metric.Metric, bool) {
 			stem, unit := source.CutUnit(name)
 			return source.Gauge(stem, unit, ""), unit == "bytes" || unit == "pages"

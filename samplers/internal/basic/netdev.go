@@ -32,7 +32,7 @@ func netdev() source.Definition {
 			source.Counter("tx_carrier", "errors", "Losses of carrier while sending"),
 			source.Counter("tx_compressed", "packets", "Compressed packets sent"),
 		},
-		New: fromFile("proc/net/dev", netdevParser),
+		New: fromFile(source.OpenTableFile, "proc/net/dev", netdevParser),
 	}
 }
 

@@ -44,7 +44,7 @@ func vmstat() source.Definition {
 			"The size of a page is `page_size_bytes` in the set `host`.",
 		NeverBlocks: true,
 		Metrics:     keys.declare(vmstatHelp),
-		New:         fromFile("proc/vmstat", keys.newParser),
+		New:         fromFile(source.OpenTableFile, "proc/vmstat", keys.newParser),
 		Describe: func(name string) (metric.Metric, bool) {
 			stem, _ := source.CutUnit(name)
 			for _, key := range []string{stem, name} {

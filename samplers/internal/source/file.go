@@ -20,7 +20,7 @@ const (
 	maxFileBytes = 256 << 20
 	// smallFileBytes is the most that sysfs and sysctl handlers print.
 	smallFileBytes = 4096
-	// maxRecordBytes is twice the longest line of /proc/diskstats or /proc/net/dev.
+	// maxRecordBytes is twice the longest line of /proc/net/dev.
 	maxRecordBytes = 1024
 
 	// ReadFlags has O_NONBLOCK, which keeps a FIFO with no writer from holding us in open.
@@ -77,6 +77,7 @@ func OpenQuickFile(path string) (*File, error) {
 
 // OpenTableFile is OpenQuickFile for a seq_file that the kernel prints all at once, or in records
 // of under maxRecordBytes. Most reads of it need no further one to find the end.
+// A record is all that one call of the file's show function prints, which may be many lines.
 func OpenTableFile(path string) (*File, error) {
 	f, err := OpenQuickFile(path)
 	if err == nil {
