@@ -46,6 +46,8 @@ func (o *options) Validate() error {
 
 // Definitions returns the samplers of this package.
 func Definitions() []source.Definition {
+	// No file system can be mounted before GPFS has loaded these.
+	lacksModules := source.WithoutModule("mmfs26", "mmfslinux")
 	def := source.Definition{
 		Name:        "gpfs",
 		Help:        "What applications ask of each GPFS (IBM Storage Scale) file system, from mmpmon's `fs_io_s`.",
@@ -53,10 +55,7 @@ func Definitions() []source.Definition {
 		MinInterval: time.Second,
 		Options:     func() any { return &options{} },
 		New:         open,
-		Lacking: func(env source.Env) bool {
-			// No file system can be mounted before GPFS has loaded these modules.
-			return env.Options.(*options).Command == nil && env.HasNone("sys/module/mmfs26", "sys/module/mmfslinux")
-		},
+		Lacking:     func(env source.Env) bool { return env.Options.(*options).Command == nil && lacksModules(env) },
 	}
 	for _, c := range counters {
 		def.Metrics = append(def.Metrics, c.metric)

@@ -57,7 +57,7 @@ func amdGPU() source.Definition {
 		MinInterval: time.Second,
 		Options:     func() any { return &amdOptions{} },
 		New:         openAMD,
-		Lacking:     source.Without("sys/module/amdgpu"),
+		Lacking:     source.WithoutModule("amdgpu"),
 	}
 }
 

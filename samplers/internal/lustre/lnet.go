@@ -38,7 +38,7 @@ func lnet() source.Definition {
 			source.Counter("dropped", "bytes", "Bytes dropped"),
 		},
 		New:     openLNet,
-		Lacking: source.Without("sys/module/lnet"),
+		Lacking: source.WithoutModule("lnet"),
 	}
 }
 

@@ -22,7 +22,7 @@ func nfs() source.Definition {
 		Metrics:     layout.metrics,
 		MinInterval: time.Second,
 		New:         func(env source.Env) (source.Sampler, error) { return openNFS(env, layout) },
-		Lacking:     source.Without("sys/module/nfs"),
+		Lacking:     source.WithoutModule("nfs"),
 	}
 }
 

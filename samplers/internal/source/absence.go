@@ -12,6 +12,17 @@ func Without(paths ...string) func(Env) bool {
 	return func(env Env) bool { return env.HasNone(paths...) }
 }
 
+// WithoutModule is Without for a source that needs one of these kernel modules.
+// It knows nothing where modules are not shown, as under a root that has only proc.
+func WithoutModule(names ...string) func(Env) bool {
+	const modules = "sys/module/"
+	var paths []string
+	for _, name := range names {
+		paths = append(paths, modules+name)
+	}
+	return func(env Env) bool { return env.HasNone(paths...) && !env.HasNone(modules) }
+}
+
 // HasNone reports whether the kernel has none of some paths in its proc and sys. Asking
 // never waits, so it bypasses the Go scheduler, which would otherwise wake its monitor thread.
 func (e Env) HasNone(paths ...string) bool {
