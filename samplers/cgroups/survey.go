@@ -28,6 +28,8 @@ const (
 	fastRiseBytes = 8 << 20
 	// Version 1 has a new task join the cgroups of one controller after another, which takes less than this.
 	membersSettle = 5 * time.Second
+	// The Meter watches the cgroups of one controller, so a move among those of another shows only in a search.
+	longestWithoutSearch = 30 * time.Second
 )
 
 // ErrIODenied says why jobs have no read_bytes and write_bytes.
@@ -291,7 +293,8 @@ func (s *surveyor) knowsAllProcesses() bool {
 		}
 	}
 	agrees := own <= s.members.count && s.members.count <= all
-	return agrees && time.Since(s.counted) < firstFollowUp && s.listed.Sub(s.changed) > membersSettle
+	isRecent := time.Since(s.counted) < firstFollowUp && time.Since(s.listed) < longestWithoutSearch
+	return agrees && isRecent && s.listed.Sub(s.changed) > membersSettle
 }
 
 // listAll searches the cgroups for processes.

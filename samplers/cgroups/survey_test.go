@@ -2,6 +2,7 @@ package cgroups
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -90,6 +91,29 @@ func TestCgroupsAreSearchedOnlyAfterTheirProcessesChange(t *testing.T) {
 		testenv.Check(t, os.WriteFile(filepath.Join(tree.Root(), members), []byte("2\n4\n"), 0o644))
 		for _, search := range []bool{true, true, true, false} {
 			look(search, "[2 4]")
+		}
+	})
+}
+
+func TestProcessThatJoinsOnlyOneControllerIsFound(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const step = "/slurm/uid_1000/job_7/step_0/cgroup.procs"
+		files := writers(2)
+		maps.DeleteFunc(files, func(path, _ string) bool { return strings.HasPrefix(path, "sys/") })
+		files["sys/fs/cgroup/freezer"+step], files["sys/fs/cgroup/memory"+step] = "2\n", "2\n"
+		tree := newTree(t, files)
+		meter, reader := tree.Scan(nil).Jobs[0].NewMeter(), tree.NewReader()
+		lookFor := func(seconds int) (live []*procs.Process) {
+			for range seconds {
+				time.Sleep(time.Second)
+				live, _ = meter.Look(reader)
+			}
+			return live
+		}
+		before := len(lookFor(10))
+		testenv.Check(t, os.WriteFile(filepath.Join(tree.base, "memory", step), []byte("2\n3\n"), 0o644))
+		if after := len(lookFor(30)); before != 1 || after != 2 {
+			t.Errorf("it had %d processes, and then %d", before, after)
 		}
 	})
 }
