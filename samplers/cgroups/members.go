@@ -5,10 +5,9 @@ import (
 	"hash/maphash"
 
 	"golang.org/x/sys/unix"
-)
 
-// maxKeptDirs bounds the descriptors that one job's directories can take.
-const maxKeptDirs = 256
+	"strobe/samplers/internal/source"
+)
 
 var digestSeed = maphash.MakeSeed()
 
@@ -96,7 +95,7 @@ func (l *memberLister) search(r *Reader, parent int, name []byte, depth int, ofD
 			}
 		})
 	}
-	l.keeping = l.keeping && links == dir.links && len(l.kept) < maxKeptDirs
+	l.keeping = l.keeping && links == dir.links && source.JobAllowance().Take()
 	if l.keeping {
 		l.kept = append(l.kept, dir)
 	} else {
@@ -130,6 +129,7 @@ func (d memberDir) addTo(members *membership, r *Reader) bool {
 func (l *memberLister) close() {
 	for _, dir := range l.kept {
 		unix.Close(dir.fd)
+		source.JobAllowance().Return()
 	}
 	l.kept = l.kept[:0]
 }

@@ -8,9 +8,6 @@ import (
 	"strobe/samplers/internal/source"
 )
 
-// maxKeptFiles bounds the descriptors that one job can take. Each also holds a page of the kernel's memory.
-const maxKeptFiles = 512
-
 // keptFile is a file of a process that stays open, since opening it costs more than reading it.
 // It stays that process's: once that has been reaped, a read fails, whoever has its ID then.
 type keptFile struct {
@@ -18,29 +15,30 @@ type keptFile struct {
 	isOpen bool
 }
 
-// filesToKeep returns 0 for a copy of /proc, whose files may be replaced.
-func filesToKeep(proc string) int {
+// allowanceFor returns nil for a copy of /proc, whose files may be replaced.
+func allowanceFor(proc string) *source.Allowance {
 	var fs unix.Statfs_t
 	if unix.Statfs(proc, &fs) != nil || fs.Type != unix.PROC_SUPER_MAGIC {
-		return 0
+		return nil
 	}
-	return maxKeptFiles
+	return source.JobAllowance()
 }
 
 // reread is readFile for a file that is read again and again.
 func (s *Survey) reread(file *keptFile, pid int, name string) ([]byte, error) {
-	if !file.isOpen && s.spareFiles == 0 {
-		return s.readFile(pid, name)
+	if file.isOpen {
+		return s.read(file.fd)
 	}
-	if !file.isOpen {
-		fd, err := s.open(pid, name)
-		if err != nil {
-			return nil, err
-		}
+	fd, err := s.open(pid, name)
+	if err != nil {
+		return nil, err
+	}
+	if s.allowance.Take() {
 		*file = keptFile{fd, true}
-		s.spareFiles--
+	} else {
+		defer unix.Close(fd)
 	}
-	return s.read(file.fd)
+	return s.read(fd)
 }
 
 // readFile returns what is good until the next call.
@@ -71,7 +69,7 @@ func (s *Survey) closeFiles(p *Process) {
 		if file.isOpen {
 			unix.Close(file.fd)
 			file.isOpen = false
-			s.spareFiles++
+			s.allowance.Return()
 		}
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"strobe/samplers/internal/source"
 )
 
 // NoTask is the Task of a process that is in no task's cgroup.
@@ -54,14 +56,13 @@ type Survey struct {
 	// highest and highestMapped are the greatest VmHWM so far, and the part of it that was files.
 	highest, highestMapped uint64
 	path, buffer           []byte
-	// spareFiles is how many more may stay open.
-	spareFiles int
+	allowance              *source.Allowance
 }
 
 // NewSurvey returns a Survey of no processes yet, under a directory such as /proc.
 func NewSurvey(proc string) *Survey {
 	// The longest of the files, status, has up to 3 kB with the CPU masks of a large node.
-	return &Survey{proc: proc, byPID: map[int]*Process{}, buffer: make([]byte, 4096), spareFiles: filesToKeep(proc)}
+	return &Survey{proc: proc, byPID: map[int]*Process{}, buffer: make([]byte, 4096), allowance: allowanceFor(proc)}
 }
 
 // Add says that a process is the job's.

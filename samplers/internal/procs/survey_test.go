@@ -6,9 +6,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	"strobe/internal/testenv"
+	"strobe/samplers/internal/source"
 )
 
 // fake is a process, with sizes in KiB. Its start follows its ID unless it is given.
@@ -43,6 +45,40 @@ func show(t *testing.T, s *Survey, all fakes) Marks {
 	return s.Read(true)
 }
 
+func openStatFiles() (count int) {
+	for _, link := range testenv.Must(filepath.Glob("/proc/self/fd/*")) {
+		if target, _ := os.Readlink(link); strings.HasPrefix(filepath.Base(target), "stat") {
+			count++
+		}
+	}
+	return count
+}
+
+func TestJobsShareOneAllowanceOfOpenFiles(t *testing.T) {
+	if NewSurvey("/proc").allowance != source.JobAllowance() {
+		t.Error("a job has an allowance of its own")
+	}
+	allowance := source.NewAllowance(3)
+	for range 2 { // the second time, all have been returned
+		var jobs []*Survey
+		for range 10 {
+			s := NewSurvey("/proc")
+			s.allowance, jobs = allowance, append(jobs, s)
+			s.Add(os.Getpid(), "", NoTask)
+			s.Read(false)
+			if len(s.Live()) != 1 {
+				t.Errorf("job %d has lost its process", len(jobs))
+			}
+		}
+		if open := openStatFiles(); open != 3 {
+			t.Errorf("%d files are open", open)
+		}
+		for _, s := range jobs {
+			s.Close()
+		}
+	}
+}
+
 func TestFilesStayOpenOnlyWhileTheirProcessLives(t *testing.T) {
 	child := exec.Command("sleep", "60")
 	testenv.Check(t, child.Start())
@@ -51,8 +87,8 @@ func TestFilesStayOpenOnlyWhileTheirProcessLives(t *testing.T) {
 	s.Add(os.Getpid(), "", NoTask)
 	expect := func(processes, files int) {
 		t.Helper()
-		if len(s.Live()) != processes || maxKeptFiles-s.spareFiles != files {
-			t.Errorf("%d processes have %d files open", len(s.Live()), maxKeptFiles-s.spareFiles)
+		if open := openStatFiles(); len(s.Live()) != processes || open != files {
+			t.Errorf("%d processes have %d files open", len(s.Live()), open)
 		}
 	}
 	s.Read(false)
