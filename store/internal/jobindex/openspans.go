@@ -24,17 +24,26 @@ func compareRunning(a, b *metric.Span) int {
 
 // SortRunning returns spans by job, day, step and node. They are the same slice if it is in that order.
 func SortRunning(spans []metric.Span) []metric.Span {
-	// Spans are large, so they are moved once.
-	order := make([]*metric.Span, len(spans))
-	for i := range spans {
-		order[i] = &spans[i]
-	}
+	order := pointersTo(spans)
 	if slices.IsSortedFunc(order, compareRunning) {
 		return spans
 	}
-	slices.SortStableFunc(order, compareRunning)
+	return sortedCopy(order)
+}
+
+// pointersTo is for sorting and filtering spans, which are too large to be moved more than once.
+func pointersTo(spans []metric.Span) []*metric.Span {
+	pointers := make([]*metric.Span, len(spans))
+	for i := range spans {
+		pointers[i] = &spans[i]
+	}
+	return pointers
+}
+
+func sortedCopy(spans []*metric.Span) []metric.Span {
+	slices.SortStableFunc(spans, compareRunning)
 	sorted := make([]metric.Span, len(spans))
-	for i, span := range order {
+	for i, span := range spans {
 		sorted[i] = *span
 	}
 	return sorted
@@ -62,33 +71,29 @@ func (r Running) With(reports []metric.Span) Running {
 	if len(reports) == 0 {
 		return r
 	}
-	last, touched := make(map[metric.SpanKey]int, len(reports)), map[string][]int{}
+	touched := map[string][]*metric.Span{}
 	for i := range reports {
-		last[reports[i].Key()] = i
-		touched[reports[i].Job] = append(touched[reports[i].Job], i)
+		touched[reports[i].Job] = append(touched[reports[i].Job], &reports[i])
 	}
 	next := Running{byJob: make(map[string][]metric.Span, len(r.byJob))}
 	maps.Copy(next.byJob, r.byJob)
 	for job, ofJob := range touched {
-		var open []metric.Span
-		for i := range r.byJob[job] {
-			span := &r.byJob[job][i]
-			if _, replaced := last[span.Key()]; !replaced {
-				open = append(open, *span)
-			}
-		}
-		for _, i := range ofJob {
-			if reports[i].Open && last[reports[i].Key()] == i {
-				open = append(open, reports[i])
-			}
-		}
-		if len(open) > 0 {
-			next.byJob[job] = SortRunning(open)
+		if open := stillOpen(append(pointersTo(r.byJob[job]), ofJob...)); len(open) > 0 {
+			next.byJob[job] = sortedCopy(open)
 		} else {
 			delete(next.byJob, job)
 		}
 	}
 	return next
+}
+
+// stillOpen keeps those reports that are the last of their span, and have it open.
+func stillOpen(reports []*metric.Span) []*metric.Span {
+	last := make(map[metric.SpanKey]*metric.Span, len(reports))
+	for _, span := range reports {
+		last[span.Key()] = span
+	}
+	return slices.DeleteFunc(reports, func(span *metric.Span) bool { return !span.Open || last[span.Key()] != span })
 }
 
 // SetRunning adds open spans, for an index that is only read. Each reaches to its node's last tick.

@@ -19,7 +19,7 @@ import (
 	"strobe/metric"
 )
 
-const directoryVersion = 2
+const directoryVersion = 3
 
 // DirectoryName returns the path of a segment's directory within the store.
 func DirectoryName(segment uint64) string { return fmt.Sprintf("journal/%010d.dir", segment) }
@@ -45,7 +45,8 @@ func (s *Segment) Directory(spare []byte) []byte {
 	for id, schema := range s.Schemas {
 		out, schemaIDs[schema] = rowcodec.AppendBytes(out, rowcodec.AppendSchema(nil, schema)), uint64(id)
 	}
-	out = appendNumbers(appendExtents(appendExtents(out, s.accounting), s.jobs), uint64(len(s.index.nodes)))
+	out = appendExtents(appendExtents(out, s.accounting), s.jobs)
+	out = appendNumbers(out, uint64(s.skippedSpans+len(s.Spans)), uint64(len(s.index.nodes)))
 	for _, n := range s.index.nodes {
 		out = appendExtents(rowcodec.AppendBytes(out, n.name), n.tables)
 	}
@@ -125,14 +126,16 @@ func (s *Segment) restore(directory []byte) error {
 		s.parseItem(itemSchema, &r)
 	}
 	s.accounting, s.jobs = parseExtents(&r), parseExtents(&r)
+	s.skippedSpans = r.Count("the number of spans", int(s.Size))
 	s.restoreNodes(&r)
 	s.restoreStreams(&r)
 	s.restorePositions(&r)
 	if r.Err() != nil {
 		return r.Err()
 	}
-	skipped, jobs := &Segment{file: s.file, Size: s.Size}, s.jobs
+	skipped, jobs, spans := &Segment{file: s.file, Size: s.Size}, s.jobs, s.skippedSpans
 	s.skippedJobs = sync.OnceValues(func() (*Segment, error) {
+		skipped.Spans = make([]metric.Span, 0, spans)
 		err := skipped.readItems(jobs)
 		if err != nil {
 			skipped.file.suspect.Store(true)
@@ -226,7 +229,11 @@ func (s *Segment) WithSkippedJobs() ([]*Segment, error) {
 
 // readItems parses some that are not tables.
 func (s *Segment) readItems(list extents) error {
-	var items []byte
+	size := 0
+	for _, more := range list.each {
+		size += int(more)
+	}
+	items := make([]byte, 0, size)
 	err := new(extentReader).read(s.file, []extents{list}, func(_ placed, more []byte) { items = append(items, more...) })
 	if err != nil {
 		return err

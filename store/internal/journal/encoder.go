@@ -139,9 +139,6 @@ func (e *Encoder) declare(key streamKey) {
 	e.appendNumbers(uint64(schema), uint64(key.interval.Microseconds()), uint64(key.day))
 }
 
-// AddSpan adds a valid span.
-func (e *Encoder) AddSpan(span metric.Span) { e.addJSON(itemSpan, span) }
-
 // AddAccounting adds a valid record of the scheduler's.
 func (e *Encoder) AddAccounting(a metric.Accounting) { e.addJSON(itemAccounting, a) }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"strobe/internal/rowcodec"
@@ -14,7 +15,7 @@ import (
 func (s *Segment) parseItem(item byte, r *rowcodec.Reader) {
 	switch item {
 	case itemSchema:
-		schema, err := s.cache.Parse(r.Bytes())
+		schema, err := s.schemaCache.Parse(r.Bytes())
 		r.Fail(err)
 		if r.Err() == nil {
 			s.Schemas = append(s.Schemas, schema)
@@ -30,6 +31,8 @@ func (s *Segment) parseItem(item byte, r *rowcodec.Reader) {
 		}
 	case itemSpan:
 		s.Spans = append(s.Spans, parseValid[metric.Span](r))
+	case itemSpanInParts:
+		s.Spans = append(s.Spans, s.spanCache.parse(r))
 	case itemAccounting:
 		s.Accounting = append(s.Accounting, parseValid[metric.Accounting](r))
 	case itemScored:
@@ -156,6 +159,9 @@ func (s *Segment) parseProducer(p *producer, owner *node, r *rowcodec.Reader) {
 
 func (s *Segment) addPosition(from *producer, p Position) {
 	if at := from.node.position; at >= 0 && s.Positions[at].Epoch == p.Epoch {
+		if s.positionsShared {
+			s.Positions, s.positionsShared = slices.Clone(s.Positions), false
+		}
 		s.Positions[at], s.positionOwners[at] = p, from
 		return
 	}

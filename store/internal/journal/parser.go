@@ -36,12 +36,17 @@ type Segment struct {
 	skippedJobs func() (*Segment, error)
 
 	// A snapshot lacks the rest, which is for parsing on and for the directory.
-	cache     rowcodec.SchemaCache
-	producers []*producer
+	schemaCache rowcodec.SchemaCache
+	spanCache   spanCache
+	producers   []*producer
 	// positionOwners has the producer of each of Positions.
 	positionOwners []*producer
+	// positionsShared is set while a snapshot has the same Positions, which must then be copied before one is replaced.
+	positionsShared bool
 	// accounting are the items of Accounting, and jobs those of Spans and Scored.
 	accounting, jobs extents
+	// skippedSpans is how many Resume has passed over.
+	skippedSpans int
 	// fed are the streams that Feed gives out.
 	fed []*Stream
 	// lastRecord is the offset of the last that was parsed, and lastSum its checksum.
@@ -85,9 +90,10 @@ func (s *Segment) HasLastRecordIn(file io.ReaderAt) bool {
 
 // Snapshot returns the segment as it is, for readers that must not see it grow.
 func (s *Segment) Snapshot() *Segment {
+	s.positionsShared = true
 	return &Segment{
 		Schemas: slices.Clip(s.Schemas), Spans: slices.Clip(s.Spans), Accounting: slices.Clip(s.Accounting), Scored: slices.Clip(s.Scored),
-		Positions: slices.Clone(s.Positions), MergeStates: slices.Clip(s.MergeStates), Size: s.Size,
+		Positions: slices.Clip(s.Positions), MergeStates: slices.Clip(s.MergeStates), Size: s.Size,
 		file: s.file, index: s.index, streamCount: s.streamCount, skippedJobs: s.skippedJobs,
 	}
 }
@@ -203,7 +209,7 @@ func (s *Segment) indexItem(r *rowcodec.Reader) *extents {
 		switch item {
 		case itemAccounting:
 			return &s.accounting
-		case itemSpan, itemScored, itemScoredInParts:
+		case itemSpan, itemSpanInParts, itemScored, itemScoredInParts:
 			return &s.jobs
 		}
 		return nil

@@ -42,6 +42,7 @@ const (
 	itemTicks
 	itemBuffer
 	itemScoredInParts
+	itemSpanInParts
 )
 
 // Position is how much of an epoch the store has.

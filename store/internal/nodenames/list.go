@@ -37,7 +37,7 @@ func (n *Names) List() (list []Listed) {
 
 // Reporting returns the nodes that have rows and are not retired, sorted.
 func (n *Names) Reporting() []string {
-	nodes := slices.Clone(n.sortedNames().nodes)
+	nodes := slices.Clone(listOf(n.sortedNodes))
 	if len(n.facts.Retired) == 0 {
 		return nodes
 	}

@@ -28,31 +28,29 @@ type Names struct {
 	// suspended are the renames that are not applied, since both names have had rows at once.
 	suspended []Rename
 	contested map[string]metric.Period
-	// sorted is nil in the zero value. Most queries ask for these lists, and share the Names.
-	sorted func() sortedNames
+	// These are nil in the zero value. Many queries ask for the lists, and share the Names.
+	sortedNodes, sortedOfScheduler func() []string
 }
 
-type sortedNames struct {
-	// nodes are those that have a sender, retired or not.
-	nodes       []string
-	ofScheduler []string
-}
-
-func (n *Names) sortNames() (sorted sortedNames) {
+// sortNodes returns those that have a sender, retired or not.
+func (n *Names) sortNodes() (sorted []string) {
 	for _, owner := range n.owners(slices.Collect(maps.Keys(n.facts.Senders))) {
-		sorted.nodes = append(sorted.nodes, owner.name)
+		sorted = append(sorted, owner.name)
 	}
-	sorted.ofScheduler = slices.AppendSeq(slices.Collect(maps.Keys(n.facts.Scheduled)), maps.Keys(n.claimants))
-	slices.Sort(sorted.ofScheduler)
-	sorted.ofScheduler = slices.Compact(sorted.ofScheduler)
 	return sorted
 }
 
-func (n *Names) sortedNames() sortedNames {
-	if n.sorted == nil {
-		return sortedNames{}
+func (n *Names) sortOfScheduler() []string {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(n.facts.Scheduled)), maps.Keys(n.claimants))
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func listOf(sorted func() []string) []string {
+	if sorted == nil {
+		return nil
 	}
-	return n.sorted()
+	return sorted()
 }
 
 // node is one machine, under all its names.
@@ -87,7 +85,7 @@ func Resolve(facts Facts) *Names {
 			n.claimants[claim.Name] = append(n.claimants[claim.Name], sender)
 		}
 	}
-	n.sorted = sync.OnceValue(n.sortNames)
+	n.sortedNodes, n.sortedOfScheduler = sync.OnceValue(n.sortNodes), sync.OnceValue(n.sortOfScheduler)
 	return n
 }
 

@@ -157,7 +157,7 @@ func (n *Names) successor(nodes []*node, at metric.Time) []*node {
 }
 
 // schedulerNames returns the names that the scheduler has used or nodes have claimed, sorted. The caller must not change them.
-func (n *Names) schedulerNames() []string { return n.sortedNames().ofScheduler }
+func (n *Names) schedulerNames() []string { return listOf(n.sortedOfScheduler) }
 
 // claimTimes returns times at which a name has each meaning that claims have given it, the present last.
 func (n *Names) claimTimes(name string) (times []metric.Time) {
