@@ -17,6 +17,9 @@ import (
 func (l Service) scoreCut(ctx context.Context, listed []*store.Run, period metric.Period, damage *query.Damage) []*score.Digest {
 	// A task holds the stored reports of its runs. Scoring a wide run uses all CPUs by itself, and holds rows for each.
 	const runsPerTask, mostTasksAtOnce = 64, 4
+	if len(listed) == 0 {
+		return nil
+	}
 	digests, errs := make([]*score.Digest, len(listed)), make([]error, len(listed))
 	var tasks []parallel.Task
 	for first := 0; first < len(listed); first += runsPerTask {

@@ -272,16 +272,24 @@ func TestManyCutRunsAddUpAsEachDoesAlone(t *testing.T) {
 	h := &history{t: t, random: rand.New(rand.NewPCG(2, 1)), dir: t.TempDir()}
 	for i := range jobs {
 		a := h.newRecord()
-		a.Job, a.Account, a.Start, a.End = strconv.Itoa(i), strconv.Itoa(i), historyStart.Add(time.Duration(i)*time.Second), historyStart.Add(time.Hour)
+		a.Job, a.Account, a.Start, a.End = strconv.Itoa(100+i), strconv.Itoa(100+i), historyStart.Add(time.Duration(i)*time.Second), historyStart.Add(time.Hour)
+		a.Partition = "all"
+		if i%3 == 0 {
+			a.End = a.Start.Add(time.Minute) // which is not cut
+		}
 		h.records = append(h.records, a)
 	}
 	h.write(store.DefaultConfig(h.dir), func(w *store.Writer) { h.appendJobs(w, h.records) })
 	h.score()
 	h.tabulate()
 	reader := testenv.Must(store.OpenReader(h.dir))
-	q := query.SummaryQuery{JobQuery: store.JobQuery{From: historyStart.Add(20 * time.Minute)}, By: "account"}
+	q := query.SummaryQuery{JobQuery: store.JobQuery{To: historyStart.Add(20 * time.Minute)}, By: "account", Sort: "account"}
 	all, withEnergy := testenv.Must(local.Service{View: reader}.Summary(t.Context(), q)), 0
+	var nodeHours float64
 	for _, row := range all.Rows {
+		if row.NodeHours != nil {
+			nodeHours += *row.NodeHours
+		}
 		q.Job = *row.Key
 		alone := testenv.Must(local.Service{View: logOnly{reader}}.Summary(t.Context(), q))
 		if diff := cmp.Diff(alone.Rows, []query.SummaryRow{row}); diff != "" {
@@ -293,6 +301,11 @@ func TestManyCutRunsAddUpAsEachDoesAlone(t *testing.T) {
 	}
 	if len(all.Rows) != jobs || withEnergy < jobs/5 {
 		t.Errorf("there are %d jobs, and %d have a share of their energy", len(all.Rows), withEnergy)
+	}
+	// The last digits are those of adding up in the order of starts.
+	q.Job, q.By, q.Sort = "", "partition", ""
+	if total := *testenv.Must(local.Service{View: reader}.Summary(t.Context(), q)).Rows[0].NodeHours; total != nodeHours {
+		t.Errorf("the total is %v node-hours, not %v", total, nodeHours)
 	}
 }
 

@@ -46,19 +46,7 @@ func (l Service) Summary(ctx context.Context, q query.SummaryQuery) (query.Summa
 			return row.Job.Start < from || row.Job.End > to || math.IsNaN(row.Figures[len(termNames)])
 		},
 	}
-	period := metric.Period{From: from, To: to}
-	// These wait to be scored together.
-	var unscored, cut []*store.Run
-	addScored := func(runs []*store.Run, digests []*score.Digest) {
-		for i, run := range runs {
-			groups[by.keyOf(&run.Job)].add(new(termsOf(&run.Job, period, digests[i])))
-		}
-	}
-	addWaiting := func() {
-		addScored(cut, l.scoreCut(ctx, cut, period, &damage))
-		addScored(unscored, l.scoreListed(ctx, unscored, true, &damage))
-		unscored, cut = nil, nil
-	}
+	sums := &summing{Service: l, period: metric.Period{From: from, To: to}, damage: &damage}
 	for row, err := range store.RunRows(ctx, l.View, q.JobQuery, columns) {
 		if err != nil {
 			return query.Summary{}, err
@@ -75,25 +63,85 @@ func (l Service) Summary(ctx context.Context, q query.SummaryQuery) (query.Summa
 			group = &totals{}
 			groups[key] = group
 		}
-		if row.Run == nil {
-			group.add((*terms)(row.Figures))
-			continue
-		}
-		if job.Start < from || job.End > to {
-			cut = append(cut, new(*row.Run))
-		} else if scores := parseDigest(storedscore.Listed(row.Run)); scores != nil {
-			group.add(new(termsOf(job, period, scores)))
-		} else {
-			unscored = append(unscored, new(*row.Run))
-		}
-		if len(unscored)+len(cut) == unscoredAtOnce {
-			addWaiting()
-		}
+		sums.add(ctx, group, row)
 	}
-	addWaiting()
+	sums.addWaiting(ctx)
 	rows := make([]query.SummaryRow, 0, len(groups))
 	for key, group := range groups {
 		rows = append(rows, group.row(key))
 	}
 	return query.Summary{Rows: q.Arrange(rows), Total: len(rows), Damage: damage}, ctx.Err()
+}
+
+// summing adds runs to their groups in the order given, on which the last digits of sums depend. Runs that must be scored are scored together.
+type summing struct {
+	Service
+	period metric.Period
+	damage *query.Damage
+	// waiting are the runs from the first that must be scored.
+	waiting []waitingTerms
+}
+
+type waitingTerms struct {
+	group *totals
+	terms terms
+	// run is set if it must be scored to give its terms.
+	run *store.Run
+}
+
+func (s *summing) cuts(job *metric.Job) bool {
+	return job.Start < s.period.From || job.End > s.period.To
+}
+
+func (s *summing) add(ctx context.Context, group *totals, row *store.RunRow) {
+	if row.Run == nil && len(s.waiting) == 0 {
+		group.add((*terms)(row.Figures))
+		return
+	}
+	w := waitingTerms{group: group}
+	if row.Run == nil {
+		w.terms = terms(row.Figures)
+	} else if scores := s.storedDigest(row.Run); scores != nil {
+		w.terms = termsOf(row.Job, s.period, scores)
+	} else {
+		w.run = new(*row.Run)
+	}
+	s.waiting = append(s.waiting, w)
+	if s.waiting[0].run == nil || len(s.waiting) == unscoredAtOnce {
+		s.addWaiting(ctx)
+	}
+}
+
+// storedDigest returns nil unless there is one that stands for the run's time in the period.
+func (s *summing) storedDigest(run *store.Run) *score.Digest {
+	if s.cuts(&run.Job) {
+		return nil
+	}
+	return parseDigest(storedscore.Listed(run))
+}
+
+func (s *summing) addWaiting(ctx context.Context) {
+	var cut, whole []*store.Run
+	for i := range s.waiting {
+		switch run := s.waiting[i].run; {
+		case run == nil:
+		case s.cuts(&run.Job):
+			cut = append(cut, run)
+		default:
+			whole = append(whole, run)
+		}
+	}
+	ofCut, ofWhole := s.scoreCut(ctx, cut, s.period, s.damage), s.scoreListed(ctx, whole, true, s.damage)
+	for i := range s.waiting {
+		w := &s.waiting[i]
+		switch {
+		case w.run == nil:
+		case s.cuts(&w.run.Job):
+			w.terms, ofCut = termsOf(&w.run.Job, s.period, ofCut[0]), ofCut[1:]
+		default:
+			w.terms, ofWhole = termsOf(&w.run.Job, s.period, ofWhole[0]), ofWhole[1:]
+		}
+		w.group.add(&w.terms)
+	}
+	s.waiting = s.waiting[:0]
 }
