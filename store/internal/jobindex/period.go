@@ -37,6 +37,13 @@ func (f filter) keeps(e entry) bool {
 	return len(f.nodes) == 0 || i < len(f.nodes) && f.nodes[i] <= e.highNode
 }
 
+func (f filter) reachesEdge(e entry) bool { return e.from <= f.from || e.to >= f.to }
+
+func (f filter) hasNode(node string) bool {
+	_, found := slices.BinarySearch(f.nodes, nodeNumber(node))
+	return found
+}
+
 // days returns the first day of a period, and the later ones that have records.
 func (x *Index) days(from, to metric.Time) iter.Seq[journal.Day] {
 	return func(yield func(journal.Day) bool) {
@@ -59,19 +66,23 @@ func (x *Index) onDay(day journal.Day, f filter) []entry {
 // only those that held one of them. It stops early if ctx ends.
 func (x *Index) During(ctx context.Context, from, to metric.Time, nodes []string) iter.Seq[Run] {
 	nodes = slices.Sorted(slices.Values(nodes))
-	numbers := newFilter(from, to, x.Names.Spellings(nodes)).nodes
+	f := newFilter(from, to, x.Names.Spellings(nodes))
 	return func(yield func(Run) bool) {
-		for w := range x.windows(from, to) {
+		windows := x.windows(from, to)
+		if w, isFew := x.windowOfNodes(ctx, from, to, f); isFew {
+			windows = slices.Values([]window{w})
+		}
+		for w := range windows {
 			if ctx.Err() != nil {
 				return
 			}
 			records := x.readWindow(w)
 			if len(nodes) > 0 {
-				keepJobsOn(records, numbers)
+				keepJobsOn(records, f)
 			}
 			for _, run := range x.merge(changesOf(records)) {
 				// Each run is given in the window where it starts, or else in the first.
-				due := run.Start <= w.to && (run.Start >= w.from || w.from == from && (run.End >= from || run.Running))
+				due := run.Start <= w.to && (run.Start >= w.from || w.from == from && (run.End >= from || x.mayRunAt(&run, from)))
 				if due && (len(nodes) == 0 || run.holdsAny(nodes)) && !yield(run) {
 					return
 				}
@@ -80,10 +91,54 @@ func (x *Index) During(ctx context.Context, from, to metric.Time, nodes []string
 	}
 }
 
-// window is a period within a day, and that day's entries.
+// mayRunAt tells a run that may still be running at a time from one of which nothing has been heard since long before.
+// That one is met where a later job has the same ID.
+func (x *Index) mayRunAt(run *Run, at metric.Time) bool {
+	hasRecord := func(name string) bool { return len(x.under(nameKey(name), newFilter(at, at, nil).keeps)) > 0 }
+	return run.Running && (hasRecord(run.ID) || slices.ContainsFunc(run.Aliases, hasRecord))
+}
+
+// window is a period, and entries among which are those of its records.
 type window struct {
 	from, to metric.Time
 	entries  []entry
+	// onlyFor, if set, means that the entries are only enough to find the runs on the nodes of this filter.
+	onlyFor *filter
+}
+
+// windowOfNodes returns one window for a whole period, if few of its records are on the filter's nodes. It also has all
+// records at the period's edges, since a run may have held one of the nodes only before the period, or after it.
+func (x *Index) windowOfNodes(ctx context.Context, from, to metric.Time, f filter) (w window, isFew bool) {
+	// Finding a run by its name costs a few times as much as reading it among those of its day.
+	const freeLookups, entriesPerLookup = 100, 4
+	if len(f.nodes) == 0 {
+		return window{}, false
+	}
+	w = window{from: from, to: to, onlyFor: &f}
+	all, onNodes := 0, 0
+	anyNode := newFilter(from, to, nil)
+	isNeeded := func(e entry) bool {
+		if !anyNode.keeps(e) {
+			return false
+		}
+		all++
+		if f.reachesEdge(e) {
+			return true
+		}
+		if f.keeps(e) {
+			onNodes++
+			return true
+		}
+		return false
+	}
+	w.entries = x.under(keyLong, isNeeded)
+	for day := range x.days(from, to) {
+		w.entries = append(w.entries, x.under(dayKey(day), isNeeded)...)
+		if onNodes > min(windowRecords, freeLookups+all/entriesPerLookup) || ctx.Err() != nil {
+			return window{}, false
+		}
+	}
+	return w, true
 }
 
 func (x *Index) windows(from, to metric.Time) iter.Seq[window] {
@@ -117,8 +172,8 @@ func (x *Index) readWindow(w window) map[int64]*record {
 		}
 		r := x.read(e)
 		records[e.position] = r
-		// The rest of a run that reaches the window's edge is found by its name.
-		if e.from <= f.from || e.to >= f.to {
+		// The rest of a run is found by its name, where the window may lack it.
+		if f.reachesEdge(e) || w.onlyFor != nil && r.isOn(w.onlyFor.hasNode) {
 			reaching = append(reaching, r.names()...)
 		}
 	}
@@ -126,12 +181,8 @@ func (x *Index) readWindow(w window) map[int64]*record {
 	return records
 }
 
-// keepJobsOn drops the records of the jobs that no record has on a node with one of some numbers, which are sorted.
-func keepJobsOn(records map[int64]*record, numbers []uint32) {
-	isWanted := func(node string) bool {
-		_, found := slices.BinarySearch(numbers, nodeNumber(node))
-		return found
-	}
+// keepJobsOn drops the records of the jobs that no record has on one of the filter's nodes.
+func keepJobsOn(records map[int64]*record, f filter) {
 	kept := map[string]bool{}
 	isKept := func(name string) bool { return kept[name] }
 	keep := func(names []string) (added bool) {
@@ -142,7 +193,7 @@ func keepJobsOn(records map[int64]*record, numbers []uint32) {
 	}
 	var aliased [][]string
 	for _, r := range records {
-		if r.isOn(isWanted) {
+		if r.isOn(f.hasNode) {
 			keep(r.names())
 		}
 		if r.Accounting != nil && len(r.Accounting.Aliases) > 0 {

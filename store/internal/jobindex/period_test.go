@@ -1,0 +1,43 @@
+package jobindex
+
+import (
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"strobe/metric"
+)
+
+func TestANodesRunsAreListedWithoutTheRecordsOfOthers(t *testing.T) {
+	const hour, hours, nodes = 3600, 100, 20
+	var c Changes
+	for i := range hours * nodes {
+		start := float64(i / nodes * hour)
+		c.Spans = append(c.Spans, span("n"+strconv.Itoa(i%nodes), start, start+600, named(strconv.Itoa(i))))
+	}
+	// These hold n3 only outside the period.
+	shrunk := Changes{Spans: []metric.Span{span("n3", 0, hour, named("shrunk")), span("n3", 95*hour, 96*hour, named("grown"))}}
+	rest := Changes{Spans: []metric.Span{span("n4", 0, 20*hour, named("shrunk")), span("n4", 80*hour, 96*hour, named("grown"))}}
+	x, from, to := openIndex(t, appendAll(t, c, shrunk, rest)), at(10*hour), at(90*hour)
+
+	want := slices.DeleteFunc(slices.Collect(x.During(t.Context(), from, to, nil)), func(r Run) bool { return !r.holdsAny([]string{"n3"}) })
+	got := slices.Collect(x.During(t.Context(), from, to, []string{"n3"}))
+	if diff := cmp.Diff(lines(want), lines(got)); diff != "" || len(got) != 81+2 {
+		t.Errorf("%d runs: %s", len(got), diff)
+	}
+	w, isFew := x.windowOfNodes(t.Context(), from, to, newFilter(from, to, []string{"n3"}))
+	if read := len(x.readWindow(w)); !isFew || read > len(got)+2*nodes {
+		t.Errorf("%d records are read for %d runs, and isFew is %t", read, len(got), isFew)
+	}
+}
+
+func TestAListOfANodesRunsDoesNotReviveOneThatWasNeverEnded(t *testing.T) {
+	const day = 86400
+	s := appendAll(t, Changes{Spans: []metric.Span{span("n1", 0, 600, open)}}, Changes{Spans: []metric.Span{span("n1", 20*day, 20*day+600, attempt(1))}})
+	runs := slices.Collect(openIndex(t, s).During(t.Context(), at(15*day), at(25*day), []string{"n1"}))
+	if len(runs) != 1 || runs[0].Start != at(20*day) {
+		t.Errorf("got %q", lines(runs))
+	}
+}
