@@ -19,7 +19,7 @@ func fewDays(selection *merge.Selection) (days []journal.Day) {
 	return days
 }
 
-// daysWithFiles returns the days on which the selected set has files in a tier. It may leave out those that daysWithin would.
+// daysWithFiles returns the days on which the selected set may have files in a tier. It may leave out those that daysWithin would.
 func (r *Reader) daysWithFiles(window time.Duration, selection *merge.Selection) (days []journal.Day, _ error) {
 	few := fewDays(selection)
 	if few == nil {
@@ -27,10 +27,8 @@ func (r *Reader) daysWithFiles(window time.Duration, selection *merge.Selection)
 	}
 	for _, day := range few {
 		names, err := r.dir.List(parquetfile.Partition{Window: window, Set: selection.Schema.Set, Day: day}.Directory())
-		if err != nil {
-			return nil, err
-		}
-		if len(names) > 0 {
+		// A scan meets the error again if it needs that directory, and it may not.
+		if len(names) > 0 || err != nil {
 			days = append(days, day)
 		}
 	}

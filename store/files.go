@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"slices"
 	"time"
 
@@ -141,7 +142,11 @@ func (s *scan) list(partition parquetfile.Partition, saved watermarks) ([]parque
 
 // listedDays returns the days other than the known ones on which the catalog has files of the scan's set.
 func (s *scan) listedDays(known []journal.Day) (more []journal.Day, _ error) {
-	days, err := catalog.Days(s.dir, fewDays(s.selection))
+	var directories []string
+	for _, window := range tiers() {
+		directories = append(directories, path.Join(parquetfile.Root(window), s.query.Set))
+	}
+	days, err := catalog.Days(s.dir, directories, fewDays(s.selection))
 	days = slices.DeleteFunc(days, func(day journal.Day) bool {
 		_, isKnown := slices.BinarySearch(known, day)
 		return isKnown

@@ -32,16 +32,25 @@ type planner struct {
 // plan returns one day's rows. The compactor updates the watermarks before it deletes a file. So if they are the
 // same after the files have been listed as before, the list is complete.
 func (s *scan) plan(day journal.Day) (merge.Source, error) {
-	before, err := readWatermarks(s.dir)
-	if err != nil {
-		return nil, err
+	if s.lastWatermarks == nil {
+		first, err := readWatermarks(s.dir)
+		if err != nil {
+			return nil, err
+		}
+		s.lastWatermarks = &first
 	}
+	before := *s.lastWatermarks
 	p := planner{scan: s, selection: s.selection, day: day, watermarks: before, rolled: before.Rolled}
 	if p.rolled > s.manifest.Archived {
 		p.rolled = s.rolled // the newer roll-ups hold rows that this Reader has in its journal
 	}
 	sources, err := p.tierSources()
-	if after, readErr := readWatermarks(s.dir); readErr == nil && (after.Purged != before.Purged || after.Expired != before.Expired) {
+	after, readErr := readWatermarks(s.dir)
+	if readErr != nil {
+		return nil, readErr
+	}
+	s.lastWatermarks = &after
+	if after.Purged != before.Purged || after.Expired != before.Expired {
 		return nil, errMoved
 	}
 	return merge.Merge(sources), err

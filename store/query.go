@@ -76,6 +76,8 @@ type scan struct {
 	// damage has the errors of files that could not be read to their end.
 	damage []error
 	spills spills
+	// lastWatermarks were read after one day's files were listed, and so before those of the next.
+	lastWatermarks *watermarks
 	// lists caches the catalog while a day is read, and missing are the files that it has and the store lacks.
 	lists   map[journal.Day]catalog.List
 	missing []parquetfile.Info

@@ -79,22 +79,31 @@ func (x Index) keys() (keys []string) {
 	return keys
 }
 
-// Days returns those of some days that Keys has. With nil, it returns all.
-func Days(dir disk.Dir, among []journal.Day) (days []journal.Day, _ error) {
+// Days returns those of some days, or with nil of all, whose lists may have files in directories such as parquet/cpu.
+func Days(dir disk.Dir, directories []string, among []journal.Day) (days []journal.Day, err error) {
 	if among == nil {
-		keys, err := Keys(dir)
-		for _, key := range keys {
-			if day, isDay := journal.ParseDirectory(key); isDay {
-				days = append(days, day)
-			}
-		}
-		return days, err
+		among, err = allDays(dir)
 	}
-	index, err := readIndex(dir)
+	index, indexErr := readIndex(dir)
+	err = cmp.Or(err, indexErr)
 	for _, day := range among {
-		exists, existsErr := disk.Exists(dir, path.Join(Dir, day.Directory()))
-		err = cmp.Or(err, existsErr)
-		if exists || index.hasDay(day) {
+		mayHave := slices.ContainsFunc(directories, func(directory string) bool { return index[directory].has(int64(day)) })
+		if !mayHave && !index.hasDay(day) {
+			// A crash may have come between a new list and the index.
+			exists, existsErr := disk.Exists(dir, path.Join(Dir, day.Directory()))
+			mayHave, err = exists, cmp.Or(err, existsErr)
+		}
+		if mayHave {
+			days = append(days, day)
+		}
+	}
+	return days, err
+}
+
+func allDays(dir disk.Dir) (days []journal.Day, _ error) {
+	keys, err := Keys(dir)
+	for _, key := range keys {
+		if day, isDay := journal.ParseDirectory(key); isDay {
 			days = append(days, day)
 		}
 	}
