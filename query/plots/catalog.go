@@ -119,7 +119,9 @@ func (d dataset) extent(ctx context.Context, rows store.Query, now metric.Time) 
 		// Nodes mostly end together, so every other guess is that the last one found is it.
 		guess = extent.To + 1
 		if round%2 == 1 {
-			guess = (extent.To + beyond) / 2
+			// The end is more often near the present than near the start, however old the store is.
+			const reach = 16
+			guess = max((extent.To+beyond)/2, now-reach*(now-beyond))
 		}
 	}
 	return extent, interval, nil

@@ -184,16 +184,7 @@ func (d dataset) labelsFor(ctx context.Context, q HeatmapQuery) (map[string]stri
 
 // read gives a track to every node that should have one, so that one that has been silent throughout is seen to be missing.
 func (h *Heatmap) read(ctx context.Context, d dataset, selected selection, q HeatmapQuery) (*field, error) {
-	described, err := d.inventory(ctx)
-	if err != nil {
-		return nil, err
-	}
-	described = selected.filter(described)
-	known := described
-	if len(known) == 0 {
-		// A grid that is laid out for too few nodes is filled up to its limit, and then begun again.
-		known = selected.filter(slices.Clone(selected.names.Reporting))
-	}
+	known := selected.filter(slices.Clone(selected.names.Reporting))
 	r := reading{Period: q.Period, columns: q.Width, nodes: selected.listed, known: known, cuts: cutsOf(known)}
 	r.extremes, r.noLows, r.orMeans = q.Show != "mean", q.Show != "min", q.Show != "min" && q.Show != "max"
 	r.capacity = !h.Quantity.Intensive
@@ -203,7 +194,7 @@ func (h *Heatmap) read(ctx context.Context, d dataset, selected selection, q Hea
 		return nil, err
 	}
 	selected.prune(f)
-	h.Silent, h.Lacking, err = d.findSilent(ctx, wanted, f, selected, described)
+	h.Silent, h.Lacking, err = d.findSilent(ctx, wanted, f, selected)
 	if err != nil {
 		return nil, err
 	}

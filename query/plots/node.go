@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"time"
 
 	"strobe/internal/units"
 	"strobe/metric"
@@ -124,25 +125,49 @@ func (p *NodePage) addJobs(ctx context.Context, s query.Service) error {
 func (d dataset) facts(ctx context.Context, r reading) (map[string]string, error) {
 	facts := map[string]string{}
 	for _, set := range []string{metric.HostSet, metric.LocationSet} {
-		for s, err := range d.Scan(ctx, query.RowQuery{Query: store.Query{Set: set, Nodes: r.nodes}}) {
-			if errors.Is(err, fs.ErrPermission) && r.job != nil {
-				break
-			} else if err != nil {
-				return nil, err
-			}
-			noteFacts(facts, s, r.To)
+		err := d.addFacts(ctx, facts, store.Query{Set: set, Nodes: r.nodes}, r.To)
+		isForbidden := errors.Is(err, fs.ErrPermission)
+		if err != nil && (!isForbidden || r.job == nil) {
+			return nil, err
 		}
 	}
 	return facts, nil
 }
 
-// noteFacts prefers what was true at the given time to what came later.
-func noteFacts(facts map[string]string, s *metric.Series, at metric.Time) {
-	for i, tick := range s.Times {
-		for column, m := range s.Schema.Metrics {
-			if value := s.Value(i, column); !value.IsNull() && (tick <= at || facts[m.Name] == "") {
-				facts[m.Name] = value.String()
+// addFacts looks further and further back from a time until each column has a value, since these sets have a row only when something changes.
+func (d dataset) addFacts(ctx context.Context, facts map[string]string, rows store.Query, at metric.Time) error {
+	const day = 24 * time.Hour
+	for _, back := range []time.Duration{day, 30 * day} {
+		recent := rows
+		recent.From, recent.To = max(0, at.Add(-back)).Truncate(day), at
+		isComplete, err := d.scanFacts(ctx, facts, recent, at)
+		if isComplete || err != nil {
+			return err
+		}
+	}
+	_, err := d.scanFacts(ctx, facts, rows, at)
+	return err
+}
+
+// scanFacts prefers what was true at the given time to what came later. It reports whether it found that for each column.
+func (d dataset) scanFacts(ctx context.Context, facts map[string]string, rows store.Query, at metric.Time) (isComplete bool, _ error) {
+	settled := map[string]bool{}
+	for s, err := range d.Scan(ctx, query.RowQuery{Query: rows}) {
+		if err != nil {
+			return false, err
+		}
+		for i, tick := range s.Times {
+			for column, m := range s.Schema.Metrics {
+				switch value := s.Value(i, column); {
+				case value.IsNull():
+				case tick <= at:
+					facts[m.Name], settled[m.Name] = value.String(), true
+				case facts[m.Name] == "":
+					facts[m.Name] = value.String()
+				}
 			}
 		}
 	}
+	schema := d.rows.Schema(rows.Set)
+	return schema == nil || len(settled) >= len(schema.Metrics), nil
 }

@@ -60,15 +60,27 @@ func (d dataset) leaves(ctx context.Context, at metric.Time) (map[string]string,
 	return labels, err
 }
 
-// inventory returns the nodes that have described themselves, or been described.
-func (d dataset) inventory(ctx context.Context) ([]string, error) {
-	for _, set := range []string{metric.HostSet, metric.LocationSet} {
-		if schema := d.rows.Schema(set); schema != nil {
-			labels, err := d.labels(ctx, grouping{set, schema.Metrics[0].Name})
-			return slices.Collect(maps.Keys(labels)), err
+// described returns those nodes that have described themselves, or been described, and that counts accepts.
+// It stops once it has enough, since finding them all takes every day of the store.
+func (d dataset) described(ctx context.Context, s selection, counts func(node string) bool, enough int) (map[string]bool, error) {
+	schema := cmp.Or(d.rows.Schema(metric.HostSet), d.rows.Schema(metric.LocationSet))
+	nodes := map[string]bool{}
+	if schema == nil || enough == 0 {
+		return nodes, nil
+	}
+	rows := store.Query{Set: schema.Set, Metrics: []string{schema.Metrics[0].Name}, Nodes: s.listed}
+	for series, err := range d.Scan(ctx, query.RowQuery{Query: rows}) {
+		if err != nil {
+			return nil, err
+		}
+		if counts(series.Node) {
+			nodes[series.Node] = true
+		}
+		if len(nodes) == enough {
+			break
 		}
 	}
-	return nil, nil
+	return nodes, nil
 }
 
 // RelayOrder sorts nodes by the relay that they send to.

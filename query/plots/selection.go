@@ -67,23 +67,38 @@ func (d dataset) jobsOn(ctx context.Context, s selection, p query.Period) (query
 
 // findSilent sorts the selected nodes that have no track into those that should have one, and those
 // that lack the quantity, as most lack GPUs. A retired node is neither.
-func (d dataset) findSilent(ctx context.Context, q quantity.Quantity, f *field, s selection, described []string) (silent []string, lacking int, _ error) {
-	// What most of the described nodes have is expected of them all, even of one that has never sent it.
-	isCommon := 2*len(f.tracks) > len(described)
-	isPresentOrGone := func(node string) bool {
-		_, isRetired := slices.BinarySearch(s.names.Retired, node)
-		return f.tracks[node] != nil || isRetired || s.excludes(node) || node == metric.AllNodes
-	}
-	absent := slices.DeleteFunc(slices.Concat(described, s.names.Reporting), isPresentOrGone)
+func (d dataset) findSilent(ctx context.Context, q quantity.Quantity, f *field, s selection) (silent []string, lacking int, _ error) {
+	isPresentOrGone := func(node string) bool { return f.tracks[node] != nil || s.excludes(node) || node == metric.AllNodes }
+	absent := slices.DeleteFunc(slices.Clone(s.names.Reporting), isPresentOrGone)
 	slices.SortFunc(absent, hostlist.Compare)
-	absent = slices.Compact(absent)
-	expected := map[string]bool{}
-	for _, node := range described {
-		expected[node] = isCommon
+	expected, err := d.expectedAmong(ctx, absent, len(f.tracks), s)
+	if err != nil {
+		return nil, 0, err
 	}
 	had, err := d.lastHad(ctx, q, slices.DeleteFunc(slices.Clone(absent), func(node string) bool { return expected[node] }), s.names)
 	silent = slices.DeleteFunc(append([]string{}, absent...), func(node string) bool { return !expected[node] && !had[node] })
 	return silent, len(absent) - len(silent), err
+}
+
+// expectedAmong tells which of the absent nodes should have a quantity that a number of others have.
+// What most of the described nodes have is expected of them all, even of one that has never sent it.
+func (d dataset) expectedAmong(ctx context.Context, absent []string, present int, s selection) (map[string]bool, error) {
+	if len(absent) == 0 {
+		return map[string]bool{}, nil
+	}
+	// Every described node has rows, and so is among these.
+	if all := s.filter(slices.Concat(s.names.Reporting, s.names.Retired)); 2*present > len(all) {
+		isAbsent := func(node string) bool {
+			_, found := slices.BinarySearchFunc(absent, node, hostlist.Compare)
+			return found
+		}
+		return d.described(ctx, s, isAbsent, len(absent))
+	}
+	described, err := d.described(ctx, s, func(node string) bool { return !s.excludes(node) }, 2*present)
+	if len(described) == 2*present {
+		clear(described)
+	}
+	return described, err
 }
 
 // lastHad returns those of some nodes that had a quantity when they were last heard of.
