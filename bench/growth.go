@@ -39,9 +39,10 @@ func (c growthCase) row() row {
 // growth asks each question on a usual site, on a wide one with ten times the nodes, jobs and users, and on a long one with ten
 // times the history. Every case goes to standard error. The table gets the counts, the worst cases and those that miss their goal.
 func (b *bench) growth() {
-	const fewestNodes = 40
+	// With fewer nodes, the usual site has fewer jobs than a list counts, and so gets a smaller question.
+	const fewestNodes = 50
 	programs := growth.Programs{Bin: b.bin, Rusage: b.compile("rusage")}
-	nodes, end := max(fewestNodes, b.nodes/100), metric.TimeOf(time.Now()).Truncate(time.Hour)
+	nodes, end := max(fewestNodes, b.nodes/200), metric.TimeOf(time.Now()).Truncate(time.Hour)
 	usual := growth.NewSite(programs, b.dir, nodes, 1, end)
 	defer usual.Close()
 	wide := growth.NewSite(programs, b.dir, 10*nodes, 1, end)

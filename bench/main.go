@@ -77,7 +77,7 @@ func main() {
 	flag.IntVar(&b.rounds, "rounds", 15, "how many rounds measure the slowdown, at about 6s each")
 	flag.DurationVar(&b.record, "record", 20*time.Second, "how long to record this machine for the load generator")
 	flag.DurationVar(&b.soak, "soak", 40*time.Second, "how long to watch the node's memory; the goal needs 1h")
-	flag.IntVar(&b.nodes, "nodes", 10_000, "how many nodes connect to the root or the relay; 30% as many are wide, and 1% make the usual site of growth")
+	flag.IntVar(&b.nodes, "nodes", 10_000, "how many nodes connect to the root or the relay; 30% as many are wide, and 0.5%, or at least 50, make the usual site of growth")
 	flag.DurationVar(&b.hold, "hold", time.Minute, "how long they load the root; the relay and the wide nodes get half")
 	flag.DurationVar(&b.outage, "outage", time.Minute, "how long the root is down")
 	flag.StringVar(&b.question, "question", "", "growth asks only the questions that have this `text`")

@@ -26,7 +26,7 @@ import (
 const (
 	rowsLength, rowsInterval = 2 * time.Hour, 10 * time.Second
 	week                     = 7 * 24 * time.Hour
-	weeklyJobsOfNode         = 16
+	weeklyJobsOfNode         = 24
 	nodesPerUser             = 5
 	// fewNodes is the size of the questions that are the same on every site.
 	fewNodes = 16
