@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -186,7 +187,15 @@ func (x *Index) Complete(runs ...*Run) {
 			unreported = append(unreported, run)
 		}
 	}
-	// Runs that lie close have mostly the same records around them.
+	// Runs that lie close have mostly the same records around them. A long one would have those of all their nodes read for its length.
+	const longest = 24 * time.Hour
+	isLong := func(run *Run) bool { return run.End.Sub(run.Start) > longest }
+	for _, run := range unreported {
+		if isLong(run) {
+			x.markShared([]*Run{run}, metric.Period{From: run.Start, To: run.End})
+		}
+	}
+	unreported = slices.DeleteFunc(unreported, isLong)
 	slices.SortFunc(unreported, func(a, b *Run) int { return cmp.Compare(a.Start, b.Start) })
 	for len(unreported) > 0 {
 		period, count := metric.Period{From: unreported[0].Start, To: unreported[0].End}, 1
@@ -212,6 +221,14 @@ func (x *Index) markShared(runs []*Run, period metric.Period) {
 			}
 		}
 	}
+	// The word that a job is running reaches hours further than the record of its end.
+	var running []string
+	for _, r := range others {
+		if a := r.Accounting; a != nil && a.Running && !a.OnlyAddsNames() {
+			running = append(running, a.Job)
+		}
+	}
+	x.gather(others, running, map[string]bool{})
 	records := changesOf(others)
 	records.Accounting = confirmRunning(records.Accounting, x.Polled)
 	records = records.Named(x.Names)

@@ -20,6 +20,21 @@ func TestRunningJobsThatNoNodeReportsShareTheirNode(t *testing.T) {
 	}
 }
 
+func TestAJobThatEndedEarlierDoesNotShareTheNode(t *testing.T) {
+	polled := told("RUNNING", "n1", 0, 10, 4)
+	polled.SchedulerCluster = "alpha"
+	ended := with(polled, func(a *metric.Accounting) { a.State, a.Running, a.End = "COMPLETED", false, at(60) })
+	later := with(ended, func(a *metric.Accounting) { a.Job, a.Start, a.End = "8", at(3600), at(3700) })
+	x := openIndex(t, appendAll(t, Changes{Accounting: records{polled, ended, later}}))
+	x.Polled = at(3800)
+	alone, first, together := x.Named("8")[0], x.Named("7")[0], x.Named("8")[0]
+	x.Complete(&alone)
+	x.Complete(&first, &together)
+	if alone.Spans[0].Shared || together.Spans[0].Shared {
+		t.Errorf("the node is shared: %t for the job alone, %t with others", alone.Spans[0].Shared, together.Spans[0].Shared)
+	}
+}
+
 // squeue counts attempts, and the sacct of older versions does not. The root changes from one to
 // the other when slurmdbd is away, and when slurmdbd moves the start of a job that has just shrunk.
 func TestTheLastWordHoldsWhicheverCommandGaveIt(t *testing.T) {
