@@ -38,6 +38,8 @@ type Cache struct {
 	lists map[key][]*list
 	// places has where each run is listed, by its ID.
 	places map[string][]place
+	// size counts the listed runs and their spans.
+	size int
 	// complete, if it is set, is a period of which the lists have every run.
 	complete metric.Period
 	// unstored has the scores that the view lacks, by the ID of their run.
@@ -200,6 +202,13 @@ func (c *Cache) adopt(l *list, runs []*store.Run) {
 				run.Scored, run.Outdated = scored, false
 			}
 		}
-		c.places[run.ID] = append(c.places[run.ID], place{l, run})
+		c.addPlace(l, run)
 	}
 }
+
+func (c *Cache) addPlace(l *list, run *store.Run) {
+	c.places[run.ID] = append(c.places[run.ID], place{l, run})
+	c.size += sizeOf(run)
+}
+
+func sizeOf(run *store.Run) int { return 1 + len(run.Spans) }

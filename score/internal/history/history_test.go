@@ -103,3 +103,14 @@ func TestScoresAreListedBeforeTheyAreStored(t *testing.T) {
 		}
 	}
 }
+
+func TestSizeCountsTheSpansOfWideRuns(t *testing.T) {
+	run := store.Run{Job: metric.Job{ID: "1", User: "ada", Start: epoch, End: epoch + 1, Spans: make([]metric.Span, 500)}}
+	all := listed{runs: []*store.Run{&run}}
+	var cache Cache
+	all.latest(t, &cache, Query{Owner: "ada", Period: metric.Period{From: epoch, To: epoch + 5}}, 1)
+	cache.Update("1", []store.Run{run})
+	if size := cache.Size(); size != 502 {
+		t.Errorf("a list of one run with 500 spans has the size %d", size)
+	}
+}

@@ -23,11 +23,11 @@ func (c *Cache) Fill(period metric.Period, runs []*store.Run) {
 	}
 }
 
-// Size returns about how many runs and lists it holds.
+// Size returns about how many lists, runs and spans it holds. It leaves out what Fill was given.
 func (c *Cache) Size() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return len(c.places) + len(c.lists)
+	return c.size + len(c.lists)
 }
 
 // Update takes all runs that a job has now, in place of those that were listed under its ID or their names.
@@ -87,6 +87,7 @@ func (c *Cache) remove(id string, isGone func(*store.Run) bool) {
 		if i, found := slices.BinarySearchFunc(p.list.runs, p.run, compareRuns); found {
 			p.list.runs = slices.Delete(p.list.runs, i, i+1)
 		}
+		c.size -= sizeOf(p.run)
 		return true
 	})
 }
@@ -104,7 +105,7 @@ func (c *Cache) insert(run *store.Run) {
 			}
 			i, _ := slices.BinarySearchFunc(l.runs, own, compareRuns)
 			l.runs = slices.Insert(l.runs, i, own)
-			c.places[own.ID] = append(c.places[own.ID], place{l, own})
+			c.addPlace(l, own)
 		}
 	}
 }
