@@ -89,22 +89,24 @@ func (r *Reader) findRun(reference string) (none Run, _ error) {
 }
 
 // WholeRuns returns the runs that each of some IDs or aliases has, sorted by start, as Run gives them.
-func (r *Reader) WholeRuns(names []string) [][]Run {
-	if len(names) == 0 {
-		return nil
+// Where jobs are wide, it bounds its memory by answering for only the first names, but for at least one.
+func (r *Reader) WholeRuns(names []string) (named [][]Run, _ error) {
+	const mostSpans = 20_000
+	if err := r.jobs().failure; err != nil {
+		return nil, err
 	}
 	index := r.JobIndex()
 	defer index.Close()
-	named := make([][]Run, len(names))
 	var all []*Run
-	for i, name := range names {
-		named[i] = index.Named(name)
-		for k := range named[i] {
-			all = append(all, &named[i][k])
+	for spans := 0; len(named) < len(names) && spans < mostSpans; {
+		runs := index.Named(names[len(named)])
+		named = append(named, runs)
+		for i := range runs {
+			all, spans = append(all, &runs[i]), spans+len(runs[i].Spans)
 		}
 	}
 	r.complete(index, all...)
-	return named
+	return named, nil
 }
 
 // runCompleter is a View that completes many runs at less cost than Run finds each.

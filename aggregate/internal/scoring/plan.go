@@ -32,14 +32,14 @@ func (s *scorer) plan(ctx context.Context, reader *store.Reader, now metric.Time
 			changed = append(changed, job)
 		}
 	}
-	for jobs := range slices.Chunk(changed, backlogTasks) {
-		s.review(reader, jobs, now)
+	if err := s.review(reader, changed, now); err != nil {
+		return false, err
 	}
 	s.recent = recent
 	if err := s.planLateRows(ctx, reader, now); err != nil {
 		return false, err
 	}
-	if s.behind && len(s.queue) > 0 {
+	if s.behind && s.hasBacklog {
 		return true, nil
 	}
 	more, err = s.planUpdates(ctx, reader)
@@ -74,7 +74,9 @@ func (s *scorer) planUpdates(ctx context.Context, reader *store.Reader) (more bo
 			}
 		}
 		slices.Sort(jobs)
-		s.review(reader, slices.Compact(jobs), 0)
+		if err := s.review(reader, slices.Compact(jobs), 0); err != nil {
+			return false, err
+		}
 		s.state.Position, s.changed = next, s.changed || next != s.state.Position
 		if len(updates) < backlogTasks {
 			break
@@ -84,15 +86,23 @@ func (s *scorer) planUpdates(ctx context.Context, reader *store.Reader) (more bo
 }
 
 // review takes jobs that have changed. It gives a task to those that lack their user's name or their scores.
-func (s *scorer) review(reader *store.Reader, jobs []string, due metric.Time) {
-	for i, runs := range reader.WholeRuns(jobs) {
-		s.cache.Update(jobs[i], runs)
-		for k := range runs {
-			if run := &runs[k]; lacksUserName(run) || !run.Running && !storedscore.Stands(run, &s.Config) {
-				s.schedule(jobs[i], task{Job: jobs[i], Due: due})
+func (s *scorer) review(reader *store.Reader, jobs []string, due metric.Time) error {
+	for len(jobs) > 0 {
+		named, err := reader.WholeRuns(jobs[:min(len(jobs), backlogTasks)])
+		if err != nil {
+			return err
+		}
+		for i, runs := range named {
+			s.cache.Update(jobs[i], runs)
+			for k := range runs {
+				if run := &runs[k]; lacksUserName(run) || !run.Running && !storedscore.Stands(run, &s.Config) {
+					s.schedule(jobs[i], task{Job: jobs[i], Due: due})
+				}
 			}
 		}
+		jobs = jobs[len(named):]
 	}
+	return nil
 }
 
 func (s *scorer) takeLateRows(atOnce bool) {

@@ -20,56 +20,74 @@ type batch struct {
 	*scorer
 	reader *store.Reader
 	now    metric.Time
-
-	// runs are those to score, and keys has the key of each one's task.
-	runs []*store.Run
-	keys []string
 	// names and scores are the results.
 	names  []metric.Accounting
 	scores []metric.Scored
 }
 
-// do takes the tasks with some keys off the state, and brings their runs' users and scores up to date.
-func (s *scorer) do(ctx context.Context, reader *store.Reader, keys []string, now metric.Time) error {
-	tasks, jobs := map[string]task{}, make([]string, len(keys))
+// do brings up to date the users and scores of the runs that some tasks mean. It returns how many tasks
+// it has done, and leaves the rest in the state: wide or long jobs would take too much memory or time.
+func (s *scorer) do(ctx context.Context, reader *store.Reader, keys []string, now metric.Time) (done int, err error) {
+	tasks := make([]task, len(keys))
 	for i, key := range keys {
-		tasks[key], jobs[i], s.changed = s.state.Tasks[key], s.state.Tasks[key].Job, true
+		tasks[i], s.changed = s.state.Tasks[key], true
 		delete(s.state.Tasks, key)
 	}
 	b := batch{scorer: s, reader: reader, now: now}
-	err := b.do(ctx, keys, tasks, jobs)
+	done, err = b.do(ctx, keys, tasks)
 	if err != nil {
+		done = 0
 		s.resetCache() // it has scores that the store lacks
-		for key, t := range tasks {
-			s.schedule(key, t)
-		}
 	}
-	return err
+	for i := done; i < len(keys); i++ {
+		s.schedule(keys[i], tasks[i])
+	}
+	return done, err
 }
 
-func (b *batch) do(ctx context.Context, keys []string, tasks map[string]task, jobs []string) error {
+func (b *batch) do(ctx context.Context, keys []string, tasks []task) (done int, err error) {
+	defer parallel.Recover(&err) // the tasks must go back into the state
+	jobs := make([]string, len(tasks))
+	for i := range tasks {
+		jobs[i] = tasks[i].Job
+	}
+	named, err := b.reader.WholeRuns(jobs)
+	if err != nil {
+		return 0, err
+	}
+	runs, taskOf := b.dueRuns(ctx, tasks, named)
+	ctx, done = b.cache.In(ctx), len(named)
+	began := time.Now()
+	for i, view := range score.Batch(b.reader, runs) {
+		// Scores are stored, and jobs that have just ended get their turn, however long the others take.
+		if i > 0 && taskOf[i] != taskOf[i-1] && time.Since(began) > b.settle {
+			done = taskOf[i]
+			break
+		}
+		err := b.score(ctx, view, runs[i])
+		if ctx.Err() != nil {
+			return 0, ctx.Err()
+		} else if err != nil {
+			b.warn("cannot score a job", "job", runs[i].ID, "error", err)
+			b.retry(keys[taskOf[i]], tasks[taskOf[i]], b.now)
+		}
+	}
+	return done, cmp.Or(b.Writer.AppendAccounting(ctx, b.names...), b.Writer.AppendScored(ctx, b.scores...))
+}
+
+// dueRuns returns the runs to score, of those that each task's job has, and the index of each one's task.
+func (b *batch) dueRuns(ctx context.Context, tasks []task, named [][]store.Run) (due []*store.Run, taskOf []int) {
+	// Two tasks may mean one run: by its ID and its reference, or by references from before and after its start moved.
 	taken := map[string]bool{}
-	for i, runs := range b.reader.WholeRuns(jobs) {
-		t := tasks[keys[i]]
+	for i, runs := range named {
 		for k := range runs {
-			// Two tasks may mean one run: by its ID and its reference, or by references from before and after its start moved.
 			run := &runs[k]
-			if reference := run.Cluster + " " + run.Reference(); t.selects(run) && !taken[reference] && b.isDue(ctx, run, t) {
-				taken[reference], b.runs, b.keys = true, append(b.runs, run), append(b.keys, keys[i])
+			if reference := run.Cluster + " " + run.Reference(); tasks[i].selects(run) && !taken[reference] && b.isDue(ctx, run, tasks[i]) {
+				taken[reference], due, taskOf = true, append(due, run), append(taskOf, i)
 			}
 		}
 	}
-	ctx = b.cache.In(ctx)
-	for i, view := range score.Batch(b.reader, b.runs) {
-		err := b.score(ctx, view, b.runs[i])
-		if ctx.Err() != nil {
-			return ctx.Err()
-		} else if err != nil {
-			b.warn("cannot score a job", "job", b.runs[i].ID, "error", err)
-			b.retry(b.keys[i], tasks[b.keys[i]], b.now)
-		}
-	}
-	return cmp.Or(b.Writer.AppendAccounting(ctx, b.names...), b.Writer.AppendScored(ctx, b.scores...))
+	return due, taskOf
 }
 
 func (t *task) selects(run *store.Run) bool {

@@ -65,8 +65,8 @@ type scorer struct {
 	arrivals  *arrivals
 	// recent is the last result of store.Reader.RecentJobs: the jobs that are not in the index yet.
 	recent map[string]uint64
-	// queue has the keys of tasks that are due, in the order in which they are done.
-	queue []string
+	// hasBacklog means that the last round left some of the tasks that were due.
+	hasBacklog bool
 	// cache outlasts a reader, so plan tells it of each job that changes.
 	cache      *score.Cache
 	cacheBegan time.Time
@@ -162,25 +162,24 @@ func (s *scorer) work(ctx context.Context) (busy bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	// Planning costs all the jobs in the journal, so it is kept to a small part of the time.
+	due := s.due(now)
+	// Planning costs all the jobs in the journal, and all tasks, so it is kept to a small part of the time.
 	until := time.Now().Add(max(s.settle/5, 8*time.Since(began)))
-	if len(s.queue) == 0 {
-		s.queue = s.due(now)
-	}
-	for len(s.queue) > 0 && time.Now().Before(until) {
-		keys := s.queue[:min(len(s.queue), batchTasks)]
-		s.queue = s.queue[len(keys):]
-		if err := s.do(ctx, reader, keys, now); err != nil {
+	for len(due) > 0 && time.Now().Before(until) {
+		done, err := s.do(ctx, reader, due[:min(len(due), batchTasks)], now)
+		if err != nil {
 			return false, err
 		}
+		due = due[done:]
 	}
-	return busy || len(s.queue) > 0, nil
+	s.hasBacklog = len(due) > 0
+	return busy || s.hasBacklog, nil
 }
 
 // ageCache must come before a new reader is used. It bounds the cache's memory.
 func (s *scorer) ageCache() {
-	const longest, mostRuns = 10 * time.Minute, 200_000
-	if s.cache == nil || time.Since(s.cacheBegan) > longest || s.cache.Size() > mostRuns {
+	const longest, largest = 10 * time.Minute, 400_000
+	if s.cache == nil || time.Since(s.cacheBegan) > longest || s.cache.Size() > largest {
 		s.resetCache()
 	}
 	s.cache.ForgetUnstored()

@@ -279,3 +279,68 @@ func TestJobsOfOneBatchAreComparedWithEachOthersScores(t *testing.T) {
 		}
 	}
 }
+
+// scorerOf returns one that is not running, and has a task for each of some jobs, which followed each other on a node.
+func (r *root) scorerOf(jobs int) (s *scorer, keys []string) {
+	r.open(nil)
+	var spans []metric.Span
+	s = &scorer{
+		Options:  Options{Writer: r.writer, Log: r.log.Logger(), settle: time.Minute},
+		state:    state{Tasks: map[string]task{}},
+		arrivals: &arrivals{}, cache: &score.Cache{},
+	}
+	for i := range jobs {
+		id := strconv.Itoa(1 + i)
+		spans = append(spans, metric.Span{Job: id, Node: "n1", From: r.at(10 * i), To: r.at(10 * (i + 1)), User: "ada"})
+		keys, s.state.Tasks[id] = append(keys, id), task{Job: id}
+	}
+	r.send("n1", 0, 10*jobs, spans...)
+	return s, keys
+}
+
+func TestABatchThatTakesLongStoresWhatItHas(t *testing.T) {
+	r := newRoot(t)
+	s, keys := r.scorerOf(3)
+	s.settle = 0
+	done, err := s.do(t.Context(), testenv.Must(r.writer.Reader()), keys, metric.TimeOf(time.Now()))
+	r.must(err)
+	first := testenv.Must(testenv.Must(r.writer.Reader()).Run(t.Context(), "1"))
+	if left := s.due(0); done != 1 || first.Scored == nil || !slices.Equal(left, keys[1:]) {
+		t.Errorf("%d tasks are done and %v are left; the first job has the scores %v", done, left, first.Scored)
+	}
+}
+
+func TestABatchThatPanicsKeepsItsTasks(t *testing.T) {
+	r := newRoot(t)
+	s, keys := r.scorerOf(3)
+	r.send("n1", 31, 31, metric.Span{Job: "2", Node: "n1", From: r.at(2000), To: r.at(2001), UID: "1000"})
+	s.UserName = func(context.Context, string) string { panic("no directory") }
+	_, err := s.do(t.Context(), testenv.Must(r.writer.Reader()), keys, metric.TimeOf(time.Now()))
+	if left := s.due(0); err == nil || !slices.Equal(left, keys) {
+		t.Errorf("the tasks %v are left, with the error %v", left, err)
+	}
+}
+
+func TestWideJobsAreTakenFewAtATime(t *testing.T) {
+	const nodes = 12_000
+	r := newRoot(t)
+	r.open(nil)
+	wide := metric.Accounting{User: "ada", State: "COMPLETED"}
+	for i := range nodes {
+		wide.Nodes = append(wide.Nodes, "n"+strconv.Itoa(i))
+	}
+	jobs := []string{"1", "2", "3"}
+	for i, job := range jobs {
+		wide.Job, wide.Start, wide.End = job, r.at(10*i), r.at(10*i+5)
+		r.must(r.writer.AppendAccounting(t.Context(), wide))
+	}
+	reader := testenv.Must(r.writer.Reader())
+	if taken := len(testenv.Must(reader.WholeRuns(jobs))); taken != 2 {
+		t.Errorf("%d jobs of %d nodes are held at once", taken, nodes)
+	}
+	s := &scorer{state: state{Tasks: map[string]task{}}, cache: &score.Cache{}}
+	r.must(s.review(reader, jobs, 0))
+	if due := s.due(0); !slices.Equal(due, jobs) {
+		t.Errorf("the jobs %v have tasks", due)
+	}
+}
