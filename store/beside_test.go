@@ -244,3 +244,16 @@ func TestRunningSpansAndSendersAreReadAsTheyWereSaved(t *testing.T) {
 		}
 	}
 }
+
+func TestTheFirstReleasesRunningSpansAreRead(t *testing.T) {
+	const span = `{"job":"7","node":"%s","from":"2026-02-01T00:00:01.000Z","to":"2026-02-01T00:00:05.000Z","open":true,"user":"ana"}`
+	text := `{"format":1,"id":"a","formats":["parquet"],"archived":0,"sets":{},"job_files":{},"running":[` + span + "," + span + "]}"
+	d := diskOf(t, map[string]string{manifestName: fmt.Sprintf(text, "n2", "n1")})
+	for _, when := range []string{"as it was", "once upgraded"} {
+		run, err := mustRead(t, d).Run(t.Context(), "7")
+		if err != nil || !run.Running || run.User != "ana" || run.Start != at(1) || run.End != at(5) || !slices.Equal(run.Nodes(), []string{"n1", "n2"}) {
+			t.Errorf("%s: got %+v, %v", when, run, err)
+		}
+		check(t, closeWriter(mustOpen(t, d, slowConfig())))
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -206,4 +207,37 @@ func TestADirectoryThatIsSavedLateIsRemoved(t *testing.T) {
 	for name := range d.Files("journal/") {
 		t.Errorf("%s is left", name)
 	}
+}
+
+func TestReadersThatShareAWatcherEachSeeOneMoment(t *testing.T) {
+	t.Parallel()
+	const batches = 40
+	d := disktest.New()
+	config := hastyConfig()
+	config.FlushInterval, config.noCompaction = 30*time.Millisecond, true
+	w := mustOpen(t, d, config)
+	var readers sync.WaitGroup
+	for _, watcher := range slices.Repeat([]*Watcher{w.watcher, {dir: d, idleLimit: time.Millisecond}}, 2) {
+		readers.Go(func() {
+			for rows := 0; rows < batches && !t.Failed(); time.Sleep(2 * time.Millisecond) {
+				r := testenv.Must(watcher.Reader())
+				lines, err := scanAndError(r, Query{Set: "load"})
+				rows = len(lines)
+				// The n-th batch has the n-th row, and begins job n.
+				run, runErr := r.Run(t.Context(), strconv.Itoa(rows))
+				_, nextErr := r.Run(t.Context(), strconv.Itoa(rows+1))
+				progress, _ := r.Progress().Nodes("n1")
+				if err != nil || rows > 0 && (runErr != nil || run.End != at(rows)) || !errors.Is(nextErr, fs.ErrNotExist) || progress.LastTick > at(rows) {
+					t.Errorf("%d rows, %v; their job ends at %s, %v; the next gives %v; heard until %s", rows, err, run.End, runErr, nextErr, progress.LastTick)
+				}
+			}
+		})
+	}
+	for second := 1; second <= batches; second++ {
+		b := tick(uint64(second), second)
+		b.Spans = []metric.Span{{Job: strconv.Itoa(second), Node: "n1", From: at(second), To: at(second), Open: true}}
+		put(t, w, producer("n1", "e", 0), b)
+	}
+	readers.Wait()
+	check(t, closeWriter(w))
 }
