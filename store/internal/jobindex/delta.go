@@ -86,8 +86,8 @@ func (x *Index) readTail(t *tail, position int64, within metric.Period) {
 
 // delta is the runs that take the place of some jobs' rows.
 type delta struct {
-	// names are those of the jobs, with all their aliases. Each has the periods of its records.
-	names map[string][]metric.Period
+	// names are those of the jobs, with all their aliases.
+	names map[string]bool
 	// touched encloses every run that they have or had.
 	touched metric.Periods
 	records Changes
@@ -98,13 +98,13 @@ type delta struct {
 func (x *Index) deltaOf(jobs map[string]bool) *delta {
 	records := map[int64]*record{}
 	x.gather(records, slices.Collect(maps.Keys(jobs)), map[string]bool{})
-	d := &delta{names: map[string][]metric.Period{}, records: changesOf(records)}
+	d := &delta{names: map[string]bool{}, records: changesOf(records)}
 	var periods []metric.Period
 	for _, r := range records {
 		about := r.subject()
 		periods = append(periods, about.period())
 		for _, name := range about.names {
-			d.names[name] = append(d.names[name], about.period())
+			d.names[name] = true
 		}
 	}
 	d.touched, d.runs = metric.Union(periods), x.merge(d.records)
@@ -120,7 +120,7 @@ func touchesAny(periods metric.Periods, p metric.Period) bool {
 }
 
 // replaces reports whether a job's rows are void.
-func (d *delta) replaces(id string) bool { return d.names[id] != nil }
+func (d *delta) replaces(id string) bool { return d.names[id] }
 
 // takeBefore returns the next run, if it comes before that of a job which the delta does not have.
 func (d *delta) takeBefore(start metric.Time, id string) *Run {

@@ -152,20 +152,10 @@ func (l *listing) readLog(ctx context.Context, starts metric.Period) {
 // visitChanged visits the delta's runs that come before another.
 func (l *listing) visitChanged(start metric.Time, id string) {
 	for run := l.delta.takeBefore(start, id); run != nil; run = l.delta.takeBefore(start, id) {
-		if run.End >= l.period.From || l.reachesPeriod(run) {
+		if run.End >= l.period.From || l.mayRunAt(run, l.period.From) {
 			l.visitWhole(run)
 		}
 	}
-}
-
-// reachesPeriod tells a job that may still be running when the period begins from one of which nothing
-// has been heard since long before. Later records may be of another job with the same ID.
-func (l *listing) reachesPeriod(run *Run) bool {
-	f := newFilter(l.period.From, l.period.From, nil)
-	isKept := func(p metric.Period) bool { return f.keeps(entry{from: minuteOf(p.From), to: minuteOf(p.To)}) }
-	return slices.ContainsFunc(append([]string{run.ID}, run.Aliases...), func(name string) bool {
-		return slices.ContainsFunc(l.delta.names[name], isKept)
-	})
 }
 
 func (l *listing) visitWhole(run *Run) {
