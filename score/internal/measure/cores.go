@@ -20,9 +20,12 @@ type processors struct{ cpus, cores int }
 func (j *Job) FindCores(ctx context.Context) error {
 	const day = 24 * time.Hour
 	j.processors = map[string]processors{}
+	if host := j.Source.Schema(metric.HostSet); host == nil || host.Index("physical_cores") < 0 {
+		return nil
+	}
 	for _, back := range []time.Duration{day, 30 * day, 1000 * day} {
 		waiting := calc.Filter(j.Nodes, func(node string) bool { return j.processors[node].cores == 0 })
-		if len(waiting) == 0 || j.Source.Schema(metric.HostSet) == nil {
+		if len(waiting) == 0 {
 			break
 		}
 		query := store.Query{
