@@ -104,7 +104,8 @@ func (b browser) follow(ctx context.Context, page openPage, from metric.Time) (a
 	for wait := time.Until(from.UTC()); wake.Sleep(ctx, wait); answers++ {
 		began := time.Now()
 		var answer pageAnswer
-		if err := b.get(ctx, page.path(metric.TimeOf(began)), &answer); ctx.Err() != nil {
+		err := b.get(ctx, page.path(metric.TimeOf(began)), &answer)
+		if errors.Is(err, context.Canceled) {
 			break
 		} else if err != nil {
 			return answers, err

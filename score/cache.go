@@ -70,7 +70,7 @@ func (c *Cache) storedDigest(run *store.Run) *Digest {
 	parse := func() (*Digest, error) {
 		d := &Digest{}
 		if json.Unmarshal(run.Scored.Digest, d) != nil {
-			return &noDigest, nil
+			d = &noDigest
 		}
 		return d, nil
 	}

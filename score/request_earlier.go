@@ -88,11 +88,14 @@ func (s *scorer) earlierRuns(ctx context.Context, visible func(*metric.Job) bool
 		before = min(job.Start, cmp.Or(job.Submit, job.Start.Truncate(24*time.Hour)))
 	}
 	isSibling := func(run *store.Run) bool {
+		if !isTask {
+			return false
+		}
 		other, _ := run.Task()
 		return other.Array == task.Array
 	}
 	isEarlier := func(run *store.Run) bool {
-		return !run.Running && run.Start < job.Start && run.End <= job.Start && !(isTask && isSibling(run)) && (visible == nil || visible(&run.Job))
+		return !run.Running && run.Start < job.Start && run.End <= job.Start && !isSibling(run) && (visible == nil || visible(&run.Job))
 	}
 	var runs []*store.Run
 	examined := 0

@@ -95,7 +95,10 @@ func TestScoresAreListedBeforeTheyAreStored(t *testing.T) {
 	cache.SetScored(&run)
 	for _, q.Name = range []string{"", "a"} {
 		var bases []string
-		for run := range cache.Latest(t.Context(), all.Runs, q) {
+		for run, err := range cache.Latest(t.Context(), all.Runs, q) {
+			if err != nil {
+				t.Fatal(err)
+			}
 			bases = append(bases, run.Scored.Basis)
 		}
 		if !slices.Equal(bases, []string{"new"}) {

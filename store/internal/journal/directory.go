@@ -39,7 +39,8 @@ func RemoveDirectories(dir disk.Dir, through uint64) error {
 // Directory returns the content of the segment's directory, in the memory of spare. It has no user's name, only
 // where the records of jobs lie. It is not for a snapshot, and the segment must not be extended meanwhile.
 func (s *Segment) Directory(spare []byte) []byte {
-	out := append(spare[:0], make([]byte, headerBytes)...)
+	out := spare[:0]
+	out = append(out, make([]byte, headerBytes)...)
 	out = appendNumbers(out, directoryVersion, uint64(s.Size), uint64(s.lastRecord), uint64(s.lastSum), uint64(len(s.Schemas)))
 	schemaIDs := map[*metric.Schema]uint64{}
 	for id, schema := range s.Schemas {

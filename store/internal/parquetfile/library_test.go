@@ -70,7 +70,7 @@ func (ourZstd) Decode(dst, src []byte) ([]byte, error)    { return decompress(ds
 
 // newLibraryWriter has the encodings, the compression and the statistics of ours. It returns the writers of
 // the columns in our order.
-func newLibraryWriter(out io.Writer, schema *metric.Schema) (w *parquet.Writer, columns []*parquet.ColumnWriter, leaves []parquet.LeafColumn) {
+func newLibraryWriter(out io.Writer, schema *metric.Schema) (w *parquet.GenericWriter[any], columns []*parquet.ColumnWriter, leaves []parquet.LeafColumn) {
 	group := parquet.Group{}
 	options := []parquet.WriterOption{parquet.Compression(ourZstd{}), parquet.PageBufferSize(1 << 17), parquet.DataPageVersion(1), parquet.DataPageStatistics(false)}
 	for i, m := range columnsOf(schema) {
@@ -86,7 +86,7 @@ func newLibraryWriter(out io.Writer, schema *metric.Schema) (w *parquet.Writer, 
 		}
 		group[m.Name] = node
 	}
-	w = parquet.NewWriter(out, append(options, parquet.NewSchema(schema.Set, group))...)
+	w = parquet.NewGenericWriter[any](out, append(options, parquet.NewSchema(schema.Set, group))...)
 	for _, m := range columnsOf(schema) {
 		leaf, _ := w.Schema().Lookup(m.Name)
 		columns, leaves = append(columns, w.ColumnWriters()[leaf.ColumnIndex]), append(leaves, leaf)

@@ -132,7 +132,7 @@ func ReadDays(dir disk.Dir, days []Day, fields Fields, figures []string) iter.Se
 	return func(yield func(*Day, *Reader) bool) {
 		loaded := make(chan error, 1)
 		loaded <- load(0)
-		defer func() { <-loaded }()
+		defer func() { <-loaded }() //nolint:errcheck // nobody wants the day that is loaded last
 		for i := range days {
 			reader := readers[i%2]
 			if <-loaded != nil {
