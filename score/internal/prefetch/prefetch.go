@@ -99,6 +99,10 @@ func (v *View) rowsFor(ctx context.Context, q *store.Query) *rows {
 	if !isPlain || len(q.Metrics) == 0 || len(q.Nodes) == 0 || !hasAll(v.nodes, q.Nodes) || v.Schema(q.Set) == nil {
 		return nil
 	}
+	// Such a scan is of an earlier run. To cover it would take the rows of all nodes from then on.
+	if q.To < v.period.From.Add(-near) {
+		return nil
+	}
 	k := v.kindOf(q)
 	v.mu.Lock()
 	defer v.mu.Unlock()

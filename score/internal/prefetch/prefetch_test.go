@@ -110,3 +110,14 @@ func TestScansGiveTheRowsOfTheStoreAndSeldomReadIt(t *testing.T) {
 		t.Errorf("%d scans went to the store", counting.scans)
 	}
 }
+
+func TestScansOfEarlierRunsReadOnlyTheirOwnTime(t *testing.T) {
+	job := &metric.Job{ID: "1", Start: at(100), End: at(150), Spans: []metric.Span{{Node: "n1"}}}
+	view := New(newStore(t), []*metric.Job{job})
+	for range 2 * missesPerRead {
+		q := store.Query{Set: schema.Set, Metrics: []string{"a"}, Nodes: []string{"n1"}, Instances: []string{"all"}, From: at(-150), To: at(-141)}
+		if rows := rowsOf(t, view, q); len(rows) != 10 || view.bytes > 0 {
+			t.Fatalf("it gives %d rows, and holds %d bytes", len(rows), view.bytes)
+		}
+	}
+}
