@@ -99,14 +99,18 @@ func GPUPower() Quantity {
 
 // GPUSlowdown is the share of time that heat or a power brake held the GPUs back. A
 // power cap is the usual state of a busy GPU, and is left out.
-func GPUSlowdown() Quantity {
+func GPUSlowdown() Quantity { return gpuSlowdownQuantity() }
+
+var gpuSlowdownQuantity = shared(func() Quantity {
 	const hardware, softwareThermal, hardwareThermal, powerBrake = 8, 32, 64, 128
 	reasons := Term{Column: "throttle_reasons_mask", mask: hardware | softwareThermal | hardwareThermal | powerBrake}
 	return inEachMake(Quantity{Intensive: true}, Source{Terms: []Term{reasons}})
-}
+})
 
 // GPUClock is the mean frequency of the GPUs' compute units, in hertz.
-func GPUClock() Quantity { return inEachMake(Quantity{Intensive: true}, Level("", "core_clock_hz")) }
+func GPUClock() Quantity { return gpuClockQuantity() }
+
+var gpuClockQuantity = shared(func() Quantity { return inEachMake(Quantity{Intensive: true}, Level("", "core_clock_hz")) })
 
 // GPUs says which of a set's GPUs are a job's. For slices and processes, it has only the Numbers.
 type GPUs struct {

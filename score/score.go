@@ -43,6 +43,7 @@ func computeReport(ctx context.Context, src Source, job metric.Job, cfg Config, 
 	}
 	watch := &energyWatch{Source: src}
 	s := newScorer(watch, &job, cfg)
+	s.withAdvice = withAdvice
 	defer s.Release()
 	if err := s.narrow(ctx, part); err != nil {
 		return nil, err
@@ -111,6 +112,8 @@ type scorer struct {
 	earlierRows Source
 	// linkRates is the sum over each node's fabric ports, where all are known.
 	linkRates map[string]float64
+	// withAdvice means that the report is to have findings and requests.
+	withAdvice bool
 	// hasParts means that some spans count as shared because the job had only a part of the node.
 	hasParts bool
 	// marks says, by node, what the peak of memory rests on.
@@ -130,9 +133,12 @@ func (s *scorer) readAhead(ctx context.Context) (err error) {
 		return err
 	}
 	own := func(q quantity.Quantity) measure.Probe { return s.Probes(q.OfEachJob())[0] }
-	err = s.ReadAhead(ctx, append(measure.Traced(own(quantity.CPU()), own(quantity.Disks())),
-		own(quantity.Memory()), own(quantity.OOMKills()), own(quantity.OOMKillsSoFar()), own(quantity.MemoryStall()))...)
-	if err != nil {
+	probes := append(measure.Traced(own(quantity.CPU()), own(quantity.Disks())), own(quantity.Memory()))
+	if s.withAdvice {
+		probes = append(probes, own(quantity.OOMKills()), own(quantity.OOMKillsSoFar()),
+			own(quantity.MemoryStall()), own(quantity.CPUStall()), own(quantity.IOStall()))
+	}
+	if err := s.ReadAhead(ctx, probes...); err != nil {
 		return err
 	}
 	if err := s.FindAbsences(ctx); err != nil {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"strobe/metric"
+	"strobe/score/findings"
 	"strobe/store"
 )
 
@@ -54,6 +55,16 @@ func TestLiveCPUAndMemoryAreScannedOnce(t *testing.T) {
 	compute(t, src, job, cfg)
 	if scans := src.scansOfTheSet; scans["cpu"] != 1 || scans["meminfo"] != 1 {
 		t.Errorf("scans by set: %v", scans)
+	}
+}
+
+func TestStallsAreReadInTheScanOfTheJobsOwnRows(t *testing.T) {
+	rows := own("a", steady(1), steady(50)).
+		with("cpu_stall_us", steady(0.2).counter(1e6)...).with("io_stall_us", steady(0.1).counter(1e6)...).with("memory_stall_us", steady(0).counter(1e6)...)
+	src := sourceOf(rows)
+	report := compute(t, src, holding(metric.Span{CPUs: 2}), Config{Config: findings.Config{Thresholds: map[string]float64{"hang_seconds": 1e9}}})
+	if c, scans := report.Conditions, src.scansOfTheSet["job"]; c["cpu_wait_pct"] != 20 || c["io_wait_pct"] != 10 || scans != 1 {
+		t.Errorf("%d scans give the conditions %v", scans, c)
 	}
 }
 

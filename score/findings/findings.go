@@ -350,7 +350,7 @@ type Group struct {
 
 // readUses is ReadFirst for a quantity that has no limit.
 func (s *examiner) readUses(ctx context.Context, nodes []string, q quantity.Quantity) ([]*measure.Use, error) {
-	if len(nodes) == 0 {
+	if len(nodes) == 0 || !s.MayHave(q) {
 		return nil, nil
 	}
 	tracks, err := s.ReadFirst(ctx, nodes, s.Probes(q)...)

@@ -265,11 +265,18 @@ func (s *examiner) nodesWithGPUs() (nodes []string) {
 
 // gpusInUse returns the share of time in which each node's GPUs had any work. A GPU that is nearly empty is not idle.
 func (s *examiner) gpusInUse(ctx context.Context) ([]*measure.Use, error) {
-	tracks, err := s.ReadFirst(ctx, s.nodesWithGPUs(), s.Probes(quantity.GPUInUse())...)
+	nodes := s.nodesWithGPUs()
+	if len(nodes) == 0 {
+		return nil, nil
+	}
+	tracks, err := s.ReadFirst(ctx, nodes, s.Probes(quantity.GPUInUse())...)
 	return s.Uses(tracks, inUseLimit), err
 }
 
 func (s *examiner) idleGPUs(ctx context.Context, v *verdict) error {
+	if len(s.nodesWithGPUs()) == 0 {
+		return nil
+	}
 	var nodes []*measure.Use
 	var idle, allocated int
 	seen, idleShare := map[string]bool{}, map[string]float64{}

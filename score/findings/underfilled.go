@@ -19,6 +19,9 @@ import (
 // gpuUnderfilled looks at the whole GPUs that did any work. Those that did none are idle's.
 func (s *examiner) gpuUnderfilled(ctx context.Context) (verdict, error) {
 	var v verdict
+	if len(s.nodesWithGPUs()) == 0 {
+		return v, nil
+	}
 	var all []*measure.Use
 	for _, probe := range s.Probes(quantity.GPUInUse())[:len(quantity.Makes())] {
 		found, err := s.eachGPU(ctx, without(s.nodesWithGPUs(), all), probe)

@@ -144,7 +144,7 @@ func (j *Job) ReadAhead(ctx context.Context, probes ...Probe) error {
 
 // Read returns a Track for each of the sorted nodes that has a reading, or for each of their instances.
 func (j *Job) Read(ctx context.Context, nodes []string, probe Probe) ([]*Track, error) {
-	if len(nodes) == 0 || !j.mayMeasure(&probe) {
+	if len(nodes) == 0 || !j.mayMeasure(&probe.Source) {
 		return nil, nil
 	}
 	ahead := slices.IndexFunc(j.ahead, func(read *readAhead) bool { return read.probe.readsAs(&probe) })
@@ -163,15 +163,15 @@ func (j *Job) Read(ctx context.Context, nodes []string, probe Probe) ([]*Track, 
 	return tracks, nil
 }
 
-// mayMeasure reports whether a probe can have any tracks. Most sets are of hardware that a site lacks.
-func (j *Job) mayMeasure(probe *Probe) bool {
-	return j.HasSet(probe.Set) || probe.IsOwn() && len(j.absences) > 0
+// mayMeasure reports whether a source can have any tracks. Most sets are of hardware that a site lacks.
+func (j *Job) mayMeasure(source *quantity.Source) bool {
+	return j.HasSet(source.Set) || source.IsOwn() && len(j.absences) > 0
 }
 
-// MayHave reports whether the Source has a set for one of a quantity's sources.
+// MayHave reports whether one of a quantity's Sources can have any tracks.
 func (j *Job) MayHave(q quantity.Quantity) bool {
 	for i := range q.Sources {
-		if j.HasSet(q.Sources[i].Set) {
+		if j.mayMeasure(&q.Sources[i]) {
 			return true
 		}
 	}
@@ -258,7 +258,7 @@ func Compare(a, b *Track) int {
 func (j *Job) ReadFirst(ctx context.Context, nodes []string, probes ...Probe) ([]*Track, error) {
 	chosen := map[string]*Track{}
 	for i := range probes {
-		if !j.mayMeasure(&probes[i]) {
+		if !j.mayMeasure(&probes[i].Source) {
 			continue
 		}
 		waiting := calc.Filter(nodes, func(node string) bool { return chosen[node] == nil || !chosen[node].Measured() })
