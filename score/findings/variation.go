@@ -223,8 +223,9 @@ func (s *examiner) earlierRuns(ctx context.Context, visible func(*metric.Job) bo
 		if visible != nil && !visible(&run.Job) {
 			continue
 		}
-		if run.User == s.Part.User && run.Name == s.Part.Name && run.Cluster == s.Part.Cluster && run.Start < s.Part.Start &&
-			run.End <= s.Part.Start && ranToEnd(&run.Job) && !isArrayTask(&run.Job) && sizeOf(&run.Job) == size {
+		// Texts are compared last, as fetching them from memory is most of the cost.
+		if run.Start < s.Part.Start && run.End <= s.Part.Start && sizeOf(&run.Job) == size &&
+			ranToEnd(&run.Job) && run.User == s.Part.User && run.Name == s.Part.Name && run.Cluster == s.Part.Cluster && !isArrayTask(&run.Job) {
 			runs = append(runs, run)
 			if len(runs) == historyRuns {
 				break
