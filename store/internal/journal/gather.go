@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 	"io"
 	"slices"
+	"sync"
 )
 
 const (
@@ -116,6 +117,9 @@ type gatherer struct {
 	// tables has those of each stream, each after its length.
 	tables [][]byte
 }
+
+// spareGatherers saves a root, which scans many times a second, megabytes of garbage for each scan.
+var spareGatherers = sync.Pool{New: func() any { return new(gatherer) }}
 
 // GatherBytes returns how many bytes of tables a source holds at once, unless one node has more. Each time
 // that it has used those up may cost it a pass over the file, so a larger segment is allowed more.

@@ -16,7 +16,7 @@ type column struct {
 	optional bool
 	// pages and words are read when the first page is.
 	pages []location
-	words []string
+	words dictionary
 }
 
 func (c *column) isAllNull() bool { return c.nulls == c.values }
@@ -33,6 +33,8 @@ type decoder struct {
 type buffers struct {
 	page, content   []byte
 	levels, indexes runs
+	// These are the texts of a block's nodes, of its instances, and of the column that was read last.
+	nodes, instances, texts []textRun
 	// whole is a page of which only some rows are wanted.
 	whole metric.Vector
 }
@@ -98,19 +100,8 @@ func (d *decoder) prepare(c *column) (err error) {
 	if err != nil {
 		return err
 	}
-	c.words = make([]string, 0, max(0, min(header.values, len(d.content))))
-	for all, at := string(d.content), 0; at < len(all); {
-		if len(all)-at < 4 {
-			return errPage
-		}
-		length := int(binary.LittleEndian.Uint32(d.content[at:]))
-		at += 4
-		if length < 0 || length > len(all)-at {
-			return errPage
-		}
-		c.words, at = append(c.words, all[at:at+length]), at+length
-	}
-	return nil
+	c.words, err = parseDictionary(d.content, header.values)
+	return err
 }
 
 // open reads a page's levels, and returns its encoded values and their number.
@@ -205,7 +196,7 @@ func (d *decoder) readTexts(c *column, page, rows int, texts []textRun) ([]textR
 		if len(values) == 0 {
 			return nil, errPage
 		}
-		d.indexes, err = decodeRuns(d.indexes, values[1:], int(values[0]), len(c.words), present)
+		d.indexes, err = decodeRuns(d.indexes, values[1:], int(values[0]), c.words.len(), present)
 		if err != nil {
 			return nil, err
 		}
@@ -218,7 +209,7 @@ func (d *decoder) readTexts(c *column, page, rows int, texts []textRun) ([]textR
 		}
 		for left := level.count; left > 0; {
 			n := min(left, indexes[0].count)
-			texts, left = append(texts, textRun{c.words[indexes[0].value], n}), left-n
+			texts, left = append(texts, textRun{c.words.at(indexes[0].value), n}), left-n
 			indexes[0].count -= n
 			if indexes[0].count == 0 {
 				indexes = indexes[1:]

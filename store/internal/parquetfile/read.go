@@ -95,9 +95,8 @@ type scan struct {
 	groups    []*rowGroup
 
 	// columns are the keys and then the selected metrics.
-	columns                 []column
-	nodes, instances, texts []textRun
-	wanted                  wanted
+	columns []column
+	wanted  wanted
 	// values own the memory that the block is decoded into.
 	values      []metric.Vector
 	block, part metric.Series
