@@ -3,19 +3,7 @@ package textfile
 import (
 	"strings"
 	"testing"
-
-	"golang.org/x/text/encoding/charmap"
 )
-
-func TestAFieldThatIsNotUTF8IsWindows1252(t *testing.T) {
-	var everyByte []byte
-	for b := range 256 {
-		everyByte = append(everyByte, byte(b))
-	}
-	if want, err := charmap.Windows1252.NewDecoder().Bytes(everyByte); err != nil || Field(string(everyByte)) != string(want) {
-		t.Errorf("got %q, want %q, %v", Field(string(everyByte)), want, err)
-	}
-}
 
 func TestEveryReaderGivesTheSameText(t *testing.T) {
 	var decoder Decoder

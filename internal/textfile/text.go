@@ -11,6 +11,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -144,19 +145,9 @@ func Field(field string) string {
 	if utf8.ValidString(field) {
 		return field
 	}
-	decoded := make([]rune, len(field))
-	for i, b := range []byte(field) {
-		decoded[i] = rune(b)
-		if b >= 0x80 && b < 0xa0 {
-			decoded[i] = windows1252[b-0x80]
-		}
-	}
-	return string(decoded)
+	decoded, _ := charmap.Windows1252.NewDecoder().String(field) // every byte has a meaning
+	return decoded
 }
-
-// windows1252 has the characters from 0x80 on in which that differs from Latin-1. Package
-// charmap has them too, but would add the tables of every other character set to strobed.
-var windows1252 = []rune("€\ufffd‚ƒ„…†‡ˆ‰Š‹Œ\ufffdŽ\ufffd\ufffd‘’“”•–—˜™š›œ\ufffdžŸ")
 
 // ColumnName returns a header's field without what may surround it: blanks, quotes,
 // a comment sign, or the byte order mark of a file that was appended to another.
