@@ -119,8 +119,8 @@ const (
 
 // checks are in the order of findings that cost the same: what ends a job, what
 // wastes it, and then what slows it.
-func checks() [23]check {
-	return [...]check{
+func checks() []check {
+	return []check{
 		{nodeFault, (*examiner).nodeFault},
 		{outOfMemory, (*examiner).outOfMemory},
 		{timeout, (*examiner).timeout},
@@ -244,7 +244,7 @@ func (s *examiner) check(ctx context.Context, kind string) (verdict, error) {
 		return v, nil
 	}
 	all := checks()
-	v, err := all[slices.IndexFunc(all[:], func(c check) bool { return c.kind == kind })].run(s, ctx)
+	v, err := all[slices.IndexFunc(all, func(c check) bool { return c.kind == kind })].run(s, ctx)
 	for i := range v.findings {
 		v.findings[i].Kind = kind
 	}
