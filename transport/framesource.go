@@ -15,13 +15,17 @@ type frameSource struct {
 	buffered io.Reader
 	// socket is nil if the connection is not polled.
 	socket *poll.Conn
+	// records is nil without TLS.
+	records *wholeRecords
 }
 
 // newFrameSource reads conn, which is raw or else TLS on top of that.
 func newFrameSource(conn, raw net.Conn) frameSource {
 	source := frameSource{buffered: conn}
 	source.socket, _ = raw.(*poll.Conn)
-	if _, hasBuffer := conn.(*tls.Conn); !hasBuffer {
+	if secured, ok := conn.(*tls.Conn); ok { // which has a buffer of its own
+		source.records, _ = secured.NetConn().(*wholeRecords)
+	} else {
 		source.buffered = bufio.NewReaderSize(conn, 2048)
 	}
 	return source
@@ -34,7 +38,14 @@ func (s *frameSource) beginFrame() {
 }
 
 func (s *frameSource) Read(p []byte) (int, error) {
+	// Package tls allocates for each read of the socket, even one that finds it idle.
+	if s.socket != nil && s.records != nil && s.records.isDrained() && s.socket.IsIdle() {
+		return 0, poll.ErrIdle
+	}
 	n, err := s.buffered.Read(p)
+	if s.records != nil {
+		s.records.noteRead(n, errors.Is(err, poll.ErrIdle))
+	}
 	if n == 0 || s.socket == nil {
 		return n, err
 	}

@@ -11,6 +11,9 @@ import (
 // recordHeaderBytes are a TLS record's type and version, and then its length in two.
 const recordHeaderBytes = 5
 
+// recordOverhead is the least that TLS 1.3 adds to a record's text: the header, the true type and the tag.
+const recordOverhead = recordHeaderBytes + 1 + 16
+
 // wholeRecords ends each read at the end of a TLS record, and changes no byte. Package tls doubles
 // a connection's buffer when a read ends within a record, and keeps that. For a node's
 // records it would so take 5 KiB in place of 2, which is a seventh of all that the connection costs.
@@ -20,7 +23,24 @@ type wholeRecords struct {
 	held []byte
 	// rest is what is to come of a record that did not fit the reader's buffer.
 	rest int
+	// unread is at least the bytes of text that package tls has been given and has not passed on.
+	// Handshakes and padding make it too high, until the connection is next idle.
+	unread int
 }
+
+// noteRecord counts any record as text, so that none is taken for read before it is.
+func (c *wholeRecords) noteRecord(size int) { c.unread += max(1, size-recordOverhead) }
+
+// noteRead takes the outcome of a read from the TLS connection.
+func (c *wholeRecords) noteRead(n int, isIdle bool) {
+	c.unread -= n
+	if n == 0 && isIdle && c.rest == 0 {
+		c.unread = 0
+	}
+}
+
+// isDrained reports that any more text would have to come from the socket.
+func (c *wholeRecords) isDrained() bool { return c.unread == 0 && len(c.held) == 0 }
 
 func newTLSServer(conn net.Conn, config *tls.Config) *tls.Conn {
 	return tls.Server(&wholeRecords{Conn: conn}, config)
@@ -40,9 +60,12 @@ func (c *wholeRecords) Read(p []byte) (int, error) {
 		filled += n
 		whole := 0
 		for whole+recordSize(p[whole:filled]) <= filled {
-			whole += recordSize(p[whole:filled])
+			size := recordSize(p[whole:filled])
+			c.noteRecord(size)
+			whole += size
 		}
 		if size := recordSize(p[:filled]); size > len(p) {
+			c.noteRecord(size)
 			c.rest = size - filled
 			return filled, err
 		}

@@ -43,6 +43,15 @@ type Conn struct {
 // AllowIdle has Read return ErrIdle, or else wait. With a deadline it always waits.
 func (c *Conn) AllowIdle(allowed bool) { c.mayIdle = allowed }
 
+// IsIdle reports whether Read would return ErrIdle without asking the socket.
+func (c *Conn) IsIdle() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.isIdle()
+}
+
+func (c *Conn) isIdle() bool { return !c.closed && !c.readable && c.mayIdle && c.readDeadline.IsZero() }
+
 // Park follows ErrIdle. It has resume run once, when there is more to read or the connection has ended.
 func (c *Conn) Park(resume func()) {
 	c.mu.Lock()
@@ -116,7 +125,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 		switch {
 		case hasDeadline && time.Until(c.readDeadline) <= 0:
 			return 0, os.ErrDeadlineExceeded
-		case !c.readable && c.mayIdle && !hasDeadline:
+		case c.isIdle():
 			return 0, ErrIdle
 		case !c.readable:
 			if err := c.wait(c.readDeadline); err != nil {
