@@ -116,7 +116,9 @@ func TestRestoreFromAnOlderCopy(t *testing.T) {
 	check(t, os.CopyFS(backup, os.DirFS(s.store)))
 
 	root.start()
-	s.awaitWindows("by_cluster") // by then nodes have let go of the batches of the first
+	s.awaitWindows("by_cluster")
+	// A node asks for every other acknowledgement, and reads it when it next sends. So it takes more windows to let go of the first.
+	s.awaitWindows("by_cluster")
 	root.stop()
 	check(t, os.RemoveAll(s.store))
 	check(t, os.Rename(backup, s.store))
