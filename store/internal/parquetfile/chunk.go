@@ -37,8 +37,9 @@ type chunk struct {
 	size      int
 	locations []location
 	// bounds is kept for the columns that queries skip by.
-	bounds     *format.ColumnIndex
-	encodings  []format.Encoding
+	bounds *format.ColumnIndex
+	// encodings has each page's, as a digit.
+	encodings  []byte
 	nulls      int64
 	plainBytes int64
 }
@@ -167,17 +168,11 @@ func (c *chunk) endPage(s *scratch, b *block, into *arena) {
 	c.locations = append(c.locations, location{extent{int64(c.size), int64(len(s.page))}, int64(b.firstRow)})
 	c.pages, c.size = append(c.pages, into.keep(s.page)), c.size+len(s.page)
 	c.nulls, c.plainBytes = c.nulls+int64(nulls), c.plainBytes+int64(len(s.page)-len(compressed)+header.plainSize)
-	c.addEncoding(header.encoding)
+	c.encodings = append(c.encodings, '0'+byte(header.encoding))
 	if c.bounds != nil {
 		c.addBounds(nulls, rows)
 	}
 	c.levels, c.pageNulls, c.indexes = c.levels[:0], 0, c.indexes[:0]
-}
-
-func (c *chunk) addEncoding(encoding format.Encoding) {
-	if !slices.Contains(c.encodings, encoding) {
-		c.encodings = append(c.encodings, encoding)
-	}
 }
 
 func (c *chunk) addBounds(nulls, rows int) {

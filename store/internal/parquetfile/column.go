@@ -101,6 +101,9 @@ func (d *decoder) prepare(c *column) (err error) {
 		return err
 	}
 	c.words, err = parseDictionary(d.content, header.values)
+	if err == nil && (header.kind != format.DictionaryPage || header.encoding != format.Plain || header.values != c.words.len()) {
+		return errPage
+	}
 	return err
 }
 
@@ -121,6 +124,9 @@ func (d *decoder) open(c *column, page, rows int) (values []byte, encoding forma
 	header, err := d.load(c, c.pages[page].extent)
 	if err != nil {
 		return nil, 0, 0, err
+	}
+	if header.kind != format.DataPage || header.values != rows || !c.allows(page, header.encoding) {
+		return nil, 0, 0, errPage
 	}
 	if !c.optional {
 		d.levels = append(d.levels[:0], run{1, rows})
@@ -188,12 +194,12 @@ func fill[T any](into []T, value T) {
 }
 
 func (d *decoder) readTexts(c *column, page, rows int, texts []textRun) ([]textRun, error) {
-	values, _, present, err := d.open(c, page, rows)
+	values, encoding, present, err := d.open(c, page, rows)
 	if err != nil {
 		return nil, err
 	}
 	if present > 0 {
-		if len(values) == 0 {
+		if len(values) == 0 || encoding != format.RLEDictionary {
 			return nil, errPage
 		}
 		d.indexes, err = decodeRuns(d.indexes, values[1:], int(values[0]), c.words.len(), present)

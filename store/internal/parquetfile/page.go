@@ -49,7 +49,8 @@ func appendPage(dst []byte, h pageHeader, compressed []byte) []byte {
 	return append(append(dst, endOfStruct, endOfStruct), compressed...)
 }
 
-// parsePage checks a page, and decompresses it into buffer.
+// parsePage checks a page, and decompresses it into buffer. The checksum leaves out the
+// header, so the caller must compare the kind, the values and the encoding with the footer.
 func parsePage(page, buffer []byte, codec format.CompressionCodec) (h pageHeader, content []byte, err error) {
 	r := rowcodec.NewReader(page)
 	expect := func(b byte) {
@@ -66,8 +67,10 @@ func parsePage(page, buffer []byte, codec format.CompressionCodec) (h pageHeader
 	} else {
 		expect(dataPageField)
 		h.values, h.encoding = field(), format.Encoding(field())
-		field()
-		field()
+		for range 2 { // the encodings of the levels
+			expect(nextInt32)
+			expect(byte(format.RLE) << 1)
+		}
 	}
 	expect(endOfStruct)
 	expect(endOfStruct)
@@ -79,6 +82,9 @@ func parsePage(page, buffer []byte, codec format.CompressionCodec) (h pageHeader
 		return h, nil, errChecksum
 	}
 	content, err = decompress(buffer, compressed, codec)
+	if err == nil && len(content) != h.plainSize {
+		err = errPage
+	}
 	return h, content, err
 }
 

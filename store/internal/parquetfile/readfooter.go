@@ -45,6 +45,18 @@ type chunkInfo struct {
 	offsetIndex, columnIndex    extent
 	// checksums are those of the two indexes.
 	checksums []byte
+	// encodings has a bit for each that the chunk uses, and pageEncodings is the value of encodingsKey.
+	encodings     uint32
+	pageEncodings []byte
+}
+
+// allows reports whether the footer agrees with a page's header, which has no checksum. Where the first release
+// has mixed encodings in a chunk, the footer does not say which page has which.
+func (c *chunkInfo) allows(page int, encoding format.Encoding) bool {
+	if page < len(c.pageEncodings) {
+		return format.Encoding(c.pageEncodings[page]-'0') == encoding
+	}
+	return c.encodings>>uint32(encoding)&1 != 0
 }
 
 type extent struct{ offset, length int64 }
@@ -155,6 +167,8 @@ func (r *thriftReader) chunk() (c chunkInfo) {
 func (r *thriftReader) columnMetadata(c *chunkInfo) {
 	r.fields(func(field int) bool {
 		switch field {
+		case 2:
+			r.each(func(int) { c.encodings |= 1 << uint32(r.Varint()) })
 		case 4:
 			c.codec = format.CompressionCodec(r.Varint())
 		case 5:
@@ -163,8 +177,11 @@ func (r *thriftReader) columnMetadata(c *chunkInfo) {
 			c.size = r.Varint()
 		case 8:
 			r.keyValues(func(key, value []byte) {
-				if string(key) == checksumsKey {
+				switch string(key) {
+				case checksumsKey:
 					c.checksums = value
+				case encodingsKey:
+					c.pageEncodings = value
 				}
 			})
 		case 9:

@@ -21,6 +21,8 @@ const (
 	setKey = "strobe.set"
 	// checksumsKey is a column chunk's, for its offset index and then its column index.
 	checksumsKey = "strobe.crc"
+	// encodingsKey is a column chunk's too, if its pages of numbers differ in their encodings. It has a digit for each page.
+	encodingsKey = "strobe.encodings"
 
 	formatVersion = "1"
 	magic         = "PAR1"

@@ -1,6 +1,8 @@
 package parquetfile
 
 import (
+	"math/bits"
+
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
@@ -218,10 +220,16 @@ func (w *writer) endChunk(c *chunk, name string, row *writtenGroup) error {
 	defer c.reset()
 	dictionary := c.dictionary(&w.scratch, w.codec)
 	info := chunkInfo{bounds: c.statistics(), codec: w.codec, values: row.rows, size: int64(len(dictionary) + c.size)}
-	c.addEncoding(format.RLE)
+	for _, digit := range c.encodings {
+		info.encodings |= 1 << (digit - '0')
+	}
+	if c.typ != metric.Text && bits.OnesCount32(info.encodings) > 1 {
+		info.pageEncodings = c.encodings
+	}
+	info.encodings |= 1 << format.RLE
 	if len(dictionary) > 0 {
 		info.dictionaryAt = w.size
-		c.addEncoding(format.Plain)
+		info.encodings |= 1 << format.Plain
 		w.put(dictionary)
 	}
 	info.pagesAt = w.size

@@ -3,6 +3,7 @@ package parquetfile
 import (
 	"encoding/binary"
 	"encoding/json"
+	"math/bits"
 	"strconv"
 
 	"github.com/parquet-go/parquet-go/deprecated"
@@ -36,9 +37,9 @@ func (c *chunk) appendMetadata(dst []byte, name string, info *chunkInfo) []byte 
 	w := thriftWriter{data: dst}
 	w.structure(func() {
 		w.integer(1, thriftInt32, int64(physicalType(c.typ)))
-		w.list(2, thriftInt32, len(c.encodings))
-		for _, encoding := range c.encodings {
-			w.data = binary.AppendVarint(w.data, int64(encoding))
+		w.list(2, thriftInt32, bits.OnesCount32(info.encodings))
+		for rest := info.encodings; rest != 0; rest &= rest - 1 {
+			w.data = binary.AppendVarint(w.data, int64(bits.TrailingZeros32(rest)))
 		}
 		w.list(3, thriftBinary, 1)
 		w.data = rowcodec.AppendBytes(w.data, name)
@@ -46,8 +47,10 @@ func (c *chunk) appendMetadata(dst []byte, name string, info *chunkInfo) []byte 
 		w.integer(5, thriftInt64, info.values)
 		w.integer(6, thriftInt64, c.plainBytes)
 		w.integer(7, thriftInt64, info.size)
-		if len(info.checksums) > 0 {
-			w.keyValues(8, [2]string{checksumsKey, string(info.checksums)})
+		if checksums := [2]string{checksumsKey, string(info.checksums)}; len(info.pageEncodings) > 0 {
+			w.keyValues(8, checksums, [2]string{encodingsKey, string(info.pageEncodings)})
+		} else if len(info.checksums) > 0 {
+			w.keyValues(8, checksums)
 		}
 		w.integer(9, thriftInt64, info.pagesAt)
 		if info.dictionaryAt > 0 {
