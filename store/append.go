@@ -212,14 +212,14 @@ func (w *Writer) setPosition(position journal.Position) {
 
 func (w *Writer) addSpan(span metric.Span) {
 	w.redactor.Span(&span)
-	w.ledger.SetSpan(span)
+	w.ledger.SetSpan(journal.PackSpan(span))
 	w.segment.AddSpan(span)
 }
 
 // closeSpans ends a node's jobs with its epoch. If they go on, the next epoch
 // opens the same spans again.
 func (w *Writer) closeSpans(node string) {
-	for _, span := range w.ledger.OpenSpansOf(node) {
+	for _, span := range journal.UnpackSpans(w.ledger.OpenSpansOf(node)) {
 		span.Open, span.EndUnseen = false, true
 		w.addSpan(span)
 	}

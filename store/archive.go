@@ -53,8 +53,12 @@ func (w *Writer) openArchive() (consumer, error) {
 	if err := removeParts(w.dir); err != nil {
 		return nil, err
 	}
+	open, err := m.openSpans(w.dir)
+	if err != nil {
+		return nil, err
+	}
 	positions, err := readPositions(w.dir)
-	return &archive{writer: w, dir: w.dir, manifest: m, ledger: ledger.New(positions, m.Running), backlogEnd: w.progress.current().segment}, err
+	return &archive{writer: w, dir: w.dir, manifest: m, ledger: ledger.New(positions, open), backlogEnd: w.progress.current().segment}, err
 }
 
 // removeParts removes the unfinished files that a crash of the archive may have left.
@@ -125,7 +129,7 @@ func (a *archive) add(ctx context.Context, workers *workers, number uint64, segm
 	}
 	m.countColumns(segment)
 	m.learn(segment)
-	m.Archived, m.Running = number, a.ledger.OpenSpans()
+	m.Archived, m.Running = number, encodeRunning(a.ledger.OpenSpans())
 	return m.save(a.dir)
 }
 

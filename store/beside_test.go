@@ -152,7 +152,7 @@ func TestAWatchersReadersAnswerAsNewOnesDo(t *testing.T) {
 			r := testenv.Must(watcher.Reader())
 			wantLines(t, fmt.Sprint("second ", second), describe(t, r, nodes), describe(t, mustRead(t, d), nodes))
 			w.mu.Lock()
-			open := w.ledger.OpenSpans()
+			open := journal.UnpackSpans(w.ledger.OpenSpans())
 			w.mu.Unlock()
 			running := map[string]uint64{}
 			for _, span := range open {
@@ -224,25 +224,49 @@ func TestAScanOverNFSOutlastsItsSegment(t *testing.T) {
 }
 
 func TestRunningSpansAndSendersAreReadAsTheyWereSaved(t *testing.T) {
-	m, inventory := newManifest(), savedInventory{Packed: nodenames.PackedSenders{"bare": {}}}
-	for i := range 12 {
+	m, senders := newManifest(), map[string]nodenames.Sender{"bare": {}}
+	// Some texts look like the JSON around them.
+	jobs := []string{"1", "10", `a"job":"b\`, "{<é"}
+	var spans []journal.Span
+	for i := range 6 * len(jobs) {
 		node := fmt.Sprint("n", 10+i)
-		m.Running = append(m.Running, metric.Span{Job: fmt.Sprint(i / 6), Node: node, From: at(20 - i), To: at(30 + i%3), Open: true, CPUs: i / 4})
-		inventory.Packed[node] = nodenames.Sender{Rows: metric.Periods{{From: 1, To: 2}, {From: at(i), To: at(99)}}, Unread: metric.Periods{{To: at(-i)}}, LastTick: at(i)}
+		spans = append(spans, journal.PackSpan(metric.Span{
+			Cluster: []string{"", "c"}[i/12], Job: jobs[i/6], Node: node, From: at(40 - i), To: at(50 + i%3), Open: true, CPUs: i / 4, Name: `},{"job":`,
+		}))
+		senders[node] = nodenames.Sender{Rows: metric.Periods{{From: 1, To: 2}, {From: at(i), To: at(99)}}, Unread: metric.Periods{{To: at(-i)}}, LastTick: at(i)}
 	}
+	m.Running = encodeRunning(slices.Clone(spans))
 	// A set may have the name of the member that is split off.
 	for _, m.Late = range []imports{nil, {"a": nil, "running": {{}}}} {
 		d := disktest.New()
-		check(t, errors.Join(m.save(d), statefile.Save(d, inventoryName, inventory)))
-		got, running, err := splitManifest(d, testenv.Must(manifestBytes(d)))
-		check(t, err)
-		if spans := testenv.Must(running()); !slices.Equal(spans, m.Running) || len(got.Late) != len(m.Late) || m.Late == nil && got.Running != nil {
-			t.Errorf("got %+v with %+v, want %+v", got, spans, m)
+		check(t, errors.Join(m.save(d), statefile.Save(d, inventoryName, savedInventory{Packed: nodenames.PackSenders(senders)})))
+		got := testenv.Must(readManifest(d))
+		if open := testenv.Must(got.openSpans(d)); !slices.Equal(open, spans) || len(got.Late) != len(m.Late) {
+			t.Errorf("got %+v with %+v, want %+v", got, open, m)
 		}
-		if senders := loadInventory(d, m, false).Senders; !reflect.DeepEqual(nodenames.PackedSenders(senders), inventory.Packed) {
-			t.Errorf("got %v, want %v", senders, inventory.Packed)
+		for i, job := range jobs {
+			run, err := mustRead(t, d).Run(t.Context(), job)
+			if err != nil || len(run.Spans) != 6 || run.Spans[0].Node != spans[6*i].Node || run.Start != spans[6*i+5].From {
+				t.Errorf("job %s is %+v, %v", job, run, err)
+			}
+		}
+		if got := loadInventory(d, m, false); !reflect.DeepEqual(got.whole().Senders, senders) || !slices.Equal(got.senders, slices.Sorted(maps.Keys(senders))) {
+			t.Errorf("got %v and %v, want %v", got.senders, got.whole(), senders)
 		}
 	}
+}
+
+func TestAQuestionAboutOneJobDecodesNoOtherJobsSpans(t *testing.T) {
+	d, m := disktest.New(), newManifest()
+	const span = `{"job":"%d","node":"n1","from":"2026-02-01T00:00:01.000Z","to":%s,"open":true}`
+	m.Running = fmt.Appendf(nil, "["+span+","+span+"]", 7, `"2026-02-01T00:00:05.000Z"`, 8, "false")
+	check(t, m.save(d))
+	r := mustRead(t, d)
+	if run, err := r.Run(t.Context(), "7"); err != nil || run.End != at(5) || r.memo.spansDamage.Load() != nil {
+		t.Errorf("got %+v, %v", run, err)
+	}
+	_, err := r.Run(t.Context(), "8")
+	wantError(t, err, manifestName+" is damaged")
 }
 
 func TestTheFirstReleasesRunningSpansAreRead(t *testing.T) {

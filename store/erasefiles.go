@@ -55,9 +55,15 @@ func (e *eraser) eraseFiles(ctx context.Context) error {
 
 func (f *fileEraser) eraseJobs(ctx context.Context) error {
 	return f.rewriteJobs(ctx, func(m *manifest) (_ *jobindex.Expiry, err error) {
-		for i := range m.Running {
-			f.redactor.Span(&m.Running[i])
+		open, err := m.openSpans(f.dir)
+		if err != nil {
+			return nil, err
 		}
+		for i, span := range journal.UnpackSpans(open) {
+			f.redactor.Span(&span)
+			open[i] = journal.PackSpan(span)
+		}
+		m.Running = encodeRunning(open)
 		m.JobFiles, err = jobindex.Redact(ctx, f.dir, m.JobFiles, f.redactor)
 		f.dropLogsAt = time.Now()
 		if !f.config.noCompaction {

@@ -109,7 +109,7 @@ func (e *eraser) beginRound() {
 func (e *eraser) takeNews() {
 	if e.redactor.HasOpen() {
 		e.mu.Lock()
-		e.redactor.Close(e.ledger.OpenSpans())
+		e.redactor.Close(journal.UnpackSpans(e.ledger.OpenSpans()))
 		e.mu.Unlock()
 	}
 	changed, discovered := e.redactor.TakeNews()
@@ -192,7 +192,7 @@ func (e *eraser) learnRuns(ctx context.Context) error {
 func (w *Writer) redactOpenSpans() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, span := range w.ledger.OpenSpans() {
+	for _, span := range journal.UnpackSpans(w.ledger.OpenSpans()) {
 		if w.redactor.Span(&span) && !w.closed {
 			w.addSpan(span)
 		}

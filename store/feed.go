@@ -130,7 +130,7 @@ func (f *feed) read(ctx context.Context, segment uint64, size int64) error {
 		f.reading = nil
 		return cmp.Or(sendErr, err)
 	}
-	f.sink.AddJobs(JobRecords{Spans: r.Spans, Accounting: r.Accounting, Scored: r.Scored})
+	f.sink.AddJobs(JobRecords{Spans: journal.UnpackSpans(r.Spans), Accounting: r.Accounting, Scored: r.Scored})
 	r.Spans, r.Accounting, r.Scored, r.MergeStates = nil, nil, nil, nil
 	return nil
 }

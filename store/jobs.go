@@ -181,6 +181,9 @@ func runAt(runs []Run, at metric.Time) *Run {
 
 func (r *Reader) jobDamage(index *jobindex.Index) []error {
 	found := slices.Clone(r.jobs().damage)
+	if err := r.memo.spansDamage.Load(); err != nil {
+		found = append(found, *err)
+	}
 	for _, err := range index.Damaged {
 		found = append(found, err)
 	}

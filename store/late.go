@@ -43,9 +43,9 @@ func (r *resumption) lateUntil(before metric.Time, b *metric.Batch) metric.Time 
 // lateStreams returns those of a segment that have rows which were delivered late.
 func lateStreams(segment *journal.Segment) (late []journal.Stream) {
 	until := map[string]metric.Time{}
-	for i := range segment.Positions {
-		if p := &segment.Positions[i]; p.LateUntil > 0 {
-			until[p.Node] = max(until[p.Node], p.LateUntil)
+	for node, progress := range segment.Senders {
+		if progress.LateUntil > 0 {
+			until[node] = progress.LateUntil
 		}
 	}
 	if len(until) == 0 {

@@ -38,23 +38,18 @@ func (r *Reader) readLiveJobs() *liveJobs {
 		note(err)
 		parts = append(parts, more...)
 	}
-	open, err := r.memo.openSpans()
-	note(err)
-	running, seen, ok := r.memo.running.get(parts)
+	spans, seen, ok := r.memo.spans.get(parts)
 	if !ok {
-		running = open
+		spans = r.memo.openSpans()
 	}
 	for i, part := range parts {
-		running = running.With(part.Spans[len(seen[i].Spans):])
+		spans = spans.With(part.Spans[len(seen[i].Spans):])
 		jobs.Add(part, nil)
-		jobs.BorrowEnded(part.Spans)
 	}
-	r.memo.running.set(running, parts)
-	jobs.SetRunning(running, func(node string) metric.Time {
-		if p := r.livePosition(node); p != nil {
-			return p.LastTime
-		}
-		return 0
+	r.memo.spans.set(spans, parts)
+	jobs.SetLiveSpans(spans, func(node string) metric.Time {
+		progress, _ := r.liveProgress(node)
+		return progress.LastTime
 	})
 	return jobs
 }

@@ -53,7 +53,7 @@ type manifest struct {
 	JobFiles jobindex.Sizes `json:"job_files"`
 	Imported imports        `json:"imported,omitempty"`
 	Late     imports        `json:"late,omitempty"`
-	// Running comes last, so that splitManifest finds it.
+	// Running comes last, so that parseManifest finds it.
 	Running runningSpans `json:"running,omitempty"`
 
 	// text is the file as it was read.
@@ -129,7 +129,20 @@ func usedDirectory(dir disk.Dir) (_ string, notDirectory error) {
 	return "", notDirectory
 }
 
+// parseManifest takes Running as it is, if the file has a checksum and passes it.
 func parseManifest(dir disk.Dir, data []byte) (*manifest, error) {
+	// No other member that can be the last is an array. If the key is found within another member, the rest fails to parse.
+	rest, spans, found := bytes.Cut(statefile.Members(data), []byte(`,"running":`))
+	if found && bytes.HasSuffix(spans, []byte("]")) {
+		if m, err := decodeManifest(dir, append(slices.Clip(rest), '}')); err == nil {
+			m.text, m.Running = data, spans
+			return m, nil
+		}
+	}
+	return decodeManifest(dir, data)
+}
+
+func decodeManifest(dir disk.Dir, data []byte) (*manifest, error) {
 	m := &manifest{text: data}
 	err := statefile.Parse(dir, manifestName, data, m)
 	if err != nil {
@@ -151,27 +164,6 @@ func parseManifest(dir disk.Dir, data []byte) (*manifest, error) {
 		return nil, damage.Errorf(dir, "%s is not the manifest of a Strobe store", dir.Path(manifestName))
 	}
 	return m, nil
-}
-
-// splitManifest is parseManifest, but may leave Running to the function that it returns. On a large cluster that is nearly
-// all of the file, and only questions about jobs need it.
-func splitManifest(dir disk.Dir, data []byte) (_ *manifest, running func() ([]metric.Span, error), _ error) {
-	// No other member that can be the last is an array. If the key is found within another member, the rest fails to parse.
-	rest, spans, found := bytes.Cut(statefile.Members(data), []byte(`,"running":`))
-	if found && bytes.HasSuffix(spans, []byte("]")) {
-		if m, err := parseManifest(dir, append(slices.Clip(rest), '}')); err == nil {
-			m.text = data
-			return m, func() ([]metric.Span, error) {
-				var open runningSpans
-				if err := open.UnmarshalJSON(spans); err != nil {
-					return nil, damage.Errorf(dir, "%s is damaged: %w", dir.Path(manifestName), err)
-				}
-				return open, nil
-			}, nil
-		}
-	}
-	m, err := parseManifest(dir, data)
-	return m, func() ([]metric.Span, error) { return m.Running, nil }, err
 }
 
 // manifestOrNew returns the manifest, or one for a new store if dir holds
@@ -220,7 +212,5 @@ func (m *manifest) learn(segment *journal.Segment) {
 	for _, schema := range segment.Schemas {
 		m.Sets[schema.Set] = m.Sets[schema.Set].Union(schema)
 	}
-	for i := 0; i < len(segment.Positions) && m.Cluster == ""; i++ {
-		m.Cluster = segment.Positions[i].Cluster
-	}
+	m.Cluster = cmp.Or(m.Cluster, segment.Cluster)
 }

@@ -3,34 +3,34 @@ package store
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"strobe/internal/disk"
-	"strobe/metric"
 	"strobe/store/internal/jobindex"
 	"strobe/store/internal/journal"
-	"strobe/store/internal/nodenames"
 )
 
 // manifestMemo is what the Readers of one manifest share. Each part grows with the cluster, so it is
 // worked out when it is first needed, and from then on only brought up to date.
 type manifestMemo struct {
-	inventory func() nodenames.Inventory
+	inventory func() archivedInventory
 	progress  func() (archivedProgress, error)
-	openSpans func() (jobindex.Running, error)
+	// openSpans are the manifest's, and spansDamage is set once some of them have failed to decode.
+	openSpans   func() jobindex.LiveSpans
+	spansDamage atomic.Pointer[error]
 
-	running latest[jobindex.Running]
+	spans latest[jobindex.LiveSpans]
 }
 
-// newManifestMemo takes the function that gives the manifest's Running.
-func newManifestMemo(dir disk.Dir, m *manifest, openSpans func() ([]metric.Span, error)) *manifestMemo {
-	return &manifestMemo{
-		inventory: sync.OnceValue(func() nodenames.Inventory { return loadInventory(dir, m, false) }),
+func newManifestMemo(dir disk.Dir, m *manifest) *manifestMemo {
+	memo := &manifestMemo{
+		inventory: sync.OnceValue(func() archivedInventory { return loadInventory(dir, m, false) }),
 		progress:  sync.OnceValues(func() (archivedProgress, error) { return loadProgress(dir) }),
-		openSpans: sync.OnceValues(func() (jobindex.Running, error) {
-			open, err := openSpans()
-			return jobindex.NewRunning(open), err
-		}),
 	}
+	memo.openSpans = sync.OnceValue(func() jobindex.LiveSpans {
+		return m.liveSpans(func(err error) { memo.spansDamage.Store(new(errDamagedManifest(dir, err))) })
+	})
+	return memo
 }
 
 // latest is a value that follows from the live segments, as the last Reader to need it saw them.

@@ -90,21 +90,37 @@ type savedInventory struct {
 	nodenames.Inventory
 }
 
-// loadInventory returns the inventory of the archived segments. Where its file is behind, damaged or absent, it makes do with
-// what is quick to read: the nodes' positions and the list of imports. It then reads the job log too, if thorough is
-// set or some names look like each other.
-func loadInventory(dir disk.Dir, m *manifest, thorough bool) nodenames.Inventory {
+// archivedInventory is that of the archived segments.
+type archivedInventory struct {
+	senders   []string
+	scheduled map[string]bool
+	// whole returns a copy that may be added to.
+	whole func() nodenames.Inventory
+}
+
+// loadInventory makes do with what is quick to read where the inventory's file is behind, damaged or absent: the nodes'
+// positions and the list of imports. It then reads the job log too, if thorough is set or some names look like each other.
+func loadInventory(dir disk.Dir, m *manifest, thorough bool) archivedInventory {
 	var saved savedInventory
-	if statefile.Load(dir, inventoryName, &saved) != nil {
-		saved = savedInventory{} // Verify reports it
+	err := statefile.Load(dir, inventoryName, &saved)
+	if saved.Packed == nil {
+		saved.Packed = nodenames.PackSenders(saved.Senders)
 	}
-	inventory := saved.Clone()
-	if saved.Packed != nil {
-		inventory.Senders = saved.Packed
+	senders, namesErr := saved.Packed.Names()
+	if err != nil || namesErr != nil {
+		saved, senders = savedInventory{}, nil // Verify reports it
 	}
-	if saved.Through >= m.Archived {
+	whole := func() nodenames.Inventory {
+		inventory := nodenames.Inventory{Scheduled: saved.Scheduled}.Clone()
+		if len(senders) > 0 {
+			inventory.Senders = saved.Packed.Unpack()
+		}
 		return inventory
 	}
+	if saved.Through >= m.Archived {
+		return archivedInventory{senders, saved.Scheduled, whole}
+	}
+	inventory := whole()
 	positions, _ := readPositions(dir) // the Writer and Verify report their damage
 	for _, p := range positions {
 		// Only a node's last few epochs are kept, so its start is unknown.
@@ -117,7 +133,7 @@ func loadInventory(dir disk.Dir, m *manifest, thorough bool) nodenames.Inventory
 	if thorough || inventory.HasLookalikes() {
 		index.AddScheduled(inventory.Scheduled)
 	}
-	return inventory
+	return archivedInventory{slices.Collect(maps.Keys(inventory.Senders)), inventory.Scheduled, inventory.Clone}
 }
 
 // isOfNodes reports whether a set's rows show that a node was sampling. Aggregators make the others, under their own names or a node's.
@@ -133,16 +149,20 @@ func isOfNodes(schema *metric.Schema) bool {
 func addToInventory(inventory nodenames.Inventory, segment *journal.Segment, isExact func(name string) bool) {
 	addStreams(inventory, segment, isExact)
 	setLastTicks(inventory, segment)
+	addScheduled(inventory.Scheduled, segment)
+}
+
+func addScheduled(names map[string]bool, segment *journal.Segment) {
 	for i := range segment.Accounting {
 		for _, name := range segment.Accounting[i].Nodes {
-			inventory.Scheduled[name] = true
+			names[name] = true
 		}
 	}
 }
 
 func setLastTicks(inventory nodenames.Inventory, segment *journal.Segment) {
-	for i := range segment.Positions {
-		inventory.SetLastTick(segment.Positions[i].Node, segment.Positions[i].LastTime)
+	for node, progress := range segment.Senders {
+		inventory.SetLastTick(node, progress.LastTime)
 	}
 }
 
@@ -174,7 +194,7 @@ func (r *Reader) useNodeNames(files nodeFiles, earlier *latest[*NodeNames]) {
 			earlier.set(names, r.live)
 			return withLastTicks(names, r.live)
 		}
-		names = nodenames.Resolve(r.nodeFacts(func(string) bool { return false }))
+		names = r.resolveByWholeDays()
 		contested := names.Contested()
 		if len(contested) == 0 {
 			earlier.set(names, r.live)
@@ -190,6 +210,18 @@ func (r *Reader) useNodeNames(files nodeFiles, earlier *latest[*NodeNames]) {
 	})
 }
 
+func (r *Reader) resolveByWholeDays() *NodeNames {
+	archived := r.memo.inventory()
+	facts := NodeFacts{Inventory: nodenames.Inventory{Scheduled: archived.scheduled}.Clone(), Claims: r.nodeFiles.claims, Decisions: r.nodeFiles.decisions}
+	senders := [][]string{archived.senders}
+	for _, segment := range r.live {
+		senders = append(senders, segment.Nodes(isOfNodes))
+		addScheduled(facts.Scheduled, segment)
+	}
+	inventory := func() nodenames.Inventory { return r.nodeFacts(func(string) bool { return false }).Inventory }
+	return nodenames.ResolveLazily(facts, inventory, senders...)
+}
+
 // addsNames reports whether what segments have gained since some snapshots would change more than the last ticks in
 // an inventory of whole days.
 func addsNames(inventory nodenames.Inventory, live, seen []*journal.Segment) bool {
@@ -199,8 +231,8 @@ func addsNames(inventory nodenames.Inventory, live, seen []*journal.Segment) boo
 				return true
 			}
 		}
-		for j := len(seen[i].Positions); j < len(segment.Positions); j++ {
-			if _, known := inventory.Senders[segment.Positions[j].Node]; !known {
+		for node := range segment.SendersSince(seen[i]) {
+			if _, known := inventory.Senders[node]; !known {
 				return true
 			}
 		}
@@ -222,7 +254,7 @@ func withLastTicks(names *NodeNames, live []*journal.Segment) *NodeNames {
 }
 
 func (r *Reader) nodeFacts(isExact func(name string) bool) NodeFacts {
-	facts := NodeFacts{Inventory: r.memo.inventory().Clone(), Claims: r.nodeFiles.claims, Decisions: r.nodeFiles.decisions}
+	facts := NodeFacts{Inventory: r.memo.inventory().whole(), Claims: r.nodeFiles.claims, Decisions: r.nodeFiles.decisions}
 	for _, segment := range r.live {
 		addToInventory(facts.Inventory, segment, isExact)
 	}
@@ -276,12 +308,15 @@ func (r *Reader) readUnread(ctx context.Context, inventory nodenames.Inventory, 
 // saveInventory adds a segment that is about to be archived.
 func (a *archive) saveInventory(ctx context.Context, number uint64, segment *journal.Segment) error {
 	if a.nodes.Senders == nil {
-		a.nodes = loadInventory(a.dir, a.manifest, true)
+		a.nodes = loadInventory(a.dir, a.manifest, true).whole()
 	}
 	addToInventory(a.nodes, segment, everyName)
 	// What is read here, readers need not read again. If it fails, they do.
-	hasUnread := func(s nodenames.Sender) bool { return len(s.Unread) > 0 }
-	if slices.ContainsFunc(slices.Collect(maps.Values(a.nodes.Senders)), hasUnread) {
+	hasUnread := false
+	for _, sender := range a.nodes.Senders {
+		hasUnread = hasUnread || len(sender.Unread) > 0
+	}
+	if hasUnread {
 		contested := nodenames.Resolve(NodeFacts{Inventory: a.nodes}).Contested()
 		if len(contested) > 0 {
 			if r, err := a.writer.Reader(); err == nil {
@@ -289,6 +324,6 @@ func (a *archive) saveInventory(ctx context.Context, number uint64, segment *jou
 			}
 		}
 	}
-	saved := savedInventory{number, a.nodes.Senders, nodenames.Inventory{Scheduled: a.nodes.Scheduled}}
+	saved := savedInventory{number, nodenames.PackSenders(a.nodes.Senders), nodenames.Inventory{Scheduled: a.nodes.Scheduled}}
 	return cmp.Or(ctx.Err(), statefile.Save(a.dir, inventoryName, saved))
 }

@@ -10,6 +10,7 @@ import (
 
 	"strobe/internal/wake"
 	"strobe/metric"
+	"strobe/store/internal/journal"
 )
 
 // shutdownGrace is how long an Output that is working gets to finish when
@@ -63,7 +64,7 @@ func (w *Writer) running() (cluster string, open []metric.Span) {
 			w.cluster = cmp.Or(w.cluster, position.Cluster)
 		}
 	}
-	return w.cluster, w.ledger.OpenSpans()
+	return w.cluster, journal.UnpackSpans(w.ledger.OpenSpans())
 }
 
 // NodeNames is that of a Reader of the store as it is now.

@@ -60,8 +60,8 @@ func (r *Reader) nodeProgress(node string) (latest NodeProgress, heard bool) {
 }
 
 func (r *Reader) senderProgress(name string) (progress NodeProgress, heard bool) {
-	p := r.livePosition(name)
-	if p == nil {
+	p, isLive := r.liveProgress(name)
+	if !isLive {
 		return r.progressInArchive(name)
 	}
 	progress = NodeProgress{LastTick: p.LastTime, Stopped: p.Final}
@@ -103,12 +103,12 @@ func loadProgress(dir disk.Dir) (archivedProgress, error) {
 	return progress, err
 }
 
-// livePosition returns a node's last in the live segments, or nil.
-func (r *Reader) livePosition(node string) *journal.Position {
+// liveProgress returns a node's in the last of the live segments that has a position of it.
+func (r *Reader) liveProgress(node string) (journal.Progress, bool) {
 	for _, segment := range slices.Backward(r.live) {
-		if p := segment.PositionOf(node); p != nil {
-			return p
+		if progress, found := segment.ProgressOf(node); found {
+			return progress, true
 		}
 	}
-	return nil
+	return journal.Progress{}, false
 }

@@ -18,8 +18,7 @@ import (
 // takes no lock and changes nothing, so it works beside a running Writer. It is
 // safe for concurrent use.
 type Reader struct {
-	dir disk.Dir
-	// manifest may lack Running.
+	dir      disk.Dir
 	manifest *manifest
 	memo     *manifestMemo
 	// live are the segments that are not archived yet.
@@ -55,7 +54,7 @@ func OpenReaderOrEmpty(dir string) (*Reader, error) {
 // detachedReader has no rows, and no jobs but those of the records.
 func detachedReader(dir disk.Dir, m *manifest, records JobRecords) *Reader {
 	jobs := &liveJobs{Changes: records}
-	return &Reader{dir: dir, manifest: m, memo: newManifestMemo(dir, m, nil), jobs: func() *liveJobs { return jobs }}
+	return &Reader{dir: dir, manifest: m, memo: newManifestMemo(dir, m), jobs: func() *liveJobs { return jobs }}
 }
 
 // OpenReaderOn is OpenReader for a directory that need not be the operating system's.

@@ -37,7 +37,11 @@ func (w *Writer) recover() (m *manifest, next uint64, err error) {
 			return nil, 0, err
 		}
 	}
-	w.ledger = ledger.New(positions, m.Running)
+	open, err := m.openSpans(w.dir)
+	if err != nil {
+		return nil, 0, err
+	}
+	w.ledger = ledger.New(positions, open)
 	w.mergeStates.archived = m.Archived
 	ahead := &manifest{Archived: m.Archived, Sets: maps.Clone(m.Sets), Added: m.Added.clone()}
 	last, err := w.replay(ahead)

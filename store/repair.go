@@ -228,7 +228,7 @@ func sameGap(nodes []string, from, to metric.Time) map[string]metric.Period {
 // sendersBetween returns the nodes that may have had archived rows in a period.
 func (r *repairer) sendersBetween(from, to metric.Time) (nodes []string) {
 	if r.nodes.Senders == nil {
-		r.nodes = loadInventory(r.dir, r.manifest, false)
+		r.nodes = loadInventory(r.dir, r.manifest, false).whole()
 	}
 	for name, sender := range r.nodes.Senders {
 		if slices.ContainsFunc(slices.Concat(sender.Rows, sender.Unread), func(p metric.Period) bool { return p.From <= to && p.To >= from }) {

@@ -274,15 +274,19 @@ func (r *repairer) keepSegments(segments []uint64, after uint64, guessFormats bo
 // dropEndedSpans takes those out of the manifest's running ones that the job log has closed.
 func (r *repairer) dropEndedSpans() error {
 	m, ended := r.manifest, map[metric.SpanKey]bool{}
-	for i := range m.Running {
-		ended[m.Running[i].Key()] = false
+	open, err := m.openSpans(r.dir)
+	if err != nil {
+		return err
 	}
-	err := jobindex.EachSpan(r.dir, m.JobFiles, func(span *metric.Span) {
+	for _, span := range open {
+		ended[span.Key()] = false
+	}
+	err = jobindex.EachSpan(r.dir, m.JobFiles, func(span *metric.Span) {
 		if _, runs := ended[span.Key()]; runs {
 			ended[span.Key()] = true
 		}
 	})
-	m.Running = slices.DeleteFunc(m.Running, func(span metric.Span) bool { return ended[span.Key()] })
+	m.Running = encodeRunning(slices.DeleteFunc(open, func(span journal.Span) bool { return ended[span.Key()] }))
 	return err
 }
 

@@ -146,9 +146,9 @@ func (w *Writer) Nodes() []Node {
 	nodes := make([]Node, 0, w.ledger.Len())
 	for position, open := range w.ledger.All {
 		node := Node{Name: position.Node, LastTime: position.LastTime, Stopped: position.Final}
-		for i := range open {
-			if open[i].IsWholeJob() {
-				node.Jobs = append(node.Jobs, open[i].Job)
+		for _, packed := range open {
+			if span := packed.Unpack(); span.IsWholeJob() {
+				node.Jobs = append(node.Jobs, span.Job)
 			}
 		}
 		nodes = append(nodes, node)

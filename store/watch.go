@@ -139,7 +139,7 @@ func (w *Watcher) finished(number uint64) (*journal.Segment, error) {
 	w.mu.Lock()
 	if t := w.tails[number]; t != nil && t.read(false, false) == nil && t.damage == nil {
 		defer w.mu.Unlock()
-		return t.snapshot(), nil
+		return t.growing, nil
 	}
 	w.mu.Unlock()
 	return readSegment(w.dir, number, false)
@@ -194,7 +194,7 @@ func (w *Watcher) readManifest() (moved bool, err error) {
 	if w.manifest != nil && bytes.Equal(text, w.manifest.text) {
 		return false, nil
 	}
-	m, running, err := splitManifest(w.dir, text)
+	m, err := parseManifest(w.dir, text)
 	if err != nil {
 		return false, err
 	}
@@ -202,7 +202,7 @@ func (w *Watcher) readManifest() (moved bool, err error) {
 		w.tails = nil // another store, or a backup, has taken its place
 	}
 	w.manifest, w.last = m, nil
-	w.memo, w.names = newManifestMemo(w.dir, m, running), new(latest[*NodeNames])
+	w.memo, w.names = newManifestMemo(w.dir, m), new(latest[*NodeNames])
 	return true, nil
 }
 

@@ -25,10 +25,8 @@ type Changes struct {
 	Accounting []metric.Accounting
 	Scored     []metric.Scored
 	imports    []imported
-	// borrowed follows Spans, and points to a live segment's.
-	borrowed []*metric.Span
-	running  Running
-	lastTick func(node string) metric.Time
+	live       LiveSpans
+	lastTick   func(node string) metric.Time
 }
 
 // imported says that rows were imported, which puts earlier scores out of date.
@@ -41,8 +39,11 @@ type imported struct {
 }
 
 // Add takes a segment's records, with the given spans in place of its own.
-func (c *Changes) Add(segment *journal.Segment, spans []metric.Span) {
-	c.Spans = append(c.Spans, spans...)
+func (c *Changes) Add(segment *journal.Segment, spans []journal.Span) {
+	c.Spans = slices.Grow(c.Spans, len(spans))
+	for _, span := range spans {
+		c.Spans = append(c.Spans, span.Unpack())
+	}
 	c.Accounting = append(c.Accounting, segment.Accounting...)
 	c.Scored = append(c.Scored, segment.Scored...)
 	if !segment.IsImport() {
@@ -61,26 +62,7 @@ func (c *Changes) Add(segment *journal.Segment, spans []metric.Span) {
 	}
 }
 
-// BorrowEnded adds those of some spans that are not open, for an index that is only read. They must not change afterward.
-func (c *Changes) BorrowEnded(spans []metric.Span) {
-	for i := range spans {
-		if !spans[i].Open {
-			c.borrowed = append(c.borrowed, &spans[i])
-		}
-	}
-}
-
-// allSpans yields Spans and the borrowed ones.
-func (c *Changes) allSpans(yield func(*metric.Span) bool) {
-	for i := range c.Spans {
-		if !yield(&c.Spans[i]) {
-			return
-		}
-	}
-	slices.Values(c.borrowed)(yield)
-}
-
-// records groups the changes as the log holds them. Reports are still in their scores.
+// records groups the changes as the log holds them, but for the LiveSpans. Reports are still in their scores.
 func (c *Changes) records() []*record {
 	var records []*record
 	// A record has the spans of one job that began on one day.
@@ -90,11 +72,12 @@ func (c *Changes) records() []*record {
 	}
 	// Spans are large, so each group's are counted first, and then copied once.
 	sizes := map[group]int{}
-	for span := range c.allSpans {
-		sizes[group{span.Job, journal.DayOf(span.From)}]++
+	for i := range c.Spans {
+		sizes[group{c.Spans[i].Job, journal.DayOf(c.Spans[i].From)}]++
 	}
 	groups := make(map[group]*record, len(sizes))
-	for span := range c.allSpans {
+	for i := range c.Spans {
+		span := &c.Spans[i]
 		key := group{span.Job, journal.DayOf(span.From)}
 		if groups[key] == nil {
 			groups[key] = &record{Spans: make([]metric.Span, 0, sizes[key])}
@@ -102,7 +85,6 @@ func (c *Changes) records() []*record {
 		}
 		groups[key].Spans = append(groups[key].Spans, *span)
 	}
-	records = append(records, c.runningRecords()...)
 	for i := range c.Accounting {
 		records = append(records, &record{Accounting: &c.Accounting[i]})
 	}
@@ -115,23 +97,25 @@ func (c *Changes) records() []*record {
 	return records
 }
 
-func changesOf(records map[int64]*record) (c Changes) {
+func changesOf(records map[int64]*record) Changes { return changesIn(nil, records) }
+
+// changesIn puts the spans in the memory of spare.
+func changesIn(spare []metric.Span, records map[int64]*record) (c Changes) {
 	var spans, accounting, scored int
 	for _, r := range records {
-		spans += len(r.Spans)
+		spans += r.spanCount()
 		if r.Accounting != nil {
 			accounting++
 		} else if r.Scored != nil {
 			scored++
 		}
 	}
-	c.Spans, c.Accounting, c.Scored = slices.Grow(c.Spans, spans), slices.Grow(c.Accounting, accounting), slices.Grow(c.Scored, scored)
+	c.Spans, c.Accounting, c.Scored = slices.Grow(spare[:0], spans), slices.Grow(c.Accounting, accounting), slices.Grow(c.Scored, scored)
 	// In the log's order, a job's spans are mostly sorted already.
 	for _, position := range slices.Sorted(maps.Keys(records)) {
 		r := records[position]
-		for i := range r.Spans {
-			c.Spans = append(c.Spans, r.Spans[i])
-			c.Spans[len(c.Spans)-1].To = r.endOf(&r.Spans[i])
+		for span := range r.spans {
+			c.Spans = append(c.Spans, *span)
 		}
 		if r.Accounting != nil {
 			c.Accounting = append(c.Accounting, *r.Accounting)

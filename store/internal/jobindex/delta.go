@@ -82,6 +82,11 @@ func (x *Index) readTail(t *tail, position int64, within metric.Period) {
 	for _, r := range x.live {
 		take(r)
 	}
+	for _, job := range x.liveSpans.jobs {
+		for _, r := range job().records {
+			take(r)
+		}
+	}
 }
 
 // delta is the runs that take the place of some jobs' rows.

@@ -10,6 +10,7 @@ import (
 
 	"strobe/internal/disk"
 	"strobe/metric"
+	"strobe/store/internal/journal"
 	"strobe/store/internal/nodenames"
 )
 
@@ -22,8 +23,9 @@ type Index struct {
 	Names *nodenames.Names
 	// Polled is when the scheduler last confirmed the jobs that its records have as running. It may be set before the first question.
 	Polled metric.Time
-	// live are the records that are still in the journal. Their positions follow the log's.
-	live []*record
+	// live are the records that are still in the journal. Their positions follow the log's, and those of liveSpans follow theirs.
+	live      []*record
+	liveSpans *liveIndex
 	// Damaged has the first damage that was met in each file. What it hid was left out.
 	Damaged []*Damage
 	// lost has the positions of the records that could not be read.
@@ -37,6 +39,7 @@ type Memo struct {
 	once    sync.Once
 	records []*record
 	entries []entry
+	spans   *liveIndex
 
 	mu   sync.Mutex
 	runs map[string]Run
@@ -78,9 +81,11 @@ func Open(dir disk.Dir, sizes Sizes, live Changes, memo *Memo, cluster string) *
 			memo.entries = r.appendEntries(memo.entries, x.log.end()+int64(i), 0)
 		}
 		slices.SortFunc(memo.entries, compareEntries)
+		memo.spans = live.newLiveIndex(x.log.end() + int64(len(memo.records)))
 	})
 	x.noteDamage(log.hidden)
-	x.live, x.tables = memo.records, append(x.tables, &table{derived: memo.entries})
+	x.live, x.liveSpans = memo.records, memo.spans
+	x.tables = append(x.tables, &table{derived: memo.entries}, &table{live: memo.spans})
 	return x
 }
 
@@ -106,8 +111,11 @@ func (x *Index) under(key uint64, keep func(entry) bool) (entries []entry) {
 	return entries
 }
 
-// read returns an empty record for a damaged one. For the end of a span, see endOf.
+// read returns an empty record for a damaged one.
 func (x *Index) read(e entry) *record {
+	if e.position >= x.liveSpans.first {
+		return x.liveSpans.read(e.position)
+	}
 	if i := e.position - x.log.end(); i >= 0 {
 		return x.live[i]
 	}
@@ -346,12 +354,15 @@ func (x *Index) UpdatesSince(position int64, most int) (updates []Update, next i
 // differs whenever there is more to tell than that it is still running.
 func (c *Changes) Recent() map[string]uint64 {
 	jobs := map[string]uint64{}
-	for span := range c.allSpans {
-		jobs[span.Job] += 1 << 32
+	for i := range c.Spans {
+		jobs[c.Spans[i].Job] += 1 << 32
 	}
-	for job, spans := range c.running.byJob {
-		if slices.ContainsFunc(spans, func(span metric.Span) bool { return span.Step == "" }) {
-			jobs[job] |= 1
+	for name, job := range c.live.byJob {
+		if len(job.ended) > 0 {
+			jobs[name] += uint64(len(job.ended)) << 32
+		}
+		if slices.ContainsFunc(job.open(), func(span journal.Span) bool { return span.Step() == "" }) {
+			jobs[name] |= 1
 		}
 	}
 	for i := range c.Accounting {

@@ -5,118 +5,208 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"strobe/metric"
 	"strobe/store/internal/journal"
 )
 
-// Running is the spans that are open. It never changes, and shares the spans of each job with the Running that it
-// was made from. A large cluster has too many for each reader to copy.
-type Running struct {
-	// byJob has each job's spans in the order of SortRunning.
-	byJob map[string][]metric.Span
+// LiveSpans are those that the log lacks: the open ones, and those that have ended in the live segments. It never changes,
+// and shares each job's with the LiveSpans that it was made from. A large cluster has too many for each reader to go through.
+type LiveSpans struct {
+	byJob map[string]liveJob
 }
 
-func compareRunning(a, b *metric.Span) int {
-	return cmp.Or(strings.Compare(a.Job, b.Job), cmp.Compare(journal.DayOf(a.From), journal.DayOf(b.From)),
-		strings.Compare(a.Step, b.Step), strings.Compare(a.Node, b.Node))
+type liveJob struct {
+	ended []journal.Span
+	// open gives them in the order of SortOpen.
+	open func() []journal.Span
 }
 
-// SortRunning returns spans by job, day, step and node. They are the same slice if it is in that order.
-func SortRunning(spans []metric.Span) []metric.Span {
-	order := pointersTo(spans)
-	if slices.IsSortedFunc(order, compareRunning) {
-		return spans
-	}
-	return sortedCopy(order)
-}
-
-// pointersTo is for sorting and filtering spans, which are too large to be moved more than once.
-func pointersTo(spans []metric.Span) []*metric.Span {
-	pointers := make([]*metric.Span, len(spans))
-	for i := range spans {
-		pointers[i] = &spans[i]
-	}
-	return pointers
-}
-
-func sortedCopy(spans []*metric.Span) []metric.Span {
-	slices.SortStableFunc(spans, compareRunning)
-	sorted := make([]metric.Span, len(spans))
-	for i, span := range spans {
-		sorted[i] = *span
-	}
-	return sorted
-}
-
-// NewRunning takes open spans, which must not be changed afterward.
-func NewRunning(open []metric.Span) Running {
-	r := Running{byJob: map[string][]metric.Span{}}
-	for rest := SortRunning(open); len(rest) > 0; {
-		n := countLeading(rest, func(span *metric.Span) bool { return span.Job == rest[0].Job })
-		r.byJob[rest[0].Job], rest = rest[:n:n], rest[n:]
-	}
-	return r
-}
-
-func countLeading(spans []metric.Span, belongs func(*metric.Span) bool) (n int) {
-	for n < len(spans) && belongs(&spans[n]) {
-		n++
-	}
-	return n
-}
-
-// With returns what is open after some more reports, each of which replaces those before it of the same span.
-func (r Running) With(reports []metric.Span) Running {
-	if len(reports) == 0 {
-		return r
-	}
-	touched := map[string][]*metric.Span{}
-	for i := range reports {
-		touched[reports[i].Job] = append(touched[reports[i].Job], &reports[i])
-	}
-	next := Running{byJob: make(map[string][]metric.Span, len(r.byJob))}
-	maps.Copy(next.byJob, r.byJob)
-	for job, ofJob := range touched {
-		if open := stillOpen(append(pointersTo(r.byJob[job]), ofJob...)); len(open) > 0 {
-			next.byJob[job] = sortedCopy(open)
-		} else {
-			delete(next.byJob, job)
+// SortOpen sorts spans by job, day, step and node.
+func SortOpen(spans []journal.Span) {
+	slices.SortStableFunc(spans, func(a, b journal.Span) int {
+		if a.IsLike(b) {
+			return cmp.Or(compareDays(a, b), strings.Compare(a.Node, b.Node))
 		}
+		return cmp.Or(strings.Compare(a.Job(), b.Job()), compareDays(a, b), strings.Compare(a.Step(), b.Step()), strings.Compare(a.Node, b.Node))
+	})
+}
+
+func compareDays(a, b journal.Span) int {
+	return cmp.Compare(journal.DayOf(a.From), journal.DayOf(b.From))
+}
+
+// NewLiveSpans takes a function for each job, which is called at most once, for its open spans in the order of SortOpen.
+func NewLiveSpans(open map[string]func() []journal.Span) LiveSpans {
+	live := LiveSpans{make(map[string]liveJob, len(open))}
+	for job, decode := range open {
+		live.byJob[job] = liveJob{open: sync.OnceValue(decode)}
+	}
+	return live
+}
+
+// With returns the spans after some more reports.
+func (l LiveSpans) With(reports []journal.Span) LiveSpans {
+	if len(reports) == 0 {
+		return l
+	}
+	touched := map[string][]journal.Span{}
+	for _, span := range reports {
+		touched[span.Job()] = append(touched[span.Job()], span)
+	}
+	next := LiveSpans{make(map[string]liveJob, len(l.byJob))}
+	maps.Copy(next.byJob, l.byJob)
+	for job, ofJob := range touched {
+		next.byJob[job] = l.byJob[job].with(ofJob)
 	}
 	return next
 }
 
-// stillOpen keeps those reports that are the last of their span, and have it open.
-func stillOpen(reports []*metric.Span) []*metric.Span {
-	last := make(map[metric.SpanKey]*metric.Span, len(reports))
+func (j liveJob) with(reports []journal.Span) liveJob {
+	next := liveJob{ended: slices.Clip(j.ended)}
 	for _, span := range reports {
-		last[span.Key()] = span
+		if !span.IsOpen() {
+			next.ended = append(next.ended, span)
+		}
 	}
-	return slices.DeleteFunc(reports, func(span *metric.Span) bool { return !span.Open || last[span.Key()] != span })
+	next.open = sync.OnceValue(func() []journal.Span {
+		if j.open == nil {
+			return stillOpen(reports)
+		}
+		return stillOpen(slices.Concat(j.open(), reports))
+	})
+	return next
 }
 
-// SetRunning adds open spans, for an index that is only read. Each reaches to its node's last tick.
-func (c *Changes) SetRunning(running Running, lastTick func(node string) metric.Time) {
-	c.running, c.lastTick = running, lastTick
+// stillOpen returns those reports that are the last of their span, and have it open.
+func stillOpen(reports []journal.Span) (open []journal.Span) {
+	last := make(map[metric.SpanKey]int, len(reports))
+	for i, span := range reports {
+		last[span.Key()] = i
+	}
+	for i, span := range reports {
+		if span.IsOpen() && last[span.Key()] == i {
+			open = append(open, span)
+		}
+	}
+	SortOpen(open)
+	return open
 }
 
-// runningRecords groups the open spans as records does the others.
-func (c *Changes) runningRecords() (records []*record) {
-	for _, job := range slices.Sorted(maps.Keys(c.running.byJob)) {
-		for rest := c.running.byJob[job]; len(rest) > 0; {
-			day := journal.DayOf(rest[0].From)
-			n := countLeading(rest, func(span *metric.Span) bool { return journal.DayOf(span.From) == day })
-			records, rest = append(records, &record{Spans: rest[:n:n], lastTick: c.lastTick}), rest[n:]
+// SetLiveSpans adds spans, for an index that is only read. Each that is open reaches to its node's last tick.
+func (c *Changes) SetLiveSpans(spans LiveSpans, lastTick func(node string) metric.Time) {
+	c.live, c.lastTick = spans, lastTick
+}
+
+// recordsByDay groups one job's spans as the log does. It keeps the slice.
+func recordsByDay(spans []journal.Span, lastTick func(node string) metric.Time) (records []*record) {
+	if !slices.IsSortedFunc(spans, compareDays) {
+		spans = slices.SortedStableFunc(slices.Values(spans), compareDays)
+	}
+	for first, end := 0, 1; first < len(spans); end++ {
+		if end == len(spans) || compareDays(spans[end], spans[first]) != 0 {
+			records, first = append(records, &record{packed: spans[first:end], lastTick: lastTick}), end
 		}
 	}
 	return records
 }
 
-// endOf returns how far one of the record's spans reaches.
-func (r *record) endOf(span *metric.Span) metric.Time {
-	if r.lastTick == nil {
-		return span.To
+// jobPositions is how many positions a job has in a liveIndex: one for each day, of its ended and of its open spans.
+const jobPositions = 2 * keysPerRange
+
+// liveIndex has the records of LiveSpans, and their entries. It makes a job's when a question first needs them.
+type liveIndex struct {
+	// first is the position of the first job's first record.
+	first int64
+	jobs  []func() indexedJob
+	// byName has the jobs that are listed under the key of an ID or an array.
+	byName map[uint64][]int
+	all    func() []entry
+}
+
+type indexedJob struct {
+	records []*record
+	entries []entry
+}
+
+func (c *Changes) newLiveIndex(first int64) *liveIndex {
+	l := &liveIndex{first: first, byName: make(map[uint64][]int, len(c.live.byJob))}
+	for i, name := range slices.Sorted(maps.Keys(c.live.byJob)) {
+		l.byName[nameKey(name)] = append(l.byName[nameKey(name)], i)
+		if task, isTask := metric.ParseTask(name); isTask {
+			l.byName[arrayKey(task.Array)] = append(l.byName[arrayKey(task.Array)], i)
+		}
+		l.jobs = append(l.jobs, sync.OnceValue(func() (indexed indexedJob) {
+			job := c.live.byJob[name]
+			indexed.records = append(recordsByDay(job.ended, nil), recordsByDay(job.open(), c.lastTick)...)
+			for n, r := range indexed.records {
+				indexed.entries = r.appendEntries(indexed.entries, first+int64(i)*jobPositions+int64(n), 0)
+			}
+			return indexed
+		}))
 	}
-	return max(span.To, r.lastTick(span.Node))
+	l.all = sync.OnceValue(func() (entries []entry) {
+		for _, job := range l.jobs {
+			entries = append(entries, job().entries...)
+		}
+		slices.SortFunc(entries, compareEntries)
+		return entries
+	})
+	return l
+}
+
+// entries returns sorted ones, among which are all with keys in a range.
+func (l *liveIndex) entries(first, last uint64) (entries []entry) {
+	switch {
+	case last == keyImports:
+	case first == last && first >= keyNames:
+		for _, i := range l.byName[first] {
+			for _, e := range l.jobs[i]().entries {
+				if e.key == first {
+					entries = append(entries, e)
+				}
+			}
+		}
+	default:
+		entries = l.all()
+	}
+	return entries
+}
+
+func (l *liveIndex) read(position int64) *record {
+	position -= l.first
+	return l.jobs[position/jobPositions]().records[position%jobPositions]
+}
+
+// spans yields those of a record, each good until the next. An open one reaches to its node's last tick.
+func (r *record) spans(yield func(*metric.Span) bool) {
+	for i := range r.Spans {
+		if !yield(&r.Spans[i]) {
+			return
+		}
+	}
+	if len(r.packed) == 0 {
+		return
+	}
+	var span metric.Span
+	for _, packed := range r.packed {
+		span = packed.Unpack()
+		if r.lastTick != nil {
+			span.To = max(span.To, r.lastTick(span.Node))
+		}
+		if !yield(&span) {
+			return
+		}
+	}
+}
+
+func (r *record) spanCount() int { return len(r.Spans) + len(r.packed) }
+
+// firstSpan returns the job and the start of the first span, which the record must have.
+func (r *record) firstSpan() (job string, from metric.Time) {
+	if len(r.packed) > 0 {
+		return r.packed[0].Job(), r.packed[0].From
+	}
+	return r.Spans[0].Job, r.Spans[0].From
 }

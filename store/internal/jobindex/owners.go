@@ -64,8 +64,7 @@ func (r *record) ownerKeys(first, last journal.Day) (keys []uint64) {
 	}
 	// A job's spans nearly all say the same.
 	var lastOfJob, lastOfStep [3]string
-	for i := range r.Spans {
-		span := &r.Spans[i]
+	for span := range r.spans {
 		owner, last := [3]string{span.User, span.UID, span.Name}, &lastOfJob
 		if span.Step != "" {
 			owner[2], last = "", &lastOfStep
@@ -104,9 +103,9 @@ func (r *record) uidsOf(user string) (uids []string) {
 	if a := r.Accounting; a != nil && a.User == user {
 		uids = append(uids, a.UID)
 	}
-	for i := range r.Spans {
-		if r.Spans[i].User == user {
-			uids = append(uids, r.Spans[i].UID)
+	for span := range r.spans {
+		if span.User == user {
+			uids = append(uids, span.UID)
 		}
 	}
 	return slices.Compact(uids)

@@ -211,15 +211,16 @@ func keepJobsOn(records map[int64]*record, f filter) {
 
 // names returns those of the record's subject, without a look at each of its spans.
 func (r *record) names() []string {
-	if len(r.Spans) > 0 {
-		return []string{r.Spans[0].Job}
+	if r.spanCount() > 0 {
+		job, _ := r.firstSpan()
+		return []string{job}
 	}
 	return r.subject().names
 }
 
 func (r *record) isOn(isWanted func(node string) bool) bool {
-	for i := range r.Spans {
-		if isWanted(r.Spans[i].Node) {
+	for span := range r.spans {
+		if isWanted(span.Node) {
 			return true
 		}
 	}

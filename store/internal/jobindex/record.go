@@ -29,7 +29,8 @@ type record struct {
 	// Copy marks where a rewritten log's copy of the old records begins or ends.
 	Copy string `json:"copy,omitempty"`
 
-	// lastTick is set if Spans are those of Running, and so have yet to be extended.
+	// packed takes the place of Spans in a record of LiveSpans: see spans. lastTick is set if they are open.
+	packed   []journal.Span
 	lastTick func(node string) metric.Time
 }
 
@@ -109,11 +110,11 @@ type subject struct {
 
 func (r *record) subject() subject {
 	switch a, s := r.Accounting, r.Scored; {
-	case len(r.Spans) > 0:
-		about := subject{kind: kindSpans, names: []string{r.Spans[0].Job}, nodes: make([]string, 0, len(r.Spans)), from: metric.MaxTime}
-		for i := range r.Spans {
-			span := &r.Spans[i]
-			about.nodes, about.from, about.to = append(about.nodes, span.Node), min(about.from, span.From), max(about.to, r.endOf(span))
+	case r.spanCount() > 0:
+		job, _ := r.firstSpan()
+		about := subject{kind: kindSpans, names: []string{job}, nodes: make([]string, 0, r.spanCount()), from: metric.MaxTime}
+		for span := range r.spans {
+			about.nodes, about.from, about.to = append(about.nodes, span.Node), min(about.from, span.From), max(about.to, span.To)
 			if earlier := span.Clock.Earlier; earlier != (metric.Period{}) {
 				// A listing that meets the reports which this one replaces must meet this one too.
 				about.from, about.to = min(about.from, earlier.From), max(about.to, earlier.To)
@@ -195,7 +196,7 @@ func (r *record) appendEntries(entries []entry, position int64, length int) []en
 		// A listing visits only days that have entries, and must visit the one on which a run starts.
 		start := about.from
 		if about.kind == kindSpans {
-			start = r.Spans[0].From
+			_, start = r.firstSpan()
 		}
 		list(dayKey(journal.DayOf(start)))
 		if about.to.Sub(start) > longestSpan { // only its end is believed

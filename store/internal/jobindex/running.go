@@ -47,34 +47,38 @@ func (x *Index) Running(ctx context.Context, from, to metric.Time, ended *Ended)
 	for day := range x.days(from, to) {
 		entries = append(entries, x.under(dayKey(day), mayRun)...)
 	}
+	entries = ended.without(entries)
+	unread := make(map[int64]entry, len(entries))
+	for _, e := range entries {
+		unread[e.position] = e
+	}
 	done := map[string]bool{}
-	for batch := range slices.Chunk(ended.without(entries), windowRecords) {
+	// Jobs are merged one by one, so that the spans of a whole cluster are never unpacked at once.
+	var changes Changes
+	for _, e := range entries {
 		if ctx.Err() != nil {
 			return nil
 		}
-		runs = append(runs, x.mergeRunning(batch, done, ended)...)
+		if _, isUnread := unread[e.position]; !isUnread {
+			continue
+		}
+		records := map[int64]*record{e.position: x.read(e)}
+		if name := records[e.position].runningJob(); name != "" && !done[name] {
+			x.gather(records, []string{name}, done)
+			changes = changesIn(changes.Spans, records)
+			runs = append(runs, slices.DeleteFunc(x.merge(changes), func(run Run) bool { return !run.Running })...)
+		}
+		ended.learn(records, unread)
+		for position := range records {
+			delete(unread, position)
+		}
 	}
 	slices.SortFunc(runs, compareRuns)
 	return runs
 }
 
-// mergeRunning returns the running runs of the jobs that some entries call running, but for those that are done.
-func (x *Index) mergeRunning(entries []entry, done map[string]bool, ended *Ended) []Run {
-	records := map[int64]*record{}
-	var names []string
-	for _, e := range entries {
-		if records[e.position] != nil {
-			continue
-		}
-		r := x.read(e)
-		switch name := r.runningJob(); {
-		case name == "" && r.Accounting != nil:
-			ended.add(e)
-		case name != "" && !done[name]:
-			records[e.position], names = r, append(names, name)
-		}
-	}
-	x.gather(records, names, done)
+// learn adds those of the scheduler's records that do not call a run running, or that another says has ended, if they have entries.
+func (known *Ended) learn(records map[int64]*record, entries map[int64]entry) {
 	type run struct {
 		jobKey
 		start   metric.Time
@@ -87,12 +91,11 @@ func (x *Index) mergeRunning(entries []entry, done map[string]bool, ended *Ended
 			hasEnd[runOf(a)] = true
 		}
 	}
-	for _, e := range entries {
-		if r := records[e.position]; r != nil && r.Accounting != nil && hasEnd[runOf(r.Accounting)] {
-			ended.add(e)
+	for position, r := range records {
+		if e, listed := entries[position]; listed && r.Accounting != nil && (r.runningJob() == "" || hasEnd[runOf(r.Accounting)]) {
+			known.add(e)
 		}
 	}
-	return slices.DeleteFunc(x.merge(changesOf(records)), func(run Run) bool { return !run.Running })
 }
 
 // runningJob returns the job that a record calls running, or "".
@@ -100,9 +103,9 @@ func (r *record) runningJob() string {
 	if a := r.Accounting; a != nil && a.Running && !a.OnlyAddsNames() {
 		return a.Job
 	}
-	for i := range r.Spans {
-		if r.Spans[i].Open {
-			return r.Spans[i].Job
+	for span := range r.spans {
+		if span.Open {
+			return span.Job
 		}
 	}
 	return ""

@@ -159,6 +159,8 @@ type table struct {
 	log     *recordLog
 	file    *tableFile
 	derived []entry
+	// live, if set, derives the entries as they are asked for.
+	live *liveIndex
 }
 
 func newTable(log *recordLog, e extent) *table {
@@ -201,8 +203,12 @@ func (t *table) each(first, last uint64, visit func(entry) bool) {
 		t.close()
 		t.derived = t.log.entries(t.extent)
 	}
-	start, _ := slices.BinarySearchFunc(t.derived, next, compareEntries)
-	for _, e := range t.derived[start:] {
+	derived := t.derived
+	if t.live != nil {
+		derived = t.live.entries(first, last)
+	}
+	start, _ := slices.BinarySearchFunc(derived, next, compareEntries)
+	for _, e := range derived[start:] {
 		if e.key > last || !visit(e) {
 			return
 		}

@@ -19,7 +19,7 @@ import (
 	"strobe/metric"
 )
 
-const directoryVersion = 3
+const directoryVersion = 4
 
 // DirectoryName returns the path of a segment's directory within the store.
 func DirectoryName(segment uint64) string { return fmt.Sprintf("journal/%010d.dir", segment) }
@@ -48,22 +48,21 @@ func (s *Segment) Directory(spare []byte) []byte {
 	}
 	out = appendExtents(appendExtents(out, s.accounting), s.jobs)
 	out = appendNumbers(out, uint64(s.skippedSpans+len(s.Spans)), uint64(len(s.index.nodes)))
-	for _, n := range s.index.nodes {
+	var before metric.Time
+	for id, n := range s.index.nodes {
+		p := &s.progress[id]
 		out = appendExtents(rowcodec.AppendBytes(out, n.name), n.tables)
+		out = appendNumbers(binary.AppendVarint(out, int64(p.LastTime-before)), uint64(p.LateUntil), bit(p.Final)<<1|bit(p.known))
+		before = p.LastTime
 	}
 	out = appendNumbers(out, uint64(len(s.index.kinds)))
 	for _, k := range s.index.kinds {
 		out = appendNumbers(out, schemaIDs[k.schema], uint64(k.interval.Microseconds()), uint64(k.day))
 	}
 	out = appendStreams(out, s.index.streams)
-	out = appendNumbers(out, uint64(len(s.producers)))
+	out = appendNumbers(rowcodec.AppendBytes(out, s.Cluster), uint64(len(s.producers)))
 	for _, p := range s.producers {
-		out = appendProducer(appendNumbers(out, uint64(p.node.id)), &p.Producer)
-	}
-	out = appendNumbers(out, uint64(len(s.Positions)))
-	for i := range s.Positions {
-		p := &s.Positions[i]
-		out = appendPosition(appendBuffer(appendNumbers(out, uint64(s.positionOwners[i].id)), p.Buffer), p)
+		out = appendNumbers(out, uint64(p.node.id))
 	}
 	// With the segment's number for an offset, the checksum does not hold under another name.
 	putHeader(out, int64(s.file.number))
@@ -91,7 +90,7 @@ func appendExtents(out []byte, e extents) []byte {
 }
 
 // Resume returns the Segment that the file's directory describes, or else one of which nothing has been parsed.
-// It is for queries alone: it may lack merge states, and its positions their ranges of ticks. Its Spans and
+// It is for queries alone: it has no Positions, and may lack merge states. Its Spans and
 // Scored are only those that are parsed from then on; see WithSkippedJobs.
 func Resume(file *File) *Segment {
 	// The root may be overwriting the directory, which takes about as long as reading it.
@@ -130,13 +129,13 @@ func (s *Segment) restore(directory []byte) error {
 	s.skippedSpans = r.Count("the number of spans", int(s.Size))
 	s.restoreNodes(&r)
 	s.restoreStreams(&r)
-	s.restorePositions(&r)
+	s.restoreProducers(&r)
 	if r.Err() != nil {
 		return r.Err()
 	}
 	skipped, jobs, spans := &Segment{file: s.file, Size: s.Size}, s.jobs, s.skippedSpans
 	s.skippedJobs = sync.OnceValues(func() (*Segment, error) {
-		skipped.Spans = make([]metric.Span, 0, spans)
+		skipped.Spans = make([]Span, 0, spans)
 		err := skipped.readItems(jobs)
 		if err != nil {
 			skipped.file.suspect.Store(true)
@@ -148,7 +147,9 @@ func (s *Segment) restore(directory []byte) error {
 
 // checkLastRecord returns an error if the file has been cut short, torn by a power cut, or replaced by a repair or another store's.
 func (s *Segment) checkLastRecord() error {
-	record, err := newRecordReader(s.file, s.lastRecord, s.Size).next()
+	records := newRecordReader(s.file, s.lastRecord, s.Size)
+	defer records.close()
+	record, err := records.next()
 	if err != nil {
 		return err
 	}
@@ -164,10 +165,16 @@ func parseExtents(r *rowcodec.Reader) extents {
 
 func (s *Segment) restoreNodes(r *rowcodec.Reader) {
 	nodes := make([]node, r.Count("the number of nodes", r.Len()))
-	s.index = newIndex(len(nodes))
+	s.index, s.progress = newIndex(len(nodes)), make([]Progress, len(nodes))
+	var p Progress
 	for i := range nodes {
 		s.index.addNode(&nodes[i], string(r.Bytes()))
 		nodes[i].tables = parseExtents(r)
+		p.LastTime += metric.Time(r.Varint())
+		p.LateUntil = parseTime(r)
+		flags := r.Uvarint()
+		p.Final, p.known = flags&2 != 0, flags&1 != 0
+		s.progress[i] = p
 	}
 }
 
@@ -196,25 +203,12 @@ func (s *Segment) restoreStreams(r *rowcodec.Reader) {
 	}
 }
 
-func (s *Segment) restorePositions(r *rowcodec.Reader) {
-	producers := make([]producer, r.Count("the number of producers", r.Len()))
-	s.producers = slices.Grow(s.producers, len(producers))
-	for i := range producers {
-		owner := pick(r, "a node ID", s.index.nodes)
-		if r.Err() != nil {
-			return
-		}
-		s.parseProducer(&producers[i], owner, r)
-	}
-	count := r.Count("the number of positions", r.Len())
-	s.Positions, s.positionOwners = slices.Grow(s.Positions, count), slices.Grow(s.positionOwners, count)
-	for range count {
-		from := pick(r, "a producer ID", s.producers)
-		if r.Err() != nil {
-			return
-		}
-		from.buffer = parseBuffer(r)
-		s.addPosition(from, parsePosition(from, r))
+func (s *Segment) restoreProducers(r *rowcodec.Reader) {
+	s.Cluster = string(r.Bytes())
+	s.producers = make([]producer, r.Count("the number of producers", r.Len()))
+	unused := new(Position)
+	for i := range s.producers {
+		s.producers[i] = producer{pick(r, "a node ID", s.index.nodes), unused}
 	}
 }
 

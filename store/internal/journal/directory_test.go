@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"testing"
@@ -51,7 +52,7 @@ func newCluster(t *testing.T, nodes, seconds int) (c cluster) {
 			}
 			e.AddPosition(Position{
 				Producer: metric.Producer{Node: node, Cluster: "c", Epoch: fmt.Sprint(i == 2 && second >= 2)},
-				Seq:      uint64(second + 1), LastTime: tick, Settled: tick + 1, Buffer: Buffer{LateUntil: metric.Time(i)},
+				Seq:      uint64(second + 1), LastTime: tick, Settled: tick + 1, Final: i == 4, Buffer: Buffer{LateUntil: metric.Time(i)},
 			})
 		}
 		e.AddSpan(metric.Span{Job: fmt.Sprint(second + 1), Node: "n0001", From: 1, To: 2})
@@ -83,7 +84,7 @@ func rowsOf(s *Segment, selection *merge.Selection) (rows []string, _ error) {
 	return rows, nil
 }
 
-func spansOf(s *Segment) (spans []metric.Span, _ error) {
+func spansOf(s *Segment) (spans []Span, _ error) {
 	parts, err := s.WithSkippedJobs()
 	for _, part := range parts {
 		spans = append(spans, part.Spans...)
@@ -100,7 +101,10 @@ func wantRows(t *testing.T, s *Segment, selection *merge.Selection, want []strin
 
 func TestResumingAtAnyRecordGivesWhatParsingAllDoes(t *testing.T) {
 	c := newCluster(t, 5, 6)
-	whole := testenv.Must(parseWhole(c.data))
+	whole, progress := testenv.Must(parseWhole(c.data)), map[string]Progress{}
+	for _, p := range whole.Positions {
+		progress[p.Node] = Progress{LastTime: p.LastTime, LateUntil: p.LateUntil, Final: p.Final, known: true}
+	}
 	for record, end := range c.ends {
 		s := Resume(NewFile(c.store(t, record), 1))
 		if s.Size != end {
@@ -108,11 +112,12 @@ func TestResumingAtAnyRecordGivesWhatParsingAllDoes(t *testing.T) {
 		}
 		early := s.Snapshot()
 		testenv.Check(t, s.Extend(int64(len(c.data))))
-		if !reflect.DeepEqual(s.Positions, whole.Positions) || !reflect.DeepEqual(testenv.Must(spansOf(s)), whole.Spans) || !bytes.Equal(s.Directory(nil), whole.Directory(nil)) {
-			t.Errorf("after record %d, got %v and %v; want %v and %v", record, s.Positions, s.Spans, whole.Positions, whole.Spans)
+		if !maps.Equal(maps.Collect(s.Senders), progress) || s.Cluster != "c" || !reflect.DeepEqual(testenv.Must(spansOf(s)), whole.Spans) || !bytes.Equal(s.Directory(nil), whole.Directory(nil)) {
+			t.Errorf("after record %d, got %v and %v; want %v and %v", record, s.progress, s.Spans, progress, whole.Spans)
 		}
-		if p := early.PositionOf("n0002"); p.Seq != uint64(record+1) || (early.PositionOf("n0003") == nil) != (record < 4) {
-			t.Errorf("after record %d, the snapshot has the position %v, and %v of the late node", record, p, early.PositionOf("n0003"))
+		p, _ := early.ProgressOf("n0002")
+		if _, hasLate := early.ProgressOf("n0003"); p.LastTime != metric.Time(record+10)*1e6 || hasLate != (record >= 4) {
+			t.Errorf("after record %d, the snapshot has the progress %v, and the late node: %t", record, p, hasLate)
 		}
 		for _, set := range []*metric.Schema{schema, other} {
 			wantRows(t, s, merge.All(set), c.rows[5][set.Set])

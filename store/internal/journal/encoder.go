@@ -156,7 +156,10 @@ func (e *Encoder) AddPosition(p Position) {
 	id, known := e.producers[p.Producer]
 	if !known {
 		e.begin(itemProducer)
-		e.record = appendProducer(rowcodec.AppendBytes(e.record, p.Node), &p.Producer)
+		for _, text := range []string{p.Node, p.Cluster, p.Epoch} {
+			e.record = rowcodec.AppendBytes(e.record, text)
+		}
+		e.appendNumbers(uint64(p.Started))
 		id = len(e.producers)
 		e.producers[p.Producer] = id
 		e.addTicks(itemEarlierTicks, id, p.EarlierTicks)
@@ -164,19 +167,10 @@ func (e *Encoder) AddPosition(p Position) {
 	e.addTicks(itemTicks, id, p.Ticks)
 	if p.Buffer != (Buffer{}) {
 		e.begin(itemBuffer)
-		e.record = appendBuffer(appendNumbers(e.record, uint64(id)), p.Buffer)
+		e.appendNumbers(uint64(id), p.FirstInGap, p.LastInGap, bit(p.HasSpool), uint64(p.LateUntil))
 	}
 	e.begin(itemPosition)
 	e.record = appendPosition(appendNumbers(e.record, uint64(id)), &p)
-}
-
-// appendProducer leaves out the node.
-func appendProducer(out []byte, p *metric.Producer) []byte {
-	return appendNumbers(rowcodec.AppendBytes(rowcodec.AppendBytes(out, p.Cluster), p.Epoch), uint64(p.Started))
-}
-
-func appendBuffer(out []byte, b Buffer) []byte {
-	return appendNumbers(out, b.FirstInGap, b.LastInGap, bit(b.HasSpool), uint64(b.LateUntil))
 }
 
 func appendPosition(out []byte, p *Position) []byte {

@@ -2,10 +2,10 @@ package journal
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"strobe/internal/rowcodec"
@@ -30,9 +30,9 @@ func (s *Segment) parseItem(item byte, r *rowcodec.Reader) {
 			s.addStream(owner, streamEntry{kind: s.index.kindID(k)})
 		}
 	case itemSpan:
-		s.Spans = append(s.Spans, parseValid[metric.Span](r))
+		s.addSpan(PackSpan(parseValid[metric.Span](r)), r)
 	case itemSpanInParts:
-		s.Spans = append(s.Spans, s.spanCache.parse(r))
+		s.addSpan(s.spanCache.parse(r), r)
 	case itemAccounting:
 		s.Accounting = append(s.Accounting, parseValid[metric.Accounting](r))
 	case itemScored:
@@ -44,25 +44,27 @@ func (s *Segment) parseItem(item byte, r *rowcodec.Reader) {
 		r.Fail(scored.Validate())
 		s.Scored = append(s.Scored, scored)
 	case itemProducer:
-		s.parseProducer(new(producer), s.nodeNamed(r.Bytes()), r)
+		s.parseProducer(r)
 	case itemPosition:
 		from := pick(r, "a producer ID", s.producers)
 		if r.Err() == nil {
-			s.addPosition(from, parsePosition(from, r))
+			s.addPosition(from.node, parsePosition(from.Position, r))
 		}
 	case itemTicks, itemEarlierTicks:
 		from := pick(r, "a producer ID", s.producers)
 		ranges := parseTicks(r)
 		if r.Err() == nil && item == itemTicks {
-			from.ticks = ranges
+			from.Ticks = ranges
 		} else if r.Err() == nil {
-			from.earlierTicks = ranges
+			from.EarlierTicks = ranges
 		}
 	case itemBuffer:
 		from := pick(r, "a producer ID", s.producers)
 		buffer := parseBuffer(r)
 		if r.Err() == nil {
-			from.buffer = buffer
+			from.Buffer = buffer
+			progress := &s.progress[from.node.id]
+			progress.LateUntil = max(progress.LateUntil, buffer.LateUntil)
 		}
 	case itemSummaries:
 		s.Summaries = r.Bytes()
@@ -100,9 +102,10 @@ func parseTicks(r *rowcodec.Reader) metric.TickRanges {
 	return ranges
 }
 
-func parsePosition(from *producer, r *rowcodec.Reader) Position {
-	p := Position{Producer: from.Producer, Seq: r.Uvarint(), LastTime: parseTime(r), Final: r.Uvarint() != 0}
-	p.Ticks, p.EarlierTicks, p.Buffer = from.ticks, from.earlierTicks, from.buffer
+// parsePosition takes what earlier items have said of it.
+func parsePosition(declared *Position, r *rowcodec.Reader) Position {
+	p := *declared
+	p.Seq, p.LastTime, p.Final = r.Uvarint(), parseTime(r), r.Uvarint() != 0
 	p.Settled, p.LastLoss = max(0, min(p.LastTime+metric.Time(r.Varint()), metric.MaxTime)), r.Uvarint()
 	for rules := r.Count("the number of rules", r.Len()); rules > 0; rules-- {
 		if p.Counted == nil {
@@ -127,6 +130,7 @@ func (s *Segment) nodeNamed(name []byte) *node {
 	if n == nil {
 		n = new(node)
 		s.index.addNode(n, string(name))
+		s.progress = append(s.progress, Progress{})
 	}
 	return n
 }
@@ -150,23 +154,25 @@ func (s *Segment) parseTable(r *rowcodec.Reader) (stream int32, table []byte) {
 	return int32(r.Count("a stream ID", int(s.streamCount)-1)), r.Bytes()
 }
 
-// parseProducer reads what follows the node in a declaration, and adds the producer.
-func (s *Segment) parseProducer(p *producer, owner *node, r *rowcodec.Reader) {
-	p.Producer = metric.Producer{Node: owner.name, Cluster: string(r.Bytes()), Epoch: string(r.Bytes()), Started: parseTime(r)}
-	p.id, p.node = len(s.producers), owner
-	s.producers = append(s.producers, p)
+// parseProducer reads what follows the item's first byte.
+func (s *Segment) parseProducer(r *rowcodec.Reader) {
+	owner := s.nodeNamed(r.Bytes())
+	declared := metric.Producer{Node: owner.name, Cluster: string(r.Bytes()), Epoch: string(r.Bytes()), Started: parseTime(r)}
+	s.producers = append(s.producers, producer{owner, &Position{Producer: declared}})
+	s.Cluster = cmp.Or(s.Cluster, declared.Cluster)
 }
 
-func (s *Segment) addPosition(from *producer, p Position) {
-	if at := from.node.position; at >= 0 && s.Positions[at].Epoch == p.Epoch {
-		if s.positionsShared {
-			s.Positions, s.positionsShared = slices.Clone(s.Positions), false
-		}
-		s.Positions[at], s.positionOwners[at] = p, from
-		return
+func (s *Segment) addPosition(of *node, p Position) {
+	progress := &s.progress[of.id]
+	progress.LastTime, progress.Final, progress.known = p.LastTime, p.Final, true
+	switch at := of.position; {
+	case s.skippedJobs != nil: // a resumed segment does not know its producers
+	case at >= 0 && s.Positions[at].Epoch == p.Epoch:
+		s.Positions[at] = p
+	default:
+		of.position = int32(len(s.Positions))
+		s.Positions = append(s.Positions, p)
 	}
-	from.node.position = int32(len(s.Positions))
-	s.Positions, s.positionOwners = append(s.Positions, p), append(s.positionOwners, from)
 }
 
 // pick reads an index into what has been declared so far.

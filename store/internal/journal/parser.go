@@ -17,10 +17,12 @@ type Segment struct {
 	// Schemas are those of its streams.
 	Schemas []*metric.Schema
 	// Spans, Accounting and Scored are in the order of arrival.
-	Spans      []metric.Span
+	Spans      []Span
 	Accounting []metric.Accounting
 	Scored     []metric.Scored
-	// Positions holds the last of each epoch, in the order of their arrival.
+	// Cluster is the first that a producer names.
+	Cluster string
+	// Positions holds the last of each epoch, in the order of their arrival. A segment that is only for queries has none: see Progress.
 	Positions   []Position
 	MergeStates []MergeState
 	// Summaries are those of the table that Feed is visiting.
@@ -32,17 +34,15 @@ type Segment struct {
 	index *index
 	// streamCount is how many of the index's streams lie within Size.
 	streamCount int32
+	// progress is by the node's ID.
+	progress []Progress
 	// skippedJobs is set if the segment was resumed.
 	skippedJobs func() (*Segment, error)
 
 	// A snapshot lacks the rest, which is for parsing on and for the directory.
 	schemaCache rowcodec.SchemaCache
 	spanCache   spanCache
-	producers   []*producer
-	// positionOwners has the producer of each of Positions.
-	positionOwners []*producer
-	// positionsShared is set while a snapshot has the same Positions, which must then be copied before one is replaced.
-	positionsShared bool
+	producers   []producer
 	// accounting are the items of Accounting, and jobs those of Spans and Scored.
 	accounting, jobs extents
 	// skippedSpans is how many Resume has passed over.
@@ -55,12 +55,9 @@ type Segment struct {
 }
 
 type producer struct {
-	metric.Producer
-	id   int
 	node *node
-	// These are for its next position.
-	ticks, earlierTicks metric.TickRanges
-	buffer              Buffer
+	// Position has what is declared apart for the producer's positions: itself, its ticks and its buffer.
+	*Position
 }
 
 // NewSegment returns a Segment of which nothing has been parsed.
@@ -88,13 +85,12 @@ func (s *Segment) HasLastRecordIn(file io.ReaderAt) bool {
 	return n == headerBytes && sumOf(header) == s.lastSum
 }
 
-// Snapshot returns the segment as it is, for readers that must not see it grow.
+// Snapshot returns the segment as it is, for queries that must not see it grow.
 func (s *Segment) Snapshot() *Segment {
-	s.positionsShared = true
 	return &Segment{
 		Schemas: slices.Clip(s.Schemas), Spans: slices.Clip(s.Spans), Accounting: slices.Clip(s.Accounting), Scored: slices.Clip(s.Scored),
-		Positions: slices.Clip(s.Positions), MergeStates: slices.Clip(s.MergeStates), Size: s.Size,
-		file: s.file, index: s.index, streamCount: s.streamCount, skippedJobs: s.skippedJobs,
+		Cluster: s.Cluster, Size: s.Size,
+		file: s.file, index: s.index, streamCount: s.streamCount, progress: slices.Clone(s.progress), skippedJobs: s.skippedJobs,
 	}
 }
 
@@ -145,6 +141,7 @@ func (s *Segment) Feed(dir disk.Dir, number uint64, size int64, visit func(strea
 // readRecords gives parse the payload of each sound record from Size on, and advances Size past it.
 func (s *Segment) readRecords(size int64, parse func(payload []byte) error) error {
 	records := newRecordReader(s.file, s.Size, size)
+	defer records.close()
 	for s.Size < size {
 		record, err := records.next()
 		if err != nil {

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"strobe/internal/disk"
@@ -148,9 +149,20 @@ type recordReader struct {
 	record []byte
 }
 
+// spareRecordReaders saves a large root, which reads on several times a second, a megabyte of garbage each time.
+var spareRecordReaders = sync.Pool{New: func() any { return &recordReader{from: bufio.NewReaderSize(nil, 16<<10)} }}
+
 func newRecordReader(file *File, from, to int64) *recordReader {
-	left := max(0, to-from)
-	return &recordReader{from: bufio.NewReaderSize(io.NewSectionReader(file, from, left), int(min(left, 16<<10))), left: left}
+	r := spareRecordReaders.Get().(*recordReader)
+	r.left = max(0, to-from)
+	r.from.Reset(io.NewSectionReader(file, from, r.left))
+	return r
+}
+
+// close ends the use of the reader and of its last record.
+func (r *recordReader) close() {
+	r.from.Reset(nil)
+	spareRecordReaders.Put(r)
 }
 
 // next returns the bytes that the next header claims, unchecked, or nil if there are not so many.

@@ -75,9 +75,10 @@ func (c *redaction) replace(item byte, r *rowcodec.Reader) bool {
 	in := &c.in
 	in.Spans, in.Accounting, in.Scored = in.Spans[:0], in.Accounting[:0], in.Scored[:0]
 	in.parseItem(item, r)
+	spans := UnpackSpans(in.Spans)
 	switch {
-	case len(in.Spans) > 0 && c.redactor.Span(&in.Spans[0]):
-		c.out.AddSpan(in.Spans[0])
+	case len(spans) > 0 && c.redactor.Span(&spans[0]):
+		c.out.AddSpan(spans[0])
 	case len(in.Accounting) > 0 && c.redactor.Accounting(&in.Accounting[0]):
 		c.out.AddAccounting(in.Accounting[0])
 	case len(in.Scored) > 0 && c.redactor.Scored(&in.Scored[0]):

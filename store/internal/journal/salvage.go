@@ -91,7 +91,7 @@ func (s *salvager) noteDamage(segmentBytes int) {
 	// the items which use them still parse.
 	nobody := s.nodeNamed(nil)
 	for range min(segmentBytes, 1<<19) {
-		s.Schemas, s.producers = append(s.Schemas, nil), append(s.producers, &producer{node: nobody})
+		s.Schemas, s.producers = append(s.Schemas, nil), append(s.producers, producer{nobody, new(Position)})
 	}
 }
 
@@ -176,12 +176,10 @@ func (s *salvager) encode(positions []Position) (data []byte, whole bool) {
 		}
 		endRecord(recordBytes)
 	}
-	// An item that failed to parse has been added too.
 	for _, span := range s.Spans {
-		if span.Validate() == nil {
-			e.AddSpan(span)
-		}
+		e.AddSpan(span.Unpack())
 	}
+	// An item that failed to parse has been added too.
 	for _, a := range s.Accounting {
 		if a.Validate() == nil {
 			e.AddAccounting(a)

@@ -26,7 +26,7 @@ func TestSpansAreReadAsTheyWereWrittenInEitherItem(t *testing.T) {
 		want = append(want, span)
 	}
 	record, _ := e.TakeRecord(nil)
-	if got := testenv.Must(parseWhole(record)).Spans; !slices.Equal(got, want) {
+	if got := UnpackSpans(testenv.Must(parseWhole(record)).Spans); !slices.Equal(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

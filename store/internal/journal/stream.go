@@ -117,23 +117,3 @@ func (s *Segment) streamsOf(names []string) iter.Seq[int32] {
 		}
 	}
 }
-
-// PositionOf returns a node's last among Positions, or nil.
-func (s *Segment) PositionOf(name string) *Position {
-	if len(s.Positions) == 0 {
-		return nil
-	}
-	last := -1
-	s.index.mu.Lock()
-	if n := s.index.byName[name]; n != nil {
-		last = int(n.position)
-	}
-	s.index.mu.Unlock()
-	// If the node has begun an epoch since the snapshot, its entry before that has to be searched for.
-	for i := min(last, len(s.Positions)-1); i >= 0; i-- {
-		if s.Positions[i].Node == name {
-			return &s.Positions[i]
-		}
-	}
-	return nil
-}

@@ -23,12 +23,12 @@ const (
 type Ledger struct {
 	// epochs has each node's current epoch last.
 	epochs map[string][]journal.Position
-	open   map[string][]metric.Span
+	open   map[string][]journal.Span
 }
 
 // New returns a Ledger that starts from what Positions and OpenSpans returned.
-func New(positions []journal.Position, open []metric.Span) *Ledger {
-	l := &Ledger{epochs: map[string][]journal.Position{}, open: map[string][]metric.Span{}}
+func New(positions []journal.Position, open []journal.Span) *Ledger {
+	l := &Ledger{epochs: map[string][]journal.Position{}, open: map[string][]journal.Span{}}
 	for _, p := range positions {
 		l.SetPosition(p)
 	}
@@ -39,13 +39,13 @@ func New(positions []journal.Position, open []metric.Span) *Ledger {
 }
 
 // Apply adds a segment, and returns the spans that it closes.
-func (l *Ledger) Apply(segment *journal.Segment) (closed []metric.Span) {
+func (l *Ledger) Apply(segment *journal.Segment) (closed []journal.Span) {
 	for _, p := range segment.Positions {
 		l.SetPosition(p)
 	}
 	for _, span := range segment.Spans {
 		l.SetSpan(span)
-		if !span.Open {
+		if !span.IsOpen() {
 			closed = append(closed, span)
 		}
 	}
@@ -100,9 +100,10 @@ func forgetEpochs(epochs []journal.Position) []journal.Position {
 }
 
 // SetSpan records that a span is open or closed.
-func (l *Ledger) SetSpan(span metric.Span) {
-	open := slices.DeleteFunc(l.open[span.Node], func(old metric.Span) bool { return old.Key() == span.Key() })
-	if span.Open {
+func (l *Ledger) SetSpan(span journal.Span) {
+	key := span.Key()
+	open := slices.DeleteFunc(l.open[span.Node], func(old journal.Span) bool { return old.Job() == key.Job && old.Key() == key })
+	if span.IsOpen() {
 		open = append(open, span)
 	}
 	l.open[span.Node] = open
@@ -112,7 +113,7 @@ func (l *Ledger) SetSpan(span metric.Span) {
 }
 
 // OpenSpansOf returns a node's open spans, reaching to its latest tick.
-func (l *Ledger) OpenSpansOf(node string) []metric.Span {
+func (l *Ledger) OpenSpansOf(node string) []journal.Span {
 	spans := slices.Clone(l.open[node])
 	current, _ := l.Current(node)
 	for i := range spans {
@@ -122,8 +123,8 @@ func (l *Ledger) OpenSpansOf(node string) []metric.Span {
 }
 
 // OpenSpans returns the open spans of all nodes.
-func (l *Ledger) OpenSpans() []metric.Span {
-	spans := slices.Grow([]metric.Span(nil), len(l.open))
+func (l *Ledger) OpenSpans() []journal.Span {
+	spans := slices.Grow([]journal.Span(nil), len(l.open))
 	for _, node := range slices.Sorted(maps.Keys(l.open)) {
 		spans = append(spans, l.OpenSpansOf(node)...)
 	}
@@ -132,7 +133,7 @@ func (l *Ledger) OpenSpans() []metric.Span {
 
 // Positions returns all positions, each node's current one after its others.
 func (l *Ledger) Positions() []journal.Position {
-	var positions []journal.Position
+	positions := slices.Grow([]journal.Position(nil), len(l.epochs))
 	for _, node := range l.Nodes() {
 		positions = append(positions, l.epochs[node]...)
 	}
@@ -143,7 +144,7 @@ func (l *Ledger) Positions() []journal.Position {
 func (l *Ledger) Len() int { return len(l.epochs) }
 
 // All yields each node's current position and open spans, in no order. They belong to the Ledger.
-func (l *Ledger) All(yield func(current *journal.Position, open []metric.Span) bool) {
+func (l *Ledger) All(yield func(current *journal.Position, open []journal.Span) bool) {
 	for node, epochs := range l.epochs {
 		if !yield(&epochs[len(epochs)-1], l.open[node]) {
 			return

@@ -55,7 +55,7 @@ func (n *Names) UndoRename(old, renamed string, now metric.Time) (Decisions, err
 		}
 	}
 	if old != renamed && n.sends(old) && n.sends(renamed) && n.nodes[old] == n.nodes[renamed] && alike(old, renamed) {
-		facts := n.facts
+		facts := n.Facts()
 		facts.Renames = append(slices.Clip(d.Renames), Rename{Old: old, New: renamed, Undone: now, Apart: true})
 		if parted := Resolve(facts); parted.nodes[old] != parted.nodes[renamed] {
 			return facts.Decisions, nil
@@ -100,8 +100,9 @@ func (n *Names) knows(name string) bool {
 }
 
 func (n *Names) errUnknown(name string) error {
-	if len(n.facts.Senders) == 0 {
+	senders := slices.Sorted(maps.Keys(n.Facts().Senders))
+	if len(senders) == 0 {
 		return fmt.Errorf("the store has no rows of %.140q, or of any other node", name)
 	}
-	return fmt.Errorf("the store has no rows of a node %.140q; the nearest name is %s", name, suggest.Nearest(name, slices.Sorted(maps.Keys(n.facts.Senders))))
+	return fmt.Errorf("the store has no rows of a node %.140q; the nearest name is %s", name, suggest.Nearest(name, senders))
 }

@@ -47,7 +47,7 @@ func (n *Names) Reporting() []string {
 // Bounds encloses a node's rows. It may be exact only to the day.
 func (n *Names) Bounds(node string) (bounds metric.Period) {
 	for _, name := range n.RowNames(node) {
-		sender := n.facts.Senders[name]
+		sender := n.sender(name)
 		for _, p := range slices.Concat(sender.Rows, sender.Unread) {
 			bounds = bounds.Widen(p)
 		}

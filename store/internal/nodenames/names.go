@@ -14,11 +14,12 @@ import (
 
 // Names is the rule, applied to some Facts. It is safe for concurrent use. The zero value takes each name for a node.
 type Names struct {
-	facts Facts
-	// laterFacts, if it is set, gives the same facts with later last ticks, on which the rule itself does not depend.
-	laterFacts func() Facts
-	// nodes has each name of a sender, or in a rename.
-	nodes map[string]*node
+	// facts has no Senders. Those come from inventory, since the rule needs only the names of most.
+	facts     Facts
+	inventory func() Inventory
+	// nodes has each name of a sender, and those in onlyRenamed.
+	nodes       map[string]*node
+	onlyRenamed map[string]bool
 	// longer has the names in nodes that begin with a key and a dot, and longerScheduled those of the scheduler's.
 	longer, longerScheduled map[string][]string
 	// claimants has the senders that have ever claimed a name.
@@ -33,11 +34,13 @@ type Names struct {
 }
 
 // sortNodes returns those that have a sender, retired or not.
-func (n *Names) sortNodes() (sorted []string) {
-	for _, owner := range n.owners(slices.Collect(maps.Keys(n.facts.Senders))) {
-		sorted = append(sorted, owner.name)
+func (n *Names) sortNodes(senders []string) []string {
+	nodes := slices.Clone(senders)
+	for i := 0; i < len(nodes) && len(n.aliases) > 0; i++ {
+		nodes[i] = n.OfRows(nodes[i])
 	}
-	return sorted
+	slices.Sort(nodes)
+	return slices.Compact(nodes)
 }
 
 func (n *Names) sortOfScheduler() []string {
@@ -63,10 +66,18 @@ type node struct {
 
 // Resolve applies the rule. The facts must not be changed afterward.
 func Resolve(facts Facts) *Names {
-	n := &Names{facts: facts, nodes: make(map[string]*node, len(facts.Senders)), claimants: map[string][]string{}, contested: map[string]metric.Period{}}
-	for name := range facts.Senders {
-		n.add(name)
+	return ResolveLazily(facts, func() Inventory { return facts.Inventory }, slices.Collect(maps.Keys(facts.Senders)))
+}
+
+// ResolveLazily is Resolve with the facts' Senders in an inventory that is asked for only if more than their names is
+// needed. Each of those must be in one of the lists, or in several.
+func ResolveLazily(facts Facts, inventory func() Inventory, senders ...[]string) *Names {
+	facts.Senders = nil
+	n := &Names{
+		facts: facts, inventory: sync.OnceValue(inventory),
+		onlyRenamed: map[string]bool{}, claimants: map[string][]string{}, contested: map[string]metric.Period{},
 	}
+	distinct := n.addSenders(senders)
 	for _, rename := range facts.Renames {
 		if rename.Undone == 0 {
 			n.rename(rename)
@@ -85,13 +96,34 @@ func Resolve(facts Facts) *Names {
 			n.claimants[claim.Name] = append(n.claimants[claim.Name], sender)
 		}
 	}
-	n.sortedNodes, n.sortedOfScheduler = sync.OnceValue(n.sortNodes), sync.OnceValue(n.sortOfScheduler)
+	n.sortedNodes = sync.OnceValue(func() []string { return n.sortNodes(distinct) })
+	n.sortedOfScheduler = sync.OnceValue(n.sortOfScheduler)
 	return n
 }
 
-func (n *Names) add(name string) *node {
+// addSenders makes a node of each name in some lists, and returns those names.
+func (n *Names) addSenders(lists [][]string) (distinct []string) {
+	longest := 0
+	for _, list := range lists {
+		longest = max(longest, len(list))
+	}
+	n.nodes, distinct = make(map[string]*node, longest), make([]string, 0, longest)
+	nodes := make([]node, 0, longest)
+	for _, list := range lists {
+		for i, name := range list {
+			if n.nodes[name] == nil {
+				nodes, distinct = append(nodes, node{name: name, names: list[i : i+1 : i+1]}), append(distinct, name)
+				n.nodes[name] = &nodes[len(nodes)-1]
+			}
+		}
+	}
+	return distinct
+}
+
+// addRenamed returns the node of a name in a rename, which may be no sender's.
+func (n *Names) addRenamed(name string) *node {
 	if n.nodes[name] == nil {
-		n.nodes[name] = &node{name: name, names: []string{name}}
+		n.nodes[name], n.onlyRenamed[name] = &node{name: name, names: []string{name}}, true
 	}
 	return n.nodes[name]
 }
@@ -126,7 +158,7 @@ func byShortForm[T any](names map[string]T) map[string][]string {
 }
 
 func (n *Names) rename(r Rename) {
-	from, to := n.add(r.Old), n.add(r.New)
+	from, to := n.addRenamed(r.Old), n.addRenamed(r.New)
 	if from == to {
 		to.name = r.New
 		return
@@ -213,7 +245,7 @@ func (n *Names) owners(names []string) (owners []*node) {
 
 func (n *Names) rows(of *node) (periods []metric.Period) {
 	for _, name := range of.names {
-		periods = append(periods, n.facts.Senders[name].Rows...)
+		periods = append(periods, n.sender(name).Rows...)
 	}
 	return periods
 }
@@ -221,7 +253,7 @@ func (n *Names) rows(of *node) (periods []metric.Period) {
 func (n *Names) possibleRows(of *node) []metric.Period {
 	periods := n.rows(of)
 	for _, name := range of.names {
-		periods = append(periods, n.facts.Senders[name].Unread...)
+		periods = append(periods, n.sender(name).Unread...)
 	}
 	return periods
 }
@@ -233,33 +265,37 @@ func (n *Names) lastRow(of *node) (last metric.Time) {
 	return last
 }
 
-func (n *Names) sends(name string) bool {
-	_, found := n.facts.Senders[name]
-	return found
+func (n *Names) sends(name string) bool { return n.nodes[name] != nil && !n.onlyRenamed[name] }
+
+func (n *Names) sender(name string) Sender {
+	if n.inventory == nil {
+		return Sender{}
+	}
+	return n.inventory().Senders[name]
 }
 
 // Facts returns what the rule was applied to. The caller must not change it.
 func (n *Names) Facts() Facts {
-	if n.laterFacts == nil {
-		return n.facts
+	facts := n.facts
+	if n.inventory != nil {
+		facts.Senders = n.inventory().Senders
 	}
-	return n.laterFacts()
+	return facts
 }
 
-// WithLastTicks returns the same names at a later time. If the last ticks are ever needed, set is called to
-// update those of the known senders in a copy of the inventory.
+// WithLastTicks returns the same names at a later time, since the rule does not depend on last ticks. If those
+// are ever needed, set is called to update those of the known senders in a copy of the inventory.
 func (n *Names) WithLastTicks(set func(Inventory)) *Names {
 	later := *n
-	later.laterFacts = sync.OnceValue(func() Facts {
-		facts := n.facts
-		facts.Inventory = facts.Clone()
-		set(facts.Inventory)
-		return facts
+	later.inventory = sync.OnceValue(func() Inventory {
+		inventory := n.Facts().Clone()
+		set(inventory)
+		return inventory
 	})
 	return &later
 }
 
-func (n *Names) lastTick(name string) metric.Time { return n.Facts().Senders[name].LastTick }
+func (n *Names) lastTick(name string) metric.Time { return n.sender(name).LastTick }
 
 // OfRows returns what the node is called whose rows are stored under a name.
 func (n *Names) OfRows(name string) string {
