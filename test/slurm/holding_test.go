@@ -50,7 +50,8 @@ func testHolding(t *testing.T, contain bool, sites ...setUp) {
 	}
 	c := &trial{cluster: startCluster(t, layout{nodes: 4, database: true, conf: conf})}
 	// A job's last reading races with its cgroup's removal, which not all of so many daemons can win. So a tick passes first.
-	c.write(t, "task-epilog", "#!/bin/sh\nexec /bin/sleep 1.2\n", 0o755)
+	// Slurm runs a step's epilogs one after another, and if each waited, a job of many tasks would be idle for long.
+	c.write(t, "task-epilog", "#!/bin/sh\n[ \"${SLURM_LOCALID:-0}\" != 0 ] || exec /bin/sleep 1.2\n", 0o755)
 	for i, with := range sites {
 		with.accounting, with.port = true, 7500+i
 		c.sites = append(c.sites, c.install(t, with))
