@@ -7,8 +7,11 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"strobe/internal/testenv"
@@ -123,5 +126,41 @@ func TestBlockedTasksHoldUpNoOther(t *testing.T) {
 	defer workers.mu.Unlock()
 	if len(workers.queue) != 0 {
 		t.Errorf("%d tasks are still held", len(workers.queue))
+	}
+}
+
+func TestGoroutinesAreAddedOnlyWhileTheQueueHardlyMoves(t *testing.T) {
+	const tasks = 10_000
+	for _, c := range []struct {
+		wait        time.Duration
+		least, most int32
+	}{
+		{100 * time.Microsecond, spareWorkers, spareWorkers}, // as for a lock
+		{40 * time.Millisecond, 512, 2048},                   // as for the rest of a frame from afar
+		{time.Minute, tasks, tasks},                          // as for a disk that hangs
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var workers Workers
+			var ended sync.WaitGroup
+			var busy atomic.Int32
+			var mu sync.Mutex
+			var most int32
+			var lastStart time.Duration
+			began := time.Now()
+			ended.Add(tasks)
+			workers.Go(slices.Repeat([]func(){func() {
+				defer ended.Done()
+				mu.Lock()
+				most, lastStart = max(most, busy.Add(1)), time.Since(began)
+				mu.Unlock()
+				time.Sleep(c.wait)
+				busy.Add(-1)
+			}}, tasks)...)
+			ended.Wait()
+			// The time is simulated. A node takes three seconds of silence for a failure.
+			if most < c.least || most > c.most || lastStart > time.Second {
+				t.Errorf("with waits of %s, %d ran at once, and the last began after %s", c.wait, most, lastStart)
+			}
+		})
 	}
 }
