@@ -26,8 +26,9 @@ var ErrMergeStatesLost = mergestate.ErrLost
 
 // listedIn returns the files of a partition that a list has, and those that it records as lost.
 func listedIn(list catalog.List, partition parquetfile.Partition) (expected, lost []parquetfile.Info) {
-	for _, entry := range list.Under(partition.Directory() + "/") {
-		if file, ok := parquetfile.Parse(entry.Name); ok && entry.Lost {
+	prefix := partition.Directory() + "/"
+	for _, entry := range list.Under(prefix) {
+		if file, ok := partition.ParseBase(entry.Name[len(prefix):]); ok && entry.Lost {
 			lost = append(lost, file)
 		} else if ok {
 			expected = append(expected, file)

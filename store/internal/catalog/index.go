@@ -131,8 +131,11 @@ func (x Index) standIn(dir disk.Dir, key string) (list List, _ error) {
 	day, _ := journal.ParseDirectory(key)
 	wholeDay := path.Base(parquetfile.Info{From: day.Start(), To: (day + 1).Start().Add(-time.Second)}.Name())
 	for directory, days := range x {
+		if !days.has(int64(day)) {
+			continue
+		}
 		file, ok := parquetfile.Parse(path.Join(directory, key, wholeDay))
-		if !ok || !days.has(int64(day)) {
+		if !ok {
 			continue
 		}
 		present, err := file.Partition().List(dir)

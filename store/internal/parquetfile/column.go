@@ -36,7 +36,8 @@ type buffers struct {
 	// These are the texts of a block's nodes, of its instances, and of the column that was read last.
 	nodes, instances, texts []textRun
 	// whole is a page of which only some rows are wanted.
-	whole metric.Vector
+	whole  metric.Vector
+	memory indexMemory
 }
 
 var spareBuffers = sync.Pool{New: func() any { return new(buffers) }}
@@ -92,7 +93,7 @@ func (d *decoder) load(c *column, at extent) (header pageHeader, err error) {
 }
 
 func (d *decoder) prepare(c *column) (err error) {
-	c.pages, err = d.file.locations(&c.chunkInfo)
+	c.pages, err = d.file.locations(&c.chunkInfo, &d.memory)
 	if err != nil || c.dictionaryAt == 0 {
 		return err
 	}
@@ -100,8 +101,8 @@ func (d *decoder) prepare(c *column) (err error) {
 	if err != nil {
 		return err
 	}
-	c.words, err = parseDictionary(d.content, header.values)
-	if err == nil && (header.kind != format.DictionaryPage || header.encoding != format.Plain || header.values != c.words.len()) {
+	c.words, err = parseDictionary(d.content, header.values, &d.memory)
+	if err == nil && (header.kind != format.DictionaryPage || header.encoding != format.Plain) {
 		return errPage
 	}
 	return err

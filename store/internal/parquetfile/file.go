@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"slices"
 	"strconv"
+	"sync"
 
 	"strobe/internal/disk"
 	"strobe/metric"
@@ -31,7 +32,12 @@ type file struct {
 	disk.File
 	size int64
 	footer
+	// ending has the footer's bytes.
+	ending []byte
 }
+
+// spareFiles hold memory and no state. The scores of one job open a hundred files, for a page or two of each.
+var spareFiles = sync.Pool{New: func() any { return new(file) }}
 
 func open(dir disk.Dir, info Info) (*file, error) {
 	input, err := dir.Open(info.Name())
@@ -41,11 +47,20 @@ func open(dir disk.Dir, info Info) (*file, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &file{File: input}
+	f := spareFiles.Get().(*file)
+	f.File = input
 	if err := f.readFooter(info); err != nil {
-		return nil, errors.Join(err, input.Close())
+		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
+}
+
+// Close must be called once, and ends the life of all that refers to the footer.
+func (f *file) Close() error {
+	err := f.File.Close()
+	f.File = nil
+	spareFiles.Put(f)
+	return err
 }
 
 // Schema returns the columns that a file has.
@@ -55,7 +70,10 @@ func Schema(dir disk.Dir, info Info) (*metric.Schema, error) {
 		return nil, &Error{info, dir.Path(info.Name()), err}
 	}
 	defer f.Close()
-	schema := &metric.Schema{Set: info.Set, Metrics: f.schema.Metrics}
+	schema := &metric.Schema{Set: info.Set, Metrics: make([]metric.Metric, len(f.metrics))}
+	for i, m := range f.metrics {
+		schema.Metrics[i] = metric.Metric{Name: string(m.name), Type: m.typ}
+	}
 	if described := f.metadata[schemaKey]; len(described) > 0 {
 		if err := json.Unmarshal(described, schema); err != nil {
 			return nil, &Error{info, dir.Path(info.Name()), fmt.Errorf("metadata %s: %w", schemaKey, err)}
@@ -64,8 +82,12 @@ func Schema(dir disk.Dir, info Info) (*metric.Schema, error) {
 	return schema, nil
 }
 
+func (f *file) has(at extent) bool {
+	return at.offset >= 0 && at.length >= 0 && at.offset <= f.size-at.length
+}
+
 func (f *file) read(buffer []byte, offset, length int64) ([]byte, error) {
-	if offset < 0 || length < 0 || offset > f.size-length {
+	if !f.has(extent{offset, length}) {
 		return nil, errCutShort
 	}
 	buffer = slices.Grow(buffer[:0], int(length))[:length]
@@ -76,11 +98,14 @@ func (f *file) read(buffer []byte, offset, length int64) ([]byte, error) {
 }
 
 // readIndex returns the n-th of a column's indexes, once it has been checked.
-func (f *file) readIndex(c *chunkInfo, n int, at extent) ([]byte, error) {
+func (f *file) readIndex(c *chunkInfo, n int, at extent, memory *indexMemory) ([]byte, error) {
 	if len(c.checksums) < (n+1)*checksumBytes {
 		return nil, errChecksum
 	}
-	data, err := f.read(nil, at.offset, at.length)
+	if !f.has(at) {
+		return nil, errCutShort
+	}
+	data, err := f.read(memory.bytes.take(int(at.length)), at.offset, at.length)
 	if err == nil && checksum(data) != string(c.checksums[n*checksumBytes:][:checksumBytes]) {
 		err = errChecksum
 	}
@@ -92,20 +117,20 @@ func (f *file) readFooter(info Info) (err error) {
 	if err != nil {
 		return err
 	}
-	trailer, err := f.read(nil, f.size-8, 8)
+	trailer, err := f.read(f.ending, f.size-8, 8)
 	if err != nil {
 		return err
 	} else if string(trailer[4:]) != magic {
 		return errCutShort
 	}
 	length := int64(binary.LittleEndian.Uint32(trailer))
-	footer, err := f.read(nil, f.size-8-length-checksumBytes, checksumBytes+length)
+	f.ending, err = f.read(f.ending, f.size-8-length-checksumBytes, checksumBytes+length)
 	if err != nil {
 		return err
 	}
 	err = errChecksum
-	if checksum(footer[checksumBytes:]) == string(footer[:checksumBytes]) {
-		f.footer, err = parseFooter(footer[checksumBytes:])
+	if checksum(f.ending[checksumBytes:]) == string(f.ending[:checksumBytes]) {
+		err = f.parse(f.ending[checksumBytes:])
 	}
 	if err != nil {
 		return fmt.Errorf("the footer is damaged, or another program wrote it: %w", err)
@@ -117,7 +142,7 @@ func (f *file) readFooter(info Info) (err error) {
 		return err
 	}
 	for _, group := range f.groups {
-		if len(group.starts) != keyColumns+len(f.schema.Metrics) || len(group.keys[timeColumn].least) != 8 {
+		if len(group.starts) != keyColumns+len(f.metrics) || len(group.keys[timeColumn].least) != 8 {
 			return errors.New("the columns do not match the file's metadata")
 		}
 	}
@@ -137,27 +162,29 @@ func checkPlace(metadata map[string][]byte, info Info) error {
 }
 
 // locations returns where a column's pages are.
-func (f *file) locations(c *chunkInfo) ([]location, error) {
+func (f *file) locations(c *chunkInfo, memory *indexMemory) ([]location, error) {
 	if c.offsetIndex.length == 0 {
-		return []location{{extent: extent{c.pagesAt, c.size - c.dictionary().length}}}, nil
+		only := memory.locations.take(1)
+		only[0].extent = extent{c.pagesAt, c.size - c.dictionary().length}
+		return only, nil
 	}
-	data, err := f.readIndex(c, 0, c.offsetIndex)
+	data, err := f.readIndex(c, 0, c.offsetIndex, memory)
 	if err != nil {
 		return nil, err
 	}
-	return parseOffsetIndex(data)
+	return parseOffsetIndex(data, &memory.locations)
 }
 
 // pageBounds returns the statistics of a key column's pages.
-func (f *file) pageBounds(c *chunkInfo, pages int) ([]bounds, error) {
+func (f *file) pageBounds(c *chunkInfo, pages int, memory *indexMemory) ([]bounds, error) {
 	if pages == 1 {
 		return []bounds{c.bounds}, nil
 	}
-	data, err := f.readIndex(c, 1, c.columnIndex)
+	data, err := f.readIndex(c, 1, c.columnIndex, memory)
 	if err != nil {
 		return nil, err
 	}
-	return parseColumnIndex(data, pages)
+	return parseColumnIndex(data, pages, &memory.bounds)
 }
 
 // dictionary returns where that page is, with a length of 0 if there is none.
@@ -181,16 +208,17 @@ func NodeQuantiles(dir disk.Dir, info Info, parts int) (names []string, err erro
 	}
 	defer f.Close()
 	var firsts []string
+	var memory indexMemory
 	for _, group := range f.groups {
 		nodes, err := f.chunkOf(&group, nodeColumn)
 		if err != nil {
 			return nil, err
 		}
-		pages, err := f.locations(&nodes)
+		pages, err := f.locations(&nodes, &memory)
 		if err != nil {
 			return nil, err
 		}
-		all, err := f.pageBounds(&nodes, len(pages))
+		all, err := f.pageBounds(&nodes, len(pages), &memory)
 		if err != nil {
 			return nil, err
 		}

@@ -67,10 +67,10 @@ func TestFooterThatIsCutShortIsAnError(t *testing.T) {
 	info := writeOurs(t, d, 1, busySeries(2, 3, 2))
 	content := d.Files(info.Name())[info.Name()]
 	end := len(content) - 8
-	footer := []byte(content[end-int(content[end])-int(content[end+1])<<8 : end])
-	for length := range len(footer) + 1 {
-		if _, err := parseFooter(footer[:length]); (err == nil) != (length == len(footer)) {
-			t.Fatalf("with %d of %d bytes, got error %v", length, len(footer), err)
+	data := []byte(content[end-int(content[end])-int(content[end+1])<<8 : end])
+	for length := range len(data) + 1 {
+		if err := new(footer).parse(data[:length]); (err == nil) != (length == len(data)) {
+			t.Fatalf("with %d of %d bytes, got error %v", length, len(data), err)
 		}
 	}
 }

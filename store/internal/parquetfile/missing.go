@@ -17,7 +17,7 @@ func Parse(name string) (Info, bool) {
 	if text, isRollUp := strings.CutPrefix(path.Dir(setDir), "rollups/"); isRollUp {
 		window, _ = time.ParseDuration(text) // the name is built again and compared
 	}
-	info, ok := Partition{window, path.Base(setDir), day}.parse(path.Base(name))
+	info, ok := Partition{window, path.Base(setDir), day}.ParseBase(path.Base(name))
 	return info, ok && isDay && info.Name() == name
 }
 

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"strobe/internal/disk"
@@ -18,7 +18,7 @@ import (
 // replaced and running queries may still want.
 const RetiredDir = "retired"
 
-var namePattern = regexp.MustCompile(`^(\d\d)(\d\d)(\d\d)-(\d\d)(\d\d)(\d\d)\.i(\d+)\.s(\d+)-(\d+)(?:\.c(\d+))?(?:\.p(\d+))?\.parquet$`)
+const extension = ".parquet"
 
 // Partition is one day of a set's raw rows, or of one of its roll-ups.
 type Partition struct {
@@ -71,7 +71,7 @@ func (i Info) Name() string {
 	if i.Part > 0 {
 		name += fmt.Sprint(".p", i.Part)
 	}
-	return path.Join(i.Partition().Directory(), name+".parquet")
+	return path.Join(i.Partition().Directory(), name+extension)
 }
 
 // RetiredName returns the file's path once it has been replaced.
@@ -140,7 +140,7 @@ func (s Partition) list(dir disk.Dir, roots ...string) ([]Info, error) {
 			return nil, err
 		}
 		for _, name := range names {
-			if info, ok := s.parse(name); ok && !seen[name] {
+			if info, ok := s.ParseBase(name); ok && !seen[name] {
 				seen[name], files = true, append(files, info)
 			}
 		}
@@ -154,21 +154,57 @@ func Sort(files []Info) {
 	slices.SortStableFunc(files, func(a, b Info) int { return cmp.Or(cmp.Compare(a.First, b.First), cmp.Compare(a.Last, b.Last)) })
 }
 
-func (s Partition) parse(name string) (Info, bool) {
-	match := namePattern.FindStringSubmatch(name)
-	if match == nil {
-		return Info{}, false
+// ParseBase returns the file that has a name within the partition's directory. It takes only what Name gives.
+// Every scan parses the names of its days, twice, so this does without a regular expression.
+func (s Partition) ParseBase(name string) (Info, bool) {
+	r := nameReader{rest: name}
+	info := Info{Set: s.Set, Window: s.Window}
+	info.From = s.Day.Start() + r.timeOfDay("")
+	info.To = s.Day.Start() + r.timeOfDay("-") + 1e6 - 1
+	info.Interval = time.Duration(r.number(".i")) * time.Microsecond
+	info.First = uint64(r.number(".s"))
+	info.Last = uint64(r.number("-"))
+	info.Level = r.optional(".c")
+	info.Part = r.optional(".p")
+	return info, !r.failed && r.rest == extension
+}
+
+// nameReader takes the numbers of a file's name, each after its prefix.
+type nameReader struct {
+	rest   string
+	failed bool
+}
+
+func (r *nameReader) digits(prefix string) string {
+	text, hasPrefix := strings.CutPrefix(r.rest, prefix)
+	r.rest = strings.TrimLeft(text, "0123456789")
+	r.failed = r.failed || !hasPrefix
+	return text[:len(text)-len(r.rest)]
+}
+
+func (r *nameReader) number(prefix string) int64 {
+	digits := r.digits(prefix)
+	n, err := strconv.ParseInt(digits, 10, 54) // more microseconds would not fit a Duration
+	r.failed = r.failed || err != nil || len(digits) > 1 && digits[0] == '0'
+	return n
+}
+
+// optional reads a number that is left out if it is 0.
+func (r *nameReader) optional(prefix string) int {
+	if !strings.HasPrefix(strings.TrimSuffix(r.rest, extension), prefix) {
+		return 0
 	}
-	var n [12]int64
-	for i := 1; i < len(n); i++ {
-		n[i], _ = strconv.ParseInt(match[i], 10, 64) // the name is built again and compared
-	}
-	at := func(hms []int64) metric.Time { return s.Day.Start() + metric.Time(hms[0]*3600+hms[1]*60+hms[2])*1e6 }
-	info := Info{
-		Set: s.Set, Window: s.Window, From: at(n[1:]), To: at(n[4:]) + 1e6 - 1, Interval: time.Duration(n[7]) * time.Microsecond,
-		First: uint64(n[8]), Last: uint64(n[9]), Level: int(n[10]), Part: int(n[11]),
-	}
-	return info, info.Name() == path.Join(s.Directory(), name)
+	n := r.number(prefix)
+	r.failed = r.failed || n == 0
+	return int(n)
+}
+
+func (r *nameReader) timeOfDay(prefix string) metric.Time {
+	digits := r.digits(prefix)
+	n, _ := strconv.Atoi(digits) // six digits always parse
+	hour, minute, second := n/10000, n/100%100, n%100
+	r.failed = r.failed || len(digits) != 6 || hour > 23 || minute > 59 || second > 59
+	return metric.Time(hour*3600+minute*60+second) * 1e6
 }
 
 // step is the interval between the file's rows.

@@ -47,7 +47,7 @@ func TestDamagedPageHeaderGivesAnErrorOrTheRightValues(t *testing.T) {
 	right := testenv.Must(read())
 	for column := range keyColumns + 1 {
 		c := testenv.Must(f.chunkOf(&f.groups[0], column))
-		for _, page := range append(testenv.Must(f.locations(&c)), location{extent: c.dictionary()}) {
+		for _, page := range append(testenv.Must(f.locations(&c, new(indexMemory))), location{extent: c.dictionary()}) {
 			const longestHeader = 26
 			for at := page.offset; at < page.offset+min(page.length, longestHeader); at++ {
 				// The last two turn PLAIN into the other encodings of numbers, and back.

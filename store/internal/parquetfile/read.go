@@ -44,8 +44,8 @@ func readRows(dir disk.Dir, info Info, selection *merge.Selection, yield func(*m
 func (f *file) sources(info Info, selection *merge.Selection) (sources []merge.Source, err error) {
 	positions := f.positionsOf(selection.Schema)
 	for i, at := range positions {
-		if want := selection.Schema.Metrics[i]; at >= 0 && f.schema.Metrics[at].Type.Widen(want.Type) != want.Type {
-			return nil, fmt.Errorf("column %s is %s, and the store's manifest says %s", want.Name, f.schema.Metrics[at].Type, want.Type)
+		if want := selection.Schema.Metrics[i]; at >= 0 && f.metrics[at].typ.Widen(want.Type) != want.Type {
+			return nil, fmt.Errorf("column %s is %s, and the store's manifest says %s", want.Name, f.metrics[at].typ, want.Type)
 		}
 	}
 	from, to := selection.Bounds(info.step())
@@ -76,8 +76,8 @@ func (f *file) positionsOf(wanted *metric.Schema) []int {
 		byName[name] = append(byName[name], i)
 	}
 	positions := slices.Repeat([]int{-1}, len(wanted.Metrics))
-	for at := range f.schema.Metrics {
-		for _, i := range byName[f.schema.Metrics[at].Name] {
+	for at := range f.metrics {
+		for _, i := range byName[string(f.metrics[at].name)] {
 			positions[i] = at
 		}
 	}
@@ -140,6 +140,7 @@ func (s *scan) findColumns(group *rowGroup) (err error) {
 }
 
 func (s *scan) readGroup(group *rowGroup, emit func(*metric.Series) error) error {
+	s.memory.reset()
 	if err := s.findColumns(group); err != nil {
 		return err
 	}
@@ -151,7 +152,7 @@ func (s *scan) readGroup(group *rowGroup, emit func(*metric.Series) error) error
 	var keys [sortedColumns][]bounds
 	for i := 0; narrowed && i < len(keys); i++ {
 		var err error
-		keys[i], err = s.file.pageBounds(&s.columns[i].chunkInfo, len(pages))
+		keys[i], err = s.file.pageBounds(&s.columns[i].chunkInfo, len(pages), &s.memory)
 		if err != nil {
 			return err
 		}
@@ -271,7 +272,7 @@ func (s *scan) decodeBlock() error {
 	b.Jobs = expand(b.Jobs, s.texts, w)
 	s.nulls.Reset(w.count)
 	for i, at := range s.positions {
-		if at < 0 || s.file.schema.Metrics[at].Type != metric.Text && s.columns[keyColumns+i].isAllNull() {
+		if at < 0 || s.file.metrics[at].typ != metric.Text && s.columns[keyColumns+i].isAllNull() {
 			b.Columns[i] = s.nulls
 			continue
 		}
@@ -286,7 +287,7 @@ func (s *scan) decodeBlock() error {
 // decodeMetric returns the wanted rows of a selected metric.
 func (s *scan) decodeMetric(i int) (values metric.Vector, err error) {
 	c, v, rows := &s.columns[keyColumns+i], &s.values[i], &s.wanted
-	stored, want := s.file.schema.Metrics[s.positions[i]].Type, s.block.Schema.Metrics[i].Type
+	stored, want := s.file.metrics[s.positions[i]].typ, s.block.Schema.Metrics[i].Type
 	if stored == metric.Text {
 		s.texts, err = s.readTexts(c, rows.page, rows.rows, s.texts)
 		if err != nil {

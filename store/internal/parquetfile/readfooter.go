@@ -1,6 +1,8 @@
 package parquetfile
 
 import (
+	"slices"
+
 	"github.com/parquet-go/parquet-go/format"
 
 	"strobe/metric"
@@ -10,11 +12,16 @@ import (
 
 // footer is as much of a file's metadata as it takes to choose row groups.
 type footer struct {
-	// schema has names and types alone. Parsing the rest would cost more than a small query does.
-	schema   metric.Schema
+	metrics  []storedMetric
 	groups   []rowGroup
 	data     []byte
 	metadata map[string][]byte
+}
+
+// storedMetric is all that a scan needs of a column. Parsing schemaKey would cost more than a small query does.
+type storedMetric struct {
+	name []byte
+	typ  metric.Type
 }
 
 type rowGroup struct {
@@ -67,15 +74,19 @@ type location struct {
 	firstRow int64
 }
 
-func parseFooter(data []byte) (f footer, _ error) {
+// parse reuses the memory of the footer that f was before.
+func (f *footer) parse(data []byte) error {
 	r := newThriftReader(data)
-	f.data, f.metadata = data, map[string][]byte{}
+	*f = footer{metrics: f.metrics[:0], groups: f.groups[:0], data: data, metadata: map[string][]byte{}}
 	r.fields(func(field int) bool {
 		switch field {
 		case 2:
-			f.schema.Metrics = r.metrics()
+			f.metrics = r.metrics(f.metrics)
 		case 4:
-			r.each(func(int) { f.groups = append(f.groups, r.rowGroup()) })
+			r.each(func(i int) {
+				f.groups = slices.Grow(f.groups[:i], 1)[:i+1]
+				f.groups[i] = r.rowGroup(f.groups[i].starts)
+			})
 		case 5:
 			r.keyValues(func(key, value []byte) { f.metadata[string(key)] = value })
 		default:
@@ -83,14 +94,13 @@ func parseFooter(data []byte) (f footer, _ error) {
 		}
 		return true
 	})
-	return f, r.Err()
+	return r.Err()
 }
 
 // metrics reads a list of SchemaElement, of which the root and the key columns come first.
-func (r *thriftReader) metrics() []metric.Metric {
-	length, _ := r.list()
-	all := make([]metric.Metric, length)
-	for i := range all {
+func (r *thriftReader) metrics(all []storedMetric) []storedMetric {
+	r.each(func(i int) {
+		var name []byte
 		var physical format.Type
 		converted := false
 		r.fields(func(field int) bool {
@@ -98,25 +108,27 @@ func (r *thriftReader) metrics() []metric.Metric {
 			case 1:
 				physical = format.Type(r.Varint())
 			case 4:
-				all[i].Name = string(r.Bytes())
+				name = r.Bytes()
 			default:
 				converted = converted || field == 6
 				return false
 			}
 			return true
 		})
-		all[i].Type = typeOf(physical, converted)
-	}
-	return all[min(1+keyColumns, len(all)):]
+		if i > keyColumns {
+			all = append(all, storedMetric{name, typeOf(physical, converted)})
+		}
+	})
+	return all
 }
 
-// rowGroup reads a RowGroup.
-func (r *thriftReader) rowGroup() (g rowGroup) {
+// rowGroup reads a RowGroup, in the memory of spare.
+func (r *thriftReader) rowGroup(spare []uint32) (g rowGroup) {
 	r.fields(func(field int) bool {
 		switch field {
 		case 1:
 			length, _ := r.list()
-			g.starts = make([]uint32, length)
+			g.starts = slices.Grow(spare[:0], length)[:length]
 			for i := range g.starts {
 				g.starts[i] = uint32(r.position())
 				if i < len(g.keys) {
@@ -215,14 +227,14 @@ func (r *thriftReader) statistics() (b bounds) {
 }
 
 // parseOffsetIndex returns the locations of a column's pages.
-func parseOffsetIndex(data []byte) (pages []location, _ error) {
+func parseOffsetIndex(data []byte, memory *slab[location]) (pages []location, _ error) {
 	r := newThriftReader(data)
 	r.fields(func(field int) bool {
 		if field != 1 {
 			return false
 		}
 		length, _ := r.list()
-		pages = make([]location, length)
+		pages = memory.take(length)
 		for i := range pages {
 			r.location(&pages[i])
 		}
@@ -248,8 +260,8 @@ func (r *thriftReader) location(page *location) {
 }
 
 // parseColumnIndex returns the bounds of each of a column's pages.
-func parseColumnIndex(data []byte, pages int) ([]bounds, error) {
-	r, all := newThriftReader(data), make([]bounds, pages)
+func parseColumnIndex(data []byte, pages int, memory *slab[bounds]) ([]bounds, error) {
+	r, all := newThriftReader(data), memory.take(pages)
 	eachPage := func(read func(*bounds)) {
 		if length, _ := r.list(); length != pages {
 			r.Fail(errThrift)
