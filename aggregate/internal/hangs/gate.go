@@ -45,8 +45,12 @@ type Gate struct {
 // NewGate returns an empty one. It reads which GPUs are the job's.
 func NewGate(ctx context.Context, data quantity.Data, job *metric.Job, from metric.Time) (*Gate, error) {
 	g := &Gate{job: *job, nodes: sampleOf(job), feeds: map[feedKey][]*feed{}, first: binOf(max(from, job.Start))}
-	g.job.Steps = nil
-	g.job.Spans = slices.DeleteFunc(slices.Clone(job.Spans), func(s metric.Span) bool { return !slices.Contains(g.nodes, s.Node) })
+	g.job.Steps, g.job.Spans = nil, nil
+	for i := range job.Spans {
+		if slices.Contains(g.nodes, job.Spans[i].Node) {
+			g.job.Spans = append(g.job.Spans, job.Spans[i])
+		}
+	}
 	recent := g.job
 	recent.Start = max(job.Start, job.End.Add(-time.Minute))
 	gpus, err := quantity.JobGPUs(ctx, data, &recent)
