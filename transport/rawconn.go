@@ -11,12 +11,11 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"strobe/transport/internal/poll"
 )
 
-// rawTCPConn is a TCP connection that reads and writes without telling Go's
-// scheduler, which is safe since the socket never blocks. An ordinary system
-// call wakes the scheduler's monitor thread, and on an idle node that costs
-// more than the call.
+// rawTCPConn is a TCP connection that waits in Go's poller, and reads and writes with the cheaper calls of package poll.
 type rawTCPConn struct {
 	net.Conn
 	raw         syscall.RawConn
@@ -29,11 +28,12 @@ type rawTCPConn struct {
 // transfer is one direction's system call and its arguments. They are fields
 // because a closure would be allocated on every call.
 type transfer struct {
-	trap, flags uintptr
-	step        func(fd uintptr) bool
-	data        []byte
-	n           uintptr
-	errno       syscall.Errno
+	// step reports false if the poller has to wait for the socket.
+	step  func(fd uintptr) bool
+	data  []byte
+	flags uintptr
+	n     int
+	errno syscall.Errno
 }
 
 func newRawTCPConn(conn *net.TCPConn) (net.Conn, error) {
@@ -41,8 +41,8 @@ func newRawTCPConn(conn *net.TCPConn) (net.Conn, error) {
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	c := &rawTCPConn{Conn: conn, raw: raw, read: transfer{trap: unix.SYS_RECVFROM}, write: transfer{trap: unix.SYS_SENDTO}}
-	c.read.step, c.write.step = c.read.try, c.write.try
+	c := &rawTCPConn{Conn: conn, raw: raw}
+	c.read.step, c.write.step = c.read.receive, c.write.send
 	return c, nil
 }
 
@@ -53,14 +53,14 @@ func beneathTLS(conn net.Conn) net.Conn {
 	return conn
 }
 
-// try reports false if the poller has to wait for the socket.
-func (t *transfer) try(fd uintptr) bool {
-	for {
-		t.n, _, t.errno = syscall.RawSyscall6(t.trap, fd, uintptr(unsafe.Pointer(&t.data[0])), uintptr(len(t.data)), t.flags, 0, 0)
-		if t.errno != syscall.EINTR {
-			return t.errno != syscall.EAGAIN
-		}
-	}
+func (t *transfer) receive(fd uintptr) bool {
+	t.n, t.errno = poll.Receive(fd, t.data)
+	return t.errno != syscall.EAGAIN
+}
+
+func (t *transfer) send(fd uintptr) bool {
+	t.n, t.errno = poll.Send(fd, t.data, t.flags)
+	return t.errno != syscall.EAGAIN
 }
 
 // SetReadLowWater leaves a reader waiting until so many bytes have come, or the connection ends.
@@ -100,26 +100,24 @@ func (c *rawTCPConn) Read(p []byte) (int, error) {
 	case c.read.n == 0:
 		return 0, io.EOF
 	}
-	return int(c.read.n), nil
+	return c.read.n, nil
 }
 
 // Write is for one goroutine at a time.
 func (c *rawTCPConn) Write(p []byte) (n int, err error) {
-	// The copy into the socket cannot be preempted, so it is kept short.
-	const mostAtOnce = 64 << 10
-	c.write.flags = unix.MSG_NOSIGNAL
+	c.write.flags = 0
 	if c.more.Load() {
-		c.write.flags |= unix.MSG_MORE
+		c.write.flags = unix.MSG_MORE
 	}
 	for n < len(p) {
-		c.write.data = p[n:min(len(p), n+mostAtOnce)]
+		c.write.data = p[n:]
 		if err := c.raw.Write(c.write.step); err != nil {
 			return n, err
 		}
 		if c.write.errno != 0 {
 			return n, os.NewSyscallError("write", c.write.errno)
 		}
-		n += int(c.write.n)
+		n += c.write.n
 	}
 	return n, nil
 }

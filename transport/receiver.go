@@ -129,14 +129,19 @@ func (r *Receiver) ServeConn(ctx context.Context, raw net.Conn) { r.serve(ctx, r
 
 // serve calls ended once the connection is closed. For a poll.Conn, that may be after it has returned.
 func (r *Receiver) serve(ctx context.Context, raw net.Conn, ended func()) {
-	connCtx, hangUp := context.WithCancelCause(ctx)
-	context.AfterFunc(connCtx, func() { raw.Close() })
+	connCtx, cancel := context.WithCancelCause(ctx)
+	hangUp := func(cause error) {
+		cancel(cause)
+		raw.Close()
+	}
+	// Watching connCtx would take a map and a channel for each connection.
+	stopWatching := context.AfterFunc(ctx, func() { hangUp(context.Cause(ctx)) })
 	end := func(err error) {
 		// A peer that hangs up, as after a probe, is no news.
 		if ctx.Err() == nil && !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) && !errors.Is(err, syscall.EPIPE) {
 			r.log.Warn("closed a connection", "peer", raw.RemoteAddr().String(), "error", err)
 		}
-		raw.Close()
+		stopWatching()
 		hangUp(nil)
 		ended()
 	}

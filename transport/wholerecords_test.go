@@ -53,3 +53,32 @@ func TestReadsEndWithRecordsThatFit(t *testing.T) {
 		t.Errorf("got %d bytes for %d, or other ones, and room for %d is still held", len(got), len(sent), cap(conn.held))
 	}
 }
+
+func TestConnectionIsDrainedOnceAllItsTextIsRead(t *testing.T) {
+	record := func(text int) []byte {
+		size := text + recordOverhead - recordHeaderBytes
+		return append(binary.BigEndian.AppendUint16([]byte{23, 3, 3}, uint16(size)), make([]byte, size)...)
+	}
+	ours, theirs := net.Pipe()
+	defer ours.Close()
+	go func() { _, _ = theirs.Write(append(record(30), record(12)...)) }() // the read fails if this does
+	conn := wholeRecords{Conn: ours}
+	if _, err := conn.Read(make([]byte, 512)); err != nil {
+		t.Fatal(err)
+	}
+	for _, step := range []struct {
+		read    int
+		drained bool
+	}{{0, false}, {30, false}, {11, false}, {1, true}} {
+		conn.noteRead(step.read, false)
+		if conn.isDrained() != step.drained {
+			t.Errorf("after %d more bytes, %d are taken to be unread", step.read, conn.unread)
+		}
+	}
+	// A record of the handshake has no text, and only an idle connection shows that.
+	conn.noteRecord(100)
+	conn.noteRead(0, true)
+	if !conn.isDrained() {
+		t.Errorf("an idle connection has %d bytes unread", conn.unread)
+	}
+}

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"syscall"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,9 +14,6 @@ import (
 // ErrIdle is what Read returns in place of waiting, after AllowIdle. It counts as
 // temporary, so a TLS connection can go on after it, even in the middle of a record.
 var ErrIdle error = syscall.EAGAIN
-
-// mostAtOnce keeps the copy to or from a socket short, since it cannot be preempted.
-const mostAtOnce = 64 << 10
 
 // Conn is a net.Conn for one reader and one writer at a time. A deadline does not affect a call that already waits.
 type Conn struct {
@@ -104,16 +100,6 @@ func (c *Conn) wait(deadline time.Time) error {
 	}
 }
 
-// transfer does not tell Go's scheduler of the call, which would cost more than the call. That is safe since the socket never blocks.
-func (c *Conn) transfer(trap uintptr, data []byte, flags uintptr) (int, syscall.Errno) {
-	for {
-		n, _, errno := syscall.RawSyscall6(trap, uintptr(c.fd), uintptr(unsafe.Pointer(&data[0])), uintptr(len(data)), flags, 0, 0)
-		if errno != syscall.EINTR {
-			return int(n), errno
-		}
-	}
-}
-
 func (c *Conn) Read(p []byte) (int, error) {
 	if len(p) == 0 {
 		return 0, nil
@@ -134,7 +120,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 			continue
 		}
 		size := min(len(p), mostAtOnce)
-		switch n, errno := c.transfer(unix.SYS_RECVFROM, p[:size], 0); {
+		switch n, errno := Receive(uintptr(c.fd), p[:size]); {
 		case errno == syscall.EAGAIN:
 			c.readable = false
 		case errno != 0:
@@ -156,7 +142,7 @@ func (c *Conn) Write(p []byte) (written int, _ error) {
 		if c.closed {
 			return written, net.ErrClosed
 		}
-		switch n, errno := c.transfer(unix.SYS_SENDTO, p[written:min(len(p), written+mostAtOnce)], unix.MSG_NOSIGNAL); errno {
+		switch n, errno := Send(uintptr(c.fd), p[written:], 0); errno {
 		case 0:
 			written += n
 		case syscall.EAGAIN:
