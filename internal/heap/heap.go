@@ -1,19 +1,34 @@
-// Package heap tunes Go's garbage collector for an aggregator, and weighs the heap.
+// Package heap tunes Go's garbage collector for commands and aggregators, and weighs the heap.
 package heap
 
 import (
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync"
 )
 
 // ballast counts toward the heap's size, and takes no memory, as it is never touched.
 var ballast []byte
 
+// stopDelaying ends what DelayFirstCollection began, once.
+var stopDelaying = sync.OnceFunc(func() { debug.SetGCPercent(100) })
+
+// DelayFirstCollection has it come at 16 MiB and not at 4, unless GOGC is set. Most commands end before
+// that, and would spend up to a quarter of their time in collections that free little.
+func DelayFirstCollection() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(400)
+		runtime.AddCleanup(new(*byte), func(stop func()) { stop() }, stopDelaying)
+	}
+}
+
 // KeepTight collects early, unless GOGC is set: most of an aggregator's heap is
 // connections, which stay. It must come before any other goroutine calls Bytes.
 func KeepTight() {
 	if os.Getenv("GOGC") == "" {
+		stopDelaying()
 		debug.SetGCPercent(35)
 		ballast = make([]byte, 64<<20) // or a small heap would be collected many times a second
 	}
