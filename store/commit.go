@@ -97,7 +97,7 @@ func (c *committer) commit(seal bool) error {
 	record, offset := c.segment.TakeRecord(c.spare)
 	seal = !c.segment.Empty() && (seal || c.segment.Full() || c.segment.Streams() >= maxStreams)
 	if seal {
-		c.segment = &journal.Encoder{}
+		c.segment.Reset()
 	}
 	c.mergeStates.place(c.number)
 	acks := c.waiting

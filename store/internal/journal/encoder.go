@@ -3,7 +3,6 @@ package journal
 import (
 	"encoding/binary"
 	"encoding/json"
-	"time"
 
 	"strobe/internal/rowcodec"
 	"strobe/metric"
@@ -26,10 +25,14 @@ const (
 // Encoder builds the records of one segment. The zero value is an empty segment.
 type Encoder struct {
 	schemas   map[*metric.Schema]int
-	streams   map[streamKey]*encodedStream
 	producers map[metric.Producer]int
-	// latest is the stream that was last added to.
-	latest *encodedStream
+	kindIDs   map[kind]int32
+	// streams are by ID. A node goes by the ID of its first.
+	streams   []encodedStream
+	nodeIDs   map[string]int32
+	streamIDs map[streamKey]int32
+	// latest is the stream that was last added to, and latestNode its node's ID.
+	latest, latestNode int32
 
 	record []byte
 	offset int64
@@ -41,27 +44,35 @@ type Encoder struct {
 
 // streamKey holds all that decides which Parquet file a table goes to, so that
 // files can be built one at a time, and queries can skip what they do not need.
-type streamKey struct {
-	node     string
-	schema   *metric.Schema
-	interval time.Duration
-	day      Day
-}
+type streamKey struct{ node, kind int32 }
 
 type encodedStream struct {
-	key streamKey
-	// next followed this one the last time. It usually does again, which saves
+	node string
+	kind kind
+	// next is the node's stream that followed this one the last time. It usually does again, which saves
 	// looking it up in a map that is too large for the cache.
-	next *encodedStream
-	id   int
+	next int32
 	// values counts those of all tables, and held those of the last.
 	values, held int
 	encoder      rowcodec.SlimEncoder
 }
 
+// Reset begins another segment, in the same memory. No record may be pending.
+func (e *Encoder) Reset() {
+	clear(e.schemas)
+	clear(e.producers)
+	clear(e.kindIDs)
+	clear(e.streams)
+	clear(e.nodeIDs)
+	clear(e.streamIDs)
+	e.streams, e.latest, e.latestNode = e.streams[:0], 0, 0
+	e.offset, e.full, e.values, e.held = 0, false, 0, 0
+}
+
 func (e *Encoder) begin(item byte) {
 	if e.schemas == nil {
-		e.schemas, e.streams, e.producers = map[*metric.Schema]int{}, map[streamKey]*encodedStream{}, map[metric.Producer]int{}
+		e.schemas, e.producers = map[*metric.Schema]int{}, map[metric.Producer]int{}
+		e.kindIDs, e.nodeIDs, e.streamIDs = map[kind]int32{}, map[string]int32{}, map[streamKey]int32{}
 	}
 	if len(e.record) == 0 {
 		e.record = append(e.record, make([]byte, headerBytes)...)
@@ -89,35 +100,32 @@ func (e *Encoder) AddTable(node string, t *metric.Table) error {
 	if len(t.Rows) == 0 {
 		return nil
 	}
-	key := streamKey{node, t.Schema, t.Interval, DayOf(t.Time)}
-	var stream *encodedStream
-	if e.latest != nil && e.latest.next != nil && e.latest.next.key == key {
-		stream = e.latest.next
-	} else {
-		stream = e.streams[key]
-	}
-	if stream == nil {
-		stream = &encodedStream{key: key, id: len(e.streams)}
+	k := kind{t.Schema, t.Interval, DayOf(t.Time)}
+	nodeID, id := e.find(node, k)
+	var encoder rowcodec.SlimEncoder
+	if int(id) < len(e.streams) {
+		encoder = e.streams[id].encoder
 	}
 	var err error
-	e.scratch, err = stream.encoder.Append(e.scratch[:0], t)
+	e.scratch, err = encoder.Append(e.scratch[:0], t)
 	if err != nil {
 		return err
 	}
-	if stream.id == len(e.streams) {
-		e.declare(key)
-		e.streams[key] = stream
+	if int(id) == len(e.streams) {
+		e.declare(node, nodeID, k)
 	}
-	if e.latest != nil {
-		e.latest.next = stream
+	if e.latestNode == nodeID {
+		e.streams[e.latest].next = id
 	}
-	e.latest = stream
+	e.latest, e.latestNode = id, nodeID
+	stream := &e.streams[id]
+	stream.encoder = encoder
 	if len(t.Summaries) > 0 {
 		e.begin(itemSummaries)
 		e.record = rowcodec.AppendBytes(e.record, t.Summaries)
 	}
 	e.begin(itemTable)
-	e.appendNumbers(uint64(stream.id))
+	e.appendNumbers(uint64(id))
 	e.record = rowcodec.AppendBytes(e.record, e.scratch)
 	values := len(t.Rows) * (len(t.Schema.Metrics) + rowOverhead)
 	e.values, e.held = e.values+values, e.held+values-stream.held
@@ -126,17 +134,43 @@ func (e *Encoder) AddTable(node string, t *metric.Table) error {
 	return nil
 }
 
-func (e *Encoder) declare(key streamKey) {
-	schema, known := e.schemas[key.schema]
+// find returns the IDs of a node and of its stream. What is new gets the next stream's.
+func (e *Encoder) find(node string, k kind) (nodeID, id int32) {
+	unused := int32(len(e.streams))
+	if e.latest < unused && e.streams[e.latest].node == node {
+		nodeID, id = e.latestNode, e.streams[e.latest].next
+	} else if first, known := e.nodeIDs[node]; known {
+		nodeID, id = first, first
+	} else {
+		return unused, unused
+	}
+	if e.streams[id].kind == k {
+		return nodeID, id
+	}
+	kindID, isKind := e.kindIDs[k]
+	id, isStream := e.streamIDs[streamKey{nodeID, kindID}]
+	if !isKind || !isStream {
+		return nodeID, unused
+	}
+	return nodeID, id
+}
+
+func (e *Encoder) declare(node string, nodeID int32, k kind) {
+	schema, known := e.schemas[k.schema]
 	if !known {
 		e.begin(itemSchema)
-		e.record = rowcodec.AppendBytes(e.record, rowcodec.AppendSchema(nil, key.schema))
+		e.record = rowcodec.AppendBytes(e.record, rowcodec.AppendSchema(nil, k.schema))
 		schema = len(e.schemas)
-		e.schemas[key.schema] = schema
+		e.schemas[k.schema] = schema
 	}
 	e.begin(itemStream)
-	e.record = rowcodec.AppendBytes(e.record, key.node)
-	e.appendNumbers(uint64(schema), uint64(key.interval.Microseconds()), uint64(key.day))
+	e.record = rowcodec.AppendBytes(e.record, node)
+	e.appendNumbers(uint64(schema), uint64(k.interval.Microseconds()), uint64(k.day))
+	if _, known := e.kindIDs[k]; !known {
+		e.kindIDs[k] = int32(len(e.kindIDs))
+	}
+	e.nodeIDs[node], e.streamIDs[streamKey{nodeID, e.kindIDs[k]}] = nodeID, int32(len(e.streams))
+	e.streams = append(e.streams, encodedStream{node: node, kind: k, next: nodeID})
 }
 
 // AddAccounting adds a valid record of the scheduler's.

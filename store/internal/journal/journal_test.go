@@ -5,12 +5,14 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"strobe/internal/disk/disktest"
+	"strobe/internal/testenv"
 	"strobe/metric"
 	"strobe/store/internal/merge"
 )
@@ -67,6 +69,36 @@ func TestCutAtAnyByteKeepsTheWholeRecords(t *testing.T) {
 			len(segment.Positions) != 1 || segment.Positions[0].Seq != uint64(whole) {
 			t.Fatalf("cut at %d: got %v, %v, %v; want %d batches", cut, series, segment.Positions, err, whole)
 		}
+	}
+}
+
+func TestAnEncoderThatIsResetWritesWhatANewOneDoes(t *testing.T) {
+	// Nodes and their streams come in no steady order, and some tables are refused.
+	fill := func(e *Encoder, seed uint64) (record []byte, streams int) {
+		random, keys := rand.New(rand.NewPCG(seed, 0)), map[string]bool{}
+		for second := range 300 {
+			node := fmt.Sprint("n", random.IntN(3))
+			table := metric.Table{Schema: schema, Time: metric.Time(second) * 1e6, Interval: time.Duration(1+random.IntN(4)) * time.Second}
+			table.Add("a").SetUint(0, uint64(second))
+			if second%5 == 0 {
+				table.Add("a")
+			}
+			if e.AddTable(node, &table) == nil {
+				keys[fmt.Sprint(node, table.Interval)] = true
+			}
+			e.AddPosition(Position{Producer: metric.Producer{Node: node, Epoch: "e"}})
+		}
+		record, _ = e.TakeRecord(nil)
+		return record, len(keys)
+	}
+	var used Encoder
+	fill(&used, 1)
+	used.Reset()
+	got, streams := fill(&used, 2)
+	want, _ := fill(new(Encoder), 2)
+	rows, err := rowsOf(testenv.Must(parseWhole(got)), merge.All(schema))
+	if !bytes.Equal(got, want) || used.Streams() != streams || err != nil || len(rows) != 240 {
+		t.Errorf("got %d streams for %d, %d rows, %v, and the same bytes: %t", used.Streams(), streams, len(rows), err, bytes.Equal(got, want))
 	}
 }
 
