@@ -3,12 +3,11 @@ package store
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"iter"
+	"maps"
 	"slices"
 
 	"strobe/internal/disk"
-	"strobe/metric"
 	"strobe/store/internal/damage"
 	"strobe/store/internal/jobindex"
 	"strobe/store/internal/journal"
@@ -18,60 +17,36 @@ import (
 // Most uses of it need none of them, or one job's, so they stay encoded.
 type runningSpans []byte
 
-// spanGroup is a span, and those that differ from it only in the node and the times.
-type spanGroup struct {
-	metric.Span
-	OtherNodes []string `json:"other_nodes,omitempty"`
-	// OtherTimes has two for each: how much later it begins, and how much later it ends.
-	OtherTimes []int64 `json:"other_times_us,omitempty"`
-}
-
-// encodeRunning returns a JSON array of spanGroups, sorted by job, or nil for none. It reorders the spans.
+// encodeRunning returns a JSON array of groups, sorted by job, or nil for none.
 func encodeRunning(spans []journal.Span) runningSpans {
-	if len(spans) == 0 {
-		return nil
+	byJob := map[string][]journal.Span{}
+	for _, span := range spans {
+		byJob[span.Job()] = append(byJob[span.Job()], span)
 	}
-	jobindex.SortOpen(spans)
-	text := []byte{'['}
-	for len(spans) > 0 {
-		first := spans[0]
-		g := spanGroup{Span: first.Unpack()}
-		for spans = spans[1:]; len(spans) > 0 && spans[0].IsLike(first); spans = spans[1:] {
-			g.OtherNodes = append(g.OtherNodes, spans[0].Node)
-			g.OtherTimes = append(g.OtherTimes, int64(spans[0].From-first.From), int64(spans[0].To-first.To))
+	var text []byte
+	for _, job := range slices.Sorted(maps.Keys(byJob)) {
+		groups, _ := json.Marshal(jobindex.GroupSpans(byJob[job])) // structs of strings and integers always marshal
+		if text != nil {
+			text, groups[0] = text[:len(text)-1], ','
 		}
-		group, _ := json.Marshal(&g) // structs of strings and integers always marshal
-		text = append(append(text, group...), ',')
+		text = append(text, groups...)
 	}
-	text[len(text)-1] = ']'
 	return text
 }
 
-// decodeRunning takes any JSON array of spanGroups.
-func decodeRunning(text []byte) (spans []journal.Span, _ error) {
-	var groups []spanGroup
+// decodeRunning takes any JSON array of groups.
+func decodeRunning(text []byte) ([]journal.Span, error) {
+	var groups []jobindex.SpanGroup
 	if err := json.Unmarshal(text, &groups); err != nil {
 		return nil, err
 	}
-	for i := range groups {
-		g := &groups[i]
-		if len(g.OtherTimes) != 2*len(g.OtherNodes) {
-			return nil, errors.New("a running job's nodes and times do not match")
-		}
-		span := journal.PackSpan(g.Span)
-		spans = append(slices.Grow(spans, 1+len(g.OtherNodes)), span)
-		for j, node := range g.OtherNodes {
-			span.Node, span.From, span.To = node, g.From+metric.Time(g.OtherTimes[2*j]), g.To+metric.Time(g.OtherTimes[2*j+1])
-			spans = append(spans, span)
-		}
-	}
-	return spans, nil
+	return jobindex.UngroupSpans(groups)
 }
 
 // MarshalJSON implements json.Marshaler.
 func (r runningSpans) MarshalJSON() ([]byte, error) { return r, nil }
 
-// UnmarshalJSON implements json.Unmarshaler. The first release has a group for each span, sorted by node.
+// UnmarshalJSON implements json.Unmarshaler. The first release has the spans sorted by node.
 func (r *runningSpans) UnmarshalJSON(text []byte) error {
 	spans, err := decodeRunning(text)
 	*r = encodeRunning(spans)

@@ -25,8 +25,10 @@ type Changes struct {
 	Accounting []metric.Accounting
 	Scored     []metric.Scored
 	imports    []imported
-	live       LiveSpans
-	lastTick   func(node string) metric.Time
+	// packed follows Spans, in an index.
+	packed   []journal.Span
+	live     LiveSpans
+	lastTick func(node string) metric.Time
 }
 
 // imported says that rows were imported, which puts earlier scores out of date.
@@ -40,10 +42,7 @@ type imported struct {
 
 // Add takes a segment's records, with the given spans in place of its own.
 func (c *Changes) Add(segment *journal.Segment, spans []journal.Span) {
-	c.Spans = slices.Grow(c.Spans, len(spans))
-	for _, span := range spans {
-		c.Spans = append(c.Spans, span.Unpack())
-	}
+	c.packed = append(c.packed, spans...)
 	c.Accounting = append(c.Accounting, segment.Accounting...)
 	c.Scored = append(c.Scored, segment.Scored...)
 	if !segment.IsImport() {
@@ -70,20 +69,20 @@ func (c *Changes) records() []*record {
 		job string
 		day journal.Day
 	}
-	// Spans are large, so each group's are counted first, and then copied once.
-	sizes := map[group]int{}
-	for i := range c.Spans {
-		sizes[group{c.Spans[i].Job, journal.DayOf(c.Spans[i].From)}]++
-	}
-	groups := make(map[group]*record, len(sizes))
-	for i := range c.Spans {
-		span := &c.Spans[i]
-		key := group{span.Job, journal.DayOf(span.From)}
+	groups := map[group]*record{}
+	add := func(span journal.Span) {
+		key := group{span.Job(), journal.DayOf(span.From)}
 		if groups[key] == nil {
-			groups[key] = &record{Spans: make([]metric.Span, 0, sizes[key])}
+			groups[key] = &record{}
 			records = append(records, groups[key])
 		}
-		groups[key].Spans = append(groups[key].Spans, *span)
+		groups[key].packed = append(groups[key].packed, span)
+	}
+	for i := range c.Spans {
+		add(journal.PackSpan(c.Spans[i]))
+	}
+	for _, span := range c.packed {
+		add(span)
 	}
 	for i := range c.Accounting {
 		records = append(records, &record{Accounting: &c.Accounting[i]})

@@ -3,6 +3,7 @@ package jobindex
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"time"
 
 	"strobe/metric"
@@ -38,6 +39,9 @@ type Run struct {
 }
 
 type jobKey struct{ cluster, id string }
+
+// spareSpans is for a large root, which merges all its running jobs every few seconds.
+var spareSpans = sync.Pool{New: func() any { return new([]metric.Span) }}
 
 // Merge makes runs of records, sorted by start. The result depends neither on
 // their order nor on repeats, and they are not changed. Those that name no
@@ -83,9 +87,11 @@ func (c Changes) Merge(cluster string) []Run {
 	}
 	runs := make([]Run, 0, len(jobs))
 	// Spans are large, so each job's are copied to the same memory in turn.
-	var spans []metric.Span
+	spare := spareSpans.Get().(*[]metric.Span)
+	defer spareSpans.Put(spare)
 	for key, job := range jobs {
-		spans = slices.Grow(spans[:0], len(spansOf[job]))
+		*spare = slices.Grow((*spare)[:0], len(spansOf[job]))
+		spans := *spare
 		for i, span := range spansOf[job] {
 			spans = append(spans, *span)
 			spans[i].Cluster, spans[i].Job = key.cluster, key.id
@@ -164,9 +170,9 @@ func mergeJob(key jobKey, records *Changes) []Run {
 	})
 	for i, span := range spans {
 		builders = place(builders, span)
-		// Most jobs have one run, which gets all the spans.
+		// Most jobs have one run, which gets all the spans. It can keep them in the memory of those that have been placed.
 		if i == 0 && len(builders) == 1 {
-			builders[0].spans = slices.Grow(builders[0].spans, len(spans)-1)
+			builders[0].spans = append(spans[:0], builders[0].spans...)
 		}
 	}
 	builders = joinSkewed(builders)

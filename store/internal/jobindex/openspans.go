@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"strobe/metric"
@@ -19,25 +18,14 @@ type LiveSpans struct {
 
 type liveJob struct {
 	ended []journal.Span
-	// open gives them in the order of SortOpen.
-	open func() []journal.Span
-}
-
-// SortOpen sorts spans by job, day, step and node.
-func SortOpen(spans []journal.Span) {
-	slices.SortStableFunc(spans, func(a, b journal.Span) int {
-		if a.IsLike(b) {
-			return cmp.Or(compareDays(a, b), strings.Compare(a.Node, b.Node))
-		}
-		return cmp.Or(strings.Compare(a.Job(), b.Job()), compareDays(a, b), strings.Compare(a.Step(), b.Step()), strings.Compare(a.Node, b.Node))
-	})
+	open  func() []journal.Span
 }
 
 func compareDays(a, b journal.Span) int {
 	return cmp.Compare(journal.DayOf(a.From), journal.DayOf(b.From))
 }
 
-// NewLiveSpans takes a function for each job, which is called at most once, for its open spans in the order of SortOpen.
+// NewLiveSpans takes a function for each job, which is called at most once, for its open spans.
 func NewLiveSpans(open map[string]func() []journal.Span) LiveSpans {
 	live := LiveSpans{make(map[string]liveJob, len(open))}
 	for job, decode := range open {
@@ -90,7 +78,6 @@ func stillOpen(reports []journal.Span) (open []journal.Span) {
 			open = append(open, span)
 		}
 	}
-	SortOpen(open)
 	return open
 }
 
@@ -177,36 +164,4 @@ func (l *liveIndex) entries(first, last uint64) (entries []entry) {
 func (l *liveIndex) read(position int64) *record {
 	position -= l.first
 	return l.jobs[position/jobPositions]().records[position%jobPositions]
-}
-
-// spans yields those of a record, each good until the next. An open one reaches to its node's last tick.
-func (r *record) spans(yield func(*metric.Span) bool) {
-	for i := range r.Spans {
-		if !yield(&r.Spans[i]) {
-			return
-		}
-	}
-	if len(r.packed) == 0 {
-		return
-	}
-	var span metric.Span
-	for _, packed := range r.packed {
-		span = packed.Unpack()
-		if r.lastTick != nil {
-			span.To = max(span.To, r.lastTick(span.Node))
-		}
-		if !yield(&span) {
-			return
-		}
-	}
-}
-
-func (r *record) spanCount() int { return len(r.Spans) + len(r.packed) }
-
-// firstSpan returns the job and the start of the first span, which the record must have.
-func (r *record) firstSpan() (job string, from metric.Time) {
-	if len(r.packed) > 0 {
-		return r.packed[0].Job(), r.packed[0].From
-	}
-	return r.Spans[0].Job, r.Spans[0].From
 }

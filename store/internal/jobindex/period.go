@@ -33,6 +33,10 @@ func (f filter) keeps(e entry) bool {
 	if e.to < f.from || e.from > f.to {
 		return false
 	}
+	return f.keepsNodes(e)
+}
+
+func (f filter) keepsNodes(e entry) bool {
 	i, _ := slices.BinarySearch(f.nodes, e.lowNode)
 	return len(f.nodes) == 0 || i < len(f.nodes) && f.nodes[i] <= e.highNode
 }
@@ -68,15 +72,15 @@ func (x *Index) During(ctx context.Context, from, to metric.Time, nodes []string
 	nodes = slices.Sorted(slices.Values(nodes))
 	f := newFilter(from, to, x.Names.Spellings(nodes))
 	return func(yield func(Run) bool) {
-		windows := x.windows(from, to)
+		windows, read := x.windows(from, to), x.readWindow
 		if w, isFew := x.windowOfNodes(ctx, from, to, f); isFew {
-			windows = slices.Values([]window{w})
+			windows, read = slices.Values([]window{w}), func(w window) map[int64]*record { return x.readJobsOn(w.entries, f) }
 		}
 		for w := range windows {
 			if ctx.Err() != nil {
 				return
 			}
-			records := x.readWindow(w)
+			records := read(w)
 			if len(nodes) > 0 {
 				keepJobsOn(records, f)
 			}
@@ -102,19 +106,17 @@ func (x *Index) mayRunAt(run *Run, at metric.Time) bool {
 type window struct {
 	from, to metric.Time
 	entries  []entry
-	// onlyFor, if set, means that the entries are only enough to find the runs on the nodes of this filter.
-	onlyFor *filter
 }
 
-// windowOfNodes returns one window for a whole period, if few of its records are on the filter's nodes. It also has all
-// records at the period's edges, since a run may have held one of the nodes only before the period, or after it.
+// windowOfNodes returns one window for readJobsOn, if few of a period's records are on the filter's nodes. It also has all
+// holdings at the period's edges, since a run may have held one of the nodes only before the period, or after it.
 func (x *Index) windowOfNodes(ctx context.Context, from, to metric.Time, f filter) (w window, isFew bool) {
 	// Finding a run by its name costs a few times as much as reading it among those of its day.
 	const freeLookups, entriesPerLookup = 100, 4
 	if len(f.nodes) == 0 {
 		return window{}, false
 	}
-	w = window{from: from, to: to, onlyFor: &f}
+	w = window{from: from, to: to}
 	all, onNodes := 0, 0
 	anyNode := newFilter(from, to, nil)
 	isNeeded := func(e entry) bool {
@@ -123,7 +125,7 @@ func (x *Index) windowOfNodes(ctx context.Context, from, to metric.Time, f filte
 		}
 		all++
 		if f.reachesEdge(e) {
-			return true
+			return e.isHolding()
 		}
 		if f.keeps(e) {
 			onNodes++
@@ -173,13 +175,45 @@ func (x *Index) readWindow(w window) map[int64]*record {
 		r := x.read(e)
 		records[e.position] = r
 		// The rest of a run is found by its name, where the window may lack it.
-		if f.reachesEdge(e) || w.onlyFor != nil && r.isOn(w.onlyFor.hasNode) {
+		if f.reachesEdge(e) {
 			reaching = append(reaching, r.names()...)
 		}
 	}
 	x.gather(records, reaching, map[string]bool{})
 	return records
 }
+
+// readJobsOn returns all records of those jobs that some entries are about, and that may have held one of the filter's nodes.
+// Most at a period's edges have not, and their entries show that once their names are known.
+func (x *Index) readJobsOn(entries []entry, f filter) map[int64]*record {
+	records, done, seen := map[int64]*record{}, map[string]bool{}, map[int64]bool{}
+	for _, first := range entries {
+		if seen[first.position] {
+			continue
+		}
+		seen[first.position] = true
+		names, mayHold := x.read(first).names(), false
+		for i := 0; i < len(names); i++ {
+			if slices.Index(names, names[i]) < i {
+				continue
+			}
+			for _, e := range x.under(nameKey(names[i]), entry.isHolding) {
+				mayHold = mayHold || f.keepsNodes(e)
+				if e.kind == kindAccounting && !seen[e.position] {
+					names = append(names, x.read(e).names()...)
+				}
+				seen[e.position] = true
+			}
+		}
+		if mayHold {
+			x.gather(records, names, done)
+		}
+	}
+	return records
+}
+
+// isHolding reports whether the record is of a kind that tells of a job's nodes.
+func (e entry) isHolding() bool { return e.kind == kindSpans || e.kind == kindAccounting }
 
 // keepJobsOn drops the records of the jobs that no record has on one of the filter's nodes.
 func keepJobsOn(records map[int64]*record, f filter) {

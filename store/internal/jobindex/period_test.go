@@ -27,8 +27,9 @@ func TestANodesRunsAreListedWithoutTheRecordsOfOthers(t *testing.T) {
 	if diff := cmp.Diff(lines(want), lines(got)); diff != "" || len(got) != 81+2 {
 		t.Errorf("%d runs: %s", len(got), diff)
 	}
-	w, isFew := x.windowOfNodes(t.Context(), from, to, newFilter(from, to, []string{"n3"}))
-	if read := len(x.readWindow(w)); !isFew || read > len(got)+2*nodes {
+	f := newFilter(from, to, []string{"n3"})
+	w, isFew := x.windowOfNodes(t.Context(), from, to, f)
+	if read := len(x.readJobsOn(w.entries, f)); !isFew || read != len(got)+2 {
 		t.Errorf("%d records are read for %d runs, and isFew is %t", read, len(got), isFew)
 	}
 }

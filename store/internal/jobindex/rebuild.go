@@ -46,8 +46,8 @@ func Examine(dir disk.Dir, sizes Sizes) (Survey, error) {
 // EachSpan calls visit with each span in the sound records of the log.
 func EachSpan(dir disk.Dir, sizes Sizes, visit func(*metric.Span)) error {
 	_, err := eachSoundLine(dir, sizes, func(r *record, _ []byte) error {
-		for i := range r.Spans {
-			visit(&r.Spans[i])
+		for span := range r.spans {
+			visit(span)
 		}
 		return nil
 	})

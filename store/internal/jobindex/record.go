@@ -19,7 +19,7 @@ import (
 
 // record is a line of the log. One of its fields is set.
 type record struct {
-	Spans      []metric.Span      `json:"spans,omitempty"`
+	Groups     []SpanGroup        `json:"spans,omitempty"`
 	Accounting *metric.Accounting `json:"accounting,omitempty"`
 	// Scored has no report in the log. That follows in a line of its own, which lists never read.
 	Scored   *metric.Scored `json:"scored,omitempty"`
@@ -29,7 +29,7 @@ type record struct {
 	// Copy marks where a rewritten log's copy of the old records begins or ends.
 	Copy string `json:"copy,omitempty"`
 
-	// packed takes the place of Spans in a record of LiveSpans: see spans. lastTick is set if they are open.
+	// packed takes the place of Groups in a record that is not from the log: see spans. lastTick is set if they are open.
 	packed   []journal.Span
 	lastTick func(node string) metric.Time
 }
@@ -46,7 +46,11 @@ const checksumDigits = 8
 var errChecksum = errors.New("its checksum is wrong")
 
 func (r *record) appendLine(dst []byte) ([]byte, error) {
-	text, err := json.Marshal(r)
+	line := *r
+	if len(r.packed) > 0 {
+		line.Groups = GroupSpans(r.packed)
+	}
+	text, err := json.Marshal(&line)
 	return fmt.Appendf(dst, "%08x %s\n", crc32.ChecksumIEEE(text), text), err
 }
 
@@ -74,7 +78,13 @@ func parseRecord(text []byte) (r *record, err error) {
 		r.Report.Zstd, err = base64.StdEncoding.AppendDecode(nil, packed)
 		return r, errors.Join(err, json.Unmarshal(head, r.Report))
 	}
-	return r, json.Unmarshal(text, r)
+	if bytes.HasPrefix(text, []byte(`{"spans":`)) {
+		r.Groups = make([]SpanGroup, 0, bytes.Count(text, []byte(`"job":`))) // they are too large to be grown into
+	}
+	if err := json.Unmarshal(text, r); err != nil {
+		return nil, err
+	}
+	return r, checkGroups(r.Groups)
 }
 
 // cutLastField returns an object without its last field, and that field's value. The key cannot be met

@@ -79,9 +79,10 @@ func rewrite(ctx context.Context, dir disk.Dir, old Sizes, scoresStand bool, edi
 }
 
 func (r *record) redact(redactor *redact.Redactor) {
-	for i := range r.Spans {
-		redactor.Span(&r.Spans[i])
-	}
+	r.editSpans(func(span *metric.Span) bool {
+		redactor.Span(span)
+		return true
+	})
 	if r.Accounting != nil {
 		redactor.Accounting(r.Accounting)
 	}
@@ -161,14 +162,14 @@ func Expire(ctx context.Context, dir disk.Dir, old Sizes, expired Expired) (Size
 	}
 	expiry := &Expiry{old: old}
 	sizes, err := rewrite(ctx, dir, old, true, func(r *record) (keep bool) {
-		about, spans := r.subject(), len(r.Spans)
+		about, spans := r.subject(), r.spanCount()
 		if spans > 0 {
-			r.Spans = slices.DeleteFunc(r.Spans, func(s metric.Span) bool { return isExpired(s.Job, s.From) })
-			keep = len(r.Spans) > 0
+			r.editSpans(func(s *metric.Span) bool { return !isExpired(s.Job, s.From) })
+			keep = r.spanCount() > 0
 		} else {
 			keep = len(about.names) == 0 || !isExpired(about.names[0], about.from)
 		}
-		if !keep || len(r.Spans) < spans {
+		if !keep || r.spanCount() < spans {
 			expiry.dropped = expiry.dropped.Widen(about.period())
 		}
 		return keep

@@ -57,9 +57,6 @@ func (s Span) Key() metric.SpanKey {
 	return span.Key()
 }
 
-// IsLike reports whether two spans differ at most in the node and the times.
-func (s Span) IsLike(other Span) bool { return s.rest == other.rest }
-
 // AddSpan adds a valid span.
 func (e *Encoder) AddSpan(span metric.Span) {
 	// These fields hide the span's own.
