@@ -86,8 +86,8 @@ func (c *compactor) sizeOf(files []parquetfile.Info) (total int64, largest parqu
 func (j *mergeJob) copyRows(ctx context.Context, i int, out *parquetfile.Part) error {
 	var folders []folder
 	if j.rolledUp != nil {
-		folders = newFolders(j.rolledUp, j.config.Sums, func(windows *metric.Series) error {
-			return out.Write(rollUpInfo(j.output, windows, j.watermarks), windows)
+		folders = newFolders(j.rolledUp, j.config.Sums, func(windows merge.Batch) error {
+			return out.WriteBatch(rollUpInfo(j.output, windows.Rows, j.watermarks), windows)
 		})
 	}
 	var sources []merge.Source
@@ -192,13 +192,14 @@ func rollUpInfo(raw parquetfile.Info, windows *metric.Series, m watermarks) parq
 }
 
 // newFolders returns those that make the roll-ups of raw rows, and of their sums.
-func newFolders(schema *metric.Schema, sums func(*metric.Schema) Summer, write func(windows *metric.Series) error) []folder {
-	folders := []folder{rollup.NewLayout(schema, rollup.Stored()).NewFolder(write, rollup.Windows()...)}
+func newFolders(schema *metric.Schema, sums func(*metric.Schema) Summer, write func(windows merge.Batch) error) []folder {
+	folders := []folder{rollup.NewLayout(schema, rollup.Stored()).NewStoredFolder(write)}
 	if sums == nil {
 		return folders
 	}
 	if summer := sums(schema); summer != nil {
-		folders = append(folders, rollup.NewSumFolder(schema.Set, summer, write))
+		writeOne := func(windows *metric.Series) error { return write(merge.Batch{Rows: windows}) }
+		folders = append(folders, rollup.NewSumFolder(schema.Set, summer, writeOne))
 	}
 	return folders
 }

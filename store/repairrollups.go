@@ -192,9 +192,9 @@ func (r *repairer) fold(raw []parquetfile.Info, period metric.Period, copyTo *pa
 	}
 	out := parquetfile.NewMultiWriter(r.dir, workDir+"/")
 	defer out.Abort()
-	folders := newFolders(withKindsOf(r.manifest.Sets[schema.Set], schema), r.Sums, func(windows *metric.Series) error {
-		if info, wanted := fileFor(windows); wanted {
-			return out.Write(info, windows)
+	folders := newFolders(withKindsOf(r.manifest.Sets[schema.Set], schema), r.Sums, func(windows merge.Batch) error {
+		if info, wanted := fileFor(windows.Rows); wanted {
+			return out.WriteBatch(info, windows)
 		}
 		return nil
 	})

@@ -7,6 +7,7 @@ import (
 	"strobe/internal/disk"
 	"strobe/internal/seq"
 	"strobe/metric"
+	"strobe/store/internal/merge"
 )
 
 // WriteAlone writes a file that belongs to no store. The series may be of several days, and in any order.
@@ -27,7 +28,7 @@ func WriteAlone(dir disk.Dir, name string, schema *metric.Schema, rows iter.Seq2
 			}
 		}
 		last = s.Times[s.Len()-1]
-		return w.write(s)
+		return w.write(merge.Batch{Rows: s})
 	})
 	if err == nil {
 		err = w.finish()

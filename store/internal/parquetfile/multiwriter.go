@@ -5,6 +5,7 @@ import (
 
 	"strobe/internal/disk"
 	"strobe/metric"
+	"strobe/store/internal/merge"
 )
 
 // MultiWriter writes several files at once, and names them only when all are whole.
@@ -49,19 +50,27 @@ func (s *MultiWriter) Parts(n int) (parts []*Part) {
 // Write is that of a Part for all nodes.
 func (s *MultiWriter) Write(info Info, rows *metric.Series) error { return s.whole.Write(info, rows) }
 
+// WriteBatch is that of a Part for all nodes.
+func (s *MultiWriter) WriteBatch(info Info, b merge.Batch) error { return s.whole.WriteBatch(info, b) }
+
 // Write adds rows to the file with the given info, whose From is to be any one
 // time of their day. The first rows decide the file's columns.
 func (p *Part) Write(info Info, rows *metric.Series) error {
+	return p.WriteBatch(info, merge.Batch{Rows: rows})
+}
+
+// WriteBatch is Write for several series.
+func (p *Part) WriteBatch(info Info, b merge.Batch) error {
 	w := p.byInfo[info]
 	if w == nil {
-		file, err := p.files.file(info, rows.Schema)
+		file, err := p.files.file(info, b.Rows.Schema)
 		if err != nil {
 			return err
 		}
 		w = &writer{output: file, part: p.number}
 		p.byInfo[info], p.writers = w, append(p.writers, w)
 	}
-	return w.write(rows)
+	return w.write(b)
 }
 
 // Finish writes out the rows that are in memory, and frees it.

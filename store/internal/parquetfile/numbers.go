@@ -9,6 +9,7 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 
 	"strobe/metric"
+	"strobe/store/internal/merge"
 )
 
 // method is a way to lay out a page of numbers. Which compresses best depends
@@ -115,7 +116,7 @@ func (n *numbers) addOne(value uint64, begins bool) {
 func (n *numbers) putDeltas(values []uint64, begins bool) {
 	previous := n.previous
 	n.previous = values[len(values)-1]
-	if isConstant(values) {
+	if merge.IsConstant(values) {
 		if values[0] != previous {
 			n.block[n.waiting], n.written = values[0]-previous, true
 			n.moved = n.moved || !begins || len(values) == 1
@@ -129,25 +130,10 @@ func (n *numbers) putDeltas(values []uint64, begins bool) {
 	n.written, n.moved = true, true
 }
 
-func isConstant(values []uint64) bool {
-	last := values[len(values)-1]
-	for ; len(values) >= 4; values = values[4:] {
-		if (values[0]^last)|(values[1]^last)|(values[2]^last)|(values[3]^last) != 0 {
-			return false
-		}
-	}
-	for _, v := range values {
-		if v != last {
-			return false
-		}
-	}
-	return true
-}
-
 // keepBlock moves a full block to the body.
 func (n *numbers) keepBlock() {
 	kept := n.arena.room(blockRoom)
-	if !n.method.takesDeltas() && isConstant(n.block[:]) {
+	if !n.method.takesDeltas() && merge.IsConstant(n.block[:]) {
 		kept = binary.LittleEndian.AppendUint64(kept, n.block[0])
 		n.emptyBlock()
 	} else {

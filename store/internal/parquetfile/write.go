@@ -7,6 +7,7 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 
 	"strobe/metric"
+	"strobe/store/internal/merge"
 )
 
 const (
@@ -96,31 +97,58 @@ func (w *writer) groupOf(instance string) *group {
 }
 
 // write adds rows, which must have the file's columns and come in its order.
-func (w *writer) write(s *metric.Series) error {
-	g := w.groupOf(s.Instance)
-	g.from, g.to = min(g.from, s.Times[0]), max(g.to, s.Times[s.Len()-1])
-	begins := g.node != s.Node || g.instance != s.Instance
-	if begins {
-		if g.seriesRows > longSeries && g.pending > 0 {
-			if err := w.breakPages(g); err != nil {
-				return err
+func (w *writer) write(b merge.Batch) error {
+	s, from := b.Rows, 0
+	// The keys are added for each series, and the metrics for as many together as go into one page.
+	var waiting metricRows
+	for series := range b.Parts {
+		g := w.groupOf(series.Instance)
+		g.from, g.to = min(g.from, s.Times[from]), max(g.to, s.Times[series.End-1])
+		begins := g.node != series.Node || g.instance != series.Instance
+		if begins {
+			if g.seriesRows > longSeries && g.pending > 0 {
+				waiting.add(s)
+				if err := w.breakPages(g); err != nil {
+					return err
+				}
 			}
+			g.node, g.instance, g.seriesRows = series.Node, series.Instance, 0
+			g.starts = append(g.starts, g.pending)
 		}
-		g.node, g.instance, g.seriesRows = s.Node, s.Instance, 0
-		g.starts = append(g.starts, g.pending)
-	}
-	for from := 0; from < s.Len(); {
-		to := from + min(s.Len()-from, w.blockRows-g.pending, longSeries-g.seriesRows%longSeries)
-		g.add(s, from, to, begins && from == 0)
-		g.seriesRows += to - from
-		if g.pending == w.blockRows || g.seriesRows%longSeries == 0 {
-			if err := w.breakPages(g); err != nil {
-				return err
+		for from < series.End {
+			to := from + min(series.End-from, w.blockRows-g.pending, longSeries-g.seriesRows%longSeries)
+			g.addKeys(s, from, to, begins)
+			if waiting.group != g {
+				waiting.add(s)
+				waiting = metricRows{group: g, from: from, begins: begins}
 			}
+			waiting.to = to
+			g.seriesRows += to - from
+			if g.pending == w.blockRows || g.seriesRows%longSeries == 0 {
+				waiting.add(s)
+				if err := w.breakPages(g); err != nil {
+					return err
+				}
+			}
+			from, begins = to, false
 		}
-		from = to
 	}
+	waiting.add(s)
 	return nil
+}
+
+// metricRows are rows of which a group has only the keys so far. begins says that the first begins a series.
+type metricRows struct {
+	group    *group
+	from, to int
+	begins   bool
+}
+
+func (r *metricRows) add(s *metric.Series) {
+	if r.group != nil {
+		r.group.addMetrics(s, r.from, r.to, r.begins)
+		r.group = nil
+	}
 }
 
 func (w *writer) breakPages(g *group) error {
@@ -130,7 +158,7 @@ func (w *writer) breakPages(g *group) error {
 	return nil
 }
 
-func (g *group) add(s *metric.Series, from, to int, begins bool) {
+func (g *group) addKeys(s *metric.Series, from, to int, begins bool) {
 	n := to - from
 	times := &g.chunks[timeColumn]
 	g.keys = g.keys[:0]
@@ -142,8 +170,8 @@ func (g *group) add(s *metric.Series, from, to int, begins bool) {
 	}
 	times.numbers.add(g.keys, begins)
 	times.least, times.greatest, g.pending = min(times.least, s.Times[from]), max(times.greatest, s.Times[to-1]), g.pending+n
-	g.chunks[nodeColumn].addText(s.Node, n)
-	g.chunks[instanceColumn].addText(s.Instance, n)
+	g.chunks[nodeColumn].addText(g.node, n)
+	g.chunks[instanceColumn].addText(g.instance, n)
 	for start, end := from, from; start < to; start = end {
 		for end < to && s.Jobs[end] == s.Jobs[start] {
 			end++
@@ -163,7 +191,6 @@ func (g *group) add(s *metric.Series, from, to int, begins bool) {
 	if len(g.keys) > 0 {
 		offsets.numbers.add(g.keys, begins)
 	}
-	g.addMetrics(s, from, to, begins)
 }
 
 func (g *group) addMetrics(s *metric.Series, from, to int, begins bool) {

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"strobe/metric"
+	"strobe/store/internal/merge"
 )
 
 // sumScale keeps the sum of huge floats finite. Dividing by a power of two is exact.
@@ -54,19 +55,9 @@ func (c *cell) addMean(mean float64, count uint64) {
 	c.mean = max(min(c.mean, mean), min(sum/float64(c.count)*sumScale, max(c.mean, mean)))
 }
 
-// standsStill reports whether all values are known, and equal. Most are.
-func standsStill(values []uint64, known []bool) bool {
-	known = known[:len(values)]
-	for i, bits := range values {
-		if bits != values[0] || !known[i] {
-			return false
-		}
-	}
-	return true
-}
-
-func (c *cell) addGauge(f *field, values []uint64, known []bool) {
-	if x := f.Type.Float(values[0]); (c.count == 0 || c.low == x && c.high == x) && standsStill(values, known) {
+// addGauge takes readings, of which complete says that none is null. Most gauges stand still.
+func (c *cell) addGauge(f *field, values []uint64, known []bool, complete bool) {
+	if x := f.Type.Float(values[0]); (c.count == 0 || c.low == x && c.high == x) && complete && merge.IsConstant(values) {
 		c.low, c.high, c.mean, c.count = x, x, x, c.count+uint64(len(values))
 		return
 	}
@@ -78,15 +69,26 @@ func (c *cell) addGauge(f *field, values []uint64, known []bool) {
 			sum += c.low / sumScale
 		}
 	}
-	extremes := cell{low: c.low, high: c.high}
-	for i, bits := range values {
-		if known[i] {
-			x := f.Type.Float(bits)
-			extremes.include(x)
-			sum, count = sum+x/sumScale, count+1
+	if complete && f.Type == metric.Uint {
+		// Integers are compared without a branch.
+		low, high := values[0], values[0]
+		for _, value := range values {
+			low, high = min(low, value), max(high, value)
+			sum += float64(value) / sumScale
+		}
+		c.include(float64(low))
+		c.include(float64(high))
+		count += uint64(len(values))
+	} else {
+		for i, bits := range values {
+			if known[i] {
+				x := f.Type.Float(bits)
+				c.include(x)
+				sum, count = sum+x/sumScale, count+1
+			}
 		}
 	}
-	c.low, c.high, c.sum, c.count = extremes.low, extremes.high, sum, count
+	c.sum, c.count = sum, count
 	if count > 0 {
 		c.mean = max(c.low, min(sum/float64(count)*sumScale, c.high))
 	}

@@ -4,20 +4,48 @@ import (
 	"math"
 
 	"strobe/metric"
+	"strobe/store/internal/merge"
 )
 
 // A counter's increase within a window is last - first + drop, over the time
 // between those readings less skipped. The readings 10, 30, 5 and 45, a second
 // apart, have a drop of 25 and skip a second: the counter rose by 60 in two.
 
-// addCounter takes readings, of which rising says that each was made later than the one before.
-func (c *cell) addCounter(f *field, values []uint64, known []bool, moments []metric.Time, rising bool) {
-	if last := len(values) - 1; last > 1 && rising && standsStill(values, known) {
-		// Those in between add nothing to what the first two say.
-		c.addCounter(f, values[:2], known, moments, false)
-		c.lastAt = moments[last]
-		return
+// addRise is addCounter for unsigned readings of which each was made later than the one before, and none is null.
+// It stops where the counter does not simply rise or stand still, and returns how many it has taken.
+func (c *cell) addRise(values []uint64, moments []metric.Time) (taken int) {
+	if c.count == 0 {
+		c.count, c.first, c.firstAt, c.cut = 1, values[0], moments[0], false
+		c.highest, c.last, c.lastAt = values[0], values[0], moments[0]
+		taken = 1
+	} else if c.cut || moments[0] <= c.lastAt {
+		return 0
 	}
+	if taken == len(values) {
+		return taken
+	}
+	if values[0] == c.highest && merge.IsConstant(values) {
+		c.include(0)
+		c.last, c.lastAt = values[0], moments[len(values)-1]
+		return len(values)
+	}
+	// Rates that are not negative are in the order of their bits, which can be compared without a branch.
+	low, high := int64(math.Float64bits(c.low)), int64(math.Float64bits(c.high))
+	before, since := c.highest, c.lastAt
+	for moments = moments[:len(values)]; taken < len(values) && values[taken] >= before; taken++ {
+		rate := int64(math.Float64bits(metric.Increase{From: since, To: moments[taken], Delta: float64(values[taken] - before)}.Rate()))
+		low, high = min(low, rate), max(high, rate)
+		before, since = values[taken], moments[taken]
+	}
+	if taken > 0 {
+		c.low, c.high = math.Float64frombits(uint64(low)), math.Float64frombits(uint64(high))
+		c.highest, c.last, c.lastAt = before, before, since
+	}
+	return taken
+}
+
+// addCounter takes any readings.
+func (c *cell) addCounter(f *field, values []uint64, known []bool, moments []metric.Time) {
 	highest := c.highest
 	for i, bits := range values {
 		if !known[i] {
@@ -29,9 +57,6 @@ func (c *cell) addCounter(f *field, values []uint64, known []bool, moments []met
 			c.count, c.first, c.firstAt, highest = 1, bits, at, bits
 		case c.cut:
 			c.skip(f, bits, max(at, c.lastAt+1))
-			highest = bits
-		case f.Type == metric.Uint && bits >= highest && at > c.lastAt:
-			c.include(metric.Increase{From: c.lastAt, To: at, Delta: float64(bits - highest)}.Rate())
 			highest = bits
 		default:
 			increase, ok := f.increase(highest, c.lastAt, bits, at)

@@ -1,29 +1,42 @@
 package rollup
 
 import (
+	"slices"
 	"time"
 
 	"strobe/metric"
 	"strobe/store/internal/journal"
+	"strobe/store/internal/merge"
 )
 
-const mostRows = 1024
+const (
+	mostRows = 1024
+	// batchRows is how many rows make a Batch worth emitting. Most series of a merge have only a few windows.
+	batchRows = 32
+	// heldWindows is how many are saved together. One at a time, each value would go to a column that has left the cache.
+	heldWindows = 8
+)
 
 // Folder turns sorted rows, raw or partial, into one partial row for each window.
 type Folder struct {
 	layout *Layout
 	window time.Duration
-	// emit takes rows of one day, and may change their values.
-	emit func(*metric.Series) error
+	// emit takes rows of one day, and may change their values. With fewer than leastRows, it waits for the next series.
+	emit      func(merge.Batch) error
+	leastRows int
 	// coarser gets each window when it closes.
 	coarser *Folder
 	err     error
 
 	out     metric.Series
+	earlier []merge.Part
+	// cells has those of the last rows of out, which its columns still lack, and then those of the open window.
+	cells   []cell
+	held    int
 	isOpen  bool
 	open    window
-	moments []metric.Time
 	loaded  window
+	moments []metric.Time
 }
 
 type window struct {
@@ -34,15 +47,25 @@ type window struct {
 	stepped bool
 }
 
-// NewFolder returns a Folder for each of the windows in one. Each must divide the next.
-func (l *Layout) NewFolder(emit func(*metric.Series) error, windows ...time.Duration) *Folder {
-	f := &Folder{layout: l, window: windows[0], emit: emit}
-	f.out = metric.Series{Schema: l.Partial, Interval: f.window, Columns: make([]metric.Vector, len(l.Partial.Metrics))}
-	f.open.cells, f.loaded.cells = make([]cell, len(l.fields)), make([]cell, len(l.fields))
-	if len(windows) > 1 {
-		f.coarser = l.NewFolder(emit, windows[1:]...)
-	}
+// NewFolder returns a Folder that emits each series apart.
+func (l *Layout) NewFolder(emit func(*metric.Series) error, window time.Duration) *Folder {
+	f := &Folder{layout: l, window: window, emit: func(b merge.Batch) error { return emit(b.Rows) }}
+	f.out = metric.Series{Schema: l.Partial, Interval: window, Columns: make([]metric.Vector, len(l.Partial.Metrics))}
 	return f
+}
+
+// NewStoredFolder returns a Folder for all of Windows in one.
+func (l *Layout) NewStoredFolder(emit func(merge.Batch) error) (finest *Folder) {
+	for _, window := range slices.Backward(Windows()) {
+		f := l.NewFolder(nil, window)
+		f.emit, f.leastRows, f.coarser = emit, batchRows, finest
+		bits, known := make([]uint64, batchRows*len(f.out.Columns)), make([]bool, batchRows*len(f.out.Columns))
+		for i := range f.out.Columns {
+			f.out.Columns[i] = metric.Vector{Bits: bits[i*batchRows:][:0:batchRows], Known: known[i*batchRows:][:0:batchRows]}
+		}
+		finest = f
+	}
+	return finest
 }
 
 // enter opens the window that ends at end, unless it is open.
@@ -56,11 +79,20 @@ func (f *Folder) enter(node, instance string, end, at metric.Time, job string) {
 		return
 	}
 	f.closeWindow()
-	if !sameSeries || f.out.Len() >= mostRows || journal.DayOf(end) != journal.DayOf(f.open.end) {
+	switch rows := f.out.Len(); {
+	case !sameSeries && rows >= f.leastRows, rows >= mostRows, journal.DayOf(end) != journal.DayOf(f.open.end):
 		f.flush()
+	case !sameSeries && rows > 0:
+		f.earlier = append(f.earlier, merge.Part{Node: f.out.Node, Instance: f.out.Instance, End: rows})
+	}
+	if f.held == heldWindows {
+		f.saveHeld()
 	}
 	f.out.Node, f.out.Instance, f.isOpen = node, instance, true
 	f.open.end, f.open.lastAt, f.open.job, f.open.stepped = end, at, job, false
+	start, fields := len(f.cells), len(f.layout.fields)
+	f.cells = slices.Grow(f.cells, fields)[:start+fields]
+	f.open.cells = f.cells[start:]
 	for i := range f.open.cells {
 		f.open.cells[i] = emptyCell()
 	}
@@ -77,16 +109,25 @@ func (f *Folder) closeWindow() {
 		offset = metric.StepOffset
 	}
 	out.AddRow(w.end, offset, w.job)
-	for i := range f.layout.fields {
-		field := &f.layout.fields[i]
-		f.layout.save(&w.cells[i], field, out, w.end, w.end.At(offset))
-	}
+	f.held++
 	if f.coarser != nil {
 		f.coarser.combine(out.Node, out.Instance, w)
 		if f.err == nil {
 			f.err = f.coarser.err
 		}
 	}
+}
+
+// saveHeld adds the closed windows to the columns. None may be open.
+func (f *Folder) saveHeld() {
+	out, fields := &f.out, f.layout.fields
+	first := out.Len() - f.held
+	for i := range fields {
+		for n := range f.held {
+			f.layout.save(&f.cells[n*len(fields)+i], &fields[i], out, out.Times[first+n], out.At(first+n))
+		}
+	}
+	f.cells, f.held = f.cells[:0], 0
 }
 
 func (f *Folder) combine(node, instance string, w *window) {
@@ -102,11 +143,12 @@ func (f *Folder) combine(node, instance string, w *window) {
 }
 
 func (f *Folder) flush() {
-	out := &f.out
-	if out.Len() > 0 && f.err == nil {
-		f.err = f.emit(out)
+	f.saveHeld()
+	if f.out.Len() > 0 && f.err == nil {
+		f.err = f.emit(merge.Batch{Rows: &f.out, Earlier: f.earlier})
 	}
-	out.Reset()
+	f.out.Reset()
+	f.earlier = f.earlier[:0]
 }
 
 // AddRaw takes rows with the columns that the Layout was made for.
@@ -127,24 +169,43 @@ func (f *Folder) AddRaw(s *metric.Series) error {
 		f.enter(s.Node, s.Instance, end, f.moments[to-1], job)
 		stepped := s.Offsets[from] == metric.StepOffset
 		f.open.stepped = f.open.stepped || stepped
-		for i := range f.layout.fields {
-			field, c, v := &f.layout.fields[i], &f.open.cells[i], &s.Columns[i]
-			switch field.role {
-			case gauge:
-				c.addGauge(field, v.Bits[from:to], v.Known[from:to])
-			case counter:
-				c.cut = c.cut || stepped
-				c.addCounter(field, v.Bits[from:to], v.Known[from:to], f.moments[from:to], rising)
-			case text:
-				for row := from; row < to; row++ {
-					if v.Known[row] {
-						c.count, c.text, c.lastAt = 1, v.Texts[row], f.moments[row]
-					}
+		f.addValues(s, from, to, stepped, rising)
+	}
+	return f.err
+}
+
+// addValues adds some rows to the open window. rising says that each was read later than the one before.
+func (f *Folder) addValues(s *metric.Series, from, to int, stepped, rising bool) {
+	moments := f.moments[from:to]
+	// Most columns have no null, and share their flags, which need looking through only once.
+	var allKnown *bool
+	for i := range f.layout.fields {
+		field, c, v := &f.layout.fields[i], &f.open.cells[i], &s.Columns[i]
+		values, known := v.Bits[from:to], v.Known[from:to]
+		complete := &known[0] == allKnown || !slices.Contains(known, false)
+		if complete {
+			allKnown = &known[0]
+		}
+		switch field.role {
+		case gauge:
+			c.addGauge(field, values, known, complete)
+		case counter:
+			c.cut = c.cut || stepped
+			taken := 0
+			if complete && rising && field.Type == metric.Uint {
+				taken = c.addRise(values, moments)
+			}
+			if taken < len(values) {
+				c.addCounter(field, values[taken:], known[taken:], moments[taken:])
+			}
+		case text:
+			for row := range known {
+				if known[row] {
+					c.count, c.text, c.lastAt = 1, v.Texts[from+row], moments[row]
 				}
 			}
 		}
 	}
-	return f.err
 }
 
 // AddPartial takes partial rows of the Folder's one window and of one day, as a
@@ -154,6 +215,7 @@ func (f *Folder) AddPartial(s *metric.Series) error {
 	f.addRow(s, 0)
 	if last > 1 {
 		f.closeWindow()
+		f.saveHeld()
 		out := &f.out
 		out.Times, out.Offsets = append(out.Times, s.Times[1:last]...), append(out.Offsets, s.Offsets[1:last]...)
 		out.Jobs = append(out.Jobs, s.Jobs[1:last]...)
@@ -177,6 +239,9 @@ func (f *Folder) AddPartial(s *metric.Series) error {
 
 func (f *Folder) addRow(s *metric.Series, row int) {
 	w := &f.loaded
+	if w.cells == nil {
+		w.cells = make([]cell, len(f.layout.fields))
+	}
 	w.end, w.lastAt, w.job = s.Times[row], s.At(row), s.Jobs[row]
 	w.stepped = s.Offsets[row] == metric.StepOffset
 	for i := range f.layout.fields {
