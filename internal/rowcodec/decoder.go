@@ -16,8 +16,11 @@ type Decoder struct {
 	state
 	chain *byte
 	step  uint64
-	// spare has the rows from before a Restart.
-	spare []metric.Row
+	// spare is memory for the next list of rows, and free has rows that have left the table, the next to use last.
+	// A node with many jobs sends a table with other instances for each that starts or ends.
+	spare, free []metric.Row
+	// listed is how many rows the table had before any Truncate.
+	listed int
 	// job is the ID that was read last. Rows share its memory, which also makes comparing them free.
 	job                 string
 	truncated, reshaped bool
@@ -30,7 +33,8 @@ func NewDecoder(schema *metric.Schema, interval time.Duration) *Decoder {
 
 // Restart readies the Decoder for another stream with its schema, and keeps its memory.
 func (d *Decoder) Restart(interval time.Duration) {
-	d.spare, d.chain, d.truncated = d.last.Rows, nil, false
+	d.release(d.last.Rows[:d.listed])
+	d.chain, d.truncated, d.listed = nil, false, 0
 	d.last = metric.Table{Schema: d.last.Schema, Interval: interval}
 }
 
@@ -94,21 +98,34 @@ func (d *Decoder) decodeTime(r *Reader) {
 }
 
 func (d *Decoder) decodeInstances(r *Reader, count int) {
-	rows := slices.Grow(d.spare[:0], count)
-	if d.spare == nil && d.last.Rows == nil {
-		layOut(rows[:count], len(d.last.Schema.Metrics))
+	old, rows := d.last.Rows, slices.Grow(d.spare[:0], count)[:count]
+	if len(d.free) == 0 && old == nil {
+		layOut(rows, len(d.last.Schema.Metrics))
 	}
-	d.spare = nil
-	for len(rows) < count && r.Err() == nil {
-		if at := r.Count("a row reference", len(d.last.Rows)); at > 0 {
-			rows = append(rows, d.last.Rows[at-1])
-		} else {
-			row := rows[:len(rows)+1][len(rows)]
-			rows = append(rows, d.blank(row, reuse(row.Instance, r.Bytes())))
+	for i := 0; i < count && r.Err() == nil; i++ {
+		if at := r.Count("a row reference", len(old)); at > 0 {
+			rows[i], old[at-1].Vector = old[at-1], metric.Vector{}
+			continue
 		}
+		if last := len(d.free) - 1; last >= 0 {
+			rows[i], d.free = d.free[last], d.free[:last]
+		}
+		rows[i] = d.blank(rows[i], reuse(rows[i].Instance, r.Bytes()))
 	}
 	r.Fail(checkInstances(rows))
-	d.last.Rows, d.reshaped = rows, true
+	d.release(old)
+	d.last.Rows, d.listed, d.reshaped = rows, count, true
+}
+
+// release keeps the memory of a list, and of those of its rows that still have any.
+func (d *Decoder) release(rows []metric.Row) {
+	for i := range slices.Backward(rows) {
+		if rows[i].Bits != nil {
+			d.free = append(d.free, rows[i])
+		}
+	}
+	clear(rows)
+	d.spare = rows
 }
 
 // layOut gives rows their memory in one piece. A root holds a table for each set of each node, and finds it out of the cache each time.

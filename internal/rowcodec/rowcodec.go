@@ -116,7 +116,7 @@ func isClean(text string) bool { return metric.CleanText(text) == text }
 
 func checkInstances(rows []metric.Row) error {
 	// A few names are compared sooner than a map is made.
-	const few = 24
+	const few = 48
 	var seen map[string]bool
 	if len(rows) > few {
 		seen = make(map[string]bool, len(rows))
