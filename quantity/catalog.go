@@ -126,17 +126,21 @@ func summed(s Source) Source {
 func symptom(sources ...Source) Quantity { return Quantity{Sources: sources} }
 
 // OOMKills is how often the kernel killed a process for lack of memory.
-func OOMKills() Quantity {
+func OOMKills() Quantity { return oomKills() }
+
+var oomKills = shared(func() Quantity {
 	return symptom(ofJob(rate("", 1, "oom_kills")), rate("vmstat", 1, "oom_kill_events"))
-}
+})
 
 // OOMKillsSoFar is a job's count itself, which also has the kills before its first sample.
 func OOMKillsSoFar() Quantity { return symptom(ofJob(Level("", "oom_kills"))) }
 
 // MemoryStall is the share of time in which a process waited for memory.
-func MemoryStall() Quantity {
+func MemoryStall() Quantity { return memoryStall() }
+
+var memoryStall = shared(func() Quantity {
 	return symptom(ofJob(rate("", micro, "memory_stall_us")), rate("pressure", micro, "some_us").named("memory"))
-}
+})
 
 // SwapIn is the pages a second that were fetched back from swap.
 func SwapIn() Quantity { return symptom(rate("vmstat", 1, "pswpin_pages")) }
@@ -146,9 +150,11 @@ func CPUStall() Quantity { return symptom(ofJob(rate("", micro, "cpu_stall_us"))
 
 // IOStall is the share of time in which a thread waited for storage. The last source counts the
 // idle CPUs that have such a thread, and so can exceed 1.
-func IOStall() Quantity {
+func IOStall() Quantity { return ioStall() }
+
+var ioStall = shared(func() Quantity {
 	return symptom(ofJob(rate("", micro, "io_stall_us")), rate("pressure", micro, "some_us").named("io"), rate("cpu", milli, "iowait_ms").named(totalNames()...))
-}
+})
 
 // CPUClock is the mean frequency of a node's CPUs, in hertz.
 func CPUClock() Source {

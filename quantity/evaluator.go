@@ -152,12 +152,17 @@ func (e *Evaluator) Add(s *metric.Series) (interval metric.Time, selected bool) 
 	held := len(total.points)
 	total.points = slices.Grow(total.points, s.Len())
 	fresh := total.points[held : held+s.Len()]
+	areSteady := false
 	if e.preferred == nil {
-		in.evaluate(fresh, s, &e.Source, &e.columns, interval)
+		areSteady = in.evaluate(fresh, s, &e.Source, &e.columns, interval)
 	} else {
 		e.evaluateEither(in, fresh, s, interval)
 	}
-	total.merge(fresh, &e.Source)
+	if areSteady && (held == 0 || total.points[held-1].Tick < fresh[0].Tick) {
+		total.points = total.points[:held+len(fresh)]
+	} else {
+		total.merge(fresh, &e.Source)
+	}
 	return interval, true
 }
 

@@ -58,11 +58,13 @@ func GPU() Quantity {
 
 // GPUInUse is the share of time in which any work ran on the GPUs, however little of them it filled.
 // A slice has no such figure, so its source is the SM activity, which is 0 only if nothing ran.
-func GPUInUse() Quantity {
+func GPUInUse() Quantity { return gpuInUse() }
+
+var gpuInUse = shared(func() Quantity {
 	s := Level("", utilization)
 	s.lost = lostState
 	return withSlices(inEachMake(Quantity{Name: "gpu", Unit: units.Percent, Intensive: true}, s), smActivity)
-}
+})
 
 // SMActivity is the share of whole GPUs' multiprocessors that had work.
 func SMActivity() Quantity { return ofNvidia(smActivity) }
@@ -78,7 +80,9 @@ func ofNvidia(column string) Quantity {
 
 // GPUMemory is the bytes in use on a node's GPUs. Its capacity is all that they have. For a job
 // it may be that of its slices or, where no device is known to be its alone, of its processes.
-func GPUMemory() Quantity {
+func GPUMemory() Quantity { return gpuMemory() }
+
+var gpuMemory = shared(func() Quantity {
 	const used, total = "memory_used_bytes", "memory_total_bytes"
 	s := summed(Level("", used))
 	s.Capacity = total
@@ -88,7 +92,7 @@ func GPUMemory() Quantity {
 	processes.transient = true
 	q.onGPUs = []Source{s, processes}
 	return q
-}
+})
 
 // GPUPower is that of a node's GPUs.
 func GPUPower() Quantity {

@@ -60,10 +60,19 @@ type termState struct {
 	tracker metric.CounterTracker
 }
 
-// evaluate makes a partial point of each row. It works column by column.
-func (in *instance) evaluate(points []Point, s *metric.Series, source *Source, at *columns, interval metric.Time) {
+// evaluate makes a partial point of each row. If it reports that the rows are steady, none is dropped.
+func (in *instance) evaluate(points []Point, s *metric.Series, source *Source, at *columns, interval metric.Time) (areSteady bool) {
+	if in.evaluateSteady(points, s, source, at, interval) {
+		return true
+	}
+	in.evaluateRows(points, s, source, at, interval)
+	return false
+}
+
+// evaluateRows takes as many of the first rows as there are points. It works column by column.
+func (in *instance) evaluateRows(points []Point, s *metric.Series, source *Source, at *columns, interval metric.Time) {
 	clear(points)
-	for row, tick := range s.Times {
+	for row, tick := range s.Times[:len(points)] {
 		p := &points[row]
 		p.Tick, p.At, p.Interval, p.RolledUp, p.weight = tick, s.At(row), interval, s.RolledUp, 1
 		p.missing = in.hasRow && tick <= in.lastTick
@@ -111,7 +120,7 @@ func (in *instance) markMissing(points []Point, s *metric.Series, column int, ma
 		}
 		return
 	}
-	known := s.Columns[column].Known
+	known := s.Columns[column].Known[:len(points)]
 	if !slices.Contains(known, false) {
 		return
 	}
@@ -128,7 +137,7 @@ func (in *instance) addTerm(points []Point, s *metric.Series, source *Source, i,
 	hasExtremes := len(s.Highs) > 0 && source.Rate == (declared.Kind == metric.Counter)
 	recorded := source.Rate && len(s.Increases) > 0 && declared.Kind == metric.Counter
 	last := -1
-	for row := 0; row < len(points); row++ {
+	for row := range points {
 		p := &points[row]
 		if p.missing || !values.Known[row] {
 			if s.Offsets[row] == metric.StepOffset {
@@ -161,9 +170,6 @@ func (in *instance) addTerm(points []Point, s *metric.Series, source *Source, i,
 		p.Value += x
 		p.parts++
 		last = row
-		if source.Rate && !s.RolledUp && state.tracker.Highest() == metric.UintValue(values.Bits[row]) {
-			row += state.rise(points[row:], values.Bits[row:], values.Known[row:])
-		}
 	}
 	if recorded && last >= 0 {
 		state.tracker.ObserveRow(s, last, column) // raw rows may follow
@@ -172,23 +178,6 @@ func (in *instance) addTerm(points []Point, s *metric.Series, source *Source, i,
 		state.seen = true
 		in.parts++
 	}
-}
-
-// rise is the quick way through the usual rows, in which an unsigned counter has not fallen.
-// The first row has been observed. It returns how many of the next it has taken.
-func (t *termState) rise(points []Point, readings []uint64, known []bool) int {
-	readings, known = readings[:len(points)], known[:len(points)]
-	row := 1
-	for ; row < len(points); row++ {
-		p, delta := &points[row], int64(readings[row]-readings[row-1])
-		if !known[row] || p.missing || readings[row] < readings[row-1] || delta < 0 || p.At <= points[row-1].At {
-			break
-		}
-		p.Value += float64(delta)
-		p.parts++
-	}
-	t.tracker.Observe(points[row-1].At, metric.UintValue(readings[row-1]))
-	return row - 1
 }
 
 func extreme(v *metric.Vector, row int) float64 {

@@ -127,9 +127,8 @@ func (s *scorer) addCalls(ctx context.Context, kind quantity.FileSystem, list []
 func (s *scorer) addDisks(ctx context.Context) error {
 	tracks, err := s.ReadFirst(ctx, s.Nodes, measure.Traced(s.Probes(quantity.Disks())...)...)
 	if len(tracks) > 0 {
-		f := &measure.FileSystem{Name: "local disks", Origin: measure.LocalDisks, Trace: s.NewTimeline(measure.TraceSlices)}
+		f := &measure.FileSystem{Name: "local disks", Origin: measure.LocalDisks, Trace: s.TraceOf(tracks)}
 		f.Bytes[quantity.Write] = s.Uses(tracks, nil)
-		f.Trace.MergeTraces(tracks)
 		s.FileSystems = append(s.FileSystems, f)
 	}
 	return err

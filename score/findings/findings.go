@@ -49,6 +49,7 @@ type examiner struct {
 	limits faults.Limits
 	// signals has the rows tick by tick, for hangs and stragglers.
 	signals *signals.Reader
+	checks  []check
 	// verdicts has those of the checks that have run.
 	verdicts map[string]verdict
 	// These are read once, for the conditions and for several checks.
@@ -63,6 +64,7 @@ type examiner struct {
 
 func newExaminer(in Input) *examiner {
 	s := &examiner{Input: in, at: in.Config.thresholds(), limits: in.Config.FaultLimits(), signals: signals.NewReader(in.Job), verdicts: map[string]verdict{}}
+	s.checks = checks()
 	s.allStalls = sync.OnceValues(s.findStalls)
 	return s
 }
@@ -177,7 +179,7 @@ func Find(ctx context.Context, in Input) (Result, error) {
 	var found []Finding
 	var unjudged []Unjudged
 	checked := []string{}
-	for _, c := range checks() {
+	for _, c := range s.checks {
 		kind := c.kind
 		if slices.Contains(in.Config.SkipFindings, kind) {
 			continue
@@ -243,8 +245,7 @@ func (s *examiner) check(ctx context.Context, kind string) (verdict, error) {
 	if v, done := s.verdicts[kind]; done || s.NoRows && !slices.Contains(unmeasuredKinds(), kind) {
 		return v, nil
 	}
-	all := checks()
-	v, err := all[slices.IndexFunc(all, func(c check) bool { return c.kind == kind })].run(s, ctx)
+	v, err := s.checks[slices.IndexFunc(s.checks, func(c check) bool { return c.kind == kind })].run(s, ctx)
 	for i := range v.findings {
 		v.findings[i].Kind = kind
 	}

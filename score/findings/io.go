@@ -220,8 +220,7 @@ func (s *examiner) findStalls() (stalls []*stall, judged []*measure.FileSystem) 
 		}
 		judged = append(judged, f)
 		if busy == nil {
-			busy = s.NewTimeline(measure.TraceSlices)
-			busy.MergeTraces(cpus.Tracks)
+			busy = s.TraceOf(cpus.Tracks)
 		}
 		st := stallOn(f, busy)
 		if st == nil {
@@ -243,7 +242,10 @@ func stallOn(f *measure.FileSystem, busy *measure.Timeline) *stall {
 	levels, highestRate := scratch[:0], 0.0
 	for i := range measure.TraceSlices {
 		if level, ok := busy.Mean(i); ok {
-			levels, highestRate = append(levels, level), max(highestRate, f.Trace.Sum(i))
+			levels = append(levels, level)
+			if rate := f.Trace.Sum(i); rate > highestRate {
+				highestRate = rate
+			}
 		}
 	}
 	known := float64(len(levels))

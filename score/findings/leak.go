@@ -24,8 +24,7 @@ func (s *examiner) riseToKill(ctx context.Context, u *measure.Use) (growth, bool
 			break
 		}
 	}
-	trace := s.NewTimeline(measure.TraceSlices)
-	trace.MergeTraces(tracks)
+	trace := s.TraceOf(tracks)
 	var levels []float64
 	var periods []metric.Period
 	for i := range measure.TraceSlices {

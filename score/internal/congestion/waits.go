@@ -128,6 +128,9 @@ type portWaits struct {
 // ReadWaits takes the counter that shows the most. It returns nil if there is none.
 func ReadWaits(ctx context.Context, job *measure.Job) (most *Waits, _ error) {
 	for _, fabric := range quantity.Fabrics() {
+		if !job.HasSet(fabric.State().Set) {
+			continue
+		}
 		sources := calc.Filter(fabric.Waits(), func(s quantity.Source) bool { return s.Fits(job.Source.Schema(s.Set)) })
 		if len(sources) == 0 || len(job.Nodes) == 0 {
 			continue

@@ -41,6 +41,9 @@ func (c *runClock) search(t metric.Time) metric.Time {
 
 // timeOfDay returns the first time at which the clock shows a reading.
 func (c *runClock) timeOfDay(reading metric.Time) metric.Time {
+	if len(c.suspensions) == 0 {
+		return reading
+	}
 	i := sort.Search(len(c.suspensions), func(i int) bool { return c.suspensions[i].From-c.before[i] >= reading })
 	return reading + c.before[i]
 }

@@ -121,9 +121,7 @@ func (p *pass) newShard() *shard {
 			}
 		}
 		t.Instances, t.imported = stretch.Instances, s.imported[t.Node]
-		for i := range stretch.Points {
-			t.Add(&stretch.Points[i])
-		}
+		t.AddAll(stretch.Points)
 	}
 	return s
 }

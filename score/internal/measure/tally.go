@@ -115,12 +115,7 @@ func (t *Tally) add(value float64, since, until *reading, kind valueKind) bool {
 			t.blurred += seconds
 		}
 	}
-	if value > 0 {
-		if t.ActiveSamples == 0 {
-			t.Active.From = from
-		}
-		t.Active.To = to
-	}
+	t.noteActive(value, from, to)
 	t.weigh(value, seconds)
 	t.notePeak(peak, to)
 	if t.trace != nil {
@@ -145,6 +140,16 @@ func (t *Tally) whileRunning(value float64, kind valueKind, running, length metr
 		return mean, value
 	}
 	return mean, mean
+}
+
+// noteActive must come before weigh.
+func (t *Tally) noteActive(value float64, from, to metric.Time) {
+	if value > 0 {
+		if t.ActiveSamples == 0 {
+			t.Active.From = from
+		}
+		t.Active.To = to
+	}
 }
 
 func (t *Tally) weigh(value, seconds float64) {

@@ -1,6 +1,7 @@
 package measure
 
 import (
+	"slices"
 	"sync"
 
 	"strobe/metric"
@@ -44,15 +45,15 @@ var (
 )
 
 // NewTimeline returns an empty one with Slices or TraceSlices.
-func (j *Job) NewTimeline(slices int) *Timeline {
-	edges, both := j.timelines.allocate(slices)
-	return &Timeline{edges: edges, clock: j.clock, start: j.Part.Start, total: both[:slices], covered: both[slices:]}
+func (j *Job) NewTimeline(count int) *Timeline {
+	edges, both := j.timelines.allocate(count)
+	return &Timeline{edges: edges, clock: j.clock, start: j.Part.Start, total: both[:count], covered: both[count:]}
 }
 
-func (t *timelines) allocate(slices int) (edges []metric.Time, values []float64) {
+func (t *timelines) allocate(count int) (edges []metric.Time, values []float64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if slices == Slices {
+	if count == Slices {
 		if t.edges == nil {
 			t.edges = make([]metric.Time, Slices+1)
 			divide(t.running, t.edges)
@@ -83,9 +84,9 @@ func (j *Job) Release() {
 
 // divide sets the edges of equal slices of a period.
 func divide(p metric.Period, edges []metric.Time) {
-	length, slices := float64(p.To-p.From), float64(len(edges)-1)
+	length, count := float64(p.To-p.From), float64(len(edges)-1)
 	for i := range edges {
-		edges[i] = p.From + metric.Time(length*float64(i)/slices)
+		edges[i] = p.From + metric.Time(length*float64(i)/count)
 	}
 }
 
@@ -96,20 +97,28 @@ func (t *Timeline) Add(value float64, from, to metric.Time) {
 
 // addRunning is Add for readings of the clock.
 func (t *Timeline) addRunning(value float64, from, to metric.Time) {
-	i, last := t.current, len(t.total)-1
-	if from < t.edges[i] {
+	edges, total, covered := t.edges, t.total, t.covered[:len(t.total)]
+	i := t.current
+	if from < edges[i] {
 		i = 0
 	}
-	for ; i <= last; i++ {
-		length := float64(min(to, t.edges[i+1]) - max(from, t.edges[i]))
-		if t.edges[0] == t.edges[last+1] {
+	if from < to && from >= edges[i] && to < edges[i+1] {
+		total[i] += value * float64(to-from)
+		covered[i] += float64(to - from)
+		t.current = i
+		return
+	}
+	isInstant := edges[0] == edges[len(total)]
+	for ; i < len(total); i++ {
+		length := min(to, edges[i+1]) - max(from, edges[i])
+		if isInstant {
 			length = 1 // a job of no length has its one value in every slice
 		}
 		if length > 0 {
-			t.total[i] += value * length
-			t.covered[i] += length
+			total[i] += value * float64(length)
+			covered[i] += float64(length)
 		}
-		if t.edges[i+1] > to {
+		if edges[i+1] > to {
 			t.current = i
 			return
 		}
@@ -133,6 +142,17 @@ func (t *Timeline) MergeTraces(tracks []*Track) {
 			t.Merge(track.Trace, 1)
 		}
 	}
+}
+
+// TraceOf returns that of some tracks together. It must not be changed.
+func (j *Job) TraceOf(tracks []*Track) *Timeline {
+	isOther := func(t *Track) bool { return t.Trace != tracks[0].Trace }
+	if len(tracks) > 0 && tracks[0].Trace != nil && !slices.ContainsFunc(tracks, isOther) {
+		return tracks[0].Trace
+	}
+	all := j.NewTimeline(TraceSlices)
+	all.MergeTraces(tracks)
+	return all
 }
 
 // Sum returns the sum over nodes in slice i.
