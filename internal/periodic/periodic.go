@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+	"sync"
 
 	"gonum.org/v1/gonum/dsp/fourier"
 	"gonum.org/v1/gonum/stat"
@@ -22,21 +23,36 @@ const (
 	nearlyAsHigh = 0.75
 )
 
+// transform is what an autocorrelation of some length works with.
+type transform struct {
+	fft      *fourier.FFT
+	values   []float64
+	spectrum []complex128
+}
+
+// spareTransforms goes by the logarithm of the length. Making one costs about as much as using it.
+var spareTransforms [bits.UintSize]sync.Pool
+
 // autocorrelation returns that of each lag up to half the length, taking what is unknown as the mean.
 func autocorrelation(residuals []float64) []float64 {
 	n := len(residuals)
-	padded := make([]float64, 2<<bits.Len(uint(n)))
+	order := bits.Len(uint(n))
+	t, found := spareTransforms[order].Get().(*transform)
+	if !found {
+		length := 2 << order
+		t = &transform{fourier.NewFFT(length), make([]float64, length), make([]complex128, length/2+1)}
+	}
+	defer spareTransforms[order].Put(t)
+	clear(t.values)
 	for i, x := range residuals {
 		if !math.IsNaN(x) {
-			padded[i] = x
+			t.values[i] = x
 		}
 	}
-	fft := fourier.NewFFT(len(padded))
-	spectrum := fft.Coefficients(nil, padded)
-	for i, c := range spectrum {
-		spectrum[i] = complex(real(c)*real(c)+imag(c)*imag(c), 0)
+	for i, c := range t.fft.Coefficients(t.spectrum, t.values) {
+		t.spectrum[i] = complex(real(c)*real(c)+imag(c)*imag(c), 0)
 	}
-	products := fft.Sequence(nil, spectrum)
+	products := t.fft.Sequence(t.values, t.spectrum)
 	correlations := make([]float64, n/2+2)
 	for lag := range correlations {
 		correlations[lag] = products[lag] / float64(n-lag) / (products[0] / float64(n))
@@ -46,7 +62,9 @@ func autocorrelation(residuals []float64) []float64 {
 
 // SortedKnown returns the values that are not NaN, the lowest first.
 func SortedKnown(values []float64) []float64 {
-	return slices.Sorted(slices.Values(slices.DeleteFunc(slices.Clone(values), math.IsNaN)))
+	known := slices.DeleteFunc(slices.Clone(values), math.IsNaN)
+	slices.Sort(known)
+	return known
 }
 
 // FindDespiteOutliers tries again with more and more of the extremes cut off,
@@ -126,7 +144,7 @@ func refine(r []float64, lag int) (period float64, echoes bool) {
 // Detrend takes the best straight line out, since any two metrics that grow would
 // otherwise seem related. What is unknown stays NaN.
 func Detrend(values []float64) []float64 {
-	var xs, ys []float64
+	xs, ys := make([]float64, 0, len(values)), make([]float64, 0, len(values))
 	for i, y := range values {
 		if !math.IsNaN(y) {
 			xs, ys = append(xs, float64(i)), append(ys, y)

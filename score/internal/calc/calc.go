@@ -45,7 +45,11 @@ func Quantile(values []float64, q float64) float64 { return SelectQuantile(slice
 
 // SelectQuantile is Quantile, but reorders the values in place of copying them.
 func SelectQuantile(values []float64, q float64) float64 {
-	rank := min(len(values)-1, int(q*float64(len(values))))
+	return Select(values, min(len(values)-1, int(q*float64(len(values)))))
+}
+
+// Select returns the value that a sort would put at an index. It reorders the values.
+func Select(values []float64, rank int) float64 {
 	// This is Hoare's selection. It leaves to a sort what is short, or has had too many bad pivots.
 	const short, mostRounds = 12, 40
 	for round := 0; len(values) > short && round < mostRounds; round++ {
@@ -89,15 +93,34 @@ func Greatest[T any](list []T, value func(T) float64) T {
 	return best
 }
 
-// Round returns nil for what JSON cannot hold.
+// Round returns nil for what JSON cannot hold. It takes ten digits at most.
 func Round(x float64, significantDigits int) *float64 {
-	var text [32]byte
-	rounded, err := strconv.ParseFloat(string(strconv.AppendFloat(text[:0], x, 'g', significantDigits, 64)), 64)
-	if err != nil || !IsFinite(rounded) {
+	rounded, isExact := roundByScaling(x, significantDigits)
+	if !isExact {
+		// What is out of range comes back as infinite.
+		rounded, _ = strconv.ParseFloat(strconv.FormatFloat(x, 'g', significantDigits, 64), 64)
+	}
+	if !IsFinite(rounded) {
 		return nil
 	}
 	return &rounded
 }
 
+// roundByScaling gives what printing and parsing would, several times as fast, unless x is extreme or nearly a tie.
+func roundByScaling(x float64, digits int) (rounded float64, isExact bool) {
+	// Higher powers of ten are not exact. The error of a product of ten digits is far below the margin.
+	const highestPower, margin = 22, 1e-3
+	if x == 0 || !IsFinite(x) {
+		return x, true
+	}
+	shift := digits - 1 - int(math.Floor(math.Log10(math.Abs(x))))
+	if shift < 0 || shift > highestPower {
+		return 0, false
+	}
+	scale := math.Pow10(shift)
+	whole := math.Round(x * scale)
+	return whole / scale, math.Abs(x*scale-whole) < 0.5-margin
+}
+
 // IsFinite reports whether x is neither infinite nor NaN.
-func IsFinite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
+func IsFinite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }

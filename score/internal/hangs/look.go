@@ -88,27 +88,18 @@ func changesOf(before, during *signals.Table, nodes []string) (changes []change)
 			return &changes[first+i]
 		}
 		for _, row := range before.Of(node) {
-			c, values := changeOf(row), knownOf(row.Values)
+			c, values := changeOf(row), calc.Known(row.Values)
 			c.before, c.peak = calc.Mean(values), calc.Quantile(values, 0.9)
 		}
 		for _, row := range during.Of(node) {
 			c := changeOf(row)
 			// A job's own rows end with its processes, and the node's that stand in for them measure something else.
 			if row.Set == c.set {
-				c.during, c.ripple = stat.MeanStdDev(knownOf(row.Values), nil)
+				c.during, c.ripple = stat.MeanStdDev(calc.Known(row.Values), nil)
 			}
 		}
 	}
 	return changes
-}
-
-func knownOf(values []float32) (known []float64) {
-	for _, v := range values {
-		if signals.Known(v) {
-			known = append(known, float64(v))
-		}
-	}
-	return known
 }
 
 // seen returns a signal's changes that have a value in the stall.

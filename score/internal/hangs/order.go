@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"gonum.org/v1/gonum/stat"
-
 	"strobe/metric"
 	"strobe/score/internal/calc"
 	"strobe/score/internal/signals"
@@ -83,7 +81,7 @@ func (c *scene) firstToEnd(ctx context.Context, signal signals.Signal, rows int)
 // endingsOf returns those of the rows that fall quiet with no value missing just then, the earliest first.
 func endingsOf(rows []signals.Row, signal signals.Signal) (endings []ending) {
 	for _, row := range rows {
-		known := knownOf(row.Values)
+		known := calc.Known(row.Values)
 		quiet, peak := calc.Median(known[max(0, len(known)-3):]), calc.Quantile(known, 0.95)
 		// A little traffic is more than the background, but power must be halfway to that of work.
 		limit := 3*quiet + peak/20
@@ -94,7 +92,7 @@ func endingsOf(rows []signals.Row, signal signals.Signal) (endings []ending) {
 		for cell >= 0 && (!signals.Known(row.Values[cell]) || float64(row.Values[cell]) <= limit) {
 			cell--
 		}
-		if cell >= 0 && len(knownOf(row.Values[cell:])) == len(row.Values)-cell {
+		if cell >= 0 && len(calc.Known(row.Values[cell:])) == len(row.Values)-cell {
 			endings = append(endings, ending{row, cell})
 		}
 	}
@@ -106,16 +104,11 @@ func endingsOf(rows []signals.Row, signal signals.Signal) (endings []ending) {
 func wasInStep(own, other []float32, lead int) bool {
 	const fewestCells, alike, slack = 10, 0.6, 0.1
 	correlation := func(shift int) float64 {
-		var a, b []float64
-		for i, v := range own {
-			if i+shift < len(other) && signals.Known(v) && signals.Known(other[i+shift]) {
-				a, b = append(a, float64(v)), append(b, float64(other[i+shift]))
-			}
-		}
-		if len(a) < fewestCells {
+		pairs := calc.PairUp(own, other[min(shift, len(other)):])
+		if pairs.Count < fewestCells {
 			return 0
 		}
-		return stat.Correlation(a, b, nil)
+		return pairs.Correlation()
 	}
 	// A node that misses the last burst is a whole step ahead, and that shift fits as well as none.
 	return correlation(0) > alike && correlation(0) > correlation(lead)-slack

@@ -130,7 +130,7 @@ func quantileOfRows(rows []signals.Row, each int, q float64) []float32 {
 		}
 		result[cell] = signals.Unknown()
 		if 2*len(known) >= len(rows) {
-			result[cell] = float32(calc.Quantile(known, q))
+			result[cell] = float32(calc.SelectQuantile(known, q))
 		}
 	}
 	return result
@@ -180,7 +180,7 @@ func isHabitual(pauses []pause, i int) bool {
 // power also dips in every step, and samples that are far apart may have hit the dips of the last steps.
 func withoutLastDip(values []float32, p pause, most int) pause {
 	const margin = 1.25
-	known := knownOf(values[p.from:p.to])
+	known := calc.Known(values[p.from:p.to])
 	floor := calc.Median(known[len(known)/2:])
 	for range most {
 		if p.known == 1 || !signals.Known(values[p.from]) || float64(values[p.from]) <= margin*floor {

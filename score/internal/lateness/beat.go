@@ -114,7 +114,7 @@ func widened(values []float32) []float64 {
 
 // isOfCheckpoints reports whether the job's I/O has the rhythm too, and the traffic goes on between: then the steps are shorter.
 func isOfCheckpoints(g *signals.Grid, r rhythm.Rhythm) bool {
-	io, sent := g.Table(signals.IO).Mean(), calc.Filter(widened(g.Table(signals.Sent).Mean()), calc.IsFinite)
+	io, sent := g.Table(signals.IO).Mean(), calc.Known(g.Table(signals.Sent).Mean())
 	// A job that reads its input in each step has that rhythm too, but seldom checkpoints so often.
 	const alike, closest, trickle = 0.15, 30 * time.Second, 0.02
 	if io == nil || time.Duration(r.Period()*float64(g.Step)) < closest || len(sent) > 0 && calc.Median(sent) < max(leastTraffic, trickle*calc.Mean(sent)) {

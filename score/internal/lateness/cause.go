@@ -179,7 +179,7 @@ func (c comparison) readings(signal signals.Signal) float64 {
 }
 
 func upperQuartile(values []float64) float64 {
-	known := calc.Filter(values, calc.IsFinite)
+	known := calc.Known(values)
 	if len(known) == 0 {
 		return math.NaN()
 	}

@@ -99,7 +99,7 @@ func (j *judge) keepsItsOwnPace(ctx context.Context, d *Delay) (bool, error) {
 
 // variation is the standard deviation of the known values, as a share of their mean.
 func variation(values []float32) float64 {
-	mean, deviation := stat.MeanStdDev(calc.Filter(widened(values), calc.IsFinite), nil)
+	mean, deviation := stat.MeanStdDev(calc.Known(values), nil)
 	return deviation / mean
 }
 
@@ -144,15 +144,10 @@ func areInStep(pairs []pair) bool {
 
 // correlation is 0 if either is flat, or little is known.
 func correlation(a, b []float32) float64 {
-	var xs, ys []float64
-	for i := range a {
-		if signals.Known(a[i]) && signals.Known(b[i]) {
-			xs, ys = append(xs, float64(a[i])), append(ys, float64(b[i]))
-		}
-	}
 	const leastVariation = 0.01
-	if len(xs) < readingsPerBlock || stat.StdDev(xs, nil) <= leastVariation*calc.Mean(xs) || stat.StdDev(ys, nil) <= leastVariation*calc.Mean(ys) {
+	pairs := calc.PairUp(a, b)
+	if pairs.Count < readingsPerBlock || !pairs.VaryBy(leastVariation) {
 		return 0
 	}
-	return stat.Correlation(xs, ys, nil)
+	return pairs.Correlation()
 }

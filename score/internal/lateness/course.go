@@ -52,7 +52,7 @@ type course struct {
 func (c *course) slowdown(before, during []block) float64 {
 	const fewest = 2
 	timed := func(blocks []block) []float64 {
-		return calc.Filter(calc.Values(blocks, func(b block) float64 { return b.timed }), calc.IsFinite)
+		return calc.Known(calc.Values(blocks, func(b block) float64 { return b.timed }))
 	}
 	if c.beat.isCertain && len(timed(before)) >= fewest && len(timed(during)) >= fewest {
 		return 1 - median(timed(before))/median(timed(during))
@@ -205,7 +205,7 @@ func (c *course) cutBlocks(in Input, windows []window) {
 			}
 		}
 	}
-	known := calc.Filter(calc.Values(c.blocks, func(b block) float64 { return b.traffic }), calc.IsFinite)
+	known := calc.Known(calc.Values(c.blocks, func(b block) float64 { return b.traffic }))
 	if len(known) > 0 {
 		const nextToNone = 0.1
 		least := nextToNone * calc.Quantile(known, 0.6)

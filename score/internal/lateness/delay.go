@@ -36,7 +36,7 @@ func (w witness) bound() Bound {
 func (h *hearing) delay(last, all []unitMean, design Design) *Delay {
 	d := &Delay{
 		Design: design, Sign: h.sign, Signal: h.signal, Began: h.began(), Late: last[0].late, blocks: h.blocks[h.from:h.to],
-		Held: float64(h.episode.lateBlocks) / float64(len(calc.Filter(h.episode.late[h.from:h.to], calc.IsFinite))),
+		Held: float64(h.episode.lateBlocks) / float64(len(calc.Known(h.episode.late[h.from:h.to]))),
 	}
 	// Without them, the job would wait for the next latest. With even work it would wait for none.
 	next := 0.0

@@ -117,7 +117,7 @@ type unitMean struct {
 func (t *testimony) means(from, to int) []unitMean {
 	var all []unitMean
 	for _, a := range t.accounts {
-		if known := calc.Filter(a.late[from:to], calc.IsFinite); 2*len(known) >= to-from {
+		if known := calc.Known(a.late[from:to]); 2*len(known) >= to-from {
 			all = append(all, unitMean{a.Unit, calc.Mean(known), deviation(known) / math.Sqrt(float64(len(known)))})
 		}
 	}

@@ -205,12 +205,11 @@ func (j *judge) blocksToScreen() []block {
 
 // median returns the lower one of the values that are known, so that of two units the later stands out. It is NaN if none is.
 func median(values []float64) float64 {
-	known := calc.Filter(values, calc.IsFinite)
+	known := calc.Known(values)
 	if len(known) == 0 {
 		return math.NaN()
 	}
-	slices.Sort(known)
-	return known[(len(known)-1)/2]
+	return calc.Select(known, (len(known)-1)/2)
 }
 
 // deviation estimates the standard deviation from the median's distances, which a few outliers do not move.
@@ -223,7 +222,7 @@ func deviation(values []float64) float64 {
 // scatter is the deviation of units' lateness. Of a few units that means little, so it is a quarter of the range of all but the latest.
 func scatter(late []float64) float64 {
 	const few = 4
-	known := calc.Filter(late, calc.IsFinite)
+	known := calc.Known(late)
 	if len(known) < 2 || len(known) > few {
 		return deviation(known)
 	}
@@ -232,4 +231,4 @@ func scatter(late []float64) float64 {
 }
 
 // mean returns that of the values that are known, or NaN.
-func mean(values []float64) float64 { return calc.Mean(calc.Filter(values, calc.IsFinite)) }
+func mean(values []float64) float64 { return calc.Mean(calc.Known(values)) }

@@ -87,9 +87,8 @@ func (s *survey) loadAt(ctx context.Context, step time.Duration, wanted []signal
 		period := metric.Period{From: s.blocks[first].From, To: s.blocks[end-1].To}
 		const rowsPerNode, mostNodes = 256, 256
 		atOnce := max(1, min(signals.MaxCells/rowsPerNode/(1+int(period.To.Sub(period.From)/step)), mostNodes))
-		for nodes := range slices.Chunk(s.nodes, atOnce) {
-			g := s.reader.Grid(period, step, nodes)
-			if err := g.Load(ctx, wanted...); err != nil {
+		for g, err := range s.reader.Grids(ctx, period, step, slices.Collect(slices.Chunk(s.nodes, atOnce)), wanted) {
+			if err != nil {
 				return err
 			}
 			for _, signal := range wanted {
@@ -129,26 +128,19 @@ func newSeries(row signals.Row, interval time.Duration, blocks int) *series {
 func unknown(n int) []float64 { return slices.Repeat([]float64{math.NaN()}, n) }
 
 func (s *series) reduce(signal signals.Signal, b int, step float64, values []float32) {
-	known := 0
-	for _, x := range values {
-		if signals.Known(x) {
-			known++
-		}
-	}
-	if known == 0 || 2*known < len(values) {
+	known := calc.Known(values)
+	if len(known) == 0 || 2*len(known) < len(values) {
 		return
 	}
-	s.mean[b] = signals.Mean(values)
+	s.mean[b] = calc.Mean(known)
 	switch signal {
 	case signals.Sent, signals.Received:
 		if step > 0 {
 			s.waves[b] = waves(values, step)
 		}
 	case signals.CPU, signals.UserCPU, signals.Power, signals.MemoryBandwidth, signals.GPUInUse, signals.SMActivity, signals.GPUPower, signals.GPUClock:
-		sorted := slices.Clone(values)
-		slices.Sort(sorted)
-		sorted = sorted[len(sorted)-known:] // NaN comes first
-		s.low[b], s.high[b] = float64(sorted[known/10]), float64(sorted[known-1-known/6])
+		s.low[b] = calc.Select(known, len(known)/10)
+		s.high[b] = calc.Select(known, len(known)-1-len(known)/6)
 	default:
 	}
 }

@@ -62,7 +62,7 @@ func inWindows(values []float64, length int) Rhythm {
 	for i := range count {
 		from, to := i*len(values)/count, (i+1)*len(values)/count
 		window := values[from:to]
-		if known := len(calc.Filter(window, calc.IsFinite)); known < max(4*FewestTicks, len(window)/2) {
+		if known := len(calc.Known(window)); known < max(4*FewestTicks, len(window)/2) {
 			continue
 		}
 		if period, strength, _ := periodic.FindDespiteOutliers(window); period >= FewestTicks {

@@ -65,7 +65,7 @@ func meanShape(values, starts []float64, length int) []float64 {
 	shape := make([]float64, length)
 	for i := range shape {
 		at := func(start float64) float64 { return values[min(len(values)-1, int(math.Round(start))+i)] }
-		shape[i] = calc.Mean(calc.Filter(calc.Values(starts, at), calc.IsFinite))
+		shape[i] = calc.Mean(calc.Known(calc.Values(starts, at)))
 	}
 	return shape
 }
@@ -85,7 +85,9 @@ func steepestRise(shape []float64) int {
 func matches(values, shape []float64, period float64) []float64 {
 	likeness := make([]float64, len(values)-len(shape)+1)
 	for i := range likeness {
-		likeness[i] = correlation(values[i:i+len(shape)], shape)
+		if pairs := calc.PairUp(values[i:], shape); 2*pairs.Count >= len(shape) {
+			likeness[i] = pairs.Correlation()
+		}
 	}
 	reach := int(shortestStep * period)
 	var positions []float64
@@ -102,21 +104,4 @@ func matches(values, shape []float64, period float64) []float64 {
 		i += reach
 	}
 	return positions
-}
-
-// correlation is 0 where either is flat, or less than half is known.
-func correlation(a, b []float64) float64 {
-	var n, sumA, sumB, squaresA, squaresB, products float64
-	for i, x := range a {
-		if y := b[i]; !math.IsNaN(x + y) {
-			n, sumA, sumB = n+1, sumA+x, sumB+y
-			squaresA, squaresB, products = squaresA+x*x, squaresB+y*y, products+x*y
-		}
-	}
-	const rounding = 1e-9
-	varianceA, varianceB := n*squaresA-sumA*sumA, n*squaresB-sumB*sumB
-	if 2*n < float64(len(a)) || varianceA <= rounding*n*squaresA || varianceB <= rounding*n*squaresB {
-		return 0
-	}
-	return (n*products - sumA*sumB) / math.Sqrt(varianceA*varianceB)
 }

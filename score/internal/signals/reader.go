@@ -6,9 +6,12 @@ package signals
 
 import (
 	"context"
+	"iter"
+	"runtime"
 	"slices"
 	"time"
 
+	"strobe/internal/parallel"
 	"strobe/metric"
 	"strobe/score/internal/measure"
 )
@@ -122,4 +125,24 @@ func (r *Reader) Grid(period metric.Period, step time.Duration, nodes []string) 
 	start := max(period.From, whole.From).Truncate(step)
 	length := min(period.To, whole.To).Sub(start)
 	return &Grid{Start: start, Step: step, Len: max(0, int(length/step)), Nodes: nodes, reader: r, tables: map[Signal]*Table{}}
+}
+
+// Grids yields a Grid for each list of nodes in turn, with some signals loaded. It loads a few at once.
+func (r *Reader) Grids(ctx context.Context, period metric.Period, step time.Duration, nodes [][]string, signals []Signal) iter.Seq2[*Grid, error] {
+	const mostAtOnce = 4
+	return func(yield func(*Grid, error) bool) {
+		for lists := range slices.Chunk(nodes, min(runtime.GOMAXPROCS(0), mostAtOnce)) {
+			grids, loads := make([]*Grid, len(lists)), make([]parallel.Task, len(lists))
+			for i := range lists {
+				grids[i] = r.Grid(period, step, lists[i])
+				loads[i] = func(ctx context.Context) error { return grids[i].Load(ctx, signals...) }
+			}
+			err := parallel.Run(ctx, len(loads), loads...)
+			for _, g := range grids {
+				if !yield(g, err) || err != nil {
+					return
+				}
+			}
+		}
+	}
 }
