@@ -1,6 +1,8 @@
 package score
 
 import (
+	"cmp"
+	"context"
 	"iter"
 	"time"
 
@@ -9,12 +11,13 @@ import (
 	"strobe/store"
 )
 
-// Batch yields the index of each run in turn, with the view to score it from. Short runs
-// that lie close in time share a view, which reads their rows together.
-func Batch(view store.View, runs []*store.Run) iter.Seq2[int, store.View] {
+// Batch yields the index of each run in turn, with the view to score it from. That of a small run reads
+// each set once, and those that lie close in time share it.
+func Batch(ctx context.Context, view store.View, runs []*store.Run) iter.Seq2[int, store.View] {
 	return func(yield func(int, store.View) bool) {
+		habits := &cmp.Or(cacheOf(ctx), &Cache{}).habits
 		for i, g := range groupRuns(runs) {
-			if !yield(i, g.take(view)) {
+			if !yield(i, g.take(view, habits)) {
 				return
 			}
 		}
@@ -33,14 +36,20 @@ type group struct {
 	taken int
 }
 
-// groupRuns returns the group of each run, which is nil for one that is best read by itself.
+// groupRuns returns the group of each run, which is nil for one that has too many rows to hold.
 func groupRuns(runs []*store.Run) []*group {
 	// Groups keep their rows until their last run has been scored, so few may be open.
-	const mostOpen, longest, widest = 3, 30 * time.Minute, 16
+	const mostOpen, longest, widest, largest = 3, 30 * time.Minute, 16, 8 * time.Hour
 	groups := make([]*group, len(runs))
 	var open []*group
 	for i, run := range runs {
-		if len(run.Spans) == 0 || len(run.Spans) > widest || run.End.Sub(run.Start) > longest {
+		length := run.End.Sub(run.Start)
+		if len(run.Spans) == 0 || length > largest/time.Duration(len(run.Spans)) {
+			continue
+		}
+		if len(run.Spans) > widest || length > longest {
+			groups[i] = &group{nodes: map[string]bool{}}
+			groups[i].add(&run.Job)
 			continue
 		}
 		for _, g := range open {
@@ -66,7 +75,7 @@ func heldBy(job *metric.Job) time.Duration {
 
 // hasRoomFor bounds the rows of all nodes in the whole period, both in all and beside those that the jobs need.
 func (g *group) hasRoomFor(job *metric.Job) bool {
-	const mostRead, mostWasted = 30 * time.Hour, 4
+	const mostRead, mostWasted = 60 * time.Hour, 4
 	nodes := len(g.nodes)
 	for i := range job.Spans {
 		if !g.nodes[job.Spans[i].Node] {
@@ -87,13 +96,12 @@ func (g *group) add(job *metric.Job) {
 }
 
 // take returns the view for the group's next run.
-func (g *group) take(all store.View) store.View {
-	const fewest = 3
-	if g == nil || len(g.jobs) < fewest {
+func (g *group) take(all store.View, habits *prefetch.Habits) store.View {
+	if g == nil {
 		return all
 	}
 	if g.view == nil {
-		g.view = prefetch.New(all, g.jobs)
+		g.view = prefetch.New(all, g.jobs, habits)
 	}
 	view := g.view
 	g.taken++

@@ -2,12 +2,14 @@ package score
 
 import (
 	"context"
-	"encoding/json"
 	"iter"
 	"sync"
 
+	"github.com/segmentio/encoding/json"
+
 	"strobe/metric"
 	"strobe/score/internal/history"
+	"strobe/score/internal/prefetch"
 	"strobe/store"
 )
 
@@ -16,6 +18,7 @@ import (
 // a store, or for the later ones too if Update is told of every job that changes.
 type Cache struct {
 	history.Cache
+	habits prefetch.Habits
 
 	mu      sync.Mutex
 	digests map[*metric.Scored]*Digest

@@ -2,6 +2,7 @@ package local
 
 import (
 	"context"
+	"iter"
 	"slices"
 	"time"
 
@@ -15,12 +16,14 @@ import (
 // whatever configuration they were computed with.
 func (l Service) Score(ctx context.Context, reference string, part score.Part) (*score.Report, error) {
 	if part == (score.Part{}) {
-		array, err := query.FindArray(ctx, l, reference, l.Visible)
+		once := l
+		once.keptList = &keptList{}
+		array, err := query.FindArray(ctx, once, reference, l.Visible)
 		if err != nil {
 			return nil, err
 		}
 		if array != nil {
-			return l.scoreArray(ctx, array)
+			return once.scoreArray(ctx, array)
 		}
 	}
 	report, err := l.scoreRun(ctx, reference, part)
@@ -40,6 +43,49 @@ func (l Service) Score(ctx context.Context, reference string, part score.Part) (
 		report.Array = score.DescribeArray(array.Tasks(), len(array.Runs))
 	}
 	return report, err
+}
+
+// keptList is the answer to a query that is made twice: an array is found among its tasks' runs, and then scored from them.
+type keptList struct {
+	isWhole bool
+	runs    []store.Run
+	damage  []error
+}
+
+// list is the view's Runs, if k is nil. Otherwise it must be given the same query each time.
+func (k *keptList) list(ctx context.Context, view store.View, q store.JobQuery) iter.Seq2[store.Run, error] {
+	if k == nil {
+		return view.Runs(ctx, q)
+	}
+	return func(yield func(store.Run, error) bool) {
+		if err := k.read(ctx, view, q); err != nil {
+			yield(store.Run{}, err)
+			return
+		}
+		for _, run := range k.runs {
+			if !yield(run, nil) {
+				break
+			}
+		}
+		for _, err := range k.damage {
+			q.Damaged(err)
+		}
+	}
+}
+
+func (k *keptList) read(ctx context.Context, view store.View, q store.JobQuery) error {
+	if k.isWhole {
+		return nil
+	}
+	q.Damaged = func(err error) { k.damage = append(k.damage, err) }
+	for run, err := range view.Runs(ctx, q) {
+		if err != nil {
+			return err
+		}
+		k.runs = append(k.runs, run)
+	}
+	k.isWhole = true
+	return nil
 }
 
 // scoreArray goes by the tasks' digests, as a list does.

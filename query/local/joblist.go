@@ -80,7 +80,7 @@ func (l *jobList) rows(ctx context.Context) iter.Seq2[*store.RunRow, error] {
 	case l.isLatestFirst():
 		return store.WholeRows(store.LatestFirst(ctx, l.View.Runs, q.JobQuery))
 	case !keepsFew || l.Comparable != nil && findings.DependsOnEarlierRuns(q.Finding):
-		return store.WholeRows(l.View.Runs(ctx, q.JobQuery))
+		return store.WholeRows(l.keptList.list(ctx, l.View, q.JobQuery))
 	}
 	columns := store.RunColumns{Fields: visibleFields(q.Visible), Figures: []string{cmp.Or(q.Sort, "start")}, Version: tableVersion()}
 	if l.needsScores {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	fastjson "github.com/segmentio/encoding/json"
+
 	"strobe/internal/disk"
 	"strobe/metric"
 	"strobe/query"
@@ -125,7 +127,7 @@ func (l Service) findScores(ctx context.Context, candidates []*candidate, damage
 // parseDigest returns nil if there is none that can be read.
 func parseDigest(stored json.RawMessage) *score.Digest {
 	digest := &score.Digest{}
-	if stored == nil || json.Unmarshal(stored, digest) != nil {
+	if stored == nil || fastjson.Unmarshal(stored, digest) != nil {
 		return nil
 	}
 	return digest

@@ -41,6 +41,8 @@ type Service struct {
 	cache    *score.Cache
 	// allRuns is set by a list that has read every run of the view, sorted by start.
 	allRuns []*store.Run
+	// keptList is set while an array is scored.
+	keptList *keptList
 }
 
 // setView keeps the store's progress apart, since views get wrapped.

@@ -40,7 +40,7 @@ func (l Service) scoreListed(ctx context.Context, runs []*store.Run, totalsOnly 
 	for place, i := range order {
 		ordered[place] = runs[i]
 	}
-	for place, view := range score.Batch(l.View, ordered) {
+	for place, view := range score.Batch(ctx, l.View, ordered) {
 		var err error
 		i := order[place]
 		switch run := runs[i]; {

@@ -58,7 +58,7 @@ func (b *batch) do(ctx context.Context, keys []string, tasks []task) (done int, 
 	runs, taskOf := b.dueRuns(ctx, tasks, named)
 	ctx, done = b.cache.In(ctx), len(named)
 	began := time.Now()
-	for i, view := range score.Batch(b.reader, runs) {
+	for i, view := range score.Batch(ctx, b.reader, runs) {
 		// Scores are stored, and jobs that have just ended get their turn, however long the others take.
 		if i > 0 && taskOf[i] != taskOf[i-1] && time.Since(began) > b.settle {
 			done = taskOf[i]

@@ -145,7 +145,7 @@ func (s *scorer) warn(message string, attrs ...any) {
 }
 
 // batchTasks is how many tasks are done together, and stored with one sync.
-const batchTasks = 1000
+const batchTasks = 2000
 
 // work turns the store's changes into tasks, and does the tasks that are due for a short while.
 func (s *scorer) work(ctx context.Context) (busy bool, err error) {

@@ -1,28 +1,22 @@
-// Package prefetch reads the rows of many short jobs at once. Scoring one takes dozens of scans of
+// Package prefetch reads each set once for a small job, or for many. Scoring one takes dozens of scans of
 // a few rows each, and a scan spends far more on finding its files than on those rows.
 package prefetch
 
 import (
 	"context"
 	"iter"
+	"math/bits"
 	"slices"
 	"sync"
 	"time"
 
 	"strobe/metric"
-	"strobe/quantity"
+	"strobe/metric/jobset"
 	"strobe/store"
 )
 
-const (
-	// missesPerRead is how many scans of a kind go to the store before their rows are read for all jobs.
-	// They show which columns are wanted, and that it is not only one odd job that wants them.
-	missesPerRead = 4
-	// mostReads ends the reading of a kind whose scans keep asking for more.
-	mostReads = 3
-	// mostBytes bounds the rows that a View holds.
-	mostBytes = 16 << 20
-)
+// mostBytes bounds the rows that a View holds.
+const mostBytes = 16 << 20
 
 // View is another view, which answers scans of some jobs' nodes from memory. Its scans give the same rows.
 type View struct {
@@ -31,6 +25,8 @@ type View struct {
 	nodes, names []string
 	period       metric.Period
 	sets         []string
+	ofSeveral    bool
+	habits       *Habits
 
 	mu    sync.Mutex
 	kinds map[kind]*demand
@@ -43,6 +39,8 @@ type kind struct {
 	instances instances
 	// far is for a scan that reaches beyond the time of all jobs, such as a search for the latest row before a job.
 	far bool
+	// ofSeveral is for the View of several jobs, in which even a scan that each job makes once is repeated.
+	ofSeveral bool
 }
 
 type instances int
@@ -55,17 +53,17 @@ const (
 
 // demand is what the scans of a kind have asked for.
 type demand struct {
-	// query covers all that missed.
-	query  store.Query
-	misses int
+	// period covers all that missed.
+	period metric.Period
+	misses uint
 	rows   *rows
 	// failed means that the rows cannot be held, and that each scan goes to the store.
 	failed bool
 }
 
 // New returns the View for some jobs.
-func New(view store.View, jobs []*metric.Job) *View {
-	v := &View{View: view, sets: view.Sets(), kinds: map[kind]*demand{}}
+func New(view store.View, jobs []*metric.Job, habits *Habits) *View {
+	v := &View{View: view, sets: view.Sets(), ofSeveral: len(jobs) > 1, habits: habits, kinds: map[kind]*demand{}}
 	for _, job := range jobs {
 		for i := range job.Spans {
 			v.nodes = append(v.nodes, job.Spans[i].Node)
@@ -99,32 +97,43 @@ func (v *View) rowsFor(ctx context.Context, q *store.Query) *rows {
 	if !isPlain || len(q.Metrics) == 0 || len(q.Nodes) == 0 || !hasAll(v.nodes, q.Nodes) || v.Schema(q.Set) == nil {
 		return nil
 	}
-	// Such a scan is of an earlier run. To cover it would take the rows of all nodes from then on.
-	if q.To < v.period.From.Add(-near) {
+	k := v.kindOf(q)
+	// Such a scan is of an earlier run. To cover it would take the rows of all nodes from then on, or of other jobs.
+	if q.To < v.period.From.Add(-near) || k.instances == namedInstances && (q.Set == jobset.Jobs.Set || q.Set == jobset.Steps.Set) {
 		return nil
 	}
-	k := v.kindOf(q)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	d := v.kinds[k]
 	switch {
 	case d == nil:
-		d = &demand{query: v.firstQuery(k)}
+		// A grid of ticks begins at the one before its job.
+		const longestTick = 10 * time.Second
+		d = &demand{period: metric.Period{From: max(1, v.period.From.Add(-longestTick)), To: v.period.To}}
 		v.kinds[k] = d
 	case d.rows != nil && d.rows.covers(q):
 		return d.rows
-	case d.failed || d.misses >= mostReads*missesPerRead:
+	case d.failed:
 		return nil
 	}
-	v.widen(&d.query, q)
+	v.widen(&d.period, q)
 	d.misses++
-	if d.misses%missesPerRead != 0 {
+	wanted := v.habits.note(k, q, d.misses > 1)
+	// Scans that keep asking for more have their rows read ever more seldom.
+	if !wanted.repeats || bits.OnesCount(d.misses) > 1 {
 		return nil
+	}
+	all := store.Query{
+		Set: k.set, Metrics: wanted.metrics, Nodes: v.nodes, Instances: wanted.instances,
+		From: d.period.From, To: d.period.To, Margin: wanted.margin,
+	}
+	if k.instances == jobInstances {
+		all.Instances = v.names
 	}
 	if d.rows != nil {
 		v.bytes -= d.rows.bytes
 	}
-	d.rows = readRows(ctx, v.View, d.query, mostBytes-v.bytes)
+	d.rows = readRows(ctx, v.View, all, mostBytes-v.bytes)
 	d.failed = d.rows == nil
 	if d.rows != nil {
 		v.bytes += d.rows.bytes
@@ -132,26 +141,11 @@ func (v *View) rowsFor(ctx context.Context, q *store.Query) *rows {
 	return d.rows
 }
 
-// firstQuery has what the scans of a kind nearly always come to ask for.
-func (v *View) firstQuery(k kind) store.Query {
-	// A grid of ticks begins at the one before its job.
-	const tick = time.Second
-	q := store.Query{Set: k.set, Nodes: v.nodes, From: max(1, v.period.From.Add(-tick)), To: v.period.To, Margin: quantity.Margin}
-	if k.instances == jobInstances {
-		q.Instances = v.names
-		for _, m := range v.Schema(k.set).Metrics {
-			q.Metrics = append(q.Metrics, m.Name)
-		}
-		slices.Sort(q.Metrics)
-	}
-	return q
-}
-
 // near is how far outside the jobs' time a scan may begin or end for the sake of whole ticks.
 const near = time.Minute
 
 func (v *View) kindOf(q *store.Query) kind {
-	k := kind{set: q.Set, instances: namedInstances, far: q.From < v.period.From.Add(-near) || q.To > v.period.To.Add(near)}
+	k := kind{set: q.Set, instances: namedInstances, far: q.From < v.period.From.Add(-near) || q.To > v.period.To.Add(near), ofSeveral: v.ofSeveral}
 	switch {
 	case len(q.Instances) == 0:
 		k.instances = allInstances
@@ -161,10 +155,8 @@ func (v *View) kindOf(q *store.Query) kind {
 	return k
 }
 
-// widen makes a query cover another. It leaves alone the lists that rows may still refer to.
-func (v *View) widen(all, q *store.Query) {
-	all.Metrics, all.Instances = union(all.Metrics, q.Metrics), union(all.Instances, q.Instances)
-	all.Margin = max(all.Margin, q.Margin)
+// widen makes a period cover a query's.
+func (v *View) widen(all *metric.Period, q *store.Query) {
 	// Another job will reach as far from its own start or end.
 	length := v.period.To - v.period.From
 	if q.From < all.From.Add(-near) {
@@ -181,13 +173,4 @@ func hasAll(sorted, wanted []string) bool {
 		_, found := slices.BinarySearch(sorted, name)
 		return !found
 	})
-}
-
-func union(sorted, more []string) []string {
-	if hasAll(sorted, more) {
-		return sorted
-	}
-	all := slices.Concat(sorted, more)
-	slices.Sort(all)
-	return slices.Compact(all)
 }

@@ -88,7 +88,7 @@ func TestScansGiveTheRowsOfTheStoreAndSeldomReadIt(t *testing.T) {
 		jobs = append(jobs, &metric.Job{ID: strconv.Itoa(i), Start: at(-60), End: at(60), Spans: []metric.Span{{Node: fmt.Sprint("n", i+1)}}})
 	}
 	counting := &countingView{View: plain}
-	view := New(counting, jobs)
+	view := New(counting, jobs, &Habits{})
 	const scans = 300
 	for range scans {
 		from := random.IntN(100) - 60
@@ -113,11 +113,35 @@ func TestScansGiveTheRowsOfTheStoreAndSeldomReadIt(t *testing.T) {
 
 func TestScansOfEarlierRunsReadOnlyTheirOwnTime(t *testing.T) {
 	job := &metric.Job{ID: "1", Start: at(100), End: at(150), Spans: []metric.Span{{Node: "n1"}}}
-	view := New(newStore(t), []*metric.Job{job})
-	for range 2 * missesPerRead {
+	view := New(newStore(t), []*metric.Job{job}, &Habits{})
+	for range 8 {
 		q := store.Query{Set: schema.Set, Metrics: []string{"a"}, Nodes: []string{"n1"}, Instances: []string{"all"}, From: at(-150), To: at(-141)}
 		if rows := rowsOf(t, view, q); len(rows) != 10 || view.bytes > 0 {
 			t.Fatalf("it gives %d rows, and holds %d bytes", len(rows), view.bytes)
+		}
+	}
+}
+
+func TestALaterJobReadsASetOnceIfItIsScannedOften(t *testing.T) {
+	plain, habits := newStore(t), &Habits{}
+	job := &metric.Job{ID: "1", Start: at(10), End: at(50), Spans: []metric.Span{{Node: "n1"}}}
+	queries := []store.Query{
+		{Metrics: []string{"a"}, Instances: []string{"all"}, Margin: 1},
+		{Metrics: []string{"b"}, Instances: []string{"0"}, Margin: 3},
+		{Metrics: []string{"b", "a"}, Instances: []string{"all"}},
+		{Metrics: []string{"a"}},
+	}
+	for _, want := range []int{3, 2} {
+		counting := &countingView{View: plain}
+		view := New(counting, []*metric.Job{job}, habits)
+		for _, q := range queries {
+			q.Set, q.Nodes, q.From, q.To = schema.Set, []string{"n1"}, job.Start, job.End
+			if got, want := rowsOf(t, view, q), rowsOf(t, plain, q); !slices.Equal(got, want) {
+				t.Fatalf("for %+v it gives\n%v, and the store\n%v", q, got, want)
+			}
+		}
+		if held := view.kinds[kind{set: schema.Set}].rows; counting.scans != want || held != nil {
+			t.Errorf("%d scans went to the store, and not %d; of the set's one scan of all instances it holds %v", counting.scans, want, held)
 		}
 	}
 }
