@@ -7,6 +7,8 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"weak"
 )
 
 const (
@@ -118,8 +120,32 @@ type gatherer struct {
 	tables [][]byte
 }
 
-// spareGatherers saves a root, which scans many times a second, megabytes of garbage for each scan.
-var spareGatherers = sync.Pool{New: func() any { return new(gatherer) }}
+// A root scans many times a second, and would make megabytes of garbage for each scan. Few scans are large. Those share one
+// spare gatherer until the next collection, since in the pool every gatherer would sooner or later grow to their size.
+var (
+	smallGatherers = sync.Pool{New: func() any { return new(gatherer) }}
+	largeGatherer  atomic.Pointer[weak.Pointer[gatherer]]
+)
+
+// borrowGatherer returns one that suits some streams.
+func borrowGatherer(streams []*Stream) (g *gatherer, release func()) {
+	const mostSmall = 1 << 20
+	size := 0
+	for _, stream := range streams {
+		size += stream.Size()
+	}
+	if size <= mostSmall {
+		g = smallGatherers.Get().(*gatherer)
+		return g, func() { smallGatherers.Put(g) }
+	}
+	if spare := largeGatherer.Swap(nil); spare != nil {
+		g = spare.Value()
+	}
+	if g == nil {
+		g = new(gatherer)
+	}
+	return g, func() { largeGatherer.Store(new(weak.Make(g))) }
+}
 
 // GatherBytes returns how many bytes of tables a source holds at once, unless one node has more. Each time
 // that it has used those up may cost it a pass over the file, so a larger segment is allowed more.

@@ -35,8 +35,8 @@ func Sources(streams []Stream, selection *merge.Selection) (sources []merge.Sour
 
 // emitStreams takes those of one segment, sorted by node.
 func emitStreams(streams []*Stream, selection *merge.Selection, emit func(*metric.Series) error) error {
-	g := spareGatherers.Get().(*gatherer)
-	defer spareGatherers.Put(g)
+	g, release := borrowGatherer(streams)
+	defer release()
 	x := newTransposer(selection)
 	for len(streams) > 0 {
 		tables, err := g.gather(streams)
