@@ -20,7 +20,10 @@ func (d *runBuilder) finish(key jobKey, suspensions []metric.Span) Run {
 	}
 	describeFromSpans(&job, d.spans)
 	job.TimeLimitSeconds = cmp.Or(job.TimeLimitSeconds, job.Form.TimeLimitSeconds)
-	seen, ends := d.sightings()
+	spare := spareSpans.Get().(*[]metric.Span)
+	defer spareSpans.Put(spare)
+	seen, ends := d.sightings(*spare)
+	*spare = seen
 	d.setTimes(&job, seen, ends)
 	if len(d.phases) > 0 {
 		// A state such as RUNNING is out of date once the nodes have seen the end.
@@ -75,8 +78,8 @@ func describeFromSpans(job *metric.Job, spans []metric.Span) {
 }
 
 // sightings returns when each node was seen to run the job, and the reports of
-// those that told of its end alone.
-func (d *runBuilder) sightings() (seen []metric.Span, ends map[string]metric.Span) {
+// those that told of its end alone. It puts the former in the memory of spare.
+func (d *runBuilder) sightings(spare []metric.Span) (seen []metric.Span, ends map[string]metric.Span) {
 	var steps []*metric.Span
 	var inferred []metric.Span
 	// The spans of steps come last, and seldom count.
@@ -84,7 +87,7 @@ func (d *runBuilder) sightings() (seen []metric.Span, ends map[string]metric.Spa
 	if firstStep < 0 {
 		firstStep = len(d.spans)
 	}
-	seen = make([]metric.Span, 0, firstStep)
+	seen = slices.Grow(spare[:0], firstStep)
 	reported, ends := map[string]bool{}, map[string]metric.Span{}
 	for i, span := range d.spans {
 		switch {

@@ -84,7 +84,7 @@ func (x *Index) During(ctx context.Context, from, to metric.Time, nodes []string
 			if len(nodes) > 0 {
 				keepJobsOn(records, f)
 			}
-			for _, run := range x.merge(changesOf(records)) {
+			for _, run := range x.mergeInParts(records) {
 				// Each run is given in the window where it starts, or else in the first.
 				due := run.Start <= w.to && (run.Start >= w.from || w.from == from && (run.End >= from || x.mayRunAt(&run, from)))
 				if due && (len(nodes) == 0 || run.holdsAny(nodes)) && !yield(run) {
@@ -93,6 +93,42 @@ func (x *Index) During(ctx context.Context, from, to metric.Time, nodes []string
 			}
 		}
 	}
+}
+
+// mergeInParts is merge for the records of many jobs. A large cluster's spans are too large to be unpacked all at once.
+func (x *Index) mergeInParts(records map[int64]*record) (runs []Run) {
+	const spansInPart = 1000
+	// Jobs are merged apart from each other, but for those that aliases may tie together.
+	spans, tied := 0, map[string]bool{}
+	for _, r := range records {
+		spans += r.spanCount()
+		if r.Accounting != nil && len(r.Accounting.Aliases) > 0 {
+			for _, name := range r.names() {
+				tied[name] = true
+			}
+		}
+	}
+	parts := make([]map[int64]*record, 1+spans/spansInPart)
+	if len(parts) == 1 {
+		return x.merge(changesOf(records))
+	}
+	for i := range parts {
+		parts[i] = map[int64]*record{}
+	}
+	for position, r := range records {
+		var part uint64
+		if names := r.names(); len(names) > 0 && !tied[names[0]] {
+			part = nameKey(names[0]) % uint64(len(parts))
+		}
+		parts[part][position] = r
+	}
+	var changes Changes
+	for _, part := range parts {
+		changes = changesIn(changes.Spans, part)
+		runs = append(runs, x.merge(changes)...)
+	}
+	slices.SortFunc(runs, compareRuns)
+	return runs
 }
 
 // mayRunAt tells a run that may still be running at a time from one of which nothing has been heard since long before.

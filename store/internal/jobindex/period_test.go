@@ -42,3 +42,21 @@ func TestAListOfANodesRunsDoesNotReviveOneThatWasNeverEnded(t *testing.T) {
 		t.Errorf("got %q", lines(runs))
 	}
 }
+
+func TestMergingInPartsGivesWhatMergingAllDoes(t *testing.T) {
+	var c Changes
+	for i := range 300 {
+		for node := range 10 {
+			c.Spans = append(c.Spans, span("n"+strconv.Itoa(node), float64(i*100), float64(i*100+90), named(strconv.Itoa(i))))
+		}
+		if i%3 == 0 {
+			c.Accounting = append(c.Accounting, metric.Accounting{
+				Job: "9_" + strconv.Itoa(i), Aliases: []string{strconv.Itoa(i)}, State: "COMPLETED", Start: at(float64(i * 100)), End: at(float64(i*100 + 90)),
+			})
+		}
+	}
+	got := slices.Collect(openIndex(t, appendAll(t, c)).During(t.Context(), 0, metric.MaxTime, nil))
+	if diff := cmp.Diff(lines(c.Merge("")), lines(got)); diff != "" || len(got) != 300 {
+		t.Errorf("%d runs: %s", len(got), diff)
+	}
+}
