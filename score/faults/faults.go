@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"strobe/metric"
 	"strobe/quantity"
@@ -113,9 +114,9 @@ type rule struct {
 	judge func(devices []*device, limits Limits) []Fault
 }
 
-func rules() []rule {
+var rules = sync.OnceValue(func() []rule {
 	return slices.Concat([]rule{memoryRule()}, gpuRules(), linkRules(), []rule{cpuRule(), enclosureRule()})
-}
+})
 
 // Find reads only the rows of the search's nodes.
 func Find(ctx context.Context, data quantity.Data, search Search) (Found, error) {

@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"time"
 
+	fastjson "github.com/segmentio/encoding/json"
+
 	"strobe/metric"
 	"strobe/store/internal/journal"
 )
@@ -51,7 +53,11 @@ func (r *record) appendLine(dst []byte) ([]byte, error) {
 		line.Groups = GroupSpans(r.packed)
 	}
 	text, err := json.Marshal(&line)
-	return fmt.Appendf(dst, "%08x %s\n", crc32.ChecksumIEEE(text), text), err
+	if length := checksumDigits + len(text) + 2; cap(dst)-len(dst) < length {
+		dst = slices.Grow(dst, len(dst)+length) // append alone would copy a segment's lines five times over
+	}
+	dst = fmt.Appendf(dst, "%08x ", crc32.ChecksumIEEE(text))
+	return append(append(dst, text...), '\n'), err
 }
 
 func parseLine(line []byte) (*record, error) {
@@ -71,17 +77,17 @@ func parseRecord(text []byte) (r *record, err error) {
 	r = &record{}
 	if head, digest, found := cutLastField(text, `{"scored":`, `,"digest":`, `}}`); found {
 		r.Scored = &metric.Scored{Digest: bytes.Clone(digest)}
-		return r, json.Unmarshal(head, r.Scored)
+		return r, fastjson.Unmarshal(head, r.Scored)
 	}
 	if head, packed, found := cutLastField(text, `{"report":`, `,"zstd":"`, `"}}`); found {
 		r.Report = &packedReport{}
 		r.Report.Zstd, err = base64.StdEncoding.AppendDecode(nil, packed)
-		return r, errors.Join(err, json.Unmarshal(head, r.Report))
+		return r, errors.Join(err, fastjson.Unmarshal(head, r.Report))
 	}
 	if bytes.HasPrefix(text, []byte(`{"spans":`)) {
 		r.Groups = make([]SpanGroup, 0, bytes.Count(text, []byte(`"job":`))) // they are too large to be grown into
 	}
-	if err := json.Unmarshal(text, r); err != nil {
+	if err := fastjson.Unmarshal(text, r); err != nil {
 		return nil, err
 	}
 	return r, checkGroups(r.Groups)

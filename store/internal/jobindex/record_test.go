@@ -1,10 +1,14 @@
 package jobindex
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"testing"
+
+	"pgregory.net/rapid"
 
 	"strobe/metric"
 )
@@ -42,4 +46,27 @@ func TestSpansThatAreAlikeAreWrittenOnce(t *testing.T) {
 	if _, err := parseRecord([]byte(`{"spans":[{"job":"1","other_nodes":["n2"],"other_times_us":[0]}]}`)); err == nil {
 		t.Error("a node with no end is accepted")
 	}
+}
+
+func TestRecordsAreParsedAsTheStandardLibraryWould(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		written := record{Accounting: new(rapid.Make[metric.Accounting]().Draw(t, "accounting"))}
+		a := written.Accounting
+		for _, moment := range []*metric.Time{&a.Submit, &a.Start, &a.End, &a.Replaces.From, &a.Replaces.To} {
+			*moment &= 1<<50 - 1
+		}
+		for i := range a.Steps {
+			a.Steps[i].Start, a.Steps[i].End = at(1), at(2.5)
+		}
+		group := rapid.Make[SpanGroup]().Draw(t, "spans")
+		group.From, group.To, group.Clock.Earlier, group.OtherTimes = at(1), at(2), metric.Period{To: at(3)}, make([]int64, 2*len(group.OtherNodes))
+		for _, r := range []record{written, {Groups: []SpanGroup{group}}} {
+			var want record
+			text, err := json.Marshal(&r)
+			err = errors.Join(err, json.Unmarshal(text, &want))
+			if got, parseErr := parseRecord(text); err != nil || parseErr != nil || !reflect.DeepEqual(got, &want) {
+				t.Fatalf("%s is read as %+v: %v, %v", text, got, err, parseErr)
+			}
+		}
+	})
 }
