@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 
+	"strobe/internal/heap"
 	"strobe/outputs/clickhouse"
 	"strobe/query"
 	"strobe/query/local"
@@ -44,6 +45,7 @@ func (f *sourceFlags) open(ctx context.Context, config score.Config) (query.Serv
 	if f.isServer() {
 		return f.ProvideClient()
 	}
+	heap.DelayFirstCollection()
 	return f.openLocal(ctx, config)
 }
 
@@ -91,6 +93,7 @@ func (f *scoringFlags) service(ctx context.Context, afresh bool) (query.Service,
 	if err != nil {
 		return nil, err
 	}
+	heap.DelayFirstCollection()
 	source, err := f.openLocal(ctx, file.Score)
 	if afresh {
 		source.Config, source.Rescore = file.Score, true // even if the file has only the defaults

@@ -6,14 +6,10 @@ import (
 	"runtime"
 
 	"strobe/cli"
-	"strobe/internal/heap"
 )
 
 // Only a call from init keeps main on the main thread, where `strobe run` must
 // wait for its command's orphans.
 func init() { runtime.LockOSThread() }
 
-func main() {
-	heap.DelayFirstCollection()
-	os.Exit(cli.Main(os.Args[1:]))
-}
+func main() { os.Exit(cli.Main(os.Args[1:])) }

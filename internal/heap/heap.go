@@ -12,15 +12,15 @@ import (
 // ballast counts toward the heap's size, and takes no memory, as it is never touched.
 var ballast []byte
 
-// stopDelaying ends what DelayFirstCollection began, once.
-var stopDelaying = sync.OnceFunc(func() { debug.SetGCPercent(100) })
+var delayed sync.Once
 
-// DelayFirstCollection has it come at 16 MiB and not at 4, unless GOGC is set. Most commands end before
-// that, and would spend up to a quarter of their time in collections that free little.
+// DelayFirstCollection has it come at 16 MiB and not at 4, unless GOGC is set. Most commands that ask a store one question
+// end before that, and would spend up to a quarter of their time in collections that free little.
 func DelayFirstCollection() {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(400)
-		runtime.AddCleanup(new(*byte), func(stop func()) { stop() }, stopDelaying)
+		delayed.Do(func() {
+			runtime.AddCleanup(new(*byte), func(usual int) { debug.SetGCPercent(usual) }, debug.SetGCPercent(400))
+		})
 	}
 }
 
@@ -28,7 +28,6 @@ func DelayFirstCollection() {
 // connections, which stay. It must come before any other goroutine calls Bytes.
 func KeepTight() {
 	if os.Getenv("GOGC") == "" {
-		stopDelaying()
 		debug.SetGCPercent(35)
 		ballast = make([]byte, 64<<20) // or a small heap would be collected many times a second
 	}
