@@ -92,7 +92,9 @@ type tableFile struct {
 	size int64
 	// lastKeys has the last key of each page that a search has read.
 	lastKeys map[int]uint64
-	buffer   [pageBytes]byte
+	// buffer has the pages from the one numbered buffered on.
+	buffer   []byte
+	buffered int
 }
 
 // openTable takes a size of 0 for unknown.
@@ -113,13 +115,23 @@ func openTable(dir disk.Dir, t extent) (*tableFile, error) {
 
 func (t *tableFile) pages() int { return int((t.size + pageBytes - 1) / pageBytes) }
 
-// page returns a page's entries, which are good until the next call.
+// page returns a page's entries, which are good until the next call. While pages are asked for in order, it reads further and further ahead.
 func (t *tableFile) page(number int) ([]byte, error) {
-	offset := int64(number) * pageBytes
-	page := t.buffer[:min(pageBytes, t.size-offset)]
-	if n, err := t.file.ReadAt(page, offset); n < len(page) {
-		return nil, err
+	const mostPages = 32
+	offset, start := int64(number)*pageBytes, (number-t.buffered)*pageBytes
+	if start < 0 || start >= len(t.buffer) {
+		length := pageBytes
+		if start > 0 && start == len(t.buffer) {
+			length = min(2*start, mostPages*pageBytes)
+		}
+		length = int(min(int64(length), t.size-offset))
+		t.buffer, t.buffered, start = slices.Grow(t.buffer[:0], length)[:length], number, 0
+		if n, err := t.file.ReadAt(t.buffer, offset); n < length {
+			t.buffer = t.buffer[:0]
+			return nil, err
+		}
 	}
+	page := t.buffer[start:min(start+pageBytes, len(t.buffer))]
 	end := len(page) - crc32.Size
 	if end <= 0 || end%entryBytes != 0 || crc32.ChecksumIEEE(page[:end]) != binary.LittleEndian.Uint32(page[end:]) {
 		return nil, fmt.Errorf("the page at byte %d: %w", offset, errChecksum)
