@@ -3,7 +3,6 @@ package store
 import (
 	"bytes"
 	"encoding/json"
-	"iter"
 	"maps"
 	"slices"
 
@@ -53,32 +52,28 @@ func (r *runningSpans) UnmarshalJSON(text []byte) error {
 	return err
 }
 
-// byJob yields each job's ID as JSON, and its groups with commas between them. It decodes nothing: within a string a quote
-// has a backslash before it, so a key is found by a search, and only the cluster's name comes before the job's in a group.
-func (r runningSpans) byJob() iter.Seq2[[]byte, []byte] {
-	return func(yield func(id, groups []byte) bool) {
-		var job []byte
-		var start, at int
-		for {
-			skipped := bytes.Index(r[at:], []byte(`"job":`))
-			if skipped < 0 {
-				break
-			}
-			at += skipped + len(`"job":`)
-			id := leadingString(r[at:])
-			if bytes.Equal(id, job) {
-				continue
-			}
-			next := max(1, bytes.LastIndexByte(r[:at], '{'))
-			if job != nil && !yield(job, r[start:max(start, next-1)]) {
-				return
-			}
-			job, start = id, next
+// byJob returns each job's groups, by its ID as JSON. It decodes nothing: within a string a quote has a backslash before
+// it, so a key is found by a search, and only the cluster's name comes before the job's in a group.
+func (r runningSpans) byJob() map[string][][]byte {
+	const key = `"job":`
+	var ids []string
+	var starts []int
+	for at := 0; ; {
+		skipped := bytes.Index(r[at:], []byte(key))
+		if skipped < 0 {
+			break
 		}
-		if job != nil {
-			yield(job, r[start:len(r)-1])
-		}
+		starts = append(starts, max(0, bytes.LastIndexByte(r[:at+skipped], '{')))
+		at += skipped + len(key)
+		ids = append(ids, string(leadingString(r[at:])))
 	}
+	starts = append(starts, len(r))
+	groups := map[string][][]byte{}
+	for i, id := range ids {
+		// A comma or the array's bracket follows each group.
+		groups[id] = append(groups[id], bytes.TrimRight(r[starts[i]:starts[i+1]], ",]"))
+	}
+	return groups
 }
 
 // leadingString returns the JSON string with which a text begins.
@@ -111,11 +106,11 @@ func (m *manifest) liveSpans(failed func(error)) jobindex.LiveSpans {
 	open := map[string]func() []journal.Span{}
 	for id, groups := range m.Running.byJob() {
 		var job string
-		if err := json.Unmarshal(id, &job); err != nil {
+		if err := json.Unmarshal([]byte(id), &job); err != nil {
 			failed(err)
 		}
 		open[job] = func() []journal.Span {
-			spans, err := decodeRunning(slices.Concat([]byte("["), groups, []byte("]")))
+			spans, err := decodeRunning(slices.Concat([]byte("["), bytes.Join(groups, []byte(",")), []byte("]")))
 			if err != nil {
 				failed(err)
 			}

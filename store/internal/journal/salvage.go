@@ -89,9 +89,9 @@ func (s *salvager) noteDamage(segmentBytes int) {
 	s.damaged, s.before = true, slices.Clone(s.Positions)
 	// The lost record may have declared schemas and producers. Blanks take the IDs that are in doubt, so that
 	// the items which use them still parse.
-	nobody := s.nodeNamed(nil)
+	blank := producer{s.nodeNamed(nil), new(Position)}
 	for range min(segmentBytes, 1<<19) {
-		s.Schemas, s.producers = append(s.Schemas, nil), append(s.producers, producer{nobody, new(Position)})
+		s.Schemas, s.producers = append(s.Schemas, nil), append(s.producers, blank)
 	}
 }
 
