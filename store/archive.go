@@ -160,7 +160,6 @@ func (a *archive) keepInJournal(number uint64, segment *journal.Segment) error {
 // keep adds a segment to Kept if it has sets with no Parquet, and reports whether it has.
 func (m *manifest) keep(number uint64, segment *journal.Segment) bool {
 	kept := keptSegment{Number: number, Size: segment.Size, From: metric.MaxTime, Archived: metric.TimeOf(time.Now())}
-	kept.Imported = segment.IsImport() || len(lateStreams(segment)) > 0
 	days, sets := map[journal.Day]bool{}, map[string]bool{}
 	for stream := range segment.Streams {
 		if !m.setWrites(stream.Schema.Set, Parquet) {
@@ -170,6 +169,7 @@ func (m *manifest) keep(number uint64, segment *journal.Segment) bool {
 		}
 	}
 	if len(sets) > 0 {
+		kept.Imported = segment.IsImport() || len(lateStreams(segment)) > 0
 		kept.Days, kept.Sets = slices.Sorted(maps.Keys(days)), slices.Sorted(maps.Keys(sets))
 		m.Kept = append(m.Kept, kept)
 	}
@@ -178,13 +178,7 @@ func (m *manifest) keep(number uint64, segment *journal.Segment) bool {
 
 // writeParquet writes a file for each set, day and sampling interval.
 func (a *archive) writeParquet(ctx context.Context, workers *workers, number uint64, segment *journal.Segment) error {
-	files := map[parquetfile.Info][]journal.Stream{}
-	for stream := range segment.Streams {
-		if a.manifest.setWrites(stream.Schema.Set, Parquet) {
-			info := parquetfile.Info{Set: stream.Schema.Set, From: stream.Day.Start(), Interval: stream.Interval, First: number, Last: number}
-			files[info] = append(files[info], stream)
-		}
-	}
+	files := a.streamsByFile(number, segment)
 	// New files would hide that a partition has gone together with its list.
 	days := map[string]bool{}
 	for info := range files {
@@ -209,6 +203,29 @@ func (a *archive) writeParquet(ctx context.Context, workers *workers, number uin
 		return err
 	}
 	return a.listFiles(slices.Concat(written...))
+}
+
+// streamsByFile counts the streams first: a large cluster's take megabytes, and growing lists would take five times that.
+func (a *archive) streamsByFile(number uint64, segment *journal.Segment) map[parquetfile.Info][]journal.Stream {
+	fileOf := func(stream *journal.Stream) parquetfile.Info {
+		return parquetfile.Info{Set: stream.Schema.Set, From: stream.Day.Start(), Interval: stream.Interval, First: number, Last: number}
+	}
+	counts := map[parquetfile.Info]int{}
+	for stream := range segment.Streams {
+		counts[fileOf(&stream)]++
+	}
+	files := map[parquetfile.Info][]journal.Stream{}
+	for info, count := range counts {
+		if a.manifest.setWrites(info.Set, Parquet) {
+			files[info] = make([]journal.Stream, 0, count)
+		}
+	}
+	for stream := range segment.Streams {
+		if info := fileOf(&stream); files[info] != nil {
+			files[info] = append(files[info], stream)
+		}
+	}
+	return files
 }
 
 func sizeOfStreams(streams []journal.Stream) (bytes int64) {

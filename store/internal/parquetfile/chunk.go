@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
+	"sync"
 	"unsafe"
 
 	"github.com/parquet-go/parquet-go/format"
@@ -17,13 +18,13 @@ type chunk struct {
 	// The page being filled: levels has runs of 1 for a value and of 0 for a null, encoded, and
 	// the values are in numbers or indexes. Levels leaves out the last run, which
 	// is still growing. What each row touches comes first, to share cache lines.
-	typ       metric.Type
-	optional  bool
-	last      run
-	numbers   numbers
-	levels    []byte
-	pageNulls int
-	indexes   runs
+	typ                 metric.Type
+	optional, isCounter bool
+	last                run
+	numbers             numbers
+	levels              []byte
+	pageNulls           int
+	indexes             runs
 	// least and greatest bound the page's times.
 	least, greatest metric.Time
 
@@ -44,7 +45,7 @@ type chunk struct {
 	plainBytes int64
 }
 
-// scratch is the buffers that a file's columns share.
+// scratch is the buffers that a block's columns share.
 type scratch struct {
 	plain, compressed, page []byte
 	recent                  recentPages
@@ -52,12 +53,16 @@ type scratch struct {
 	values                  []uint64
 }
 
+// spareScratch saves each file from growing a dozen buffers to the size of a page.
+var spareScratch = sync.Pool{New: func() any { return new(scratch) }}
+
 // block is what the pages of some rows have in common.
 type block struct {
 	firstRow, rows int
 	// starts are the rows at which a series begins.
-	starts []int
-	codec  format.CompressionCodec
+	starts       []int
+	codec        format.CompressionCodec
+	triesMethods bool
 }
 
 func (c *chunk) addLevel(level, count int) {
@@ -195,10 +200,12 @@ func (c *chunk) addBounds(nulls, rows int) {
 }
 
 // dictionary returns the page that comes before the others, if there is one.
-func (c *chunk) dictionary(s *scratch, codec format.CompressionCodec) []byte {
+func (c *chunk) dictionary(codec format.CompressionCodec) []byte {
 	if len(c.words) == 0 {
 		return nil
 	}
+	s := spareScratch.Get().(*scratch)
+	defer spareScratch.Put(s)
 	s.plain = s.plain[:0]
 	for _, word := range c.words {
 		s.plain = append(binary.LittleEndian.AppendUint32(s.plain, uint32(len(word))), word...)

@@ -27,16 +27,19 @@ type decoder struct {
 	*buffers
 	// allKnown is shared by the columns that have no null, which spares the cache.
 	allKnown []bool
+	// nulls is shared by those that have no value, which are most of a set that once had many.
+	nulls metric.Vector
 }
 
 // buffers hold no state, and nothing that a reader is given.
 type buffers struct {
 	page, content   []byte
 	levels, indexes runs
-	// These are the texts of a block's nodes, of its instances, and of the column that was read last.
-	nodes, instances, texts []textRun
-	// whole is a page of which only some rows are wanted.
-	whole  metric.Vector
+	// cursors follow the columns, and encoded has their pages of numbers.
+	cursors []cursor
+	encoded []byte
+	// times are all those of a block.
+	times  []uint64
 	memory indexMemory
 }
 
@@ -48,34 +51,14 @@ type stretch struct {
 	from, to       int
 }
 
-// wanted is some stretches of a block that has so many rows. They add up to count.
-type wanted struct {
-	page, rows, count int
-	stretches         []stretch
-}
-
-// pick returns the wanted ones of a block's values, in the memory of into.
-func pick[T any](into, all []T, w *wanted) []T {
-	into = slices.Grow(into[:0], w.count)
-	for _, s := range w.stretches {
-		into = append(into, all[s.from:s.to]...)
-	}
-	return into
-}
-
-// pickKeys is pick for times and offsets.
-func pickKeys[T metric.Time | metric.Offset](into []T, all metric.Vector, null T, w *wanted) []T {
-	into = slices.Grow(into[:0], w.count)
-	for _, s := range w.stretches {
-		for row := s.from; row < s.to; row++ {
-			key := null
-			if all.Known[row] {
-				key = T(all.Bits[row])
-			}
-			into = append(into, key)
-		}
-	}
-	return into
+// cursor is a place in a column's page, which only moves forward.
+type cursor struct {
+	row int
+	// present counts the page's values that are not null. levels[level:] are those from row on, unless none is null.
+	present, level int
+	levels         runs
+	numbers        numberReader
+	texts          []textRun
 }
 
 // textRun is a text that repeats. An empty one is null.
@@ -144,44 +127,92 @@ func (d *decoder) open(c *column, page, rows int) (values []byte, encoding forma
 	return d.content[end:], header.encoding, present, err
 }
 
-// readNumbers decodes the wanted rows into the memory of v.
-func (d *decoder) readNumbers(c *column, w *wanted, v *metric.Vector) (metric.Vector, error) {
-	if w.count == w.rows {
-		return d.readPage(c, w.page, w.rows, v)
+// startNumbers puts a cursor at the start of a page. It is good until d.encoded is emptied.
+func (d *decoder) startNumbers(c *column, page, rows int, at *cursor) error {
+	values, encoding, present, err := d.open(c, page, rows)
+	at.row, at.present, at.level, at.levels = 0, present, 0, at.levels[:0]
+	if err != nil || present == 0 {
+		return err
 	}
-	whole, err := d.readPage(c, w.page, w.rows, &d.whole)
-	v.Bits, v.Known = pick(v.Bits, whole.Bits, w), pick(v.Known, whole.Known, w)
-	return *v, err
+	if present < rows {
+		at.levels = append(at.levels, d.levels...)
+	}
+	if needed := len(values) + unpackRoom; needed > cap(d.encoded)-len(d.encoded) {
+		d.encoded = make([]byte, 0, needed+2*cap(d.encoded)) // the other cursors keep the old memory
+	}
+	start := len(d.encoded)
+	d.encoded = append(d.encoded, values...)
+	return at.numbers.start(d.encoded[start:], encoding, present)
 }
 
-// readPage decodes a page of numbers into the memory of v.
-func (d *decoder) readPage(c *column, page, rows int, v *metric.Vector) (metric.Vector, error) {
-	values, encoding, present, err := d.open(c, page, rows)
-	if err == nil && present == rows {
-		if len(d.allKnown) < rows {
-			d.allKnown = slices.Repeat([]bool{true}, rows)
+// readNumbers decodes some stretches, which have so many rows, into the memory of v.
+func (d *decoder) readNumbers(at *cursor, stretches []stretch, rows int, v *metric.Vector) (metric.Vector, error) {
+	if at.present == 0 {
+		return d.nulls, nil
+	}
+	v.Bits = slices.Grow(v.Bits[:0], rows)
+	values := metric.Vector{Bits: v.Bits[:rows:rows], Known: d.allKnown[:rows:rows]}
+	if len(at.levels) > 0 {
+		v.Reset(rows)
+		values.Known = v.Known[:rows:rows]
+	}
+	start := 0
+	for _, s := range stretches {
+		end := start + s.to - s.from
+		if err := at.skipTo(s.from); err != nil {
+			return values, err
 		}
-		v.Bits, v.Texts = slices.Grow(v.Bits[:0], rows)[:rows], v.Texts[:0]
-		return metric.Vector{Bits: v.Bits, Known: d.allKnown[:rows:rows]}, decodeNumbers(v.Bits, values, encoding)
-	}
-	v.Reset(rows)
-	if err != nil || present == 0 {
-		return *v, err
-	}
-	// The values are decoded at the end, and moved forward between the nulls.
-	packed := v.Bits[rows-present:]
-	if err := decodeNumbers(packed, values, encoding); err != nil {
-		return *v, err
-	}
-	at := 0
-	for _, level := range d.levels {
-		if level.value == 1 {
-			packed = packed[copy(v.Bits[at:at+level.count], packed):]
-			fill(v.Known[at:at+level.count], true)
+		if err := at.read(values.Bits[start:end], values.Known[start:end]); err != nil {
+			return values, err
 		}
-		at += level.count
+		start = end
 	}
-	return *v, nil
+	return values, nil
+}
+
+// nextLevels moves over up to n rows that are all null or all not.
+func (c *cursor) nextLevels(n int) (count int, known bool) {
+	known = true
+	if len(c.levels) > 0 {
+		level := &c.levels[c.level]
+		n, known = min(n, level.count), level.value == 1
+		level.count -= n
+		if level.count == 0 {
+			c.level++
+		}
+	}
+	c.row += n
+	return n, known
+}
+
+func (c *cursor) skipTo(row int) error {
+	if c.row == row {
+		return nil
+	}
+	values := 0
+	for c.row < row {
+		if n, known := c.nextLevels(row - c.row); known {
+			values += n
+		}
+	}
+	return c.numbers.skip(values)
+}
+
+// read takes flags that are all false if the page has nulls, and leaves them alone if it has none.
+func (c *cursor) read(bits []uint64, flags []bool) error {
+	for len(bits) > 0 {
+		n, known := c.nextLevels(len(bits))
+		if known {
+			if err := c.numbers.read(bits[:n]); err != nil {
+				return err
+			}
+			if len(c.levels) > 0 {
+				fill(flags[:n], true)
+			}
+		}
+		bits, flags = bits[n:], flags[n:]
+	}
+	return nil
 }
 
 func fill[T any](into []T, value T) {
@@ -226,11 +257,11 @@ func (d *decoder) readTexts(c *column, page, rows int, texts []textRun) ([]textR
 	return texts, nil
 }
 
-// expand returns the text of each wanted row, in the memory of into.
-func expand(into []string, texts []textRun, w *wanted) []string {
-	into = slices.Grow(into[:0], w.count)[:w.count]
+// expand returns the text of each of the rows that some stretches have, in the memory of into.
+func expand(into []string, texts []textRun, stretches []stretch, rows int) []string {
+	into = slices.Grow(into[:0], rows)[:rows]
 	rest, endOfRun := into, texts[0].count
-	for _, s := range w.stretches {
+	for _, s := range stretches {
 		for row := s.from; row < s.to; {
 			for row >= endOfRun {
 				texts = texts[1:]

@@ -15,6 +15,8 @@ const (
 	// blockRoom is the most that encoding a block touches, by any method.
 	blockRoom = binary.MaxVarintLen64 + miniblocks + 8*blockDeltas + packSlack
 	packSlack = 16
+	// stillBlock has only deltas of 0.
+	stillBlock = "\x00\x00\x00\x00\x00"
 )
 
 func appendDeltaHeader(dst []byte, values int, first uint64) []byte {
@@ -28,8 +30,11 @@ type bitmap [blockDeltas / 64]uint64
 func (m *bitmap) set(i int) { m[i/64] |= 1 << (i % 64) }
 
 // leastStep leaves out the jumps from one series to the next. They wrap around
-// instead, and widen their own miniblocks alone.
+// instead, and widen their own miniblocks alone, to 64 bits. That gains nothing if nearly every miniblock has one.
 func leastStep(deltas []uint64, starts bitmap) int64 {
+	if bits.OnesCount64(starts[0])+bits.OnesCount64(starts[1]) >= miniblocks-1 {
+		return leastOf(math.MaxInt64, deltas)
+	}
 	least, from := int64(math.MaxInt64), 0
 	for word, rest := range starts {
 		for ; rest != 0; rest &= rest - 1 {

@@ -3,9 +3,7 @@ package parquetfile
 import (
 	"encoding/binary"
 	"slices"
-	"unsafe"
 
-	"github.com/parquet-go/parquet-go/encoding/delta"
 	"github.com/parquet-go/parquet-go/format"
 
 	"strobe/metric"
@@ -66,6 +64,8 @@ type numbers struct {
 	first, previous uint64
 	body            [][]byte
 	arena           *arena
+	// size is that of the body in the page.
+	size int
 }
 
 // newNumbers returns an encoder with memory of its own.
@@ -136,8 +136,10 @@ func (n *numbers) keepBlock() {
 	if !n.method.takesDeltas() && merge.IsConstant(n.block[:]) {
 		kept = binary.LittleEndian.AppendUint64(kept, n.block[0])
 		n.emptyBlock()
+		n.size += 8 * blockDeltas
 	} else {
 		kept = n.appendBlock(kept)
+		n.size += len(kept)
 	}
 	n.body = append(n.body, n.arena.take(kept))
 }
@@ -153,7 +155,7 @@ func (n *numbers) appendBlock(dst []byte) []byte {
 			binary.LittleEndian.PutUint64(dst[at+8*i:][:8], v)
 		}
 	case !n.written:
-		dst = append(dst, 0, 0, 0, 0, 0)
+		dst = append(dst, stillBlock...)
 	case !n.moved:
 		dst = appendDeltas(dst, n.block, n.waiting, 0, n.method == wholeBytes)
 	default:
@@ -172,6 +174,7 @@ func (n *numbers) emptyBlock() {
 
 // appendAll appends the body and the block.
 func (n *numbers) appendAll(dst []byte) []byte {
+	dst = slices.Grow(dst, n.size)
 	for _, block := range n.body {
 		start := len(dst)
 		dst = append(dst, block...)
@@ -197,7 +200,7 @@ func (n *numbers) finish(dst []byte) []byte {
 		dst = dst[:at+size]
 	}
 	clear(n.body)
-	n.count, n.body = 0, n.body[:0]
+	n.count, n.size, n.body = 0, 0, n.body[:0]
 	return dst
 }
 
@@ -231,36 +234,4 @@ func (n *numbers) encode(dst []byte, m method, values []uint64, starts []int) []
 		}
 	}
 	return n.finish(dst)
-}
-
-// decodeNumbers fills dst.
-func decodeNumbers(dst []uint64, data []byte, encoding format.Encoding) error {
-	n := len(dst)
-	switch {
-	case encoding == format.DeltaBinaryPacked:
-		into := unsafe.Slice((*int64)(unsafe.Pointer(unsafe.SliceData(dst))), n)
-		decoded, err := (&delta.BinaryPackedEncoding{}).DecodeInt64(into[:0], data)
-		if err != nil || len(decoded) != n {
-			return errPage
-		}
-		if n > 0 && &decoded[0] != &into[0] {
-			copy(into, decoded)
-		}
-	case len(data) != 8*n:
-		return errPage
-	case encoding == format.Plain:
-		for i := range dst {
-			dst[i] = binary.LittleEndian.Uint64(data[8*i:])
-		}
-	case encoding == format.ByteStreamSplit:
-		a, b, c, d := data[:n], data[n:][:n], data[2*n:][:n], data[3*n:][:n]
-		e, f, g, h := data[4*n:][:n], data[5*n:][:n], data[6*n:][:n], data[7*n:][:n]
-		for i := range dst {
-			dst[i] = uint64(a[i]) | uint64(b[i])<<8 | uint64(c[i])<<16 | uint64(d[i])<<24 |
-				uint64(e[i])<<32 | uint64(f[i])<<40 | uint64(g[i])<<48 | uint64(h[i])<<56
-		}
-	default:
-		return errPage
-	}
-	return nil
 }

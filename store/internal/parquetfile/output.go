@@ -16,11 +16,12 @@ import (
 // output is a file that is being written. The writers of its parts add row groups as they fill, and the
 // footer lists them in the order of the parts.
 type output struct {
-	name                  string
-	schema                *metric.Schema
-	codec                 format.CompressionCodec
-	isRollUp              bool
-	blockRows, groupBytes int
+	name                   string
+	schema                 *metric.Schema
+	columns                []metric.Metric
+	codec                  format.CompressionCodec
+	isRollUp, triesMethods bool
+	blockRows, groupBytes  int
 
 	// mutex guards the rest.
 	mutex
@@ -49,12 +50,14 @@ func create(dir disk.Dir, name string, info Info, schema *metric.Schema) (*outpu
 	}
 	info.From, info.To = metric.MaxTime, 0
 	w := &output{
-		name: name, schema: schema, codec: format.Zstd, isRollUp: info.Window > 0, blockRows: info.blockRows(len(schema.Metrics)), groupBytes: info.groupBytes(),
+		name: name, schema: schema, columns: columnsOf(schema), codec: format.Zstd, isRollUp: info.Window > 0, blockRows: info.blockRows(len(schema.Metrics)), groupBytes: info.groupBytes(),
 		mutex: make(mutex, 1), info: info, file: file, out: bufio.NewWriterSize(io.NewOffsetWriter(file, 0), 64<<10),
 	}
 	if info.Level == 0 {
 		w.codec = format.Snappy
 	}
+	// Roll-ups of level 1 are merged within hours, and have too few pages to repay a trial.
+	w.triesMethods = info.Level > 1 || info.Level == 1 && !w.isRollUp
 	w.put([]byte(magic))
 	return w, nil
 }

@@ -17,17 +17,19 @@ import (
 
 // The floats' first page is all null, and so PLAIN. Their second would decode as that too, and is BYTE_STREAM_SPLIT.
 func TestDamagedPageHeaderGivesAnErrorOrTheRightValues(t *testing.T) {
-	const rows = 2 * fewestRows
+	const rows = 128
 	schema := &metric.Schema{Set: "x", Metrics: []metric.Metric{{Name: "v", Type: metric.Float}}}
 	want := blankSeries(schema, rows, 1e6)
 	want.Node = "n"
-	for row := fewestRows; row < rows; row++ {
+	for row := rows / 2; row < rows; row++ {
 		want.Columns[0].SetUint(row, math.Float64bits(1+float64(row)/1e4))
 	}
 	d, info := disktest.New(), Info{Set: "x", Interval: time.Second, Level: 1}
 	out := NewMultiWriter(d, "part")
-	testenv.Must(out.file(info, schema)).blockRows = fewestRows
-	testenv.Check(t, out.Write(info, &want))
+	testenv.Check(t, out.Write(info, want.SliceInto(new(metric.Series), 0, rows/2)))
+	w := out.whole.writers[0]
+	testenv.Check(t, w.breakPages(w.groups[0]))
+	testenv.Check(t, out.Write(info, want.SliceInto(new(metric.Series), rows/2, rows)))
 	info = testenv.Must(out.Commit())[0]
 	sound, f := []byte(d.Files(info.Name())[info.Name()]), testenv.Must(open(d, info))
 	if floats := testenv.Must(f.chunkOf(&f.groups[0], keyColumns)); !floats.allows(0, format.Plain) || !floats.allows(1, format.ByteStreamSplit) {

@@ -1,8 +1,6 @@
 package parquetfile
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -96,12 +94,14 @@ type scan struct {
 
 	// columns are the keys and then the selected metrics.
 	columns []column
-	wanted  wanted
-	// values own the memory that the block is decoded into.
+	// wanted are the selected series of a block. They are decoded a piece at a time, whose rows
+	// are in piece, and in ranges too, where neighbours are joined.
+	wanted, piece, ranges []stretch
+	pieceRows             int
+	// values and offsets own the memory that a piece is decoded into.
 	values      []metric.Vector
+	offsets     metric.Vector
 	block, part metric.Series
-	// nulls is shared by the columns that a row group lacks, which are most of a set that once had many.
-	nulls metric.Vector
 }
 
 func (s *scan) mayHold(keys *[sortedColumns]bounds) bool {
@@ -116,7 +116,8 @@ func (s *scan) run(emit func(*metric.Series) error) error {
 	s.buffers = spareBuffers.Get().(*buffers)
 	defer spareBuffers.Put(s.buffers)
 	s.block = metric.Series{Schema: s.selection.Schema, Interval: s.info.step(), Columns: make([]metric.Vector, len(s.positions))}
-	s.values = make([]metric.Vector, len(s.positions))
+	s.values, s.pieceRows = make([]metric.Vector, len(s.positions)), pieceRows(len(s.positions))
+	s.cursors = slices.Grow(s.cursors[:0], keyColumns+len(s.positions))[:keyColumns+len(s.positions)]
 	for _, group := range s.groups {
 		if err := s.readGroup(group, emit); err != nil {
 			return err
@@ -170,143 +171,4 @@ func (s *scan) readGroup(group *rowGroup, emit func(*metric.Series) error) error
 		}
 	}
 	return nil
-}
-
-// readBlock gives a block's selected series. It decodes the values only if there are any, and keeps no other rows.
-func (s *scan) readBlock(page, rows int, emit func(*metric.Series) error) error {
-	w := &s.wanted
-	w.page, w.rows = page, rows
-	if err := s.selectSeries(page, rows); err != nil || len(w.stretches) == 0 {
-		return err
-	}
-	if err := s.selectTimes(); err != nil || len(w.stretches) == 0 {
-		return err
-	}
-	if err := s.decodeBlock(); err != nil {
-		return err
-	}
-	start := 0
-	for _, series := range w.stretches {
-		end := start + series.to - series.from
-		s.block.Node, s.block.Instance = series.node, series.instance
-		if err := emit(s.block.SliceInto(&s.part, start, end)); err != nil {
-			return err
-		}
-		start = end
-	}
-	return nil
-}
-
-// selectSeries splits a block by node and instance, and leaves in s.wanted the series that are selected.
-func (s *scan) selectSeries(page, rows int) (err error) {
-	s.nodes, err = s.readTexts(&s.columns[nodeColumn], page, rows, s.nodes)
-	if err != nil {
-		return err
-	}
-	s.instances, err = s.readTexts(&s.columns[instanceColumn], page, rows, s.instances)
-	if err != nil {
-		return err
-	}
-	s.wanted.stretches = s.wanted.stretches[:0]
-	nodes, instances := s.nodes, s.instances
-	for start, end := 0, 0; start < rows; start = end {
-		node, instance, n := nodes[0].text, instances[0].text, min(nodes[0].count, instances[0].count)
-		nodes[0].count -= n
-		if nodes[0].count == 0 {
-			nodes = nodes[1:]
-		}
-		instances[0].count -= n
-		if instances[0].count == 0 {
-			instances = instances[1:]
-		}
-		end += n
-		if s.selection.HasInstance(instance) && s.selection.HasNode(node) {
-			s.wanted.stretches = append(s.wanted.stretches, stretch{node, instance, start, end})
-		}
-	}
-	return nil
-}
-
-// selectTimes cuts the wanted series down to the selected period, and puts their times in s.block.
-func (s *scan) selectTimes() error {
-	w := &s.wanted
-	all, err := s.readPage(&s.columns[timeColumn], w.page, w.rows, &s.whole)
-	if err != nil {
-		return err
-	}
-	kept := w.stretches[:0]
-	w.count = 0
-	for _, series := range w.stretches {
-		times := all.Bits[series.from:series.to]
-		first, last := metric.Time(times[0]), metric.Time(times[len(times)-1])
-		if first < s.info.From || last > s.info.To {
-			return errors.New("the times are not those that the file's name gives")
-		}
-		if first < s.from || last > s.to {
-			byTime := func(bits uint64, t metric.Time) int { return cmp.Compare(metric.Time(bits), t) }
-			from, _ := slices.BinarySearchFunc(times, s.from, byTime)
-			to, _ := slices.BinarySearchFunc(times, s.to+1, byTime)
-			series.from, series.to = series.from+from, series.from+to
-		}
-		if series.from < series.to {
-			kept, w.count = append(kept, series), w.count+series.to-series.from
-		}
-	}
-	w.stretches = kept
-	s.block.Times = pickKeys(s.block.Times, all, 0, w)
-	return nil
-}
-
-// decodeBlock fills the rest of s.block with the wanted rows.
-func (s *scan) decodeBlock() error {
-	b, w := &s.block, &s.wanted
-	offsets, err := s.readPage(&s.columns[offsetColumn], w.page, w.rows, &s.whole)
-	if err != nil {
-		return err
-	}
-	b.Offsets = pickKeys(b.Offsets, offsets, metric.NoOffset, w)
-	s.texts, err = s.readTexts(&s.columns[jobColumn], w.page, w.rows, s.texts)
-	if err != nil {
-		return err
-	}
-	b.Jobs = expand(b.Jobs, s.texts, w)
-	s.nulls.Reset(w.count)
-	for i, at := range s.positions {
-		if at < 0 || s.file.metrics[at].typ != metric.Text && s.columns[keyColumns+i].isAllNull() {
-			b.Columns[i] = s.nulls
-			continue
-		}
-		b.Columns[i], err = s.decodeMetric(i)
-		if err != nil {
-			return fmt.Errorf("column %s: %w", b.Schema.Metrics[i].Name, err)
-		}
-	}
-	return nil
-}
-
-// decodeMetric returns the wanted rows of a selected metric.
-func (s *scan) decodeMetric(i int) (values metric.Vector, err error) {
-	c, v, rows := &s.columns[keyColumns+i], &s.values[i], &s.wanted
-	stored, want := s.file.metrics[s.positions[i]].typ, s.block.Schema.Metrics[i].Type
-	if stored == metric.Text {
-		s.texts, err = s.readTexts(c, rows.page, rows.rows, s.texts)
-		if err != nil {
-			return values, err
-		}
-		v.Reset(rows.count)
-		v.Texts = expand(v.Texts, s.texts, rows)
-		for i, text := range v.Texts {
-			v.Known[i] = text != ""
-		}
-		return *v, nil
-	}
-	values, err = s.readNumbers(c, rows, v)
-	if err != nil || stored == want {
-		return values, err
-	}
-	v.Known = append(v.Known[:0], values.Known...)
-	for row := range v.Bits {
-		v.Set(row, v.Get(row, stored).As(want))
-	}
-	return *v, nil
 }

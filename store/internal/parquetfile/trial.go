@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/parquet-go/parquet-go/format"
-
 	"strobe/metric"
 )
 
@@ -34,6 +32,15 @@ type pageKind struct {
 // one mean, minimum and maximum.
 type recentPages [8]*numberPage
 
+// forget keeps only the memory.
+func (r *recentPages) forget() {
+	for _, page := range r {
+		if page != nil {
+			page.given = page.given[:0]
+		}
+	}
+}
+
 // find returns the page with the given bytes, or else makes the oldest that one, yet to be compressed.
 // It then takes the memory of the bytes, and leaves other memory in their place.
 func (r *recentPages) find(given *[]byte, kind pageKind) (page *numberPage, found bool) {
@@ -56,7 +63,7 @@ func (r *recentPages) find(given *[]byte, kind pageKind) (page *numberPage, foun
 func (c *chunk) compressNumbers(s *scratch, b *block) *numberPage {
 	count, levels := c.numbers.count, len(s.plain)
 	s.plain = c.numbers.finish(s.plain)
-	kind := pageKind{c.numbers.method, c.typ == metric.Float, c.untilTrial == 0 && b.codec == format.Zstd}
+	kind := pageKind{c.numbers.method, c.typ == metric.Float, c.untilTrial == 0 && b.triesMethods}
 	page, found := s.recent.find(&s.plain, kind)
 	if !found {
 		page.method, page.plainSize, page.compressed = kind.givenMethod, len(page.given), compress(page.compressed, page.given, b.codec)
@@ -72,19 +79,19 @@ func (c *chunk) compressNumbers(s *scratch, b *block) *numberPage {
 	return page
 }
 
-// tryOthers encodes a page again by each other method, and keeps the smallest.
+// tryOthers encodes a page again by each other method, and keeps the one that costs least.
 func (c *chunk) tryOthers(s *scratch, b *block, page *numberPage, levels, count int) {
 	starts, decoded := b.starts, false
 	if count < b.rows {
 		starts = nil // nulls have shifted them
 	}
-	// Among the jumps between short series, there is no noise for fewestBits to suit.
+	// Among the jumps between short series, there is no noise for fewestBits to suit. A counter has no values that recur.
 	shortSeries := 16*len(b.starts) > b.rows
 	for _, m := range methodsFor(c.typ) {
 		if len(page.compressed) <= max(smallPage, count/64) {
 			return // no other method could save much
 		}
-		if m == page.givenMethod || m == fewestBits && shortSeries {
+		if m == page.givenMethod || m == fewestBits && shortSeries || m == plain && c.isCounter && c.typ != metric.Float {
 			continue
 		}
 		if s.trial == nil {
@@ -99,9 +106,13 @@ func (c *chunk) tryOthers(s *scratch, b *block, page *numberPage, levels, count 
 		}
 		s.plain = s.trial.encode(append(s.plain[:0], page.given[:levels]...), m, s.values, starts)
 		s.compressed = compress(s.compressed, s.plain, b.codec)
-		if len(s.compressed) < len(page.compressed) {
+		if cost(len(s.compressed), len(s.plain)) < cost(len(page.compressed), page.plainSize) {
 			page.compressed, s.compressed = s.compressed, page.compressed
 			page.method, page.plainSize = m, len(s.plain)
 		}
 	}
 }
+
+// cost weighs a page's size before compression too, which all who write or read it have to go through.
+// By size alone, a column that stands still would be PLAIN, to save a few bytes for each series.
+func cost(compressed, plain int) int { return compressed + plain/128 }

@@ -18,7 +18,7 @@ const (
 	longSeries = 4096
 )
 
-// blockRows returns the most rows that a page has. A reader holds one block of each file that it merges.
+// blockRows returns how many rows a page has, or a multiple of that if they are small. A reader holds one block of each file that it merges.
 func (i Info) blockRows(metrics int) int {
 	values := 256 << 10
 	if i.Window > 0 {
@@ -51,8 +51,7 @@ type writer struct {
 	*output
 	part int
 	// groups are those being filled: the usual one, and that of a roll-up's summaryInstance.
-	groups  [2]*group
-	scratch scratch
+	groups [2]*group
 }
 
 type group struct {
@@ -77,15 +76,14 @@ func (w *writer) groupOf(instance string) *group {
 	}
 	if w.groups[which] == nil {
 		w.groups[which] = &group{from: metric.MaxTime}
-		columns := columnsOf(w.schema)
 		// The padding keeps the columns' latest values from competing for the same few sets of the cache.
 		blocks := make([]struct {
 			values [blockDeltas]uint64
 			_      [8]uint64
-		}, len(columns))
-		w.groups[which].chunks = make([]chunk, 0, len(columns))
-		for i, m := range columns {
-			c := chunk{typ: m.Type, optional: isOptional(i)}
+		}, len(w.columns))
+		w.groups[which].chunks = make([]chunk, 0, len(w.columns))
+		for i, m := range w.columns {
+			c := chunk{typ: m.Type, optional: isOptional(i), isCounter: m.Kind == metric.Counter}
 			c.numbers.block, c.numbers.arena, c.numbers.method = &blocks[i].values, &w.groups[which].filling, firstMethod(m.Type, w.codec)
 			if i <= jobColumn {
 				c.bounds = &format.ColumnIndex{}
@@ -116,7 +114,7 @@ func (w *writer) write(b merge.Batch) error {
 			g.starts = append(g.starts, g.pending)
 		}
 		for from < series.End {
-			to := from + min(series.End-from, w.blockRows-g.pending, longSeries-g.seriesRows%longSeries)
+			to := from + min(series.End-from, w.blockRows-g.pending%w.blockRows, longSeries-g.seriesRows%longSeries)
 			g.addKeys(s, from, to, begins)
 			if waiting.group != g {
 				waiting.add(s)
@@ -124,7 +122,11 @@ func (w *writer) write(b merge.Batch) error {
 			}
 			waiting.to = to
 			g.seriesRows += to - from
-			if g.pending == w.blockRows || g.seriesRows%longSeries == 0 {
+			atBoundary := g.pending%w.blockRows == 0
+			if atBoundary {
+				waiting.add(s)
+			}
+			if atBoundary && !w.mayGoOn(g) || g.seriesRows%longSeries == 0 {
 				waiting.add(s)
 				if err := w.breakPages(g); err != nil {
 					return err
@@ -149,6 +151,21 @@ func (r *metricRows) add(s *metric.Series) {
 		r.group.addMetrics(s, r.from, r.to, r.begins)
 		r.group = nil
 	}
+}
+
+// mayGoOn reports whether a block should take blockRows more. Short pages compress badly and slowly,
+// and a wide set's values mostly stand still, so they take far less room than blockRows allows for.
+func (w *writer) mayGoOn(g *group) bool {
+	// A trial costs less on a short page.
+	if g.pending+w.blockRows > longSeries || w.triesMethods && g.chunks[timeColumn].untilTrial == 0 {
+		return false
+	}
+	encoded := 0
+	for i := range g.chunks {
+		encoded += g.chunks[i].numbers.size
+	}
+	const bytesPerValue = 3
+	return encoded/g.pending*(g.pending+w.blockRows) <= bytesPerValue*w.blockRows*len(g.chunks)
 }
 
 func (w *writer) breakPages(g *group) error {
@@ -213,10 +230,13 @@ func (g *group) addMetrics(s *metric.Series, from, to int, begins bool) {
 
 // endBlock returns about how much memory the group holds.
 func (w *writer) endBlock(g *group) (bytes int) {
-	b := block{firstRow: g.rows, rows: g.pending, starts: g.starts, codec: w.codec}
+	b := block{firstRow: g.rows, rows: g.pending, starts: g.starts, codec: w.codec, triesMethods: w.triesMethods}
+	s := spareScratch.Get().(*scratch)
+	defer spareScratch.Put(s)
+	s.recent.forget()
 	for i := range g.chunks {
 		c := &g.chunks[i]
-		c.endPage(&w.scratch, &b, &g.pages)
+		c.endPage(s, &b, &g.pages)
 		bytes += c.size
 		if c.typ == metric.Text {
 			bytes += int(c.plainBytes)
@@ -231,7 +251,9 @@ func (w *writer) endGroup(g *group) error {
 	defer w.lock()()
 	w.info.From, w.info.To = min(w.info.From, g.from), max(w.info.To, g.to)
 	row := writtenGroup{part: w.part, extent: extent{offset: w.size}, rows: int64(g.rows), chunks: make([]writtenChunk, 0, len(g.chunks))}
-	for i, m := range columnsOf(w.schema) {
+	const usualMetadata = 64
+	row.metadata = make([]byte, 0, usualMetadata*len(g.chunks))
+	for i, m := range w.columns {
 		if err := w.endChunk(&g.chunks[i], m.Name, &row); err != nil {
 			return err
 		}
@@ -245,7 +267,7 @@ func (w *writer) endGroup(g *group) error {
 
 func (w *writer) endChunk(c *chunk, name string, row *writtenGroup) error {
 	defer c.reset()
-	dictionary := c.dictionary(&w.scratch, w.codec)
+	dictionary := c.dictionary(w.codec)
 	info := chunkInfo{bounds: c.statistics(), codec: w.codec, values: row.rows, size: int64(len(dictionary) + c.size)}
 	for _, digit := range c.encodings {
 		info.encodings |= 1 << (digit - '0')

@@ -125,12 +125,14 @@ func (w *output) footer() ([]byte, error) {
 		}
 		pairs[2] = [2]string{schemaKey, string(described)}
 	}
-	var rows int64
+	// These only have to be near, to spare the footer growing.
+	const perColumn, perChunk = 56, 16
+	columns := w.columns
+	rows, size := int64(0), len(pairs[2][1])+perColumn*len(columns)
 	for i := range w.written {
-		rows += w.written[i].rows
+		rows, size = rows+w.written[i].rows, size+len(w.written[i].metadata)+perChunk*len(columns)
 	}
-	columns := columnsOf(w.schema)
-	var t thriftWriter
+	t := thriftWriter{data: make([]byte, 0, size)}
 	t.structure(func() {
 		t.integer(1, thriftInt32, 2)
 		t.list(2, thriftStruct, 1+len(columns))

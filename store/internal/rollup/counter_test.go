@@ -2,6 +2,8 @@ package rollup
 
 import (
 	"math"
+	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -76,5 +78,39 @@ func TestAnUnrecordedResetInAPartOfAWindowIsLeftOut(t *testing.T) {
 	}
 	if len(rates) != 1 || rates[0] != 1000 {
 		t.Errorf("the rates are %v, want 1000", rates)
+	}
+}
+
+func TestShortCutsGiveTheCellOfThePlainWay(t *testing.T) {
+	random, f := rand.New(rand.NewPCG(1, 2)), &field{Metric: metric.Metric{Slack: 10}}
+	for range 2000 {
+		counter, plainCounter, gauge, plainGauge := emptyCell(), emptyCell(), emptyCell(), emptyCell()
+		value, at := random.Uint64()>>random.IntN(64), metric.Time(1e6)
+		for range 4 {
+			n, still := 1+random.IntN(70), random.IntN(3) == 0
+			values, moments, known := make([]uint64, n), make([]metric.Time, n), slices.Repeat([]bool{true}, n)
+			at -= metric.Time(random.IntN(2) * random.IntN(3000))
+			for i := range values {
+				if !still || random.IntN(100) == 0 {
+					value += random.Uint64N(500) - uint64(random.IntN(2)*random.IntN(30))
+				}
+				at += metric.Time(1 + random.IntN(2000))
+				values[i], moments[i] = value, at
+			}
+			if random.IntN(10) == 0 {
+				counter.cut, plainCounter.cut = true, true
+			}
+			taken := counter.addRise(values, moments)
+			counter.addCounter(f, values[taken:], known[taken:], moments[taken:])
+			plainCounter.addCounter(f, values, known, moments)
+			gauge.addGauge(f, values, known, true)
+			plainGauge.addGauge(f, values, known, false)
+			if gauge.low == gauge.high {
+				gauge.sum = plainGauge.sum // it is kept only once the gauge has moved
+			}
+			if counter != plainCounter || gauge != plainGauge {
+				t.Fatalf("got %+v and %+v, want %+v and %+v", counter, gauge, plainCounter, plainGauge)
+			}
+		}
 	}
 }
