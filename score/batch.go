@@ -48,8 +48,7 @@ func groupRuns(runs []*store.Run) []*group {
 			continue
 		}
 		if len(run.Spans) > widest || length > longest {
-			groups[i] = &group{nodes: map[string]bool{}}
-			groups[i].add(&run.Job)
+			groups[i] = &group{jobs: []*metric.Job{&run.Job}}
 			continue
 		}
 		for _, g := range open {
@@ -67,15 +66,16 @@ func groupRuns(runs []*store.Run) []*group {
 	return groups
 }
 
-// heldBy also counts what it costs to find a job's rows, as so much time of rows.
 func heldBy(job *metric.Job) time.Duration {
-	const finding = time.Minute
-	return time.Duration(len(job.Spans))*job.End.Sub(job.Start) + finding
+	return time.Duration(len(job.Spans)) * job.End.Sub(job.Start)
 }
 
-// hasRoomFor bounds the rows of all nodes in the whole period, both in all and beside those that the jobs need.
+// hasRoomFor bounds the jobs' own rows, and those of all nodes in the whole period: in all, and beside those that the jobs need.
 func (g *group) hasRoomFor(job *metric.Job) bool {
-	const mostRead, mostWasted = 60 * time.Hour, 4
+	// At a row a second, that much fits in a view.
+	const mostOfJobs, mostOfNodes = 24 * time.Hour, 12 * time.Hour
+	// Finding a job's rows costs as much as reading some.
+	const finding, mostWasted = time.Minute, 4
 	nodes := len(g.nodes)
 	for i := range job.Spans {
 		if !g.nodes[job.Spans[i].Node] {
@@ -84,7 +84,8 @@ func (g *group) hasRoomFor(job *metric.Job) bool {
 	}
 	period := g.period.Widen(metric.Period{From: job.Start, To: job.End})
 	held := g.held + heldBy(job)
-	return held <= mostRead && period.To.Sub(period.From) <= min(mostRead, mostWasted*held)/time.Duration(nodes)
+	worthReading := mostWasted * (held + time.Duration(len(g.jobs)+1)*finding)
+	return held <= mostOfJobs && period.To.Sub(period.From) <= min(mostOfNodes, worthReading)/time.Duration(nodes)
 }
 
 func (g *group) add(job *metric.Job) {

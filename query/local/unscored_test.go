@@ -1,8 +1,10 @@
 package local
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"log/slog"
 	"math/rand/v2"
 	"strconv"
@@ -100,5 +102,38 @@ func TestRunsThatAreScoredTogetherGetTheScoresOfEachAlone(t *testing.T) {
 		if !seen[kind] {
 			t.Errorf("no job has the finding %s", kind)
 		}
+	}
+}
+
+type arrayCounter struct {
+	store.View
+	lists int
+}
+
+func (v *arrayCounter) Runs(ctx context.Context, q store.JobQuery) iter.Seq2[store.Run, error] {
+	if q.IDs != "" {
+		v.lists++
+	}
+	return v.View.Runs(ctx, q)
+}
+
+func TestAnArrayIsScoredFromOneList(t *testing.T) {
+	dir, log := t.TempDir(), slog.New(slog.DiscardHandler)
+	staging, err := store.BeginImport(t.Context(), dir, log)
+	testenv.Check(t, err)
+	for i, state := range []string{"COMPLETED", "FAILED", "COMPLETED"} {
+		testenv.Check(t, staging.AddAccounting(metric.Accounting{
+			Job: strconv.Itoa(9 - i), Aliases: []string{fmt.Sprint("7_", i)}, User: "ada", State: state,
+			Start: jobHour, End: 2 * jobHour, Nodes: []string{"n1"},
+		}))
+	}
+	testenv.Check(t, staging.Commit())
+	testenv.Check(t, staging.Close())
+	testenv.Check(t, store.AwaitImports(t.Context(), dir, log))
+	l := testenv.Must(Directory(dir, score.Config{})(t.Context()))
+	view := &arrayCounter{View: l.View}
+	report := testenv.Must(l.in(view).Score(t.Context(), "7", score.Part{}))
+	if a := report.Array; view.lists != 1 || a.Tasks != 3 || len(a.Listed) != 1 || a.Listed[0].Scores.Findings[0] != "failed" {
+		t.Errorf("%d lists give the array %+v", view.lists, a)
 	}
 }
