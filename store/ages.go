@@ -12,6 +12,8 @@ import (
 	"maps"
 	"slices"
 
+	fastjson "github.com/segmentio/encoding/json"
+
 	"strobe/internal/disk"
 	"strobe/store/internal/catalog"
 	"strobe/store/internal/csvlog"
@@ -64,7 +66,7 @@ func (p *savedPositions) UnmarshalJSON(text []byte) error {
 	if text[0] != '{' {
 		return json.Unmarshal(text, &p.Positions)
 	}
-	return json.Unmarshal(text, (*plain)(p))
+	return fastjson.Unmarshal(text, (*plain)(p))
 }
 
 func loadPositions(dir disk.Dir) (saved savedPositions, err error) {

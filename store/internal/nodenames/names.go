@@ -44,7 +44,12 @@ func (n *Names) sortNodes(senders []string) []string {
 }
 
 func (n *Names) sortOfScheduler() []string {
-	names := slices.AppendSeq(slices.Collect(maps.Keys(n.facts.Scheduled)), maps.Keys(n.claimants))
+	names := slices.AppendSeq(make([]string, 0, len(n.facts.Scheduled)), maps.Keys(n.facts.Scheduled))
+	for name := range n.claimants {
+		if !n.facts.Scheduled[name] {
+			names = append(names, name)
+		}
+	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
@@ -75,7 +80,7 @@ func ResolveLazily(facts Facts, inventory func() Inventory, senders ...[]string)
 	facts.Senders = nil
 	n := &Names{
 		facts: facts, inventory: sync.OnceValue(inventory),
-		onlyRenamed: map[string]bool{}, claimants: map[string][]string{}, contested: map[string]metric.Period{},
+		onlyRenamed: map[string]bool{}, claimants: make(map[string][]string, len(facts.Claims)), contested: map[string]metric.Period{},
 	}
 	distinct := n.addSenders(senders)
 	for _, rename := range facts.Renames {

@@ -132,6 +132,9 @@ func (n *Names) claimantsOf(name string, at metric.Time) []*node {
 // successor picks among nodes that have had a name one after another: the last to begin before a time. It
 // returns them all if two have had rows at once.
 func (n *Names) successor(nodes []*node, at metric.Time) []*node {
+	if len(nodes) == 1 {
+		return nodes // which saves asking for the inventory
+	}
 	var before []metric.Period
 	var earliest, latest *node
 	first, last := metric.MaxTime, metric.Time(-1)

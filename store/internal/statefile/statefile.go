@@ -18,6 +18,8 @@ import (
 	"slices"
 	"strconv"
 
+	fastjson "github.com/segmentio/encoding/json"
+
 	"strobe/internal/disk"
 	"strobe/store/internal/damage"
 )
@@ -140,9 +142,14 @@ func Parse(dir disk.Dir, name string, text []byte, value any) error {
 	if text == nil {
 		return nil
 	}
+	// Some files have an entry for each node, and every command reads them. Where only parsing can find damage, the standard decoder does it.
+	unmarshal := json.Unmarshal
+	if HasChecksum(text) {
+		unmarshal = fastjson.Unmarshal
+	}
 	text, err := content(text)
 	if err == nil {
-		err = json.Unmarshal(text, value)
+		err = unmarshal(text, value)
 	}
 	if err != nil {
 		return damage.Errorf(dir, "%s is damaged: %w", dir.Path(name), err)
