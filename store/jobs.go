@@ -214,6 +214,9 @@ func (r *Reader) JobUpdatesSince(position int64, most int) (updates []jobindex.U
 // JobLogStart returns the first position in the job index, which moves when that is rewritten.
 func (r *Reader) JobLogStart() int64 { return r.manifest.JobFiles.Start() }
 
+// JobLogEnd returns the position after the last update in the job index.
+func (r *Reader) JobLogEnd() int64 { return r.manifest.JobFiles.End() }
+
 // RecentJobs returns the jobs that are running, or whose records have not reached
 // the index yet. Each has a number that changes when it gets another record.
 func (r *Reader) RecentJobs() map[string]uint64 { return r.jobs().Recent() }

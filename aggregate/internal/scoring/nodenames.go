@@ -16,6 +16,7 @@ func (s *scorer) followNodeNames(ctx context.Context, reader *store.Reader) erro
 	}
 	if digest := names.Digest(); digest != s.state.NodeNames {
 		s.state.NodeNames, s.state.Position, s.recent, s.changed = digest, 0, nil, true
+		s.reviewed = reviewedJobs{}
 		s.resetCache()
 	}
 	for sender, rows := range maps.Clone(s.state.Late) {

@@ -22,7 +22,7 @@ func (s *scorer) plan(ctx context.Context, reader *store.Reader, now metric.Time
 	}
 	// A rewritten index has forgotten a user, or has been repaired.
 	if log := reader.JobLogStart(); log != s.logStart {
-		s.logStart = log
+		s.logStart, s.reviewed = log, reviewedJobs{}
 		s.resetCache()
 	}
 	recent := reader.RecentJobs()
@@ -73,8 +73,8 @@ func (s *scorer) planUpdates(ctx context.Context, reader *store.Reader) (more bo
 				}
 			}
 		}
-		slices.Sort(jobs)
-		if err := s.review(reader, slices.Compact(jobs), 0); err != nil {
+		if err := s.review(reader, s.reviewed.takeNew(jobs, next, reader.JobLogEnd()), 0); err != nil {
+			s.reviewed = reviewedJobs{}
 			return false, err
 		}
 		s.state.Position, s.changed = next, s.changed || next != s.state.Position
@@ -83,6 +83,30 @@ func (s *scorer) planUpdates(ctx context.Context, reader *store.Reader) (more bo
 		}
 	}
 	return false, ctx.Err()
+}
+
+// reviewedJobs are those that have been reviewed with all their records up to a position in the job index.
+// A job's records lie far apart there, and one review stands for them all.
+type reviewedJobs struct {
+	jobs    map[string]bool
+	through int64
+}
+
+// takeNew returns those of the jobs, from updates before a position, that need a review with an index that ends at another.
+func (r *reviewedJobs) takeNew(jobs []string, before, end int64) (fresh []string) {
+	const most = 200_000
+	if r.jobs == nil || before > r.through || len(r.jobs) > most {
+		r.jobs, r.through = map[string]bool{}, end
+	}
+	for _, job := range jobs {
+		if !r.jobs[job] {
+			r.jobs[job], fresh = true, append(fresh, job)
+		}
+	}
+	if before == end {
+		r.jobs = nil
+	}
+	return fresh
 }
 
 // review takes jobs that have changed. It gives a task to those that lack their user's name or their scores.

@@ -64,7 +64,8 @@ type scorer struct {
 	published bool
 	arrivals  *arrivals
 	// recent is the last result of store.Reader.RecentJobs: the jobs that are not in the index yet.
-	recent map[string]uint64
+	recent   map[string]uint64
+	reviewed reviewedJobs
 	// hasBacklog means that the last round left some of the tasks that were due.
 	hasBacklog bool
 	// cache outlasts a reader, so plan tells it of each job that changes.

@@ -344,3 +344,16 @@ func TestWideJobsAreTakenFewAtATime(t *testing.T) {
 		t.Errorf("the jobs %v have tasks", due)
 	}
 }
+
+func TestAJobIsReviewedAgainOnlyForRecordsThatItsReviewLacked(t *testing.T) {
+	var reviewed reviewedJobs
+	for _, step := range []struct {
+		jobs        string
+		before, end int64
+		want        string
+	}{{"1 2 1", 10, 30, "1 2"}, {"2 3", 30, 50, "3"}, {"1 3", 40, 50, "1 3"}, {"3 4", 50, 50, "4"}, {"4", 60, 60, "4"}} {
+		if got := reviewed.takeNew(strings.Fields(step.jobs), step.before, step.end); strings.Join(got, " ") != step.want {
+			t.Errorf("%+v gives %v", step, got)
+		}
+	}
+}

@@ -77,6 +77,12 @@ func (s Sizes) Start() int64 {
 	return log.files[0].first
 }
 
+// End returns the position after the log's last record.
+func (s Sizes) End() int64 {
+	log, _ := openLog(nil, s)
+	return log.end()
+}
+
 func (l *recordLog) end() int64 {
 	if len(l.files) == 0 {
 		return 0
