@@ -29,6 +29,7 @@ type chunk struct {
 	least, greatest metric.Time
 
 	words []string
+	// index is nil for the nodes, which come in order and so never recur.
 	index map[string]int
 
 	// untilTrial counts the pages that are yet to be encoded by the method that won the last trial.
@@ -138,15 +139,23 @@ func (c *chunk) addText(text string, n int) {
 		c.indexes[last].count += n
 		return
 	}
-	at, known := c.index[text]
-	if !known {
-		if c.index == nil {
-			c.index = map[string]int{}
-		}
-		at, c.index[text], c.words = len(c.words), len(c.words), append(c.words, text)
-		c.plainBytes += int64(len(text))
+	c.indexes.add(c.wordOf(text), n)
+}
+
+// wordOf returns a text's index in the dictionary, to which it adds a new one.
+func (c *chunk) wordOf(text string) int {
+	next := len(c.words)
+	if next > 0 && c.words[next-1] == text {
+		return next - 1
 	}
-	c.indexes.add(at, n)
+	if at, known := c.index[text]; known {
+		return at
+	}
+	if c.index != nil {
+		c.index[text] = next
+	}
+	c.words, c.plainBytes = append(c.words, text), c.plainBytes+int64(len(text))
+	return next
 }
 
 func (c *chunk) endPage(s *scratch, b *block, into *arena) {

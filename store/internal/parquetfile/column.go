@@ -35,9 +35,8 @@ type decoder struct {
 type buffers struct {
 	page, content   []byte
 	levels, indexes runs
-	// cursors follow the columns, and encoded has their pages of numbers.
+	// cursors follow the columns.
 	cursors []cursor
-	encoded []byte
 	// times are all those of a block.
 	times  []uint64
 	memory indexMemory
@@ -57,6 +56,7 @@ type cursor struct {
 	// present counts the page's values that are not null. levels[level:] are those from row on, unless none is null.
 	present, level int
 	levels         runs
+	encoded        []byte
 	numbers        numberReader
 	texts          []textRun
 }
@@ -127,7 +127,7 @@ func (d *decoder) open(c *column, page, rows int) (values []byte, encoding forma
 	return d.content[end:], header.encoding, present, err
 }
 
-// startNumbers puts a cursor at the start of a page. It is good until d.encoded is emptied.
+// startNumbers puts a cursor at the start of a page.
 func (d *decoder) startNumbers(c *column, page, rows int, at *cursor) error {
 	values, encoding, present, err := d.open(c, page, rows)
 	at.row, at.present, at.level, at.levels = 0, present, 0, at.levels[:0]
@@ -137,12 +137,8 @@ func (d *decoder) startNumbers(c *column, page, rows int, at *cursor) error {
 	if present < rows {
 		at.levels = append(at.levels, d.levels...)
 	}
-	if needed := len(values) + unpackRoom; needed > cap(d.encoded)-len(d.encoded) {
-		d.encoded = make([]byte, 0, needed+2*cap(d.encoded)) // the other cursors keep the old memory
-	}
-	start := len(d.encoded)
-	d.encoded = append(d.encoded, values...)
-	return at.numbers.start(d.encoded[start:], encoding, present)
+	at.encoded = append(slices.Grow(at.encoded[:0], len(values)+unpackRoom), values...)
+	return at.numbers.start(at.encoded, encoding, present)
 }
 
 // readNumbers decodes some stretches, which have so many rows, into the memory of v.

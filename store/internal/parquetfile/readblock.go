@@ -10,11 +10,10 @@ import (
 )
 
 // pieceRows returns how many rows of so many metrics are decoded at once. They stay in the cache, and a merge holds as many for each file.
-func pieceRows(metrics int) int { return max(fewestRows, (32<<10)/(keyColumns+metrics)) }
+func pieceRows(metrics int) int { return max(fewestRows, (12<<10)/(keyColumns+metrics)) }
 
 // readBlock gives a block's selected series. It decodes the values only if there are any, and keeps no other rows.
 func (s *scan) readBlock(page, rows int, emit func(*metric.Series) error) error {
-	s.encoded = s.encoded[:0]
 	if err := s.selectSeries(page, rows); err != nil || len(s.wanted) == 0 {
 		return err
 	}
@@ -191,7 +190,7 @@ func (s *scan) decodeMetric(i, rows int) (values metric.Vector, err error) {
 	if err != nil || stored == want || at.present == 0 {
 		return values, err
 	}
-	v.Bits, v.Known = v.Bits[:rows], append(v.Known[:0], values.Known...)
+	v.Bits, v.Known, v.Texts = v.Bits[:rows], append(v.Known[:0], values.Known...), v.Texts[:0]
 	for row := range v.Bits {
 		v.Set(row, v.Get(row, stored).As(want))
 	}

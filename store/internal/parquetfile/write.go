@@ -2,6 +2,7 @@ package parquetfile
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
@@ -18,18 +19,19 @@ const (
 	longSeries = 4096
 )
 
-// blockRows returns how many rows a page has, or a multiple of that if they are small. A reader holds one block of each file that it merges.
+// blockRows returns the most rows that a page has, unless mayGoOn finds them small.
+// A reader holds one block of each file that it merges.
 func (i Info) blockRows(metrics int) int {
 	values := 256 << 10
 	if i.Window > 0 {
 		values *= 4 // a roll-up has several columns for each metric, and few are read at once
 	} else if i.Level == 0 {
-		values /= 2 // many are merged at once
+		values /= 4 // many are merged at once
 	}
 	return max(fewestRows, min(values/(keyColumns+metrics), mostRows))
 }
 
-// BlockBytes returns about how much memory it takes to read all columns of a file that has so many metrics.
+// BlockBytes returns about the most memory that it takes to read all columns of a file that has so many metrics.
 func (i Info) BlockBytes(metrics int) int64 {
 	return 9 * int64(i.blockRows(metrics)*(keyColumns+metrics))
 }
@@ -65,8 +67,9 @@ type group struct {
 	filling, pages arena
 	// from and to enclose the times of all its rows so far.
 	from, to metric.Time
-	// keys is for the values of a key column.
-	keys []uint64
+	// keys and known are for the values of a key column.
+	keys  []uint64
+	known []bool
 }
 
 func (w *writer) groupOf(instance string) *group {
@@ -85,6 +88,9 @@ func (w *writer) groupOf(instance string) *group {
 		for i, m := range w.columns {
 			c := chunk{typ: m.Type, optional: isOptional(i), isCounter: m.Kind == metric.Counter}
 			c.numbers.block, c.numbers.arena, c.numbers.method = &blocks[i].values, &w.groups[which].filling, firstMethod(m.Type, w.codec)
+			if m.Type == metric.Text && i != nodeColumn {
+				c.index = map[string]int{}
+			}
 			if i <= jobColumn {
 				c.bounds = &format.ColumnIndex{}
 			}
@@ -178,14 +184,15 @@ func (w *writer) breakPages(g *group) error {
 func (g *group) addKeys(s *metric.Series, from, to int, begins bool) {
 	n := to - from
 	times := &g.chunks[timeColumn]
-	g.keys = g.keys[:0]
+	g.keys, g.known = slices.Grow(g.keys[:0], n), slices.Grow(g.known[:0], n)
+	keys, known := g.keys[:n], g.known[:n]
 	if g.pending == 0 {
 		times.least, times.greatest = metric.MaxTime, 0
 	}
-	for _, t := range s.Times[from:to] {
-		g.keys = append(g.keys, uint64(t))
+	for row, t := range s.Times[from:to] {
+		keys[row] = uint64(t)
 	}
-	times.numbers.add(g.keys, begins)
+	times.numbers.add(keys, begins)
 	times.least, times.greatest, g.pending = min(times.least, s.Times[from]), max(times.greatest, s.Times[to-1]), g.pending+n
 	g.chunks[nodeColumn].addText(g.node, n)
 	g.chunks[instanceColumn].addText(g.instance, n)
@@ -195,19 +202,10 @@ func (g *group) addKeys(s *metric.Series, from, to int, begins bool) {
 		}
 		g.chunks[jobColumn].addText(s.Jobs[start], end-start)
 	}
-	offsets := &g.chunks[offsetColumn]
-	g.keys = g.keys[:0]
-	for _, offset := range s.Offsets[from:to] {
-		if offset == metric.NoOffset {
-			offsets.addLevel(0, 1)
-		} else {
-			offsets.addLevel(1, 1)
-			g.keys = append(g.keys, uint64(offset))
-		}
+	for row, offset := range s.Offsets[from:to] {
+		keys[row], known[row] = uint64(offset), offset != metric.NoOffset
 	}
-	if len(g.keys) > 0 {
-		offsets.numbers.add(g.keys, begins)
-	}
+	g.chunks[offsetColumn].addNumbers(keys, known, begins)
 }
 
 func (g *group) addMetrics(s *metric.Series, from, to int, begins bool) {

@@ -14,7 +14,7 @@ const (
 	// batchRows is how many rows make a Batch worth emitting. Most series of a merge have only a few windows.
 	batchRows = 32
 	// heldWindows is how many are saved together. One at a time, each value would go to a column that has left the cache.
-	heldWindows = 8
+	heldWindows = 16
 )
 
 // Folder turns sorted rows, raw or partial, into one partial row for each window.
