@@ -9,33 +9,54 @@ import (
 	"sync"
 )
 
-// ballast counts toward the heap's size, and takes no memory, as it is never touched.
-var ballast []byte
+// smallHeapPercent is GOGC for a heap that is small beside the program itself. The first collection then comes at 16 MiB.
+const smallHeapPercent = 400
 
-var delayed sync.Once
+// An aggregator's heap may grow by spareBytes, and by sparePercent of what is in use, before it is collected.
+const (
+	spareBytes   = 48 << 20
+	sparePercent = 10
+)
+
+// tuned lets the first tuning stand, as a program has one collector.
+var tuned sync.Once
+
+func tune(how func()) {
+	if os.Getenv("GOGC") == "" {
+		tuned.Do(how)
+	}
+}
 
 // DelayFirstCollection has it come at 16 MiB and not at 4, unless GOGC is set. Most commands that ask a store one question
 // end before that, and would spend up to a quarter of their time in collections that free little.
 func DelayFirstCollection() {
-	if os.Getenv("GOGC") == "" {
-		delayed.Do(func() {
-			runtime.AddCleanup(new(*byte), func(usual int) { debug.SetGCPercent(usual) }, debug.SetGCPercent(400))
-		})
-	}
+	tune(func() {
+		usual := debug.SetGCPercent(smallHeapPercent)
+		afterNextCollection(func() { debug.SetGCPercent(usual) })
+	})
 }
 
-// KeepTight collects early, unless GOGC is set: most of an aggregator's heap is
-// connections, which stay. It must come before any other goroutine calls Bytes.
-func KeepTight() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(35)
-		ballast = make([]byte, 64<<20) // or a small heap would be collected many times a second
-	}
+// KeepTight leaves about as much room for garbage in a large heap as in a small one, unless GOGC is set. No one
+// percentage would do: most of a large aggregator's heap is connections, which stay, and a small
+// heap would be collected many times a second.
+func KeepTight() { tune(keepTight) }
+
+func keepTight() {
+	live := max(1, read("/gc/heap/live:bytes"))
+	debug.SetGCPercent(int(min(smallHeapPercent, sparePercent+100*spareBytes/live)))
+	afterNextCollection(keepTight)
+}
+
+func afterNextCollection(call func()) {
+	// An object without pointers might share its memory with one that stays.
+	runtime.AddCleanup(new(*byte), func(struct{}) { call() }, struct{}{})
 }
 
 // Bytes returns the size of the program's objects, including garbage.
-func Bytes() uint64 {
-	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+func Bytes() uint64 { return read("/memory/classes/heap/objects:bytes") }
+
+func read(name string) uint64 {
+	sample := []metrics.Sample{{Name: name}}
 	metrics.Read(sample)
-	return sample[0].Value.Uint64() - uint64(len(ballast))
+	return sample[0].Value.Uint64()
 }

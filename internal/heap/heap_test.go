@@ -3,15 +3,27 @@ package heap
 import (
 	"runtime"
 	"testing"
+	"time"
 )
 
-func TestBytesCountsObjectsAndNotTheBallast(t *testing.T) {
+func TestRoomForGarbageHardlyGrowsWithTheHeap(t *testing.T) {
 	t.Setenv("GOGC", "")
 	KeepTight()
-	held := make([]byte, 8<<20)
-	runtime.GC()
-	if mib := Bytes() >> 20; mib != 8 || len(ballast) == 0 {
-		t.Errorf("the heap has %d MiB, beside %d bytes of ballast", mib, len(ballast))
+	for _, c := range []struct{ held, leastRoom, mostRoom uint64 }{{8, 32, 36}, {100, 56, 60}, {400, 84, 90}, {20, 48, 52}} {
+		held := make([]byte, c.held<<20)
+		var room uint64
+		// The tuning follows a collection, in another goroutine.
+		for range 1000 {
+			runtime.GC()
+			time.Sleep(time.Millisecond)
+			room = read("/gc/heap/goal:bytes")>>20 - c.held
+			if room >= c.leastRoom && room <= c.mostRoom {
+				break
+			}
+		}
+		if mib := Bytes() >> 20; mib != c.held || room < c.leastRoom || room > c.mostRoom {
+			t.Errorf("with %d MiB held, the heap has %d and room for %d more", c.held, mib, room)
+		}
+		runtime.KeepAlive(held)
 	}
-	runtime.KeepAlive(held)
 }
