@@ -88,7 +88,7 @@ func (c *chunk) tryOthers(s *scratch, b *block, page *numberPage, levels, count 
 	// Among the jumps between short series, there is no noise for fewestBits to suit. A counter has no values that recur.
 	shortSeries := 16*len(b.starts) > b.rows
 	for _, m := range methodsFor(c.typ) {
-		if len(page.compressed) <= max(smallPage, count/64) {
+		if len(page.compressed) <= max(smallPage, count/4) {
 			return // no other method could save much
 		}
 		if m == page.givenMethod || m == fewestBits && shortSeries || m == plain && c.isCounter && c.typ != metric.Float {
