@@ -149,7 +149,7 @@ func TestTheWorkOnAnArrayIsLinearInItsTasks(t *testing.T) {
 	}
 	_, err = s.Score(t.Context(), "9", score.Part{})
 	testenv.Check(t, err)
-	if given != 2*tasks {
-		t.Errorf("the array's score read %d runs, want %d", given, 2*tasks)
+	if given != tasks {
+		t.Errorf("the array's score read %d runs, want %d", given, tasks)
 	}
 }
