@@ -2,10 +2,14 @@ package access
 
 import (
 	"context"
+	"encoding/json"
 	"iter"
+	"log/slog"
+	"strconv"
 	"testing"
 	"time"
 
+	"strobe/internal/testenv"
 	"strobe/metric"
 	"strobe/query"
 	"strobe/query/local"
@@ -74,5 +78,41 @@ func TestStoredPowerWithNoLimit(t *testing.T) {
 	run, _ := coarseView{withPower(t, time.Hour, fine)}.Run(t.Context(), "1")
 	if line := storedscore.Report(&run).Resources[0].TimelinePct; *line[0] != 100 || *line[2] != 50 {
 		t.Errorf("a timeline of %g and %g is still relative to the peak", *line[0], *line[2])
+	}
+}
+
+// A list reads a set once for several scans. But a scan of power alone gets other rows than one of power and more.
+func TestListedRunsHaveTheScoresOfEachAloneWherePowerIsThinned(t *testing.T) {
+	const jobs, interval = 3, 100 * time.Millisecond
+	gpus := &metric.Schema{Set: "nvidia_gpu", Metrics: []metric.Metric{
+		{Name: "utilization_pct", Kind: metric.Gauge, Unit: "pct"}, {Name: "power_uw", Kind: metric.Gauge, Unit: "uw"},
+	}}
+	dir, log := t.TempDir(), slog.New(slog.DiscardHandler)
+	staging := testenv.Must(store.BeginImport(t.Context(), dir, log))
+	for i := range jobs {
+		id := strconv.Itoa(i + 1)
+		testenv.Check(t, staging.AddAccounting(ranAs(id, id, "ada", "COMPLETED", 100*i, func(a *metric.Accounting) { a.GPUs = 1 })))
+	}
+	for at := arrayEpoch; at <= arrayEpoch+jobs*100e6; at = at.Add(interval) {
+		table := metric.Table{Schema: gpus, Time: at, Interval: interval}
+		row := table.Add("0000:01:00.0")
+		row.SetUint(0, 90)
+		row.SetUint(1, 300e6)
+		testenv.Check(t, staging.AddTable("n1", &table))
+	}
+	testenv.Check(t, staging.Commit())
+	testenv.Check(t, staging.Close())
+	testenv.Check(t, store.AwaitImports(t.Context(), dir, log))
+	source := Restrict(testenv.Must(local.Directory(dir, score.Config{})(t.Context())), Identity{Role: Staff})
+	list := testenv.Must(source.Jobs(t.Context(), query.JobQuery{}))
+	if len(list.Jobs) != jobs {
+		t.Fatalf("%d jobs are listed", len(list.Jobs))
+	}
+	for _, listed := range list.Jobs {
+		alone := testenv.Must(source.Score(t.Context(), listed.ID, score.Part{})).Digest()
+		got, want := testenv.Must(json.Marshal(listed.Scores)), testenv.Must(json.Marshal(alone))
+		if string(got) != string(want) || alone.EnergyJoules == nil || *alone.EnergyJoules != 30_000 {
+			t.Errorf("job %s is listed with\n%s, and alone has\n%s", listed.ID, got, want)
+		}
 	}
 }

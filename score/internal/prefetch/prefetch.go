@@ -39,6 +39,8 @@ type kind struct {
 	instances instances
 	// far is for a scan that reaches beyond the time of all jobs, such as a search for the latest row before a job.
 	far bool
+	// onlyEnergy is for a scan with no other column. For most roles, a view gives it fewer rows than other scans, at a longer interval.
+	onlyEnergy bool
 	// ofSeveral is for the View of several jobs, in which even a scan that each job makes once is repeated.
 	ofSeveral bool
 }
@@ -145,7 +147,11 @@ func (v *View) rowsFor(ctx context.Context, q *store.Query) *rows {
 const near = time.Minute
 
 func (v *View) kindOf(q *store.Query) kind {
-	k := kind{set: q.Set, instances: namedInstances, far: q.From < v.period.From.Add(-near) || q.To > v.period.To.Add(near), ofSeveral: v.ofSeveral}
+	k := kind{
+		set: q.Set, instances: namedInstances, ofSeveral: v.ofSeveral,
+		far:        q.From < v.period.From.Add(-near) || q.To > v.period.To.Add(near),
+		onlyEnergy: areAllEnergy(v.Schema(q.Set), q.Metrics),
+	}
 	switch {
 	case len(q.Instances) == 0:
 		k.instances = allInstances
@@ -153,6 +159,16 @@ func (v *View) kindOf(q *store.Query) kind {
 		k.instances = jobInstances
 	}
 	return k
+}
+
+func areAllEnergy(schema *metric.Schema, columns []string) bool {
+	for _, name := range columns {
+		i := schema.Index(name)
+		if i < 0 || !schema.IsEnergy(schema.Metrics[i]) {
+			return false
+		}
+	}
+	return true
 }
 
 // widen makes a period cover a query's.

@@ -16,7 +16,7 @@ import (
 	"strobe/store"
 )
 
-var schema = &metric.Schema{Set: "test", Metrics: []metric.Metric{{Name: "a", Kind: metric.Counter}, {Name: "b", Kind: metric.Gauge}}}
+var schema = &metric.Schema{Set: "test", Metrics: []metric.Metric{{Name: "a", Kind: metric.Counter, Unit: "bytes"}, {Name: "b", Kind: metric.Gauge, Unit: "bytes"}}}
 
 const midnight = metric.Time(1000 * 24 * 3600e6)
 
