@@ -158,6 +158,13 @@ func (c *chunk) wordOf(text string) int {
 	return next
 }
 
+// readerBytes returns about how much memory a cursor would take for the page being filled.
+// It keeps numbers encoded, but not the runs of levels or of texts.
+func (c *chunk) readerBytes() int {
+	const encodedLevel, decodedRun = 2, 24
+	return c.numbers.size + decodedRun*(len(c.levels)/encodedLevel+len(c.indexes))
+}
+
 func (c *chunk) endPage(s *scratch, b *block, into *arena) {
 	c.endRun()
 	rows, nulls := b.rows, c.pageNulls

@@ -166,12 +166,12 @@ func (w *writer) mayGoOn(g *group) bool {
 	if g.pending+w.blockRows > longSeries || w.triesMethods && g.chunks[timeColumn].untilTrial == 0 {
 		return false
 	}
-	encoded := 0
+	held := 0
 	for i := range g.chunks {
-		encoded += g.chunks[i].numbers.size
+		held += g.chunks[i].readerBytes()
 	}
 	const bytesPerValue = 3
-	return encoded/g.pending*(g.pending+w.blockRows) <= bytesPerValue*w.blockRows*len(g.chunks)
+	return held/g.pending*(g.pending+w.blockRows) <= bytesPerValue*w.blockRows*len(g.chunks)
 }
 
 func (w *writer) breakPages(g *group) error {
