@@ -50,6 +50,15 @@ func TestNumbersReadInPiecesAreTheLibrarys(t *testing.T) {
 	}
 }
 
+func TestOnlyValueOfAPageCutShortIsAnError(t *testing.T) {
+	page, got := newNumbers().encode(nil, fewestBits, []uint64{1 << 40}, nil), make([]uint64, 1)
+	for size := range page {
+		if err := decodeNumbers(got, page[:size], fewestBits.encoding()); err == nil {
+			t.Errorf("%d of %d bytes give %d and no error", size, len(page), got[0])
+		}
+	}
+}
+
 // The pages are several times blockRows, and the series are longer than a piece, or share one.
 func TestWideSetIsReadInPieces(t *testing.T) {
 	const columns = 200

@@ -36,9 +36,11 @@ func (r *numberReader) start(data []byte, encoding format.Encoding, count int) e
 			return nil
 		}
 	case format.DeltaBinaryPacked:
-		if r.uvarint() == blockDeltas && r.uvarint() == miniblocks && r.uvarint() == uint64(count) && len(r.data) > 0 {
+		expected := r.uvarint() == blockDeltas && r.uvarint() == miniblocks && r.uvarint() == uint64(count)
+		first, size := binary.Varint(r.data)
+		if expected && size > 0 {
 			// The first value is read as a miniblock of its own.
-			r.least, r.left = r.varint(), 1
+			r.data, r.least, r.left = r.data[size:], uint64(first), 1
 			return nil
 		}
 	}
