@@ -49,7 +49,11 @@ type window struct {
 
 // NewFolder returns a Folder that emits each series apart.
 func (l *Layout) NewFolder(emit func(*metric.Series) error, window time.Duration) *Folder {
-	f := &Folder{layout: l, window: window, emit: func(b merge.Batch) error { return emit(b.Rows) }}
+	return l.newFolder(func(b merge.Batch) error { return emit(b.Rows) }, window)
+}
+
+func (l *Layout) newFolder(emit func(merge.Batch) error, window time.Duration) *Folder {
+	f := &Folder{layout: l, window: window, emit: emit}
 	f.out = metric.Series{Schema: l.Partial, Interval: window, Columns: make([]metric.Vector, len(l.Partial.Metrics))}
 	return f
 }
@@ -57,8 +61,9 @@ func (l *Layout) NewFolder(emit func(*metric.Series) error, window time.Duration
 // NewStoredFolder returns a Folder for all of Windows in one.
 func (l *Layout) NewStoredFolder(emit func(merge.Batch) error) (finest *Folder) {
 	for _, window := range slices.Backward(Windows()) {
-		f := l.NewFolder(nil, window)
-		f.emit, f.leastRows, f.coarser = emit, batchRows, finest
+		f := l.newFolder(emit, window)
+		f.leastRows, f.coarser = batchRows, finest
+		// A wide set has thousands of columns, which would each grow on their own.
 		bits, known := make([]uint64, batchRows*len(f.out.Columns)), make([]bool, batchRows*len(f.out.Columns))
 		for i := range f.out.Columns {
 			f.out.Columns[i] = metric.Vector{Bits: bits[i*batchRows:][:0:batchRows], Known: known[i*batchRows:][:0:batchRows]}
