@@ -11,6 +11,9 @@ import (
 	"strobe/metric"
 )
 
+// spareRows is how many free rows a Decoder may keep beyond the number in its table.
+const spareRows = 16
+
 // Decoder decodes what an Encoder with the same schema and interval wrote.
 type Decoder struct {
 	state
@@ -114,6 +117,10 @@ func (d *Decoder) decodeInstances(r *Reader, count int) {
 	}
 	r.Fail(checkInstances(rows))
 	d.release(old)
+	// Only a table's present rows count toward a node's limit, so one that has shrunk must not keep its memory.
+	if len(d.free) > count+spareRows {
+		rows, d.free, d.spare = slices.Clone(rows), nil, nil
+	}
 	d.last.Rows, d.listed, d.reshaped = rows, count, true
 }
 

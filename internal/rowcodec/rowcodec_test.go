@@ -158,3 +158,19 @@ func TestSchemaCache(t *testing.T) {
 		t.Error("a path was accepted as a set's name")
 	}
 }
+
+// A root limits each node's memory by the rows that its tables have now.
+func TestATableThatShrinksGivesItsMemoryBack(t *testing.T) {
+	schema := schemaOf(metric.Uint)
+	encoder, decoder := NewEncoder(schema, time.Second), NewDecoder(schema, time.Second)
+	for _, rows := range []int{1, 1000, 2} {
+		table := &metric.Table{Schema: schema, Interval: time.Second}
+		for i := range rows {
+			table.Add(fmt.Sprint(i))
+		}
+		decodeAll(t, decoder, testenv.Must(encoder.Append(nil, table)))
+	}
+	if kept := cap(decoder.free) + cap(decoder.spare) + cap(decoder.last.Rows); kept > 50 {
+		t.Errorf("a table of 2 rows keeps the memory of %d", kept)
+	}
+}
