@@ -5,7 +5,7 @@ import (
 	"iter"
 	"sync"
 
-	"github.com/segmentio/encoding/json"
+	fastjson "github.com/segmentio/encoding/json"
 
 	"strobe/metric"
 	"strobe/score/internal/history"
@@ -72,7 +72,7 @@ func (c *Cache) storedDigest(run *store.Run) *Digest {
 	}
 	parse := func() (*Digest, error) {
 		d := &Digest{}
-		if json.Unmarshal(run.Scored.Digest, d) != nil {
+		if fastjson.Unmarshal(run.Scored.Digest, d) != nil {
 			d = &noDigest
 		}
 		return d, nil

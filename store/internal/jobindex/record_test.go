@@ -8,8 +8,10 @@ import (
 	"slices"
 	"testing"
 
+	fastjson "github.com/segmentio/encoding/json"
 	"pgregory.net/rapid"
 
+	"strobe/internal/testenv"
 	"strobe/metric"
 )
 
@@ -49,6 +51,7 @@ func TestSpansThatAreAlikeAreWrittenOnce(t *testing.T) {
 }
 
 func TestRecordsAreParsedAsTheStandardLibraryWould(t *testing.T) {
+	testenv.CheckDecoder(t, func() any { return new(record) }, fastjson.Unmarshal)
 	rapid.Check(t, func(t *rapid.T) {
 		written := record{Accounting: new(rapid.Make[metric.Accounting]().Draw(t, "accounting"))}
 		a := written.Accounting
