@@ -313,6 +313,8 @@ func TestForgottenNamesDoNotComeBack(t *testing.T) {
 	eventually(t, "the erasure, while rows arrive", func() bool {
 		second += 10
 		send(t, w, "n1", metric.Batch{Tables: bob.tables("10", second)})
+		// The eraser waits for the archive to catch up, which on a slow machine it otherwise never would.
+		check(t, w.seal(t.Context(), w.ownConsumers()...))
 		return isErased(t, d, request)
 	})
 	check(t, closeWriter(w))

@@ -29,12 +29,7 @@ func newFilter(from, to metric.Time, nodes []string) filter {
 	return f
 }
 
-func (f filter) keeps(e entry) bool {
-	if e.to < f.from || e.from > f.to {
-		return false
-	}
-	return f.keepsNodes(e)
-}
+func (f filter) keeps(e entry) bool { return e.to >= f.from && e.from <= f.to && f.keepsNodes(e) }
 
 func (f filter) keepsNodes(e entry) bool {
 	i, _ := slices.BinarySearch(f.nodes, e.lowNode)

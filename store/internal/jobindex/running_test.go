@@ -15,11 +15,15 @@ func TestRunningRunsAreThoseOfAListing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		unit := rapid.SampledFrom([]float64{5, 50, 3000}).Draw(t, "unit")
 		s, ended := appendAll(t), &Ended{}
+		var live Changes
 		for range 3 {
 			logged := arbitrary(t, unit)
+			// What the journal has had, the log gets: Ended relies on that.
+			logged.Accounting = append(logged.Accounting, live.Accounting...)
 			logged.Spans = slices.DeleteFunc(logged.Spans, func(span metric.Span) bool { return span.Open })
 			must(t, Append(s.dir, s.sizes, logged))
-			x := Open(s.dir, s.sizes, arbitrary(t, unit), new(Memo), "")
+			live = arbitrary(t, unit)
+			x := Open(s.dir, s.sizes, live, new(Memo), "")
 			all := slices.Collect(x.During(context.Background(), 0, metric.MaxTime, nil))
 			want := slices.DeleteFunc(all, func(run Run) bool { return !run.Running })
 			if diff := cmp.Diff(lines(want), lines(x.Running(context.Background(), 0, metric.MaxTime, ended))); diff != "" {
