@@ -2,20 +2,24 @@
 package heap
 
 import (
+	"math"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"sync"
+	"time"
 )
 
 // smallHeapPercent is GOGC for a heap that is small beside the program itself. The first collection then comes at 16 MiB.
 const smallHeapPercent = 400
 
-// An aggregator's heap may grow by spareBytes, and by sparePercent of what is in use, before it is collected.
+// An aggregator's heap may grow by spareBytes, and by sparePercent of what is in use, before it is collected. While garbage
+// comes so fast that this would be sooner than shortestCycle, as in a backlog of scoring, it may grow to twice its size.
 const (
-	spareBytes   = 48 << 20
-	sparePercent = 10
+	spareBytes    = 48 << 20
+	sparePercent  = 10
+	shortestCycle = time.Second
 )
 
 // tuned lets the first tuning stand, as a program has one collector.
@@ -39,12 +43,19 @@ func DelayFirstCollection() {
 // KeepTight leaves about as much room for garbage in a large heap as in a small one, unless GOGC is set. No one
 // percentage would do: most of a large aggregator's heap is connections, which stay, and a small
 // heap would be collected many times a second.
-func KeepTight() { tune(keepTight) }
+func KeepTight() { tune(func() { keepTight(0) }) }
 
-func keepTight() {
-	live := max(1, read("/gc/heap/live:bytes"))
-	debug.SetGCPercent(int(min(smallHeapPercent, sparePercent+100*spareBytes/live)))
-	afterNextCollection(keepTight)
+// keepTight takes the bytes a second that were allocated in the last cycle.
+func keepTight(rate float64) {
+	const allocated = "/gc/heap/allocs:bytes"
+	debug.SetGCPercent(percentFor(float64(read("/gc/heap/live:bytes")), rate))
+	began, before := time.Now(), read(allocated)
+	afterNextCollection(func() { keepTight(float64(read(allocated)-before) / time.Since(began).Seconds()) })
+}
+
+func percentFor(live, rate float64) int {
+	room := max(spareBytes+live*sparePercent/100, min(live, rate*shortestCycle.Seconds()))
+	return int(math.Round(min(smallHeapPercent, 100*room/max(1, live))))
 }
 
 func afterNextCollection(call func()) {
