@@ -44,6 +44,8 @@ type Cache struct {
 	complete metric.Period
 	// unstored has the scores that the view lacks, by the ID of their run.
 	unstored map[string][]*metric.Scored
+	// vacated has the lists that may have a vacancy, during a change.
+	vacated []*list
 }
 
 type key struct{ owner, name string }
@@ -66,6 +68,9 @@ type list struct {
 	// runs are sorted by start. They are replaced, and never changed.
 	runs               []*store.Run
 	first, last, since metric.Time
+	// While hasVacancy is set, the run at that index has been removed.
+	vacancy    int
+	hasVacancy bool
 }
 
 type place struct {

@@ -34,6 +34,7 @@ func (c *Cache) Size() int {
 func (c *Cache) Update(id string, runs []store.Run) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	defer c.closeVacancies()
 	all := func(*store.Run) bool { return true }
 	c.remove(id, all)
 	for i := range runs {
@@ -52,6 +53,7 @@ func (c *Cache) Update(id string, runs []store.Run) {
 func (c *Cache) SetScored(run *store.Run) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	defer c.closeVacancies()
 	if c.unstored == nil {
 		c.unstored = map[string][]*metric.Scored{}
 	}
@@ -84,9 +86,8 @@ func (c *Cache) remove(id string, isGone func(*store.Run) bool) {
 		if !isGone(p.run) {
 			return false
 		}
-		if i, found := slices.BinarySearchFunc(p.list.runs, p.run, compareRuns); found {
-			p.list.runs = slices.Delete(p.list.runs, i, i+1)
-		}
+		p.list.vacate(p.run)
+		c.vacated = append(c.vacated, p.list)
 		c.size -= sizeOf(p.run)
 		return true
 	})
@@ -103,9 +104,44 @@ func (c *Cache) insert(run *store.Run) {
 				own = new(*run)
 				own.Scored = withoutReport(run.Scored)
 			}
-			i, _ := slices.BinarySearchFunc(l.runs, own, compareRuns)
-			l.runs = slices.Insert(l.runs, i, own)
+			l.insert(own)
 			c.addPlace(l, own)
 		}
 	}
+}
+
+func (c *Cache) closeVacancies() {
+	for _, l := range c.vacated {
+		l.closeVacancy()
+	}
+	c.vacated = nil
+}
+
+// vacate removes a run, but keeps its place until insert or closeVacancy. A run that has changed mostly comes back
+// at that place or near it, and moving all later runs twice for each would be quadratic in an array's tasks.
+func (l *list) vacate(run *store.Run) {
+	l.closeVacancy()
+	l.vacancy, l.hasVacancy = slices.BinarySearchFunc(l.runs, run, compareRuns)
+}
+
+func (l *list) closeVacancy() {
+	if l.hasVacancy {
+		l.runs = slices.Delete(l.runs, l.vacancy, l.vacancy+1)
+		l.hasVacancy = false
+	}
+}
+
+func (l *list) insert(run *store.Run) {
+	at, _ := slices.BinarySearchFunc(l.runs, run, compareRuns)
+	switch {
+	case !l.hasVacancy:
+		l.runs = slices.Insert(l.runs, at, run)
+	case at > l.vacancy:
+		copy(l.runs[l.vacancy:], l.runs[l.vacancy+1:at])
+		l.runs[at-1] = run
+	default:
+		copy(l.runs[at+1:], l.runs[at:l.vacancy])
+		l.runs[at] = run
+	}
+	l.hasVacancy = false
 }
