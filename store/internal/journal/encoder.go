@@ -16,6 +16,8 @@ const (
 	// fewer, each series would cost more to begin than its values do.
 	fewestTicks     = 12
 	maxStreamValues = 16 << 20
+	// Scores are held in memory until their segment is archived, and each reader of jobs indexes them anew.
+	maxScoreBytes = 32 << 20
 	// rowOverhead is what a decoded row costs beyond its values, in values.
 	rowOverhead = 4
 	// streamOverhead is what a stream costs the Encoder beyond its last table, in values.
@@ -39,6 +41,7 @@ type Encoder struct {
 	full   bool
 	// values counts those of all tables, and held those of each stream's last.
 	values, held int
+	scoreBytes   int
 	scratch      []byte
 }
 
@@ -66,7 +69,7 @@ func (e *Encoder) Reset() {
 	clear(e.nodeIDs)
 	clear(e.streamIDs)
 	e.streams, e.latest, e.latestNode = e.streams[:0], 0, 0
-	e.offset, e.full, e.values, e.held = 0, false, 0, 0
+	e.offset, e.full, e.values, e.held, e.scoreBytes = 0, false, 0, 0, 0
 }
 
 func (e *Encoder) begin(item byte) {
@@ -183,6 +186,8 @@ func (e *Encoder) AddScored(s metric.Scored) {
 	s.Digest, s.Report = nil, nil
 	e.addJSON(itemScoredInParts, s)
 	e.record = rowcodec.AppendBytes(rowcodec.AppendBytes(e.record, []byte(digest)), []byte(report))
+	e.scoreBytes += len(digest) + len(report)
+	e.full = e.full || e.scoreBytes >= maxScoreBytes
 }
 
 // AddPosition adds a position. It becomes durable together with the rest of its record.

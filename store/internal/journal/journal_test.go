@@ -210,3 +210,19 @@ func TestSegmentOfManyValuesGrowsUntilItHasSomeTicks(t *testing.T) {
 		}
 	}
 }
+
+func TestScoresEndASegmentThatHasFewTicks(t *testing.T) {
+	var e Encoder
+	scored := metric.Scored{Job: "1", Digest: []byte("{}"), Report: make([]byte, 1<<20-2)}
+	for range 2 {
+		count := 0
+		for ; !e.Full(); count++ {
+			e.AddScored(scored)
+		}
+		if count != 32 {
+			t.Fatalf("a segment took %d MiB of scores", count)
+		}
+		e.TakeRecord(nil)
+		e.Reset()
+	}
+}
