@@ -110,11 +110,13 @@ func TestNodeReloads(t *testing.T) {
 	node.stop()
 	told.Await(t, "STOPPING=1")
 
-	// Every tick has a row, but for those that the daemon says that it woke too late for.
+	// Every tick has a row, but for those that the daemon says that it woke too late for. Its own row comes first
+	// in a tick, and so counts only the ticks before it.
 	rows, own := c.query("strobed"), c.query("loadavg")
 	last := rows[len(rows)-1]
-	ticks := int(instant(t, last["time"]).Sub(instant(t, own[0]["time"]))/(100*time.Millisecond)) + 1
-	if lacking := ticks - len(c.query("loadavg", "--to", last["time"])); lacking < 0 || float64(lacking) > number(t, last["missed_ticks"]) {
+	end := instant(t, last["time"])
+	ticks := int(end.Sub(instant(t, own[0]["time"])) / (100 * time.Millisecond))
+	if lacking := ticks - len(c.query("loadavg", "--to", end.Add(-time.Millisecond).Format(time.RFC3339Nano))); lacking < 0 || float64(lacking) > number(t, last["missed_ticks"]) {
 		t.Errorf("%d of %d ticks have no row, and %s were missed", lacking, ticks, last["missed_ticks"])
 	}
 	equal(t, "reloads", last["reloads"]+" "+last["reload_failed"]+" "+last["buffer_limit_bytes"], "1 0 33554432")
