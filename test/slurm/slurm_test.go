@@ -217,10 +217,19 @@ func (s *site) testSteps(t *testing.T) {
 func (s *site) testRequeue(t *testing.T, attempts ...int) {
 	id := s.submit(t, `echo up; [ -n "$SLURM_RESTART_COUNT" ] || exec sleep 600; burner -cpu 100ms`, "--requeue")
 	s.awaitOutput(t, id, "up", 1)
+	requeued := metric.TimeOf(time.Now())
 	s.requeue(t, id)
 	s.awaitOutput(t, id, "up", 2)
 	s.awaitIdle(t)
-	heard := func(job metric.Job) bool { return !s.hooks || job.Spans[0].Attempt != 0 } // a hook's word may come late
+	// Now and then Slurm 22.05 starts a requeued job without its Prolog, and only that knows the attempt.
+	lacksProlog := strings.Count(s.read(id+".n1"), "prolog 40-site") == 1
+	if lacksProlog {
+		attempts[1] = 0
+	}
+	// A hook's word may come late.
+	heard := func(job metric.Job) bool {
+		return !s.hooks || job.Spans[0].Attempt != 0 || lacksProlog && job.Start > requeued
+	}
 	for i, job := range s.runs(t, id, 2, heard) {
 		equal(t, "spans", spans(job), "n1")
 		equal(t, "attempt", job.Spans[0].Attempt, attempts[i])
