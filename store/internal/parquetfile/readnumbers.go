@@ -36,7 +36,8 @@ func (r *numberReader) start(data []byte, encoding format.Encoding, count int) e
 			return nil
 		}
 	case format.DeltaBinaryPacked:
-		expected := r.uvarint() == blockDeltas && r.uvarint() == miniblocks && r.uvarint() == uint64(count)
+		header := [...]uint64{r.uvarint(), r.uvarint(), r.uvarint()}
+		expected := header == [...]uint64{blockDeltas, miniblocks, uint64(count)}
 		first, size := binary.Varint(r.data)
 		if expected && size > 0 {
 			// The first value is read as a miniblock of its own.
