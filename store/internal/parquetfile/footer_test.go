@@ -91,18 +91,24 @@ func TestPartOfABlockHasTheRowsOfTheWhole(t *testing.T) {
 			}
 			for i := range got.Len() {
 				want, row := all[nodes[count/200]], 50+count%200
-				same := got.Node == want.Node && got.At(i) == want.At(row) && got.Jobs[i] == want.Jobs[row]
-				for column := range got.Columns {
-					same = same && got.Value(i, column) == want.Value(row, column)
-				}
-				if !same {
-					t.Fatalf("row %d of %s is wrong", row, want.Node)
-				}
+				expectRow(t, got, i, want, row)
 				count++
 			}
 		}
 		if count != 200*len(nodes) {
 			t.Errorf("nodes %v: got %d rows, want 200 of each", nodes, count)
 		}
+	}
+}
+
+// expectRow compares row i of what was read with a row of what was written.
+func expectRow(t *testing.T, got *metric.Series, i int, want *metric.Series, row int) {
+	t.Helper()
+	same := got.Node == want.Node && got.At(i) == want.At(row) && got.Jobs[i] == want.Jobs[row]
+	for column := range got.Columns {
+		same = same && got.Value(i, column) == want.Value(row, column)
+	}
+	if !same {
+		t.Fatalf("row %d of %s is wrong", row, want.Node)
 	}
 }

@@ -80,13 +80,7 @@ func TestWideSetIsReadInPieces(t *testing.T) {
 			}
 			for i := range got.Len() {
 				want, row := all[[]int{1, 2, 5}[count/(rows-7)]], 7+count%(rows-7)
-				same := got.Node == want.Node && got.At(i) == want.At(row) && got.Jobs[i] == want.Jobs[row]
-				for column := range got.Columns {
-					same = same && got.Value(i, column) == want.Value(row, column)
-				}
-				if !same {
-					t.Fatalf("row %d of %s is wrong", row, want.Node)
-				}
+				expectRow(t, got, i, want, row)
 				count++
 			}
 		}
